@@ -1,0 +1,90 @@
+package pipeline
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// maxAlternatives bounds what the {a,b} groups of one glob multiply out to.
+const maxAlternatives = 1024
+
+// globs returns clean patterns, and never nil: `inputs: []` differs from no inputs.
+func (d *decoder) globs(n *node, what string) []Text {
+	globs := []Text{}
+	if n.kind == mapNode {
+		d.wrongType(n, what, "a list of paths or globs", "")
+		return globs
+	}
+	items := list(n)
+	for _, item := range items {
+		text, ok := d.word(item, "a path in "+what)
+		if !ok {
+			continue
+		}
+		pattern, negated := strings.CutPrefix(text, "!")
+		clean := path.Clean(pattern)
+		switch {
+		case path.IsAbs(clean):
+			d.fail(item.pos, fmt.Sprintf("%q is an absolute path", pattern), "paths in "+what+" start at the project's root, which steps see as "+Workspace)
+		case clean == ".." || strings.HasPrefix(clean, "../"):
+			d.fail(item.pos, fmt.Sprintf("%q leaves the project", pattern), "paths in "+what+" start at the project's root and stay inside it")
+		case pattern == "" || !doublestar.ValidatePattern(clean):
+			d.fail(item.pos, fmt.Sprintf("%q is not a valid glob", text), `close each [ and {, or put \ before it`)
+		case alternatives(clean) > maxAlternatives:
+			d.fail(item.pos, fmt.Sprintf("this glob has more than %d alternatives", maxAlternatives), "use fewer {a,b} groups")
+		case negated:
+			globs = append(globs, Text{"!" + clean, item.pos})
+		default:
+			globs = append(globs, Text{clean, item.pos})
+		}
+	}
+	if len(globs) > 0 && len(globs) == len(items) && !slices.ContainsFunc(globs, func(g Text) bool { return g.Value[0] != '!' }) {
+		d.fail(n.pos, what+" only excludes files, so it selects none", `start the list with "**"`)
+	}
+	return globs
+}
+
+// alternatives estimates from above how many patterns a glob stands for.
+func alternatives(glob string) int {
+	total := 1
+	for _, group := range strings.Split(glob, "{")[1:] {
+		if total *= strings.Count(group, ",") + 1; total > maxAlternatives {
+			break
+		}
+	}
+	return total
+}
+
+// containerPath reads a path inside the container. A relative one starts at the workspace.
+func (d *decoder) containerPath(n *node, what string) string {
+	text, ok := d.word(n, what)
+	switch {
+	case !ok:
+		return ""
+	case strings.HasPrefix(text, "~") || strings.HasPrefix(text, "$"):
+		d.fail(n.pos, fmt.Sprintf("~ and variables are not expanded in %s", what), "write the path in full, such as /root/.cache")
+		return ""
+	case path.IsAbs(text):
+		return path.Clean(text)
+	}
+	return path.Join(Workspace, text)
+}
+
+// mountPath reads a place where something is mounted.
+func (d *decoder) mountPath(n *node, what string) string {
+	mount := d.containerPath(n, what)
+	if mount == "/" || mount == Workspace || within(mount, "/proc") || mount == "/dev" || mount == "/dev/shm" {
+		d.fail(n.pos, fmt.Sprintf("%s cannot be %s", what, mount), "name a folder of its own, such as .cache")
+		return ""
+	}
+	return mount
+}
+
+// within reports whether name is folder or lies below it.
+func within(name, folder string) bool {
+	return name == folder || strings.HasPrefix(name, folder+"/")
+}

@@ -1,0 +1,147 @@
+// Package pipeline turns ingot.yml into a checked Plan. Each value that a
+// later stage can complain about keeps its file, line and column.
+package pipeline
+
+import (
+	"fmt"
+	"time"
+)
+
+// Workspace is the folder in which a job's steps find the source.
+const Workspace = "/workspace"
+
+// Position is a place in a pipeline file. Line and Column start at 1.
+type Position struct {
+	File   string `json:"file"`
+	Line   int    `json:"line"`
+	Column int    `json:"column"`
+}
+
+func (p Position) String() string {
+	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
+
+// Text is a value together with the place where it was typed.
+type Text struct {
+	Value string
+	Pos   Position
+}
+
+// Plan is a pipeline with its inheritance applied.
+type Plan struct {
+	// Name is the project's name, or empty if the file gives none.
+	Name string
+	// Jobs is in file order, except that each job follows the jobs it needs.
+	Jobs []*Job
+
+	byName map[string]*Job
+	lines  map[string][]string
+}
+
+// Job is one job of a Plan.
+type Job struct {
+	Name  string
+	Pos   Position
+	Image Text
+	// Platform is empty where the run's default applies.
+	Platform string
+	Needs    []Need
+	// Inputs is nil for a job that sees the whole source.
+	Inputs    []Text
+	Artifacts []Text
+	Reports   []Report
+	Caches    []Cache
+	// Env applies in order, on top of the image's variables.
+	Env       []Variable
+	NoNetwork bool
+	Timeout   time.Duration
+	Steps     []Step
+}
+
+// Step is one script of a job, with what it inherits from the job filled in.
+type Step struct {
+	Name string
+	Pos  Position
+	Run  string
+	// Inputs is nil for a step that sees all of its job's files.
+	Inputs []Text
+	// Env applies in order, on top of the job's variables.
+	Env     []Variable
+	Secrets []Secret
+	Reuse   Reuse
+	// Workdir is absolute.
+	Workdir string
+	// User is empty for the image's user.
+	User string
+	// Shell is nil for the default shell.
+	Shell []string
+	// Timeout is zero for a step that only its job's time-out limits.
+	Timeout time.Duration
+}
+
+// Need is a job that must end before another starts.
+type Need struct {
+	Job string
+	Pos Position
+	// Artifacts says whether the needed job's artifacts are handed over.
+	Artifacts bool
+}
+
+// Variable sets or removes one environment variable.
+type Variable struct {
+	Name  string
+	Value string
+	Unset bool
+}
+
+// Secret says where a step finds the value of a secret.
+type Secret struct {
+	Name string
+	Pos  Position
+	// Env names a variable and File an absolute path. At least one is set.
+	Env, File string
+	Optional  bool
+}
+
+// Reuse says whether an earlier execution of a step may stand in for a new one.
+type Reuse struct {
+	// Never is the reason why the step always runs, or empty.
+	Never string
+	// MaxAge is zero where an execution never expires.
+	MaxAge time.Duration
+}
+
+// ReportKind is the format of a report.
+type ReportKind string
+
+// ReportJUnit is the kind of report in which Ingot looks for failed tests.
+const ReportJUnit ReportKind = "junit"
+
+// Report names the files of one kind that a job leaves behind.
+type Report struct {
+	Kind  ReportKind
+	Globs []Text
+}
+
+// Cache is a folder that stays warm between runs.
+type Cache struct {
+	Name string
+	// Path is absolute.
+	Path string
+	// Locked is true where only one job at a time may use the folder.
+	Locked bool
+}
+
+// Job returns the job of that name, or nil.
+func (p *Plan) Job(name string) *Job {
+	return p.byName[name]
+}
+
+// Line returns the text of the line at pos, or "" if there is none.
+func (p *Plan) Line(pos Position) string {
+	lines := p.lines[pos.File]
+	if pos.Line < 1 || pos.Line > len(lines) {
+		return ""
+	}
+	return lines[pos.Line-1]
+}
