@@ -1,0 +1,125 @@
+// Package cache finds the results of jobs and steps by their keys.
+package cache
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/image-spec/specs-go"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/job"
+)
+
+const resultMediaType = "application/vnd.ingot.result.v1+json"
+
+// Scope is a level of trust. What one scope stored, no other reads by accident.
+type Scope string
+
+// Local is the scope of a run on the user's own machine.
+const Local Scope = "local"
+
+// Namespace is the part of a store that one project uses in one scope.
+type Namespace struct {
+	Project string
+	Scope   Scope
+}
+
+// Name returns a name that is unique to this namespace and the given parts.
+func (n Namespace) Name(parts ...string) string {
+	return fmt.Sprintf("%q %q %q", n.Scope, n.Project, parts)
+}
+
+// Cache is the results in one Namespace.
+type Cache struct {
+	namespace Namespace
+	store     *cas.Store
+	results   cas.Table[ocispec.Descriptor]
+	steps     cas.Table[Step]
+}
+
+// New returns the cache of a namespace.
+func New(store *cas.Store, namespace Namespace) *Cache {
+	return &Cache{
+		namespace: namespace,
+		store:     store,
+		results:   cas.NewTable[ocispec.Descriptor](store, "result.v1"),
+		steps:     cas.NewTable[Step](store, "step.v1"),
+	}
+}
+
+// Namespace returns the cache's namespace.
+func (c *Cache) Namespace() Namespace { return c.namespace }
+
+// Lookup returns the result that can stand in for a job, with all its blobs in
+// the store. Without one, it says why the job has to run.
+func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
+	for _, step := range spec.Steps {
+		if step.AlwaysRuns != "" {
+			return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
+		}
+	}
+	key := spec.Key()
+	root, found := c.results.Get(c.namespace.Name(string(key)))
+	if !found {
+		return nil, "no result is stored for these inputs"
+	}
+	var manifest ocispec.Manifest
+	result = &job.Result{}
+	if !read(c.store, root, &manifest) || !read(c.store, manifest.Config, result) ||
+		result.Key != key || len(result.Steps) != len(spec.Steps) || !c.store.Keep(result.Blobs()...) {
+		return nil, "the stored result was evicted"
+	}
+	for i, step := range spec.Steps {
+		if step.Expired(result.Steps[i], time.Now()) {
+			return nil, fmt.Sprintf("the result of step %q is older than %s", step.Name, step.MaxAge)
+		}
+		result.Steps[i].Name, result.Steps[i].Cached = step.Name, true
+	}
+	return result, ""
+}
+
+func read[T any](store *cas.Store, blob ocispec.Descriptor, into *T) bool {
+	data, err := store.Get(blob.Digest)
+	return err == nil && json.Unmarshal(data, into) == nil
+}
+
+func write[T any](store *cas.Store, mediaType string, value T) (ocispec.Descriptor, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	return store.Put(mediaType, data)
+}
+
+// Save stores the result of a job that passed, unless one of its steps always
+// runs. The name is written last, so a result is found whole or not at all.
+func (c *Cache) Save(spec *job.Spec, result *job.Result) error {
+	if slices.ContainsFunc(spec.Steps, func(step job.Step) bool { return step.AlwaysRuns != "" }) {
+		return nil
+	}
+	config, err := write(c.store, resultMediaType, result)
+	if err != nil {
+		return err
+	}
+	root, err := write(c.store, ocispec.MediaTypeImageManifest, ocispec.Manifest{
+		Versioned:    specs.Versioned{SchemaVersion: 2},
+		MediaType:    ocispec.MediaTypeImageManifest,
+		ArtifactType: resultMediaType,
+		Config:       config,
+		Layers:       result.Blobs(),
+	})
+	if err != nil {
+		return err
+	}
+	return c.results.Set(c.namespace.Name(string(result.Key)), root)
+}
+
+// Forget drops a job's result before the job is executed again, so that an
+// old pass cannot come back after a new failure.
+func (c *Cache) Forget(key job.Key) error {
+	return c.results.Delete(c.namespace.Name(string(key)))
+}

@@ -1,0 +1,93 @@
+package images
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"gopkg.in/yaml.v3"
+)
+
+const lockVersion = 1
+
+// Lock is the content of ingot.lock.
+type Lock struct {
+	// Platform is that of the jobs that name none. It may be empty.
+	Platform string
+	// Images maps each tagged reference to the digest of its index.
+	Images map[Ref]digest.Digest
+}
+
+type lockFile struct {
+	Version  int                  `yaml:"version"`
+	Platform string               `yaml:"platform"`
+	Images   map[string]yaml.Node `yaml:"images"`
+}
+
+// ParseLock reads a lock. Its errors start with the file's name.
+func ParseLock(file string, data []byte) (*Lock, error) {
+	if bytes.Contains(data, []byte("\n<<<<<<< ")) || bytes.HasPrefix(data, []byte("<<<<<<< ")) {
+		return nil, fmt.Errorf("%s has an unresolved merge conflict", file)
+	}
+	var content lockFile
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	decoder.KnownFields(true)
+	switch err := decoder.Decode(&content); {
+	case content.Version > lockVersion:
+		return nil, fmt.Errorf("%s has version %d, which needs a newer ingot", file, content.Version)
+	case errors.Is(err, io.EOF):
+		return nil, fmt.Errorf("%s is empty", file)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %s", file, strings.ReplaceAll(err.Error(), " in type images.lockFile", ""))
+	case content.Version != lockVersion:
+		return nil, fmt.Errorf("%s lacks the line `version: %d`", file, lockVersion)
+	}
+
+	lock := &Lock{Images: map[Ref]digest.Digest{}}
+	if content.Platform != "" {
+		var err error
+		if lock.Platform, err = ParsePlatform(content.Platform); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+	}
+	for _, text := range slices.Sorted(maps.Keys(content.Images)) {
+		n := content.Images[text]
+		pinned := digest.Digest(n.Value)
+		ref, err := ParseRef(text)
+		switch earlier, repeated := lock.Images[ref]; {
+		case err != nil:
+		case pinned.Validate() != nil || pinned.Algorithm() != digest.SHA256:
+			err = fmt.Errorf("%q is not a sha256 digest", n.Value)
+		case repeated && earlier != pinned:
+			err = fmt.Errorf("%s is pinned to two digests", ref)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d:%d: %w", file, n.Line, n.Column, err)
+		}
+		lock.Images[ref] = pinned
+	}
+	return lock, nil
+}
+
+// Marshal returns the lock as sorted YAML, with one line for each image.
+func (l *Lock) Marshal() []byte {
+	text := fmt.Appendf(nil, "# Written by `ingot lock`. Commit it; `ingot lock --update` moves the pins.\nversion: %d\n", lockVersion)
+	if l.Platform != "" {
+		text = fmt.Appendf(text, "platform: %s\n", l.Platform)
+	}
+	text = append(text, "images:\n"...)
+	for _, ref := range slices.SortedFunc(maps.Keys(l.Images), func(a, b Ref) int { return strings.Compare(a.String(), b.String()) }) {
+		name := ref.String()
+		// Only a registry at an IPv6 address starts with a character that YAML reads.
+		if name[0] == '[' {
+			name = `"` + name + `"`
+		}
+		text = fmt.Appendf(text, "  %s: %s\n", name, l.Images[ref])
+	}
+	return text
+}

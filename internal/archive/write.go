@@ -1,0 +1,79 @@
+// Package archive writes and unpacks the tar archives in which source,
+// artifacts and reports travel. The same files always give the same bytes.
+package archive
+
+import (
+	"archive/tar"
+	"bufio"
+	"io"
+	"io/fs"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+)
+
+// MediaType is that of an archive in the store.
+const MediaType = "application/vnd.ingot.files.v1.tar"
+
+// Epoch is the mtime of every file in an archive. Zip files cannot hold a
+// date before 1980, so jar and wheel builders refuse the Unix epoch.
+var Epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// Entry is a file, folder or symbolic link.
+type Entry struct {
+	Path string      `json:"path"`
+	Mode fs.FileMode `json:"mode"`
+	Size int64       `json:"size,omitempty"`
+	Link string      `json:"link,omitempty"`
+	// Digest is that of a file's content, or of a link's target.
+	Digest digest.Digest `json:"digest,omitempty"`
+	// Kinds says as which kinds of report a file was collected.
+	Kinds []string `json:"kinds,omitempty"`
+}
+
+// Writer writes an archive. A folder must be added before what is in it.
+type Writer struct {
+	buffer *bufio.Writer
+	tar    *tar.Writer
+}
+
+// NewWriter starts an archive.
+func NewWriter(w io.Writer) *Writer {
+	buffer := bufio.NewWriterSize(w, 256<<10)
+	return &Writer{buffer: buffer, tar: tar.NewWriter(buffer)}
+}
+
+// Add starts an entry. A file's content follows through Write.
+func (w *Writer) Add(entry Entry) error {
+	// BuildKit takes an archive that begins like gzip or bzip2 for one, and the
+	// first bytes of a tar are a name. No such signature begins with "./".
+	header := &tar.Header{Name: "./" + entry.Path, Mode: int64(entry.Mode.Perm()), ModTime: Epoch, Format: tar.FormatGNU}
+	for flag, bit := range specialBits {
+		if entry.Mode&flag != 0 {
+			header.Mode |= bit
+		}
+	}
+	switch entry.Mode.Type() {
+	case fs.ModeDir:
+		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
+	case fs.ModeSymlink:
+		header.Typeflag, header.Linkname = tar.TypeSymlink, entry.Link
+	default:
+		header.Typeflag, header.Size = tar.TypeReg, entry.Size
+	}
+	return w.tar.WriteHeader(header)
+}
+
+var specialBits = map[fs.FileMode]int64{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
+
+func (w *Writer) Write(p []byte) (int, error) {
+	return w.tar.Write(p)
+}
+
+// Close ends the archive, but does not close what it was written to.
+func (w *Writer) Close() error {
+	if err := w.tar.Close(); err != nil {
+		return err
+	}
+	return w.buffer.Flush()
+}

@@ -1,0 +1,99 @@
+// Package bundle stores a job's artifacts or reports, and reads them back.
+package bundle
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/archive"
+	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/job"
+)
+
+const listingMediaType = "application/vnd.ingot.listing.v1+json"
+
+// Writer makes one bundle. Close discards it unless Commit came first.
+type Writer struct {
+	store   *cas.Store
+	blob    *cas.Writer
+	archive *archive.Writer
+	listing []archive.Entry
+}
+
+// NewWriter starts a bundle.
+func NewWriter(store *cas.Store) (*Writer, error) {
+	blob, err := store.Create()
+	if err != nil {
+		return nil, err
+	}
+	return &Writer{store: store, blob: blob, archive: archive.NewWriter(blob)}, nil
+}
+
+// Add adds an entry, whose content writes exactly its Size.
+func (w *Writer) Add(entry archive.Entry, content func(io.Writer) error) error {
+	if err := w.archive.Add(entry); err != nil {
+		return err
+	}
+	digester := digest.SHA256.Digester()
+	if err := content(io.MultiWriter(w.archive, digester.Hash())); err != nil {
+		return err
+	}
+	if !entry.Mode.IsDir() {
+		_, _ = io.WriteString(digester.Hash(), entry.Link)
+		entry.Digest = digester.Digest()
+	}
+	w.listing = append(w.listing, entry)
+	return nil
+}
+
+// Commit stores the bundle.
+func (w *Writer) Commit() (*job.Bundle, error) {
+	if err := w.archive.Close(); err != nil {
+		return nil, err
+	}
+	files, err := w.blob.Commit(archive.MediaType)
+	if err != nil {
+		return nil, err
+	}
+	listing, err := w.store.Write(listingMediaType, func(out io.Writer) error { return json.NewEncoder(out).Encode(w.listing) })
+	return &job.Bundle{Archive: files, Listing: listing}, err
+}
+
+// Close releases the writer.
+func (w *Writer) Close() { w.blob.Close() }
+
+// List returns the entries of a bundle, which may be nil.
+func List(store *cas.Store, b *job.Bundle) ([]archive.Entry, error) {
+	if b == nil {
+		return nil, nil
+	}
+	data, err := store.Get(b.Listing.Digest)
+	if err != nil {
+		return nil, err
+	}
+	var entries []archive.Entry
+	err = json.Unmarshal(data, &entries)
+	return entries, err
+}
+
+// Deliver writes a job's artifacts and reports into the job's folder in dir.
+func Deliver(store *cas.Store, dir *os.Root, outcome job.Outcome) error {
+	// A file that is both is an artifact last, as reports may have been masked.
+	for _, b := range []*job.Bundle{outcome.Result.Reports, outcome.Result.Artifacts} {
+		if b == nil {
+			continue
+		}
+		r, err := store.Reader(b.Archive.Digest)
+		if err != nil {
+			return err
+		}
+		err = archive.Extract(r, dir, outcome.Name)
+		if _ = r.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

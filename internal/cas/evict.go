@@ -1,0 +1,166 @@
+package cas
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// locked runs fn under the lock that orders each use of a file against its
+// eviction. Users share the lock, and eviction takes it alone.
+func (s *Store) locked(take func(*flock.Flock) error, fn func() error) error {
+	lock := flock.New(filepath.Join(s.dir, "evict.lock"))
+	if err := take(lock); err != nil {
+		return err
+	}
+	defer lock.Close()
+	return fn()
+}
+
+func (s *Store) touch(paths ...string) error {
+	return s.locked((*flock.Flock).RLock, func() error {
+		now := time.Now()
+		for _, path := range paths {
+			if err := os.Chtimes(path, now, now); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (s *Store) publish(temp, path string) error {
+	return s.locked((*flock.Flock).RLock, func() error { return os.Rename(temp, path) })
+}
+
+// Lease protects from eviction all that is used or written while it is held.
+// It ends with its process at the latest.
+type Lease struct {
+	lock *flock.Flock
+}
+
+// Lease takes a lease under a name that no other process uses.
+func (s *Store) Lease(name string) (*Lease, error) {
+	lease := &Lease{lock: flock.New(filepath.Join(s.dir, leaseDir, name))}
+	// Under the lock, eviction cannot take the new file for a dead process's.
+	return lease, s.locked((*flock.Flock).RLock, lease.lock.Lock)
+}
+
+// Release ends the lease.
+func (l *Lease) Release() {
+	_ = os.Remove(l.lock.Path())
+	_ = l.lock.Close()
+}
+
+// Leased reports whether a live process holds the lease of that name.
+func (s *Store) Leased(name string) bool {
+	probe := flock.New(filepath.Join(s.dir, leaseDir, name), flock.SetFlag(os.O_RDONLY))
+	defer probe.Close()
+	free, err := probe.TryRLock()
+	return err == nil && !free
+}
+
+// oldestLease returns when the oldest live lease began, or else the present.
+func (s *Store) oldestLease() (time.Time, error) {
+	oldest := time.Now()
+	err := s.locked((*flock.Flock).Lock, func() error {
+		leases, err := s.list(leaseDir)
+		for _, lease := range leases {
+			if !s.Leased(filepath.Base(lease.path)) {
+				_ = os.Remove(lease.path)
+			} else if lease.LastUsed.Before(oldest) {
+				oldest = lease.LastUsed
+			}
+		}
+		return err
+	})
+	return oldest, err
+}
+
+// Entry is one file of the store.
+type Entry struct {
+	Size     int64
+	LastUsed time.Time
+	// Pinned is true for a blob that a Pin names.
+	Pinned bool
+	// Leased is true for an entry that a running command may need.
+	Leased bool
+	path   string
+}
+
+func (s *Store) list(sub string) ([]Entry, error) {
+	files, err := os.ReadDir(filepath.Join(s.dir, sub))
+	entries := make([]Entry, 0, len(files))
+	for _, file := range files {
+		if info, err := file.Info(); err == nil {
+			// A small file still takes a block.
+			const block = 4096
+			size := (info.Size() + block - 1) / block * block
+			entries = append(entries, Entry{Size: size, LastUsed: info.ModTime(), path: filepath.Join(s.dir, sub, file.Name())})
+		}
+	}
+	return entries, err
+}
+
+// Entries lists the store, and deletes the scratch files of dead processes.
+func (s *Store) Entries() ([]Entry, error) {
+	// Leases come first: an import pins its blobs before it lets go of its lease.
+	leased, err := s.oldestLease()
+	if err != nil {
+		return nil, err
+	}
+	pins, err := s.Pins()
+	if err != nil {
+		return nil, err
+	}
+	pinned := map[string]bool{}
+	for _, pin := range pins {
+		for _, blob := range pin.Blobs {
+			pinned[s.blobPath(blob.Digest)] = true
+		}
+	}
+
+	// Files get their times from a clock that may lag by a tick.
+	const tick = 20 * time.Millisecond
+	scratch, scratchErr := s.list(tempDir)
+	for _, file := range scratch {
+		if file.LastUsed.Before(leased.Add(-tick)) {
+			_ = os.Remove(file.path)
+		}
+	}
+	blobs, blobErr := s.list(blobDir)
+	records, recordErr := s.list(recordDir)
+	entries := slices.Concat(blobs, records)
+	for i := range entries {
+		entries[i].Pinned = pinned[entries[i].path]
+		entries[i].Leased = !entries[i].LastUsed.Before(leased)
+	}
+	return entries, errors.Join(scratchErr, blobErr, recordErr)
+}
+
+// Evict removes entries that are neither pinned nor leased, nor used since
+// they were listed. It returns the bytes freed.
+func (s *Store) Evict(entries []Entry) (freed int64, err error) {
+	// Small batches keep running commands from waiting for the lock.
+	for batch := range slices.Chunk(entries, 64) {
+		err = errors.Join(err, s.locked((*flock.Flock).Lock, func() error {
+			for _, entry := range batch {
+				info, err := os.Stat(entry.path)
+				if entry.Pinned || entry.Leased || err != nil || !info.ModTime().Equal(entry.LastUsed) {
+					continue
+				}
+				if err := os.Remove(entry.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+					return err
+				}
+				freed += entry.Size
+			}
+			return nil
+		}))
+	}
+	return freed, err
+}

@@ -1,0 +1,199 @@
+// Package cas stores blobs by digest, and small records by name. Each file
+// appears whole or not at all, so that several processes can share a store and
+// any of them can be killed. A file's mtime is the time of its last use.
+package cas
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/ingot-ci/ingot/internal/fault"
+
+	// go-digest computes only the hashes that are linked in.
+	_ "crypto/sha256"
+)
+
+const (
+	blobDir   = "blobs/sha256"
+	recordDir = "records"
+	pinDir    = "pins"
+	leaseDir  = "leases"
+	tempDir   = "tmp"
+)
+
+// ErrDamaged is the error for a blob that does not match its digest.
+var ErrDamaged = errors.New("does not match its digest")
+
+// Store is a folder whose blobs are laid out as in an OCI layout.
+type Store struct {
+	dir string
+}
+
+// Open creates the store's folders if need be. Only their owner can enter them.
+func Open(dir string) (*Store, error) {
+	for _, sub := range []string{blobDir, recordDir, pinDir, leaseDir, tempDir} {
+		if err := os.MkdirAll(filepath.Join(dir, sub), 0o700); err != nil {
+			return nil, fault.WithFix(fmt.Errorf("cannot create ingot's store: %w", err), "set INGOT_HOME to a folder that you can write")
+		}
+	}
+	return &Store{dir: dir}, nil
+}
+
+// blobPath maps a malformed digest, as a damaged record may hold, to no file.
+func (s *Store) blobPath(d digest.Digest) string {
+	if d.Validate() != nil {
+		return ""
+	}
+	return filepath.Join(s.dir, blobDir, d.Encoded())
+}
+
+// Temp returns a scratch file that is gone once it is closed.
+func (s *Store) Temp() (*os.File, error) {
+	file, err := os.CreateTemp(filepath.Join(s.dir, tempDir), "")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}
+
+// Writer writes one blob. Close discards it unless Commit came first.
+type Writer struct {
+	store    *Store
+	file     *os.File
+	digester digest.Digester
+	size     int64
+}
+
+// Create starts a blob.
+func (s *Store) Create() (*Writer, error) {
+	file, err := os.CreateTemp(filepath.Join(s.dir, tempDir), "")
+	if err != nil {
+		return nil, err
+	}
+	return &Writer{store: s, file: file, digester: digest.SHA256.Digester()}, nil
+}
+
+func (w *Writer) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	w.digester.Hash().Write(p[:n])
+	w.size += int64(n)
+	return n, err
+}
+
+// Commit makes the blob visible under its digest.
+func (w *Writer) Commit(mediaType string) (ocispec.Descriptor, error) {
+	blob := ocispec.Descriptor{MediaType: mediaType, Digest: w.digester.Digest(), Size: w.size}
+	if err := w.file.Close(); err != nil {
+		return blob, err
+	}
+	return blob, w.store.publish(w.file.Name(), w.store.blobPath(blob.Digest))
+}
+
+// Close releases the writer.
+func (w *Writer) Close() {
+	_ = w.file.Close()
+	_ = os.Remove(w.file.Name())
+}
+
+// Write stores the blob that fill produces.
+func (s *Store) Write(mediaType string, fill func(io.Writer) error) (ocispec.Descriptor, error) {
+	w, err := s.Create()
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	defer w.Close()
+	if err := fill(w); err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	return w.Commit(mediaType)
+}
+
+// Put stores a small blob.
+func (s *Store) Put(mediaType string, data []byte) (ocispec.Descriptor, error) {
+	return s.Write(mediaType, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// Reader streams a blob. If the blob is damaged, the last Read fails with
+// ErrDamaged and the blob is removed, so that it is made afresh.
+func (s *Store) Reader(d digest.Digest) (io.ReadCloser, error) {
+	file, err := os.Open(s.blobPath(d))
+	if err != nil {
+		return nil, err
+	}
+	return &verifiedFile{file: file, verifier: d.Verifier()}, nil
+}
+
+// Copy writes a blob to w. See Reader for a damaged one.
+func (s *Store) Copy(w io.Writer, d digest.Digest) error {
+	r, err := s.Reader(d)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, err = io.Copy(w, r)
+	return err
+}
+
+// Get returns a small blob, and counts as a use of it.
+func (s *Store) Get(d digest.Digest) ([]byte, error) {
+	if err := s.touch(s.blobPath(d)); err != nil {
+		return nil, err
+	}
+	r, err := s.Reader(d)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(r)
+}
+
+// Keep counts as a use of the blobs, and reports whether all are there. They
+// then stay for as long as the caller holds its Lease.
+func (s *Store) Keep(blobs ...ocispec.Descriptor) bool {
+	paths := make([]string, len(blobs))
+	for i, blob := range blobs {
+		paths[i] = s.blobPath(blob.Digest)
+		if info, err := os.Stat(paths[i]); err != nil || info.Size() != blob.Size {
+			return false
+		}
+	}
+	return s.touch(paths...) == nil
+}
+
+type verifiedFile struct {
+	file     *os.File
+	verifier digest.Verifier
+}
+
+func (v *verifiedFile) Read(p []byte) (int, error) {
+	n, err := v.file.Read(p)
+	_, _ = v.verifier.Write(p[:n])
+	if errors.Is(err, io.EOF) && !v.verifier.Verified() {
+		_ = os.Remove(v.file.Name())
+		return n, fault.WithFix(fmt.Errorf("%s %w", v.file.Name(), ErrDamaged), "the damaged file is now removed; run again to make it afresh")
+	}
+	return n, err
+}
+
+func (v *verifiedFile) Close() error { return v.file.Close() }
+
+// File opens a blob for random access. Its content is not verified.
+func (s *Store) File(d digest.Digest) (file *os.File, size int64, err error) {
+	if file, err = os.Open(s.blobPath(d)); err != nil {
+		return nil, 0, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, 0, errors.Join(err, file.Close())
+	}
+	return file, info.Size(), nil
+}

@@ -1,0 +1,46 @@
+// Package fault gives an error what a user needs beside its cause: the fix,
+// and whether the call or the machine is to blame.
+package fault
+
+import (
+	"errors"
+	"strings"
+	"syscall"
+)
+
+type fault struct {
+	error
+	fix     string
+	mistake bool
+}
+
+func (f *fault) Unwrap() error { return f.error }
+
+// Mistake marks an error in the pipeline or the call. The fix may be empty.
+func Mistake(err error, fix string) error {
+	return &fault{error: err, fix: fix, mistake: true}
+}
+
+// WithFix adds the fix to a failure of the infrastructure.
+func WithFix(err error, fix string) error {
+	return &fault{error: err, fix: fix}
+}
+
+// IsMistake reports whether Mistake marked the error.
+func IsMistake(err error) bool {
+	f, ok := errors.AsType[*fault](err)
+	return ok && f.mistake
+}
+
+// Fix returns what to do about an error, or "".
+func Fix(err error) string {
+	if f, ok := errors.AsType[*fault](err); ok {
+		return f.fix
+	}
+	return ""
+}
+
+// IsDiskFull also recognises the error after it has crossed a socket as text.
+func IsDiskFull(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), syscall.ENOSPC.Error()) || strings.Contains(err.Error(), syscall.EDQUOT.Error()))
+}

@@ -1,0 +1,151 @@
+package home
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"gopkg.in/yaml.v3"
+
+	"github.com/ingot-ci/ingot/internal/fault"
+)
+
+// Config is the user's settings.
+type Config struct {
+	// Parallel is how many jobs of one run execute at a time.
+	Parallel int
+	// DiskBudget bounds the store and BuildKit's state together, in bytes.
+	DiskBudget int64
+	// Mirrors maps a registry to the places that are asked before it.
+	Mirrors map[string][]string
+}
+
+// setting is one key of config.yml, which a variable can override.
+type setting struct {
+	key, variable string
+	parse         func(c *Config, text string) error
+	// decode is nil where the file holds the same text as the variable.
+	decode func(c *Config, n *yaml.Node) error
+}
+
+var settings = []setting{
+	{key: "version", parse: func(_ *Config, text string) error {
+		if text != "1" {
+			return fmt.Errorf("version %s needs a newer ingot", text)
+		}
+		return nil
+	}},
+	{key: "parallel", variable: "INGOT_PARALLEL", parse: func(c *Config, text string) (err error) {
+		if c.Parallel, err = strconv.Atoi(text); err != nil || c.Parallel < 1 {
+			return fmt.Errorf("%q is not a number of jobs from 1 up", text)
+		}
+		return nil
+	}},
+	{key: "disk-budget", variable: "INGOT_DISK_BUDGET", parse: func(c *Config, text string) (err error) {
+		c.DiskBudget, err = ParseSize(text)
+		return err
+	}},
+	{key: "mirrors", variable: "INGOT_MIRRORS", parse: parseMirrors, decode: decodeMirrors},
+}
+
+// ParseSize reads a size such as 20GB or 512MiB. The unit is required.
+func ParseSize(text string) (int64, error) {
+	size, err := humanize.ParseBigBytes(text)
+	if err != nil || !size.IsInt64() || size.Sign() <= 0 || strings.Contains(text, ",") || strings.Trim(text, "0123456789. ") == "" {
+		return 0, fmt.Errorf("%q is not a size with a unit, such as 20GB or 1.5GiB", text)
+	}
+	return size.Int64(), nil
+}
+
+func parseMirrors(c *Config, text string) error {
+	c.Mirrors = map[string][]string{}
+	for entry := range strings.SplitSeq(text, ",") {
+		registry, mirror, _ := strings.Cut(strings.TrimSpace(entry), "=")
+		if registry == "" || mirror == "" {
+			return fmt.Errorf("%q is not REGISTRY=MIRROR", entry)
+		}
+		c.Mirrors[registry] = append(c.Mirrors[registry], mirror)
+	}
+	return nil
+}
+
+// oneOrMore is a list that may be written as its only item.
+type oneOrMore []string
+
+func (l *oneOrMore) UnmarshalYAML(n *yaml.Node) error {
+	if n.Kind == yaml.ScalarNode {
+		*l = []string{n.Value}
+		return nil
+	}
+	return n.Decode((*[]string)(l))
+}
+
+func decodeMirrors(c *Config, n *yaml.Node) error {
+	var mirrors map[string]oneOrMore
+	if err := n.Decode(&mirrors); err != nil {
+		return errors.New("list each registry once with its mirrors, as in `docker.io: [mirror.example.com]`")
+	}
+	c.Mirrors = map[string][]string{}
+	for registry, list := range mirrors {
+		c.Mirrors[registry] = list
+	}
+	return nil
+}
+
+// Config reads config.yml, which may be absent, and then the INGOT_ variables.
+func (h Home) Config() (Config, error) {
+	data, err := os.ReadFile(h.ConfigFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Config{}, fault.WithFix(err, "make the file readable, or set INGOT_HOME to a folder of your own")
+	}
+	config, err := parseConfig(h.ConfigFile, data)
+	if err != nil {
+		return config, fault.Mistake(err, "")
+	}
+	for _, s := range settings {
+		if text := os.Getenv(s.variable); text != "" {
+			if err := s.parse(&config, text); err != nil {
+				return config, fault.Mistake(fmt.Errorf("%s: %w", s.variable, err), "")
+			}
+		}
+	}
+	return config, nil
+}
+
+func parseConfig(file string, data []byte) (Config, error) {
+	// Jobs often wait for the network, so a small machine still runs four.
+	config := Config{Parallel: max(4, runtime.NumCPU()), DiskBudget: 20 * humanize.GByte}
+	var values map[string]yaml.Node
+	if err := yaml.NewDecoder(bytes.NewReader(data)).Decode(&values); err != nil && !errors.Is(err, io.EOF) {
+		return config, fmt.Errorf("%s: %w", file, err)
+	}
+	var problems []error
+	var known []string
+	for _, s := range settings {
+		n, set := values[s.key]
+		delete(values, s.key)
+		known = append(known, s.key)
+		var err error
+		switch {
+		case !set || n.ShortTag() == "!!null":
+		case s.decode != nil:
+			err = s.decode(&config, &n)
+		default:
+			err = s.parse(&config, n.Value)
+		}
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s:%d:%d: %s: %w", file, n.Line, n.Column, s.key, err))
+		}
+	}
+	for key, n := range values {
+		problems = append(problems, fmt.Errorf("%s:%d: unknown setting %q; choose from %s", file, n.Line, key, strings.Join(known, ", ")))
+	}
+	return config, errors.Join(problems...)
+}

@@ -1,0 +1,47 @@
+// Package home locates Ingot's state and reads the user's settings.
+package home
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/ingot-ci/ingot/internal/fault"
+)
+
+// Home is one set of state, with a daemon of its own.
+type Home struct {
+	// Dir is absolute. It may not exist yet.
+	Dir        string
+	ConfigFile string
+}
+
+// Find returns INGOT_HOME, or else the XDG folders.
+func Find() (Home, error) {
+	if dir := os.Getenv("INGOT_HOME"); dir != "" {
+		dir, err := filepath.Abs(dir)
+		return At(dir), err
+	}
+	user, err := os.UserHomeDir()
+	if err != nil {
+		return Home{}, fault.Mistake(fmt.Errorf("there is no folder for ingot's state: %w", err), "set INGOT_HOME")
+	}
+	data, err := filepath.Abs(cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(user, ".local", "share")))
+	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(user, ".config"))
+	return Home{Dir: filepath.Join(data, "ingot"), ConfigFile: filepath.Join(config, "ingot", "config.yml")}, err
+}
+
+// At returns the home that has everything in one folder.
+func At(dir string) Home {
+	return Home{Dir: dir, ConfigFile: filepath.Join(dir, "config.yml")}
+}
+
+// Store is the folder of results, logs, images and source snapshots.
+func (h Home) Store() string { return filepath.Join(h.Dir, "store") }
+
+// Runs is the folder of run records.
+func (h Home) Runs() string { return filepath.Join(h.Dir, "runs") }
+
+// Daemon is the folder of the daemon's socket, log and BuildKit state.
+func (h Home) Daemon() string { return filepath.Join(h.Dir, "daemon") }

@@ -1,0 +1,88 @@
+package job
+
+import (
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+// Status is how a run, a job or a step ended.
+type Status string
+
+// The statuses. Lost means that the infrastructure failed, and not the job.
+const (
+	Passed   Status = "passed"
+	Failed   Status = "failed"
+	Skipped  Status = "skipped"
+	Canceled Status = "canceled"
+	Lost     Status = "lost"
+)
+
+// Result is what a job's execution left. Only that of a passed job is reused.
+type Result struct {
+	Key Key `json:"key,omitempty"`
+	// Run is the run that executed the job.
+	Run       string       `json:"run,omitempty"`
+	Steps     []StepResult `json:"steps,omitempty"`
+	Artifacts *Bundle      `json:"artifacts,omitempty"`
+	Reports   *Bundle      `json:"reports,omitempty"`
+}
+
+// StepResult is one step's part of a Result. For a cached step, the times and
+// the log are those of the execution that was reused.
+type StepResult struct {
+	Name     string        `json:"name"`
+	Status   Status        `json:"status"`
+	Cached   bool          `json:"cached,omitempty"`
+	ExitCode int           `json:"exit_code,omitempty"`
+	Started  time.Time     `json:"started,omitzero"`
+	Duration time.Duration `json:"duration_ns,omitempty"`
+	// Log is nil for a step that printed nothing.
+	Log *ocispec.Descriptor `json:"log,omitempty"`
+}
+
+// Bundle is a set of files: a tar archive, and a list of what is in it.
+type Bundle struct {
+	Archive ocispec.Descriptor `json:"archive"`
+	Listing ocispec.Descriptor `json:"listing"`
+}
+
+// Blobs returns the blobs that the result refers to.
+func (r *Result) Blobs() []ocispec.Descriptor {
+	blobs := []ocispec.Descriptor{}
+	for _, step := range r.Steps {
+		if step.Log != nil {
+			blobs = append(blobs, *step.Log)
+		}
+	}
+	for _, bundle := range []*Bundle{r.Artifacts, r.Reports} {
+		if bundle != nil {
+			blobs = append(blobs, bundle.Archive, bundle.Listing)
+		}
+	}
+	return blobs
+}
+
+// Outcome is what became of a job in one run.
+type Outcome struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	// Cached is true where a stored result stood in for the whole job.
+	Cached bool `json:"cached,omitempty"`
+	// Why says why the job was executed or skipped.
+	Why      []string      `json:"why,omitempty"`
+	Duration time.Duration `json:"duration_ns,omitempty"`
+	Result   Result        `json:"result"`
+	Failure  *Failure      `json:"failure,omitempty"`
+	Warnings []string      `json:"warnings,omitempty"`
+}
+
+// Failure says why a job failed.
+type Failure struct {
+	Message string `json:"message"`
+	Fix     string `json:"fix,omitempty"`
+	// Step is the index of the step that failed, or nil if none did.
+	Step *int `json:"step,omitempty"`
+	// Artifact is the glob in `artifacts` that is to blame, if one is.
+	Artifact string `json:"artifact,omitempty"`
+}

@@ -1,0 +1,127 @@
+// Package job describes one resolved job: what it is to do, its key, its
+// result, and the events of its execution.
+package job
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	// go-digest computes only the hashes that are linked in.
+	_ "crypto/sha256"
+)
+
+// keyFormat changes whenever the same Spec comes to mean something else.
+const keyFormat = 1
+
+// Key identifies all that a job or a step can see.
+type Key digest.Digest
+
+// Spec is a job with nothing left to resolve. Its JSON form is what its key
+// hashes, so a field is in the key unless it is tagged "-". An empty field is
+// omitted, so that adding one leaves the keys of earlier pipelines alone.
+type Spec struct {
+	Name      string        `json:"name"`
+	Sandbox   Sandbox       `json:"sandbox"`
+	Steps     []Step        `json:"steps"`
+	Artifacts []string      `json:"artifacts,omitempty"`
+	Reports   []Report      `json:"reports,omitempty"`
+	Timeout   time.Duration `json:"-"`
+}
+
+// Sandbox is what all steps of a job share.
+type Sandbox struct {
+	// Image is the digest of the image's manifest for Platform.
+	Image     digest.Digest `json:"image"`
+	Platform  string        `json:"platform"`
+	NoNetwork bool          `json:"no_network,omitempty"`
+	Caches    []Cache       `json:"caches,omitempty"`
+}
+
+// Cache is a folder that stays warm between runs.
+type Cache struct {
+	Name   string `json:"name"`
+	Path   string `json:"path"`
+	Locked bool   `json:"locked,omitempty"`
+}
+
+// Report names the files of one kind of report.
+type Report struct {
+	Kind  string   `json:"kind"`
+	Globs []string `json:"globs"`
+}
+
+// Step is one script, and the files that arrive before it.
+type Step struct {
+	Name string `json:"-"`
+	// Source identifies the source files that this step adds, if any.
+	Source digest.Digest `json:"source,omitempty"`
+	// Artifacts are unpacked in order, over the source.
+	Artifacts []Handover `json:"artifacts,omitempty"`
+	Run       string     `json:"run"`
+	// Shell is empty for the default shell.
+	Shell   []string          `json:"shell,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Secrets []Secret          `json:"secrets,omitempty"`
+	Workdir string            `json:"workdir"`
+	// User is empty for root.
+	User string `json:"user,omitempty"`
+	// Timeout is zero where only the job's applies.
+	Timeout time.Duration `json:"-"`
+	// AlwaysRuns is the reason why the step is never reused, or empty.
+	AlwaysRuns string `json:"always_runs,omitempty"`
+	// MaxAge is zero where an execution never expires.
+	MaxAge time.Duration `json:"-"`
+}
+
+// Handover is the artifacts of a needed job.
+type Handover struct {
+	Job     string        `json:"job"`
+	Archive digest.Digest `json:"archive"`
+}
+
+// Secret says where a step finds a secret's value, which no Spec holds.
+type Secret struct {
+	Name string `json:"name"`
+	Env  string `json:"env,omitempty"`
+	File string `json:"file,omitempty"`
+}
+
+// Key returns the key under which the job's result is stored.
+func (s *Spec) Key() Key {
+	return hash(struct {
+		Format int   `json:"format"`
+		Job    *Spec `json:"job"`
+	}{keyFormat, s})
+}
+
+// Execution names one execution of a step, and the filesystem that it left.
+// It is random, and no second execution ever takes the same name.
+type Execution string
+
+// StepKey returns the key of the step at an index, when it follows the given
+// execution of the step before. Jobs that begin alike share these keys.
+func (s *Spec) StepKey(index int, after Execution) Key {
+	return hash(struct {
+		Format  int       `json:"format"`
+		After   Execution `json:"after"`
+		Sandbox Sandbox   `json:"sandbox"`
+		Step    Step      `json:"step"`
+	}{keyFormat, after, s.Sandbox, s.Steps[index]})
+}
+
+func hash[T any](description T) Key {
+	data, err := json.Marshal(description)
+	if err != nil {
+		panic(err) // A Spec holds only text, numbers and lists of them.
+	}
+	return Key(digest.FromBytes(data))
+}
+
+// Expired reports whether an execution of the step is too old to reuse.
+func (s *Step) Expired(earlier StepResult, now time.Time) bool {
+	age := now.Sub(earlier.Started)
+	// A negative age means that the clock was set back, and proves nothing.
+	return s.MaxAge > 0 && (age > s.MaxAge || age < 0)
+}

@@ -1,0 +1,27 @@
+exec 2>&1
+_ingot_limit=$INGOT_TIMEOUT _ingot_script=$2 _ingot_late=
+unset INGOT_TIMEOUT
+shift 2
+if [ $# = 0 ]; then
+	if command -v bash >/dev/null; then set -- bash -eo pipefail; else set -- /bin/sh -e; fi
+fi
+for _ingot_last; do :; done
+case $_ingot_last in
+-c | -[!-]*c) set -- "$@" "$_ingot_script" ;;
+*) printf '%s\n' "$_ingot_script" >/dev/shm/.step && set -- "$@" /dev/shm/.step || exit 125 ;;
+esac
+trap '_ingot_late=1' USR1
+(
+	PATH=/bin:/usr/bin:$PATH
+	sleep "$_ingot_limit" || exit
+	kill -USR1 1
+	kill -TERM -1
+	n=0
+	while [ $n -lt 50 ] && kill -0 -1; do sleep 0.1; n=$((n + 1)); done
+	kill -KILL -1
+) >/dev/null 2>&1 &
+"$@"
+_ingot_code=$?
+[ -z "$_ingot_late" ] && exit $_ingot_code
+wait
+exit 124
