@@ -1,0 +1,45 @@
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LINT_VERSION := v2.15.0
+LINT := bin/golangci-lint-$(LINT_VERSION)
+FUZZTIME ?= 30s
+
+# One static binary, and the same flags everywhere, so that all targets share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false
+
+.PHONY: build install demo self test lint bench fuzz
+
+build:
+	go build -ldflags '-X github.com/ingot-ci/ingot/internal/version.release=$(VERSION)' -o bin/ingot ./cmd/ingot
+
+install: build
+	install -D bin/ingot '$(DESTDIR)$(PREFIX)/bin/ingot'
+
+demo: build
+	scripts/setup demo
+	scripts/demo
+
+self: build
+	scripts/setup test
+	scripts/self
+
+test: lint
+	scripts/setup test
+	go test -count=1 -timeout 20m ./...
+
+lint: $(LINT)
+	go build ./...
+	go vet ./...
+	$(LINT) run
+
+$(LINT):
+	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
+
+bench:
+	scripts/setup test
+	go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./integration
+
+fuzz:
+	scripts/fuzz $(FUZZTIME)

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/report"
+	"github.com/ingot-ci/ingot/internal/version"
+)
+
+// exitCode as an error ends a command that has already said why.
+type exitCode int
+
+const (
+	exitFailed         exitCode = 1
+	exitMistake        exitCode = 2
+	exitInfrastructure exitCode = 3
+	exitInterrupted    exitCode = 130
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// app is what all commands share. Results go to stdout, and all else to screen.
+type app struct {
+	stdout io.Writer
+	screen report.Screen
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{stdout: stdout, screen: report.NewScreen(stderr)}
+	return int(a.conclude(ctx, a.root().Run(ctx, args)))
+}
+
+func (a *app) root() *cli.Command {
+	root := &cli.Command{
+		Name:      "ingot",
+		Usage:     "run CI pipelines the same way everywhere",
+		Writer:    a.stdout,
+		ErrWriter: a.screen,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "directory", Aliases: []string{"C"}, Usage: "look for the pipeline in `DIR`"},
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read the pipeline from `FILE`, which is relative to -C"},
+			&cli.BoolFlag{Name: "version", Local: true, HideDefault: true, Usage: "print the version"},
+		},
+		Commands: []*cli.Command{
+			a.runCommand(), a.checkCommand(), a.lockCommand(), a.logsCommand(), a.runsCommand(),
+			a.imageCommand(), a.cacheCommand(), a.daemonCommand(), a.doctorCommand(),
+		},
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			if !cmd.Bool("version") {
+				return showCommands(ctx, cmd)
+			}
+			_, err := fmt.Fprintf(a.stdout, "ingot %s (BuildKit %s)\n", version.Release(), version.BuildKit())
+			return err
+		},
+		// The library would end the process.
+		ExitErrHandler: func(context.Context, *cli.Command, error) {},
+	}
+	configure(root)
+	return root
+}
+
+func configure(cmd *cli.Command) {
+	cmd.DisableSliceFlagSeparator = true
+	// A job may be called "help".
+	cmd.HideHelpCommand = len(cmd.Commands) == 0
+	cmd.OnUsageError = func(_ context.Context, cmd *cli.Command, err error, _ bool) error {
+		return usageError(cmd, err)
+	}
+	if cmd.Action == nil {
+		cmd.Action = showCommands
+	}
+	for _, sub := range cmd.Commands {
+		configure(sub)
+	}
+}
+
+func usageError(cmd *cli.Command, err error) error {
+	return fault.Mistake(err, fmt.Sprintf("see `%s --help`", cmd.FullName()))
+}
+
+func showCommands(_ context.Context, cmd *cli.Command) error {
+	if cmd.Args().Present() {
+		var names []string
+		for _, sub := range cmd.VisibleCommands() {
+			names = append(names, sub.Name)
+		}
+		return fault.Mistake(fmt.Errorf("%s has no command %q", cmd.FullName(), cmd.Args().First()), "choose from "+strings.Join(names, ", "))
+	}
+	if cmd.Root() == cmd {
+		return cli.ShowRootCommandHelp(cmd)
+	}
+	return cli.ShowSubcommandHelp(cmd)
+}
+
+// wantArgs checks the number of a command's arguments.
+func wantArgs(cmd *cli.Command, least, most int) error {
+	switch n := cmd.NArg(); {
+	case n < least:
+		return usageError(cmd, fmt.Errorf("%s needs %s", cmd.FullName(), cmd.ArgsUsage))
+	case n > most:
+		return usageError(cmd, fmt.Errorf("%s does not expect %q", cmd.FullName(), cmd.Args().Get(most)))
+	}
+	return nil
+}
+
+// conclude prints a command's error, and returns its exit code.
+func (a *app) conclude(ctx context.Context, err error) exitCode {
+	code, said := errors.AsType[exitCode](err)
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		return exitInterrupted
+	case said:
+		return code
+	}
+	err = explainFullDisk(err)
+	a.screen.Error(err.Error(), fault.Fix(err))
+	if fault.IsMistake(err) || strings.HasPrefix(err.Error(), "No help topic") {
+		return exitMistake
+	}
+	return exitInfrastructure
+}
+
+// explainFullDisk replaces an error from deep inside BuildKit or the store.
+// One that concerns another disk comes with a fix of its own.
+func explainFullDisk(err error) error {
+	if !fault.IsDiskFull(err) || fault.Fix(err) != "" {
+		return err
+	}
+	h, _ := home.Find()
+	return fault.WithFix(fmt.Errorf("the disk that holds %s is full", h.Dir),
+		"run `ingot cache prune --all`, and lower disk-budget in "+h.ConfigFile+" or set INGOT_HOME to a folder on a larger disk")
+}

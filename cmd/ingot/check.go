@@ -1,0 +1,43 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/report"
+	"github.com/ingot-ci/ingot/internal/source"
+)
+
+func (a *app) checkCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "check",
+		Usage:       "Report every mistake in the pipeline",
+		Description: "It needs no daemon, no network and no secrets.\n\nExample: ingot check",
+		Action:      a.check,
+	}
+}
+
+func (a *app) check(ctx context.Context, cmd *cli.Command) error {
+	if err := wantArgs(cmd, 0, 0); err != nil {
+		return err
+	}
+	l, err := loadProject(cmd)
+	if err != nil {
+		return err
+	}
+	tree, sourceErr := source.List(ctx, source.Options{Root: l.Root})
+	if sourceErr == nil {
+		l.problems = append(l.problems, engine.CheckInputs(l.plan.Jobs, tree)...)
+	}
+	if err := a.reportProblems(l); err != nil {
+		return err
+	}
+	if sourceErr != nil {
+		return sourceErr
+	}
+	_, err = fmt.Fprintf(a.stdout, "%s is valid: %s\n", l.Name(), report.Count(len(l.plan.Jobs), "job"))
+	return err
+}

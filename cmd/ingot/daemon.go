@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/internal/daemon/server"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/report"
+)
+
+func (a *app) daemonCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "daemon",
+		Usage: "Manage the BuildKit daemon, which otherwise starts when a run needs it",
+		Commands: []*cli.Command{
+			{Name: "serve", Usage: "Run the daemon in the foreground", Description: "Example: ingot daemon serve", Action: withHome(a.serve)},
+			{
+				Name: "status", Usage: "Describe the daemon, or exit with 1 if none runs", Description: "Example: ingot daemon status --json",
+				Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the status as JSON"}}, Action: withHome(a.daemonStatus),
+			},
+			{Name: "stop", Usage: "End the daemon, and any steps that it is running", Description: "Example: ingot daemon stop", Action: withHome(a.stopDaemon)},
+		},
+	}
+}
+
+// withHome finds the home for a command that takes no arguments.
+func withHome(action func(context.Context, *cli.Command, home.Home) error) cli.ActionFunc {
+	return func(ctx context.Context, cmd *cli.Command) error {
+		if err := wantArgs(cmd, 0, 0); err != nil {
+			return err
+		}
+		h, err := home.Find()
+		if err != nil {
+			return err
+		}
+		return action(ctx, cmd, h)
+	}
+}
+
+func (a *app) serve(ctx context.Context, _ *cli.Command, h home.Home) error {
+	launched, err := daemon.Enter()
+	if err != nil {
+		return err
+	}
+	if launched != nil {
+		return server.Run(ctx, h, launched)
+	}
+	return daemon.Serve(ctx, h, func() { _, _ = fmt.Fprintln(a.screen, "listening on", daemon.FilesOf(h).Socket()) })
+}
+
+func (a *app) daemonStatus(ctx context.Context, cmd *cli.Command, h home.Home) error {
+	status, err := daemon.StatusOf(ctx, h)
+	running := err == nil
+	if !running && !errors.Is(err, daemon.ErrNotRunning) {
+		return fault.WithFix(fmt.Errorf("the daemon does not answer: %w", err), "run `ingot daemon stop`")
+	}
+	files := daemon.FilesOf(h)
+	switch {
+	case cmd.Bool("json"):
+		err = report.PrintJSON(a.stdout, daemonJSON{1, running, status.PID, status.Version, status.Started, status.Rootless, status.Snapshotter, status.Clients, files.Socket()})
+	case running:
+		table := newTable(a.stdout)
+		_, _ = fmt.Fprintf(table, "status\trunning for %s\npid\t%d\nversion\t%s\nrootless\t%t\nsnapshotter\t%s\nclients\t%d\nsocket\t%s\nlog\t%s\n",
+			time.Since(status.Started).Round(time.Second), status.PID, status.Version, status.Rootless, status.Snapshotter, status.Clients, files.Socket(), files.Log())
+		err = table.Flush()
+	default:
+		_, err = fmt.Fprintln(a.stdout, daemon.ErrNotRunning)
+	}
+	if err == nil && !running {
+		return exitFailed
+	}
+	return err
+}
+
+type daemonJSON struct {
+	Version     int       `json:"version"`
+	Running     bool      `json:"running"`
+	PID         int       `json:"pid,omitzero"`
+	Ingot       string    `json:"ingot,omitzero"`
+	Started     time.Time `json:"started,omitzero"`
+	Rootless    bool      `json:"rootless"`
+	Snapshotter string    `json:"snapshotter,omitzero"`
+	Clients     int       `json:"clients"`
+	Socket      string    `json:"socket"`
+}
+
+func (a *app) stopDaemon(ctx context.Context, _ *cli.Command, h home.Home) error {
+	status, err := daemon.Stop(ctx, h)
+	if errors.Is(err, daemon.ErrNotRunning) {
+		_, err = fmt.Fprintln(a.stdout, daemon.ErrNotRunning)
+	} else if err == nil {
+		_, err = fmt.Fprintf(a.stdout, "stopped the daemon, process %d\n", status.PID)
+	}
+	return err
+}

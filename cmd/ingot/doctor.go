@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/internal/doctor"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/report"
+	"github.com/ingot-ci/ingot/job"
+)
+
+func (a *app) doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "doctor",
+		Usage:       "Find what is wrong with this machine, and name the fix",
+		Description: "It exits with 3 if pipelines cannot run.\n\nExample: ingot doctor",
+		Action:      withHome(a.doctor),
+	}
+}
+
+func (a *app) doctor(ctx context.Context, _ *cli.Command, h home.Home) (err error) {
+	out := report.NewScreen(a.stdout)
+	for finding := range doctor.Examine(ctx, h) {
+		mark, text := out.Mark(job.Passed), finding.Detail
+		if finding.Problem != nil {
+			if mark, text = out.WarningMark(), finding.Problem.Error(); !finding.Minor {
+				mark, err = out.Mark(job.Failed), exitInfrastructure
+			}
+		}
+		_, _ = fmt.Fprintf(out, "%s %-9s %s\n", mark, finding.Subject, text)
+		if fix := fault.Fix(finding.Problem); fix != "" {
+			_, _ = fmt.Fprintf(out, "  %-9s fix: %s\n", "", fix)
+		}
+	}
+	return err
+}

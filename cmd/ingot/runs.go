@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/internal/history"
+	"github.com/ingot-ci/ingot/internal/report"
+	"github.com/ingot-ci/ingot/job"
+)
+
+func (a *app) runsCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "runs",
+		Usage:       "List this folder's runs, newest first",
+		Description: "Example: ingot runs -n 5",
+		Flags: []cli.Flag{
+			&cli.IntFlag{Name: "limit", Aliases: []string{"n"}, Value: 20, Usage: "list at most `N` runs"},
+			&cli.BoolFlag{Name: "json", Usage: "print the list as JSON"},
+		},
+		Action: a.runs,
+	}
+}
+
+func (a *app) runs(_ context.Context, cmd *cli.Command) error {
+	if err := wantArgs(cmd, 0, 0); err != nil {
+		return err
+	}
+	if cmd.Int("limit") < 1 {
+		return usageError(cmd, errors.New("--limit must be 1 or more"))
+	}
+	p, err := findProject(cmd)
+	if err != nil {
+		return err
+	}
+	s, err := openUnleased()
+	if err != nil {
+		return err
+	}
+	var records []history.Record
+	for record, err := range s.history(p).Records("") {
+		if err != nil {
+			return err
+		}
+		if records = append(records, record); len(records) == cmd.Int("limit") {
+			break
+		}
+	}
+	if cmd.Bool("json") {
+		return report.PrintJSON(a.stdout, describeRuns(records))
+	}
+	if len(records) == 0 {
+		_, err := fmt.Fprintln(a.screen, "there are no runs in this folder yet; start one with `ingot run`")
+		return err
+	}
+	table := newTable(a.stdout)
+	_, _ = fmt.Fprintln(table, "RUN\tSTATUS\tSTARTED\tTOOK\tJOBS")
+	for _, record := range records {
+		took := report.Duration(record.Duration)
+		if record.Duration == 0 {
+			took = "-"
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", record.ID, record.Status, humanize.Time(record.Started), took, cmp.Or(report.Tally(record.Jobs), "-"))
+	}
+	return table.Flush()
+}
+
+func newTable(w io.Writer) *tabwriter.Writer {
+	return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+}
+
+type runsJSON struct {
+	Version int           `json:"version"`
+	Runs    []runListJSON `json:"runs"`
+}
+
+type runListJSON struct {
+	Run        string        `json:"run"`
+	Status     job.Status    `json:"status"`
+	Started    time.Time     `json:"started"`
+	DurationMS int64         `json:"duration_ms"`
+	Error      string        `json:"error,omitempty"`
+	Jobs       []jobListJSON `json:"jobs"`
+}
+
+type jobListJSON struct {
+	Name   string     `json:"name"`
+	Status job.Status `json:"status"`
+	Cached bool       `json:"cached"`
+	Key    job.Key    `json:"key"`
+}
+
+func describeRuns(records []history.Record) runsJSON {
+	document := runsJSON{Version: 1, Runs: []runListJSON{}}
+	for _, record := range records {
+		jobs := []jobListJSON{}
+		for _, outcome := range record.Jobs {
+			jobs = append(jobs, jobListJSON{outcome.Name, outcome.Status, outcome.Cached, outcome.Result.Key})
+		}
+		document.Runs = append(document.Runs, runListJSON{record.ID, record.Status, record.Started, record.Duration.Milliseconds(), record.Error, jobs})
+	}
+	return document
+}

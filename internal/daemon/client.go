@@ -1,0 +1,115 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	buildkit "github.com/moby/buildkit/client"
+
+	"github.com/ingot-ci/ingot/internal/budget"
+	"github.com/ingot-ci/ingot/internal/fault"
+)
+
+// Client is attached to a daemon. It is safe for concurrent use.
+type Client struct {
+	BuildKit *buildkit.Client
+	link     *link
+	files    Files
+	session  *replies[AttachReply]
+}
+
+// Close detaches from the daemon, which stays.
+func (c *Client) Close() {
+	// A daemon that is stuck must not keep the command from ending.
+	timer := time.AfterFunc(time.Second, c.link.close)
+	defer timer.Stop()
+	_ = c.BuildKit.Close()
+	c.session.hangUp()
+	c.link.close()
+}
+
+// Explain replaces an error with its cause if the daemon has gone.
+func (c *Client) Explain(ctx context.Context, err error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if _, gone := MethodStatus.ask(ctx, c.link.conn, None{}); gone != nil {
+		return fault.WithFix(errors.New("the daemon stopped during the run"), "run again, which starts a new one; its log is "+c.files.Log())
+	}
+	return err
+}
+
+// Lock is held in the daemon until Release, or the end of its context.
+type Lock struct {
+	Lane int
+	call *replies[LockReply]
+}
+
+// Lock takes a lock. It calls waiting once if it has to wait.
+func (c *Client) Lock(ctx context.Context, request LockRequest, waiting func()) (*Lock, error) {
+	call, err := MethodLock.open(ctx, c.link.conn, request)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := call.next()
+	if reply.Waiting {
+		waiting()
+		reply, err = call.next()
+	}
+	if err != nil {
+		call.cancel()
+		return nil, err
+	}
+	return &Lock{Lane: reply.Lane, call: call}, nil
+}
+
+// Release gives the lock back.
+func (l *Lock) Release() { l.call.hangUp() }
+
+// Watch lets the daemon execute one step while solve runs, and passes each
+// report to handle. If handle fails, the step is killed.
+func (c *Client) Watch(ctx context.Context, request WatchRequest, handle func(StepReport) error, solve func() error) error {
+	call, err := MethodWatch.open(ctx, c.link.conn, request)
+	if err != nil {
+		return err
+	}
+	defer call.cancel()
+	if _, err := call.next(); err != nil {
+		return err
+	}
+	solved := make(chan error, 1)
+	go func() {
+		solved <- solve()
+		_ = call.stream.CloseSend()
+	}()
+	for {
+		report, err := call.next()
+		if errors.Is(err, io.EOF) {
+			return <-solved
+		}
+		if err == nil {
+			err = handle(report)
+		}
+		if err != nil {
+			call.cancel()
+			<-solved
+			return err
+		}
+	}
+}
+
+// Discard deletes the filesystems of the steps that always run, in which a
+// step may have left a secret.
+func (c *Client) Discard(ctx context.Context) error {
+	if _, err := MethodDiscard.ask(ctx, c.link.conn, None{}); err != nil {
+		return fmt.Errorf("discarding the files of steps that always run: %w", err)
+	}
+	return nil
+}
+
+// Trim evicts as the policy says, and reports the usage that is left.
+func (c *Client) Trim(ctx context.Context, policy budget.Policy) (budget.Report, error) {
+	return MethodTrim.ask(ctx, c.link.conn, policy)
+}

@@ -1,0 +1,139 @@
+// Package daemon starts and talks to a home's embedded BuildKit daemon.
+// Package server is the other end.
+package daemon
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/budget"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// These three methods are the only ones used across versions of ingot, so
+// their fields must keep their names and meanings.
+const (
+	// MethodAttach keeps the daemon from being replaced while the call lasts.
+	MethodAttach Method[AttachRequest, AttachReply] = "Attach"
+	// MethodStatus describes the daemon.
+	MethodStatus Method[None, Status] = "Status"
+	// MethodStop ends the daemon, and with it all running steps.
+	MethodStop Method[None, Status] = "Stop"
+)
+
+// The other methods need the daemon to be the same build as the client.
+const (
+	// MethodLock holds a lock while the call lasts.
+	MethodLock Method[LockRequest, LockReply] = "Lock"
+	// MethodWatch allows one execution of a step, and reports on it.
+	MethodWatch Method[WatchRequest, StepReport] = "Watch"
+	// MethodDiscard deletes the filesystems of steps that always run.
+	MethodDiscard Method[None, None] = "Discard"
+	// MethodTrim evicts from the store and from BuildKit.
+	MethodTrim Method[budget.Policy, budget.Report] = "Trim"
+)
+
+// NotWatched is in the error of a step that BuildKit tried to execute without a Watch.
+const NotWatched = "ingot: this execution was not asked for"
+
+// None is a request or reply without content.
+type None struct{}
+
+// Status describes a running daemon.
+type Status struct {
+	Version     string    `json:"version"`
+	Build       string    `json:"build"`
+	Started     time.Time `json:"started"`
+	Rootless    bool      `json:"rootless"`
+	Snapshotter string    `json:"snapshotter"`
+	// Clients counts the commands that are attached.
+	Clients int `json:"clients"`
+	// PID is filled in by the client, as the daemon sees itself as PID 1.
+	PID int `json:"pid"`
+}
+
+// AttachRequest introduces a client.
+type AttachRequest struct {
+	Build string `json:"build"`
+	// DiskBudget is what the daemon trims to once the client has left.
+	DiskBudget int64 `json:"disk_budget"`
+}
+
+// AttachReply turns away a client of another build. If the daemon is idle, it
+// then stops.
+type AttachReply struct {
+	Accepted bool   `json:"accepted"`
+	Stopping bool   `json:"stopping"`
+	Status   Status `json:"status"`
+}
+
+// LockRequest asks for a named lock. Without a Group, the holder is alone.
+// With one, it shares a lane with its group, and other groups get other lanes.
+type LockRequest struct {
+	Name  string
+	Group string
+}
+
+// LockReply says that the request has to wait, or in which lane it is granted.
+type LockReply struct {
+	Waiting bool
+	Lane    int
+}
+
+// WatchRequest announces an execution before it is solved.
+type WatchRequest struct {
+	Execution job.Execution
+	// Step is the same for this step of this job in every run.
+	Step string
+	// Caches holds the paths of the step's cache mounts.
+	Caches []string
+}
+
+// StepReport is one piece of news on an execution. The first is empty, and
+// says that the daemon is ready for it.
+type StepReport struct {
+	Started bool   `json:",omitempty"`
+	Output  []byte `json:",omitempty"`
+	Exit    *Exit  `json:",omitempty"`
+}
+
+// Exit is the end of a step's process. BuildKit sees every exit as a success,
+// and so keeps the filesystem that a failed step left.
+type Exit struct {
+	Code     int
+	DiskFull bool
+}
+
+// Files locates what a home's daemon keeps on disk.
+type Files struct {
+	Dir string
+}
+
+// FilesOf returns the files of a home's daemon.
+func FilesOf(h home.Home) Files { return Files{Dir: h.Daemon()} }
+
+// Socket is the daemon's address.
+func (f Files) Socket() string { return filepath.Join(f.Dir, "ingot.sock") }
+
+// Log is where a daemon that was started on demand writes.
+func (f Files) Log() string { return filepath.Join(f.Dir, "daemon.log") }
+
+// Lock is held for as long as a daemon lives.
+func (f Files) Lock() string { return filepath.Join(f.Dir, "daemon.lock") }
+
+// BuildKit is BuildKit's state.
+func (f Files) BuildKit() string { return filepath.Join(f.Dir, "buildkit") }
+
+// WithSocket calls use with a short path of the socket. An address has at most
+// 107 bytes, which a deep home exceeds.
+func (f Files) WithSocket(use func(path string) error) error {
+	dir, err := os.Open(f.Dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(f.Socket())))
+}

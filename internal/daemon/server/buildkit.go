@@ -1,0 +1,175 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/containerd/containerd/v2/core/snapshots"
+	"github.com/containerd/containerd/v2/plugins/snapshots/native"
+	"github.com/containerd/containerd/v2/plugins/snapshots/overlay"
+	"github.com/containerd/containerd/v2/plugins/snapshots/overlay/overlayutils"
+	"github.com/moby/buildkit/client"
+	"github.com/moby/buildkit/control"
+	"github.com/moby/buildkit/executor/oci"
+	"github.com/moby/buildkit/session"
+	"github.com/moby/buildkit/solver"
+	"github.com/moby/buildkit/solver/bboltcachestorage"
+	"github.com/moby/buildkit/util/db/boltutil"
+	"github.com/moby/buildkit/util/network/netproviders"
+	"github.com/moby/buildkit/util/resolver"
+	"github.com/moby/buildkit/worker"
+	"github.com/moby/buildkit/worker/base"
+	"github.com/moby/buildkit/worker/runc"
+
+	"github.com/ingot-ci/ingot/internal/budget"
+	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/stepcall"
+)
+
+// buildKit is BuildKit's controller with one runc worker. It has no eviction
+// policy of its own: the janitor evicts from it and from the store together.
+type buildKit struct {
+	files       daemon.Files
+	controller  *control.Controller
+	worker      *base.Worker
+	keys        solver.CacheManager
+	executor    *stepExecutor
+	snapshotter string
+}
+
+func openBuildKit(ctx context.Context, files daemon.Files, rootless bool) (*buildKit, error) {
+	b := &buildKit{files: files}
+	root := files.BuildKit()
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return nil, err
+	}
+	sweepCgroups(files)
+	if err := b.openWorker(ctx, rootless); err != nil {
+		return nil, err
+	}
+	workers := &worker.Controller{}
+	if err := workers.Add(b.worker); err != nil {
+		return nil, err
+	}
+	sessions, err := session.NewManager()
+	if err != nil {
+		return nil, err
+	}
+	keyStore, err := bboltcachestorage.NewStore(filepath.Join(root, "cache.db"))
+	if err != nil {
+		return nil, err
+	}
+	history, err := boltutil.SafeOpen(filepath.Join(root, "history.db"), 0o600, nil)
+	if err != nil {
+		return nil, err
+	}
+	b.keys = solver.NewCacheManager(ctx, "local", keyStore, worker.NewCacheResultStorage(workers))
+	b.controller, err = control.NewController(control.Opt{
+		SessionManager:   sessions,
+		WorkerController: workers,
+		CacheManager:     b.keys,
+		CacheStore:       keyStore,
+		HistoryDB:        history,
+		LeaseManager:     b.worker.LeaseManager(),
+		ContentStore:     b.worker.ContentStore(),
+		GarbageCollect:   b.worker.GarbageCollect,
+		GracefulStop:     ctx.Done(),
+	})
+	return b, err
+}
+
+func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
+	root, runcPath := b.files.BuildKit(), os.Getenv(daemon.RuncVariable)
+	factory, err := chooseSnapshotter(root)
+	if err != nil {
+		return err
+	}
+	b.snapshotter = factory.Name
+	// runc's description of a step, with its secret variables, is written here.
+	if err := mountMemory(filepath.Join(root, "runc-"+factory.Name, "executor")); err != nil {
+		return err
+	}
+	options, err := runc.NewWorkerOpt(root, factory, rootless, oci.ProcessSandbox, nil, nil, netproviders.Opt{Mode: "host"},
+		nil, runcPath, "", false, nil, "", cgroupParent(b.files), nil)
+	if err != nil {
+		return err
+	}
+	b.executor = newStepExecutor(options.Executor, runcPath, b.files)
+	options.Executor = b.executor
+	options.RegistryHosts = resolver.NewRegistryConfig(nil)
+	b.worker, err = base.NewWorker(context.WithoutCancel(ctx), options)
+	return err
+}
+
+// chooseSnapshotter falls back to whole copies where the home's filesystem
+// cannot hold an overlay.
+func chooseSnapshotter(root string) (runc.SnapshotterFactory, error) {
+	overlayFactory := runc.SnapshotterFactory{Name: "overlayfs", New: func(root string) (snapshots.Snapshotter, error) {
+		return overlay.NewSnapshotter(root, overlay.AsynchronousRemove)
+	}}
+	if _, err := os.Stat(filepath.Join(root, "runc-"+overlayFactory.Name)); err == nil {
+		return overlayFactory, nil
+	}
+	err := overlayutils.Supported(root)
+	if err == nil || fault.IsDiskFull(err) {
+		return overlayFactory, err
+	}
+	slog.Warn("overlayfs is not available, so each step copies its filesystem", "cause", err)
+	return runc.SnapshotterFactory{Name: "native", New: native.NewSnapshotter}, nil
+}
+
+// close gives cancelled steps a moment to be cleaned up. BuildKit's databases
+// are safe without being closed, and the kernel ends whatever is left.
+func (b *buildKit) close() {
+	b.executor.awaitIdle(2 * time.Second)
+	sweepCgroups(b.files)
+}
+
+// Snapshots lists what BuildKit keeps on disk.
+func (b *buildKit) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
+	records, err := b.worker.DiskUsage(ctx, client.DiskUsageInfo{})
+	snapshots := make([]budget.Snapshot, len(records))
+	for i, record := range records {
+		snapshots[i] = budget.Snapshot{
+			ID: record.ID, Parents: record.Parents, Size: max(record.Size, 0), LastUsed: record.CreatedAt, InUse: record.InUse,
+			CacheMount: record.RecordType == client.UsageRecordTypeCacheMount,
+			Once:       stepcall.IsOnce(record.Description),
+		}
+		if record.LastUsedAt != nil {
+			snapshots[i].LastUsed = *record.LastUsedAt
+		}
+	}
+	return snapshots, err
+}
+
+// Remove deletes the snapshots that are not in use. Children come before their parents.
+func (b *buildKit) Remove(ctx context.Context, ids []string) (freed int64, err error) {
+	// BuildKit matches every record against every filter of a batch.
+	const batchSize = 100
+	var batches []client.PruneInfo
+	for i, id := range ids {
+		if i%batchSize == 0 {
+			batches = append(batches, client.PruneInfo{All: true})
+		}
+		batch := &batches[len(batches)-1]
+		batch.Filter = append(batch.Filter, "id=="+id)
+	}
+	removed := make(chan client.UsageInfo)
+	go func() {
+		defer close(removed)
+		err = b.worker.Prune(ctx, removed, batches...)
+	}()
+	for record := range removed {
+		freed += max(record.Size, 0)
+	}
+	return freed, err
+}
+
+// forgetKeys drops the cache keys whose snapshots are gone.
+func (b *buildKit) forgetKeys(ctx context.Context) error {
+	return b.keys.ReleaseUnreferenced(ctx)
+}

@@ -1,0 +1,169 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/containerd/containerd/v2/core/mount"
+	"github.com/containerd/containerd/v2/pkg/kernelversion"
+	continuity "github.com/containerd/continuity/fs"
+	"github.com/moby/buildkit/executor"
+	"github.com/moby/buildkit/executor/oci"
+	"github.com/moby/locker"
+
+	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/internal/mtimes"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// A cache's volume holds the folder that steps see, and beside it what the
+// daemon knows about that folder. Both are evicted together.
+const (
+	volumeData   = "data"
+	volumeLedger = "ledger"
+	volumeOwner  = "owner"
+)
+
+// volumeLocks orders the steps that prepare one volume at the same time.
+var volumeLocks = locker.New()
+
+// prepareCaches makes each of a step's cache mounts writable for its user, and
+// gives the workspace's files mtimes that are truthful for those mounts. It
+// returns the mounts to use.
+func prepareCaches(ctx context.Context, request daemon.WatchRequest, root executor.Mount, mounts []executor.Mount, user string) ([]executor.Mount, error) {
+	if len(request.Caches) == 0 {
+		return mounts, nil
+	}
+	mounts = slices.Clone(mounts)
+	var volumes []string
+	for i, m := range mounts {
+		if !slices.Contains(request.Caches, m.Dest) {
+			continue
+		}
+		volume, release, err := volumeOf(ctx, m)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		volumes = append(volumes, volume)
+		mounts[i].Selector = volumeData
+	}
+	slices.Sort(volumes)
+	for _, volume := range volumes {
+		volumeLocks.Lock(volume)
+		defer func() { _ = volumeLocks.Unlock(volume) }()
+	}
+
+	return mounts, withRoot(ctx, root, func(rootDir string) error {
+		uid, gid, _, err := oci.GetUser(rootDir, user)
+		if err != nil {
+			return err
+		}
+		workspace, err := continuity.RootPath(rootDir, pipeline.Workspace)
+		if err != nil {
+			return err
+		}
+		ledgers := make([]mtimes.Mount, len(volumes))
+		for i, volume := range volumes {
+			ledgers[i] = mtimes.Mount{Data: filepath.Join(volume, volumeData), Ledger: filepath.Join(volume, volumeLedger)}
+			if err := handOver(volume, int(uid), int(gid)); err != nil {
+				return err
+			}
+		}
+		return mtimes.Present(ctx, workspace, request.Step, ledgers)
+	})
+}
+
+// volumeOf returns the folder behind a cache mount. Having no parent, it is a bind mount.
+func volumeOf(ctx context.Context, m executor.Mount) (dir string, release func(), err error) {
+	mounts, release, err := mountsOf(ctx, m)
+	if err != nil {
+		return "", nil, err
+	}
+	if len(mounts) != 1 || !strings.HasSuffix(mounts[0].Type, "bind") {
+		release()
+		return "", nil, fmt.Errorf("the cache at %s is not a plain folder", m.Dest)
+	}
+	return mounts[0].Source, release, nil
+}
+
+func mountsOf(ctx context.Context, m executor.Mount) ([]mount.Mount, func(), error) {
+	mountable, err := m.Src.Mount(ctx, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	mounts, release, err := mountable.Mount()
+	return mounts, func() {
+		if release != nil {
+			_ = release()
+		}
+	}, err
+}
+
+// withRoot mounts a step's root filesystem for the time of one call.
+func withRoot(ctx context.Context, root executor.Mount, use func(dir string) error) error {
+	mounts, release, err := mountsOf(ctx, root)
+	if err != nil {
+		return err
+	}
+	defer release()
+	// Changing an mtime copies the file up. Unless the overlay is volatile, each
+	// copy waits for the disk. The step's own mount syncs them all at its end.
+	var marker string
+	if mounts = slices.Clone(mounts); len(mounts) == 1 && mounts[0].Type == "overlay" && volatileOverlays() {
+		for _, option := range mounts[0].Options {
+			if workDir, found := strings.CutPrefix(option, "workdir="); found {
+				marker = filepath.Join(workDir, "work", "incompat")
+			}
+		}
+		mounts[0].Options = slices.Concat(mounts[0].Options, []string{"volatile"})
+	}
+	dir, err := os.MkdirTemp("", "root")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(dir)
+	if err := mount.All(mounts, dir); err != nil {
+		return err
+	}
+	// The kernel refuses to mount the overlay again while its marker is there.
+	return errors.Join(use(dir), mount.Unmount(dir, 0), os.RemoveAll(marker))
+}
+
+// handOver gives a volume's files to a user, unless that user had them last.
+// Root needs no such help.
+func handOver(volume string, uid, gid int) error {
+	data, record := filepath.Join(volume, volumeData), filepath.Join(volume, volumeOwner)
+	if err := os.MkdirAll(data, 0o755); err != nil {
+		return err
+	}
+	owner := fmt.Sprintf("%d:%d", uid, gid)
+	if last, err := os.ReadFile(record); err == nil && string(last) == owner {
+		return nil
+	}
+	if uid != 0 {
+		// Another step may be changing the folder. Through a Root, no link leads out of it.
+		root, err := os.OpenRoot(data)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		_ = fs.WalkDir(root.FS(), ".", func(name string, _ fs.DirEntry, _ error) error {
+			_ = root.Lchown(name, uid, gid)
+			return nil
+		})
+	}
+	return os.WriteFile(record, []byte(owner), 0o600)
+}
+
+var volatileOverlays = sync.OnceValue(func() bool {
+	recent, _ := kernelversion.GreaterEqualThan(kernelversion.KernelVersion{Kernel: 5, Major: 10})
+	return recent
+})

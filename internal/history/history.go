@@ -1,0 +1,140 @@
+// Package history keeps a record of each run in a folder.
+package history
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/job"
+)
+
+const (
+	recordVersion = 1
+	// kept is how many records one folder's history holds.
+	kept   = 500
+	suffix = ".json"
+)
+
+// Running is the status of a run that has not ended.
+const Running job.Status = "running"
+
+// Record is one run. Its logs are blobs in the store.
+type Record struct {
+	Version  int           `json:"version"`
+	ID       string        `json:"id"`
+	Status   job.Status    `json:"status"`
+	Started  time.Time     `json:"started"`
+	Duration time.Duration `json:"duration_ns"`
+	Jobs     []job.Outcome `json:"jobs"`
+	// Error says how the infrastructure failed, for a run that is lost.
+	Error string `json:"error,omitempty"`
+}
+
+// NewID returns a unique name for a run. Later runs sort after earlier ones.
+func NewID(now time.Time) string {
+	return strings.Replace(now.UTC().Format("20060102-150405.000"), ".", "-", 1) + strings.ToLower(rand.Text()[:5])
+}
+
+// History is the runs in one project folder.
+type History struct {
+	dir   string
+	alive func(id string) bool
+}
+
+// Open returns the history of the project at root. A run that never ended
+// counts as lost unless alive says that it is still going.
+func Open(runs, root string, alive func(id string) bool) History {
+	return History{dir: filepath.Join(runs, digest.FromString(root).Encoded()[:32]), alive: alive}
+}
+
+// Save writes or replaces a record, and drops the oldest ones beyond the limit.
+func (h History) Save(record Record) error {
+	record.Version = recordVersion
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(h.dir, 0o700); err != nil {
+		return err
+	}
+	// Only this run writes this record, so the scratch name is free.
+	scratch := h.path(record.ID) + ".new"
+	defer os.Remove(scratch)
+	if err := os.WriteFile(scratch, data, 0o600); err != nil {
+		return err
+	}
+	if err := os.Rename(scratch, h.path(record.ID)); err != nil || record.Status == Running {
+		return err
+	}
+	ids, err := h.ids()
+	for _, id := range ids[min(kept, len(ids)):] {
+		_ = os.Remove(h.path(id))
+	}
+	return err
+}
+
+func (h History) path(id string) string {
+	return filepath.Join(h.dir, id+suffix)
+}
+
+// ids returns the newest first.
+func (h History) ids() ([]string, error) {
+	files, err := os.ReadDir(h.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var ids []string
+	for _, file := range slices.Backward(files) {
+		if id, isRecord := strings.CutSuffix(file.Name(), suffix); isRecord {
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
+}
+
+// Records yields the runs whose id contains part, newest first. It passes over
+// a record that a power cut left incomplete.
+func (h History) Records(part string) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		ids, err := h.ids()
+		if err != nil {
+			yield(Record{}, err)
+			return
+		}
+		for _, id := range ids {
+			if !strings.Contains(id, part) {
+				continue
+			}
+			// Asked first, as a run saves its end before it stops being alive.
+			alive := h.alive(id)
+			var record Record
+			data, err := os.ReadFile(h.path(id))
+			switch {
+			case errors.Is(err, fs.ErrNotExist), err == nil && !json.Valid(data):
+				continue
+			case err == nil:
+				err = json.Unmarshal(data, &record)
+			}
+			if record.Version > recordVersion {
+				err = fmt.Errorf("the record of run %s needs a newer ingot", id)
+			}
+			if record.Status == Running && !alive {
+				record.Status, record.Error = job.Lost, "the command was killed"
+			}
+			if !yield(record, err) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,158 @@
+// Package project finds a pipeline file, and the lock and source that go with it.
+package project
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+var defaultFiles = []string{"ingot.yml", "ingot.yaml"}
+
+// Project is a pipeline file and the folder that is its source.
+type Project struct {
+	// Root is absolute, and has no links in it.
+	Root string
+	// File is absolute.
+	File string
+}
+
+// Find looks for the pipeline in dir and, as git does, in the folders above it,
+// up to the top of the checkout. A file that is named is relative to dir, which
+// is then the root. Either argument may be empty.
+func Find(dir, file string) (Project, error) {
+	start, err := filepath.Abs(dir)
+	if err == nil {
+		start, err = filepath.EvalSymlinks(start)
+	}
+	if err != nil {
+		return Project{}, fault.Mistake(fmt.Errorf("cannot use the folder %s: %w", dir, cause(err)), "")
+	}
+	if filepath.IsAbs(file) {
+		return Project{Root: start, File: file}, nil
+	} else if file != "" {
+		return Project{Root: start, File: filepath.Join(start, file)}, nil
+	}
+	for _, root := range candidates(start) {
+		var found []string
+		for _, name := range defaultFiles {
+			if exists(filepath.Join(root, name)) {
+				found = append(found, name)
+			}
+		}
+		if len(found) > 1 {
+			return Project{}, fault.Mistake(fmt.Errorf("%s has both %s", root, strings.Join(found, " and ")), "remove one, or pick one with -f")
+		} else if len(found) == 1 {
+			return Project{Root: root, File: filepath.Join(root, found[0])}, nil
+		}
+	}
+	return Project{}, fault.Mistake(fmt.Errorf("there is no %s in %s", defaultFiles[0], start), "write one, or name the folder with -C or the file with -f")
+}
+
+// candidates never leaves a checkout: a stray file in /tmp must not become the pipeline.
+func candidates(start string) []string {
+	var folders []string
+	for dir := start; ; dir = filepath.Dir(dir) {
+		folders = append(folders, dir)
+		if exists(filepath.Join(dir, ".git")) {
+			return folders
+		}
+		if dir == filepath.Dir(dir) {
+			return folders[:1]
+		}
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// cause drops the operation and path from an error of package os.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// name is how messages refer to a file: from the root where it lies below it.
+func (p Project) name(file string) string {
+	if rel, err := filepath.Rel(p.Root, file); err == nil && filepath.IsLocal(rel) {
+		return rel
+	}
+	return file
+}
+
+// read stops one byte past the limit, so that a huge file is refused at once.
+func (p Project) read(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	var data []byte
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, pipeline.MaxFileSize+1))
+	}
+	if err != nil {
+		return nil, fault.Mistake(fmt.Errorf("cannot read %s: %w", p.name(path), cause(err)), "")
+	}
+	return data, nil
+}
+
+// Load reads the pipeline.
+func (p Project) Load() (*pipeline.Plan, pipeline.Problems, error) {
+	data, err := p.read(p.File)
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, problems := pipeline.Load(pipeline.Source{Name: p.name(p.File), Data: data})
+	return plan, problems, nil
+}
+
+// Name returns how messages refer to the pipeline file.
+func (p Project) Name() string { return p.name(p.File) }
+
+// LockName returns how messages refer to the lock.
+func (p Project) LockName() string { return p.name(p.lockFile()) }
+
+// lockFile is named after the pipeline, so that two in one folder keep their own pins.
+func (p Project) lockFile() string {
+	return strings.TrimSuffix(strings.TrimSuffix(p.File, ".yml"), ".yaml") + ".lock"
+}
+
+// ReadLock returns an empty lock where there is no file.
+func (p Project) ReadLock() (*images.Lock, error) {
+	data, err := p.read(p.lockFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return &images.Lock{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var lock *images.Lock
+	if len(data) > pipeline.MaxFileSize {
+		err = fmt.Errorf("%s is larger than 1 MiB", p.LockName())
+	} else {
+		lock, err = images.ParseLock(p.LockName(), data)
+	}
+	if err != nil {
+		return nil, fault.Mistake(err, "repair it, or delete it and run `ingot lock`")
+	}
+	return lock, nil
+}
+
+// WriteLock replaces the lock in one move.
+func (p Project) WriteLock(lock *images.Lock) error {
+	if err := renameio.WriteFile(p.lockFile(), lock.Marshal(), 0o666, renameio.WithTempDir(filepath.Dir(p.File))); err != nil {
+		return fmt.Errorf("cannot write %s: %w", p.LockName(), cause(err))
+	}
+	return nil
+}

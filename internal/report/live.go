@@ -1,0 +1,228 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/ingot-ci/ingot/job"
+)
+
+const (
+	frameTime = 100 * time.Millisecond
+	// tailLines and tailBytes bound what is shown and kept of a log.
+	tailLines = 6
+	tailBytes = 8 << 10
+	// shownSteps is how many steps of a running job are listed at most.
+	shownSteps = 5
+)
+
+var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+
+// live redraws the running jobs at the foot of a terminal. What has ended is
+// printed above them once, and scrolls away as usual.
+type live struct {
+	screen  Screen
+	width   int
+	began   time.Time
+	stop    chan struct{}
+	stopped sync.WaitGroup
+
+	mu           sync.Mutex
+	total, ended int
+	running      []*liveJob
+	pulls        map[string]job.Pulling
+	// settled holds the lines that the next frame prints for good.
+	settled []string
+	// drawn holds the width of each line that the next frame replaces.
+	drawn []int
+}
+
+type liveJob struct {
+	name    string
+	began   time.Time
+	names   []string
+	results []job.StepResult
+	// stepBegan is zero between steps.
+	stepBegan time.Time
+	waiting   string
+	tail      []byte
+}
+
+// Live returns the display for a terminal.
+func (s Screen) Live(jobs []string) Progress {
+	l := &live{screen: s, width: nameWidth(jobs), began: time.Now(), stop: make(chan struct{}), total: len(jobs), pulls: map[string]job.Pulling{}}
+	l.stopped.Go(func() {
+		for ticks := time.Tick(frameTime); ; {
+			select {
+			case <-ticks:
+				l.draw(true)
+			case <-l.stop:
+				l.draw(false)
+				return
+			}
+		}
+	})
+	return l
+}
+
+func (l *live) Close() {
+	close(l.stop)
+	l.stopped.Wait()
+}
+
+func (l *live) Handle(event job.Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch e := event.(type) {
+	case job.Notice:
+		l.settled = append(l.settled, l.screen.notice(e))
+	case job.Pulling:
+		if l.pulls[e.Image] = e; e.Done == e.Total {
+			delete(l.pulls, e.Image)
+			l.settled = append(l.settled, l.screen.paint(dim, fmt.Sprintf("pulled %s (%s)", e.Image, Size(e.Total))))
+		}
+	case job.Started:
+		l.running = append(l.running, &liveJob{name: e.Job, began: time.Now(), names: e.Steps})
+	case job.Waiting:
+		l.find(e.Job).waiting = e.Reason
+	case job.StepStarted:
+		j := l.find(e.Job)
+		j.stepBegan, j.waiting, j.tail = time.Now(), "", j.tail[:0]
+	case job.Output:
+		j := l.find(e.Job)
+		j.tail = append(j.tail, e.Data[max(0, len(e.Data)-tailBytes):]...)
+		j.tail = j.tail[:copy(j.tail, j.tail[max(0, len(j.tail)-tailBytes):])]
+	case job.StepEnded:
+		j := l.find(e.Job)
+		j.stepBegan, j.results = time.Time{}, append(j.results[:min(e.Step, len(j.results))], e.Result)
+	case job.Ended:
+		l.ended++
+		l.settled = append(l.settled, l.endedLines(l.find(e.Outcome.Name), e.Outcome)...)
+		l.running = slices.DeleteFunc(l.running, func(j *liveJob) bool { return j.name == e.Outcome.Name })
+	}
+}
+
+// find returns an empty job for one that never started.
+func (l *live) find(name string) *liveJob {
+	if i := slices.IndexFunc(l.running, func(j *liveJob) bool { return j.name == name }); i >= 0 {
+		return l.running[i]
+	}
+	return &liveJob{}
+}
+
+func (l *live) endedLines(j *liveJob, outcome job.Outcome) []string {
+	s := l.screen
+	lines := []string{fmt.Sprintf("%s %s  %s", s.Mark(outcome.Status), s.paint(bold, pad(outcome.Name, l.width)), s.paint(dim, verdict(outcome)))}
+	if len(j.names) > 1 && !outcome.Cached {
+		for _, step := range j.results {
+			lines = append(lines, l.stepLine(step))
+		}
+	}
+	// The summary shows more of a job that failed.
+	if outcome.Status == job.Passed {
+		lines = append(lines, l.tailLines(j, tailLines)...)
+	}
+	return l.clip(lines)
+}
+
+func (l *live) stepLine(step job.StepResult) string {
+	took := Duration(step.Duration)
+	if step.Cached {
+		took = "cached"
+	}
+	return fmt.Sprintf("  %s %s  %s", l.screen.Mark(step.Status), step.Name, l.screen.paint(dim, took))
+}
+
+func (l *live) tailLines(j *liveJob, count int) []string {
+	lines := lastLines(j.tail, count)
+	for i, line := range lines {
+		lines[i] = l.screen.paint(dim, "    │ "+strings.ReplaceAll(line, "\t", "    "))
+	}
+	return lines
+}
+
+// runningLines shows a job in at most room lines.
+func (l *live) runningLines(j *liveJob, room int) []string {
+	s := l.screen
+	spin := s.paint(cyan, string(spinner[int(time.Since(l.began)/frameTime)%len(spinner)]))
+	state := Duration(time.Since(j.began))
+	if len(j.names) > 1 {
+		state += fmt.Sprintf("  step %d of %d", min(len(j.results)+1, len(j.names)), len(j.names))
+	}
+	if j.waiting != "" {
+		state += "  " + j.waiting
+	}
+	var current []string
+	if !j.stepBegan.IsZero() && len(j.results) < len(j.names) {
+		current = append(current, fmt.Sprintf("  %s %s  %s", spin, j.names[len(j.results)], s.paint(dim, Duration(time.Since(j.stepBegan)))))
+		current = append(current, l.tailLines(j, min(tailLines, max(0, room-2)))...)
+	}
+	lines := []string{fmt.Sprintf("%s %s  %s", spin, s.paint(bold, pad(j.name, l.width)), s.paint(dim, state))}
+	earlier := min(len(j.results), shownSteps-1, max(0, room-1-len(current)))
+	for _, step := range j.results[len(j.results)-earlier:] {
+		lines = append(lines, l.stepLine(step))
+	}
+	lines = append(lines, current...)
+	return lines[:min(len(lines), room)]
+}
+
+// frame returns the part that is redrawn. It fits the terminal, since a line
+// that has scrolled off the top cannot be erased.
+func (l *live) frame(height int) []string {
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(l.pulls)) {
+		const barWidth = 20
+		pull := l.pulls[name]
+		filled := int(min(max(pull.Done, 0)*barWidth/max(pull.Total, 1), barWidth))
+		bar := l.screen.paint(cyan, strings.Repeat("█", filled)) + l.screen.paint(dim, strings.Repeat("░", barWidth-filled))
+		lines = append(lines, fmt.Sprintf("↓ %s  %s  %s of %s", name, bar, Size(pull.Done), Size(pull.Total)))
+	}
+	room := max(0, height-2)
+	for i, j := range l.running {
+		lines = append(lines, l.runningLines(j, max(1, (room-len(lines))/(len(l.running)-i)))...)
+	}
+	footer := fmt.Sprintf("%d of %s ended, %d running  %s", l.ended, Count(l.total, "job"), len(l.running), Duration(time.Since(l.began)))
+	return l.clip(append(lines[:min(len(lines), room)], l.screen.paint(dim, footer)))
+}
+
+func (l *live) clip(lines []string) []string {
+	width, _ := l.screen.size()
+	for i, line := range lines {
+		lines[i] = ansi.Truncate(line, width-1, "…")
+	}
+	return lines
+}
+
+// draw prints what has settled and, while the run lasts, the current frame.
+func (l *live) draw(withFrame bool) {
+	l.mu.Lock()
+	width, height := l.screen.size()
+	var out strings.Builder
+	// A terminal that was made narrower has wrapped the old lines.
+	rows := 0
+	for _, lineWidth := range l.drawn {
+		rows += max(1, (lineWidth+width-1)/width)
+	}
+	if rows > 0 {
+		out.WriteString("\r" + ansi.CursorUp(rows))
+	}
+	lines := l.settled
+	l.settled, l.drawn = nil, nil
+	if withFrame {
+		for _, line := range l.frame(height) {
+			lines, l.drawn = append(lines, line), append(l.drawn, ansi.StringWidth(line))
+		}
+	}
+	l.mu.Unlock()
+	// Each line overwrites an old one. Erasing all first would flicker.
+	for _, line := range lines {
+		out.WriteString(line + ansi.EraseLineRight + "\n")
+	}
+	l.screen.printf("%s%s", out.String(), ansi.EraseScreenBelow)
+}

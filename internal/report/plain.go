@@ -1,0 +1,140 @@
+package report
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/ingot-ci/ingot/job"
+)
+
+// Progress shows a run while it lasts. Handle is called by one goroutine at a time.
+type Progress interface {
+	Handle(event job.Event)
+	// Close leaves the screen ready for the summary.
+	Close()
+}
+
+// Quiet returns a display that shows only remarks on the whole run.
+func (s Screen) Quiet() Progress { return quiet{s} }
+
+type quiet struct{ screen Screen }
+
+func (q quiet) Handle(event job.Event) {
+	if notice, ok := event.(job.Notice); ok {
+		q.screen.printf("%s\n", q.screen.notice(notice))
+	}
+}
+
+func (quiet) Close() {}
+
+func (s Screen) notice(notice job.Notice) string {
+	return s.paint(cyan, "note:") + " " + printable(notice.Message)
+}
+
+// plain writes a line for each event, and each line of a log behind its job's name.
+type plain struct {
+	// screen writes to buffer, which is flushed after each event.
+	screen Screen
+	buffer *bufio.Writer
+	width  int
+	jobs   map[string]*plainJob
+}
+
+type plainJob struct {
+	steps []string
+	log   *LineWriter
+}
+
+// Plain returns the display for a pipe.
+func (s Screen) Plain(jobs []string) Progress {
+	p := &plain{screen: s, buffer: bufio.NewWriterSize(s, 64<<10), width: nameWidth(jobs), jobs: map[string]*plainJob{}}
+	p.screen.Writer = p.buffer
+	return p
+}
+
+func (p *plain) Handle(event job.Event) {
+	s := p.screen
+	switch e := event.(type) {
+	case job.Notice:
+		s.printf("%s\n", s.notice(e))
+	case job.Pulling:
+		if e.Done == 0 {
+			s.printf("pulling %s (%s)\n", e.Image, Size(e.Total))
+		} else if e.Done == e.Total {
+			s.printf("pulled %s\n", e.Image)
+		}
+	case job.Started:
+		p.jobs[e.Job] = &plainJob{steps: e.Steps, log: NewLineWriter(p.buffer, pad(e.Job, p.width)+" | ")}
+	case job.Waiting:
+		if e.Slow {
+			p.line(e.Job, ":", e.Reason)
+		}
+	case job.StepStarted:
+		name := p.jobs[e.Job].steps[e.Step]
+		if e.Cached {
+			name += " (cached)"
+		}
+		p.line(e.Job, ">", s.paint(bold, name))
+	case job.Output:
+		_, _ = p.jobs[e.Job].log.Write(e.Data)
+	case job.StepEnded:
+		_ = p.jobs[e.Job].log.Flush()
+	case job.Ended:
+		delete(p.jobs, e.Outcome.Name)
+		p.line(e.Outcome.Name, ":", verdict(e.Outcome))
+	}
+	_ = p.buffer.Flush()
+}
+
+func (p *plain) line(name, separator, text string) {
+	p.screen.printf("%s %s %s\n", pad(name, p.width), separator, text)
+}
+
+func (p *plain) Close() {}
+
+// maxLine is where a line is broken, so that one without end takes no memory.
+const maxLine = 64 << 10
+
+// LineWriter writes whole, printable lines, each behind a prefix.
+type LineWriter struct {
+	out     io.Writer
+	prefix  string
+	partial []byte
+}
+
+// NewLineWriter returns a LineWriter. The writer should be buffered.
+func NewLineWriter(w io.Writer, prefix string) *LineWriter {
+	return &LineWriter{out: w, prefix: prefix}
+}
+
+func (w *LineWriter) Write(p []byte) (int, error) {
+	for line := range bytes.Lines(p) {
+		w.partial = append(w.partial, line...)
+		if line[len(line)-1] == '\n' || len(w.partial) >= maxLine {
+			if err := w.Flush(); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return len(p), nil
+}
+
+// Flush ends the current line, if one has begun.
+func (w *LineWriter) Flush() error {
+	if len(w.partial) == 0 {
+		return nil
+	}
+	line := bytes.TrimSuffix(w.partial, []byte("\n"))
+	if slices.ContainsFunc(line, func(c byte) bool { return c < ' ' && c != '\t' || c >= utf8.RuneSelf-1 }) {
+		line = []byte(printable(string(line)))
+	}
+	_, err := io.WriteString(w.out, w.prefix)
+	if err == nil {
+		_, err = w.out.Write(append(line, '\n'))
+	}
+	w.partial = w.partial[:0]
+	return err
+}

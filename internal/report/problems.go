@@ -1,0 +1,65 @@
+package report
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// Problems prints each problem with its line underlined and its fix.
+func (s Screen) Problems(plan *pipeline.Plan, problems pipeline.Problems) {
+	for _, problem := range problems {
+		t, label := red, ""
+		if problem.Warning {
+			t, label = yellow, s.paint(yellow, "warning:")+" "
+		}
+		s.printf("%s %s%s\n", s.paint(bold, problem.Pos.String()+":"), label, printable(problem.Message))
+		s.excerpt(plan, problem.Pos, t)
+		s.fix(problem.Fix)
+	}
+}
+
+// excerpt prints a line of the pipeline with the value at pos underlined.
+func (s Screen) excerpt(plan *pipeline.Plan, pos pipeline.Position, t tone) {
+	const context, longest = 60, 80
+	line := []rune(strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, plan.Line(pos)))
+	if len(line) == 0 {
+		return
+	}
+	start := min(max(pos.Column-1, 0), len(line))
+	before, rest := string(line[:start]), ansi.Truncate(string(line[start:]), longest, "…")
+	if start > context {
+		before = "…" + string(line[start-context:start])
+	}
+	number := strconv.Itoa(pos.Line)
+	s.printf("  %s %s%s\n", s.paint(dim, number+" |"), before, rest)
+	s.printf("  %s %s%s\n", s.paint(dim, pad("", len(number))+" |"), pad("", ansi.StringWidth(before)),
+		s.paint(t, strings.Repeat("^", max(1, ansi.StringWidth(firstValue(before, rest))))))
+}
+
+// firstValue returns the YAML key or value that text starts with.
+func firstValue(before, text string) string {
+	if text != "" && (text[0] == '"' || text[0] == '\'') {
+		if end := strings.IndexByte(text[1:], text[0]); end >= 0 {
+			return text[:end+2]
+		}
+	}
+	enders := []string{": ", " #"}
+	if strings.ContainsAny(before, "[{") {
+		enders = append(enders, ",", "]", "}")
+	}
+	text += " "
+	for _, ender := range enders {
+		text, _, _ = strings.Cut(text, ender)
+	}
+	return strings.TrimRight(text, " ")
+}

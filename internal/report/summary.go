@@ -1,0 +1,171 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/ingot-ci/ingot/internal/archive"
+	"github.com/ingot-ci/ingot/internal/bundle"
+	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/history"
+	"github.com/ingot-ci/ingot/internal/junit"
+	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+const (
+	failureLines = 15
+	shownTests   = 10
+	// listedJobs is the most jobs that the summary lists even if they passed.
+	listedJobs = 20
+)
+
+// Summary is the end of a run, with what is needed to explain its failures.
+type Summary struct {
+	Record history.Record
+	Plan   *pipeline.Plan
+	Blobs  *cas.Store
+	// ListJobs is false where the display has left each job on the screen.
+	ListJobs bool
+}
+
+// Summary prints each failure, and then the verdict.
+func (s Screen) Summary(summary Summary) {
+	record := summary.Record
+	var names []string
+	for _, outcome := range record.Jobs {
+		names = append(names, outcome.Name)
+		for _, warning := range outcome.Warnings {
+			s.printf("%s %s: %s\n", s.paint(yellow, "warning:"), outcome.Name, printable(warning))
+		}
+	}
+	for _, outcome := range record.Jobs {
+		if outcome.Failure != nil {
+			s.failure(summary, outcome)
+		}
+	}
+	s.printf("\n")
+	for _, outcome := range record.Jobs {
+		if summary.ListJobs && (len(record.Jobs) <= listedJobs || outcome.Status != job.Passed) {
+			s.printf("%s %s  %s\n", s.Mark(outcome.Status), pad(outcome.Name, nameWidth(names)), verdict(outcome))
+		}
+	}
+	t := red
+	if record.Status == job.Passed {
+		t = green
+	}
+	status := strings.ToUpper(string(record.Status[:1])) + string(record.Status[1:])
+	s.printf("%s in %s: %s %s\n", s.paint(t, status), Duration(record.Duration), Tally(record.Jobs), s.paint(dim, "(run "+record.ID+")"))
+}
+
+// Tally counts jobs by how they ended, as in "1 failed, 2 cached".
+func Tally(outcomes []job.Outcome) string {
+	const cached = "cached"
+	counts := map[string]int{}
+	for _, outcome := range outcomes {
+		if outcome.Cached && outcome.Status == job.Passed {
+			counts[cached]++
+		} else {
+			counts[string(outcome.Status)]++
+		}
+	}
+	var parts []string
+	for _, kind := range []string{string(job.Failed), string(job.Lost), string(job.Passed), cached, string(job.Canceled), string(job.Skipped)} {
+		if counts[kind] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[kind], kind))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// blame returns the place in the pipeline that a failure points to.
+func blame(planned *pipeline.Job, failure *job.Failure) pipeline.Position {
+	if failure.Step != nil {
+		return planned.Steps[*failure.Step].Pos
+	}
+	if i := slices.IndexFunc(planned.Artifacts, func(t pipeline.Text) bool { return t.Value == failure.Artifact }); i >= 0 {
+		return planned.Artifacts[i].Pos
+	}
+	return planned.Pos
+}
+
+func (s Screen) failure(summary Summary, outcome job.Outcome) {
+	failure := outcome.Failure
+	pos := blame(summary.Plan.Job(outcome.Name), failure)
+	s.printf("\n%s %s %s: %s\n", s.paint(bold, pos.String()+":"), s.paint(red, "job"), s.paint(red, outcome.Name), printable(failure.Message))
+	s.excerpt(summary.Plan, pos, red)
+	if failure.Step != nil {
+		s.logTail(summary.Blobs, outcome.Name, outcome.Result.Steps[*failure.Step])
+	}
+	tests, err := failedTests(summary.Blobs, outcome.Result.Reports)
+	if tests.Failed > 0 {
+		s.printf("  %d of %s failed:\n", tests.Failed, Count(tests.Tests, "test"))
+	}
+	for _, test := range tests.Failures {
+		s.printf("    %s %s\n", s.Mark(job.Failed), clipLong(printable(strings.TrimSuffix(test.Test+": "+test.Message, ": "))))
+	}
+	if more := tests.Failed - len(tests.Failures); more > 0 {
+		s.printf("    and %d more\n", more)
+	}
+	if err != nil {
+		s.printf("  %s %s\n", s.paint(yellow, "warning:"), printable(err.Error()))
+	}
+	s.fix(failure.Fix)
+}
+
+func (s Screen) logTail(blobs *cas.Store, name string, step job.StepResult) {
+	if step.Log == nil {
+		return
+	}
+	log, size, err := blobs.File(step.Log.Digest)
+	if err != nil {
+		return
+	}
+	defer log.Close()
+	const tailSize = 64 << 10
+	tail, _ := io.ReadAll(io.NewSectionReader(log, max(0, size-tailSize), tailSize))
+	s.printf("  its last lines %s:\n", s.paint(dim, "(`ingot logs "+name+"` has all)"))
+	for _, line := range lastLines(tail, failureLines) {
+		s.printf("    %s %s\n", s.paint(dim, "│"), clipLong(line))
+	}
+}
+
+func clipLong(line string) string {
+	return ansi.Truncate(line, 500, "…")
+}
+
+// failedTests reads a job's JUnit reports. The error names the first that is unreadable.
+func failedTests(blobs *cas.Store, reports *job.Bundle) (tests junit.Summary, err error) {
+	entries, err := bundle.List(blobs, reports)
+	isJUnit := map[string]bool{}
+	for _, entry := range entries {
+		if slices.Contains(entry.Kinds, string(pipeline.ReportJUnit)) {
+			isJUnit[entry.Path] = true
+		}
+	}
+	if len(isJUnit) == 0 {
+		return tests, err
+	}
+	r, err := blobs.Reader(reports.Archive.Digest)
+	if err != nil {
+		return tests, err
+	}
+	defer r.Close()
+	var unreadable error
+	err = archive.Walk(r, func(entry archive.Entry, content io.Reader) error {
+		if !isJUnit[entry.Path] {
+			return nil
+		}
+		// A folder of reports often holds text files too.
+		if err := tests.Read(content, shownTests); err != nil && unreadable == nil && (len(isJUnit) == 1 || strings.HasSuffix(entry.Path, ".xml")) {
+			unreadable = fmt.Errorf("%s cannot be read as JUnit XML: %w", entry.Path, err)
+		}
+		return nil
+	})
+	return tests, cmp.Or(err, unreadable)
+}
