@@ -80,7 +80,8 @@ func (r *run) findClash(j *jobRun) (*job.Failure, error) {
 }
 
 func differ(a, b archive.Entry) bool {
-	return !(a.Mode.IsDir() && b.Mode.IsDir()) && (a.Mode != b.Mode || a.Digest != b.Digest)
+	bothFolders := a.Mode.IsDir() && b.Mode.IsDir()
+	return !bothFolders && (a.Mode != b.Mode || a.Digest != b.Digest)
 }
 
 // upstream returns the jobs that a job needs, directly or not.

@@ -52,7 +52,7 @@ func (s *Store) Import(ctx context.Context, request Import) (digest.Digest, erro
 
 	in := &importer{store: s, files: files, ref: request.Ref}
 	var root ocispec.Descriptor
-	switch isLayout, isSaved := files.has(ocispec.ImageLayoutFile), files.has(savedManifest) && files.has(savedRepositories); {
+	switch isLayout, isSaved := files.has(ocispec.ImageLayoutFile), len(savedImages(files)) > 0; {
 	case !isLayout && !isSaved:
 		root, err = in.rootFilesystem(ctx, request)
 	case request.Platform != "" || len(request.Env) > 0 || request.User != "":

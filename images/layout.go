@@ -13,12 +13,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// These files mark the output of a `docker save` from before OCI layouts.
-const (
-	savedManifest     = "manifest.json"
-	savedRepositories = "repositories"
-)
-
 func readJSON[T any](files fileSet, name string, into *T) error {
 	file, err := files.open(name)
 	if err != nil {
@@ -110,15 +104,23 @@ func (in *importer) copyTree(ctx context.Context, blob ocispec.Descriptor, depth
 	return nil
 }
 
-// saved copies the image out of Docker's older archive format.
+// savedImage is an image in the format that `docker save` wrote before OCI layouts.
+type savedImage struct {
+	Config string
+	Layers []string
+}
+
+// savedImages returns nothing for files in any other format.
+func savedImages(files fileSet) []savedImage {
+	var images []savedImage
+	if readJSON(files, "manifest.json", &images) != nil || len(images) == 0 || images[0].Config == "" {
+		return nil
+	}
+	return images
+}
+
 func (in *importer) saved() (ocispec.Descriptor, error) {
-	var images []struct {
-		Config string
-		Layers []string
-	}
-	if err := readJSON(in.files, savedManifest, &images); err != nil {
-		return ocispec.Descriptor{}, err
-	}
+	images := savedImages(in.files)
 	if len(images) != 1 {
 		return ocispec.Descriptor{}, fmt.Errorf("it holds %d images; save one at a time", len(images))
 	}
@@ -128,7 +130,8 @@ func (in *importer) saved() (ocispec.Descriptor, error) {
 	}
 	layers := make([]ocispec.Descriptor, len(images[0].Layers))
 	for i, name := range images[0].Layers {
-		if layers[i], err = in.copyFile(ocispec.MediaTypeImageLayer, name); err != nil {
+		// With this type, whoever unpacks the layer finds out if it is compressed.
+		if layers[i], err = in.copyFile(ctdimages.MediaTypeDockerSchema2Layer, name); err != nil {
 			return layers[i], err
 		}
 	}

@@ -37,8 +37,8 @@ func (s *Store) Pull(ctx context.Context, image *Image, progress func(done, tota
 	group.SetLimit(parallelLayers)
 	for _, layer := range missing {
 		group.Go(func() error {
-			// The total itself is reported only once all layers are safe in the store.
-			return s.download(ctx, image.Ref, layer, func(n int64) { progress(min(done.Add(n), total-1), total) })
+			// Nothing and the total are each reported once: at the start, and at the end.
+			return s.download(ctx, image.Ref, layer, func(n int64) { progress(min(max(done.Add(n), 1), total-1), total) })
 		})
 	}
 	err := group.Wait()

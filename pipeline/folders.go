@@ -31,7 +31,7 @@ func (d *decoder) caches(n *node) []Cache {
 	owners := map[string]string{}
 	for _, p := range d.pairs(n, "caches") {
 		var cache Cache
-		cache.Name, _ = d.name(p.key, "a cache's name")
+		cache.Name = d.name(p.key, "a cache's name")
 		switch p.value.kind {
 		case nullNode:
 		case mapNode:

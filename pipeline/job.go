@@ -75,20 +75,19 @@ func (d *decoder) extend(base, own *node) *node {
 	return overlay(base, own)
 }
 
-func (d *decoder) name(n *node, what string) (string, bool) {
+func (d *decoder) name(n *node, what string) string {
 	const maxLength = 100
 	if !plainName.MatchString(n.text) || len(n.text) > maxLength {
 		d.fail(n.pos, fmt.Sprintf("%q cannot be %s", label(n.text), what),
 			fmt.Sprintf("use up to %d letters, digits and _ . : -, and start with a letter, a digit or _", maxLength))
-		return n.text, false
 	}
-	return n.text, true
+	return n.text
 }
 
 // job decodes a job's body, in which inheritance is already applied.
 func (d *decoder) job(key, body *node, env []Variable) *Job {
 	var draft jobDraft
-	draft.Name, _ = d.name(key, "a job's name")
+	draft.Name = d.name(key, "a job's name")
 	draft.Pos = key.pos
 	jobShape.decode(d, body, &draft)
 

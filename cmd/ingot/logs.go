@@ -88,7 +88,7 @@ func printLog(out io.Writer, blobs *cas.Store, name string, step job.StepResult,
 	if prefixed {
 		_, _ = fmt.Fprintf(out, "%s > %s\n", name, step.Name)
 		lines := report.NewLineWriter(out, name+" | ")
-		defer lines.Flush()
+		defer func() { _ = lines.Flush() }()
 		out = lines
 	}
 	if step.Log == nil {

@@ -86,6 +86,10 @@ func Deliver(store *cas.Store, dir *os.Root, outcome job.Outcome) error {
 		if b == nil {
 			continue
 		}
+		// Damage shows only at the end, so this comes before anything is written.
+		if err := store.Copy(io.Discard, b.Archive.Digest); err != nil {
+			return err
+		}
 		r, err := store.Reader(b.Archive.Digest)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,8 +95,7 @@ func (c *Client) Watch(ctx context.Context, request WatchRequest, handle func(St
 		}
 		if err != nil {
 			call.cancel()
-			<-solved
-			return err
+			return cmp.Or(err, <-solved)
 		}
 	}
 }

@@ -43,11 +43,12 @@ func (s *Summary) Read(r io.Reader, limit int) error {
 	isReport := false
 	for {
 		token, err := decoder.Token()
-		if errors.Is(err, io.EOF) && isReport {
+		switch {
+		case errors.Is(err, io.EOF) && isReport:
 			return nil
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return errors.New("it holds no test suite")
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		start, isStart := token.(xml.StartElement)

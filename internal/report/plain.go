@@ -61,9 +61,10 @@ func (p *plain) Handle(event job.Event) {
 	case job.Notice:
 		s.printf("%s\n", s.notice(e))
 	case job.Pulling:
-		if e.Done == 0 {
+		switch e.Done {
+		case 0:
 			s.printf("pulling %s (%s)\n", e.Image, Size(e.Total))
-		} else if e.Done == e.Total {
+		case e.Total:
 			s.printf("pulled %s\n", e.Image)
 		}
 	case job.Started:

@@ -1,0 +1,215 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// TestScripts runs the transcripts in testdata/script. Each starts in $WORK,
+// with a home of its own that has the images small:1 and tools:1.
+func TestScripts(t *testing.T) {
+	needEngine(t)
+	program(t, "docker-registry", "registry")
+	repository, err := filepath.Abs("..")
+	must(t, err)
+	testscript.Run(t, testscript.Params{
+		Dir:                 filepath.Join("testdata", "script"),
+		RequireUniqueNames:  true,
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			t := env.T().(testing.TB)
+			// Outside $WORK, where it would count as source.
+			s := newSite(t)
+			s.ok("image", "import", "tools:1", toolsRoot(t))
+			env.Vars = append(env.Vars, s.env...)
+			env.Vars = append(env.Vars, "SMALL_ROOT="+smallRoot(t), "SCRATCH="+s.dir, "REPOSITORY="+repository, "ARCH="+runtime.GOARCH)
+			env.Values[scriptKey{}] = &script{site: s, registries: map[string]*registry{}}
+			return nil
+		},
+		Condition: func(condition string) (bool, error) {
+			if condition != "root" {
+				return false, fmt.Errorf("unknown condition %q", condition)
+			}
+			return os.Geteuid() == 0, nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"ingot":    command((*script).ingot),
+			"exits":    command((*script).exits),
+			"jobs":     command((*script).jobs),
+			"steps":    command((*script).steps),
+			"key":      command((*script).key),
+			"same":     same,
+			"edit":     command((*script).edit),
+			"expand":   command((*script).expand),
+			"nowhere":  command((*script).nowhere),
+			"registry": command((*script).registry),
+			"export":   command((*script).export),
+		},
+	})
+}
+
+type scriptKey struct{}
+
+// script is the state of one transcript.
+type script struct {
+	*site
+	ts *testscript.TestScript
+	// lastRun is the output of the last command with --json.
+	lastRun    string
+	registries map[string]*registry
+}
+
+func command(run func(*script, []string)) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, negated bool, args []string) {
+		if negated {
+			ts.Fatalf("this command cannot be negated")
+		}
+		s := ts.Value(scriptKey{}).(*script)
+		s.ts = ts
+		run(s, args)
+	}
+}
+
+// ingot ARGS... must succeed.
+func (s *script) ingot(args []string) { s.exits(slices.Concat([]string{"0", "ingot"}, args)) }
+
+// exits CODE PROGRAM ARGS... must end with exactly that code.
+func (s *script) exits(args []string) {
+	code := 0
+	err := s.ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[interface {
+		error
+		ExitCode() int
+	}](err); ok {
+		code = exit.ExitCode()
+	} else {
+		s.ts.Check(err)
+	}
+	if strconv.Itoa(code) != args[0] {
+		s.ts.Fatalf("the exit code is %d, want %s", code, args[0])
+	}
+	if slices.Contains(args, "--json") {
+		s.lastRun = s.ts.ReadFile("stdout")
+	}
+}
+
+// jobs NAME=FATE... lists all jobs of the last run; see fate.
+func (s *script) jobs(want []string) {
+	var got []string
+	for _, job := range decode[runDocument](s.t, s.lastRun).Jobs {
+		got = append(got, job.Name+"="+fate(job.Status, job.Cached))
+	}
+	if !slices.Equal(got, want) {
+		s.ts.Fatalf("the jobs are %v, want %v", got, want)
+	}
+}
+
+func (s *script) job(name string) jobDocument {
+	jobs := decode[runDocument](s.t, s.lastRun).Jobs
+	i := slices.IndexFunc(jobs, func(job jobDocument) bool { return job.Name == name })
+	if i < 0 {
+		s.ts.Fatalf("the last run has no job %s", name)
+	}
+	return jobs[i]
+}
+
+// steps JOB FATE... lists all steps of a job in the last run.
+func (s *script) steps(args []string) {
+	var got []string
+	for _, step := range s.job(args[0]).Steps {
+		got = append(got, fate(step.Status, step.Cached))
+	}
+	if !slices.Equal(got, args[1:]) {
+		s.ts.Fatalf("the steps are %v, want %v", got, args[1:])
+	}
+}
+
+// key VARIABLE JOB keeps a job's key in the last run.
+func (s *script) key(args []string) { s.ts.Setenv(args[0], s.job(args[1]).Key) }
+
+// same A B compares two values that are not empty.
+func same(ts *testscript.TestScript, negated bool, args []string) {
+	if len(args) != 2 || args[0] == "" || args[1] == "" || (args[0] == args[1]) == negated {
+		ts.Fatalf("the values are %q", args)
+	}
+}
+
+// edit FILE OLD NEW replaces text that must be there.
+func (s *script) edit(args []string) {
+	content := s.ts.ReadFile(args[0])
+	if !strings.Contains(content, args[1]) {
+		s.ts.Fatalf("%s does not hold %q", args[0], args[1])
+	}
+	s.ts.Check(os.WriteFile(s.ts.MkAbs(args[0]), []byte(strings.ReplaceAll(content, args[1], args[2])), 0o644))
+}
+
+// expand FILE VARIABLE... replaces each @VARIABLE@ in a file.
+func (s *script) expand(args []string) {
+	for _, variable := range args[1:] {
+		s.edit([]string{args[0], "@" + variable + "@", s.ts.Getenv(variable)})
+	}
+}
+
+// nowhere TEXT DIR... fails if a file below the folders holds the text.
+func (s *script) nowhere(args []string) {
+	for _, dir := range args[1:] {
+		if path := fileWith(s.ts.MkAbs(dir), args[0]); path != "" {
+			s.ts.Fatalf("%s holds %q", path, args[0])
+		}
+	}
+}
+
+// registry VARIABLE start [private] sets the variable to a new registry's address.
+// registry VARIABLE push REPOSITORY:TAG [NAME=VALUE...] sets $DIGEST.
+// registry VARIABLE idle fails if it has had a request since the last such command.
+// registry VARIABLE reset|stop
+func (s *script) registry(args []string) {
+	r := s.registries[args[0]]
+	switch args[1] {
+	case "start":
+		started, stop := startRegistry(s.t, filepath.Join(s.dir, args[0]), len(args) > 2)
+		s.ts.Defer(stop)
+		s.registries[args[0]], r = started, started
+		s.ts.Setenv(args[0], r.host)
+	case "push":
+		s.ts.Setenv("DIGEST", r.push(s.t, args[2], args[3:]...))
+	case "idle":
+		if n := r.requests.Load(); n > 0 {
+			s.ts.Fatalf("the registry has had %d requests", n)
+		}
+	case "stop":
+		r.front.Close()
+	case "reset":
+	default:
+		s.ts.Fatalf("unknown verb %s", args[1])
+	}
+	r.requests.Store(0)
+}
+
+// export layout|docker PATH NAME=VALUE... writes an image as other tools do, and sets $DIGEST.
+func (s *script) export(args []string) {
+	image, path := smallImage(s.t, args[2:]...), s.ts.MkAbs(args[1])
+	if args[0] == "docker" {
+		s.ts.Check(tarball.WriteToFile(path, name.MustParseReference("saved:1"), image))
+	} else {
+		written, err := layout.Write(path, empty.Index)
+		s.ts.Check(err)
+		s.ts.Check(written.AppendImage(image))
+	}
+	digest, err := image.Digest()
+	s.ts.Check(err)
+	s.ts.Setenv("DIGEST", digest.String())
+}
