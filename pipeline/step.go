@@ -136,7 +136,9 @@ func (d *decoder) shell(n *node) []string {
 		if !ok {
 			return nil
 		}
-		words, _ = shlex.Split(text)
+		if split, err := shlex.Split(text); err == nil {
+			words = split
+		}
 	}
 	if len(words) == 0 {
 		d.fail(n.pos, "shell is not a command", "write a program and its options, such as `bash -eu`, and close each quote")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"sort"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -99,9 +100,15 @@ func (r *reader) syntaxError(err error) {
 		message = m[2]
 	}
 	// The library counts lines from 0 in its parser, and from 1 in its scanner.
-	if strings.HasPrefix(message, "did not find expected key") || strings.HasPrefix(message, "did not find expected ',") ||
-		strings.HasPrefix(message, "did not find expected '-'") || strings.HasPrefix(message, "did not find expected node") {
+	if strings.HasPrefix(message, "did not find expected ',") || strings.HasPrefix(message, "did not find expected node") {
 		line++
+	}
+	// For a misplaced line, it names the start of the block around it.
+	if strings.HasPrefix(message, "did not find expected key") || strings.HasPrefix(message, "did not find expected '-'") {
+		line = sort.Search(len(r.lines), func(count int) bool {
+			early := yaml.Unmarshal([]byte(strings.Join(r.lines[:count], "\n")), &yaml.Node{})
+			return early != nil && early.Error() == err.Error()
+		})
 	}
 	line = min(max(line, 1), len(r.lines))
 

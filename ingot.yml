@@ -1,0 +1,42 @@
+# Ingot's own pipeline. `make self` runs it with no registry.
+name: ingot
+
+env:
+  CGO_ENABLED: 0
+  GOFLAGS: -trimpath -buildvcs=false
+
+x-modules: &modules
+  name: download modules
+  inputs: [go.mod, go.sum]
+  run: go mod download
+
+defaults:
+  image: golang:1.26
+  inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", "**/testdata"]
+  caches:
+    modules: /go/pkg/mod
+    build: /root/.cache/go-build
+
+jobs:
+  build:
+    inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", "!**/*_test.go"]
+    steps:
+      - *modules
+      - go build -v -o dist/ingot ./cmd/ingot
+    artifacts: dist
+
+  # These follow the build, so that they find its packages compiled.
+  vet:
+    needs: {job: build, artifacts: false}
+    steps:
+      - *modules
+      - go vet ./...
+
+  test:
+    needs: {job: build, artifacts: false}
+    steps:
+      - *modules
+      # The integration tests start daemons, which a step has no right to do. The
+      # tests that compare docs with the code would make the docs an input.
+      - name: unit tests
+        run: go test -skip IsCurrent $(go list ./... | grep -v /integration)

@@ -1,0 +1,40 @@
+package home
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+)
+
+const sample = "version: 1\nparallel: 3\ndisk-budget: 1.5 GiB\nmirrors:\n  docker.io: one.example.com\n  quay.io: [a.example.com, b.example.com]\n"
+
+func TestParseConfig(t *testing.T) {
+	want := Config{Parallel: 3, DiskBudget: 3 << 29, Mirrors: map[string][]string{"docker.io": {"one.example.com"}, "quay.io": {"a.example.com", "b.example.com"}}}
+	for _, text := range []string{sample, "\uFEFF" + strings.ReplaceAll(sample, "\n", "\r\n"), strings.Replace(sample, "3", `"3"`, 1)} {
+		if got, err := parseConfig("config.yml", []byte(text)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gives %+v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"parallel: 0", "disk-budget: 20", "disk-budget: 1,5GB", "version: 2", "mirrors: [a]", "parallel: 1\nparallel: 2", "- a"} {
+		if _, err := parseConfig("config.yml", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), "config.yml:") {
+			t.Errorf("%q gives %v", text, err)
+		}
+	}
+}
+
+func TestVariablesBeatTheFile(t *testing.T) {
+	t.Setenv("INGOT_MIRRORS", "docker.io=a.example.com, docker.io=b.example.com")
+	config, err := At(t.TempDir()).Config()
+	if err != nil || len(config.Mirrors["docker.io"]) != 2 {
+		t.Errorf("got %+v, %v", config, err)
+	}
+}
+
+func FuzzParseConfig(f *testing.F) {
+	f.Add(sample)
+	f.Fuzz(func(t *testing.T, text string) {
+		if config, err := parseConfig("config.yml", []byte(text)); err == nil && (config.Parallel < 1 || config.DiskBudget < 1) {
+			t.Errorf("%+v is accepted", config)
+		}
+	})
+}

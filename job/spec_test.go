@@ -1,0 +1,90 @@
+package job
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+)
+
+// exempt lists the fields that are not in a key. None changes what a step that
+// passes can see or do.
+var exempt = []string{
+	".Timeout",
+	".Steps[0].Name",
+	".Steps[0].Timeout",
+	".Steps[0].MaxAge", // Lookup compares it with the stored times.
+}
+
+// notInStepKey lists what only concerns the job as a whole.
+var notInStepKey = []string{".Name", ".Artifacts[0]", ".Reports[0].Kind", ".Reports[0].Globs[0]"}
+
+// leaves gives each list and pointer in a value one item, and calls visit with a way to change each leaf.
+func leaves(t *testing.T, path string, v reflect.Value, visit func(path string, change func())) {
+	switch v.Kind() {
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			leaves(t, path+"."+field.Name, value, visit)
+		}
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		leaves(t, path, v.Elem(), visit)
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		leaves(t, path+"[0]", v.Index(0), visit)
+	case reflect.Map:
+		visit(path, func() { v.Set(reflect.ValueOf(map[string]string{"changed": ""})) })
+	case reflect.String:
+		visit(path, func() { v.SetString("changed") })
+	case reflect.Bool:
+		visit(path, func() { v.SetBool(true) })
+	case reflect.Int, reflect.Int64:
+		visit(path, func() { v.SetInt(1) })
+	default:
+		t.Fatalf("%s has a kind that this test cannot change", path)
+	}
+}
+
+func TestEveryFieldIsInTheKeyUnlessExempt(t *testing.T) {
+	var spec Spec
+	changes := map[string]func(){}
+	leaves(t, "", reflect.ValueOf(&spec).Elem(), func(path string, change func()) { changes[path] = change })
+	for path, change := range changes {
+		key, stepKey := spec.Key(), spec.StepKey(0, "")
+		change()
+		if hashed := spec.Key() != key; hashed == slices.Contains(exempt, path) {
+			t.Errorf("%s: in the job's key is %t", path, hashed)
+		}
+		if hashed := spec.StepKey(0, "") != stepKey; hashed == slices.Contains(slices.Concat(exempt, notInStepKey), path) {
+			t.Errorf("%s: in the step's key is %t", path, hashed)
+		}
+	}
+	if spec.StepKey(0, "one") == spec.StepKey(0, "other") {
+		t.Error("a step's key does not depend on the step before")
+	}
+}
+
+// If this fails, every stored result is lost. Change the digest only together with keyFormat.
+func TestKeysAreStable(t *testing.T) {
+	spec := Spec{
+		Name:    "build",
+		Sandbox: Sandbox{Image: "sha256:image", Platform: "linux/amd64", Caches: []Cache{{Name: "go", Path: "/go"}}},
+		Steps:   []Step{{Run: "make", Source: "sha256:source", Env: map[string]string{"B": "2", "A": "1"}, Workdir: "/workspace"}},
+	}
+	if got := spec.Key(); got != "sha256:8a1c088165b35281fd0e6b12e78ebf6fac15b1e7ef997ec92d12ab991109d6da" {
+		t.Errorf("the key is %s", got)
+	}
+}
+
+func TestExpired(t *testing.T) {
+	now := time.Now()
+	for age, want := range map[time.Duration]bool{time.Minute: false, 2 * time.Hour: true, -time.Minute: true} {
+		t.Run(fmt.Sprint(age), func(t *testing.T) {
+			earlier := StepResult{Started: now.Add(-age)}
+			if (&Step{MaxAge: time.Hour}).Expired(earlier, now) != want || (&Step{}).Expired(earlier, now) {
+				t.Errorf("want expired to be %t with a limit, and false without", want)
+			}
+		})
+	}
+}

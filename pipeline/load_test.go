@@ -1,0 +1,126 @@
+package pipeline
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"golang.org/x/text/encoding/unicode"
+)
+
+const sample = `version: 1
+name: shop
+env: {GO: 1.20, NO: no, OCTAL: 010}
+x-quick: &quick
+  timeout: 1d12h
+  user: app
+defaults:
+  image: golang:1.26
+  caches: {mod: /go/pkg/mod, out: {path: target, sharing: locked}}
+  env: {A: default, B: default}
+  secrets: TOKEN
+  steps: [inherited]
+jobs:
+  test:
+    <<: *quick
+    x-note: ignored
+    needs: {job: build, artifacts: false}
+    user: null
+    secrets: null
+    env: {B: null}
+    caches: {mod: null, out: {path: elsewhere}}
+    reuse: 24h
+    shell: bash -o "pipe fail"
+    steps:
+      - name: first
+        inputs: []
+        reuse: false
+        workdir: sub
+      # A comment between keys.
+        run: one
+      - |
+        two
+        lines
+    reports: {junit: ./junit.xml}
+  build:
+    run: true
+    platform: linux/aarch64
+    network: none
+    inputs: [src/, "!src/./gen"]
+`
+
+func texts(values ...string) []Text {
+	list := []Text{}
+	for _, value := range values {
+		list = append(list, Text{Value: value})
+	}
+	return list
+}
+
+func samplePlan() []*Job {
+	top := []Variable{{Name: "CI", Value: "true"}, {Name: "GO", Value: "1.20"}, {Name: "NO", Value: "no"}, {Name: "OCTAL", Value: "010"}, {Name: "A", Value: "default"}}
+	shell := []string{"bash", "-o", "pipe fail"}
+	return []*Job{
+		{
+			Name: "build", Image: Text{Value: "golang:1.26"}, Platform: "linux/arm64", NoNetwork: true, Timeout: time.Hour,
+			Inputs: texts("src", "!src/gen"),
+			Caches: []Cache{{Name: "mod", Path: "/go/pkg/mod"}, {Name: "out", Path: "/workspace/target", Locked: true}},
+			Env:    append(top[:5:5], Variable{Name: "B", Value: "default"}),
+			Steps: []Step{{
+				Name: "true", Run: "true", Workdir: Workspace,
+				Secrets: []Secret{{Name: "TOKEN", Env: "TOKEN"}}, Reuse: Reuse{Never: "it has the secret TOKEN"},
+			}},
+		},
+		{
+			Name: "test", Image: Text{Value: "golang:1.26"}, Timeout: 36 * time.Hour,
+			Needs:   []Need{{Job: "build"}},
+			Reports: []Report{{Kind: ReportJUnit, Globs: texts("junit.xml")}},
+			Caches:  []Cache{{Name: "out", Path: "/workspace/elsewhere", Locked: true}},
+			Env:     append(top[:5:5], Variable{Name: "B", Unset: true}),
+			Steps: []Step{
+				{Name: "first", Run: "one", Inputs: texts(), Workdir: "/workspace/sub", Shell: shell, Reuse: Reuse{Never: "reuse is false"}},
+				{Name: "two …", Run: "two\nlines\n", Workdir: Workspace, Shell: shell, Reuse: Reuse{MaxAge: 24 * time.Hour}},
+			},
+		},
+	}
+}
+
+func TestLoadGivesOnePlanHoweverTheFileIsSaved(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(sample, "\n", "\r\n"))
+	for name, text := range map[string]string{
+		"clean":            sample,
+		"CRLF":             strings.ReplaceAll(sample, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(sample, "\n", "\r"),
+		"BOM":              "\uFEFF" + sample,
+		"UTF-16":           utf16,
+		"document markers": "\n\n---\n" + sample + "---\n",
+		"no final newline": strings.TrimSpace(sample),
+		"quotes":           strings.NewReplacer("version: 1", `"version": "1"`, "false", "'False'", "1.20", `'1.20'`).Replace(sample),
+	} {
+		plan, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)})
+		if len(problems) > 0 || plan.Name != "shop" {
+			t.Errorf("%s: project %q with problems:\n%s", name, plan.Name, describe(problems))
+		}
+		if diff := cmp.Diff(samplePlan(), plan.Jobs, cmpopts.IgnoreTypes(Position{}), cmpopts.IgnoreUnexported(Job{})); diff != "" {
+			t.Errorf("%s: -want +got:\n%s", name, diff)
+		}
+	}
+}
+
+func TestPositionsLeadToTheLine(t *testing.T) {
+	plan, _ := Load(Source{Name: "ci.yml", Data: []byte(strings.ReplaceAll(sample, "\n", "\r\n"))})
+	pos := plan.Job("test").Steps[0].Pos
+	if pos.String() != "ci.yml:30:14" || plan.Line(pos) != "        run: one" {
+		t.Errorf("the step is at %s: %q", pos, plan.Line(pos))
+	}
+}
+
+func TestSelect(t *testing.T) {
+	plan, _ := Load(Source{Data: []byte("defaults: {image: a, run: b}\njobs: {c: {needs: b}, other: {}, b: {needs: a}, a: {}}")})
+	jobs, err := plan.Select([]string{"c"})
+	if err != nil || len(jobs) != 3 || jobs[0].Name != "a" || jobs[1].Name != "b" || jobs[2].Name != "c" {
+		t.Errorf("got %v, %v", jobs, err)
+	}
+}

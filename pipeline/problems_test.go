@@ -1,0 +1,125 @@
+package pipeline
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected messages in testdata")
+
+func describe(problems Problems) string {
+	var text strings.Builder
+	for _, p := range problems {
+		fmt.Fprintln(&text, p)
+		if p.Fix != "" {
+			fmt.Fprintln(&text, "  fix:", p.Fix)
+		}
+	}
+	return text.String()
+}
+
+func fixtures(t testing.TB) map[string]*txtar.Archive {
+	paths, _ := filepath.Glob("testdata/problems/*.txtar")
+	archives := map[string]*txtar.Archive{}
+	for _, path := range paths {
+		archive, err := txtar.ParseFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		archives[path] = archive
+	}
+	if len(archives) == 0 {
+		t.Fatal("there are no fixtures")
+	}
+	return archives
+}
+
+// Each fixture holds pipelines, and last the messages that they get.
+func TestProblems(t *testing.T) {
+	for path, archive := range fixtures(t) {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			last := len(archive.Files) - 1
+			var got string
+			for _, file := range archive.Files[:last] {
+				_, problems := Load(Source{Name: file.Name, Data: file.Data})
+				got += describe(problems)
+			}
+			if want := &archive.Files[last]; *update {
+				want.Data = []byte(got)
+				if err := os.WriteFile(path, txtar.Format(archive), 0o644); err != nil {
+					t.Fatal(err)
+				}
+			} else if got != string(want.Data) {
+				t.Errorf("got:\n%s\nwant:\n%s", got, want.Data)
+			}
+		})
+	}
+}
+
+func TestLimits(t *testing.T) {
+	bomb := "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 40; i++ {
+		bomb += fmt.Sprintf("x-%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+	}
+	numbered := func(count int, format string) string {
+		var text strings.Builder
+		for i := range count {
+			fmt.Fprintf(&text, format, i)
+		}
+		return text.String()
+	}
+	const head = "defaults: {image: a, run: b}\n"
+	for want, text := range map[string]string{
+		"aliases expand to more":        bomb,
+		"more than a million values":    "x-a: &a " + strings.Repeat("x", 500_000) + "\nx-b: [" + strings.Repeat("*a, ", 1000) + "]",
+		"larger than 1 MiB":             strings.Repeat("#\n", MaxFileSize),
+		"nested more than 64 deep":      "x-a: " + strings.Repeat("[", 100) + strings.Repeat("]", 100),
+		"used inside its own anchor":    "x-a: &a [*a]",
+		"at most 5000 jobs":             head + "jobs:\n" + numbered(5001, "  j%d:\n"),
+		"at most 128 steps":             head + "jobs:\n  a:\n    steps:\n" + numbered(129, "    - echo %d\n"),
+		"with what they inherit":        head + "env:\n" + numbered(2000, "  V%d: x\n") + "jobs:\n" + numbered(2000, "  j%d:\n"),
+		"only the first 100 are shown":  head + "jobs:\n" + numbered(500, "  j%d: {needs: nothing}\n"),
+		"script is longer than 100 KiB": head + "jobs: {a: {run: " + strings.Repeat("x", 200_000) + "}}",
+		"more than 1024 alternatives":   head + "jobs: {a: {inputs: '" + strings.Repeat("{a,b}", 30) + "'}}",
+		"not valid UTF-8":               head + "jobs: {a: {run: caf\xe9}}",
+	} {
+		_, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)})
+		if got := describe(problems); !strings.Contains(got, want) || problems.Errors() == 0 {
+			t.Errorf("want %q, got:\n%.500s", want, got)
+		}
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	for _, archive := range fixtures(f) {
+		for _, file := range archive.Files {
+			f.Add(file.Data)
+		}
+	}
+	f.Add([]byte(sample))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		plan, problems := Load(Source{Name: "ingot.yml", Data: data})
+		for _, p := range problems {
+			if p.Pos.Line < 1 || p.Pos.Column < 1 || p.Message == "" {
+				t.Errorf("the problem %+v has no place or no message", p)
+			}
+		}
+		seen := map[string]bool{}
+		for _, job := range plan.Jobs {
+			for _, need := range job.Needs {
+				if !seen[need.Job] {
+					t.Errorf("job %s comes before its need %s", job.Name, need.Job)
+				}
+			}
+			if seen[job.Name] = true; problems.Errors() == 0 && (job.Image.Value == "" || len(job.Steps) == 0) {
+				t.Errorf("job %+v cannot run, yet nothing is reported", job)
+			}
+		}
+	})
+}
