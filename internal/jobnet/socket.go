@@ -1,0 +1,80 @@
+package jobnet
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// packetSocket exchanges IPv4 packets with the members. The kernel adds and
+// removes the Ethernet headers.
+type packetSocket struct {
+	file   *os.File
+	raw    syscall.RawConn
+	device int
+	// capacity is how many bytes may wait to be read before some are dropped.
+	capacity int
+}
+
+// etherTypeIPv4 is in network byte order, as packet sockets want it.
+func etherTypeIPv4() uint16 {
+	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_IP))
+}
+
+// openPacketSocket listens on a device of the calling thread's namespace.
+func openPacketSocket(device int) (*packetSocket, error) {
+	// Naming the protocol here would make bind wait on every processor.
+	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if errors.Is(err, unix.EAFNOSUPPORT) {
+		return nil, fmt.Errorf("the kernel lacks packet sockets (try `sudo modprobe af_packet`): %w", err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening a packet socket: %w", err)
+	}
+	const wanted = 4 << 20
+	if unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, wanted) != nil {
+		// Only the host's root may exceed net.core.rmem_max.
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, wanted)
+	}
+	capacity, sizeErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	bindErr := unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: etherTypeIPv4(), Ifindex: device})
+	file := os.NewFile(uintptr(fd), "packet socket")
+	raw, err := file.SyscallConn()
+	if err := errors.Join(sizeErr, bindErr, err); err != nil {
+		file.Close()
+		return nil, fmt.Errorf("setting up a packet socket: %w", err)
+	}
+	return &packetSocket{file: file, raw: raw, device: device, capacity: capacity}, nil
+}
+
+// receive calls deliver with each packet until stopReceiving. The bytes are
+// valid only during the call.
+func (s *packetSocket) receive(deliver func(packet []byte)) {
+	buffer := make([]byte, 1<<16)
+	for {
+		n, err := s.file.Read(buffer)
+		switch {
+		case err == nil:
+			deliver(buffer[:n])
+		case !errors.Is(err, unix.ENETDOWN): // reported once, and it may pass
+			return
+		}
+	}
+}
+
+func (s *packetSocket) stopReceiving() { _ = s.file.SetReadDeadline(time.Unix(1, 0)) }
+
+// send drops a packet that the kernel has no room for, as any link may.
+func (s *packetSocket) send(member netip.Addr, packet [][]byte) {
+	to := &unix.SockaddrLinklayer{Protocol: etherTypeIPv4(), Ifindex: s.device}
+	to.Halen = uint8(copy(to.Addr[:], hardwareAddress(member)))
+	_ = s.raw.Control(func(fd uintptr) { _, _ = unix.SendmsgBuffers(int(fd), packet, nil, to, 0) })
+}
+
+func (s *packetSocket) close() { s.file.Close() }

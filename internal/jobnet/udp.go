@@ -1,0 +1,88 @@
+package jobnet
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
+)
+
+// datagrams lends a buffer for one read, so that a waiting flow holds none.
+var datagrams = sync.Pool{New: func() any { return new([1 << 16]byte) }}
+
+// acceptUDP runs in the packet loop and must not block. The stack answers
+// false with "port unreachable".
+func (g *gateway) acceptUDP(request *udp.ForwarderRequest) bool {
+	to := destination(request.ID())
+	if isDNS(to) {
+		return g.startFlow(request, dnsIdle, g.relayQueries)
+	}
+	target, allowed := g.policy.route(overUDP, to)
+	if !allowed {
+		return false
+	}
+	outer, err := dialUDP(g.ctx, target)
+	if err != nil {
+		return false
+	}
+	if !g.startFlow(request, udpIdle, func(f *flow) { forwardUDP(f, outer) }) {
+		_ = outer.Close()
+		return false
+	}
+	return true
+}
+
+func dialUDP(ctx context.Context, to netip.AddrPort) (*net.UDPConn, error) {
+	// Go allows broadcasts, and only the kernel knows which addresses are such
+	// on the host's networks.
+	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
+		var err error
+		controlErr := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_BROADCAST, 0) })
+		return errors.Join(controlErr, err)
+	}}
+	return dialer.DialUDP(ctx, string(overUDP), netip.AddrPort{}, to)
+}
+
+func forwardUDP(f *flow, outer *net.UDPConn) {
+	// Closing also ends a write that waits for room.
+	context.AfterFunc(f.ctx, func() { _ = outer.Close() })
+	var replies sync.WaitGroup
+	replies.Go(func() {
+		for f.ctx.Err() == nil {
+			// An error is some earlier datagram's ICMP answer, and passes.
+			if reply, err := readDatagram(outer); err == nil {
+				f.reply(reply)
+			}
+		}
+	})
+	f.receive(func(datagram []byte) {
+		// That error can surface here too, in place of the sending.
+		if _, err := outer.Write(datagram); err != nil {
+			_, _ = outer.Write(datagram)
+		}
+	})
+	replies.Wait()
+}
+
+func readDatagram(conn *net.UDPConn) (datagram []byte, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	waitErr := raw.Read(func(fd uintptr) bool {
+		buffer := datagrams.Get().(*[1 << 16]byte)
+		defer datagrams.Put(buffer)
+		var n int
+		if n, err = unix.Read(int(fd), buffer[:]); err == nil {
+			datagram = bytes.Clone(buffer[:n])
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return datagram, errors.Join(waitErr, err)
+}
