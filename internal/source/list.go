@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/gitrepo"
 )
 
 // Options says which files are the source.
@@ -30,6 +31,9 @@ type Options struct {
 	// Outputs holds absolute folders that the run will write. They are left
 	// out, and it is a mistake if git tracks a file in one.
 	Outputs []string
+	// Unfiltered says that Root holds an exported commit, all of which is source.
+	// Neither git, .gitignore files, Omit nor Outputs apply.
+	Unfiltered bool
 }
 
 type lister struct {
@@ -49,8 +53,11 @@ func List(ctx context.Context, options Options) (*Tree, error) {
 		plain:   map[string]bool{".": true},
 	}
 	var err error
-	if checkoutOf(ctx, l.root) != "" {
-		err = l.listCheckout(ctx, ".")
+	if options.Unfiltered {
+		l.omit, l.outputs = nil, nil
+		err = l.listAll(ctx, ".")
+	} else if repo := gitrepo.Open(ctx, l.root); repo != nil {
+		err = l.listCheckout(ctx, repo, ".")
 	} else {
 		err = l.listFolder(ctx, nil, nil)
 	}
@@ -119,6 +126,28 @@ func (l *lister) plainFolder(name string) bool {
 		l.plain[name] = plain
 	}
 	return plain
+}
+
+// listAll adds every file below root/dir.
+func (l *lister) listAll(ctx context.Context, dir string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(filepath.Join(l.root, dir))
+	if err != nil {
+		return unreadable(err)
+	}
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		isDir, err := l.add(name, false)
+		if err == nil && isDir {
+			err = l.listAll(ctx, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // listFolder walks a project that is outside git, obeying its .gitignore files.

@@ -56,14 +56,3 @@ func TestPackRefusesAFileThatChangedAfterHashing(t *testing.T) {
 		}
 	}
 }
-
-func TestAllSpellingsOfARemoteAreOneProject(t *testing.T) {
-	for _, remote := range []string{"git@example.com:team/shop.git", "https://user:token@example.com/team/shop", "ssh://git@example.com:22/team/shop.git/"} {
-		if got := plainRemote(remote, "/checkout"); got != "example.com/team/shop" {
-			t.Errorf("%s gives %s", remote, got)
-		}
-	}
-	if got := plainRemote("../origin", "/work/clone"); got != "/work/origin" {
-		t.Errorf("a relative remote gives %s", got)
-	}
-}

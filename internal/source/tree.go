@@ -94,6 +94,11 @@ func (t *Tree) Select(globs, outer []string) Set {
 	return set
 }
 
+// Filter returns the files of a set whose paths keep accepts.
+func (t *Tree) Filter(set Set, keep func(path string) bool) Set {
+	return slices.DeleteFunc(slices.Clone(set), func(i int32) bool { return !keep(t.files[i].path) })
+}
+
 // Has reports whether a single glob matches any file.
 func (t *Tree) Has(pattern string) bool {
 	matcher := glob.Compile([]string{pattern})[0]
