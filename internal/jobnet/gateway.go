@@ -120,7 +120,8 @@ func (g *gateway) close() {
 		}
 	}
 	g.stack.Destroy()
-	g.socket.close()
+	// The kernel takes some ten milliseconds over this, and nothing depends on it.
+	go g.socket.close()
 }
 
 // quota bounds what one job takes of the descriptors and memory that all share.
