@@ -39,8 +39,10 @@ func (r *Repo) Nested(name string) *Repo {
 		return nil
 	}
 	// A tracked folder may have become a link to some other checkout.
-	if resolved, err := filepath.EvalSymlinks(dir); err != nil || resolved != dir {
-		return nil
+	for folder := dir; len(folder) > len(r.dir); folder = filepath.Dir(folder) {
+		if info, err := os.Lstat(folder); err != nil || !info.IsDir() {
+			return nil
+		}
 	}
 	return &Repo{top: dir, dir: dir}
 }

@@ -56,3 +56,16 @@ func TestPackRefusesAFileThatChangedAfterHashing(t *testing.T) {
 		}
 	}
 }
+
+func TestUnfilteredListsEveryFileAndFilterPicksSome(t *testing.T) {
+	options := folderOf(t, map[string]string{".gitignore": "*.log\n", "out/a.log": "", "secrets.env": ""}).options
+	options.Unfiltered, options.Outputs = true, []string{filepath.Join(options.Root, "out")}
+	tree, err := List(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	logs := tree.Filter(tree.All(), func(path string) bool { return path == "out/a.log" })
+	if !slices.Equal(logs, Set{1}) || !slices.Equal(tree.All(), Set{0, 1, 2}) {
+		t.Errorf("got %v of %v", logs, tree.All())
+	}
+}
