@@ -36,7 +36,7 @@ jobs:
     needs: {job: build, artifacts: false}
     steps:
       - *modules
-      # The integration tests start daemons, which a step has no right to do. The
-      # tests that compare docs with the code would make the docs an input.
+      # Left out are the tests that make namespaces, which a step has no right to
+      # do, those that need git, and those that would make the docs an input.
       - name: unit tests
-        run: go test -skip IsCurrent $(go list ./... | grep -v /integration)
+        run: go test -skip 'IsCurrent|TestGit' $(go list ./... | grep -vE '/(integration|jobnet)$')

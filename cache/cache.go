@@ -19,8 +19,12 @@ const resultMediaType = "application/vnd.ingot.result.v1+json"
 // Scope is a level of trust. What one scope stored, no other reads by accident.
 type Scope string
 
-// Local is the scope of a run on the user's own machine.
-const Local Scope = "local"
+// The scopes. Local is that of a run on the user's own machine.
+const (
+	Local   Scope = "local"
+	Branch  Scope = "branch"
+	Trusted Scope = "trusted"
+)
 
 // Namespace is the part of a store that one project uses in one scope.
 type Namespace struct {
@@ -57,10 +61,8 @@ func (c *Cache) Namespace() Namespace { return c.namespace }
 // Lookup returns the result that can stand in for a job, with all its blobs in
 // the store. Without one, it says why the job has to run.
 func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
-	for _, step := range spec.Steps {
-		if step.AlwaysRuns != "" {
-			return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
-		}
+	if step := spec.AlwaysRunning(); step != nil {
+		return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
 	}
 	key := spec.Key()
 	root, found := c.results.Get(c.namespace.Name(string(key)))
@@ -77,7 +79,7 @@ func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
 		if step.Expired(result.Steps[i], time.Now()) {
 			return nil, fmt.Sprintf("the result of step %q is older than %s", step.Name, step.MaxAge)
 		}
-		result.Steps[i].Name, result.Steps[i].Cached = step.Name, true
+		result.Steps[i].Name, result.Steps[i].Cached = step.Name, result.Steps[i].Status == job.Passed
 	}
 	return result, ""
 }
@@ -96,9 +98,9 @@ func write[T any](store *cas.Store, mediaType string, value T) (ocispec.Descript
 }
 
 // Save stores the result of a job that passed, unless one of its steps always
-// runs. The name is written last, so a result is found whole or not at all.
+// runs or was allowed to fail. The name is written last, so a result is found whole or not at all.
 func (c *Cache) Save(spec *job.Spec, result *job.Result) error {
-	if slices.ContainsFunc(spec.Steps, func(step job.Step) bool { return step.AlwaysRuns != "" }) {
+	if spec.AlwaysRunning() != nil || slices.ContainsFunc(result.Steps, func(step job.StepResult) bool { return step.Status == job.Failed }) {
 		return nil
 	}
 	config, err := write(c.store, resultMediaType, result)

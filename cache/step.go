@@ -1,8 +1,14 @@
 package cache
 
 import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"time"
 
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -13,6 +19,11 @@ import (
 type Step struct {
 	Execution job.Execution  `json:"execution"`
 	Result    job.StepResult `json:"result"`
+	// Env and Outputs are what it wrote to $INGOT_ENV and $INGOT_OUTPUT.
+	Env     map[string]string `json:"env,omitempty"`
+	Outputs map[string]string `json:"outputs,omitempty"`
+	// Secrets is the Fingerprint of the values that it had.
+	Secrets string `json:"secrets,omitempty"`
 }
 
 // LookupStep returns the execution that can stand in for a step.
@@ -33,4 +44,36 @@ func (c *Cache) SaveStep(key job.Key, record Step) error {
 // ForgetStep drops a step's record before the step is executed again.
 func (c *Cache) ForgetStep(key job.Key) error {
 	return c.steps.Delete(c.namespace.Name(string(key)))
+}
+
+// Fingerprint tells whether secrets have the values that they had. A step's
+// filesystem may hold the old ones, which a later step would print unmasked.
+func (c *Cache) Fingerprint(values []string) (string, error) {
+	if len(values) == 0 {
+		return "", nil
+	}
+	// If this key is ever lost, steps merely run again.
+	key, err := c.Generation("fingerprint", 0, false)
+	mac := hmac.New(sha256.New, []byte(key.Name))
+	_, _ = fmt.Fprintf(mac, "%q", values)
+	return hex.EncodeToString(mac.Sum(nil)), err
+}
+
+// Generation is a random name that lasts until it is renewed. It stands in for
+// step records where BuildKit's Dockerfile frontend makes the steps.
+type Generation struct {
+	Name  string    `json:"name"`
+	Began time.Time `json:"began"`
+}
+
+// Generation returns the current generation of a subject. It starts a new one
+// if asked to, or if the current one is older than maxAge, unless that is 0.
+func (c *Cache) Generation(subject string, maxAge time.Duration, renew bool) (Generation, error) {
+	table, key := cas.NewTable[Generation](c.store, "generation.v1"), c.namespace.Name(subject)
+	current, found := table.Get(key)
+	if expired := (&job.Step{MaxAge: maxAge}).Expired(job.StepResult{Started: current.Began}, time.Now()); found && !renew && !expired {
+		return current, nil
+	}
+	current = Generation{Name: rand.Text(), Began: time.Now()}
+	return current, table.Set(key, current)
 }

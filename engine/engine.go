@@ -5,10 +5,8 @@ package engine
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/engine/runner"
@@ -16,28 +14,41 @@ import (
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/home"
-	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/source"
+	"github.com/ingot-ci/ingot/internal/terminal"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // Options describes one run.
 type Options struct {
-	// ID names the run. The caller holds a lease on Blobs until it has done
-	// with the outcomes.
-	ID string
-	// Jobs is in a Plan's order, and holds every job that one of them needs.
-	Jobs      []*pipeline.Job
-	Source    *source.Tree
+	// ID names the run, and sorts after those of earlier runs. The caller holds
+	// a lease on Blobs until it has done with the outcomes.
+	ID   string
+	Plan *pipeline.Plan
+	// Jobs comes from the Plan's Bind.
+	Jobs   []*pipeline.Job
+	Source *source.Tree
+	// History is called once, if a job asks for .git.
+	History   func() (*gitrepo.History, error)
 	Namespace cache.Namespace
 	// Secrets holds a value for each secret of the jobs that is not optional.
-	Secrets map[string]string
-	Lock    *images.Lock
+	Secrets  map[string]string
+	SSHAgent string
+	Lock     *images.Lock
+	// Locked refuses an image that the lock lacks.
+	Locked bool
 	// Platform is that of the jobs that name none. It defaults to the lock's, and then the host's.
 	Platform string
 	NoCache  bool
+	// Push lets builds be pushed.
+	Push bool
+	// Terminal gets a shell in each step that fails, unless it is nil.
+	Terminal *terminal.Terminal
+	// Shell names a job that opens a shell on Terminal instead of running. No other job then does.
+	Shell string
 
 	Home   home.Home
 	Config home.Config
@@ -54,20 +65,25 @@ type run struct {
 	cache  *cache.Cache
 	jobs   []*jobRun
 	byName map[string]*jobRun
+	images imageSet
 	frozen frozenSource
 	events sync.Mutex
+
+	connecting sync.Once
+	daemon     *daemon.Client
+	daemonErr  error
 }
 
 // jobRun is one job's part of a run.
 type jobRun struct {
 	*pipeline.Job
 	// depth is the length of the longest chain of needs that leads to the job.
-	depth   int
-	image   *image
-	sources []sourceSet
+	depth int
+	files jobFiles
 	// foreseen is set where the job was found cached before anything ran.
 	foreseen *job.Result
-	outcome  job.Outcome
+	// outcome is what the job's dependants read. Until the run begins, it is a forecast.
+	outcome job.Outcome
 }
 
 // Run returns an outcome for each job, in order. A job that fails is not an
@@ -76,31 +92,33 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 	r := &run{Options: options, cache: cache.New(options.Blobs, options.Namespace), byName: map[string]*jobRun{}}
 	r.runner = &runner.Runner{
 		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Events: r.emit,
-		Secrets: r.Secrets, Masked: secret.Masked(slices.Collect(maps.Values(r.Secrets))),
+		Secrets: r.Secrets, SSHAgent: r.SSHAgent, HostLoopback: r.Config.HostLoopback, Terminal: r.Terminal,
 	}
 	for _, planned := range r.Jobs {
-		j := &jobRun{Job: planned, outcome: job.Outcome{Name: planned.Name, Status: job.Skipped}}
+		j := &jobRun{Job: planned}
 		for _, need := range j.Needs {
 			j.depth = max(j.depth, r.byName[need.Job].depth+1)
 		}
 		r.jobs, r.byName[j.Name] = append(r.jobs, j), j
 	}
 
-	err := r.prepare(ctx)
-	if err == nil && slices.ContainsFunc(r.jobs, func(j *jobRun) bool { return j.foreseen == nil }) {
-		r.runner.Daemon, err = daemon.Connect(ctx, daemon.Options{
-			Home: r.Home, DiskBudget: r.Config.DiskBudget, Notice: func(message string) { r.emit(job.Notice{Message: message}) },
-		})
+	executes, err := r.prepare(ctx)
+	for _, j := range r.jobs {
+		j.outcome = job.Outcome{Name: j.Name, Status: job.Skipped}
+	}
+	// A daemon that cannot start is one message, and not one for each job.
+	if err == nil && executes {
+		_, err = r.connect(ctx)
 	}
 	if err == nil {
 		err = r.dispatch(ctx)
 	}
-	if client := r.runner.Daemon; client != nil {
+	if r.daemon != nil {
 		// Whatever this misses, the daemon removes soon after the run has left.
 		if len(r.Secrets) > 0 && ctx.Err() == nil {
-			_ = client.Discard(ctx)
+			_ = r.daemon.Discard(ctx)
 		}
-		client.Close()
+		r.daemon.Close()
 	}
 
 	outcomes := make([]job.Outcome, len(r.jobs))
@@ -116,20 +134,34 @@ func (r *run) emit(event job.Event) {
 	r.Events(event)
 }
 
-// dispatch gives each job its turn, and returns the first error.
-func (r *run) dispatch(ctx context.Context) (first error) {
+func (r *run) notice(message string) { r.emit(job.Notice{Message: message}) }
+
+func (r *run) connect(ctx context.Context) (*daemon.Client, error) {
+	r.connecting.Do(func() {
+		r.daemon, r.daemonErr = daemon.Connect(ctx, daemon.Options{Home: r.Home, DiskBudget: r.Config.DiskBudget, Notice: r.notice})
+	})
+	return r.daemon, r.daemonErr
+}
+
+func (r *run) newSchedule() *schedule.Schedule {
 	nodes := make([]schedule.Node, len(r.jobs))
 	for i, j := range r.jobs {
-		nodes[i].Name = j.Name
-		for _, need := range j.Needs {
-			nodes[i].Needs = append(nodes[i].Needs, need.Job)
+		nodes[i] = schedule.Node{Name: j.Name, When: job.When(j.When), Skip: j.Skip, Needs: make([]schedule.Need, len(j.Needs))}
+		for k, need := range j.Needs {
+			nodes[i].Needs[k] = schedule.Need{Job: need.Job, Optional: need.Optional}
 		}
 	}
-	type ending struct {
-		job *jobRun
-		err error
+	return schedule.New(nodes)
+}
+
+// dispatch gives each job its turn, and returns the first error.
+func (r *run) dispatch(ctx context.Context) (first error) {
+	type ended struct {
+		name   string
+		ending schedule.Ending
+		err    error
 	}
-	turns, endings := schedule.New(nodes), make(chan ending)
+	turns, endings := r.newSchedule(), make(chan ended)
 	for running := 0; ; running-- {
 		for ; running < r.Config.Parallel; running++ {
 			turn, ready := turns.Next()
@@ -137,74 +169,17 @@ func (r *run) dispatch(ctx context.Context) (first error) {
 				break
 			}
 			go func() {
-				j := r.byName[turn.Job]
-				endings <- ending{j, r.takeTurn(ctx, j, turn)}
+				ending, err := r.takeTurn(ctx, r.byName[turn.Job], turn)
+				endings <- ended{turn.Job, ending, err}
 			}()
 		}
 		if running == 0 {
 			return first
 		}
-		ended := <-endings
-		first = cmp.Or(first, ended.err)
-		turns.End(ended.job.Name, ended.job.outcome.Status)
+		last := <-endings
+		first = cmp.Or(first, last.err)
+		turns.End(last.name, last.ending)
 	}
-}
-
-// takeTurn sets the job's outcome.
-func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (err error) {
-	switch {
-	case ctx.Err() != nil:
-		j.outcome.Status = job.Canceled
-	case turn.Skip != "":
-		j.outcome.Why = []string{turn.Skip}
-	default:
-		started := job.Started{Job: j.Name}
-		for _, step := range j.Steps {
-			started.Steps = append(started.Steps, step.Name)
-		}
-		r.emit(started)
-		begin := time.Now()
-		j.outcome, err = r.produce(ctx, j)
-		j.outcome.Name, j.outcome.Duration = j.Name, time.Since(begin)
-		if err != nil {
-			j.outcome.Status, j.outcome.Failure = job.Lost, nil
-			if ctx.Err() != nil {
-				j.outcome.Status = job.Canceled
-			}
-		}
-	}
-	r.emit(job.Ended{Outcome: j.completed()})
-	return err
-}
-
-// produce finds the job's result in the cache, or else executes the job.
-func (r *run) produce(ctx context.Context, j *jobRun) (job.Outcome, error) {
-	// The key cannot stand in for this check: it does not say which need needs which.
-	if failure, err := r.findClash(j); failure != nil || err != nil {
-		return job.Outcome{Status: job.Failed, Failure: failure}, err
-	}
-	if j.foreseen != nil {
-		return r.runner.Replay(ctx, j.Name, j.foreseen)
-	}
-	spec := r.spec(j)
-	result, why := r.lookup(spec)
-	if result != nil {
-		return r.runner.Replay(ctx, j.Name, result)
-	}
-	outcome := job.Outcome{Result: job.Result{Key: spec.Key()}}
-	err := j.image.pull(ctx, r)
-	if err == nil {
-		outcome, err = r.runner.Execute(ctx, runner.Task{Spec: spec, Archives: r.frozen.archives, Source: r.frozen.whole})
-	}
-	outcome.Why = []string{why}
-	return outcome, err
-}
-
-func (r *run) lookup(spec *job.Spec) (result *job.Result, why string) {
-	if r.NoCache {
-		return nil, "--no-cache was given"
-	}
-	return r.cache.Lookup(spec)
 }
 
 // completed returns the outcome with the steps that never had their turn.

@@ -8,22 +8,18 @@ import (
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/bundle"
 	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// artifacts returns what a job that has passed, or is sure to, hands on.
-func (j *jobRun) artifacts() *job.Bundle {
-	if j.foreseen != nil {
-		return j.foreseen.Artifacts
-	}
-	return j.outcome.Result.Artifacts
-}
+// artifacts returns what a job hands on, if it has passed.
+func (j *jobRun) artifacts() *job.Bundle { return j.outcome.Result.Artifacts }
 
 // producers returns the needs whose artifacts a job gets, each after those
 // that it needs itself. The order of jobs in the file plays no part.
-func (r *run) producers(j *jobRun) []*jobRun {
+func (r *run) producers(j *pipeline.Job) []*jobRun {
 	var producers []*jobRun
 	for _, need := range j.Needs {
-		if producer := r.byName[need.Job]; need.Artifacts && producer.artifacts() != nil && restStep(j.Job) >= 0 {
+		if producer := r.byName[need.Job]; need.Artifacts && producer.artifacts() != nil && restStep(j) >= 0 {
 			producers = append(producers, producer)
 		}
 	}
@@ -31,7 +27,7 @@ func (r *run) producers(j *jobRun) []*jobRun {
 	return producers
 }
 
-func (r *run) handovers(j *jobRun) []job.Handover {
+func (r *run) handovers(j *pipeline.Job) []job.Handover {
 	var handovers []job.Handover
 	for _, producer := range r.producers(j) {
 		handovers = append(handovers, job.Handover{Job: producer.Name, Archive: producer.artifacts().Archive.Digest})
@@ -42,7 +38,7 @@ func (r *run) handovers(j *jobRun) []job.Handover {
 // findClash looks for two needs that put different files at one path, where
 // no later need has the last word by needing them both.
 func (r *run) findClash(j *jobRun) (*job.Failure, error) {
-	producers := r.producers(j)
+	producers := r.producers(j.Job)
 	if len(producers) < 2 {
 		return nil, nil
 	}

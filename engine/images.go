@@ -8,86 +8,147 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // image is one image for one platform, which several jobs may share.
 type image struct {
 	*images.Image
-	platform string
-
 	pulled  sync.Once
 	pullErr error
 }
 
-// resolveImages gives every job its image. Each tag is looked up once, so all
-// jobs agree on it even if it moves during the run.
-func (r *run) resolveImages(ctx context.Context) error {
-	var refs []images.Ref
-	users := map[images.Ref][]*jobRun{}
-	for _, j := range r.jobs {
-		ref, err := images.ParseRef(j.Image.Value)
-		if err != nil {
-			return fault.Mistake(fmt.Errorf("%s: %w", j.Image.Pos, err), "")
-		}
-		if users[ref] == nil {
-			refs = append(refs, ref)
-		}
-		users[ref] = append(users[ref], j)
-	}
+// memo computes each key's value once, while other keys go ahead.
+type memo[K comparable, V any] struct {
+	entries sync.Map
+}
 
+func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
+	entry, found := m.entries.Load(key)
+	if !found {
+		entry, _ = m.entries.LoadOrStore(key, sync.OnceValues(compute))
+	}
+	return entry.(func() (V, error))()
+}
+
+// imageSet holds a run's images. Each tag is looked up once, so all jobs agree
+// on it even if it moves during the run.
+type imageSet struct {
+	roots  memo[images.Ref, digest.Digest]
+	byName memo[[2]string, *image]
+
+	mu sync.Mutex
+	// floating holds the references that could mean another image in the next run.
+	floating []string
+}
+
+func (r *run) platformOf(j *pipeline.Job) string {
+	return cmp.Or(j.Platform, r.Platform, r.Lock.Platform, images.HostPlatform())
+}
+
+// imagesOf returns the images of a job's services, and of its steps that may run.
+func imagesOf(j *pipeline.Job) []pipeline.Image {
+	var used []pipeline.Image
+	for _, step := range j.Steps {
+		if !step.Skip && step.Build == nil && !slices.Contains(used, step.Image) {
+			used = append(used, step.Image)
+		}
+	}
+	for _, service := range j.Services {
+		used = append(used, service.Image)
+	}
+	return used
+}
+
+// resolveImages asks for all images that are known by now, side by side, so
+// that a missing one stops the run before anything has run.
+func (r *run) resolveImages(ctx context.Context) error {
 	const parallelRequests = 8
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)
-	errs, unpinned := make([]error, len(refs)), make([]string, len(refs))
-	for i, ref := range refs {
-		group.Go(func() error {
-			floats, err := r.resolveImage(ctx, ref, users[ref])
-			if err != nil {
-				errs[i] = fmt.Errorf("%s: %w", users[ref][0].Image.Pos, err)
-			} else if floats {
-				unpinned[i] = ref.String()
+	var errs []*error
+	asked := map[[2]string]bool{}
+	for _, j := range r.jobs {
+		for _, used := range imagesOf(j.Job) {
+			if key := [2]string{used.Ref, r.platformOf(j.Job)}; j.Skip == "" && used.Ref != "" && !asked[key] {
+				asked[key] = true
+				err := new(error)
+				errs = append(errs, err)
+				group.Go(func() error {
+					_, *err = r.imageAt(ctx, used, key[1])
+					return nil
+				})
 			}
-			return nil
-		})
+		}
 	}
 	_ = group.Wait()
-	if err := cmp.Or(errs...); err != nil {
-		return err
-	}
-	if unpinned = slices.DeleteFunc(unpinned, func(name string) bool { return name == "" }); len(unpinned) > 0 {
-		r.emit(job.Notice{Message: "not in the lock: " + strings.Join(unpinned, ", ") + "; run `ingot lock`, so that every machine gets the same image and no run asks the registry"})
+	for _, err := range errs {
+		if *err != nil {
+			return *err
+		}
 	}
 	return nil
 }
 
-// resolveImage reports whether the reference could mean another image in the next run.
-func (r *run) resolveImage(ctx context.Context, ref images.Ref, users []*jobRun) (floats bool, err error) {
-	root, locked := r.Lock.Images[ref]
-	if !locked {
-		found, err := r.Images.Resolve(ctx, ref)
+func (r *run) hintAtLock() {
+	if floating := r.images.floating; len(floating) > 0 {
+		slices.Sort(floating)
+		r.notice("not in the lock: " + strings.Join(floating, ", ") + "; run `ingot lock`, so that every machine gets the same image and no run asks the registry")
+	}
+}
+
+// imageAt returns the image that a place in the pipeline names.
+func (r *run) imageAt(ctx context.Context, used pipeline.Image, platform string) (*image, error) {
+	name := used.Ref
+	if used.Job != "" {
+		built := r.byName[used.Job].outcome.Result
+		if built.Image == nil {
+			return nil, &unrunnable{job.Failure{Message: fmt.Sprintf("job %s has built no image to run in", used.Job)}}
+		}
+		name = unnamedImage + "@" + built.Image.Root.Digest.String()
+	}
+	found, err := r.imageNamed(ctx, name, platform)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", used.Pos, err)
+	}
+	return found, nil
+}
+
+func (r *run) imageNamed(ctx context.Context, name, platform string) (*image, error) {
+	return r.images.byName.get([2]string{name, platform}, func() (*image, error) {
+		ref, err := images.ParseRef(name)
 		if err != nil {
-			return false, err
+			return nil, fault.Mistake(err, "")
 		}
-		root, floats = found.Digest, !found.Imported && ref.Digest() == ""
-	}
-	byPlatform := map[string]*image{}
-	for _, j := range users {
-		platform := cmp.Or(j.Platform, r.Platform, r.Lock.Platform, images.HostPlatform())
-		if byPlatform[platform] == nil {
-			found, err := r.Images.Image(ctx, ref, root, platform)
-			if err != nil {
-				return false, err
-			}
-			byPlatform[platform] = &image{Image: found, platform: platform}
+		root, err := r.images.roots.get(ref, func() (digest.Digest, error) { return r.rootOf(ctx, ref) })
+		if err != nil {
+			return nil, err
 		}
-		j.image = byPlatform[platform]
+		found, err := r.Images.Image(ctx, ref, root, platform)
+		return &image{Image: found}, err
+	})
+}
+
+func (r *run) rootOf(ctx context.Context, ref images.Ref) (digest.Digest, error) {
+	if root := cmp.Or(ref.Digest(), r.Lock.Images[ref]); root != "" {
+		return root, nil
 	}
-	return floats, nil
+	if r.Locked {
+		return "", fault.Mistake(fmt.Errorf("%s is not in the lock", ref), "run `ingot lock` with the same parameters, or name the image by its digest")
+	}
+	found, err := r.Images.Resolve(ctx, ref)
+	if err == nil && !found.Imported {
+		r.images.mu.Lock()
+		defer r.images.mu.Unlock()
+		r.images.floating = append(r.images.floating, ref.String())
+	}
+	return found.Digest, err
 }
 
 // pull fetches the image's layers when the first job that has to execute asks.

@@ -3,132 +3,97 @@ package engine
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 
-	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
-	"github.com/ingot-ci/ingot/internal/archive"
-	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/engine/schedule"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/source"
-	"github.com/ingot-ci/ingot/pipeline"
+	"github.com/ingot-ci/ingot/job"
 )
 
-// sourceSet is the source files that one step adds. Its digest is empty if there are none.
-type sourceSet struct {
-	files  source.Set
-	digest digest.Digest
-}
-
-// frozenSource is the source as it was when the run began.
-type frozenSource struct {
-	// archives maps the digest of a sourceSet to its archive in the store.
-	archives map[digest.Digest]digest.Digest
-	// whole identifies all files, where a job that may execute has caches.
-	whole digest.Digest
-}
-
 // prepare reads all that the run takes from outside, so that no later edit can
-// reach a job. Only jobs that may execute have their files copied.
-func (r *run) prepare(ctx context.Context) error {
+// reach a job. Only jobs that may execute have their files copied. It reports
+// whether some job is sure to.
+func (r *run) prepare(ctx context.Context) (executes bool, err error) {
 	if err := r.resolveImages(ctx); err != nil {
-		return err
+		return false, err
 	}
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
-		err := r.readSource(ctx)
+		executes, err := r.readSource(ctx)
 		switch {
 		case !errors.Is(err, source.ErrChanged):
-			return err
+			r.hintAtLock()
+			return executes, err
 		case attempt == attempts:
-			return fault.WithFix(err, "if a program keeps writing it, list it in .gitignore or leave it out of `inputs`")
+			return false, fault.WithFix(err, "if a program keeps writing it, list it in .gitignore or leave it out of `inputs`")
 		}
 		if r.Source, err = r.Source.Again(ctx); err != nil {
-			return err
+			return false, err
 		}
 	}
 }
 
-func (r *run) readSource(ctx context.Context) (err error) {
-	r.frozen = frozenSource{archives: map[digest.Digest]digest.Digest{}}
-	for _, j := range r.jobs {
-		if j.sources, err = r.stepSources(ctx, j.Job); err != nil {
-			return err
+func (r *run) readSource(ctx context.Context) (executes bool, err error) {
+	r.frozen.reset()
+	pending := slices.DeleteFunc(slices.Clone(r.jobs), func(j *jobRun) bool { return j.Skip != "" })
+	for _, j := range pending {
+		if j.files, err = r.selectFiles(ctx, j.Job); err != nil {
+			return false, err
 		}
-		j.foreseen = nil
-		if !slices.ContainsFunc(j.Needs, func(need pipeline.Need) bool { return r.byName[need.Job].foreseen == nil }) {
-			j.foreseen, _ = r.lookup(r.spec(j))
+	}
+	settled, executes, err := r.forecast(ctx)
+	for _, j := range pending {
+		if err == nil && !settled[j] {
+			_, _, err = r.freeze(ctx, j)
 		}
-		if j.foreseen != nil {
+	}
+	return executes, err
+}
+
+// forecast plays the run through for as long as jobs are cached or skipped,
+// and returns those jobs.
+func (r *run) forecast(ctx context.Context) (settled map[*jobRun]bool, executes bool, err error) {
+	settled = map[*jobRun]bool{}
+	turns := r.newSchedule()
+	for turn, ready := turns.Next(); ready; turn, ready = turns.Next() {
+		j := r.byName[turn.Job]
+		j.foreseen, j.outcome = nil, job.Outcome{Status: job.Skipped}
+		skipped := turn.Skip != ""
+		if !skipped {
+			if skipped, err = r.foresee(ctx, j); err != nil {
+				return nil, false, err
+			}
+		}
+		switch {
+		case skipped:
+			turns.End(j.Name, turn.Ending)
+		case j.foreseen != nil:
+			turns.End(j.Name, schedule.Passed)
+		default:
+			executes = true
 			continue
 		}
-		for _, set := range j.sources {
-			if err := r.freeze(ctx, set); err != nil {
-				return err
-			}
-		}
-		if len(j.Caches) > 0 && r.frozen.whole == "" {
-			if r.frozen.whole, err = r.Source.Digest(ctx, r.Source.All()); err != nil {
-				return err
-			}
-		}
+		settled[j] = true
 	}
-	return nil
+	return settled, executes, nil
 }
 
-// stepSources deals a job's files out to its steps, each file once.
-func (r *run) stepSources(ctx context.Context, j *pipeline.Job) ([]sourceSet, error) {
-	sets := make([]sourceSet, len(j.Steps))
-	jobGlobs := values(j.Inputs)
-	var added source.Set
-	for i, step := range j.Steps {
-		files := r.Source.Select(values(step.Inputs), jobGlobs)
-		if step.Inputs == nil {
-			if files = r.Source.All(); j.Inputs != nil {
-				files = r.Source.Select(jobGlobs, nil)
-			}
-			// Arriving later, these could overwrite an artifact.
-			for _, later := range j.Steps[i:] {
-				files = files.Union(r.Source.Select(values(later.Inputs), jobGlobs))
-			}
-		}
-		if sets[i].files = files.Minus(added); len(sets[i].files) > 0 {
-			var err error
-			if sets[i].digest, err = r.Source.Digest(ctx, sets[i].files); err != nil {
-				return nil, err
-			}
-		}
-		if step.Inputs == nil {
-			break
-		}
-		added = added.Union(files)
+// foresee looks a job up in the cache. What is wrong with it is left for its turn.
+func (r *run) foresee(ctx context.Context, j *jobRun) (skipped bool, err error) {
+	resolved, problems := r.resolve(j)
+	if resolved.Skip != "" || len(problems) > 0 {
+		return resolved.Skip != "", nil
 	}
-	return sets, nil
-}
-
-// freeze makes sure that the store has an archive of the set.
-func (r *run) freeze(ctx context.Context, set sourceSet) (err error) {
-	if set.digest == "" || r.frozen.archives[set.digest] != "" {
-		return nil
+	described, err := r.describe(ctx, resolved, j.files)
+	if _, isMistake := errors.AsType[*unrunnable](err); isMistake {
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	known := cas.NewTable[ocispec.Descriptor](r.Blobs, "source.v1")
-	blob, found := known.Get(set.digest.String())
-	if !found || !r.Blobs.Keep(blob) {
-		blob, err = r.Blobs.Write(archive.MediaType, func(w io.Writer) error { return r.Source.Pack(ctx, set.files, w) })
-		if err == nil {
-			err = known.Set(set.digest.String(), blob)
-		}
+	if j.foreseen, _ = r.lookup(described.Spec); j.foreseen != nil {
+		j.outcome = job.Outcome{Status: job.Passed, Result: *j.foreseen}
+		addImageOutputs(resolved, &j.outcome.Result)
 	}
-	r.frozen.archives[set.digest] = blob.Digest
-	return err
-}
-
-func values(texts []pipeline.Text) []string {
-	var list []string
-	for _, text := range texts {
-		list = append(list, text.Value)
-	}
-	return list
+	return false, nil
 }

@@ -2,52 +2,162 @@ package engine
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/dockerfile"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// spec resolves a job whose needs have their results.
-func (r *run) spec(j *jobRun) *job.Spec {
-	spec := &job.Spec{
-		Name:      j.Name,
-		Sandbox:   job.Sandbox{Image: j.image.Digest, Platform: j.image.platform, NoNetwork: j.NoNetwork},
-		Artifacts: values(j.Artifacts),
-		Timeout:   j.Timeout,
-	}
+// unrunnable is a mistake that shows only at a job's turn. It fails that job.
+type unrunnable struct {
+	job.Failure
+}
+
+func (u *unrunnable) Error() string { return u.Message }
+
+// description is a job's Spec, and the images that executing it takes.
+type description struct {
+	*job.Spec
+	run *run
+	// mu guards images, as a Dockerfile's are resolved side by side.
+	mu     sync.Mutex
+	images []*image
+}
+
+// describe resolves a job whose needs have their results.
+func (r *run) describe(ctx context.Context, j *pipeline.Job, files jobFiles) (*description, error) {
+	d := &description{run: r, Spec: &job.Spec{
+		Name: j.Name, Artifacts: values(j.Artifacts), Timeout: j.Timeout, Retries: j.Retries,
+		Sandbox: job.Sandbox{
+			Platform: r.platformOf(j), NoNetwork: j.NoNetwork, Privileged: j.Privileged != nil, SSH: j.SSH != nil,
+			Devices: j.Devices, MilliCPU: j.Resources.MilliCPU, Memory: j.Resources.Memory,
+		},
+	}}
 	for _, mount := range j.Caches {
-		spec.Sandbox.Caches = append(spec.Sandbox.Caches, job.Cache{Name: mount.Name, Path: mount.Path, Locked: mount.Locked})
+		d.Sandbox.Caches = append(d.Sandbox.Caches, job.Cache{Name: mount.Name, Path: mount.Path, Locked: mount.Locked})
 	}
 	for _, report := range j.Reports {
-		spec.Reports = append(spec.Reports, job.Report{Kind: string(report.Kind), Globs: values(report.Globs)})
+		d.Reports = append(d.Reports, job.Report{Kind: string(report.Kind), Globs: values(report.Globs)})
 	}
-	for i, planned := range j.Steps {
-		step := job.Step{
-			Name:       planned.Name,
-			Source:     j.sources[i].digest,
-			Run:        planned.Run,
-			Shell:      planned.Shell,
-			Env:        environment(j.image.Config.Env, j.Env, planned.Env),
-			Workdir:    planned.Workdir,
-			User:       cmp.Or(planned.User, j.image.Config.User),
-			Timeout:    planned.Timeout,
-			AlwaysRuns: planned.Reuse.Never,
-			MaxAge:     planned.Reuse.MaxAge,
+	d.Steps = make([]job.Step, len(j.Steps))
+	for i := range j.Steps {
+		d.Steps[i].Source = files.steps[i].digest
+		if err := d.describeStep(ctx, j, &j.Steps[i], files.recipe, &d.Steps[i]); err != nil {
+			return nil, err
 		}
-		if i == restStep(j.Job) {
-			step.Artifacts = r.handovers(j)
+	}
+	if i := restStep(j); i >= 0 {
+		rest := &d.Steps[i]
+		if rest.Artifacts = r.handovers(j); files.history != nil {
+			rest.History = files.history.Digest()
 		}
-		for _, s := range planned.Secrets {
-			if _, given := r.Secrets[s.Name]; given {
-				step.Secrets = append(step.Secrets, job.Secret{Name: s.Name, Env: s.Env, File: s.File})
-				delete(step.Env, s.Env)
+		for _, planned := range j.Services {
+			service, err := d.describeService(ctx, planned)
+			if err != nil {
+				return nil, err
 			}
+			rest.Services = append(rest.Services, service)
 		}
-		spec.Steps = append(spec.Steps, step)
 	}
-	return spec
+	return d, nil
+}
+
+func (d *description) use(found *image, err error) (*image, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err == nil && !slices.Contains(d.images, found) {
+		d.images = append(d.images, found)
+	}
+	return found, err
+}
+
+func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned *pipeline.Step, recipe recipe, step *job.Step) error {
+	if step.Name, step.Skip = planned.Name, planned.Skip; step.Skip {
+		return nil
+	}
+	step.When, step.AllowFailure, step.Retries = job.When(planned.When), planned.AllowFailure, planned.Retries
+	step.Timeout, step.AlwaysRuns, step.MaxAge = planned.Timeout, planned.Reuse.Never, planned.Reuse.MaxAge
+	for _, s := range planned.Secrets {
+		if _, given := d.run.Secrets[s.Name]; given {
+			step.Secrets = append(step.Secrets, job.Secret{Name: s.Name, Env: s.Env, File: s.File})
+		}
+	}
+	if planned.Build != nil {
+		step.Build = newBuild(planned.Build, recipe, d.Sandbox.Platform)
+		return d.findBases(ctx, planned.Build, step.Build)
+	}
+	if planned.Image.Host {
+		return &unrunnable{job.Failure{Message: hostImageRefusal}}
+	}
+	found, err := d.use(d.run.imageAt(ctx, planned.Image, d.Sandbox.Platform))
+	if err != nil {
+		return err
+	}
+	step.Image, step.Run, step.Shell = found.Digest, planned.Run, planned.Shell
+	step.Workdir, step.User = planned.Workdir, cmp.Or(planned.User, found.Config.User)
+	step.Env = environment(found.Config.Env, j.Env, planned.Env)
+	for _, variable := range planned.Env {
+		step.Own = append(step.Own, variable.Name)
+	}
+	for _, s := range step.Secrets {
+		if delete(step.Env, s.Env); s.Env != "" {
+			step.Own = append(step.Own, s.Env)
+		}
+	}
+	slices.Sort(step.Own)
+	return nil
+}
+
+func newBuild(planned *pipeline.Build, recipe recipe, platform string) *job.Build {
+	build := &job.Build{
+		Dockerfile: recipe.dockerfile, Ignore: recipe.ignore, Context: planned.Context, Target: planned.Target,
+		Args: environment(nil, planned.Args), Platforms: planned.Platforms,
+	}
+	if len(build.Platforms) == 0 {
+		build.Platforms = []string{platform}
+	}
+	return build
+}
+
+func (d *description) findBases(ctx context.Context, planned *pipeline.Build, build *job.Build) (err error) {
+	build.Bases, err = dockerfile.Bases(ctx, build, func(ctx context.Context, name, platform string) (digest.Digest, []byte, error) {
+		found, err := d.use(d.run.imageNamed(ctx, name, platform))
+		if err != nil {
+			return "", nil, fmt.Errorf("%s: %w", planned.Dockerfile.Value, err)
+		}
+		return found.Digest, found.RawConfig, nil
+	})
+	if mistake, isMistake := errors.AsType[*dockerfile.Error](err); isMistake {
+		return &unrunnable{job.Failure{Message: planned.Dockerfile.Value + ": " + mistake.Error()}}
+	}
+	return err
+}
+
+func (d *description) describeService(ctx context.Context, planned pipeline.Service) (job.Service, error) {
+	found, err := d.use(d.run.imageAt(ctx, planned.Image, d.Sandbox.Platform))
+	if err != nil {
+		return job.Service{}, err
+	}
+	config, command := found.Config, planned.Command
+	if command == nil {
+		command = config.Cmd
+	}
+	service := job.Service{
+		Name: planned.Name, Image: found.Digest, Args: slices.Concat(config.Entrypoint, command), Env: environment(config.Env, planned.Env),
+		Workdir: config.WorkingDir, User: config.User, Ready: planned.Ready, Privileged: planned.Privileged != nil,
+	}
+	if len(service.Args) == 0 {
+		return service, &unrunnable{job.Failure{Message: fmt.Sprintf("service %s has nothing to run", planned.Name), Fix: "give it a `command:`, as its image has none", Service: planned.Name}}
+	}
+	return service, nil
 }
 
 // restStep returns the index of the step with which the rest of the source and

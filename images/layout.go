@@ -84,7 +84,7 @@ func (in *importer) copyTree(ctx context.Context, blob ocispec.Descriptor, depth
 		return err
 	}
 	in.blobs = append(in.blobs, blob)
-	if !ctdimages.IsIndexType(blob.MediaType) && !ctdimages.IsManifestType(blob.MediaType) {
+	if !isDocument(blob) {
 		return nil
 	}
 	var doc document
@@ -92,11 +92,8 @@ func (in *importer) copyTree(ctx context.Context, blob ocispec.Descriptor, depth
 		return err
 	}
 	// A saved image keeps its whole index, but only the platforms that were pulled.
-	children := slices.DeleteFunc(doc.Manifests, func(d ocispec.Descriptor) bool { return !in.files.has(blobFile(d)) })
-	if doc.Config != nil {
-		children = append(doc.Layers, *doc.Config) //nolint:gocritic // doc is not used again.
-	}
-	for _, child := range children {
+	doc.Manifests = slices.DeleteFunc(doc.Manifests, func(d ocispec.Descriptor) bool { return !in.files.has(blobFile(d)) })
+	for _, child := range doc.children() {
 		if err := in.copyTree(ctx, child, depth+1); err != nil {
 			return err
 		}

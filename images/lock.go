@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,12 +22,24 @@ type Lock struct {
 	Platform string
 	// Images maps each tagged reference to the digest of its index.
 	Images map[Ref]digest.Digest
+	// Includes maps each git include to its commit.
+	Includes map[Include]string
 }
+
+// Include is a git repository at a ref, as the pipeline spells them.
+type Include struct {
+	URL, Ref string
+}
+
+func (i Include) String() string { return i.URL + "#" + i.Ref }
+
+var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 type lockFile struct {
 	Version  int                  `yaml:"version"`
 	Platform string               `yaml:"platform"`
 	Images   map[string]yaml.Node `yaml:"images"`
+	Includes map[string]yaml.Node `yaml:"includes"`
 }
 
 // ParseLock reads a lock. Its errors start with the file's name.
@@ -48,7 +61,7 @@ func ParseLock(file string, data []byte) (*Lock, error) {
 		return nil, fmt.Errorf("%s lacks the line `version: %d`", file, lockVersion)
 	}
 
-	lock := &Lock{Images: map[Ref]digest.Digest{}}
+	lock := &Lock{Images: map[Ref]digest.Digest{}, Includes: map[Include]string{}}
 	if content.Platform != "" {
 		var err error
 		if lock.Platform, err = ParsePlatform(content.Platform); err != nil {
@@ -71,6 +84,13 @@ func ParseLock(file string, data []byte) (*Lock, error) {
 		}
 		lock.Images[ref] = pinned
 	}
+	for text, n := range content.Includes {
+		url, ref, found := strings.Cut(text, "#")
+		if !found || !commitID.MatchString(n.Value) {
+			return nil, fmt.Errorf("%s:%d:%d: an include must be pinned as URL#REF: COMMIT", file, n.Line, n.Column)
+		}
+		lock.Includes[Include{url, ref}] = n.Value
+	}
 	return lock, nil
 }
 
@@ -88,6 +108,18 @@ func (l *Lock) Marshal() []byte {
 			name = `"` + name + `"`
 		}
 		text = fmt.Appendf(text, "  %s: %s\n", name, l.Images[ref])
+	}
+	if len(l.Includes) > 0 {
+		pins := map[string]string{}
+		for include, commit := range l.Includes {
+			pins[include.String()] = commit
+		}
+		out := bytes.NewBuffer(text)
+		encoder := yaml.NewEncoder(out)
+		encoder.SetIndent(2)
+		_ = encoder.Encode(map[string]map[string]string{"includes": pins})
+		_ = encoder.Close()
+		text = out.Bytes()
 	}
 	return text
 }

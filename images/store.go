@@ -50,7 +50,9 @@ type Image struct {
 	// Digest is that of the platform's manifest.
 	Digest digest.Digest
 	Config ocispec.ImageConfig
-	layers []ocispec.Descriptor
+	// RawConfig is the whole configuration, as JSON.
+	RawConfig []byte
+	layers    []ocispec.Descriptor
 }
 
 // Resolution is what a reference stands for at present.
@@ -91,6 +93,13 @@ type document struct {
 	Manifests []ocispec.Descriptor `json:"manifests"`
 	Config    *ocispec.Descriptor  `json:"config"`
 	Layers    []ocispec.Descriptor `json:"layers"`
+}
+
+func (d document) children() []ocispec.Descriptor {
+	if d.Config == nil {
+		return d.Manifests
+	}
+	return slices.Concat(d.Layers, []ocispec.Descriptor{*d.Config})
 }
 
 // maxIndexDepth is how many indexes may stand above a manifest.
@@ -198,6 +207,6 @@ func (s *Store) describe(ctx context.Context, image *Image, config ocispec.Descr
 	if !runsOn(description.Platform, wanted) {
 		return nil, wrongPlatform(image.Ref, wanted, []string{formatPlatform(description.Platform)})
 	}
-	image.Config = description.Config
+	image.Config, image.RawConfig = description.Config, data
 	return image, nil
 }

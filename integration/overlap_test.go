@@ -21,7 +21,10 @@ type gate struct {
 	open     func()
 }
 
-func newGate(t testing.TB) *gate {
+// newGate listens on the host's loopback, which it lets the site's steps reach.
+func newGate(s *site) *gate {
+	t := s.t
+	s.env = append(s.env, "INGOT_HOST_LOOPBACK=true")
 	g := &gate{arrivals: make(chan struct{}, 100), opened: make(chan struct{})}
 	g.open = sync.OnceFunc(func() { close(g.opened) })
 	g.server = httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
@@ -35,7 +38,7 @@ func newGate(t testing.TB) *gate {
 
 // command waits at the gate.
 func (g *gate) command() string {
-	return fmt.Sprintf("wget -qO- http://127.0.0.1:%d/", g.server.Listener.Addr().(*net.TCPAddr).Port)
+	return fmt.Sprintf("wget -qO- http://host.ingot.internal:%d/", g.server.Listener.Addr().(*net.TCPAddr).Port)
 }
 
 func (g *gate) awaitArrivals(t testing.TB, count int) {
@@ -50,7 +53,8 @@ func (g *gate) awaitArrivals(t testing.TB, count int) {
 
 func TestOverlappingRunsExecuteEachStepOnce(t *testing.T) {
 	t.Parallel()
-	s, g := newSite(t), newGate(t)
+	s := newSite(t)
+	g := newGate(s)
 	jobs := "  long:\n    caches: {count: /count}\n    steps:\n      - " + g.command() + "\n"
 	for i := 2; i <= 40; i++ {
 		jobs += fmt.Sprintf("      - mkdir /count/%d; echo step %d\n", i, i)
@@ -68,7 +72,8 @@ func TestOverlappingRunsExecuteEachStepOnce(t *testing.T) {
 
 func TestOverlappingRunsUseTheirOwnSecrets(t *testing.T) {
 	t.Parallel()
-	s, g := newSite(t), newGate(t)
+	s := newSite(t)
+	g := newGate(s)
 	s.pipeline("  deploy:\n    secrets: TOKEN\n    run: " + g.command() + "; printf %s \"$TOKEN\" | sha256sum\n")
 	runs := map[string]*running{}
 	for _, token := range []string{"token-of-the-first", "token-of-the-second"} {
@@ -85,7 +90,8 @@ func TestOverlappingRunsUseTheirOwnSecrets(t *testing.T) {
 
 func TestOverlappingRunsOfOtherSourceDoNotShareOutputs(t *testing.T) {
 	t.Parallel()
-	s, g := newSite(t), newGate(t)
+	s := newSite(t)
+	g := newGate(s)
 	s.pipeline("  build:\n    caches: {out: /out}\n    run: cp input /out/; " + g.command() + "; echo built $(cat /out/input)\n")
 	s.write("input", "first")
 	first := s.start("run")
@@ -100,7 +106,8 @@ func TestOverlappingRunsOfOtherSourceDoNotShareOutputs(t *testing.T) {
 
 func TestEditDuringARunDoesNotReachIt(t *testing.T) {
 	t.Parallel()
-	s, g := newSite(t), newGate(t)
+	s := newSite(t)
+	g := newGate(s)
 	s.pipeline("  early: {inputs: [], run: '" + g.command() + "'}\n  late: {needs: early, run: echo saw $(cat input)}\n")
 	s.write("input", "before")
 	run := s.start("run")
@@ -131,7 +138,8 @@ func TestRacingCommandsStartOneDaemon(t *testing.T) {
 
 func TestAnotherVersionReplacesTheDaemonOnceItIsIdle(t *testing.T) {
 	t.Parallel()
-	s, g := newSite(t), newGate(t)
+	s := newSite(t)
+	g := newGate(s)
 	s.pipeline("  busy: {run: '" + g.command() + "'}\n  quick: {run: 'true'}\n")
 	other := func(args ...string) *running {
 		cmd := s.command(args...)

@@ -31,7 +31,8 @@ func screenOf(output string) []string {
 
 func TestLiveViewOnATerminal(t *testing.T) {
 	t.Parallel()
-	s, g := newSite(t), newGate(t)
+	s := newSite(t)
+	g := newGate(s)
 	s.pipeline(`  build:
     steps:
       - {name: prepare, run: 'true'}

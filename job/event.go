@@ -41,7 +41,8 @@ type Output struct {
 	Data []byte
 }
 
-// StepEnded follows the last Output of a step.
+// StepEnded follows the last Output of a step. A step that is skipped only ends.
+// When a job is retried, its steps start again from the first.
 type StepEnded struct {
 	Job    string
 	Step   int

@@ -22,18 +22,22 @@ const (
 type Result struct {
 	Key Key `json:"key,omitempty"`
 	// Run is the run that executed the job.
-	Run       string       `json:"run,omitempty"`
-	Steps     []StepResult `json:"steps,omitempty"`
-	Artifacts *Bundle      `json:"artifacts,omitempty"`
-	Reports   *Bundle      `json:"reports,omitempty"`
+	Run       string            `json:"run,omitempty"`
+	Steps     []StepResult      `json:"steps,omitempty"`
+	Artifacts *Bundle           `json:"artifacts,omitempty"`
+	Reports   *Bundle           `json:"reports,omitempty"`
+	Outputs   map[string]string `json:"outputs,omitempty"`
+	Image     *Image            `json:"image,omitempty"`
 }
 
 // StepResult is one step's part of a Result. For a cached step, the times and
 // the log are those of the execution that was reused.
 type StepResult struct {
-	Name     string        `json:"name"`
-	Status   Status        `json:"status"`
-	Cached   bool          `json:"cached,omitempty"`
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	Cached bool   `json:"cached,omitempty"`
+	// Allowed is true for a failure that did not fail the job.
+	Allowed  bool          `json:"allowed,omitempty"`
 	ExitCode int           `json:"exit_code,omitempty"`
 	Started  time.Time     `json:"started,omitzero"`
 	Duration time.Duration `json:"duration_ns,omitempty"`
@@ -45,6 +49,14 @@ type StepResult struct {
 type Bundle struct {
 	Archive ocispec.Descriptor `json:"archive"`
 	Listing ocispec.Descriptor `json:"listing"`
+}
+
+// Image is an image that a job has built.
+type Image struct {
+	// Root is its manifest, or its index if it has several platforms.
+	Root ocispec.Descriptor `json:"root"`
+	// Blobs has Root and all below it, each before what refers to it.
+	Blobs []ocispec.Descriptor `json:"blobs"`
 }
 
 // Blobs returns the blobs that the result refers to.
@@ -60,6 +72,9 @@ func (r *Result) Blobs() []ocispec.Descriptor {
 			blobs = append(blobs, bundle.Archive, bundle.Listing)
 		}
 	}
+	if r.Image != nil {
+		blobs = append(blobs, r.Image.Blobs...)
+	}
 	return blobs
 }
 
@@ -69,12 +84,22 @@ type Outcome struct {
 	Status Status `json:"status"`
 	// Cached is true where a stored result stood in for the whole job.
 	Cached bool `json:"cached,omitempty"`
+	// Allowed is true for a failure that counts as a pass.
+	Allowed bool `json:"allowed,omitempty"`
 	// Why says why the job was executed or skipped.
 	Why      []string      `json:"why,omitempty"`
 	Duration time.Duration `json:"duration_ns,omitempty"`
 	Result   Result        `json:"result"`
 	Failure  *Failure      `json:"failure,omitempty"`
 	Warnings []string      `json:"warnings,omitempty"`
+	// Attempts counts the job's executions, and Earlier holds the steps of all but the last.
+	Attempts int          `json:"attempts,omitempty"`
+	Earlier  []StepResult `json:"earlier,omitempty"`
+	// Services holds the name and log of each service that started.
+	Services []StepResult `json:"services,omitempty"`
+	// Tag is the first name of the job's image, and Pushed holds those that it was pushed to.
+	Tag    string   `json:"tag,omitempty"`
+	Pushed []string `json:"pushed,omitempty"`
 }
 
 // Failure says why a job failed.
@@ -85,4 +110,6 @@ type Failure struct {
 	Step *int `json:"step,omitempty"`
 	// Artifact is the glob in `artifacts` that is to blame, if one is.
 	Artifact string `json:"artifact,omitempty"`
+	// Service is the service that is to blame, if one is.
+	Service string `json:"service,omitempty"`
 }

@@ -28,15 +28,19 @@ type Spec struct {
 	Artifacts []string      `json:"artifacts,omitempty"`
 	Reports   []Report      `json:"reports,omitempty"`
 	Timeout   time.Duration `json:"-"`
+	Retries   int           `json:"-"`
 }
 
 // Sandbox is what all steps of a job share.
 type Sandbox struct {
-	// Image is the digest of the image's manifest for Platform.
-	Image     digest.Digest `json:"image"`
-	Platform  string        `json:"platform"`
-	NoNetwork bool          `json:"no_network,omitempty"`
-	Caches    []Cache       `json:"caches,omitempty"`
+	Platform   string   `json:"platform"`
+	NoNetwork  bool     `json:"no_network,omitempty"`
+	Caches     []Cache  `json:"caches,omitempty"`
+	Privileged bool     `json:"privileged,omitempty"`
+	SSH        bool     `json:"ssh,omitempty"`
+	Devices    []string `json:"devices,omitempty"`
+	MilliCPU   int64    `json:"milli_cpu,omitempty"`
+	Memory     int64    `json:"memory,omitempty"`
 }
 
 // Cache is a folder that stays warm between runs.
@@ -52,19 +56,45 @@ type Report struct {
 	Globs []string `json:"globs"`
 }
 
-// Step is one script, and the files that arrive before it.
+// When says after which endings of the earlier steps, or needs, one runs.
+type When string
+
+// The zero When means that all have passed.
+const (
+	WhenPassed When = ""
+	WhenFailed When = "failed"
+	WhenAlways When = "always"
+)
+
+// Step is one script or image build, and the files that arrive before it. They
+// arrive even if the step is skipped.
 type Step struct {
 	Name string `json:"-"`
 	// Source identifies the source files that this step adds, if any.
 	Source digest.Digest `json:"source,omitempty"`
+	// History identifies the .git folder that this step adds, if any.
+	History digest.Digest `json:"history,omitempty"`
 	// Artifacts are unpacked in order, over the source.
 	Artifacts []Handover `json:"artifacts,omitempty"`
-	Run       string     `json:"run"`
+	// Services start before this step, and run to the end of the job.
+	Services []Service `json:"services,omitempty"`
+
+	Skip         bool `json:"skip,omitempty"`
+	When         When `json:"when,omitempty"`
+	AllowFailure bool `json:"allow_failure,omitempty"`
+	Retries      int  `json:"-"`
+
+	Build *Build `json:"build,omitempty"`
+	// Image is the digest of a manifest for the job's platform.
+	Image digest.Digest `json:"image,omitempty"`
+	Run   string        `json:"run,omitempty"`
 	// Shell is empty for the default shell.
-	Shell   []string          `json:"shell,omitempty"`
-	Env     map[string]string `json:"env,omitempty"`
-	Secrets []Secret          `json:"secrets,omitempty"`
-	Workdir string            `json:"workdir"`
+	Shell []string          `json:"shell,omitempty"`
+	Env   map[string]string `json:"env,omitempty"`
+	// Own names the variables that $INGOT_ENV cannot override.
+	Own     []string `json:"own,omitempty"`
+	Secrets []Secret `json:"secrets,omitempty"`
+	Workdir string   `json:"workdir,omitempty"`
 	// User is empty for root.
 	User string `json:"user,omitempty"`
 	// Timeout is zero where only the job's applies.
@@ -73,6 +103,38 @@ type Step struct {
 	AlwaysRuns string `json:"always_runs,omitempty"`
 	// MaxAge is zero where an execution never expires.
 	MaxAge time.Duration `json:"-"`
+}
+
+// Build is the build of an image from the workspace.
+type Build struct {
+	Dockerfile []byte `json:"dockerfile"`
+	// Context is a path from the workspace, and Ignore the patterns of .dockerignore.
+	Context   string            `json:"context"`
+	Ignore    []string          `json:"ignore,omitempty"`
+	Target    string            `json:"target,omitempty"`
+	Args      map[string]string `json:"args,omitempty"`
+	Platforms []string          `json:"platforms"`
+	Bases     []Base            `json:"bases,omitempty"`
+}
+
+// Base is an image that a Dockerfile uses.
+type Base struct {
+	Name     string        `json:"name"`
+	Platform string        `json:"platform"`
+	Image    digest.Digest `json:"image"`
+}
+
+// Service is a container beside a job's steps.
+type Service struct {
+	Name    string            `json:"name"`
+	Image   digest.Digest     `json:"image"`
+	Args    []string          `json:"args"`
+	Env     map[string]string `json:"env,omitempty"`
+	Workdir string            `json:"workdir,omitempty"`
+	User    string            `json:"user,omitempty"`
+	// Ready is a command, or empty.
+	Ready      []string `json:"ready,omitempty"`
+	Privileged bool     `json:"privileged,omitempty"`
 }
 
 // Handover is the artifacts of a needed job.
@@ -119,9 +181,20 @@ func hash[T any](description T) Key {
 	return Key(digest.FromBytes(data))
 }
 
+// AlwaysRunning returns the first step that keeps the job's result from being
+// reused, or nil. One that runs only after a failure is not in such a result.
+func (s *Spec) AlwaysRunning() *Step {
+	for i, step := range s.Steps {
+		if step.AlwaysRuns != "" && !step.Skip && step.When != WhenFailed {
+			return &s.Steps[i]
+		}
+	}
+	return nil
+}
+
 // Expired reports whether an execution of the step is too old to reuse.
 func (s *Step) Expired(earlier StepResult, now time.Time) bool {
 	age := now.Sub(earlier.Started)
 	// A negative age means that the clock was set back, and proves nothing.
-	return s.MaxAge > 0 && (age > s.MaxAge || age < 0)
+	return s.MaxAge > 0 && earlier.Status != Skipped && (age > s.MaxAge || age < 0)
 }

@@ -12,6 +12,8 @@ import (
 // passes can see or do.
 var exempt = []string{
 	".Timeout",
+	".Retries",
+	".Steps[0].Retries",
 	".Steps[0].Name",
 	".Steps[0].Timeout",
 	".Steps[0].MaxAge", // Lookup compares it with the stored times.
@@ -39,6 +41,8 @@ func leaves(t *testing.T, path string, v reflect.Value, visit func(path string, 
 		visit(path, func() { v.SetString("changed") })
 	case reflect.Bool:
 		visit(path, func() { v.SetBool(true) })
+	case reflect.Uint8:
+		visit(path, func() { v.SetUint(1) })
 	case reflect.Int, reflect.Int64:
 		visit(path, func() { v.SetInt(1) })
 	default:
@@ -69,10 +73,10 @@ func TestEveryFieldIsInTheKeyUnlessExempt(t *testing.T) {
 func TestKeysAreStable(t *testing.T) {
 	spec := Spec{
 		Name:    "build",
-		Sandbox: Sandbox{Image: "sha256:image", Platform: "linux/amd64", Caches: []Cache{{Name: "go", Path: "/go"}}},
-		Steps:   []Step{{Run: "make", Source: "sha256:source", Env: map[string]string{"B": "2", "A": "1"}, Workdir: "/workspace"}},
+		Sandbox: Sandbox{Platform: "linux/amd64", Caches: []Cache{{Name: "go", Path: "/go"}}},
+		Steps:   []Step{{Image: "sha256:image", Run: "make", Source: "sha256:source", Env: map[string]string{"B": "2", "A": "1"}, Workdir: "/workspace"}},
 	}
-	if got := spec.Key(); got != "sha256:8a1c088165b35281fd0e6b12e78ebf6fac15b1e7ef997ec92d12ab991109d6da" {
+	if got := spec.Key(); got != "sha256:8821899b08b92637a6127b37901f0ec453ac4b6215567839d81655a5a86174ed" {
 		t.Errorf("the key is %s", got)
 	}
 }

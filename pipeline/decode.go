@@ -11,14 +11,21 @@ import (
 )
 
 // decoder reads typed values from nodes. After a mistake it records the
-// problem and returns a zero value, so that the pass can go on.
+// problem and returns a zero value, so that the pass can go on. It does the
+// same, silently, for a value that is not known yet.
 type decoder struct {
 	*collector
+	*program
+	frame
 }
 
-// field is one key of a mapping that decodes into a T.
+// field is one key of a mapping that decodes into a T. The JSON Schema is
+// made from the same fields.
 type field[T any] struct {
-	key    string
+	key   string
+	takes *schema
+	doc   string
+	// decode is nil for a key that is read before its mapping is decoded.
 	decode func(d *decoder, value *node, into *T)
 }
 
@@ -29,15 +36,14 @@ type shape[T any] struct {
 	fields []field[T]
 	// extensions allows keys that start with "x-", which are ignored.
 	extensions bool
-	// reserved keys belong to the format, but this version cannot run them.
-	reserved []string
 }
 
 // synonyms maps the keys of other CI systems to Ingot's.
 var synonyms = map[string]string{
 	"script": "run", "command": "run", "commands": "steps", "variables": "env", "depends_on": "needs",
 	"depends-on": "needs", "dependencies": "needs", "working-directory": "workdir", "container": "image",
-	"timeout-minutes": "timeout", "default": "defaults",
+	"timeout-minutes": "timeout", "before_script": "before", "after_script": "after", "extends": "uses", "retry": "retries",
+	"continue-on-error": "allow-failure", "strategy": "matrix", "tags": "runs-on", "resource_group": "concurrency", "default": "defaults",
 }
 
 func (s *shape[T]) decode(d *decoder, n *node, into *T) {
@@ -46,16 +52,18 @@ func (s *shape[T]) decode(d *decoder, n *node, into *T) {
 		i := slices.IndexFunc(s.fields, func(f field[T]) bool { return f.key == key })
 		switch {
 		case i >= 0:
-			if p.value.kind != nullNode && p.value.kind != brokenNode {
+			if s.fields[i].decode != nil && p.value.kind != nullNode && p.value.kind != brokenNode {
 				s.fields[i].decode(d, p.value, into)
 			}
 		case s.extensions && isExtension(key), d.full():
-		case slices.Contains(s.reserved, key):
-			d.fail(p.key.pos, fmt.Sprintf("%q in %s needs a newer ingot", key, s.name), "")
 		default:
-			d.fail(p.key.pos, fmt.Sprintf("unknown key %q in %s", key, s.name), s.suggest(key))
+			d.failShape(p.key.pos, fmt.Sprintf("unknown key %q in %s", key, s.name), s.suggest(key))
 		}
 	}
+}
+
+func (s *shape[T]) takes(key string) bool {
+	return s.extensions && isExtension(key) || slices.ContainsFunc(s.fields, func(f field[T]) bool { return f.key == key })
 }
 
 func (s *shape[T]) keys() []string {
@@ -79,7 +87,7 @@ func (s *shape[T]) suggest(key string) string {
 
 func (d *decoder) wrongType(n *node, what, want, fix string) {
 	if n.kind != brokenNode {
-		d.fail(n.pos, fmt.Sprintf("%s must be %s, not %s", what, want, n.describe()), fix)
+		d.failShape(n.pos, fmt.Sprintf("%s must be %s, not %s", what, want, n.describe()), fix)
 	}
 }
 
@@ -111,12 +119,11 @@ func (d *decoder) literal(n *node, what string) (string, bool) {
 	return n.text, true
 }
 
-// text reads a value that may be empty.
+// text reads a value that may be empty, and fills in its expressions.
 func (d *decoder) text(n *node, what string) (string, bool) {
 	text, ok := d.literal(n, what)
-	if strings.Contains(text, "${{") {
-		d.fail(n.pos, "`${{ }}` in "+what+" needs a newer ingot", "")
-		return "", false
+	if strings.Contains(text, opener) {
+		return d.interpolate(n)
 	}
 	return text, ok
 }
@@ -134,7 +141,7 @@ func (d *decoder) word(n *node, what string) (string, bool) {
 func (d *decoder) choice(n *node, what string, choices ...string) string {
 	text, ok := d.word(n, what)
 	if ok && !slices.Contains(choices, text) {
-		d.fail(n.pos, fmt.Sprintf("%s cannot be %q", what, text), suggest(text, choices))
+		d.failShape(n.pos, fmt.Sprintf("%s cannot be %q", what, text), suggest(text, choices))
 		return ""
 	}
 	return text
@@ -149,9 +156,45 @@ func (d *decoder) boolean(n *node, what string) bool {
 	text, ok := d.word(n, what)
 	value, isBool := parseBool(text)
 	if ok && !isBool {
-		d.fail(n.pos, fmt.Sprintf("%s must be true or false, not %q", what, text), "")
+		d.failShape(n.pos, fmt.Sprintf("%s must be true or false, not %q", what, text), "")
 	}
 	return value
+}
+
+// flag returns where a boolean was set to true, or nil.
+func (d *decoder) flag(n *node, what string) *Position {
+	if d.boolean(n, what) {
+		return &n.pos
+	}
+	return nil
+}
+
+func (d *decoder) when(n *node) When {
+	return When(strings.TrimPrefix(d.choice(n, "when", whenChoices...), "passed"))
+}
+
+var whenChoices = []string{"passed", "failed", "always"}
+
+func (d *decoder) retries(n *node) int {
+	const most = 10
+	text, ok := d.word(n, "retries")
+	count, err := strconv.Atoi(text)
+	if ok && (err != nil || count < 0 || count > most) {
+		d.fail(n.pos, fmt.Sprintf("retries must be a number from 0 to %d, not %q", most, text), "")
+		return 0
+	}
+	return count
+}
+
+// words reads a list of text, and leaves out what is wrong or not known yet.
+func (d *decoder) words(n *node, what string) []Text {
+	var words []Text
+	for _, item := range list(n) {
+		if word, ok := d.word(item, what); ok {
+			words = append(words, Text{word, item.pos})
+		}
+	}
+	return words
 }
 
 var leadingDays = regexp.MustCompile(`^(\d{1,4})d(.*)$`)

@@ -24,9 +24,9 @@ func (d *decoder) variableName(n *node, what string) (string, bool) {
 	return name, ok
 }
 
-func (d *decoder) env(n *node) []Variable {
+func (d *decoder) env(n *node, what string) []Variable {
 	var env []Variable
-	for _, p := range d.pairs(n, "env") {
+	for _, p := range d.pairs(n, what) {
 		name, ok := d.variableName(p.key, "a variable's name")
 		if !ok {
 			continue
@@ -39,7 +39,7 @@ func (d *decoder) env(n *node) []Variable {
 		if len(value) > maxArgument {
 			d.fail(p.value.pos, "the value of "+name+" is longer than 100 KiB", "move it into a file")
 		}
-		if reference := variableReference.FindString(p.value.text); reference != "" {
+		if reference := variableReference.FindString(p.value.text); reference != "" && what == "env" {
 			d.warn(p.value.pos, reference+" is not expanded: values in env are literal",
 				fmt.Sprintf("to expand it, set the variable in the script: export %s=\"…%s…\"", name, reference))
 		}
@@ -49,13 +49,13 @@ func (d *decoder) env(n *node) []Variable {
 }
 
 var secretShape = shape[Secret]{name: "a secret", fields: []field[Secret]{
-	{"name", func(d *decoder, n *node, s *Secret) {
+	{"name", scalar, "The name under which the caller gives the value.", func(d *decoder, n *node, s *Secret) {
 		s.Name, _ = d.variableName(n, "a secret's name")
 		s.Pos = n.pos
 	}},
-	{"env", func(d *decoder, n *node, s *Secret) { s.Env, _ = d.variableName(n, "a variable's name") }},
-	{"file", func(d *decoder, n *node, s *Secret) { s.File = d.mountPath(n, "a secret's file") }},
-	{"optional", func(d *decoder, n *node, s *Secret) { s.Optional = d.boolean(n, "optional") }},
+	{"env", scalar, "The variable that holds the value.", func(d *decoder, n *node, s *Secret) { s.Env, _ = d.variableName(n, "a variable's name") }},
+	{"file", scalar, "The file that holds the value.", func(d *decoder, n *node, s *Secret) { s.File = d.mountPath(n, "a secret's file") }},
+	{"optional", boolean, "Whether the job runs without the secret.", func(d *decoder, n *node, s *Secret) { s.Optional = d.boolean(n, "optional") }},
 }}
 
 func (d *decoder) secrets(n *node) []Secret {

@@ -12,15 +12,15 @@ var reportsShape = shape[[]Report]{name: "reports", fields: []field[[]Report]{
 }}
 
 func reportField(kind ReportKind) field[[]Report] {
-	return field[[]Report]{string(kind), func(d *decoder, n *node, reports *[]Report) {
+	return field[[]Report]{string(kind), texts, "Globs of the reports of this kind.", func(d *decoder, n *node, reports *[]Report) {
 		*reports = append(*reports, Report{kind, d.globs(n, "reports")})
 		slices.SortFunc(*reports, func(a, b Report) int { return cmp.Compare(a.Kind, b.Kind) })
 	}}
 }
 
 var cacheShape = shape[Cache]{name: "a cache", fields: []field[Cache]{
-	{"path", func(d *decoder, n *node, c *Cache) { c.Path = d.mountPath(n, "a cache's path") }},
-	{"sharing", func(d *decoder, n *node, c *Cache) {
+	{"path", scalar, "The folder to keep.", func(d *decoder, n *node, c *Cache) { c.Path = d.mountPath(n, "a cache's path") }},
+	{"sharing", oneOf("shared", "locked"), "Whether jobs may use it at the same time.", func(d *decoder, n *node, c *Cache) {
 		c.Locked = d.choice(n, "sharing", "shared", "locked") == "locked"
 	}},
 }}

@@ -24,56 +24,71 @@ var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:-]*$`)
 type jobDraft struct {
 	Job
 	settings
-	steps []stepDraft
+	before, steps, after []stepDraft
 }
 
-var jobShape = shape[jobDraft]{
-	name:       "a job",
-	extensions: true,
-	fields: append([]field[jobDraft]{
-		{"image", func(d *decoder, n *node, j *jobDraft) { j.Image = d.image(n) }},
-		{"run", func(d *decoder, n *node, j *jobDraft) {
-			j.steps = []stepDraft{{Step: Step{Run: d.script(n), Pos: n.pos}}}
-		}},
-		{"steps", func(d *decoder, n *node, j *jobDraft) { j.steps = d.steps(n) }},
-		{"needs", func(d *decoder, n *node, j *jobDraft) { j.Needs = d.needs(n) }},
-		{"inputs", func(d *decoder, n *node, j *jobDraft) { j.Inputs = d.globs(n, "inputs") }},
-		{"artifacts", func(d *decoder, n *node, j *jobDraft) { j.Artifacts = d.globs(n, "artifacts") }},
-		{"reports", func(d *decoder, n *node, j *jobDraft) { reportsShape.decode(d, n, &j.Reports) }},
-		{"caches", func(d *decoder, n *node, j *jobDraft) { j.Caches = d.caches(n) }},
-		{"env", func(d *decoder, n *node, j *jobDraft) { j.Env = d.env(n) }},
-		{"timeout", func(d *decoder, n *node, j *jobDraft) { j.Timeout = d.duration(n, "timeout") }},
-		{"network", func(d *decoder, n *node, j *jobDraft) {
-			j.NoNetwork = d.choice(n, "network", "default", "none") == "none"
-		}},
-		{"platform", func(d *decoder, n *node, j *jobDraft) { j.Platform = d.platform(n) }},
-	}, settingFields(func(j *jobDraft) *settings { return &j.settings })...),
-	reserved: []string{
-		"build", "before", "after", "uses", "with", "if", "when", "manual", "matrix", "stage", "ssh", "id-tokens", "git",
-		"services", "retries", "allow-failure", "runs-on", "resources", "devices", "privileged", "concurrency", "environment",
-	},
-}
+var stepsSchema = oneOrMore(either(scalar, named("step")))
 
-// bodyKeys replace one another in inheritance.
-var bodyKeys = []string{"run", "steps"}
-
-// extend lays a job's own keys over those that it inherits.
-func (d *decoder) extend(base, own *node) *node {
-	var body *node
-	for _, p := range own.pairs {
-		if !slices.Contains(bodyKeys, p.key.text) || p.value.kind == nullNode {
-			continue
+var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([]field[jobDraft]{
+	{"run", scalar, "One script.", func(d *decoder, n *node, j *jobDraft) { j.steps = d.stepList(n, "run", spliced{}) }},
+	{"steps", stepsSchema, "Scripts that share one filesystem.", func(d *decoder, n *node, j *jobDraft) { j.steps = d.stepList(n, "steps", spliced{}) }},
+	{"build", named("build"), "Builds an image from a Dockerfile.", func(d *decoder, n *node, j *jobDraft) { j.steps = d.build(n) }},
+	{"before", stepsSchema, "Steps that come first.", func(d *decoder, n *node, j *jobDraft) { j.before = d.stepList(n, "before", spliced{}) }},
+	{"after", stepsSchema, "Steps that come last, and run after a failure too.", func(d *decoder, n *node, j *jobDraft) {
+		j.after = d.stepList(n, "after", spliced{})
+	}},
+	{"uses", scalar, "The template to start from.", nil},
+	{"with", textByName, "The template's arguments.", nil},
+	{"needs", oneOrMore(either(scalar, named("need"))), "Jobs that must pass first.", nil},
+	{"stage", scalar, "One of the pipeline's stages.", nil},
+	{"if", scalar, "An expression. If it is false, the job is skipped.", nil},
+	{"manual", boolean, "Whether the job runs only when named.", nil},
+	{"matrix", matrixSchema, "Variable to values. The job runs once for each combination.", nil},
+	{"when", oneOf(whenChoices...), "After which endings of its needs the job runs.", func(d *decoder, n *node, j *jobDraft) {
+		defer d.restrict("a job's when", readsPipeline)()
+		j.When = d.when(n)
+	}},
+	{"inputs", texts, "Globs of the source files that it sees. Default: all.", func(d *decoder, n *node, j *jobDraft) { j.Inputs = d.inputs(n) }},
+	{"artifacts", texts, "Globs of what it hands on.", func(d *decoder, n *node, j *jobDraft) { j.Artifacts = d.globs(n, "artifacts") }},
+	{"reports", named("reports"), "Kind to globs. They are collected after a failure too.", func(d *decoder, n *node, j *jobDraft) {
+		reportsShape.decode(d, n, &j.Reports)
+	}},
+	{"caches", mapOf(either(scalar, named("cache"))), "Name to a folder that stays warm between runs.", func(d *decoder, n *node, j *jobDraft) {
+		defer d.restrict("caches", readsRun)()
+		j.Caches = d.caches(n)
+	}},
+	{"env", textByName, "Variables. Values are literal.", func(d *decoder, n *node, j *jobDraft) { j.Env = d.env(n, "env") }},
+	{"timeout", scalar, "For all steps together, such as 30m. Default: 1h.", func(d *decoder, n *node, j *jobDraft) { j.Timeout = d.duration(n, "timeout") }},
+	{"retries", scalar, "How often the job runs again after a failure.", func(d *decoder, n *node, j *jobDraft) { j.Retries = d.retries(n) }},
+	{"allow-failure", boolean, "Whether a failure counts as a pass.", func(d *decoder, n *node, j *jobDraft) { j.AllowFailure = d.boolean(n, "allow-failure") }},
+	{"network", oneOf("default", "none"), "With none, it reaches only its services.", func(d *decoder, n *node, j *jobDraft) {
+		j.NoNetwork = d.choice(n, "network", "default", "none") == "none"
+	}},
+	{"platform", scalar, "Such as linux/arm64.", func(d *decoder, n *node, j *jobDraft) { j.Platform = d.platform(n) }},
+	{"services", mapOf(either(scalar, named("service"))), "Containers beside the steps, reached by their names.", func(d *decoder, n *node, j *jobDraft) {
+		j.Services = d.services(n)
+	}},
+	{"resources", named("resources"), "Limits for each step.", func(d *decoder, n *node, j *jobDraft) { resourcesShape.decode(d, n, &j.Resources) }},
+	{"devices", texts, "CDI names, such as nvidia.com/gpu=all.", func(d *decoder, n *node, j *jobDraft) { j.Devices = d.devices(n) }},
+	{"privileged", boolean, "Lifts the sandbox, if the host consents.", func(d *decoder, n *node, j *jobDraft) { j.Privileged = d.right(n, "privileged") }},
+	{"ssh", boolean, "Forwards the caller's SSH agent.", func(d *decoder, n *node, j *jobDraft) { j.SSH = d.right(n, "ssh") }},
+	{"git", boolean, "Adds .git with history.", func(d *decoder, n *node, j *jobDraft) { j.Git = d.right(n, "git") != nil }},
+	{"id-tokens", textByName, "Variable to the audience of an OIDC token from a server.", func(d *decoder, n *node, j *jobDraft) {
+		if slices.ContainsFunc(d.env(n, "id-tokens"), func(v Variable) bool { return !v.Unset }) {
+			j.IDTokens = &n.pos
 		}
-		if body != nil {
-			d.fail(p.key.pos, fmt.Sprintf("a job has either %s or %s, not both", body.text, p.key.text), "keep one, and move the other's commands into it")
-		}
-		body = p.key
-	}
-	if body != nil {
-		base = base.without(bodyKeys...)
-	}
-	return overlay(base, own)
-}
+	}},
+	{"runs-on", texts, "Capabilities that the host must have.", func(d *decoder, n *node, j *jobDraft) {
+		defer d.restrict("runs-on", readsRun)()
+		j.RunsOn = d.words(n, "a capability")
+	}},
+	{"concurrency", scalar, "Jobs with the same name run one at a time.", func(d *decoder, n *node, j *jobDraft) { j.Concurrency, _ = d.word(n, "concurrency") }},
+	{"environment", scalar, "The target of a deployment. Without a server, the job runs only when named.", func(d *decoder, n *node, j *jobDraft) {
+		defer d.restrict("environment", readsRun)()
+		name, _ := d.word(n, "environment")
+		j.Environment = cmp.Or(name, n.text)
+	}},
+}, settingFields(func(j *jobDraft) *settings { return &j.settings })...)}
 
 func (d *decoder) name(n *node, what string) string {
 	const maxLength = 100
@@ -84,54 +99,134 @@ func (d *decoder) name(n *node, what string) string {
 	return n.text
 }
 
-// job decodes a job's body, in which inheritance is already applied.
-func (d *decoder) job(key, body *node, env []Variable) *Job {
-	var draft jobDraft
-	draft.Name = d.name(key, "a job's name")
-	draft.Pos = key.pos
+// right reads a boolean that is checked before any job runs.
+func (d *decoder) right(n *node, what string) *Position {
+	defer d.restrict(what, readsRun)()
+	return d.flag(n, what)
+}
+
+// checkPartialJob checks keys that jobs inherit.
+func (d *decoder) checkPartialJob(body *node) {
+	d.apart(func() {
+		jobShape.decode(d, body, &jobDraft{})
+		for key, check := range map[string]func(*node){
+			"needs": func(n *node) { d.needList(n) }, "stage": func(n *node) { d.stage(n) }, "if": func(n *node) { d.condition(n) },
+			"manual": func(n *node) { d.manual(n) }, "matrix": func(n *node) { d.matrixRows(n) },
+		} {
+			if n := body.get(key); n != nil {
+				check(n)
+			}
+		}
+	})
+}
+
+// job reads an instance with what the frame knows.
+func (d *decoder) job(inst *instance) *Job {
+	body := inst.body
+	draft := jobDraft{Job: Job{Name: inst.name, Group: inst.group, Pos: inst.pos, Manual: inst.manual, instance: inst}}
+	d.matrix, d.needs = inst.row, d.stageNeeds[inst.stage]
+	if n := body.get("needs"); n != nil {
+		d.needs = d.needList(n)
+	}
+	// An image that a job builds makes it a need, which `if` may then read.
+	if n := body.get("image"); n != nil && n.kind == mapNode {
+		d.image(n)
+	}
+	known := d.knows
+	if n := body.get("if"); n != nil {
+		verdict := d.decide(n)
+		if verdict == fails {
+			draft.Skip = "its condition is false: " + label(n.text)
+		}
+		defer d.blindIfSkipped(verdict)()
+	}
 	jobShape.decode(d, body, &draft)
 
-	// An unknown key is probably the one that seems to be missing.
-	if body.kind == mapNode && !hasUnknownKey(body) {
-		if body.get("image") == nil {
-			d.fail(key.pos, fmt.Sprintf("job %q has no image", draft.Name), "add `image:` here or under `defaults:`")
-		}
-		if body.get("run") == nil && body.get("steps") == nil {
-			d.fail(key.pos, fmt.Sprintf("job %q has nothing to run", draft.Name), "add `run:` with a command, or `steps:`")
-		}
+	job := &draft.Job
+	job.Env, job.Timeout = slices.Concat(d.outerEnv(inst), job.Env), cmp.Or(job.Timeout, defaultTimeout)
+	steps := slices.Concat(draft.before, draft.steps, draft.after)
+	if len(steps) > maxSteps {
+		d.fail(steps[maxSteps].Pos, fmt.Sprintf("a job has at most %d steps", maxSteps), "join short steps into one script, or split the job")
+		steps = steps[:maxSteps]
 	}
-
-	job := draft.Job
-	job.Env = slices.Concat(env, job.Env)
-	job.Timeout = cmp.Or(job.Timeout, defaultTimeout)
-	for _, step := range draft.steps {
+	for _, step := range steps {
 		if step.Timeout > job.Timeout {
 			d.warn(step.Pos, fmt.Sprintf("this step's timeout is longer than its job's, which is %s", job.Timeout), "raise the job's timeout too")
 		}
-		job.Steps = append(job.Steps, d.inherit(step, draft.settings))
+		job.Steps = append(job.Steps, d.inherit(step, &draft))
 	}
-	d.checkCachedOutputs(&job)
-	return &job
+	job.Needs, job.Deferred = d.needs, d.awaits > known
+	d.spend(inst.pos, body.weight+len(job.Env)+(len(steps)*len(job.Env)+len(job.Needs))/textPerWeight)
+	d.checkComplete(inst, &draft, steps)
+	d.checkCachedOutputs(job)
+	return job
 }
 
-func hasUnknownKey(body *node) bool {
-	return slices.ContainsFunc(body.without(jobShape.keys()...).pairs, func(p pair) bool { return !isExtension(p.key.text) })
+// decide evaluates a condition, unless the run ignores them.
+func (d *decoder) decide(n *node) verdict {
+	if d.run != nil && d.run.Unconditional {
+		return holds
+	}
+	return d.condition(n)
 }
 
-func (d *decoder) image(n *node) Text {
-	if n.kind == mapNode && n.get("job") != nil || n.text == "host" {
-		d.fail(n.pos, "this kind of image needs a newer ingot", "name a container image, such as debian:13")
-		return Text{}
+// outerEnv returns the variables that are weaker than the job's own.
+func (d *decoder) outerEnv(inst *instance) []Variable {
+	env := []Variable{{Name: "CI", Value: "true"}}
+	if d.topEnv != nil {
+		env = append(env, d.env(d.topEnv, "env")...)
 	}
+	for _, name := range inst.variables {
+		env = append(env, Variable{Name: name, Value: inst.row[name]})
+	}
+	return env
+}
+
+func (d *decoder) checkComplete(inst *instance, draft *jobDraft, steps []stepDraft) {
+	body := inst.body
+	// An unknown key is probably the one that seems to be missing.
+	if body.kind != mapNode || inst.partial || slices.ContainsFunc(body.pairs, func(p pair) bool { return !jobShape.takes(p.key.text) }) {
+		return
+	}
+	hasBody := slices.ContainsFunc(bodyKeys, func(key string) bool { return body.get(key) != nil })
+	if !hasBody {
+		d.fail(inst.pos, fmt.Sprintf("job %q has nothing to run", inst.group), "add `run:` with a command, `steps:` or `build:`")
+	}
+	if draft.image == nil && (!hasBody || slices.ContainsFunc(steps, func(s stepDraft) bool { return s.Build == nil && s.image == nil })) {
+		d.fail(inst.pos, fmt.Sprintf("job %q has no image", inst.group), "add `image:` here or under `defaults:`")
+	}
+	if len(draft.Services) > 0 && len(steps) > 0 && !slices.ContainsFunc(steps, func(s stepDraft) bool { return s.Inputs == nil }) {
+		d.fail(draft.Services[0].Pos, "services start before the first step without inputs, and this job has none", "")
+	}
+}
+
+// image marks the pipeline as open-ended if the reference depends on the run.
+func (d *decoder) image(n *node) Image {
+	image := Image{Pos: n.pos}
+	if n.kind == mapNode {
+		if builtImageShape.decode(d, n, &image); len(n.pairs) == 0 || len(n.pairs) == 1 && n.pairs[0].value.kind == nullNode {
+			d.fail(n.pos, "this image names no job", "write {job: NAME}")
+		}
+		return image
+	}
+	defer d.noteOuterReads()()
 	text, ok := d.word(n, "image")
-	if !ok {
-		return Text{}
-	}
-	if _, err := reference.ParseDockerRef(text); err != nil {
+	switch _, err := reference.ParseDockerRef(text); {
+	case !ok:
+	case text == "host":
+		image.Host = true
+	case err != nil:
 		d.fail(n.pos, fmt.Sprintf("%q is not an image reference", text), "write NAME:TAG or NAME@sha256:DIGEST, with the name in lower case")
-		return Text{}
+	default:
+		image.Ref = text
 	}
-	return Text{text, n.pos}
+	return image
+}
+
+// noteOuterReads watches the values that choose an image, until done is called.
+func (d *decoder) noteOuterReads() (done func()) {
+	before := d.outerReads
+	return func() { d.openEnded = d.openEnded || d.outerReads > before }
 }
 
 func (d *decoder) platform(n *node) string {
@@ -145,34 +240,4 @@ func (d *decoder) platform(n *node) string {
 		return ""
 	}
 	return platforms.Format(platforms.Normalize(platform))
-}
-
-var needShape = shape[Need]{name: "a need", reserved: []string{"optional"}, fields: []field[Need]{
-	{"job", func(d *decoder, n *node, need *Need) {
-		need.Job, _ = d.word(n, "a job's name")
-		need.Pos = n.pos
-	}},
-	{"artifacts", func(d *decoder, n *node, need *Need) { need.Artifacts = d.boolean(n, "artifacts") }},
-}}
-
-func (d *decoder) needs(n *node) []Need {
-	var needs []Need
-	listed := map[string]bool{}
-	for _, item := range list(n) {
-		need := Need{Pos: item.pos, Artifacts: true}
-		if item.kind != mapNode {
-			need.Job, _ = d.word(item, "a job's name")
-		} else if needShape.decode(d, item, &need); item.get("job") == nil {
-			d.fail(item.pos, "this need names no job", "write `{job: NAME, artifacts: false}`")
-		}
-		switch {
-		case need.Job == "":
-		case listed[need.Job]:
-			d.fail(need.Pos, fmt.Sprintf("%q is listed twice in needs", need.Job), "keep one of the two")
-		default:
-			listed[need.Job] = true
-			needs = append(needs, need)
-		}
-	}
-	return needs
 }

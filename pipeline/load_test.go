@@ -51,7 +51,7 @@ jobs:
     inputs: [src/, "!src/./gen"]
 `
 
-func texts(values ...string) []Text {
+func globs(values ...string) []Text {
 	list := []Text{}
 	for _, value := range values {
 		list = append(list, Text{Value: value})
@@ -61,27 +61,28 @@ func texts(values ...string) []Text {
 
 func samplePlan() []*Job {
 	top := []Variable{{Name: "CI", Value: "true"}, {Name: "GO", Value: "1.20"}, {Name: "NO", Value: "no"}, {Name: "OCTAL", Value: "010"}, {Name: "A", Value: "default"}}
+	image := Image{Ref: "golang:1.26"}
 	shell := []string{"bash", "-o", "pipe fail"}
 	return []*Job{
 		{
-			Name: "build", Image: Text{Value: "golang:1.26"}, Platform: "linux/arm64", NoNetwork: true, Timeout: time.Hour,
-			Inputs: texts("src", "!src/gen"),
+			Name: "build", Group: "build", Platform: "linux/arm64", NoNetwork: true, Timeout: time.Hour,
+			Inputs: globs("src", "!src/gen"),
 			Caches: []Cache{{Name: "mod", Path: "/go/pkg/mod"}, {Name: "out", Path: "/workspace/target", Locked: true}},
 			Env:    append(top[:5:5], Variable{Name: "B", Value: "default"}),
 			Steps: []Step{{
-				Name: "true", Run: "true", Workdir: Workspace,
+				Name: "true", Run: "true", Image: image, Workdir: Workspace,
 				Secrets: []Secret{{Name: "TOKEN", Env: "TOKEN"}}, Reuse: Reuse{Never: "it has the secret TOKEN"},
 			}},
 		},
 		{
-			Name: "test", Image: Text{Value: "golang:1.26"}, Timeout: 36 * time.Hour,
+			Name: "test", Group: "test", Timeout: 36 * time.Hour,
 			Needs:   []Need{{Job: "build"}},
-			Reports: []Report{{Kind: ReportJUnit, Globs: texts("junit.xml")}},
+			Reports: []Report{{Kind: ReportJUnit, Globs: globs("junit.xml")}},
 			Caches:  []Cache{{Name: "out", Path: "/workspace/elsewhere", Locked: true}},
 			Env:     append(top[:5:5], Variable{Name: "B", Unset: true}),
 			Steps: []Step{
-				{Name: "first", Run: "one", Inputs: texts(), Workdir: "/workspace/sub", Shell: shell, Reuse: Reuse{Never: "reuse is false"}},
-				{Name: "two …", Run: "two\nlines\n", Workdir: Workspace, Shell: shell, Reuse: Reuse{MaxAge: 24 * time.Hour}},
+				{Name: "first", Run: "one", Image: image, Inputs: globs(), Workdir: "/workspace/sub", Shell: shell, Reuse: Reuse{Never: "reuse is false", MaxAge: 24 * time.Hour}},
+				{Name: "two …", Run: "two\nlines\n", Image: image, Workdir: Workspace, Shell: shell, Reuse: Reuse{MaxAge: 24 * time.Hour}},
 			},
 		},
 	}
@@ -117,9 +118,9 @@ func TestPositionsLeadToTheLine(t *testing.T) {
 	}
 }
 
-func TestSelect(t *testing.T) {
+func TestBindSelectsJobsWithTheirNeeds(t *testing.T) {
 	plan, _ := Load(Source{Data: []byte("defaults: {image: a, run: b}\njobs: {c: {needs: b}, other: {}, b: {needs: a}, a: {}}")})
-	jobs, err := plan.Select([]string{"c"})
+	jobs, _, err := plan.Bind(&Run{Jobs: []string{"c"}})
 	if err != nil || len(jobs) != 3 || jobs[0].Name != "a" || jobs[1].Name != "b" || jobs[2].Name != "c" {
 		t.Errorf("got %v, %v", jobs, err)
 	}

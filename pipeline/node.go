@@ -21,6 +21,8 @@ type node struct {
 	text  string
 	items []*node
 	pairs []pair
+	// args is what `args` means in the node's text. It is nil outside a template.
+	args map[string]argument
 	// weight estimates the cost of decoding the node with its aliases expanded.
 	weight int
 }
@@ -57,6 +59,15 @@ func (n *node) without(keys ...string) *node {
 	trimmed := *n
 	trimmed.pairs = slices.DeleteFunc(slices.Clone(n.pairs), func(p pair) bool {
 		return slices.Contains(keys, p.key.text)
+	})
+	return &trimmed
+}
+
+// only returns a mapping like n that has none but the given keys.
+func (n *node) only(keys ...string) *node {
+	trimmed := *n
+	trimmed.pairs = slices.DeleteFunc(slices.Clone(n.pairs), func(p pair) bool {
+		return !slices.Contains(keys, p.key.text)
 	})
 	return &trimmed
 }

@@ -25,20 +25,9 @@ func (d *decoder) globs(n *node, what string) []Text {
 		if !ok {
 			continue
 		}
-		pattern, negated := strings.CutPrefix(text, "!")
-		clean := path.Clean(pattern)
-		switch {
-		case path.IsAbs(clean):
-			d.fail(item.pos, fmt.Sprintf("%q is an absolute path", pattern), "paths in "+what+" start at the project's root, which steps see as "+Workspace)
-		case clean == ".." || strings.HasPrefix(clean, "../"):
-			d.fail(item.pos, fmt.Sprintf("%q leaves the project", pattern), "paths in "+what+" start at the project's root and stay inside it")
-		case pattern == "" || !doublestar.ValidatePattern(clean):
-			d.fail(item.pos, fmt.Sprintf("%q is not a valid glob", text), `close each [ and {, or put \ before it`)
-		case alternatives(clean) > maxAlternatives:
-			d.fail(item.pos, fmt.Sprintf("this glob has more than %d alternatives", maxAlternatives), "use fewer {a,b} groups")
-		case negated:
-			globs = append(globs, Text{"!" + clean, item.pos})
-		default:
+		if clean, problem := cleanGlob(text, what); problem != nil {
+			d.fail(item.pos, problem.Message, problem.Fix)
+		} else {
 			globs = append(globs, Text{clean, item.pos})
 		}
 	}
@@ -46,6 +35,53 @@ func (d *decoder) globs(n *node, what string) []Text {
 		d.fail(n.pos, what+" only excludes files, so it selects none", `start the list with "**"`)
 	}
 	return globs
+}
+
+func cleanGlob(text, what string) (string, *Problem) {
+	pattern, negated := strings.CutPrefix(text, "!")
+	clean, problem := cleanPath(pattern, what)
+	switch {
+	case problem != nil:
+		return "", problem
+	case pattern == "" || !doublestar.ValidatePattern(clean):
+		return "", &Problem{Message: fmt.Sprintf("%q is not a valid glob", text), Fix: `close each [ and {, or put \ before it`}
+	case alternatives(clean) > maxAlternatives:
+		return "", &Problem{Message: fmt.Sprintf("this glob has more than %d alternatives", maxAlternatives), Fix: "use fewer {a,b} groups"}
+	case negated:
+		return "!" + clean, nil
+	}
+	return clean, nil
+}
+
+func cleanPath(text, what string) (string, *Problem) {
+	switch clean := path.Clean(text); {
+	case path.IsAbs(clean):
+		return "", &Problem{Message: fmt.Sprintf("%q is an absolute path", text), Fix: "paths in " + what + " start at the project's root, which steps see as " + Workspace}
+	case clean == ".." || strings.HasPrefix(clean, "../"):
+		return "", &Problem{Message: fmt.Sprintf("%q leaves the project", text), Fix: "paths in " + what + " start at the project's root and stay inside it"}
+	default:
+		return clean, nil
+	}
+}
+
+// sourcePath reads a path from the project's root.
+func (d *decoder) sourcePath(n *node, what string) string {
+	defer d.restrict(what, readsRun)()
+	text, ok := d.word(n, what)
+	clean, problem := cleanPath(text, what)
+	if ok && problem != nil {
+		d.fail(n.pos, problem.Message, problem.Fix)
+	}
+	if !ok {
+		return ""
+	}
+	return clean
+}
+
+// inputs cannot wait for a need, as the source is read before any job runs.
+func (d *decoder) inputs(n *node) []Text {
+	defer d.restrict("inputs", readsRun)()
+	return d.globs(n, "inputs")
 }
 
 // alternatives estimates from above how many patterns a glob stands for.
@@ -77,7 +113,7 @@ func (d *decoder) containerPath(n *node, what string) string {
 // mountPath reads a place where something is mounted.
 func (d *decoder) mountPath(n *node, what string) string {
 	mount := d.containerPath(n, what)
-	if mount == "/" || mount == Workspace || within(mount, "/proc") || mount == "/dev" || mount == "/dev/shm" {
+	if mount == "/" || mount == Workspace || within(mount, "/proc") || mount == "/dev" || within(mount, "/dev/ingot") || mount == "/dev/shm" {
 		d.fail(n.pos, fmt.Sprintf("%s cannot be %s", what, mount), "name a folder of its own, such as .cache")
 		return ""
 	}

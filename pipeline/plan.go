@@ -15,6 +15,8 @@ type Position struct {
 	File   string `json:"file"`
 	Line   int    `json:"line"`
 	Column int    `json:"column"`
+	// UsedAt is the `uses` that brought in a template's value, or nil.
+	UsedAt *Position `json:"-"`
 }
 
 func (p Position) String() string {
@@ -27,22 +29,33 @@ type Text struct {
 	Pos   Position
 }
 
-// Plan is a pipeline with its inheritance applied.
+// Plan is a pipeline with its includes, templates, inheritance and matrices
+// applied. What depends on the run is left blank until Bind.
 type Plan struct {
 	// Name is the project's name, or empty if the file gives none.
 	Name string
 	// Jobs is in file order, except that each job follows the jobs it needs.
 	Jobs []*Job
 
-	byName map[string]*Job
-	lines  map[string][]string
+	// OpenEnded is true where another run may use other images, as they depend
+	// on its parameters or context.
+	OpenEnded bool
+
+	byName  map[string]*Job
+	program *program
 }
 
-// Job is one job of a Plan.
+// Job is one job of a Plan, or one instance of a matrix job.
 type Job struct {
+	// Name is Group, followed for an instance by its values, as in build[amd64].
 	Name  string
+	Group string
 	Pos   Position
-	Image Text
+	// Skip is the reason why the job does not run whatever its needs do, or empty.
+	Skip string
+	When When
+	// Deferred is true while some values wait for Bind, or after that for Resolve.
+	Deferred bool
 	// Platform is empty where the run's default applies.
 	Platform string
 	Needs    []Need
@@ -55,14 +68,94 @@ type Job struct {
 	Env       []Variable
 	NoNetwork bool
 	Timeout   time.Duration
-	Steps     []Step
+	// Steps holds `before`, the job's own steps or its build, and `after`.
+	Steps []Step
+
+	Retries      int
+	AllowFailure bool
+	Manual       bool
+	Environment  string
+	Concurrency  string
+	// Git asks for a .git folder with history.
+	Git       bool
+	Services  []Service
+	Resources Resources
+	// Devices holds CDI names.
+	Devices []string
+	// RunsOn holds the capabilities that the host must have.
+	RunsOn []Text
+	// SSH, Privileged and IDTokens are nil unless the job asks for them, there.
+	SSH, Privileged, IDTokens *Position
+
+	instance *instance
+	run      *Run
+}
+
+// When says after which endings of earlier jobs or steps one runs.
+type When string
+
+// The values of `when`. The zero When means that all have passed.
+const (
+	WhenPassed When = ""
+	WhenFailed When = "failed"
+	WhenAlways When = "always"
+)
+
+// Image says what a step runs in. At most one of Ref, Job and Host is set.
+type Image struct {
+	Ref string
+	// Job is the need that builds the image.
+	Job  string
+	Host bool
+	Pos  Position
+}
+
+// Service is a container that runs beside a job's steps.
+type Service struct {
+	Name  string
+	Pos   Position
+	Image Image
+	Env   []Variable
+	// Command replaces the image's CMD, unless it is nil.
+	Command []string
+	// Ready is a command that passes once the service is ready, or nil.
+	Ready      []string
+	Privileged *Position
+}
+
+// Resources limits each step of a job. Zero is no limit.
+type Resources struct {
+	MilliCPU int64
+	// Memory is in bytes.
+	Memory int64
+}
+
+// Build is the build of an image from a Dockerfile.
+type Build struct {
+	// Dockerfile and Context are clean paths from the project's root.
+	Dockerfile Text
+	Context    string
+	Target     string
+	Args       []Variable
+	Platforms  []string
+	// Tags names the image. Push says whether the pipeline lets it be pushed there.
+	Tags []Text
+	Push bool
 }
 
 // Step is one script of a job, with what it inherits from the job filled in.
 type Step struct {
 	Name string
 	Pos  Position
-	Run  string
+	// A step has either Run and Image, or Build.
+	Run   string
+	Image Image
+	Build *Build
+	// Skip is true where the step's `if` is false.
+	Skip         bool
+	When         When
+	Retries      int
+	AllowFailure bool
 	// Inputs is nil for a step that sees all of its job's files.
 	Inputs []Text
 	// Env applies in order, on top of the job's variables.
@@ -85,6 +178,8 @@ type Need struct {
 	Pos Position
 	// Artifacts says whether the needed job's artifacts are handed over.
 	Artifacts bool
+	// Optional lets the job run although the needed one was skipped by a condition.
+	Optional bool
 }
 
 // Variable sets or removes one environment variable.
@@ -139,7 +234,7 @@ func (p *Plan) Job(name string) *Job {
 
 // Line returns the text of the line at pos, or "" if there is none.
 func (p *Plan) Line(pos Position) string {
-	lines := p.lines[pos.File]
+	lines := p.program.lines[pos.File]
 	if pos.Line < 1 || pos.Line > len(lines) {
 		return ""
 	}

@@ -51,21 +51,39 @@ func (ps Problems) Sorted() Problems {
 			cmp.Compare(a.Pos.File, b.Pos.File),
 			cmp.Compare(a.Pos.Line, b.Pos.Line),
 			cmp.Compare(a.Pos.Column, b.Pos.Column),
-			cmp.Compare(a.Message, b.Message),
+			cmp.Compare(a.identity(), b.identity()),
 		)
 	})
-	return slices.Compact(sorted)
+	return slices.CompactFunc(sorted, func(a, b Problem) bool { return a.identity() == b.identity() })
+}
+
+func (p Problem) identity() string {
+	identity := p.String()
+	for use := p.Pos.UsedAt; use != nil; use = use.UsedAt {
+		identity += " " + use.String()
+	}
+	return identity
 }
 
 // collector gathers problems so that one pass reports them all.
 type collector struct {
-	problems         Problems
-	seen             map[Problem]bool
+	problems Problems
+	seen     map[string]bool
+	// misshapen is true after a mistake that the JSON Schema finds too.
+	misshapen        bool
 	errors, warnings int
+	// failures also counts the errors that repeat an earlier one.
+	failures int
 }
 
 func (c *collector) fail(pos Position, message, fix string) {
+	c.failures++
 	c.add(&c.errors, Problem{Pos: pos, Message: message, Fix: fix})
+}
+
+func (c *collector) failShape(pos Position, message, fix string) {
+	c.misshapen = true
+	c.fail(pos, message, fix)
 }
 
 func (c *collector) warn(pos Position, message, fix string) {
@@ -73,13 +91,13 @@ func (c *collector) warn(pos Position, message, fix string) {
 }
 
 func (c *collector) add(count *int, p Problem) {
-	if c.seen[p] || *count > maxProblems {
+	if *count > maxProblems || c.seen[p.identity()] {
 		return
 	}
 	if c.seen == nil {
-		c.seen = map[Problem]bool{}
+		c.seen = map[string]bool{}
 	}
-	c.seen[p] = true
+	c.seen[p.identity()] = true
 	if *count++; *count > maxProblems {
 		p.Message, p.Fix = fmt.Sprintf("more problems follow; only the first %d are shown", maxProblems), ""
 	}

@@ -17,6 +17,9 @@ func describe(problems Problems) string {
 	var text strings.Builder
 	for _, p := range problems {
 		fmt.Fprintln(&text, p)
+		for use := p.Pos.UsedAt; use != nil; use = use.UsedAt {
+			fmt.Fprintln(&text, "  used at", use)
+		}
 		if p.Fix != "" {
 			fmt.Fprintln(&text, "  fix:", p.Fix)
 		}
@@ -117,7 +120,7 @@ func FuzzLoad(f *testing.F) {
 					t.Errorf("job %s comes before its need %s", job.Name, need.Job)
 				}
 			}
-			if seen[job.Name] = true; problems.Errors() == 0 && (job.Image.Value == "" || len(job.Steps) == 0) {
+			if seen[job.Name] = true; problems.Errors() == 0 && len(job.Steps) == 0 {
 				t.Errorf("job %+v cannot run, yet nothing is reported", job)
 			}
 		}

@@ -40,7 +40,7 @@ type reader struct {
 // readYAML returns the file's lines, and its root unless it cannot be read.
 func readYAML(c *collector, file string, data []byte) (*node, []string) {
 	r := &reader{collector: c, file: file, anchored: map[*yaml.Node]*node{}}
-	start := Position{file, 1, 1}
+	start := Position{File: file, Line: 1, Column: 1}
 	if len(data) > MaxFileSize {
 		r.fail(start, "the file is larger than 1 MiB", "move long scripts into files of their own")
 		return nil, nil
@@ -53,7 +53,7 @@ func readYAML(c *collector, file string, data []byte) (*node, []string) {
 	r.lines = strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 	for i, line := range r.lines {
 		if !utf8.ValidString(line) {
-			r.fail(Position{file, i + 1, 1}, "this line is not valid UTF-8", "save the file as UTF-8")
+			r.fail(Position{File: file, Line: i + 1, Column: 1}, "this line is not valid UTF-8", "save the file as UTF-8")
 			return nil, nil
 		}
 	}
@@ -126,7 +126,7 @@ func (r *reader) syntaxError(err error) {
 		fix = "put quotes around a value that contains `: `, or check the indentation"
 	}
 	text := r.lines[line-1]
-	r.fail(Position{r.file, line, 1 + len(text) - len(strings.TrimLeft(text, " "))}, "invalid YAML: "+message, fix)
+	r.fail(Position{File: r.file, Line: line, Column: 1 + len(text) - len(strings.TrimLeft(text, " "))}, "invalid YAML: "+message, fix)
 }
 
 // findLine returns the first line from start on that matches, or 0.
@@ -140,7 +140,7 @@ func (r *reader) findLine(start int, match func(string) bool) int {
 }
 
 func (r *reader) position(y *yaml.Node) Position {
-	return Position{r.file, y.Line, y.Column}
+	return Position{File: r.file, Line: y.Line, Column: y.Column}
 }
 
 // stop gives up on a file that would be too costly to read on.

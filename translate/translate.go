@@ -4,9 +4,8 @@ package translate
 
 import (
 	"context"
-	_ "embed"
 	"maps"
-	"slices"
+	"path"
 	"strings"
 
 	"github.com/containerd/platforms"
@@ -18,16 +17,6 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// wrapper is PID 1 of every step. Its arguments are the execution, the script,
-// and the shell if there is one. It joins the two output streams, so that they
-// keep their order. When the time is up it sends TERM to all processes and,
-// five seconds later, KILL; cancelling the step instead would lose its reports.
-// The script runs in the foreground, as a shell starts background commands
-// with SIGINT ignored.
-//
-//go:embed wrapper.sh
-var wrapper string
-
 // Settings is what a step's definition needs beyond its job's Spec. None of it
 // changes what the step can see, so none is in the job's key.
 type Settings struct {
@@ -35,8 +24,10 @@ type Settings struct {
 	// IgnoreCache would not: overlapping runs would still share the step, and
 	// with it one run's secrets.
 	Execution job.Execution
-	// SourceArchive is the blob that holds the step's Source.
-	SourceArchive digest.Digest
+	// Once is true where no later run can use the step's filesystem.
+	Once bool
+	// Archives maps the step's Source and History to the blobs that hold them.
+	Archives map[digest.Digest]digest.Digest
 	// CacheIDs names the volume behind each of the job's caches.
 	CacheIDs map[string]string
 }
@@ -47,27 +38,108 @@ type Settings struct {
 type Chain struct {
 	spec  *job.Spec
 	state llb.State
-	// steps counts the steps so far.
-	steps int
+	// image and user are those of the latest script, or else of the first.
+	image digest.Digest
+	user  string
+	// parked holds what earlier steps left of other images.
+	parked map[digest.Digest]llb.State
+	begun  bool
 }
 
 // Start returns a job's filesystem before its first step.
 func Start(spec *job.Spec) Chain {
-	image := llb.OCILayout(stepcall.Store+"/image@"+spec.Sandbox.Image.String(), llb.OCIStore("", stepcall.Store))
-	return Chain{spec: spec, state: image}
+	for _, step := range spec.Steps {
+		if step.Image != "" {
+			return Chain{spec: spec, state: imageState(step.Image), image: step.Image, user: step.User}
+		}
+	}
+	return Chain{spec: spec, state: llb.Scratch()}
 }
 
-// Next returns the filesystem after one more step.
-func (c Chain) Next(settings Settings) Chain {
-	step := &c.spec.Steps[c.steps]
-	state := c.state
-	if c.steps > 0 && !isRoot(step.User) && step.User != c.spec.Steps[c.steps-1].User {
-		state = state.Run(llb.Args([]string{"chown", "-hR", step.User, pipeline.Workspace}), llb.Network(llb.NetModeNone)).Root()
+// Service returns the filesystem of a job's service.
+func Service(spec *job.Spec, service *job.Service) Chain {
+	return Chain{spec: spec, state: imageState(service.Image)}
+}
+
+func imageState(image digest.Digest) llb.State {
+	return llb.OCILayout(stepcall.Store+"/image@"+image.String(), llb.OCIStore("", stepcall.Store))
+}
+
+// Run returns the filesystem after a step's files have arrived and its script has run.
+func (c Chain) Run(step *job.Step, settings Settings) Chain {
+	newUser := !c.begun || step.Image != c.image || step.User != c.user
+	if step.Image != c.image {
+		c = c.moveTo(step.Image)
 	}
-	if files := c.addFiles(step, settings); files != nil {
-		state = state.File(files)
+	if c.begun && newUser && !isRoot(step.User) {
+		c.state = c.state.Run(llb.Args([]string{"chown", "-hR", step.User, pipeline.Workspace}), llb.Network(llb.NetModeNone)).Root()
 	}
-	return Chain{spec: c.spec, state: state.Run(c.runOptions(step, settings)...).Root(), steps: c.steps + 1}
+	c.user = step.User
+	c = c.AddFiles(step, settings)
+	// The runtime would make the folders above a cache for root.
+	for _, cache := range c.spec.Sandbox.Caches {
+		if parent := path.Dir(cache.Path); !isRoot(c.user) && parent != "/" && parent != pipeline.Workspace {
+			c.state = c.state.File(llb.Mkdir(parent, 0o755, &llb.MkdirInfo{MakeParents: true, ChownOpt: c.owner()}))
+		}
+	}
+	c.state = c.state.Run(runOptions(c.spec, step, settings)...).Root()
+	return c
+}
+
+// moveTo carries the workspace into another image, as earlier steps left that.
+func (c Chain) moveTo(image digest.Digest) Chain {
+	target, returning := c.parked[image]
+	if !returning {
+		target = imageState(image)
+	}
+	if c.parked = maps.Clone(c.parked); c.parked == nil {
+		c.parked = map[digest.Digest]llb.State{}
+	}
+	c.parked[c.image] = c.state
+	if c.begun {
+		target = target.File(llb.Rm(pipeline.Workspace, llb.WithAllowNotFound(true)).Copy(c.state, pipeline.Workspace, "/"))
+	}
+	c.state, c.image = target, image
+	return c
+}
+
+// AddFiles returns the filesystem after a step's source and artifacts have
+// arrived. Each archive is one blob that BuildKit checks against its digest.
+func (c Chain) AddFiles(step *job.Step, settings Settings) Chain {
+	const archiveName = "files.tar"
+	var action *llb.FileAction
+	if !c.begun {
+		action = llb.Mkdir(pipeline.Workspace, 0o755, &llb.MkdirInfo{MakeParents: true, ChownOpt: c.owner()})
+	}
+	var archives []digest.Digest
+	for _, set := range []digest.Digest{step.Source, step.History} {
+		if set != "" {
+			archives = append(archives, settings.Archives[set])
+		}
+	}
+	for _, handover := range step.Artifacts {
+		archives = append(archives, handover.Archive)
+	}
+	for _, archive := range archives {
+		blob := llb.OCILayoutBlob(stepcall.Store+"/files@"+archive.String(), llb.ImageBlobOCIStore("", stepcall.Store), llb.Filename(archiveName))
+		action = action.Copy(blob, archiveName, pipeline.Workspace+"/", &llb.CopyInfo{AttemptUnpack: true, ChownOpt: c.owner()})
+	}
+	if c.begun = true; action != nil {
+		c.state = c.state.File(action)
+	}
+	return c
+}
+
+func (c Chain) owner() *llb.ChownOpt {
+	if isRoot(c.user) {
+		return nil
+	}
+	return new(llb.WithUser(c.user).(llb.ChownOpt))
+}
+
+func isRoot(user string) bool {
+	name, _, _ := strings.Cut(user, ":")
+	return name == "" || name == "root" || name == "0"
 }
 
 // Marshal returns the chain's definition.
@@ -77,72 +149,4 @@ func (c Chain) Marshal(ctx context.Context) (*llb.Definition, error) {
 		return nil, err
 	}
 	return c.state.Marshal(ctx, llb.Platform(platform))
-}
-
-func isRoot(user string) bool {
-	name, _, _ := strings.Cut(user, ":")
-	return name == "" || name == "root" || name == "0"
-}
-
-// addFiles unpacks a step's source and artifacts, or returns nil if it has none.
-// Each archive is one blob that BuildKit checks against its digest.
-func (c Chain) addFiles(step *job.Step, settings Settings) *llb.FileAction {
-	const archiveName = "files.tar"
-	var owner *llb.ChownOpt
-	if !isRoot(step.User) {
-		user := llb.WithUser(step.User).(llb.ChownOpt)
-		owner = &user
-	}
-	var action *llb.FileAction
-	if c.steps == 0 {
-		action = llb.Mkdir(pipeline.Workspace, 0o755, &llb.MkdirInfo{MakeParents: true, ChownOpt: owner})
-	}
-	var archives []digest.Digest
-	if step.Source != "" {
-		archives = append(archives, settings.SourceArchive)
-	}
-	for _, handover := range step.Artifacts {
-		archives = append(archives, handover.Archive)
-	}
-	for _, archive := range archives {
-		blob := llb.OCILayoutBlob(stepcall.Store+"/files@"+archive.String(), llb.ImageBlobOCIStore("", stepcall.Store), llb.Filename(archiveName))
-		action = action.Copy(blob, archiveName, pipeline.Workspace+"/", &llb.CopyInfo{AttemptUnpack: true, ChownOpt: owner})
-	}
-	return action
-}
-
-func (c Chain) runOptions(step *job.Step, settings Settings) []llb.RunOption {
-	call := stepcall.Call{Execution: settings.Execution, Once: step.AlwaysRuns != ""}
-	options := []llb.RunOption{
-		llb.Args(call.Args(wrapper, slices.Concat([]string{step.Run}, step.Shell))),
-		llb.Dir(step.Workdir),
-		llb.User(step.User),
-		llb.WithCustomName(c.spec.Name + ": " + step.Name),
-		// As a secret, the time that is left stays out of BuildKit's key.
-		llb.AddSecret("INGOT_TIMEOUT", llb.SecretID(stepcall.TimeoutSecret), llb.SecretAsEnv(true)),
-	}
-	if c.spec.Sandbox.NoNetwork {
-		options = append(options, llb.Network(llb.NetModeNone))
-	}
-	for _, name := range slices.Sorted(maps.Keys(step.Env)) {
-		options = append(options, llb.AddEnv(name, step.Env[name]))
-	}
-	for _, cache := range c.spec.Sandbox.Caches {
-		// The runner does the locking, for the length of the whole job.
-		options = append(options, llb.AddMount(cache.Path, llb.Scratch(), llb.AsPersistentCacheDir(settings.CacheIDs[cache.Name], llb.CacheMountShared)))
-	}
-	for _, secret := range step.Secrets {
-		if secret.Env != "" {
-			options = append(options, llb.AddSecret(secret.Env, llb.SecretID(secret.Name), llb.SecretAsEnv(true)))
-		}
-		if secret.File != "" {
-			// The user's number is not known here, and only this step sees the file.
-			mode := 0o444
-			if isRoot(step.User) {
-				mode = 0o400
-			}
-			options = append(options, llb.AddSecret(secret.File, llb.SecretID(secret.Name), llb.SecretFileOpt(0, 0, mode)))
-		}
-	}
-	return options
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/moby/buildkit/solver/pb"
@@ -20,10 +21,10 @@ func sampleSpec() *job.Spec {
 	}
 	return &job.Spec{
 		Name:    "build",
-		Sandbox: job.Sandbox{Image: digest.FromString("image"), Platform: "linux/arm64", Caches: []job.Cache{{Name: "go", Path: "/go"}}},
+		Sandbox: job.Sandbox{Platform: "linux/arm64", Caches: []job.Cache{{Name: "go", Path: "/go"}}},
 		Steps: []job.Step{
-			{Run: "one", Source: "set", Env: env, Workdir: "/workspace"},
-			{Run: "two", User: "app", Workdir: "/workspace", AlwaysRuns: "yes", Secrets: []job.Secret{{Name: "A", Env: "A", File: "/a"}}},
+			{Image: digest.FromString("image"), Run: "one", Source: "set", Env: env, Workdir: "/workspace"},
+			{Image: digest.FromString("other"), Run: "two", User: "app", Workdir: "/workspace", AlwaysRuns: "yes", Secrets: []job.Secret{{Name: "A", Env: "A", File: "/a"}}},
 		},
 	}
 }
@@ -31,8 +32,10 @@ func sampleSpec() *job.Spec {
 // lower returns the ops in a fixed order. The last one names the result.
 func lower(t *testing.T, spec *job.Spec, execution job.Execution) [][]byte {
 	chain := Start(spec)
-	for range spec.Steps {
-		chain = chain.Next(Settings{Execution: execution, SourceArchive: digest.FromString("archive"), CacheIDs: map[string]string{"go": "id"}})
+	for i := range spec.Steps {
+		chain = chain.Run(&spec.Steps[i], Settings{
+			Execution: execution, Once: i > 0, Archives: map[digest.Digest]digest.Digest{"set": digest.FromString("archive")}, CacheIDs: map[string]string{"go": "id"},
+		})
 	}
 	definition, err := chain.Marshal(t.Context())
 	if err != nil {
@@ -73,6 +76,9 @@ func TestEachStepHasOneOutputAndItsCall(t *testing.T) {
 		}
 		if call, isStep := stepcall.Parse(exec.Meta.Args); isStep {
 			calls = append(calls, call)
+			if described, _ := stepcall.Described("mount / from exec " + strings.Join(exec.Meta.Args, " ")); described != call {
+				t.Errorf("its snapshot is described as %v, not %v", described, call)
+			}
 		}
 	}
 	if want := []stepcall.Call{{Execution: "x"}, {Execution: "x", Once: true}}; !slices.Equal(calls, want) {

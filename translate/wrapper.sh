@@ -5,6 +5,7 @@ shift 2
 if [ $# = 0 ]; then
 	if command -v bash >/dev/null; then set -- bash -eo pipefail; else set -- /bin/sh -e; fi
 fi
+command -v "$1" >/dev/null || { echo "ingot: the image has no $1, which shell: names"; exit 127; }
 for _ingot_last; do :; done
 case $_ingot_last in
 -c | -[!-]*c) set -- "$@" "$_ingot_script" ;;

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -29,12 +30,13 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 // app is what all commands share. Results go to stdout, and all else to screen.
 type app struct {
+	stdin  *os.File
 	stdout io.Writer
 	screen report.Screen
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, screen: report.NewScreen(stderr)}
+func run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, screen: report.NewScreen(stderr)}
 	return int(a.conclude(ctx, a.root().Run(ctx, args)))
 }
 
@@ -50,8 +52,8 @@ func (a *app) root() *cli.Command {
 			&cli.BoolFlag{Name: "version", Local: true, HideDefault: true, Usage: "print the version"},
 		},
 		Commands: []*cli.Command{
-			a.runCommand(), a.checkCommand(), a.lockCommand(), a.logsCommand(), a.runsCommand(),
-			a.imageCommand(), a.cacheCommand(), a.daemonCommand(), a.doctorCommand(),
+			a.runCommand(), a.shellCommand(), a.checkCommand(), a.lockCommand(), a.logsCommand(), a.runsCommand(),
+			a.imageCommand(), a.cacheCommand(), a.daemonCommand(), a.doctorCommand(), a.schemaCommand(),
 		},
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			if !cmd.Bool("version") {

@@ -12,7 +12,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/report"
-	"github.com/ingot-ci/ingot/job"
 )
 
 func (a *app) cacheCommand() *cli.Command {
@@ -104,7 +103,7 @@ func (a *app) trimHome(ctx context.Context, s *state, policy budget.Policy) (bud
 		return budget.Disk{Store: s.blobs}.Trim(ctx, policy)
 	}
 	files.SpendReserve()
-	client, err := daemon.Connect(ctx, daemon.Options{Home: s.home, Notice: func(message string) { a.screen.Quiet().Handle(job.Notice{Message: message}) }})
+	client, err := daemon.Connect(ctx, daemon.Options{Home: s.home, Notice: a.screen.Notice})
 	if err != nil {
 		return budget.Report{}, err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v3"
 
@@ -15,7 +16,8 @@ func (a *app) checkCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "check",
 		Usage:       "Report every mistake in the pipeline",
-		Description: "It needs no daemon, no network and no secrets.\n\nExample: ingot check",
+		Description: "It needs no daemon and no secrets, and a network only for a git include that is not here yet.\n\nExample: ingot check",
+		Flags:       []cli.Flag{paramFlag(), offlineFlag()},
 		Action:      a.check,
 	}
 }
@@ -24,13 +26,14 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 0, 0); err != nil {
 		return err
 	}
-	l, err := loadProject(cmd)
+	l, err := loadHere(ctx, cmd, loading{})
 	if err != nil {
 		return err
 	}
 	tree, sourceErr := source.List(ctx, source.Options{Root: l.Root})
 	if sourceErr == nil {
-		l.problems = append(l.problems, engine.CheckInputs(l.plan.Jobs, tree)...)
+		_, inDockerfiles := engine.TaggedImages(ctx, l.plan.Jobs, tree)
+		l.problems = slices.Concat(l.problems, engine.CheckInputs(l.plan.Jobs, tree), inDockerfiles)
 	}
 	if err := a.reportProblems(l); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -24,8 +25,12 @@ func (a *app) logsCommand() *cli.Command {
 		Usage:     "Print a job's whole log",
 		ArgsUsage: "[JOB]",
 		Description: "With a name, it prints exactly what that job's steps printed when it last had its turn.\n" +
-			"Without one, it prints all jobs of the last run, each line behind its job's name.\n\nExample: ingot logs test | less -R",
-		Flags:  []cli.Flag{&cli.StringFlag{Name: "run", Usage: "use the newest run whose id contains `ID`"}},
+			"Without one, it prints all jobs of the last run, and with a matrix job's name its instances,\n" +
+			"each line behind its job's name.\n\nExample: ingot logs test | less -R",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "run", Usage: "use the newest run whose id contains `ID`"},
+			&cli.StringFlag{Name: "service", Usage: "print the log of the job's service `NAME` instead"},
+		},
 		Action: a.logs,
 	}
 }
@@ -47,10 +52,17 @@ func (a *app) logs(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
+	if service := cmd.String("service"); service != "" {
+		i := slices.IndexFunc(outcomes[0].Services, func(s job.StepResult) bool { return s.Name == service })
+		if len(outcomes) > 1 || i < 0 {
+			return fault.Mistake(fmt.Errorf("there is no log of a service %q", service), "name a job that started it; a cached job starts none")
+		}
+		return printLog(interruptible{ctx, a.stdout}, s.blobs, name, outcomes[0].Services[i], false)
+	}
 	out := bufio.NewWriter(interruptible{ctx, a.stdout})
 	for _, outcome := range outcomes {
-		for _, step := range outcome.Result.Steps {
-			if err := printLog(out, s.blobs, outcome.Name, step, name == ""); err != nil {
+		for _, step := range slices.Concat(outcome.Earlier, outcome.Result.Steps) {
+			if err := printLog(out, s.blobs, outcome.Name, step, outcome.Name != name); err != nil {
 				return errors.Join(err, out.Flush())
 			}
 		}
@@ -65,7 +77,8 @@ func findLogs(runs history.History, id, name string) ([]job.Outcome, error) {
 			return nil, err
 		}
 		outcomes := slices.DeleteFunc(record.Jobs, func(o job.Outcome) bool {
-			return name != "" && o.Name != name || !slices.ContainsFunc(o.Result.Steps, func(s job.StepResult) bool { return s.Status != job.Skipped })
+			isWanted := name == "" || o.Name == name || strings.HasPrefix(o.Name, name+"[")
+			return !isWanted || len(o.Services) == 0 && !slices.ContainsFunc(o.Result.Steps, func(s job.StepResult) bool { return s.Status != job.Skipped })
 		})
 		if len(outcomes) > 0 {
 			return outcomes, nil

@@ -6,11 +6,19 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
+
+const exitWithin = 4 * time.Second
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	// A second signal ends the process at once.
-	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, os.Args, os.Stdout, os.Stderr))
+	context.AfterFunc(ctx, func() {
+		// A second signal ends the process at once. So does this, should it be
+		// stuck on a pipe that no one reads.
+		stop()
+		time.Sleep(exitWithin)
+		os.Exit(int(exitInterrupted))
+	})
+	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
 }

@@ -3,9 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/ingot-ci/ingot/internal/bundle"
 	"github.com/ingot-ci/ingot/internal/cas"
@@ -37,19 +40,26 @@ func (o *output) folders(plan *pipeline.Plan) []string {
 	}
 	var folders []string
 	for _, j := range plan.Jobs {
-		if len(j.Artifacts) > 0 || len(j.Reports) > 0 {
-			folders = append(folders, filepath.Join(o.dir, j.Name))
+		if len(j.Artifacts) > 0 || len(j.Reports) > 0 || j.Deferred || slices.ContainsFunc(j.Steps, func(s pipeline.Step) bool { return s.Build != nil }) {
+			folders = append(folders, filepath.Join(o.dir, bundle.Folder(j.Name)))
 		}
 	}
 	return folders
 }
 
 // open comes before the run, so that a bad folder costs no time.
-func (o *output) open() error {
+func (o *output) open(projectRoot string) error {
 	if o.dir == "" {
 		return nil
 	}
+	if o.dir == projectRoot {
+		return fault.Mistake(errors.New("the output folder is the project's root, and a run never writes to the source"), "give -o a folder of its own")
+	}
 	err := os.MkdirAll(o.dir, 0o777)
+	// A later run without -o would take the files for source.
+	if content, _ := os.ReadDir(o.dir); err == nil && len(content) == 0 && strings.HasPrefix(o.dir, projectRoot+string(filepath.Separator)) {
+		err = os.WriteFile(filepath.Join(o.dir, ".gitignore"), []byte("*\n"), 0o666)
+	}
 	if err == nil {
 		o.root, err = os.OpenRoot(o.dir)
 	}

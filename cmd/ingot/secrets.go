@@ -63,6 +63,22 @@ func readSecretFile(name string) (map[string]string, error) {
 	return secret.ParseDotenv(file)
 }
 
+// declared returns the values that the jobs ask for. A dotenv file also holds
+// settings such as WORKERS=1, which must not be masked.
+func (g givenSecrets) declared(jobs []*pipeline.Job) map[string]string {
+	values := map[string]string{}
+	for _, j := range jobs {
+		for _, step := range j.Steps {
+			for _, s := range step.Secrets {
+				if value := g.values[s.Name]; value != "" {
+					values[s.Name] = value
+				}
+			}
+		}
+	}
+	return values
+}
+
 // missing returns a problem for each secret that the jobs need and do not get.
 func (g givenSecrets) missing(jobs []*pipeline.Job) pipeline.Problems {
 	var problems pipeline.Problems
@@ -70,7 +86,7 @@ func (g givenSecrets) missing(jobs []*pipeline.Job) pipeline.Problems {
 	for _, j := range jobs {
 		for _, step := range j.Steps {
 			for _, s := range step.Secrets {
-				if g.values[s.Name] != "" || s.Optional || reported[s.Pos] {
+				if j.Skip != "" || step.Skip || g.values[s.Name] != "" || s.Optional || reported[s.Pos] {
 					continue
 				}
 				reported[s.Pos] = true

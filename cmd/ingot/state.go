@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -11,8 +10,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/project"
-	"github.com/ingot-ci/ingot/internal/report"
-	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // state is the user's home, open for one command.
@@ -62,42 +59,4 @@ func (s *state) history(p project.Project) history.History {
 
 func findProject(cmd *cli.Command) (project.Project, error) {
 	return project.Find(cmd.String("directory"), cmd.String("file"))
-}
-
-// loaded is a project whose pipeline has been read, but may have problems.
-type loaded struct {
-	project.Project
-	plan     *pipeline.Plan
-	problems pipeline.Problems
-	lock     *images.Lock
-	lockErr  error
-}
-
-func loadProject(cmd *cli.Command) (*loaded, error) {
-	p, err := findProject(cmd)
-	if err != nil {
-		return nil, err
-	}
-	l := &loaded{Project: p}
-	if l.plan, l.problems, err = p.Load(); err != nil {
-		return nil, err
-	}
-	if l.lock, l.lockErr = p.ReadLock(); l.lockErr != nil {
-		l.lock = &images.Lock{}
-	}
-	return l, nil
-}
-
-// reportProblems prints all that is wrong with a project, and fails if it cannot run.
-func (a *app) reportProblems(l *loaded) error {
-	problems := l.problems.Sorted()
-	a.screen.Problems(l.plan, problems)
-	if l.lockErr != nil {
-		return l.lockErr
-	}
-	if count := problems.Errors(); count > 0 {
-		_, _ = fmt.Fprintf(a.screen, "%s found\n", report.Count(count, "mistake"))
-		return exitMistake
-	}
-	return nil
 }

@@ -28,7 +28,7 @@ func (e *execution) collectArtifacts(ctx context.Context) error {
 	if len(e.Spec.Artifacts) == 0 {
 		return nil
 	}
-	e.waiting("saving artifacts", false)
+	e.waiting(e.Spec, "saving artifacts", false)
 	found, err := selectFiles(ctx, e.files, e.Spec.Artifacts)
 	if err != nil {
 		return err
@@ -45,10 +45,7 @@ func (e *execution) collectArtifacts(ctx context.Context) error {
 		e.warn(fmt.Sprintf("%s is a socket, pipe or device, and is left out of the artifacts", name))
 	}
 
-	sought := map[string]*secret.Patterns{}
-	for _, name := range e.ownSecrets() {
-		sought[name] = secret.Sought([]string{e.Secrets[name]})
-	}
+	sought := e.sought()
 	e.outcome.Result.Artifacts, err = e.pack(ctx, found.entries, func(out *bundle.Writer, entry archive.Entry, content func(io.Writer) error) error {
 		return out.Add(entry, func(w io.Writer) error { return copyUnlessLeaked(w, entry, content, sought) })
 	})
@@ -57,6 +54,15 @@ func (e *execution) collectArtifacts(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// sought returns what must not be in the job's artifacts or image, by secret.
+func (e *execution) sought() map[string]*secret.Patterns {
+	sought := map[string]*secret.Patterns{}
+	for _, name := range secretNames(e.Spec.Steps...) {
+		sought[name] = secret.Sought([]string{e.Secrets[name]})
+	}
+	return sought
 }
 
 func copyUnlessLeaked(w io.Writer, entry archive.Entry, content func(io.Writer) error, sought map[string]*secret.Patterns) error {
@@ -82,7 +88,7 @@ func copyUnlessLeaked(w io.Writer, entry archive.Entry, content func(io.Writer) 
 func (e *execution) collectReports(ctx context.Context) error {
 	byPath := map[string]archive.Entry{}
 	for _, report := range e.Spec.Reports {
-		e.waiting("saving reports", false)
+		e.waiting(e.Spec, "saving reports", false)
 		found, err := selectFiles(ctx, e.files, report.Globs)
 		if err != nil {
 			return err
@@ -110,7 +116,7 @@ func (e *execution) collectReports(ctx context.Context) error {
 	entries := slices.SortedFunc(maps.Values(byPath), func(a, b archive.Entry) int { return cmp.Compare(a.Path, b.Path) })
 	e.outcome.Result.Reports, err = e.pack(ctx, entries, func(out *bundle.Writer, entry archive.Entry, content func(io.Writer) error) error {
 		rewritten := io.NewOffsetWriter(spool, 0)
-		masked := e.Masked.Writer(rewritten)
+		masked := e.masked.Writer(rewritten)
 		if err := errors.Join(content(masked), masked.Close()); err != nil {
 			return err
 		}

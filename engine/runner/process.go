@@ -4,79 +4,90 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"syscall"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/docker/go-units"
+
 	"github.com/ingot-ci/ingot/internal/daemon"
-	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/job"
 )
 
 const (
-	logMediaType = "application/vnd.ingot.log.v1"
 	// timedOutCode is the exit code of the wrapper when the time is up.
 	timedOutCode = 124
 	// backstop is how long after its time-out a step is killed outright. That
-	// loses its reports, and happens only if the step has disabled its wrapper.
+	// loses its filesystem, and happens only if the step has disabled its wrapper.
 	backstop = 10 * time.Second
+	// cleanupTime is what a step has, at least, when it runs after a failure.
+	cleanupTime = 5 * time.Minute
 )
 
 var (
-	errBackstop = errors.New("the step ignored its time-out")
-	errNoSpace  = syscall.ENOSPC
+	errTimeUp  = errors.New("the step's time is up")
+	errNoSpace = syscall.ENOSPC
 )
 
-// process follows one execution of a step.
+// process follows one try at a step.
 type process struct {
 	execution *execution
-	index     int
+	step      *job.Step
+	log       *stepLog
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 	limit     time.Duration
 	timer     *time.Timer
 
-	blob   *cas.Writer
-	output *secret.Writer
+	began time.Time
+	took  time.Duration
 	// opening is the start of the output, where runc says why it could not start.
 	opening []byte
-	result  job.StepResult
 	exit    *daemon.Exit
 }
 
-func (e *execution) newProcess(ctx context.Context, index int) (*process, error) {
-	step := &e.Spec.Steps[index]
-	blob, err := e.Blobs.Create()
-	if err != nil {
-		return nil, err
-	}
-	p := &process{execution: e, index: index, blob: blob, result: job.StepResult{Name: step.Name, Status: job.Passed}}
-	p.output = e.Masked.Writer(io.MultiWriter(blob, eventWriter{ctx, e.Events, e.Spec.Name, index}))
+func (e *execution) newProcess(ctx context.Context, step *job.Step, log *stepLog) *process {
+	p := &process{execution: e, step: step, log: log, limit: max(e.Spec.Timeout-e.used, time.Nanosecond)}
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
-	if p.limit = max(e.Spec.Timeout-e.used, time.Nanosecond); step.Timeout > 0 {
+	if e.outcome.Status != job.Passed {
+		p.limit = max(p.limit, cleanupTime)
+	}
+	if step.Timeout > 0 {
 		p.limit = min(p.limit, step.Timeout)
 	}
 	// Not every sleep takes a fraction.
 	e.timeout.Store(int64((p.limit + time.Second - 1) / time.Second))
-	return p, nil
+	return p
+}
+
+// begin starts the clock. The process is cancelled once it is grace past its limit.
+func (p *process) begin(grace time.Duration) {
+	p.execution.started, p.began, p.log.result.ExitCode = true, time.Now(), 0
+	p.timer = time.AfterFunc(p.limit+grace, func() { p.cancel(errTimeUp) })
+	p.log.begin()
+}
+
+// end stops the clock, if it runs.
+func (p *process) end() {
+	if p.timer != nil {
+		p.timer.Stop()
+		p.timer, p.took = nil, time.Since(p.began)
+		p.execution.used += p.took
+		p.log.result.Duration += p.took
+	}
 }
 
 func (p *process) handle(report daemon.StepReport) error {
-	e := p.execution
 	switch {
 	case report.Started:
-		e.started, p.result.Started = true, time.Now()
-		p.timer = time.AfterFunc(p.limit+backstop, func() { p.cancel(errBackstop) })
-		e.Events(job.StepStarted{Job: e.Spec.Name, Step: p.index})
+		p.begin(backstop)
 	case report.Exit != nil:
-		p.timer.Stop()
-		p.exit, p.result.ExitCode, p.result.Duration = report.Exit, report.Exit.Code, time.Since(p.result.Started)
+		p.end()
+		p.exit, p.log.result.ExitCode = report.Exit, report.Exit.Code
 	default:
 		const enough = 512
 		p.opening = append(p.opening, report.Output[:min(len(report.Output), enough-len(p.opening))]...)
-		_, err := p.output.Write(report.Output)
+		_, err := p.log.Write(report.Output)
 		return err
 	}
 	return nil
@@ -84,18 +95,19 @@ func (p *process) handle(report daemon.StepReport) error {
 
 // failure returns the verdict on a process that did not end well, or nil.
 func (p *process) failure() *job.Failure {
-	spec := p.execution.Spec
-	step := &spec.Steps[p.index]
+	spec, step := p.execution.Spec, p.step
 	switch {
-	case errors.Is(context.Cause(p.ctx), errBackstop), p.exit != nil && p.exit.Code == timedOutCode && p.result.Duration >= p.limit:
-		p.result.ExitCode = timedOutCode
-		message := fmt.Sprintf("step %q timed out after %s", step.Name, step.Timeout)
-		if p.limit != step.Timeout {
+	case errors.Is(context.Cause(p.ctx), errTimeUp), p.exit != nil && p.exit.Code == timedOutCode && p.took >= p.limit:
+		p.log.result.ExitCode = timedOutCode
+		message := fmt.Sprintf("step %q timed out after %s", step.Name, p.limit)
+		if p.limit != step.Timeout && p.execution.outcome.Status == job.Passed {
 			message = fmt.Sprintf("the job timed out after %s, in step %q", spec.Timeout, step.Name)
 		}
 		return &job.Failure{Message: fmt.Sprintf("%s (exit code %d)", message, timedOutCode), Fix: "raise `timeout:` if it needs longer"}
 	case p.exit == nil || p.exit.Code == 0:
 		return nil
+	case p.exit.OutOfMemory:
+		return outOfMemory(spec, step, p.exit.Code)
 	}
 	failure := &job.Failure{Message: fmt.Sprintf("step %q failed with exit code %d", step.Name, p.exit.Code)}
 	if opening := string(p.opening); strings.Contains(opening, "unable to start container process") && strings.Contains(opening, `"/bin/sh"`) {
@@ -104,27 +116,15 @@ func (p *process) failure() *job.Failure {
 	return failure
 }
 
-// finish stores the log, and returns the step's result.
-func (p *process) finish() (job.StepResult, error) {
-	if p.exit == nil && !p.result.Started.IsZero() {
-		p.result.Duration = time.Since(p.result.Started)
+func outOfMemory(spec *job.Spec, step *job.Step, code int) *job.Failure {
+	failure := &job.Failure{Message: fmt.Sprintf("step %q ran out of memory and was killed (exit code %d)", step.Name, code), Fix: "run fewer jobs at a time, with -j"}
+	if limit := spec.Sandbox.Memory; limit > 0 {
+		failure.Fix = "raise `resources: {memory: …}`, which is " + units.BytesSize(float64(limit))
 	}
-	p.execution.used += p.result.Duration
-	// What a cancelled step printed last is stored, even if no one is told.
-	if err := p.output.Close(); len(p.opening) == 0 || err != nil && !errors.Is(err, context.Canceled) {
-		return p.result, err
-	}
-	log, err := p.blob.Commit(logMediaType)
-	if err == nil {
-		p.result.Log = &log
-	}
-	return p.result, err
+	return failure
 }
 
 func (p *process) close() {
-	if p.timer != nil {
-		p.timer.Stop()
-	}
+	p.end()
 	p.cancel(nil)
-	p.blob.Close()
 }

@@ -5,147 +5,208 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	gateway "github.com/moby/buildkit/frontend/gateway/client"
 	gatewaypb "github.com/moby/buildkit/frontend/gateway/pb"
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
-// step reuses or executes the step at an index.
+// step skips, reuses or executes the step at an index.
 func (e *execution) step(ctx context.Context, index int) error {
-	// After a step that always runs, no later run can have this key.
-	if slices.ContainsFunc(e.Spec.Steps[:index+1], func(s job.Step) bool { return s.AlwaysRuns != "" }) {
-		return e.execute(ctx, index)
+	step := &e.Spec.Steps[index]
+	// No step after this may be reused alone, or a cached migration would leave an empty database.
+	if len(step.Services) > 0 && e.outcome.Status == job.Passed {
+		e.unrepeatable = true
+		if err := e.startServices(ctx, step.Services); err != nil {
+			return err
+		}
+	}
+	if index == 0 || step.Source != "" || len(step.Artifacts) > 0 {
+		e.waiting(e.Spec, "preparing files", false)
 	}
 	key := e.Spec.StepKey(index, e.last)
+	failed := e.outcome.Status != job.Passed
+	runs := !step.Skip && (step.When == job.WhenAlways || failed == (step.When == job.WhenFailed))
+	if !runs || step.Build != nil {
+		// Its files are all that it adds, so its key can name the filesystem.
+		e.chain, e.last, e.files = e.chain.AddFiles(step, e.settings("")), job.Execution(key), nil
+	}
+	switch {
+	case !runs:
+		e.endStep(index, job.StepResult{Name: step.Name, Status: job.Skipped})
+		return nil
+	case step.Build != nil:
+		return e.buildImage(ctx, index)
+	case e.unrepeatable || step.AlwaysRuns != "":
+		e.unrepeatable = true
+		_, err := e.execute(ctx, index)
+		return err
+	}
+	return e.reuseOrExecute(ctx, index, key)
+}
+
+func (e *execution) endStep(index int, result job.StepResult) {
+	e.outcome.Result.Steps = append(e.outcome.Result.Steps, result)
+	e.Events(job.StepEnded{Job: e.Spec.Name, Step: index, Result: result})
+}
+
+func (e *execution) reuseOrExecute(ctx context.Context, index int, key job.Key) error {
+	step := &e.Spec.Steps[index]
+	fingerprint, err := e.fingerprint(step)
+	if err != nil {
+		return err
+	}
 	if !e.NoCache {
 		// Of all who want this step, one executes it, and the others then reuse it.
 		lock, err := e.Daemon.Lock(ctx, daemon.LockRequest{Name: e.Cache.Namespace().Name("step", string(key))}, func() {
-			e.waiting(fmt.Sprintf("waiting for another job that is running the same step, %q", e.Spec.Steps[index].Name), true)
+			e.waiting(e.Spec, fmt.Sprintf("waiting for another job that is running the same step, %q", step.Name), true)
 		})
 		if err != nil {
 			return err
 		}
 		defer lock.Release()
-		if reused, err := e.reuse(ctx, index, key); reused || err != nil {
-			return err
+		if record, found := e.Cache.LookupStep(key, step); found && record.Secrets == fingerprint {
+			if reused, err := e.reuse(ctx, index, record); reused || err != nil {
+				return err
+			}
 		}
 	}
 	if err := e.Cache.ForgetStep(key); err != nil {
 		return err
 	}
-	if err := e.execute(ctx, index); err != nil || e.outcome.Status != job.Passed {
+	record, err := e.execute(ctx, index)
+	if err != nil || e.unrepeatable {
 		return err
 	}
-	return e.Cache.SaveStep(key, cache.Step{Execution: e.last, Result: e.outcome.Result.Steps[index]})
+	record.Secrets = fingerprint
+	return e.Cache.SaveStep(key, record)
+}
+
+func (e *execution) fingerprint(step *job.Step) (string, error) {
+	var values []string
+	for _, name := range secretNames(*step) {
+		values = append(values, e.Secrets[name])
+	}
+	return e.Cache.Fingerprint(values)
 }
 
 // reuse takes the step from an earlier execution, if BuildKit still has its filesystem.
-func (e *execution) reuse(ctx context.Context, index int, key job.Key) (bool, error) {
-	record, found := e.Cache.LookupStep(key, &e.Spec.Steps[index])
-	if !found {
-		return false, nil
-	}
-	if err := e.solve(ctx, index, record.Execution); err != nil {
+func (e *execution) reuse(ctx context.Context, index int, record cache.Step) (bool, error) {
+	if err := e.solve(ctx, e.chain.Run(&e.Spec.Steps[index], e.settings(record.Execution)), record.Execution); err != nil {
 		if strings.Contains(err.Error(), daemon.NotWatched) {
 			return false, nil
 		}
 		return false, err
 	}
-	// A second attempt at the job passes these steps again.
-	if index < len(e.outcome.Result.Steps) {
-		e.outcome.Result.Steps[index] = record.Result
-		return true, nil
-	}
+	e.adopt(record)
 	e.outcome.Result.Steps = append(e.outcome.Result.Steps, record.Result)
-	return true, e.replayStep(ctx, e.Spec.Name, index, record.Result)
+	return true, e.replayStep(ctx, e.Spec, e.masked, index, record.Result)
 }
 
-// solve has BuildKit produce the filesystem after a step, and moves on to it.
-func (e *execution) solve(ctx context.Context, index int, name job.Execution) error {
-	step := &e.Spec.Steps[index]
-	if index == 0 || step.Source != "" || len(step.Artifacts) > 0 {
-		e.waiting("preparing files", false)
-	}
-	next := e.chain.Next(translate.Settings{Execution: name, SourceArchive: e.Archives[step.Source], CacheIDs: e.cacheIDs})
-	definition, err := next.Marshal(ctx)
+// execute runs the step's process until it passes or has no retries left. Each
+// try starts from the same filesystem.
+func (e *execution) execute(ctx context.Context, index int) (record cache.Step, err error) {
+	step, before := &e.Spec.Steps[index], e.progress
+	log, err := e.newLog(ctx, index)
 	if err != nil {
-		return err
+		return record, err
 	}
-	result, err := e.gateway.Solve(ctx, gateway.SolveRequest{Definition: definition.ToPB(), Evaluate: true})
-	if err != nil {
-		return err
+	defer log.close()
+
+	var failure *job.Failure
+	for try := 0; ; try++ {
+		record, failure, err = e.try(ctx, index, log)
+		if err != nil || failure == nil || try == step.Retries || e.used >= e.Spec.Timeout {
+			break
+		}
+		e.progress = before
+		log.remark(fmt.Sprintf("%s; attempt %d of %d", failure.Message, try+2, step.Retries+1))
 	}
-	files, err := result.SingleRef()
-	if err == nil {
-		e.chain, e.last, e.files = next, name, files
+	e.adopt(record)
+	if record.Result, err = e.conclude(ctx, index, log, failure, err); err == nil && failure != nil && !step.AllowFailure && e.lastAttempt && e.Terminal != nil {
+		err = e.debug(ctx, index, failure.Message)
 	}
-	return err
+	return record, err
 }
 
-// execute runs the step's process, under a name that nothing has had before.
-func (e *execution) execute(ctx context.Context, index int) error {
-	step := &e.Spec.Steps[index]
-	p, err := e.newProcess(ctx, index)
-	if err != nil {
-		return err
+// conclude ends a step with its verdict, unless it never began.
+func (e *execution) conclude(ctx context.Context, index int, log *stepLog, failure *job.Failure, err error) (job.StepResult, error) {
+	if log.result.Started.IsZero() && failure == nil {
+		return log.result, err
 	}
+	if failure != nil {
+		e.unrepeatable, failure.Step = true, &index
+		if log.result.Allowed = e.Spec.Steps[index].AllowFailure; log.result.Allowed {
+			e.warn(failure.Message + ", which is allowed")
+		} else {
+			e.fail(*failure)
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		log.result.Status = job.Canceled
+	case err != nil:
+		log.result.Status = job.Lost
+	case failure != nil:
+		log.result.Status = job.Failed
+	}
+	result, logErr := log.finish()
+	e.endStep(index, result)
+	if err != nil {
+		return result, err
+	}
+	return result, logErr
+}
+
+// try runs the step's process once, under a name that nothing has had before.
+func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Step, *job.Failure, error) {
+	step := &e.Spec.Steps[index]
+	p := e.newProcess(ctx, step, log)
 	defer p.close()
-
-	request := daemon.WatchRequest{Execution: job.Execution(rand.Text()), Step: fmt.Sprint(e.Spec.Name, "/", index)}
-	for _, mount := range e.Spec.Sandbox.Caches {
-		request.Caches = append(request.Caches, mount.Path)
-	}
-	e.files = nil
-	err = e.Daemon.Watch(p.ctx, request, p.handle, func() error { return e.solve(p.ctx, index, request.Execution) })
+	request := e.watchRequest(index, step)
+	next := e.chain.Run(step, e.settings(request.Execution))
+	err := e.Daemon.Watch(p.ctx, request, nil, p.handle, func() error { return e.solve(p.ctx, next, request.Execution) })
 	if err == nil && p.exit == nil {
 		err = errors.New("the daemon did not execute the step")
 	}
-
-	failure := p.failure()
-	if failure == nil && err != nil {
-		failure = setupFailure(step, err)
-	}
-	if failure != nil {
-		if p.exit == nil {
-			err = nil
-		}
-		failure.Step = &index
-		e.fail(*failure)
-	}
-	if p.exit != nil && p.exit.DiskFull {
-		err = fmt.Errorf("step %q of job %s failed: %w", step.Name, e.Spec.Name, errNoSpace)
-	}
-	if p.result.Started.IsZero() && failure == nil {
-		return err
-	}
-
+	record, failure := cache.Step{Execution: request.Execution}, p.failure()
 	switch {
-	case ctx.Err() != nil:
-		p.result.Status = job.Canceled
-	case err != nil:
-		p.result.Status = job.Lost
-	case failure != nil:
-		p.result.Status = job.Failed
+	case p.exit != nil && p.exit.DiskFull:
+		return record, nil, fmt.Errorf("step %q of job %s failed: %w", step.Name, e.Spec.Name, errNoSpace)
+	case p.exit != nil && err == nil:
+		if mistake := e.readExports(step, p.exit, &record); failure == nil {
+			failure = mistake
+		}
+	case p.exit == nil && failure == nil:
+		if failure, err = setupFailure(step, err); failure == nil {
+			return record, nil, err
+		}
+		fallthrough
+	case p.exit == nil:
+		// It left no filesystem, so later steps get the one from before it.
+		e.chain, e.files, err = e.chain.AddFiles(step, e.settings("")), nil, nil
 	}
-	result, logErr := p.finish()
-	e.outcome.Result.Steps = append(e.outcome.Result.Steps[:index], result)
-	e.Events(job.StepEnded{Job: e.Spec.Name, Step: index, Result: result})
-	if err != nil {
-		return err
-	}
-	return logErr
+	return record, failure, err
 }
 
-// setupFailure recognises the errors, from before a step's process starts,
-// for which the pipeline is to blame.
-func setupFailure(step *job.Step, err error) *job.Failure {
+func (e *execution) watchRequest(index int, step *job.Step) daemon.WatchRequest {
+	request := daemon.WatchRequest{
+		Execution: job.Execution(rand.Text()), Step: fmt.Sprint(e.Spec.Name, "/", index), Image: step.Image.String(),
+		Network: e.network, Env: e.exportedTo(step),
+	}
+	for _, mount := range e.Spec.Sandbox.Caches {
+		request.Caches = append(request.Caches, mount.Path)
+	}
+	return request
+}
+
+// setupFailure sorts an error from before a step's process starts. It is a
+// Failure where the pipeline is to blame, and otherwise stays an error.
+func setupFailure(step *job.Step, err error) (*job.Failure, error) {
 	text := err.Error()
 	// The only process that BuildKit sees fail is the one that hands over the workspace.
 	_, handoverFailed := errors.AsType[*gatewaypb.ExitError](err)
@@ -154,9 +215,12 @@ func setupFailure(step *job.Step, err error) *job.Failure {
 		return &job.Failure{
 			Message: fmt.Sprintf("step %q cannot run as %s", step.Name, step.User),
 			Fix:     "name a user that the image or an earlier step has, or give a number; a change of user also needs chown in the image",
-		}
+		}, nil
 	case strings.Contains(text, "failed to create working directory"):
-		return &job.Failure{Message: fmt.Sprintf("step %q cannot use %s as its workdir", step.Name, step.Workdir), Fix: "name a folder, not a file"}
+		return &job.Failure{Message: fmt.Sprintf("step %q cannot use %s as its workdir", step.Name, step.Workdir), Fix: "name a folder, not a file"}, nil
+	case strings.Contains(text, "CDI device"):
+		return nil, fault.WithFix(errors.New("this machine lacks a device: "+text[strings.Index(text, "CDI device"):]),
+			"describe it in /etc/cdi, as `nvidia-ctk cdi generate` does for a GPU")
 	}
-	return nil
+	return nil, err
 }

@@ -2,40 +2,68 @@
 // time, so the same graph and the same endings always give the same turns.
 package schedule
 
-import "github.com/ingot-ci/ingot/job"
+import (
+	"cmp"
+
+	"github.com/ingot-ci/ingot/job"
+)
 
 // Node is a job and the jobs that it needs. The needs of all nodes form no cycle.
 type Node struct {
 	Name  string
-	Needs []string
+	Needs []Need
+	When  job.When
+	// Skip is a reason why the job does not run whatever its needs do, or empty.
+	Skip string
 }
+
+// Need is a job that has to end before another starts.
+type Need struct {
+	Job string
+	// Optional accepts a need that was Omitted.
+	Optional bool
+}
+
+// Ending is how a job ended, as far as other jobs care.
+type Ending int
+
+// The endings. An allowed failure is Passed.
+const (
+	Passed Ending = iota
+	Failed
+	// Omitted is a job that a condition kept from running.
+	Omitted
+	// Blocked is a job without a verdict: a failure kept it from running, or it
+	// was cancelled or lost. No need is optional enough to accept that.
+	Blocked
+)
 
 // Turn is a job all of whose needs have ended.
 type Turn struct {
 	Job string
-	// Skip is the reason why the job must not run, or empty.
-	Skip string
+	// Skip is the reason why the job must not run, or empty. Ending is then how it ends.
+	Skip   string
+	Ending Ending
 }
 
 // Schedule tracks one run. It is not safe for concurrent use.
 type Schedule struct {
-	nodes      map[string]Node
-	dependants map[string][]string
-	unmet      map[string]int
-	ended      map[string]job.Status
-	ready      []string
+	dependants map[string][]*Node
+	unmet      map[*Node]int
+	ended      map[string]Ending
+	ready      []*Node
 }
 
 // New starts a run of the nodes.
 func New(nodes []Node) *Schedule {
-	s := &Schedule{nodes: map[string]Node{}, dependants: map[string][]string{}, unmet: map[string]int{}, ended: map[string]job.Status{}}
-	for _, node := range nodes {
-		s.nodes[node.Name] = node
+	s := &Schedule{dependants: map[string][]*Node{}, unmet: map[*Node]int{}, ended: map[string]Ending{}}
+	for i := range nodes {
+		node := &nodes[i]
 		for _, need := range node.Needs {
-			s.dependants[need] = append(s.dependants[need], node.Name)
+			s.dependants[need.Job] = append(s.dependants[need.Job], node)
 		}
-		if s.unmet[node.Name] = len(node.Needs); len(node.Needs) == 0 {
-			s.ready = append(s.ready, node.Name)
+		if s.unmet[node] = len(node.Needs); len(node.Needs) == 0 {
+			s.ready = append(s.ready, node)
 		}
 	}
 	return s
@@ -47,30 +75,40 @@ func (s *Schedule) Next() (Turn, bool) {
 	if len(s.ready) == 0 {
 		return Turn{}, false
 	}
-	turn := Turn{Job: s.ready[0]}
+	node := s.ready[0]
 	s.ready = s.ready[1:]
-	for _, need := range s.nodes[turn.Job].Needs {
-		if status := s.ended[need]; status != job.Passed {
-			turn.Skip = "it needs " + need + ", which " + pastTense(status)
-			break
+
+	var failed, blocked, omitted string
+	for _, need := range node.Needs {
+		switch ending := s.ended[need.Job]; {
+		case ending == Failed:
+			failed = cmp.Or(failed, "it needs "+need.Job+", which failed")
+		case ending == Blocked:
+			blocked = cmp.Or(blocked, "it needs "+need.Job+", which did not pass")
+		case ending == Omitted && !need.Optional:
+			omitted = cmp.Or(omitted, "it needs "+need.Job+", which was skipped")
 		}
+	}
+	turn := Turn{Job: node.Name, Skip: node.Skip, Ending: Omitted}
+	switch {
+	case node.When == job.WhenPassed:
+		turn.Skip = cmp.Or(node.Skip, failed, blocked, omitted)
+	case node.When == job.WhenFailed && failed == "":
+		turn.Skip = cmp.Or(node.Skip, "it runs only when a need fails")
+	}
+	// A job that is left out must not hide a failure from those that follow it.
+	if failed != "" || blocked != "" {
+		turn.Ending = Blocked
 	}
 	return turn, true
 }
 
 // End records how a job ended.
-func (s *Schedule) End(name string, status job.Status) {
-	s.ended[name] = status
+func (s *Schedule) End(name string, ending Ending) {
+	s.ended[name] = ending
 	for _, dependant := range s.dependants[name] {
 		if s.unmet[dependant]--; s.unmet[dependant] == 0 {
 			s.ready = append(s.ready, dependant)
 		}
 	}
-}
-
-func pastTense(status job.Status) string {
-	if status == job.Failed {
-		return string(status)
-	}
-	return "was " + string(status)
 }

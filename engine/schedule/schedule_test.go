@@ -1,28 +1,38 @@
 package schedule
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/ingot-ci/ingot/job"
 )
 
-func TestAFailureSkipsOnlyWhatNeedsIt(t *testing.T) {
-	s := New([]Node{{Name: "a"}, {Name: "b"}, {Name: "both", Needs: []string{"a", "b"}}, {Name: "last", Needs: []string{"both"}}, {Name: "after-b", Needs: []string{"b"}}})
-	var turns []Turn
-	for turn, ready := s.Next(); ready; turn, ready = s.Next() {
-		turns = append(turns, turn)
-		switch {
-		case turn.Job == "a":
-			s.End(turn.Job, job.Failed)
-		case turn.Skip != "":
-			s.End(turn.Job, job.Skipped)
-		default:
-			s.End(turn.Job, job.Passed)
+func TestTurnFollowsTheEndingOfANeed(t *testing.T) {
+	const runs = Ending(-1)
+	for _, c := range []struct {
+		node Node
+		// want is indexed by the need's ending.
+		want [4]Ending
+	}{
+		{Node{Needs: []Need{{Job: "a"}}}, [4]Ending{runs, Blocked, Omitted, Blocked}},
+		{Node{Needs: []Need{{Job: "a", Optional: true}}}, [4]Ending{runs, Blocked, runs, Blocked}},
+		{Node{Needs: []Need{{Job: "a"}}, When: job.WhenFailed}, [4]Ending{Omitted, runs, Omitted, Blocked}},
+		{Node{Needs: []Need{{Job: "a"}}, When: job.WhenAlways}, [4]Ending{runs, runs, runs, runs}},
+		{Node{Needs: []Need{{Job: "a"}}, When: job.WhenAlways, Skip: "if"}, [4]Ending{Omitted, Blocked, Omitted, Blocked}},
+	} {
+		for ending, want := range c.want {
+			s := New([]Node{{Name: "a"}, c.node})
+			s.Next()
+			if _, early := s.Next(); early {
+				t.Fatal("a job has its turn before its need has ended")
+			}
+			s.End("a", Ending(ending))
+			turn, ready := s.Next()
+			if turn.Skip == "" {
+				turn.Ending = runs
+			}
+			if !ready || turn.Ending != want {
+				t.Errorf("%+v after ending %d: got %+v, want %d", c.node, ending, turn, want)
+			}
 		}
-	}
-	want := []Turn{{Job: "a"}, {Job: "b"}, {Job: "both", Skip: "it needs a, which failed"}, {Job: "after-b"}, {Job: "last", Skip: "it needs both, which was skipped"}}
-	if !slices.Equal(turns, want) {
-		t.Errorf("got %v, want %v", turns, want)
 	}
 }

@@ -55,13 +55,27 @@ func Extract(r io.Reader, root *os.Root, sub string) error {
 		if entry.Mode.Type() == fs.ModeSymlink {
 			return root.Symlink(entry.Link, name)
 		}
-		return writeFile(root, name, entry.Mode, content)
+		return writeFile(root, name, entry.Mode, func(w io.Writer) error {
+			_, err := io.Copy(w, content)
+			return err
+		})
 	})
 	// A folder gets its mode last, as that may forbid writing in it.
 	for _, folder := range slices.Backward(folders) {
 		err = errors.Join(err, root.Chmod(path.Join(sub, folder.Path), folder.Mode&(fs.ModePerm|fs.ModeSticky)))
 	}
 	return err
+}
+
+// Place writes one file into the folder sub of root, as Extract would.
+func Place(root *os.Root, sub, name string, content func(io.Writer) error) error {
+	if err := makeFolder(root, sub); err != nil {
+		return err
+	}
+	if err := root.RemoveAll(path.Join(sub, name)); err != nil {
+		return err
+	}
+	return writeFile(root, path.Join(sub, name), 0o644, content)
 }
 
 func makeFolder(root *os.Root, name string) error {
@@ -74,13 +88,12 @@ func makeFolder(root *os.Root, name string) error {
 	return root.Mkdir(name, 0o755)
 }
 
-func writeFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
+func writeFile(root *os.Root, name string, mode fs.FileMode, content func(io.Writer) error) error {
 	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, content)
-	if err = errors.Join(err, file.Chmod(mode.Perm()), file.Close()); err != nil {
+	if err = errors.Join(content(file), file.Chmod(mode.Perm()), file.Close()); err != nil {
 		_ = root.Remove(name)
 	}
 	return err

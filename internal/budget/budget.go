@@ -27,7 +27,7 @@ type Snapshot struct {
 	InUse    bool
 	// CacheMount is true for a cache's volume.
 	CacheMount bool
-	// Once is true for the filesystem of a step that always runs.
+	// Once is true for the filesystem of a step that no later run can reuse.
 	Once bool
 }
 
@@ -163,7 +163,7 @@ func (d Disk) survey(ctx context.Context) (report Report, items []item, err erro
 	return report, items, err
 }
 
-// Discard removes just the filesystems of steps that always run.
+// Discard removes just the filesystems of steps that no later run can reuse.
 func (d Disk) Discard(ctx context.Context) error {
 	families, err := d.families(ctx)
 	families = slices.DeleteFunc(families, func(f *family) bool { return !f.Once })

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/job"
@@ -79,8 +81,17 @@ func List(store *cas.Store, b *job.Bundle) ([]archive.Entry, error) {
 	return entries, err
 }
 
-// Deliver writes a job's artifacts and reports into the job's folder in dir.
+// ImageFile is the name under which a job's image is delivered.
+const ImageFile = "image.tar"
+
+// Folder returns the name of a job's folder. A matrix value may hold a slash.
+func Folder(job string) string {
+	return strings.NewReplacer("%", "%25", "/", "%2F").Replace(job)
+}
+
+// Deliver writes a job's artifacts, reports and image into the job's folder in dir.
 func Deliver(store *cas.Store, dir *os.Root, outcome job.Outcome) error {
+	folder := Folder(outcome.Name)
 	// A file that is both is an artifact last, as reports may have been masked.
 	for _, b := range []*job.Bundle{outcome.Result.Reports, outcome.Result.Artifacts} {
 		if b == nil {
@@ -94,10 +105,13 @@ func Deliver(store *cas.Store, dir *os.Root, outcome job.Outcome) error {
 		if err != nil {
 			return err
 		}
-		err = archive.Extract(r, dir, outcome.Name)
+		err = archive.Extract(r, dir, folder)
 		if _ = r.Close(); err != nil {
 			return err
 		}
 	}
-	return nil
+	if outcome.Result.Image == nil || outcome.Status != job.Passed {
+		return nil
+	}
+	return archive.Place(dir, folder, ImageFile, func(w io.Writer) error { return images.WriteArchive(store, outcome.Result.Image, outcome.Tag, w) })
 }

@@ -130,7 +130,7 @@ func (s *Store) Entries() ([]Entry, error) {
 	scratch, scratchErr := s.list(tempDir)
 	for _, file := range scratch {
 		if file.LastUsed.Before(leased.Add(-tick)) {
-			_ = os.Remove(file.path)
+			_ = os.RemoveAll(file.path)
 		}
 	}
 	blobs, blobErr := s.list(blobDir)

@@ -24,6 +24,7 @@ const (
 	recordDir = "records"
 	pinDir    = "pins"
 	leaseDir  = "leases"
+	lockDir   = "locks"
 	tempDir   = "tmp"
 )
 
@@ -37,7 +38,7 @@ type Store struct {
 
 // Open creates the store's folders if need be. Only their owner can enter them.
 func Open(dir string) (*Store, error) {
-	for _, sub := range []string{blobDir, recordDir, pinDir, leaseDir, tempDir} {
+	for _, sub := range []string{blobDir, recordDir, pinDir, leaseDir, lockDir, tempDir} {
 		if err := os.MkdirAll(filepath.Join(dir, sub), 0o700); err != nil {
 			return nil, fault.WithFix(fmt.Errorf("cannot create ingot's store: %w", err), "set INGOT_HOME to a folder that you can write")
 		}
@@ -60,6 +61,11 @@ func (s *Store) Temp() (*os.File, error) {
 		return nil, err
 	}
 	return file, os.Remove(file.Name())
+}
+
+// TempDir returns a scratch folder. If its maker is killed, eviction removes it.
+func (s *Store) TempDir() (string, error) {
+	return os.MkdirTemp(filepath.Join(s.dir, tempDir), "")
 }
 
 // Writer writes one blob. Close discards it unless Commit came first.
@@ -167,6 +173,11 @@ func (s *Store) Keep(blobs ...ocispec.Descriptor) bool {
 		}
 	}
 	return s.touch(paths...) == nil
+}
+
+// Delete removes a blob that must not be kept.
+func (s *Store) Delete(d digest.Digest) error {
+	return os.Remove(s.blobPath(d))
 }
 
 type verifiedFile struct {

@@ -17,6 +17,8 @@ import (
 // Client is attached to a daemon. It is safe for concurrent use.
 type Client struct {
 	BuildKit *buildkit.Client
+	// Rootless is true for a daemon that cannot limit resources.
+	Rootless bool
 	link     *link
 	files    Files
 	session  *replies[AttachReply]
@@ -70,8 +72,8 @@ func (c *Client) Lock(ctx context.Context, request LockRequest, waiting func()) 
 func (l *Lock) Release() { l.call.hangUp() }
 
 // Watch lets the daemon execute one step while solve runs, and passes each
-// report to handle. If handle fails, the step is killed.
-func (c *Client) Watch(ctx context.Context, request WatchRequest, handle func(StepReport) error, solve func() error) error {
+// report to handle. If handle fails, the step is killed. Input may be nil.
+func (c *Client) Watch(ctx context.Context, request WatchRequest, input <-chan Input, handle func(StepReport) error, solve func() error) error {
 	call, err := MethodWatch.open(ctx, c.link.conn, request)
 	if err != nil {
 		return err
@@ -81,9 +83,21 @@ func (c *Client) Watch(ctx context.Context, request WatchRequest, handle func(St
 		return err
 	}
 	solved := make(chan error, 1)
+	solving, endSolving := context.WithCancel(context.Background())
 	go func() {
+		defer endSolving()
 		solved <- solve()
-		_ = call.stream.CloseSend()
+	}()
+	go func() {
+		for {
+			select {
+			case typed := <-input:
+				_ = call.stream.SendMsg(&typed)
+			case <-solving.Done():
+				_ = call.stream.CloseSend()
+				return
+			}
+		}
 	}()
 	for {
 		report, err := call.next()
@@ -100,11 +114,23 @@ func (c *Client) Watch(ctx context.Context, request WatchRequest, handle func(St
 	}
 }
 
-// Discard deletes the filesystems of the steps that always run, in which a
-// step may have left a secret.
+// Network makes a job's network. It lasts until release is called, or the context ends.
+func (c *Client) Network(ctx context.Context, request NetworkRequest) (reply NetworkReply, release func(), err error) {
+	call, err := MethodNetwork.open(ctx, c.link.conn, request)
+	if err != nil {
+		return reply, nil, err
+	}
+	if reply, err = call.next(); err != nil {
+		call.cancel()
+	}
+	return reply, call.cancel, err
+}
+
+// Discard deletes the filesystems that no later run can use, in which a step
+// may have left a secret.
 func (c *Client) Discard(ctx context.Context) error {
 	if _, err := MethodDiscard.ask(ctx, c.link.conn, None{}); err != nil {
-		return fmt.Errorf("discarding the files of steps that always run: %w", err)
+		return fmt.Errorf("discarding the files of steps: %w", err)
 	}
 	return nil
 }

@@ -148,7 +148,7 @@ func (f Files) attach(ctx context.Context, diskBudget int64) (*Client, AttachRep
 		l.close()
 		return nil, reply, err
 	}
-	client := &Client{link: l, files: f, session: session}
+	client := &Client{link: l, files: f, session: session, Rootless: reply.Status.Rootless}
 	client.BuildKit, err = buildkit.New(ctx, "", buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return f.dial(ctx) }))
 	if err != nil {
 		l.close()

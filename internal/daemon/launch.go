@@ -122,6 +122,8 @@ func command(h home.Home, tied bool) (*exec.Cmd, error) {
 	cmd.Dir = "/"
 	// Nothing else is inherited: the caller's environment may hold secrets.
 	cmd.Env = []string{"INGOT_HOME=" + h.Dir, "PATH=" + os.Getenv("PATH"), RuncVariable + "=" + runc}
+	// The log of an image build is the one that goes through BuildKit.
+	cmd.Env = append(cmd.Env, "BUILDKIT_STEP_LOG_MAX_SIZE=268435456", "BUILDKIT_STEP_LOG_MAX_SPEED=-1")
 	if tied {
 		cmd.Env = append(cmd.Env, tiedVariable+"=1")
 	}

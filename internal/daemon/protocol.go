@@ -4,6 +4,7 @@ package daemon
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
@@ -30,7 +31,9 @@ const (
 	MethodLock Method[LockRequest, LockReply] = "Lock"
 	// MethodWatch allows one execution of a step, and reports on it.
 	MethodWatch Method[WatchRequest, StepReport] = "Watch"
-	// MethodDiscard deletes the filesystems of steps that always run.
+	// MethodNetwork gives a job a network of its own while the call lasts.
+	MethodNetwork Method[NetworkRequest, NetworkReply] = "Network"
+	// MethodDiscard deletes the filesystems that no later run can use.
 	MethodDiscard Method[None, None] = "Discard"
 	// MethodTrim evicts from the store and from BuildKit.
 	MethodTrim Method[budget.Policy, budget.Report] = "Trim"
@@ -38,6 +41,9 @@ const (
 
 // NotWatched is in the error of a step that BuildKit tried to execute without a Watch.
 const NotWatched = "ingot: this execution was not asked for"
+
+// MaxExport is one byte more than a step may write to $INGOT_ENV or $INGOT_OUTPUT.
+const MaxExport = 512<<10 + 1
 
 // None is a request or reply without content.
 type None struct{}
@@ -87,9 +93,44 @@ type LockReply struct {
 type WatchRequest struct {
 	Execution job.Execution
 	// Step is the same for this step of this job in every run.
-	Step string
+	Step  string
+	Image string
 	// Caches holds the paths of the step's cache mounts.
 	Caches []string
+	// Network is the job's, unless it has none.
+	Network netip.Addr
+	// Env overrides the variables in the LLB. Earlier steps wrote it, and it may hold secrets.
+	Env []string
+	// Interactive passes each Input to the process, and Terminal gives that a terminal.
+	Interactive, Terminal bool
+}
+
+// Input is keys, the end of them, or the terminal's size.
+type Input struct {
+	Data          []byte
+	End           bool
+	Rows, Columns uint32
+}
+
+// NetworkRequest describes a job's network.
+type NetworkRequest struct {
+	Services []string
+	Outbound bool
+	// HostLoopback lets the job reach all of the host's loopback, and HostPorts just those addresses.
+	HostLoopback bool
+	HostPorts    []netip.AddrPort
+	// Env is added to each process that does not set those variables itself.
+	Env []string
+}
+
+// NetworkReply names the network, or says why the host cannot make one.
+type NetworkReply struct {
+	// Token is an address that leads nowhere. A container joins the network by
+	// having it among its extra hosts, the one thing that every kind of request
+	// can carry outside BuildKit's key. A service also has its name as host name.
+	Token netip.Addr
+	// Shared is the cause for which the job gets the host's network, or empty.
+	Shared string
 }
 
 // StepReport is one piece of news on an execution. The first is empty, and
@@ -103,8 +144,10 @@ type StepReport struct {
 // Exit is the end of a step's process. BuildKit sees every exit as a success,
 // and so keeps the filesystem that a failed step left.
 type Exit struct {
-	Code     int
-	DiskFull bool
+	Code                  int
+	DiskFull, OutOfMemory bool
+	// Env and Outputs are the files $INGOT_ENV and $INGOT_OUTPUT, cut off after MaxExport bytes.
+	Env, Outputs []byte
 }
 
 // Files locates what a home's daemon keeps on disk.
@@ -126,6 +169,9 @@ func (f Files) Lock() string { return filepath.Join(f.Dir, "daemon.lock") }
 
 // BuildKit is BuildKit's state.
 func (f Files) BuildKit() string { return filepath.Join(f.Dir, "buildkit") }
+
+// Devices holds CDI descriptions, beside the system's.
+func (f Files) Devices() string { return filepath.Join(filepath.Dir(f.Dir), "cdi") }
 
 // WithSocket calls use with a short path of the socket. An address has at most
 // 107 bytes, which a deep home exceeds.

@@ -41,6 +41,13 @@ func (c Call[Reply]) Send(reply Reply) error { return c.stream.SendMsg(&reply) }
 // AwaitHangUp returns when the client has finished with the call, or is gone.
 func (c Call[Reply]) AwaitHangUp() { _ = c.stream.RecvMsg(&struct{}{}) }
 
+// NextInput returns what the client has typed next. It fails once that has hung up.
+func (c Call[Reply]) NextInput() (Input, error) {
+	var input Input
+	err := c.stream.RecvMsg(&input)
+	return input, err
+}
+
 // Handle describes the method to a gRPC server.
 func (m Method[Request, Reply]) Handle(handle func(Request, Call[Reply]) error) grpc.StreamDesc {
 	return grpc.StreamDesc{

@@ -25,6 +25,11 @@ type Config struct {
 	DiskBudget int64
 	// Mirrors maps a registry to the places that are asked before it.
 	Mirrors map[string][]string
+	// HostLoopback lets steps reach the host's loopback.
+	HostLoopback    bool
+	AllowPrivileged bool
+	// Capabilities is what the host has for `runs-on`, beyond its system and architecture.
+	Capabilities []string
 }
 
 // setting is one key of config.yml, which a variable can override.
@@ -53,6 +58,23 @@ var settings = []setting{
 		return err
 	}},
 	{key: "mirrors", variable: "INGOT_MIRRORS", parse: parseMirrors, decode: decodeMirrors},
+	{key: "host-loopback", variable: "INGOT_HOST_LOOPBACK", parse: func(c *Config, text string) error { return parseSwitch(text, &c.HostLoopback) }},
+	{key: "allow-privileged", variable: "INGOT_ALLOW_PRIVILEGED", parse: func(c *Config, text string) error { return parseSwitch(text, &c.AllowPrivileged) }},
+	{
+		key: "capabilities", variable: "INGOT_CAPABILITIES",
+		parse: func(c *Config, text string) error {
+			c.Capabilities = strings.Fields(strings.ReplaceAll(text, ",", " "))
+			return nil
+		},
+		decode: func(c *Config, n *yaml.Node) error { return n.Decode((*oneOrMore)(&c.Capabilities)) },
+	},
+}
+
+func parseSwitch(text string, into *bool) (err error) {
+	if *into, err = strconv.ParseBool(text); err != nil {
+		return fmt.Errorf("%q is neither true nor false", text)
+	}
+	return nil
 }
 
 // ParseSize reads a size such as 20GB or 512MiB. The unit is required.

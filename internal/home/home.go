@@ -43,5 +43,8 @@ func (h Home) Store() string { return filepath.Join(h.Dir, "store") }
 // Runs is the folder of run records.
 func (h Home) Runs() string { return filepath.Join(h.Dir, "runs") }
 
+// Includes is the folder of the files that pipelines include from git.
+func (h Home) Includes() string { return filepath.Join(h.Dir, "includes") }
+
 // Daemon is the folder of the daemon's socket, log and BuildKit state.
 func (h Home) Daemon() string { return filepath.Join(h.Dir, "daemon") }

@@ -2,6 +2,7 @@ package mtimes
 
 import (
 	"bufio"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/gob"
 	"errors"
@@ -30,8 +31,16 @@ type ledger struct {
 	// the ledger does not know.
 	Horizon instant
 	Steps   stepSet
-	Files   map[string]*record
+	// Images holds the image in which each step last ran.
+	Images map[string]string
+	Files  map[string]*record
+	// Running counts the steps whose end is not recorded yet. If they were
+	// another Process's, it was killed, and nobody knows what they did.
+	Running int
+	Process string
 }
+
+var thisProcess = rand.Text()
 
 type record struct {
 	Stat stat
@@ -41,19 +50,26 @@ type record struct {
 	// Left is when a step first lacked the file, or 0 if the last step had it.
 	Left instant
 	// MissedBy holds the steps that lacked the file when they last ran.
-	MissedBy stepSet
+	MissedBy  stepSet
+	Delivered bool
+	// Written is the file as a step has left it since, and WrittenAt when that step began.
+	Written   stat
+	WrittenAt instant
 }
 
 // readLedger trusts nothing in a mount whose ledger is missing or damaged.
 func readLedger(m Mount, now instant) *ledger {
+	fresh := func() *ledger {
+		return &ledger{Version: ledgerVersion, Files: map[string]*record{}, Images: map[string]string{}}
+	}
 	if file, err := os.Open(m.Ledger); err == nil {
 		defer file.Close()
-		l := &ledger{Files: map[string]*record{}}
-		if gob.NewDecoder(bufio.NewReader(file)).Decode(l) == nil && l.Version == ledgerVersion {
+		l := fresh()
+		if gob.NewDecoder(bufio.NewReader(file)).Decode(l) == nil && l.Version == ledgerVersion && (l.Running == 0 || l.Process == thisProcess) {
 			return l
 		}
 	}
-	l := &ledger{Version: ledgerVersion, Files: map[string]*record{}}
+	l := fresh()
 	if content, err := os.ReadDir(m.Data); err != nil || len(content) > 0 {
 		l.Horizon = now
 	}
@@ -73,39 +89,37 @@ func (l *ledger) write(m Mount) error {
 
 // present records that a step is about to see these files, and raises the
 // floor of each to what this mount demands.
-func (l *ledger) present(files map[string]*file, step stepSet, now instant) {
-	// A link that points elsewhere changes the files behind it, whichever they are.
-	relinked := false
-	for name, f := range files {
-		if known := l.Files[name]; known != nil && f.isLink && known.Sum != f.sum {
-			relinked = true
-		}
-	}
+func (l *ledger) present(files map[string]*file, step Step, now instant) {
+	bit := step.bit()
+	outdatesAll := l.changesAll(files, step)
 	for name, f := range files {
 		r := l.Files[name]
-		switch {
-		case r == nil:
-			r = &record{Floor: l.Horizon, MissedBy: l.Steps}
+		if r == nil {
+			r = &record{Floor: l.Horizon, MissedBy: l.Steps, Sum: f.sum}
 			l.Files[name] = r
-		case r.Sum != f.sum && r.Left != 0:
-			// A step that has just made the file anew is past this already.
-			r.Floor = max(r.Floor, r.Left)
-		case r.Sum != f.sum:
+		}
+		switch {
+		case r.WrittenAt != 0 && r.Written == f.stat:
+			// The step that wrote it gave it a fresh mtime, unless it unpacked the file.
+			if r.Sum != f.sum && r.Sum != [sha256.Size]byte{} {
+				r.Floor = max(r.Floor, r.WrittenAt)
+			}
+		case r.WrittenAt != 0 || r.Sum != f.sum:
 			r.Floor = now
 		}
 		// A source file that is new to this step must outdate what was made without it.
-		if f.delivered() && (relinked || r.MissedBy&step != 0) {
+		if f.delivered() && (outdatesAll || r.MissedBy&bit != 0) {
 			r.Floor = now
 		}
-		r.Stat, r.Sum, r.Left = f.stat, f.sum, 0
-		r.MissedBy &^= step
+		// One that an earlier step of the job has moved forward is source still.
+		*r = record{Stat: f.stat, Sum: f.sum, Floor: r.Floor, MissedBy: r.MissedBy &^ bit, Delivered: f.delivered() || r.Delivered && r.WrittenAt == 0}
 		f.floor = max(f.floor, r.Floor)
 	}
 	maps.DeleteFunc(l.Files, func(name string, r *record) bool {
 		if files[name] != nil {
 			return false
 		}
-		if r.MissedBy |= step; r.Left == 0 {
+		if r.MissedBy |= bit; r.Left == 0 {
 			r.Left = now
 		}
 		forget := now-r.Left > memory.Nanoseconds()
@@ -114,5 +128,35 @@ func (l *ledger) present(files map[string]*file, step stepSet, now instant) {
 		}
 		return forget
 	})
-	l.Steps |= step
+	l.Steps, l.Images[step.Name] = l.Steps|bit, step.Image
+	l.Running, l.Process = l.Running+1, thisProcess
+}
+
+// changesAll finds the changes that no one file's mtime can show: another
+// image, a link that points elsewhere, and a source file that is gone.
+func (l *ledger) changesAll(files map[string]*file, step Step) bool {
+	last, ranBefore := l.Images[step.Name]
+	if ranBefore && last != step.Image {
+		return true
+	}
+	for name, r := range l.Files {
+		f := files[name]
+		if f == nil && ranBefore && r.Delivered && r.MissedBy&step.bit() == 0 || f != nil && f.isLink && r.Sum != f.sum && r.Sum != [sha256.Size]byte{} {
+			return true
+		}
+	}
+	return false
+}
+
+// finish records the files that a step wrote, from which it may have built too.
+func (l *ledger) finish(written map[string]stat, began instant) {
+	for name, current := range written {
+		r := l.Files[name]
+		if r == nil {
+			r = &record{Floor: l.Horizon, MissedBy: l.Steps}
+			l.Files[name] = r
+		}
+		r.Written, r.WrittenAt = current, began
+	}
+	l.Running = max(0, l.Running-1)
 }

@@ -9,6 +9,7 @@
 package mtimes
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -49,53 +50,99 @@ func (f *file) delivered() bool {
 	return f.stat.Mtime == archive.Epoch.UnixNano()
 }
 
-// Present prepares a workspace for a step that is about to run with the
-// mounts. The step's name must be the same in every run. Nothing else may be
-// using the workspace or the ledgers.
-func Present(ctx context.Context, workspace, step string, mounts []Mount) error {
-	now := time.Now().UnixNano()
+// Step is a step as it is known from run to run.
+type Step struct {
+	Name, Image string
+}
+
+func (s Step) bit() stepSet {
+	hash := fnv.New64a()
+	_, _ = io.WriteString(hash, s.Name)
+	return 1 << (hash.Sum64() % 64)
+}
+
+// Visit is one step's use of some mounts.
+type Visit struct {
+	mounts []Mount
+	began  instant
+	files  map[string]*file
+}
+
+// Begin prepares a workspace for a step that is about to run with the mounts.
+// Nothing else may be using the workspace or the ledgers.
+func Begin(ctx context.Context, workspace string, step Step, mounts []Mount) (*Visit, error) {
+	v := &Visit{mounts: mounts, began: time.Now().UnixNano()}
 	ledgers := make([]*ledger, len(mounts))
 	for i, m := range mounts {
-		ledgers[i] = readLedger(m, now)
+		ledgers[i] = readLedger(m, v.began)
 	}
-	files, err := scan(ctx, workspace, ledgers)
-	if err != nil {
-		return err
+	var err error
+	if v.files, err = scan(ctx, workspace, ledgers); err != nil {
+		return nil, err
 	}
-	hash := fnv.New64a()
-	_, _ = io.WriteString(hash, step)
 	for i, l := range ledgers {
-		l.present(files, 1<<(hash.Sum64()%64), now)
+		l.present(v.files, step, v.began)
 		if err := l.write(mounts[i]); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	for name, f := range files {
+	for name, f := range v.files {
 		if f.stat.Mtime < f.floor {
 			floor := unix.NsecToTimespec(f.floor)
 			if err := unix.UtimesNanoAt(unix.AT_FDCWD, workspace+name, []unix.Timespec{floor, floor}, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-				return &fs.PathError{Op: "set mtime", Path: name, Err: err}
+				return nil, &fs.PathError{Op: "set mtime", Path: name, Err: err}
 			}
+			f.stat.Mtime = f.floor
 		}
 	}
-	return nil
+	return v, nil
 }
 
-// scan hashes the workspace's files, except those that a ledger knows by their stat.
-func scan(ctx context.Context, workspace string, ledgers []*ledger) (map[string]*file, error) {
-	files := map[string]*file{}
-	buffer := make([]byte, 64<<10)
-	err := filepath.WalkDir(workspace, func(path string, entry fs.DirEntry, err error) error {
+// End records what the step wrote. The folder holds at least the workspace's
+// changed files, as an overlay's upper layer does. Nothing else may be using the ledgers.
+func (v *Visit) End(ctx context.Context, changes string) error {
+	written := map[string]stat{}
+	err := walk(ctx, changes, func(name string, f *file) error {
+		if before := v.files[name]; before == nil || before.stat.Mtime != f.stat.Mtime || before.stat.Size != f.stat.Size {
+			written[name] = f.stat
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, m := range v.mounts {
+		l := readLedger(m, time.Now().UnixNano())
+		l.finish(written, v.began)
+		err = errors.Join(err, l.write(m))
+	}
+	return err
+}
+
+// walk visits each file and link below a folder, which a step may have removed.
+func walk(ctx context.Context, folder string, visit func(name string, f *file) error) error {
+	err := filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() && entry.Type() != fs.ModeSymlink {
-			return errors.Join(err, ctx.Err())
+			return cmp.Or(err, ctx.Err())
 		}
 		info, err := entry.Info()
 		if err != nil {
 			return err
 		}
 		raw := info.Sys().(*syscall.Stat_t)
-		f := &file{stat: stat{raw.Ino, raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano()}, isLink: entry.Type() == fs.ModeSymlink}
-		name := path[len(workspace):]
+		return visit(path[len(folder):], &file{stat: stat{raw.Ino, raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano()}, isLink: entry.Type() == fs.ModeSymlink})
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// scan hashes the workspace's files, except those that a ledger knows by their stat.
+func scan(ctx context.Context, workspace string, ledgers []*ledger) (map[string]*file, error) {
+	files := map[string]*file{}
+	buffer := make([]byte, 64<<10)
+	return files, walk(ctx, workspace, func(name string, f *file) (err error) {
 		files[name] = f
 		for _, l := range ledgers {
 			if known := l.Files[name]; known != nil && known.Stat == f.stat {
@@ -103,13 +150,9 @@ func scan(ctx context.Context, workspace string, ledgers []*ledger) (map[string]
 				return nil
 			}
 		}
-		f.sum, err = contentSum(path, f.isLink, buffer)
+		f.sum, err = contentSum(workspace+name, f.isLink, buffer)
 		return err
 	})
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil // An earlier step has removed the workspace.
-	}
-	return files, err
 }
 
 func contentSum(path string, isLink bool, buffer []byte) (sum [sha256.Size]byte, err error) {

@@ -19,6 +19,9 @@ import (
 
 var defaultFiles = []string{"ingot.yml", "ingot.yaml"}
 
+// ErrNoPipeline comes from Find together with the project that there would be.
+var ErrNoPipeline = errors.New("there is no ingot.yml")
+
 // Project is a pipeline file and the folder that is its source.
 type Project struct {
 	// Root is absolute, and has no links in it.
@@ -56,7 +59,7 @@ func Find(dir, file string) (Project, error) {
 			return Project{Root: root, File: filepath.Join(root, found[0])}, nil
 		}
 	}
-	return Project{}, fault.Mistake(fmt.Errorf("there is no %s in %s", defaultFiles[0], start), "write one, or name the folder with -C or the file with -f")
+	return Project{Root: start, File: filepath.Join(start, defaultFiles[0])}, fault.Mistake(fmt.Errorf("%w in %s", ErrNoPipeline, start), "write one, or name the folder with -C or the file with -f")
 }
 
 // candidates never leaves a checkout: a stray file in /tmp must not become the pipeline.
@@ -108,14 +111,28 @@ func (p Project) read(path string) ([]byte, error) {
 	return data, nil
 }
 
-// Load reads the pipeline.
-func (p Project) Load() (*pipeline.Plan, pipeline.Problems, error) {
+// Load reads the pipeline, and fills in the source's file and folder.
+func (p Project) Load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems, error) {
 	data, err := p.read(p.File)
 	if err != nil {
 		return nil, nil, err
 	}
-	plan, problems := pipeline.Load(pipeline.Source{Name: p.name(p.File), Data: data})
+	root, err := os.OpenRoot(p.Root)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer root.Close()
+	source.Name, source.Data, source.Files = p.Name(), data, root.FS()
+	plan, problems := pipeline.Load(source)
 	return plan, problems, nil
+}
+
+// In returns the same project in a copy of its root.
+func (p Project) In(root string) (Project, error) {
+	if filepath.IsAbs(p.Name()) {
+		return p, fault.Mistake(fmt.Errorf("%s lies outside the project, and so is in none of its commits", p.File), "")
+	}
+	return Project{Root: root, File: filepath.Join(root, p.Name())}, nil
 }
 
 // Name returns how messages refer to the pipeline file.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"maps"
 
 	"github.com/opencontainers/go-digest"
 
@@ -29,6 +30,9 @@ type jobJSON struct {
 	Name       string            `json:"name"`
 	Status     job.Status        `json:"status"`
 	Cached     bool              `json:"cached"`
+	Allowed    bool              `json:"allowed_failure,omitempty"`
+	Attempts   int               `json:"attempts,omitempty"`
+	Pushed     []string          `json:"pushed,omitempty"`
 	Key        job.Key           `json:"key"`
 	Host       string            `json:"host"`
 	DurationMS int64             `json:"duration_ms"`
@@ -50,9 +54,10 @@ type fileJSON struct {
 }
 
 type stepJSON struct {
-	Name   string     `json:"name"`
-	Status job.Status `json:"status"`
-	Cached bool       `json:"cached"`
+	Name    string     `json:"name"`
+	Status  job.Status `json:"status"`
+	Cached  bool       `json:"cached"`
+	Allowed bool       `json:"allowed_failure,omitempty"`
 	// ExitCode is null for a step whose process did not end by itself.
 	ExitCode   *int  `json:"exit_code"`
 	DurationMS int64 `json:"duration_ms"`
@@ -92,9 +97,11 @@ func describeJob(summary Summary, outcome job.Outcome) (jobJSON, error) {
 	described := jobJSON{
 		Name: outcome.Name, Status: outcome.Status, Cached: outcome.Cached, Key: outcome.Result.Key, Host: "local",
 		DurationMS: outcome.Duration.Milliseconds(), Why: append([]string{}, outcome.Why...), Outputs: map[string]string{}, Warnings: outcome.Warnings,
+		Allowed: outcome.Allowed, Attempts: outcome.Attempts, Pushed: outcome.Pushed,
 	}
+	maps.Copy(described.Outputs, outcome.Result.Outputs)
 	for _, step := range outcome.Result.Steps {
-		entry := stepJSON{Name: step.Name, Status: step.Status, Cached: step.Cached, DurationMS: step.Duration.Milliseconds()}
+		entry := stepJSON{Name: step.Name, Status: step.Status, Cached: step.Cached, Allowed: step.Allowed, DurationMS: step.Duration.Milliseconds()}
 		if step.Status == job.Passed || step.ExitCode != 0 {
 			entry.ExitCode = &step.ExitCode
 		}

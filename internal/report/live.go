@@ -32,6 +32,8 @@ type live struct {
 	began   time.Time
 	stop    chan struct{}
 	stopped sync.WaitGroup
+	// drawing is held for the length of a frame, or of a pause.
+	drawing sync.Mutex
 
 	mu           sync.Mutex
 	total, ended int
@@ -56,12 +58,15 @@ type liveJob struct {
 
 // Live returns the display for a terminal.
 func (s Screen) Live(jobs []string) Progress {
-	l := &live{screen: s, width: nameWidth(jobs), began: time.Now(), stop: make(chan struct{}), total: len(jobs), pulls: map[string]job.Pulling{}}
+	columns, _ := s.size()
+	l := &live{screen: s, width: min(nameWidth(jobs), columns/3), began: time.Now(), stop: make(chan struct{}), total: len(jobs), pulls: map[string]job.Pulling{}}
 	l.stopped.Go(func() {
 		for ticks := time.Tick(frameTime); ; {
 			select {
 			case <-ticks:
+				l.drawing.Lock()
 				l.draw(true)
+				l.drawing.Unlock()
 			case <-l.stop:
 				l.draw(false)
 				return
@@ -69,6 +74,21 @@ func (s Screen) Live(jobs []string) Progress {
 		}
 	})
 	return l
+}
+
+func (l *live) Pause(greeting string) (resume func()) {
+	l.drawing.Lock()
+	l.mu.Lock()
+	// The user is about to ask what the step printed.
+	for _, j := range l.running {
+		if n := len(j.results); n > 0 && j.results[n-1].Status == job.Failed && j.stepBegan.IsZero() {
+			l.settled = append(l.settled, l.clip(append([]string{l.stepLine(j.results[n-1])}, l.tailLines(j, failureLines)...))...)
+		}
+	}
+	l.mu.Unlock()
+	l.draw(false)
+	l.screen.Notice(greeting)
+	return l.drawing.Unlock
 }
 
 func (l *live) Close() {
@@ -81,7 +101,7 @@ func (l *live) Handle(event job.Event) {
 	defer l.mu.Unlock()
 	switch e := event.(type) {
 	case job.Notice:
-		l.settled = append(l.settled, l.screen.notice(e))
+		l.settled = append(l.settled, l.screen.notice(e.Message))
 	case job.Pulling:
 		if l.pulls[e.Image] = e; e.Done == e.Total {
 			delete(l.pulls, e.Image)
@@ -90,10 +110,10 @@ func (l *live) Handle(event job.Event) {
 	case job.Started:
 		l.running = append(l.running, &liveJob{name: e.Job, began: time.Now(), names: e.Steps})
 	case job.Waiting:
-		l.find(e.Job).waiting = e.Reason
+		l.find(e.Job).waiting = printable(e.Reason)
 	case job.StepStarted:
 		j := l.find(e.Job)
-		j.stepBegan, j.waiting, j.tail = time.Now(), "", j.tail[:0]
+		j.stepBegan, j.waiting, j.tail, j.results = time.Now(), "", j.tail[:0], j.results[:min(e.Step, len(j.results))]
 	case job.Output:
 		j := l.find(e.Job)
 		j.tail = append(j.tail, e.Data[max(0, len(e.Data)-tailBytes):]...)
@@ -118,7 +138,7 @@ func (l *live) find(name string) *liveJob {
 
 func (l *live) endedLines(j *liveJob, outcome job.Outcome) []string {
 	s := l.screen
-	lines := []string{fmt.Sprintf("%s %s  %s", s.Mark(outcome.Status), s.paint(bold, pad(outcome.Name, l.width)), s.paint(dim, verdict(outcome)))}
+	lines := []string{fmt.Sprintf("%s %s  %s", s.markOf(outcome.Status, outcome.Allowed), s.paint(bold, pad(outcome.Name, l.width)), s.paint(dim, verdict(outcome)))}
 	if len(j.names) > 1 && !outcome.Cached {
 		for _, step := range j.results {
 			lines = append(lines, l.stepLine(step))
@@ -135,8 +155,10 @@ func (l *live) stepLine(step job.StepResult) string {
 	took := Duration(step.Duration)
 	if step.Cached {
 		took = "cached"
+	} else if step.Status == job.Skipped {
+		took = "skipped"
 	}
-	return fmt.Sprintf("  %s %s  %s", l.screen.Mark(step.Status), step.Name, l.screen.paint(dim, took))
+	return fmt.Sprintf("  %s %s  %s", l.screen.markOf(step.Status, step.Allowed), step.Name, l.screen.paint(dim, took))
 }
 
 func (l *live) tailLines(j *liveJob, count int) []string {

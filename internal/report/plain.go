@@ -10,32 +10,9 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Progress shows a run while it lasts. Handle is called by one goroutine at a time.
-type Progress interface {
-	Handle(event job.Event)
-	// Close leaves the screen ready for the summary.
-	Close()
-}
-
-// Quiet returns a display that shows only remarks on the whole run.
-func (s Screen) Quiet() Progress { return quiet{s} }
-
-type quiet struct{ screen Screen }
-
-func (q quiet) Handle(event job.Event) {
-	if notice, ok := event.(job.Notice); ok {
-		q.screen.printf("%s\n", q.screen.notice(notice))
-	}
-}
-
-func (quiet) Close() {}
-
-func (s Screen) notice(notice job.Notice) string {
-	return s.paint(cyan, "note:") + " " + printable(notice.Message)
-}
-
 // plain writes a line for each event, and each line of a log behind its job's name.
 type plain struct {
+	*holder
 	// screen writes to buffer, which is flushed after each event.
 	screen Screen
 	buffer *bufio.Writer
@@ -50,7 +27,8 @@ type plainJob struct {
 
 // Plain returns the display for a pipe.
 func (s Screen) Plain(jobs []string) Progress {
-	p := &plain{screen: s, buffer: bufio.NewWriterSize(s, 64<<10), width: nameWidth(jobs), jobs: map[string]*plainJob{}}
+	p := &plain{holder: &holder{screen: s}, screen: s, width: nameWidth(jobs), jobs: map[string]*plainJob{}}
+	p.buffer = bufio.NewWriterSize(p.holder, 64<<10)
 	p.screen.Writer = p.buffer
 	return p
 }
@@ -59,7 +37,7 @@ func (p *plain) Handle(event job.Event) {
 	s := p.screen
 	switch e := event.(type) {
 	case job.Notice:
-		s.printf("%s\n", s.notice(e))
+		s.printf("%s\n", s.notice(e.Message))
 	case job.Pulling:
 		switch e.Done {
 		case 0:
@@ -71,7 +49,7 @@ func (p *plain) Handle(event job.Event) {
 		p.jobs[e.Job] = &plainJob{steps: e.Steps, log: NewLineWriter(p.buffer, pad(e.Job, p.width)+" | ")}
 	case job.Waiting:
 		if e.Slow {
-			p.line(e.Job, ":", e.Reason)
+			p.line(e.Job, ":", printable(e.Reason))
 		}
 	case job.StepStarted:
 		name := p.jobs[e.Job].steps[e.Step]
@@ -82,7 +60,9 @@ func (p *plain) Handle(event job.Event) {
 	case job.Output:
 		_, _ = p.jobs[e.Job].log.Write(e.Data)
 	case job.StepEnded:
-		_ = p.jobs[e.Job].log.Flush()
+		if _ = p.jobs[e.Job].log.Flush(); e.Result.Status == job.Skipped {
+			p.line(e.Job, ">", e.Result.Name+" (skipped)")
+		}
 	case job.Ended:
 		delete(p.jobs, e.Outcome.Name)
 		p.line(e.Outcome.Name, ":", verdict(e.Outcome))
@@ -93,8 +73,6 @@ func (p *plain) Handle(event job.Event) {
 func (p *plain) line(name, separator, text string) {
 	p.screen.printf("%s %s %s\n", pad(name, p.width), separator, text)
 }
-
-func (p *plain) Close() {}
 
 // maxLine is where a line is broken, so that one without end takes no memory.
 const maxLine = 64 << 10

@@ -18,8 +18,17 @@ func (s Screen) Problems(plan *pipeline.Plan, problems pipeline.Problems) {
 			t, label = yellow, s.paint(yellow, "warning:")+" "
 		}
 		s.printf("%s %s%s\n", s.paint(bold, problem.Pos.String()+":"), label, printable(problem.Message))
-		s.excerpt(plan, problem.Pos, t)
+		s.place(plan, problem.Pos, t)
 		s.fix(problem.Fix)
+	}
+}
+
+// place shows a position and, inside a template, each `uses` that led there.
+func (s Screen) place(plan *pipeline.Plan, pos pipeline.Position, t tone) {
+	s.excerpt(plan, pos, t)
+	for use := pos.UsedAt; use != nil; use = use.UsedAt {
+		s.printf("  in the template used at %s\n", s.paint(bold, printable(use.String())))
+		s.excerpt(plan, *use, dim)
 	}
 }
 

@@ -83,6 +83,13 @@ func (s Screen) Mark(status job.Status) string {
 	}
 }
 
+func (s Screen) markOf(status job.Status, allowed bool) string {
+	if allowed {
+		return s.WarningMark()
+	}
+	return s.Mark(status)
+}
+
 // WarningMark returns the symbol of what is neither a pass nor a failure.
 func (s Screen) WarningMark() string { return s.paint(yellow, "!") }
 
@@ -175,7 +182,14 @@ func verdict(outcome job.Outcome) string {
 	case outcome.Status == job.Passed && outcome.Cached:
 		return "cached"
 	case outcome.Status == job.Passed || outcome.Status == job.Failed:
-		return fmt.Sprintf("%s in %s", outcome.Status, Duration(outcome.Duration))
+		text := fmt.Sprintf("%s in %s", outcome.Status, Duration(outcome.Duration))
+		if outcome.Attempts > 1 {
+			text += fmt.Sprintf(", on attempt %d", outcome.Attempts)
+		}
+		if outcome.Allowed {
+			text += ", which is allowed"
+		}
+		return text
 	case outcome.Status == job.Skipped && len(outcome.Why) > 0:
 		return "skipped: " + outcome.Why[0]
 	}

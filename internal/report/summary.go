@@ -52,7 +52,12 @@ func (s Screen) Summary(summary Summary) {
 	s.printf("\n")
 	for _, outcome := range record.Jobs {
 		if summary.ListJobs && (len(record.Jobs) <= listedJobs || outcome.Status != job.Passed) {
-			s.printf("%s %s  %s\n", s.Mark(outcome.Status), pad(outcome.Name, nameWidth(names)), verdict(outcome))
+			s.printf("%s %s  %s\n", s.markOf(outcome.Status, outcome.Allowed), pad(outcome.Name, nameWidth(names)), verdict(outcome))
+		}
+	}
+	for _, outcome := range record.Jobs {
+		for _, tag := range outcome.Pushed {
+			s.printf("pushed %s@%s\n", tag, outcome.Result.Image.Root.Digest)
 		}
 	}
 	t := red
@@ -65,17 +70,20 @@ func (s Screen) Summary(summary Summary) {
 
 // Tally counts jobs by how they ended, as in "1 failed, 2 cached".
 func Tally(outcomes []job.Outcome) string {
-	const cached = "cached"
+	const cached, allowed = "cached", "failed but allowed"
 	counts := map[string]int{}
 	for _, outcome := range outcomes {
-		if outcome.Cached && outcome.Status == job.Passed {
+		switch {
+		case outcome.Cached && outcome.Status == job.Passed:
 			counts[cached]++
-		} else {
+		case outcome.Allowed:
+			counts[allowed]++
+		default:
 			counts[string(outcome.Status)]++
 		}
 	}
 	var parts []string
-	for _, kind := range []string{string(job.Failed), string(job.Lost), string(job.Passed), cached, string(job.Canceled), string(job.Skipped)} {
+	for _, kind := range []string{string(job.Failed), string(job.Lost), allowed, string(job.Passed), cached, string(job.Canceled), string(job.Skipped)} {
 		if counts[kind] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[kind], kind))
 		}
@@ -85,11 +93,14 @@ func Tally(outcomes []job.Outcome) string {
 
 // blame returns the place in the pipeline that a failure points to.
 func blame(planned *pipeline.Job, failure *job.Failure) pipeline.Position {
-	if failure.Step != nil {
+	if failure.Step != nil && *failure.Step < len(planned.Steps) {
 		return planned.Steps[*failure.Step].Pos
 	}
 	if i := slices.IndexFunc(planned.Artifacts, func(t pipeline.Text) bool { return t.Value == failure.Artifact }); i >= 0 {
 		return planned.Artifacts[i].Pos
+	}
+	if i := slices.IndexFunc(planned.Services, func(s pipeline.Service) bool { return s.Name == failure.Service }); i >= 0 {
+		return planned.Services[i].Pos
 	}
 	return planned.Pos
 }
@@ -98,9 +109,12 @@ func (s Screen) failure(summary Summary, outcome job.Outcome) {
 	failure := outcome.Failure
 	pos := blame(summary.Plan.Job(outcome.Name), failure)
 	s.printf("\n%s %s %s: %s\n", s.paint(bold, pos.String()+":"), s.paint(red, "job"), s.paint(red, outcome.Name), printable(failure.Message))
-	s.excerpt(summary.Plan, pos, red)
+	s.place(summary.Plan, pos, red)
 	if failure.Step != nil {
-		s.logTail(summary.Blobs, outcome.Name, outcome.Result.Steps[*failure.Step])
+		s.logTail(summary.Blobs, outcome.Result.Steps[*failure.Step], "its last lines", shellWord(outcome.Name))
+	}
+	for _, service := range outcome.Services {
+		s.logTail(summary.Blobs, service, "the last lines of service "+service.Name, shellWord(outcome.Name)+" --service "+service.Name)
 	}
 	tests, err := failedTests(summary.Blobs, outcome.Result.Reports)
 	if tests.Failed > 0 {
@@ -118,7 +132,7 @@ func (s Screen) failure(summary Summary, outcome job.Outcome) {
 	s.fix(failure.Fix)
 }
 
-func (s Screen) logTail(blobs *cas.Store, name string, step job.StepResult) {
+func (s Screen) logTail(blobs *cas.Store, step job.StepResult, title, arguments string) {
 	if step.Log == nil {
 		return
 	}
@@ -129,10 +143,18 @@ func (s Screen) logTail(blobs *cas.Store, name string, step job.StepResult) {
 	defer log.Close()
 	const tailSize = 64 << 10
 	tail, _ := io.ReadAll(io.NewSectionReader(log, max(0, size-tailSize), tailSize))
-	s.printf("  its last lines %s:\n", s.paint(dim, "(`ingot logs "+name+"` has all)"))
+	s.printf("  %s %s:\n", title, s.paint(dim, "(`ingot logs "+arguments+"` has all)"))
 	for _, line := range lastLines(tail, failureLines) {
 		s.printf("    %s %s\n", s.paint(dim, "│"), clipLong(line))
 	}
+}
+
+// shellWord quotes the name of a matrix instance, whose brackets a shell would expand.
+func shellWord(name string) string {
+	if !strings.Contains(name, "[") {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }
 
 func clipLong(line string) string {

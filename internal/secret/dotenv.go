@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
-	"github.com/joho/godotenv"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -15,6 +15,15 @@ const (
 	// MaxValue keeps a value under Linux's limit for one variable.
 	MaxValue = 100 << 10
 	maxFile  = 256 << 10
+)
+
+// The dotenv libraries expand $NAME, drop backslashes, or quote the file in
+// their errors. Each would spoil or leak a password.
+var (
+	ignoredLine = regexp.MustCompile(`^[ \t]*(#.*)?(\n|$)`)
+	entry       = regexp.MustCompile(`^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=` +
+		`(?:[ \t]*(?:"((?:[^"\\]|\\[\s\S])*)"|'([^']*)')[ \t]*(?:#.*)?|([ \t]*(?:[^"'\s].*?)??)(?:[ \t]+#.*)?[ \t]*)(?:\n|$)`)
+	unescape = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
 )
 
 // ParseDotenv reads NAME=VALUE lines. Its errors name a line, and never quote it.
@@ -28,32 +37,19 @@ func ParseDotenv(r io.Reader) (map[string]string, error) {
 	case strings.ContainsRune(string(data), 0):
 		return nil, errors.New("the file is not text; save it as UTF-8")
 	}
-	// The library would expand $NAME and so cut a password short. NUL stands in for the $.
-	text := strings.ReplaceAll(string(data), "$", "\x00")
-
-	// The library's errors quote the file and give no line. So it gets one entry
-	// at a time, and more lines only while a quote may be open.
 	values := map[string]string{}
-	number, first, start, end := 0, 1, 0, 0
-	for line := range strings.Lines(text) {
-		number++
-		end += len(line)
-		if number > first && !strings.ContainsAny(line, `"'`) {
+	text := strings.ReplaceAll(string(data), "\r\n", "\n")
+	for rest := text; rest != ""; {
+		if skipped := ignoredLine.FindString(rest); skipped != "" {
+			rest = rest[len(skipped):]
 			continue
 		}
-		entry, err := godotenv.Unmarshal(text[start:end])
-		if _, unnamed := entry[""]; unnamed || err != nil && !strings.HasPrefix(err.Error(), "unterminated") {
-			break
+		m := entry.FindStringSubmatch(rest)
+		if m == nil {
+			line := 1 + strings.Count(text[:len(text)-len(rest)], "\n")
+			return nil, fmt.Errorf("line %d is not NAME=VALUE, or its quote is never closed", line)
 		}
-		if err == nil {
-			for name, value := range entry {
-				values[name] = strings.ReplaceAll(value, "\x00", "$")
-			}
-			first, start = number+1, end
-		}
-	}
-	if start < len(text) {
-		return nil, fmt.Errorf("line %d is not NAME=VALUE, or its quote is never closed", first)
+		values[m[1]], rest = unescape.Replace(m[2])+m[3]+strings.TrimSpace(m[4]), rest[len(m[0]):]
 	}
 	return values, nil
 }

@@ -30,8 +30,12 @@ func wholeForms(value string) []string {
 	forms := []string{
 		trimmed,
 		strings.ReplaceAll(trimmed, "\n", "\r\n"),
-		strings.Join(strings.Fields(trimmed), " "), // echo $VALUE
-		strings.ReplaceAll(trimmed, "'", `'\''`),   // set -x
+		strings.Join(strings.Fields(trimmed), " "),       // echo $VALUE
+		strings.ReplaceAll(trimmed, "'", `'\''`),         // set -x
+		strings.ReplaceAll(trimmed, "'", `'"'"'`),        // BusyBox's set -x
+		backslashed(trimmed, "\"$\\`"),                   // export -p
+		backslashed(trimmed, " !\"$&'()*,;<>?[\\]^`{|}"), // printf %q
+		strings.ReplaceAll(jsonString(trimmed, false), "/", `\/`),
 		url.QueryEscape(trimmed),
 		url.PathEscape(trimmed),
 		strings.ReplaceAll(url.QueryEscape(trimmed), "+", "%20"),
@@ -55,6 +59,17 @@ func wholeForms(value string) []string {
 		}
 	}
 	return forms
+}
+
+func backslashed(value, special string) string {
+	var out strings.Builder
+	for i := range len(value) {
+		if strings.IndexByte(special, value[i]) >= 0 {
+			out.WriteByte('\\')
+		}
+		out.WriteByte(value[i])
+	}
+	return out.String()
 }
 
 // base64Core returns the characters that a value alone determines when it

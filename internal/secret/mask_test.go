@@ -49,6 +49,9 @@ func TestMaskedForms(t *testing.T) {
 		"t0ken%2Fwith%2Bodd%3Dchars%26%3C%27%22%3E":      "***",
 		"t0ken/with+odd=chars&amp;&lt;&#39;&#34;&gt;":    "***",
 		`+ echo 't0ken/with+odd=chars&<'\''">'`:          "+ echo '***'",
+		`'t0ken/with+odd=chars&<'"'"'">'`:                "'***'",
+		`t0ken/with+odd=chars\&\<\'\"\>`:                 "***",
+		`"t0ken\/with+odd=chars&<'\">"`:                  `"***"`,
 		base64.URLEncoding.EncodeToString([]byte(token)): "***",
 	} {
 		for seed := range uint64(20) {
@@ -109,14 +112,15 @@ func FuzzMask(f *testing.F) {
 }
 
 func TestParseDotenv(t *testing.T) {
-	const clean = "# comment\nA=plain # note\nexport B = 'single $X'\n\nC=\"two\nlines\\n\"\nD=pa$WORD#1\nE=\n"
-	want := map[string]string{"A": "plain", "B": "single $X", "C": "two\nlines\n", "D": "pa$WORD#1", "E": ""}
+	const clean = "# comment\nA=plain # note\nexport B = 'single $X'\n\nC=\"two\nlines\\n\"\nD=pa$WORD#1\nE=\n" +
+		`F="say \"hi\" \s\\"` + "\nG='end\\'\nH=#1\nI= # none\n"
+	want := map[string]string{"A": "plain", "B": "single $X", "C": "two\nlines\n", "D": "pa$WORD#1", "E": "", "F": `say "hi" \s\`, "G": `end\`, "H": "#1", "I": ""}
 	for _, text := range []string{clean, "\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.TrimSpace(clean) + "\n\n \n"} {
 		if got, err := ParseDotenv(strings.NewReader(text)); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%q gives %q, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"A=1\nhunter2\nB=2\n", "A=1\nhunter2", "A=1\nB='hunter2\nC=3\n", "A=1\nhunter-2=x\n"} {
+	for _, text := range []string{"A=1\nhunter2\nB=2\n", "A=1\nhunter2", "A=1\nB='hunter2\nC=3\n", "A=1\nhunter 2=x\n"} {
 		if _, err := ParseDotenv(strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), "line 2 ") || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q gives %v", text, err)
 		}

@@ -2,10 +2,15 @@ package source
 
 import (
 	"context"
+	"os"
 	"path"
+	"path/filepath"
 
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 )
+
+// MissingSubmodules returns the submodules that are not checked out.
+func (t *Tree) MissingSubmodules() []string { return t.missing }
 
 // listCheckout adds what git tracks or would add in repo, which is at root/dir,
 // and goes on into submodules and nested repositories.
@@ -20,6 +25,8 @@ func (l *lister) listCheckout(ctx context.Context, repo *gitrepo.Repo, dir strin
 		if err == nil && isDir {
 			if nested := repo.Nested(f.Path); nested != nil {
 				err = l.listCheckout(ctx, nested, name)
+			} else if content, _ := os.ReadDir(filepath.Join(l.root, name)); f.Tracked && len(content) == 0 {
+				l.missing = append(l.missing, name)
 			}
 		}
 		if err != nil {

@@ -40,8 +40,9 @@ type lister struct {
 	root          string
 	omit, outputs map[string]bool
 	// plain remembers for a folder whether it, and each above it, is no link.
-	plain map[string]bool
-	files []file
+	plain   map[string]bool
+	files   []file
+	missing []string
 }
 
 // List finds the source files. It does not read them yet.
@@ -67,7 +68,7 @@ func List(ctx context.Context, options Options) (*Tree, error) {
 	slices.SortFunc(l.files, func(a, b file) int { return strings.Compare(a.path, b.path) })
 	// git lists a file with a merge conflict once for each side.
 	files := slices.CompactFunc(l.files, func(a, b file) bool { return a.path == b.path })
-	return &Tree{options: options, files: files, selected: map[string]Set{}, digests: map[setID]digest.Digest{}}, nil
+	return &Tree{options: options, files: files, missing: l.missing, selected: map[string]Set{}, digests: map[setID]digest.Digest{}}, nil
 }
 
 // Again lists the same source afresh.

@@ -38,6 +38,7 @@ type file struct {
 type Tree struct {
 	options  Options
 	files    []file
+	missing  []string
 	selected map[string]Set
 	digests  map[setID]digest.Digest
 }

@@ -3,6 +3,7 @@
 package stepcall
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -15,11 +16,17 @@ const (
 	// TimeoutSecret holds the seconds that a step has left. No pipeline can
 	// give a secret this name.
 	TimeoutSecret = "ingot.timeout"
+	// TimeoutVariable hands it to the wrapper, which removes it.
+	TimeoutVariable = "INGOT_TIMEOUT"
 
 	program = "ingot"
 	// onceMark appears in BuildKit's description of a step's snapshot.
 	onceMark = "ingot-once:"
 )
+
+// NetworkTokens holds the addresses that stand for jobs' networks. The range is
+// reserved, and so never a real host's. Its first address means no network.
+var NetworkTokens = netip.MustParsePrefix("240.0.0.0/4")
 
 // Call identifies a step in its process's arguments.
 type Call struct {
@@ -28,7 +35,7 @@ type Call struct {
 	Once bool
 }
 
-// Args returns the arguments that run a wrapper script with the rest.
+// Args returns the arguments that run a wrapper script, which ends in a newline, with the rest.
 func (c Call) Args(wrapper string, rest []string) []string {
 	name := string(c.Execution)
 	if c.Once {
@@ -47,8 +54,10 @@ func Parse(args []string) (Call, bool) {
 	return Call{Execution: job.Execution(name), Once: once}, true
 }
 
-// IsOnce reports whether BuildKit's description of a snapshot is that of a
-// step whose Call had Once set.
-func IsOnce(description string) bool {
-	return strings.HasPrefix(description, "mount / from exec ") && strings.Contains(description, " "+program+" "+onceMark)
+// Described finds the call in BuildKit's description of a step's snapshot.
+func Described(description string) (Call, bool) {
+	_, rest, found := strings.Cut(description, "\n "+program+" ")
+	name, _, _ := strings.Cut(rest, " ")
+	name, once := strings.CutPrefix(name, onceMark)
+	return Call{Execution: job.Execution(name), Once: once}, found && strings.HasPrefix(description, "mount / from exec ")
 }

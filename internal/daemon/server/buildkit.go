@@ -14,15 +14,23 @@ import (
 	"github.com/moby/buildkit/client"
 	"github.com/moby/buildkit/control"
 	"github.com/moby/buildkit/executor/oci"
+	"github.com/moby/buildkit/frontend"
+	"github.com/moby/buildkit/frontend/dockerfile/builder"
+	"github.com/moby/buildkit/frontend/gateway"
+	"github.com/moby/buildkit/frontend/gateway/forwarder"
 	"github.com/moby/buildkit/session"
 	"github.com/moby/buildkit/solver"
 	"github.com/moby/buildkit/solver/bboltcachestorage"
+	"github.com/moby/buildkit/solver/llbsolver/cdidevices"
+	"github.com/moby/buildkit/solver/pb"
 	"github.com/moby/buildkit/util/db/boltutil"
+	"github.com/moby/buildkit/util/entitlements"
 	"github.com/moby/buildkit/util/network/netproviders"
 	"github.com/moby/buildkit/util/resolver"
 	"github.com/moby/buildkit/worker"
 	"github.com/moby/buildkit/worker/base"
 	"github.com/moby/buildkit/worker/runc"
+	"tags.cncf.io/container-device-interface/pkg/cdi"
 
 	"github.com/ingot-ci/ingot/internal/budget"
 	"github.com/ingot-ci/ingot/internal/daemon"
@@ -38,6 +46,7 @@ type buildKit struct {
 	worker      *base.Worker
 	keys        solver.CacheManager
 	executor    *stepExecutor
+	devices     *cdidevices.Manager
 	snapshotter string
 }
 
@@ -67,17 +76,24 @@ func openBuildKit(ctx context.Context, files daemon.Files, rootless bool) (*buil
 	if err != nil {
 		return nil, err
 	}
+	external, err := gateway.NewGatewayFrontend(workers.Infos(), nil)
+	if err != nil {
+		return nil, err
+	}
 	b.keys = solver.NewCacheManager(ctx, "local", keyStore, worker.NewCacheResultStorage(workers))
 	b.controller, err = control.NewController(control.Opt{
 		SessionManager:   sessions,
 		WorkerController: workers,
 		CacheManager:     b.keys,
-		CacheStore:       keyStore,
-		HistoryDB:        history,
-		LeaseManager:     b.worker.LeaseManager(),
-		ContentStore:     b.worker.ContentStore(),
-		GarbageCollect:   b.worker.GarbageCollect,
-		GracefulStop:     ctx.Done(),
+		Frontends:        map[string]frontend.Frontend{"dockerfile.v0": forwarder.NewGatewayForwarder(workers.Infos(), builder.Build), "gateway.v0": external},
+		// Only the home's owner can call, and the command asks for the host's consent.
+		Entitlements:   []string{entitlements.EntitlementSecurityInsecure.String(), entitlements.EntitlementDevice.String()},
+		CacheStore:     keyStore,
+		HistoryDB:      history,
+		LeaseManager:   b.worker.LeaseManager(),
+		ContentStore:   b.worker.ContentStore(),
+		GarbageCollect: b.worker.GarbageCollect,
+		GracefulStop:   ctx.Done(),
 	})
 	return b, err
 }
@@ -93,13 +109,21 @@ func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
 	if err := mountMemory(filepath.Join(root, "runc-"+factory.Name, "executor")); err != nil {
 		return err
 	}
+	// They are read again for each client, and not watched.
+	specs, err := cdi.NewCache(cdi.WithAutoRefresh(false), cdi.WithSpecDirs(append(cdi.DefaultSpecDirs, b.files.Devices())...))
+	if err != nil {
+		return err
+	}
+	b.devices = cdidevices.NewManager(specs, nil)
 	options, err := runc.NewWorkerOpt(root, factory, rootless, oci.ProcessSandbox, nil, nil, netproviders.Opt{Mode: "host"},
-		nil, runcPath, "", false, nil, "", cgroupParent(b.files), nil)
+		nil, runcPath, "", false, nil, "", cgroupParent(b.files), b.devices)
 	if err != nil {
 		return err
 	}
 	b.executor = newStepExecutor(options.Executor, runcPath, b.files)
 	options.Executor = b.executor
+	// The executor has this same map.
+	options.NetworkProviders[pb.NetMode_UNSET] = joiner{fallback: options.NetworkProviders[pb.NetMode_NONE]}
 	options.RegistryHosts = resolver.NewRegistryConfig(nil)
 	b.worker, err = base.NewWorker(context.WithoutCancel(ctx), options)
 	return err
@@ -137,7 +161,10 @@ func (b *buildKit) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 		snapshots[i] = budget.Snapshot{
 			ID: record.ID, Parents: record.Parents, Size: max(record.Size, 0), LastUsed: record.CreatedAt, InUse: record.InUse,
 			CacheMount: record.RecordType == client.UsageRecordTypeCacheMount,
-			Once:       stepcall.IsOnce(record.Description),
+		}
+		if call, isStep := stepcall.Described(record.Description); isStep {
+			_, failed := b.executor.failed.Load(call.Execution)
+			snapshots[i].Once = call.Once || failed
 		}
 		if record.LastUsedAt != nil {
 			snapshots[i].LastUsed = *record.LastUsedAt
@@ -167,6 +194,11 @@ func (b *buildKit) Remove(ctx context.Context, ids []string) (freed int64, err e
 		freed += max(record.Size, 0)
 	}
 	return freed, err
+}
+
+// collect deletes the files of snapshots that BuildKit has let go of, such as a cancelled step's.
+func (b *buildKit) collect(ctx context.Context) error {
+	return b.worker.GarbageCollect(ctx)
 }
 
 // forgetKeys drops the cache keys whose snapshots are gone.

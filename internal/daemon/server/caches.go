@@ -34,16 +34,23 @@ const (
 // volumeLocks orders the steps that prepare one volume at the same time.
 var volumeLocks = locker.New()
 
-// prepareCaches makes each of a step's cache mounts writable for its user, and
-// gives the workspace's files mtimes that are truthful for those mounts. It
-// returns the mounts to use.
-func prepareCaches(ctx context.Context, request daemon.WatchRequest, root executor.Mount, mounts []executor.Mount, user string) ([]executor.Mount, error) {
-	if len(request.Caches) == 0 {
-		return mounts, nil
+func lockVolumes(volumes []string) (unlock func()) {
+	for _, volume := range volumes {
+		volumeLocks.Lock(volume)
 	}
-	mounts = slices.Clone(mounts)
+	return func() {
+		for _, volume := range volumes {
+			_ = volumeLocks.Unlock(volume)
+		}
+	}
+}
+
+// prepareCaches makes each of a step's cache mounts writable for its user, and
+// gives the workspace's files mtimes that are truthful for those mounts. The
+// caller calls finish when the step has ended.
+func prepareCaches(ctx context.Context, request daemon.WatchRequest, c *container) (finish func(), err error) {
 	var volumes []string
-	for i, m := range mounts {
+	for i, m := range c.mounts {
 		if !slices.Contains(request.Caches, m.Dest) {
 			continue
 		}
@@ -53,16 +60,16 @@ func prepareCaches(ctx context.Context, request daemon.WatchRequest, root execut
 		}
 		defer release()
 		volumes = append(volumes, volume)
-		mounts[i].Selector = volumeData
+		c.mounts[i].Selector = volumeData
+	}
+	if len(volumes) == 0 {
+		return func() {}, nil
 	}
 	slices.Sort(volumes)
-	for _, volume := range volumes {
-		volumeLocks.Lock(volume)
-		defer func() { _ = volumeLocks.Unlock(volume) }()
-	}
+	defer lockVolumes(volumes)()
 
-	return mounts, withRoot(ctx, root, func(rootDir string) error {
-		uid, gid, _, err := oci.GetUser(rootDir, user)
+	err = withRoot(ctx, c.root, func(rootDir, upperDir string) error {
+		uid, gid, _, err := oci.GetUser(rootDir, c.process.Meta.User)
 		if err != nil {
 			return err
 		}
@@ -77,8 +84,23 @@ func prepareCaches(ctx context.Context, request daemon.WatchRequest, root execut
 				return err
 			}
 		}
-		return mtimes.Present(ctx, workspace, request.Step, ledgers)
+		visit, err := mtimes.Begin(ctx, workspace, mtimes.Step{Name: request.Step, Image: request.Image}, ledgers)
+		finish = func() {
+			defer lockVolumes(volumes)()
+			changes, err := continuity.RootPath(upperDir, strings.TrimPrefix(workspace, rootDir))
+			if err == nil {
+				err = visit.End(context.WithoutCancel(ctx), changes)
+			}
+			// Without a ledger, nothing in the mount passes for fresh.
+			for _, m := range ledgers {
+				if err != nil {
+					_ = os.Remove(m.Ledger)
+				}
+			}
+		}
+		return err
 	})
+	return finish, err
 }
 
 // volumeOf returns the folder behind a cache mount. Having no parent, it is a bind mount.
@@ -107,23 +129,25 @@ func mountsOf(ctx context.Context, m executor.Mount) ([]mount.Mount, func(), err
 	}, err
 }
 
-// withRoot mounts a step's root filesystem for the time of one call.
-func withRoot(ctx context.Context, root executor.Mount, use func(dir string) error) error {
+// withRoot mounts a step's root filesystem for the time of one call. What is
+// written to it lands in upperDir.
+func withRoot(ctx context.Context, root executor.Mount, use func(dir, upperDir string) error) error {
 	mounts, release, err := mountsOf(ctx, root)
 	if err != nil {
 		return err
 	}
 	defer release()
-	// Changing an mtime copies the file up. Unless the overlay is volatile, each
-	// copy waits for the disk. The step's own mount syncs them all at its end.
-	var marker string
-	if mounts = slices.Clone(mounts); len(mounts) == 1 && mounts[0].Type == "overlay" && volatileOverlays() {
-		for _, option := range mounts[0].Options {
-			if workDir, found := strings.CutPrefix(option, "workdir="); found {
-				marker = filepath.Join(workDir, "work", "incompat")
-			}
+	mounts = slices.Clone(mounts)
+	upperDir, marker := mounts[0].Source, ""
+	for _, option := range mounts[0].Options {
+		switch name, dir, _ := strings.Cut(option, "="); {
+		case name == "upperdir":
+			upperDir = dir
+		// Changing an mtime copies the file up. Unless the overlay is volatile, each
+		// copy waits for the disk. The step's own mount syncs them all at its end.
+		case name == "workdir" && volatileOverlays():
+			marker, mounts[0].Options = filepath.Join(dir, "work", "incompat"), slices.Concat(mounts[0].Options, []string{"volatile"})
 		}
-		mounts[0].Options = slices.Concat(mounts[0].Options, []string{"volatile"})
 	}
 	dir, err := os.MkdirTemp("", "root")
 	if err != nil {
@@ -134,7 +158,7 @@ func withRoot(ctx context.Context, root executor.Mount, use func(dir string) err
 		return err
 	}
 	// The kernel refuses to mount the overlay again while its marker is there.
-	return errors.Join(use(dir), mount.Unmount(dir, 0), os.RemoveAll(marker))
+	return errors.Join(use(dir, upperDir), mount.Unmount(dir, 0), os.RemoveAll(marker))
 }
 
 // handOver gives a volume's files to a user, unless that user had them last.

@@ -1,11 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os/exec"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/moby/buildkit/executor"
@@ -15,7 +18,6 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/stepcall"
-	"github.com/ingot-ci/ingot/job"
 )
 
 // stepExecutor wraps BuildKit's executor. It runs a step only for the client
@@ -23,123 +25,115 @@ import (
 // client, since BuildKit would clip it, or else hold all of it in memory.
 type stepExecutor struct {
 	executor.Executor
-	runc    string
-	files   daemon.Files
-	running atomic.Int32
-
-	mu       sync.Mutex
-	watchers map[job.Execution]*watcher
+	runc     string
+	files    daemon.Files
+	running  atomic.Int32
+	watchers watchers
+	networks networks
+	// failed holds the executions whose filesystems no record leads to.
+	failed sync.Map
 }
 
 func newStepExecutor(inner executor.Executor, runc string, files daemon.Files) *stepExecutor {
-	return &stepExecutor{Executor: inner, runc: runc, files: files, watchers: map[job.Execution]*watcher{}}
+	return &stepExecutor{Executor: inner, runc: runc, files: files}
 }
 
-// watcher is the client that asked for an execution.
-type watcher struct {
-	request daemon.WatchRequest
-	// gone ends with the client's call.
-	gone context.Context
-
-	mu   sync.Mutex
-	call daemon.Call[daemon.StepReport]
-}
-
-func (w *watcher) send(report daemon.StepReport) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if err := w.gone.Err(); err != nil {
-		return err
-	}
-	return w.call.Send(report)
-}
-
-func (w *watcher) Write(p []byte) (int, error) {
-	return len(p), w.send(daemon.StepReport{Output: p})
-}
-
-func (w *watcher) Close() error { return nil }
-
-func (e *stepExecutor) watch(request daemon.WatchRequest, call daemon.Call[daemon.StepReport]) error {
-	gone, leave := context.WithCancel(call.Context())
-	w := &watcher{request: request, gone: gone, call: call}
-	e.mu.Lock()
-	e.watchers[request.Execution] = w
-	e.mu.Unlock()
-
-	err := w.send(daemon.StepReport{})
-	call.AwaitHangUp()
-	e.claim(request.Execution)
-	leave()
-	// The stream must not be written once this returns.
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return err
-}
-
-// claim takes the watcher of an execution, so that no other process can.
-func (e *stepExecutor) claim(execution job.Execution) *watcher {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	w := e.watchers[execution]
-	delete(e.watchers, execution)
-	return w
+// container is what BuildKit asks to run.
+type container struct {
+	id      string
+	root    executor.Mount
+	mounts  []executor.Mount
+	process executor.ProcessInfo
+	started chan<- struct{}
 }
 
 // Run implements executor.Executor.
 func (e *stepExecutor) Run(ctx context.Context, id string, root executor.Mount, mounts []executor.Mount, process executor.ProcessInfo, started chan<- struct{}) (resources.Recorder, error) {
 	e.running.Add(1)
 	defer e.running.Add(-1)
+	c := &container{id: cmp.Or(id, identity.NewID()), root: root, mounts: slices.Clone(mounts), process: process, started: started}
 	call, isStep := stepcall.Parse(process.Meta.Args)
 	if !isStep {
-		return e.runToEnd(ctx, id, root, mounts, process, started)
+		return e.runToEnd(ctx, c)
 	}
-	w := e.claim(call.Execution)
+	w := e.watchers.claim(call.Execution)
 	if w == nil {
 		return nil, errors.New(daemon.NotWatched)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(w.gone, cancel)()
-
-	mounts, err := prepareCaches(ctx, w.request, root, mounts, process.Meta.User)
+	recorder, exit, err := e.runStep(ctx, c, w)
 	if err != nil {
 		return nil, err
 	}
-	if err := w.send(daemon.StepReport{Started: true}); err != nil {
-		return nil, err
-	}
-	process.Stdout, process.Stderr = w, w
-	recorder, err := e.runToEnd(ctx, id, root, mounts, process, started)
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	exit := &daemon.Exit{}
-	if failure, exited := errors.AsType[*gateway.ExitError](err); exited && failure.Err == nil {
-		exit = &daemon.Exit{Code: int(failure.ExitCode), DiskFull: e.files.DiskFull()}
-	} else if err != nil {
-		return nil, err
+	if exit.Code != 0 {
+		exit.DiskFull = e.files.DiskFull()
+		e.failed.Store(call.Execution, true)
 	}
 	return recorder, w.send(daemon.StepReport{Exit: exit})
 }
 
+func (e *stepExecutor) runStep(ctx context.Context, c *container, w *watcher) (resources.Recorder, *daemon.Exit, error) {
+	meta := &c.process.Meta
+	meta.Env = executor.ReplaceEnv(meta.Env, w.request.Env)
+	if w.request.Network.IsValid() {
+		meta.ExtraHosts = []executor.HostIP{{IP: w.request.Network.AsSlice()}}
+	}
+	c.process.Stdout, c.process.Stderr = w, w
+	if w.request.Interactive {
+		meta.Tty, c.process.Stdin, c.process.Resize = w.request.Terminal, w.keys, w.sizes
+	}
+	exports, err := mountExports(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer exports.remove()
+	finishCaches, err := prepareCaches(ctx, w.request, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer finishCaches()
+	if err := w.send(daemon.StepReport{Started: true}); err != nil {
+		return nil, nil, err
+	}
+
+	recorder, err := e.runToEnd(ctx, c)
+	if ctx.Err() != nil {
+		return nil, nil, context.Cause(ctx)
+	}
+	exit := &daemon.Exit{Env: exports.read(envFile), Outputs: exports.read(outputFile)}
+	if failure, exited := errors.AsType[*gateway.ExitError](err); exited && (failure.Err == nil || errors.Is(failure.Err, syscall.ENOMEM)) {
+		exit.Code, exit.OutOfMemory, err = int(failure.ExitCode), failure.Err != nil, nil
+	}
+	return recorder, exit, err
+}
+
 // runToEnd returns only once the container is gone. BuildKit tries just once to
 // kill it, and leaves it running if it was still being created at that moment.
-func (e *stepExecutor) runToEnd(ctx context.Context, id string, root executor.Mount, mounts []executor.Mount, process executor.ProcessInfo, started chan<- struct{}) (resources.Recorder, error) {
-	if id == "" {
-		id = identity.NewID()
+func (e *stepExecutor) runToEnd(ctx context.Context, c *container) (resources.Recorder, error) {
+	inNetwork, leave, err := e.networks.join(context.WithoutCancel(ctx), &c.process.Meta)
+	if err != nil {
+		return nil, err
 	}
+	defer leave()
+	memory := watchMemory(e.files, c)
+	defer memory.close()
+
 	alive, ended := context.WithCancel(context.WithoutCancel(ctx))
 	defer ended()
 	defer context.AfterFunc(ctx, func() {
 		for ; alive.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			_ = exec.CommandContext(alive, e.runc, "kill", id, "KILL").Run()
+			_ = exec.CommandContext(alive, e.runc, "kill", c.id, "KILL").Run()
 		}
 	})()
-	recorder, err := e.Executor.Run(context.WithoutCancel(ctx), id, root, mounts, process, started)
+	recorder, err := e.Executor.Run(inNetwork, c.id, c.root, c.mounts, c.process, c.started)
 	if err != nil && ctx.Err() != nil {
 		// As a plain failure, BuildKit would pass it on to another run that shares the process.
-		err = context.Cause(ctx)
+		return nil, context.Cause(ctx)
+	}
+	if failure, exited := errors.AsType[*gateway.ExitError](err); exited && failure.Err == nil && memory.ranOut() {
+		failure.Err = syscall.ENOMEM
 	}
 	return recorder, err
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"runtime/debug"
 	"sync"
@@ -79,7 +80,7 @@ func (j *janitor) trim(ctx context.Context, policy budget.Policy) (budget.Report
 	if err == nil && report.Freed > 0 {
 		err = j.buildkit.forgetKeys(ctx)
 	}
-	return report, err
+	return report, errors.Join(err, j.buildkit.collect(ctx))
 }
 
 func (j *janitor) handleTrim(policy budget.Policy, call daemon.Call[budget.Report]) error {
@@ -91,7 +92,7 @@ func (j *janitor) handleTrim(policy budget.Policy, call daemon.Call[budget.Repor
 }
 
 func (j *janitor) handleDiscard(_ daemon.None, call daemon.Call[daemon.None]) error {
-	if err := j.disk.Discard(call.Context()); err != nil {
+	if err := errors.Join(j.disk.Discard(call.Context()), j.buildkit.collect(call.Context())); err != nil {
 		return err
 	}
 	return call.Send(daemon.None{})

@@ -133,7 +133,8 @@ func (s *server) newRPCServer() *grpc.Server {
 			return s.describe(daemon.None{}, call)
 		}),
 		daemon.MethodLock.Handle(s.locks.hold),
-		daemon.MethodWatch.Handle(s.buildkit.executor.watch),
+		daemon.MethodWatch.Handle(s.buildkit.executor.watchers.watch),
+		daemon.MethodNetwork.Handle(s.buildkit.executor.networks.hold),
 		daemon.MethodDiscard.Handle(s.janitor.handleDiscard),
 		daemon.MethodTrim.Handle(s.janitor.handleTrim),
 	}}, nil)
@@ -162,6 +163,8 @@ func (s *server) attach(request daemon.AttachRequest, call daemon.Call[daemon.At
 		defer s.stop()
 		s.refuseClients()
 	}
+	// A malformed description shows when a job asks for its device.
+	_ = s.buildkit.devices.Refresh()
 	err := call.Send(reply)
 	if reply.Accepted {
 		call.AwaitHangUp()

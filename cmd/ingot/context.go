@@ -1,0 +1,158 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/gitrepo"
+	"github.com/ingot-ci/ingot/internal/glob"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+func contextFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "commit", Usage: "use the pipeline, lock and files of `REV`, and not the working tree"},
+		&cli.StringFlag{Name: "event", Value: "local", Usage: "act as for the event `NAME`: local, push, tag, pull_request, schedule or manual"},
+		&cli.StringFlag{Name: "branch", Usage: "make `NAME` the run's branch"},
+		&cli.StringFlag{Name: "tag", Usage: "make `NAME` the run's tag"},
+		&cli.StringFlag{Name: "base", Usage: "have changed() compare with `REV`; for a pull request, with where it forked from it"},
+		&cli.StringFlag{Name: "schedule", Usage: "make `NAME` the schedule of a scheduled run"},
+		&cli.StringFlag{Name: "scope", Value: string(cache.Local), Sources: cli.EnvVars("INGOT_SCOPE"), Usage: "use the caches of the scope `NAME`: local, branch or trusted"},
+	}
+}
+
+func checkChoice(cmd *cli.Command, flag string, choices ...string) error {
+	if value := cmd.String(flag); value != "" && !slices.Contains(choices, value) {
+		return usageError(cmd, fmt.Errorf("--%s cannot be %q; choose from %s", flag, value, strings.Join(choices, ", ")))
+	}
+	return nil
+}
+
+// revision is what a run is of. It asks git only when something is read.
+type revision struct {
+	// repo is nil outside git.
+	repo func() *gitrepo.Repo
+	// commit is empty for the working tree.
+	commit string
+	state  func() (gitrepo.State, error)
+}
+
+func openRevision(ctx context.Context, cmd *cli.Command, root string) (*revision, error) {
+	r := &revision{repo: sync.OnceValue(func() *gitrepo.Repo { return gitrepo.Open(ctx, root) })}
+	r.state = sync.OnceValues(func() (state gitrepo.State, err error) {
+		if r.repo() != nil {
+			state, err = r.repo().State(ctx, cmd.String("commit"))
+		}
+		state.Branch, state.Tag = cmp.Or(cmd.String("branch"), state.Branch), cmp.Or(cmd.String("tag"), state.Tag)
+		// A server knows a run as a branch's or a tag's, and never as both.
+		switch cmd.String("event") {
+		case "tag":
+			state.Branch = ""
+		case "pull_request":
+			state.Branch, state.Tag = "", ""
+		case "push", "schedule":
+			state.Tag = ""
+		}
+		return state, err
+	})
+	for _, flag := range []string{"commit", "base"} {
+		if cmd.String(flag) != "" && r.repo() == nil {
+			return nil, fault.Mistake(fmt.Errorf("--%s needs a project in git", flag), "")
+		}
+	}
+	if cmd.String("commit") == "" {
+		return r, nil
+	}
+	state, err := r.state()
+	r.commit = state.Commit
+	return r, err
+}
+
+func (r *revision) history(ctx context.Context) (*gitrepo.History, error) {
+	state, err := r.state()
+	if err == nil && state.Commit == "" {
+		err = fault.Mistake(errors.New("the project is not in git, or has no commit yet"), "")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.repo().History(ctx, state.Commit, state.Branch)
+}
+
+// describeRun returns what the pipeline's expressions read. The paths in omit do not make a tree dirty.
+func (r *revision) describeRun(ctx context.Context, cmd *cli.Command, omit []string) (*pipeline.Run, error) {
+	run := &pipeline.Run{
+		Trusted: cmd.String("scope") == string(cache.Trusted),
+		Event:   pipeline.Event{Name: cmp.Or(cmd.String("event"), "local"), Schedule: cmd.String("schedule"), Base: cmd.String("base")},
+		Git: func() (pipeline.Git, error) {
+			state, err := r.state()
+			return pipeline.Git{SHA: state.Commit, Branch: state.Branch, Tag: state.Tag}, err
+		},
+		Dirty: sync.OnceValues(func() (bool, error) {
+			if r.commit != "" || r.repo() == nil {
+				return false, nil
+			}
+			return r.repo().Dirty(ctx, omit)
+		}),
+	}
+	changes := sync.OnceValues(func() ([]string, error) { return r.repo().Changed(ctx, run.Event.BaseSHA, r.commit) })
+	run.Changed = func(globs []string) (bool, error) {
+		if run.Event.BaseSHA == "" {
+			return true, nil
+		}
+		paths, err := changes()
+		return slices.ContainsFunc(paths, glob.Compile(globs).Match), err
+	}
+
+	err := cmp.Or(
+		checkChoice(cmd, "event", "local", "push", "tag", "pull_request", "schedule", "manual"),
+		checkChoice(cmd, "scope", string(cache.Local), string(cache.Branch), string(cache.Trusted)),
+		r.checkEvent(cmd, run))
+	if err == nil {
+		run.Event.BaseSHA, err = r.base(ctx, run.Event)
+	}
+	if err == nil {
+		run.Vars, err = assignments(cmd, "var")
+	}
+	return run, err
+}
+
+func (r *revision) checkEvent(cmd *cli.Command, run *pipeline.Run) error {
+	switch name := run.Event.Name; {
+	case name == "pull_request" && run.Trusted:
+		return usageError(cmd, errors.New("a pull request is never trusted"))
+	case name != "schedule" && run.Event.Schedule != "":
+		return usageError(cmd, errors.New("--schedule goes with --event schedule"))
+	case name == "tag":
+		state, err := r.state()
+		if err == nil && state.Tag == "" {
+			err = fault.Mistake(errors.New("the event is a tag, but no tag points at this commit"), "name one with --tag")
+		}
+		return err
+	}
+	return nil
+}
+
+func (r *revision) base(ctx context.Context, event pipeline.Event) (string, error) {
+	if event.Base == "" {
+		return "", nil
+	}
+	base, err := r.repo().State(ctx, event.Base)
+	if err != nil || event.Name != "pull_request" {
+		return base.Commit, err
+	}
+	head, err := r.state()
+	if err != nil {
+		return "", err
+	}
+	return r.repo().MergeBase(ctx, base.Commit, head.Commit)
+}

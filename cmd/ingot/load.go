@@ -1,0 +1,163 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/gitrepo"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/project"
+	"github.com/ingot-ci/ingot/internal/report"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+func paramFlag() cli.Flag {
+	return &cli.StringSliceFlag{Name: "param", Aliases: []string{"p"}, Usage: "give a parameter its value, as `NAME=VALUE`"}
+}
+
+func varFlag() cli.Flag {
+	return &cli.StringSliceFlag{Name: "var", Usage: "set vars.NAME for expressions, as `NAME=VALUE`"}
+}
+
+func offlineFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "offline", Usage: "ask no registry or git remote, and use what is here", Sources: cli.EnvVars("INGOT_OFFLINE")}
+}
+
+func assignments(cmd *cli.Command, flag string) (map[string]string, error) {
+	values := map[string]string{}
+	for _, assignment := range cmd.StringSlice(flag) {
+		name, value, found := strings.Cut(assignment, "=")
+		if !found || name == "" {
+			return nil, usageError(cmd, fmt.Errorf("--%s takes NAME=VALUE, not %q", flag, assignment))
+		}
+		values[name] = value
+	}
+	return values, nil
+}
+
+// loaded is a project whose pipeline has been read, but may have problems.
+type loaded struct {
+	project.Project
+	plan     *pipeline.Plan
+	problems pipeline.Problems
+	lock     *images.Lock
+	lockErr  error
+	// includes holds the commit of each git include that was read.
+	includes map[images.Include]string
+}
+
+// loading says how a pipeline is read.
+type loading struct {
+	project.Project
+	// checkout is where a relative git URL starts. It defaults to the project's root.
+	checkout string
+	// locked refuses a git include that the lock lacks.
+	locked bool
+	// moves says which of the lock's includes to resolve afresh. It may be nil.
+	moves func(images.Include) bool
+}
+
+func load(ctx context.Context, cmd *cli.Command, how loading) (*loaded, error) {
+	params, err := assignments(cmd, "param")
+	if err != nil {
+		return nil, err
+	}
+	l := &loaded{Project: how.Project, includes: map[images.Include]string{}}
+	if l.lock, l.lockErr = l.ReadLock(); l.lockErr != nil {
+		l.lock = &images.Lock{}
+	}
+	// A remote that is down is no mistake in the pipeline.
+	var unreachable error
+	l.plan, l.problems, err = l.Load(pipeline.Source{Params: params, Remote: func(url, ref string) (fs.FS, error) {
+		files, err := l.include(ctx, how, images.Include{URL: url, Ref: ref}, cmd.Bool("offline"))
+		if err != nil && !fault.IsMistake(err) {
+			unreachable = cmp.Or(unreachable, err)
+		}
+		if fix := fault.Fix(err); fix != "" {
+			err = fmt.Errorf("%w; %s", err, fix)
+		}
+		return files, err
+	}})
+	return l, cmp.Or(err, unreachable)
+}
+
+func (l *loaded) include(ctx context.Context, how loading, include images.Include, offline bool) (files fs.FS, err error) {
+	h, err := home.Find()
+	if err != nil {
+		return nil, err
+	}
+	remotes := gitrepo.Remotes{Dir: h.Includes(), Base: cmp.Or(how.checkout, l.Root), Offline: offline}
+	commit := l.includes[include]
+	if commit == "" && (how.moves == nil || !how.moves(include)) {
+		commit = l.lock.Includes[include]
+	}
+	if commit == "" && how.locked {
+		return nil, fault.Mistake(fmt.Errorf("%s is not in %s", include, l.LockName()), "run `ingot lock`, and commit the file")
+	}
+	if commit == "" {
+		if commit, err = remotes.Resolve(ctx, include.URL, include.Ref); err != nil {
+			return nil, err
+		}
+	}
+	l.includes[include] = commit
+	return remotes.Files(ctx, include.URL, commit)
+}
+
+// loadHere reads the pipeline of the working tree.
+func loadHere(ctx context.Context, cmd *cli.Command, how loading) (l *loaded, err error) {
+	if how.Project, err = findProject(cmd); err != nil {
+		return nil, err
+	}
+	return load(ctx, cmd, how)
+}
+
+// exportCommit puts a commit's files into a scratch folder, which the caller removes.
+func exportCommit(ctx context.Context, s *state, here project.Project, repo *gitrepo.Repo, commit string) (project.Project, error) {
+	dir, err := s.blobs.TempDir()
+	if err != nil {
+		return project.Project{}, err
+	}
+	exported, err := here.In(resolve(dir))
+	if err == nil {
+		err = repo.Export(ctx, commit, exported.Root)
+	}
+	if _, missing := os.Lstat(exported.File); err == nil && errors.Is(missing, fs.ErrNotExist) {
+		err = fault.Mistake(fmt.Errorf("commit %.12s has no %s", commit, here.Name()), "")
+	}
+	if err != nil {
+		_ = os.RemoveAll(dir)
+	}
+	return exported, err
+}
+
+// requirePins reports each reference that the lock lacks.
+func (l *loaded) requirePins(used map[images.Ref]pipeline.Position) {
+	for ref, pos := range used {
+		if _, pinned := l.lock.Images[ref]; !pinned && l.lockErr == nil {
+			l.problems = append(l.problems, pipeline.Problem{Pos: pos, Message: fmt.Sprintf("%s is not in %s", ref, l.LockName()), Fix: "run `ingot lock`, and commit the file"})
+		}
+	}
+}
+
+// reportProblems prints all that is wrong with a project, and fails if it cannot run.
+func (a *app) reportProblems(l *loaded) error {
+	problems := l.problems.Sorted()
+	a.screen.Problems(l.plan, problems)
+	if l.lockErr != nil {
+		return l.lockErr
+	}
+	if count := problems.Errors(); count > 0 {
+		_, _ = fmt.Fprintf(a.screen, "%s found\n", report.Count(count, "mistake"))
+		return exitMistake
+	}
+	return nil
+}

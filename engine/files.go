@@ -1,0 +1,186 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+	"sync"
+
+	"github.com/moby/patternmatcher"
+	"github.com/moby/patternmatcher/ignorefile"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/ingot-ci/ingot/internal/archive"
+	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/gitrepo"
+	"github.com/ingot-ci/ingot/internal/source"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// jobFiles is what a job takes from the source.
+type jobFiles struct {
+	// steps holds the files that each step adds.
+	steps   []sourceSet
+	history *gitrepo.History
+	recipe
+}
+
+// sourceSet is some source files. Its digest is empty if there are none.
+type sourceSet struct {
+	files  source.Set
+	digest digest.Digest
+}
+
+// recipe is a build's Dockerfile, and the patterns of its .dockerignore.
+type recipe struct {
+	dockerfile []byte
+	ignore     []string
+}
+
+// readRecipe reads from the source, whatever the job's inputs are.
+func readRecipe(ctx context.Context, tree *source.Tree, build *pipeline.Build) (found recipe, err error) {
+	if found.dockerfile, err = tree.ReadFile(ctx, build.Dockerfile.Value); errors.Is(err, fs.ErrNotExist) {
+		return found, fault.Mistake(fmt.Errorf("there is no %s in the source", build.Dockerfile.Value), "its path starts at the project's root, and git must not ignore it")
+	} else if err != nil {
+		return found, err
+	}
+	for _, name := range []string{build.Dockerfile.Value + ".dockerignore", path.Join(build.Context, ".dockerignore")} {
+		data, err := tree.ReadFile(ctx, name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			found.ignore, err = ignorefile.ReadAll(bytes.NewReader(data))
+		}
+		if err == nil {
+			if _, err = patternmatcher.New(found.ignore); err != nil {
+				err = fault.Mistake(fmt.Errorf("%s: %w", name, err), "")
+			}
+		}
+		return found, err
+	}
+	return found, nil
+}
+
+// selectFiles deals a job's files out to its steps, each file once.
+func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFiles, err error) {
+	jobGlobs := values(j.Inputs)
+	all := r.Source.All()
+	if j.Inputs != nil {
+		all = r.Source.Select(jobGlobs, nil)
+	}
+	if build := buildOf(j); build != nil {
+		if selected.recipe, err = readRecipe(ctx, r.Source, build); err != nil {
+			return selected, err
+		}
+		// With no other use for them, files outside the context stay out of the key.
+		if len(j.Steps) == 1 && len(j.Artifacts) == 0 && len(j.Reports) == 0 {
+			all = r.Source.Filter(all, inContext(build.Context, selected.ignore))
+		}
+	}
+	if j.Git {
+		if selected.history, err = r.History(); err != nil {
+			return selected, fmt.Errorf("job %s has `git: true`: %w", j.Name, err)
+		}
+	}
+
+	selected.steps = make([]sourceSet, len(j.Steps))
+	var added source.Set
+	for i, step := range j.Steps {
+		files := r.Source.Select(values(step.Inputs), jobGlobs)
+		if step.Inputs == nil {
+			files = all
+			// Arriving later, these could overwrite an artifact.
+			for _, later := range j.Steps[i:] {
+				files = files.Union(r.Source.Select(values(later.Inputs), jobGlobs))
+			}
+		}
+		set := &selected.steps[i]
+		if set.files = files.Minus(added); len(set.files) > 0 {
+			if set.digest, err = r.Source.Digest(ctx, set.files); err != nil {
+				return selected, err
+			}
+		}
+		if step.Inputs == nil {
+			break
+		}
+		added = added.Union(files)
+	}
+	return selected, nil
+}
+
+func inContext(context string, ignore []string) func(string) bool {
+	matcher, _ := patternmatcher.New(ignore)
+	return func(name string) bool {
+		inside, found := strings.CutPrefix(name, context+"/")
+		ignored, _ := matcher.MatchesOrParentMatches(inside)
+		return (found || context == ".") && !ignored
+	}
+}
+
+// frozenSource is the source as it was when the run began.
+type frozenSource struct {
+	// mu also guards the run's Source.
+	mu sync.Mutex
+	// archives maps the digest of some files to their archive in the store.
+	archives map[digest.Digest]digest.Digest
+	// whole identifies all files, once a job that may execute has caches.
+	whole digest.Digest
+}
+
+func (f *frozenSource) reset() {
+	f.archives, f.whole = map[digest.Digest]digest.Digest{}, ""
+}
+
+// freeze makes sure that the store has a job's files, and returns their archives.
+func (r *run) freeze(ctx context.Context, j *jobRun) (archives map[digest.Digest]digest.Digest, whole digest.Digest, err error) {
+	r.frozen.mu.Lock()
+	defer r.frozen.mu.Unlock()
+	archives = map[digest.Digest]digest.Digest{}
+	for _, set := range j.files.steps {
+		if set.digest != "" && err == nil {
+			archives[set.digest], err = r.archiveOf(set.digest, func(w io.Writer) error { return r.Source.Pack(ctx, set.files, w) })
+		}
+	}
+	if history := j.files.history; history != nil && err == nil {
+		archives[history.Digest()], err = r.archiveOf(history.Digest(), func(w io.Writer) error { return history.Pack(ctx, w) })
+	}
+	if len(j.Caches) > 0 && r.frozen.whole == "" && err == nil {
+		r.frozen.whole, err = r.Source.Digest(ctx, r.Source.All())
+	}
+	return archives, r.frozen.whole, err
+}
+
+func (r *run) archiveOf(files digest.Digest, pack func(io.Writer) error) (digest.Digest, error) {
+	if blob, done := r.frozen.archives[files]; done {
+		return blob, nil
+	}
+	known := cas.NewTable[ocispec.Descriptor](r.Blobs, "source.v1")
+	blob, found := known.Get(files.String())
+	if !found || !r.Blobs.Keep(blob) {
+		var err error
+		if blob, err = r.Blobs.Write(archive.MediaType, pack); err != nil {
+			return "", err
+		}
+		if err := known.Set(files.String(), blob); err != nil {
+			return "", err
+		}
+	}
+	r.frozen.archives[files] = blob.Digest
+	return blob.Digest, nil
+}
+
+func values(texts []pipeline.Text) []string {
+	var list []string
+	for _, text := range texts {
+		list = append(list, text.Value)
+	}
+	return list
+}

@@ -1,0 +1,187 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/containerd/containerd/v2/pkg/archive/compression"
+	buildkit "github.com/moby/buildkit/client"
+	gatewaypb "github.com/moby/buildkit/frontend/gateway/pb"
+	"github.com/moby/buildkit/solver/errdefs"
+	policy "github.com/moby/buildkit/sourcepolicy/pb"
+	"github.com/moby/buildkit/util/progress/progressui"
+	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/archive"
+	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/translate"
+)
+
+// buildImage runs a build step, whose files have arrived. BuildKit caches its layers.
+func (e *execution) buildImage(ctx context.Context, index int) error {
+	step := &e.Spec.Steps[index]
+	generation := cache.Generation{Name: rand.Text(), Began: time.Now()}
+	if step.AlwaysRuns == "" {
+		fingerprint, err := e.fingerprint(step)
+		if err != nil {
+			return err
+		}
+		if generation, err = e.Cache.Generation("build "+e.Spec.Name+" "+fingerprint, step.MaxAge, e.NoCache); err != nil {
+			return err
+		}
+	}
+	log, err := e.newLog(ctx, index)
+	if err != nil {
+		return err
+	}
+	defer log.close()
+
+	p := e.newProcess(ctx, step, log)
+	p.begin(0)
+	// A result is as old as its oldest layer may be.
+	log.result.Started = generation.Began
+	image, err := e.export(p.ctx, log, e.chain.Build(step.Build, translate.BuildSettings{
+		Generation: generation.Name, Network: e.network, Now: time.Now(),
+		MountPrefix: digest.FromString(e.Cache.Namespace().Name("dockerfile")).Encoded(),
+	}))
+	failure := p.failure()
+	if p.close(); failure != nil {
+		err = nil
+	} else if err != nil && ctx.Err() == nil {
+		failure, err = e.buildFailure(ctx, step, log, err)
+	} else if err == nil {
+		failure, err = e.findLeakInImage(step, image)
+	}
+	if err == nil && failure == nil {
+		e.outcome.Result.Image = image
+	}
+	_, err = e.conclude(ctx, index, log, failure, err)
+	return err
+}
+
+// export is a request of its own, as only a whole request can end in an exporter.
+func (e *execution) export(ctx context.Context, log io.Writer, frontend translate.Frontend) (image *job.Image, err error) {
+	options, err := e.solveOptions()
+	if err != nil {
+		return nil, err
+	}
+	display, err := progressui.NewDisplay(log, progressui.PlainMode)
+	if err != nil {
+		return nil, err
+	}
+	stream, streamEnd := io.Pipe()
+	options.Frontend, options.FrontendAttrs, options.FrontendInputs = "dockerfile.v0", frontend.Options, frontend.Inputs
+	options.SourcePolicy = e.buildPolicy()
+	options.Exports = []buildkit.ExportEntry{{
+		Type:   buildkit.ExporterOCI,
+		Attrs:  map[string]string{"rewrite-timestamp": "true"},
+		Output: func(map[string]string) (io.WriteCloser, error) { return streamEnd, nil },
+	}}
+
+	var readErr error
+	var group errgroup.Group
+	status := make(chan *buildkit.SolveStatus)
+	group.Go(func() error {
+		// It ends with the channel, and so never leaves the solve waiting.
+		_, err := display.UpdateFrom(context.WithoutCancel(ctx), status)
+		return err
+	})
+	group.Go(func() error {
+		image, readErr = images.ReadArchive(e.Blobs, stream)
+		return stream.CloseWithError(readErr)
+	})
+	_, err = e.Daemon.BuildKit.Solve(ctx, nil, options, status)
+	_ = streamEnd.CloseWithError(err)
+	if displayErr := group.Wait(); fault.IsDiskFull(readErr) {
+		return nil, readErr
+	} else if err = cmp.Or(err, readErr, displayErr); err != nil {
+		return nil, err
+	}
+	return image, nil
+}
+
+// buildPolicy keeps the daemon, which fetches for a Dockerfile, to what the job itself may reach.
+func (e *execution) buildPolicy() *policy.Policy {
+	// Every image is pinned, and comes from the store.
+	denied := []string{`^docker-image://`}
+	if e.Spec.Sandbox.NoNetwork {
+		denied = append(denied, `^(https?|git)://`)
+	} else if !e.HostLoopback {
+		denied = append(denied, `(?i)^(https?|git)://([^/]*@)?(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])([:/]|$)`)
+	}
+	rules := &policy.Policy{}
+	for _, pattern := range denied {
+		rules.Rules = append(rules.Rules, &policy.Rule{Action: policy.PolicyAction_DENY, Selector: &policy.Selector{Identifier: pattern, MatchType: policy.MatchType_REGEX}})
+	}
+	return rules
+}
+
+// buildFailure blames the Dockerfile, unless the machine is the cause.
+func (e *execution) buildFailure(ctx context.Context, step *job.Step, log *stepLog, err error) (*job.Failure, error) {
+	if cause := e.Daemon.Explain(ctx, findDamage(e.Blobs, err)); fault.Fix(cause) != "" || fault.IsDiskFull(cause) || errors.Is(cause, cas.ErrDamaged) {
+		return nil, cause
+	}
+	text := strings.TrimPrefix(err.Error(), "failed to solve: ")
+	failure := &job.Failure{Message: "the build failed: " + text}
+	if sources := errdefs.Sources(err); len(sources) > 0 && len(sources[0].Ranges) > 0 {
+		failure.Message = fmt.Sprintf("the build failed at line %d of its Dockerfile: %s", sources[0].Ranges[0].Start.Line, text)
+	}
+	log.result.ExitCode = 1
+	if exit, exited := errors.AsType[*gatewaypb.ExitError](err); exited {
+		log.result.ExitCode = int(exit.ExitCode)
+	}
+	switch {
+	case strings.Contains(text, syscall.ENOMEM.Error()):
+		return outOfMemory(e.Spec, step, log.result.ExitCode), nil
+	case strings.Contains(text, "denied by policy"):
+		failure.Fix = "a build reaches only what its job's steps could, and only images that ingot can find in the Dockerfile"
+	case log.result.ExitCode == gatewaypb.UnknownExitStatus && len(step.Build.Platforms) > 0:
+		failure.Fix = "to RUN for another platform, " + emulatorFix
+	}
+	return failure, nil
+}
+
+// findLeakInImage looks for the job's secrets in the image's description and layers.
+func (e *execution) findLeakInImage(step *job.Step, image *job.Image) (*job.Failure, error) {
+	sought := e.sought()
+	if len(sought) == 0 {
+		return nil, nil
+	}
+	for _, blob := range image.Blobs {
+		err := copyUnlessLeaked(io.Discard, archive.Entry{}, func(w io.Writer) error {
+			stored, err := e.Blobs.Reader(blob.Digest)
+			if err != nil {
+				return err
+			}
+			defer stored.Close()
+			plain, err := compression.DecompressStream(stored)
+			if err != nil {
+				return err
+			}
+			defer plain.Close()
+			_, err = io.Copy(w, plain)
+			return err
+		}, sought)
+		if leak, leaked := errors.AsType[*leakError](err); leaked {
+			return &job.Failure{
+				Message: fmt.Sprintf("the image of step %q holds the value of the secret %s", step.Name, leak.secret),
+				Fix:     "read it with RUN --mount=type=secret, and write it to no file",
+			}, e.Blobs.Delete(blob.Digest)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
