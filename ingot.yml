@@ -12,14 +12,14 @@ x-modules: &modules
 
 defaults:
   image: golang:1.26
-  inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", "**/testdata"]
+  inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", "**/testdata", "!examples"]
   caches:
     modules: /go/pkg/mod
     build: /root/.cache/go-build
 
 jobs:
   build:
-    inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", "!**/*_test.go"]
+    inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", "!**/*_test.go", "!examples"]
     steps:
       - *modules
       - go build -v -o dist/ingot ./cmd/ingot

@@ -57,9 +57,9 @@ func fixture(name string, command ...string) func(testing.TB) string {
 var (
 	binary      = fixture("bin/ingot", "go", "build", "-o", "$OUT", "./cmd/ingot")
 	otherBinary = fixture("other/ingot", "go", "build", "-ldflags", "-X github.com/ingot-ci/ingot/internal/version.release=v0.0.0-other", "-o", "$OUT", "./cmd/ingot")
-	// smallRoot has BusyBox alone, and toolsRoot also bash and make.
+	// smallRoot has BusyBox alone, and toolsRoot also bash, make and git.
 	smallRoot = fixture("small", "scripts/rootfs", "$OUT")
-	toolsRoot = fixture("tools", "scripts/rootfs", "$OUT", "bash", "make")
+	toolsRoot = fixture("tools", "scripts/rootfs", "$OUT", "bash", "make", "git")
 )
 
 // unavailable skips a test on a laptop. In CI, nothing may be missing.

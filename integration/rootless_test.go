@@ -61,14 +61,20 @@ func TestRootless(t *testing.T) {
 		    secrets: [TOKEN, {name: TOKEN, file: /token}]
 		    run: echo as $(id -un) $TOKEN $(cat /token); touch /state/x made; chmod 600 made
 		    artifacts: made
+		  served:
+		    resources: {memory: 1G}
+		    services: {db: {image: "busybox:1.37", command: httpd -f -p 80 -h /etc, ready: nc 127.0.0.1 80 </dev/null}}
+		    run: wget -qO- http://db/group
+		  image: {build: {}}
 		  slow: {timeout: 1s, run: touch report; sleep 600, reports: {files: report}}
 		END
+		printf 'FROM busybox:1.37\nUSER app\nRUN touch /home/app/x || true\n' > Dockerfile
 		TOKEN=rootless-secret ingot run --secret TOKEN -o ../out || echo "exit $?"
-		ls ../out/user/made ../out/slow/report
+		ls ../out/user/made ../out/slow/report ../out/image/image.tar
 
 		# Pruning leaves nothing that the user cannot delete.
 		cd; ingot cache prune --all; ingot daemon stop; chmod -R u+rwX .local; rm -r .local/share/ingot`)).exits(0)
-	for _, want := range []string{"3 passed", "3 cached", "delivered to tester", "rootless     true", "overlayfs", "as app *** ***", "timed out after 1s", "exit 1"} {
+	for _, want := range []string{"3 passed", "3 cached", "delivered to tester", "rootless     true", "overlayfs", "as app *** ***", "timed out after 1s", "exit 1", "| nogroup:x:", "resources are not limited"} {
 		if output := run.stdout.String() + run.stderr.String(); !strings.Contains(output, want) {
 			t.Errorf("the output lacks %q:\n%s", want, output)
 		}

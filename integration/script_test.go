@@ -23,6 +23,7 @@ import (
 func TestScripts(t *testing.T) {
 	needEngine(t)
 	program(t, "docker-registry", "registry")
+	program(t, "skopeo")
 	repository, err := filepath.Abs("..")
 	must(t, err)
 	testscript.Run(t, testscript.Params{
@@ -35,7 +36,7 @@ func TestScripts(t *testing.T) {
 			s := newSite(t)
 			s.ok("image", "import", "tools:1", toolsRoot(t))
 			env.Vars = append(env.Vars, s.env...)
-			env.Vars = append(env.Vars, "SMALL_ROOT="+smallRoot(t), "SCRATCH="+s.dir, "REPOSITORY="+repository, "ARCH="+runtime.GOARCH)
+			env.Vars = append(env.Vars, "SMALL_ROOT="+smallRoot(t), "TOOLS_ROOT="+toolsRoot(t), "SCRATCH="+s.dir, "REPOSITORY="+repository, "ARCH="+runtime.GOARCH)
 			env.Values[scriptKey{}] = &script{site: s, registries: map[string]*registry{}}
 			return nil
 		},

@@ -155,7 +155,7 @@ func (r *running) wait() int {
 	r.t.Helper()
 	select {
 	case <-r.ended:
-	case <-time.After(5 * patience):
+	case <-time.After(2 * patience):
 		r.t.Fatalf("%s hangs:\n%s", r.cmd, r.stderr.String())
 	}
 	return r.cmd.ProcessState.ExitCode()

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"strings"
 	"syscall"
@@ -29,6 +30,68 @@ func screenOf(output string) []string {
 	return lines
 }
 
+// onTerminal starts ingot on a pseudo-terminal, and collects all that it shows.
+func onTerminal(s *site, width, height uint16, args ...string) (*running, *os.File, *syncBuffer) {
+	terminal, device, err := pty.Open()
+	must(s.t, err)
+	s.t.Cleanup(func() { _ = terminal.Close() })
+	must(s.t, pty.Setsize(terminal, &pty.Winsize{Cols: width, Rows: height}))
+	cmd := s.command(args...)
+	cmd.Env = append(cmd.Environ(), "TERM=xterm")
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = device, device, device
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	run := launch(s.t, cmd)
+	must(s.t, device.Close())
+	output := &syncBuffer{}
+	go func() { _, _ = io.Copy(output, terminal) }()
+	return run, terminal, output
+}
+
+func TestDebugShellOnATerminal(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.pipeline(`  test:
+    image: small:1
+    caches: {state: /state}
+    services: {db: {image: "small:1", command: "httpd -f -p 80 -h /etc", ready: nc 127.0.0.1 80 </dev/null}}
+    steps:
+      - echo FROM=exported >> $INGOT_ENV
+      - {name: fail, user: app, workdir: sub, env: {OWN: own}, run: echo left > trace; echo warm > /state/file; exit 3}
+    after: test ! -e sub/by-hand; echo cleaned up
+`)
+	run, terminal, output := onTerminal(s, 100, 30, "run", "--debug")
+	read := 0
+	exchange := func(keys, answer string) {
+		t.Helper()
+		_, err := terminal.WriteString(keys)
+		must(t, err)
+		eventually(t, func() error {
+			text := ansi.Strip(output.String())[read:]
+			i := strings.Index(text, answer)
+			if i < 0 {
+				return fmt.Errorf("after %q, the terminal does not show %q:\n%s", keys, answer, text)
+			}
+			read += i + len(answer)
+			return nil
+		})
+	}
+	exchange("", `step "fail" failed with exit code 3. This shell has`)
+	exchange("", "/workspace/sub $")
+	exchange("echo $(cat trace /state/file) $FROM $OWN $(id -un); touch by-hand\r", "left warm exported own app")
+	exchange("wget -qO- http://db/group | head -n 1\r", "root:x:0:")
+	must(t, pty.Setsize(terminal, &pty.Winsize{Cols: 77, Rows: 22}))
+	exchange("until [ \"$(stty size)\" = '22 77' ]; do sleep 0.05; done; echo re$((1+1))sized\r", "re2sized")
+	// Ctrl-C reaches the shell's command, and not the run.
+	exchange("sh -c 'echo a$((1+1))sleep; exec sleep 9999'\r", "a2sleep")
+	exchange("\x03", "$ ")
+	exchange("echo still $((1+1))\r", "still 2")
+	exchange("exit\r", "Failed in")
+	run.exits(1)
+	if log := s.ok("logs", "test"); log != "cleaned up\n" {
+		t.Errorf("the job's log is %q", log)
+	}
+}
+
 func TestLiveViewOnATerminal(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -43,18 +106,7 @@ func TestLiveViewOnATerminal(t *testing.T) {
   wait: {needs: build, run: echo waiting; sleep 9999}
 `)
 	const width, height = 60, 12
-	terminal, device, err := pty.Open()
-	must(t, err)
-	defer terminal.Close()
-	must(t, pty.Setsize(terminal, &pty.Winsize{Cols: width, Rows: height}))
-	cmd := s.command("run")
-	cmd.Env = append(cmd.Environ(), "TERM=xterm")
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = device, device, device
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	run := launch(t, cmd)
-	must(t, device.Close())
-	var output syncBuffer
-	go func() { _, _ = io.Copy(&output, terminal) }()
+	run, terminal, output := onTerminal(s, width, height, "run")
 
 	shows := func(pattern string) (screen []string) {
 		t.Helper()
@@ -78,7 +130,7 @@ func TestLiveViewOnATerminal(t *testing.T) {
 
 	g.open()
 	shows(`^✓ build  passed in \S+\n(?s:.*)│ waiting\n1 of 2 jobs ended`)
-	_, err = terminal.WriteString("\x03")
+	_, err := terminal.WriteString("\x03")
 	must(t, err)
 	run.exits(130)
 	shows(`\n! wait   canceled\n\nCanceled in \S+: 1 passed, 1 canceled \(run \S+\)$`)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -92,10 +93,11 @@ func (e *execution) export(ctx context.Context, log io.Writer, frontend translat
 
 	var readErr error
 	var group errgroup.Group
-	status := make(chan *buildkit.SolveStatus)
+	status, shown := make(chan *buildkit.SolveStatus), make(chan *buildkit.SolveStatus)
+	go keepDockerfileSteps(status, shown)
 	group.Go(func() error {
 		// It ends with the channel, and so never leaves the solve waiting.
-		_, err := display.UpdateFrom(context.WithoutCancel(ctx), status)
+		_, err := display.UpdateFrom(context.WithoutCancel(ctx), shown)
 		return err
 	})
 	group.Go(func() error {
@@ -110,6 +112,19 @@ func (e *execution) export(ctx context.Context, log io.Writer, frontend translat
 		return nil, err
 	}
 	return image, nil
+}
+
+// keepDockerfileSteps leaves out how Ingot brought the files in. The frontend's
+// own steps have their stage in brackets.
+func keepDockerfileSteps(all <-chan *buildkit.SolveStatus, shown chan<- *buildkit.SolveStatus) {
+	defer close(shown)
+	for status := range all {
+		// The display passes over the news of a vertex that it has not seen.
+		status.Vertexes = slices.DeleteFunc(status.Vertexes, func(v *buildkit.Vertex) bool {
+			return !strings.HasPrefix(v.Name, "[") || strings.HasPrefix(v.Name, "[internal]") || strings.HasPrefix(v.Name, "[context ")
+		})
+		shown <- status
+	}
 }
 
 // buildPolicy keeps the daemon, which fetches for a Dockerfile, to what the job itself may reach.

@@ -94,6 +94,10 @@ func (e *execution) collectReports(ctx context.Context) error {
 			return err
 		}
 		for _, pattern := range found.unmatched {
+			// The step that writes it may not have run.
+			if e.outcome.Status != job.Passed && slices.ContainsFunc(e.outcome.Result.Steps, func(s job.StepResult) bool { return s.Status == job.Skipped }) {
+				break
+			}
 			e.warn(fmt.Sprintf("the %s report %q matches nothing", report.Kind, pattern))
 		}
 		for _, entry := range found.entries {

@@ -17,6 +17,7 @@ import (
 	"github.com/moby/buildkit/solver/pb"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ingot-ci/ingot/internal/stepcall"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/translate"
 )
@@ -132,17 +133,24 @@ func (c *checkOutput) Write(p []byte) (int, error) {
 
 func (c *checkOutput) Close() error { return nil }
 
+func (c *checkOutput) firstLine() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	line, _, _ := strings.Cut(strings.TrimSpace(string(c.text)), "\n")
+	return line
+}
+
 // check runs the readiness command once. Its error says what the command printed.
 func (s *service) check(ctx context.Context) error {
-	var output checkOutput
-	process, err := s.container.Start(ctx, s.request(s.Ready, &output))
+	var output, failure checkOutput
+	request := s.request(s.Ready, &output)
+	request.Env, request.Stderr = append(request.Env, stepcall.CheckVariable), &failure
+	process, err := s.container.Start(ctx, request)
 	if err == nil {
 		err = process.Wait()
 	}
-	output.mu.Lock()
-	defer output.mu.Unlock()
-	if line, _, _ := strings.Cut(strings.TrimSpace(string(output.text)), "\n"); err != nil && line != "" {
-		return errors.New(line)
+	if err == nil && failure.firstLine() != "" {
+		return errors.New(cmp.Or(output.firstLine(), failure.firstLine()))
 	}
 	return err
 }

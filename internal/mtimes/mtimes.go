@@ -21,6 +21,7 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/ingot-ci/ingot/internal/archive"
@@ -86,23 +87,29 @@ func Begin(ctx context.Context, workspace string, step Step, mounts []Mount) (*V
 			return nil, err
 		}
 	}
+	// An overlay copies each file up and waits for the disk. Many can wait together.
+	const together = 32
+	var group errgroup.Group
+	group.SetLimit(together)
 	for name, f := range v.files {
 		if f.stat.Mtime < f.floor {
-			floor := unix.NsecToTimespec(f.floor)
-			if err := unix.UtimesNanoAt(unix.AT_FDCWD, workspace+name, []unix.Timespec{floor, floor}, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-				return nil, &fs.PathError{Op: "set mtime", Path: name, Err: err}
-			}
 			f.stat.Mtime = f.floor
+			group.Go(func() error {
+				floor := unix.NsecToTimespec(f.floor)
+				if err := unix.UtimesNanoAt(unix.AT_FDCWD, workspace+name, []unix.Timespec{floor, floor}, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+					return &fs.PathError{Op: "set mtime", Path: name, Err: err}
+				}
+				return nil
+			})
 		}
 	}
-	return v, nil
+	return v, group.Wait()
 }
 
-// End records what the step wrote. The folder holds at least the workspace's
-// changed files, as an overlay's upper layer does. Nothing else may be using the ledgers.
-func (v *Visit) End(ctx context.Context, changes string) error {
+// End records what the step wrote. Nothing else may be using the ledgers.
+func (v *Visit) End(ctx context.Context, workspace string) error {
 	written := map[string]stat{}
-	err := walk(ctx, changes, func(name string, f *file) error {
+	err := walk(ctx, workspace, func(name string, f *file) error {
 		if before := v.files[name]; before == nil || before.stat.Mtime != f.stat.Mtime || before.stat.Size != f.stat.Size {
 			written[name] = f.stat
 		}

@@ -30,9 +30,6 @@ type jobJSON struct {
 	Name       string            `json:"name"`
 	Status     job.Status        `json:"status"`
 	Cached     bool              `json:"cached"`
-	Allowed    bool              `json:"allowed_failure,omitempty"`
-	Attempts   int               `json:"attempts,omitempty"`
-	Pushed     []string          `json:"pushed,omitempty"`
 	Key        job.Key           `json:"key"`
 	Host       string            `json:"host"`
 	DurationMS int64             `json:"duration_ms"`
@@ -41,6 +38,9 @@ type jobJSON struct {
 	Artifacts  []fileJSON        `json:"artifacts"`
 	Reports    []fileJSON        `json:"reports"`
 	Steps      []stepJSON        `json:"steps"`
+	Allowed    bool              `json:"allowed_failure,omitempty"`
+	Attempts   int               `json:"attempts,omitempty"`
+	Pushed     []string          `json:"pushed,omitempty"`
 	Warnings   []string          `json:"warnings,omitempty"`
 	Failure    *failureJSON      `json:"failure,omitempty"`
 }

@@ -19,6 +19,11 @@ const (
 	// TimeoutVariable hands it to the wrapper, which removes it.
 	TimeoutVariable = "INGOT_TIMEOUT"
 
+	// CheckVariable marks a readiness check. The daemon joins its output on
+	// standard output, and reports its failure on standard error and not as an
+	// exit code, which would make BuildKit end the whole container.
+	CheckVariable = "INGOT_READY_CHECK=1"
+
 	program = "ingot"
 	// onceMark appears in BuildKit's description of a step's snapshot.
 	onceMark = "ingot-once:"

@@ -1,18 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/containerd/containerd/v2/core/mount"
-	"github.com/containerd/containerd/v2/pkg/kernelversion"
 	continuity "github.com/containerd/continuity/fs"
 	"github.com/moby/buildkit/executor"
 	"github.com/moby/buildkit/executor/oci"
@@ -49,116 +46,91 @@ func lockVolumes(volumes []string) (unlock func()) {
 // gives the workspace's files mtimes that are truthful for those mounts. The
 // caller calls finish when the step has ended.
 func prepareCaches(ctx context.Context, request daemon.WatchRequest, c *container) (finish func(), err error) {
+	var held []func()
+	release := func() {
+		for _, release := range held {
+			release()
+		}
+	}
+	defer func() {
+		if err != nil {
+			release()
+		}
+	}()
 	var volumes []string
 	for i, m := range c.mounts {
-		if !slices.Contains(request.Caches, m.Dest) {
-			continue
+		if slices.Contains(request.Caches, m.Dest) {
+			volume, err := folderOf(ctx, m, &held)
+			if err != nil {
+				return nil, err
+			}
+			volumes, c.mounts[i].Selector = append(volumes, volume), volumeData
 		}
-		volume, release, err := volumeOf(ctx, m)
-		if err != nil {
-			return nil, err
-		}
-		defer release()
-		volumes = append(volumes, volume)
-		c.mounts[i].Selector = volumeData
 	}
 	if len(volumes) == 0 {
-		return func() {}, nil
+		return release, nil
+	}
+	root, err := folderOf(ctx, c.root, &held)
+	if err != nil {
+		return nil, err
 	}
 	slices.Sort(volumes)
-	defer lockVolumes(volumes)()
-
-	err = withRoot(ctx, c.root, func(rootDir, upperDir string) error {
-		uid, gid, _, err := oci.GetUser(rootDir, c.process.Meta.User)
-		if err != nil {
-			return err
+	visit, err := beginVisit(ctx, root, volumes, request, c.process.Meta.User)
+	return func() {
+		defer release()
+		defer lockVolumes(volumes)()
+		// The step may have replaced the workspace with a link.
+		workspace, err := continuity.RootPath(root, pipeline.Workspace)
+		if err == nil {
+			err = visit.End(context.WithoutCancel(ctx), workspace)
 		}
-		workspace, err := continuity.RootPath(rootDir, pipeline.Workspace)
-		if err != nil {
-			return err
-		}
-		ledgers := make([]mtimes.Mount, len(volumes))
-		for i, volume := range volumes {
-			ledgers[i] = mtimes.Mount{Data: filepath.Join(volume, volumeData), Ledger: filepath.Join(volume, volumeLedger)}
-			if err := handOver(volume, int(uid), int(gid)); err != nil {
-				return err
+		// Without a ledger, nothing in the mount passes for fresh.
+		for _, volume := range volumes {
+			if err != nil {
+				_ = os.Remove(filepath.Join(volume, volumeLedger))
 			}
-		}
-		visit, err := mtimes.Begin(ctx, workspace, mtimes.Step{Name: request.Step, Image: request.Image}, ledgers)
-		finish = func() {
-			defer lockVolumes(volumes)()
-			changes, err := continuity.RootPath(upperDir, strings.TrimPrefix(workspace, rootDir))
-			if err == nil {
-				err = visit.End(context.WithoutCancel(ctx), changes)
-			}
-			// Without a ledger, nothing in the mount passes for fresh.
-			for _, m := range ledgers {
-				if err != nil {
-					_ = os.Remove(m.Ledger)
-				}
-			}
-		}
-		return err
-	})
-	return finish, err
-}
-
-// volumeOf returns the folder behind a cache mount. Having no parent, it is a bind mount.
-func volumeOf(ctx context.Context, m executor.Mount) (dir string, release func(), err error) {
-	mounts, release, err := mountsOf(ctx, m)
-	if err != nil {
-		return "", nil, err
-	}
-	if len(mounts) != 1 || !strings.HasSuffix(mounts[0].Type, "bind") {
-		release()
-		return "", nil, fmt.Errorf("the cache at %s is not a plain folder", m.Dest)
-	}
-	return mounts[0].Source, release, nil
-}
-
-func mountsOf(ctx context.Context, m executor.Mount) ([]mount.Mount, func(), error) {
-	mountable, err := m.Src.Mount(ctx, false)
-	if err != nil {
-		return nil, nil, err
-	}
-	mounts, release, err := mountable.Mount()
-	return mounts, func() {
-		if release != nil {
-			_ = release()
 		}
 	}, err
 }
 
-// withRoot mounts a step's root filesystem for the time of one call. What is
-// written to it lands in upperDir.
-func withRoot(ctx context.Context, root executor.Mount, use func(dir, upperDir string) error) error {
-	mounts, release, err := mountsOf(ctx, root)
+func beginVisit(ctx context.Context, root string, volumes []string, request daemon.WatchRequest, user string) (*mtimes.Visit, error) {
+	defer lockVolumes(volumes)()
+	uid, gid, _, err := oci.GetUser(root, user)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer release()
-	mounts = slices.Clone(mounts)
-	upperDir, marker := mounts[0].Source, ""
-	for _, option := range mounts[0].Options {
-		switch name, dir, _ := strings.Cut(option, "="); {
-		case name == "upperdir":
-			upperDir = dir
-		// Changing an mtime copies the file up. Unless the overlay is volatile, each
-		// copy waits for the disk. The step's own mount syncs them all at its end.
-		case name == "workdir" && volatileOverlays():
-			marker, mounts[0].Options = filepath.Join(dir, "work", "incompat"), slices.Concat(mounts[0].Options, []string{"volatile"})
+	workspace, err := continuity.RootPath(root, pipeline.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	mounts := make([]mtimes.Mount, len(volumes))
+	for i, volume := range volumes {
+		mounts[i] = mtimes.Mount{Data: filepath.Join(volume, volumeData), Ledger: filepath.Join(volume, volumeLedger)}
+		if err := handOver(volume, int(uid), int(gid)); err != nil {
+			return nil, err
 		}
 	}
-	dir, err := os.MkdirTemp("", "root")
+	return mtimes.Begin(ctx, workspace, mtimes.Step{Name: request.Step, Image: request.Image}, mounts)
+}
+
+// folderOf returns a writable mount as a folder, until the function that it
+// adds to held is called. BuildKit mounts an overlay once, and binds it for all.
+func folderOf(ctx context.Context, m executor.Mount, held *[]func()) (string, error) {
+	mountable, err := m.Src.Mount(ctx, false)
 	if err != nil {
-		return err
+		return "", err
 	}
-	defer os.Remove(dir)
-	if err := mount.All(mounts, dir); err != nil {
-		return err
+	mounts, release, err := mountable.Mount()
+	if err != nil {
+		return "", err
 	}
-	// The kernel refuses to mount the overlay again while its marker is there.
-	return errors.Join(use(dir, upperDir), mount.Unmount(dir, 0), os.RemoveAll(marker))
+	if release != nil {
+		*held = append(*held, func() { _ = release() })
+	}
+	if len(mounts) != 1 || !strings.HasSuffix(mounts[0].Type, "bind") {
+		return "", fmt.Errorf("the mount at %s is not a plain folder", cmp.Or(m.Dest, "/"))
+	}
+	return mounts[0].Source, nil
 }
 
 // handOver gives a volume's files to a user, unless that user had them last.
@@ -186,8 +158,3 @@ func handOver(volume string, uid, gid int) error {
 	}
 	return os.WriteFile(record, []byte(owner), 0o600)
 }
-
-var volatileOverlays = sync.OnceValue(func() bool {
-	recent, _ := kernelversion.GreaterEqualThan(kernelversion.KernelVersion{Kernel: 5, Major: 10})
-	return recent
-})

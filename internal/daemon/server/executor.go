@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os/exec"
 	"slices"
 	"sync"
@@ -136,6 +137,19 @@ func (e *stepExecutor) runToEnd(ctx context.Context, c *container) (resources.Re
 		failure.Err = syscall.ENOMEM
 	}
 	return recorder, err
+}
+
+// Exec implements executor.Executor.
+func (e *stepExecutor) Exec(ctx context.Context, id string, process executor.ProcessInfo) error {
+	if !slices.Contains(process.Meta.Env, stepcall.CheckVariable) {
+		return e.Executor.Exec(ctx, id, process)
+	}
+	verdict := process.Stderr
+	process.Stderr = process.Stdout
+	if err := e.Executor.Exec(ctx, id, process); err != nil {
+		_, _ = io.WriteString(verdict, err.Error())
+	}
+	return nil
 }
 
 func (e *stepExecutor) awaitIdle(limit time.Duration) {

@@ -1,0 +1,109 @@
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+)
+
+// modelJob is a job as the format's page describes it.
+type modelJob struct {
+	needs                            map[int]bool // The value says whether the need is optional.
+	when                             string
+	fails, allowed, disabled, manual bool
+	status                           string
+	// excused is true for a job that conditions alone have skipped.
+	excused bool
+}
+
+func (j *modelJob) decide(jobs []*modelJob) {
+	allPassed, anyFailed, troubled := true, false, false
+	for index, optional := range j.needs {
+		need := jobs[index]
+		passed := need.status == "passed" || need.status == "failed" && need.allowed
+		allPassed = allPassed && (passed || optional && need.excused)
+		anyFailed = anyFailed || need.status == "failed" && !need.allowed
+		troubled = troubled || !passed && !need.excused
+	}
+	wanted := map[string]bool{"passed": allPassed, "failed": anyFailed, "always": true}[j.when]
+	switch {
+	case j.disabled || j.manual || !wanted:
+		j.status, j.excused = "skipped", !troubled
+	case j.fails:
+		j.status = "failed"
+	default:
+		j.status = "passed"
+	}
+}
+
+func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	seen := map[string]int{}
+	for seed := range uint64(25) {
+		random := rand.New(rand.NewPCG(seed, 3))
+		chance := func(percent int) bool { return random.IntN(100) < percent }
+		jobs, lines, wantCode := make([]*modelJob, 10), make([]string, 10), 0
+		for i := range jobs {
+			j := &modelJob{
+				needs: map[int]bool{}, when: pick(random, []string{"passed", "passed", "passed", "failed", "always"}),
+				fails: chance(25), allowed: chance(30), disabled: chance(15), manual: chance(5),
+			}
+			var needs []string
+			for earlier := range i {
+				if chance(200 / (i + 1)) {
+					j.needs[earlier] = chance(40)
+					needs = append(needs, fmt.Sprintf("{job: j%d, optional: %t}", earlier, j.needs[earlier]))
+				}
+			}
+			// Some conditions are known at once, and some only at the job's turn.
+			condition := fmt.Sprint(!j.disabled)
+			if len(needs) > 0 && chance(50) {
+				name, _, _ := strings.Cut(strings.TrimPrefix(needs[0], "{job: "), ",")
+				condition = fmt.Sprintf(`(needs.%s.status != "") == %t`, name, !j.disabled)
+			}
+			lines[i] = fmt.Sprintf("  j%d: {needs: [%s], when: %s, if: '%s', allow-failure: %t, manual: %t, inputs: [], run: '%t'}\n",
+				i, strings.Join(needs, ", "), j.when, condition, j.allowed, j.manual, !j.fails)
+			jobs[i] = j
+			if j.decide(jobs); j.status == "failed" && !j.allowed {
+				wantCode = 1
+			}
+			seen[j.when+" "+j.status]++
+		}
+		random.Shuffle(len(lines), func(a, b int) { lines[a], lines[b] = lines[b], lines[a] })
+		s.pipeline(strings.Join(lines, ""))
+
+		for _, got := range s.start("run", "--json").exits(wantCode).document().Jobs {
+			if want := jobs[got.Name[1]-'0'].status; got.Status != want {
+				t.Fatalf("seed %d: %s is %s, want %s, in\n%s", seed, got.Name, got.Status, want, s.read("ingot.yml"))
+			}
+		}
+	}
+	if len(seen) != 9 {
+		t.Errorf("not every `when` met every status: %v", seen)
+	}
+}
+
+func TestConcurrencyGroup(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	early, inside := newGate(s), newGate(s)
+	s.write("ingot.yml", `params: {early: {default: "true"}, inside: {default: "true"}}
+defaults: {image: "small:1", reuse: false}
+jobs:
+  build: {env: {WAIT: "${{ params.early }}"}, run: $WAIT}
+  deploy: {needs: build, concurrency: production, env: {WAIT: "${{ params.inside }}"}, run: $WAIT}
+  verify: {needs: {job: deploy, optional: true}, run: "true"}
+`)
+	oldest := s.start("run", "-p", "early="+early.command())
+	early.awaitArrivals(t, 1)
+	holder := s.start("run", "-p", "inside="+inside.command())
+	inside.awaitArrivals(t, 1)
+	newest := s.start("run").says("waiting for another job of the concurrency group")
+	inside.open()
+	holder.exits(0).says("3 passed")
+	newest.exits(0).says("3 passed")
+	early.open()
+	oldest.exits(0).says("has had the concurrency group").says("1 passed, 2 skipped")
+}
