@@ -1,0 +1,4 @@
+jobs:
+  cart:
+    uses: node-test
+    with: {package: cart}

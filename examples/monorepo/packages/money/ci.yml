@@ -1,0 +1,4 @@
+jobs:
+  money:
+    uses: node-test
+    with: {package: money}
