@@ -142,12 +142,41 @@ func BenchmarkInterrupt(b *testing.B) {
 	}))
 }
 
-func BenchmarkRefusingAnAliasBomb(b *testing.B) {
+func BenchmarkCheckOfAThousandJobs(b *testing.B) {
 	s := newSite(b)
+	text := `params: {channel: {default: beta}}
+stages: [s0, s1, s2, s3]
+templates:
+  service:
+    params: {name: {}}
+    image: small:1
+    env: {NAME: "${{ args.name }}", CHANNEL: "${{ params.channel }}"}
+    steps: [make deps, make build, make test]
+jobs:
+`
+	for i := range 1000 {
+		text += fmt.Sprintf("  job%d: {uses: service, with: {name: n%d}, stage: s%d, if: 'git.branch == \"b%d\" || changed(\"n%d/**\")'}\n", i, i, i/250, i, i)
+	}
+	s.write("ingot.yml", text)
+	measure(b, s, "check", "check")
+	reportTime(b, "check", median(9, func() time.Duration { return timed(func() { s.ok("check") }) }))
+}
+
+func BenchmarkRefusingBadInput(b *testing.B) {
+	s := newSite(b)
+	const head, ten = "defaults: {image: a, run: b}\n", "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
 	bomb := "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 30; i++ {
 		bomb += fmt.Sprintf("x-%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
-	s.write("ingot.yml", bomb)
-	reportTime(b, "refused", median(9, func() time.Duration { return timed(func() { s.start("check").exits(2) }) }))
+	for name, text := range map[string]string{
+		"aliases":    bomb,
+		"include":    "include: ingot.yml",
+		"template":   "templates: {t: {uses: t}}\njobs: {a: {uses: t}}",
+		"matrix":     head + fmt.Sprintf("jobs: {a: {matrix: {A: %[1]s, B: %[1]s, C: %[1]s, D: %[1]s}}}", ten),
+		"expression": head + "jobs: {a: {if: '" + strings.Repeat(ten+".all(x, ", 9) + "true" + strings.Repeat(")", 9) + "'}}",
+	} {
+		s.write("ingot.yml", text)
+		reportTime(b, name, median(9, func() time.Duration { return timed(func() { s.start("check").exits(2) }) }))
+	}
 }

@@ -96,8 +96,10 @@ func (d *decoder) evaluate(n *node, text string) value {
 	switch {
 	case errors.Is(err, errCostly):
 		d.fail(n.pos, err.Error(), "do such work in a step, and pass the result on as an output")
-	case err != nil && c.err != nil:
+	case c.err != nil && strings.Contains(err.Error(), "overload"):
 		d.fail(n.pos, "invalid expression: "+err.Error(), "values of matrix, vars and outputs are text; int(…) and string(…) convert")
+	case c.err != nil:
+		d.fail(n.pos, "invalid expression: "+err.Error(), "")
 	case err != nil:
 		d.fail(n.pos, "this expression fails: "+err.Error(), "")
 	default:

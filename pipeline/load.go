@@ -71,9 +71,13 @@ var documentShape = shape[struct{}]{name: "the pipeline", extensions: true, fiel
 // so that callers can add checks of their own, but it may run only if none of
 // the problems is an error.
 func Load(source Source) (*Plan, Problems) {
-	d := newDecoder(&program{lines: map[string][]string{}, defaults: &node{kind: mapNode}})
+	d := newDecoder(newProgram())
 	plan := d.load(source)
 	return plan, d.problems.Sorted()
+}
+
+func newProgram() *program {
+	return &program{lines: map[string][]string{}, defaults: &node{kind: mapNode}}
 }
 
 // newDecoder starts a pass.

@@ -41,7 +41,7 @@ func (d *decoder) matrixRows(n *node) (variables []string, rows []row) {
 			column = append(column, d.matrixValue(item))
 		}
 		if len(column) == 0 {
-			d.fail(p.value.pos, fmt.Sprintf("the matrix variable %s has no values", name), "")
+			d.fail(p.value.pos, fmt.Sprintf("the matrix variable %s has no values", p.key.text), "")
 		}
 		variables, columns, count = append(variables, name), append(columns, column), min(count*len(column), maxRows+1)
 	}

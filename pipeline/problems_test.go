@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rogpeppe/go-internal/txtar"
+	"golang.org/x/tools/txtar"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected messages in testdata")
@@ -43,14 +43,26 @@ func fixtures(t testing.TB) map[string]*txtar.Archive {
 	return archives
 }
 
+// sourcesOf returns a fixture's pipelines. Its files in folders are there to be included.
+func sourcesOf(archive *txtar.Archive) []Source {
+	var sources []Source
+	files, _ := txtar.FS(archive)
+	for _, file := range archive.Files[:len(archive.Files)-1] {
+		if !strings.Contains(file.Name, "/") {
+			sources = append(sources, Source{Name: file.Name, Data: file.Data, Files: files})
+		}
+	}
+	return sources
+}
+
 // Each fixture holds pipelines, and last the messages that they get.
 func TestProblems(t *testing.T) {
 	for path, archive := range fixtures(t) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			last := len(archive.Files) - 1
 			var got string
-			for _, file := range archive.Files[:last] {
-				_, problems := Load(Source{Name: file.Name, Data: file.Data})
+			for _, source := range sourcesOf(archive) {
+				_, problems := Load(source)
 				got += describe(problems)
 			}
 			if want := &archive.Files[last]; *update {
@@ -77,6 +89,13 @@ func TestLimits(t *testing.T) {
 		}
 		return text.String()
 	}
+	doubling := func(use string) string {
+		text := "jobs: {a: {image: a, uses: t15, with: {x: y}}}\ntemplates:\n  t0: {params: {x: {}}, run: b, env: {A: '${{ args.x }}'}}\n"
+		for i := 1; i < 16; i++ {
+			text += fmt.Sprintf("  t%d: {params: {x: {}}, %s}\n", i, strings.ReplaceAll(use, "NEXT", fmt.Sprint("t", i-1)))
+		}
+		return text
+	}
 	const head = "defaults: {image: a, run: b}\n"
 	for want, text := range map[string]string{
 		"aliases expand to more":        bomb,
@@ -90,6 +109,8 @@ func TestLimits(t *testing.T) {
 		"only the first 100 are shown":  head + "jobs:\n" + numbered(500, "  j%d: {needs: nothing}\n"),
 		"script is longer than 100 KiB": head + "jobs: {a: {run: " + strings.Repeat("x", 200_000) + "}}",
 		"more than 1024 alternatives":   head + "jobs: {a: {inputs: '" + strings.Repeat("{a,b}", 30) + "'}}",
+		"a job has at most 128 steps":   doubling("steps: [" + strings.Repeat("{uses: NEXT, with: {x: y}}, ", 9) + "]"),
+		"the jobs up to here hold more": doubling("uses: NEXT, with: {x: '" + strings.Repeat(`${{ args.x == "" }}`, 9) + "'}"),
 		"not valid UTF-8":               head + "jobs: {a: {run: caf\xe9}}",
 	} {
 		_, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)})
@@ -106,12 +127,16 @@ func FuzzLoad(f *testing.F) {
 		}
 	}
 	f.Add([]byte(sample))
+	f.Add(completeSource(f).Data)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		plan, problems := Load(Source{Name: "ingot.yml", Data: data})
 		for _, p := range problems {
 			if p.Pos.Line < 1 || p.Pos.Column < 1 || p.Message == "" {
 				t.Errorf("the problem %+v has no place or no message", p)
 			}
+		}
+		if _, _, err := plan.Bind(fixedRun()); err != nil {
+			t.Error(err)
 		}
 		seen := map[string]bool{}
 		for _, job := range plan.Jobs {

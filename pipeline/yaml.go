@@ -122,6 +122,8 @@ func (r *reader) syntaxError(err error) {
 		line, message, fix = tabbed, "this line is indented with a tab", "YAML indents with spaces only"
 	case strings.Contains(message, "alphabetic or numeric"):
 		fix = `put quotes around a value that starts with * or &, as in "*.go"`
+	case strings.Contains(message, "expected ','") && (strings.Contains(r.lines[line-1], opener) || strings.Count(r.lines[line-1], "[") > 1):
+		fix = `inside [ ] or { }, put quotes around a value with brackets or braces, as in "build[amd64]" or "${{ git.sha }}"`
 	case strings.Contains(message, "mapping values are not allowed"):
 		fix = "put quotes around a value that contains `: `, or check the indentation"
 	}
