@@ -22,6 +22,8 @@ linters:
         # Where a write could be lost, the code checks Close explicitly.
         - (io.Closer).Close
         - (io.ReadCloser).Close
+        - (io/fs.File).Close
+        - (net.Listener).Close
         - (*os.File).Close
         - (*os.Root).Close
         - (*debug/elf.File).Close

@@ -219,7 +219,8 @@ func setupFailure(step *job.Step, err error) (*job.Failure, error) {
 	case strings.Contains(text, "failed to create working directory"):
 		return &job.Failure{Message: fmt.Sprintf("step %q cannot use %s as its workdir", step.Name, step.Workdir), Fix: "name a folder, not a file"}, nil
 	case strings.Contains(text, "CDI device"):
-		return nil, fault.WithFix(errors.New("this machine lacks a device: "+text[strings.Index(text, "CDI device"):]),
+		_, which, _ := strings.Cut(text, "CDI device")
+		return nil, fault.WithFix(errors.New("this machine lacks a device: CDI device"+which),
 			"describe it in /etc/cdi, as `nvidia-ctk cdi generate` does for a GPU")
 	}
 	return nil, err

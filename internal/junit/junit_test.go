@@ -30,7 +30,8 @@ func TestRead(t *testing.T) {
 
 func TestReadKeepsWhatCameBeforeTheDamage(t *testing.T) {
 	var got Summary
-	if err := got.Read(strings.NewReader(report[:strings.Index(report, "boom")]), 10); err == nil || got.Failed != 1 {
+	cutShort, _, _ := strings.Cut(report, "boom")
+	if err := got.Read(strings.NewReader(cutShort), 10); err == nil || got.Failed != 1 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	if err := got.Read(strings.NewReader("plain text"), 10); err == nil {
