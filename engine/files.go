@@ -42,12 +42,20 @@ type sourceSet struct {
 type recipe struct {
 	dockerfile []byte
 	ignore     []string
+	// context has no links in it. generated is true if the source lacks that folder.
+	context   string
+	generated bool
 }
 
 // readRecipe reads from the source, whatever the job's inputs are.
 func readRecipe(ctx context.Context, tree *source.Tree, build *pipeline.Build) (found recipe, err error) {
 	if found.dockerfile, err = tree.ReadFile(ctx, build.Dockerfile.Value); errors.Is(err, fs.ErrNotExist) {
 		return found, fault.Mistake(fmt.Errorf("there is no %s in the source", build.Dockerfile.Value), "its path starts at the project's root, and git must not ignore it")
+	} else if err != nil {
+		return found, err
+	}
+	if found.context, err = tree.Folder(build.Context); errors.Is(err, fs.ErrNotExist) {
+		found.context, found.generated = build.Context, true
 	} else if err != nil {
 		return found, err
 	}
@@ -82,7 +90,7 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 		}
 		// With no other use for them, files outside the context stay out of the key.
 		if len(j.Steps) == 1 && len(j.Artifacts) == 0 && len(j.Reports) == 0 {
-			all = r.Source.Filter(all, inContext(build.Context, selected.ignore))
+			all = r.Source.Filter(all, inContext(selected.context, selected.ignore))
 		}
 	}
 	if j.Git {

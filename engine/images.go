@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -114,7 +115,9 @@ func (r *run) imageAt(ctx context.Context, used pipeline.Image, platform string)
 		name = unnamedImage + "@" + built.Image.Root.Digest.String()
 	}
 	found, err := r.imageNamed(ctx, name, platform)
-	if err != nil {
+	if used.Job != "" && errors.Is(err, images.ErrPlatform) {
+		return nil, &unrunnable{job.Failure{Message: fmt.Sprintf("job %s has built no image for %s", used.Job, platform), Fix: "add that to its `platforms`, or set `platform:` here"}}
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", used.Pos, err)
 	}
 	return found, nil

@@ -118,8 +118,8 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 
 func newBuild(planned *pipeline.Build, recipe recipe, platform string) *job.Build {
 	build := &job.Build{
-		Dockerfile: recipe.dockerfile, Ignore: recipe.ignore, Context: planned.Context, Target: planned.Target,
-		Args: environment(nil, planned.Args), Platforms: planned.Platforms,
+		File: planned.Dockerfile.Value, Dockerfile: recipe.dockerfile, Ignore: recipe.ignore, Context: recipe.context, Generated: recipe.generated,
+		Target: planned.Target, Args: environment(nil, planned.Args), Platforms: planned.Platforms,
 	}
 	if len(build.Platforms) == 0 {
 		build.Platforms = []string{platform}

@@ -77,7 +77,8 @@ func (r *run) resolve(j *jobRun) (*pipeline.Job, pipeline.Problems) {
 
 // produceInTurn holds the job's concurrency group while it runs and pushes.
 func (r *run) produceInTurn(ctx context.Context, j *jobRun) (job.Outcome, error) {
-	if j.Concurrency != "" {
+	// A shell deploys nothing.
+	if j.Concurrency != "" && j.Name != r.Shell {
 		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.ID, func() {
 			r.emit(job.Waiting{Job: j.Name, Slow: true, Reason: fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency)})
 		})

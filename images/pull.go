@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/ingot-ci/ingot/internal/fault"
 )
 
 const (
@@ -30,6 +33,9 @@ func (s *Store) Pull(ctx context.Context, image *Image, progress func(done, tota
 	}
 	if len(missing) == 0 {
 		return nil
+	}
+	if pin, err := s.blobs.Pin(image.Ref.String()); err == nil && slices.ContainsFunc(pin.Blobs, func(blob ocispec.Descriptor) bool { return blob.Digest == image.Digest }) {
+		return fault.WithFix(fmt.Errorf("the imported image %s has lost a layer", image.Ref), "import it again, with `ingot image import`")
 	}
 	progress(0, total)
 	var done atomic.Int64

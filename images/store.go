@@ -18,6 +18,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
+// ErrPlatform is in the error for an image that lacks the platform asked for.
+var ErrPlatform = errors.New("is not built for")
+
 // Options configures a Store.
 type Options struct {
 	Blobs *cas.Store
@@ -186,7 +189,7 @@ func wrongPlatform(ref Ref, wanted ocispec.Platform, offered []string) error {
 	if len(offered) > 0 {
 		fix += ", or set `platform:` to one that it has: " + strings.Join(slices.Compact(offered), ", ")
 	}
-	return fault.WithFix(fmt.Errorf("image %s is not built for %s", ref, formatPlatform(wanted)), fix)
+	return fault.WithFix(fmt.Errorf("image %s %w %s", ref, ErrPlatform, formatPlatform(wanted)), fix)
 }
 
 func (s *Store) describe(ctx context.Context, image *Image, config ocispec.Descriptor, wanted ocispec.Platform) (*Image, error) {

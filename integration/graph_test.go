@@ -100,6 +100,8 @@ jobs:
 	early.awaitArrivals(t, 1)
 	holder := s.start("run", "-p", "inside="+inside.command())
 	inside.awaitArrivals(t, 1)
+	// A shell neither waits for the group nor takes it.
+	s.ok("shell", "deploy")
 	newest := s.start("run").says("waiting for another job of the concurrency group")
 	inside.open()
 	holder.exits(0).says("3 passed")

@@ -107,7 +107,11 @@ type Step struct {
 
 // Build is the build of an image from the workspace.
 type Build struct {
+	// File is the path of the Dockerfile in the source.
+	File       string `json:"file"`
 	Dockerfile []byte `json:"dockerfile"`
+	// Generated is true where the source lacks the context, which a step or an artifact must then bring.
+	Generated bool `json:"generated,omitempty"`
 	// Context is a path from the workspace, and Ignore the patterns of .dockerignore.
 	Context   string            `json:"context"`
 	Ignore    []string          `json:"ignore,omitempty"`

@@ -244,12 +244,22 @@ func (e *evaluator) compile(text string, values []value) *compiled {
 	c.gives = valueType(slices.IndexFunc(slots[:], func(s slot) bool { return s.item.IsExactType(checked.OutputType()) }))
 	if estimate, err := e.env.EstimateCost(checked, shortTexts{}); err != nil || estimate.Max > maxEstimate {
 		c.err = errCostly
+	} else if loopsOverMapping(checked.NativeRep()) {
+		c.err = errors.New("a mapping's keys come in no fixed order; loop over a list")
 	} else if c.gives < 0 {
 		c.err = fmt.Errorf("it gives %s, and not text, a number or a boolean", checked.OutputType())
 	} else {
 		c.program, c.err = e.env.Program(checked, cel.CostLimit(maxCost))
 	}
 	return c
+}
+
+// loopsOverMapping finds what could give another value, and so another key, in each run.
+func loopsOverMapping(tree *ast.AST) bool {
+	loops := ast.MatchDescendants(ast.NavigateAST(tree), ast.KindMatcher(ast.ComprehensionKind))
+	return slices.ContainsFunc(loops, func(loop ast.NavigableExpr) bool {
+		return tree.GetType(loop.AsComprehension().IterRange().ID()).Kind() != types.ListKind
+	})
 }
 
 // shortTexts has CEL estimate costs for values of ordinary length.
@@ -290,7 +300,11 @@ func (e *evaluator) run(c *compiled, values []value) (value, error) {
 	if err != nil {
 		return value{}, err
 	}
-	c.results[key] = value{kind: c.gives, text: fmt.Sprint(out.ConvertToType(types.StringType).Value())}
+	text := fmt.Sprint(out.ConvertToType(types.StringType).Value())
+	if fraction, isFraction := out.(types.Double); isFraction {
+		text = strconv.FormatFloat(float64(fraction), 'f', -1, 64)
+	}
+	c.results[key] = value{kind: c.gives, text: text}
 	return c.results[key], nil
 }
 

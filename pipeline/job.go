@@ -25,6 +25,7 @@ type jobDraft struct {
 	Job
 	settings
 	before, steps, after []stepDraft
+	git                  *Position
 }
 
 var stepsSchema = oneOrMore(either(scalar, named("step")))
@@ -72,7 +73,10 @@ var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([
 	{"devices", texts, "CDI names, such as nvidia.com/gpu=all.", func(d *decoder, n *node, j *jobDraft) { j.Devices = d.devices(n) }},
 	{"privileged", boolean, "Lifts the sandbox, if the host consents.", func(d *decoder, n *node, j *jobDraft) { j.Privileged = d.right(n, "privileged") }},
 	{"ssh", boolean, "Forwards the caller's SSH agent.", func(d *decoder, n *node, j *jobDraft) { j.SSH = d.right(n, "ssh") }},
-	{"git", boolean, "Adds .git with history.", func(d *decoder, n *node, j *jobDraft) { j.Git = d.right(n, "git") != nil }},
+	{"git", boolean, "Adds .git with history.", func(d *decoder, n *node, j *jobDraft) {
+		j.git = d.right(n, "git")
+		j.Git = j.git != nil
+	}},
 	{"id-tokens", textByName, "Variable to the audience of an OIDC token from a server.", func(d *decoder, n *node, j *jobDraft) {
 		if slices.ContainsFunc(d.env(n, "id-tokens"), func(v Variable) bool { return !v.Unset }) {
 			j.IDTokens = &n.pos
@@ -195,8 +199,14 @@ func (d *decoder) checkComplete(inst *instance, draft *jobDraft, steps []stepDra
 	if draft.image == nil && (!hasBody || slices.ContainsFunc(steps, func(s stepDraft) bool { return s.Build == nil && s.image == nil })) {
 		d.fail(inst.pos, fmt.Sprintf("job %q has no image", inst.group), "add `image:` here or under `defaults:`")
 	}
-	if len(draft.Services) > 0 && len(steps) > 0 && !slices.ContainsFunc(steps, func(s stepDraft) bool { return s.Inputs == nil }) {
+	if len(steps) == 0 || slices.ContainsFunc(steps, func(s stepDraft) bool { return s.Inputs == nil }) {
+		return
+	}
+	if len(draft.Services) > 0 {
 		d.fail(draft.Services[0].Pos, "services start before the first step without inputs, and this job has none", "")
+	}
+	if draft.git != nil {
+		d.fail(*draft.git, ".git arrives with the first step without inputs, and this job has none", "move a step's `inputs` to the job")
 	}
 }
 

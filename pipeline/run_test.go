@@ -34,6 +34,7 @@ func TestExpressions(t *testing.T) {
 		"${{ git.branch }}|${{ git.tag }}|${{ vars.UNSET }}":    "$(touch x); \"||",
 		`${{ params["b"] ? "}}" : "" }}${{ '${{' }} git.sha }}`: "}}${{ git.sha }}",
 		`${{ {"push": {"a": "x"}}[event.name].a }}`:             "x",
+		"${{ 1000000.0 * 10.0 }} ${{ params.f / 8.0 }}":         "10000000 0.15",
 		`${{ ["a", "b"].exists(git, git == "b") }}`:             "true",
 		`${{ changed("./src/") }} ${{ changed(["docs"]) }}`:     "true false",
 	} {

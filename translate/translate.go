@@ -3,9 +3,11 @@
 package translate
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/containerd/platforms"
@@ -71,8 +73,10 @@ func (c Chain) Run(step *job.Step, settings Settings) Chain {
 	if step.Image != c.image {
 		c = c.moveTo(step.Image)
 	}
-	if c.begun && newUser && !isRoot(step.User) {
-		c.state = c.state.Run(llb.Args([]string{"chown", "-hR", step.User, pipeline.Workspace}), llb.Network(llb.NetModeNone)).Root()
+	// Root can write anyway, but git refuses another user's checkout.
+	hasGit := slices.ContainsFunc(c.spec.Steps, func(s job.Step) bool { return s.History != "" })
+	if c.begun && newUser && (!isRoot(step.User) || hasGit && !isRoot(c.user)) {
+		c.state = c.state.Run(llb.Args([]string{"chown", "-hR", cmp.Or(step.User, "0:0"), pipeline.Workspace}), llb.Network(llb.NetModeNone)).Root()
 	}
 	c.user = step.User
 	c = c.AddFiles(step, settings)

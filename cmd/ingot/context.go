@@ -85,7 +85,11 @@ func (r *revision) history(ctx context.Context) (*gitrepo.History, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.repo().History(ctx, state.Commit, state.Branch)
+	history, err := r.repo().History(ctx, state.Commit, state.Branch)
+	if err == nil && state.Tag != "" {
+		err = r.repo().WithTag(ctx, history, state.Tag)
+	}
+	return history, err
 }
 
 // describeRun returns what the pipeline's expressions read. The paths in omit do not make a tree dirty.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/containerd/containerd/v2/pkg/archive/compression"
 	buildkit "github.com/moby/buildkit/client"
 	gatewaypb "github.com/moby/buildkit/frontend/gateway/pb"
 	"github.com/moby/buildkit/solver/errdefs"
@@ -23,7 +23,6 @@ import (
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/images"
-	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/job"
@@ -33,21 +32,19 @@ import (
 // buildImage runs a build step, whose files have arrived. BuildKit caches its layers.
 func (e *execution) buildImage(ctx context.Context, index int) error {
 	step := &e.Spec.Steps[index]
-	generation := cache.Generation{Name: rand.Text(), Began: time.Now()}
-	if step.AlwaysRuns == "" {
-		fingerprint, err := e.fingerprint(step)
-		if err != nil {
-			return err
-		}
-		if generation, err = e.Cache.Generation("build "+e.Spec.Name+" "+fingerprint, step.MaxAge, e.NoCache); err != nil {
-			return err
-		}
+	generation, forget, err := e.generation(step)
+	if err != nil {
+		return err
 	}
 	log, err := e.newLog(ctx, index)
 	if err != nil {
 		return err
 	}
 	defer log.close()
+	if failure, err := e.checkContext(ctx, index); failure != nil || err != nil {
+		_, err = e.conclude(ctx, index, log, failure, err)
+		return err
+	}
 
 	p := e.newProcess(ctx, step, log)
 	p.begin(0)
@@ -63,13 +60,43 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 	} else if err != nil && ctx.Err() == nil {
 		failure, err = e.buildFailure(ctx, step, log, err)
 	} else if err == nil {
-		failure, err = e.findLeakInImage(step, image)
+		if failure, err = e.findLeakInImage(step, image); failure != nil && forget != nil {
+			forget, err = nil, cmp.Or(err, forget())
+		}
+	}
+	// Layers that no later build can use may hold a secret.
+	if forget == nil {
+		_ = e.Daemon.DropLayers(context.WithoutCancel(ctx), generation.Name)
+	}
+	if failure != nil && e.Terminal != nil && e.lastAttempt {
+		e.warn("--debug opens no shell in a build; to look around, build its last good stage with `target`, and run a job in that image")
 	}
 	if err == nil && failure == nil {
 		e.outcome.Result.Image = image
 	}
 	_, err = e.conclude(ctx, index, log, failure, err)
 	return err
+}
+
+// generation names the layers that a build may reuse. After forget, none of them
+// comes back. It is nil for a build that is to reuse nothing.
+func (e *execution) generation(step *job.Step) (generation cache.Generation, forget func() error, err error) {
+	// A cached migration would leave an empty database.
+	if step.AlwaysRuns != "" || len(e.services) > 0 {
+		return cache.Generation{Name: rand.Text(), Began: time.Now()}, nil, nil
+	}
+	fingerprint, err := e.fingerprint(step)
+	if err != nil {
+		return generation, nil, err
+	}
+	// BuildKit's keys know nothing of the network and the limits.
+	sandbox, _ := json.Marshal(e.Spec.Sandbox)
+	subject := fmt.Sprintf("build %q %s %s", e.Spec.Name, sandbox, fingerprint)
+	generation, err = e.Cache.Generation(subject, step.MaxAge, e.NoCache)
+	return generation, func() error {
+		_, err := e.Cache.Generation(subject, 0, true)
+		return err
+	}, err
 }
 
 // export is a request of its own, as only a whole request can end in an exporter.
@@ -166,37 +193,4 @@ func (e *execution) buildFailure(ctx context.Context, step *job.Step, log *stepL
 		failure.Fix = "to RUN for another platform, " + emulatorFix
 	}
 	return failure, nil
-}
-
-// findLeakInImage looks for the job's secrets in the image's description and layers.
-func (e *execution) findLeakInImage(step *job.Step, image *job.Image) (*job.Failure, error) {
-	sought := e.sought()
-	if len(sought) == 0 {
-		return nil, nil
-	}
-	for _, blob := range image.Blobs {
-		err := copyUnlessLeaked(io.Discard, archive.Entry{}, func(w io.Writer) error {
-			stored, err := e.Blobs.Reader(blob.Digest)
-			if err != nil {
-				return err
-			}
-			defer stored.Close()
-			plain, err := compression.DecompressStream(stored)
-			if err != nil {
-				return err
-			}
-			defer plain.Close()
-			_, err = io.Copy(w, plain)
-			return err
-		}, sought)
-		if leak, leaked := errors.AsType[*leakError](err); leaked {
-			return &job.Failure{
-				Message: fmt.Sprintf("the image of step %q holds the value of the secret %s", step.Name, leak.secret),
-				Fix:     "read it with RUN --mount=type=secret, and write it to no file",
-			}, e.Blobs.Delete(blob.Digest)
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	return nil, nil
 }

@@ -15,15 +15,6 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// leakError is an artifact that holds a secret. Masking would corrupt it.
-type leakError struct {
-	path, secret string
-}
-
-func (l *leakError) Error() string {
-	return fmt.Sprintf("the artifact %s holds the value of the secret %s", l.path, l.secret)
-}
-
 func (e *execution) collectArtifacts(ctx context.Context) error {
 	if len(e.Spec.Artifacts) == 0 {
 		return nil
@@ -54,34 +45,6 @@ func (e *execution) collectArtifacts(ctx context.Context) error {
 		return nil
 	}
 	return err
-}
-
-// sought returns what must not be in the job's artifacts or image, by secret.
-func (e *execution) sought() map[string]*secret.Patterns {
-	sought := map[string]*secret.Patterns{}
-	for _, name := range secretNames(e.Spec.Steps...) {
-		sought[name] = secret.Sought([]string{e.Secrets[name]})
-	}
-	return sought
-}
-
-func copyUnlessLeaked(w io.Writer, entry archive.Entry, content func(io.Writer) error, sought map[string]*secret.Patterns) error {
-	names := slices.Sorted(maps.Keys(sought))
-	scanners, writers := make([]*secret.Writer, len(names)), []io.Writer{w}
-	for i, name := range names {
-		scanners[i] = sought[name].Writer(io.Discard)
-		_, _ = fmt.Fprintf(scanners[i], "%s\x00%s\x00", entry.Path, entry.Link)
-		writers = append(writers, scanners[i])
-	}
-	if err := content(io.MultiWriter(writers...)); err != nil {
-		return err
-	}
-	for i, scanner := range scanners {
-		if _ = scanner.Close(); scanner.Found() {
-			return &leakError{path: entry.Path, secret: names[i]}
-		}
-	}
-	return nil
 }
 
 // collectReports masks them like logs, since test runners copy output into them.

@@ -54,7 +54,9 @@ type Task struct {
 // Outcome then holds the steps that ended.
 func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 	outcome, err := r.attempts(ctx, task)
-	if err == nil && outcome.Status == job.Passed && !task.Shell {
+	// With its service alive, the job might have ended otherwise.
+	crashed := slices.ContainsFunc(outcome.Services, func(s job.StepResult) bool { return s.Status == job.Failed })
+	if err == nil && outcome.Status == job.Passed && !task.Shell && !crashed {
 		err = r.Cache.Save(task.Spec, &outcome.Result)
 	}
 	if err != nil && ctx.Err() == nil {

@@ -66,10 +66,12 @@ func (e *execution) startServices(ctx context.Context, specs []job.Service) erro
 	}
 	e.waiting(e.Spec, "waiting for the services "+strings.Join(names, ", "), true)
 	group, waiting := errgroup.WithContext(ctx)
+	began, limit := time.Now(), min(readyWithin, max(0, e.Spec.Timeout-e.used))
 	for _, s := range e.services {
-		group.Go(func() error { return s.awaitReady(waiting) })
+		group.Go(func() error { return s.awaitReady(waiting, limit) })
 	}
 	err := group.Wait()
+	e.used += time.Since(began)
 	if failure, failed := errors.AsType[*notReady](err); failed {
 		e.fail(job.Failure{Message: failure.Error(), Service: failure.service})
 		return nil
@@ -155,11 +157,11 @@ func (s *service) check(ctx context.Context) error {
 	return err
 }
 
-func (s *service) awaitReady(ctx context.Context) error {
+func (s *service) awaitReady(ctx context.Context, limit time.Duration) error {
 	if len(s.Ready) == 0 {
 		return nil
 	}
-	deadline := time.After(readyWithin)
+	deadline := time.After(limit)
 	var last error
 	for pause := time.Duration(0); ; pause = min(2*pause+25*time.Millisecond, time.Second/2) {
 		// A check that hangs ends with its container.
@@ -174,7 +176,7 @@ func (s *service) awaitReady(ctx context.Context) error {
 		case <-s.exited:
 			last = &notReady{s.Name, s.ending() + " before it was ready"}
 		case <-deadline:
-			last = &notReady{s.Name, fmt.Sprintf("was not ready within %s: %v", readyWithin, cmp.Or(last, errors.New("its check hangs")))}
+			last = &notReady{s.Name, fmt.Sprintf("was not ready within %s: %v", limit.Round(time.Millisecond), cmp.Or(last, errors.New("its check hangs")))}
 		case <-ctx.Done():
 			last = ctx.Err()
 		}
@@ -198,9 +200,10 @@ func (s *service) ending() string {
 // stopServices kills them, and stores their logs.
 func (e *execution) stopServices(ctx context.Context) {
 	for _, s := range e.services {
+		crashed := false
 		select {
 		case <-s.exited:
-			if ctx.Err() == nil && (e.outcome.Failure == nil || e.outcome.Failure.Service != s.Name) {
+			if crashed = s.exitErr != nil; ctx.Err() == nil && (e.outcome.Failure == nil || e.outcome.Failure.Service != s.Name) {
 				e.warn(fmt.Sprintf("service %s %s while the job was running", s.Name, s.ending()))
 			}
 		default:
@@ -215,6 +218,9 @@ func (e *execution) stopServices(ctx context.Context) {
 		s.log.close()
 		s.log = nil
 		s.mu.Unlock()
+		if crashed {
+			result.Status = job.Failed
+		}
 		e.outcome.Services = append(e.outcome.Services, result)
 	}
 	e.services = nil

@@ -126,6 +126,12 @@ func (c *Client) Network(ctx context.Context, request NetworkRequest) (reply Net
 	return reply, call.cancel, err
 }
 
+// DropLayers leaves the layers of a build's generation to the next Discard.
+func (c *Client) DropLayers(ctx context.Context, generation string) error {
+	_, err := MethodDropLayers.ask(ctx, c.link.conn, generation)
+	return err
+}
+
 // Discard deletes the filesystems that no later run can use, in which a step
 // may have left a secret.
 func (c *Client) Discard(ctx context.Context) error {

@@ -33,6 +33,8 @@ const (
 	MethodWatch Method[WatchRequest, StepReport] = "Watch"
 	// MethodNetwork gives a job a network of its own while the call lasts.
 	MethodNetwork Method[NetworkRequest, NetworkReply] = "Network"
+	// MethodDropLayers says that no later build will use the layers of a generation.
+	MethodDropLayers Method[string, None] = "DropLayers"
 	// MethodDiscard deletes the filesystems that no later run can use.
 	MethodDiscard Method[None, None] = "Discard"
 	// MethodTrim evicts from the store and from BuildKit.

@@ -65,6 +65,20 @@ func (r *Repo) History(ctx context.Context, commit, branch string) (*History, er
 	return h, nil
 }
 
+// WithTag makes a tag point at the commit, as it would in a server's run for that tag.
+func (r *Repo) WithTag(ctx context.Context, h *History, tag string) error {
+	name := "refs/tags/" + tag
+	if _, err := r.git().output(ctx, "check-ref-format", name); exitCode(err) > 0 {
+		return fault.Mistake(fmt.Errorf("%q is not a valid tag name", tag), "use a name that `git tag` accepts")
+	}
+	if at, err := r.git().findCommit(ctx, name); err != nil || at == h.commit {
+		return err
+	}
+	h.tags = append(slices.DeleteFunc(h.tags, func(t ref) bool { return t.name == name }), ref{id: h.commit, name: name})
+	slices.SortFunc(h.tags, func(a, b ref) int { return strings.Compare(a.name, b.name) })
+	return nil
+}
+
 // shallowBoundary leaves out the commits at which only other branches are cut.
 func (r *Repo) shallowBoundary(ctx context.Context, commit string) ([]string, error) {
 	name, err := r.gitPath(ctx, "shallow")

@@ -30,7 +30,10 @@ func (t *Tree) ReadFile(ctx context.Context, name string) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	f, err := t.follow(name)
+	_, f, err := t.follow(name)
+	if err == nil && f == nil {
+		err = fs.ErrNotExist
+	}
 	if err != nil {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: err}
 	}
@@ -43,18 +46,32 @@ func (t *Tree) ReadFile(ctx context.Context, name string) ([]byte, error) {
 	return content.data.Bytes(), nil
 }
 
-// follow resolves a path against the list of files and not the disk.
-func (t *Tree) follow(name string) (*file, error) {
+// Folder returns the path without links of a folder that holds source files, or fs.ErrNotExist.
+func (t *Tree) Folder(name string) (string, error) {
+	folder, _, err := t.follow(name)
+	if i, _ := t.find(folder + "/"); err == nil && folder != "." && (i == len(t.files) || !strings.HasPrefix(t.files[i].path, folder+"/")) {
+		err = fs.ErrNotExist
+	}
+	return folder, err
+}
+
+func (t *Tree) find(name string) (index int, found bool) {
+	return slices.BinarySearchFunc(t.files, name, func(f file, name string) int { return strings.Compare(f.path, name) })
+}
+
+// follow resolves a path against the list of files and not the disk. Where it
+// ends at no file, that is nil.
+func (t *Tree) follow(name string) (string, *file, error) {
 	if path.IsAbs(name) {
-		return nil, fs.ErrNotExist
+		return "", nil, fs.ErrNotExist
 	}
 	at, rest := ".", strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
 		next := path.Join(at, rest[0])
 		if rest = rest[1:]; !filepath.IsLocal(next) {
-			break
+			return "", nil, fs.ErrNotExist
 		}
-		i, found := slices.BinarySearchFunc(t.files, next, func(f file, name string) int { return strings.Compare(f.path, name) })
+		i, found := t.find(next)
 		if !found {
 			at = next
 			continue
@@ -62,26 +79,26 @@ func (t *Tree) follow(name string) (*file, error) {
 		f := &t.files[i]
 		if f.mode.IsRegular() {
 			if len(rest) > 0 {
-				break
+				return "", nil, fs.ErrNotExist
 			}
-			return f, nil
+			return next, f, nil
 		}
 		if links++; links > linkLimit {
-			return nil, fault.Mistake(syscall.ELOOP, "make the link point at a file")
+			return "", nil, fault.Mistake(syscall.ELOOP, "make the link point at a file")
 		}
 		target := f.link
 		if !f.hashed {
 			var err error
 			if target, err = os.Readlink(filepath.Join(t.options.Root, f.path)); err != nil {
-				return nil, readError(f, err)
+				return "", nil, readError(f, err)
 			}
 		}
 		if path.IsAbs(target) {
-			break
+			return "", nil, fs.ErrNotExist
 		}
 		rest = append(strings.Split(target, "/"), rest...)
 	}
-	return nil, fs.ErrNotExist
+	return at, nil, nil
 }
 
 type smallBuffer struct {

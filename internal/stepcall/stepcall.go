@@ -24,6 +24,9 @@ const (
 	// exit code, which would make BuildKit end the whole container.
 	CheckVariable = "INGOT_READY_CHECK=1"
 
+	// DescriptionPrefix goes before a process's arguments in BuildKit's description of the snapshot that it left.
+	DescriptionPrefix = "mount / from exec "
+
 	program = "ingot"
 	// onceMark appears in BuildKit's description of a step's snapshot.
 	onceMark = "ingot-once:"
@@ -64,5 +67,5 @@ func Described(description string) (Call, bool) {
 	_, rest, found := strings.Cut(description, "\n "+program+" ")
 	name, _, _ := strings.Cut(rest, " ")
 	name, once := strings.CutPrefix(name, onceMark)
-	return Call{Execution: job.Execution(name), Once: once}, found && strings.HasPrefix(description, "mount / from exec ")
+	return Call{Execution: job.Execution(name), Once: once}, found && strings.HasPrefix(description, DescriptionPrefix)
 }

@@ -165,6 +165,8 @@ func (b *buildKit) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 		if call, isStep := stepcall.Described(record.Description); isStep {
 			_, failed := b.executor.failed.Load(call.Execution)
 			snapshots[i].Once = call.Once || failed
+		} else {
+			snapshots[i].Once = b.executor.layers.isDropped(record.Description, record.CreatedAt)
 		}
 		if record.LastUsedAt != nil {
 			snapshots[i].LastUsed = *record.LastUsedAt

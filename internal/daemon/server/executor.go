@@ -31,6 +31,7 @@ type stepExecutor struct {
 	running  atomic.Int32
 	watchers watchers
 	networks networks
+	layers   buildLayers
 	// failed holds the executions whose filesystems no record leads to.
 	failed sync.Map
 }
@@ -55,6 +56,7 @@ func (e *stepExecutor) Run(ctx context.Context, id string, root executor.Mount, 
 	c := &container{id: cmp.Or(id, identity.NewID()), root: root, mounts: slices.Clone(mounts), process: process, started: started}
 	call, isStep := stepcall.Parse(process.Meta.Args)
 	if !isStep {
+		e.layers.note(&process.Meta)
 		return e.runToEnd(ctx, c)
 	}
 	w := e.watchers.claim(call.Execution)

@@ -135,6 +135,10 @@ func (s *server) newRPCServer() *grpc.Server {
 		daemon.MethodLock.Handle(s.locks.hold),
 		daemon.MethodWatch.Handle(s.buildkit.executor.watchers.watch),
 		daemon.MethodNetwork.Handle(s.buildkit.executor.networks.hold),
+		daemon.MethodDropLayers.Handle(func(generation string, call daemon.Call[daemon.None]) error {
+			s.buildkit.executor.layers.drop(generation)
+			return call.Send(daemon.None{})
+		}),
 		daemon.MethodDiscard.Handle(s.janitor.handleDiscard),
 		daemon.MethodTrim.Handle(s.janitor.handleTrim),
 	}}, nil)
