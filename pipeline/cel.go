@@ -242,13 +242,14 @@ func (e *evaluator) compile(text string, values []value) *compiled {
 		return c
 	}
 	c.gives = valueType(slices.IndexFunc(slots[:], func(s slot) bool { return s.item.IsExactType(checked.OutputType()) }))
-	if estimate, err := e.env.EstimateCost(checked, shortTexts{}); err != nil || estimate.Max > maxEstimate {
+	switch estimate, err := e.env.EstimateCost(checked, shortTexts{}); {
+	case err != nil || estimate.Max > maxEstimate:
 		c.err = errCostly
-	} else if loopsOverMapping(checked.NativeRep()) {
+	case loopsOverMapping(checked.NativeRep()):
 		c.err = errors.New("a mapping's keys come in no fixed order; loop over a list")
-	} else if c.gives < 0 {
+	case c.gives < 0:
 		c.err = fmt.Errorf("it gives %s, and not text, a number or a boolean", checked.OutputType())
-	} else {
+	default:
 		c.program, c.err = e.env.Program(checked, cel.CostLimit(maxCost))
 	}
 	return c
