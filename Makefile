@@ -3,6 +3,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 FUZZTIME ?= 30s
+BENCH ?= .
 
 # One static binary, and the same flags everywhere, so that all targets share one build cache.
 export CGO_ENABLED := 0
@@ -38,8 +39,8 @@ $(LINT):
 	mv bin/golangci-lint $@
 
 bench:
-	scripts/setup test
-	go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./integration
+	scripts/setup bench
+	scripts/bench '$(BENCH)'
 
 fuzz:
 	scripts/fuzz $(FUZZTIME)

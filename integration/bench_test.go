@@ -1,182 +1,200 @@
 package integration
 
 import (
+	"bytes"
+	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
 
-// These benchmarks time whole commands. Each reports its own figures, in
-// place of ns/op; docs/performance.md has the method.
+// The benchmarks time whole commands, and print rows of one table in place of
+// ns/op. They fail if a command does the wrong work, and never for a figure.
+// This file has the means of measuring; docs/performance.md has the method.
 
-func median(rounds int, once func() time.Duration) time.Duration {
-	times := make([]time.Duration, rounds)
-	for i := range times {
-		times[i] = once()
-	}
-	slices.Sort(times)
-	return times[rounds/2]
+var mostRounds = flag.Int("rounds", 0, "take each median of a benchmark over at most this many rounds")
+
+// sweep deletes most of a folder, many files at a time. One by one, it takes
+// minutes on a filesystem that waits for the disk to discard each.
+const sweep = `
+find "$0" -type f -print0 | xargs -0 -P 32 -n 500 rm -f
+find "$0" -depth -mindepth 1 -type d -print0 | xargs -0 -P 32 -n 100 rmdir`
+
+func newBenchSite(b *testing.B) (s *site) {
+	b.ReportMetric(0, "ns/op")
+	// In this order, the sweep comes after the daemon's end and before TempDir's own removal.
+	b.TempDir()
+	b.Cleanup(func() {
+		if s != nil {
+			_ = exec.Command("sh", "-c", sweep, s.dir).Run()
+		}
+	})
+	return newSite(b)
 }
 
-func timed(work func()) time.Duration {
+// medians gives each contender a turn in each round, so that a change in the
+// machine's load hits all alike.
+func medians[F figure](rounds int, contenders ...func() F) []F {
+	if *mostRounds > 0 {
+		rounds = min(rounds, *mostRounds)
+	}
+	samples := make([][]F, len(contenders))
+	for range rounds {
+		for i, once := range contenders {
+			samples[i] = append(samples[i], once())
+		}
+	}
+	middles := make([]F, len(samples))
+	for i, all := range samples {
+		slices.Sort(all)
+		middles[i] = (all[(rounds-1)/2] + all[rounds/2]) / 2
+	}
+	return middles
+}
+
+func median[F figure](rounds int, once func() F) F { return medians(rounds, once)[0] }
+
+func timed(work func()) seconds {
 	began := time.Now()
 	work()
-	return time.Since(began)
+	return seconds(time.Since(began).Seconds())
 }
 
-func reportTime(b *testing.B, name string, took time.Duration) {
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(took.Microseconds())/1000, name+"-ms")
+// timeCommand runs a command that must pass. It returns what went to those of
+// its streams that the caller has not set.
+func timeCommand(t testing.TB, cmd *exec.Cmd) (took seconds, stdout, stderr string) {
+	t.Helper()
+	var out, errs bytes.Buffer
+	if cmd.Stdout == nil {
+		cmd.Stdout = &out
+	}
+	if cmd.Stderr == nil {
+		cmd.Stderr = &errs
+	}
+	cmd.WaitDelay = patience
+	var err error
+	took = timed(func() {
+		if err = cmd.Start(); err == nil {
+			// The time-out of go test does not cover benchmarks.
+			defer time.AfterFunc(10*patience, func() { _ = cmd.Process.Kill() }).Stop()
+			err = cmd.Wait()
+		}
+	})
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", cmd, err, &out, &errs)
+	}
+	return took, out.String(), errs.String()
 }
 
-// measure runs a command whose output goes nowhere, and reports its time and peak memory.
-func measure(b *testing.B, s *site, name string, args ...string) {
+// timeAndMemory also returns the peak of a command whose output goes nowhere. It
+// asks GNU time, as Linux counts this process's own peak towards that of its children.
+func timeAndMemory(t testing.TB, cmd *exec.Cmd) (seconds, megabytes) {
+	t.Helper()
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
-	must(b, err)
+	must(t, err)
 	defer null.Close()
-	cmd := s.command(args...)
-	cmd.Stdout, cmd.Stderr = null, null
-	reportTime(b, name, timed(func() { launch(b, cmd).exits(0) }))
-	b.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)*1024/1e6, name+"-MB")
+	file := filepath.Join(t.TempDir(), "peak")
+	wrapped := exec.Command(program(t, "time"), slices.Concat([]string{"-f", "%M", "-o", file}, cmd.Args)...)
+	wrapped.Dir, wrapped.Env, wrapped.Stdout, wrapped.Stderr = cmd.Dir, cmd.Env, null, null
+	took, _, _ := timeCommand(t, wrapped)
+	return took, kibibytes(t, contentOf(t, file))
 }
 
+func contentOf(t testing.TB, file string) string {
+	t.Helper()
+	content, err := os.ReadFile(file)
+	must(t, err)
+	return string(content)
+}
+
+func kibibytes(t testing.TB, text string) megabytes {
+	t.Helper()
+	count, err := strconv.Atoi(strings.TrimSpace(text))
+	must(t, err)
+	return megabytes(count) * 1024 / 1e6
+}
+
+// tool is one of this machine's programs, to be run in the project.
+func (s *site) tool(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(name, args...)
+	cmd.Dir, cmd.Env = s.project, s.env
+	return cmd
+}
+
+func (s *site) runTool(name string, args ...string) (stdout string) {
+	s.t.Helper()
+	_, stdout, _ = timeCommand(s.t, s.tool(name, args...))
+	return stdout
+}
+
+// timeRun times `ingot run`, and returns its result and its display.
+func (s *site) timeRun(args ...string) (seconds, runDocument, string) {
+	s.t.Helper()
+	took, stdout, stderr := timeCommand(s.t, s.command(slices.Concat([]string{"run", "--json"}, args)...))
+	return took, decode[runDocument](s.t, stdout), stderr
+}
+
+// timeCached times a run that must find so many jobs, all cached.
+func (s *site) timeCached(jobs int, args ...string) seconds {
+	s.t.Helper()
+	took, document, display := s.timeRun(args...)
+	if len(document.Jobs) != jobs || slices.ContainsFunc(document.Jobs, func(job jobDocument) bool { return !job.Cached }) {
+		s.t.Fatalf("want %d cached jobs:\n%s", jobs, display)
+	}
+	return took
+}
+
+// timeExecuted times a run that must execute so many steps, and returns its display.
+func (s *site) timeExecuted(steps int, args ...string) (seconds, string) {
+	s.t.Helper()
+	took, document, display := s.timeRun(args...)
+	executed := 0
+	for _, job := range document.Jobs {
+		for _, step := range job.Steps {
+			if !job.Cached && fate(step.Status, step.Cached) == "ran" {
+				executed++
+			}
+		}
+	}
+	if executed != steps {
+		s.t.Fatalf("%d steps were executed, want %d:\n%s", executed, steps, display)
+	}
+	s.awaitQuiet()
+	return took, display
+}
+
+// awaitQuiet waits while the daemon tidies up after a run, which would slow the next contender.
+func (s *site) awaitQuiet() {
+	s.t.Helper()
+	stat := fmt.Sprintf("/proc/%d/stat", s.daemonPID())
+	ticks := func() (sum int) {
+		for _, field := range strings.Fields(contentOf(s.t, stat))[13:15] {
+			count, _ := strconv.Atoi(field)
+			sum += count
+		}
+		return sum
+	}
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		before := ticks()
+		// Its janitor sets to work half a second after a run.
+		time.Sleep(600 * time.Millisecond)
+		if ticks()-before <= 2 {
+			return
+		}
+	}
+}
+
+// trivialSteps is a job whose steps differ from those of any other word.
 func trivialSteps(count int, word string) string {
 	steps := make([]string, count)
 	for i := range steps {
 		steps[i] = fmt.Sprintf("echo %s %d", word, i)
 	}
 	return "{steps: [" + strings.Join(steps, ", ") + "]}\n"
-}
-
-func BenchmarkTenJobsOfFiveSteps(b *testing.B) {
-	s := newSite(b)
-	var jobs strings.Builder
-	for i := range 10 {
-		fmt.Fprintf(&jobs, "  job%d: %s", i, trivialSteps(5, fmt.Sprint("job", i)))
-	}
-	s.pipeline(jobs.String())
-	s.ok("run")
-	reportTime(b, "executed", median(5, func() time.Duration { return timed(func() { s.ok("run", "--no-cache") }) }))
-	reportTime(b, "cached", median(21, func() time.Duration { return timed(func() { s.ok("run") }) }))
-}
-
-func BenchmarkOverlappingRunsOfFortySteps(b *testing.B) {
-	s := newSite(b)
-	round := 0
-	together := func(runs int) func() time.Duration {
-		return func() time.Duration {
-			round++
-			s.pipeline("  long: " + trivialSteps(40, fmt.Sprint("round", round)))
-			return timed(func() {
-				started := make([]*running, runs)
-				for i := range started {
-					started[i] = s.start("run")
-				}
-				for _, run := range started {
-					run.exits(0)
-				}
-			})
-		}
-	}
-	together(1)()
-	one, two := median(5, together(1)), median(5, together(2))
-	reportTime(b, "one", one)
-	reportTime(b, "two", two)
-	b.ReportMetric(float64(two)/float64(one), "ratio")
-}
-
-func BenchmarkArtifactOfTwoGiB(b *testing.B) {
-	s := newSite(b)
-	s.pipeline(`  make: {run: "head -c 1048576 /dev/urandom > part; for i in $(seq 2048); do cat part; done > big; md5sum big > sum", artifacts: [big, sum]}
-  use: {needs: make, run: 'test "$(md5sum big)" = "$(cat sum)"'}
-`)
-	out := filepath.Join(s.dir, "out")
-	measure(b, s, "make", "run", "make")
-	measure(b, s, "use", "run", "use")
-	measure(b, s, "deliver", "run", "make", "-o", out)
-	if info, err := os.Stat(filepath.Join(out, "make", "big")); err != nil || info.Size() != 2<<30 {
-		b.Fatalf("the artifact is %v, %v", info, err)
-	}
-}
-
-// counter counts what is written to it.
-type counter int64
-
-func (c *counter) Write(p []byte) (int, error) {
-	*c += counter(len(p))
-	return len(p), nil
-}
-
-func BenchmarkLogOf200MiB(b *testing.B) {
-	const size = 200 << 20
-	s := newSite(b)
-	s.env = append(s.env, "TOKEN=a-secret-to-look-for")
-	s.pipeline(fmt.Sprintf("  loud: {run: 'yes a line of ordinary length, as a compiler or a test runner would print it | head -c %d'}\n", size))
-	measure(b, s, "masked", "run", "--no-cache", "--secret", "TOKEN")
-	measure(b, s, "executed", "run", "--no-cache")
-	measure(b, s, "cached", "run")
-
-	var printed counter
-	cmd := s.command("logs", "loud")
-	cmd.Stdout = &printed
-	if launch(b, cmd).exits(0); printed != size {
-		b.Fatalf("the log has %d bytes", printed)
-	}
-}
-
-func BenchmarkInterrupt(b *testing.B) {
-	s := newSite(b)
-	marker := endless(s)
-	reportTime(b, "stopped", median(9, func() time.Duration {
-		run := s.start("run", "endless").says("begun\n")
-		return timed(func() {
-			must(b, run.cmd.Process.Signal(os.Interrupt))
-			run.exits(130)
-			noProcessWith(b, marker)
-		})
-	}))
-}
-
-func BenchmarkCheckOfAThousandJobs(b *testing.B) {
-	s := newSite(b)
-	text := `params: {channel: {default: beta}}
-stages: [s0, s1, s2, s3]
-templates:
-  service:
-    params: {name: {}}
-    image: small:1
-    env: {NAME: "${{ args.name }}", CHANNEL: "${{ params.channel }}"}
-    steps: [make deps, make build, make test]
-jobs:
-`
-	for i := range 1000 {
-		text += fmt.Sprintf("  job%d: {uses: service, with: {name: n%d}, stage: s%d, if: 'git.branch == \"b%d\" || changed(\"n%d/**\")'}\n", i, i, i/250, i, i)
-	}
-	s.write("ingot.yml", text)
-	measure(b, s, "check", "check")
-	reportTime(b, "check", median(9, func() time.Duration { return timed(func() { s.ok("check") }) }))
-}
-
-func BenchmarkRefusingBadInput(b *testing.B) {
-	s := newSite(b)
-	const head, ten = "defaults: {image: a, run: b}\n", "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
-	bomb := "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n"
-	for i := 1; i < 30; i++ {
-		bomb += fmt.Sprintf("x-%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
-	}
-	for name, text := range map[string]string{
-		"aliases":    bomb,
-		"include":    "include: ingot.yml",
-		"template":   "templates: {t: {uses: t}}\njobs: {a: {uses: t}}",
-		"matrix":     head + fmt.Sprintf("jobs: {a: {matrix: {A: %[1]s, B: %[1]s, C: %[1]s, D: %[1]s}}}", ten),
-		"expression": head + "jobs: {a: {if: '" + strings.Repeat(ten+".all(x, ", 9) + "true" + strings.Repeat(")", 9) + "'}}",
-	} {
-		s.write("ingot.yml", text)
-		reportTime(b, name, median(9, func() time.Duration { return timed(func() { s.start("check").exits(2) }) }))
-	}
 }

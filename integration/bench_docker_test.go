@@ -1,0 +1,87 @@
+package integration
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+var errNotRoot = errors.New("it needs root")
+
+// installed finds a program that a comparison can do without.
+func installed(name string) (string, error) {
+	for _, candidate := range []string{"../bin/_peers/" + name, name, "/usr/sbin/" + name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return filepath.Abs(path)
+		}
+	}
+	return "", fmt.Errorf("%s is not installed", name)
+}
+
+// dockerScript hides the folders that dockerd and containerd use whatever their flags say.
+const dockerScript = `
+mount -n -t proc proc /proc
+for dir in /run /etc/docker /opt; do [ ! -d $dir ] || mount -n -t tmpfs tmpfs $dir; done
+exec "$@"`
+
+// startDocker gives the site a dockerd of its own until the benchmark ends.
+func (s *site) startDocker() error {
+	s.t.Helper()
+	dockerd, err := installed("dockerd")
+	if err != nil {
+		return err
+	}
+	if _, err := installed("docker"); err != nil {
+		return err
+	}
+	if os.Geteuid() != 0 {
+		return errNotRoot
+	}
+	// A socket's path must be short.
+	dir, err := os.MkdirTemp("", "docker")
+	must(s.t, err)
+	cgroup := "ingot-bench-" + rand.Text()
+	s.t.Cleanup(func() {
+		// There is one for each controller, or just one.
+		groups, _ := filepath.Glob("/sys/fs/cgroup/*/" + cgroup)
+		for _, group := range append(groups, "/sys/fs/cgroup/"+cgroup) {
+			os.Remove(group)
+		}
+		must(s.t, os.RemoveAll(dir))
+	})
+	config, host := filepath.Join(dir, "daemon.json"), "unix://"+filepath.Join(dir, "socket")
+	must(s.t, os.WriteFile(config, []byte("{}"), 0o644))
+	s.env = slices.Concat(s.env, []string{"DOCKER_HOST=" + host})
+
+	cmd := exec.Command("sh", "-ec", dockerScript, "sh", dockerd, "--config-file", config, "--host", host,
+		"--data-root", filepath.Join(dir, "data"), "--exec-root", filepath.Join(dir, "exec"), "--pidfile", filepath.Join(dir, "pid"),
+		"--iptables=false", "--bridge=none", "--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", "/"+cgroup)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH") + ":/usr/sbin:/sbin"}
+	// In the machine's network, --bridge=none would delete docker0. The other
+	// namespaces take all containers and mounts with them, however dockerd ends.
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL,
+	}
+	daemon := launch(s.t, cmd)
+	s.t.Cleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		if daemon.wait(); s.t.Failed() {
+			s.t.Logf("dockerd's log:\n%s", daemon.stderr.String())
+		}
+	})
+	eventually(s.t, func() error {
+		select {
+		case <-daemon.ended:
+			s.t.Fatal("dockerd did not start")
+		case <-time.After(200 * time.Millisecond):
+		}
+		return s.tool("docker", "version").Run()
+	})
+	return nil
+}

@@ -1,0 +1,31 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func BenchmarkAThousandJobs(b *testing.B) {
+	filled := func(count int) (*site, func() seconds) {
+		s := newBenchSite(b)
+		var jobs strings.Builder
+		for i := range count {
+			// Each job has a result of its own, and one execution fills them all.
+			fmt.Fprintf(&jobs, "  job%d: %s", i, trivialSteps(1, "alike"))
+		}
+		s.pipeline(jobs.String())
+		s.timeRun()
+		s.awaitQuiet()
+		return s, func() seconds { return s.timeCached(count) }
+	}
+	s, thousand := filled(1000)
+	_, ten := filled(10)
+	times := medians(15, thousand, ten)
+	memory := median(3, func() megabytes {
+		_, peak := timeAndMemory(b, s.command("run"))
+		return peak
+	})
+	compare("1,000 jobs, nothing changed", times[0], "10 jobs", times[1]).atMost(15).print()
+	under("1,000 jobs, nothing changed: the CLI's memory", memory, 150).print()
+}
