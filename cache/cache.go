@@ -59,7 +59,7 @@ func New(store *cas.Store, namespace Namespace) *Cache {
 func (c *Cache) Namespace() Namespace { return c.namespace }
 
 // Lookup returns the result that can stand in for a job, with all its blobs in
-// the store. Without one, it says why the job has to run.
+// the store. Without one, it says why, unless nothing is stored under the key.
 func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
 	if step := spec.AlwaysRunning(); step != nil {
 		return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
@@ -67,17 +67,17 @@ func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
 	key := spec.Key()
 	root, found := c.results.Get(c.namespace.Name(string(key)))
 	if !found {
-		return nil, "no result is stored for these inputs"
+		return nil, ""
 	}
 	var manifest ocispec.Manifest
 	result = &job.Result{}
 	if !read(c.store, root, &manifest) || !read(c.store, manifest.Config, result) ||
 		result.Key != key || len(result.Steps) != len(spec.Steps) || !c.store.Keep(result.Blobs()...) {
-		return nil, "the stored result was evicted"
+		return nil, "its result was evicted"
 	}
 	for i, step := range spec.Steps {
 		if step.Expired(result.Steps[i], time.Now()) {
-			return nil, fmt.Sprintf("the result of step %q is older than %s", step.Name, step.MaxAge)
+			return nil, fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name, step.MaxAge)
 		}
 		result.Steps[i].Name, result.Steps[i].Cached = step.Name, result.Steps[i].Status == job.Passed
 	}

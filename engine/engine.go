@@ -7,9 +7,9 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/engine/runner"
 	"github.com/ingot-ci/ingot/engine/schedule"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/cas"
@@ -18,6 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/terminal"
+	"github.com/ingot-ci/ingot/internal/why"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -49,6 +50,8 @@ type Options struct {
 	Terminal *terminal.Terminal
 	// Shell names a job that opens a shell on Terminal instead of running. No other job then does.
 	Shell string
+	// Session may be nil.
+	Session *Session
 
 	Home   home.Home
 	Config home.Config
@@ -61,13 +64,18 @@ type Options struct {
 // run is the state of one call of Run.
 type run struct {
 	Options
-	runner *runner.Runner
-	cache  *cache.Cache
-	jobs   []*jobRun
-	byName map[string]*jobRun
-	images imageSet
-	frozen frozenSource
-	events sync.Mutex
+	// life is the context of what jobs share, which in a Session outlasts the call.
+	life     context.Context
+	flights  sync.WaitGroup
+	cache    *cache.Cache
+	notebook *why.Notebook
+	// executes is true if some job is sure to.
+	executes bool
+	jobs     []*jobRun
+	byName   map[string]*jobRun
+	images   imageSet
+	frozen   frozenSource
+	events   sync.Mutex
 
 	connecting sync.Once
 	daemon     *daemon.Client
@@ -82,17 +90,22 @@ type jobRun struct {
 	files jobFiles
 	// foreseen is set where the job was found cached before anything ran.
 	foreseen *job.Result
+	// flight is set where an execution of the Session stands for the job.
+	flight *flight
+	// expected is how long the job is likely to take, or 0 if it starts nothing.
+	expected   time.Duration
+	prediction prediction
 	// outcome is what the job's dependants read. Until the run begins, it is a forecast.
 	outcome job.Outcome
 }
 
-// Run returns an outcome for each job, in order. A job that fails is not an
-// error; an error means that the infrastructure failed or the context ended.
-func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
-	r := &run{Options: options, cache: cache.New(options.Blobs, options.Namespace), byName: map[string]*jobRun{}}
-	r.runner = &runner.Runner{
-		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Events: r.emit,
-		Secrets: r.Secrets, SSHAgent: r.SSHAgent, HostLoopback: r.Config.HostLoopback, Terminal: r.Terminal,
+func newRun(ctx context.Context, options Options) *run {
+	r := &run{
+		Options: options, life: ctx, byName: map[string]*jobRun{},
+		cache: cache.New(options.Blobs, options.Namespace), notebook: why.Open(options.Blobs, options.Namespace),
+	}
+	if r.Session != nil {
+		r.life = r.Session.ctx
 	}
 	for _, planned := range r.Jobs {
 		j := &jobRun{Job: planned}
@@ -101,24 +114,34 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 		}
 		r.jobs, r.byName[j.Name] = append(r.jobs, j), j
 	}
+	return r
+}
 
-	executes, err := r.prepare(ctx)
+// Run returns an outcome for each job, in order. A job that fails is not an
+// error; an error means that the infrastructure failed or the context ended.
+func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
+	r := newRun(ctx, options)
+	err := r.prepare(ctx, r.freezeUnsettled)
 	for _, j := range r.jobs {
 		j.outcome = job.Outcome{Name: j.Name, Status: job.Skipped}
 	}
+	if err == nil {
+		r.cancelObsolete()
+	}
 	// A daemon that cannot start is one message, and not one for each job.
-	if err == nil && executes {
-		_, err = r.connect(ctx)
+	if err == nil && r.executes {
+		_, err = r.connect()
 	}
 	if err == nil {
 		err = r.dispatch(ctx)
 	}
-	if r.daemon != nil {
-		// Whatever this misses, the daemon removes soon after the run has left.
-		if len(r.Secrets) > 0 && ctx.Err() == nil {
-			_ = r.daemon.Discard(ctx)
-		}
-		r.daemon.Close()
+	r.events.Lock()
+	r.Events = func(job.Event) {}
+	r.events.Unlock()
+	if r.Session != nil && ctx.Err() != nil {
+		r.Session.lingering.Go(r.leave)
+	} else {
+		r.leave()
 	}
 
 	outcomes := make([]job.Outcome, len(r.jobs))
@@ -126,6 +149,17 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 		outcomes[i] = j.completed()
 	}
 	return outcomes, cmp.Or(ctx.Err(), err)
+}
+
+func (r *run) leave() {
+	if r.flights.Wait(); r.daemon == nil {
+		return
+	}
+	// Whatever this misses, the daemon removes soon after the run has left.
+	if len(r.Secrets) > 0 && r.life.Err() == nil {
+		_ = r.daemon.Discard(r.life)
+	}
+	r.daemon.Close()
 }
 
 func (r *run) emit(event job.Event) {
@@ -136,9 +170,9 @@ func (r *run) emit(event job.Event) {
 
 func (r *run) notice(message string) { r.emit(job.Notice{Message: message}) }
 
-func (r *run) connect(ctx context.Context) (*daemon.Client, error) {
+func (r *run) connect() (*daemon.Client, error) {
 	r.connecting.Do(func() {
-		r.daemon, r.daemonErr = daemon.Connect(ctx, daemon.Options{Home: r.Home, DiskBudget: r.Config.DiskBudget, Notice: r.notice})
+		r.daemon, r.daemonErr = daemon.Connect(r.life, daemon.Options{Home: r.Home, DiskBudget: r.Config.DiskBudget, Notice: r.notice})
 	})
 	return r.daemon, r.daemonErr
 }
@@ -146,7 +180,7 @@ func (r *run) connect(ctx context.Context) (*daemon.Client, error) {
 func (r *run) newSchedule() *schedule.Schedule {
 	nodes := make([]schedule.Node, len(r.jobs))
 	for i, j := range r.jobs {
-		nodes[i] = schedule.Node{Name: j.Name, When: job.When(j.When), Skip: j.Skip, Needs: make([]schedule.Need, len(j.Needs))}
+		nodes[i] = schedule.Node{Name: j.Name, When: job.When(j.When), Skip: j.Skip, Expected: j.expected, Needs: make([]schedule.Need, len(j.Needs))}
 		for k, need := range j.Needs {
 			nodes[i].Needs[k] = schedule.Need{Job: need.Job, Optional: need.Optional}
 		}

@@ -5,19 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"strings"
-	"sync"
 
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/ingot-ci/ingot/internal/archive"
-	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/source"
@@ -36,6 +31,8 @@ type jobFiles struct {
 type sourceSet struct {
 	files  source.Set
 	digest digest.Digest
+	// selection names the way in which they were chosen, whichever files it finds.
+	selection string
 }
 
 // recipe is a build's Dockerfile, and the patterns of its .dockerignore.
@@ -84,6 +81,7 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 	if j.Inputs != nil {
 		all = r.Source.Select(jobGlobs, nil)
 	}
+	selection := fmt.Sprintf("%t%q", j.Inputs == nil, jobGlobs)
 	if build := buildOf(j); build != nil {
 		if selected.recipe, err = readRecipe(ctx, r.Source, build); err != nil {
 			return selected, err
@@ -91,6 +89,7 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 		// With no other use for them, files outside the context stay out of the key.
 		if len(j.Steps) == 1 && len(j.Artifacts) == 0 && len(j.Reports) == 0 {
 			all = r.Source.Filter(all, inContext(selected.context, selected.ignore))
+			selection += fmt.Sprintf("%q%q", selected.context, selected.ignore)
 		}
 	}
 	if j.Git {
@@ -111,6 +110,8 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 			}
 		}
 		set := &selected.steps[i]
+		selection += fmt.Sprintf("%t%q", step.Inputs == nil, values(step.Inputs))
+		set.selection = selection
 		if set.files = files.Minus(added); len(set.files) > 0 {
 			if set.digest, err = r.Source.Digest(ctx, set.files); err != nil {
 				return selected, err
@@ -131,58 +132,6 @@ func inContext(context string, ignore []string) func(string) bool {
 		ignored, _ := matcher.MatchesOrParentMatches(inside)
 		return (found || context == ".") && !ignored
 	}
-}
-
-// frozenSource is the source as it was when the run began.
-type frozenSource struct {
-	// mu also guards the run's Source.
-	mu sync.Mutex
-	// archives maps the digest of some files to their archive in the store.
-	archives map[digest.Digest]digest.Digest
-	// whole identifies all files, once a job that may execute has caches.
-	whole digest.Digest
-}
-
-func (f *frozenSource) reset() {
-	f.archives, f.whole = map[digest.Digest]digest.Digest{}, ""
-}
-
-// freeze makes sure that the store has a job's files, and returns their archives.
-func (r *run) freeze(ctx context.Context, j *jobRun) (archives map[digest.Digest]digest.Digest, whole digest.Digest, err error) {
-	r.frozen.mu.Lock()
-	defer r.frozen.mu.Unlock()
-	archives = map[digest.Digest]digest.Digest{}
-	for _, set := range j.files.steps {
-		if set.digest != "" && err == nil {
-			archives[set.digest], err = r.archiveOf(set.digest, func(w io.Writer) error { return r.Source.Pack(ctx, set.files, w) })
-		}
-	}
-	if history := j.files.history; history != nil && err == nil {
-		archives[history.Digest()], err = r.archiveOf(history.Digest(), func(w io.Writer) error { return history.Pack(ctx, w) })
-	}
-	if len(j.Caches) > 0 && r.frozen.whole == "" && err == nil {
-		r.frozen.whole, err = r.Source.Digest(ctx, r.Source.All())
-	}
-	return archives, r.frozen.whole, err
-}
-
-func (r *run) archiveOf(files digest.Digest, pack func(io.Writer) error) (digest.Digest, error) {
-	if blob, done := r.frozen.archives[files]; done {
-		return blob, nil
-	}
-	known := cas.NewTable[ocispec.Descriptor](r.Blobs, "source.v1")
-	blob, found := known.Get(files.String())
-	if !found || !r.Blobs.Keep(blob) {
-		var err error
-		if blob, err = r.Blobs.Write(archive.MediaType, pack); err != nil {
-			return "", err
-		}
-		if err := known.Set(files.String(), blob); err != nil {
-			return "", err
-		}
-	}
-	r.frozen.archives[files] = blob.Digest
-	return blob.Digest, nil
 }
 
 func values(texts []pipeline.Text) []string {

@@ -67,6 +67,11 @@ func imagesOf(j *pipeline.Job) []pipeline.Image {
 	return used
 }
 
+// runsIn reports whether a job uses the image that another builds.
+func runsIn(j *pipeline.Job, builder string) bool {
+	return slices.ContainsFunc(imagesOf(j), func(used pipeline.Image) bool { return used.Job == builder })
+}
+
 // resolveImages asks for all images that are known by now, side by side, so
 // that a missing one stops the run before anything has run.
 func (r *run) resolveImages(ctx context.Context) error {
@@ -155,9 +160,9 @@ func (r *run) rootOf(ctx context.Context, ref images.Ref) (digest.Digest, error)
 }
 
 // pull fetches the image's layers when the first job that has to execute asks.
-func (i *image) pull(ctx context.Context, r *run) error {
+func (i *image) pull(r *run) error {
 	i.pulled.Do(func() {
-		i.pullErr = r.Images.Pull(ctx, i.Image, func(done, total int64) {
+		i.pullErr = r.Images.Pull(r.life, i.Image, func(done, total int64) {
 			r.emit(job.Pulling{Image: i.Ref.String(), Done: done, Total: total})
 		})
 	})

@@ -3,84 +3,96 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
+	"time"
 
 	"github.com/ingot-ci/ingot/engine/schedule"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/frozen"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/job"
 )
 
-// prepare reads all that the run takes from outside, so that no later edit can
-// reach a job. Only jobs that may execute have their files copied. It reports
-// whether some job is sure to.
-func (r *run) prepare(ctx context.Context) (executes bool, err error) {
+// prepare resolves the images and hashes the source, and then calls use. It
+// starts again if that finds a file changed.
+func (r *run) prepare(ctx context.Context, use func(context.Context) error) error {
 	if err := r.resolveImages(ctx); err != nil {
-		return false, err
+		return err
 	}
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
-		executes, err := r.readSource(ctx)
+		err := r.selectAll(ctx)
+		if err == nil {
+			err = use(ctx)
+		}
 		switch {
 		case !errors.Is(err, source.ErrChanged):
+			r.Source.Remember()
 			r.hintAtLock()
-			return executes, err
+			return err
 		case attempt == attempts:
-			return false, fault.WithFix(err, "if a program keeps writing it, list it in .gitignore or leave it out of `inputs`")
+			return fault.WithFix(err, "if a program keeps writing it, list it in .gitignore or leave it out of `inputs`")
 		}
 		if r.Source, err = r.Source.Again(ctx); err != nil {
-			return false, err
+			return err
 		}
 	}
 }
 
-func (r *run) readSource(ctx context.Context) (executes bool, err error) {
-	r.frozen.reset()
-	pending := slices.DeleteFunc(slices.Clone(r.jobs), func(j *jobRun) bool { return j.Skip != "" })
-	for _, j := range pending {
-		if j.files, err = r.selectFiles(ctx, j.Job); err != nil {
-			return false, err
+func (r *run) selectAll(ctx context.Context) (err error) {
+	r.frozen.sets, r.frozen.whole = frozen.New(r.Blobs, r.Source), ""
+	for _, j := range r.jobs {
+		if j.Skip == "" && err == nil {
+			j.files, err = r.selectFiles(ctx, j.Job)
 		}
 	}
-	settled, executes, err := r.forecast(ctx)
-	for _, j := range pending {
-		if err == nil && !settled[j] {
-			_, _, err = r.freeze(ctx, j)
-		}
-	}
-	return executes, err
+	return err
 }
 
-// forecast plays the run through for as long as jobs are cached or skipped,
-// and returns those jobs.
-func (r *run) forecast(ctx context.Context) (settled map[*jobRun]bool, executes bool, err error) {
-	settled = map[*jobRun]bool{}
-	turns := r.newSchedule()
+// freezeUnsettled copies the files of each job that may execute, so that no
+// later edit can reach it. To find those, it plays the run through for as long
+// as the jobs' outcomes are known.
+func (r *run) freezeUnsettled(ctx context.Context) error {
+	settled, turns := map[*jobRun]bool{}, r.newSchedule()
+	r.executes = false
 	for turn, ready := turns.Next(); ready; turn, ready = turns.Next() {
 		j := r.byName[turn.Job]
-		j.foreseen, j.outcome = nil, job.Outcome{Status: job.Skipped}
-		skipped := turn.Skip != ""
-		if !skipped {
-			if skipped, err = r.foresee(ctx, j); err != nil {
-				return nil, false, err
+		j.foreseen, j.flight, j.outcome = nil, nil, job.Outcome{Status: job.Skipped}
+		settled[j] = true
+		if turn.Skip == "" {
+			var err error
+			if settled[j], err = r.foresee(ctx, j); err != nil {
+				return err
 			}
 		}
 		switch {
-		case skipped:
+		case !settled[j]:
+			r.executes = true
+		case j.outcome.Status == job.Skipped:
 			turns.End(j.Name, turn.Ending)
-		case j.foreseen != nil:
+		case j.outcome.Status == job.Passed || j.AllowFailure:
+			j.outcome.Allowed = j.outcome.Status != job.Passed
 			turns.End(j.Name, schedule.Passed)
 		default:
-			executes = true
+			turns.End(j.Name, schedule.Failed)
+		}
+	}
+	for _, j := range r.jobs {
+		if j.expected = 0; settled[j] || j.Skip != "" || j.flight != nil {
 			continue
 		}
-		settled[j] = true
+		// Without a past, the longest path is the one with the most jobs.
+		if j.expected = r.notebook.Expected(j.Name); j.expected == 0 {
+			j.expected = time.Second
+		}
+		if _, _, err := r.freeze(ctx, j); err != nil {
+			return err
+		}
 	}
-	return settled, executes, nil
+	return nil
 }
 
-// foresee looks a job up in the cache. What is wrong with it is left for its turn.
-func (r *run) foresee(ctx context.Context, j *jobRun) (skipped bool, err error) {
+// foresee sets a job's outcome if it is known. What is wrong with the job is left for its turn.
+func (r *run) foresee(ctx context.Context, j *jobRun) (settled bool, err error) {
 	resolved, problems := r.resolve(j)
 	if resolved.Skip != "" || len(problems) > 0 {
 		return resolved.Skip != "", nil
@@ -91,9 +103,15 @@ func (r *run) foresee(ctx context.Context, j *jobRun) (skipped bool, err error) 
 	} else if err != nil {
 		return false, err
 	}
+	if j.flight = r.flightOf(resolved, described.Spec); j.flight != nil {
+		if settled = j.flight.hasLanded() && j.flight.err == nil; settled {
+			j.outcome = j.flight.outcome
+		}
+		return settled, nil
+	}
 	if j.foreseen, _ = r.lookup(described.Spec); j.foreseen != nil {
 		j.outcome = job.Outcome{Status: job.Passed, Result: *j.foreseen}
 		addImageOutputs(resolved, &j.outcome.Result)
 	}
-	return false, nil
+	return j.foreseen != nil, nil
 }

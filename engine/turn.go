@@ -1,17 +1,13 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/ingot-ci/ingot/engine/runner"
 	"github.com/ingot-ci/ingot/engine/schedule"
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -42,9 +38,10 @@ func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (endi
 	if len(problems) > 0 {
 		j.outcome = failed(job.Failure{Message: problems[0].String(), Fix: problems[0].Fix})
 	} else {
-		j.outcome, err = r.produceInTurn(ctx, j)
+		j.outcome, err = r.admit(ctx, j)
 	}
-	j.outcome.Name, j.outcome.Duration = j.Name, time.Since(begin)
+	// A job that this run took over has run for longer.
+	j.outcome.Name, j.outcome.Duration = j.Name, max(j.outcome.Duration, time.Since(begin))
 	j.outcome.Allowed = j.AllowFailure && j.outcome.Status == job.Failed && err == nil
 
 	switch {
@@ -75,67 +72,84 @@ func (r *run) resolve(j *jobRun) (*pipeline.Job, pipeline.Problems) {
 	})
 }
 
-// produceInTurn holds the job's concurrency group while it runs and pushes.
-func (r *run) produceInTurn(ctx context.Context, j *jobRun) (job.Outcome, error) {
-	// A shell deploys nothing.
-	if j.Concurrency != "" && j.Name != r.Shell {
-		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.ID, func() {
-			r.emit(job.Waiting{Job: j.Name, Slow: true, Reason: fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency)})
-		})
-		if err != nil || newer != "" {
-			return job.Outcome{Status: job.Skipped, Why: []string{fmt.Sprintf("the newer run %s has had the concurrency group %q", newer, j.Concurrency)}}, err
-		}
-		defer release()
-	}
-	outcome, err := r.produce(ctx, j)
-	if err == nil && outcome.Status == job.Passed {
-		addImageOutputs(j.Job, &outcome.Result)
-		err = r.push(ctx, j, &outcome)
-	}
-	return outcome, err
-}
-
-// produce finds the job's result in the cache, or else executes the job.
-func (r *run) produce(ctx context.Context, j *jobRun) (job.Outcome, error) {
+// admit describes a job whose turn it is, and fails it if it cannot run.
+func (r *run) admit(ctx context.Context, j *jobRun) (job.Outcome, error) {
 	// The key cannot stand in for this check: it does not say which need needs which.
 	if failure, err := r.findClash(j); err != nil {
 		return job.Outcome{}, err
 	} else if failure != nil {
 		return failed(*failure), nil
 	}
-	resolved, err := r.describe(ctx, j.Job, j.files)
+	described, err := r.describe(ctx, j.Job, j.files)
 	if mistake, isMistake := errors.AsType[*unrunnable](err); isMistake {
 		return failed(mistake.Failure), nil
 	} else if err != nil {
 		return job.Outcome{}, err
 	}
-	spec := resolved.Spec
-	result, why := j.foreseen, ""
-	if result == nil || result.Key != spec.Key() {
-		result, why = r.lookup(spec)
+	return r.carry(ctx, j, described)
+}
+
+// produceInTurn holds the job's concurrency group while it runs and pushes.
+func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
+	defer func(began time.Time) { outcome.Duration = time.Since(began) }(time.Now())
+	// A shell deploys nothing.
+	if j.Concurrency != "" && j.Name != r.Shell {
+		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.ID, func() {
+			emit(job.Waiting{Job: j.Name, Slow: true, Reason: fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency)})
+		})
+		if err != nil || newer != "" {
+			return job.Outcome{Status: job.Skipped, Why: []string{fmt.Sprintf("the newer run %s has had the concurrency group %q", newer, j.Concurrency)}}, err
+		}
+		defer release()
+	}
+	outcome, err = r.produce(ctx, j, d, emit)
+	if err == nil && outcome.Status == job.Passed {
+		addImageOutputs(j.Job, &outcome.Result)
+		err = r.push(ctx, j, &outcome, emit)
+	}
+	return outcome, err
+}
+
+// produce finds the job's result in the cache, or else executes the job.
+func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
+	executor := &runner.Runner{
+		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Events: emit,
+		Secrets: r.Secrets, SSHAgent: r.SSHAgent, HostLoopback: r.Config.HostLoopback,
+	}
+	result, reason := j.foreseen, ""
+	if result == nil || result.Key != d.Key() {
+		result, reason = r.lookup(d.Spec)
 	}
 	if result != nil {
-		return r.runner.Replay(ctx, spec, result)
+		r.noteReuse(j, d, result)
+		return executor.Replay(ctx, d.Spec, result)
 	}
+	named := r.named(j, d)
+	answer := r.explain(ctx, j, named, reason, nil)
+	defer func() { outcome.Why, outcome.Since = answer.Reasons, answer.Since }()
 
-	task := runner.Task{Spec: spec, Shell: j.Name == r.Shell}
+	task := runner.Task{Spec: d.Spec, Shell: j.Name == r.Shell}
 	if task.Archives, task.Source, err = r.freeze(ctx, j); err != nil {
-		return job.Outcome{}, err
+		return outcome, err
 	}
-	for _, used := range resolved.images {
-		if err := used.pull(ctx, r); err != nil {
-			return job.Outcome{}, err
+	for _, used := range d.images {
+		if err := used.pull(r); err != nil {
+			return outcome, err
 		}
 	}
-	if task.Daemon, err = r.connect(ctx); err != nil {
-		return job.Outcome{}, err
+	if task.Daemon, err = r.connect(); err != nil {
+		return outcome, err
 	}
-	executor := *r.runner
-	if r.Shell != "" && !task.Shell {
-		executor.Terminal = nil
+	if r.Shell == "" || task.Shell {
+		executor.Terminal = r.Terminal
 	}
-	outcome, err := executor.Execute(ctx, task)
-	outcome.Why = []string{why}
+	if task.Shell {
+		return executor.Execute(ctx, task)
+	}
+	end := r.notebook.Begin(r.ID, named)
+	if outcome, err = executor.Execute(ctx, task); err == nil {
+		end(&outcome)
+	}
 	return outcome, err
 }
 
@@ -147,61 +161,4 @@ func (r *run) lookup(spec *job.Spec) (result *job.Result, why string) {
 		return nil, "--no-cache was given"
 	}
 	return r.cache.Lookup(spec)
-}
-
-func buildOf(j *pipeline.Job) *pipeline.Build {
-	if i := slices.IndexFunc(j.Steps, func(s pipeline.Step) bool { return s.Build != nil }); i >= 0 {
-		return j.Steps[i].Build
-	}
-	return nil
-}
-
-// unnamedImage is the repository in the `ref` of a build without tags. A later
-// job's image or FROM finds it in the store, by its digest.
-const unnamedImage = "localhost/built"
-
-// addImageOutputs is apart from the stored result, as tags are in no key.
-func addImageOutputs(j *pipeline.Job, result *job.Result) {
-	if result.Image == nil {
-		return
-	}
-	name := unnamedImage
-	if tags := buildOf(j).Tags; len(tags) > 0 {
-		name = tags[0].Value
-	}
-	// The pipeline has checked the tags.
-	ref, _ := images.ParseRef(name)
-	outputs := map[string]string{}
-	maps.Copy(outputs, result.Outputs)
-	outputs["digest"], outputs["ref"] = result.Image.Root.Digest.String(), ref.At(result.Image).String()
-	result.Outputs = outputs
-}
-
-// push is repeated even when the build was reused.
-func (r *run) push(ctx context.Context, j *jobRun, outcome *job.Outcome) error {
-	if outcome.Result.Image == nil {
-		return nil
-	}
-	build := buildOf(j.Job)
-	say := func(text string) { r.emit(job.Waiting{Job: j.Name, Reason: text, Slow: true}) }
-	for _, tag := range build.Tags {
-		outcome.Tag = cmp.Or(outcome.Tag, tag.Value)
-		ref, err := images.ParseRef(tag.Value)
-		switch {
-		case err != nil:
-			return err
-		case !build.Push && r.Push:
-			outcome.Warnings = append(outcome.Warnings, "not pushed to "+tag.Value+", as the condition of its push is false")
-		case !build.Push:
-		case !r.Push:
-			say("not pushing " + tag.Value + " without --push")
-		default:
-			say("pushing " + tag.Value)
-			if err := r.Images.Push(ctx, outcome.Result.Image, ref); err != nil {
-				return fmt.Errorf("%s: %w", tag.Pos, err)
-			}
-			outcome.Pushed = append(outcome.Pushed, tag.Value)
-		}
-	}
-	return nil
 }

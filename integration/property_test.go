@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -29,6 +30,7 @@ var (
 		"IMAGE":       {"small:1", "small:2"},
 		"FIRST":       {"[deps.lock]", "[]", "[src/a, deps.lock]"},
 		"INPUTS":      {`["**", "!ingot.yml"]`, "[src]", `["**/a"]`, `[src, "!src/deep"]`},
+		"GENERATE":    {"mkdir -p docs src/deep; echo made | tee src/b docs/made src/deep/a b", "true"},
 		"ECHO":        {"x", "y"},
 		"STEP_ENV":    {"{}", "{TOP: step}", "{TOP: null}"},
 		"USER":        {"root", "app"},
@@ -43,8 +45,8 @@ var (
 const editedPipeline = `name: property
 env: {TOP: @TOP@}
 x-look: &look |
-  { echo "$TOP $EDITION $(id -un) $PWD"; cd /workspace; find . ! -type d | sort | while read -r f; do
-    stat -c '%N %a' "$f"; [ -L "$f" ] || cat "$f"; done; } > /tmp/seen.$$
+  { echo "$TOP $EDITION $(id -un) $PWD"; cd /workspace; find . | sort | xargs stat -c '%N %a %U'
+    find . -type f | sort | xargs -r md5sum; } > /tmp/seen.$$
   mkdir -p built; cat /tmp/seen.$$ >> built/log; rm /tmp/seen.$$; md5sum < built/log
 defaults: {image: "@IMAGE@", caches: @CACHES@}
 jobs:
@@ -53,12 +55,13 @@ jobs:
     user: @USER@
     steps:
       - {inputs: @FIRST@, run: *look}
+      - {inputs: [], run: "@GENERATE@"}
       - {run: *look, env: @STEP_ENV@, workdir: @WORKDIR@}
       - echo @ECHO@ > built/echo; ls src > src-list 2>&1 || true
     artifacts: @ARTIFACTS@
   side:
     inputs: @SIDE_INPUTS@
-    run: find . -type f | wc -l > count
+    run: n=$(find . -type f | wc -l); echo $n > count
     artifacts: count
   last:
     needs: @NEEDS@
@@ -112,10 +115,16 @@ func (e *editor) edit() string {
 		e.knobs[name] = (e.knobs[name] + 1 + e.random.IntN(len(choices[name])-1)) % len(choices[name])
 		e.writePipeline()
 	case "prune":
-		name = pick(e.random, []string{"10MB", "11MB"})
+		name = pick(e.random, []string{"30MB", "60MB"})
 		e.ok("cache", "prune", "--keep", name)
 	}
 	return kind + " " + name
+}
+
+// lineagesOf returns the records that name the bases for patches.
+func lineagesOf(s *site) []string {
+	names, _ := filepath.Glob(filepath.Join(s.home(), "store", "records", "lineage.*"))
+	return names
 }
 
 func TestCachedResultsEqualFreshOnes(t *testing.T) {
@@ -133,10 +142,19 @@ func TestCachedResultsEqualFreshOnes(t *testing.T) {
 				e.write(name, "1\n")
 			}
 
+			// It makes the source worth sending as a base and a patch.
+			e.write("src/ballast/a", strings.Repeat("ballast\n", 400_000))
+
 			var edits []string
 			fates := map[string]int{}
 			for range 30 {
+				plan := decode[runDocument](t, e.ok("plan", "--json"))
 				cached := decode[runDocument](t, e.ok("run", "--json"))
+				requireAgreement(t, plan, cached)
+				// With --no-cache it reads every file, and without these it packs them all.
+				for _, name := range lineagesOf(fresh) {
+					must(t, os.Remove(name))
+				}
 				wanted := decode[runDocument](t, fresh.ok("run", "--json", "--no-cache", "-C", e.project))
 				for i, job := range cached.Jobs {
 					if want := wanted.Jobs[i]; job.Key != want.Key || !reflect.DeepEqual(job.Artifacts, want.Artifacts) {
@@ -150,10 +168,15 @@ func TestCachedResultsEqualFreshOnes(t *testing.T) {
 				if got, want := e.ok("logs"), fresh.ok("logs", "-C", e.project); got != want {
 					t.Fatalf("after %q, the logs are\n%s\nbut afresh\n%s", edits, got, want)
 				}
+				for _, name := range lineagesOf(e.site) {
+					if record, _ := os.ReadFile(name); decode[struct{ Spent int }](t, cmp.Or(string(record), "{}")).Spent > 0 {
+						fates["patched"]++
+					}
+				}
 				edits = append(edits, e.edit())
 			}
-			if fates["cached"] == 0 || fates["partly cached"] == 0 || fates["ran"] <= len(choices)/2 {
-				t.Errorf("the edits do not exercise both levels of the cache: %v", fates)
+			if fates["cached"] == 0 || fates["partly cached"] == 0 || fates["patched"] == 0 || fates["ran"] <= len(choices)/2 {
+				t.Errorf("the edits do not exercise both levels of the cache, and patches: %v", fates)
 			}
 		})
 	}

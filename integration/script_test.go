@@ -37,6 +37,9 @@ func TestScripts(t *testing.T) {
 			s.ok("image", "import", "tools:1", toolsRoot(t))
 			env.Vars = append(env.Vars, s.env...)
 			env.Vars = append(env.Vars, "SMALL_ROOT="+smallRoot(t), "TOOLS_ROOT="+toolsRoot(t), "SCRATCH="+s.dir, "REPOSITORY="+repository, "ARCH="+runtime.GOARCH)
+			if strings.HasSuffix(t.Name(), "plan_output") {
+				env.Setenv("BUILDCTL", buildctl(t))
+			}
 			env.Values[scriptKey{}] = &script{site: s, registries: map[string]*registry{}}
 			return nil
 		},
@@ -51,6 +54,8 @@ func TestScripts(t *testing.T) {
 			"exits":    command((*script).exits),
 			"jobs":     command((*script).jobs),
 			"steps":    command((*script).steps),
+			"planned":  command((*script).planned),
+			"why":      command((*script).why),
 			"key":      command((*script).key),
 			"same":     same,
 			"edit":     command((*script).edit),

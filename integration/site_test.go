@@ -213,6 +213,7 @@ type runDocument struct {
 type jobDocument struct {
 	Name, Status, Key string
 	Cached            bool
+	Why               []string
 	Artifacts         []struct{ Path, Digest string }
 	Steps             []stepDocument
 }

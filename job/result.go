@@ -87,7 +87,9 @@ type Outcome struct {
 	// Allowed is true for a failure that counts as a pass.
 	Allowed bool `json:"allowed,omitempty"`
 	// Why says why the job was executed or skipped.
-	Why      []string      `json:"why,omitempty"`
+	Why []string `json:"why,omitempty"`
+	// Since is the run whose execution of the job Why compares it with, if any.
+	Since    string        `json:"since,omitempty"`
 	Duration time.Duration `json:"duration_ns,omitempty"`
 	Result   Result        `json:"result"`
 	Failure  *Failure      `json:"failure,omitempty"`

@@ -29,9 +29,18 @@ type Settings struct {
 	// Once is true where no later run can use the step's filesystem.
 	Once bool
 	// Archives maps the step's Source and History to the blobs that hold them.
-	Archives map[digest.Digest]digest.Digest
+	Archives map[digest.Digest]Files
 	// CacheIDs names the volume behind each of the job's caches.
 	CacheIDs map[string]string
+}
+
+// Files is some files as they reach BuildKit.
+type Files struct {
+	// Base is an archive. Removed holds the paths to take out of it, at which
+	// the workspace must have had nothing. Patch, unless empty, then goes over it.
+	Base    digest.Digest
+	Removed []string
+	Patch   digest.Digest
 }
 
 // Chain is a job's filesystem after some of its steps. The workspace lies
@@ -110,23 +119,30 @@ func (c Chain) moveTo(image digest.Digest) Chain {
 // AddFiles returns the filesystem after a step's source and artifacts have
 // arrived. Each archive is one blob that BuildKit checks against its digest.
 func (c Chain) AddFiles(step *job.Step, settings Settings) Chain {
-	const archiveName = "files.tar"
 	var action *llb.FileAction
+	unpack := func(archive digest.Digest) {
+		const name = "files.tar"
+		if archive != "" {
+			blob := llb.OCILayoutBlob(stepcall.Store+"/files@"+archive.String(), llb.ImageBlobOCIStore("", stepcall.Store), llb.Filename(name))
+			action = action.Copy(blob, name, pipeline.Workspace+"/", &llb.CopyInfo{AttemptUnpack: true, ChownOpt: c.owner()})
+		}
+	}
 	if !c.begun {
 		action = llb.Mkdir(pipeline.Workspace, 0o755, &llb.MkdirInfo{MakeParents: true, ChownOpt: c.owner()})
 	}
-	var archives []digest.Digest
-	for _, set := range []digest.Digest{step.Source, step.History} {
-		if set != "" {
-			archives = append(archives, settings.Archives[set])
+	if source := settings.Archives[step.Source]; source.Base != "" {
+		// In a layer of its own, the base stays cached whatever follows it.
+		unpack(source.Base)
+		c.state, action = c.state.File(action), nil
+		for _, name := range source.Removed {
+			// To BuildKit, a link that leads nowhere is not found.
+			action = action.Rm(path.Join(pipeline.Workspace, name), llb.WithAllowNotFound(true))
 		}
+		unpack(source.Patch)
 	}
+	unpack(settings.Archives[step.History].Base)
 	for _, handover := range step.Artifacts {
-		archives = append(archives, handover.Archive)
-	}
-	for _, archive := range archives {
-		blob := llb.OCILayoutBlob(stepcall.Store+"/files@"+archive.String(), llb.ImageBlobOCIStore("", stepcall.Store), llb.Filename(archiveName))
-		action = action.Copy(blob, archiveName, pipeline.Workspace+"/", &llb.CopyInfo{AttemptUnpack: true, ChownOpt: c.owner()})
+		unpack(handover.Archive)
 	}
 	if c.begun = true; action != nil {
 		c.state = c.state.File(action)

@@ -34,7 +34,7 @@ func lower(t *testing.T, spec *job.Spec, execution job.Execution) [][]byte {
 	chain := Start(spec)
 	for i := range spec.Steps {
 		chain = chain.Run(&spec.Steps[i], Settings{
-			Execution: execution, Once: i > 0, Archives: map[digest.Digest]digest.Digest{"set": digest.FromString("archive")}, CacheIDs: map[string]string{"go": "id"},
+			Execution: execution, Once: i > 0, Archives: map[digest.Digest]Files{"set": {Base: digest.FromString("archive")}}, CacheIDs: map[string]string{"go": "id"},
 		})
 	}
 	definition, err := chain.Marshal(t.Context())

@@ -52,7 +52,7 @@ func (a *app) root() *cli.Command {
 			&cli.BoolFlag{Name: "version", Local: true, HideDefault: true, Usage: "print the version"},
 		},
 		Commands: []*cli.Command{
-			a.runCommand(), a.shellCommand(), a.checkCommand(), a.lockCommand(), a.logsCommand(), a.runsCommand(),
+			a.runCommand(), a.planCommand(), a.whyCommand(), a.shellCommand(), a.checkCommand(), a.lockCommand(), a.logsCommand(), a.runsCommand(),
 			a.imageCommand(), a.cacheCommand(), a.daemonCommand(), a.doctorCommand(), a.schemaCommand(),
 		},
 		Action: func(ctx context.Context, cmd *cli.Command) error {

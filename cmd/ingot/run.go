@@ -3,16 +3,22 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/terminal"
 	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/pipeline"
 )
 
 func (a *app) runCommand() *cli.Command {
@@ -26,6 +32,8 @@ func (a *app) runCommand() *cli.Command {
 			&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
 			&cli.BoolFlag{Name: "push", Usage: "push the images that the pipeline wants pushed"},
 			&cli.BoolFlag{Name: "debug", Usage: "open a shell in each step that fails"},
+			&cli.BoolFlag{Name: "watch", Usage: "after each edit, run again what it affects"},
+			&cli.StringFlag{Name: "trace", Usage: "write a timeline for Perfetto to `FILE`"},
 		}, workFlags()...),
 		Action: a.run,
 	}
@@ -33,55 +41,109 @@ func (a *app) runCommand() *cli.Command {
 
 // run is also the action of `shell`.
 func (a *app) run(ctx context.Context, cmd *cli.Command) error {
-	s, err := openState()
+	if cmd.Bool("watch") {
+		return a.watch(ctx, cmd)
+	}
+	w, err := openWork(cmd)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	w := &work{cmd: cmd, state: s}
 	defer w.close()
-	if err := a.plan(ctx, w); err != nil {
+	if err := a.prepare(ctx, w); err != nil {
 		return err
 	}
+	return a.execute(ctx, w)
+}
+
+// execute runs prepared work, and reports on it.
+func (a *app) execute(ctx context.Context, w *work) error {
 	if err := w.out.open(w.here.Root); err != nil {
 		return err
 	}
-
-	runs := s.history(w.here)
-	record := history.Record{ID: s.id, Status: history.Running, Started: time.Now()}
+	var timeline *os.File
+	if name := w.cmd.String("trace"); name != "" {
+		var err error
+		if timeline, err = os.Create(name); err != nil {
+			return fault.Mistake(fmt.Errorf("cannot write the trace: %w", err), "")
+		}
+		defer timeline.Close()
+	}
+	runs := w.state.history(w.here)
+	record := history.Record{ID: w.state.id, Status: history.Running, Started: w.began}
 	if err := runs.Save(record); err != nil {
 		return err
 	}
-	progress, isLive := a.progress(cmd.String("progress"), w.options)
-	began := false
-	w.options.Events = func(event job.Event) {
+
+	trace, began := report.NewTrace(w.began), false
+	observe := func(event job.Event) {
 		_, ended := event.(job.Ended)
-		began = began || ended
-		progress.Handle(event)
+		if began = began || ended; timeline != nil {
+			trace.Handle(event)
+		}
 	}
-	if w.options.Shell != "" {
-		w.options.Terminal = terminal.New(a.stdin, a.stdout, progress.Pause)
-	} else if cmd.Bool("debug") {
-		// Standard output is for the result.
-		w.options.Terminal = terminal.New(a.stdin, a.screen, progress.Pause)
-	}
-	outcomes, err := engine.Run(ctx, w.options)
-	progress.Close()
-	if ctx.Err() == nil {
-		err = cmp.Or(err, w.out.deliver(ctx, s.blobs, outcomes))
+	outcomes, err := a.attempt(ctx, w, observe)
+	// A damaged blob is gone once it is found, so the next attempt makes it afresh.
+	for repairs := 0; errors.Is(err, cas.ErrDamaged) && repairs < maxRepairs && w.canRepeat(outcomes); repairs++ {
+		a.screen.Notice(err.Error() + "; starting again without it")
+		outcomes, err = a.attempt(ctx, w, observe)
 	}
 
 	record.Jobs, record.Duration = outcomes, time.Since(record.Started)
 	err = judge(ctx, &record, err)
 	err = cmp.Or(err, runs.Save(record))
-	summary := report.Summary{Record: record, Plan: w.options.Plan, Blobs: s.blobs, ListJobs: !isLive}
+	if timeline != nil {
+		err = cmp.Or(errors.Join(trace.Write(timeline, record.ID, record.Status), timeline.Close()), err)
+	}
+	summary := report.Summary{Record: record, Plan: w.options.Plan, Blobs: w.state.blobs, ListJobs: !a.isLive(w.cmd)}
+	if errors.Is(context.Cause(ctx), errEdited) {
+		return err
+	}
 	if began {
 		a.screen.Summary(summary)
 	}
-	if cmd.Bool("json") {
+	if w.cmd.Bool("json") {
 		err = cmp.Or(report.WriteJSON(a.stdout, summary), err)
 	}
 	return err
+}
+
+const maxRepairs = 3
+
+func (a *app) attempt(ctx context.Context, w *work, observe func(job.Event)) ([]job.Outcome, error) {
+	progress := a.progress(w.cmd, w.options.Jobs)
+	w.options.Events = func(event job.Event) {
+		observe(event)
+		// The next run says what becomes of the jobs that this one leaves.
+		if _, ended := event.(job.Ended); !ended || !errors.Is(context.Cause(ctx), errEdited) {
+			progress.Handle(event)
+		}
+	}
+	if w.options.Shell != "" {
+		w.options.Terminal = terminal.New(a.stdin, a.stdout, progress.Pause)
+	} else if w.cmd.Bool("debug") {
+		// Standard output is for the result.
+		w.options.Terminal = terminal.New(a.stdin, a.screen, progress.Pause)
+	}
+	outcomes, err := engine.Run(ctx, w.options)
+	if progress.Close(); ctx.Err() == nil {
+		err = cmp.Or(err, w.out.deliver(ctx, w.state.blobs, outcomes))
+	}
+	return outcomes, err
+}
+
+// canRepeat is false once a run has failed, or has done what may have side effects.
+func (w *work) canRepeat(outcomes []job.Outcome) bool {
+	for i, outcome := range outcomes {
+		if outcome.Status == job.Failed || len(outcome.Pushed) > 0 || w.options.Jobs[i].Name == w.options.Shell && outcome.Status != job.Skipped {
+			return false
+		}
+		for k, step := range outcome.Result.Steps {
+			if planned := w.options.Jobs[i]; !step.Cached && step.Status != job.Skipped && (planned.Deferred || planned.Steps[k].Reuse.Never != "") {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // judge sets a run's status, and returns the error that its command ends with.
@@ -102,16 +164,21 @@ func judge(ctx context.Context, record *history.Record, err error) error {
 	return nil
 }
 
-func (a *app) progress(mode string, options engine.Options) (progress report.Progress, isLive bool) {
-	names := make([]string, len(options.Jobs))
-	for i, j := range options.Jobs {
+func (a *app) isLive(cmd *cli.Command) bool {
+	mode := cmd.String("progress")
+	return mode == "tty" || mode != "plain" && mode != "quiet" && a.screen.IsTerminal()
+}
+
+func (a *app) progress(cmd *cli.Command, jobs []*pipeline.Job) report.Progress {
+	names := make([]string, len(jobs))
+	for i, j := range jobs {
 		names[i] = j.Name
 	}
 	switch {
-	case mode == "quiet":
-		return a.screen.Quiet(), false
-	case mode == "tty" || mode != "plain" && a.screen.IsTerminal():
-		return a.screen.Live(names), true
+	case cmd.String("progress") == "quiet":
+		return a.screen.Quiet()
+	case a.isLive(cmd):
+		return a.screen.Live(names)
 	}
-	return a.screen.Plain(names), false
+	return a.screen.Plain(names)
 }

@@ -79,6 +79,19 @@ func (g givenSecrets) declared(jobs []*pipeline.Job) map[string]string {
 	return values
 }
 
+// assume stands in for each secret that a run would have to be given.
+func (g givenSecrets) assume(jobs []*pipeline.Job) {
+	for _, j := range jobs {
+		for _, step := range j.Steps {
+			for _, s := range step.Secrets {
+				if !s.Optional && g.values[s.Name] == "" {
+					g.values[s.Name] = "assumed"
+				}
+			}
+		}
+	}
+}
+
 // missing returns a problem for each secret that the jobs need and do not get.
 func (g givenSecrets) missing(jobs []*pipeline.Job) pipeline.Problems {
 	var problems pipeline.Problems

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/urfave/cli/v3"
 
@@ -18,11 +19,12 @@ import (
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/source"
+	"github.com/ingot-ci/ingot/internal/watch"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// workFlags are those that `run` and `shell` share.
-func workFlags() []cli.Flag {
+// selectionFlags decide which jobs there are, and what their keys are.
+func selectionFlags() []cli.Flag {
 	return slices.Concat([]cli.Flag{
 		paramFlag(), varFlag(),
 		&cli.StringSliceFlag{Name: "secret", Usage: "take the secret `NAME` from the variable of that name"},
@@ -32,16 +34,29 @@ func workFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "locked", Usage: "refuse an image or include that the lock does not pin", Sources: cli.EnvVars("INGOT_LOCKED")},
 		offlineFlag(),
 		&cli.StringFlag{Name: "platform", Usage: "run jobs that name no platform on `OS/ARCH`", Sources: cli.EnvVars("INGOT_PLATFORM")},
+	})
+}
+
+// workFlags are those that `run` and `shell` share.
+func workFlags() []cli.Flag {
+	return slices.Concat(selectionFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "allow-privileged", Usage: "consent to privileged jobs and services"},
 		&cli.IntFlag{Name: "parallel", Aliases: []string{"j"}, HideDefault: true, Usage: "run at most `N` jobs at a time"},
 		&cli.StringFlag{Name: "progress", Value: "auto", Usage: "show progress as `MODE`: auto, tty, plain or quiet", Sources: cli.EnvVars("INGOT_PROGRESS")},
 	})
 }
 
-// work turns a call of `run` or `shell` into the engine's options.
+// work turns a call of `run`, `shell` or `plan` into the engine's options.
 type work struct {
 	cmd   *cli.Command
 	state *state
+	began time.Time
+	// names holds the jobs that were asked for.
+	names []string
+	// dry is true where nothing will run, and repeated after the first run of a watch.
+	dry, repeated bool
+	// definition is the pipeline file and the lock from before they were read, in a watch.
+	definition watch.Files
 	// here is the project in the working tree, and exported the folder of another commit, if any.
 	here     project.Project
 	exported string
@@ -49,7 +64,15 @@ type work struct {
 	options  engine.Options
 }
 
+// openWork returns work that the caller closes.
+func openWork(cmd *cli.Command) (w *work, err error) {
+	w = &work{cmd: cmd, began: time.Now(), names: cmd.Args().Slice()}
+	w.state, err = openState()
+	return w, err
+}
+
 func (w *work) close() {
+	defer w.state.close()
 	w.out.close()
 	if w.exported != "" {
 		_ = os.RemoveAll(w.exported)
@@ -60,7 +83,7 @@ func (w *work) readFlags() (err error) {
 	cmd, s := w.cmd, w.state
 	w.options = engine.Options{
 		ID: s.id, Home: s.home, Blobs: s.blobs, Config: s.config, SSHAgent: os.Getenv("SSH_AUTH_SOCK"),
-		NoCache: cmd.Bool("no-cache"), Locked: cmd.Bool("locked"), Push: cmd.Bool("push"),
+		Session: w.options.Session, NoCache: cmd.Bool("no-cache") && !w.repeated, Locked: cmd.Bool("locked"), Push: cmd.Bool("push"),
 	}
 	w.options.Config.Parallel = cmp.Or(cmd.Int("parallel"), s.config.Parallel)
 	w.options.Config.AllowPrivileged = cmd.Bool("allow-privileged") || s.config.AllowPrivileged
@@ -85,6 +108,9 @@ func (w *work) load(ctx context.Context) (l *loaded, rev *revision, err error) {
 	if w.here, err = findProject(w.cmd); err != nil && (!errors.Is(err, project.ErrNoPipeline) || w.cmd.String("commit") == "") {
 		return nil, nil, err
 	}
+	if w.options.Session != nil {
+		w.definition = watch.Read(w.here.File, w.here.LockFile())
+	}
 	if rev, err = openRevision(ctx, w.cmd, w.here.Root); err != nil {
 		return nil, nil, err
 	}
@@ -99,8 +125,8 @@ func (w *work) load(ctx context.Context) (l *loaded, rev *revision, err error) {
 	return l, rev, err
 }
 
-// plan fills in the options. It reports at once all that keeps the jobs from running.
-func (a *app) plan(ctx context.Context, w *work) error {
+// prepare fills in the options. It reports at once all that keeps the jobs from running.
+func (a *app) prepare(ctx context.Context, w *work) error {
 	if err := w.readFlags(); err != nil {
 		return err
 	}
@@ -111,24 +137,45 @@ func (a *app) plan(ctx context.Context, w *work) error {
 	given, secretErr := readSecrets(w.cmd)
 	files := source.Options{
 		Root: l.Root, Unfiltered: w.exported != "",
-		Omit: append([]string{resolve(w.state.home.Dir)}, given.files...), Outputs: w.out.folders(l.plan),
+		Omit: append([]string{resolve(w.state.home.Dir)}, given.files...), Outputs: w.out.folders(l.plan), Reread: w.options.NoCache,
 	}
+	if w.exported == "" {
+		files.Memory = w.state.blobs.Record("stats.v1", l.Root)
+	}
+	if trace := w.cmd.String("trace"); trace != "" {
+		files.Omit = append(files.Omit, resolve(trace))
+	}
+	if w.options.Session != nil {
+		files.Omit = append(files.Omit, ownOutput()...)
+	}
+	// These wait for git, which can work while the jobs are bound.
+	listed := inBackground(func() (*source.Tree, error) { return source.List(ctx, files) })
+	name := inBackground(func() (string, error) {
+		if l.plan.Name != "" {
+			return l.plan.Name, nil
+		}
+		return gitrepo.DefaultProject(ctx, w.here.Root), nil
+	})
 	run, err := rev.describeRun(ctx, w.cmd, slices.Concat(files.Omit, files.Outputs))
 	if err != nil {
 		return err
 	}
-	run.ID, run.Jobs = w.state.id, w.cmd.Args().Slice()
+	run.ID, run.Jobs = w.state.id, w.names
 	jobs, problems, selectErr := l.plan.Bind(run)
 	if selectErr != nil {
 		selectErr = fault.Mistake(selectErr, "")
 	}
 
-	l.problems = slices.Concat(l.problems, problems, engine.CheckHost(jobs, w.options.Config, w.options.SSHAgent))
+	if l.problems = append(l.problems, problems...); w.dry {
+		given.assume(jobs)
+	} else {
+		l.problems = append(l.problems, engine.CheckHost(jobs, w.options.Config, w.options.SSHAgent)...)
+	}
 	if secretErr == nil {
 		l.problems = append(l.problems, given.missing(jobs)...)
 	}
-	tree, sourceErr := source.List(ctx, files)
-	if sourceErr == nil {
+	tree, sourceErr := listed()
+	if w.options.Source = tree; sourceErr == nil {
 		tagged, inDockerfiles := engine.TaggedImages(ctx, jobs, tree)
 		if l.problems = slices.Concat(l.problems, engine.CheckInputs(jobs, tree), inDockerfiles); w.options.Locked {
 			l.requirePins(tagged)
@@ -147,14 +194,19 @@ func (a *app) plan(ctx context.Context, w *work) error {
 	}
 
 	o := &w.options
-	o.Plan, o.Jobs, o.Source, o.Lock = l.plan, jobs, tree, l.lock
+	o.Plan, o.Jobs, o.Lock = l.plan, jobs, l.lock
 	o.Secrets = given.declared(slices.Concat(l.plan.Jobs, jobs))
 	o.History = sync.OnceValues(func() (*gitrepo.History, error) { return rev.history(ctx) })
-	o.Namespace = cache.Namespace{Project: l.plan.Name, Scope: cache.Scope(cmp.Or(w.cmd.String("scope"), string(cache.Local)))}
-	if l.plan.Name == "" {
-		o.Namespace.Project = gitrepo.DefaultProject(ctx, w.here.Root)
-	}
-	return nil
+	o.Namespace = cache.Namespace{Scope: cache.Scope(cmp.Or(w.cmd.String("scope"), string(cache.Local)))}
+	o.Namespace.Project, err = name()
+	return err
+}
+
+// inBackground starts a computation, and returns the way to wait for it.
+func inBackground[T any](compute func() (T, error)) func() (T, error) {
+	once := sync.OnceValues(compute)
+	go func() { _, _ = once() }()
+	return once
 }
 
 // chooseShell finds the one job that `ingot shell` means.

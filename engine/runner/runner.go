@@ -16,6 +16,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/terminal"
 	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/translate"
 )
 
 // Runner executes the jobs of one run. It is safe for concurrent use.
@@ -42,7 +43,7 @@ type Task struct {
 	Spec   *job.Spec
 	Daemon *daemon.Client
 	// Archives maps each step's Source and History to the blob that holds it.
-	Archives map[digest.Digest]digest.Digest
+	Archives map[digest.Digest]translate.Files
 	// Source identifies the whole of the run's source, if the job has caches.
 	Source digest.Digest
 	// Shell runs no step, and opens a shell among all the job's files instead.

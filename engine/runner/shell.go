@@ -24,6 +24,9 @@ func (e *execution) shellOnly(ctx context.Context) error {
 	chosen := -1
 	for i := range e.Spec.Steps {
 		step := &e.Spec.Steps[i]
+		if err := e.prepareSource(ctx, step); err != nil {
+			return err
+		}
 		e.chain = e.chain.AddFiles(step, e.settings(""))
 		if step.Image != "" && (chosen < 0 || step.Source != "" || len(step.Artifacts) > 0 || len(step.Services) > 0) {
 			chosen = i

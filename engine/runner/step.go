@@ -28,6 +28,9 @@ func (e *execution) step(ctx context.Context, index int) error {
 	if index == 0 || step.Source != "" || len(step.Artifacts) > 0 {
 		e.waiting(e.Spec, "preparing files", false)
 	}
+	if err := e.prepareSource(ctx, step); err != nil {
+		return err
+	}
 	key := e.Spec.StepKey(index, e.last)
 	failed := e.outcome.Status != job.Passed
 	runs := !step.Skip && (step.When == job.WhenAlways || failed == (step.When == job.WhenFailed))

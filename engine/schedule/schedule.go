@@ -4,6 +4,8 @@ package schedule
 
 import (
 	"cmp"
+	"slices"
+	"time"
 
 	"github.com/ingot-ci/ingot/job"
 )
@@ -15,6 +17,9 @@ type Node struct {
 	When  job.When
 	// Skip is a reason why the job does not run whatever its needs do, or empty.
 	Skip string
+	// Expected is how long the job is likely to take. One that takes no time has
+	// its turn first, and then the one with the longest path ahead of it.
+	Expected time.Duration
 }
 
 // Need is a job that has to end before another starts.
@@ -51,22 +56,51 @@ type Schedule struct {
 	dependants map[string][]*Node
 	unmet      map[*Node]int
 	ended      map[string]Ending
-	ready      []*Node
+	// ahead is the length of the longest path that begins with a node.
+	ahead map[*Node]time.Duration
+	// ready is in the order of turns.
+	ready []*Node
 }
 
 // New starts a run of the nodes.
 func New(nodes []Node) *Schedule {
-	s := &Schedule{dependants: map[string][]*Node{}, unmet: map[*Node]int{}, ended: map[string]Ending{}}
+	s := &Schedule{dependants: map[string][]*Node{}, unmet: map[*Node]int{}, ended: map[string]Ending{}, ahead: map[*Node]time.Duration{}}
 	for i := range nodes {
 		node := &nodes[i]
 		for _, need := range node.Needs {
 			s.dependants[need.Job] = append(s.dependants[need.Job], node)
 		}
-		if s.unmet[node] = len(node.Needs); len(node.Needs) == 0 {
-			s.ready = append(s.ready, node)
+		s.unmet[node] = len(node.Needs)
+	}
+	for i := range nodes {
+		if len(nodes[i].Needs) == 0 {
+			s.enqueue(&nodes[i])
 		}
 	}
 	return s
+}
+
+func (s *Schedule) pathFrom(node *Node) time.Duration {
+	length, known := s.ahead[node]
+	if !known {
+		for _, dependant := range s.dependants[node.Name] {
+			length = max(length, s.pathFrom(dependant))
+		}
+		length += node.Expected
+		s.ahead[node] = length
+	}
+	return length
+}
+
+// enqueue puts a node behind those that are as urgent.
+func (s *Schedule) enqueue(node *Node) {
+	at, _ := slices.BinarySearchFunc(s.ready, node, func(queued, node *Node) int {
+		if queued.Expected == 0 || node.Expected > 0 && s.pathFrom(queued) >= s.pathFrom(node) {
+			return -1
+		}
+		return 1
+	})
+	s.ready = slices.Insert(s.ready, at, node)
 }
 
 // Next returns a job's turn, if one is ready. Each turn, a skipped one too,
@@ -108,7 +142,7 @@ func (s *Schedule) End(name string, ending Ending) {
 	s.ended[name] = ending
 	for _, dependant := range s.dependants[name] {
 		if s.unmet[dependant]--; s.unmet[dependant] == 0 {
-			s.ready = append(s.ready, dependant)
+			s.enqueue(dependant)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/ingot-ci/ingot/job"
@@ -34,5 +35,20 @@ func TestTurnFollowsTheEndingOfANeed(t *testing.T) {
 				t.Errorf("%+v after ending %d: got %+v, want %d", c.node, ending, turn, want)
 			}
 		}
+	}
+}
+
+func TestTheLongestPathGoesFirst(t *testing.T) {
+	s := New([]Node{
+		{Name: "short", Expected: 2}, {Name: "as short", Expected: 2}, {Name: "long", Expected: 5}, {Name: "leads on", Expected: 1}, {Name: "cached"},
+		{Name: "follows", Expected: 9, Needs: []Need{{Job: "leads on"}}},
+	})
+	var order []string
+	for turn, ready := s.Next(); ready; turn, ready = s.Next() {
+		order = append(order, turn.Job)
+		s.End(turn.Job, Passed)
+	}
+	if want := []string{"cached", "leads on", "follows", "long", "short", "as short"}; !slices.Equal(order, want) {
+		t.Errorf("got %q, want %q", order, want)
 	}
 }

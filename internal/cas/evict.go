@@ -107,7 +107,7 @@ func (s *Store) list(sub string) ([]Entry, error) {
 	return entries, err
 }
 
-// Entries lists the store, and deletes the scratch files of dead processes.
+// Entries lists the store, and deletes old notes and the scratch files of dead processes.
 func (s *Store) Entries() ([]Entry, error) {
 	// Leases come first: an import pins its blobs before it lets go of its lease.
 	leased, err := s.oldestLease()
@@ -131,6 +131,13 @@ func (s *Store) Entries() ([]Entry, error) {
 	for _, file := range scratch {
 		if file.LastUsed.Before(leased.Add(-tick)) {
 			_ = os.RemoveAll(file.path)
+		}
+	}
+	const noteLife = 365 * 24 * time.Hour
+	notes, _ := s.list(noteDir)
+	for _, note := range notes {
+		if time.Since(note.LastUsed) > noteLife {
+			_ = os.Remove(note.path)
 		}
 	}
 	blobs, blobErr := s.list(blobDir)

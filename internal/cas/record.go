@@ -13,29 +13,54 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// Table is a set of named JSON records, which are evicted like blobs.
-type Table[T any] struct {
+// Record is a named file, which is evicted like a blob.
+type Record struct {
 	store *Store
-	// name includes the version of T's format.
-	name string
+	path  string
 }
 
-// NewTable returns the table of that name, such as "results.v1".
-func NewTable[T any](store *Store, name string) Table[T] {
-	return Table[T]{store: store, name: name}
+// Record returns a record of a kind, such as "results.v1", whose name includes the version of its format.
+func (s *Store) Record(kind, key string) Record {
+	return s.record(recordDir, kind, key)
 }
 
-func (t Table[T]) path(key string) string {
-	return filepath.Join(t.store.dir, recordDir, t.name+"."+digest.FromString(key).Encoded())
+func (s *Store) record(dir, kind, key string) Record {
+	return Record{store: s, path: filepath.Join(s.dir, dir, kind+"."+digest.FromString(key).Encoded())}
+}
+
+// Read counts as a use of the record.
+func (r Record) Read() (data []byte, found bool) {
+	data, err := os.ReadFile(r.path)
+	return data, err == nil && r.store.touch(r.path) == nil
+}
+
+// Write replaces the record.
+func (r Record) Write(data []byte) error { return r.store.writeFile(r.path, data) }
+
+// Table is the JSON records of one kind.
+type Table[T any] struct {
+	store     *Store
+	dir, kind string
+}
+
+// NewTable returns the table of a kind of Record.
+func NewTable[T any](store *Store, kind string) Table[T] {
+	return Table[T]{store: store, dir: recordDir, kind: kind}
+}
+
+// NewNotes returns a table of small records that outlast eviction, and go only
+// once they have not been used for a year.
+func NewNotes[T any](store *Store, kind string) Table[T] {
+	return Table[T]{store: store, dir: noteDir, kind: kind}
 }
 
 // Get returns a record, and counts as a use of it. A damaged record is absent.
 func (t Table[T]) Get(key string) (T, bool) {
-	var record T
-	path := t.path(key)
-	data, err := os.ReadFile(path)
-	ok := err == nil && json.Unmarshal(data, &record) == nil && t.store.touch(path) == nil
-	return record, ok
+	var record, none T
+	if data, found := t.store.record(t.dir, t.kind, key).Read(); !found || json.Unmarshal(data, &record) != nil {
+		return none, false
+	}
+	return record, true
 }
 
 // Set replaces a record.
@@ -44,12 +69,12 @@ func (t Table[T]) Set(key string, record T) error {
 	if err != nil {
 		return err
 	}
-	return t.store.writeFile(t.path(key), data)
+	return t.store.record(t.dir, t.kind, key).Write(data)
 }
 
 // Delete removes a record, if there is one.
 func (t Table[T]) Delete(key string) error {
-	return os.RemoveAll(t.path(key))
+	return os.RemoveAll(t.store.record(t.dir, t.kind, key).path)
 }
 
 func (s *Store) writeFile(path string, data []byte) error {

@@ -22,6 +22,7 @@ import (
 const (
 	blobDir   = "blobs/sha256"
 	recordDir = "records"
+	noteDir   = "notes"
 	pinDir    = "pins"
 	leaseDir  = "leases"
 	lockDir   = "locks"
@@ -38,7 +39,7 @@ type Store struct {
 
 // Open creates the store's folders if need be. Only their owner can enter them.
 func Open(dir string) (*Store, error) {
-	for _, sub := range []string{blobDir, recordDir, pinDir, leaseDir, lockDir, tempDir} {
+	for _, sub := range []string{blobDir, recordDir, noteDir, pinDir, leaseDir, lockDir, tempDir} {
 		if err := os.MkdirAll(filepath.Join(dir, sub), 0o700); err != nil {
 			return nil, fault.WithFix(fmt.Errorf("cannot create ingot's store: %w", err), "set INGOT_HOME to a folder that you can write")
 		}
@@ -154,12 +155,11 @@ func (s *Store) Get(d digest.Digest) ([]byte, error) {
 	if err := s.touch(s.blobPath(d)); err != nil {
 		return nil, err
 	}
-	r, err := s.Reader(d)
-	if err != nil {
-		return nil, err
+	data, err := os.ReadFile(s.blobPath(d))
+	if err == nil && d.Algorithm().FromBytes(data) != d {
+		return nil, removeDamaged(s.blobPath(d))
 	}
-	defer r.Close()
-	return io.ReadAll(r)
+	return data, err
 }
 
 // Keep counts as a use of the blobs, and reports whether all are there. They
@@ -189,10 +189,14 @@ func (v *verifiedFile) Read(p []byte) (int, error) {
 	n, err := v.file.Read(p)
 	_, _ = v.verifier.Write(p[:n])
 	if errors.Is(err, io.EOF) && !v.verifier.Verified() {
-		_ = os.Remove(v.file.Name())
-		return n, fault.WithFix(fmt.Errorf("%s %w", v.file.Name(), ErrDamaged), "the damaged file is now removed; run again to make it afresh")
+		return n, removeDamaged(v.file.Name())
 	}
 	return n, err
+}
+
+func removeDamaged(path string) error {
+	_ = os.Remove(path)
+	return fault.WithFix(fmt.Errorf("%s %w", path, ErrDamaged), "the damaged file is now removed; run again to make it afresh")
 }
 
 func (v *verifiedFile) Close() error { return v.file.Close() }

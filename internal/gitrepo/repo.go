@@ -79,7 +79,7 @@ type File struct {
 // and a file with a merge conflict has one for each side.
 func (r *Repo) Files(ctx context.Context) ([]File, error) {
 	out, err := r.git().output(ctx, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
-	var files []File
+	files := make([]File, 0, strings.Count(out, "\x00"))
 	for record := range records(out) {
 		tag, name, _ := strings.Cut(record, " ")
 		files = append(files, File{Path: name, Tracked: tag != "?"})

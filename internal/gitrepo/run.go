@@ -96,5 +96,11 @@ func exitCode(err error) int {
 
 // records splits the output of a command that was given -z.
 func records(out string) iter.Seq[string] {
-	return strings.FieldsFuncSeq(out, func(r rune) bool { return r == 0 })
+	return func(yield func(string) bool) {
+		for record := range strings.SplitSeq(out, "\x00") {
+			if record != "" && !yield(record) {
+				return
+			}
+		}
+	}
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
+const special = `*?[{\`
+
 // Pattern is one clean, valid glob.
 type Pattern struct {
 	// Negated is true for a glob that starts with "!".
@@ -24,7 +26,7 @@ func Compile(globs []string) List {
 	list := make(List, len(globs))
 	for i, glob := range globs {
 		text, negated := strings.CutPrefix(glob, "!")
-		list[i] = Pattern{Negated: negated, text: text, literal: !strings.ContainsAny(text, `*?[{\`)}
+		list[i] = Pattern{Negated: negated, text: text, literal: !strings.ContainsAny(text, special)}
 	}
 	return list
 }
@@ -32,7 +34,7 @@ func Compile(globs []string) List {
 // Match reports whether the pattern names the path or a folder above it. A
 // pattern also matches as plain text, so that app/[id] needs no escapes.
 func (p Pattern) Match(path string) bool {
-	if p.text == "." || within(path, p.text) {
+	if p.text == "." || p.text == "**" || within(path, p.text) {
 		return true
 	}
 	for !p.literal {
@@ -46,6 +48,18 @@ func (p Pattern) Match(path string) bool {
 		path = path[:slash]
 	}
 	return false
+}
+
+// Prefix returns what each path that the pattern matches begins with.
+func (p Pattern) Prefix() string {
+	switch {
+	case p.text == ".":
+		return ""
+	case p.literal:
+		return p.text
+	}
+	// a/** matches a.
+	return strings.TrimSuffix(p.text[:strings.IndexAny(p.text, special)], "/")
 }
 
 // Match reports whether the list selects the path.

@@ -139,16 +139,16 @@ func (p Project) In(root string) (Project, error) {
 func (p Project) Name() string { return p.name(p.File) }
 
 // LockName returns how messages refer to the lock.
-func (p Project) LockName() string { return p.name(p.lockFile()) }
+func (p Project) LockName() string { return p.name(p.LockFile()) }
 
-// lockFile is named after the pipeline, so that two in one folder keep their own pins.
-func (p Project) lockFile() string {
+// LockFile is named after the pipeline, so that two in one folder keep their own pins.
+func (p Project) LockFile() string {
 	return strings.TrimSuffix(strings.TrimSuffix(p.File, ".yml"), ".yaml") + ".lock"
 }
 
 // ReadLock returns an empty lock where there is no file.
 func (p Project) ReadLock() (*images.Lock, error) {
-	data, err := p.read(p.lockFile())
+	data, err := p.read(p.LockFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return &images.Lock{}, nil
 	} else if err != nil {
@@ -168,7 +168,7 @@ func (p Project) ReadLock() (*images.Lock, error) {
 
 // WriteLock replaces the lock in one move.
 func (p Project) WriteLock(lock *images.Lock) error {
-	if err := renameio.WriteFile(p.lockFile(), lock.Marshal(), 0o666, renameio.WithTempDir(filepath.Dir(p.File))); err != nil {
+	if err := renameio.WriteFile(p.LockFile(), lock.Marshal(), 0o666, renameio.WithTempDir(filepath.Dir(p.File))); err != nil {
 		return fmt.Errorf("cannot write %s: %w", p.LockName(), cause(err))
 	}
 	return nil

@@ -18,12 +18,14 @@ import (
 // so fields may be added, but none may change or go.
 
 type runJSON struct {
-	Version    int        `json:"version"`
-	Run        string     `json:"run"`
-	Status     job.Status `json:"status"`
-	DurationMS int64      `json:"duration_ms"`
-	Error      string     `json:"error,omitempty"`
-	Jobs       []jobJSON  `json:"jobs"`
+	Version      int        `json:"version"`
+	Run          string     `json:"run"`
+	Status       job.Status `json:"status"`
+	DurationMS   int64      `json:"duration_ms"`
+	SavedMS      int64      `json:"saved_ms"`
+	CriticalPath []string   `json:"critical_path"`
+	Error        string     `json:"error,omitempty"`
+	Jobs         []jobJSON  `json:"jobs"`
 }
 
 type jobJSON struct {
@@ -34,6 +36,7 @@ type jobJSON struct {
 	Host       string            `json:"host"`
 	DurationMS int64             `json:"duration_ms"`
 	Why        []string          `json:"why"`
+	Since      string            `json:"since,omitempty"`
 	Outputs    map[string]string `json:"outputs"`
 	Artifacts  []fileJSON        `json:"artifacts"`
 	Reports    []fileJSON        `json:"reports"`
@@ -75,6 +78,10 @@ type failureJSON struct {
 func WriteJSON(w io.Writer, summary Summary) error {
 	record := summary.Record
 	document := runJSON{Version: 1, Run: record.ID, Status: record.Status, DurationMS: record.Duration.Milliseconds(), Error: record.Error, Jobs: []jobJSON{}}
+	document.SavedMS, document.CriticalPath = saved(record.Jobs).Milliseconds(), []string{}
+	for _, outcome := range criticalPath(summary) {
+		document.CriticalPath = append(document.CriticalPath, outcome.Name)
+	}
 	for _, outcome := range record.Jobs {
 		described, err := describeJob(summary, outcome)
 		if err != nil {
@@ -97,7 +104,7 @@ func describeJob(summary Summary, outcome job.Outcome) (jobJSON, error) {
 	described := jobJSON{
 		Name: outcome.Name, Status: outcome.Status, Cached: outcome.Cached, Key: outcome.Result.Key, Host: "local",
 		DurationMS: outcome.Duration.Milliseconds(), Why: append([]string{}, outcome.Why...), Outputs: map[string]string{}, Warnings: outcome.Warnings,
-		Allowed: outcome.Allowed, Attempts: outcome.Attempts, Pushed: outcome.Pushed,
+		Allowed: outcome.Allowed, Attempts: outcome.Attempts, Pushed: outcome.Pushed, Since: outcome.Since,
 	}
 	maps.Copy(described.Outputs, outcome.Result.Outputs)
 	for _, step := range outcome.Result.Steps {

@@ -139,6 +139,9 @@ func (l *live) find(name string) *liveJob {
 func (l *live) endedLines(j *liveJob, outcome job.Outcome) []string {
 	s := l.screen
 	lines := []string{fmt.Sprintf("%s %s  %s", s.markOf(outcome.Status, outcome.Allowed), s.paint(bold, pad(outcome.Name, l.width)), s.paint(dim, verdict(outcome)))}
+	if why := cause(outcome); why != "" {
+		lines = append(lines, "  "+s.paint(dim, why))
+	}
 	if len(j.names) > 1 && !outcome.Cached {
 		for _, step := range j.results {
 			lines = append(lines, l.stepLine(step))

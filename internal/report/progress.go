@@ -43,6 +43,11 @@ func (s Screen) notice(message string) string {
 // Notice prints a remark outside a run's display.
 func (s Screen) Notice(message string) { s.printf("%s\n", s.notice(message)) }
 
+// Edited prints the line between two runs of a watch.
+func (s Screen) Edited(paths []string) {
+	s.printf("\n%s %s\n", s.paint(cyan, "edited:"), s.paint(bold, brief(paths)))
+}
+
 // holder passes lines on to a screen, or keeps them in a file while it is paused.
 type holder struct {
 	screen Screen

@@ -37,9 +37,7 @@ type Summary struct {
 // Summary prints each failure, and then the verdict.
 func (s Screen) Summary(summary Summary) {
 	record := summary.Record
-	var names []string
 	for _, outcome := range record.Jobs {
-		names = append(names, outcome.Name)
 		for _, warning := range outcome.Warnings {
 			s.printf("%s %s: %s\n", s.paint(yellow, "warning:"), outcome.Name, printable(warning))
 		}
@@ -50,22 +48,43 @@ func (s Screen) Summary(summary Summary) {
 		}
 	}
 	s.printf("\n")
-	for _, outcome := range record.Jobs {
-		if summary.ListJobs && (len(record.Jobs) <= listedJobs || outcome.Status != job.Passed) {
-			s.printf("%s %s  %s\n", s.markOf(outcome.Status, outcome.Allowed), pad(outcome.Name, nameWidth(names)), verdict(outcome))
-		}
-	}
+	s.listJobs(summary)
 	for _, outcome := range record.Jobs {
 		for _, tag := range outcome.Pushed {
 			s.printf("pushed %s@%s\n", tag, outcome.Result.Image.Root.Digest)
 		}
 	}
+	s.timing(summary)
 	t := red
 	if record.Status == job.Passed {
 		t = green
 	}
 	status := strings.ToUpper(string(record.Status[:1])) + string(record.Status[1:])
 	s.printf("%s in %s: %s %s\n", s.paint(t, status), Duration(record.Duration), Tally(record.Jobs), s.paint(dim, "(run "+record.ID+")"))
+}
+
+func (s Screen) listJobs(summary Summary) {
+	jobs := slices.Clone(summary.Record.Jobs)
+	for _, isDull := range []func(job.Outcome) bool{
+		func(o job.Outcome) bool { return o.Status == job.Passed && o.Cached },
+		func(o job.Outcome) bool { return o.Status == job.Passed },
+	} {
+		if len(jobs) > listedJobs {
+			jobs = slices.DeleteFunc(jobs, isDull)
+		}
+	}
+	if !summary.ListJobs {
+		return
+	}
+	var names []string
+	for _, outcome := range jobs {
+		names = append(names, outcome.Name)
+	}
+	width := nameWidth(names)
+	for _, outcome := range jobs {
+		line := fmt.Sprintf("%s %s  %s  %s", s.markOf(outcome.Status, outcome.Allowed), pad(outcome.Name, width), verdict(outcome), s.paint(dim, cause(outcome)))
+		s.printf("%s\n", strings.TrimRight(line, " "))
+	}
 }
 
 // Tally counts jobs by how they ended, as in "1 failed, 2 cached".

@@ -3,8 +3,8 @@ package source
 import (
 	"context"
 	"os"
-	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 )
@@ -20,7 +20,11 @@ func (l *lister) listCheckout(ctx context.Context, repo *gitrepo.Repo, dir strin
 		return err
 	}
 	for _, f := range files {
-		name := path.Join(dir, f.Path)
+		// git ends a nested repository's path with a slash.
+		name := strings.TrimSuffix(f.Path, "/")
+		if dir != "." {
+			name = dir + "/" + name
+		}
 		isDir, err := l.add(name, f.Tracked)
 		if err == nil && isDir {
 			if nested := repo.Nested(f.Path); nested != nil {

@@ -12,10 +12,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ingot-ci/ingot/internal/fault"
@@ -34,25 +37,67 @@ type Options struct {
 	// Unfiltered says that Root holds an exported commit, all of which is source.
 	// Neither git, .gitignore files, Omit nor Outputs apply.
 	Unfiltered bool
+	// Memory may be nil. With Reread, it is written but not read.
+	Memory Memory
+	Reread bool
 }
 
 type lister struct {
+	*Tree
 	root          string
 	omit, outputs map[string]bool
 	// plain remembers for a folder whether it, and each above it, is no link.
-	plain   map[string]bool
-	files   []file
-	missing []string
+	plain map[string]bool
+
+	// looking fills in earlier, the files of another listing, and seen, what is at their paths now.
+	looking sync.WaitGroup
+	earlier []file
+	seen    []sighting
+	// next is the index in earlier of the path that is likely to come next.
+	next int
 }
 
 // List finds the source files. It does not read them yet.
 func List(ctx context.Context, options Options) (*Tree, error) {
+	return list(ctx, options, func() []file {
+		if options.Memory == nil || options.Reread {
+			return nil
+		}
+		data, _ := options.Memory.Read()
+		return decodeStats(data)
+	})
+}
+
+// Again lists the same source afresh, and leaves t as it is.
+func (t *Tree) Again(ctx context.Context) (*Tree, error) {
+	return list(ctx, t.options, func() []file { return t.files })
+}
+
+// Copy returns a Tree that another goroutine can use.
+func (t *Tree) Copy() *Tree {
+	copied := newTree(t.options)
+	copied.files, copied.missing, copied.listed = slices.Clone(t.files), t.missing, t.listed
+	return copied
+}
+
+func newTree(options Options) *Tree {
+	return &Tree{options: options, listed: time.Now(), selected: map[string]Set{}, digests: map[setID]digest.Digest{}, devices: map[uint64]bool{}}
+}
+
+func list(ctx context.Context, options Options, earlier func() []file) (*Tree, error) {
 	l := &lister{
+		Tree:    newTree(options),
 		root:    options.Root,
 		omit:    relativeTo(options.Root, options.Omit),
 		outputs: relativeTo(options.Root, options.Outputs),
 		plain:   map[string]bool{".": true},
 	}
+	// Most files are those of last time. They are looked at while git finds out which.
+	l.looking.Go(func() {
+		l.earlier = earlier()
+		l.seen, l.files = lookAt(l.root, l.earlier), make([]file, 0, len(l.earlier)+64)
+	})
+	defer l.looking.Wait()
 	var err error
 	if options.Unfiltered {
 		l.omit, l.outputs = nil, nil
@@ -62,18 +107,13 @@ func List(ctx context.Context, options Options) (*Tree, error) {
 	} else {
 		err = l.listFolder(ctx, nil, nil)
 	}
-	if err != nil {
+	if l.looking.Wait(); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(l.files, func(a, b file) int { return strings.Compare(a.path, b.path) })
+	slices.SortFunc(l.files, func(a, b file) int { return byPath(a, b.path) })
 	// git lists a file with a merge conflict once for each side.
-	files := slices.CompactFunc(l.files, func(a, b file) bool { return a.path == b.path })
-	return &Tree{options: options, files: files, missing: l.missing, selected: map[string]Set{}, digests: map[setID]digest.Digest{}}, nil
-}
-
-// Again lists the same source afresh.
-func (t *Tree) Again(ctx context.Context) (*Tree, error) {
-	return List(ctx, t.options)
+	l.files = slices.CompactFunc(l.files, func(a, b file) bool { return a.path == b.path })
+	return l.Tree, nil
 }
 
 func relativeTo(root string, paths []string) map[string]bool {
@@ -88,7 +128,7 @@ func relativeTo(root string, paths []string) map[string]bool {
 
 // covers reports whether the set holds the path or a folder above it.
 func covers(set map[string]bool, name string) bool {
-	for ; len(set) > 0 && name != "."; name = path.Dir(name) {
+	for ; len(set) > 0 && name != "."; name = folderAbove(name) {
 		if set[name] {
 			return true
 		}
@@ -102,19 +142,47 @@ func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 	if covers(l.outputs, name) && tracked {
 		return false, fault.Mistake(fmt.Errorf("the output folder holds the source file %s, and a run never writes to the source", name), "give -o a folder of its own")
 	}
-	if covers(l.omit, name) || covers(l.outputs, name) || !l.plainFolder(path.Dir(name)) {
+	if covers(l.omit, name) || covers(l.outputs, name) || !l.plainFolder(folderAbove(name)) {
 		return false, nil
 	}
-	info, err := os.Lstat(filepath.Join(l.root, name))
-	switch {
-	case isGone(err):
-		return false, nil
-	case err != nil:
-		return false, unreadable(err)
-	case info.Mode().IsRegular() || info.Mode().Type() == fs.ModeSymlink:
-		l.files = append(l.files, file{path: name, mode: normalMode(info.Mode())})
+	before, seen := l.recall(name)
+	if seen.mode == 0 {
+		if seen, err = lstat(unix.AT_FDCWD, filepath.Join(l.root, name)); isGone(err) {
+			return false, nil
+		} else if err != nil {
+			return false, unreadable(err)
+		}
 	}
-	return info.IsDir(), nil
+	if seen.mode.IsRegular() || seen.mode == linkMode {
+		f := file{path: name, mode: seen.mode, stat: seen.stat}
+		if before == nil {
+			l.learnt += fileCost / 4
+		} else if before.vouched && before.mode == f.mode && before.stat == f.stat {
+			f.vouched, f.hashed, f.size, f.sum = true, true, f.stat.size, before.sum
+		}
+		l.files = append(l.files, f)
+	}
+	return seen.mode.IsDir(), nil
+}
+
+// recall returns a file of the earlier listing, and what is at its path now.
+func (l *lister) recall(name string) (*file, sighting) {
+	l.looking.Wait()
+	if l.next >= len(l.earlier) || l.earlier[l.next].path != name {
+		var found bool
+		if l.next, found = slices.BinarySearchFunc(l.earlier, name, byPath); !found {
+			return nil, sighting{}
+		}
+	}
+	l.next++
+	return &l.earlier[l.next-1], l.seen[l.next-1]
+}
+
+func folderAbove(name string) string {
+	if slash := strings.LastIndexByte(name, '/'); slash >= 0 {
+		return name[:slash]
+	}
+	return "."
 }
 
 // plainFolder is false where a tracked folder has become a link, through
@@ -123,7 +191,7 @@ func (l *lister) plainFolder(name string) bool {
 	plain, known := l.plain[name]
 	if !known {
 		info, err := os.Lstat(filepath.Join(l.root, name))
-		plain = l.plainFolder(path.Dir(name)) && (err != nil || info.IsDir())
+		plain = l.plainFolder(folderAbove(name)) && (err != nil || info.IsDir())
 		l.plain[name] = plain
 	}
 	return plain
@@ -206,14 +274,4 @@ func isGone(err error) bool {
 
 func unreadable(err error) error {
 	return fault.WithFix(fmt.Errorf("cannot read the source: %w", err), "make it readable, or list it in .gitignore")
-}
-
-func normalMode(mode fs.FileMode) fs.FileMode {
-	switch {
-	case mode.Type() == fs.ModeSymlink:
-		return fs.ModeSymlink | 0o777
-	case mode&0o100 != 0:
-		return 0o755
-	}
-	return 0o644
 }

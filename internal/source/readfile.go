@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -41,6 +40,7 @@ func (t *Tree) ReadFile(ctx context.Context, name string) ([]byte, error) {
 	if _, sum, err := t.read(f, &content, make([]byte, copyBuffer)); err != nil {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: err}
 	} else if f.hashed && sum != f.sum {
+		f.vouched = false
 		return nil, fmt.Errorf("%s %w", f.path, ErrChanged)
 	}
 	return content.data.Bytes(), nil
@@ -49,14 +49,10 @@ func (t *Tree) ReadFile(ctx context.Context, name string) ([]byte, error) {
 // Folder returns the path without links of a folder that holds source files, or fs.ErrNotExist.
 func (t *Tree) Folder(name string) (string, error) {
 	folder, _, err := t.follow(name)
-	if i, _ := t.find(folder + "/"); err == nil && folder != "." && (i == len(t.files) || !strings.HasPrefix(t.files[i].path, folder+"/")) {
+	if err == nil && folder != "." && !t.HasFolder(t.All(), folder) {
 		err = fs.ErrNotExist
 	}
 	return folder, err
-}
-
-func (t *Tree) find(name string) (index int, found bool) {
-	return slices.BinarySearchFunc(t.files, name, func(f file, name string) int { return strings.Compare(f.path, name) })
 }
 
 // follow resolves a path against the list of files and not the disk. Where it

@@ -12,12 +12,12 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/internal/archive"
-	"github.com/ingot-ci/ingot/internal/glob"
 )
 
 // ErrChanged is the error for a file that was edited while it was being read.
@@ -26,7 +26,12 @@ var ErrChanged = errors.New("changed while ingot was reading it")
 
 type file struct {
 	path string
+	stat stat
 	mode fs.FileMode
+	// vouched is true where the file has that hash for as long as it has that stat.
+	vouched bool
+	// steady is true if it still had that stat after it was read.
+	steady bool
 	// The rest is set once the file is hashed.
 	hashed bool
 	size   int64
@@ -41,69 +46,18 @@ type Tree struct {
 	missing  []string
 	selected map[string]Set
 	digests  map[setID]digest.Digest
+	// listed is a moment before any file's stat was taken.
+	listed time.Time
+	// devices says for each filesystem whether its stats can be trusted.
+	devices map[uint64]bool
+	// learnt is the work that a saved stat cache would spare, in bytes.
+	learnt int64
 }
 
 // setID is the same for jobs that share a Set, because they have the same globs.
 type setID struct {
 	first  *int32
 	length int
-}
-
-// Set is some files of one Tree, in order. It must not be changed.
-type Set []int32
-
-// Union returns the files that are in either set.
-func (s Set) Union(other Set) Set {
-	if len(other) == 0 {
-		return s
-	}
-	union := slices.Concat(s, other)
-	slices.Sort(union)
-	return slices.Compact(union)
-}
-
-// Minus returns the files of s that are not in other.
-func (s Set) Minus(other Set) Set {
-	if len(other) == 0 {
-		return s
-	}
-	return slices.DeleteFunc(slices.Clone(s), func(i int32) bool {
-		_, found := slices.BinarySearch(other, i)
-		return found
-	})
-}
-
-// All returns every file.
-func (t *Tree) All() Set {
-	return t.Select([]string{"."}, nil)
-}
-
-// Select returns the files that globs match, less those that the "!" globs
-// of outer exclude.
-func (t *Tree) Select(globs, outer []string) Set {
-	key := fmt.Sprintf("%q%q", globs, outer)
-	set, known := t.selected[key]
-	if !known {
-		list, outerList := glob.Compile(globs), glob.Compile(outer)
-		for i := range t.files {
-			if name := t.files[i].path; list.Match(name) && !outerList.Excludes(name) {
-				set = append(set, int32(i))
-			}
-		}
-		t.selected[key] = set
-	}
-	return set
-}
-
-// Filter returns the files of a set whose paths keep accepts.
-func (t *Tree) Filter(set Set, keep func(path string) bool) Set {
-	return slices.DeleteFunc(slices.Clone(set), func(i int32) bool { return !keep(t.files[i].path) })
-}
-
-// Has reports whether a single glob matches any file.
-func (t *Tree) Has(pattern string) bool {
-	matcher := glob.Compile([]string{pattern})[0]
-	return slices.ContainsFunc(t.files, func(f file) bool { return matcher.Match(f.path) })
 }
 
 // Digest identifies the paths, modes and contents of a set. Each file is read
@@ -116,7 +70,12 @@ func (t *Tree) Digest(ctx context.Context, set Set) (digest.Digest, error) {
 	if known, found := t.digests[id]; found {
 		return known, nil
 	}
-	unread := slices.DeleteFunc(slices.Clone(set), func(i int32) bool { return t.files[i].hashed })
+	var unread Set
+	for _, i := range set {
+		if !t.files[i].hashed {
+			unread = append(unread, i)
+		}
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for batch := range slices.Chunk(unread, 64) {
@@ -133,13 +92,11 @@ func (t *Tree) Digest(ctx context.Context, set Set) (digest.Digest, error) {
 	if err := group.Wait(); err != nil {
 		return "", err
 	}
-	digester := digest.SHA256.Digester()
-	var line []byte
-	for _, i := range set {
-		f := &t.files[i]
-		line = append(fmt.Appendf(line[:0], "%o %s\x00", uint32(f.mode), f.path), f.sum[:]...)
-		digester.Hash().Write(line)
+	for _, i := range unread {
+		t.vouch(&t.files[i])
 	}
+	digester := digest.SHA256.Digester()
+	_ = t.WriteListing(set, digester.Hash())
 	t.digests[id] = digester.Digest()
 	return t.digests[id], nil
 }
@@ -175,6 +132,7 @@ func (t *Tree) read(f *file, w io.Writer, buffer []byte) (size int64, sum [sha25
 	if size, err = io.CopyBuffer(io.MultiWriter(hash, w), r, buffer); errors.Is(err, syscall.EISDIR) {
 		err = readError(f, err)
 	}
+	f.steady = hasStat(opened, f.stat)
 	return size, [sha256.Size]byte(hash.Sum(nil)), err
 }
 
@@ -186,22 +144,28 @@ func readError(f *file, err error) error {
 }
 
 // Pack writes a set, after Digest has hashed it, as a tar archive. It fails
-// with ErrChanged unless the bytes packed are the bytes hashed.
-func (t *Tree) Pack(ctx context.Context, set Set, w io.Writer) error {
+// with ErrChanged unless the bytes packed are the bytes hashed. The archive
+// also gets the folders above each of the other paths.
+func (t *Tree) Pack(ctx context.Context, set Set, w io.Writer, others ...string) error {
 	out := archive.NewWriter(w)
 	buffer := make([]byte, copyBuffer)
 	folders := map[string]bool{}
-	for _, i := range set {
-		f := &t.files[i]
-		for end := range len(f.path) {
-			if folder := f.path[:end]; f.path[end] == '/' && !folders[folder] {
-				folders[folder] = true
-				if err := out.Add(archive.Entry{Path: folder, Mode: fs.ModeDir | 0o755}); err != nil {
-					return err
-				}
+	addFolders := func(name string) (err error) {
+		for end := range len(name) {
+			if folder := name[:end]; name[end] == '/' && !folders[folder] && err == nil {
+				folders[folder], err = true, out.Add(archive.Entry{Path: folder, Mode: fs.ModeDir | 0o755})
 			}
 		}
-		if err := errors.Join(ctx.Err(), out.Add(archive.Entry{Path: f.path, Mode: f.mode, Size: f.size, Link: f.link})); err != nil {
+		return err
+	}
+	for _, name := range others {
+		if err := addFolders(name); err != nil {
+			return err
+		}
+	}
+	for _, i := range set {
+		f := &t.files[i]
+		if err := errors.Join(ctx.Err(), addFolders(f.path), out.Add(archive.Entry{Path: f.path, Mode: f.mode, Size: f.size, Link: f.link})); err != nil {
 			return err
 		}
 		if !f.mode.IsRegular() {
@@ -210,6 +174,7 @@ func (t *Tree) Pack(ctx context.Context, set Set, w io.Writer) error {
 		if _, sum, err := t.read(f, out, buffer); err != nil {
 			return err
 		} else if sum != f.sum {
+			f.vouched = false
 			return fmt.Errorf("%s %w", f.path, ErrChanged)
 		}
 	}

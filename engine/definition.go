@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/moby/buildkit/client/llb"
+
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/translate"
+)
+
+// WriteLLB writes the steps of all jobs as one definition, for reading. It
+// starts no daemon, and tells through Events what is not known before a run.
+func WriteLLB(ctx context.Context, options Options, w io.Writer) error {
+	r := newRun(ctx, options)
+	var chains []translate.Chain
+	err := r.prepare(ctx, func(ctx context.Context) error {
+		err := r.predictAll(ctx)
+		chains = nil
+		for _, j := range r.jobs {
+			if err == nil && j.prediction.described != nil {
+				var settings translate.Settings
+				settings.Archives, _, err = r.freeze(ctx, j)
+				chains = append(chains, translate.Whole(j.prediction.described.Spec, settings))
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, j := range r.jobs {
+		switch p := j.prediction; {
+		case p.Fate == Skipped:
+		case p.described == nil:
+			r.notice("the LLB lacks " + j.Name + ", which is not known until its needs have run")
+		case buildOf(j.Job) != nil:
+			r.notice("the LLB lacks the layers of " + j.Name + ", which BuildKit's Dockerfile frontend makes")
+		case p.Key == "":
+			r.notice("the LLB of " + j.Name + " lacks the artifacts that are still to be made")
+		}
+	}
+	if len(chains) == 0 {
+		return fault.Mistake(errors.New("none of these jobs has LLB"), "")
+	}
+	definition, err := translate.MarshalAll(ctx, chains)
+	if err != nil {
+		return err
+	}
+	return llb.WriteTo(definition, w)
+}

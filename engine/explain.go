@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/source"
+	"github.com/ingot-ci/ingot/internal/why"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// named adds to a job's Spec the names that an explanation uses.
+func (r *run) named(j *jobRun, d *description) *why.Description {
+	named := &why.Description{Spec: d.Spec, Images: map[digest.Digest]string{}, Artifacts: map[string]*job.Bundle{}}
+	for _, step := range d.Steps {
+		named.Steps = append(named.Steps, step.Name)
+		for _, handover := range step.Artifacts {
+			named.Artifacts[handover.Job] = r.byName[handover.Job].artifacts()
+		}
+	}
+	for _, used := range d.images {
+		named.Images[used.Digest] = used.Ref.String()
+	}
+	for _, used := range imagesOf(j.Job) {
+		if used.Job != "" {
+			if found, err := r.imageAt(r.life, used, d.Sandbox.Platform); err == nil {
+				named.Images[found.Digest] = "that of job " + used.Job
+			}
+		}
+	}
+	return named
+}
+
+// explain says why a job has to run. The cache's reason, if it has one, is all there is to say.
+func (r *run) explain(ctx context.Context, j *jobRun, named *why.Description, reason string, pending []string) why.Answer {
+	if reason != "" {
+		return why.Answer{Reasons: []string{reason}}
+	}
+	return r.notebook.Explain(why.Question{Description: named, Pending: pending, Diff: func(earlier digest.Digest, step int) ([]source.Change, bool) {
+		r.frozen.mu.Lock()
+		defer r.frozen.mu.Unlock()
+		if step < 0 {
+			return r.frozen.sets.Diff(ctx, earlier, nil)
+		}
+		return r.frozen.sets.Diff(ctx, earlier, j.files.steps[step].files)
+	}})
+}
+
+// noteReuse keeps what will explain the job's next miss for as long as its result.
+func (r *run) noteReuse(j *jobRun, d *description, result *job.Result) {
+	r.notebook.Reuse(r.named(j, d), result)
+	r.frozen.mu.Lock()
+	defer r.frozen.mu.Unlock()
+	for _, set := range j.files.steps {
+		if set.digest != "" {
+			r.frozen.sets.Keep(set.digest)
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var buildctl = fixture("buildctl", "go", "build", "-o", "$OUT", "github.com/moby/buildkit/cmd/buildctl")
+
+// requireAgreement fails unless a run did what its plan said, for the same reasons.
+func requireAgreement(t testing.TB, plan, run runDocument) {
+	t.Helper()
+	for i, planned := range plan.Jobs {
+		job := run.Jobs[i]
+		did := "run"
+		if job.Cached {
+			did = "cached"
+		} else if job.Status == "skipped" {
+			did = "skipped"
+		}
+		// Without a key, the plan knows only some of the reasons.
+		if planned.Status != "depends" && planned.Status != did || planned.Key != "" && (planned.Key != job.Key || !slices.Equal(planned.Why, job.Why)) {
+			t.Fatalf("the plan says\n%+v, but the run\n%+v", planned, job)
+		}
+	}
+}
+
+// planned CODE ARGS... runs `plan`, `run`, which must end with that code, and `why`. All three must agree.
+func (s *script) planned(args []string) {
+	s.ingot(slices.Concat([]string{"plan", "--json"}, args[1:]))
+	plan := decode[runDocument](s.t, s.lastRun)
+	s.exits(slices.Concat([]string{args[0], "ingot", "run", "--json"}, args[1:]))
+	run := decode[runDocument](s.t, s.lastRun)
+	requireAgreement(s.t, plan, run)
+	s.ts.Check(s.ts.Exec("ingot", "why", "--json"))
+	for i, told := range decode[runDocument](s.t, s.ts.ReadFile("stdout")).Jobs {
+		if job := run.Jobs[i]; !job.Cached && !slices.Equal(told.Why, job.Why) {
+			s.ts.Fatalf("`why` says %q, but the run %q", told.Why, job.Why)
+		}
+	}
+}
+
+// why JOB PATTERN... matches all reasons of a job in the last run.
+func (s *script) why(args []string) {
+	got := s.job(args[0]).Why
+	if !slices.EqualFunc(got, args[1:], func(reason, pattern string) bool { return regexp.MustCompile("^" + pattern + "$").MatchString(reason) }) {
+		s.ts.Fatalf("the reasons are %q, want %q", got, args[1:])
+	}
+}
+
+func TestTraceNestsStepsInTheirJobs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.pipeline("  first: {steps: [echo a, touch b], artifacts: b}\n  second: {needs: first, run: 'false'}\n")
+	s.start("run", "--trace", "trace.json").exits(1)
+	type event struct {
+		Name, Cat, Ph string
+		Ts, Dur, Tid  int
+		Args          struct{ Status string }
+	}
+	jobs, steps := map[int]event{}, []string{}
+	for _, e := range decode[struct{ TraceEvents []event }](t, s.read("trace.json")).TraceEvents {
+		switch job := jobs[e.Tid]; e.Cat {
+		case "job":
+			jobs[e.Tid] = e
+		case "step", "wait":
+			if steps = append(steps, job.Name+": "+e.Name+" "+e.Args.Status); e.Ph != "X" || e.Ts < job.Ts || e.Ts+e.Dur > job.Ts+job.Dur {
+				t.Errorf("%+v is not inside %+v", e, job)
+			}
+		}
+	}
+	want := "first: preparing files |first: echo a passed|first: touch b passed|first: saving artifacts |second: preparing files |second: false failed"
+	if got := strings.Join(steps, "|"); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	// The trace is not source.
+	s.start("run", "--trace", "trace.json", "first").exits(0).says("1 cached")
+}
+
+func TestJobsStartByTheirEarlierDurations(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.pipeline("  quick: {run: 'true'}\n  slow: {run: 'true'}\n")
+	s.ok("run")
+	// Stated and not measured, as a busy machine can make any job slow.
+	notes, _ := filepath.Glob(filepath.Join(s.home(), "store", "notes", "*"))
+	run := decode[runDocument](t, s.ok("run", "--json"))
+	for _, name := range notes {
+		if note, _ := os.ReadFile(name); strings.Contains(string(note), run.Jobs[1].Key) {
+			must(t, os.WriteFile(name, regexp.MustCompile(`"duration_ns":\d+`).ReplaceAll(note, []byte(`"duration_ns":3600000000000`)), 0o600))
+		}
+	}
+	if log := s.start("run", "--no-cache", "-j", "1").exits(0).stderr.String(); !strings.HasPrefix(log, "slow") {
+		t.Errorf("the slow job is not the first:\n%s", log)
+	}
+}

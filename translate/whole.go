@@ -1,0 +1,50 @@
+package translate
+
+import (
+	"context"
+
+	"github.com/containerd/platforms"
+	"github.com/moby/buildkit/client/llb"
+
+	"github.com/ingot-ci/ingot/job"
+)
+
+// Whole returns a job's filesystem if all its steps pass. An execution is named
+// by its step's key and a volume by its cache, where a run picks other names.
+func Whole(spec *job.Spec, settings Settings) Chain {
+	settings.CacheIDs = map[string]string{}
+	for _, cache := range spec.Sandbox.Caches {
+		settings.CacheIDs[cache.Name] = cache.Name
+	}
+	chain := Start(spec)
+	for i := range spec.Steps {
+		settings.Execution = job.Execution(spec.StepKey(i, settings.Execution))
+		if step := &spec.Steps[i]; step.Skip || step.When == job.WhenFailed || step.Build != nil {
+			chain = chain.AddFiles(step, settings)
+		} else {
+			chain = chain.Run(step, settings)
+		}
+	}
+	return chain
+}
+
+// MarshalAll returns one definition that holds several chains, under a merge.
+func MarshalAll(ctx context.Context, chains []Chain) (*llb.Definition, error) {
+	if len(chains) == 1 {
+		return chains[0].Marshal(ctx)
+	}
+	// Each has a platform of its own.
+	states := make([]llb.State, len(chains))
+	for i, chain := range chains {
+		definition, err := chain.Marshal(ctx)
+		if err != nil {
+			return nil, err
+		}
+		op, err := llb.NewDefinitionOp(definition.ToPB())
+		if err != nil {
+			return nil, err
+		}
+		states[i] = llb.NewState(op)
+	}
+	return llb.Merge(states).Marshal(ctx, llb.Platform(platforms.DefaultSpec()))
+}
