@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/containerd/containerd/v2/core/snapshots"
+	"github.com/containerd/containerd/v2/core/snapshots/storage"
 	"github.com/containerd/containerd/v2/plugins/snapshots/native"
 	"github.com/containerd/containerd/v2/plugins/snapshots/overlay"
 	"github.com/containerd/containerd/v2/plugins/snapshots/overlay/overlayutils"
@@ -23,6 +24,8 @@ import (
 	"github.com/moby/buildkit/solver/bboltcachestorage"
 	"github.com/moby/buildkit/solver/llbsolver/cdidevices"
 	"github.com/moby/buildkit/solver/pb"
+	"github.com/moby/buildkit/source/containerblob"
+	"github.com/moby/buildkit/util/db"
 	"github.com/moby/buildkit/util/db/boltutil"
 	"github.com/moby/buildkit/util/entitlements"
 	"github.com/moby/buildkit/util/network/netproviders"
@@ -33,6 +36,7 @@ import (
 	"tags.cncf.io/container-device-interface/pkg/cdi"
 
 	"github.com/ingot-ci/ingot/internal/budget"
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/stepcall"
@@ -48,18 +52,29 @@ type buildKit struct {
 	executor    *stepExecutor
 	devices     *cdidevices.Manager
 	snapshotter string
+	durability  *durability
 }
 
-func openBuildKit(ctx context.Context, files daemon.Files, rootless bool) (*buildKit, error) {
-	b := &buildKit{files: files}
+func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, rootless bool) (*buildKit, error) {
+	b := &buildKit{files: files, durability: &durability{files: files}}
 	root := files.BuildKit()
+	if err := b.durability.recover(); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return nil, err
 	}
 	sweepCgroups(files)
+	tuneRunc()
 	if err := b.openWorker(ctx, rootless); err != nil {
 		return nil, err
 	}
+	b.durability.settle(false)
+	blobs, err := containerblob.NewSource(containerblob.SourceOpt{ContentStore: b.worker.ContentStore(), CacheAccessor: b.worker.CacheMgr, RegistryHosts: b.worker.RegistryHosts})
+	if err != nil {
+		return nil, err
+	}
+	b.worker.SourceManager.Register(storeSource{Source: blobs, store: store})
 	workers := &worker.Controller{}
 	if err := workers.Add(b.worker); err != nil {
 		return nil, err
@@ -100,7 +115,7 @@ func openBuildKit(ctx context.Context, files daemon.Files, rootless bool) (*buil
 
 func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
 	root, runcPath := b.files.BuildKit(), os.Getenv(daemon.RuncVariable)
-	factory, err := chooseSnapshotter(root)
+	factory, err := b.chooseSnapshotter(ctx, root)
 	if err != nil {
 		return err
 	}
@@ -120,6 +135,7 @@ func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
 	if err != nil {
 		return err
 	}
+	b.durability.databases = append(b.durability.databases, options.MetadataStore.DB().Update, options.ContentMetadata.(db.Transactor).Update)
 	b.executor = newStepExecutor(options.Executor, runcPath, b.files)
 	options.Executor = b.executor
 	// The executor has this same map.
@@ -131,9 +147,14 @@ func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
 
 // chooseSnapshotter falls back to whole copies where the home's filesystem
 // cannot hold an overlay.
-func chooseSnapshotter(root string) (runc.SnapshotterFactory, error) {
+func (b *buildKit) chooseSnapshotter(ctx context.Context, root string) (runc.SnapshotterFactory, error) {
 	overlayFactory := runc.SnapshotterFactory{Name: "overlayfs", New: func(root string) (snapshots.Snapshotter, error) {
-		return overlay.NewSnapshotter(root, overlay.AsynchronousRemove)
+		database, err := storage.NewMetaStore(filepath.Join(root, "metadata.db"))
+		if err != nil {
+			return nil, err
+		}
+		b.durability.addSnapshots(ctx, database)
+		return overlay.NewSnapshotter(root, overlay.AsynchronousRemove, overlay.WithMetaStore(database))
 	}}
 	if _, err := os.Stat(filepath.Join(root, "runc-"+overlayFactory.Name)); err == nil {
 		return overlayFactory, nil
@@ -150,6 +171,7 @@ func chooseSnapshotter(root string) (runc.SnapshotterFactory, error) {
 // are safe without being closed, and the kernel ends whatever is left.
 func (b *buildKit) close() {
 	b.executor.awaitIdle(2 * time.Second)
+	b.durability.settle(true)
 	sweepCgroups(b.files)
 }
 

@@ -132,7 +132,18 @@ func (j joiner) New(ctx context.Context, hostname string, options network.Namesp
 	if joined, found := ctx.Value(namespaceKey{}).(namespace); found {
 		return joined, nil
 	}
-	return j.fallback.New(ctx, hostname, options)
+	none, err := j.fallback.New(ctx, hostname, options)
+	return noNetwork{none}, err
+}
+
+// noNetwork is there for its Set, which is the one chance to change a container's description.
+type noNetwork struct {
+	network.Namespace
+}
+
+func (n noNetwork) Set(spec *specs.Spec) error {
+	narrowSeccomp(spec)
+	return n.Namespace.Set(spec)
 }
 
 func (joiner) Close() error { return nil }
@@ -142,6 +153,7 @@ type namespace struct {
 }
 
 func (n namespace) Set(spec *specs.Spec) error {
+	narrowSeccomp(spec)
 	for i := range spec.Mounts {
 		if spec.Mounts[i].Destination == "/etc/resolv.conf" {
 			spec.Mounts[i].Source = n.resolvConf

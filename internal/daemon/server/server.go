@@ -93,7 +93,7 @@ func (s *server) open(ctx context.Context, h home.Home) error {
 	if err := isolate(s.files, s.status.Rootless); err != nil {
 		return err
 	}
-	if s.buildkit, err = openBuildKit(ctx, s.files, s.status.Rootless); err != nil {
+	if s.buildkit, err = openBuildKit(ctx, s.files, store, s.status.Rootless); err != nil {
 		return err
 	}
 	s.status.Snapshotter = s.buildkit.snapshotter
@@ -171,7 +171,9 @@ func (s *server) attach(request daemon.AttachRequest, call daemon.Call[daemon.At
 	_ = s.buildkit.devices.Refresh()
 	err := call.Send(reply)
 	if reply.Accepted {
+		s.buildkit.durability.enter()
 		call.AwaitHangUp()
+		s.buildkit.durability.leave()
 		s.mu.Lock()
 		s.status.Clients--
 		s.mu.Unlock()
