@@ -88,6 +88,8 @@ type jobRun struct {
 	// depth is the length of the longest chain of needs that leads to the job.
 	depth int
 	files jobFiles
+	// settled is true where the outcome was known before anything ran.
+	settled bool
 	// foreseen is set where the job was found cached before anything ran.
 	foreseen *job.Result
 	// flight is set where an execution of the Session stands for the job.

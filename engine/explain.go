@@ -49,7 +49,7 @@ func (r *run) explain(ctx context.Context, j *jobRun, named *why.Description, re
 
 // noteReuse keeps what will explain the job's next miss for as long as its result.
 func (r *run) noteReuse(j *jobRun, d *description, result *job.Result) {
-	r.notebook.Reuse(r.named(j, d), result)
+	r.notebook.Reuse(j.Name, result, func() *why.Description { return r.named(j, d) })
 	r.frozen.mu.Lock()
 	defer r.frozen.mu.Unlock()
 	for _, set := range j.files.steps {

@@ -3,7 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"runtime"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/engine/schedule"
 	"github.com/ingot-ci/ingot/internal/fault"
@@ -52,32 +56,33 @@ func (r *run) selectAll(ctx context.Context) (err error) {
 // later edit can reach it. To find those, it plays the run through for as long
 // as the jobs' outcomes are known.
 func (r *run) freezeUnsettled(ctx context.Context) error {
-	settled, turns := map[*jobRun]bool{}, r.newSchedule()
+	for _, j := range r.jobs {
+		j.settled, j.foreseen, j.flight, j.outcome = false, nil, nil, job.Outcome{Status: job.Skipped}
+	}
 	r.executes = false
-	for turn, ready := turns.Next(); ready; turn, ready = turns.Next() {
-		j := r.byName[turn.Job]
-		j.foreseen, j.flight, j.outcome = nil, nil, job.Outcome{Status: job.Skipped}
-		settled[j] = true
-		if turn.Skip == "" {
-			var err error
-			if settled[j], err = r.foresee(ctx, j); err != nil {
-				return err
-			}
+	for turns := r.newSchedule(); ; {
+		wave, err := r.foreseeReady(ctx, turns)
+		if err != nil {
+			return err
+		} else if len(wave) == 0 {
+			break
 		}
-		switch {
-		case !settled[j]:
-			r.executes = true
-		case j.outcome.Status == job.Skipped:
-			turns.End(j.Name, turn.Ending)
-		case j.outcome.Status == job.Passed || j.AllowFailure:
-			j.outcome.Allowed = j.outcome.Status != job.Passed
-			turns.End(j.Name, schedule.Passed)
-		default:
-			turns.End(j.Name, schedule.Failed)
+		for _, turn := range wave {
+			switch j := r.byName[turn.Job]; {
+			case !j.settled:
+				r.executes = true
+			case j.outcome.Status == job.Skipped:
+				turns.End(j.Name, turn.Ending)
+			case j.outcome.Status == job.Passed || j.AllowFailure:
+				j.outcome.Allowed = j.outcome.Status != job.Passed
+				turns.End(j.Name, schedule.Passed)
+			default:
+				turns.End(j.Name, schedule.Failed)
+			}
 		}
 	}
 	for _, j := range r.jobs {
-		if j.expected = 0; settled[j] || j.Skip != "" || j.flight != nil {
+		if j.expected = 0; j.settled || j.Skip != "" || j.flight != nil {
 			continue
 		}
 		// Without a past, the longest path is the one with the most jobs.
@@ -89,6 +94,26 @@ func (r *run) freezeUnsettled(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// foreseeReady looks side by side at all jobs whose turn it is.
+func (r *run) foreseeReady(ctx context.Context, turns *schedule.Schedule) (wave []schedule.Turn, err error) {
+	for turn, ready := turns.Next(); ready; turn, ready = turns.Next() {
+		wave = append(wave, turn)
+	}
+	var group errgroup.Group
+	for part := range slices.Chunk(wave, len(wave)/runtime.GOMAXPROCS(0)+1) {
+		group.Go(func() (err error) {
+			for _, turn := range part {
+				j := r.byName[turn.Job]
+				if j.settled = turn.Skip != ""; !j.settled && err == nil {
+					j.settled, err = r.foresee(ctx, j)
+				}
+			}
+			return err
+		})
+	}
+	return wave, group.Wait()
 }
 
 // foresee sets a job's outcome if it is known. What is wrong with the job is left for its turn.

@@ -7,6 +7,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	_ "github.com/ingot-ci/ingot/internal/headroom"
 )
 
 const exitWithin = 4 * time.Second

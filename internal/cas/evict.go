@@ -9,21 +9,50 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
 )
 
-// locked runs fn under the lock that orders each use of a file against its
-// eviction. Users share the lock, and eviction takes it alone.
-func (s *Store) locked(take func(*flock.Flock) error, fn func() error) error {
-	lock := flock.New(filepath.Join(s.dir, "evict.lock"))
-	if err := take(lock); err != nil {
+// evictLock orders each use of a file against its eviction. Users share it.
+const evictLock = "evict.lock"
+
+// alone runs fn while no one uses the store.
+func (s *Store) alone(fn func() error) error {
+	lock := flock.New(filepath.Join(s.dir, evictLock))
+	if err := lock.Lock(); err != nil {
 		return err
 	}
 	defer lock.Close()
 	return fn()
 }
 
+// sharing runs fn while nothing is evicted. All goroutines share one open file, which stays
+// open, as a cached job alone uses the store a dozen times.
+func (s *Store) sharing(fn func() error) (err error) {
+	s.users.Lock()
+	if s.users.file == nil {
+		s.users.file, err = os.OpenFile(filepath.Join(s.dir, evictLock), os.O_RDONLY|os.O_CREATE, 0o600)
+	}
+	if err == nil && s.users.count == 0 {
+		err = unix.Flock(int(s.users.file.Fd()), unix.LOCK_SH)
+	}
+	if err != nil {
+		s.users.Unlock()
+		return err
+	}
+	s.users.count++
+	s.users.Unlock()
+	defer func() {
+		s.users.Lock()
+		defer s.users.Unlock()
+		if s.users.count--; s.users.count == 0 {
+			_ = unix.Flock(int(s.users.file.Fd()), unix.LOCK_UN)
+		}
+	}()
+	return fn()
+}
+
 func (s *Store) touch(paths ...string) error {
-	return s.locked((*flock.Flock).RLock, func() error {
+	return s.sharing(func() error {
 		now := time.Now()
 		for _, path := range paths {
 			if err := os.Chtimes(path, now, now); err != nil {
@@ -35,7 +64,7 @@ func (s *Store) touch(paths ...string) error {
 }
 
 func (s *Store) publish(temp, path string) error {
-	return s.locked((*flock.Flock).RLock, func() error { return os.Rename(temp, path) })
+	return s.sharing(func() error { return os.Rename(temp, path) })
 }
 
 // Lease protects from eviction all that is used or written while it is held.
@@ -48,7 +77,7 @@ type Lease struct {
 func (s *Store) Lease(name string) (*Lease, error) {
 	lease := &Lease{lock: flock.New(filepath.Join(s.dir, leaseDir, name))}
 	// Under the lock, eviction cannot take the new file for a dead process's.
-	return lease, s.locked((*flock.Flock).RLock, lease.lock.Lock)
+	return lease, s.sharing(lease.lock.Lock)
 }
 
 // Release ends the lease.
@@ -68,7 +97,7 @@ func (s *Store) Leased(name string) bool {
 // oldestLease returns when the oldest live lease began, or else the present.
 func (s *Store) oldestLease() (time.Time, error) {
 	oldest := time.Now()
-	err := s.locked((*flock.Flock).Lock, func() error {
+	err := s.alone(func() error {
 		leases, err := s.list(leaseDir)
 		for _, lease := range leases {
 			if !s.Leased(filepath.Base(lease.path)) {
@@ -155,7 +184,7 @@ func (s *Store) Entries() ([]Entry, error) {
 func (s *Store) Evict(entries []Entry) (freed int64, err error) {
 	// Small batches keep running commands from waiting for the lock.
 	for batch := range slices.Chunk(entries, 64) {
-		err = errors.Join(err, s.locked((*flock.Flock).Lock, func() error {
+		err = errors.Join(err, s.alone(func() error {
 			for _, entry := range batch {
 				info, err := os.Stat(entry.path)
 				if entry.Pinned || entry.Leased || err != nil || !info.ModTime().Equal(entry.LastUsed) {

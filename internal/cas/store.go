@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -35,6 +37,12 @@ var ErrDamaged = errors.New("does not match its digest")
 // Store is a folder whose blobs are laid out as in an OCI layout.
 type Store struct {
 	dir string
+	// users counts the goroutines that hold the evictLock through file.
+	users struct {
+		sync.Mutex
+		file  *os.File
+		count int
+	}
 }
 
 // Open creates the store's folders if need be. Only their owner can enter them.
@@ -49,10 +57,11 @@ func Open(dir string) (*Store, error) {
 
 // blobPath maps a malformed digest, as a damaged record may hold, to no file.
 func (s *Store) blobPath(d digest.Digest) string {
-	if d.Validate() != nil {
+	name, isSHA256 := strings.CutPrefix(d.String(), "sha256:")
+	if !isSHA256 || len(name) != 64 || strings.Trim(name, "0123456789abcdef") != "" {
 		return ""
 	}
-	return filepath.Join(s.dir, blobDir, d.Encoded())
+	return s.dir + "/" + blobDir + "/" + name
 }
 
 // Temp returns a scratch file that is gone once it is closed.

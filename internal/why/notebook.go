@@ -85,10 +85,7 @@ func (n *Notebook) executions(name string) []execution {
 
 // Begin notes that a run executes a job. The caller calls end if it gets a verdict.
 func (n *Notebook) Begin(run string, described *Description) (end func(*job.Outcome)) {
-	entry, began := execution{Key: described.Spec.Key(), Run: run, Ending: unfinished}, time.Now()
-	if data, err := json.Marshal(described); err == nil {
-		entry.Description, _ = n.blobs.Put(descriptionMediaType, data)
-	}
+	entry, began := execution{Key: described.Spec.Key(), Run: run, Description: n.store(described), Ending: unfinished}, time.Now()
 	n.add(described.Spec.Name, entry)
 	return func(outcome *job.Outcome) {
 		entry.Ending, entry.Duration = endingOf(outcome), time.Since(began)
@@ -110,8 +107,8 @@ func (n *Notebook) add(name string, entry execution) {
 }
 
 // Reuse notes that a job's result was found, which makes it the one to compare with.
-func (n *Notebook) Reuse(described *Description, result *job.Result) {
-	list := n.executions(described.Spec.Name)
+func (n *Notebook) Reuse(name string, result *job.Result, describe func() *Description) {
+	list := n.executions(name)
 	i := slices.IndexFunc(list, func(e execution) bool { return e.Key == result.Key })
 	if i == 0 && n.blobs.Keep(list[0].Description) {
 		return
@@ -120,10 +117,14 @@ func (n *Notebook) Reuse(described *Description, result *job.Result) {
 	if i >= 0 {
 		entry.Duration = list[i].Duration
 	}
-	if data, err := json.Marshal(described); err == nil {
-		entry.Description, _ = n.blobs.Put(descriptionMediaType, data)
-	}
-	n.add(described.Spec.Name, entry)
+	entry.Description = n.store(describe())
+	n.add(name, entry)
+}
+
+func (n *Notebook) store(described *Description) ocispec.Descriptor {
+	data, _ := json.Marshal(described)
+	blob, _ := n.blobs.Put(descriptionMediaType, data)
+	return blob
 }
 
 // Expected returns how long a job took when it last executed to its end, or 0.

@@ -1,0 +1,9 @@
+// Package headroom keeps the garbage collector from running while the heap is
+// small, as it would several times before a short command has done anything.
+// It imports nothing, so that it is among the first packages to be initialised.
+package headroom
+
+// The collector counts the ballast as live. It is never touched, and so takes no memory.
+var ballast []byte
+
+func init() { ballast = make([]byte, 12<<20) }
