@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io/fs"
@@ -78,6 +79,35 @@ func TestKilledDaemonLeavesNothing(t *testing.T) {
 		t.Errorf("%s holds the secret", path)
 	}
 	s.ok("run", "quick")
+}
+
+// A power cut may tear BuildKit's databases while they are not being flushed.
+func TestStateIsDroppedOnlyAfterAPowerCut(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.pipeline("  count: {reuse: false, caches: {c: /c}, run: echo >> /c/n; echo count $(wc -l < /c/n)}\n  wait: {run: echo begun; sleep 9999}\n")
+	mark := filepath.Join(s.home(), "daemon", "unflushed")
+	isMarked := func(want bool) {
+		eventually(t, func() error {
+			if _, err := os.Stat(mark); (err == nil) != want {
+				return fmt.Errorf("the mark: %w", cmp.Or(err, fs.ErrExist))
+			}
+			return nil
+		})
+	}
+	kill := func() {
+		run := s.start("run", "wait").says("begun\n")
+		isMarked(true)
+		must(t, syscall.Kill(s.daemonPID(), syscall.SIGKILL))
+		run.exits(3)
+	}
+	s.start("run", "count").exits(0).says("count 1")
+	isMarked(false)
+	kill()
+	s.start("run", "count").exits(0).says("count 2")
+	kill()
+	must(t, os.WriteFile(mark, []byte("another boot"), 0o600))
+	s.start("run", "count").exits(0).says("count 1")
 }
 
 // A kill at any moment must leave either a whole result or none.

@@ -17,8 +17,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"syscall"
+	"runtime"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -74,11 +75,16 @@ type Visit struct {
 func Begin(ctx context.Context, workspace string, step Step, mounts []Mount) (*Visit, error) {
 	v := &Visit{mounts: mounts, began: time.Now().UnixNano()}
 	ledgers := make([]*ledger, len(mounts))
+	var reading sync.WaitGroup
 	for i, m := range mounts {
-		ledgers[i] = readLedger(m, v.began)
+		reading.Go(func() { ledgers[i] = readLedger(m, v.began) })
 	}
 	var err error
-	if v.files, err = scan(ctx, workspace, ledgers); err != nil {
+	v.files, err = walk(ctx, workspace)
+	if reading.Wait(); err != nil {
+		return nil, err
+	}
+	if err := sumAll(ctx, workspace, v.files, ledgers); err != nil {
 		return nil, err
 	}
 	for i, l := range ledgers {
@@ -108,15 +114,15 @@ func Begin(ctx context.Context, workspace string, step Step, mounts []Mount) (*V
 
 // End records what the step wrote. Nothing else may be using the ledgers.
 func (v *Visit) End(ctx context.Context, workspace string) error {
+	files, err := walk(ctx, workspace)
+	if err != nil {
+		return err
+	}
 	written := map[string]stat{}
-	err := walk(ctx, workspace, func(name string, f *file) error {
+	for name, f := range files {
 		if before := v.files[name]; before == nil || before.stat.Mtime != f.stat.Mtime || before.stat.Size != f.stat.Size {
 			written[name] = f.stat
 		}
-		return nil
-	})
-	if err != nil {
-		return err
 	}
 	for _, m := range v.mounts {
 		l := readLedger(m, time.Now().UnixNano())
@@ -126,40 +132,62 @@ func (v *Visit) End(ctx context.Context, workspace string) error {
 	return err
 }
 
-// walk visits each file and link below a folder, which a step may have removed.
-func walk(ctx context.Context, folder string, visit func(name string, f *file) error) error {
-	err := filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() && entry.Type() != fs.ModeSymlink {
-			return cmp.Or(err, ctx.Err())
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		raw := info.Sys().(*syscall.Stat_t)
-		return visit(path[len(folder):], &file{stat: stat{raw.Ino, raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano()}, isLink: entry.Type() == fs.ModeSymlink})
-	})
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
-
-// scan hashes the workspace's files, except those that a ledger knows by their stat.
-func scan(ctx context.Context, workspace string, ledgers []*ledger) (map[string]*file, error) {
+// walk finds each file and link below a folder, which a step may have removed.
+// On a freshly mounted overlay each stat is slow, so it uses all cores.
+func walk(ctx context.Context, root string) (map[string]*file, error) {
+	var mu sync.Mutex
 	files := map[string]*file{}
-	buffer := make([]byte, 64<<10)
-	return files, walk(ctx, workspace, func(name string, f *file) (err error) {
-		files[name] = f
-		for _, l := range ledgers {
-			if known := l.Files[name]; known != nil && known.Stat == f.stat {
-				f.sum = known.Sum
-				return nil
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	var visit func(folder string) error
+	visit = func(folder string) error {
+		entries, err := os.ReadDir(root + folder)
+		for _, entry := range entries {
+			name := folder + "/" + entry.Name()
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				break
+			} else if entry.IsDir() && !group.TryGo(func() error { return visit(name) }) {
+				err = visit(name)
+			} else if entry.Type().IsRegular() || entry.Type() == fs.ModeSymlink {
+				var raw unix.Stat_t
+				err = unix.Lstat(root+name, &raw)
+				mu.Lock()
+				files[name] = &file{stat: stat{raw.Ino, raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano()}, isLink: entry.Type() == fs.ModeSymlink}
+				mu.Unlock()
 			}
 		}
-		f.sum, err = contentSum(workspace+name, f.isLink, buffer)
 		return err
-	})
+	}
+	if info, err := os.Lstat(root); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+		return files, nil
+	}
+	group.Go(func() error { return visit("") })
+	return files, group.Wait()
+}
+
+// sumAll fills in the sums of the files, and reads only those that no ledger knows by their stat.
+func sumAll(ctx context.Context, workspace string, files map[string]*file, ledgers []*ledger) error {
+	var unknown []string
+	for name, f := range files {
+		if i := slices.IndexFunc(ledgers, func(l *ledger) bool { return l.Files[name] != nil && l.Files[name].Stat == f.stat }); i >= 0 {
+			f.sum = ledgers[i].Files[name].Sum
+		} else {
+			unknown = append(unknown, name)
+		}
+	}
+	var group errgroup.Group
+	for part := range slices.Chunk(unknown, len(unknown)/runtime.GOMAXPROCS(0)+1) {
+		group.Go(func() (err error) {
+			buffer := make([]byte, 64<<10)
+			for _, name := range part {
+				if err = cmp.Or(err, ctx.Err()); err == nil {
+					files[name].sum, err = contentSum(workspace+name, files[name].isLink, buffer)
+				}
+			}
+			return err
+		})
+	}
+	return group.Wait()
 }
 
 func contentSum(path string, isLink bool, buffer []byte) (sum [sha256.Size]byte, err error) {
