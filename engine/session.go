@@ -160,7 +160,8 @@ func (r *run) carry(ctx context.Context, j *jobRun, d *description) (job.Outcome
 		return r.produceInTurn(ctx, j, d, r.emit)
 	}
 	f := r.flightOf(j.Job, d.Spec)
-	if f == nil {
+	switch {
+	case f == nil:
 		f = &flight{identity: identify(j.Job, d.Spec), landed: make(chan struct{}), listener: r.emit}
 		flying, cancel := context.WithCancel(r.Session.ctx)
 		f.cancel = cancel
@@ -172,12 +173,12 @@ func (r *run) carry(ctx context.Context, j *jobRun, d *description) (job.Outcome
 			defer cancel()
 			f.outcome, f.err = r.produceInTurn(flying, j, d, f.emit)
 		})
-	} else if f.told {
+	case f.told:
 		outcome := f.outcome
 		outcome.Cached, outcome.Since = true, ""
 		outcome.Why = []string{fmt.Sprintf("no edit has affected it since run %s", outcome.Result.Run)}
 		return outcome, nil
-	} else {
+	default:
 		f.listen(r.emit)
 	}
 	defer f.listen(nil)

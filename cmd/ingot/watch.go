@@ -58,7 +58,7 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 			err = a.execute(round, w)
 		}
 		if round.Err() == nil {
-			if a.conclude(ctx, err); session.Idle() {
+			if _ = a.conclude(ctx, err); session.Idle() {
 				settle()
 			}
 			a.screen.Notice("watching for changes; Ctrl-C stops")

@@ -56,7 +56,10 @@ func (a *app) why(_ context.Context, cmd *cli.Command) error {
 		id := account.Outcome.Result.Run
 		if _, read := executed[id]; !read {
 			executed[id] = nil
-			for record := range runs.Records(id) {
+			for record, err := range runs.Records(id) {
+				if err != nil {
+					return err
+				}
 				executed[id] = record.Jobs
 			}
 		}

@@ -4,6 +4,6 @@
 package headroom
 
 // The collector counts the ballast as live. It is never touched, and so takes no memory.
-var ballast []byte
+var ballast []byte //nolint:unused // Being there is its use.
 
 func init() { ballast = make([]byte, 12<<20) }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -29,7 +30,7 @@ type sighting struct {
 func lstat(folder int, name string) (sighting, error) {
 	var raw unix.Stat_t
 	err := unix.Fstatat(folder, name, &raw, unix.AT_SYMLINK_NOFOLLOW)
-	if err == unix.EINTR { //nolint:errorlint // System calls wrap nothing.
+	if errors.Is(err, unix.EINTR) {
 		return lstat(folder, name)
 	} else if err != nil {
 		return sighting{}, &fs.PathError{Op: "lstat", Path: name, Err: err}
