@@ -15,23 +15,14 @@ import (
 // starts no daemon, and tells through Events what is not known before a run.
 func WriteLLB(ctx context.Context, options Options, w io.Writer) error {
 	r := newRun(ctx, options)
-	var chains []translate.Chain
-	err := r.prepare(ctx, func(ctx context.Context) error {
-		err := r.predictAll(ctx)
-		chains = nil
-		for _, j := range r.jobs {
-			if err == nil && j.prediction.described != nil {
-				var settings translate.Settings
-				settings.Archives, _, err = r.freeze(ctx, j)
-				chains = append(chains, translate.Whole(j.prediction.described.Spec, settings))
-			}
-		}
-		return err
-	})
-	if err != nil {
+	if err := r.prepare(ctx, r.predictAll); err != nil {
 		return err
 	}
+	var chains []translate.Chain
 	for _, j := range r.jobs {
+		if described := j.prediction.described; described != nil {
+			chains = append(chains, translate.Whole(described.Spec))
+		}
 		switch p := j.prediction; {
 		case p.Fate == Skipped:
 		case p.described == nil:

@@ -107,7 +107,9 @@ func newRun(ctx context.Context, options Options) *run {
 		cache: cache.New(options.Blobs, options.Namespace), notebook: why.Open(options.Blobs, options.Namespace),
 	}
 	if r.Session != nil {
-		r.life = r.Session.ctx
+		r.Session.mu.Lock()
+		r.life, r.Session.latest = r.Session.ctx, r.ID
+		r.Session.mu.Unlock()
 	}
 	for _, planned := range r.Jobs {
 		j := &jobRun{Job: planned}
@@ -128,7 +130,7 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 		j.outcome = job.Outcome{Name: j.Name, Status: job.Skipped}
 	}
 	if err == nil {
-		r.cancelObsolete()
+		r.cancelFlights(func(name string) bool { return r.isObsolete(ctx, name) })
 	}
 	// A daemon that cannot start is one message, and not one for each job.
 	if err == nil && r.executes {
@@ -136,6 +138,9 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 	}
 	if err == nil {
 		err = r.dispatch(ctx)
+	}
+	if ctx.Err() == nil {
+		r.cancelFlights(func(string) bool { return err == nil })
 	}
 	r.events.Lock()
 	r.Events = func(job.Event) {}

@@ -115,7 +115,13 @@ func (r *run) predict(ctx context.Context, j *jobRun, turn schedule.Turn) error 
 	if slices.ContainsFunc(p.On, func(need string) bool { return runsIn(resolved, need) }) {
 		return nil
 	}
-	var err error
+	clash, err := r.findClash(j)
+	if err != nil {
+		return err
+	} else if clash != nil && len(p.On) == 0 {
+		p.Fate, p.Why = Runs, []string{"it will fail: " + clash.Message}
+		return nil
+	}
 	if p.described, err = r.describe(ctx, resolved, j.files); err != nil {
 		mistake, isMistake := errors.AsType[*unrunnable](err)
 		if !isMistake {

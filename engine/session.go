@@ -3,9 +3,11 @@ package engine
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"sync"
+
+	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -22,6 +24,8 @@ type Session struct {
 
 	mu      sync.Mutex
 	flights map[string]*flight
+	// latest is the id of the latest run.
+	latest string
 }
 
 // NewSession returns a Session whose jobs end with the context.
@@ -46,7 +50,7 @@ func (s *Session) Idle() bool {
 
 // flight is the latest execution of a job.
 type flight struct {
-	identity string
+	identity identity
 	cancel   context.CancelFunc
 	// landed is closed once outcome and err are set.
 	landed  chan struct{}
@@ -62,17 +66,38 @@ type flight struct {
 	unheard  int
 }
 
-// identify adds to a job's key the settings that could have made it end otherwise.
-func identify(j *pipeline.Job, spec *job.Spec) string {
-	var identity strings.Builder
-	fmt.Fprint(&identity, spec.Key(), spec.Timeout, spec.Retries)
-	for _, step := range spec.Steps {
-		fmt.Fprint(&identity, step.Name, step.Timeout, step.Retries)
+// identity is a job's key, and all else that could have made it end otherwise.
+type identity struct {
+	key job.Key
+	// own leaves out the artifacts of its needs.
+	own digest.Digest
+}
+
+func (r *run) identify(j *pipeline.Job, spec *job.Spec) identity {
+	bare, own := *spec, digest.SHA256.Digester()
+	bare.Steps = slices.Clone(spec.Steps)
+	for i, step := range spec.Steps {
+		bare.Steps[i].Artifacts = nil
+		_, _ = fmt.Fprint(own.Hash(), step.Name, step.Timeout, step.Retries)
+		for _, secret := range step.Secrets {
+			_, _ = fmt.Fprintf(own.Hash(), "%q", r.Secrets[secret.Name])
+		}
 	}
+	_, _ = fmt.Fprint(own.Hash(), bare.Key(), spec.Timeout, spec.Retries, values(j.RunsOn))
 	if build := buildOf(j); build != nil {
-		fmt.Fprint(&identity, build.Push, values(build.Tags))
+		_, _ = fmt.Fprint(own.Hash(), build.Push, values(build.Tags))
 	}
-	return identity.String()
+	return identity{spec.Key(), own.Digest()}
+}
+
+// latestID is the run that a job belongs to by now.
+func (r *run) latestID() string {
+	if r.Session == nil {
+		return r.ID
+	}
+	r.Session.mu.Lock()
+	defer r.Session.mu.Unlock()
+	return r.Session.latest
 }
 
 func (f *flight) hasLanded() bool {
@@ -122,7 +147,7 @@ func (r *run) flightOf(j *pipeline.Job, spec *job.Spec) *flight {
 	r.Session.mu.Lock()
 	f := r.Session.flights[j.Name]
 	r.Session.mu.Unlock()
-	if f == nil || f.identity != identify(j, spec) {
+	if f == nil || f.identity != r.identify(j, spec) {
 		return nil
 	}
 	if f.hasLanded() {
@@ -134,22 +159,34 @@ func (r *run) flightOf(j *pipeline.Job, spec *job.Spec) *flight {
 	return f
 }
 
-// cancelObsolete ends the running jobs that this run has no use for. It waits,
-// or their successors would find the cache mounts taken.
-func (r *run) cancelObsolete() {
+// isObsolete is false for a running job of which only its needs can tell. Its turn decides.
+func (r *run) isObsolete(ctx context.Context, name string) bool {
+	j := r.byName[name]
+	if j == nil || j.Skip != "" || j.settled {
+		return true
+	} else if j.flight != nil || j.Deferred {
+		return false
+	}
+	described, err := r.describe(ctx, j.Job, j.files)
+	r.Session.mu.Lock()
+	defer r.Session.mu.Unlock()
+	return err == nil && r.Session.flights[name].identity.own != r.identify(j.Job, described.Spec).own
+}
+
+// cancelFlights ends some running jobs. It waits, or their successors would find the cache mounts taken.
+func (r *run) cancelFlights(isObsolete func(name string) bool) {
 	if r.Session == nil {
 		return
 	}
-	var obsolete []*flight
-	for name, f := range r.Session.flights {
-		if j := r.byName[name]; (j == nil || j.flight != f) && !f.hasLanded() {
-			r.notice(fmt.Sprintf("canceled %s, which an edit made obsolete", name))
-			f.cancel()
-			obsolete = append(obsolete, f)
-			delete(r.Session.flights, name)
-		}
+	r.Session.mu.Lock()
+	flights := maps.Clone(r.Session.flights)
+	r.Session.mu.Unlock()
+	maps.DeleteFunc(flights, func(name string, f *flight) bool { return f.hasLanded() || !isObsolete(name) })
+	for name, f := range flights {
+		r.notice(fmt.Sprintf("canceled %s, which an edit made obsolete", name))
+		f.cancel()
 	}
-	for _, f := range obsolete {
+	for _, f := range flights {
 		<-f.landed
 	}
 }
@@ -162,7 +199,8 @@ func (r *run) carry(ctx context.Context, j *jobRun, d *description) (job.Outcome
 	f := r.flightOf(j.Job, d.Spec)
 	switch {
 	case f == nil:
-		f = &flight{identity: identify(j.Job, d.Spec), landed: make(chan struct{}), listener: r.emit}
+		r.cancelFlights(func(name string) bool { return name == j.Name })
+		f = &flight{identity: r.identify(j.Job, d.Spec), landed: make(chan struct{}), listener: r.emit}
 		flying, cancel := context.WithCancel(r.Session.ctx)
 		f.cancel = cancel
 		r.Session.mu.Lock()

@@ -25,6 +25,7 @@ func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (endi
 		turn.Skip = j.Skip
 	}
 	if turn.Skip != "" {
+		r.cancelFlights(func(name string) bool { return name == j.Name })
 		j.outcome.Why = []string{turn.Skip}
 		return turn.Ending, nil
 	}
@@ -94,7 +95,7 @@ func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit
 	defer func(began time.Time) { outcome.Duration = time.Since(began) }(time.Now())
 	// A shell deploys nothing.
 	if j.Concurrency != "" && j.Name != r.Shell {
-		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.ID, func() {
+		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.latestID, func() {
 			emit(job.Waiting{Job: j.Name, Slow: true, Reason: fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency)})
 		})
 		if err != nil || newer != "" {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -79,6 +80,12 @@ func TestTraceNestsStepsInTheirJobs(t *testing.T) {
 	}
 	// The trace is not source.
 	s.start("run", "--trace", "trace.json", "first").exits(0).says("1 cached")
+	for _, args := range [][]string{{"init", "-q"}, {"add", "ingot.yml"}} {
+		git := exec.Command("git", args...)
+		git.Dir, git.Env = s.project, s.env
+		must(t, git.Run())
+	}
+	s.start("run", "--trace", "ingot.yml").exits(2).says("never writes to the source")
 }
 
 func TestJobsStartByTheirEarlierDurations(t *testing.T) {

@@ -36,12 +36,14 @@ func TestWatchRepeatsOnlyWhatAnEditAffects(t *testing.T) {
 	const jobs = `  code: {inputs: code, run: cat code | cut -c1 > out, artifacts: out}
   next: {needs: code, inputs: [], reuse: false, run: echo next has $(cat out)}
   broken: {inputs: docs, run: echo checking; grep -q good docs}
+  token: {inputs: [], secrets: TOKEN, allow-failure: true, run: test $TOKEN = corrected}
 `
 	s.pipeline(jobs)
 	s.write("code", "a1")
 	s.write("docs", "bad")
-	watch := s.start("run", "--watch")
-	requireText(t, watch.rounds(1), "next has a", "1 failed, 2 passed")
+	s.write(".env", "TOKEN=mistyped")
+	watch := s.start("run", "--watch", "--secret-file", ".env")
+	requireText(t, watch.rounds(1), "next has a", "1 failed, 1 failed but allowed, 2 passed")
 
 	s.write("code", "a2")
 	requireText(t, watch.rounds(2), "edited: code", "why: input changed: code", "!> echo next", "!> echo checking", "no edit has affected it", "1 failed")
@@ -54,6 +56,12 @@ func TestWatchRepeatsOnlyWhatAnEditAffects(t *testing.T) {
 	watch.rounds(5)
 	s.pipeline(jobs)
 	requireText(t, watch.rounds(6), "next has b", "Passed in")
+	requireText(t, s.ok("why", "broken"), "was cached", "input changed: docs")
+
+	// No job reads the first. The second is no source.
+	s.write("unread", "x")
+	s.write(".env", "TOKEN=corrected")
+	requireText(t, watch.rounds(7), "edited: .env\n", "> test", "Passed in")
 	must(t, watch.cmd.Process.Signal(os.Interrupt))
 	watch.exits(130)
 }
@@ -62,21 +70,30 @@ func TestWatchCancelsOnlyWhatIsObsolete(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	g := newGate(s)
-	s.env = append(s.env, "INGOT_PARALLEL=4")
+	s.env = append(s.env, "INGOT_PARALLEL=8")
 	s.pipeline(fmt.Sprintf(`  edited: {inputs: a, run: "%[1]s; echo edited saw $(cat a)"}
+  lint: {inputs: a, run: cp a linted, artifacts: linted}
+  queued: {inputs: [], concurrency: one, needs: {job: lint, artifacts: false}, run: "%[1]s"}
+  behind: {inputs: [], concurrency: one, needs: {job: lint, artifacts: false}, run: "%[1]s; true"}
   spared: {inputs: b, reuse: false, steps: [echo begun, "%[1]s; echo spared saw $(cat b)"]}
   last: {needs: [edited, spared], inputs: [], run: echo the end}
 `, g.command()))
 	s.write("a", "old")
 	s.write("b", "old")
-	watch := s.start("run", "--watch")
-	g.awaitArrivals(t, 2)
+	watch := s.start("run", "--watch", "-o", "out").says("waiting for another job of the concurrency group")
+	g.awaitArrivals(t, 3)
 	s.write("a", "new")
 	watch.says("canceled edited, which an edit made obsolete")
-	g.awaitArrivals(t, 3)
+	g.awaitArrivals(t, 4)
+	eventually(t, func() error {
+		if linted, _ := os.ReadFile(s.project + "/out/lint/linted"); string(linted) != "new" {
+			return fmt.Errorf("the output is %q", linted)
+		}
+		return nil
+	})
 	g.open()
-	requireText(t, watch.rounds(1), "| edited saw new", "!| edited saw old", "| spared saw old", "!canceled spared", "the end", "3 passed")
-	if len(g.arrivals) != 3 {
+	requireText(t, watch.rounds(1), "| edited saw new", "!| edited saw old", "| spared saw old", "!canceled spared", "!canceled queued", "!canceled behind", "the end", "6 passed")
+	if len(g.arrivals) != 5 {
 		t.Errorf("%d steps came to the gate", len(g.arrivals))
 	}
 	requireText(t, s.ok("logs", "spared"), "begun\nspared saw old\n")

@@ -5,14 +5,19 @@ import (
 
 	"github.com/containerd/platforms"
 	"github.com/moby/buildkit/client/llb"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/job"
 )
 
 // Whole returns a job's filesystem if all its steps pass. An execution is named
-// by its step's key and a volume by its cache, where a run picks other names.
-func Whole(spec *job.Spec, settings Settings) Chain {
-	settings.CacheIDs = map[string]string{}
+// by its step's key, a volume by its cache and an archive by its files, where a
+// run has other names.
+func Whole(spec *job.Spec) Chain {
+	settings := Settings{CacheIDs: map[string]string{}, Archives: map[digest.Digest]Files{}}
+	for _, step := range spec.Steps {
+		settings.Archives[step.Source], settings.Archives[step.History] = Files{Base: step.Source}, Files{Base: step.History}
+	}
 	for _, cache := range spec.Sandbox.Caches {
 		settings.CacheIDs[cache.Name] = cache.Name
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/internal/cas"
@@ -111,11 +112,19 @@ const maxRepairs = 3
 
 func (a *app) attempt(ctx context.Context, w *work, observe func(job.Event)) ([]job.Outcome, error) {
 	progress := a.progress(w.cmd, w.options.Jobs)
+	var deliveries errgroup.Group
 	w.options.Events = func(event job.Event) {
 		observe(event)
 		// The next run says what becomes of the jobs that this one leaves.
-		if _, ended := event.(job.Ended); !ended || !errors.Is(context.Cause(ctx), errEdited) {
+		end, ended := event.(job.Ended)
+		if !ended || !errors.Is(context.Cause(ctx), errEdited) {
 			progress.Handle(event)
+		}
+		// A run of a watch may never get to its end.
+		if ended && w.options.Session != nil && ctx.Err() == nil {
+			deliveries.Go(func() error {
+				return w.out.deliver(context.WithoutCancel(ctx), w.state.blobs, []job.Outcome{end.Outcome})
+			})
 		}
 	}
 	if w.options.Shell != "" {
@@ -125,10 +134,10 @@ func (a *app) attempt(ctx context.Context, w *work, observe func(job.Event)) ([]
 		w.options.Terminal = terminal.New(a.stdin, a.screen, progress.Pause)
 	}
 	outcomes, err := engine.Run(ctx, w.options)
-	if progress.Close(); ctx.Err() == nil {
+	if progress.Close(); ctx.Err() == nil && w.options.Session == nil {
 		err = cmp.Or(err, w.out.deliver(ctx, w.state.blobs, outcomes))
 	}
-	return outcomes, err
+	return outcomes, cmp.Or(err, deliveries.Wait())
 }
 
 // canRepeat is false once a run has failed, or has done what may have side effects.

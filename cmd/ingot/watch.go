@@ -1,14 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/glob"
 	"github.com/ingot-ci/ingot/internal/watch"
+	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // errEdited ends a run that a later one is about to take over.
@@ -22,40 +26,47 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 		}
 	}
 	session := engine.NewSession(ctx)
-	// unsettled holds the runs whose jobs may still need their leases.
-	var unsettled []*work
+	// oldest is the run whose lease covers all jobs that are running, if any are.
+	var oldest *work
 	settle := func() {
-		session.Wait()
-		for _, w := range unsettled {
-			w.close()
+		if session.Wait(); oldest != nil {
+			oldest.close()
 		}
-		unsettled = nil
+		oldest = nil
 	}
 	defer settle()
 
 	var watcher *watch.Watcher
+	matters := func(string) bool { return true }
 	for first := true; ; first = false {
 		w, err := openWork(cmd)
 		if err != nil {
 			return err
 		}
-		unsettled, w.options.Session, w.repeated = append(unsettled, w), session, !first
+		oldest, w.options.Session, w.repeated = cmp.Or(oldest, w), session, !first
 		err = a.prepare(ctx, w)
 		// A mistake in the call stays, but one in the pipeline can be edited away.
 		if _, inPipeline := errors.AsType[exitCode](err); first && (err != nil && !inPipeline || w.options.Source == nil) {
 			return err
 		}
 		if w.options.Source != nil {
-			watcher = watch.New(ctx, w.options.Source, w.definition)
+			watcher = watcher.Next(ctx, w.options.Source, w.definition)
+		}
+		// With a base, changed() can read any path.
+		if err == nil && !cmd.IsSet("base") {
+			matters = readBy(w.options.Jobs)
 		}
 		round, endRound := context.WithCancelCause(ctx)
 		edited := make(chan []string, 1)
 		go func() {
-			edited <- watcher.Await(ctx)
+			edited <- watcher.Await(ctx, matters)
 			endRound(errEdited)
 		}()
 		if err == nil {
 			err = a.execute(round, w)
+		}
+		if w != oldest {
+			w.close()
 		}
 		if round.Err() == nil {
 			if _ = a.conclude(ctx, err); session.Idle() {
@@ -67,7 +78,32 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 		if ctx.Err() != nil {
 			return exitInterrupted
 		}
-		a.screen.Edited(paths)
+		if a.screen.Edited(paths); watcher.Echoes() {
+			a.screen.Notice(paths[0] + " changes with every run; if that is the cause, list it in .gitignore")
+		}
+	}
+}
+
+// readBy returns a test for the paths that may matter to the jobs, which any YAML file may have shaped.
+func readBy(jobs []*pipeline.Job) func(path string) bool {
+	lists := []glob.List{glob.Compile([]string{"**/*.yml", "**/*.yaml"})}
+	add := func(inputs []pipeline.Text) {
+		globs := make([]string, len(inputs))
+		for i, input := range inputs {
+			globs[i] = input.Value
+		}
+		lists = append(lists, glob.Compile(globs))
+	}
+	for _, j := range jobs {
+		add(j.Inputs)
+		for _, step := range j.Steps {
+			if add(step.Inputs); step.Build != nil || step.Inputs == nil && j.Inputs == nil {
+				return func(string) bool { return true }
+			}
+		}
+	}
+	return func(path string) bool {
+		return slices.ContainsFunc(lists, func(list glob.List) bool { return list.Match(path) })
 	}
 }
 

@@ -47,26 +47,8 @@ func (a *app) why(_ context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	executed := map[string][]job.Outcome{}
-	for i := range accounts {
-		account := &accounts[i]
-		if account.Executed = &account.Outcome; !account.Outcome.Cached {
-			continue
-		}
-		id := account.Outcome.Result.Run
-		if _, read := executed[id]; !read {
-			executed[id] = nil
-			for record, err := range runs.Records(id) {
-				if err != nil {
-					return err
-				}
-				executed[id] = record.Jobs
-			}
-		}
-		account.Executed = nil
-		if k := slices.IndexFunc(executed[id], func(o job.Outcome) bool { return o.Name == account.Outcome.Name }); k >= 0 {
-			account.Executed = &executed[id][k]
-		}
+	if err := findExecutions(runs, accounts); err != nil {
+		return err
 	}
 	if cmd.Bool("json") {
 		return report.WriteAccounts(a.stdout, accounts)
@@ -108,4 +90,29 @@ func findTurns(runs history.History, id, name string) (accounts []report.Account
 		message, fix = fmt.Sprintf("%s in which job %q had its turn", message, name), "the runs have "+strings.Join(known, ", ")
 	}
 	return nil, fault.Mistake(errors.New(message), fix)
+}
+
+// findExecutions finds the outcome that says why each job ran. In a watch, it
+// may be in a later run than the one that began the job.
+func findExecutions(runs history.History, accounts []report.Account) error {
+	sought, oldest := map[string]*report.Account{}, accounts[0].Run
+	for i := range accounts {
+		if account := &accounts[i]; account.Outcome.Cached {
+			sought[account.Outcome.Name], oldest = account, min(oldest, account.Outcome.Result.Run)
+		} else {
+			account.Executed = &account.Outcome
+		}
+	}
+	for record, err := range runs.Records("") {
+		if err != nil || len(sought) == 0 || record.ID < oldest {
+			return err
+		}
+		for _, outcome := range record.Jobs {
+			if account := sought[outcome.Name]; account != nil && !outcome.Cached && outcome.Result.Run == account.Outcome.Result.Run {
+				account.Executed = &outcome
+				delete(sought, outcome.Name)
+			}
+		}
+	}
+	return nil
 }

@@ -55,7 +55,7 @@ type work struct {
 	names []string
 	// dry is true where nothing will run, and repeated after the first run of a watch.
 	dry, repeated bool
-	// definition is the pipeline file and the lock from before they were read, in a watch.
+	// definition is the pipeline file, the lock and the files of secrets from before they were read, in a watch.
 	definition watch.Files
 	// here is the project in the working tree, and exported the folder of another commit, if any.
 	here     project.Project
@@ -109,7 +109,7 @@ func (w *work) load(ctx context.Context) (l *loaded, rev *revision, err error) {
 		return nil, nil, err
 	}
 	if w.options.Session != nil {
-		w.definition = watch.Read(w.here.File, w.here.LockFile())
+		w.definition = watch.Read(append(w.cmd.StringSlice("secret-file"), w.here.File, w.here.LockFile())...)
 	}
 	if rev, err = openRevision(ctx, w.cmd, w.here.Root); err != nil {
 		return nil, nil, err
@@ -143,7 +143,7 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 		files.Memory = w.state.blobs.Record("stats.v1", l.Root)
 	}
 	if trace := w.cmd.String("trace"); trace != "" {
-		files.Omit = append(files.Omit, resolve(trace))
+		files.Outputs = append(files.Outputs, resolve(trace))
 	}
 	if w.options.Session != nil {
 		files.Omit = append(files.Omit, ownOutput()...)

@@ -52,6 +52,8 @@ func (s Screen) Account(account Account) {
 		s.printf("was skipped (run %s)", account.Run)
 	case !outcome.Cached:
 		s.printf("%s (run %s)", verdict(outcome), account.Run)
+	case outcome.Status == job.Failed:
+		s.printf("failed in run %s, and was not repeated in run %s", outcome.Result.Run, account.Run)
 	case account.Executed == nil:
 		s.printf("was cached (run %s).\nIts result is from run %s, of which this folder has no record", account.Run, outcome.Result.Run)
 	default:

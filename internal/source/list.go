@@ -31,7 +31,7 @@ type Options struct {
 	Root string
 	// Omit holds absolute paths that are never source, such as a file of secrets.
 	Omit []string
-	// Outputs holds absolute folders that the run will write. They are left
+	// Outputs holds absolute paths that the run will write. They are left
 	// out, and it is a mistake if git tracks a file in one.
 	Outputs []string
 	// Unfiltered says that Root holds an exported commit, all of which is source.
@@ -140,7 +140,7 @@ func covers(set map[string]bool, name string) bool {
 // git lists but that is gone.
 func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 	if covers(l.outputs, name) && tracked {
-		return false, fault.Mistake(fmt.Errorf("the output folder holds the source file %s, and a run never writes to the source", name), "give -o a folder of its own")
+		return false, fault.Mistake(fmt.Errorf("the output would replace the source file %s, and a run never writes to the source", name), "give -o a folder of its own, and --trace a file of its own")
 	}
 	if covers(l.omit, name) || covers(l.outputs, name) || !l.plainFolder(folderAbove(name)) {
 		return false, nil

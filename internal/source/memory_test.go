@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sys/unix"
 )
 
 type memory struct{ data []byte }
@@ -40,7 +41,7 @@ func warm(t *testing.T) (Options, digest.Digest) {
 	t.Helper()
 	files := map[string]string{"a": "1", "b": "2", "left/c": "3", "right/c": "4"}
 	options := folderOf(t, files).options
-	if !keepsCtime(options.Root) && os.Getenv("CI") != "true" {
+	if !keepsCtime(options.Root) {
 		t.Skip("the temporary folder is on a filesystem without a stat cache")
 	}
 	for name := range files {
@@ -75,6 +76,19 @@ func TestStatCacheNoticesEveryEdit(t *testing.T) {
 		"file to folder":      func(r string) error { return errors.Join(os.Remove(r+"/a"), os.Rename(r+"/left", r+"/a")) },
 		"folder to link": func(r string) error {
 			return errors.Join(os.Rename(r+"/left", r+"/moved"), os.Symlink("moved", r+"/left"))
+		},
+		"through a mapping": func(r string) error {
+			file, err := os.OpenFile(r+"/a", os.O_RDWR, 0)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			page, err := unix.Mmap(int(file.Fd()), 0, 1, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+			if err != nil {
+				return err
+			}
+			page[0] += page[0]%7 + 1
+			return unix.Munmap(page)
 		},
 		"through a hard link": func(r string) error {
 			other := filepath.Join(r, "..", "other")

@@ -100,13 +100,14 @@ func (s stat) settledBy(moment time.Time) bool {
 }
 
 // keepsCtime reports whether a folder's filesystem is known to keep true
-// ctimes by this machine's clock. FAT has none, and FUSE and NFS promise nothing.
+// ctimes by this machine's clock. FAT has none, FUSE and NFS promise nothing,
+// and tmpfs misses a write through a mapping.
 func keepsCtime(folder string) bool {
 	const zfs = 0x2fc12fc1
 	var disk unix.Statfs_t
 	return unix.Statfs(folder, &disk) == nil && slices.Contains([]uint32{
 		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
-		unix.BCACHEFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
+		unix.BCACHEFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
 	}, uint32(disk.Type))
 }
 

@@ -41,26 +41,38 @@ func Read(paths ...string) Files {
 type Watcher struct {
 	tree  *source.Tree
 	files Files
+	// last is what Await last returned. repeats counts how often it has done so at its first look.
+	last    []string
+	repeats int
 }
 
-// New starts from the listing that a run is about to use, so that no edit can fall between the two.
-func New(ctx context.Context, tree *source.Tree, files Files) *Watcher {
+// Next returns the successor of a Watcher, which may be nil. It starts from the
+// listing that a run is about to use, so that no edit can fall between the two.
+func (w *Watcher) Next(ctx context.Context, tree *source.Tree, files Files) *Watcher {
 	// A file that cannot be hashed is compared by its stat.
 	_, _ = tree.Digest(ctx, tree.All())
-	return &Watcher{tree: tree.Copy(), files: files}
+	next := &Watcher{tree: tree.Copy(), files: files}
+	if w != nil {
+		next.last, next.repeats = w.last, w.repeats
+	}
+	return next
 }
 
+// Echoes is true, once, when the same files have changed right at the start of several runs in a row.
+func (w *Watcher) Echoes() bool { return w.repeats == 5 }
+
 // Await returns the paths that have changed, once the edits have paused, or nil if the context ends.
-func (w *Watcher) Await(ctx context.Context) (paths []string) {
+// It passes over source files that do not matter.
+func (w *Watcher) Await(ctx context.Context, matters func(path string) bool) (paths []string) {
 	var first time.Time
-	for pause := shortestPause; ; {
+	for pause, idleLooks := shortestPause, 0; ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(pause):
 		}
 		began := time.Now()
-		changed := w.look(ctx)
+		changed := w.look(ctx, matters)
 		if pause = max(shortestPause, pauseFactor*time.Since(began)); len(paths) == 0 {
 			first = began
 		}
@@ -68,16 +80,22 @@ func (w *Watcher) Await(ctx context.Context) (paths []string) {
 			pause = quiet
 		} else if len(paths) > 0 {
 			slices.Sort(paths)
-			return slices.Compact(paths)
+			if paths, w.repeats = slices.Compact(paths), w.repeats+1; idleLooks > 0 || !slices.Equal(paths, w.last) {
+				w.repeats = 0
+			}
+			w.last = paths
+			return paths
+		} else {
+			idleLooks++
 		}
 	}
 }
 
-func (w *Watcher) look(ctx context.Context) (changed []string) {
+func (w *Watcher) look(ctx context.Context, matters func(string) bool) (changed []string) {
 	// What cannot be listed now, as in the middle of a rebase, can be later.
 	if tree, err := w.tree.Again(ctx); err == nil {
 		_, _ = tree.Digest(ctx, tree.All())
-		changed, w.tree = tree.ChangedSince(w.tree), tree
+		changed, w.tree = slices.DeleteFunc(tree.ChangedSince(w.tree), func(path string) bool { return !matters(path) }), tree
 	}
 	for path, content := range w.files {
 		if w.files[path] = Read(path)[path]; w.files[path] != content {
