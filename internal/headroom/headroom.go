@@ -7,3 +7,6 @@ package headroom
 var ballast []byte //nolint:unused // Being there is its use.
 
 func init() { ballast = make([]byte, 12<<20) }
+
+// Drop is for a process that lives long, in which freed pages would pile up below the ballast's mark.
+func Drop() { ballast = nil }

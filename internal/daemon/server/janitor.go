@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -68,7 +67,7 @@ func (j *janitor) run(ctx context.Context) {
 		}
 		// On a busy machine the janitor takes at most a fifth of one core.
 		rest = min(max(settle, 4*time.Since(started)), time.Minute)
-		debug.FreeOSMemory()
+		shrink()
 	}
 }
 

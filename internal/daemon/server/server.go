@@ -20,6 +20,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/headroom"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/version"
 
@@ -49,6 +50,7 @@ func Run(ctx context.Context, h home.Home, launched *daemon.Launched) error {
 	s := &server{files: daemon.FilesOf(h), stop: stop, status: daemon.Status{
 		Version: version.Release(), Build: version.Build(), Started: time.Now(), Rootless: userns.RunningInUserNS(),
 	}}
+	headroom.Drop()
 	err := s.open(ctx, h)
 	if launched.Report(err); err != nil {
 		return err
