@@ -9,7 +9,7 @@ BENCH ?= .
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 
-.PHONY: build install demo self test lint bench fuzz
+.PHONY: build install demo self test lint cross bench fuzz
 
 build:
 	go build -ldflags '-X github.com/ingot-ci/ingot/internal/version.release=$(VERSION)' -o bin/ingot ./cmd/ingot
@@ -25,7 +25,7 @@ self: build
 	scripts/setup test
 	scripts/self
 
-test: lint
+test: lint cross
 	scripts/setup test
 	go test -count=1 -timeout 20m ./...
 
@@ -33,6 +33,11 @@ lint: $(LINT)
 	go build ./...
 	go vet ./...
 	$(LINT) run
+
+# There, the command is a client of other hosts.
+cross:
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/ingot
+	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/ingot
 
 $(LINT):
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -19,9 +19,10 @@ const resultMediaType = "application/vnd.ingot.result.v1+json"
 // Scope is a level of trust. What one scope stored, no other reads by accident.
 type Scope string
 
-// The scopes. Local is that of a run on the user's own machine.
+// The scopes. Local is that of a run on the user's own machine, and Fork that of a fork's pull request.
 const (
 	Local   Scope = "local"
+	Fork    Scope = "fork"
 	Branch  Scope = "branch"
 	Trusted Scope = "trusted"
 )
@@ -43,15 +44,18 @@ type Cache struct {
 	store     *cas.Store
 	results   cas.Table[ocispec.Descriptor]
 	steps     cas.Table[Step]
+	// revocations outlast the records that they void.
+	revocations cas.Table[string]
 }
 
 // New returns the cache of a namespace.
 func New(store *cas.Store, namespace Namespace) *Cache {
 	return &Cache{
-		namespace: namespace,
-		store:     store,
-		results:   cas.NewTable[ocispec.Descriptor](store, "result.v1"),
-		steps:     cas.NewTable[Step](store, "step.v1"),
+		namespace:   namespace,
+		store:       store,
+		results:     cas.NewTable[ocispec.Descriptor](store, "result.v1"),
+		steps:       cas.NewTable[Step](store, "step.v1"),
+		revocations: cas.NewNotes[string](store, "revoked.v1"),
 	}
 }
 
@@ -66,22 +70,32 @@ func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
 	}
 	key := spec.Key()
 	root, found := c.results.Get(c.namespace.Name(string(key)))
-	if !found {
+	if !found || root.Digest == "" {
 		return nil, ""
 	}
 	var manifest ocispec.Manifest
 	result = &job.Result{}
-	if !read(c.store, root, &manifest) || !read(c.store, manifest.Config, result) ||
-		result.Key != key || len(result.Steps) != len(spec.Steps) || !c.store.Keep(result.Blobs()...) {
+	if !read(c.store, root, &manifest) || !read(c.store, manifest.Config, result) || !c.store.Keep(result.Blobs()...) {
 		return nil, "its result was evicted"
+	}
+	if why = Adapt(spec, result); why != "" {
+		return nil, why
+	}
+	return result, ""
+}
+
+// Adapt makes a stored result that of a job, or says why it cannot be.
+func Adapt(spec *job.Spec, result *job.Result) (why string) {
+	if result.Key != spec.Key() || len(result.Steps) != len(spec.Steps) {
+		return "its result was damaged"
 	}
 	for i, step := range spec.Steps {
 		if step.Expired(result.Steps[i], time.Now()) {
-			return nil, fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name, step.MaxAge)
+			return fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name, step.MaxAge)
 		}
 		result.Steps[i].Name, result.Steps[i].Cached = step.Name, result.Steps[i].Status == job.Passed
 	}
-	return result, ""
+	return ""
 }
 
 func read[T any](store *cas.Store, blob ocispec.Descriptor, into *T) bool {
@@ -123,5 +137,11 @@ func (c *Cache) Save(spec *job.Spec, result *job.Result) error {
 // Forget drops a job's result before the job is executed again, so that an
 // old pass cannot come back after a new failure.
 func (c *Cache) Forget(key job.Key) error {
-	return c.results.Delete(c.namespace.Name(string(key)))
+	return c.results.Set(c.namespace.Name(string(key)), ocispec.Descriptor{})
+}
+
+// IsForgotten reports whether a job's last execution here left no result.
+func (c *Cache) IsForgotten(key job.Key) bool {
+	root, found := c.results.Get(c.namespace.Name(string(key)))
+	return found && root.Digest == ""
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -24,26 +26,54 @@ type Step struct {
 	Outputs map[string]string `json:"outputs,omitempty"`
 	// Secrets is the Fingerprint of the values that it had.
 	Secrets string `json:"secrets,omitempty"`
+	// Filesystem is what it left, if it executed on another machine.
+	Filesystem *job.Image `json:"filesystem,omitempty"`
 }
 
-// LookupStep returns the execution that can stand in for a step.
-func (c *Cache) LookupStep(key job.Key, step *job.Step) (Step, bool) {
-	record, found := c.steps.Get(c.namespace.Name(string(key)))
+// Blobs returns the blobs that the record refers to.
+func (s *Step) Blobs() []ocispec.Descriptor {
+	return (&job.Result{Steps: []job.StepResult{s.Result}, Image: s.Filesystem}).Blobs()
+}
+
+// revocation is the name of the last RevokeStep, or empty.
+func (c *Cache) revocation(key job.Key) string {
+	name, _ := c.revocations.Get(c.namespace.Name(string(key)))
+	return name
+}
+
+func (c *Cache) stepName(host string, key job.Key) string {
+	return c.namespace.Name(host, string(key)+c.revocation(key))
+}
+
+// RevokeStep drops a step's records of all hosts.
+func (c *Cache) RevokeStep(key job.Key) error {
+	return c.revocations.Set(c.namespace.Name(string(key)), rand.Text())
+}
+
+// LookupStep returns the execution that can stand in for a step on a host.
+func (c *Cache) LookupStep(host string, key job.Key, step *job.Step) (Step, bool) {
+	record, found := c.steps.Get(c.stepName(host, key))
 	if !found || record.Execution == "" || step.Expired(record.Result, time.Now()) {
 		return Step{}, false
 	}
 	record.Result.Name, record.Result.Cached = step.Name, true
-	return record, record.Result.Log == nil || c.store.Keep(*record.Result.Log)
+	return record, c.store.Keep(record.Blobs()...)
 }
 
 // SaveStep records the execution of a step that passed.
-func (c *Cache) SaveStep(key job.Key, record Step) error {
-	return c.steps.Set(c.namespace.Name(string(key)), record)
+func (c *Cache) SaveStep(host string, key job.Key, record Step) error {
+	return c.steps.Set(c.stepName(host, key), record)
 }
 
 // ForgetStep drops a step's record before the step is executed again.
-func (c *Cache) ForgetStep(key job.Key) error {
-	return c.steps.Delete(c.namespace.Name(string(key)))
+func (c *Cache) ForgetStep(host string, key job.Key) error {
+	return c.steps.Set(c.stepName(host, key), Step{})
+}
+
+// IsStepForgotten reports whether a step's last execution on a host left no record, or the step was ever revoked.
+func (c *Cache) IsStepForgotten(host string, key job.Key) bool {
+	record, found := c.steps.Get(c.stepName(host, key))
+	return found && record.Execution == "" || c.revocation(key) != ""
 }
 
 // Fingerprint tells whether secrets have the values that they had. A step's

@@ -60,6 +60,9 @@ func (r *run) push(ctx context.Context, j *jobRun, outcome *job.Outcome, emit fu
 			say("not pushing " + tag.Value + " without --push")
 		default:
 			say("pushing " + tag.Value)
+			if err := r.Shared.DeliverAll(ctx, j.Name, &job.Result{Image: outcome.Result.Image}); err != nil {
+				return err
+			}
 			if err := r.Images.Push(ctx, outcome.Result.Image, ref); err != nil {
 				return fmt.Errorf("%s: %w", tag.Pos, err)
 			}

@@ -5,17 +5,20 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/engine/runner"
 	"github.com/ingot-ci/ingot/engine/schedule"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/cas"
-	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/hosts"
+	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/terminal"
 	"github.com/ingot-ci/ingot/internal/why"
@@ -52,9 +55,15 @@ type Options struct {
 	Shell string
 	// Session may be nil.
 	Session *Session
+	// Shared may be nil.
+	Shared *shared.Cache
+	// Done holds the outcomes that stand from an earlier attempt at this run; see Repairable.
+	Done map[string]job.Outcome
 
 	Home   home.Home
 	Config home.Config
+	// Hosts is empty for the home's own daemon.
+	Hosts  []home.Host
 	Blobs  *cas.Store
 	Images *images.Store
 	// Events is called by one goroutine at a time.
@@ -67,6 +76,8 @@ type run struct {
 	// life is the context of what jobs share, which in a Session outlasts the call.
 	life     context.Context
 	flights  sync.WaitGroup
+	uploads  *runner.Uploads
+	lanes    *runner.Lanes
 	cache    *cache.Cache
 	notebook *why.Notebook
 	// executes is true if some job is sure to.
@@ -78,8 +89,7 @@ type run struct {
 	events   sync.Mutex
 
 	connecting sync.Once
-	daemon     *daemon.Client
-	daemonErr  error
+	pool       *hosts.Pool
 }
 
 // jobRun is one job's part of a run.
@@ -95,7 +105,9 @@ type jobRun struct {
 	// flight is set where an execution of the Session stands for the job.
 	flight *flight
 	// expected is how long the job is likely to take, or 0 if it starts nothing.
-	expected   time.Duration
+	expected time.Duration
+	// ahead is the length of the longest path that begins with the job.
+	ahead      time.Duration
 	prediction prediction
 	// outcome is what the job's dependants read. Until the run begins, it is a forecast.
 	outcome job.Outcome
@@ -111,6 +123,7 @@ func newRun(ctx context.Context, options Options) *run {
 		r.life, r.Session.latest = r.Session.ctx, r.ID
 		r.Session.mu.Unlock()
 	}
+	r.uploads, r.lanes = runner.NewUploads(r.life), runner.NewLanes(r.life)
 	for _, planned := range r.Jobs {
 		j := &jobRun{Job: planned}
 		for _, need := range j.Needs {
@@ -134,13 +147,16 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 	}
 	// A daemon that cannot start is one message, and not one for each job.
 	if err == nil && r.executes {
-		_, err = r.connect()
+		err = r.checkHosts()
 	}
 	if err == nil {
 		err = r.dispatch(ctx)
 	}
 	if ctx.Err() == nil {
 		r.cancelFlights(func(string) bool { return err == nil })
+	}
+	if ctx.Err() == nil && (r.Session == nil || r.Session.Idle()) {
+		r.finishUploads()
 	}
 	r.events.Lock()
 	r.Events = func(job.Event) {}
@@ -158,15 +174,20 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 	return outcomes, cmp.Or(ctx.Err(), err)
 }
 
+// Repairable reports whether an error is the loss of a blob, which another attempt at the run makes afresh.
+func Repairable(err error) bool {
+	return errors.Is(err, cas.ErrDamaged) || errors.Is(err, shared.ErrWithdrawn)
+}
+
 func (r *run) leave() {
-	if r.flights.Wait(); r.daemon == nil {
-		return
+	r.flights.Wait()
+	r.uploads.Finish()
+	if r.lanes.Release(); r.pool != nil {
+		r.pool.Close(r.life, len(r.Secrets) > 0)
 	}
-	// Whatever this misses, the daemon removes soon after the run has left.
-	if len(r.Secrets) > 0 && r.life.Err() == nil {
-		_ = r.daemon.Discard(r.life)
+	if r.life.Err() == nil && (r.pool != nil || r.Shared != nil) {
+		r.trimStore()
 	}
-	r.daemon.Close()
 }
 
 func (r *run) emit(event job.Event) {
@@ -176,13 +197,6 @@ func (r *run) emit(event job.Event) {
 }
 
 func (r *run) notice(message string) { r.emit(job.Notice{Message: message}) }
-
-func (r *run) connect() (*daemon.Client, error) {
-	r.connecting.Do(func() {
-		r.daemon, r.daemonErr = daemon.Connect(r.life, daemon.Options{Home: r.Home, DiskBudget: r.Config.DiskBudget, Notice: r.notice})
-	})
-	return r.daemon, r.daemonErr
-}
 
 func (r *run) newSchedule() *schedule.Schedule {
 	nodes := make([]schedule.Node, len(r.jobs))
@@ -204,7 +218,8 @@ func (r *run) dispatch(ctx context.Context) (first error) {
 	}
 	turns, endings := r.newSchedule(), make(chan ended)
 	for running := 0; ; running-- {
-		for ; running < r.Config.Parallel; running++ {
+		// A job that runs after a failure must not take this for one.
+		for ; running < r.Config.Parallel && !Repairable(first); running++ {
 			turn, ready := turns.Next()
 			if !ready {
 				break

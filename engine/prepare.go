@@ -102,7 +102,12 @@ func (r *run) foreseeReady(ctx context.Context, turns *schedule.Schedule) (wave 
 		wave = append(wave, turn)
 	}
 	var group errgroup.Group
-	for part := range slices.Chunk(wave, len(wave)/runtime.GOMAXPROCS(0)+1) {
+	parts := runtime.GOMAXPROCS(0)
+	// They then wait for the network.
+	if r.Shared != nil {
+		parts = max(parts, 16)
+	}
+	for part := range slices.Chunk(wave, len(wave)/parts+1) {
 		group.Go(func() (err error) {
 			for _, turn := range part {
 				j := r.byName[turn.Job]
@@ -134,7 +139,7 @@ func (r *run) foresee(ctx context.Context, j *jobRun) (settled bool, err error) 
 		}
 		return settled, nil
 	}
-	if j.foreseen, _ = r.lookup(described.Spec); j.foreseen != nil {
+	if j.foreseen, _ = r.lookup(ctx, described.Spec); j.foreseen != nil {
 		j.outcome = job.Outcome{Status: job.Passed, Result: *j.foreseen}
 		addImageOutputs(resolved, &j.outcome.Result)
 	}

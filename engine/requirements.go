@@ -14,6 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/dockerfile"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/hosts"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -21,7 +22,8 @@ import (
 const hostImageRefusal = "`image: host` runs only on an agent that has opted in"
 
 // CheckHost returns what the jobs ask for that this machine does not give.
-func CheckHost(jobs []*pipeline.Job, config home.Config, sshAgent string) pipeline.Problems {
+// What other hosts have shows only when a job has to execute.
+func CheckHost(jobs []*pipeline.Job, config home.Config, chosen []home.Host, sshAgent string) pipeline.Problems {
 	var problems pipeline.Problems
 	refuse := func(pos *pipeline.Position, message, fix string) {
 		if pos != nil {
@@ -29,6 +31,11 @@ func CheckHost(jobs []*pipeline.Job, config home.Config, sshAgent string) pipeli
 		}
 	}
 	capabilities := slices.Concat([]string{runtime.GOOS, runtime.GOARCH}, config.Capabilities)
+	for _, host := range chosen {
+		capabilities = append(capabilities, host.Capabilities...)
+	}
+	slices.Sort(capabilities)
+	capabilities = slices.Compact(capabilities)
 	for _, j := range jobs {
 		if j.Skip != "" {
 			continue
@@ -52,7 +59,7 @@ func CheckHost(jobs []*pipeline.Job, config home.Config, sshAgent string) pipeli
 			}
 		}
 		for _, wanted := range j.RunsOn {
-			if !slices.Contains(capabilities, wanted.Value) {
+			if hosts.OnlyLocal(chosen) && !slices.Contains(capabilities, wanted.Value) && !hosts.IsDevice(wanted.Value) {
 				refuse(&wanted.Pos, fmt.Sprintf("this machine lacks the capability %q; it has %s", wanted.Value, strings.Join(capabilities, ", ")),
 					"if it does have it, list it under capabilities in config.yml, or in INGOT_CAPABILITIES")
 			}

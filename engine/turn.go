@@ -19,6 +19,7 @@ func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (endi
 		j.outcome.Status = job.Canceled
 		return schedule.Blocked, nil
 	}
+	j.ahead = turn.Ahead
 	var problems pipeline.Problems
 	if turn.Skip == "" {
 		j.Job, problems = r.resolve(j)
@@ -87,6 +88,10 @@ func (r *run) admit(ctx context.Context, j *jobRun) (job.Outcome, error) {
 	} else if err != nil {
 		return job.Outcome{}, err
 	}
+	// What may have had side effects is not done twice, whatever has changed.
+	if earlier, found := r.Done[j.Name]; found && (earlier.Result.Key == described.Key() || described.AlwaysRunning() != nil) {
+		return earlier, nil
+	}
 	return r.carry(ctx, j, described)
 }
 
@@ -115,14 +120,15 @@ func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit
 func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
 	executor := &runner.Runner{
 		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Events: emit,
-		Secrets: r.Secrets, SSHAgent: r.SSHAgent, HostLoopback: r.Config.HostLoopback,
+		Secrets: r.Secrets, SSHAgent: r.SSHAgent, HostLoopback: r.Config.HostLoopback, Shared: r.Shared, Uploads: r.uploads, Lanes: r.lanes,
 	}
 	result, reason := j.foreseen, ""
 	if result == nil || result.Key != d.Key() {
-		result, reason = r.lookup(d.Spec)
+		result, reason = r.lookup(ctx, d.Spec)
 	}
 	if result != nil {
 		r.noteReuse(j, d, result)
+		r.share(d.Spec, false)
 		return executor.Replay(ctx, d.Spec, result)
 	}
 	named := r.named(j, d)
@@ -133,33 +139,19 @@ func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(
 	if task.Archives, task.Source, err = r.freeze(ctx, j); err != nil {
 		return outcome, err
 	}
-	for _, used := range d.images {
-		if err := used.pull(r); err != nil {
-			return outcome, err
-		}
-	}
-	if task.Daemon, err = r.connect(); err != nil {
+	if err := r.fetchInputs(ctx, d); err != nil {
 		return outcome, err
 	}
 	if r.Shell == "" || task.Shell {
 		executor.Terminal = r.Terminal
 	}
 	if task.Shell {
-		return executor.Execute(ctx, task)
+		return r.place(ctx, j, executor, task)
 	}
 	end := r.notebook.Begin(r.ID, named)
-	if outcome, err = executor.Execute(ctx, task); err == nil {
+	if outcome, err = r.place(ctx, j, executor, task); err == nil {
 		end(&outcome)
+		r.share(d.Spec, true)
 	}
 	return outcome, err
-}
-
-func (r *run) lookup(spec *job.Spec) (result *job.Result, why string) {
-	switch {
-	case spec.Name == r.Shell:
-		return nil, "a shell was asked for"
-	case r.NoCache:
-		return nil, "--no-cache was given"
-	}
-	return r.cache.Lookup(spec)
 }

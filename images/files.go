@@ -2,6 +2,7 @@ package images
 
 import (
 	"archive/tar"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,9 +12,10 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/containerd/containerd/v2/pkg/archive/compression"
+
+	"github.com/ingot-ci/ingot/internal/system"
 )
 
 // fileSet is the content of a folder or a tar file.
@@ -77,8 +79,8 @@ func (f folder) members() ([]member, error) {
 			return err
 		}
 		header.Name = name
-		stat := info.Sys().(*syscall.Stat_t)
-		members = append(members, member{*header, [2]uint64{stat.Dev, stat.Ino}, func() (io.ReadCloser, error) { return f.open(name) }})
+		id := cmp.Or(system.Identify(info), system.Identity{Inode: uint64(len(members))})
+		members = append(members, member{*header, [2]uint64{id.Device, id.Inode}, func() (io.ReadCloser, error) { return f.open(name) }})
 		return nil
 	})
 	return members, err

@@ -25,7 +25,7 @@ const (
 func (s *Store) Pull(ctx context.Context, image *Image, progress func(done, total int64)) error {
 	var missing []ocispec.Descriptor
 	var total int64
-	for _, layer := range image.layers {
+	for _, layer := range image.Layers {
 		if !s.blobs.Keep(layer) {
 			missing = append(missing, layer)
 			total += layer.Size

@@ -55,7 +55,7 @@ type Image struct {
 	Config ocispec.ImageConfig
 	// RawConfig is the whole configuration, as JSON.
 	RawConfig []byte
-	layers    []ocispec.Descriptor
+	Layers    []ocispec.Descriptor
 }
 
 // Resolution is what a reference stands for at present.
@@ -121,7 +121,7 @@ func (s *Store) Image(ctx context.Context, ref Ref, root digest.Digest, platform
 			return nil, err
 		}
 		if doc.Config != nil {
-			return s.describe(ctx, &Image{Ref: ref, Digest: root, layers: doc.Layers}, *doc.Config, wanted)
+			return s.describe(ctx, &Image{Ref: ref, Digest: root, Layers: doc.Layers}, *doc.Config, wanted)
 		}
 		if root, err = choose(ref, doc.Manifests, wanted); err != nil {
 			return nil, err

@@ -10,8 +10,6 @@ import (
 	"testing"
 )
 
-var buildctl = fixture("buildctl", "go", "build", "-o", "$OUT", "github.com/moby/buildkit/cmd/buildctl")
-
 // requireAgreement fails unless a run did what its plan said, for the same reasons.
 func requireAgreement(t testing.TB, plan, run runDocument) {
 	t.Helper()

@@ -44,7 +44,7 @@ func startRegistry(t testing.TB, dir string, private bool) (*registry, func()) {
 		t.Fatal(err)
 	}
 	socket := filepath.Join(sockets, "sock")
-	config := fmt.Sprintf("version: 0.1\nlog: {level: error}\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {net: unix, addr: %q, relativeurls: true}\n", filepath.Join(dir, "data"), socket)
+	config := fmt.Sprintf("version: 0.1\nlog: {level: error}\nstorage: {filesystem: {rootdirectory: %q}, delete: {enabled: true}}\nhttp: {net: unix, addr: %q, relativeurls: true}\n", filepath.Join(dir, "data"), socket)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		t.Fatal(err)
 	}

@@ -20,14 +20,27 @@ import (
 
 // TestScripts runs the transcripts in testdata/script. Each starts in $WORK,
 // with a home of its own that has the images small:1 and tools:1.
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, false, "*") }
+
+// TestScriptsOnAStockDaemon runs those that do not concern Ingot's daemon itself.
+func TestScriptsOnAStockDaemon(t *testing.T) {
+	runScripts(t, true, "artifacts_*", "build_image", "cache_levels", "cache_reuse", "control_outputs", "control_steps", "run_failure", "run_json",
+		"run_parallel", "run_steps", "run_timeout", "secrets_*", "services_basics", "source_patch")
+}
+
+func runScripts(t *testing.T, onStock bool, patterns ...string) {
 	needEngine(t)
+	var files []string
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(filepath.Join("testdata", "script", pattern+".txtar"))
+		files = append(files, matches...)
+	}
 	program(t, "docker-registry", "registry")
 	program(t, "skopeo")
 	repository, err := filepath.Abs("..")
 	must(t, err)
 	testscript.Run(t, testscript.Params{
-		Dir:                 filepath.Join("testdata", "script"),
+		Files:               files,
 		RequireUniqueNames:  true,
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
@@ -35,6 +48,10 @@ func TestScripts(t *testing.T) {
 			// Outside $WORK, where it would count as source.
 			s := newSite(t)
 			s.ok("image", "import", "tools:1", toolsRoot(t))
+			if onStock {
+				address, _ := startStock(t, true)
+				s.configure("hosts: [{name: local, address: " + address + "}]\n")
+			}
 			env.Vars = append(env.Vars, s.env...)
 			env.Vars = append(env.Vars, "SMALL_ROOT="+smallRoot(t), "TOOLS_ROOT="+toolsRoot(t), "SCRATCH="+s.dir, "REPOSITORY="+repository, "ARCH="+runtime.GOARCH)
 			if strings.HasSuffix(t.Name(), "plan_output") {
@@ -44,10 +61,11 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Condition: func(condition string) (bool, error) {
-			if condition != "root" {
+			holds, known := map[string]bool{"root": os.Geteuid() == 0, "stock": onStock}[condition]
+			if !known {
 				return false, fmt.Errorf("unknown condition %q", condition)
 			}
-			return os.Geteuid() == 0, nil
+			return holds, nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"ingot":    command((*script).ingot),

@@ -25,6 +25,8 @@ type site struct {
 	t            testing.TB
 	dir, project string
 	env          []string
+	// prefix is a program that runs each command, with its arguments.
+	prefix []string
 }
 
 func newSite(t testing.TB) *site {
@@ -94,7 +96,8 @@ func (s *site) pipeline(jobs string) {
 }
 
 func (s *site) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(binary(s.t), args...)
+	args = slices.Concat(s.prefix, []string{binary(s.t)}, args)
+	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env = s.project, s.env
 	return cmd
 }
@@ -211,11 +214,11 @@ type runDocument struct {
 }
 
 type jobDocument struct {
-	Name, Status, Key string
-	Cached            bool
-	Why               []string
-	Artifacts         []struct{ Path, Digest string }
-	Steps             []stepDocument
+	Name, Status, Key, Host string
+	Cached                  bool
+	Why                     []string
+	Artifacts               []struct{ Path, Digest string }
+	Steps                   []stepDocument
 }
 
 type stepDocument struct {

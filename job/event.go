@@ -27,6 +27,13 @@ type Pulling struct {
 	Done, Total int64
 }
 
+// Sharing tells how much of something has gone to the shared cache, or come from it.
+type Sharing struct {
+	What        string
+	Upload      bool
+	Done, Total int64
+}
+
 // StepStarted says that a step is running, or that its stored log follows.
 type StepStarted struct {
 	Job    string
@@ -57,11 +64,13 @@ type Ended struct {
 // Notice is a remark on the whole run.
 type Notice struct {
 	Message string
+	Warning bool
 }
 
 func (Started) event()     {}
 func (Waiting) event()     {}
 func (Pulling) event()     {}
+func (Sharing) event()     {}
 func (StepStarted) event() {}
 func (Output) event()      {}
 func (StepEnded) event()   {}

@@ -21,8 +21,9 @@ const (
 // Result is what a job's execution left. Only that of a passed job is reused.
 type Result struct {
 	Key Key `json:"key,omitempty"`
-	// Run is the run that executed the job.
+	// Run is the run that executed the job, and Host where.
 	Run       string            `json:"run,omitempty"`
+	Host      string            `json:"host,omitempty"`
 	Steps     []StepResult      `json:"steps,omitempty"`
 	Artifacts *Bundle           `json:"artifacts,omitempty"`
 	Reports   *Bundle           `json:"reports,omitempty"`

@@ -2,8 +2,10 @@ package translate
 
 import (
 	"bytes"
+	"maps"
 	"net/netip"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,7 +28,9 @@ type BuildSettings struct {
 	Network netip.Addr
 	// MountPrefix goes before the ids of the Dockerfile's cache mounts.
 	MountPrefix string
-	Now         time.Time
+	// Stock is nil for Ingot's own daemon.
+	Stock *Stock
+	Now   time.Time
 }
 
 // Frontend is a request to BuildKit's Dockerfile frontend.
@@ -46,6 +50,14 @@ func (c Chain) Build(build *job.Build, settings BuildSettings) Frontend {
 		"build-arg:SOURCE_DATE_EPOCH":       strconv.FormatInt(archive.Epoch.Unix(), 10),
 		"build-arg:BUILDKIT_CACHE_MOUNT_NS": settings.MountPrefix,
 		"target":                            build.Target,
+	}
+	if settings.Stock != nil {
+		for _, name := range slices.Sorted(maps.Keys(settings.Stock.Services)) {
+			options["add-hosts"] += "," + name + "=" + settings.Stock.Services[name].String()
+		}
+		if c.spec.Sandbox.NoNetwork {
+			options["force-network-mode"] = "none"
+		}
 	}
 	for name, value := range build.Args {
 		options["build-arg:"+name] = value

@@ -29,14 +29,17 @@ const (
 
 func runOptions(spec *job.Spec, step *job.Step, settings Settings) []llb.RunOption {
 	call := stepcall.Call{Execution: settings.Execution, Once: settings.Once}
-	options := []llb.RunOption{
-		llb.Args(call.Args(wrapper, slices.Concat([]string{step.Run}, step.Shell))),
+	// As a secret, the time that is left stays out of BuildKit's key.
+	script, options := wrapper, []llb.RunOption{llb.AddSecret(stepcall.TimeoutVariable, llb.SecretID(stepcall.TimeoutSecret), llb.SecretAsEnv(true))}
+	if settings.Stock != nil {
+		script, options = prologue+wrapper, stockOptions(&spec.Sandbox, settings)
+	}
+	options = append(options,
+		llb.Args(call.Args(script, slices.Concat([]string{step.Run}, step.Shell))),
 		llb.Dir(step.Workdir),
 		llb.User(step.User),
-		llb.WithCustomName(spec.Name + ": " + step.Name),
-		// As a secret, the time that is left stays out of BuildKit's key.
-		llb.AddSecret(stepcall.TimeoutVariable, llb.SecretID(stepcall.TimeoutSecret), llb.SecretAsEnv(true)),
-	}
+		llb.WithCustomName(spec.Name+": "+step.Name),
+	)
 	for _, name := range slices.Sorted(maps.Keys(step.Env)) {
 		options = append(options, llb.AddEnv(name, step.Env[name]))
 	}
@@ -56,12 +59,14 @@ func runOptions(spec *job.Spec, step *job.Step, settings Settings) []llb.RunOpti
 	return append(options, sandboxOptions(&spec.Sandbox, settings)...)
 }
 
-// sandboxOptions leaves out the network, which the daemon gives each job.
+// sandboxOptions leaves out the network, which Ingot's daemon gives each job.
 func sandboxOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
 	var options []llb.RunOption
 	for _, cache := range sandbox.Caches {
 		// The runner does the locking, for the length of the whole job.
-		options = append(options, llb.AddMount(cache.Path, llb.Scratch(), llb.AsPersistentCacheDir(settings.CacheIDs[cache.Name], llb.CacheMountShared)))
+		if settings.Stock == nil {
+			options = append(options, llb.AddMount(cache.Path, llb.Scratch(), llb.AsPersistentCacheDir(settings.CacheIDs[cache.Name], llb.CacheMountShared)))
+		}
 	}
 	for _, device := range sandbox.Devices {
 		options = append(options, llb.AddCDIDevice(llb.CDIDeviceName(device)))

@@ -32,6 +32,8 @@ type Settings struct {
 	Archives map[digest.Digest]Files
 	// CacheIDs names the volume behind each of the job's caches.
 	CacheIDs map[string]string
+	// Stock is nil for Ingot's own daemon.
+	Stock *Stock
 }
 
 // Files is some files as they reach BuildKit.
@@ -96,6 +98,13 @@ func (c Chain) Run(step *job.Step, settings Settings) Chain {
 		}
 	}
 	c.state = c.state.Run(runOptions(c.spec, step, settings)...).Root()
+	return c
+}
+
+// Resume is Run for a step that executed elsewhere, and left the filesystem of an image.
+func (c Chain) Resume(step *job.Step, settings Settings, filesystem digest.Digest) Chain {
+	c = c.Run(step, settings)
+	c.state = imageState(filesystem)
 	return c
 }
 

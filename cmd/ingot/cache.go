@@ -22,9 +22,12 @@ func (a *app) cacheCommand() *cli.Command {
 		return a.trim(ctx, cmd, nil)
 	}
 	return &cli.Command{
-		Name:   "cache",
-		Usage:  "Show and free the disk space that ingot uses",
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the usage as JSON"}},
+		Name:  "cache",
+		Usage: "Show and free the disk space that ingot uses",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "json", Usage: "print the usage as JSON"},
+			&cli.StringFlag{Name: "shared-cache", Usage: "act on the shared cache at `URL`, and not on this machine's"},
+		},
 		Action: usage,
 		Commands: []*cli.Command{
 			{Name: "usage", Usage: "Show what takes up the disk budget", Description: "Example: ingot cache usage", Action: usage},
@@ -61,6 +64,9 @@ func (a *app) prune(ctx context.Context, cmd *cli.Command) (err error) {
 func (a *app) trim(ctx context.Context, cmd *cli.Command, policy *budget.Policy) error {
 	if err := wantArgs(cmd, 0, 0); err != nil {
 		return err
+	}
+	if cmd.IsSet("shared-cache") {
+		return a.trimShared(ctx, cmd, policy)
 	}
 	s, err := openUnleased()
 	if err != nil {

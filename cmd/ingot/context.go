@@ -26,7 +26,7 @@ func contextFlags() []cli.Flag {
 		&cli.StringFlag{Name: "tag", Usage: "make `NAME` the run's tag"},
 		&cli.StringFlag{Name: "base", Usage: "have changed() compare with `REV`; for a pull request, with where it forked from it"},
 		&cli.StringFlag{Name: "schedule", Usage: "make `NAME` the schedule of a scheduled run"},
-		&cli.StringFlag{Name: "scope", Value: string(cache.Local), Sources: cli.EnvVars("INGOT_SCOPE"), Usage: "use the caches of the scope `NAME`: local, branch or trusted"},
+		&cli.StringFlag{Name: "scope", Value: string(cache.Local), Sources: cli.EnvVars("INGOT_SCOPE"), Usage: "use the caches of the scope `NAME`: local, fork, branch or trusted"},
 	}
 }
 
@@ -119,7 +119,7 @@ func (r *revision) describeRun(ctx context.Context, cmd *cli.Command, omit []str
 
 	err := cmp.Or(
 		checkChoice(cmd, "event", "local", "push", "tag", "pull_request", "schedule", "manual"),
-		checkChoice(cmd, "scope", string(cache.Local), string(cache.Branch), string(cache.Trusted)),
+		checkChoice(cmd, "scope", string(cache.Local), string(cache.Fork), string(cache.Branch), string(cache.Trusted)),
 		r.checkEvent(cmd, run))
 	if err == nil {
 		run.Event.BaseSHA, err = r.base(ctx, run.Event)

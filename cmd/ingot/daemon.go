@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/ingot-ci/ingot/internal/certs"
 	"github.com/ingot-ci/ingot/internal/daemon"
-	"github.com/ingot-ci/ingot/internal/daemon/server"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/report"
@@ -20,7 +24,21 @@ func (a *app) daemonCommand() *cli.Command {
 		Name:  "daemon",
 		Usage: "Manage the BuildKit daemon, which otherwise starts when a run needs it",
 		Commands: []*cli.Command{
-			{Name: "serve", Usage: "Run the daemon in the foreground", Description: "Example: ingot daemon serve", Action: withHome(a.serve)},
+			{
+				Name: "serve", Usage: "Run the daemon in the foreground", Description: "Example: ingot daemon serve --listen :7443 --tls certs/builder.example.com",
+				Flags: []cli.Flag{
+					&cli.StringFlag{Name: "listen", Usage: "also take clients on `HOST:PORT`, with mutual TLS"},
+					&cli.StringFlag{Name: "tls", Usage: "take the certificates for --listen from `DIR`"},
+				},
+				Action: withHome(a.serve),
+			},
+			{
+				Name: "certs", Usage: "Make the certificates for a build host and its clients", ArgsUsage: "DIR NAME...",
+				Description: "The names are those, or the addresses, by which clients call one host. It fills DIR/NAME for that host and,\n" +
+					"the first time, DIR/client and DIR/authority. It replaces nothing.\n\nExample: ingot daemon certs certs builder.example.com 10.0.0.7",
+				Action: a.makeCerts,
+			},
+			{Name: "dial-stdio", Usage: "Join standard input and output to the daemon, for ssh:// and kube-pod://", Action: withHome(a.dialStdio)},
 			{
 				Name: "status", Usage: "Describe the daemon, or exit with 1 if none runs", Description: "Example: ingot daemon status --json",
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the status as JSON"}}, Action: withHome(a.daemonStatus),
@@ -44,15 +62,34 @@ func withHome(action func(context.Context, *cli.Command, home.Home) error) cli.A
 	}
 }
 
-func (a *app) serve(ctx context.Context, _ *cli.Command, h home.Home) error {
-	launched, err := daemon.Enter()
-	if err != nil {
+var hostName = regexp.MustCompile(`^[\w*:][\w.:-]*$`)
+
+func (a *app) makeCerts(_ context.Context, cmd *cli.Command) error {
+	if err := wantArgs(cmd, 2, 100); err != nil {
 		return err
 	}
-	if launched != nil {
-		return server.Run(ctx, h, launched)
+	dir, names := cmd.Args().First(), cmd.Args().Tail()
+	for _, name := range names {
+		if !hostName.MatchString(name) || strings.Contains(name, ":") && net.ParseIP(name) == nil || name == "client" || name == "authority" {
+			return usageError(cmd, fmt.Errorf("%q cannot be a host's name or address; leave out the scheme and the port", name))
+		}
 	}
-	return daemon.Serve(ctx, h, func() { _, _ = fmt.Fprintln(a.screen, "listening on", daemon.FilesOf(h).Socket()) })
+	made, err := certs.Issue(dir, names)
+	if err == nil && len(made) == 0 {
+		return fault.Mistake(fmt.Errorf("%s exists", filepath.Join(dir, names[0])), "delete that folder to have a new certificate made")
+	}
+	for _, folder := range made {
+		_, _ = fmt.Fprintln(a.stdout, folder)
+	}
+	return err
+}
+
+// dialStdio starts the daemon if need be.
+func (a *app) dialStdio(ctx context.Context, _ *cli.Command, h home.Home) error {
+	if err := daemon.Start(ctx, h); err != nil {
+		return err
+	}
+	return daemon.Relay(ctx, h, a.stdin, a.stdout)
 }
 
 func (a *app) daemonStatus(ctx context.Context, cmd *cli.Command, h home.Home) error {

@@ -70,7 +70,7 @@ func (a *app) plan(ctx context.Context, cmd *cli.Command, graph graphFormat) err
 	if err := a.prepare(ctx, w); err != nil {
 		return err
 	}
-	if w.options.Events = a.screen.Quiet().Handle; cmd.Bool("llb") {
+	if w.listen(a.screen.Quiet().Handle); cmd.Bool("llb") {
 		return engine.WriteLLB(ctx, w.options, a.stdout)
 	}
 	outlook := report.Outlook{Jobs: w.options.Jobs}

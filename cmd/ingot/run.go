@@ -10,14 +10,10 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v3"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/ingot-ci/ingot/engine"
-	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/internal/report"
-	"github.com/ingot-ci/ingot/internal/terminal"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -82,13 +78,7 @@ func (a *app) execute(ctx context.Context, w *work) error {
 			trace.Handle(event)
 		}
 	}
-	outcomes, err := a.attempt(ctx, w, observe)
-	// A damaged blob is gone once it is found, so the next attempt makes it afresh.
-	for repairs := 0; errors.Is(err, cas.ErrDamaged) && repairs < maxRepairs && w.canRepeat(outcomes); repairs++ {
-		a.screen.Notice(err.Error() + "; starting again without it")
-		outcomes, err = a.attempt(ctx, w, observe)
-	}
-
+	outcomes, err := a.attempts(ctx, w, observe)
 	record.Jobs, record.Duration = outcomes, time.Since(record.Started)
 	err = judge(ctx, &record, err)
 	err = cmp.Or(err, runs.Save(record))
@@ -106,53 +96,6 @@ func (a *app) execute(ctx context.Context, w *work) error {
 		err = cmp.Or(report.WriteJSON(a.stdout, summary), err)
 	}
 	return err
-}
-
-const maxRepairs = 3
-
-func (a *app) attempt(ctx context.Context, w *work, observe func(job.Event)) ([]job.Outcome, error) {
-	progress := a.progress(w.cmd, w.options.Jobs)
-	var deliveries errgroup.Group
-	w.options.Events = func(event job.Event) {
-		observe(event)
-		// The next run says what becomes of the jobs that this one leaves.
-		end, ended := event.(job.Ended)
-		if !ended || !errors.Is(context.Cause(ctx), errEdited) {
-			progress.Handle(event)
-		}
-		// A run of a watch may never get to its end.
-		if ended && w.options.Session != nil && ctx.Err() == nil {
-			deliveries.Go(func() error {
-				return w.out.deliver(context.WithoutCancel(ctx), w.state.blobs, []job.Outcome{end.Outcome})
-			})
-		}
-	}
-	if w.options.Shell != "" {
-		w.options.Terminal = terminal.New(a.stdin, a.stdout, progress.Pause)
-	} else if w.cmd.Bool("debug") {
-		// Standard output is for the result.
-		w.options.Terminal = terminal.New(a.stdin, a.screen, progress.Pause)
-	}
-	outcomes, err := engine.Run(ctx, w.options)
-	if progress.Close(); ctx.Err() == nil && w.options.Session == nil {
-		err = cmp.Or(err, w.out.deliver(ctx, w.state.blobs, outcomes))
-	}
-	return outcomes, cmp.Or(err, deliveries.Wait())
-}
-
-// canRepeat is false once a run has failed, or has done what may have side effects.
-func (w *work) canRepeat(outcomes []job.Outcome) bool {
-	for i, outcome := range outcomes {
-		if outcome.Status == job.Failed || len(outcome.Pushed) > 0 || w.options.Jobs[i].Name == w.options.Shell && outcome.Status != job.Skipped {
-			return false
-		}
-		for k, step := range outcome.Result.Steps {
-			if planned := w.options.Jobs[i]; !step.Cached && step.Status != job.Skipped && (planned.Deferred || planned.Steps[k].Reuse.Never != "") {
-				return false
-			}
-		}
-	}
-	return true
 }
 
 // judge sets a run's status, and returns the error that its command ends with.

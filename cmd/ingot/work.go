@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,9 +20,13 @@ import (
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/hosts"
 	"github.com/ingot-ci/ingot/internal/project"
+	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/watch"
+	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -29,7 +36,7 @@ func selectionFlags() []cli.Flag {
 		paramFlag(), varFlag(),
 		&cli.StringSliceFlag{Name: "secret", Usage: "take the secret `NAME` from the variable of that name"},
 		&cli.StringSliceFlag{Name: "secret-file", Usage: "take secrets from the NAME=VALUE lines of `FILE`"},
-	}, contextFlags(), []cli.Flag{
+	}, contextFlags(), sharedFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "no-cache", Usage: "execute every step afresh; cache mounts stay warm"},
 		&cli.BoolFlag{Name: "locked", Usage: "refuse an image or include that the lock does not pin", Sources: cli.EnvVars("INGOT_LOCKED")},
 		offlineFlag(),
@@ -39,7 +46,7 @@ func selectionFlags() []cli.Flag {
 
 // workFlags are those that `run` and `shell` share.
 func workFlags() []cli.Flag {
-	return slices.Concat(selectionFlags(), []cli.Flag{
+	return slices.Concat(selectionFlags(), hostFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "allow-privileged", Usage: "consent to privileged jobs and services"},
 		&cli.IntFlag{Name: "parallel", Aliases: []string{"j"}, HideDefault: true, Usage: "run at most `N` jobs at a time"},
 		&cli.StringFlag{Name: "progress", Value: "auto", Usage: "show progress as `MODE`: auto, tty, plain or quiet", Sources: cli.EnvVars("INGOT_PROGRESS")},
@@ -62,6 +69,9 @@ type work struct {
 	exported string
 	out      output
 	options  engine.Options
+	// listener gets the events of the engine and of the shared cache, one at a time.
+	telling  sync.Mutex
+	listener func(job.Event)
 }
 
 // openWork returns work that the caller closes.
@@ -82,11 +92,21 @@ func (w *work) close() {
 func (w *work) readFlags() (err error) {
 	cmd, s := w.cmd, w.state
 	w.options = engine.Options{
-		ID: s.id, Home: s.home, Blobs: s.blobs, Config: s.config, SSHAgent: os.Getenv("SSH_AUTH_SOCK"),
+		Events: w.emit, ID: s.id, Home: s.home, Blobs: s.blobs, Config: s.config, SSHAgent: os.Getenv("SSH_AUTH_SOCK"),
 		Session: w.options.Session, NoCache: cmd.Bool("no-cache") && !w.repeated, Locked: cmd.Bool("locked"), Push: cmd.Bool("push"),
 	}
 	w.options.Config.Parallel = cmp.Or(cmd.Int("parallel"), s.config.Parallel)
 	w.options.Config.AllowPrivileged = cmd.Bool("allow-privileged") || s.config.AllowPrivileged
+	if !w.dry {
+		if w.options.Hosts, err = chooseHosts(cmd, s); err != nil {
+			return err
+		}
+	}
+	// The hosts' slots are then the limit. Where this machine is one of them, the setting is its own.
+	isLocal := func(host home.Host) bool { return host.Address == hosts.Local }
+	if !hosts.OnlyLocal(w.options.Hosts) && !cmd.IsSet("parallel") && (!s.config.ParallelSet || slices.ContainsFunc(w.options.Hosts, isLocal)) {
+		w.options.Config.Parallel = math.MaxInt
+	}
 	if dir := cmd.String("output"); dir != "" {
 		w.out.dir = resolve(dir)
 	}
@@ -134,10 +154,14 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	if err != nil {
 		return err
 	}
+	sharing, notSource, err := readShared(w.cmd, w.state, w.here.Root)
+	if err != nil {
+		return err
+	}
 	given, secretErr := readSecrets(w.cmd)
 	files := source.Options{
 		Root: l.Root, Unfiltered: w.exported != "",
-		Omit: append([]string{resolve(w.state.home.Dir)}, given.files...), Outputs: w.out.folders(l.plan), Reread: w.options.NoCache,
+		Omit: slices.Concat([]string{resolve(w.state.home.Dir)}, given.files, notSource, w.tlsKeys()), Outputs: w.out.folders(l.plan), Reread: w.options.NoCache,
 	}
 	if w.exported == "" {
 		files.Memory = w.state.blobs.Record("stats.v1", l.Root)
@@ -169,7 +193,7 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	if l.problems = append(l.problems, problems...); w.dry {
 		given.assume(jobs)
 	} else {
-		l.problems = append(l.problems, engine.CheckHost(jobs, w.options.Config, w.options.SSHAgent)...)
+		l.problems = append(l.problems, engine.CheckHost(jobs, w.options.Config, w.options.Hosts, w.options.SSHAgent)...)
 	}
 	if secretErr == nil {
 		l.problems = append(l.problems, given.missing(jobs)...)
@@ -198,8 +222,37 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	o.Secrets = given.declared(slices.Concat(l.plan.Jobs, jobs))
 	o.History = sync.OnceValues(func() (*gitrepo.History, error) { return rev.history(ctx) })
 	o.Namespace = cache.Namespace{Scope: cache.Scope(cmp.Or(w.cmd.String("scope"), string(cache.Local)))}
-	o.Namespace.Project, err = name()
+	if o.Namespace.Project, err = name(); err != nil || sharing.Address == "" {
+		return err
+	}
+	if l.plan.Name == "" && o.Namespace.Project == w.here.Root {
+		a.screen.Notice("the pipeline has no `name:` and its folder no git remote, so only a checkout at this same path shares its cache")
+	}
+	sharing.Namespace, sharing.Events = o.Namespace, w.emit
+	o.Shared, err = shared.Open(sharing)
 	return err
+}
+
+// tlsKeys returns the files of the private keys for the hosts.
+func (w *work) tlsKeys() (files []string) {
+	for _, host := range w.options.Hosts {
+		if strings.HasPrefix(host.Address, "tcp:") {
+			files = append(files, resolve(filepath.Join(host.TLS, "key.pem")))
+		}
+	}
+	return files
+}
+
+func (w *work) emit(event job.Event) {
+	w.telling.Lock()
+	defer w.telling.Unlock()
+	w.listener(event)
+}
+
+func (w *work) listen(listener func(job.Event)) {
+	w.telling.Lock()
+	defer w.telling.Unlock()
+	w.listener = listener
 }
 
 // inBackground starts a computation, and returns the way to wait for it.

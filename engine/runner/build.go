@@ -51,7 +51,7 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 	// A result is as old as its oldest layer may be.
 	log.result.Started = generation.Began
 	image, err := e.export(p.ctx, log, e.chain.Build(step.Build, translate.BuildSettings{
-		Generation: generation.Name, Network: e.network, Now: time.Now(),
+		Generation: generation.Name, Network: e.network, Stock: e.stock.settings(), Now: time.Now(),
 		MountPrefix: digest.FromString(e.Cache.Namespace().Name("dockerfile")).Encoded(),
 	}))
 	failure := p.failure()

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -45,6 +46,11 @@ type execution struct {
 	gateway  gateway.Client
 	network  netip.Addr
 	services []*service
+	// stock is nil on Ingot's own daemon.
+	stock *stockHost
+	// offers holds the steps for the shared cache. warmed is true once that has been asked for the job's caches.
+	offers []offer
+	warmed bool
 	progress
 }
 
@@ -64,13 +70,13 @@ type progress struct {
 func (r *Runner) newExecution(task Task, key job.Key, cacheIDs map[string]string, lastAttempt bool) *execution {
 	return &execution{
 		Runner: r, Task: task, cacheIDs: cacheIDs, lastAttempt: lastAttempt || task.Shell, masked: r.masked(task.Spec),
-		outcome:  job.Outcome{Name: task.Spec.Name, Status: job.Passed, Result: job.Result{Key: key, Run: r.Run}},
+		outcome:  job.Outcome{Name: task.Spec.Name, Status: job.Passed, Result: job.Result{Key: key, Run: r.Run, Host: task.Host}},
 		progress: progress{chain: translate.Start(task.Spec)},
 	}
 }
 
 func (e *execution) run(ctx context.Context) error {
-	if sandbox := e.Spec.Sandbox; e.Daemon.Rootless && (sandbox.Memory > 0 || sandbox.MilliCPU > 0) {
+	if sandbox := e.Spec.Sandbox; e.Daemon.Status.Rootless && (sandbox.Memory > 0 || sandbox.MilliCPU > 0) {
 		e.warn("its resources are not limited, as a daemon without root has no cgroups")
 	}
 	leaveNetwork, err := e.openNetwork(ctx)
@@ -78,14 +84,25 @@ func (e *execution) run(ctx context.Context) error {
 		return err
 	}
 	defer leaveNetwork()
+	if e.Daemon.Stock {
+		e.stock = newStockHost()
+		defer e.leaveStock(ctx)
+	}
+	return e.inSession(ctx, func(ctx context.Context, client gateway.Client) error {
+		e.gateway = client
+		return e.runSteps(ctx)
+	})
+}
+
+// inSession keeps an error of use's from BuildKit, which would strip it of its type.
+func (e *execution) inSession(ctx context.Context, use func(context.Context, gateway.Client) error) error {
 	options, err := e.solveOptions()
 	if err != nil {
 		return err
 	}
 	var jobErr error
 	_, err = e.Daemon.BuildKit.Build(ctx, options, "ingot", func(ctx context.Context, client gateway.Client) (*gateway.Result, error) {
-		e.gateway = client
-		jobErr = e.runSteps(ctx)
+		jobErr = use(ctx, client)
 		return gateway.NewResult(), nil
 	}, nil)
 	return cmp.Or(jobErr, err)
@@ -119,6 +136,12 @@ func (e *execution) solveOptions() (buildkit.SolveOpt, error) {
 func (e *execution) runSteps(ctx context.Context) error {
 	if err := e.checkPlatform(); err != nil {
 		return err
+	}
+	if e.stock != nil {
+		if err := e.checkStock(); err != nil {
+			return err
+		}
+		defer e.stock.closePipe()
 	}
 	defer e.stopServices(ctx)
 	if e.Shell {
@@ -154,11 +177,15 @@ func (e *execution) solve(ctx context.Context, next translate.Chain, name job.Ex
 }
 
 func (e *execution) reference(ctx context.Context, chain translate.Chain) (gateway.Reference, error) {
+	return solveChain(ctx, e.gateway, chain)
+}
+
+func solveChain(ctx context.Context, client gateway.Client, chain translate.Chain) (gateway.Reference, error) {
 	definition, err := chain.Marshal(ctx)
 	if err != nil {
 		return nil, err
 	}
-	result, err := e.gateway.Solve(ctx, gateway.SolveRequest{Definition: definition.ToPB(), Evaluate: true})
+	result, err := client.Solve(ctx, gateway.SolveRequest{Definition: definition.ToPB(), Evaluate: true})
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +193,7 @@ func (e *execution) reference(ctx context.Context, chain translate.Chain) (gatew
 }
 
 func (e *execution) settings(name job.Execution) translate.Settings {
-	return translate.Settings{Execution: name, Once: e.unrepeatable, Archives: e.Archives, CacheIDs: e.cacheIDs}
+	return translate.Settings{Execution: name, Once: e.unrepeatable, Archives: e.Archives, CacheIDs: e.cacheIDs, Stock: e.stock.settings()}
 }
 
 func (e *execution) checkPlatform() error {
@@ -204,6 +231,9 @@ func (e *execution) warn(message string) {
 func (e *execution) GetSecret(_ context.Context, id string) ([]byte, error) {
 	if id == stepcall.TimeoutSecret {
 		return strconv.AppendInt(nil, e.timeout.Load(), 10), nil
+	}
+	if execution, isSettings := strings.CutPrefix(id, stepcall.SettingsSecret); isSettings && e.stock != nil {
+		return e.stock.settingsFor(job.Execution(execution))
 	}
 	if slices.Contains(secretNames(e.Spec.Steps...), id) {
 		return []byte(e.Secrets[id]), nil

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"path"
 	"strings"
-	"syscall"
 
 	gateway "github.com/moby/buildkit/frontend/gateway/client"
 
@@ -22,7 +21,7 @@ func (e *execution) prepareSource(ctx context.Context, step *job.Step) error {
 		return nil
 	}
 	workspace, err := e.reference(ctx, e.chain)
-	if err != nil || workspace == nil || !holdsAny(ctx, workspace, files.Removed) {
+	if err != nil || workspace == nil || !holdsAny(ctx, workspace, pipeline.Workspace, files.Removed) {
 		return err
 	}
 	files.Base, err = frozen.Trim(e.Blobs, files.Base, files.Removed)
@@ -32,13 +31,13 @@ func (e *execution) prepareSource(ctx context.Context, step *job.Step) error {
 }
 
 // holdsAny is true in case of doubt. It lists folders, as a stat would follow a link.
-func holdsAny(ctx context.Context, workspace gateway.Reference, paths []string) bool {
+func holdsAny(ctx context.Context, files gateway.Reference, root string, paths []string) bool {
 	listed, present := map[string]bool{}, map[string]bool{}
 	for _, name := range paths {
 		if folder := path.Dir(name); !listed[folder] {
 			listed[folder] = true
-			children, err := workspace.ReadDir(ctx, gateway.ReadDirRequest{Path: path.Join(pipeline.Workspace, folder)})
-			if err != nil && !strings.HasSuffix(err.Error(), syscall.ENOENT.Error()) {
+			children, err := files.ReadDir(ctx, gateway.ReadDirRequest{Path: path.Join(root, folder)})
+			if err != nil && !strings.HasSuffix(err.Error(), notFound) {
 				return true
 			}
 			for _, child := range children {

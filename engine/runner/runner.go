@@ -4,9 +4,12 @@ package runner
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/moby/buildkit/solver/pb"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/cache"
@@ -14,6 +17,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/secret"
+	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/terminal"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/translate"
@@ -35,13 +39,19 @@ type Runner struct {
 	HostLoopback bool
 	// Terminal is the user's, where a failed step is to open a shell. Otherwise it is nil.
 	Terminal *terminal.Terminal
-	Events   func(job.Event)
+	// Shared may be nil. Uploads does all writing to it.
+	Shared  *shared.Cache
+	Uploads *Uploads
+	Lanes   *Lanes
+	Events  func(job.Event)
 }
 
 // Task is a job to execute. Its images and archives are in the store.
 type Task struct {
 	Spec   *job.Spec
 	Daemon *daemon.Client
+	// Host names the Daemon.
+	Host string
 	// Archives maps each step's Source and History to the blob that holds it.
 	Archives map[digest.Digest]translate.Files
 	// Source identifies the whole of the run's source, if the job has caches.
@@ -61,7 +71,9 @@ func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 		err = r.Cache.Save(task.Spec, &outcome.Result)
 	}
 	if err != nil && ctx.Err() == nil {
-		err = task.Daemon.Explain(ctx, findDamage(r.Blobs, err))
+		if err = task.Daemon.Explain(ctx, findDamage(r.Blobs, err)); strings.Contains(err.Error(), "is not allowed by build daemon") {
+			err = fault.WithFix(err, "start buildkitd with --allow-insecure-entitlement for it")
+		}
 	}
 	return outcome, err
 }
@@ -76,11 +88,11 @@ func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, 
 	}
 	cacheIDs := map[string]string{}
 	for _, mount := range spec.Sandbox.Caches {
-		lock, id, err := r.lockCache(ctx, task, mount)
+		id, release, err := r.lockCache(ctx, task, mount, func() { r.waiting(spec, fmt.Sprintf("waiting for the locked cache %q", mount.Name), true) })
 		if err != nil {
 			return outcome, err
 		}
-		defer lock.Release()
+		defer release()
 		cacheIDs[mount.Name] = id
 	}
 
@@ -88,7 +100,9 @@ func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, 
 	for attempt, restarted := 1, false; ; {
 		e := r.newExecution(task, outcome.Result.Key, cacheIDs, attempt > spec.Retries)
 		err := e.run(ctx)
-		outcome = e.outcome
+		if outcome = e.outcome; len(e.offers) > 0 && err == nil {
+			r.Uploads.Go(e.shareSteps)
+		}
 		outcome.Attempts, outcome.Earlier = attempt, earlier
 		switch {
 		// Runs share the loading of an image or archive, which breaks if the run
@@ -108,17 +122,34 @@ func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, 
 // lockCache picks the volume for a cache. Jobs with the same source share one.
 // A run of other source gets another for as long as they overlap, or each
 // would take the other's outputs for its own.
-func (r *Runner) lockCache(ctx context.Context, task Task, mount job.Cache) (lock *daemon.Lock, id string, err error) {
+func (r *Runner) lockCache(ctx context.Context, task Task, mount job.Cache, waiting func()) (id string, release func(), err error) {
 	name := r.Cache.Namespace().Name("cache", task.Spec.Sandbox.Platform, mount.Name)
 	request := daemon.LockRequest{Name: name}
 	if !mount.Locked {
 		request.Group = task.Source.String()
 	}
-	lock, err = task.Daemon.Lock(ctx, request, func() { r.waiting(task.Spec, fmt.Sprintf("waiting for the locked cache %q", mount.Name), true) })
+	lock, err := task.Daemon.Lock(ctx, request, waiting)
 	if err != nil {
-		return nil, "", err
+		return "", nil, err
 	}
-	return lock, digest.FromString(name + strconv.Itoa(lock.Lane)).Encoded(), nil
+	id = digest.FromString(name + strconv.Itoa(lock.Lane)).Encoded()
+	if !task.Daemon.Stock || !slices.ContainsFunc(task.Spec.Steps, func(s job.Step) bool { return s.Image != "" }) {
+		return id, lock.Release, nil
+	}
+	holder := &execution{Runner: r, Task: task}
+	if !mount.Locked {
+		held, err := r.Lanes.get(holder, id)
+		return id + held.name, lock.Release, err
+	}
+	held, err := holder.holdLane(ctx, id, pb.CacheSharingOpt_LOCKED)
+	if err != nil {
+		lock.Release()
+		return "", nil, err
+	}
+	return id + held.name, func() {
+		held.release()
+		lock.Release()
+	}, nil
 }
 
 func (r *Runner) waiting(spec *job.Spec, reason string, slow bool) {
@@ -137,11 +168,15 @@ func secretNames(steps ...job.Step) []string {
 	return slices.Compact(names)
 }
 
+func (r *Runner) knownSecrets() []string {
+	return slices.AppendSeq(daemon.OwnProxies().Passwords(), maps.Values(r.Secrets))
+}
+
 // masked returns what to hide in a job's logs and reports: its own secrets, and
 // those of other jobs, which a cache could pass on. A short one of another job
 // would only mangle this job's words.
 func (r *Runner) masked(spec *job.Spec) *secret.Patterns {
-	own, values := secretNames(spec.Steps...), proxyPasswords()
+	own, values := secretNames(spec.Steps...), daemon.OwnProxies().Passwords()
 	for name, value := range r.Secrets {
 		if len(value) >= secret.MinSought || slices.Contains(own, name) {
 			values = append(values, value)

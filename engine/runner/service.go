@@ -28,6 +28,7 @@ const readyWithin = 60 * time.Second
 type service struct {
 	*job.Service
 	container gateway.Container
+	onStock   bool
 	// exited is closed when its main process has ended, for the reason in exitErr.
 	exited  chan struct{}
 	exitErr error
@@ -60,7 +61,7 @@ func (e *execution) startServices(ctx context.Context, specs []job.Service) erro
 	var names []string
 	for i := range specs {
 		if err := e.startService(ctx, &specs[i]); err != nil {
-			return err
+			return e.blameService(err)
 		}
 		names = append(names, specs[i].Name)
 	}
@@ -72,6 +73,10 @@ func (e *execution) startServices(ctx context.Context, specs []job.Service) erro
 	}
 	err := group.Wait()
 	e.used += time.Since(began)
+	return e.blameService(err)
+}
+
+func (e *execution) blameService(err error) error {
 	if failure, failed := errors.AsType[*notReady](err); failed {
 		e.fail(job.Failure{Message: failure.Error(), Service: failure.service})
 		return nil
@@ -85,12 +90,15 @@ func (e *execution) startService(ctx context.Context, spec *job.Service) error {
 		return err
 	}
 	s := &service{Service: spec, exited: make(chan struct{})}
-	s.container, err = e.gateway.NewContainer(ctx, gateway.NewContainerRequest{
-		Mounts:     []gateway.Mount{{Dest: "/", MountType: pb.MountType_BIND, Ref: root}},
-		Hostname:   spec.Name,
-		ExtraHosts: []*pb.HostIP{{Host: "network", IP: e.network.String()}},
-	})
-	if err != nil {
+	request := gateway.NewContainerRequest{Mounts: []gateway.Mount{{Dest: "/", MountType: pb.MountType_BIND, Ref: root}}, Hostname: spec.Name}
+	if s.onStock = e.stock != nil; !s.onStock {
+		request.ExtraHosts = []*pb.HostIP{{Host: "network", IP: e.network.String()}}
+	} else {
+		for name, address := range e.stock.Services {
+			request.ExtraHosts = append(request.ExtraHosts, &pb.HostIP{Host: name, IP: address.String()})
+		}
+	}
+	if s.container, err = e.gateway.NewContainer(ctx, request); err != nil {
 		return err
 	}
 	if s.log, err = e.newQuietLog(spec.Name, io.Discard); err != nil {
@@ -105,6 +113,9 @@ func (e *execution) startService(ctx context.Context, spec *job.Service) error {
 			s.exitErr = process.Wait()
 		}
 	}()
+	if s.onStock {
+		return e.findAddress(ctx, s)
+	}
 	return nil
 }
 
@@ -147,6 +158,9 @@ func (s *service) check(ctx context.Context) error {
 	var output, failure checkOutput
 	request := s.request(s.Ready, &output)
 	request.Env, request.Stderr = append(request.Env, stepcall.CheckVariable), &failure
+	if s.onStock {
+		request.Args = append([]string{"/bin/sh", "-c", `"$@" 2>&1 || echo "exit code $?" >&2`, "ready"}, s.Ready...)
+	}
 	process, err := s.container.Start(ctx, request)
 	if err == nil {
 		err = process.Wait()

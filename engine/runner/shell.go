@@ -15,6 +15,10 @@ const shellScript = `if command -v bash >/dev/null; then exec bash; else exec sh
 
 // debug opens a shell in the filesystem that a failed step has left.
 func (e *execution) debug(ctx context.Context, index int, failure string) error {
+	if e.stock != nil {
+		e.warn("--debug opens no shell on a stock BuildKit daemon")
+		return nil
+	}
 	_, err := e.shell(ctx, index, fmt.Sprintf("job %s: %s. This shell has its files, variables and services; `exit` lets the run go on.", e.Spec.Name, e.masked.Mask(failure)))
 	return err
 }

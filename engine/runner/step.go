@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -72,21 +73,32 @@ func (e *execution) reuseOrExecute(ctx context.Context, index int, key job.Key) 
 			return err
 		}
 		defer lock.Release()
-		if record, found := e.Cache.LookupStep(key, step); found && record.Secrets == fingerprint {
+		if record, found := e.Cache.LookupStep(e.Host, key, step); found && record.Secrets == fingerprint {
 			if reused, err := e.reuse(ctx, index, record); reused || err != nil {
+				e.offerStep(index, key, record)
 				return err
 			}
 		}
+		if reused, err := e.importStep(ctx, index, key); reused || err != nil {
+			return err
+		}
 	}
-	if err := e.Cache.ForgetStep(key); err != nil {
+	if e.NoCache {
+		err = e.Cache.RevokeStep(key)
+	}
+	if err = cmp.Or(err, e.Cache.ForgetStep(e.Host, key)); err != nil {
 		return err
 	}
 	record, err := e.execute(ctx, index)
+	if record.Result.Status == job.Failed {
+		err = cmp.Or(err, e.Cache.RevokeStep(key))
+	}
 	if err != nil || e.unrepeatable {
 		return err
 	}
 	record.Secrets = fingerprint
-	return e.Cache.SaveStep(key, record)
+	e.offerStep(index, key, record)
+	return e.Cache.SaveStep(e.Host, key, record)
 }
 
 func (e *execution) fingerprint(step *job.Step) (string, error) {
@@ -99,10 +111,19 @@ func (e *execution) fingerprint(step *job.Step) (string, error) {
 
 // reuse takes the step from an earlier execution, if BuildKit still has its filesystem.
 func (e *execution) reuse(ctx context.Context, index int, record cache.Step) (bool, error) {
-	if err := e.solve(ctx, e.chain.Run(&e.Spec.Steps[index], e.settings(record.Execution)), record.Execution); err != nil {
-		if strings.Contains(err.Error(), daemon.NotWatched) {
-			return false, nil
-		}
+	step, settings := &e.Spec.Steps[index], e.settings(record.Execution)
+	next := e.chain.Run(step, settings)
+	if record.Filesystem != nil {
+		next = e.chain.Resume(step, settings, record.Filesystem.Root.Digest)
+	}
+	switch err := e.solve(ctx, next, record.Execution); {
+	case err == nil:
+	case strings.Contains(err.Error(), daemon.NotWatched):
+		return false, nil
+	case record.Filesystem != nil && ctx.Err() == nil:
+		e.warn(fmt.Sprintf("step %q from the shared cache cannot be used: %v", step.Name, findDamage(e.Blobs, err)))
+		return false, nil
+	default:
 		return false, err
 	}
 	e.adopt(record)
@@ -113,6 +134,7 @@ func (e *execution) reuse(ctx context.Context, index int, record cache.Step) (bo
 // execute runs the step's process until it passes or has no retries left. Each
 // try starts from the same filesystem.
 func (e *execution) execute(ctx context.Context, index int) (record cache.Step, err error) {
+	e.warmCaches(ctx)
 	step, before := &e.Spec.Steps[index], e.progress
 	log, err := e.newLog(ctx, index)
 	if err != nil {
@@ -172,7 +194,13 @@ func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Ste
 	defer p.close()
 	request := e.watchRequest(index, step)
 	next := e.chain.Run(step, e.settings(request.Execution))
-	err := e.Daemon.Watch(p.ctx, request, nil, p.handle, func() error { return e.solve(p.ctx, next, request.Execution) })
+	solve := func(ctx context.Context) error { return e.solve(ctx, next, request.Execution) }
+	var err error
+	if e.stock != nil {
+		err = e.watchStock(p.ctx, ctx, step, request, p.handle, solve)
+	} else {
+		err = e.Daemon.Watch(p.ctx, request, nil, p.handle, func() error { return solve(p.ctx) })
+	}
 	if err == nil && p.exit == nil {
 		err = errors.New("the daemon did not execute the step")
 	}
@@ -199,7 +227,7 @@ func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Ste
 func (e *execution) watchRequest(index int, step *job.Step) daemon.WatchRequest {
 	request := daemon.WatchRequest{
 		Execution: job.Execution(rand.Text()), Step: fmt.Sprint(e.Spec.Name, "/", index), Image: step.Image.String(),
-		Network: e.network, Env: e.exportedTo(step),
+		Network: e.network, Env: e.exportedTo(step), Exposed: e.exposed(index),
 	}
 	for _, mount := range e.Spec.Sandbox.Caches {
 		request.Caches = append(request.Caches, mount.Path)
@@ -211,10 +239,12 @@ func (e *execution) watchRequest(index int, step *job.Step) daemon.WatchRequest 
 // Failure where the pipeline is to blame, and otherwise stays an error.
 func setupFailure(step *job.Step, err error) (*job.Failure, error) {
 	text := err.Error()
-	// The only process that BuildKit sees fail is the one that hands over the workspace.
-	_, handoverFailed := errors.AsType[*gatewaypb.ExitError](err)
-	switch {
-	case handoverFailed && strings.Contains(text, `process "chown `), strings.Contains(text, "unable to find user"), strings.Contains(text, "unable to find group"):
+	exit, exited := errors.AsType[*gatewaypb.ExitError](err)
+	switch _, lacking := errors.AsType[*lackingImage](err); {
+	case lacking:
+		return &job.Failure{Message: fmt.Sprintf("step %q cannot start: %v", step.Name, err), Fix: "steps need /bin/sh, and on a stock BuildKit daemon the job's first image also needs cat and mkfifo"}, nil
+	// It hands over the workspace.
+	case exited && strings.Contains(text, `process "chown `), strings.Contains(text, "unable to find user"), strings.Contains(text, "unable to find group"):
 		return &job.Failure{
 			Message: fmt.Sprintf("step %q cannot run as %s", step.Name, step.User),
 			Fix:     "name a user that the image or an earlier step has, or give a number; a change of user also needs chown in the image",
@@ -225,6 +255,9 @@ func setupFailure(step *job.Step, err error) (*job.Failure, error) {
 		_, which, _ := strings.Cut(text, "CDI device")
 		return nil, fault.WithFix(errors.New("this machine lacks a device: CDI device"+which),
 			"describe it in /etc/cdi, as `nvidia-ctk cdi generate` does for a GPU")
+	// Only on a stock daemon does BuildKit see a step fail, if its wrapper cannot start or is killed.
+	case exited && exit.ExitCode != gatewaypb.UnknownExitStatus:
+		return &job.Failure{Message: fmt.Sprintf("step %q was killed, or could not start (exit code %d)", step.Name, exit.ExitCode), Fix: "it may lack memory, or its image /bin/sh"}, nil
 	}
 	return nil, err
 }

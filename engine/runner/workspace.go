@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 
 	gateway "github.com/moby/buildkit/frontend/gateway/client"
 
@@ -15,6 +14,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/glob"
 	"github.com/ingot-ci/ingot/pipeline"
 )
+
+// notFound is how Linux words it, whatever system the client has.
+const notFound = "no such file or directory"
 
 // selection is what some globs find in the workspace that a step left.
 type selection struct {
@@ -33,7 +35,7 @@ func selectFiles(ctx context.Context, files gateway.Reference, globs []string) (
 	var selected []string
 	err := s.walk(ctx, ".", &selected)
 	// A step may have removed the workspace.
-	if err != nil && len(s.entries) == 0 && strings.Contains(err.Error(), syscall.ENOENT.Error()) {
+	if err != nil && len(s.entries) == 0 && strings.Contains(err.Error(), notFound) {
 		err = nil
 	}
 	for i, pattern := range s.globs {

@@ -49,6 +49,8 @@ type Turn struct {
 	// Skip is the reason why the job must not run, or empty. Ending is then how it ends.
 	Skip   string
 	Ending Ending
+	// Ahead is the length of the longest path that begins with the job.
+	Ahead time.Duration
 }
 
 // Schedule tracks one run. It is not safe for concurrent use.
@@ -123,7 +125,7 @@ func (s *Schedule) Next() (Turn, bool) {
 			omitted = cmp.Or(omitted, "it needs "+need.Job+", which was skipped")
 		}
 	}
-	turn := Turn{Job: node.Name, Skip: node.Skip, Ending: Omitted}
+	turn := Turn{Job: node.Name, Skip: node.Skip, Ending: Omitted, Ahead: s.pathFrom(node)}
 	switch {
 	case node.When == job.WhenPassed:
 		turn.Skip = cmp.Or(node.Skip, failed, blocked, omitted)

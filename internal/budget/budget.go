@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ingot-ci/ingot/internal/cas"
 )
 
@@ -29,6 +27,8 @@ type Snapshot struct {
 	CacheMount bool
 	// Once is true for the filesystem of a step that no later run can reuse.
 	Once bool
+	// Running is true for the filesystem of a step that has not ended, where the daemon is asked from outside.
+	Running bool
 }
 
 // BuildKit is the part of a daemon that holds snapshots.
@@ -177,11 +177,4 @@ func (d Disk) Discard(ctx context.Context) error {
 	}
 	_, err = d.BuildKit.Remove(ctx, ids)
 	return err
-}
-
-// FreeSpace returns the bytes that ordinary users can still write in a folder.
-func FreeSpace(dir string) (int64, error) {
-	var disk unix.Statfs_t
-	err := unix.Statfs(dir, &disk)
-	return int64(disk.Bavail) * disk.Bsize, err
 }

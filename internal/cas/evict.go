@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"golang.org/x/sys/unix"
+
+	"github.com/ingot-ci/ingot/internal/system"
 )
 
 // evictLock orders each use of a file against its eviction. Users share it.
@@ -33,7 +34,7 @@ func (s *Store) sharing(fn func() error) (err error) {
 		s.users.file, err = os.OpenFile(filepath.Join(s.dir, evictLock), os.O_RDONLY|os.O_CREATE, 0o600)
 	}
 	if err == nil && s.users.count == 0 {
-		err = unix.Flock(int(s.users.file.Fd()), unix.LOCK_SH)
+		err = system.Share(s.users.file)
 	}
 	if err != nil {
 		s.users.Unlock()
@@ -45,7 +46,7 @@ func (s *Store) sharing(fn func() error) (err error) {
 		s.users.Lock()
 		defer s.users.Unlock()
 		if s.users.count--; s.users.count == 0 {
-			_ = unix.Flock(int(s.users.file.Fd()), unix.LOCK_UN)
+			_ = system.Unshare(s.users.file)
 		}
 	}()
 	return fn()

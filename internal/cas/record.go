@@ -72,11 +72,6 @@ func (t Table[T]) Set(key string, record T) error {
 	return t.store.record(t.dir, t.kind, key).Write(data)
 }
 
-// Delete removes a record, if there is one.
-func (t Table[T]) Delete(key string) error {
-	return os.RemoveAll(t.store.record(t.dir, t.kind, key).path)
-}
-
 func (s *Store) writeFile(path string, data []byte) error {
 	file, err := os.CreateTemp(filepath.Join(s.dir, tempDir), "")
 	if err != nil {

@@ -70,7 +70,9 @@ func (s *Store) Temp() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return file, os.Remove(file.Name())
+	// Where an open file cannot be removed, eviction does it later.
+	_ = os.Remove(file.Name())
+	return file, nil
 }
 
 // TempDir returns a scratch folder. If its maker is killed, eviction removes it.
@@ -182,6 +184,17 @@ func (s *Store) Keep(blobs ...ocispec.Descriptor) bool {
 		}
 	}
 	return s.touch(paths...) == nil
+}
+
+// Adopt moves in the files of a TempDir's folder, if there is one. Each is named by its SHA-256.
+func (s *Store) Adopt(dir string) error {
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		if err := s.publish(filepath.Join(dir, file.Name()), s.blobPath(digest.NewDigestFromEncoded(digest.SHA256, file.Name()))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Delete removes a blob that must not be kept.

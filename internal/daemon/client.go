@@ -6,52 +6,80 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	buildkit "github.com/moby/buildkit/client"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/ingot-ci/ingot/internal/budget"
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
 // Client is attached to a daemon. It is safe for concurrent use.
 type Client struct {
 	BuildKit *buildkit.Client
-	// Rootless is true for a daemon that cannot limit resources.
-	Rootless bool
-	link     *link
-	files    Files
-	session  *replies[AttachReply]
+	// Status is that of the moment of attaching. It is empty for a Stock daemon,
+	// which is BuildKit's own. Remote is true for all but the home's daemon.
+	Status        Status
+	Stock, Remote bool
+	// name and store are those of a Remote one.
+	name    string
+	store   *cas.Store
+	closing sync.Once
+	link    *link
+	files   Files
+	session *replies[AttachReply]
 }
 
 // Close detaches from the daemon, which stays.
 func (c *Client) Close() {
-	// A daemon that is stuck must not keep the command from ending.
-	timer := time.AfterFunc(time.Second, c.link.close)
-	defer timer.Stop()
-	_ = c.BuildKit.Close()
-	c.session.hangUp()
-	c.link.close()
+	c.closing.Do(func() {
+		// A daemon that is stuck must not keep the command from ending.
+		timer := time.AfterFunc(time.Second, c.link.close)
+		defer timer.Stop()
+		if _ = c.BuildKit.Close(); c.session != nil {
+			c.session.hangUp()
+		}
+		c.link.close()
+	})
 }
+
+// ErrGone is in the error for a daemon that has died, or gone silent.
+var ErrGone = errors.New("stopped during the run")
 
 // Explain replaces an error with its cause if the daemon has gone.
 func (c *Client) Explain(ctx context.Context, err error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	return cmp.Or(c.Ping(ctx, patience), err)
+}
+
+// Ping fails with ErrGone, unless the daemon answers or the context ends first.
+func (c *Client) Ping(ctx context.Context, limit time.Duration) error {
+	asking, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if _, gone := MethodStatus.ask(ctx, c.link.conn, None{}); gone != nil {
-		return fault.WithFix(errors.New("the daemon stopped during the run"), "run again, which starts a new one; its log is "+c.files.Log())
+	// A stock daemon's refusal is a sign of life too.
+	switch _, silence := MethodStatus.ask(asking, c.link.conn, None{}); {
+	case silence == nil || status.Code(silence) == codes.Unimplemented || ctx.Err() != nil:
+		return nil
+	case c.Remote:
+		return fault.WithFix(fmt.Errorf("the host %s %w", c.name, ErrGone), "`ingot hosts` shows which hosts are up")
 	}
-	return err
+	return fault.WithFix(fmt.Errorf("the daemon %w", ErrGone), "run again, which starts a new one; its log is "+c.files.Log())
 }
 
 // Lock is held in the daemon until Release, or the end of its context.
 type Lock struct {
-	Lane int
-	call *replies[LockReply]
+	Lane    int
+	Release func()
 }
 
 // Lock takes a lock. It calls waiting once if it has to wait.
 func (c *Client) Lock(ctx context.Context, request LockRequest, waiting func()) (*Lock, error) {
+	if c.Stock {
+		return c.lockInStore(ctx, request, waiting)
+	}
 	call, err := MethodLock.open(ctx, c.link.conn, request)
 	if err != nil {
 		return nil, err
@@ -65,11 +93,8 @@ func (c *Client) Lock(ctx context.Context, request LockRequest, waiting func()) 
 		call.cancel()
 		return nil, err
 	}
-	return &Lock{Lane: reply.Lane, call: call}, nil
+	return &Lock{Lane: reply.Lane, Release: call.hangUp}, nil
 }
-
-// Release gives the lock back.
-func (l *Lock) Release() { l.call.hangUp() }
 
 // Watch lets the daemon execute one step while solve runs, and passes each
 // report to handle. If handle fails, the step is killed. Input may be nil.
@@ -128,6 +153,9 @@ func (c *Client) Network(ctx context.Context, request NetworkRequest) (reply Net
 
 // DropLayers leaves the layers of a build's generation to the next Discard.
 func (c *Client) DropLayers(ctx context.Context, generation string) error {
+	if c.Stock {
+		return nil
+	}
 	_, err := MethodDropLayers.ask(ctx, c.link.conn, generation)
 	return err
 }
@@ -135,6 +163,9 @@ func (c *Client) DropLayers(ctx context.Context, generation string) error {
 // Discard deletes the filesystems that no later run can use, in which a step
 // may have left a secret.
 func (c *Client) Discard(ctx context.Context) error {
+	if c.Stock {
+		return budget.Disk{BuildKit: stockDisk{c.BuildKit}}.Discard(ctx)
+	}
 	if _, err := MethodDiscard.ask(ctx, c.link.conn, None{}); err != nil {
 		return fmt.Errorf("discarding the files of steps: %w", err)
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/gofrs/flock"
 	buildkit "github.com/moby/buildkit/client"
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
@@ -57,14 +56,13 @@ func (f Files) link(ctx context.Context) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{socket: socket}
-	if raw, err := socket.(*net.UnixConn).SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-				l.pid = int(peer.Pid)
-			}
-		})
-	}
+	l, err := linkOver(socket)
+	l.pid = peerOf(socket)
+	return l, err
+}
+
+func linkOver(socket net.Conn) (l *link, err error) {
+	l = &link{socket: socket}
 	unused := make(chan net.Conn, 1)
 	unused <- socket
 	close(unused)
@@ -148,7 +146,7 @@ func (f Files) attach(ctx context.Context, diskBudget int64) (*Client, AttachRep
 		l.close()
 		return nil, reply, err
 	}
-	client := &Client{link: l, files: f, session: session, Rootless: reply.Status.Rootless}
+	client := &Client{link: l, files: f, session: session, Status: reply.Status}
 	client.BuildKit, err = buildkit.New(ctx, "", buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return f.dial(ctx) }))
 	if err != nil {
 		l.close()
@@ -156,6 +154,9 @@ func (f Files) attach(ctx context.Context, diskBudget int64) (*Client, AttachRep
 	}
 	return client, reply, nil
 }
+
+// Start returns once the home has a daemon, of whichever build.
+func Start(ctx context.Context, h home.Home) error { return FilesOf(h).start(ctx, h) }
 
 // start returns once some daemon listens. Commands that race take turns, and
 // all but the first find that there is nothing left to do.

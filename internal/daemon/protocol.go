@@ -25,7 +25,11 @@ const (
 	MethodStop Method[None, Status] = "Stop"
 )
 
-// The other methods need the daemon to be the same build as the client.
+// Protocol is the version of the other methods. A home's own daemon must be the
+// same build as its client, and one on another machine must speak this version.
+const Protocol = 1
+
+// The other methods.
 const (
 	// MethodLock holds a lock while the call lasts.
 	MethodLock Method[LockRequest, LockReply] = "Lock"
@@ -61,11 +65,34 @@ type Status struct {
 	Clients int `json:"clients"`
 	// PID is filled in by the client, as the daemon sees itself as PID 1.
 	PID int `json:"pid"`
+	// Running counts the containers, and Free the bytes left on the home's disk.
+	Running int   `json:"running"`
+	Free    int64 `json:"free"`
+	Offer
+}
+
+// Offer is what a daemon's own settings say to clients on other machines.
+type Offer struct {
+	Capabilities []string `json:"capabilities,omitempty"`
+	Slots        int      `json:"slots,omitempty"`
+	Privileged   bool     `json:"privileged,omitempty"`
+}
+
+// Settings is what a daemon is told when it is launched. It applies to clients on other machines.
+type Settings struct {
+	Offer
+	DiskBudget   int64
+	HostLoopback bool
+	Proxies      Proxies
+	// Public is true where such clients have no account on this machine.
+	Public bool
 }
 
 // AttachRequest introduces a client.
 type AttachRequest struct {
-	Build string `json:"build"`
+	// Build is set by a client of the daemon's own home, and Protocol by any other.
+	Build    string `json:"build"`
+	Protocol int    `json:"protocol,omitempty"`
 	// DiskBudget is what the daemon trims to once the client has left.
 	DiskBudget int64 `json:"disk_budget"`
 }
@@ -83,6 +110,8 @@ type AttachReply struct {
 type LockRequest struct {
 	Name  string
 	Group string
+	// Limit lets that many holders be alone in lanes of their own.
+	Limit int
 }
 
 // LockReply says that the request has to wait, or in which lane it is granted.
@@ -99,6 +128,8 @@ type WatchRequest struct {
 	Image string
 	// Caches holds the paths of the step's cache mounts.
 	Caches []string
+	// Exposed is true where the step may have a secret to leave in them.
+	Exposed bool
 	// Network is the job's, unless it has none.
 	Network netip.Addr
 	// Env overrides the variables in the LLB. Earlier steps wrote it, and it may hold secrets.
@@ -123,6 +154,8 @@ type NetworkRequest struct {
 	HostPorts    []netip.AddrPort
 	// Env is added to each process that does not set those variables itself.
 	Env []string
+	// HostDecides has the daemon's own settings stand for the three above.
+	HostDecides bool
 }
 
 // NetworkReply names the network, or says why the host cannot make one.

@@ -4,9 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/ingot-ci/ingot/internal/budget"
+	"github.com/ingot-ci/ingot/internal/system"
 )
 
 // The reserve is a file that holds back disk space. BuildKit has to write in
@@ -16,7 +14,7 @@ const reserveSize = 8 << 20
 func (f Files) reserve() string { return filepath.Join(f.Dir, "reserve") }
 
 func (f Files) hasLessThan(size int64) bool {
-	free, err := budget.FreeSpace(f.Dir)
+	free, err := system.FreeSpace(f.Dir)
 	return err == nil && free < size
 }
 
@@ -29,7 +27,7 @@ func (f Files) KeepReserve() {
 		return
 	}
 	if file, err := os.OpenFile(f.reserve(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-		_ = unix.Fallocate(int(file.Fd()), 0, 0, reserveSize)
+		_ = allocate(file, reserveSize)
 		_ = file.Close()
 	}
 }

@@ -3,6 +3,8 @@ package daemon
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"io"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
@@ -75,7 +77,8 @@ func (m Method[Request, Reply]) open(ctx context.Context, conn *grpc.ClientConn,
 	if err == nil {
 		err = stream.SendMsg(&request)
 	}
-	if err != nil {
+	// A call that has ended already says why when it is read.
+	if err != nil && !errors.Is(err, io.EOF) {
 		cancel()
 		return nil, err
 	}

@@ -8,16 +8,17 @@ import (
 	"iter"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/ingot-ci/ingot/images"
-	"github.com/ingot-ci/ingot/internal/budget"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/system"
 )
 
 // Finding is the result of one check.
@@ -36,14 +37,18 @@ type Finding struct {
 func Examine(ctx context.Context, h home.Home) iter.Seq[Finding] {
 	return func(yield func(Finding) bool) {
 		healthy := true
-		for _, check := range []func(context.Context, home.Home) Finding{state, settings, disk, runc, rights, git} {
+		checks, last := []func(context.Context, home.Home) Finding{state, settings, disk, runc, rights, git}, daemonStarts
+		if runtime.GOOS != "linux" {
+			checks, last = []func(context.Context, home.Home) Finding{state, settings, disk, git}, docker
+		}
+		for _, check := range checks {
 			finding := check(ctx, h)
 			if healthy = healthy && (finding.Problem == nil || finding.Minor); !yield(finding) {
 				return
 			}
 		}
 		if healthy {
-			yield(daemonStarts(ctx, h))
+			yield(last(ctx, h))
 		}
 	}
 }
@@ -74,7 +79,7 @@ func settings(_ context.Context, h home.Home) Finding {
 
 func disk(_ context.Context, h home.Home) Finding {
 	const tooLittle, little = 16 * humanize.MByte, 2 * humanize.GByte
-	free, err := budget.FreeSpace(h.Dir)
+	free, err := system.FreeSpace(h.Dir)
 	finding := Finding{Subject: "disk", Detail: humanize.Bytes(uint64(free)) + " free", Problem: err}
 	if err == nil && free < little {
 		finding.Problem = fault.WithFix(errors.New("only "+finding.Detail), "run `ingot cache prune --all`, or set INGOT_HOME to a folder on a larger disk")
@@ -111,6 +116,14 @@ func git(context.Context, home.Home) Finding {
 		err = fault.WithFix(errors.New("git is not installed, so only projects outside git can run"), "install git")
 	}
 	return Finding{Subject: "git", Detail: path, Problem: err, Minor: true}
+}
+
+func docker(context.Context, home.Home) Finding {
+	path, err := exec.LookPath("docker")
+	if err != nil {
+		err = fault.WithFix(errors.New("docker is not installed, so jobs run only on other machines"), "install Docker, or name a build host with --host")
+	}
+	return Finding{Subject: "docker", Detail: path, Problem: err, Minor: true}
 }
 
 func daemonStarts(ctx context.Context, h home.Home) Finding {

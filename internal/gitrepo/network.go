@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/system"
 )
 
 // A call to a server ends after this long without output, or this long in all.
@@ -34,8 +34,7 @@ func (g git) call(ctx context.Context, remote address, args ...string) (string, 
 	cmd := g.command(ctx, args...)
 	cmd.Env = append(cmd.Env, "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never", "LC_ALL=C")
 	// In a session of its own, ssh has no terminal to ask on, and ends with git.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	system.Detach(cmd)
 	stdout, stderr := &watched{silence: silence, cancel: cancel}, &watched{silence: silence, cancel: cancel}
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	err := cmd.Run()

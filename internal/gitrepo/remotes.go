@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/google/renameio/v2"
+	"github.com/google/renameio/v2/maybe"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/fault"
@@ -147,7 +147,7 @@ func (r Remotes) entry(remote address, name string) string {
 func store(entry string, data []byte) error {
 	err := os.MkdirAll(filepath.Dir(entry), 0o700)
 	if err == nil {
-		err = renameio.WriteFile(entry, data, 0o600, renameio.WithTempDir(filepath.Dir(entry)))
+		err = maybe.WriteFile(entry, data, 0o600)
 	}
 	if err != nil {
 		return fault.WithFix(fmt.Errorf("cannot store a git include: %w", err), "make the folder writable, or free some space")

@@ -7,9 +7,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"gopkg.in/yaml.v3"
@@ -21,6 +23,8 @@ import (
 type Config struct {
 	// Parallel is how many jobs of one run execute at a time.
 	Parallel int
+	// ParallelSet is false for the default.
+	ParallelSet bool
 	// DiskBudget bounds the store and BuildKit's state together, in bytes.
 	DiskBudget int64
 	// Mirrors maps a registry to the places that are asked before it.
@@ -30,6 +34,15 @@ type Config struct {
 	AllowPrivileged bool
 	// Capabilities is what the host has for `runs-on`, beyond its system and architecture.
 	Capabilities []string
+	Hosts        []Host
+	// HostTimeout is how long one of them may stay silent.
+	HostTimeout time.Duration
+	// SharedCache is an address, or empty. SharedCacheTimeout is how long it may stay silent.
+	SharedCache        string
+	SharedCacheTimeout time.Duration
+	// SignKey and TrustKeys are files.
+	SignKey   string
+	TrustKeys []string
 }
 
 // setting is one key of config.yml, which a variable can override.
@@ -51,6 +64,7 @@ var settings = []setting{
 		if c.Parallel, err = strconv.Atoi(text); err != nil || c.Parallel < 1 {
 			return fmt.Errorf("%q is not a number of jobs from 1 up", text)
 		}
+		c.ParallelSet = true
 		return nil
 	}},
 	{key: "disk-budget", variable: "INGOT_DISK_BUDGET", parse: func(c *Config, text string) (err error) {
@@ -63,11 +77,47 @@ var settings = []setting{
 	{
 		key: "capabilities", variable: "INGOT_CAPABILITIES",
 		parse: func(c *Config, text string) error {
-			c.Capabilities = strings.Fields(strings.ReplaceAll(text, ",", " "))
+			c.Capabilities = words(text)
 			return nil
 		},
-		decode: func(c *Config, n *yaml.Node) error { return n.Decode((*oneOrMore)(&c.Capabilities)) },
+		decode: func(c *Config, n *yaml.Node) (err error) {
+			c.Capabilities, err = decodeWords(n)
+			return err
+		},
 	},
+	{key: "hosts", decode: decodeHosts},
+	{key: "host-timeout", variable: "INGOT_HOST_TIMEOUT", parse: func(c *Config, text string) error { return parseDuration(text, &c.HostTimeout) }},
+	{key: "shared-cache", variable: "INGOT_SHARED_CACHE", parse: func(c *Config, text string) error { return parseText(text, &c.SharedCache) }},
+	{key: "shared-cache-timeout", variable: "INGOT_SHARED_CACHE_TIMEOUT", parse: func(c *Config, text string) error { return parseDuration(text, &c.SharedCacheTimeout) }},
+	{key: "sign-key", variable: "INGOT_SIGN_KEY", parse: func(c *Config, text string) error { return parseText(text, &c.SignKey) }},
+	{
+		key: "trust-keys", variable: "INGOT_TRUST_KEYS",
+		parse: func(c *Config, text string) error {
+			c.TrustKeys = filepath.SplitList(text)
+			return nil
+		},
+		decode: func(c *Config, n *yaml.Node) error {
+			if n.Decode((*oneOrMore)(&c.TrustKeys)) != nil {
+				return errors.New("write a file, or a list of files")
+			}
+			return nil
+		},
+	},
+}
+
+func parseDuration(text string, into *time.Duration) (err error) {
+	if *into, err = time.ParseDuration(text); err != nil || *into <= 0 {
+		return fmt.Errorf("%q is not a duration such as 10s", text)
+	}
+	return nil
+}
+
+func parseText(text string, into *string) error {
+	// An error would quote the file's name.
+	if *into = text; text == "" || strings.Contains(text, "-----BEGIN") {
+		return errors.New("it takes one path or address, and never a key itself")
+	}
+	return nil
 }
 
 func parseSwitch(text string, into *bool) (err error) {
@@ -131,6 +181,12 @@ func (h Home) Config() (Config, error) {
 	if err != nil {
 		return config, fault.Mistake(err, "")
 	}
+	if config.SignKey = h.Locate(config.SignKey); !strings.Contains(config.SharedCache, "://") {
+		config.SharedCache = h.Locate(config.SharedCache)
+	}
+	for i, path := range config.TrustKeys {
+		config.TrustKeys[i] = h.Locate(path)
+	}
 	for _, s := range settings {
 		if text := os.Getenv(s.variable); text != "" {
 			if err := s.parse(&config, text); err != nil {
@@ -143,7 +199,7 @@ func (h Home) Config() (Config, error) {
 
 func parseConfig(file string, data []byte) (Config, error) {
 	// Jobs often wait for the network, so a small machine still runs four.
-	config := Config{Parallel: max(4, runtime.NumCPU()), DiskBudget: 20 * humanize.GByte}
+	config := Config{Parallel: max(4, runtime.NumCPU()), DiskBudget: 20 * humanize.GByte, HostTimeout: 30 * time.Second, SharedCacheTimeout: 10 * time.Second}
 	var values map[string]yaml.Node
 	if err := yaml.NewDecoder(bytes.NewReader(data)).Decode(&values); err != nil && !errors.Is(err, io.EOF) {
 		return config, fmt.Errorf("%s: %w", file, err)

@@ -4,18 +4,25 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 )
 
-const sample = "version: 1\nparallel: 3\ndisk-budget: 1.5 GiB\nmirrors:\n  docker.io: one.example.com\n  quay.io: [a.example.com, b.example.com]\n"
+const sample = "version: 1\nparallel: 3\ndisk-budget: 1.5 GiB\nmirrors:\n  docker.io: one.example.com\n  quay.io: [a.example.com, b.example.com]\n" +
+	"hosts:\n  - local\n  - {name: lab, address: 'ssh://lab', capabilities: [gpu, fast], slots: 2}\nshared-cache: oci://r.example.com/c\ntrust-keys: ci.pub\n"
 
 func TestParseConfig(t *testing.T) {
-	want := Config{Parallel: 3, DiskBudget: 3 << 29, Mirrors: map[string][]string{"docker.io": {"one.example.com"}, "quay.io": {"a.example.com", "b.example.com"}}}
+	want := Config{
+		Parallel: 3, ParallelSet: true, DiskBudget: 3 << 29, Mirrors: map[string][]string{"docker.io": {"one.example.com"}, "quay.io": {"a.example.com", "b.example.com"}},
+		Hosts: []Host{{Name: "local", Address: "local"}, {Name: "lab", Address: "ssh://lab", Capabilities: []string{"gpu", "fast"}, Slots: 2}}, HostTimeout: 30 * time.Second,
+		SharedCache: "oci://r.example.com/c", SharedCacheTimeout: 10 * time.Second, TrustKeys: []string{"ci.pub"},
+	}
 	for _, text := range []string{sample, "\uFEFF" + strings.ReplaceAll(sample, "\n", "\r\n"), strings.Replace(sample, "3", `"3"`, 1)} {
 		if got, err := parseConfig("config.yml", []byte(text)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gives %+v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"parallel: 0", "disk-budget: 20", "disk-budget: 1,5GB", "version: 2", "mirrors: [a]", "parallel: 1\nparallel: 2", "- a"} {
+	for _, text := range []string{"parallel: 0", "disk-budget: 20", "disk-budget: 1,5GB", "version: 2", "mirrors: [a]", "parallel: 1\nparallel: 2", "- a",
+		"hosts: [a, a]", "hosts: [{name: a}]", "hosts: [{address: a, slot: 1}]", "hosts: [{address: a, slots: 0}]", "host-timeout: 5", "shared-cache: [a]"} {
 		if _, err := parseConfig("config.yml", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), "config.yml:") {
 			t.Errorf("%q gives %v", text, err)
 		}

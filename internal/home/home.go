@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/ingot-ci/ingot/internal/fault"
 )
@@ -35,6 +36,17 @@ func Find() (Home, error) {
 // At returns the home that has everything in one folder.
 func At(dir string) Home {
 	return Home{Dir: dir, ConfigFile: filepath.Join(dir, "config.yml")}
+}
+
+// Locate resolves a path in config.yml, which starts at that file's folder or at ~.
+func (h Home) Locate(path string) string {
+	if rest, found := strings.CutPrefix(path, "~/"); found {
+		user, _ := os.UserHomeDir()
+		return filepath.Join(user, rest)
+	} else if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(h.ConfigFile), path)
 }
 
 // Store is the folder of results, logs, images and source snapshots.

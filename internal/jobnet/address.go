@@ -5,9 +5,6 @@ import (
 	"net/netip"
 )
 
-// HostName is the name that a job's /etc/hosts gives to Gateway.
-const HostName = "host.ingot.internal"
-
 // Gateway is the router and the DNS server of every network.
 var Gateway = netip.AddrFrom4([4]byte{10, 251, 213, 1})
 

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
+	"github.com/google/renameio/v2/maybe"
 
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
@@ -92,7 +92,7 @@ func cause(err error) error {
 // name is how messages refer to a file: from the root where it lies below it.
 func (p Project) name(file string) string {
 	if rel, err := filepath.Rel(p.Root, file); err == nil && filepath.IsLocal(rel) {
-		return rel
+		return filepath.ToSlash(rel)
 	}
 	return file
 }
@@ -168,7 +168,7 @@ func (p Project) ReadLock() (*images.Lock, error) {
 
 // WriteLock replaces the lock in one move.
 func (p Project) WriteLock(lock *images.Lock) error {
-	if err := renameio.WriteFile(p.LockFile(), lock.Marshal(), 0o666, renameio.WithTempDir(filepath.Dir(p.File))); err != nil {
+	if err := maybe.WriteFile(p.LockFile(), lock.Marshal(), 0o666); err != nil {
 		return fmt.Errorf("cannot write %s: %w", p.LockName(), cause(err))
 	}
 	return nil

@@ -102,7 +102,7 @@ func PrintJSON[T any](w io.Writer, document T) error {
 
 func describeJob(summary Summary, outcome job.Outcome) (jobJSON, error) {
 	described := jobJSON{
-		Name: outcome.Name, Status: outcome.Status, Cached: outcome.Cached, Key: outcome.Result.Key, Host: "local",
+		Name: outcome.Name, Status: outcome.Status, Cached: outcome.Cached, Key: outcome.Result.Key, Host: cmp.Or(outcome.Result.Host, "local"),
 		DurationMS: outcome.Duration.Milliseconds(), Why: append([]string{}, outcome.Why...), Outputs: map[string]string{}, Warnings: outcome.Warnings,
 		Allowed: outcome.Allowed, Attempts: outcome.Attempts, Pushed: outcome.Pushed, Since: outcome.Since,
 	}

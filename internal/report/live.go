@@ -38,7 +38,8 @@ type live struct {
 	mu           sync.Mutex
 	total, ended int
 	running      []*liveJob
-	pulls        map[string]job.Pulling
+	// pulls holds each transfer by its line's beginning.
+	pulls map[string]job.Pulling
 	// settled holds the lines that the next frame prints for good.
 	settled []string
 	// drawn holds the width of each line that the next frame replaces.
@@ -101,10 +102,15 @@ func (l *live) Handle(event job.Event) {
 	defer l.mu.Unlock()
 	switch e := event.(type) {
 	case job.Notice:
-		l.settled = append(l.settled, l.screen.notice(e.Message))
+		l.settled = append(l.settled, l.screen.remark(e))
+	case job.Sharing:
+		name := map[bool]string{true: "↑ ", false: "↓ "}[e.Upload] + printable(e.What)
+		if l.pulls[name] = (job.Pulling{Done: e.Done, Total: e.Total}); e.Done == e.Total {
+			delete(l.pulls, name)
+		}
 	case job.Pulling:
-		if l.pulls[e.Image] = e; e.Done == e.Total {
-			delete(l.pulls, e.Image)
+		if l.pulls["↓ "+e.Image] = e; e.Done == e.Total {
+			delete(l.pulls, "↓ "+e.Image)
 			l.settled = append(l.settled, l.screen.paint(dim, fmt.Sprintf("pulled %s (%s)", e.Image, Size(e.Total))))
 		}
 	case job.Started:
@@ -206,7 +212,7 @@ func (l *live) frame(height int) []string {
 		pull := l.pulls[name]
 		filled := int(min(max(pull.Done, 0)*barWidth/max(pull.Total, 1), barWidth))
 		bar := l.screen.paint(cyan, strings.Repeat("█", filled)) + l.screen.paint(dim, strings.Repeat("░", barWidth-filled))
-		lines = append(lines, fmt.Sprintf("↓ %s  %s  %s of %s", name, bar, Size(pull.Done), Size(pull.Total)))
+		lines = append(lines, fmt.Sprintf("%s  %s  %s of %s", name, bar, Size(pull.Done), Size(pull.Total)))
 	}
 	room := max(0, height-2)
 	for i, j := range l.running {

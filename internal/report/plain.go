@@ -37,7 +37,11 @@ func (p *plain) Handle(event job.Event) {
 	s := p.screen
 	switch e := event.(type) {
 	case job.Notice:
-		s.printf("%s\n", s.notice(e.Message))
+		s.printf("%s\n", s.remark(e))
+	case job.Sharing:
+		if verb := map[bool]string{true: "uploading", false: "downloading"}[e.Upload]; e.Done == 0 {
+			s.printf("%s %s (%s)\n", verb, printable(e.What), Size(e.Total))
+		}
 	case job.Pulling:
 		switch e.Done {
 		case 0:

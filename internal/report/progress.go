@@ -32,12 +32,19 @@ type quiet struct {
 
 func (q quiet) Handle(event job.Event) {
 	if notice, ok := event.(job.Notice); ok {
-		q.screen.printf("%s\n", q.screen.notice(notice.Message))
+		q.screen.printf("%s\n", q.screen.remark(notice))
 	}
 }
 
 func (s Screen) notice(message string) string {
 	return s.paint(cyan, "note:") + " " + printable(message)
+}
+
+func (s Screen) remark(notice job.Notice) string {
+	if notice.Warning {
+		return s.paint(yellow, "warning:") + " " + printable(notice.Message)
+	}
+	return s.notice(notice.Message)
 }
 
 // Notice prints a remark outside a run's display.

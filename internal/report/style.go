@@ -183,6 +183,9 @@ func verdict(outcome job.Outcome) string {
 		return "cached"
 	case outcome.Status == job.Passed || outcome.Status == job.Failed:
 		text := fmt.Sprintf("%s in %s", outcome.Status, Duration(outcome.Duration))
+		if host := outcome.Result.Host; host != "" && host != "local" {
+			text += " on " + host
+		}
 		if outcome.Attempts > 1 {
 			text += fmt.Sprintf(", on attempt %d", outcome.Attempts)
 		}

@@ -55,9 +55,9 @@ func (s Screen) Account(account Account) {
 	case outcome.Status == job.Failed:
 		s.printf("failed in run %s, and was not repeated in run %s", outcome.Result.Run, account.Run)
 	case account.Executed == nil:
-		s.printf("was cached (run %s).\nIts result is from run %s, of which this folder has no record", account.Run, outcome.Result.Run)
+		s.printf("was cached (run %s).\nIts result is from run %s, of which this folder has no record", account.Run, printable(outcome.Result.Run))
 	default:
-		s.printf("was cached (run %s).\nIts result is from run %s", account.Run, outcome.Result.Run)
+		s.printf("was cached (run %s).\nIts result is from run %s", account.Run, printable(outcome.Result.Run))
 	}
 	switch {
 	case len(reasons) == 0:

@@ -18,7 +18,6 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 	"github.com/opencontainers/go-digest"
-	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ingot-ci/ingot/internal/fault"
@@ -147,7 +146,7 @@ func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 	}
 	before, seen := l.recall(name)
 	if seen.mode == 0 {
-		if seen, err = lstat(unix.AT_FDCWD, filepath.Join(l.root, name)); isGone(err) {
+		if seen, err = look(filepath.Join(l.root, name)); isGone(err) {
 			return false, nil
 		} else if err != nil {
 			return false, unreadable(err)

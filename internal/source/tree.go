@@ -118,8 +118,7 @@ func (t *Tree) hash(f *file, buffer []byte) (err error) {
 
 // read copies a file to w, and returns the size and hash of what it copied.
 func (t *Tree) read(f *file, w io.Writer, buffer []byte) (size int64, sum [sha256.Size]byte, err error) {
-	// The file may have become a link or a pipe since it was listed.
-	opened, err := os.OpenFile(filepath.Join(t.options.Root, f.path), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	opened, err := os.OpenFile(filepath.Join(t.options.Root, f.path), readFlags, 0)
 	if err != nil {
 		return 0, sum, readError(f, err)
 	}

@@ -19,6 +19,17 @@ const (
 	// TimeoutVariable hands it to the wrapper, which removes it.
 	TimeoutVariable = "INGOT_TIMEOUT"
 
+	// SettingsSecret plus an execution holds what a step on a stock daemon is told.
+	SettingsSecret = "ingot.step."
+	// PipeFolder is where it finds the pipe for its output.
+	PipeFolder = "/dev/ingot-pipe"
+	// VolumeExposed marks a volume that a step has used with a secret, or beside a volume with this mark.
+	VolumeExposed = "meta/exposed"
+	// VolumeData is the folder of a cache's volume that steps see.
+	VolumeData = "data"
+	// HostName is how a job on Ingot's daemon calls its host.
+	HostName = "host.ingot.internal"
+
 	// CheckVariable marks a readiness check. The daemon joins its output on
 	// standard output, and reports its failure on standard error and not as an
 	// exit code, which would make BuildKit end the whole container.

@@ -8,11 +8,11 @@ import (
 	"os"
 	"os/signal"
 	"sync"
-	"syscall"
 
 	"golang.org/x/term"
 
 	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/internal/system"
 )
 
 // Terminal is the command's standard input and output, which may be pipes.
@@ -93,8 +93,8 @@ func (t *Terminal) forward(ctx context.Context, input chan<- daemon.Input, isTer
 	t.reading.Do(func() { go t.read() })
 	resized := make(chan os.Signal, 1)
 	if isTerminal {
-		resized <- syscall.SIGWINCH
-		signal.Notify(resized, syscall.SIGWINCH)
+		resized <- nil
+		system.NotifyResize(resized)
 		defer signal.Stop(resized)
 	}
 	for keys := t.keys; ; {

@@ -60,6 +60,7 @@ type execution struct {
 	Key         job.Key            `json:"key"`
 	Run         string             `json:"run"`
 	Description ocispec.Descriptor `json:"description"`
+	Host        string             `json:"host,omitempty"`
 	Ending      ending             `json:"ending"`
 	Duration    time.Duration      `json:"duration_ns,omitempty"`
 }
@@ -88,7 +89,7 @@ func (n *Notebook) Begin(run string, described *Description) (end func(*job.Outc
 	entry, began := execution{Key: described.Spec.Key(), Run: run, Description: n.store(described), Ending: unfinished}, time.Now()
 	n.add(described.Spec.Name, entry)
 	return func(outcome *job.Outcome) {
-		entry.Ending, entry.Duration = endingOf(outcome), time.Since(began)
+		entry.Ending, entry.Duration, entry.Host = endingOf(outcome), time.Since(began), outcome.Result.Host
 		n.add(described.Spec.Name, entry)
 	}
 }
@@ -115,7 +116,7 @@ func (n *Notebook) Reuse(name string, result *job.Result, describe func() *Descr
 	}
 	entry := execution{Key: result.Key, Run: result.Run, Ending: stored}
 	if i >= 0 {
-		entry.Duration = list[i].Duration
+		entry.Duration, entry.Host = list[i].Duration, list[i].Host
 	}
 	entry.Description = n.store(describe())
 	n.add(name, entry)
@@ -125,6 +126,16 @@ func (n *Notebook) store(described *Description) ocispec.Descriptor {
 	data, _ := json.Marshal(described)
 	blob, _ := n.blobs.Put(descriptionMediaType, data)
 	return blob
+}
+
+// LastHost returns where a job last executed, or "".
+func (n *Notebook) LastHost(name string) string {
+	for _, e := range n.executions(name) {
+		if e.Host != "" {
+			return e.Host
+		}
+	}
+	return ""
 }
 
 // Expected returns how long a job took when it last executed to its end, or 0.

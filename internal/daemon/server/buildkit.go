@@ -55,7 +55,7 @@ type buildKit struct {
 	durability  *durability
 }
 
-func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, rootless bool) (*buildKit, error) {
+func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, settings daemon.Settings, rootless bool) (*buildKit, error) {
 	b := &buildKit{files: files, durability: &durability{files: files}}
 	root := files.BuildKit()
 	if err := b.durability.recover(); err != nil {
@@ -70,6 +70,12 @@ func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, roo
 		return nil, err
 	}
 	b.durability.settle(false)
+	b.executor.networks.settings = settings
+	// The home's owner could do as much without the daemon, and the command asks for consent.
+	entitled := []string{entitlements.EntitlementDevice.String()}
+	if settings.Privileged || !settings.Public {
+		entitled = append(entitled, entitlements.EntitlementSecurityInsecure.String())
+	}
 	blobs, err := containerblob.NewSource(containerblob.SourceOpt{ContentStore: b.worker.ContentStore(), CacheAccessor: b.worker.CacheMgr, RegistryHosts: b.worker.RegistryHosts})
 	if err != nil {
 		return nil, err
@@ -101,14 +107,13 @@ func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, roo
 		WorkerController: workers,
 		CacheManager:     b.keys,
 		Frontends:        map[string]frontend.Frontend{"dockerfile.v0": forwarder.NewGatewayForwarder(workers.Infos(), builder.Build), "gateway.v0": external},
-		// Only the home's owner can call, and the command asks for the host's consent.
-		Entitlements:   []string{entitlements.EntitlementSecurityInsecure.String(), entitlements.EntitlementDevice.String()},
-		CacheStore:     keyStore,
-		HistoryDB:      history,
-		LeaseManager:   b.worker.LeaseManager(),
-		ContentStore:   b.worker.ContentStore(),
-		GarbageCollect: b.worker.GarbageCollect,
-		GracefulStop:   ctx.Done(),
+		Entitlements:     entitled,
+		CacheStore:       keyStore,
+		HistoryDB:        history,
+		LeaseManager:     b.worker.LeaseManager(),
+		ContentStore:     b.worker.ContentStore(),
+		GarbageCollect:   b.worker.GarbageCollect,
+		GracefulStop:     ctx.Done(),
 	})
 	return b, err
 }

@@ -17,13 +17,14 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/mtimes"
+	"github.com/ingot-ci/ingot/internal/stepcall"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // A cache's volume holds the folder that steps see, and beside it what the
 // daemon knows about that folder. Both are evicted together.
 const (
-	volumeData   = "data"
+	volumeData   = stepcall.VolumeData
 	volumeLedger = "ledger"
 	volumeOwner  = "owner"
 )
@@ -103,8 +104,17 @@ func beginVisit(ctx context.Context, root string, volumes []string, request daem
 	if err != nil {
 		return nil, err
 	}
+	exposed := request.Exposed || slices.ContainsFunc(volumes, func(volume string) bool {
+		_, err := os.Stat(filepath.Join(volume, stepcall.VolumeExposed))
+		return err == nil
+	})
 	mounts := make([]mtimes.Mount, len(volumes))
 	for i, volume := range volumes {
+		if mark := filepath.Join(volume, stepcall.VolumeExposed); exposed {
+			if err := cmp.Or(os.MkdirAll(filepath.Dir(mark), 0o755), os.WriteFile(mark, nil, 0o644)); err != nil {
+				return nil, err
+			}
+		}
 		mounts[i] = mtimes.Mount{Data: filepath.Join(volume, volumeData), Ledger: filepath.Join(volume, volumeLedger)}
 		if err := handOver(volume, int(uid), int(gid)); err != nil {
 			return nil, err

@@ -58,6 +58,7 @@ func (l *locks) take(request daemon.LockRequest) (laneID, <-chan struct{}) {
 		case held == nil:
 			l.lanes[id] = &lane{group: request.Group, holders: 1}
 			return id, nil
+		case id.number+1 < request.Limit:
 		case held.group == "" || request.Group == "":
 			return id, l.changed
 		case held.group == request.Group:

@@ -22,9 +22,10 @@ import (
 
 // networks holds the networks of the jobs that are running.
 type networks struct {
-	mu      sync.Mutex
-	last    netip.Addr
-	byToken map[netip.Addr]*jobNetwork
+	settings daemon.Settings
+	mu       sync.Mutex
+	last     netip.Addr
+	byToken  map[netip.Addr]*jobNetwork
 }
 
 type jobNetwork struct {
@@ -38,6 +39,10 @@ type jobNetwork struct {
 
 func (n *networks) hold(request daemon.NetworkRequest, call daemon.Call[daemon.NetworkReply]) error {
 	var reply daemon.NetworkReply
+	if request.HostDecides {
+		request.HostLoopback, request.HostPorts, request.Env = n.settings.HostLoopback, nil, nil
+		n.settings.Proxies.AddTo(&request)
+	}
 	j := &jobNetwork{request: request}
 	own, err := jobnet.New(jobnet.Policy{Outbound: request.Outbound, HostLoopback: request.HostLoopback, HostPorts: request.HostPorts}, request.Services)
 	if err != nil {
@@ -108,10 +113,10 @@ func (n *networks) join(ctx context.Context, meta *executor.Meta) (joined contex
 
 	meta.Env = executor.ReplaceEnv(j.request.Env, meta.Env)
 	if j.own == nil {
-		meta.NetMode, meta.ExtraHosts = pb.NetMode_HOST, []executor.HostIP{{Host: jobnet.HostName, IP: []byte{127, 0, 0, 1}}}
+		meta.NetMode, meta.ExtraHosts = pb.NetMode_HOST, []executor.HostIP{{Host: stepcall.HostName, IP: []byte{127, 0, 0, 1}}}
 		return ctx, j.members.Done, nil
 	}
-	meta.ExtraHosts = []executor.HostIP{{Host: jobnet.HostName, IP: jobnet.Gateway.AsSlice()}}
+	meta.ExtraHosts = []executor.HostIP{{Host: stepcall.HostName, IP: jobnet.Gateway.AsSlice()}}
 	member := ""
 	for _, service := range j.request.Services {
 		if meta.ExtraHosts = append(meta.ExtraHosts, executor.HostIP{Host: service, IP: j.own.Address(service).AsSlice()}); service == meta.Hostname {

@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/moby/buildkit/util/grpcerrors"
 	"github.com/moby/sys/userns"
+	"github.com/sirupsen/logrus"
 	"google.golang.org/grpc"
 
 	"github.com/ingot-ci/ingot/internal/cas"
@@ -22,6 +23,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/headroom"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/system"
 	"github.com/ingot-ci/ingot/internal/version"
 
 	// BuildKit's own codec, which also passes file names that are not UTF-8.
@@ -30,6 +32,7 @@ import (
 
 type server struct {
 	files    daemon.Files
+	settings daemon.Settings
 	lock     *flock.Flock
 	listener *net.UnixListener
 	socket   os.FileInfo
@@ -47,10 +50,12 @@ type server struct {
 func Run(ctx context.Context, h home.Home, launched *daemon.Launched) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	s := &server{files: daemon.FilesOf(h), stop: stop, status: daemon.Status{
+	s := &server{files: daemon.FilesOf(h), stop: stop, settings: launched.Settings, status: daemon.Status{
+		Offer:   launched.Settings.Offer,
 		Version: version.Release(), Build: version.Build(), Started: time.Now(), Rootless: userns.RunningInUserNS(),
 	}}
 	headroom.Drop()
+	logrus.SetOutput(os.Stderr)
 	err := s.open(ctx, h)
 	if launched.Report(err); err != nil {
 		return err
@@ -95,7 +100,7 @@ func (s *server) open(ctx context.Context, h home.Home) error {
 	if err := isolate(s.files, s.status.Rootless); err != nil {
 		return err
 	}
-	if s.buildkit, err = openBuildKit(ctx, s.files, store, s.status.Rootless); err != nil {
+	if s.buildkit, err = openBuildKit(ctx, s.files, store, s.settings, s.status.Rootless); err != nil {
 		return err
 	}
 	s.status.Snapshotter = s.buildkit.snapshotter
@@ -149,17 +154,28 @@ func (s *server) newRPCServer() *grpc.Server {
 
 func (s *server) describe(_ daemon.None, call daemon.Call[daemon.Status]) error {
 	s.mu.Lock()
-	status := s.status
+	status := s.currentStatus()
 	s.mu.Unlock()
 	return call.Send(status)
 }
 
+func (s *server) currentStatus() daemon.Status {
+	status := s.status
+	status.Running = int(s.buildkit.executor.running.Load())
+	status.Free, _ = system.FreeSpace(s.files.Dir)
+	return status
+}
+
 func (s *server) attach(request daemon.AttachRequest, call daemon.Call[daemon.AttachReply]) error {
 	s.mu.Lock()
-	reply := daemon.AttachReply{Status: s.status, Accepted: !s.stopping && request.Build == s.status.Build}
+	remote := request.Protocol != 0
+	if remote {
+		request.DiskBudget = s.settings.DiskBudget
+	}
+	reply := daemon.AttachReply{Status: s.currentStatus(), Accepted: !s.stopping && (request.Build == s.status.Build || request.Protocol == daemon.Protocol)}
 	if reply.Accepted {
 		s.status.Clients++
-	} else if s.status.Clients == 0 {
+	} else if s.status.Clients == 0 && !remote {
 		s.stopping = true
 	}
 	reply.Stopping = s.stopping

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"os"
 	"os/exec"
 	"syscall"
@@ -30,8 +31,9 @@ const (
 	// stageRegained is a process that was unmapped, after its second exec.
 	stageRegained = "regained"
 	// tiedVariable is set for a daemon that ends with its launcher.
-	tiedVariable = "INGOT_DAEMON_TIED"
-	readyFD      = 3
+	tiedVariable     = "INGOT_DAEMON_TIED"
+	settingsVariable = "INGOT_DAEMON_SETTINGS"
+	readyFD          = 3
 )
 
 // readiness is empty for a daemon that is ready.
@@ -61,8 +63,8 @@ type process struct {
 }
 
 // launch starts the daemon and waits until it is ready.
-func launch(ctx context.Context, h home.Home, log *os.File, tied bool) (*process, error) {
-	cmd, err := command(h, tied)
+func launch(ctx context.Context, h home.Home, log *os.File, tied bool, settings Settings) (*process, error) {
+	cmd, err := command(h, tied, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +111,14 @@ func launch(ctx context.Context, h home.Home, log *os.File, tied bool) (*process
 	return p, nil
 }
 
-func command(h home.Home, tied bool) (*exec.Cmd, error) {
+func command(h home.Home, tied bool, settings Settings) (*exec.Cmd, error) {
+	config, err := h.Config()
+	if err != nil {
+		return nil, err
+	}
+	settings.Offer = Offer{Capabilities: config.Capabilities, Slots: config.Parallel, Privileged: config.AllowPrivileged}
+	settings.DiskBudget, settings.HostLoopback = config.DiskBudget, config.HostLoopback
+	told, _ := json.Marshal(settings)
 	runc, err := FindRunc()
 	if err != nil {
 		return nil, err
@@ -121,7 +130,7 @@ func command(h home.Home, tied bool) (*exec.Cmd, error) {
 	cmd := exec.Command(self, "daemon", "serve")
 	cmd.Dir = "/"
 	// Nothing else is inherited: the caller's environment may hold secrets.
-	cmd.Env = []string{"INGOT_HOME=" + h.Dir, "PATH=" + os.Getenv("PATH"), RuncVariable + "=" + runc}
+	cmd.Env = []string{"INGOT_HOME=" + h.Dir, "PATH=" + os.Getenv("PATH"), RuncVariable + "=" + runc, settingsVariable + "=" + string(told)}
 	// The log of an image build is the one that goes through BuildKit.
 	cmd.Env = append(cmd.Env, "BUILDKIT_STEP_LOG_MAX_SIZE=268435456", "BUILDKIT_STEP_LOG_MAX_SPEED=-1")
 	if tied {
@@ -168,7 +177,7 @@ func startInBackground(ctx context.Context, h home.Home) error {
 		return err
 	}
 	defer log.Close()
-	p, err := launch(ctx, h, log, false)
+	p, err := launch(ctx, h, log, false, Settings{})
 	if err != nil {
 		return err
 	}
@@ -179,7 +188,7 @@ func startInBackground(ctx context.Context, h home.Home) error {
 
 // Serve runs the daemon in the foreground until it stops or the context ends.
 // It calls ready once clients can connect.
-func Serve(ctx context.Context, h home.Home, ready func()) error {
+func Serve(ctx context.Context, h home.Home, public bool, ready func()) error {
 	files := FilesOf(h)
 	if err := files.Create(); err != nil {
 		return err
@@ -187,7 +196,7 @@ func Serve(ctx context.Context, h home.Home, ready func()) error {
 	if status, err := StatusOf(ctx, h); err == nil {
 		return fault.Mistake(fmt.Errorf("this home's daemon is already running, as process %d", status.PID), "end it with `ingot daemon stop`")
 	}
-	p, err := launch(ctx, h, os.Stderr, true)
+	p, err := launch(ctx, h, os.Stderr, true, Settings{Proxies: OwnProxies(), Public: public})
 	if err != nil {
 		return err
 	}
@@ -203,6 +212,7 @@ func Serve(ctx context.Context, h home.Home, ready func()) error {
 type Launched struct {
 	// Orphaned is closed when a launcher that the daemon is tied to has gone.
 	Orphaned <-chan struct{}
+	Settings Settings
 	ready    *os.File
 }
 
@@ -231,7 +241,8 @@ func Enter() (*Launched, error) {
 			close(orphaned)
 		}()
 	}
-	return &Launched{Orphaned: orphaned, ready: os.NewFile(readyFD, "ready")}, nil
+	launched := &Launched{Orphaned: orphaned, ready: os.NewFile(readyFD, "ready")}
+	return launched, errors.Join(json.Unmarshal([]byte(os.Getenv(settingsVariable)), &launched.Settings), os.Unsetenv(settingsVariable))
 }
 
 // Report tells the launcher that the daemon is ready, or why it is not.
@@ -243,3 +254,16 @@ func (l *Launched) Report(err error) {
 	_ = json.NewEncoder(l.ready).Encode(answer)
 	_ = l.ready.Close()
 }
+
+func peerOf(socket net.Conn) (pid int) {
+	if raw, err := socket.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid = int(peer.Pid)
+			}
+		})
+	}
+	return pid
+}
+
+func allocate(file *os.File, size int64) error { return unix.Fallocate(int(file.Fd()), 0, 0, size) }

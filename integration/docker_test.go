@@ -10,6 +10,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 var errNotRoot = errors.New("it needs root")
@@ -30,7 +32,15 @@ mount -n -t proc proc /proc
 for dir in /run /etc/docker /opt; do [ ! -d $dir ] || mount -n -t tmpfs tmpfs $dir; done
 exec "$@"`
 
-// startDocker gives the site a dockerd of its own until the benchmark ends.
+// modestRunc is for a machine that is itself a sandbox. An older Docker asks for
+// every capability for a privileged container, also for one that the machine lacks.
+const modestRunc = `for arg; do
+	case $last in --bundle) sed -i 's/"CAP_SYS_RESOURCE",//g' "$arg/config.json" ;; --process) sed -i 's/"CAP_SYS_RESOURCE",//g' "$arg" ;; esac
+	last=$arg
+done
+exec %s "$@"`
+
+// startDocker gives the site a dockerd of its own until the test ends.
 func (s *site) startDocker() error {
 	s.t.Helper()
 	dockerd, err := installed("dockerd")
@@ -56,7 +66,11 @@ func (s *site) startDocker() error {
 		must(s.t, os.RemoveAll(dir))
 	})
 	config, host := filepath.Join(dir, "daemon.json"), "unix://"+filepath.Join(dir, "socket")
-	must(s.t, os.WriteFile(config, []byte("{}"), 0o644))
+	settings := "{}"
+	if held, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SYS_RESOURCE, 0, 0, 0); held == 0 {
+		settings = fmt.Sprintf(`{"default-runtime": "modest", "runtimes": {"modest": {"path": %q}}}`, writeProgram(s.t, "runc", fmt.Sprintf(modestRunc, program(s.t, "runc"))))
+	}
+	must(s.t, os.WriteFile(config, []byte(settings), 0o644))
 	s.env = slices.Concat(s.env, []string{"DOCKER_HOST=" + host})
 
 	cmd := exec.Command("sh", "-ec", dockerScript, "sh", dockerd, "--config-file", config, "--host", host,

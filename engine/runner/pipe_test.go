@@ -1,0 +1,33 @@
+package runner
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"github.com/ingot-ci/ingot/internal/daemon"
+)
+
+func FuzzStepStream(f *testing.F) {
+	f.Add([]byte("left over"), []byte("output \x1eMA"), []byte("A=1\n"), uint8(3))
+	f.Fuzz(func(t *testing.T, before, output, env []byte, size uint8) {
+		mark := []byte("\x1eMARK")
+		if bytes.Contains(slices.Concat(before, []byte{0}, output, []byte{0}, env), mark) {
+			return
+		}
+		var got []byte
+		var exit *daemon.Exit
+		started := false
+		stream := &stepStream{mark: mark, ended: make(chan struct{}), handle: func(report daemon.StepReport) error {
+			got, exit, started = append(got, report.Output...), report.Exit, started || report.Started
+			return nil
+		}}
+		for piece := range slices.Chunk(bytes.Join([][]byte{before, output, []byte("7"), env, nil, []byte("late")}, mark), int(size)+1) {
+			stream.write(piece)
+		}
+		<-stream.ended
+		if !started || !bytes.Equal(got, output) || exit == nil || exit.Code != 7 || !bytes.Equal(exit.Env, env[:min(len(env), daemon.MaxExport)]) {
+			t.Errorf("got %q and %+v", got, exit)
+		}
+	})
+}

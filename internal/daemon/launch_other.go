@@ -1,0 +1,26 @@
+//go:build !linux
+
+package daemon
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/home"
+)
+
+// ErrNeedsLinux is the error for all that would start a daemon here.
+var ErrNeedsLinux = fault.Mistake(errors.New("ingot's own daemon needs Linux"), "use --host docker://, which is the default, or another machine")
+
+// FindRunc fails with ErrNeedsLinux.
+func FindRunc() (string, error) { return "", ErrNeedsLinux }
+
+// CheckRootless fails with ErrNeedsLinux.
+func CheckRootless() error { return ErrNeedsLinux }
+
+func startInBackground(context.Context, home.Home) error { return ErrNeedsLinux }
+func peerOf(net.Conn) int                                { return 0 }
+func allocate(file *os.File, size int64) error           { return file.Truncate(size) }

@@ -1,0 +1,66 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	buildkit "github.com/moby/buildkit/client"
+
+	"github.com/ingot-ci/ingot/internal/budget"
+	"github.com/ingot-ci/ingot/internal/stepcall"
+)
+
+// stockDisk is the snapshots of a daemon, as any BuildKit client sees them.
+type stockDisk struct {
+	client *buildkit.Client
+}
+
+func (d stockDisk) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
+	records, err := d.client.DiskUsage(ctx)
+	snapshots := make([]budget.Snapshot, len(records))
+	for i, record := range records {
+		call, isStep := stepcall.Described(record.Description)
+		snapshots[i] = budget.Snapshot{
+			ID: record.ID, Parents: record.Parents, Size: max(record.Size, 0), InUse: record.InUse, Once: isStep && call.Once,
+			Running: record.InUse && record.Mutable && strings.HasPrefix(record.Description, stepcall.DescriptionPrefix),
+		}
+	}
+	return snapshots, err
+}
+
+func (d stockDisk) Remove(ctx context.Context, ids []string) (int64, error) {
+	filters := make([]string, len(ids))
+	for i, id := range ids {
+		filters[i] = "id==" + id
+	}
+	return 0, d.client.Prune(ctx, nil, buildkit.PruneAll, buildkit.WithFilter(filters))
+}
+
+// DiscardInterrupted is Discard on a stock daemon, for steps that may still be ending.
+func (c *Client) DiscardInterrupted(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	for c.Discard(ctx) == nil {
+		if left, _ := (stockDisk{c.BuildKit}).Snapshots(ctx); !slices.ContainsFunc(left, func(s budget.Snapshot) bool { return s.Once }) {
+			return
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+// RemoveVolume deletes a cache mount, unless it is in use.
+func (c *Client) RemoveVolume(ctx context.Context, id string) error {
+	return c.BuildKit.Prune(ctx, nil, buildkit.PruneAll, buildkit.WithFilter([]string{"type==exec.cachemount,description~=" + strconv.Quote(id)}))
+}
+
+// lockInStore stands in for Lock. It has no lanes.
+func (c *Client) lockInStore(ctx context.Context, request LockRequest, waiting func()) (*Lock, error) {
+	if request.Group != "" || request.Limit > 0 {
+		return &Lock{Release: func() {}}, nil
+	}
+	release, err := c.store.Lock(ctx, c.name+" "+request.Name, waiting)
+	return &Lock{Release: release}, err
+}

@@ -1,0 +1,37 @@
+package keys
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestKeysAreReadHoweverTheyWereSaved(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "ci")
+	made, err := Generate(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, suffix := range []string{".key", ".pub"} {
+		clean, _ := os.ReadFile(path + suffix)
+		if err := os.WriteFile(path+suffix, []byte("\uFEFF"+strings.ReplaceAll(string(clean), "\n", "\r\n\r\n  ")), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	private, err := ReadPrivate(path + ".key")
+	if err != nil {
+		t.Fatal(err)
+	}
+	public, err := ReadPublic(path + ".pub")
+	signature, _ := private.Sign([]byte("message"))
+	if err != nil || public[0].ID() != made.ID() || !public[0].Verifies([]byte("message"), signature) || public[0].Verifies([]byte("other"), signature) {
+		t.Errorf("the pair does not work: %v", err)
+	}
+	if _, err := ReadPublic(path + ".key"); err == nil {
+		t.Error("a private key passes for a public one")
+	}
+	if _, err := ReadPrivate(path + ".pub"); err == nil {
+		t.Error("a public key passes for a private one")
+	}
+}

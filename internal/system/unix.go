@@ -1,0 +1,41 @@
+//go:build unix
+
+package system
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// FreeSpace returns the bytes that ordinary users can still write in a folder.
+func FreeSpace(dir string) (int64, error) {
+	var disk unix.Statfs_t
+	err := unix.Statfs(dir, &disk)
+	return int64(disk.Bavail) * int64(disk.Bsize), err //nolint:unconvert // Its type varies.
+}
+
+// Share takes a shared lock on a file, and waits for it.
+func Share(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_SH) }
+
+// Unshare gives the lock back.
+func Unshare(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_UN) }
+
+// Detach keeps a command from the terminal, and has its context's end kill its children too.
+func Detach(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+}
+
+// NotifyResize sends a signal whenever the terminal changes its size.
+func NotifyResize(resized chan<- os.Signal) { signal.Notify(resized, syscall.SIGWINCH) }
+
+// Identify reads that from the result of a stat.
+func Identify(info fs.FileInfo) Identity {
+	stat := info.Sys().(*syscall.Stat_t)
+	return Identity{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Its type varies.
+}
