@@ -1,105 +1,158 @@
-// Package junit finds the failed tests in a JUnit XML report.
+// Package junit counts the tests in a JUnit XML report, and finds the failed ones.
 package junit
 
 import (
 	"cmp"
-	"encoding/xml"
-	"errors"
 	"io"
-	"strings"
+	"strconv"
 
-	"golang.org/x/net/html/charset"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/ingot-ci/ingot/internal/junit/xmlscan"
 )
 
-// maxDetail is how much of a failure's text is searched for its first line.
-const maxDetail = 4096
-
-// Failure is a test that failed or ended in an error.
-type Failure struct {
-	Test    string `json:"test"`
-	Message string `json:"message,omitempty"`
-}
+const (
+	// maxClaim is the largest count that a suite may state.
+	maxClaim = 100_000_000
+	// jestRoot is the name that jest-junit gives a report, unless told another.
+	jestRoot = "jest tests"
+)
 
 // Summary is what one or more reports say.
 type Summary struct {
-	Tests  int
-	Failed int
-	// Failures holds the first of the failed tests.
+	// Tests includes the failed and the skipped.
+	Tests   int
+	Failed  int
+	Skipped int
+	// Failures holds the first of the failed tests. A failure that a suite
+	// only counts has no name, and is not here.
 	Failures []Failure
 }
 
 // Read adds a report to the summary, and keeps up to limit failures in all.
 // It streams. After an error, the summary holds the tests up to there.
 func (s *Summary) Read(r io.Reader, limit int) error {
-	decoder := xml.NewDecoder(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {
-		if strings.HasPrefix(strings.ToLower(label), "utf-16") {
-			return input, nil // Its byte order mark has turned it into UTF-8 already.
-		}
-		return charset.NewReaderLabel(label, input)
+	report := reader{Scanner: xmlscan.New(transform.NewReader(r, unicode.BOMOverride(transform.Nop))), summary: s, limit: limit}
+	if root := report.Root(); root != "testsuites" && root != "testsuite" {
+		report.Failf("it holds no test suite: its root is <%.40s>", root)
 	}
-	isReport := false
-	for {
-		token, err := decoder.Token()
-		switch {
-		case errors.Is(err, io.EOF) && isReport:
-			return nil
-		case errors.Is(err, io.EOF):
-			return errors.New("it holds no test suite")
-		case err != nil:
-			return err
-		}
-		start, isStart := token.(xml.StartElement)
-		isReport = isReport || isStart && strings.HasPrefix(start.Name.Local, "test")
-		if isStart && start.Name.Local == "testcase" {
-			if err := s.readCase(decoder, start, limit); err != nil {
-				return err
-			}
-		}
+	report.isJest = report.Attr("name") == jestRoot
+	report.suite()
+	return report.Close()
+}
+
+type reader struct {
+	*xmlscan.Scanner
+	summary *Summary
+	limit   int
+	isJest  bool
+	// attempts counts the failures seen the way that suites do: Surefire's
+	// include each rerun, even of a test that passed in the end.
+	attempts int
+}
+
+// suite reads a suite, and believes the worse of its attributes and its cases.
+func (r *reader) suite() {
+	s, name := r.summary, r.Attr("name")
+	tests, failures, skips := r.claim("tests"), r.claim("failures")+r.claim("errors"), r.claim("skipped")
+	statesTests := r.Attr("tests") != ""
+	before, attemptsBefore := *s, r.attempts
+	r.Children(func(child string) { r.member(name, child) })
+	if r.Err() != nil {
+		return
+	}
+
+	unseen := max(0, failures-(r.attempts-attemptsBefore))
+	r.attempts += unseen
+	s.Tests += unseen
+	s.Failed += unseen
+
+	cases, skipped := s.Tests-before.Tests, s.Skipped-before.Skipped
+	passed := cases - skipped - (s.Failed - before.Failed)
+	if cases == 0 && tests > skips {
+		r.Failf("a suite counts %d tests and shows none", tests)
+	}
+	// Skips that are only counted are first those that have no case.
+	unseen = max(0, skips-skipped)
+	caseless := min(unseen, max(0, tests-cases))
+	demoted := unseen - caseless
+	if r.isJest && name != jestRoot && statesTests {
+		// jest-junit writes a todo like a pass, but leaves it out of the count.
+		demoted = max(demoted, passed-max(0, tests-failures-skips))
+	}
+	s.Tests += caseless
+	s.Skipped += caseless + min(demoted, passed)
+}
+
+func (r *reader) member(suite, name string) {
+	switch name {
+	case "testsuite", "testsuites":
+		r.suite()
+	case "testcase":
+		r.testCase()
+	case "failure", "error":
+		// Such as a suite's setup: it counts as a test of its own.
+		r.attempts++
+		r.fail(suite, r.message())
+	case "system-out", "system-err", "properties":
+	default:
+		r.Children(func(child string) { r.member(suite, child) })
 	}
 }
 
-func (s *Summary) readCase(decoder *xml.Decoder, start xml.StartElement, limit int) error {
-	type problem struct {
-		Message string `xml:"message,attr"`
-		Text    string `xml:",chardata"`
+func (r *reader) testCase() {
+	name := testName(r.Attr("classname"), r.Attr("name"))
+	var failed, skipped bool
+	// CTest and GoogleTest may give the outcome in an attribute alone.
+	switch cmp.Or(r.Attr("result"), r.Attr("status")) {
+	case "fail", "failed", "failure", "error":
+		failed = true
+	case "notrun", "disabled", "skipped", "suppressed":
+		skipped = true
 	}
-	var test struct {
-		Name     string    `xml:"name,attr"`
-		Class    string    `xml:"classname,attr"`
-		Failures []problem `xml:"failure"`
-		Errors   []problem `xml:"error"`
-	}
-	if err := decoder.DecodeElement(&test, &start); err != nil {
-		return err
-	}
-	s.Tests++
-	problems := append(test.Failures, test.Errors...) //nolint:gocritic // test is not used again.
-	if len(problems) == 0 {
-		return nil
-	}
-	if s.Failed++; len(s.Failures) < limit {
-		name := test.Name
-		if test.Class != "" && !strings.HasPrefix(name, test.Class) {
-			name = test.Class + " " + name
+	var message string
+	var failures, errors, reruns int
+	r.Children(func(child string) {
+		switch child {
+		case "failure":
+			failures = 1
+		case "error":
+			errors = 1
+		case "rerunFailure", "rerunError":
+			reruns++
+		case "flakyFailure", "flakyError":
+			r.attempts++
+			return
+		case "skipped":
+			skipped = true
+			return
+		default:
+			r.member(name, child)
+			return
 		}
-		message := firstLine(problems[0].Message)
-		// Go's converters give every failure this message.
-		if message == "" || message == "Failed" {
-			message = cmp.Or(firstLine(problems[0].Text), message)
-		}
-		s.Failures = append(s.Failures, Failure{Test: name, Message: message})
+		failed, message = true, cmp.Or(message, r.message())
+	})
+	switch {
+	case r.Err() != nil:
+	case failed:
+		r.attempts += max(1, failures+errors+reruns)
+		r.fail(name, message)
+	case skipped:
+		r.summary.Tests++
+		r.summary.Skipped++
+	default:
+		r.summary.Tests++
 	}
-	return nil
 }
 
-func firstLine(text string) string {
-	for line := range strings.Lines(text[:min(len(text), maxDetail)]) {
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "=== ") && !strings.HasPrefix(line, "--- ") {
-			return strings.Clone(line)
-		}
+// claim reads a count from an attribute. An absent one is 0.
+func (r *reader) claim(attribute string) int {
+	text := cmp.Or(r.Attr(attribute), "0")
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 || n > maxClaim || len(text) >= xmlscan.MaxValue {
+		r.Failf("%s=%.24q is not a plausible count", attribute, text)
+		return 0
 	}
-	return ""
+	return n
 }

@@ -18,7 +18,7 @@ const report = `<?xml version="1.0" encoding="UTF-8"?>
 </testsuite></testsuite></testsuites>`
 
 func TestRead(t *testing.T) {
-	want := Summary{Tests: 5, Failed: 3, Failures: []Failure{{"cart TestTotal", "cart_test.go:9: café is 4"}, {"cart adds", "boom"}}}
+	want := Summary{Tests: 5, Failed: 3, Skipped: 1, Failures: []Failure{{"cart TestTotal", "cart_test.go:9: café is 4"}, {"cart adds", "boom"}}}
 	latin1 := strings.NewReplacer("UTF-8", "ISO-8859-1", "é", "\xe9").Replace(report)
 	for _, text := range []string{report, "\uFEFF" + strings.ReplaceAll(report, "\n", "\r\n"), latin1} {
 		var got Summary
@@ -39,11 +39,44 @@ func TestReadKeepsWhatCameBeforeTheDamage(t *testing.T) {
 	}
 }
 
+func TestReadCounts(t *testing.T) {
+	for text, want := range map[string][3]int{ // Tests, failed, skipped.
+		`<testsuite><testcase/><error/></testsuite>`:                                                          {2, 1, 0},
+		`<testsuites><failure/><testsuite errors="1"><error/></testsuite></testsuites>`:                       {2, 2, 0},
+		`<testsuite failures="2" errors="1"><testcase><failure/></testcase></testsuite>`:                      {3, 3, 0},
+		`<testsuites failures="2"><testsuite failures="2"><testcase/></testsuite></testsuites>`:               {3, 2, 0},
+		`<testsuite tests="1" failures="0"><testcase><failure/><failure/></testcase></testsuite>`:             {1, 1, 0},
+		`<testsuite failures="1" errors="1"><testcase><failure/><error/></testcase></testsuite>`:              {1, 1, 0},
+		`<testsuite><testcase><skipped/><error/></testcase></testsuite>`:                                      {1, 1, 0},
+		`<testsuite><testcase><rerunFailure/></testcase></testsuite>`:                                         {1, 1, 0},
+		`<testsuite><testcase status="fail"/><testcase status="notrun"/><testcase status="run"/></testsuite>`: {3, 1, 1},
+		`<testsuite tests="2" skipped="1"><testcase/><testcase/></testsuite>`:                                 {2, 0, 1},
+		`<testsuite tests="2" skipped="1"><testcase/></testsuite>`:                                            {2, 0, 1},
+		`<testsuite tests="900"><testcase/></testsuite>`:                                                      {1, 0, 0},
+		`<testsuite><group><testcase><steps><failure/></steps></testcase></group></testsuite>`:                {2, 1, 0},
+		`<testsuite><testcase><system-out><![CDATA[<failure/>]]></system-out></testcase></testsuite>`:         {1, 0, 0},
+	} {
+		var s Summary
+		if err := s.Read(strings.NewReader(text), 1); err != nil || [3]int{s.Tests, s.Failed, s.Skipped} != want {
+			t.Errorf("%s: got %+v, %v, want %v", text, s, err, want)
+		}
+	}
+}
+
+func TestReadTakesEscapesAndPassesNoneOn(t *testing.T) {
+	const text = "<testsuite><testcase name='a&#27;[2Jb'><failure>\x1b[31mred&#x1b;[0m\x00\xff</failure></testcase></testsuite>"
+	var got Summary
+	if err := got.Read(strings.NewReader(text), 1); err != nil || !reflect.DeepEqual(got.Failures, []Failure{{"ab", "red \uFFFD"}}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(report)
+	f.Add(`<testsuites name="jest tests"><testsuite tests="3" failures="1" skipped="2"><testcase/><error/></testsuite></testsuites>`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var s Summary
-		if _ = s.Read(strings.NewReader(text), 3); len(s.Failures) > min(3, s.Failed) || s.Failed > s.Tests {
+		if _ = s.Read(strings.NewReader(text), 3); len(s.Failures) > min(3, s.Failed) || s.Failed+s.Skipped > s.Tests || s.Skipped < 0 {
 			t.Errorf("the counts disagree: %+v", s)
 		}
 	})

@@ -1,0 +1,62 @@
+package junit
+
+import (
+	"cmp"
+	"strings"
+	"unicode"
+
+	"github.com/charmbracelet/x/ansi"
+)
+
+// Failure is a test that failed or ended in an error.
+type Failure struct {
+	Test    string `json:"test"`
+	Message string `json:"message,omitempty"`
+}
+
+func (r *reader) fail(test, message string) {
+	s := r.summary
+	s.Tests++
+	if s.Failed++; len(s.Failures) < r.limit {
+		s.Failures = append(s.Failures, Failure{Test: printable(test), Message: message})
+	}
+}
+
+// message reads a failure's element, if there is room for the failure.
+func (r *reader) message() string {
+	if len(r.summary.Failures) >= r.limit {
+		return ""
+	}
+	message := firstLine(r.Attr("message"))
+	// Go's converters give every failure this message.
+	if message == "" || message == "Failed" {
+		return cmp.Or(firstLine(r.Text()), message)
+	}
+	return message
+}
+
+func testName(class, name string) string {
+	if strings.HasPrefix(name, class) {
+		return name
+	}
+	return class + " " + name
+}
+
+func firstLine(text string) string {
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(printable(line)); line != "" && !strings.HasPrefix(line, "=== ") && !strings.HasPrefix(line, "--- ") {
+			return strings.Clone(line)
+		}
+	}
+	return ""
+}
+
+// printable removes what a terminal would act on.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, ansi.Strip(strings.ToValidUTF8(text, "\uFFFD")))
+}
