@@ -4,11 +4,7 @@
 // of its kind: those of the rest could look better than the truth.
 package findings
 
-import (
-	"io"
-
-	"github.com/opencontainers/go-digest"
-)
+import "github.com/opencontainers/go-digest"
 
 // Kind is what a pipeline says that a report is.
 type Kind string
@@ -68,12 +64,3 @@ type Problem struct {
 	Path  string `json:"path"`
 	Cause string `json:"cause"`
 }
-
-// Reader gathers reports. Its zero value is ready.
-type Reader struct{}
-
-// Add reads one report. It leaves those of other kinds than the above unread.
-func (r *Reader) Add(Kind, string, io.Reader) {}
-
-// Summary returns what the reports so far say.
-func (r *Reader) Summary() Summary { return Summary{} }

@@ -1,0 +1,104 @@
+package findings
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// sarif returns a log whose tool comes after the run's other members.
+func sarif(members string) string {
+	return `{"runs": [{` + members + `, "tool": {
+		"driver": {"notifications": [{"id": "crash", "defaultConfiguration": {"level": "error"}}], "rules": [
+			{"id": "E", "guid": "e0", "defaultConfiguration": {"level": "error"}},
+			{"id": "N", "defaultConfiguration": {"level": "note"}},
+			{"id": "W"},
+			{"id": "twin", "defaultConfiguration": {"level": "error"}},
+			{"id": "twin", "defaultConfiguration": {"level": "none"}}]},
+		"extensions": [{"guid": "ab", "rules": [
+			{"id": "E", "defaultConfiguration": {"level": "note"}},
+			{"id": "X", "defaultConfiguration": {"level": "error"}}]}]}}], "version": "2.1.0"}`
+}
+
+const overrides = `"invocations": [{"executionSuccessful": true, "ruleConfigurationOverrides": [
+	{"descriptor": {"index": 1}, "configuration": {"level": "error"}},
+	{"descriptor": {"id": "undescribed"}, "configuration": {"level": "error"}},
+	{"descriptor": {"id": "E"}, "configuration": {"enabled": true}}]}]`
+
+func TestSARIFLevels(t *testing.T) {
+	failure, warning, note, none := Levels{Errors: 2}, Levels{Warnings: 2}, Levels{Notes: 2}, Levels{}
+	second := strings.Replace(overrides, "[", "[{},", 1)
+	for _, test := range []struct {
+		invocations, result string
+		want                Levels
+	}{
+		{"", `"ruleId": "E", "level": "note"`, note},
+		{"", `"ruleId": "E", "level": "none"`, none},
+		{"", `"ruleId": "E", "kind": "pass"`, none},
+		{"", `"kind": "review", "level": "error"`, failure},
+		{"", `"ruleId": "E", "kind": "fail", "level": null`, failure},
+		{"", `"message": {"level": "error"}`, warning},
+		{"", `"ruleId": "W"`, warning},
+		{"", `"ruleId": "unknown", "ruleIndex": -1`, warning},
+		{"", `"ruleIndex": 1`, note},
+		{"", `"ruleId": "E/md5"`, failure},
+		{"", `"ruleId": "twin"`, failure},
+		{"", `"ruleId": "twin", "ruleIndex": 4`, none},
+		{"", `"rule": {"guid": "E0"}`, failure},
+		{"", `"ruleIndex": 0, "rule": {"toolComponent": {"index": 0}}`, note},
+		{"", `"rule": {"id": "E", "toolComponent": {"guid": "AB"}}`, note},
+		{"", `"ruleId": "X", "ruleIndex": 1`, failure},
+		{"", `"ruleId": "E", "suppressions": [{"kind": "inSource"}, {"kind": "external", "status": "accepted"}]`, failure},
+		{"", `"ruleId": "E", "baselineState": "unchanged"`, failure},
+		{"", `"ruleId": "E", "baselineState": "absent"`, none},
+		{overrides, `"ruleId": "N"`, failure},
+		{overrides, `"ruleId": "N", "level": "note"`, note},
+		{overrides, `"ruleId": "E"`, failure},
+		{overrides, `"ruleId": "undescribed"`, failure},
+		{second, `"ruleId": "N"`, note},
+		{second, `"ruleId": "N", "provenance": {"invocationIndex": 0}`, note},
+		{second, `"ruleId": "N", "provenance": {"invocationIndex": 1}`, failure},
+	} {
+		members := fmt.Sprintf(`"results": [{%s}, {%[1]s}], %s`, test.result, test.invocations)
+		if diff := cmp.Diff(Summary{SARIF: &test.want}, summarize(KindSARIF, sarif(strings.TrimSuffix(members, ", ")))); diff != "" {
+			t.Errorf("%s: %s", members, diff)
+		}
+	}
+}
+
+func TestSARIFProblems(t *testing.T) {
+	invoked := func(members string) string { return sarif(`"results": [], "invocations": [{` + members + `}]`) }
+	var distinct strings.Builder
+	for i := range maxRetained / entrySize {
+		fmt.Fprintf(&distinct, `{"ruleId": "%d"},`, i)
+	}
+	for _, test := range [][2]string{
+		{`{"version": "2.1.0"}`, "no tool ran"},
+		{`{"version": "2.1.0", "runs": null}`, "no tool ran"},
+		{`{"version": "2.1.0", "runs": []}`, "no tool ran"},
+		{`{"version": "2.1.0", "runs": [null]}`, "did not run"},
+		{`{"version": "2.1.0", "runs": [{"results": []}]}`, "names no tool"},
+		{`{"version": "1.0.0", "runs": []}`, "only SARIF 2.1.0"},
+		{`[]`, "not SARIF"},
+		{sarif(`"results": null`), "did not run"},
+		{sarif(`"Results": []`), "did not run"},
+		{sarif(`"results": {}`), "expected an array"},
+		{sarif(`"results": [null]`), "is null"},
+		{sarif(`"results": [{"level": "error"}], "results": []`), `"results" is repeated`},
+		{sarif(`"results": [{"level": "Error"}]`), "not a level"},
+		{sarif(`"results": [{"kind": "failed"}]`), "not a kind"},
+		{sarif(`"results": [{"ruleIndex": 1e99}]`), "not an index"},
+		{sarif(`"results": [{"ruleIndex": 9}]`), "does not describe"},
+		{sarif(`"results": [{"provenance": {"invocationIndex": 0}}]`), "which the run lacks"},
+		{sarif(`"results": [], "externalPropertyFileReferences": {"results": [{}]}`), "in another file"},
+		{sarif(`"results": [` + distinct.String() + `{}]`), "MiB"},
+		{invoked(`"executionSuccessful": false`), "executionSuccessful is false"},
+		{invoked(`"executionSuccessful": "false"`), "expected true or false"},
+		{invoked(`"toolConfigurationNotifications": [{"level": "error"}]`), "may be incomplete"},
+		{invoked(`"toolExecutionNotifications": [{"descriptor": {"id": "crash"}}]`), "may be incomplete"},
+	} {
+		refused(t, test[0], summarize(KindSARIF, test[0]), test[1])
+	}
+}

@@ -1,0 +1,3 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites><testsuite name="pytest" errors="1" failures="0" skipped="0" tests="1" time="0.107" timestamp="2026-12-25T16:28:42.460616"><testcase classname="" name="test_broken" time="0.000"><error message="collection failure">test_broken.py:1: in &lt;module&gt;
+    raise ValueError("at import")
+E   ValueError: at import</error></testcase></testsuite></testsuites>
