@@ -161,3 +161,15 @@ func TestAnotherVersionReplacesTheDaemonOnceItIsIdle(t *testing.T) {
 	// Nothing of ingot's own build is in a key.
 	other("run").exits(0).says("2 cached")
 }
+
+func TestAMountThatIsBeingMeasuredStaysWarm(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.pipeline("  fill: {caches: {c: /c}, run: cd /c; seq 10000 | xargs touch}\n  use: {caches: {c: /c}, reuse: false, run: test -e /c/1}\n")
+	s.ok("run", "fill")
+	for range 8 {
+		measuring := s.start("cache")
+		s.ok("run", "use")
+		measuring.exits(0)
+	}
+}

@@ -69,6 +69,7 @@ func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, set
 	if err := b.openWorker(ctx, rootless); err != nil {
 		return nil, err
 	}
+	b.worker.CacheMgr = &measuredCache{Manager: b.worker.CacheMgr}
 	b.durability.settle(false)
 	b.executor.networks.settings = settings
 	// The home's owner could do as much without the daemon, and the command asks for consent.
