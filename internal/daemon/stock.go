@@ -45,6 +45,8 @@ func (c *Client) DiscardInterrupted(ctx context.Context) {
 	defer cancel()
 	for c.Discard(ctx) == nil {
 		if left, _ := (stockDisk{c.BuildKit}).Snapshots(ctx); !slices.ContainsFunc(left, func(s budget.Snapshot) bool { return s.Once }) {
+			// BuildKit may have dropped one itself, whose files only go with the next prune.
+			_, _ = stockDisk{c.BuildKit}.Remove(ctx, []string{"none"})
 			return
 		}
 		time.Sleep(100 * time.Millisecond)
