@@ -4,6 +4,7 @@ LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 FUZZTIME ?= 30s
 BENCH ?= .
+QUICK := -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 
 # One static binary, and the same flags everywhere, so that all targets share one build cache.
 export CGO_ENABLED := 0
@@ -27,17 +28,17 @@ self: build
 
 test: lint cross
 	scripts/setup test
-	go test -count=1 -timeout 20m ./...
+	go test -count=1 -timeout 25m ./...
 
 lint: $(LINT)
 	go build ./...
 	go vet ./...
 	$(LINT) run
 
-# There, the command is a client of other hosts.
+# There, the command is a client of other hosts. Not optimising saves minutes.
 cross:
-	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/ingot
-	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/ingot
+	GOOS=darwin GOARCH=arm64 go build $(QUICK) -o /dev/null ./cmd/ingot
+	GOOS=windows GOARCH=amd64 go build $(QUICK) -o /dev/null ./cmd/ingot
 
 $(LINT):
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

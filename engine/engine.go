@@ -14,6 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/engine/runner"
 	"github.com/ingot-ci/ingot/engine/schedule"
 	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/home"
@@ -57,6 +58,11 @@ type Options struct {
 	Session *Session
 	// Shared may be nil.
 	Shared *shared.Cache
+	// Attestor signs each execution, and decides which results have the evidence to be reused. It may be nil.
+	Attestor *attest.Attestor
+	// Rebuild, unless it is nil, makes the run one that reuses and stores nothing. It
+	// holds the outcomes that stand in for the jobs that are left out, which have a Skip.
+	Rebuild map[string]job.Outcome
 	// Done holds the outcomes that stand from an earlier attempt at this run; see Repairable.
 	Done map[string]job.Outcome
 
@@ -98,6 +104,8 @@ type jobRun struct {
 	// depth is the length of the longest chain of needs that leads to the job.
 	depth int
 	files jobFiles
+	// readsNeeds is true where some of its values wait for its needs.
+	readsNeeds bool
 	// settled is true where the outcome was known before anything ran.
 	settled bool
 	// foreseen is set where the job was found cached before anything ran.
@@ -125,7 +133,7 @@ func newRun(ctx context.Context, options Options) *run {
 	}
 	r.uploads, r.lanes = runner.NewUploads(r.life), runner.NewLanes(r.life)
 	for _, planned := range r.Jobs {
-		j := &jobRun{Job: planned}
+		j := &jobRun{Job: planned, readsNeeds: planned.Deferred}
 		for _, need := range j.Needs {
 			j.depth = max(j.depth, r.byName[need.Job].depth+1)
 		}
@@ -141,6 +149,9 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 	err := r.prepare(ctx, r.freezeUnsettled)
 	for _, j := range r.jobs {
 		j.outcome = job.Outcome{Name: j.Name, Status: job.Skipped}
+	}
+	if err == nil && r.Attestor != nil {
+		r.Attestor.Begin(r.platformOf(&pipeline.Job{}))
 	}
 	if err == nil {
 		r.cancelFlights(func(name string) bool { return r.isObsolete(ctx, name) })
@@ -169,7 +180,7 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 
 	outcomes := make([]job.Outcome, len(r.jobs))
 	for i, j := range r.jobs {
-		outcomes[i] = j.completed()
+		outcomes[i] = r.completed(j)
 	}
 	return outcomes, cmp.Or(ctx.Err(), err)
 }
@@ -183,7 +194,7 @@ func (r *run) leave() {
 	r.flights.Wait()
 	r.uploads.Finish()
 	if r.lanes.Release(); r.pool != nil {
-		r.pool.Close(r.life, len(r.Secrets) > 0)
+		r.pool.Close(r.life, len(r.Secrets) > 0 || r.Rebuild != nil)
 	}
 	if r.life.Err() == nil && (r.pool != nil || r.Shared != nil) {
 		r.trimStore()
@@ -239,8 +250,11 @@ func (r *run) dispatch(ctx context.Context) (first error) {
 }
 
 // completed returns the outcome with the steps that never had their turn.
-func (j *jobRun) completed() job.Outcome {
+func (r *run) completed(j *jobRun) job.Outcome {
 	outcome := j.outcome
+	if _, standsIn := r.Rebuild[j.Name]; standsIn {
+		outcome = job.Outcome{Name: j.Name, Status: job.Skipped, Why: []string{j.Skip}}
+	}
 	outcome.Result.Steps = slices.Clone(outcome.Result.Steps)
 	for _, step := range j.Steps[len(outcome.Result.Steps):] {
 		outcome.Result.Steps = append(outcome.Result.Steps, job.StepResult{Name: step.Name, Status: job.Skipped})

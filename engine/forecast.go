@@ -130,7 +130,7 @@ func (r *run) predict(ctx context.Context, j *jobRun, turn schedule.Turn) error 
 		p.Fate, p.On, p.Why = Runs, nil, []string{"it will fail: " + mistake.Message}
 		return nil
 	}
-	result, reason := r.lookup(ctx, p.described.Spec)
+	result, reason, _ := r.lookup(ctx, p.described.Spec)
 	if len(p.On) == 0 {
 		if p.Key = p.described.Key(); result != nil {
 			p.Fate, j.outcome.Result = Cached, *result

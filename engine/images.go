@@ -138,6 +138,9 @@ func (r *run) imageNamed(ctx context.Context, name, platform string) (*image, er
 		if err != nil {
 			return nil, err
 		}
+		if r.Attestor != nil && ref.Digest() == "" {
+			r.Attestor.Resolved(ref.String(), root)
+		}
 		found, err := r.Images.Image(ctx, ref, root, platform)
 		return &image{Image: found}, err
 	})

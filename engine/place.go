@@ -53,7 +53,7 @@ func (r *run) checkHosts() error {
 }
 
 // place executes a job on a host that fits, and on another if that one is lost.
-func (r *run) place(ctx context.Context, j *jobRun, executor *runner.Runner, task runner.Task) (job.Outcome, error) {
+func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *runner.Runner, task runner.Task) (job.Outcome, error) {
 	say := func(text string, slow bool) { executor.Events(job.Waiting{Job: j.Name, Reason: text, Slow: slow}) }
 	request := hosts.Request{Need: r.needOf(j.Job), Ahead: j.ahead, Waiting: say}
 	if len(r.Hosts) > 1 {
@@ -67,6 +67,7 @@ func (r *run) place(ctx context.Context, j *jobRun, executor *runner.Runner, tas
 		if task.Daemon, task.Host = lease.Client, lease.Name; lease.Address != hosts.Local || len(r.Hosts) > 1 {
 			say("on "+lease.Name, true)
 		}
+		task.Witness = r.witness(ctx, j, d, lease.Host)
 		outcome, err := executor.Execute(lease.Context, task)
 		lost, cause := lease.Lost(err)
 		if lease.Release(); !lost || ctx.Err() != nil {

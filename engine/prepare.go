@@ -68,7 +68,10 @@ func (r *run) freezeUnsettled(ctx context.Context) error {
 			break
 		}
 		for _, turn := range wave {
-			switch j := r.byName[turn.Job]; {
+			j := r.byName[turn.Job]
+			switch ending, standsIn := r.standIn(j); {
+			case standsIn:
+				turns.End(j.Name, ending)
 			case !j.settled:
 				r.executes = true
 			case j.outcome.Status == job.Skipped:
@@ -139,7 +142,7 @@ func (r *run) foresee(ctx context.Context, j *jobRun) (settled bool, err error) 
 		}
 		return settled, nil
 	}
-	if j.foreseen, _ = r.lookup(ctx, described.Spec); j.foreseen != nil {
+	if j.foreseen, _, _ = r.lookup(ctx, described.Spec); j.foreseen != nil {
 		j.outcome = job.Outcome{Status: job.Passed, Result: *j.foreseen}
 		addImageOutputs(resolved, &j.outcome.Result)
 	}

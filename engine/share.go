@@ -14,32 +14,45 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// lookup looks in the run's own scope, then among the trusted results, and then in the shared cache.
-func (r *run) lookup(ctx context.Context, spec *job.Spec) (result *job.Result, why string) {
+// lookup looks in the run's own scope, then among the trusted results, and then
+// in the shared cache. unvouched is true if it has passed one over for its evidence.
+func (r *run) lookup(ctx context.Context, spec *job.Spec) (result *job.Result, why string, unvouched bool) {
 	switch {
 	case spec.Name == r.Shell:
-		return nil, "a shell was asked for"
+		return nil, "a shell was asked for", false
+	case r.Rebuild != nil:
+		return nil, "it is being reproduced", false
 	case r.NoCache:
-		return nil, "--no-cache was given"
+		return nil, "--no-cache was given", false
 	}
-	if result, why = r.cache.Lookup(spec); result != nil {
-		return result, ""
+	vouched := func(result *job.Result) bool {
+		objection := r.objection(result)
+		if objection != "" {
+			why, unvouched = objection, true
+		}
+		return objection == ""
+	}
+	if result, why = r.cache.Lookup(spec); result != nil && vouched(result) {
+		return result, "", false
 	}
 	key := spec.Key()
 	// An old pass must not come back from elsewhere after the job has failed here.
 	if spec.AlwaysRunning() != nil || r.cache.IsForgotten(key) {
-		return nil, why
+		return nil, why, unvouched
 	}
 	if r.Namespace.Scope != cache.Trusted {
-		result, _ = cache.New(r.Blobs, cache.Namespace{Project: r.Namespace.Project, Scope: cache.Trusted}).Lookup(spec)
+		if result, _ = cache.New(r.Blobs, cache.Namespace{Project: r.Namespace.Project, Scope: cache.Trusted}).Lookup(spec); result != nil && vouched(result) {
+			return result, "", false
+		}
 	}
-	if result == nil && r.Shared != nil {
-		result = r.Shared.Result(ctx, key, func(result *job.Result) bool { return cache.Adapt(spec, result) == "" })
+	if r.Shared != nil {
+		if result = r.Shared.Result(ctx, key, func(result *job.Result) bool {
+			return cache.Adapt(spec, result) == "" && r.Shared.Fetch(ctx, "a result", result.Evidence...) && vouched(result)
+		}); result != nil {
+			return result, "", false
+		}
 	}
-	if result != nil {
-		why = ""
-	}
-	return result, why
+	return nil, why, unvouched
 }
 
 // share uploads the result that this scope has stored for a job, if it has one,

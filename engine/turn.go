@@ -14,10 +14,13 @@ import (
 
 // takeTurn sets the job's outcome.
 func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (ending schedule.Ending, err error) {
-	defer func() { r.emit(job.Ended{Outcome: j.completed()}) }()
+	defer func() { r.emit(job.Ended{Outcome: r.completed(j)}) }()
 	if ctx.Err() != nil {
 		j.outcome.Status = job.Canceled
 		return schedule.Blocked, nil
+	}
+	if ending, standsIn := r.standIn(j); standsIn {
+		return ending, nil
 	}
 	j.ahead = turn.Ahead
 	var problems pipeline.Problems
@@ -59,6 +62,18 @@ func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (endi
 	return schedule.Blocked, err
 }
 
+// standIn gives a job that a rebuild leaves out the outcome that it once had.
+func (r *run) standIn(j *jobRun) (ending schedule.Ending, standsIn bool) {
+	outcome, standsIn := r.Rebuild[j.Name]
+	if standsIn {
+		j.outcome = outcome
+	}
+	if outcome.Status == job.Failed && !outcome.Allowed {
+		return schedule.Failed, standsIn
+	}
+	return schedule.Passed, standsIn
+}
+
 func failed(failure job.Failure) job.Outcome {
 	return job.Outcome{Status: job.Failed, Failure: &failure}
 }
@@ -98,8 +113,8 @@ func (r *run) admit(ctx context.Context, j *jobRun) (job.Outcome, error) {
 // produceInTurn holds the job's concurrency group while it runs and pushes.
 func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
 	defer func(began time.Time) { outcome.Duration = time.Since(began) }(time.Now())
-	// A shell deploys nothing.
-	if j.Concurrency != "" && j.Name != r.Shell {
+	// A shell or a rebuild deploys nothing.
+	if j.Concurrency != "" && j.Name != r.Shell && r.Rebuild == nil {
 		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.latestID, func() {
 			emit(job.Waiting{Job: j.Name, Slow: true, Reason: fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency)})
 		})
@@ -119,13 +134,15 @@ func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit
 // produce finds the job's result in the cache, or else executes the job.
 func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
 	executor := &runner.Runner{
-		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Events: emit,
+		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Rebuild: r.Rebuild != nil, Events: emit,
 		Secrets: r.Secrets, SSHAgent: r.SSHAgent, HostLoopback: r.Config.HostLoopback, Shared: r.Shared, Uploads: r.uploads, Lanes: r.lanes,
 	}
-	result, reason := j.foreseen, ""
+	result, reason, unvouched := j.foreseen, "", false
 	if result == nil || result.Key != d.Key() {
-		result, reason = r.lookup(ctx, d.Spec)
+		result, reason, unvouched = r.lookup(ctx, d.Spec)
 	}
+	// With all its steps reused, nothing would have been witnessed.
+	executor.NoCache = r.NoCache || unvouched
 	if result != nil {
 		r.noteReuse(j, d, result)
 		r.share(d.Spec, false)
@@ -145,11 +162,11 @@ func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(
 	if r.Shell == "" || task.Shell {
 		executor.Terminal = r.Terminal
 	}
-	if task.Shell {
-		return r.place(ctx, j, executor, task)
+	if task.Shell || r.Rebuild != nil {
+		return r.place(ctx, j, d, executor, task)
 	}
 	end := r.notebook.Begin(r.ID, named)
-	if outcome, err = r.place(ctx, j, executor, task); err == nil {
+	if outcome, err = r.place(ctx, j, d, executor, task); err == nil {
 		end(&outcome)
 		r.share(d.Spec, true)
 	}

@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	ctdimages "github.com/containerd/containerd/v2/core/images"
-	"github.com/google/go-containerregistry/pkg/authn"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -134,7 +134,7 @@ func (s *Store) Push(ctx context.Context, image *job.Image, ref Ref) error {
 		return err
 	}
 	repository := place.registry.Repo(ref.repository)
-	pusher, err := remote.NewPusher(remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("ingot"))
+	pusher, err := remote.NewPusher(registryOptions...)
 	for _, blob := range image.Blobs {
 		switch stored := (storedBlob{s.blobs, blob}); {
 		case err != nil:
@@ -158,4 +158,41 @@ func (s *Store) Push(ctx context.Context, image *job.Image, ref Ref) error {
 // At returns the reference to one digest in the same repository.
 func (r Ref) At(image *job.Image) Ref {
 	return Ref{registry: r.registry, repository: r.repository, digest: image.Root.Digest}
+}
+
+// ErrNoArchive is the error for a file that does not begin as WriteArchive's do.
+var ErrNoArchive = errors.New("it is no OCI archive")
+
+// CheckArchive returns the digest of the one image in an archive. It refuses a
+// damaged blob, and any other file, by which a tool could be led to another image.
+func CheckArchive(r io.Reader) (digest.Digest, error) {
+	var index ocispec.Index
+	seen := map[string]bool{}
+	visit := func(entry archive.Entry, content io.Reader) error {
+		hex, isBlob := strings.CutPrefix(entry.Path, ocispec.ImageBlobsDir+"/sha256/")
+		switch {
+		case len(seen) == 0 && entry.Path != ocispec.ImageLayoutFile:
+			return ErrNoArchive
+		case seen[entry.Path] || !entry.Mode.IsRegular() || !isBlob && entry.Path != ocispec.ImageLayoutFile && entry.Path != ocispec.ImageIndexFile:
+			return fmt.Errorf("the archive's entry %.100q is no part of the image", entry.Path)
+		}
+		if seen[entry.Path] = true; entry.Path == ocispec.ImageIndexFile {
+			return json.NewDecoder(io.LimitReader(content, maxDocument)).Decode(&index)
+		}
+		found, err := digest.FromReader(content)
+		if err == nil && isBlob && found.Encoded() != hex {
+			err = fmt.Errorf("the archive's blob %.12s was altered", hex)
+		}
+		return err
+	}
+	err := archive.WalkAll(r, visit)
+	switch {
+	case len(seen) == 0:
+		return "", ErrNoArchive
+	case err != nil:
+		return "", err
+	case len(index.Manifests) != 1 || index.Manifests[0].Digest.Validate() != nil || !seen[blobFile(index.Manifests[0])]:
+		return "", errors.New("the archive does not hold exactly one image")
+	}
+	return index.Manifests[0].Digest, nil
 }

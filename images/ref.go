@@ -51,6 +51,14 @@ func (r Ref) String() string {
 	return name + ":" + r.tag
 }
 
+// FullName returns the long form, such as docker.io/library/golang:1.26.
+func (r Ref) FullName() string {
+	if r.digest != "" {
+		return r.registry + "/" + r.repository + "@" + r.digest.String()
+	}
+	return r.registry + "/" + r.repository + ":" + r.tag
+}
+
 // Digest returns the digest that the reference itself gives, or "".
 func (r Ref) Digest() digest.Digest { return r.digest }
 

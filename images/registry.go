@@ -27,6 +27,8 @@ const patience = 30 * time.Second
 
 var errSilent = fmt.Errorf("no answer for %s", patience)
 
+var registryOptions = []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("ingot")}
+
 // endpoint is a registry, or a mirror of one.
 type endpoint struct {
 	registry name.Registry
@@ -42,7 +44,7 @@ type registries struct {
 }
 
 func newRegistries(options Options) (*registries, error) {
-	puller, err := remote.NewPuller(remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("ingot"))
+	puller, err := remote.NewPuller(registryOptions...)
 	r := &registries{puller: puller, mirrors: map[string][]endpoint{}, offline: options.Offline}
 	for registry, mirrors := range options.Mirrors {
 		for _, address := range append([]string{registry}, mirrors...) {

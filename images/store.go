@@ -90,6 +90,12 @@ func (s *Store) Resolve(ctx context.Context, ref Ref) (Resolution, error) {
 	return Resolution{Digest: root.Digest}, s.seen.Set(ref.String(), root.Digest)
 }
 
+// IsImported reports whether a name is that of an imported image.
+func (s *Store) IsImported(ref Ref) bool {
+	_, err := s.blobs.Pin(ref.String())
+	return err == nil
+}
+
 // document is an index or a manifest.
 type document struct {
 	MediaType string               `json:"mediaType"`

@@ -15,6 +15,7 @@ func TestImportTable(t *testing.T) {
 		"images":          {ingot + "engine", buildkit},
 		"cache":           {ingot + "engine", buildkit},
 		"translate":       {ingot + "engine", ingot + "internal/cas", ingot + "internal/daemon"},
+		"internal/admit":  {ingot + "internal/signing", ingot + "internal/attest", ingot + "engine", buildkit},
 		"engine/schedule": {ingot + "engine", ingot + "internal", buildkit},
 		"engine":          {ingot + "internal/report", ingot + "internal/daemon/server"},
 	} {

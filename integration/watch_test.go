@@ -21,7 +21,7 @@ func (r *running) rounds(count int) (said string) {
 	return said
 }
 
-func requireText(t *testing.T, text string, wanted ...string) {
+func requireText(t testing.TB, text string, wanted ...string) {
 	t.Helper()
 	for _, part := range wanted {
 		if part, unwanted := strings.CutPrefix(part, "!"); strings.Contains(text, part) == unwanted {

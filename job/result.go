@@ -29,6 +29,8 @@ type Result struct {
 	Reports   *Bundle           `json:"reports,omitempty"`
 	Outputs   map[string]string `json:"outputs,omitempty"`
 	Image     *Image            `json:"image,omitempty"`
+	// Evidence holds the signed statement of the execution, and then those that it builds on.
+	Evidence []ocispec.Descriptor `json:"evidence,omitempty"`
 }
 
 // StepResult is one step's part of a Result. For a cached step, the times and
@@ -62,7 +64,7 @@ type Image struct {
 
 // Blobs returns the blobs that the result refers to.
 func (r *Result) Blobs() []ocispec.Descriptor {
-	blobs := []ocispec.Descriptor{}
+	blobs := append([]ocispec.Descriptor{}, r.Evidence...)
 	for _, step := range r.Steps {
 		if step.Log != nil {
 			blobs = append(blobs, *step.Log)
@@ -100,6 +102,8 @@ type Outcome struct {
 	Earlier  []StepResult `json:"earlier,omitempty"`
 	// Services holds the name and log of each service that started.
 	Services []StepResult `json:"services,omitempty"`
+	// HostLoopback is true where Ingot's daemon has let the job reach the host's loopback.
+	HostLoopback bool `json:"host_loopback,omitempty"`
 	// Tag is the first name of the job's image, and Pushed holds those that it was pushed to.
 	Tag    string   `json:"tag,omitempty"`
 	Pushed []string `json:"pushed,omitempty"`

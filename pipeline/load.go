@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"strconv"
@@ -32,7 +33,9 @@ type program struct {
 	// mu orders those later passes.
 	mu    sync.Mutex
 	lines map[string][]string
-	cel   evaluator
+	// sums holds the SHA-256 of each file.
+	sums map[string][sha256.Size]byte
+	cel  evaluator
 	// weight is the work of the current pass; see maxWeight.
 	weight int
 	// incomplete is true where a file could not be read, so that names may seem to be missing.
@@ -77,7 +80,7 @@ func Load(source Source) (*Plan, Problems) {
 }
 
 func newProgram() *program {
-	return &program{lines: map[string][]string{}, defaults: &node{kind: mapNode}}
+	return &program{lines: map[string][]string{}, sums: map[string][sha256.Size]byte{}, defaults: &node{kind: mapNode}}
 }
 
 // newDecoder starts a pass.

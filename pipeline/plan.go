@@ -3,7 +3,9 @@
 package pipeline
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"maps"
 	"time"
 )
 
@@ -230,6 +232,18 @@ type Cache struct {
 // Job returns the job of that name, or nil.
 func (p *Plan) Job(name string) *Job {
 	return p.byName[name]
+}
+
+// Files returns the SHA-256 of the pipeline's file and of each that it includes. One from git is called URL@REF/PATH.
+func (p *Plan) Files() map[string][sha256.Size]byte { return maps.Clone(p.program.sums) }
+
+// Parameters returns the value of each parameter that has one.
+func (p *Plan) Parameters() map[string]string {
+	values := map[string]string{}
+	for name, v := range p.program.paramValues {
+		values[name] = v.text
+	}
+	return values
 }
 
 // Line returns the text of the line at pos, or "" if there is none.

@@ -53,6 +53,7 @@ func (a *app) root() *cli.Command {
 		},
 		Commands: []*cli.Command{
 			a.runCommand(), a.planCommand(), a.whyCommand(), a.shellCommand(), a.checkCommand(), a.lockCommand(), a.logsCommand(), a.runsCommand(),
+			a.verifyCommand(), a.admitCommand(), a.reproduceCommand(),
 			a.imageCommand(), a.cacheCommand(), a.hostsCommand(), a.keyCommand(), a.daemonCommand(), a.doctorCommand(), a.schemaCommand(),
 		},
 		Action: func(ctx context.Context, cmd *cli.Command) error {

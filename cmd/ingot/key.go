@@ -8,13 +8,13 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/keys"
+	"github.com/ingot-ci/ingot/internal/signing"
 )
 
 func (a *app) keyCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "key",
-		Usage: "Manage the keys that sign a shared cache's trusted entries",
+		Usage: "Manage the keys that sign evidence, decisions and a shared cache's trusted entries",
 		Commands: []*cli.Command{{
 			Name: "generate", Usage: "Write a new pair of keys to PATH.key and PATH.pub", ArgsUsage: "PATH",
 			Description: "They are ECDSA P-256, in PEM form. It prints the key's id, and replaces no file.\n\nExample: ingot key generate ~/keys/ci",
@@ -22,7 +22,7 @@ func (a *app) keyCommand() *cli.Command {
 				if err := wantArgs(cmd, 1, 1); err != nil {
 					return err
 				}
-				key, err := keys.Generate(cmd.Args().First())
+				key, err := signing.Generate(cmd.Args().First())
 				if err != nil {
 					return err
 				}
@@ -30,7 +30,7 @@ func (a *app) keyCommand() *cli.Command {
 				if here, err := findProject(cmd); err == nil && strings.HasPrefix(resolve(private), resolve(here.Root)+string(filepath.Separator)) {
 					a.screen.Notice(private + " lies in the project, where jobs could take it for source; move it out")
 				}
-				_, err = fmt.Fprintln(a.stdout, key.ID())
+				_, err = fmt.Fprintln(a.stdout, key.Public().ID())
 				return err
 			},
 		}},

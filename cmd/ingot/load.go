@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/home"
@@ -64,12 +65,17 @@ type loading struct {
 	locked bool
 	// moves says which of the lock's includes to resolve afresh. It may be nil.
 	moves func(images.Include) bool
+	// recorded, unless it is nil, has the parameters and the includes' commits.
+	recorded *evidence.Request
 }
 
 func load(ctx context.Context, cmd *cli.Command, how loading) (*loaded, error) {
 	params, err := assignments(cmd, "param")
 	if err != nil {
 		return nil, err
+	}
+	if how.recorded != nil {
+		params = how.recorded.Parameters
 	}
 	l := &loaded{Project: how.Project, includes: map[images.Include]string{}}
 	if l.lock, l.lockErr = l.ReadLock(); l.lockErr != nil {
@@ -97,6 +103,9 @@ func (l *loaded) include(ctx context.Context, how loading, include images.Includ
 	}
 	remotes := gitrepo.Remotes{Dir: h.Includes(), Base: cmp.Or(how.checkout, l.Root), Offline: offline}
 	commit := l.includes[include]
+	if how.recorded != nil {
+		commit = how.recorded.Pipeline.Includes[include.String()]
+	}
 	if commit == "" && (how.moves == nil || !how.moves(include)) {
 		commit = l.lock.Includes[include]
 	}

@@ -17,10 +17,17 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// output is the folder of `run -o`. Without that flag, it does nothing.
+// output is the folder of `run -o` or `--evidence`. Without that flag, it does nothing.
 type output struct {
-	dir  string
-	root *os.Root
+	flag, dir string
+	root      *os.Root
+}
+
+func newOutput(flag, dir string) output {
+	if dir != "" {
+		dir = resolve(dir)
+	}
+	return output{flag: flag, dir: dir}
 }
 
 // resolve returns an absolute path without links, of a file that may not exist yet.
@@ -53,7 +60,7 @@ func (o *output) open(projectRoot string) error {
 		return nil
 	}
 	if o.dir == projectRoot {
-		return fault.Mistake(errors.New("the output folder is the project's root, and a run never writes to the source"), "give -o a folder of its own")
+		return fault.Mistake(errors.New("the output folder is the project's root, and a run never writes to the source"), "give "+o.flag+" a folder of its own")
 	}
 	err := os.MkdirAll(o.dir, 0o777)
 	// A later run without -o would take the files for source.
@@ -64,7 +71,7 @@ func (o *output) open(projectRoot string) error {
 		o.root, err = os.OpenRoot(o.dir)
 	}
 	if err != nil {
-		return fault.Mistake(fmt.Errorf("cannot use the output folder: %w", err), "give -o a folder that you can write")
+		return fault.Mistake(fmt.Errorf("cannot use the output folder: %w", err), "give "+o.flag+" a folder that you can write")
 	}
 	return nil
 }

@@ -26,6 +26,7 @@ func (a *app) runCommand() *cli.Command {
 		Description: "Without a name, it runs every job that is not manual and has no environment.\n\nExample: ingot run test -o out",
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write artifacts, reports and images to `DIR`/JOB"},
+			&cli.StringFlag{Name: "evidence", Usage: "write the signed statements to `DIR`, as a bundle for verify and admit"},
 			&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
 			&cli.BoolFlag{Name: "push", Usage: "push the images that the pipeline wants pushed"},
 			&cli.BoolFlag{Name: "debug", Usage: "open a shell in each step that fails"},
@@ -54,7 +55,7 @@ func (a *app) run(ctx context.Context, cmd *cli.Command) error {
 
 // execute runs prepared work, and reports on it.
 func (a *app) execute(ctx context.Context, w *work) error {
-	if err := w.out.open(w.here.Root); err != nil {
+	if err := cmp.Or(w.out.open(w.here.Root), w.evidence.open(w.here.Root)); err != nil {
 		return err
 	}
 	var timeline *os.File
@@ -79,8 +80,14 @@ func (a *app) execute(ctx context.Context, w *work) error {
 		}
 	}
 	outcomes, err := a.attempts(ctx, w, observe)
-	record.Jobs, record.Duration = outcomes, time.Since(record.Started)
-	err = judge(ctx, &record, err)
+	record.Jobs, w.outcomes = outcomes, outcomes
+	if err = judge(ctx, &record, err); began && w.options.Attestor != nil {
+		// A run that passed must not seem to have its evidence.
+		if unsigned := w.conclude(ctx, record); unsigned != nil && record.Status != job.Lost {
+			err = judge(ctx, &record, unsigned)
+		}
+	}
+	record.Duration = time.Since(record.Started)
 	err = cmp.Or(err, runs.Save(record))
 	if timeline != nil {
 		err = cmp.Or(errors.Join(trace.Write(timeline, record.ID, record.Status), timeline.Close()), err)
@@ -92,7 +99,7 @@ func (a *app) execute(ctx context.Context, w *work) error {
 	if began {
 		a.screen.Summary(summary)
 	}
-	if w.cmd.Bool("json") {
+	if w.cmd.Bool("json") && w.original == nil {
 		err = cmp.Or(report.WriteJSON(a.stdout, summary), err)
 	}
 	return err

@@ -14,6 +14,13 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
+func secretFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "secret", Usage: "take the secret `NAME` from the variable of that name"},
+		&cli.StringSliceFlag{Name: "secret-file", Usage: "take secrets from the NAME=VALUE lines of `FILE`"},
+	}
+}
+
 // givenSecrets is what --secret and --secret-file provide.
 type givenSecrets struct {
 	values map[string]string

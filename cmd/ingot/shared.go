@@ -14,13 +14,14 @@ import (
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/shared"
+	"github.com/ingot-ci/ingot/internal/signing"
 )
 
 func sharedFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "shared-cache", Usage: "share caches through `URL`: a folder, or oci://HOST/REPOSITORY"},
-		&cli.StringFlag{Name: "sign-key", Usage: "sign what a trusted run uploads with the key in `FILE`"},
-		&cli.StringSliceFlag{Name: "trust-key", Usage: "accept trusted entries that the key in `FILE` has signed"},
+		&cli.StringFlag{Name: "sign-key", Usage: "sign evidence, and what a trusted run uploads, with the key in `FILE`"},
+		&cli.StringSliceFlag{Name: "trust-key", Usage: "accept the evidence and the trusted entries that the key in `FILE` has signed"},
 	}
 }
 
@@ -36,13 +37,13 @@ func readShared(cmd *cli.Command, s *state, root string) (options shared.Options
 		options.Address = ""
 	}
 	if path := cmp.Or(cmd.String("sign-key"), s.config.SignKey); path != "" {
-		if options.Signer, err = keys.ReadPrivate(path); err != nil {
+		if options.Signer, err = signing.Read(path); err != nil {
 			return options, nil, err
 		}
 		omit = append(omit, resolve(path))
 	}
 	for _, path := range slices.Concat(cmd.StringSlice("trust-key"), s.config.TrustKeys) {
-		list, err := keys.ReadPublic(path)
+		list, err := keys.Read(path)
 		if err != nil {
 			return options, nil, err
 		}

@@ -32,11 +32,7 @@ import (
 
 // selectionFlags decide which jobs there are, and what their keys are.
 func selectionFlags() []cli.Flag {
-	return slices.Concat([]cli.Flag{
-		paramFlag(), varFlag(),
-		&cli.StringSliceFlag{Name: "secret", Usage: "take the secret `NAME` from the variable of that name"},
-		&cli.StringSliceFlag{Name: "secret-file", Usage: "take secrets from the NAME=VALUE lines of `FILE`"},
-	}, contextFlags(), sharedFlags(), []cli.Flag{
+	return slices.Concat([]cli.Flag{paramFlag(), varFlag()}, secretFlags(), contextFlags(), sharedFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "no-cache", Usage: "execute every step afresh; cache mounts stay warm"},
 		&cli.BoolFlag{Name: "locked", Usage: "refuse an image or include that the lock does not pin", Sources: cli.EnvVars("INGOT_LOCKED")},
 		offlineFlag(),
@@ -45,15 +41,17 @@ func selectionFlags() []cli.Flag {
 }
 
 // workFlags are those that `run` and `shell` share.
-func workFlags() []cli.Flag {
-	return slices.Concat(selectionFlags(), hostFlags(), []cli.Flag{
+func workFlags() []cli.Flag { return slices.Concat(selectionFlags(), executionFlags()) }
+
+func executionFlags() []cli.Flag {
+	return slices.Concat(hostFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "allow-privileged", Usage: "consent to privileged jobs and services"},
 		&cli.IntFlag{Name: "parallel", Aliases: []string{"j"}, HideDefault: true, Usage: "run at most `N` jobs at a time"},
 		&cli.StringFlag{Name: "progress", Value: "auto", Usage: "show progress as `MODE`: auto, tty, plain or quiet", Sources: cli.EnvVars("INGOT_PROGRESS")},
 	})
 }
 
-// work turns a call of `run`, `shell` or `plan` into the engine's options.
+// work turns a call of `run`, `shell`, `plan` or `reproduce` into the engine's options.
 type work struct {
 	cmd   *cli.Command
 	state *state
@@ -67,8 +65,13 @@ type work struct {
 	// here is the project in the working tree, and exported the folder of another commit, if any.
 	here     project.Project
 	exported string
-	out      output
-	options  engine.Options
+	// original is nil, unless that run is being reproduced.
+	original      *original
+	out, evidence output
+	// notSource holds the paths in the project that no job sees.
+	notSource []string
+	options   engine.Options
+	outcomes  []job.Outcome
 	// listener gets the events of the engine and of the shared cache, one at a time.
 	telling  sync.Mutex
 	listener func(job.Event)
@@ -84,6 +87,7 @@ func openWork(cmd *cli.Command) (w *work, err error) {
 func (w *work) close() {
 	defer w.state.close()
 	w.out.close()
+	w.evidence.close()
 	if w.exported != "" {
 		_ = os.RemoveAll(w.exported)
 	}
@@ -107,8 +111,8 @@ func (w *work) readFlags() (err error) {
 	if !hosts.OnlyLocal(w.options.Hosts) && !cmd.IsSet("parallel") && (!s.config.ParallelSet || slices.ContainsFunc(w.options.Hosts, isLocal)) {
 		w.options.Config.Parallel = math.MaxInt
 	}
-	if dir := cmd.String("output"); dir != "" {
-		w.out.dir = resolve(dir)
+	if w.out = newOutput("-o", cmd.String("output")); w.original == nil {
+		w.evidence = newOutput("--evidence", cmd.String("evidence"))
 	}
 	if cmd.IsSet("parallel") && cmd.Int("parallel") < 1 {
 		return usageError(cmd, errors.New("--parallel must be 1 or more"))
@@ -124,6 +128,9 @@ func (w *work) readFlags() (err error) {
 
 // load reads the pipeline from the working tree, or from the commit that was asked for.
 func (w *work) load(ctx context.Context) (l *loaded, rev *revision, err error) {
+	if w.original != nil {
+		return w.loadOriginal(ctx)
+	}
 	// The commit may have a pipeline that the working tree lacks.
 	if w.here, err = findProject(w.cmd); err != nil && (!errors.Is(err, project.ErrNoPipeline) || w.cmd.String("commit") == "") {
 		return nil, nil, err
@@ -169,6 +176,9 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	if trace := w.cmd.String("trace"); trace != "" {
 		files.Outputs = append(files.Outputs, resolve(trace))
 	}
+	if w.evidence.dir != "" {
+		files.Outputs = append(files.Outputs, w.evidence.dir)
+	}
 	if w.options.Session != nil {
 		files.Omit = append(files.Omit, ownOutput()...)
 	}
@@ -180,14 +190,20 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 		}
 		return gitrepo.DefaultProject(ctx, w.here.Root), nil
 	})
-	run, err := rev.describeRun(ctx, w.cmd, slices.Concat(files.Omit, files.Outputs))
+	w.notSource = slices.Concat(files.Omit, files.Outputs)
+	run, err := rev.describeRun(ctx, w.cmd, w.notSource)
 	if err != nil {
 		return err
 	}
-	run.ID, run.Jobs = w.state.id, w.names
+	if run.ID, run.Jobs = w.state.id, w.names; w.original != nil {
+		w.original.recall(run)
+	}
 	jobs, problems, selectErr := l.plan.Bind(run)
 	if selectErr != nil {
 		selectErr = fault.Mistake(selectErr, "")
+	}
+	if w.original != nil {
+		w.options.Rebuild = w.original.leaveOut(jobs, given)
 	}
 
 	if l.problems = append(l.problems, problems...); w.dry {
@@ -209,7 +225,7 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 		return err
 	}
 	for include := range l.includes {
-		if l.lock.Includes[include] == "" {
+		if l.lock.Includes[include] == "" && w.original == nil {
 			a.screen.Notice(fmt.Sprintf("not in the lock: %s; run `ingot lock`, so that every run includes the same commit", include))
 		}
 	}
@@ -222,7 +238,10 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	o.Secrets = given.declared(slices.Concat(l.plan.Jobs, jobs))
 	o.History = sync.OnceValues(func() (*gitrepo.History, error) { return rev.history(ctx) })
 	o.Namespace = cache.Namespace{Scope: cache.Scope(cmp.Or(w.cmd.String("scope"), string(cache.Local)))}
-	if o.Namespace.Project, err = name(); err != nil || sharing.Address == "" {
+	if o.Namespace.Project, err = name(); err != nil || w.original != nil {
+		return err
+	}
+	if err := w.startAttesting(ctx, sharing, l, rev, run); err != nil || sharing.Address == "" {
 		return err
 	}
 	if l.plan.Name == "" && o.Namespace.Project == w.here.Root {

@@ -46,13 +46,18 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 		return err
 	}
 
+	mounts := e.Cache.Namespace().Name("dockerfile")
+	if e.Rebuild {
+		mounts += generation.Name
+		defer func() { _ = e.Daemon.RemoveVolume(ctx, digest.FromString(mounts).Encoded()) }()
+	}
 	p := e.newProcess(ctx, step, log)
 	p.begin(0)
 	// A result is as old as its oldest layer may be.
 	log.result.Started = generation.Began
 	image, err := e.export(p.ctx, log, e.chain.Build(step.Build, translate.BuildSettings{
 		Generation: generation.Name, Network: e.network, Stock: e.stock.settings(), Now: time.Now(),
-		MountPrefix: digest.FromString(e.Cache.Namespace().Name("dockerfile")).Encoded(),
+		MountPrefix: digest.FromString(mounts).Encoded(),
 	}))
 	failure := p.failure()
 	if p.close(); failure != nil {
@@ -82,7 +87,7 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 // comes back. It is nil for a build that is to reuse nothing.
 func (e *execution) generation(step *job.Step) (generation cache.Generation, forget func() error, err error) {
 	// A cached migration would leave an empty database.
-	if step.AlwaysRuns != "" || len(e.services) > 0 {
+	if step.AlwaysRuns != "" || len(e.services) > 0 || e.Rebuild {
 		return cache.Generation{Name: rand.Text(), Began: time.Now()}, nil, nil
 	}
 	fingerprint, err := e.fingerprint(step)

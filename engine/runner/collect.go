@@ -64,7 +64,7 @@ func (e *execution) collectReports(ctx context.Context) error {
 			e.warn(fmt.Sprintf("the %s report %q matches nothing", report.Kind, pattern))
 		}
 		for _, entry := range found.entries {
-			if entry.Mode.IsRegular() {
+			if !entry.Mode.IsDir() {
 				entry.Kinds = append(byPath[entry.Path].Kinds, report.Kind) //nolint:gocritic // It replaces that entry.
 			}
 			byPath[entry.Path] = entry

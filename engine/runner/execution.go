@@ -71,7 +71,7 @@ func (r *Runner) newExecution(task Task, key job.Key, cacheIDs map[string]string
 	return &execution{
 		Runner: r, Task: task, cacheIDs: cacheIDs, lastAttempt: lastAttempt || task.Shell, masked: r.masked(task.Spec),
 		outcome:  job.Outcome{Name: task.Spec.Name, Status: job.Passed, Result: job.Result{Key: key, Run: r.Run, Host: task.Host}},
-		progress: progress{chain: translate.Start(task.Spec)},
+		progress: progress{chain: translate.Start(task.Spec), unrepeatable: r.Rebuild},
 	}
 }
 

@@ -2,7 +2,9 @@
 package runner
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,6 +33,8 @@ type Runner struct {
 	Cache *cache.Cache
 	// NoCache executes every step afresh.
 	NoCache bool
+	// Rebuild executes every step with empty caches, skips those that may have side effects, and leaves no record.
+	Rebuild bool
 	// Secrets holds the run's secrets by name. A job gets only those of its Spec.
 	Secrets map[string]string
 	// SSHAgent is the socket that jobs with `ssh` get.
@@ -58,16 +62,24 @@ type Task struct {
 	Source digest.Digest
 	// Shell runs no step, and opens a shell among all the job's files instead.
 	Shell bool
+	// Witness may be nil.
+	Witness Witness
 }
+
+// Witness adds evidence to the outcome of an execution, which may have ended in an error.
+type Witness func(outcome *job.Outcome, err error) error
 
 // Execute runs a job, and stores its result if it can be reused. A job that
 // fails is an Outcome. An error means that the job has no verdict, and the
 // Outcome then holds the steps that ended.
 func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 	outcome, err := r.attempts(ctx, task)
+	if task.Witness != nil && (err == nil || len(outcome.Result.Steps) > 0) {
+		err = cmp.Or(err, task.Witness(&outcome, err))
+	}
 	// With its service alive, the job might have ended otherwise.
 	crashed := slices.ContainsFunc(outcome.Services, func(s job.StepResult) bool { return s.Status == job.Failed })
-	if err == nil && outcome.Status == job.Passed && !task.Shell && !crashed {
+	if err == nil && outcome.Status == job.Passed && !task.Shell && !r.Rebuild && !crashed {
 		err = r.Cache.Save(task.Spec, &outcome.Result)
 	}
 	if err != nil && ctx.Err() == nil {
@@ -81,7 +93,7 @@ func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, err error) {
 	spec := task.Spec
 	outcome.Result.Key = spec.Key()
-	if !task.Shell {
+	if !task.Shell && !r.Rebuild {
 		if err := r.Cache.Forget(outcome.Result.Key); err != nil {
 			return outcome, err
 		}
@@ -123,6 +135,11 @@ func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, 
 // A run of other source gets another for as long as they overlap, or each
 // would take the other's outputs for its own.
 func (r *Runner) lockCache(ctx context.Context, task Task, mount job.Cache, waiting func()) (id string, release func(), err error) {
+	if r.Rebuild {
+		id = "ingot-rebuild-" + rand.Text()
+		// One that stays is evicted in time.
+		return id, func() { _ = task.Daemon.RemoveVolume(ctx, id) }, nil
+	}
 	name := r.Cache.Namespace().Name("cache", task.Spec.Sandbox.Platform, mount.Name)
 	request := daemon.LockRequest{Name: name}
 	if !mount.Locked {

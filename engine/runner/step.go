@@ -35,6 +35,7 @@ func (e *execution) step(ctx context.Context, index int) error {
 	key := e.Spec.StepKey(index, e.last)
 	failed := e.outcome.Status != job.Passed
 	runs := !step.Skip && (step.When == job.WhenAlways || failed == (step.When == job.WhenFailed))
+	runs = runs && (!e.Rebuild || step.AlwaysRuns == "")
 	if !runs || step.Build != nil {
 		// Its files are all that it adds, so its key can name the filesystem.
 		e.chain, e.last, e.files = e.chain.AddFiles(step, e.settings("")), job.Execution(key), nil

@@ -15,13 +15,27 @@ import (
 
 // Walk calls visit with each entry of an archive and its content. It reads r
 // to the end, so that a reader that checks a digest has its say.
-func Walk(r io.Reader, visit func(Entry, io.Reader) error) error {
+func Walk(r io.Reader, visit func(Entry, io.Reader) error) error { return walk(r, visit, io.Discard) }
+
+// WalkAll is Walk for a stranger's archive. It refuses anything after the end, which some tools would read.
+func WalkAll(r io.Reader, visit func(Entry, io.Reader) error) error { return walk(r, visit, padding{}) }
+
+type padding struct{}
+
+func (padding) Write(p []byte) (int, error) {
+	if slices.ContainsFunc(p, func(b byte) bool { return b != 0 }) {
+		return 0, errors.New("the archive is damaged, or goes on after its end")
+	}
+	return len(p), nil
+}
+
+func walk(r io.Reader, visit func(Entry, io.Reader) error, after io.Writer) error {
 	buffer := bufio.NewReaderSize(r, 256<<10)
 	for in := tar.NewReader(buffer); ; {
 		header, err := in.Next()
 		if err == nil {
 			err = visit(Entry{Path: path.Clean(header.Name), Mode: header.FileInfo().Mode(), Size: header.Size, Link: header.Linkname}, in)
-		} else if _, rest := io.Copy(io.Discard, buffer); rest != nil || errors.Is(err, io.EOF) {
+		} else if _, rest := io.Copy(after, buffer); rest != nil || errors.Is(err, io.EOF) {
 			return rest
 		}
 		if err != nil {

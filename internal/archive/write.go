@@ -47,12 +47,7 @@ func NewWriter(w io.Writer) *Writer {
 func (w *Writer) Add(entry Entry) error {
 	// BuildKit takes an archive that begins like gzip or bzip2 for one, and the
 	// first bytes of a tar are a name. No such signature begins with "./".
-	header := &tar.Header{Name: "./" + entry.Path, Mode: int64(entry.Mode.Perm()), ModTime: Epoch, Format: tar.FormatGNU}
-	for flag, bit := range specialBits {
-		if entry.Mode&flag != 0 {
-			header.Mode |= bit
-		}
-	}
+	header := &tar.Header{Name: "./" + entry.Path, Mode: UnixMode(entry.Mode), ModTime: Epoch, Format: tar.FormatGNU}
 	switch entry.Mode.Type() {
 	case fs.ModeDir:
 		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
@@ -65,6 +60,17 @@ func (w *Writer) Add(entry Entry) error {
 }
 
 var specialBits = map[fs.FileMode]int64{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
+
+// UnixMode returns the bits that chmod takes.
+func UnixMode(mode fs.FileMode) int64 {
+	bits := int64(mode.Perm())
+	for flag, bit := range specialBits {
+		if mode&flag != 0 {
+			bits |= bit
+		}
+	}
+	return bits
+}
 
 func (w *Writer) Write(p []byte) (int, error) {
 	return w.tar.Write(p)

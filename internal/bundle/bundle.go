@@ -81,6 +81,16 @@ func List(store *cas.Store, b *job.Bundle) ([]archive.Entry, error) {
 	return entries, err
 }
 
+// Walk calls visit with each entry of a bundle and its content.
+func Walk(store *cas.Store, b *job.Bundle, visit func(archive.Entry, io.Reader) error) error {
+	r, err := store.Reader(b.Archive.Digest)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return archive.Walk(r, visit)
+}
+
 // ImageFile is the name under which a job's image is delivered.
 const ImageFile = "image.tar"
 

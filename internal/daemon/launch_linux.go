@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 
@@ -53,6 +54,16 @@ func FindRunc() (string, error) {
 	}
 	return "", fault.WithFix(errors.New("runc is not installed, or not on PATH; ingot runs each step with it"),
 		"install it with your package manager, such as `sudo apt-get install runc` or `sudo dnf install runc`")
+}
+
+// RuncVersion asks the runc that FindRunc finds.
+func RuncVersion(ctx context.Context) (version, path string, err error) {
+	if path, err = FindRunc(); err != nil {
+		return "", "", err
+	}
+	out, err := exec.CommandContext(ctx, path, "--version").Output()
+	first, _, _ := strings.Cut(string(out), "\n")
+	return strings.TrimPrefix(first, "runc version "), path, err
 }
 
 // process is a daemon that has been launched.

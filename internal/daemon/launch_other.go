@@ -15,8 +15,8 @@ import (
 // ErrNeedsLinux is the error for all that would start a daemon here.
 var ErrNeedsLinux = fault.Mistake(errors.New("ingot's own daemon needs Linux"), "use --host docker://, which is the default, or another machine")
 
-// FindRunc fails with ErrNeedsLinux.
-func FindRunc() (string, error) { return "", ErrNeedsLinux }
+// RuncVersion fails with ErrNeedsLinux.
+func RuncVersion(context.Context) (version, path string, err error) { return "", "", ErrNeedsLinux }
 
 // CheckRootless fails with ErrNeedsLinux.
 func CheckRootless() error { return ErrNeedsLinux }

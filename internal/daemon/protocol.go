@@ -61,6 +61,9 @@ type Status struct {
 	Started     time.Time `json:"started"`
 	Rootless    bool      `json:"rootless"`
 	Snapshotter string    `json:"snapshotter"`
+	// BuildKit and Runtime, which is runc, are versions.
+	BuildKit string `json:"buildkit"`
+	Runtime  string `json:"runtime"`
 	// Clients counts the commands that are attached.
 	Clients int `json:"clients"`
 	// PID is filled in by the client, as the daemon sees itself as PID 1.
@@ -166,6 +169,8 @@ type NetworkReply struct {
 	Token netip.Addr
 	// Shared is the cause for which the job gets the host's network, or empty.
 	Shared string
+	// HostLoopback says what was decided.
+	HostLoopback bool
 }
 
 // StepReport is one piece of news on an execution. The first is empty, and

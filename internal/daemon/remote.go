@@ -79,6 +79,8 @@ func gist(message string) string {
 // Abilities is what a host says that it can do.
 type Abilities struct {
 	Version string
+	// BuildKit is the version of a stock daemon.
+	BuildKit string
 	// Platforms has the native one first, and then the emulated ones.
 	Platforms []ocispec.Platform
 	// Devices holds CDI names, and Declared the capabilities that the host's owner has given it.
@@ -105,7 +107,7 @@ func (c *Client) Abilities(ctx context.Context) (Abilities, error) {
 		abilities.Platforms = []ocispec.Platform{platforms.DefaultSpec()}
 	}
 	if c.Stock {
-		abilities.Version = "BuildKit " + worker.BuildkitVersion.Version
+		abilities.Version, abilities.BuildKit = "BuildKit "+worker.BuildkitVersion.Version, worker.BuildkitVersion.Version
 		abilities.Declared = strings.Fields(strings.ReplaceAll(worker.Labels[CapabilitiesLabel], ",", " "))
 		abilities.OwnPorts = worker.Labels[label.Network] == "cni"
 	}

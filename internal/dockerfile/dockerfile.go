@@ -19,6 +19,7 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/dockerfile2llb"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
 	"github.com/moby/buildkit/frontend/dockerui"
+	"github.com/moby/buildkit/solver/pb"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -68,6 +69,34 @@ func (r *recorder) ResolveImageConfig(ctx context.Context, ref string, options s
 	return ref, "", config, err
 }
 
+func (r *recorder) convert(ctx context.Context, build *job.Build, platform string) (*dockerfile2llb.Result, error) {
+	return dockerfile2llb.Dockerfile2LLB(ctx, build.Dockerfile, dockerfile2llb.ConvertOpt{
+		Config:      dockerui.Config{BuildArgs: build.Args, Target: build.Target, BuildPlatforms: []ocispec.Platform{platforms.Normalize(platforms.DefaultSpec())}},
+		MainContext: new(llb.Local("context")), TargetPlatform: new(platforms.MustParse(platform)), MetaResolver: r,
+	})
+}
+
+// MountsCache reports whether a build has a cache mount, also through a base's ONBUILD. It is true in case of doubt.
+func MountsCache(ctx context.Context, build *job.Build, resolve Resolve) bool {
+	if _, _, _, external := parser.DetectSyntax(build.Dockerfile); external || build.Args["BUILDKIT_SYNTAX"] != "" {
+		return true
+	}
+	for _, platform := range build.Platforms {
+		result, err := (&recorder{resolve: resolve}).convert(ctx, build, platform)
+		if err != nil {
+			return true
+		}
+		definition, err := result.State.Marshal(ctx)
+		if err != nil || slices.ContainsFunc(definition.Def, func(data []byte) bool {
+			var op pb.Op
+			return op.UnmarshalVT(data) != nil || slices.ContainsFunc(op.GetExec().GetMounts(), func(m *pb.Mount) bool { return m.GetMountType() == pb.MountType_CACHE })
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
 // Bases returns the images that a build needs, in a fixed order. The build's
 // own Bases are not read. An error is an *Error, or else one from resolve.
 func Bases(ctx context.Context, build *job.Build, resolve Resolve) ([]job.Base, error) {
@@ -78,11 +107,7 @@ func Bases(ctx context.Context, build *job.Build, resolve Resolve) ([]job.Base, 
 		_, _, _, err = r.ResolveImageConfig(ctx, syntax, sourceresolver.Opt{})
 	}
 	for _, platform := range build.Platforms {
-		target := platforms.MustParse(platform)
-		_, failure := dockerfile2llb.Dockerfile2LLB(ctx, build.Dockerfile, dockerfile2llb.ConvertOpt{
-			Config:      dockerui.Config{BuildArgs: build.Args, Target: build.Target, BuildPlatforms: []ocispec.Platform{platforms.Normalize(platforms.DefaultSpec())}},
-			MainContext: new(llb.Scratch()), TargetPlatform: &target, MetaResolver: r,
-		})
+		_, failure := r.convert(ctx, build, platform)
 		// Another frontend may know more than this one. An image that is then missed fails the build.
 		if !external {
 			err = cmp.Or(err, failure)

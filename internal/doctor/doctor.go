@@ -90,13 +90,12 @@ func disk(_ context.Context, h home.Home) Finding {
 
 func runc(ctx context.Context, _ home.Home) Finding {
 	finding := Finding{Subject: "runc"}
-	path, err := daemon.FindRunc()
-	if finding.Problem = err; err != nil {
+	release, path, err := daemon.RuncVersion(ctx)
+	if path == "" {
+		finding.Problem = err
 		return finding
 	}
-	out, err := exec.CommandContext(ctx, path, "--version").Output()
-	first, _, _ := strings.Cut(string(out), "\n")
-	finding.Detail = fmt.Sprintf("%s (%s)", strings.TrimPrefix(first, "runc version "), path)
+	finding.Detail = fmt.Sprintf("%s (%s)", release, path)
 	if err != nil || strings.HasPrefix(finding.Detail, "0.") || strings.HasPrefix(finding.Detail, "1.0.") {
 		finding.Problem = fault.WithFix(fmt.Errorf("%s does not run, or is older than 1.1", path), "install a current runc")
 	}

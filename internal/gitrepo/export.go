@@ -11,7 +11,7 @@ import (
 )
 
 // Export writes the folder's files as of a commit into the empty folder dest,
-// as a checkout would have them, with submodules and without any .git.
+// as a checkout on Linux would have them, with submodules and without any .git.
 func (r *Repo) Export(ctx context.Context, commit, dest string) error {
 	commit, err := r.commit(ctx, commit)
 	if err != nil {
@@ -59,7 +59,7 @@ func (c checkout) git() git {
 	return git{
 		dir:    c.dest,
 		env:    []string{"GIT_DIR=" + c.gitDir, "GIT_WORK_TREE=" + c.dest},
-		config: []string{"core.sparseCheckout=false", "index.sparse=false", "core.symlinks=true", "submodule.recurse=false"},
+		config: []string{"core.sparseCheckout=false", "index.sparse=false", "core.symlinks=true", "core.autocrlf=false", "core.eol=lf", "submodule.recurse=false"},
 	}
 }
 

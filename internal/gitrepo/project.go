@@ -15,18 +15,10 @@ func DefaultProject(ctx context.Context, root string) string {
 	if r == nil {
 		return root
 	}
-	// This fails where there is no remote.
-	out, _ := r.git().output(ctx, "config", "--get-regexp", `^remote\..*\.url$`)
-	remote := ""
-	for line := range strings.Lines(out) {
-		if key, value, _ := strings.Cut(strings.TrimSpace(line), " "); remote == "" || key == "remote.origin.url" {
-			remote = value
-		}
+	if origin := r.Origin(ctx); origin != "" {
+		return origin + strings.TrimPrefix(root, r.top)
 	}
-	if remote == "" {
-		return root
-	}
-	return plainRemote(remote, r.top) + strings.TrimPrefix(root, r.top)
+	return root
 }
 
 // plainRemote drops the scheme, the user and any token, so that SSH and HTTPS

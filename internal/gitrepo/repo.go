@@ -12,6 +12,7 @@ import (
 // Repo is a folder in a checkout. It is safe for concurrent use.
 type Repo struct {
 	top, dir string
+	config   []string
 }
 
 // Open returns nil if dir, which is absolute and has no links in it, is not in
@@ -52,7 +53,7 @@ func hasGitDir(dir string) bool {
 	return err == nil
 }
 
-func (r *Repo) git() git { return git{dir: r.dir} }
+func (r *Repo) git() git { return git{dir: r.dir, config: r.config} }
 
 // prefix is the folder's path from the top with a final slash, or "".
 func (r *Repo) prefix() string {

@@ -19,6 +19,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
+const day = 24 * time.Hour
+
 // Config is the user's settings.
 type Config struct {
 	// Parallel is how many jobs of one run execute at a time.
@@ -43,6 +45,8 @@ type Config struct {
 	// SignKey and TrustKeys are files.
 	SignKey   string
 	TrustKeys []string
+	// EvidenceRetention is how long the home keeps the evidence of a run.
+	EvidenceRetention time.Duration
 }
 
 // setting is one key of config.yml, which a variable can override.
@@ -89,6 +93,7 @@ var settings = []setting{
 	{key: "host-timeout", variable: "INGOT_HOST_TIMEOUT", parse: func(c *Config, text string) error { return parseDuration(text, &c.HostTimeout) }},
 	{key: "shared-cache", variable: "INGOT_SHARED_CACHE", parse: func(c *Config, text string) error { return parseText(text, &c.SharedCache) }},
 	{key: "shared-cache-timeout", variable: "INGOT_SHARED_CACHE_TIMEOUT", parse: func(c *Config, text string) error { return parseDuration(text, &c.SharedCacheTimeout) }},
+	{key: "evidence-retention", variable: "INGOT_EVIDENCE_RETENTION", parse: parseRetention},
 	{key: "sign-key", variable: "INGOT_SIGN_KEY", parse: func(c *Config, text string) error { return parseText(text, &c.SignKey) }},
 	{
 		key: "trust-keys", variable: "INGOT_TRUST_KEYS",
@@ -108,6 +113,15 @@ var settings = []setting{
 func parseDuration(text string, into *time.Duration) (err error) {
 	if *into, err = time.ParseDuration(text); err != nil || *into <= 0 {
 		return fmt.Errorf("%q is not a duration such as 10s", text)
+	}
+	return nil
+}
+
+func parseRetention(c *Config, text string) error {
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && days > 0 && strings.HasSuffix(text, "d") {
+		c.EvidenceRetention = time.Duration(days) * day
+	} else if parseDuration(text, &c.EvidenceRetention) != nil {
+		return fmt.Errorf("%q is not a duration such as 400d or 72h", text)
 	}
 	return nil
 }
@@ -199,7 +213,7 @@ func (h Home) Config() (Config, error) {
 
 func parseConfig(file string, data []byte) (Config, error) {
 	// Jobs often wait for the network, so a small machine still runs four.
-	config := Config{Parallel: max(4, runtime.NumCPU()), DiskBudget: 20 * humanize.GByte, HostTimeout: 30 * time.Second, SharedCacheTimeout: 10 * time.Second}
+	config := Config{Parallel: max(4, runtime.NumCPU()), DiskBudget: 20 * humanize.GByte, HostTimeout: 30 * time.Second, SharedCacheTimeout: 10 * time.Second, EvidenceRetention: 730 * day}
 	var values map[string]yaml.Node
 	if err := yaml.NewDecoder(bytes.NewReader(data)).Decode(&values); err != nil && !errors.Is(err, io.EOF) {
 		return config, fmt.Errorf("%s: %w", file, err)

@@ -55,6 +55,9 @@ func (h Home) Store() string { return filepath.Join(h.Dir, "store") }
 // Runs is the folder of run records.
 func (h Home) Runs() string { return filepath.Join(h.Dir, "runs") }
 
+// Evidence is the folder of signed statements, which no pruning touches.
+func (h Home) Evidence() string { return filepath.Join(h.Dir, "evidence") }
+
 // Includes is the folder of the files that pipelines include from git.
 func (h Home) Includes() string { return filepath.Join(h.Dir, "includes") }
 

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/containerd/platforms"
@@ -79,6 +80,8 @@ type Host struct {
 	lose context.CancelCauseFunc
 	// busy counts this run's jobs, under the Pool's lock.
 	busy int
+	// examined is for the host of a Pool that has not asked it anything.
+	examined sync.Once
 }
 
 // Options says which hosts to use, and how.
@@ -132,6 +135,16 @@ func (h *Host) examine(ctx context.Context) (err error) {
 	slices.Sort(all)
 	h.Capabilities = slices.Compact(all)
 	return nil
+}
+
+// Examined returns the host's capabilities, and fills in its Abilities if the Pool had no need to.
+func (h *Host) Examined(ctx context.Context) []string {
+	h.examined.Do(func() {
+		if len(h.Platforms) == 0 {
+			_ = h.examine(ctx)
+		}
+	})
+	return h.Capabilities
 }
 
 // watch notices a host that has gone silent, which no connection would for minutes.

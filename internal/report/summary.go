@@ -192,13 +192,8 @@ func failedTests(blobs *cas.Store, reports *job.Bundle) (tests junit.Summary, er
 	if len(isJUnit) == 0 {
 		return tests, err
 	}
-	r, err := blobs.Reader(reports.Archive.Digest)
-	if err != nil {
-		return tests, err
-	}
-	defer r.Close()
 	var unreadable error
-	err = archive.Walk(r, func(entry archive.Entry, content io.Reader) error {
+	err = bundle.Walk(blobs, reports, func(entry archive.Entry, content io.Reader) error {
 		if !isJUnit[entry.Path] {
 			return nil
 		}

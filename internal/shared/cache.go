@@ -18,6 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/keys"
+	"github.com/ingot-ci/ingot/internal/signing"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -29,7 +30,7 @@ type Options struct {
 	Namespace cache.Namespace
 	Blobs     *cas.Store
 	// Signer may be nil. Its key is trusted too.
-	Signer  *keys.Private
+	Signer  *signing.Key
 	Trusted []keys.Public
 	// Patience is how long the cache may stay silent.
 	Patience time.Duration

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/keys"
+	"github.com/ingot-ci/ingot/internal/signing"
 )
 
 // An entry is an OCI manifest under a tag of its own, so no writer can displace
@@ -62,7 +63,7 @@ func signedBytes(n name, record digest.Digest) []byte {
 	return fmt.Appendf(nil, "%s\n%s\n%s\n", entryType, n, record)
 }
 
-func newEntry(n name, record ocispec.Descriptor, blobs []ocispec.Descriptor, signer *keys.Private) ([]byte, error) {
+func newEntry(n name, record ocispec.Descriptor, blobs []ocispec.Descriptor, signer *signing.Key) ([]byte, error) {
 	manifest := ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, ArtifactType: entryType, Config: record,
 		Annotations: map[string]string{nameAnnotation: n.String(), ocispec.AnnotationCreated: time.Now().UTC().Format(time.RFC3339Nano)},

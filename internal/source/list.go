@@ -139,7 +139,7 @@ func covers(set map[string]bool, name string) bool {
 // git lists but that is gone.
 func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 	if covers(l.outputs, name) && tracked {
-		return false, fault.Mistake(fmt.Errorf("the output would replace the source file %s, and a run never writes to the source", name), "give -o a folder of its own, and --trace a file of its own")
+		return false, fault.Mistake(fmt.Errorf("the output would replace the source file %s, and a run never writes to the source", name), "give -o a folder of its own, and likewise --evidence, and --trace a file of its own")
 	}
 	if covers(l.omit, name) || covers(l.outputs, name) || !l.plainFolder(folderAbove(name)) {
 		return false, nil

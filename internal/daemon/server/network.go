@@ -43,6 +43,7 @@ func (n *networks) hold(request daemon.NetworkRequest, call daemon.Call[daemon.N
 		request.HostLoopback, request.HostPorts, request.Env = n.settings.HostLoopback, nil, nil
 		n.settings.Proxies.AddTo(&request)
 	}
+	reply.HostLoopback = request.HostLoopback
 	j := &jobNetwork{request: request}
 	own, err := jobnet.New(jobnet.Policy{Outbound: request.Outbound, HostLoopback: request.HostLoopback, HostPorts: request.HostPorts}, request.Services)
 	if err != nil {

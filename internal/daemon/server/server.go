@@ -103,7 +103,8 @@ func (s *server) open(ctx context.Context, h home.Home) error {
 	if s.buildkit, err = openBuildKit(ctx, s.files, store, s.settings, s.status.Rootless); err != nil {
 		return err
 	}
-	s.status.Snapshotter = s.buildkit.snapshotter
+	s.status.Snapshotter, s.status.BuildKit = s.buildkit.snapshotter, version.BuildKit()
+	s.status.Runtime, _, _ = daemon.RuncVersion(ctx)
 	s.janitor = newJanitor(s.files, store, s.buildkit)
 
 	if err := os.RemoveAll(s.files.Socket()); err != nil {

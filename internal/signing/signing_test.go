@@ -1,10 +1,12 @@
-package keys
+package signing
 
 import (
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/ingot-ci/ingot/internal/keys"
 )
 
 func TestKeysAreReadHoweverTheyWereSaved(t *testing.T) {
@@ -19,19 +21,19 @@ func TestKeysAreReadHoweverTheyWereSaved(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	private, err := ReadPrivate(path + ".key")
+	private, err := Read(path + ".key")
 	if err != nil {
 		t.Fatal(err)
 	}
-	public, err := ReadPublic(path + ".pub")
+	public, err := keys.Read(path + ".pub")
 	signature, _ := private.Sign([]byte("message"))
-	if err != nil || public[0].ID() != made.ID() || !public[0].Verifies([]byte("message"), signature) || public[0].Verifies([]byte("other"), signature) {
+	if err != nil || public[0].ID() != made.Public().ID() || !public[0].Verifies([]byte("message"), signature) || public[0].Verifies([]byte("other"), signature) {
 		t.Errorf("the pair does not work: %v", err)
 	}
-	if _, err := ReadPublic(path + ".key"); err == nil {
+	if _, err := keys.Read(path + ".key"); err == nil {
 		t.Error("a private key passes for a public one")
 	}
-	if _, err := ReadPrivate(path + ".pub"); err == nil {
+	if _, err := Read(path + ".pub"); err == nil {
 		t.Error("a public key passes for a private one")
 	}
 }

@@ -1,0 +1,250 @@
+package attest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"testing/iotest"
+	"time"
+
+	"github.com/containerd/containerd/v2/core/images"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/ingot-ci/ingot/internal/archive"
+	"github.com/ingot-ci/ingot/internal/bundle"
+	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/findings"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// Circumstances is what a job's Spec and Outcome do not say of its execution.
+type Circumstances struct {
+	Started      time.Time
+	Host         evidence.Host
+	HostLoopback bool
+	Environment  string
+	// BuildMounts is true where a Dockerfile may use a cache mount.
+	BuildMounts bool
+	Images      []evidence.Image
+	Needs       []Need
+}
+
+// Need is a Link that still lacks its statement, which is the first of Evidence.
+type Need struct {
+	evidence.Link
+	Evidence []ocispec.Descriptor
+}
+
+// Attest signs the statement of an execution, and adds it to the result with all that it builds on.
+func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcome, c Circumstances) (err error) {
+	result := &outcome.Result
+	e := &evidence.Execution{Name: spec.Name, Run: a.Run, Started: c.Started.UTC(), Finished: time.Now().UTC(), Setup: a.setupOf(spec, result, c), Outcome: a.outcomeOf(result)}
+	if e.Request, err = a.Request(); err != nil {
+		return err
+	}
+	if e.Subjects, e.Symlinks, err = Subjects(a.Blobs, result); err != nil {
+		return err
+	}
+	if e.Reports, err = summarise(a.Blobs, result.Reports); err != nil {
+		return err
+	}
+	for _, problem := range e.Reports.Unreadable {
+		outcome.Warnings = append(outcome.Warnings, fmt.Sprintf("the report %s cannot be read, so no policy will admit this run: %s", problem.Path, problem.Cause))
+	}
+	chain, seen := []ocispec.Descriptor{{}}, map[digest.Digest]bool{}
+	for _, need := range c.Needs {
+		s, err := a.open(need.Evidence[0])
+		if err != nil {
+			return fmt.Errorf("the statement of job %s %w", need.Job, err)
+		}
+		need.Statement = s.statement
+		e.Needs = append(e.Needs, need.Link)
+		for _, blob := range need.Evidence {
+			if !seen[blob.Digest] {
+				chain, seen[blob.Digest] = append(chain, blob), true
+			}
+		}
+	}
+
+	e.Status = status
+	payload, err := a.masked(e.Payload())
+	if err != nil {
+		return err
+	}
+	s := &signed{Execution: e, statement: digest.FromBytes(payload), signer: a.Key.Public()}
+	if s.envelope, err = Seal(a.Key, payload); err != nil {
+		return err
+	}
+	if chain[0], err = a.Blobs.Put(evidence.MediaType, s.envelope); err != nil {
+		return err
+	}
+	a.opened.Store(chain[0].Digest, s)
+	result.Evidence = chain
+	return nil
+}
+
+func (a *Attestor) setupOf(spec *job.Spec, result *job.Result, c Circumstances) evidence.Setup {
+	sandbox := &spec.Sandbox
+	setup := evidence.Setup{
+		Project: a.Namespace.Project, Scope: string(a.Namespace.Scope), Key: result.Key, Platform: sandbox.Platform, Images: c.Images, Runner: a.Runner, Environment: c.Environment,
+		Weaknesses: evidence.Weaknesses{
+			Network: !sandbox.NoNetwork, HostLoopback: !sandbox.NoNetwork && c.HostLoopback, Privileged: sandbox.Privileged, SSH: sandbox.SSH, Devices: sandbox.Devices,
+		},
+	}
+	weak, inputs := &setup.Weaknesses, digest.SHA256.Digester()
+	setup.Runner.Host = c.Host
+	if step := spec.AlwaysRunning(); step != nil {
+		setup.AlwaysRuns = step.AlwaysRuns
+	}
+	for _, cache := range sandbox.Caches {
+		weak.CacheMounts = append(weak.CacheMounts, cache.Name)
+	}
+	for i := range spec.Steps {
+		step, ended := &spec.Steps[i], job.StepResult{Status: job.Skipped}
+		if i < len(result.Steps) {
+			ended = result.Steps[i]
+		}
+		described := a.stepOf(step, ended, c.Started)
+		setup.Steps, setup.Secrets = append(setup.Steps, described), append(setup.Secrets, described.Secrets...)
+		_, _ = fmt.Fprintln(inputs.Hash(), step.Source, step.History, described.Dockerfile)
+		if described.Reused {
+			weak.ReusedSteps = append(weak.ReusedSteps, described.Name)
+		}
+		if step.Build != nil && c.BuildMounts {
+			weak.CacheMounts = append(weak.CacheMounts, step.Build.File)
+		}
+		for _, service := range step.Services {
+			setup.Services = append(setup.Services, evidence.Service{Name: service.Name, Image: service.Image, Variables: service.Env})
+			weak.Privileged = weak.Privileged || service.Privileged
+		}
+	}
+	slices.Sort(setup.Secrets)
+	setup.Secrets, setup.Inputs = slices.Compact(setup.Secrets), inputs.Digest()
+	return setup
+}
+
+func (a *Attestor) stepOf(step *job.Step, ended job.StepResult, jobStarted time.Time) evidence.Step {
+	described := evidence.Step{
+		Name: step.Name, Status: ended.Status, ExitCode: ended.ExitCode, Reused: ended.Cached, Started: ended.Started.UTC(),
+		Image: step.Image, Run: step.Run, Shell: step.Shell, Workdir: step.Workdir, User: step.User, Variables: step.Env,
+	}
+	// Its name may be the start of its script, cut off within the value.
+	if a.Reveals(step.Run) {
+		described.Name = "***"
+	}
+	for _, s := range step.Secrets {
+		described.Secrets = append(described.Secrets, s.Name)
+	}
+	if build := step.Build; build != nil {
+		described.Dockerfile, described.Target, described.Variables = digest.FromBytes(build.Dockerfile), build.Target, build.Args
+		// A build starts when its oldest layer may have.
+		described.Reused = !ended.Started.IsZero() && ended.Started.Before(jobStarted)
+	}
+	if ended.Log != nil {
+		described.Log = ended.Log.Digest
+	}
+	return described
+}
+
+// outcomeOf fills in what a result's record alone tells.
+func (a *Attestor) outcomeOf(result *job.Result) (outcome evidence.Outcome) {
+	outcome.Outputs = map[string]string{}
+	for name, value := range result.Outputs {
+		outcome.Outputs[name] = a.hidden.Mask(value)
+	}
+	if result.Artifacts != nil {
+		outcome.Artifacts = result.Artifacts.Archive.Digest
+	}
+	if result.Reports != nil {
+		outcome.ReportFiles = result.Reports.Archive.Digest
+	}
+	if result.Image != nil {
+		outcome.Image = result.Image.Root.Digest
+	}
+	return outcome
+}
+
+func sameOutcome(a, b evidence.Outcome) bool {
+	return a.Artifacts == b.Artifacts && a.ReportFiles == b.ReportFiles && a.Image == b.Image && maps.Equal(a.Outputs, b.Outputs)
+}
+
+// Subjects returns the files and the image of a result, and the targets of the links among its artifacts.
+func Subjects(blobs *cas.Store, result *job.Result) (subjects []evidence.Subject, symlinks map[string]string, err error) {
+	symlinks = map[string]string{}
+	listed := map[string]digest.Digest{}
+	for _, files := range []struct {
+		*job.Bundle
+		kind evidence.Kind
+	}{{result.Artifacts, evidence.KindArtifact}, {result.Reports, evidence.KindReport}} {
+		entries, err := bundle.List(blobs, files.Bundle)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, entry := range entries {
+			if entry.Mode.Type() == fs.ModeSymlink && files.kind == evidence.KindArtifact {
+				symlinks[entry.Path] = entry.Link
+			} else if entry.Mode.IsRegular() && listed[entry.Path] != entry.Digest {
+				listed[entry.Path] = entry.Digest
+				traits := evidence.Traits{Kind: files.kind, Size: entry.Size, Mode: fmt.Sprintf("%04o", archive.UnixMode(entry.Mode))}
+				subjects = append(subjects, evidence.Subject{Name: entry.Path, Digest: entry.Digest, Traits: traits})
+			}
+		}
+	}
+	if result.Image == nil {
+		return subjects, symlinks, nil
+	}
+	// A runtime knows an image of several platforms by the digest of one manifest.
+	for _, blob := range slices.Backward(result.Image.Blobs) {
+		subject := evidence.Subject{Name: "image", Digest: blob.Digest, Traits: evidence.Traits{Kind: evidence.KindImage, Size: blob.Size}}
+		if blob.Digest != result.Image.Root.Digest {
+			subject.Name += "@" + blob.Digest.String()
+		}
+		if images.IsIndexType(blob.MediaType) || images.IsManifestType(blob.MediaType) {
+			subjects = append(subjects, subject)
+		}
+	}
+	return subjects, symlinks, nil
+}
+
+// summarise passes over the archive once for each kind, as a file may be of several.
+func summarise(blobs *cas.Store, reports *job.Bundle) (findings.Summary, error) {
+	var reader findings.Reader
+	entries, err := bundle.List(blobs, reports)
+	paths := map[string]map[string]bool{}
+	for _, entry := range entries {
+		for _, kind := range entry.Kinds {
+			if paths[kind] == nil {
+				paths[kind] = map[string]bool{}
+			}
+			paths[kind][entry.Path] = true
+		}
+	}
+	delete(paths, "files")
+	// Surefire's folder of reports holds text files too.
+	isXML := func(name string) bool { return strings.HasSuffix(name, ".xml") }
+	if slices.ContainsFunc(slices.Collect(maps.Keys(paths["junit"])), isXML) {
+		maps.DeleteFunc(paths["junit"], func(name string, _ bool) bool { return !isXML(name) })
+	}
+	for _, kind := range slices.Sorted(maps.Keys(paths)) {
+		if err == nil {
+			err = bundle.Walk(blobs, reports, func(entry archive.Entry, content io.Reader) error {
+				// What it leads to was not collected.
+				if entry.Link != "" {
+					content = iotest.ErrReader(errors.New("it is a link; name the file itself"))
+				}
+				if paths[kind][entry.Path] && (entry.Link == "" || !paths[kind][path.Join(path.Dir(entry.Path), entry.Link)]) {
+					reader.Add(findings.Kind(kind), entry.Path, content)
+				}
+				return nil
+			})
+		}
+	}
+	return reader.Summary(), err
+}

@@ -1,0 +1,214 @@
+// Package evidence defines the signed statements about runs, and checks them. It signs nothing.
+//
+// The JSON names here are a stored format, and what policies read: a field may be added, but none may change.
+package evidence
+
+import (
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/findings"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// Execution is what a runner says of one job that it has executed.
+type Execution struct {
+	Name     string    `json:"name"`
+	Run      string    `json:"run"`
+	Started  time.Time `json:"started"`
+	Finished time.Time `json:"finished"`
+	Request
+	Setup
+	Outcome
+	Subjects []Subject `json:"subjects"`
+}
+
+// Request is what the caller of a run decides.
+type Request struct {
+	Source     Source            `json:"source"`
+	Pipeline   Pipeline          `json:"pipeline"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+	Vars       map[string]string `json:"vars,omitempty"`
+	Event      Event             `json:"event"`
+}
+
+// Source is what was built.
+type Source struct {
+	// Repository is the git remote without scheme and credentials, or empty. Path is the project's folder in it.
+	Repository string `json:"repository"`
+	Path       string `json:"path,omitempty"`
+	Commit     string `json:"commit"`
+	// Dirty is false only where the source and the pipeline are known to be the commit's.
+	Dirty  bool   `json:"dirty"`
+	Branch string `json:"branch,omitempty"`
+	Tag    string `json:"tag,omitempty"`
+}
+
+// Pipeline is the definition.
+type Pipeline struct {
+	File string `json:"file"`
+	// Files has that file and all that it includes. Includes has the commit of each git include.
+	Files    map[string]digest.Digest `json:"files"`
+	Includes map[string]string        `json:"includes,omitempty"`
+}
+
+// Event is what started a run.
+type Event struct {
+	Name       string `json:"name"`
+	Schedule   string `json:"schedule,omitempty"`
+	Number     int    `json:"number,omitempty"`
+	Fork       bool   `json:"fork,omitempty"`
+	Base       string `json:"base,omitempty"`
+	BaseCommit string `json:"base_commit,omitempty"`
+}
+
+// Setup is what the runner made of a Request for one job.
+type Setup struct {
+	Project string  `json:"project"`
+	Scope   string  `json:"scope"`
+	Key     job.Key `json:"key"`
+	// Inputs identifies all that the job saw of the source.
+	Inputs      digest.Digest `json:"inputs"`
+	Platform    string        `json:"platform"`
+	Images      []Image       `json:"images,omitempty"`
+	Steps       []Step        `json:"steps"`
+	Services    []Service     `json:"services,omitempty"`
+	Secrets     []string      `json:"secrets,omitempty"`
+	Needs       []Link        `json:"needs,omitempty"`
+	Runner      Runner        `json:"runner"`
+	Weaknesses  Weaknesses    `json:"weaknesses"`
+	Environment string        `json:"environment,omitempty"`
+	// AlwaysRuns says why the job may have side effects, or is empty.
+	AlwaysRuns string `json:"always_runs,omitempty"`
+}
+
+// Image is one that a step, a service or a Dockerfile has used.
+type Image struct {
+	// Name starts with the registry.
+	Name string `json:"name"`
+	// Digest is that of the platform's manifest.
+	Digest digest.Digest `json:"digest"`
+	// Imported is true where the name is only that of a local import. Job names the job that built it, if one did.
+	Imported bool   `json:"imported,omitempty"`
+	Job      string `json:"job,omitempty"`
+}
+
+// Step is one step of an Execution.
+type Step struct {
+	Name     string     `json:"name"`
+	Status   job.Status `json:"status"`
+	ExitCode int        `json:"exit_code,omitempty"`
+	// Reused is true where it, or some layer of its build, may be from an earlier execution, which Started then dates.
+	Reused  bool          `json:"reused,omitempty"`
+	Started time.Time     `json:"started,omitzero"`
+	Image   digest.Digest `json:"image,omitempty"`
+	Run     string        `json:"run,omitempty"`
+	Shell   []string      `json:"shell,omitempty"`
+	Workdir string        `json:"workdir,omitempty"`
+	User    string        `json:"user,omitempty"`
+	// Variables holds a build's arguments.
+	Variables  map[string]string `json:"variables,omitempty"`
+	Secrets    []string          `json:"secrets,omitempty"`
+	Dockerfile digest.Digest     `json:"dockerfile,omitempty"`
+	Target     string            `json:"target,omitempty"`
+	Log        digest.Digest     `json:"log,omitempty"`
+}
+
+// Service is a container beside the steps.
+type Service struct {
+	Name      string            `json:"name"`
+	Image     digest.Digest     `json:"image"`
+	Variables map[string]string `json:"variables,omitempty"`
+}
+
+// Link is the execution of another job from which this one took artifacts, an image or, with neither, outputs.
+type Link struct {
+	Job       string        `json:"job"`
+	Statement digest.Digest `json:"statement"`
+	Artifacts digest.Digest `json:"artifacts,omitempty"`
+	Image     digest.Digest `json:"image,omitempty"`
+}
+
+// Runner is the command that signs, and the host that it had run the steps.
+type Runner struct {
+	// Name is the machine's. Key is the ID of its key, and Config a hash of its settings.
+	Name   string        `json:"name"`
+	Key    string        `json:"key"`
+	Config digest.Digest `json:"config"`
+	Host
+	Ingot string `json:"ingot"`
+}
+
+// Host is where steps ran, as it describes itself.
+type Host struct {
+	Host         string   `json:"host,omitempty"`
+	Executor     Executor `json:"executor,omitempty"`
+	Capabilities []string `json:"capabilities,omitempty"`
+	Rootless     bool     `json:"rootless,omitempty"`
+	BuildKit     string   `json:"buildkit,omitempty"`
+	// Daemon and Runtime are the versions of Ingot and runc there. A stock daemon tells neither.
+	Daemon  string `json:"daemon,omitempty"`
+	Runtime string `json:"runtime,omitempty"`
+}
+
+// Executor is a kind of host.
+type Executor string
+
+// The executors: the home's own daemon, another Ingot daemon, and a stock one.
+const (
+	Embedded Executor = "embedded"
+	Remote   Executor = "remote"
+	Stock    Executor = "buildkitd"
+)
+
+// Weaknesses is the ways in which something outside a job's key could have shaped its result.
+type Weaknesses struct {
+	Network      bool     `json:"network"`
+	HostLoopback bool     `json:"host_loopback"`
+	CacheMounts  []string `json:"cache_mounts,omitempty"`
+	ReusedSteps  []string `json:"reused_steps,omitempty"`
+	// Privileged covers the job and its services.
+	Privileged bool     `json:"privileged"`
+	SSH        bool     `json:"ssh"`
+	Devices    []string `json:"devices,omitempty"`
+}
+
+// Outcome is what an execution left, apart from its Subjects.
+type Outcome struct {
+	Status  job.Status        `json:"status"`
+	Outputs map[string]string `json:"outputs,omitempty"`
+	// Artifacts and ReportFiles are the digests of archives, which also hold modes, links and folders.
+	Artifacts   digest.Digest `json:"artifacts,omitempty"`
+	ReportFiles digest.Digest `json:"report_files,omitempty"`
+	Image       digest.Digest `json:"image,omitempty"`
+	// Symlinks holds the target of each link among the artifacts.
+	Symlinks map[string]string `json:"symlinks,omitempty"`
+	Reports  findings.Summary  `json:"reports"`
+}
+
+// Subject is a file or an image that a job made.
+type Subject struct {
+	Name   string        `json:"name"`
+	Digest digest.Digest `json:"digest"`
+	Traits
+}
+
+// Traits is what else is known of a Subject.
+type Traits struct {
+	Kind Kind  `json:"kind"`
+	Size int64 `json:"size"`
+	// Mode is in octal.
+	Mode string `json:"mode,omitempty"`
+}
+
+// Kind is a kind of Subject.
+type Kind string
+
+// The kinds. A statement needs a subject, so a job that made nothing has its key as one.
+const (
+	KindArtifact Kind = "artifact"
+	KindReport   Kind = "report"
+	KindImage    Kind = "image"
+	kindKey      Kind = "job-key"
+)

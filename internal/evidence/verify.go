@@ -1,0 +1,264 @@
+package evidence
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/keys"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// Trust is whose word counts.
+type Trust struct {
+	Runners []keys.Public
+	// Reproducers may sign nothing but a Reproduction.
+	Reproducers []keys.Public
+}
+
+// Seal is how a statement was found signed.
+type Seal struct {
+	Statement digest.Digest `json:"statement"`
+	// Signer is the name of the key.
+	Signer string `json:"signer"`
+}
+
+// Job is an Execution that has been verified.
+type Job struct {
+	Execution
+	Seal
+	// Reused is true for an execution in another run.
+	Reused bool `json:"reused"`
+	// ReproducedBy names the keys that vouch for a matching rebuild, and have signed none of the run's own evidence.
+	ReproducedBy []string `json:"reproduced_by,omitempty"`
+}
+
+// SealedRun is a Run that has been verified.
+type SealedRun struct {
+	Run
+	Seal
+}
+
+// Verified is a bundle in which every signature and every link holds.
+type Verified struct {
+	Run SealedRun
+	// Jobs holds the run's jobs that have a statement.
+	Jobs map[string]*Job
+	// Signers holds the IDs of the keys that have signed any of it.
+	Signers map[string]bool
+	// Inputs holds the envelopes that were relied on, and Ignored says why a Reproduction was not.
+	Inputs  Bundle
+	Ignored []string
+
+	bundle     Bundle
+	trust      Trust
+	statements map[digest.Digest]*Job
+}
+
+// Verify checks a whole bundle, as a policy may read any job: one that was dropped must not go unnoticed.
+func Verify(b Bundle, trust Trust) (*Verified, error) {
+	v := &Verified{Jobs: map[string]*Job{}, Signers: map[string]bool{}, Inputs: Bundle{}, bundle: b, trust: trust, statements: map[digest.Digest]*Job{}}
+	if b[RunFile] == nil {
+		return nil, fmt.Errorf("the evidence has no run statement, %s", RunFile)
+	}
+	run, seal, _, err := open(v, RunFile, ParseRun)
+	if err != nil {
+		return nil, err
+	}
+	v.Run = SealedRun{*run, seal}
+	for _, entry := range run.Jobs {
+		if err := v.checkEntry(entry); err != nil {
+			return nil, err
+		}
+	}
+	for _, entry := range run.Jobs {
+		if err := v.checkLinks(v.Jobs[entry.Name]); err != nil {
+			return nil, err
+		}
+	}
+	return v, v.addReproductions()
+}
+
+func open[T any](v *Verified, name string, parse func([]byte) (*T, error)) (content *T, seal Seal, signer keys.Public, err error) {
+	payload, signer, err := Open(v.bundle[name], v.trust.Runners)
+	if err == nil {
+		content, err = parse(payload)
+	}
+	if err != nil {
+		return nil, seal, signer, fmt.Errorf("%s %w", name, err)
+	}
+	v.Signers[signer.ID()], v.Inputs[name] = true, v.bundle[name]
+	return content, Seal{digest.FromBytes(payload), signer.Name}, signer, nil
+}
+
+func (v *Verified) openJob(name string) (*Job, error) {
+	execution, seal, signer, err := open(v, name, ParseExecution)
+	switch {
+	case err != nil:
+		return nil, err
+	// One trusted runner could otherwise pose as another.
+	case execution.Runner.Key != signer.ID():
+		return nil, fmt.Errorf("%s names the runner %.12s, but is signed by the key %s", name, execution.Runner.Key, signer.Name)
+	case execution.Project != v.Run.Project:
+		return nil, fmt.Errorf("%s is of the project %q, and the run of %q", name, execution.Project, v.Run.Project)
+	case v.Run.Scope == "trusted" && execution.Scope != v.Run.Scope:
+		return nil, fmt.Errorf("%s is of the scope %q, from which a trusted run takes nothing", name, execution.Scope)
+	}
+	return &Job{Execution: *execution, Seal: seal, Reused: execution.Run != v.Run.ID}, nil
+}
+
+func (v *Verified) checkEntry(entry Entry) error {
+	name := JobFile(entry.Name)
+	switch {
+	case entry.Statement == "" && entry.Status == job.Passed:
+		return fmt.Errorf("the run says that job %s passed, but names no statement for it", entry.Name)
+	case entry.Statement == "":
+		return nil
+	case v.bundle[name] == nil:
+		return fmt.Errorf("the statement of job %s is missing: there is no %s", entry.Name, name)
+	}
+	j, err := v.openJob(name)
+	isOwn := !entry.Reused
+	switch {
+	case err != nil:
+		return err
+	// The digest decides. The cases before it say what kind of swap it was.
+	case j.Name != entry.Name:
+		return fmt.Errorf("%s is the statement of another job, %s", name, j.Name)
+	case isOwn && j.Source.Commit != v.Run.Source.Commit:
+		return fmt.Errorf("%s is of another commit, %.12s, and the run of %.12s", name, j.Source.Commit, v.Run.Source.Commit)
+	case isOwn && j.Reused:
+		return fmt.Errorf("%s is of another run, %s, though run %s says that it executed the job", name, j.Run, v.Run.ID)
+	case j.Key != entry.Key:
+		return fmt.Errorf("%s is of other inputs: its key is not the one that the run has for job %s", name, entry.Name)
+	case j.Statement != entry.Statement:
+		return fmt.Errorf("%s, of run %s, is not the statement that the run binds", name, j.Run)
+	case entry.Status == job.Passed && j.Status != job.Passed:
+		return fmt.Errorf("the run says that job %s passed, but its statement says %q", entry.Name, j.Status)
+	}
+	v.Jobs[entry.Name], v.statements[j.Statement] = j, j
+	return nil
+}
+
+// checkLinks ends, as a statement cannot hold its own digest.
+func (v *Verified) checkLinks(j *Job) error {
+	if j == nil {
+		return nil
+	}
+	for _, link := range j.Needs {
+		need, err := v.follow(j, link)
+		switch {
+		case err != nil:
+			return err
+		// The outputs of a job that failed may be read, and the chain then shows it.
+		case need.Status != job.Passed && (link.Artifacts != "" || link.Image != ""):
+			return fmt.Errorf("job %s builds on job %s, which did not pass", j.Name, link.Job)
+		case link.Artifacts != "" && link.Artifacts != need.Artifacts, link.Image != "" && link.Image != need.Image:
+			return fmt.Errorf("what job %s took from job %s is not what that job made", j.Name, link.Job)
+		}
+	}
+	return nil
+}
+
+func (v *Verified) follow(from *Job, link Link) (*Job, error) {
+	if need := v.statements[link.Statement]; need != nil {
+		return need, nil
+	}
+	name := EarlierFile(link.Statement)
+	if v.bundle[name] == nil {
+		return nil, fmt.Errorf("a link of the chain is missing: job %s builds on an execution of job %s whose statement is not there", from.Name, link.Job)
+	}
+	need, err := v.openJob(name)
+	if err != nil {
+		return nil, err
+	} else if need.Statement != link.Statement {
+		return nil, fmt.Errorf("%s is not the statement of job %s that job %s binds", name, link.Job, from.Name)
+	}
+	v.statements[need.Statement] = need
+	return need, v.checkLinks(need)
+}
+
+func (v *Verified) addReproductions() error {
+	producers := maps.Clone(v.Signers)
+	for _, name := range slices.Sorted(maps.Keys(v.bundle)) {
+		if !isReproduction(name) {
+			continue
+		}
+		payload, signer, err := Open(v.bundle[name], slices.Concat(v.trust.Runners, v.trust.Reproducers))
+		var statement Statement[Reproduction]
+		if err == nil {
+			statement, err = parseStatement[Reproduction](payload, reproductionType)
+		}
+		switch {
+		case errors.Is(err, ErrUntrusted):
+			v.Ignored = append(v.Ignored, fmt.Sprintf("%s %v", name, err))
+		case err != nil:
+			return fmt.Errorf("%s %w", name, err)
+		case producers[signer.ID()]:
+			v.Ignored = append(v.Ignored, fmt.Sprintf("%s is signed by the key %s, which also signed the original", name, signer.Name))
+		case statement.Predicate.Commit != v.Run.Source.Commit:
+			v.Ignored = append(v.Ignored, fmt.Sprintf("%s is a rebuild of another commit, %.12s", name, statement.Predicate.Commit))
+		default:
+			v.Signers[signer.ID()], v.Inputs[name] = true, v.bundle[name]
+			for _, match := range statement.Predicate.Jobs {
+				if j := v.statements[match.Statement]; j != nil && len(match.Assumed) == 0 && !slices.Contains(j.ReproducedBy, signer.Name) {
+					j.ReproducedBy = append(j.ReproducedBy, signer.Name)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// Follow returns the job at the end of a link.
+func (v *Verified) Follow(link Link) *Job { return v.statements[link.Statement] }
+
+// Chain returns a job, and then each execution that it builds on, once.
+func (v *Verified) Chain(j *Job) []*Job {
+	chain, seen := []*Job{j}, map[*Job]bool{j: true}
+	for i := 0; i < len(chain); i++ {
+		for _, link := range chain[i].Needs {
+			if need := v.Follow(link); !seen[need] {
+				chain, seen[need] = append(chain, need), true
+			}
+		}
+	}
+	return chain
+}
+
+// Origin is where a file or an image came from.
+type Origin struct {
+	Subject Subject
+	Job     *Job
+}
+
+// Find returns the first job that passed and made a subject, preferably under
+// that name. A job that only hands it on comes later.
+func (v *Verified) Find(d digest.Digest, name string) (Origin, error) {
+	var found Origin
+	refusal := fmt.Errorf("no job of run %s made it: its digest is %s", v.Run.ID, d)
+	for _, entry := range v.Run.Jobs {
+		j := v.Jobs[entry.Name]
+		for i := 0; j != nil && i < len(j.Subjects); i++ {
+			switch subject := j.Subjects[i]; {
+			case subject.Digest != d && path.Base(subject.Name) == name:
+				refusal = fmt.Errorf("it differs from %s of job %s: its digest is %s, and not %s", subject.Name, j.Name, d, subject.Digest)
+			case subject.Digest != d:
+			case j.Status == job.Passed && path.Base(subject.Name) == name:
+				return Origin{subject, j}, nil
+			case found.Job == nil || found.Job.Status != job.Passed:
+				found = Origin{subject, j}
+			}
+		}
+	}
+	if found.Job == nil {
+		return found, refusal
+	} else if found.Job.Status != job.Passed {
+		return Origin{}, fmt.Errorf("it is %s of job %s, which did not pass: its status is %s", found.Subject.Name, found.Job.Name, found.Job.Status)
+	}
+	return found, nil
+}

@@ -1,0 +1,73 @@
+// Package signing makes, reads and uses private ECDSA P-256 keys. What only checks signatures never imports it.
+package signing
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/keys"
+)
+
+// Key signs.
+type Key struct{ key *ecdsa.PrivateKey }
+
+// Generate writes path.key and path.pub, and replaces neither.
+func Generate(path string) (*Key, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	made := &Key{key}
+	private, _ := x509.MarshalPKCS8PrivateKey(key)
+	if err = create(path+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600); err == nil {
+		if err = create(path+".pub", made.Public().PEM(), 0o644); err != nil {
+			_ = os.Remove(path + ".key")
+		}
+	}
+	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
+		err = fault.Mistake(err, "name a new file in a folder that exists")
+	}
+	return made, err
+}
+
+func create(path string, data []byte, mode fs.FileMode) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// Read reads a key in PKCS #8 or SEC 1 form.
+func Read(path string) (*Key, error) {
+	blocks, err := keys.ReadBlocks(path)
+	if err != nil {
+		return nil, err
+	}
+	key, _ := x509.ParseECPrivateKey(blocks[0].Bytes)
+	if parsed, err := x509.ParsePKCS8PrivateKey(blocks[0].Bytes); err == nil {
+		key, _ = parsed.(*ecdsa.PrivateKey)
+	}
+	if key == nil || key.Curve != elliptic.P256() {
+		return nil, keys.Unusable(path, errors.New("it is not a private ECDSA P-256 key without a password"))
+	}
+	return &Key{key}, nil
+}
+
+// Public returns the other half.
+func (k *Key) Public() keys.Public { return keys.New(&k.key.PublicKey) }
+
+// Sign returns an ASN.1 signature of the message's SHA-256.
+func (k *Key) Sign(message []byte) ([]byte, error) {
+	sum := sha256.Sum256(message)
+	return ecdsa.SignASN1(rand.Reader, k.key, sum[:])
+}
