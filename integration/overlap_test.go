@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -172,4 +173,13 @@ func TestAMountThatIsBeingMeasuredStaysWarm(t *testing.T) {
 		s.ok("run", "use")
 		measuring.exits(0)
 	}
+}
+
+func TestAStockDaemonThatMeasuresAMountKeepsItForTheRun(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	address, _ := startStock(t, false)
+	s.pipeline("  use:\n    caches: {c: /c}\n    steps:\n      - run: cd /c; seq 10000 | xargs touch\n" + strings.Repeat("      - run: test -e /c/1\n", 6))
+	launch(t, exec.Command("sh", "-c", `while "$0" --addr "$1" du >/dev/null; do :; done`, buildctl(t), address))
+	s.ok("run", "--host", address)
 }

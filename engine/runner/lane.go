@@ -12,6 +12,8 @@ import (
 	gateway "github.com/moby/buildkit/frontend/gateway/client"
 	gatewaypb "github.com/moby/buildkit/frontend/gateway/pb"
 	"github.com/moby/buildkit/solver/pb"
+
+	"github.com/ingot-ci/ingot/translate"
 )
 
 // A stock daemon has no locks for Ingot, but it hands each mount of a private
@@ -24,17 +26,48 @@ type lane struct {
 	release func()
 }
 
+// holdLane also keeps the cache's own volume mounted. BuildKit measures a volume that
+// is idle, as between two steps, and gives whoever asks for it meanwhile an empty one.
 func (e *execution) holdLane(ctx context.Context, id string, sharing pb.CacheSharingOpt) (lane, error) {
+	fresh := rand.Text()
+	name, leaveLane, err := e.holdVolume(ctx, &pb.CacheOpt{ID: "ingot-lane-" + id, Sharing: sharing}, `[ -s name ] || echo `+fresh+` >name; read -r name <name`)
+	// The job's own first step will say what its image lacks.
+	if _, exited := errors.AsType[*gatewaypb.ExitError](err); exited {
+		return lane{name: fresh, release: func() {}}, nil
+	} else if err != nil {
+		return lane{}, err
+	}
+	_, leaveCache, err := e.holdVolume(ctx, &pb.CacheOpt{ID: id + name}, "name=")
+	if err != nil {
+		leaveLane()
+		return lane{}, err
+	}
+	return lane{name: name, release: func() {
+		var leaving sync.WaitGroup
+		leaving.Go(leaveCache)
+		leaveLane()
+		leaving.Wait()
+	}}, nil
+}
+
+// holdVolume runs a script that sets $name, and keeps its container until leave is called.
+func (e *execution) holdVolume(ctx context.Context, volume *pb.CacheOpt, script string) (name string, leave func(), err error) {
 	names, namesEnd := io.Pipe()
 	hold, letGo := io.Pipe()
-	ended, fresh := make(chan struct{}), rand.Text()
+	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		_ = namesEnd.CloseWithError(e.inSession(ctx, func(ctx context.Context, client gateway.Client) error {
-			wait, stop, err := startErrand(ctx, client, e.Spec, errand{
-				script: `[ -s name ] || echo ` + fresh + ` >name; read -r name <name; echo "$name"; read -r name || true`, stdin: hold, stdout: namesEnd,
-				volume: gateway.Mount{Dest: "/dev/volume", MountType: pb.MountType_CACHE, CacheOpt: &pb.CacheOpt{ID: "ingot-lane-" + id, Sharing: sharing}},
-			})
+		_ = namesEnd.CloseWithError(e.inSession(ctx, func(ctx context.Context, client gateway.Client) (err error) {
+			task := errand{
+				script: script + `; echo "$name"; read -r name || true`, stdin: hold, stdout: namesEnd,
+				volume: gateway.Mount{Dest: "/dev/volume", MountType: pb.MountType_CACHE, CacheOpt: volume},
+			}
+			if volume.Sharing == pb.CacheSharingOpt_SHARED {
+				if task.volume.Ref, err = solveChain(ctx, client, translate.Volume(e.Spec)); err != nil {
+					return err
+				}
+			}
+			wait, stop, err := startErrand(ctx, client, e.Spec, task)
 			if err != nil {
 				return err
 			}
@@ -42,18 +75,14 @@ func (e *execution) holdLane(ctx context.Context, id string, sharing pb.CacheSha
 			return wait()
 		}))
 	}()
-	name, err := bufio.NewReader(names).ReadString('\n')
-	held := lane{name: strings.TrimSpace(name), release: func() {
+	leave = func() {
 		_ = letGo.Close()
 		<-ended
-	}}
-	// The job's own first step will say what its image lacks.
-	if _, exited := errors.AsType[*gatewaypb.ExitError](err); exited {
-		held.name, err = fresh, nil
-	} else if err != nil {
-		held.release()
 	}
-	return held, err
+	if name, err = bufio.NewReader(names).ReadString('\n'); err != nil {
+		leave()
+	}
+	return strings.TrimSpace(name), leave, err
 }
 
 // Lanes holds a run's lanes on stock daemons. All its jobs share one for each
