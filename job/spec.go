@@ -33,7 +33,9 @@ type Spec struct {
 
 // Sandbox is what all steps of a job share.
 type Sandbox struct {
-	Platform   string   `json:"platform"`
+	Platform string `json:"platform"`
+	// Host is true where the steps run directly on the machine, in no container.
+	Host       bool     `json:"host,omitempty"`
 	NoNetwork  bool     `json:"no_network,omitempty"`
 	Caches     []Cache  `json:"caches,omitempty"`
 	Privileged bool     `json:"privileged,omitempty"`

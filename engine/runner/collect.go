@@ -20,7 +20,7 @@ func (e *execution) collectArtifacts(ctx context.Context) error {
 		return nil
 	}
 	e.waiting(e.Spec, "saving artifacts", false)
-	found, err := selectFiles(ctx, e.files, e.Spec.Artifacts)
+	found, err := selectFiles(ctx, e.left(), e.Spec.Artifacts)
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (e *execution) collectReports(ctx context.Context) error {
 	byPath := map[string]archive.Entry{}
 	for _, report := range e.Spec.Reports {
 		e.waiting(e.Spec, "saving reports", false)
-		found, err := selectFiles(ctx, e.files, report.Globs)
+		found, err := selectFiles(ctx, e.left(), report.Globs)
 		if err != nil {
 			return err
 		}
@@ -106,7 +106,7 @@ func (e *execution) pack(ctx context.Context, entries []archive.Entry, add func(
 		return nil, err
 	}
 	defer out.Close()
-	in := readContents(ctx, e.files, entries)
+	in := readContents(ctx, e.left(), entries)
 	for _, entry := range entries {
 		if err := add(out, entry, func(w io.Writer) error { return in.copyNext(w, entry) }); err != nil {
 			return nil, err

@@ -48,6 +48,8 @@ type execution struct {
 	services []*service
 	// stock is nil on Ingot's own daemon.
 	stock *stockHost
+	// folder is nil unless the job runs on the host, where it stands in for the gateway and the chain.
+	folder *hostFolder
 	// offers holds the steps for the shared cache. warmed is true once that has been asked for the job's caches.
 	offers []offer
 	warmed bool
@@ -76,6 +78,9 @@ func (r *Runner) newExecution(task Task, key job.Key, cacheIDs map[string]string
 }
 
 func (e *execution) run(ctx context.Context) error {
+	if e.Spec.Sandbox.Host {
+		return e.runOnHost(ctx)
+	}
 	if sandbox := e.Spec.Sandbox; e.Daemon.Status.Rootless && (sandbox.Memory > 0 || sandbox.MilliCPU > 0) {
 		e.warn("its resources are not limited, as a daemon without root has no cgroups")
 	}
@@ -156,7 +161,7 @@ func (e *execution) runSteps(ctx context.Context) error {
 	if len(e.Spec.Reports) == 0 && (len(e.Spec.Artifacts) == 0 || e.outcome.Status != job.Passed) {
 		return nil
 	}
-	if e.files == nil {
+	if e.files == nil && e.folder == nil {
 		if err := e.solve(ctx, e.chain, e.last); err != nil {
 			return err
 		}
@@ -197,6 +202,9 @@ func (e *execution) settings(name job.Execution) translate.Settings {
 }
 
 func (e *execution) checkPlatform() error {
+	if e.folder != nil {
+		return nil
+	}
 	wanted, err := platforms.Parse(e.Spec.Sandbox.Platform)
 	// A build may well be for another platform without running anything there.
 	if err != nil || !slices.ContainsFunc(e.Spec.Steps, func(s job.Step) bool { return s.Image != "" }) {

@@ -20,7 +20,10 @@ func (e *execution) prepareSource(ctx context.Context, step *job.Step) error {
 	if len(files.Removed) == 0 {
 		return nil
 	}
-	workspace, err := e.reference(ctx, e.chain)
+	workspace, err := e.left(), error(nil)
+	if e.folder == nil {
+		workspace, err = e.reference(ctx, e.chain)
+	}
 	if err != nil || workspace == nil || !holdsAny(ctx, workspace, pipeline.Workspace, files.Removed) {
 		return err
 	}
@@ -31,7 +34,7 @@ func (e *execution) prepareSource(ctx context.Context, step *job.Step) error {
 }
 
 // holdsAny is true in case of doubt. It lists folders, as a stat would follow a link.
-func holdsAny(ctx context.Context, files gateway.Reference, root string, paths []string) bool {
+func holdsAny(ctx context.Context, files filesystem, root string, paths []string) bool {
 	listed, present := map[string]bool{}, map[string]bool{}
 	for _, name := range paths {
 		if folder := path.Dir(name); !listed[folder] {

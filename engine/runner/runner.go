@@ -52,10 +52,13 @@ type Runner struct {
 
 // Task is a job to execute. Its images and archives are in the store.
 type Task struct {
-	Spec   *job.Spec
+	Spec *job.Spec
+	// Daemon is nil for a host job.
 	Daemon *daemon.Client
 	// Host names the Daemon.
 	Host string
+	// Folder is an existing folder, in which a host job makes its own and removes it again.
+	Folder string
 	// Archives maps each step's Source and History to the blob that holds it.
 	Archives map[digest.Digest]translate.Files
 	// Source identifies the whole of the run's source, if the job has caches.
@@ -72,6 +75,9 @@ type Witness func(outcome *job.Outcome, err error) error
 // Execute runs a job, and stores its result if it can be reused. A job that
 // fails is an Outcome. An error means that the job has no verdict, and the
 // Outcome then holds the steps that ended.
+//
+// A host job needs a process to itself: the end of a step kills all of that
+// process's descendants.
 func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 	outcome, err := r.attempts(ctx, task)
 	if task.Witness != nil && (err == nil || len(outcome.Result.Steps) > 0) {
@@ -79,10 +85,10 @@ func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 	}
 	// With its service alive, the job might have ended otherwise.
 	crashed := slices.ContainsFunc(outcome.Services, func(s job.StepResult) bool { return s.Status == job.Failed })
-	if err == nil && outcome.Status == job.Passed && !task.Shell && !r.Rebuild && !crashed {
+	if err == nil && outcome.Status == job.Passed && r.records(task) && !crashed {
 		err = r.Cache.Save(task.Spec, &outcome.Result)
 	}
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !task.Spec.Sandbox.Host {
 		if err = task.Daemon.Explain(ctx, findDamage(r.Blobs, err)); strings.Contains(err.Error(), "is not allowed by build daemon") {
 			err = fault.WithFix(err, "start buildkitd with --allow-insecure-entitlement for it")
 		}
@@ -90,10 +96,15 @@ func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 	return outcome, err
 }
 
+// records is false where an execution has no bearing on the job's stored result.
+func (r *Runner) records(task Task) bool {
+	return !task.Shell && !r.Rebuild && !task.Spec.Sandbox.Host
+}
+
 func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, err error) {
 	spec := task.Spec
 	outcome.Result.Key = spec.Key()
-	if !task.Shell && !r.Rebuild {
+	if r.records(task) {
 		if err := r.Cache.Forget(outcome.Result.Key); err != nil {
 			return outcome, err
 		}

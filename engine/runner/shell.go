@@ -15,7 +15,10 @@ const shellScript = `if command -v bash >/dev/null; then exec bash; else exec sh
 
 // debug opens a shell in the filesystem that a failed step has left.
 func (e *execution) debug(ctx context.Context, index int, failure string) error {
-	if e.stock != nil {
+	if e.folder != nil {
+		e.warn("--debug opens no shell in a host job")
+		return nil
+	} else if e.stock != nil {
 		e.warn("--debug opens no shell on a stock BuildKit daemon")
 		return nil
 	}

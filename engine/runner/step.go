@@ -32,6 +32,11 @@ func (e *execution) step(ctx context.Context, index int) error {
 	if err := e.prepareSource(ctx, step); err != nil {
 		return err
 	}
+	if e.folder != nil {
+		if err := e.deliver(ctx, step); err != nil {
+			return err
+		}
+	}
 	key := e.Spec.StepKey(index, e.last)
 	failed := e.outcome.Status != job.Passed
 	runs := !step.Skip && (step.When == job.WhenAlways || failed == (step.When == job.WhenFailed))
@@ -133,7 +138,7 @@ func (e *execution) reuse(ctx context.Context, index int, record cache.Step) (bo
 }
 
 // execute runs the step's process until it passes or has no retries left. Each
-// try starts from the same filesystem.
+// try in a container starts from the same filesystem.
 func (e *execution) execute(ctx context.Context, index int) (record cache.Step, err error) {
 	e.warmCaches(ctx)
 	step, before := &e.Spec.Steps[index], e.progress
@@ -190,6 +195,9 @@ func (e *execution) conclude(ctx context.Context, index int, log *stepLog, failu
 
 // try runs the step's process once, under a name that nothing has had before.
 func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Step, *job.Failure, error) {
+	if e.folder != nil {
+		return e.tryOnHost(ctx, index, log)
+	}
 	step := &e.Spec.Steps[index]
 	p := e.newProcess(ctx, step, log)
 	defer p.close()

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	gateway "github.com/moby/buildkit/frontend/gateway/client"
+	"github.com/tonistiigi/fsutil/types"
 
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/glob"
@@ -18,9 +19,24 @@ import (
 // notFound is how Linux words it, whatever system the client has.
 const notFound = "no such file or directory"
 
+// filesystem is a container's, or the workspace of a host job under the same paths.
+type filesystem interface {
+	ReadDir(context.Context, gateway.ReadDirRequest) ([]*types.Stat, error)
+	StatFile(context.Context, gateway.StatRequest) (*types.Stat, error)
+	ReadFile(context.Context, gateway.ReadRequest) ([]byte, error)
+}
+
+// left returns what the steps have left. A container's must have been solved.
+func (e *execution) left() filesystem {
+	if e.folder != nil {
+		return e.folder
+	}
+	return e.files
+}
+
 // selection is what some globs find in the workspace that a step left.
 type selection struct {
-	files gateway.Reference
+	files filesystem
 	globs glob.List
 	// entries has each folder before its content. No link is followed.
 	entries []archive.Entry
@@ -30,7 +46,7 @@ type selection struct {
 	special []string
 }
 
-func selectFiles(ctx context.Context, files gateway.Reference, globs []string) (*selection, error) {
+func selectFiles(ctx context.Context, files filesystem, globs []string) (*selection, error) {
 	s := &selection{files: files, globs: glob.Compile(globs)}
 	var selected []string
 	err := s.walk(ctx, ".", &selected)
@@ -106,7 +122,7 @@ type contents struct {
 }
 
 // readContents reads ahead until the context ends.
-func readContents(ctx context.Context, files gateway.Reference, entries []archive.Entry) contents {
+func readContents(ctx context.Context, files filesystem, entries []archive.Entry) contents {
 	chunks := make(chan chan chunk, readAhead)
 	go func() {
 		defer close(chunks)
