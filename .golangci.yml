@@ -26,6 +26,7 @@ linters:
         - (net.Listener).Close
         - (*os.File).Close
         - (*os.Root).Close
+        - (*database/sql.Rows).Close
         - (*debug/elf.File).Close
         - (*github.com/gofrs/flock.Flock).Close
         - os.Remove

@@ -37,6 +37,6 @@ jobs:
     steps:
       - *modules
       # Left out are the tests that make namespaces, which a step has no right to
-      # do, those that need git, and those that would make the docs an input.
+      # do, those that need git or PostgreSQL, and those that would make the docs an input.
       - name: unit tests
-        run: go test -skip 'IsCurrent|TestGit' $(go list ./... | grep -vE '/(integration|jobnet)$')
+        run: go test -skip 'IsCurrent|TestGit|Test/PostgreSQL|TestSuite/SQLite/ABackup' $(go list ./... | grep -vE '/(integration|jobnet)$')

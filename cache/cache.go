@@ -111,10 +111,17 @@ func write[T any](store *cas.Store, mediaType string, value T) (ocispec.Descript
 	return store.Put(mediaType, data)
 }
 
-// Save stores the result of a job that passed, unless one of its steps always
-// runs or was allowed to fail. The name is written last, so a result is found whole or not at all.
+// Reusable is true for a job that passed, unless one of its steps always runs or was allowed
+// to fail. It is false too if a service crashed: with that alive, the job might have ended otherwise.
+func Reusable(spec *job.Spec, outcome *job.Outcome) bool {
+	return outcome.Status == job.Passed && spec.AlwaysRunning() == nil &&
+		!slices.ContainsFunc(slices.Concat(outcome.Result.Steps, outcome.Services), func(step job.StepResult) bool { return step.Status == job.Failed })
+}
+
+// Save stores the result of a job that passed, if it is Reusable. The name is
+// written last, so a result is found whole or not at all.
 func (c *Cache) Save(spec *job.Spec, result *job.Result) error {
-	if spec.AlwaysRunning() != nil || slices.ContainsFunc(result.Steps, func(step job.StepResult) bool { return step.Status == job.Failed }) {
+	if !Reusable(spec, &job.Outcome{Status: job.Passed, Result: *result}) {
 		return nil
 	}
 	config, err := write(c.store, resultMediaType, result)

@@ -2,9 +2,15 @@ package cache
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/ingot-ci/ingot/internal/cas"
 )
+
+// Overtaken says why a job is skipped when a newer run has had its group.
+func Overtaken(newer, group string) string {
+	return fmt.Sprintf("the newer run %s has had the concurrency group %q", newer, group)
+}
 
 // TakeTurn waits until no other job of the project holds a concurrency group.
 // If a run that began after this one has had the group, it returns that run,

@@ -13,7 +13,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/dockerfile"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/hosts"
-	"github.com/ingot-ci/ingot/internal/version"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -33,18 +32,12 @@ func (r *run) witness(ctx context.Context, j *jobRun, d *description, host *host
 	c := attest.Circumstances{Started: time.Now(), Environment: j.Environment, BuildMounts: r.buildMounts(ctx, d)}
 	// Asked now, as a host that is lost says nothing.
 	described := make(chan evidence.Host, 1)
-	go func() { described <- describeHost(ctx, host) }()
-	return func(outcome *job.Outcome, err error) error {
-		status := outcome.Status
-		if err != nil {
-			if status = job.Lost; ctx.Err() != nil {
-				status = job.Canceled
-			}
-		}
+	go func() { described <- host.Describe(ctx) }()
+	return r.Attestor.Witness(ctx, d.Spec, func() attest.Circumstances {
 		c.Host, c.Needs, c.Images = <-described, r.linksOf(j, d), r.imagesUsed(j, d)
-		c.HostLoopback = outcome.HostLoopback || host.Client.Stock && !host.OwnPorts
-		return r.Attestor.Attest(d.Spec, status, outcome, c)
-	}
+		c.HostLoopback = host.SharesNetwork()
+		return c
+	})
 }
 
 // buildMounts reports whether the job's Dockerfile, if it has one, may use a cache mount.
@@ -57,20 +50,6 @@ func (r *run) buildMounts(ctx context.Context, d *description) bool {
 		}
 		return found.Digest, found.RawConfig, nil
 	})
-}
-
-func describeHost(ctx context.Context, host *hosts.Host) evidence.Host {
-	status := host.Client.Status
-	described := evidence.Host{
-		Host: host.Name, Executor: evidence.Remote, Capabilities: host.Examined(ctx), Rootless: status.Rootless,
-		BuildKit: status.BuildKit, Daemon: status.Version, Runtime: status.Runtime,
-	}
-	if host.Client.Stock {
-		described.Executor, described.BuildKit = evidence.Stock, host.BuildKit
-	} else if host.Address == hosts.Local {
-		described.Executor, described.BuildKit = evidence.Embedded, version.BuildKit()
-	}
-	return described
 }
 
 // builderOf returns the job before this one that has built an image, or nil.

@@ -60,8 +60,11 @@ func (r *run) push(ctx context.Context, j *jobRun, outcome *job.Outcome, emit fu
 			say("not pushing " + tag.Value + " without --push")
 		default:
 			say("pushing " + tag.Value)
-			if err := r.Shared.DeliverAll(ctx, j.Name, &job.Result{Image: outcome.Result.Image}); err != nil {
-				return err
+			if refusal, err := r.preparePush(ctx, j, outcome.Result.Image, ref); err != nil {
+				return fmt.Errorf("%s: %w", tag.Pos, err)
+			} else if refusal != "" {
+				outcome.Warnings = append(outcome.Warnings, "not pushed to "+tag.Value+", as "+refusal)
+				continue
 			}
 			if err := r.Images.Push(ctx, outcome.Result.Image, ref); err != nil {
 				return fmt.Errorf("%s: %w", tag.Pos, err)

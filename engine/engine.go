@@ -16,7 +16,6 @@ import (
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/cas"
-	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/hosts"
 	"github.com/ingot-ci/ingot/internal/shared"
@@ -37,7 +36,7 @@ type Options struct {
 	Jobs   []*pipeline.Job
 	Source *source.Tree
 	// History is called once, if a job asks for .git.
-	History   func() (*gitrepo.History, error)
+	History   func() (History, error)
 	Namespace cache.Namespace
 	// Secrets holds a value for each secret of the jobs that is not optional.
 	Secrets  map[string]string
@@ -65,6 +64,8 @@ type Options struct {
 	Rebuild map[string]job.Outcome
 	// Done holds the outcomes that stand from an earlier attempt at this run; see Repairable.
 	Done map[string]job.Outcome
+	// Fleet is nil unless agents execute the jobs.
+	Fleet Fleet
 
 	Home   home.Home
 	Config home.Config
@@ -126,6 +127,9 @@ func newRun(ctx context.Context, options Options) *run {
 		Options: options, life: ctx, byName: map[string]*jobRun{},
 		cache: cache.New(options.Blobs, options.Namespace), notebook: why.Open(options.Blobs, options.Namespace),
 	}
+	if r.Fleet != nil {
+		r.notebook = r.Fleet.Notebook()
+	}
 	if r.Session != nil {
 		r.Session.mu.Lock()
 		r.life, r.Session.latest = r.Session.ctx, r.ID
@@ -157,7 +161,7 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 		r.cancelFlights(func(name string) bool { return r.isObsolete(ctx, name) })
 	}
 	// A daemon that cannot start is one message, and not one for each job.
-	if err == nil && r.executes {
+	if err == nil && r.executes && r.Fleet == nil {
 		err = r.checkHosts()
 	}
 	if err == nil {

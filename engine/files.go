@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"strings"
@@ -14,16 +15,23 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/pipeline"
 )
+
+// History is a .git folder.
+type History interface {
+	// Digest identifies all that a job can see of it.
+	Digest() digest.Digest
+	// Pack writes it as a tar archive.
+	Pack(ctx context.Context, w io.Writer) error
+}
 
 // jobFiles is what a job takes from the source.
 type jobFiles struct {
 	// steps holds the files that each step adds.
 	steps   []sourceSet
-	history *gitrepo.History
+	history History
 	recipe
 }
 

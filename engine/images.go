@@ -153,7 +153,11 @@ func (r *run) rootOf(ctx context.Context, ref images.Ref) (digest.Digest, error)
 	if r.Locked {
 		return "", fault.Mistake(fmt.Errorf("%s is not in the lock", ref), "run `ingot lock` with the same parameters, or name the image by its digest")
 	}
-	found, err := r.Images.Resolve(ctx, ref)
+	resolve := r.Images.Resolve
+	if r.Fleet != nil {
+		resolve = r.Fleet.Resolve
+	}
+	found, err := resolve(ctx, ref)
 	if err == nil && !found.Imported {
 		r.images.mu.Lock()
 		defer r.images.mu.Unlock()

@@ -33,7 +33,7 @@ func (r *run) needOf(j *pipeline.Job) hosts.Need {
 		Job: j.Name, Capabilities: values(j.RunsOn), Devices: j.Devices, Services: len(j.Services) > 0, NoNetwork: j.NoNetwork, Shell: j.Name == r.Shell,
 		Privileged: j.Privileged != nil || slices.ContainsFunc(j.Services, func(s pipeline.Service) bool { return s.Privileged != nil }),
 	}
-	if len(imagesOf(j)) > 0 {
+	if len(imagesOf(j)) > 0 && !onHost(j) {
 		need.Platform = r.platformOf(j)
 	}
 	return need
@@ -79,7 +79,7 @@ func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *ru
 			}
 		}
 		// Whether its step began, no one can say for sure.
-		if slices.ContainsFunc(task.Spec.Steps, func(s job.Step) bool { return s.AlwaysRuns != "" && !s.Skip }) || task.Shell {
+		if task.Spec.HasEffects() || task.Shell {
 			outcome.Warnings = append(outcome.Warnings, "it may have had side effects, and so is not run again on another host")
 			return outcome, cause
 		} else if r.pool.Check(request.Need) != nil {

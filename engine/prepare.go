@@ -126,6 +126,9 @@ func (r *run) foreseeReady(ctx context.Context, turns *schedule.Schedule) (wave 
 
 // foresee sets a job's outcome if it is known. What is wrong with the job is left for its turn.
 func (r *run) foresee(ctx context.Context, j *jobRun) (settled bool, err error) {
+	if _, standsIn := r.standIn(j); standsIn {
+		return true, nil
+	}
 	resolved, problems := r.resolve(j)
 	if resolved.Skip != "" || len(problems) > 0 {
 		return resolved.Skip != "", nil

@@ -19,8 +19,6 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-const hostImageRefusal = "`image: host` runs only on an agent that has opted in"
-
 // CheckHost returns what the jobs ask for that this machine does not give.
 // What other hosts have shows only when a job has to execute.
 func CheckHost(jobs []*pipeline.Job, config home.Config, chosen []home.Host, sshAgent string) pipeline.Problems {
@@ -55,7 +53,7 @@ func CheckHost(jobs []*pipeline.Job, config home.Config, chosen []home.Host, ssh
 		refuse(j.IDTokens, "id-tokens come from a server, and this run has none", "")
 		for _, used := range imagesOf(j) {
 			if used.Host {
-				refuse(&used.Pos, hostImageRefusal, "")
+				refuse(&used.Pos, hostImageRefusal, "run the pipeline with --server")
 			}
 		}
 		for _, wanted := range j.RunsOn {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -31,6 +32,10 @@ func (r *run) lookup(ctx context.Context, spec *job.Spec) (result *job.Result, w
 			why, unvouched = objection, true
 		}
 		return objection == ""
+	}
+	if r.Fleet != nil {
+		result, reason := r.Fleet.Lookup(spec, vouched)
+		return result, cmp.Or(why, reason), unvouched && result == nil
 	}
 	if result, why = r.cache.Lookup(spec); result != nil && vouched(result) {
 		return result, "", false

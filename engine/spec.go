@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/dockerfile"
 	"github.com/ingot-ci/ingot/job"
@@ -41,6 +42,13 @@ func (r *run) describe(ctx context.Context, j *pipeline.Job, files jobFiles) (*d
 			Devices: j.Devices, MilliCPU: j.Resources.MilliCPU, Memory: j.Resources.Memory,
 		},
 	}}
+	if d.Sandbox.Host = onHost(j); d.Sandbox.Host {
+		if d.Sandbox.Platform = hostPlatform; r.Fleet == nil {
+			return nil, &unrunnable{job.Failure{Message: hostImageRefusal}}
+		} else if conflict := hostConflict(j); conflict != "" {
+			return nil, &unrunnable{job.Failure{Message: "it " + conflict}}
+		}
+	}
 	for _, mount := range j.Caches {
 		d.Sandbox.Caches = append(d.Sandbox.Caches, job.Cache{Name: mount.Name, Path: mount.Path, Locked: mount.Locked})
 	}
@@ -86,24 +94,28 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 	step.When, step.AllowFailure, step.Retries = job.When(planned.When), planned.AllowFailure, planned.Retries
 	step.Timeout, step.AlwaysRuns, step.MaxAge = planned.Timeout, planned.Reuse.Never, planned.Reuse.MaxAge
 	for _, s := range planned.Secrets {
-		if _, given := d.run.Secrets[s.Name]; given {
+		if _, given := d.run.secretsOf(j)[s.Name]; given {
 			step.Secrets = append(step.Secrets, job.Secret{Name: s.Name, Env: s.Env, File: s.File})
+		} else if !s.Optional && d.run.Fleet != nil {
+			return &unrunnable{job.Failure{Message: fmt.Sprintf("the run no longer has the secret %s", s.Name)}}
 		}
 	}
 	if planned.Build != nil {
 		step.Build = newBuild(planned.Build, recipe, d.Sandbox.Platform)
 		return d.findBases(ctx, planned.Build, step.Build)
 	}
+	var config ocispec.ImageConfig
 	if planned.Image.Host {
-		return &unrunnable{job.Failure{Message: hostImageRefusal}}
+		step.AlwaysRuns = cmp.Or(step.AlwaysRuns, "it runs on the host")
+	} else {
+		found, err := d.use(d.run.imageAt(ctx, planned.Image, d.Sandbox.Platform))
+		if err != nil {
+			return err
+		}
+		step.Image, config = found.Digest, found.Config
 	}
-	found, err := d.use(d.run.imageAt(ctx, planned.Image, d.Sandbox.Platform))
-	if err != nil {
-		return err
-	}
-	step.Image, step.Run, step.Shell = found.Digest, planned.Run, planned.Shell
-	step.Workdir, step.User = planned.Workdir, cmp.Or(planned.User, found.Config.User)
-	step.Env = environment(found.Config.Env, j.Env, planned.Env)
+	step.Run, step.Shell, step.Workdir, step.User = planned.Run, planned.Shell, planned.Workdir, cmp.Or(planned.User, config.User)
+	step.Env = environment(config.Env, j.Env, planned.Env)
 	for _, variable := range planned.Env {
 		step.Own = append(step.Own, variable.Name)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/engine/runner"
 	"github.com/ingot-ci/ingot/engine/schedule"
 	"github.com/ingot-ci/ingot/job"
@@ -62,14 +63,19 @@ func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (endi
 	return schedule.Blocked, err
 }
 
-// standIn gives a job that a rebuild leaves out the outcome that it once had.
+// standIn gives a job that has ended before, or that a rebuild leaves out, the outcome that it had.
 func (r *run) standIn(j *jobRun) (ending schedule.Ending, standsIn bool) {
 	outcome, standsIn := r.Rebuild[j.Name]
+	if r.Fleet != nil {
+		outcome, standsIn = r.Fleet.Ended(j.Name)
+	}
 	if standsIn {
 		j.outcome = outcome
 	}
 	if outcome.Status == job.Failed && !outcome.Allowed {
 		return schedule.Failed, standsIn
+	} else if r.Fleet != nil && (outcome.Status == job.Lost || outcome.Status == job.Canceled) {
+		return schedule.Blocked, standsIn
 	}
 	return schedule.Passed, standsIn
 }
@@ -114,12 +120,12 @@ func (r *run) admit(ctx context.Context, j *jobRun) (job.Outcome, error) {
 func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
 	defer func(began time.Time) { outcome.Duration = time.Since(began) }(time.Now())
 	// A shell or a rebuild deploys nothing.
-	if j.Concurrency != "" && j.Name != r.Shell && r.Rebuild == nil {
+	if j.Concurrency != "" && j.Name != r.Shell && r.Rebuild == nil && r.Fleet == nil {
 		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.latestID, func() {
 			emit(job.Waiting{Job: j.Name, Slow: true, Reason: fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency)})
 		})
 		if err != nil || newer != "" {
-			return job.Outcome{Status: job.Skipped, Why: []string{fmt.Sprintf("the newer run %s has had the concurrency group %q", newer, j.Concurrency)}}, err
+			return job.Outcome{Status: job.Skipped, Why: []string{cache.Overtaken(newer, j.Concurrency)}}, err
 		}
 		defer release()
 	}
@@ -144,29 +150,42 @@ func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(
 	// With all its steps reused, nothing would have been witnessed.
 	executor.NoCache = r.NoCache || unvouched
 	if result != nil {
-		r.noteReuse(j, d, result)
+		if why, err := r.overtaken(j); why != "" || err != nil {
+			return job.Outcome{Status: job.Skipped, Why: []string{why}}, err
+		}
+		// A fleet's logs are replayed by whoever follows the run.
+		if r.noteReuse(j, d, result); r.Fleet != nil {
+			return job.Outcome{Status: job.Passed, Cached: true, Result: *result}, nil
+		}
 		r.share(d.Spec, false)
 		return executor.Replay(ctx, d.Spec, result)
 	}
 	named := r.named(j, d)
 	answer := r.explain(ctx, j, named, reason, nil)
-	defer func() { outcome.Why, outcome.Since = answer.Reasons, answer.Since }()
+	defer func() {
+		if outcome.Status != job.Skipped {
+			outcome.Why, outcome.Since = answer.Reasons, answer.Since
+		}
+	}()
 
 	task := runner.Task{Spec: d.Spec, Shell: j.Name == r.Shell}
 	if task.Archives, task.Source, err = r.freeze(ctx, j); err != nil {
 		return outcome, err
 	}
-	if err := r.fetchInputs(ctx, d); err != nil {
+	execute := func() (job.Outcome, error) { return r.place(ctx, j, d, executor, task) }
+	if r.Fleet != nil {
+		execute = func() (job.Outcome, error) { return r.order(ctx, j, d, task, executor.NoCache) }
+	} else if err := r.fetchInputs(ctx, d); err != nil {
 		return outcome, err
 	}
 	if r.Shell == "" || task.Shell {
 		executor.Terminal = r.Terminal
 	}
 	if task.Shell || r.Rebuild != nil {
-		return r.place(ctx, j, d, executor, task)
+		return execute()
 	}
 	end := r.notebook.Begin(r.ID, named)
-	if outcome, err = r.place(ctx, j, d, executor, task); err == nil {
+	if outcome, err = execute(); err == nil && outcome.Status != job.Skipped {
 		end(&outcome)
 		r.share(d.Spec, true)
 	}

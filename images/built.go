@@ -124,7 +124,7 @@ func (b storedBlob) MediaType() (types.MediaType, error) {
 func (b storedBlob) Compressed() (io.ReadCloser, error) { return b.store.Reader(b.blob.Digest) }
 func (b storedBlob) RawManifest() ([]byte, error)       { return b.store.Get(b.blob.Digest) }
 
-// Push sends a built image to its registry, and never to a mirror. The tag moves last.
+// Push sends a built image to its registry, and never to a mirror. The tag, if there is one, moves last.
 func (s *Store) Push(ctx context.Context, image *job.Image, ref Ref) error {
 	if s.registries.offline {
 		return fault.Mistake(fmt.Errorf("--offline forbids pushing %s", ref), "")
@@ -138,7 +138,7 @@ func (s *Store) Push(ctx context.Context, image *job.Image, ref Ref) error {
 	for _, blob := range image.Blobs {
 		switch stored := (storedBlob{s.blobs, blob}); {
 		case err != nil:
-		case blob.Digest == image.Root.Digest:
+		case blob.Digest == image.Root.Digest && ref.tag != "":
 			err = pusher.Put(ctx, repository.Tag(ref.tag), stored)
 		case isDocument(blob):
 			err = pusher.Put(ctx, repository.Digest(blob.Digest.String()), stored)

@@ -38,14 +38,16 @@ type endpoint struct {
 
 // registries talks to registries with the user's Docker credentials.
 type registries struct {
-	puller  *remote.Puller
-	mirrors map[string][]endpoint
-	offline bool
+	puller, anonymous *remote.Puller
+	access            func(Ref) (credentials bool, err error)
+	mirrors           map[string][]endpoint
+	offline           bool
 }
 
 func newRegistries(options Options) (*registries, error) {
 	puller, err := remote.NewPuller(registryOptions...)
-	r := &registries{puller: puller, mirrors: map[string][]endpoint{}, offline: options.Offline}
+	anonymous, _ := remote.NewPuller(remote.WithUserAgent("ingot"))
+	r := &registries{puller: puller, anonymous: anonymous, access: options.Access, mirrors: map[string][]endpoint{}, offline: options.Offline}
 	for registry, mirrors := range options.Mirrors {
 		for _, address := range append([]string{registry}, mirrors...) {
 			if _, err := parseEndpoint(address); err != nil {
@@ -80,12 +82,12 @@ func parseEndpoint(address string) (endpoint, error) {
 
 // manifest fetches a manifest or index by digest, or by the reference's tag.
 func (r *registries) manifest(ctx context.Context, ref Ref, d digest.Digest) (data []byte, err error) {
-	err = r.ask(ctx, ref, d, func(ctx context.Context, repository name.Repository, _ func()) error {
+	err = r.ask(ctx, ref, d, func(ctx context.Context, puller *remote.Puller, repository name.Repository, _ func()) error {
 		var target name.Reference = repository.Tag(ref.tag)
 		if d != "" {
 			target = repository.Digest(d.String())
 		}
-		found, err := r.puller.Get(ctx, target)
+		found, err := puller.Get(ctx, target)
 		if err != nil {
 			return err
 		}
@@ -100,8 +102,8 @@ func (r *registries) manifest(ctx context.Context, ref Ref, d digest.Digest) (da
 // blob hands a blob's body to read, and tries again if the transfer breaks.
 func (r *registries) blob(ctx context.Context, ref Ref, d digest.Digest, read func(io.Reader) error) error {
 	const attempts = 3
-	return r.ask(ctx, ref, d, func(ctx context.Context, repository name.Repository, alive func()) error {
-		layer, err := r.puller.Layer(ctx, repository.Digest(d.String()))
+	return r.ask(ctx, ref, d, func(ctx context.Context, puller *remote.Puller, repository name.Repository, alive func()) error {
+		layer, err := puller.Layer(ctx, repository.Digest(d.String()))
 		if err != nil {
 			return err
 		}
@@ -121,7 +123,7 @@ func (r *registries) blob(ctx context.Context, ref Ref, d digest.Digest, read fu
 
 // ask tries the reference's mirrors and then its registry, until one answers.
 // A request calls alive to show that it is making progress.
-func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request func(ctx context.Context, repository name.Repository, alive func()) error) error {
+func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request func(ctx context.Context, puller *remote.Puller, repository name.Repository, alive func()) error) error {
 	if r.offline {
 		return fault.WithFix(fmt.Errorf("image %s is not on this machine, and --offline forbids fetching it", ref),
 			"run once without --offline, or use `ingot image import`")
@@ -130,12 +132,20 @@ func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request 
 	if err != nil {
 		return fmt.Errorf("image %s: %w", ref, err)
 	}
+	puller := r.puller
+	if r.access != nil {
+		if credentials, err := r.access(ref); err != nil {
+			return err
+		} else if !credentials {
+			puller = r.anonymous
+		}
+	}
 	var causes []string
 	var fix string
 	for _, place := range slices.Concat(r.mirrors[origin.registry.Name()], []endpoint{origin}) {
 		attempt, cancel := context.WithCancelCause(ctx)
 		timer := time.AfterFunc(patience, func() { cancel(errSilent) })
-		err := request(attempt, place.registry.Repo(place.prefix, ref.repository), func() { timer.Reset(patience) })
+		err := request(attempt, puller, place.registry.Repo(place.prefix, ref.repository), func() { timer.Reset(patience) })
 		if timer.Stop(); err != nil && attempt.Err() != nil {
 			err = context.Cause(attempt)
 		}
@@ -146,6 +156,9 @@ func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request 
 		var cause string
 		cause, fix = diagnose(place.registry.Name(), ref, d, err)
 		causes = append(causes, cause)
+	}
+	if puller == r.anonymous && strings.Contains(fix, "docker login") {
+		fix = "check the name; the server uses its credentials only for what `ingot admin project set --pull` names"
 	}
 	return fault.WithFix(fmt.Errorf("cannot get image %s: %s", ref, strings.Join(causes, "; ")), fix)
 }

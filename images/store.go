@@ -28,6 +28,8 @@ type Options struct {
 	Mirrors map[string][]string
 	// Offline forbids every network call.
 	Offline bool
+	// Access says whether an image may be pulled, and with the user's credentials. If it is nil, all may.
+	Access func(Ref) (credentials bool, err error)
 }
 
 // Store finds images locally where it can, and else in their registries. It is

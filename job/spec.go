@@ -4,6 +4,7 @@ package job
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -196,6 +197,11 @@ func (s *Spec) AlwaysRunning() *Step {
 		}
 	}
 	return nil
+}
+
+// HasEffects reports whether executing the job may do more than its result shows.
+func (s *Spec) HasEffects() bool {
+	return slices.ContainsFunc(s.Steps, func(step Step) bool { return step.AlwaysRuns != "" && !step.Skip })
 }
 
 // Expired reports whether an execution of the step is too old to reuse.

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -55,7 +54,7 @@ var gitIncludeShape = shape[gitInclude]{name: "an include", fields: []field[gitI
 
 func (in *includer) read(name string, data []byte, from origin) {
 	root, lines := readYAML(in.collector, name, data)
-	if in.lines[name], in.sums[name] = lines, sha256.Sum256(data); root == nil || !in.knownVersion(root) {
+	if in.lines[name], in.contents[name] = lines, data; root == nil || !in.knownVersion(root) {
 		in.incomplete = true
 		return
 	}

@@ -87,7 +87,7 @@ var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([
 		j.RunsOn = d.words(n, "a capability")
 	}},
 	{"concurrency", scalar, "Jobs with the same name run one at a time.", func(d *decoder, n *node, j *jobDraft) { j.Concurrency, _ = d.word(n, "concurrency") }},
-	{"environment", scalar, "The target of a deployment. Without a server, the job runs only when named.", func(d *decoder, n *node, j *jobDraft) {
+	{"environment", scalar, "The target of a deployment. The job runs only when named.", func(d *decoder, n *node, j *jobDraft) {
 		defer d.restrict("environment", readsRun)()
 		name, _ := d.word(n, "environment")
 		j.Environment = cmp.Or(name, n.text)

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"strconv"
@@ -33,9 +32,9 @@ type program struct {
 	// mu orders those later passes.
 	mu    sync.Mutex
 	lines map[string][]string
-	// sums holds the SHA-256 of each file.
-	sums map[string][sha256.Size]byte
-	cel  evaluator
+	// contents holds each file as it was read.
+	contents map[string][]byte
+	cel      evaluator
 	// weight is the work of the current pass; see maxWeight.
 	weight int
 	// incomplete is true where a file could not be read, so that names may seem to be missing.
@@ -80,7 +79,7 @@ func Load(source Source) (*Plan, Problems) {
 }
 
 func newProgram() *program {
-	return &program{lines: map[string][]string{}, sums: map[string][sha256.Size]byte{}, defaults: &node{kind: mapNode}}
+	return &program{lines: map[string][]string{}, contents: map[string][]byte{}, defaults: &node{kind: mapNode}}
 }
 
 // newDecoder starts a pass.

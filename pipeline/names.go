@@ -13,7 +13,9 @@ type frame struct {
 	matrix map[string]string
 	needs  []Need
 	run    *Run
-	ended  func(job string) Ending
+	// vars holds those of the job's environment.
+	vars  map[string]string
+	ended func(job string) Ending
 	// knows is the latest reach whose values this pass has, and awaits the latest that was asked for.
 	knows, awaits reach
 	// lenient accepts any name in matrix and needs, for a value that is checked apart from a job.
@@ -77,6 +79,9 @@ func (d *decoder) lookup(n *node, name []string) value {
 		}
 	case root == "vars":
 		if d.mayRead(n, full, readsRun) {
+			if text, found := d.vars[name[1]]; found {
+				return value{text: text}
+			}
 			return value{text: d.run.Vars[name[1]]}
 		}
 	default:

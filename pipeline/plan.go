@@ -235,7 +235,16 @@ func (p *Plan) Job(name string) *Job {
 }
 
 // Files returns the SHA-256 of the pipeline's file and of each that it includes. One from git is called URL@REF/PATH.
-func (p *Plan) Files() map[string][sha256.Size]byte { return maps.Clone(p.program.sums) }
+func (p *Plan) Files() map[string][sha256.Size]byte {
+	sums := map[string][sha256.Size]byte{}
+	for name, data := range p.program.contents {
+		sums[name] = sha256.Sum256(data)
+	}
+	return sums
+}
+
+// Contents returns those files themselves, which must not be changed.
+func (p *Plan) Contents() map[string][]byte { return maps.Clone(p.program.contents) }
 
 // Parameters returns the value of each parameter that has one.
 func (p *Plan) Parameters() map[string]string {

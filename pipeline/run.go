@@ -13,11 +13,13 @@ type Run struct {
 	ID      string
 	Trusted bool
 	// Jobs holds the names that were asked for. None means all jobs.
-	Jobs  []string
-	Vars  map[string]string
-	Event Event
-	Git   func() (Git, error)
-	Dirty func() (bool, error)
+	Jobs []string
+	Vars map[string]string
+	// EnvironmentVars holds for each environment the vars that go before those in its jobs.
+	EnvironmentVars map[string]map[string]string
+	Event           Event
+	Git             func() (Git, error)
+	Dirty           func() (bool, error)
 	// Changed reports whether a file that the clean globs select differs from the event's base.
 	Changed func(globs []string) (bool, error)
 	// Unconditional ignores every `if`, `manual` and `environment`, to find all that a pipeline may use.
@@ -69,8 +71,15 @@ func (p *Plan) Bind(run *Run) ([]*Job, Problems, error) {
 		}
 		bound := *job
 		if skip == "" && (job.instance.awaits > readsPipeline || run.Event.Name == "schedule") {
-			d.frame = frame{run: run, knows: readsRun}
-			bound = *d.job(job.instance)
+			d.frame = frame{run: run, knows: readsRun, vars: run.EnvironmentVars[job.Environment]}
+			// The environment may be known only now.
+			if bound = *d.job(job.instance); bound.Environment != job.Environment && len(run.EnvironmentVars[bound.Environment]) > 0 {
+				environment := bound.Environment
+				d.frame = frame{run: run, knows: readsRun, vars: run.EnvironmentVars[environment]}
+				if bound = *d.job(job.instance); bound.Environment != environment {
+					d.fail(job.Pos, fmt.Sprintf("the vars of the environment %s change which environment this job has", environment), "")
+				}
+			}
 			bound.Needs = job.Needs
 			if !run.Unconditional {
 				skip = skipReason(&bound, named[job.Name], skipped)
@@ -150,7 +159,7 @@ func (p *Plan) Resolve(job *Job, ended func(need string) Ending) (*Job, Problems
 	p.program.mu.Lock()
 	defer p.program.mu.Unlock()
 	d := p.decoderFor(job.run)
-	d.frame = frame{run: job.run, ended: ended, knows: readsNeeds}
+	d.frame = frame{run: job.run, ended: ended, knows: readsNeeds, vars: job.run.EnvironmentVars[job.Environment]}
 	resolved := d.job(job.instance)
 	resolved.run = job.run
 	return resolved, slices.DeleteFunc(d.problems.Sorted(), func(p Problem) bool { return p.Warning })

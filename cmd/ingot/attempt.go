@@ -8,27 +8,28 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/terminal"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // attempts starts a run again when it has found a blob damaged or missing.
-func (a *app) attempts(ctx context.Context, w *work, observe func(job.Event)) ([]job.Outcome, error) {
+func (a *app) attempts(ctx context.Context, w *work) ([]job.Outcome, error) {
 	const maxRepairs = 3
-	outcomes, err := a.attempt(ctx, w, observe)
+	outcomes, err := a.attempt(ctx, w)
 	for repairs := 0; engine.Repairable(err) && repairs < maxRepairs && w.keepDone(outcomes); repairs++ {
 		a.screen.Notice(err.Error() + "; starting again without it")
-		outcomes, err = a.attempt(ctx, w, observe)
+		outcomes, err = a.attempt(ctx, w)
 	}
 	return outcomes, err
 }
 
-func (a *app) attempt(ctx context.Context, w *work, observe func(job.Event)) ([]job.Outcome, error) {
+func (a *app) attempt(ctx context.Context, w *work) ([]job.Outcome, error) {
 	progress := a.progress(w.cmd, w.options.Jobs)
 	var deliveries errgroup.Group
 	w.listen(func(event job.Event) {
-		observe(event)
+		w.observe(event)
 		// The next run says what becomes of the jobs that this one leaves.
 		end, ended := event.(job.Ended)
 		if !ended || !errors.Is(context.Cause(ctx), errEdited) {
@@ -61,6 +62,10 @@ func (w *work) deliver(ctx context.Context, outcomes ...job.Outcome) error {
 			break
 		} else if err := w.options.Shared.DeliverAll(ctx, outcome.Name, &outcome.Result); err != nil {
 			return err
+		} else if w.server != nil {
+			if err := w.server.Fetch(ctx, api.BlobsOf(&outcome)...); err != nil {
+				return err
+			}
 		}
 	}
 	return w.out.deliver(ctx, w.state.blobs, outcomes)

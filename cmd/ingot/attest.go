@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,8 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/attest"
@@ -24,13 +21,10 @@ import (
 	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/signing"
 	"github.com/ingot-ci/ingot/internal/source"
-	"github.com/ingot-ci/ingot/internal/version"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // This file joins a run to its evidence.
-
-var referrers = images.Attachment{ArtifactType: "application/vnd.ingot.evidence.v1", FileType: evidence.MediaType, MaxSize: evidence.MaxBundle}
 
 func (s *state) vault() attest.Vault {
 	return attest.Vault{Dir: s.home.Evidence(), Retention: s.config.EvidenceRetention}
@@ -38,8 +32,7 @@ func (s *state) vault() attest.Vault {
 
 func (s *state) runner(key *signing.Key) evidence.Runner {
 	name, _ := os.Hostname()
-	settings, _ := json.Marshal(s.config)
-	return evidence.Runner{Name: name, Key: key.Public().ID(), Config: digest.FromBytes(settings), Ingot: version.Release()}
+	return attest.Runner(name, key, s.config)
 }
 
 // startAttesting comes last in prepare.
@@ -82,18 +75,16 @@ func (w *work) checkKeyIsUntracked(ctx context.Context, rev *revision) error {
 }
 
 func describeRequest(ctx context.Context, l *loaded, rev *revision, run *pipeline.Run, listed *source.Tree, omit []string) (evidence.Request, error) {
-	event := run.Event
-	request := evidence.Request{
-		Pipeline:   evidence.Pipeline{File: l.Name(), Files: map[string]digest.Digest{}, Includes: map[string]string{}},
-		Parameters: l.plan.Parameters(), Vars: run.Vars, Source: evidence.Source{Dirty: true},
-		Event: evidence.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseCommit: event.BaseSHA},
-	}
-	for name, sum := range l.plan.Files() {
-		request.Pipeline.Files[name] = digest.NewDigestFromBytes(digest.SHA256, sum[:])
-	}
-	for include, commit := range l.includes {
-		request.Pipeline.Includes[include.String()] = commit
-	}
+	source, err := describeSource(ctx, rev, func() (bool, error) { return rev.commit == "" && !isCommitted(ctx, l, rev, listed, omit), nil })
+	source.Dirty = source.Dirty || source.Commit == ""
+	return evidence.Request{Source: source, Pipeline: l.definition().Describe(), Parameters: l.plan.Parameters(), Vars: run.Vars, Event: describeEvent(run.Event)}, err
+}
+
+func describeEvent(event pipeline.Event) evidence.Event {
+	return evidence.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseCommit: event.BaseSHA}
+}
+
+func describeSource(ctx context.Context, rev *revision, isDirty func() (bool, error)) (described evidence.Source, err error) {
 	repo := rev.repo()
 	origin := inBackground(func() (string, error) {
 		if repo == nil {
@@ -102,13 +93,12 @@ func describeRequest(ctx context.Context, l *loaded, rev *revision, run *pipelin
 		return repo.Origin(ctx), nil
 	})
 	state, err := rev.state()
-	src := &request.Source
-	if src.Commit, src.Branch, src.Tag = state.Commit, state.Branch, state.Tag; state.Commit != "" {
-		_, src.Path = repo.Top()
-		src.Dirty = rev.commit == "" && !isCommitted(ctx, l, rev, listed, omit)
+	if described.Commit, described.Branch, described.Tag = state.Commit, state.Branch, state.Tag; state.Commit != "" {
+		_, described.Path = repo.Top()
+		described.Dirty, err = isDirty()
 	}
-	src.Repository, _ = origin()
-	return request, err
+	described.Repository, _ = origin()
+	return described, err
 }
 
 // isCommitted reports whether all that a run has read is its commit's. It comes after the source was
@@ -146,14 +136,5 @@ func (w *work) conclude(ctx context.Context, record history.Record) error {
 	if w.evidence.dir != "" {
 		err = attest.Export(b, w.evidence.dir)
 	}
-	attached := map[images.Ref]bool{}
-	for _, outcome := range record.Jobs {
-		for _, tag := range outcome.Pushed {
-			ref, _ := images.ParseRef(tag)
-			if ref = ref.At(outcome.Result.Image); !attached[ref] && ctx.Err() == nil {
-				attached[ref], err = true, cmp.Or(err, referrers.Attach(ctx, ref, outcome.Result.Image.Root, b))
-			}
-		}
-	}
-	return err
+	return cmp.Or(err, attest.Attach(ctx, record.Jobs, b))
 }

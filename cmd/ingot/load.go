@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
@@ -119,6 +120,14 @@ func (l *loaded) include(ctx context.Context, how loading, include images.Includ
 	}
 	l.includes[include] = commit
 	return remotes.Files(ctx, include.URL, commit)
+}
+
+func (l *loaded) definition() api.Definition {
+	d := api.Definition{File: l.Name(), Files: l.plan.Contents(), Includes: map[string]string{}, Parameters: l.plan.Parameters()}
+	for include, commit := range l.includes {
+		d.Includes[include.String()] = commit
+	}
+	return d
 }
 
 // loadHere reads the pipeline of the working tree.

@@ -4,8 +4,10 @@ package main
 import (
 	"context"
 	"io"
+	"log"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -16,16 +18,21 @@ import (
 
 const exitWithin = 4 * time.Second
 
+// lingers is set by a command that lets its work finish after the first signal.
+var lingers atomic.Bool
+
 func main() {
 	// Libraries would write into the display. The daemon turns this on again.
 	logrus.SetOutput(io.Discard)
+	log.SetOutput(io.Discard)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, func() {
 		// A second signal ends the process at once. So does this, should it be
 		// stuck on a pipe that no one reads.
 		stop()
-		time.Sleep(exitWithin)
-		os.Exit(int(exitInterrupted))
+		if time.Sleep(exitWithin); !lingers.Load() {
+			os.Exit(int(exitInterrupted))
+		}
 	})
 	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
 }

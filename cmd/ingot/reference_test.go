@@ -19,7 +19,9 @@ const generatedMark = "<!-- The rest is generated: go test ./cmd/ingot -update -
 
 func writeReference(w io.Writer, parent string, cmd *cli.Command) {
 	name := strings.TrimSpace(parent + " " + cmd.Name)
-	if len(cmd.Commands) == 0 || len(cmd.Flags) > 0 {
+	if cmd.Hidden {
+		return
+	} else if len(cmd.Commands) == 0 || len(cmd.Flags) > 0 {
 		_, _ = fmt.Fprintf(w, "\n## `%s`\n\n", strings.TrimSpace(name+" "+cmd.ArgsUsage))
 		text, example, _ := strings.Cut(cmd.Description, "Example: ")
 		_, _ = fmt.Fprintln(w, strings.TrimSpace(strings.ToUpper(cmd.Usage[:1])+cmd.Usage[1:]+". "+text))

@@ -24,22 +24,27 @@ func (a *app) runCommand() *cli.Command {
 		Usage:       "Run jobs and the jobs that they need",
 		ArgsUsage:   "[JOB...]",
 		Description: "Without a name, it runs every job that is not manual and has no environment.\n\nExample: ingot run test -o out",
-		Flags: append([]cli.Flag{
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write artifacts, reports and images to `DIR`/JOB"},
-			&cli.StringFlag{Name: "evidence", Usage: "write the signed statements to `DIR`, as a bundle for verify and admit"},
-			&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
+		Flags: slices.Concat(resultFlags(), []cli.Flag{
 			&cli.BoolFlag{Name: "push", Usage: "push the images that the pipeline wants pushed"},
 			&cli.BoolFlag{Name: "debug", Usage: "open a shell in each step that fails"},
 			&cli.BoolFlag{Name: "watch", Usage: "after each edit, run again what it affects"},
 			&cli.StringFlag{Name: "trace", Usage: "write a timeline for Perfetto to `FILE`"},
-		}, workFlags()...),
+		}, workFlags(), serverFlags(), []cli.Flag{projectFlag()}),
 		Action: a.run,
+	}
+}
+
+func resultFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write artifacts, reports and images to `DIR`/JOB"},
+		&cli.StringFlag{Name: "evidence", Usage: "write the signed statements to `DIR`, as a bundle for verify and admit"},
+		&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
 	}
 }
 
 // run is also the action of `shell`.
 func (a *app) run(ctx context.Context, cmd *cli.Command) error {
-	if cmd.Bool("watch") {
+	if cmd.Bool("watch") && cmd.String("server") == "" {
 		return a.watch(ctx, cmd)
 	}
 	w, err := openWork(cmd)
@@ -47,56 +52,74 @@ func (a *app) run(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	defer w.close()
-	if err := a.prepare(ctx, w); err != nil {
+	if cmd.String("server") != "" {
+		err = w.connect()
+	}
+	if err == nil {
+		err = a.prepare(ctx, w)
+	}
+	if err != nil {
 		return err
+	} else if w.server != nil {
+		return a.follow(ctx, w, w.accepted, true)
 	}
 	return a.execute(ctx, w)
 }
 
-// execute runs prepared work, and reports on it.
-func (a *app) execute(ctx context.Context, w *work) error {
+// openOutputs comes before the run, so that a bad path costs no time.
+func (w *work) openOutputs() (err error) {
 	if err := cmp.Or(w.out.open(w.here.Root), w.evidence.open(w.here.Root)); err != nil {
 		return err
 	}
-	var timeline *os.File
 	if name := w.cmd.String("trace"); name != "" {
-		var err error
-		if timeline, err = os.Create(name); err != nil {
+		if w.timeline, err = os.Create(name); err != nil {
 			return fault.Mistake(fmt.Errorf("cannot write the trace: %w", err), "")
 		}
-		defer timeline.Close()
+		w.trace = report.NewTrace(w.began)
 	}
-	runs := w.state.history(w.here)
+	return nil
+}
+
+func (w *work) observe(event job.Event) {
+	_, ended := event.(job.Ended)
+	if w.anyEnded = w.anyEnded || ended; w.trace != nil {
+		w.trace.Handle(event)
+	}
+}
+
+// execute runs prepared work, and reports on it.
+func (a *app) execute(ctx context.Context, w *work) error {
 	record := history.Record{ID: w.state.id, Status: history.Running, Started: w.began}
-	if err := runs.Save(record); err != nil {
+	if err := w.openOutputs(); err != nil {
+		return err
+	} else if err := w.state.history(w.here).Save(record); err != nil {
 		return err
 	}
-
-	trace, began := report.NewTrace(w.began), false
-	observe := func(event job.Event) {
-		_, ended := event.(job.Ended)
-		if began = began || ended; timeline != nil {
-			trace.Handle(event)
-		}
-	}
-	outcomes, err := a.attempts(ctx, w, observe)
+	outcomes, err := a.attempts(ctx, w)
 	record.Jobs, w.outcomes = outcomes, outcomes
-	if err = judge(ctx, &record, err); began && w.options.Attestor != nil {
+	if err = judge(ctx, &record, err); w.anyEnded && w.options.Attestor != nil {
 		// A run that passed must not seem to have its evidence.
 		if unsigned := w.conclude(ctx, record); unsigned != nil && record.Status != job.Lost {
 			err = judge(ctx, &record, unsigned)
 		}
 	}
 	record.Duration = time.Since(record.Started)
-	err = cmp.Or(err, runs.Save(record))
-	if timeline != nil {
-		err = cmp.Or(errors.Join(trace.Write(timeline, record.ID, record.Status), timeline.Close()), err)
+	return a.present(ctx, w, record, err)
+}
+
+// present keeps the record of a run that has ended, and prints it. err is what the run ended with.
+func (a *app) present(ctx context.Context, w *work, record history.Record, err error) error {
+	if w.here.Root != "" {
+		err = cmp.Or(err, w.state.history(w.here).Save(record))
+	}
+	if w.trace != nil {
+		err = cmp.Or(errors.Join(w.trace.Write(w.timeline, record.ID, record.Status), w.timeline.Close()), err)
 	}
 	summary := report.Summary{Record: record, Plan: w.options.Plan, Blobs: w.state.blobs, ListJobs: !a.isLive(w.cmd)}
 	if errors.Is(context.Cause(ctx), errEdited) {
 		return err
 	}
-	if began {
+	if w.anyEnded {
 		a.screen.Summary(summary)
 	}
 	if w.cmd.Bool("json") && w.original == nil {

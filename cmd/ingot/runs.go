@@ -20,22 +20,25 @@ import (
 func (a *app) runsCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "runs",
-		Usage:       "List this folder's runs, newest first",
+		Usage:       "List this folder's runs, or a server's, newest first",
 		Description: "Example: ingot runs -n 5",
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			&cli.IntFlag{Name: "limit", Aliases: []string{"n"}, Value: 20, Usage: "list at most `N` runs"},
-			&cli.BoolFlag{Name: "json", Usage: "print the list as JSON"},
-		},
+			jsonListFlag(), projectFlag(),
+		}, serverFlags()...),
 		Action: a.runs,
 	}
 }
 
-func (a *app) runs(_ context.Context, cmd *cli.Command) error {
+func (a *app) runs(ctx context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 0, 0); err != nil {
 		return err
 	}
 	if cmd.Int("limit") < 1 {
 		return usageError(cmd, errors.New("--limit must be 1 or more"))
+	}
+	if cmd.String("server") != "" {
+		return a.serverRuns(ctx, cmd)
 	}
 	p, err := findProject(cmd)
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/admit"
+	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
 )
@@ -98,12 +99,12 @@ func (s *subject) findings(ctx context.Context, cmd *cli.Command, trust evidence
 		case dir != "":
 			yield(check(evidence.ReadBundle(dir)), nil)
 		case s.ref != nil:
-			list, err := referrers.List(ctx, *s.ref, s.digest)
+			list, err := attest.Referrers.List(ctx, *s.ref, s.digest)
 			if len(list) == 0 {
 				yield(finding{refusal: fmt.Errorf("its registry has no evidence for %s", s.digest)}, err)
 			}
 			for _, referrer := range list[:min(len(list), maxRuns)] {
-				if files, err := referrers.Fetch(ctx, *s.ref, referrer); !yield(check(files, err), err) {
+				if files, err := attest.Referrers.Fetch(ctx, *s.ref, referrer); !yield(check(files, err), err) {
 					return
 				}
 			}

@@ -18,11 +18,13 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/hosts"
 	"github.com/ingot-ci/ingot/internal/project"
+	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/watch"
@@ -47,8 +49,16 @@ func executionFlags() []cli.Flag {
 	return slices.Concat(hostFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "allow-privileged", Usage: "consent to privileged jobs and services"},
 		&cli.IntFlag{Name: "parallel", Aliases: []string{"j"}, HideDefault: true, Usage: "run at most `N` jobs at a time"},
-		&cli.StringFlag{Name: "progress", Value: "auto", Usage: "show progress as `MODE`: auto, tty, plain or quiet", Sources: cli.EnvVars("INGOT_PROGRESS")},
+		progressFlag(),
 	})
+}
+
+func progressFlag() cli.Flag {
+	return &cli.StringFlag{Name: "progress", Value: "auto", Usage: "show progress as `MODE`: auto, tty, plain or quiet", Sources: cli.EnvVars("INGOT_PROGRESS")}
+}
+
+func checkProgress(cmd *cli.Command) error {
+	return checkChoice(cmd, "progress", "auto", "tty", "plain", "quiet")
 }
 
 // work turns a call of `run`, `shell`, `plan` or `reproduce` into the engine's options.
@@ -68,6 +78,13 @@ type work struct {
 	// original is nil, unless that run is being reproduced.
 	original      *original
 	out, evidence output
+	// trace is nil unless it is to be written to timeline. anyEnded is true once a job has.
+	trace    *report.Trace
+	timeline *os.File
+	anyEnded bool
+	// server is nil for a run on this machine's hosts. accepted is the id that it has given the run.
+	server   *api.Mirror
+	accepted string
 	// notSource holds the paths in the project that no job sees.
 	notSource []string
 	options   engine.Options
@@ -88,6 +105,7 @@ func (w *work) close() {
 	defer w.state.close()
 	w.out.close()
 	w.evidence.close()
+	_ = w.timeline.Close()
 	if w.exported != "" {
 		_ = os.RemoveAll(w.exported)
 	}
@@ -101,7 +119,7 @@ func (w *work) readFlags() (err error) {
 	}
 	w.options.Config.Parallel = cmp.Or(cmd.Int("parallel"), s.config.Parallel)
 	w.options.Config.AllowPrivileged = cmd.Bool("allow-privileged") || s.config.AllowPrivileged
-	if !w.dry {
+	if !w.dry && w.server == nil {
 		if w.options.Hosts, err = chooseHosts(cmd, s); err != nil {
 			return err
 		}
@@ -123,7 +141,7 @@ func (w *work) readFlags() (err error) {
 		}
 	}
 	w.options.Images, err = s.images(cmd.Bool("offline"))
-	return cmp.Or(checkChoice(cmd, "progress", "auto", "tty", "plain", "quiet"), err)
+	return cmp.Or(checkProgress(cmd), err)
 }
 
 // load reads the pipeline from the working tree, or from the commit that was asked for.
@@ -152,7 +170,7 @@ func (w *work) load(ctx context.Context) (l *loaded, rev *revision, err error) {
 	return l, rev, err
 }
 
-// prepare fills in the options. It reports at once all that keeps the jobs from running.
+// prepare fills in the options, or submits the run to a server. It reports at once all that keeps the jobs from running.
 func (a *app) prepare(ctx context.Context, w *work) error {
 	if err := w.readFlags(); err != nil {
 		return err
@@ -169,6 +187,9 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	files := source.Options{
 		Root: l.Root, Unfiltered: w.exported != "",
 		Omit: slices.Concat([]string{resolve(w.state.home.Dir)}, given.files, notSource, w.tlsKeys()), Outputs: w.out.folders(l.plan), Reread: w.options.NoCache,
+	}
+	if token := w.cmd.String("token-file"); token != "" {
+		files.Omit = append(files.Omit, resolve(token))
 	}
 	if w.exported == "" {
 		files.Memory = w.state.blobs.Record("stats.v1", l.Root)
@@ -192,6 +213,9 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	})
 	w.notSource = slices.Concat(files.Omit, files.Outputs)
 	run, err := rev.describeRun(ctx, w.cmd, w.notSource)
+	if err == nil && w.server != nil {
+		err = w.askServer(ctx, run, name)
+	}
 	if err != nil {
 		return err
 	}
@@ -208,10 +232,13 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 
 	if l.problems = append(l.problems, problems...); w.dry {
 		given.assume(jobs)
+	} else if w.server != nil {
+		l.problems = append(l.problems, engine.CheckFleet(jobs)...)
 	} else {
 		l.problems = append(l.problems, engine.CheckHost(jobs, w.options.Config, w.options.Hosts, w.options.SSHAgent)...)
 	}
-	if secretErr == nil {
+	// A server has secrets of its own.
+	if secretErr == nil && w.server == nil {
 		l.problems = append(l.problems, given.missing(jobs)...)
 	}
 	tree, sourceErr := listed()
@@ -236,7 +263,13 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	o := &w.options
 	o.Plan, o.Jobs, o.Lock = l.plan, jobs, l.lock
 	o.Secrets = given.declared(slices.Concat(l.plan.Jobs, jobs))
-	o.History = sync.OnceValues(func() (*gitrepo.History, error) { return rev.history(ctx) })
+	o.History = sync.OnceValues(func() (engine.History, error) { return rev.history(ctx) })
+	if w.server != nil {
+		if err = w.openOutputs(); err == nil {
+			w.accepted, err = a.submit(ctx, w, l, rev, run)
+		}
+		return err
+	}
 	o.Namespace = cache.Namespace{Scope: cache.Scope(cmp.Or(w.cmd.String("scope"), string(cache.Local)))}
 	if o.Namespace.Project, err = name(); err != nil || w.original != nil {
 		return err

@@ -83,9 +83,7 @@ func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 	if task.Witness != nil && (err == nil || len(outcome.Result.Steps) > 0) {
 		err = cmp.Or(err, task.Witness(&outcome, err))
 	}
-	// With its service alive, the job might have ended otherwise.
-	crashed := slices.ContainsFunc(outcome.Services, func(s job.StepResult) bool { return s.Status == job.Failed })
-	if err == nil && outcome.Status == job.Passed && r.records(task) && !crashed {
+	if err == nil && r.records(task) && cache.Reusable(task.Spec, &outcome) {
 		err = r.Cache.Save(task.Spec, &outcome.Result)
 	}
 	if err != nil && ctx.Err() == nil && !task.Spec.Sandbox.Host {

@@ -16,9 +16,11 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/signing"
+	"github.com/ingot-ci/ingot/internal/version"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -35,11 +37,19 @@ func Seal(key *signing.Key, payload []byte) ([]byte, error) {
 	return append(envelope, '\n'), err
 }
 
+// Runner describes this command, under a name.
+func Runner(name string, key *signing.Key, config home.Config) evidence.Runner {
+	settings, _ := json.Marshal(config)
+	return evidence.Runner{Name: name, Key: key.Public().ID(), Config: digest.FromBytes(settings), Ingot: version.Release()}
+}
+
 // Options describes a run that is signed.
 type Options struct {
 	Key *signing.Key
 	// Trusted holds the other keys whose executions the run may reuse.
-	Trusted   []keys.Public
+	Trusted []keys.Public
+	// KeyWith returns a further such key, if there is one of that ID. It may be nil.
+	KeyWith   func(id string) []keys.Public
 	Blobs     *cas.Store
 	Run       string
 	Namespace cache.Namespace
@@ -112,12 +122,18 @@ func (a *Attestor) open(blob ocispec.Descriptor) (*signed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
-	payload, signer, err := evidence.Open(envelope, a.Trusted)
+	parsed, err := evidence.ParseEnvelope(envelope)
 	if err != nil {
 		return nil, err
 	}
-	s := &signed{statement: digest.FromBytes(payload), signer: signer, envelope: envelope}
-	if s.Execution, err = evidence.ParseExecution(payload); err != nil {
+	s, trusted := &signed{statement: digest.FromBytes(parsed.Payload), envelope: envelope}, a.Trusted
+	if a.KeyWith != nil {
+		trusted = slices.Concat(trusted, a.KeyWith(parsed.Claimed()))
+	}
+	if s.signer, err = parsed.Signer(trusted); err != nil {
+		return nil, err
+	}
+	if s.Execution, err = evidence.ParseExecution(parsed.Payload); err != nil {
 		return nil, err
 	}
 	a.opened.Store(blob.Digest, s)

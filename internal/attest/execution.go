@@ -1,6 +1,7 @@
 package attest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -36,10 +37,39 @@ type Circumstances struct {
 	Needs       []Need
 }
 
-// Need is a Link that still lacks its statement, which is the first of Evidence.
+// Need is a Link that may still lack its statement, which is the first of Evidence.
 type Need struct {
 	evidence.Link
 	Evidence []ocispec.Descriptor
+}
+
+// Link fills in a need's statement.
+func (a *Attestor) Link(need Need) (Need, error) {
+	if need.Statement != "" {
+		return need, nil
+	} else if len(need.Evidence) == 0 {
+		return need, fmt.Errorf("job %s has no statement", need.Job)
+	}
+	s, err := a.open(need.Evidence[0])
+	if err != nil {
+		return need, fmt.Errorf("the statement of job %s %w", need.Job, err)
+	}
+	need.Statement = s.statement
+	return need, nil
+}
+
+// Witness returns what signs the execution of a job under a context, however that ends.
+func (a *Attestor) Witness(ctx context.Context, spec *job.Spec, circumstances func() Circumstances) func(*job.Outcome, error) error {
+	return func(outcome *job.Outcome, err error) error {
+		status, c := outcome.Status, circumstances()
+		if err != nil {
+			if status = job.Lost; ctx.Err() != nil {
+				status = job.Canceled
+			}
+		}
+		c.HostLoopback = c.HostLoopback || outcome.HostLoopback
+		return a.Attest(spec, status, outcome, c)
+	}
 }
 
 // Attest signs the statement of an execution, and adds it to the result with all that it builds on.
@@ -60,11 +90,9 @@ func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcom
 	}
 	chain, seen := []ocispec.Descriptor{{}}, map[digest.Digest]bool{}
 	for _, need := range c.Needs {
-		s, err := a.open(need.Evidence[0])
-		if err != nil {
-			return fmt.Errorf("the statement of job %s %w", need.Job, err)
+		if need, err = a.Link(need); err != nil {
+			return err
 		}
-		need.Statement = s.statement
 		e.Needs = append(e.Needs, need.Link)
 		for _, blob := range need.Evidence {
 			if !seen[blob.Digest] {

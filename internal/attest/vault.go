@@ -24,6 +24,8 @@ type Vault struct {
 	Dir string
 	// Retention is how long a run is kept.
 	Retention time.Duration
+	// LogOnly is for a runner that keeps the bundles elsewhere.
+	LogOnly bool
 }
 
 // The bundles' files are hard links into the pool, as most runs repeat most statements.
@@ -91,6 +93,12 @@ func peek[T any](path string, parse func([]byte) (*T, error)) (*T, error) {
 
 // add completes a bundle with the run's own statement, and keeps it.
 func (v Vault) add(key *signing.Key, run *evidence.Run, b evidence.Bundle, signers map[string][]byte) error {
+	if v.LogOnly {
+		return v.appendToLog(key, run, func(envelope []byte) error {
+			b[evidence.RunFile] = envelope
+			return nil
+		})
+	}
 	var group errgroup.Group
 	// Side by side, their flushes share the disk's.
 	group.SetLimit(16)

@@ -186,6 +186,30 @@ func (s *Store) Keep(blobs ...ocispec.Descriptor) bool {
 	return s.touch(paths...) == nil
 }
 
+// Has is Keep for a blob whose size is not known.
+func (s *Store) Has(d digest.Digest) bool { return s.touch(s.blobPath(d)) == nil }
+
+// Link reports whether it has taken in another store's blob without a copy.
+func (s *Store) Link(from *Store, d digest.Digest) bool {
+	return os.Link(from.blobPath(d), s.blobPath(d)) == nil && s.Has(d)
+}
+
+// Receive stores a blob, unless its content has another digest, which is ErrDamaged.
+func (s *Store) Receive(d digest.Digest, content io.Reader) (size int64, err error) {
+	w, err := s.Create()
+	if err != nil {
+		return 0, err
+	}
+	defer w.Close()
+	if size, err = io.Copy(w, content); err != nil {
+		return 0, err
+	} else if w.digester.Digest() != d {
+		return 0, fmt.Errorf("the content of %s %w", d, ErrDamaged)
+	}
+	_, err = w.Commit("")
+	return size, err
+}
+
 // Adopt moves in the files of a TempDir's folder, if there is one. Each is named by its SHA-256.
 func (s *Store) Adopt(dir string) error {
 	files, _ := os.ReadDir(dir)

@@ -62,13 +62,22 @@ func ParseEnvelope(data []byte) (*Envelope, error) {
 	return &Envelope{Payload: payload, signatures: raw.Signatures}, nil
 }
 
-// Signer returns the first of some keys that has signed the payload. A signature's keyid only words the error.
+// Claimed returns the ID of the key that the envelope says has signed it, or "".
+func (e *Envelope) Claimed() string {
+	if len(e.signatures) == 0 {
+		return ""
+	}
+	return e.signatures[0].KeyID
+}
+
+// Signer returns one of some keys that has signed the payload. The claimed one is only tried first.
 func (e *Envelope) Signer(trusted []keys.Public) (keys.Public, error) {
 	if len(e.signatures) == 0 {
 		return keys.Public{}, errors.New("is not signed")
 	}
-	message := dsse.PAE(PayloadType, e.Payload)
-	for _, key := range trusted {
+	message, claimed := dsse.PAE(PayloadType, e.Payload), e.Claimed()
+	i := slices.IndexFunc(trusted, func(key keys.Public) bool { return key.ID() == claimed })
+	for _, key := range slices.Concat(trusted[max(i, 0):], trusted[:max(i, 0)]) {
 		for _, signature := range e.signatures {
 			// DSSE allows both alphabets.
 			decoded, _ := base64.StdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(signature.Sig))
@@ -77,8 +86,7 @@ func (e *Envelope) Signer(trusted []keys.Public) (keys.Public, error) {
 			}
 		}
 	}
-	claimed := e.signatures[0].KeyID
-	if i := slices.IndexFunc(trusted, func(key keys.Public) bool { return key.ID() == claimed }); i >= 0 {
+	if i >= 0 {
 		return keys.Public{}, fmt.Errorf("was altered after it was signed: it does not match the signature of the key %s", trusted[i].Name)
 	}
 	return keys.Public{}, fmt.Errorf("is signed by the key %.12q, %w", claimed, ErrUntrusted)

@@ -155,11 +155,12 @@ type Host struct {
 // Executor is a kind of host.
 type Executor string
 
-// The executors: the home's own daemon, another Ingot daemon, and a stock one.
+// The executors: the home's own daemon, another Ingot daemon, a stock one, and an agent's machine itself.
 const (
 	Embedded Executor = "embedded"
 	Remote   Executor = "remote"
 	Stock    Executor = "buildkitd"
+	Bare     Executor = "host"
 )
 
 // Weaknesses is the ways in which something outside a job's key could have shaped its result.

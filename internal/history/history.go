@@ -10,6 +10,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -45,6 +46,11 @@ type Record struct {
 func NewID(now time.Time) string {
 	return strings.Replace(now.UTC().Format("20060102-150405.000"), ".", "-", 1) + strings.ToLower(rand.Text()[:5])
 }
+
+var idForm = regexp.MustCompile(`^[0-9a-z-]{1,64}$`)
+
+// IsID reports whether a run's name from elsewhere is safe as that of a record.
+func IsID(id string) bool { return idForm.MatchString(id) }
 
 // History is the runs in one project folder.
 type History struct {

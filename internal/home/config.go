@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -117,13 +118,24 @@ func parseDuration(text string, into *time.Duration) (err error) {
 	return nil
 }
 
-func parseRetention(c *Config, text string) error {
+func parseRetention(c *Config, text string) (err error) {
+	c.EvidenceRetention, err = ParseLongDuration(text)
+	return err
+}
+
+// ParseLongDuration also takes a number of days.
+func ParseLongDuration(text string) (duration time.Duration, err error) {
 	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && days > 0 && strings.HasSuffix(text, "d") {
-		c.EvidenceRetention = time.Duration(days) * day
-	} else if parseDuration(text, &c.EvidenceRetention) != nil {
-		return fmt.Errorf("%q is not a duration such as 400d or 72h", text)
+		return time.Duration(days) * day, nil
+	} else if parseDuration(text, &duration) != nil {
+		return 0, fmt.Errorf("%q is not a duration such as 400d or 72h", text)
 	}
-	return nil
+	return duration, nil
+}
+
+// IsSetting reports whether a variable overrides a key of config.yml.
+func IsSetting(variable string) bool {
+	return variable != "" && slices.ContainsFunc(settings, func(s setting) bool { return s.variable == variable })
 }
 
 func parseText(text string, into *string) error {

@@ -63,3 +63,15 @@ func (h Home) Includes() string { return filepath.Join(h.Dir, "includes") }
 
 // Daemon is the folder of the daemon's socket, log and BuildKit state.
 func (h Home) Daemon() string { return filepath.Join(h.Dir, "daemon") }
+
+// Server is the folder of a server's database, blobs and keys.
+func (h Home) Server() string { return filepath.Join(h.Dir, "server") }
+
+// ServerAddress is the file with the URL at which the home's server last listened.
+func (h Home) ServerAddress() string { return filepath.Join(h.Server(), "address") }
+
+// AdminToken is the file that a server's first start writes.
+func (h Home) AdminToken() string { return filepath.Join(h.Dir, "admin-token") }
+
+// Agents is the folder in which each agent has one.
+func (h Home) Agents() string { return filepath.Join(h.Dir, "agents") }

@@ -16,8 +16,10 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/version"
 )
 
 const (
@@ -146,6 +148,24 @@ func (h *Host) Examined(ctx context.Context) []string {
 	})
 	return h.Capabilities
 }
+
+// Describe returns the host as evidence names it.
+func (h *Host) Describe(ctx context.Context) evidence.Host {
+	status := h.Client.Status
+	described := evidence.Host{
+		Host: h.Name, Executor: evidence.Remote, Capabilities: h.Examined(ctx), Rootless: status.Rootless,
+		BuildKit: status.BuildKit, Daemon: status.Version, Runtime: status.Runtime,
+	}
+	if h.Client.Stock {
+		described.Executor, described.BuildKit = evidence.Stock, h.BuildKit
+	} else if h.Address == Local {
+		described.Executor, described.BuildKit = evidence.Embedded, version.BuildKit()
+	}
+	return described
+}
+
+// SharesNetwork reports whether steps have the network of the host's machine. The host has been examined.
+func (h *Host) SharesNetwork() bool { return h.Client.Stock && !h.OwnPorts }
 
 // watch notices a host that has gone silent, which no connection would for minutes.
 func (h *Host) watch() {

@@ -50,7 +50,7 @@ func ReadBlocks(path string) ([]*pem.Block, error) {
 		return nil, fault.Mistake(err, "")
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 1<<20))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 64<<20))
 	if err != nil {
 		return nil, Unusable(path, err)
 	}

@@ -56,6 +56,8 @@ func (p *plain) Handle(event job.Event) {
 			p.line(e.Job, ":", printable(e.Reason))
 		}
 	case job.StepStarted:
+		// A step whose machine was lost has had no end.
+		_ = p.jobs[e.Job].log.Flush()
 		name := p.jobs[e.Job].steps[e.Step]
 		if e.Cached {
 			name += " (cached)"

@@ -16,13 +16,18 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// backend is a folder or a registry. What is absent is fs.ErrNotExist. Nothing that it returns is checked.
+// Place holds entries and blobs. What is absent is fs.ErrNotExist. Nothing that it returns is checked.
+type Place interface {
+	Entry(ctx context.Context, tag string) ([]byte, error)
+	PutEntry(ctx context.Context, tag string, data []byte) error
+	Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error)
+	// PutBlob reads the blob only if it is absent, or is to be replaced.
+	PutBlob(ctx context.Context, blob ocispec.Descriptor, replace bool, open func() (io.ReadCloser, error)) error
+}
+
+// backend is a folder or a registry.
 type backend interface {
-	entry(ctx context.Context, tag string) ([]byte, error)
-	putEntry(ctx context.Context, tag string, data []byte) error
-	blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error)
-	// putBlob reads the blob only if it is absent, or is to be replaced.
-	putBlob(ctx context.Context, blob ocispec.Descriptor, replace bool, open func() (io.ReadCloser, error)) error
+	Place
 	tags(ctx context.Context) ([]string, error)
 	removeEntry(ctx context.Context, tag string, data []byte) error
 	// sweep removes blobs that no entry names, where that is a client's job. dropped says when each was last named.

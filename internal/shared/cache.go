@@ -26,7 +26,9 @@ const parallelRequests = 16
 
 // Options describes a run's use of a shared cache.
 type Options struct {
+	// Address only names the cache if there is a Place.
 	Address   string
+	Place     Place
 	Namespace cache.Namespace
 	Blobs     *cas.Store
 	// Signer may be nil. Its key is trusted too.
@@ -41,7 +43,6 @@ type Options struct {
 // Cache is one run's view of a shared cache. It is safe for concurrent use.
 type Cache struct {
 	Options
-	place backend
 
 	mu sync.Mutex
 	// unreadable and unwritable are set at the first such failure, after which nothing waits for it again.
@@ -59,13 +60,16 @@ type Cache struct {
 }
 
 // Open asks nothing of the cache yet.
-func Open(options Options) (*Cache, error) {
-	place, err := openBackend(options.Address)
-	if options.Address = cmp.Or(Folder(options.Address), options.Address); options.Signer != nil {
+func Open(options Options) (_ *Cache, err error) {
+	if options.Place == nil {
+		options.Place, err = openBackend(options.Address)
+		options.Address = cmp.Or(Folder(options.Address), options.Address)
+	}
+	if options.Signer != nil {
 		options.Trusted = append(options.Trusted, options.Signer.Public())
 	}
 	return &Cache{
-		Options: options, place: place, warned: map[string]bool{}, sent: map[kind]int{},
+		Options: options, warned: map[string]bool{}, sent: map[kind]int{},
 		promised: map[digest.Digest]ocispec.Descriptor{}, lost: map[digest.Digest]bool{}, fetching: map[digest.Digest]*sync.Mutex{},
 	}, err
 }
@@ -134,7 +138,7 @@ func (c *Cache) ask(ctx context.Context, n name) (data []byte, found bool) {
 		return nil, false
 	}
 	began := time.Now()
-	data, err := bounded(ctx, c.Patience, 0, func(ctx context.Context, _ func()) ([]byte, error) { return c.place.entry(ctx, n.tag()) })
+	data, err := bounded(ctx, c.Patience, 0, func(ctx context.Context, _ func()) ([]byte, error) { return c.Place.Entry(ctx, n.tag()) })
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		c.giveUp(ctx, &c.unreadable, "read", err)
 	}
@@ -202,7 +206,7 @@ func put[T any](ctx context.Context, c *Cache, k kind, key, what string, record 
 		err = c.send(ctx, what, append(blobs, stored))
 	}
 	if err == nil {
-		_, err = bounded(ctx, c.Patience, 0, func(ctx context.Context, _ func()) (bool, error) { return true, c.place.putEntry(ctx, n.tag(), data) })
+		_, err = bounded(ctx, c.Patience, 0, func(ctx context.Context, _ func()) (bool, error) { return true, c.Place.PutEntry(ctx, n.tag(), data) })
 	}
 	if err != nil {
 		c.giveUp(ctx, &c.unwritable, "written", err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -55,6 +56,22 @@ func (n name) String() string {
 
 func (n name) tag() string {
 	return fmt.Sprintf("%s%s-%s-%s", tagPrefix, n.Scope, n.Kind, digest.FromString(n.String()).Encoded())
+}
+
+// MayUse reports whether a job in a scope may read the step or cache mount under a tag, or else write it.
+func MayUse(scope cache.Scope, tag string, write bool) bool {
+	is := func(scope cache.Scope, k kind) bool {
+		hash, found := strings.CutPrefix(tag, fmt.Sprintf("%s%s-%s-", tagPrefix, scope, k))
+		return found && digest.SHA256.Validate(hash) == nil
+	}
+	return is(scope, stepKind) || is(scope, mountKind) || !write && is(cache.Trusted, mountKind)
+}
+
+// BlobsOf returns the blobs that an entry names.
+func BlobsOf(entry []byte) ([]ocispec.Descriptor, error) {
+	var manifest ocispec.Manifest
+	err := json.Unmarshal(entry, &manifest)
+	return append(manifest.Layers, manifest.Config), err
 }
 
 // signedBytes binds a record, and through its digests all blobs, to one name.

@@ -22,7 +22,7 @@ const entryDir, blobDir, tempDir = "entries", "blobs", "tmp"
 
 func (f folder) path(dir, name string) string { return filepath.Join(string(f), dir, name) }
 
-func (f folder) entry(_ context.Context, tag string) ([]byte, error) {
+func (f folder) Entry(_ context.Context, tag string) ([]byte, error) {
 	file, err := os.Open(f.path(entryDir, tag))
 	if err != nil {
 		return nil, err
@@ -47,15 +47,15 @@ func (f folder) write(dir, name string, content io.Reader) error {
 	return os.Rename(file.Name(), f.path(dir, name))
 }
 
-func (f folder) putEntry(_ context.Context, tag string, data []byte) error {
+func (f folder) PutEntry(_ context.Context, tag string, data []byte) error {
 	return f.write(entryDir, tag, bytes.NewReader(data))
 }
 
-func (f folder) blob(_ context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+func (f folder) Blob(_ context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
 	return os.Open(f.path(blobDir, blob.Digest.Encoded()))
 }
 
-func (f folder) putBlob(_ context.Context, blob ocispec.Descriptor, replace bool, open func() (io.ReadCloser, error)) error {
+func (f folder) PutBlob(_ context.Context, blob ocispec.Descriptor, replace bool, open func() (io.ReadCloser, error)) error {
 	path := f.path(blobDir, blob.Digest.Encoded())
 	if info, err := os.Stat(path); err == nil && info.Size() == blob.Size && !replace {
 		// This keeps a prune from taking it before the entry is there.

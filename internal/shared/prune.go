@@ -99,7 +99,7 @@ func listEntries(ctx context.Context, place backend) ([]listedEntry, error) {
 	group.SetLimit(parallelRequests)
 	for i, tag := range tags {
 		group.Go(func() error {
-			data, err := bounded(ctx, patience, 0, func(ctx context.Context, _ func()) ([]byte, error) { return place.entry(ctx, tag) })
+			data, err := bounded(ctx, patience, 0, func(ctx context.Context, _ func()) ([]byte, error) { return place.Entry(ctx, tag) })
 			if errors.Is(err, fs.ErrNotExist) {
 				return nil
 			}

@@ -66,7 +66,7 @@ func (r registry) plain(err error) error {
 	return fmt.Errorf("it answers %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
 }
 
-func (r registry) entry(ctx context.Context, tag string) ([]byte, error) {
+func (r registry) Entry(ctx context.Context, tag string) ([]byte, error) {
 	found, err := r.puller.Get(ctx, r.repository.Tag(tag))
 	if err != nil {
 		return nil, r.plain(err)
@@ -79,11 +79,11 @@ type manifestBytes []byte
 func (m manifestBytes) RawManifest() ([]byte, error)      { return m, nil }
 func (manifestBytes) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
 
-func (r registry) putEntry(ctx context.Context, tag string, data []byte) error {
+func (r registry) PutEntry(ctx context.Context, tag string, data []byte) error {
 	return r.plain(r.pusher.Put(ctx, r.repository.Tag(tag), manifestBytes(data)))
 }
 
-func (r registry) blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+func (r registry) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
 	layer, err := r.puller.Layer(ctx, r.repository.Digest(blob.Digest.String()))
 	if err != nil {
 		return nil, r.plain(err)
@@ -102,8 +102,8 @@ func (u upload) Size() (int64, error)                { return u.blob.Size, nil }
 func (u upload) MediaType() (types.MediaType, error) { return blobType, nil }
 func (u upload) Compressed() (io.ReadCloser, error)  { return u.open() }
 
-// putBlob replaces nothing, as a registry checks what it is given.
-func (r registry) putBlob(ctx context.Context, blob ocispec.Descriptor, _ bool, open func() (io.ReadCloser, error)) error {
+// PutBlob replaces nothing, as a registry checks what it is given.
+func (r registry) PutBlob(ctx context.Context, blob ocispec.Descriptor, _ bool, open func() (io.ReadCloser, error)) error {
 	layer, _ := partial.CompressedToLayer(upload{blob, open})
 	return r.plain(r.pusher.Upload(ctx, r.repository, layer))
 }

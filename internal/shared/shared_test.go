@@ -38,9 +38,9 @@ func TestAWaitIsBounded(t *testing.T) {
 
 type slowFolder struct{ folder }
 
-func (s slowFolder) entry(ctx context.Context, tag string) ([]byte, error) {
+func (s slowFolder) Entry(ctx context.Context, tag string) ([]byte, error) {
 	time.Sleep(9 * time.Second)
-	return s.folder.entry(ctx, tag)
+	return s.folder.Entry(ctx, tag)
 }
 
 func TestSlowAnswersDoNotAddUp(t *testing.T) {
@@ -48,7 +48,7 @@ func TestSlowAnswersDoNotAddUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		warnings, began := 0, time.Now()
 		c, _ := Open(Options{Address: dir, Patience: 10 * time.Second, Events: func(job.Event) { warnings++ }})
-		c.place = slowFolder{folder(dir)}
+		c.Place = slowFolder{folder(dir)}
 		for range 100 {
 			c.ask(t.Context(), name{})
 		}

@@ -87,7 +87,7 @@ func (c *Cache) fetch(ctx context.Context, blob ocispec.Descriptor, progress *me
 		return fs.ErrNotExist
 	}
 	_, err := bounded(ctx, c.Patience, blob.Size, func(ctx context.Context, alive func()) (ocispec.Descriptor, error) {
-		content, err := c.place.blob(ctx, blob)
+		content, err := c.Place.Blob(ctx, blob)
 		if err != nil {
 			return blob, err
 		}
@@ -128,7 +128,7 @@ func (c *Cache) send(ctx context.Context, what string, blobs []ocispec.Descripto
 	for _, blob := range blobs {
 		group.Go(func() error {
 			_, err := bounded(ctx, c.Patience, blob.Size, func(ctx context.Context, alive func()) (bool, error) {
-				return true, c.place.putBlob(ctx, blob, !c.mayHave(blob), func() (io.ReadCloser, error) {
+				return true, c.Place.PutBlob(ctx, blob, !c.mayHave(blob), func() (io.ReadCloser, error) {
 					content, err := c.Blobs.Reader(blob.Digest)
 					c.mu.Lock()
 					c.sentSize += blob.Size

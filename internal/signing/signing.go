@@ -19,15 +19,25 @@ import (
 // Key signs.
 type Key struct{ key *ecdsa.PrivateKey }
 
+// New makes a key.
+func New() (*Key, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	return &Key{key}, err
+}
+
+// Marshal returns the key in PKCS #8 form.
+func (k *Key) Marshal() []byte {
+	private, _ := x509.MarshalPKCS8PrivateKey(k.key)
+	return private
+}
+
 // Generate writes path.key and path.pub, and replaces neither.
 func Generate(path string) (*Key, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	made, err := New()
 	if err != nil {
 		return nil, err
 	}
-	made := &Key{key}
-	private, _ := x509.MarshalPKCS8PrivateKey(key)
-	if err = create(path+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600); err == nil {
+	if err = create(path+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: made.Marshal()}), 0o600); err == nil {
 		if err = create(path+".pub", made.Public().PEM(), 0o644); err != nil {
 			_ = os.Remove(path + ".key")
 		}
@@ -47,18 +57,24 @@ func create(path string, data []byte, mode fs.FileMode) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// Read reads a key in PKCS #8 or SEC 1 form.
+// Read reads a key from a PEM file.
 func Read(path string) (*Key, error) {
 	blocks, err := keys.ReadBlocks(path)
 	if err != nil {
 		return nil, err
 	}
-	key, _ := x509.ParseECPrivateKey(blocks[0].Bytes)
-	if parsed, err := x509.ParsePKCS8PrivateKey(blocks[0].Bytes); err == nil {
+	key, err := Parse(blocks[0].Bytes)
+	return key, keys.Unusable(path, err)
+}
+
+// Parse reads a key in PKCS #8 or SEC 1 form.
+func Parse(data []byte) (*Key, error) {
+	key, _ := x509.ParseECPrivateKey(data)
+	if parsed, err := x509.ParsePKCS8PrivateKey(data); err == nil {
 		key, _ = parsed.(*ecdsa.PrivateKey)
 	}
 	if key == nil || key.Curve != elliptic.P256() {
-		return nil, keys.Unusable(path, errors.New("it is not a private ECDSA P-256 key without a password"))
+		return nil, errors.New("it is not a private ECDSA P-256 key without a password")
 	}
 	return &Key{key}, nil
 }

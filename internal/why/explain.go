@@ -59,7 +59,7 @@ func (n *Notebook) Explain(question Question) (answer Answer) {
 	var nearest *comparison
 	for _, e := range list {
 		var earlier Description
-		if data, err := n.blobs.Get(e.Description.Digest); err != nil || json.Unmarshal(data, &earlier) != nil || !earlier.isWhole() {
+		if data, err := n.load(e); err != nil || json.Unmarshal(data, &earlier) != nil || !earlier.isWhole() {
 			continue
 		}
 		if c := compare(n.blobs, &earlier, question); nearest == nil || c.distance < nearest.distance {

@@ -59,7 +59,8 @@ func endingOf(outcome *job.Outcome) ending {
 type execution struct {
 	Key         job.Key            `json:"key"`
 	Run         string             `json:"run"`
-	Description ocispec.Descriptor `json:"description"`
+	Description ocispec.Descriptor `json:"description,omitzero"`
+	Inline      json.RawMessage    `json:"inline,omitempty"`
 	Host        string             `json:"host,omitempty"`
 	Ending      ending             `json:"ending"`
 	Duration    time.Duration      `json:"duration_ns,omitempty"`
@@ -72,6 +73,8 @@ type Notebook struct {
 	namespace cache.Namespace
 	// jobs holds each job's executions, newest first.
 	jobs cas.Table[[]execution]
+	// memory takes its place, unless it is nil.
+	memory *memory
 }
 
 // Open returns the notebook of a namespace.
@@ -80,13 +83,17 @@ func Open(blobs *cas.Store, namespace cache.Namespace) *Notebook {
 }
 
 func (n *Notebook) executions(name string) []execution {
+	if n.memory != nil {
+		return n.memory.get(name)
+	}
 	list, _ := n.jobs.Get(n.namespace.Name(name))
 	return list
 }
 
 // Begin notes that a run executes a job. The caller calls end if it gets a verdict.
 func (n *Notebook) Begin(run string, described *Description) (end func(*job.Outcome)) {
-	entry, began := execution{Key: described.Spec.Key(), Run: run, Description: n.store(described), Ending: unfinished}, time.Now()
+	entry, began := execution{Key: described.Spec.Key(), Run: run, Ending: unfinished}, time.Now()
+	n.store(&entry, described)
 	n.add(described.Spec.Name, entry)
 	return func(outcome *job.Outcome) {
 		entry.Ending, entry.Duration, entry.Host = endingOf(outcome), time.Since(began), outcome.Result.Host
@@ -104,28 +111,41 @@ func (n *Notebook) add(name string, entry execution) {
 		}
 		list = slices.Delete(list, oldest, oldest+1)
 	}
-	_ = n.jobs.Set(n.namespace.Name(name), list)
+	if n.memory != nil {
+		n.memory.set(name, list)
+	} else {
+		_ = n.jobs.Set(n.namespace.Name(name), list)
+	}
 }
 
 // Reuse notes that a job's result was found, which makes it the one to compare with.
 func (n *Notebook) Reuse(name string, result *job.Result, describe func() *Description) {
 	list := n.executions(name)
 	i := slices.IndexFunc(list, func(e execution) bool { return e.Key == result.Key })
-	if i == 0 && n.blobs.Keep(list[0].Description) {
+	if i == 0 && (list[0].Inline != nil || n.blobs.Keep(list[0].Description)) {
 		return
 	}
 	entry := execution{Key: result.Key, Run: result.Run, Ending: stored}
 	if i >= 0 {
 		entry.Duration, entry.Host = list[i].Duration, list[i].Host
 	}
-	entry.Description = n.store(describe())
+	n.store(&entry, describe())
 	n.add(name, entry)
 }
 
-func (n *Notebook) store(described *Description) ocispec.Descriptor {
-	data, _ := json.Marshal(described)
-	blob, _ := n.blobs.Put(descriptionMediaType, data)
-	return blob
+func (n *Notebook) store(entry *execution, described *Description) {
+	if data, _ := json.Marshal(described); n.memory != nil {
+		entry.Inline = data
+	} else {
+		entry.Description, _ = n.blobs.Put(descriptionMediaType, data)
+	}
+}
+
+func (n *Notebook) load(entry execution) ([]byte, error) {
+	if entry.Inline != nil {
+		return entry.Inline, nil
+	}
+	return n.blobs.Get(entry.Description.Digest)
 }
 
 // LastHost returns where a job last executed, or "".

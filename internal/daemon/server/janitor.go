@@ -11,6 +11,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/budget"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/internal/shrink"
 )
 
 // janitor keeps the home within its disk budget, off the path of any run.
@@ -67,7 +68,7 @@ func (j *janitor) run(ctx context.Context) {
 		}
 		// On a busy machine the janitor takes at most a fifth of one core.
 		rest = min(max(settle, 4*time.Since(started)), time.Minute)
-		shrink()
+		shrink.Now()
 	}
 }
 

@@ -1,19 +1,13 @@
-package server
+package shrink
 
 import (
 	"debug/elf"
-	"runtime"
-	"runtime/debug"
 
 	"golang.org/x/sys/unix"
 )
 
-// shrink gives back what an idle daemon does not need. Most of that is code that
-// has run once, which then stays in the page cache like that of any other file.
-func shrink() {
-	// Pooled buffers outlast one collection.
-	runtime.GC()
-	debug.FreeOSMemory()
+// dropCode unmaps code, most of which has run once. It stays in the page cache like any other file.
+func dropCode() {
 	self, err := elf.Open("/proc/self/exe")
 	if err != nil {
 		return

@@ -1,0 +1,220 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/internal/agent"
+	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/headroom"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/hosts"
+	"github.com/ingot-ci/ingot/internal/keys"
+	"github.com/ingot-ci/ingot/internal/proctree"
+)
+
+const defaultMinFree = "2GB"
+
+func (a *app) agentCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "agent",
+		Usage: "Run a server's jobs on this machine",
+		Description: "It needs the token only to register. The first TERM or Ctrl-C lets its jobs finish, and a second gives them up.\n\n" +
+			"Example: ingot agent --server https://ci.example.com --token-file token --capability gpu",
+		Flags: slices.Concat(serverFlags(), hostFlags(), []cli.Flag{
+			&cli.StringFlag{Name: "name", Usage: "go by `NAME`, and not by the machine's"},
+			&cli.StringSliceFlag{Name: "capability", Usage: "offer `NAME` to jobs' runs-on"},
+			&cli.IntFlag{Name: "slots", HideDefault: true, Usage: "run `N` jobs at a time, and not as many as the setting parallel says"},
+			&cli.BoolFlag{Name: "ephemeral", Local: true, Usage: "take one job, and exit"},
+			&cli.BoolFlag{Name: "allow-host-jobs", Usage: "consent to jobs that run as this user, in no container"},
+			&cli.BoolFlag{Name: "allow-privileged", Usage: "consent to privileged jobs and services"},
+			&cli.StringFlag{Name: "min-free", Value: defaultMinFree, Usage: "take no job while the disk has less than `SIZE` free"},
+			&cli.StringSliceFlag{Name: "update-key", Usage: "update this program to the releases that the key in `FILE` has signed"},
+		}),
+		Action: a.runAgent,
+		Commands: []*cli.Command{
+			{
+				Name: "install", Usage: "Write a systemd service that runs the agent with these flags",
+				Flags:  []cli.Flag{&cli.StringFlag{Name: "unit-dir", Usage: "write the service into `DIR`, and not systemd's own folder"}},
+				Action: a.installAgent,
+			},
+			{Name: agent.WorkerCommand, Hidden: true, Flags: []cli.Flag{&cli.BoolFlag{Name: agent.GuardFlag}}, Action: a.work},
+		},
+	}
+}
+
+func agentDefaults(hostNames []string, tlsDir string) (o agent.Options, err error) {
+	s, err := openUnleased()
+	if err != nil {
+		return o, err
+	}
+	chosen, err := hosts.Choose(s.home, s.config, hostNames, tlsDir)
+	if err != nil {
+		return o, err
+	} else if len(chosen) > 1 {
+		return o, fault.Mistake(errors.New("an agent uses one build host"), "choose it with --host, and start another agent for each other one")
+	}
+	o = agent.Options{Home: s.home, Config: s.config, Host: chosen[0], Slots: s.config.Parallel}
+	o.MinFree, err = home.ParseSize(defaultMinFree)
+	return o, err
+}
+
+var (
+	agentName      = regexp.MustCompile(`^\w[\w.-]*$`)
+	capabilityName = regexp.MustCompile(`^\w[\w.:/=+-]*$`)
+)
+
+func agentOptions(cmd *cli.Command) (o agent.Options, err error) {
+	if o, err = agentDefaults(cmd.StringSlice("host"), cmd.String("tls")); err != nil {
+		return o, err
+	}
+	machine, _ := os.Hostname()
+	o.Servers, o.Authority, o.Name, o.Slots = cmd.String("server"), cmd.String("ca"), cmp.Or(cmd.String("name"), machine), cmp.Or(cmd.Int("slots"), o.Slots)
+	o.AllowHostJobs, o.Config.AllowPrivileged = cmd.Bool("allow-host-jobs"), cmd.Bool("allow-privileged") || o.Config.AllowPrivileged
+	o.Capabilities = strings.Fields(strings.ReplaceAll(strings.Join(cmd.StringSlice("capability"), " "), ",", " "))
+	if o.Ephemeral = cmd.Bool("ephemeral"); o.Ephemeral {
+		o.Slots, o.Name = 1, cmp.Or(cmd.String("name"), machine+"-"+strings.ToLower(rand.Text()[:6]))
+	}
+	o.Token = func(context.Context) (string, error) {
+		token, err := givenToken(cmd)
+		if err == nil && token == "" {
+			err = fault.Mistake(errors.New("the agent needs a token to register"), "`ingot admin token create --pool NAME` prints one; give it with --token-file")
+		}
+		return token, err
+	}
+	switch {
+	case o.Servers == "":
+		return o, usageError(cmd, errors.New("the agent needs --server"))
+	case !agentName.MatchString(o.Name) || len(o.Name) > 100:
+		return o, usageError(cmd, fmt.Errorf("%q cannot be an agent's name; give --name up to 100 letters, digits and _ . -", o.Name))
+	case cmd.IsSet("slots") && (cmd.Int("slots") < 1 || o.Slots != cmd.Int("slots")):
+		return o, usageError(cmd, errors.New("--slots must be 1 or more, and 1 with --ephemeral"))
+	}
+	for _, capability := range o.Capabilities {
+		if !capabilityName.MatchString(capability) || slices.Contains([]string{api.CanContain, api.CanHostJobs, api.CanPrivilege, api.CanServices}, capability) {
+			return o, usageError(cmd, fmt.Errorf("%q is not a word that --capability can declare", capability))
+		}
+	}
+	for _, path := range cmd.StringSlice("update-key") {
+		list, err := keys.Read(path)
+		if o.UpdateKeys = append(o.UpdateKeys, list...); err != nil {
+			return o, err
+		}
+	}
+	return o, parseFlag(cmd, "min-free", home.ParseSize, &o.MinFree)
+}
+
+func (a *app) runAgent(ctx context.Context, cmd *cli.Command) error {
+	if cmd.Args().Present() {
+		return showCommands(ctx, cmd)
+	}
+	lingers.Store(true)
+	headroom.Drop()
+	options, err := agentOptions(cmd)
+	if err != nil {
+		return err
+	}
+	// Once the file is replaced, the system no longer says where it was.
+	program, _ := os.Executable()
+	options.Console = slog.NewTextHandler(a.screen, nil)
+	err = agent.Run(ctx, options)
+	if errors.Is(err, agent.ErrUpdated) && ctx.Err() != nil {
+		return nil
+	} else if errors.Is(err, agent.ErrUpdated) && runtime.GOOS != "windows" {
+		return syscall.Exec(program, os.Args, os.Environ())
+	}
+	return err
+}
+
+func (a *app) work(ctx context.Context, cmd *cli.Command) error {
+	// The listener, which reads standard error, may be gone.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if cmd.Bool(agent.GuardFlag) {
+		if code, done, err := proctree.Guard(); err != nil || done && code == 0 {
+			return err
+		} else if done {
+			return exitCode(code)
+		}
+	}
+	err := agent.Work(ctx, a.stdin, a.screen)
+	if errors.Is(err, agent.ErrBrokeDown) {
+		return exitCode(agent.BrokeDownCode)
+	}
+	return err
+}
+
+// serviceCommand repeats the flags that were given, with absolute paths.
+func serviceCommand(cmd *cli.Command, name string) ([]string, error) {
+	program, err := os.Executable()
+	command := []string{program, "agent", "--name=" + name}
+	for _, flag := range cmd.Lineage()[1].Flags {
+		key := flag.Names()[0]
+		values := []string{fmt.Sprint(cmd.Value(key))}
+		if list, isList := cmd.Value(key).([]string); isList {
+			values = list
+		}
+		for _, value := range values {
+			if slices.Contains([]string{"token-file", "ca", "tls", "update-key"}, key) {
+				value, _ = filepath.Abs(value)
+			}
+			if cmd.IsSet(key) && key != "name" {
+				command = append(command, "--"+key+"="+value)
+			}
+		}
+	}
+	return command, err
+}
+
+func (a *app) installAgent(_ context.Context, cmd *cli.Command) error {
+	options, err := agentOptions(cmd)
+	if err = cmp.Or(wantArgs(cmd, 0, 0), err); err != nil {
+		return err
+	} else if cmd.String("token-file") == "" || options.Ephemeral {
+		return usageError(cmd, errors.New("a service needs --token-file, and is not ephemeral"))
+	}
+	_, addressErr := api.NewClient(options.Servers, options.Authority, "")
+	_, tokenErr := givenToken(cmd)
+	command, err := serviceCommand(cmd, options.Name)
+	if err = cmp.Or(addressErr, tokenErr, err); err != nil {
+		return err
+	}
+	var environment []string
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if name == "INGOT_HOME" {
+			environment = append(environment, name+"="+options.Home.Dir)
+		} else if home.IsSetting(name) || slices.Contains([]string{"HOME", "PATH", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}, strings.ToUpper(name)) {
+			environment = append(environment, variable)
+		}
+	}
+	dir, systemctl, forUser := "/etc/systemd/system", "systemctl", os.Geteuid() != 0
+	if forUser {
+		config, _ := os.UserConfigDir()
+		dir, systemctl = filepath.Join(config, "systemd", "user"), "systemctl --user"
+	}
+	dir, unit := cmp.Or(cmd.String("unit-dir"), dir), "ingot-agent-"+options.Name+".service"
+	// A proxy's address may hold a password.
+	if err := cmp.Or(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, unit), []byte(agent.Unit(options.Name, command, environment, forUser)), 0o600)); err != nil {
+		return fault.Mistake(err, "")
+	}
+	if forUser {
+		defer a.screen.Notice("`loginctl enable-linger` keeps it running when you log out")
+	}
+	_, err = fmt.Fprintf(a.stdout, "wrote %s; start it with:\n  %s daemon-reload && %[2]s enable --now %s\n", filepath.Join(dir, unit), systemctl, unit)
+	return err
+}

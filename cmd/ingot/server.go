@@ -1,0 +1,217 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/internal/agent"
+	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/headroom"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/report"
+	"github.com/ingot-ci/ingot/internal/server"
+	"github.com/ingot-ci/ingot/internal/version"
+)
+
+func (a *app) serverCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "server",
+		Usage: "Coordinate runs for a fleet of agents",
+		Description: "Its first start writes admin-token into INGOT_HOME. Its log is JSON, on standard error.\n\n" +
+			"Example: ingot server --with-agent",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "database", Usage: "keep the state in PostgreSQL at `URL`, and not in SQLite", Sources: cli.EnvVars("INGOT_DATABASE")},
+			&cli.StringFlag{Name: "blobs", Usage: "keep blobs at `oci://HOST/REPOSITORY`, and not in a folder", Sources: cli.EnvVars("INGOT_BLOBS")},
+			&cli.StringFlag{Name: "secrets-key", Usage: "seal secrets with the key in `FILE`, and not server/secrets.key in the home", Sources: cli.EnvVars("INGOT_SECRETS_KEY")},
+			&cli.StringFlag{Name: "listen", Local: true, Value: "127.0.0.1:7420", Usage: "listen on `HOST:PORT`", Sources: cli.EnvVars("INGOT_LISTEN")},
+			&cli.StringFlag{Name: "tls-cert", Local: true, Usage: "serve HTTPS with the certificate in `FILE`"},
+			&cli.StringFlag{Name: "tls-key", Local: true, Usage: "take that certificate's key from `FILE`"},
+			&cli.BoolFlag{Name: "behind-proxy", Local: true, Usage: "serve plain HTTP beyond loopback, as a proxy adds TLS"},
+			&cli.BoolFlag{Name: "with-agent", Local: true, Usage: "also run an agent in the pool default"},
+			&cli.StringFlag{Name: "retention", Local: true, Value: "30d", Usage: "keep runs, and what is unused in the cache, for `DURATION`"},
+			&cli.StringFlag{Name: "lease", Local: true, Value: "30s", Usage: "take work from an agent or replica that is silent for `DURATION`"},
+			&cli.StringFlag{Name: "credential-life", Local: true, Value: "30d", Usage: "have an agent register again if it is offline for `DURATION`"},
+			&cli.StringFlag{Name: "max-blob", Local: true, Value: "16GiB", Usage: "refuse a blob larger than `SIZE`"},
+			&cli.IntFlag{Name: "rate", Local: true, Value: server.DefaultRate, Usage: "refuse more than `N` requests a second from one token"},
+		},
+		Action: a.runServer,
+		Commands: []*cli.Command{
+			{Name: "backup", Usage: "Write the database and the blobs to a file, while the server runs", ArgsUsage: "FILE", Action: a.backup},
+			{Name: "restore", Usage: "Fill a new database and blob store from a backup", ArgsUsage: "FILE", Action: a.restore},
+			{Name: "token", Usage: "Write a new admin-token, when the last is lost or has expired", Action: a.renewAdminToken},
+		},
+	}
+}
+
+func storageOf(cmd *cli.Command) (server.Storage, error) {
+	h, err := home.Find()
+	return server.Storage{Home: h, Database: cmd.String("database"), Blobs: cmd.String("blobs"), KeyFile: cmd.String("secrets-key")}, err
+}
+
+func serverOptions(cmd *cli.Command, log slog.Handler) (o server.Options, err error) {
+	if o.Storage, err = storageOf(cmd); err != nil {
+		return o, err
+	}
+	o.Log, o.Rate = slog.New(log), cmd.Int("rate")
+	o.Config, err = o.Home.Config()
+	if o.Rate < 1 {
+		err = usageError(cmd, errors.New("--rate must be 1 or more"))
+	}
+	return o, cmp.Or(err,
+		parseFlag(cmd, "retention", home.ParseLongDuration, &o.Retention), parseFlag(cmd, "lease", home.ParseLongDuration, &o.Lease),
+		parseFlag(cmd, "credential-life", home.ParseLongDuration, &o.CredentialLife), parseFlag(cmd, "max-blob", home.ParseSize, &o.MaxBlob))
+}
+
+func parseFlag[T any](cmd *cli.Command, flag string, parse func(string) (T, error), into *T) (err error) {
+	if *into, err = parse(cmd.String(flag)); err != nil {
+		return usageError(cmd, fmt.Errorf("--%s: %w", flag, err))
+	}
+	return nil
+}
+
+// listenFor returns the URL at which this machine reaches the listener.
+func listenFor(cmd *cli.Command) (listener net.Listener, config *tls.Config, url string, err error) {
+	host, _, err := net.SplitHostPort(cmd.String("listen"))
+	switch secure := cmd.String("tls-cert") != "" || cmd.String("tls-key") != ""; {
+	case err != nil:
+		return nil, nil, "", usageError(cmd, fmt.Errorf("--listen takes HOST:PORT, not %q", cmd.String("listen")))
+	case secure && cmd.Bool("with-agent"):
+		return nil, nil, "", usageError(cmd, errors.New("--with-agent is for a server without TLS; start `ingot agent` beside this one"))
+	case secure:
+		pair, err := tls.LoadX509KeyPair(cmd.String("tls-cert"), cmd.String("tls-key"))
+		if err != nil {
+			return nil, nil, "", fault.Mistake(fmt.Errorf("cannot use the certificate: %w", err), "give both --tls-cert and --tls-key, in PEM form")
+		}
+		config = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	case !api.IsLoopback(host) && !cmd.Bool("behind-proxy"):
+		return nil, nil, "", fault.Mistake(errors.New("beyond loopback, tokens and secrets would travel in the clear"), "give --tls-cert and --tls-key, or --behind-proxy if a proxy adds TLS")
+	}
+	if listener, err = net.Listen("tcp", cmd.String("listen")); err != nil {
+		return nil, nil, "", fault.Mistake(err, "give --listen a free HOST:PORT")
+	}
+	address := *listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return listener, config, map[bool]string{true: "http://", false: "https://"}[config == nil] + address.String(), nil
+}
+
+func (a *app) runServer(ctx context.Context, cmd *cli.Command) error {
+	if cmd.Args().Present() {
+		return showCommands(ctx, cmd)
+	}
+	lingers.Store(true)
+	headroom.Drop()
+	// The collector counts stacks, and there is one for each agent and each waiting job.
+	debug.SetGCPercent(70)
+	options, err := serverOptions(cmd, slog.NewJSONHandler(a.screen, nil))
+	if err != nil {
+		return err
+	}
+	listener, config, url, err := listenFor(cmd)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	s, err := server.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if err := s.ClaimHome(ctx); err != nil {
+		return err
+	}
+	if err := os.WriteFile(options.Home.ServerAddress(), []byte(url+"\n"), 0o600); err != nil {
+		return err
+	}
+	s.Log.Info("listening", "url", url, "version", version.Release(), "admin_token", options.Home.AdminToken())
+	if !cmd.Bool("with-agent") {
+		return s.Serve(ctx, listener, config)
+	}
+
+	// The server outlasts its agent, whose jobs still have to report.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	served := inBackground(func() (struct{}, error) { return struct{}{}, s.Serve(serving, listener, nil) })
+	own, err := agentDefaults(nil, "")
+	if err == nil {
+		own.Name, own.Servers, own.Token = "local", url, s.InviteAgent
+		own.Console = options.Log.Handler().WithAttrs([]slog.Attr{slog.String("agent", own.Name)})
+		err = agent.Run(ctx, own)
+	}
+	if err == nil {
+		<-ctx.Done()
+	}
+	stopServing()
+	_, serveErr := served()
+	return cmp.Or(err, serveErr)
+}
+
+func usedStorage(cmd *cli.Command, arguments int) (server.Storage, error) {
+	storage, err := storageOf(cmd)
+	return storage, cmp.Or(wantArgs(cmd, arguments, arguments), err, storage.CheckUsed())
+}
+
+func (a *app) backup(ctx context.Context, cmd *cli.Command) error {
+	storage, err := usedStorage(cmd, 1)
+	if err != nil {
+		return err
+	}
+	name := cmd.Args().First()
+	file, err := os.CreateTemp(filepath.Dir(name), ".backup")
+	if err != nil {
+		return fault.Mistake(err, "name a file in a folder that you can write")
+	}
+	defer os.Remove(file.Name())
+	gone, err := server.Backup(ctx, storage, file)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if gone > 0 {
+		a.screen.Notice(fmt.Sprintf("the backup lacks %s that the server has lost; check that --blobs is the server's", report.Count(gone, "blob")))
+	}
+	a.screen.Notice("the backup is of no use without the key of the secrets, which it does not hold; keep that apart")
+	return os.Rename(file.Name(), name)
+}
+
+func (a *app) restore(ctx context.Context, cmd *cli.Command) error {
+	storage, err := storageOf(cmd)
+	if err = cmp.Or(wantArgs(cmd, 1, 1), err); err != nil {
+		return err
+	}
+	file, err := os.Open(cmd.Args().First())
+	if err != nil {
+		return fault.Mistake(err, "")
+	}
+	defer file.Close()
+	if err = server.Restore(ctx, storage, file); err == nil {
+		a.screen.Notice("restored; start the server with the secrets.key of the one that was backed up")
+	}
+	return err
+}
+
+func (a *app) renewAdminToken(ctx context.Context, cmd *cli.Command) error {
+	storage, err := usedStorage(cmd, 0)
+	if err != nil {
+		return err
+	}
+	s, err := server.Open(ctx, server.Options{Storage: storage})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if err = s.RenewAdminToken(ctx); err == nil {
+		_, err = fmt.Fprintln(a.stdout, "wrote", storage.Home.AdminToken())
+	}
+	return err
+}

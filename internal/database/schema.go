@@ -1,0 +1,84 @@
+package database
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// migrations holds the statements that lead to each version. One that was released never changes.
+//
+// Only runs that have not ended have rows in queue, so no history slows it down.
+var migrations = []string{`
+CREATE TABLE settings (name TEXT PRIMARY KEY, value BYTEA NOT NULL);
+CREATE TABLE pools (name TEXT PRIMARY KEY, data BYTEA NOT NULL);
+CREATE TABLE projects (name TEXT PRIMARY KEY, data BYTEA NOT NULL);
+CREATE TABLE tokens (id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, data BYTEA NOT NULL);
+CREATE TABLE variables (
+	project TEXT NOT NULL, environment TEXT NOT NULL, name TEXT NOT NULL, secret BOOLEAN NOT NULL, trusted_only BOOLEAN NOT NULL, value BYTEA NOT NULL,
+	PRIMARY KEY (project, environment, secret, name));
+CREATE TABLE audit (id SERIAL_KEY, time BIGINT NOT NULL, actor TEXT NOT NULL, action TEXT NOT NULL, target TEXT NOT NULL);
+CREATE INDEX audit_time ON audit (time);
+
+CREATE TABLE agents (
+	id TEXT PRIMARY KEY, name TEXT NOT NULL, pool TEXT NOT NULL, ephemeral BOOLEAN NOT NULL, key_id TEXT NOT NULL UNIQUE, public_key TEXT NOT NULL,
+	state TEXT NOT NULL, hash TEXT NOT NULL UNIQUE, expires BIGINT NOT NULL, next_hash TEXT NOT NULL DEFAULT '', next_expires BIGINT NOT NULL DEFAULT 0,
+	profile BYTEA, seen BIGINT NOT NULL, gone TEXT NOT NULL);
+CREATE INDEX agents_next_hash ON agents (next_hash);
+CREATE INDEX agents_listed ON agents (pool, name, id) WHERE state <> 'retired';
+
+CREATE TABLE runs (
+	id TEXT PRIMARY KEY, project TEXT NOT NULL, nonce TEXT NOT NULL, data BYTEA NOT NULL, finished BIGINT NOT NULL DEFAULT 0,
+	submission BYTEA NOT NULL, secrets BYTEA, images BYTEA, canceled BOOLEAN NOT NULL DEFAULT FALSE,
+	fence BIGINT NOT NULL DEFAULT 0, lease BIGINT NOT NULL DEFAULT 0, events BIGINT NOT NULL DEFAULT 0, UNIQUE (project, nonce));
+CREATE INDEX runs_project ON runs (project, id);
+CREATE INDEX runs_finished ON runs (finished, project);
+CREATE INDEX runs_open ON runs (id) WHERE finished = 0;
+CREATE TABLE events (run TEXT NOT NULL, seq BIGINT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (run, seq));
+CREATE TABLE jobs (run TEXT NOT NULL, name TEXT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (run, name));
+
+CREATE TABLE queue (
+	id TEXT PRIMARY KEY, run TEXT NOT NULL, name TEXT NOT NULL, project TEXT NOT NULL, scope TEXT NOT NULL, needs TEXT NOT NULL, grp TEXT NOT NULL,
+	turn TEXT NOT NULL, warm TEXT NOT NULL, effects BOOLEAN NOT NULL, afresh BOOLEAN NOT NULL, steps BIGINT NOT NULL, queued BIGINT NOT NULL, state TEXT NOT NULL,
+	fence BIGINT NOT NULL DEFAULT 0, agent TEXT NOT NULL DEFAULT '', hash TEXT NOT NULL DEFAULT '', lease BIGINT NOT NULL DEFAULT 0,
+	began BOOLEAN NOT NULL DEFAULT FALSE, batches BIGINT NOT NULL DEFAULT 0, canceled BOOLEAN NOT NULL DEFAULT FALSE, UNIQUE (run, name));
+CREATE INDEX queue_state ON queue (state, run);
+CREATE INDEX queue_hash ON queue (hash);
+CREATE UNIQUE INDEX queue_group ON queue (project, scope, grp) WHERE state = 'leased' AND grp <> '';
+CREATE TABLE tasks (id TEXT PRIMARY KEY, task BYTEA NOT NULL, secrets BYTEA, completion BYTEA);
+CREATE TABLE grants (task TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (task, digest));
+CREATE TABLE turns (project TEXT NOT NULL, scope TEXT NOT NULL, grp TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (project, scope, grp));
+CREATE TABLE placements (project TEXT NOT NULL, scope TEXT NOT NULL, name TEXT NOT NULL, agent TEXT NOT NULL, PRIMARY KEY (project, scope, name));
+CREATE TABLE revocations (step TEXT PRIMARY KEY, time BIGINT NOT NULL);
+
+CREATE TABLE blobs (project TEXT NOT NULL, digest TEXT NOT NULL, size BIGINT NOT NULL, used BIGINT NOT NULL, PRIMARY KEY (project, digest));
+CREATE INDEX blobs_used ON blobs (used);
+CREATE TABLE entries (project TEXT NOT NULL, name TEXT NOT NULL, data BYTEA NOT NULL, used BIGINT NOT NULL, PRIMARY KEY (project, name));
+CREATE INDEX entries_used ON entries (used)`,
+}
+
+// migrate applies all that is missing in one transaction, while other replicas wait.
+func (db *DB) migrate(ctx context.Context, steps []string) error {
+	return db.WriteDurably(ctx, func(tx Tx) error {
+		serial := "INTEGER PRIMARY KEY AUTOINCREMENT"
+		if db.postgres != nil {
+			serial = "BIGSERIAL PRIMARY KEY"
+			if err := tx.do(ctx, "SELECT pg_advisory_xact_lock(hashtext('ingot schema'))"); err != nil {
+				return err
+			}
+		}
+		if err := tx.do(ctx, "CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)"); err != nil {
+			return err
+		}
+		version, err := one(ctx, tx, only[int], "SELECT count(*) FROM migrations")
+		if version > len(steps) {
+			return fmt.Errorf("its schema has version %d, which needs a newer ingot", version)
+		}
+		for ; version < len(steps) && err == nil; version++ {
+			if err = tx.do(ctx, strings.ReplaceAll(steps[version], "SERIAL_KEY", serial)); err == nil {
+				err = tx.do(ctx, "INSERT INTO migrations VALUES ($1)", version+1)
+			}
+		}
+		return err
+	})
+}

@@ -1,0 +1,113 @@
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/attest"
+	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/history"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// conclude ends the run from what has been recorded of its jobs. failure is what has stopped the engine, if anything.
+func (c *coordinator) conclude(failure error, canceled bool) error {
+	if err := c.stopLeftJobs(); err != nil {
+		return err
+	}
+	ends, err := c.db.EndedJobs(c.life, c.Run.ID)
+	if err != nil {
+		return err
+	}
+	byName := map[string]job.Outcome{}
+	for _, end := range ends {
+		if byName[end.Outcome.Name] = end.Outcome; end.Outcome.Status == job.Lost {
+			failure = cmp.Or(failure, errorOf(end))
+		} else if end.Outcome.Status == job.Canceled {
+			failure = cmp.Or(failure, fmt.Errorf("job %s was stopped, as the run could not go on", end.Outcome.Name))
+		}
+	}
+	record := history.Record{ID: c.Run.ID, Started: c.Run.Started, Status: job.Passed}
+	for _, name := range c.Plan.Names {
+		outcome := byName[name]
+		outcome.Name, outcome.Status = name, cmp.Or(outcome.Status, job.Skipped)
+		record.Jobs = append(record.Jobs, outcome)
+	}
+	switch {
+	case canceled:
+		record.Status, failure = job.Canceled, nil
+	case failure != nil:
+		record.Status = job.Lost
+	case slices.ContainsFunc(record.Jobs, func(o job.Outcome) bool { return o.Status == job.Failed && !o.Allowed }):
+		record.Status = job.Failed
+	}
+	if len(ends) > 0 && c.attestor != nil {
+		// A run that passed must not seem to have its evidence.
+		if unsigned := c.sign(record); unsigned != nil && failure == nil && !canceled {
+			record.Status, failure = job.Lost, fmt.Errorf("cannot keep the evidence of the run: %w", unsigned)
+		}
+	}
+	run := c.Run
+	if run.Status, run.Finished = record.Status, time.Now().UTC(); failure != nil {
+		run.Error, run.Fix, run.Mistake = failure.Error(), fault.Fix(failure), fault.IsMistake(failure)
+	}
+	if err := c.write(func(tx database.Tx) error { return tx.FinishRun(c.life, c.charge, run, run.Status != job.Passed) }); err != nil {
+		return err
+	}
+	c.Log.Info("a run has ended", "run", run.ID, "project", run.Project, "status", run.Status, "error", run.Error)
+	return nil
+}
+
+// stopLeftJobs is for those that an earlier charge enqueued, and that the engine has not come to again.
+func (c *coordinator) stopLeftJobs() error {
+	for {
+		left, err := c.db.Enqueued(c.life, c.Run.ID)
+		if err != nil || len(left) == 0 {
+			return err
+		}
+		for _, name := range left {
+			err = cmp.Or(err, c.cancelJob(name))
+		}
+		ends, readErr := c.db.Endings(c.life, c.Run.ID, func(string) bool { return true })
+		if err = cmp.Or(err, readErr); err != nil {
+			return err
+		}
+		for _, end := range ends {
+			_ = c.fetchDescription(&end.Outcome.Result)
+			c.recordEnd(end)
+		}
+		select {
+		case <-c.life.Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+		if err := c.life.Err(); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *coordinator) sign(record history.Record) error {
+	bundle, err := c.attestor.Conclude(attest.Vault{Dir: c.path("evidence"), Retention: c.Config.EvidenceRetention, LogOnly: true}, record, c.Plan.Jobs)
+	if err != nil {
+		return err
+	}
+	envelopes := api.Envelopes{}
+	for name, envelope := range bundle {
+		envelopes[name] = string(envelope)
+	}
+	data, _ := json.Marshal(envelopes)
+	blob, err := c.scratch.Put("application/json", data)
+	if err == nil {
+		err = c.shelve(blob.Digest)
+	}
+	if err != nil {
+		return err
+	}
+	c.Run.Evidence = blob.Digest
+	return attest.Attach(c.life, record.Jobs, bundle)
+}

@@ -1,0 +1,273 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/attest"
+	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/why"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// maxTakeovers ends a run that no replica can carry through.
+const maxTakeovers = 50
+
+// coordinator drives one run through the engine, for as long as this replica is
+// in charge of it. It repairs nothing: when the database or the blobs fail, it
+// abandons the run, and the next one starts from what was recorded.
+type coordinator struct {
+	*Server
+	database.Dossier
+	charge database.Charge
+	// life ends when the run is abandoned. The engine's context also ends when it is cancelled.
+	life    context.Context
+	abandon context.CancelCauseFunc
+
+	scratch    *cas.Store
+	registries *images.Store
+	project    api.Project
+	secrets    runSecrets
+	request    evidence.Request
+	attestor   *attest.Attestor
+	notebook   *why.Notebook
+	// earlier holds the ends that were recorded before this charge, and enqueued the jobs that were then in the queue.
+	earlier  map[string]api.Completion
+	enqueued []string
+
+	mu sync.Mutex
+	// steps holds the names of the steps of each job that has its turn.
+	steps map[string][]string
+	// awaited has a place for the end of each job in the queue. Until the engine has ended the job, that is then in delivered.
+	awaited   map[string]chan api.Completion
+	delivered map[string]api.Completion
+	// pinning orders the changes to Images.
+	pinning sync.Mutex
+	// shelving holds a once for each blob, as many jobs lack the same ones at the same time.
+	shelving sync.Map
+}
+
+// takeRuns starts a coordinator for each run that has none.
+func (s *Server) takeRuns(ctx context.Context) {
+	added, stop := s.db.Subscribe(database.RunsTopic)
+	defer stop()
+	var running sync.WaitGroup
+	defer running.Wait()
+	s.every(ctx, min(time.Second, s.Lease/6), added, "take runs", func() error {
+		// A charge that is taken as the server stops has to be known, to be given up.
+		taking, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		charges, err := s.db.TakeRuns(taking, s.Lease, 100)
+		for _, charge := range charges {
+			running.Go(func() { s.coordinate(ctx, charge) })
+		}
+		return err
+	})
+}
+
+func (s *Server) coordinate(ctx context.Context, charge database.Charge) {
+	c := &coordinator{
+		Server: s, charge: charge, earlier: map[string]api.Completion{},
+		steps: map[string][]string{}, awaited: map[string]chan api.Completion{}, delivered: map[string]api.Completion{},
+	}
+	c.life, c.abandon = context.WithCancelCause(ctx)
+	defer c.abandon(nil)
+	if c.check(c.drive()) == nil {
+		return
+	}
+	pause := time.Duration(0)
+	if ctx.Err() == nil {
+		pause = min(time.Duration(charge.Fence)*time.Second, s.Lease)
+		s.Log.Warn("giving up the charge of a run", "run", charge.Run, "error", context.Cause(c.life))
+	}
+	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = s.db.Renew(leaving, charge, pause)
+}
+
+// check abandons the run after a failure of the server's own, and returns it.
+func (c *coordinator) check(err error) error {
+	if err != nil {
+		c.abandon(err)
+	}
+	return err
+}
+
+func (c *coordinator) write(change func(database.Tx) error) error {
+	if err := c.life.Err(); err != nil {
+		return err
+	}
+	return c.check(c.db.Write(c.life, change))
+}
+
+func (c *coordinator) drive() (err error) {
+	// One run's input must not take down all others, again and again.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	if c.Dossier, err = c.db.Dossier(c.life, c.charge.Run); err != nil {
+		return err
+	}
+	if c.scratch, err = c.blobs.scratch(c.Run.Project); err != nil {
+		return err
+	}
+	lease, err := c.scratch.Lease(fmt.Sprint(c.Run.ID, "-", c.charge.Fence))
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	ctx, cancel := context.WithCancel(c.life)
+	defer cancel()
+	if err := c.deliverEnds(cancel); err != nil {
+		return err
+	}
+	go c.renew()
+	go c.watch(cancel)
+
+	verdict := fmt.Errorf("the server has failed %d times to carry the run on; its log says why", maxTakeovers)
+	if c.charge.Fence <= maxTakeovers {
+		verdict = c.runEngine(ctx)
+	}
+	if c.life.Err() != nil {
+		return c.life.Err()
+	}
+	// A registry that is away during a takeover must not stop the jobs that are running.
+	if verdict != nil && ctx.Err() == nil && !fault.IsMistake(verdict) && c.charge.Fence <= maxTakeovers {
+		if left, err := c.db.Enqueued(c.life, c.Run.ID); err != nil || len(left) > 0 {
+			return errors.Join(verdict, err)
+		}
+	}
+	return c.conclude(verdict, ctx.Err() != nil)
+}
+
+func (c *coordinator) renew() {
+	for {
+		select {
+		case <-c.life.Done():
+			return
+		case <-time.After(c.Lease / 3):
+		}
+		// A database that has gone silent would hold the call for minutes.
+		ctx, cancel := context.WithTimeout(c.life, c.Lease)
+		_ = c.check(c.db.Renew(ctx, c.charge, c.Lease))
+		cancel()
+	}
+}
+
+// watch passes on the ends of jobs and the run's cancelling, and says why jobs wait.
+func (c *coordinator) watch(cancel func()) {
+	changed, stop := c.db.Subscribe(database.JobsTopic(c.charge.Run))
+	defer stop()
+	tick, said := time.NewTicker(500*time.Millisecond+time.Duration(min(len(c.Plan.Names), 500))*10*time.Millisecond), map[string]string{}
+	defer tick.Stop()
+	for c.check(c.deliverEnds(cancel)) == nil {
+		select {
+		case <-c.life.Done():
+			return
+		case <-changed:
+		case <-tick.C:
+			_ = c.check(c.explainWaits(said))
+		}
+	}
+}
+
+func (c *coordinator) deliverEnds(cancel func()) error {
+	if canceled, err := c.db.IsCanceled(c.life, c.charge.Run); err != nil {
+		return err
+	} else if canceled {
+		cancel()
+	}
+	ends, err := c.db.Endings(c.life, c.charge.Run, func(name string) bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.awaited[name] != nil
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, end := range ends {
+		if place := c.awaited[end.Outcome.Name]; place != nil {
+			place <- end
+			delete(c.awaited, end.Outcome.Name)
+		}
+	}
+	return err
+}
+
+// maxWait ends a job for which no agent ever comes.
+const maxWait = 24 * time.Hour
+
+func (c *coordinator) explainWaits(said map[string]string) error {
+	waiting, err := c.db.JobsOf(c.life, c.charge.Run, database.Queued)
+	if err != nil || len(waiting) == 0 {
+		return err
+	}
+	fleet, err := c.takeCensus(c.life)
+	if err != nil {
+		return err
+	}
+	var events []api.Event
+	for _, j := range waiting {
+		reason, attempt := fleet.whyWaiting(j), fmt.Sprint(j.Name, " ", j.Fence)
+		if waited := time.Since(j.Queued); waited > maxWait {
+			end := api.Completion{Outcome: job.Outcome{Status: job.Lost}, Error: fmt.Sprintf("job %s has waited for a day: %s", j.Name, reason)}
+			if err := c.db.Write(c.life, func(tx database.Tx) error { return tx.Finish(c.life, j, end) }); err != nil && !errors.Is(err, database.ErrFenced) {
+				return err
+			}
+		} else if waited > 250*time.Millisecond && reason != "" && said[attempt] != reason {
+			said[attempt], events = reason, append(events, api.Event{Kind: api.JobWaiting, Job: j.Name, Text: reason, Slow: true})
+		}
+	}
+	if len(events) == 0 {
+		return nil
+	}
+	return c.write(func(tx database.Tx) error { return tx.Append(c.life, c.charge, events...) })
+}
+
+// record takes the engine's events. A job's end is stored before any job that needs it has its turn.
+func (c *coordinator) record(event job.Event) {
+	switch e := event.(type) {
+	case job.Started:
+		c.mu.Lock()
+		c.steps[e.Job] = e.Steps
+		c.mu.Unlock()
+		return
+	case job.Ended:
+		c.mu.Lock()
+		end, hadTurn := c.delivered[e.Outcome.Name]
+		delete(c.delivered, e.Outcome.Name)
+		c.mu.Unlock()
+		end.Outcome = e.Outcome
+		// One that was cancelled before its turn may still be with an agent from an earlier charge.
+		if _, recorded := c.earlier[e.Outcome.Name]; !recorded && (hadTurn || !slices.Contains(c.enqueued, e.Outcome.Name)) {
+			c.recordEnd(end)
+		}
+		return
+	case job.Pulling:
+		if e.Done == 0 {
+			event = job.Notice{Message: fmt.Sprintf("the server is pulling %s (%s)", e.Image, humanize.Bytes(uint64(e.Total)))}
+		}
+	}
+	if travelling, travels := api.EventOf(event); travels {
+		_ = c.write(func(tx database.Tx) error { return tx.Append(c.life, c.charge, travelling) })
+	}
+}
+
+func (c *coordinator) recordEnd(end api.Completion) {
+	if c.write(func(tx database.Tx) error { return tx.EndJob(c.life, c.charge, end) }) == nil {
+		c.metrics.countEnd(&end.Outcome)
+	}
+}

@@ -1,0 +1,70 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/budget"
+	"github.com/ingot-ci/ingot/internal/database"
+)
+
+// auditRetention is the least time that the audit log is kept for.
+const auditRetention = 400 * 24 * time.Hour
+
+func (s *Server) retain(ctx context.Context) {
+	s.every(ctx, min(time.Hour, max(s.Retention/10, time.Second)), nil, "delete what has expired", func() error {
+		return errors.Join(s.expire(ctx, time.Now()), s.trimScratch(ctx))
+	})
+}
+
+// expire deletes the runs that ended, and the results and blobs that were last used, longer than the retention before a time.
+func (s *Server) expire(ctx context.Context, now time.Time) error {
+	cutoff := now.Add(-s.Retention)
+	for more := true; more; {
+		if err := s.db.Write(ctx, func(tx database.Tx) (err error) {
+			more, err = tx.ExpireRuns(ctx, cutoff)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	oldest, err := s.db.OldestRun(ctx, now)
+	long := now.Add(-max(auditRetention, s.Retention))
+	if err = errors.Join(err,
+		s.db.ExpireEntries(ctx, cutoff), s.db.ExpireDeeds(ctx, long), s.db.Write(ctx, func(tx database.Tx) error { return tx.ExpireRevocations(ctx, long) }),
+		s.db.RetireAgents(ctx, now.Add(-time.Hour)), s.db.ExpireAgents(ctx, now.Add(-max(s.Config.EvidenceRetention, s.Retention))),
+	); err != nil {
+		return err
+	}
+	// A run that is under way may still need all that it has used.
+	if oldest.Before(cutoff) {
+		cutoff = oldest
+	}
+	for {
+		blobs, err := s.db.ExpireBlobs(ctx, cutoff)
+		if err != nil || len(blobs) == 0 {
+			return err
+		}
+		for _, blob := range blobs {
+			if err := s.blobs.remove(ctx, blob); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				s.Log.Warn("cannot delete a blob", "project", blob.Project, "digest", blob.Digest, "error", err)
+			}
+		}
+	}
+}
+
+// trimScratch gives each project an equal share of the disk budget.
+func (s *Server) trimScratch(ctx context.Context) (err error) {
+	folders, _ := os.ReadDir(s.path("scratch"))
+	for _, folder := range folders {
+		store, failure := s.blobs.storeAt(s.path("scratch", folder.Name()))
+		if failure == nil {
+			_, failure = budget.Disk{Store: store}.Trim(ctx, budget.Policy{Limit: s.Config.DiskBudget / int64(len(folders)), UnusedFor: max(s.Retention, time.Hour)})
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
+}

@@ -1,0 +1,78 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/database"
+)
+
+// runFor answers for another project's run as for one that does not exist.
+func (s *Server) runFor(ctx context.Context, b *bearer, id string) (run api.Run, err error) {
+	if err = database.ErrNotFound; checkName("", id) == nil {
+		run, err = s.db.Run(ctx, id)
+	}
+	if errors.Is(err, database.ErrNotFound) || err == nil && run.Project != cmp.Or(b.own(), run.Project) {
+		return api.Run{}, refuse(connect.CodeNotFound, "there is no run %.100q", id)
+	}
+	return run, err
+}
+
+func (s *Server) getRun(ctx context.Context, b *bearer, ref api.RunRef) (api.RunDetail, error) {
+	if _, err := s.runFor(ctx, b, ref.Run); err != nil {
+		return api.RunDetail{}, err
+	}
+	dossier, err := s.db.Dossier(ctx, ref.Run)
+	return api.RunDetail{Run: dossier.Run, Jobs: dossier.Plan.Names, Definition: dossier.Plan.Definition}, err
+}
+
+func (s *Server) listRuns(ctx context.Context, b *bearer, ref api.ProjectRef) (list api.List[api.Run], err error) {
+	if b.own() != "" || ref.Project != "" {
+		if ref.Project, err = b.project(ref.Project); err != nil {
+			return list, err
+		}
+	}
+	return listOf(s.db.Runs(ctx, ref.Project))
+}
+
+func (s *Server) follow(ctx context.Context, b *bearer, cursor api.Cursor) (news api.News, err error) {
+	changed, stop := s.db.Subscribe(database.EventsTopic(cursor.Run))
+	defer stop()
+	for deadline := time.Now().Add(api.Wait); ; {
+		// Read first, as no event follows a run's end.
+		run, err := s.runFor(ctx, b, cursor.Run)
+		if err != nil {
+			return news, err
+		}
+		if news.Events, news.Next, err = s.db.Events(ctx, run.ID, cursor.After); err != nil || len(news.Events) > 0 {
+			return news, err
+		}
+		if news.Events = []api.Event{}; run.Status != api.Running {
+			news.Ended = &run
+		}
+		if news.Ended != nil || time.Now().After(deadline) {
+			return news, nil
+		}
+		select {
+		case <-ctx.Done():
+			return news, ctx.Err()
+		case <-changed:
+		case <-time.After(2 * time.Second):
+		}
+	}
+}
+
+func (s *Server) cancelRun(ctx context.Context, b *bearer, ref api.RunRef) error {
+	run, err := s.runFor(ctx, b, ref.Run)
+	if err != nil {
+		return err
+	} else if run.Status != api.Running {
+		return refuse(connect.CodeFailedPrecondition, "run %s has ended already, as %s", run.ID, run.Status)
+	}
+	return s.audited(ctx, b, "cancel run", run.ID, func(tx database.Tx) error { return tx.CancelRun(ctx, run.ID) })
+}

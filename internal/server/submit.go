@@ -1,0 +1,234 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/glob"
+	"github.com/ingot-ci/ingot/internal/history"
+	"github.com/ingot-ci/ingot/internal/secret"
+	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// maxUnfinished bounds the runs of one project that are under way.
+const maxUnfinished = 200
+
+// bound is a plan with its pipeline read.
+type bound struct {
+	plan     *pipeline.Plan
+	jobs     []*pipeline.Job
+	lock     *images.Lock
+	problems pipeline.Problems
+}
+
+// bind gives the same jobs whenever a replica calls it for the same run.
+func bind(run api.Run, plan *database.Plan) (b bound, err error) {
+	if b.lock = (&images.Lock{}); plan.Lock != "" {
+		if b.lock, err = images.ParseLock("the lock", []byte(plan.Lock)); err != nil {
+			return b, fault.Mistake(err, "")
+		}
+	}
+	if b.plan, b.problems = plan.Definition.Load(); b.problems.Errors() > 0 {
+		return b, nil
+	}
+	source, event := plan.Source, plan.Event
+	b.jobs, b.problems, err = b.plan.Bind(&pipeline.Run{
+		ID: run.ID, Trusted: run.Scope == string(cache.Trusted), Jobs: plan.Jobs, Vars: plan.Vars, EnvironmentVars: plan.EnvironmentVars,
+		Event: pipeline.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseSHA: event.BaseCommit},
+		Git: func() (pipeline.Git, error) {
+			return pipeline.Git{SHA: source.Commit, Branch: source.Branch, Tag: source.Tag}, nil
+		},
+		Dirty: func() (bool, error) { return source.Dirty, nil },
+		Changed: func(globs []string) (bool, error) {
+			return event.BaseCommit == "" || slices.ContainsFunc(plan.Changed, glob.Compile(globs).Match), nil
+		},
+	})
+	if err != nil {
+		return b, fault.Mistake(err, "")
+	}
+	b.problems = append(b.problems, engine.CheckFleet(b.jobs)...)
+	return b, nil
+}
+
+func checkSubmission(submission *api.Submission) (err error) {
+	for name, value := range submission.Secrets {
+		if value == "" || len(value) > secret.MaxValue {
+			return invalid("the secret %.100q is empty, or longer than 100 KiB", name)
+		}
+	}
+	if submission.Platform != "" {
+		if submission.Platform, err = images.ParsePlatform(submission.Platform); err != nil {
+			return invalid("%v", err)
+		}
+	}
+	submission.Event.Name = cmp.Or(submission.Event.Name, "local")
+	return checkName("the project", submission.Project)
+}
+
+// submit starts a run of a working tree. Whatever that says of itself, its scope is branch.
+func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submission) (accepted api.Accepted, err error) {
+	if submission.Project, err = b.project(submission.Project); err != nil {
+		return accepted, err
+	}
+	if err := cmp.Or(checkSubmission(&submission), s.require(ctx, b, submission.Project, submission.Blobs())); err != nil {
+		return accepted, err
+	}
+	stored, err := s.db.Variables(ctx, submission.Project)
+	if err != nil {
+		return accepted, err
+	}
+	var vars []api.Variable
+	for _, v := range stored {
+		v.Value = string(v.Stored)
+		vars = append(vars, v.Variable)
+	}
+	dossier := database.Dossier{Run: newRun(b, submission.Project, string(cache.Branch)), Plan: database.Plan{Submission: submission}}
+	dossier.Plan.Vars, dossier.Plan.EnvironmentVars = api.Vars(vars, submission.Vars)
+	dossier.Secrets = s.safe.sealAll(submission.Project, submission.Secrets)
+	found, err := bind(dossier.Run, &dossier.Plan)
+	if err != nil {
+		return accepted, err
+	}
+	secrets, err := s.secretsFor(stored, dossier.Run.Scope, submission.Secrets)
+	if err != nil {
+		return accepted, err
+	}
+	for _, p := range append(found.problems, secretProblems(found.jobs, secrets, vars, submission.Project)...).Sorted() {
+		if !p.Warning {
+			accepted.Problems = append(accepted.Problems, api.Problem{Position: p.Pos, Message: p.Message, Fix: p.Fix})
+		}
+	}
+	if len(accepted.Problems) > 0 {
+		return accepted, nil
+	}
+	for _, j := range found.jobs {
+		if dossier.Plan.Names = append(dossier.Plan.Names, j.Name); err == nil {
+			err = checkText("a job's name", j.Name)
+		}
+	}
+	if err != nil {
+		return accepted, err
+	}
+	return s.accept(ctx, b, "submit run", dossier, nil)
+}
+
+func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []api.Variable, project string) (problems pipeline.Problems) {
+	hidden := secret.Sought(secrets.values())
+	for _, j := range jobs {
+		if hidden.Mask(j.Name) != j.Name {
+			problems = append(problems, pipeline.Problem{Pos: j.Pos, Message: "the name of this job holds a secret, which its evidence would publish"})
+		}
+		for _, step := range j.Steps {
+			for _, wanted := range step.Secrets {
+				if j.Skip != "" || step.Skip || wanted.Optional || secrets.of(j.Environment)[wanted.Name] != "" {
+					continue
+				}
+				problem := pipeline.Problem{
+					Pos: wanted.Pos, Message: fmt.Sprintf("the project %s has no secret %s", project, wanted.Name),
+					Fix: fmt.Sprintf("have an admin run `ingot admin secret set %s`, or export it and pass --secret %[1]s", wanted.Name),
+				}
+				if slices.ContainsFunc(stored, func(v api.Variable) bool { return v.Name == wanted.Name && v.TrustedOnly }) {
+					problem.Message, problem.Fix = fmt.Sprintf("the secret %s is only for trusted runs, and a working tree is never trusted", wanted.Name), "pass a value of your own with --secret"
+				}
+				problems = append(problems, problem)
+			}
+		}
+	}
+	return problems
+}
+
+func newRun(b *bearer, project, scope string) api.Run {
+	now := time.Now().UTC()
+	return api.Run{ID: history.NewID(now), Project: project, Scope: scope, Submitter: b.actor(), Status: api.Running, Started: now}
+}
+
+// accept stores a run, with the jobs that have ended before it begins.
+func (s *Server) accept(ctx context.Context, b *bearer, action string, d database.Dossier, carried []api.Completion) (accepted api.Accepted, err error) {
+	if d.Plan.Nonce = cmp.Or(d.Plan.Nonce, newID()); checkName("", d.Plan.Nonce) != nil {
+		return accepted, invalid("a nonce has up to 200 printable bytes")
+	}
+	if unfinished, err := s.db.Unfinished(ctx, d.Run.Project); err != nil {
+		return accepted, err
+	} else if unfinished >= maxUnfinished {
+		return accepted, refuse(connect.CodeResourceExhausted, "the project %s has %d runs under way; wait for some, or cancel them", d.Run.Project, unfinished)
+	}
+	err = s.db.WriteDurably(ctx, func(tx database.Tx) (err error) {
+		if accepted.Run, err = tx.AddRun(ctx, d.Run, d.Plan, d.Secrets); err != nil || accepted.Run != d.Run.ID {
+			return err
+		}
+		unclaimed := database.Charge{Run: d.Run.ID}
+		err = cmp.Or(tx.AddProject(ctx, d.Run.Project), tx.PinImages(ctx, unclaimed, maps.Clone(d.Images)), tx.Audit(ctx, b.actor(), action, d.Run.ID+" of "+d.Run.Project))
+		for _, end := range carried {
+			err = cmp.Or(err, tx.EndJob(ctx, unclaimed, end))
+		}
+		return err
+	})
+	return accepted, err
+}
+
+// rerun repeats the jobs that did not pass, and all that follow them, on the same files, vars and images.
+func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest) (accepted api.Accepted, err error) {
+	earlier, err := s.runFor(ctx, b, request.Run)
+	if err != nil {
+		return accepted, err
+	} else if earlier.Status == api.Running || earlier.Status == job.Passed {
+		return accepted, refuse(connect.CodeFailedPrecondition, "run %s has the status %s, so there is nothing to rerun", earlier.ID, earlier.Status)
+	}
+	dossier, err := s.db.Dossier(ctx, earlier.ID)
+	if err != nil {
+		return accepted, err
+	}
+	ends, err := s.db.EndedJobs(ctx, earlier.ID)
+	if err != nil {
+		return accepted, err
+	}
+	dossier.Run, dossier.Plan.Nonce, dossier.Plan.Origin = newRun(b, earlier.Project, earlier.Scope), request.Nonce, cmp.Or(dossier.Plan.Origin, earlier.ID)
+	found, err := bind(dossier.Run, &dossier.Plan)
+	if err != nil {
+		return accepted, err
+	}
+	carried, blobs := carry(found.jobs, ends, earlier.ID), dossier.Plan.Blobs()
+	for _, end := range carried {
+		blobs = append(blobs, api.BlobsOf(&end.Outcome)...)
+	}
+	if missing, err := s.db.MissingBlobs(ctx, earlier.Project, blobs); err != nil {
+		return accepted, err
+	} else if len(missing) > 0 {
+		return accepted, refuse(connect.CodeFailedPrecondition, "the files of run %s have expired; start a new run", earlier.ID)
+	}
+	return s.accept(ctx, b, "rerun "+earlier.ID+" as", dossier, carried)
+}
+
+// carry returns the outcomes that stand in a rerun. A job that its condition skipped holds up no other.
+func carry(jobs []*pipeline.Job, ends []api.Completion, run string) (carried []api.Completion) {
+	outcomes, stands := map[string]job.Outcome{}, map[string]bool{}
+	for _, end := range ends {
+		outcomes[end.Outcome.Name] = end.Outcome
+	}
+	for _, j := range jobs {
+		outcome := outcomes[j.Name]
+		passed := outcome.Status == job.Passed || outcome.Allowed
+		stands[j.Name] = (passed || outcome.Status == job.Skipped) && !slices.ContainsFunc(j.Needs, func(need pipeline.Need) bool { return !stands[need.Job] })
+		if passed && stands[j.Name] {
+			outcome.Cached, outcome.Duration, outcome.Pushed, outcome.Since, outcome.Why = true, 0, nil, "", []string{"it stands from run " + run}
+			for i, step := range outcome.Result.Steps {
+				outcome.Result.Steps[i].Cached = step.Status == job.Passed
+			}
+			carried = append(carried, api.Completion{Outcome: outcome})
+		}
+	}
+	return carried
+}
