@@ -3,6 +3,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 FUZZTIME ?= 30s
+SOAKTIME ?= 30m
 BENCH ?= .
 QUICK := -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 
@@ -10,7 +11,7 @@ QUICK := -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 
-.PHONY: build install demo self test lint cross bench fuzz
+.PHONY: build install demo self test lint cross bench soak fuzz
 
 build:
 	go build -ldflags '-X github.com/ingot-ci/ingot/internal/version.release=$(VERSION)' -o bin/ingot ./cmd/ingot
@@ -47,6 +48,10 @@ $(LINT):
 bench:
 	scripts/setup bench
 	scripts/bench '$(BENCH)'
+
+soak:
+	scripts/setup test
+	go test -count=1 -timeout 0 -v ./integration -run '^TestChaos$$' -chaos $(SOAKTIME) -seed "$$(date +%s)"
 
 fuzz:
 	scripts/fuzz $(FUZZTIME)

@@ -60,9 +60,9 @@ func (r row) print() {
 	fmt.Printf("| %s |\n", strings.Join([]string{r.work, r.ingot, r.other, r.ratio, r.target, result}, " | "))
 }
 
-func under(work string, ingot, limit megabytes) row {
+func under[F figure](work string, ingot, limit F) row {
 	r := alone(work, ingot)
-	r.target, r.met = fmt.Sprintf("under %g MB", float64(limit)), ingot < limit
+	r.target, r.met = "under "+strings.Replace(limit.String(), ".0 ", " ", 1), ingot < limit
 	return r
 }
 

@@ -10,14 +10,17 @@ import (
 func TestImportTable(t *testing.T) {
 	const ingot, buildkit = "github.com/ingot-ci/ingot/", "github.com/moby/buildkit"
 	for name, forbidden := range map[string][]string{
-		"pipeline":        {ingot, buildkit},
-		"job":             {ingot, buildkit},
-		"images":          {ingot + "engine", buildkit},
-		"cache":           {ingot + "engine", buildkit},
-		"translate":       {ingot + "engine", ingot + "internal/cas", ingot + "internal/daemon"},
-		"internal/admit":  {ingot + "internal/signing", ingot + "internal/attest", ingot + "engine", buildkit},
-		"engine/schedule": {ingot + "engine", ingot + "internal", buildkit},
-		"engine":          {ingot + "internal/report", ingot + "internal/daemon/server"},
+		"pipeline":          {ingot, buildkit},
+		"job":               {ingot, buildkit},
+		"images":            {ingot + "engine", buildkit},
+		"cache":             {ingot + "engine", buildkit},
+		"translate":         {ingot + "engine", ingot + "internal/cas", ingot + "internal/daemon"},
+		"internal/admit":    {ingot + "internal/signing", ingot + "internal/attest", ingot + "engine", buildkit},
+		"engine/schedule":   {ingot + "engine", ingot + "internal", buildkit},
+		"internal/agent":    {ingot + "internal/server", ingot + "internal/database", ingot + "internal/report"},
+		"internal/server":   {ingot + "internal/agent", ingot + "internal/report"},
+		"internal/database": {ingot + "engine", ingot + "internal/server", buildkit},
+		"engine":            {ingot + "internal/report", ingot + "internal/daemon/server", ingot + "internal/api"},
 	} {
 		out, err := exec.Command("go", "list", "-f", `{{join .Deps "\n"}}`, ingot+name).Output()
 		must(t, err)
