@@ -118,7 +118,7 @@ func (r *run) admit(ctx context.Context, j *jobRun) (job.Outcome, error) {
 
 // produceInTurn holds the job's concurrency group while it runs and pushes.
 func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
-	defer func(began time.Time) { outcome.Duration = time.Since(began) }(time.Now())
+	defer func(began time.Time) { outcome.Duration = max(outcome.Duration, time.Since(began)) }(time.Now())
 	// A shell or a rebuild deploys nothing.
 	if j.Concurrency != "" && j.Name != r.Shell && r.Rebuild == nil && r.Fleet == nil {
 		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.latestID, func() {

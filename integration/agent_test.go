@@ -35,6 +35,7 @@ func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 
 	once := f.startAgent(machine, "once", "--ephemeral")
 	requireText(t, client.exits(3).fates()+client.stderr.String(), "pure=ran@once deploy=lost@doomed", "it may have had side effects", "ingot rerun "+client.runID())
+	requireText(t, f.ok("logs", "deploy")+f.ok("logs", "pure"), "deploying\nwaiting\n")
 	once.exits(0)
 	if entries, _ := os.ReadDir(filepath.Join(machine.home(), "agents")); len(entries) != 1 || f.agentState("once").ID != "" {
 		t.Errorf("the ephemeral agent has left %v", entries)
@@ -48,6 +49,25 @@ func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 	requireText(t, f.agentState("doomed").ID+contentOf(t, filepath.Join(machine.home(), "agents", "doomed", "agent.log")), id, `"job":"deploy"`)
 	f.admin("agent", "revoke", "doomed")
 	requireText(t, back.exits(2).stderr.String(), "the agent has been revoked")
+}
+
+func TestAJobStartsAgainWhenItsAgentsDaemonDies(t *testing.T) {
+	t.Parallel()
+	f, machine := newFleet(t), newMachine(t)
+	agent := f.startAgent(machine, "one")
+	f.pipeline("  a: {run: 'echo begun; sleep 7005'}\n")
+	client := f.start("run").says("| begun")
+	machine.ok("daemon", "stop")
+	agent.says("it has just broken down, and rests")
+	client.says("the daemon stopped during the run; it will start again")
+	eventually(t, func() error {
+		if display := client.stderr.String(); strings.Count(display, "| begun") < 2 {
+			return fmt.Errorf("it has not begun again:\n%s", display)
+		}
+		return nil
+	})
+	f.ok("cancel", client.runID())
+	client.exits(130)
 }
 
 func TestADrainedAgentFinishesItsJobs(t *testing.T) {

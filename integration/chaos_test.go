@@ -211,7 +211,7 @@ func checkChaosRun(t *testing.T, client *running, effects string, counts map[str
 	}
 	document := client.document()
 	counts["runs "+document.Status]++
-	counts["jobs requeued"] += strings.Count(display, "it will start again")
+	counts["jobs requeued"] += strings.Count(display, "; it will start again")
 	for _, job := range document.Jobs {
 		hasEffects := job.Name == "notify" || job.Name == "deploy"
 		happened := strings.Contains(effects, client.runID()+" "+job.Name)

@@ -47,7 +47,9 @@ jobs:
 	s.runTool("git", "commit", "--message", "Add jobs")
 	here := s.start("run", "--json", "-o", "../here").exits(1)
 
-	_, address := s.startServer("--with-agent", "--listen", "127.0.0.1:0")
+	// The run does not wait for the server to be up.
+	address := "http://" + freeAddress(t, "127.0.7.2")
+	s.daemonize("server", "--with-agent", "--listen", strings.TrimPrefix(address, "http://"))
 	there := s.start("run", "--server", address, "--json", "-o", "../there", "--evidence", "../evidence").exits(1)
 	requireText(t, there.fates(), "build=ran@local test=ran@local lint=failed@local")
 	requireText(t, there.stderr.String(), "build | built", "test  | content", "test  | ref: refs/heads/main", "test  | version 3", "ingot.yml:17:10: job lint", "│ bad", "style: ugly")

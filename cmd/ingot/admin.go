@@ -61,7 +61,7 @@ func (a *app) poolCommand() *cli.Command {
 				&cli.StringSliceFlag{Name: "scope", Usage: "serve the scope `NAME`, and not branch and trusted"},
 			},
 			Action: calling(1, api.PutPool, func(cmd *cli.Command) (api.Pool, error) {
-				return api.Pool{Name: cmd.Args().First(), Projects: cmd.StringSlice("project"), Scopes: cmd.StringSlice("scope")}, nil
+				return api.Pool{Name: cmd.Args().First(), Projects: listFlag(cmd, "project"), Scopes: listFlag(cmd, "scope")}, nil
 			}),
 		},
 	}}
@@ -79,7 +79,7 @@ func (a *app) projectCommand() *cli.Command {
 				&cli.StringSliceFlag{Name: "push", Usage: "let its runs also push to `HOST/PATH` and below"},
 			},
 			Action: calling(1, api.PutProject, func(cmd *cli.Command) (api.Project, error) {
-				return api.Project{Name: cmd.Args().First(), Pull: cmd.StringSlice("pull"), Push: cmd.StringSlice("push")}, nil
+				return api.Project{Name: cmd.Args().First(), Pull: listFlag(cmd, "pull"), Push: listFlag(cmd, "push")}, nil
 			}),
 		},
 	}}
@@ -163,7 +163,7 @@ func (a *app) audit(ctx context.Context, cmd *cli.Command) error {
 }
 
 func (a *app) printKeys(ctx context.Context, cmd *cli.Command) error {
-	client, err := dial(cmd)
+	client, err := dial(ctx, cmd)
 	if err = cmp.Or(wantArgs(cmd, 0, 0), err); err != nil {
 		return err
 	}
@@ -177,7 +177,7 @@ func (a *app) printKeys(ctx context.Context, cmd *cli.Command) error {
 }
 
 func (a *app) publishRelease(ctx context.Context, cmd *cli.Command) error {
-	client, err := dial(cmd)
+	client, err := dial(ctx, cmd)
 	if err = cmp.Or(wantArgs(cmd, 2, 2), err); err != nil {
 		return err
 	} else if cmd.String("sign-key") == "" {

@@ -86,7 +86,7 @@ func agentOptions(cmd *cli.Command) (o agent.Options, err error) {
 	machine, _ := os.Hostname()
 	o.Servers, o.Authority, o.Name, o.Slots = cmd.String("server"), cmd.String("ca"), cmp.Or(cmd.String("name"), machine), cmp.Or(cmd.Int("slots"), o.Slots)
 	o.AllowHostJobs, o.Config.AllowPrivileged = cmd.Bool("allow-host-jobs"), cmd.Bool("allow-privileged") || o.Config.AllowPrivileged
-	o.Capabilities = strings.Fields(strings.ReplaceAll(strings.Join(cmd.StringSlice("capability"), " "), ",", " "))
+	o.Capabilities = listFlag(cmd, "capability")
 	if o.Ephemeral = cmd.Bool("ephemeral"); o.Ephemeral {
 		o.Slots, o.Name = 1, cmp.Or(cmd.String("name"), machine+"-"+strings.ToLower(rand.Text()[:6]))
 	}

@@ -104,6 +104,16 @@ func showCommands(_ context.Context, cmd *cli.Command) error {
 	return cli.ShowSubcommandHelp(cmd)
 }
 
+// listFlag returns the values of a flag that may be repeated, or have commas between them.
+func listFlag(cmd *cli.Command, flag string) (values []string) {
+	for value := range strings.SplitSeq(strings.Join(cmd.StringSlice(flag), ","), ",") {
+		if value = strings.TrimSpace(value); value != "" {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
 // wantArgs checks the number of a command's arguments.
 func wantArgs(cmd *cli.Command, least, most int) error {
 	switch n := cmd.NArg(); {

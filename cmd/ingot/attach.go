@@ -53,7 +53,7 @@ func (a *app) attach(ctx context.Context, cmd *cli.Command) error {
 	w.here, _ = findProject(cmd)
 	w.out, w.evidence = newOutput("-o", cmd.String("output")), newOutput("--evidence", cmd.String("evidence"))
 	id, isNew := cmd.Args().First(), cmd.Name == "rerun"
-	if err := w.connect(); err != nil {
+	if err := w.connect(ctx); err != nil {
 		return err
 	} else if err := cmp.Or(w.recall(ctx, id), w.openOutputs()); err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 // This file makes commands of a server's methods.
 
 func ask[Request, Response any](ctx context.Context, cmd *cli.Command, method api.Method[Request, Response], request Request) (response Response, err error) {
-	client, err := dial(cmd)
+	client, err := dial(ctx, cmd)
 	if err != nil {
 		return response, err
 	}

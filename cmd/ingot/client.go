@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -57,7 +58,7 @@ func givenToken(cmd *cli.Command) (string, error) {
 }
 
 // dial returns a client of the server that was named, or else of the home's own. Only that one is ever sent the home's admin-token.
-func dial(cmd *cli.Command) (*api.Client, error) {
+func dial(ctx context.Context, cmd *cli.Command) (*api.Client, error) {
 	h, err := home.Find()
 	if err != nil {
 		return nil, err
@@ -71,8 +72,16 @@ func dial(cmd *cli.Command) (*api.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if token == "" && strings.Replace(strings.TrimSuffix(server, "/"), "://localhost:", "://127.0.0.1:", 1) == own {
+	client, err := api.NewClient(server, cmd.String("ca"), token)
+	if err != nil || token != "" {
+		return client, err
+	}
+	// One that was started a moment ago has written its files by the time that it answers.
+	if err := api.Retry(ctx, 2*briefly, func() error { return client.Ping(ctx) }); err != nil {
+		return nil, client.Explain(err)
+	}
+	if own, _ = readWord(h.ServerAddress()); strings.Replace(client.Server(), "://localhost:", "://127.0.0.1:", 1) == own && client.Servers() == client.Server() {
 		token, _ = readWord(h.AdminToken())
 	}
-	return api.NewClient(server, cmd.String("ca"), token)
+	return client.As(token), nil
 }

@@ -30,7 +30,7 @@ type follower struct {
 	*work
 	run      string
 	show     func(job.Event)
-	started  map[string]bool
+	started  map[string]*transcript
 	outcomes map[string]job.Outcome
 }
 
@@ -54,7 +54,7 @@ func (a *app) follow(ctx context.Context, w *work, id string, own bool) error {
 	})()
 
 	progress := a.progress(w.cmd, w.options.Jobs)
-	f := &follower{work: w, run: id, started: map[string]bool{}, outcomes: map[string]job.Outcome{}}
+	f := &follower{work: w, run: id, started: map[string]*transcript{}, outcomes: map[string]job.Outcome{}}
 	f.show = func(event job.Event) {
 		w.observe(event)
 		progress.Handle(event)
@@ -139,31 +139,35 @@ func shownBlobs(events []api.Event) (blobs []digest.Digest) {
 	return blobs
 }
 
-func (f *follower) handle(ctx context.Context, event api.Event) error {
-	switch e := event.Local().(type) {
+func (f *follower) handle(ctx context.Context, event api.Event) (err error) {
+	local, started := event.Local(), f.started[event.Job]
+	switch e := local.(type) {
 	case nil:
+		return nil
 	case job.Started:
-		f.started[e.Job] = true
-		f.show(e)
+		f.started[e.Job] = &transcript{blobs: f.state.blobs, names: e.Steps}
 	case job.Waiting:
 		// A job that is cached has no start, but may still push.
-		if f.started[e.Job] {
-			f.show(e)
-		} else {
-			f.show(job.Notice{Message: e.Job + ": " + e.Reason})
+		if started == nil {
+			local = job.Notice{Message: e.Job + ": " + e.Reason}
+		} else if event.Kind == api.JobRequeued {
+			f.show(job.Notice{Message: e.Job + ": " + e.Reason, Warning: true})
+			err = started.loseAttempt()
 		}
 	case job.Ended:
-		if e.Outcome.Cached && !f.started[e.Outcome.Name] {
-			if err := f.replay(ctx, &e.Outcome); err != nil {
-				return err
-			}
+		if started != nil {
+			err = started.complete(&e.Outcome)
+		} else if e.Outcome.Cached {
+			err = f.replay(ctx, &e.Outcome)
 		}
-		f.outcomes[e.Outcome.Name] = e.Outcome
-		f.show(e)
+		f.outcomes[event.Job] = e.Outcome
 	default:
-		f.show(e)
+		if started != nil {
+			err = started.note(local)
+		}
 	}
-	return nil
+	f.show(local)
+	return err
 }
 
 func (f *follower) replay(ctx context.Context, outcome *job.Outcome) error {

@@ -25,8 +25,7 @@ func hostFlags() []cli.Flag {
 }
 
 func chooseHosts(cmd *cli.Command, s *state) ([]home.Host, error) {
-	names := strings.Fields(strings.ReplaceAll(strings.Join(cmd.StringSlice("host"), " "), ",", " "))
-	return hosts.Choose(s.home, s.config, names, cmd.String("tls"))
+	return hosts.Choose(s.home, s.config, strings.Fields(strings.Join(listFlag(cmd, "host"), " ")), cmd.String("tls"))
 }
 
 func (a *app) hostsCommand() *cli.Command {

@@ -76,7 +76,7 @@ func findLogs(runs history.History, id, name string) ([]job.Outcome, error) {
 			return nil, err
 		}
 		outcomes := slices.DeleteFunc(record.Jobs, func(o job.Outcome) bool {
-			return !isNamed(o, name) || len(o.Services) == 0 && !slices.ContainsFunc(o.Result.Steps, func(s job.StepResult) bool { return s.Status != job.Skipped })
+			return !isNamed(o, name) || len(o.Services)+len(o.Earlier) == 0 && !slices.ContainsFunc(o.Result.Steps, func(s job.StepResult) bool { return s.Status != job.Skipped })
 		})
 		if len(outcomes) > 0 {
 			return outcomes, nil

@@ -53,7 +53,7 @@ func (a *app) run(ctx context.Context, cmd *cli.Command) error {
 	}
 	defer w.close()
 	if cmd.String("server") != "" {
-		err = w.connect()
+		err = w.connect(ctx)
 	}
 	if err == nil {
 		err = a.prepare(ctx, w)

@@ -135,7 +135,10 @@ func (a *app) runServer(ctx context.Context, cmd *cli.Command) error {
 	if err := os.WriteFile(options.Home.ServerAddress(), []byte(url+"\n"), 0o600); err != nil {
 		return err
 	}
-	s.Log.Info("listening", "url", url, "version", version.Release(), "admin_token", options.Home.AdminToken())
+	if _, absent := os.Stat(options.Home.AdminToken()); absent == nil {
+		s.Log.Info("an admin's token is in " + options.Home.AdminToken())
+	}
+	s.Log.Info("listening", "url", url, "version", version.Release())
 	if !cmd.Bool("with-agent") {
 		return s.Serve(ctx, listener, config)
 	}
@@ -147,7 +150,11 @@ func (a *app) runServer(ctx context.Context, cmd *cli.Command) error {
 	if err == nil {
 		own.Name, own.Servers, own.Token = "local", url, s.InviteAgent
 		own.Console = options.Log.Handler().WithAttrs([]slog.Attr{slog.String("agent", own.Name)})
-		err = agent.Run(ctx, own)
+		// An admin may have shut it out.
+		if err = agent.Run(ctx, own); fault.IsMistake(err) {
+			s.Log.Warn("going on without the agent", "error", err)
+			err = nil
+		}
 	}
 	if err == nil {
 		<-ctx.Done()
@@ -195,7 +202,7 @@ func (a *app) restore(ctx context.Context, cmd *cli.Command) error {
 	}
 	defer file.Close()
 	if err = server.Restore(ctx, storage, file); err == nil {
-		a.screen.Notice("restored; start the server with the secrets.key of the one that was backed up")
+		a.screen.Notice("restored; start the server with the secrets.key of the one that was backed up. Its tokens still hold, and `ingot server token` writes a new admin-token")
 	}
 	return err
 }
@@ -211,7 +218,7 @@ func (a *app) renewAdminToken(ctx context.Context, cmd *cli.Command) error {
 	}
 	defer s.Close()
 	if err = s.RenewAdminToken(ctx); err == nil {
-		_, err = fmt.Fprintln(a.stdout, "wrote", storage.Home.AdminToken())
+		_, err = fmt.Fprintf(a.stdout, "wrote %s; the last one holds until `ingot admin token revoke ID`\n", storage.Home.AdminToken())
 	}
 	return err
 }

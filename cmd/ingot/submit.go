@@ -27,14 +27,14 @@ import (
 // localFlags are those of `run` that say how this machine executes jobs.
 var localFlags = []string{"watch", "debug", "host", "tls", "parallel", "allow-privileged", "shared-cache", "sign-key", "trust-key", "scope", "offline"}
 
-func (w *work) connect() (err error) {
+func (w *work) connect(ctx context.Context) (err error) {
 	for _, flag := range localFlags {
 		if w.cmd.IsSet(flag) {
 			return usageError(w.cmd, fmt.Errorf("--%s does not go with a server, which decides where and how jobs run; --server '' runs them here", flag))
 		}
 	}
 	w.server = &api.Mirror{Store: w.state.blobs, Patience: briefly}
-	w.server.Client, err = dial(w.cmd)
+	w.server.Client, err = dial(ctx, w.cmd)
 	return err
 }
 

@@ -213,6 +213,8 @@ func (l *listener) obey(ctx context.Context, a answer) error {
 	case connect.CodeOf(a.err) == connect.CodeUnauthenticated && !l.Ephemeral:
 		l.log.Warn("it has to register again", "error", l.client.Explain(a.err))
 		return l.register(ctx)
+	case connect.CodeOf(a.err) == connect.CodePermissionDenied:
+		return fault.Mistake(l.client.Explain(a.err), "to have this machine join as a new agent, delete "+l.dir+", and give it a token")
 	case a.err != nil:
 		return l.client.Explain(a.err)
 	}

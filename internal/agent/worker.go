@@ -114,7 +114,7 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 	} else {
 		_, _ = fmt.Fprintln(diary, strings.TrimSuffix(fmt.Sprintf("the job has ended as %s: %s", end.Outcome.Status, end.Error), ": "))
 	}
-	if leased.Err() == nil && (err != nil || end.Error != "" && end.Fix == "") {
+	if leased.Err() == nil && (err != nil || end.Error != "") {
 		return ErrBrokeDown
 	}
 	return nil
@@ -130,7 +130,7 @@ func (w *worker) carryOut(leased, running context.Context) (api.Completion, erro
 	} else if err != nil {
 		hidden := secret.Masked(slices.Collect(maps.Values(w.Assignment.Secrets)))
 		end.Outcome.Status, end.Outcome.Failure = job.Lost, nil
-		end.Error, end.Fix = hidden.Mask(fmt.Sprintf("job %s on agent %s: %v", w.task.Spec.Name, w.Agent, w.mirror.Explain(err))), fault.Fix(err)
+		end.Error, end.Fix = hidden.Mask(fmt.Sprintf("agent %s has failed at job %s: %v", w.Agent, w.task.Spec.Name, w.mirror.Explain(err))), fault.Fix(err)
 	}
 	end.Outcome.Result.Host = w.Agent
 	if err = w.mirror.Send(leased, func(int64) {}, api.BlobsOf(&end.Outcome)...); err == nil {

@@ -46,6 +46,17 @@ func (c *Client) Open(ctx context.Context, r *Route, d digest.Digest, query url.
 	return nil, failure
 }
 
+// Ping fails unless the server is healthy.
+func (c *Client) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, Wait)
+	defer cancel()
+	answer, err := c.Open(ctx, Health, "", nil, nil)
+	if err != nil {
+		return err
+	}
+	return answer.Close()
+}
+
 // Mirror moves a project's blobs between a store and the server.
 type Mirror struct {
 	*Client

@@ -163,11 +163,11 @@ func (c *Client) Explain(err error) error {
 	}
 	switch code := failure.Code(); {
 	case code == connect.CodeUnauthenticated && connect.IsWireError(err):
-		return fault.Mistake(said, "give a token that is valid; `ingot admin token create` makes one")
+		return fault.Mistake(said, "get one from an admin, who runs `ingot admin token create`; on the server's machine, `ingot server token` makes an admin's")
 	case !IsPassing(err):
 		return fault.Mistake(said, "")
 	case connect.IsWireError(err):
 		return said
 	}
-	return fault.WithFix(fmt.Errorf("the server %s cannot be reached: %s", c.Server(), failure.Message()), "check the address, the network and HTTPS_PROXY")
+	return fault.WithFix(fmt.Errorf("the server %s cannot be reached: %s", c.Server(), failure.Message()), "check the address and whether it is https://, the network and HTTPS_PROXY")
 }

@@ -14,6 +14,7 @@ type EventKind string
 const (
 	JobStarted  EventKind = "started"
 	JobWaiting  EventKind = "waiting"
+	JobRequeued EventKind = "requeued"
 	StepStarted EventKind = "step_started"
 	StepOutput  EventKind = "output"
 	StepEnded   EventKind = "step_ended"
@@ -60,7 +61,7 @@ func (e Event) Local() job.Event {
 	switch {
 	case e.Kind == JobStarted:
 		return job.Started{Job: e.Job, Steps: e.Steps}
-	case e.Kind == JobWaiting:
+	case e.Kind == JobWaiting, e.Kind == JobRequeued:
 		return job.Waiting{Job: e.Job, Reason: e.Text, Slow: e.Slow}
 	case e.Kind == StepStarted:
 		return job.StepStarted{Job: e.Job, Step: e.Step, Cached: e.Cached}

@@ -61,6 +61,15 @@ func (s *Server) putPool(ctx context.Context, b *bearer, pool api.Pool) error {
 	return s.audited(ctx, b, "set pool", target, func(tx database.Tx) error { return tx.PutPool(ctx, pool) })
 }
 
+// checkPool takes no name as that of a pool too.
+func (s *Server) checkPool(ctx context.Context, name string) error {
+	pools, err := s.db.Pools(ctx)
+	if err == nil && name != "" && !slices.ContainsFunc(pools, func(p api.Pool) bool { return p.Name == name }) {
+		return refuse(connect.CodeNotFound, "there is no pool %.200q; `ingot admin pool set` makes one", name)
+	}
+	return err
+}
+
 func serves(pool api.Pool, project, scope string) bool {
 	return slices.Contains(pool.Scopes, scope) && (len(pool.Projects) == 0 || slices.Contains(pool.Projects, project))
 }

@@ -107,6 +107,8 @@ func (b *bearer) project(named string) (string, error) {
 		return "", refuse(connect.CodePermissionDenied, "the token is not for the project %.200q", named)
 	case own != "":
 		return own, nil
+	case named == "":
+		return "", invalid("the token is for all projects, so name one, as with --project")
 	case named == api.ReleaseProject && b.role == api.Admin:
 		return named, nil
 	}

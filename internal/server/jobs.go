@@ -101,7 +101,7 @@ func checkOutcome(spec *job.Spec, outcome *job.Outcome) error {
 	return nil
 }
 
-// maxBreakdowns is how many agents may fail at a job, for no cause that they can name, before it is lost.
+// maxBreakdowns is how many agents may fail at a job before it is lost.
 const maxBreakdowns = 3
 
 func (s *Server) complete(ctx context.Context, b *bearer, end api.Completion) error {
@@ -124,8 +124,8 @@ func (s *Server) complete(ctx context.Context, b *bearer, end api.Completion) er
 			return err
 		case outcome.Status == job.Canceled && !held.Canceled:
 			return invalid("the job has not been cancelled")
-		case outcome.Status == job.Lost && end.Fix == "" && held.Fence < maxBreakdowns && mayRepeat(held):
-			return s.requeue(ctx, tx, held, "its agent has failed: "+printable(end.Error))
+		case outcome.Status == job.Lost && held.Fence < maxBreakdowns && mayRepeat(held):
+			return s.requeue(ctx, tx, held, printable(cmp.Or(end.Error, "its agent has failed")))
 		}
 		err = cmp.Or(tx.Finish(ctx, held, end), tx.RevokeSteps(ctx, failedSteps(&task.Task, outcome)...))
 		if err != nil || task.Spec.AlwaysRunning() != nil || outcome.Status != job.Passed && outcome.Status != job.Failed {

@@ -140,7 +140,7 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 			f.Errorf("%s is stored or shown in the clear", value)
 		}
 	}
-	if !bytes.Contains(audit, []byte(`"action":"set secret"`)) {
+	if !bytes.Contains(audit, []byte(`"action":"set","target":"secret A`)) {
 		f.Errorf("the audit log lacks the secrets: %s", audit)
 	}
 })
@@ -190,8 +190,8 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	for _, client := range []*api.Client{old, old.As(lost.Credential)} {
 		f.refused(failure(api.Poll.Call(f.ctx, client, agent.Profile)), connect.CodeUnauthenticated, "unknown")
 	}
-	f.pass(agent, "b")
-	f.ends(run, job.Passed)
+	must(f, f.take(agent, "b").End(f.ctx, job.Failed))
+	failed := f.ends(run, job.Failed).ID
 
 	published := func() bool {
 		keys, err := f.admin.As("").Open(f.ctx, api.Keys, "", url.Values{"pool": {DefaultPool}}, nil)
@@ -208,6 +208,7 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	f.refused(lease.End(f.ctx, job.Passed), connect.CodeUnauthenticated, "lease has ended")
 	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
 	f.ends(run, job.Canceled)
+	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: failed}})), connect.CodeFailedPrecondition, "since been revoked")
 
 	// What it has signed is no longer reused.
 	second := f.agent(DefaultPool, "two")

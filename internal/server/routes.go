@@ -172,7 +172,11 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request, _ *bearer) error
 }
 
 func (s *Server) publishKeys(w http.ResponseWriter, r *http.Request, _ *bearer) error {
-	keys, err := s.db.Keys(r.Context(), r.URL.Query().Get("pool"))
+	pool := r.URL.Query().Get("pool")
+	if err := s.checkPool(r.Context(), pool); err != nil {
+		return err
+	}
+	keys, err := s.db.Keys(r.Context(), pool)
 	if err != nil {
 		return err
 	}

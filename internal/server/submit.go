@@ -19,7 +19,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/glob"
 	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/internal/secret"
-	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -177,58 +176,4 @@ func (s *Server) accept(ctx context.Context, b *bearer, action string, d databas
 		return err
 	})
 	return accepted, err
-}
-
-// rerun repeats the jobs that did not pass, and all that follow them, on the same files, vars and images.
-func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest) (accepted api.Accepted, err error) {
-	earlier, err := s.runFor(ctx, b, request.Run)
-	if err != nil {
-		return accepted, err
-	} else if earlier.Status == api.Running || earlier.Status == job.Passed {
-		return accepted, refuse(connect.CodeFailedPrecondition, "run %s has the status %s, so there is nothing to rerun", earlier.ID, earlier.Status)
-	}
-	dossier, err := s.db.Dossier(ctx, earlier.ID)
-	if err != nil {
-		return accepted, err
-	}
-	ends, err := s.db.EndedJobs(ctx, earlier.ID)
-	if err != nil {
-		return accepted, err
-	}
-	dossier.Run, dossier.Plan.Nonce, dossier.Plan.Origin = newRun(b, earlier.Project, earlier.Scope), request.Nonce, cmp.Or(dossier.Plan.Origin, earlier.ID)
-	found, err := bind(dossier.Run, &dossier.Plan)
-	if err != nil {
-		return accepted, err
-	}
-	carried, blobs := carry(found.jobs, ends, earlier.ID), dossier.Plan.Blobs()
-	for _, end := range carried {
-		blobs = append(blobs, api.BlobsOf(&end.Outcome)...)
-	}
-	if missing, err := s.db.MissingBlobs(ctx, earlier.Project, blobs); err != nil {
-		return accepted, err
-	} else if len(missing) > 0 {
-		return accepted, refuse(connect.CodeFailedPrecondition, "the files of run %s have expired; start a new run", earlier.ID)
-	}
-	return s.accept(ctx, b, "rerun "+earlier.ID+" as", dossier, carried)
-}
-
-// carry returns the outcomes that stand in a rerun. A job that its condition skipped holds up no other.
-func carry(jobs []*pipeline.Job, ends []api.Completion, run string) (carried []api.Completion) {
-	outcomes, stands := map[string]job.Outcome{}, map[string]bool{}
-	for _, end := range ends {
-		outcomes[end.Outcome.Name] = end.Outcome
-	}
-	for _, j := range jobs {
-		outcome := outcomes[j.Name]
-		passed := outcome.Status == job.Passed || outcome.Allowed
-		stands[j.Name] = (passed || outcome.Status == job.Skipped) && !slices.ContainsFunc(j.Needs, func(need pipeline.Need) bool { return !stands[need.Job] })
-		if passed && stands[j.Name] {
-			outcome.Cached, outcome.Duration, outcome.Pushed, outcome.Since, outcome.Why = true, 0, nil, "", []string{"it stands from run " + run}
-			for i, step := range outcome.Result.Steps {
-				outcome.Result.Steps[i].Cached = step.Status == job.Passed
-			}
-			carried = append(carried, api.Completion{Outcome: outcome})
-		}
-	}
-	return carried
 }

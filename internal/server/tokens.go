@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
 	"github.com/google/renameio/v2/maybe"
 
 	"github.com/ingot-ci/ingot/internal/api"
@@ -68,11 +67,7 @@ func (s *Server) checkToken(ctx context.Context, token api.Token) error {
 	case token.Project != "":
 		return checkName("a project", token.Project)
 	}
-	pools, err := s.db.Pools(ctx)
-	if err == nil && token.Pool != "" && !slices.ContainsFunc(pools, func(p api.Pool) bool { return p.Name == token.Pool }) {
-		return refuse(connect.CodeNotFound, "there is no pool %.200q; `ingot admin pool set` makes one", token.Pool)
-	}
-	return err
+	return s.checkPool(ctx, token.Pool)
 }
 
 func (s *Server) createToken(ctx context.Context, b *bearer, token api.Token) (api.Token, error) {

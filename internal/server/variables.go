@@ -70,13 +70,13 @@ func (s *Server) putVariable(ctx context.Context, b *bearer, v api.Variable) err
 	if v.Secret {
 		stored.Stored = s.safe.seal(placeOf(v), stored.Stored)
 	}
-	return s.audited(ctx, b, "set "+kindOf(v), placeOf(v), func(tx database.Tx) error {
+	return s.audited(ctx, b, "set", placeOf(v), func(tx database.Tx) error {
 		return cmp.Or(tx.AddProject(ctx, v.Project), tx.PutVariable(ctx, stored))
 	})
 }
 
 func (s *Server) deleteVariable(ctx context.Context, b *bearer, v api.Variable) error {
-	err := s.audited(ctx, b, "delete "+kindOf(v), placeOf(v), func(tx database.Tx) error { return tx.DeleteVariable(ctx, v) })
+	err := s.audited(ctx, b, "delete", placeOf(v), func(tx database.Tx) error { return tx.DeleteVariable(ctx, v) })
 	if errors.Is(err, database.ErrNotFound) {
 		return refuse(connect.CodeNotFound, "there is no %s", printable(placeOf(v)))
 	}
