@@ -15,10 +15,6 @@ import (
 	"testing"
 )
 
-const newerVersion = "v9.0.0"
-
-var newerBinary = fixture("newer/ingot", "go", "build", "-ldflags", "-s -X github.com/ingot-ci/ingot/internal/version.release="+newerVersion, "-o", "$OUT", "./cmd/ingot")
-
 func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 	t.Parallel()
 	f, machine := newFleet(t), newMachine(t)
@@ -141,7 +137,7 @@ func TestAnAgentUpdatesItselfOnlyToASignedRelease(t *testing.T) {
 	f := &fleet{site: newSite(t), server: newMachine(t)}
 	// The site's own binary follows as an argument.
 	through := func(program string) []string { return []string{"sh", "-c", `shift; exec "$0" "$@"`, program} }
-	f.server.prefix = through(newerBinary(t))
+	f.server.prefix = through(otherBinary(t))
 	// An agent hears of a release when its poll ends, and this makes those short.
 	_, f.url = f.server.startServer("--listen", "127.0.0.1:0", "--credential-life", "15s")
 	machine := newMachine(t)
@@ -155,21 +151,21 @@ func TestAnAgentUpdatesItselfOnlyToASignedRelease(t *testing.T) {
 	requireText(t, f.admin("agent", "list"), "(outdated)")
 
 	for _, wrong := range []struct{ version, key, refusal string }{
-		{newerVersion, "stranger.key", "no --update-key has signed"}, {"v9.0.1", "makers.key", "has another version"},
+		{otherVersion, "stranger.key", "no --update-key has signed"}, {"v999.0.1", "makers.key", "has another version"},
 	} {
-		f.admin("release", wrong.version, newerBinary(t), "--sign-key", wrong.key)
+		f.admin("release", wrong.version, otherBinary(t), "--sign-key", wrong.key)
 		agent.says(wrong.refusal)
 	}
-	requireText(t, machine.ok("--version"), "!"+newerVersion)
-	f.admin("release", newerVersion, newerBinary(t), "--sign-key", "makers.key")
-	agent.says("it is updating itself to " + newerVersion)
+	requireText(t, machine.ok("--version"), "!"+otherVersion)
+	f.admin("release", otherVersion, otherBinary(t), "--sign-key", "makers.key")
+	agent.says("it is updating itself to " + otherVersion)
 	eventually(t, func() error {
-		if state := f.agentState("one"); state.Profile.Version != newerVersion || !state.Online || state.Outdated {
+		if state := f.agentState("one"); state.Profile.Version != otherVersion || !state.Online || state.Outdated {
 			return fmt.Errorf("the agent is %+v", state)
 		}
 		return nil
 	})
-	requireText(t, machine.ok("--version"), newerVersion)
+	requireText(t, machine.ok("--version"), otherVersion)
 }
 
 func TestInstallWritesAServiceThatSystemdAccepts(t *testing.T) {

@@ -156,7 +156,7 @@ func TestAnotherVersionReplacesTheDaemonOnceItIsIdle(t *testing.T) {
 	g.open()
 	busy.exits(0)
 	newer.exits(0)
-	if status := s.ok("daemon", "status"); s.daemonPID() == old || !strings.Contains(status, "v0.0.0-other") {
+	if status := s.ok("daemon", "status"); s.daemonPID() == old || !strings.Contains(status, "v999.0.0-other") {
 		t.Errorf("the daemon was not replaced:\n%s", status)
 	}
 	// Nothing of ingot's own build is in a key.
