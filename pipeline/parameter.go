@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -8,6 +9,31 @@ import (
 	"strconv"
 	"strings"
 )
+
+// Parameter describes an input of a run.
+type Parameter struct {
+	Name string `json:"name"`
+	// Type is string, number or boolean.
+	Type        string   `json:"type"`
+	Description string   `json:"description,omitempty"`
+	Values      []string `json:"values,omitempty"`
+	// Default is nil where a run that reads it has to give it.
+	Default *string `json:"default,omitempty"`
+}
+
+// Declared returns the pipeline's parameters, in the file's order.
+func (p *Plan) Declared() (declared []Parameter) {
+	for _, param := range slices.SortedFunc(maps.Values(p.program.params), func(a, b *parameter) int {
+		return cmp.Or(cmp.Compare(a.pos.Line, b.pos.Line), cmp.Compare(a.pos.Column, b.pos.Column))
+	}) {
+		described := Parameter{Name: param.name, Type: cmp.Or(param.typeName, "string"), Description: param.about, Values: slices.Clone(param.values)}
+		if param.preset != nil {
+			described.Default = new(param.preset.text)
+		}
+		declared = append(declared, described)
+	}
+	return declared
+}
 
 // parameter is an input of a run or of a template.
 type parameter struct {
@@ -17,6 +43,7 @@ type parameter struct {
 	// preset is the default, or nil.
 	preset *node
 	values []string
+	about  string
 }
 
 var parameterShape = shape[parameter]{name: "a parameter", fields: []field[parameter]{
@@ -34,7 +61,7 @@ var parameterShape = shape[parameter]{name: "a parameter", fields: []field[param
 			p.values = append(p.values, text)
 		}
 	}},
-	{"description", scalar, "What it is for.", func(d *decoder, n *node, _ *parameter) { d.literal(n, "description") }},
+	{"description", scalar, "What it is for.", func(d *decoder, n *node, p *parameter) { p.about, _ = d.literal(n, "description") }},
 }}
 
 func (d *decoder) parameters(n *node) map[string]*parameter {

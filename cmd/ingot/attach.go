@@ -68,7 +68,7 @@ func (a *app) attach(ctx context.Context, cmd *cli.Command) error {
 }
 
 func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
-	list, err := ask(ctx, cmd, api.ListRuns, api.ProjectRef{Project: cmd.String("project")})
+	list, err := ask(ctx, cmd, api.ListRuns, api.RunFilter{ProjectRef: api.ProjectRef{Project: cmd.String("project")}})
 	if err != nil {
 		return err
 	}

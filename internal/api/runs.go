@@ -118,6 +118,8 @@ type RunRef struct {
 type RerunRequest struct {
 	RunRef
 	Nonce string `json:"nonce"`
+	// Job names a manual job to run on what its needs made. The run may then have passed, or be under way.
+	Job string `json:"job,omitempty"`
 }
 
 // Running is the status of a run that has not ended.
@@ -132,6 +134,16 @@ type Run struct {
 	Status    job.Status `json:"status"`
 	Started   time.Time  `json:"started"`
 	Finished  time.Time  `json:"finished,omitzero"`
+	Event     string     `json:"event,omitempty"`
+	Commit    Commit     `json:"commit"`
+	// Repeats is the run whose outcomes it starts from, and Purpose says why: rerun, manual job, promotion or rollback.
+	Repeats string `json:"repeats,omitempty"`
+	Purpose string `json:"purpose,omitempty"`
+	// Held is true while a fork's run waits for a member's approval.
+	Held       bool   `json:"held,omitempty"`
+	ApprovedBy string `json:"approved_by,omitempty"`
+	// Problems holds the mistakes of a pipeline that has kept it from starting.
+	Problems []Problem `json:"problems,omitempty"`
 	// Error says how a run was lost, or with Mistake what was wrong with it.
 	Error   string `json:"error,omitempty"`
 	Fix     string `json:"fix,omitempty"`

@@ -16,7 +16,10 @@ import (
 )
 
 // dumped leaves out the queue. What was in it may since have had its side effects.
-var dumped = []string{"settings", "pools", "projects", "tokens", "variables", "audit", "agents", "runs", "events", "jobs", "turns", "placements", "revocations", "blobs", "entries"}
+var dumped = []string{
+	"settings", "pools", "projects", "tokens", "variables", "audit", "agents", "runs", "events", "jobs", "turns", "placements", "revocations", "blobs", "entries",
+	"repositories", "schedules", "triggers", "statuses", "environments", "deployments", "cargo", "roles", "people",
+}
 
 // BlobsSetting says where the blobs are, which a restore changes.
 const BlobsSetting = "blobs"

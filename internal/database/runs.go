@@ -15,22 +15,12 @@ import (
 // ErrFenced is the error for a holder whose lease has passed to another.
 var ErrFenced = errors.New("its lease has ended")
 
-// Plan is what a run was accepted as.
-type Plan struct {
-	api.Submission
-	// Origin is the run that this one repeats, in the end, if any. That is its place in concurrency groups.
-	Origin string `json:"origin,omitempty"`
-	// Names holds the run's jobs.
-	Names           []string                     `json:"names"`
-	EnvironmentVars map[string]map[string]string `json:"environment_vars,omitempty"`
-}
-
 // AddRun returns the run with the plan's nonce, which is the new one unless that was sent before.
 func (tx Tx) AddRun(ctx context.Context, run api.Run, plan Plan, secrets []byte) (id string, err error) {
 	tx.notify(RunsTopic)
 	plan.Secrets = nil
-	if err := tx.do(ctx, "INSERT INTO runs (id, project, nonce, data, submission, secrets) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
-		run.ID, run.Project, plan.Nonce, document(&run), document(&plan), secrets); err != nil {
+	if err := tx.do(ctx, "INSERT INTO runs (id, project, nonce, data, submission, secrets, held, series) VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
+		run.ID, run.Project, plan.Nonce, document(&run), document(&plan), secrets, run.Held, plan.Series); err != nil {
 		return "", err
 	}
 	return one(ctx, tx, only[string], "SELECT id FROM runs WHERE project = $1 AND nonce = $2", run.Project, plan.Nonce)
@@ -51,7 +41,7 @@ func (tx Tx) Runs(ctx context.Context, project string) ([]api.Run, error) {
 
 // Unfinished counts the runs of a project that have not ended.
 func (tx Tx) Unfinished(ctx context.Context, project string) (int, error) {
-	return one(ctx, tx, only[int], "SELECT count(*) FROM runs WHERE finished = 0 AND project = $1", project)
+	return one(ctx, tx, only[int], "SELECT count(*) FROM runs WHERE finished = 0 AND project = $1 AND NOT held", project)
 }
 
 // Dossier is all that a run starts from.
@@ -80,7 +70,7 @@ type Charge struct {
 // TakeRuns leases the runs that no replica is in charge of.
 func (tx Tx) TakeRuns(ctx context.Context, lease time.Duration, limit int) ([]Charge, error) {
 	return all(ctx, tx, func(c *Charge) []any { return []any{&c.Run, &c.Fence} },
-		"UPDATE runs SET fence = fence + 1, lease = $1 WHERE id IN (SELECT id FROM runs WHERE finished = 0 AND lease < $2 ORDER BY id LIMIT $3"+tx.skipLocked()+") RETURNING id, fence",
+		"UPDATE runs SET fence = fence + 1, lease = $1 WHERE id IN (SELECT id FROM runs WHERE finished = 0 AND lease < $2 AND (canceled OR NOT held) ORDER BY id LIMIT $3"+tx.skipLocked()+") RETURNING id, fence",
 		after(lease), now(), limit)
 }
 
@@ -195,7 +185,7 @@ func (tx Tx) EndedJobs(ctx context.Context, run string) ([]api.Completion, error
 
 // ExpireRuns deletes some runs that ended before a time, and reports whether there were any.
 func (tx Tx) ExpireRuns(ctx context.Context, before time.Time) (bool, error) {
-	ids, err := all(ctx, tx, only[string], "DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE finished > 0 AND finished < $1 LIMIT 20"+tx.skipLocked()+") RETURNING id", before.UnixMilli())
+	ids, err := all(ctx, tx, only[string], "DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE finished > 0 AND finished < $1 AND id NOT IN (SELECT run FROM deployments WHERE kept) LIMIT 20"+tx.skipLocked()+") RETURNING id", before.UnixMilli())
 	for _, id := range ids {
 		err = errors.Join(err, tx.do(ctx, "DELETE FROM events WHERE run = $1", id), tx.do(ctx, "DELETE FROM jobs WHERE run = $1", id))
 	}

@@ -29,6 +29,7 @@ CREATE INDEX agents_listed ON agents (pool, name, id) WHERE state <> 'retired';
 
 CREATE TABLE runs (
 	id TEXT PRIMARY KEY, project TEXT NOT NULL, nonce TEXT NOT NULL, data BYTEA NOT NULL, finished BIGINT NOT NULL DEFAULT 0,
+	held BOOLEAN NOT NULL DEFAULT FALSE, series TEXT NOT NULL DEFAULT '',
 	submission BYTEA NOT NULL, secrets BYTEA, images BYTEA, canceled BOOLEAN NOT NULL DEFAULT FALSE,
 	fence BIGINT NOT NULL DEFAULT 0, lease BIGINT NOT NULL DEFAULT 0, events BIGINT NOT NULL DEFAULT 0, UNIQUE (project, nonce));
 CREATE INDEX runs_project ON runs (project, id);
@@ -54,7 +55,7 @@ CREATE TABLE revocations (step TEXT PRIMARY KEY, time BIGINT NOT NULL);
 CREATE TABLE blobs (project TEXT NOT NULL, digest TEXT NOT NULL, size BIGINT NOT NULL, used BIGINT NOT NULL, PRIMARY KEY (project, digest));
 CREATE INDEX blobs_used ON blobs (used);
 CREATE TABLE entries (project TEXT NOT NULL, name TEXT NOT NULL, data BYTEA NOT NULL, used BIGINT NOT NULL, PRIMARY KEY (project, name));
-CREATE INDEX entries_used ON entries (used)`,
+CREATE INDEX entries_used ON entries (used);` + governance,
 }
 
 // migrate applies all that is missing in one transaction, while other replicas wait.

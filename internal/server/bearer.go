@@ -100,6 +100,14 @@ func (b *bearer) own() string {
 	return cmp.Or(b.token.Project, b.job.Project)
 }
 
+// visible returns the projects that a bearer may read, or nil for all.
+func (b *bearer) visible() []string {
+	if b.own() == "" {
+		return nil
+	}
+	return []string{b.own()}
+}
+
 // project returns the one that a request is about.
 func (b *bearer) project(named string) (string, error) {
 	switch own := b.own(); {

@@ -32,7 +32,7 @@ func (s *Server) routes() http.Handler {
 	answer(r, api.Missing, s.missingBlobs)
 	answer(r, api.Submit, s.submit)
 	answer(r, api.GetRun, s.getRun)
-	answer(r, api.ListRuns, s.listRuns)
+	s.viewRoutes(r)
 	answer(r, api.Follow, s.follow)
 	perform(r, api.Cancel, s.cancelRun)
 	answer(r, api.Rerun, s.rerun)
@@ -66,7 +66,9 @@ func (s *Server) routes() http.Handler {
 
 	mux := http.NewServeMux()
 	for _, route := range api.Routes {
-		mux.Handle(route.Verb+" "+route.Path, s.guard(route, r.handlers[route]))
+		if r.handlers[route] != nil {
+			mux.Handle(route.Verb+" "+route.Path, s.guard(route, r.handlers[route]))
+		}
 	}
 	return mux
 }

@@ -31,15 +31,6 @@ func (s *Server) getRun(ctx context.Context, b *bearer, ref api.RunRef) (api.Run
 	return api.RunDetail{Run: dossier.Run, Jobs: dossier.Plan.Names, Definition: dossier.Plan.Definition}, err
 }
 
-func (s *Server) listRuns(ctx context.Context, b *bearer, ref api.ProjectRef) (list api.List[api.Run], err error) {
-	if b.own() != "" || ref.Project != "" {
-		if ref.Project, err = b.project(ref.Project); err != nil {
-			return list, err
-		}
-	}
-	return listOf(s.db.Runs(ctx, ref.Project))
-}
-
 func (s *Server) follow(ctx context.Context, b *bearer, cursor api.Cursor) (news api.News, err error) {
 	changed, stop := s.db.Subscribe(database.EventsTopic(cursor.Run))
 	defer stop()

@@ -95,6 +95,8 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 		vars = append(vars, v.Variable)
 	}
 	dossier := database.Dossier{Run: newRun(b, submission.Project, string(cache.Branch)), Plan: database.Plan{Submission: submission}}
+	from := submission.Source
+	dossier.Run.Event, dossier.Run.Commit = printable(submission.Event.Name), api.Commit{SHA: printable(from.Commit), Branch: printable(from.Branch), Tag: printable(from.Tag)}
 	dossier.Plan.Vars, dossier.Plan.EnvironmentVars = api.Vars(vars, submission.Vars)
 	dossier.Secrets = s.safe.sealAll(submission.Project, submission.Secrets)
 	found, err := bind(dossier.Run, &dossier.Plan)
@@ -114,6 +116,11 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 		return accepted, nil
 	}
 	for _, j := range found.jobs {
+		node := api.Node{Name: j.Name, Manual: j.Manual, Environment: j.Environment}
+		for _, need := range j.Needs {
+			node.Needs = append(node.Needs, need.Job)
+		}
+		dossier.Plan.Graph = append(dossier.Plan.Graph, node)
 		if dossier.Plan.Names = append(dossier.Plan.Names, j.Name); err == nil {
 			err = checkText("a job's name", j.Name)
 		}

@@ -1,0 +1,11 @@
+package api
+
+import "net/url"
+
+// RunPage is the path of a run's web page.
+func RunPage(run string) string { return "/runs/" + url.PathEscape(run) }
+
+// JobPage is that of a job's. The name is in the query, as browsers and proxies tidy paths.
+func JobPage(run, job string) string {
+	return RunPage(run) + "/job?" + url.Values{"name": {job}}.Encode()
+}

@@ -1,0 +1,18 @@
+package database
+
+import "github.com/ingot-ci/ingot/internal/api"
+
+// Plan is what a run was accepted as.
+type Plan struct {
+	api.Submission
+	// Origin is the run that this one repeats, in the end, if any. That is its place in concurrency groups.
+	Origin string `json:"origin,omitempty"`
+	// Names holds the run's jobs, and Graph the same with their needs.
+	Names           []string                     `json:"names"`
+	Graph           []api.Node                   `json:"graph"`
+	EnvironmentVars map[string]map[string]string `json:"environment_vars,omitempty"`
+	// Ref is what the server has fetched it from. It is empty for a working tree.
+	Ref string `json:"ref,omitempty"`
+	// Series is the same for the runs of which a newer cancels an older. It is empty for one that none does.
+	Series string `json:"series,omitempty"`
+}
