@@ -8,12 +8,15 @@ import (
 
 // The routes that show runs.
 var (
-	ListRuns = method[RunFilter, List[Run]]("RunService/List", "The latest runs.", Admin, Member, Reader)
+	ListRuns      = method[RunFilter, List[ListedRun]]("RunService/List", "The latest runs.", Admin, Member, Reader)
+	GetJobs       = method[Watch, RunState]("RunService/Jobs", "Says how the jobs of a run stand, or with `job` how that one does.", Admin, Member, Reader)
+	GetStatistics = method[ProjectRef, Statistics]("RunService/Statistics", "Counts the jobs and cache hits of a project, or of all that the bearer sees.", Admin, Member, Reader)
 )
 
 // RunFilter selects runs. A field that is empty selects all.
 type RunFilter struct {
 	ProjectRef
+	// Status may also be Waiting, for the runs that wait for an approval.
 	Status job.Status `json:"status,omitempty"`
 	// Ref is the name of a branch or a tag, or #NUMBER for a pull request.
 	Ref   string `json:"ref,omitempty"`
@@ -23,10 +26,32 @@ type RunFilter struct {
 	Limit  int    `json:"limit,omitempty"`
 }
 
+// ListedRun is a run in a list.
+type ListedRun struct {
+	Run
+	// Approval is true while it, or one of its deployments, waits for one.
+	Approval bool `json:"approval,omitempty"`
+}
+
 // JobRef names a job of a run.
 type JobRef struct {
 	RunRef
 	Job string `json:"job"`
+}
+
+// Watch asks how something stands.
+type Watch struct {
+	JobRef
+	// Seen is the Version of an earlier answer. The next is then held back until it differs, for up to 20 seconds.
+	Seen string `json:"seen,omitempty"`
+}
+
+// RunState is how a run and its jobs stand.
+type RunState struct {
+	Run Run `json:"run"`
+	// Jobs has each after its needs.
+	Jobs    []JobState `json:"jobs"`
+	Version string     `json:"version"`
 }
 
 // Node is a job's place in its run.
@@ -52,7 +77,7 @@ type JobState struct {
 	Status job.Status `json:"status"`
 	// Why says why it waits.
 	Why string `json:"why,omitempty"`
-	// Queued is when it had its turn, and Began when an agent took it.
+	// Queued is when it had its turn, and Began when an agent took it. One that no agent took has no Began.
 	Queued time.Time `json:"queued,omitzero"`
 	Began  time.Time `json:"began,omitzero"`
 	Ended  time.Time `json:"ended,omitzero"`
@@ -62,4 +87,27 @@ type JobState struct {
 	Error   string       `json:"error,omitempty"`
 	// Deployment is nil unless it has come to its environment.
 	Deployment *Deployment `json:"deployment,omitempty"`
+}
+
+// Tally counts the jobs that have passed or failed, without those that only stand from an earlier run.
+type Tally struct {
+	Jobs   int64 `json:"jobs"`
+	Cached int64 `json:"cached"`
+	// Saved is how long the executions took that were reused, of whole jobs and of steps.
+	Saved time.Duration `json:"saved_ns"`
+}
+
+// HitRate is the share of the jobs that were cached, from 0 to 1.
+func (t Tally) HitRate() float64 { return float64(t.Cached) / float64(max(t.Jobs, 1)) }
+
+// Day is the Tally of the day that begins at Date, in UTC.
+type Day struct {
+	Date time.Time `json:"date"`
+	Tally
+}
+
+// Statistics is the Tally of all time, and that of each of the last 30 days, with today last.
+type Statistics struct {
+	Tally
+	Days []Day `json:"days"`
 }
