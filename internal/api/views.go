@@ -8,7 +8,7 @@ import (
 
 // The routes that show runs.
 var (
-	ListRuns      = method[RunFilter, List[ListedRun]]("RunService/List", "The latest runs.", Admin, Member, Reader)
+	ListRuns      = method[RunFilter, RunList]("RunService/List", "The latest runs.", Admin, Member, Reader)
 	GetJobs       = method[Watch, RunState]("RunService/Jobs", "Says how the jobs of a run stand, or with `job` how that one does.", Admin, Member, Reader)
 	GetStatistics = method[ProjectRef, Statistics]("RunService/Statistics", "Counts the jobs and cache hits of a project, or of all that the bearer sees.", Admin, Member, Reader)
 )
@@ -26,11 +26,11 @@ type RunFilter struct {
 	Limit  int    `json:"limit,omitempty"`
 }
 
-// ListedRun is a run in a list.
-type ListedRun struct {
-	Run
-	// Approval is true while it, or one of its deployments, waits for one.
-	Approval bool `json:"approval,omitempty"`
+// RunList is a page of runs, with the latest first.
+type RunList struct {
+	Items []Run `json:"items"`
+	// Waiting holds the IDs of those that wait for an approval, as a whole or for a deployment.
+	Waiting []string `json:"waiting,omitempty"`
 }
 
 // JobRef names a job of a run.
