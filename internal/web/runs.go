@@ -1,0 +1,159 @@
+package web
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/job"
+)
+
+const (
+	// shownLanes bounds a timeline until all its jobs are asked for.
+	shownLanes   = 60
+	shownNotices = 5
+)
+
+// choice is an option of a filter.
+type choice struct{ Value, Label string }
+
+var (
+	statusChoices = []choice{
+		{string(api.Running), "Running"}, {string(api.Waiting), needsApproval.Label}, {string(job.Passed), "Passed"},
+		{string(job.Failed), "Failed"}, {string(job.Canceled), "Canceled"}, {string(job.Lost), "Lost"},
+	}
+	eventChoices = []choice{{"push", "Push"}, {"pull_request", "Pull request"}, {"tag", "Tag"}, {"schedule", "Schedule"}, {"manual", "Manual"}, {"local", "Working tree"}}
+)
+
+// listedRun has Approval while it, or one of its deployments, waits for one.
+type listedRun struct {
+	api.Run
+	Approval bool
+}
+
+func listed(list api.RunList) (runs []listedRun) {
+	for _, run := range list.Items {
+		runs = append(runs, listedRun{run, slices.Contains(list.Waiting, run.ID)})
+	}
+	return runs
+}
+
+type runsView struct {
+	frame
+	Filter           api.RunFilter
+	Statuses, Events []choice
+	Savings          savings
+	Runs             []listedRun
+	Next             string
+}
+
+func runsPage(v *visit) error {
+	filter := api.RunFilter{
+		ProjectRef: api.ProjectRef{Project: v.query.Get("project")}, Status: job.Status(v.query.Get("status")),
+		Ref: strings.TrimSpace(v.query.Get("ref")), Event: v.query.Get("event"), Before: v.query.Get("before"), Limit: runsPerPage + 1,
+	}
+	runs, err := api.ListRuns.Call(v.ctx, v.client, filter)
+	if err != nil {
+		return err
+	}
+	view := runsView{frame: v.frame(cmp.Or(filter.Project, "Runs"), "runs"), Filter: filter, Statuses: statusChoices, Events: eventChoices, Runs: listed(runs)}
+	if view.Live = leisurely; len(view.Runs) > runsPerPage {
+		view.Runs, view.Next = view.Runs[:runsPerPage], view.Runs[runsPerPage-1].ID
+	}
+	if filter.Project != "" {
+		if view.Savings, err = savingsOf(v.ctx, v.client, filter.Project); err != nil {
+			return err
+		}
+	}
+	return v.show("runs", view)
+}
+
+// tally counts the jobs of one look.
+type tally struct {
+	look
+	Count int
+}
+
+// standing is a run, and what the viewer may do to it.
+type standing struct {
+	listedRun
+	MayAct bool
+}
+
+func (v *visit) standing(state api.RunState) standing {
+	return standing{listedRun{Run: state.Run, Approval: slices.ContainsFunc(state.Jobs, awaitsApproval)}, v.viewer.MayAct(state.Run.Project)}
+}
+
+func (s standing) MayCancel() bool { return s.MayAct && s.Status == api.Running }
+
+func (s standing) MayRerun() bool {
+	return s.MayAct && s.Status != api.Running && s.Status != job.Passed && len(s.Problems) == 0
+}
+
+// MayRun reports whether a manual job can be asked for.
+func (s standing) MayRun(j api.JobState) bool {
+	return s.MayAct && !s.Held && j.Manual && j.Status == job.Skipped
+}
+
+type runView struct {
+	frame
+	Run     standing
+	Jobs    []api.JobState
+	Tallies []tally
+	// Failed and Waiting hold the first jobs that have failed, and all that wait for an approval.
+	Failed, Waiting []api.JobState
+	Saved           time.Duration
+	Path            []api.JobState
+	PathLength      time.Duration
+	Graph           graph
+	Timeline        timeline
+}
+
+func runPage(v *visit) error {
+	state, err := api.GetJobs.Call(v.ctx, v.client, api.Watch{JobRef: api.JobRef{RunRef: v.job().RunRef}})
+	if err != nil {
+		return err
+	}
+	view := runView{Run: v.standing(state), Jobs: state.Jobs}
+	view.frame = v.frame(view.Run.Look().Label+" · "+title(state.Run.Commit)+" · "+state.Run.Project, "runs")
+	if state.Run.Status == api.Running {
+		view.Live = briskly
+	}
+	for _, j := range state.Jobs {
+		view.add(j)
+	}
+	slices.SortFunc(view.Tallies, func(a, b tally) int { return strings.Compare(a.Label, b.Label) })
+	whole, lanes := stretch{state.Run.Started, cmp.Or(state.Run.Finished, time.Now())}, shownLanes
+	if v.query.Has("all") {
+		lanes = len(state.Jobs)
+	}
+	view.Path, view.PathLength = criticalPath(state.Jobs, whole.to)
+	view.Graph, view.Timeline = layOut(state.Jobs, view.Path), newTimeline(whole, state.Jobs, view.Path, lanes)
+	return v.show("run", view)
+}
+
+// Hold is what a decision on a fork's run is about.
+func (view runView) Hold() api.JobRef { return api.JobRef{RunRef: api.RunRef{Run: view.Run.ID}} }
+
+func (view *runView) add(j api.JobState) {
+	looks := jobLook(j)
+	if i := slices.IndexFunc(view.Tallies, func(t tally) bool { return t.look == looks }); i >= 0 {
+		view.Tallies[i].Count++
+	} else {
+		view.Tallies = append(view.Tallies, tally{looks, 1})
+	}
+	if awaitsApproval(j) {
+		view.Waiting = append(view.Waiting, j)
+	} else if (j.Status == job.Failed || j.Status == job.Lost) && looks != allowedFailure && len(view.Failed) < shownNotices {
+		view.Failed = append(view.Failed, j)
+	}
+	if j.Outcome != nil {
+		for _, step := range j.Outcome.Result.Steps {
+			if step.Cached {
+				view.Saved += step.Duration
+			}
+		}
+	}
+}
