@@ -33,13 +33,9 @@ type change struct {
 	nested   bool
 }
 
-func (r *Repo) changed(ctx context.Context, base, commit string) ([]string, error) {
-	out, err := r.rawDiff(ctx, base, commit)
-	if err != nil {
-		return nil, err
-	}
+func parseChanges(rawDiff string) map[string]change {
 	changes := map[string]change{}
-	for pair := range slices.Chunk(slices.Collect(records(out)), 2) {
+	for pair := range slices.Chunk(slices.Collect(records(rawDiff)), 2) {
 		// The fields are ":mode mode id id status".
 		var c change
 		fields := strings.Fields(pair[0][1:])
@@ -51,6 +47,15 @@ func (r *Repo) changed(ctx context.Context, base, commit string) ([]string, erro
 		}
 		changes[pair[1]] = c
 	}
+	return changes
+}
+
+func (r *Repo) changed(ctx context.Context, base, commit string) ([]string, error) {
+	out, err := r.rawDiff(ctx, base, commit)
+	if err != nil {
+		return nil, err
+	}
+	changes := parseChanges(out)
 	if commit == "" {
 		if out, err = r.git().output(ctx, "ls-files", "-z", "--others", "--exclude-standard"); err != nil {
 			return nil, err

@@ -53,31 +53,50 @@ type checkout struct {
 	// original is the user's working tree. That of a submodule may be gone.
 	original string
 	dest     string
+	env      []string
 }
 
 func (c checkout) git() git {
 	return git{
 		dir:    c.dest,
-		env:    []string{"GIT_DIR=" + c.gitDir, "GIT_WORK_TREE=" + c.dest},
+		env:    append([]string{"GIT_DIR=" + c.gitDir, "GIT_WORK_TREE=" + c.dest}, c.env...),
 		config: []string{"core.sparseCheckout=false", "index.sparse=false", "core.symlinks=true", "core.autocrlf=false", "core.eol=lf", "submodule.recurse=false"},
 	}
 }
 
 // write checks out the paths that begin with prefix.
 func (c checkout) write(ctx context.Context, commit, prefix string) error {
-	tmp, err := newScratch()
+	submodules, err := c.writeFiles(ctx, commit, prefix)
 	if err != nil {
 		return err
+	}
+	for _, sub := range submodules {
+		inner, err := c.locate(ctx, commit, sub)
+		if err == nil {
+			err = inner.write(ctx, sub.commit, "")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeFiles leaves an empty folder for each submodule.
+func (c checkout) writeFiles(ctx context.Context, commit, prefix string) ([]submodule, error) {
+	tmp, err := newScratch()
+	if err != nil {
+		return nil, err
 	}
 	defer tmp.remove()
 	g := c.git()
 	g.env = append(g.env, "GIT_INDEX_FILE="+tmp.path("index"))
 	if _, err := g.output(ctx, "read-tree", commit); err != nil {
-		return incomplete(err)
+		return nil, incomplete(err)
 	}
 	out, err := g.output(ctx, "ls-files", "-z", "--stage")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var names strings.Builder
 	var submodules []submodule
@@ -91,18 +110,9 @@ func (c checkout) write(ctx context.Context, commit, prefix string) error {
 		}
 	}
 	if _, err := g.withInput(names.String()).output(ctx, "checkout-index", "-z", "--stdin"); err != nil {
-		return incomplete(err)
+		return nil, incomplete(err)
 	}
-	for _, sub := range submodules {
-		inner, err := c.locate(ctx, commit, sub)
-		if err == nil {
-			err = inner.write(ctx, sub.commit, "")
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return submodules, nil
 }
 
 // incomplete names the usual reason why git cannot read a commit's objects.

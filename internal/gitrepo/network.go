@@ -47,7 +47,11 @@ func (g git) call(ctx context.Context, remote address, args ...string) (string, 
 	case errors.Is(err, exec.ErrNotFound):
 		return "", fault.WithFix(fmt.Errorf("reading %s needs git, which is not installed", remote), "install git")
 	default:
-		err = fmt.Errorf("%w: %s", err, lastWords(remote.redact(stderr.text.String())))
+		said := stderr.text.String()
+		for _, secret := range g.secrets {
+			said = strings.ReplaceAll(said, secret, "***")
+		}
+		err = fmt.Errorf("%w: %s", err, lastWords(remote.redact(said)))
 	}
 	return "", fault.WithFix(fmt.Errorf("cannot read %s: %w", remote, err),
 		"check the URL and the network, and that `git ls-remote` reads it without asking for a password")

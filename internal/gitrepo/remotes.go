@@ -51,17 +51,14 @@ func (r Remotes) Resolve(ctx context.Context, url, ref string) (commit string, e
 		}
 		return string(last), nil
 	}
-	if commit, err = lookUp(ctx, remote, ref); err != nil || commit == string(last) {
+	if commit, err = lookUp(ctx, remote, ref, remote.list); err != nil || commit == string(last) {
 		return commit, err
 	}
-	return commit, store(entry, []byte(commit))
+	return commit, writeEntry(entry, []byte(commit))
 }
 
-func lookUp(ctx context.Context, remote address, ref string) (string, error) {
-	unknown := fault.Mistake(fmt.Errorf("%s has no branch or tag %q", remote, ref), "name a branch, a tag or a full commit id")
-	if ref[0] == '-' || strings.ContainsAny(ref, `*?[\^`) || strings.ContainsFunc(ref, unicode.IsControl) {
-		return "", unknown
-	}
+// list runs ls-remote.
+func (a address) list(ctx context.Context, patterns ...string) (string, error) {
 	tmp, err := newScratch()
 	if err != nil {
 		return "", err
@@ -73,7 +70,15 @@ func lookUp(ctx context.Context, remote address, ref string) (string, error) {
 		return "", err
 	}
 	g.config = []string{"protocol.ext.allow=never"}
-	out, err := g.call(ctx, remote, "ls-remote", "--", string(remote), ref, ref+"^{}")
+	return g.call(ctx, a, append([]string{"ls-remote", "--", string(a)}, patterns...)...)
+}
+
+func lookUp(ctx context.Context, remote address, ref string, list func(context.Context, ...string) (string, error)) (string, error) {
+	unknown := fault.Mistake(fmt.Errorf("%s has no branch or tag %q", remote, ref), "name a branch, a tag or a full commit id")
+	if ref[0] == '-' || strings.ContainsAny(ref, `*?[\^`) || strings.ContainsFunc(ref, unicode.IsControl) {
+		return "", unknown
+	}
+	out, err := list(ctx, ref, ref+"^{}")
 	if err != nil {
 		return "", err
 	}
@@ -112,7 +117,7 @@ func (r Remotes) Files(ctx context.Context, url, commit string) (fs.FS, error) {
 	}
 	data, err := download(ctx, remote, commit)
 	if err == nil {
-		err = store(entry, data)
+		err = writeEntry(entry, data)
 	}
 	if err != nil {
 		return nil, err
@@ -144,7 +149,7 @@ func (r Remotes) entry(remote address, name string) string {
 	return filepath.Join(r.Dir, digest.SHA256.FromString(remote.identity()).Encoded(), name)
 }
 
-func store(entry string, data []byte) error {
+func writeEntry(entry string, data []byte) error {
 	err := os.MkdirAll(filepath.Dir(entry), 0o700)
 	if err == nil {
 		err = maybe.WriteFile(entry, data, 0o600)

@@ -65,7 +65,7 @@ func TestGitRemotesFindACommitThatIsNotServedByID(t *testing.T) {
 func TestGitRemotesRaceToReplaceADamagedEntry(t *testing.T) {
 	f, r := newRepo(t), Remotes{Dir: t.TempDir()}
 	commit := f.commit("a.yml", "1")
-	check(store(r.entry(address(f.dir), commit+".zip"), []byte("PK")))
+	check(writeEntry(r.entry(address(f.dir), commit+".zip"), []byte("PK")))
 	var group errgroup.Group
 	for range 4 {
 		group.Go(func() error {

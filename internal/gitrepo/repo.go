@@ -1,5 +1,5 @@
-// Package gitrepo asks the git program about a checkout, and fetches included
-// files from remotes. It never writes to the user's repository or working tree.
+// Package gitrepo asks the git program about a checkout, fetches included files from remotes, and keeps
+// the server's mirrors. It never writes to the user's repository or working tree.
 package gitrepo
 
 import (
@@ -11,8 +11,8 @@ import (
 
 // Repo is a folder in a checkout. It is safe for concurrent use.
 type Repo struct {
-	top, dir string
-	config   []string
+	top, dir    string
+	env, config []string
 }
 
 // Open returns nil if dir, which is absolute and has no links in it, is not in
@@ -53,7 +53,7 @@ func hasGitDir(dir string) bool {
 	return err == nil
 }
 
-func (r *Repo) git() git { return git{dir: r.dir, config: r.config} }
+func (r *Repo) git() git { return git{dir: r.dir, env: r.env, config: r.config} }
 
 // prefix is the folder's path from the top with a final slash, or "".
 func (r *Repo) prefix() string {

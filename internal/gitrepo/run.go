@@ -39,6 +39,8 @@ type git struct {
 	dir         string
 	env, config []string
 	stdin       string
+	// secrets are taken out of what a remote says.
+	secrets []string
 }
 
 func (g git) command(ctx context.Context, args ...string) *exec.Cmd {

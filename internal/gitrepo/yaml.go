@@ -43,7 +43,7 @@ func (g git) listYAML(ctx context.Context, commit string) ([]blob, error) {
 		fields := strings.Fields(head)
 		size, err := strconv.ParseInt(fields[3], 10, 64)
 		if err != nil {
-			return nil, fault.WithFix(fmt.Errorf("the content of %q was not sent", name), "run `git fsck` in that repository")
+			return nil, fault.WithFix(fmt.Errorf("%w: the content of %q was not sent", errUnreadable, name), "run `git fsck` in that repository")
 		}
 		blobs = append(blobs, blob{path: name, id: fields[2], size: size})
 		if total += min(size, yamlSizeLimit); total > yamlTotalLimit || len(blobs) > yamlCountLimit {
@@ -80,7 +80,7 @@ func (g git) zipYAML(ctx context.Context, commit string) ([]byte, error) {
 	cancel()
 	_ = cmd.Wait()
 	if err != nil {
-		return nil, fault.WithFix(fmt.Errorf("cannot read the files of commit %s: %w", commit, err), "try again")
+		return nil, fault.WithFix(fmt.Errorf("%w of commit %s: %w", errUnreadable, commit, err), "try again")
 	}
 	return data, nil
 }
