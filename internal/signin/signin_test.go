@@ -1,0 +1,257 @@
+package signin
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/coreos/go-oidc/v3/oidc/oidctest"
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/oauth2"
+
+	"github.com/ingot-ci/ingot/internal/fault"
+)
+
+const (
+	clientSecret = "client-s3cret"
+	accessToken  = "access-t0ken"
+	callback     = "http://127.0.0.1/signin/callback"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func equal[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+func wantError(t *testing.T, err error, mistake bool, text string) {
+	t.Helper()
+	if err == nil || fault.IsMistake(err) != mistake || !strings.Contains(err.Error(), text) ||
+		strings.Contains(err.Error(), clientSecret) || strings.Contains(err.Error(), accessToken) {
+		t.Errorf("got %v, want %q with mistake=%t and no secret", err, text, mistake)
+	}
+}
+
+// standIn is a provider on loopback. Its code is the challenge, so it can check PKCE without state.
+type standIn struct {
+	Provider
+	*http.ServeMux
+}
+
+func newStandIn(t *testing.T, kind string) standIn {
+	mux := http.NewServeMux()
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return standIn{Provider{Kind: kind, URL: server.URL, ClientID: "ingot", Secret: clientSecret, Callback: callback}, mux}
+}
+
+func (s standIn) grants(path string, answer func(http.ResponseWriter)) {
+	s.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
+		_, secret, _ := r.BasicAuth()
+		if secret+r.FormValue("client_secret") == clientSecret && r.FormValue("redirect_uri") == callback &&
+			r.FormValue("code") == oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) {
+			answer(w)
+			return
+		}
+		// GitHub refuses with the status 200.
+		reply(w, `{"error": "bad_verification_code", "error_description": "`+clientSecret+`"}`)
+	})
+}
+
+func reply(w http.ResponseWriter, body string) {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, body)
+}
+
+func (s standIn) serves(path string, pages ...string) {
+	s.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+		page := 1
+		_, _ = fmt.Sscan(r.FormValue("page"), &page)
+		switch {
+		case r.Header.Get("Authorization") != "Bearer "+accessToken:
+			w.WriteHeader(http.StatusUnauthorized)
+		case page > len(pages):
+			reply(w, "[]")
+		case pages[page-1] == "":
+			http.Error(w, accessToken, http.StatusBadGateway)
+		default:
+			reply(w, pages[page-1])
+		}
+	})
+}
+
+// begin returns the query with which the browser would come back.
+func (s standIn) begin(t *testing.T, path, scope string) (Attempt, url.Values) {
+	location, attempt, err := s.Begin(t.Context())
+	asked := must(url.Parse(must(location, err)))
+	query := asked.Query()
+	equal(t, []string{asked.Path, query.Get("scope"), query.Get("nonce")}, []string{path, scope, attempt.Nonce})
+	return attempt, url.Values{"state": {query.Get("state")}, "code": {query.Get("code_challenge")}}
+}
+
+func TestGitHub(t *testing.T) {
+	s := newStandIn(t, "github")
+	s.grants("/login/oauth/access_token", func(w http.ResponseWriter) {
+		w.Header().Set("Content-Type", "application/x-www-form-urlencoded")
+		_, _ = io.WriteString(w, "token_type=bearer&access_token="+accessToken)
+	})
+	s.serves("/api/v3/user", `{"id": 7, "login": "Maintainer", "name": "operator"}`)
+	s.serves("/api/v3/user/orgs", `[{"login": "Works"}]`, `[{"login": "labs"}]`)
+	s.serves("/api/v3/user/teams", `[{"slug": "on-call", "name": "On Call", "organization": {"login": "Works", "name": "other"}}]`)
+	attempt, query := s.begin(t, "/login/oauth/authorize", "read:org")
+	equal(t, must(s.Finish(t.Context(), attempt, query)), Person{Subject: s.URL + "#7", Name: "maintainer", Groups: []string{"labs", "works", "works/on-call"}})
+
+	other, _ := s.begin(t, "/login/oauth/authorize", "read:org")
+	for _, c := range []struct {
+		attempt Attempt
+		query   url.Values
+		want    string
+	}{
+		{other, query, "not begun in this browser"},
+		{Attempt{}, url.Values{"code": query["code"]}, "not begun in this browser"},
+		{Attempt{State: attempt.State, Verifier: other.Verifier}, query, "bad_verification_code"},
+		{attempt, url.Values{"state": query["state"]}, "no code"},
+		{attempt, url.Values{"state": query["state"], "error": {"access_denied"}}, "access_denied"},
+		{attempt, url.Values{"state": query["state"], "error": {"Visit another site"}}, "no reason"},
+	} {
+		_, err := s.Finish(t.Context(), c.attempt, c.query)
+		wantError(t, err, true, c.want)
+	}
+	equal(t, githubAPI(Provider{Kind: "github"}.address()), "https://api.github.com")
+	equal(t, githubAPI("https://works.ghe.com"), "https://api.works.ghe.com")
+}
+
+func TestGitLab(t *testing.T) {
+	for info, problem := range map[string]string{
+		`{"sub": "7", "nickname": "Maintainer", "name": "operator", "groups": ["Works/Infra", "works"]}`: "",
+		`{"sub": "7"}`: "did not say who",
+		`<html>`:       "not valid",
+		"":             "502",
+	} {
+		s := newStandIn(t, "gitlab")
+		s.grants("/oauth/token", func(w http.ResponseWriter) { reply(w, `{"token_type": "Bearer", "access_token": "`+accessToken+`"}`) })
+		s.serves("/oauth/userinfo", info)
+		attempt, query := s.begin(t, "/oauth/authorize", "openid")
+		if person, err := s.Finish(t.Context(), attempt, query); problem != "" {
+			wantError(t, err, false, problem)
+		} else {
+			equal(t, must(person, err), Person{Subject: s.URL + "#7", Name: "maintainer", Groups: []string{"works", "works/infra"}})
+		}
+	}
+}
+
+func TestTheSecretFollowsNoRedirect(t *testing.T) {
+	s := newStandIn(t, "gitlab")
+	s.Handle("/oauth/token", http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect))
+	s.HandleFunc("/elsewhere", func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") })
+	attempt, query := s.begin(t, "/oauth/authorize", "openid")
+	_, err := s.Finish(t.Context(), attempt, query)
+	wantError(t, err, false, "cannot get a token")
+}
+
+func (s standIn) describes(tokenURL string) {
+	s.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, fmt.Sprintf(`{"issuer": %q, "authorization_endpoint": "%[1]s/auth", "token_endpoint": %q, "jwks_uri": "%[1]s/keys",
+			"userinfo_endpoint": "%[1]s/userinfo", "scopes_supported": ["openid", "email"], "id_token_signing_alg_values_supported": ["ES256"]}`, s.URL, tokenURL))
+	})
+}
+
+func TestOIDC(t *testing.T) {
+	key, otherKey := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	for name, c := range map[string]struct {
+		claims, info, want, refusal string
+		forged                      bool
+	}{
+		"verified":               {claims: `"email": "Lead@Example.com", "email_verified": true, "groups": ["b", "A"]`, want: "lead@example.com [A b]"},
+		"unverified":             {claims: `"email": "lead@example.com", "email_verified": false`, want: "sub:Id7 []"},
+		"not said to be":         {claims: `"email": "lead@example.com", "preferred_username": "lead"`, want: "sub:Id7 []"},
+		"verified by userinfo":   {info: `, "email": "lead@example.com", "email_verified": "true", "groups": "ops"`, want: "lead@example.com [ops]"},
+		"another one verified":   {claims: `"email": "lead@example.com"`, info: `, "email_verified": true`, want: "sub:Id7 []"},
+		"posing as a subject":    {claims: `"email": "sub:a@b", "email_verified": true`, want: "sub:Id7 []"},
+		"with a Kelvin sign":     {claims: `"email": "\u212Aeeper@example.com", "email_verified": true`, want: "\u212Aeeper@example.com []"},
+		"userinfo about another": {claims: `"sub": "Id8"`, refusal: "not about the person"},
+		"wrong nonce":            {claims: `"nonce": "other"`, refusal: "another sign-in"},
+		"no nonce":               {claims: `"nonce": ""`, refusal: "another sign-in"},
+		"wrong audience":         {claims: `"aud": "other"`, refusal: "audience"},
+		"wrong party":            {claims: `"aud": ["ingot", "other"], "azp": "other"`, refusal: "another application"},
+		"wrong issuer":           {claims: `"iss": "other"`, refusal: "issuer"},
+		"wrong key":              {forged: true, refusal: "signature"},
+		"expired":                {claims: `"exp": 1`, refusal: "expired"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStandIn(t, kindOIDC)
+			s.describes(s.URL + "/token")
+			s.Handle("/keys", &oidctest.Server{PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "1", Algorithm: oidc.ES256}}})
+			s.serves("/userinfo", `{"sub": "Id7"`+c.info+`}`)
+			attempt, query := s.begin(t, "/auth", "openid email")
+			all := map[string]json.RawMessage{}
+			usual := fmt.Sprintf(`"iss": %q, "aud": "ingot", "sub": "Id7", "nonce": %q, "exp": %d`, s.URL, attempt.Nonce, time.Now().Add(time.Hour).Unix())
+			for _, fields := range []string{usual, c.claims} {
+				equal(t, json.Unmarshal([]byte("{"+fields+"}"), &all), nil)
+			}
+			signer := key
+			if c.forged {
+				signer = otherKey
+			}
+			id := oidctest.SignIDToken(signer, "1", oidc.ES256, string(must(json.Marshal(all))))
+			s.grants("/token", func(w http.ResponseWriter) {
+				reply(w, fmt.Sprintf(`{"token_type": "Bearer", "access_token": %q, "id_token": %q}`, accessToken, id))
+			})
+			if person, err := s.Finish(t.Context(), attempt, query); c.refusal != "" {
+				wantError(t, err, true, c.refusal)
+			} else {
+				equal(t, fmt.Sprint(must(person, err).Name, " ", person.Groups), c.want)
+				equal(t, person.Subject, s.URL+"#Id7")
+			}
+		})
+	}
+}
+
+func TestCheck(t *testing.T) {
+	for _, p := range []Provider{{Kind: "github"}, {Kind: "gitlab"}, {Kind: "gitea", URL: "http://localhost:3000/git/"}} {
+		wantError(t, p.Check(t.Context()), true, "client id")
+		p.ClientID = "ingot"
+		equal(t, p.Check(t.Context()), nil)
+		equal(t, lower(p.Label()), p.Kind)
+	}
+	wantError(t, Provider{Kind: "ldap"}.Check(t.Context()), true, "no kind")
+	for _, address := range []string{"", "git.example", "http://git.example", "https://a:" + clientSecret + "@git.example", "https://git.example?a"} {
+		wantError(t, Provider{Kind: "gitea", URL: address}.Check(t.Context()), true, "URL")
+	}
+	s := newStandIn(t, kindOIDC)
+	equal(t, "http://"+s.Label(), s.URL)
+	wantError(t, s.Check(t.Context()), false, "describes no provider")
+	s.describes("http://id.example/token")
+	wantError(t, s.Check(t.Context()), true, "not HTTPS")
+	slashed := s.Provider
+	slashed.URL += "/"
+	wantError(t, slashed.Check(t.Context()), true, "calls itself")
+}
+
+func FuzzClaims(f *testing.F) {
+	f.Add(`{"email": "a@b", "email_verified": "true", "groups": "a"}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var c claims
+		if json.Unmarshal([]byte(text), &c) == nil && c.email() != "" && (!strings.Contains(text, "true") || strings.HasPrefix(c.email(), "sub:")) {
+			t.Errorf("%s gives the name %q", text, c.email())
+		}
+	})
+}
