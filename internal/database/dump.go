@@ -15,9 +15,9 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// dumped leaves out the queue. What was in it may since have had its side effects.
+// dumped leaves out the queue. What was in it may since have had its side effects. The listings are made anew.
 var dumped = []string{
-	"settings", "pools", "projects", "tokens", "variables", "audit", "agents", "runs", "events", "jobs", "turns", "placements", "revocations", "blobs", "entries",
+	"settings", "pools", "projects", "tokens", "variables", "audit", "agents", "runs", "events", "jobs", "tallies", "turns", "placements", "revocations", "blobs", "entries",
 	"repositories", "schedules", "triggers", "statuses", "environments", "deployments", "cargo", "roles", "people",
 }
 
@@ -124,7 +124,10 @@ func Restore(ctx context.Context, address string, r io.Reader, finish func() err
 		runs, err := all(ctx, tx, asJSON[api.Run], "SELECT data FROM runs WHERE finished = 0")
 		for _, run := range runs {
 			run.Status, run.Error, run.Finished = job.Lost, "the server was restored from a backup", run.Started
-			err = errors.Join(err, tx.do(ctx, "UPDATE runs SET data = $2, finished = $3 WHERE id = $1", run.ID, document(&run), now()))
+			err = errors.Join(err, tx.do(ctx, "UPDATE runs SET data = $2, finished = $3 WHERE id = $1", run.ID, document(&run), now()), tx.tally(ctx, run))
+		}
+		if err == nil {
+			err = tx.listAll(ctx)
 		}
 		if db.postgres != nil && err == nil {
 			err = tx.do(ctx, "SELECT setval('audit_id_seq', (SELECT coalesce(max(id), 1) FROM audit))")

@@ -43,14 +43,17 @@ type Job struct {
 	Began    bool
 	Batches  int
 	Canceled bool
+	// Claimed is when an agent last took it.
+	Claimed time.Time
+	Printed Printed
 }
 
-const jobFields = "id, run, name, project, scope, needs, grp, turn, warm, effects, afresh, steps, queued, state, fence, agent, lease, began, batches, canceled"
+const jobFields = "id, run, name, project, scope, needs, grp, turn, warm, effects, afresh, steps, queued, state, fence, agent, lease, began, batches, canceled, claimed, printed"
 
 func jobColumns(j *Job) []any {
 	return []any{
 		&j.ID, &j.Run, &j.Name, &j.Project, &j.Scope, &j.Needs, &j.Group, &j.Turn, &j.Warm, &j.Effects, &j.Afresh, &j.Steps, (*moment)(&j.Queued), &j.State,
-		&j.Fence, &j.Agent, (*moment)(&j.Lease), &j.Began, &j.Batches, &j.Canceled,
+		&j.Fence, &j.Agent, (*moment)(&j.Lease), &j.Began, &j.Batches, &j.Canceled, (*moment)(&j.Claimed), document(&j.Printed),
 	}
 }
 
@@ -111,9 +114,9 @@ func (tx Tx) Depths(ctx context.Context) ([]Depth, error) {
 // Claim leases a job to an agent. It is ErrNotFound if another replica was quicker, or
 // the agent may no longer work. An index refuses a second lease in a concurrency group.
 func (tx Tx) Claim(ctx context.Context, id, agent, hash string, lease time.Duration) (Job, error) {
-	return one(ctx, tx, jobColumns, `UPDATE queue SET state = 'leased', fence = fence + 1, agent = $2, hash = $3, lease = $4, began = FALSE, batches = 0
+	return one(ctx, tx, jobColumns, `UPDATE queue SET state = 'leased', fence = fence + 1, agent = $2, hash = $3, lease = $4, began = FALSE, batches = 0, claimed = $5
 		WHERE id = (SELECT id FROM queue WHERE id = $1 AND state = 'queued'`+tx.skipLocked()+`)
-		AND EXISTS (SELECT 1 FROM agents WHERE id = $2 AND state = 'active') RETURNING `+jobFields, id, agent, hash, after(lease))
+		AND EXISTS (SELECT 1 FROM agents WHERE id = $2 AND state = 'active') RETURNING `+jobFields, id, agent, hash, after(lease), now())
 }
 
 // TakeTurn notes that a run has a job's group, and returns the newest run that has had it.
@@ -144,9 +147,9 @@ func (tx Tx) Hold(ctx context.Context, j Job, lease time.Duration) (Job, error) 
 	return held, fenced(err)
 }
 
-// Advance notes whether a job has begun, and how many batches of its events are stored.
+// Advance notes whether a job has begun, and how much of its events is stored.
 func (tx Tx) Advance(ctx context.Context, j Job) error {
-	return tx.do(ctx, "UPDATE queue SET began = $2, batches = $3 WHERE id = $1", j.ID, j.Began, j.Batches)
+	return tx.do(ctx, "UPDATE queue SET began = $2, batches = $3, printed = $4 WHERE id = $1", j.ID, j.Began, j.Batches, document(&j.Printed))
 }
 
 // Finish gives a job its outcome, unless it has left the state and the lease in which it was read.
@@ -162,7 +165,7 @@ func (tx Tx) Finish(ctx context.Context, j Job, end api.Completion) error {
 // Requeue takes a job from its agent.
 func (tx Tx) Requeue(ctx context.Context, j Job) error {
 	tx.notify(QueueTopic)
-	return tx.do(ctx, "UPDATE queue SET state = 'queued', agent = '', hash = '', lease = 0, warm = '' WHERE id = $1", j.ID)
+	return tx.do(ctx, "UPDATE queue SET state = 'queued', agent = '', hash = '', lease = 0, warm = '', claimed = 0 WHERE id = $1", j.ID)
 }
 
 // EndLease is for a job that has its outcome.

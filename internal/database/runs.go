@@ -1,26 +1,36 @@
 package database
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/job"
 )
 
 // ErrFenced is the error for a holder whose lease has passed to another.
 var ErrFenced = errors.New("its lease has ended")
 
 // AddRun returns the run with the plan's nonce, which is the new one unless that was sent before.
+// The run may have ended already, though not as passed, which takes jobs.
 func (tx Tx) AddRun(ctx context.Context, run api.Run, plan Plan, secrets []byte) (id string, err error) {
 	tx.notify(RunsTopic)
 	plan.Secrets = nil
-	if err := tx.do(ctx, "INSERT INTO runs (id, project, nonce, data, submission, secrets, held, series) VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
-		run.ID, run.Project, plan.Nonce, document(&run), document(&plan), secrets, run.Held, plan.Series); err != nil {
+	var finished int64
+	if !run.Finished.IsZero() && run.Status != job.Passed {
+		finished = run.Finished.UnixMilli()
+	}
+	added, err := tx.exec(ctx, `INSERT INTO runs (id, project, nonce, data, submission, secrets, held, series, ref, event, finished)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`,
+		run.ID, run.Project, plan.Nonce, document(&run), document(&plan), secrets, run.Held, plan.Series, facet(refOf(run)), facet(run.Event), finished)
+	if added && finished != 0 {
+		err = tx.list(ctx, run)
+	}
+	if err != nil {
 		return "", err
 	}
 	return one(ctx, tx, only[string], "SELECT id FROM runs WHERE project = $1 AND nonce = $2", run.Project, plan.Nonce)
@@ -29,14 +39,6 @@ func (tx Tx) AddRun(ctx context.Context, run api.Run, plan Plan, secrets []byte)
 // Run returns one.
 func (tx Tx) Run(ctx context.Context, id string) (api.Run, error) {
 	return one(ctx, tx, asJSON[api.Run], "SELECT data FROM runs WHERE id = $1", id)
-}
-
-// Runs returns the latest of a project, or else of all.
-func (tx Tx) Runs(ctx context.Context, project string) ([]api.Run, error) {
-	if project == "" {
-		return all(ctx, tx, asJSON[api.Run], "SELECT data FROM runs ORDER BY id DESC LIMIT 100")
-	}
-	return all(ctx, tx, asJSON[api.Run], "SELECT data FROM runs WHERE project = $1 ORDER BY id DESC LIMIT 100", project)
 }
 
 // Unfinished counts the runs of a project that have not ended.
@@ -119,77 +121,23 @@ func (tx Tx) FinishRun(ctx context.Context, c Charge, run api.Run, keepSecrets b
 	if err := tx.do(ctx, "UPDATE queue SET state = 'taken', lease = 0 WHERE run = $1 AND state <> 'taken'", run.ID); err != nil {
 		return err
 	}
-	return fenced(tx.change(ctx, "UPDATE runs SET data = $3, finished = $4, secrets = CASE WHEN $5 THEN secrets END WHERE id = $1 AND fence = $2",
-		c.Run, c.Fence, document(&run), run.Finished.UnixMilli(), keepSecrets))
-}
-
-// Append adds events to a run. Its row orders the writers, so no reader sees a gap. A Fence of 0 is not checked.
-func (tx Tx) Append(ctx context.Context, c Charge, events ...api.Event) error {
-	tx.notify(EventsTopic(c.Run))
-	for i := range events {
-		events[i].Time = time.Now().UTC()
-	}
-	data, err := json.Marshal(events)
-	if err != nil {
-		return err
-	}
-	seq, err := one(ctx, tx, only[int64], "UPDATE runs SET events = events + 1 WHERE id = $1 AND (fence = $2 OR $2 = 0) AND finished = 0 RETURNING events", c.Run, c.Fence)
-	if err != nil {
+	if err := tx.change(ctx, "UPDATE runs SET data = $3, finished = $4, secrets = CASE WHEN $5 THEN secrets END WHERE id = $1 AND fence = $2 AND finished = 0",
+		c.Run, c.Fence, document(&run), run.Finished.UnixMilli(), keepSecrets); err != nil {
 		return fenced(err)
 	}
-	return tx.do(ctx, "INSERT INTO events VALUES ($1, $2, $3)", c.Run, seq, s2.Encode(nil, data))
-}
-
-// Events returns some of those after a cursor, and the cursor after them.
-func (tx Tx) Events(ctx context.Context, run string, cursor int64) (events []api.Event, next int64, err error) {
-	const enough = 4 << 20
-	rows, err := tx.executor.QueryContext(tx.patient(ctx), "SELECT seq, data FROM events WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT 64", run, cursor)
-	if err != nil {
-		return nil, cursor, err
-	}
-	defer rows.Close()
-	for size := 0; size < enough && rows.Next(); {
-		var data []byte
-		var batch []api.Event
-		if err = rows.Scan(&cursor, &data); err == nil {
-			data, err = s2.Decode(nil, data)
-		}
-		if err == nil {
-			err = json.Unmarshal(data, &batch)
-		}
-		if err != nil {
-			return nil, cursor, err
-		}
-		events, size = append(events, batch...), size+len(data)
-	}
-	return events, cursor, rows.Err()
-}
-
-// EndJob records how a job ended, unless that is known already.
-func (tx Tx) EndJob(ctx context.Context, c Charge, end api.Completion) error {
-	name := end.Outcome.Name
-	if err := tx.do(ctx, "UPDATE queue SET state = 'taken' WHERE run = $1 AND name = $2", c.Run, name); err != nil {
-		return err
-	}
-	added, err := tx.exec(ctx, "INSERT INTO jobs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", c.Run, name, document(&end))
-	if err != nil || !added {
-		return err
-	}
-	return tx.Append(ctx, c, api.Event{Kind: api.JobEnded, Job: name, Outcome: &end.Outcome})
-}
-
-// EndedJobs returns what EndJob has recorded.
-func (tx Tx) EndedJobs(ctx context.Context, run string) ([]api.Completion, error) {
-	return all(ctx, tx, asJSON[api.Completion], "SELECT data FROM jobs WHERE run = $1 ORDER BY name", run)
+	return cmp.Or(tx.list(ctx, run), tx.tally(ctx, run))
 }
 
 // ExpireRuns deletes some runs that ended before a time, and reports whether there were any.
 func (tx Tx) ExpireRuns(ctx context.Context, before time.Time) (bool, error) {
-	ids, err := all(ctx, tx, only[string], "DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE finished > 0 AND finished < $1 AND id NOT IN (SELECT run FROM deployments WHERE kept) LIMIT 20"+tx.skipLocked()+") RETURNING id", before.UnixMilli())
-	for _, id := range ids {
-		err = errors.Join(err, tx.do(ctx, "DELETE FROM events WHERE run = $1", id), tx.do(ctx, "DELETE FROM jobs WHERE run = $1", id))
+	runs, err := all(ctx, tx, asJSON[api.Run], "DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE finished > 0 AND finished < $1 AND id NOT IN (SELECT run FROM deployments WHERE kept) LIMIT 20"+tx.skipLocked()+") RETURNING data", before.UnixMilli())
+	for _, run := range runs {
+		err = errors.Join(err, tx.do(ctx, "DELETE FROM events WHERE run = $1", run.ID), tx.do(ctx, "DELETE FROM jobs WHERE run = $1", run.ID), tx.unlist(ctx, run))
 	}
-	return len(ids) > 0, err
+	if err == nil && len(runs) == 0 {
+		err = tx.expireDays(ctx)
+	}
+	return len(runs) > 0, err
 }
 
 // OldestRun returns when the oldest run that has not ended began, or else the time given.

@@ -28,21 +28,30 @@ CREATE INDEX agents_next_hash ON agents (next_hash);
 CREATE INDEX agents_listed ON agents (pool, name, id) WHERE state <> 'retired';
 
 CREATE TABLE runs (
-	id TEXT PRIMARY KEY, project TEXT NOT NULL, nonce TEXT NOT NULL, data BYTEA NOT NULL, finished BIGINT NOT NULL DEFAULT 0,
+	id TEXT PRIMARY KEY, project TEXT NOT NULL, nonce TEXT NOT NULL, ref BIGINT NOT NULL, event BIGINT NOT NULL, data BYTEA NOT NULL, finished BIGINT NOT NULL DEFAULT 0,
 	held BOOLEAN NOT NULL DEFAULT FALSE, series TEXT NOT NULL DEFAULT '',
 	submission BYTEA NOT NULL, secrets BYTEA, images BYTEA, canceled BOOLEAN NOT NULL DEFAULT FALSE,
 	fence BIGINT NOT NULL DEFAULT 0, lease BIGINT NOT NULL DEFAULT 0, events BIGINT NOT NULL DEFAULT 0, UNIQUE (project, nonce));
 CREATE INDEX runs_project ON runs (project, id);
 CREATE INDEX runs_finished ON runs (finished, project);
 CREATE INDEX runs_open ON runs (id) WHERE finished = 0;
-CREATE TABLE events (run TEXT NOT NULL, seq BIGINT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (run, seq));
-CREATE TABLE jobs (run TEXT NOT NULL, name TEXT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (run, name));
+CREATE TABLE listings (facet BIGINT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (facet, run)) ONLY_KEY;
+CREATE TABLE tallies (project TEXT NOT NULL, day BIGINT NOT NULL, jobs BIGINT NOT NULL, cached BIGINT NOT NULL, saved BIGINT NOT NULL, PRIMARY KEY (project, day));
+CREATE TABLE events (
+	run TEXT NOT NULL, seq BIGINT NOT NULL, job TEXT, feeds BIGINT NOT NULL, bytes BIGINT NOT NULL, midline BOOLEAN NOT NULL, marks BYTEA, data BYTEA NOT NULL,
+	PRIMARY KEY (run, seq));
+CREATE INDEX events_output ON events (run, job, feeds, bytes, seq) WHERE job IS NOT NULL;
+CREATE INDEX events_marks ON events (run, job, seq) WHERE marks IS NOT NULL;
+CREATE TABLE jobs (
+	run TEXT NOT NULL, name TEXT NOT NULL, queued BIGINT NOT NULL, claimed BIGINT NOT NULL, ended BIGINT NOT NULL, agent TEXT NOT NULL, fence BIGINT NOT NULL,
+	counted BIGINT NOT NULL, cached BIGINT NOT NULL, saved BIGINT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (run, name));
 
 CREATE TABLE queue (
 	id TEXT PRIMARY KEY, run TEXT NOT NULL, name TEXT NOT NULL, project TEXT NOT NULL, scope TEXT NOT NULL, needs TEXT NOT NULL, grp TEXT NOT NULL,
 	turn TEXT NOT NULL, warm TEXT NOT NULL, effects BOOLEAN NOT NULL, afresh BOOLEAN NOT NULL, steps BIGINT NOT NULL, queued BIGINT NOT NULL, state TEXT NOT NULL,
 	fence BIGINT NOT NULL DEFAULT 0, agent TEXT NOT NULL DEFAULT '', hash TEXT NOT NULL DEFAULT '', lease BIGINT NOT NULL DEFAULT 0,
-	began BOOLEAN NOT NULL DEFAULT FALSE, batches BIGINT NOT NULL DEFAULT 0, canceled BOOLEAN NOT NULL DEFAULT FALSE, UNIQUE (run, name));
+	began BOOLEAN NOT NULL DEFAULT FALSE, batches BIGINT NOT NULL DEFAULT 0, canceled BOOLEAN NOT NULL DEFAULT FALSE,
+	claimed BIGINT NOT NULL DEFAULT 0, printed BYTEA, UNIQUE (run, name));
 CREATE INDEX queue_state ON queue (state, run);
 CREATE INDEX queue_hash ON queue (hash);
 CREATE UNIQUE INDEX queue_group ON queue (project, scope, grp) WHERE state = 'leased' AND grp <> '';
@@ -61,9 +70,9 @@ CREATE INDEX entries_used ON entries (used);` + governance,
 // migrate applies all that is missing in one transaction, while other replicas wait.
 func (db *DB) migrate(ctx context.Context, steps []string) error {
 	return db.WriteDurably(ctx, func(tx Tx) error {
-		serial := "INTEGER PRIMARY KEY AUTOINCREMENT"
+		dialect := strings.NewReplacer("SERIAL_KEY", "INTEGER PRIMARY KEY AUTOINCREMENT", "ONLY_KEY", "WITHOUT ROWID")
 		if db.postgres != nil {
-			serial = "BIGSERIAL PRIMARY KEY"
+			dialect = strings.NewReplacer("SERIAL_KEY", "BIGSERIAL PRIMARY KEY", "ONLY_KEY", "")
 			if err := tx.do(ctx, "SELECT pg_advisory_xact_lock(hashtext('ingot schema'))"); err != nil {
 				return err
 			}
@@ -76,7 +85,7 @@ func (db *DB) migrate(ctx context.Context, steps []string) error {
 			return fmt.Errorf("its schema has version %d, which needs a newer ingot", version)
 		}
 		for ; version < len(steps) && err == nil; version++ {
-			if err = tx.do(ctx, strings.ReplaceAll(steps[version], "SERIAL_KEY", serial)); err == nil {
+			if err = tx.do(ctx, dialect.Replace(steps[version])); err == nil {
 				err = tx.do(ctx, "INSERT INTO migrations VALUES ($1)", version+1)
 			}
 		}

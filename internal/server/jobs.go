@@ -60,7 +60,7 @@ func (s *Server) report(ctx context.Context, b *bearer, progress api.Progress) (
 		}
 		if len(progress.Events) > 0 && progress.Batch == held.Batches {
 			next.Batches++
-			err = cmp.Or(err, tx.Append(ctx, database.Charge{Run: held.Run}, progress.Events...))
+			err = cmp.Or(err, tx.AppendBatch(ctx, &next, progress.Events))
 		}
 		if err != nil || next == held {
 			return err

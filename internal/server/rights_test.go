@@ -49,10 +49,13 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	// Each message takes from this the fields that it has.
 	var fields map[string]json.RawMessage
 	data, _ := json.Marshal(submission)
-	must(f, cmp.Or(json.Unmarshal(data, &fields), json.Unmarshal(fmt.Appendf(nil, `{"run": %q, "digests": [%q], "name": "idle", "protocol": 1}`, run, blob), &fields)))
+	must(f, cmp.Or(json.Unmarshal(data, &fields), json.Unmarshal(fmt.Appendf(nil, `{"run": %q, "job": "a", "event": null, "digests": [%q], "name": "idle", "protocol": 1}`, run, blob), &fields)))
 	body, _ := json.Marshal(fields)
 
-	reading := []string{"Identify", "RunService/Get", "RunService/List", "Follow", "ListVariables", "GET /v1/blobs"}
+	reading := []string{
+		"Identify", "RunService/Get", "RunService/List", "Follow", "ListVariables", "GET /v1/blobs",
+		"RunService/Jobs", "RunService/Statistics", "LogService/", "FileService/", "/v1/log", "/v1/files", "/v1/envelope",
+	}
 	for _, bearer := range []struct {
 		name   string
 		client *api.Client
@@ -74,7 +77,7 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	} {
 		for _, route := range api.Routes {
 			name := route.Verb + " " + route.Path
-			status, answer := f.request(bearer.client, route.Verb, strings.Replace(route.Path, "{digest}", blob.String(), 1)+"?project=shop", body)
+			status, answer := f.request(bearer.client, route.Verb, strings.Replace(route.Path, "{digest}", blob.String(), 1)+"?project=shop&job=a&run="+run, body)
 			isRefusal := status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound && strings.Contains(answer, "there is no run")
 			meant := slices.ContainsFunc(append(bearer.passes, "/healthz", "/v1/keys.pem"), func(part string) bool { return strings.Contains(name, part) })
 			if isRefusal == meant || status >= 500 {

@@ -65,7 +65,18 @@ func (s *StandIn) Take(ctx context.Context) (*Lease, error) {
 
 // Print begins the job, and sends a batch with some output of its first step.
 func (l *Lease) Print(ctx context.Context, batch int, text string) (api.Standing, error) {
-	return api.Report.Insist(ctx, l.Client, patience, api.Progress{Begin: true, Batch: batch, Events: []api.Event{{Kind: api.StepOutput, Data: []byte(text)}}})
+	return l.Tell(ctx, batch, api.Event{Kind: api.StepOutput, Data: []byte(text)})
+}
+
+// Tell begins the job, and sends a batch of events.
+func (l *Lease) Tell(ctx context.Context, batch int, events ...api.Event) (api.Standing, error) {
+	return api.Report.Insist(ctx, l.Client, patience, api.Progress{Begin: true, Batch: batch, Events: events})
+}
+
+// Upload sends a blob for an outcome to name.
+func (l *Lease) Upload(ctx context.Context, content []byte) (*ocispec.Descriptor, error) {
+	d, err := Put(ctx, l.Client, "", content)
+	return &ocispec.Descriptor{Digest: d, Size: int64(len(content))}, err
 }
 
 // Sign uploads the statement of an execution, and returns the end that goes with it.
