@@ -21,8 +21,8 @@ type driver interface {
 	// putHook may change the hook old, unless that is 0. It returns the one that is now in use.
 	putHook(ctx context.Context, old int64, url, secret string) (int64, error)
 	deleteHook(ctx context.Context, id int64) error
+	// These two return errGone for a ref that is missing.
 	isBranchProtected(ctx context.Context, name string) (bool, error)
-	// isTagProtected returns errGone or false for a tag that is missing, as isBranchProtected does.
 	isTagProtected(ctx context.Context, name string) (bool, error)
 	report(ctx context.Context, status Status) error
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -138,20 +139,24 @@ func StartGitea(t testing.TB) *Gitea {
 			t.Fatal("Gitea has ended")
 		default:
 		}
-		return answered(giteaWeb.Get(forge.URL + "/api/healthz"))
+		return forge.request(http.MethodGet, "/api/healthz", nil)
 	})
 	// The first to sign up is made the administrator.
 	password := rand.Text()
-	Must(t, answered(giteaWeb.PostForm(forge.URL+"/user/sign_up", url.Values{
+	Must(t, forge.request(http.MethodPost, "/user/sign_up", url.Values{
 		"user_name": {"operator"}, "email": {"operator@example.com"}, "password": {password}, "retype": {password},
-	})))
+	}))
 	forge.Admin = forge.signIn("operator", password)
 	return forge
 }
 
 var giteaWeb = &http.Client{Timeout: 2 * time.Minute}
 
-func answered(response *http.Response, err error) error {
+func (g *Gitea) request(method, path string, form url.Values) error {
+	request, err := http.NewRequest(method, g.URL+path, strings.NewReader(form.Encode()))
+	Must(g.t, err)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := giteaWeb.Do(request)
 	if err != nil {
 		return err
 	}
