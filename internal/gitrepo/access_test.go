@@ -1,6 +1,8 @@
 package gitrepo
 
 import (
+	"encoding/pem"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path"
@@ -120,6 +122,28 @@ func TestMirrorSendsThePasswordOnlyWhereAllowed(t *testing.T) {
 	_, got, err = member.Include(ctx, "../libs/plain", "", "")
 	check(err)
 	equal(t, got, commit)
+}
+
+func TestMirrorReadsAnotherHostAnonymously(t *testing.T) {
+	h, elsewhere := newHost(t), newHost(t)
+	secure := httptest.NewTLSServer(elsewhere.handler)
+	defer secure.Close()
+	h.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
+	t.Setenv("GIT_SSL_CAINFO", h.path("ca.pem"))
+	commit, m := elsewhere.repo("public/ci").commit("ci.yml", "jobs:"), h.mirror("app")
+	elsewhere.redirect("renamed", secure.URL+"/public/ci")
+	elsewhere.redirect("downgraded", elsewhere.url+"/public/ci")
+
+	_, got, err := m.Include(t.Context(), secure.URL+"/renamed", "main", "")
+	check(err)
+	equal(t, got, commit)
+	if _, _, err = m.Include(t.Context(), secure.URL+"/downgraded", "main", ""); err == nil {
+		t.Error("a redirect to plain HTTP was followed")
+	}
+	m.Stranger = true
+	_, _, err = m.Include(t.Context(), secure.URL+"/renamed", "", commit)
+	wantMistake(t, err, "--read URL")
+	equal(t, elsewhere.gotCredentials(), "")
 }
 
 func FuzzLocation(f *testing.F) {

@@ -21,7 +21,8 @@ const hostPassword = "s3cret-t0ken"
 // host serves repositories through `git http-backend`. All but those below /public need the password.
 type host struct {
 	folder
-	url string
+	url     string
+	handler http.Handler
 
 	mu sync.Mutex
 	// trusted has the repositories for which any credentials came.
@@ -58,7 +59,7 @@ func newHost(t *testing.T) *host {
 		}
 	}))
 	t.Cleanup(server.Close)
-	h.url = server.URL
+	h.url, h.handler = server.URL, server.Config.Handler
 	return h
 }
 

@@ -39,7 +39,7 @@ func submit(t *testing.T, browser *http.Client, page *http.Response, pairs ...st
 			for pair := range slices.Chunk(pairs, 2) {
 				values.Set(pair[0], pair[1])
 			}
-			return must(browser.PostForm(must(page.Request.URL.Parse(attribute(form, "action"))).String(), values))
+			return must(browser.PostForm(must(page.Request.URL.Parse(attribute(form, "action"))).String(), values)) //nolint:bodyclose // The caller closes it.
 		}
 	}
 	t.Fatalf("%s (%s) has no form with %s", page.Request.URL, page.Status, pairs[0])
@@ -58,7 +58,7 @@ func visit(t *testing.T, p Provider, user servertest.GiteaUser, granted string) 
 	servertest.Must(t, err)
 	page := must(browser.Get(location)) //nolint:bodyclose // submit closes it.
 	for _, answers := range [][]string{{"user_name", user.Name, "password", user.Password}, {"granted", granted}} {
-		page = submit(t, browser, page, answers...) //nolint:bodyclose // As above.
+		page = submit(t, browser, page, answers...)
 	}
 	defer page.Body.Close()
 	return attempt, must(page.Location()).Query()
