@@ -3,7 +3,10 @@ package server
 import (
 	"bytes"
 	"cmp"
+	"database/sql"
+	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -186,4 +189,23 @@ var _ = add("WhatIsShownIsRestored", func(f *fixture) {
 	f.stands(underWay, "a=passed b=lost c=skipped")
 	f.equal(f.outline(jobRef(underWay, "b")), "1-1 lost so far")
 	f.equal(fmt.Sprint(call(f, f.admin, api.GetStatistics, api.ProjectRef{}).Tally), "{2 1 0s}")
+})
+
+var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {
+	f.start()
+	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n")
+	f.submit("  c: {run: x}\n")
+	driver, address := "pgx", f.options.Database
+	if address == "" {
+		driver, address = "sqlite", "file:"+filepath.ToSlash(f.options.database())+"?_pragma=busy_timeout(10000)"
+	}
+	db, err := sql.Open(driver, address)
+	must(f, err)
+	defer db.Close()
+	data, _ := json.Marshal(api.Deployment{Run: run, Job: "b", Status: api.Waiting, Why: "waiting for an approver"})
+	must(f, failure(db.ExecContext(f.ctx, `INSERT INTO deployments (id, project, environment, run, job, status, finished, kept, data)
+		VALUES ('1', 'shop', 'prod', $1, 'b', 'waiting', 0, FALSE, $2)`, run, data)))
+	f.equal(f.stands(run, "a=waiting b=waiting").Jobs[1].Why, "waiting for an approver")
+	all, waiting := call(f, f.admin, api.ListRuns, api.RunFilter{}), call(f, f.admin, api.ListRuns, api.RunFilter{Status: api.Waiting})
+	f.equal(fmt.Sprint(len(all.Items), all.Waiting, len(waiting.Items), waiting.Waiting), fmt.Sprintf("2 [%s] 1 [%[1]s]", run))
 })
