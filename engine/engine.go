@@ -109,6 +109,8 @@ type jobRun struct {
 	readsNeeds bool
 	// settled is true where the outcome was known before anything ran.
 	settled bool
+	// refused is true where the Fleet has not admitted it.
+	refused bool
 	// foreseen is set where the job was found cached before anything ran.
 	foreseen *job.Result
 	// flight is set where an execution of the Session stands for the job.

@@ -32,6 +32,8 @@ type Fleet interface {
 	// Secrets returns those of the jobs in an environment, which may be empty.
 	Secrets(environment string) map[string]string
 	Resolve(ctx context.Context, ref images.Ref) (images.Resolution, error)
+	// Admit returns once a job may go ahead, or else says why it may not. Its needs have ended.
+	Admit(ctx context.Context, j *pipeline.Job) (*job.Failure, error)
 	// Execute returns only once the job has stopped, also when the context ends.
 	Execute(ctx context.Context, order Order) (job.Outcome, error)
 	// TakeTurn returns the newer run that has had a concurrency group, if any. Execute holds the group itself.
@@ -53,6 +55,8 @@ type Order struct {
 	NoCache bool
 
 	Group, Environment string
+	// Audiences holds that of each secret that is an id-token.
+	Audiences map[string]string
 	BuildMounts        bool
 	Images             []evidence.Image
 	Needs              []attest.Need
@@ -65,10 +69,17 @@ func (r *run) secretsOf(j *pipeline.Job) map[string]string {
 	return r.Secrets
 }
 
+// idTokenName is that of no secret of a pipeline's own.
+func idTokenName(audience pipeline.Variable) string { return "id-token." + audience.Name }
+
 func (r *run) order(ctx context.Context, j *jobRun, d *description, task runner.Task, afresh bool) (job.Outcome, error) {
 	order := Order{
 		Spec: d.Spec, Need: r.needOf(j.Job), Archives: task.Archives, Source: task.Source, NoCache: afresh,
 		Group: j.Concurrency, Environment: j.Environment, BuildMounts: r.buildMounts(ctx, d), Images: r.imagesUsed(j, d), Needs: r.linksOf(j, d),
+	}
+	order.Audiences = map[string]string{}
+	for _, audience := range j.Audiences {
+		order.Audiences[idTokenName(audience)] = audience.Value
 	}
 	for _, files := range task.Archives {
 		order.Inputs = append(order.Inputs, files.Base, files.Patch)
@@ -131,9 +142,6 @@ func CheckFleet(jobs []*pipeline.Job) (problems pipeline.Problems) {
 		}
 		if j.SSH != nil {
 			problems = append(problems, pipeline.Problem{Pos: *j.SSH, Message: "an SSH agent cannot be forwarded through a server", Fix: "pass a key as a secret"})
-		}
-		if j.IDTokens != nil {
-			problems = append(problems, pipeline.Problem{Pos: *j.IDTokens, Message: "the server issues no id-tokens"})
 		}
 		if conflict := hostConflict(j); conflict != "" {
 			problems = append(problems, pipeline.Problem{Pos: j.Pos, Message: fmt.Sprintf("job %s %s", j.Name, conflict)})

@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/dockerfile"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -97,8 +98,17 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 		if _, given := d.run.secretsOf(j)[s.Name]; given {
 			step.Secrets = append(step.Secrets, job.Secret{Name: s.Name, Env: s.Env, File: s.File})
 		} else if !s.Optional && d.run.Fleet != nil {
-			return &unrunnable{job.Failure{Message: fmt.Sprintf("the run no longer has the secret %s", s.Name)}}
+			return d.run.lacks("the secret " + s.Name)
 		}
+	}
+	for _, audience := range j.Audiences {
+		if d.run.Namespace.Scope == cache.Fork {
+			return d.run.lacks("an id-token")
+		} else if audience.Value == "" {
+			return &unrunnable{job.Failure{Message: "the id-token " + audience.Name + " has no audience"}}
+		}
+		step.Secrets = slices.DeleteFunc(step.Secrets, func(s job.Secret) bool { return s.Env == audience.Name && s.File == "" })
+		step.Secrets = append(step.Secrets, job.Secret{Name: idTokenName(audience), Env: audience.Name})
 	}
 	if planned.Build != nil {
 		step.Build = newBuild(planned.Build, recipe, d.Sandbox.Platform)
@@ -126,6 +136,13 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 	}
 	slices.Sort(step.Own)
 	return nil
+}
+
+func (r *run) lacks(what string) error {
+	if r.Namespace.Scope == cache.Fork {
+		return &unrunnable{job.Failure{Message: "it asks for " + what + ", which a fork's run never gets", Fix: "leave the job out with `if: '!event.fork'`, or make the secret optional"}}
+	}
+	return &unrunnable{job.Failure{Message: "the run does not have " + what, Fix: "an admin sets it with `ingot admin secret set`; one with --trusted-only needs a protected branch or tag"}}
 }
 
 func newBuild(planned *pipeline.Build, recipe recipe, platform string) *job.Build {

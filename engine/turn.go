@@ -48,7 +48,7 @@ func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (endi
 	}
 	// A job that this run took over has run for longer.
 	j.outcome.Name, j.outcome.Duration = j.Name, max(j.outcome.Duration, time.Since(begin))
-	j.outcome.Allowed = j.AllowFailure && j.outcome.Status == job.Failed && err == nil
+	j.outcome.Allowed = j.AllowFailure && j.outcome.Status == job.Failed && err == nil && !j.refused
 
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -112,6 +112,15 @@ func (r *run) admit(ctx context.Context, j *jobRun) (job.Outcome, error) {
 	// What may have had side effects is not done twice, whatever has changed.
 	if earlier, found := r.Done[j.Name]; found && (earlier.Result.Key == described.Key() || described.AlwaysRunning() != nil) {
 		return earlier, nil
+	}
+	if r.Fleet != nil {
+		if refusal, err := r.Fleet.Admit(ctx, j.Job); err != nil {
+			return job.Outcome{}, err
+		} else if refusal != nil {
+			// To allow a job's failure is not to allow a refusal.
+			j.refused = true
+			return failed(*refusal), nil
+		}
 	}
 	return r.carry(ctx, j, described)
 }

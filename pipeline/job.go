@@ -78,7 +78,7 @@ var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([
 		j.Git = j.git != nil
 	}},
 	{"id-tokens", textByName, "Variable to the audience of an OIDC token from a server.", func(d *decoder, n *node, j *jobDraft) {
-		if slices.ContainsFunc(d.env(n, "id-tokens"), func(v Variable) bool { return !v.Unset }) {
+		if j.Audiences = slices.DeleteFunc(d.env(n, "id-tokens"), func(v Variable) bool { return v.Unset }); len(j.Audiences) > 0 {
 			j.IDTokens = &n.pos
 		}
 	}},
@@ -87,7 +87,7 @@ var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([
 		j.RunsOn = d.words(n, "a capability")
 	}},
 	{"concurrency", scalar, "Jobs with the same name run one at a time.", func(d *decoder, n *node, j *jobDraft) { j.Concurrency, _ = d.word(n, "concurrency") }},
-	{"environment", scalar, "The target of a deployment. The job runs only when named.", func(d *decoder, n *node, j *jobDraft) {
+	{"environment", scalar, "The target of a deployment. In a working tree, the job runs only when named.", func(d *decoder, n *node, j *jobDraft) {
 		defer d.restrict("environment", readsRun)()
 		name, _ := d.word(n, "environment")
 		j.Environment = cmp.Or(name, n.text)

@@ -130,9 +130,7 @@ func (d *decoder) readSettings(root *node, plan *Plan) {
 		d.setStages(n)
 	}
 	restore()
-	if n := root.get("on"); n != nil {
-		d.checkTriggers(n)
-	}
+	plan.On = d.triggers(root.get("on"))
 	// These are checked alone too, as no job may inherit a given value.
 	if d.topEnv = root.get("env"); d.topEnv != nil {
 		d.apart(func() { d.env(d.topEnv, "env") })

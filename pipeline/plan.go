@@ -36,6 +36,7 @@ type Text struct {
 type Plan struct {
 	// Name is the project's name, or empty if the file gives none.
 	Name string
+	On   Triggers
 	// Jobs is in file order, except that each job follows the jobs it needs.
 	Jobs []*Job
 
@@ -88,6 +89,8 @@ type Job struct {
 	RunsOn []Text
 	// SSH, Privileged and IDTokens are nil unless the job asks for them, there.
 	SSH, Privileged, IDTokens *Position
+	// Audiences holds that of each variable that gets an id-token.
+	Audiences []Variable
 
 	instance *instance
 	run      *Run

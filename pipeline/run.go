@@ -12,6 +12,8 @@ import (
 type Run struct {
 	ID      string
 	Trusted bool
+	// Deploys lets a job with an environment run without being named.
+	Deploys bool
 	// Jobs holds the names that were asked for. None means all jobs.
 	Jobs []string
 	Vars map[string]string
@@ -67,7 +69,7 @@ func (p *Plan) Bind(run *Run) ([]*Job, Problems, error) {
 		}
 		skip := ""
 		if !run.Unconditional {
-			skip = skipReason(job, named[job.Name], skipped)
+			skip = run.skipReason(job, named[job.Name], skipped)
 		}
 		bound := *job
 		if skip == "" && (job.instance.awaits > readsPipeline || run.Event.Name == "schedule") {
@@ -82,7 +84,7 @@ func (p *Plan) Bind(run *Run) ([]*Job, Problems, error) {
 			}
 			bound.Needs = job.Needs
 			if !run.Unconditional {
-				skip = skipReason(&bound, named[job.Name], skipped)
+				skip = run.skipReason(&bound, named[job.Name], skipped)
 			}
 		}
 		bound.Skip, bound.run = skip, run
@@ -133,13 +135,13 @@ func (p *Plan) find(names []string) (named, wanted map[string]bool, err error) {
 }
 
 // skipReason says why a job is sure not to run, or is empty.
-func skipReason(job *Job, named bool, skipped map[string]bool) string {
+func (r *Run) skipReason(job *Job, named bool, skipped map[string]bool) string {
 	switch {
 	case job.Skip != "":
 		return job.Skip
 	case job.Manual && !named:
 		return "it is manual, and runs only when named"
-	case job.Environment != "" && !named:
+	case job.Environment != "" && !named && !r.Deploys:
 		return "it has an environment, and runs only when named"
 	}
 	for _, need := range job.Needs {

@@ -63,10 +63,17 @@ type reader struct {
 	name     string
 	lines    []string
 	problems []error
+	// held is true for a policy on a server.
+	held bool
 }
 
 // Parse reads a policy, whose keys' paths start at its folder.
-func Parse(path string, data []byte) (*Policy, error) {
+func Parse(path string, data []byte) (*Policy, error) { return parse(path, data, false) }
+
+// ParseHeld reads one that a server keeps. It can name no file, and needs no keys.
+func ParseHeld(name string, data []byte) (*Policy, error) { return parse(name, data, true) }
+
+func parse(path string, data []byte, held bool) (*Policy, error) {
 	if len(data) > maxPolicy {
 		return nil, fmt.Errorf("%s is larger than 1 MiB", path)
 	}
@@ -81,7 +88,7 @@ func Parse(path string, data []byte) (*Policy, error) {
 	case !errors.Is(decoder.Decode(&second), io.EOF):
 		return nil, fmt.Errorf("%s has a second YAML document", path)
 	}
-	r := &reader{Policy: &Policy{Digest: digest.FromBytes(data)}, name: path}
+	r := &reader{Policy: &Policy{Digest: digest.FromBytes(data)}, name: path, held: held}
 	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(data))
 	r.lines = strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 	r.File, _ = filepath.Abs(path)
@@ -139,7 +146,7 @@ func (r *reader) readRoot(root *yaml.Node) {
 	case len(r.problems) > 0:
 	case !versioned:
 		r.fail(root, "the policy lacks the line `version: 1`")
-	case len(r.Trust.Runners) == 0:
+	case len(r.Trust.Runners) == 0 && !r.held:
 		r.fail(root, "the policy trusts no key, and so admits nothing; add `keys: {NAME: FILE.pub}`")
 	case len(r.rules) == 0:
 		r.fail(root, "the policy has no rule, and so admits nothing; add `rules: {NAME: CONDITION}`")
@@ -155,6 +162,8 @@ func (r *reader) readKeys(n *yaml.Node, what string, into *[]keys.Public) {
 			err = errors.New("write the path of a .pub file, or its content")
 		case keys.IsPEM(text):
 			list, err = keys.Parse(text)
+		case r.held:
+			err = errors.New("a server reads no file; write the key's content, or leave out `keys` to trust all of its agents")
 		case filepath.IsAbs(text):
 			list, err = keys.Read(text)
 		default:
