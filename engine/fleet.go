@@ -56,10 +56,10 @@ type Order struct {
 
 	Group, Environment string
 	// Audiences holds that of each secret that is an id-token.
-	Audiences map[string]string
-	BuildMounts        bool
-	Images             []evidence.Image
-	Needs              []attest.Need
+	Audiences   map[string]string
+	BuildMounts bool
+	Images      []evidence.Image
+	Needs       []attest.Need
 }
 
 func (r *run) secretsOf(j *pipeline.Job) map[string]string {

@@ -25,12 +25,18 @@ import (
 func (a *app) adminCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "admin",
-		Usage: "Manage a server's pools, agents, tokens, projects and secrets",
+		Usage: "Manage a server's pools, agents, users, projects, repositories, environments and secrets",
 		Description: "In a server's own INGOT_HOME, it needs no address and no token.\n\n" +
 			"Example: ingot admin token create --pool default > token",
 		Flags: serverFlags(),
 		Commands: []*cli.Command{
 			a.poolCommand(), a.fleetCommand(), a.tokenCommand(), a.projectCommand(), a.variableCommand(true), a.variableCommand(false),
+			a.repoCommand(), a.environmentCommand(), a.userCommand(), a.signInCommand(),
+			{
+				Name: "rotate-identity", Usage: "Sign id-tokens with the next key; the server does that by itself every 30 days",
+				Flags:  []cli.Flag{&cli.BoolFlag{Name: "discard", Usage: "withdraw all keys and the tokens that are out, as after a leak"}},
+				Action: calling(0, api.RotateIdentity, func(cmd *cli.Command) (api.Rotation, error) { return api.Rotation{Discard: cmd.Bool("discard")}, nil }),
+			},
 			{Name: "audit", Usage: "Print who has changed what", Flags: []cli.Flag{jsonListFlag()}, Action: a.audit},
 			{
 				Name: "keys", Usage: "Print the public keys of the server and its agents, for verify and admit", Action: a.printKeys,

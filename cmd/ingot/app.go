@@ -54,7 +54,9 @@ func (a *app) root() *cli.Command {
 		Commands: []*cli.Command{
 			a.runCommand(), a.planCommand(), a.whyCommand(), a.shellCommand(), a.checkCommand(), a.lockCommand(), a.logsCommand(), a.runsCommand(),
 			a.verifyCommand(), a.admitCommand(), a.reproduceCommand(),
-			a.attachCommand(), a.cancelCommand(), a.rerunCommand(), a.serverCommand(), a.agentCommand(), a.adminCommand(),
+			a.startCommand(), a.attachCommand(), a.cancelCommand(), a.rerunCommand(),
+			a.decisionCommand(false), a.decisionCommand(true), a.promoteCommand(), a.rollbackCommand(), a.deploymentsCommand(),
+			a.serverCommand(), a.agentCommand(), a.adminCommand(),
 			a.imageCommand(), a.cacheCommand(), a.hostsCommand(), a.keyCommand(), a.daemonCommand(), a.doctorCommand(), a.schemaCommand(),
 		},
 		Action: func(ctx context.Context, cmd *cli.Command) error {

@@ -16,11 +16,23 @@ import (
 
 // This file has the commands for a run that a server has accepted.
 
+func followFlags() []cli.Flag {
+	return slices.Concat(resultFlags(), []cli.Flag{progressFlag()}, serverFlags())
+}
+
+func (a *app) startCommand() *cli.Command {
+	return &cli.Command{
+		Name: "start", Usage: "Have a server run a branch or a tag of the project's repository", ArgsUsage: "[JOB...]",
+		Description: "Example: ingot start --ref main -p channel=stable", Action: a.start,
+		Flags: append(followFlags(), projectFlag(), paramFlag(), &cli.StringFlag{Name: "ref", Usage: "run the branch or tag `NAME`, and not the default branch"}),
+	}
+}
+
 func (a *app) attachCommand() *cli.Command {
 	return &cli.Command{
 		Name: "attach", Usage: "Show a server's run from its start, and exit as it does", ArgsUsage: "RUN",
 		Description: "Ctrl-C leaves the run going.\n\nExample: ingot attach 20260102-150405-000abcde -o out",
-		Flags:       slices.Concat(resultFlags(), []cli.Flag{progressFlag()}, serverFlags()), Action: a.attach,
+		Flags:       followFlags(), Action: a.attach,
 	}
 }
 
@@ -28,7 +40,7 @@ func (a *app) rerunCommand() *cli.Command {
 	return &cli.Command{
 		Name: "rerun", Usage: "Run again the jobs of a server's run that did not pass, and those that follow them", ArgsUsage: "RUN",
 		Description: "The new run has the same files, vars and images.\n\nExample: ingot rerun 20260102-150405-000abcde",
-		Flags:       slices.Concat(resultFlags(), []cli.Flag{progressFlag()}, serverFlags()), Action: a.attach,
+		Flags:       append(followFlags(), &cli.StringFlag{Name: "job", Usage: "run only the job `NAME`, such as a manual one, on what its needs have made"}), Action: a.rerun,
 	}
 }
 
@@ -39,9 +51,32 @@ func (a *app) cancelCommand() *cli.Command {
 	}
 }
 
-// attach is also the action of `rerun`.
 func (a *app) attach(ctx context.Context, cmd *cli.Command) error {
-	if err := cmp.Or(wantArgs(cmd, 1, 1), checkProgress(cmd)); err != nil {
+	if err := wantArgs(cmd, 1, 1); err != nil {
+		return err
+	}
+	return a.startAndFollow(ctx, cmd, func(*api.Client) (api.Accepted, error) { return api.Accepted{Run: cmd.Args().First()}, nil })
+}
+
+func (a *app) rerun(ctx context.Context, cmd *cli.Command) error {
+	if err := wantArgs(cmd, 1, 1); err != nil {
+		return err
+	}
+	request := api.RerunRequest{RunRef: api.RunRef{Run: cmd.Args().First()}, Nonce: rand.Text(), Job: cmd.String("job")}
+	return a.startAndFollow(ctx, cmd, func(client *api.Client) (api.Accepted, error) { return api.Rerun.Insist(ctx, client, briefly, request) })
+}
+
+func (a *app) start(ctx context.Context, cmd *cli.Command) (err error) {
+	request := api.StartRequest{RefOf: api.RefOf{ProjectRef: projectOf(cmd), Ref: cmd.String("ref")}, Nonce: rand.Text(), Jobs: cmd.Args().Slice()}
+	if request.Parameters, err = assignments(cmd, "param"); err != nil {
+		return err
+	}
+	return a.startAndFollow(ctx, cmd, func(client *api.Client) (api.Accepted, error) { return api.Start.Insist(ctx, client, briefly, request) })
+}
+
+// startAndFollow shows the run that begin names. Unless the command is `attach`, that is its own.
+func (a *app) startAndFollow(ctx context.Context, cmd *cli.Command, begin func(*api.Client) (api.Accepted, error)) error {
+	if err := checkProgress(cmd); err != nil {
 		return err
 	}
 	w, err := openWork(cmd)
@@ -52,19 +87,21 @@ func (a *app) attach(ctx context.Context, cmd *cli.Command) error {
 	// Outside a project, the run is only shown.
 	w.here, _ = findProject(cmd)
 	w.out, w.evidence = newOutput("-o", cmd.String("output")), newOutput("--evidence", cmd.String("evidence"))
-	id, isNew := cmd.Args().First(), cmd.Name == "rerun"
 	if err := w.connect(ctx); err != nil {
 		return err
-	} else if err := cmp.Or(w.recall(ctx, id), w.openOutputs()); err != nil {
+	}
+	accepted, err := begin(w.server.Client)
+	if err != nil {
+		return w.server.Explain(err)
+	} else if accepted.Run == "" {
+		l := &loaded{}
+		l.plan, _ = api.Definition{}.Load()
+		return a.reportAnswer(l, accepted)
+	}
+	if err := cmp.Or(w.recall(ctx, accepted.Run), w.openOutputs()); err != nil {
 		return err
 	}
-	if isNew {
-		accepted, err := api.Rerun.Insist(ctx, w.server.Client, briefly, api.RerunRequest{RunRef: api.RunRef{Run: id}, Nonce: rand.Text()})
-		if id = accepted.Run; err != nil {
-			return w.server.Explain(err)
-		}
-	}
-	return a.follow(ctx, w, id, isNew)
+	return a.follow(ctx, w, accepted.Run, cmd.Name != "attach")
 }
 
 func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
@@ -73,11 +110,14 @@ func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	runs := list.Items[:min(len(list.Items), cmd.Int("limit"))]
-	return printList(a, cmd, "runs", runs, "RUN\tPROJECT\tSTATUS\tSTARTED\tTOOK\tBY", func(run api.Run) string {
+	return printList(a, cmd, "runs", runs, "RUN\tPROJECT\tSTATUS\tSTARTED\tTOOK\tOF\tBY", func(run api.Run) string {
 		took := "-"
 		if !run.Finished.IsZero() {
 			took = report.Duration(run.Finished.Sub(run.Started))
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", run.ID, run.Project, run.Status, humanize.Time(run.Started), took, run.Submitter)
+		if run.Held {
+			run.Status = "held"
+		}
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", run.ID, run.Project, run.Status, humanize.Time(run.Started), took, describeCommit(run.Commit), run.Submitter)
 	})
 }

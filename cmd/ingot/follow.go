@@ -84,7 +84,7 @@ func verdictOf(run *api.Run) error {
 	switch {
 	case run.Status == job.Passed:
 		return nil
-	case run.Status == job.Failed:
+	case run.Status == job.Failed && !run.Mistake:
 		return exitFailed
 	case run.Status == job.Canceled:
 		return exitInterrupted

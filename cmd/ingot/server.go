@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -35,6 +37,7 @@ func (a *app) serverCommand() *cli.Command {
 			&cli.StringFlag{Name: "blobs", Usage: "keep blobs at `oci://HOST/REPOSITORY`, and not in a folder", Sources: cli.EnvVars("INGOT_BLOBS")},
 			&cli.StringFlag{Name: "secrets-key", Usage: "seal secrets with the key in `FILE`, and not server/secrets.key in the home", Sources: cli.EnvVars("INGOT_SECRETS_KEY")},
 			&cli.StringFlag{Name: "listen", Local: true, Value: "127.0.0.1:7420", Usage: "listen on `HOST:PORT`", Sources: cli.EnvVars("INGOT_LISTEN")},
+			&cli.StringFlag{Name: "url", Local: true, Usage: "tell forges, browsers and clouds that the server is at `URL`", Sources: cli.EnvVars("INGOT_URL")},
 			&cli.StringFlag{Name: "tls-cert", Local: true, Usage: "serve HTTPS with the certificate in `FILE`"},
 			&cli.StringFlag{Name: "tls-key", Local: true, Usage: "take that certificate's key from `FILE`"},
 			&cli.BoolFlag{Name: "behind-proxy", Local: true, Usage: "serve plain HTTP beyond loopback, as a proxy adds TLS"},
@@ -42,6 +45,7 @@ func (a *app) serverCommand() *cli.Command {
 			&cli.StringFlag{Name: "retention", Local: true, Value: "30d", Usage: "keep runs, and what is unused in the cache, for `DURATION`"},
 			&cli.StringFlag{Name: "lease", Local: true, Value: "30s", Usage: "take work from an agent or replica that is silent for `DURATION`"},
 			&cli.StringFlag{Name: "credential-life", Local: true, Value: "30d", Usage: "have an agent register again if it is offline for `DURATION`"},
+			&cli.StringFlag{Name: "id-token-life", Local: true, Value: "15m", Usage: "have a job's id-tokens expire `DURATION` after its start"},
 			&cli.StringFlag{Name: "max-blob", Local: true, Value: "16GiB", Usage: "refuse a blob larger than `SIZE`"},
 			&cli.IntFlag{Name: "rate", Local: true, Value: server.DefaultRate, Usage: "refuse more than `N` requests a second from one token"},
 		},
@@ -70,7 +74,20 @@ func serverOptions(cmd *cli.Command, log slog.Handler) (o server.Options, err er
 	}
 	return o, cmp.Or(err,
 		parseFlag(cmd, "retention", home.ParseLongDuration, &o.Retention), parseFlag(cmd, "lease", home.ParseLongDuration, &o.Lease),
-		parseFlag(cmd, "credential-life", home.ParseLongDuration, &o.CredentialLife), parseFlag(cmd, "max-blob", home.ParseSize, &o.MaxBlob))
+		parseFlag(cmd, "credential-life", home.ParseLongDuration, &o.CredentialLife), parseFlag(cmd, "max-blob", home.ParseSize, &o.MaxBlob),
+		parseFlag(cmd, "id-token-life", home.ParseLongDuration, &o.IDTokenLife), parseFlag(cmd, "url", parseOrigin, &o.URL))
+}
+
+func parseOrigin(text string) (string, error) {
+	text = strings.TrimSuffix(text, "/")
+	switch parsed, err := url.Parse(text); {
+	case text == "":
+	case err != nil || parsed.Host == "" || text != parsed.Scheme+"://"+parsed.Host:
+		return "", errors.New("write https://HOST[:PORT], without a path")
+	case parsed.Scheme != "https" && (parsed.Scheme != "http" || !api.IsLoopback(parsed.Hostname())):
+		return "", errors.New("sessions would travel in the clear; plain HTTP is only for loopback")
+	}
+	return text, nil
 }
 
 func parseFlag[T any](cmd *cli.Command, flag string, parse func(string) (T, error), into *T) (err error) {
@@ -81,7 +98,7 @@ func parseFlag[T any](cmd *cli.Command, flag string, parse func(string) (T, erro
 }
 
 // listenFor returns the URL at which this machine reaches the listener.
-func listenFor(cmd *cli.Command) (listener net.Listener, config *tls.Config, url string, err error) {
+func listenFor(cmd *cli.Command) (listener net.Listener, config *tls.Config, origin string, err error) {
 	host, _, err := net.SplitHostPort(cmd.String("listen"))
 	switch secure := cmd.String("tls-cert") != "" || cmd.String("tls-key") != ""; {
 	case err != nil:
@@ -119,11 +136,12 @@ func (a *app) runServer(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	listener, config, url, err := listenFor(cmd)
+	listener, config, address, err := listenFor(cmd)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
+	options.URL = cmp.Or(options.URL, address)
 	s, err := server.Open(ctx, options)
 	if err != nil {
 		return err
@@ -132,13 +150,13 @@ func (a *app) runServer(ctx context.Context, cmd *cli.Command) error {
 	if err := s.ClaimHome(ctx); err != nil {
 		return err
 	}
-	if err := os.WriteFile(options.Home.ServerAddress(), []byte(url+"\n"), 0o600); err != nil {
+	if err := os.WriteFile(options.Home.ServerAddress(), []byte(address+"\n"), 0o600); err != nil {
 		return err
 	}
 	if _, absent := os.Stat(options.Home.AdminToken()); absent == nil {
 		s.Log.Info("an admin's token is in " + options.Home.AdminToken())
 	}
-	s.Log.Info("listening", "url", url, "version", version.Release())
+	s.Log.Info("listening", "url", address, "page", options.URL, "version", version.Release())
 	if !cmd.Bool("with-agent") {
 		return s.Serve(ctx, listener, config)
 	}
@@ -148,7 +166,7 @@ func (a *app) runServer(ctx context.Context, cmd *cli.Command) error {
 	served := inBackground(func() (struct{}, error) { return struct{}{}, s.Serve(serving, listener, nil) })
 	own, err := agentDefaults(nil, "")
 	if err == nil {
-		own.Name, own.Servers, own.Token = "local", url, s.InviteAgent
+		own.Name, own.Servers, own.Token = "local", address, s.InviteAgent
 		own.Console = options.Log.Handler().WithAttrs([]slog.Attr{slog.String("agent", own.Name)})
 		// An admin may have shut it out.
 		if err = agent.Run(ctx, own); fault.IsMistake(err) {

@@ -81,13 +81,19 @@ func (a *app) submit(ctx context.Context, w *work, l *loaded, rev *revision, run
 	}
 	// An interruption must not leave a run going of which no one knows.
 	accepted, err := api.Submit.Insist(context.WithoutCancel(ctx), w.server.Client, atLength, submission)
-	if l.problems = nil; err != nil {
+	if err != nil {
 		return "", w.server.Explain(err)
 	}
+	return accepted.Run, a.reportAnswer(l, accepted)
+}
+
+// reportAnswer prints the mistakes that a server has found.
+func (a *app) reportAnswer(l *loaded, accepted api.Accepted) error {
+	l.problems = nil
 	for _, p := range accepted.Problems {
 		l.problems = append(l.problems, pipeline.Problem{Pos: p.Position, Message: p.Message, Fix: p.Fix})
 	}
-	return accepted.Run, a.reportProblems(l)
+	return a.reportProblems(l)
 }
 
 // freezeTree makes a patch to the last tree where it can, so that an edit costs only its own size.

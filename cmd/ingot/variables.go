@@ -24,10 +24,7 @@ import (
 func (a *app) variableCommand(isSecret bool) *cli.Command {
 	variable := func(cmd *cli.Command) (api.Variable, error) {
 		v := api.Variable{Project: cmd.String("project"), Environment: cmd.String("environment"), Name: cmd.Args().First(), Secret: isSecret}
-		if v.Project == "" {
-			return v, usageError(cmd, fmt.Errorf("%s needs --project", cmd.FullName()))
-		}
-		return v, nil
+		return v, wantProject(cmd)
 	}
 	environment := func() cli.Flag {
 		return &cli.StringFlag{Name: "environment", Usage: "mean the one for the jobs of the environment `NAME`"}

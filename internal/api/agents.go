@@ -93,7 +93,7 @@ type Task struct {
 	NoCache bool            `json:"no_cache,omitempty"`
 	// Audiences holds that of each secret that is an id-token. Ref is empty for a working tree.
 	Audiences map[string]string `json:"audiences,omitempty"`
-	Ref string `json:"ref,omitempty"`
+	Ref       string            `json:"ref,omitempty"`
 	// Exclusive is true in a concurrency group. Such a job stops when its lease may have ended.
 	Exclusive bool `json:"exclusive,omitempty"`
 

@@ -68,6 +68,12 @@ func NewClient(servers, authority, token string) (*Client, error) {
 	return c, nil
 }
 
+// InProcess returns a client without a token of a server in this program.
+func InProcess(dial func(context.Context) (net.Conn, error)) *Client {
+	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
+	return &Client{addresses: &rotation{all: []string{"http://server"}}, http: &http.Client{Transport: transport}}
+}
+
 // As returns a client for another bearer, on the same connections.
 func (c *Client) As(token string) *Client { return &Client{c.addresses, c.http, token} }
 

@@ -65,8 +65,9 @@ type Deployment struct {
 	Why      string    `json:"why,omitempty"`
 	Asked    time.Time `json:"asked"`
 	Finished time.Time `json:"finished,omitzero"`
-	// Cargo holds what its needs have made.
-	Cargo []Cargo `json:"cargo,omitempty"`
+	// Cargo holds what its needs have made. MoreCargo counts what is past the first 200, which a filter finds too.
+	Cargo     []Cargo `json:"cargo,omitempty"`
+	MoreCargo int     `json:"more_cargo,omitempty"`
 	// Policy is the digest of the one that gave the Verdicts, or empty.
 	Policy    digest.Digest `json:"policy,omitempty"`
 	Verdicts  []Verdict     `json:"verdicts,omitempty"`

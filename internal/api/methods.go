@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 )
 
 // Protocol is the version of what agents and the server say to each other. It changes only if an older agent would do wrong.
@@ -40,13 +41,20 @@ type Route struct {
 	Request, Response reflect.Type
 }
 
-// Routes has them all. A server has no other.
+// Routes has them all. Beside them, a server has only its web page.
 var Routes []*Route
 
 func route(verb, path, purpose string, roles ...Role) *Route {
 	r := &Route{Verb: verb, Path: path, Purpose: purpose, Roles: roles}
 	Routes = append(Routes, r)
 	return r
+}
+
+// Has reports whether a path is the API's. All others are the web page's, and no promise.
+func Has(path string) bool {
+	return path == Health.Path || path == Metrics.Path || slices.ContainsFunc([]string{"/ingot.v1.", "/v1/", "/hooks/", "/.well-known/"}, func(prefix string) bool {
+		return strings.HasPrefix(path, prefix)
+	})
 }
 
 // Method is a unary Connect procedure. One that waits for news is asked again when it has answered.
@@ -92,11 +100,11 @@ var (
 	GetEntry = method[Entry, Entry]("JobService/GetEntry", "Reads a step or a cache mount of the job's project and scope.", Worker)
 	PutEntry = method[Entry, None]("JobService/PutEntry", "Writes one.", Worker)
 
-	ListPools      = method[None, List[Pool]]("AdminService/ListPools", "Lists pools. A read-only token must be for all projects.", Admin, Reader)
+	ListPools      = method[None, List[Pool]]("AdminService/ListPools", "Lists the pools that serve the bearer's projects.", Admin, Member, Reader)
 	PutPool        = method[Pool, None]("AdminService/PutPool", "Creates or replaces a pool.", Admin)
 	ListProjects   = method[None, List[Project]]("AdminService/ListProjects", "Lists projects.", Admin)
 	PutProject     = method[Project, None]("AdminService/PutProject", "Creates or replaces a project.", Admin)
-	ListAgents     = method[None, List[AgentState]]("AdminService/ListAgents", "Lists agents, likewise.", Admin, Reader)
+	ListAgents     = method[None, List[AgentState]]("AdminService/ListAgents", "Lists the agents of those pools.", Admin, Member, Reader)
 	DrainAgent     = method[Named, None]("AdminService/DrainAgent", "Has an agent end its jobs, and exit.", Admin)
 	RetireAgent    = method[Named, None]("AdminService/RetireAgent", "Ends an agent's credential and its jobs. Its key stays trusted.", Admin)
 	RevokeAgent    = method[Named, None]("AdminService/RevokeAgent", "Also ends the trust in its key, and empties the cache.", Admin)
@@ -108,6 +116,22 @@ var (
 	DeleteVariable = method[Variable, None]("AdminService/DeleteVariable", "Removes one.", Admin)
 	ListAudit      = method[Cursor, List[Deed]]("AdminService/ListAudit", "Up to 1,000 entries of the audit log after a cursor.", Admin)
 	PublishRelease = method[SignedRelease, None]("AdminService/PublishRelease", "Offers agents a binary that has been stored in the project `.releases`.", Admin)
+
+	ListRepositories  = method[None, List[Repository]]("AdminService/ListRepositories", "Lists the repositories that are connected.", Admin)
+	Connect           = method[Repository, None]("AdminService/Connect", "Connects a repository and creates its webhook, or replaces the connection's settings.", Admin)
+	Disconnect        = method[ProjectRef, None]("AdminService/Disconnect", "Removes a project's connection and its webhook.", Admin)
+	PutEnvironment    = method[Environment, None]("AdminService/PutEnvironment", "Creates or replaces an environment's rules.", Admin)
+	DeleteEnvironment = method[EnvironmentRef, None]("AdminService/DeleteEnvironment", "Removes an environment, with its secrets and vars.", Admin)
+	ListGrants        = method[None, List[Grant]]("AdminService/ListGrants", "Lists the roles of users.", Admin)
+	PutGrant          = method[Grant, None]("AdminService/PutGrant", "Gives a role.", Admin)
+	DeleteGrant       = method[Grant, None]("AdminService/DeleteGrant", "Takes a role away.", Admin)
+	ForgetUser        = method[Named, None]("AdminService/ForgetUser", "Signs a user out, and frees the name for another account.", Admin)
+	PutSignIn         = method[SignIn, None]("AdminService/PutSignIn", "Sets who vouches for users.", Admin)
+	RotateIdentity    = method[Rotation, None]("AdminService/RotateIdentity", "Replaces the key that signs id-tokens.", Admin)
+
+	Hook         = route(http.MethodPost, "/hooks/{id}", "Takes a forge's webhook, if its signature holds.")
+	Discovery    = route(http.MethodGet, "/.well-known/openid-configuration", "Describes the issuer of id-tokens.")
+	IdentityKeys = route(http.MethodGet, "/.well-known/jwks.json", "The keys of id-tokens.")
 )
 
 // Codec is Connect's JSON, for messages that are plain structs.

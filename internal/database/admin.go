@@ -22,6 +22,11 @@ func (tx Tx) AddSetting(ctx context.Context, name string, value []byte) (bool, e
 	return tx.exec(ctx, "INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING", name, value)
 }
 
+// SwapSetting stores a value unless another has taken the place of the old one, which is nil for none.
+func (tx Tx) SwapSetting(ctx context.Context, name string, old, value []byte) error {
+	return tx.do(ctx, "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2 WHERE settings.value = $3", name, value, old)
+}
+
 // Pools returns them by name.
 func (tx Tx) Pools(ctx context.Context) ([]api.Pool, error) {
 	return all(ctx, tx, asJSON[api.Pool], "SELECT data FROM pools ORDER BY name")

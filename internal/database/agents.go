@@ -83,6 +83,11 @@ func (tx Tx) Key(ctx context.Context, keyID string) (string, error) {
 	return one(ctx, tx, only[string], "SELECT public_key FROM agents WHERE key_id = $1 AND state <> 'revoked'", keyID)
 }
 
+// Signer returns the agent that has a key, unless it is revoked.
+func (tx Tx) Signer(ctx context.Context, keyID string) (Agent, error) {
+	return one(ctx, tx, agentColumns, selectAgents+"WHERE key_id = $1 AND state <> 'revoked'", keyID)
+}
+
 // SeeAgent notes that an agent is there, or with a reason that it is gone.
 func (tx Tx) SeeAgent(ctx context.Context, id string, profile api.Profile, gone string) error {
 	return tx.do(ctx, "UPDATE agents SET profile = $2, seen = $3, gone = $4 WHERE id = $1", id, document(&profile), now(), gone)

@@ -9,7 +9,7 @@ CREATE TABLE triggers (
 	project TEXT NOT NULL, id TEXT NOT NULL, received BIGINT NOT NULL, due BIGINT NOT NULL, attempts BIGINT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (project, id));
 CREATE INDEX triggers_open ON triggers (project, received) WHERE due > 0;
 CREATE TABLE statuses (
-	project TEXT NOT NULL, place TEXT NOT NULL, run TEXT NOT NULL, version BIGINT NOT NULL, written BIGINT NOT NULL, sent BOOLEAN NOT NULL, data BYTEA NOT NULL,
+	project TEXT NOT NULL, place TEXT NOT NULL, run TEXT NOT NULL, version BIGINT NOT NULL, written BIGINT NOT NULL, sent BOOLEAN NOT NULL, refused BOOLEAN NOT NULL, data BYTEA NOT NULL,
 	PRIMARY KEY (project, place));
 CREATE INDEX statuses_unsent ON statuses (project, written) WHERE NOT sent;
 CREATE TABLE couriers (project TEXT PRIMARY KEY, due BIGINT NOT NULL, failures BIGINT NOT NULL);
@@ -26,4 +26,4 @@ CREATE TABLE cargo (project TEXT NOT NULL, digest TEXT NOT NULL, deployment TEXT
 
 CREATE TABLE roles (person TEXT NOT NULL, project TEXT NOT NULL, role TEXT NOT NULL, PRIMARY KEY (person, project));
 CREATE TABLE people (name TEXT PRIMARY KEY, subject TEXT NOT NULL);
-CREATE TABLE sessions (hash TEXT PRIMARY KEY, expires BIGINT NOT NULL, data BYTEA NOT NULL)`
+CREATE TABLE sessions (hash TEXT PRIMARY KEY, person TEXT NOT NULL, expires BIGINT NOT NULL, data BYTEA NOT NULL)`

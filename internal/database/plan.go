@@ -13,6 +13,9 @@ type Plan struct {
 	EnvironmentVars map[string]map[string]string `json:"environment_vars,omitempty"`
 	// Ref is what the server has fetched it from. It is empty for a working tree.
 	Ref string `json:"ref,omitempty"`
+	// Cause is what has started it, unless it is of a working tree. Reports is true if a forge is to hear of it.
+	Cause   *Cause `json:"cause,omitempty"`
+	Reports bool   `json:"reports,omitempty"`
 	// Series is the same for the runs of which a newer cancels an older. It is empty for one that none does.
 	Series string `json:"series,omitempty"`
 }

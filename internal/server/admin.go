@@ -56,6 +56,8 @@ func (s *Server) putPool(ctx context.Context, b *bearer, pool api.Pool) error {
 	}
 	if err != nil {
 		return err
+	} else if isFork := func(scope string) bool { return scope == string(cache.Fork) }; slices.ContainsFunc(pool.Scopes, isFork) && len(slices.DeleteFunc(slices.Clone(pool.Scopes), isFork)) > 0 {
+		return invalid("a pool for forks serves no other scope, as a stranger's job must not share a machine with secrets")
 	}
 	target := fmt.Sprintf("%s for %s in %s", pool.Name, cmp.Or(strings.Join(pool.Projects, ", "), "all projects"), strings.Join(pool.Scopes, ", "))
 	return s.audited(ctx, b, "set pool", target, func(tx database.Tx) error { return tx.PutPool(ctx, pool) })

@@ -157,8 +157,11 @@ func (s *Server) assignment(ctx context.Context, c *claim) (*api.Assignment, err
 	if err := s.limitAges(ctx, &task.Task); err != nil {
 		return nil, err
 	}
-	secrets, err := s.safe.openAll(c.job.Project, task.Secrets)
-	return &api.Assignment{ID: c.job.ID, Credential: c.credential, Lease: s.Lease, Task: task.Task, Secrets: secrets}, err
+	assignment := &api.Assignment{ID: c.job.ID, Credential: c.credential, Lease: s.Lease, Task: task.Task}
+	if assignment.Secrets, err = s.safe.openAll(c.job.Project, task.Secrets); err != nil {
+		return nil, err
+	}
+	return assignment, s.addIDTokens(ctx, assignment)
 }
 
 // leave takes an agent that was drained off the list of those to drain, so that it can be started again.

@@ -20,9 +20,10 @@ import (
 
 // A credential's prefix says where to look it up, and lets a scanner find one that has leaked.
 const (
-	tokenPrefix = "ingot_token_"
-	agentPrefix = "ingot_agent_"
-	jobPrefix   = "ingot_job_"
+	tokenPrefix   = "ingot_token_"
+	agentPrefix   = "ingot_agent_"
+	jobPrefix     = "ingot_job_"
+	sessionPrefix = "ingot_session_"
 )
 
 // newCredential has 130 random bits, so a plain hash is enough to store.
@@ -33,9 +34,13 @@ func newCredential(prefix string) (value, hash string) {
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
-// bearer is whoever makes a request. One of token, agent and job is set.
+// bearer is whoever makes a request. One of token, user, agent and job says who.
 type bearer struct {
+	// role is the highest of its roles, and route what it asks for.
 	role  api.Role
+	roles roles
+	route *api.Route
+	user  database.Session
 	hash  string
 	token api.Token
 	agent database.Agent
@@ -50,28 +55,30 @@ func invalid(format string, args ...any) error {
 	return refuse(connect.CodeInvalidArgument, format, args...)
 }
 
+const unknownToken = "the token is unknown, or has been revoked"
+
 func (s *Server) authenticate(ctx context.Context, header http.Header) (b *bearer, err error) {
 	value, _ := strings.CutPrefix(header.Get("Authorization"), "Bearer ")
 	b = &bearer{hash: digest.FromString(value).Encoded()}
-	unknown := "the token is unknown, or has been revoked"
+	unknown := unknownToken
 	switch {
 	case value == "":
 		err, unknown = database.ErrNotFound, "this needs a token"
 	case strings.HasPrefix(value, jobPrefix):
 		b.role, unknown = api.Worker, "the job's lease has ended"
 		b.job, err = s.db.JobWith(ctx, b.hash)
+		b.roles = roles{b.job.Project: b.role}
+	case strings.HasPrefix(value, sessionPrefix):
+		err, unknown = s.findSession(ctx, b), "the session has ended"
 	case strings.HasPrefix(value, agentPrefix):
-		b.role, unknown = api.Agent, "the agent's credential is unknown"
+		b.role, b.roles, unknown = api.Agent, roles{api.ReleaseProject: api.Agent}, "the agent's credential is unknown"
 		if b.agent, err = s.db.AgentWith(ctx, b.hash); b.agent.Standing == database.Revoked || b.agent.Standing == database.Retired {
 			return nil, refuse(connect.CodePermissionDenied, "the agent has been %s", b.agent.Standing)
 		} else if err == nil && time.Now().After(b.agent.Expires) {
 			return nil, refuse(connect.CodeUnauthenticated, "the agent's credential expired on %s", stamp(b.agent.Expires))
 		}
 	default:
-		if b.token, err = s.db.Token(ctx, b.hash); err == nil && time.Now().After(b.token.Expires) {
-			return nil, refuse(connect.CodeUnauthenticated, "the token expired on %s", stamp(b.token.Expires))
-		}
-		b.role = b.token.Role
+		err = s.findToken(ctx, b, b.hash)
 	}
 	if errors.Is(err, database.ErrNotFound) {
 		return nil, refuse(connect.CodeUnauthenticated, "%s", unknown)
@@ -79,48 +86,32 @@ func (s *Server) authenticate(ctx context.Context, header http.Header) (b *beare
 	return b, err
 }
 
+func (s *Server) findToken(ctx context.Context, b *bearer, hash string) (err error) {
+	if b.token, err = s.db.Token(ctx, hash); err == nil && time.Now().After(b.token.Expires) {
+		return refuse(connect.CodeUnauthenticated, "the token expired on %s", stamp(b.token.Expires))
+	}
+	b.role, b.roles = b.token.Role, roles{b.token.Project: b.token.Role}
+	return err
+}
+
 func stamp(t time.Time) string { return t.UTC().Format(time.DateTime + " UTC") }
+
+// name is how a user or a token is known as an approver.
+func (b *bearer) name() string {
+	return cmp.Or(b.user.Name, "token:"+cmp.Or(b.token.Name, b.token.ID))
+}
 
 // actor names the bearer in logs.
 func (b *bearer) actor() string {
-	switch b.role {
-	case api.Agent:
+	switch {
+	case b.role == api.Agent:
 		return fmt.Sprintf("agent %s (%s)", b.agent.Name, b.agent.ID)
-	case api.Worker:
+	case b.role == api.Worker:
 		return fmt.Sprintf("job %s of run %s", b.job.Name, b.job.Run)
+	case b.user.Name != "":
+		return b.user.Name
 	}
 	return fmt.Sprintf("%s (%s)", cmp.Or(b.token.Name, string(b.role)), b.token.ID)
-}
-
-// own is empty for a bearer that may see all projects.
-func (b *bearer) own() string {
-	if b.role == api.Agent {
-		return api.ReleaseProject
-	}
-	return cmp.Or(b.token.Project, b.job.Project)
-}
-
-// visible returns the projects that a bearer may read, or nil for all.
-func (b *bearer) visible() []string {
-	if b.own() == "" {
-		return nil
-	}
-	return []string{b.own()}
-}
-
-// project returns the one that a request is about.
-func (b *bearer) project(named string) (string, error) {
-	switch own := b.own(); {
-	case own != "" && named != "" && named != own:
-		return "", refuse(connect.CodePermissionDenied, "the token is not for the project %.200q", named)
-	case own != "":
-		return own, nil
-	case named == "":
-		return "", invalid("the token is for all projects, so name one, as with --project")
-	case named == api.ReleaseProject && b.role == api.Admin:
-		return named, nil
-	}
-	return named, checkName("a project", named)
 }
 
 func checkName(what, name string) error {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/release"
@@ -90,11 +91,6 @@ func whyOffline(agent database.Agent) string {
 	return agent.Gone
 }
 
-func (s *Server) listAgents(ctx context.Context) ([]api.AgentState, error) {
-	c, err := s.count(ctx)
-	return c.agents, err
-}
-
 // whyWaiting is empty for a job that an agent is about to take.
 func (c *census) whyWaiting(j database.Job) string {
 	if c.groups[database.Holding{Project: j.Project, Scope: j.Scope, Group: j.Group}] {
@@ -111,7 +107,9 @@ func (c *census) whyWaiting(j database.Job) string {
 
 func (c *census) whyUnplaced(j database.Job) string {
 	pools, needs := poolsFor(c.pools, j.Project, j.Scope), strings.Fields(j.Needs)
-	if len(pools) == 0 {
+	if len(pools) == 0 && j.Scope == string(cache.Fork) {
+		return "no pool serves the forks of " + j.Project + "; an admin makes one with `ingot admin pool set forks --scope fork`"
+	} else if len(pools) == 0 {
 		return fmt.Sprintf("no pool serves the project %s in the scope %s", j.Project, j.Scope)
 	}
 	where := "pool " + strings.Join(pools, " or ")

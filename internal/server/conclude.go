@@ -56,11 +56,26 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	if run.Status, run.Finished = record.Status, time.Now().UTC(); failure != nil {
 		run.Error, run.Fix, run.Mistake = failure.Error(), fault.Fix(failure), fault.IsMistake(failure)
 	}
-	if err := c.write(func(tx database.Tx) error { return tx.FinishRun(c.life, c.charge, run, run.Status != job.Passed) }); err != nil {
+	if err := c.write(func(tx database.Tx) error { return c.finish(tx, run, byName) }); err != nil {
 		return err
 	}
 	c.Log.Info("a run has ended", "run", run.ID, "project", run.Project, "status", run.Status, "error", run.Error)
 	return nil
+}
+
+// finish leaves no deployment and no commit status open.
+func (c *coordinator) finish(tx database.Tx, run api.Run, ended map[string]job.Outcome) (err error) {
+	herald := c.herald(&c.Dossier)
+	for _, node := range c.Plan.Graph {
+		if _, found := ended[node.Name]; found || run.Held || err != nil {
+			continue
+		} else if node.Environment != "" {
+			err = tx.EndDeployments(c.life, run.ID, node.Name, job.Lost)
+		}
+		err = cmp.Or(err, herald.jobEnded(c.life, tx, node, api.Completion{}, true))
+	}
+	run.Held = false
+	return cmp.Or(err, tx.FinishRun(c.life, c.charge, run, run.Status != job.Passed), herald.ended(c.life, tx, run))
 }
 
 // stopLeftJobs is for those that an earlier charge enqueued, and that the engine has not come to again.

@@ -1,12 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -39,7 +41,7 @@ type coordinator struct {
 	scratch    *cas.Store
 	registries *images.Store
 	project    api.Project
-	secrets    runSecrets
+	secrets    atomic.Pointer[runSecrets]
 	request    evidence.Request
 	attestor   *attest.Attestor
 	notebook   *why.Notebook
@@ -53,6 +55,9 @@ type coordinator struct {
 	// awaited has a place for the end of each job in the queue. Until the engine has ended the job, that is then in delivered.
 	awaited   map[string]chan api.Completion
 	delivered map[string]api.Completion
+	// nodes holds the graph by name, and blocked the jobs that have not passed, or that one of those has kept from running.
+	nodes   map[string]api.Node
+	blocked map[string]bool
 	// pinning orders the changes to Images.
 	pinning sync.Mutex
 	// shelving holds a once for each blob, as many jobs lack the same ones at the same time.
@@ -81,6 +86,7 @@ func (s *Server) coordinate(ctx context.Context, charge database.Charge) {
 	c := &coordinator{
 		Server: s, charge: charge, earlier: map[string]api.Completion{},
 		steps: map[string][]string{}, awaited: map[string]chan api.Completion{}, delivered: map[string]api.Completion{},
+		nodes: map[string]api.Node{}, blocked: map[string]bool{},
 	}
 	c.life, c.abandon = context.WithCancelCause(ctx)
 	defer c.abandon(nil)
@@ -121,6 +127,13 @@ func (c *coordinator) drive() (err error) {
 	}()
 	if c.Dossier, err = c.db.Dossier(c.life, c.charge.Run); err != nil {
 		return err
+	}
+	// A run that is held comes here only to be cancelled.
+	if c.Run.Held {
+		return c.conclude(nil, true)
+	}
+	for _, node := range c.Plan.Graph {
+		c.nodes[node.Name] = node
 	}
 	if c.scratch, err = c.blobs.scratch(c.Run.Project); err != nil {
 		return err
@@ -249,6 +262,7 @@ func (c *coordinator) record(event job.Event) {
 		c.mu.Lock()
 		end, hadTurn := c.delivered[e.Outcome.Name]
 		delete(c.delivered, e.Outcome.Name)
+		c.noteBlocked(e.Outcome)
 		c.mu.Unlock()
 		end.Outcome = e.Outcome
 		// One that was cancelled before its turn may still be with an agent from an earlier charge.
@@ -266,8 +280,25 @@ func (c *coordinator) record(event job.Event) {
 	}
 }
 
+// noteBlocked is called with mu held.
+func (c *coordinator) noteBlocked(outcome job.Outcome) {
+	c.blocked[outcome.Name] = outcome.Status != job.Passed && !outcome.Allowed
+	if outcome.Status == job.Skipped {
+		c.blocked[outcome.Name] = slices.ContainsFunc(c.nodes[outcome.Name].Needs, func(need string) bool { return c.blocked[need] })
+	}
+}
+
 func (c *coordinator) recordEnd(end api.Completion) {
-	if c.write(func(tx database.Tx) error { return tx.EndJob(c.life, c.charge, end) }) == nil {
+	node := c.nodes[end.Outcome.Name]
+	c.mu.Lock()
+	blocked := end.Outcome.Status == job.Skipped && c.blocked[node.Name]
+	c.mu.Unlock()
+	if c.write(func(tx database.Tx) (err error) {
+		if node.Environment != "" {
+			err = tx.EndDeployments(c.life, c.Run.ID, node.Name, end.Outcome.Status)
+		}
+		return cmp.Or(err, tx.EndJob(c.life, c.charge, end), c.herald(&c.Dossier).jobEnded(c.life, tx, node, end, blocked))
+	}) == nil {
 		c.metrics.countEnd(&end.Outcome)
 	}
 }

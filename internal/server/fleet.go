@@ -18,6 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/job"
@@ -30,7 +31,9 @@ func (c *coordinator) Ended(name string) (job.Outcome, bool) {
 	return end.Outcome, found && end.Outcome.Status != job.Skipped
 }
 
-func (c *coordinator) Secrets(environment string) map[string]string { return c.secrets.of(environment) }
+func (c *coordinator) Secrets(environment string) map[string]string {
+	return c.secrets.Load().of(environment)
+}
 
 func resultEntry(scope string, key job.Key) string { return fmt.Sprint("result.v1 ", scope, " ", key) }
 
@@ -98,16 +101,24 @@ func (c *coordinator) fetchDescription(result *job.Result) error {
 
 // shelve is the reverse of fetch.
 func (c *coordinator) shelve(d digest.Digest) error {
-	content, err := c.scratch.Reader(d)
+	err := c.shelveFrom(c.life, c.scratch, c.Run.Project, d)
+	if errors.Is(err, errNoBlob) {
+		return err
+	}
+	return c.check(err)
+}
+
+func (s *Server) shelveFrom(ctx context.Context, scratch *cas.Store, project string, d digest.Digest) error {
+	content, err := scratch.Reader(d)
 	if err != nil {
 		return fmt.Errorf("%w %s", errNoBlob, d)
 	}
 	defer content.Close()
-	blob, err := c.blobs.put(c.life, c.Run.Project, d, content)
-	if err == nil {
-		err = c.db.AddBlob(c.life, blob)
+	blob, err := s.blobs.put(ctx, project, d, content)
+	if err != nil {
+		return err
 	}
-	return c.check(err)
+	return s.db.AddBlob(ctx, blob)
 }
 
 func (c *coordinator) imported(fullName string) *api.Import {
@@ -154,7 +165,7 @@ func (c *coordinator) access(ref images.Ref) (credentials bool, err error) {
 	if _, blobs, found := strings.Cut(string(c.blobs.shelf), "://"); found && isBelow(ref, blobs) {
 		return false, fault.Mistake(fmt.Errorf("%s is among the server's own blobs", ref), "")
 	}
-	return isBelow(ref, slices.Concat(c.project.Pull, c.project.Push)...), nil
+	return c.Run.Scope != string(cache.Fork) && isBelow(ref, slices.Concat(c.project.Pull, c.project.Push)...), nil
 }
 
 func (c *coordinator) PreparePush(ref images.Ref, blobs []ocispec.Descriptor) error {

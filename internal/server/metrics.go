@@ -46,7 +46,7 @@ func newMetrics(s *Server) *metrics {
 }
 
 func (m *metrics) serve(w http.ResponseWriter, r *http.Request, b *bearer) error {
-	if b.own() != "" {
+	if b.visible() != nil {
 		return refuse(connect.CodePermissionDenied, "the metrics need a token for all projects")
 	}
 	m.page.ServeHTTP(w, r)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/forge"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -91,7 +93,7 @@ func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest
 	task = &api.Task{
 		Server: c.key.Public().Name, Run: c.Run.ID, Project: c.Run.Project, Scope: c.Run.Scope,
 		Spec: order.Spec, Limits: api.LimitsOf(order.Spec), Archives: map[digest.Digest]api.Files{}, Source: order.Source, Inputs: order.Inputs,
-		NoCache: order.NoCache, Exclusive: order.Group != "",
+		NoCache: order.NoCache, Exclusive: order.Group != "", Audiences: order.Audiences, Ref: c.Plan.Ref,
 		Request: c.request, Environment: order.Environment, BuildMounts: order.BuildMounts, Images: order.Images,
 	}
 	for set, files := range order.Archives {
@@ -133,7 +135,12 @@ func (c *coordinator) enqueue(order engine.Order) error {
 	spec, secrets := order.Spec, map[string]string{}
 	for _, step := range spec.Steps {
 		for _, wanted := range step.Secrets {
-			secrets[wanted.Name] = c.secrets.of(order.Environment)[wanted.Name]
+			secrets[wanted.Name] = c.Secrets(order.Environment)[wanted.Name]
+		}
+	}
+	for name, value := range secrets {
+		if value == "" && order.Audiences[name] == "" {
+			return fmt.Errorf("the secret %s was deleted while job %s waited", name, spec.Name)
 		}
 	}
 	j := database.Job{
@@ -152,6 +159,6 @@ func (c *coordinator) enqueue(order engine.Order) error {
 		if added, err := tx.Enqueue(c.life, j, task, c.safe.sealAll(j.Project, secrets)); err != nil || !added {
 			return err
 		}
-		return cmp.Or(tx.Grant(c.life, j.ID, granted...), tx.Append(c.life, c.charge, started))
+		return cmp.Or(tx.Grant(c.life, j.ID, granted...), tx.Append(c.life, c.charge, started), c.herald(&c.Dossier).job(c.life, tx, j.Name, forge.Running, "Running"))
 	})
 }

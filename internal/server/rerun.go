@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/evidence"
@@ -22,35 +23,87 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 	earlier, err := s.runFor(ctx, b, request.Run)
 	if err != nil {
 		return accepted, err
-	} else if earlier.Status == api.Running || earlier.Status == job.Passed {
-		return accepted, refuse(connect.CodeFailedPrecondition, "run %s has the status %s, so there is nothing to rerun", earlier.ID, earlier.Status)
+	} else if request.Job == "" && (earlier.Status == api.Running || earlier.Status == job.Passed) {
+		return accepted, unable("run %s has the status %s, so there is nothing to rerun", earlier.ID, earlier.Status)
 	}
 	dossier, err := s.db.Dossier(ctx, earlier.ID)
 	if err != nil {
 		return accepted, err
+	} else if len(dossier.Plan.Names) == 0 {
+		return s.relaunch(ctx, b, dossier, request.Nonce)
+	}
+	if dossier.Plan.Origin = cmp.Or(dossier.Plan.Origin, earlier.ID); request.Job != "" {
+		return s.runAlone(ctx, b, "manual job", request.Nonce, dossier, []string{request.Job})
 	}
 	ends, err := s.db.EndedJobs(ctx, earlier.ID)
 	if err != nil {
 		return accepted, err
 	}
-	dossier.Run, dossier.Plan.Nonce, dossier.Plan.Origin = newRun(b, earlier.Project, earlier.Scope), request.Nonce, cmp.Or(dossier.Plan.Origin, earlier.ID)
-	found, err := bind(dossier.Run, &dossier.Plan)
+	dossier.Run, dossier.Plan.Nonce = repeat(b, earlier, "rerun"), request.Nonce
+	found, err := bindAgain(&dossier)
 	if err != nil {
 		return accepted, err
 	}
-	carried, blobs := carry(found.jobs, ends, earlier.ID), dossier.Plan.Blobs()
-	for _, end := range carried {
-		blobs = append(blobs, api.BlobsOf(&end.Outcome)...)
+	return s.acceptRepeat(ctx, b, "rerun "+earlier.ID+" as", dossier, found, carry(found.jobs, ends, earlier.ID))
+}
+
+// relaunch reads again a commit that could not be read, as a submodule's host may be back.
+func (s *Server) relaunch(ctx context.Context, b *bearer, d database.Dossier, nonce string) (accepted api.Accepted, err error) {
+	c, err := s.connection(ctx, d.Run.Project)
+	if err = cmp.Or(err, checkNonce(nonce)); err != nil {
+		return accepted, err
 	}
-	if missing, err := s.db.MissingBlobs(ctx, earlier.Project, blobs); err != nil {
+	l := &launch{Server: s, connection: c, cause: *d.Plan.Cause, nonce: cmp.Or(nonce, newID()), by: b.actor(), lastTry: true}
+	l.cause.Ref, l.cause.Commit = d.Plan.Ref, d.Run.Commit.SHA
+	if accepted, err = l.start(ctx); err == nil && accepted.Run == "" {
+		err = errors.New("the commit's pipeline asks for no run")
+	}
+	return accepted, outward(err)
+}
+
+// repeat returns a new run of the same commit. Whoever repeats a fork's has approved it.
+func repeat(b *bearer, earlier api.Run, purpose string) api.Run {
+	run := newRun(b.actor(), earlier.Project, earlier.Scope)
+	if run.Event, run.Commit, run.Repeats, run.Purpose = earlier.Event, earlier.Commit, earlier.ID, purpose; run.Scope == string(cache.Fork) {
+		run.ApprovedBy = b.name()
+	}
+	return run
+}
+
+func bindAgain(d *database.Dossier) (bound, error) {
+	found, err := bind(d.Run, &d.Plan)
+	if mistakes := errorsOf(found.problems); err == nil && len(mistakes) > 0 {
+		err = unable("%s: %s", mistakes[0].Position, mistakes[0].Message)
+	}
+	return found, err
+}
+
+// acceptRepeat stores a run with the jobs that have ended before it begins.
+func (s *Server) acceptRepeat(ctx context.Context, b *bearer, action string, d database.Dossier, found bound, carried []api.Completion) (accepted api.Accepted, err error) {
+	if missing, err := s.db.MissingBlobs(ctx, d.Run.Project, blobsOf(d, carried)); err != nil {
 		return accepted, err
 	} else if len(missing) > 0 {
-		return accepted, refuse(connect.CodeFailedPrecondition, "the files of run %s have expired; start a new run", earlier.ID)
+		return accepted, unable("the files of run %s have expired; start a new run", d.Run.Repeats)
 	}
-	if err := s.checkSigners(ctx, earlier.Project, carried); err != nil {
+	if err := cmp.Or(setJobs(&d.Plan, found.jobs), s.checkSigners(ctx, d.Run.Project, carried)); err != nil {
 		return accepted, err
 	}
-	return s.accept(ctx, b, "rerun "+earlier.ID+" as", dossier, carried)
+	return s.accept(ctx, b.actor(), action, d, func(tx database.Tx) (err error) {
+		for _, end := range carried {
+			node := api.Node{Name: end.Outcome.Name}
+			err = cmp.Or(err, tx.EndJob(ctx, database.Charge{Run: d.Run.ID}, end), s.herald(&d).jobEnded(ctx, tx, node, end, false))
+		}
+		return err
+	})
+}
+
+// blobsOf returns all that it takes to build on some jobs of a run.
+func blobsOf(d database.Dossier, ends []api.Completion) []digest.Digest {
+	blobs := d.Plan.Blobs()
+	for _, end := range ends {
+		blobs = append(blobs, api.BlobsOf(&end.Outcome)...)
+	}
+	return blobs
 }
 
 // carry returns the outcomes that stand in a rerun. A job that its condition skipped holds up no other.
@@ -64,14 +117,18 @@ func carry(jobs []*pipeline.Job, ends []api.Completion, run string) (carried []a
 		passed := outcome.Status == job.Passed || outcome.Allowed
 		stands[j.Name] = (passed || outcome.Status == job.Skipped) && !slices.ContainsFunc(j.Needs, func(need pipeline.Need) bool { return !stands[need.Job] })
 		if passed && stands[j.Name] {
-			outcome.Cached, outcome.Duration, outcome.Pushed, outcome.Since, outcome.Why = true, 0, nil, "", []string{"it stands from run " + run}
-			for i, step := range outcome.Result.Steps {
-				outcome.Result.Steps[i].Cached = step.Status == job.Passed
-			}
-			carried = append(carried, api.Completion{Outcome: outcome})
+			carried = append(carried, standing(outcome, run))
 		}
 	}
 	return carried
+}
+
+func standing(outcome job.Outcome, run string) api.Completion {
+	outcome.Cached, outcome.Duration, outcome.Pushed, outcome.Since, outcome.Why = true, 0, nil, "", []string{"it stands from run " + run}
+	for i, step := range outcome.Result.Steps {
+		outcome.Result.Steps[i].Cached = step.Status == job.Passed
+	}
+	return api.Completion{Outcome: outcome}
 }
 
 // checkSigners refuses to build on the work of an agent that has been revoked. To repeat that unasked could repeat its side effects.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/budget"
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/history"
 )
 
 // auditRetention is the least time that the audit log is kept for.
@@ -16,7 +18,7 @@ const auditRetention = 400 * 24 * time.Hour
 
 func (s *Server) retain(ctx context.Context) {
 	s.every(ctx, min(time.Hour, max(s.Retention/10, time.Second)), nil, "delete what has expired", func() error {
-		return errors.Join(s.expire(ctx, time.Now()), s.trimScratch(ctx))
+		return errors.Join(s.expire(ctx, time.Now()), s.trimScratch(ctx), s.dropMirrors(ctx))
 	})
 }
 
@@ -32,6 +34,7 @@ func (s *Server) expire(ctx context.Context, now time.Time) error {
 		}
 	}
 	oldest, err := s.db.OldestRun(ctx, now)
+	err = errors.Join(err, s.keepReleases(ctx), s.expireHolds(ctx, now), s.db.ExpireStatuses(ctx, history.NewID(cutoff)), s.db.ExpireTriggers(ctx, now.Add(-max(auditRetention, s.Retention))))
 	long := now.Add(-max(auditRetention, s.Retention))
 	if err = errors.Join(err,
 		s.db.ExpireEntries(ctx, cutoff), s.db.ExpireDeeds(ctx, long), s.db.Write(ctx, func(tx database.Tx) error { return tx.ExpireRevocations(ctx, long) }),
@@ -54,6 +57,20 @@ func (s *Server) expire(ctx context.Context, now time.Time) error {
 			}
 		}
 	}
+}
+
+// keepReleases counts as a use of all that a rollback needs.
+func (s *Server) keepReleases(ctx context.Context) error {
+	runs, err := s.db.KeptRuns(ctx)
+	for _, id := range runs {
+		dossier, failure := s.db.Dossier(ctx, id)
+		ends, endsErr := s.db.EndedJobs(ctx, id)
+		if failure = cmp.Or(failure, endsErr); failure == nil {
+			_, failure = s.db.MissingBlobs(ctx, dossier.Run.Project, append(blobsOf(dossier, ends), dossier.Run.Evidence))
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
 }
 
 // trimScratch gives each project an equal share of the disk budget.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 
 	"connectrpc.com/connect"
@@ -24,9 +23,10 @@ type router struct {
 	handlers map[*api.Route]handler
 }
 
-func (s *Server) routes() http.Handler {
+func (s *Server) routes() *http.ServeMux {
 	r := router{s, map[*api.Route]handler{
 		api.Health: s.health, api.Keys: s.publishKeys, api.Metrics: s.metrics.serve, api.GetBlob: s.getBlob, api.PutBlob: s.putBlob,
+		api.Hook: s.receiveHook, api.Discovery: s.publishDiscovery, api.IdentityKeys: s.publishIdentityKeys,
 	}}
 	answer(r, api.Identify, func(_ context.Context, b *bearer, _ api.None) (api.Token, error) { return b.token, nil })
 	answer(r, api.Missing, s.missingBlobs)
@@ -36,6 +36,13 @@ func (s *Server) routes() http.Handler {
 	answer(r, api.Follow, s.follow)
 	perform(r, api.Cancel, s.cancelRun)
 	answer(r, api.Rerun, s.rerun)
+	answer(r, api.View, s.view)
+	answer(r, api.GetForm, s.getForm)
+	answer(r, api.Start, s.startManually)
+	perform(r, api.Decide, s.decide)
+	answer(r, api.ListTargets, s.listEnvironments)
+	answer(r, api.ListDeployed, s.listDeployments)
+	answer(r, api.Deploy, s.deploy)
 
 	answer(r, api.Register, s.register)
 	answer(r, api.Rotate, s.rotate)
@@ -47,11 +54,11 @@ func (s *Server) routes() http.Handler {
 	answer(r, api.GetEntry, s.getEntry)
 	perform(r, api.PutEntry, s.putEntry)
 
-	list(r, api.ListPools, s.db.Pools)
+	answer(r, api.ListPools, s.listPools)
 	perform(r, api.PutPool, s.putPool)
 	list(r, api.ListProjects, s.db.Projects)
 	perform(r, api.PutProject, s.putProject)
-	list(r, api.ListAgents, s.listAgents)
+	answer(r, api.ListAgents, s.listAgents)
 	perform(r, api.DrainAgent, s.drainAgent)
 	perform(r, api.RetireAgent, s.retireAgent)
 	perform(r, api.RevokeAgent, s.revokeAgent)
@@ -63,6 +70,17 @@ func (s *Server) routes() http.Handler {
 	perform(r, api.DeleteVariable, s.deleteVariable)
 	answer(r, api.ListAudit, s.listAudit)
 	perform(r, api.PublishRelease, s.publishRelease)
+	list(r, api.ListRepositories, s.listRepositories)
+	perform(r, api.Connect, s.connect)
+	perform(r, api.Disconnect, s.disconnect)
+	perform(r, api.PutEnvironment, s.putEnvironment)
+	perform(r, api.DeleteEnvironment, s.deleteEnvironment)
+	list(r, api.ListGrants, s.db.Grants)
+	perform(r, api.PutGrant, s.putGrant)
+	perform(r, api.DeleteGrant, s.deleteGrant)
+	perform(r, api.ForgetUser, s.forgetUser)
+	perform(r, api.PutSignIn, s.putSignIn)
+	perform(r, api.RotateIdentity, s.rotateIdentity)
 
 	mux := http.NewServeMux()
 	for _, route := range api.Routes {
@@ -94,7 +112,7 @@ func (s *Server) admit(route *api.Route, r *http.Request) (b *bearer, err error)
 	}
 	name, _, _ := net.SplitHostPort(r.RemoteAddr)
 	if b != nil && err == nil {
-		name = b.hash
+		name, b.route = b.hash, route
 	}
 	// A proxy's health check must not suffer for strangers who come through it.
 	if route != api.Health {
@@ -102,7 +120,7 @@ func (s *Server) admit(route *api.Route, r *http.Request) (b *bearer, err error)
 			return nil, tooMany
 		}
 	}
-	if err == nil && b != nil && !slices.Contains(route.Roles, b.role) {
+	if err == nil && b != nil && !b.mayAsk() {
 		err = refuse(connect.CodePermissionDenied, "a token of the role %s may not do this", b.role)
 	}
 	return b, err

@@ -17,10 +17,10 @@ func (s *Server) runFor(ctx context.Context, b *bearer, id string) (run api.Run,
 	if err = database.ErrNotFound; checkName("", id) == nil {
 		run, err = s.db.Run(ctx, id)
 	}
-	if errors.Is(err, database.ErrNotFound) || err == nil && run.Project != cmp.Or(b.own(), run.Project) {
+	if errors.Is(err, database.ErrNotFound) || err == nil && b.roles.in(run.Project) == "" {
 		return api.Run{}, refuse(connect.CodeNotFound, "there is no run %.100q", id)
 	}
-	return run, err
+	return run, cmp.Or(err, b.checkRole(run.Project))
 }
 
 func (s *Server) getRun(ctx context.Context, b *bearer, ref api.RunRef) (api.RunDetail, error) {

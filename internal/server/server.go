@@ -34,6 +34,7 @@ const (
 	DefaultCredentialLife = 30 * 24 * time.Hour
 	DefaultMaxBlob        = 16 << 30
 	DefaultRate           = 200
+	DefaultIDTokenLife    = 15 * time.Minute
 )
 
 // errStopping tells the end of the server from that of a connection.
@@ -59,9 +60,11 @@ type Options struct {
 	Storage
 	Config home.Config
 	// Lease is how long an agent or a replica may stay silent before its work goes to another.
-	Lease                     time.Duration
-	Retention, CredentialLife time.Duration
-	MaxBlob                   int64
+	Lease                                  time.Duration
+	Retention, CredentialLife, IDTokenLife time.Duration
+	// URL is where forges, browsers and clouds reach it. It has no path.
+	URL     string
+	MaxBlob int64
 	// Rate is the number of requests a second that one bearer may make.
 	Rate int
 	Log  *slog.Logger
@@ -77,17 +80,20 @@ type Server struct {
 	key   *signing.Key
 	alone *flock.Flock
 
-	dispatcher dispatcher
-	latest     latestCensus
-	limits     limits
-	metrics    *metrics
+	dispatcher         dispatcher
+	latest             latestCensus
+	limits, pageLimits limits
+	metrics            *metrics
+	// turning guards the making of keys for id-tokens, and checkouts has a place for each commit that is being read.
+	turning   sync.Mutex
+	checkouts chan struct{}
 }
 
 // Open returns a server that the caller closes. The first start makes the pool `default` and an admin's token.
 func Open(ctx context.Context, options Options) (s *Server, err error) {
-	s = &Server{Options: options, alone: flock.New(options.path("lock"))}
+	s = &Server{Options: options, alone: flock.New(options.path("lock")), checkouts: make(chan struct{}, 4)}
 	s.Lease, s.Retention, s.CredentialLife = cmp.Or(s.Lease, DefaultLease), cmp.Or(s.Retention, DefaultRetention), cmp.Or(s.CredentialLife, DefaultCredentialLife)
-	s.MaxBlob, s.Rate = cmp.Or(s.MaxBlob, DefaultMaxBlob), cmp.Or(s.Rate, DefaultRate)
+	s.MaxBlob, s.Rate, s.IDTokenLife = cmp.Or(s.MaxBlob, DefaultMaxBlob), cmp.Or(s.Rate, DefaultRate), cmp.Or(s.IDTokenLife, DefaultIDTokenLife)
 	if s.blobs, err = openBlobs(s.Storage); err != nil {
 		return nil, err
 	}
@@ -152,11 +158,14 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 	defer context.AfterFunc(outer, func() { stop(errStopping) })()
 	var chores sync.WaitGroup
 	defer chores.Wait()
-	for _, chore := range []func(context.Context){s.db.Listen, s.dispatch, s.takeRuns, s.reap, s.retain} {
+	s.URL = cmp.Or(s.URL, "http://"+listener.Addr().String())
+	site, inner := s.site()
+	chores.Go(func() { s.serveInner(ctx, inner) })
+	for _, chore := range []func(context.Context){s.db.Listen, s.dispatch, s.takeRuns, s.reap, s.retain, s.handleTriggers, s.pollRepositories, s.keepSchedules, s.sendStatuses} {
 		chores.Go(func() { chore(ctx) })
 	}
 	web := &http.Server{
-		Handler: s.routes(), TLSConfig: config, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
+		Handler: site, TLSConfig: config, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
 	chores.Go(func() {

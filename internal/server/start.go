@@ -85,20 +85,28 @@ func (c *coordinator) recall() error {
 	return err
 }
 
-func (c *coordinator) startAttesting() error {
+func (c *coordinator) readSecrets() error {
 	stored, err := c.db.Variables(c.life, c.Run.Project)
 	if c.check(err) != nil {
 		return err
 	}
 	given, err := c.safe.openAll(c.Run.Project, c.Dossier.Secrets)
-	if err == nil {
-		c.secrets, err = c.secretsFor(stored, c.Run.Scope, given)
-	}
 	if err != nil {
 		return err
 	}
+	secrets, err := c.secretsFor(stored, c.Run.Scope, given)
+	if err == nil {
+		c.secrets.Store(&secrets)
+	}
+	return err
+}
+
+func (c *coordinator) startAttesting() error {
+	if err := c.readSecrets(); err != nil {
+		return err
+	}
 	// An agent has only its own job's secrets to hide.
-	hidden := secret.Sought(c.secrets.values())
+	hidden := secret.Sought(c.secrets.Load().values())
 	masked := func(values map[string]string) map[string]string {
 		result := map[string]string{}
 		for name, value := range values {
@@ -109,12 +117,12 @@ func (c *coordinator) startAttesting() error {
 	c.request = evidence.Request{
 		Source: c.Plan.Source, Pipeline: c.Plan.Definition.Describe(), Parameters: masked(c.Plan.Definition.Parameters), Vars: masked(c.Plan.Vars), Event: c.Plan.Event,
 	}
-	// That the files are a commit's is only the client's word.
-	c.request.Source.Dirty = true
+	// That a working tree is a commit's is only the client's word.
+	c.request.Source.Dirty = !c.Run.Commit.Verified
 	name, _ := os.Hostname()
 	c.attestor = attest.New(attest.Options{
 		Key: c.key, KeyWith: c.agentKey, Blobs: c.scratch, Run: c.Run.ID, Namespace: c.namespace(), Runner: attest.Runner(name, c.key, c.Config),
-		Secrets: c.secrets.values(), Request: func() (evidence.Request, error) { return c.request, nil },
+		Secrets: c.secrets.Load().values(), Request: func() (evidence.Request, error) { return c.request, nil },
 	})
 	return nil
 }

@@ -45,7 +45,7 @@ func bind(run api.Run, plan *database.Plan) (b bound, err error) {
 	}
 	source, event := plan.Source, plan.Event
 	b.jobs, b.problems, err = b.plan.Bind(&pipeline.Run{
-		ID: run.ID, Trusted: run.Scope == string(cache.Trusted), Jobs: plan.Jobs, Vars: plan.Vars, EnvironmentVars: plan.EnvironmentVars,
+		ID: run.ID, Trusted: run.Scope == string(cache.Trusted), Deploys: run.Commit.Verified, Jobs: plan.Jobs, Vars: plan.Vars, EnvironmentVars: plan.EnvironmentVars,
 		Event: pipeline.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseSHA: event.BaseCommit},
 		Git: func() (pipeline.Git, error) {
 			return pipeline.Git{SHA: source.Commit, Branch: source.Branch, Tag: source.Tag}, nil
@@ -85,21 +85,11 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 	if err := cmp.Or(checkSubmission(&submission), s.require(ctx, b, submission.Project, submission.Blobs())); err != nil {
 		return accepted, err
 	}
-	stored, err := s.db.Variables(ctx, submission.Project)
-	if err != nil {
-		return accepted, err
-	}
-	var vars []api.Variable
-	for _, v := range stored {
-		v.Value = string(v.Stored)
-		vars = append(vars, v.Variable)
-	}
-	dossier := database.Dossier{Run: newRun(b, submission.Project, string(cache.Branch)), Plan: database.Plan{Submission: submission}}
+	dossier := database.Dossier{Run: newRun(b.actor(), submission.Project, string(cache.Branch)), Plan: database.Plan{Submission: submission}}
 	from := submission.Source
 	dossier.Run.Event, dossier.Run.Commit = printable(submission.Event.Name), api.Commit{SHA: printable(from.Commit), Branch: printable(from.Branch), Tag: printable(from.Tag)}
-	dossier.Plan.Vars, dossier.Plan.EnvironmentVars = api.Vars(vars, submission.Vars)
 	dossier.Secrets = s.safe.sealAll(submission.Project, submission.Secrets)
-	found, err := bind(dossier.Run, &dossier.Plan)
+	found, stored, err := s.compose(ctx, &dossier)
 	if err != nil {
 		return accepted, err
 	}
@@ -107,31 +97,58 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 	if err != nil {
 		return accepted, err
 	}
-	for _, p := range append(found.problems, secretProblems(found.jobs, secrets, vars, submission.Project)...).Sorted() {
-		if !p.Warning {
-			accepted.Problems = append(accepted.Problems, api.Problem{Position: p.Pos, Message: p.Message, Fix: p.Fix})
-		}
-	}
-	if len(accepted.Problems) > 0 {
+	if accepted.Problems = errorsOf(append(found.problems, secretProblems(found.jobs, secrets, stored, submission.Project)...)); len(accepted.Problems) > 0 {
 		return accepted, nil
 	}
-	for _, j := range found.jobs {
+	return s.accept(ctx, b.actor(), "submit run", dossier, nil)
+}
+
+// compose gives a new run its project's vars, and its jobs.
+func (s *Server) compose(ctx context.Context, d *database.Dossier) (found bound, stored []database.Variable, err error) {
+	if stored, err = s.db.Variables(ctx, d.Run.Project); err != nil {
+		return found, nil, err
+	}
+	var vars []api.Variable
+	for _, v := range stored {
+		v.Value = string(v.Stored)
+		vars = append(vars, v.Variable)
+	}
+	d.Plan.Vars, d.Plan.EnvironmentVars = api.Vars(vars, d.Plan.Vars)
+	if found, err = bind(d.Run, &d.Plan); err != nil {
+		return found, nil, err
+	}
+	return found, stored, setJobs(&d.Plan, found.jobs)
+}
+
+func setJobs(plan *database.Plan, jobs []*pipeline.Job) (err error) {
+	plan.Names, plan.Graph = nil, graphOf(jobs)
+	for _, j := range jobs {
+		plan.Names, err = append(plan.Names, j.Name), cmp.Or(err, checkText("a job's name", j.Name))
+	}
+	return err
+}
+
+func graphOf(jobs []*pipeline.Job) (graph []api.Node) {
+	for _, j := range jobs {
 		node := api.Node{Name: j.Name, Manual: j.Manual, Environment: j.Environment}
 		for _, need := range j.Needs {
 			node.Needs = append(node.Needs, need.Job)
 		}
-		dossier.Plan.Graph = append(dossier.Plan.Graph, node)
-		if dossier.Plan.Names = append(dossier.Plan.Names, j.Name); err == nil {
-			err = checkText("a job's name", j.Name)
-		}
+		graph = append(graph, node)
 	}
-	if err != nil {
-		return accepted, err
-	}
-	return s.accept(ctx, b, "submit run", dossier, nil)
+	return graph
 }
 
-func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []api.Variable, project string) (problems pipeline.Problems) {
+func errorsOf(problems pipeline.Problems) (list []api.Problem) {
+	for _, p := range problems.Sorted() {
+		if !p.Warning {
+			list = append(list, api.Problem{Position: p.Pos, Message: p.Message, Fix: p.Fix})
+		}
+	}
+	return list
+}
+
+func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []database.Variable, project string) (problems pipeline.Problems) {
 	hidden := secret.Sought(secrets.values())
 	for _, j := range jobs {
 		if hidden.Mask(j.Name) != j.Name {
@@ -146,7 +163,7 @@ func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []api.Varia
 					Pos: wanted.Pos, Message: fmt.Sprintf("the project %s has no secret %s", project, wanted.Name),
 					Fix: fmt.Sprintf("have an admin run `ingot admin secret set %s`, or export it and pass --secret %[1]s", wanted.Name),
 				}
-				if slices.ContainsFunc(stored, func(v api.Variable) bool { return v.Name == wanted.Name && v.TrustedOnly }) {
+				if slices.ContainsFunc(stored, func(v database.Variable) bool { return v.Name == wanted.Name && v.TrustedOnly }) {
 					problem.Message, problem.Fix = fmt.Sprintf("the secret %s is only for trusted runs, and a working tree is never trusted", wanted.Name), "pass a value of your own with --secret"
 				}
 				problems = append(problems, problem)
@@ -156,15 +173,22 @@ func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []api.Varia
 	return problems
 }
 
-func newRun(b *bearer, project, scope string) api.Run {
+func newRun(by, project, scope string) api.Run {
 	now := time.Now().UTC()
-	return api.Run{ID: history.NewID(now), Project: project, Scope: scope, Submitter: b.actor(), Status: api.Running, Started: now}
+	return api.Run{ID: history.NewID(now), Project: project, Scope: scope, Submitter: by, Status: api.Running, Started: now}
 }
 
-// accept stores a run, with the jobs that have ended before it begins.
-func (s *Server) accept(ctx context.Context, b *bearer, action string, d database.Dossier, carried []api.Completion) (accepted api.Accepted, err error) {
-	if d.Plan.Nonce = cmp.Or(d.Plan.Nonce, newID()); checkName("", d.Plan.Nonce) != nil {
-		return accepted, invalid("a nonce has up to 200 printable bytes")
+func checkNonce(nonce string) error {
+	if checkName("", cmp.Or(nonce, "none")) != nil {
+		return invalid("a nonce has up to 200 printable bytes")
+	}
+	return nil
+}
+
+// accept stores a run. Unless that was done before, it also makes a further change, which may be nil.
+func (s *Server) accept(ctx context.Context, by, action string, d database.Dossier, further func(database.Tx) error) (accepted api.Accepted, err error) {
+	if d.Plan.Nonce = cmp.Or(d.Plan.Nonce, newID()); checkNonce(d.Plan.Nonce) != nil {
+		return accepted, checkNonce(d.Plan.Nonce)
 	}
 	if unfinished, err := s.db.Unfinished(ctx, d.Run.Project); err != nil {
 		return accepted, err
@@ -175,12 +199,13 @@ func (s *Server) accept(ctx context.Context, b *bearer, action string, d databas
 		if accepted.Run, err = tx.AddRun(ctx, d.Run, d.Plan, d.Secrets); err != nil || accepted.Run != d.Run.ID {
 			return err
 		}
-		unclaimed := database.Charge{Run: d.Run.ID}
-		err = cmp.Or(tx.AddProject(ctx, d.Run.Project), tx.PinImages(ctx, unclaimed, maps.Clone(d.Images)), tx.Audit(ctx, b.actor(), action, d.Run.ID+" of "+d.Run.Project))
-		for _, end := range carried {
-			err = cmp.Or(err, tx.EndJob(ctx, unclaimed, end))
+		err = cmp.Or(
+			tx.AddProject(ctx, d.Run.Project), tx.PinImages(ctx, database.Charge{Run: d.Run.ID}, maps.Clone(d.Images)),
+			tx.Audit(ctx, by, action, d.Run.ID+" of "+d.Run.Project), s.herald(&d).accepted(ctx, tx))
+		if err != nil || further == nil {
+			return err
 		}
-		return err
+		return further(tx)
 	})
 	return accepted, err
 }

@@ -71,6 +71,11 @@ func (s *Server) putVariable(ctx context.Context, b *bearer, v api.Variable) err
 		stored.Stored = s.safe.seal(placeOf(v), stored.Stored)
 	}
 	return s.audited(ctx, b, "set", placeOf(v), func(tx database.Tx) error {
+		if v.Environment != "" {
+			if err := tx.AddEnvironment(ctx, v.Project, v.Environment); err != nil {
+				return err
+			}
+		}
 		return cmp.Or(tx.AddProject(ctx, v.Project), tx.PutVariable(ctx, stored))
 	})
 }

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/ingot-ci/ingot/internal/admit"
+	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+func (a *app) environmentCommand() *cli.Command {
+	return &cli.Command{Name: "environment", Usage: "List, set and delete a project's environments", Flags: []cli.Flag{projectFlag()}, Commands: []*cli.Command{
+		{Name: "list", Usage: "List them", Flags: []cli.Flag{jsonListFlag()}, Action: a.listEnvironments},
+		{
+			Name: "set", Usage: "Create one, or change its rules", ArgsUsage: "NAME", Action: setEnvironment,
+			Description: "A rule whose flag is left out stays. An empty value removes it.\n\n" +
+				"Example: ingot admin environment set production --project shop --tag 'v*' --approver group:release --policy release.yml",
+			Flags: []cli.Flag{
+				&cli.StringSliceFlag{Name: "branch", Usage: "take only runs of the branches that match `GLOB`, or of --tag"},
+				&cli.StringSliceFlag{Name: "tag", Usage: "take only runs of the tags that match `GLOB`, or of --branch"},
+				&cli.StringSliceFlag{Name: "approver", Usage: "wait for `WHO`: a user, *@DOMAIN, group:NAME or token:NAME"},
+				&cli.IntFlag{Name: "approvals", HideDefault: true, Usage: "wait for `N` of the approvers, and not for one"},
+				&cli.StringFlag{Name: "policy", Usage: "take only what the policy in `FILE` admits"},
+			},
+		},
+		{
+			Name: "delete", Usage: "Delete one, with its secrets and vars; its history stays", ArgsUsage: "NAME",
+			Action: calling(1, api.DeleteEnvironment, func(cmd *cli.Command) (api.EnvironmentRef, error) {
+				return api.EnvironmentRef{ProjectRef: projectOf(cmd), Environment: cmd.Args().First()}, wantProject(cmd)
+			}),
+		},
+	}}
+}
+
+func projectOf(cmd *cli.Command) api.ProjectRef {
+	return api.ProjectRef{Project: cmd.String("project")}
+}
+
+func wantProject(cmd *cli.Command) error {
+	if cmd.String("project") == "" {
+		return usageError(cmd, fmt.Errorf("%s needs --project", cmd.FullName()))
+	}
+	return nil
+}
+
+func (a *app) listEnvironments(ctx context.Context, cmd *cli.Command) error {
+	list, err := ask(ctx, cmd, api.ListTargets, projectOf(cmd))
+	if err = cmp.Or(wantArgs(cmd, 0, 0), err); err != nil {
+		return err
+	}
+	return printList(a, cmd, "environments", list.Items, "ENVIRONMENT\tBRANCHES\tTAGS\tAPPROVERS\tPOLICY\tHOLDS", func(e api.EnvironmentState) string {
+		unlisted, approvers, holds := "-", "-", "-"
+		if len(e.Branches)+len(e.Tags) == 0 {
+			unlisted = "all"
+		}
+		if e.Approvals > 0 {
+			approvers = fmt.Sprintf("%d of %s", e.Approvals, strings.Join(e.Approvers, ", "))
+		}
+		if len(e.Current) > 0 {
+			holds = describeCommit(e.Current[0].Commit) + " from run " + e.Current[0].Run
+		}
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", e.Name, cmp.Or(strings.Join(e.Branches, ", "), unlisted), cmp.Or(strings.Join(e.Tags, ", "), unlisted),
+			approvers, map[bool]string{true: "-", false: "yes"}[e.Policy == ""], holds)
+	})
+}
+
+// setEnvironment starts from the rules that there are, so that to add an approver drops no policy.
+func setEnvironment(ctx context.Context, cmd *cli.Command) error {
+	if err := cmp.Or(wantArgs(cmd, 1, 1), wantProject(cmd)); err != nil {
+		return err
+	}
+	list, err := ask(ctx, cmd, api.ListTargets, projectOf(cmd))
+	e := api.Environment{Project: cmd.String("project"), Name: cmd.Args().First()}
+	if i := slices.IndexFunc(list.Items, func(known api.EnvironmentState) bool { return known.Name == e.Name }); i >= 0 {
+		e = list.Items[i].Environment
+	}
+	if cmd.IsSet("branch") {
+		e.Branches = globsFlag(cmd, "branch")
+	}
+	if cmd.IsSet("tag") {
+		e.Tags = globsFlag(cmd, "tag")
+	}
+	if cmd.IsSet("approver") {
+		if e.Approvers = listFlag(cmd, "approver"); len(e.Approvers) == 0 {
+			e.Approvals = 0
+		}
+	}
+	if cmd.IsSet("approvals") {
+		e.Approvals = cmd.Int("approvals")
+	}
+	if cmd.IsSet("policy") && err == nil {
+		e.Policy, err = readHeldPolicy(cmd.String("policy"))
+	}
+	if err == nil {
+		_, err = ask(ctx, cmd, api.PutEnvironment, e)
+	}
+	return err
+}
+
+func readHeldPolicy(name string) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return "", fault.Mistake(err, "")
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), pipeline.MaxFileSize+1))
+	if err == nil {
+		_, err = admit.ParseHeld(name, data)
+	}
+	if err != nil {
+		return "", fault.Mistake(err, "")
+	}
+	return string(data), nil
+}

@@ -1,0 +1,131 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/frozen"
+	"github.com/ingot-ci/ingot/internal/gitrepo"
+	"github.com/ingot-ci/ingot/internal/proctree"
+	"github.com/ingot-ci/ingot/internal/project"
+	"github.com/ingot-ci/ingot/internal/source"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// checkout is a commit's files, in a folder that its user removes.
+type checkout struct {
+	project.Project
+	mirror gitrepo.Mirror
+	commit string
+}
+
+// export takes one of the few places that a replica has for checkouts, until remove is called.
+func (s *Server) export(ctx context.Context, mirror gitrepo.Mirror, commit string) (c checkout, remove func(), err error) {
+	select {
+	case s.checkouts <- struct{}{}:
+	case <-ctx.Done():
+		return c, func() {}, ctx.Err()
+	}
+	c = checkout{Project: project.Project{Root: s.path("sources", newID())}, mirror: mirror, commit: commit}
+	if err = os.MkdirAll(c.Root, 0o700); err == nil {
+		err = mirror.Export(ctx, commit, c.Root)
+	}
+	return c, func() {
+		_ = proctree.RemoveAll(c.Root)
+		<-s.checkouts
+	}, err
+}
+
+// find is project.ErrNoPipeline for a commit without one. A link must not make the server read a file of its own.
+func (c *checkout) find(file string) error {
+	root, err := os.OpenRoot(c.Root)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, name := range []string{cmp.Or(file, "ingot.yml"), cmp.Or(file, "ingot.yaml")} {
+		c.File = filepath.Join(c.Root, name)
+		if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		for _, read := range []string{c.Name(), c.LockName()} {
+			if _, err := root.Stat(read); err != nil && (read == name || !errors.Is(err, fs.ErrNotExist)) {
+				return fault.Mistake(fmt.Errorf("%s is a link that leads to no file of the commit", read), "")
+			}
+		}
+		return nil
+	}
+	return fault.Mistake(fmt.Errorf("%w in commit %.12s", project.ErrNoPipeline, c.commit), "")
+}
+
+// load puts the pipeline and its lock into a submission.
+func (c *checkout) load(ctx context.Context, params map[string]string, into *api.Submission) (*pipeline.Plan, pipeline.Problems, error) {
+	lock, err := c.ReadLock()
+	if err != nil {
+		return nil, nil, err
+	}
+	commits := map[string]string{}
+	// A remote that is down is no mistake in the pipeline.
+	var unreachable error
+	plan, problems, err := c.Load(pipeline.Source{Params: params, Remote: func(url, ref string) (fs.FS, error) {
+		include := images.Include{URL: url, Ref: ref}
+		files, commit, err := c.mirror.Include(ctx, url, ref, cmp.Or(commits[include.String()], lock.Includes[include]))
+		if commits[include.String()] = commit; err != nil && !fault.IsMistake(err) {
+			unreachable = cmp.Or(unreachable, err)
+		} else if fix := fault.Fix(err); fix != "" {
+			err = fmt.Errorf("%w; %s", err, fix)
+		}
+		return files, err
+	}})
+	if err = cmp.Or(err, unreachable); err == nil {
+		into.Definition = api.Definition{File: c.Name(), Files: plan.Contents(), Includes: commits, Parameters: plan.Parameters()}
+		into.Lock = string(lock.Marshal())
+	}
+	return plan, problems, err
+}
+
+// store makes blobs of the files, and of the history unless that is nil. From there on, a commit is like a working tree.
+func (s *Server) store(ctx context.Context, c checkout, history *gitrepo.History, into *api.Submission) error {
+	scratch, err := s.blobs.scratch(into.Project)
+	if err != nil {
+		return err
+	}
+	lease, err := scratch.Lease("commit-" + newID())
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	tree, err := source.List(ctx, source.Options{Root: c.Root, Unfiltered: true})
+	if err != nil {
+		return err
+	}
+	snapshot, err := frozen.New(scratch, tree).Freeze(ctx, tree.All(), fmt.Sprint("commits ", c.mirror.Stranger))
+	if err != nil {
+		return err
+	}
+	if into.Files = (api.Files{Base: snapshot.Base.Digest, Removed: snapshot.Removed}); snapshot.Patch != nil {
+		into.Files.Patch = snapshot.Patch.Digest
+	}
+	if history != nil {
+		into.History, err = frozen.Archive(scratch, history.Digest().String(), func(w io.Writer) error { return history.Pack(ctx, w) })
+	}
+	var missing []digest.Digest
+	if err == nil {
+		missing, err = s.db.MissingBlobs(ctx, into.Project, into.Blobs())
+	}
+	for _, d := range missing {
+		err = cmp.Or(err, s.shelveFrom(ctx, scratch, into.Project, d))
+	}
+	return err
+}

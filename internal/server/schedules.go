@@ -1,0 +1,56 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+const maxSchedules = 50
+
+// nextTime is in UTC unless the cron names a zone, as replicas may differ in theirs. It is zero for one that never comes.
+func nextTime(schedule pipeline.Schedule, after time.Time) time.Time {
+	parsed, err := cron.ParseStandard(schedule.Cron)
+	if err != nil {
+		return time.Time{}
+	} else if every, is := parsed.(cron.ConstantDelaySchedule); is {
+		return after.Add(max(every.Delay, time.Minute))
+	}
+	return parsed.Next(after.UTC())
+}
+
+func (s *Server) putSchedules(ctx context.Context, project string, planned []pipeline.Schedule) error {
+	var schedules []database.Schedule
+	for _, schedule := range planned[:min(len(planned), maxSchedules)] {
+		if checkName("", schedule.Name) == nil && checkText("", schedule.Cron) == nil {
+			schedules = append(schedules, database.Schedule{Schedule: schedule, Due: nextTime(schedule, time.Now())})
+		}
+	}
+	return s.db.Write(ctx, func(tx database.Tx) error { return tx.PutSchedules(ctx, project, schedules) })
+}
+
+func (s *Server) keepSchedules(ctx context.Context) {
+	s.every(ctx, time.Second, nil, "fire a schedule", func() error { return s.fire(ctx, time.Now()) })
+}
+
+// fire starts one run for all the times that a schedule has missed.
+func (s *Server) fire(ctx context.Context, now time.Time) error {
+	due, err := s.db.DueSchedules(ctx, now)
+	for _, schedule := range due {
+		if err != nil {
+			break
+		}
+		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
+			if first, err := tx.AdvanceSchedule(ctx, schedule, nextTime(schedule.Schedule, now)); err != nil || !first {
+				return err
+			}
+			_, err := tx.AddTrigger(ctx, schedule.Project, "schedule "+newID(), database.Cause{Schedule: schedule.Name})
+			return err
+		})
+	}
+	return err
+}

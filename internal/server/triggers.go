@@ -1,0 +1,131 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/forge"
+	"github.com/ingot-ci/ingot/internal/gitrepo"
+)
+
+// Webhooks, polls and schedules only store a trigger. Its ID is the nonce of its run, so none starts two.
+
+const (
+	// maxHook is what GitHub sends at most.
+	maxHook         = 25 << 20
+	maxOpenTriggers = 1000
+	// triggerLife is how long a repository may be unreadable before its triggers are dropped.
+	triggerLife = 24 * time.Hour
+	// briefAttempts is for a commit that the forge has announced before it serves it, and for a submodule's host that is away.
+	briefAttempts = 4
+)
+
+func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) error {
+	ctx := r.Context()
+	repository, err := s.db.Hooked(ctx, printable(r.PathValue("id")))
+	if err != nil {
+		return lacks(err, "no repository has this webhook")
+	}
+	c, err := s.open(repository)
+	if err != nil {
+		return err
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxHook))
+	if err != nil {
+		return refuse(connect.CodeResourceExhausted, "a delivery may have %d MiB, and this has more, or breaks off", maxHook>>20)
+	}
+	event, err := forge.ParseHook(forge.Kind(c.Forge), r.Header, body, c.hookSecret)
+	if errors.Is(err, forge.ErrSignature) {
+		return connect.NewError(connect.CodeUnauthenticated, err)
+	} else if err != nil {
+		return connect.NewError(connect.CodeInvalidArgument, err)
+	}
+	answer := "this event starts nothing"
+	if event != nil && c.Poll == 0 {
+		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
+			if open, err := tx.OpenTriggers(ctx, c.Project); err != nil || open >= maxOpenTriggers {
+				return cmp.Or(err, refuse(connect.CodeResourceExhausted, "%d events of this repository are still to be handled", open))
+			}
+			// The id of a delivery is not signed, and Gitea gives a redelivery a new one.
+			added, err := tx.AddTrigger(ctx, c.Project, "hook "+digest.FromBytes(body).Encoded(), database.Cause{Event: *event})
+			answer = map[bool]string{true: "accepted", false: "this event has been delivered before"}[added]
+			return err
+		})
+	}
+	if err == nil {
+		w.Header().Set("Content-Type", "text/plain")
+		_, _ = fmt.Fprintln(w, answer)
+	}
+	return err
+}
+
+func (s *Server) pollRepositories(ctx context.Context) {
+	errands[string]{what: "poll a repository", topic: database.TriggersTopic, take: s.db.TakePolls, do: s.pollRepository, put: s.db.PollAfter}.run(ctx, s)
+}
+
+func (s *Server) pollRepository(ctx context.Context, project *string) (pause time.Duration, err error) {
+	c, err := s.connection(ctx, *project)
+	if err != nil {
+		return defaultPoll, err
+	}
+	refs, err := c.mirror.Refs(ctx)
+	if s.noteTrouble(ctx, c, readTrouble, err); err != nil {
+		return c.Poll, nil
+	}
+	return c.Poll, s.db.Write(ctx, func(tx database.Tx) error {
+		last, err := tx.LastPoll(ctx, c.Project)
+		if err != nil || maps.Equal(last.Commits, refs.Commits) {
+			return err
+		}
+		all := slices.AppendSeq(slices.Collect(maps.Keys(last.Commits)), maps.Keys(refs.Commits))
+		for _, ref := range slices.Compact(slices.Sorted(slices.Values(all))) {
+			if event := (forge.Event{Ref: ref, Before: last.Commits[ref], Commit: refs.Commits[ref]}); event.Before != event.Commit && err == nil {
+				event.Gone = event.Commit == ""
+				_, err = tx.AddTrigger(ctx, c.Project, "poll "+newID(), database.Cause{Event: event})
+			}
+		}
+		return cmp.Or(err, tx.PutPoll(ctx, c.Project, database.Poll{Commits: refs.Commits}))
+	})
+}
+
+func (s *Server) handleTriggers(ctx context.Context) {
+	errands[database.Trigger]{what: "start a run", topic: database.TriggersTopic, take: s.db.TakeTriggers, do: s.handleTrigger, put: s.db.PostponeTrigger}.run(ctx, s)
+}
+
+func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause time.Duration, err error) {
+	c, err := s.connection(ctx, t.Project)
+	if err != nil {
+		return time.Second, err
+	}
+	l := &launch{Server: s, connection: c, cause: t.Cause, nonce: t.ID, by: senderOf(t.Cause), lastTry: t.Attempts >= briefAttempts}
+	_, err = l.start(ctx)
+	isGone := errors.Is(err, gitrepo.ErrGone)
+	if isGone && l.lastTry {
+		s.Log.Warn("a commit is gone before it could run", "project", t.Project, "ref", t.Ref, "commit", t.Commit)
+		err = nil
+	} else if !isGone && ctx.Err() == nil {
+		s.noteTrouble(ctx, c, "cannot start a run: ", err)
+	}
+	if err != nil && (time.Since(t.Received) < triggerLife || !l.lastTry) {
+		return retryAfter(err, t.Attempts, time.Minute), nil
+	}
+	return 0, errors.Join(err, s.db.Write(ctx, func(tx database.Tx) error { return tx.CloseTrigger(ctx, *t) }))
+}
+
+func senderOf(cause database.Cause) string {
+	if cause.Schedule != "" {
+		return printable("the schedule " + cause.Schedule)
+	}
+	return cmp.Or(printable(cause.Sender), "a push")
+}
