@@ -280,7 +280,8 @@ func TestASeededMountIsNeverFresherThanTheSource(t *testing.T) {
 	native, _ := startStock(t, false, "--oci-worker-snapshotter", "native")
 	for _, host := range []string{"local", native} {
 		s := runner(t, dir, "", "INGOT_HOST="+host)
-		s.pipeline(fmt.Sprintf(job, "test -e obj/20000"))
+		// BusyBox compares whole seconds.
+		s.pipeline(fmt.Sprintf(job, "test -e obj/20000; sleep 1"))
 		for _, main := range []string{"b" + host, "c" + host} {
 			s.write("main", main)
 			requireText(t, s.fates("ran"), "made from "+main, "!warning")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"os"
@@ -56,6 +57,7 @@ func Run(ctx context.Context, h home.Home, launched *daemon.Launched) error {
 	}}
 	headroom.Drop()
 	logrus.SetOutput(os.Stderr)
+	log.SetOutput(os.Stderr)
 	err := s.open(ctx, h)
 	if launched.Report(err); err != nil {
 		return err
