@@ -89,6 +89,8 @@ func (a *app) startAndFollow(ctx context.Context, cmd *cli.Command, begin func(*
 	w.out, w.evidence = newOutput("-o", cmd.String("output")), newOutput("--evidence", cmd.String("evidence"))
 	if err := w.connect(ctx); err != nil {
 		return err
+	} else if err := w.openOutputs(); err != nil {
+		return err
 	}
 	accepted, err := begin(w.server.Client)
 	if err != nil {
@@ -98,7 +100,7 @@ func (a *app) startAndFollow(ctx context.Context, cmd *cli.Command, begin func(*
 		l.plan, _ = api.Definition{}.Load()
 		return a.reportAnswer(l, accepted)
 	}
-	if err := cmp.Or(w.recall(ctx, accepted.Run), w.openOutputs()); err != nil {
+	if err := w.recall(ctx, accepted.Run); err != nil {
 		return err
 	}
 	return a.follow(ctx, w, accepted.Run, cmd.Name != "attach")

@@ -83,8 +83,8 @@ func (tx Tx) Key(ctx context.Context, keyID string) (string, error) {
 	return one(ctx, tx, only[string], "SELECT public_key FROM agents WHERE key_id = $1 AND state <> 'revoked'", keyID)
 }
 
-// Signer returns the agent that has a key, unless it is revoked.
-func (tx Tx) Signer(ctx context.Context, keyID string) (Agent, error) {
+// TrustedAgent returns the one that has a key, unless it is revoked.
+func (tx Tx) TrustedAgent(ctx context.Context, keyID string) (Agent, error) {
 	return one(ctx, tx, agentColumns, selectAgents+"WHERE key_id = $1 AND state <> 'revoked'", keyID)
 }
 

@@ -18,7 +18,7 @@ import (
 // dumped leaves out the queue. What was in it may since have had its side effects. The listings are made anew.
 var dumped = []string{
 	"settings", "pools", "projects", "tokens", "variables", "audit", "agents", "runs", "events", "jobs", "tallies", "turns", "placements", "revocations", "blobs", "entries",
-	"repositories", "schedules", "triggers", "statuses", "environments", "deployments", "cargo", "roles", "people",
+	"repositories", "schedules", "triggers", "couriers", "environments", "deployments", "cargo", "roles", "people",
 }
 
 // BlobsSetting says where the blobs are, which a restore changes.
@@ -123,9 +123,11 @@ func Restore(ctx context.Context, address string, r io.Reader, finish func() err
 		}
 		runs, err := all(ctx, tx, asJSON[api.Run], "SELECT data FROM runs WHERE finished = 0")
 		for _, run := range runs {
-			run.Status, run.Error, run.Finished = job.Lost, "the server was restored from a backup", run.Started
-			err = errors.Join(err, tx.do(ctx, "UPDATE runs SET data = $2, finished = $3 WHERE id = $1", run.ID, document(&run), now()), tx.tally(ctx, run))
+			run.Status, run.Error, run.Finished, run.Held = job.Lost, "the server was restored from a backup", run.Started, false
+			err = errors.Join(err, tx.EndDeployments(ctx, run.ID, "", job.Lost), tx.do(ctx, "UPDATE runs SET data = $2, finished = $3 WHERE id = $1", run.ID, document(&run), now()), tx.tally(ctx, run))
 		}
+		// What was pushed since may have been deployed since, so none of it starts a run.
+		err = errors.Join(err, tx.do(ctx, "UPDATE triggers SET due = 0"), tx.do(ctx, "UPDATE repositories SET refs = NULL"))
 		if err == nil {
 			err = tx.listAll(ctx)
 		}

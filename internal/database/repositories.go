@@ -39,7 +39,7 @@ func (tx Tx) Hooked(ctx context.Context, hook string) (Repository, error) {
 	return one(ctx, tx, repositoryColumns, selectRepositories+"WHERE hook = $1", hook)
 }
 
-// Poll is a repository's refs as they were last seen.
+// Poll is a repository's refs as they were last seen. Commits is nil where they are not known.
 type Poll struct {
 	Commits map[string]string `json:"commits"`
 }

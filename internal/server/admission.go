@@ -52,7 +52,7 @@ func (g *gate) signers(bundle evidence.Bundle) (list []keys.Public, err error) {
 			continue
 		}
 		seen[envelope.Claimed()] = true
-		agent, err := g.db.Signer(g.life, printable(envelope.Claimed()))
+		agent, err := g.db.TrustedAgent(g.life, printable(envelope.Claimed()))
 		if err != nil && !errors.Is(err, database.ErrNotFound) {
 			return nil, err
 		}

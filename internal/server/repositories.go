@@ -160,7 +160,7 @@ func (s *Server) connect(ctx context.Context, b *bearer, wanted api.Repository) 
 	}
 	target := fmt.Sprintf("%s to %s, trusting %q and %q, and reading %q", c.mirror.Name(), r.Project, r.TrustedBranches, r.TrustedTags, r.Reads)
 	return s.audited(ctx, b, "connect", printable(target), func(tx database.Tx) error {
-		seen := database.Poll{Commits: refs.Commits}
+		seen := seenOf(refs)
 		if last, err := tx.LastPoll(ctx, r.Project); err == nil && earlier != nil && earlier.Poll > 0 {
 			seen = last
 		} else if r.Poll == 0 {

@@ -84,9 +84,7 @@ func (s *Server) routes() *http.ServeMux {
 
 	mux := http.NewServeMux()
 	for _, route := range api.Routes {
-		if r.handlers[route] != nil {
-			mux.Handle(route.Verb+" "+route.Path, s.guard(route, r.handlers[route]))
-		}
+		mux.Handle(route.Verb+" "+route.Path, s.guard(route, r.handlers[route]))
 	}
 	return mux
 }

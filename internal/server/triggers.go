@@ -85,8 +85,10 @@ func (s *Server) pollRepository(ctx context.Context, project *string) (pause tim
 	}
 	return c.Poll, s.db.Write(ctx, func(tx database.Tx) error {
 		last, err := tx.LastPoll(ctx, c.Project)
-		if err != nil || maps.Equal(last.Commits, refs.Commits) {
+		if err != nil || last.Commits != nil && maps.Equal(last.Commits, refs.Commits) {
 			return err
+		} else if last.Commits == nil {
+			return tx.PutPoll(ctx, c.Project, seenOf(refs))
 		}
 		all := slices.AppendSeq(slices.Collect(maps.Keys(last.Commits)), maps.Keys(refs.Commits))
 		for _, ref := range slices.Compact(slices.Sorted(slices.Values(all))) {
@@ -95,8 +97,12 @@ func (s *Server) pollRepository(ctx context.Context, project *string) (pause tim
 				_, err = tx.AddTrigger(ctx, c.Project, "poll "+newID(), database.Cause{Event: event})
 			}
 		}
-		return cmp.Or(err, tx.PutPoll(ctx, c.Project, database.Poll{Commits: refs.Commits}))
+		return cmp.Or(err, tx.PutPoll(ctx, c.Project, seenOf(refs)))
 	})
+}
+
+func seenOf(refs gitrepo.Refs) database.Poll {
+	return database.Poll{Commits: maps.Collect(maps.All(refs.Commits))}
 }
 
 func (s *Server) handleTriggers(ctx context.Context) {
