@@ -18,6 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/servertest"
+	"github.com/ingot-ci/ingot/internal/signin"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -53,9 +54,14 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	body, _ := json.Marshal(fields)
 
 	reading := []string{
-		"Identify", "RunService/Get", "RunService/List", "Follow", "ListVariables", "GET /v1/blobs",
-		"RunService/Jobs", "RunService/Statistics", "LogService/", "FileService/", "/v1/log", "/v1/files", "/v1/envelope",
+		"RunService/Get", "RunService/List", "Follow", "ListVariables", "GET /v1/blobs",
+		"RunService/Jobs", "RunService/Statistics", "LogService/", "FileService/", "/v1/log", "/v1/files", "/v1/envelope", "DeployService/List",
 	}
+	// These tell only of the bearer's own projects.
+	own := []string{"Identify", "RunService/View", "ListPools", "ListAgents"}
+	reading = append(reading, own...)
+	call(f, f.admin, api.PutGrant, api.Grant{User: "user", Role: api.Reader, Project: "shop"})
+	call(f, f.admin, api.PutGrant, api.Grant{User: "user", Role: api.Member, Project: "other"})
 	for _, bearer := range []struct {
 		name   string
 		client *api.Client
@@ -65,21 +71,22 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 		{"a made-up token", f.admin.As(tokenPrefix + "x"), nil},
 		{"an expired token", f.admin.As(expired.Value), nil},
 		{"a revoked token", revoked, nil},
-		{"another project's member", f.token(api.Token{Role: api.Member, Project: "other"}), []string{"Identify"}},
-		{"another project's reader", f.token(api.Token{Role: api.Reader, Project: "other"}), []string{"Identify"}},
+		{"another project's member", f.token(api.Token{Role: api.Member, Project: "other"}), own},
+		{"another project's reader", f.token(api.Token{Role: api.Reader, Project: "other"}), own},
 		{"an agent's token", f.token(api.Token{Role: api.Registrar, Pool: DefaultPool}), []string{"Register"}},
 		{"an agent", idle.Client, []string{"AgentService/Rotate", "AgentService/Poll", "AgentService/Leave"}},
 		// These are about its own job, whatever they name.
 		{"another project's job", f.take(holder, "b").Client, []string{"Report", "Complete", "JobService/Release"}},
 		{"a reader", f.token(api.Token{Role: api.Reader, Project: "shop"}), reading},
+		{"a user who reads it, and is a member of another", f.signIn(signin.Person{Subject: "1", Name: "user"}), reading},
 		{"a reader of all", f.token(api.Token{Role: api.Reader}), append([]string{"/metrics"}, reading...)},
-		{"a member", f.token(api.Token{Role: api.Member, Project: "shop"}), append([]string{"PUT /v1/blobs", "Missing", "Submit", "Cancel", "Rerun"}, reading...)},
+		{"a member", f.token(api.Token{Role: api.Member, Project: "shop"}), append([]string{"PUT /v1/blobs", "Missing", "Submit", "Cancel", "Rerun", "Form", "Start", "Decide", "DeployService/"}, reading...)},
 	} {
 		for _, route := range api.Routes {
 			name := route.Verb + " " + route.Path
 			status, answer := f.request(bearer.client, route.Verb, strings.Replace(route.Path, "{digest}", blob.String(), 1)+"?project=shop&job=a&run="+run, body)
 			isRefusal := status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound && strings.Contains(answer, "there is no run")
-			meant := slices.ContainsFunc(append(bearer.passes, "/healthz", "/v1/keys.pem"), func(part string) bool { return strings.Contains(name, part) })
+			meant := slices.ContainsFunc(slices.Concat(bearer.passes, []string{"/healthz", "/v1/keys.pem", "/.well-known/", "/hooks/"}), func(part string) bool { return strings.Contains(name, part) })
 			if isRefusal == meant || status >= 500 {
 				f.Errorf("%s gets %d from %s: %.200s", bearer.name, status, name, answer)
 			}
