@@ -201,7 +201,7 @@ var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {
 	}
 	db, err := sql.Open(driver, address)
 	must(f, err)
-	defer db.Close()
+	defer func() { _ = db.Close() }()
 	data, _ := json.Marshal(api.Deployment{Run: run, Job: "b", Status: api.Waiting, Why: "waiting for an approver"})
 	must(f, failure(db.ExecContext(f.ctx, `INSERT INTO deployments (id, project, environment, run, job, status, finished, kept, data)
 		VALUES ('1', 'shop', 'prod', $1, 'b', 'waiting', 0, FALSE, $2)`, run, data)))
