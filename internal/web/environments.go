@@ -100,10 +100,27 @@ func environmentPage(v *visit) error {
 		view.Next = view.History[deploymentsPerPage-1].ID
 	}
 	view.Sources = slices.DeleteFunc(targets.Items, func(e api.EnvironmentState) bool { return len(e.Current) == 0 || view.has(e.Current[0]) })
-	if i := slices.IndexFunc(view.History, func(d api.Deployment) bool { return view.MayRestore(d) && !view.has(d) }); i >= 0 && filter.Before == "" && filter.Digest == "" {
-		view.Previous = &view.History[i]
+	if filter.Before == "" && filter.Digest == "" {
+		view.Previous = view.previous()
 	}
 	return v.show("environment", view)
+}
+
+// previous is the last release that differs from the current, or after a deployment that broke off, the last that was whole.
+func (view environmentView) previous() *api.Deployment {
+	broken, whole := "", false
+	for _, d := range view.History {
+		switch {
+		case (d.Status == job.Failed || d.Status == job.Lost) && !whole:
+			broken = d.Run
+		case d.Status != job.Passed || d.Run == broken:
+		case broken != "" || !view.has(d):
+			return &d
+		default:
+			whole = true
+		}
+	}
+	return nil
 }
 
 // confirmDeploy always names a run, so that what is deployed is what was shown, whatever has happened since.
