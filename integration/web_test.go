@@ -221,8 +221,9 @@ func followLog(s webSite) {
 }
 
 func findLines(s webSite) {
-	s.holds(`(document.querySelector("[name=q]").value = "", %s.focus(), true)`, pane)
+	s.holds(`(%s.focus(), true)`, pane)
 	s.do(chromedp.KeyEvent("/"))
+	s.holds(`document.activeElement.name === "q" && !(document.activeElement.value = "")`)
 	s.load(chromedp.KeyEvent(hostile + "\r"))
 	s.showsAsText("#found mark")
 	s.press("#found a")

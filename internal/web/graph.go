@@ -32,6 +32,7 @@ type edge struct {
 
 // graph has each job one column after the last of its needs.
 type graph struct {
+	// Columns has nil for the empty rows above a short one.
 	Columns       [][]*box
 	Edges         []edge
 	Width, Height int
@@ -70,7 +71,10 @@ func layOut(jobs, path []api.JobState) (g graph) {
 		}
 		columns[column] = append(columns[column], j)
 	}
-	boxOf := map[string]*box{}
+	boxOf, rows := map[string]*box{}, 0
+	for _, all := range columns {
+		rows = max(rows, min(len(all), maxRows))
+	}
 	for column, all := range columns {
 		shown, boxes := all, []*box{}
 		if len(all) > maxRows {
@@ -80,10 +84,9 @@ func layOut(jobs, path []api.JobState) (g graph) {
 		heights := map[string]float64{}
 		for _, j := range shown {
 			boxes = append(boxes, &box{JobState: j, Critical: critical[j.Name]})
-			for _, need := range j.Needs {
-				if other := boxOf[need]; other != nil {
-					heights[j.Name] += float64(other.row) / float64(len(j.Needs))
-				}
+			nearest := slices.DeleteFunc(slices.Clone(j.Needs), func(need string) bool { return boxOf[need] == nil || boxOf[need].column != column-1 })
+			for _, need := range nearest {
+				heights[j.Name] += float64(boxOf[need].row) / float64(len(nearest))
 			}
 		}
 		slices.SortStableFunc(boxes, func(a, b *box) int { return cmp.Compare(heights[a.Name], heights[b.Name]) })
@@ -93,15 +96,15 @@ func layOut(jobs, path []api.JobState) (g graph) {
 				boxOf[j.Name] = boxes[maxRows-1]
 			}
 		}
-		for row, b := range boxes {
-			if b.column, b.row = column, row; b.More == 0 {
+		above := (rows - len(boxes)) / 2
+		for i, b := range boxes {
+			if b.column, b.row = column, above+i; b.More == 0 {
 				boxOf[b.Name] = b
 			}
 		}
-		g.Columns = append(g.Columns, boxes)
-		g.Width, g.Height = (column+1)*(boxWidth+columnGap)-columnGap, max(g.Height, len(boxes)*(boxHeight+rowGap))
+		g.Columns = append(g.Columns, append(make([]*box, above), boxes...))
 	}
-	g.Edges = connectBoxes(jobs, path, boxOf)
+	g.Width, g.Height, g.Edges = len(columns)*(boxWidth+columnGap)-columnGap, rows*(boxHeight+rowGap), connectBoxes(jobs, path, boxOf)
 	return g
 }
 

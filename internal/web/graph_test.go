@@ -30,7 +30,9 @@ func columnsOf(g graph) string {
 	for _, column := range g.Columns {
 		var names []string
 		for _, b := range column {
-			names = append(names, cmp.Or(b.Name, fmt.Sprint("+", b.More)))
+			if b != nil {
+				names = append(names, cmp.Or(b.Name, fmt.Sprint("+", b.More)))
+			}
 		}
 		columns = append(columns, strings.Join(names, " "))
 	}

@@ -88,8 +88,9 @@ func projectsPage(v *visit) (err error) {
 		if err != nil {
 			return projectCard{}, err
 		}
-		saved, err := savingsOf(ctx, v.client, m.Project)
-		return projectCard{m, listed(runs), saved}, err
+		card := projectCard{Membership: m, Runs: listed(runs)}
+		card.Savings, err = savingsOf(ctx, v.client, m.Project)
+		return card, err
 	})
 	if err != nil {
 		return err

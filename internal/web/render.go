@@ -85,7 +85,7 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 		"asset": asset, "link": link, "below": below, "runPage": api.RunPage, "jobPage": api.JobPage, "nonce": rand.Text,
 		"duration": duration, "took": took, "ago": ago, "stamp": stamp, "size": size, "count": count, "comma": humanize.Comma, "percent": percent,
 		"sentence": sentence, "plain": plain, "short": short, "join": strings.Join, "external": external, "quote": quote, "weaknesses": weaknesses,
-		"title": title, "ref": refOf, "cause": cause, "look": lookOf, "jobLook": jobLook, "partLook": partLook, "deploymentLook": deploymentLook,
+		"title": title, "ref": refOf, "cause": cause, "saved": saved, "look": lookOf, "jobLook": jobLook, "partLook": partLook, "deploymentLook": deploymentLook,
 	}).ParseFS(files, "pages/shared/*.html"))
 	pages := map[string]*template.Template{}
 	names, _ := fs.Glob(files, "pages/*.html")

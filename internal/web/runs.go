@@ -14,6 +14,8 @@ const (
 	// shownLanes bounds a timeline until all its jobs are asked for.
 	shownLanes   = 60
 	shownNotices = 5
+	// longWait is when a job's wait becomes worth a notice.
+	longWait = 5 * time.Second
 )
 
 // choice is an option of a filter.
@@ -73,6 +75,12 @@ func runsPage(v *visit) error {
 // tally counts the jobs of one look.
 type tally struct {
 	look
+	Count int64
+}
+
+// delay counts the jobs that have waited long for one reason.
+type delay struct {
+	Why   string
 	Count int
 }
 
@@ -104,6 +112,7 @@ type runView struct {
 	Tallies []tally
 	// Failed and Waiting hold the first jobs that have failed, and all that wait for an approval.
 	Failed, Waiting []api.JobState
+	Delays          []delay
 	Saved           time.Duration
 	Path            []api.JobState
 	PathLength      time.Duration
@@ -144,16 +153,30 @@ func (view *runView) add(j api.JobState) {
 	} else {
 		view.Tallies = append(view.Tallies, tally{looks, 1})
 	}
-	if awaitsApproval(j) {
+	switch {
+	case awaitsApproval(j):
 		view.Waiting = append(view.Waiting, j)
-	} else if (j.Status == job.Failed || j.Status == job.Lost) && looks != allowedFailure && len(view.Failed) < shownNotices {
+	case (j.Status == job.Failed || j.Status == job.Lost) && looks != allowedFailure && len(view.Failed) < shownNotices:
 		view.Failed = append(view.Failed, j)
-	}
-	if j.Outcome != nil {
-		for _, step := range j.Outcome.Result.Steps {
-			if step.Cached {
-				view.Saved += step.Duration
-			}
+	case j.Status == api.Waiting && !view.Run.Held && time.Since(j.Queued) > longWait:
+		if i := slices.IndexFunc(view.Delays, func(d delay) bool { return d.Why == j.Why }); i >= 0 {
+			view.Delays[i].Count++
+		} else if len(view.Delays) < shownNotices {
+			view.Delays = append(view.Delays, delay{j.Why, 1})
 		}
 	}
+	view.Saved += saved(j)
+}
+
+// saved adds up how long a job's reused steps took when they were executed.
+func saved(j api.JobState) (total time.Duration) {
+	if j.Outcome == nil {
+		return 0
+	}
+	for _, step := range j.Outcome.Result.Steps {
+		if step.Cached {
+			total += step.Duration
+		}
+	}
+	return total
 }

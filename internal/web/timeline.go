@@ -113,12 +113,13 @@ type lane struct {
 type timeline struct {
 	Lanes  []lane
 	Pauses []*bar
-	Length time.Duration
+	// Ticks are evenly spaced.
+	Ticks []string
 }
 
 // newTimeline has lanes for up to limit of the jobs.
 func newTimeline(whole stretch, jobs, path []api.JobState, limit int) timeline {
-	a, t, critical := newAxis(whole, jobs), timeline{Length: whole.length()}, namesOf(path)
+	a, t, critical := newAxis(whole, jobs), timeline{Ticks: []string{"0", duration(whole.length())}}, namesOf(path)
 	for _, j := range mostUrgent(jobs, critical, limit) {
 		l := lane{JobState: j, Critical: critical[j.Name], Work: a.bar(execution(j, whole.to))}
 		if !j.Began.IsZero() || j.Status == api.Waiting {
@@ -128,6 +129,9 @@ func newTimeline(whole stretch, jobs, path []api.JobState, limit int) timeline {
 	}
 	for _, pause := range a.pauses {
 		t.Pauses = append(t.Pauses, a.bar(pause))
+	}
+	if len(a.pauses) == 0 {
+		t.Ticks = slices.Insert(t.Ticks, 1, duration(whole.length()/2))
 	}
 	return t
 }

@@ -33,9 +33,9 @@ func duration(d time.Duration) string {
 	}
 }
 
-// took counts until now for what has not ended, and is empty for what has not begun.
+// took counts until now for what has not ended, and is empty for what took no time.
 func took(from, to time.Time) string {
-	if from.IsZero() {
+	if from.IsZero() || from.Equal(to) {
 		return ""
 	}
 	return duration(cmp.Or(to, time.Now()).Sub(from))
@@ -45,7 +45,7 @@ func ago(t time.Time) string {
 	if time.Since(t) < time.Minute {
 		return "just now"
 	}
-	return humanize.Time(t)
+	return strings.NewReplacer("minutes", "min", "minute", "min").Replace(humanize.Time(t))
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.DateTime + " UTC") }

@@ -5,11 +5,12 @@ const windowLines = 400, mostLines = 1600, mostCharacters = 500_000;
 // mostOpen bounds the steps that unfold by themselves, and near is how close to its edge, in pixels, a window is extended.
 const mostOpen = 8, near = 600;
 
-const main = document.querySelector("main");
+// A click on a line changes the location, and not what the page shows.
+const main = document.querySelector("main"), address = location.href;
 
 // ask returns null where asking again would not help, as after the session's end.
-async function ask(address) {
-  const response = await fetch(address, { headers: { "Ingot-Update": "1" }, signal: AbortSignal.timeout(30_000) });
+async function ask(url) {
+  const response = await fetch(url, { headers: { "Ingot-Update": "1" }, signal: AbortSignal.timeout(30_000) });
   if (response.status >= 500 || response.status === 429) throw new Error(response.statusText);
   if (!response.ok || response.redirected) return null;
   return new DOMParser().parseFromString(await response.text(), "text/html");
@@ -77,17 +78,18 @@ async function update() {
   updating = true;
   const began = performance.now(), offline = document.getElementById("offline");
   try {
-    const page = await ask(location.href);
+    const page = await ask(address);
     if (page) {
       morph(main, page.querySelector("main"));
       document.title = page.title;
-      await Promise.all([...main.querySelectorAll(".step[open]")].filter((step) => !isInUse(step)).map((step) => fill(step)));
+      await fillAll();
     } else {
       delete main.dataset.live;
     }
     offline.hidden = true;
   } catch {
     offline.hidden = false;
+    main.dataset.live ??= 1;
   }
   updating = false;
   // A large run, or a slow server, is asked less often.
@@ -169,12 +171,17 @@ async function fill(step, jump) {
   if (!want.to) view.bytes = bytes;
 }
 
+const fillAll = () => Promise.all([...main.querySelectorAll(".step[open]")].filter((step) => !isInUse(step)).map((step) => fill(step)));
+
 // A window that fails to load is asked for again at the next scroll or update.
 const tryFill = (step, jump) => fill(step, jump).catch(() => {});
 
 for (const step of main.querySelectorAll(".step")) viewOf(step);
 
 main.addEventListener("scroll", ({ target }) => target.matches(".window") && tryFill(target.closest(".step")), true);
+
+// The lines that were held back for a reader follow when they let go, also after the last update.
+for (const type of ["selectionchange", "focusin"]) document.addEventListener(type, () => fillAll().catch(() => {}));
 
 main.addEventListener("toggle", ({ target: step }) => {
   if (!step.matches(".step")) return;
