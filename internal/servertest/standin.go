@@ -87,7 +87,7 @@ func (l *Lease) Sign(ctx context.Context, status job.Status) (end api.Completion
 		result.Steps = append(result.Steps, job.StepResult{Status: status})
 	}
 	execution := evidence.Execution{Name: task.Spec.Name, Run: task.Run, Request: task.Request, Setup: evidence.Setup{Project: task.Project, Scope: task.Scope, Key: result.Key}}
-	execution.Status = status
+	execution.Status, execution.Runner.Key = status, l.key.Public().ID()
 	payload, err := execution.Payload()
 	if err != nil {
 		return end, err
