@@ -122,7 +122,7 @@ func TestFromAPushOnGiteaToAGovernedRelease(t *testing.T) {
 	_, _, err = client.CreateTagProtection("maintainer", "shop", gitea.CreateTagProtectionOption{NamePattern: "v*", WhitelistUsernames: []string{"maintainer"}})
 	must(t, err)
 
-	token := h.forge.CreateToken(h.maintainer, gitea.AccessTokenScopeRepositoryWrite)
+	token := h.forge.CreateToken(h.maintainer, "write:repository")
 	connect := []string{"repo", "connect", h.forge.URL + "/maintainer/shop.git", "--forge", "gitea"}
 	h.adminWith(token+"\r\n", connect...)
 	h.setSecret("API_KEY", "twenty-letters-value")

@@ -20,6 +20,9 @@ func TestImportTable(t *testing.T) {
 		"internal/agent":    {ingot + "internal/server", ingot + "internal/database", ingot + "internal/report"},
 		"internal/server":   {ingot + "internal/agent", ingot + "internal/report"},
 		"internal/database": {ingot + "engine", ingot + "internal/server", buildkit},
+		"internal/forge":    {ingot + "internal/server", ingot + "internal/database"},
+		"internal/signin":   {ingot + "internal/server", ingot + "internal/database"},
+		"internal/web":      {ingot + "internal/server", ingot + "internal/database"},
 		"engine":            {ingot + "internal/report", ingot + "internal/daemon/server", ingot + "internal/api"},
 	} {
 		out, err := exec.Command("go", "list", "-f", `{{join .Deps "\n"}}`, ingot+name).Output()
