@@ -58,6 +58,7 @@ func (a *app) root() *cli.Command {
 			a.decisionCommand(false), a.decisionCommand(true), a.promoteCommand(), a.rollbackCommand(), a.deploymentsCommand(),
 			a.serverCommand(), a.agentCommand(), a.adminCommand(),
 			a.imageCommand(), a.cacheCommand(), a.hostsCommand(), a.keyCommand(), a.daemonCommand(), a.doctorCommand(), a.schemaCommand(),
+			a.completionCommand(), a.completeCommand(),
 		},
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			if !cmd.Bool("version") {
