@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -76,8 +75,8 @@ func (a *app) runs(ctx context.Context, cmd *cli.Command) error {
 	return table.Flush()
 }
 
-func newTable(w io.Writer) *tabwriter.Writer {
-	return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+func newTable(w io.Writer) *report.Table {
+	return report.NewScreen(w).Table()
 }
 
 type runsJSON struct {

@@ -102,7 +102,7 @@ func (l *live) Handle(event job.Event) {
 	defer l.mu.Unlock()
 	switch e := event.(type) {
 	case job.Notice:
-		l.settled = append(l.settled, l.screen.remark(e))
+		l.settled = append(l.settled, strings.Split(wrap("", l.screen.remark(e), l.screen.columns()-1), "\n")...)
 	case job.Sharing:
 		name := map[bool]string{true: "↑ ", false: "↓ "}[e.Upload] + printable(e.What)
 		if l.pulls[name] = (job.Pulling{Done: e.Done, Total: e.Total}); e.Done == e.Total {
@@ -144,10 +144,11 @@ func (l *live) find(name string) *liveJob {
 
 func (l *live) endedLines(j *liveJob, outcome job.Outcome) []string {
 	s := l.screen
-	lines := []string{fmt.Sprintf("%s %s  %s", s.markOf(outcome.Status, outcome.Allowed), s.paint(bold, pad(outcome.Name, l.width)), s.paint(dim, verdict(outcome)))}
+	text := wrap(s.markOf(outcome.Status, outcome.Allowed)+" "+s.paint(bold, pad(outcome.Name, l.width))+"  ", s.paint(dim, verdict(outcome)), s.columns()-1)
 	if why := cause(outcome); why != "" {
-		lines = append(lines, "  "+s.paint(dim, why))
+		text += "\n" + wrap("  ", s.paint(dim, why), s.columns()-1)
 	}
+	lines := strings.Split(text, "\n")
 	if len(j.names) > 1 && !outcome.Cached {
 		for _, step := range j.results {
 			lines = append(lines, l.stepLine(step))
@@ -167,7 +168,13 @@ func (l *live) stepLine(step job.StepResult) string {
 	} else if step.Status == job.Skipped {
 		took = "skipped"
 	}
-	return fmt.Sprintf("  %s %s  %s", l.screen.markOf(step.Status, step.Allowed), step.Name, l.screen.paint(dim, took))
+	return l.labelled("  "+l.screen.markOf(step.Status, step.Allowed)+" "+step.Name, l.screen.paint(dim, took))
+}
+
+// labelled shortens the label first, to as little as half the line, since the state is what changes.
+func (l *live) labelled(label, state string) string {
+	width, _ := l.screen.size()
+	return ansi.Truncate(label, max(width/2, width-3-ansi.StringWidth(state)), "…") + "  " + state
 }
 
 func (l *live) tailLines(j *liveJob, count int) []string {
@@ -191,10 +198,10 @@ func (l *live) runningLines(j *liveJob, room int) []string {
 	}
 	var current []string
 	if !j.stepBegan.IsZero() && len(j.results) < len(j.names) {
-		current = append(current, fmt.Sprintf("  %s %s  %s", spin, j.names[len(j.results)], s.paint(dim, Duration(time.Since(j.stepBegan)))))
+		current = append(current, l.labelled("  "+spin+" "+j.names[len(j.results)], s.paint(dim, Duration(time.Since(j.stepBegan)))))
 		current = append(current, l.tailLines(j, min(tailLines, max(0, room-2)))...)
 	}
-	lines := []string{fmt.Sprintf("%s %s  %s", spin, s.paint(bold, pad(j.name, l.width)), s.paint(dim, state))}
+	lines := []string{l.labelled(spin+" "+s.paint(bold, pad(j.name, l.width)), s.paint(dim, state))}
 	earlier := min(len(j.results), shownSteps-1, max(0, room-1-len(current)))
 	for _, step := range j.results[len(j.results)-earlier:] {
 		lines = append(lines, l.stepLine(step))
@@ -207,12 +214,12 @@ func (l *live) runningLines(j *liveJob, room int) []string {
 // that has scrolled off the top cannot be erased.
 func (l *live) frame(height int) []string {
 	var lines []string
+	barWidth := min(20, max(l.screen.columns()/2-20, 0))
 	for _, name := range slices.Sorted(maps.Keys(l.pulls)) {
-		const barWidth = 20
 		pull := l.pulls[name]
-		filled := int(min(max(pull.Done, 0)*barWidth/max(pull.Total, 1), barWidth))
+		filled := min(int(max(pull.Done, 0)*int64(barWidth)/max(pull.Total, 1)), barWidth)
 		bar := l.screen.paint(cyan, strings.Repeat("█", filled)) + l.screen.paint(dim, strings.Repeat("░", barWidth-filled))
-		lines = append(lines, fmt.Sprintf("%s  %s  %s of %s", name, bar, Size(pull.Done), Size(pull.Total)))
+		lines = append(lines, l.labelled(name, strings.TrimLeft(fmt.Sprintf("%s  %s of %s", bar, Size(pull.Done), Size(pull.Total)), " ")))
 	}
 	room := max(0, height-2)
 	for i, j := range l.running {

@@ -17,7 +17,7 @@ func (s Screen) Problems(plan *pipeline.Plan, problems pipeline.Problems) {
 		if problem.Warning {
 			t, label = yellow, s.paint(yellow, "warning:")+" "
 		}
-		s.printf("%s %s%s\n", s.paint(bold, problem.Pos.String()+":"), label, printable(problem.Message))
+		s.hang(s.paint(bold, problem.Pos.String()+":")+" ", label+printable(problem.Message))
 		s.place(plan, problem.Pos, t)
 		s.fix(problem.Fix)
 	}
@@ -27,14 +27,16 @@ func (s Screen) Problems(plan *pipeline.Plan, problems pipeline.Problems) {
 func (s Screen) place(plan *pipeline.Plan, pos pipeline.Position, t tone) {
 	s.excerpt(plan, pos, t)
 	for use := pos.UsedAt; use != nil; use = use.UsedAt {
-		s.printf("  in the template used at %s\n", s.paint(bold, printable(use.String())))
+		s.hang("  ", "in the template used at "+s.paint(bold, printable(use.String())))
 		s.excerpt(plan, *use, dim)
 	}
 }
 
 // excerpt prints a line of the pipeline with the value at pos underlined.
 func (s Screen) excerpt(plan *pipeline.Plan, pos pipeline.Position, t tone) {
-	const context, longest = 60, 80
+	// A line that wraps would not stand above its marks.
+	number := strconv.Itoa(pos.Line)
+	room := max(s.columns()-len(number)-len("   | "), 8)
 	line := []rune(strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
@@ -45,11 +47,12 @@ func (s Screen) excerpt(plan *pipeline.Plan, pos pipeline.Position, t tone) {
 		return
 	}
 	start := min(max(pos.Column-1, 0), len(line))
-	before, rest := string(line[:start]), ansi.Truncate(string(line[start:]), longest, "…")
-	if start > context {
-		before = "…" + string(line[start-context:start])
+	before, rest := string(line[:start]), string(line[start:])
+	context := min(60, max(room/3, room-1-ansi.StringWidth(rest)))
+	if excess := ansi.StringWidth(before) - context; excess > 0 {
+		before = ansi.TruncateLeft(before, excess, "…")
 	}
-	number := strconv.Itoa(pos.Line)
+	rest = ansi.Truncate(rest, min(80, room-ansi.StringWidth(before)), "…")
 	s.printf("  %s %s%s\n", s.paint(dim, number+" |"), before, rest)
 	s.printf("  %s %s%s\n", s.paint(dim, pad("", len(number))+" |"), pad("", ansi.StringWidth(before)),
 		s.paint(t, strings.Repeat("^", max(1, ansi.StringWidth(firstValue(before, rest))))))

@@ -48,7 +48,7 @@ func (s Screen) remark(notice job.Notice) string {
 }
 
 // Notice prints a remark outside a run's display.
-func (s Screen) Notice(message string) { s.printf("%s\n", s.notice(message)) }
+func (s Screen) Notice(message string) { s.hang("", s.notice(message)) }
 
 // Edited prints the line between two runs of a watch.
 func (s Screen) Edited(paths []string) {

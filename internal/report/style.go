@@ -95,13 +95,16 @@ func (s Screen) WarningMark() string { return s.paint(yellow, "!") }
 
 // Error prints an error and its fix, which may be empty.
 func (s Screen) Error(message, fix string) {
-	s.printf("%s %s\n", s.paint(red, "ingot:"), printableLines(message))
+	first, rest, _ := strings.Cut(message, "\n")
+	if s.Hang(s.paint(red, "ingot:")+" ", first); rest != "" {
+		s.printf("%s\n", printableLines(rest))
+	}
 	s.fix(fix)
 }
 
 func (s Screen) fix(fix string) {
 	if fix != "" {
-		s.printf("  %s %s\n", s.paint(cyan, "fix:"), printable(fix))
+		s.hang("  "+s.paint(cyan, "fix:")+" ", printable(fix))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -39,7 +40,7 @@ func (s Screen) Summary(summary Summary) {
 	record := summary.Record
 	for _, outcome := range record.Jobs {
 		for _, warning := range outcome.Warnings {
-			s.printf("%s %s: %s\n", s.paint(yellow, "warning:"), outcome.Name, printable(warning))
+			s.hang(s.paint(yellow, "warning:")+" ", outcome.Name+": "+printable(warning))
 		}
 	}
 	for _, outcome := range record.Jobs {
@@ -60,7 +61,7 @@ func (s Screen) Summary(summary Summary) {
 		t = green
 	}
 	status := strings.ToUpper(string(record.Status[:1])) + string(record.Status[1:])
-	s.printf("%s in %s: %s %s\n", s.paint(t, status), Duration(record.Duration), Tally(record.Jobs), s.paint(dim, "(run "+record.ID+")"))
+	s.hang("", fmt.Sprintf("%s in %s: %s %s", s.paint(t, status), Duration(record.Duration), Tally(record.Jobs), s.paint(dim, "(run "+record.ID+")")))
 }
 
 func (s Screen) listJobs(summary Summary) {
@@ -82,8 +83,7 @@ func (s Screen) listJobs(summary Summary) {
 	}
 	width := nameWidth(names)
 	for _, outcome := range jobs {
-		line := fmt.Sprintf("%s %s  %s  %s", s.markOf(outcome.Status, outcome.Allowed), pad(outcome.Name, width), verdict(outcome), s.paint(dim, cause(outcome)))
-		s.printf("%s\n", strings.TrimRight(line, " "))
+		s.hang(s.markOf(outcome.Status, outcome.Allowed)+" "+pad(outcome.Name, width)+"  ", verdict(outcome)+"  "+s.paint(dim, cause(outcome)))
 	}
 }
 
@@ -127,26 +127,27 @@ func blame(planned *pipeline.Job, failure *job.Failure) pipeline.Position {
 func (s Screen) failure(summary Summary, outcome job.Outcome) {
 	failure := outcome.Failure
 	pos := blame(summary.Plan.Job(outcome.Name), failure)
-	s.printf("\n%s %s %s: %s\n", s.paint(bold, pos.String()+":"), s.paint(red, "job"), s.paint(red, outcome.Name), printable(failure.Message))
+	s.printf("\n")
+	s.hang(s.paint(bold, pos.String()+":")+" ", s.paint(red, "job "+outcome.Name)+": "+printable(failure.Message))
 	s.place(summary.Plan, pos, red)
 	if failure.Step != nil {
-		s.logTail(summary.Blobs, outcome.Result.Steps[*failure.Step], "its last lines", shellWord(outcome.Name))
+		s.logTail(summary.Blobs, outcome.Result.Steps[*failure.Step], "its last lines", ShellWord(outcome.Name))
 	}
 	for _, service := range outcome.Services {
-		s.logTail(summary.Blobs, service, "the last lines of service "+service.Name, shellWord(outcome.Name)+" --service "+service.Name)
+		s.logTail(summary.Blobs, service, "the last lines of service "+service.Name, ShellWord(outcome.Name)+" --service "+service.Name)
 	}
 	tests, err := failedTests(summary.Blobs, outcome.Result.Reports)
 	if tests.Failed > 0 {
 		s.printf("  %d of %s failed:\n", tests.Failed, Count(tests.Tests, "test"))
 	}
 	for _, test := range tests.Failures {
-		s.printf("    %s %s\n", s.Mark(job.Failed), clipLong(printable(strings.TrimSuffix(test.Test+": "+test.Message, ": "))))
+		s.hang("    "+s.Mark(job.Failed)+" ", clipLong(printable(strings.TrimSuffix(test.Test+": "+test.Message, ": "))))
 	}
 	if more := tests.Failed - len(tests.Failures); more > 0 {
 		s.printf("    and %d more\n", more)
 	}
 	if err != nil {
-		s.printf("  %s %s\n", s.paint(yellow, "warning:"), printable(err.Error()))
+		s.hang("  "+s.paint(yellow, "warning:")+" ", printable(err.Error()))
 	}
 	s.fix(failure.Fix)
 }
@@ -162,15 +163,17 @@ func (s Screen) logTail(blobs *cas.Store, step job.StepResult, title, arguments 
 	defer log.Close()
 	const tailSize = 64 << 10
 	tail, _ := io.ReadAll(io.NewSectionReader(log, max(0, size-tailSize), tailSize))
-	s.printf("  %s %s:\n", title, s.paint(dim, "(`ingot logs "+arguments+"` has all)"))
+	s.hang("  ", title+" "+s.paint(dim, "(`ingot logs "+arguments+"` has all)")+":")
 	for _, line := range lastLines(tail, failureLines) {
 		s.printf("    %s %s\n", s.paint(dim, "│"), clipLong(line))
 	}
 }
 
-// shellWord quotes the name of a matrix instance, whose brackets a shell would expand.
-func shellWord(name string) string {
-	if !strings.Contains(name, "[") {
+var plainWord = regexp.MustCompile(`^[\w./:@+=,-]+$`)
+
+// ShellWord quotes what a shell would change, such as the brackets of a matrix instance.
+func ShellWord(name string) string {
+	if plainWord.MatchString(name) {
 		return name
 	}
 	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"

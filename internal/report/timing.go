@@ -75,6 +75,6 @@ func (s Screen) timing(summary Summary) {
 		parts[len(parts)-1] += " = " + Duration(total)
 	}
 	if len(parts) > 0 && len(summary.Record.Jobs) > 1 {
-		s.printf("%s\n", s.paint(dim, "Critical path: "+strings.Join(parts, " → ")))
+		s.hang("", s.paint(dim, "Critical path: "+strings.Join(parts, " → ")))
 	}
 }
