@@ -49,7 +49,7 @@ func (a *app) agentCommand() *cli.Command {
 		Action: a.runAgent,
 		Commands: []*cli.Command{
 			{
-				Name: "install", Usage: "Write a systemd service that runs the agent with these flags",
+				Name: "install", Usage: "Write a systemd service that runs the agent with these flags", Description: "Example: ingot agent install --server https://ci.example.com --token-file token",
 				Flags:  []cli.Flag{&cli.StringFlag{Name: "unit-dir", Usage: "write the service into `DIR`, and not systemd's own folder"}},
 				Action: a.installAgent,
 			},

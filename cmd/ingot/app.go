@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -42,24 +43,26 @@ func run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.W
 
 func (a *app) root() *cli.Command {
 	root := &cli.Command{
-		Name:      "ingot",
-		Usage:     "run CI pipelines the same way everywhere",
-		Writer:    a.stdout,
-		ErrWriter: a.screen,
+		Name:        "ingot",
+		Usage:       "run CI pipelines the same way everywhere",
+		Description: "Each command has its own --help.\n\nExample: ingot init\ningot run",
+		Writer:      a.stdout,
+		ErrWriter:   a.screen,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "directory", Aliases: []string{"C"}, Usage: "look for the pipeline in `DIR`"},
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read the pipeline from `FILE`, which is relative to -C"},
 			&cli.BoolFlag{Name: "version", Local: true, HideDefault: true, Usage: "print the version"},
 		},
-		Commands: []*cli.Command{
-			a.runCommand(), a.planCommand(), a.whyCommand(), a.shellCommand(), a.checkCommand(), a.lockCommand(), a.logsCommand(), a.runsCommand(),
-			a.verifyCommand(), a.admitCommand(), a.reproduceCommand(),
-			a.startCommand(), a.attachCommand(), a.cancelCommand(), a.rerunCommand(),
-			a.decisionCommand(false), a.decisionCommand(true), a.promoteCommand(), a.rollbackCommand(), a.deploymentsCommand(),
-			a.serverCommand(), a.agentCommand(), a.adminCommand(),
-			a.imageCommand(), a.cacheCommand(), a.hostsCommand(), a.keyCommand(), a.daemonCommand(), a.doctorCommand(), a.schemaCommand(),
-			a.completionCommand(), a.completeCommand(),
-		},
+		Commands: slices.Concat(
+			category("Write and run", a.initCommand(), a.checkCommand(), a.lockCommand(), a.planCommand(), a.runCommand()),
+			category("Look into a run", a.logsCommand(), a.whyCommand(), a.shellCommand(), a.runsCommand()),
+			category("Check evidence", a.verifyCommand(), a.admitCommand(), a.reproduceCommand(), a.keyCommand()),
+			category("Run on a server", a.startCommand(), a.attachCommand(), a.cancelCommand(), a.rerunCommand()),
+			category("Deploy", a.decisionCommand(false), a.decisionCommand(true), a.promoteCommand(), a.rollbackCommand(), a.deploymentsCommand()),
+			category("Keep a fleet", a.serverCommand(), a.agentCommand(), a.adminCommand()),
+			category("Set up this machine", a.doctorCommand(), a.cacheCommand(), a.imageCommand(), a.hostsCommand(), a.daemonCommand(),
+				a.completionCommand(), a.completeCommand(), a.schemaCommand()),
+		),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			if !cmd.Bool("version") {
 				return showCommands(ctx, cmd)
@@ -87,6 +90,7 @@ func configure(cmd *cli.Command) {
 	for _, sub := range cmd.Commands {
 		configure(sub)
 	}
+	lendExamples(cmd)
 }
 
 func usageError(cmd *cli.Command, err error) error {

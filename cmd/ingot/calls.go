@@ -38,8 +38,8 @@ func calling[Request any](arguments int, method api.Method[Request, api.None], b
 
 func jsonListFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print the list as JSON"} }
 
-func listing[T any](a *app, what string, method api.Method[api.None, api.List[T]], header string, row func(T) string) *cli.Command {
-	return &cli.Command{Name: "list", Usage: "List them", Flags: []cli.Flag{jsonListFlag()}, Action: func(ctx context.Context, cmd *cli.Command) error {
+func listing[T any](a *app, parent, what string, method api.Method[api.None, api.List[T]], header string, row func(T) string) *cli.Command {
+	return &cli.Command{Name: "list", Usage: "List them", Description: "Example: ingot admin " + parent + " list", Flags: []cli.Flag{jsonListFlag()}, Action: func(ctx context.Context, cmd *cli.Command) error {
 		if err := wantArgs(cmd, 0, 0); err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ func (a *app) daemonCommand() *cli.Command {
 					"the first time, DIR/client and DIR/authority. It replaces nothing.\n\nExample: ingot daemon certs certs builder.example.com 10.0.0.7",
 				Action: a.makeCerts,
 			},
-			{Name: "dial-stdio", Usage: "Join standard input and output to the daemon, for ssh:// and kube-pod://", Action: withHome(a.dialStdio)},
+			{Name: "dial-stdio", Usage: "Join standard input and output to the daemon, for ssh:// and kube-pod://", Description: "Example: ssh builder.example.com ingot daemon dial-stdio", Action: withHome(a.dialStdio)},
 			{
 				Name: "status", Usage: "Describe the daemon, or exit with 1 if none runs", Description: "Example: ingot daemon status --json",
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the status as JSON"}}, Action: withHome(a.daemonStatus),

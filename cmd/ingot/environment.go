@@ -21,7 +21,7 @@ import (
 
 func (a *app) environmentCommand() *cli.Command {
 	return &cli.Command{Name: "environment", Usage: "List, set and delete a project's environments", Flags: []cli.Flag{projectFlag()}, Commands: []*cli.Command{
-		{Name: "list", Usage: "List them", Flags: []cli.Flag{jsonListFlag()}, Action: a.listEnvironments},
+		{Name: "list", Usage: "List them", Description: "Example: ingot admin environment list --project shop", Flags: []cli.Flag{jsonListFlag()}, Action: a.listEnvironments},
 		{
 			Name: "set", Usage: "Create one, or change its rules", ArgsUsage: "NAME", Action: setEnvironment,
 			Description: "A rule whose flag is left out stays. An empty value removes it.\n\n" +
@@ -35,7 +35,7 @@ func (a *app) environmentCommand() *cli.Command {
 			},
 		},
 		{
-			Name: "delete", Usage: "Delete one, with its secrets and vars; its history stays", ArgsUsage: "NAME",
+			Name: "delete", Usage: "Delete one, with its secrets and vars; its history stays", Description: "Example: ingot admin environment delete staging --project shop", ArgsUsage: "NAME",
 			Action: calling(1, api.DeleteEnvironment, func(cmd *cli.Command) (api.EnvironmentRef, error) {
 				return api.EnvironmentRef{ProjectRef: projectOf(cmd), Environment: cmd.Args().First()}, wantProject(cmd)
 			}),

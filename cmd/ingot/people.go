@@ -18,7 +18,7 @@ func (a *app) userCommand() *cli.Command {
 		return api.Grant{User: cmd.Args().First(), Project: cmd.String("project")}, nil
 	}
 	return &cli.Command{Name: "user", Usage: "List, give and take the roles of those who sign in", Commands: []*cli.Command{
-		listing(a, "users", api.ListGrants, "USER\tROLE\tPROJECT", func(g api.Grant) string {
+		listing(a, "user", "users", api.ListGrants, "USER\tROLE\tPROJECT", func(g api.Grant) string {
 			return fmt.Sprintf("%s\t%s\t%s", g.User, g.Role, cmp.Or(g.Project, "all"))
 		}),
 		{
@@ -31,8 +31,8 @@ func (a *app) userCommand() *cli.Command {
 				return g, err
 			}),
 		},
-		{Name: "delete", Usage: "Take a role away, at once", ArgsUsage: "WHO", Flags: []cli.Flag{project()}, Action: calling(1, api.DeleteGrant, grant)},
-		{Name: "forget", Usage: "Sign a user out, and let another account have the name", ArgsUsage: "NAME", Action: calling(1, api.ForgetUser, named)},
+		{Name: "delete", Usage: "Take a role away, at once", Description: "Example: ingot admin user delete group:developers --project shop", ArgsUsage: "WHO", Flags: []cli.Flag{project()}, Action: calling(1, api.DeleteGrant, grant)},
+		{Name: "forget", Usage: "Sign a user out, and let another account have the name", Description: "Example: ingot admin user forget maintainer@example.com", ArgsUsage: "NAME", Action: calling(1, api.ForgetUser, named)},
 	}}
 }
 

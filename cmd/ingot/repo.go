@@ -18,7 +18,7 @@ var knownForges = map[string]string{"github.com": "github", "gitlab.com": "gitla
 
 func (a *app) repoCommand() *cli.Command {
 	return &cli.Command{Name: "repo", Usage: "List, connect and disconnect repositories", Commands: []*cli.Command{
-		listing(a, "repositories", api.ListRepositories, "PROJECT\tREPOSITORY\tFORGE\tBY\tSTATE", func(r api.Repository) string {
+		listing(a, "repo", "repositories", api.ListRepositories, "PROJECT\tREPOSITORY\tFORGE\tBY\tSTATE", func(r api.Repository) string {
 			by := "webhook"
 			if r.Poll > 0 {
 				by = fmt.Sprint("polling every ", r.Poll)
@@ -42,7 +42,7 @@ func (a *app) repoCommand() *cli.Command {
 			},
 		},
 		{
-			Name: "disconnect", Usage: "Remove a project's webhook and token; its runs stay", ArgsUsage: "PROJECT",
+			Name: "disconnect", Usage: "Remove a project's webhook and token; its runs stay", Description: "Example: ingot admin repo disconnect shop", ArgsUsage: "PROJECT",
 			Action: calling(1, api.Disconnect, func(cmd *cli.Command) (api.ProjectRef, error) {
 				return api.ProjectRef{Project: cmd.Args().First()}, nil
 			}),

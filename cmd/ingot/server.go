@@ -51,9 +51,9 @@ func (a *app) serverCommand() *cli.Command {
 		},
 		Action: a.runServer,
 		Commands: []*cli.Command{
-			{Name: "backup", Usage: "Write the database and the blobs to a file, while the server runs", ArgsUsage: "FILE", Action: a.backup},
-			{Name: "restore", Usage: "Fill a new database and blob store from a backup", ArgsUsage: "FILE", Action: a.restore},
-			{Name: "token", Usage: "Write a new admin-token, when the last is lost or has expired", Action: a.renewAdminToken},
+			{Name: "backup", Usage: "Write the database and the blobs to a file, while the server runs", Description: "Example: ingot server backup ingot.backup", ArgsUsage: "FILE", Action: a.backup},
+			{Name: "restore", Usage: "Fill a new database and blob store from a backup", Description: "Example: ingot server restore ingot.backup", ArgsUsage: "FILE", Action: a.restore},
+			{Name: "token", Usage: "Write a new admin-token, when the last is lost or has expired", Description: "Example: ingot server token", Action: a.renewAdminToken},
 		},
 	}
 }

@@ -35,7 +35,9 @@ func (a *app) variableCommand(isSecret bool) *cli.Command {
 		v.Value = cmd.Args().Get(1)
 		return v, err
 	})
+	set.Description = "Example: ingot admin var set REGION north --project shop"
 	if isSecret {
+		set.Description = "Example: ingot admin secret set DEPLOY_TOKEN --project shop --trusted-only < token"
 		kind, header, set.Usage, set.ArgsUsage = "secret", "SECRET\tENVIRONMENT\tFOR", "Set one, to the value on standard input", "NAME"
 		set.Flags = append(set.Flags, &cli.BoolFlag{Name: "trusted-only", Usage: "give it only to trusted runs"})
 		set.Action = func(ctx context.Context, cmd *cli.Command) error {
@@ -69,9 +71,9 @@ func (a *app) variableCommand(isSecret bool) *cli.Command {
 		})
 	}
 	return &cli.Command{Name: kind, Usage: "List, set and delete a project's " + kind + "s", Flags: []cli.Flag{projectFlag()}, Commands: []*cli.Command{
-		{Name: "list", Usage: "List them", Flags: []cli.Flag{jsonListFlag()}, Action: list},
+		{Name: "list", Usage: "List them", Description: "Example: ingot admin " + kind + " list --project shop", Flags: []cli.Flag{jsonListFlag()}, Action: list},
 		set,
-		{Name: "delete", Usage: "Delete one", ArgsUsage: "NAME", Flags: []cli.Flag{environment()}, Action: calling(1, api.DeleteVariable, variable)},
+		{Name: "delete", Usage: "Delete one", Description: "Example: ingot admin " + kind + " delete UNUSED --project shop", ArgsUsage: "NAME", Flags: []cli.Flag{environment()}, Action: calling(1, api.DeleteVariable, variable)},
 	}}
 }
 
