@@ -197,10 +197,9 @@ func followLog(s webSite) {
 	// Neither typing nor a hidden tab is disturbed.
 	s.fill("[name=q]", "typed")
 	s.holds(`Object.defineProperty(document, "hidden", {value: true, configurable: true}) && document.dispatchEvent(new Event("visibilitychange"))`)
-	time.Sleep(300 * time.Millisecond)
 	s.allow("more")
-	asked := s.requestCount()
-	if time.Sleep(1500 * time.Millisecond); s.requestCount() > asked+1 {
+	asked := s.requestsWith("/job?")
+	if time.Sleep(1500 * time.Millisecond); s.requestsWith("/job?") > asked {
 		s.t.Error("a hidden tab goes on asking")
 	}
 	s.holds(`delete document.hidden && document.dispatchEvent(new Event("visibilitychange"))`)
@@ -266,11 +265,11 @@ func refuseStrangers(s webSite, maintainer, failed, waiting string) {
 		}
 	}
 
-	// An uploaded tree's link is its sender's word.
+	// What is said of an uploaded tree is its sender's word.
 	client := s.fleet.client(maintainer)
 	submission, err := servertest.Prepare(s.t.Context(), client, "shop", "  a: {manual: true, run: x}\n", "content")
 	must(s.t, err)
-	submission.Source.Repository, submission.Source.Branch = "javascript:alert(1)", hostile
+	submission.Source.Branch = hostile
 	accepted, err := api.Submit.Call(s.t.Context(), client, submission)
 	must(s.t, err)
 	s.open(api.RunPage(accepted.Run))

@@ -25,7 +25,7 @@ type browser struct {
 
 	mu         sync.Mutex
 	complaints []string
-	requests   int
+	requests   []string
 }
 
 func newBrowser(t testing.TB, url string) *browser {
@@ -62,7 +62,7 @@ func newBrowser(t testing.TB, url string) *browser {
 			b.complaints = append(b.complaints, fmt.Sprintf("a script has caused %+v", e))
 		case *network.EventRequestWillBeSent:
 			// The browser draws some of its controls from data URLs.
-			if b.requests++; !strings.HasPrefix(e.Request.URL, url+"/") && !strings.HasPrefix(e.Request.URL, "data:") {
+			if b.requests = append(b.requests, e.Request.URL); !strings.HasPrefix(e.Request.URL, url+"/") && !strings.HasPrefix(e.Request.URL, "data:") {
 				b.complaints = append(b.complaints, "a request has gone to "+e.Request.URL)
 			}
 		}
@@ -70,10 +70,10 @@ func newBrowser(t testing.TB, url string) *browser {
 	return b
 }
 
-func (b *browser) requestCount() int {
+func (b *browser) requestsWith(text string) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.requests
+	return strings.Count(strings.Join(b.requests, "\n"), text)
 }
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {

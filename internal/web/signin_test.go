@@ -41,13 +41,18 @@ func (d *door) End(_ context.Context, session string) error {
 	return nil
 }
 
-// ask posts the form, if there is one.
-func ask(d *door, path string, form url.Values, cookies ...*http.Cookie) (*httptest.ResponseRecorder, []*http.Cookie) {
-	r, w := httptest.NewRequest(http.MethodGet, "https://ci.example.com"+path, strings.NewReader(form.Encode())), httptest.NewRecorder()
+// newRequest posts the form, if there is one.
+func newRequest(path string, form url.Values) *http.Request {
+	r := httptest.NewRequest(http.MethodGet, path, strings.NewReader(form.Encode()))
 	if form != nil {
 		r.Method = http.MethodPost
 		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
+	return r
+}
+
+func ask(d *door, path string, form url.Values, cookies ...*http.Cookie) (*httptest.ResponseRecorder, []*http.Cookie) {
+	r, w := newRequest(path, form), httptest.NewRecorder()
 	for _, cookie := range cookies {
 		r.AddCookie(cookie)
 	}
