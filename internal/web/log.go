@@ -9,11 +9,11 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// The bounds of one window, which are those of what a browser has to lay out at once. The script knows windowLines.
+// The bounds of one window, which are those of what a browser has to lay out at once. The script knows them too.
 const (
 	windowLines = 400
-	windowBytes = 128 << 10
-	windowSpans = 4000
+	// windowWeight is in bytes of text, of which a span counts as spanWeight.
+	windowWeight, spanWeight = 128 << 10, 32
 	// leadIn is how many lines before a window are read for the colour that they leave set.
 	leadIn = 10
 	// openParts is how many steps are unfolded at first.
@@ -23,6 +23,13 @@ const (
 type line struct {
 	Number, Cut int64
 	Spans       []span
+}
+
+func (l line) weight() (weight int) {
+	for _, s := range l.Spans {
+		weight += len(s.Text) + spanWeight
+	}
+	return weight
 }
 
 // window is some lines of one part of a log.
@@ -85,28 +92,20 @@ func readWindow(v *visit, part string, at place) (window, error) {
 	return w, err
 }
 
-// paint colours the lines from first on. Of too many bytes, it keeps the last or the first.
+// paint colours the lines from first on. Of more than a window can weigh, it keeps the last or the first.
 func paint(all []api.Line, first int64, keepLast bool) (lines []line) {
-	if keepLast {
-		for i, size := len(all)-1, 0; i >= 0 && all[i].Number >= first; i-- {
-			if size += len(all[i].Text); size > windowBytes {
-				first = all[i].Number + 1
-			}
-		}
-	}
 	var p pen
-	size, spans := 0, 0
-	for _, l := range all {
-		painted := p.read(l.Text)
+	weight := 0
+	for _, read := range all {
+		l := line{read.Number, read.Cut, p.read(read.Text)}
 		if l.Number < first {
 			continue
-		} else if size += len(l.Text); size > windowBytes {
+		} else if weight += l.weight(); weight > windowWeight && !keepLast {
 			break
 		}
-		if spans += len(painted); spans > windowSpans {
-			painted = []span{{Text: plain(l.Text)}}
+		for lines = append(lines, l); weight > windowWeight; lines = lines[1:] {
+			weight -= lines[0].weight()
 		}
-		lines = append(lines, line{l.Number, l.Cut, painted})
 	}
 	return lines
 }

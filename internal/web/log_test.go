@@ -14,29 +14,21 @@ func repeated(text string, count int64) (lines []api.Line) {
 	return lines
 }
 
-func TestWindowOfLongLinesKeepsTheSideThatWasAskedFor(t *testing.T) {
-	const fit = windowBytes / api.MaxLine
-	all := repeated(strings.Repeat("x", api.MaxLine), 200)
-	if got := paint(all, 11, false); len(got) != fit || got[0].Number != 11 {
-		t.Errorf("got %d lines from %d", len(got), got[0].Number)
-	}
-	if got := paint(all, 0, true); len(got) != fit || got[fit-1].Number != 200 {
-		t.Errorf("got %d lines from %d", len(got), got[0].Number)
+func TestHeavyWindowKeepsTheSideThatWasAskedFor(t *testing.T) {
+	for text, fit := range map[string]int{strings.Repeat("x", api.MaxLine): 31, strings.Repeat("\x1b[31ma\x1b[32mb", 20): 99} {
+		all := repeated(text, 200)
+		if got := paint(all, 11, false); len(got) != fit || got[0].Number != 11 {
+			t.Errorf("got %d lines from %d", len(got), got[0].Number)
+		}
+		if got := paint(all, 0, true); len(got) != fit || got[fit-1].Number != 200 {
+			t.Errorf("got %d lines from %d", len(got), got[0].Number)
+		}
 	}
 }
 
-func TestWindowOfManyColoursLosesThemButNoText(t *testing.T) {
-	spans := 0
-	for _, l := range paint(repeated(strings.Repeat("\x1b[31ma\x1b[32mb", 20), windowLines), 1, false) {
-		text := ""
-		for _, s := range l.Spans {
-			text += s.Text
-		}
-		if spans += len(l.Spans); text != strings.Repeat("ab", 20) {
-			t.Fatalf("line %d is %q", l.Number, text)
-		}
-	}
-	if spans < windowSpans || spans > windowSpans+windowLines {
-		t.Errorf("got %d spans", spans)
+func TestWindowTakesItsColourFromTheLinesBefore(t *testing.T) {
+	got := paint([]api.Line{{Number: 1, Text: "\x1b[31mred"}, {Number: 2, Text: "still"}}, 2, false)
+	if len(got) != 1 || describe(got[0].Spans) != "{c1|still}" {
+		t.Errorf("got %v", got)
 	}
 }

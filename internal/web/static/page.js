@@ -1,7 +1,8 @@
 // Keeps an open page up to date, and moves windows over logs. Each page is whole without it.
 
-// windowLines is the server's. A step keeps no more than mostLines and mostCharacters in the document.
-const windowLines = 400, mostLines = 1600, mostCharacters = 500_000;
+// windowLines and weightOf are the server's. A step keeps no more than four windows in the document.
+const windowLines = 400, mostLines = 4 * windowLines, mostWeight = 4 * 128 * 1024;
+const weightOf = (element) => element.textContent.length + 32 * element.getElementsByTagName("span").length;
 // mostOpen bounds the steps that unfold by themselves, and near is how close to its edge, in pixels, a window is extended.
 const mostOpen = 8, near = 600;
 
@@ -158,10 +159,10 @@ async function fill(step, jump) {
     morph(lines.lastChild.lastChild, added.shift().lastChild);
     lines.append(...added);
   }
-  let characters = lines.textContent.length;
-  for (let count = lines.childElementCount; count > mostLines || characters > mostCharacters; count--) {
+  let weight = weightOf(lines);
+  for (let count = lines.childElementCount; count > mostLines || weight > mostWeight; count--) {
     const gone = want.to ? lines.lastChild : lines.firstChild;
-    characters -= gone.textContent.length;
+    weight -= weightOf(gone);
     gone.remove();
   }
   if (toEnd) pane.scrollTop = pane.scrollHeight;
