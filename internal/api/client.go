@@ -70,7 +70,8 @@ func NewClient(servers, authority, token string) (*Client, error) {
 
 // InProcess returns a client without a token of a server in this program.
 func InProcess(dial func(context.Context) (net.Conn, error)) *Client {
-	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
+	// A deadline of a connection in memory may strike after it was lifted, and so cancel all later requests on that connection.
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
 	return &Client{addresses: &rotation{all: []string{"http://server"}}, http: &http.Client{Transport: transport}}
 }
 
