@@ -57,7 +57,7 @@ type Window struct {
 	Count int `json:"count,omitempty"`
 }
 
-// MaxLine is how many bytes of a Line are given.
+// MaxLine is how many bytes of a Line are given: its first, or of one that redraws itself, its last states.
 const MaxLine = 4096
 
 // Line is one of a log, with its colour codes and carriage returns, but without its end.

@@ -91,7 +91,7 @@ func (t *logText) window(from, count int64) (w api.Lines, err error) {
 
 // line reads the next one.
 func (t *logText) line(number int64) (api.Line, error) {
-	const worthSeeking = 1 << 20
+	const worthSeeking, longestRedrawn = 1 << 20, 16 << 20
 	start := t.offset
 	text, last, err := t.piece()
 	if last {
@@ -102,11 +102,13 @@ func (t *logText) line(number int64) (api.Line, error) {
 		kept--
 	}
 	line := api.Line{Number: number, Text: string(text[:kept])}
+	tail := lastOf(nil, text)
 	for err == nil && !last {
-		if last = t.offset-start > worthSeeking; last {
-			err = t.seek(number + 1)
+		if read := t.offset - start; read > longestRedrawn || read > worthSeeking && !bytes.ContainsRune(tail, '\r') {
+			tail, last, err = nil, true, t.seek(number+1)
 		} else {
-			_, last, err = t.piece()
+			text, last, err = t.piece()
+			tail = lastOf(tail, text)
 		}
 	}
 	if line.Cut = t.offset - start - int64(kept); number <= t.to.Feeds-t.from.Feeds {
@@ -114,8 +116,16 @@ func (t *logText) line(number int64) (api.Line, error) {
 	}
 	if line.Cut == 0 {
 		line.Text = strings.TrimSuffix(line.Text, "\r")
+	} else if _, states, redrawn := bytes.Cut(bytes.TrimRight(tail, "\r\n"), []byte{'\r'}); redrawn {
+		line.Text, line.Cut = string(states), 0
 	}
 	return line, err
+}
+
+// lastOf appends to tail, of which it keeps what a line can give.
+func lastOf(tail, text []byte) []byte {
+	tail = append(tail, text[max(0, len(text)-api.MaxLine):]...)
+	return tail[max(0, len(tail)-api.MaxLine):]
 }
 
 // search is one under way.

@@ -109,6 +109,16 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 	f.refused(failure(api.GetLog.Call(f.ctx, f.admin, api.Watch{JobRef: jobRef(ref.Run, "b")})), connect.CodeNotFound, "no job")
 })
 
+var _ = add("ALongProgressBarGivesItsLastStates", func(f *fixture) {
+	agent := f.start().agent(DefaultPool, "one")
+	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
+	must(f, failure(f.take(agent, "a").Print(f.ctx, 0, strings.Repeat("1%\r", 400<<10)+"done\r\n"+strings.Repeat("2%\r", 2000)+"3%")))
+	lines := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: "1-1"}).Lines
+	for i, end := range []string{"\r1%\rdone", "\r2%\r3%"} {
+		f.equal(fmt.Sprint(strings.HasSuffix(lines[i].Text, end), len(lines[i].Text) <= api.MaxLine, lines[i].Cut), "true true 0")
+	}
+})
+
 // linesOf is the slow way to what a window holds.
 func linesOf(text string) (lines []api.Line) {
 	for line := range strings.Lines(text) {
