@@ -141,10 +141,15 @@ func confirmDeploy(v *visit) error {
 		q.Title, q.Verb = "Promote "+from+" to "+ref.Environment+"?", "Promote"
 		q.Explanation = "What is in " + from + " is deployed as it is. Nothing is built, and the environment's rules apply."
 	}
-	for _, j := range state.Jobs {
-		if j.Deployment != nil && j.Environment == cmp.Or(from, ref.Environment) {
-			q.Cargo = append(q.Cargo, j.Deployment.Cargo...)
-		}
+	deployed := slices.DeleteFunc(state.Jobs, func(j api.JobState) bool {
+		return j.Deployment == nil || j.Deployment.Status != job.Passed || j.Deployment.Environment != cmp.Or(from, ref.Environment)
+	})
+	// Anyone can write such a link, and the question must be true.
+	if len(deployed) == 0 || state.Run.Project != ref.Project {
+		return refuse(connect.CodeFailedPrecondition, "that run has not been deployed there; choose one on the environment's page")
+	}
+	for _, j := range deployed {
+		q.Cargo = append(q.Cargo, j.Deployment.Cargo...)
 	}
 	return v.show("question", q)
 }

@@ -98,13 +98,14 @@ func TestRefusedAndExpiredJob(t *testing.T) {
 	s := newStandIn(t)
 	deployment := &api.Deployment{Environment: hostile, Status: api.Refused, Verdicts: []api.Verdict{{Rule: "tests", Subject: hostile, Reason: "2 failed"}}}
 	outcome := &job.Outcome{Status: job.Failed, Failure: &job.Failure{Message: hostile}, Why: []string{hostile}, Result: job.Result{Outputs: map[string]string{hostile: hostile}}}
-	answer(s, api.GetJobs, api.RunState{Run: api.Run{ID: "r"}, Jobs: []api.JobState{{Node: api.Node{Name: "a"}, Status: job.Failed, Outcome: outcome, Deployment: deployment}}})
+	answer(s, api.GetJobs, api.RunState{Run: api.Run{ID: "r", Project: "shop"}, Jobs: []api.JobState{{Node: api.Node{Name: "a"}, Status: job.Failed, Outcome: outcome, Deployment: deployment}}})
 	answer(s, api.GetLog, api.Log{Parts: []api.LogPart{{ID: "a2", Attempt: 2, Lines: 9, Expired: true}, {ID: "db", Name: hostile, Service: true}}})
 	answer(s, api.ListFiles, api.FileList{Total: 3, Files: []api.File{{Path: hostile, Link: hostile}}})
 	answer(s, api.GetProvenance, api.Provenance{Problem: "its agent was revoked", Key: "k"})
 	s.shows("/runs/r/job?name=a&artifacts=1", nil,
 		"Refused", hostile+": 2 failed", "attempt 2", "This log has expired", "artifacts=2&name=a", "Not verified", "Claims the key", "!path=")
 	s.shows("/runs/r", nil, "Refused", "See why")
+	s.shows(link("/deploy", "project", "shop", "name", "production", "from", hostile, "run", "r"), nil, "has not been deployed there", "!Promote")
 }
 
 func TestStartKeepsWhatWasTyped(t *testing.T) {

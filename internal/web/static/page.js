@@ -100,7 +100,7 @@ async function update() {
 document.addEventListener("visibilitychange", () => (document.hidden ? clearTimeout(timer) : update()));
 schedule();
 
-// views holds, for each step, the size that its window has seen, and whether that had the log's end.
+// views holds, for each step, the size that its window has seen, whether that is at the log's end, and the request under way.
 const views = new WeakMap();
 const numberOf = (line) => Number(line?.firstChild.textContent ?? 0);
 
@@ -168,7 +168,7 @@ async function fill(step, jump) {
   if (toEnd) pane.scrollTop = pane.scrollHeight;
   else if (want.replace) pane.scrollTop = -pane.scrollHeight;
   else if (anchor?.isConnected) pane.scrollTop += anchor.getBoundingClientRect().top - top;
-  view.hadEnd = numberOf(lines.lastChild) >= Number(want.to ? step.dataset.total : fresh.dataset.total);
+  view.hadEnd = toEnd || numberOf(lines.lastChild) >= Number(want.to ? step.dataset.total : fresh.dataset.total);
   if (!want.to) view.bytes = bytes;
 }
 
@@ -188,6 +188,7 @@ main.addEventListener("toggle", ({ target: step }) => {
   if (!step.matches(".step")) return;
   if (step.open) return void tryFill(step);
   folded.add(step);
+  viewOf(step).busy = false;
   step.querySelector(".lines")?.replaceChildren();
 }, true);
 
