@@ -25,8 +25,9 @@ type Environment struct {
 // EnvironmentState is an environment, and what is in it.
 type EnvironmentState struct {
 	Environment
-	// Current holds the deployments of the last run that has deployed there.
-	Current []Deployment `json:"current,omitempty"`
+	// Current holds the deployments of the last release that was whole there. Previous is one of those that a rollback would bring back.
+	Current  []Deployment `json:"current,omitempty"`
+	Previous *Deployment  `json:"previous,omitempty"`
 }
 
 // EnvironmentRef names an environment.
@@ -54,16 +55,20 @@ const (
 
 // Deployment is the record of a job that came to an environment.
 type Deployment struct {
-	ID          string     `json:"id"`
-	Project     string     `json:"project"`
-	Environment string     `json:"environment"`
-	Run         string     `json:"run"`
-	Job         string     `json:"job"`
-	Commit      Commit     `json:"commit"`
-	Status      job.Status `json:"status"`
+	ID          string `json:"id"`
+	Project     string `json:"project"`
+	Environment string `json:"environment"`
+	Run         string `json:"run"`
+	Job         string `json:"job"`
+	// Release is the same for a run and its reruns.
+	Release string     `json:"release"`
+	Commit  Commit     `json:"commit"`
+	Status  job.Status `json:"status"`
 	// Why says what it waits for, or why it was not let through.
-	Why      string    `json:"why,omitempty"`
-	Asked    time.Time `json:"asked"`
+	Why   string    `json:"why,omitempty"`
+	Asked time.Time `json:"asked"`
+	// Cleared is when it was let through.
+	Cleared  time.Time `json:"cleared,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
 	// Cargo holds what its needs have made. MoreCargo counts what is past the first 200, which a filter finds too.
 	Cargo     []Cargo `json:"cargo,omitempty"`
@@ -94,7 +99,9 @@ type Verdict struct {
 
 // Approval is one person's word on a deployment.
 type Approval struct {
-	By      string    `json:"by"`
+	By string `json:"by"`
+	// As is the entry of the approvers that they are meant by. An approval counts while that is there.
+	As      string    `json:"as"`
 	Time    time.Time `json:"time"`
 	Reject  bool      `json:"reject,omitempty"`
 	Comment string    `json:"comment,omitempty"`

@@ -59,7 +59,7 @@ func (tx Tx) LockDeployment(ctx context.Context, run, name string) (api.Deployme
 func (tx Tx) AddDeployment(ctx context.Context, d api.Deployment) error {
 	whole := d.Cargo
 	d.Cargo, d.MoreCargo = whole[:min(len(whole), listedCargo)], max(len(whole)-listedCargo, 0)
-	added, err := tx.exec(ctx, "INSERT INTO deployments VALUES ($1, $2, $3, $4, $5, $6, 0, FALSE, $7) ON CONFLICT DO NOTHING",
+	added, err := tx.exec(ctx, "INSERT INTO deployments VALUES ($1, $2, $3, $4, $5, $6, 0, FALSE, FALSE, $7) ON CONFLICT DO NOTHING",
 		d.ID, d.Project, d.Environment, d.Run, d.Job, d.Status, document(&d))
 	for _, cargo := range whole {
 		if added && err == nil {
@@ -76,8 +76,9 @@ func DecisionsTopic(run string) Topic { return Topic("decisions " + run) }
 func (tx Tx) UpdateDeployment(ctx context.Context, d api.Deployment) error {
 	tx.notify(DecisionsTopic(d.Run))
 	tx.notify(EventsTopic(d.Run))
-	passed := d.Status == job.Passed
-	err := tx.do(ctx, "UPDATE deployments SET status = $2, finished = $3, kept = $4, data = $5 WHERE id = $1", d.ID, d.Status, max(d.Finished.UnixMilli(), 0), passed, document(&d))
+	passed, acted := d.Status == job.Passed, !d.Cleared.IsZero() && !d.Finished.IsZero() && d.Status != job.Skipped
+	err := tx.do(ctx, "UPDATE deployments SET status = $2, finished = $3, kept = $4, acted = $5, data = $6 WHERE id = $1",
+		d.ID, d.Status, max(d.Finished.UnixMilli(), 0), passed, acted, document(&d))
 	if err != nil || !passed {
 		return err
 	}
@@ -100,14 +101,9 @@ func (tx Tx) Deployments(ctx context.Context, filter api.DeploymentFilter) ([]ap
 	return all(ctx, tx, asJSON[api.Deployment], query+" ORDER BY id DESC LIMIT 50", args...)
 }
 
-// Deployed returns the latest deployments to an environment that have passed, the last to end first.
-func (tx Tx) Deployed(ctx context.Context, project, environment string, limit int) ([]api.Deployment, error) {
-	return all(ctx, tx, asJSON[api.Deployment], "SELECT data FROM deployments WHERE project = $1 AND environment = $2 AND status = 'passed' ORDER BY finished DESC LIMIT $3", project, environment, limit)
-}
-
-// LastBroken returns the latest deployment to an environment that was let through, and has failed or was lost.
-func (tx Tx) LastBroken(ctx context.Context, project, environment string) (api.Deployment, error) {
-	return one(ctx, tx, asJSON[api.Deployment], "SELECT data FROM deployments WHERE project = $1 AND environment = $2 AND status IN ('failed', 'lost') ORDER BY finished DESC LIMIT 1", project, environment)
+// Cleared returns the latest deployments that have been at work in an environment, the last to end first.
+func (tx Tx) Cleared(ctx context.Context, project, environment string) ([]api.Deployment, error) {
+	return all(ctx, tx, asJSON[api.Deployment], "SELECT data FROM deployments WHERE project = $1 AND environment = $2 AND acted ORDER BY finished DESC, id DESC LIMIT 300", project, environment)
 }
 
 // NewerWaiting counts the runs after one that wait for the same environment's approvers.

@@ -19,12 +19,13 @@ type Status struct {
 	version        int64
 }
 
-// PutStatus keeps an older run from writing over a newer one's.
-func (tx Tx) PutStatus(ctx context.Context, project, run string, status forge.Status) error {
+// PutStatus keeps an older run from writing over a newer one's. Where one commit has runs of several refs, a higher standing goes first.
+func (tx Tx) PutStatus(ctx context.Context, project, run string, standing int, status forge.Status) error {
 	tx.notify(StatusesTopic)
-	return tx.do(ctx, `INSERT INTO statuses VALUES ($1, $2, $3, 0, $4, FALSE, FALSE, $5) ON CONFLICT (project, place)
-		DO UPDATE SET run = $3, version = statuses.version + 1, written = $4, sent = FALSE, data = $5 WHERE statuses.run <= $3`,
-		project, digest.FromString(status.Commit+" "+status.Context).Encoded(), run, now(), document(&status))
+	return tx.do(ctx, `INSERT INTO statuses VALUES ($1, $2, $3, $4, $5, 0, $6, FALSE, FALSE, $7) ON CONFLICT (project, place)
+		DO UPDATE SET run = $3, ref = $4, standing = $5, version = statuses.version + 1, written = $6, sent = FALSE, data = $7
+		WHERE CASE WHEN statuses.ref = $4 OR statuses.standing = $5 THEN statuses.run <= $3 ELSE statuses.standing < $5 END`,
+		project, digest.FromString(status.Commit+" "+status.Context).Encoded(), run, digest.FromString(status.Ref).Encoded(), standing, now(), document(&status))
 }
 
 // Courier is a lease on sending a project's statuses. One replica does that at a time, so none overtakes another.

@@ -33,9 +33,9 @@ func (tx Tx) AddTrigger(ctx context.Context, project, id string, cause Cause) (b
 		FROM triggers WHERE project = $1 AND due > 0 ON CONFLICT DO NOTHING`, project, id, now(), document(&cause))
 }
 
-// OpenTriggers counts those of a project that are to be handled.
-func (tx Tx) OpenTriggers(ctx context.Context, project string) (int, error) {
-	return one(ctx, tx, only[int], "SELECT count(*) FROM triggers WHERE project = $1 AND due > 0", project)
+// OpenTriggers counts those of a project that are to be handled, and whose ID has a prefix.
+func (tx Tx) OpenTriggers(ctx context.Context, project, prefix string) (int, error) {
+	return one(ctx, tx, only[int], "SELECT count(*) FROM triggers WHERE project = $1 AND due > 0 AND id LIKE $2", project, prefix+"%")
 }
 
 // TakeTriggers leases the oldest of each project, so that they start runs in the order in which they came.
@@ -72,6 +72,11 @@ func (tx Tx) RunWith(ctx context.Context, project, nonce string) (string, error)
 // Series returns the runs of one that have neither ended nor been cancelled.
 func (tx Tx) Series(ctx context.Context, project, series string) ([]string, error) {
 	return all(ctx, tx, only[string], "SELECT id FROM runs WHERE finished = 0 AND project = $1 AND series = $2 AND NOT canceled ORDER BY id", project, series)
+}
+
+// PutPlan replaces a run's.
+func (tx Tx) PutPlan(ctx context.Context, c Charge, plan Plan) error {
+	return fenced(tx.change(ctx, "UPDATE runs SET submission = $3 WHERE id = $1 AND fence = $2", c.Run, c.Fence, document(&plan)))
 }
 
 // HeldRuns returns those that wait for a member's approval.

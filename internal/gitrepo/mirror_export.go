@@ -36,7 +36,7 @@ func (m Mirror) Export(ctx context.Context, commit, dest string) error {
 	if found, _ := os.ReadDir(dest); len(found) > 0 {
 		return fmt.Errorf("cannot export into %s, which is not empty", dest)
 	}
-	var total tally
+	total := tally{stranger: m.Stranger}
 	parts := []part{{store: s, commit: commit}}
 	for i := 0; i < len(parts); i++ {
 		inner, err := m.measure(ctx, parts[i], &total)

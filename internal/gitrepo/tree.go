@@ -30,6 +30,8 @@ const (
 type tally struct {
 	files, folders, listing, submodules int
 	size                                int64
+	// stranger is true for a commit that anyone may have written.
+	stranger bool
 }
 
 func tooLarge(what string) error {
@@ -49,6 +51,8 @@ func (t *tally) add(e entry) error {
 		return tooLarge(fmt.Sprintf("more than %d files or folders", fileLimit))
 	case t.size > sizeLimit:
 		return tooLarge(fmt.Sprintf("more than %d GiB of files", sizeLimit>>30))
+	case t.stranger && (t.size > 1<<30 || t.files > 200_000):
+		return tooLarge("more than 1 GiB or 200,000 files, which is the most for a fork")
 	case t.listing > listingLimit:
 		return tooLarge(fmt.Sprintf("more than %d MiB of paths", listingLimit>>20))
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/fault"
@@ -53,6 +55,14 @@ func (b *blobStore) storeAt(dir string) (_ *cas.Store, err error) {
 // scratch is the store that a project's runs work in on this replica. It may be emptied at any time between them.
 func (b *blobStore) scratch(project string) (*cas.Store, error) { return b.store("scratch", project) }
 
+// scratchOf keeps forks apart, as the store has the images that were pulled with the server's credentials.
+func (b *blobStore) scratchOf(run api.Run) (*cas.Store, error) {
+	if run.Scope == string(cache.Fork) {
+		return b.scratch(".forks of " + run.Project)
+	}
+	return b.scratch(run.Project)
+}
+
 // near is where a blob arrives. With a registry, that is only a copy.
 func (b *blobStore) near(project string) (*cas.Store, error) {
 	if b.shelf != "" {
@@ -84,11 +94,10 @@ func (b *blobStore) open(ctx context.Context, project string, d digest.Digest) (
 	return near.Reader(d)
 }
 
-// link spares the project's scratch store a copy, where the blob is in a folder.
-func (b *blobStore) link(project string, d digest.Digest) bool {
-	near, nearErr := b.near(project)
-	scratch, err := b.scratch(project)
-	return nearErr == nil && err == nil && near != scratch && scratch.Link(near, d)
+// link spares a scratch store a copy, where the blob is in a folder.
+func (b *blobStore) link(scratch *cas.Store, project string, d digest.Digest) bool {
+	near, err := b.near(project)
+	return err == nil && near != scratch && scratch.Link(near, d)
 }
 
 func (b *blobStore) remove(ctx context.Context, blob database.Blob) error {

@@ -9,11 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/frozen"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
@@ -95,9 +97,10 @@ func (c *checkout) load(ctx context.Context, params map[string]string, into *api
 	return plan, problems, err
 }
 
-// store makes blobs of the files, and of the history unless that is nil. From there on, a commit is like a working tree.
-func (s *Server) store(ctx context.Context, c checkout, history *gitrepo.History, into *api.Submission) error {
-	scratch, err := s.blobs.scratch(into.Project)
+// store makes blobs of the files, and of the history if a job wants it. From there on, a commit is like a working tree.
+func (s *Server) store(ctx context.Context, c checkout, d *database.Dossier, found bound) error {
+	into := &d.Plan.Submission
+	scratch, err := s.blobs.scratchOf(d.Run)
 	if err != nil {
 		return err
 	}
@@ -110,22 +113,48 @@ func (s *Server) store(ctx context.Context, c checkout, history *gitrepo.History
 	if err != nil {
 		return err
 	}
-	snapshot, err := frozen.New(scratch, tree).Freeze(ctx, tree.All(), fmt.Sprint("commits ", c.mirror.Stranger))
+	snapshot, err := frozen.New(scratch, tree).Freeze(ctx, tree.All(), "commits")
 	if err != nil {
 		return err
 	}
 	if into.Files = (api.Files{Base: snapshot.Base.Digest, Removed: snapshot.Removed}); snapshot.Patch != nil {
 		into.Files.Patch = snapshot.Patch.Digest
 	}
-	if history != nil {
+	// A job that is left out now may be asked for later.
+	if slices.ContainsFunc(slices.Concat(found.plan.Jobs, found.jobs), func(j *pipeline.Job) bool { return j.Git }) {
+		history, failure := c.mirror.History(ctx, c.commit, d.Run.Commit.Branch, d.Run.Commit.Tag)
+		if failure != nil {
+			return failure
+		}
 		into.History, err = frozen.Archive(scratch, history.Digest().String(), func(w io.Writer) error { return history.Pack(ctx, w) })
 	}
 	var missing []digest.Digest
 	if err == nil {
 		missing, err = s.db.MissingBlobs(ctx, into.Project, into.Blobs())
 	}
-	for _, d := range missing {
-		err = cmp.Or(err, s.shelveFrom(ctx, scratch, into.Project, d))
+	for _, blob := range missing {
+		err = cmp.Or(err, s.shelveFrom(ctx, scratch, into.Project, blob))
 	}
 	return err
+}
+
+// storeFork stores the commit of a run that was held.
+func (c *coordinator) storeFork(ctx context.Context, found bound) error {
+	repository, err := c.connection(ctx, c.Run.Project)
+	if err != nil {
+		return err
+	}
+	repository.mirror.Stranger = true
+	if _, err := repository.mirror.Fetch(ctx, c.Plan.Ref, c.Run.Commit.SHA); err != nil {
+		return err
+	}
+	files, remove, err := c.export(ctx, repository.mirror, c.Run.Commit.SHA)
+	defer remove()
+	if err == nil {
+		err = c.store(ctx, files, &c.Dossier, found)
+	}
+	if err != nil {
+		return err
+	}
+	return c.write(func(tx database.Tx) error { return tx.PutPlan(c.life, c.charge, c.Plan) })
 }

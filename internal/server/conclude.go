@@ -75,7 +75,13 @@ func (c *coordinator) finish(tx database.Tx, run api.Run, ended map[string]job.O
 		err = cmp.Or(err, herald.jobEnded(c.life, tx, node, api.Completion{}, true))
 	}
 	run.Held = false
-	return cmp.Or(err, tx.FinishRun(c.life, c.charge, run, run.Status != job.Passed), herald.ended(c.life, tx, run))
+	told := run
+	for _, name := range c.Plan.Names {
+		if run.Status == job.Passed && isOvertaken(ended[name]) {
+			told.Status, told.Error = job.Canceled, "Incomplete: job "+name+" gave way to a newer run's"
+		}
+	}
+	return cmp.Or(err, tx.FinishRun(c.life, c.charge, run, run.Status != job.Passed), herald.ended(c.life, tx, told))
 }
 
 // stopLeftJobs is for those that an earlier charge enqueued, and that the engine has not come to again.

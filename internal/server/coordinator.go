@@ -135,7 +135,7 @@ func (c *coordinator) drive() (err error) {
 	for _, node := range c.Plan.Graph {
 		c.nodes[node.Name] = node
 	}
-	if c.scratch, err = c.blobs.scratch(c.Run.Project); err != nil {
+	if c.scratch, err = c.blobs.scratchOf(c.Run); err != nil {
 		return err
 	}
 	lease, err := c.scratch.Lease(fmt.Sprint(c.Run.ID, "-", c.charge.Fence))
@@ -283,7 +283,7 @@ func (c *coordinator) record(event job.Event) {
 // noteBlocked is called with mu held.
 func (c *coordinator) noteBlocked(outcome job.Outcome) {
 	c.blocked[outcome.Name] = outcome.Status != job.Passed && !outcome.Allowed
-	if outcome.Status == job.Skipped {
+	if outcome.Status == job.Skipped && !isOvertaken(outcome) {
 		c.blocked[outcome.Name] = slices.ContainsFunc(c.nodes[outcome.Name].Needs, func(need string) bool { return c.blocked[need] })
 	}
 }

@@ -13,15 +13,24 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
-	"github.com/ingot-ci/ingot/job"
 )
+
+// counted returns the approvals of those who are still approvers.
+func counted(e api.Environment, d api.Deployment) (approvals []api.Approval) {
+	for _, a := range d.Approvals {
+		if slices.Contains(e.Approvers, a.As) && !slices.ContainsFunc(approvals, func(earlier api.Approval) bool { return earlier.By == a.By }) {
+			approvals = append(approvals, a)
+		}
+	}
+	return approvals
+}
 
 // objection says why a bearer's word on a deployment would not count, or is empty.
 func (b *bearer) objection(e api.Environment, d api.Deployment) string {
 	switch {
 	case b.roles.in(d.Project) == api.Reader || !slices.ContainsFunc(e.Approvers, b.is):
 		return fmt.Sprintf("%s is no approver of %s; those are %s", b.name(), e.Name, cmp.Or(strings.Join(e.Approvers, ", "), "none"))
-	case slices.ContainsFunc(d.Approvals, func(a api.Approval) bool { return a.By == b.name() }):
+	case slices.ContainsFunc(counted(e, d), func(a api.Approval) bool { return a.By == b.name() }):
 		return fmt.Sprintf("%s has approved job %s already", b.name(), d.Job)
 	}
 	return ""
@@ -49,12 +58,6 @@ func (s *Server) deploymentsOf(ctx context.Context, b *bearer, run string) ([]ap
 		return nil, err
 	}
 	return s.asSeenBy(ctx, b, deployments)
-}
-
-// deployedBy returns those of a run to an environment that have passed.
-func (s *Server) deployedBy(ctx context.Context, run, environment string) ([]api.Deployment, error) {
-	deployments, err := s.db.DeploymentsOf(ctx, run)
-	return slices.DeleteFunc(deployments, func(d api.Deployment) bool { return d.Environment != environment || d.Status != job.Passed }), err
 }
 
 func (s *Server) listDeployments(ctx context.Context, b *bearer, filter api.DeploymentFilter) (list api.List[api.Deployment], err error) {
@@ -118,6 +121,7 @@ func addWord(ctx context.Context, tx database.Tx, b *bearer, e api.Environment, 
 	if objection := b.objection(e, d); objection != "" && (!word.Reject || !slices.ContainsFunc(e.Approvers, b.is)) {
 		return refuse(connect.CodePermissionDenied, "%s", objection)
 	}
+	word.As = e.Approvers[slices.IndexFunc(e.Approvers, b.is)]
 	if d.Approvals = append(d.Approvals, word); word.Reject {
 		d.Status, d.Why, d.Finished = api.Rejected, strings.TrimSuffix(word.By+" has rejected it: "+word.Comment, ": "), word.Time
 	}

@@ -87,20 +87,15 @@ func (s *Server) listEnvironments(ctx context.Context, b *bearer, ref api.Projec
 	}
 	environments, err := s.db.Environments(ctx, project)
 	for _, e := range environments {
-		state := api.EnvironmentState{Environment: e}
-		if state.Current, err = s.current(ctx, project, e.Name); err != nil {
-			break
+		past, err := s.rollouts(ctx, project, e.Name)
+		if err != nil {
+			return list, err
+		}
+		state := api.EnvironmentState{Environment: e, Current: past.current()}
+		if previous := past.previous(); previous != nil {
+			state.Previous = &previous[0]
 		}
 		list.Items = append(list.Items, state)
 	}
 	return listOf(list.Items, err)
-}
-
-// current returns the deployments of the last run that has deployed to an environment.
-func (s *Server) current(ctx context.Context, project, environment string) ([]api.Deployment, error) {
-	last, err := s.db.Deployed(ctx, project, environment, 1)
-	if err != nil || len(last) == 0 {
-		return nil, err
-	}
-	return s.deployedBy(ctx, last[0].Run, environment)
 }

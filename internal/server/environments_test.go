@@ -18,7 +18,9 @@ const releasePipeline = `jobs:
   deploy: {run: x, needs: test, environment: production, secrets: KEY, concurrency: production}
 `
 
-func decision(run string) api.Decision { return api.Decision{JobRef: api.JobRef{RunRef: api.RunRef{Run: run}}} }
+func decision(run string) api.Decision {
+	return api.Decision{JobRef: api.JobRef{RunRef: api.RunRef{Run: run}}}
+}
 
 func (f *fixture) deployment(run string) api.Deployment {
 	f.Helper()
@@ -196,4 +198,60 @@ var _ = add("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 	says(take(agent), "project:shop:scope:branch:environment::ref: {shop    branch}")
 	call(f, f.admin, api.RotateIdentity, api.Rotation{Discard: true})
 	refuses("cloud", 0, "signature")
+})
+
+var _ = add("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
+	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	push := func() (commit, run string) {
+		commit = o.commit("ingot.yml", "jobs: {eu: {run: x, environment: production, concurrency: eu}, us: {run: x, needs: eu, environment: production}}")
+		run = o.push("refs/heads/main", "", commit)
+		f.pass(agent, "eu")
+		return commit, run
+	}
+	us := func(run string, status job.Status) string {
+		must(f, f.take(agent, "us").End(f.ctx, status))
+		return f.ends(run, status).ID
+	}
+	again := func(run string) string {
+		return call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run
+	}
+	backTo := func(commit string) {
+		f.Helper()
+		run := call(f, f.admin, api.Deploy, api.DeployRequest{EnvironmentRef: api.EnvironmentRef{ProjectRef: api.ProjectRef{Project: "shop"}, Environment: "production"}}).Run
+		f.equal(f.run(run).Commit.SHA, commit)
+		f.pass(agent, "eu")
+		us(run, job.Passed)
+	}
+	first, run := push()
+	us(run, job.Passed)
+	_, run = push()
+	us(again(us(run, job.Failed)), job.Failed)
+	backTo(first)
+	mended, run := push()
+	us(again(us(run, job.Failed)), job.Passed)
+	_, run = push()
+	us(run, job.Passed)
+	backTo(mended)
+	_, run = push()
+	lease := f.take(agent, "us")
+	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
+	must(f, failure(lease.Print(f.ctx, 0, "")))
+	call(f, lease.Client, api.Release, api.Farewell{})
+	f.ends(run, job.Canceled)
+	backTo(mended)
+
+	// A delivery that comes late deploys over nothing.
+	go func() { _, _ = agent.Take(f.ctx) }()
+	f.ends(o.push("refs/heads/main", first, mended), job.Passed, "eu=skipped")
+})
+
+var _ = add("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {
+	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	run := o.push("refs/heads/main", "", o.commit("ingot.yml", "jobs: {build: {run: x}, test: {run: x, needs: build}, deploy: {run: x, needs: [build, test], manual: true, environment: production}}"))
+	f.pass(agent, "build", "test")
+	f.ends(run, job.Passed)
+	run = call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}, Job: "build"}).Run
+	f.pass(agent, "build")
+	f.ends(run, job.Passed)
+	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, api.DeployRequest{EnvironmentRef: api.EnvironmentRef{Environment: "production"}, Run: run})), connect.CodeFailedPrecondition, "needs job test")
 })

@@ -73,7 +73,7 @@ func (c *coordinator) Lookup(spec *job.Spec, accept func(*job.Result) bool) (_ *
 // fetch brings blobs of the project into the run's store.
 func (c *coordinator) fetch(digests ...digest.Digest) error {
 	for _, d := range digests {
-		if c.scratch.Has(d) || c.blobs.link(c.Run.Project, d) {
+		if c.scratch.Has(d) || c.blobs.link(c.scratch, c.Run.Project, d) {
 			continue
 		}
 		err := c.copyBlob(c.life, c.Run.Project, d, func(content io.Reader, _ int64) error {

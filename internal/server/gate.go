@@ -45,7 +45,8 @@ func (c *coordinator) Admit(ctx context.Context, j *pipeline.Job) (*job.Failure,
 		switch d, err := g.advance(); {
 		case c.check(err) != nil:
 			return nil, err
-		case d.Status == api.Running:
+		// One that was overtaken before a takeover is only found to be so again.
+		case d.Status == api.Running || d.Status == job.Skipped:
 			// They may have been changed while it waited.
 			return nil, c.readSecrets()
 		case d.Status != api.Waiting:
@@ -75,14 +76,17 @@ func (g *gate) advance() (api.Deployment, error) {
 	d := was
 	if d.ID == "" {
 		now := time.Now().UTC()
-		d = api.Deployment{ID: history.NewID(now), Project: g.Run.Project, Environment: g.job.Environment, Run: g.Run.ID, Job: g.job.Name, Commit: g.Run.Commit, Status: api.Waiting, Asked: now}
+		d = api.Deployment{
+			ID: history.NewID(now), Project: g.Run.Project, Environment: g.job.Environment, Run: g.Run.ID, Job: g.job.Name,
+			Release: g.turn(), Commit: g.Run.Commit, Status: api.Waiting, Asked: now,
+		}
 	}
 	if d.Status != api.Waiting {
 		return d, nil
 	} else if err := g.judge(&d); err != nil || d.Status == was.Status && d.Why == was.Why && d.Policy == was.Policy {
 		return d, err
 	}
-	return d, g.write(func(tx database.Tx) error {
+	err = g.write(func(tx database.Tx) error {
 		if err := tx.AddDeployment(g.life, d); err != nil {
 			return err
 		}
@@ -95,6 +99,7 @@ func (g *gate) advance() (api.Deployment, error) {
 		d.Cargo, d.MoreCargo = locked.Cargo, locked.MoreCargo
 		return cmp.Or(tx.UpdateDeployment(g.life, d), g.announce(tx, d))
 	})
+	return d, err
 }
 
 func (g *gate) announce(tx database.Tx, d api.Deployment) error {
@@ -121,7 +126,7 @@ func (g *gate) judge(d *api.Deployment) error {
 	} else if err != nil {
 		return err
 	}
-	lacking := rules.Approvals - len(d.Approvals)
+	lacking := rules.Approvals - len(counted(rules, *d))
 	// Before it goes ahead it is judged afresh, as an agent may have been revoked, or a scan grown old.
 	if lacking <= 0 || !reflect.DeepEqual(g.judged, &rules) {
 		refusal, err := g.admission(rules, d)
@@ -133,7 +138,7 @@ func (g *gate) judge(d *api.Deployment) error {
 		g.judged = &rules
 	}
 	if lacking <= 0 {
-		d.Status, d.Why = api.Running, ""
+		d.Status, d.Why, d.Cleared = api.Running, "", time.Now().UTC()
 		return nil
 	}
 	switch newer, err := g.db.NewerWaiting(g.life, *d); {

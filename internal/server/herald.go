@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/forge"
@@ -27,7 +29,12 @@ func (h herald) put(ctx context.Context, tx database.Tx, status forge.Status) er
 	// The event is in the name, as a push and a pull request may run different jobs of one commit.
 	status.Commit, status.Ref, status.Context = h.Run.Commit.SHA, h.Plan.Ref, "ingot/"+h.Run.Event+status.Context
 	status.Description, status.Link = printable(status.Description), h.url+status.Link
-	return tx.PutStatus(ctx, h.Run.Project, h.Run.ID, status)
+	// A stranger who proposes the same commit must not spoil its status, nor a side branch mend that of a protected one.
+	standing := slices.Index([]cache.Scope{cache.Fork, cache.Branch, cache.Trusted}, cache.Scope(h.Run.Scope))
+	if h.Run.Held {
+		standing = -1
+	}
+	return tx.PutStatus(ctx, h.Run.Project, h.Run.ID, standing, status)
 }
 
 func (h herald) job(ctx context.Context, tx database.Tx, name string, state forge.State, description string) error {
@@ -67,6 +74,11 @@ var forgeStates = map[job.Status]forge.State{job.Passed: forge.Passed, job.Faile
 
 func took(d time.Duration) time.Duration { return max(d.Round(time.Second), time.Second) }
 
+// isOvertaken is true for a job that had its turn, and then gave way to a newer run's in its concurrency group.
+func isOvertaken(outcome job.Outcome) bool {
+	return outcome.Status == job.Skipped && outcome.Duration > 0
+}
+
 // jobEnded takes blocked for a job that a failure has kept from running, which must not let a merge through.
 func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end api.Completion, blocked bool) error {
 	outcome := end.Outcome
@@ -80,7 +92,7 @@ func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end
 		description = "Passed, from the cache"
 	case outcome.Failure != nil:
 		description = "Failed: " + outcome.Failure.Message
-	case blocked:
+	case blocked || isOvertaken(outcome):
 		state, description = forge.Canceled, "Not run: "+append(outcome.Why, "the run has stopped")[0]
 	case outcome.Status == job.Skipped:
 		description = "Skipped: " + append(outcome.Why, "it is not needed")[0]

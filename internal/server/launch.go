@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/internal/gitrepo"
+	"github.com/ingot-ci/ingot/internal/forge"
 	"github.com/ingot-ci/ingot/internal/glob"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/job"
@@ -32,6 +33,8 @@ type launch struct {
 	manual *api.StartRequest
 	// lastTry makes a run that is lost of a commit whose files cannot be had.
 	lastTry bool
+	// origin is the run whose turn it has in concurrency groups, if not its own.
+	origin string
 
 	database.Dossier
 	// isTip is true if the ref still points at the commit, and isDefault if that is the default branch too.
@@ -47,10 +50,15 @@ func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
 			return supersede(ctx, tx, l.Project, l.cause.Ref, "", "its branch or pull request is gone")
 		})
 	}
-	if found, err := l.fetch(ctx); err != nil || !found {
+	found, err := l.fetch(ctx)
+	// A forge that will not say whether this ref is protected must not hold up all others.
+	if !found || err != nil && !errors.Is(err, forge.ErrRefused) {
 		return accepted, err
 	}
-	problems, wanted, err := l.read(ctx)
+	problems, wanted := pipeline.Problems(nil), l.Run.Event != ""
+	if err == nil {
+		problems, wanted, err = l.read(ctx)
+	}
 	isMistake := fault.IsMistake(err)
 	switch {
 	case l.manual != nil && (err != nil || problems.Errors() > 0):
@@ -61,6 +69,11 @@ func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
 		return accepted, nil
 	case err != nil || problems.Errors() > 0:
 		l.fail(problems, err)
+	}
+	if l.Run.Held {
+		if err := l.expireHolds(ctx, l.Run.Started); err != nil {
+			return accepted, err
+		}
 	}
 	return l.accept(ctx, l.by, "start run", l.Dossier, func(tx database.Tx) error {
 		if !l.isTip || l.Plan.Series == "" {
@@ -117,12 +130,13 @@ func (l *launch) event() string {
 func (l *launch) fetch(ctx context.Context) (bool, error) {
 	ref, pull := l.cause.Ref, l.cause.Pull
 	l.mirror.Stranger = pull != nil && pull.Fork
+	tip := ""
 	if pull == nil && !strings.HasPrefix(ref, tagRefs) {
 		refs, err := l.mirror.Refs(ctx)
 		if ref = cmp.Or(ref, refs.Default); err != nil || ref == "" {
 			return false, err
 		}
-		l.isDefault = ref == refs.Default
+		l.isDefault, tip = ref == refs.Default, refs.Commits[ref]
 	}
 	fetched, err := l.mirror.Fetch(ctx, ref, l.cause.Commit)
 	if err != nil {
@@ -144,13 +158,21 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 	scope, err := l.scope(ctx, ref, commit)
 	l.isTip, l.Run = fetched.Tip, newRun(l.by, l.Project, string(scope))
 	l.Run.Event, l.Run.Commit, l.Run.Held = event.Name, commit, scope == cache.Fork
-	l.Plan = database.Plan{Ref: ref, Cause: &l.cause, Reports: l.forge != nil, Submission: api.Submission{
+	l.Plan = database.Plan{Ref: ref, Origin: l.origin, Cause: &l.cause, Reports: l.forge != nil, Submission: api.Submission{
 		ProjectRef: api.ProjectRef{Project: l.Project}, Nonce: l.nonce, Event: event, Push: scope != cache.Fork,
 		Source: evidence.Source{Repository: l.mirror.Name(), Commit: commit.SHA, Branch: commit.Branch, Tag: commit.Tag},
 	}}
 	// Each commit of a fork needs an approval of its own, so the last one's is of no more use.
 	if scope == cache.Fork {
 		l.Plan.Series = ref
+	}
+	if err != nil || l.isTip || tip == "" {
+		return true, err
+	}
+	// A delivery that comes after the tip's must not deploy over that, so its turn is before all others.
+	newer, err := l.db.Runs(ctx, []string{l.Project}, api.RunFilter{Ref: commit.Branch, Event: "push", Limit: 20})
+	if slices.ContainsFunc(newer.Items, func(run api.Run) bool { return run.Commit.Verified && run.Commit.SHA == tip }) {
+		l.Plan.Origin = "0-" + l.Run.ID
 	}
 	return true, err
 }
@@ -177,6 +199,13 @@ func (l *launch) scope(ctx context.Context, ref string, commit api.Commit) (cach
 // read completes the plan. wanted is false if the commit asks for no run, as far as that can be told.
 func (l *launch) read(ctx context.Context) (problems pipeline.Problems, wanted bool, err error) {
 	wanted = l.Run.Event != ""
+	// A stranger's commit must not take down each replica in turn.
+	defer func() {
+		if cause := recover(); cause != nil {
+			l.Log.Error("cannot read a commit", "project", l.Project, "panic", cause, "stack", string(debug.Stack()))
+			err = errors.New("the server has failed to read the commit; its log says why")
+		}
+	}()
 	files, remove, err := l.export(ctx, l.mirror, l.Run.Commit.SHA)
 	defer remove()
 	if err == nil {
@@ -201,17 +230,11 @@ func (l *launch) read(ctx context.Context) (problems pipeline.Problems, wanted b
 		return nil, wanted, err
 	}
 	found, _, err := l.compose(ctx, &l.Dossier)
-	if err != nil || found.problems.Errors() > 0 {
+	// No stranger fills the server's disk without approval.
+	if err != nil || found.problems.Errors() > 0 || l.Run.Held {
 		return found.problems, true, err
 	}
-	var history *gitrepo.History
-	// A job that is left out now may be asked for later.
-	if commit := l.Run.Commit; slices.ContainsFunc(slices.Concat(plan.Jobs, found.jobs), func(j *pipeline.Job) bool { return j.Git }) {
-		if history, err = l.mirror.History(ctx, commit.SHA, commit.Branch, commit.Tag); err != nil {
-			return nil, true, err
-		}
-	}
-	return nil, true, l.store(ctx, files, history, &l.Plan.Submission)
+	return nil, true, l.store(ctx, files, &l.Dossier, found)
 }
 
 func (l *launch) learnSchedules(ctx context.Context, schedules []pipeline.Schedule) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
@@ -121,7 +122,12 @@ func (c *coordinator) enqueue(order engine.Order) error {
 	if c.check(err) != nil {
 		return err
 	}
-	err = order.Pull(lacking)
+	// A fork has to get each layer from a registry itself, or its own manifest could name a private image's.
+	if c.Run.Scope == string(cache.Fork) {
+		err = order.Pull(order.Inputs)
+	} else {
+		err = order.Pull(lacking)
+	}
 	for _, d := range lacking {
 		if err == nil {
 			once, _ := c.shelving.LoadOrStore(d, sync.OnceValue(func() error { return c.shelve(d) }))

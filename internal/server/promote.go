@@ -40,15 +40,15 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 	if err != nil {
 		return accepted, lacks(err, "run %s has expired", id)
 	}
-	earlier, err := s.deployedBy(ctx, id, request.Environment)
-	purpose, names := "rollback", []string(nil)
-	for _, d := range earlier {
-		names = append(names, d.Job)
+	past, err := s.rollouts(ctx, project, request.Environment)
+	if err != nil {
+		return accepted, err
 	}
-	if len(names) == 0 && err == nil {
-		purpose = "promotion"
-		names, err = jobsFor(dossier, request.Environment)
+	purpose, earlier := "promotion", rollout(nil)
+	if i := slices.IndexFunc(past, func(r rollout) bool { return r[0].Release == cmp.Or(dossier.Plan.Origin, id) && r.isWhole() }); i >= 0 {
+		purpose, earlier = "rollback", past[i]
 	}
+	names, err := jobsFor(dossier, request.Environment, earlier)
 	if err != nil {
 		return accepted, err
 	}
@@ -63,33 +63,22 @@ func (s *Server) releaseFor(ctx context.Context, project string, request api.Dep
 		return request.Run, nil
 	}
 	environment := cmp.Or(request.From, request.Environment)
-	passed, err := s.db.Deployed(ctx, project, environment, 200)
-	if err != nil {
+	past, err := s.rollouts(ctx, project, environment)
+	switch {
+	case err != nil:
 		return "", err
-	} else if len(passed) == 0 {
+	case past.current() == nil:
 		return "", unable("nothing has been deployed to %s of %s", environment, project)
-	} else if request.From != "" {
-		return passed[0].Run, nil
+	case request.From != "":
+		return past.current()[0].Run, nil
+	case past.previous() == nil:
+		return "", unable("%s has had no other release to go back to", environment)
 	}
-	// After a deployment that broke off, the way back is to the last that was whole.
-	broken, err := s.db.LastBroken(ctx, project, environment)
-	if err != nil && !errors.Is(err, database.ErrNotFound) {
-		return "", err
-	}
-	isBroken := broken.Finished.After(passed[0].Finished)
-	for _, d := range passed {
-		isSame := func(other api.Deployment) bool {
-			return other.Run == passed[0].Run && other.Job == d.Job && other.Commit.SHA == d.Commit.SHA && slices.Equal(other.Cargo, d.Cargo)
-		}
-		if isBroken && d.Run != broken.Run || !isBroken && !slices.ContainsFunc(passed, isSame) {
-			return d.Run, nil
-		}
-	}
-	return "", unable("%s has had no other release to go back to", environment)
+	return past.previous()[0].Run, nil
 }
 
-// jobsFor returns those of a run's pipeline that deploy to an environment. A manual one counts only where there is no other.
-func jobsFor(d database.Dossier, environment string) ([]string, error) {
+// jobsFor returns those of a run's pipeline that deploy to an environment. A manual one counts if it has deployed before, or where there is no other.
+func jobsFor(d database.Dossier, environment string, earlier rollout) ([]string, error) {
 	d.Plan.Jobs = nil
 	found, err := bindAgain(&d)
 	if err != nil {
@@ -98,10 +87,10 @@ func jobsFor(d database.Dossier, environment string) ([]string, error) {
 	var usual, manual []string
 	groups := map[string]bool{}
 	for _, j := range found.jobs {
-		if j.Environment == environment && j.Manual {
-			manual, groups[j.Group] = append(manual, j.Name), true
-		} else if j.Environment == environment {
+		if slices.ContainsFunc(earlier, func(was api.Deployment) bool { return was.Job == j.Name }) || j.Environment == environment && !j.Manual && j.Skip == "" {
 			usual = append(usual, j.Name)
+		} else if j.Environment == environment && j.Manual {
+			manual, groups[j.Group] = append(manual, j.Name), true
 		}
 	}
 	switch {
@@ -110,29 +99,39 @@ func jobsFor(d database.Dossier, environment string) ([]string, error) {
 	case len(groups) > 1:
 		return nil, unable("run %s has several manual jobs for %s; name one with `ingot rerun %[1]s --job %[3]s`", d.Run.ID, environment, manual[0])
 	case len(manual) == 0:
-		return nil, unable("the pipeline of run %s has no job for the environment %s", d.Run.ID, environment)
+		return nil, unable("the pipeline of run %s has no job for the environment %s that applies to it", d.Run.ID, environment)
 	}
 	return manual, nil
 }
 
 // recorded returns the outcomes of a run, and where that has none, those of the runs that it repeats.
-func (s *Server) recorded(ctx context.Context, run api.Run) (map[string]job.Outcome, error) {
+func (s *Server) recorded(ctx context.Context, id string) (map[string]job.Outcome, error) {
 	outcomes := map[string]job.Outcome{}
-	for {
-		ends, err := s.db.EndedJobs(ctx, run.ID)
-		for _, end := range ends {
-			if _, known := outcomes[end.Outcome.Name]; !known {
-				outcomes[end.Outcome.Name] = end.Outcome
-			}
+	for id != "" {
+		d, err := s.db.Dossier(ctx, id)
+		if errors.Is(err, database.ErrNotFound) {
+			break
 		}
-		if err != nil || run.Repeats == "" {
-			return outcomes, err
-		} else if run, err = s.db.Run(ctx, run.Repeats); errors.Is(err, database.ErrNotFound) {
-			return outcomes, nil
-		} else if err != nil {
+		ends, endsErr := s.db.EndedJobs(ctx, id)
+		if err = cmp.Or(err, endsErr); err != nil {
 			return nil, err
 		}
+		older, stale := map[string]job.Outcome{}, map[string]bool{}
+		for _, end := range ends {
+			older[end.Outcome.Name] = end.Outcome
+		}
+		// What has tested one build says nothing of another.
+		for _, node := range d.Plan.Graph {
+			was, ended := older[node.Name]
+			if newer, known := outcomes[node.Name]; known {
+				stale[node.Name] = !slices.Equal(api.DigestsOf(newer.Result.Evidence...), api.DigestsOf(was.Result.Evidence...))
+			} else if stale[node.Name] = slices.ContainsFunc(node.Needs, func(need string) bool { return stale[need] }); ended && !stale[node.Name] {
+				outcomes[node.Name] = was
+			}
+		}
+		id = d.Run.Repeats
 	}
+	return outcomes, nil
 }
 
 // runAlone starts a run that executes only some jobs of an earlier one. All that they need stands as it was recorded.
@@ -141,7 +140,7 @@ func (s *Server) runAlone(ctx context.Context, b *bearer, purpose, nonce string,
 	if earlier.Held {
 		return accepted, unable("run %s waits for approval", earlier.ID)
 	}
-	outcomes, err := s.recorded(ctx, earlier)
+	outcomes, err := s.recorded(ctx, earlier.ID)
 	if err != nil {
 		return accepted, err
 	}
@@ -150,14 +149,18 @@ func (s *Server) runAlone(ctx context.Context, b *bearer, purpose, nonce string,
 	if err != nil {
 		return accepted, err
 	}
+	isWanted := func(j *pipeline.Job) bool { return slices.Contains(names, j.Name) || slices.Contains(names, j.Group) }
+	if !slices.ContainsFunc(found.jobs, isWanted) {
+		return accepted, invalid("write the job as its run does, such as %s", found.jobs[len(found.jobs)-1].Name)
+	}
 	var carried []api.Completion
 	for _, j := range found.jobs {
 		switch outcome := outcomes[j.Name]; {
-		case slices.Contains(names, j.Name) || slices.Contains(names, j.Group):
+		case isWanted(j):
 		case outcome.Status == job.Passed || outcome.Allowed:
 			// Unnamed, a manual one would be skipped.
 			carried, d.Plan.Jobs = append(carried, standing(outcome, earlier.ID)), append(slices.Clip(d.Plan.Jobs), j.Name)
-		case outcome.Status == job.Skipped:
+		case outcome.Status == job.Skipped && !isOvertaken(outcome):
 			carried = append(carried, api.Completion{Outcome: outcome})
 		case j.Skip == "":
 			return accepted, unable("that needs job %s, which has not passed in run %s", j.Name, earlier.ID)
@@ -166,7 +169,7 @@ func (s *Server) runAlone(ctx context.Context, b *bearer, purpose, nonce string,
 	if found, err = bindAgain(&d); err != nil {
 		return accepted, err
 	}
-	wanted := slices.DeleteFunc(slices.Clone(found.jobs), func(j *pipeline.Job) bool { return !slices.Contains(names, j.Name) && !slices.Contains(names, j.Group) })
+	wanted := slices.DeleteFunc(slices.Clone(found.jobs), func(j *pipeline.Job) bool { return !isWanted(j) })
 	if !slices.ContainsFunc(wanted, func(j *pipeline.Job) bool { return j.Skip == "" }) {
 		return accepted, unable("job %s is left out of run %s: %s", wanted[0].Name, earlier.ID, wanted[0].Skip)
 	}

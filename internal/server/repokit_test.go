@@ -24,6 +24,7 @@ import (
 type origin struct {
 	*fixture
 	dir, url string
+	number   int
 
 	mu           sync.Mutex
 	hook, secret string
@@ -162,26 +163,29 @@ func (o *origin) push(ref, before, after string) string {
 	return o.tell("push", pushBody(ref, before, after))
 }
 
-// pull tells of the pull request 7, whose head is in the repository of that id. 1 is the project's own.
+// pull tells of the pull request 7, or the one that number names. Its head is in the repository of that id. 1 is the project's own.
 func (o *origin) pull(action, head string, repository int) string {
 	o.Helper()
-	o.git("update-ref", "refs/pull/7/head", head)
-	return o.tell("pull_request", fmt.Sprintf(`{"action": %q, "number": 7, "repository": {"id": 1}, "sender": {"login": "stranger"}, "pull_request": {
-		"number": 7, "title": "a change", "state": %q, "head": {"sha": %q, "repo": {"id": %d}}, "base": {"ref": "main", "repo": {"id": 1}}}}`,
-		action, map[bool]string{true: "closed", false: "open"}[action == "closed"], head, repository))
+	number := cmp.Or(o.number, 7)
+	o.git("update-ref", fmt.Sprintf("refs/pull/%d/head", number), head)
+	return o.tell("pull_request", fmt.Sprintf(`{"action": %q, "number": %d, "repository": {"id": 1}, "sender": {"login": "stranger"}, "pull_request": {
+		"number": %[2]d, "title": "a change", "state": %q, "head": {"sha": %q, "repo": {"id": %d}}, "base": {"ref": "main", "repo": {"id": 1}}}}`,
+		action, number, map[bool]string{true: "closed", false: "open"}[action == "closed"], head, repository))
 }
 
 func (o *origin) settle() {
 	o.Helper()
 	servertest.Eventually(o, func() error {
-		if open, err := o.server.db.OpenTriggers(o.ctx, "shop"); err != nil || open > 0 {
+		if open, err := o.server.db.OpenTriggers(o.ctx, "shop", ""); err != nil || open > 0 {
 			return fmt.Errorf("%d triggers are open (%w)", open, err)
 		}
 		return nil
 	})
 }
 
-func (o *origin) runs() []api.Run { return call(o.fixture, o.admin, api.ListRuns, api.RunFilter{}).Items }
+func (o *origin) runs() []api.Run {
+	return call(o.fixture, o.admin, api.ListRuns, api.RunFilter{}).Items
+}
 
 func (o *origin) latest() string { return append(o.runs(), api.Run{})[0].ID }
 
@@ -201,4 +205,6 @@ func (f *fixture) hostAgent(pool, name string) *servertest.StandIn {
 	return f.agent(pool, name, api.CanHostJobs)
 }
 
-func (f *fixture) run(id string) api.Run { return call(f, f.admin, api.GetRun, api.RunRef{Run: id}).Run }
+func (f *fixture) run(id string) api.Run {
+	return call(f, f.admin, api.GetRun, api.RunRef{Run: id}).Run
+}

@@ -53,7 +53,7 @@ func (s *Server) relaunch(ctx context.Context, b *bearer, d database.Dossier, no
 	if err = cmp.Or(err, checkNonce(nonce)); err != nil {
 		return accepted, err
 	}
-	l := &launch{Server: s, connection: c, cause: *d.Plan.Cause, nonce: cmp.Or(nonce, newID()), by: b.actor(), lastTry: true}
+	l := &launch{Server: s, connection: c, cause: *d.Plan.Cause, nonce: cmp.Or(nonce, newID()), by: b.actor(), lastTry: true, origin: cmp.Or(d.Plan.Origin, d.Run.ID)}
 	l.cause.Ref, l.cause.Commit = d.Plan.Ref, d.Run.Commit.SHA
 	if accepted, err = l.start(ctx); err == nil && accepted.Run == "" {
 		err = errors.New("the commit's pipeline asks for no run")
@@ -99,7 +99,8 @@ func (s *Server) acceptRepeat(ctx context.Context, b *bearer, action string, d d
 
 // blobsOf returns all that it takes to build on some jobs of a run.
 func blobsOf(d database.Dossier, ends []api.Completion) []digest.Digest {
-	blobs := d.Plan.Blobs()
+	// A fork's commit is stored only once it is approved.
+	blobs := slices.DeleteFunc(d.Plan.Blobs(), func(blob digest.Digest) bool { return blob == "" })
 	for _, end := range ends {
 		blobs = append(blobs, api.BlobsOf(&end.Outcome)...)
 	}

@@ -111,6 +111,9 @@ func (s *Server) admit(route *api.Route, r *http.Request) (b *bearer, err error)
 	name, _, _ := net.SplitHostPort(r.RemoteAddr)
 	if b != nil && err == nil {
 		name, b.route = b.hash, route
+	} else if len(route.Roles) == 0 {
+		// Behind a proxy, a forge has the same address as any stranger, who does not know its webhook's path.
+		name += r.URL.Path
 	}
 	// A proxy's health check must not suffer for strangers who come through it.
 	if route != api.Health {

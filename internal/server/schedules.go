@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"github.com/robfig/cron/v3"
 
 	"github.com/ingot-ci/ingot/internal/database"
@@ -48,7 +49,11 @@ func (s *Server) fire(ctx context.Context, now time.Time) error {
 			if first, err := tx.AdvanceSchedule(ctx, schedule, nextTime(schedule.Schedule, now)); err != nil || !first {
 				return err
 			}
-			_, err := tx.AddTrigger(ctx, schedule.Project, "schedule "+newID(), database.Cause{Schedule: schedule.Name})
+			prefix := "schedule " + digest.FromString(schedule.Name).Encoded()[:16] + " "
+			if open, err := tx.OpenTriggers(ctx, schedule.Project, prefix); err != nil || open > 0 {
+				return err
+			}
+			_, err := tx.AddTrigger(ctx, schedule.Project, prefix+newID(), database.Cause{Schedule: schedule.Name})
 			return err
 		})
 	}

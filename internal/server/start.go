@@ -38,6 +38,11 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 	} else if found.problems.Errors() > 0 {
 		return fault.Mistake(fmt.Errorf("this version of the server finds a mistake: %s", found.problems.Sorted()[0]), "")
 	}
+	if c.Plan.Files.Base == "" {
+		if err := c.storeFork(ctx, found); err != nil {
+			return err
+		}
+	}
 	options := engine.Options{
 		ID: c.Run.ID, Plan: found.plan, Jobs: found.jobs, Lock: found.lock, Namespace: c.namespace(), History: c.history,
 		Locked: c.Plan.Locked, Platform: c.Plan.Platform, NoCache: c.Plan.NoCache, Push: c.Plan.Push,

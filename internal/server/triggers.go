@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"connectrpc.com/connect"
 	"github.com/opencontainers/go-digest"
@@ -54,11 +55,10 @@ func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) 
 	answer := "this event starts nothing"
 	if event != nil && c.Poll == 0 {
 		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
-			if open, err := tx.OpenTriggers(ctx, c.Project); err != nil || open >= maxOpenTriggers {
+			if open, err := tx.OpenTriggers(ctx, c.Project, ""); err != nil || open >= maxOpenTriggers {
 				return cmp.Or(err, refuse(connect.CodeResourceExhausted, "%d events of this repository are still to be handled", open))
 			}
-			// The id of a delivery is not signed, and Gitea gives a redelivery a new one.
-			added, err := tx.AddTrigger(ctx, c.Project, "hook "+digest.FromBytes(body).Encoded(), database.Cause{Event: *event})
+			added, err := tx.AddTrigger(ctx, c.Project, deliveryID(c, r.Header, body), database.Cause{Event: *event})
 			answer = map[bool]string{true: "accepted", false: "this event has been delivered before"}[added]
 			return err
 		})
@@ -68,6 +68,15 @@ func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) 
 		_, _ = fmt.Fprintln(w, answer)
 	}
 	return err
+}
+
+// deliveryID goes by the body, as a delivery's own id is not signed, and Gitea gives a redelivery
+// a new one. Only at GitLab may two events have the same body, and there a redelivery keeps its key.
+func deliveryID(c *connection, header http.Header, body []byte) string {
+	if forge.Kind(c.Forge) == forge.GitLab {
+		body = append(body, header.Get("Idempotency-Key")...)
+	}
+	return "hook " + digest.FromBytes(body).Encoded()
 }
 
 func (s *Server) pollRepositories(ctx context.Context) {
@@ -83,6 +92,7 @@ func (s *Server) pollRepository(ctx context.Context, project *string) (pause tim
 	if s.noteTrouble(ctx, c, readTrouble, err); err != nil {
 		return c.Poll, nil
 	}
+	refs.Commits = seenOf(refs).Commits
 	return c.Poll, s.db.Write(ctx, func(tx database.Tx) error {
 		last, err := tx.LastPoll(ctx, c.Project)
 		if err != nil || last.Commits != nil && maps.Equal(last.Commits, refs.Commits) {
@@ -102,7 +112,10 @@ func (s *Server) pollRepository(ctx context.Context, project *string) (pause tim
 }
 
 func seenOf(refs gitrepo.Refs) database.Poll {
-	return database.Poll{Commits: maps.Collect(maps.All(refs.Commits))}
+	seen := database.Poll{Commits: maps.Collect(maps.All(refs.Commits))}
+	// JSON would change such a name, which would then be new at each poll.
+	maps.DeleteFunc(seen.Commits, func(ref, _ string) bool { return !utf8.ValidString(ref) })
+	return seen
 }
 
 func (s *Server) handleTriggers(ctx context.Context) {
@@ -117,8 +130,13 @@ func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause 
 	l := &launch{Server: s, connection: c, cause: t.Cause, nonce: t.ID, by: senderOf(t.Cause), lastTry: t.Attempts >= briefAttempts}
 	_, err = l.start(ctx)
 	isGone := errors.Is(err, gitrepo.ErrGone)
+	// A stranger's commit that cannot be fetched from a repository that answers must not hold up the others.
+	if err != nil && l.lastTry && l.mirror.Stranger && l.Run.ID == "" {
+		_, unreadable := l.mirror.Refs(ctx)
+		isGone = unreadable == nil
+	}
 	if isGone && l.lastTry {
-		s.Log.Warn("a commit is gone before it could run", "project", t.Project, "ref", t.Ref, "commit", t.Commit)
+		s.Log.Warn("a commit cannot be fetched, and so does not run", "project", t.Project, "ref", t.Ref, "commit", t.Commit, "error", err)
 		err = nil
 	} else if !isGone && ctx.Err() == nil {
 		s.noteTrouble(ctx, c, "cannot start a run: ", err)

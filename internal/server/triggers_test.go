@@ -1,16 +1,19 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
 
 	"connectrpc.com/connect"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/servertest"
@@ -160,7 +163,9 @@ var _ = add("AForkWaitsAndGetsNothing", func(f *fixture) {
 	o.shows(head, "ingot/pull_request/deploy", "failure: Failed: a fork's run cannot deploy")
 
 	for i, end := range []func(run string){
-		func(run string) { call(f, f.admin, api.Decide, api.Decision{JobRef: api.JobRef{RunRef: api.RunRef{Run: run}}, Reject: true}) },
+		func(run string) {
+			call(f, f.admin, api.Decide, api.Decision{JobRef: api.JobRef{RunRef: api.RunRef{Run: run}}, Reject: true})
+		},
 		func(string) { must(f, f.server.expireHolds(f.ctx, time.Now().Add(approvalLife))) },
 		func(string) { o.pull("closed", head, 2) },
 	} {
@@ -184,6 +189,7 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 	o.commit("ingot.yml", fmt.Sprintf(pipeline, "0 3 1 1 *"))
 	o.connect(api.Repository{Forge: "git", Token: "robot:" + forgeToken, Poll: time.Second, TrustedBranches: []string{"main"}}).settle()
 	f.equal(o.latest(), "")
+	o.git("branch", "not-text-\xe9")
 	takes := func(want string) {
 		f.Helper()
 		lease := f.take(agent, "a")
@@ -221,10 +227,75 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 	must(f, os.Rename(o.dir, o.dir+".away"))
 	servertest.Eventually(f, func() error {
 		if listed := call(f, f.admin, api.ListRepositories, api.None{}).Items[0]; !strings.HasPrefix(listed.Trouble, readTrouble) || strings.Contains(fmt.Sprint(listed), forgeToken) {
-			return errors.New(fmt.Sprint(listed))
+			return fmt.Errorf("%v", listed)
 		}
 		return nil
 	})
 	call(f, f.admin, api.Disconnect, api.ProjectRef{Project: "shop"})
 	f.refused(failure(api.Start.Call(f.ctx, member, api.StartRequest{})), connect.CodeNotFound, "has no repository")
+})
+
+var _ = add("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
+	agent, other, o := f.start().hostAgent(DefaultPool, "one"), f.hostAgent(DefaultPool, "two"), f.origin().connect(api.Repository{})
+	commit := o.commit("ingot.yml", `jobs:
+  build: {run: x, if: 'git.branch != "side"'}
+  test: {run: x, needs: build, concurrency: database}`)
+	run := o.push("refs/heads/main", "", commit)
+	must(f, f.take(agent, "build").End(f.ctx, job.Failed))
+	f.ends(run, job.Failed)
+	o.git("branch", "side")
+	f.ends(o.push("refs/heads/side", "", commit), job.Passed)
+
+	overtaken := o.pull("opened", commit, 1)
+	slow, newer := f.take(agent, "build"), o.commit()
+	o.number = 8
+	run = o.pull("opened", newer, 1)
+	f.pass(other, "build", "test")
+	f.ends(run, job.Passed)
+	o.number = 9
+	o.pull("opened", newer, 2)
+	o.pull("closed", newer, 2)
+	must(f, slow.End(f.ctx, job.Passed))
+	go func() { _, _ = agent.Take(f.ctx) }()
+	f.ends(overtaken, job.Passed, "test=skipped")
+	// Statuses go in the order in which they were written.
+	o.shows(commit, "ingot/pull_request", "failure: Incomplete: job test")
+	o.shows(commit, "ingot/pull_request/test", "failure: Not run")
+	o.shows(newer, "ingot/pull_request", "success")
+	o.shows(commit, "ingot/push", "failure")
+})
+
+var _ = add("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
+	layer := []byte("a private layer")
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "rootfs": {"diff_ids": [%q]}}`, runtime.GOARCH, digest.FromBytes(layer))
+	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": {"digest": %q, "size": %d}, "layers": [{"mediaType": %q, "digest": %q, "size": %d}]}`,
+		digest.FromBytes(config), len(config), ocispec.MediaTypeImageLayer, digest.FromBytes(layer), len(layer))
+	// Only the first repository has the layer. The others stand for a stranger's own, whose manifest names it.
+	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", ocispec.MediaTypeImageManifest)
+		for _, blob := range [][]byte{config, manifest, layer} {
+			if strings.HasSuffix(r.URL.Path, digest.FromBytes(blob).String()) && (len(blob) > len(layer) || strings.Contains(r.URL.Path, "/first/")) {
+				_, _ = w.Write(blob)
+				return
+			}
+		}
+		if r.URL.Path != "/v2/" {
+			w.WriteHeader(http.StatusNotFound)
+		}
+	}))
+	f.Cleanup(registry.Close)
+	agent, o := f.start().agent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	using := func(repository string) string {
+		return o.commit("ingot.yml", fmt.Sprintf("jobs: {a: {run: %s, image: '%s/%[1]s@%[3]s'}}", repository, registry.Listener.Addr(), digest.FromBytes(manifest)))
+	}
+	o.push("refs/heads/main", "", using("first"))
+	f.pass(agent, "a")
+	run := o.pull("opened", using("second"), 2)
+	if held, err := f.server.db.Dossier(f.ctx, run); err != nil || held.Plan.Files.Base != "" {
+		f.Fatalf("the commit is stored before its approval (%v)", err)
+	}
+	call(f, f.admin, api.Decide, decision(run))
+	if ended := f.ends(run, job.Lost, "a=lost"); !strings.Contains(ended.Error, "second") {
+		f.Fatal(ended.Error)
+	}
 })

@@ -53,10 +53,8 @@ type environmentView struct {
 	MayAct bool
 	// Sources holds the other environments that have something else in them.
 	Sources []api.EnvironmentState
-	// Previous is what a rollback would bring back, or nil.
-	Previous *api.Deployment
-	History  []api.Deployment
-	Next     string
+	History []api.Deployment
+	Next    string
 }
 
 func (v *visit) environment() api.EnvironmentRef {
@@ -65,7 +63,7 @@ func (v *visit) environment() api.EnvironmentRef {
 
 // IsCurrent reports whether a deployment is among the latest.
 func (view environmentView) IsCurrent(d api.Deployment) bool {
-	return slices.ContainsFunc(view.Current, func(current api.Deployment) bool { return current.Run == d.Run })
+	return slices.ContainsFunc(view.Current, func(current api.Deployment) bool { return current.Release == d.Release })
 }
 
 // MayRestore reports whether the viewer can put a deployment back.
@@ -100,27 +98,7 @@ func environmentPage(v *visit) error {
 		view.Next = view.History[deploymentsPerPage-1].ID
 	}
 	view.Sources = slices.DeleteFunc(targets.Items, func(e api.EnvironmentState) bool { return len(e.Current) == 0 || view.has(e.Current[0]) })
-	if filter.Before == "" && filter.Digest == "" {
-		view.Previous = view.previous()
-	}
 	return v.show("environment", view)
-}
-
-// previous is the last release that differs from the current, or after a deployment that broke off, the last that was whole.
-func (view environmentView) previous() *api.Deployment {
-	broken, whole := "", false
-	for _, d := range view.History {
-		switch {
-		case (d.Status == job.Failed || d.Status == job.Lost) && !whole:
-			broken = d.Run
-		case d.Status != job.Passed || d.Run == broken:
-		case broken != "" || !view.has(d):
-			return &d
-		default:
-			whole = true
-		}
-	}
-	return nil
 }
 
 // confirmDeploy always names a run, so that what is deployed is what was shown, whatever has happened since.
