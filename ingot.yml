@@ -12,14 +12,14 @@ x-modules: &modules
 
 defaults:
   image: golang:1.26
-  inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", "**/testdata", "!examples"]
+  inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", internal/web, "**/testdata", "!examples"]
   caches:
     modules: /go/pkg/mod
     build: /root/.cache/go-build
 
 jobs:
   build:
-    inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", "!**/*_test.go", "!examples"]
+    inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", internal/web, "!**/*_test.go", "!examples"]
     steps:
       - *modules
       - go build -v -o dist/ingot ./cmd/ingot
@@ -37,6 +37,6 @@ jobs:
     steps:
       - *modules
       # Left out are the tests that make namespaces, which a step has no right to
-      # do, those that need git or PostgreSQL, and those that would make the docs an input.
+      # do, those that need git, Gitea or PostgreSQL, and those that would make the docs an input.
       - name: unit tests
-        run: go test -skip 'IsCurrent|TestGit|Test/PostgreSQL|TestSuite/SQLite/ABackup' $(go list ./... | grep -vE '/(integration|jobnet)$')
+        run: go test -skip 'IsCurrent|TestGit|TestMirror|TestRealGitea|Test/PostgreSQL|TestSuite/SQLite/(ABackup|Git_)' $(go list ./... | grep -vE '/(integration|jobnet)$')

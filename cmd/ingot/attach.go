@@ -99,8 +99,11 @@ func (a *app) startAndFollow(ctx context.Context, cmd *cli.Command, begin func(*
 		l.plan, _ = api.Definition{}.Load()
 		return a.reportAnswer(l, accepted)
 	}
-	if err := w.recall(ctx, accepted.Run); err != nil {
+	run, err := w.recall(ctx, accepted.Run)
+	if err != nil {
 		return err
+	} else if run.Commit.Verified {
+		a.screen.Notice("it is of " + describeRelease(run.Purpose, run.Commit))
 	}
 	return a.follow(ctx, w, accepted.Run, cmd.Name != "attach")
 }
@@ -118,7 +121,9 @@ func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
 		}
 		if run.Held {
 			run.Status = "held"
+		} else if slices.Contains(list.Waiting, run.ID) {
+			run.Status = api.Waiting
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", run.ID, run.Project, run.Status, humanize.Time(run.Started), took, describeCommit(run.Commit), run.Submitter)
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", run.ID, run.Project, run.Status, humanize.Time(run.Started), took, describeRelease(run.Purpose, run.Commit), run.Submitter)
 	})
 }

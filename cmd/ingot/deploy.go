@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/opencontainers/go-digest"
@@ -32,6 +31,9 @@ func (a *app) decisionCommand(reject bool) *cli.Command {
 			}
 			ref := api.JobRef{RunRef: api.RunRef{Run: cmd.Args().First()}, Job: cmd.Args().Get(1)}
 			_, err := ask(ctx, cmd, api.Decide, api.Decision{JobRef: ref, Reject: reject, Comment: cmd.String("comment")})
+			if err == nil {
+				a.screen.Notice(fmt.Sprintf("that is recorded; `ingot attach %s` follows the run", ref.Run))
+			}
 			return err
 		},
 	}
@@ -74,20 +76,16 @@ func (a *app) deploymentsCommand() *cli.Command {
 		Description: "Example: ingot deployments production", Action: a.listDeployments,
 		Flags: slices.Concat(serverFlags(), []cli.Flag{
 			projectFlag(), jsonListFlag(),
-			&cli.StringFlag{Name: "digest", Usage: "list only those of the artifact or image `sha256:HEX`"},
+			&cli.StringFlag{Name: "digest", Usage: "list only those of the artifact or image whose digest starts with `HEX`"},
 			&cli.IntFlag{Name: "limit", Aliases: []string{"n"}, Value: 20, Usage: "list at most `N`"},
 		}),
 	}
 }
 
 func (a *app) listDeployments(ctx context.Context, cmd *cli.Command) error {
-	filter := api.DeploymentFilter{EnvironmentRef: api.EnvironmentRef{ProjectRef: projectOf(cmd), Environment: cmd.Args().First()}}
+	filter := api.DeploymentFilter{EnvironmentRef: api.EnvironmentRef{ProjectRef: projectOf(cmd), Environment: cmd.Args().First()}, Digest: digest.Digest(cmd.String("digest"))}
 	if err := wantArgs(cmd, 0, 1); err != nil {
 		return err
-	} else if given := cmd.String("digest"); given != "" {
-		if filter.Digest = digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(given, "sha256:")); filter.Digest.Validate() != nil {
-			return usageError(cmd, errors.New("--digest takes all 64 digits of a SHA-256"))
-		}
 	}
 	all, limit := []api.Deployment{}, max(cmd.Int("limit"), 1)
 	for ; len(all) < limit; filter.Before = all[len(all)-1].ID {
@@ -106,8 +104,15 @@ func (a *app) listDeployments(ctx context.Context, cmd *cli.Command) error {
 		if more := len(d.Cargo) + d.MoreCargo - 1; more > 0 {
 			what += fmt.Sprintf(" and %d more", more)
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", humanize.Time(cmp.Or(d.Finished, d.Asked)), d.Environment, d.Status, describeCommit(d.Commit), d.Run, d.Job, cmp.Or(d.Why, what))
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", humanize.Time(d.Asked), d.Environment, d.Status, describeRelease(d.Purpose, d.Commit), d.Run, d.Job, cmp.Or(d.Why, what))
 	})
+}
+
+func describeRelease(purpose string, c api.Commit) string {
+	if purpose != "" {
+		return fmt.Sprintf("%s (%s)", describeCommit(c), purpose)
+	}
+	return describeCommit(c)
 }
 
 func describeCommit(c api.Commit) string {

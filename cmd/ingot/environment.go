@@ -23,7 +23,7 @@ func (a *app) environmentCommand() *cli.Command {
 	return &cli.Command{Name: "environment", Usage: "List, set and delete a project's environments", Flags: []cli.Flag{projectFlag()}, Commands: []*cli.Command{
 		{Name: "list", Usage: "List them", Description: "Example: ingot admin environment list --project shop", Flags: []cli.Flag{jsonListFlag()}, Action: a.listEnvironments},
 		{
-			Name: "set", Usage: "Create one, or change its rules", ArgsUsage: "NAME", Action: setEnvironment,
+			Name: "set", Usage: "Create one, or change its rules", ArgsUsage: "NAME", Action: a.setEnvironment,
 			Description: "A rule whose flag is left out stays. An empty value removes it.\n\n" +
 				"Example: ingot admin environment set production --project shop --tag 'v*' --approver group:release --policy release.yml",
 			Flags: []cli.Flag{
@@ -76,7 +76,7 @@ func (a *app) listEnvironments(ctx context.Context, cmd *cli.Command) error {
 }
 
 // setEnvironment starts from the rules that there are, so that to add an approver drops no policy.
-func setEnvironment(ctx context.Context, cmd *cli.Command) error {
+func (a *app) setEnvironment(ctx context.Context, cmd *cli.Command) error {
 	if err := cmp.Or(wantArgs(cmd, 1, 1), wantProject(cmd)); err != nil {
 		return err
 	}
@@ -103,9 +103,28 @@ func setEnvironment(ctx context.Context, cmd *cli.Command) error {
 		e.Policy, err = readHeldPolicy(cmd.String("policy"))
 	}
 	if err == nil {
-		_, err = ask(ctx, cmd, api.PutEnvironment, e)
+		err = a.notingNew(ctx, cmd, e.Project, e.Name, func() error {
+			_, err := ask(ctx, cmd, api.PutEnvironment, e)
+			return err
+		})
 	}
 	return err
+}
+
+// notingNew says what a change has created on its way, as that may be a slip of the pen.
+func (a *app) notingNew(ctx context.Context, cmd *cli.Command, project, environment string, change func() error) error {
+	viewer, _ := ask(ctx, cmd, api.View, api.None{})
+	known, _ := ask(ctx, cmd, api.ListTargets, api.ProjectRef{Project: project})
+	if err := change(); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(viewer.Projects, func(m api.Membership) bool { return m.Project == project }) {
+		a.screen.Notice("created the project " + project)
+	}
+	if environment != "" && !slices.ContainsFunc(known.Items, func(e api.EnvironmentState) bool { return e.Name == environment }) {
+		a.screen.Notice(fmt.Sprintf("created the environment %s of %s", environment, project))
+	}
+	return nil
 }
 
 func readHeldPolicy(name string) (string, error) {

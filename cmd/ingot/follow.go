@@ -201,17 +201,17 @@ func (f *follower) exportEvidence(ctx context.Context, blob digest.Digest) error
 }
 
 // recall fills in what showing a run takes, for one that this command has not planned.
-func (w *work) recall(ctx context.Context, id string) error {
+func (w *work) recall(ctx context.Context, id string) (api.Run, error) {
 	detail, err := api.GetRun.Insist(ctx, w.server.Client, briefly, api.RunRef{Run: id})
 	if err != nil {
-		return w.server.Explain(err)
+		return detail.Run, w.server.Explain(err)
 	}
 	plan, _ := detail.Definition.Load()
 	w.server.Project, w.options.Plan, w.options.Jobs = detail.Project, plan, make([]*pipeline.Job, len(detail.Jobs))
 	for i, name := range detail.Jobs {
 		if w.options.Jobs[i] = plan.Job(name); w.options.Jobs[i] == nil {
-			return fmt.Errorf("the pipeline of run %s needs a newer ingot", id)
+			return detail.Run, fmt.Errorf("the pipeline of run %s needs a newer ingot", id)
 		}
 	}
-	return nil
+	return detail.Run, nil
 }

@@ -12,7 +12,7 @@ import (
 
 func (a *app) userCommand() *cli.Command {
 	project := func() cli.Flag {
-		return &cli.StringFlag{Name: "project", Usage: "mean the role in the project `NAME`, and not in all"}
+		return &cli.StringFlag{Name: "project", Usage: "mean the role in the project `NAME`, and not in all", Sources: cli.EnvVars("INGOT_PROJECT")}
 	}
 	grant := func(cmd *cli.Command) (api.Grant, error) {
 		return api.Grant{User: cmd.Args().First(), Project: cmd.String("project")}, nil
@@ -23,7 +23,7 @@ func (a *app) userCommand() *cli.Command {
 		}),
 		{
 			Name: "set", Usage: "Give a role to NAME, *@DOMAIN or group:NAME", ArgsUsage: "WHO",
-			Description: "Example: ingot admin user set group:developers --project shop",
+			Description: "It replaces only the role in that project, or that in all. A user has the highest that applies.\n\nExample: ingot admin user set group:developers --project shop",
 			Flags:       []cli.Flag{project(), &cli.StringFlag{Name: "role", Value: string(api.Member), Usage: "give the `ROLE` admin, member or read-only"}},
 			Action: calling(1, api.PutGrant, func(cmd *cli.Command) (api.Grant, error) {
 				g, err := grant(cmd)

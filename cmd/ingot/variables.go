@@ -54,6 +54,13 @@ func (a *app) variableCommand(isSecret bool) *cli.Command {
 			})(ctx, cmd)
 		}
 	}
+	put := set.Action
+	set.Action = func(ctx context.Context, cmd *cli.Command) error {
+		if cmd.String("project") == "" {
+			return put(ctx, cmd)
+		}
+		return a.notingNew(ctx, cmd, cmd.String("project"), cmd.String("environment"), func() error { return put(ctx, cmd) })
+	}
 	list := func(ctx context.Context, cmd *cli.Command) error {
 		if err := wantArgs(cmd, 0, 0); err != nil {
 			return err

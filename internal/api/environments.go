@@ -39,7 +39,7 @@ type EnvironmentRef struct {
 // DeploymentFilter selects deployments. A field that is empty selects all.
 type DeploymentFilter struct {
 	EnvironmentRef
-	// Digest is that of an artifact or an image.
+	// Digest is that of an artifact or an image, or its first six digits or more.
 	Digest digest.Digest `json:"digest,omitempty"`
 	// Before is the last deployment of the page before.
 	Before string `json:"before,omitempty"`
@@ -60,7 +60,8 @@ type Deployment struct {
 	Environment string `json:"environment"`
 	Run         string `json:"run"`
 	Job         string `json:"job"`
-	// Release is the same for a run and its reruns.
+	// Release is the same for a run and its reruns. Purpose is its run's.
+	Purpose string     `json:"purpose,omitempty"`
 	Release string     `json:"release"`
 	Commit  Commit     `json:"commit"`
 	Status  job.Status `json:"status"`

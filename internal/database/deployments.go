@@ -91,7 +91,7 @@ func (tx Tx) Deployments(ctx context.Context, filter api.DeploymentFilter) ([]ap
 	query, args := "SELECT data FROM deployments WHERE project = $1", []any{filter.Project}
 	for _, term := range [][2]string{
 		{"environment = $%d", filter.Environment}, {"id < $%d", filter.Before},
-		{"id IN (SELECT deployment FROM cargo WHERE project = $1 AND digest = $%d)", filter.Digest.String()},
+		{"id IN (SELECT deployment FROM cargo WHERE project = $1 AND digest LIKE $%d || '%%')", filter.Digest.String()},
 	} {
 		if term[1] != "" {
 			args = append(args, term[1])

@@ -48,6 +48,8 @@ type Session struct {
 	Token  string   `json:"token,omitempty"`
 	Name   string   `json:"name,omitempty"`
 	Groups []string `json:"groups,omitempty"`
+	// Folded is true where case tells no groups apart, and they are in lower case.
+	Folded bool `json:"folded,omitempty"`
 }
 
 // AddSession also drops those that have expired.

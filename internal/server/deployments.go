@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"connectrpc.com/connect"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
@@ -60,6 +62,8 @@ func (s *Server) deploymentsOf(ctx context.Context, b *bearer, run string) ([]ap
 	return s.asSeenBy(ctx, b, deployments)
 }
 
+var digestStart = regexp.MustCompile(`^sha256:[0-9a-f]{6,64}$`)
+
 func (s *Server) listDeployments(ctx context.Context, b *bearer, filter api.DeploymentFilter) (list api.List[api.Deployment], err error) {
 	if filter.Project, err = b.project(filter.Project); err != nil {
 		return list, err
@@ -67,7 +71,16 @@ func (s *Server) listDeployments(ctx context.Context, b *bearer, filter api.Depl
 	if err := checkText("the filter", filter.Environment+filter.Before+filter.Digest.String()); err != nil {
 		return list, err
 	}
+	if given := filter.Digest.String(); given != "" {
+		if filter.Digest = digest.Digest("sha256:" + strings.TrimPrefix(strings.ToLower(given), "sha256:")); !digestStart.MatchString(filter.Digest.String()) {
+			return list, invalid("give a SHA-256 digest, or at least its first six digits")
+		}
+	}
 	deployments, err := s.db.Deployments(ctx, filter)
+	if len(deployments) == 0 && err == nil && filter.Environment != "" {
+		_, err = s.db.Environment(ctx, filter.Project, filter.Environment)
+		err = lacks(err, "the project %s has no environment %s", filter.Project, printable(filter.Environment))
+	}
 	if err != nil {
 		return list, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/admit"
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -30,7 +31,7 @@ func checkEnvironment(e *api.Environment) error {
 	case malformed != nil:
 		return invalid("%v", malformed)
 	case e.Approvals < 0 || e.Approvals > len(e.Approvers) && !slices.ContainsFunc(e.Approvers, isMany):
-		return invalid("%d approvals cannot come from %d approvers", e.Approvals, len(e.Approvers))
+		return invalid("there are too few approvers for %d approvals", e.Approvals)
 	case e.Policy == "":
 		return nil
 	}
@@ -38,6 +39,19 @@ func checkEnvironment(e *api.Environment) error {
 		return invalid("%v", err)
 	}
 	return nil
+}
+
+// checkSpelling refuses a new name that only its case tells from another's, as it would pass for that but lack its rules.
+func (s *Server) checkSpelling(ctx context.Context, project, name string) error {
+	known, err := s.db.Environments(ctx, project)
+	for _, e := range known {
+		if e.Name == name {
+			return nil
+		} else if strings.EqualFold(e.Name, name) {
+			err = fault.Mistake(fmt.Errorf("the environment is spelt %s, and not %s", e.Name, name), "")
+		}
+	}
+	return err
 }
 
 func readPolicy(e api.Environment) (*admit.Policy, error) {
@@ -58,6 +72,9 @@ func sources(e api.Environment) string {
 
 func (s *Server) putEnvironment(ctx context.Context, b *bearer, e api.Environment) error {
 	if err := checkEnvironment(&e); err != nil {
+		return err
+	}
+	if err := s.checkSpelling(ctx, e.Project, e.Name); err != nil {
 		return err
 	}
 	target := fmt.Sprintf("%s of %s, for %s", e.Name, e.Project, sources(e))

@@ -37,7 +37,7 @@ func (f *fixture) stopped(run string, status job.Status, why string) {
 	}
 }
 
-var _ = add("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixture) {
+var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixture) {
 	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
 	key := api.Variable{Project: "shop", Environment: "production", Name: "KEY", Value: "the-first-value", Secret: true}
 	call(f, f.admin, api.PutVariable, key)
@@ -99,7 +99,7 @@ var _ = add("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixture) {
 	f.equal(string(f.deployment(run).Status), "canceled")
 })
 
-var _ = add("PromotingAndRollingBackBuildNothing", func(f *fixture) {
+var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
 	release := func() (commit, run string) {
 		commit = o.commit("ingot.yml", `jobs:
@@ -152,7 +152,7 @@ var _ = add("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 	f.equal(strings.Join(history, " "), "skipped passed passed failed passed passed")
 })
 
-var _ = add("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
+var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
 	commit := o.commit("ingot.yml", "jobs: {a: {run: x, environment: 'eu:ref:x', id-tokens: {TOKEN: cloud, OTHER: vault}}}")
 	take := func(agent *servertest.StandIn) string {
@@ -200,7 +200,7 @@ var _ = add("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 	refuses("cloud", 0, "signature")
 })
 
-var _ = add("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
+var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
 	push := func() (commit, run string) {
 		commit = o.commit("ingot.yml", "jobs: {eu: {run: x, environment: production, concurrency: eu}, us: {run: x, needs: eu, environment: production}}")
@@ -245,7 +245,7 @@ var _ = add("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 	f.ends(o.push("refs/heads/main", first, mended), job.Passed, "eu=skipped")
 })
 
-var _ = add("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {
+var _ = addWithGit("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {
 	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
 	run := o.push("refs/heads/main", "", o.commit("ingot.yml", "jobs: {build: {run: x}, test: {run: x, needs: build}, deploy: {run: x, needs: [build, test], manual: true, environment: production}}"))
 	f.pass(agent, "build", "test")

@@ -13,6 +13,7 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/forge"
 	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/job"
@@ -38,6 +39,10 @@ func (c *coordinator) Admit(ctx context.Context, j *pipeline.Job) (*job.Failure,
 		return &job.Failure{Message: "a fork's run cannot deploy", Fix: "leave the job out with `if: '!event.fork'`"}, nil
 	} else if checkName("", j.Environment) != nil {
 		return &job.Failure{Message: "an environment needs a name of up to 200 printable bytes that starts with no dot"}, nil
+	} else if err := c.checkSpelling(c.life, c.Run.Project, j.Environment); fault.IsMistake(err) {
+		return &job.Failure{Message: err.Error()}, nil
+	} else if c.check(err) != nil {
+		return nil, err
 	}
 	decided, stop := c.db.Subscribe(database.DecisionsTopic(c.Run.ID))
 	defer stop()
@@ -78,7 +83,7 @@ func (g *gate) advance() (api.Deployment, error) {
 		now := time.Now().UTC()
 		d = api.Deployment{
 			ID: history.NewID(now), Project: g.Run.Project, Environment: g.job.Environment, Run: g.Run.ID, Job: g.job.Name,
-			Release: g.turn(), Commit: g.Run.Commit, Status: api.Waiting, Asked: now,
+			Release: g.turn(), Purpose: g.Run.Purpose, Commit: g.Run.Commit, Status: api.Waiting, Asked: now,
 		}
 	}
 	if d.Status != api.Waiting {

@@ -97,7 +97,7 @@ func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end
 	case outcome.Status == job.Skipped:
 		description = "Skipped: " + append(outcome.Why, "it is not needed")[0]
 	case outcome.Status != job.Passed:
-		description = cmp.Or(end.Error, "The job is "+string(outcome.Status))
+		description = cmp.Or(end.Error, map[job.Status]string{job.Canceled: "Cancelled", job.Failed: "Failed"}[outcome.Status], "Lost")
 	}
 	return h.job(ctx, tx, node.Name, state, description)
 }

@@ -25,6 +25,9 @@ func (s *Server) launchOf(ctx context.Context, b *bearer, request api.StartReque
 		return nil, outward(err)
 	}
 	name := cmp.Or(request.Ref, refs.Default)
+	if name == "" {
+		return nil, unable("%s has no default branch yet; push one", c.mirror.Name())
+	}
 	for _, ref := range []string{name, branchRefs + name, tagRefs + name} {
 		if refs.Commits[ref] != "" {
 			cause := database.Cause{Event: forge.Event{Ref: ref}}

@@ -24,7 +24,7 @@ func (b *bearer) is(who string) bool {
 	if name, found := strings.CutPrefix(who, "token:"); found || b.user.Name == "" {
 		return found && name != "" && (name == b.token.Name || name == b.token.ID) && b.user.Name == ""
 	} else if group, found := strings.CutPrefix(who, "group:"); found {
-		return slices.Contains(b.user.Groups, group)
+		return slices.Contains(b.user.Groups, group) || b.user.Folded && slices.Contains(b.user.Groups, strings.ToLower(group))
 	} else if strings.HasPrefix(b.user.Name, "sub:") {
 		// That is no address, whatever it looks like.
 		return who == b.user.Name
@@ -69,12 +69,14 @@ func (s *Server) putGrant(ctx context.Context, b *bearer, g api.Grant) error {
 		return invalid("a token has the role that it was created with")
 	case strings.Contains(strings.TrimPrefix(g.User, "*@"), "*"):
 		return invalid("a user is NAME, *@DOMAIN or group:NAME")
+	case strings.Contains(g.User, "@") && !strings.Contains(g.User, ":") && s.signsInByForge(ctx):
+		return invalid("users sign in through a forge, and so are known by their logins and not by addresses")
 	case !slices.Contains(ranks, g.Role):
 		return invalid("there is no role %.50q for users; choose from admin, member and read-only", g.Role)
 	case g.Role == api.Member && g.Project == "":
 		return invalid("a member needs a project")
 	case g.Role == api.Admin && g.Project != "":
-		return invalid("an admin has no project")
+		return invalid("an admin has no project; leave out --project, and unset INGOT_PROJECT")
 	}
 	return s.audited(ctx, b, "give the role "+string(g.Role)+" to", describeGrant(g), func(tx database.Tx) error {
 		if g.Project != "" {
@@ -120,6 +122,11 @@ func (s *Server) provider(ctx context.Context) (signin.Provider, error) {
 		err = database.ErrNotFound
 	}
 	return s.providerOf(set), err
+}
+
+func (s *Server) signsInByForge(ctx context.Context) bool {
+	provider, err := s.provider(ctx)
+	return err == nil && provider.Kind != "oidc"
 }
 
 func (s *Server) providerOf(set api.SignIn) signin.Provider {

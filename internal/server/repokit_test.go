@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
@@ -42,7 +43,7 @@ func (f *fixture) origin() *origin {
 	o.git("init", "--quiet", "--initial-branch=main")
 	program, err := exec.LookPath("git")
 	must(f, err)
-	backend := &cgi.Handler{Path: program, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}}
+	backend := &cgi.Handler{Path: program, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}, Stderr: io.Discard}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/team/", func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != forgeToken {
@@ -208,3 +209,6 @@ func (f *fixture) hostAgent(pool, name string) *servertest.StandIn {
 func (f *fixture) run(id string) api.Run {
 	return call(f, f.admin, api.GetRun, api.RunRef{Run: id}).Run
 }
+
+// addWithGit marks a test's name, so that it can be left out where there is no git.
+func addWithGit(name string, test func(*fixture)) bool { return add("Git_"+name, test) }

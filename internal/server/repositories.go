@@ -83,14 +83,22 @@ func outward(err error) error {
 	if err == nil {
 		return nil
 	}
-	return refuse(connect.CodeFailedPrecondition, "%s", strings.TrimSuffix(err.Error()+"; "+fault.Fix(err), "; "))
+	return refuse(connect.CodeFailedPrecondition, "%s", plainly(err))
+}
+
+func plainly(err error) string {
+	if text := err.Error(); strings.Contains(text, "could not read Username") || strings.Contains(text, "Authentication failed") {
+		what, _, _ := strings.Cut(text, ": exit status")
+		return what + ": the credential is missing, wrong or expired; give a new one with `ingot admin repo connect`"
+	}
+	return strings.TrimSuffix(err.Error()+"; "+fault.Fix(err), "; ")
 }
 
 // noteTrouble shows a failure in the list of repositories, until the same kind of call has passed.
 func (s *Server) noteTrouble(ctx context.Context, c *connection, topic string, failure error) {
 	text := ""
 	if failure != nil && ctx.Err() == nil {
-		text = printable(failure.Error())
+		text = printable(plainly(failure))
 		s.Log.Warn(strings.TrimSuffix(topic, ": "), "project", c.Project, "error", failure)
 	} else if !strings.HasPrefix(c.Trouble, topic) {
 		return
@@ -114,6 +122,8 @@ func (s *Server) checkRepository(r *api.Repository) error {
 		return invalid("there is no forge %.50q; choose from github, gitlab, gitea, which is also for Forgejo, and git", r.Forge)
 	case malformed != nil:
 		return invalid("%v", malformed)
+	case r.Forge != plainGit && !strings.HasPrefix(r.URL, "https://") && !strings.HasPrefix(r.URL, "http://"):
+		return invalid("a forge's repository is named by its https:// address")
 	case r.Token == "" && r.Forge != plainGit:
 		return invalid("a forge needs a token, to create the webhook and to report statuses")
 	case r.Token != "" && r.Forge == plainGit && !strings.Contains(r.Token, ":"):
@@ -137,7 +147,7 @@ func (s *Server) connect(ctx context.Context, b *bearer, wanted api.Repository) 
 	r, secrets := database.Repository{Repository: wanted, Hook: strings.ToLower(rand.Text())}, map[string]string{"token": wanted.Token, "hook": rand.Text()}
 	// Its runs, caches and secrets must not pass to another repository by a slip.
 	earlier, err := s.connection(ctx, wanted.Project)
-	if err == nil && earlier.URL != wanted.URL {
+	if err == nil && strings.TrimSuffix(earlier.URL, ".git") != strings.TrimSuffix(wanted.URL, ".git") {
 		return unable("the project %s has the repository %s; disconnect that first, or name another project", wanted.Project, earlier.URL)
 	} else if err == nil {
 		r.Hook, secrets["hook"] = earlier.Hook, earlier.hookSecret
@@ -158,7 +168,13 @@ func (s *Server) connect(ctx context.Context, b *bearer, wanted api.Repository) 
 	if err != nil {
 		return outward(err)
 	}
-	target := fmt.Sprintf("%s to %s, trusting %q and %q, and reading %q", c.mirror.Name(), r.Project, r.TrustedBranches, r.TrustedTags, r.Reads)
+	target := c.mirror.Name() + " to " + r.Project
+	if trusted := slices.Concat(r.TrustedBranches, r.TrustedTags); len(trusted) > 0 {
+		target += ", trusting " + strings.Join(trusted, " ")
+	}
+	if len(r.Reads) > 0 {
+		target += ", reading " + strings.Join(r.Reads, " ")
+	}
 	return s.audited(ctx, b, "connect", printable(target), func(tx database.Tx) error {
 		seen := seenOf(refs)
 		if last, err := tx.LastPoll(ctx, r.Project); err == nil && earlier != nil && earlier.Poll > 0 {

@@ -86,7 +86,7 @@ func (d doorkeeper) Finish(ctx context.Context, state string, query url.Values) 
 
 // welcome gives a name to the first account that has it, as a forge lets another take the name of one that has left.
 func (s *Server) welcome(ctx context.Context, person signin.Person) (web.Session, error) {
-	b := &bearer{user: database.Session{Name: person.Name, Groups: person.Groups}}
+	b := &bearer{user: database.Session{Name: person.Name, Groups: person.Groups, Folded: s.signsInByForge(ctx)}}
 	if err := checkName("a user", person.Name); err != nil {
 		return web.Session{}, err
 	} else if err := s.findRoles(ctx, b); err != nil {

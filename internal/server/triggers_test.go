@@ -20,7 +20,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-var _ = add("APushStartsOneRunAndItsStatusesOutlastAnOutage", func(f *fixture) {
+var _ = addWithGit("APushStartsOneRunAndItsStatusesOutlastAnOutage", func(f *fixture) {
 	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
 	o.failures = []int{http.StatusBadGateway, http.StatusTooManyRequests}
 	first := o.commit("ingot.yml", `jobs:
@@ -62,7 +62,7 @@ var _ = add("APushStartsOneRunAndItsStatusesOutlastAnOutage", func(f *fixture) {
 	o.shows(first, "ingot/push", "success")
 })
 
-var _ = add("OnDecidesWhatStartsARun", func(f *fixture) {
+var _ = addWithGit("OnDecidesWhatStartsARun", func(f *fixture) {
 	o := f.start().origin().connect(api.Repository{TrustedTags: []string{"v*"}})
 	none := o.commit("README", "a")
 	f.equal(o.push("refs/heads/main", "", none), "")
@@ -110,7 +110,7 @@ jobs: {a: {run: x}}`)
 	f.equal(o.pull("opened", forced, 1), "")
 })
 
-var _ = add("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
+var _ = addWithGit("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 	o := f.start().origin().connect(api.Repository{})
 	broken := o.commit("ingot.yml", "jobs: {a: {rnu: x}}")
 	run := f.ends(o.push("refs/heads/main", "", broken), job.Failed)
@@ -129,7 +129,7 @@ var _ = add("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 	}
 })
 
-var _ = add("AForkWaitsAndGetsNothing", func(f *fixture) {
+var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 	usual, o := f.start().hostAgent(DefaultPool, "usual"), f.origin().connect(api.Repository{TrustedBranches: []string{"**"}})
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "KEY", Value: "the-value-of-the-key", Secret: true})
 	o.commit("README", "a")
@@ -181,7 +181,7 @@ var _ = add("AForkWaitsAndGetsNothing", func(f *fixture) {
 	f.equal(fmt.Sprint(lease.Task.Run == own, lease.Secrets, lease.Task.Scope), "true map[KEY:the-value-of-the-key]branch")
 })
 
-var _ = add("PlainGitIsPolledAndAScheduleFiresOnce", func(f *fixture) {
+var _ = addWithGit("PlainGitIsPolledAndAScheduleFiresOnce", func(f *fixture) {
 	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin()
 	const pipeline = `on: {push: , schedule: [{name: nightly, cron: '%s'}]}
 params: {channel: {values: [beta, stable], default: beta, description: Where it goes.}}
@@ -235,7 +235,7 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 	f.refused(failure(api.Start.Call(f.ctx, member, api.StartRequest{})), connect.CodeNotFound, "has no repository")
 })
 
-var _ = add("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
+var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
 	agent, other, o := f.start().hostAgent(DefaultPool, "one"), f.hostAgent(DefaultPool, "two"), f.origin().connect(api.Repository{})
 	commit := o.commit("ingot.yml", `jobs:
   build: {run: x, if: 'git.branch != "side"'}
@@ -265,7 +265,7 @@ var _ = add("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
 	o.shows(commit, "ingot/push", "failure")
 })
 
-var _ = add("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
+var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 	layer := []byte("a private layer")
 	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "rootfs": {"diff_ids": [%q]}}`, runtime.GOARCH, digest.FromBytes(layer))
 	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": {"digest": %q, "size": %d}, "layers": [{"mediaType": %q, "digest": %q, "size": %d}]}`,

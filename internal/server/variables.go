@@ -57,6 +57,8 @@ func (s *Server) putVariable(ctx context.Context, b *bearer, v api.Variable) err
 	switch {
 	case err != nil:
 		return err
+	case v.Environment != "" && s.checkSpelling(ctx, v.Project, v.Environment) != nil:
+		return s.checkSpelling(ctx, v.Project, v.Environment)
 	case !variableName.MatchString(v.Name) || len(v.Name) > 200:
 		return invalid("the name of a %s has up to 200 letters, digits and _ . -, and starts with a letter or _", kindOf(v))
 	case len(v.Value) > secret.MaxValue:
