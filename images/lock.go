@@ -8,10 +8,13 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"gopkg.in/yaml.v3"
+
+	"github.com/ingot-ci/ingot/internal/yamlfile"
 )
 
 const lockVersion = 1
@@ -36,7 +39,7 @@ func (i Include) String() string { return i.URL + "#" + i.Ref }
 var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 type lockFile struct {
-	Version  int                  `yaml:"version"`
+	Version  string               `yaml:"version"`
 	Platform string               `yaml:"platform"`
 	Images   map[string]yaml.Node `yaml:"images"`
 	Includes map[string]yaml.Node `yaml:"includes"`
@@ -48,22 +51,20 @@ func ParseLock(file string, data []byte) (*Lock, error) {
 		return nil, fmt.Errorf("%s has an unresolved merge conflict", file)
 	}
 	var content lockFile
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	decoder.KnownFields(true)
-	switch err := decoder.Decode(&content); {
-	case content.Version > lockVersion:
-		return nil, fmt.Errorf("%s has version %d, which needs a newer ingot", file, content.Version)
+	err := yamlfile.Decode(file, data, &content)
+	switch version, _ := strconv.Atoi(content.Version); {
+	case version > lockVersion:
+		return nil, fmt.Errorf("%s has version %d, which needs a newer ingot", file, version)
 	case errors.Is(err, io.EOF):
 		return nil, fmt.Errorf("%s is empty", file)
 	case err != nil:
-		return nil, fmt.Errorf("%s: %s", file, strings.ReplaceAll(err.Error(), " in type images.lockFile", ""))
-	case content.Version != lockVersion:
+		return nil, errors.New(strings.ReplaceAll(err.Error(), " in type images.lockFile", ""))
+	case version != lockVersion:
 		return nil, fmt.Errorf("%s lacks the line `version: %d`", file, lockVersion)
 	}
 
 	lock := &Lock{Images: map[Ref]digest.Digest{}, Includes: map[Include]string{}}
 	if content.Platform != "" {
-		var err error
 		if lock.Platform, err = ParsePlatform(content.Platform); err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}

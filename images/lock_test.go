@@ -14,7 +14,7 @@ var sampleLock = "# Written by `ingot lock`. Commit it; `ingot lock --update` mo
 func TestLockReadsBackHoweverItIsSaved(t *testing.T) {
 	for _, text := range []string{
 		sampleLock, "\uFEFF" + strings.ReplaceAll(sampleLock, "\n", "\r\n"),
-		strings.Replace(sampleLock, "alpine:latest", `"docker.io/library/alpine"`, 1),
+		strings.Replace(sampleLock, "alpine:latest", `"docker.io/library/alpine"`, 1), strings.Replace(sampleLock, "version: 1", `"version": "1"`, 1),
 	} {
 		lock, err := ParseLock("ingot.lock", []byte(text))
 		if err != nil {
@@ -30,6 +30,7 @@ func TestBadLocks(t *testing.T) {
 	for want, text := range map[string]string{
 		"needs a newer ingot":   "version: 2\nfuture: true",
 		"merge conflict":        sampleLock + "<<<<<<< HEAD\n",
+		"second YAML document":  sampleLock + "---\n" + sampleLock,
 		"is empty":              "",
 		"lacks the line":        "images: {}",
 		"ingot.lock:7:8: \"x\"": sampleLock + "  a:1: x\n",

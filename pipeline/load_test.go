@@ -125,3 +125,17 @@ func TestBindSelectsJobsWithTheirNeeds(t *testing.T) {
 		t.Errorf("got %v, %v", jobs, err)
 	}
 }
+
+func TestLoadNamesWhatAPasteHasAdded(t *testing.T) {
+	const clean = "name: shop\njobs:\n  a:\n    image: alpine\n    run: make\n"
+	for text, want := range map[string]string{
+		"```yaml\n" + clean + "```\n":                        "Markdown fence",
+		strings.Replace(clean, " ", "\u00a0", 1):             "no-break space",
+		strings.Replace(clean, "image: ", "image:\u00a0", 1): "no-break space",
+		strings.Replace(clean, "run: ", "run:\u00a0", 1):     "no-break space",
+	} {
+		if _, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)}); !strings.Contains(describe(problems), want) {
+			t.Errorf("%q gives:\n%s", text, describe(problems))
+		}
+	}
+}

@@ -114,12 +114,19 @@ func (r *reader) syntaxError(err error) {
 
 	fix := "check the indentation and the quotes, here and in the lines that follow"
 	tabbed := r.findLine(line, func(text string) bool { return strings.HasPrefix(strings.TrimLeft(text, " "), "\t") })
+	pasted := r.findLine(max(line-1, 1), func(text string) bool {
+		return strings.Contains(text, ":\u00a0") || strings.HasPrefix(strings.TrimLeft(text, " -"), "\u00a0")
+	})
 	switch anchor := unknownAnchor.FindStringSubmatch(message); {
 	case anchor != nil:
 		line = max(1, r.findLine(1, func(text string) bool { return strings.Contains(text, "*"+anchor[1]) }))
 		fix = fmt.Sprintf("define &%s above this line, or put quotes around a value that starts with *", anchor[1])
 	case tabbed != 0 && (tabbed <= line+1 || strings.Contains(message, "tab character")):
 		line, message, fix = tabbed, "this line is indented with a tab", "YAML indents with spaces only"
+	case pasted != 0 && pasted <= line+1:
+		line, message, fix = pasted, "this line has a no-break space", "type a plain space in its place"
+	case strings.HasPrefix(r.lines[line-1], "```"):
+		message, fix = "this line is a Markdown fence", "remove it, and the one that closes it"
 	case strings.Contains(message, "alphabetic or numeric"):
 		fix = `put quotes around a value that starts with * or &, as in "*.go"`
 	case strings.Contains(message, "expected ','") && (strings.Contains(r.lines[line-1], opener) || strings.Count(r.lines[line-1], "[") > 1):

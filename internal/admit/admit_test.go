@@ -89,7 +89,7 @@ func TestMistakesAreNamed(t *testing.T) {
 }
 
 func TestAPolicyIsReadHoweverItWasSaved(t *testing.T) {
-	text := "\uFEFF" + strings.ReplaceAll(head()+"\nrules:\n  a: >\n    job.status == 'passed'\n    && !job.reused\n", "\n", "\r\n")
+	text := "\uFEFF" + strings.ReplaceAll(head()+"\nrules:\n  a: >\n    job.status == 'passed'\n    && !job.reused\n---\n", "\n", "\r\n")
 	if p, err := Parse("policy.yml", []byte(text)); err != nil || !decide(p).Admitted {
 		t.Errorf("it is not admitted: %v", err)
 	}

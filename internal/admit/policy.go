@@ -2,7 +2,6 @@
 package admit
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,12 +12,11 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"gopkg.in/yaml.v3"
 
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/keys"
+	"github.com/ingot-ci/ingot/internal/yamlfile"
 )
 
 const (
@@ -77,20 +75,14 @@ func parse(path string, data []byte, held bool) (*Policy, error) {
 	if len(data) > maxPolicy {
 		return nil, fmt.Errorf("%s is larger than 1 MiB", path)
 	}
-	var document, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	switch err := decoder.Decode(&document); {
+	var document yaml.Node
+	switch err := yamlfile.Decode(path, data, &document); {
 	case errors.Is(err, io.EOF):
 		return nil, fmt.Errorf("%s is empty, and so admits nothing", path)
 	case err != nil:
-		return nil, fmt.Errorf("%s: %w; indent with spaces, and quote a condition that has a leading ! or quote, or holds \": \"", path, err)
-	// Its rules would silently not apply.
-	case !errors.Is(decoder.Decode(&second), io.EOF):
-		return nil, fmt.Errorf("%s has a second YAML document", path)
+		return nil, fmt.Errorf("%w; a condition needs quotes if it has a leading ! or quote, or holds \": \"", err)
 	}
-	r := &reader{Policy: &Policy{Digest: digest.FromBytes(data)}, name: path, held: held}
-	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	r.lines = strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	r := &reader{Policy: &Policy{Digest: digest.FromBytes(data)}, name: path, lines: yamlfile.Lines(data), held: held}
 	r.File, _ = filepath.Abs(path)
 	r.readRoot(document.Content[0])
 	return r.Policy, errors.Join(r.problems...)

@@ -1,7 +1,6 @@
 package home
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +17,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/yamlfile"
 )
 
 const day = 24 * time.Hour
@@ -227,8 +227,8 @@ func parseConfig(file string, data []byte) (Config, error) {
 	// Jobs often wait for the network, so a small machine still runs four.
 	config := Config{Parallel: max(4, runtime.NumCPU()), DiskBudget: 20 * humanize.GByte, HostTimeout: 30 * time.Second, SharedCacheTimeout: 10 * time.Second, EvidenceRetention: 730 * day}
 	var values map[string]yaml.Node
-	if err := yaml.NewDecoder(bytes.NewReader(data)).Decode(&values); err != nil && !errors.Is(err, io.EOF) {
-		return config, fmt.Errorf("%s: %w", file, err)
+	if err := yamlfile.Decode(file, data, &values); err != nil && !errors.Is(err, io.EOF) {
+		return config, err
 	}
 	var problems []error
 	var known []string

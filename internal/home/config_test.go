@@ -21,7 +21,7 @@ func TestParseConfig(t *testing.T) {
 			t.Errorf("%q gives %+v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"parallel: 0", "disk-budget: 20", "disk-budget: 1,5GB", "version: 2", "mirrors: [a]", "parallel: 1\nparallel: 2", "- a",
+	for _, text := range []string{"parallel: 0", "disk-budget: 20", "disk-budget: 1,5GB", "version: 2", "mirrors: [a]", "parallel: 1\nparallel: 2", "- a", "parallel: 1\n---\nparallel: 2",
 		"hosts: [a, a]", "hosts: [{name: a}]", "hosts: [{address: a, slot: 1}]", "hosts: [{address: a, slots: 0}]", "host-timeout: 5", "evidence-retention: 30", "shared-cache: [a]"} {
 		if _, err := parseConfig("config.yml", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), "config.yml:") {
 			t.Errorf("%q gives %v", text, err)

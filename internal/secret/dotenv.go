@@ -38,7 +38,7 @@ func ParseDotenv(r io.Reader) (map[string]string, error) {
 		return nil, errors.New("the file is not text; save it as UTF-8")
 	}
 	values := map[string]string{}
-	text := strings.ReplaceAll(string(data), "\r\n", "\n")
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	for rest := text; rest != ""; {
 		if skipped := ignoredLine.FindString(rest); skipped != "" {
 			rest = rest[len(skipped):]

@@ -115,7 +115,7 @@ func TestParseDotenv(t *testing.T) {
 	const clean = "# comment\nA=plain # note\nexport B = 'single $X'\n\nC=\"two\nlines\\n\"\nD=pa$WORD#1\nE=\n" +
 		`F="say \"hi\" \s\\"` + "\nG='end\\'\nH=#1\nI= # none\n"
 	want := map[string]string{"A": "plain", "B": "single $X", "C": "two\nlines\n", "D": "pa$WORD#1", "E": "", "F": `say "hi" \s\`, "G": `end\`, "H": "#1", "I": ""}
-	for _, text := range []string{clean, "\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.TrimSpace(clean) + "\n\n \n"} {
+	for _, text := range []string{clean, "\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), strings.TrimSpace(clean) + "\n\n \n"} {
 		if got, err := ParseDotenv(strings.NewReader(text)); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%q gives %q, %v", text, got, err)
 		}
