@@ -66,6 +66,7 @@ func Run(ctx context.Context, h home.Home, launched *daemon.Launched) error {
 
 	rpc := s.newRPCServer()
 	go s.janitor.run(ctx)
+	go reapOrphans(ctx)
 	go s.stopWhenUnreachable(ctx, launched.Orphaned)
 	served := make(chan error, 1)
 	go func() {
