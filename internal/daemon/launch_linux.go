@@ -144,6 +144,10 @@ func command(h home.Home, tied bool, settings Settings) (*exec.Cmd, error) {
 	cmd.Env = []string{"INGOT_HOME=" + h.Dir, "PATH=" + os.Getenv("PATH"), RuncVariable + "=" + runc, settingsVariable + "=" + string(told)}
 	// The log of an image build is the one that goes through BuildKit.
 	cmd.Env = append(cmd.Env, "BUILDKIT_STEP_LOG_MAX_SIZE=268435456", "BUILDKIT_STEP_LOG_MAX_SPEED=-1")
+	// Only a binary that was built with the race detector reads it.
+	if options, set := os.LookupEnv("GORACE"); set {
+		cmd.Env = append(cmd.Env, "GORACE="+options)
+	}
 	if tied {
 		cmd.Env = append(cmd.Env, tiedVariable+"=1")
 	}
