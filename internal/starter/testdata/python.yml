@@ -1,0 +1,55 @@
+# yaml-language-server: $schema=ingot.schema.json
+# `ingot run` runs the jobs whose files have changed, and `ingot plan` says why.
+jobs:
+  django:
+    image: python:3.13
+    workdir: django
+    # The job sees only these files, so an edit to any other runs nothing.
+    inputs: [django]
+    # These folders stay warm from run to run.
+    caches: {pip: /root/.cache/pip}
+    steps:
+      - name: install
+        run: pip install -r requirements.txt
+      - python manage.py test
+
+  library:
+    image: python:3.11
+    workdir: library
+    inputs: [library]
+    caches: {pip: /root/.cache/pip}
+    steps:
+      - name: install
+        # This step sees only these files, so it stays cached while the code changes.
+        inputs: []
+        run: pip install pytest
+      - pip install --editable '.[test]'
+      - python -m pytest --junitxml junit.xml
+    reports: {junit: library/junit.xml}
+
+  pip:
+    image: python:3.12.4
+    workdir: pip
+    inputs: [pip]
+    caches: {pip: /root/.cache/pip}
+    steps:
+      - name: install
+        inputs: [pip/requirements.txt, pip/requirements-dev.txt]
+        run: pip install -r requirements.txt -r requirements-dev.txt pytest
+      - python -m pytest --junitxml junit.xml
+    reports: {junit: pip/junit.xml}
+
+  uv:
+    image: python:3.13
+    workdir: uv
+    inputs: [uv]
+    env: {UV_LINK_MODE: copy}
+    caches: {uv: /root/.cache/uv}
+    steps:
+      - name: install
+        inputs: [uv/**/pyproject.toml, uv/uv.lock]
+        run: |-
+          pip install uv
+          uv sync --frozen --no-install-workspace --all-packages --group dev
+      - uv run --locked --all-packages --group dev --with pytest python -m pytest --junitxml junit.xml
+    reports: {junit: uv/junit.xml}
