@@ -17,7 +17,7 @@ func (a *app) doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "doctor",
 		Usage:       "Find what is wrong with this machine, and name the fix",
-		Description: "It exits with 3 if pipelines cannot run.\n\nExample: ingot doctor",
+		Description: "It contacts only the proxies, server, mirrors and shared cache that your settings name, and exits with 3\nif pipelines cannot run.\n\nExample: ingot doctor",
 		Action:      withHome(a.doctor),
 	}
 }
@@ -31,9 +31,9 @@ func (a *app) doctor(ctx context.Context, _ *cli.Command, h home.Home) (err erro
 				mark, err = out.Mark(job.Failed), exitInfrastructure
 			}
 		}
-		_, _ = fmt.Fprintf(out, "%s %-9s %s\n", mark, finding.Subject, text)
+		out.Hang(fmt.Sprintf("%s %-9s ", mark, finding.Subject), text)
 		if fix := fault.Fix(finding.Problem); fix != "" {
-			_, _ = fmt.Fprintf(out, "  %-9s fix: %s\n", "", fix)
+			out.Hang("  ", "fix: "+fix)
 		}
 	}
 	return err

@@ -32,19 +32,43 @@ type Finding struct {
 	Minor bool
 }
 
+// The values of Finding.Minor.
+const minor, fatal = true, false
+
+type check func(context.Context, home.Home) []Finding
+
+// single makes a check of one that has one finding.
+func single(find func(context.Context, home.Home) Finding) check {
+	return func(ctx context.Context, h home.Home) []Finding { return []Finding{find(ctx, h)} }
+}
+
+// conclude returns a finding for each problem that is not nil, or else one with the detail.
+func conclude(subject, detail string, isMinor bool, problems ...error) (findings []Finding) {
+	for _, problem := range problems {
+		if problem != nil {
+			findings = append(findings, Finding{Subject: subject, Problem: problem, Minor: isMinor})
+		}
+	}
+	if findings == nil {
+		return []Finding{{Subject: subject, Detail: detail}}
+	}
+	return findings
+}
+
 // Examine yields each finding as it is made. It starts the daemon, as that is
 // the only real test of namespaces and mounts, unless that is sure to fail.
 func Examine(ctx context.Context, h home.Home) iter.Seq[Finding] {
 	return func(yield func(Finding) bool) {
 		healthy := true
-		checks, last := []func(context.Context, home.Home) Finding{state, settings, disk, runc, rights, git}, daemonStarts
+		checks, last := []check{single(state), single(settings), disk, single(runc), rights, single(git), clock, proxy, peers}, daemonStarts
 		if runtime.GOOS != "linux" {
-			checks, last = []func(context.Context, home.Home) Finding{state, settings, disk, git}, docker
+			checks, last = []check{single(state), single(settings), disk, single(git), clock, proxy, peers}, docker
 		}
 		for _, check := range checks {
-			finding := check(ctx, h)
-			if healthy = healthy && (finding.Problem == nil || finding.Minor); !yield(finding) {
-				return
+			for _, finding := range check(ctx, h) {
+				if healthy = healthy && (finding.Problem == nil || finding.Minor); !yield(finding) {
+					return
+				}
 			}
 		}
 		if healthy {
@@ -77,15 +101,17 @@ func settings(_ context.Context, h home.Home) Finding {
 		config.Parallel, humanize.Bytes(uint64(config.DiskBudget)), h.ConfigFile)}
 }
 
-func disk(_ context.Context, h home.Home) Finding {
+const makeRoom = "run `ingot cache prune --all`, or set INGOT_HOME to a folder on a larger disk"
+
+func disk(_ context.Context, h home.Home) []Finding {
 	const tooLittle, little = 16 * humanize.MByte, 2 * humanize.GByte
 	free, err := system.FreeSpace(h.Dir)
 	finding := Finding{Subject: "disk", Detail: humanize.Bytes(uint64(free)) + " free", Problem: err}
 	if err == nil && free < little {
-		finding.Problem = fault.WithFix(errors.New("only "+finding.Detail), "run `ingot cache prune --all`, or set INGOT_HOME to a folder on a larger disk")
+		finding.Problem = fault.WithFix(errors.New("only "+finding.Detail), makeRoom)
 		finding.Minor = free >= tooLittle
 	}
-	return finding
+	return append([]Finding{finding}, filesystem(h.Dir)...)
 }
 
 func runc(ctx context.Context, _ home.Home) Finding {
@@ -100,13 +126,6 @@ func runc(ctx context.Context, _ home.Home) Finding {
 		finding.Problem = fault.WithFix(fmt.Errorf("%s does not run, or is older than 1.1", path), "install a current runc")
 	}
 	return finding
-}
-
-func rights(context.Context, home.Home) Finding {
-	if os.Geteuid() == 0 {
-		return Finding{Subject: "rights", Detail: "root"}
-	}
-	return Finding{Subject: "rights", Detail: "rootless, with subordinate ids", Problem: daemon.CheckRootless()}
 }
 
 func git(context.Context, home.Home) Finding {
