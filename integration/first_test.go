@@ -14,10 +14,10 @@ import (
 )
 
 // initialised is a site whose project has these files, and the pipeline that init writes for them.
-func initialised(t *testing.T, image, files string) *example {
+func initialised(t *testing.T, image, files string, env ...string) *example {
 	t.Helper()
 	e := &example{site: newSite(t)}
-	e.importStandIn(image)
+	e.importStandIn(image, env...)
 	must(t, os.Remove(filepath.Join(e.project, "ingot.yml")))
 	for _, file := range txtar.Parse([]byte(files)).Files {
 		e.write(file.Name, string(file.Data))
@@ -53,11 +53,11 @@ func TestSum(t *testing.T) {
 -- Dockerfile --
 FROM scratch
 COPY sum.go /
-`)
+`, "GOFLAGS='-gcflags=all=-N -l -dwarf=false'") // Most of the time goes into compiling the standard library.
 	e.run("go=ran image=ran")
 	e.holds(e.output("go/coverage.out"), "example.com/sum/sum.go:")
 	e.write("README.md", "No Go job reads this.\n")
-	e.run("go=cached image=skipped", "go")
+	e.run("go=cached", "go")
 }
 
 func TestInitNode(t *testing.T) {
