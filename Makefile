@@ -1,7 +1,10 @@
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+VERSION ?= $(shell scripts/version)
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
+NFPM_VERSION := v2.48.0
+NFPM := bin/nfpm-$(NFPM_VERSION)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 FUZZTIME ?= 30s
 SOAKTIME ?= 30m
 BENCH ?= .
@@ -11,7 +14,7 @@ QUICK := -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 
-.PHONY: build install demo self test lint cross bench soak fuzz
+.PHONY: build install demo self test lint cross dist dist-test bench soak fuzz
 
 build:
 	go build -ldflags '-X github.com/ingot-ci/ingot/internal/version.release=$(VERSION)' -o bin/ingot ./cmd/ingot
@@ -44,6 +47,20 @@ cross:
 $(LINT):
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
+
+dist: $(NFPM)
+	scripts/dist $(NFPM) '$(VERSION)' $(PLATFORMS)
+
+# Installs and runs what users get. It needs root and Debian.
+dist-test: dist
+	scripts/setup test
+	scripts/setup-dist
+	scripts/dist-images out/images '$(VERSION)'
+	CI=true go test -count=1 -timeout 1h -v ./integration -run '^TestDist' -dist '$(VERSION)'
+
+$(NFPM):
+	GOBIN='$(CURDIR)/bin' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	mv bin/nfpm $@
 
 bench:
 	scripts/setup bench
