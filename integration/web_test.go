@@ -116,7 +116,7 @@ func (s webSite) approve() {
 }
 
 // send makes a request as a browser would, with the session of a token.
-func (s webSite) send(token, path string, form url.Values, header ...string) (*http.Response, string) {
+func (s webSite) send(token, path string, form url.Values, header ...string) (http.Response, string) {
 	s.t.Helper()
 	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+path, strings.NewReader(form.Encode()))
 	must(s.t, err)
@@ -136,7 +136,7 @@ func (s webSite) send(token, path string, form url.Values, header ...string) (*h
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	must(s.t, err)
-	return response, string(body)
+	return *response, string(body)
 }
 
 // TestWebPage takes one browser through a release. Each part builds on those before it.

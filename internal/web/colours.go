@@ -99,7 +99,9 @@ func sequence(text string) (size int, parameters string, final byte) {
 	size = 1
 	switch {
 	case within('[', '['):
-		for size++; within(' ', '?'); size++ {
+		size++
+		for within(' ', '?') {
+			size++
 		}
 		if within('@', '~') {
 			return size + 1, text[2:size], text[size]
@@ -111,7 +113,8 @@ func sequence(text string) (size int, parameters string, final byte) {
 		}
 		return len(text), "", 0
 	default:
-		for ; within(' ', '/'); size++ {
+		for within(' ', '/') {
+			size++
 		}
 		if within('0', '~') {
 			size++
@@ -161,9 +164,10 @@ func (p *pen) set(parameters string) {
 				count := min(len(rest), max(1, map[string]int{"5": 2, "2": 4}[rest[0]]))
 				arguments, rest = rest[:count], rest[count:]
 			}
-			if code == 38 {
+			switch code {
+			case 38:
 				p.fore = extended(arguments)
-			} else if code == 48 {
+			case 48:
 				p.back = extended(arguments)
 			}
 		}
