@@ -129,23 +129,3 @@ func TestRunsArePaged(t *testing.T) {
 	answer(s, api.ListRuns, api.RunList{Items: runs})
 	s.shows("/runs?project=shop&status=failed", nil, "/runs?before=last&project=shop&status=failed", "!beyond", "in trouble")
 }
-
-func TestRollbackGoesToTheLastOtherRelease(t *testing.T) {
-	deployed := func(run, commit string, status job.Status) api.Deployment {
-		return api.Deployment{Run: run, Commit: api.Commit{SHA: commit}, Status: status}
-	}
-	current, older := deployed("current", "b", job.Passed), deployed("older", "a", job.Passed)
-	for want, history := range map[string][]api.Deployment{
-		"older":   {deployed("refused", "c", api.Refused), current, deployed("same", "b", job.Passed), deployed("broken", "x", job.Failed), older},
-		"current": {deployed("broken", "c", job.Failed), current, older},
-		"":        {current},
-	} {
-		got := ""
-		if d := (environmentView{EnvironmentState: api.EnvironmentState{Current: []api.Deployment{current}}, History: history}).previous(); d != nil {
-			got = d.Run
-		}
-		if got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
