@@ -136,6 +136,8 @@ type Run struct {
 	Finished  time.Time  `json:"finished,omitzero"`
 	Event     string     `json:"event,omitempty"`
 	Commit    Commit     `json:"commit"`
+	// Parameters holds the start of each one's value.
+	Parameters map[string]string `json:"parameters,omitempty"`
 	// Repeats is the run whose outcomes it starts from, and Purpose says why: rerun, manual job, promotion or rollback.
 	Repeats string `json:"repeats,omitempty"`
 	Purpose string `json:"purpose,omitempty"`

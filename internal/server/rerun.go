@@ -64,6 +64,7 @@ func (s *Server) relaunch(ctx context.Context, b *bearer, d database.Dossier, no
 // repeat returns a new run of the same commit. Whoever repeats a fork's has approved it.
 func repeat(b *bearer, earlier api.Run, purpose string) api.Run {
 	run := newRun(b.actor(), earlier.Project, earlier.Scope)
+	run.Parameters = earlier.Parameters
 	if run.Event, run.Commit, run.Repeats, run.Purpose = earlier.Event, earlier.Commit, earlier.ID, purpose; run.Scope == string(cache.Fork) {
 		run.ApprovedBy = b.name()
 	}

@@ -108,6 +108,10 @@ func (s *Server) compose(ctx context.Context, d *database.Dossier) (found bound,
 	if stored, err = s.db.Variables(ctx, d.Run.Project); err != nil {
 		return found, nil, err
 	}
+	d.Run.Parameters = map[string]string{}
+	for name, value := range d.Plan.Definition.Parameters {
+		d.Run.Parameters[printable(name)] = printable(value)
+	}
 	var vars []api.Variable
 	for _, v := range stored {
 		v.Value = string(v.Stored)
