@@ -1,0 +1,165 @@
+package integration
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+)
+
+// soakCase is a random project, and what a run of it has to give. The model
+// shares no code with the product: it hashes in Go what the steps hash in a shell.
+type soakCase struct {
+	files map[string]string
+	jobs  []soakJob
+}
+
+type soakJob struct {
+	name, status string
+	// sums holds what each step prints, which is a hash of all that it can see.
+	sums      []string
+	artifacts map[string]string
+}
+
+const (
+	// soakMarker is in the arguments of the processes that steps leave running.
+	soakMarker = "left-by-a-soak-step"
+	soakSecret = "the-secret-of-the-soak"
+	hashStep   = `{ echo $SALT %d; cat state src/* out/* 2>/dev/null || true; } | sha256sum | cut -c-64 > next; mv next state; cat state`
+	packStep   = `mkdir -p out; yes $(cat state) | head -c %d > out/%s; echo sum=$(cat state) >> $INGOT_OUTPUT`
+)
+
+// jobFeatures must change nothing of what a job gives. Each is a key of the job, and the start of its first script.
+var jobFeatures = [][2]string{
+	{"caches: {warm: /warm}", "date > /warm/last"},
+	{"caches: {one: {path: /one, sharing: locked}}", "date > /one/last"},
+	{"services: {web: {image: 'small:1', command: httpd -f -p 80, ready: nc 127.0.0.1 80 </dev/null}}", "nc web 80 </dev/null"},
+	{"secrets: TOKEN", "echo $TOKEN"},
+	{"reuse: false", "sleep 0.2"},
+	{"network: none", "setsid sh -c 'sleep 9999; : " + soakMarker + "' & :"},
+	{"resources: {memory: 256M}", ":"},
+	{"user: app", ":"},
+	{"retries: 1", ":"},
+}
+
+// newSoakCase gives neighbouring runs one of a few pipelines and little choice
+// of source, so that they share jobs and steps. Later runs always have new ones.
+func newSoakCase(seed uint64, run int) soakCase {
+	random := rand.New(rand.NewPCG(seed, uint64(run)))
+	edition := run/8 + random.IntN(2)
+	shape := rand.New(rand.NewPCG(^seed, uint64(edition)))
+	sources := []string{"src/a", "src/b", "src/c"}
+	c := soakCase{files: map[string]string{"Dockerfile": fmt.Sprintf("FROM small:1\nCOPY src/a /a\nRUN cat /a > /%d\n", edition)}}
+	for _, name := range sources {
+		c.files[name] = fmt.Sprintln(name, random.IntN(4)/3)
+	}
+	text := fmt.Sprintf("name: soak%d\ndefaults: {image: 'small:1'}\njobs:\n", shape.IntN(2))
+	for i := range 1 + shape.IntN(4) {
+		j, visible := soakJob{name: fmt.Sprint("j", i), status: "passed"}, map[string]string{}
+		var inputs, needs []string
+		for _, name := range sources {
+			if shape.IntN(2) == 0 {
+				inputs, visible[name] = append(inputs, name), c.files[name]
+			}
+		}
+		for _, need := range c.jobs {
+			if shape.IntN(2) == 0 {
+				needs = append(needs, need.name)
+				if maps.Copy(visible, need.artifacts); need.status != "passed" {
+					j.status = "skipped"
+				}
+			}
+		}
+		feature, salt := pick(shape, jobFeatures), fmt.Sprint("edition", edition)
+		text += fmt.Sprintf("  %s:\n    inputs: [%s]\n    needs: [%s]\n    env: {SALT: %s}\n    artifacts: out/%[1]s\n    %[5]s\n    steps:\n",
+			j.name, strings.Join(inputs, ", "), strings.Join(needs, ", "), salt, feature[0])
+
+		var scripts []string
+		state := ""
+		for range 1 + shape.IntN(2) {
+			word := shape.IntN(2)
+			seen := fmt.Sprintln(salt, word) + state + concatenated(visible, "src/") + concatenated(visible, "out/")
+			state = fmt.Sprintf("%x\n", sha256.Sum256([]byte(seen)))
+			scripts, j.sums = append(scripts, fmt.Sprintf(hashStep, word)), append(j.sums, state)
+		}
+		size, ending := pick(shape, []int{100, 50_000, 1_000_000}), ""
+		if shape.IntN(12) == 0 {
+			if ending = "; exit 7"; j.status == "passed" {
+				j.status = "failed"
+			}
+		}
+		scripts[0] = feature[1] + "; " + scripts[0]
+		scripts[len(scripts)-1] += "; " + fmt.Sprintf(packStep, size, j.name) + ending
+		for _, script := range scripts {
+			text += fmt.Sprintf("      - %q\n", script)
+		}
+		if j.status == "passed" {
+			j.artifacts = map[string]string{"out/" + j.name: strings.Repeat(state, size/len(state)+1)[:size]}
+		}
+		c.jobs = append(c.jobs, j)
+	}
+	if shape.IntN(5) == 0 {
+		text += "  image: {inputs: [Dockerfile, src/a], build: {}}\n"
+		c.jobs = append(c.jobs, soakJob{name: "image", status: "passed"})
+	}
+	c.files["ingot.yml"] = text
+	return c
+}
+
+// concatenated is `cat FOLDER*`.
+func concatenated(files map[string]string, folder string) (content string) {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if strings.HasPrefix(name, folder) {
+			content += files[name]
+		}
+	}
+	return content
+}
+
+func (c soakCase) exitCode() int {
+	if slices.ContainsFunc(c.jobs, func(j soakJob) bool { return j.status == "failed" }) {
+		return 1
+	}
+	return 0
+}
+
+// soakDocument is what the soak reads of `ingot run --json`.
+type soakDocument struct {
+	Jobs []struct {
+		jobDocument
+		Outputs map[string]string
+	}
+}
+
+// judge returns how a run differs from the model. One that was cut short may have
+// left jobs undone, but what it says has passed must be right.
+func (c soakCase) judge(document soakDocument, log string, cutShort bool) (wrong []string) {
+	if !cutShort && len(document.Jobs) != len(c.jobs) {
+		wrong = append(wrong, fmt.Sprintf("it has %d jobs of %d", len(document.Jobs), len(c.jobs)))
+	}
+	for _, got := range document.Jobs {
+		want := c.jobs[slices.IndexFunc(c.jobs, func(j soakJob) bool { return j.name == got.Name })]
+		if got.Status != want.status && (!cutShort || got.Status == "passed") {
+			wrong = append(wrong, fmt.Sprintf("%s is %s, want %s", got.Name, got.Status, want.status))
+		}
+		if got.Status != "passed" || want.artifacts == nil {
+			continue
+		}
+		path := "out/" + want.name
+		digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(want.artifacts[path])))
+		if len(got.Artifacts) != 1 || got.Artifacts[0].Path != path || got.Artifacts[0].Digest != digest {
+			wrong = append(wrong, fmt.Sprintf("%s has the artifacts %v, want %s", got.Name, got.Artifacts, digest))
+		}
+		if got.Outputs["sum"]+"\n" != want.sums[len(want.sums)-1] {
+			wrong = append(wrong, fmt.Sprintf("%s has the outputs %v", got.Name, got.Outputs))
+		}
+		for _, sum := range want.sums {
+			if !strings.Contains(log, "| "+sum) {
+				wrong = append(wrong, fmt.Sprintf("the log of %s lacks %s", got.Name, sum))
+			}
+		}
+	}
+	return wrong
+}

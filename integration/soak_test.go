@@ -1,0 +1,296 @@
+package integration
+
+import (
+	"cmp"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+)
+
+var soakRuns = flag.Int("soak", 2*len(soakDeck), "how many runs the soak makes")
+
+func init() {
+	flag.Func("ingot", "test the binary at this `path`, and build none", func(path string) error {
+		binary = func(testing.TB) string { return path }
+		return nil
+	})
+}
+
+type soakFault string
+
+const (
+	interrupt   soakFault = "interrupt"
+	killCommand soakFault = "kill of the command"
+	killDaemon  soakFault = "kill of the daemon"
+	prune       soakFault = "prune"
+	fullDisk    soakFault = "full disk"
+
+	soakOverlap = 5
+	soakDisk    = 300e6
+	soakBudget  = 40e6
+	// soakSlack is for what the budget leaves out: the reserve, databases and run records.
+	soakSlack = 25e6
+)
+
+// soakDeck is shuffled again and again. Each run draws the fault that strikes during it, if any.
+var soakDeck = append(make([]soakFault, 15), interrupt, interrupt, interrupt, killCommand, killCommand, killDaemon, prune, prune, prune, fullDisk)
+
+// outage counts a fault that strikes every run, so that each can tell whether it was exposed.
+type outage struct{ begun, over atomic.Int64 }
+
+func (o *outage) during(do func()) {
+	o.begun.Add(1)
+	defer o.over.Add(1)
+	do()
+}
+
+// watch returns a way to ask whether there has been one at any time since.
+func (o *outage) watch() func() bool {
+	over := o.over.Load()
+	return func() bool { return o.begun.Load() > over }
+}
+
+type soak struct {
+	*site
+	disk       smallDisk
+	dead, full outage
+	// pace is how long a run has lately taken, so that faults strike within runs on any machine.
+	pace atomic.Int64
+
+	mu    sync.Mutex
+	tally map[string]int
+}
+
+func (s *soak) count(what string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tally[what]++
+}
+
+// The daemon is killed only in the first rounds. In the rest, one process lives on, and what it leaks adds up.
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	s := &soak{site: newSite(t), tally: map[string]int{}}
+	s.disk = newSmallDisk(t, s.home(), soakDisk)
+	scratch := t.TempDir()
+	s.prefix, s.env = s.disk.enter, append(s.env, fmt.Sprintf("INGOT_DISK_BUDGET=%.0fMB", soakBudget/1e6), "TOKEN="+soakSecret, "TMPDIR="+scratch)
+	t.Cleanup(func() {
+		s.start("daemon", "stop").wait()
+		if log, _ := os.ReadFile(filepath.Join(s.disk.path, "daemon", "daemon.log")); t.Failed() {
+			t.Logf("the daemon's log:\n%s", log)
+		}
+	})
+	s.ok("image", "import", "small:1", smallRoot(t))
+	s.pipeline("  warm: {reuse: false, run: 'true'}\n")
+	began := time.Now()
+	s.ok("run", "-C", s.project)
+	s.pace.Store(int64(time.Since(began)))
+	s.ok("daemon", "stop")
+	s.ok("cache")
+	idle := holdingsOf(s.daemonPID(), s.home())
+
+	perRound := max(len(soakDeck), *soakRuns/10)
+	rounds := max(2, *soakRuns/perRound)
+	var daemons []int
+	var memory []int64
+	for round := range rounds {
+		stormy := round < max(1, rounds*3/10)
+		s.round(round*perRound, perRound, stormy)
+		s.ok("run", "-C", s.project)
+		pid := s.daemonPID()
+		eventually(t, func() error { return holdingsOf(pid, s.home()).beyond(idle) })
+		eventually(t, func() error { return s.usesAtMost(soakBudget + soakSlack) })
+		if daemons = append(daemons, pid); !stormy && pid != daemons[round-1] {
+			t.Errorf("the daemon ended by itself in round %d", round+1)
+		}
+		memory = append(memory, s.settledMemory(pid, rounds))
+		held := holdingsOf(pid, s.home())
+		t.Logf("%d runs, %s: daemon %d has %.1f MB of memory, %d descriptors and %d mounts; the disk holds %.1f MB", (round+1)*perRound,
+			time.Since(began).Round(time.Second), pid, float64(memory[round])/1e6, len(held["descriptors"]), len(held["mounts"]), float64(s.disk.used())/1e6)
+	}
+	if rounds >= 10 {
+		if middle, last := slices.Max(memory[rounds-6:rounds-3]), slices.Min(memory[rounds-2:]); last > middle*12/10 {
+			t.Errorf("the daemon's memory does not level off: %d", memory)
+		}
+	}
+	for _, what := range slices.Sorted(maps.Keys(s.tally)) {
+		t.Logf("%5d %s", s.tally[what], what)
+	}
+	if s.tally["jobs: ran"] == 0 || s.tally["jobs: cached"] == 0 {
+		t.Error("the runs do not exercise the cache")
+	}
+	s.leavesNothing(scratch)
+}
+
+// settledMemory gives the daemon time to return what it has freed, where the figure is judged.
+func (s *soak) settledMemory(pid, rounds int) int64 {
+	least := anonymousMemory(s.t, pid)
+	for range rounds / 10 * 50 {
+		time.Sleep(100 * time.Millisecond)
+		least = min(least, anonymousMemory(s.t, pid))
+	}
+	return least
+}
+
+func (s *soak) usesAtMost(limit int64) error {
+	if used := s.disk.used(); used > limit {
+		return fmt.Errorf("the disk holds %d bytes, want at most %d", used, limit)
+	}
+	return nil
+}
+
+func (s *soak) leavesNothing(scratch string) {
+	if path := cmp.Or(fileWith(s.disk.path+"/", soakSecret), fileWith(scratch, soakSecret)); path != "" {
+		s.t.Errorf("%s holds the secret", path)
+	}
+	usage := decode[struct {
+		Total    int64
+		Imported int64 `json:"imported_images"`
+	}](s.t, s.ok("cache", "prune", "--all", "--json"))
+	if err := s.usesAtMost(usage.Imported + soakSlack); err != nil || usage.Total != usage.Imported {
+		s.t.Errorf("after pruning all, the usage is %+v: %v", usage, err)
+	}
+	s.t.Logf("after pruning all, the disk holds %.1f MB", float64(s.disk.used())/1e6)
+	s.ok("daemon", "stop")
+	noProcessWith(s.t, soakMarker)
+	if left := slices.Concat(cgroupsOf(s.home(), ""), globbed(scratch+"/*"), globbed(s.disk.path+"/daemon/buildkit/*/snapshots/snapshots/*")); len(left) > 0 {
+		s.t.Errorf("these are left: %q", left)
+	}
+}
+
+func (s *soak) round(first, runs int, stormy bool) {
+	random := rand.New(rand.NewPCG(*chaosSeed, uint64(first)))
+	var faults []soakFault
+	for len(faults) < runs {
+		for _, card := range random.Perm(len(soakDeck)) {
+			faults = append(faults, soakDeck[card])
+		}
+	}
+	var next atomic.Int64
+	var lanes sync.WaitGroup
+	for lane := range soakOverlap {
+		lanes.Go(func() {
+			for i := int(next.Add(1) - 1); i < runs; i = int(next.Add(1) - 1) {
+				if faults[i] == killDaemon && !stormy {
+					faults[i] = ""
+				}
+				s.run(first+i, filepath.Join(s.dir, fmt.Sprint("lane", lane)), faults[i])
+			}
+		})
+	}
+	lanes.Wait()
+}
+
+func (s *soak) run(number int, dir string, fault soakFault) {
+	c, random := newSoakCase(*chaosSeed, number), rand.New(rand.NewPCG(uint64(number), *chaosSeed))
+	checkout, out := &site{t: s.t, project: filepath.Join(dir, "project")}, filepath.Join(dir, "out")
+	for name, content := range c.files {
+		checkout.write(name, content)
+	}
+	must(s.t, os.RemoveAll(out))
+	exposure, began := s.exposure(), time.Now()
+	run := s.start("run", "-C", checkout.project, "-o", out, "--json", "--progress", "plain", "--secret", "TOKEN")
+	if fault != "" {
+		select {
+		case <-run.ended:
+		case <-time.After(time.Duration(random.Int64N(s.pace.Load()))):
+		}
+		s.strike(fault, run, random)
+	}
+	code, log := run.wait(), run.stderr.String()
+	cause := exposure(code, log)
+	switch {
+	// A command has no handler for its first moments.
+	case fault == interrupt && (code == 130 || code == -1), fault == killCommand && code == -1:
+		cause = fault
+	case code == 0:
+		s.pace.Store((3*s.pace.Load() + int64(time.Since(began))) / 4)
+	}
+
+	var document soakDocument
+	unread := json.Unmarshal([]byte(run.stdout.String()), &document)
+	wrong := c.judge(document, log, cause != "")
+	if cause == "" && (code != c.exitCode() || unread != nil) {
+		wrong = append(wrong, fmt.Sprintf("it exited with %d, want %d", code, c.exitCode()))
+	}
+	for _, j := range c.jobs {
+		for path, want := range j.artifacts {
+			if got, _ := os.ReadFile(filepath.Join(out, j.name, path)); cause == "" && string(got) != want {
+				wrong = append(wrong, fmt.Sprintf("it delivered %s with %.70q", path, got))
+			}
+		}
+	}
+	if strings.Contains(log+run.stdout.String(), soakSecret) {
+		wrong = append(wrong, "it shows the secret")
+	}
+	if len(wrong) > 0 {
+		s.t.Errorf("run %d of seed %d, with the fault %q: %s\n%s\n%s", number, *chaosSeed, fault, strings.Join(wrong, "; "), c.files["ingot.yml"], log)
+	}
+	s.count(fmt.Sprintf("runs: exit %d, %s", code, cmp.Or(cause, "as the model says")))
+	for _, j := range document.Jobs {
+		s.count("jobs: " + fate(j.Status, j.Cached))
+	}
+}
+
+// exposure returns a way to find the outage since now that explains a command's end, which the command has to name.
+func (s *soak) exposure() func(code int, log string) soakFault {
+	dead, full := s.dead.watch(), s.full.watch()
+	return func(code int, log string) soakFault {
+		switch {
+		case code == 3 && full() && strings.Contains(log, "ingot: the disk that holds "+s.home()+" is full"):
+			return fullDisk
+		// A step that fails is blamed on the disk only if that is still full when it ends.
+		case code == 1 && full() && strings.Contains(log, "No space left on device"):
+			return fullDisk
+		case code == 3 && dead() && strings.Contains(log, "ingot: the daemon stopped"):
+			return killDaemon
+		}
+		return ""
+	}
+}
+
+func (s *soak) strike(fault soakFault, run *running, random *rand.Rand) {
+	s.count("faults: " + string(fault))
+	switch fault {
+	case interrupt:
+		_ = run.cmd.Process.Signal(os.Interrupt)
+	case killCommand:
+		_ = run.cmd.Process.Kill()
+	case killDaemon:
+		// Another kill may have come first.
+		if status := s.start("daemon", "status", "--json"); status.wait() == 0 {
+			pid := decode[struct{ PID int }](s.t, status.stdout.String()).PID
+			s.dead.during(func() {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+				for len(globbed(fmt.Sprintf("/proc/%d/task/*/fd/*", pid))) > 0 {
+					time.Sleep(time.Millisecond)
+				}
+			})
+		}
+	case prune:
+		exposure := s.exposure()
+		pruning := s.start("cache", "prune", pick(random, []string{"--all", "--keep=10MB", "--unused-for=1s"}))
+		if code := pruning.wait(); code != 0 && exposure(code, pruning.stderr.String()) == "" {
+			s.t.Errorf("%s exited with %d:\n%s", pruning.cmd, code, pruning.stderr.String())
+		}
+	case fullDisk:
+		s.full.during(func() {
+			free, err := s.disk.fill(pick(random, []int64{0, 0, 100e3, 2e6}))
+			must(s.t, err)
+			// Every run that starts meanwhile fails at once, so it is brief.
+			time.Sleep(time.Duration(random.Int64N(s.pace.Load() / 3)))
+			must(s.t, free())
+		})
+	}
+}
