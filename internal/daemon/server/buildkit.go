@@ -40,6 +40,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/job"
 )
 
 // buildKit is BuildKit's controller with one runc worker. It has no eviction
@@ -147,8 +148,17 @@ func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
 	// The executor has this same map.
 	options.NetworkProviders[pb.NetMode_UNSET] = joiner{fallback: options.NetworkProviders[pb.NetMode_NONE]}
 	options.RegistryHosts = resolver.NewRegistryConfig(nil)
-	b.worker, err = base.NewWorker(context.WithoutCancel(ctx), options)
-	return err
+	torn := &tornCommits{Snapshotter: options.Snapshotter}
+	options.Snapshotter = torn
+	if b.worker, err = base.NewWorker(context.WithoutCancel(ctx), options); err != nil {
+		return err
+	}
+	b.worker.CacheMgr = wholeCache{Manager: b.worker.CacheMgr, torn: torn}
+	// The daemon has to start on a full disk too.
+	if err := dropStrayLeases(ctx, options); err != nil {
+		slog.Warn("cannot free what an earlier daemon has left", "error", err)
+	}
+	return nil
 }
 
 // chooseSnapshotter falls back to whole copies where the home's filesystem
@@ -185,6 +195,7 @@ func (b *buildKit) close() {
 func (b *buildKit) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 	records, err := b.worker.DiskUsage(ctx, client.DiskUsageInfo{})
 	snapshots := make([]budget.Snapshot, len(records))
+	kept := map[job.Execution]bool{}
 	for i, record := range records {
 		snapshots[i] = budget.Snapshot{
 			ID: record.ID, Parents: record.Parents, Size: max(record.Size, 0), LastUsed: record.CreatedAt, InUse: record.InUse,
@@ -192,13 +203,16 @@ func (b *buildKit) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 		}
 		if call, isStep := stepcall.Described(record.Description); isStep {
 			_, failed := b.executor.failed.Load(call.Execution)
-			snapshots[i].Once = call.Once || failed
+			snapshots[i].Once, kept[call.Execution] = call.Once || failed, true
 		} else {
 			snapshots[i].Once = b.executor.layers.isDropped(record.Description, record.CreatedAt)
 		}
 		if record.LastUsedAt != nil {
 			snapshots[i].LastUsed = *record.LastUsedAt
 		}
+	}
+	if err == nil {
+		b.executor.forgetFailures(kept)
 	}
 	return snapshots, err
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/job"
 )
 
 // stepExecutor wraps BuildKit's executor. It runs a step only for the client
@@ -32,7 +33,7 @@ type stepExecutor struct {
 	watchers watchers
 	networks networks
 	layers   buildLayers
-	// failed holds the executions whose filesystems no record leads to.
+	// failed holds the executions whose filesystems no record leads to, and when each ended.
 	failed sync.Map
 }
 
@@ -72,7 +73,7 @@ func (e *stepExecutor) Run(ctx context.Context, id string, root executor.Mount, 
 	}
 	if exit.Code != 0 {
 		exit.DiskFull = e.files.DiskFull()
-		e.failed.Store(call.Execution, true)
+		e.failed.Store(call.Execution, time.Now())
 	}
 	return recorder, w.send(daemon.StepReport{Exit: exit})
 }
@@ -152,6 +153,15 @@ func (e *stepExecutor) Exec(ctx context.Context, id string, process executor.Pro
 		_, _ = io.WriteString(verdict, err.Error())
 	}
 	return nil
+}
+
+// forgetFailures spares recent ones, whose filesystems BuildKit may not list yet.
+func (e *stepExecutor) forgetFailures(kept map[job.Execution]bool) {
+	for execution, ended := range e.failed.Range {
+		if !kept[execution.(job.Execution)] && time.Since(ended.(time.Time)) > time.Hour {
+			e.failed.Delete(execution)
+		}
+	}
 }
 
 func (e *stepExecutor) awaitIdle(limit time.Duration) {
