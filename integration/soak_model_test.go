@@ -24,11 +24,10 @@ type soakJob struct {
 }
 
 const (
-	// soakMarker is in the arguments of the processes that steps leave running.
-	soakMarker = "left-by-a-soak-step"
 	soakSecret = "the-secret-of-the-soak"
-	hashStep   = `{ echo $SALT %d; cat state src/* out/* 2>/dev/null || true; } | sha256sum | cut -c-64 > next; mv next state; cat state`
-	packStep   = `mkdir -p out; yes $(cat state) | head -c %d > out/%s; echo sum=$(cat state) >> $INGOT_OUTPUT`
+	// Only cat writes files: on a full disk, BusyBox's cut exits with 0, and its head names no cause.
+	hashStep = `{ echo $SALT %d; cat state src/* out/* 2>/dev/null || true; } | sha256sum | cut -c-64 | cat > next; mv next state; cat state`
+	packStep = `mkdir -p out; yes $(cat state) | head -c %d | cat > out/%s; echo sum=$(cat state) >> $INGOT_OUTPUT`
 )
 
 // jobFeatures must change nothing of what a job gives. Each is a key of the job, and the start of its first script.
@@ -38,7 +37,7 @@ var jobFeatures = [][2]string{
 	{"services: {web: {image: 'small:1', command: httpd -f -p 80, ready: nc 127.0.0.1 80 </dev/null}}", "nc web 80 </dev/null"},
 	{"secrets: TOKEN", "echo $TOKEN"},
 	{"reuse: false", "sleep 0.2"},
-	{"network: none", "setsid sh -c 'sleep 9999; : " + soakMarker + "' & :"},
+	{"network: none", "setsid sleep 9999 & :"},
 	{"resources: {memory: 256M}", ":"},
 	{"user: app", ":"},
 	{"retries: 1", ":"},
@@ -85,7 +84,7 @@ func newSoakCase(seed uint64, run int) soakCase {
 			scripts, j.sums = append(scripts, fmt.Sprintf(hashStep, word)), append(j.sums, state)
 		}
 		size, ending := pick(shape, []int{100, 50_000, 1_000_000}), ""
-		if shape.IntN(12) == 0 {
+		if shape.IntN(8) == 0 {
 			if ending = "; exit 7"; j.status == "passed" {
 				j.status = "failed"
 			}

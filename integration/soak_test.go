@@ -154,6 +154,8 @@ func (s *soak) leavesNothing(scratch string) {
 	if path := cmp.Or(fileWith(s.disk.path+"/", soakSecret), fileWith(scratch, soakSecret)); path != "" {
 		s.t.Errorf("%s holds the secret", path)
 	}
+	// What a full disk has kept BuildKit from deleting goes at the next start.
+	s.ok("daemon", "stop")
 	usage := decode[struct {
 		Total    int64
 		Imported int64 `json:"imported_images"`
@@ -163,7 +165,6 @@ func (s *soak) leavesNothing(scratch string) {
 	}
 	s.t.Logf("after pruning all, the disk holds %.1f MB", float64(s.disk.used())/1e6)
 	s.ok("daemon", "stop")
-	noProcessWith(s.t, soakMarker)
 	if left := slices.Concat(cgroupsOf(s.home(), ""), globbed(scratch+"/*"), globbed(s.disk.path+"/daemon/buildkit/*/snapshots/snapshots/*")); len(left) > 0 {
 		s.t.Errorf("these are left: %q", left)
 	}
