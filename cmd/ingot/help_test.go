@@ -35,7 +35,7 @@ func parseExample(t *testing.T, example string) (called *cli.Command) {
 		t.Fatalf("%q calls no ingot: %v", example, err)
 	}
 	words = words[slices.Index(words, "ingot"):]
-	if end := slices.IndexFunc(words, func(word string) bool { return strings.Contains("< > |", word) }); end >= 0 {
+	if end := slices.IndexFunc(words, func(word string) bool { return word == "<" || word == ">" || word == "|" }); end >= 0 {
 		words = words[:end]
 	}
 	root := quietRoot()

@@ -59,7 +59,7 @@ func Find(dir, file string) (Project, error) {
 			return Project{Root: root, File: filepath.Join(root, found[0])}, nil
 		}
 	}
-	return Project{Root: start, File: filepath.Join(start, defaultFiles[0])}, fault.Mistake(fmt.Errorf("%w in %s", ErrNoPipeline, start), "write one, or name the folder with -C or the file with -f")
+	return Project{Root: start, File: filepath.Join(start, defaultFiles[0])}, fault.Mistake(fmt.Errorf("%w in %s", ErrNoPipeline, start), "write one with `ingot init`, or name the folder with -C or the file with -f")
 }
 
 // candidates never leaves a checkout: a stray file in /tmp must not become the pipeline.

@@ -73,18 +73,18 @@ func (s Screen) Outlook(outlook Outlook) {
 	}
 	width := nameWidth(names)
 	for _, forecast := range outlook.Forecasts {
-		s.printf("%s %s  %s", s.fateMark(forecast.Fate), s.paint(bold, pad(forecast.Name, width)), fateWords(forecast))
+		head := s.fateMark(forecast.Fate) + " " + s.paint(bold, pad(forecast.Name, width)) + "  "
 		if len(forecast.Why) == 1 && forecast.Fate != engine.Depends {
-			s.printf(": %s\n", printable(forecast.Why[0]))
+			s.hang(head, fateWords(forecast)+": "+printable(forecast.Why[0]))
 			continue
 		}
-		s.printf("\n")
+		s.hang(head, fateWords(forecast))
 		for i, reason := range forecast.Why {
 			if i == shownReasons && len(forecast.Why) > i+1 {
 				s.printf("  %s    %s\n", pad("", width), s.paint(dim, "and more, which --json lists"))
 				break
 			}
-			s.printf("  %s    %s\n", pad("", width), printable(reason))
+			s.hang(pad("", width+6), printable(reason))
 		}
 	}
 	s.printf("\n%s: %s\n", Count(len(names), "job"), tallyFates(outlook.Forecasts))

@@ -70,7 +70,7 @@ func (s Screen) Account(account Account) {
 		s.printf(".\nWhy it ran:\n")
 	}
 	for _, reason := range reasons {
-		s.printf("  %s\n", printable(reason))
+		s.hang("  ", printable(reason))
 	}
 }
 

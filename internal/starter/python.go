@@ -53,6 +53,8 @@ func pythonJob(f folder) (*job, error) {
 		withPytest = true
 	}
 	if f.has("uv.lock") || p.Tool.UV != nil {
+		// There the dependencies are inside the project.
+		test = strings.Replace(test, "compileall", "compileall -x /.venv/", 1)
 		useUV(j, f, p, test, withPytest)
 	} else {
 		usePip(j, f, p, test, withPytest)
