@@ -133,7 +133,7 @@ func TestLiveViewOnATerminal(t *testing.T) {
 	_, err := terminal.WriteString("\x03")
 	must(t, err)
 	run.exits(130)
-	shows(`\n! wait   canceled\n  why: .*\n\nCritical path: build \S+ → wait .*\nCanceled in \S+: 1 passed, 1 canceled \(run \S+\)$`)
+	shows(`\n! wait   canceled\n  why: .*\n\nCritical path: build \S+ → wait .*\nCanceled in \S+: 1 passed, 1 canceled \(run\n\S+\)$`)
 	if text := output.String(); strings.Contains(text, "\x1b]0;") || strings.Contains(text, "\x1b[2J") {
 		t.Error("a step has driven the terminal")
 	}
