@@ -76,6 +76,7 @@ func runScripts(t *testing.T, onStock bool, patterns ...string) {
 			"why":      command((*script).why),
 			"key":      command((*script).key),
 			"same":     same,
+			"revision": revision,
 			"edit":     command((*script).edit),
 			"expand":   command((*script).expand),
 			"nowhere":  command((*script).nowhere),
@@ -169,6 +170,12 @@ func same(ts *testscript.TestScript, negated bool, args []string) {
 	if len(args) != 2 || args[0] == "" || args[1] == "" || (args[0] == args[1]) == negated {
 		ts.Fatalf("the values are %q", args)
 	}
+}
+
+// revision VARIABLE REV keeps the id of a commit.
+func revision(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(ts.Exec("git", "rev-parse", args[1]))
+	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
 }
 
 // edit FILE OLD NEW replaces text that must be there.

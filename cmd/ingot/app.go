@@ -13,6 +13,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/outer"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/version"
 )
@@ -34,11 +35,16 @@ type app struct {
 	stdin  *os.File
 	stdout io.Writer
 	screen report.Screen
+	// guard is nil outside another CI, and outer also outside that system's checkout.
+	guard *outer.Guard
+	outer *report.Outer
 }
 
 func run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, screen: report.NewScreen(stderr)}
-	return int(a.conclude(ctx, a.root().Run(ctx, args)))
+	root := a.root()
+	defer a.guardOutput(root)()
+	return int(a.conclude(ctx, root.Run(ctx, args)))
 }
 
 func (a *app) root() *cli.Command {

@@ -85,6 +85,7 @@ func (a *app) startAndFollow(ctx context.Context, cmd *cli.Command, begin func(*
 	defer w.close()
 	// Outside a project, the run is only shown.
 	w.here, _ = findProject(cmd)
+	a.join(ctx, w)
 	w.out, w.evidence = newOutput("-o", cmd.String("output")), newOutput("--evidence", cmd.String("evidence"))
 	if err := w.connect(ctx); err != nil {
 		return err

@@ -35,6 +35,7 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 		_, inDockerfiles := engine.TaggedImages(ctx, l.plan.Jobs, tree)
 		l.problems = slices.Concat(l.problems, engine.CheckInputs(l.plan.Jobs, tree), inDockerfiles)
 	}
+	a.outer = a.outerReport(ctx, l.Root)
 	if err := a.reportProblems(l); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/glob"
+	"github.com/ingot-ci/ingot/internal/outer"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -44,26 +46,38 @@ type revision struct {
 	// commit is empty for the working tree.
 	commit string
 	state  func() (gitrepo.State, error)
+	scope  cache.Scope
+	// build is nil unless an outer CI system says what the run is for.
+	build *outer.Build
+	note  func(string)
 }
 
-func openRevision(ctx context.Context, cmd *cli.Command, root string) (*revision, error) {
-	r := &revision{repo: sync.OnceValue(func() *gitrepo.Repo { return gitrepo.Open(ctx, root) })}
-	r.state = sync.OnceValues(func() (state gitrepo.State, err error) {
-		if r.repo() != nil {
-			state, err = r.repo().State(ctx, cmd.String("commit"))
+func openRevision(ctx context.Context, cmd *cli.Command, root string, note func(string)) (*revision, error) {
+	r := &revision{repo: sync.OnceValue(func() *gitrepo.Repo { return gitrepo.Open(ctx, root) }), scope: cache.Scope(cmd.String("scope")), note: note}
+	found := sync.OnceValues(func() (gitrepo.State, error) {
+		if r.repo() == nil {
+			return gitrepo.State{}, nil
 		}
-		state.Branch, state.Tag = cmp.Or(cmd.String("branch"), state.Branch), cmp.Or(cmd.String("tag"), state.Tag)
-		// A server knows a run as a branch's or a tag's, and never as both.
-		switch cmd.String("event") {
-		case "tag":
-			state.Branch = ""
-		case "pull_request":
-			state.Branch, state.Tag = "", ""
-		case "push", "schedule":
-			state.Tag = ""
-		}
-		return state, err
+		return r.repo().State(ctx, cmd.String("commit"))
 	})
+	r.state = sync.OnceValues(func() (gitrepo.State, error) {
+		state, err := found()
+		return r.name(cmd, state), err
+	})
+	// This holds in all of the workspace, and no setting turns it off.
+	if build := outer.Find(os.Getenv, root); build != nil {
+		asked := r.scope
+		if r.scope = confine(asked, cmd.IsSet("scope"), build.Pull); r.scope != asked && cmd.IsSet("scope") {
+			note(fmt.Sprintf("%s builds a pull request, so the scope is %s and not %s", build.System, r.scope, asked))
+		}
+	}
+	if build, _ := buildOf(ctx, root); build != nil {
+		state, err := found()
+		if err != nil {
+			return nil, err
+		}
+		r.adopt(ctx, build, state.Commit)
+	}
 	for _, flag := range []string{"commit", "base"} {
 		if cmd.String(flag) != "" && r.repo() == nil {
 			return nil, fault.Mistake(fmt.Errorf("--%s needs a project in git", flag), "")
@@ -75,6 +89,37 @@ func openRevision(ctx context.Context, cmd *cli.Command, root string) (*revision
 	state, err := r.state()
 	r.commit = state.Commit
 	return r, err
+}
+
+// event returns the name of the run's event.
+func (r *revision) event(cmd *cli.Command) string {
+	if r.build != nil && !cmd.IsSet("event") {
+		return string(r.build.Event)
+	}
+	return cmp.Or(cmd.String("event"), "local")
+}
+
+// name gives a commit the branch and the tag of the flags, or else of the outer system, or else of git.
+func (r *revision) name(cmd *cli.Command, state gitrepo.State) gitrepo.State {
+	if b := r.build; b != nil && b.Branch+b.Tag != "" {
+		state.Branch, state.Tag = b.Branch, b.Tag
+	}
+	flagged := func() {
+		state.Branch, state.Tag = cmp.Or(cmd.String("branch"), state.Branch), cmp.Or(cmd.String("tag"), state.Tag)
+	}
+	// A server knows a run as a branch's or a tag's, and never as both.
+	switch flagged(); r.event(cmd) {
+	case "tag":
+		state.Branch = ""
+	case "pull_request":
+		state.Branch, state.Tag = "", ""
+	case "push", "schedule":
+		state.Tag = ""
+	}
+	if !cmd.IsSet("event") {
+		flagged()
+	}
+	return state
 }
 
 func (r *revision) history(ctx context.Context) (*gitrepo.History, error) {
@@ -95,8 +140,8 @@ func (r *revision) history(ctx context.Context) (*gitrepo.History, error) {
 // describeRun returns what the pipeline's expressions read. The paths in omit do not make a tree dirty.
 func (r *revision) describeRun(ctx context.Context, cmd *cli.Command, omit []string) (*pipeline.Run, error) {
 	run := &pipeline.Run{
-		Trusted: cmd.String("scope") == string(cache.Trusted),
-		Event:   pipeline.Event{Name: cmp.Or(cmd.String("event"), "local"), Schedule: cmd.String("schedule"), Base: cmd.String("base")},
+		Trusted: r.scope == cache.Trusted,
+		Event:   pipeline.Event{Name: r.event(cmd), Schedule: cmd.String("schedule"), Base: cmd.String("base")},
 		Git: func() (pipeline.Git, error) {
 			state, err := r.state()
 			return pipeline.Git{SHA: state.Commit, Branch: state.Branch, Tag: state.Tag}, err
@@ -109,8 +154,11 @@ func (r *revision) describeRun(ctx context.Context, cmd *cli.Command, omit []str
 		}),
 	}
 	changes := sync.OnceValues(func() ([]string, error) { return r.repo().Changed(ctx, run.Event.BaseSHA, r.commit) })
+	// Only a pipeline that asks for changes is told why there is no base.
+	explain := func() {}
 	run.Changed = func(globs []string) (bool, error) {
 		if run.Event.BaseSHA == "" {
+			explain()
 			return true, nil
 		}
 		paths, err := changes()
@@ -123,6 +171,12 @@ func (r *revision) describeRun(ctx context.Context, cmd *cli.Command, omit []str
 		r.checkEvent(cmd, run))
 	if err == nil {
 		run.Event.BaseSHA, err = r.base(ctx, run.Event)
+	}
+	if b := r.build; err == nil && b != nil && run.Event.Name == string(b.Event) {
+		var lack string
+		if lack, err = r.completeEvent(ctx, &run.Event); lack != "" {
+			explain = sync.OnceFunc(func() { r.note("every file counts as changed, as " + lack) })
+		}
 	}
 	if err == nil {
 		run.Vars, err = assignments(cmd, "var")

@@ -169,7 +169,9 @@ func (l *loaded) requirePins(used map[images.Ref]pipeline.Position) {
 // reportProblems prints all that is wrong with a project, and fails if it cannot run.
 func (a *app) reportProblems(l *loaded) error {
 	problems := l.problems.Sorted()
-	a.screen.Problems(l.plan, problems)
+	if a.screen.Problems(l.plan, problems); a.outer != nil {
+		a.outer.Problems(problems)
+	}
 	if l.lockErr != nil {
 		return l.lockErr
 	}

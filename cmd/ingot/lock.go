@@ -82,7 +82,7 @@ func means(name string, include images.Include) bool {
 
 // usedImages returns the references of all jobs, whatever their conditions.
 func usedImages(ctx context.Context, cmd *cli.Command, l *loaded) (map[images.Ref]pipeline.Position, error) {
-	rev, err := openRevision(ctx, cmd, l.Root)
+	rev, err := openRevision(ctx, cmd, l.Root, func(string) {})
 	if err != nil {
 		return nil, err
 	}

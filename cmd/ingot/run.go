@@ -120,6 +120,7 @@ func (a *app) present(ctx context.Context, w *work, record history.Record, err e
 		return err
 	}
 	if w.anyEnded {
+		a.tellOuter(ctx, w, summary)
 		a.screen.Summary(summary)
 	}
 	if w.cmd.Bool("json") && w.original == nil {
@@ -148,7 +149,7 @@ func judge(ctx context.Context, record *history.Record, err error) error {
 
 func (a *app) isLive(cmd *cli.Command) bool {
 	mode := cmd.String("progress")
-	return mode == "tty" || mode != "plain" && mode != "quiet" && a.screen.IsTerminal()
+	return mode == "tty" && a.guard == nil || mode != "plain" && mode != "quiet" && a.screen.IsTerminal()
 }
 
 func (a *app) progress(cmd *cli.Command, jobs []*pipeline.Job) report.Progress {
@@ -161,6 +162,8 @@ func (a *app) progress(cmd *cli.Command, jobs []*pipeline.Job) report.Progress {
 		return a.screen.Quiet()
 	case a.isLive(cmd):
 		return a.screen.Live(names)
+	case a.outer != nil && a.outer.System.Folds() && cmd.String("progress") != "plain" && !opensShell(cmd):
+		return a.screen.Folded(names, a.outer.Fold)
 	}
 	return a.screen.Plain(names)
 }

@@ -145,7 +145,7 @@ func (w *work) readFlags() (err error) {
 }
 
 // load reads the pipeline from the working tree, or from the commit that was asked for.
-func (w *work) load(ctx context.Context) (l *loaded, rev *revision, err error) {
+func (w *work) load(ctx context.Context, note func(string)) (l *loaded, rev *revision, err error) {
 	if w.original != nil {
 		return w.loadOriginal(ctx)
 	}
@@ -156,7 +156,7 @@ func (w *work) load(ctx context.Context) (l *loaded, rev *revision, err error) {
 	if w.options.Session != nil {
 		w.definition = watch.Read(append(w.cmd.StringSlice("secret-file"), w.here.File, w.here.LockFile())...)
 	}
-	if rev, err = openRevision(ctx, w.cmd, w.here.Root); err != nil {
+	if rev, err = openRevision(ctx, w.cmd, w.here.Root, note); err != nil {
 		return nil, nil, err
 	}
 	how := loading{Project: w.here, checkout: w.here.Root, locked: w.options.Locked}
@@ -175,10 +175,13 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	if err := w.readFlags(); err != nil {
 		return err
 	}
-	l, rev, err := w.load(ctx)
+	l, rev, err := w.load(ctx, a.screen.Notice)
 	if err != nil {
 		return err
+	} else if w.server != nil && rev.scope == cache.Fork {
+		return fault.Mistake(errors.New("this may be a fork's code, and a server gives what it is sent the scope branch"), "run it here with --server '', or connect the repository to the server")
 	}
+	a.join(ctx, w)
 	sharing, notSource, err := readShared(w.cmd, w.state, w.here.Root)
 	if err != nil {
 		return err
@@ -248,6 +251,8 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 			l.requirePins(tagged)
 		}
 	}
+	w.options.Secrets = given.declared(slices.Concat(l.plan.Jobs, jobs))
+	a.maskForOuter(w.options.Secrets)
 	if err := cmp.Or(a.reportProblems(l), selectErr, secretErr, sourceErr, w.chooseShell(jobs)); err != nil {
 		return err
 	}
@@ -262,7 +267,6 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 
 	o := &w.options
 	o.Plan, o.Jobs, o.Lock = l.plan, jobs, l.lock
-	o.Secrets = given.declared(slices.Concat(l.plan.Jobs, jobs))
 	o.History = sync.OnceValues(func() (engine.History, error) { return rev.history(ctx) })
 	if w.server != nil {
 		if err = w.openOutputs(); err == nil {
@@ -270,7 +274,7 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 		}
 		return err
 	}
-	o.Namespace = cache.Namespace{Scope: cache.Scope(cmp.Or(w.cmd.String("scope"), string(cache.Local)))}
+	o.Namespace = cache.Namespace{Scope: cmp.Or(rev.scope, cache.Local)}
 	if o.Namespace.Project, err = name(); err != nil || w.original != nil {
 		return err
 	}

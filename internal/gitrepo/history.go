@@ -80,7 +80,7 @@ func (r *Repo) WithTag(ctx context.Context, h *History, tag string) error {
 }
 
 // shallowBoundary leaves out the commits at which only other branches are cut.
-func (r *Repo) shallowBoundary(ctx context.Context, commit string) ([]string, error) {
+func (r *Repo) shallowBoundary(ctx context.Context, revisions ...string) ([]string, error) {
 	name, err := r.gitPath(ctx, "shallow")
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (r *Repo) shallowBoundary(ctx context.Context, commit string) ([]string, er
 	} else if err != nil {
 		return nil, fault.WithFix(err, "make the repository readable")
 	}
-	out, err := r.git().output(ctx, "rev-list", "--max-parents=0", commit, "--")
+	out, err := r.git().output(ctx, slices.Concat([]string{"rev-list", "--max-parents=0"}, revisions, []string{"--"})...)
 	roots := slices.DeleteFunc(strings.Fields(out), func(id string) bool { return !strings.Contains(string(cut), id) })
 	slices.Sort(roots)
 	return roots, err

@@ -105,6 +105,24 @@ func TestGitMergeBase(t *testing.T) {
 	wantMistake(t, err, "--unshallow")
 }
 
+func TestGitMergeBaseTakesNoOlderAncestorForOneThatIsCutOff(t *testing.T) {
+	f := newRepo(t)
+	old := f.commit("a", "")
+	fork := f.commit("a", "edited")
+	f.git("checkout", "-b", "side", old)
+	f.commit("side", "")
+	f.git("checkout", "-b", "topic", fork)
+	head := f.commit("a", "")
+	f.git("checkout", "main")
+	for _, name := range []string{"b", "c", "d"} {
+		f.commit(name, "")
+	}
+	f.git("merge", "--no-edit", "side")
+	equal(t, must(f.open().MergeBase(t.Context(), "main", head)), fork)
+	_, err := f.clone("--depth=3", "--no-single-branch").open().MergeBase(t.Context(), "origin/main", head)
+	wantMistake(t, err, "is shallow")
+}
+
 func TestGitLeavesTheRepositoryUntouched(t *testing.T) {
 	lib, f, ctx := newRepo(t), newRepo(t), t.Context()
 	lib.commit("l", "")

@@ -130,5 +130,24 @@ func (r *Repo) MergeBase(ctx context.Context, rev, commit string) (string, error
 	if exitCode(err) == 1 {
 		return "", r.lacking(ctx, fmt.Errorf("%q and %s have no common ancestor", rev, second), "name the branch that this one started from")
 	}
-	return base, err
+	if err != nil || base == first || base == second {
+		return base, err
+	}
+	// Behind the cut of a shallow clone there may be a later ancestor, and changes since that would go unseen.
+	if cut, err := r.shallowBoundary(ctx, first, second, "^"+base); err != nil {
+		return "", err
+	} else if len(cut) > 0 {
+		return "", r.lacking(ctx, fmt.Errorf("the history of %q and %s is cut off", rev, second), "")
+	}
+	return base, nil
+}
+
+// Parents returns a commit's parents, or none where a shallow clone lacks them.
+func (r *Repo) Parents(ctx context.Context, commit string) ([]string, error) {
+	commit, err := r.commit(ctx, commit)
+	if err != nil {
+		return nil, err
+	}
+	out, err := r.git().output(ctx, "rev-parse", commit+"^@")
+	return strings.Fields(out), err
 }

@@ -14,25 +14,27 @@ type Failure struct {
 	Message string `json:"message,omitempty"`
 }
 
-func (r *reader) fail(test, message string) {
+func (r *reader) fail(test, message, detail string) {
 	s := r.summary
 	s.Tests++
 	if s.Failed++; len(s.Failures) < r.limit {
 		s.Failures = append(s.Failures, Failure{Test: printable(test), Message: message})
+		s.Details = append(s.Details, detail)
 	}
 }
 
 // message reads a failure's element, if there is room for the failure.
-func (r *reader) message() string {
+func (r *reader) message() (message, detail string) {
 	if len(r.summary.Failures) >= r.limit {
-		return ""
+		return "", ""
 	}
-	message := firstLine(r.Attr("message"))
+	stated := r.Attr("message")
+	text := r.Text()
 	// Go's converters give every failure this message.
-	if message == "" || message == "Failed" {
-		return cmp.Or(firstLine(r.Text()), message)
+	if message = firstLine(stated); message == "" || message == "Failed" {
+		message = cmp.Or(firstLine(text), message)
 	}
-	return message
+	return message, stated + "\n" + text
 }
 
 func testName(class, name string) string {

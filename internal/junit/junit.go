@@ -28,6 +28,9 @@ type Summary struct {
 	// Failures holds the first of the failed tests. A failure that a suite
 	// only counts has no name, and is not here.
 	Failures []Failure
+	// Details holds for each of those the start of all that is said of it, and then
+	// the test's FILE:LINE if that is given. They are not printable.
+	Details []string
 }
 
 // Read adds a report to the summary, and keeps up to limit failures in all.
@@ -94,7 +97,8 @@ func (r *reader) member(suite, name string) {
 	case "failure", "error":
 		// Such as a suite's setup: it counts as a test of its own.
 		r.attempts++
-		r.fail(suite, r.message())
+		message, detail := r.message()
+		r.fail(suite, message, detail)
 	case "system-out", "system-err", "properties":
 	default:
 		r.Children(func(child string) { r.member(suite, child) })
@@ -111,7 +115,8 @@ func (r *reader) testCase() {
 	case "notrun", "disabled", "skipped", "suppressed":
 		skipped = true
 	}
-	var message string
+	var message, detail string
+	file, line := r.Attr("file"), cmp.Or(r.Attr("line"), "1")
 	var failures, errors, reruns int
 	r.Children(func(child string) {
 		switch child {
@@ -131,13 +136,18 @@ func (r *reader) testCase() {
 			r.member(name, child)
 			return
 		}
-		failed, message = true, cmp.Or(message, r.message())
+		if failed = true; message == "" {
+			message, detail = r.message()
+		}
 	})
 	switch {
 	case r.Err() != nil:
 	case failed:
 		r.attempts += max(1, failures+errors+reruns)
-		r.fail(name, message)
+		if file != "" {
+			detail += "\n" + file + ":" + line
+		}
+		r.fail(name, message, detail)
 	case skipped:
 		r.summary.Tests++
 		r.summary.Skipped++

@@ -13,16 +13,21 @@ const report = `<?xml version="1.0" encoding="UTF-8"?>
 <testcase classname="cart" name="TestTotal"><failure message="Failed"><![CDATA[=== RUN   TestTotal
     cart_test.go:9: café is 4
 --- FAIL: TestTotal]]></failure></testcase>
-<testcase classname="cart adds" name="cart adds"><error message="boom&#10;trace"/></testcase>
+<testcase classname="cart adds" name="cart adds" file="cart.js" line="4"><error message="boom&#10;trace"/></testcase>
 <testcase name="third"><failure/></testcase>
 </testsuite></testsuite></testsuites>`
 
 func TestRead(t *testing.T) {
 	want := Summary{Tests: 5, Failed: 3, Skipped: 1, Failures: []Failure{{"cart TestTotal", "cart_test.go:9: café is 4"}, {"cart adds", "boom"}}}
+	want.Details = []string{"Failed\n=== RUN   TestTotal\n    cart_test.go:9: café is 4\n--- FAIL: TestTotal", "boom\ntrace\n\ncart.js:4"}
 	latin1 := strings.NewReplacer("UTF-8", "ISO-8859-1", "é", "\xe9").Replace(report)
 	for _, text := range []string{report, "\uFEFF" + strings.ReplaceAll(report, "\n", "\r\n"), latin1} {
 		var got Summary
-		if err := got.Read(strings.NewReader(text), 2); err != nil || !reflect.DeepEqual(got, want) {
+		err := got.Read(strings.NewReader(text), 2)
+		for i, detail := range got.Details {
+			got.Details[i] = strings.ReplaceAll(detail, "\r", "")
+		}
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	}

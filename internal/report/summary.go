@@ -156,15 +156,12 @@ func (s Screen) logTail(blobs *cas.Store, step job.StepResult, title, arguments 
 	if step.Log == nil {
 		return
 	}
-	log, size, err := blobs.File(step.Log.Digest)
-	if err != nil {
+	lines := tailOf(blobs, step)
+	if lines == nil {
 		return
 	}
-	defer log.Close()
-	const tailSize = 64 << 10
-	tail, _ := io.ReadAll(io.NewSectionReader(log, max(0, size-tailSize), tailSize))
 	s.hang("  ", title+" "+s.paint(dim, "(`ingot logs "+arguments+"` has all)")+":")
-	for _, line := range lastLines(tail, failureLines) {
+	for _, line := range lines {
 		s.printf("    %s %s\n", s.paint(dim, "│"), clipLong(line))
 	}
 }
