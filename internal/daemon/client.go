@@ -174,5 +174,9 @@ func (c *Client) Discard(ctx context.Context) error {
 
 // Trim evicts as the policy says, and reports the usage that is left.
 func (c *Client) Trim(ctx context.Context, policy budget.Policy) (budget.Report, error) {
-	return MethodTrim.ask(ctx, c.link.conn, policy)
+	report, err := MethodTrim.ask(ctx, c.link.conn, policy)
+	if err != nil {
+		err = c.Explain(ctx, err)
+	}
+	return report, err
 }

@@ -38,7 +38,7 @@ func TestAccidentsAreNamed(t *testing.T) {
 		strings.Replace(sample, "ü", "\xfc", 1):    "line 1 is not UTF-8",
 		sample + "<<<<<<< HEAD\na: 1\n=======\n":   "line 4 starts an unresolved merge conflict",
 		sample + "---\n---\ntown: Bern\n":          "f.yml:5: a second YAML document",
-		strings.Replace(sample, "town", "twon", 1): "field twon not found",
+		strings.Replace(sample, "town", "city", 1): "field city not found",
 	} {
 		if err := Decode("f.yml", []byte(text), &content{}); err == nil || !strings.HasPrefix(err.Error(), "f.yml:") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
