@@ -254,7 +254,7 @@ func (s *soak) exposure() func(code int, log string) soakFault {
 		// A step that fails is blamed on the disk only if that is still full when it ends.
 		case code == 1 && full() && strings.Contains(log, "No space left on device"):
 			return fullDisk
-		case code == 3 && dead() && strings.Contains(log, "ingot: the daemon "):
+		case code == 3 && dead() && strings.Contains(log, "ingot: the daemon stopped"):
 			return killDaemon
 		}
 		return ""

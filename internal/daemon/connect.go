@@ -172,7 +172,14 @@ func (f Files) start(ctx context.Context, h home.Home) error {
 	if socket, err := f.dial(ctx); err == nil {
 		return socket.Close()
 	}
-	return startInBackground(ctx, h)
+	err := startInBackground(ctx, h)
+	if err != nil {
+		// A command that was killed in its turn may have left one that was starting.
+		if socket, absent := f.dial(ctx); absent == nil {
+			return socket.Close()
+		}
+	}
+	return err
 }
 
 // Create makes the daemon's folder, which is what keeps other users from the socket.

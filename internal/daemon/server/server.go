@@ -86,14 +86,25 @@ func Run(ctx context.Context, h home.Home, launched *daemon.Launched) error {
 	return err
 }
 
-func (s *server) open(ctx context.Context, h home.Home) error {
-	// A daemon that is stopping, or was killed, may hold the lock a little longer.
+// takeLock waits for a daemon that is stopping, or was killed. One that turns
+// out to be starting, as its launcher was killed, keeps the home.
+func (s *server) takeLock(ctx context.Context, h home.Home) error {
 	waiting, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	s.lock = flock.New(s.files.Lock())
-	if _, err := s.lock.TryLockContext(waiting, 10*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
-		return fault.WithFix(fmt.Errorf("another daemon holds %s and does not answer", s.files.Lock()), "end that `ingot daemon serve` process")
-	} else if err != nil {
+	for ; waiting.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		if locked, err := s.lock.TryLock(); locked || err != nil {
+			return err
+		}
+		if _, err := daemon.StatusOf(waiting, h); err == nil {
+			return fault.WithFix(errors.New("this home's daemon is already running"), "end it with `ingot daemon stop`")
+		}
+	}
+	return fault.WithFix(fmt.Errorf("another daemon holds %s and does not answer", s.files.Lock()), "end that `ingot daemon serve` process")
+}
+
+func (s *server) open(ctx context.Context, h home.Home) error {
+	if err := s.takeLock(ctx, h); err != nil {
 		return err
 	}
 	store, err := cas.Open(h.Store())

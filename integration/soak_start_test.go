@@ -1,0 +1,48 @@
+package integration
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+)
+
+// A command that is killed while it starts the daemon leaves one that holds the lock, and listens only later.
+func TestADaemonThatListensLateIsUsed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.pipeline("  job: {reuse: false, run: 'true'}\n")
+	s.ok("run")
+	first := s.daemonPID()
+	dir := filepath.Join(s.home(), "daemon")
+	socket := filepath.Join(dir, "ingot.sock")
+	// A daemon that finds its socket gone would stop.
+	must(t, syscall.Kill(first, syscall.SIGSTOP))
+	defer func() { _ = syscall.Kill(first, syscall.SIGCONT) }()
+	eventually(t, func() error {
+		for _, path := range globbed(fmt.Sprintf("/proc/%d/task/*/stat", first)) {
+			if stat, err := os.ReadFile(path); err == nil && !bytes.Contains(stat, []byte(") T ")) {
+				return fmt.Errorf("the daemon still runs: %s", stat)
+			}
+		}
+		return nil
+	})
+	must(t, os.Rename(socket, socket+".later"))
+
+	run := s.start("run")
+	eventually(t, func() error {
+		for _, pid := range processesWith("daemon\x00serve") {
+			if environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)); pid != first && bytes.Contains(environment, []byte(s.home())) {
+				return nil
+			}
+		}
+		return errors.New("no second daemon has started")
+	})
+	must(t, errors.Join(os.Rename(socket+".later", socket), syscall.Kill(first, syscall.SIGCONT)))
+	if run.exits(0); s.daemonPID() != first {
+		t.Error("the daemon was replaced")
+	}
+}
