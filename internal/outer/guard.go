@@ -23,7 +23,7 @@ const (
 )
 
 // ErrCommand comes from a Guard of Binary.
-var ErrCommand = errors.New("the output holds text that the outer CI would take for a command")
+var ErrCommand = errors.New("the output holds text that the outer CI would take for a command; run this outside it")
 
 // markers start a command: of GitHub and Azure, GitLab, and Jenkins. GitHub's "::" counts only at the start of a line.
 var markers = [][]byte{
