@@ -64,11 +64,22 @@ func TestDistImage(t *testing.T) {
 	e.passes(run("-v root:/var/lib/ingot"), *distVersion, "ran")
 	e.passes(run("-v root:/var/lib/ingot"), *distVersion, "cached")
 	e.passes(run("-v rootless:/var/lib/ingot --user ingot"), *distVersion, "ran")
+
+	// As under Kubernetes with cgroup v2, the container sees more of the tree than its own part.
+	e.sh(`docker run --detach --name host --privileged --cgroupns private -v "$PWD:/src" -v ~/busybox:/busybox --entrypoint sh ingot -ec "$1"`,
+		mountUnified+`mkdir /sys/fs/cgroup/pod; echo 1 >/sys/fs/cgroup/pod/cgroup.procs; exec ingot-entrypoint daemon serve`)
+	e.soon(`docker exec host ingot daemon status`)
+	e.passes(e.sh(`docker exec host sh -ec "$1"`, firstRun), *distVersion, "ran")
+	// That part is now the root.
+	e.holds(e.sh(`docker exec host sh -c 'cat /proc/1/cgroup; find /sys/fs/cgroup -type d'; docker stop host`), "0::/init\n", "/sys/fs/cgroup/ingot-")
+	e.holds(e.sh(`docker inspect --format 'exit {{.State.ExitCode}}' host`), "exit 0")
 }
 
-// bootScript gives systemd cgroup v2, and keeps it from the machine's settings. A daemon without root needs one whole /proc.
-const bootScript = `
-umount -R /sys/fs/cgroup; mount -t cgroup2 cgroup2 /sys/fs/cgroup
+// mountUnified gives a container cgroup v2, also on a machine with v1.
+const mountUnified = "umount -R /sys/fs/cgroup; mount -t cgroup2 cgroup2 /sys/fs/cgroup\n"
+
+// bootScript keeps systemd from the machine's settings. A daemon without root needs one whole /proc.
+const bootScript = mountUnified + `
 mount -t proc proc /mnt; mount --bind -o ro /proc/sys /proc/sys
 exec /usr/lib/systemd/systemd --unit=multi-user.target`
 
