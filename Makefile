@@ -69,6 +69,11 @@ bench:
 soak:
 	scripts/setup test
 	go test -count=1 -timeout 0 -v ./integration -run '^TestChaos$$' -chaos $(SOAKTIME) -seed "$$(date +%s)"
+	go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak 500 -seed "$$(date +%s)"
+	scripts/fuzz 20s 10m
+	scripts/race
+	scripts/setup bench
+	go test -count=1 ./integration -run '^TestSnippetUnder' -peers
 
 fuzz:
 	scripts/fuzz $(FUZZTIME)

@@ -15,7 +15,7 @@ func (a *app) userCommand() *cli.Command {
 		return &cli.StringFlag{Name: "project", Usage: "mean the role in the project `NAME`, and not in all", Sources: cli.EnvVars("INGOT_PROJECT")}
 	}
 	grant := func(cmd *cli.Command) (api.Grant, error) {
-		return api.Grant{User: cmd.Args().First(), Project: cmd.String("project")}, nil
+		return api.Grant{User: cmd.Args().First(), Project: cmd.String("project"), Role: api.Role(cmd.String("role"))}, nil
 	}
 	return &cli.Command{Name: "user", Usage: "List, give and take the roles of those who sign in", Commands: []*cli.Command{
 		listing(a, "user", "users", api.ListGrants, "USER\tROLE\tPROJECT", func(g api.Grant) string {
@@ -25,11 +25,7 @@ func (a *app) userCommand() *cli.Command {
 			Name: "set", Usage: "Give a role to NAME, *@DOMAIN or group:NAME", ArgsUsage: "WHO",
 			Description: "It replaces only the role in that project, or that in all. A user has the highest that applies.\n\nExample: ingot admin user set group:developers --project shop",
 			Flags:       []cli.Flag{project(), &cli.StringFlag{Name: "role", Value: string(api.Member), Usage: "give the `ROLE` admin, member or read-only"}},
-			Action: calling(1, api.PutGrant, func(cmd *cli.Command) (api.Grant, error) {
-				g, err := grant(cmd)
-				g.Role = api.Role(cmd.String("role"))
-				return g, err
-			}),
+			Action: calling(1, api.PutGrant, grant),
 		},
 		{Name: "delete", Usage: "Take a role away, at once", Description: "Example: ingot admin user delete group:developers --project shop", ArgsUsage: "WHO", Flags: []cli.Flag{project()}, Action: calling(1, api.DeleteGrant, grant)},
 		{Name: "forget", Usage: "Sign a user out, and let another account have the name", Description: "Example: ingot admin user forget maintainer@example.com", ArgsUsage: "NAME", Action: calling(1, api.ForgetUser, named)},
