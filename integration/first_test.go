@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -132,7 +133,7 @@ func TestCompletionInShells(t *testing.T) {
 			// The mistake keeps no name from being offered.
 			s.write("sub/other.yml", "jobs:\n  build: {image: a, matrix: {os: [\"it's $(mine)\"]}, run: b}\n  test:unit: {image: a, rnu: b}\n")
 			cmd := exec.Command(program(t, words[0]), words[1:]...)
-			cmd.Dir, cmd.Env = s.project, append(s.env, "TERM=dumb")
+			cmd.Dir, cmd.Env = s.project, append(slices.Clone(s.env), "TERM=dumb")
 			terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: 200, Rows: 24})
 			must(t, err)
 			t.Cleanup(func() { _, _, _ = cmd.Process.Kill(), cmd.Wait(), terminal.Close() })

@@ -25,7 +25,7 @@ func (a *app) userCommand() *cli.Command {
 			Name: "set", Usage: "Give a role to NAME, *@DOMAIN or group:NAME", ArgsUsage: "WHO",
 			Description: "It replaces only the role in that project, or that in all. A user has the highest that applies.\n\nExample: ingot admin user set group:developers --project shop",
 			Flags:       []cli.Flag{project(), &cli.StringFlag{Name: "role", Value: string(api.Member), Usage: "give the `ROLE` admin, member or read-only"}},
-			Action: calling(1, api.PutGrant, grant),
+			Action:      calling(1, api.PutGrant, grant),
 		},
 		{Name: "delete", Usage: "Take a role away, at once", Description: "Example: ingot admin user delete group:developers --project shop", ArgsUsage: "WHO", Flags: []cli.Flag{project()}, Action: calling(1, api.DeleteGrant, grant)},
 		{Name: "forget", Usage: "Sign a user out, and let another account have the name", Description: "Example: ingot admin user forget maintainer@example.com", ArgsUsage: "NAME", Action: calling(1, api.ForgetUser, named)},

@@ -147,11 +147,12 @@ func (s *Server) connect(ctx context.Context, b *bearer, wanted api.Repository) 
 	r, secrets := database.Repository{Repository: wanted, Hook: strings.ToLower(rand.Text())}, map[string]string{"token": wanted.Token, "hook": rand.Text()}
 	// Its runs, caches and secrets must not pass to another repository by a slip.
 	earlier, err := s.connection(ctx, wanted.Project)
-	if err == nil && strings.TrimSuffix(earlier.URL, ".git") != strings.TrimSuffix(wanted.URL, ".git") {
+	switch {
+	case err == nil && strings.TrimSuffix(earlier.URL, ".git") != strings.TrimSuffix(wanted.URL, ".git"):
 		return unable("the project %s has the repository %s; disconnect that first, or name another project", wanted.Project, earlier.URL)
-	} else if err == nil {
+	case err == nil:
 		r.Hook, secrets["hook"] = earlier.Hook, earlier.hookSecret
-	} else if connect.CodeOf(err) != connect.CodeNotFound {
+	case connect.CodeOf(err) != connect.CodeNotFound:
 		return err
 	}
 	r.Secrets = s.safe.sealAll(secretsPlace(wanted), secrets)

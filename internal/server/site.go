@@ -21,12 +21,13 @@ func (s *Server) site() (http.Handler, net.Listener) {
 	mux := s.routes()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		address, _, _ := net.SplitHostPort(r.RemoteAddr)
-		if api.Has(r.URL.Path) {
+		switch {
+		case api.Has(r.URL.Path):
 			mux.ServeHTTP(w, r)
-		} else if s.pageLimits.allow(address, pagesPerRequest*s.Rate) != nil {
+		case s.pageLimits.allow(address, pagesPerRequest*s.Rate) != nil:
 			w.Header().Set("Retry-After", "1")
 			http.Error(w, "There are too many requests; try again in a moment.", http.StatusTooManyRequests)
-		} else {
+		default:
 			page.ServeHTTP(w, r)
 		}
 	}), inner

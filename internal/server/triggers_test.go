@@ -114,7 +114,7 @@ var _ = addWithGit("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 	o := f.start().origin().connect(api.Repository{})
 	broken := o.commit("ingot.yml", "jobs: {a: {rnu: x}}")
 	run := f.ends(o.push("refs/heads/main", "", broken), job.Failed)
-	f.equal(run.Problems[0].Position.String(), "ingot.yml:2:12")
+	f.equal(run.Problems[0].String(), "ingot.yml:2:12")
 	o.shows(broken, "ingot/push", "failure: ingot.yml:2:")
 	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run.ID}}).Run, job.Failed)
 
