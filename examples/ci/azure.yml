@@ -14,8 +14,7 @@ steps:
   - checkout: self
     fetchDepth: 0
 
-  - displayName: Install Ingot
-    bash: |
+  - bash: |
       set -e
       if ! command -v ingot; then
         curl -fsSL -o "$AGENT_TEMPDIRECTORY/ingot.deb" "$INGOT_PACKAGE"
@@ -23,17 +22,14 @@ steps:
         sudo apt-get install -y "$AGENT_TEMPDIRECTORY/ingot.deb"
         sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       fi
+    displayName: Install Ingot
 
   - ${{ if eq(variables['Build.SourceBranch'], 'refs/heads/main') }}:
       - task: DownloadSecureFile@1
         name: signKey
         inputs: {secureFile: ingot-ci.key}
 
-  - displayName: Run the pipeline
-    env:
-      SIGN_KEY: $(signKey.secureFilePath)
-      CACHE_AUTH: $(INGOT_CACHE_AUTH)
-    bash: |
+  - bash: |
       set -e
       private=$(mktemp -d)
       trap 'rm -r "$private"' EXIT
@@ -46,6 +42,10 @@ steps:
         export INGOT_SIGN_KEY="$SIGN_KEY" INGOT_SCOPE=trusted
       fi
       ingot run --trust-key .ci/ingot.pub
+    displayName: Run the pipeline
+    env:
+      SIGN_KEY: $(signKey.secureFilePath)
+      CACHE_AUTH: $(INGOT_CACHE_AUTH)
 
   - task: PublishTestResults@2
     condition: succeededOrFailed()
