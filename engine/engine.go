@@ -109,6 +109,8 @@ type jobRun struct {
 	readsNeeds bool
 	// settled is true where the outcome was known before anything ran.
 	settled bool
+	// began is when it had its turn, or after a wait for approval when that ended.
+	began time.Time
 	// refused is true where the Fleet has not admitted it.
 	refused bool
 	// foreseen is set where the job was found cached before anything ran.

@@ -40,14 +40,14 @@ func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (endi
 		started.Steps = append(started.Steps, step.Name)
 	}
 	r.emit(started)
-	begin := time.Now()
+	j.began = time.Now()
 	if len(problems) > 0 {
 		j.outcome = failed(job.Failure{Message: problems[0].String(), Fix: problems[0].Fix})
 	} else {
 		j.outcome, err = r.admit(ctx, j)
 	}
 	// A job that this run took over has run for longer.
-	j.outcome.Name, j.outcome.Duration = j.Name, max(j.outcome.Duration, time.Since(begin))
+	j.outcome.Name, j.outcome.Duration = j.Name, max(j.outcome.Duration, time.Since(j.began))
 	j.outcome.Allowed = j.AllowFailure && j.outcome.Status == job.Failed && err == nil && !j.refused
 
 	switch {
@@ -120,6 +120,8 @@ func (r *run) admit(ctx context.Context, j *jobRun) (job.Outcome, error) {
 			// To allow a job's failure is not to allow a refusal.
 			j.refused = true
 			return failed(*refusal), nil
+		} else if j.Environment != "" {
+			j.began = time.Now()
 		}
 	}
 	return r.carry(ctx, j, described)

@@ -1,3 +1,4 @@
+# This goes by names. A lock may pin a name to a digest that the runner already has from elsewhere, so review locks too.
 version: 1
 keys:
   ci: ci.pub

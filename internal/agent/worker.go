@@ -93,7 +93,8 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 		return err
 	}
 	end, err := w.carryOut(leased, running)
-	if leased.Err() != nil {
+	// A lease that ends with the outcome is no failure.
+	if err != nil && leased.Err() != nil {
 		err = context.Cause(leased)
 	}
 	reason := "is done with it"
