@@ -7,12 +7,14 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	gateway "github.com/moby/buildkit/frontend/gateway/client"
 	"github.com/tonistiigi/fsutil/types"
 
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/glob"
+	"github.com/ingot-ci/ingot/internal/headroom"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -109,6 +111,8 @@ const (
 	chunkSize = 512 << 10
 	// readAhead chunks are in flight, which hides the round trip for small files.
 	readAhead = 16
+	// wholeAhead of them may be of the full size, as each takes several times that in memory.
+	wholeAhead = 4
 )
 
 type chunk struct {
@@ -119,15 +123,27 @@ type chunk struct {
 // contents streams the content of entries, which must be taken in order.
 type contents struct {
 	chunks <-chan chan chunk
+	whole  <-chan struct{}
 }
 
 // readContents reads ahead until the context ends.
 func readContents(ctx context.Context, files filesystem, entries []archive.Entry) contents {
-	chunks := make(chan chan chunk, readAhead)
+	chunks, whole := make(chan chan chunk, readAhead), make(chan struct{}, wholeAhead)
 	go func() {
 		defer close(chunks)
 		for _, entry := range entries {
+			// Chunks would pile up below the ballast's mark.
+			if entry.Size > readAhead*chunkSize {
+				dropHeadroom()
+			}
 			for offset := int64(0); offset < entry.Size; offset += chunkSize {
+				if entry.Size-offset >= chunkSize {
+					select {
+					case whole <- struct{}{}:
+					case <-ctx.Done():
+						return
+					}
+				}
 				result := make(chan chunk, 1)
 				select {
 				case chunks <- result:
@@ -144,7 +160,7 @@ func readContents(ctx context.Context, files filesystem, entries []archive.Entry
 			}
 		}
 	}()
-	return contents{chunks}
+	return contents{chunks, whole}
 }
 
 // copyNext writes the content of the next entry.
@@ -155,6 +171,9 @@ func (c contents) copyNext(w io.Writer, entry archive.Entry) error {
 			return context.Canceled
 		}
 		part := <-result
+		if left >= chunkSize {
+			<-c.whole
+		}
 		if part.err != nil {
 			return part.err
 		}
@@ -167,3 +186,5 @@ func (c contents) copyNext(w io.Writer, entry archive.Entry) error {
 	}
 	return nil
 }
+
+var dropHeadroom = sync.OnceFunc(headroom.Drop)
