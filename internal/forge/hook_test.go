@@ -177,7 +177,7 @@ func TestSignatureComesFirst(t *testing.T) {
 	}
 }
 
-func TestRefsAreGits(t *testing.T) {
+func TestGitAgreesOnWhatARefIs(t *testing.T) {
 	for _, name := range []string{
 		"a", "a/b", "-a", "@", "a@b", "a.b", "a.locks", "a./b", "ü", "a%#{}", "a]", "", "a/", "/a", "a//b", ".a", "a/.b", "a.", "a..b",
 		"a.lock", "a.lock/b", "a b", "a\n", "a~", "a^", "a:b", "a?", "a*", "a[", `a\b`, "a@{1}",
