@@ -110,7 +110,7 @@ func (a *app) startAndFollow(ctx context.Context, cmd *cli.Command, begin func(*
 }
 
 func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
-	list, err := ask(ctx, cmd, api.ListRuns, api.RunFilter{ProjectRef: api.ProjectRef{Project: cmd.String("project")}})
+	list, err := ask(ctx, cmd, api.ListRuns, api.RunFilter{ProjectRef: projectOf(cmd)})
 	if err != nil {
 		return err
 	}

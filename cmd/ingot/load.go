@@ -82,19 +82,10 @@ func load(ctx context.Context, cmd *cli.Command, how loading) (*loaded, error) {
 	if l.lock, l.lockErr = l.ReadLock(); l.lockErr != nil {
 		l.lock = &images.Lock{}
 	}
-	// A remote that is down is no mistake in the pipeline.
-	var unreachable error
-	l.plan, l.problems, err = l.Load(pipeline.Source{Params: params, Remote: func(url, ref string) (fs.FS, error) {
-		files, err := l.include(ctx, how, images.Include{URL: url, Ref: ref}, cmd.Bool("offline"))
-		if err != nil && !fault.IsMistake(err) {
-			unreachable = cmp.Or(unreachable, err)
-		}
-		if fix := fault.Fix(err); fix != "" {
-			err = fmt.Errorf("%w; %s", err, fix)
-		}
-		return files, err
-	}})
-	return l, cmp.Or(err, unreachable)
+	l.plan, l.problems, err = l.LoadIncluding(params, func(include images.Include) (fs.FS, error) {
+		return l.include(ctx, how, include, cmd.Bool("offline"))
+	})
+	return l, err
 }
 
 func (l *loaded) include(ctx context.Context, how loading, include images.Include, offline bool) (files fs.FS, err error) {

@@ -65,7 +65,7 @@ func (a *app) variableCommand(isSecret bool) *cli.Command {
 		if err := wantArgs(cmd, 0, 0); err != nil {
 			return err
 		}
-		all, err := ask(ctx, cmd, api.ListVariables, api.ProjectRef{Project: cmd.String("project")})
+		all, err := ask(ctx, cmd, api.ListVariables, projectOf(cmd))
 		if err != nil {
 			return err
 		}

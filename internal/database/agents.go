@@ -78,11 +78,6 @@ func (tx Tx) Keys(ctx context.Context, pool string) ([]string, error) {
 	return all(ctx, tx, only[string], "SELECT public_key FROM agents WHERE state <> 'revoked' AND (pool = $1 OR $1 = '') ORDER BY id", pool)
 }
 
-// Key returns one that is trusted.
-func (tx Tx) Key(ctx context.Context, keyID string) (string, error) {
-	return one(ctx, tx, only[string], "SELECT public_key FROM agents WHERE key_id = $1 AND state <> 'revoked'", keyID)
-}
-
 // TrustedAgent returns the one that has a key, unless it is revoked.
 func (tx Tx) TrustedAgent(ctx context.Context, keyID string) (Agent, error) {
 	return one(ctx, tx, agentColumns, selectAgents+"WHERE key_id = $1 AND state <> 'revoked'", keyID)

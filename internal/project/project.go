@@ -2,6 +2,7 @@
 package project
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -125,6 +126,22 @@ func (p Project) Load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems
 	source.Name, source.Data, source.Files = p.Name(), data, root.FS()
 	plan, problems := pipeline.Load(source)
 	return plan, problems, nil
+}
+
+// LoadIncluding is Load with a way to read git includes. A remote that is down is an error, and no mistake in the pipeline.
+func (p Project) LoadIncluding(params map[string]string, remote func(images.Include) (fs.FS, error)) (*pipeline.Plan, pipeline.Problems, error) {
+	var unreachable error
+	plan, problems, err := p.Load(pipeline.Source{Params: params, Remote: func(url, ref string) (fs.FS, error) {
+		files, err := remote(images.Include{URL: url, Ref: ref})
+		if err != nil && !fault.IsMistake(err) {
+			unreachable = cmp.Or(unreachable, err)
+		}
+		if fix := fault.Fix(err); fix != "" {
+			err = fmt.Errorf("%w; %s", err, fix)
+		}
+		return files, err
+	}})
+	return plan, problems, cmp.Or(err, unreachable)
 }
 
 // In returns the same project in a copy of its root.

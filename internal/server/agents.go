@@ -26,7 +26,7 @@ func checkProtocol(protocol int) error {
 		return nil
 	}
 	older := map[bool]string{true: "the agent", false: "the server"}[protocol < api.Protocol]
-	return refuse(connect.CodeFailedPrecondition, "the agent is incompatible: it speaks protocol %d, and the server, which is ingot %s, speaks %d; upgrade %s", protocol, version.Release(), api.Protocol, older)
+	return unable("the agent is incompatible: it speaks protocol %d, and the server, which is ingot %s, speaks %d; upgrade %s", protocol, version.Release(), api.Protocol, older)
 }
 
 func (s *Server) newIdentity(agent *database.Agent) api.Identity {

@@ -51,6 +51,10 @@ func refuse(code connect.Code, format string, args ...any) error {
 	return connect.NewError(code, fmt.Errorf(format, args...))
 }
 
+func unable(format string, args ...any) error {
+	return refuse(connect.CodeFailedPrecondition, format, args...)
+}
+
 func invalid(format string, args ...any) error {
 	return refuse(connect.CodeInvalidArgument, format, args...)
 }

@@ -47,7 +47,7 @@ func (s *Server) lacking(ctx context.Context, b *bearer, project string, digests
 func (s *Server) require(ctx context.Context, b *bearer, project string, digests []digest.Digest) error {
 	missing, err := s.lacking(ctx, b, project, digests)
 	if err == nil && len(missing) > 0 {
-		return refuse(connect.CodeFailedPrecondition, "the blob %s has not been sent", missing[0])
+		return unable("the blob %s has not been sent", missing[0])
 	}
 	return err
 }

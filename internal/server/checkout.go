@@ -78,19 +78,12 @@ func (c *checkout) load(ctx context.Context, params map[string]string, into *api
 		return nil, nil, err
 	}
 	commits := map[string]string{}
-	// A remote that is down is no mistake in the pipeline.
-	var unreachable error
-	plan, problems, err := c.Load(pipeline.Source{Params: params, Remote: func(url, ref string) (fs.FS, error) {
-		include := images.Include{URL: url, Ref: ref}
-		files, commit, err := c.mirror.Include(ctx, url, ref, cmp.Or(commits[include.String()], lock.Includes[include]))
-		if commits[include.String()] = commit; err != nil && !fault.IsMistake(err) {
-			unreachable = cmp.Or(unreachable, err)
-		} else if fix := fault.Fix(err); fix != "" {
-			err = fmt.Errorf("%w; %s", err, fix)
-		}
+	plan, problems, err := c.LoadIncluding(params, func(include images.Include) (files fs.FS, err error) {
+		name := include.String()
+		files, commits[name], err = c.mirror.Include(ctx, include.URL, include.Ref, cmp.Or(commits[name], lock.Includes[include]))
 		return files, err
-	}})
-	if err = cmp.Or(err, unreachable); err == nil {
+	})
+	if err == nil {
 		into.Definition = api.Definition{File: c.Name(), Files: plan.Contents(), Includes: commits, Parameters: plan.Parameters()}
 		into.Lock = string(lock.Marshal())
 	}

@@ -101,7 +101,7 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 	if err != nil {
 		return err
 	} else if len(waiting) == 0 {
-		return refuse(connect.CodeFailedPrecondition, "%s waits for no approval", printable(strings.TrimPrefix("job "+decision.Job+" of run "+run.ID, "job  of ")))
+		return unable("%s waits for no approval", printable(strings.TrimPrefix("job "+decision.Job+" of run "+run.ID, "job  of ")))
 	}
 	var jobs []string
 	for _, d := range waiting {
@@ -128,7 +128,7 @@ func addWord(ctx context.Context, tx database.Tx, b *bearer, e api.Environment, 
 	if err != nil {
 		return err
 	} else if d.Status != api.Waiting {
-		return refuse(connect.CodeFailedPrecondition, "job %s no longer waits for approval", d.Job)
+		return unable("job %s no longer waits for approval", d.Job)
 	}
 	// An approver may still change their mind.
 	if objection := b.objection(e, d); objection != "" && (!word.Reject || !slices.ContainsFunc(e.Approvers, b.is)) {

@@ -47,7 +47,7 @@ func bundleOf(result job.Result, reports bool) *job.Bundle {
 }
 
 func unreadable(what string) error {
-	return refuse(connect.CodeFailedPrecondition, "the %s of the job's files is malformed or too large; download them as a whole", what)
+	return unable("the %s of the job's files is malformed or too large; download them as a whole", what)
 }
 
 // eachFile streams a listing, without its folders.

@@ -7,17 +7,11 @@ import (
 	"fmt"
 	"slices"
 
-	"connectrpc.com/connect"
-
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
-
-func unable(format string, args ...any) error {
-	return refuse(connect.CodeFailedPrecondition, format, args...)
-}
 
 // deploy promotes or rolls back. The new run goes through the environment's gate like any other.
 func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployRequest) (accepted api.Accepted, err error) {

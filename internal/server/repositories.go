@@ -83,7 +83,7 @@ func outward(err error) error {
 	if err == nil {
 		return nil
 	}
-	return refuse(connect.CodeFailedPrecondition, "%s", plainly(err))
+	return unable("%s", plainly(err))
 }
 
 func plainly(err error) string {

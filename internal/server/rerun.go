@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 
-	"connectrpc.com/connect"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/cache"
@@ -145,12 +144,12 @@ func (s *Server) checkSigners(ctx context.Context, project string, carried []api
 			err := s.copyBlob(ctx, project, blob.Digest, func(content io.Reader, _ int64) error {
 				data, err := io.ReadAll(io.LimitReader(content, evidence.MaxBundle))
 				if envelope, malformed := evidence.ParseEnvelope(data); err == nil && malformed == nil {
-					_, err = s.db.Key(ctx, printable(envelope.Claimed()))
+					_, err = s.db.TrustedAgent(ctx, printable(envelope.Claimed()))
 				}
 				return err
 			})
 			if errors.Is(err, database.ErrNotFound) {
-				return refuse(connect.CodeFailedPrecondition, "job %s is the work of an agent that has since been revoked; start a new run", end.Outcome.Name)
+				return unable("job %s is the work of an agent that has since been revoked; start a new run", end.Outcome.Name)
 			} else if err != nil {
 				return err
 			}

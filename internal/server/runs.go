@@ -63,7 +63,7 @@ func (s *Server) cancelRun(ctx context.Context, b *bearer, ref api.RunRef) error
 	if err != nil {
 		return err
 	} else if run.Status != api.Running {
-		return refuse(connect.CodeFailedPrecondition, "run %s has ended already, as %s", run.ID, run.Status)
+		return unable("run %s has ended already, as %s", run.ID, run.Status)
 	}
 	return s.audited(ctx, b, "cancel run", run.ID, func(tx database.Tx) error { return tx.CancelRun(ctx, run.ID) })
 }

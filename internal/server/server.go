@@ -159,8 +159,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 	var chores sync.WaitGroup
 	defer chores.Wait()
 	s.URL = cmp.Or(s.URL, "http://"+listener.Addr().String())
-	site, inner := s.site()
-	chores.Go(func() { s.serveInner(ctx, inner) })
+	mux := s.routes()
+	site, inner := s.site(mux)
+	chores.Go(func() { serveInner(ctx, mux, inner) })
 	for _, chore := range []func(context.Context){s.db.Listen, s.dispatch, s.takeRuns, s.reap, s.retain, s.handleTriggers, s.pollRepositories, s.keepSchedules, s.sendStatuses} {
 		chores.Go(func() { chore(ctx) })
 	}

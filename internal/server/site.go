@@ -15,10 +15,9 @@ import (
 const pagesPerRequest = 5
 
 // site puts the web page beside the API. The page calls that through a listener in memory, on which the caller serves it too.
-func (s *Server) site() (http.Handler, net.Listener) {
+func (s *Server) site(mux http.Handler) (http.Handler, net.Listener) {
 	inner := bufconn.Listen(64 << 10)
 	page := web.New(web.Options{URL: s.URL, API: api.InProcess(inner.DialContext), Doorkeeper: doorkeeper{s}, Log: s.Log})
-	mux := s.routes()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		address, _, _ := net.SplitHostPort(r.RemoteAddr)
 		switch {
@@ -34,8 +33,8 @@ func (s *Server) site() (http.Handler, net.Listener) {
 }
 
 // serveInner answers the page's calls.
-func (s *Server) serveInner(ctx context.Context, listener net.Listener) {
-	inner := &http.Server{Handler: s.routes(), BaseContext: func(net.Listener) context.Context { return ctx }}
+func serveInner(ctx context.Context, mux http.Handler, listener net.Listener) {
+	inner := &http.Server{Handler: mux, BaseContext: func(net.Listener) context.Context { return ctx }}
 	defer context.AfterFunc(ctx, func() { _ = inner.Close() })()
 	_ = inner.Serve(listener)
 }

@@ -133,11 +133,11 @@ func (c *coordinator) startAttesting() error {
 }
 
 func (c *coordinator) agentKey(id string) []keys.Public {
-	text, err := c.db.Key(c.life, printable(id))
+	agent, err := c.db.TrustedAgent(c.life, printable(id))
 	if !errors.Is(err, database.ErrNotFound) {
 		_ = c.check(err)
 	}
-	found, _ := keys.Parse(text)
+	found, _ := keys.Parse(agent.Key)
 	return found
 }
 

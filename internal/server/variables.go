@@ -54,11 +54,12 @@ func (s *Server) listVariables(ctx context.Context, b *bearer, ref api.ProjectRe
 
 func (s *Server) putVariable(ctx context.Context, b *bearer, v api.Variable) error {
 	err := cmp.Or(checkName("a project", v.Project), checkName("an environment", cmp.Or(v.Environment, "none")))
+	if err == nil && v.Environment != "" {
+		err = s.checkSpelling(ctx, v.Project, v.Environment)
+	}
 	switch {
 	case err != nil:
 		return err
-	case v.Environment != "" && s.checkSpelling(ctx, v.Project, v.Environment) != nil:
-		return s.checkSpelling(ctx, v.Project, v.Environment)
 	case !variableName.MatchString(v.Name) || len(v.Name) > 200:
 		return invalid("the name of a %s has up to 200 letters, digits and _ . -, and starts with a letter or _", kindOf(v))
 	case len(v.Value) > secret.MaxValue:
