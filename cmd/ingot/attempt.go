@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/terminal"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"

@@ -13,11 +13,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/history"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/signing"
 	"github.com/ingot-ci/ingot/internal/source"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/source"
 )

@@ -15,9 +15,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/engine/runner"
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/attest"
+	"github.com/ingot-ci/ingot/internal/engine/runner"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/history"

@@ -12,9 +12,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
-	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/pipeline"

@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/outer"
 	"github.com/ingot-ci/ingot/pipeline"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/report"
 )

@@ -10,10 +10,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/reproduce"
 	"github.com/ingot-ci/ingot/job"

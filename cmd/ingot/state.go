@@ -5,10 +5,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/project"
 )
 

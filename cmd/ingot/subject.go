@@ -16,11 +16,11 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/admit"
 	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/images"
 )
 
 // maxRuns is how many of the latest runs that claim a subject are looked at.

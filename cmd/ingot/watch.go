@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/glob"
 	"github.com/ingot-ci/ingot/internal/watch"
 	"github.com/ingot-ci/ingot/pipeline"

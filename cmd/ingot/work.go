@@ -15,14 +15,14 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/engine"
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/cache"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/hosts"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/shared"

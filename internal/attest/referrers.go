@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/job"
 )
 

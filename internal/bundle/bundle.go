@@ -9,9 +9,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/job"
 )
 

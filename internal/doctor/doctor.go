@@ -13,11 +13,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/system"
 )
 

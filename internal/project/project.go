@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/renameio/v2/maybe"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )

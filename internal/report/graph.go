@@ -10,7 +10,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/engine"
 )
 
 // edges calls visit with the index of each need and of its job.

@@ -10,10 +10,10 @@ import (
 	"connectrpc.com/connect"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/release"
 )
 

@@ -13,13 +13,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/why"
 	"github.com/ingot-ci/ingot/job"
 )

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/forge"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/forge"
 	"github.com/ingot-ci/ingot/job"

@@ -11,10 +11,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/forge"
 	"github.com/ingot-ci/ingot/job"

@@ -13,14 +13,14 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/engine"
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/attest"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/proctree"
 	"github.com/ingot-ci/ingot/internal/secret"

@@ -10,9 +10,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/archive"
+	"github.com/ingot-ci/ingot/internal/images"
 )
 
 // patience covers a server's restart, and its limit on requests.

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )

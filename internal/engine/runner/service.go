@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 const readyWithin = 60 * time.Second

@@ -8,8 +8,8 @@ import (
 	gateway "github.com/moby/buildkit/frontend/gateway/client"
 	"github.com/moby/buildkit/solver/pb"
 
+	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // errand is a script of Ingot's own. It runs as root in the job's first image, with no network.

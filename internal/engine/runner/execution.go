@@ -24,8 +24,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // execution is one attempt at a job.

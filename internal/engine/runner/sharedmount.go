@@ -22,8 +22,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // These scripts run at the top of a cache's volume. The file "shared" is older

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/proctree"
 	"github.com/ingot-ci/ingot/job"

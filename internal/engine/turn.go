@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/engine/runner"
-	"github.com/ingot-ci/ingot/engine/schedule"
+	"github.com/ingot-ci/ingot/internal/cache"
+	"github.com/ingot-ci/ingot/internal/engine/runner"
+	"github.com/ingot-ci/ingot/internal/engine/schedule"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )

@@ -8,9 +8,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/engine/runner"
 	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/dockerfile"
+	"github.com/ingot-ci/ingot/internal/engine/runner"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/hosts"
 	"github.com/ingot-ci/ingot/job"

@@ -10,11 +10,11 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/dockerfile"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/hosts"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/pipeline"
 )

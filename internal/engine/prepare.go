@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ingot-ci/ingot/engine/schedule"
+	"github.com/ingot-ci/ingot/internal/engine/schedule"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/frozen"
 	"github.com/ingot-ci/ingot/internal/source"

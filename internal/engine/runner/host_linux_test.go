@@ -18,8 +18,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/bundle"
 	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // No test of this package may start a process beside a host job, which would kill it.

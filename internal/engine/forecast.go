@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ingot-ci/ingot/engine/schedule"
+	"github.com/ingot-ci/ingot/internal/engine/schedule"
 	"github.com/ingot-ci/ingot/internal/why"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"

@@ -8,16 +8,16 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/engine/runner"
-	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/attest"
+	"github.com/ingot-ci/ingot/internal/cache"
+	"github.com/ingot-ci/ingot/internal/engine/runner"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/hosts"
+	"github.com/ingot-ci/ingot/internal/images"
+	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/internal/why"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // Fleet takes the place of a run's hosts, result cache, secrets and concurrency

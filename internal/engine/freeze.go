@@ -8,7 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/frozen"
-	"github.com/ingot-ci/ingot/translate"
+	"github.com/ingot-ci/ingot/internal/translate"
 )
 
 // frozenSource is the source as it was when the run began.

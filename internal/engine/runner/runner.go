@@ -14,15 +14,15 @@ import (
 	"github.com/moby/buildkit/solver/pb"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/terminal"
+	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // Runner executes the jobs of one run. It is safe for concurrent use.

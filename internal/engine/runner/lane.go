@@ -13,7 +13,7 @@ import (
 	gatewaypb "github.com/moby/buildkit/frontend/gateway/pb"
 	"github.com/moby/buildkit/solver/pb"
 
-	"github.com/ingot-ci/ingot/translate"
+	"github.com/ingot-ci/ingot/internal/translate"
 )
 
 // A stock daemon has no locks for Ingot, but it hands each mount of a private

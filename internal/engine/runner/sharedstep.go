@@ -22,10 +22,10 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/secret"
+	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // A step travels as an image of the filesystem that it left. Unlike BuildKit's

@@ -8,7 +8,7 @@ import (
 	"github.com/moby/buildkit/client/llb"
 
 	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/translate"
+	"github.com/ingot-ci/ingot/internal/translate"
 )
 
 // WriteLLB writes the steps of all jobs as one definition, for reading. It

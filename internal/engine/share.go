@@ -8,8 +8,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/budget"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/hosts"
 	"github.com/ingot-ci/ingot/job"
