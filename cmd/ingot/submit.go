@@ -102,10 +102,8 @@ func (w *work) freezeTree(ctx context.Context, files *api.Files) error {
 	for tree, attempt := w.options.Source, 1; ; attempt++ {
 		snapshot, err := frozen.New(w.state.blobs, tree).Freeze(ctx, tree.All(), "sent from "+w.here.Root)
 		if err == nil {
-			if tree.Remember(); snapshot.Patch != nil {
-				files.Patch = snapshot.Patch.Digest
-			}
-			files.Base, files.Removed = snapshot.Base.Digest, snapshot.Removed
+			tree.Remember()
+			*files = api.Files(snapshot.Files())
 		}
 		if !errors.Is(err, source.ErrChanged) || attempt == attempts {
 			return err

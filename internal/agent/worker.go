@@ -164,7 +164,7 @@ func (w *worker) execute(ctx context.Context) (outcome job.Outcome, err error) {
 	}
 	task := runner.Task{Spec: spec, Host: w.Host.Name, Folder: w.Folder, Source: t.Source, Archives: map[digest.Digest]translate.Files{}}
 	for set, files := range t.Archives {
-		task.Archives[set] = translate.Files{Base: files.Base, Removed: files.Removed, Patch: files.Patch}
+		task.Archives[set] = translate.Files(files)
 	}
 	namespace := cache.Namespace{Project: t.Project, Scope: cache.Scope(t.Scope)}
 	circumstances := attest.Circumstances{Environment: t.Environment, BuildMounts: t.BuildMounts, Images: t.Images}

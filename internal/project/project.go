@@ -18,7 +18,8 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-var defaultFiles = []string{"ingot.yml", "ingot.yaml"}
+// DefaultFiles holds the names under which a pipeline is found. The first is the usual one.
+var DefaultFiles = []string{"ingot.yml", "ingot.yaml"}
 
 // ErrNoPipeline comes from Find together with the project that there would be.
 var ErrNoPipeline = errors.New("there is no ingot.yml")
@@ -49,7 +50,7 @@ func Find(dir, file string) (Project, error) {
 	}
 	for _, root := range candidates(start) {
 		var found []string
-		for _, name := range defaultFiles {
+		for _, name := range DefaultFiles {
 			if exists(filepath.Join(root, name)) {
 				found = append(found, name)
 			}
@@ -60,7 +61,7 @@ func Find(dir, file string) (Project, error) {
 			return Project{Root: root, File: filepath.Join(root, found[0])}, nil
 		}
 	}
-	return Project{Root: start, File: filepath.Join(start, defaultFiles[0])}, fault.Mistake(fmt.Errorf("%w in %s", ErrNoPipeline, start), "write one with `ingot init`, or name the folder with -C or the file with -f")
+	return Project{Root: start, File: filepath.Join(start, DefaultFiles[0])}, fault.Mistake(fmt.Errorf("%w in %s", ErrNoPipeline, start), "write one with `ingot init`, or name the folder with -C or the file with -f")
 }
 
 // candidates never leaves a checkout: a stray file in /tmp must not become the pipeline.

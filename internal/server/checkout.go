@@ -56,7 +56,8 @@ func (c *checkout) find(file string) error {
 		return err
 	}
 	defer root.Close()
-	for _, name := range []string{cmp.Or(file, "ingot.yml"), cmp.Or(file, "ingot.yaml")} {
+	for _, name := range project.DefaultFiles {
+		name = cmp.Or(file, name)
 		c.File = filepath.Join(c.Root, name)
 		if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -110,9 +111,7 @@ func (s *Server) store(ctx context.Context, c checkout, d *database.Dossier, fou
 	if err != nil {
 		return err
 	}
-	if into.Files = (api.Files{Base: snapshot.Base.Digest, Removed: snapshot.Removed}); snapshot.Patch != nil {
-		into.Files.Patch = snapshot.Patch.Digest
-	}
+	into.Files = api.Files(snapshot.Files())
 	// A job that is left out now may be asked for later.
 	if slices.ContainsFunc(slices.Concat(found.plan.Jobs, found.jobs), func(j *pipeline.Job) bool { return j.Git }) {
 		history, failure := c.mirror.History(ctx, c.commit, d.Run.Commit.Branch, d.Run.Commit.Tag)

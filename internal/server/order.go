@@ -98,7 +98,7 @@ func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest
 		Request: c.request, Environment: order.Environment, BuildMounts: order.BuildMounts, Images: order.Images,
 	}
 	for set, files := range order.Archives {
-		task.Archives[set] = api.Files{Base: files.Base, Removed: files.Removed, Patch: files.Patch}
+		task.Archives[set] = api.Files(files)
 	}
 	for i, image := range task.Images {
 		task.Images[i].Imported = c.imported(image.Name) != nil
