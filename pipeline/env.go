@@ -104,11 +104,14 @@ func (d *decoder) joinSecrets(job, step []Secret) []Secret {
 	return joined
 }
 
-func secretNames(secrets []Secret) string {
+func describeSecrets(secrets []Secret) string {
 	names := make([]string, len(secrets))
 	for i, secret := range secrets {
 		names[i] = secret.Name
 	}
 	slices.Sort(names)
-	return strings.Join(slices.Compact(names), ", ")
+	if names = slices.Compact(names); len(names) > 1 {
+		return "the secrets " + strings.Join(names, ", ")
+	}
+	return "the secret " + names[0]
 }

@@ -35,7 +35,7 @@ var runNames = map[string]struct {
 	"git.sha":        {textType, fromGit(func(g Git) string { return g.SHA })},
 	"git.branch":     {textType, fromGit(func(g Git) string { return g.Branch })},
 	"git.tag":        {textType, fromGit(func(g Git) string { return g.Tag })},
-	"git.dirty":      {booleanType, func(r *Run) (string, error) { dirty, err := r.Dirty(); return strconv.FormatBool(dirty), err }},
+	"git.dirty":      {booleanType, isDirty},
 	"event.name":     {textType, func(r *Run) (string, error) { return r.Event.Name, nil }},
 	"event.schedule": {textType, func(r *Run) (string, error) { return r.Event.Schedule, nil }},
 	"event.number":   {integerType, func(r *Run) (string, error) { return strconv.Itoa(r.Event.Number), nil }},
@@ -48,9 +48,20 @@ var runNames = map[string]struct {
 
 func fromGit(pick func(Git) string) func(*Run) (string, error) {
 	return func(r *Run) (string, error) {
+		if r.Git == nil {
+			return "", nil
+		}
 		state, err := r.Git()
 		return pick(state), err
 	}
+}
+
+func isDirty(r *Run) (string, error) {
+	if r.Dirty == nil {
+		return "false", nil
+	}
+	dirty, err := r.Dirty()
+	return strconv.FormatBool(dirty), err
 }
 
 var roots = []string{"params", "matrix", "args", "vars", "git", "event", "run", "needs"}

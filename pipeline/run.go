@@ -8,7 +8,8 @@ import (
 )
 
 // Run is the context of one run, which expressions read. Its functions are
-// called only if an expression needs them, and may be called again.
+// called only if an expression needs them, and may be called again. Without them,
+// the run is of no commit, nothing is dirty, and every file counts as changed.
 type Run struct {
 	ID      string
 	Trusted bool
@@ -101,6 +102,9 @@ func (p *Plan) decoderFor(run *Run) *decoder {
 			if globs[i], problem = cleanGlob(glob, "changed()"); problem != nil {
 				return false, errors.New(problem.Message)
 			}
+		}
+		if run.Changed == nil {
+			return true, nil
 		}
 		return run.Changed(globs)
 	}

@@ -256,11 +256,11 @@ func (d *decoder) inherit(draft stepDraft, job *jobDraft) Step {
 	return step
 }
 
-// sideEffect says why a step may do more than its result shows, or is empty.
+// sideEffect says why a step may do more than its result shows, or is empty. These words enter the job's key.
 func (d *decoder) sideEffect(step *Step, job *Job) string {
 	switch {
 	case len(step.Secrets) > 0:
-		return "it has the secret " + secretNames(step.Secrets)
+		return "it has " + describeSecrets(step.Secrets)
 	case job.SSH != nil:
 		return "it has the SSH agent"
 	case job.IDTokens != nil:

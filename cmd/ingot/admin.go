@@ -30,7 +30,7 @@ func (a *app) adminCommand() *cli.Command {
 			"Example: ingot admin token create --pool default > token",
 		Flags: serverFlags(),
 		Commands: []*cli.Command{
-			a.poolCommand(), a.fleetCommand(), a.tokenCommand(), a.projectCommand(), a.variableCommand(true), a.variableCommand(false),
+			a.poolCommand(), a.fleetCommand(), a.tokenCommand(), a.projectCommand(), a.secretCommand(), a.varCommand(),
 			a.repoCommand(), a.environmentCommand(), a.userCommand(), a.signInCommand(),
 			{
 				Name: "rotate-identity", Usage: "Sign id-tokens with the next key; the server does that by itself every 30 days", Description: "Example: ingot admin rotate-identity --discard",
@@ -94,7 +94,10 @@ func (a *app) projectCommand() *cli.Command {
 func (a *app) fleetCommand() *cli.Command {
 	return &cli.Command{Name: "agent", Usage: "List, drain, retire and revoke agents", Commands: []*cli.Command{
 		listing(a, "agent", "agents", api.ListAgents, "AGENT\tID\tPOOL\tVERSION\tJOBS\tSTATE\tCAPABILITIES", func(s api.AgentState) string {
-			state, version := map[bool]string{true: "online", false: "offline"}[s.Online], cmp.Or(s.Profile.Version, "-")
+			state, version := "offline", cmp.Or(s.Profile.Version, "-")
+			if s.Online {
+				state = "online"
+			}
 			if s.Why != "" {
 				state += ": " + s.Why
 			}

@@ -64,7 +64,7 @@ func (a *app) root() *cli.Command {
 			category("Look into a run", a.logsCommand(), a.whyCommand(), a.shellCommand(), a.runsCommand()),
 			category("Check evidence", a.verifyCommand(), a.admitCommand(), a.reproduceCommand(), a.keyCommand()),
 			category("Run on a server", a.startCommand(), a.attachCommand(), a.cancelCommand(), a.rerunCommand()),
-			category("Deploy", a.decisionCommand(false), a.decisionCommand(true), a.promoteCommand(), a.rollbackCommand(), a.deploymentsCommand()),
+			category("Deploy", a.approveCommand(), a.rejectCommand(), a.promoteCommand(), a.rollbackCommand(), a.deploymentsCommand()),
 			category("Keep a fleet", a.serverCommand(), a.agentCommand(), a.adminCommand()),
 			category("Set up this machine", a.doctorCommand(), a.cacheCommand(), a.imageCommand(), a.hostsCommand(), a.daemonCommand(),
 				a.completionCommand(), a.completeCommand(), a.schemaCommand()),
@@ -99,10 +99,6 @@ func configure(cmd *cli.Command) {
 	lendExamples(cmd)
 }
 
-func usageError(cmd *cli.Command, err error) error {
-	return fault.Mistake(err, fmt.Sprintf("see `%s --help`", cmd.FullName()))
-}
-
 func showCommands(_ context.Context, cmd *cli.Command) error {
 	if cmd.Args().Present() {
 		var names []string
@@ -115,27 +111,6 @@ func showCommands(_ context.Context, cmd *cli.Command) error {
 		return cli.ShowRootCommandHelp(cmd)
 	}
 	return cli.ShowSubcommandHelp(cmd)
-}
-
-// listFlag returns the values of a flag that may be repeated, or have commas between them.
-func listFlag(cmd *cli.Command, flag string) (values []string) {
-	for value := range strings.SplitSeq(strings.Join(cmd.StringSlice(flag), ","), ",") {
-		if value = strings.TrimSpace(value); value != "" {
-			values = append(values, value)
-		}
-	}
-	return values
-}
-
-// wantArgs checks the number of a command's arguments.
-func wantArgs(cmd *cli.Command, least, most int) error {
-	switch n := cmd.NArg(); {
-	case n < least:
-		return usageError(cmd, fmt.Errorf("%s needs %s", cmd.FullName(), cmd.ArgsUsage))
-	case n > most:
-		return usageError(cmd, fmt.Errorf("%s does not expect %q", cmd.FullName(), cmd.Args().Get(most)))
-	}
-	return nil
 }
 
 // conclude prints a command's error, and returns its exit code.

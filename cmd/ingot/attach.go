@@ -3,14 +3,11 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"slices"
 
-	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/api"
-	"github.com/ingot-ci/ingot/internal/report"
 )
 
 // This file has the commands for a run that a server has accepted.
@@ -107,24 +104,4 @@ func (a *app) startAndFollow(ctx context.Context, cmd *cli.Command, begin func(*
 		a.screen.Notice("it is of " + describeRelease(run.Purpose, run.Commit))
 	}
 	return a.follow(ctx, w, accepted.Run, cmd.Name != "attach")
-}
-
-func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
-	list, err := ask(ctx, cmd, api.ListRuns, api.RunFilter{ProjectRef: projectOf(cmd)})
-	if err != nil {
-		return err
-	}
-	runs := list.Items[:min(len(list.Items), cmd.Int("limit"))]
-	return printList(a, cmd, "runs", runs, "RUN\tPROJECT\tSTATUS\tSTARTED\tTOOK\tOF\tBY", func(run api.Run) string {
-		took := "-"
-		if !run.Finished.IsZero() {
-			took = report.Duration(run.Finished.Sub(run.Started))
-		}
-		if run.Held {
-			run.Status = "held"
-		} else if slices.Contains(list.Waiting, run.ID) {
-			run.Status = api.Waiting
-		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", run.ID, run.Project, run.Status, humanize.Time(run.Started), took, describeRelease(run.Purpose, run.Commit), run.Submitter)
-	})
 }

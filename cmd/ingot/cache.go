@@ -47,14 +47,14 @@ func (a *app) cacheCommand() *cli.Command {
 	}
 }
 
-func (a *app) prune(ctx context.Context, cmd *cli.Command) (err error) {
+func (a *app) prune(ctx context.Context, cmd *cli.Command) error {
 	policy := budget.Policy{All: cmd.Bool("all"), UnusedFor: cmd.Duration("unused-for")}
 	if cmd.IsSet("unused-for") && policy.UnusedFor <= 0 {
 		return usageError(cmd, errors.New("--unused-for must be a positive duration"))
 	}
 	if cmd.IsSet("keep") {
-		if policy.Limit, err = home.ParseSize(cmd.String("keep")); err != nil {
-			return usageError(cmd, fmt.Errorf("--keep: %w", err))
+		if err := parseFlag(cmd, "keep", home.ParseSize, &policy.Limit); err != nil {
+			return err
 		}
 	}
 	return a.trim(ctx, cmd, &policy)

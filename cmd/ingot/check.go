@@ -3,11 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/source"
 )
@@ -32,8 +30,7 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 	}
 	tree, sourceErr := source.List(ctx, source.Options{Root: l.Root})
 	if sourceErr == nil {
-		_, inDockerfiles := engine.TaggedImages(ctx, l.plan.Jobs, tree)
-		l.problems = slices.Concat(l.problems, engine.CheckInputs(l.plan.Jobs, tree), inDockerfiles)
+		l.checkSource(ctx, l.plan.Jobs, tree)
 	}
 	a.outer = a.outerReport(ctx, l.Root)
 	if err := a.reportProblems(l); err != nil {

@@ -17,11 +17,15 @@ import (
 
 // This file has the commands that govern a server's deployments.
 
-func (a *app) decisionCommand(reject bool) *cli.Command {
-	name, usage := "approve", "Let a fork's run, or a deployment, go ahead"
-	if reject {
-		name, usage = "reject", "Stop a fork's run, or a deployment, that waits for approval"
-	}
+func (a *app) approveCommand() *cli.Command {
+	return a.decisionCommand("approve", "Let a fork's run, or a deployment, go ahead")
+}
+
+func (a *app) rejectCommand() *cli.Command {
+	return a.decisionCommand("reject", "Stop a fork's run, or a deployment, that waits for approval")
+}
+
+func (a *app) decisionCommand(name, usage string) *cli.Command {
 	return &cli.Command{
 		Name: name, Usage: usage, ArgsUsage: "RUN [JOB]", Description: "Example: ingot " + name + " 20260102-150405-000abcde",
 		Flags: append(serverFlags(), &cli.StringFlag{Name: "comment", Aliases: []string{"m"}, Usage: "record `TEXT` with the decision"}),
@@ -30,7 +34,7 @@ func (a *app) decisionCommand(reject bool) *cli.Command {
 				return err
 			}
 			ref := api.JobRef{RunRef: api.RunRef{Run: cmd.Args().First()}, Job: cmd.Args().Get(1)}
-			_, err := ask(ctx, cmd, api.Decide, api.Decision{JobRef: ref, Reject: reject, Comment: cmd.String("comment")})
+			_, err := ask(ctx, cmd, api.Decide, api.Decision{JobRef: ref, Reject: name == "reject", Comment: cmd.String("comment")})
 			if err == nil {
 				a.screen.Notice(fmt.Sprintf("that is recorded; `ingot attach %s` follows the run", ref.Run))
 			}

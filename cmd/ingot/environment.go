@@ -55,23 +55,29 @@ func wantProject(cmd *cli.Command) error {
 }
 
 func (a *app) listEnvironments(ctx context.Context, cmd *cli.Command) error {
+	if err := wantArgs(cmd, 0, 0); err != nil {
+		return err
+	}
 	list, err := ask(ctx, cmd, api.ListTargets, projectOf(cmd))
-	if err = cmp.Or(wantArgs(cmd, 0, 0), err); err != nil {
+	if err != nil {
 		return err
 	}
 	return printList(a, cmd, "environments", list.Items, "ENVIRONMENT\tBRANCHES\tTAGS\tAPPROVERS\tPOLICY\tHOLDS", func(e api.EnvironmentState) string {
-		unlisted, approvers, holds := "-", "-", "-"
+		unlisted, approvers, policy, holds := "-", "-", "-", "-"
 		if len(e.Branches)+len(e.Tags) == 0 {
 			unlisted = "all"
 		}
 		if e.Approvals > 0 {
 			approvers = fmt.Sprintf("%d of %s", e.Approvals, strings.Join(e.Approvers, ", "))
 		}
+		if e.Policy != "" {
+			policy = "yes"
+		}
 		if len(e.Current) > 0 {
 			holds = describeCommit(e.Current[0].Commit) + " from run " + e.Current[0].Run
 		}
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", e.Name, cmp.Or(strings.Join(e.Branches, ", "), unlisted), cmp.Or(strings.Join(e.Tags, ", "), unlisted),
-			approvers, map[bool]string{true: "-", false: "yes"}[e.Policy == ""], holds)
+			approvers, policy, holds)
 	})
 }
 
@@ -81,6 +87,9 @@ func (a *app) setEnvironment(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	list, err := ask(ctx, cmd, api.ListTargets, projectOf(cmd))
+	if err != nil {
+		return err
+	}
 	e := api.Environment{Project: cmd.String("project"), Name: cmd.Args().First()}
 	if i := slices.IndexFunc(list.Items, func(known api.EnvironmentState) bool { return known.Name == e.Name }); i >= 0 {
 		e = list.Items[i].Environment
@@ -99,23 +108,19 @@ func (a *app) setEnvironment(ctx context.Context, cmd *cli.Command) error {
 	if cmd.IsSet("approvals") {
 		e.Approvals = cmd.Int("approvals")
 	}
-	if cmd.IsSet("policy") && err == nil {
-		e.Policy, err = readHeldPolicy(cmd.String("policy"))
-	}
-	if err == nil {
-		err = a.notingNew(ctx, cmd, e.Project, e.Name, func() error {
-			_, err := ask(ctx, cmd, api.PutEnvironment, e)
+	if cmd.IsSet("policy") {
+		if e.Policy, err = readHeldPolicy(cmd.String("policy")); err != nil {
 			return err
-		})
+		}
 	}
-	return err
+	return putNotingNew(ctx, a, cmd, e.Project, e.Name, api.PutEnvironment, e)
 }
 
-// notingNew says what a change has created on its way, as that may be a slip of the pen.
-func (a *app) notingNew(ctx context.Context, cmd *cli.Command, project, environment string, change func() error) error {
+// putNotingNew says what a change has created on its way, as that may be a slip of the pen.
+func putNotingNew[Change any](ctx context.Context, a *app, cmd *cli.Command, project, environment string, put api.Method[Change, api.None], change Change) error {
 	viewer, _ := ask(ctx, cmd, api.View, api.None{})
 	known, _ := ask(ctx, cmd, api.ListTargets, api.ProjectRef{Project: project})
-	if err := change(); err != nil {
+	if _, err := ask(ctx, cmd, put, change); err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(viewer.Projects, func(m api.Membership) bool { return m.Project == project }) {

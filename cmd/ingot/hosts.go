@@ -33,7 +33,7 @@ func (a *app) hostsCommand() *cli.Command {
 		Name:        "hosts",
 		Usage:       "List the build hosts, and what they can do",
 		Description: "It exits with 1 if one cannot be reached.\n\nExample: ingot hosts --host ssh://builder.example.com",
-		Flags:       append(hostFlags(), &cli.BoolFlag{Name: "json", Usage: "print the list as JSON"}),
+		Flags:       append(hostFlags(), jsonListFlag()),
 		Action:      a.hosts,
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/signing"
 )
 
@@ -35,4 +36,15 @@ func (a *app) keyCommand() *cli.Command {
 			},
 		}},
 	}
+}
+
+func readPublicKeys(paths []string) (all []keys.Public, err error) {
+	for _, path := range paths {
+		found, err := keys.Read(path)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
 }

@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
+	"slices"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
@@ -19,6 +20,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/report"
+	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -32,18 +34,6 @@ func varFlag() cli.Flag {
 
 func offlineFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "offline", Usage: "ask no registry or git remote, and use what is here", Sources: cli.EnvVars("INGOT_OFFLINE")}
-}
-
-func assignments(cmd *cli.Command, flag string) (map[string]string, error) {
-	values := map[string]string{}
-	for _, assignment := range cmd.StringSlice(flag) {
-		name, value, found := strings.Cut(assignment, "=")
-		if !found || name == "" {
-			return nil, usageError(cmd, fmt.Errorf("--%s takes NAME=VALUE, not %q", flag, assignment))
-		}
-		values[name] = value
-	}
-	return values, nil
 }
 
 // loaded is a project whose pipeline has been read, but may have problems.
@@ -146,6 +136,13 @@ func exportCommit(ctx context.Context, s *state, here project.Project, repo *git
 		_ = os.RemoveAll(dir)
 	}
 	return exported, err
+}
+
+// checkSource reports what is wrong with the jobs' inputs and Dockerfiles, and returns the images that a lock has to pin.
+func (l *loaded) checkSource(ctx context.Context, jobs []*pipeline.Job, tree *source.Tree) map[images.Ref]pipeline.Position {
+	tagged, inDockerfiles := engine.TaggedImages(ctx, jobs, tree)
+	l.problems = slices.Concat(l.problems, engine.CheckInputs(jobs, tree), inDockerfiles)
+	return tagged
 }
 
 // requirePins reports each reference that the lock lacks.

@@ -50,16 +50,6 @@ func (a *app) repoCommand() *cli.Command {
 	}}
 }
 
-// globsFlag splits at no comma, as a glob may hold one.
-func globsFlag(cmd *cli.Command, name string) (globs []string) {
-	for _, glob := range cmd.StringSlice(name) {
-		if glob = strings.TrimSpace(glob); glob != "" {
-			globs = append(globs, glob)
-		}
-	}
-	return globs
-}
-
 func (a *app) connectRepository(ctx context.Context, cmd *cli.Command) (err error) {
 	if err := wantArgs(cmd, 1, 1); err != nil {
 		return err

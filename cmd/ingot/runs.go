@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v3"
 
+	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/job"
@@ -75,10 +76,6 @@ func (a *app) runs(ctx context.Context, cmd *cli.Command) error {
 	return table.Flush()
 }
 
-func newTable(w io.Writer) *report.Table {
-	return report.NewScreen(w).Table()
-}
-
 type runsJSON struct {
 	Version int           `json:"version"`
 	Runs    []runListJSON `json:"runs"`
@@ -110,4 +107,30 @@ func describeRuns(records []history.Record) runsJSON {
 		document.Runs = append(document.Runs, runListJSON{record.ID, record.Status, record.Started, record.Duration.Milliseconds(), record.Error, jobs})
 	}
 	return document
+}
+
+func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
+	runs, waiting := []api.Run{}, []string{}
+	for filter := (api.RunFilter{ProjectRef: projectOf(cmd)}); len(runs) < cmd.Int("limit"); filter.Before = runs[len(runs)-1].ID {
+		filter.Limit = cmd.Int("limit") - len(runs)
+		page, err := ask(ctx, cmd, api.ListRuns, filter)
+		if err != nil {
+			return err
+		} else if len(page.Items) == 0 {
+			break
+		}
+		runs, waiting = append(runs, page.Items...), append(waiting, page.Waiting...)
+	}
+	return printList(a, cmd, "runs", runs, "RUN\tPROJECT\tSTATUS\tSTARTED\tTOOK\tOF\tBY", func(run api.Run) string {
+		took := "-"
+		if !run.Finished.IsZero() {
+			took = report.Duration(run.Finished.Sub(run.Started))
+		}
+		if run.Held {
+			run.Status = "held"
+		} else if slices.Contains(waiting, run.ID) {
+			run.Status = api.Waiting
+		}
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", run.ID, run.Project, run.Status, humanize.Time(run.Started), took, describeRelease(run.Purpose, run.Commit), run.Submitter)
+	})
 }

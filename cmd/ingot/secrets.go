@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"os"
 	"strings"
@@ -70,17 +71,28 @@ func readSecretFile(name string) (map[string]string, error) {
 	return secret.ParseDotenv(file)
 }
 
+// wantedSecrets yields each secret of each step, and whether that step is skipped.
+func wantedSecrets(jobs []*pipeline.Job) iter.Seq2[pipeline.Secret, bool] {
+	return func(yield func(pipeline.Secret, bool) bool) {
+		for _, j := range jobs {
+			for _, step := range j.Steps {
+				for _, s := range step.Secrets {
+					if !yield(s, j.Skip != "" || step.Skip) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
 // declared returns the values that the jobs ask for. A dotenv file also holds
 // settings such as WORKERS=1, which must not be masked.
 func (g givenSecrets) declared(jobs []*pipeline.Job) map[string]string {
 	values := map[string]string{}
-	for _, j := range jobs {
-		for _, step := range j.Steps {
-			for _, s := range step.Secrets {
-				if value := g.values[s.Name]; value != "" {
-					values[s.Name] = value
-				}
-			}
+	for s := range wantedSecrets(jobs) {
+		if value := g.values[s.Name]; value != "" {
+			values[s.Name] = value
 		}
 	}
 	return values
@@ -88,38 +100,29 @@ func (g givenSecrets) declared(jobs []*pipeline.Job) map[string]string {
 
 // assume stands in for each secret that a run would have to be given.
 func (g givenSecrets) assume(jobs []*pipeline.Job) {
-	for _, j := range jobs {
-		for _, step := range j.Steps {
-			for _, s := range step.Secrets {
-				if !s.Optional && g.values[s.Name] == "" {
-					g.values[s.Name] = "assumed"
-				}
-			}
+	for s := range wantedSecrets(jobs) {
+		if !s.Optional && g.values[s.Name] == "" {
+			g.values[s.Name] = "assumed"
 		}
 	}
 }
 
 // missing returns a problem for each secret that the jobs need and do not get.
-func (g givenSecrets) missing(jobs []*pipeline.Job) pipeline.Problems {
-	var problems pipeline.Problems
+func (g givenSecrets) missing(jobs []*pipeline.Job) (problems pipeline.Problems) {
 	reported := map[pipeline.Position]bool{}
-	for _, j := range jobs {
-		for _, step := range j.Steps {
-			for _, s := range step.Secrets {
-				if j.Skip != "" || step.Skip || g.values[s.Name] != "" || s.Optional || reported[s.Pos] {
-					continue
-				}
-				reported[s.Pos] = true
-				problem := pipeline.Problem{
-					Pos: s.Pos, Message: fmt.Sprintf("the secret %s was not given", s.Name),
-					Fix: fmt.Sprintf("export it and pass --secret %s, or pass --secret-file FILE", s.Name),
-				}
-				if g.blank[s.Name] {
-					problem.Message, problem.Fix = fmt.Sprintf("the secret %s is empty or not exported", s.Name), "give it a value, or mark it `optional: true`"
-				}
-				problems = append(problems, problem)
-			}
+	for s, skipped := range wantedSecrets(jobs) {
+		if skipped || g.values[s.Name] != "" || s.Optional || reported[s.Pos] {
+			continue
 		}
+		reported[s.Pos] = true
+		problem := pipeline.Problem{
+			Pos: s.Pos, Message: fmt.Sprintf("the secret %s was not given", s.Name),
+			Fix: fmt.Sprintf("export it and pass --secret %s, or pass --secret-file FILE", s.Name),
+		}
+		if g.blank[s.Name] {
+			problem.Message, problem.Fix = fmt.Sprintf("the secret %s is empty or not exported", s.Name), "give it a value, or mark it `optional: true`"
+		}
+		problems = append(problems, problem)
 	}
 	return problems
 }

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"strings"
 
@@ -21,7 +20,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/headroom"
 	"github.com/ingot-ci/ingot/internal/home"
-	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/server"
 	"github.com/ingot-ci/ingot/internal/version"
 )
@@ -90,13 +88,6 @@ func parseOrigin(text string) (string, error) {
 	return text, nil
 }
 
-func parseFlag[T any](cmd *cli.Command, flag string, parse func(string) (T, error), into *T) (err error) {
-	if *into, err = parse(cmd.String(flag)); err != nil {
-		return usageError(cmd, fmt.Errorf("--%s: %w", flag, err))
-	}
-	return nil
-}
-
 // listenFor returns the URL at which this machine reaches the listener.
 func listenFor(cmd *cli.Command) (listener net.Listener, config *tls.Config, origin string, err error) {
 	host, _, err := net.SplitHostPort(cmd.String("listen"))
@@ -121,7 +112,10 @@ func listenFor(cmd *cli.Command) (listener net.Listener, config *tls.Config, ori
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
-	return listener, config, map[bool]string{true: "http://", false: "https://"}[config == nil] + address.String(), nil
+	if config == nil {
+		return listener, nil, "http://" + address.String(), nil
+	}
+	return listener, config, "https://" + address.String(), nil
 }
 
 func (a *app) runServer(ctx context.Context, cmd *cli.Command) error {
@@ -180,63 +174,4 @@ func (a *app) runServer(ctx context.Context, cmd *cli.Command) error {
 	stopServing()
 	_, serveErr := served()
 	return cmp.Or(err, serveErr)
-}
-
-func usedStorage(cmd *cli.Command, arguments int) (server.Storage, error) {
-	storage, err := storageOf(cmd)
-	return storage, cmp.Or(wantArgs(cmd, arguments, arguments), err, storage.CheckUsed())
-}
-
-func (a *app) backup(ctx context.Context, cmd *cli.Command) error {
-	storage, err := usedStorage(cmd, 1)
-	if err != nil {
-		return err
-	}
-	name := cmd.Args().First()
-	file, err := os.CreateTemp(filepath.Dir(name), ".backup")
-	if err != nil {
-		return fault.Mistake(err, "name a file in a folder that you can write")
-	}
-	defer os.Remove(file.Name())
-	gone, err := server.Backup(ctx, storage, file)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if gone > 0 {
-		a.screen.Notice(fmt.Sprintf("the backup lacks %s that the server has lost; check that --blobs is the server's", report.Count(gone, "blob")))
-	}
-	a.screen.Notice("the backup is of no use without the key of the secrets, which it does not hold; keep that apart")
-	return os.Rename(file.Name(), name)
-}
-
-func (a *app) restore(ctx context.Context, cmd *cli.Command) error {
-	storage, err := storageOf(cmd)
-	if err = cmp.Or(wantArgs(cmd, 1, 1), err); err != nil {
-		return err
-	}
-	file, err := os.Open(cmd.Args().First())
-	if err != nil {
-		return fault.Mistake(err, "")
-	}
-	defer file.Close()
-	if err = server.Restore(ctx, storage, file); err == nil {
-		a.screen.Notice("restored; start the server with the secrets.key of the one that was backed up. Its tokens still hold, and `ingot server token` writes a new admin-token")
-	}
-	return err
-}
-
-func (a *app) renewAdminToken(ctx context.Context, cmd *cli.Command) error {
-	storage, err := usedStorage(cmd, 0)
-	if err != nil {
-		return err
-	}
-	s, err := server.Open(ctx, server.Options{Storage: storage})
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	if err = s.RenewAdminToken(ctx); err == nil {
-		_, err = fmt.Fprintf(a.stdout, "wrote %s; the last one holds until `ingot admin token revoke ID`\n", storage.Home.AdminToken())
-	}
-	return err
 }

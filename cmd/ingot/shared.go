@@ -11,7 +11,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/budget"
-	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/signing"
@@ -42,15 +41,13 @@ func readShared(cmd *cli.Command, s *state, root string) (options shared.Options
 		}
 		omit = append(omit, resolve(path))
 	}
-	for _, path := range slices.Concat(cmd.StringSlice("trust-key"), s.config.TrustKeys) {
-		list, err := keys.Read(path)
-		if err != nil {
-			return options, nil, err
-		}
+	trusted := slices.Concat(cmd.StringSlice("trust-key"), s.config.TrustKeys)
+	for _, path := range trusted {
 		// Its other half may lie beside it.
-		options.Trusted, omit = append(options.Trusted, list...), append(omit, resolve(strings.TrimSuffix(path, ".pub")+".key"))
+		omit = append(omit, resolve(strings.TrimSuffix(path, ".pub")+".key"))
 	}
-	return options, omit, nil
+	options.Trusted, err = readPublicKeys(trusted)
+	return options, omit, err
 }
 
 // trimShared prints the usage of a shared cache, after a prune if there is a policy.

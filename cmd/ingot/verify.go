@@ -38,23 +38,15 @@ func (a *app) verifyCommand() *cli.Command {
 }
 
 // readKeys returns none if neither the flag nor the setting names any.
-func readKeys(cmd *cli.Command) (list []keys.Public, err error) {
-	paths := cmd.StringSlice("key")
-	if len(paths) == 0 {
-		s, err := openUnleased()
-		if err != nil {
-			return nil, err
-		}
-		paths = s.config.TrustKeys
+func readKeys(cmd *cli.Command) ([]keys.Public, error) {
+	if cmd.IsSet("key") {
+		return readPublicKeys(cmd.StringSlice("key"))
 	}
-	for _, path := range paths {
-		found, err := keys.Read(path)
-		if err != nil {
-			return nil, err
-		}
-		list = append(list, found...)
+	s, err := openUnleased()
+	if err != nil {
+		return nil, err
 	}
-	return list, nil
+	return readPublicKeys(s.config.TrustKeys)
 }
 
 var errNoKey = errors.New("a signature proves nothing without --key, which names whom to believe")

@@ -144,8 +144,10 @@ func (o Outer) locate(detail string) (file string, line int) {
 // source returns the one file of the project that a name can mean. A tool may leave out its first folders.
 func (o Outer) source(name string) string {
 	name, exact := strings.CutPrefix(strings.TrimPrefix(path.Clean(name), "/workspace"), "/")
-	if o.Sources == nil {
-		return map[bool]string{true: name}[o.has(name)]
+	if o.Sources == nil && o.has(name) {
+		return name
+	} else if o.Sources == nil {
+		return ""
 	}
 	files := slices.DeleteFunc(o.Sources(path.Base(name)), func(file string) bool {
 		return file != name && (exact || !strings.HasSuffix(file, "/"+name))

@@ -94,7 +94,11 @@ func (o Outlook) rows() (rows []*row) {
 // route gives a row a lane, joins it to the lanes of its needs, and returns the lanes below it.
 func (r *row) route(lanes []*row, mark string) []*row {
 	for _, lane := range lanes {
-		r.above += map[bool]string{true: "│ ", false: "  "}[lane != nil]
+		if lane == nil {
+			r.above += "  "
+		} else {
+			r.above += "│ "
+		}
 	}
 	for _, need := range r.needs {
 		need.dependants--

@@ -104,7 +104,10 @@ func (l *live) Handle(event job.Event) {
 	case job.Notice:
 		l.settled = append(l.settled, strings.Split(wrap("", l.screen.remark(e), l.screen.columns()-1), "\n")...)
 	case job.Sharing:
-		name := map[bool]string{true: "↑ ", false: "↓ "}[e.Upload] + printable(e.What)
+		name := "↓ " + printable(e.What)
+		if e.Upload {
+			name = "↑ " + printable(e.What)
+		}
 		if l.pulls[name] = (job.Pulling{Done: e.Done, Total: e.Total}); e.Done == e.Total {
 			delete(l.pulls, name)
 		}

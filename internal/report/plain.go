@@ -39,8 +39,10 @@ func (p *plain) Handle(event job.Event) {
 	case job.Notice:
 		s.printf("%s\n", s.remark(e))
 	case job.Sharing:
-		if verb := map[bool]string{true: "uploading", false: "downloading"}[e.Upload]; e.Done == 0 {
-			s.printf("%s %s (%s)\n", verb, printable(e.What), Size(e.Total))
+		if e.Done == 0 && e.Upload {
+			s.printf("uploading %s (%s)\n", printable(e.What), Size(e.Total))
+		} else if e.Done == 0 {
+			s.printf("downloading %s (%s)\n", printable(e.What), Size(e.Total))
 		}
 	case job.Pulling:
 		switch e.Done {

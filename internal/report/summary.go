@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/charmbracelet/x/ansi"
 
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/bundle"
@@ -87,29 +84,6 @@ func (s Screen) listJobs(summary Summary) {
 	}
 }
 
-// Tally counts jobs by how they ended, as in "1 failed, 2 cached".
-func Tally(outcomes []job.Outcome) string {
-	const cached, allowed = "cached", "failed but allowed"
-	counts := map[string]int{}
-	for _, outcome := range outcomes {
-		switch {
-		case outcome.Cached && outcome.Status == job.Passed:
-			counts[cached]++
-		case outcome.Allowed:
-			counts[allowed]++
-		default:
-			counts[string(outcome.Status)]++
-		}
-	}
-	var parts []string
-	for _, kind := range []string{string(job.Failed), string(job.Lost), allowed, string(job.Passed), cached, string(job.Canceled), string(job.Skipped)} {
-		if counts[kind] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[kind], kind))
-		}
-	}
-	return strings.Join(parts, ", ")
-}
-
 // blame returns the place in the pipeline that a failure points to.
 func blame(planned *pipeline.Job, failure *job.Failure) pipeline.Position {
 	if failure.Step != nil && *failure.Step < len(planned.Steps) {
@@ -164,20 +138,6 @@ func (s Screen) logTail(blobs *cas.Store, step job.StepResult, title, arguments 
 	for _, line := range lines {
 		s.printf("    %s %s\n", s.paint(dim, "│"), clipLong(line))
 	}
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:@+=,-]+$`)
-
-// ShellWord quotes what a shell would change, such as the brackets of a matrix instance.
-func ShellWord(name string) string {
-	if plainWord.MatchString(name) {
-		return name
-	}
-	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
-}
-
-func clipLong(line string) string {
-	return ansi.Truncate(line, 500, "…")
 }
 
 // failedTests reads a job's JUnit reports. The error names the first that is unreadable.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/urfave/cli/v3"
@@ -30,13 +29,6 @@ func contextFlags() []cli.Flag {
 		&cli.StringFlag{Name: "schedule", Usage: "make `NAME` the schedule of a scheduled run"},
 		&cli.StringFlag{Name: "scope", Value: string(cache.Local), Sources: cli.EnvVars("INGOT_SCOPE"), Usage: "use the caches of the scope `NAME`: local, fork, branch or trusted"},
 	}
-}
-
-func checkChoice(cmd *cli.Command, flag string, choices ...string) error {
-	if value := cmd.String(flag); value != "" && !slices.Contains(choices, value) {
-		return usageError(cmd, fmt.Errorf("--%s cannot be %q; choose from %s", flag, value, strings.Join(choices, ", ")))
-	}
-	return nil
 }
 
 // revision is what a run is of. It asks git only when something is read.

@@ -1,112 +1,20 @@
-// Package report shows pipelines' problems and runs to people and programs.
 package report
 
 import (
 	"bytes"
 	"fmt"
-	"io"
-	"os"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/dustin/go-humanize"
-	"golang.org/x/term"
 
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Screen is where messages for people go.
-type Screen struct {
-	io.Writer
-	color bool
-	// terminal is nil for a pipe or file.
-	terminal *os.File
-}
-
-// NewScreen finds out what the writer can show.
-func NewScreen(w io.Writer) Screen {
-	screen := Screen{Writer: w}
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		screen.terminal, screen.color = file, os.Getenv("NO_COLOR") == ""
-	}
-	return screen
-}
-
-// IsTerminal reports whether the screen can be redrawn.
-func (s Screen) IsTerminal() bool { return s.terminal != nil }
-
-func (s Screen) size() (width, height int) {
-	if s.terminal != nil {
-		if width, height, err := term.GetSize(int(s.terminal.Fd())); err == nil && width > 0 && height > 0 {
-			return width, height
-		}
-	}
-	return 80, 24
-}
-
-// tone is the parameter of an ANSI style.
-type tone string
-
-const (
-	bold   tone = "1"
-	dim    tone = "2"
-	red    tone = "31"
-	green  tone = "32"
-	yellow tone = "33"
-	cyan   tone = "36"
-)
-
-func (s Screen) paint(t tone, text string) string {
-	if !s.color || text == "" {
-		return text
-	}
-	return "\x1b[" + string(t) + "m" + text + "\x1b[0m"
-}
-
-func (s Screen) printf(format string, args ...any) {
-	_, _ = fmt.Fprintf(s, format, args...)
-}
-
-// Mark returns the symbol of a status.
-func (s Screen) Mark(status job.Status) string {
-	switch status {
-	case job.Passed:
-		return s.paint(green, "✓")
-	case job.Failed:
-		return s.paint(red, "✗")
-	case job.Skipped:
-		return s.paint(dim, "-")
-	default:
-		return s.WarningMark()
-	}
-}
-
-func (s Screen) markOf(status job.Status, allowed bool) string {
-	if allowed {
-		return s.WarningMark()
-	}
-	return s.Mark(status)
-}
-
-// WarningMark returns the symbol of what is neither a pass nor a failure.
-func (s Screen) WarningMark() string { return s.paint(yellow, "!") }
-
-// Error prints an error and its fix, which may be empty.
-func (s Screen) Error(message, fix string) {
-	first, rest, _ := strings.Cut(message, "\n")
-	if s.Hang(s.paint(red, "ingot:")+" ", first); rest != "" {
-		s.printf("%s\n", printableLines(rest))
-	}
-	s.fix(fix)
-}
-
-func (s Screen) fix(fix string) {
-	if fix != "" {
-		s.hang("  "+s.paint(cyan, "fix:")+" ", printable(fix))
-	}
-}
+// This file puts values into words, whatever shows them.
 
 // printable makes one line safe to show: what a job prints must not drive the
 // terminal. Of a line that redraws itself, the last state is left.
@@ -140,6 +48,20 @@ func lastLines(log []byte, count int) []string {
 		lines[i] = printable(line)
 	}
 	return lines
+}
+
+func clipLong(line string) string {
+	return ansi.Truncate(line, 500, "…")
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@+=,-]+$`)
+
+// ShellWord quotes what a shell would change, such as the brackets of a matrix instance.
+func ShellWord(name string) string {
+	if plainWord.MatchString(name) {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }
 
 // Duration writes a duration with the precision that a person cares about.
@@ -200,4 +122,27 @@ func verdict(outcome job.Outcome) string {
 		return "skipped: " + outcome.Why[0]
 	}
 	return string(outcome.Status)
+}
+
+// Tally counts jobs by how they ended, as in "1 failed, 2 cached".
+func Tally(outcomes []job.Outcome) string {
+	const cached, allowed = "cached", "failed but allowed"
+	counts := map[string]int{}
+	for _, outcome := range outcomes {
+		switch {
+		case outcome.Cached && outcome.Status == job.Passed:
+			counts[cached]++
+		case outcome.Allowed:
+			counts[allowed]++
+		default:
+			counts[string(outcome.Status)]++
+		}
+	}
+	var parts []string
+	for _, kind := range []string{string(job.Failed), string(job.Lost), allowed, string(job.Passed), cached, string(job.Canceled), string(job.Skipped)} {
+		if counts[kind] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[kind], kind))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
