@@ -52,9 +52,10 @@ dist: $(NFPM)
 	scripts/dist $(NFPM) '$(VERSION)' $(PLATFORMS)
 
 # Installs and runs what users get. It needs root and Debian.
-dist-test: dist
+dist-test:
 	scripts/setup test
 	scripts/setup-dist
+	$(MAKE) dist VERSION='$(VERSION)'
 	scripts/dist-images out/images '$(VERSION)'
 	CI=true go test -count=1 -timeout 1h -v ./integration -run '^TestDist' -dist '$(VERSION)'
 
