@@ -9,7 +9,8 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false \
-    -ldflags "-s -w -X github.com/ingot-ci/ingot/internal/version.release=$VERSION" -o /out/ingot ./cmd/ingot
+    -ldflags "-s -w -X github.com/ingot-ci/ingot/internal/version.release=$VERSION" -o /out/ingot ./cmd/ingot && \
+    CGO_ENABLED=0 GOARCH=$TARGETARCH sh scripts/notices >/out/NOTICES
 
 FROM debian:13-slim
 # curl is for health checks. A project that is mounted at /src belongs to another user, which git would refuse.
@@ -21,6 +22,7 @@ RUN apt-get update && \
     git config --system safe.directory /src
 COPY --chmod=755 packaging/entrypoint /usr/local/bin/ingot-entrypoint
 COPY --from=build /out/ingot /usr/local/bin/ingot
+COPY --from=build /out/NOTICES /usr/share/doc/ingot/NOTICES
 
 ENV INGOT_HOME=/var/lib/ingot
 # A container's own filesystem cannot hold the overlays of steps.

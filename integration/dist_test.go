@@ -37,7 +37,7 @@ func (e *example) runsFrom(dir, version string) {
 
 func TestDistArchive(t *testing.T) {
 	e := newUser(t)
-	e.sh(`tar -C .. -xf "$1.tar.gz"; mandoc -T lint -W error ../*/ingot.1`, absolute(t, "../dist/"+distFile("")))
+	e.sh(`tar -C .. -xf "$1.tar.gz"; mandoc -T lint -W error ../*/ingot.1; grep -q "^==== github.com/moby/buildkit " ../*/NOTICES`, absolute(t, "../dist/"+distFile("")))
 	e.runsFrom(filepath.Join(e.dir, distFile("")), *distVersion)
 }
 

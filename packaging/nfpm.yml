@@ -14,6 +14,7 @@ contents:
   - {src: ingot, dst: /usr/bin/ingot, file_info: {mode: 0755}}
   - {src: ingot.1.gz, dst: /usr/share/man/man1/ingot.1.gz, file_info: &public {mode: 0644}}
   - {src: common/README.md, dst: /usr/share/doc/ingot/README.md, file_info: *public}
+  - {src: NOTICES, dst: /usr/share/doc/ingot/NOTICES, file_info: *public}
   - {src: common/completions/ingot.bash, dst: /usr/share/bash-completion/completions/ingot, file_info: *public}
   - {src: common/completions/ingot.fish, dst: /usr/share/fish/vendor_completions.d/ingot.fish, file_info: *public}
   - {src: common/completions/ingot.zsh, dst: /usr/share/zsh/vendor-completions/_ingot, file_info: *public, packager: deb}
