@@ -67,6 +67,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		h + "rules: {a: false, a: true}":        `has "a" twice`,
 		h + "rules:\n  a: !job.reused && true":  "leading !",
 		h + "rules:\n  a: ! job.reused":         "leading !",
+		h + "rules:\n  a: &b ! job.reused":      "leading !",
+		h + "rules:\n  a: &b # c\n    ! true":   "leading !",
 		h + "rules:\n  a: job.sourc.dirty":      "policy.yml:5:6: the rule a: undefined field 'sourc'",
 		h + "rules:\n  a: job.name":             "must give true or false",
 		h + "rules:\n  a: job.name ==":          "Syntax error",
@@ -92,6 +94,20 @@ func TestAPolicyIsReadHoweverItWasSaved(t *testing.T) {
 	text := "\uFEFF" + strings.ReplaceAll(head()+"\nrules:\n  a: >\n    job.status == 'passed'\n    && !job.reused\n---\n", "\n", "\r\n")
 	if p, err := Parse("policy.yml", []byte(text)); err != nil || !decide(p).Admitted {
 		t.Errorf("it is not admitted: %v", err)
+	}
+}
+
+func TestAnAnchorAloneIsNoMistake(t *testing.T) {
+	if p, err := Parse("policy.yml", []byte(head()+"rules:\n  a: &b # Mind!\n    job.name != ''\n  c: *b\n")); err != nil || !decide(p).Admitted {
+		t.Errorf("it is not admitted: %v", err)
+	}
+}
+
+func TestADriveIsNoHost(t *testing.T) {
+	for path, want := range map[string]string{"/etc/a b.yml": "file:///etc/a%20b.yml", "C:/policy.yml": "file:///C:/policy.yml"} {
+		if got := FileURI(path); got != want {
+			t.Errorf("%s gives %s", path, got)
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -100,9 +101,9 @@ func IsSummary(data []byte) bool {
 	return err == nil && json.Unmarshal(envelope.Payload, &statement) == nil && statement.PredicateType == summaryType
 }
 
-// FileURI returns the URI of an absolute path.
+// FileURI returns the URI of an absolute path, which may start with a drive.
 func FileURI(path string) string {
-	return (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String()
+	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()
 }
 
 // Summary returns a decision as a SLSA verification summary, for someone else to sign.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -176,13 +177,20 @@ func (r *reader) readKeys(n *yaml.Node, what string, into *[]keys.Public) {
 	})
 }
 
+// leadingBang also looks behind an anchor, and the comments after that.
+var leadingBang = regexp.MustCompile(`^(&[\w-]+(\s|#.*\n)+)?!`)
+
 // startsWithBang finds a lone "!", of which the parser leaves no trace.
 func (r *reader) startsWithBang(n *yaml.Node) bool {
 	if n.Line > len(r.lines) {
 		return false
 	}
 	line := []rune(r.lines[n.Line-1])
-	return n.Column <= len(line) && line[n.Column-1] == '!'
+	text := string(line[min(n.Column-1, len(line)):])
+	if n.Anchor != "" {
+		text += "\n" + strings.Join(r.lines[n.Line:], "\n")
+	}
+	return leadingBang.MatchString(text)
 }
 
 func (r *reader) readRule(name, n *yaml.Node) {
