@@ -183,7 +183,11 @@ func (v *Verified) follow(from *Job, link Link) (*Job, error) {
 }
 
 func (v *Verified) addReproductions() error {
-	producers := maps.Clone(v.Signers)
+	// The keys of one name, as during a rotation, are one party's.
+	producerKeys, producerNames := maps.Clone(v.Signers), map[string]bool{v.Run.Signer: true}
+	for _, j := range v.statements {
+		producerNames[j.Signer] = true
+	}
 	for _, name := range slices.Sorted(maps.Keys(v.bundle)) {
 		if !isReproduction(name) {
 			continue
@@ -198,7 +202,7 @@ func (v *Verified) addReproductions() error {
 			v.Ignored = append(v.Ignored, fmt.Sprintf("%s %v", name, err))
 		case err != nil:
 			return fmt.Errorf("%s %w", name, err)
-		case producers[signer.ID()]:
+		case producerKeys[signer.ID()] || producerNames[signer.Name]:
 			v.Ignored = append(v.Ignored, fmt.Sprintf("%s is signed by the key %s, which also signed the original", name, signer.Name))
 		case statement.Predicate.Commit != v.Run.Source.Commit:
 			v.Ignored = append(v.Ignored, fmt.Sprintf("%s is a rebuild of another commit, %.12s", name, statement.Predicate.Commit))

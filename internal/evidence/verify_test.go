@@ -1,0 +1,44 @@
+package evidence_test
+
+import (
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/attest"
+	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/keys"
+	"github.com/ingot-ci/ingot/internal/signing"
+	"github.com/ingot-ci/ingot/job"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// A policy gives one name to all keys in a file, as during a rotation.
+func TestAnotherKeyOfTheSameNameIsNoSecondParty(t *testing.T) {
+	first, second := must(signing.New()), must(signing.New())
+	execution := &evidence.Execution{Name: "build"}
+	execution.Status, execution.Runner.Key = job.Passed, first.Public().ID()
+	payload := must(execution.Payload())
+	statement := digest.FromBytes(payload)
+	run := &evidence.Run{Jobs: []evidence.Entry{{Name: "build", Status: job.Passed, Statement: statement}}}
+	match := &evidence.Reproduction{Jobs: []evidence.Match{{Name: "build", Statement: statement}}}
+	bundle := evidence.Bundle{
+		evidence.RunFile:                           must(attest.Seal(first, must(run.Payload()))),
+		evidence.JobFile("build"):                  must(attest.Seal(first, payload)),
+		evidence.ReproductionFile("id", statement): must(attest.Seal(second, must(match.Payload(nil)))),
+	}
+	for name, counted := range map[string]int{"auditor": 1, "ci": 0} {
+		trusted := []keys.Public{first.Public(), second.Public()}
+		trusted[0].Name, trusted[1].Name = "ci", name
+		v := must(evidence.Verify(bundle, evidence.Trust{Runners: trusted}))
+		if by := v.Jobs["build"].ReproducedBy; len(by) != counted || len(v.Ignored) != 1-counted {
+			t.Errorf("with a match by %s, it is reproduced by %q, and %q is ignored", name, by, v.Ignored)
+		}
+	}
+}
