@@ -1,8 +1,6 @@
 package attest
 
 import (
-	"cmp"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/internal/evidence"
-	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/signing"
 )
@@ -133,17 +130,18 @@ func (v Vault) link(path string, envelope []byte) error {
 	return WriteFile(path, envelope)
 }
 
-// expire removes what is older than a time.
+// expire removes what is older than a time. A run goes by its own statement, unless it was killed before it had one.
 func (v Vault) expire(before time.Time) {
-	for _, id := range v.Runs("") {
-		if info, err := os.Stat(v.path(runsDir, id, evidence.RunFile)); err == nil && info.ModTime().Before(before) {
-			_ = os.RemoveAll(v.Bundle(id))
-		}
-	}
-	files, _ := os.ReadDir(v.path(poolDir))
-	for _, file := range files {
-		if info, err := file.Info(); err == nil && info.ModTime().Before(before) {
-			_ = os.Remove(v.path(poolDir, file.Name()))
+	for _, dir := range []string{runsDir, poolDir} {
+		entries, _ := os.ReadDir(v.path(dir))
+		for _, entry := range entries {
+			info, err := os.Stat(v.path(dir, entry.Name(), evidence.RunFile))
+			if err != nil {
+				info, err = entry.Info()
+			}
+			if err == nil && info.ModTime().Before(before) {
+				_ = os.RemoveAll(v.path(dir, entry.Name()))
+			}
 		}
 	}
 }
@@ -154,28 +152,4 @@ func WriteFile(path string, data []byte) error {
 		return err
 	}
 	return maybe.WriteFile(path, data, 0o666)
-}
-
-// Export writes a bundle into a folder, in the place of an earlier one. Other files stay.
-func Export(b evidence.Bundle, dir string) error {
-	var err error
-	for _, name := range evidence.Files(dir) {
-		if isOurs(filepath.Join(dir, name)) || b[name] != nil {
-			err = cmp.Or(err, os.Remove(filepath.Join(dir, name)))
-		}
-	}
-	for name, envelope := range b {
-		path := filepath.Join(dir, name)
-		err = cmp.Or(err, os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, envelope, 0o666))
-	}
-	if err != nil {
-		return fault.WithFix(fmt.Errorf("cannot write the evidence to %s: %w", dir, err), "make room there, or give --evidence another folder")
-	}
-	return err
-}
-
-// isOurs spares what other tools have attested, and what only a reproducer could sign again.
-func isOurs(path string) bool {
-	_, err := peek(path, evidence.ParseExecution)
-	return err == nil
 }
