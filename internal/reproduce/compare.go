@@ -54,16 +54,16 @@ func Compare(blobs *cas.Store, original *evidence.Job, rebuilt job.Outcome) ([]D
 	if len(c.found) == 0 && packed != original.Artifacts {
 		c.add("", "its files are the same, but its folders or their modes are not")
 	}
-	outputs := maps.Clone(rebuilt.Result.Outputs)
+	outputs := keysOf(original.Outputs, rebuilt.Result.Outputs)
 	if image := rebuilt.Result.Image; image != nil {
-		// They only repeat the digest.
-		maps.DeleteFunc(outputs, func(name, _ string) bool { return name == "digest" || name == "ref" })
+		// The image's digest replaces whatever the steps gave for these.
+		outputs = slices.DeleteFunc(outputs, func(name string) bool { return name == "digest" || name == "ref" })
 		c.compareImage(image)
 	} else if original.Image != "" {
 		c.add("", "it has built no image")
 	}
-	for _, name := range keysOf(original.Outputs, outputs) {
-		if was, is := original.Outputs[name], outputs[name]; was != is {
+	for _, name := range outputs {
+		if was, is := original.Outputs[name], rebuilt.Result.Outputs[name]; was != is {
 			c.add("", "its output %s was %.80q, and is %.80q", name, was, is)
 		}
 	}
