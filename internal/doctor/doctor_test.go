@@ -90,16 +90,17 @@ func TestPeers(t *testing.T) {
 	// Only the proxy is ever told this name.
 	const hidden = "INGOT_MIRRORS=docker.io=mirror.invalid"
 	for want, variables := range map[string][]string{
-		"$":                                   nil,
-		`\S+ answers`:                         {"INGOT_SERVER=" + redirects.URL},
-		`\S+ answers, and`:                    {"INGOT_SERVER=" + secure.URL, "INGOT_CA=" + authority},
-		`\S+ answers, and its`:                {"INGOT_SHARED_CACHE=oci://" + answering(t, http.StatusUnauthorized, 0).Listener.Addr().String() + "/cache"},
-		`.* is (2h0|1h59)m0s behind .*ntp`:    {"INGOT_MIRRORS=docker.io=" + answering(t, http.StatusOK, 2*time.Hour).URL},
-		`.* is 1\dm0s ahead of`:               {"INGOT_SERVER=" + answering(t, http.StatusOK, -10*time.Minute).URL},
-		".* cannot be reached.*SSL_CERT_FILE": {"INGOT_SERVER=" + secure.URL},
-		".*add mirror.invalid to NO_PROXY":    {hidden, "HTTPS_PROXY=" + answering(t, http.StatusForbidden, 0).URL},
-		".*USER:PASSWORD@":                    {hidden, "HTTPS_PROXY=" + answering(t, http.StatusProxyAuthRequired, 0).URL},
-		"its address is malformed":            {"INGOT_SERVER=https://user:hunter2@" + secure.Listener.Addr().String()},
+		"$":                                     nil,
+		`\S+ answers`:                           {"INGOT_SERVER=" + redirects.URL},
+		`\S+ answers, and`:                      {"INGOT_SERVER=" + secure.URL, "INGOT_CA=" + authority},
+		`\S+ answers, and its`:                  {"INGOT_SHARED_CACHE=oci://" + answering(t, http.StatusUnauthorized, 0).Listener.Addr().String() + "/cache"},
+		`.* is (2h0|1h59)m0s behind .*ntp`:      {"INGOT_MIRRORS=docker.io=" + answering(t, http.StatusOK, 2*time.Hour).URL},
+		`.* is 1\dm0s ahead of`:                 {"INGOT_SERVER=" + answering(t, http.StatusOK, -10*time.Minute).URL},
+		".* cannot be reached.*SSL_CERT_FILE":   {"INGOT_SERVER=" + secure.URL},
+		".*add mirror.invalid to NO_PROXY":      {hidden, "HTTPS_PROXY=" + answering(t, http.StatusForbidden, 0).URL},
+		".*USER:PASSWORD@":                      {hidden, "HTTPS_PROXY=" + answering(t, http.StatusProxyAuthRequired, 0).URL},
+		"INGOT_CA cannot be read.*no such file": {"INGOT_SERVER=" + secure.URL, "INGOT_CA=" + authority + ".gone"},
+		"its address is malformed":              {"INGOT_SERVER=https://user:hunter2@" + secure.Listener.Addr().String()},
 	} {
 		only(t, variables...)
 		finds(t, peers(t.Context(), h), want)

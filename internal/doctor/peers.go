@@ -23,24 +23,23 @@ import (
 )
 
 // peer is a machine that the user's settings name.
-type peer struct {
-	role, address string
-	// authority is a file of certificates, or empty.
-	authority string
-}
+type peer struct{ role, address string }
+
+// serverRole is that of the peers that are no registries.
+const serverRole = "server"
 
 // peers asks each for its time, with no credentials. It asks no other machine.
 func peers(ctx context.Context, h home.Home) []Finding {
 	config, _ := h.Config()
 	var all []peer
 	for server := range strings.FieldsSeq(strings.ReplaceAll(os.Getenv("INGOT_SERVER"), ",", " ")) {
-		all = append(all, peer{"server", server, os.Getenv("INGOT_CA")})
+		all = append(all, peer{serverRole, server})
 	}
 	for _, mirror := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(config.Mirrors))...)))) {
-		all = append(all, peer{role: "mirror", address: mirror})
+		all = append(all, peer{"mirror", mirror})
 	}
 	if registry, found := strings.CutPrefix(config.SharedCache, "oci://"); found {
-		all = append(all, peer{role: "cache", address: registry})
+		all = append(all, peer{"cache", registry})
 	}
 	findings := make([]Finding, len(all))
 	var asking sync.WaitGroup
@@ -63,14 +62,18 @@ func (p peer) examine(ctx context.Context) (host string, err error) {
 	if err != nil || target.Host == "" || target.User != nil {
 		return "", fault.WithFix(errors.New("its address is malformed"), "write https://HOST[:PORT], without credentials")
 	}
-	if host = target.Host; p.role != "server" {
+	if host = target.Host; p.role != serverRole {
 		target.Path = "/v2/"
 	}
-	response, err := p.ask(ctx, target)
+	authorities, err := p.authorities()
+	if err != nil {
+		return host, err
+	}
+	response, err := ask(ctx, target, authorities)
 	// A registry at a private address may have no TLS.
 	if registry, _ := name.NewRegistry(host); errors.Is(err, http.ErrSchemeMismatch) && !explicit && registry.Scheme() == "http" {
 		target.Scheme = "http"
-		response, err = p.ask(ctx, target)
+		response, err = ask(ctx, target, authorities)
 	}
 	if err != nil {
 		return host, explainSilence(target, err)
@@ -89,14 +92,25 @@ func proxyFor(target *url.URL) (*url.URL, error) {
 	return httpproxy.FromEnvironment().ProxyFunc()(target)
 }
 
-func (p peer) ask(ctx context.Context, target *url.URL) (http.Header, error) {
+// authorities returns nil for the system's.
+func (p peer) authorities() (*x509.CertPool, error) {
+	file := os.Getenv("INGOT_CA")
+	if p.role != serverRole || file == "" {
+		return nil, nil
+	}
+	certificates, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fault.WithFix(fmt.Errorf("INGOT_CA cannot be read: %w", err), "name a file with the certificate of the server's authority, or unset it")
+	}
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(certificates)
+	return pool, nil
+}
+
+func ask(ctx context.Context, target *url.URL, authorities *x509.CertPool) (http.Header, error) {
 	transport := &http.Transport{
 		Proxy:           func(r *http.Request) (*url.URL, error) { return proxyFor(r.URL) },
-		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12}, DisableKeepAlives: true,
-	}
-	if certificates, err := os.ReadFile(p.authority); err == nil {
-		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(certificates)
+		TLSClientConfig: &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12}, DisableKeepAlives: true,
 	}
 	// A redirect would lead to a machine that the user has not named.
 	client := http.Client{Transport: transport, Timeout: patience, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
