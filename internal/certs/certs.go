@@ -23,8 +23,8 @@ import (
 
 const (
 	authorityFile, certificateFile, keyFile = "ca.pem", "cert.pem", "key.pem"
-	// Validity is that of a host's or client's certificate.
-	Validity = 825 * 24 * time.Hour
+	// validity is that of a host's or client's certificate.
+	validity = 825 * 24 * time.Hour
 )
 
 // Load returns the settings for either end. Each shows its certificate, and demands one of the same authority.
@@ -70,7 +70,7 @@ func Issue(dir string, names []string) (made []string, err error) {
 	}
 	leaf := func(name string, usage x509.ExtKeyUsage) x509.Certificate {
 		return x509.Certificate{
-			Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(Validity), KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{usage},
+			Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(validity), KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{usage},
 		}
 	}
 	host := leaf(names[0], x509.ExtKeyUsageServerAuth)

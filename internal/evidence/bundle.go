@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -23,9 +22,6 @@ const (
 	// MaxBundle bounds all envelopes of a run together, as they are read into memory.
 	MaxBundle = 256 << 20
 )
-
-// ErrTooLarge is the error past MaxBundle.
-var ErrTooLarge = errors.New("the evidence is larger than 256 MiB")
 
 // Bundle holds a run's envelopes by their paths. Nothing in it has been checked.
 type Bundle map[string][]byte
@@ -67,7 +63,7 @@ func ReadBundle(dir string) (Bundle, error) {
 			return nil, fmt.Errorf("%s is not a file", name)
 		}
 		if left -= info.Size(); left < 0 {
-			return nil, ErrTooLarge
+			return nil, fmt.Errorf("the evidence is larger than %d MiB", MaxBundle>>20)
 		}
 		if b[name], err = fs.ReadFile(files, name); err != nil {
 			return nil, err

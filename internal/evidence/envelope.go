@@ -26,8 +26,8 @@ const (
 	maxSignatures = 16
 )
 
-// ErrUntrusted is in the error for an envelope that may be sound, but is a stranger's.
-var ErrUntrusted = errors.New("which is not trusted")
+// errUntrusted is in the error for an envelope that may be sound, but is a stranger's.
+var errUntrusted = errors.New("which is not trusted")
 
 // Envelope is a DSSE envelope. Its errors continue a sentence that starts with its name.
 type Envelope struct {
@@ -89,11 +89,11 @@ func (e *Envelope) Signer(trusted []keys.Public) (keys.Public, error) {
 	if i >= 0 {
 		return keys.Public{}, fmt.Errorf("was altered after it was signed: it does not match the signature of the key %s", trusted[i].Name)
 	}
-	return keys.Public{}, fmt.Errorf("is signed by the key %.12q, %w", claimed, ErrUntrusted)
+	return keys.Public{}, fmt.Errorf("is signed by the key %.12q, %w", claimed, errUntrusted)
 }
 
-// Open returns the payload of an envelope that one of the keys has signed.
-func Open(data []byte, trusted []keys.Public) (payload []byte, signer keys.Public, err error) {
+// openSigned returns the payload of an envelope that one of the keys has signed.
+func openSigned(data []byte, trusted []keys.Public) (payload []byte, signer keys.Public, err error) {
 	envelope, err := ParseEnvelope(data)
 	if err == nil {
 		signer, err = envelope.Signer(trusted)

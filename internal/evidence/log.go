@@ -43,7 +43,7 @@ func LogLines(log io.Reader, visit func(number int, line []byte) error) error {
 }
 
 func readEntry(data []byte, trusted []keys.Public) (LogEntry, error) {
-	payload, _, err := Open(data, trusted)
+	payload, _, err := openSigned(data, trusted)
 	if err != nil {
 		return LogEntry{}, err
 	}

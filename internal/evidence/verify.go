@@ -84,7 +84,7 @@ func Verify(b Bundle, trust Trust) (*Verified, error) {
 }
 
 func open[T any](v *Verified, name string, parse func([]byte) (*T, error)) (content *T, seal Seal, signer keys.Public, err error) {
-	payload, signer, err := Open(v.bundle[name], v.trust.Runners)
+	payload, signer, err := openSigned(v.bundle[name], v.trust.Runners)
 	if err == nil {
 		content, err = parse(payload)
 	}
@@ -192,13 +192,13 @@ func (v *Verified) addReproductions() error {
 		if !isReproduction(name) {
 			continue
 		}
-		payload, signer, err := Open(v.bundle[name], slices.Concat(v.trust.Runners, v.trust.Reproducers))
+		payload, signer, err := openSigned(v.bundle[name], slices.Concat(v.trust.Runners, v.trust.Reproducers))
 		var statement Statement[Reproduction]
 		if err == nil {
 			statement, err = parseStatement[Reproduction](payload, reproductionType)
 		}
 		switch {
-		case errors.Is(err, ErrUntrusted):
+		case errors.Is(err, errUntrusted):
 			v.Ignored = append(v.Ignored, fmt.Sprintf("%s %v", name, err))
 		case err != nil:
 			return fmt.Errorf("%s %w", name, err)

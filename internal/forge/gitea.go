@@ -19,7 +19,7 @@ func openGitea(at location, token string) (driver, error) { return &giteaDriver{
 // client is made for each call, as it holds the context.
 func (g *giteaDriver) client(ctx context.Context) *gitea.Client {
 	// Only asking for the server's version could fail, and that is turned off.
-	client, _ := gitea.NewClient(g.base.String(), gitea.SetGiteaVersion(""), gitea.SetToken(g.token), gitea.SetHTTPClient(web()), gitea.SetContext(ctx))
+	client, _ := gitea.NewClient(g.base.String(), gitea.SetGiteaVersion(""), gitea.SetToken(g.token), gitea.SetHTTPClient(httpClient()), gitea.SetContext(ctx))
 	return client
 }
 

@@ -16,7 +16,7 @@ type githubDriver struct {
 }
 
 func openGitHub(at location, token string) (driver, error) {
-	options := []github.ClientOptionsFunc{github.WithHTTPClient(web()), github.WithURLs(new(githubAPI(at)), nil), github.WithDisableRateLimitCheck()}
+	options := []github.ClientOptionsFunc{github.WithHTTPClient(httpClient()), github.WithURLs(new(githubAPI(at)), nil), github.WithDisableRateLimitCheck()}
 	if token != "" {
 		options = append(options, github.WithAuthToken(token))
 	}

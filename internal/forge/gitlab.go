@@ -17,7 +17,7 @@ type gitlabDriver struct {
 }
 
 func openGitLab(at location, token string) (driver, error) {
-	client, err := gitlab.NewClient(token, gitlab.WithBaseURL(at.base.String()+"/api/v4/"), gitlab.WithHTTPClient(web()),
+	client, err := gitlab.NewClient(token, gitlab.WithBaseURL(at.base.String()+"/api/v4/"), gitlab.WithHTTPClient(httpClient()),
 		gitlab.WithoutRetries(), gitlab.WithCustomLimiter(rate.NewLimiter(rate.Inf, 0)))
 	return &gitlabDriver{at.path(), client}, err
 }

@@ -13,9 +13,9 @@ import (
 	"time"
 )
 
-// web is under each forge's client. It turns every answer but a success into an error of this
+// httpClient is under each forge's client. It turns every answer but a success into an error of this
 // package, as the clients differ in which redirects they follow and in what their errors keep.
-func web() *http.Client { return &http.Client{Transport: transport{}} }
+func httpClient() *http.Client { return &http.Client{Transport: transport{}} }
 
 type transport struct{}
 

@@ -18,12 +18,11 @@ const (
 	Text Format = iota
 	// JSON gets an escape for a marker's last character, so its values stay the same.
 	JSON
-	// Binary cannot be altered. A marker in it is ErrCommand.
+	// Binary cannot be altered. A marker in it is an error.
 	Binary
 )
 
-// ErrCommand comes from a Guard of Binary.
-var ErrCommand = errors.New("the output holds text that the outer CI would take for a command; run this outside it")
+var errCommand = errors.New("the output holds text that the outer CI would take for a command; run this outside it")
 
 // markers start a command: of GitHub and Azure, GitLab, and Jenkins. GitHub's "::" counts only at the start of a line.
 var markers = [][]byte{
@@ -75,7 +74,7 @@ func (g *Guard) Write(p []byte) (int, error) {
 		case g.format == JSON:
 			safe = fmt.Appendf(safe, `\u%04x`, c)
 		default:
-			return 0, ErrCommand
+			return 0, errCommand
 		}
 		g.last = c
 	}

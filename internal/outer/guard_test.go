@@ -58,7 +58,7 @@ func TestGuard(t *testing.T) {
 			t.Errorf("%q becomes %q, want %q", text, got, want)
 		}
 	}
-	if _, err := guarded("\x00\x1b##vso[a.b]", Binary, 4); !errors.Is(err, ErrCommand) {
+	if _, err := guarded("\x00\x1b##vso[a.b]", Binary, 4); !errors.Is(err, errCommand) {
 		t.Errorf("a command in binary output gives %v", err)
 	}
 }

@@ -40,7 +40,17 @@ type graph struct {
 
 // urgency is least for the jobs that are to stay in sight where not all can.
 func urgency(j api.JobState, critical bool) int {
-	return slices.Index([]bool{j.Status == job.Failed || j.Status == job.Lost || awaitsApproval(j), critical, j.Status == api.Running, j.Status == api.Waiting, true}, true)
+	switch {
+	case j.Status == job.Failed || j.Status == job.Lost || awaitsApproval(j):
+		return 0
+	case critical:
+		return 1
+	case j.Status == api.Running:
+		return 2
+	case j.Status == api.Waiting:
+		return 3
+	}
+	return 4
 }
 
 // mostUrgent keeps up to limit jobs, in their order.

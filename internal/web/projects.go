@@ -13,7 +13,6 @@ import (
 const (
 	projectsPerPage = 20
 	latestRuns      = 3
-	runsPerPage     = 30
 )
 
 // eachProject describes a page of the viewer's projects. next is the last of them, if more follow.

@@ -12,10 +12,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/evidence"
-	"github.com/ingot-ci/ingot/job"
 )
 
 func duration(d time.Duration) string {
@@ -52,12 +52,7 @@ func stamp(t time.Time) string { return t.UTC().Format(time.DateTime + " UTC") }
 
 func size(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(int64(n)) + " " + noun
-}
+func count(n int, noun string) string { return english.Plural(n, noun, "") }
 
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 
@@ -128,68 +123,4 @@ func weaknesses(w evidence.Weaknesses) (names []string) {
 	}
 	slices.Sort(names)
 	return names
-}
-
-// look is how a status is shown. Shape names an icon, and a colour in the stylesheet.
-type look struct{ Shape, Label string }
-
-var (
-	needsApproval  = look{"approval", "Needs approval"}
-	cached         = look{"cached", "Cached"}
-	allowedFailure = look{"warning", "Failed, which is allowed"}
-	looks          = map[job.Status]look{
-		job.Passed: {"passed", "Passed"}, job.Failed: {"failed", "Failed"}, job.Skipped: {"skipped", "Skipped"},
-		job.Canceled: {"canceled", "Canceled"}, job.Lost: {"warning", "Lost"},
-		api.Running: {"running", "Running"}, api.Pending: {"pending", "Pending"}, api.Waiting: {"waiting", "Waiting"},
-		api.Refused: {"refused", "Refused"}, api.Rejected: {"refused", "Rejected"},
-	}
-)
-
-func lookOf(status job.Status) look { return cmp.Or(looks[status], look{"pending", string(status)}) }
-
-func (run listedRun) Look() look {
-	if run.Status == api.Running && (run.Approval || run.Held) {
-		return needsApproval
-	}
-	return lookOf(run.Status)
-}
-
-func awaitsApproval(j api.JobState) bool {
-	return j.Deployment != nil && j.Deployment.Status == api.Waiting
-}
-
-func jobLook(j api.JobState) look {
-	switch {
-	case awaitsApproval(j):
-		return needsApproval
-	case j.Deployment != nil && (j.Deployment.Status == api.Refused || j.Deployment.Status == api.Rejected):
-		return lookOf(j.Deployment.Status)
-	case j.Manual && j.Status == job.Skipped:
-		return look{"manual", "Manual"}
-	case j.Outcome != nil && j.Outcome.Allowed:
-		return allowedFailure
-	case j.Outcome != nil && j.Outcome.Cached:
-		return cached
-	}
-	return lookOf(j.Status)
-}
-
-func partLook(part api.LogPart) look {
-	switch {
-	case part.Allowed:
-		return allowedFailure
-	case part.Cached:
-		return cached
-	}
-	return lookOf(part.Status)
-}
-
-func deploymentLook(d api.Deployment) look {
-	switch d.Status {
-	case api.Waiting:
-		return needsApproval
-	case job.Passed:
-		return look{"passed", "Deployed"}
-	}
-	return lookOf(d.Status)
 }
