@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"encoding/xml"
-	"html"
 	"net/url"
 	"strings"
 )
@@ -35,6 +34,7 @@ func wholeForms(value string) []string {
 		strings.ReplaceAll(trimmed, "'", `'"'"'`),        // BusyBox's set -x
 		backslashed(trimmed, "\"$\\`"),                   // export -p
 		backslashed(trimmed, " !\"$&'()*,;<>?[\\]^`{|}"), // printf %q
+		backslashed(trimmed, `'\`),                       // Python's repr
 		strings.ReplaceAll(jsonString(trimmed, false), "/", `\/`),
 		url.QueryEscape(trimmed),
 		url.PathEscape(trimmed),
@@ -42,10 +42,8 @@ func wholeForms(value string) []string {
 		jsonString(trimmed, true),
 		jsonString(trimmed, false),
 		escaped.String(),
-		html.EscapeString(trimmed),
-		strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(trimmed),
-		strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&quot;").Replace(trimmed),
 	}
+	forms = append(forms, markupForms(trimmed)...)
 	encoded := []string{hex.EncodeToString([]byte(trimmed))}
 	for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
 		encoded = append(encoded, encoding.EncodeToString([]byte(value)), encoding.EncodeToString([]byte(value+"\n")))
@@ -56,6 +54,22 @@ func wholeForms(value string) []string {
 	for _, form := range encoded {
 		if len(form) >= minEncoded {
 			forms = append(forms, form)
+		}
+	}
+	return forms
+}
+
+// markupForms returns a value as XML and HTML writers escape it. They agree only on & and <.
+func markupForms(value string) []string {
+	forms := []string{strings.NewReplacer("&", "&amp;", "<", "&lt;").Replace(value)}
+	for char, entities := range map[string][]string{">": {"&gt;"}, `"`: {"&quot;", "&#34;"}, "'": {"&apos;", "&#39;", "&#039;", "&#x27;"}} {
+		if !strings.Contains(value, char) {
+			continue
+		}
+		for _, form := range forms {
+			for _, entity := range entities {
+				forms = append(forms, strings.ReplaceAll(form, char, entity))
+			}
 		}
 	}
 	return forms
