@@ -139,3 +139,16 @@ func TestLoadNamesWhatAPasteHasAdded(t *testing.T) {
 		}
 	}
 }
+
+func TestNoNegationIsDropped(t *testing.T) {
+	for _, job := range []string{
+		"    if: &fork ! event.fork\n    run: deploy\n",
+		"    run: &check # It must find nothing.\n\n      ! grep -r secret .\n",
+		"    # A pasted\u2028\u2029\u0085\n    if: ! event.fork\n    run: deploy\n",
+	} {
+		_, problems := Load(Source{Name: "ingot.yml", Data: []byte("jobs:\n  job:\n    image: small\n" + job)})
+		if !strings.Contains(describe(problems), "starts with !") {
+			t.Errorf("%q has the problems %q", job, problems)
+		}
+	}
+}

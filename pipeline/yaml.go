@@ -26,6 +26,9 @@ const (
 	textPerWeight = 32
 )
 
+// lineBreaks holds all that the YAML library counts as one.
+var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
+
 // reader turns the YAML of one file into nodes.
 type reader struct {
 	*collector
@@ -50,7 +53,7 @@ func readYAML(c *collector, file string, data []byte) (*node, []string) {
 		r.fail(start, err.Error(), "save the file as UTF-8")
 		return nil, nil
 	}
-	r.lines = strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	r.lines = strings.Split(lineBreaks.Replace(text), "\n")
 	for i, line := range r.lines {
 		if !utf8.ValidString(line) {
 			r.fail(Position{File: file, Line: i + 1, Column: 1}, "this line is not valid UTF-8", "save the file as UTF-8")
@@ -217,13 +220,17 @@ func (r *reader) tagged(y *yaml.Node) bool {
 	if y.Column > maxColumn {
 		return false
 	}
-	column := 0
-	for _, char := range r.lines[y.Line-1] {
-		if column++; column == y.Column {
-			return char == '!'
-		}
+	rest := r.lines[y.Line-1]
+	for range y.Column - 1 {
+		_, size := utf8.DecodeRuneInString(rest)
+		rest = rest[size:]
 	}
-	return false
+	// A value starts at its anchor, after which there may be comments.
+	rest = strings.TrimLeft(strings.TrimPrefix(rest, "&"+y.Anchor), " \t")
+	for next := y.Line; y.Anchor != "" && next < len(r.lines) && (rest == "" || rest[0] == '#'); next++ {
+		rest = strings.TrimLeft(r.lines[next], " \t")
+	}
+	return strings.HasPrefix(rest, "!")
 }
 
 func (r *reader) convertPairs(y *yaml.Node, depth int) []pair {

@@ -41,7 +41,7 @@ func Decode(name string, data []byte, into any) error {
 // Lines returns a file's lines as YAML counts them.
 func Lines(data []byte) []string {
 	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n").Replace(text), "\n")
 }
 
 // accident finds what is hard to see, and what the library's messages do not name.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	"gopkg.in/yaml.v3"
 )
 
 const sample = "town: Zürich\nsizes:\n  small: 1\n"
@@ -42,6 +43,19 @@ func TestAccidentsAreNamed(t *testing.T) {
 	} {
 		if err := Decode("f.yml", []byte(text), &content{}); err == nil || !strings.HasPrefix(err.Error(), "f.yml:") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestLinesAreThoseThatTheParserCounts(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r", "\u0085", "\u2028", "\u2029"} {
+		data := []byte("# one" + end + "# two\nkey: value\n")
+		var values map[string]yaml.Node
+		if err := Decode("file", data, &values); err != nil {
+			t.Fatal(err)
+		}
+		if line := Lines(data)[values["key"].Line-1]; line != "key: value" {
+			t.Errorf("after %q, the key is on the line %q", end, line)
 		}
 	}
 }
