@@ -8,7 +8,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"testing/iotest"
 
 	"github.com/containerd/containerd/v2/core/images"
@@ -19,6 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/findings"
+	"github.com/ingot-ci/ingot/internal/junit"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -98,11 +98,7 @@ func summarise(blobs *cas.Store, reports *job.Bundle) (findings.Summary, error) 
 	}
 	// Those are only collected.
 	delete(paths, "files")
-	// Surefire's folder of reports holds text files too.
-	isXML := func(name string) bool { return strings.HasSuffix(name, ".xml") }
-	if slices.ContainsFunc(slices.Collect(maps.Keys(paths[findings.KindJUnit])), isXML) {
-		maps.DeleteFunc(paths[findings.KindJUnit], func(name string, _ bool) bool { return !isXML(name) })
-	}
+	junit.KeepReports(paths[findings.KindJUnit])
 	for _, kind := range slices.Sorted(maps.Keys(paths)) {
 		if err == nil {
 			err = bundle.Walk(blobs, reports, func(entry archive.Entry, content io.Reader) error {

@@ -1,7 +1,9 @@
 package junit
 
 import (
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -85,4 +87,17 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("the counts disagree: %+v", s)
 		}
 	})
+}
+
+func TestKeepReports(t *testing.T) {
+	for given, want := range map[string]string{"a.xml a.txt b.xml": "a.xml b.xml", "a.junit b.junit": "a.junit b.junit", "report": "report"} {
+		paths := map[string]bool{}
+		for _, path := range strings.Fields(given) {
+			paths[path] = true
+		}
+		KeepReports(paths)
+		if got := strings.Join(slices.Sorted(maps.Keys(paths)), " "); got != want {
+			t.Errorf("of %s, %s are kept, want %s", given, got, want)
+		}
+	}
 }

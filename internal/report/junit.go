@@ -8,14 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/bundle"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/pipeline"
 )
 
 const (
@@ -66,18 +64,8 @@ func (o Outer) LeaveJUnit(blobs *cas.Store, outcome job.Outcome, fetch func(*job
 	} else if err := fetch(reports); err != nil {
 		return err
 	}
-	entries, err := bundle.List(blobs, reports)
-	entries = slices.DeleteFunc(entries, func(e archive.Entry) bool {
-		return !e.Mode.IsRegular() || !slices.Contains(e.Kinds, string(pipeline.ReportJUnit))
-	})
-	names := map[string]string{}
-	for _, entry := range entries {
-		// A folder of reports often holds text files too.
-		if len(entries) == 1 || strings.HasSuffix(entry.Path, ".xml") {
-			names[entry.Path] = strings.TrimSuffix(entry.Path, ".xml") + ".xml"
-		}
-	}
-	if len(names) == 0 {
+	isJUnit, err := junitFiles(blobs, reports)
+	if len(isJUnit) == 0 {
 		return err
 	}
 	dir, err := o.openJUnit()
@@ -88,10 +76,10 @@ func (o Outer) LeaveJUnit(blobs *cas.Store, outcome job.Outcome, fetch func(*job
 	// Projects of one checkout may have jobs of the same name.
 	folder := bundle.Folder(strings.TrimLeft(path.Clean("/"+o.Path)+"/"+outcome.Name, "/"))
 	return cmp.Or(dir.RemoveAll(folder), bundle.Walk(blobs, reports, func(entry archive.Entry, content io.Reader) error {
-		if names[entry.Path] == "" {
+		if !isJUnit[entry.Path] {
 			return nil
 		}
-		name := path.Join(folder, names[entry.Path])
+		name := path.Join(folder, strings.TrimSuffix(entry.Path, ".xml")+".xml")
 		if err := dir.MkdirAll(path.Dir(name), 0o777); err != nil {
 			return err
 		}

@@ -140,15 +140,21 @@ func (s Screen) logTail(blobs *cas.Store, step job.StepResult, title, arguments 
 	}
 }
 
-// failedTests reads a job's JUnit reports. The error names the first that is unreadable.
-func failedTests(blobs *cas.Store, reports *job.Bundle) (tests junit.Summary, err error) {
+func junitFiles(blobs *cas.Store, reports *job.Bundle) (map[string]bool, error) {
 	entries, err := bundle.List(blobs, reports)
-	isJUnit := map[string]bool{}
+	paths := map[string]bool{}
 	for _, entry := range entries {
-		if slices.Contains(entry.Kinds, string(pipeline.ReportJUnit)) {
-			isJUnit[entry.Path] = true
+		if entry.Mode.IsRegular() && slices.Contains(entry.Kinds, string(pipeline.ReportJUnit)) {
+			paths[entry.Path] = true
 		}
 	}
+	junit.KeepReports(paths)
+	return paths, err
+}
+
+// failedTests reads a job's JUnit reports. The error names the first that is unreadable.
+func failedTests(blobs *cas.Store, reports *job.Bundle) (tests junit.Summary, err error) {
+	isJUnit, err := junitFiles(blobs, reports)
 	if len(isJUnit) == 0 {
 		return tests, err
 	}
@@ -157,8 +163,7 @@ func failedTests(blobs *cas.Store, reports *job.Bundle) (tests junit.Summary, er
 		if !isJUnit[entry.Path] {
 			return nil
 		}
-		// A folder of reports often holds text files too.
-		if err := tests.Read(content, shownTests); err != nil && unreadable == nil && (len(isJUnit) == 1 || strings.HasSuffix(entry.Path, ".xml")) {
+		if err := tests.Read(content, shownTests); err != nil && unreadable == nil {
 			unreadable = fmt.Errorf("%s cannot be read as JUnit XML: %w", entry.Path, err)
 		}
 		return nil
