@@ -143,8 +143,13 @@ func (tx Tx) JobWith(ctx context.Context, hash string) (Job, error) {
 
 // Hold renews a lease, and returns the job as it stood before, with its row locked.
 func (tx Tx) Hold(ctx context.Context, j Job, lease time.Duration) (Job, error) {
-	held, err := one(ctx, tx, jobColumns, "UPDATE queue SET lease = $3 WHERE id = $1 AND fence = $2 AND lease > 0 RETURNING "+jobFields, j.ID, j.Fence, after(lease))
+	held, err := one(ctx, tx, jobColumns, "UPDATE queue SET lease = $3 WHERE id = $1 AND fence = $2 AND lease > 0 AND hash <> '' RETURNING "+jobFields, j.ID, j.Fence, after(lease))
 	return held, fenced(err)
+}
+
+// VoidCredentials ends those of an agent's jobs. It waits for the transactions that Hold one of these, and no more can.
+func (tx Tx) VoidCredentials(ctx context.Context, agent string) error {
+	return tx.do(ctx, "UPDATE queue SET hash = '' WHERE agent = $1 AND lease > 0", agent)
 }
 
 // Advance notes whether a job has begun, and how much of its events is stored.

@@ -193,8 +193,8 @@ func (s *Server) setStanding(ctx context.Context, b *bearer, action, name string
 		if err := tx.SetStanding(ctx, agent.ID, standing); err != nil || standing != database.Revoked {
 			return err
 		}
-		// Other agents may have built on its steps and cache mounts, which no signature traces.
-		return tx.ForgetAll(ctx)
+		// Other agents may have built on its steps and cache mounts, which no signature traces. Its jobs must not add any afterwards.
+		return cmp.Or(tx.VoidCredentials(ctx, agent.ID), tx.ForgetAll(ctx))
 	})
 }
 

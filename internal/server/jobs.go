@@ -174,5 +174,11 @@ func (s *Server) putEntry(ctx context.Context, b *bearer, entry api.Entry) error
 	} else if err := cmp.Or(checkTag(b, entry.Tag, true), s.require(ctx, b, b.job.Project, api.DigestsOf(blobs...))); err != nil {
 		return err
 	}
-	return s.db.PutEntry(ctx, b.job.Project, entry.Tag, entry.Data)
+	return s.db.Write(ctx, func(tx database.Tx) error {
+		// The lease may have ended while the request was on its way.
+		if _, err := tx.Hold(ctx, b.job, s.Lease); err != nil {
+			return err
+		}
+		return tx.PutEntry(ctx, b.job.Project, entry.Tag, entry.Data)
+	})
 }

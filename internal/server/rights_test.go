@@ -3,7 +3,9 @@ package server
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -230,4 +232,41 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	f.ends(run, job.Passed, "a=passed")
 	f.refused(failure(api.Poll.Call(f.ctx, old.As(agentPrefix), second.Profile)), connect.CodeUnauthenticated, "expired")
 	f.says(f.submit("  d: {run: x}\n"), "no agent in pool default is online; agent two could run it, but its credential expired on")
+})
+
+var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
+	agent := f.start().agent(DefaultPool, "one")
+	f.submit("  a: {run: x}\n")
+	lease := f.take(agent, "a")
+	blob, err := lease.Upload(f.ctx, []byte("a cache mount"))
+	must(f, err)
+	entry := api.Entry{Tag: "ingot-v1-branch-step-" + blob.Digest.Encoded(), Data: fmt.Appendf(nil, `{"config": {"digest": %q}}`, blob.Digest)}
+	call(f, lease.Client, api.PutEntry, entry)
+
+	// A request is let in before its body has come, which its sender may hold back.
+	slow, err := f.server.authenticate(f.ctx, http.Header{"Authorization": {"Bearer " + lease.Credential}})
+	must(f, err)
+	// The server may die before it has taken the agent's jobs back.
+	must(f, failure(f.server.setStanding(f.ctx, operator, "revoke agent", "one", database.Revoked)))
+	if err := f.server.putEntry(f.ctx, slow, entry); !errors.Is(err, database.ErrFenced) {
+		f.Errorf("the slow request has ended with %v", err)
+	}
+	f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, entry)), connect.CodeUnauthenticated, "lease has ended")
+	if left, err := f.server.db.Entries(f.ctx, "shop", entry.Tag); err != nil || len(left) > 0 {
+		f.Errorf("the cache has %s (%v)", left, err)
+	}
+})
+
+var _ = add("ARequestCannotBeHeldBackForGood", func(f *fixture) {
+	f.options.bodyTime = 50 * time.Millisecond
+	body, sender := io.Pipe()
+	defer context.AfterFunc(f.ctx, func() { _ = sender.Close() })()
+	defer sender.Close()
+	request, err := http.NewRequestWithContext(f.ctx, http.MethodPost, f.start().admin.Server()+api.CreateToken.Path, body)
+	must(f, err)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := f.admin.Do(request)
+	must(f, err)
+	defer response.Body.Close()
+	f.equal(response.Status, "504 Gateway Timeout")
 })

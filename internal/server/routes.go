@@ -94,6 +94,10 @@ func (s *Server) guard(route *api.Route, handle handler) http.HandlerFunc {
 	errorWriter := connect.NewErrorWriter()
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
+		// Otherwise a request that was let in could be held back until long after its token was revoked.
+		if route.Verb == http.MethodPost {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.bodyTime))
+		}
 		b, err := s.admit(route, r)
 		if err == nil {
 			err = handle(w, r, b)

@@ -68,6 +68,9 @@ type Options struct {
 	// Rate is the number of requests a second that one bearer may make.
 	Rate int
 	Log  *slog.Logger
+
+	// bodyTime is how long the body of a procedure or a webhook may take to come. Tests shorten it.
+	bodyTime time.Duration
 }
 
 // Server is one replica.
@@ -94,6 +97,7 @@ func Open(ctx context.Context, options Options) (s *Server, err error) {
 	s = &Server{Options: options, alone: flock.New(options.path("lock")), checkouts: make(chan struct{}, 4)}
 	s.Lease, s.Retention, s.CredentialLife = cmp.Or(s.Lease, DefaultLease), cmp.Or(s.Retention, DefaultRetention), cmp.Or(s.CredentialLife, DefaultCredentialLife)
 	s.MaxBlob, s.Rate, s.IDTokenLife = cmp.Or(s.MaxBlob, DefaultMaxBlob), cmp.Or(s.Rate, DefaultRate), cmp.Or(s.IDTokenLife, DefaultIDTokenLife)
+	s.bodyTime = cmp.Or(s.bodyTime, time.Minute)
 	if s.blobs, err = openBlobs(s.Storage); err != nil {
 		return nil, err
 	}
