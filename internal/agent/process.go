@@ -108,8 +108,11 @@ func (l *listener) startWorker(assignment *api.Assignment) {
 	// Ctrl-C is for the listener, which lets its jobs finish.
 	system.Detach(cmd)
 	input, inputErr := cmd.StdinPipe()
-	output, outputErr := cmd.StderrPipe()
-	if err := cmp.Or(inputErr, outputErr, cmd.Start()); err != nil {
+	output, err := cmd.StderrPipe()
+	if err = cmp.Or(inputErr, err); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
 		l.rest()
 		giveBack("cannot start a worker: " + err.Error())
 		return

@@ -192,7 +192,10 @@ func (w *worker) execute(ctx context.Context) (outcome job.Outcome, err error) {
 			Address: "of the server", Place: serverCache{w.mirror}, Namespace: namespace, Blobs: store, Signer: key, Patience: w.Config.SharedCacheTimeout, Events: w.reporter.add,
 		})
 	}
-	if err = cmp.Or(err, w.reporter.begin(ctx)); err != nil {
+	if err == nil {
+		err = w.reporter.begin(ctx)
+	}
+	if err != nil {
 		return outcome, err
 	}
 	attestor := attest.New(attest.Options{
