@@ -103,11 +103,15 @@ func (a access) git(gitDir string) git {
 // Git has one exit code for all failures, so its words must tell them apart.
 var (
 	saysMoved       = regexp.MustCompile(`returned error: 30[12378]`)
-	saysDenied      = regexp.MustCompile(`could not read Username|Authentication failed|returned error: 40[134]|(?i:repository (\S+ )?not found)|does not appear to be a git repository`)
+	saysCredential  = regexp.MustCompile(`could not read Username|Authentication failed`)
+	saysDenied      = regexp.MustCompile(saysCredential.String() + `|returned error: 40[134]|(?i:repository (\S+ )?not found)|does not appear to be a git repository`)
 	saysUnreachable = regexp.MustCompile(`unable to access|unable to connect|RPC failed|Could not read from remote repository`)
 	saysBadPath     = regexp.MustCompile(`invalid path|File name too long|already exists`)
 	saysAbsent      = regexp.MustCompile(`not our ref|unadvertised object|want \w+ not valid|Cannot obtain needed object`)
 )
+
+// errCredential stands for git's own words, which are about a terminal that it may not ask on.
+var errCredential = errors.New("the credential is missing, wrong or expired")
 
 func says(err error, words *regexp.Regexp) bool {
 	return exitCode(err) > 0 && words.MatchString(err.Error())
@@ -130,6 +134,8 @@ func (a access) call(ctx context.Context, gitDir string, command []string, opera
 		return "", fault.WithFix(err, "the repository has moved: connect its new URL with `ingot admin repo connect`")
 	case moved:
 		return "", fault.Mistake(err, "the repository has moved: name its new URL, which may need `ingot admin repo connect --read URL`")
+	case a.own && says(err, saysCredential):
+		return "", fault.WithFix(fmt.Errorf("cannot read %s: %w", address(a.String()), errCredential), "give a new one with `ingot admin repo connect`")
 	case denied && a.own:
 		return "", fault.WithFix(err, "check the URL and the token that were given to `ingot admin repo connect`")
 	case denied:

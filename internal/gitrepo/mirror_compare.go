@@ -15,9 +15,9 @@ import (
 var errUnknown = errors.New("the changes are not known")
 
 // Compare lists what Repo.Changed would between a commit and base, which is an
-// id or refs/heads/NAME, or with fromFork their merge base. It returns the commit
+// id or refs/heads/NAME, or else their merge base. It returns the commit
 // that it used, or "" if the changes are not known, so that all must count as changed.
-func (m Mirror) Compare(ctx context.Context, base, commit string, fromFork bool) (used string, changed []string, err error) {
+func (m Mirror) Compare(ctx context.Context, base, commit string, fromMergeBase bool) (used string, changed []string, err error) {
 	s, err := m.own()
 	if err != nil {
 		return "", nil, err
@@ -25,7 +25,7 @@ func (m Mirror) Compare(ctx context.Context, base, commit string, fromFork bool)
 	if err := s.use(ctx, commit, func() error { return nil }); err != nil {
 		return "", nil, err
 	}
-	if used, err = s.base(ctx, base); err == nil && fromFork {
+	if used, err = s.base(ctx, base); err == nil && fromMergeBase {
 		tip := used
 		err = s.useBoth(ctx, tip, commit, func() (err error) {
 			used, err = s.repo().MergeBase(ctx, tip, commit)

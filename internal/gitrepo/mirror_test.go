@@ -75,6 +75,9 @@ func TestMirrorTellsAnOutageFromALoss(t *testing.T) {
 			t.Errorf("%s: got %v, want a plain error without the password", m.URL, err)
 		}
 	}
+	if _, err := wrong.Refs(t.Context()); !errors.Is(err, errCredential) {
+		t.Errorf("got %v, want %v", err, errCredential)
+	}
 }
 
 func TestMirrorOfALocalRepositoryWithLongIDs(t *testing.T) {

@@ -83,22 +83,17 @@ func outward(err error) error {
 	if err == nil {
 		return nil
 	}
-	return unable("%s", plainly(err))
+	return unable("%s", withFix(err))
 }
 
-func plainly(err error) string {
-	if text := err.Error(); strings.Contains(text, "could not read Username") || strings.Contains(text, "Authentication failed") {
-		what, _, _ := strings.Cut(text, ": exit status")
-		return what + ": the credential is missing, wrong or expired; give a new one with `ingot admin repo connect`"
-	}
-	return strings.TrimSuffix(err.Error()+"; "+fault.Fix(err), "; ")
-}
+// withFix puts an error and its fix on one line.
+func withFix(err error) string { return strings.TrimSuffix(err.Error()+"; "+fault.Fix(err), "; ") }
 
 // noteTrouble shows a failure in the list of repositories, until the same kind of call has passed.
 func (s *Server) noteTrouble(ctx context.Context, c *connection, topic string, failure error) {
 	text := ""
 	if failure != nil && ctx.Err() == nil {
-		text = printable(plainly(failure))
+		text = printable(withFix(failure))
 		s.Log.Warn(strings.TrimSuffix(topic, ": "), "project", c.Project, "error", failure)
 	} else if !strings.HasPrefix(c.Trouble, topic) {
 		return
