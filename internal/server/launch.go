@@ -37,7 +37,7 @@ type launch struct {
 	origin string
 
 	database.Dossier
-	// isTip is true if the ref still points at the commit, and isDefault if that is the default branch too.
+	// isTip is true if the ref still points at the commit, and isDefault for the default branch, unless the run is manual.
 	isTip, isDefault bool
 }
 
@@ -131,7 +131,8 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 	ref, pull := l.cause.Ref, l.cause.Pull
 	l.mirror.Stranger = pull != nil && pull.Fork
 	tip := ""
-	if pull == nil && !strings.HasPrefix(ref, tagRefs) {
+	// A manual run has had its ref looked up, is of the tip, and sets no schedules.
+	if pull == nil && l.manual == nil && !strings.HasPrefix(ref, tagRefs) {
 		refs, err := l.mirror.Refs(ctx)
 		if ref = cmp.Or(ref, refs.Default); err != nil || ref == "" {
 			return false, err
@@ -238,7 +239,7 @@ func (l *launch) read(ctx context.Context) (problems pipeline.Problems, wanted b
 }
 
 func (l *launch) learnSchedules(ctx context.Context, schedules []pipeline.Schedule) error {
-	if !l.isDefault || !l.isTip || l.manual != nil {
+	if !l.isDefault || !l.isTip {
 		return nil
 	}
 	return l.putSchedules(ctx, l.Project, schedules)
@@ -269,9 +270,11 @@ func (l *launch) base(ctx context.Context) (string, error) {
 		return branchRefs + pull.Base, nil
 	} else if l.Run.Commit.Tag != "" {
 		return "", nil
+	} else if l.Plan.Series == "" || !l.isTip {
+		return l.cause.Before, nil
 	}
-	older, err := l.db.Series(ctx, l.Project, l.Plan.Ref)
-	if err != nil || len(older) == 0 || l.Plan.Series == "" || !l.isTip {
+	older, err := l.db.Series(ctx, l.Project, l.Plan.Series)
+	if err != nil || len(older) == 0 {
 		return l.cause.Before, err
 	}
 	superseded, err := l.db.Dossier(ctx, older[0])

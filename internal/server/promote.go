@@ -26,17 +26,17 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 	if err = cmp.Or(err, checkName("an environment", request.Environment), checkName("an environment", cmp.Or(request.From, "none"))); err != nil {
 		return accepted, err
 	}
-	id, err := s.releaseFor(ctx, project, request)
+	past, err := s.rollouts(ctx, project, request.Environment)
+	if err != nil {
+		return accepted, err
+	}
+	id, err := s.releaseFor(ctx, project, request, past)
 	if err != nil {
 		return accepted, err
 	}
 	dossier, err := s.db.Dossier(ctx, id)
 	if err != nil {
 		return accepted, lacks(err, "run %s has expired", id)
-	}
-	past, err := s.rollouts(ctx, project, request.Environment)
-	if err != nil {
-		return accepted, err
 	}
 	purpose, earlier := "promotion", rollout(nil)
 	if i := slices.IndexFunc(past, func(r rollout) bool { return r[0].Release == cmp.Or(dossier.Plan.Origin, id) && r.isWhole() }); i >= 0 {
@@ -53,14 +53,14 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 	return s.runAlone(ctx, b, purpose, request.Nonce, dossier, names)
 }
 
-// releaseFor returns the run that a request means.
-func (s *Server) releaseFor(ctx context.Context, project string, request api.DeployRequest) (string, error) {
+// releaseFor returns the run that a request means. past is that of the environment that it deploys to.
+func (s *Server) releaseFor(ctx context.Context, project string, request api.DeployRequest, past rollouts) (id string, err error) {
 	if request.Run != "" {
 		return request.Run, nil
+	} else if request.From != "" {
+		past, err = s.rollouts(ctx, project, request.From)
 	}
-	environment := cmp.Or(request.From, request.Environment)
-	past, err := s.rollouts(ctx, project, environment)
-	switch {
+	switch environment := cmp.Or(request.From, request.Environment); {
 	case err != nil:
 		return "", err
 	case past.current() == nil:
