@@ -94,12 +94,11 @@ func fillList(ctx context.Context, address string, runs int) error {
 					run.Event = "push"
 				}
 				_, err = tx.AddRun(ctx, run, database.Plan{Submission: api.Submission{Nonce: run.ID}}, nil)
-				err = cmp.Or(err, tx.AddProject(ctx, run.Project))
 			}
 			return err
 		})
 	}
-	return err
+	return cmp.Or(err, db.AddProject(ctx, "shop"), db.AddProject(ctx, "other"))
 }
 
 func BenchmarkRunList(b *testing.B) {

@@ -3,7 +3,6 @@ package database
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -28,7 +27,7 @@ type Job struct {
 	Needs, Group string
 	// Turn is the run whose age decides in the group.
 	Turn string
-	// Warm is the agent that last ran a job of this name.
+	// Warm is the agent that last ran a job of this name. Enqueue finds it.
 	Warm string
 	// Effects is true if it may have side effects, and Afresh if it reuses no step.
 	Effects, Afresh bool
@@ -61,8 +60,9 @@ func jobColumns(j *Job) []any {
 func (tx Tx) Enqueue(ctx context.Context, j Job, task *api.Task, secrets []byte) (bool, error) {
 	tx.notify(QueueTopic)
 	added, err := tx.exec(ctx, `INSERT INTO queue (id, run, name, project, scope, needs, grp, turn, warm, effects, afresh, steps, queued, state)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 'queued') ON CONFLICT DO NOTHING`,
-		j.ID, j.Run, j.Name, j.Project, j.Scope, j.Needs, j.Group, j.Turn, j.Warm, j.Effects, j.Afresh, j.Steps, now())
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, coalesce((SELECT agent FROM placements WHERE project = $4 AND scope = $5 AND name = $3), ''), $9, $10, $11, $12, 'queued')
+		ON CONFLICT DO NOTHING`,
+		j.ID, j.Run, j.Name, j.Project, j.Scope, j.Needs, j.Group, j.Turn, j.Effects, j.Afresh, j.Steps, now())
 	if err != nil || !added {
 		return false, err
 	}
@@ -215,19 +215,12 @@ func (tx Tx) Seize(ctx context.Context, j Job) (Job, error) {
 // Sweep deletes the jobs that nothing refers to any more.
 func (tx Tx) Sweep(ctx context.Context) error {
 	ids, err := all(ctx, tx, only[string], "DELETE FROM queue WHERE id IN (SELECT id FROM queue WHERE state = 'taken' AND lease = 0"+tx.skipLocked()+") RETURNING id")
-	for _, id := range ids {
-		err = errors.Join(err, tx.do(ctx, "DELETE FROM tasks WHERE id = $1", id), tx.do(ctx, "DELETE FROM grants WHERE task = $1", id))
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// LastAgent returns the one on which a job of this name last began, or "".
-func (tx Tx) LastAgent(ctx context.Context, j Job) (string, error) {
-	agent, err := one(ctx, tx, only[string], "SELECT agent FROM placements WHERE project = $1 AND scope = $2 AND name = $3", j.Project, j.Scope, j.Name)
-	if errors.Is(err, ErrNotFound) {
-		err = nil
-	}
-	return agent, err
+	return inBatches("", ids, func(list string, args []any) error {
+		return cmp.Or(tx.do(ctx, "DELETE FROM tasks WHERE id IN ($1, "+list+")", args...), tx.do(ctx, "DELETE FROM grants WHERE task IN ($1, "+list+")", args...))
+	})
 }
 
 // Place notes where a job has begun.

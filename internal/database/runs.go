@@ -27,13 +27,15 @@ func (tx Tx) AddRun(ctx context.Context, run api.Run, plan Plan, secrets []byte)
 	added, err := tx.exec(ctx, `INSERT INTO runs (id, project, nonce, data, submission, secrets, held, series, ref, event, finished)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`,
 		run.ID, run.Project, plan.Nonce, document(&run), document(&plan), secrets, run.Held, plan.Series, facet(refOf(run)), facet(run.Event), finished)
-	if added && finished != 0 {
+	switch {
+	case err != nil:
+		return "", err
+	case !added:
+		return tx.RunWith(ctx, run.Project, plan.Nonce)
+	case finished != 0:
 		err = tx.list(ctx, run)
 	}
-	if err != nil {
-		return "", err
-	}
-	return one(ctx, tx, only[string], "SELECT id FROM runs WHERE project = $1 AND nonce = $2", run.Project, plan.Nonce)
+	return run.ID, err
 }
 
 // Run returns one.

@@ -66,6 +66,12 @@ func (d *dispatcher) withdraw(p *poller) *claim {
 	return <-p.claimed
 }
 
+func (d *dispatcher) isIdle() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.pollers) == 0
+}
+
 func hasAll(capabilities []string, needs []string) bool {
 	return !slices.ContainsFunc(needs, func(need string) bool { return !slices.Contains(capabilities, need) })
 }
@@ -154,6 +160,10 @@ func (s *Server) dispatch(ctx context.Context) {
 }
 
 func (s *Server) deal(ctx context.Context) error {
+	// Each poller that comes asks for a round.
+	if s.dispatcher.isIdle() {
+		return nil
+	}
 	waiting, err := s.db.Waiting(ctx, perKind)
 	if err != nil || len(waiting) == 0 {
 		return err

@@ -155,8 +155,6 @@ func (c *coordinator) enqueue(order engine.Order) error {
 	}
 	if err := cmp.Or(checkGroup(j.Group), checkText("what a job runs on", j.Needs)); err != nil {
 		return err
-	} else if j.Warm, err = c.db.LastAgent(c.life, j); c.check(err) != nil {
-		return err
 	}
 	c.mu.Lock()
 	started := api.Event{Kind: api.JobStarted, Job: j.Name, Steps: c.steps[j.Name]}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -191,9 +190,10 @@ func checkNonce(nonce string) error {
 
 // accept stores a run. Unless that was done before, it also makes a further change, which may be nil.
 func (s *Server) accept(ctx context.Context, by, action string, d database.Dossier, further func(database.Tx) error) (accepted api.Accepted, err error) {
-	if d.Plan.Nonce = cmp.Or(d.Plan.Nonce, newID()); checkNonce(d.Plan.Nonce) != nil {
-		return accepted, checkNonce(d.Plan.Nonce)
+	if err := checkNonce(d.Plan.Nonce); err != nil {
+		return accepted, err
 	}
+	d.Plan.Nonce = cmp.Or(d.Plan.Nonce, newID())
 	if unfinished, err := s.db.Unfinished(ctx, d.Run.Project); err != nil {
 		return accepted, err
 	} else if unfinished >= maxUnfinished {
@@ -203,9 +203,10 @@ func (s *Server) accept(ctx context.Context, by, action string, d database.Dossi
 		if accepted.Run, err = tx.AddRun(ctx, d.Run, d.Plan, d.Secrets); err != nil || accepted.Run != d.Run.ID {
 			return err
 		}
-		err = cmp.Or(
-			tx.AddProject(ctx, d.Run.Project), tx.PinImages(ctx, database.Charge{Run: d.Run.ID}, maps.Clone(d.Images)),
-			tx.Audit(ctx, by, action, d.Run.ID+" of "+d.Run.Project), s.herald(&d).accepted(ctx, tx))
+		if d.Images != nil {
+			err = tx.PinImages(ctx, database.Charge{Run: d.Run.ID}, d.Images)
+		}
+		err = cmp.Or(err, tx.AddProject(ctx, d.Run.Project), tx.Audit(ctx, by, action, d.Run.ID+" of "+d.Run.Project), s.herald(&d).accepted(ctx, tx))
 		if err != nil || further == nil {
 			return err
 		}
