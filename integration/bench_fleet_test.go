@@ -178,9 +178,9 @@ func fillHistory(ctx context.Context, address string, runs int) error {
 			for i := range batch {
 				began := time.Now().Add(-time.Duration(runs-done-i) * time.Second)
 				run := api.Run{ID: history.NewID(began), Project: "shop", Scope: "branch", Status: job.Passed, Started: began, Finished: began}
-				charge := database.Charge{Run: run.ID}
+				charge, end := database.Charge{Run: run.ID}, api.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
 				_, failure := tx.AddRun(ctx, run, database.Plan{Submission: api.Submission{Nonce: run.ID}}, nil)
-				err = cmp.Or(err, failure, tx.EndJob(ctx, charge, api.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}),
+				err = cmp.Or(err, failure, tx.EndJob(ctx, charge, database.End{Completion: end}),
 					tx.PutEntry(ctx, "shop", run.ID, []byte("{}")), tx.Audit(ctx, "someone", "submit run", run.ID), tx.FinishRun(ctx, charge, run, false))
 			}
 			return err

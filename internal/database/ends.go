@@ -22,8 +22,15 @@ func stayColumns(s *Stay) []any {
 	return []any{(*moment)(&s.Queued), (*moment)(&s.Claimed), &s.Agent, &s.Fence}
 }
 
+// End is how a job of a run has ended.
+type End struct {
+	api.Completion
+	// Overtaken is true for a job that was skipped as a newer run has had its concurrency group, and so is not done.
+	Overtaken bool `json:"overtaken,omitempty"`
+}
+
 // EndJob records how a job ended, unless that is known already. Without a Fence, the job only stands from an earlier run.
-func (tx Tx) EndJob(ctx context.Context, c Charge, end api.Completion) error {
+func (tx Tx) EndJob(ctx context.Context, c Charge, end End) error {
 	name, ended := end.Outcome.Name, time.Now()
 	stay, err := one(ctx, tx, stayColumns, "UPDATE queue SET state = 'taken' WHERE run = $1 AND name = $2 RETURNING "+stayFields, c.Run, name)
 	if errors.Is(err, ErrNotFound) {
@@ -44,15 +51,15 @@ func (tx Tx) EndJob(ctx context.Context, c Charge, end api.Completion) error {
 }
 
 // EndedJobs returns what EndJob has recorded.
-func (tx Tx) EndedJobs(ctx context.Context, run string) ([]api.Completion, error) {
-	return all(ctx, tx, asJSON[api.Completion], "SELECT data FROM jobs WHERE run = $1 ORDER BY name", run)
+func (tx Tx) EndedJobs(ctx context.Context, run string) ([]End, error) {
+	return all(ctx, tx, asJSON[End], "SELECT data FROM jobs WHERE run = $1 ORDER BY name", run)
 }
 
 // Course is how far a job has come. One of InQueue and End is set.
 type Course struct {
 	Stay
 	InQueue *Job
-	End     *api.Completion
+	End     *End
 	Ended   time.Time
 }
 

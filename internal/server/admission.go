@@ -19,10 +19,7 @@ import (
 // upstream returns the jobs that the gate's job needs, directly or not. Others may or may not have ended, so no verdict depends on them.
 func (g *gate) upstream() (record history.Record, err error) {
 	ends, err := g.db.EndedJobs(g.life, g.Run.ID)
-	outcomes, needed := map[string]job.Outcome{}, map[string]bool{g.job.Name: true}
-	for _, end := range ends {
-		outcomes[end.Outcome.Name] = end.Outcome
-	}
+	ended, needed := byName(ends), map[string]bool{g.job.Name: true}
 	record = history.Record{ID: g.Run.ID, Started: g.Run.Started, Status: job.Passed}
 	for _, node := range slices.Backward(g.Plan.Graph) {
 		if !needed[node.Name] {
@@ -34,7 +31,7 @@ func (g *gate) upstream() (record history.Record, err error) {
 		if node.Name == g.job.Name {
 			continue
 		}
-		outcome := outcomes[node.Name]
+		outcome := ended[node.Name].Outcome
 		if record.Jobs = append(record.Jobs, outcome); outcome.Status != job.Passed && outcome.Status != job.Skipped && !outcome.Allowed {
 			record.Status = job.Failed
 		}

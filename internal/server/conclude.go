@@ -24,17 +24,16 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	if err != nil {
 		return err
 	}
-	byName := map[string]job.Outcome{}
 	for _, end := range ends {
-		if byName[end.Outcome.Name] = end.Outcome; end.Outcome.Status == job.Lost {
-			failure = cmp.Or(failure, errorOf(end))
+		if end.Outcome.Status == job.Lost {
+			failure = cmp.Or(failure, errorOf(end.Completion))
 		} else if end.Outcome.Status == job.Canceled {
 			failure = cmp.Or(failure, fmt.Errorf("job %s was stopped, as the run could not go on", end.Outcome.Name))
 		}
 	}
-	record := history.Record{ID: c.Run.ID, Started: c.Run.Started, Status: job.Passed}
+	record, ended := history.Record{ID: c.Run.ID, Started: c.Run.Started, Status: job.Passed}, byName(ends)
 	for _, name := range c.Plan.Names {
-		outcome := byName[name]
+		outcome := ended[name].Outcome
 		outcome.Name, outcome.Status = name, cmp.Or(outcome.Status, job.Skipped)
 		record.Jobs = append(record.Jobs, outcome)
 	}
@@ -56,15 +55,23 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	if run.Status, run.Finished = record.Status, time.Now().UTC(); failure != nil {
 		run.Error, run.Fix, run.Mistake = failure.Error(), fault.Fix(failure), fault.IsMistake(failure)
 	}
-	if err := c.write(func(tx database.Tx) error { return c.finish(tx, run, byName) }); err != nil {
+	if err := c.write(func(tx database.Tx) error { return c.finish(tx, run, ended) }); err != nil {
 		return err
 	}
 	c.Log.Info("a run has ended", "run", run.ID, "project", run.Project, "status", run.Status, "error", run.Error)
 	return nil
 }
 
+func byName(ends []database.End) map[string]database.End {
+	named := map[string]database.End{}
+	for _, end := range ends {
+		named[end.Outcome.Name] = end
+	}
+	return named
+}
+
 // finish leaves no deployment and no commit status open.
-func (c *coordinator) finish(tx database.Tx, run api.Run, ended map[string]job.Outcome) (err error) {
+func (c *coordinator) finish(tx database.Tx, run api.Run, ended map[string]database.End) (err error) {
 	herald := c.herald(&c.Dossier)
 	for _, node := range c.Plan.Graph {
 		if _, found := ended[node.Name]; found || run.Held || err != nil {
@@ -72,12 +79,12 @@ func (c *coordinator) finish(tx database.Tx, run api.Run, ended map[string]job.O
 		} else if node.Environment != "" {
 			err = tx.EndDeployments(c.life, run.ID, node.Name, job.Lost)
 		}
-		err = cmp.Or(err, herald.jobEnded(c.life, tx, node, api.Completion{}, true))
+		err = cmp.Or(err, herald.jobEnded(c.life, tx, node, database.End{}, true))
 	}
 	run.Held = false
 	told := run
 	for _, name := range c.Plan.Names {
-		if run.Status == job.Passed && isOvertaken(ended[name]) {
+		if run.Status == job.Passed && ended[name].Overtaken {
 			told.Status, told.Error = job.Canceled, "Incomplete: job "+name+" gave way to a newer run's"
 		}
 	}
@@ -100,7 +107,7 @@ func (c *coordinator) stopLeftJobs() error {
 		}
 		for _, end := range ends {
 			_ = c.fetchDescription(&end.Outcome.Result)
-			c.recordEnd(end)
+			c.recordEnd(endOf(end, true))
 		}
 		select {
 		case <-c.life.Done():

@@ -46,7 +46,7 @@ type coordinator struct {
 	attestor   *attest.Attestor
 	notebook   *why.Notebook
 	// earlier holds the ends that were recorded before this charge, and enqueued the jobs that were then in the queue.
-	earlier  map[string]api.Completion
+	earlier  map[string]database.End
 	enqueued []string
 
 	mu sync.Mutex
@@ -84,7 +84,7 @@ func (s *Server) takeRuns(ctx context.Context) {
 
 func (s *Server) coordinate(ctx context.Context, charge database.Charge) {
 	c := &coordinator{
-		Server: s, charge: charge, earlier: map[string]api.Completion{},
+		Server: s, charge: charge, earlier: map[string]database.End{},
 		steps: map[string][]string{}, awaited: map[string]chan api.Completion{}, delivered: map[string]api.Completion{},
 		nodes: map[string]api.Node{}, blocked: map[string]bool{},
 	}
@@ -260,13 +260,15 @@ func (c *coordinator) record(event job.Event) {
 		return
 	case job.Ended:
 		c.mu.Lock()
-		end, hadTurn := c.delivered[e.Outcome.Name]
+		completion, delivered := c.delivered[e.Outcome.Name]
 		delete(c.delivered, e.Outcome.Name)
-		c.noteBlocked(e.Outcome)
+		completion.Outcome = e.Outcome
+		_, started := c.steps[e.Outcome.Name]
+		end := endOf(completion, started)
+		c.noteBlocked(end)
 		c.mu.Unlock()
-		end.Outcome = e.Outcome
 		// One that was cancelled before its turn may still be with an agent from an earlier charge.
-		if _, recorded := c.earlier[e.Outcome.Name]; !recorded && (hadTurn || !slices.Contains(c.enqueued, e.Outcome.Name)) {
+		if _, recorded := c.earlier[e.Outcome.Name]; !recorded && (delivered || !slices.Contains(c.enqueued, e.Outcome.Name)) {
 			c.recordEnd(end)
 		}
 		return
@@ -280,15 +282,21 @@ func (c *coordinator) record(event job.Event) {
 	}
 }
 
+// endOf tells the two kinds of skipping apart. Conditions and needs skip a job before it starts, and only its concurrency group afterwards.
+func endOf(completion api.Completion, started bool) database.End {
+	return database.End{Completion: completion, Overtaken: started && completion.Outcome.Status == job.Skipped}
+}
+
 // noteBlocked is called with mu held.
-func (c *coordinator) noteBlocked(outcome job.Outcome) {
+func (c *coordinator) noteBlocked(end database.End) {
+	outcome := end.Outcome
 	c.blocked[outcome.Name] = outcome.Status != job.Passed && !outcome.Allowed
-	if outcome.Status == job.Skipped && !isOvertaken(outcome) {
+	if outcome.Status == job.Skipped && !end.Overtaken {
 		c.blocked[outcome.Name] = slices.ContainsFunc(c.nodes[outcome.Name].Needs, func(need string) bool { return c.blocked[need] })
 	}
 }
 
-func (c *coordinator) recordEnd(end api.Completion) {
+func (c *coordinator) recordEnd(end database.End) {
 	node := c.nodes[end.Outcome.Name]
 	c.mu.Lock()
 	blocked := end.Outcome.Status == job.Skipped && c.blocked[node.Name]

@@ -242,7 +242,10 @@ var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 
 	// A delivery that comes late deploys over nothing.
 	go func() { _, _ = agent.Take(f.ctx) }()
-	f.ends(o.push("refs/heads/main", first, mended), job.Passed, "eu=skipped")
+	late := f.ends(o.push("refs/heads/main", first, mended), job.Passed, "eu=skipped").ID
+	o.shows(mended, "ingot/push/eu", "failure: Not run: the newer run")
+	o.shows(mended, "ingot/push", "failure: Incomplete: job eu gave way")
+	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: late}, Job: "us"})), connect.CodeFailedPrecondition, "needs job eu, which has not passed")
 })
 
 var _ = addWithGit("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {

@@ -74,13 +74,8 @@ var forgeStates = map[job.Status]forge.State{job.Passed: forge.Passed, job.Faile
 
 func took(d time.Duration) time.Duration { return max(d.Round(time.Second), time.Second) }
 
-// isOvertaken is true for a job that had its turn, and then gave way to a newer run's in its concurrency group.
-func isOvertaken(outcome job.Outcome) bool {
-	return outcome.Status == job.Skipped && outcome.Duration > 0
-}
-
 // jobEnded takes blocked for a job that a failure has kept from running, which must not let a merge through.
-func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end api.Completion, blocked bool) error {
+func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end database.End, blocked bool) error {
 	outcome := end.Outcome
 	state, description := forgeStates[outcome.Status], fmt.Sprint("Passed in ", took(outcome.Duration))
 	switch {
@@ -92,7 +87,7 @@ func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end
 		description = "Passed, from the cache"
 	case outcome.Failure != nil:
 		description = "Failed: " + outcome.Failure.Message
-	case blocked || isOvertaken(outcome):
+	case blocked || end.Overtaken:
 		state, description = forge.Canceled, "Not run: "+append(outcome.Why, "the run has stopped")[0]
 	case outcome.Status == job.Skipped:
 		description = "Skipped: " + append(outcome.Why, "it is not needed")[0]

@@ -100,9 +100,9 @@ func jobsFor(d database.Dossier, environment string, earlier rollout) ([]string,
 	return manual, nil
 }
 
-// recorded returns the outcomes of a run, and where that has none, those of the runs that it repeats.
-func (s *Server) recorded(ctx context.Context, id string) (map[string]job.Outcome, error) {
-	outcomes := map[string]job.Outcome{}
+// recorded returns the ends of a run's jobs, and where that has none, those of the runs that it repeats.
+func (s *Server) recorded(ctx context.Context, id string) (map[string]database.End, error) {
+	latest := map[string]database.End{}
 	for id != "" {
 		d, err := s.db.Dossier(ctx, id)
 		if errors.Is(err, database.ErrNotFound) {
@@ -112,22 +112,19 @@ func (s *Server) recorded(ctx context.Context, id string) (map[string]job.Outcom
 		if err = cmp.Or(err, endsErr); err != nil {
 			return nil, err
 		}
-		older, stale := map[string]job.Outcome{}, map[string]bool{}
-		for _, end := range ends {
-			older[end.Outcome.Name] = end.Outcome
-		}
+		older, stale := byName(ends), map[string]bool{}
 		// What has tested one build says nothing of another.
 		for _, node := range d.Plan.Graph {
 			was, ended := older[node.Name]
-			if newer, known := outcomes[node.Name]; known {
-				stale[node.Name] = !slices.Equal(api.DigestsOf(newer.Result.Evidence...), api.DigestsOf(was.Result.Evidence...))
+			if newer, known := latest[node.Name]; known {
+				stale[node.Name] = !slices.Equal(api.DigestsOf(newer.Outcome.Result.Evidence...), api.DigestsOf(was.Outcome.Result.Evidence...))
 			} else if stale[node.Name] = slices.ContainsFunc(node.Needs, func(need string) bool { return stale[need] }); ended && !stale[node.Name] {
-				outcomes[node.Name] = was
+				latest[node.Name] = was
 			}
 		}
 		id = d.Run.Repeats
 	}
-	return outcomes, nil
+	return latest, nil
 }
 
 // runAlone starts a run that executes only some jobs of an earlier one. All that they need stands as it was recorded.
@@ -136,7 +133,7 @@ func (s *Server) runAlone(ctx context.Context, b *bearer, purpose, nonce string,
 	if earlier.Held {
 		return accepted, unable("run %s waits for approval", earlier.ID)
 	}
-	outcomes, err := s.recorded(ctx, earlier.ID)
+	ends, err := s.recorded(ctx, earlier.ID)
 	if err != nil {
 		return accepted, err
 	}
@@ -149,15 +146,15 @@ func (s *Server) runAlone(ctx context.Context, b *bearer, purpose, nonce string,
 	if !slices.ContainsFunc(found.jobs, isWanted) {
 		return accepted, invalid("write the job as its run does, such as %s", found.jobs[len(found.jobs)-1].Name)
 	}
-	var carried []api.Completion
+	var carried []database.End
 	for _, j := range found.jobs {
-		switch outcome := outcomes[j.Name]; {
+		switch outcome := ends[j.Name].Outcome; {
 		case isWanted(j):
 		case outcome.Status == job.Passed || outcome.Allowed:
 			// Unnamed, a manual one would be skipped.
 			carried, d.Plan.Jobs = append(carried, standing(outcome, earlier.ID)), append(slices.Clip(d.Plan.Jobs), j.Name)
-		case outcome.Status == job.Skipped && !isOvertaken(outcome):
-			carried = append(carried, api.Completion{Outcome: outcome})
+		case outcome.Status == job.Skipped && !ends[j.Name].Overtaken:
+			carried = append(carried, ends[j.Name])
 		case j.Skip == "":
 			return accepted, unable("that needs job %s, which has not passed in run %s", j.Name, earlier.ID)
 		}

@@ -79,7 +79,7 @@ func bindAgain(d *database.Dossier) (bound, error) {
 }
 
 // acceptRepeat stores a run with the jobs that have ended before it begins.
-func (s *Server) acceptRepeat(ctx context.Context, b *bearer, action string, d database.Dossier, found bound, carried []api.Completion) (accepted api.Accepted, err error) {
+func (s *Server) acceptRepeat(ctx context.Context, b *bearer, action string, d database.Dossier, found bound, carried []database.End) (accepted api.Accepted, err error) {
 	if missing, err := s.db.MissingBlobs(ctx, d.Run.Project, blobsOf(d, carried)); err != nil {
 		return accepted, err
 	} else if len(missing) > 0 {
@@ -98,7 +98,7 @@ func (s *Server) acceptRepeat(ctx context.Context, b *bearer, action string, d d
 }
 
 // blobsOf returns all that it takes to build on some jobs of a run.
-func blobsOf(d database.Dossier, ends []api.Completion) []digest.Digest {
+func blobsOf(d database.Dossier, ends []database.End) []digest.Digest {
 	// A fork's commit is stored only once it is approved.
 	blobs := slices.DeleteFunc(d.Plan.Blobs(), func(blob digest.Digest) bool { return blob == "" })
 	for _, end := range ends {
@@ -108,13 +108,10 @@ func blobsOf(d database.Dossier, ends []api.Completion) []digest.Digest {
 }
 
 // carry returns the outcomes that stand in a rerun. A job that its condition skipped holds up no other.
-func carry(jobs []*pipeline.Job, ends []api.Completion, run string) (carried []api.Completion) {
-	outcomes, stands := map[string]job.Outcome{}, map[string]bool{}
-	for _, end := range ends {
-		outcomes[end.Outcome.Name] = end.Outcome
-	}
+func carry(jobs []*pipeline.Job, ends []database.End, run string) (carried []database.End) {
+	ended, stands := byName(ends), map[string]bool{}
 	for _, j := range jobs {
-		outcome := outcomes[j.Name]
+		outcome := ended[j.Name].Outcome
 		passed := outcome.Status == job.Passed || outcome.Allowed
 		stands[j.Name] = (passed || outcome.Status == job.Skipped) && !slices.ContainsFunc(j.Needs, func(need pipeline.Need) bool { return !stands[need.Job] })
 		if passed && stands[j.Name] {
@@ -124,16 +121,16 @@ func carry(jobs []*pipeline.Job, ends []api.Completion, run string) (carried []a
 	return carried
 }
 
-func standing(outcome job.Outcome, run string) api.Completion {
+func standing(outcome job.Outcome, run string) database.End {
 	outcome.Cached, outcome.Duration, outcome.Pushed, outcome.Since, outcome.Why = true, 0, nil, "", []string{"it stands from run " + run}
 	for i, step := range outcome.Result.Steps {
 		outcome.Result.Steps[i].Cached = step.Status == job.Passed
 	}
-	return api.Completion{Outcome: outcome}
+	return database.End{Completion: api.Completion{Outcome: outcome}}
 }
 
 // checkSigners refuses to build on the work of an agent that has been revoked. To repeat that unasked could repeat its side effects.
-func (s *Server) checkSigners(ctx context.Context, project string, carried []api.Completion) error {
+func (s *Server) checkSigners(ctx context.Context, project string, carried []database.End) error {
 	checked := map[digest.Digest]bool{}
 	for _, end := range carried {
 		for _, blob := range end.Outcome.Result.Evidence {
