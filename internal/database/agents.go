@@ -78,6 +78,11 @@ func (tx Tx) Keys(ctx context.Context, pool string) ([]string, error) {
 	return all(ctx, tx, only[string], "SELECT public_key FROM agents WHERE state <> 'revoked' AND (pool = $1 OR $1 = '') ORDER BY id", pool)
 }
 
+// Signer returns the one that has a key, even if it is revoked.
+func (tx Tx) Signer(ctx context.Context, keyID string) (Agent, error) {
+	return one(ctx, tx, agentColumns, selectAgents+"WHERE key_id = $1", keyID)
+}
+
 // TrustedAgent returns the one that has a key, unless it is revoked.
 func (tx Tx) TrustedAgent(ctx context.Context, keyID string) (Agent, error) {
 	return one(ctx, tx, agentColumns, selectAgents+"WHERE key_id = $1 AND state <> 'revoked'", keyID)

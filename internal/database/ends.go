@@ -88,14 +88,3 @@ func (tx Tx) Courses(ctx context.Context, run, name string) (map[string]Course, 
 	}
 	return courses, err
 }
-
-// Signer is the agent that has a key.
-type Signer struct {
-	Name, Key string
-	Standing  Standing
-}
-
-// Signer returns one by the ID of its key, even if it has been revoked.
-func (tx Tx) Signer(ctx context.Context, keyID string) (Signer, error) {
-	return one(ctx, tx, func(s *Signer) []any { return []any{&s.Name, &s.Key, &s.Standing} }, "SELECT name, public_key, state FROM agents WHERE key_id = $1", keyID)
-}

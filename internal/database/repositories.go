@@ -82,15 +82,6 @@ func (tx Tx) TakePolls(ctx context.Context, lease time.Duration) ([]string, erro
 	return take(ctx, tx, only[string], "repositories", "project", "due > 0 AND due <= $1", "", "project", lease)
 }
 
-// take moves on the time at which some rows are due. It first looks, as most often there are none, and reading is cheaper.
-func take[T any](ctx context.Context, tx Tx, into columns[T], table, key, where, also, returning string, lease time.Duration) ([]T, error) {
-	due := "SELECT " + key + " FROM " + table + " AS own WHERE " + where + " LIMIT 16"
-	if found, err := all(ctx, tx, only[int], "SELECT 1 FROM ("+due+") AS found", now()); err != nil || len(found) == 0 {
-		return nil, err
-	}
-	return all(ctx, tx, into, "UPDATE "+table+" SET due = $2"+also+" WHERE ("+key+") IN ("+due+tx.skipLocked()+") RETURNING "+returning, now(), after(lease))
-}
-
 // LastPoll locks a repository's row.
 func (tx Tx) LastPoll(ctx context.Context, project string) (Poll, error) {
 	return one(ctx, tx, asJSON[Poll], "UPDATE repositories SET due = due WHERE project = $1 RETURNING refs", project)

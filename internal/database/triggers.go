@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/forge"
 )
 
@@ -62,31 +61,4 @@ func (tx Tx) CloseTrigger(ctx context.Context, t Trigger) error {
 // ExpireTriggers forgets the deliveries from before a time.
 func (tx Tx) ExpireTriggers(ctx context.Context, before time.Time) error {
 	return tx.do(ctx, "DELETE FROM triggers WHERE due = 0 AND received < $1", before.UnixMilli())
-}
-
-// RunWith returns the run that has a nonce.
-func (tx Tx) RunWith(ctx context.Context, project, nonce string) (string, error) {
-	return one(ctx, tx, only[string], "SELECT id FROM runs WHERE project = $1 AND nonce = $2", project, nonce)
-}
-
-// Series returns the runs of one that have neither ended nor been cancelled.
-func (tx Tx) Series(ctx context.Context, project, series string) ([]string, error) {
-	return all(ctx, tx, only[string], "SELECT id FROM runs WHERE finished = 0 AND project = $1 AND series = $2 AND NOT canceled ORDER BY id", project, series)
-}
-
-// PutPlan replaces a run's.
-func (tx Tx) PutPlan(ctx context.Context, c Charge, plan Plan) error {
-	return fenced(tx.change(ctx, "UPDATE runs SET submission = $3 WHERE id = $1 AND fence = $2", c.Run, c.Fence, document(&plan)))
-}
-
-// HeldRuns returns those that wait for a member's approval.
-func (tx Tx) HeldRuns(ctx context.Context) ([]api.Run, error) {
-	return all(ctx, tx, asJSON[api.Run], "SELECT data FROM runs WHERE finished = 0 AND held AND NOT canceled ORDER BY id")
-}
-
-// EndHold replaces a run that is held. It is cancelled if the new one is still held.
-func (tx Tx) EndHold(ctx context.Context, run api.Run) error {
-	tx.notify(RunsTopic)
-	tx.notify(EventsTopic(run.ID))
-	return tx.change(ctx, "UPDATE runs SET data = $2, held = $3, canceled = $3 WHERE id = $1 AND finished = 0 AND held AND NOT canceled", run.ID, document(&run), run.Held)
 }

@@ -138,6 +138,6 @@ func (s *Server) putBlob(w http.ResponseWriter, r *http.Request, b *bearer) erro
 		if err := tx.AddBlob(ctx, blob); err != nil || b.role != api.Worker {
 			return err
 		}
-		return tx.Grant(ctx, b.job.ID, d)
+		return tx.GrantBlobs(ctx, b.job.ID, d)
 	})
 }

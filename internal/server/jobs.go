@@ -164,7 +164,7 @@ func (s *Server) getEntry(ctx context.Context, b *bearer, entry api.Entry) (api.
 	if missing, err := s.db.MissingBlobs(ctx, b.job.Project, api.DigestsOf(blobs...)); err != nil || len(missing) > 0 {
 		return api.Entry{Tag: entry.Tag}, err
 	}
-	return entry, s.db.Grant(ctx, b.job.ID, api.DigestsOf(blobs...)...)
+	return entry, s.db.GrantBlobs(ctx, b.job.ID, api.DigestsOf(blobs...)...)
 }
 
 func (s *Server) putEntry(ctx context.Context, b *bearer, entry api.Entry) error {

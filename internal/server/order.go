@@ -163,6 +163,6 @@ func (c *coordinator) enqueue(order engine.Order) error {
 		if added, err := tx.Enqueue(c.life, j, task, c.safe.sealAll(j.Project, secrets)); err != nil || !added {
 			return err
 		}
-		return cmp.Or(tx.Grant(c.life, j.ID, granted...), tx.Append(c.life, c.charge, started), c.herald(&c.Dossier).job(c.life, tx, j.Name, forge.Running, "Queued or running"))
+		return cmp.Or(tx.GrantBlobs(c.life, j.ID, granted...), tx.Append(c.life, c.charge, started), c.herald(&c.Dossier).job(c.life, tx, j.Name, forge.Running, "Queued or running"))
 	})
 }

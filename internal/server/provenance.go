@@ -68,9 +68,9 @@ func (s *Server) getProvenance(ctx context.Context, b *bearer, ref api.JobRef) (
 	return p, nil
 }
 
-func (s *Server) signer(ctx context.Context, keyID string) (database.Signer, error) {
+func (s *Server) signer(ctx context.Context, keyID string) (database.Agent, error) {
 	if own := s.key.Public(); own.ID() == keyID {
-		return database.Signer{Name: "the server", Key: string(own.PEM())}, nil
+		return database.Agent{Name: "the server", Key: string(own.PEM())}, nil
 	}
 	return s.db.Signer(ctx, keyID)
 }
