@@ -86,7 +86,7 @@ var (
 	Start        = method[StartRequest, Accepted]("RunService/Start", "Starts a manual run of a branch or a tag, or lists its mistakes.", Admin, Member)
 	Decide       = method[Decision, None]("RunService/Decide", "Approves or rejects a fork's run, or a deployment.", Admin, Member)
 	ListTargets  = method[ProjectRef, List[EnvironmentState]]("DeployService/ListEnvironments", "Lists environments, and what is in each.", Admin, Member, Reader)
-	ListDeployed = method[DeploymentFilter, List[Deployment]]("DeployService/ListDeployments", "The latest 50 deployments.", Admin, Member, Reader)
+	ListDeployed = method[DeploymentFilter, List[Deployment]]("DeployService/ListDeployments", "The 50 deployments that were last asked for. `ListEnvironments` says which are current.", Admin, Member, Reader)
 	Deploy       = method[DeployRequest, Accepted]("DeployService/Deploy", "Promotes or rolls back, and builds nothing.", Admin, Member)
 
 	Register = method[Registration, Identity]("AgentService/Register", "Joins the token's pool.", Registrar)
