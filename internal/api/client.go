@@ -26,7 +26,7 @@ const Wait = 20 * time.Second
 // Client talks to a server, through the proxy that HTTPS_PROXY names, if any.
 type Client struct {
 	// addresses holds the replicas, of which the first that answers is used.
-	addresses *rotation
+	addresses *replicas
 	http      *http.Client
 	token     string
 }
@@ -39,7 +39,7 @@ func IsLoopback(host string) bool {
 
 // NewClient takes one URL, or several with commas between. authority is a file of certificates to trust, or empty.
 func NewClient(servers, authority, token string) (*Client, error) {
-	c := &Client{addresses: &rotation{}, token: token}
+	c := &Client{addresses: &replicas{}, token: token}
 	for server := range strings.SplitSeq(servers, ",") {
 		parsed, err := url.Parse(strings.TrimSpace(server))
 		switch {
@@ -72,7 +72,7 @@ func NewClient(servers, authority, token string) (*Client, error) {
 func InProcess(dial func(context.Context) (net.Conn, error)) *Client {
 	// A deadline of a connection in memory may strike after it was lifted, and so cancel all later requests on that connection.
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
-	return &Client{addresses: &rotation{all: []string{"http://server"}}, http: &http.Client{Transport: transport}}
+	return &Client{addresses: &replicas{all: []string{"http://server"}}, http: &http.Client{Transport: transport}}
 }
 
 // As returns a client for another bearer, on the same connections.

@@ -17,8 +17,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/release"
 )
 
-// DefaultPool is the one that a new server has.
-const DefaultPool = "default"
+// defaultPool is the one that a new server has.
+const defaultPool = "default"
 
 // defaultScopes leaves out forks, as a daemon does not isolate its clients.
 var defaultScopes = []string{string(cache.Branch), string(cache.Trusted)}
@@ -56,7 +56,7 @@ func (s *Server) putPool(ctx context.Context, b *bearer, pool api.Pool) error {
 	}
 	if err != nil {
 		return err
-	} else if isFork := func(scope string) bool { return scope == string(cache.Fork) }; slices.ContainsFunc(pool.Scopes, isFork) && len(slices.DeleteFunc(slices.Clone(pool.Scopes), isFork)) > 0 {
+	} else if fork := string(cache.Fork); slices.Contains(pool.Scopes, fork) && slices.ContainsFunc(pool.Scopes, func(scope string) bool { return scope != fork }) {
 		return invalid("a pool for forks serves no other scope, as a stranger's job must not share a machine with secrets")
 	}
 	target := fmt.Sprintf("%s for %s in %s", pool.Name, cmp.Or(strings.Join(pool.Projects, ", "), "all projects"), strings.Join(pool.Scopes, ", "))

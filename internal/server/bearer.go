@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strings"
 	"time"
-	"unicode"
 
 	"connectrpc.com/connect"
 	"github.com/opencontainers/go-digest"
@@ -26,11 +25,13 @@ const (
 	sessionPrefix = "ingot_session_"
 )
 
-// newCredential has 130 random bits, so a plain hash is enough to store.
 func newCredential(prefix string) (value, hash string) {
 	value = prefix + strings.ToLower(rand.Text())
-	return value, digest.FromString(value).Encoded()
+	return value, hashOf(value)
 }
+
+// hashOf is what is stored of a credential. That has 130 random bits, so a plain hash is enough.
+func hashOf(credential string) string { return digest.FromString(credential).Encoded() }
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
@@ -47,23 +48,11 @@ type bearer struct {
 	job   database.Job
 }
 
-func refuse(code connect.Code, format string, args ...any) error {
-	return connect.NewError(code, fmt.Errorf(format, args...))
-}
-
-func unable(format string, args ...any) error {
-	return refuse(connect.CodeFailedPrecondition, format, args...)
-}
-
-func invalid(format string, args ...any) error {
-	return refuse(connect.CodeInvalidArgument, format, args...)
-}
-
 const unknownToken = "the token is unknown, or has been revoked"
 
 func (s *Server) authenticate(ctx context.Context, header http.Header) (b *bearer, err error) {
 	value, _ := strings.CutPrefix(header.Get("Authorization"), "Bearer ")
-	b = &bearer{hash: digest.FromString(value).Encoded()}
+	b = &bearer{hash: hashOf(value)}
 	unknown := unknownToken
 	switch {
 	case value == "":
@@ -98,8 +87,6 @@ func (s *Server) findToken(ctx context.Context, b *bearer, hash string) (err err
 	return err
 }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.DateTime + " UTC") }
-
 // name is how a user or a token is known as an approver.
 func (b *bearer) name() string {
 	return cmp.Or(b.user.Name, "token:"+cmp.Or(b.token.Name, b.token.ID))
@@ -116,16 +103,4 @@ func (b *bearer) actor() string {
 		return b.user.Name
 	}
 	return fmt.Sprintf("%s (%s)", cmp.Or(b.token.Name, string(b.role)), b.token.ID)
-}
-
-func checkName(what, name string) error {
-	if name == "" || len(name) > 200 || name[0] == '.' || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
-		return invalid("%s needs a name of up to 200 printable bytes that starts with no dot, and not %.200q", what, name)
-	}
-	return nil
-}
-
-// printable makes an agent's words fit for a line of someone's terminal.
-func printable(text string) string {
-	return fmt.Sprintf("%.300s", strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }), " "))
 }

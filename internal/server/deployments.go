@@ -100,8 +100,10 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 	waiting = slices.DeleteFunc(waiting, func(d api.Deployment) bool { return d.Status != api.Waiting || d.Job != cmp.Or(decision.Job, d.Job) })
 	if err != nil {
 		return err
+	} else if len(waiting) == 0 && decision.Job == "" {
+		return unable("run %s waits for no approval", run.ID)
 	} else if len(waiting) == 0 {
-		return unable("%s waits for no approval", printable(strings.TrimPrefix("job "+decision.Job+" of run "+run.ID, "job  of ")))
+		return unable("job %s of run %s waits for no approval", printable(decision.Job), run.ID)
 	}
 	var jobs []string
 	for _, d := range waiting {

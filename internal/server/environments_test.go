@@ -38,7 +38,7 @@ func (f *fixture) stopped(run string, status job.Status, why string) {
 }
 
 var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixture) {
-	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
 	key := api.Variable{Project: "shop", Environment: "production", Name: "KEY", Value: "the-first-value", Secret: true}
 	call(f, f.admin, api.PutVariable, key)
 	rules := api.Environment{Project: "shop", Name: "production", Branches: []string{"main"}, Approvers: []string{"token:first", "token:second"}, Approvals: 2}
@@ -91,7 +91,7 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 	call(f, second, api.Decide, decision(run))
 	f.stopped(run, api.Refused, "its evidence does not hold")
 
-	agent = f.hostAgent(DefaultPool, "two")
+	agent = f.hostAgent(defaultPool, "two")
 	run = push("main", job.Passed)
 	f.says(run, "waiting for 2 of 2 approvals")
 	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
@@ -100,7 +100,7 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 })
 
 var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
-	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
 	release := func() (commit, run string) {
 		commit = o.commit("ingot.yml", `jobs:
   build: {run: x}
@@ -153,7 +153,7 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 })
 
 var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
-	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
 	commit := o.commit("ingot.yml", "jobs: {a: {run: x, environment: 'eu:ref:x', id-tokens: {TOKEN: cloud, OTHER: vault}}}")
 	take := func(agent *servertest.StandIn) string {
 		lease := f.take(agent, "a")
@@ -187,7 +187,7 @@ var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 	want := "project:shop:scope:trusted:environment:eu%3Aref%3Ax:ref:refs/heads/main {shop refs/heads/main " + commit + " eu:ref:x trusted}"
 	says(token, want)
 	refuses("vault", 0, "audience")
-	refuses("cloud", DefaultIDTokenLife+time.Minute, "expired")
+	refuses("cloud", defaultIDTokenLife+time.Minute, "expired")
 	call(f, f.admin, api.RotateIdentity, api.Rotation{})
 	says(token, want)
 
@@ -201,7 +201,7 @@ var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 })
 
 var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
-	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
 	push := func() (commit, run string) {
 		commit = o.commit("ingot.yml", "jobs: {eu: {run: x, environment: production, concurrency: eu}, us: {run: x, needs: eu, environment: production}}")
 		run = o.push("refs/heads/main", "", commit)
@@ -249,7 +249,7 @@ var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 })
 
 var _ = addWithGit("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {
-	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
 	run := o.push("refs/heads/main", "", o.commit("ingot.yml", "jobs: {build: {run: x}, test: {run: x, needs: build}, deploy: {run: x, needs: [build, test], manual: true, environment: production}}"))
 	f.pass(agent, "build", "test")
 	f.ends(run, job.Passed)

@@ -28,7 +28,7 @@ func (f *fixture) silence(lease *servertest.Lease) {
 }
 
 var _ = add("AJobWithoutEffectsIsRequeuedAndItsFirstAgentFenced", func(f *fixture) {
-	stale, next := f.start().agent(DefaultPool, "stale"), f.agent(DefaultPool, "next")
+	stale, next := f.start().agent(defaultPool, "stale"), f.agent(defaultPool, "next")
 	run := f.submit("  a: {run: x}\n")
 	first := f.take(stale, "a")
 	must(f, failure(first.Print(f.ctx, 0, "first ")))
@@ -45,7 +45,7 @@ var _ = add("AJobWithoutEffectsIsRequeuedAndItsFirstAgentFenced", func(f *fixtur
 })
 
 var _ = add("AJobWithEffectsIsLostOnceItHasBegun", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	run := f.submit("  deploy: {run: x, reuse: false}\n  after: {run: x, needs: deploy}\n")
 	f.silence(f.take(agent, "deploy"))
 	lease := f.take(agent, "deploy")
@@ -55,7 +55,7 @@ var _ = add("AJobWithEffectsIsLostOnceItHasBegun", func(f *fixture) {
 })
 
 var _ = add("NoJobBuildsOnOneThatWasLost", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	run := f.submit("  a: {run: x, reuse: false, artifacts: out}\n  b: {run: x, needs: a, when: always}\n")
 	lease := f.take(agent, "a")
 	blob, err := servertest.Put(f.ctx, lease.Client, "", []byte("[]"))
@@ -69,7 +69,7 @@ var _ = add("NoJobBuildsOnOneThatWasLost", func(f *fixture) {
 })
 
 var _ = add("ARerunDoesNotGoAheadWithoutItsSecret", func(f *fixture) {
-	agent, secret := f.start().agent(DefaultPool, "one"), api.Variable{Project: "shop", Name: "S", Secret: true, Value: "value"}
+	agent, secret := f.start().agent(defaultPool, "one"), api.Variable{Project: "shop", Name: "S", Secret: true, Value: "value"}
 	call(f, f.admin, api.PutVariable, secret)
 	run := f.submit("  a: {run: x, secrets: [S]}\n")
 	must(f, f.take(agent, "a").End(f.ctx, job.Failed))
@@ -80,14 +80,14 @@ var _ = add("ARerunDoesNotGoAheadWithoutItsSecret", func(f *fixture) {
 
 var _ = add("ALeaseRunsOutByItself", func(f *fixture) {
 	f.options.Lease = 2 * time.Second
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	f.take(agent, "a")
 	f.says(run, "agent one has stopped answering")
 })
 
 var _ = add("AJobThatBreaksEachAgentIsLost", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	for range maxBreakdowns {
 		call(f, f.take(agent, "a").Client, api.Complete, api.Completion{Outcome: job.Outcome{Status: job.Lost}, Error: "the daemon has died"})
@@ -96,7 +96,7 @@ var _ = add("AJobThatBreaksEachAgentIsLost", func(f *fixture) {
 })
 
 var _ = add("ARestartLosesNoRunAndNoLine", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	run := f.submit("  a: {run: x, reuse: false}\n  b: {run: x, needs: a, reuse: false}\n  c: {run: x, needs: b}\n")
 	f.pass(agent, "a")
 	lease := f.take(agent, "b")
@@ -115,7 +115,7 @@ var _ = add("ARestartLosesNoRunAndNoLine", func(f *fixture) {
 })
 
 var _ = add("ACancelOutlastsARestart", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	run := f.submit("  a: {run: x}\n  b: {run: x, runs-on: rare}\n")
 	lease := f.take(agent, "a")
 	f.queued(1)
@@ -131,7 +131,7 @@ var _ = add("ACancelOutlastsARestart", func(f *fixture) {
 
 var _ = add("ABackupIsRestored", func(f *fixture) {
 	const jobs = "  a: {run: x}\n  b: {run: x, needs: a, secrets: [S]}\n"
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "S", Secret: true, Value: "value"})
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "EMPTY"})
 	ended := f.submit(jobs)
@@ -173,7 +173,7 @@ var _ = add("ABackupIsRestored", func(f *fixture) {
 })
 
 var _ = add("WhatHasExpiredIsDeleted", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	old := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
 	f.ends(old, job.Passed)
@@ -184,7 +184,7 @@ var _ = add("WhatHasExpiredIsDeleted", func(f *fixture) {
 	must(f, f.server.expire(f.ctx, time.Now()))
 	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
 
-	later, waiting := time.Now().Add(DefaultRetention+2*time.Hour), f.submit("  b: {run: x}\n")
+	later, waiting := time.Now().Add(defaultRetention+2*time.Hour), f.submit("  b: {run: x}\n")
 	must(f, f.server.expire(f.ctx, later))
 	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: old})), connect.CodeNotFound, "no run")
 	f.pass(agent, "b")
@@ -195,7 +195,7 @@ var _ = add("WhatHasExpiredIsDeleted", func(f *fixture) {
 })
 
 var _ = add("ALostBlobIsMadeAfresh", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
 	f.ends(run, job.Passed)

@@ -42,7 +42,7 @@ func (f *fixture) bundle(lease *servertest.Lease, kinds []string, files ...strin
 }
 
 var _ = add("AJobShowsItsFilesTestsAndProvenance", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
 	lease := f.take(agent, "a")
 	f.equal(fmt.Sprint(call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref}).Total, call(f, f.admin, api.GetProvenance, ref).Execution), "0 <nil>")

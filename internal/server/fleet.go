@@ -9,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	ctdimages "github.com/containerd/containerd/v2/core/images"
 	"github.com/opencontainers/go-digest"
@@ -179,14 +178,6 @@ func (c *coordinator) PreparePush(ref images.Ref, blobs []ocispec.Descriptor) er
 
 // turn gives a rerun the age of its files, so that it does not deploy over newer ones.
 func (c *coordinator) turn() string { return cmp.Or(c.Plan.Origin, c.Run.ID) }
-
-// checkText refuses what PostgreSQL would.
-func checkText(what, text string) error {
-	if len(text) > 2000 || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		return fault.Mistake(fmt.Errorf("%s is not text of up to 2,000 bytes: %.100q", what, text), "")
-	}
-	return nil
-}
 
 func checkGroup(group string) error { return checkText("a concurrency group", group) }
 

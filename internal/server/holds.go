@@ -20,7 +20,7 @@ const (
 )
 
 func (s *Server) decideHold(ctx context.Context, b *bearer, action string, run api.Run, decision api.Decision) error {
-	plan, err := s.db.Dossier(ctx, run.ID)
+	dossier, err := s.db.Dossier(ctx, run.ID)
 	if err != nil {
 		return err
 	}
@@ -33,8 +33,8 @@ func (s *Server) decideHold(ctx context.Context, b *bearer, action string, run a
 		if err := tx.EndHold(ctx, run); err != nil || decision.Reject {
 			return err
 		}
-		plan.Run = run
-		return s.herald(&plan).accepted(ctx, tx)
+		dossier.Run = run
+		return s.herald(&dossier).accepted(ctx, tx)
 	})
 	return lacks(err, "run %s waits for no approval", run.ID)
 }

@@ -53,7 +53,7 @@ func with(query url.Values, name, value string) url.Values {
 
 var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 	const jobs = "  a: {steps: [{name: build, run: x}, {name: test, run: y}]}\n"
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	ref := jobRef(f.submit(jobs), "a")
 	starts := func(step int) api.Event { return api.Event{Kind: api.StepStarted, Step: step} }
 	prints := func(step int, text string) api.Event {
@@ -110,7 +110,7 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 })
 
 var _ = add("ALongProgressBarGivesItsLastStates", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
 	must(f, failure(f.take(agent, "a").Print(f.ctx, 0, strings.Repeat("1%\r", 400<<10)+"done\r\n"+strings.Repeat("2%\r", 2000)+"3%")))
 	lines := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: "1-1"}).Lines
@@ -167,7 +167,7 @@ var _ = add("ALongLogIsReadAndSearchedAtAnyLine", func(f *fixture) {
 			f.Fatal("the download is not what was printed")
 		}
 	}
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
 	lease := f.take(agent, "a")
 	for batch, rest := 0, text; rest != ""; batch++ {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -98,14 +97,6 @@ func (s *Server) forgetUser(ctx context.Context, b *bearer, named api.Named) err
 	name := printable(spell(named.Name))
 	err := s.audited(ctx, b, "forget user", name, func(tx database.Tx) error { return tx.ForgetPerson(ctx, name) })
 	return lacks(err, "no one has signed in as %s", name)
-}
-
-// lacks words the error for a row that is not there.
-func lacks(err error, format string, args ...any) error {
-	if errors.Is(err, database.ErrNotFound) {
-		return refuse(connect.CodeNotFound, format, args...)
-	}
-	return err
 }
 
 // provider is database.ErrNotFound where there are only tokens.

@@ -18,7 +18,6 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
-	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/forge"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -77,17 +76,6 @@ func (s *Server) connection(ctx context.Context, project string) (*connection, e
 func (s *Server) hookURL(r database.Repository) string {
 	return s.URL + strings.Replace(api.Hook.Path, "{id}", r.Hook, 1)
 }
-
-// outward words for the caller what another server has answered.
-func outward(err error) error {
-	if err == nil {
-		return nil
-	}
-	return unable("%s", withFix(err))
-}
-
-// withFix puts an error and its fix on one line.
-func withFix(err error) string { return strings.TrimSuffix(err.Error()+"; "+fault.Fix(err), "; ") }
 
 // noteTrouble shows a failure in the list of repositories, until the same kind of call has passed.
 func (s *Server) noteTrouble(ctx context.Context, c *connection, topic string, failure error) {

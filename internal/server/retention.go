@@ -34,9 +34,9 @@ func (s *Server) expire(ctx context.Context, now time.Time) error {
 		}
 	}
 	oldest, err := s.db.OldestRun(ctx, now)
-	err = errors.Join(err, s.keepReleases(ctx), s.expireHolds(ctx, now), s.db.ExpireStatuses(ctx, history.NewID(cutoff)), s.db.ExpireTriggers(ctx, now.Add(-max(auditRetention, s.Retention))))
 	long := now.Add(-max(auditRetention, s.Retention))
 	if err = errors.Join(err,
+		s.keepReleases(ctx), s.expireHolds(ctx, now), s.db.ExpireStatuses(ctx, history.NewID(cutoff)), s.db.ExpireTriggers(ctx, long),
 		s.db.ExpireEntries(ctx, cutoff), s.db.ExpireDeeds(ctx, long), s.db.Write(ctx, func(tx database.Tx) error { return tx.ExpireRevocations(ctx, long) }),
 		s.db.RetireAgents(ctx, now.Add(-time.Hour)), s.db.ExpireAgents(ctx, now.Add(-max(s.Config.EvidenceRetention, s.Retention))),
 	); err != nil {

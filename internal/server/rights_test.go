@@ -43,7 +43,7 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	submission.Files.Patch, _ = servertest.Put(f.ctx, f.admin, "shop", make([]byte, 1024))
 	run, blob := f.send(submission), submission.Files.Patch
 	f.send(f.prepare("other", "  b: {run: x}\n"))
-	holder, idle := f.agent(DefaultPool, "holder"), f.agent(DefaultPool, "idle")
+	holder, idle := f.agent(defaultPool, "holder"), f.agent(defaultPool, "idle")
 	expired := api.Token{ID: "expired", Role: api.Admin, Expires: time.Now().Add(-time.Second)}
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return addToken(f.ctx, tx, &expired) }))
 	revoked := f.token(api.Token{Name: "revoked", Role: api.Admin})
@@ -75,7 +75,7 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 		{"a revoked token", revoked, nil},
 		{"another project's member", f.token(api.Token{Role: api.Member, Project: "other"}), own},
 		{"another project's reader", f.token(api.Token{Role: api.Reader, Project: "other"}), own},
-		{"an agent's token", f.token(api.Token{Role: api.Registrar, Pool: DefaultPool}), []string{"Register"}},
+		{"an agent's token", f.token(api.Token{Role: api.Registrar, Pool: defaultPool}), []string{"Register"}},
 		{"an agent", idle.Client, []string{"AgentService/Rotate", "AgentService/Poll", "AgentService/Leave"}},
 		// These are about its own job, whatever they name.
 		{"another project's job", f.take(holder, "b").Client, []string{"Report", "Complete", "JobService/Release"}},
@@ -97,7 +97,7 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 })
 
 var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	for _, v := range []api.Variable{
 		{Name: "A", Value: "project-a-value"}, {Name: "B", Value: "project-b-value"}, {Name: "A", Value: "staging-a-value", Environment: "staging"},
 		{Name: "A", Value: "prod-a-value", Environment: "prod", TrustedOnly: true},
@@ -158,7 +158,7 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 })
 
 var _ = add("ProjectsShareNoBlobAndNoResult", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	submission := f.prepare("shop", "  a: {run: x}\n")
 	run := f.send(submission)
 	f.pass(agent, "a")
@@ -192,7 +192,7 @@ var _ = add("WhatIsTooLargeOrTooFrequentIsRefused", func(f *fixture) {
 })
 
 var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	lost := call(f, agent.Client, api.Rotate, api.None{})
 	fresh := call(f, agent.Client, api.Rotate, api.None{})
 	old := agent.Client
@@ -206,7 +206,7 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	failed := f.ends(run, job.Failed).ID
 
 	published := func() bool {
-		keys, err := f.admin.As("").Open(f.ctx, api.Keys, "", url.Values{"pool": {DefaultPool}}, nil)
+		keys, err := f.admin.As("").Open(f.ctx, api.Keys, "", url.Values{"pool": {defaultPool}}, nil)
 		must(f, err)
 		defer keys.Close()
 		text, _ := io.ReadAll(keys)
@@ -223,7 +223,7 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: failed}})), connect.CodeFailedPrecondition, "since been revoked")
 
 	// What it has signed is no longer reused.
-	second := f.agent(DefaultPool, "two")
+	second := f.agent(defaultPool, "two")
 	run = f.submit("  a: {run: x}\n")
 	if lease = f.take(second, "a"); lease.Task.Whole().Steps[0].MaxAge == 0 {
 		f.Error("a step from before the revocation may be reused")
@@ -235,7 +235,7 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 })
 
 var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	f.submit("  a: {run: x}\n")
 	lease := f.take(agent, "a")
 	blob, err := lease.Upload(f.ctx, []byte("a cache mount"))

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -11,8 +10,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/api"
-	"github.com/ingot-ci/ingot/internal/database"
-	"github.com/ingot-ci/ingot/internal/fault"
 )
 
 // handler answers a bearer that has one of its route's roles. The bearer is nil where the route has none.
@@ -27,12 +24,12 @@ func (s *Server) routes() *http.ServeMux {
 	r := router{s, map[*api.Route]handler{
 		api.Health: s.health, api.Keys: s.publishKeys, api.Metrics: s.metrics.serve, api.GetBlob: s.getBlob, api.PutBlob: s.putBlob,
 		api.Hook: s.receiveHook, api.Discovery: s.publishDiscovery, api.IdentityKeys: s.publishIdentityKeys,
+		api.DownloadLog: s.downloadLog, api.DownloadFile: s.downloadFile, api.DownloadEnvelope: s.downloadEnvelope,
 	}}
 	answer(r, api.Identify, func(_ context.Context, b *bearer, _ api.None) (api.Token, error) { return b.token, nil })
 	answer(r, api.Missing, s.missingBlobs)
 	answer(r, api.Submit, s.submit)
 	answer(r, api.GetRun, s.getRun)
-	s.viewRoutes(r)
 	answer(r, api.Follow, s.follow)
 	perform(r, api.Cancel, s.cancelRun)
 	answer(r, api.Rerun, s.rerun)
@@ -43,6 +40,16 @@ func (s *Server) routes() *http.ServeMux {
 	answer(r, api.ListTargets, s.listEnvironments)
 	answer(r, api.ListDeployed, s.listDeployments)
 	answer(r, api.Deploy, s.deploy)
+
+	answer(r, api.ListRuns, s.listRuns)
+	answer(r, api.GetJobs, s.getJobs)
+	answer(r, api.GetStatistics, s.getStatistics)
+	answer(r, api.GetLog, s.getLog)
+	answer(r, api.ReadLog, s.readLog)
+	answer(r, api.SearchLog, s.searchLog)
+	answer(r, api.ListFiles, s.listFiles)
+	answer(r, api.GetTests, s.getTests)
+	answer(r, api.GetProvenance, s.getProvenance)
 
 	answer(r, api.Register, s.register)
 	answer(r, api.Rotate, s.rotate)
@@ -98,7 +105,7 @@ func (s *Server) guard(route *api.Route, handle handler) http.HandlerFunc {
 		if route.Verb == http.MethodPost {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.bodyTime))
 		}
-		b, err := s.admit(route, r)
+		b, err := s.letIn(route, r)
 		if err == nil {
 			err = handle(w, r, b)
 		}
@@ -108,7 +115,8 @@ func (s *Server) guard(route *api.Route, handle handler) http.HandlerFunc {
 	}
 }
 
-func (s *Server) admit(route *api.Route, r *http.Request) (b *bearer, err error) {
+// letIn checks the token, the rate and the role.
+func (s *Server) letIn(route *api.Route, r *http.Request) (b *bearer, err error) {
 	if len(route.Roles) > 0 {
 		b, err = s.authenticate(r.Context(), r.Header)
 	}
@@ -129,27 +137,6 @@ func (s *Server) admit(route *api.Route, r *http.Request) (b *bearer, err error)
 		err = refuse(connect.CodePermissionDenied, "a token of the role %s may not do this", b.role)
 	}
 	return b, err
-}
-
-// refusal words an error for the caller. The cause of a failure stays in the log.
-func (s *Server) refusal(ctx context.Context, route *api.Route, err error) *connect.Error {
-	refusal, worded := errors.AsType[*connect.Error](err)
-	switch {
-	case worded:
-	case errors.Is(err, database.ErrFenced):
-		refusal = connect.NewError(connect.CodeAborted, errors.New("the job's lease has ended"))
-	case errors.Is(err, database.ErrNotFound):
-		refusal = connect.NewError(connect.CodeNotFound, err)
-	case fault.IsMistake(err):
-		refusal = connect.NewError(connect.CodeInvalidArgument, err)
-	case ctx.Err() != nil:
-		return connect.NewError(connect.CodeUnavailable, errStopping)
-	default:
-		s.Log.Error("a request has failed", "route", route.Path, "error", err)
-		refusal = connect.NewError(connect.CodeUnavailable, errors.New("the server has failed; its log says why"))
-	}
-	s.metrics.refusals.WithLabelValues(refusal.Code().String()).Inc()
-	return refusal
 }
 
 type bearerKey struct{}

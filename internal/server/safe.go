@@ -60,20 +60,20 @@ func (s safe) open(place string, sealed []byte) ([]byte, error) {
 	return value, nil
 }
 
-// sealAll returns nil for no secrets.
-func (s safe) sealAll(project string, secrets map[string]string) []byte {
+// sealAll returns nil for no secrets. Their owner is a project, or a secretsPlace.
+func (s safe) sealAll(owner string, secrets map[string]string) []byte {
 	if len(secrets) == 0 {
 		return nil
 	}
 	data, _ := json.Marshal(secrets)
-	return s.seal("set of secrets of "+project, data)
+	return s.seal("set of secrets of "+owner, data)
 }
 
-func (s safe) openAll(project string, sealed []byte) (secrets map[string]string, err error) {
+func (s safe) openAll(owner string, sealed []byte) (secrets map[string]string, err error) {
 	if len(sealed) == 0 {
 		return nil, nil
 	}
-	data, err := s.open("set of secrets of "+project, sealed)
+	data, err := s.open("set of secrets of "+owner, sealed)
 	if err == nil {
 		err = json.Unmarshal(data, &secrets)
 	}

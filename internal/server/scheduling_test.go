@@ -37,7 +37,7 @@ func (f *fixture) queued(count int) {
 
 var _ = add("ACachedJobNeedsNoAgent", func(f *fixture) {
 	const jobs = "  a: {run: x}\n  b: {run: x, needs: a}\n"
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	submission := f.prepare("shop", jobs)
 	run := f.send(submission)
 	f.equal(f.send(submission), run)
@@ -62,7 +62,7 @@ var _ = add("ACachedJobNeedsNoAgent", func(f *fixture) {
 })
 
 var _ = add("NoAgentReusesAStepThatHasFailedOrBeenReplaced", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	// It returns for each step whether its age is limited.
 	execute := func(name, steps string, afresh bool, failing int) (limited []bool) {
 		submission := f.prepare("shop", fmt.Sprintf("  %s: {inputs: [], steps: [%s]}\n", name, steps))
@@ -89,15 +89,15 @@ var _ = add("AWaitingJobSaysWhy", func(f *fixture) {
 	f.start()
 	run := f.submit("  train: {run: x, runs-on: gpu}\n  more: {run: x, runs-on: gpu}\n")
 	f.says(run, "no agent in pool default is online")
-	f.agent(DefaultPool, "plain")
+	f.agent(defaultPool, "plain")
 	f.says(run, "no online agent in pool default has gpu")
-	f.metric(fmt.Sprintf(`ingot_queued_jobs{capabilities="containers,gpu,%s",pool="default"} 2`, f.agent(DefaultPool, "other").Profile.Capabilities[1]))
+	f.metric(fmt.Sprintf(`ingot_queued_jobs{capabilities="containers,gpu,%s",pool="default"} 2`, f.agent(defaultPool, "other").Profile.Capabilities[1]))
 
 	// Its pool is for another project.
 	call(f, f.admin, api.PutPool, api.Pool{Name: "private", Projects: []string{"other"}})
 	private := f.agent("private", "private", "gpu")
 	go func() { _, _ = private.Take(f.ctx) }()
-	full := f.agent(DefaultPool, "full", "gpu")
+	full := f.agent(defaultPool, "full", "gpu")
 	full.Profile.Paused, full.Profile.Heard = "its disk is nearly full", ""
 	must(f, failure(full.Poll(f.ctx)))
 	f.says(run, "agent full could run it, but its disk is nearly full")
@@ -108,12 +108,12 @@ var _ = add("AWaitingJobSaysWhy", func(f *fixture) {
 	full.Profile.Paused, full.Profile.Protocol = "", api.Protocol
 	must(f, failure(full.Take(f.ctx)))
 	f.says(run, "waiting for a free slot in pool default")
-	call(f, f.admin, api.PutPool, api.Pool{Name: DefaultPool, Scopes: []string{"trusted"}})
+	call(f, f.admin, api.PutPool, api.Pool{Name: defaultPool, Scopes: []string{"trusted"}})
 	f.says(run, "no pool serves the project shop in the scope branch")
 })
 
 var _ = add("ProjectsTakeTurns", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	const jobs = "  a: {run: x, matrix: {N: [1, 2, 3]}}\n"
 	f.submit(jobs)
 	f.queued(3)
@@ -131,7 +131,7 @@ var _ = add("ProjectsTakeTurns", func(f *fixture) {
 
 var _ = add("TheWarmAgentIsPreferred", func(f *fixture) {
 	// By itself, the one with less to offer would get the job.
-	warm, cold := f.start().agent(DefaultPool, "warm", "gpu"), f.agent(DefaultPool, "cold")
+	warm, cold := f.start().agent(defaultPool, "warm", "gpu"), f.agent(defaultPool, "cold")
 	run := f.submit("  a: {run: x}\n")
 	f.pass(warm, "a")
 	f.ends(run, job.Passed)
@@ -156,7 +156,7 @@ var _ = add("TheWarmAgentIsPreferred", func(f *fixture) {
 })
 
 var _ = add("AConcurrencyGroupHoldsAcrossAgents", func(f *fixture) {
-	one, two := f.start().agent(DefaultPool, "one"), f.agent(DefaultPool, "two", "slow")
+	one, two := f.start().agent(defaultPool, "one"), f.agent(defaultPool, "two", "slow")
 	older := f.submit("  build: {run: x, runs-on: slow}\n  deploy: {run: x, needs: build, concurrency: prod, reuse: false}\n")
 	first := f.submit("  first: {run: x, concurrency: prod, reuse: false}\n")
 	lease := f.take(one, "first")
@@ -174,7 +174,7 @@ var _ = add("AConcurrencyGroupHoldsAcrossAgents", func(f *fixture) {
 })
 
 var _ = add("ARunIsCancelledAndRerun", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	run := f.submit(`
   never: {run: x, if: 'event.name == "tag"'}
   deploy: {run: x, reuse: false, needs: {job: never, optional: true}}
@@ -197,13 +197,13 @@ var _ = add("ARunIsCancelledAndRerun", func(f *fixture) {
 
 	run = call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run
 	f.pass(agent, "test", "after")
-	f.pass(f.agent(DefaultPool, "two", "rare"), "rare")
+	f.pass(f.agent(defaultPool, "two", "rare"), "rare")
 	f.ends(run, job.Passed, "never=skipped", "deploy=cached", "test=passed", "after=passed")
 })
 
 var _ = add("AnEphemeralAgentGetsOneJob", func(f *fixture) {
 	f.start()
-	agent, err := servertest.Register(f.ctx, f.token(api.Token{Role: api.Registrar, Pool: DefaultPool}), api.Registration{Name: "once", Ephemeral: true})
+	agent, err := servertest.Register(f.ctx, f.token(api.Token{Role: api.Registrar, Pool: defaultPool}), api.Registration{Name: "once", Ephemeral: true})
 	must(f, err)
 	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n")
 	f.pass(agent, "a")
@@ -212,7 +212,7 @@ var _ = add("AnEphemeralAgentGetsOneJob", func(f *fixture) {
 	f.equal(fmt.Sprint(orders.Drain, orders.Job, err), "true <nil> <nil>")
 	call(f, agent.Client, api.Leave, api.Farewell{})
 	f.equal(fmt.Sprint(call(f, f.admin, api.ListAgents, api.None{}).Items), "[]")
-	f.pass(f.agent(DefaultPool, "next"), "b")
+	f.pass(f.agent(defaultPool, "next"), "b")
 	f.ends(run, job.Passed)
 	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
 })

@@ -29,12 +29,12 @@ import (
 
 // The defaults of Options.
 const (
-	DefaultLease          = 30 * time.Second
-	DefaultRetention      = 30 * 24 * time.Hour
-	DefaultCredentialLife = 30 * 24 * time.Hour
-	DefaultMaxBlob        = 16 << 30
+	defaultLease          = 30 * time.Second
+	defaultRetention      = 30 * 24 * time.Hour
+	defaultCredentialLife = 30 * 24 * time.Hour
+	defaultMaxBlob        = 16 << 30
 	DefaultRate           = 200
-	DefaultIDTokenLife    = 15 * time.Minute
+	defaultIDTokenLife    = 15 * time.Minute
 )
 
 // errStopping tells the end of the server from that of a connection.
@@ -95,8 +95,8 @@ type Server struct {
 // Open returns a server that the caller closes. The first start makes the pool `default` and an admin's token.
 func Open(ctx context.Context, options Options) (s *Server, err error) {
 	s = &Server{Options: options, alone: flock.New(options.path("lock")), checkouts: make(chan struct{}, 4)}
-	s.Lease, s.Retention, s.CredentialLife = cmp.Or(s.Lease, DefaultLease), cmp.Or(s.Retention, DefaultRetention), cmp.Or(s.CredentialLife, DefaultCredentialLife)
-	s.MaxBlob, s.Rate, s.IDTokenLife = cmp.Or(s.MaxBlob, DefaultMaxBlob), cmp.Or(s.Rate, DefaultRate), cmp.Or(s.IDTokenLife, DefaultIDTokenLife)
+	s.Lease, s.Retention, s.CredentialLife = cmp.Or(s.Lease, defaultLease), cmp.Or(s.Retention, defaultRetention), cmp.Or(s.CredentialLife, defaultCredentialLife)
+	s.MaxBlob, s.Rate, s.IDTokenLife = cmp.Or(s.MaxBlob, defaultMaxBlob), cmp.Or(s.Rate, DefaultRate), cmp.Or(s.IDTokenLife, defaultIDTokenLife)
 	s.bodyTime = cmp.Or(s.bodyTime, time.Minute)
 	if s.blobs, err = openBlobs(s.Storage); err != nil {
 		return nil, err
@@ -138,7 +138,7 @@ func (s *Server) establish(ctx context.Context) error {
 			if first, err := tx.AddSetting(ctx, signingKey, s.safe.seal(signingKey, s.key.Marshal())); err != nil || !first {
 				return err
 			}
-			return cmp.Or(tx.PutPool(ctx, api.Pool{Name: DefaultPool, Scopes: defaultScopes}), s.writeAdminToken(ctx, tx))
+			return cmp.Or(tx.PutPool(ctx, api.Pool{Name: defaultPool, Scopes: defaultScopes}), s.writeAdminToken(ctx, tx))
 		})
 		if err == nil {
 			sealed, err = s.db.Setting(ctx, signingKey)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
-	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
@@ -102,7 +101,7 @@ func (s *Server) welcome(ctx context.Context, person signin.Person) (web.Session
 }
 
 func (d doorkeeper) WithToken(ctx context.Context, token string) (web.Session, error) {
-	b := &bearer{hash: digest.FromString(strings.TrimSpace(token)).Encoded()}
+	b := &bearer{hash: hashOf(strings.TrimSpace(token))}
 	switch err := d.findToken(ctx, b, b.hash); {
 	case errors.Is(err, database.ErrNotFound):
 		return web.Session{}, refuse(connect.CodeUnauthenticated, unknownToken)
@@ -126,7 +125,7 @@ func (s *Server) openSession(ctx context.Context, b *bearer, who database.Sessio
 }
 
 func (d doorkeeper) End(ctx context.Context, session string) error {
-	return d.worded(ctx, d.db.DeleteSession(ctx, digest.FromString(session).Encoded()))
+	return d.worded(ctx, d.db.DeleteSession(ctx, hashOf(session)))
 }
 
 // findSession reads the roles afresh, so that one that is taken away is gone at once.

@@ -38,7 +38,7 @@ func (s *Server) RenewAdminToken(ctx context.Context) error {
 
 // InviteAgent returns a token with which an agent in this process can join the default pool.
 func (s *Server) InviteAgent(ctx context.Context) (string, error) {
-	token, err := s.createToken(ctx, operator, api.Token{Name: "with-agent", Role: api.Registrar, Pool: DefaultPool, Expires: time.Now().Add(time.Minute)})
+	token, err := s.createToken(ctx, operator, api.Token{Name: "with-agent", Role: api.Registrar, Pool: defaultPool, Expires: time.Now().Add(time.Minute)})
 	return token.Value, err
 }
 

@@ -21,7 +21,7 @@ import (
 )
 
 var _ = addWithGit("APushStartsOneRunAndItsStatusesOutlastAnOutage", func(f *fixture) {
-	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
 	o.failures = []int{http.StatusBadGateway, http.StatusTooManyRequests}
 	first := o.commit("ingot.yml", `jobs:
   test: {run: x, env: {AS: '${{ git.branch }} ${{ event.name }} ${{ run.trusted }} ${{ git.dirty }}'}}
@@ -130,7 +130,7 @@ var _ = addWithGit("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 })
 
 var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
-	usual, o := f.start().hostAgent(DefaultPool, "usual"), f.origin().connect(api.Repository{TrustedBranches: []string{"**"}})
+	usual, o := f.start().hostAgent(defaultPool, "usual"), f.origin().connect(api.Repository{TrustedBranches: []string{"**"}})
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "KEY", Value: "the-value-of-the-key", Secret: true})
 	o.commit("README", "a")
 	o.git("switch", "--quiet", "--detach")
@@ -153,7 +153,7 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 	call(f, f.token(api.Token{Role: api.Member, Project: "shop", Name: "maintainer"}), api.Decide, approval)
 	f.says(run, "no pool serves the forks")
 
-	f.refused(failure(api.PutPool.Call(f.ctx, f.admin, api.Pool{Name: DefaultPool, Scopes: []string{"fork", "branch"}})), connect.CodeInvalidArgument, "no other scope")
+	f.refused(failure(api.PutPool.Call(f.ctx, f.admin, api.Pool{Name: defaultPool, Scopes: []string{"fork", "branch"}})), connect.CodeInvalidArgument, "no other scope")
 	call(f, f.admin, api.PutPool, api.Pool{Name: "forks", Scopes: []string{"fork"}})
 	lease := f.take(f.hostAgent("forks", "apart"), "test")
 	f.equal(fmt.Sprint(lease.Secrets, lease.Task.Scope, " ", lease.Task.Spec.Steps[0].Env["AS"]), "map[]fork true main false false")
@@ -182,7 +182,7 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 })
 
 var _ = addWithGit("PlainGitIsPolledAndAScheduleFiresOnce", func(f *fixture) {
-	agent, o := f.start().hostAgent(DefaultPool, "one"), f.origin()
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin()
 	const pipeline = `on: {push: , schedule: [{name: nightly, cron: '%s'}]}
 params: {channel: {values: [beta, stable], default: beta, description: Where it goes.}}
 jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params.channel }} ${{ run.trusted }}'}}}`
@@ -236,7 +236,7 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 })
 
 var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
-	agent, other, o := f.start().hostAgent(DefaultPool, "one"), f.hostAgent(DefaultPool, "two"), f.origin().connect(api.Repository{})
+	agent, other, o := f.start().hostAgent(defaultPool, "one"), f.hostAgent(defaultPool, "two"), f.origin().connect(api.Repository{})
 	commit := o.commit("ingot.yml", `jobs:
   build: {run: x, if: 'git.branch != "side"'}
   test: {run: x, needs: build, concurrency: database}`)
@@ -284,7 +284,7 @@ var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 		}
 	}))
 	f.Cleanup(registry.Close)
-	agent, o := f.start().agent(DefaultPool, "one"), f.origin().connect(api.Repository{})
+	agent, o := f.start().agent(defaultPool, "one"), f.origin().connect(api.Repository{})
 	using := func(repository string) string {
 		return o.commit("ingot.yml", fmt.Sprintf("jobs: {a: {run: %s, image: '%s/%[1]s@%[3]s'}}", repository, registry.Listener.Addr(), digest.FromBytes(manifest)))
 	}

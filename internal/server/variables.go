@@ -3,12 +3,9 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
-
-	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/cache"
@@ -85,10 +82,7 @@ func (s *Server) putVariable(ctx context.Context, b *bearer, v api.Variable) err
 
 func (s *Server) deleteVariable(ctx context.Context, b *bearer, v api.Variable) error {
 	err := s.audited(ctx, b, "delete", placeOf(v), func(tx database.Tx) error { return tx.DeleteVariable(ctx, v) })
-	if errors.Is(err, database.ErrNotFound) {
-		return refuse(connect.CodeNotFound, "there is no %s", printable(placeOf(v)))
-	}
-	return err
+	return lacks(err, "there is no %s", printable(placeOf(v)))
 }
 
 // runSecrets holds the values that a run may have, by environment. That of the project itself is "".

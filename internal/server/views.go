@@ -16,19 +16,6 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-func (s *Server) viewRoutes(r router) {
-	answer(r, api.ListRuns, s.listRuns)
-	answer(r, api.GetJobs, s.getJobs)
-	answer(r, api.GetStatistics, s.getStatistics)
-	answer(r, api.GetLog, s.getLog)
-	answer(r, api.ReadLog, s.readLog)
-	answer(r, api.SearchLog, s.searchLog)
-	answer(r, api.ListFiles, s.listFiles)
-	answer(r, api.GetTests, s.getTests)
-	answer(r, api.GetProvenance, s.getProvenance)
-	r.handlers[api.DownloadLog], r.handlers[api.DownloadFile], r.handlers[api.DownloadEnvelope] = s.downloadLog, s.downloadFile, s.downloadEnvelope
-}
-
 // projectsShown is nil for all.
 func projectsShown(b *bearer, named string) ([]string, error) {
 	if named == "" {
@@ -89,8 +76,8 @@ func noSuchJob(ref api.JobRef) error {
 	return refuse(connect.CodeNotFound, "run %s has no job %.200q", ref.Run, ref.Job)
 }
 
-// graphOf returns the jobs of a run, or only the one that is named.
-func (s *Server) graphOf(ctx context.Context, ref api.JobRef) ([]api.Node, error) {
+// nodesOf returns the jobs of a run, or only the one that is named.
+func (s *Server) nodesOf(ctx context.Context, ref api.JobRef) ([]api.Node, error) {
 	dossier, err := s.db.Dossier(ctx, ref.Run)
 	if err != nil || ref.Job == "" {
 		return dossier.Plan.Graph, err
@@ -111,7 +98,7 @@ func (s *Server) courseFor(ctx context.Context, b *bearer, ref api.JobRef) (run 
 	}
 	courses, err := s.db.Courses(ctx, run.ID, ref.Job)
 	if err == nil && len(courses) == 0 {
-		_, err = s.graphOf(ctx, ref)
+		_, err = s.nodesOf(ctx, ref)
 	}
 	return run, courses[ref.Job], err
 }
@@ -121,7 +108,7 @@ func (s *Server) getJobs(ctx context.Context, b *bearer, w api.Watch) (api.RunSt
 	state, version, err := watch(ctx, s, w, func() (state api.RunState, err error) {
 		// Read first, as no job changes after its run's end.
 		if state.Run, err = s.runFor(ctx, b, w.Run); err == nil && graph == nil {
-			graph, err = s.graphOf(ctx, w.JobRef)
+			graph, err = s.nodesOf(ctx, w.JobRef)
 		}
 		if err == nil {
 			state.Jobs, err = s.statesOf(ctx, b, state.Run, graph, w.Job)

@@ -103,7 +103,7 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 	f.equal(fmt.Sprint(len(call(f, f.token(api.Token{Role: api.Reader, Project: "shop"}), api.ListRuns, api.RunFilter{}).Items)), "30")
 	f.refused(failure(api.ListRuns.Call(f.ctx, f.admin, api.RunFilter{Before: "\x00"})), connect.CodeInvalidArgument, "not the ID of a run")
 
-	must(f, f.server.expire(f.ctx, time.Now().Add(DefaultRetention+time.Hour)))
+	must(f, f.server.expire(f.ctx, time.Now().Add(defaultRetention+time.Hour)))
 	f.equal(fmt.Sprint(len(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items)), "20")
 })
 
@@ -112,7 +112,7 @@ var _ = add("JobsSayHowTheyStand", func(f *fixture) {
 	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n")
 	state := f.stands(run, "a=waiting b=pending c=pending")
 	f.equal(fmt.Sprint(state.Jobs[0].Why, state.Jobs[1].Needs, state.Jobs[0].Began.IsZero()), "no agent in pool default is online[a] true")
-	agent := f.agent(DefaultPool, "one")
+	agent := f.agent(defaultPool, "one")
 	lease := f.take(agent, "a")
 	f.equal(f.stands(run, "a=running b=pending c=pending").Jobs[0].Agent, "one")
 	must(f, cmp.Or(lease.End(f.ctx, job.Passed), f.take(agent, "b").End(f.ctx, job.Failed)))
@@ -133,7 +133,7 @@ var _ = add("JobsSayHowTheyStand", func(f *fixture) {
 
 var _ = add("StatisticsCountHitsAndOutlastRuns", func(f *fixture) {
 	const jobs = "  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n"
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	run := f.submit(jobs)
 	lease := f.take(agent, "a")
 	end, err := lease.Sign(f.ctx, job.Passed)
@@ -163,12 +163,12 @@ var _ = add("StatisticsCountHitsAndOutlastRuns", func(f *fixture) {
 	run = f.send(f.prepare("other", "  a: {run: x}\n"))
 	f.pass(agent, "a")
 	f.ends(run, job.Passed)
-	must(f, f.server.expire(f.ctx, time.Now().Add(DefaultRetention+2*time.Hour)))
+	must(f, f.server.expire(f.ctx, time.Now().Add(defaultRetention+2*time.Hour)))
 	f.equal(tally(f.admin, "shop")+tally(f.admin, "")+tally(f.token(api.Token{Role: api.Reader, Project: "other"}), ""), "{7 3 1m0s}{8 3 1m0s}{1 0 0s}")
 })
 
 var _ = add("WhatIsShownIsRestored", func(f *fixture) {
-	agent := f.start().agent(DefaultPool, "one")
+	agent := f.start().agent(defaultPool, "one")
 	ended := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
 	f.ends(ended, job.Passed)

@@ -6,20 +6,20 @@ import (
 	"sync"
 )
 
-// rotation is the addresses of a server's replicas. The first is in use.
-type rotation struct {
+// replicas holds the addresses of a server's replicas. The first is in use.
+type replicas struct {
 	mu  sync.Mutex
 	all []string
 }
 
-func (r *rotation) current() string {
+func (r *replicas) current() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.all[0]
 }
 
 // pass moves on, unless another request that failed has done so already.
-func (r *rotation) pass(failed string) {
+func (r *replicas) pass(failed string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if strings.HasPrefix(failed, r.all[0]+"/") {
@@ -27,7 +27,7 @@ func (r *rotation) pass(failed string) {
 	}
 }
 
-func (r *rotation) String() string {
+func (r *replicas) String() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return strings.Join(r.all, ",")
