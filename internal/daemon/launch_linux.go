@@ -95,7 +95,7 @@ func launch(ctx context.Context, h home.Home, log *os.File, tied bool, settings 
 		return nil, err
 	}
 	defer ready.Close()
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{readyEnd}
+	cmd.Stderr, cmd.ExtraFiles = log, []*os.File{readyEnd}
 	p := &process{cmd: cmd}
 	if p.lifeline, err = cmd.StdinPipe(); err != nil {
 		return nil, err
@@ -182,12 +182,7 @@ func awaitReady(ctx context.Context, ready, log *os.File) error {
 }
 
 func startInBackground(ctx context.Context, h home.Home) error {
-	const maxLog = 1 << 20
-	name := FilesOf(h).Log()
-	if info, err := os.Stat(name); err == nil && info.Size() > maxLog {
-		_ = os.Rename(name, name+".old")
-	}
-	log, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(FilesOf(h).Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}

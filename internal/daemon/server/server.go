@@ -56,8 +56,9 @@ func Run(ctx context.Context, h home.Home, launched *daemon.Launched) error {
 		Version: version.Release(), Build: version.Build(), Started: time.Now(), Rootless: userns.RunningInUserNS(),
 	}}
 	headroom.Drop()
-	logrus.SetOutput(os.Stderr)
-	log.SetOutput(os.Stderr)
+	output := &rotatingLog{name: s.files.Log(), stream: os.Stderr}
+	logrus.SetOutput(output)
+	log.SetOutput(output)
 	err := s.open(ctx, h)
 	if launched.Report(err); err != nil {
 		return err
