@@ -137,7 +137,7 @@ func (s *Store) list(sub string) ([]Entry, error) {
 	return entries, err
 }
 
-// Entries lists the store, and deletes old notes and the scratch files of dead processes.
+// Entries lists the store, and tidies up what counts towards no budget.
 func (s *Store) Entries() ([]Entry, error) {
 	// Leases come first: an import pins its blobs before it lets go of its lease.
 	leased, err := s.oldestLease()
@@ -155,21 +155,7 @@ func (s *Store) Entries() ([]Entry, error) {
 		}
 	}
 
-	// Files get their times from a clock that may lag by a tick.
-	const tick = 20 * time.Millisecond
-	scratch, scratchErr := s.list(tempDir)
-	for _, file := range scratch {
-		if file.LastUsed.Before(leased.Add(-tick)) {
-			_ = os.RemoveAll(file.path)
-		}
-	}
-	const noteLife = 365 * 24 * time.Hour
-	notes, _ := s.list(noteDir)
-	for _, note := range notes {
-		if time.Since(note.LastUsed) > noteLife {
-			_ = os.Remove(note.path)
-		}
-	}
+	tidyErr := s.tidy(leased)
 	blobs, blobErr := s.list(blobDir)
 	records, recordErr := s.list(recordDir)
 	entries := slices.Concat(blobs, records)
@@ -177,7 +163,27 @@ func (s *Store) Entries() ([]Entry, error) {
 		entries[i].Pinned = pinned[entries[i].path]
 		entries[i].Leased = !entries[i].LastUsed.Before(leased)
 	}
-	return entries, errors.Join(scratchErr, blobErr, recordErr)
+	return entries, errors.Join(tidyErr, blobErr, recordErr)
+}
+
+// tidy deletes old notes, and the scratch files and locks from before the oldest lease.
+func (s *Store) tidy(leased time.Time) error {
+	// Files get their times from a clock that may lag by a tick.
+	const tick = 20 * time.Millisecond
+	const noteLife = 365 * 24 * time.Hour
+	scratch, scratchErr := s.unusedSince(tempDir, leased.Add(-tick))
+	for _, file := range scratch {
+		_ = os.RemoveAll(file.path)
+	}
+	locks, _ := s.unusedSince(lockDir, leased.Add(-tick))
+	notes, _ := s.unusedSince(noteDir, time.Now().Add(-noteLife))
+	_, _ = s.Evict(slices.Concat(locks, notes))
+	return scratchErr
+}
+
+func (s *Store) unusedSince(sub string, moment time.Time) ([]Entry, error) {
+	entries, err := s.list(sub)
+	return slices.DeleteFunc(entries, func(e Entry) bool { return !e.LastUsed.Before(moment) }), err
 }
 
 // Evict removes entries that are neither pinned nor leased, nor used since
