@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/crypto/ssh/agent"
@@ -29,6 +30,32 @@ func TestHostLoopbackNeedsASetting(t *testing.T) {
 	s.start("run").exits(0).says("127.0.0.1 refused\n").says("host.ingot.internal refused\n")
 	s.env = append(s.env, "INGOT_HOST_LOOPBACK=true")
 	s.start("run").exits(0).says("127.0.0.1 refused\n").says("host.ingot.internal the host\n")
+}
+
+func TestABuildDownloadsFromLoopbackOnlyWithTheHostsLeave(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	var asked atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if asked.Store(true); r.URL.Path != "/file" {
+			http.Redirect(w, r, "/file", http.StatusFound)
+		}
+	}))
+	defer server.Close()
+	s.pipeline("  image: {build: {}}\n")
+	add := func(host string, args ...string) *running {
+		s.write("Dockerfile", fmt.Sprintf("FROM scratch\nADD http://%s:%d/moved /\n", host, server.Listener.Addr().(*net.TCPAddr).Port))
+		return s.start(append([]string{"run"}, args...)...)
+	}
+	add("127.0.0.1").exits(1).says("denied by policy")
+	add("[::ffff:127.0.0.1]").exits(1).says("denied by policy")
+	certs, client := s.makeCerts("127.0.0.1")
+	remote, _ := newSite(t).serve("127.0.0.1:0", certs)
+	s.env = append(s.env, "INGOT_HOST_LOOPBACK=true")
+	if add("127.0.0.1", "--host", remote, "--tls", client).exits(1).says("denied by policy"); asked.Load() {
+		t.Error("a build has reached the server")
+	}
+	add("127.0.0.1").exits(0)
 }
 
 func TestStepsAndBuildsKeepTheHostsProxy(t *testing.T) {

@@ -27,7 +27,7 @@ type Snapshot struct {
 	CacheMount bool
 	// Once is true for the filesystem of a step that no later run can reuse.
 	Once bool
-	// Running is true for the filesystem of a step that has not ended, where the daemon is asked from outside.
+	// Running is true for the filesystem of a step that has not ended.
 	Running bool
 }
 

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -13,6 +14,16 @@ import (
 	"github.com/ingot-ci/ingot/internal/stepcall"
 )
 
+// SnapshotOf reads what any client of BuildKit can tell from one of its records.
+func SnapshotOf(record *buildkit.UsageInfo) budget.Snapshot {
+	call, isStep := stepcall.Described(record.Description)
+	return budget.Snapshot{
+		ID: record.ID, Parents: record.Parents, Size: max(record.Size, 0), LastUsed: *cmp.Or(record.LastUsedAt, &record.CreatedAt), InUse: record.InUse,
+		CacheMount: record.RecordType == buildkit.UsageRecordTypeCacheMount, Once: isStep && call.Once,
+		Running: record.InUse && record.Mutable && strings.HasPrefix(record.Description, stepcall.DescriptionPrefix),
+	}
+}
+
 // stockDisk is the snapshots of a daemon, as any BuildKit client sees them.
 type stockDisk struct {
 	client *buildkit.Client
@@ -22,11 +33,7 @@ func (d stockDisk) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 	records, err := d.client.DiskUsage(ctx)
 	snapshots := make([]budget.Snapshot, len(records))
 	for i, record := range records {
-		call, isStep := stepcall.Described(record.Description)
-		snapshots[i] = budget.Snapshot{
-			ID: record.ID, Parents: record.Parents, Size: max(record.Size, 0), InUse: record.InUse, Once: isStep && call.Once,
-			Running: record.InUse && record.Mutable && strings.HasPrefix(record.Description, stepcall.DescriptionPrefix),
-		}
+		snapshots[i] = SnapshotOf(record)
 	}
 	return snapshots, err
 }

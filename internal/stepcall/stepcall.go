@@ -47,6 +47,10 @@ const (
 // reserved, and so never a real host's. Its first address means no network.
 var NetworkTokens = netip.MustParsePrefix("240.0.0.0/4")
 
+// LoopbackURL matches the sources of a build that plainly name the daemon's own machine.
+// The runner decides on those, and the daemon downloads from its loopback under no other name.
+const LoopbackURL = `(?i)^(https?|git)://([^/]*@)?(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])([:/?#]|$)`
+
 // Call identifies a step in its process's arguments.
 type Call struct {
 	Execution job.Execution

@@ -25,9 +25,11 @@ import (
 	"github.com/moby/buildkit/solver/llbsolver/cdidevices"
 	"github.com/moby/buildkit/solver/pb"
 	"github.com/moby/buildkit/source/containerblob"
+	httpsource "github.com/moby/buildkit/source/http"
 	"github.com/moby/buildkit/util/db"
 	"github.com/moby/buildkit/util/db/boltutil"
 	"github.com/moby/buildkit/util/entitlements"
+	"github.com/moby/buildkit/util/imageutil"
 	"github.com/moby/buildkit/util/network/netproviders"
 	"github.com/moby/buildkit/util/resolver"
 	"github.com/moby/buildkit/worker"
@@ -78,11 +80,9 @@ func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, set
 	if settings.Privileged || !settings.Public {
 		entitled = append(entitled, entitlements.EntitlementSecurityInsecure.String())
 	}
-	blobs, err := containerblob.NewSource(containerblob.SourceOpt{ContentStore: b.worker.ContentStore(), CacheAccessor: b.worker.CacheMgr, RegistryHosts: b.worker.RegistryHosts})
-	if err != nil {
+	if err := b.replaceSources(store); err != nil {
 		return nil, err
 	}
-	b.worker.SourceManager.Register(storeSource{Source: blobs, store: store})
 	workers := &worker.Controller{}
 	if err := workers.Add(b.worker); err != nil {
 		return nil, err
@@ -118,6 +118,19 @@ func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, set
 		GracefulStop:     ctx.Done(),
 	})
 	return b, err
+}
+
+func (b *buildKit) replaceSources(store *cas.Store) error {
+	blobs, err := containerblob.NewSource(containerblob.SourceOpt{ContentStore: b.worker.ContentStore(), CacheAccessor: b.worker.CacheMgr, RegistryHosts: b.worker.RegistryHosts})
+	if err != nil {
+		return err
+	}
+	b.worker.SourceManager.Register(storeSource{Source: blobs, store: store})
+	if b.worker.HTTPSource, err = httpsource.NewSource(httpsource.Opt{CacheAccessor: b.worker.CacheMgr, Transport: newDownloads()}); err != nil {
+		return err
+	}
+	b.worker.SourceManager.Register(b.worker.HTTPSource)
+	return nil
 }
 
 func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
@@ -183,6 +196,15 @@ func (b *buildKit) chooseSnapshotter(ctx context.Context, root string) (runc.Sna
 	return runc.SnapshotterFactory{Name: "native", New: native.NewSnapshotter}, nil
 }
 
+// rest does what has to wait until no client is attached.
+func (b *buildKit) rest() {
+	// BuildKit keeps a lease in memory for each look at an image, until its controller prunes. That one never does here.
+	if b.durability.idle() {
+		imageutil.CancelCacheLeases()
+	}
+	b.durability.settle(false)
+}
+
 // close gives cancelled steps a moment to be cleaned up. BuildKit's databases
 // are safe without being closed, and the kernel ends whatever is left.
 func (b *buildKit) close() {
@@ -195,24 +217,22 @@ func (b *buildKit) close() {
 func (b *buildKit) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 	records, err := b.worker.DiskUsage(ctx, client.DiskUsageInfo{})
 	snapshots := make([]budget.Snapshot, len(records))
-	kept := map[job.Execution]bool{}
+	kept, oldest := map[job.Execution]bool{}, map[string]time.Time{}
 	for i, record := range records {
-		snapshots[i] = budget.Snapshot{
-			ID: record.ID, Parents: record.Parents, Size: max(record.Size, 0), LastUsed: record.CreatedAt, InUse: record.InUse,
-			CacheMount: record.RecordType == client.UsageRecordTypeCacheMount,
-		}
+		snapshots[i] = daemon.SnapshotOf(record)
 		if call, isStep := stepcall.Described(record.Description); isStep {
 			_, failed := b.executor.failed.Load(call.Execution)
 			snapshots[i].Once, kept[call.Execution] = call.Once || failed, true
-		} else {
-			snapshots[i].Once = b.executor.layers.isDropped(record.Description, record.CreatedAt)
+			continue
 		}
-		if record.LastUsedAt != nil {
-			snapshots[i].LastUsed = *record.LastUsedAt
+		snapshots[i].Once = b.executor.layers.isDropped(record.Description, record.CreatedAt)
+		if first, seen := oldest[record.Description]; !seen || record.CreatedAt.Before(first) {
+			oldest[record.Description] = record.CreatedAt
 		}
 	}
 	if err == nil {
 		b.executor.forgetFailures(kept)
+		b.executor.layers.forget(oldest, time.Now())
 	}
 	return snapshots, err
 }

@@ -109,6 +109,12 @@ func (d *durability) leave() {
 	d.clients--
 }
 
+func (d *durability) idle() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.clients == 0
+}
+
 // settle flushes the databases. Unless it is final, it does so only without clients.
 func (d *durability) settle(final bool) {
 	d.mu.Lock()

@@ -32,13 +32,13 @@ type stepExecutor struct {
 	running  atomic.Int32
 	watchers watchers
 	networks networks
-	layers   buildLayers
+	layers   *buildLayers
 	// failed holds the executions whose filesystems no record leads to, and when each ended.
 	failed sync.Map
 }
 
 func newStepExecutor(inner executor.Executor, runc string, files daemon.Files) *stepExecutor {
-	return &stepExecutor{Executor: inner, runc: runc, files: files}
+	return &stepExecutor{Executor: inner, runc: runc, files: files, layers: newBuildLayers()}
 }
 
 // container is what BuildKit asks to run.
@@ -58,6 +58,7 @@ func (e *stepExecutor) Run(ctx context.Context, id string, root executor.Mount, 
 	call, isStep := stepcall.Parse(process.Meta.Args)
 	if !isStep {
 		e.layers.note(&process.Meta)
+		defer e.layers.note(&process.Meta)
 		return e.runToEnd(ctx, c)
 	}
 	w := e.watchers.claim(call.Execution)
@@ -158,7 +159,7 @@ func (e *stepExecutor) Exec(ctx context.Context, id string, process executor.Pro
 // forgetFailures spares recent ones, whose filesystems BuildKit may not list yet.
 func (e *stepExecutor) forgetFailures(kept map[job.Execution]bool) {
 	for execution, ended := range e.failed.Range {
-		if !kept[execution.(job.Execution)] && time.Since(ended.(time.Time)) > time.Hour {
+		if !kept[execution.(job.Execution)] && time.Since(ended.(time.Time)) > listingDelay {
 			e.failed.Delete(execution)
 		}
 	}

@@ -61,7 +61,7 @@ func (j *janitor) run(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			slog.Error("cannot keep to the disk budget", "error", err)
 		}
-		j.buildkit.durability.settle(false)
+		j.buildkit.rest()
 		// What is in use now may be free later.
 		if retry = nil; limit > 0 && report.Total() > limit {
 			retry = time.After(backoff)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -10,29 +11,34 @@ import (
 	"github.com/ingot-ci/ingot/internal/stepcall"
 )
 
+// listingDelay is ample time for BuildKit to list the filesystem that a process has left.
+const listingDelay = time.Hour
+
 // buildLayers knows which generation of a build made which layers. BuildKit
 // describes a layer only by its command, so another build's layer with the same
 // command may be dropped too, which costs only time.
 type buildLayers struct {
 	mu sync.Mutex
-	// byGeneration holds the descriptions of each generation's RUN layers.
-	byGeneration map[string]map[string]bool
+	// made holds when each RUN last began or ended.
+	made map[buildLayer]time.Time
 	// dropped holds the time up to which layers of a description are of no use.
 	dropped map[string]time.Time
 }
 
-// note is told of each process that is no step.
+type buildLayer struct {
+	generation, description string
+}
+
+func newBuildLayers() *buildLayers {
+	return &buildLayers{made: map[buildLayer]time.Time{}, dropped: map[string]time.Time{}}
+}
+
+// note is told of each process that is no step, at its start and its end.
 func (l *buildLayers) note(meta *executor.Meta) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, host := range meta.ExtraHosts {
-		if l.byGeneration == nil {
-			l.byGeneration, l.dropped = map[string]map[string]bool{}, map[string]time.Time{}
-		}
-		if l.byGeneration[host.Host] == nil {
-			l.byGeneration[host.Host] = map[string]bool{}
-		}
-		l.byGeneration[host.Host][stepcall.DescriptionPrefix+strings.Join(meta.Args, " ")] = true
+		l.made[buildLayer{host.Host, stepcall.DescriptionPrefix + strings.Join(meta.Args, " ")}] = time.Now()
 	}
 }
 
@@ -41,14 +47,32 @@ func (l *buildLayers) drop(generation string) {
 	generation = strings.ToLower(generation)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for description := range l.byGeneration[generation] {
-		l.dropped[description] = time.Now()
+	for layer := range l.made {
+		if layer.generation == generation {
+			l.dropped[layer.description] = time.Now()
+			delete(l.made, layer)
+		}
 	}
-	delete(l.byGeneration, generation)
 }
 
 func (l *buildLayers) isDropped(description string, created time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return created.Before(l.dropped[description])
+}
+
+// forget keeps only what may concern a layer that BuildKit still has. oldest
+// holds when the first of those of each description was created.
+func (l *buildLayers) forget(oldest map[string]time.Time, now time.Time) {
+	gone := func(description string, noted time.Time) bool {
+		first, listed := oldest[description]
+		if !listed {
+			first = now
+		}
+		return first.Sub(noted) > listingDelay
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.made, func(layer buildLayer, noted time.Time) bool { return gone(layer.description, noted) })
+	maps.DeleteFunc(l.dropped, gone)
 }

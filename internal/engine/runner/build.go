@@ -25,6 +25,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/images"
+	"github.com/ingot-ci/ingot/internal/stepcall"
 	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -163,10 +164,12 @@ func keepDockerfileSteps(all <-chan *buildkit.SolveStatus, shown chan<- *buildki
 func (e *execution) buildPolicy() *policy.Policy {
 	// Every image is pinned, and comes from the store.
 	denied := []string{`^docker-image://`}
+	// Ingot's daemon has said what the job gets. On another machine, its own setting decides.
+	loopback := e.outcome.HostLoopback || e.Daemon.Stock && e.HostLoopback
 	if e.Spec.Sandbox.NoNetwork {
 		denied = append(denied, `^(https?|git)://`)
-	} else if !e.HostLoopback {
-		denied = append(denied, `(?i)^(https?|git)://([^/]*@)?(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])([:/]|$)`)
+	} else if !loopback {
+		denied = append(denied, stepcall.LoopbackURL)
 	}
 	rules := &policy.Policy{}
 	for _, pattern := range denied {
