@@ -28,7 +28,8 @@ func parseExports(data []byte, name *regexp.Regexp) (map[string]string, error) {
 	}
 	var values map[string]string
 	for i, line := range strings.Split(string(data), "\n") {
-		line = strings.TrimSuffix(line, "\r")
+		// A step may have appended a file from Windows.
+		line = strings.TrimSuffix(strings.TrimPrefix(line, byteOrderMark), "\r")
 		switch key, value, found := strings.Cut(line, "="); {
 		case strings.TrimSpace(line) == "":
 		case !found || !name.MatchString(key):
@@ -79,12 +80,9 @@ func merged(base, top map[string]string) map[string]string {
 	if len(top) == 0 {
 		return base
 	}
-	all := maps.Clone(top)
-	for key, value := range base {
-		if _, replaced := all[key]; !replaced {
-			all[key] = value
-		}
-	}
+	all := map[string]string{}
+	maps.Copy(all, base)
+	maps.Copy(all, top)
 	return all
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 func TestParseExports(t *testing.T) {
-	got, err := parseExports([]byte("A=1\r\n\nB= x=\"$y\" \nA=2"), variableName)
+	got, err := parseExports([]byte("\ufeffA=1\r\n\n\ufeffB= x=\"$y\" \nA=2"), variableName)
 	if want := map[string]string{"A": "2", "B": ` x="$y" `}; err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -140,8 +139,5 @@ func (h *hostFolder) readExport(name string) []byte {
 	}
 	defer file.Close()
 	data, _ := io.ReadAll(io.LimitReader(file, daemon.MaxExport))
-	if len(data) == daemon.MaxExport {
-		return data
-	}
-	return bytes.TrimPrefix(data, []byte(byteOrderMark))
+	return data
 }
