@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"path"
 	"slices"
-	"strings"
 
 	"connectrpc.com/connect"
 	"github.com/opencontainers/go-digest"
@@ -39,11 +38,11 @@ func (s *Server) resultFor(ctx context.Context, b *bearer, ref api.JobRef) (proj
 	return run.Project, result, err
 }
 
-func bundleOf(result job.Result, reports bool) *job.Bundle {
+func bundleOf(result job.Result, reports bool) (bundle *job.Bundle, kind string) {
 	if reports {
-		return result.Reports
+		return result.Reports, "reports"
 	}
-	return result.Artifacts
+	return result.Artifacts, "artifacts"
 }
 
 func unreadable(what string) error {
@@ -99,7 +98,8 @@ func (s *Server) listFiles(ctx context.Context, b *bearer, filter api.FileFilter
 		return list, err
 	}
 	list.Files = []api.File{}
-	err = s.eachFile(ctx, project, bundleOf(result, filter.Reports), func(entry archive.Entry) {
+	bundle, _ := bundleOf(result, filter.Reports)
+	err = s.eachFile(ctx, project, bundle, func(entry archive.Entry) {
 		if list.Total >= filter.Skip && len(list.Files) < filesPerPage {
 			list.Files = append(list.Files, api.File{Path: entry.Path, Size: entry.Size, Digest: entry.Digest, Link: entry.Link, Kinds: entry.Kinds})
 		}
@@ -117,7 +117,7 @@ func (s *Server) downloadFile(w http.ResponseWriter, r *http.Request, b *bearer)
 	if err != nil {
 		return err
 	}
-	bundle, kind := bundleOf(result, reports), map[bool]string{false: "artifacts", true: "reports"}[reports]
+	bundle, kind := bundleOf(result, reports)
 	if bundle == nil {
 		return refuse(connect.CodeNotFound, "job %s has no %s", ref.Job, kind)
 	} else if name == "" {
@@ -161,6 +161,7 @@ func (s *Server) getTests(ctx context.Context, b *bearer, ref api.JobRef) (tests
 			isJUnit[entry.Path] = true
 		}
 	})
+	junit.KeepReports(isJUnit)
 	var summary junit.Summary
 	if limited := (&io.LimitedReader{N: maxRead}); err == nil && len(isJUnit) > 0 {
 		err = s.eachContent(ctx, project, result.Reports, func(name string, content io.Reader) bool {
@@ -168,10 +169,9 @@ func (s *Server) getTests(ctx context.Context, b *bearer, ref api.JobRef) (tests
 				return true
 			}
 			limited.R = content
-			// A folder of reports often holds text files too.
 			if err := summary.Read(limited, shownTests); limited.N == 0 {
 				tests.Problem = fmt.Sprintf("only the first %d MiB of the reports are read", maxRead>>20)
-			} else if err != nil && tests.Problem == "" && (len(isJUnit) == 1 || strings.HasSuffix(name, ".xml")) {
+			} else if err != nil && tests.Problem == "" {
 				tests.Problem = fmt.Sprintf("%s cannot be read as JUnit XML: %v", name, err)
 			}
 			return limited.N > 0
