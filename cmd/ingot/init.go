@@ -35,31 +35,28 @@ func (a *app) init(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	// With a name, no folder above is searched.
-	here, err := project.Find(cmd.String("directory"), cmp.Or(cmd.String("file"), "ingot.yml"))
+	here, err := project.Find(cmd.String("directory"), cmp.Or(cmd.String("file"), project.DefaultFiles[0]))
 	if err != nil {
 		return err
 	}
 	taken := func(name string) error {
 		return fault.Mistake(fmt.Errorf("%s is there already", name), "run it with `ingot run`, or write another with `ingot init -f FILE`")
 	}
-	if _, err := os.Lstat(filepath.Join(here.Root, "ingot.yaml")); err == nil && cmd.String("file") == "" {
-		return taken("ingot.yaml")
+	for _, name := range project.DefaultFiles {
+		if _, err := os.Lstat(filepath.Join(here.Root, name)); err == nil && cmd.String("file") == "" {
+			return taken(name)
+		}
 	}
 	tree, err := source.List(ctx, source.Options{Root: here.Root})
 	if err != nil {
 		return err
 	}
-	var paths []string
-	tree.Filter(tree.All(), func(path string) bool {
-		paths = append(paths, path)
-		return false
-	})
 	root, err := os.OpenRoot(here.Root)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	draft := starter.Write(root.FS(), paths)
+	draft := starter.Write(root.FS(), tree.Paths())
 	if err := writeNew(here.File, draft.Text); errors.Is(err, fs.ErrExist) {
 		return taken(here.Name())
 	} else if err != nil {

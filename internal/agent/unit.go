@@ -19,7 +19,10 @@ func Unit(name string, command, environment []string, forUser bool) string {
 	for _, variable := range environment {
 		variables.WriteString("Environment=" + unitWord(variable) + "\n")
 	}
-	target := map[bool]string{true: "default.target", false: "multi-user.target"}[forUser]
+	target := "multi-user.target"
+	if forUser {
+		target = "default.target"
+	}
 	return fmt.Sprintf(`[Unit]
 Description=Ingot agent %s
 Wants=network-online.target

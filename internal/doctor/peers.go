@@ -82,7 +82,10 @@ func (p peer) examine(ctx context.Context) (host string, err error) {
 	if err != nil {
 		return host, fault.WithFix(fmt.Errorf("%s answers, but does not tell its time", host), "compare the two clocks yourself")
 	} else if skew := time.Since(theirs); skew.Abs() > tolerance {
-		side := map[bool]string{true: "ahead of", false: "behind"}[skew > 0]
+		side := "behind"
+		if skew > 0 {
+			side = "ahead of"
+		}
 		return host, fault.WithFix(fmt.Errorf("this machine's clock is %s %s that of %s", skew.Abs().Round(time.Minute), side, host), setClock+", on whichever is wrong")
 	}
 	return host, nil

@@ -33,11 +33,7 @@ func (r *run) freeze(ctx context.Context, j *jobRun) (archives map[digest.Digest
 		if err != nil {
 			return nil, "", err
 		}
-		files := translate.Files{Base: snapshot.Base.Digest, Removed: snapshot.Removed}
-		if snapshot.Patch != nil {
-			files.Patch = snapshot.Patch.Digest
-		}
-		archives[set.digest] = files
+		archives[set.digest] = translate.Files(snapshot.Files())
 	}
 	if history := j.files.history; history != nil {
 		var files translate.Files

@@ -2,7 +2,6 @@ package images
 
 import (
 	"archive/tar"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,17 +9,12 @@ import (
 	"strings"
 
 	ctdimages "github.com/containerd/containerd/v2/core/images"
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/partial"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/cas"
-	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -51,6 +45,15 @@ func ReadArchive(store *cas.Store, r io.Reader) (*job.Image, error) {
 	}
 	image := &job.Image{Root: bare(index.Manifests[0])}
 	return image, addTree(store, image, image.Root, map[string]bool{})
+}
+
+// ReadManifest returns one that is in the store, and its size.
+func ReadManifest(store *cas.Store, d digest.Digest) (manifest ocispec.Manifest, size int64, err error) {
+	data, err := store.Get(d)
+	if err == nil {
+		err = json.Unmarshal(data, &manifest)
+	}
+	return manifest, int64(len(data)), err
 }
 
 func bare(blob ocispec.Descriptor) ocispec.Descriptor {
@@ -108,56 +111,6 @@ func WriteArchive(store *cas.Store, image *job.Image, name string, w io.Writer) 
 		}
 	}
 	return out.Close()
-}
-
-// storedBlob offers a blob to the registry client, as a layer or as a manifest.
-type storedBlob struct {
-	store *cas.Store
-	blob  ocispec.Descriptor
-}
-
-func (b storedBlob) Digest() (v1.Hash, error) { return v1.NewHash(b.blob.Digest.String()) }
-func (b storedBlob) Size() (int64, error)     { return b.blob.Size, nil }
-func (b storedBlob) MediaType() (types.MediaType, error) {
-	return types.MediaType(b.blob.MediaType), nil
-}
-func (b storedBlob) Compressed() (io.ReadCloser, error) { return b.store.Reader(b.blob.Digest) }
-func (b storedBlob) RawManifest() ([]byte, error)       { return b.store.Get(b.blob.Digest) }
-
-// Push sends a built image to its registry, and never to a mirror. The tag, if there is one, moves last.
-func (s *Store) Push(ctx context.Context, image *job.Image, ref Ref) error {
-	if s.registries.offline {
-		return fault.Mistake(fmt.Errorf("--offline forbids pushing %s", ref), "")
-	}
-	place, err := parseEndpoint(ref.registry)
-	if err != nil {
-		return err
-	}
-	repository := place.registry.Repo(ref.repository)
-	pusher, err := remote.NewPusher(registryOptions...)
-	for _, blob := range image.Blobs {
-		switch stored := (storedBlob{s.blobs, blob}); {
-		case err != nil:
-		case blob.Digest == image.Root.Digest && ref.tag != "":
-			err = pusher.Put(ctx, repository.Tag(ref.tag), stored)
-		case isDocument(blob):
-			err = pusher.Put(ctx, repository.Digest(blob.Digest.String()), stored)
-		default:
-			layer, _ := partial.CompressedToLayer(stored)
-			err = pusher.Upload(ctx, repository, layer)
-		}
-	}
-	if err == nil || ctx.Err() != nil || errors.Is(err, cas.ErrDamaged) {
-		return err
-	}
-	cause, _ := diagnose(place.registry.Name(), ref, "", err)
-	return fault.WithFix(fmt.Errorf("cannot push %s: %s", ref, strings.TrimSuffix(cause, ", or has no such image")),
-		fmt.Sprintf("check the name and the network, and log in with `docker login %s`; the build is cached for the next try", place.registry.Name()))
-}
-
-// At returns the reference to one digest in the same repository.
-func (r Ref) At(image *job.Image) Ref {
-	return Ref{registry: r.registry, repository: r.repository, digest: image.Root.Digest}
 }
 
 // ErrNoArchive is the error for a file that does not begin as WriteArchive's do.

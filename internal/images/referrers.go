@@ -32,11 +32,6 @@ type Attachment struct {
 // transferTime bounds all the requests for one referrer.
 const transferTime = 10 * patience
 
-type rawManifest []byte
-
-func (m rawManifest) RawManifest() ([]byte, error)      { return m, nil }
-func (rawManifest) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
-
 // atOrigin talks to a reference's own registry, and never to a mirror.
 func atOrigin(ctx context.Context, ref Ref, what string, talk func(context.Context, name.Repository) error) error {
 	place, err := parseEndpoint(ref.registry)
@@ -68,7 +63,7 @@ func (a Attachment) Attach(ctx context.Context, ref Ref, image ocispec.Descripto
 	}
 	data, _ := json.Marshal(manifest)
 	return atOrigin(ctx, ref, "attach the evidence to", func(ctx context.Context, repository name.Repository) error {
-		pusher, err := remote.NewPusher(registryOptions...)
+		pusher, err := remote.NewPusher(RegistryOptions...)
 		for _, blob := range blobs {
 			if err == nil {
 				err = pusher.Upload(ctx, repository, static.NewLayer(blob, types.MediaType(a.FileType)))
@@ -77,7 +72,7 @@ func (a Attachment) Attach(ctx context.Context, ref Ref, image ocispec.Descripto
 		if err != nil {
 			return err
 		}
-		return pusher.Put(ctx, repository.Digest(digest.FromBytes(data).String()), rawManifest(data))
+		return pusher.Put(ctx, repository.Digest(digest.FromBytes(data).String()), Manifest(data))
 	})
 }
 
@@ -87,7 +82,7 @@ func Current(ctx context.Context, ref Ref) (d digest.Digest, err error) {
 		return d, nil
 	}
 	err = atOrigin(ctx, ref, "look up", func(ctx context.Context, repository name.Repository) error {
-		found, err := remote.Get(repository.Tag(ref.tag), append(slices.Clip(registryOptions), remote.WithContext(ctx))...)
+		found, err := remote.Get(repository.Tag(ref.tag), append(slices.Clip(RegistryOptions), remote.WithContext(ctx))...)
 		if err == nil {
 			d = digest.FromBytes(found.Manifest)
 		}
@@ -99,7 +94,7 @@ func Current(ctx context.Context, ref Ref) (d digest.Digest, err error) {
 // List returns the referrers of this kind that an image has, newest first.
 func (a Attachment) List(ctx context.Context, ref Ref, image digest.Digest) (list []digest.Digest, err error) {
 	err = atOrigin(ctx, ref, "list the evidence of", func(ctx context.Context, repository name.Repository) error {
-		found, err := remote.Referrers(repository.Digest(image.String()), append(slices.Clip(registryOptions), remote.WithContext(ctx))...)
+		found, err := remote.Referrers(repository.Digest(image.String()), append(slices.Clip(RegistryOptions), remote.WithContext(ctx))...)
 		if err != nil {
 			return err
 		}
@@ -124,7 +119,7 @@ func (a Attachment) List(ctx context.Context, ref Ref, image digest.Digest) (lis
 func (a Attachment) Fetch(ctx context.Context, ref Ref, referrer digest.Digest) (map[string][]byte, error) {
 	files, left := map[string][]byte{}, a.MaxSize
 	return files, atOrigin(ctx, ref, "fetch the evidence of", func(ctx context.Context, repository name.Repository) error {
-		puller, _ := remote.NewPuller(registryOptions...)
+		puller, _ := remote.NewPuller(RegistryOptions...)
 		found, err := puller.Get(ctx, repository.Digest(referrer.String()))
 		if err != nil {
 			return err

@@ -27,7 +27,8 @@ const patience = 30 * time.Second
 
 var errSilent = fmt.Errorf("no answer for %s", patience)
 
-var registryOptions = []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("ingot")}
+// RegistryOptions has a client use the user's Docker credentials.
+var RegistryOptions = []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("ingot")}
 
 // endpoint is a registry, or a mirror of one.
 type endpoint struct {
@@ -45,7 +46,7 @@ type registries struct {
 }
 
 func newRegistries(options Options) (*registries, error) {
-	puller, err := remote.NewPuller(registryOptions...)
+	puller, err := remote.NewPuller(RegistryOptions...)
 	anonymous, _ := remote.NewPuller(remote.WithUserAgent("ingot"))
 	r := &registries{puller: puller, anonymous: anonymous, access: options.Access, mirrors: map[string][]endpoint{}, offline: options.Offline}
 	for registry, mirrors := range options.Mirrors {

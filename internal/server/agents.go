@@ -25,7 +25,10 @@ func checkProtocol(protocol int) error {
 	if protocol == api.Protocol {
 		return nil
 	}
-	older := map[bool]string{true: "the agent", false: "the server"}[protocol < api.Protocol]
+	older := "the server"
+	if protocol < api.Protocol {
+		older = "the agent"
+	}
 	return unable("the agent is incompatible: it speaks protocol %d, and the server, which is ingot %s, speaks %d; upgrade %s", protocol, version.Release(), api.Protocol, older)
 }
 

@@ -92,7 +92,10 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 	if err != nil {
 		return err
 	}
-	action := map[bool]string{false: "approve", true: "reject"}[decision.Reject]
+	action := "approve"
+	if decision.Reject {
+		action = "reject"
+	}
 	if run.Held && decision.Job == "" {
 		return s.decideHold(ctx, b, action, run, decision)
 	}

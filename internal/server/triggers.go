@@ -59,7 +59,9 @@ func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) 
 				return cmp.Or(err, refuse(connect.CodeResourceExhausted, "%d events of this repository are still to be handled", open))
 			}
 			added, err := tx.AddTrigger(ctx, c.Project, deliveryID(c, r.Header, body), database.Cause{Event: *event})
-			answer = map[bool]string{true: "accepted", false: "this event has been delivered before"}[added]
+			if answer = "accepted"; !added {
+				answer = "this event has been delivered before"
+			}
 			return err
 		})
 	}

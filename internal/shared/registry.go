@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	ociname "github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
@@ -22,6 +21,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/images"
 )
 
 // registry is one repository, reached with the user's Docker credentials.
@@ -42,9 +42,8 @@ func openRegistry(address string) (r registry, err error) {
 	if r.repository, err = ociname.NewRepository(strings.TrimSuffix(rest, "/"), naming...); err != nil {
 		return r, err
 	}
-	options := []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("ingot")}
-	if r.puller, err = remote.NewPuller(options...); err == nil {
-		r.pusher, err = remote.NewPusher(options...)
+	if r.puller, err = remote.NewPuller(images.RegistryOptions...); err == nil {
+		r.pusher, err = remote.NewPusher(images.RegistryOptions...)
 	}
 	return r, err
 }
@@ -74,13 +73,8 @@ func (r registry) Entry(ctx context.Context, tag string) ([]byte, error) {
 	return found.Manifest, nil
 }
 
-type manifestBytes []byte
-
-func (m manifestBytes) RawManifest() ([]byte, error)      { return m, nil }
-func (manifestBytes) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
-
 func (r registry) PutEntry(ctx context.Context, tag string, data []byte) error {
-	return r.plain(r.pusher.Put(ctx, r.repository.Tag(tag), manifestBytes(data)))
+	return r.plain(r.pusher.Put(ctx, r.repository.Tag(tag), images.Manifest(data)))
 }
 
 func (r registry) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {

@@ -37,6 +37,15 @@ func (t *Tree) All() Set {
 	return t.Select([]string{"."}, nil)
 }
 
+// Paths returns that of every file, in order.
+func (t *Tree) Paths() []string {
+	paths := make([]string, len(t.files))
+	for i := range t.files {
+		paths[i] = t.files[i].path
+	}
+	return paths
+}
+
 // Select returns the files that globs match, less those that the "!" globs
 // of outer exclude.
 func (t *Tree) Select(globs, outer []string) Set {

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,9 +9,9 @@ import (
 
 	"github.com/containerd/containerd/v2/pkg/archive/compression"
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/archive"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -86,11 +85,7 @@ func (e *execution) findLeakInImage(step *job.Step, image *job.Image) (failure *
 func (e *execution) layersOf(bases []job.Base) (map[digest.Digest]bool, error) {
 	layers := map[digest.Digest]bool{}
 	for _, base := range bases {
-		var manifest ocispec.Manifest
-		data, err := e.Blobs.Get(base.Image)
-		if err == nil {
-			err = json.Unmarshal(data, &manifest)
-		}
+		manifest, _, err := images.ReadManifest(e.Blobs, base.Image)
 		if err != nil {
 			return nil, err
 		}

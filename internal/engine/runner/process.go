@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/docker/go-units"
@@ -24,10 +23,7 @@ const (
 	cleanupTime = 5 * time.Minute
 )
 
-var (
-	errTimeUp  = errors.New("the step's time is up")
-	errNoSpace = syscall.ENOSPC
-)
+var errTimeUp = errors.New("the step's time is up")
 
 // process follows one try at a step.
 type process struct {

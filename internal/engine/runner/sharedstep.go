@@ -3,7 +3,6 @@ package runner
 import (
 	"archive/tar"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +22,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/cache"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/translate"
 	"github.com/ingot-ci/ingot/job"
@@ -159,12 +159,8 @@ func (e *execution) adoptImage(layout string, root digest.Digest) (*job.Image, e
 	if err := e.Blobs.Adopt(filepath.Join(layout, ocispec.ImageBlobsDir, "sha256")); err != nil {
 		return nil, err
 	}
-	var manifest ocispec.Manifest
-	data, err := e.Blobs.Get(root)
-	if err == nil {
-		err = json.Unmarshal(data, &manifest)
-	}
-	image := &job.Image{Root: ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: root, Size: int64(len(data))}}
+	manifest, size, err := images.ReadManifest(e.Blobs, root)
+	image := &job.Image{Root: ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: root, Size: size}}
 	for _, blob := range slices.Concat(manifest.Layers, []ocispec.Descriptor{manifest.Config, image.Root}) {
 		image.Blobs = append(image.Blobs, ocispec.Descriptor{MediaType: blob.MediaType, Digest: blob.Digest, Size: blob.Size})
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 
 	gatewaypb "github.com/moby/buildkit/frontend/gateway/pb"
 
@@ -216,7 +217,7 @@ func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Ste
 	record, failure := cache.Step{Execution: request.Execution}, p.failure()
 	switch {
 	case p.exit != nil && p.exit.DiskFull:
-		return record, nil, fmt.Errorf("step %q of job %s failed: %w", step.Name, e.Spec.Name, errNoSpace)
+		return record, nil, fmt.Errorf("step %q of job %s failed: %w", step.Name, e.Spec.Name, syscall.ENOSPC)
 	case p.exit != nil && err == nil:
 		if mistake := e.readExports(step, p.exit, &record); failure == nil {
 			failure = mistake
