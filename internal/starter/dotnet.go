@@ -7,36 +7,50 @@ import (
 )
 
 func dotnetJob(f folder) (*job, error) {
-	target := append(f.find("*.{sln,slnx}"), f.find("*.{cs,fs,vb}proj")...)[0]
+	solutions := f.find("*.{sln,slnx}")
+	target := append(solutions, f.find("*.{cs,fs,vb}proj")...)[0]
 	if !plainPath.MatchString(target) {
 		return nil, fmt.Errorf("the name of the file %q has special characters", f.path(target))
 	} else if strings.Contains(target, " ") {
 		target = "'" + target + "'"
 	}
-	projects := f.text("**/*.{csproj,fsproj,vbproj,props}") + f.setting("Directory.Build.props")
-	// global.json may have comments. Unless it says otherwise, only a patch of its SDK will do.
-	global := f.setting("global.json")
-	sdk := capture(`"version"\s*:\s*"(\d{1,2}\.\d\.\d{3})"`, global)
-	if sdk != "" && mentions(strings.ToLower(global), `feature"`, `minor"`, `major"`) {
-		sdk = parseVersion(sdk)[:2].String()
-	}
+	projects, global := f.text("**/*.{csproj,fsproj,vbproj,props}")+f.setting("Directory.Build.props"), f.setting("global.json")
 	j := &job{
-		title: ".NET", image: "mcr.microsoft.com/dotnet/sdk:" + cmp.Or(sdk, newest(`[>;]\s*net(\d{1,2}\.\d)\b`, projects).String(), "10.0"),
-		// A restore leaves the packages in this cache, so it cannot be a step that is cached on its own.
+		title: ".NET", image: "mcr.microsoft.com/dotnet/sdk:" + cmp.Or(dotnetSDK(global, projects).String(), "10.0"),
+		// The image has only its own runtime, and tests may be built for an older one.
+		env:    map[string]string{"DOTNET_ROLL_FORWARD": "Major"},
 		caches: map[string]string{"nuget": "/root/.nuget/packages"}, locked: true,
 		// MSBuild looks for settings in all folders above.
 		reachesOut: true,
 	}
-	j.run("dotnet build " + target)
-	switch test := "dotnet test " + target + " --no-build"; {
-	case strings.Contains(global, "Microsoft.Testing.Platform"):
-		j.run("dotnet test --no-build")
+	test := target
+	switch platform := strings.Contains(global, "Microsoft.Testing.Platform"); {
+	case platform && solutions != nil:
+		test = "--solution " + target
+	case platform:
+		test = "--project " + target
 	case mentions(strings.ToLower(projects), "junitxml.testlogger"):
-		j.run(test + " --logger junit")
-		j.reports = map[string]string{"junit": "**/TestResults/*.xml"}
+		test, j.reports = target+" --logger junit", map[string]string{"junit": "**/TestResults/*.xml"}
 	case mentions(projects, "Microsoft.NET.Test.Sdk", "MSTest.Sdk"):
-		j.run(test + " --logger trx")
-		j.reports = map[string]string{"files": "**/TestResults/*.trx"}
+		test, j.reports = target+" --logger trx", map[string]string{"files": "**/TestResults/*.trx"}
 	}
+	j.steps = []step{{
+		name: "build and test", run: "dotnet build " + target + "\ndotnet test --no-build " + test,
+		remark: "Keep these in one step: after a cached build, an empty cache makes dotnet skip all tests and pass.",
+	}}
 	return j, nil
+}
+
+// dotnetSDK returns an SDK that global.json allows, or else that of the newest target framework.
+func dotnetSDK(global, projects string) version {
+	framework := newest(`[>;]\s*net(\d{1,2}\.\d)\b`, projects)
+	// global.json may have comments. Unless it says otherwise, only a patch of its SDK will do.
+	pinned := parseVersion(capture(`"version"\s*:\s*"(\d{1,2}\.\d\.[1-9]\d\d)"`, global))
+	switch global = strings.ToLower(global); {
+	case pinned == nil || mentions(global, `major"`) && pinned.before(framework...):
+		return framework
+	case mentions(global, `feature"`, `minor"`, `major"`):
+		return pinned[:2]
+	}
+	return pinned
 }

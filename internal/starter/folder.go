@@ -111,16 +111,17 @@ func (f folder) text(glob string) string {
 	return strings.Join(texts, "\n")
 }
 
-// setting is the text of the nearest files that match: in the folder, or else at the root, as version managers look.
+// setting is the text of the nearest files that match: in the folder, or else above it, as version managers look.
 func (f folder) setting(names ...string) string {
-	for _, place := range []folder{f, {files: f.files, dir: "."}} {
-		for _, name := range names {
-			if text := place.read(name); text != "" {
-				return text
-			}
+	for _, name := range names {
+		if text := f.read(name); text != "" {
+			return text
 		}
 	}
-	return ""
+	if f.dir == "." {
+		return ""
+	}
+	return folder{files: f.files, dir: path.Dir(f.dir)}.setting(names...)
 }
 
 // capture returns the first group of the first match. What a pipeline takes from a file passes through such a pattern.

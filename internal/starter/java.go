@@ -7,12 +7,12 @@ import (
 
 const defaultJDK = 21
 
-// jdkFor returns the first release with long-term support that compiles for a version, or else that version.
+// jdkFor returns a release that compiles for a version. From 17 on, it is that very one, which toolchains and preview features insist on.
 func jdkFor(wanted version, otherwise int) int {
 	if wanted == nil {
 		return otherwise
 	}
-	for _, release := range []int{8, 11, 17, 21, 25} {
+	for _, release := range []int{8, 11, 17} {
 		if wanted[0] <= release {
 			return release
 		}
@@ -39,10 +39,15 @@ func wrapper(f folder, script, needed string) string {
 func mavenJob(f folder) (*job, error) {
 	j := &job{
 		title: "Maven", caches: map[string]string{"maven": "/root/.m2"}, locked: true,
-		reads: []string{"**/{pom.xml,src}", ".mvn", "mvnw*"}, manifest: f.text("**/pom.xml"), reachesOut: strings.Contains(f.read("pom.xml"), "../"),
+		reads: []string{"**/{pom.xml,src}", ".mvn", "mvnw*", ".editorconfig"}, manifest: f.text("**/pom.xml"), reachesOut: strings.Contains(f.read("pom.xml"), "../"),
 	}
 	jdk := jdkFor(javaVersion(f, `<(?:(?:maven\.compiler\.)?(?:release|source|target)|java\.version)>\s*`, j.manifest), defaultJDK)
-	program := wrapper(f, "mvnw", ".mvn/wrapper/maven-wrapper.properties")
+	const properties = ".mvn/wrapper/maven-wrapper.properties"
+	program := wrapper(f, "mvnw", properties)
+	// The image has no unzip, so such a script would hold a tar file against the checksum of the zip file.
+	if capture(`(?m)^(distributionSha256Sum)=\w`, f.read(properties)) != "" && strings.Contains(f.read("mvnw"), "unzip") {
+		program = ""
+	}
 	if j.image = fmt.Sprint("eclipse-temurin:", jdk); program == "" {
 		program, j.image = "mvn", fmt.Sprint("maven:3-eclipse-temurin-", jdk)
 	}
@@ -56,8 +61,11 @@ func mavenJob(f folder) (*job, error) {
 func gradleJob(f folder) (*job, error) {
 	j := &job{
 		title: "Gradle", env: map[string]string{"GRADLE_USER_HOME": "/cache/gradle"}, caches: map[string]string{"gradle": "/cache/gradle"}, locked: true,
-		reads: []string{"**/{*.gradle,*.gradle.kts,gradle.*,src}", "gradle", "gradlew*"}, manifest: f.text("**/*.gradle{,.kts}"),
+		reads: []string{"**/{*.gradle,*.gradle.kts,gradle.*,src}", "gradle", "gradlew*", ".editorconfig"}, manifest: f.text("**/*.gradle{,.kts}"),
 		reachesOut: strings.Contains(f.text("*.gradle{,.kts}"), "../"),
+	}
+	if capture(`(?m)^\s*(android)\s*\{`, j.manifest) != "" {
+		return nil, fmt.Errorf("the Gradle project in %q needs an image with the Android SDK", f.dir)
 	}
 	// Each Gradle runs only on some releases of Java.
 	usual, least := defaultJDK, 0

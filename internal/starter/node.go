@@ -75,7 +75,7 @@ type nodeManager struct {
 func managerOf(f folder, p nodePackage) nodeManager {
 	name, release, _ := strings.Cut(p.PackageManager, "@")
 	release = capture(`^(\d{1,3}\.\d{1,3}\.\d{1,3})`, release)
-	frozen := func(lock, flag string) string { return map[bool]string{true: flag}[f.has(lock)] }
+	frozen := func(lock, flag string) string { return onlyIf(f.has(lock), flag) }
 	const inEach = "npm run %s --workspaces --if-present"
 	switch {
 	case name == "pnpm" || name == "" && f.has("pnpm-{lock,workspace}.yaml"):
@@ -114,7 +114,7 @@ func nodeJob(f folder) (*job, error) {
 	// A member's program is linked only if its file is there.
 	if p.installsAlone() && !f.has("**/binding.gyp") && !slices.ContainsFunc(workspace, func(m nodePackage) bool { return !m.installsAlone() || m.Bin != nil }) &&
 		!mentions(f.text("{pnpm-workspace.yaml,.npmrc}"), "inject", "file:", "link:") {
-		install.inputs = f.present(map[bool]string{true: "**/"}[workspace != nil]+"package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc",
+		install.inputs = f.present(onlyIf(workspace != nil, "**/")+"package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc",
 			"pnpm-lock.yaml", "pnpm-workspace.yaml", ".pnpmfile.*", "yarn.lock", ".yarnrc", ".yarnrc.yml", ".yarn", "**/*.patch")
 	}
 	j.steps = append(j.steps, install)
@@ -144,7 +144,7 @@ func addInEach(j *job, manager nodeManager, script string, workspace []nodePacka
 // addNodeTest asks the test runners that it knows for JUnit.
 func addNodeTest(j *job, p nodePackage, manager nodeManager, node version) {
 	script, test, report := p.Scripts["test"], step{run: manager.name + " run test"}, "junit.xml"
-	flags := map[bool]string{true: " --"}[manager.name == "npm"]
+	flags := onlyIf(manager.name == "npm", " --")
 	switch program, _, _ := strings.Cut(script, " "); {
 	case mentions(script, "reporter", "&", ";", "|"):
 		report = capture(`[ =](\w[\w/-]*\.xml)\b`, script)

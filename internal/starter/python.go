@@ -44,7 +44,10 @@ func pythonJob(f folder) (*job, error) {
 	}
 	declared := f.text("{pyproject.toml,setup.py,setup.cfg,*requirements*.txt,requirements/*.txt}")
 	release := cmp.Or(capture(`(?m)^\s*(?:cpython[-@])?(3\.\d{1,2}(?:\.\d{1,2})?)\b`, f.setting(".python-version")), oldestIn(p.Project.Python, version{3, 10}), "3.13")
-	j := &job{image: "python:" + release, git: f.dir == "." && mentions(declared, "setuptools_scm", "setuptools-scm", "hatch-vcs"), reachesOut: strings.Contains(declared, "../")}
+	j := &job{
+		image: "python:" + release, reachesOut: strings.Contains(declared, "../"),
+		git: f.dir == "." && mentions(declared, "setuptools_scm", "setuptools-scm", "hatch-vcs", "uv-dynamic-versioning"),
+	}
 	test, withPytest := "python -m compileall -q .", false
 	if f.has("manage.py") && !strings.Contains(declared, "pytest") {
 		test = "python manage.py test"
@@ -63,30 +66,27 @@ func pythonJob(f folder) (*job, error) {
 }
 
 func useUV(j *job, f folder, p pyproject, test string, withPytest bool) {
-	// The environment must not link to a cache, which may be empty when the install is reused.
-	j.title, j.caches, j.env = "Python (uv)", map[string]string{"uv": "/root/.cache/uv"}, map[string]string{"UV_LINK_MODE": "copy"}
-	var flags string
-	if p.Tool.UV != nil && p.Tool.UV.Workspace != nil {
-		flags = " --all-packages"
-	}
+	const cache = "/cache/uv"
+	j.title, j.caches = "Python (uv)", map[string]string{"uv": cache}
+	flags := onlyIf(p.Tool.UV != nil && p.Tool.UV.Workspace != nil, " --all-packages")
 	for _, extra := range forTests(p.Project.Extras) {
 		flags += " --extra " + extra
 	}
 	for _, group := range forTests(p.Groups) {
 		flags += " --group " + group
 	}
-	install := step{name: "install", run: "pip install uv"}
-	if f.has("uv.lock") {
-		if capture(`[{,]\s*(path)\s*=`, f.text("**/pyproject.toml")) == "" {
-			install.run += "\nuv sync --frozen --no-install-workspace" + flags
-			install.inputs = f.present("**/pyproject.toml", "uv.lock", "uv.toml", ".python-version")
-		}
-		flags = " --locked" + flags
+	pinned := f.has("uv.lock")
+	install := step{
+		name: "install", run: "uv sync --no-install-local" + onlyIf(pinned, " --frozen") + flags + onlyIf(withPytest, "\nuv pip install pytest"),
+		// The environment must not link to a cache, which may be empty when the install is reused.
+		env:    map[string]string{"UV_CACHE_DIR": cache, "UV_LINK_MODE": "copy"},
+		remark: "Only this step uses the cache: uv would reuse its build of your own code after an edit.",
 	}
-	if withPytest && !strings.Contains(f.read("uv.lock"), "\nname = \"pytest\"\n") {
-		flags += " --with pytest"
+	if pinned {
+		install.inputs = f.present("**/pyproject.toml", "uv.lock", "uv.toml", ".python-version")
 	}
-	j.steps = append(j.steps, install, step{run: "uv run" + flags + " " + test})
+	j.steps = append(j.steps, step{name: "uv", inputs: []string{}, run: "pip install uv"}, install)
+	j.run("uv run" + onlyIf(pinned, " --locked") + flags + " " + test)
 }
 
 var (
@@ -110,10 +110,7 @@ func usePip(j *job, f folder, p pyproject, test string, withPytest bool) {
 			}
 		}
 	}
-	if withPytest {
-		install.run += " pytest"
-	}
-	if install.run != "" {
+	if install.run += onlyIf(withPytest, " pytest"); install.run != "" {
 		install.run = "pip install" + install.run
 		j.steps = append(j.steps, install)
 	}

@@ -24,7 +24,7 @@ type job struct {
 	build   map[string]string
 	// reads has the globs of what such a project usually consists of.
 	reads []string
-	// manifest is the text that would name another project's folder if the job used it.
+	// manifest is the text that would name a file, or another project's folder, if the job used it.
 	manifest string
 	// reachesOut is true if it may need files outside its folder.
 	reachesOut bool
@@ -38,12 +38,21 @@ type step struct {
 	name, run string
 	inputs    []string
 	env       map[string]string
+	// remark warns of an edit that looks harmless.
+	remark string
 }
 
 func (j *job) run(commands ...string) {
 	for _, command := range commands {
 		j.steps = append(j.steps, step{run: command})
 	}
+}
+
+func onlyIf(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
 }
 
 const header = "# yaml-language-server: $schema=" + SchemaFile + `
@@ -145,6 +154,7 @@ func (s step) node(said remarks) *yaml.Node {
 		return scalar(s.run)
 	}
 	node := &yaml.Node{Kind: yaml.MappingNode}
+	node.HeadComment = said.once(s.remark)
 	add(node, "name", scalar(s.name), "")
 	if s.inputs != nil {
 		add(node, "inputs", list(s.inputs), said.once("This step sees only these files, so it stays cached while the code changes."))

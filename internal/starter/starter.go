@@ -44,6 +44,7 @@ var kinds = []kind{
 	{name: "image", marker: "{Dockerfile,Containerfile}", draft: imageJob, nests: true},
 }
 
+// deepest is how many folders down a project is looked for.
 const deepest = 2
 
 var (
@@ -67,7 +68,8 @@ func Write(files fs.FS, paths []string) (draft Draft) {
 			if f.dir != "." && !plainPath.MatchString(f.dir) {
 				draft.Skipped = append(draft.Skipped, fmt.Errorf("the name of the folder %q has special characters", f.dir))
 			} else if j, err := k.draft(f); err != nil {
-				draft.Skipped = append(draft.Skipped, err)
+				// Its parts cannot be built on their own.
+				draft.Skipped, covered = append(draft.Skipped, err), append(covered, f.dir)
 			} else if j != nil {
 				j.folder, j.name = f, freeName(jobs, k, f.dir)
 				jobs, covered = append(jobs, j), append(covered, f.dir)
@@ -105,9 +107,9 @@ func freeName(jobs []*job, k kind, dir string) string {
 	}
 }
 
-// unread matches the files that no compiler or test is likely to open.
+// unread matches the files that no compiler or test is likely to open, unless a manifest names them.
 const unread = "{*.md,LICENSE*,COPYING*,NOTICE*,Makefile,Dockerfile,Containerfile,Jenkinsfile,ingot.*,docs/**/*.md," +
-	".github/**,.gitlab-ci.yml,.dockerignore,.editorconfig,.gitattributes,**/.gitignore}"
+	".github/**,.gitlab-ci.yml,.dockerignore,.editorconfig,.java-version,.idea/**,.vscode/**,.gitattributes,**/.gitignore}"
 
 // inputsOf leaves out only what is known to be of no use to a job, as a file that is missing fails the first run.
 func inputsOf(j *job, all []*job) []string {
@@ -115,9 +117,10 @@ func inputsOf(j *job, all []*job) []string {
 	if j.build != nil || j.reachesOut {
 		return nil
 	}
+	named := func(name string) bool { return strings.Contains(j.manifest, path.Base(name)) }
 	accounted := func(name string) bool {
-		return matches(name, unread) || matches(name, j.reads...) || slices.ContainsFunc(all, func(other *job) bool {
-			return !within(f.dir, other.folder.dir) && within(f.path(name), other.folder.dir) && !strings.Contains(j.manifest, path.Base(other.folder.dir))
+		return matches(name, j.reads...) || matches(name, unread) && !named(name) || slices.ContainsFunc(all, func(other *job) bool {
+			return !within(f.dir, other.folder.dir) && within(f.path(name), other.folder.dir) && !named(other.folder.dir)
 		})
 	}
 	if len(j.reads) > 0 && !slices.ContainsFunc(f.names, func(name string) bool { return !accounted(name) }) {

@@ -1,12 +1,21 @@
 # yaml-language-server: $schema=ingot.schema.json
 # `ingot run` runs the jobs whose files have changed, and `ingot plan` says why.
 jobs:
+  checksum:
+    image: maven:3-eclipse-temurin-21
+    workdir: checksum
+    # The job sees only these files, so an edit to any other runs nothing.
+    inputs: [checksum]
+    # These folders stay warm from run to run.
+    caches:
+      maven: {path: /root/.m2, sharing: locked}
+    steps:
+      - mvn --batch-mode verify
+
   plain:
     image: maven:3-eclipse-temurin-8
     workdir: plain
-    # The job sees only these files, so an edit to any other runs nothing.
     inputs: ['plain/**/{pom.xml,src}']
-    # These folders stay warm from run to run.
     caches:
       maven: {path: /root/.m2, sharing: locked}
     steps:
@@ -36,9 +45,20 @@ jobs:
   older:
     image: eclipse-temurin:17
     workdir: older
-    inputs: ['older/**/{*.gradle,*.gradle.kts,gradle.*,src}', older/gradle, older/gradlew*]
+    inputs: ['older/**/{*.gradle,*.gradle.kts,gradle.*,src}', older/gradle, older/gradlew*, older/.editorconfig]
     env: {GRADLE_USER_HOME: /cache/gradle}
     caches:
       gradle: {path: /cache/gradle, sharing: locked}
     steps:
       - bash ./gradlew --no-daemon build
+
+  toolchain:
+    image: gradle:jdk23
+    workdir: toolchain
+    inputs: ['toolchain/**/{*.gradle,*.gradle.kts,gradle.*,src}']
+    env: {GRADLE_USER_HOME: /cache/gradle}
+    caches:
+      gradle: {path: /cache/gradle, sharing: locked}
+    steps:
+      - gradle --no-daemon build
+# skipped: the Gradle project in "phone" needs an image with the Android SDK

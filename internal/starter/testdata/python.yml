@@ -39,17 +39,35 @@ jobs:
       - python -m pytest --junitxml junit.xml
     reports: {junit: pip/junit.xml}
 
+  unlocked:
+    image: python:3.13
+    workdir: unlocked
+    inputs: [unlocked]
+    caches: {uv: /cache/uv}
+    steps:
+      - name: uv
+        inputs: []
+        run: pip install uv
+      # Only this step uses the cache: uv would reuse its build of your own code after an edit.
+      - name: install
+        env: {UV_CACHE_DIR: /cache/uv, UV_LINK_MODE: copy}
+        run: uv sync --no-install-local
+      - uv run python -m compileall -x /.venv/ -q .
+
   uv:
     image: python:3.13
     workdir: uv
     inputs: [uv]
-    env: {UV_LINK_MODE: copy}
-    caches: {uv: /root/.cache/uv}
+    caches: {uv: /cache/uv}
     steps:
+      - name: uv
+        inputs: []
+        run: pip install uv
       - name: install
         inputs: [uv/**/pyproject.toml, uv/uv.lock]
+        env: {UV_CACHE_DIR: /cache/uv, UV_LINK_MODE: copy}
         run: |-
-          pip install uv
-          uv sync --frozen --no-install-workspace --all-packages --group dev
-      - uv run --locked --all-packages --group dev --with pytest python -m pytest --junitxml junit.xml
+          uv sync --no-install-local --frozen --all-packages --group dev
+          uv pip install pytest
+      - uv run --locked --all-packages --group dev python -m pytest --junitxml junit.xml
     reports: {junit: uv/junit.xml}
