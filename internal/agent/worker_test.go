@@ -46,7 +46,7 @@ func TestAJobThatCannotBeSetUpHasNotBegun(t *testing.T) {
 		Servers:    server.URL, Key: key.Marshal(), Home: home.At(t.TempDir()), Folder: filepath.Join(file, "folder"),
 	}
 	input, listener := io.Pipe()
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	go func() { _ = json.NewEncoder(listener).Encode(brief) }()
 	if err := Work(t.Context(), input, t.Output()); !errors.Is(err, ErrBrokeDown) || !lost.Load() || began.Load() {
 		t.Errorf("the worker has ended with %v; lost: %t, begun: %t", err, lost.Load(), began.Load())

@@ -25,9 +25,10 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 		return err
 	}
 	for _, end := range ends {
-		if end.Outcome.Status == job.Lost {
+		switch end.Outcome.Status {
+		case job.Lost:
 			failure = cmp.Or(failure, errorOf(end.Completion))
-		} else if end.Outcome.Status == job.Canceled {
+		case job.Canceled:
 			failure = cmp.Or(failure, fmt.Errorf("job %s was stopped, as the run could not go on", end.Outcome.Name))
 		}
 	}

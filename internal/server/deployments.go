@@ -101,11 +101,12 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 	}
 	waiting, err := s.db.DeploymentsOf(ctx, run.ID)
 	waiting = slices.DeleteFunc(waiting, func(d api.Deployment) bool { return d.Status != api.Waiting || d.Job != cmp.Or(decision.Job, d.Job) })
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if len(waiting) == 0 && decision.Job == "" {
+	case len(waiting) == 0 && decision.Job == "":
 		return unable("run %s waits for no approval", run.ID)
-	} else if len(waiting) == 0 {
+	case len(waiting) == 0:
 		return unable("job %s of run %s waits for no approval", printable(decision.Job), run.ID)
 	}
 	var jobs []string

@@ -261,7 +261,7 @@ var _ = add("ARequestCannotBeHeldBackForGood", func(f *fixture) {
 	f.options.bodyTime = 50 * time.Millisecond
 	body, sender := io.Pipe()
 	defer context.AfterFunc(f.ctx, func() { _ = sender.Close() })()
-	defer sender.Close()
+	defer func() { _ = sender.Close() }()
 	request, err := http.NewRequestWithContext(f.ctx, http.MethodPost, f.start().admin.Server()+api.CreateToken.Path, body)
 	must(f, err)
 	request.Header.Set("Content-Type", "application/json")
