@@ -25,7 +25,8 @@ func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 `)
 	client := f.start("run", "--json").says("| waiting").says("| deploying")
 	doomed.kill()
-	client.says("agent doomed could run it, but its connection broke")
+	// The job can be dealt to the dead agent before the server sees its connection break. It then counts as silent.
+	client.says("agent doomed could run it, but it")
 	noProcessWith(t, "sleep\x007003")
 	noProcessWith(t, "sleep\x007004")
 

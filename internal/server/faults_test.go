@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -84,6 +85,24 @@ var _ = add("ALeaseRunsOutByItself", func(f *fixture) {
 	run := f.submit("  a: {run: x}\n")
 	f.take(agent, "a")
 	f.says(run, "agent one has stopped answering")
+})
+
+var _ = add("AnAgentThatHangsUpIsOfflineAtOnce", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	awaitIdle := func(want bool) {
+		servertest.Eventually(f, func() error {
+			if f.server.dispatcher.isIdle() != want {
+				return fmt.Errorf("the dispatcher has not come to idle=%t", want)
+			}
+			return nil
+		})
+	}
+	ctx, hangUp := context.WithCancel(f.ctx)
+	go func() { _, _ = agent.Poll(ctx) }()
+	awaitIdle(false)
+	hangUp()
+	awaitIdle(true)
+	f.says(f.submit("  a: {run: x}\n"), "agent one could run it, but its connection broke")
 })
 
 var _ = add("AJobThatBreaksEachAgentIsLost", func(f *fixture) {
