@@ -30,9 +30,10 @@ self: build
 	scripts/setup test
 	scripts/self
 
+# lint has vetted all code. With its other flags, `go test` would analyse each dependency again.
 test: lint cross
 	scripts/setup test
-	go test -count=1 -timeout 25m ./...
+	go test -vet=off -count=1 -timeout 25m ./...
 
 lint: $(LINT)
 	go build ./...
