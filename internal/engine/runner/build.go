@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -56,10 +57,15 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 	p.begin(0)
 	// A result is as old as its oldest layer may be.
 	log.result.Started = generation.Began
-	image, err := e.export(p.ctx, log, e.chain.Build(step.Build, translate.BuildSettings{
+	frontend := e.chain.Build(step.Build, translate.BuildSettings{
 		Generation: generation.Name, Network: e.network, Stock: e.stock.settings(), Now: time.Now(),
 		MountPrefix: digest.FromString(mounts).Encoded(),
-	}))
+	})
+	image, err := e.export(p.ctx, log, frontend)
+	// A build that may have side effects starts again only from the lookup of its bases, which precedes every RUN.
+	if hasLostSender(err) && p.ctx.Err() == nil && (forget != nil || strings.Contains(err.Error(), "failed to resolve source metadata")) {
+		image, err = e.export(p.ctx, log, frontend)
+	}
 	failure := p.failure()
 	if p.close(); failure != nil {
 		err = nil
@@ -82,6 +88,15 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 	}
 	_, err = e.conclude(ctx, index, log, failure, err)
 	return err
+}
+
+var lostSession = regexp.MustCompile(`\b(Unavailable|Canceled): |code = (Unavailable|Canceled)|no active session|context canceled`)
+
+// hasLostSender tells whether a build has shared the loading of an image or archive with
+// a run that died while sending it. BuildKit keeps only the text of such an error.
+func hasLostSender(err error) bool {
+	_, exited := errors.AsType[*gatewaypb.ExitError](err)
+	return err != nil && !exited && lostSession.MatchString(err.Error())
 }
 
 // generation names the layers that a build may reuse. After forget, none of them
@@ -180,7 +195,7 @@ func (e *execution) buildPolicy() *policy.Policy {
 
 // buildFailure blames the Dockerfile, unless the machine is the cause.
 func (e *execution) buildFailure(ctx context.Context, step *job.Step, log *stepLog, err error) (*job.Failure, error) {
-	if cause := e.Daemon.Explain(ctx, findDamage(e.Blobs, err)); fault.Fix(cause) != "" || fault.IsDiskFull(cause) || errors.Is(cause, cas.ErrDamaged) {
+	if cause := e.Daemon.Explain(ctx, findDamage(e.Blobs, err)); fault.Fix(cause) != "" || fault.IsDiskFull(cause) || errors.Is(cause, cas.ErrDamaged) || hasLostSender(err) {
 		return nil, cause
 	}
 	text := strings.TrimPrefix(err.Error(), "failed to solve: ")
