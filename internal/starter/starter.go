@@ -50,8 +50,8 @@ const deepest = 2
 var (
 	// foreign matches the folders whose projects are not this one's own.
 	foreign = regexp.MustCompile(`(^|/)(\.[^/]+|node_modules|vendor|third[-_]party|venv|testdata|(__)?fixtures(__)?|examples?|samples?|templates?|docs?)(/|$)`)
-	// plainPath matches what means nothing more to a glob, an expression or a program's flags.
-	plainPath = regexp.MustCompile(`^[\pL\pN_@][\pL\pN_@ ./+-]*$`)
+	// plainPath matches what means nothing more to a glob, an expression or a program's flags. A glob loses spaces at its end.
+	plainPath = regexp.MustCompile(`^[\pL\pN_@]( *[\pL\pN_@./+-])*$`)
 	notInName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
 )
 
