@@ -61,10 +61,10 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 		Generation: generation.Name, Network: e.network, Stock: e.stock.settings(), Now: time.Now(),
 		MountPrefix: digest.FromString(mounts).Encoded(),
 	})
-	image, err := e.export(p.ctx, log, frontend)
+	image, err := e.export(p.ctx, step, log, frontend)
 	// A build that may have side effects starts again only from the lookup of its bases, which precedes every RUN.
 	if hasLostSender(err) && p.ctx.Err() == nil && (forget != nil || strings.Contains(err.Error(), "failed to resolve source metadata")) {
-		image, err = e.export(p.ctx, log, frontend)
+		image, err = e.export(p.ctx, step, log, frontend)
 	}
 	failure := p.failure()
 	if p.close(); failure != nil {
@@ -121,8 +121,8 @@ func (e *execution) generation(step *job.Step) (generation cache.Generation, for
 }
 
 // export is a request of its own, as only a whole request can end in an exporter.
-func (e *execution) export(ctx context.Context, log io.Writer, frontend translate.Frontend) (image *job.Image, err error) {
-	options, err := e.solveOptions()
+func (e *execution) export(ctx context.Context, step *job.Step, log io.Writer, frontend translate.Frontend) (image *job.Image, err error) {
+	options, err := e.solveOptions(buildSecrets{step: step, values: e.Secrets})
 	if err != nil {
 		return nil, err
 	}

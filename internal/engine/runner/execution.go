@@ -6,8 +6,6 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -101,7 +99,7 @@ func (e *execution) run(ctx context.Context) error {
 
 // inSession keeps an error of use's from BuildKit, which would strip it of its type.
 func (e *execution) inSession(ctx context.Context, use func(context.Context, gateway.Client) error) error {
-	options, err := e.solveOptions()
+	options, err := e.solveOptions(stepSecrets{e})
 	if err != nil {
 		return err
 	}
@@ -114,12 +112,12 @@ func (e *execution) inSession(ctx context.Context, use func(context.Context, gat
 }
 
 // solveOptions gives BuildKit a way to the store, and to what the job may have.
-func (e *execution) solveOptions() (buildkit.SolveOpt, error) {
+func (e *execution) solveOptions(offered secrets.SecretStore) (buildkit.SolveOpt, error) {
 	options := buildkit.SolveOpt{
 		// BuildKit's own history would only repeat Ingot's, slowly.
 		Internal:  true,
 		OCIStores: map[string]content.Store{stepcall.Store: offeredBlobs{e.Blobs}},
-		Session:   []session.Attachable{secretsprovider.NewSecretProvider(e)},
+		Session:   []session.Attachable{secretsprovider.NewSecretProvider(offered)},
 	}
 	sandbox := &e.Spec.Sandbox
 	if sandbox.Privileged || slices.ContainsFunc(e.allServices(), func(s job.Service) bool { return s.Privileged }) {
@@ -232,24 +230,4 @@ func (e *execution) fail(failure job.Failure) {
 
 func (e *execution) warn(message string) {
 	e.outcome.Warnings = append(e.outcome.Warnings, e.masked.Mask(message))
-}
-
-// GetSecret answers the daemon when it starts a step. A Dockerfile may also
-// ask by the name of the secret's variable.
-func (e *execution) GetSecret(_ context.Context, id string) ([]byte, error) {
-	if id == stepcall.TimeoutSecret {
-		return strconv.AppendInt(nil, e.timeout.Load(), 10), nil
-	}
-	if execution, isSettings := strings.CutPrefix(id, stepcall.SettingsSecret); isSettings && e.stock != nil {
-		return e.stock.settingsFor(job.Execution(execution))
-	}
-	if slices.Contains(secretNames(e.Spec.Steps...), id) {
-		return []byte(e.Secrets[id]), nil
-	}
-	for _, step := range e.Spec.Steps {
-		if i := slices.IndexFunc(step.Secrets, func(s job.Secret) bool { return s.Env == id }); i >= 0 && step.Build != nil {
-			return []byte(e.Secrets[step.Secrets[i].Name]), nil
-		}
-	}
-	return nil, secrets.ErrNotFound
 }

@@ -130,7 +130,7 @@ func (e *execution) exportFilesystem(ctx context.Context, chain translate.Chain)
 	if err != nil {
 		return nil, err
 	}
-	options, err := e.solveOptions()
+	options, err := e.solveOptions(stepSecrets{e})
 	if err != nil {
 		return nil, err
 	}
