@@ -92,6 +92,10 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	if o.Namespace.Project, err = name(); err != nil || w.original != nil {
 		return err
 	}
+	o.Namespace.Fork, err = w.forkID(ctx, l, rev)
+	if err != nil {
+		return err
+	}
 	if err := w.startAttesting(ctx, sharing, l, rev, run); err != nil || sharing.Address == "" {
 		return err
 	}

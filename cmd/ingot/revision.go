@@ -28,6 +28,7 @@ func contextFlags() []cli.Flag {
 		&cli.StringFlag{Name: "base", Usage: "have changed() compare with `REV`; for a pull request, with where it forked from it"},
 		&cli.StringFlag{Name: "schedule", Usage: "make `NAME` the schedule of a scheduled run"},
 		&cli.StringFlag{Name: "scope", Value: string(cache.Local), Sources: cli.EnvVars("INGOT_SCOPE"), Usage: "use the caches of the scope `NAME`: local, fork, branch or trusted"},
+		&cli.StringFlag{Name: "fork", Usage: "in the scope fork, share caches among the runs of the fork `NAME`"},
 	}
 }
 
@@ -39,6 +40,8 @@ type revision struct {
 	commit string
 	state  func() (gitrepo.State, error)
 	scope  cache.Scope
+	// pullNumber is that of the pull request that an outer CI system builds, or 0 if none is known.
+	pullNumber int
 	// build is nil unless an outer CI system says what the run is for.
 	build *outer.Build
 	note  func(string)
@@ -58,6 +61,9 @@ func openRevision(ctx context.Context, cmd *cli.Command, root string, note func(
 	})
 	// This holds in all of the workspace, and no setting turns it off.
 	if build := outer.Find(os.Getenv, root); build != nil {
+		if build.Pull != nil {
+			r.pullNumber = build.Pull.Number
+		}
 		asked := r.scope
 		if r.scope = confine(asked, cmd.IsSet("scope"), build.Pull); r.scope != asked && cmd.IsSet("scope") {
 			note(fmt.Sprintf("%s builds a pull request, so the scope is %s and not %s", build.System, r.scope, asked))

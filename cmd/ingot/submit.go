@@ -25,7 +25,7 @@ import (
 // This file sends a working tree to a server.
 
 // localFlags are those of `run` that say how this machine executes jobs.
-var localFlags = []string{"watch", "debug", "host", "tls", "parallel", "allow-privileged", "shared-cache", "sign-key", "trust-key", "scope", "offline"}
+var localFlags = []string{"watch", "debug", "host", "tls", "parallel", "allow-privileged", "shared-cache", "sign-key", "trust-key", "scope", "fork", "offline"}
 
 func (w *work) connect(ctx context.Context) (err error) {
 	for _, flag := range localFlags {

@@ -157,16 +157,18 @@ func (w *worker) execute(ctx context.Context) (outcome job.Outcome, err error) {
 	if err != nil {
 		return outcome, err
 	}
+	// One home may work for several servers, whose projects may have the same names.
+	namespace, inHome := t.Namespace(), t.Namespace()
+	inHome.Project = t.Server + " " + t.Project
 	executor := &runner.Runner{
 		Run: t.Run, Blobs: store, NoCache: t.NoCache, Secrets: w.Assignment.Secrets, HostLoopback: w.Config.HostLoopback,
-		Cache:   cache.New(store, cache.Namespace{Project: t.Server + " " + t.Project, Scope: cache.Scope(t.Scope)}),
+		Cache:   cache.New(store, inHome),
 		Uploads: w.uploads, Lanes: w.lanes, Events: w.reporter.add,
 	}
 	task := runner.Task{Spec: spec, Host: w.Host.Name, Folder: w.Folder, Source: t.Source, Archives: map[digest.Digest]translate.Files{}}
 	for set, files := range t.Archives {
 		task.Archives[set] = translate.Files(files)
 	}
-	namespace := cache.Namespace{Project: t.Project, Scope: cache.Scope(t.Scope)}
 	circumstances := attest.Circumstances{Environment: t.Environment, BuildMounts: t.BuildMounts, Images: t.Images}
 	for _, need := range t.Needs {
 		circumstances.Needs = append(circumstances.Needs, attest.Need(need))

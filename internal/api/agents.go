@@ -7,6 +7,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -82,6 +83,8 @@ type Task struct {
 	Run     string `json:"run"`
 	Project string `json:"project"`
 	Scope   string `json:"scope"`
+	// Fork tells the forks of a project apart. It is empty in the other scopes.
+	Fork cache.ForkID `json:"fork,omitempty"`
 
 	Spec *job.Spec `json:"spec"`
 	// Limits holds what the Spec's JSON leaves out: for the job, and then for each step.
@@ -102,6 +105,16 @@ type Task struct {
 	BuildMounts bool             `json:"build_mounts,omitempty"`
 	Images      []evidence.Image `json:"images,omitempty"`
 	Needs       []Need           `json:"needs,omitempty"`
+}
+
+// Namespace returns the part of the server's cache that is the job's own.
+func (t *Task) Namespace() cache.Namespace {
+	namespace := cache.Namespace{Project: t.Project, Scope: cache.Scope(t.Scope), Fork: t.Fork}
+	// A job that an earlier release has queued names no fork, so it shares nothing beyond its own run.
+	if namespace.Scope == cache.Fork && namespace.Fork == "" {
+		namespace.Fork = cache.NewForkID("run", t.Run)
+	}
+	return namespace
 }
 
 // Need is a link for a job's statement, and the envelopes behind it.

@@ -12,7 +12,7 @@ import (
 )
 
 // Protocol is the version of what agents and the server say to each other. It changes only if an older agent would do wrong.
-const Protocol = 1
+const Protocol = 2
 
 // MaxMessage bounds a request. Blobs travel apart.
 const MaxMessage = 16 << 20

@@ -1,6 +1,10 @@
 package cache
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/opencontainers/go-digest"
+)
 
 // Scope is a level of trust. What one scope stored, no other reads by accident.
 type Scope string
@@ -13,13 +17,36 @@ const (
 	Trusted Scope = "trusted"
 )
 
+// ForkID tells one fork from the others. Whoever starts the run works it out, and no pipeline has a say in it.
+type ForkID string
+
+// NewForkID hashes the facts that identify a fork. The result is short and plain enough for a registry's tag.
+func NewForkID(facts ...string) ForkID {
+	return ForkID(digest.FromString(fmt.Sprintf("%q", facts)).Encoded()[:32])
+}
+
 // Namespace is the part of a store that one project uses in one scope.
 type Namespace struct {
 	Project string
 	Scope   Scope
+	// Fork is empty unless the scope is Fork. Forks do not trust each other, so each has a namespace of its own.
+	Fork ForkID
+}
+
+// ScopeName returns the name under which the scope's entries are stored. That of a fork includes its ID.
+func (n Namespace) ScopeName() string {
+	if n.Scope == Fork {
+		return string(Fork) + "-" + string(n.Fork)
+	}
+	return string(n.Scope)
+}
+
+// Trusted returns the project's trusted namespace, whose results all other scopes may read.
+func (n Namespace) Trusted() Namespace {
+	return Namespace{Project: n.Project, Scope: Trusted}
 }
 
 // Name returns a name that is unique to this namespace and the given parts.
 func (n Namespace) Name(parts ...string) string {
-	return fmt.Sprintf("%q %q %q", n.Scope, n.Project, parts)
+	return fmt.Sprintf("%q %q %q", n.ScopeName(), n.Project, parts)
 }

@@ -34,7 +34,9 @@ func (c *coordinator) Secrets(environment string) map[string]string {
 	return c.secrets.Load().of(environment)
 }
 
-func resultEntry(scope string, key job.Key) string { return fmt.Sprint("result.v1 ", scope, " ", key) }
+func resultEntry(namespace cache.Namespace, key job.Key) string {
+	return fmt.Sprint("result.v1 ", namespace.ScopeName(), " ", key)
+}
 
 // noResult stands for a job whose last execution left none. It keeps a trusted pass from coming back too.
 const noResult = "{}"
@@ -46,7 +48,7 @@ func (c *coordinator) Lookup(spec *job.Spec, accept func(*job.Result) bool) (_ *
 		return nil, ""
 	}
 	key := spec.Key()
-	names := slices.Compact([]string{resultEntry(c.Run.Scope, key), resultEntry(string(cache.Trusted), key)})
+	names := slices.Compact([]string{resultEntry(c.namespace(), key), resultEntry(c.namespace().Trusted(), key)})
 	entries, err := c.db.Entries(c.life, c.Run.Project, names...)
 	for _, name := range names {
 		data := entries[name]

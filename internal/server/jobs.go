@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"slices"
 
-	"connectrpc.com/connect"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/api"
@@ -131,7 +130,7 @@ func (s *Server) complete(ctx context.Context, b *bearer, end api.Completion) er
 		if err != nil || task.Spec.AlwaysRunning() != nil || outcome.Status != job.Passed && outcome.Status != job.Failed {
 			return err
 		}
-		return tx.PutEntry(ctx, held.Project, resultEntry(held.Scope, outcome.Result.Key), stored)
+		return tx.PutEntry(ctx, held.Project, resultEntry(task.Namespace(), outcome.Result.Key), stored)
 	})
 }
 
@@ -145,15 +144,8 @@ func (s *Server) release(ctx context.Context, b *bearer, farewell api.Farewell) 
 	})
 }
 
-func checkTag(b *bearer, tag string, write bool) error {
-	if !shared.MayUse(cache.Scope(b.job.Scope), tag, write) {
-		return refuse(connect.CodePermissionDenied, "the entry %.200q is not of this job's scope", tag)
-	}
-	return nil
-}
-
 func (s *Server) getEntry(ctx context.Context, b *bearer, entry api.Entry) (api.Entry, error) {
-	if err := checkTag(b, entry.Tag, false); err != nil {
+	if err := s.checkTag(ctx, b, entry.Tag, false); err != nil {
 		return entry, err
 	}
 	found, err := s.db.Entries(ctx, b.job.Project, entry.Tag)
@@ -171,7 +163,7 @@ func (s *Server) putEntry(ctx context.Context, b *bearer, entry api.Entry) error
 	blobs, err := shared.BlobsOf(entry.Data)
 	if err != nil {
 		return invalid("the entry is no manifest")
-	} else if err := cmp.Or(checkTag(b, entry.Tag, true), s.require(ctx, b, b.job.Project, api.DigestsOf(blobs...))); err != nil {
+	} else if err := cmp.Or(s.checkTag(ctx, b, entry.Tag, true), s.require(ctx, b, b.job.Project, api.DigestsOf(blobs...))); err != nil {
 		return err
 	}
 	return s.db.Write(ctx, func(tx database.Tx) error {

@@ -11,7 +11,9 @@ import (
 
 // What explains why a job runs is read when the run begins and written when it ends, as each job asks several times.
 
-func (c *coordinator) pageEntry(job string) string { return "executions.v1 " + c.Run.Scope + " " + job }
+func (c *coordinator) pageEntry(job string) string {
+	return "executions.v1 " + c.namespace().ScopeName() + " " + job
+}
 
 func (c *coordinator) Notebook() *why.Notebook { return c.notebook }
 

@@ -92,7 +92,7 @@ func capabilitiesFor(order engine.Order) string {
 // task also returns all blobs that the job may read or name.
 func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest.Digest, err error) {
 	task = &api.Task{
-		Server: c.key.Public().Name, Run: c.Run.ID, Project: c.Run.Project, Scope: c.Run.Scope,
+		Server: c.key.Public().Name, Run: c.Run.ID, Project: c.Run.Project, Scope: c.Run.Scope, Fork: c.namespace().Fork,
 		Spec: order.Spec, Limits: api.LimitsOf(order.Spec), Archives: map[digest.Digest]api.Files{}, Source: order.Source, Inputs: order.Inputs,
 		NoCache: order.NoCache, Exclusive: order.Group != "", Audiences: order.Audiences, Ref: c.Plan.Ref,
 		Request: c.request, Environment: order.Environment, BuildMounts: order.BuildMounts, Images: order.Images,

@@ -18,6 +18,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/servertest"
 	"github.com/ingot-ci/ingot/internal/signin"
@@ -128,7 +129,7 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeFailedPrecondition, "has not been sent")
 	end.Outcome.Result.Artifacts, end.Outcome.Result.Key = nil, job.Key(stranger)
 	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeInvalidArgument, "another job")
-	for _, tag := range []string{"ingot-v1-trusted-step-" + stranger.Encoded(), "ingot-v1-branch-result-" + stranger.Encoded(), resultEntry("branch", "x")} {
+	for _, tag := range []string{"ingot-v1-trusted-step-" + stranger.Encoded(), "ingot-v1-branch-result-" + stranger.Encoded(), resultEntry(cache.Namespace{Scope: cache.Branch}, "x")} {
 		f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, api.Entry{Tag: tag, Data: []byte("{}")})), connect.CodePermissionDenied, "scope")
 	}
 	must(f, lease.End(f.ctx, job.Passed))

@@ -15,7 +15,6 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/attest"
-	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/evidence"
@@ -65,10 +64,6 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 	}
 	_, err = engine.Run(ctx, options)
 	return cmp.Or(c.writeNotebook(), err)
-}
-
-func (c *coordinator) namespace() cache.Namespace {
-	return cache.Namespace{Project: c.Run.Project, Scope: cache.Scope(c.Run.Scope)}
 }
 
 // recall reads how far the run has come.

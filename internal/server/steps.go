@@ -8,7 +8,6 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/api"
-	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -17,7 +16,7 @@ import (
 
 // stepNames returns a name for each step that is the same on all agents, and in all jobs that begin alike.
 func stepNames(task *api.Task) []digest.Digest {
-	names, after := make([]digest.Digest, len(task.Spec.Steps)), job.Execution(cache.Namespace{Project: task.Project, Scope: cache.Scope(task.Scope)}.Name())
+	names, after := make([]digest.Digest, len(task.Spec.Steps)), job.Execution(task.Namespace().Name())
 	for i := range names {
 		names[i] = digest.Digest(task.Spec.StepKey(i, after))
 		after = job.Execution(names[i])

@@ -120,11 +120,11 @@ func (c *Cache) Writable() bool {
 
 // names returns where to look, in order. Only a run's own scope is ever written.
 func (c *Cache) names(k kind, key string, fallBack bool) (names []name) {
-	if scope := c.Namespace.Scope; scope != cache.Local {
-		names = append(names, name{k, c.Namespace.Project, scope, key})
+	if c.Namespace.Scope != cache.Local {
+		names = append(names, nameIn(c.Namespace, k, key))
 	}
 	if fallBack && c.Namespace.Scope != cache.Trusted {
-		names = append(names, name{k, c.Namespace.Project, cache.Trusted, key})
+		names = append(names, nameIn(c.Namespace.Trusted(), k, key))
 	}
 	return names
 }

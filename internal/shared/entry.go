@@ -47,6 +47,12 @@ type name struct {
 	Project string      `json:"project"`
 	Scope   cache.Scope `json:"scope"`
 	Key     string      `json:"key"`
+	// Fork is left out in the other scopes, so that their names and signatures stay as they were released.
+	Fork cache.ForkID `json:"fork,omitempty"`
+}
+
+func nameIn(namespace cache.Namespace, k kind, key string) name {
+	return name{Kind: k, Project: namespace.Project, Scope: namespace.Scope, Key: key, Fork: namespace.Fork}
 }
 
 func (n name) String() string {
@@ -55,16 +61,22 @@ func (n name) String() string {
 }
 
 func (n name) tag() string {
-	return fmt.Sprintf("%s%s-%s-%s", tagPrefix, n.Scope, n.Kind, digest.FromString(n.String()).Encoded())
+	namespace := cache.Namespace{Project: n.Project, Scope: n.Scope, Fork: n.Fork}
+	return tagStart(namespace, n.Kind) + digest.FromString(n.String()).Encoded()
 }
 
-// MayUse reports whether a job in a scope may read the step or cache mount under a tag, or else write it.
-func MayUse(scope cache.Scope, tag string, write bool) bool {
-	is := func(scope cache.Scope, k kind) bool {
-		hash, found := strings.CutPrefix(tag, fmt.Sprintf("%s%s-%s-", tagPrefix, scope, k))
+// tagStart is the readable part of a tag, from which a server tells whose entry it is.
+func tagStart(namespace cache.Namespace, k kind) string {
+	return fmt.Sprintf("%s%s-%s-", tagPrefix, namespace.ScopeName(), k)
+}
+
+// MayUse reports whether a job in a namespace may read the step or cache mount under a tag, or else write it.
+func MayUse(own cache.Namespace, tag string, write bool) bool {
+	is := func(namespace cache.Namespace, k kind) bool {
+		hash, found := strings.CutPrefix(tag, tagStart(namespace, k))
 		return found && digest.SHA256.Validate(hash) == nil
 	}
-	return is(scope, stepKind) || is(scope, mountKind) || !write && is(cache.Trusted, mountKind)
+	return is(own, stepKind) || is(own, mountKind) || !write && is(own.Trusted(), mountKind)
 }
 
 // BlobsOf returns the blobs that an entry names.

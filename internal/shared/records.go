@@ -116,7 +116,7 @@ func (c *Cache) Step(ctx context.Context, key job.Key, what string, fits func(*c
 
 // HasStep reports whether there is an entry for a step, of whatever execution.
 func (c *Cache) HasStep(ctx context.Context, key job.Key) bool {
-	_, found := c.ask(ctx, name{stepKind, c.Namespace.Project, c.Namespace.Scope, string(key)})
+	_, found := c.ask(ctx, nameIn(c.Namespace, stepKind, string(key)))
 	return found
 }
 

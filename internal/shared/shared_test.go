@@ -59,14 +59,14 @@ func TestSlowAnswersDoNotAddUp(t *testing.T) {
 }
 
 func FuzzEntry(f *testing.F) {
-	n := name{resultKind, "project", cache.Branch, "key"}
+	n := name{Kind: resultKind, Project: "project", Scope: cache.Branch, Key: "key"}
 	seed, _ := newEntry(n, ocispec.Descriptor{Digest: digest.FromString("")}, nil, nil)
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if record, err := checkEntry(data, n, nil); err == nil && record.Digest.Validate() != nil {
 			t.Errorf("%q passes for a digest", record.Digest)
 		}
-		if _, err := checkEntry(data, name{n.Kind, n.Project, cache.Trusted, n.Key}, nil); err == nil {
+		if _, err := checkEntry(data, name{Kind: n.Kind, Project: n.Project, Scope: cache.Trusted, Key: n.Key}, nil); err == nil {
 			t.Error("an entry is trusted without a key")
 		}
 	})

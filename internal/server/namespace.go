@@ -1,0 +1,40 @@
+package server
+
+import (
+	"context"
+	"strconv"
+
+	"connectrpc.com/connect"
+
+	"github.com/ingot-ci/ingot/internal/cache"
+	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/shared"
+)
+
+// namespaceOf returns the part of the cache that a run writes.
+//
+// A fork is known by its pull request. The forge gives out that number and never gives it out again, whereas a
+// fork's name can pass to someone else, and a deleted fork or a pull request by AGit has no repository at all.
+func namespaceOf(d *database.Dossier) cache.Namespace {
+	namespace := cache.Namespace{Project: d.Run.Project, Scope: cache.Scope(d.Run.Scope)}
+	if namespace.Scope == cache.Fork {
+		// The numbers start again if the project is connected to another repository.
+		namespace.Fork = cache.NewForkID("pull request", d.Plan.Source.Repository, strconv.Itoa(d.Run.Commit.Number))
+	}
+	return namespace
+}
+
+func (c *coordinator) namespace() cache.Namespace { return namespaceOf(&c.Dossier) }
+
+// checkTag keeps a job to its own entries of the cache. It goes by the task that the server has stored,
+// and by nothing that the agent says.
+func (s *Server) checkTag(ctx context.Context, b *bearer, tag string, write bool) error {
+	task, err := s.db.Task(ctx, b.job.ID)
+	if err != nil {
+		return err
+	}
+	if !shared.MayUse(task.Namespace(), tag, write) {
+		return refuse(connect.CodePermissionDenied, "the entry %.200q is not of this job's scope", tag)
+	}
+	return nil
+}
