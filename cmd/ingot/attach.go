@@ -20,7 +20,9 @@ func (a *app) startCommand() *cli.Command {
 	return &cli.Command{
 		Name: "start", Usage: "Have a server run a branch or a tag of the project's repository", ArgsUsage: "[JOB...]",
 		Description: "Example: ingot start --ref main -p channel=stable", Action: a.start,
-		Flags: append(followFlags(), projectFlag(), paramFlag(), &cli.StringFlag{Name: "ref", Usage: "run the branch or tag `NAME`, and not the default branch"}),
+		Flags: append(followFlags(), projectFlag(), paramFlag(),
+			&cli.StringFlag{Name: "ref", Usage: "run the branch or tag `NAME`, and not the default branch"},
+			&cli.BoolFlag{Name: "no-cache", Usage: "execute every step, and reuse none"}),
 	}
 }
 
@@ -36,7 +38,10 @@ func (a *app) rerunCommand() *cli.Command {
 	return &cli.Command{
 		Name: "rerun", Usage: "Run again the jobs of a server's run that did not pass, and those that follow them", ArgsUsage: "RUN",
 		Description: "The new run has the same files, vars and images.\n\nExample: ingot rerun 20260102-150405-000abcde",
-		Flags:       append(followFlags(), &cli.StringFlag{Name: "job", Usage: "run only the job `NAME`, such as a manual one, on what its needs have made"}), Action: a.rerun,
+		Action:      a.rerun,
+		Flags: append(followFlags(),
+			&cli.StringFlag{Name: "job", Usage: "execute only the job `NAME`, with all its steps, on what its needs have made"},
+			&cli.BoolFlag{Name: "no-cache", Usage: "execute every step of those jobs, or of all jobs if the run has passed"}),
 	}
 }
 
@@ -59,11 +64,13 @@ func (a *app) rerun(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	request := api.RerunRequest{RunRef: api.RunRef{Run: cmd.Args().First()}, Nonce: rand.Text(), Job: cmd.String("job")}
+	request.NoCache = cmd.Bool("no-cache")
 	return a.startAndFollow(ctx, cmd, func(client *api.Client) (api.Accepted, error) { return api.Rerun.Insist(ctx, client, briefly, request) })
 }
 
 func (a *app) start(ctx context.Context, cmd *cli.Command) (err error) {
 	request := api.StartRequest{RefOf: api.RefOf{ProjectRef: projectOf(cmd), Ref: cmd.String("ref")}, Nonce: rand.Text(), Jobs: cmd.Args().Slice()}
+	request.NoCache = cmd.Bool("no-cache")
 	if request.Parameters, err = assignments(cmd, "param"); err != nil {
 		return err
 	}

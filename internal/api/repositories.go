@@ -57,6 +57,7 @@ type StartRequest struct {
 	Nonce      string            `json:"nonce"`
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Jobs       []string          `json:"jobs,omitempty"`
+	NoCache    bool              `json:"no_cache,omitempty"`
 }
 
 // Form is what a manual run can be given.

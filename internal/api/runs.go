@@ -118,8 +118,10 @@ type RunRef struct {
 type RerunRequest struct {
 	RunRef
 	Nonce string `json:"nonce"`
-	// Job names a manual job to run on what its needs made. The run may then have passed, or be under way.
+	// Job names one job to execute afresh, on what its needs made. The run may then have passed, or be under way.
 	Job string `json:"job,omitempty"`
+	// NoCache has the jobs that are repeated reuse no result and no step. A run that has passed is then repeated whole.
+	NoCache bool `json:"no_cache,omitempty"`
 }
 
 // Running is the status of a run that has not ended.

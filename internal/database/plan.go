@@ -7,6 +7,8 @@ type Plan struct {
 	api.Submission
 	// Origin is the run that this one repeats, in the end, if any. That is its place in concurrency groups.
 	Origin string `json:"origin,omitempty"`
+	// Afresh is true where a job was asked for again by its name. No result and no step may then stand in for it.
+	Afresh bool `json:"afresh,omitempty"`
 	// Names holds the run's jobs, and Graph the same with their needs.
 	Names           []string                     `json:"names"`
 	Graph           []api.Node                   `json:"graph"`

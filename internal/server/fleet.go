@@ -44,6 +44,8 @@ const noResult = "{}"
 func (c *coordinator) Lookup(spec *job.Spec, accept func(*job.Result) bool) (_ *job.Result, why string) {
 	if step := spec.AlwaysRunning(); step != nil {
 		return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
+	} else if c.Plan.Afresh {
+		return nil, "it was asked for by its name"
 	} else if slices.Contains(c.enqueued, spec.Name) {
 		return nil, ""
 	}

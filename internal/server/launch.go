@@ -33,6 +33,8 @@ type launch struct {
 	manual *api.StartRequest
 	// lastTry makes a run that is lost of a commit whose files cannot be had.
 	lastTry bool
+	// noCache makes a run that reuses no result and no step.
+	noCache bool
 	// origin is the run whose turn it has in concurrency groups, if not its own.
 	origin string
 
@@ -163,6 +165,7 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 		ProjectRef: api.ProjectRef{Project: l.Project}, Nonce: l.nonce, Event: event, Push: scope != cache.Fork,
 		Source: evidence.Source{Repository: l.mirror.Name(), Commit: commit.SHA, Branch: commit.Branch, Tag: commit.Tag},
 	}}
+	l.Plan.NoCache = l.noCache
 	// Each commit of a fork needs an approval of its own, so the last one's is of no more use.
 	if scope == cache.Fork {
 		l.Plan.Series = ref

@@ -42,6 +42,7 @@ func (s *Server) startManually(ctx context.Context, b *bearer, request api.Start
 	if err != nil {
 		return api.Accepted{}, err
 	}
+	l.noCache = request.NoCache
 	return l.start(ctx)
 }
 

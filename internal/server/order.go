@@ -23,6 +23,7 @@ import (
 // Execute puts a job in the queue, unless it is there from an earlier charge, and waits for its end.
 func (c *coordinator) Execute(ctx context.Context, order engine.Order) (job.Outcome, error) {
 	name := order.Spec.Name
+	order.NoCache = order.NoCache || c.Plan.Afresh
 	if skipped, found := c.earlier[name]; found {
 		return skipped.Outcome, nil
 	}

@@ -22,21 +22,29 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 	earlier, err := s.runFor(ctx, b, request.Run)
 	if err != nil {
 		return accepted, err
-	} else if request.Job == "" && (earlier.Status == api.Running || earlier.Status == job.Passed) {
+	}
+	repeatsAll := earlier.Status == job.Passed && request.NoCache
+	if request.Job == "" && !repeatsAll && (earlier.Status == api.Running || earlier.Status == job.Passed) {
 		return accepted, unable("run %s has the status %s, so there is nothing to rerun", earlier.ID, earlier.Status)
 	}
 	dossier, err := s.db.Dossier(ctx, earlier.ID)
 	if err != nil {
 		return accepted, err
-	} else if len(dossier.Plan.Names) == 0 {
+	}
+	dossier.Plan.NoCache = dossier.Plan.NoCache || request.NoCache
+	if len(dossier.Plan.Names) == 0 {
 		return s.relaunch(ctx, b, dossier, request.Nonce)
 	}
 	if dossier.Plan.Origin = cmp.Or(dossier.Plan.Origin, earlier.ID); request.Job != "" {
+		dossier.Plan.Afresh = true
 		return s.runAlone(ctx, b, "manual job", request.Nonce, dossier, []string{request.Job})
 	}
-	ends, err := s.db.EndedJobs(ctx, earlier.ID)
-	if err != nil {
-		return accepted, err
+	var ends []database.End
+	if !repeatsAll {
+		ends, err = s.db.EndedJobs(ctx, earlier.ID)
+		if err != nil {
+			return accepted, err
+		}
 	}
 	dossier.Run, dossier.Plan.Nonce = repeat(b, earlier, "rerun"), request.Nonce
 	found, err := bindAgain(&dossier)
@@ -53,6 +61,7 @@ func (s *Server) relaunch(ctx context.Context, b *bearer, d database.Dossier, no
 		return accepted, err
 	}
 	l := &launch{Server: s, connection: c, cause: *d.Plan.Cause, nonce: cmp.Or(nonce, newID()), by: b.actor(), lastTry: true, origin: cmp.Or(d.Plan.Origin, d.Run.ID)}
+	l.noCache = d.Plan.NoCache
 	l.cause.Ref, l.cause.Commit = d.Plan.Ref, d.Run.Commit.SHA
 	if accepted, err = l.start(ctx); err == nil && accepted.Run == "" {
 		err = errors.New("the commit's pipeline asks for no run")

@@ -31,6 +31,7 @@ type startView struct {
 	Commit   *api.Commit
 	Fields   []field
 	Jobs     []jobChoice
+	NoCache  bool
 	Problem  string
 	Problems []api.Problem
 }
@@ -53,6 +54,7 @@ func startPage(v *visit) error { return showStart(v, startView{}) }
 // showStart keeps what has been typed.
 func showStart(v *visit, view startView) error {
 	view.frame, view.RefOf = v.frame("Start a run", "runs"), v.ref()
+	view.NoCache = v.r.PostForm.Has("no-cache")
 	form, err := api.GetForm.Call(v.ctx, v.client, view.RefOf)
 	if err == nil {
 		view.Commit = &form.Commit
@@ -81,6 +83,7 @@ func showStart(v *visit, view startView) error {
 func start(v *visit) error {
 	form := v.r.PostForm
 	request := api.StartRequest{RefOf: v.ref(), Nonce: form.Get("nonce"), Jobs: form["job"], Parameters: map[string]string{}}
+	request.NoCache = form.Has("no-cache")
 	for key := range form {
 		// An empty field counts as not given, unless it takes the place of a default.
 		if name, ok := strings.CutPrefix(key, parameterPrefix); ok && (form.Get(key) != "" || slices.Contains(form["preset"], name)) {
