@@ -115,16 +115,28 @@ func (in *includer) includePath(n *node, from origin) {
 	case !strings.ContainsAny(pattern, "*?[{"):
 		in.includeFile(n, pattern, from)
 	default:
-		matches, _ := doublestar.Glob(from.files, pattern, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
 		// A glob may well match the file that it stands in.
-		matches = slices.DeleteFunc(matches, func(name string) bool { return from.prefix+name == n.pos.File })
-		if slices.Sort(matches); len(matches) == 0 {
+		isItself := func(name string) bool { return from.prefix+name == n.pos.File }
+		matches := slices.DeleteFunc(globFiles(from.files, pattern), isItself)
+		if len(matches) == 0 {
 			in.fail(n.pos, fmt.Sprintf("the include %q matches no file", text), "paths in include start at the project's root")
 		}
 		for _, name := range matches {
 			in.includeFile(n, name, from)
 		}
 	}
+}
+
+// globFiles returns the files that a checked glob matches, in order.
+func globFiles(files fs.FS, glob string) []string {
+	var names []string
+	anyPattern(glob, func(pattern string) bool {
+		matches, _ := doublestar.Glob(files, pattern, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
+		names = append(names, matches...)
+		return false
+	})
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func (in *includer) includeFile(n *node, path string, from origin) {

@@ -9,9 +9,6 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// maxAlternatives bounds what the {a,b} groups of one glob multiply out to.
-const maxAlternatives = 1024
-
 // globs returns clean patterns, and never nil: `inputs: []` differs from no inputs.
 func (d *decoder) globs(n *node, what string) []Text {
 	globs := []Text{}
@@ -45,8 +42,8 @@ func cleanGlob(text, what string) (string, *Problem) {
 		return "", problem
 	case pattern == "" || !doublestar.ValidatePattern(clean):
 		return "", &Problem{Message: fmt.Sprintf("%q is not a valid glob", text), Fix: `close each [ and {, or put \ before it`}
-	case alternatives(clean) > maxAlternatives:
-		return "", &Problem{Message: fmt.Sprintf("this glob has more than %d alternatives", maxAlternatives), Fix: "use fewer {a,b} groups"}
+	case hasTooManyAlternatives(clean):
+		return "", &Problem{Message: fmt.Sprintf("this glob has more than %d alternatives", maxAlternatives), Fix: "use fewer {a,b} groups, or fewer ** inside names"}
 	case negated:
 		return "!" + clean, nil
 	}
@@ -82,17 +79,6 @@ func (d *decoder) sourcePath(n *node, what string) string {
 func (d *decoder) inputs(n *node) []Text {
 	defer d.restrict("inputs", readsRun)()
 	return d.globs(n, "inputs")
-}
-
-// alternatives estimates from above how many patterns a glob stands for.
-func alternatives(glob string) int {
-	total := 1
-	for _, group := range strings.Split(glob, "{")[1:] {
-		if total *= strings.Count(group, ",") + 1; total > maxAlternatives {
-			break
-		}
-	}
-	return total
 }
 
 // containerPath reads a path inside the container. A relative one starts at the workspace.

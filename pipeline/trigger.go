@@ -33,7 +33,7 @@ type Names []string
 // Match goes by the last glob that matches. A list that starts with an exclusion starts from all names.
 func (n Names) Match(name string) bool {
 	for _, glob := range slices.Backward(n) {
-		if pattern, excludes := strings.CutPrefix(glob, "!"); doublestar.MatchUnvalidated(pattern, name) {
+		if pattern, excludes := strings.CutPrefix(glob, "!"); MatchGlob(pattern, name) {
 			return !excludes
 		}
 	}
@@ -45,6 +45,9 @@ func (n Names) Check() error {
 	for _, glob := range n {
 		if pattern := strings.TrimPrefix(glob, "!"); pattern == "" || !doublestar.ValidatePattern(pattern) {
 			return fmt.Errorf("%q is not a valid glob", glob)
+		}
+		if hasTooManyAlternatives(glob) {
+			return fmt.Errorf("%q has more than %d alternatives", label(glob), maxAlternatives)
 		}
 	}
 	return nil
@@ -127,6 +130,7 @@ func (d *decoder) nameGlobs(n *node) (names Names) {
 	for _, glob := range d.words(n, "a glob") {
 		if err := (Names{glob.Value}).Check(); err != nil {
 			d.fail(glob.Pos, err.Error(), "")
+			continue
 		}
 		names = append(names, glob.Value)
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
+	"github.com/ingot-ci/ingot/pipeline"
 )
 
 const special = `*?[{\`
@@ -38,7 +38,7 @@ func (p Pattern) Match(path string) bool {
 		return true
 	}
 	for !p.literal {
-		if doublestar.MatchUnvalidated(p.text, path) {
+		if pipeline.MatchGlob(p.text, path) {
 			return true
 		}
 		slash := strings.LastIndexByte(path, '/')
@@ -104,11 +104,11 @@ func (p Pattern) leadsThrough(folder string) bool {
 	rest := p.text
 	for name := range strings.SplitSeq(folder, "/") {
 		segment, after, more := strings.Cut(rest, "/")
-		// A group, class or escape may hide a slash, so the split means nothing.
-		if segment == "**" || strings.ContainsAny(segment, `{[\`) {
+		// A double star, group, class or escape may hide a slash, so the split means nothing.
+		if strings.Contains(segment, "**") || strings.ContainsAny(segment, `{[\`) {
 			return true
 		}
-		if !more || !doublestar.MatchUnvalidated(segment, name) {
+		if !more || !pipeline.MatchGlob(segment, name) {
 			return false
 		}
 		rest = after

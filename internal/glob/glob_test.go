@@ -12,6 +12,11 @@ func TestMatch(t *testing.T) {
 		{"src", "src src/a src/deep/.b", "src2 other/src"},
 		{"*.go", "a.go .hidden.go", "src/a.go"},
 		{"**/*.go", "a.go src/deep/a.go", "a.got"},
+		{"**.js", "a.js .js src/deep/a.js", "a.jsx src/a.ts"},
+		{". !**.md", "a docs/a", "a.md docs/deep/a.md"},
+		{"src/**_test.{go,c}", "src/a_test.go src/a/b/c_test.c", "a_test.go src/a.go"},
+		{"app**/main", "app/main apps/a/b/main", "appmain lib/main"},
+		{`a\**b [*]*`, "a*xb *x", "a*x/b ax/b"},
 		{". !docs docs/keep", "a docs/keep/x", "docs docs/a"},
 		{"!docs .", "docs/a", ""},
 		{"{a,b/c}/*", "a/x b/c/x/y", "a b/x"},
@@ -41,7 +46,7 @@ func TestReachesNeverHidesAMatch(t *testing.T) {
 	for range 20000 {
 		globs := make([]string, 1+random.IntN(3))
 		for i := range globs {
-			globs[i] = []string{"", "", "!"}[random.IntN(3)] + join("a", "b", "*", "**", "?", "[ab]", "{a,b/a}")
+			globs[i] = []string{"", "", "!"}[random.IntN(3)] + join("a", "b", "*", "**", "a**", "**b", "?", "[ab]", "{a,b/a}")
 		}
 		list, name := Compile(globs), join("a", "b", "c")
 		for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
