@@ -86,8 +86,13 @@ func (s *shape[T]) suggest(key string) string {
 }
 
 func (d *decoder) wrongType(n *node, what, want, fix string) {
-	if n.kind != brokenNode {
-		d.failShape(n.pos, fmt.Sprintf("%s must be %s, not %s", what, want, n.describe()), fix)
+	message := fmt.Sprintf("%s must be %s, not %s", what, want, n.describe())
+	switch {
+	case n.nested:
+		// The schema has to allow it, as an editor cannot tell it from an alias of a list.
+		d.fail(n.pos, message, fix)
+	case n.kind != brokenNode:
+		d.failShape(n.pos, message, fix)
 	}
 }
 

@@ -21,6 +21,8 @@ type node struct {
 	text  string
 	items []*node
 	pairs []pair
+	// nested is true for a list that was typed as an item of another.
+	nested bool
 	// args is what `args` means in the node's text. It is nil outside a template.
 	args map[string]argument
 	// weight estimates the cost of decoding the node with its aliases expanded.

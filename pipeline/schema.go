@@ -54,8 +54,10 @@ func either(choices ...*schema) *schema {
 
 func oneOf(choices ...string) *schema { return either(&schema{Enum: choices}, expression) }
 
+// oneOrMore also allows a list among the items, which is how an editor sees an alias of one.
 func oneOrMore(item *schema) *schema {
-	return either(item, &schema{Type: []string{"array"}, Items: item})
+	spliced := &schema{Type: []string{"array"}}
+	return either(item, &schema{Type: []string{"array"}, Items: either(item, spliced)})
 }
 
 func mapOf(value *schema) *schema {

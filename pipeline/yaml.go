@@ -186,7 +186,7 @@ func (r *reader) convert(y *yaml.Node, depth int) *node {
 	case yaml.SequenceNode:
 		n.kind = listNode
 		for _, item := range y.Content {
-			n.items = append(n.items, r.convert(item, depth+1))
+			n.items = append(n.items, r.convertItem(item, depth+1)...)
 		}
 	case yaml.MappingNode:
 		n.kind, n.pairs = mapNode, r.convertPairs(y, depth+1)
@@ -204,6 +204,20 @@ func (r *reader) convert(y *yaml.Node, depth int) *node {
 		r.anchored[y] = n
 	}
 	return n
+}
+
+// convertItem returns what one item of a list stands for. YAML cannot join lists, so the items of one
+// that has an anchor take its place. Any other list stays, to be refused: it may be a command like [ -f x ].
+func (r *reader) convertItem(y *yaml.Node, depth int) []*node {
+	item := r.convert(y, depth)
+	if item.kind != listNode {
+		return []*node{item}
+	}
+	if y.Kind == yaml.AliasNode || y.Anchor != "" {
+		return item.items
+	}
+	item.nested = true
+	return []*node{item}
 }
 
 // tagged finds `!docs/**` and `! grep x`. The second leaves no trace in the
