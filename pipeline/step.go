@@ -242,6 +242,7 @@ func (d *decoder) inherit(draft stepDraft, job *jobDraft) Step {
 	if image := cmp.Or(draft.image, job.image); image != nil && step.Build == nil {
 		step.Image = *image
 	}
+	d.checkIdle(&step)
 
 	// The stricter of the job's and the step's wins.
 	for _, reuse := range []*Reuse{job.reuse, draft.reuse} {
