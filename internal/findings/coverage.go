@@ -6,6 +6,8 @@ import (
 	"io"
 	"math/bits"
 	"path"
+	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -101,7 +103,7 @@ func (t *tally) addLine(file fileID, number, hits string) error {
 	if err != nil {
 		return err
 	}
-	count, err := natural(hits, "count", 64)
+	ran, err := hasRun(hits)
 	if err != nil {
 		return err
 	}
@@ -110,11 +112,32 @@ func (t *tally) addLine(file fileID, number, hits string) error {
 	if !known && t.full() {
 		return errTooManySpans
 	}
-	if state.measured |= bit; count > 0 {
+	state.measured |= bit
+	if ran {
 		state.covered |= bit
 	}
 	t.lines[run] = state
 	return nil
+}
+
+// hitCount is a number as any language prints one, such as 1e+06, or what JavaScript prints for a lost one.
+var hitCount = regexp.MustCompile(`^(-?\d+(\.\d+)?([eE][-+]?\d+)?|NaN|undefined)$`)
+
+// hasRun reads how often a line was executed. gcov gives a negative count where threads
+// have raced for its counters. That proves nothing, so the line is not covered.
+func hasRun(hits string) (bool, error) {
+	const maxLength = 64
+	// The common case is much faster this way.
+	count, err := natural(hits, "count", 64)
+	if err == nil {
+		return count > 0, nil
+	}
+	if len(hits) > maxLength || !hitCount.MatchString(hits) {
+		return false, err
+	}
+	// A number that is out of range comes back as an infinity, which compares rightly.
+	number, _ := strconv.ParseFloat(hits, 64)
+	return number >= 1, nil
 }
 
 func (t *tally) addBlock(b block, now statements) error {

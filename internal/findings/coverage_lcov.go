@@ -8,6 +8,8 @@ import (
 	"strings"
 )
 
+const endOfRecord = "end_of_record"
+
 // lcov is the state of reading a tracefile.
 type lcov struct {
 	*tally
@@ -28,11 +30,15 @@ func (l *lcov) line(line string, ended bool) (err error) {
 	tag, value, _ := strings.Cut(line, ":")
 	switch {
 	case line[0] == '#':
-	case l.open && line == "end_of_record":
+	case l.open && strings.HasPrefix(line, endOfRecord):
 		if l.claimed && !l.hasLines {
 			return errors.New("a record has totals but no DA lines")
 		}
 		*l = lcov{tally: l.tally, records: l.records + 1}
+		// Some tools end a file without a line break, so that cat joins the next one to this line.
+		if line != endOfRecord {
+			return l.line(strings.TrimPrefix(line, endOfRecord), ended)
+		}
 	case !ended && (l.open || l.named):
 		return errMidLine
 	case l.open:

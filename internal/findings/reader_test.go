@@ -33,6 +33,9 @@ var samples = []struct {
 	// jest-junit 17: a skip and a todo. Then a suite that does not load, with reportTestSuiteErrors.
 	{"jest.xml", KindJUnit, Summary{Tests: &Tests{4, 1, 1, 2}}},
 	{"jest-suite-errors.xml", KindJUnit, Summary{Tests: &Tests{2, 0, 2, 0}}},
+	// mocha-junit-reporter 2.2, which lists no skipped test: one skip, and a suite of two. Then that suite alone.
+	{"mocha.xml", KindJUnit, Summary{Tests: &Tests{5, 1, 1, 3}}},
+	{"mocha-skipped.xml", KindJUnit, Summary{Tests: &Tests{2, 0, 0, 2}}},
 
 	{"go.cover", KindCoverage, Summary{Coverage: &Coverage{6, 7, 85.71}}}, // Two packages, with -coverpkg.
 	{"coveragepy.xml", KindCoverage, Summary{Coverage: &Coverage{5, 6, 83.33}}},
@@ -120,6 +123,7 @@ func TestJUnitProblems(t *testing.T) {
 	for text, cause := range map[string]string{
 		sample(t, "jest-unloaded.xml"):                        "holds a test",
 		`<testsuite tests="12" failures="0"/>`:                "counts 12 tests and shows none",
+		`<testsuites><testsuite tests="2"/></testsuites>`:     "counts 2 tests and shows none",
 		`<testsuite failures="-1"><testcase/></testsuite>`:    `failures="-1"`,
 		`<testsuite errors="18446744073709551616"/>`:          "plausible",
 		`<testsuite><testcase/></testsuite><testsuite/>`:      "more follows",

@@ -41,7 +41,13 @@ func (s *Summary) Read(r io.Reader, limit int) error {
 		report.Failf("it holds no test suite: its root is <%.40s>", root)
 	}
 	report.isJest = report.Attr("name") == jestRoot
-	report.suite()
+	before := s.Tests
+	statesSkips := report.claim("skipped") > 0
+	report.suite(false)
+	// With no test shown and no word of skips, it is a report of totals only, whose outcomes are not known.
+	if report.unlisted > 0 && s.Tests-before == report.unlisted && !statesSkips {
+		report.Failf("a suite counts %d tests and shows none", report.unlisted)
+	}
 	return report.Close()
 }
 
@@ -53,10 +59,12 @@ type reader struct {
 	// attempts counts the failures seen the way that suites do: Surefire's
 	// include each rerun, even of a test that passed in the end.
 	attempts int
+	// unlisted counts the tests of the suites that show none of theirs.
+	unlisted int
 }
 
 // suite reads a suite, and believes the worse of its attributes and its cases.
-func (r *reader) suite() {
+func (r *reader) suite(isInner bool) {
 	s, name := r.summary, r.Attr("name")
 	tests, failures, skips := r.claim("tests"), r.claim("failures")+r.claim("errors"), r.claim("skipped")
 	statesTests := r.Attr("tests") != ""
@@ -74,7 +82,12 @@ func (r *reader) suite() {
 	cases, skipped := s.Tests-before.Tests, s.Skipped-before.Skipped
 	passed := cases - skipped - (s.Failed - before.Failed)
 	if cases == 0 && tests > skips {
-		r.Failf("a suite counts %d tests and shows none", tests)
+		if !isInner {
+			r.Failf("a suite counts %d tests and shows none", tests)
+		}
+		// Mocha writes a suite that was skipped whole like this.
+		r.unlisted += tests
+		skips = tests
 	}
 	// Skips that are only counted are first those that have no case.
 	unseen = max(0, skips-skipped)
@@ -91,7 +104,7 @@ func (r *reader) suite() {
 func (r *reader) member(suite, name string) {
 	switch name {
 	case "testsuite", "testsuites":
-		r.suite()
+		r.suite(true)
 	case "testcase":
 		r.testCase()
 	case "failure", "error":

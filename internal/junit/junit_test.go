@@ -59,6 +59,7 @@ func TestReadCounts(t *testing.T) {
 		`<testsuite><testcase status="fail"/><testcase status="notrun"/><testcase status="run"/></testsuite>`: {3, 1, 1},
 		`<testsuite tests="2" skipped="1"><testcase/><testcase/></testsuite>`:                                 {2, 0, 1},
 		`<testsuite tests="2" skipped="1"><testcase/></testsuite>`:                                            {2, 0, 1},
+		`<testsuites><testsuite tests="2"/><testsuite><testcase/></testsuite></testsuites>`:                   {3, 0, 2},
 		`<testsuite tests="900"><testcase/></testsuite>`:                                                      {1, 0, 0},
 		`<testsuite><group><testcase><steps><failure/></steps></testcase></group></testsuite>`:                {2, 1, 0},
 		`<testsuite><testcase><system-out><![CDATA[<failure/>]]></system-out></testcase></testsuite>`:         {1, 0, 0},
@@ -67,6 +68,15 @@ func TestReadCounts(t *testing.T) {
 		if err := s.Read(strings.NewReader(text), 1); err != nil || [3]int{s.Tests, s.Failed, s.Skipped} != want {
 			t.Errorf("%s: got %+v, %v, want %v", text, s, err, want)
 		}
+	}
+}
+
+// Tests may share a name, so a later pass must not hide a failure.
+func TestReadCountsEachCaseOfARetriedTest(t *testing.T) {
+	const text = `<testsuite><testcase name="a"><failure/></testcase><testcase name="a"/></testsuite>`
+	var s Summary
+	if err := s.Read(strings.NewReader(text), 1); err != nil || s.Tests != 2 || s.Failed != 1 {
+		t.Errorf("got %+v, %v", s, err)
 	}
 }
 

@@ -173,7 +173,11 @@ func (s *Scanner) doctype() {
 		case '"', '\'':
 			s.until(string(c), nil)
 		case '[':
-			s.Failf("a DOCTYPE with definitions of its own is not read")
+			// .NET's XML writer leaves a pair of brackets with nothing in them.
+			s.spaces()
+			if s.next() != ']' {
+				s.Failf("a DOCTYPE with definitions of its own is not read")
+			}
 		}
 	}
 }
