@@ -18,6 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/keys"
+	"github.com/ingot-ci/ingot/internal/panics"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/signing"
 	"github.com/ingot-ci/ingot/internal/version"
@@ -93,7 +94,13 @@ func (a *Attestor) Begin(platform string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.platform = platform
-	go func() { _, _ = a.Request() }()
+	// Whoever asks for the request later gets its error, or its panic, again.
+	go func() {
+		_ = panics.Catch(func() error {
+			_, err := a.Request()
+			return err
+		})
+	}()
 }
 
 // Resolved notes what an image's tag stands for in this run.

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/panics"
 )
 
 // ErrNotFound is the error for a row that is not there.
@@ -106,7 +107,10 @@ func (db *DB) WriteDurably(ctx context.Context, change func(Tx) error) error {
 
 func (db *DB) write(ctx context.Context, durable bool, change func(Tx) error) error {
 	if db.postgres == nil {
-		return db.queueChange(ctx, durable, change)
+		// The change runs in the goroutine of the one writer, where its caller could not recover a panic.
+		return db.queueChange(ctx, durable, func(tx Tx) error {
+			return panics.Catch(func() error { return change(tx) })
+		})
 	}
 	transaction, err := db.writers.BeginTx(ctx, nil)
 	if err != nil {

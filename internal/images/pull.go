@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/panics"
 )
 
 const (
@@ -42,10 +43,10 @@ func (s *Store) Pull(ctx context.Context, image *Image, progress func(done, tota
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelLayers)
 	for _, layer := range missing {
-		group.Go(func() error {
+		group.Go(panics.Guard(func() error {
 			// Nothing and the total are each reported once: at the start, and at the end.
 			return s.download(ctx, image.Ref, layer, func(n int64) { progress(min(max(done.Add(n), 1), total-1), total) })
-		})
+		}))
 	}
 	err := group.Wait()
 	if err == nil {

@@ -12,16 +12,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/gitrepo"
+	"github.com/ingot-ci/ingot/internal/panics"
 )
 
 // Options says which files are the source.
@@ -49,7 +50,7 @@ type lister struct {
 	plain map[string]bool
 
 	// looking fills in earlier, the files of another listing, and seen, what is at their paths now.
-	looking sync.WaitGroup
+	looking errgroup.Group
 	earlier []file
 	seen    []sighting
 	// next is the index in earlier of the path that is likely to come next.
@@ -92,11 +93,14 @@ func list(ctx context.Context, options Options, earlier func() []file) (*Tree, e
 		plain:   map[string]bool{".": true},
 	}
 	// Most files are those of last time. They are looked at while git finds out which.
-	l.looking.Go(func() {
-		l.earlier = earlier()
-		l.seen, l.files = lookAt(l.root, l.earlier), make([]file, 0, len(l.earlier)+64)
-	})
-	defer l.looking.Wait()
+	l.looking.Go(panics.Guard(func() error {
+		files := earlier()
+		l.seen = lookAt(l.root, files)
+		l.earlier = files
+		l.files = make([]file, 0, len(files)+64)
+		return nil
+	}))
+	defer func() { _ = l.looking.Wait() }()
 	var err error
 	if options.Unfiltered {
 		l.omit, l.outputs = nil, nil
@@ -106,7 +110,7 @@ func list(ctx context.Context, options Options, earlier func() []file) (*Tree, e
 	} else {
 		err = l.listFolder(ctx, nil, nil)
 	}
-	if l.looking.Wait(); err != nil {
+	if err := errors.Join(l.looking.Wait(), err); err != nil {
 		return nil, err
 	}
 	slices.SortFunc(l.files, func(a, b file) int { return byPath(a, b.path) })
@@ -166,7 +170,7 @@ func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 
 // recall returns a file of the earlier listing, and what is at its path now.
 func (l *lister) recall(name string) (*file, sighting) {
-	l.looking.Wait()
+	_ = l.looking.Wait()
 	if l.next >= len(l.earlier) || l.earlier[l.next].path != name {
 		var found bool
 		if l.next, found = slices.BinarySearchFunc(l.earlier, name, byPath); !found {
@@ -274,3 +278,6 @@ func isGone(err error) bool {
 func unreadable(err error) error {
 	return fault.WithFix(fmt.Errorf("cannot read the source: %w", err), "make it readable, or list it in .gitignore")
 }
+
+// Root returns the folder that the tree was listed from.
+func (t *Tree) Root() string { return t.options.Root }

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/ingot-ci/ingot/internal/panics"
 )
 
 // readFlags is for a file that may have become a link or a pipe since it was listed.
@@ -57,7 +59,7 @@ func lookAt(root string, files []file) []sighting {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for start := 0; start < len(files); start += batchSize {
-		group.Go(func() error {
+		group.Go(panics.Guard(func() error {
 			open, descriptor := "/", -1
 			defer func() { _ = unix.Close(descriptor) }()
 			for i := start; i < min(start+batchSize, len(files)); i++ {
@@ -70,9 +72,12 @@ func lookAt(root string, files []file) []sighting {
 				seen[i], _ = lstat(descriptor, name)
 			}
 			return nil
-		})
+		}))
 	}
-	_ = group.Wait()
+	// The only error is a panic, which goes on in the goroutine of the caller.
+	if err := group.Wait(); err != nil {
+		panic(err)
+	}
 	return seen
 }
 

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/internal/archive"
+	"github.com/ingot-ci/ingot/internal/panics"
 )
 
 // ErrChanged is the error for a file that was edited while it was being read.
@@ -79,7 +80,7 @@ func (t *Tree) Digest(ctx context.Context, set Set) (digest.Digest, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for batch := range slices.Chunk(unread, 64) {
-		group.Go(func() error {
+		group.Go(panics.Guard(func() error {
 			buffer := make([]byte, copyBuffer)
 			for _, i := range batch {
 				if err := errors.Join(ctx.Err(), t.hash(&t.files[i], buffer)); err != nil {
@@ -87,7 +88,7 @@ func (t *Tree) Digest(ctx context.Context, set Set) (digest.Digest, error) {
 				}
 			}
 			return nil
-		})
+		}))
 	}
 	if err := group.Wait(); err != nil {
 		return "", err
