@@ -11,6 +11,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/ingot-ci/ingot/internal/cache"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/internal/report"
@@ -95,6 +97,11 @@ func (a *app) execute(ctx context.Context, w *work) error {
 	} else if err := w.state.history(w.here).Save(record); err != nil {
 		return err
 	}
+	arrival, err := cache.New(w.state.blobs, w.options.Namespace).Arrive(context.WithoutCancel(ctx), record.ID)
+	if err != nil {
+		return err
+	}
+	w.options.Arrival = arrival
 	outcomes, err := a.attempts(ctx, w)
 	record.Jobs, w.outcomes = outcomes, outcomes
 	if err = judge(ctx, &record, err); w.anyEnded && w.options.Attestor != nil {
@@ -131,9 +138,14 @@ func (a *app) present(ctx context.Context, w *work, record history.Record, err e
 
 // judge sets a run's status, and returns the error that its command ends with.
 func judge(ctx context.Context, record *history.Record, err error) error {
+	_, isIncomplete := errors.AsType[*engine.IncompleteError](err)
 	switch {
 	case ctx.Err() != nil:
 		record.Status = job.Canceled
+		return exitInterrupted
+	case isIncomplete:
+		record.Status = job.Canceled
+		record.Error = err.Error()
 		return exitInterrupted
 	case err != nil:
 		err = explainFullDisk(err)

@@ -5,30 +5,94 @@ import (
 	"fmt"
 
 	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/job"
 )
 
-// Overtaken says why a job is skipped when a newer run has had its group.
-func Overtaken(newer, group string) string {
-	return fmt.Sprintf("the newer run %s has had the concurrency group %q", newer, group)
+// Overtaken returns the outcome of a job that is skipped because a newer run has had its group.
+func Overtaken(newer, group string) job.Outcome {
+	why := fmt.Sprintf("the newer run %s has had the concurrency group %q", newer, group)
+	return job.Outcome{Status: job.Skipped, Why: []string{why}, OvertakenBy: newer}
 }
 
-// TakeTurn waits until no other job of the project holds a concurrency group.
-// If a run that began after this one has had the group, it returns that run,
-// and no turn. Scopes share their groups, as they share what they deploy to.
-func (c *Cache) TakeTurn(ctx context.Context, group string, run func() string, waiting func()) (release func(), newer string, err error) {
-	name := Namespace{Project: c.namespace.Project}.Name("concurrency", group)
-	if release, err = c.store.Lock(ctx, name, waiting); err != nil {
+// Arrival is a run's place among those of its project in one home. A counter gives it, as the clock may be wrong.
+type Arrival struct {
+	Run    string `json:"run"`
+	Number int64  `json:"number"`
+}
+
+// turns is the record of a project's concurrency groups. The counter is in the same record as the
+// places that it has given, so it cannot be lost and start again below them.
+type turns struct {
+	// Counter is the highest number that a run has been given.
+	Counter int64 `json:"counter"`
+	// Newest holds the newest run that has had each group.
+	Newest map[string]Arrival `json:"newest"`
+}
+
+// changeTurns reads the project's record and writes it back, while no other process does.
+// Scopes share the record, as they share what they deploy to.
+func (c *Cache) changeTurns(ctx context.Context, change func(*turns)) error {
+	name := Namespace{Project: c.namespace.Project}.Name("turns")
+	release, err := c.store.Lock(ctx, name, func() {})
+	if err != nil {
+		return err
+	}
+	defer release()
+	table := cas.NewTable[turns](c.store, "concurrency.v2")
+	record, _ := table.Get(name)
+	if record.Newest == nil {
+		record.Newest = map[string]Arrival{}
+	}
+	change(&record)
+	return table.Set(name, record)
+}
+
+// Arrive gives a run a place after all that have arrived before. The run's lease keeps the record from eviction.
+func (c *Cache) Arrive(ctx context.Context, run string) (Arrival, error) {
+	arrival := Arrival{Run: run}
+	err := c.changeTurns(ctx, func(record *turns) {
+		record.Counter++
+		arrival.Number = record.Counter
+	})
+	return arrival, err
+}
+
+// TakeTurn waits until no other job of the project holds a concurrency group, and then asks own for the
+// run's place. If a run that arrived later has had the group, it returns that run, and no turn.
+func (c *Cache) TakeTurn(
+	ctx context.Context, group string, own func() Arrival, waiting func(),
+) (release func(), newer string, err error) {
+	release, err = c.store.Lock(ctx, Namespace{Project: c.namespace.Project}.Name("concurrency", group), waiting)
+	if err != nil {
 		return nil, "", err
 	}
-	// An older run's lease keeps this record for as long as it matters.
-	latest := cas.NewTable[string](c.store, "concurrency.v1")
-	if last, _ := latest.Get(name); last > run() {
+	arrival := own()
+	err = c.changeTurns(ctx, func(record *turns) {
+		if newest := record.Newest[group]; newest.Number > arrival.Number {
+			newer = newest.Run
+			return
+		}
+		record.Newest[group] = arrival
+		record.Counter = max(record.Counter, arrival.Number)
+	})
+	if err != nil || newer != "" {
 		release()
-		return nil, last, nil
-	}
-	if err := latest.Set(name, run()); err != nil {
-		release()
-		return nil, "", err
+		return nil, newer, err
 	}
 	return release, "", nil
+}
+
+func (c *Cache) passRecord(run, folder, name string) cas.Record {
+	return c.store.Record("passes.v1", Namespace{Project: c.namespace.Project}.Name(run, folder, name))
+}
+
+// NotePass records that a run in a folder has passed a job. If that fails, an older run takes the work for undone.
+func (c *Cache) NotePass(run, folder, name string) {
+	_ = c.passRecord(run, folder, name).Write(nil)
+}
+
+// HasPassed reports whether NotePass was called with the same values.
+func (c *Cache) HasPassed(run, folder, name string) bool {
+	_, found := c.passRecord(run, folder, name).Read()
+	return found
 }

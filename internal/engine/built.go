@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -60,9 +61,11 @@ func (r *run) push(ctx context.Context, j *jobRun, outcome *job.Outcome, emit fu
 			say("not pushing " + tag.Value + " without --push")
 		default:
 			say("pushing " + tag.Value)
-			if refusal, err := r.preparePush(ctx, j, outcome.Result.Image, ref); err != nil {
+			if newer, err := r.preparePush(ctx, j, outcome.Result.Image, ref); err != nil {
 				return fmt.Errorf("%s: %w", tag.Pos, err)
-			} else if refusal != "" {
+			} else if newer != "" {
+				outcome.OvertakenBy = newer
+				refusal := cache.Overtaken(newer, j.Concurrency).Why[0]
 				outcome.Warnings = append(outcome.Warnings, "not pushed to "+tag.Value+", as "+refusal)
 				continue
 			}

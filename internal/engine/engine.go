@@ -18,6 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/hosts"
 	"github.com/ingot-ci/ingot/internal/images"
+	"github.com/ingot-ci/ingot/internal/panics"
 	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/terminal"
@@ -28,10 +29,11 @@ import (
 
 // Options describes one run.
 type Options struct {
-	// ID names the run, and sorts after those of earlier runs. The caller holds
-	// a lease on Blobs until it has done with the outcomes.
-	ID   string
-	Plan *pipeline.Plan
+	// ID names the run. The caller holds a lease on Blobs until it has done with the outcomes.
+	ID string
+	// Arrival is the run's place in concurrency groups, unless it has a Fleet.
+	Arrival cache.Arrival
+	Plan    *pipeline.Plan
 	// Jobs comes from the Plan's Bind.
 	Jobs   []*pipeline.Job
 	Source *source.Tree
@@ -89,11 +91,13 @@ type run struct {
 	notebook *why.Notebook
 	// executes is true if some job is sure to.
 	executes bool
-	jobs     []*jobRun
-	byName   map[string]*jobRun
-	images   imageSet
-	frozen   frozenSource
-	events   sync.Mutex
+	// hasGroups is true if some job may be in a concurrency group.
+	hasGroups bool
+	jobs      []*jobRun
+	byName    map[string]*jobRun
+	images    imageSet
+	frozen    frozenSource
+	events    sync.Mutex
 
 	connecting sync.Once
 	pool       *hosts.Pool
@@ -136,7 +140,7 @@ func newRun(ctx context.Context, options Options) *run {
 	}
 	if r.Session != nil {
 		r.Session.mu.Lock()
-		r.life, r.Session.latest = r.Session.ctx, r.ID
+		r.life, r.Session.latest = r.Session.ctx, r.Arrival
 		r.Session.mu.Unlock()
 	}
 	r.uploads, r.lanes = runner.NewUploads(r.life), runner.NewLanes(r.life)
@@ -145,13 +149,14 @@ func newRun(ctx context.Context, options Options) *run {
 		for _, need := range j.Needs {
 			j.depth = max(j.depth, r.byName[need.Job].depth+1)
 		}
+		r.hasGroups = r.hasGroups || j.Concurrency != "" || j.Deferred
 		r.jobs, r.byName[j.Name] = append(r.jobs, j), j
 	}
 	return r
 }
 
 // Run returns an outcome for each job, in order. A job that fails is not an
-// error; an error means that the infrastructure failed or the context ended.
+// error; an error means that the infrastructure failed or the context ended, or is an IncompleteError.
 func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 	r := newRun(ctx, options)
 	err := r.prepare(ctx, r.freezeUnsettled)
@@ -173,6 +178,9 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 	}
 	if ctx.Err() == nil {
 		r.cancelFlights(func(string) bool { return err == nil })
+	}
+	if ctx.Err() == nil && err == nil {
+		err = r.checkOvertaken()
 	}
 	if ctx.Err() == nil && (r.Session == nil || r.Session.Idle()) {
 		r.finishUploads()
@@ -235,6 +243,8 @@ func (r *run) dispatch(ctx context.Context) (first error) {
 		ending schedule.Ending
 		err    error
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	turns, endings := r.newSchedule(), make(chan ended)
 	for running := 0; ; running-- {
 		// A job that runs after a failure must not take this for one.
@@ -244,7 +254,7 @@ func (r *run) dispatch(ctx context.Context) (first error) {
 				break
 			}
 			go func() {
-				ending, err := r.takeTurn(ctx, r.byName[turn.Job], turn)
+				ending, err := r.takeTurnSafely(ctx, r.byName[turn.Job], turn)
 				endings <- ended{turn.Job, ending, err}
 			}()
 		}
@@ -253,6 +263,13 @@ func (r *run) dispatch(ctx context.Context) (first error) {
 		}
 		last := <-endings
 		first = cmp.Or(first, last.err)
+		// After a panic, what the jobs share is in no known state. No other error must hide it.
+		if panics.Is(last.err) && !panics.Is(first) {
+			first = last.err
+		}
+		if panics.Is(first) {
+			stop()
+		}
 		turns.End(last.name, last.ending)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/attest"
-	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/engine/runner"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/hosts"
@@ -38,6 +37,8 @@ type Fleet interface {
 	Execute(ctx context.Context, order Order) (job.Outcome, error)
 	// TakeTurn returns the newer run that has had a concurrency group, if any. Execute holds the group itself.
 	TakeTurn(group string) (newer string, err error)
+	// HasPassed reports whether a run that TakeTurn has named has passed a job in this run's stead.
+	HasPassed(newer, name string) (bool, error)
 	// PreparePush brings an image's blobs into the run's store, unless it may not be pushed there.
 	PreparePush(ref images.Ref, blobs []ocispec.Descriptor) error
 }
@@ -108,20 +109,17 @@ func (r *run) order(ctx context.Context, j *jobRun, d *description, task runner.
 	return r.Fleet.Execute(ctx, order)
 }
 
-// overtaken says why a job that no agent holds the group for is not to take effect, or is empty.
-func (r *run) overtaken(j *jobRun) (string, error) {
+// overtakenBy returns the newer run that keeps a job from taking effect while no agent holds its group, or "".
+func (r *run) overtakenBy(j *jobRun) (string, error) {
 	if r.Fleet == nil || j.Concurrency == "" {
 		return "", nil
 	}
-	newer, err := r.Fleet.TakeTurn(j.Concurrency)
-	if newer == "" {
-		return "", err
-	}
-	return cache.Overtaken(newer, j.Concurrency), err
+	return r.Fleet.TakeTurn(j.Concurrency)
 }
 
-// preparePush returns why a tag is not to move, if so. It asks only when the slow part of the push is done.
-func (r *run) preparePush(ctx context.Context, j *jobRun, image *job.Image, ref images.Ref) (refusal string, err error) {
+// preparePush returns the newer run that keeps a tag from moving, if any.
+// It asks only when the slow part of the push is done.
+func (r *run) preparePush(ctx context.Context, j *jobRun, image *job.Image, ref images.Ref) (newer string, err error) {
 	if r.Fleet == nil {
 		return "", r.Shared.DeliverAll(ctx, j.Name, &job.Result{Image: image})
 	}
@@ -131,7 +129,7 @@ func (r *run) preparePush(ctx context.Context, j *jobRun, image *job.Image, ref 
 	if err != nil {
 		return "", err
 	}
-	return r.overtaken(j)
+	return r.overtakenBy(j)
 }
 
 // CheckFleet returns what the jobs ask for that no agent gives.

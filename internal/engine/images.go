@@ -14,6 +14,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/images"
+	"github.com/ingot-ci/ingot/internal/panics"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -87,7 +88,10 @@ func (r *run) resolveImages(ctx context.Context) error {
 				err := new(error)
 				errs = append(errs, err)
 				group.Go(func() error {
-					_, *err = r.imageAt(ctx, used, key[1])
+					*err = panics.Catch(func() error {
+						_, err := r.imageAt(ctx, used, key[1])
+						return err
+					})
 					return nil
 				})
 			}

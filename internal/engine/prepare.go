@@ -12,6 +12,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/engine/schedule"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/frozen"
+	"github.com/ingot-ci/ingot/internal/panics"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -111,7 +112,7 @@ func (r *run) foreseeReady(ctx context.Context, turns *schedule.Schedule) (wave 
 		parts = max(parts, 16)
 	}
 	for part := range slices.Chunk(wave, len(wave)/parts+1) {
-		group.Go(func() (err error) {
+		group.Go(panics.Guard(func() (err error) {
 			for _, turn := range part {
 				j := r.byName[turn.Job]
 				if j.settled = turn.Skip != ""; !j.settled && err == nil {
@@ -119,7 +120,7 @@ func (r *run) foreseeReady(ctx context.Context, turns *schedule.Schedule) (wave 
 				}
 			}
 			return err
-		})
+		}))
 	}
 	return wave, group.Wait()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -24,8 +25,8 @@ type Session struct {
 
 	mu      sync.Mutex
 	flights map[string]*flight
-	// latest is the id of the latest run.
-	latest string
+	// latest is the place of the latest run in concurrency groups.
+	latest cache.Arrival
 }
 
 // NewSession returns a Session whose jobs end with the context.
@@ -88,16 +89,6 @@ func (r *run) identify(j *pipeline.Job, spec *job.Spec) identity {
 		_, _ = fmt.Fprint(own.Hash(), build.Push, values(build.Tags))
 	}
 	return identity{spec.Key(), own.Digest()}
-}
-
-// latestID is the run that a job belongs to by now.
-func (r *run) latestID() string {
-	if r.Session == nil {
-		return r.ID
-	}
-	r.Session.mu.Lock()
-	defer r.Session.mu.Unlock()
-	return r.Session.latest
 }
 
 func (f *flight) hasLanded() bool {

@@ -15,7 +15,6 @@ import (
 
 // takeTurn sets the job's outcome.
 func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (ending schedule.Ending, err error) {
-	defer func() { r.emit(job.Ended{Outcome: r.completed(j)}) }()
 	if ctx.Err() != nil {
 		j.outcome.Status = job.Canceled
 		return schedule.Blocked, nil
@@ -132,13 +131,19 @@ func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit
 	defer func(began time.Time) { outcome.Duration = max(outcome.Duration, time.Since(began)) }(time.Now())
 	// A shell or a rebuild deploys nothing.
 	if j.Concurrency != "" && j.Name != r.Shell && r.Rebuild == nil && r.Fleet == nil {
-		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.latestID, func() {
+		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.arrival, func() {
 			emit(job.Waiting{Job: j.Name, Slow: true, Reason: fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency)})
 		})
 		if err != nil || newer != "" {
-			return job.Outcome{Status: job.Skipped, Why: []string{cache.Overtaken(newer, j.Concurrency)}}, err
+			return cache.Overtaken(newer, j.Concurrency), err
 		}
 		defer release()
+		// An older run that waits for the group looks for this as soon as it has it.
+		defer func() {
+			if err == nil {
+				r.notePass(j, &outcome)
+			}
+		}()
 	}
 	outcome, err = r.produce(ctx, j, d, emit)
 	if err == nil && outcome.Status == job.Passed {
@@ -161,8 +166,8 @@ func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(
 	// With all its steps reused, nothing would have been witnessed.
 	executor.NoCache = r.NoCache || unvouched
 	if result != nil {
-		if why, err := r.overtaken(j); why != "" || err != nil {
-			return job.Outcome{Status: job.Skipped, Why: []string{why}}, err
+		if newer, err := r.overtakenBy(j); newer != "" || err != nil {
+			return cache.Overtaken(newer, j.Concurrency), err
 		}
 		// A fleet's logs are replayed by whoever follows the run.
 		if r.noteReuse(j, d, result); r.Fleet != nil {

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/job"
@@ -24,6 +26,10 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	if err != nil {
 		return err
 	}
+	incomplete, isIncomplete := errors.AsType[*engine.IncompleteError](failure)
+	if isIncomplete {
+		failure = nil
+	}
 	for _, end := range ends {
 		switch end.Outcome.Status {
 		case job.Lost:
@@ -35,6 +41,9 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	record, ended := history.Record{ID: c.Run.ID, Started: c.Run.Started, Status: job.Passed}, byName(ends)
 	for _, name := range c.Plan.Names {
 		outcome := ended[name].Outcome
+		if outcome.Status == "" && failure == nil {
+			failure = fmt.Errorf("job %s never had its turn", name)
+		}
 		outcome.Name, outcome.Status = name, cmp.Or(outcome.Status, job.Skipped)
 		record.Jobs = append(record.Jobs, outcome)
 	}
@@ -45,6 +54,8 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 		record.Status = job.Lost
 	case slices.ContainsFunc(record.Jobs, func(o job.Outcome) bool { return o.Status == job.Failed && !o.Allowed }):
 		record.Status = job.Failed
+	case isIncomplete:
+		record.Status = job.Canceled
 	}
 	if len(ends) > 0 && c.attestor != nil {
 		// A run that passed must not seem to have its evidence.
@@ -53,6 +64,9 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 		}
 	}
 	run := c.Run
+	if isIncomplete {
+		run.Error = "Incomplete: " + incomplete.Error()
+	}
 	if run.Status, run.Finished = record.Status, time.Now().UTC(); failure != nil {
 		run.Error, run.Fix, run.Mistake = failure.Error(), fault.Fix(failure), fault.IsMistake(failure)
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/database"
-	"github.com/ingot-ci/ingot/job"
 )
 
 // perKind is how many jobs with the same needs one round looks at.
@@ -224,7 +223,7 @@ func (s *Server) leaseOne(ctx context.Context, tx database.Tx, c *claim) (err er
 		if newest, err := tx.TakeTurn(ctx, c.job); err != nil {
 			return err
 		} else if newest > c.job.Turn {
-			return tx.Finish(ctx, c.job, api.Completion{Outcome: job.Outcome{Status: job.Skipped, Why: []string{cache.Overtaken(newest, c.job.Group)}}})
+			return tx.Finish(ctx, c.job, api.Completion{Outcome: cache.Overtaken(newest, c.job.Group)})
 		}
 	}
 	if c.credential = credential; c.to.Ephemeral {
