@@ -1,12 +1,9 @@
 package secret
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/hex"
-	"encoding/json"
-	"encoding/xml"
-	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -18,32 +15,12 @@ const (
 	minEncoded = 6
 )
 
-// wholeForms returns the ways in which programs commonly print a value.
-func wholeForms(value string) []string {
+// encodedForms returns a value as hex and as base64.
+func encodedForms(value string) []string {
 	trimmed := strings.TrimSpace(value)
 	if trimmed == "" {
 		return nil
 	}
-	var escaped bytes.Buffer
-	_ = xml.EscapeText(&escaped, []byte(trimmed))
-	forms := []string{
-		trimmed,
-		strings.ReplaceAll(trimmed, "\n", "\r\n"),
-		strings.Join(strings.Fields(trimmed), " "),       // echo $VALUE
-		strings.ReplaceAll(trimmed, "'", `'\''`),         // set -x
-		strings.ReplaceAll(trimmed, "'", `'"'"'`),        // BusyBox's set -x
-		backslashed(trimmed, "\"$\\`"),                   // export -p
-		backslashed(trimmed, " !\"$&'()*,;<>?[\\]^`{|}"), // printf %q
-		backslashed(trimmed, `'\`),                       // Python's repr
-		strings.ReplaceAll(jsonString(trimmed, false), "/", `\/`),
-		url.QueryEscape(trimmed),
-		url.PathEscape(trimmed),
-		strings.ReplaceAll(url.QueryEscape(trimmed), "+", "%20"),
-		jsonString(trimmed, true),
-		jsonString(trimmed, false),
-		escaped.String(),
-	}
-	forms = append(forms, markupForms(trimmed)...)
 	encoded := []string{hex.EncodeToString([]byte(trimmed))}
 	for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
 		encoded = append(encoded, encoding.EncodeToString([]byte(value)), encoding.EncodeToString([]byte(value+"\n")))
@@ -51,39 +28,7 @@ func wholeForms(value string) []string {
 			encoded = append(encoded, base64Core(encoding, trimmed, offset))
 		}
 	}
-	for _, form := range encoded {
-		if len(form) >= minEncoded {
-			forms = append(forms, form)
-		}
-	}
-	return forms
-}
-
-// markupForms returns a value as XML and HTML writers escape it. They agree only on & and <.
-func markupForms(value string) []string {
-	forms := []string{strings.NewReplacer("&", "&amp;", "<", "&lt;").Replace(value)}
-	for char, entities := range map[string][]string{">": {"&gt;"}, `"`: {"&quot;", "&#34;"}, "'": {"&apos;", "&#39;", "&#039;", "&#x27;"}} {
-		if !strings.Contains(value, char) {
-			continue
-		}
-		for _, form := range forms {
-			for _, entity := range entities {
-				forms = append(forms, strings.ReplaceAll(form, char, entity))
-			}
-		}
-	}
-	return forms
-}
-
-func backslashed(value, special string) string {
-	var out strings.Builder
-	for i := range len(value) {
-		if strings.IndexByte(special, value[i]) >= 0 {
-			out.WriteByte('\\')
-		}
-		out.WriteByte(value[i])
-	}
-	return out.String()
+	return slices.DeleteFunc(encoded, func(form string) bool { return len(form) < minEncoded })
 }
 
 // base64Core returns the characters that a value alone determines when it
@@ -93,14 +38,6 @@ func base64Core(encoding *base64.Encoding, value string, offset int) string {
 	text := encoding.EncodeToString(append(make([]byte, offset), value...))
 	start, end := (offset*8+bitsPerChar-1)/bitsPerChar, (offset+len(value))*8/bitsPerChar
 	return text[start:max(start, end)]
-}
-
-func jsonString(value string, escapeHTML bool) string {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(escapeHTML)
-	_ = encoder.Encode(value)
-	return out.String()[1 : out.Len()-len("\"\n")]
 }
 
 // lineForms returns the lines of a multi-line value, which a program may

@@ -19,33 +19,49 @@ const (
 
 // Patterns is the forms of some secret values. It is safe for concurrent use.
 type Patterns struct {
-	forms [][]byte
+	// forms is looked for as it stands, also across wrapped lines. quoted allows for escapes.
+	forms  [][]byte
+	quoted []*quoted
 }
 
 // Masked returns the patterns to hide in logs: every form of every value.
 func Masked(values []string) *Patterns {
-	var forms []string
+	var lines []string
 	for _, value := range values {
-		forms = slices.Concat(forms, wholeForms(value), lineForms(value))
+		lines = append(lines, lineForms(value)...)
 	}
-	return newPatterns(forms)
+	return newPatterns(values, lines)
 }
 
 // Sought returns the patterns that prove a leak in a file that cannot be
 // altered. Short values and single lines would be found there by chance.
 func Sought(values []string) *Patterns {
-	var forms []string
-	for _, value := range values {
-		if len(strings.TrimSpace(value)) >= MinSought {
-			forms = append(forms, wholeForms(value)...)
-		}
-	}
-	return newPatterns(forms)
+	return newPatterns(slices.DeleteFunc(slices.Clone(values), IsShort), nil)
 }
 
-func newPatterns(forms []string) *Patterns {
-	slices.Sort(forms)
+// IsShort reports whether a file may hold a value by chance, so that Sought leaves it out.
+func IsShort(value string) bool {
+	return len(strings.TrimSpace(value)) < MinSought
+}
+
+func newPatterns(values, lines []string) *Patterns {
+	texts := slices.Clone(lines)
+	var forms []string
+	for _, value := range values {
+		if trimmed := strings.TrimSpace(value); trimmed != "" {
+			texts = append(texts, trimmed)
+		}
+		forms = append(forms, encodedForms(value)...)
+	}
 	p := &Patterns{}
+	slices.Sort(texts)
+	for _, text := range slices.Compact(texts) {
+		forms = append(forms, text)
+		if needsQuoting(text) {
+			p.quoted = append(p.quoted, newQuoted(text))
+		}
+	}
+	slices.Sort(forms)
 	for _, form := range slices.Compact(forms) {
 		p.forms = append(p.forms, []byte(form))
 	}
@@ -83,7 +99,7 @@ type Writer struct {
 func (w *Writer) Found() bool { return w.found }
 
 func (w *Writer) Write(p []byte) (int, error) {
-	if len(w.patterns.forms) == 0 {
+	if len(w.patterns.forms) == 0 && len(w.patterns.quoted) == 0 {
 		return w.out.Write(p)
 	}
 	w.pending = append(w.pending, p...)
@@ -100,6 +116,10 @@ type span struct{ start, end int }
 // release passes on as much of pending as no later write can make a secret.
 func (w *Writer) release(all bool) error {
 	spans, undecided := w.patterns.search(w.pending, nil)
+	for _, q := range w.patterns.quoted {
+		more, alsoUndecided := q.search(w.pending)
+		spans, undecided = append(spans, more...), min(undecided, alsoUndecided)
+	}
 	if joined, breaks := unwrap(w.pending, w.run); len(breaks) > 0 {
 		more, alsoUndecided := w.patterns.search(joined, breaks)
 		spans, undecided = append(spans, more...), min(undecided, alsoUndecided)
