@@ -17,10 +17,12 @@ import (
 // SnapshotOf reads what any client of BuildKit can tell from one of its records.
 func SnapshotOf(record *buildkit.UsageInfo) budget.Snapshot {
 	call, isStep := stepcall.Described(record.Description)
+	_, mark := stepcall.CutMark(record.Description)
 	return budget.Snapshot{
 		ID: record.ID, Parents: record.Parents, Size: max(record.Size, 0), LastUsed: *cmp.Or(record.LastUsedAt, &record.CreatedAt), InUse: record.InUse,
-		CacheMount: record.RecordType == buildkit.UsageRecordTypeCacheMount, Once: isStep && call.Once,
-		Running: record.InUse && record.Mutable && strings.HasPrefix(record.Description, stepcall.DescriptionPrefix),
+		CacheMount: record.RecordType == buildkit.UsageRecordTypeCacheMount,
+		Once:       isStep && call.Once || mark == stepcall.MarkOnce,
+		Running:    record.InUse && record.Mutable && strings.HasPrefix(record.Description, stepcall.DescriptionPrefix),
 	}
 }
 

@@ -57,6 +57,8 @@ type Chain struct {
 	// parked holds what earlier steps left of other images.
 	parked map[digest.Digest]llb.State
 	begun  bool
+	// hadSecret is true after a step with a secret.
+	hadSecret bool
 }
 
 // Start returns a job's filesystem before its first step.
@@ -82,7 +84,7 @@ func imageState(image digest.Digest) llb.State {
 func (c Chain) Run(step *job.Step, settings Settings) Chain {
 	newUser := !c.begun || step.Image != c.image || step.User != c.user
 	if step.Image != c.image {
-		c = c.moveTo(step.Image)
+		c = c.moveTo(step.Image, settings)
 	}
 	// Root can write anyway, but git refuses another user's checkout.
 	hasGit := slices.ContainsFunc(c.spec.Steps, func(s job.Step) bool { return s.History != "" })
@@ -97,6 +99,7 @@ func (c Chain) Run(step *job.Step, settings Settings) Chain {
 			c.state = c.state.File(llb.Mkdir(parent, 0o755, &llb.MkdirInfo{MakeParents: true, ChownOpt: c.owner()}))
 		}
 	}
+	c.hadSecret = c.hadSecret || len(step.Secrets) > 0
 	c.state = c.state.Run(runOptions(c.spec, step, settings)...).Root()
 	return c
 }
@@ -109,7 +112,7 @@ func (c Chain) Resume(step *job.Step, settings Settings, filesystem digest.Diges
 }
 
 // moveTo carries the workspace into another image, as earlier steps left that.
-func (c Chain) moveTo(image digest.Digest) Chain {
+func (c Chain) moveTo(image digest.Digest, settings Settings) Chain {
 	target, returning := c.parked[image]
 	if !returning {
 		target = imageState(image)
@@ -119,10 +122,23 @@ func (c Chain) moveTo(image digest.Digest) Chain {
 	}
 	c.parked[c.image] = c.state
 	if c.begun {
-		target = target.File(llb.Rm(pipeline.Workspace, llb.WithAllowNotFound(true)).Copy(c.state, pipeline.Workspace, "/"))
+		target = c.copyWorkspace(target, c.hadSecret && settings.Once)
 	}
 	c.state, c.image = target, image
 	return c
+}
+
+// copyWorkspace marks a copy that may hold a secret. The copy is no child of the step
+// that had the secret, so it would not be deleted with that.
+func (c Chain) copyWorkspace(target llb.State, once bool) llb.State {
+	const name = "copy the workspace"
+	action := llb.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
+	if !once {
+		return target.File(action.Copy(c.state, pipeline.Workspace, "/"))
+	}
+	// The repeated removal gives the copy a key of its own, so that no reusable step comes to build on it.
+	action = action.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
+	return target.File(action.Copy(c.state, pipeline.Workspace, "/"), llb.WithCustomName(name+stepcall.MarkOnce))
 }
 
 // AddFiles returns the filesystem after a step's source and artifacts have

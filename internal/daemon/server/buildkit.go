@@ -87,6 +87,7 @@ func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, set
 	if err != nil {
 		return nil, err
 	}
+	b.worker.CacheMgr = markingCache{Manager: b.worker.CacheMgr, sessions: sessions}
 	keyStore, err := bboltcachestorage.NewStore(filepath.Join(root, "cache.db"))
 	if err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ type buildLayers struct {
 	mu sync.Mutex
 	// made holds when each RUN last began or ended.
 	made map[buildLayer]time.Time
-	// dropped holds the time up to which layers of a description are of no use.
+	// dropped holds the time up to which layers of a description, or with a mark, are of no use.
 	dropped map[string]time.Time
 }
 
@@ -47,6 +47,7 @@ func (l *buildLayers) drop(generation string) {
 	generation = strings.ToLower(generation)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.dropped[stepcall.GenerationMark(generation)] = time.Now()
 	for layer := range l.made {
 		if layer.generation == generation {
 			l.dropped[layer.description] = time.Now()

@@ -16,7 +16,8 @@ func TestLayersAreForgottenOnceBuildKitHasLostThem(t *testing.T) {
 	}
 	layers.drop("DROPPED")
 	layers.drop("discarded")
-	if layers.forget(nil, time.Now()); len(layers.made) != 3 || len(layers.dropped) != 2 {
+	// Each dropped generation has an entry for its command and one for its mark.
+	if layers.forget(nil, time.Now()); len(layers.made) != 3 || len(layers.dropped) != 4 {
 		t.Errorf("of layers that may not be listed yet, it knows only %v and %v", layers.made, layers.dropped)
 	}
 

@@ -24,9 +24,14 @@ func (b *buildKit) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 			snapshots[i].Once, kept[call.Execution] = call.Once || failed, true
 			continue
 		}
-		snapshots[i].Once = b.executor.layers.isDropped(record.Description, record.CreatedAt)
-		if first, seen := oldest[record.Description]; !seen || record.CreatedAt.Before(first) {
-			oldest[record.Description] = record.CreatedAt
+		plain, mark := stepcall.CutMark(record.Description)
+		for _, description := range []string{plain, mark} {
+			if b.executor.layers.isDropped(description, record.CreatedAt) {
+				snapshots[i].Once = true
+			}
+			if first, seen := oldest[description]; !seen || record.CreatedAt.Before(first) {
+				oldest[description] = record.CreatedAt
+			}
 		}
 	}
 	if err == nil {

@@ -3,8 +3,6 @@ package runner
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +20,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/images"
@@ -34,7 +31,7 @@ import (
 // buildImage runs a build step, whose files have arrived. BuildKit caches its layers.
 func (e *execution) buildImage(ctx context.Context, index int) error {
 	step := &e.Spec.Steps[index]
-	generation, forget, err := e.generation(step)
+	layers, err := e.layerCacheOf(index)
 	if err != nil {
 		return err
 	}
@@ -48,23 +45,27 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 		return err
 	}
 
+	dropLayers, err := e.prepareLayers(ctx, layers)
+	if err != nil {
+		return err
+	}
 	mounts := e.Cache.Namespace().Name("dockerfile")
 	if e.Rebuild {
-		mounts += generation.Name
+		mounts += layers.Name
 		defer func() { _ = e.Daemon.RemoveVolume(ctx, digest.FromString(mounts).Encoded()) }()
 	}
 	p := e.newProcess(ctx, step, log)
 	p.begin(0)
 	// A result is as old as its oldest layer may be.
-	log.result.Started = generation.Began
+	log.result.Started = layers.Began
 	frontend := e.chain.Build(step.Build, translate.BuildSettings{
-		Generation: generation.Name, Network: e.network, Stock: e.stock.settings(), Now: time.Now(),
+		Generation: layers.Name, Network: e.network, Stock: e.stock.settings(), Now: time.Now(),
 		MountPrefix: digest.FromString(mounts).Encoded(),
 	})
-	image, err := e.export(p.ctx, step, log, frontend)
+	image, err := e.export(p.ctx, step, layers.mark, log, frontend)
 	// A build that may have side effects starts again only from the lookup of its bases, which precedes every RUN.
-	if hasLostSender(err) && p.ctx.Err() == nil && (forget != nil || strings.Contains(err.Error(), "failed to resolve source metadata")) {
-		image, err = e.export(p.ctx, step, log, frontend)
+	if hasLostSender(err) && p.ctx.Err() == nil && (layers.forget != nil || strings.Contains(err.Error(), "failed to resolve source metadata")) {
+		image, err = e.export(p.ctx, step, layers.mark, log, frontend)
 	}
 	failure := p.failure()
 	if p.close(); failure != nil {
@@ -72,13 +73,15 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 	} else if err != nil && ctx.Err() == nil {
 		failure, err = e.buildFailure(ctx, step, log, err)
 	} else if err == nil {
-		if failure, err = e.findLeakInImage(step, image); failure != nil && forget != nil {
-			forget, err = nil, cmp.Or(err, forget())
+		failure, err = e.findLeakInImage(step, image)
+		if failure != nil && layers.forget != nil {
+			err = errors.Join(err, layers.forget())
+			layers.forget = nil
 		}
 	}
 	// Layers that no later build can use may hold a secret.
-	if forget == nil {
-		_ = e.Daemon.DropLayers(context.WithoutCancel(ctx), generation.Name)
+	if layers.forget == nil {
+		dropLayers()
 	}
 	if failure != nil && e.Terminal != nil && e.lastAttempt {
 		e.warn("--debug opens no shell in a build; to look around, build its last good stage with `target`, and run a job in that image")
@@ -99,29 +102,10 @@ func hasLostSender(err error) bool {
 	return err != nil && !exited && lostSession.MatchString(err.Error())
 }
 
-// generation names the layers that a build may reuse. After forget, none of them
-// comes back. It is nil for a build that is to reuse nothing.
-func (e *execution) generation(step *job.Step) (generation cache.Generation, forget func() error, err error) {
-	// A cached migration would leave an empty database.
-	if step.AlwaysRuns != "" || len(e.services) > 0 || e.Rebuild {
-		return cache.Generation{Name: rand.Text(), Began: time.Now()}, nil, nil
-	}
-	fingerprint, err := e.fingerprint(step)
-	if err != nil {
-		return generation, nil, err
-	}
-	// BuildKit's keys know nothing of the network and the limits.
-	sandbox, _ := json.Marshal(e.Spec.Sandbox)
-	subject := fmt.Sprintf("build %q %s %s", e.Spec.Name, sandbox, fingerprint)
-	generation, err = e.Cache.Generation(subject, step.MaxAge, e.NoCache)
-	return generation, func() error {
-		_, err := e.Cache.Generation(subject, 0, true)
-		return err
-	}, err
-}
-
 // export is a request of its own, as only a whole request can end in an exporter.
-func (e *execution) export(ctx context.Context, step *job.Step, log io.Writer, frontend translate.Frontend) (image *job.Image, err error) {
+func (e *execution) export(
+	ctx context.Context, step *job.Step, mark string, log io.Writer, frontend translate.Frontend,
+) (image *job.Image, err error) {
 	options, err := e.solveOptions(buildSecrets{step: step, values: e.Secrets})
 	if err != nil {
 		return nil, err
@@ -132,6 +116,7 @@ func (e *execution) export(ctx context.Context, step *job.Step, log io.Writer, f
 	}
 	stream, streamEnd := io.Pipe()
 	options.Frontend, options.FrontendAttrs, options.FrontendInputs = "dockerfile.v0", frontend.Options, frontend.Inputs
+	options.SharedKey = stepcall.MarkSessionKey(mark)
 	options.SourcePolicy = e.buildPolicy()
 	options.Exports = []buildkit.ExportEntry{{
 		Type:   buildkit.ExporterOCI,
