@@ -16,6 +16,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/budget"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/home"
 )
 
 // Client is attached to a daemon. It is safe for concurrent use.
@@ -31,6 +32,7 @@ type Client struct {
 	closing sync.Once
 	link    *link
 	files   Files
+	home    home.Home
 	session *replies[AttachReply]
 }
 

@@ -100,6 +100,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		case ctx.Err() != nil && client == nil:
 			return nil, ctx.Err()
 		case client != nil:
+			client.home = options.Home
 			return client, nil
 		case err == nil && !reply.Stopping:
 			if !noticed {

@@ -213,7 +213,8 @@ func Serve(ctx context.Context, h home.Home, public bool, ready func()) error {
 	ready()
 	defer context.AfterFunc(ctx, func() { _ = p.lifeline.Close() })()
 	if err := p.cmd.Wait(); err != nil {
-		return fmt.Errorf("the daemon ended: %w", err)
+		// Its steps may have left secrets in their files.
+		return errors.Join(fmt.Errorf("the daemon ended: %w", err), sweep(ctx, h))
 	}
 	return nil
 }

@@ -22,5 +22,6 @@ func RuncVersion(context.Context) (version, path string, err error) { return "",
 func CheckRootless() error { return ErrNeedsLinux }
 
 func startInBackground(context.Context, home.Home) error { return ErrNeedsLinux }
+func sweep(context.Context, home.Home) error             { return ErrNeedsLinux }
 func peerOf(net.Conn) int                                { return 0 }
 func allocate(file *os.File, size int64) error           { return file.Truncate(size) }

@@ -89,6 +89,8 @@ type Settings struct {
 	Proxies      Proxies
 	// Public is true where such clients have no account on this machine.
 	Public bool
+	// SweepOnly makes the daemon discard what a dead one has left, and end without taking a client.
+	SweepOnly bool
 }
 
 // AttachRequest introduces a client.

@@ -20,7 +20,8 @@ type Pool struct {
 	Hosts []*Host
 	// alone is true for the home's own daemon by itself, which is asked nothing
 	// and has no slots but the run's.
-	alone bool
+	alone  bool
+	notice func(message string)
 
 	mu      sync.Mutex
 	waiters []*waiter
@@ -38,7 +39,7 @@ func Open(ctx context.Context, options Options) *Pool {
 	if len(options.Hosts) == 0 {
 		options.Hosts = []home.Host{{Name: Local, Address: Local}}
 	}
-	p := &Pool{alone: alone}
+	p := &Pool{alone: alone, notice: options.Notice}
 	var connecting sync.WaitGroup
 	for _, configured := range options.Hosts {
 		h := &Host{Host: configured, patience: options.Config.HostTimeout}
@@ -76,12 +77,22 @@ func (p *Pool) Close(ctx context.Context, discard bool) {
 			case h.Client.Stock:
 				h.Client.DiscardInterrupted(context.WithoutCancel(ctx))
 			}
+			if discard && h.Client != nil {
+				p.sweep(ctx, h)
+			}
 			if h.lose(context.Canceled); h.Client != nil {
 				h.Client.Close()
 			}
 		})
 	}
 	closing.Wait()
+}
+
+// sweep discards for a daemon that has died.
+func (p *Pool) sweep(ctx context.Context, h *Host) {
+	if err := h.Client.SweepIfGone(context.WithoutCancel(ctx)); err != nil {
+		p.notice("files of steps that may hold a secret stay on disk until the daemon's next start: " + err.Error())
+	}
 }
 
 func (p *Pool) fits(h *Host, need Need) bool {

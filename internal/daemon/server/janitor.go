@@ -21,6 +21,8 @@ type janitor struct {
 	disk     budget.Disk
 	limit    atomic.Int64
 	woken    chan struct{}
+	// owed is true from when a round is asked for until it has been made.
+	owed atomic.Bool
 	// busy keeps two evictions from counting the same bytes.
 	busy sync.Mutex
 }
@@ -36,6 +38,7 @@ func (j *janitor) wake(limit int64) {
 	if limit > 0 {
 		j.limit.Store(limit)
 	}
+	j.owed.Store(true)
 	select {
 	case j.woken <- struct{}{}:
 	default:
@@ -60,6 +63,9 @@ func (j *janitor) run(ctx context.Context) {
 		report, err := j.trim(ctx, budget.Policy{Limit: limit})
 		if err != nil && ctx.Err() == nil {
 			slog.Error("cannot keep to the disk budget", "error", err)
+		}
+		if ctx.Err() == nil {
+			j.owed.Store(len(j.woken) > 0)
 		}
 		j.buildkit.rest()
 		// What is in use now may be free later.
@@ -93,7 +99,7 @@ func (j *janitor) handleTrim(policy budget.Policy, call daemon.Call[budget.Repor
 }
 
 func (j *janitor) handleDiscard(_ daemon.None, call daemon.Call[daemon.None]) error {
-	if err := errors.Join(j.disk.Discard(call.Context()), j.buildkit.collect(call.Context())); err != nil {
+	if err := j.discard(call.Context()); err != nil {
 		return err
 	}
 	return call.Send(daemon.None{})

@@ -60,12 +60,18 @@ func Run(ctx context.Context, h home.Home, launched *daemon.Launched) error {
 	logrus.SetOutput(output)
 	log.SetOutput(output)
 	err := s.open(ctx, h)
-	if launched.Report(err); err != nil {
+	if err == nil && s.settings.SweepOnly {
+		err = s.sweep(ctx)
+	}
+	launched.Report(err)
+	if err != nil || s.settings.SweepOnly {
 		return err
 	}
 	slog.Info("daemon started", "build", s.status.Build, "rootless", s.status.Rootless, "snapshotter", s.status.Snapshotter)
 
 	rpc := s.newRPCServer()
+	// The daemon before this one may have died with a secret in a step's files.
+	s.janitor.wake(0)
 	go s.janitor.run(ctx)
 	go reapOrphans(ctx)
 	go s.stopWhenUnreachable(ctx, launched.Orphaned)
@@ -83,6 +89,7 @@ func Run(ctx context.Context, h home.Home, launched *daemon.Launched) error {
 	go rpc.GracefulStop()
 	err = <-served
 	s.buildkit.close()
+	s.janitor.discardBeforeStop()
 	slog.Info("daemon stopped")
 	return err
 }
@@ -121,6 +128,9 @@ func (s *server) open(ctx context.Context, h home.Home) error {
 	s.status.Snapshotter, s.status.BuildKit = s.buildkit.snapshotter, version.BuildKit()
 	s.status.Runtime, _, _ = daemon.RuncVersion(ctx)
 	s.janitor = newJanitor(s.files, store, s.buildkit)
+	if s.settings.SweepOnly {
+		return nil
+	}
 
 	if err := os.RemoveAll(s.files.Socket()); err != nil {
 		return err
