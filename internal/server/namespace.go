@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 
 	"connectrpc.com/connect"
@@ -25,6 +26,15 @@ func namespaceOf(d *database.Dossier) cache.Namespace {
 }
 
 func (c *coordinator) namespace() cache.Namespace { return namespaceOf(&c.Dossier) }
+
+// groupName returns the name under which the database holds one of the run's concurrency groups, or "" for none.
+// That of a fork ends in its pull request's number, so that no fork can block or overtake another.
+func (c *coordinator) groupName(group string) string {
+	if group == "" || c.Run.Scope != string(cache.Fork) {
+		return group
+	}
+	return fmt.Sprintf("%s (#%d)", group, c.Run.Commit.Number)
+}
 
 // checkTag keeps a job to its own entries of the cache. It goes by the task that the server has stored,
 // and by nothing that the agent says.
