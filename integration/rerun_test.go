@@ -1,0 +1,36 @@
+package integration
+
+import (
+	"regexp"
+	"testing"
+)
+
+func TestAJobThatIsAskedForAgainExecutesAllItsSteps(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.startAgent(newMachine(t), "one")
+	f.pipeline(`  build: {run: echo built > out, artifacts: out}
+  test:
+    needs: build
+    steps: [cat /proc/sys/kernel/random/uuid, cat out]
+`)
+	stamps := map[string]bool{}
+	// executes returns the run's id, once it has seen that the first step of test has printed something new.
+	executes := func(fates string, args ...string) string {
+		t.Helper()
+		client := f.start(append(args, "--json")...).exits(0)
+		requireText(t, client.fates(), fates)
+		stamp := regexp.MustCompile(`\| [0-9a-f-]{36}`).FindString(client.stderr.String())
+		if stamp == "" || stamps[stamp] {
+			t.Fatalf("%s has not executed the first step:\n%s", args, client.stderr.String())
+		}
+		stamps[stamp] = true
+		return client.runID()
+	}
+	first := executes("build=ran@one test=ran@one", "run")
+	second := executes("build=cached@one test=ran@one", "rerun", first, "--job", "test")
+	executes("build=cached@one test=ran@one", "rerun", second, "--job", "test")
+	f.start("rerun", first).exits(2).says("nothing to rerun")
+	executes("build=ran@one test=ran@one", "rerun", first, "--no-cache")
+	requireText(t, f.start("run", "--json").exits(0).fates(), "build=cached@one test=cached@one")
+}
