@@ -77,7 +77,14 @@ func dial(ctx context.Context, cmd *cli.Command) (*api.Client, error) {
 		return client, err
 	}
 	// One that was started a moment ago has written its files by the time that it answers.
-	if err := api.Retry(ctx, 2*briefly, func() error { return client.Ping(ctx) }); err != nil {
+	answers := func() error {
+		// A server whose disk is full can still show and cancel its runs.
+		if err := client.Ping(ctx); !api.IsDiskFull(err) {
+			return err
+		}
+		return nil
+	}
+	if err := api.Retry(ctx, 2*briefly, answers); err != nil {
 		return nil, client.Explain(err)
 	}
 	if own, _ = readWord(h.ServerAddress()); strings.Replace(client.Server(), "://localhost:", "://127.0.0.1:", 1) == own && client.Servers() == client.Server() {

@@ -32,6 +32,8 @@ type follower struct {
 	show     func(job.Event)
 	started  map[string]*transcript
 	outcomes map[string]job.Outcome
+	// troubled is true from when the server has said that it has no room until it no longer does.
+	troubled bool
 }
 
 // follow shows a run from its start to its end. If the run is this command's own, an interruption cancels it.
@@ -106,6 +108,7 @@ func (f *follower) listen(ctx context.Context) (*api.Run, error) {
 			return err
 		})
 		if err == nil {
+			f.showTrouble(news.Trouble)
 			err = f.server.Fetch(ctx, shownBlobs(news.Events)...)
 		}
 		for _, event := range news.Events {
@@ -118,6 +121,17 @@ func (f *follower) listen(ctx context.Context) (*api.Run, error) {
 		}
 		time.Sleep(api.FollowPause - time.Since(asked))
 	}
+}
+
+// showTrouble tells when the server runs out of room, and when that is over.
+func (f *follower) showTrouble(trouble string) {
+	switch {
+	case trouble != "" && !f.troubled:
+		f.show(job.Notice{Message: trouble + "; the run waits until the server's admin has made room", Warning: true})
+	case trouble == "" && f.troubled:
+		f.show(job.Notice{Message: "the server has room again"})
+	}
+	f.troubled = trouble != ""
 }
 
 // shownBlobs returns what the summary and `ingot logs` read of the jobs that have ended.

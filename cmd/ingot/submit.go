@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	ctdimages "github.com/containerd/containerd/v2/core/images"
 	"github.com/opencontainers/go-digest"
@@ -80,11 +81,22 @@ func (a *app) submit(ctx context.Context, w *work, l *loaded, rev *revision, run
 		return "", w.server.Explain(err)
 	}
 	// An interruption must not leave a run going of which no one knows.
-	accepted, err := api.Submit.Insist(context.WithoutCancel(ctx), w.server.Client, atLength, submission)
+	accepted, err := handIn(context.WithoutCancel(ctx), w.server.Client, submission)
 	if err != nil {
 		return "", w.server.Explain(err)
 	}
 	return accepted.Run, a.reportAnswer(l, accepted)
+}
+
+// handIn keeps trying while it is unknown whether the server has the run. One that has no room has surely refused it.
+func handIn(ctx context.Context, client *api.Client, submission api.Submission) (api.Accepted, error) {
+	began := time.Now()
+	for {
+		accepted, err := api.Submit.Insist(ctx, client, briefly, submission)
+		if !api.IsPassing(err) || api.IsDiskFull(err) || time.Since(began) > atLength {
+			return accepted, err
+		}
+	}
 }
 
 // reportAnswer prints the mistakes that a server has found.

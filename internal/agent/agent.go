@@ -125,10 +125,13 @@ func (l *listener) rest() {
 func (l *listener) pauseReason() string {
 	if l.stopping != "" {
 		return "it is draining"
-	} else if time.Now().Before(l.resting) {
-		return "it has just broken down, and rests; its log says why"
-	} else if free, err := system.FreeSpace(l.Home.Dir); err == nil && free < l.MinFree {
+	}
+	// This comes first, as a full disk is also why it may have broken down.
+	if free, err := system.FreeSpace(l.Home.Dir); err == nil && free < l.MinFree {
 		return fmt.Sprintf("its disk has less than %s free", humanize.Bytes(uint64(l.MinFree)))
+	}
+	if time.Now().Before(l.resting) {
+		return "it has just broken down, and rests; its log says why"
 	}
 	return ""
 }

@@ -139,14 +139,19 @@ func (r *reporter) send(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, r.lease/3)
 	defer cancel()
 	asked := time.Now()
-	standing, err := api.Report.Call(ctx, r.client, r.next)
+	standing, refusal := api.Report.Call(ctx, r.client, r.next)
+	err := refusal
+	// A server that has no room for the events may still renew the lease. They are sent again all the same.
+	if api.IsDiskFull(refusal) && len(r.next.Events) > 0 {
+		standing, err = api.Report.Call(ctx, r.client, api.Progress{Batch: r.next.Batch})
+	}
 	if err == nil && r.fence != nil {
 		r.fence.Reset(r.safeFor() - time.Since(asked))
 	}
 	if standing.Cancel {
 		r.stop(errCanceled)
 	}
-	return err
+	return refusal
 }
 
 // begin returns once the server knows that the job may have side effects from now on.

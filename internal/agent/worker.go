@@ -68,11 +68,11 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 		return err
 	}
 	if w.mirror.Store, err = cas.Open(w.Home.Store()); err != nil {
-		return err
+		return w.decline(ctx, diary, err)
 	}
 	lease, err := w.mirror.Store.Lease(rand.Text())
 	if err != nil {
-		return err
+		return w.decline(ctx, diary, err)
 	}
 	defer w.trim(ctx)
 	defer lease.Release()
@@ -90,7 +90,7 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 		endLease(errDismissed)
 	}()
 	if w.reporter, err = startReporter(leased, w.mirror, &w.Assignment, stop, endLease); err != nil {
-		return err
+		return w.decline(ctx, diary, err)
 	}
 	end, err := w.carryOut(leased, running)
 	// A lease that ends with the outcome is no failure.
@@ -107,9 +107,7 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 		w.lanes.Release()
 		w.pool.Close(running, len(w.Assignment.Secrets) > 0)
 	}
-	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	_, _ = api.Release.Insist(parting, w.mirror.Client, time.Second, api.Farewell{Reason: reason})
+	w.release(ctx, reason)
 	if err != nil {
 		_, _ = fmt.Fprintln(diary, "it gives up the job, as it", reason)
 	} else {
@@ -119,6 +117,21 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 		return ErrBrokeDown
 	}
 	return nil
+}
+
+// release ends the lease. The reason continues "agent NAME".
+func (w *worker) release(ctx context.Context, reason string) {
+	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	_, _ = api.Release.Insist(parting, w.mirror.Client, time.Second, api.Farewell{Reason: reason})
+}
+
+// decline gives back a job that this machine cannot begin, as on a full disk. Those who follow the run see the cause.
+func (w *worker) decline(ctx context.Context, diary io.Writer, cause error) error {
+	reason := "cannot begin it: " + cause.Error()
+	w.release(ctx, reason)
+	_, _ = fmt.Fprintln(diary, "it gives up the job, as it", reason)
+	return ErrBrokeDown
 }
 
 // carryOut hands in the job's outcome, and then shares its steps and cache mounts.
@@ -132,6 +145,9 @@ func (w *worker) carryOut(leased, running context.Context) (api.Completion, erro
 		hidden := secret.Masked(slices.Collect(maps.Values(w.Assignment.Secrets)))
 		end.Outcome.Status, end.Outcome.Failure = job.Lost, nil
 		end.Error, end.Fix = hidden.Mask(fmt.Sprintf("agent %s has failed at job %s: %v", w.Agent, w.task.Spec.Name, w.mirror.Explain(err))), fault.Fix(err)
+		if fault.IsDiskFull(err) {
+			end.Fix = "make room on the disk of agent " + w.Agent
+		}
 	}
 	end.Outcome.Result.Host = w.Agent
 	if err = w.mirror.Send(leased, func(int64) {}, api.BlobsOf(&end.Outcome)...); err == nil {

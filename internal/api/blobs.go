@@ -43,6 +43,7 @@ func (c *Client) Open(ctx context.Context, r *Route, d digest.Digest, query url.
 	}
 	failure := connect.NewWireError(said.Code, errors.New(said.Message))
 	failure.Meta().Set("Retry-After", response.Header.Get("Retry-After"))
+	failure.Meta().Set(causeHeader, response.Header.Get(causeHeader))
 	return nil, failure
 }
 

@@ -171,6 +171,8 @@ func (c *Client) Explain(err error) error {
 	switch code := failure.Code(); {
 	case code == connect.CodeUnauthenticated && connect.IsWireError(err):
 		return fault.Mistake(said, "get one from an admin, who runs `ingot admin token create`; on the server's machine, `ingot server token` makes an admin's")
+	case IsDiskFull(err):
+		return fault.WithFix(errors.New(failure.Message()), "have the server's admin make room there, and try again")
 	case !IsPassing(err):
 		return fault.Mistake(said, "")
 	case connect.IsWireError(err):

@@ -68,7 +68,7 @@ func method[Request, Response any](name, purpose string, roles ...Role) Method[R
 
 // The routes.
 var (
-	Health   = route(http.MethodGet, "/healthz", "Answers 200 while the database does.")
+	Health   = route(http.MethodGet, "/healthz", "Answers 200 while the database does and the server has room, and else 503 with the cause.")
 	Keys     = route(http.MethodGet, "/v1/keys.pem", "The public keys of the server, and of the agents that are not revoked; with `?pool=`, of one pool's.")
 	Metrics  = route(http.MethodGet, "/metrics", "For Prometheus. A read-only token must be for all projects.", Admin, Reader)
 	GetBlob  = route(http.MethodGet, "/v1/blobs/{digest}", "A blob of the bearer's project, or of `?project=`. A job gets only its own, and an agent only releases.", Admin, Member, Reader, Agent, Worker)

@@ -180,4 +180,6 @@ type News struct {
 	Events []Event `json:"events"`
 	Next   int64   `json:"next"`
 	Ended  *Run    `json:"ended,omitempty"`
+	// Trouble says what the server has no room for. It is no event, as the server may be unable to store one.
+	Trouble string `json:"trouble,omitempty"`
 }

@@ -52,6 +52,8 @@ type RunState struct {
 	// Jobs has each after its needs.
 	Jobs    []JobState `json:"jobs"`
 	Version string     `json:"version"`
+	// Trouble says what the server has no room for, if the run is under way.
+	Trouble string `json:"trouble,omitempty"`
 }
 
 // Node is a job's place in its run.

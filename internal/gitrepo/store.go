@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/system"
 )
 
 // What a store has beside git's own files.
@@ -98,10 +100,22 @@ func (s store) write(ctx context.Context, do func() error) error {
 	}
 	s.sweep()
 	if err := do(); err != nil {
-		return err
+		return s.cleanUpAfter(err)
 	}
 	s.tidy(ctx, time.Now())
 	return nil
+}
+
+// cleanUpAfter removes the half of a pack that a failed git has left, which may be what fills the disk.
+// It returns the failure, as syscall.ENOSPC if the disk was full: git's words for that could also be the remote's.
+func (s store) cleanUpAfter(failure error) error {
+	const nextToNothing = 2 << 20
+	free, err := system.FreeSpace(s.dir)
+	s.sweep()
+	if err == nil && free < nextToNothing && exitCode(failure) > 0 {
+		return storeError(syscall.ENOSPC)
+	}
+	return failure
 }
 
 // create writes the config last, so that a store that was half made is made again.

@@ -125,6 +125,9 @@ func (s *Server) putBlob(w http.ResponseWriter, r *http.Request, b *bearer) erro
 	if r.ContentLength > s.MaxBlob {
 		return tooLarge
 	}
+	if err := s.space.require(); err != nil {
+		return err
+	}
 	ctx := r.Context()
 	blob, err := s.blobs.put(ctx, project, d, http.MaxBytesReader(w, r.Body, s.MaxBlob))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -78,8 +79,13 @@ func (b *blobStore) put(ctx context.Context, project string, d digest.Digest, co
 	if err == nil {
 		blob.Size, err = near.Receive(d, content)
 	}
-	if err == nil && b.shelf != "" {
-		err = b.shelf.Put(ctx, project, ocispec.Descriptor{Digest: d, Size: blob.Size}, func() (io.ReadCloser, error) { return near.Reader(d) })
+	if err != nil || b.shelf == "" {
+		return blob, err
+	}
+	open := func() (io.ReadCloser, error) { return near.Reader(d) }
+	err = b.shelf.Put(ctx, project, ocispec.Descriptor{Digest: d, Size: blob.Size}, open)
+	if err != nil && ctx.Err() == nil {
+		return blob, fmt.Errorf("%w: %w", errShelf, err)
 	}
 	return blob, err
 }

@@ -41,7 +41,7 @@ func (s *Server) export(ctx context.Context, mirror gitrepo.Mirror, commit strin
 	}
 	c = checkout{Project: project.Project{Root: s.path("sources", newID())}, mirror: mirror, commit: commit}
 	if err = os.MkdirAll(c.Root, 0o700); err == nil {
-		err = mirror.Export(ctx, commit, c.Root)
+		err = s.space.blameDisk(mirror.Export(ctx, commit, c.Root))
 	}
 	return c, func() {
 		_ = proctree.RemoveAll(c.Root)
@@ -79,11 +79,19 @@ func (c *checkout) load(ctx context.Context, params map[string]string, into *api
 		return nil, nil, err
 	}
 	commits := map[string]string{}
+	// An include that cannot be read counts as a mistake in the pipeline, which a full disk is not.
+	var outOfSpace error
 	plan, problems, err := c.LoadIncluding(params, func(include images.Include) (files fs.FS, err error) {
 		name := include.String()
 		files, commits[name], err = c.mirror.Include(ctx, include.URL, include.Ref, cmp.Or(commits[name], lock.Includes[include]))
+		if isOutOfSpace(err) {
+			outOfSpace = err
+		}
 		return files, err
 	})
+	if outOfSpace != nil {
+		return nil, nil, outOfSpace
+	}
 	if err == nil {
 		into.Definition = api.Definition{File: c.Name(), Files: plan.Contents(), Includes: commits, Parameters: plan.Parameters()}
 		into.Lock = string(lock.Marshal())

@@ -145,7 +145,7 @@ func (c *coordinator) Resolve(ctx context.Context, ref images.Ref) (images.Resol
 	}
 	found, err := c.registries.Resolve(ctx, ref)
 	if err != nil {
-		return found, err
+		return found, c.checkSpace(err)
 	}
 	c.pinning.Lock()
 	defer c.pinning.Unlock()
@@ -189,7 +189,7 @@ func (c *coordinator) TakeTurn(group string) (newer string, err error) {
 	if err := checkGroup(group); err != nil {
 		return "", err
 	}
-	newest, err := c.db.TakeTurn(c.life, database.Job{Project: c.Run.Project, Scope: c.Run.Scope, Group: group, Turn: c.turn()})
+	newest, err := c.db.TakeTurn(c.life, database.Job{Project: c.Run.Project, Scope: c.Run.Scope, Group: c.groupName(group), Turn: c.turn()})
 	if c.check(err) != nil || newest == c.turn() {
 		return "", err
 	}

@@ -31,6 +31,12 @@ func (s *Server) report(ctx context.Context, b *bearer, progress api.Progress) (
 	if err := checkEvents(b.job, progress.Events); err != nil {
 		return standing, err
 	}
+	// The agent keeps the events, and renews its lease without them. They would use up the reserve.
+	if len(progress.Events) > 0 && s.space.isSQLiteFull() {
+		return standing, api.DiskFull(string(shortOfDatabase))
+	}
+	// While a disk is full, the run may have no coordinator to pass on that it is cancelled.
+	unattended := s.space.measure() != ""
 	write, afresh := s.db.Write, []digest.Digest(nil)
 	if progress.Begin && !b.job.Began && b.job.Afresh {
 		task, err := s.db.Task(ctx, b.job.ID)
@@ -45,7 +51,7 @@ func (s *Server) report(ctx context.Context, b *bearer, progress api.Progress) (
 	}
 	err = write(ctx, func(tx database.Tx) error {
 		held, err := tx.Hold(ctx, b.job, s.Lease)
-		if err == nil && progress.Begin && !held.Began {
+		if err == nil && (progress.Begin && !held.Began || unattended) {
 			held, err = heedCancel(ctx, tx, held)
 		}
 		if standing.Cancel = held.Canceled; err != nil || held.State != database.Leased {

@@ -52,6 +52,9 @@ func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
 			return supersede(ctx, tx, l.Project, l.cause.Ref, "", "its branch or pull request is gone")
 		})
 	}
+	if err := l.space.require(); err != nil {
+		return accepted, err
+	}
 	found, err := l.fetch(ctx)
 	// A forge that will not say whether this ref is protected must not hold up all others.
 	if !found || err != nil && !errors.Is(err, forge.ErrRefused) {
@@ -63,6 +66,8 @@ func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
 	}
 	isMistake := fault.IsMistake(err)
 	switch {
+	case isOutOfSpace(err):
+		return accepted, err
 	case l.manual != nil && (err != nil || problems.Errors() > 0):
 		return api.Accepted{Problems: errorsOf(problems)}, outward(err)
 	case ctx.Err() != nil || err != nil && !isMistake && !l.lastTry:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/api"
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -33,6 +34,9 @@ func (s *Server) endLease(ctx context.Context, tx database.Tx, j database.Job, w
 	}
 	cause := fmt.Sprintf("agent %s %s", agent.Name, what)
 	end := api.Completion{Outcome: job.Outcome{Status: job.Lost, Result: job.Result{Host: agent.Name}}, Error: fmt.Sprintf("job %s is lost, as %s", j.Name, cause)}
+	if fault.IsDiskFull(errors.New(what)) {
+		end.Fix = "make room on the disk of agent " + agent.Name
+	}
 	switch {
 	case !mayRepeat(j):
 		end.Outcome.Warnings = []string{cause + "; it may have had side effects, and so is not run again"}
@@ -82,7 +86,7 @@ func (s *Server) takeAllBack(ctx context.Context, agent, what string) error {
 	return nil
 }
 
-// reap ends the leases that have run out. While the server or its database was away,
+// reap ends the leases that have run out. While the server or its database was away or full,
 // no agent could renew one, so each then gets a whole lease's time to do so.
 func (s *Server) reap(ctx context.Context) {
 	reachable, last := time.Now(), time.Now()
@@ -90,7 +94,7 @@ func (s *Server) reap(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, s.Lease)
 		defer cancel()
 		err := s.db.Write(ctx, func(tx database.Tx) error { return tx.Sweep(ctx) })
-		if err != nil || time.Since(last) > s.Lease/2 {
+		if err != nil || time.Since(last) > s.Lease/2 || s.space.isDatabaseFull() {
 			reachable = time.Now()
 		}
 		if last = time.Now(); time.Since(reachable) < s.Lease {

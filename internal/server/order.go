@@ -34,7 +34,7 @@ func (c *coordinator) Execute(ctx context.Context, order engine.Order) (job.Outc
 	if slices.Contains(c.enqueued, name) {
 		c.db.Wake(database.JobsTopic(c.Run.ID))
 	} else if err := c.enqueue(order); err != nil {
-		return job.Outcome{}, err
+		return job.Outcome{}, c.checkSpace(err)
 	}
 	for canceled := ctx.Done(); ; {
 		select {
@@ -152,9 +152,9 @@ func (c *coordinator) enqueue(order engine.Order) error {
 	}
 	j := database.Job{
 		ID: newID(), Run: c.Run.ID, Name: spec.Name, Project: c.Run.Project, Scope: c.Run.Scope,
-		Needs: capabilitiesFor(order), Group: order.Group, Turn: c.turn(), Effects: spec.HasEffects(), Afresh: order.NoCache, Steps: len(spec.Steps),
+		Needs: capabilitiesFor(order), Group: c.groupName(order.Group), Turn: c.turn(), Effects: spec.HasEffects(), Afresh: order.NoCache, Steps: len(spec.Steps),
 	}
-	if err := cmp.Or(checkGroup(j.Group), checkText("what a job runs on", j.Needs)); err != nil {
+	if err := cmp.Or(checkGroup(order.Group), checkText("what a job runs on", j.Needs)); err != nil {
 		return err
 	}
 	c.mu.Lock()

@@ -33,10 +33,10 @@ func lacks(err error, format string, args ...any) error {
 	return err
 }
 
-// outward words for the caller what another server has answered.
+// outward words for the caller what another server has answered. A lack of room here is left for refusal.
 func outward(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || isOutOfSpace(err) {
+		return err
 	}
 	return unable("%s", withFix(err))
 }
@@ -49,6 +49,10 @@ func (s *Server) refusal(ctx context.Context, route *api.Route, err error) *conn
 	refusal, worded := errors.AsType[*connect.Error](err)
 	switch {
 	case worded:
+	case shortageIn(err) != "":
+		s.Log.Error("a request has failed", "route", route.Path, "error", err)
+		s.space.note(err, 0)
+		refusal = api.DiskFull(string(shortageIn(err)))
 	case errors.Is(err, database.ErrFenced):
 		refusal = connect.NewError(connect.CodeAborted, errors.New("the job's lease has ended"))
 	case errors.Is(err, database.ErrNotFound):

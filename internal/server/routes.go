@@ -176,6 +176,10 @@ func listOf[T any](items []T, err error) (api.List[T], error) {
 func (s *Server) health(w http.ResponseWriter, r *http.Request, _ *bearer) error {
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
+	s.space.probe()
+	if trouble := s.space.trouble(); trouble != "" {
+		return api.DiskFull(trouble)
+	}
 	if s.db.Ping(ctx) != nil {
 		return refuse(connect.CodeUnavailable, "the database does not answer")
 	}

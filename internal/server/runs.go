@@ -34,19 +34,22 @@ func (s *Server) getRun(ctx context.Context, b *bearer, ref api.RunRef) (api.Run
 func (s *Server) follow(ctx context.Context, b *bearer, cursor api.Cursor) (news api.News, err error) {
 	changed, stop := s.db.Subscribe(database.EventsTopic(cursor.Run))
 	defer stop()
-	for deadline := time.Now().Add(api.Wait); ; {
+	for began := time.Now(); ; {
 		// Read first, as no event follows a run's end.
 		run, err := s.runFor(ctx, b, cursor.Run)
 		if err != nil {
 			return news, err
 		}
+		news.Trouble = s.troubleFor(run)
 		if news.Events, news.Next, err = s.db.Events(ctx, run.ID, cursor.After); err != nil || len(news.Events) > 0 {
 			return news, err
 		}
 		if news.Events = []api.Event{}; run.Status != api.Running {
 			news.Ended = &run
 		}
-		if news.Ended != nil || time.Now().After(deadline) {
+		// Trouble is told early, though not at once, or a client would do nothing but ask.
+		waited := time.Since(began)
+		if news.Ended != nil || waited > api.Wait || news.Trouble != "" && waited > time.Second {
 			return news, nil
 		}
 		select {
@@ -56,6 +59,14 @@ func (s *Server) follow(ctx context.Context, b *bearer, cursor api.Cursor) (news
 		case <-time.After(2 * time.Second):
 		}
 	}
+}
+
+// troubleFor says what may be holding a run up on this replica, or is empty.
+func (s *Server) troubleFor(run api.Run) string {
+	if run.Status != api.Running {
+		return ""
+	}
+	return s.space.trouble()
 }
 
 func (s *Server) cancelRun(ctx context.Context, b *bearer, ref api.RunRef) error {

@@ -78,6 +78,7 @@ type Server struct {
 	Options
 	db    *database.DB
 	blobs *blobStore
+	space *space
 	safe  safe
 	// key signs the statements of runs.
 	key   *signing.Key
@@ -101,6 +102,9 @@ func Open(ctx context.Context, options Options) (s *Server, err error) {
 	if s.blobs, err = openBlobs(s.Storage); err != nil {
 		return nil, err
 	}
+	// On a full disk, SQLite needs the reserve in order to open.
+	s.space = newSpace(s.Storage)
+	s.space.tendReserve()
 	if s.db, err = database.Open(ctx, s.database()); err != nil {
 		return nil, err
 	}
@@ -169,6 +173,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 	for _, chore := range []func(context.Context){s.db.Listen, s.dispatch, s.takeRuns, s.reap, s.retain, s.handleTriggers, s.pollRepositories, s.keepSchedules, s.sendStatuses} {
 		chores.Go(func() { chore(ctx) })
 	}
+	chores.Go(func() { s.watchSpace(ctx) })
 	web := &http.Server{
 		Handler: site, TLSConfig: config, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
@@ -233,6 +238,7 @@ func (s *Server) every(ctx context.Context, interval time.Duration, signal <-cha
 	defer tick.Stop()
 	for ctx.Err() == nil {
 		if err := chore(); err != nil && ctx.Err() == nil {
+			s.space.note(err, 0)
 			s.Log.Error("cannot "+what, "error", err)
 		}
 		select {

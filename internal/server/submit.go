@@ -194,6 +194,14 @@ func (s *Server) accept(ctx context.Context, by, action string, d database.Dossi
 		return accepted, err
 	}
 	d.Plan.Nonce = cmp.Or(d.Plan.Nonce, newID())
+	if full := s.space.require(); full != nil {
+		// Whoever sends a run again must not be told that it was refused if it was accepted the first time.
+		accepted.Run, err = s.db.RunWith(ctx, d.Run.Project, d.Plan.Nonce)
+		if err != nil {
+			return accepted, full
+		}
+		return accepted, nil
+	}
 	if unfinished, err := s.db.Unfinished(ctx, d.Run.Project); err != nil {
 		return accepted, err
 	} else if unfinished >= maxUnfinished {

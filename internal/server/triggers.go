@@ -54,6 +54,8 @@ func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) 
 	}
 	answer := "this event starts nothing"
 	if event != nil && c.Poll == 0 {
+		// A forge does not send a delivery twice, so this must not wait for the next look at the disk.
+		s.space.tendReserve()
 		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
 			if open, err := tx.OpenTriggers(ctx, c.Project, ""); err != nil || open >= maxOpenTriggers {
 				return cmp.Or(err, refuse(connect.CodeResourceExhausted, "%d events of this repository are still to be handled", open))
@@ -121,7 +123,15 @@ func seenOf(refs gitrepo.Refs) database.Poll {
 }
 
 func (s *Server) handleTriggers(ctx context.Context) {
-	errands[database.Trigger]{what: "start a run", topic: database.TriggersTopic, take: s.db.TakeTriggers, do: s.handleTrigger, put: s.db.PostponeTrigger}.run(ctx, s)
+	errands[database.Trigger]{what: "start a run", topic: database.TriggersTopic, take: s.takeTriggers, do: s.handleTrigger, put: s.db.PostponeTrigger}.run(ctx, s)
+}
+
+// takeTriggers leaves them waiting while a disk is full, for however long, or to a replica that has room.
+func (s *Server) takeTriggers(ctx context.Context, lease time.Duration) ([]database.Trigger, error) {
+	if s.space.measure() != "" {
+		return nil, nil
+	}
+	return s.db.TakeTriggers(ctx, lease)
 }
 
 func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause time.Duration, err error) {
@@ -133,7 +143,7 @@ func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause 
 	_, err = l.start(ctx)
 	isGone := errors.Is(err, gitrepo.ErrGone)
 	// A stranger's commit that cannot be fetched from a repository that answers must not hold up the others.
-	if err != nil && l.lastTry && l.mirror.Stranger && l.Run.ID == "" {
+	if err != nil && l.lastTry && l.mirror.Stranger && l.Run.ID == "" && !isOutOfSpace(err) {
 		_, unreadable := l.mirror.Refs(ctx)
 		isGone = unreadable == nil
 	}
@@ -144,7 +154,9 @@ func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause 
 		s.noteTrouble(ctx, c, "cannot start a run: ", err)
 	}
 	if err != nil && (time.Since(t.Received) < triggerLife || !l.lastTry) {
-		return retryAfter(err, t.Attempts, time.Minute), nil
+		pause = retryAfter(err, t.Attempts, time.Minute)
+		s.space.note(err, pause)
+		return pause, nil
 	}
 	return 0, errors.Join(err, s.db.Write(ctx, func(tx database.Tx) error { return tx.CloseTrigger(ctx, *t) }))
 }

@@ -111,6 +111,7 @@ func (s *Server) getJobs(ctx context.Context, b *bearer, w api.Watch) (api.RunSt
 			graph, err = s.nodesOf(ctx, w.JobRef)
 		}
 		if err == nil {
+			state.Trouble = s.troubleFor(state.Run)
 			state.Jobs, err = s.statesOf(ctx, b, state.Run, graph, w.Job)
 		}
 		return state, err

@@ -34,10 +34,13 @@ type delay struct {
 type standing struct {
 	listedRun
 	MayAct bool
+	// Trouble says what the server has no room for, or is empty.
+	Trouble string
 }
 
 func (v *visit) standing(state api.RunState) standing {
-	return standing{listedRun{Run: state.Run, Approval: slices.ContainsFunc(state.Jobs, awaitsApproval)}, v.viewer.MayAct(state.Run.Project)}
+	run := listedRun{Run: state.Run, Approval: slices.ContainsFunc(state.Jobs, awaitsApproval)}
+	return standing{listedRun: run, MayAct: v.viewer.MayAct(state.Run.Project), Trouble: state.Trouble}
 }
 
 func (s standing) MayCancel() bool { return s.MayAct && s.Status == api.Running }

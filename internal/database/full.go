@@ -1,0 +1,31 @@
+package database
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"modernc.org/sqlite"
+	sqlitecodes "modernc.org/sqlite/lib"
+)
+
+// postgresDiskFull is the SQLSTATE disk_full.
+const postgresDiskFull = "53100"
+
+// IsFull reports whether an error says that the database has no room to grow.
+func IsFull(err error) bool {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code() == sqlitecodes.SQLITE_FULL || failure.Code() == sqlitecodes.SQLITE_IOERR_SHMSIZE
+	}
+	failure, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && failure.Code == postgresDiskFull
+}
+
+// Checkpoint has SQLite write its log from the start again, so that small changes need no more of the disk.
+func (db *DB) Checkpoint(ctx context.Context) error {
+	if db.postgres != nil {
+		return nil
+	}
+	_, err := db.writers.ExecContext(ctx, "PRAGMA wal_checkpoint(PASSIVE)")
+	return err
+}
