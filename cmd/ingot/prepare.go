@@ -164,8 +164,8 @@ func (a *app) noteGaps(w *work, l *loaded) {
 			a.screen.Notice(fmt.Sprintf("not in the lock: %s; run `ingot lock`, so that every run includes the same commit", include))
 		}
 	}
-	for _, name := range w.options.Source.MissingSubmodules() {
-		a.screen.Notice(fmt.Sprintf("the submodule %s is not checked out, so no job sees it; run `git submodule update --init`", name))
+	for _, note := range w.options.Source.Notes() {
+		a.screen.Notice(note)
 	}
 }
 

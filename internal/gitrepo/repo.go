@@ -6,6 +6,8 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -74,16 +76,28 @@ type File struct {
 	// Path is relative to the folder.
 	Path    string
 	Tracked bool
+	// Sparse is true for a tracked file that git does not expect on the disk.
+	Sparse bool
+	// Unreadable is true for a folder that git could not look into.
+	Unreadable bool
 }
+
+// unreadableFolder finds the only sign that git gives of such a folder. Its path is from the top.
+var unreadableFolder = regexp.MustCompile(`(?m)^warning: could not open directory '(.+/)': Permission denied$`)
 
 // Files lists the folder. A submodule or nested repository is a single entry,
 // and a file with a merge conflict has one for each side.
 func (r *Repo) Files(ctx context.Context) ([]File, error) {
-	out, err := r.git().output(ctx, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
+	g := r.git()
+	g.env = slices.Concat(g.env, []string{"LC_ALL=C"})
+	out, warnings, err := g.outputAndWarnings(ctx, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
 	files := make([]File, 0, strings.Count(out, "\x00"))
 	for record := range records(out) {
 		tag, name, _ := strings.Cut(record, " ")
-		files = append(files, File{Path: name, Tracked: tag != "?"})
+		files = append(files, File{Path: name, Tracked: tag != "?", Sparse: tag == "S"})
+	}
+	for _, match := range unreadableFolder.FindAllStringSubmatch(warnings, -1) {
+		files = append(files, File{Path: strings.TrimPrefix(match[1], r.prefix()), Unreadable: true})
 	}
 	return files, err
 }

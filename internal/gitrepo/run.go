@@ -63,18 +63,40 @@ func (g git) command(ctx context.Context, args ...string) *exec.Cmd {
 
 func (g git) output(ctx context.Context, args ...string) (string, error) {
 	out, err := g.command(ctx, args...).Output()
-	exit, exited := errors.AsType[*exec.ExitError](err)
-	switch {
-	case err == nil:
-		return string(out), nil
-	case ctx.Err() != nil:
-		return "", context.Cause(ctx)
-	case errors.Is(err, exec.ErrNotFound):
-		return "", fault.WithFix(errors.New("this project needs git, which is not installed"), "install git")
-	case exited:
-		err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(exit.Stderr))
+	var stderr []byte
+	if exit, exited := errors.AsType[*exec.ExitError](err); exited {
+		stderr = exit.Stderr
 	}
-	return "", fault.WithFix(fmt.Errorf("git %s in %s: %w", args[0], g.dir, err), "check that `git status` and `git fsck` work in the checkout")
+	if err != nil {
+		return "", g.explain(ctx, args[0], err, stderr)
+	}
+	return string(out), nil
+}
+
+// outputAndWarnings also returns all that a command says on standard error when it succeeds.
+func (g git) outputAndWarnings(ctx context.Context, args ...string) (out, warnings string, err error) {
+	var stdout, stderr bytes.Buffer
+	cmd := g.command(ctx, args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil {
+		return "", "", g.explain(ctx, args[0], err, stderr.Bytes())
+	}
+	return stdout.String(), stderr.String(), nil
+}
+
+// explain words the error of a command that has failed.
+func (g git) explain(ctx context.Context, command string, err error, stderr []byte) error {
+	_, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, exec.ErrNotFound):
+		return fault.WithFix(errors.New("this project needs git, which is not installed"), "install git")
+	case exited:
+		err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(stderr))
+	}
+	err = fmt.Errorf("git %s in %s: %w", command, g.dir, err)
+	return fault.WithFix(err, "check that `git status` and `git fsck` work in the checkout")
 }
 
 // line is output without its final newline.

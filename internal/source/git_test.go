@@ -3,29 +3,36 @@ package source
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
 )
 
-func TestGitCheckoutIsListedWithItsNestedRepositories(t *testing.T) {
+// gitIn returns a way to run git in a folder, without the user's settings.
+func gitIn(t *testing.T, root string) func(args ...string) {
 	if _, err := exec.LookPath("git"); err != nil && os.Getenv("CI") == "true" {
 		t.Fatal("git is not installed")
 	} else if err != nil {
 		t.Skip("git is not installed")
 	}
-	tree := folderOf(t, map[string]string{".gitignore": "*.log\n", "a.log": "", "lib/b.log": ""})
-	env := []string{"HOME=" + t.TempDir(), "GIT_CONFIG_NOSYSTEM=1"}
-	for _, dir := range []string{".", "lib"} {
-		cmd := exec.CommandContext(t.Context(), "git", "init", filepath.Join(tree.options.Root, dir))
-		cmd.Env = env
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CONFIG_HOME", "")
+	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+	return func(args ...string) {
+		t.Helper()
+		cmd := exec.CommandContext(t.Context(), "git", args...)
+		cmd.Dir = root
+		cmd.Env = []string{"HOME=" + os.Getenv("HOME"), "GIT_CONFIG_NOSYSTEM=1"}
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, out)
 		}
 	}
-	t.Setenv("HOME", t.TempDir())
-	t.Setenv("XDG_CONFIG_HOME", "")
-	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+}
+
+func TestGitCheckoutIsListedWithItsNestedRepositories(t *testing.T) {
+	tree := folderOf(t, map[string]string{".gitignore": "*.log\n", "a.log": "", "lib/b.log": ""})
+	git := gitIn(t, tree.options.Root)
+	git("init")
+	git("init", "lib")
 	tree, err := tree.Again(t.Context())
 	if err != nil {
 		t.Fatal(err)

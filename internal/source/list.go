@@ -76,7 +76,7 @@ func (t *Tree) Again(ctx context.Context) (*Tree, error) {
 // Copy returns a Tree that another goroutine can use.
 func (t *Tree) Copy() *Tree {
 	copied := newTree(t.options)
-	copied.files, copied.missing, copied.listed = slices.Clone(t.files), t.missing, t.listed
+	copied.files, copied.gaps, copied.listed = slices.Clone(t.files), t.gaps, t.listed
 	return copied
 }
 
@@ -145,6 +145,9 @@ func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 	if covers(l.outputs, name) && tracked {
 		return false, fault.Mistake(fmt.Errorf("the output would replace the source file %s, and a run never writes to the source", name), "give -o a folder of its own, and likewise --evidence, and --trace a file of its own")
 	}
+	if covers(l.omit, name) && tracked {
+		l.leaveOut(name, gapOmitted)
+	}
 	if covers(l.omit, name) || covers(l.outputs, name) || !l.plainFolder(folderAbove(name)) {
 		return false, nil
 	}
@@ -164,6 +167,8 @@ func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 			f.vouched, f.hashed, f.size, f.sum = true, true, f.stat.size, before.sum
 		}
 		l.files = append(l.files, f)
+	} else if !seen.mode.IsDir() {
+		l.leaveOut(name, gapSpecial)
 	}
 	return seen.mode.IsDir(), nil
 }

@@ -39,11 +39,23 @@ func (t *Tree) All() Set {
 
 // Paths returns that of every file, in order.
 func (t *Tree) Paths() []string {
-	paths := make([]string, len(t.files))
-	for i := range t.files {
-		paths[i] = t.files[i].path
+	return t.PathsOf(t.All())
+}
+
+// PathsOf returns the path of each file of a set, in order.
+func (t *Tree) PathsOf(set Set) []string {
+	paths := make([]string, len(set))
+	for n, i := range set {
+		paths[n] = t.files[i].path
 	}
 	return paths
+}
+
+// Exists reports whether a file is at a path, or below it.
+func (t *Tree) Exists(name string) bool {
+	_, isFile := t.find(name)
+	start, end := t.span(name + "/")
+	return isFile || start < end
 }
 
 // Select returns the files that globs match, less those that the "!" globs

@@ -44,7 +44,7 @@ type file struct {
 type Tree struct {
 	options  Options
 	files    []file
-	missing  []string
+	gaps     map[gapReason][]string
 	selected map[string]Set
 	digests  map[setID]digest.Digest
 	// listed is a moment before any file's stat was taken.
