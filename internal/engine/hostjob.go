@@ -17,6 +17,45 @@ func onHost(j *pipeline.Job) bool {
 	return slices.ContainsFunc(j.Steps, func(step pipeline.Step) bool { return step.Image.Host && !step.Skip })
 }
 
+// CheckHostJobs returns what the jobs with `image: host` ask for that no agent gives such a job.
+func CheckHostJobs(jobs []*pipeline.Job) pipeline.Problems {
+	var problems pipeline.Problems
+	for _, j := range jobs {
+		if j.Skip != "" || !onHost(j) {
+			continue
+		}
+		// Conditions that only a run decides may leave either the host's steps or the containers'.
+		mayBeContained := j.Deferred && slices.ContainsFunc(j.Steps, func(s pipeline.Step) bool { return !s.Image.Host })
+		for _, problem := range append(CheckFleet([]*pipeline.Job{j}), checkHostSecrets(j)...) {
+			problem.Warning = problem.Warning || mayBeContained
+			if problem.Fix == "" {
+				problem.Fix = "remove that, or set it to null where the job inherits it"
+			}
+			problems = append(problems, problem)
+		}
+	}
+	return problems
+}
+
+// checkHostSecrets finds the secrets whose files would fail a step on the host.
+func checkHostSecrets(j *pipeline.Job) pipeline.Problems {
+	var problems pipeline.Problems
+	for _, step := range j.Steps {
+		for _, secret := range step.Secrets {
+			isOutside := secret.File != "" && !strings.HasPrefix(secret.File, pipeline.Workspace+"/")
+			if isOutside && step.Image.Host && !step.Skip {
+				problems = append(problems, pipeline.Problem{
+					Pos:     secret.Pos,
+					Warning: secret.Optional,
+					Message: "a step on the host cannot have a secret's file outside " + pipeline.Workspace,
+					Fix:     "give `file` a relative path, or pass the secret as a variable with `env`",
+				})
+			}
+		}
+	}
+	return problems
+}
+
 // hostConflict says what a job on the host asks for that only a container has, or is empty.
 func hostConflict(j *pipeline.Job) string {
 	if !onHost(j) {
