@@ -44,6 +44,8 @@ type Sandbox struct {
 	Devices    []string `json:"devices,omitempty"`
 	MilliCPU   int64    `json:"milli_cpu,omitempty"`
 	Memory     int64    `json:"memory,omitempty"`
+	// Environment is the target of a deployment. It decides which values the secrets have, which no key holds.
+	Environment string `json:"environment,omitempty"`
 }
 
 // Cache is a folder that stays warm between runs.
@@ -77,6 +79,10 @@ type Step struct {
 	Source digest.Digest `json:"source,omitempty"`
 	// History identifies the .git folder that this step adds, if any.
 	History digest.Digest `json:"history,omitempty"`
+	// GitIndex identifies the index that this step puts into that folder, if any. It says which files git is to expect.
+	GitIndex digest.Digest `json:"git_index,omitempty"`
+	// Folders identifies the empty folders that this step adds, if any.
+	Folders digest.Digest `json:"folders,omitempty"`
 	// Artifacts are unpacked in order, over the source.
 	Artifacts []Handover `json:"artifacts,omitempty"`
 	// Services start before this step, and run to the end of the job.
@@ -106,6 +112,12 @@ type Step struct {
 	AlwaysRuns string `json:"always_runs,omitempty"`
 	// MaxAge is zero where an execution never expires.
 	MaxAge time.Duration `json:"-"`
+}
+
+// Extras returns what identifies each part of the step's files that is neither
+// source nor artifact, in the order of unpacking. One that it lacks is empty.
+func (s *Step) Extras() []digest.Digest {
+	return []digest.Digest{s.Folders, s.History, s.GitIndex}
 }
 
 // Build is the build of an image from the workspace.
@@ -155,6 +167,8 @@ type Secret struct {
 	Name string `json:"name"`
 	Env  string `json:"env,omitempty"`
 	File string `json:"file,omitempty"`
+	// Audience is set where the secret is an identity token.
+	Audience string `json:"audience,omitempty"`
 }
 
 // Key returns the key under which the job's result is stored.

@@ -25,7 +25,6 @@ type jobDraft struct {
 	Job
 	settings
 	before, steps, after []stepDraft
-	git                  *Position
 }
 
 var stepsSchema = oneOrMore(either(scalar, named("step")))
@@ -74,8 +73,7 @@ var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([
 	{"privileged", boolean, "Lifts the sandbox, if the host consents.", func(d *decoder, n *node, j *jobDraft) { j.Privileged = d.right(n, "privileged") }},
 	{"ssh", boolean, "Forwards the caller's SSH agent.", func(d *decoder, n *node, j *jobDraft) { j.SSH = d.right(n, "ssh") }},
 	{"git", boolean, "Adds .git with history.", func(d *decoder, n *node, j *jobDraft) {
-		j.git = d.right(n, "git")
-		j.Git = j.git != nil
+		j.Git = d.right(n, "git") != nil
 	}},
 	{"id-tokens", textByName, "Variable to the audience of an OIDC token from a server.", func(d *decoder, n *node, j *jobDraft) {
 		if j.Audiences = slices.DeleteFunc(d.env(n, "id-tokens"), func(v Variable) bool { return v.Unset }); len(j.Audiences) > 0 {
@@ -204,9 +202,6 @@ func (d *decoder) checkComplete(inst *instance, draft *jobDraft, steps []stepDra
 	}
 	if len(draft.Services) > 0 {
 		d.fail(draft.Services[0].Pos, "services start before the first step without inputs, and this job has none", "")
-	}
-	if draft.git != nil {
-		d.fail(*draft.git, ".git arrives with the first step without inputs, and this job has none", "move a step's `inputs` to the job")
 	}
 }
 

@@ -120,7 +120,18 @@ func (r *revision) name(cmd *cli.Command, state gitrepo.State) gitrepo.State {
 	return state
 }
 
-func (r *revision) history(ctx context.Context) (*gitrepo.History, error) {
+// localHistory is the history of a checkout on this machine.
+type localHistory struct {
+	*gitrepo.History
+	uncommitted []string
+	inSubfolder bool
+}
+
+func (h *localHistory) Uncommitted() []string { return h.uncommitted }
+
+func (h *localHistory) InSubfolder() bool { return h.inSubfolder }
+
+func (r *revision) history(ctx context.Context) (*localHistory, error) {
 	state, err := r.state()
 	if err == nil && state.Commit == "" {
 		err = fault.Mistake(errors.New("the project is not in git, or has no commit yet"), "")
@@ -128,9 +139,14 @@ func (r *revision) history(ctx context.Context) (*gitrepo.History, error) {
 	if err != nil {
 		return nil, err
 	}
-	history, err := r.repo().History(ctx, state.Commit, state.Branch)
+	_, folder := r.repo().Top()
+	history := &localHistory{inSubfolder: folder != ""}
+	history.History, err = r.repo().History(ctx, state.Commit, state.Branch)
 	if err == nil && state.Tag != "" {
-		err = r.repo().WithTag(ctx, history, state.Tag)
+		err = r.repo().WithTag(ctx, history.History, state.Tag)
+	}
+	if err == nil && r.commit == "" {
+		history.uncommitted, err = r.repo().Uncommitted(ctx)
 	}
 	return history, err
 }

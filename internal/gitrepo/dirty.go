@@ -36,6 +36,19 @@ func (r *Repo) Dirty(ctx context.Context, omit []string) (bool, error) {
 	return false, nil
 }
 
+// Uncommitted returns, in order, the tracked files and submodules that differ from HEAD, by their paths from the top.
+func (r *Repo) Uncommitted(ctx context.Context) ([]string, error) {
+	out, err := r.git().output(ctx,
+		"status", "--porcelain=v1", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=untracked")
+	var paths []string
+	for record := range records(out) {
+		// The record is two letters of status, a space and the path.
+		paths = append(paths, record[len("XY "):])
+	}
+	slices.Sort(paths)
+	return paths, err
+}
+
 func within(folder, name string) bool {
 	rel, err := filepath.Rel(folder, name)
 	return err == nil && filepath.IsLocal(rel)

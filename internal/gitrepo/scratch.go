@@ -48,10 +48,15 @@ func (s scratch) initRepository(id string) (git, error) {
 			return git{}, scratchError(err)
 		}
 	}
-	config := "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n"
-	if len(id) == sha256Length {
-		config = "[core]\n\trepositoryformatversion = 1\n\tfilemode = true\n\tbare = false\n[extensions]\n\tobjectformat = sha256\n"
-	}
-	err := s.write(map[string]string{".git/config": config, ".git/HEAD": "ref: refs/heads/none\n"})
+	err := s.write(map[string]string{".git/config": repositoryConfig(len(id)), ".git/HEAD": "ref: refs/heads/none\n"})
 	return git{dir: string(s), env: []string{"GIT_DIR=" + s.path(".git")}}, err
+}
+
+// repositoryConfig returns the least settings of a repository whose ids have so many digits.
+func repositoryConfig(idLength int) string {
+	const checkout = "\tfilemode = true\n\tbare = false\n"
+	if idLength == sha256Length {
+		return "[core]\n\trepositoryformatversion = 1\n" + checkout + "[extensions]\n\tobjectformat = sha256\n"
+	}
+	return "[core]\n\trepositoryformatversion = 0\n" + checkout
 }

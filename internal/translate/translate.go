@@ -28,7 +28,7 @@ type Settings struct {
 	Execution job.Execution
 	// Once is true where no later run can use the step's filesystem.
 	Once bool
-	// Archives maps the step's Source and History to the blobs that hold them.
+	// Archives maps the step's Source and Extras to the blobs that hold them.
 	Archives map[digest.Digest]Files
 	// CacheIDs names the volume behind each of the job's caches.
 	CacheIDs map[string]string
@@ -165,7 +165,9 @@ func (c Chain) AddFiles(step *job.Step, settings Settings) Chain {
 		}
 		unpack(source.Patch)
 	}
-	unpack(settings.Archives[step.History].Base)
+	for _, extra := range step.Extras() {
+		unpack(settings.Archives[extra].Base)
+	}
 	for _, handover := range step.Artifacts {
 		unpack(handover.Archive)
 	}

@@ -16,7 +16,9 @@ import (
 func Whole(spec *job.Spec) Chain {
 	settings := Settings{CacheIDs: map[string]string{}, Archives: map[digest.Digest]Files{}}
 	for _, step := range spec.Steps {
-		settings.Archives[step.Source], settings.Archives[step.History] = Files{Base: step.Source}, Files{Base: step.History}
+		for _, files := range append(step.Extras(), step.Source) {
+			settings.Archives[files] = Files{Base: files}
+		}
 	}
 	for _, cache := range spec.Sandbox.Caches {
 		settings.CacheIDs[cache.Name] = cache.Name

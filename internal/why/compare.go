@@ -112,7 +112,10 @@ func (c *comparison) step(i, k int) {
 	if !maps.Equal(before.Env, after.Env) || !slices.Equal(before.Secrets, after.Secrets) {
 		before.Own = after.Own
 	}
-	c.settings(name, differingKeys(before, after, "source", "history", "artifacts", "services", "run", "image", "env", "secrets", "build"))
+	explainedElsewhere := []string{
+		"source", "history", "git_index", "folders", "artifacts", "services", "run", "image", "env", "secrets", "build",
+	}
+	c.settings(name, differingKeys(before, after, explainedElsewhere...))
 }
 
 func (c *comparison) settings(step string, keys []string) {

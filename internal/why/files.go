@@ -33,9 +33,19 @@ func (c *comparison) inputs() {
 	}
 	c.sumUp(len(changes), "inputs differ")
 
-	history := func(step *job.Step) []byte { return []byte(step.History) }
-	if !slices.Equal(gather(c.earlier.Spec, history), gather(c.now.Spec, history)) {
+	differs := func(part func(*job.Step) digest.Digest) bool {
+		asBytes := func(step *job.Step) []byte { return []byte(part(step)) }
+		return !slices.Equal(gather(c.earlier.Spec, asBytes), gather(c.now.Spec, asBytes))
+	}
+	switch {
+	case differs(func(step *job.Step) digest.Digest { return step.History }):
 		c.say("git history changed")
+	// The index follows the inputs, so a change in those has explained it.
+	case known && len(changes) == 0 && differs(func(step *job.Step) digest.Digest { return step.GitIndex }):
+		c.say("git's status of the working tree changed")
+	}
+	if differs(func(step *job.Step) digest.Digest { return step.Folders }) {
+		c.say("the folders that .dockerignore empties changed")
 	}
 }
 

@@ -34,7 +34,10 @@ func (e *execution) deliver(ctx context.Context, step *job.Step) error {
 			return err
 		}
 	}
-	blobs := []digest.Digest{source.Patch, e.Archives[step.History].Base}
+	blobs := []digest.Digest{source.Patch}
+	for _, extra := range step.Extras() {
+		blobs = append(blobs, e.Archives[extra].Base)
+	}
 	for _, handover := range step.Artifacts {
 		blobs = append(blobs, handover.Archive)
 	}

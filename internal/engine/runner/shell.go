@@ -58,7 +58,9 @@ func (e *execution) shellOnly(ctx context.Context) error {
 // that step in nothing else. What it does is dropped, except in cache mounts.
 func (e *execution) shell(ctx context.Context, index int, greeting string) (code int, err error) {
 	step := e.Spec.Steps[index]
-	step.Run, step.Shell, step.Source, step.History, step.Artifacts = shellScript, []string{"/bin/sh"}, "", "", nil
+	step.Run, step.Shell = shellScript, []string{"/bin/sh"}
+	// The step's files have arrived already.
+	step.Source, step.History, step.GitIndex, step.Folders, step.Artifacts = "", "", "", "", nil
 	session, err := e.Terminal.Open(ctx, greeting)
 	if err != nil {
 		return 0, err
