@@ -89,7 +89,12 @@ func (s stage) openHome() {
 }
 
 func (s stage) openSharedCache() {
-	must(s.t, os.RemoveAll(filepath.Join(s.project, "home", "store", "records")))
+	// The home loses its results. It keeps the record that its image came from the registry, which it cannot ask.
+	for _, record := range globbed(filepath.Join(s.project, "home", "store", "records", "*")) {
+		if !strings.HasPrefix(filepath.Base(record), "tag.") {
+			must(s.t, os.Remove(record))
+		}
+	}
 	m := s.machine("home", "shop")
 	s.isCached(m, "--shared-cache", "../shared")
 	s.prints(m, fmt.Sprint("entries  ", len(globbed(s.project+"/shared/entries/*"))), "cache", "--shared-cache", "../shared")

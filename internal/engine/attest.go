@@ -13,6 +13,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/engine/runner"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/hosts"
+	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -44,7 +45,7 @@ func (r *run) witness(ctx context.Context, j *jobRun, d *description, host *host
 func (r *run) buildMounts(ctx context.Context, d *description) bool {
 	i := slices.IndexFunc(d.Steps, func(s job.Step) bool { return s.Build != nil })
 	return i >= 0 && dockerfile.MountsCache(ctx, d.Steps[i].Build, func(ctx context.Context, name, platform string) (digest.Digest, []byte, error) {
-		found, err := r.imageNamed(ctx, name, platform)
+		found, err := r.imageFor(ctx, d.jobRun(), name, platform)
 		if err != nil {
 			return "", nil, err
 		}
@@ -53,8 +54,8 @@ func (r *run) buildMounts(ctx context.Context, d *description) bool {
 }
 
 // builderOf returns the job before this one that has built an image, or nil.
-func (r *run) builderOf(j *jobRun, used *image) *jobRun {
-	if used.Ref.Digest() == "" {
+func (r *run) builderOf(j *jobRun, ref images.Ref) *jobRun {
+	if ref.Digest() == "" {
 		return nil
 	}
 	upstream := r.upstream(j)
@@ -62,7 +63,7 @@ func (r *run) builderOf(j *jobRun, used *image) *jobRun {
 		if !upstream[other.Name] {
 			continue
 		}
-		if built := other.outcome.Result.Image; built != nil && built.Root.Digest == used.Ref.Digest() && other.outcome.Status == job.Passed {
+		if built := other.outcome.Result.Image; built != nil && built.Root.Digest == ref.Digest() && other.outcome.Status == job.Passed {
 			return other
 		}
 	}
@@ -71,8 +72,9 @@ func (r *run) builderOf(j *jobRun, used *image) *jobRun {
 
 func (r *run) imagesUsed(j *jobRun, d *description) (list []evidence.Image) {
 	for _, used := range d.images {
-		described := evidence.Image{Name: used.Ref.FullName(), Digest: used.Digest, Imported: r.Images.IsImported(used.Ref)}
-		if builder := r.builderOf(j, used); builder != nil {
+		described := evidence.Image{Name: used.Ref.FullName(), Digest: used.Digest, Imported: used.Imported}
+		if builder := r.builderOf(j, used.Ref); builder != nil {
+			described.Name = attestedName(builder, used.Ref)
 			described.Job = builder.Name
 		}
 		list = append(list, described)
@@ -96,7 +98,7 @@ func (r *run) linksOf(j *jobRun, d *description) (needs []attest.Need) {
 		link(producer).Artifacts = producer.artifacts().Archive.Digest
 	}
 	for _, used := range d.images {
-		if builder := r.builderOf(j, used); builder != nil {
+		if builder := r.builderOf(j, used.Ref); builder != nil {
 			link(builder).Image = used.Ref.Digest()
 		}
 	}

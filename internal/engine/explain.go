@@ -24,7 +24,7 @@ func (r *run) named(j *jobRun, d *description) *why.Description {
 	}
 	for _, used := range imagesOf(j.Job) {
 		if used.Job != "" {
-			if found, err := r.imageAt(r.life, used, d.Sandbox.Platform); err == nil {
+			if found, err := r.imageAt(r.life, j, used, d.Sandbox.Platform); err == nil {
 				named.Images[found.Digest] = "that of job " + used.Job
 			}
 		}

@@ -100,7 +100,7 @@ func (r *run) order(ctx context.Context, j *jobRun, d *description, task runner.
 	order.Inputs = slices.DeleteFunc(slices.Compact(order.Inputs), func(d digest.Digest) bool { return d == "" })
 	order.Pull = func(lacking []digest.Digest) (err error) {
 		for _, used := range d.images {
-			if err == nil && r.builderOf(j, used) == nil && slices.ContainsFunc(used.Layers, func(layer ocispec.Descriptor) bool { return slices.Contains(lacking, layer.Digest) }) {
+			if err == nil && r.builderOf(j, used.Ref) == nil && slices.ContainsFunc(used.Layers, func(layer ocispec.Descriptor) bool { return slices.Contains(lacking, layer.Digest) }) {
 				err = used.pull(r)
 			}
 		}

@@ -42,8 +42,9 @@ func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
 // imageSet holds a run's images. Each tag is looked up once, so all jobs agree
 // on it even if it moves during the run.
 type imageSet struct {
-	roots  memo[images.Ref, digest.Digest]
-	byName memo[[2]string, *image]
+	roots memo[images.Ref, digest.Digest]
+	// byName and built hold the images by their name and platform. Those in built need be in no repository.
+	byName, built memo[[2]string, *image]
 
 	mu sync.Mutex
 	// floating holds the references that could mean another image in the next run.
@@ -89,7 +90,7 @@ func (r *run) resolveImages(ctx context.Context) error {
 				errs = append(errs, err)
 				group.Go(func() error {
 					*err = panics.Catch(func() error {
-						_, err := r.imageAt(ctx, used, key[1])
+						_, err := r.imageAt(ctx, j, used, key[1])
 						return err
 					})
 					return nil
@@ -113,17 +114,18 @@ func (r *run) hintAtLock() {
 	}
 }
 
-// imageAt returns the image that a place in the pipeline names.
-func (r *run) imageAt(ctx context.Context, used pipeline.Image, platform string) (*image, error) {
-	name := used.Ref
-	if used.Job != "" {
-		built := r.byName[used.Job].outcome.Result
-		if built.Image == nil {
+// imageAt returns the image that a place in a job names.
+func (r *run) imageAt(ctx context.Context, j *jobRun, used pipeline.Image, platform string) (found *image, err error) {
+	if used.Job == "" {
+		found, err = r.imageFor(ctx, j, used.Ref, platform)
+	} else {
+		built := r.byName[used.Job].outcome.Result.Image
+		if built == nil {
 			return nil, &unrunnable{job.Failure{Message: fmt.Sprintf("job %s has built no image to run in", used.Job)}}
 		}
-		name = unnamedImage + "@" + built.Image.Root.Digest.String()
+		unnamed, _ := images.ParseRef(unnamedImage)
+		found, err = r.builtImage(ctx, unnamed.At(built), platform)
 	}
-	found, err := r.imageNamed(ctx, name, platform)
 	if used.Job != "" && errors.Is(err, images.ErrPlatform) {
 		return nil, &unrunnable{job.Failure{Message: fmt.Sprintf("job %s has built no image for %s", used.Job, platform), Fix: "add that to its `platforms`, or set `platform:` here"}}
 	} else if err != nil {
@@ -132,6 +134,7 @@ func (r *run) imageAt(ctx context.Context, used pipeline.Image, platform string)
 	return found, nil
 }
 
+// imageNamed returns an image that its repository has served, or that was imported under its name.
 func (r *run) imageNamed(ctx context.Context, name, platform string) (*image, error) {
 	return r.images.byName.get([2]string{name, platform}, func() (*image, error) {
 		ref, err := images.ParseRef(name)
@@ -142,10 +145,10 @@ func (r *run) imageNamed(ctx context.Context, name, platform string) (*image, er
 		if err != nil {
 			return nil, err
 		}
-		if r.Attestor != nil && ref.Digest() == "" {
+		found, err := r.Images.Image(ctx, ref, root, platform)
+		if err == nil && r.Attestor != nil && ref.Digest() == "" {
 			r.Attestor.Resolved(ref.String(), root)
 		}
-		found, err := r.Images.Image(ctx, ref, root, platform)
 		return &image{Image: found}, err
 	})
 }

@@ -79,6 +79,8 @@ func (r *run) describe(ctx context.Context, j *pipeline.Job, files jobFiles) (*d
 	return d, nil
 }
 
+func (d *description) jobRun() *jobRun { return d.run.byName[d.Name] }
+
 func (d *description) use(found *image, err error) (*image, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -118,7 +120,7 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 	if planned.Image.Host {
 		step.AlwaysRuns = cmp.Or(step.AlwaysRuns, "it runs on the host")
 	} else {
-		found, err := d.use(d.run.imageAt(ctx, planned.Image, d.Sandbox.Platform))
+		found, err := d.use(d.run.imageAt(ctx, d.jobRun(), planned.Image, d.Sandbox.Platform))
 		if err != nil {
 			return err
 		}
@@ -158,7 +160,7 @@ func newBuild(planned *pipeline.Build, recipe recipe, platform string) *job.Buil
 
 func (d *description) findBases(ctx context.Context, planned *pipeline.Build, build *job.Build) (err error) {
 	build.Bases, err = dockerfile.Bases(ctx, build, func(ctx context.Context, name, platform string) (digest.Digest, []byte, error) {
-		found, err := d.use(d.run.imageNamed(ctx, name, platform))
+		found, err := d.use(d.run.imageFor(ctx, d.jobRun(), name, platform))
 		if err != nil {
 			return "", nil, fmt.Errorf("%s: %w", planned.Dockerfile.Value, err)
 		}
@@ -171,7 +173,7 @@ func (d *description) findBases(ctx context.Context, planned *pipeline.Build, bu
 }
 
 func (d *description) describeService(ctx context.Context, planned pipeline.Service) (job.Service, error) {
-	found, err := d.use(d.run.imageAt(ctx, planned.Image, d.Sandbox.Platform))
+	found, err := d.use(d.run.imageAt(ctx, d.jobRun(), planned.Image, d.Sandbox.Platform))
 	if err != nil {
 		return job.Service{}, err
 	}

@@ -65,6 +65,9 @@ func (s *Store) Import(ctx context.Context, request Import) (digest.Digest, erro
 	if err != nil {
 		return "", importError(request, err)
 	}
+	if err := s.noteReplaced(request.Ref); err != nil {
+		return "", err
+	}
 	return root.Digest, s.blobs.SetPin(cas.Pin{Name: request.Ref.String(), Root: root, Blobs: in.blobs})
 }
 

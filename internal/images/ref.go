@@ -59,6 +59,9 @@ func (r Ref) FullName() string {
 	return r.registry + "/" + r.repository + ":" + r.tag
 }
 
+// Repository returns the long form without a tag or digest, such as docker.io/library/golang.
+func (r Ref) Repository() string { return r.registry + "/" + r.repository }
+
 // Digest returns the digest that the reference itself gives, or "".
 func (r Ref) Digest() digest.Digest { return r.digest }
 

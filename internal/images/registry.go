@@ -5,30 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/distribution"
 	"github.com/ingot-ci/ingot/internal/fault"
 )
-
-// patience is how long a registry may stay silent.
-const patience = 30 * time.Second
-
-var errSilent = fmt.Errorf("no answer for %s", patience)
-
-// RegistryOptions has a client use the user's Docker credentials.
-var RegistryOptions = []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("ingot")}
 
 // endpoint is a registry, or a mirror of one.
 type endpoint struct {
@@ -39,16 +26,17 @@ type endpoint struct {
 
 // registries talks to registries with the user's Docker credentials.
 type registries struct {
-	puller, anonymous *remote.Puller
+	client, anonymous *distribution.Client
 	access            func(Ref) (credentials bool, err error)
 	mirrors           map[string][]endpoint
 	offline           bool
 }
 
 func newRegistries(options Options) (*registries, error) {
-	puller, err := remote.NewPuller(RegistryOptions...)
-	anonymous, _ := remote.NewPuller(remote.WithUserAgent("ingot"))
-	r := &registries{puller: puller, anonymous: anonymous, access: options.Access, mirrors: map[string][]endpoint{}, offline: options.Offline}
+	r := &registries{
+		client: distribution.New(distribution.Patience), anonymous: distribution.Anonymous(),
+		access: options.Access, mirrors: map[string][]endpoint{}, offline: options.Offline,
+	}
 	for registry, mirrors := range options.Mirrors {
 		for _, address := range append([]string{registry}, mirrors...) {
 			if _, err := parseEndpoint(address); err != nil {
@@ -61,7 +49,7 @@ func newRegistries(options Options) (*registries, error) {
 			r.mirrors[origin.registry.Name()] = append(r.mirrors[origin.registry.Name()], mirror)
 		}
 	}
-	return r, err
+	return r, nil
 }
 
 func parseEndpoint(address string) (endpoint, error) {
@@ -81,50 +69,49 @@ func parseEndpoint(address string) (endpoint, error) {
 	return endpoint{registry: registry, prefix: strings.Trim(parsed.Path, "/")}, err
 }
 
+// locate names a manifest by its digest, or else by the reference's tag.
+func locate(repository name.Repository, ref Ref, d digest.Digest) name.Reference {
+	if d != "" {
+		return repository.Digest(d.String())
+	}
+	return repository.Tag(ref.tag)
+}
+
 // manifest fetches a manifest or index by digest, or by the reference's tag.
 func (r *registries) manifest(ctx context.Context, ref Ref, d digest.Digest) (data []byte, err error) {
-	err = r.ask(ctx, ref, d, func(ctx context.Context, puller *remote.Puller, repository name.Repository, _ func()) error {
-		var target name.Reference = repository.Tag(ref.tag)
-		if d != "" {
-			target = repository.Digest(d.String())
-		}
-		found, err := puller.Get(ctx, target)
-		if err != nil {
-			return err
-		}
-		if data = found.Manifest; d != "" && digest.FromBytes(data) != d {
-			return errors.New("it sent a manifest that does not match its digest")
-		}
-		return nil
+	err = r.ask(ctx, ref, d, func(client *distribution.Client, repository name.Repository) error {
+		data, err = client.Manifest(ctx, locate(repository, ref, d))
+		return err
 	})
 	return data, err
 }
 
-// blob hands a blob's body to read, and tries again if the transfer breaks.
+// lookUp is like manifest, but fetches only the digest.
+func (r *registries) lookUp(ctx context.Context, ref Ref, d digest.Digest) (found digest.Digest, err error) {
+	err = r.ask(ctx, ref, d, func(client *distribution.Client, repository name.Repository) error {
+		found, err = client.Digest(ctx, locate(repository, ref, d))
+		return err
+	})
+	return found, err
+}
+
+// blob hands a blob's content to read, and does so again for each further place that it tries.
 func (r *registries) blob(ctx context.Context, ref Ref, d digest.Digest, read func(io.Reader) error) error {
-	const attempts = 3
-	return r.ask(ctx, ref, d, func(ctx context.Context, puller *remote.Puller, repository name.Repository, alive func()) error {
-		layer, err := puller.Layer(ctx, repository.Digest(d.String()))
+	return r.ask(ctx, ref, d, func(client *distribution.Client, repository name.Repository) error {
+		content, err := client.OpenBlob(ctx, repository, d)
 		if err != nil {
 			return err
 		}
-		for attempt := 1; ; attempt++ {
-			body, err := layer.Compressed()
-			if err != nil {
-				return err
-			}
-			err = read(&countingReader{r: body, count: func(int64) { alive() }})
-			_ = body.Close()
-			if broke := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET); !broke || attempt == attempts {
-				return err
-			}
-		}
+		defer content.Close()
+		return read(content)
 	})
 }
 
+// request is something to ask of a repository, or of its mirror.
+type request func(*distribution.Client, name.Repository) error
+
 // ask tries the reference's mirrors and then its registry, until one answers.
-// A request calls alive to show that it is making progress.
-func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request func(ctx context.Context, puller *remote.Puller, repository name.Repository, alive func()) error) error {
+func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request request) error {
 	if r.offline {
 		return fault.WithFix(fmt.Errorf("image %s is not on this machine, and --offline forbids fetching it", ref),
 			"run once without --offline, or use `ingot image import`")
@@ -133,24 +120,18 @@ func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request 
 	if err != nil {
 		return fmt.Errorf("image %s: %w", ref, err)
 	}
-	puller := r.puller
+	client := r.client
 	if r.access != nil {
 		if credentials, err := r.access(ref); err != nil {
 			return err
 		} else if !credentials {
-			puller = r.anonymous
+			client = r.anonymous
 		}
 	}
 	var causes []string
 	var fix string
 	for _, place := range slices.Concat(r.mirrors[origin.registry.Name()], []endpoint{origin}) {
-		attempt, cancel := context.WithCancelCause(ctx)
-		timer := time.AfterFunc(patience, func() { cancel(errSilent) })
-		err := request(attempt, puller, place.registry.Repo(place.prefix, ref.repository), func() { timer.Reset(patience) })
-		if timer.Stop(); err != nil && attempt.Err() != nil {
-			err = context.Cause(attempt)
-		}
-		cancel(nil)
+		err := request(client, place.registry.Repo(place.prefix, ref.repository))
 		if err == nil || ctx.Err() != nil || fault.IsDiskFull(err) {
 			return err
 		}
@@ -158,7 +139,7 @@ func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request 
 		cause, fix = diagnose(place.registry.Name(), ref, d, err)
 		causes = append(causes, cause)
 	}
-	if puller == r.anonymous && strings.Contains(fix, "docker login") {
+	if client == r.anonymous && strings.Contains(fix, "docker login") {
 		fix = "check the name; the server uses its credentials only for what `ingot admin project set --pull` names"
 	}
 	return fault.WithFix(fmt.Errorf("cannot get image %s: %s", ref, strings.Join(causes, "; ")), fix)
@@ -167,24 +148,44 @@ func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request 
 // diagnose words a registry's failure for a user.
 func diagnose(host string, ref Ref, d digest.Digest, err error) (cause, fix string) {
 	const elsewhere = "or set a mirror, or use `ingot image import`; with --offline, a run uses the images that it has"
-	if answer, ok := errors.AsType[*transport.Error](err); ok {
-		switch answer.StatusCode {
-		case http.StatusNotFound:
-			if d != "" && ref.digest == "" {
-				return fmt.Sprintf("%s no longer has %s", host, d), fmt.Sprintf("run `ingot lock --update %s`", ref)
-			}
-			return host + " has no such image", "check the name and the tag, or use `ingot image import`"
-		case http.StatusUnauthorized, http.StatusForbidden:
-			return host + " denies access, or has no such image", fmt.Sprintf("check the name, and log in with `docker login %s`", host)
-		case http.StatusTooManyRequests:
-			return host + " limits the rate of requests", fmt.Sprintf("wait, log in with `docker login %s`, %s", host, elsewhere)
-		}
-		return fmt.Sprintf("%s answers with status %d", host, answer.StatusCode), "try again later, " + elsewhere
+	remark := distribution.Remark(err)
+	switch status := distribution.Status(err); {
+	case status == http.StatusNotFound && d != "" && ref.digest == "":
+		return fmt.Sprintf("%s does not have %s in that repository%s", host, d, remark),
+			fmt.Sprintf("run `ingot lock --update %s`", ref)
+	case status == http.StatusNotFound:
+		return host + " has no such image" + remark, "check the name and the tag, or use `ingot image import`"
+	case distribution.IsDenied(err):
+		return host + " denies access, or has no such image" + remark,
+			fmt.Sprintf("check the name, and log in with `docker login %s`", host)
+	case status == http.StatusTooManyRequests:
+		return host + " limits the rate of requests" + remark,
+			fmt.Sprintf("wait, log in with `docker login %s`, %s", host, elsewhere)
+	case status != 0:
+		return fmt.Sprintf("%s answers with status %d%s", host, status, remark), "try again later, " + elsewhere
+	case errors.Is(err, distribution.ErrMismatch):
+		return fmt.Sprintf("%s sends %s, but %v", host, d, err), "try again later, " + elsewhere
 	}
-	if failure, ok := errors.AsType[*net.OpError](err); ok {
-		err = failure.Err
-	} else if strings.Contains(err.Error(), "credential") || strings.Contains(err.Error(), "config.json") {
-		return fmt.Sprintf("the Docker credentials for %s cannot be read (%v)", host, err), "repair ~/.docker/config.json, or install the helper that it names"
+	err = distribution.Cause(err)
+	if strings.Contains(err.Error(), "credential") || strings.Contains(err.Error(), "config.json") {
+		return fmt.Sprintf("the Docker credentials for %s cannot be read (%v)", host, err),
+			"repair ~/.docker/config.json, or install the helper that it names"
 	}
 	return fmt.Sprintf("%s cannot be reached (%v)", host, err), "check the network and HTTPS_PROXY, " + elsewhere
+}
+
+// diagnoseWrite is diagnose for a request that was to store something.
+func diagnoseWrite(host string, ref Ref, err error) (cause, fix string) {
+	remark := distribution.Remark(err)
+	switch status := distribution.Status(err); {
+	case errors.Is(err, distribution.ErrImmutable):
+		return host + " has another image under that tag, which may not move" + remark, "push to a new tag"
+	case distribution.IsDenied(err):
+		return host + " denies access" + remark, fmt.Sprintf("check the name, and log in with `docker login %s`", host)
+	case status != 0:
+		return fmt.Sprintf("%s answers with status %d%s", host, status, remark),
+			"check the name and the registry's rules, or try again later"
+	}
+	cause, _ = diagnose(host, ref, "", err)
+	return cause, fmt.Sprintf("check the name and the network, and log in with `docker login %s`", host)
 }

@@ -30,6 +30,8 @@ type Options struct {
 	Offline bool
 	// Access says whether an image may be pulled, and with the user's credentials. If it is nil, all may.
 	Access func(Ref) (credentials bool, err error)
+	// Imports are imported images that the store has no pins for, as those that a client sends with a run.
+	Imports []Alias
 }
 
 // Store finds images locally where it can, and else in their registries. It is
@@ -39,6 +41,10 @@ type Store struct {
 	registries *registries
 	// seen remembers the last digest of each tag, for runs without a network.
 	seen cas.Table[digest.Digest]
+	// served and replaced are the sets of manifests that a repository has served, and that were once
+	// imported under its name. Their keys are from originKey.
+	served, replaced cas.Table[bool]
+	imports          []Alias
 	// downloads holds a mutex for each blob, so that none is fetched twice.
 	downloads sync.Map
 }
@@ -46,12 +52,21 @@ type Store struct {
 // New returns a Store. It fails for a malformed mirror.
 func New(options Options) (*Store, error) {
 	registries, err := newRegistries(options)
-	return &Store{blobs: options.Blobs, registries: registries, seen: cas.NewTable[digest.Digest](options.Blobs, "tag.v1")}, err
+	return &Store{
+		blobs:      options.Blobs,
+		registries: registries,
+		seen:       cas.NewTable[digest.Digest](options.Blobs, "tag.v1"),
+		served:     cas.NewNotes[bool](options.Blobs, "served.v1"),
+		replaced:   cas.NewNotes[bool](options.Blobs, "replaced.v1"),
+		imports:    options.Imports,
+	}, err
 }
 
 // Image is an image for one platform.
 type Image struct {
 	Ref Ref
+	// Imported is true where only an import gives it that name.
+	Imported bool
 	// Digest is that of the platform's manifest.
 	Digest digest.Digest
 	Config ocispec.ImageConfig
@@ -81,21 +96,29 @@ func (s *Store) Resolve(ctx context.Context, ref Ref) (Resolution, error) {
 			return Resolution{Digest: last}, nil
 		}
 	}
-	data, err := s.registries.manifest(ctx, ref, "")
+	root, err := s.resolveTag(ctx, ref)
 	if err != nil {
 		return Resolution{}, err
 	}
-	root, err := s.blobs.Put("", data)
-	if err != nil {
+	if err := s.noteServed(ref, root); err != nil {
 		return Resolution{}, err
 	}
-	return Resolution{Digest: root.Digest}, s.seen.Set(ref.String(), root.Digest)
+	return Resolution{Digest: root}, s.seen.Set(ref.String(), root)
 }
 
-// IsImported reports whether a name is that of an imported image.
-func (s *Store) IsImported(ref Ref) bool {
-	_, err := s.blobs.Pin(ref.String())
-	return err == nil
+// resolveTag fetches the tag's manifest only if the store lacks it, as Docker Hub counts each fetch.
+func (s *Store) resolveTag(ctx context.Context, ref Ref) (digest.Digest, error) {
+	root, err := s.registries.lookUp(ctx, ref, "")
+	if err != nil || s.blobs.Has(root) {
+		return root, err
+	}
+	// This asks by tag again, as some registries announce a digest that is not that of what they send.
+	data, err := s.registries.manifest(ctx, ref, "")
+	if err != nil {
+		return "", err
+	}
+	stored, err := s.blobs.Put("", data)
+	return stored.Digest, err
 }
 
 // document is an index or a manifest.
@@ -116,9 +139,28 @@ func (d document) children() []ocispec.Descriptor {
 // maxIndexDepth is how many indexes may stand above a manifest.
 const maxIndexDepth = 4
 
-// Image returns the image for a platform from below a root digest. It fetches
-// what the store lacks of its description, but none of its layers.
+// Image returns the image for a platform from below a root digest, provided that this belongs to the
+// reference's repository. It fetches what the store lacks of its description, but none of its layers.
 func (s *Store) Image(ctx context.Context, ref Ref, root digest.Digest, platform string) (*Image, error) {
+	imported, err := s.checkOrigin(ctx, ref, root)
+	if err != nil {
+		return nil, s.explainStalePin(ref, root, err)
+	}
+	image, err := s.descend(ctx, ref, root, platform)
+	if err != nil {
+		return nil, err
+	}
+	image.Imported = imported
+	return image, nil
+}
+
+// Built is Image for the digest of a build, which no repository need have. The caller answers for the name.
+func (s *Store) Built(ctx context.Context, ref Ref, platform string) (*Image, error) {
+	return s.descend(ctx, ref, ref.digest, platform)
+}
+
+// descend goes down from a root, through any indexes, to the manifest for a platform.
+func (s *Store) descend(ctx context.Context, ref Ref, root digest.Digest, platform string) (*Image, error) {
 	wanted, err := platforms.Parse(platform)
 	if err != nil {
 		return nil, err

@@ -48,7 +48,10 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 		Attestor: c.attestor, Fleet: c, Blobs: c.scratch, Events: c.record,
 	}
 	options.Config.Parallel = math.MaxInt
-	if c.registries, err = images.New(images.Options{Blobs: c.scratch, Mirrors: c.Config.Mirrors, Access: c.access}); err != nil {
+	c.registries, err = images.New(images.Options{
+		Blobs: c.scratch, Mirrors: c.Config.Mirrors, Access: c.access, Imports: c.importedNames(),
+	})
+	if err != nil {
 		return err
 	}
 	options.Images = c.registries
@@ -64,6 +67,16 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 	}
 	_, err = engine.Run(ctx, options)
 	return cmp.Or(c.writeNotebook(), err)
+}
+
+// importedNames returns the names under which the client has sent images.
+func (c *coordinator) importedNames() []images.Alias {
+	var aliases []images.Alias
+	for _, imported := range c.Plan.Imports {
+		blobs := append([]digest.Digest{imported.Root}, imported.Documents...)
+		aliases = append(aliases, images.Alias{Name: imported.Name, Blobs: blobs})
+	}
+	return aliases
 }
 
 // recall reads how far the run has come.

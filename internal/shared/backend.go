@@ -47,13 +47,13 @@ func Folder(address string) string {
 // registryLike matches a registry's address that lacks its scheme.
 var registryLike = regexp.MustCompile(`^(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+:\d+)/`)
 
-func openBackend(address string) (backend, error) {
+func openBackend(address string, patience time.Duration) (backend, error) {
 	if registryLike.MatchString(address) {
 		return nil, fault.Mistake(fmt.Errorf("the shared cache %s may be a registry or a folder", address), "put oci:// or ./ before it")
 	} else if dir := Folder(address); dir != "" {
 		return folder(dir), nil
 	}
-	r, err := openRegistry(address)
+	r, err := openRegistry(address, patience)
 	if err != nil {
 		// It is not quoted, as it may hold a password.
 		return nil, fault.Mistake(errors.New("the shared cache's address is malformed"), "write a folder, or oci://HOST/REPOSITORY in lower case; credentials belong in `docker login`")

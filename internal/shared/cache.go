@@ -17,6 +17,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/distribution"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/signing"
 	"github.com/ingot-ci/ingot/job"
@@ -43,18 +44,21 @@ type Options struct {
 // Cache is one run's view of a shared cache. It is safe for concurrent use.
 type Cache struct {
 	Options
+	downloads, uploads *lane
 
 	mu sync.Mutex
 	// unreadable and unwritable are set at the first such failure, after which nothing waits for it again.
 	unreadable, unwritable bool
 	slowAnswers            int
+	// written is set once an entry has been uploaded. Until then, denied says that a lookup was denied.
+	// That may only mean that the repository is yet to be made, so it is left to the first upload to tell.
+	written, denied bool
 	// wary is set once a result has been withdrawn.
 	wary   bool
 	warned map[string]bool
 	// promised holds the blobs that results name, and lost those that could not be had.
 	promised map[digest.Digest]ocispec.Descriptor
 	lost     map[digest.Digest]bool
-	fetching map[digest.Digest]*sync.Mutex
 	sent     map[kind]int
 	sentSize int64
 }
@@ -62,15 +66,15 @@ type Cache struct {
 // Open asks nothing of the cache yet.
 func Open(options Options) (_ *Cache, err error) {
 	if options.Place == nil {
-		options.Place, err = openBackend(options.Address)
+		options.Place, err = openBackend(options.Address, options.Patience)
 		options.Address = cmp.Or(Folder(options.Address), options.Address)
 	}
 	if options.Signer != nil {
 		options.Trusted = append(options.Trusted, options.Signer.Public())
 	}
 	return &Cache{
-		Options: options, warned: map[string]bool{}, sent: map[kind]int{},
-		promised: map[digest.Digest]ocispec.Descriptor{}, lost: map[digest.Digest]bool{}, fetching: map[digest.Digest]*sync.Mutex{},
+		Options: options, warned: map[string]bool{}, sent: map[kind]int{}, downloads: newLane(), uploads: newLane(),
+		promised: map[digest.Digest]ocispec.Descriptor{}, lost: map[digest.Digest]bool{},
 	}, err
 }
 
@@ -96,12 +100,6 @@ func (c *Cache) giveUp(ctx context.Context, flag *bool, what string, cause error
 	if c.mu.Unlock(); !before {
 		c.Warn("the shared cache %s cannot be %s: %v; going on without that", c.Address, what, cause)
 	}
-}
-
-func (c *Cache) readable() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return !c.unreadable
 }
 
 // Writable reports whether this run uploads anything. The Cache may be nil.
@@ -134,12 +132,20 @@ func (c *Cache) names(k kind, key string, fallBack bool) (names []name) {
 func (c *Cache) copyOf(n name) cas.Record { return c.Blobs.Record("shared.v1", c.Address+n.String()) }
 
 func (c *Cache) ask(ctx context.Context, n name) (data []byte, found bool) {
-	if !c.readable() {
+	c.mu.Lock()
+	hopeless := c.unreadable || c.denied && !c.written
+	mayBeNew := !c.written
+	c.mu.Unlock()
+	if hopeless {
 		return nil, false
 	}
 	began := time.Now()
 	data, err := bounded(ctx, c.Patience, 0, func(ctx context.Context, _ func()) ([]byte, error) { return c.Place.Entry(ctx, n.tag()) })
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, errDenied) && mayBeNew && c.Writable() {
+		c.mu.Lock()
+		c.denied = true
+		c.mu.Unlock()
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		c.giveUp(ctx, &c.unreadable, "read", err)
 	}
 	// Each job asks, so answers that come just in time would add up.
@@ -194,10 +200,10 @@ func put[T any](ctx context.Context, c *Cache, k kind, key, what string, record 
 		return false
 	}
 	n := c.names(k, key, false)[0]
-	data, err := json.Marshal(record)
+	data, err := marshalRecord(record)
 	var stored ocispec.Descriptor
 	if err == nil {
-		stored, err = c.Blobs.Put(entryType, data)
+		stored, err = c.Blobs.Put(ocispec.MediaTypeImageConfig, data)
 	}
 	if err == nil {
 		data, err = newEntry(n, stored, blobs, c.Signer)
@@ -208,6 +214,11 @@ func put[T any](ctx context.Context, c *Cache, k kind, key, what string, record 
 	if err == nil {
 		_, err = bounded(ctx, c.Patience, 0, func(ctx context.Context, _ func()) (bool, error) { return true, c.Place.PutEntry(ctx, n.tag(), data) })
 	}
+	if errors.Is(err, distribution.ErrImmutable) {
+		c.Warn("the shared cache %s keeps its first entry under each name, as its tags are immutable; "+
+			"exempt the repository from that rule", c.Address)
+		return false
+	}
 	if err != nil {
 		c.giveUp(ctx, &c.unwritable, "written", err)
 		return false
@@ -217,6 +228,7 @@ func put[T any](ctx context.Context, c *Cache, k kind, key, what string, record 
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.written = true
 	c.sent[k]++
 	return true
 }

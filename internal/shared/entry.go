@@ -14,6 +14,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/cache"
+	"github.com/ingot-ci/ingot/internal/distribution"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/signing"
 )
@@ -21,7 +22,9 @@ import (
 // An entry is an OCI manifest under a tag of its own, so no writer can displace
 // another's entry. Its config is the record. Its layers keep a registry from
 // collecting the blobs that the record names, and are read by no one.
+// It has no media type of Ingot's own, as GitLab's registry would refuse that.
 const (
+	// entryType is the first line of what is signed.
 	entryType = "application/vnd.ingot.cache-entry.v1+json"
 	blobType  = "application/octet-stream"
 	tagPrefix = "ingot-v1-"
@@ -92,9 +95,26 @@ func signedBytes(n name, record digest.Digest) []byte {
 	return fmt.Appendf(nil, "%s\n%s\n%s\n", entryType, n, record)
 }
 
+// marshalRecord adds the fields of an image's configuration to a record, as the entry gives it that
+// media type, and Quay and Harbor then parse it. Whoever reads the record ignores them.
+func marshalRecord[T any](record T) ([]byte, error) {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return nil, err
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(distribution.BlankConfig), &fields); err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(data, &fields); err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
+}
+
 func newEntry(n name, record ocispec.Descriptor, blobs []ocispec.Descriptor, signer *signing.Key) ([]byte, error) {
 	manifest := ocispec.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, ArtifactType: entryType, Config: record,
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, Config: record,
 		Annotations: map[string]string{nameAnnotation: n.String(), ocispec.AnnotationCreated: time.Now().UTC().Format(time.RFC3339Nano)},
 	}
 	// Some registries refuse a manifest without layers.

@@ -19,6 +19,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/budget"
 )
 
+// prunePatience is how long a cache may stay silent while it is listed or pruned.
+const prunePatience = time.Minute
+
 // blobSet holds the size of each blob.
 type blobSet map[digest.Digest]int64
 
@@ -47,7 +50,7 @@ type listedEntry struct {
 // Prune removes entries of all projects and scopes, oldest first. An entry's
 // age is that since it was written, as readers need no right to write.
 func Prune(ctx context.Context, address string, policy budget.Policy) (usage Usage, err error) {
-	place, err := openBackend(address)
+	place, err := openBackend(address, prunePatience)
 	if err != nil {
 		return usage, err
 	}
@@ -87,8 +90,7 @@ func Prune(ctx context.Context, address string, policy budget.Policy) (usage Usa
 }
 
 func listEntries(ctx context.Context, place backend) ([]listedEntry, error) {
-	const patience = time.Minute
-	tags, err := bounded(ctx, patience, 0, func(ctx context.Context, _ func()) ([]string, error) { return place.tags(ctx) })
+	tags, err := bounded(ctx, prunePatience, 0, func(ctx context.Context, _ func()) ([]string, error) { return place.tags(ctx) })
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -99,7 +101,7 @@ func listEntries(ctx context.Context, place backend) ([]listedEntry, error) {
 	group.SetLimit(parallelRequests)
 	for i, tag := range tags {
 		group.Go(func() error {
-			data, err := bounded(ctx, patience, 0, func(ctx context.Context, _ func()) ([]byte, error) { return place.Entry(ctx, tag) })
+			data, err := bounded(ctx, prunePatience, 0, func(ctx context.Context, _ func()) ([]byte, error) { return place.Entry(ctx, tag) })
 			if errors.Is(err, fs.ErrNotExist) {
 				return nil
 			}

@@ -3,14 +3,16 @@ package shared
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
+	"io/fs"
 	"strings"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/ingot-ci/ingot/internal/distribution"
 )
 
 // Shelf keeps single blobs in a registry, in a repository for each owner below its address.
@@ -26,19 +28,21 @@ func OpenShelf(address string) (Shelf, error) {
 
 // repository is opened for each call, as a client remembers for good what it has sent.
 func (s Shelf) repository(owner string) (registry, error) {
-	return openRegistry(string(s) + "/" + digest.FromString(owner).Encoded()[:32])
+	return openRegistry(string(s)+"/"+digest.FromString(owner).Encoded()[:32], distribution.Patience)
 }
 
+func holderTag(d digest.Digest) string { return "blob-" + d.Encoded() }
+
+// holder returns the manifest that keeps a blob.
 func holder(blob ocispec.Descriptor) []byte {
-	blob = ocispec.Descriptor{MediaType: blobType, Digest: blob.Digest, Size: blob.Size}
 	data, _ := json.Marshal(ocispec.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, Config: blob, Layers: []ocispec.Descriptor{blob},
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: ocispec.MediaTypeImageManifest,
+		Config:    distribution.BlankConfigDescriptor(),
+		Layers:    []ocispec.Descriptor{{MediaType: blobType, Digest: blob.Digest, Size: blob.Size}},
 	})
 	return data
 }
-
-// shelfPatience is how long the registry may stay silent.
-const shelfPatience = 30 * time.Second
 
 // Put stores a blob.
 func (s Shelf) Put(ctx context.Context, owner string, blob ocispec.Descriptor, open func() (io.ReadCloser, error)) error {
@@ -46,16 +50,29 @@ func (s Shelf) Put(ctx context.Context, owner string, blob ocispec.Descriptor, o
 	if err != nil {
 		return err
 	}
-	_, err = bounded(ctx, shelfPatience, blob.Size, func(ctx context.Context, alive func()) (bool, error) {
-		if err := r.PutBlob(ctx, blob, false, func() (io.ReadCloser, error) {
+	_, err = bounded(ctx, distribution.Patience, blob.Size, func(ctx context.Context, alive func()) (bool, error) {
+		err := r.PutBlob(ctx, blob, false, func() (io.ReadCloser, error) {
 			content, err := open()
 			return metered{content, ctx, func(int) { alive() }}, err
-		}); err != nil {
+		})
+		if err != nil {
 			return false, err
 		}
-		return true, r.PutEntry(ctx, "blob-"+blob.Digest.Encoded(), holder(blob))
+		return true, hold(ctx, r, blob)
 	})
 	return err
+}
+
+// hold gives a blob its holder. One that is there stays, as moving its tag would leave a manifest that nothing removes.
+func hold(ctx context.Context, r registry, blob ocispec.Descriptor) error {
+	_, err := r.Entry(ctx, holderTag(blob.Digest))
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := r.client.PutBytes(ctx, r.repository, []byte(distribution.BlankConfig)); err != nil {
+		return r.plain(err)
+	}
+	return r.PutEntry(ctx, holderTag(blob.Digest), holder(blob))
 }
 
 // Open fails with fs.ErrNotExist for a blob that is not there.
@@ -64,32 +81,7 @@ func (s Shelf) Open(ctx context.Context, owner string, d digest.Digest) (io.Read
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	download := &download{cancel: cancel, silence: time.AfterFunc(shelfPatience, func() { cancel(fmt.Errorf("no answer for %s", shelfPatience)) })}
-	defer download.silence.Stop()
-	if download.content, err = r.Blob(ctx, ocispec.Descriptor{Digest: d}); err != nil {
-		cancel(nil)
-		return nil, err
-	}
-	return download, nil
-}
-
-// download gives up on a silent registry, but not on a slow reader.
-type download struct {
-	content io.ReadCloser
-	silence *time.Timer
-	cancel  context.CancelCauseFunc
-}
-
-func (d *download) Read(p []byte) (int, error) {
-	d.silence.Reset(shelfPatience)
-	defer d.silence.Stop()
-	return d.content.Read(p)
-}
-
-func (d *download) Close() error {
-	defer d.cancel(nil)
-	return d.content.Close()
+	return r.Blob(ctx, ocispec.Descriptor{Digest: d})
 }
 
 // Remove leaves a blob to the registry's garbage collection.
@@ -98,7 +90,12 @@ func (s Shelf) Remove(ctx context.Context, owner string, blob ocispec.Descriptor
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, shelfPatience)
+	ctx, cancel := context.WithTimeout(ctx, distribution.Patience)
 	defer cancel()
-	return r.removeEntry(ctx, "", holder(blob))
+	// The holder is read, as its digest depends on the release that wrote it.
+	data, err := r.Entry(ctx, holderTag(blob.Digest))
+	if err != nil {
+		return err
+	}
+	return r.removeEntry(ctx, holderTag(blob.Digest), data)
 }

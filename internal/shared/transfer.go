@@ -14,11 +14,43 @@ import (
 	"github.com/dustin/go-humanize"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/ingot-ci/ingot/internal/distribution"
 	"github.com/ingot-ci/ingot/job"
 )
 
 const parallelBlobs = 4
+
+// lane is one direction of the traffic with a cache. A transfer waits here, before
+// its timers start, so that the cache is not blamed for the run's other transfers.
+type lane struct {
+	// blobs holds a *sync.Mutex for each digest, so that no blob travels twice at once.
+	blobs sync.Map
+	// slots bounds the large transfers of all jobs together, as each has to keep up a speed.
+	slots *semaphore.Weighted
+}
+
+func newLane() *lane { return &lane{slots: semaphore.NewWeighted(parallelBlobs)} }
+
+// enter waits until a blob may travel. The caller calls leave when it has.
+func (l *lane) enter(ctx context.Context, blob ocispec.Descriptor) (leave func(), err error) {
+	entry, _ := l.blobs.LoadOrStore(blob.Digest, &sync.Mutex{})
+	lock := entry.(*sync.Mutex)
+	lock.Lock()
+	// A record or a log does not wait behind archives.
+	if blob.Size < slowest {
+		return lock.Unlock, nil
+	}
+	if err := l.slots.Acquire(ctx, 1); err != nil {
+		lock.Unlock()
+		return nil, err
+	}
+	return func() {
+		l.slots.Release(1)
+		lock.Unlock()
+	}, nil
+}
 
 // meter turns the bytes of one transfer into events. A small one has none.
 type meter struct {
@@ -57,8 +89,6 @@ func (m *meter) end() {
 	m.ended = true
 }
 
-var errMismatch = errors.New("its content does not match its digest")
-
 // Fetch brings blobs into the store, and reports whether all are there.
 func (c *Cache) Fetch(ctx context.Context, what string, blobs ...ocispec.Descriptor) bool {
 	blobs = slices.DeleteFunc(slices.Clone(blobs), func(blob ocispec.Descriptor) bool { return c.Blobs.Keep(blob) })
@@ -73,20 +103,17 @@ func (c *Cache) Fetch(ctx context.Context, what string, blobs ...ocispec.Descrip
 }
 
 func (c *Cache) fetch(ctx context.Context, blob ocispec.Descriptor, progress *meter) error {
-	c.mu.Lock()
-	if c.fetching[blob.Digest] == nil {
-		c.fetching[blob.Digest] = &sync.Mutex{}
+	leave, err := c.downloads.enter(ctx, blob)
+	if err != nil {
+		return err
 	}
-	turn := c.fetching[blob.Digest]
-	c.mu.Unlock()
-	turn.Lock()
-	defer turn.Unlock()
+	defer leave()
 	if c.Blobs.Keep(blob) {
 		return nil
 	} else if blob.Digest.Validate() != nil || !c.mayHave(blob) {
 		return fs.ErrNotExist
 	}
-	_, err := bounded(ctx, c.Patience, blob.Size, func(ctx context.Context, alive func()) (ocispec.Descriptor, error) {
+	_, err = bounded(ctx, c.Patience, blob.Size, func(ctx context.Context, alive func()) (ocispec.Descriptor, error) {
 		content, err := c.Place.Blob(ctx, blob)
 		if err != nil {
 			return blob, err
@@ -95,15 +122,14 @@ func (c *Cache) fetch(ctx context.Context, blob ocispec.Descriptor, progress *me
 		return c.Blobs.Write(blob.MediaType, func(w io.Writer) error {
 			verifier := blob.Digest.Verifier()
 			n, err := io.Copy(io.MultiWriter(w, verifier), io.LimitReader(metered{content, ctx, func(n int) { alive(); progress.add(n) }}, blob.Size))
-			// A registry's client checks the digest too, and has no name for that error.
-			if err == nil && (n != blob.Size || !verifier.Verified()) || err != nil && strings.Contains(err.Error(), "error verifying") {
-				return errMismatch
+			if err == nil && (n != blob.Size || !verifier.Verified()) {
+				return distribution.ErrMismatch
 			}
 			return err
 		})
 	})
 	switch {
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, errMismatch):
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, distribution.ErrMismatch):
 		c.mu.Lock()
 		c.lost[blob.Digest] = true
 		c.mu.Unlock()
@@ -127,7 +153,12 @@ func (c *Cache) send(ctx context.Context, what string, blobs []ocispec.Descripto
 	group.SetLimit(parallelBlobs)
 	for _, blob := range blobs {
 		group.Go(func() error {
-			_, err := bounded(ctx, c.Patience, blob.Size, func(ctx context.Context, alive func()) (bool, error) {
+			leave, err := c.uploads.enter(ctx, blob)
+			if err != nil {
+				return err
+			}
+			defer leave()
+			_, err = bounded(ctx, c.Patience, blob.Size, func(ctx context.Context, alive func()) (bool, error) {
 				return true, c.Place.PutBlob(ctx, blob, !c.mayHave(blob), func() (io.ReadCloser, error) {
 					content, err := c.Blobs.Reader(blob.Digest)
 					c.mu.Lock()

@@ -1,0 +1,448 @@
+package integration
+
+import (
+	"bytes"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/random"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/ingot-ci/ingot/internal/distribution"
+	sharedcache "github.com/ingot-ci/ingot/internal/shared"
+)
+
+// The tests in this file put a real registry behind a front that has one habit of a well-known registry.
+
+// habit answers a request, or hands it on to the registry.
+type habit func(w http.ResponseWriter, request *http.Request, registry http.Handler)
+
+// newFront returns a front that has yet to start, and the registry behind it.
+func newFront(t *testing.T, h habit) (*httptest.Server, *registry) {
+	r, stop := startRegistry(t, t.TempDir(), false)
+	t.Cleanup(stop)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.host})
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		h(w, request, proxy)
+	}))
+	front.Config.ErrorLog = proxy.ErrorLog
+	t.Cleanup(front.Close)
+	return front, r
+}
+
+// startFront returns the address of a front, and the registry behind it.
+func startFront(t *testing.T, h habit) (string, *registry) {
+	front, r := newFront(t, h)
+	front.Start()
+	return front.Listener.Addr().String(), r
+}
+
+func refuseWith(w http.ResponseWriter, status int, code, message, detail string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = fmt.Fprintf(w, `{"errors": [{"code": %q, "message": %q, "detail": %q}]}`, code, message, detail)
+}
+
+func isRequest(request *http.Request, method, collection string) bool {
+	return request.Method == method && strings.Contains(request.URL.Path, "/"+collection+"/")
+}
+
+// fetchBeside returns the registry's answer to a GET in the repository of a request for a manifest.
+func fetchBeside(request *http.Request, registry http.Handler, what string) *httptest.ResponseRecorder {
+	repository, _, _ := strings.Cut(request.URL.Path, "/manifests/")
+	question := httptest.NewRequestWithContext(request.Context(), http.MethodGet, repository+"/"+what, nil)
+	for _, accepted := range []types.MediaType{types.OCIManifestSchema1, types.OCIImageIndex, types.DockerManifestSchema2} {
+		question.Header.Add("Accept", string(accepted))
+	}
+	answer := httptest.NewRecorder()
+	registry.ServeHTTP(answer, question)
+	return answer
+}
+
+// pushWide publishes smallImage with two more layers, of random content.
+func (r *registry) pushWide(t *testing.T, repository string) {
+	image := smallImage(t)
+	for range 2 {
+		layer, err := random.Layer(wideLayerSize, types.DockerLayer)
+		must(t, err)
+		image, err = mutate.AppendLayers(image, layer)
+		must(t, err)
+	}
+	ref, err := name.ParseReference(r.host + "/" + repository)
+	must(t, err)
+	must(t, remote.Write(ref, image))
+}
+
+const wideLayerSize = 100_000
+
+// replay sends the head of a recorded answer, and the first bytes of its body.
+func replay(w http.ResponseWriter, answer *httptest.ResponseRecorder, bytes int) {
+	for key, values := range answer.Header() {
+		w.Header()[key] = values
+	}
+	w.WriteHeader(answer.Code)
+	_, _ = w.Write(answer.Body.Next(bytes))
+	_ = http.NewResponseController(w).Flush()
+}
+
+func TestNoLayerWaitsForThoseOfAnotherImage(t *testing.T) {
+	t.Parallel()
+	// The images have seven layers. None ends before five have begun.
+	var begun atomic.Int64
+	enough := make(chan struct{})
+	host, r := startFront(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+		answer := httptest.NewRecorder()
+		registry.ServeHTTP(answer, request)
+		replay(w, answer, wideLayerSize/2)
+		if answer.Body.Len() == 0 {
+			return
+		}
+		if begun.Add(1) == 5 {
+			close(enough)
+		}
+		select {
+		case <-enough:
+			_, _ = answer.Body.WriteTo(w)
+		case <-request.Context().Done():
+			t.Errorf("only %d layers have begun", begun.Load())
+		}
+	})
+	s := newSite(t)
+	var jobs string
+	for _, repository := range []string{"a", "b", "c"} {
+		r.pushWide(t, repository+":1")
+		jobs += fmt.Sprintf("  %s: {image: '%s/%[1]s:1', run: 'true'}\n", repository, host)
+	}
+	s.pipeline(jobs)
+	s.ok("run")
+}
+
+// breaking cuts off the first answers for each manifest and blob halfway, and notes their ranges.
+type breaking struct {
+	ignoresRange bool
+	mu           sync.Mutex
+	ranges       map[string][]string
+}
+
+func (b *breaking) serve(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	if !isRequest(request, http.MethodGet, "blobs") && !isRequest(request, http.MethodGet, "manifests") {
+		registry.ServeHTTP(w, request)
+		return
+	}
+	b.mu.Lock()
+	b.ranges[request.URL.Path] = append(b.ranges[request.URL.Path], request.Header.Get("Range"))
+	attempt := len(b.ranges[request.URL.Path])
+	b.mu.Unlock()
+	breaks := 1
+	if b.ignoresRange {
+		request.Header.Del("Range")
+	} else if isRequest(request, http.MethodGet, "blobs") {
+		// These are more than a download bears of attempts that bring nothing.
+		breaks = 4
+	}
+	answer := httptest.NewRecorder()
+	registry.ServeHTTP(answer, request)
+	if attempt > breaks || answer.Code >= http.StatusBadRequest {
+		replay(w, answer, answer.Body.Len())
+		return
+	}
+	replay(w, answer, answer.Body.Len()/2)
+	// This closes an HTTP/1 connection, and resets an HTTP/2 stream.
+	panic(http.ErrAbortHandler)
+}
+
+func TestABrokenTransferIsResumed(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"HTTP/1", "HTTP/2", "no ranges"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			b := &breaking{ignoresRange: kind == "no ranges", ranges: map[string][]string{}}
+			front, r := newFront(t, b.serve)
+			front.EnableHTTP2 = kind == "HTTP/2"
+			front.StartTLS()
+			host := front.Listener.Addr().String()
+			r.pushWide(t, "base:1")
+			newRunner := func() *site {
+				s := newSite(t)
+				s.write("../ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
+				s.env = append(s.env, "SSL_CERT_FILE="+filepath.Join(s.dir, "ca.pem"), "INGOT_SCOPE=branch",
+					"INGOT_SHARED_CACHE=oci://"+host+"/cache", "INGOT_SHARED_CACHE_TIMEOUT=1m")
+				s.pipeline("  j: {image: '" + host + "/base:1', run: echo whole > o, artifacts: o}\n")
+				return s
+			}
+			requireText(t, newRunner().fates("ran"), "!warning")
+			second := newRunner()
+			requireText(t, second.fates("cached", "-o", "../out"), "!warning")
+			requireText(t, second.read("../out/j/o"), "whole")
+
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			for asked, ranges := range b.ranges {
+				isResumed := slices.ContainsFunc(ranges, func(header string) bool { return strings.HasPrefix(header, "bytes=") })
+				if strings.Contains(asked, "/blobs/") && !isResumed {
+					t.Errorf("%s was asked for with the ranges %q", asked, ranges)
+				}
+			}
+		})
+	}
+}
+
+func TestATagIsResolvedWithoutAPull(t *testing.T) {
+	t.Parallel()
+	var pulls atomic.Int64
+	var refusesHead, isOverLimit atomic.Bool
+	host, r := startFront(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+		isPull := isRequest(request, http.MethodGet, "manifests")
+		if isPull {
+			pulls.Add(1)
+		}
+		switch {
+		case isPull && isOverLimit.Load():
+			refuseWith(w, http.StatusForbidden, "DENIED", "the quota is used up", "until Monday")
+		case request.Method == http.MethodHead && refusesHead.Load():
+			w.WriteHeader(http.StatusMethodNotAllowed)
+		default:
+			registry.ServeHTTP(w, request)
+		}
+	})
+	r.push(t, "base:1", "EDITION=one")
+	s := newSite(t)
+	s.pipeline("  j: {image: '" + host + "/base:1', run: echo edition $EDITION}\n")
+	s.ok("run")
+	pulls.Store(0)
+	s.ok("run")
+	s.ok("lock")
+	if pulls.Load() > 0 {
+		t.Errorf("%d manifests were pulled again", pulls.Load())
+	}
+
+	moved := r.push(t, "base:1", "EDITION=two")
+	isOverLimit.Store(true)
+	s.start("lock", "--update").exits(3).says("(DENIED: the quota is used up: until Monday)")
+	isOverLimit.Store(false)
+	refusesHead.Store(true)
+	s.ok("lock", "--update")
+	requireText(t, s.read("ingot.lock"), moved)
+}
+
+// takeKnownTypes refuses what GitLab's registry does, which has a list of media
+// types, and what Quay does, which parses an image's configuration.
+func takeKnownTypes(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	if !isRequest(request, http.MethodPut, "manifests") {
+		registry.ServeHTTP(w, request)
+		return
+	}
+	data, _ := io.ReadAll(request.Body)
+	request.Body = io.NopCloser(bytes.NewReader(data))
+	var manifest ocispec.Manifest
+	_ = json.Unmarshal(data, &manifest)
+	for _, mediaType := range []string{manifest.ArtifactType, manifest.Config.MediaType} {
+		if !slices.Contains([]string{"", ocispec.MediaTypeImageConfig, string(types.DockerConfigJSON)}, mediaType) {
+			refuseWith(w, http.StatusBadRequest, "MANIFEST_INVALID", "manifest invalid", "unknown media type: "+mediaType)
+			return
+		}
+	}
+	if manifest.Config.Digest != "" {
+		var config ocispec.Image
+		err := json.NewDecoder(fetchBeside(request, registry, "blobs/"+manifest.Config.Digest.String()).Body).Decode(&config)
+		if err != nil || config.OS == "" || config.Architecture == "" || config.RootFS.Type == "" || config.RootFS.DiffIDs == nil {
+			refuseWith(w, http.StatusBadRequest, "MANIFEST_INVALID", "manifest invalid", "the config does not match its schema")
+			return
+		}
+	}
+	registry.ServeHTTP(w, request)
+}
+
+func TestARegistryThatTakesOnlyKnownTypes(t *testing.T) {
+	t.Parallel()
+	host, r := startFront(t, takeKnownTypes)
+	address := "oci://" + host + "/cache"
+	requireText(t, runner(t, address, "a").fates("ran:ran ran"), "uploaded 2 results, 1 step, 1 cache mount", "!warning")
+	requireText(t, runner(t, address, "b").fates("cached:ran ran"), "warm with a", "!warning")
+
+	s := newSigner(t)
+	s.write("Dockerfile", "FROM small:1\nCOPY main /main\n")
+	s.write("jobs.yml", fmt.Sprintf("jobs:\n  image: {build: {push: ['%s/app:1', '%s/lenient:1']}}\n", host, r.host))
+	s.commit()
+	s.sign("evidence", "--push").exits(0)
+	requireText(t, s.ok("verify", host+"/app:1", "--key", "../ci.pub"), "is genuine")
+
+	// A registry that takes the evidence's own type gets that, as other tools search by it.
+	image := decode[struct {
+		Jobs map[string]struct{ Image string }
+	}](t,
+		s.ok("verify", r.host+"/lenient:1", "--key", "../ci.pub", "--json")).Jobs["image"].Image
+	subject, err := name.NewDigest(r.host + "/lenient@" + image)
+	must(t, err)
+	referrers, err := distribution.Anonymous().Referrers(t.Context(), subject)
+	if len(referrers) != 1 || referrers[0].ArtifactType != "application/vnd.ingot.evidence.v1" {
+		t.Errorf("the referrers are %v: %v", referrers, err)
+	}
+}
+
+func TestARegistryWithImmutableTags(t *testing.T) {
+	t.Parallel()
+	// Harbor does not compare the digests.
+	host, _ := startFront(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+		tag := path.Base(request.URL.Path)
+		if isRequest(request, http.MethodPut, "manifests") && !strings.Contains(tag, ":") &&
+			fetchBeside(request, registry, "manifests/"+tag).Code == http.StatusOK {
+			refuseWith(w, http.StatusPreconditionFailed, "PRECONDITION", "'"+tag+"' is configured as immutable", "")
+			return
+		}
+		registry.ServeHTTP(w, request)
+	})
+	s := newSite(t)
+	s.pipeline("  image: {build: {push: '" + host + "/app:1'}}\n")
+	s.write("Dockerfile", "FROM small:1\nENV EDITION=one\n")
+	s.ok("run", "--push")
+	s.start("run", "--push").exits(0).says("pushed " + host + "/app:1")
+	s.write("Dockerfile", "FROM small:1\nENV EDITION=two\n")
+	s.start("run", "--push").exits(3).says("(PRECONDITION: '1' is configured as immutable)").says("push to a new tag")
+
+	// An entry that cannot be replaced does not keep the others from the cache.
+	address := "oci://" + host + "/cache"
+	runner(t, address, "a").fates("ran:ran ran")
+	said := runner(t, address, "b").fates("ran:ran ran", "--no-cache")
+	requireText(t, said, "its tags are immutable", "uploaded 2 results", "!cannot be written")
+}
+
+// deleteTagsFirst is like Google's registry. The one behind it cannot delete
+// a tag, so it only notes that, and leaves it to go with its manifest.
+func deleteTagsFirst() habit {
+	var untagged sync.Map
+	return func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+		if !isRequest(request, http.MethodDelete, "manifests") {
+			registry.ServeHTTP(w, request)
+			return
+		}
+		reference := path.Base(request.URL.Path)
+		if !strings.Contains(reference, ":") {
+			untagged.Store(fetchBeside(request, registry, "manifests/"+reference).Header().Get("Docker-Content-Digest"), true)
+			w.WriteHeader(http.StatusAccepted)
+			return
+		}
+		if _, found := untagged.Load(reference); !found {
+			refuseWith(w, http.StatusBadRequest, "GOOGLE_MANIFEST_DANGLING_TAG", "Manifest is still referenced by tag", "")
+			return
+		}
+		registry.ServeHTTP(w, request)
+	}
+}
+
+func TestARegistryThatDeletesAManifestOnlyAfterItsTag(t *testing.T) {
+	t.Parallel()
+	host, _ := startFront(t, deleteTagsFirst())
+	address := "oci://" + host + "/cache"
+	s := runner(t, address, "a")
+	s.fates("ran:ran ran")
+	requireText(t, s.ok("cache", "prune", "--shared-cache", address, "--all"), "entries removed  4")
+	requireText(t, s.ok("cache", "--shared-cache", address), "entries  0")
+}
+
+func TestAServersBlobsInAParticularRegistry(t *testing.T) {
+	t.Parallel()
+	deleting := deleteTagsFirst()
+	host, r := startFront(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+		if request.Method == http.MethodDelete {
+			deleting(w, request, registry)
+		} else {
+			takeKnownTypes(w, request, registry)
+		}
+	})
+	shelf, err := sharedcache.OpenShelf("oci://" + host + "/blobs")
+	must(t, err)
+	repository, err := name.NewRepository(r.host + "/blobs/" + digest.FromString("shop").Encoded()[:32])
+	must(t, err)
+	describe := func(content string) ocispec.Descriptor {
+		return ocispec.Descriptor{MediaType: "application/octet-stream", Digest: digest.FromString(content), Size: int64(len(content))}
+	}
+
+	// The first release made a blob the configuration of its own holder.
+	client, old := distribution.Anonymous(), describe("old")
+	holder := ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest, Config: old, Layers: []ocispec.Descriptor{old}}
+	holder.SchemaVersion = 2
+	data, err := json.Marshal(holder)
+	must(t, err)
+	must(t, client.PutBytes(t.Context(), repository, []byte("old")))
+	must(t, client.PutManifest(t.Context(), repository.Tag("blob-"+old.Digest.Encoded()), holder.MediaType, data))
+
+	for _, content := range []string{"old", "new"} {
+		blob := describe(content)
+		open := func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil }
+		must(t, shelf.Put(t.Context(), "shop", blob, open))
+		stored, err := shelf.Open(t.Context(), "shop", blob.Digest)
+		must(t, err)
+		got, err := io.ReadAll(stored)
+		if _ = stored.Close(); string(got) != content || err != nil {
+			t.Errorf("got %q for %q: %v", got, content, err)
+		}
+		must(t, shelf.Remove(t.Context(), "shop", blob))
+	}
+	if tags, err := client.Tags(t.Context(), repository); len(tags) > 0 || err != nil {
+		t.Errorf("the tags %q are left: %v", tags, err)
+	}
+}
+
+// grantByToken is like Quay. A repository is made by asking for a token to push to it, and until then
+// a token for it grants nothing. It knows no action but to push and to pull.
+func grantByToken(mayCreate *atomic.Bool) habit {
+	var exists atomic.Bool
+	return func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+		scopes := strings.Join(request.URL.Query()["scope"], " ")
+		switch {
+		case request.URL.Path == "/v2/auth" && strings.Contains(scopes, "delete"):
+			refuseWith(w, http.StatusBadRequest, "INVALID_REQUEST", "Unable to decode repository and actions", "")
+		case request.URL.Path == "/v2/auth":
+			if strings.Contains(scopes, "push") && mayCreate.Load() {
+				exists.Store(true)
+			}
+			_, _ = fmt.Fprintf(w, `{"token": "granted-%t"}`, exists.Load())
+		case request.Header.Get("Authorization") == "Bearer granted-true":
+			registry.ServeHTTP(w, request)
+		default:
+			// go-containerregistry takes a realm on loopback only from a registry at that same address.
+			w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="http://%s/v2/auth",service="registry"`, request.Host))
+			refuseWith(w, http.StatusUnauthorized, "UNAUTHORIZED", "access to the requested resource is not authorized", "")
+		}
+	}
+}
+
+func TestARegistryThatDeniesARepositoryWhichIsNotThereYet(t *testing.T) {
+	t.Parallel()
+	var mayCreate atomic.Bool
+	host, _ := startFront(t, grantByToken(&mayCreate))
+	address := "oci+http://" + host + "/team/cache"
+	s := runner(t, address, "a")
+	said := s.fates("ran:ran ran")
+	if requireText(t, said, "cannot be written: access is denied"); strings.Count(said, "warning:") != 1 {
+		t.Errorf("want one warning:\n%s", said)
+	}
+	requireText(t, s.start("plan", "--scope", "local").exits(0).stderr.String(),
+		"cannot be read: access is denied (UNAUTHORIZED: access to the requested resource is not authorized)")
+
+	mayCreate.Store(true)
+	requireText(t, runner(t, address, "a").fates("ran:ran ran"), "uploaded 2 results", "!warning")
+	requireText(t, runner(t, address, "a").fates("cached cached"), "!warning")
+	requireText(t, s.ok("cache", "prune", "--shared-cache", address, "--all"), "entries          0")
+}
