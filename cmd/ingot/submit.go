@@ -69,7 +69,7 @@ func (a *app) submit(ctx context.Context, w *work, l *loaded, rev *revision, run
 			return "", err
 		}
 	}
-	if err := cmp.Or(w.freezeTree(ctx, &submission.Files), w.freezeHistory(ctx, &submission.History), w.listImports(ctx, &submission.Imports)); err != nil {
+	if err := cmp.Or(w.freezeTree(ctx, &submission.Files), w.freezeHistory(ctx, &submission), w.listImports(ctx, &submission.Imports)); err != nil {
 		return "", err
 	}
 	announce := func(size int64) {
@@ -125,7 +125,7 @@ func (w *work) freezeTree(ctx context.Context, files *api.Files) error {
 	}
 }
 
-func (w *work) freezeHistory(ctx context.Context, archive *digest.Digest) error {
+func (w *work) freezeHistory(ctx context.Context, submission *api.Submission) error {
 	i := slices.IndexFunc(w.options.Jobs, func(j *pipeline.Job) bool { return j.Git && j.Skip == "" })
 	if i < 0 {
 		return nil
@@ -134,7 +134,8 @@ func (w *work) freezeHistory(ctx context.Context, archive *digest.Digest) error 
 	if err != nil {
 		return fmt.Errorf("job %s has `git: true`: %w", w.options.Jobs[i].Name, err)
 	}
-	*archive, err = frozen.Archive(w.state.blobs, history.Digest().String(), func(to io.Writer) error { return history.Pack(ctx, to) })
+	submission.Uncommitted = history.Uncommitted()
+	submission.History, err = frozen.Archive(w.state.blobs, history.Digest().String(), func(to io.Writer) error { return history.Pack(ctx, to) })
 	return err
 }
 

@@ -67,6 +67,8 @@ type Submission struct {
 	Files   Files         `json:"files"`
 	History digest.Digest `json:"history,omitempty"`
 	Imports []Import      `json:"imports,omitempty"`
+	// Uncommitted holds the tracked files that differ from the history's commit.
+	Uncommitted []string `json:"uncommitted,omitempty"`
 
 	// Source and Event are the client's word. Changed holds the paths that differ from the event's base.
 	Source  evidence.Source   `json:"source"`

@@ -3,27 +3,23 @@ package engine
 import (
 	"context"
 	"fmt"
-	"io"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/source"
+	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
-
-// History is a .git folder.
-type History interface {
-	// Digest identifies all that a job can see of it.
-	Digest() digest.Digest
-	// Pack writes it as a tar archive.
-	Pack(ctx context.Context, w io.Writer) error
-}
 
 // jobFiles is what a job takes from the source.
 type jobFiles struct {
 	// steps holds the files that each step adds.
 	steps   []sourceSet
 	history History
+	// indexes holds what each step brings to the .git folder.
+	indexes []gitIndex
+	// folders arrives with the first step.
+	folders emptyFolders
 	recipe
 }
 
@@ -49,7 +45,7 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 		}
 		// With no other use for them, files outside the context stay out of the key.
 		if len(j.Steps) == 1 && len(j.Artifacts) == 0 && len(j.Reports) == 0 {
-			all = r.Source.Filter(all, inContext(selected.context, selected.ignore))
+			all, selected.folders = selectContext(r.Source, all, selected.recipe)
 			selection += fmt.Sprintf("%q%q", selected.context, selected.ignore)
 		}
 	}
@@ -83,7 +79,20 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 		}
 		added = added.Union(files)
 	}
+	selected.indexes = gitIndexes(r.Source, j, selected)
 	return selected, nil
+}
+
+// describe tells a step which of the files arrive with it.
+func (f *jobFiles) describe(index int, step *job.Step) {
+	step.Source, step.GitIndex = f.steps[index].digest, f.indexes[index].digest
+	if index > 0 {
+		return
+	}
+	step.Folders = f.folders.digest
+	if f.history != nil {
+		step.History = f.history.Digest()
+	}
 }
 
 func values(texts []pipeline.Text) []string {

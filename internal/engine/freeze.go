@@ -35,13 +35,44 @@ func (r *run) freeze(ctx context.Context, j *jobRun) (archives map[digest.Digest
 		}
 		archives[set.digest] = translate.Files(snapshot.Files())
 	}
-	if history := j.files.history; history != nil {
-		var files translate.Files
-		files.Base, err = frozen.Archive(r.Blobs, history.Digest().String(), func(w io.Writer) error { return history.Pack(ctx, w) })
-		archives[history.Digest()] = files
+	if err := r.freezeExtras(ctx, &j.files, archives); err != nil {
+		return nil, "", err
 	}
-	if len(j.Caches) > 0 && r.frozen.whole == "" && err == nil {
+	if len(j.Caches) > 0 && r.frozen.whole == "" {
 		r.frozen.whole, err = r.Source.Digest(ctx, r.Source.All())
 	}
 	return archives, r.frozen.whole, err
+}
+
+// freezeExtras adds the archives of what arrives beside a job's source files.
+func (r *run) freezeExtras(ctx context.Context, files *jobFiles, archives map[digest.Digest]translate.Files) error {
+	add := func(name digest.Digest, pack func(io.Writer) error) error {
+		if name == "" {
+			return nil
+		}
+		blob, err := frozen.Archive(r.Blobs, name.String(), pack)
+		archives[name] = translate.Files{Base: blob}
+		return err
+	}
+	err := add(files.folders.digest, func(w io.Writer) error { return r.Source.Pack(ctx, nil, w, files.folders.paths...) })
+	if err != nil || files.history == nil {
+		return err
+	}
+	if err := add(files.history.Digest(), func(w io.Writer) error { return files.history.Pack(ctx, w) }); err != nil {
+		return err
+	}
+	for _, index := range files.indexes {
+		err := add(index.digest, func(w io.Writer) error {
+			history, err := r.Blobs.Reader(archives[files.history.Digest()].Base)
+			if err != nil {
+				return err
+			}
+			defer history.Close()
+			return index.view.Pack(history, w)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -60,12 +60,3 @@ func readRecipe(ctx context.Context, tree *source.Tree, build *pipeline.Build) (
 	}
 	return found, nil
 }
-
-func inContext(context string, ignore []string) func(string) bool {
-	matcher, _ := patternmatcher.New(ignore)
-	return func(name string) bool {
-		inside, found := strings.CutPrefix(name, context+"/")
-		ignored, _ := matcher.MatchesOrParentMatches(inside)
-		return (found || context == ".") && !ignored
-	}
-}
