@@ -29,10 +29,18 @@ type turns struct {
 	Newest map[string]Arrival `json:"newest"`
 }
 
+// groupNamespace returns where the run's concurrency groups are. Scopes share them, as they share what they
+// deploy to. Each fork has its own, as a stranger must neither hold up nor overtake anyone else.
+func (c *Cache) groupNamespace() Namespace {
+	if c.namespace.Scope == Fork {
+		return c.namespace
+	}
+	return Namespace{Project: c.namespace.Project}
+}
+
 // changeTurns reads the project's record and writes it back, while no other process does.
-// Scopes share the record, as they share what they deploy to.
 func (c *Cache) changeTurns(ctx context.Context, change func(*turns)) error {
-	name := Namespace{Project: c.namespace.Project}.Name("turns")
+	name := c.groupNamespace().Name("turns")
 	release, err := c.store.Lock(ctx, name, func() {})
 	if err != nil {
 		return err
@@ -62,7 +70,7 @@ func (c *Cache) Arrive(ctx context.Context, run string) (Arrival, error) {
 func (c *Cache) TakeTurn(
 	ctx context.Context, group string, own func() Arrival, waiting func(),
 ) (release func(), newer string, err error) {
-	release, err = c.store.Lock(ctx, Namespace{Project: c.namespace.Project}.Name("concurrency", group), waiting)
+	release, err = c.store.Lock(ctx, c.groupNamespace().Name("concurrency", group), waiting)
 	if err != nil {
 		return nil, "", err
 	}
@@ -83,7 +91,7 @@ func (c *Cache) TakeTurn(
 }
 
 func (c *Cache) passRecord(run, folder, name string) cas.Record {
-	return c.store.Record("passes.v1", Namespace{Project: c.namespace.Project}.Name(run, folder, name))
+	return c.store.Record("passes.v1", c.groupNamespace().Name(run, folder, name))
 }
 
 // NotePass records that a run in a folder has passed a job. If that fails, an older run takes the work for undone.
