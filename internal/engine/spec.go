@@ -41,6 +41,7 @@ func (r *run) describe(ctx context.Context, j *pipeline.Job, files jobFiles) (*d
 		Sandbox: job.Sandbox{
 			Platform: r.platformOf(j), NoNetwork: j.NoNetwork, Privileged: j.Privileged != nil, SSH: j.SSH != nil,
 			Devices: j.Devices, MilliCPU: j.Resources.MilliCPU, Memory: j.Resources.Memory,
+			Environment: j.Environment,
 		},
 	}}
 	if d.Sandbox.Host = onHost(j); d.Sandbox.Host {
@@ -58,16 +59,14 @@ func (r *run) describe(ctx context.Context, j *pipeline.Job, files jobFiles) (*d
 	}
 	d.Steps = make([]job.Step, len(j.Steps))
 	for i := range j.Steps {
-		d.Steps[i].Source = files.steps[i].digest
+		files.describe(i, &d.Steps[i])
 		if err := d.describeStep(ctx, j, &j.Steps[i], files.recipe, &d.Steps[i]); err != nil {
 			return nil, err
 		}
 	}
 	if i := restStep(j); i >= 0 {
 		rest := &d.Steps[i]
-		if rest.Artifacts = r.handovers(j); files.history != nil {
-			rest.History = files.history.Digest()
-		}
+		rest.Artifacts = r.handovers(j)
 		for _, planned := range j.Services {
 			service, err := d.describeService(ctx, planned)
 			if err != nil {
@@ -110,7 +109,8 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 			return &unrunnable{job.Failure{Message: "the id-token " + audience.Name + " has no audience"}}
 		}
 		step.Secrets = slices.DeleteFunc(step.Secrets, func(s job.Secret) bool { return s.Env == audience.Name && s.File == "" })
-		step.Secrets = append(step.Secrets, job.Secret{Name: idTokenName(audience), Env: audience.Name})
+		token := job.Secret{Name: idTokenName(audience), Env: audience.Name, Audience: audience.Value}
+		step.Secrets = append(step.Secrets, token)
 	}
 	if planned.Build != nil {
 		step.Build = newBuild(planned.Build, recipe, d.Sandbox.Platform)

@@ -214,6 +214,10 @@ func (c *coordinator) history() (engine.History, error) {
 
 func (h sentHistory) Digest() digest.Digest { return h.Plan.History }
 
+func (h sentHistory) Uncommitted() []string { return h.Plan.Uncommitted }
+
+func (h sentHistory) InSubfolder() bool { return h.Plan.Source.Path != "" }
+
 func (h sentHistory) Pack(_ context.Context, w io.Writer) error {
 	if err := h.fetch(h.Plan.History); err != nil {
 		return err
