@@ -101,9 +101,6 @@ func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest
 	for set, files := range order.Archives {
 		task.Archives[set] = api.Files(files)
 	}
-	for i, image := range task.Images {
-		task.Images[i].Imported = c.imported(image.Name) != nil
-	}
 	granted = slices.Clone(order.Inputs)
 	for _, need := range order.Needs {
 		if need, err = c.attestor.Link(need); err != nil {
