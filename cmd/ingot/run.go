@@ -92,16 +92,16 @@ func (w *work) observe(event job.Event) {
 // execute runs prepared work, and reports on it.
 func (a *app) execute(ctx context.Context, w *work) error {
 	record := history.Record{ID: w.state.id, Status: history.Running, Started: w.began}
-	if err := w.openOutputs(); err != nil {
-		return err
-	} else if err := w.state.history(w.here).Save(record); err != nil {
-		return err
-	}
 	arrival, err := cache.New(w.state.blobs, w.options.Namespace).Arrive(context.WithoutCancel(ctx), record.ID)
 	if err != nil {
 		return err
 	}
 	w.options.Arrival = arrival
+	if err := w.openOutputs(); err != nil {
+		return err
+	} else if err := w.state.history(w.here).Save(record); err != nil {
+		return err
+	}
 	outcomes, err := a.attempts(ctx, w)
 	record.Jobs, w.outcomes = outcomes, outcomes
 	if err = judge(ctx, &record, err); w.anyEnded && w.options.Attestor != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/age"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/signing"
 )
@@ -47,9 +48,10 @@ func (v Vault) appendToLog(key *signing.Key, run *evidence.Run, keep func(envelo
 			return err
 		}
 	}
-	horizon := run.Finished.Add(-v.Retention)
+	var horizon time.Time
 	trims := v.isTrimDue()
 	if trims {
+		horizon = readingsOf(log).Cutoff(run.Finished, v.Retention)
 		run.Log.First = firstAfter(log, horizon, run.Log)
 	}
 	payload, err := run.Payload()
@@ -129,6 +131,17 @@ func (v Vault) isTrimDue() bool {
 		return false
 	}
 	return os.WriteFile(stamp, []byte("\n"), 0o666) == nil
+}
+
+// readingsOf returns what the clock said as each run of the log ended.
+func readingsOf(log *os.File) (readings age.Readings) {
+	_ = eachLine(log, func(line []byte) error {
+		if run, _ := parseEntry(line); run != nil {
+			readings = append(readings, run.Finished)
+		}
+		return nil
+	})
+	return readings
 }
 
 // firstAfter returns the index of the oldest entry to keep. It stops at

@@ -1,6 +1,8 @@
 package attest
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/signing"
 )
@@ -36,13 +39,16 @@ func (v Vault) Bundle(run string) string { return v.path(runsDir, run) }
 // Runs returns the ids that contain part, newest first.
 func (v Vault) Runs(part string) (ids []string) {
 	folders, _ := os.ReadDir(v.path(runsDir))
-	for _, folder := range slices.Backward(folders) {
+	for _, folder := range folders {
 		if _, err := os.Stat(v.path(runsDir, folder.Name(), evidence.RunFile)); err == nil && strings.Contains(folder.Name(), part) {
 			ids = append(ids, folder.Name())
 		}
 	}
+	v.order().Sort(ids)
 	return ids
 }
+
+func (v Vault) order() history.Order { return history.Order(v.path("order")) }
 
 // Keys returns the keys that have signed what is in the vault. They are no proof against whoever can write to it.
 func (v Vault) Keys() (list []keys.Public) {
@@ -112,6 +118,9 @@ func (v Vault) add(key *signing.Key, run *evidence.Run, b evidence.Bundle, signe
 	}
 	return v.appendToLog(key, run, func(envelope []byte) error {
 		b[evidence.RunFile] = envelope
+		if err := v.order().Add(run.ID); err != nil {
+			return err
+		}
 		return WriteFile(v.path(runsDir, run.ID, evidence.RunFile), envelope)
 	})
 }
@@ -144,6 +153,13 @@ func (v Vault) expire(before time.Time) {
 			}
 		}
 	}
+	if v.LogOnly {
+		return
+	}
+	_ = v.order().Trim(func(id string) bool {
+		_, err := os.Stat(v.Bundle(id))
+		return errors.Is(err, fs.ErrNotExist)
+	})
 }
 
 // WriteFile replaces a file whole, and flushes it.

@@ -55,6 +55,19 @@ type Policy struct {
 	All bool
 }
 
+// longestSilence is how far the clock is believed to be past the last use of a whole cache.
+const longestSilence = 90 * 24 * time.Hour
+
+// IsStale reports whether UnusedFor covers something, given when anything in its cache was last used.
+// A clock that is far ahead of that is more likely wrong than the cache forgotten, so ages then count from that last use.
+func (p Policy) IsStale(used, lastUseOfCache time.Time) bool {
+	now := time.Now()
+	if now.Sub(lastUseOfCache) > longestSilence {
+		now = lastUseOfCache
+	}
+	return p.UnusedFor > 0 && now.Sub(used) > p.UnusedFor
+}
+
 // Report is the usage in bytes after an eviction.
 type Report struct {
 	Freed int64 `json:"freed"`
@@ -100,9 +113,15 @@ func (d Disk) Trim(ctx context.Context, policy Policy) (Report, error) {
 	var entries []cas.Entry
 	var snapshots []string
 	total := report.Total()
+	var lastUse time.Time
+	for _, it := range items {
+		if it.lastUsed.After(lastUse) {
+			lastUse = it.lastUsed
+		}
+	}
 	for _, it := range items {
 		over := policy.Limit > 0 && total > policy.Limit
-		stale := policy.UnusedFor > 0 && time.Since(it.lastUsed) > policy.UnusedFor
+		stale := policy.IsStale(it.lastUsed, lastUse)
 		if !policy.All && !over && !stale && it.rank != rankUseless {
 			continue
 		}

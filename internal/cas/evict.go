@@ -10,6 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/ingot-ci/ingot/internal/age"
 	"github.com/ingot-ci/ingot/internal/system"
 )
 
@@ -126,15 +127,35 @@ func (s *Store) Entries() ([]Entry, error) {
 func (s *Store) tidy(leased time.Time) error {
 	// Files get their times from a clock that may lag by a tick.
 	const tick = 20 * time.Millisecond
-	const noteLife = 365 * 24 * time.Hour
 	scratch, scratchErr := s.unusedSince(tempDir, leased.Add(-tick))
 	for _, file := range scratch {
 		_ = os.RemoveAll(file.path)
 	}
 	locks, _ := s.unusedSince(lockDir, leased.Add(-tick))
-	notes, _ := s.unusedSince(noteDir, time.Now().Add(-noteLife))
+	// A lock that was taken after the clock was set back looks older than its holder's lease.
+	locks = slices.DeleteFunc(locks, func(lock Entry) bool { return isHeld(lock.path) })
+	notes, _ := s.unusedSince(noteDir, s.noteCutoff(time.Now()))
 	_, _ = s.Evict(slices.Concat(locks, notes))
 	return scratchErr
+}
+
+// noteCutoff returns the time before which a note was last used over a year ago. Some notes keep
+// a step's old pass from coming back, so a clock that is wrong must not take them.
+func (s *Store) noteCutoff(now time.Time) time.Time {
+	const noteLife = 365 * 24 * time.Hour
+	table := NewNotes[age.Readings](s, "clock.v1")
+	readings, _ := table.Get("")
+	if added := readings.Add(now, noteLife); !slices.Equal(added, readings) {
+		_ = table.Set("", added)
+	}
+	return readings.Cutoff(now, noteLife)
+}
+
+func isHeld(lock string) bool {
+	probe := flock.New(lock, flock.SetFlag(os.O_RDONLY))
+	defer probe.Close()
+	free, err := probe.TryRLock()
+	return err == nil && !free
 }
 
 func (s *Store) unusedSince(sub string, moment time.Time) ([]Entry, error) {

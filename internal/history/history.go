@@ -42,9 +42,27 @@ type Record struct {
 	Error string `json:"error,omitempty"`
 }
 
-// NewID returns a unique name for a run. Later runs sort after earlier ones.
+// idTime is how an ID starts, but for the dot, which is a hyphen there.
+const idTime = "20060102-150405.000"
+
+// NewID returns a unique name for a run, which starts with the time.
 func NewID(now time.Time) string {
-	return strings.Replace(now.UTC().Format("20060102-150405.000"), ".", "-", 1) + strings.ToLower(rand.Text()[:5])
+	return strings.Replace(now.UTC().Format(idTime), ".", "-", 1) + strings.ToLower(rand.Text()[:5])
+}
+
+// NewIDAfter returns an ID that sorts after some others. Where the clock is behind one of them, it counts on from that.
+func NewIDAfter(now time.Time, others ...string) string {
+	const dot = len("20060102-150405")
+	for _, other := range others {
+		if len(other) < len(idTime) {
+			continue
+		}
+		taken, err := time.Parse(idTime, other[:dot]+"."+other[dot+1:len(idTime)])
+		if next := taken.Add(time.Millisecond); err == nil && next.After(now) {
+			now = next
+		}
+	}
+	return NewID(now)
 }
 
 var idForm = regexp.MustCompile(`^[0-9a-z-]{1,64}$`)
@@ -74,6 +92,9 @@ func (h History) Save(record Record) error {
 	if err := os.MkdirAll(h.dir, 0o700); err != nil {
 		return err
 	}
+	if err := h.order().Add(record.ID); err != nil {
+		return err
+	}
 	// Only this run writes this record, so the scratch name is free.
 	scratch := h.path(record.ID) + ".new"
 	defer os.Remove(scratch)
@@ -83,11 +104,25 @@ func (h History) Save(record Record) error {
 	if err := os.Rename(scratch, h.path(record.ID)); err != nil || record.Status == Running {
 		return err
 	}
+	return h.dropOldest()
+}
+
+func (h History) dropOldest() error {
 	ids, err := h.ids()
-	for _, id := range ids[min(kept, len(ids)):] {
+	if err != nil || len(ids) <= kept {
+		return err
+	}
+	dropped := ids[kept:]
+	for _, id := range dropped {
 		_ = os.Remove(h.path(id))
 	}
-	return err
+	// An order that lists too many runs does no harm.
+	_ = h.order().Trim(func(id string) bool { return slices.Contains(dropped, id) })
+	return nil
+}
+
+func (h History) order() Order {
+	return Order(filepath.Join(h.dir, "order"))
 }
 
 func (h History) path(id string) string {
@@ -101,11 +136,12 @@ func (h History) ids() ([]string, error) {
 		return nil, nil
 	}
 	var ids []string
-	for _, file := range slices.Backward(files) {
+	for _, file := range files {
 		if id, isRecord := strings.CutSuffix(file.Name(), suffix); isRecord {
 			ids = append(ids, id)
 		}
 	}
+	h.order().Sort(ids)
 	return ids, err
 }
 

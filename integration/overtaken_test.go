@@ -1,0 +1,36 @@
+package integration
+
+import "testing"
+
+func TestAnOvertakenRunDoesNotPassUnlessItsWorkWasDone(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		newer  []string
+		exit   int
+		undone string
+	}{
+		"the newer job fails":            {[]string{"-p", "deploy=false"}, 1, "deploy"},
+		"the newer run has another job":  {[]string{"smoke"}, 0, "deploy"},
+		"the newer run stops at the job": {[]string{"deploy"}, 0, "verify"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			early := newGate(s)
+			s.write("ingot.yml", `params: {build: {default: "true"}, deploy: {default: "true"}}
+defaults: {image: "small:1", reuse: false}
+jobs:
+  build: {env: {DO: "${{ params.build }}"}, run: $DO}
+  deploy: {needs: build, concurrency: production, env: {DO: "${{ params.deploy }}"}, run: $DO}
+  verify: {needs: deploy, run: "true"}
+  smoke: {manual: true, concurrency: production, run: "true"}
+`)
+			older := s.start("run", "-p", "build="+early.command())
+			early.awaitArrivals(t, 1)
+			s.start(append([]string{"run"}, test.newer...)...).exits(test.exit)
+			early.open()
+			older.exits(130).says("job " + test.undone + " gave way to the newer run")
+			requireText(t, s.ok("runs"), "canceled")
+		})
+	}
+}
