@@ -39,7 +39,8 @@ func (tx Tx) PutEntry(ctx context.Context, project, name string, data []byte) er
 // RevokeSteps voids the executions of some steps so far, wherever they are cached.
 func (tx Tx) RevokeSteps(ctx context.Context, steps ...digest.Digest) (err error) {
 	for _, step := range slices.Sorted(slices.Values(steps)) {
-		err = cmp.Or(err, tx.do(ctx, "INSERT INTO revocations VALUES ($1, $2) ON CONFLICT (step) DO UPDATE SET time = $2", step, now()))
+		err = cmp.Or(err, tx.do(ctx, "INSERT INTO revocations VALUES ($1, "+tx.clock()+
+			") ON CONFLICT (step) DO UPDATE SET time = excluded.time", step))
 	}
 	return err
 }
@@ -52,7 +53,7 @@ func (tx Tx) ForgetAll(ctx context.Context) error {
 	return cmp.Or(tx.do(ctx, "DELETE FROM entries"), tx.RevokeSteps(ctx, everyStep))
 }
 
-// Revocations returns when each of some steps was last revoked, or the zero time.
+// Revocations returns when each of some steps was last revoked by the database's clock, or the zero time.
 func (tx Tx) Revocations(ctx context.Context, steps []digest.Digest) ([]time.Time, error) {
 	type revocation struct {
 		step digest.Digest

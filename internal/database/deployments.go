@@ -77,13 +77,29 @@ func (tx Tx) UpdateDeployment(ctx context.Context, d api.Deployment) error {
 	tx.notify(DecisionsTopic(d.Run))
 	tx.notify(EventsTopic(d.Run))
 	passed, acted := d.Status == job.Passed, !d.Cleared.IsZero() && !d.Finished.IsZero() && d.Status != job.Skipped
-	err := tx.do(ctx, "UPDATE deployments SET status = $2, finished = $3, kept = $4, acted = $5, data = $6 WHERE id = $1",
-		d.ID, d.Status, max(d.Finished.UnixMilli(), 0), passed, acted, document(&d))
+	finished, err := tx.placeOfEnd(ctx, d)
+	if err != nil {
+		return err
+	}
+	err = tx.do(ctx, "UPDATE deployments SET status = $2, finished = $3, kept = $4, acted = $5, data = $6 WHERE id = $1",
+		d.ID, d.Status, finished, passed, acted, document(&d))
 	if err != nil || !passed {
 		return err
 	}
 	return tx.do(ctx, `UPDATE deployments SET kept = FALSE WHERE id IN (SELECT id FROM deployments WHERE project = $1 AND environment = $2 AND kept AND run NOT IN (
 		SELECT run FROM deployments WHERE project = $1 AND environment = $2 AND kept GROUP BY run ORDER BY max(finished) DESC LIMIT $3)`+tx.skipLocked()+")", d.Project, d.Environment, keptRuns)
+}
+
+// placeOfEnd returns the value of the column finished, which decides what is current and what a rollback
+// brings back. It is after that of each earlier end in the environment, whatever the clocks have said.
+func (tx Tx) placeOfEnd(ctx context.Context, d api.Deployment) (int64, error) {
+	if d.Finished.IsZero() {
+		return 0, nil
+	}
+	last, err := one(ctx, tx, only[int64],
+		"SELECT coalesce(max(finished), 0) FROM deployments WHERE project = $1 AND environment = $2 AND acted",
+		d.Project, d.Environment)
+	return max(d.Finished.UnixMilli(), last+1), err
 }
 
 // Deployments returns a page, the newest first.

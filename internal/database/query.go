@@ -113,11 +113,12 @@ func inBatches[T ~string](first string, names []T, use func(list string, args []
 
 // take moves on the time at which some rows are due. It first looks, as most often there are none, and reading is cheaper.
 func take[T any](ctx context.Context, tx Tx, into columns[T], table, key, where, also, returning string, lease time.Duration) ([]T, error) {
-	due := "SELECT " + key + " FROM " + table + " AS own WHERE " + where + " LIMIT 16"
-	if found, err := all(ctx, tx, only[int], "SELECT 1 FROM ("+due+") AS found", now()); err != nil || len(found) == 0 {
+	due := "SELECT " + key + " FROM " + table + " AS own WHERE due <= " + tx.clock() + " AND " + where + " LIMIT 16"
+	if found, err := all(ctx, tx, only[int], "SELECT 1 FROM ("+due+") AS found"); err != nil || len(found) == 0 {
 		return nil, err
 	}
-	return all(ctx, tx, into, "UPDATE "+table+" SET due = $2"+also+" WHERE ("+key+") IN ("+due+tx.skipLocked()+") RETURNING "+returning, now(), after(lease))
+	return all(ctx, tx, into, "UPDATE "+table+" SET due = "+tx.clock()+" + $1"+also+
+		" WHERE ("+key+") IN ("+due+tx.skipLocked()+") RETURNING "+returning, lease.Milliseconds())
 }
 
 // jsonColumn is a value that is stored as JSON. NULL leaves it as it is.
@@ -145,5 +146,3 @@ func (m *moment) Scan(stored any) error {
 }
 
 func now() int64 { return time.Now().UnixMilli() }
-
-func after(d time.Duration) int64 { return time.Now().Add(d).UnixMilli() }

@@ -114,15 +114,10 @@ func (tx Tx) Depths(ctx context.Context) ([]Depth, error) {
 // Claim leases a job to an agent. It is ErrNotFound if another replica was quicker, or
 // the agent may no longer work. An index refuses a second lease in a concurrency group.
 func (tx Tx) Claim(ctx context.Context, id, agent, hash string, lease time.Duration) (Job, error) {
-	return one(ctx, tx, jobColumns, `UPDATE queue SET state = 'leased', fence = fence + 1, agent = $2, hash = $3, lease = $4, began = FALSE, batches = 0, claimed = $5
+	return one(ctx, tx, jobColumns, `UPDATE queue SET state = 'leased', fence = fence + 1, agent = $2, hash = $3, lease = `+tx.clock()+` + $4,
+		began = FALSE, batches = 0, claimed = $5, joint = (scope <> 'fork')
 		WHERE id = (SELECT id FROM queue WHERE id = $1 AND state = 'queued'`+tx.skipLocked()+`)
-		AND EXISTS (SELECT 1 FROM agents WHERE id = $2 AND state = 'active') RETURNING `+jobFields, id, agent, hash, after(lease), now())
-}
-
-// TakeTurn notes that a run has a job's group, and returns the newest run that has had it.
-func (tx Tx) TakeTurn(ctx context.Context, j Job) (newest string, err error) {
-	return one(ctx, tx, only[string], `INSERT INTO turns VALUES ($1, $2, $3, $4) ON CONFLICT (project, scope, grp)
-		DO UPDATE SET run = CASE WHEN turns.run > $4 THEN turns.run ELSE $4 END RETURNING run`, j.Project, j.Scope, j.Group, j.Turn)
+		AND EXISTS (SELECT 1 FROM agents WHERE id = $2 AND state = 'active') RETURNING `+jobFields, id, agent, hash, lease.Milliseconds(), now())
 }
 
 // Task is what an agent is sent, with its secrets sealed.
@@ -143,7 +138,9 @@ func (tx Tx) JobWith(ctx context.Context, hash string) (Job, error) {
 
 // Hold renews a lease, and returns the job as it stood before, with its row locked.
 func (tx Tx) Hold(ctx context.Context, j Job, lease time.Duration) (Job, error) {
-	held, err := one(ctx, tx, jobColumns, "UPDATE queue SET lease = $3 WHERE id = $1 AND fence = $2 AND lease > 0 AND hash <> '' RETURNING "+jobFields, j.ID, j.Fence, after(lease))
+	held, err := one(ctx, tx, jobColumns, "UPDATE queue SET lease = "+tx.clock()+
+		" + $3 WHERE id = $1 AND fence = $2 AND lease > 0 AND hash <> '' RETURNING "+jobFields,
+		j.ID, j.Fence, lease.Milliseconds())
 	return held, fenced(err)
 }
 
@@ -203,7 +200,8 @@ func (tx Tx) Endings(ctx context.Context, run string, wanted func(name string) b
 
 // Overdue returns the jobs whose lease has run out, or all that an agent holds.
 func (tx Tx) Overdue(ctx context.Context, orAgent string) ([]Job, error) {
-	return all(ctx, tx, jobColumns, "SELECT "+jobFields+" FROM queue WHERE lease > 0 AND (lease < $1 AND $2 = '' OR agent = $2)", now(), orAgent)
+	return all(ctx, tx, jobColumns, "SELECT "+jobFields+
+		" FROM queue WHERE lease > 0 AND (lease < "+tx.clock()+" AND $1 = '' OR agent = $1)", orAgent)
 }
 
 // Seize locks a job whose lease is the same as when it was read.

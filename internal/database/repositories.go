@@ -49,8 +49,13 @@ func (tx Tx) PutRepository(ctx context.Context, r Repository, seen Poll) error {
 	tx.notify(TriggersTopic)
 	tx.notify(StatusesTopic)
 	due := int64(0)
-	if r.Token, r.Trouble = "", ""; r.Poll > 0 {
-		due = after(r.Poll)
+	r.Token, r.Trouble = "", ""
+	if r.Poll > 0 {
+		now, err := tx.Now(ctx)
+		if err != nil {
+			return err
+		}
+		due = now.Add(r.Poll).UnixMilli()
 	}
 	return cmp.Or(tx.do(ctx, `INSERT INTO repositories VALUES ($1, $2, $3, $4, '', $5, $6)
 		ON CONFLICT (project) DO UPDATE SET hook = $2, data = $3, secrets = $4, trouble = '', refs = $5, due = $6`,
@@ -79,7 +84,7 @@ func (tx Tx) NoteTrouble(ctx context.Context, project, topic, text string) error
 
 // TakePolls returns the projects whose repository is to be polled, and keeps other replicas from them for a time.
 func (tx Tx) TakePolls(ctx context.Context, lease time.Duration) ([]string, error) {
-	return take(ctx, tx, only[string], "repositories", "project", "due > 0 AND due <= $1", "", "project", lease)
+	return take(ctx, tx, only[string], "repositories", "project", "due > 0", "", "project", lease)
 }
 
 // LastPoll locks a repository's row.
@@ -94,7 +99,8 @@ func (tx Tx) PutPoll(ctx context.Context, project string, seen Poll) error {
 
 // PollAfter sets the time of the next poll.
 func (tx Tx) PollAfter(ctx context.Context, project string, pause time.Duration) error {
-	return tx.do(ctx, "UPDATE repositories SET due = $2 WHERE project = $1 AND due > 0", project, after(pause))
+	return tx.do(ctx, "UPDATE repositories SET due = "+tx.clock()+" + $2 WHERE project = $1 AND due > 0",
+		project, pause.Milliseconds())
 }
 
 // Schedule is one of a project's default branch. Due is zero for one that never comes.
@@ -122,6 +128,11 @@ func (tx Tx) PutSchedules(ctx context.Context, project string, schedules []Sched
 		err = cmp.Or(err, tx.do(ctx, "INSERT INTO schedules VALUES ($1, $2, $3, $4)", project, s.Name, s.Cron, max(s.Due.UnixMilli(), 0)))
 	}
 	return err
+}
+
+// Schedules returns those of all projects.
+func (tx Tx) Schedules(ctx context.Context) ([]Schedule, error) {
+	return all(ctx, tx, scheduleColumns, selectSchedules)
 }
 
 // DueSchedules returns those whose time has come.

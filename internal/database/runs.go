@@ -69,13 +69,20 @@ func (tx Tx) Dossier(ctx context.Context, id string) (Dossier, error) {
 type Charge struct {
 	Run   string
 	Fence int64
+	// Strikes counts the replicas in a row that have died in charge of the run.
+	Strikes int
 }
 
-// TakeRuns leases the runs that no replica is in charge of.
-func (tx Tx) TakeRuns(ctx context.Context, lease time.Duration, limit int) ([]Charge, error) {
-	return all(ctx, tx, func(c *Charge) []any { return []any{&c.Run, &c.Fence} },
-		"UPDATE runs SET fence = fence + 1, lease = $1 WHERE id IN (SELECT id FROM runs WHERE finished = 0 AND lease < $2 AND (canceled OR NOT held) ORDER BY id LIMIT $3"+tx.skipLocked()+") RETURNING id, fence",
-		after(lease), now(), limit)
+// TakeRuns leases the runs that no replica is in charge of. Among them is at most one with
+// SuspectStrikes or more, and none unless withSuspect is true.
+func (tx Tx) TakeRuns(ctx context.Context, lease time.Duration, limit int, withSuspect bool) ([]Charge, error) {
+	free := "SELECT id FROM runs WHERE finished = 0 AND lease < " + tx.clock() + " AND (canceled OR NOT held)"
+	suspect := free + " AND strikes >= $3 ORDER BY strikes, id LIMIT 1"
+	taken := free + " AND (strikes < $3 OR $4 AND id = (" + suspect + ")) ORDER BY id LIMIT $2" + tx.skipLocked()
+	return all(ctx, tx, func(c *Charge) []any { return []any{&c.Run, &c.Fence, &c.Strikes} },
+		"UPDATE runs SET fence = fence + 1, strikes = strikes + 1, lease = "+tx.clock()+" + $1"+
+			" WHERE id IN ("+taken+") RETURNING id, fence, strikes - 1",
+		lease.Milliseconds(), limit, SuspectStrikes, withSuspect)
 }
 
 // FreeRuns ends all leases on runs, for a server that knows itself to be the only one.
@@ -92,7 +99,8 @@ func fenced(err error) error {
 
 // Renew extends a charge, or with no time gives it up.
 func (tx Tx) Renew(ctx context.Context, c Charge, lease time.Duration) error {
-	return fenced(tx.change(ctx, "UPDATE runs SET lease = $3 WHERE id = $1 AND fence = $2", c.Run, c.Fence, after(lease)-1))
+	return fenced(tx.change(ctx, "UPDATE runs SET lease = "+tx.clock()+" + $3 WHERE id = $1 AND fence = $2",
+		c.Run, c.Fence, lease.Milliseconds()-1))
 }
 
 // Check fails unless a charge still holds.
@@ -137,7 +145,7 @@ func (tx Tx) ExpireRuns(ctx context.Context, before time.Time) (bool, error) {
 		err = errors.Join(err, tx.do(ctx, "DELETE FROM events WHERE run = $1", run.ID), tx.do(ctx, "DELETE FROM jobs WHERE run = $1", run.ID), tx.unlist(ctx, run))
 	}
 	if err == nil && len(runs) == 0 {
-		err = tx.expireDays(ctx)
+		err = tx.expireDays(ctx, before)
 	}
 	return len(runs) > 0, err
 }

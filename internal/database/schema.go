@@ -93,6 +93,14 @@ CREATE TABLE cargo (project TEXT NOT NULL, digest TEXT NOT NULL, deployment TEXT
 CREATE TABLE roles (person TEXT NOT NULL, project TEXT NOT NULL, role TEXT NOT NULL, PRIMARY KEY (person, project));
 CREATE TABLE people (name TEXT PRIMARY KEY, subject TEXT NOT NULL);
 CREATE TABLE sessions (hash TEXT PRIMARY KEY, person TEXT NOT NULL, expires BIGINT NOT NULL, data BYTEA NOT NULL)`,
+
+	// Trusted and branch runs share their concurrency groups. Jobs that held one side by side before this
+	// are not joint, so the index can be made while they run.
+	`
+ALTER TABLE queue ADD COLUMN joint BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE UNIQUE INDEX queue_joint_group ON queue (project, grp) WHERE state = 'leased' AND grp <> '' AND joint;
+ALTER TABLE runs ADD COLUMN strikes BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE triggers ADD COLUMN strikes BIGINT NOT NULL DEFAULT 0`,
 }
 
 // migrate applies all that is missing in one transaction, while other replicas wait.

@@ -37,12 +37,13 @@ type Courier struct {
 // TakeCouriers leases those that have something to send.
 func (tx Tx) TakeCouriers(ctx context.Context, lease time.Duration) ([]Courier, error) {
 	return take(ctx, tx, func(c *Courier) []any { return []any{&c.Project, &c.Failures} },
-		"couriers", "project", "due <= $1 AND EXISTS (SELECT 1 FROM statuses WHERE project = own.project AND NOT sent)", "", "project, failures", lease)
+		"couriers", "project", "EXISTS (SELECT 1 FROM statuses WHERE project = own.project AND NOT sent)", "", "project, failures", lease)
 }
 
 // RestCourier renews a lease, or gives it up until after a pause.
 func (tx Tx) RestCourier(ctx context.Context, c Courier, pause time.Duration) error {
-	return tx.do(ctx, "UPDATE couriers SET due = $2, failures = $3 WHERE project = $1", c.Project, after(pause), c.Failures)
+	return tx.do(ctx, "UPDATE couriers SET due = "+tx.clock()+" + $2, failures = $3 WHERE project = $1",
+		c.Project, pause.Milliseconds(), c.Failures)
 }
 
 // NextStatus returns the one that has waited longest.
@@ -61,7 +62,7 @@ func (tx Tx) Demote(ctx context.Context, s Status) error {
 	return tx.do(ctx, "UPDATE statuses SET written = $3 WHERE project = $1 AND place = $2", s.Project, s.place, now())
 }
 
-// ExpireStatuses drops those of the runs from before one.
-func (tx Tx) ExpireStatuses(ctx context.Context, beforeRun string) error {
-	return tx.do(ctx, "DELETE FROM statuses WHERE run < $1", beforeRun)
+// ExpireStatuses drops those that were last written before a time.
+func (tx Tx) ExpireStatuses(ctx context.Context, before time.Time) error {
+	return tx.do(ctx, "DELETE FROM statuses WHERE written < $1", before.UnixMilli())
 }

@@ -43,8 +43,9 @@ func (tx Tx) tally(ctx context.Context, run api.Run) error {
 		run.ID, run.Project, dayOf(run.Finished))
 }
 
-func (tx Tx) expireDays(ctx context.Context) error {
-	return tx.do(ctx, "DELETE FROM tallies WHERE day > 0 AND day < $1", dayOf(time.Now())-shownDays)
+// expireDays deletes the days that are no longer shown, as far as they are before a time.
+func (tx Tx) expireDays(ctx context.Context, before time.Time) error {
+	return tx.do(ctx, "DELETE FROM tallies WHERE day > 0 AND day < $1", min(dayOf(time.Now())-shownDays, dayOf(before)))
 }
 
 // Statistics covers the runs that have ended, of some projects, or with nil of all.

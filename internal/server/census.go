@@ -24,7 +24,7 @@ const silence = api.Wait + 20*time.Second
 type census struct {
 	agents []api.AgentState
 	pools  []api.Pool
-	groups map[database.Holding]bool
+	groups map[database.Group]bool
 	// reasons holds what whyWaiting has found for each kind of job.
 	reasons sync.Map
 }
@@ -53,11 +53,10 @@ func (s *Server) count(ctx context.Context) (*census, error) {
 	agents, agentErr := s.db.Agents(ctx)
 	holdings, holdingErr := s.db.Holdings(ctx)
 	pools, poolErr := s.db.Pools(ctx)
-	c, busy := &census{pools: pools, groups: map[database.Holding]bool{}}, map[string]int{}
+	c, busy := &census{pools: pools, groups: map[database.Group]bool{}}, map[string]int{}
 	for _, held := range holdings {
 		busy[held.Agent]++
-		held.Agent = ""
-		c.groups[held] = held.Group != ""
+		c.groups[database.GroupOf(held.Project, held.Scope, held.Group)] = held.Group != ""
 	}
 	for _, agent := range agents {
 		state := api.AgentState{
@@ -93,7 +92,7 @@ func whyOffline(agent database.Agent) string {
 
 // whyWaiting is empty for a job that an agent is about to take.
 func (c *census) whyWaiting(j database.Job) string {
-	if c.groups[database.Holding{Project: j.Project, Scope: j.Scope, Group: j.Group}] {
+	if c.groups[database.GroupOf(j.Project, j.Scope, j.Group)] {
 		return fmt.Sprintf("waiting for another job of the concurrency group %q", j.Group)
 	}
 	kind := [3]string{j.Project, j.Scope, j.Needs}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,12 +19,10 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/images"
+	"github.com/ingot-ci/ingot/internal/panics"
 	"github.com/ingot-ci/ingot/internal/why"
 	"github.com/ingot-ci/ingot/job"
 )
-
-// maxTakeovers ends a run that no replica can carry through.
-const maxTakeovers = 50
 
 // coordinator drives one run through the engine, for as long as this replica is
 // in charge of it. It repairs nothing: when the database or the blobs fail, it
@@ -34,6 +31,8 @@ type coordinator struct {
 	*Server
 	database.Dossier
 	charge database.Charge
+	// survived is called once the run has shown that it does not kill the replica.
+	survived func()
 	// life ends when the run is abandoned. The engine's context also ends when it is cancelled.
 	life    context.Context
 	abandon context.CancelCauseFunc
@@ -64,43 +63,31 @@ type coordinator struct {
 	shelving sync.Map
 }
 
-// takeRuns starts a coordinator for each run that has none.
-func (s *Server) takeRuns(ctx context.Context) {
-	added, stop := s.db.Subscribe(database.RunsTopic)
-	defer stop()
-	var running sync.WaitGroup
-	defer running.Wait()
-	s.every(ctx, min(time.Second, s.Lease/6), added, "take runs", func() error {
-		// A charge that is taken as the server stops has to be known, to be given up.
-		taking, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		defer cancel()
-		charges, err := s.db.TakeRuns(taking, s.Lease, 100)
-		for _, charge := range charges {
-			running.Go(func() { s.coordinate(ctx, charge) })
-		}
-		return err
-	})
-}
-
-func (s *Server) coordinate(ctx context.Context, charge database.Charge) {
+// carry takes a run to its end with a new coordinator, or returns why that has abandoned it.
+// With a verdict, the run ends as lost for that reason, and the engine is not called.
+func (s *Server) carry(ctx context.Context, charge database.Charge, verdict error, survived func()) error {
 	c := &coordinator{
-		Server: s, charge: charge, earlier: map[string]database.End{},
+		Server: s, charge: charge, survived: survived, earlier: map[string]database.End{},
 		steps: map[string][]string{}, awaited: map[string]chan api.Completion{}, delivered: map[string]api.Completion{},
 		nodes: map[string]api.Node{}, blocked: map[string]bool{},
 	}
 	c.life, c.abandon = context.WithCancelCause(ctx)
 	defer c.abandon(nil)
-	if c.check(c.drive()) == nil {
-		return
+	err := panics.Catch(func() error { return c.drive(verdict) })
+	if c.check(err) == nil || panics.Is(err) {
+		return err
 	}
-	pause := time.Duration(0)
-	if ctx.Err() == nil {
-		pause = min(time.Duration(charge.Fence)*time.Second, s.Lease)
-		s.Log.Warn("giving up the charge of a run", "run", charge.Run, "error", context.Cause(c.life))
-	}
-	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	_ = s.db.Renew(leaving, charge, pause)
+	return context.Cause(c.life)
+}
+
+// alongside does work in a goroutine whose panic abandons the run, and not the process.
+func (c *coordinator) alongside(work func()) {
+	go func() {
+		_ = c.check(panics.Catch(func() error {
+			work()
+			return nil
+		}))
+	}()
 }
 
 // check abandons the run after a failure of the server's own, and returns it.
@@ -118,13 +105,7 @@ func (c *coordinator) write(change func(database.Tx) error) error {
 	return c.check(c.db.Write(c.life, change))
 }
 
-func (c *coordinator) drive() (err error) {
-	// One run's input must not take down all others, again and again.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
+func (c *coordinator) drive(verdict error) (err error) {
 	if c.Dossier, err = c.db.Dossier(c.life, c.charge.Run); err != nil {
 		return err
 	}
@@ -148,18 +129,21 @@ func (c *coordinator) drive() (err error) {
 	if err := c.deliverEnds(cancel); err != nil {
 		return err
 	}
-	go c.renew()
-	go c.watch(cancel)
+	c.alongside(c.renew)
+	c.alongside(func() { c.watch(cancel) })
 
-	verdict := fmt.Errorf("the server has failed %d times to carry the run on; its log says why", maxTakeovers)
-	if c.charge.Fence <= maxTakeovers {
-		verdict = c.runEngine(ctx)
+	if verdict != nil {
+		return c.conclude(verdict, ctx.Err() != nil)
+	}
+	verdict = c.runEngine(ctx)
+	if panics.Is(verdict) {
+		return verdict
 	}
 	if c.life.Err() != nil {
 		return c.life.Err()
 	}
 	// A registry that is away during a takeover must not stop the jobs that are running.
-	if verdict != nil && ctx.Err() == nil && !fault.IsMistake(verdict) && c.charge.Fence <= maxTakeovers {
+	if verdict != nil && ctx.Err() == nil && !fault.IsMistake(verdict) {
 		if left, err := c.db.Enqueued(c.life, c.Run.ID); err != nil || len(left) > 0 {
 			return errors.Join(verdict, err)
 		}
@@ -168,7 +152,7 @@ func (c *coordinator) drive() (err error) {
 }
 
 func (c *coordinator) renew() {
-	for {
+	for acquitted := false; ; {
 		select {
 		case <-c.life.Done():
 			return
@@ -177,8 +161,19 @@ func (c *coordinator) renew() {
 		// A database that has gone silent would hold the call for minutes.
 		ctx, cancel := context.WithTimeout(c.life, c.Lease)
 		_ = c.check(c.db.Renew(ctx, c.charge, c.Lease))
+		if !acquitted && c.hasStartedJobs() {
+			acquitted = c.check(c.db.AcquitRun(ctx, c.charge)) == nil
+			c.survived()
+		}
 		cancel()
 	}
+}
+
+// hasStartedJobs is true once the engine has read the run's source and images, which is what takes the most memory.
+func (c *coordinator) hasStartedJobs() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.steps) > 0
 }
 
 // watch passes on the ends of jobs and the run's cancelling, and says why jobs wait.
@@ -259,14 +254,7 @@ func (c *coordinator) record(event job.Event) {
 		c.mu.Unlock()
 		return
 	case job.Ended:
-		c.mu.Lock()
-		completion, delivered := c.delivered[e.Outcome.Name]
-		delete(c.delivered, e.Outcome.Name)
-		completion.Outcome = e.Outcome
-		_, started := c.steps[e.Outcome.Name]
-		end := endOf(completion, started)
-		c.noteBlocked(end)
-		c.mu.Unlock()
+		end, delivered := c.noteEnd(e.Outcome)
 		// One that was cancelled before its turn may still be with an agent from an earlier charge.
 		if _, recorded := c.earlier[e.Outcome.Name]; !recorded && (delivered || !slices.Contains(c.enqueued, e.Outcome.Name)) {
 			c.recordEnd(end)
@@ -280,6 +268,19 @@ func (c *coordinator) record(event job.Event) {
 	if travelling, travels := api.EventOf(event); travels {
 		_ = c.write(func(tx database.Tx) error { return tx.Append(c.life, c.charge, travelling) })
 	}
+}
+
+// noteEnd returns a job's end, and whether that has come from the queue.
+func (c *coordinator) noteEnd(outcome job.Outcome) (end database.End, delivered bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	completion, delivered := c.delivered[outcome.Name]
+	delete(c.delivered, outcome.Name)
+	completion.Outcome = outcome
+	_, started := c.steps[outcome.Name]
+	end = endOf(completion, started)
+	c.noteBlocked(end)
+	return end, delivered
 }
 
 // endOf tells the two kinds of skipping apart. Conditions and needs skip a job before it starts, and only its concurrency group afterwards.

@@ -106,7 +106,7 @@ func poolsFor(pools []api.Pool, project, scope string) (names []string) {
 func (d *dispatcher) match(waiting []database.Job, holdings []database.Holding, pools []api.Pool) (claims []*claim) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	queues, running, groups := map[string][]database.Job{}, map[string]int{}, map[[3]string]bool{}
+	queues, running, groups := map[string][]database.Job{}, map[string]int{}, map[database.Group]bool{}
 	for _, j := range waiting {
 		queues[j.Project] = append(queues[j.Project], j)
 	}
@@ -115,7 +115,7 @@ func (d *dispatcher) match(waiting []database.Job, holdings []database.Holding, 
 	}
 	for _, held := range holdings {
 		running[held.Project]++
-		groups[[3]string{held.Project, held.Scope, held.Group}] = true
+		groups[database.GroupOf(held.Project, held.Scope, held.Group)] = true
 		if p := d.pollers[held.Agent]; p != nil {
 			p.busy++
 		}
@@ -132,7 +132,7 @@ func (d *dispatcher) match(waiting []database.Job, holdings []database.Holding, 
 		if queues[project] = queues[project][1:]; len(queues[project]) == 0 {
 			delete(queues, project)
 		}
-		kind, group := [3]string{project, j.Scope, j.Needs}, [3]string{project, j.Scope, j.Group}
+		kind, group := [3]string{project, j.Scope, j.Needs}, database.GroupOf(project, j.Scope, j.Group)
 		if unplaceable[kind] || j.Group != "" && groups[group] {
 			continue
 		}
@@ -220,10 +220,10 @@ func (s *Server) leaseOne(ctx context.Context, tx database.Tx, c *claim) (err er
 		return err
 	}
 	if c.job.Group != "" {
-		if newest, err := tx.TakeTurn(ctx, c.job); err != nil {
+		if newer, err := tx.TakeTurn(ctx, c.job); err != nil {
 			return err
-		} else if newest > c.job.Turn {
-			return tx.Finish(ctx, c.job, api.Completion{Outcome: cache.Overtaken(newest, c.job.Group)})
+		} else if newer != "" {
+			return tx.Finish(ctx, c.job, api.Completion{Outcome: cache.Overtaken(newer, c.job.Group)})
 		}
 	}
 	if c.credential = credential; c.to.Ephemeral {

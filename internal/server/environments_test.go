@@ -144,7 +144,7 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 
 	// A click in an old run is no rollback, and does not go over what is newer.
 	go func() { _, _ = agent.Take(f.ctx) }()
-	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: firstRun}, Job: "deploy"}).Run, job.Passed, "deploy=skipped")
+	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: firstRun}, Job: "deploy"}).Run, job.Canceled, "deploy=skipped")
 	var history []string
 	for _, d := range call(f, f.admin, api.ListDeployed, api.DeploymentFilter{EnvironmentRef: ask(api.DeployRequest{}).EnvironmentRef}).Items {
 		history = append(history, string(d.Status))
@@ -242,7 +242,7 @@ var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 
 	// A delivery that comes late deploys over nothing.
 	go func() { _, _ = agent.Take(f.ctx) }()
-	late := f.ends(o.push("refs/heads/main", first, mended), job.Passed, "eu=skipped").ID
+	late := f.ends(o.push("refs/heads/main", first, mended), job.Canceled, "eu=skipped").ID
 	o.shows(mended, "ingot/push/eu", "failure: Not run: the newer run")
 	o.shows(mended, "ingot/push", "failure: Incomplete: job eu gave way")
 	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: late}, Job: "us"})), connect.CodeFailedPrecondition, "needs job eu, which has not passed")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/panics"
 )
 
 // errands is work with a forge that one replica does at a time, and that another takes over if that one dies.
@@ -49,7 +50,12 @@ func (e errands[T]) hold(outer context.Context, s *Server, errand T) {
 			}
 		}
 	})
-	pause, err := e.do(ctx, &errand)
+	// After a panic, it is due again when its lease would have ended.
+	pause := s.Lease
+	err := panics.Catch(func() (err error) {
+		pause, err = e.do(ctx, &errand)
+		return err
+	})
 	if err != nil && ctx.Err() == nil {
 		s.Log.Error("cannot "+e.what, "error", err)
 	}

@@ -189,9 +189,6 @@ func (c *coordinator) TakeTurn(group string) (newer string, err error) {
 	if err := checkGroup(group); err != nil {
 		return "", err
 	}
-	newest, err := c.db.TakeTurn(c.life, database.Job{Project: c.Run.Project, Scope: c.Run.Scope, Group: c.groupName(group), Turn: c.turn()})
-	if c.check(err) != nil || newest == c.turn() {
-		return "", err
-	}
-	return newest, nil
+	newer, err = c.db.TakeTurn(c.life, database.Job{Project: c.Run.Project, Scope: c.Run.Scope, Group: c.groupName(group), Turn: c.turn()})
+	return newer, c.check(err)
 }

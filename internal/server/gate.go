@@ -15,7 +15,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/forge"
-	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -81,8 +80,12 @@ func (g *gate) advance() (api.Deployment, error) {
 	d := was
 	if d.ID == "" {
 		now := time.Now().UTC()
+		id, err := g.db.NextID(g.life, g.Run.Project)
+		if err != nil {
+			return was, err
+		}
 		d = api.Deployment{
-			ID: history.NewID(now), Project: g.Run.Project, Environment: g.job.Environment, Run: g.Run.ID, Job: g.job.Name,
+			ID: id, Project: g.Run.Project, Environment: g.job.Environment, Run: g.Run.ID, Job: g.job.Name,
 			Release: g.turn(), Purpose: g.Run.Purpose, Commit: g.Run.Commit, Status: api.Waiting, Asked: now,
 		}
 	}

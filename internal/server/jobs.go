@@ -99,6 +99,7 @@ func checkOutcome(spec *job.Spec, outcome *job.Outcome) error {
 		result.Image != nil && !slices.ContainsFunc(spec.Steps, func(step job.Step) bool { return step.Build != nil }):
 		return invalid("the outcome does not fit the job's steps")
 	}
+	outcome.OvertakenBy = ""
 	// No job may build on what has no evidence.
 	if outcome.Cached, outcome.Allowed, outcome.Pushed = false, false, nil; !hasVerdict {
 		result.Artifacts, result.Image, result.Outputs = nil, nil, nil

@@ -33,6 +33,8 @@ type launch struct {
 	manual *api.StartRequest
 	// lastTry makes a run that is lost of a commit whose files cannot be had.
 	lastTry bool
+	// isFatal makes a run that is lost without a look at the commit's files, as reading them kills the server.
+	isFatal bool
 	// noCache makes a run that reuses no result and no step.
 	noCache bool
 	// origin is the run whose turn it has in concurrency groups, if not its own.
@@ -164,7 +166,11 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 		commit.Branch = strings.TrimPrefix(ref, branchRefs)
 	}
 	scope, err := l.scope(ctx, ref, commit)
-	l.isTip, l.Run = fetched.Tip, newRun(l.by, l.Project, string(scope))
+	run, runErr := l.newRun(ctx, l.by, l.Project, string(scope))
+	if runErr != nil {
+		return false, runErr
+	}
+	l.isTip, l.Run = fetched.Tip, run
 	l.Run.Event, l.Run.Commit, l.Run.Held = event.Name, commit, scope == cache.Fork
 	l.Plan = database.Plan{Ref: ref, Origin: l.origin, Cause: &l.cause, Reports: l.forge != nil, Submission: api.Submission{
 		ProjectRef: api.ProjectRef{Project: l.Project}, Nonce: l.nonce, Event: event, Push: scope != cache.Fork,
@@ -208,6 +214,9 @@ func (l *launch) scope(ctx context.Context, ref string, commit api.Commit) (cach
 // read completes the plan. wanted is false if the commit asks for no run, as far as that can be told.
 func (l *launch) read(ctx context.Context) (problems pipeline.Problems, wanted bool, err error) {
 	wanted = l.Run.Event != ""
+	if l.isFatal {
+		return nil, wanted, errFatal
+	}
 	// A stranger's commit must not take down each replica in turn.
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -35,8 +35,12 @@ func (c *coordinator) HasPassed(newer, name string) (bool, error) {
 
 // continues reports whether a newer run is of a later state of the same work as an older one.
 // Another pull request's test says nothing of this one's, and a rollback deploys what came before.
+// Whoever repeats a run has asked for the files of that very run.
 func continues(newer, older *database.Dossier) bool {
-	if newer.Run.Repeats != "" || newer.Run.Scope != older.Run.Scope || newer.Plan.Ref != older.Plan.Ref {
+	if newer.Run.Repeats != "" || older.Run.Repeats != "" {
+		return false
+	}
+	if newer.Run.Scope != older.Run.Scope || newer.Plan.Ref != older.Plan.Ref {
 		return false
 	}
 	isWorkingTree := older.Plan.Ref == ""

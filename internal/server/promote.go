@@ -139,7 +139,11 @@ func (s *Server) runAlone(ctx context.Context, b *bearer, purpose, nonce string,
 	if err != nil {
 		return accepted, err
 	}
-	d.Run, d.Plan.Nonce, d.Plan.Jobs, d.Plan.Series = repeat(b, earlier, purpose), nonce, names, ""
+	d.Plan.Nonce, d.Plan.Jobs, d.Plan.Series = nonce, names, ""
+	d.Run, err = s.repeat(ctx, b, earlier, purpose)
+	if err != nil {
+		return accepted, err
+	}
 	found, err := bindAgain(&d)
 	if err != nil {
 		return accepted, err

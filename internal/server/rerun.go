@@ -46,7 +46,11 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 			return accepted, err
 		}
 	}
-	dossier.Run, dossier.Plan.Nonce = repeat(b, earlier, "rerun"), request.Nonce
+	dossier.Plan.Nonce = request.Nonce
+	dossier.Run, err = s.repeat(ctx, b, earlier, "rerun")
+	if err != nil {
+		return accepted, err
+	}
 	found, err := bindAgain(&dossier)
 	if err != nil {
 		return accepted, err
@@ -70,13 +74,13 @@ func (s *Server) relaunch(ctx context.Context, b *bearer, d database.Dossier, no
 }
 
 // repeat returns a new run of the same commit. Whoever repeats a fork's has approved it.
-func repeat(b *bearer, earlier api.Run, purpose string) api.Run {
-	run := newRun(b.actor(), earlier.Project, earlier.Scope)
+func (s *Server) repeat(ctx context.Context, b *bearer, earlier api.Run, purpose string) (api.Run, error) {
+	run, err := s.newRun(ctx, b.actor(), earlier.Project, earlier.Scope)
 	run.Parameters = earlier.Parameters
 	if run.Event, run.Commit, run.Repeats, run.Purpose = earlier.Event, earlier.Commit, earlier.ID, purpose; run.Scope == string(cache.Fork) {
 		run.ApprovedBy = b.name()
 	}
-	return run
+	return run, err
 }
 
 func bindAgain(d *database.Dossier) (bound, error) {

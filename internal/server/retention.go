@@ -10,7 +10,6 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/budget"
 	"github.com/ingot-ci/ingot/internal/database"
-	"github.com/ingot-ci/ingot/internal/history"
 )
 
 // auditRetention is the least time that the audit log is kept for.
@@ -18,8 +17,29 @@ const auditRetention = 400 * 24 * time.Hour
 
 func (s *Server) retain(ctx context.Context) {
 	s.every(ctx, min(time.Hour, max(s.Retention/10, time.Second)), nil, "delete what has expired", func() error {
-		return errors.Join(s.expire(ctx, time.Now()), s.trimScratch(ctx), s.dropMirrors(ctx))
+		return errors.Join(s.expireAll(ctx, time.Now()), s.dropMirrors(ctx))
 	})
+}
+
+// expireAll takes one reading of the clock. It deletes only what earlier readings agree to be old.
+func (s *Server) expireAll(ctx context.Context, now time.Time) error {
+	runs, runsErr := s.db.Cutoff(ctx, "runs", now, s.Retention)
+	audit, auditErr := s.db.Cutoff(ctx, "the audit log", now, max(auditRetention, s.Retention))
+	agents, agentsErr := s.db.Cutoff(ctx, "agents", now, max(s.Config.EvidenceRetention, s.Retention))
+	if err := errors.Join(runsErr, auditErr, agentsErr); err != nil {
+		return err
+	}
+	return errors.Join(
+		s.expire(ctx, runs.Add(s.Retention)),
+		s.trimScratch(ctx, now.Sub(runs)),
+		s.db.ExpireTriggers(ctx, audit),
+		s.db.ExpireDeeds(ctx, audit),
+		s.db.Write(ctx, func(tx database.Tx) error { return tx.ExpireRevocations(ctx, audit) }),
+		s.db.ExpireAgents(ctx, agents),
+		// These two delete nothing.
+		s.expireHolds(ctx, now),
+		s.db.RetireAgents(ctx, now.Add(-time.Hour)),
+	)
 }
 
 // expire deletes the runs that ended, and the results and blobs that were last used, longer than the retention before a time.
@@ -34,12 +54,8 @@ func (s *Server) expire(ctx context.Context, now time.Time) error {
 		}
 	}
 	oldest, err := s.db.OldestRun(ctx, now)
-	long := now.Add(-max(auditRetention, s.Retention))
-	if err = errors.Join(err,
-		s.keepReleases(ctx), s.expireHolds(ctx, now), s.db.ExpireStatuses(ctx, history.NewID(cutoff)), s.db.ExpireTriggers(ctx, long),
-		s.db.ExpireEntries(ctx, cutoff), s.db.ExpireDeeds(ctx, long), s.db.Write(ctx, func(tx database.Tx) error { return tx.ExpireRevocations(ctx, long) }),
-		s.db.RetireAgents(ctx, now.Add(-time.Hour)), s.db.ExpireAgents(ctx, now.Add(-max(s.Config.EvidenceRetention, s.Retention))),
-	); err != nil {
+	err = errors.Join(err, s.keepReleases(ctx), s.db.ExpireStatuses(ctx, cutoff), s.db.ExpireEntries(ctx, cutoff))
+	if err != nil {
 		return err
 	}
 	// A run that is under way may still need all that it has used.
@@ -74,12 +90,12 @@ func (s *Server) keepReleases(ctx context.Context) error {
 }
 
 // trimScratch gives each project an equal share of the disk budget.
-func (s *Server) trimScratch(ctx context.Context) (err error) {
+func (s *Server) trimScratch(ctx context.Context, unusedFor time.Duration) (err error) {
 	folders, _ := os.ReadDir(s.path("scratch"))
 	for _, folder := range folders {
 		store, failure := s.blobs.storeAt(s.path("scratch", folder.Name()))
 		if failure == nil {
-			_, failure = budget.Disk{Store: store}.Trim(ctx, budget.Policy{Limit: s.Config.DiskBudget / int64(len(folders)), UnusedFor: max(s.Retention, time.Hour)})
+			_, failure = budget.Disk{Store: store}.Trim(ctx, budget.Policy{Limit: s.Config.DiskBudget / int64(len(folders)), UnusedFor: max(unusedFor, time.Hour)})
 		}
 		err = errors.Join(err, failure)
 	}

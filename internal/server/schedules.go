@@ -25,17 +25,27 @@ func nextTime(schedule pipeline.Schedule, after time.Time) time.Time {
 }
 
 func (s *Server) putSchedules(ctx context.Context, project string, planned []pipeline.Schedule) error {
+	now, err := s.db.Now(ctx)
+	if err != nil {
+		return err
+	}
 	var schedules []database.Schedule
 	for _, schedule := range planned[:min(len(planned), maxSchedules)] {
 		if checkName("", schedule.Name) == nil && checkText("", schedule.Cron) == nil {
-			schedules = append(schedules, database.Schedule{Schedule: schedule, Due: nextTime(schedule, time.Now())})
+			schedules = append(schedules, database.Schedule{Schedule: schedule, Due: nextTime(schedule, now)})
 		}
 	}
 	return s.db.Write(ctx, func(tx database.Tx) error { return tx.PutSchedules(ctx, project, schedules) })
 }
 
 func (s *Server) keepSchedules(ctx context.Context) {
-	s.every(ctx, time.Second, nil, "fire a schedule", func() error { return s.fire(ctx, time.Now()) })
+	s.every(ctx, time.Second, nil, "fire a schedule", func() error {
+		now, err := s.db.Now(ctx)
+		if err != nil {
+			return err
+		}
+		return s.fire(ctx, now)
+	})
 }
 
 // fire starts one run for all the times that a schedule has missed.

@@ -170,7 +170,7 @@ var _ = add("AConcurrencyGroupHoldsAcrossAgents", func(f *fixture) {
 
 	go func() { _, _ = one.Take(f.ctx) }()
 	must(f, build.End(f.ctx, job.Passed))
-	f.ends(older, job.Passed, "build=passed", "deploy=skipped")
+	f.ends(older, job.Canceled, "build=passed", "deploy=skipped")
 })
 
 var _ = add("ARunIsCancelledAndRerun", func(f *fixture) {

@@ -24,6 +24,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/database"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/panics"
 	"github.com/ingot-ci/ingot/internal/signing"
 )
 
@@ -174,6 +175,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 		chores.Go(func() { chore(ctx) })
 	}
 	chores.Go(func() { s.watchSpace(ctx) })
+	chores.Go(func() { s.mendDates(ctx) })
 	web := &http.Server{
 		Handler: site, TLSConfig: config, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
@@ -237,7 +239,7 @@ func (s *Server) every(ctx context.Context, interval time.Duration, signal <-cha
 	tick := time.NewTicker(interval)
 	defer tick.Stop()
 	for ctx.Err() == nil {
-		if err := chore(); err != nil && ctx.Err() == nil {
+		if err := panics.Catch(chore); err != nil && ctx.Err() == nil {
 			s.space.note(err, 0)
 			s.Log.Error("cannot "+what, "error", err)
 		}

@@ -15,7 +15,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/engine"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/glob"
-	"github.com/ingot-ci/ingot/internal/history"
 	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -84,7 +83,11 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 	if err := cmp.Or(checkSubmission(&submission), s.require(ctx, b, submission.Project, submission.Blobs())); err != nil {
 		return accepted, err
 	}
-	dossier := database.Dossier{Run: newRun(b.actor(), submission.Project, string(cache.Branch)), Plan: database.Plan{Submission: submission}}
+	run, err := s.newRun(ctx, b.actor(), submission.Project, string(cache.Branch))
+	if err != nil {
+		return accepted, err
+	}
+	dossier := database.Dossier{Run: run, Plan: database.Plan{Submission: submission}}
 	from := submission.Source
 	dossier.Run.Event, dossier.Run.Commit = printable(submission.Event.Name), api.Commit{SHA: printable(from.Commit), Branch: printable(from.Branch), Tag: printable(from.Tag)}
 	dossier.Secrets = s.safe.sealAll(submission.Project, submission.Secrets)
@@ -176,9 +179,9 @@ func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []database.
 	return problems
 }
 
-func newRun(by, project, scope string) api.Run {
-	now := time.Now().UTC()
-	return api.Run{ID: history.NewID(now), Project: project, Scope: scope, Submitter: by, Status: api.Running, Started: now}
+func (s *Server) newRun(ctx context.Context, by, project, scope string) (api.Run, error) {
+	id, err := s.db.NextID(ctx, project)
+	return api.Run{ID: id, Project: project, Scope: scope, Submitter: by, Status: api.Running, Started: time.Now().UTC()}, err
 }
 
 func checkNonce(nonce string) error {

@@ -123,7 +123,7 @@ func seenOf(refs gitrepo.Refs) database.Poll {
 }
 
 func (s *Server) handleTriggers(ctx context.Context) {
-	errands[database.Trigger]{what: "start a run", topic: database.TriggersTopic, take: s.takeTriggers, do: s.handleTrigger, put: s.db.PostponeTrigger}.run(ctx, s)
+	errands[database.Trigger]{what: "start a run", topic: database.TriggersTopic, take: s.takeTriggers, do: s.tryTrigger, put: s.db.PostponeTrigger}.run(ctx, s)
 }
 
 // takeTriggers leaves them waiting while a disk is full, for however long, or to a replica that has room.
@@ -140,6 +140,8 @@ func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause 
 		return time.Second, err
 	}
 	l := &launch{Server: s, connection: c, cause: t.Cause, nonce: t.ID, by: senderOf(t.Cause), lastTry: t.Attempts >= briefAttempts}
+	l.isFatal = t.Strikes >= maxStrikes
+	l.lastTry = l.lastTry || l.isFatal
 	_, err = l.start(ctx)
 	isGone := errors.Is(err, gitrepo.ErrGone)
 	// A stranger's commit that cannot be fetched from a repository that answers must not hold up the others.

@@ -257,7 +257,7 @@ var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
 	o.pull("closed", newer, 2)
 	must(f, slow.End(f.ctx, job.Passed))
 	go func() { _, _ = agent.Take(f.ctx) }()
-	f.ends(overtaken, job.Passed, "test=skipped")
+	f.ends(overtaken, job.Canceled, "test=skipped")
 	// Statuses go in the order in which they were written.
 	o.shows(commit, "ingot/pull_request", "failure: Incomplete: job test")
 	o.shows(commit, "ingot/pull_request/test", "failure: Not run")
