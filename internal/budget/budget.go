@@ -62,7 +62,7 @@ const longestSilence = 90 * 24 * time.Hour
 // A clock that is far ahead of that is more likely wrong than the cache forgotten, so ages then count from that last use.
 func (p Policy) IsStale(used, lastUseOfCache time.Time) bool {
 	now := time.Now()
-	if now.Sub(lastUseOfCache) > longestSilence {
+	if !lastUseOfCache.IsZero() && now.Sub(lastUseOfCache) > longestSilence {
 		now = lastUseOfCache
 	}
 	return p.UnusedFor > 0 && now.Sub(used) > p.UnusedFor

@@ -64,7 +64,8 @@ func Prune(ctx context.Context, address string, policy budget.Policy) (usage Usa
 	for _, entry := range entries {
 		added := maps.Clone(entry.blobs)
 		maps.DeleteFunc(added, func(d digest.Digest, _ int64) bool { _, counted := kept[d]; return counted })
-		full = full || policy.Limit > 0 && usage.Size+added.size() > policy.Limit || policy.UnusedFor > 0 && time.Since(entry.created) > policy.UnusedFor
+		full = full || policy.Limit > 0 && usage.Size+added.size() > policy.Limit
+		full = full || policy.IsStale(entry.created, entries[0].created)
 		if !full {
 			maps.Copy(kept, added)
 			usage.Entries, usage.Size = usage.Entries+1, usage.Size+added.size()
