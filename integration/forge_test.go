@@ -177,6 +177,7 @@ func TestFromAPushOnGiteaToAGovernedRelease(t *testing.T) {
 	requireText(t, h.admin("audit"), "approve deployment", "stop job deploy", "rollback of")
 
 	h.takeAFork()
+	h.keepForksApart()
 	for _, secret := range []string{token, "the-key-of-production"} {
 		if path := fileWith(h.server.home(), secret); path != "" || strings.Contains(h.process.stderr.String(), secret) {
 			t.Errorf("the server's log, or %q, holds a secret", path)

@@ -185,7 +185,7 @@ func TestAnAgentWithAFullDiskSaysSoAndRecovers(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
 	machine, disk := newMachineOnASmallDisk(t)
-	f.startAgent(machine, "cramped", "--allow-host-jobs")
+	f.startAgent(machine, "cramped", "--allow-host-jobs", "--min-free", "30MB")
 	gate := filepath.Join(f.dir, "gate")
 	f.pipeline(fmt.Sprintf(`  talk: {image: host, run: 'echo "has" "begun"; %s; seq 50000'}`, awaitFile(gate)))
 	client := f.start("run", "--json").says("has begun")

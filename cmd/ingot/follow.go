@@ -92,6 +92,9 @@ func verdictOf(run *api.Run) error {
 		return exitInterrupted
 	case run.Mistake:
 		return fault.Mistake(errors.New(run.Error), run.Fix)
+	case run.Fix == "" && fault.IsDiskFull(errors.New(run.Error)):
+		// Without a fix of its own, the error would be taken for one of this machine's disk.
+		return fault.WithFix(errors.New(run.Error), "have the server's admin make room, and then run `ingot rerun "+run.ID+"`")
 	}
 	return fault.WithFix(errors.New(run.Error), run.Fix)
 }
