@@ -59,7 +59,7 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	}
 	if len(ends) > 0 && c.attestor != nil {
 		// A run that passed must not seem to have its evidence.
-		if unsigned := c.sign(record); unsigned != nil && failure == nil && !canceled {
+		if unsigned := c.checkSpace(c.sign(record)); unsigned != nil && failure == nil && !canceled {
 			record.Status, failure = job.Lost, fmt.Errorf("cannot keep the evidence of the run: %w", unsigned)
 		}
 	}

@@ -57,6 +57,8 @@ type coordinator struct {
 	// nodes holds the graph by name, and blocked the jobs that have not passed, or that one of those has kept from running.
 	nodes   map[string]api.Node
 	blocked map[string]bool
+	// lostJob is true once the engine has lost a job on this replica.
+	lostJob atomic.Bool
 	// pinning orders the changes to Images.
 	pinning sync.Mutex
 	// shelving holds a once for each blob, as many jobs lack the same ones at the same time.
@@ -138,6 +140,10 @@ func (c *coordinator) drive(verdict error) (err error) {
 	verdict = c.runEngine(ctx)
 	if panics.Is(verdict) {
 		return verdict
+	}
+	// The next coordinator would not know why a job was lost.
+	if !c.lostJob.Load() {
+		_ = c.checkSpace(verdict)
 	}
 	if c.life.Err() != nil {
 		return c.life.Err()
@@ -255,6 +261,11 @@ func (c *coordinator) record(event job.Event) {
 		return
 	case job.Ended:
 		end, delivered := c.noteEnd(e.Outcome)
+		if e.Outcome.Status == job.Lost && !delivered {
+			// The engine has failed here, and a full disk is the likely cause.
+			_ = c.checkSpace(c.space.require())
+			c.lostJob.Store(true)
+		}
 		// One that was cancelled before its turn may still be with an agent from an earlier charge.
 		if _, recorded := c.earlier[e.Outcome.Name]; !recorded && (delivered || !slices.Contains(c.enqueued, e.Outcome.Name)) {
 			c.recordEnd(end)

@@ -38,6 +38,10 @@ func (s *Server) takeRuns(ctx context.Context) {
 	// A replica's death gives a strike to all its runs. Trying the suspects one by one finds the one that is to blame.
 	var tryingSuspect atomic.Bool
 	s.every(ctx, min(time.Second, s.Lease/6), added, "take runs", func() error {
+		// The runs wait for room, or go to a replica that has some.
+		if s.space.measure() != "" {
+			return nil
+		}
 		// A charge that is taken as the server stops has to be known, to be given up.
 		taking, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
@@ -64,6 +68,7 @@ func (s *Server) coordinate(ctx context.Context, charge database.Charge, survive
 	pause := time.Duration(0)
 	if ctx.Err() == nil {
 		pause = min(time.Duration(charge.Fence)*time.Second, s.Lease)
+		s.space.note(err, pause)
 		s.Log.Warn("giving up the charge of a run", "run", charge.Run, "error", err)
 	}
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
