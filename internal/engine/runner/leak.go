@@ -64,11 +64,14 @@ func (e *execution) findLeakInImage(step *job.Step, image *job.Image) (failure *
 	if err != nil {
 		return nil, err
 	}
+	short := e.shortSecrets()
 	for _, blob := range image.Blobs {
 		if inherited[blob.Digest] {
 			continue
 		}
-		err := copyUnlessLeaked(io.Discard, archive.Entry{}, func(w io.Writer) error { return e.copyUnpacked(w, blob.Digest) }, sought)
+		content := func(w io.Writer) error { return e.copyUnpacked(w, blob.Digest) }
+		content = short.watch(fmt.Sprintf("the image of step %q", step.Name), "", content)
+		err := copyUnlessLeaked(io.Discard, archive.Entry{}, content, sought)
 		if leak, leaked := errors.AsType[*leakError](err); leaked {
 			failure, err = &job.Failure{
 				Message: fmt.Sprintf("the image of step %q holds the value of the secret %s", step.Name, leak.secret),
