@@ -11,6 +11,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/ingot-ci/ingot/internal/age"
+	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/system"
 )
 
@@ -20,10 +21,14 @@ const evictLock = "evict.lock"
 // alone runs fn while no one uses the store.
 func (s *Store) alone(fn func() error) error {
 	lock := flock.New(filepath.Join(s.dir, evictLock))
-	if err := lock.Lock(); err != nil {
+	defer lock.Close()
+	taken, err := tryPatiently(lock.TryLock)
+	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	if !taken {
+		return fault.WithFix(errBusy, "resume or end it, and try again")
+	}
 	return fn()
 }
 
@@ -35,7 +40,7 @@ func (s *Store) sharing(fn func() error) (err error) {
 		s.users.file, err = os.OpenFile(filepath.Join(s.dir, evictLock), os.O_RDONLY|os.O_CREATE, 0o600)
 	}
 	if err == nil && s.users.count == 0 {
-		err = system.Share(s.users.file)
+		err = s.share()
 	}
 	if err != nil {
 		s.users.Unlock()
@@ -181,6 +186,9 @@ func (s *Store) Evict(entries []Entry) (freed int64, err error) {
 			}
 			return nil
 		}))
+		if errors.Is(err, errBusy) {
+			break
+		}
 	}
 	return freed, err
 }

@@ -42,6 +42,8 @@ type Store struct {
 		sync.Mutex
 		file  *os.File
 		count int
+		// gaveUp is true from when a wait for the lock has been in vain until it is got again.
+		gaveUp bool
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/version"
@@ -166,10 +167,13 @@ func (f Files) start(ctx context.Context, h home.Home) error {
 		return err
 	}
 	turn := flock.New(filepath.Join(f.Dir, "start.lock"))
-	if _, err := turn.TryLockContext(ctx, poll); err != nil {
+	defer turn.Close()
+	// The command whose turn it is may be suspended. If two daemons start, the daemon's own lock picks one.
+	waiting, cancel := context.WithTimeout(ctx, cas.MaxSilence)
+	defer cancel()
+	if _, err := turn.TryLockContext(waiting, poll); err != nil && (ctx.Err() != nil || waiting.Err() == nil) {
 		return err
 	}
-	defer turn.Close()
 	if socket, err := f.dial(ctx); err == nil {
 		return socket.Close()
 	}

@@ -3,6 +3,7 @@
 package system
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -19,8 +20,14 @@ func FreeSpace(dir string) (int64, error) {
 	return int64(disk.Bavail) * int64(disk.Bsize), err //nolint:unconvert // Its type varies.
 }
 
-// Share takes a shared lock on a file, and waits for it.
-func Share(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_SH) }
+// TryShare takes a shared lock on a file, unless another process has an exclusive one.
+func TryShare(file *os.File) (taken bool, err error) {
+	err = unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return false, nil
+	}
+	return err == nil, err
+}
 
 // Unshare gives the lock back.
 func Unshare(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_UN) }

@@ -3,6 +3,7 @@
 package system
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -20,9 +21,13 @@ func FreeSpace(dir string) (int64, error) {
 	return int64(free), err
 }
 
-// Share takes a shared lock on a file, and waits for it.
-func Share(file *os.File) error {
-	return windows.LockFileEx(windows.Handle(file.Fd()), 0, 0, 1, 0, &windows.Overlapped{})
+// TryShare takes a shared lock on a file, unless another process has an exclusive one.
+func TryShare(file *os.File) (taken bool, err error) {
+	err = windows.LockFileEx(windows.Handle(file.Fd()), windows.LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &windows.Overlapped{})
+	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Unshare gives the lock back.

@@ -88,6 +88,11 @@ func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, set
 		return nil, err
 	}
 	b.worker.CacheMgr = markingCache{Manager: b.worker.CacheMgr, sessions: sessions}
+	images, err := newStoreImages(context.WithoutCancel(ctx), b.worker.OCILayoutSource, sessions, store)
+	if err != nil {
+		return nil, err
+	}
+	b.worker.SourceManager.Register(images)
 	keyStore, err := bboltcachestorage.NewStore(filepath.Join(root, "cache.db"))
 	if err != nil {
 		return nil, err

@@ -1,0 +1,86 @@
+package cas
+
+import (
+	"fmt"
+	"os"
+	"time"
+)
+
+const (
+	// Heartbeat is how often the holder of a lock shows that it is at work.
+	Heartbeat = 500 * time.Millisecond
+	// MaxSilence is how long after its last heartbeat a holder counts as suspended.
+	MaxSilence = 5 * time.Second
+)
+
+// Holder describes who has a lock, to those who wait for it.
+type Holder struct {
+	Run     string `json:"run"`
+	Job     string `json:"job"`
+	Machine string `json:"machine"`
+	PID     int    `json:"pid"`
+	// Suspended is true once its heartbeats have stopped, as they do after Ctrl-Z.
+	Suspended bool `json:"suspended,omitempty"`
+}
+
+// HolderOf describes a job of this process.
+func HolderOf(run, job string) Holder {
+	machine, _ := os.Hostname()
+	return Holder{Run: run, Job: job, Machine: machine, PID: os.Getpid()}
+}
+
+// String names the holder so that a user can find its process.
+func (h Holder) String() string {
+	if h.PID == 0 {
+		return "another job"
+	}
+	process := fmt.Sprint("process ", h.PID)
+	if own, _ := os.Hostname(); h.Machine != own {
+		process += " on " + h.Machine
+	}
+	text := fmt.Sprintf("job %s of run %s (%s)", h.Job, h.Run, process)
+	if h.Suspended {
+		text += ", which is suspended, or whose output is not being read"
+	}
+	return text
+}
+
+// Claim is how a job asks for a lock, in the store or in a daemon.
+type Claim struct {
+	Holder Holder
+	// Optional is for a lock that only spares work. The job then goes on if the holder is suspended.
+	Optional bool
+	// Waiting is called when the job has to wait, and again when there is news of the holder. It may be nil.
+	Waiting func(Holder)
+	// Stalled is asked before each heartbeat, which true leaves out. It may be nil.
+	Stalled func() bool
+}
+
+// Beat calls send at each heartbeat. The function that it returns stops that, and waits for the last call.
+func (c Claim) Beat(send func()) (stop func()) {
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for {
+			select {
+			case <-stopping:
+				return
+			case <-time.After(Heartbeat):
+			}
+			if c.Stalled == nil || !c.Stalled() {
+				send()
+			}
+		}
+	}()
+	return func() {
+		close(stopping)
+		<-stopped
+	}
+}
+
+// Tell passes on news of the holder.
+func (c Claim) Tell(holder Holder) {
+	if c.Waiting != nil {
+		c.Waiting(holder)
+	}
+}
