@@ -153,10 +153,7 @@ func writeSummary(path string, key *signing.Key, policy *admit.Policy, decision 
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path, data, 0o666); err != nil {
-		return fault.Mistake(err, "give --summary a file that you can write")
-	}
-	return nil
+	return asMistake(replaceFile(path, data, 0o666), "give --summary a file that you can write")
 }
 
 // isControlled reports whether a file is tracked in a checkout of the source.

@@ -12,7 +12,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/outer"
 	"github.com/ingot-ci/ingot/internal/report"
 	"github.com/ingot-ci/ingot/internal/version"
@@ -130,15 +129,4 @@ func (a *app) conclude(ctx context.Context, err error) exitCode {
 		return exitMistake
 	}
 	return exitInfrastructure
-}
-
-// explainFullDisk replaces an error from deep inside BuildKit or the store.
-// One that concerns another disk comes with a fix of its own.
-func explainFullDisk(err error) error {
-	if !fault.IsDiskFull(err) || fault.Fix(err) != "" {
-		return err
-	}
-	h, _ := home.Find()
-	return fault.WithFix(fmt.Errorf("the disk that holds %s is full", h.Dir),
-		"run `ingot cache prune --all`, and lower disk-budget in "+h.ConfigFile+" or set INGOT_HOME to a folder on a larger disk")
 }

@@ -30,11 +30,13 @@ func (a *app) backup(ctx context.Context, cmd *cli.Command) error {
 	name := cmd.Args().First()
 	file, err := os.CreateTemp(filepath.Dir(name), ".backup")
 	if err != nil {
-		return fault.Mistake(err, "name a file in a folder that you can write")
+		return asMistake(fault.Writing(name, err), "name a file in a folder that you can write")
 	}
 	defer os.Remove(file.Name())
 	gone, err := server.Backup(ctx, storage, file)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err = errors.Join(err, file.Sync(), file.Close()); fault.PathOf(err) == file.Name() {
+		return fault.Writing(name, err)
+	} else if err != nil {
 		return err
 	}
 	if gone > 0 {

@@ -94,5 +94,5 @@ func writeNew(path string, data []byte) error {
 	if err = errors.Join(err, file.Close()); err != nil {
 		_ = os.Remove(path)
 	}
-	return err
+	return fault.Writing(path, err)
 }

@@ -65,13 +65,14 @@ func (o *output) open(projectRoot string) error {
 	err := os.MkdirAll(o.dir, 0o777)
 	// A later run without -o would take the files for source.
 	if content, _ := os.ReadDir(o.dir); err == nil && len(content) == 0 && strings.HasPrefix(o.dir, projectRoot+string(filepath.Separator)) {
-		err = os.WriteFile(filepath.Join(o.dir, ".gitignore"), []byte("*\n"), 0o666)
+		err = replaceFile(filepath.Join(o.dir, ".gitignore"), []byte("*\n"), 0o666)
 	}
 	if err == nil {
 		o.root, err = os.OpenRoot(o.dir)
 	}
 	if err != nil {
-		return fault.Mistake(fmt.Errorf("cannot use the output folder: %w", err), "give "+o.flag+" a folder that you can write")
+		err = fault.Writing(o.dir, fmt.Errorf("cannot use the output folder: %w", err))
+		return asMistake(err, "give "+o.flag+" a folder that you can write")
 	}
 	return nil
 }
@@ -87,7 +88,12 @@ func (o *output) deliver(ctx context.Context, blobs *cas.Store, outcomes []job.O
 		if o.root == nil || ctx.Err() != nil {
 			break
 		}
-		if err := bundle.Deliver(blobs, o.root, outcome); err != nil {
+		err := bundle.Deliver(blobs, o.root, outcome)
+		if fault.IsOwnDiskFull(err) {
+			return fault.WithFix(fmt.Errorf("cannot write the files of job %s: the disk that holds %s is full", outcome.Name, o.dir),
+				"make room there, or give -o another folder")
+		}
+		if err != nil {
 			return fault.WithFix(fmt.Errorf("cannot write the files of job %s to %s: %w", outcome.Name, o.dir, err),
 				cmp.Or(fault.Fix(err), "make room there, or give -o another folder"))
 		}

@@ -224,7 +224,7 @@ func (w *work) signMatch() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(o.dir, evidence.ReproductionFile(o.key.Public().ID(), digest.FromBytes(payload)))
-	return path, attest.WriteFile(path, envelope)
+	return path, fault.Writing(path, attest.WriteFile(path, envelope))
 }
 
 func (a *app) printReproduced(document reproducedJSON) {

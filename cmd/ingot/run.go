@@ -1,11 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -69,13 +69,13 @@ func (a *app) run(ctx context.Context, cmd *cli.Command) error {
 }
 
 // openOutputs comes before the run, so that a bad path costs no time.
-func (w *work) openOutputs() (err error) {
+func (w *work) openOutputs() error {
 	if err := cmp.Or(w.out.open(w.here.Root), w.evidence.open(w.here.Root)); err != nil {
 		return err
 	}
 	if name := w.cmd.String("trace"); name != "" {
-		if w.timeline, err = os.Create(name); err != nil {
-			return fault.Mistake(fmt.Errorf("cannot write the trace: %w", err), "")
+		if err := checkReplaceable(name); err != nil {
+			return asMistake(fault.Writing(name, fmt.Errorf("cannot write the trace: %w", err)), "")
 		}
 		w.trace = report.NewTrace(w.began)
 	}
@@ -120,7 +120,7 @@ func (a *app) present(ctx context.Context, w *work, record history.Record, err e
 		err = cmp.Or(err, w.state.history(w.here).Save(record))
 	}
 	if w.trace != nil {
-		err = cmp.Or(errors.Join(w.trace.Write(w.timeline, record.ID, record.Status), w.timeline.Close()), err)
+		err = cmp.Or(w.writeTrace(record), err)
 	}
 	summary := report.Summary{Record: record, Plan: w.options.Plan, Blobs: w.state.blobs, ListJobs: !a.isLive(w.cmd)}
 	if errors.Is(context.Cause(ctx), errEdited) {
@@ -134,6 +134,14 @@ func (a *app) present(ctx context.Context, w *work, record history.Record, err e
 		err = cmp.Or(report.WriteJSON(a.stdout, summary), err)
 	}
 	return err
+}
+
+func (w *work) writeTrace(record history.Record) error {
+	var timeline bytes.Buffer
+	if err := w.trace.Write(&timeline, record.ID, record.Status); err != nil {
+		return err
+	}
+	return replaceFile(w.cmd.String("trace"), timeline.Bytes(), 0o666)
 }
 
 // judge sets a run's status, and returns the error that its command ends with.

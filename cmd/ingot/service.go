@@ -71,8 +71,12 @@ func (a *app) installAgent(_ context.Context, cmd *cli.Command) error {
 	}
 	dir, unit := cmp.Or(cmd.String("unit-dir"), dir), "ingot-agent-"+options.Name+".service"
 	// A proxy's address may hold a password.
-	if err := cmp.Or(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, unit), []byte(agent.Unit(options.Name, command, environment, forUser)), 0o600)); err != nil {
-		return fault.Mistake(err, "")
+	err = fault.Writing(dir, os.MkdirAll(dir, 0o755))
+	if err == nil {
+		err = replaceFile(filepath.Join(dir, unit), []byte(agent.Unit(options.Name, command, environment, forUser)), 0o600)
+	}
+	if err != nil {
+		return asMistake(err, "")
 	}
 	if forUser {
 		defer a.screen.Notice("`loginctl enable-linger` keeps it running when you log out")

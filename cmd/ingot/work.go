@@ -62,9 +62,8 @@ type work struct {
 	// original is nil, unless that run is being reproduced.
 	original      *original
 	out, evidence output
-	// trace is nil unless it is to be written to timeline. anyEnded is true once a job has.
+	// trace is nil without --trace. anyEnded is true once a job has.
 	trace    *report.Trace
-	timeline *os.File
 	anyEnded bool
 	// server is nil for a run on this machine's hosts. accepted is the id that it has given the run.
 	server   *api.Mirror
@@ -89,7 +88,6 @@ func (w *work) close() {
 	defer w.state.close()
 	w.out.close()
 	w.evidence.close()
-	_ = w.timeline.Close()
 	if w.exported != "" {
 		_ = os.RemoveAll(w.exported)
 	}

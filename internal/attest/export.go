@@ -1,11 +1,12 @@
 package attest
 
 import (
-	"cmp"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 
+	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fault"
 )
@@ -28,15 +29,34 @@ func export(b evidence.Bundle, dir string) error {
 		return err
 	}
 	defer root.Close()
-	for _, name := range evidence.Files(dir) {
-		if b[name] != nil || isOurs(filepath.Join(dir, name)) {
-			err = cmp.Or(err, root.Remove(name))
+	stage, err := archive.NewStage(root, ".")
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
+	for name, envelope := range b {
+		staged := path.Join(stage.Folder, name)
+		if !filepath.IsLocal(name) {
+			return fmt.Errorf("the statement %q is out of place", name)
+		}
+		if err := root.MkdirAll(path.Dir(staged), 0o777); err != nil {
+			return err
+		}
+		if err := root.WriteFile(staged, envelope, 0o666); err != nil {
+			return err
 		}
 	}
-	for name, envelope := range b {
-		err = cmp.Or(err, root.MkdirAll(filepath.Dir(name), 0o777), root.WriteFile(name, envelope, 0o666))
+	if err := stage.Commit(); err != nil {
+		return err
 	}
-	return err
+	for _, name := range evidence.Files(dir) {
+		if b[name] == nil && isOurs(filepath.Join(dir, name)) {
+			if err := root.Remove(name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // isOurs spares what other tools have attested, and what only a reproducer could sign again.

@@ -3,6 +3,7 @@ package bundle
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -100,28 +101,50 @@ func Folder(job string) string {
 }
 
 // Deliver writes a job's artifacts, reports and image into the job's folder in dir.
+// What an earlier run has put there stays until all of them are whole.
 func Deliver(store *cas.Store, dir *os.Root, outcome job.Outcome) error {
-	folder := Folder(outcome.Name)
-	// A file that is both is an artifact last, as reports may have been masked.
-	for _, b := range []*job.Bundle{outcome.Result.Reports, outcome.Result.Artifacts} {
-		if b == nil {
-			continue
-		}
-		// Damage shows only at the end, so this comes before anything is written.
-		if err := store.Copy(io.Discard, b.Archive.Digest); err != nil {
-			return err
-		}
-		r, err := store.Reader(b.Archive.Digest)
-		if err != nil {
-			return err
-		}
-		err = archive.Extract(r, dir, folder)
-		if _ = r.Close(); err != nil {
-			return err
-		}
-	}
-	if outcome.Result.Image == nil || outcome.Status != job.Passed {
+	result := outcome.Result
+	hasImage := result.Image != nil && outcome.Status == job.Passed
+	if result.Reports == nil && result.Artifacts == nil && !hasImage {
 		return nil
 	}
-	return archive.Place(dir, folder, ImageFile, func(w io.Writer) error { return images.WriteArchive(store, outcome.Result.Image, outcome.Tag, w) })
+	stage, err := archive.NewStage(dir, Folder(outcome.Name))
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
+	// A file that is both is an artifact last, as reports may have been masked.
+	for _, b := range []*job.Bundle{result.Reports, result.Artifacts} {
+		if err := extract(store, b, dir, stage.Folder); err != nil {
+			return err
+		}
+	}
+	if hasImage {
+		write := func(w io.Writer) error { return images.WriteArchive(store, result.Image, outcome.Tag, w) }
+		if err := archive.Place(dir, stage.Folder, ImageFile, write); err != nil {
+			return err
+		}
+	}
+	return stage.Commit()
+}
+
+// extract does nothing for a nil bundle.
+func extract(store *cas.Store, b *job.Bundle, dir *os.Root, folder string) error {
+	if b == nil {
+		return nil
+	}
+	r, err := store.Reader(b.Archive.Digest)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	err = archive.Extract(r, dir, folder)
+	if err == nil || errors.Is(err, cas.ErrDamaged) {
+		return err
+	}
+	// Damage shows only at the end of the archive, and is the better explanation.
+	if _, damage := io.Copy(io.Discard, r); errors.Is(damage, cas.ErrDamaged) {
+		return damage
+	}
+	return err
 }

@@ -55,8 +55,13 @@ func Issue(dir string, names []string) (made []string, err error) {
 		if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
+		if err := write(folder, template, authority); err != nil {
+			// The next try would take a half-filled folder for a whole one.
+			_ = os.RemoveAll(folder)
+			return fault.Writing(folder, err)
+		}
 		made = append(made, folder)
-		return write(folder, template, authority)
+		return nil
 	}
 	if err := issue(authorityDir, x509.Certificate{
 		Subject: pkix.Name{CommonName: "Ingot build hosts " + rand.Text()[:8]}, NotAfter: time.Now().AddDate(10, 0, 0),

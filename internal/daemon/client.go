@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"sync"
+	"syscall"
 	"time"
 
 	buildkit "github.com/moby/buildkit/client"
@@ -52,9 +54,19 @@ func (c *Client) Close() {
 // ErrGone is in the error for a daemon that has died, or gone silent.
 var ErrGone = errors.New("stopped during the run")
 
-// Explain replaces an error with its cause if the daemon has gone.
+// Explain replaces an error with its cause if the daemon has gone, and says whose disk a full one is.
 func (c *Client) Explain(ctx context.Context, err error) error {
-	return cmp.Or(c.Ping(ctx, patience), err)
+	if gone := c.Ping(ctx, patience); gone != nil {
+		return gone
+	}
+	// An error that names a file of this process is not the daemon's.
+	if !fault.IsDiskFull(err) || fault.Fix(err) != "" || fault.PathOf(err) != "" {
+		return err
+	}
+	if c.Remote {
+		return fault.WithFix(fmt.Errorf("the host %s has %w", c.name, syscall.ENOSPC), "make room on its disk")
+	}
+	return &fs.PathError{Op: "write", Path: c.files.Dir, Err: syscall.ENOSPC}
 }
 
 // Ping fails with ErrGone, unless the daemon answers or the context ends first.

@@ -2,11 +2,7 @@
 // and whether the call or the machine is to blame.
 package fault
 
-import (
-	"errors"
-	"strings"
-	"syscall"
-)
+import "errors"
 
 type fault struct {
 	error
@@ -38,9 +34,4 @@ func Fix(err error) string {
 		return f.fix
 	}
 	return ""
-}
-
-// IsDiskFull also recognises the error after it has crossed a socket as text.
-func IsDiskFull(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), syscall.ENOSPC.Error()) || strings.Contains(err.Error(), syscall.EDQUOT.Error()))
 }

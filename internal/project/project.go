@@ -187,7 +187,7 @@ func (p Project) ReadLock() (*images.Lock, error) {
 // WriteLock replaces the lock in one move.
 func (p Project) WriteLock(lock *images.Lock) error {
 	if err := maybe.WriteFile(p.LockFile(), lock.Marshal(), 0o666); err != nil {
-		return fmt.Errorf("cannot write %s: %w", p.LockName(), cause(err))
+		return fault.Writing(p.LockFile(), fmt.Errorf("cannot write %s: %w", p.LockName(), cause(err)))
 	}
 	return nil
 }

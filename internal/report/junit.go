@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/archive"
 	"github.com/ingot-ci/ingot/internal/bundle"
 	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -75,11 +75,16 @@ func (o Outer) LeaveJUnit(blobs *cas.Store, outcome job.Outcome, fetch func(*job
 	defer dir.Close()
 	// Projects of one checkout may have jobs of the same name.
 	folder := bundle.Folder(strings.TrimLeft(path.Clean("/"+o.Path)+"/"+outcome.Name, "/"))
-	return cmp.Or(dir.RemoveAll(folder), bundle.Walk(blobs, reports, func(entry archive.Entry, content io.Reader) error {
+	stage, err := archive.NewStage(dir, ".")
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
+	err = bundle.Walk(blobs, reports, func(entry archive.Entry, content io.Reader) error {
 		if !isJUnit[entry.Path] {
 			return nil
 		}
-		name := path.Join(folder, strings.TrimSuffix(entry.Path, ".xml")+".xml")
+		name := path.Join(stage.Folder, folder, strings.TrimSuffix(entry.Path, ".xml")+".xml")
 		if err := dir.MkdirAll(path.Dir(name), 0o777); err != nil {
 			return err
 		}
@@ -87,5 +92,12 @@ func (o Outer) LeaveJUnit(blobs *cas.Store, outcome job.Outcome, fetch func(*job
 			_, err := io.Copy(w, content)
 			return err
 		})
-	}))
+	})
+	if err != nil {
+		return fault.Writing(dir.Name(), err)
+	}
+	if err := dir.RemoveAll(folder); err != nil {
+		return err
+	}
+	return stage.Commit()
 }

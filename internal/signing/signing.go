@@ -45,7 +45,7 @@ func Generate(path string) (*Key, error) {
 	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
 		err = fault.Mistake(err, "name a new file in a folder that exists")
 	}
-	return made, err
+	return made, fault.Writing(path, err)
 }
 
 func create(path string, data []byte, mode fs.FileMode) error {
@@ -54,7 +54,12 @@ func create(path string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	_, err = file.Write(data)
-	return errors.Join(err, file.Sync(), file.Close())
+	err = errors.Join(err, file.Sync(), file.Close())
+	if err != nil {
+		// Half a key would stand in the way of the next try.
+		_ = os.Remove(path)
+	}
+	return err
 }
 
 // Read reads a key from a PEM file.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -16,7 +17,7 @@ const logMediaType = "application/vnd.ingot.log.v1"
 
 // stepLog masks and stores what a step or a service prints, over all its tries.
 type stepLog struct {
-	blob     *cas.Writer
+	blob     *logBlob
 	output   *secret.Writer
 	lastByte byte
 	written  bool
@@ -34,10 +35,11 @@ func (e *execution) newLog(ctx context.Context, index int) (*stepLog, error) {
 }
 
 func (e *execution) newQuietLog(name string, shown io.Writer) (*stepLog, error) {
-	blob, err := e.Blobs.Create()
+	writer, err := e.Blobs.Create()
 	if err != nil {
 		return nil, err
 	}
+	blob := &logBlob{Writer: writer}
 	return &stepLog{blob: blob, output: e.masked.Writer(io.MultiWriter(blob, shown)), announce: func() {}, result: job.StepResult{Name: name, Status: job.Passed}}, nil
 }
 
@@ -71,11 +73,43 @@ func (l *stepLog) finish() (job.StepResult, error) {
 	if err := l.output.Close(); !l.written || err != nil && !errors.Is(err, context.Canceled) {
 		return l.result, err
 	}
-	blob, err := l.blob.Commit(logMediaType)
-	if err == nil {
-		l.result.Log = &blob
+	// Something else may have been the first to find the disk full.
+	if l.result.Status != job.Passed && l.blob.CrowdsDisk() {
+		l.blob.clip()
 	}
-	return l.result, err
+	blob, err := l.blob.Commit(logMediaType)
+	if err != nil {
+		return l.result, err
+	}
+	l.result.Log = &blob
+	return l.result, l.blob.failure
 }
 
 func (l *stepLog) close() { l.blob.Close() }
+
+// logBlob gives the disk back once it is full. Otherwise a step that prints
+// without end would leave no room even for the record of its run.
+type logBlob struct {
+	*cas.Writer
+	// failure is that of the first write that failed. Not every caller of Write passes it on.
+	failure error
+}
+
+func (b *logBlob) Write(p []byte) (int, error) {
+	if b.failure != nil {
+		return 0, b.failure
+	}
+	n, err := b.Writer.Write(p)
+	b.failure = err
+	if fault.IsDiskFull(err) {
+		b.clip()
+	}
+	return n, err
+}
+
+func (b *logBlob) clip() {
+	const keptAtEachEnd = 64 << 10
+	if err := b.Clip(keptAtEachEnd, "\ningot: the disk was full, so %d bytes of this log are left out\n"); err != nil {
+		b.failure = err
+	}
+}

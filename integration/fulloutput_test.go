@@ -1,0 +1,91 @@
+package integration
+
+import (
+	"strings"
+	"testing"
+)
+
+// onSmallDisk runs a shell script with a disk of that size at the folder. The disk exists only in the script's own mounts.
+func (s *site) onSmallDisk(folder, size, script string) *running {
+	s.t.Helper()
+	needRoot(s.t)
+	cmd := s.command()
+	cmd.Path = program(s.t, "unshare")
+	cmd.Args = []string{"unshare", "--mount", "sh", "-ec", `
+		mkdir -p "` + folder + `"
+		mount -t tmpfs -o size=` + size + ` small "` + folder + `"
+		trap 'ingot daemon stop >&2' EXIT
+		fails() { ! "$@" 2>../stderr; cat ../stderr >&2; grep '^ingot: ' ../stderr; }
+		` + script, smallRoot(s.t)}
+	return launch(s.t, cmd).exits(0)
+}
+
+func TestAFullDiskElsewhereIsNamedAndKeepsTheEarlierFiles(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.pipeline("  app: {run: cp size a; head -c $(cat size) /dev/zero > b; cp size c, artifacts: [a, b, c]}\n")
+	s.write("size", "1000\n")
+	s.ok("key", "generate", "../ci")
+	run := s.onSmallDisk("../small", "1m", `
+		signed="--sign-key ../ci.key --evidence ../small/evidence"
+		ingot run -o ../small/out --trace ../small/trace $signed >&2
+		cp -a ../small ../before
+		echo 2000000 > size
+		fails ingot run -o ../small/out
+		diff -r ../before ../small
+
+		cat /dev/zero > ../small/filler 2>/dev/null || true
+		fails ingot run --trace ../small/trace
+		fails ingot run $signed
+		fails ingot key generate ../small/key
+		fails ingot daemon certs ../small/certs builder
+		fails sh -c 'ingot plan > ../small/filler2 || exit'
+		rm -rf ../small/filler*
+		rmdir ../small/certs 2>/dev/null || true
+		diff -r ../before ../small`)
+	said := strings.Split(strings.TrimSpace(run.stdout.String()), "\n")
+	for i, place := range []string{"small/out", "small/trace", "small/evidence", "small/key", "small/certs", "standard output"} {
+		if i >= len(said) || !strings.Contains(said[i], place) || strings.Contains(said[i], s.home()) {
+			t.Fatalf("message %d does not blame %s:\n%s", i, place, run.stdout.String())
+		}
+	}
+}
+
+func TestTheLockOnAFullDiskStaysWhole(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	r, stop := startRegistry(t, t.TempDir(), false)
+	t.Cleanup(stop)
+	r.push(t, "base:1")
+	r.push(t, "base:2", "VERSION=2")
+	run := s.onSmallDisk("../small", "1m", `
+		echo 'jobs: {j: {image: "`+r.host+`/base:1", run: "true"}}' > ../small/ingot.yml
+		ingot -C ../small lock >&2
+		cp ../small/ingot.lock ../before
+		sed -i s/base:1/base:2/ ../small/ingot.yml
+		cat /dev/zero > ../small/filler 2>/dev/null || true
+		fails ingot -C ../small lock
+		cmp ../before ../small/ingot.lock
+		ls -A ../small | xargs`)
+	said := run.stdout.String()
+	if !strings.HasSuffix(said, "small/ingot.lock is full\nfiller ingot.lock ingot.yml\n") {
+		t.Errorf("the message and the files are:\n%s", said)
+	}
+}
+
+func TestALogThatFillsTheDiskGivesItBack(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.pipeline(`  log: {run: echo first; yes}
+  small: {reuse: false, run: head -c 20000000 /dev/zero > needs-room}
+`)
+	run := s.onSmallDisk("$INGOT_HOME", "80m", `
+		ingot image import small:1 "$0" >&2
+		fails ingot run log --progress quiet
+		ingot logs log | grep -v '^y*$' | cut -c1-24
+		ingot run small >&2`)
+	want := "ingot: the disk that holds " + s.home() + " is full\nfirst\ningot: the disk was full\n"
+	if got := run.stdout.String(); got != want {
+		t.Errorf("the message and the log are:\n%s\nwant:\n%s", got, want)
+	}
+}
