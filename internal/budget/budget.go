@@ -59,7 +59,8 @@ type Policy struct {
 const longestSilence = 90 * 24 * time.Hour
 
 // IsStale reports whether UnusedFor covers something, given when anything in its cache was last used.
-// A clock that is far ahead of that is more likely wrong than the cache forgotten, so ages then count from that last use.
+// A clock that is far ahead of that is more likely wrong than the cache forgotten,
+// so ages then count from that last use.
 func (p Policy) IsStale(used, lastUseOfCache time.Time) bool {
 	now := time.Now()
 	if !lastUseOfCache.IsZero() && now.Sub(lastUseOfCache) > longestSilence {

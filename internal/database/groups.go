@@ -25,7 +25,8 @@ func GroupOf(project, scope, name string) Group {
 // could keep a release from being deployed.
 func (tx Tx) TakeTurn(ctx context.Context, j Job) (newer string, err error) {
 	if cache.Scope(j.Scope) == cache.Branch {
-		trusted, err := all(ctx, tx, only[string], "SELECT run FROM turns WHERE project = $1 AND scope = $2 AND grp = $3",
+		trusted, err := all(ctx, tx, only[string],
+			"SELECT run FROM turns WHERE project = $1 AND scope = $2 AND grp = $3",
 			j.Project, string(cache.Trusted), j.Group)
 		if err != nil {
 			return "", err
@@ -34,8 +35,9 @@ func (tx Tx) TakeTurn(ctx context.Context, j Job) (newer string, err error) {
 			return trusted[0], nil
 		}
 	}
-	newest, err := one(ctx, tx, only[string], `INSERT INTO turns VALUES ($1, $2, $3, $4) ON CONFLICT (project, scope, grp)
-		DO UPDATE SET run = CASE WHEN turns.run > $4 THEN turns.run ELSE $4 END RETURNING run`,
+	newest, err := one(ctx, tx, only[string], `INSERT INTO turns VALUES ($1, $2, $3, $4)
+		ON CONFLICT (project, scope, grp) DO UPDATE SET run = CASE WHEN turns.run > $4 THEN turns.run ELSE $4 END
+		RETURNING run`,
 		j.Project, j.Scope, j.Group, j.Turn)
 	if err != nil || newest == j.Turn {
 		return "", err

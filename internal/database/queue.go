@@ -114,10 +114,11 @@ func (tx Tx) Depths(ctx context.Context) ([]Depth, error) {
 // Claim leases a job to an agent. It is ErrNotFound if another replica was quicker, or
 // the agent may no longer work. An index refuses a second lease in a concurrency group.
 func (tx Tx) Claim(ctx context.Context, id, agent, hash string, lease time.Duration) (Job, error) {
-	return one(ctx, tx, jobColumns, `UPDATE queue SET state = 'leased', fence = fence + 1, agent = $2, hash = $3, lease = `+tx.clock()+` + $4,
-		began = FALSE, batches = 0, claimed = $5, joint = (scope <> 'fork')
+	return one(ctx, tx, jobColumns, `UPDATE queue SET state = 'leased', fence = fence + 1, agent = $2, hash = $3,
+		lease = `+tx.clock()+` + $4, began = FALSE, batches = 0, claimed = $5, joint = (scope <> 'fork')
 		WHERE id = (SELECT id FROM queue WHERE id = $1 AND state = 'queued'`+tx.skipLocked()+`)
-		AND EXISTS (SELECT 1 FROM agents WHERE id = $2 AND state = 'active') RETURNING `+jobFields, id, agent, hash, lease.Milliseconds(), now())
+		AND EXISTS (SELECT 1 FROM agents WHERE id = $2 AND state = 'active') RETURNING `+jobFields,
+		id, agent, hash, lease.Milliseconds(), now())
 }
 
 // Task is what an agent is sent, with its secrets sealed.

@@ -47,7 +47,8 @@ func (r *run) hasPassed(newer, name string) (bool, error) {
 
 // checkOvertaken keeps a run from passing while work that it gave way for has been done by no one.
 func (r *run) checkOvertaken() error {
-	if slices.ContainsFunc(r.jobs, func(j *jobRun) bool { return j.outcome.Status == job.Failed && !j.outcome.Allowed }) {
+	hasFailed := func(j *jobRun) bool { return j.outcome.Status == job.Failed && !j.outcome.Allowed }
+	if slices.ContainsFunc(r.jobs, hasFailed) {
 		return nil
 	}
 	// skippedFor holds the newer run for each job that it has kept from running. A job comes after its needs.

@@ -181,7 +181,8 @@ func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []database.
 
 func (s *Server) newRun(ctx context.Context, by, project, scope string) (api.Run, error) {
 	id, err := s.db.NextID(ctx, project)
-	return api.Run{ID: id, Project: project, Scope: scope, Submitter: by, Status: api.Running, Started: time.Now().UTC()}, err
+	now := time.Now().UTC()
+	return api.Run{ID: id, Project: project, Scope: scope, Submitter: by, Status: api.Running, Started: now}, err
 }
 
 func checkNonce(nonce string) error {
