@@ -39,7 +39,7 @@ func TestAFullDiskElsewhereIsNamedAndKeepsTheEarlierFiles(t *testing.T) {
 		fails ingot run $signed
 		fails ingot key generate ../small/key
 		fails ingot daemon certs ../small/certs builder
-		fails sh -c 'ingot plan > ../small/filler2 || exit'
+		fails sh -c 'ingot plan > ../small/filler2'
 		rm -rf ../small/filler*
 		rmdir ../small/certs 2>/dev/null || true
 		diff -r ../before ../small`)

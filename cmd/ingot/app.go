@@ -40,10 +40,18 @@ type app struct {
 }
 
 func run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) int {
+	results := &resultWriter{Writer: stdout}
+	if !report.NewScreen(stdout).IsTerminal() {
+		stdout = results
+	}
 	a := &app{stdin: stdin, stdout: stdout, screen: report.NewScreen(stderr)}
 	root := a.root()
 	defer a.guardOutput(root)()
-	return int(a.conclude(ctx, root.Run(ctx, args)))
+	err := root.Run(ctx, args)
+	if err == nil {
+		err = results.fullDisk()
+	}
+	return int(a.conclude(ctx, err))
 }
 
 func (a *app) root() *cli.Command {

@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
@@ -27,6 +29,28 @@ func explainFullDisk(err error) error {
 	}
 	return fault.WithFix(fmt.Errorf("the disk that holds %s is full", h.Dir),
 		"run `ingot cache prune --all`, and lower disk-budget in "+h.ConfigFile+" or set INGOT_HOME to a folder on a larger disk")
+}
+
+// resultWriter remembers that the standard output has met a full disk. The displays pass no
+// error on, and a command whose result is cut off must not end as if all were well.
+type resultWriter struct {
+	io.Writer
+	full atomic.Pointer[error]
+}
+
+func (w *resultWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	if fault.IsOwnDiskFull(err) {
+		w.full.Store(&err)
+	}
+	return n, err
+}
+
+func (w *resultWriter) fullDisk() error {
+	if err := w.full.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 func isWithin(dir, path string) bool {

@@ -1,7 +1,9 @@
 package attest
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -14,6 +16,9 @@ import (
 // Export writes a bundle into a folder, in the place of an earlier one. Other files stay.
 func Export(b evidence.Bundle, dir string) error {
 	if err := export(b, dir); err != nil {
+		if fault.IsOwnDiskFull(err) {
+			err = errors.New("its disk is full")
+		}
 		return fault.WithFix(fmt.Errorf("cannot write the evidence to %s: %w", dir, err), "make room there, or give --evidence another folder")
 	}
 	return nil
@@ -35,10 +40,14 @@ func export(b evidence.Bundle, dir string) error {
 	}
 	defer stage.Close()
 	for name, envelope := range b {
-		staged := path.Join(stage.Folder, name)
+		// A name or a link that leads out of the folder is refused.
+		if _, err := root.Stat(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 		if !filepath.IsLocal(name) {
 			return fmt.Errorf("the statement %q is out of place", name)
 		}
+		staged := path.Join(stage.Folder, name)
 		if err := root.MkdirAll(path.Dir(staged), 0o777); err != nil {
 			return err
 		}
