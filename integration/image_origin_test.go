@@ -26,7 +26,9 @@ func testNamesOfImages(t *testing.T, s *site) *registry {
 	pulled := r.push(t, "other:1", "EDITION=other")
 	imported := strings.TrimSpace(s.ok("image", "import", r.host+"/mine:1", smallRoot(t), "--env", "EDITION=mine"))
 	s.write("Dockerfile", "FROM "+r.host+"/mine:1\nENV EDITION=built\n")
-	s.pipeline(fmt.Sprintf("  pull: {image: '%s/other:1', run: 'true'}\n  image: {build: {push: '%s:2'}}\n", r.host, official))
+	s.pipeline(fmt.Sprintf(`  pull: {image: '%s/other:1', run: 'true'}
+  image: {build: {push: '%s:2'}}
+`, r.host, official))
 	made := decode[struct {
 		Jobs []struct{ Outputs map[string]string }
 	}](t, s.ok("run", "--json"))
@@ -66,7 +68,7 @@ func TestNoImageGoesByTheNameOfARepositoryThatLacksIt(t *testing.T) {
 		r := testNamesOfImages(t, s)
 		s.pin(r.host+"/base:1", strings.TrimSpace(s.ok("image", "import", "mine:1", smallRoot(t))))
 		s.runsIn(r.host + "/base:1")
-		s.start("run", "--offline").exits(3).says("but not from that repository")
+		s.start("run", "--offline").exits(3).says("no record that it is from that repository")
 	})
 	t.Run("server", func(t *testing.T) {
 		t.Parallel()
@@ -97,8 +99,10 @@ func TestEvidenceGivesARegistrysNameOnlyToWhatThatHas(t *testing.T) {
   built: {needs: image, image: '${{ needs.image.outputs.ref }}', run: echo built > o, artifacts: o}
   imported: {image: '%[1]s/base@%s', run: echo imported > o, artifacts: o}
 `, r.host, imported))
-	s.write("../policy.yml", fmt.Sprintf(
-		"version: 1\nkeys: {ci: ci.pub}\nrules: {ours: 'job.images.all(i, i.name.startsWith(%q) && !i.imported)'}\n", r.host+"/"))
+	s.write("../policy.yml", fmt.Sprintf(`version: 1
+keys: {ci: ci.pub}
+rules: {ours: 'job.images.all(i, i.name.startsWith("%s/") && !i.imported)'}
+`, r.host))
 	s.commit()
 	admit := func(job, bundle string) *running {
 		return s.start("admit", "../out/"+job+"/o", "--policy", "../policy.yml", "--evidence", "../"+bundle)

@@ -71,7 +71,8 @@ func isRequest(request *http.Request, method, collection string) bool {
 func fetchBeside(request *http.Request, registry http.Handler, what string) *httptest.ResponseRecorder {
 	repository, _, _ := strings.Cut(request.URL.Path, "/manifests/")
 	question := httptest.NewRequestWithContext(request.Context(), http.MethodGet, repository+"/"+what, nil)
-	for _, accepted := range []types.MediaType{types.OCIManifestSchema1, types.OCIImageIndex, types.DockerManifestSchema2} {
+	manifests := []types.MediaType{types.OCIManifestSchema1, types.OCIImageIndex, types.DockerManifestSchema2}
+	for _, accepted := range manifests {
 		question.Header.Add("Accept", string(accepted))
 	}
 	answer := httptest.NewRecorder()
@@ -137,14 +138,19 @@ func TestNoLayerWaitsForThoseOfAnotherImage(t *testing.T) {
 	s.ok("run")
 }
 
-// breaking cuts off the first answers for each manifest and blob halfway, and notes their ranges.
+// breaking cuts off the first upload, and the first answers for each manifest and blob. It notes their ranges.
 type breaking struct {
 	ignoresRange bool
+	uploads      atomic.Int64
 	mu           sync.Mutex
 	ranges       map[string][]string
 }
 
 func (b *breaking) serve(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	if request.Method == http.MethodPatch && b.uploads.Add(1) == 1 {
+		_, _ = io.Copy(io.Discard, request.Body)
+		panic(http.ErrAbortHandler)
+	}
 	if !isRequest(request, http.MethodGet, "blobs") && !isRequest(request, http.MethodGet, "manifests") {
 		registry.ServeHTTP(w, request)
 		return
@@ -182,9 +188,10 @@ func TestABrokenTransferIsResumed(t *testing.T) {
 			front.StartTLS()
 			host := front.Listener.Addr().String()
 			r.pushWide(t, "base:1")
+			certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})
 			newRunner := func() *site {
 				s := newSite(t)
-				s.write("../ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
+				s.write("../ca.pem", string(certificate))
 				s.env = append(s.env, "SSL_CERT_FILE="+filepath.Join(s.dir, "ca.pem"), "INGOT_SCOPE=branch",
 					"INGOT_SHARED_CACHE=oci://"+host+"/cache", "INGOT_SHARED_CACHE_TIMEOUT=1m")
 				s.pipeline("  j: {image: '" + host + "/base:1', run: echo whole > o, artifacts: o}\n")
@@ -198,7 +205,7 @@ func TestABrokenTransferIsResumed(t *testing.T) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			for asked, ranges := range b.ranges {
-				isResumed := slices.ContainsFunc(ranges, func(header string) bool { return strings.HasPrefix(header, "bytes=") })
+				isResumed := strings.Contains(strings.Join(ranges, " "), "bytes=")
 				if strings.Contains(asked, "/blobs/") && !isResumed {
 					t.Errorf("%s was asked for with the ranges %q", asked, ranges)
 				}
@@ -264,9 +271,11 @@ func takeKnownTypes(w http.ResponseWriter, request *http.Request, registry http.
 	}
 	if manifest.Config.Digest != "" {
 		var config ocispec.Image
-		err := json.NewDecoder(fetchBeside(request, registry, "blobs/"+manifest.Config.Digest.String()).Body).Decode(&config)
-		if err != nil || config.OS == "" || config.Architecture == "" || config.RootFS.Type == "" || config.RootFS.DiffIDs == nil {
-			refuseWith(w, http.StatusBadRequest, "MANIFEST_INVALID", "manifest invalid", "the config does not match its schema")
+		answer := fetchBeside(request, registry, "blobs/"+manifest.Config.Digest.String())
+		err := json.NewDecoder(answer.Body).Decode(&config)
+		hasRootFS := config.RootFS.Type != "" && config.RootFS.DiffIDs != nil
+		if err != nil || config.OS == "" || config.Architecture == "" || !hasRootFS {
+			refuseWith(w, http.StatusBadRequest, "MANIFEST_INVALID", "manifest invalid", "the config is malformed")
 			return
 		}
 	}
@@ -338,12 +347,13 @@ func deleteTagsFirst() habit {
 		}
 		reference := path.Base(request.URL.Path)
 		if !strings.Contains(reference, ":") {
-			untagged.Store(fetchBeside(request, registry, "manifests/"+reference).Header().Get("Docker-Content-Digest"), true)
+			answer := fetchBeside(request, registry, "manifests/"+reference)
+			untagged.Store(answer.Header().Get("Docker-Content-Digest"), true)
 			w.WriteHeader(http.StatusAccepted)
 			return
 		}
 		if _, found := untagged.Load(reference); !found {
-			refuseWith(w, http.StatusBadRequest, "GOOGLE_MANIFEST_DANGLING_TAG", "Manifest is still referenced by tag", "")
+			refuseWith(w, http.StatusBadRequest, "GOOGLE_MANIFEST_DANGLING_TAG", "Manifest still has a tag", "")
 			return
 		}
 		registry.ServeHTTP(w, request)
@@ -375,7 +385,9 @@ func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 	repository, err := name.NewRepository(r.host + "/blobs/" + digest.FromString("shop").Encoded()[:32])
 	must(t, err)
 	describe := func(content string) ocispec.Descriptor {
-		return ocispec.Descriptor{MediaType: "application/octet-stream", Digest: digest.FromString(content), Size: int64(len(content))}
+		return ocispec.Descriptor{
+			MediaType: "application/octet-stream", Digest: digest.FromString(content), Size: int64(len(content)),
+		}
 	}
 
 	// The first release made a blob the configuration of its own holder.
@@ -422,8 +434,9 @@ func grantByToken(mayCreate *atomic.Bool) habit {
 			registry.ServeHTTP(w, request)
 		default:
 			// go-containerregistry takes a realm on loopback only from a registry at that same address.
-			w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="http://%s/v2/auth",service="registry"`, request.Host))
-			refuseWith(w, http.StatusUnauthorized, "UNAUTHORIZED", "access to the requested resource is not authorized", "")
+			challenge := fmt.Sprintf(`Bearer realm="http://%s/v2/auth",service="registry"`, request.Host)
+			w.Header().Set("WWW-Authenticate", challenge)
+			refuseWith(w, http.StatusUnauthorized, "UNAUTHORIZED", "access is not authorized", "")
 		}
 	}
 }
@@ -439,7 +452,7 @@ func TestARegistryThatDeniesARepositoryWhichIsNotThereYet(t *testing.T) {
 		t.Errorf("want one warning:\n%s", said)
 	}
 	requireText(t, s.start("plan", "--scope", "local").exits(0).stderr.String(),
-		"cannot be read: access is denied (UNAUTHORIZED: access to the requested resource is not authorized)")
+		"cannot be read: access is denied (UNAUTHORIZED: access is not authorized)")
 
 	mayCreate.Store(true)
 	requireText(t, runner(t, address, "a").fates("ran:ran ran"), "uploaded 2 results", "!warning")

@@ -124,8 +124,8 @@ func TestAnUploadEndsOnlyOnceTheRegistryIsSilent(t *testing.T) {
 			<-request.Context().Done()
 			return nil, request.Context().Err()
 		})
-		request := (&http.Request{Method: http.MethodPatch, Body: io.NopCloser(strings.NewReader(content))}).WithContext(t.Context())
-		response, err := watchdog{next: slowThenSilent, patience: Patience}.RoundTrip(request)
+		request := &http.Request{Method: http.MethodPatch, Body: io.NopCloser(strings.NewReader(content))}
+		response, err := watchdog{next: slowThenSilent, patience: Patience}.RoundTrip(request.WithContext(t.Context()))
 		if err == nil {
 			_ = response.Body.Close()
 		}

@@ -83,10 +83,9 @@ func mayPass(err error) bool {
 	if _, ok := errors.AsType[http2.StreamError](err); ok {
 		return true
 	}
-	for _, lost := range []error{errBroken, io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, syscall.EPIPE, syscall.ECONNRESET} {
-		if errors.Is(err, lost) {
-			return true
-		}
+	breaks := []error{errBroken, io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, syscall.EPIPE, syscall.ECONNRESET}
+	if slices.ContainsFunc(breaks, func(broke error) bool { return errors.Is(err, broke) }) {
+		return true
 	}
 	// net/http exports no error for an HTTP/2 connection that was sent away or lost.
 	if strings.Contains(err.Error(), "http2: ") {

@@ -111,7 +111,8 @@ func (c *Client) DeleteManifest(ctx context.Context, tag name.Tag, manifest dige
 		return err
 	}
 	remove := func(reference string) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodDelete, urlOf(tag.Repository, "manifests", reference), nil)
+		address := urlOf(tag.Repository, "manifests", reference)
+		request, err := http.NewRequestWithContext(ctx, http.MethodDelete, address, nil)
 		if err != nil {
 			return err
 		}

@@ -80,14 +80,14 @@ func (s *Store) askOrigin(ctx context.Context, ref Ref, root digest.Digest) erro
 	}
 	if s.registries.offline {
 		return fault.WithFix(
-			fmt.Errorf("image %s: this machine has %s, but not from that repository, which --offline forbids asking", ref, root),
-			"run once without --offline, or use `ingot image import`")
+			fmt.Errorf("image %s: this machine has %s, but no record that it is from that repository", ref, root),
+			"run once without --offline, so that ingot can ask, or use `ingot image import`")
 	}
 	_, err := s.registries.lookUp(ctx, ref, root)
 	return err
 }
 
-// wasImported reports whether a manifest is part of an image that was imported under a tag of the reference's repository.
+// wasImported reports whether a manifest is part of an image that was imported under the repository's name.
 func (s *Store) wasImported(ref Ref, root digest.Digest) (bool, error) {
 	// Nearly always it is the image of that very name, which spares reading all pins.
 	if pin, err := s.blobs.Pin(ref.String()); err == nil && pin.Root.Digest == root {

@@ -91,7 +91,9 @@ func Prune(ctx context.Context, address string, policy budget.Policy) (usage Usa
 }
 
 func listEntries(ctx context.Context, place backend) ([]listedEntry, error) {
-	tags, err := bounded(ctx, prunePatience, 0, func(ctx context.Context, _ func()) ([]string, error) { return place.tags(ctx) })
+	tags, err := bounded(ctx, prunePatience, 0, func(ctx context.Context, _ func()) ([]string, error) {
+		return place.tags(ctx)
+	})
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -102,7 +104,9 @@ func listEntries(ctx context.Context, place backend) ([]listedEntry, error) {
 	group.SetLimit(parallelRequests)
 	for i, tag := range tags {
 		group.Go(func() error {
-			data, err := bounded(ctx, prunePatience, 0, func(ctx context.Context, _ func()) ([]byte, error) { return place.Entry(ctx, tag) })
+			data, err := bounded(ctx, prunePatience, 0, func(ctx context.Context, _ func()) ([]byte, error) {
+				return place.Entry(ctx, tag)
+			})
 			if errors.Is(err, fs.ErrNotExist) {
 				return nil
 			}
