@@ -58,6 +58,8 @@ type Schedule struct {
 	dependants map[string][]*Node
 	unmet      map[*Node]int
 	ended      map[string]Ending
+	// followsFailure holds the jobs that need a failed one, directly or through others.
+	followsFailure map[string]bool
 	// ahead is the length of the longest path that begins with a node.
 	ahead map[*Node]time.Duration
 	// ready is in the order of turns.
@@ -67,6 +69,7 @@ type Schedule struct {
 // New starts a run of the nodes.
 func New(nodes []Node) *Schedule {
 	s := &Schedule{dependants: map[string][]*Node{}, unmet: map[*Node]int{}, ended: map[string]Ending{}, ahead: map[*Node]time.Duration{}}
+	s.followsFailure = map[string]bool{}
 	for i := range nodes {
 		node := &nodes[i]
 		for _, need := range node.Needs {
@@ -129,8 +132,8 @@ func (s *Schedule) Next() (Turn, bool) {
 	switch {
 	case node.When == job.WhenPassed:
 		turn.Skip = cmp.Or(node.Skip, failed, blocked, omitted)
-	case node.When == job.WhenFailed && failed == "":
-		turn.Skip = cmp.Or(node.Skip, "it runs only when a need fails")
+	case node.When == job.WhenFailed && !s.followsFailure[node.Name]:
+		turn.Skip = cmp.Or(node.Skip, "it runs only when a job before it fails")
 	}
 	// A job that is left out must not hide a failure from those that follow it.
 	if failed != "" || blocked != "" {
@@ -143,6 +146,9 @@ func (s *Schedule) Next() (Turn, bool) {
 func (s *Schedule) End(name string, ending Ending) {
 	s.ended[name] = ending
 	for _, dependant := range s.dependants[name] {
+		if ending == Failed || s.followsFailure[name] {
+			s.followsFailure[dependant.Name] = true
+		}
 		if s.unmet[dependant]--; s.unmet[dependant] == 0 {
 			s.enqueue(dependant)
 		}
