@@ -64,7 +64,7 @@ func TestStepsAndBuildsKeepTheHostsProxy(t *testing.T) {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprintln(w, "proxied", r.URL) }))
 	defer proxy.Close()
 	s.write("Dockerfile", "FROM small:1\nRUN wget -qO- http://build.invalid/\n")
-	s.pipeline("  step: {run: 'wget -qO- http://step.invalid/; echo $HTTP_PROXY'}\n  image: {build: {}}\n")
+	s.pipeline("  step: {downloads: step.invalid, run: 'wget -qO- http://step.invalid/; echo $HTTP_PROXY'}\n  image: {build: {}}\n")
 	plain := s.env
 	s.env = append(s.env, "http_proxy=http://user:proxy-password@"+proxy.Listener.Addr().String())
 	s.start("run").exits(0).says("proxied http://step.invalid/").says("proxied http://build.invalid/").says("http://user:***@host.ingot.internal:")

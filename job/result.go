@@ -44,6 +44,8 @@ type StepResult struct {
 	ExitCode int           `json:"exit_code,omitempty"`
 	Started  time.Time     `json:"started,omitzero"`
 	Duration time.Duration `json:"duration_ns,omitempty"`
+	// Reached holds what the step has connected to outside its job, itself or through a service.
+	Reached []Host `json:"reached,omitempty"`
 	// Log is nil for a step that printed nothing.
 	Log *ocispec.Descriptor `json:"log,omitempty"`
 }
@@ -100,6 +102,8 @@ type Outcome struct {
 	Result   Result        `json:"result"`
 	Failure  *Failure      `json:"failure,omitempty"`
 	Warnings []string      `json:"warnings,omitempty"`
+	// Outside is set where a job has passed, and only its connections keep it from being reused.
+	Outside *Outside `json:"outside,omitempty"`
 	// Attempts counts the job's executions, and Earlier holds the steps of all but the last.
 	Attempts int          `json:"attempts,omitempty"`
 	Earlier  []StepResult `json:"earlier,omitempty"`

@@ -14,7 +14,7 @@ import (
 )
 
 // keyFormat changes whenever the same Spec comes to mean something else.
-const keyFormat = 1
+const keyFormat = 2
 
 // Key identifies all that a job or a step can see.
 type Key digest.Digest
@@ -44,6 +44,8 @@ type Sandbox struct {
 	Devices    []string `json:"devices,omitempty"`
 	MilliCPU   int64    `json:"milli_cpu,omitempty"`
 	Memory     int64    `json:"memory,omitempty"`
+	// RunsOn holds the capabilities that the job asks for, in order. A pass on one kind of machine says nothing of another.
+	RunsOn []string `json:"runs_on,omitempty"`
 	// Environment is the target of a deployment. It decides which values the secrets have, which no key holds.
 	Environment string `json:"environment,omitempty"`
 }
@@ -77,6 +79,8 @@ type Step struct {
 	Name string `json:"-"`
 	// Source identifies the source files that this step adds, if any.
 	Source digest.Digest `json:"source,omitempty"`
+	// OwnInputs is true where the step names those itself, as one that installs dependencies does.
+	OwnInputs bool `json:"own_inputs,omitempty"`
 	// History identifies the .git folder that this step adds, if any.
 	History digest.Digest `json:"history,omitempty"`
 	// GitIndex identifies the index that this step puts into that folder, if any. It says which files git is to expect.
@@ -112,6 +116,8 @@ type Step struct {
 	AlwaysRuns string `json:"always_runs,omitempty"`
 	// MaxAge is zero where an execution never expires.
 	MaxAge time.Duration `json:"-"`
+	// Downloads is compared with what an execution has reached, each time that one is looked up.
+	Downloads Downloads `json:"-"`
 }
 
 // Extras returns what identifies each part of the step's files that is neither
@@ -218,9 +224,26 @@ func (s *Spec) HasEffects() bool {
 	return slices.ContainsFunc(s.Steps, func(step Step) bool { return step.AlwaysRuns != "" && !step.Skip })
 }
 
+// AgeLimit returns how long an execution of the step may be reused. Zero is for ever.
+func (s *Step) AgeLimit(earlier StepResult) time.Duration {
+	if len(earlier.Reached) == 0 || s.Downloads.MaxAge == 0 {
+		return s.MaxAge
+	}
+	if s.MaxAge == 0 {
+		return s.Downloads.MaxAge
+	}
+	return min(s.MaxAge, s.Downloads.MaxAge)
+}
+
 // Expired reports whether an execution of the step is too old to reuse.
 func (s *Step) Expired(earlier StepResult, now time.Time) bool {
 	age := now.Sub(earlier.Started)
+	limit := s.AgeLimit(earlier)
 	// A negative age means that the clock was set back, and proves nothing.
-	return s.MaxAge > 0 && earlier.Status != Skipped && (age > s.MaxAge || age < 0)
+	return limit > 0 && earlier.Status != Skipped && (age > limit || age < 0)
+}
+
+// OnlyDownloaded reports whether an execution of the step has reached no host but those of its Downloads.
+func (s *Step) OnlyDownloaded(earlier StepResult) bool {
+	return len(s.Downloads.Unlisted(earlier.Reached)) == 0
 }

@@ -16,7 +16,10 @@ var exempt = []string{
 	".Steps[0].Retries",
 	".Steps[0].Name",
 	".Steps[0].Timeout",
-	".Steps[0].MaxAge", // Lookup compares it with the stored times.
+	".Steps[0].MaxAge",             // Lookup compares it with the stored times.
+	".Steps[0].Downloads.Hosts[0]", // Lookup compares it with the hosts that were reached.
+	".Steps[0].Downloads.SiteHosts[0]",
+	".Steps[0].Downloads.MaxAge",
 }
 
 // notInStepKey lists what only concerns the job as a whole.
@@ -76,7 +79,7 @@ func TestKeysAreStable(t *testing.T) {
 		Sandbox: Sandbox{Platform: "linux/amd64", Caches: []Cache{{Name: "go", Path: "/go"}}},
 		Steps:   []Step{{Image: "sha256:image", Run: "make", Source: "sha256:source", Env: map[string]string{"B": "2", "A": "1"}, Workdir: "/workspace"}},
 	}
-	if got := spec.Key(); got != "sha256:8821899b08b92637a6127b37901f0ec453ac4b6215567839d81655a5a86174ed" {
+	if got := spec.Key(); got != "sha256:d59cfd6cacff82bf7fa7933e0e20ce4dbdb3c1ce1e5b3cedb49c6794ec3a6fc7" {
 		t.Errorf("the key is %s", got)
 	}
 }

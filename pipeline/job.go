@@ -64,6 +64,9 @@ var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([
 	{"network", oneOf("default", "none"), "With none, it reaches only its services.", func(d *decoder, n *node, j *jobDraft) {
 		j.NoNetwork = d.choice(n, "network", "default", "none") == "none"
 	}},
+	{"downloads", texts, "Globs of hosts that only serve downloads. A step that reached no other is reused for 24h.", func(d *decoder, n *node, j *jobDraft) {
+		j.Downloads = d.downloads(n)
+	}},
 	{"platform", scalar, "Such as linux/arm64.", func(d *decoder, n *node, j *jobDraft) { j.Platform = d.platform(n) }},
 	{"services", mapOf(either(scalar, named("service"))), "Containers beside the steps, reached by their names.", func(d *decoder, n *node, j *jobDraft) {
 		j.Services = d.services(n)

@@ -82,7 +82,7 @@ func samplePlan() []*Job {
 			Env:     append(top[:5:5], Variable{Name: "B", Unset: true}),
 			Steps: []Step{
 				{Name: "first", Run: "one", Image: image, Inputs: globs(), Workdir: "/workspace/sub", Shell: shell, Reuse: Reuse{Never: "reuse is false", MaxAge: 24 * time.Hour}},
-				{Name: "two …", Run: "two\nlines\n", Image: image, Workdir: Workspace, Shell: shell, Reuse: Reuse{MaxAge: 24 * time.Hour}},
+				{Name: "two …", Run: "two\nlines\n", Image: image, Workdir: Workspace, Shell: shell, Reuse: Reuse{Vouched: true, MaxAge: 24 * time.Hour}},
 			},
 		},
 	}

@@ -70,6 +70,8 @@ type Job struct {
 	// Env applies in order, on top of the image's variables.
 	Env       []Variable
 	NoNetwork bool
+	// Downloads holds globs of the hosts that only serve downloads.
+	Downloads []string
 	Timeout   time.Duration
 	// Steps holds `before`, the job's own steps or its build, and `after`.
 	Steps []Step
@@ -207,6 +209,10 @@ type Secret struct {
 type Reuse struct {
 	// Never is the reason why the step always runs, or empty.
 	Never string
+	// WithoutSecrets takes the place of a reason that names secrets, in a run that gives the step none of them.
+	WithoutSecrets string
+	// Vouched is true where the step or its job allows reuse in so many words, whatever the step connects to.
+	Vouched bool
 	// MaxAge is zero where an execution never expires.
 	MaxAge time.Duration
 }

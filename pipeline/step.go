@@ -158,20 +158,6 @@ func (d *decoder) script(n *node, what string) string {
 	return script
 }
 
-func (d *decoder) reuse(n *node) *Reuse {
-	text, ok := d.word(n, "reuse")
-	if reuse, isBool := parseBool(text); isBool && !reuse {
-		return &Reuse{Never: "reuse is false"}
-	} else if isBool || !ok {
-		return &Reuse{}
-	}
-	age, valid := parseDuration(text)
-	if !valid {
-		d.fail(n.pos, fmt.Sprintf("reuse cannot be %q", text), "write true, false, or the longest age of a result, such as 24h or 7d")
-	}
-	return &Reuse{MaxAge: age}
-}
-
 func (d *decoder) user(n *node) string {
 	user, ok := d.word(n, "user")
 	if ok && (!userName.MatchString(user) || user[0] == '-') {
@@ -243,37 +229,8 @@ func (d *decoder) inherit(draft stepDraft, job *jobDraft) Step {
 		step.Image = *image
 	}
 	d.checkIdle(&step)
-
-	// The stricter of the job's and the step's wins.
-	for _, reuse := range []*Reuse{job.reuse, draft.reuse} {
-		if reuse != nil {
-			step.Reuse.Never = cmp.Or(step.Reuse.Never, reuse.Never)
-			step.Reuse.MaxAge = min(cmp.Or(step.Reuse.MaxAge, reuse.MaxAge), cmp.Or(reuse.MaxAge, step.Reuse.MaxAge))
-		}
-	}
-	if vouched := draft.reuse != nil || job.reuse != nil && !job.reuseByDefault; !vouched {
-		step.Reuse.Never = cmp.Or(step.Reuse.Never, d.sideEffect(&step, &job.Job))
-	}
+	d.inheritReuse(&step, &draft, job)
 	return step
-}
-
-// sideEffect says why a step may do more than its result shows, or is empty. These words enter the job's key.
-func (d *decoder) sideEffect(step *Step, job *Job) string {
-	switch {
-	case len(step.Secrets) > 0:
-		return "it has " + describeSecrets(step.Secrets)
-	case job.SSH != nil:
-		return "it has the SSH agent"
-	case job.IDTokens != nil:
-		return "it has an identity token"
-	case job.Environment != "":
-		return "its job has an environment"
-	case job.Manual:
-		return "its job is manual"
-	case d.run != nil && d.run.Event.Name == "schedule":
-		return "the run is scheduled"
-	}
-	return ""
 }
 
 // label shortens text to one line that is safe to show.

@@ -94,7 +94,7 @@ func (w *work) keepDone(outcomes []job.Outcome) bool {
 func hadEffects(planned *pipeline.Job, outcome job.Outcome) bool {
 	for k, step := range outcome.Result.Steps {
 		// The steps of a job that waited for its needs are not known here.
-		if !step.Cached && step.Status != job.Skipped && (planned.Deferred || planned.Steps[k].Reuse.Never != "") {
+		if !step.Cached && step.Status != job.Skipped && (planned.Deferred || planned.Steps[k].Reuse.Never != "" || outcome.Outside != nil) {
 			return true
 		}
 	}

@@ -13,10 +13,12 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/ingot-ci/ingot/internal/engine/runner"
 	_ "github.com/ingot-ci/ingot/internal/headroom"
 )
 
-const exitWithin = 4 * time.Second
+// exitWithin leaves the jobs of a cancelled run their grace.
+const exitWithin = runner.Grace + 4*time.Second
 
 // lingers is set by a command that lets its work finish after the first signal.
 var lingers atomic.Bool

@@ -173,7 +173,8 @@ func (w *work) readFlags() (err error) {
 	cmd, s := w.cmd, w.state
 	w.options = engine.Options{
 		Events: w.emit, ID: s.id, Home: s.home, Blobs: s.blobs, Config: s.config, SSHAgent: os.Getenv("SSH_AUTH_SOCK"),
-		Session: w.options.Session, NoCache: cmd.Bool("no-cache") && !w.repeated, Locked: cmd.Bool("locked"), Push: cmd.Bool("push"),
+		Session: w.options.Session, NoCache: (cmd.Bool("no-cache") || cmd.Bool("cold")) && !w.repeated, Cold: cmd.Bool("cold") && !w.repeated,
+		Locked: cmd.Bool("locked"), Push: cmd.Bool("push"),
 	}
 	w.options.Config.Parallel = cmp.Or(cmd.Int("parallel"), s.config.Parallel)
 	w.options.Config.AllowPrivileged = cmd.Bool("allow-privileged") || s.config.AllowPrivileged

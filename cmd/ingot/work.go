@@ -20,6 +20,7 @@ import (
 func selectionFlags() []cli.Flag {
 	return slices.Concat([]cli.Flag{paramFlag(), varFlag()}, secretFlags(), contextFlags(), sharedFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "no-cache", Usage: "execute every step afresh; cache mounts stay warm"},
+		&cli.BoolFlag{Name: "cold", Usage: "execute every step afresh, and start with empty cache mounts"},
 		&cli.BoolFlag{Name: "locked", Usage: "refuse an image or include that the lock does not pin", Sources: cli.EnvVars("INGOT_LOCKED")},
 		offlineFlag(),
 		&cli.StringFlag{Name: "platform", Usage: "run jobs that name no platform on `OS/ARCH`", Sources: cli.EnvVars("INGOT_PLATFORM")},

@@ -137,7 +137,7 @@ func (w *worker) decline(ctx context.Context, diary io.Writer, cause error) erro
 // carryOut hands in the job's outcome, and then shares its steps and cache mounts.
 func (w *worker) carryOut(leased, running context.Context) (api.Completion, error) {
 	w.uploads, w.lanes = runner.NewUploads(running), runner.NewLanes(running)
-	outcome, err := w.execute(running)
+	outcome, err := w.execute(running, leased)
 	end := api.Completion{Outcome: outcome, Uploading: w.pool != nil}
 	if err != nil && errors.Is(context.Cause(running), errCanceled) {
 		end.Outcome.Status, end.Outcome.Failure = job.Canceled, nil
@@ -162,7 +162,8 @@ func (w *worker) carryOut(leased, running context.Context) (api.Completion, erro
 	return end, err
 }
 
-func (w *worker) execute(ctx context.Context) (outcome job.Outcome, err error) {
+// execute gives a job that is cancelled its grace. One whose lease has ended gets none, as another agent may have it by now.
+func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err error) {
 	t, store := w.task, w.mirror.Store
 	spec := t.Whole()
 	w.reporter.add(job.Waiting{Reason: "on " + w.Agent, Slow: true})
@@ -182,6 +183,7 @@ func (w *worker) execute(ctx context.Context) (outcome job.Outcome, err error) {
 		Uploads: w.uploads, Lanes: w.lanes, Events: w.reporter.add,
 	}
 	task := runner.Task{Spec: spec, Host: w.Host.Name, Folder: w.Folder, Source: t.Source, Archives: map[digest.Digest]translate.Files{}}
+	task.Abort = leased
 	for set, files := range t.Archives {
 		task.Archives[set] = translate.Files(files)
 	}
@@ -199,6 +201,8 @@ func (w *worker) execute(ctx context.Context) (outcome job.Outcome, err error) {
 		}
 		var unbind func()
 		ctx, unbind = host.Bound(ctx)
+		defer unbind()
+		task.Abort, unbind = host.Bound(leased)
 		defer unbind()
 		defer func() {
 			if lost, cause := host.Lost(err); lost {

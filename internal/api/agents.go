@@ -125,17 +125,18 @@ type Need struct {
 
 // Limits is what no key holds of a job or a step.
 type Limits struct {
-	Name    string        `json:"name,omitempty"`
-	Timeout time.Duration `json:"timeout_ns,omitempty"`
-	Retries int           `json:"retries,omitempty"`
-	MaxAge  time.Duration `json:"max_age_ns,omitempty"`
+	Name      string        `json:"name,omitempty"`
+	Timeout   time.Duration `json:"timeout_ns,omitempty"`
+	Retries   int           `json:"retries,omitempty"`
+	MaxAge    time.Duration `json:"max_age_ns,omitempty"`
+	Downloads job.Downloads `json:"downloads,omitzero"`
 }
 
 // LimitsOf returns the Limits of a Task.
 func LimitsOf(spec *job.Spec) []Limits {
 	all := []Limits{{Timeout: spec.Timeout, Retries: spec.Retries}}
 	for _, step := range spec.Steps {
-		all = append(all, Limits{step.Name, step.Timeout, step.Retries, step.MaxAge})
+		all = append(all, Limits{step.Name, step.Timeout, step.Retries, step.MaxAge, step.Downloads})
 	}
 	return all
 }
@@ -147,6 +148,7 @@ func (t *Task) Whole() *job.Spec {
 	for i, limits := range t.Limits[1:] {
 		step := &spec.Steps[i]
 		step.Name, step.Timeout, step.Retries, step.MaxAge = limits.Name, limits.Timeout, limits.Retries, limits.MaxAge
+		step.Downloads = limits.Downloads
 	}
 	return spec
 }

@@ -24,6 +24,7 @@ type Cache struct {
 	steps     cas.Table[Step]
 	// revocations outlast the records that they void.
 	revocations cas.Table[string]
+	writers     cas.Table[job.Key]
 }
 
 // New returns the cache of a namespace.
@@ -34,6 +35,7 @@ func New(store *cas.Store, namespace Namespace) *Cache {
 		results:     cas.NewTable[ocispec.Descriptor](store, "result.v1"),
 		steps:       cas.NewTable[Step](store, "step.v1"),
 		revocations: cas.NewNotes[string](store, "revoked.v1"),
+		writers:     cas.NewNotes[job.Key](store, "writer.v1"),
 	}
 }
 
@@ -67,9 +69,12 @@ func Adapt(spec *job.Spec, result *job.Result) (why string) {
 	if result.Key != spec.Key() || len(result.Steps) != len(spec.Steps) {
 		return "its result was damaged"
 	}
+	if outside := spec.Outside(result); outside != nil {
+		return "its result cannot be reused, as " + outside.Cause()
+	}
 	for i, step := range spec.Steps {
 		if step.Expired(result.Steps[i], time.Now()) {
-			return fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name, step.MaxAge)
+			return fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name, step.AgeLimit(result.Steps[i]))
 		}
 		result.Steps[i].Name, result.Steps[i].Cached = step.Name, result.Steps[i].Status == job.Passed
 	}
@@ -89,10 +94,11 @@ func write[T any](store *cas.Store, mediaType string, value T) (ocispec.Descript
 	return store.Put(mediaType, data)
 }
 
-// Reusable is true for a job that passed, unless one of its steps always runs or was allowed
-// to fail. It is false too if a service crashed: with that alive, the job might have ended otherwise.
+// Reusable is true for a job that passed, unless one of its steps always runs, was allowed to fail, or
+// connected to the outside for more than a download. It is false too if a service crashed: with that
+// alive, the job might have ended otherwise.
 func Reusable(spec *job.Spec, outcome *job.Outcome) bool {
-	return outcome.Status == job.Passed && spec.AlwaysRunning() == nil &&
+	return outcome.Status == job.Passed && spec.AlwaysRunning() == nil && spec.Outside(&outcome.Result) == nil &&
 		!slices.ContainsFunc(slices.Concat(outcome.Result.Steps, outcome.Services), func(step job.StepResult) bool { return step.Status == job.Failed })
 }
 

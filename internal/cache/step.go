@@ -35,6 +35,12 @@ func (s *Step) Blobs() []ocispec.Descriptor {
 	return (&job.Result{Steps: []job.StepResult{s.Result}, Image: s.Filesystem}).Blobs()
 }
 
+// StandsFor reports whether the record is of an execution that a step may reuse.
+func (s *Step) StandsFor(step *job.Step) bool {
+	hasPassed := s.Execution != "" && s.Result.Status == job.Passed
+	return hasPassed && step.OnlyDownloaded(s.Result) && !step.Expired(s.Result, time.Now())
+}
+
 // revocation is the name of the last RevokeStep, or empty.
 func (c *Cache) revocation(key job.Key) string {
 	name, _ := c.revocations.Get(c.namespace.Name(string(key)))
@@ -53,7 +59,7 @@ func (c *Cache) RevokeStep(key job.Key) error {
 // LookupStep returns the execution that can stand in for a step on a host.
 func (c *Cache) LookupStep(host string, key job.Key, step *job.Step) (Step, bool) {
 	record, found := c.steps.Get(c.stepName(host, key))
-	if !found || record.Execution == "" || step.Expired(record.Result, time.Now()) {
+	if !found || !record.StandsFor(step) {
 		return Step{}, false
 	}
 	record.Result.Name, record.Result.Cached = step.Name, true
@@ -70,10 +76,31 @@ func (c *Cache) ForgetStep(host string, key job.Key) error {
 	return c.steps.Set(c.stepName(host, key), Step{})
 }
 
+// SaveConnections notes whom a step reached that is not to be reused for that.
+func (c *Cache) SaveConnections(host string, key job.Key, reached []job.Host) error {
+	return c.steps.Set(c.stepName(host, key), Step{Result: job.StepResult{Reached: reached}})
+}
+
+// Connects reports whether a step's last execution on a host did more than download, as its next then will.
+func (c *Cache) Connects(host string, key job.Key, step *job.Step) bool {
+	record, _ := c.steps.Get(c.stepName(host, key))
+	return !step.OnlyDownloaded(record.Result)
+}
+
 // IsStepForgotten reports whether a step's last execution on a host left no record, or the step was ever revoked.
 func (c *Cache) IsStepForgotten(host string, key job.Key) bool {
 	record, found := c.steps.Get(c.stepName(host, key))
 	return found && record.Execution == "" || c.revocation(key) != ""
+}
+
+// Writer returns the key under which a step last ran with cache mounts.
+func (c *Cache) Writer(step string) (key job.Key, known bool) {
+	return c.writers.Get(c.namespace.Name(step))
+}
+
+// SetWriter notes that a step is about to run with cache mounts.
+func (c *Cache) SetWriter(step string, key job.Key) error {
+	return c.writers.Set(c.namespace.Name(step), key)
 }
 
 // Fingerprint tells whether secrets have the values that they had. A step's

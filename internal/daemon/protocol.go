@@ -27,7 +27,7 @@ const (
 
 // Protocol is the version of the other methods. A home's own daemon must be the
 // same build as its client, and one on another machine must speak this version.
-const Protocol = 1
+const Protocol = 2
 
 // The other methods.
 const (
@@ -37,6 +37,10 @@ const (
 	MethodWatch Method[WatchRequest, StepReport] = "Watch"
 	// MethodNetwork gives a job a network of its own while the call lasts.
 	MethodNetwork Method[NetworkRequest, NetworkReply] = "Network"
+	// MethodReached takes a network's token, and reports its connections to the outside since the last call.
+	MethodReached Method[netip.Addr, Reached] = "Reached"
+	// MethodAbandon says that no later run will use the filesystem of an execution that has passed.
+	MethodAbandon Method[job.Execution, None] = "Abandon"
 	// MethodDropLayers says that no later build will use the layers of a generation.
 	MethodDropLayers Method[string, None] = "DropLayers"
 	// MethodDiscard deletes the filesystems that no later run can use.
@@ -129,12 +133,16 @@ type LockReply struct {
 type WatchRequest struct {
 	Execution job.Execution
 	// Step is the same for this step of this job in every run.
-	Step  string
-	Image string
+	Step string
 	// Caches holds the paths of the step's cache mounts.
 	Caches []string
-	// Exposed is true where the step may have a secret to leave in them.
+	// Recipe and Variables say when what is in them is outdated; see mtimes.Step.
+	Recipe, Variables string
+	// ColdRun is the run for which they are emptied once, or empty.
+	ColdRun string
+	// Exposed is true where the step may have a secret to leave in them, and Secrets holds the values that are known.
 	Exposed bool
+	Secrets []string
 	// Network is the job's, unless it has none.
 	Network netip.Addr
 	// Env overrides the variables in the LLB. Earlier steps wrote it, and it may hold secrets.
@@ -143,11 +151,13 @@ type WatchRequest struct {
 	Interactive, Terminal bool
 }
 
-// Input is keys, the end of them, or the terminal's size.
+// Input is keys, the end of them, the terminal's size, or the wish to cancel.
 type Input struct {
 	Data          []byte
 	End           bool
 	Rows, Columns uint32
+	// Cancel sends TERM to the step's processes, and KILL after a grace.
+	Cancel bool
 }
 
 // NetworkRequest describes a job's network.
@@ -159,8 +169,16 @@ type NetworkRequest struct {
 	HostPorts    []netip.AddrPort
 	// Env is added to each process that does not set those variables itself.
 	Env []string
-	// HostDecides has the daemon's own settings stand for the three above.
+	// Proxies holds those that Env names.
+	Proxies []Endpoint
+	// HostDecides has the daemon's own settings stand for the four above.
 	HostDecides bool
+}
+
+// Endpoint is a TCP port of a host, as a job calls it.
+type Endpoint struct {
+	Host string
+	Port uint16
 }
 
 // NetworkReply names the network, or says why the host cannot make one.
@@ -190,6 +208,18 @@ type Exit struct {
 	DiskFull, OutOfMemory bool
 	// Env and Outputs are the files $INGOT_ENV and $INGOT_OUTPUT, cut off after MaxExport bytes.
 	Env, Outputs []byte
+	// Leaked holds the paths of the cache mounts to which the step wrote a secret.
+	Leaked []string
+}
+
+// TimedOutCode is the exit code of a step that its wrapper has ended.
+const TimedOutCode = 124
+
+// CutOff reports whether the step was ended from outside, and so may have left its writes half done.
+func (e *Exit) CutOff() bool {
+	// A shell reports a signal as 128 plus its number, and Linux has 64 of them.
+	bySignal := e.Code > 128 && e.Code <= 128+64
+	return bySignal || e.Code == TimedOutCode || e.OutOfMemory || e.DiskFull
 }
 
 // Files locates what a home's daemon keeps on disk.

@@ -57,11 +57,22 @@ func (p Proxies) AddTo(request *NetworkRequest) {
 			value = proxy.String()
 		}
 		set(name, value)
+		for _, port := range portsOf(proxy) {
+			request.Proxies = append(request.Proxies, Endpoint{Host: proxy.Hostname(), Port: port})
+		}
 	}
 	if len(request.Env) > 0 {
 		direct := append([]string{p["NO_PROXY"], "localhost", "127.0.0.1", stepcall.HostName}, request.Services...)
 		set("NO_PROXY", strings.TrimPrefix(strings.Join(direct, ","), ","))
 	}
+}
+
+// portsOf returns a proxy's port, or else all that programs take for the default.
+func portsOf(proxy *url.URL) []uint16 {
+	if port, err := strconv.ParseUint(proxy.Port(), 10, 16); err == nil {
+		return []uint16{uint16(port)}
+	}
+	return []uint16{80, 443, 1080}
 }
 
 // Passwords returns secrets that no pipeline names.

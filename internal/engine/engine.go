@@ -49,6 +49,8 @@ type Options struct {
 	// Platform is that of the jobs that name none. It defaults to the lock's, and then the host's.
 	Platform string
 	NoCache  bool
+	// Cold starts with empty cache mounts. It comes with NoCache, as a job that is reused mounts nothing.
+	Cold bool
 	// Push lets builds be pushed.
 	Push bool
 	// Terminal gets a shell in each step that fails, unless it is nil.

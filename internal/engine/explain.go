@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 
@@ -32,19 +33,27 @@ func (r *run) named(j *jobRun, d *description) *why.Description {
 	return named
 }
 
-// explain says why a job has to run. The cache's reason, if it has one, is all there is to say.
+// explain says why a job has to run. reason is the cache's, if it has one.
 func (r *run) explain(ctx context.Context, j *jobRun, named *why.Description, reason string, pending []string) why.Answer {
-	if reason != "" {
-		return why.Answer{Reasons: []string{reason}}
-	}
-	return r.notebook.Explain(why.Question{Description: named, Pending: pending, Diff: func(earlier digest.Digest, step int) ([]source.Change, bool) {
+	question := why.Question{Description: named, Pending: pending}
+	question.Diff = func(earlier digest.Digest, step int) ([]source.Change, bool) {
 		r.frozen.mu.Lock()
 		defer r.frozen.mu.Unlock()
 		if step < 0 {
 			return r.frozen.sets.Diff(ctx, earlier, nil)
 		}
 		return r.frozen.sets.Diff(ctx, earlier, j.files.steps[step].files)
-	}})
+	}
+	switch {
+	case reason == "":
+		return r.notebook.Explain(question)
+	// That it always runs does not tell what this run does differently.
+	case named.Spec.AlwaysRunning() != nil:
+		answer := r.notebook.Changes(question)
+		answer.Reasons = slices.Insert(answer.Reasons, 0, reason)
+		return answer
+	}
+	return why.Answer{Reasons: []string{reason}}
 }
 
 // noteReuse keeps what will explain the job's next miss for as long as its result.

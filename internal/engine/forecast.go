@@ -92,6 +92,15 @@ func (r *run) predict(ctx context.Context, j *jobRun, turn schedule.Turn) error 
 	p.On = r.awaited(j, func(need *jobRun, _ bool) bool {
 		return undecided && (j.Deferred || job.When(j.When) == job.WhenFailed || need.prediction.mayBeSkipped)
 	})
+	// A failure further up counts too, though the needs between may be cached.
+	if undecided && job.When(j.When) == job.WhenFailed && len(p.On) == 0 {
+		upstream := r.upstream(j)
+		for _, other := range r.jobs {
+			if upstream[other.Name] && (other.prediction.Fate == Runs || other.prediction.Fate == Depends) {
+				p.On = append(p.On, other.Name)
+			}
+		}
+	}
 	if p.mayBeSkipped = len(p.On) > 0; p.mayBeSkipped {
 		return nil
 	}

@@ -67,6 +67,7 @@ func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *ru
 		if task.Daemon, task.Host = lease.Client, lease.Name; lease.Address != hosts.Local || len(r.Hosts) > 1 {
 			say("on "+lease.Name, true)
 		}
+		task.Abort = lease.Life()
 		task.Witness = r.witness(ctx, j, d, lease.Host)
 		outcome, err := executor.Execute(lease.Context, task)
 		lost, cause := lease.Lost(err)

@@ -84,7 +84,7 @@ func (r *run) identify(j *pipeline.Job, spec *job.Spec) identity {
 			_, _ = fmt.Fprintf(own.Hash(), "%q", r.Secrets[secret.Name])
 		}
 	}
-	_, _ = fmt.Fprint(own.Hash(), bare.Key(), spec.Timeout, spec.Retries, values(j.RunsOn))
+	_, _ = fmt.Fprint(own.Hash(), bare.Key(), spec.Timeout, spec.Retries)
 	if build := buildOf(j); build != nil {
 		_, _ = fmt.Fprint(own.Hash(), build.Push, values(build.Tags))
 	}
@@ -142,7 +142,7 @@ func (r *run) flightOf(j *pipeline.Job, spec *job.Spec) *flight {
 		return nil
 	}
 	if f.hasLanded() {
-		stored := f.outcome.Status == job.Passed && spec.AlwaysRunning() == nil && len(f.outcome.Warnings) == 0
+		stored := cache.Reusable(spec, &f.outcome) && len(f.outcome.Warnings) == 0
 		if f.err != nil || f.told && stored || f.outcome.Status == job.Skipped || !r.Blobs.Keep(f.outcome.Result.Blobs()...) {
 			return nil
 		}

@@ -23,6 +23,8 @@ func (r *run) lookup(ctx context.Context, spec *job.Spec) (result *job.Result, w
 		return nil, "a shell was asked for", false
 	case r.Rebuild != nil:
 		return nil, "it is being reproduced", false
+	case r.Cold:
+		return nil, "--cold was given", false
 	case r.NoCache:
 		return nil, "--no-cache was given", false
 	}

@@ -41,7 +41,7 @@ func (r *run) describe(ctx context.Context, j *pipeline.Job, files jobFiles) (*d
 		Sandbox: job.Sandbox{
 			Platform: r.platformOf(j), NoNetwork: j.NoNetwork, Privileged: j.Privileged != nil, SSH: j.SSH != nil,
 			Devices: j.Devices, MilliCPU: j.Resources.MilliCPU, Memory: j.Resources.Memory,
-			Environment: j.Environment,
+			Environment: j.Environment, RunsOn: slices.Compact(slices.Sorted(slices.Values(values(j.RunsOn)))),
 		},
 	}}
 	if d.Sandbox.Host = onHost(j); d.Sandbox.Host {
@@ -94,9 +94,16 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 		return nil
 	}
 	step.When, step.AllowFailure, step.Retries = job.When(planned.When), planned.AllowFailure, planned.Retries
-	step.Timeout, step.AlwaysRuns, step.MaxAge = planned.Timeout, planned.Reuse.Never, planned.Reuse.MaxAge
+	step.Timeout, step.MaxAge = planned.Timeout, planned.Reuse.MaxAge
+	isGiven := func(secret string) bool {
+		_, given := d.run.secretsOf(j)[secret]
+		return given
+	}
+	step.AlwaysRuns = planned.AlwaysRuns(isGiven)
+	step.OwnInputs = planned.Inputs != nil
+	step.Downloads = d.run.downloadsOf(j, planned)
 	for _, s := range planned.Secrets {
-		if _, given := d.run.secretsOf(j)[s.Name]; given {
+		if isGiven(s.Name) {
 			step.Secrets = append(step.Secrets, job.Secret{Name: s.Name, Env: s.Env, File: s.File})
 		} else if !s.Optional && d.run.Fleet != nil {
 			return d.run.lacks("the secret " + s.Name)

@@ -156,7 +156,7 @@ func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit
 // produce finds the job's result in the cache, or else executes the job.
 func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
 	executor := &runner.Runner{
-		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Rebuild: r.Rebuild != nil, Events: emit,
+		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Cold: r.Cold, Rebuild: r.Rebuild != nil, Events: emit,
 		Secrets: r.Secrets, SSHAgent: r.SSHAgent, HostLoopback: r.Config.HostLoopback, Shared: r.Shared, Uploads: r.uploads, Lanes: r.lanes,
 	}
 	result, reason, unvouched := j.foreseen, "", false

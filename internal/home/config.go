@@ -18,6 +18,8 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/yamlfile"
+	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/pipeline"
 )
 
 const day = 24 * time.Hour
@@ -37,7 +39,9 @@ type Config struct {
 	AllowPrivileged bool
 	// Capabilities is what the host has for `runs-on`, beyond its system and architecture.
 	Capabilities []string
-	Hosts        []Host
+	// Downloads holds the hosts that only serve downloads, beside those that a pipeline lists.
+	Downloads []job.HostGlob
+	Hosts     []Host
 	// HostTimeout is how long one of them may stay silent.
 	HostTimeout time.Duration
 	// SharedCache is an address, or empty. SharedCacheTimeout is how long it may stay silent.
@@ -90,6 +94,7 @@ var settings = []setting{
 			return err
 		},
 	},
+	{key: "downloads", variable: "INGOT_DOWNLOADS", parse: parseDownloads, decode: decodeDownloads},
 	{key: "hosts", decode: decodeHosts},
 	{key: "host-timeout", variable: "INGOT_HOST_TIMEOUT", parse: func(c *Config, text string) error { return parseDuration(text, &c.HostTimeout) }},
 	{key: "shared-cache", variable: "INGOT_SHARED_CACHE", parse: func(c *Config, text string) error { return parseText(text, &c.SharedCache) }},
@@ -160,6 +165,26 @@ func ParseSize(text string) (int64, error) {
 		return 0, fmt.Errorf("%q is not a size with a unit, such as 20GB or 1.5GiB", text)
 	}
 	return size.Int64(), nil
+}
+
+func parseDownloads(c *Config, text string) error {
+	c.Downloads = nil
+	for _, word := range words(text) {
+		glob, err := pipeline.ParseHostGlob(word)
+		if err != nil {
+			return err
+		}
+		c.Downloads = append(c.Downloads, job.HostGlob(glob))
+	}
+	return nil
+}
+
+func decodeDownloads(c *Config, n *yaml.Node) error {
+	globs, err := decodeWords(n)
+	if err != nil {
+		return err
+	}
+	return parseDownloads(c, strings.Join(globs, " "))
 }
 
 func parseMirrors(c *Config, text string) error {

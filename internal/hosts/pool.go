@@ -189,6 +189,9 @@ func (h *Host) Bound(ctx context.Context) (context.Context, context.CancelFunc) 
 	}
 }
 
+// Life ends when the host is lost, or the run has left it.
+func (h *Host) Life() context.Context { return h.life }
+
 // Lost reports whether an error of a job on the host is the loss of that host, which then gets no more jobs.
 func (h *Host) Lost(err error) (lost bool, cause error) {
 	if errors.Is(err, daemon.ErrGone) {

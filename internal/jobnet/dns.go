@@ -24,16 +24,26 @@ const (
 
 func isDNS(to netip.AddrPort) bool { return to == netip.AddrPortFrom(Gateway, dnsPort) }
 
-// nameservers reads the host's list each time, since a laptop changes networks
-// while the daemon runs. As for libc, an empty list means the host itself.
-func nameservers() []netip.AddrPort {
+// resolvConf returns the values of a keyword in the host's resolv.conf. It reads
+// the file each time, since a laptop changes networks while the daemon runs.
+func resolvConf(keyword string) []string {
 	text, _ := os.ReadFile("/etc/resolv.conf")
-	var servers []netip.AddrPort
+	var values []string
 	for line := range strings.Lines(string(text)) {
-		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == "nameserver" {
-			if address, err := netip.ParseAddr(fields[1]); err == nil {
-				servers = append(servers, netip.AddrPortFrom(address, dnsPort))
-			}
+		line, _, _ = strings.Cut(line, "#")
+		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == keyword {
+			values = append(values, fields[1:]...)
+		}
+	}
+	return values
+}
+
+// nameservers returns the host's. As for libc, an empty list means the host itself.
+func nameservers() []netip.AddrPort {
+	var servers []netip.AddrPort
+	for _, value := range resolvConf("nameserver") {
+		if address, err := netip.ParseAddr(value); err == nil {
+			servers = append(servers, netip.AddrPortFrom(address, dnsPort))
 		}
 	}
 	if servers == nil {
@@ -54,7 +64,7 @@ func dialNameserver(ctx context.Context) (conn *net.TCPConn, err error) {
 }
 
 // relayQueries answers in parallel, as libc asks for A and AAAA on one port.
-func (g *gateway) relayQueries(f *flow) {
+func (g *gateway) relayQueries(from netip.Addr, f *flow) {
 	var pending sync.WaitGroup
 	f.receive(func(query []byte) {
 		if !g.queries.take() {
@@ -62,7 +72,10 @@ func (g *gateway) relayQueries(f *flow) {
 		}
 		pending.Go(func() {
 			defer g.queries.release()
-			if answer := resolve(f.ctx, query); answer != nil {
+			lookup := g.beginLookup(from, query)
+			answer := resolve(f.ctx, query)
+			g.endLookup(lookup, answer)
+			if answer != nil {
 				f.reply(answer)
 			}
 		})

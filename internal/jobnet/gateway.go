@@ -20,6 +20,9 @@ type gateway struct {
 	policy Policy
 	socket *packetSocket
 	stack  *stack.Stack
+	// services holds the names of the members other than the steps.
+	services []string
+	outside  *outsideLog
 
 	connections quota
 	queries     quota
@@ -34,11 +37,13 @@ type gateway struct {
 }
 
 // startGateway owns the socket, even if it fails.
-func startGateway(policy Policy, socket *packetSocket) (*gateway, error) {
+func startGateway(policy Policy, services []string, socket *packetSocket) (*gateway, error) {
 	policy.HostPorts = slices.Clone(policy.HostPorts)
 	g := &gateway{
-		policy: policy,
-		socket: socket,
+		policy:   policy,
+		socket:   socket,
+		services: services,
+		outside:  newOutsideLog(policy.Proxies),
 		stack: stack.New(stack.Options{
 			NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
 			TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},

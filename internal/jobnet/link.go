@@ -69,3 +69,6 @@ func addressOf(address tcpip.Address) netip.Addr { return netip.AddrFrom4(addres
 func destination(id stack.TransportEndpointID) netip.AddrPort {
 	return netip.AddrPortFrom(addressOf(id.LocalAddress), id.LocalPort)
 }
+
+// origin is the member that a flow comes from.
+func origin(id stack.TransportEndpointID) netip.Addr { return addressOf(id.RemoteAddress) }

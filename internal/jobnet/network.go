@@ -63,7 +63,7 @@ func (n *Network) build(policy Policy) error {
 		return err
 	})
 	if socket != nil {
-		n.gateway, err = startGateway(policy, socket)
+		n.gateway, err = startGateway(policy, n.names[1:], socket)
 	}
 	return err
 }
@@ -89,6 +89,18 @@ func (n *Network) Address(service string) netip.Addr {
 		return netip.Addr{}
 	}
 	return memberAddress(i)
+}
+
+// Reached returns what the members have connected to outside the network since
+// the last call. A connection that a service keeps open is in every report.
+func (n *Network) Reached() Reached {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.gateway == nil {
+		return Reached{}
+	}
+	n.gateway.socket.awaitDelivery()
+	return n.gateway.outside.take()
 }
 
 // Close resets the connections to the outside and lets go of the namespaces.

@@ -16,6 +16,14 @@ type Policy struct {
 	// HostPorts are loopback TCP addresses, such as a local proxy's, that the
 	// same port of Gateway leads to even without HostLoopback.
 	HostPorts []netip.AddrPort
+	// Proxies only relay. A connection to one counts as one to the hosts that it is asked for.
+	Proxies []Endpoint
+}
+
+// Endpoint is a TCP port of a host, as the members call it.
+type Endpoint struct {
+	Host string
+	Port uint16
 }
 
 // transport is a protocol, named as package net names it.

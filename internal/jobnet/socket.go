@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -20,6 +21,8 @@ type packetSocket struct {
 	device int
 	// capacity is how many bytes may wait to be read before some are dropped.
 	capacity int
+	// delivering is held from the reading of a packet to the end of its delivery.
+	delivering sync.Mutex
 }
 
 // etherTypeIPv4 is in network byte order, as packet sockets want it.
@@ -57,14 +60,39 @@ func openPacketSocket(device int) (*packetSocket, error) {
 // valid only during the call.
 func (s *packetSocket) receive(deliver func(packet []byte)) {
 	buffer := make([]byte, 1<<16)
-	for {
-		n, err := s.file.Read(buffer)
-		switch {
-		case err == nil:
+	var readErr error
+	readOne := func(fd uintptr) (done bool) {
+		s.delivering.Lock()
+		defer s.delivering.Unlock()
+		var n int
+		n, readErr = unix.Read(int(fd), buffer)
+		if readErr == nil {
 			deliver(buffer[:n])
-		case !errors.Is(err, unix.ENETDOWN): // reported once, and it may pass
+		}
+		return !errors.Is(readErr, unix.EAGAIN)
+	}
+	for s.raw.Read(readOne) == nil {
+		// That the link is down is reported once, and it may pass.
+		if readErr != nil && !errors.Is(readErr, unix.ENETDOWN) && !errors.Is(readErr, unix.EINTR) {
 			return
 		}
+	}
+}
+
+// awaitDelivery returns once the packets that members have sent so far are
+// delivered. A step can send a datagram and end before the gateway has read it.
+func (s *packetSocket) awaitDelivery() {
+	// A service that sends without a pause is no reason to wait for long.
+	const patience = 100
+	for range patience {
+		waiting := 0
+		s.delivering.Lock()
+		_ = s.raw.Control(func(fd uintptr) { waiting, _ = unix.IoctlGetInt(int(fd), unix.SIOCINQ) })
+		s.delivering.Unlock()
+		if waiting == 0 {
+			return
+		}
+		time.Sleep(time.Millisecond)
 	}
 }
 

@@ -1,6 +1,7 @@
 package jobnet
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,8 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/waiter"
+
+	"github.com/ingot-ci/ingot/job"
 )
 
 const (
@@ -32,13 +35,23 @@ func (g *gateway) acceptTCP(request *tcp.ForwarderRequest) {
 // forwardTCP dials before it answers the SYN, so that a member that waits for
 // a port to open is not told so too early.
 func (g *gateway) forwardTCP(request *tcp.ForwarderRequest) {
+	from, to := origin(request.ID()), destination(request.ID())
+	contact := g.outside.open(from)
+	defer contact.close()
+	toProxy := g.outside.isProxy(to)
+	if !toProxy && !isDNS(to) {
+		contact.reach(to.Addr().String())
+	}
 	if !g.connections.take() {
 		request.Complete(true)
 		return
 	}
 	defer g.connections.release()
-	outer, err := g.dialTCP(destination(request.ID()))
+	outer, err := g.dialTCP(to)
 	if err != nil {
+		if toProxy {
+			contact.reach(string(job.UnknownHost))
+		}
 		// Silence is passed on as silence; the member's next SYN dials again.
 		failure, ok := errors.AsType[net.Error](err)
 		request.Complete(!ok || !failure.Timeout())
@@ -66,9 +79,26 @@ func (g *gateway) forwardTCP(request *tcp.ForwarderRequest) {
 	})
 	defer context.AfterFunc(g.ctx, reset)()
 	inner := gonet.NewTCPConn(&events, endpoint)
+	sent := newTap(inner, func(client *bufio.Reader) {
+		// A pipeline may name a proxy of its own, so any connection may turn out to be to one.
+		understood := readProxyRequests(client, contact.reach)
+		if toProxy && !understood {
+			contact.reach(string(job.UnknownHost))
+		}
+	})
+	received := newTap(outer, func(server *bufio.Reader) {
+		if isDNS(to) {
+			// An answer repeats its question, and so can stand for the query.
+			readAnswers(server, func(answer []byte) { g.endLookup(g.beginLookup(from, answer), answer) })
+		}
+	})
 	var upload sync.WaitGroup
-	upload.Go(func() { pump(outer, inner, reset) })
-	pump(inner, outer, reset)
+	upload.Go(func() {
+		defer sent.stop()
+		pump(outer, sent, reset)
+	})
+	pump(inner, received, reset)
+	received.stop()
 	upload.Wait()
 }
 

@@ -20,9 +20,17 @@ var datagrams = sync.Pool{New: func() any { return new([1 << 16]byte) }}
 // false with "port unreachable".
 func (g *gateway) acceptUDP(request *udp.ForwarderRequest) bool {
 	to := destination(request.ID())
+	from := origin(request.ID())
 	if isDNS(to) {
-		return g.startFlow(request, dnsIdle, g.relayQueries)
+		return g.startFlow(request, dnsIdle, func(f *flow) { g.relayQueries(from, f) })
 	}
+	// A flow outlasts its use by minutes, so it is the datagrams that count.
+	noteDatagram := func() {
+		datagram := g.outside.open(from)
+		defer datagram.close()
+		datagram.reach(to.Addr().String())
+	}
+	noteDatagram()
 	target, allowed := g.policy.route(overUDP, to)
 	if !allowed {
 		return false
@@ -31,7 +39,7 @@ func (g *gateway) acceptUDP(request *udp.ForwarderRequest) bool {
 	if err != nil {
 		return false
 	}
-	if !g.startFlow(request, udpIdle, func(f *flow) { forwardUDP(f, outer) }) {
+	if !g.startFlow(request, udpIdle, func(f *flow) { forwardUDP(f, outer, noteDatagram) }) {
 		_ = outer.Close()
 		return false
 	}
@@ -49,7 +57,8 @@ func dialUDP(ctx context.Context, to netip.AddrPort) (*net.UDPConn, error) {
 	return dialer.DialUDP(ctx, string(overUDP), netip.AddrPort{}, to)
 }
 
-func forwardUDP(f *flow, outer *net.UDPConn) {
+// forwardUDP calls note before each datagram after the first, which began the flow.
+func forwardUDP(f *flow, outer *net.UDPConn, note func()) {
 	// Closing also ends a write that waits for room.
 	context.AfterFunc(f.ctx, func() { _ = outer.Close() })
 	var replies sync.WaitGroup
@@ -61,7 +70,12 @@ func forwardUDP(f *flow, outer *net.UDPConn) {
 			}
 		}
 	})
+	isFirst := true
 	f.receive(func(datagram []byte) {
+		if !isFirst {
+			note()
+		}
+		isFirst = false
 		// That error can surface here too, in place of the sending.
 		if _, err := outer.Write(datagram); err != nil {
 			_, _ = outer.Write(datagram)

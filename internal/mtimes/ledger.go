@@ -12,9 +12,12 @@ import (
 )
 
 const (
-	ledgerVersion = 1
+	ledgerVersion = 2
 	// memory is how long a ledger remembers a file that no step has had.
 	memory = 30 * 24 * time.Hour
+	// maxGenerated is the most files of earlier steps that a changed recipe moves forward.
+	// More are installed dependencies, and an overlay would take seconds to copy them all up.
+	maxGenerated = 2000
 )
 
 // instant is a time in nanoseconds since 1970.
@@ -31,9 +34,12 @@ type ledger struct {
 	// the ledger does not know.
 	Horizon instant
 	Steps   stepSet
-	// Images holds the image in which each step last ran.
-	Images map[string]string
-	Files  map[string]*record
+	// Recipes holds the recipe with which each step last ran, and Variables is that of the latest step.
+	Recipes   map[string]string
+	Variables string
+	// Outdated is the floor of all source files. It is later than every output that was made in another way.
+	Outdated instant
+	Files    map[string]*record
 	// Running counts the steps whose end is not recorded yet. If they were
 	// another Process's, it was killed, and nobody knows what they did.
 	Running int
@@ -60,7 +66,7 @@ type record struct {
 // readLedger trusts nothing in a mount whose ledger is missing or damaged.
 func readLedger(m Mount, now instant) *ledger {
 	fresh := func() *ledger {
-		return &ledger{Version: ledgerVersion, Files: map[string]*record{}, Images: map[string]string{}}
+		return &ledger{Version: ledgerVersion, Files: map[string]*record{}, Recipes: map[string]string{}}
 	}
 	if file, err := os.Open(m.Ledger); err == nil {
 		defer file.Close()
@@ -92,6 +98,7 @@ func (l *ledger) write(m Mount) error {
 func (l *ledger) present(files map[string]*file, step Step, now instant) {
 	bit := step.bit()
 	outdatesAll := l.changesAll(files, step)
+	l.noteRecipe(files, step, now)
 	for name, f := range files {
 		r := l.Files[name]
 		if r == nil {
@@ -114,6 +121,9 @@ func (l *ledger) present(files map[string]*file, step Step, now instant) {
 		// One that an earlier step of the job has moved forward is source still.
 		*r = record{Stat: f.stat, Sum: f.sum, Floor: r.Floor, MissedBy: r.MissedBy &^ bit, Delivered: f.delivered() || r.Delivered && r.WrittenAt == 0}
 		f.floor = max(f.floor, r.Floor)
+		if r.Delivered {
+			f.floor = max(f.floor, l.Outdated)
+		}
 	}
 	maps.DeleteFunc(l.Files, func(name string, r *record) bool {
 		if files[name] != nil {
@@ -128,17 +138,40 @@ func (l *ledger) present(files map[string]*file, step Step, now instant) {
 		}
 		return forget
 	})
-	l.Steps, l.Images[step.Name] = l.Steps|bit, step.Image
+	l.Steps |= bit
 	l.Running, l.Process = l.Running+1, thisProcess
 }
 
-// changesAll finds the changes that no one file's mtime can show: another
-// image, a link that points elsewhere, and a source file that is gone.
-func (l *ledger) changesAll(files map[string]*file, step Step) bool {
-	last, ranBefore := l.Images[step.Name]
-	if ranBefore && last != step.Image {
-		return true
+// noteRecipe outdates the outputs that were made with another image, script or variable.
+func (l *ledger) noteRecipe(files map[string]*file, step Step, now instant) {
+	last, ranBefore := l.Recipes[step.Name]
+	hasChanged := ranBefore && last != step.Recipe
+	if hasChanged || len(l.Recipes) > 0 && l.Variables != step.Variables {
+		l.Outdated = now
 	}
+	l.Recipes[step.Name] = step.Recipe
+	l.Variables = step.Variables
+	if !hasChanged {
+		return
+	}
+	// An output may depend on nothing but what a reused step has generated.
+	var generated []*file
+	for _, f := range files {
+		if !f.delivered() {
+			generated = append(generated, f)
+		}
+	}
+	if len(generated) <= maxGenerated {
+		for _, f := range generated {
+			f.floor = now
+		}
+	}
+}
+
+// changesAll finds the changes to files that no one file's mtime can show:
+// a link that points elsewhere, and a source file that is gone.
+func (l *ledger) changesAll(files map[string]*file, step Step) bool {
+	_, ranBefore := l.Recipes[step.Name]
 	for name, r := range l.Files {
 		f := files[name]
 		if f == nil && ranBefore && r.Delivered && r.MissedBy&step.bit() == 0 || f != nil && f.isLink && r.Sum != f.sum && r.Sum != [sha256.Size]byte{} {

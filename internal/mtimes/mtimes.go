@@ -54,7 +54,12 @@ func (f *file) delivered() bool {
 
 // Step is a step as it is known from run to run.
 type Step struct {
-	Name, Image string
+	Name string
+	// Recipe changes with the step's image, script and variables.
+	Recipe string
+	// Variables changes with those of any step of its job. It tells apart the jobs
+	// that would build different things from the same files.
+	Variables string
 }
 
 func (s Step) bit() stepSet {

@@ -28,6 +28,8 @@ type Command struct {
 	Output io.Writer
 	// After Limit, unless that is zero, all processes get TERM, and after Grace more, KILL.
 	Limit, Grace time.Duration
+	// Canceled brings the Limit forward to the moment when it is closed. It may be nil.
+	Canceled <-chan struct{}
 }
 
 // Exit is how a command ended.
@@ -94,6 +96,7 @@ func (t *tree) await(ctx context.Context, command Command) (Exit, error) {
 	case <-ctx.Done():
 		return Exit{Code: killedCode}, context.Cause(ctx)
 	case <-late:
+	case <-command.Canceled:
 	}
 	t.terminate()
 	// The shell is often the first to go, and its children still get their time.

@@ -45,6 +45,7 @@ type jobJSON struct {
 	Attempts   int               `json:"attempts,omitempty"`
 	Pushed     []string          `json:"pushed,omitempty"`
 	Warnings   []string          `json:"warnings,omitempty"`
+	Outside    *job.Outside      `json:"outside,omitempty"`
 	Failure    *failureJSON      `json:"failure,omitempty"`
 }
 
@@ -62,8 +63,9 @@ type stepJSON struct {
 	Cached  bool       `json:"cached"`
 	Allowed bool       `json:"allowed_failure,omitempty"`
 	// ExitCode is null for a step whose process did not end by itself.
-	ExitCode   *int  `json:"exit_code"`
-	DurationMS int64 `json:"duration_ms"`
+	ExitCode   *int       `json:"exit_code"`
+	DurationMS int64      `json:"duration_ms"`
+	Reached    []job.Host `json:"reached,omitempty"`
 }
 
 type failureJSON struct {
@@ -104,11 +106,12 @@ func describeJob(summary Summary, outcome job.Outcome) (jobJSON, error) {
 	described := jobJSON{
 		Name: outcome.Name, Status: outcome.Status, Cached: outcome.Cached, Key: outcome.Result.Key, Host: cmp.Or(outcome.Result.Host, "local"),
 		DurationMS: outcome.Duration.Milliseconds(), Why: append([]string{}, outcome.Why...), Outputs: map[string]string{}, Warnings: outcome.Warnings,
-		Allowed: outcome.Allowed, Attempts: outcome.Attempts, Pushed: outcome.Pushed, Since: outcome.Since,
+		Allowed: outcome.Allowed, Attempts: outcome.Attempts, Pushed: outcome.Pushed, Since: outcome.Since, Outside: outcome.Outside,
 	}
 	maps.Copy(described.Outputs, outcome.Result.Outputs)
 	for _, step := range outcome.Result.Steps {
 		entry := stepJSON{Name: step.Name, Status: step.Status, Cached: step.Cached, Allowed: step.Allowed, DurationMS: step.Duration.Milliseconds()}
+		entry.Reached = step.Reached
 		if step.Status == job.Passed || step.ExitCode != 0 {
 			entry.ExitCode = &step.ExitCode
 		}

@@ -40,6 +40,7 @@ func (s Screen) Summary(summary Summary) {
 			s.hang(s.paint(yellow, "warning:")+" ", outcome.Name+": "+printable(warning))
 		}
 	}
+	s.uncached(record.Jobs)
 	for _, outcome := range record.Jobs {
 		if outcome.Failure != nil {
 			s.failure(summary, outcome)
@@ -59,6 +60,30 @@ func (s Screen) Summary(summary Summary) {
 	}
 	status := strings.ToUpper(string(record.Status[:1])) + string(record.Status[1:])
 	s.hang("", fmt.Sprintf("%s in %s: %s %s", s.paint(t, status), Duration(record.Duration), Tally(record.Jobs), s.paint(dim, "(run "+record.ID+")")))
+}
+
+// uncached names the connections that keep jobs from being cached. Jobs with the same ones share a note.
+func (s Screen) uncached(jobs []job.Outcome) {
+	var notes []string
+	namesByNote := map[string][]string{}
+	for _, outcome := range jobs {
+		if outcome.Outside == nil || outcome.Cached {
+			continue
+		}
+		note := printable(outcome.Outside.Cause() + "; " + outcome.Outside.Fix())
+		if namesByNote[note] == nil {
+			notes = append(notes, note)
+		}
+		namesByNote[note] = append(namesByNote[note], outcome.Name)
+	}
+	for _, note := range notes {
+		names := namesByNote[note]
+		who := names[0]
+		if len(names) > 1 {
+			who += " and " + Count(len(names)-1, "other job")
+		}
+		s.hang(s.paint(dim, "note:")+" ", who+" will run again next time: "+note)
+	}
 }
 
 func (s Screen) listJobs(summary Summary) {

@@ -72,6 +72,11 @@ func (s Screen) Account(account Account) {
 	for _, reason := range reasons {
 		s.hang("  ", printable(reason))
 	}
+	if outside := outcome.Outside; outside != nil {
+		s.printf("Why it is not cached:\n")
+		s.hang("  ", printable(outside.Cause()))
+		s.hang("  ", printable(outside.Fix()))
+	}
 }
 
 // The types below are the document of `ingot why --json`, to which fields may only be added.
@@ -87,9 +92,10 @@ type accountJSON struct {
 	Status job.Status `json:"status"`
 	Cached bool       `json:"cached"`
 	// WhyRun is the run that Why is about.
-	WhyRun string   `json:"why_run"`
-	Why    []string `json:"why"`
-	Since  string   `json:"since,omitempty"`
+	WhyRun  string       `json:"why_run"`
+	Why     []string     `json:"why"`
+	Since   string       `json:"since,omitempty"`
+	Outside *job.Outside `json:"outside,omitempty"`
 }
 
 // WriteAccounts prints accounts for a program to read.
@@ -99,7 +105,7 @@ func WriteAccounts(w io.Writer, accounts []Account) error {
 		reasons, since := a.reasons()
 		document.Jobs = append(document.Jobs, accountJSON{
 			Name: a.Outcome.Name, Run: a.Run, Status: a.Outcome.Status, Cached: a.Outcome.Cached,
-			WhyRun: cmp.Or(a.Outcome.Result.Run, a.Run), Why: append([]string{}, reasons...), Since: since,
+			WhyRun: cmp.Or(a.Outcome.Result.Run, a.Run), Why: append([]string{}, reasons...), Since: since, Outside: a.Outcome.Outside,
 		})
 	}
 	return PrintJSON(w, document)

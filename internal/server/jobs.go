@@ -119,8 +119,12 @@ func (s *Server) complete(ctx context.Context, b *bearer, end api.Completion) er
 	if err := cmp.Or(checkOutcome(task.Spec, outcome), s.require(ctx, b, b.job.Project, api.BlobsOf(outcome))); err != nil {
 		return err
 	}
+	outcome.Outside = nil
+	if outcome.Status == job.Passed {
+		outcome.Outside = task.Whole().Outside(&outcome.Result)
+	}
 	stored := []byte(noResult)
-	if cache.Reusable(task.Spec, outcome) {
+	if cache.Reusable(task.Whole(), outcome) {
 		stored, _ = json.Marshal(outcome.Result)
 	}
 	return s.db.Write(ctx, func(tx database.Tx) error {

@@ -23,6 +23,12 @@ const (
 	SettingsSecret = "ingot.step."
 	// PipeFolder is where it finds the pipe for its output.
 	PipeFolder = "/dev/ingot-pipe"
+	// VolumeMeta is the folder of a cache's volume that holds its marks.
+	VolumeMeta = "meta"
+	// VolumeWriting, with an execution after it, marks a volume until that step has ended cleanly.
+	VolumeWriting = "meta/writing."
+	// VolumeEmptiedFor holds the last cold run that has emptied the volume.
+	VolumeEmptiedFor = "meta/emptied-for"
 	// VolumeExposed marks a volume that a step has used with a secret, or beside a volume with this mark.
 	VolumeExposed = "meta/exposed"
 	// VolumeData is the folder of a cache's volume that steps see.

@@ -13,8 +13,9 @@ import (
 
 // wrapper is PID 1 of every step. Its arguments are the execution, the script,
 // and the shell if there is one. It joins the two output streams, so that they
-// keep their order. When the time is up it sends TERM to all processes and,
-// five seconds later, KILL; cancelling the step instead would lose its reports.
+// keep their order. When the time is up, or its execution is named in the pipe
+// for cancelling, it sends TERM to all processes and, five seconds later, KILL.
+// To cancel the solve instead would run no trap, and lose the step's filesystem.
 // The script runs in the foreground, as a shell starts background commands
 // with SIGINT ignored.
 //

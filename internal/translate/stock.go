@@ -15,8 +15,9 @@ import (
 
 // prologue goes before the wrapper on a stock daemon, and does what Ingot's own
 // does from outside. It reads its settings from a secret. It writes to a named
-// pipe, as BuildKit would clip a log: the output, the exit code, $INGOT_ENV and
-// $INGOT_OUTPUT, with a mark before, between and after. It always ends with 0,
+// pipe, as BuildKit would clip a log: the output, the exit code, $INGOT_ENV,
+// $INGOT_OUTPUT and what it knows of its network, with a mark before, between and after.
+// It always ends with 0,
 // so that BuildKit keeps the filesystem of a step that fails.
 //
 // Without a ledger, a tool that trusts mtimes must find all files newer than
@@ -37,7 +38,7 @@ type Stock struct {
 func Volume(spec *job.Spec) Chain { return Chain{spec: spec, state: emptyVolume()} }
 
 func emptyVolume() llb.State {
-	return llb.Scratch().File(llb.Mkdir("/"+stepcall.VolumeData, 0o777).Mkdir("/meta", 0o777))
+	return llb.Scratch().File(llb.Mkdir("/"+stepcall.VolumeData, 0o777).Mkdir("/"+stepcall.VolumeMeta, 0o777))
 }
 
 func stockOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
@@ -51,6 +52,10 @@ func stockOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings.Stock.Services)) {
 		options = append(options, llb.AddExtraHost(name, settings.Stock.Services[name].AsSlice()))
+	}
+	// A container with a host name gets a new network namespace, which has no neighbours of earlier ones.
+	if len(settings.Stock.Services) > 0 {
+		options = append(options, llb.Hostname("buildkitsandbox"))
 	}
 	for i, cache := range sandbox.Caches {
 		volume := llb.AsPersistentCacheDir(settings.CacheIDs[cache.Name], llb.CacheMountShared)

@@ -1,5 +1,5 @@
 exec 2>&1
-_ingot_limit=$INGOT_TIMEOUT _ingot_script=$2 _ingot_late=
+_ingot_limit=$INGOT_TIMEOUT _ingot_self=${1##*:} _ingot_script=$2 _ingot_late=
 unset INGOT_TIMEOUT
 shift 2
 if [ $# = 0 ]; then
@@ -12,16 +12,25 @@ case $_ingot_last in
 *) printf '%s\n' "$_ingot_script" >/dev/shm/.step && set -- "$@" /dev/shm/.step || exit 125 ;;
 esac
 trap '_ingot_late=1' USR1
-(
-	PATH=/bin:/usr/bin:$PATH
-	sleep "$_ingot_limit" || exit
+_ingot_stop() {
 	kill -USR1 1
 	kill -TERM -1
 	n=0
 	while [ $n -lt 50 ] && kill -0 -1; do sleep 0.1; n=$((n + 1)); done
 	kill -KILL -1
+	exit
+}
+(
+	PATH=/bin:/usr/bin:$PATH
+	sleep "$_ingot_limit" && _ingot_stop
 ) >/dev/null 2>&1 &
-"$@"
+(
+	PATH=/bin:/usr/bin:$PATH
+	while read -r name; do
+		[ "$name" != "$_ingot_self" ] || _ingot_stop
+	done <"${_ingot_cancel:-/dev/ingot/cancel}"
+) >/dev/null 2>&1 &
+[ -n "$_ingot_late" ] || "$@"
 _ingot_code=$?
 [ -z "$_ingot_late" ] && exit $_ingot_code
 wait

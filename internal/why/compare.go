@@ -42,7 +42,11 @@ func compare(blobs *cas.Store, earlier *Description, now Question) *comparison {
 	}
 	c.inputs()
 	c.artifacts()
-	if c.distance == 0 && len(now.Pending) == 0 {
+	switch {
+	case c.distance > 0 || len(now.Pending) > 0:
+	case earlier.hasOlderKey:
+		c.say("its result is from an earlier release of Ingot, whose keys did not cover as much")
+	default:
 		c.say("the same files reach its steps in another order")
 	}
 	return c
@@ -107,6 +111,10 @@ func (c *comparison) step(i, k int) {
 	c.named("secret", byName(before.Secrets, secretName), byName(after.Secrets, secretName))
 	if before.Build != nil && after.Build != nil {
 		c.build(name, *before.Build, *after.Build)
+	}
+	// An older description does not say.
+	if c.earlier.hasOlderKey {
+		before.OwnInputs = after.OwnInputs
 	}
 	// Own follows from those.
 	if !maps.Equal(before.Env, after.Env) || !slices.Equal(before.Secrets, after.Secrets) {
@@ -203,7 +211,7 @@ func keysOf[V any](a, b map[string]V) []string {
 // pipelineKeys holds the fields of a Spec that a pipeline spells otherwise.
 var pipelineKeys = map[string]string{
 	"no_network": "network", "milli_cpu": "resources", "memory": "resources", "allow_failure": "allow-failure",
-	"always_runs": "reuse", "own": "env", "file": "dockerfile", "generated": "context", "ignore": ".dockerignore",
+	"runs_on": "runs-on", "own_inputs": "inputs", "always_runs": "reuse", "own": "env", "file": "dockerfile", "generated": "context", "ignore": ".dockerignore",
 }
 
 // differingKeys compares what a key hashes, so that no new field can go unexplained.

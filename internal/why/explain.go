@@ -40,6 +40,37 @@ var sameKeyReasons = map[ending]string{
 	crashed:    "a service crashed in run %s, so the result was not stored",
 }
 
+func (e execution) sameKeyReason() string {
+	if e.Ending == connected {
+		return fmt.Sprintf("%s in run %s, so the result was not stored", e.Connections, e.Run)
+	}
+	return fmt.Sprintf(sameKeyReasons[e.Ending], e.Run)
+}
+
+// Changes compares a job with its latest execution. It has no reasons if nothing differs, or is known.
+func (n *Notebook) Changes(question Question) Answer {
+	list := n.executions(question.Spec.Name)
+	if len(list) == 0 || list[0].Key == question.Spec.Key() {
+		return Answer{}
+	}
+	earlier, known := n.describe(list[0])
+	if !known {
+		return Answer{}
+	}
+	return Answer{Reasons: compare(n.blobs, earlier, question).reasons, Since: list[0].Run}
+}
+
+// describe is false if the description is gone.
+func (n *Notebook) describe(e execution) (described *Description, known bool) {
+	described = &Description{}
+	data, err := n.load(e)
+	if err != nil || json.Unmarshal(data, described) != nil || !described.isWhole() {
+		return nil, false
+	}
+	described.hasOlderKey = described.Spec.Key() != e.Key
+	return described, true
+}
+
 // Explain compares a job with the execution that differs least from it, and of
 // those the latest. One that left a result goes before one that did not.
 func (n *Notebook) Explain(question Question) (answer Answer) {
@@ -49,20 +80,21 @@ func (n *Notebook) Explain(question Question) (answer Answer) {
 	}
 	key := question.Spec.Key()
 	if i := slices.IndexFunc(list, func(e execution) bool { return e.Key == key }); i >= 0 && len(question.Pending) == 0 {
-		if answer.Reasons = []string{fmt.Sprintf(sameKeyReasons[list[i].Ending], list[i].Run)}; list[i].Ending == stored {
+		answer.Reasons = []string{list[i].sameKeyReason()}
+		if list[i].passed() {
 			return answer
 		}
 	}
-	if results := slices.DeleteFunc(slices.Clone(list), func(e execution) bool { return e.Ending != stored }); len(results) > 0 || len(answer.Reasons) > 0 {
+	if results := slices.DeleteFunc(slices.Clone(list), func(e execution) bool { return !e.passed() }); len(results) > 0 || len(answer.Reasons) > 0 {
 		list = results
 	}
 	var nearest *comparison
 	for _, e := range list {
-		var earlier Description
-		if data, err := n.load(e); err != nil || json.Unmarshal(data, &earlier) != nil || !earlier.isWhole() {
+		earlier, known := n.describe(e)
+		if !known {
 			continue
 		}
-		if c := compare(n.blobs, &earlier, question); nearest == nil || c.distance < nearest.distance {
+		if c := compare(n.blobs, earlier, question); nearest == nil || c.distance < nearest.distance {
 			nearest, answer.Since = c, e.Run
 		}
 		// Nothing can be nearer than one difference.

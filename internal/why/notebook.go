@@ -30,6 +30,8 @@ type Description struct {
 	Images map[digest.Digest]string `json:"images,omitempty"`
 	// Artifacts holds what each need hands on.
 	Artifacts map[string]*job.Bundle `json:"artifacts,omitempty"`
+	// hasOlderKey is true for a description that was stored when keys had another format.
+	hasOlderKey bool
 }
 
 // ending says what an execution left in the cache, or why nothing.
@@ -41,6 +43,7 @@ const (
 	failed     ending = "failed"
 	stepFailed ending = "step failed"
 	crashed    ending = "service crashed"
+	connected  ending = "connected"
 )
 
 func endingOf(outcome *job.Outcome) ending {
@@ -52,6 +55,8 @@ func endingOf(outcome *job.Outcome) ending {
 		return stepFailed
 	case slices.ContainsFunc(outcome.Services, hasFailed):
 		return crashed
+	case outcome.Outside != nil:
+		return connected
 	}
 	return stored
 }
@@ -64,7 +69,12 @@ type execution struct {
 	Host        string             `json:"host,omitempty"`
 	Ending      ending             `json:"ending"`
 	Duration    time.Duration      `json:"duration_ns,omitempty"`
+	// Connections says which step reached what, if that was its ending.
+	Connections string `json:"connections,omitempty"`
 }
+
+// passed is true for an execution that had nothing wrong with it, whether or not its result was stored.
+func (e execution) passed() bool { return e.Ending == stored || e.Ending == connected }
 
 // Notebook holds the executions in one namespace. No verdict depends on it, so
 // it drops what it cannot write, and runs that overlap may lose an entry.
@@ -97,6 +107,9 @@ func (n *Notebook) Begin(run string, described *Description) (end func(*job.Outc
 	n.add(described.Spec.Name, entry)
 	return func(outcome *job.Outcome) {
 		entry.Ending, entry.Duration, entry.Host = endingOf(outcome), time.Since(began), outcome.Result.Host
+		if outcome.Outside != nil {
+			entry.Connections = outcome.Outside.Cause()
+		}
 		n.add(described.Spec.Name, entry)
 	}
 }
@@ -106,7 +119,7 @@ func (n *Notebook) add(name string, entry execution) {
 	if len(list) > remembered {
 		// A long series of failures must not push out the last result.
 		oldest := len(list) - 1
-		if slices.IndexFunc(list, func(e execution) bool { return e.Ending == stored }) == oldest {
+		if slices.IndexFunc(list, execution.passed) == oldest {
 			oldest--
 		}
 		list = slices.Delete(list, oldest, oldest+1)

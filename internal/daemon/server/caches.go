@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
+	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,110 +16,207 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/mtimes"
+	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/stepcall"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// A cache's volume holds the folder that steps see, and beside it what the
-// daemon knows about that folder. Both are evicted together.
-const (
-	volumeData   = stepcall.VolumeData
-	volumeLedger = "ledger"
-	volumeOwner  = "owner"
-)
-
-// volumeLocks orders the steps that prepare one volume at the same time.
+// volumeLocks orders the steps that enter or leave one volume at the same time.
 var volumeLocks = locker.New()
 
-func lockVolumes(volumes []string) (unlock func()) {
-	for _, volume := range volumes {
-		volumeLocks.Lock(volume)
+// lockVolumes takes the locks in one order, so that two steps never wait for each other.
+func lockVolumes(volumes []volume) (unlock func()) {
+	sorted := slices.Sorted(slices.Values(volumes))
+	for _, v := range sorted {
+		volumeLocks.Lock(string(v))
 	}
 	return func() {
-		for _, volume := range volumes {
-			_ = volumeLocks.Unlock(volume)
+		for _, v := range sorted {
+			_ = volumeLocks.Unlock(string(v))
 		}
 	}
 }
 
-// prepareCaches makes each of a step's cache mounts writable for its user, and
-// gives the workspace's files mtimes that are truthful for those mounts. The
-// caller calls finish when the step has ended.
-func prepareCaches(ctx context.Context, request daemon.WatchRequest, c *container) (finish func(), err error) {
-	var held []func()
-	release := func() {
-		for _, release := range held {
-			release()
-		}
+// stepCaches is the cache mounts of a step that is running.
+type stepCaches struct {
+	request daemon.WatchRequest
+	// mounts, volumes and writers each have one item for each cache, in one order.
+	mounts  []*executor.Mount
+	volumes []volume
+	writers []*writer
+	// root is the step's filesystem.
+	root  string
+	visit *mtimes.Visit
+	held  []func()
+}
+
+// prepareCaches makes each of a step's cache mounts sound and writable for its
+// user, and gives the workspace's files mtimes that are truthful for those mounts.
+// Unless it fails, the caller calls finish when the step has ended.
+func prepareCaches(ctx context.Context, w *watcher, c *container) (*stepCaches, error) {
+	s := &stepCaches{request: w.request}
+	if err := s.open(ctx, c); err != nil {
+		s.release()
+		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			release()
+	if len(s.volumes) == 0 {
+		return s, nil
+	}
+	defer lockVolumes(s.volumes)()
+	if err := s.enter(ctx, w.gone, c.process.Meta.User); err != nil {
+		for _, entered := range s.writers {
+			_ = entered.leave(true)
 		}
-	}()
-	var volumes []string
+		s.release()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stepCaches) open(ctx context.Context, c *container) (err error) {
 	for i, m := range c.mounts {
-		if slices.Contains(request.Caches, m.Dest) {
-			volume, err := folderOf(ctx, m, &held)
-			if err != nil {
-				return nil, err
-			}
-			volumes, c.mounts[i].Selector = append(volumes, volume), volumeData
+		if !slices.Contains(s.request.Caches, m.Dest) {
+			continue
 		}
-	}
-	if len(volumes) == 0 {
-		return release, nil
-	}
-	root, err := folderOf(ctx, c.root, &held)
-	if err != nil {
-		return nil, err
-	}
-	slices.Sort(volumes)
-	visit, err := beginVisit(ctx, root, volumes, request, c.process.Meta.User)
-	return func() {
-		defer release()
-		defer lockVolumes(volumes)()
-		// The step may have replaced the workspace with a link.
-		workspace, err := continuity.RootPath(root, pipeline.Workspace)
-		if err == nil {
-			err = visit.End(context.WithoutCancel(ctx), workspace)
+		folder, err := folderOf(ctx, m, &s.held)
+		if err != nil {
+			return err
 		}
-		// Without a ledger, nothing in the mount passes for fresh.
-		for _, volume := range volumes {
-			if err != nil {
-				_ = os.Remove(filepath.Join(volume, volumeLedger))
-			}
+		if err := volume(folder).awaitOrphans(ctx); err != nil {
+			return err
 		}
-	}, err
+		s.mounts = append(s.mounts, &c.mounts[i])
+		s.volumes = append(s.volumes, volume(folder))
+	}
+	if len(s.volumes) > 0 {
+		s.root, err = folderOf(ctx, c.root, &s.held)
+	}
+	return err
 }
 
-func beginVisit(ctx context.Context, root string, volumes []string, request daemon.WatchRequest, user string) (*mtimes.Visit, error) {
-	defer lockVolumes(volumes)()
-	uid, gid, _, err := oci.GetUser(root, user)
-	if err != nil {
-		return nil, err
+func (s *stepCaches) release() {
+	for _, release := range s.held {
+		release()
 	}
-	workspace, err := continuity.RootPath(root, pipeline.Workspace)
+}
+
+func (s *stepCaches) enter(ctx, client context.Context, user string) error {
+	uid, gid, _, err := oci.GetUser(s.root, user)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	exposed := request.Exposed || slices.ContainsFunc(volumes, func(volume string) bool {
-		_, err := os.Stat(filepath.Join(volume, stepcall.VolumeExposed))
-		return err == nil
-	})
-	mounts := make([]mtimes.Mount, len(volumes))
-	for i, volume := range volumes {
-		if mark := filepath.Join(volume, stepcall.VolumeExposed); exposed {
-			if err := cmp.Or(os.MkdirAll(filepath.Dir(mark), 0o755), os.WriteFile(mark, nil, 0o644)); err != nil {
-				return nil, err
-			}
+	var ledgers []mtimes.Mount
+	for i, v := range s.volumes {
+		entered, err := s.enterVolume(client, v, int(uid), int(gid))
+		if err != nil {
+			return err
 		}
-		mounts[i] = mtimes.Mount{Data: filepath.Join(volume, volumeData), Ledger: filepath.Join(volume, volumeLedger)}
-		if err := handOver(volume, int(uid), int(gid)); err != nil {
+		s.writers = append(s.writers, entered)
+		s.mounts[i].Selector = entered.folder()
+		if entered.hasSpare {
+			spare := v.path(entered.folder())
+			if err := os.Mkdir(spare, 0o755); err != nil {
+				return err
+			}
+			if err := os.Chown(spare, int(uid), int(gid)); err != nil {
+				return err
+			}
+		} else {
+			ledgers = append(ledgers, mtimes.Mount{Data: v.path(stepcall.VolumeData), Ledger: v.path(volumeLedger)})
+		}
+	}
+	if err := s.markExposed(); err != nil {
+		return err
+	}
+	workspace, err := continuity.RootPath(s.root, pipeline.Workspace)
+	if err != nil {
+		return err
+	}
+	step := mtimes.Step{Name: s.request.Step, Recipe: s.request.Recipe, Variables: s.request.Variables}
+	s.visit, err = mtimes.Begin(ctx, workspace, step, ledgers)
+	return err
+}
+
+func (s *stepCaches) enterVolume(client context.Context, v volume, uid, gid int) (*writer, error) {
+	if s.request.ColdRun != "" {
+		if err := v.emptyFor(s.request.ColdRun); err != nil {
 			return nil, err
 		}
 	}
-	return mtimes.Begin(ctx, workspace, mtimes.Step{Name: request.Step, Image: request.Image}, mounts)
+	isSound, err := v.mend()
+	if err != nil {
+		return nil, err
+	}
+	if isSound {
+		if err := v.handOver(uid, gid); err != nil {
+			return nil, err
+		}
+	}
+	return v.enter(client, s.request.Execution, !isSound)
+}
+
+// markExposed keeps the volumes out of the shared cache if the step has a secret, or can read a volume that one has used.
+func (s *stepCaches) markExposed() error {
+	isMarked := func(v volume) bool {
+		_, err := os.Stat(v.path(stepcall.VolumeExposed))
+		return err == nil
+	}
+	if !s.request.Exposed && !slices.ContainsFunc(s.volumes, isMarked) {
+		return nil
+	}
+	for _, v := range s.volumes {
+		if err := os.WriteFile(v.path(stepcall.VolumeExposed), nil, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finish decides what the caches keep of a step's writes. exit is nil for a step that was killed.
+func (s *stepCaches) finish(ctx context.Context, exit *daemon.Exit) {
+	defer s.release()
+	if len(s.volumes) == 0 {
+		return
+	}
+	keeps := make([]bool, len(s.writers))
+	for i := range s.writers {
+		keeps[i] = s.mayKeep(i, exit)
+	}
+	defer lockVolumes(s.volumes)()
+	// The step may have replaced the workspace with a link.
+	workspace, err := continuity.RootPath(s.root, pipeline.Workspace)
+	if err == nil {
+		err = s.visit.End(context.WithoutCancel(ctx), workspace)
+	}
+	for i, w := range s.writers {
+		// Without a ledger, nothing in the mount passes for fresh.
+		if err != nil {
+			_ = os.Remove(w.volume.path(volumeLedger))
+		}
+		// The mark then stays, and the next step tries again.
+		if err := w.leave(keeps[i]); err != nil {
+			slog.Warn("cannot mend a cache mount", "path", s.mounts[i].Dest, "error", err)
+		}
+	}
+}
+
+// mayKeep is false in case of doubt. It adds a cache that holds a secret to the exit.
+func (s *stepCaches) mayKeep(i int, exit *daemon.Exit) bool {
+	if exit == nil || exit.CutOff() {
+		return false
+	}
+	w := s.writers[i]
+	folder := w.volume.path(w.folder())
+	if len(s.request.Secrets) > 0 {
+		found, err := changedHold(folder, w.began, secret.InCache(s.request.Secrets))
+		if found {
+			exit.Leaked = append(exit.Leaked, s.mounts[i].Dest)
+		}
+		if found || err != nil {
+			return false
+		}
+	}
+	return exit.Code == 0 || backdateChanged(folder, w.began) == nil
 }
 
 // folderOf returns a writable mount as a folder, until the function that it
@@ -141,30 +237,4 @@ func folderOf(ctx context.Context, m executor.Mount, held *[]func()) (string, er
 		return "", fmt.Errorf("the mount at %s is not a plain folder", cmp.Or(m.Dest, "/"))
 	}
 	return mounts[0].Source, nil
-}
-
-// handOver gives a volume's files to a user, unless that user had them last.
-// Root needs no such help.
-func handOver(volume string, uid, gid int) error {
-	data, record := filepath.Join(volume, volumeData), filepath.Join(volume, volumeOwner)
-	if err := os.MkdirAll(data, 0o755); err != nil {
-		return err
-	}
-	owner := fmt.Sprintf("%d:%d", uid, gid)
-	if last, err := os.ReadFile(record); err == nil && string(last) == owner {
-		return nil
-	}
-	if uid != 0 {
-		// Another step may be changing the folder. Through a Root, no link leads out of it.
-		root, err := os.OpenRoot(data)
-		if err != nil {
-			return err
-		}
-		defer root.Close()
-		_ = fs.WalkDir(root.FS(), ".", func(name string, _ fs.DirEntry, _ error) error {
-			_ = root.Lchown(name, uid, gid)
-			return nil
-		})
-	}
-	return os.WriteFile(record, []byte(owner), 0o600)
 }

@@ -73,8 +73,7 @@ func (e *stepExecutor) Run(ctx context.Context, id string, root executor.Mount, 
 		return nil, err
 	}
 	if exit.Code != 0 {
-		exit.DiskFull = e.files.DiskFull()
-		e.failed.Store(call.Execution, time.Now())
+		e.abandon(call.Execution)
 	}
 	return recorder, w.send(daemon.StepReport{Exit: exit})
 }
@@ -94,24 +93,41 @@ func (e *stepExecutor) runStep(ctx context.Context, c *container, w *watcher) (r
 		return nil, nil, err
 	}
 	defer exports.remove()
-	finishCaches, err := prepareCaches(ctx, w.request, c)
+	closeCancel, err := exports.relayCancel(w)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer finishCaches()
+	defer closeCancel()
+	caches, err := prepareCaches(ctx, w, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	recorder, exit, err := e.runProcess(ctx, c, w, exports)
+	caches.finish(ctx, exit)
+	return recorder, exit, err
+}
+
+// runProcess returns no Exit for a process that was killed, or could not start.
+func (e *stepExecutor) runProcess(ctx context.Context, c *container, w *watcher, exports exports) (resources.Recorder, *daemon.Exit, error) {
 	if err := w.send(daemon.StepReport{Started: true}); err != nil {
 		return nil, nil, err
 	}
-
 	recorder, err := e.runToEnd(ctx, c)
 	if ctx.Err() != nil {
 		return nil, nil, context.Cause(ctx)
 	}
 	exit := &daemon.Exit{Env: exports.read(envFile), Outputs: exports.read(outputFile)}
-	if failure, exited := errors.AsType[*gateway.ExitError](err); exited && (failure.Err == nil || errors.Is(failure.Err, syscall.ENOMEM)) {
-		exit.Code, exit.OutOfMemory, err = int(failure.ExitCode), failure.Err != nil, nil
+	if err == nil {
+		return recorder, exit, nil
 	}
-	return recorder, exit, err
+	failure, exited := errors.AsType[*gateway.ExitError](err)
+	if !exited || failure.Err != nil && !errors.Is(failure.Err, syscall.ENOMEM) {
+		return nil, nil, err
+	}
+	exit.Code = int(failure.ExitCode)
+	exit.OutOfMemory = failure.Err != nil
+	exit.DiskFull = e.files.DiskFull()
+	return recorder, exit, nil
 }
 
 // runToEnd returns only once the container is gone. BuildKit tries just once to
@@ -154,6 +170,11 @@ func (e *stepExecutor) Exec(ctx context.Context, id string, process executor.Pro
 		_, _ = io.WriteString(verdict, err.Error())
 	}
 	return nil
+}
+
+// abandon notes that no record will lead to an execution's filesystem, which can then be discarded.
+func (e *stepExecutor) abandon(execution job.Execution) {
+	e.failed.Store(execution, time.Now())
 }
 
 // forgetFailures spares recent ones, whose filesystems BuildKit may not list yet.

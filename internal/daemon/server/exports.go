@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -21,6 +22,8 @@ const (
 	exportsDir = "/dev/ingot"
 	envFile    = "env"
 	outputFile = "output"
+	// cancelPipe is where the wrapper waits for the word to end its step.
+	cancelPipe = "cancel"
 )
 
 // exports is the folder of $INGOT_ENV and $INGOT_OUTPUT. It is in memory, as they may hold secrets.
@@ -38,6 +41,24 @@ func mountExports(c *container) (exports, error) {
 		"INGOT_ENV=" + path.Join(exportsDir, envFile), "INGOT_OUTPUT=" + path.Join(exportsDir, outputFile),
 	})
 	return exports(dir), err
+}
+
+// relayCancel tells the step's wrapper when its client cancels it, until stop is called.
+func (e exports) relayCancel(w *watcher) (stop func(), err error) {
+	name := filepath.Join(string(e), cancelPipe)
+	if err := syscall.Mkfifo(name, 0o666); err != nil {
+		return nil, err
+	}
+	// While the pipe is open for reading too, it keeps a word that comes before the wrapper listens.
+	pipe, err := os.OpenFile(name, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	stopRelay := context.AfterFunc(w.canceled, func() { _, _ = fmt.Fprintln(pipe, w.request.Execution) })
+	return func() {
+		stopRelay()
+		pipe.Close()
+	}, nil
 }
 
 // Mount implements executor.Mountable.

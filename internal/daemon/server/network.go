@@ -18,6 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/jobnet"
 	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/job"
 )
 
 // networks holds the networks of the jobs that are running.
@@ -40,12 +41,16 @@ type jobNetwork struct {
 func (n *networks) hold(request daemon.NetworkRequest, call daemon.Call[daemon.NetworkReply]) error {
 	var reply daemon.NetworkReply
 	if request.HostDecides {
-		request.HostLoopback, request.HostPorts, request.Env = n.settings.HostLoopback, nil, nil
+		request = daemon.NetworkRequest{Services: request.Services, Outbound: request.Outbound, HostLoopback: n.settings.HostLoopback}
 		n.settings.Proxies.AddTo(&request)
 	}
 	reply.HostLoopback = request.HostLoopback
 	j := &jobNetwork{request: request}
-	own, err := jobnet.New(jobnet.Policy{Outbound: request.Outbound, HostLoopback: request.HostLoopback, HostPorts: request.HostPorts}, request.Services)
+	policy := jobnet.Policy{Outbound: request.Outbound, HostLoopback: request.HostLoopback, HostPorts: request.HostPorts}
+	for _, proxy := range request.Proxies {
+		policy.Proxies = append(policy.Proxies, jobnet.Endpoint(proxy))
+	}
+	own, err := jobnet.New(policy, request.Services)
 	if err != nil {
 		reply.Shared = err.Error()
 	} else {
@@ -73,6 +78,21 @@ func (n *networks) hold(request daemon.NetworkRequest, call daemon.Call[daemon.N
 	n.mu.Unlock()
 	j.members.Wait()
 	return err
+}
+
+// reached reports what a job has connected to since it last asked.
+func (n *networks) reached(token netip.Addr, call daemon.Call[daemon.Reached]) error {
+	n.mu.Lock()
+	j := n.byToken[token]
+	n.mu.Unlock()
+	switch {
+	case j == nil:
+		return errors.New("the job's network is gone")
+	case j.own == nil:
+		// On the host's network, its connections pass no gateway.
+		return call.Send(daemon.Reached{BySteps: []job.Host{job.UnknownHost}})
+	}
+	return call.Send(daemon.Reached(j.own.Reached()))
 }
 
 // writeResolvConf names the gateway as the name server, and keeps the host's other settings.

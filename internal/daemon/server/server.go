@@ -26,6 +26,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/system"
 	"github.com/ingot-ci/ingot/internal/version"
+	"github.com/ingot-ci/ingot/job"
 
 	// BuildKit's own codec, which also passes file names that are not UTF-8.
 	_ "github.com/moby/buildkit/util/grpcutil/encoding/proto"
@@ -125,6 +126,7 @@ func (s *server) open(ctx context.Context, h home.Home) error {
 	if s.buildkit, err = openBuildKit(ctx, s.files, store, s.settings, s.status.Rootless); err != nil {
 		return err
 	}
+	mendAll(s.files)
 	s.status.Snapshotter, s.status.BuildKit = s.buildkit.snapshotter, version.BuildKit()
 	s.status.Runtime, _, _ = daemon.RuncVersion(ctx)
 	s.janitor = newJanitor(s.files, store, s.buildkit)
@@ -168,6 +170,11 @@ func (s *server) newRPCServer() *grpc.Server {
 		daemon.MethodLock.Handle(s.locks.hold),
 		daemon.MethodWatch.Handle(s.buildkit.executor.watchers.watch),
 		daemon.MethodNetwork.Handle(s.buildkit.executor.networks.hold),
+		daemon.MethodReached.Handle(s.buildkit.executor.networks.reached),
+		daemon.MethodAbandon.Handle(func(execution job.Execution, call daemon.Call[daemon.None]) error {
+			s.buildkit.executor.abandon(execution)
+			return call.Send(daemon.None{})
+		}),
 		daemon.MethodDropLayers.Handle(func(generation string, call daemon.Call[daemon.None]) error {
 			s.buildkit.executor.layers.drop(generation)
 			return call.Send(daemon.None{})

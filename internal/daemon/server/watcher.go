@@ -21,6 +21,8 @@ type watcher struct {
 	request daemon.WatchRequest
 	// gone ends with the client's call.
 	gone context.Context
+	// canceled ends when the client asks for the step to be ended with a grace.
+	canceled context.Context
 	// keys and sizes are read only for an interactive step.
 	keys  *io.PipeReader
 	sizes chan executor.WinSize
@@ -47,7 +49,9 @@ func (w *watcher) Close() error { return nil }
 func (ws *watchers) watch(request daemon.WatchRequest, call daemon.Call[daemon.StepReport]) error {
 	gone, leave := context.WithCancel(call.Context())
 	keys, typed := io.Pipe()
-	w := &watcher{request: request, gone: gone, call: call, keys: keys, sizes: make(chan executor.WinSize, 1)}
+	canceled, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	w := &watcher{request: request, gone: gone, canceled: canceled, call: call, keys: keys, sizes: make(chan executor.WinSize, 1)}
 	ws.pending.Store(request.Execution, w)
 	err := w.send(daemon.StepReport{})
 
@@ -63,6 +67,10 @@ func (ws *watchers) watch(request daemon.WatchRequest, call daemon.Call[daemon.S
 	}()
 	context.AfterFunc(gone, func() { _ = typed.Close() })
 	for input, ended := call.NextInput(); ended == nil; input, ended = call.NextInput() {
+		if input.Cancel {
+			cancel()
+			continue
+		}
 		if input.Rows == 0 {
 			queue <- input
 			continue

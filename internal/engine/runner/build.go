@@ -17,10 +17,10 @@ import (
 	"github.com/moby/buildkit/solver/errdefs"
 	policy "github.com/moby/buildkit/sourcepolicy/pb"
 	"github.com/moby/buildkit/util/progress/progressui"
-	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/internal/stepcall"
@@ -49,10 +49,9 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 	if err != nil {
 		return err
 	}
-	mounts := e.Cache.Namespace().Name("dockerfile")
-	if e.Rebuild {
-		mounts += layers.Name
-		defer func() { _ = e.Daemon.RemoveVolume(ctx, digest.FromString(mounts).Encoded()) }()
+	mountPrefix, finishMounts, err := e.openBuildMounts(ctx, index)
+	if err != nil {
+		return err
 	}
 	p := e.newProcess(ctx, step, log)
 	p.begin(0)
@@ -60,7 +59,7 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 	log.result.Started = layers.Began
 	frontend := e.chain.Build(step.Build, translate.BuildSettings{
 		Generation: layers.Name, Network: e.network, Stock: e.stock.settings(), Now: time.Now(),
-		MountPrefix: digest.FromString(mounts).Encoded(),
+		MountPrefix: mountPrefix,
 	})
 	image, err := e.export(p.ctx, step, layers.mark, log, frontend)
 	// A build that may have side effects starts again only from the lookup of its bases, which precedes every RUN.
@@ -78,6 +77,10 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 			err = errors.Join(err, layers.forget())
 			layers.forget = nil
 		}
+	}
+	ended := daemon.Exit{Code: log.result.ExitCode}
+	if mountsErr := finishMounts(err == nil && ctx.Err() == nil && !ended.CutOff()); err == nil {
+		err = mountsErr
 	}
 	// Layers that no later build can use may hold a secret.
 	if layers.forget == nil {

@@ -30,6 +30,7 @@ import (
 type execution struct {
 	*Runner
 	Task
+	*lifetimes
 	lastAttempt bool
 	cacheIDs    map[string]string
 	masked      *secret.Patterns
@@ -136,7 +137,8 @@ func (e *execution) solveOptions(offered secrets.SecretStore) (buildkit.SolveOpt
 	return options, nil
 }
 
-func (e *execution) runSteps(ctx context.Context) error {
+// runSteps takes the job's life, which its services and session last for.
+func (e *execution) runSteps(life context.Context) error {
 	if err := e.checkPlatform(); err != nil {
 		return err
 	}
@@ -146,16 +148,25 @@ func (e *execution) runSteps(ctx context.Context) error {
 		}
 		defer e.stock.closePipe()
 	}
-	defer e.stopServices(ctx)
+	defer e.stopServices(life)
+	ctx := e.work
 	if e.Shell {
 		return e.shellOnly(ctx)
 	}
 	for i := range e.Spec.Steps {
-		if err := e.step(ctx, i); err != nil {
+		err := e.step(e.contextOf(&e.Spec.Steps[i]), i)
+		if e.isCanceled() {
+			e.cleanUp()
+			return context.Canceled
+		}
+		if err != nil {
 			return err
 		}
 	}
-	e.stopServices(ctx)
+	e.stopServices(life)
+	if err := e.noteLateConnections(ctx); err != nil {
+		return err
+	}
 	if len(e.Spec.Reports) == 0 && (len(e.Spec.Artifacts) == 0 || e.outcome.Status != job.Passed) {
 		return nil
 	}

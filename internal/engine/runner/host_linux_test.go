@@ -250,12 +250,21 @@ func TestHostTimeOut(t *testing.T) {
 }
 
 func TestHostCancel(t *testing.T) {
-	h := newHostJob(t, job.Step{Run: "echo begun; sleep 600"}, job.Step{Run: "echo never", When: job.WhenAlways})
+	h := newHostJob(t,
+		job.Step{Run: "trap 'touch trapped' TERM; echo begun; while [ ! -e trapped ]; do sleep 0.1 || true; done"},
+		job.Step{Run: "echo never"},
+		job.Step{Run: "test -e trapped", When: job.WhenAlways},
+	)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	h.printed = cancel
 	outcome, err := h.execute(ctx)
-	if steps := outcome.Result.Steps; !errors.Is(err, context.Canceled) || len(steps) != 1 || steps[0].Status != job.Canceled || steps[0].Log == nil {
+	var statuses []job.Status
+	for _, step := range outcome.Result.Steps {
+		statuses = append(statuses, step.Status)
+	}
+	want := []job.Status{job.Canceled, job.Skipped, job.Passed}
+	if !errors.Is(err, context.Canceled) || !slices.Equal(statuses, want) || outcome.Result.Steps[0].Log == nil {
 		t.Errorf("got %+v, %v", outcome, err)
 	}
 }

@@ -51,21 +51,24 @@ func (e *execution) tryOnHost(ctx context.Context, index int, log *stepLog) (rec
 		return record, failure, err
 	}
 
-	p := e.newProcess(ctx, step, log)
+	p := e.newProcess(e.life, step, log)
 	defer p.close()
 	p.begin(backstop)
-	code, err := e.runScript(p, e.folder.path(workdir))
+	code, err := e.runScript(p, e.folder.path(workdir), ctx.Done())
 	// A reader of the log that stalls can hold a step up past its backstop.
 	if err != nil && !errors.Is(err, errTimeUp) {
 		return record, nil, err
 	}
 	exit := &daemon.Exit{Code: code, Env: e.folder.readExport(envFile), Outputs: e.folder.readExport(outputFile)}
 	err = p.handle(daemon.StepReport{Exit: exit})
+	if ctx.Err() != nil {
+		return e.canceledTry(p, record)
+	}
 	return record, cmp.Or(p.failure(), e.readExports(step, exit, &record)), err
 }
 
 // runScript does what the wrapper does in a container.
-func (e *execution) runScript(p *process, workdir string) (code int, err error) {
+func (e *execution) runScript(p *process, workdir string, canceled <-chan struct{}) (code int, err error) {
 	env := e.hostEnv(p.step, workdir)
 	call := newShellCall(runtime.GOOS, p.step, func(name string) string { return findProgram(name, workdir, env) })
 	if call.program == "" {
@@ -80,7 +83,7 @@ func (e *execution) runScript(p *process, workdir string) (code int, err error) 
 	}
 	exit, err := proctree.Run(p.ctx, proctree.Command{
 		Path: call.program, Args: call.args, Env: env, Dir: workdir, Output: p.log,
-		Limit: time.Duration(e.timeout.Load()) * time.Second, Grace: termGrace,
+		Limit: time.Duration(e.timeout.Load()) * time.Second, Grace: termGrace, Canceled: canceled,
 	})
 	if exit.Survivors {
 		e.warn(fmt.Sprintf("step %q has left processes that cannot be killed", p.step.Name))

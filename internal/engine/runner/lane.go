@@ -5,7 +5,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -37,7 +39,8 @@ func (e *execution) holdLane(ctx context.Context, id string, sharing pb.CacheSha
 	} else if err != nil {
 		return lane{}, err
 	}
-	_, leaveCache, err := e.holdVolume(ctx, &pb.CacheOpt{ID: id + name}, "name=")
+	mend := fmt.Sprintf("name=%s run=%s\n%s", fresh, shellQuote(e.coldRun()), mendScript)
+	_, leaveCache, err := e.holdVolume(ctx, &pb.CacheOpt{ID: id + name}, mend)
 	if err != nil {
 		leaveLane()
 		return lane{}, err
@@ -85,26 +88,88 @@ func (e *execution) holdVolume(ctx context.Context, volume *pb.CacheOpt, script 
 	return strings.TrimSpace(name), leave, err
 }
 
-// Lanes holds a run's lanes on stock daemons. All its jobs share one for each
-// cache, and a run that overlaps with it gets another.
+// Lanes holds a run's lanes on stock daemons. Its jobs take turns with them, and a run that overlaps with it gets others.
 type Lanes struct {
-	ctx  context.Context
-	held sync.Map
+	// run may end while jobs are still cleaning up, so the lanes last until life ends.
+	run, life context.Context
+	end       context.CancelFunc
+
+	mu       sync.Mutex
+	byVolume map[string]*lanePool
 }
 
-// NewLanes returns Lanes that end with the context at the latest.
-func NewLanes(ctx context.Context) *Lanes { return &Lanes{ctx: ctx} }
-
-func (l *Lanes) get(e *execution, id string) (lane, error) {
-	hold, _ := l.held.LoadOrStore(e.Host+" "+id, sync.OnceValues(func() (lane, error) { return e.holdLane(l.ctx, id, pb.CacheSharingOpt_PRIVATE) }))
-	return hold.(func() (lane, error))()
+// lanePool is the lanes of one cache on one host.
+type lanePool struct {
+	mu    sync.Mutex
+	lanes []*pooledLane
 }
 
-// Release waits, so that the next run finds the same lanes free.
+type pooledLane struct {
+	lane
+	// group is that of the jobs that have borrowed it, if any have.
+	group     string
+	borrowers int
+}
+
+// NewLanes returns Lanes for a run, which must call Release.
+func NewLanes(ctx context.Context) *Lanes {
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	return &Lanes{run: ctx, life: life, end: end, byVolume: map[string]*lanePool{}}
+}
+
+func (l *Lanes) poolOf(volume string) *lanePool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byVolume[volume] == nil {
+		l.byVolume[volume] = &lanePool{}
+	}
+	return l.byVolume[volume]
+}
+
+// borrow returns a lane that is idle or has jobs of the same group. Its release hands it back to the run.
+func (l *Lanes) borrow(ctx context.Context, e *execution, id, group string) (lane, error) {
+	pool := l.poolOf(e.Host + " " + id)
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	i := slices.IndexFunc(pool.lanes, func(held *pooledLane) bool { return held.borrowers == 0 || held.group == group })
+	if i < 0 {
+		held, err := l.hold(ctx, e, id)
+		if err != nil {
+			return lane{}, err
+		}
+		i = len(pool.lanes)
+		pool.lanes = append(pool.lanes, &pooledLane{lane: held})
+	}
+	borrowed := pool.lanes[i]
+	borrowed.group = group
+	borrowed.borrowers++
+	return lane{name: borrowed.name, release: func() {
+		pool.mu.Lock()
+		defer pool.mu.Unlock()
+		borrowed.borrowers--
+	}}, nil
+}
+
+// hold gives up with the job's context, but a lane that it has got outlasts that job.
+func (l *Lanes) hold(ctx context.Context, e *execution, id string) (lane, error) {
+	holding, giveUp := context.WithCancel(l.life)
+	stop := context.AfterFunc(ctx, giveUp)
+	held, err := e.holdLane(holding, id, pb.CacheSharingOpt_PRIVATE)
+	if !stop() {
+		return lane{}, ctx.Err()
+	}
+	return held, err
+}
+
+// Release waits unless the run was cancelled, so that the next run finds the same lanes free.
 func (l *Lanes) Release() {
+	defer l.end()
+	defer context.AfterFunc(l.run, l.end)()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	var releasing sync.WaitGroup
-	for _, hold := range l.held.Range {
-		if held, err := hold.(func() (lane, error))(); err == nil {
+	for _, pool := range l.byVolume {
+		for _, held := range pool.lanes {
 			releasing.Go(held.release)
 		}
 	}

@@ -15,6 +15,7 @@ const (
 	partCode
 	partEnv
 	partOutputs
+	partNetwork
 	partAfter
 )
 

@@ -22,7 +22,7 @@ func FuzzStepStream(f *testing.F) {
 			got, exit, started = append(got, report.Output...), report.Exit, started || report.Started
 			return nil
 		}}
-		for piece := range slices.Chunk(bytes.Join([][]byte{before, output, []byte("7"), env, nil, []byte("late")}, mark), int(size)+1) {
+		for piece := range slices.Chunk(bytes.Join([][]byte{before, output, []byte("7"), env, nil, nil, []byte("late")}, mark), int(size)+1) {
 			stream.write(piece)
 		}
 		<-stream.ended

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/docker/go-units"
@@ -14,8 +15,7 @@ import (
 )
 
 const (
-	// timedOutCode is the exit code of the wrapper when the time is up.
-	timedOutCode = 124
+	timedOutCode = daemon.TimedOutCode
 	// backstop is how long after its time-out a step is killed outright. That
 	// loses its filesystem, and happens only if the step has disabled its wrapper.
 	backstop = 10 * time.Second
@@ -35,8 +35,9 @@ type process struct {
 	limit     time.Duration
 	timer     *time.Timer
 
-	began time.Time
-	took  time.Duration
+	hasBegun atomic.Bool
+	began    time.Time
+	took     time.Duration
 	// opening is the start of the output, where runc says why it could not start.
 	opening []byte
 	exit    *daemon.Exit
@@ -59,6 +60,8 @@ func (e *execution) newProcess(ctx context.Context, step *job.Step, log *stepLog
 // begin starts the clock. The process is cancelled once it is grace past its limit.
 func (p *process) begin(grace time.Duration) {
 	p.execution.started, p.began, p.log.result.ExitCode = true, time.Now(), 0
+	p.execution.hasRun.Store(true)
+	p.hasBegun.Store(true)
 	p.timer = time.AfterFunc(p.limit+grace, func() { p.cancel(errTimeUp) })
 	p.log.begin()
 }

@@ -4,14 +4,11 @@ package runner
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/moby/buildkit/solver/pb"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/cache"
@@ -33,6 +30,8 @@ type Runner struct {
 	Cache *cache.Cache
 	// NoCache executes every step afresh.
 	NoCache bool
+	// Cold empties each cache mount before the run's first use of it.
+	Cold bool
 	// Rebuild executes every step with empty caches, skips those that may have side effects, and leaves no record.
 	Rebuild bool
 	// Secrets holds the run's secrets by name. A job gets only those of its Spec.
@@ -65,6 +64,8 @@ type Task struct {
 	Source digest.Digest
 	// Shell runs no step, and opens a shell among all the job's files instead.
 	Shell bool
+	// Abort kills the job at once when it ends, as when its host is lost. It may be nil.
+	Abort context.Context
 	// Witness may be nil.
 	Witness Witness
 }
@@ -76,10 +77,18 @@ type Witness func(outcome *job.Outcome, err error) error
 // fails is an Outcome. An error means that the job has no verdict, and the
 // Outcome then holds the steps that ended.
 //
+// The end of the context cancels the job. Its running step gets TERM, and those
+// that always run still do, for at most Grace.
+//
 // A host job needs a process to itself: the end of a step kills all of that
 // process's descendants.
 func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
-	outcome, err := r.attempts(ctx, task)
+	lifetimes := newLifetimes(ctx, task.Abort)
+	defer lifetimes.kill()
+	outcome, err := r.attempts(lifetimes, task)
+	if err == nil && outcome.Status == job.Passed {
+		outcome.Outside = task.Spec.Outside(&outcome.Result)
+	}
 	if task.Witness != nil && (err == nil || len(outcome.Result.Steps) > 0) {
 		err = cmp.Or(err, task.Witness(&outcome, err))
 	}
@@ -99,7 +108,7 @@ func (r *Runner) records(task Task) bool {
 	return !task.Shell && !r.Rebuild && !task.Spec.Sandbox.Host
 }
 
-func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, err error) {
+func (r *Runner) attempts(lifetimes *lifetimes, task Task) (outcome job.Outcome, err error) {
 	spec := task.Spec
 	outcome.Result.Key = spec.Key()
 	if r.records(task) {
@@ -109,7 +118,8 @@ func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, 
 	}
 	cacheIDs := map[string]string{}
 	for _, mount := range spec.Sandbox.Caches {
-		id, release, err := r.lockCache(ctx, task, mount, func() { r.waiting(spec, fmt.Sprintf("waiting for the locked cache %q", mount.Name), true) })
+		waiting := func() { r.waiting(spec, fmt.Sprintf("waiting for the locked cache %q", mount.Name), true) }
+		id, release, err := r.lockCache(lifetimes.life, task, mount, r.sharingGroup(task), waiting)
 		if err != nil {
 			return outcome, err
 		}
@@ -120,7 +130,8 @@ func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, 
 	var earlier []job.StepResult
 	for attempt, restarted := 1, false; ; {
 		e := r.newExecution(task, outcome.Result.Key, cacheIDs, attempt > spec.Retries)
-		err := e.run(ctx)
+		e.lifetimes = lifetimes
+		err := e.run(lifetimes.life)
 		if outcome = e.outcome; len(e.offers) > 0 && err == nil {
 			r.Uploads.Go(e.shareSteps)
 		}
@@ -128,7 +139,7 @@ func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, 
 		switch {
 		// Runs share the loading of an image or archive, which breaks if the run
 		// that was sending it dies. Before any step has run, trying again is safe.
-		case err != nil && ctx.Err() == nil && !e.started && !restarted && fault.Fix(err) == "" && !fault.IsDiskFull(err):
+		case err != nil && !e.isCanceled() && !e.started && !restarted && fault.Fix(err) == "" && !fault.IsDiskFull(err):
 			restarted = true
 		case err != nil || outcome.Status == job.Passed || e.lastAttempt:
 			return outcome, err
@@ -138,44 +149,6 @@ func (r *Runner) attempts(ctx context.Context, task Task) (outcome job.Outcome, 
 			r.waiting(spec, fmt.Sprintf("%s; attempt %d of %d", outcome.Failure.Message, attempt, spec.Retries+1), true)
 		}
 	}
-}
-
-// lockCache picks the volume for a cache. Jobs with the same source share one.
-// A run of other source gets another for as long as they overlap, or each
-// would take the other's outputs for its own.
-func (r *Runner) lockCache(ctx context.Context, task Task, mount job.Cache, waiting func()) (id string, release func(), err error) {
-	if r.Rebuild {
-		id = "ingot-rebuild-" + rand.Text()
-		// One that stays is evicted in time.
-		return id, func() { _ = task.Daemon.RemoveVolume(ctx, id) }, nil
-	}
-	name := r.Cache.Namespace().Name("cache", task.Spec.Sandbox.Platform, mount.Name)
-	request := daemon.LockRequest{Name: name}
-	if !mount.Locked {
-		request.Group = task.Source.String()
-	}
-	lock, err := task.Daemon.Lock(ctx, request, waiting)
-	if err != nil {
-		return "", nil, err
-	}
-	id = digest.FromString(name + strconv.Itoa(lock.Lane)).Encoded()
-	if !task.Daemon.Stock || !slices.ContainsFunc(task.Spec.Steps, func(s job.Step) bool { return s.Image != "" }) {
-		return id, lock.Release, nil
-	}
-	holder := &execution{Runner: r, Task: task}
-	if !mount.Locked {
-		held, err := r.Lanes.get(holder, id)
-		return id + held.name, lock.Release, err
-	}
-	held, err := holder.holdLane(ctx, id, pb.CacheSharingOpt_LOCKED)
-	if err != nil {
-		lock.Release()
-		return "", nil, err
-	}
-	return id + held.name, func() {
-		held.release()
-		lock.Release()
-	}, nil
 }
 
 func (r *Runner) waiting(spec *job.Spec, reason string, slow bool) {

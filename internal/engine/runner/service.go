@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	gateway "github.com/moby/buildkit/frontend/gateway/client"
@@ -29,6 +30,8 @@ type service struct {
 	*job.Service
 	container gateway.Container
 	onStock   bool
+	// mayHaveConnected is true on a stock daemon once the service may have reached the outside.
+	mayHaveConnected atomic.Bool
 	// exited is closed when its main process has ended, for the reason in exitErr.
 	exited  chan struct{}
 	exitErr error
@@ -98,7 +101,7 @@ func (e *execution) startService(ctx context.Context, spec *job.Service) error {
 			request.ExtraHosts = append(request.ExtraHosts, &pb.HostIP{Host: name, IP: address.String()})
 		}
 	}
-	if s.container, err = e.gateway.NewContainer(ctx, request); err != nil {
+	if s.container, err = e.gateway.NewContainer(e.life, request); err != nil {
 		return err
 	}
 	if s.log, err = e.newQuietLog(spec.Name, io.Discard); err != nil {
@@ -106,7 +109,7 @@ func (e *execution) startService(ctx context.Context, spec *job.Service) error {
 	}
 	e.services, e.started = append(e.services, s), true
 	s.log.begin()
-	process, err := s.container.Start(ctx, s.request(spec.Args, s))
+	process, err := s.container.Start(e.life, s.request(spec.Args, s))
 	go func() {
 		defer close(s.exited)
 		if s.exitErr = err; err == nil {
@@ -114,6 +117,7 @@ func (e *execution) startService(ctx context.Context, spec *job.Service) error {
 		}
 	}()
 	if s.onStock {
+		go s.watchForRouter(e.life)
 		return e.findAddress(ctx, s)
 	}
 	return nil

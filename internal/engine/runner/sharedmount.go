@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ tar -cf - -C data .
 )
 
 func (e *execution) mountKey(cache job.Cache) string {
-	return e.Spec.Sandbox.Platform + " " + cache.Name
+	return volumeFormat + " " + e.Spec.Sandbox.Platform + " " + cache.Name
 }
 
 // inVolume runs a script to its end at the top of a cache's volume.
@@ -99,12 +100,15 @@ func (e *execution) warmCaches(ctx context.Context) {
 		once, _ := e.Uploads.seeded.LoadOrStore(volume, &sync.Once{})
 		seeding.Go(func() {
 			once.(*sync.Once).Do(func() {
+				if e.Cold {
+					return
+				}
 				if err := e.seed(ctx, cache); err != nil && ctx.Err() == nil {
 					e.Shared.Warn("the cache %q starts empty: %v", cache.Name, err)
 				}
 			})
 		})
-		e.Uploads.atEnd(volume, func(ctx context.Context) {
+		e.Uploads.atEnd(e.Host+" "+e.mountKey(cache), func(ctx context.Context) {
 			if err := e.snapshot(ctx, cache); errors.Is(err, errExposed) {
 				e.Shared.Events(job.Notice{Message: fmt.Sprintf("the cache %q is not uploaded, as %v", cache.Name, err)})
 			} else if err != nil && ctx.Err() == nil {
@@ -166,7 +170,8 @@ func (e *execution) snapshot(ctx context.Context, cache job.Cache) error {
 	if !e.Shared.Writable() {
 		return nil
 	}
-	id, release, err := e.lockCache(ctx, e.Task, cache, func() {})
+	// In a group of its own, it gets a volume that no step is writing.
+	id, release, err := e.lockCache(ctx, e.Task, cache, rand.Text(), func() {})
 	if err != nil {
 		return err
 	}
@@ -185,7 +190,7 @@ func (e *execution) snapshot(ctx context.Context, cache job.Cache) error {
 	scanner, ended := e.anySecret(), make(chan error, 1)
 	go func() {
 		ended <- e.inSession(ctx, func(ctx context.Context, client gateway.Client) error {
-			return e.inVolume(ctx, client, id, errand{script: refuseExposed + script, stdout: streamEnd})
+			return e.inVolume(ctx, client, id, errand{script: refuseExposed + exitIfWritten + script, stdout: streamEnd})
 		})
 		_ = streamEnd.Close()
 	}()

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/containerd/containerd/v2/core/content"
 	"github.com/containerd/containerd/v2/plugins/content/local"
@@ -46,7 +45,7 @@ func (e *execution) importStep(ctx context.Context, index int, key job.Key) (reu
 		return false, nil
 	}
 	record := e.Shared.Step(ctx, key, fmt.Sprintf("step %q of %s", step.Name, e.Spec.Name), func(record *cache.Step) bool {
-		return record.Execution != "" && record.Result.Status == job.Passed && !step.Expired(record.Result, time.Now())
+		return record.StandsFor(step)
 	})
 	if record == nil {
 		return false, ctx.Err()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"syscall"
 
 	gatewaypb "github.com/moby/buildkit/frontend/gateway/pb"
@@ -21,7 +22,7 @@ import (
 func (e *execution) step(ctx context.Context, index int) error {
 	step := &e.Spec.Steps[index]
 	// No step after this may be reused alone, or a cached migration would leave an empty database.
-	if len(step.Services) > 0 && e.outcome.Status == job.Passed {
+	if len(step.Services) > 0 && e.outcome.Status == job.Passed && !e.isCanceled() {
 		e.unrepeatable = true
 		if err := e.startServices(ctx, step.Services); err != nil {
 			return err
@@ -42,6 +43,7 @@ func (e *execution) step(ctx context.Context, index int) error {
 	failed := e.outcome.Status != job.Passed
 	runs := !step.Skip && (step.When == job.WhenAlways || failed == (step.When == job.WhenFailed))
 	runs = runs && (!e.Rebuild || step.AlwaysRuns == "")
+	runs = runs && (!e.isCanceled() || cleansUp(*step))
 	if !runs || step.Build != nil {
 		// Its files are all that it adds, so its key can name the filesystem.
 		e.chain, e.last, e.files = e.chain.AddFiles(step, e.settings("")), job.Execution(key), nil
@@ -79,21 +81,26 @@ func (e *execution) reuseOrExecute(ctx context.Context, index int, key job.Key) 
 		if err != nil {
 			return err
 		}
-		defer lock.Release()
-		if record, found := e.Cache.LookupStep(e.Host, key, step); found && record.Secrets == fingerprint {
-			if reused, err := e.reuse(ctx, index, record); reused || err != nil {
-				e.offerStep(index, key, record)
-				return err
-			}
-		}
-		if reused, err := e.importStep(ctx, index, key); reused || err != nil {
+		release := sync.OnceFunc(lock.Release)
+		defer release()
+		if reused, err := e.reuseAny(ctx, index, key, fingerprint); reused || err != nil {
 			return err
+		}
+		// Others would wait for nothing, as they cannot reuse this execution either.
+		if e.Cache.Connects(e.Host, key, step) {
+			release()
 		}
 	}
 	if e.NoCache {
 		err = e.Cache.RevokeStep(key)
 	}
-	if err = cmp.Or(err, e.Cache.ForgetStep(e.Host, key)); err != nil {
+	if err == nil && !e.Cache.Connects(e.Host, key, step) {
+		err = e.Cache.ForgetStep(e.Host, key)
+	}
+	if err != nil {
+		return err
+	}
+	if err := e.noteCacheWriter(index, key); err != nil {
 		return err
 	}
 	record, err := e.execute(ctx, index)
@@ -103,9 +110,31 @@ func (e *execution) reuseOrExecute(ctx context.Context, index int, key job.Key) 
 	if err != nil || e.unrepeatable {
 		return err
 	}
+	if !step.OnlyDownloaded(record.Result) {
+		e.unrepeatable = true
+		if err := e.Daemon.Abandon(ctx, record.Execution); err != nil {
+			return err
+		}
+		return e.Cache.SaveConnections(e.Host, key, record.Result.Reached)
+	}
 	record.Secrets = fingerprint
 	e.offerStep(index, key, record)
 	return e.Cache.SaveStep(e.Host, key, record)
+}
+
+// reuseAny takes the step from an earlier execution on this host, or else from the shared cache.
+func (e *execution) reuseAny(ctx context.Context, index int, key job.Key, fingerprint string) (reused bool, err error) {
+	if e.isOverwritten(index, key) {
+		return false, nil
+	}
+	record, found := e.Cache.LookupStep(e.Host, key, &e.Spec.Steps[index])
+	if found && record.Secrets == fingerprint {
+		if reused, err := e.reuse(ctx, index, record); reused || err != nil {
+			e.offerStep(index, key, record)
+			return reused, err
+		}
+	}
+	return e.importStep(ctx, index, key)
 }
 
 func (e *execution) fingerprint(step *job.Step) (string, error) {
@@ -143,7 +172,8 @@ func (e *execution) reuse(ctx context.Context, index int, record cache.Step) (bo
 func (e *execution) execute(ctx context.Context, index int) (record cache.Step, err error) {
 	e.warmCaches(ctx)
 	step, before := &e.Spec.Steps[index], e.progress
-	log, err := e.newLog(ctx, index)
+	// What a step prints once it is cancelled is shown too.
+	log, err := e.newLog(e.life, index)
 	if err != nil {
 		return record, err
 	}
@@ -159,7 +189,9 @@ func (e *execution) execute(ctx context.Context, index int) (record cache.Step, 
 		log.remark(fmt.Sprintf("%s; attempt %d of %d", failure.Message, try+2, step.Retries+1))
 	}
 	e.adopt(record)
-	if record.Result, err = e.conclude(ctx, index, log, failure, err); err == nil && failure != nil && !step.AllowFailure && e.lastAttempt && e.Terminal != nil {
+	record.Result, err = e.conclude(ctx, index, log, failure, err)
+	failedForGood := err == nil && failure != nil && !step.AllowFailure && e.lastAttempt
+	if failedForGood && e.Terminal != nil && !e.isCanceled() {
 		err = e.debug(ctx, index, failure.Message)
 	}
 	return record, err
@@ -169,6 +201,13 @@ func (e *execution) execute(ctx context.Context, index int) (record cache.Step, 
 func (e *execution) conclude(ctx context.Context, index int, log *stepLog, failure *job.Failure, err error) (job.StepResult, error) {
 	if log.result.Started.IsZero() && failure == nil {
 		return log.result, err
+	}
+	if err == nil && ctx.Err() == nil {
+		err = e.noteConnections(ctx, &e.Spec.Steps[index], &log.result)
+	}
+	// A step that is reported as cancelled must leave no record.
+	if err == nil {
+		err = ctx.Err()
 	}
 	if failure != nil {
 		e.unrepeatable, failure.Step = true, &index
@@ -200,22 +239,29 @@ func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Ste
 		return e.tryOnHost(ctx, index, log)
 	}
 	step := &e.Spec.Steps[index]
-	p := e.newProcess(ctx, step, log)
+	p := e.newProcess(e.life, step, log)
 	defer p.close()
 	request := e.watchRequest(index, step)
 	next := e.chain.Run(step, e.settings(request.Execution))
 	solve := func(ctx context.Context) error { return e.solve(ctx, next, request.Execution) }
 	var err error
 	if e.stock != nil {
-		err = e.watchStock(p.ctx, ctx, step, request, p.handle, solve)
+		err = e.tryOnStock(ctx, p, request, solve)
 	} else {
-		err = e.Daemon.Watch(p.ctx, request, nil, p.handle, func() error { return solve(p.ctx) })
+		input := make(chan daemon.Input, 1)
+		defer p.heed(ctx, func() { input <- daemon.Input{Cancel: true} })()
+		err = e.Daemon.Watch(p.ctx, request, input, p.handle, func() error { return solve(p.ctx) })
+	}
+	if p.exit != nil {
+		e.warnOfLeaks(step, p.exit)
 	}
 	if err == nil && p.exit == nil {
 		err = errors.New("the daemon did not execute the step")
 	}
 	record, failure := cache.Step{Execution: request.Execution}, p.failure()
 	switch {
+	case ctx.Err() != nil:
+		return e.canceledTry(p, record)
 	case p.exit != nil && p.exit.DiskFull:
 		return record, nil, fmt.Errorf("step %q of job %s failed: %w", step.Name, e.Spec.Name, syscall.ENOSPC)
 	case p.exit != nil && err == nil:
@@ -234,14 +280,23 @@ func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Ste
 	return record, failure, err
 }
 
+// canceledTry has no verdict. It keeps the step's exports, which the steps that clean up may need.
+func (e *execution) canceledTry(p *process, record cache.Step) (cache.Step, *job.Failure, error) {
+	p.log.result.ExitCode = 0
+	if p.exit != nil {
+		_ = e.readExports(p.step, p.exit, &record)
+	} else if p.hasBegun.Load() && e.folder == nil {
+		e.chain = e.chain.AddFiles(p.step, e.settings(""))
+	}
+	return record, nil, context.Canceled
+}
+
 func (e *execution) watchRequest(index int, step *job.Step) daemon.WatchRequest {
 	request := daemon.WatchRequest{
-		Execution: job.Execution(rand.Text()), Step: fmt.Sprint(e.Spec.Name, "/", index), Image: step.Image.String(),
+		Execution: job.Execution(rand.Text()), Step: fmt.Sprint(e.Spec.Name, "/", index),
 		Network: e.network, Env: e.exportedTo(step), Exposed: e.exposed(index),
 	}
-	for _, mount := range e.Spec.Sandbox.Caches {
-		request.Caches = append(request.Caches, mount.Path)
-	}
+	e.describeCaches(&request, index)
 	return request
 }
 

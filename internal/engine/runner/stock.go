@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"slices"
 	"strings"
@@ -32,6 +33,10 @@ type stockHost struct {
 	stopReader func()
 	readerErr  error
 	readerGone chan struct{}
+	// cancels takes the name of an execution that is to end. It is nil as long as stopReader is.
+	cancels *io.PipeWriter
+	// mayHaveConnected is true where a step may have reached the outside since that was last asked.
+	mayHaveConnected bool
 	// allowed is the one execution that may start.
 	allowed atomic.Pointer[permit]
 }
@@ -54,6 +59,7 @@ func (s *stockHost) settings() *translate.Stock {
 
 func (s *stockHost) closePipe() {
 	if s.stopReader != nil {
+		_ = s.cancels.Close()
 		s.stopReader()
 	}
 }
@@ -90,6 +96,12 @@ var globQuoter = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 func (e *execution) stockSettings(step *job.Step, request daemon.WatchRequest, mark string) string {
 	var script strings.Builder
 	fmt.Fprintf(&script, "_ingot_mark=%s _ingot_self=%s _ingot_after=%s %s=%d\n", shellQuote(mark), request.Execution, shellQuote(string(e.last)), stepcall.TimeoutVariable, e.timeout.Load())
+	var addresses []string
+	for _, address := range e.stock.Services {
+		addresses = append(addresses, address.String())
+	}
+	fmt.Fprintf(&script, "_ingot_watch=%s _ingot_services=%s\n", e.networkWatch(), shellQuote(strings.Join(addresses, " ")))
+	fmt.Fprintf(&script, "_ingot_secrets=%t\n", len(request.Secrets) > 0)
 	// A cache may be on the workspace's own device.
 	fmt.Fprintf(&script, "_ingot_exposed=%t\n_ingot_find() { find /workspace -xdev", request.Exposed)
 	for _, path := range request.Caches {
@@ -108,22 +120,33 @@ func (e *execution) stockSettings(step *job.Step, request daemon.WatchRequest, m
 	return script.String()
 }
 
-// startReader starts the process that passes the pipe on. Holding it open for
-// writing too, it outlasts each step.
+// readerScript passes on the pipe of the steps' output, and feeds the one in which they are cancelled.
+// It holds each open at both ends, and so outlasts each step.
+const readerScript = `command -v cat >/dev/null
+mkfifo -m 666 out cancel
+exec 3<&0 4<>cancel
+cat <&3 >&4 &
+exec <>out
+printf ready
+exec cat`
+
+// startReader starts the process at the other end of the steps' pipes.
 func (e *execution) startReader(ctx context.Context) error {
 	s, ready := e.stock, make(chan struct{})
 	s.pipe.use(&stepStream{mark: []byte("ready"), ended: make(chan struct{}), handle: func(daemon.StepReport) error {
 		close(ready)
 		return errors.ErrUnsupported
 	}})
+	canceled, cancels := io.Pipe()
 	wait, stop, err := startErrand(ctx, e.gateway, e.Spec, errand{
-		script: "command -v cat >/dev/null; mkfifo -m 666 out; exec <>out; printf ready; exec cat", stdout: &s.pipe,
+		script: readerScript, stdin: canceled, stdout: &s.pipe,
 		volume: gateway.Mount{Dest: stepcall.PipeFolder, MountType: pb.MountType_CACHE, CacheOpt: &pb.CacheOpt{ID: s.Pipe}},
 	})
 	if err != nil {
 		return err
 	}
 	s.stopReader, s.readerGone = stop, make(chan struct{})
+	s.cancels = cancels
 	go func() {
 		defer close(s.readerGone)
 		s.readerErr = cmp.Or(wait(), errors.New("it has ended"))
@@ -144,14 +167,26 @@ func (e *execution) startReader(ctx context.Context) error {
 // lackingImage is an image in which the pipe cannot be read.
 type lackingImage struct{ error }
 
-// watchStock is Watch for a stock daemon.
-func (e *execution) watchStock(ctx, jobCtx context.Context, step *job.Step, request daemon.WatchRequest, handle func(daemon.StepReport) error, solve func(context.Context) error) error {
-	s := e.stock
-	if s.stopReader == nil {
-		if err := e.startReader(jobCtx); err != nil {
+// tryOnStock does for one try at a step what Ingot's daemon would.
+func (e *execution) tryOnStock(ctx context.Context, p *process, request daemon.WatchRequest, solve func(context.Context) error) error {
+	defer p.heed(ctx, func() { _, _ = fmt.Fprintln(e.stock.cancels, request.Execution) })()
+	if e.stock.stopReader == nil {
+		if err := e.startReader(e.life); err != nil {
 			return err
 		}
 	}
+	err := e.watchStock(p.ctx, p.step, request, p.handle, solve)
+	if !p.hasBegun.Load() {
+		return err
+	}
+	// Where this fails, the marks stay, and the next run empties the caches.
+	tidyErr := e.finishStockCaches(e.life, request, p.exit)
+	return cmp.Or(err, tidyErr)
+}
+
+// watchStock is Watch for a stock daemon.
+func (e *execution) watchStock(ctx context.Context, step *job.Step, request daemon.WatchRequest, handle func(daemon.StepReport) error, solve func(context.Context) error) error {
+	s := e.stock
 	// No text ends in the start of this, so no output is held back.
 	mark := "\x1e" + rand.Text()
 	stream := &stepStream{mark: []byte(mark), handle: handle, ended: make(chan struct{})}
@@ -183,6 +218,9 @@ func (e *execution) watchStock(ctx, jobCtx context.Context, step *job.Step, requ
 	const lastWords = time.Minute
 	select {
 	case <-complete:
+		if !stayedInside(string(stream.parts[partNetwork])) {
+			s.mayHaveConnected = true
+		}
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
