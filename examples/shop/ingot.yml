@@ -10,7 +10,9 @@ jobs:
   build:
     inputs: [go.mod, go.sum, "**/*.go"]
     matrix: {GOARCH: [amd64, arm64]}
-    run: go build -o dist/shop-$GOARCH ./cmd/shop
+    steps:
+      - {run: go mod download, reuse: 24h}
+      - go build -o dist/shop-$GOARCH ./cmd/shop
     artifacts: [dist]
 
   test:
@@ -18,8 +20,8 @@ jobs:
       db: {image: "postgres:17", env: {POSTGRES_PASSWORD: test}, ready: pg_isready -h 127.0.0.1}
     steps:
       - name: tools
-        inputs: []
-        run: go install gotest.tools/gotestsum@v1.13.0
+        inputs: [go.mod, go.sum]
+        run: go install gotest.tools/gotestsum@v1.13.0 && go mod download
       - gotestsum --junitfile junit.xml ./...
     reports: {junit: junit.xml}
 

@@ -35,7 +35,7 @@ func dotnetJob(f folder) (*job, error) {
 		test, j.reports = target+" --logger trx", map[string]string{"files": "**/TestResults/*.trx"}
 	}
 	j.steps = []step{{
-		name: "build and test", run: "dotnet build " + target + "\ndotnet test --no-build " + test,
+		name: "build and test", run: "dotnet build " + target + "\ndotnet test --no-build " + test, downloads: true,
 		remark: "Keep these in one step: after a cached build, an empty cache makes dotnet skip all tests and pass.",
 	}}
 	return j, nil

@@ -28,6 +28,7 @@ func goJob(f folder) (*job, error) {
 	if capture(`(?m)^\s*(?:tool\s+)?(gotest\.tools/gotestsum)\s*$`, manifest) != "" {
 		test, j.reports["junit"] = "go tool gotestsum --junitfile junit.xml --", "junit.xml"
 	}
+	j.download("go mod download")
 	j.run("go vet "+packages, test+" -coverprofile coverage.out "+packages)
 	return j, nil
 }

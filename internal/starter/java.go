@@ -51,7 +51,7 @@ func mavenJob(f folder) (*job, error) {
 	if j.image = fmt.Sprint("eclipse-temurin:", jdk); program == "" {
 		program, j.image = "mvn", fmt.Sprint("maven:3-eclipse-temurin-", jdk)
 	}
-	j.run(program + " --batch-mode verify")
+	j.download(program + " --batch-mode verify")
 	if f.has("**/src/test/**") {
 		j.reports = map[string]string{"junit": "**/target/*-reports/TEST-*.xml"}
 	}
@@ -82,7 +82,7 @@ func gradleJob(f folder) (*job, error) {
 	if j.image = fmt.Sprint("eclipse-temurin:", jdk); program == "" {
 		program, j.image = "gradle", fmt.Sprint("gradle:jdk", jdk)
 	}
-	j.run(program + " --no-daemon build")
+	j.download(program + " --no-daemon build")
 	if f.has("**/src/*[tT]est/**") {
 		j.reports = map[string]string{"junit": "**/build/test-results/**/*.xml"}
 	}

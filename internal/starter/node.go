@@ -110,7 +110,7 @@ func nodeJob(f folder) (*job, error) {
 		title: "Node (" + manager.name + ")", image: "node:" + release, env: manager.env,
 		caches: map[string]string{manager.name: manager.cache}, reachesOut: strings.Contains(p.text+f.text("tsconfig*.json"), "../"),
 	}
-	install := step{name: "install", run: strings.Join(manager.install, "\n")}
+	install := step{name: "install", run: strings.Join(manager.install, "\n"), downloads: true}
 	// A member's program is linked only if its file is there.
 	if p.installsAlone() && !f.has("**/binding.gyp") && !slices.ContainsFunc(workspace, func(m nodePackage) bool { return !m.installsAlone() || m.Bin != nil }) &&
 		!mentions(f.text("{pnpm-workspace.yaml,.npmrc}"), "inject", "file:", "link:") {

@@ -78,6 +78,7 @@ func useUV(j *job, f folder, p pyproject, test string, withPytest bool) {
 	pinned := f.has("uv.lock")
 	install := step{
 		name: "install", run: "uv sync --no-install-local" + onlyIf(pinned, " --frozen") + flags + onlyIf(withPytest, "\nuv pip install pytest"),
+		downloads: true,
 		// The environment must not link to a cache, which may be empty when the install is reused.
 		env:    map[string]string{"UV_CACHE_DIR": cache, "UV_LINK_MODE": "copy"},
 		remark: "Only this step uses the cache: uv would reuse its build of your own code after an edit.",
@@ -86,7 +87,8 @@ func useUV(j *job, f folder, p pyproject, test string, withPytest bool) {
 		install.inputs = f.present("**/pyproject.toml", "uv.lock", "uv.toml", ".python-version")
 	}
 	j.steps = append(j.steps, step{name: "uv", inputs: []string{}, run: "pip install uv"}, install)
-	j.run("uv run" + onlyIf(pinned, " --locked") + flags + " " + test)
+	// It builds the project, for which it fetches the build backend.
+	j.download("uv run" + onlyIf(pinned, " --locked") + flags + " " + test)
 }
 
 var (
@@ -101,7 +103,7 @@ var (
 func usePip(j *job, f folder, p pyproject, test string, withPytest bool) {
 	j.title, j.caches = "Python (pip)", map[string]string{"pip": "/root/.cache/pip"}
 	files := slices.DeleteFunc(slices.Clone(requirementFiles), func(name string) bool { return !f.has(name) })
-	install := step{name: "install", inputs: append([]string{}, f.present(files...)...)}
+	install := step{name: "install", inputs: append([]string{}, f.present(files...)...), downloads: true}
 	for _, name := range files {
 		install.run += " -r " + name
 		for _, line := range localRequirement.FindAllString(f.read(name), -1) {
@@ -120,11 +122,11 @@ func usePip(j *job, f folder, p pyproject, test string, withPytest bool) {
 		if len(extras) > 0 {
 			target = "'.[" + strings.Join(extras, ",") + "]'"
 		}
-		j.run("pip install --editable " + target)
+		j.download("pip install --editable " + target)
 	}
 	if groups := forTests(p.Groups); len(groups) > 0 {
 		// The pip of older images knows no groups.
-		j.run("pip install 'pip>=25.1' && pip install --group " + strings.Join(groups, " --group "))
+		j.download("pip install 'pip>=25.1' && pip install --group " + strings.Join(groups, " --group "))
 	}
 	j.run(test)
 }

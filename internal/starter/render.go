@@ -38,6 +38,8 @@ type step struct {
 	name, run string
 	inputs    []string
 	env       map[string]string
+	// downloads is true for a step that fetches dependencies. Without inputs, it needs leave to be reused.
+	downloads bool
 	// remark warns of an edit that looks harmless.
 	remark string
 }
@@ -46,6 +48,11 @@ func (j *job) run(commands ...string) {
 	for _, command := range commands {
 		j.steps = append(j.steps, step{run: command})
 	}
+}
+
+// download adds a command that fetches dependencies, whatever else it does.
+func (j *job) download(command string) {
+	j.steps = append(j.steps, step{run: command, downloads: true})
 }
 
 func onlyIf(condition bool, text string) string {
@@ -150,12 +157,15 @@ func (j *job) node(said remarks) *yaml.Node {
 }
 
 func (s step) node(said remarks) *yaml.Node {
-	if s.name == "" {
+	needsReuse := s.downloads && s.inputs == nil
+	if s.name == "" && !needsReuse {
 		return scalar(s.run)
 	}
 	node := &yaml.Node{Kind: yaml.MappingNode}
 	node.HeadComment = said.once(s.remark)
-	add(node, "name", scalar(s.name), "")
+	if s.name != "" {
+		add(node, "name", scalar(s.name), "")
+	}
 	if s.inputs != nil {
 		add(node, "inputs", list(s.inputs), said.once("This step sees only these files, so it stays cached while the code changes."))
 	}
@@ -163,6 +173,9 @@ func (s step) node(said remarks) *yaml.Node {
 		add(node, "env", pairs(s.env), "")
 	}
 	add(node, "run", scalar(s.run), "")
+	if needsReuse {
+		add(node, "reuse", scalar("24h"), said.once("A step that uses the network runs every time, unless it says how long it may be reused."))
+	}
 	return node
 }
 

@@ -20,10 +20,8 @@ func rustJob(f folder) (*job, error) {
 	if capture(`\b(git)\s*=`, j.manifest) != "" {
 		j.caches["cargo-git"] = "/usr/local/cargo/git"
 	}
-	test := "cargo test --workspace"
-	if f.has("Cargo.lock") {
-		test += " --locked"
-	}
-	j.run(test)
+	locked := onlyIf(f.has("Cargo.lock"), " --locked")
+	j.download("cargo fetch" + locked)
+	j.run("cargo test --workspace" + locked)
 	return j, nil
 }

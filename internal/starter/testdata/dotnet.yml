@@ -14,6 +14,8 @@ jobs:
         run: |-
           dotnet build Pinned.fsproj
           dotnet test --no-build Pinned.fsproj --logger junit
+        # A step that uses the network runs every time, unless it says how long it may be reused.
+        reuse: 24h
     reports: {junit: pinned/**/TestResults/*.xml}
 
   services-api:
@@ -27,6 +29,7 @@ jobs:
         run: |-
           dotnet build Api.csproj
           dotnet test --no-build --project Api.csproj
+        reuse: 24h
 
   services-web:
     image: mcr.microsoft.com/dotnet/sdk:8.0
@@ -39,6 +42,7 @@ jobs:
         run: |-
           dotnet build Web.slnx
           dotnet test --no-build --solution Web.slnx
+        reuse: 24h
 
   shop:
     image: mcr.microsoft.com/dotnet/sdk:9.0
@@ -51,6 +55,7 @@ jobs:
         run: |-
           dotnet build 'My Shop.sln'
           dotnet test --no-build 'My Shop.sln' --logger trx
+        reuse: 24h
     reports: {files: shop/**/TestResults/*.trx}
 
   tool:
@@ -64,4 +69,5 @@ jobs:
         run: |-
           dotnet build Tool.csproj
           dotnet test --no-build Tool.csproj
+        reuse: 24h
 # skipped: the name of the file "odd/it's.csproj" has special characters

@@ -6,6 +6,9 @@ jobs:
     # These folders stay warm from run to run.
     caches: {go-build: /root/.cache/go-build, go-modules: /go/pkg/mod}
     steps:
+      - run: go mod download
+        # A step that uses the network runs every time, unless it says how long it may be reused.
+        reuse: 24h
       - go vet $(go list -m -f '{{.Path}}/...')
       - go test -coverprofile coverage.out $(go list -m -f '{{.Path}}/...')
     reports: {coverage: coverage.out}

@@ -10,7 +10,9 @@ jobs:
     caches:
       maven: {path: /root/.m2, sharing: locked}
     steps:
-      - mvn --batch-mode verify
+      - run: mvn --batch-mode verify
+        # A step that uses the network runs every time, unless it says how long it may be reused.
+        reuse: 24h
 
   plain:
     image: maven:3-eclipse-temurin-8
@@ -19,7 +21,8 @@ jobs:
     caches:
       maven: {path: /root/.m2, sharing: locked}
     steps:
-      - mvn --batch-mode verify
+      - run: mvn --batch-mode verify
+        reuse: 24h
     reports: {junit: plain/**/target/*-reports/TEST-*.xml}
 
   wrapped:
@@ -29,7 +32,8 @@ jobs:
     caches:
       maven: {path: /root/.m2, sharing: locked}
     steps:
-      - bash ./mvnw --batch-mode verify
+      - run: bash ./mvnw --batch-mode verify
+        reuse: 24h
 
   gradle:
     image: gradle:jdk25
@@ -39,7 +43,8 @@ jobs:
     caches:
       gradle: {path: /cache/gradle, sharing: locked}
     steps:
-      - gradle --no-daemon build
+      - run: gradle --no-daemon build
+        reuse: 24h
     reports: {junit: gradle/**/build/test-results/**/*.xml}
 
   older:
@@ -50,7 +55,8 @@ jobs:
     caches:
       gradle: {path: /cache/gradle, sharing: locked}
     steps:
-      - bash ./gradlew --no-daemon build
+      - run: bash ./gradlew --no-daemon build
+        reuse: 24h
 
   toolchain:
     image: gradle:jdk23
@@ -60,5 +66,6 @@ jobs:
     caches:
       gradle: {path: /cache/gradle, sharing: locked}
     steps:
-      - gradle --no-daemon build
+      - run: gradle --no-daemon build
+        reuse: 24h
 # skipped: the Gradle project in "phone" needs an image with the Android SDK

@@ -29,6 +29,8 @@ jobs:
         run: |-
           npm install --global --force yarn@1
           yarn install --cache-folder /cache/yarn --frozen-lockfile
+        # A step that uses the network runs every time, unless it says how long it may be reused.
+        reuse: 24h
       - yarn run test --reporters=default --reporters=jest-junit
     reports: {junit: classic/junit.xml}
 

@@ -11,6 +11,8 @@ jobs:
     steps:
       - name: install
         run: pip install -r requirements.txt
+        # A step that uses the network runs every time, unless it says how long it may be reused.
+        reuse: 24h
       - python manage.py test
 
   library:
@@ -23,7 +25,8 @@ jobs:
         # This step sees only these files, so it stays cached while the code changes.
         inputs: []
         run: pip install pytest
-      - pip install --editable '.[test]'
+      - run: pip install --editable '.[test]'
+        reuse: 24h
       - python -m pytest --junitxml junit.xml
     reports: {junit: library/junit.xml}
 
@@ -52,7 +55,9 @@ jobs:
       - name: install
         env: {UV_CACHE_DIR: /cache/uv, UV_LINK_MODE: copy}
         run: uv sync --no-install-local
-      - uv run python -m compileall -x /.venv/ -q .
+        reuse: 24h
+      - run: uv run python -m compileall -x /.venv/ -q .
+        reuse: 24h
 
   uv:
     image: python:3.13
@@ -69,5 +74,6 @@ jobs:
         run: |-
           uv sync --no-install-local --frozen --all-packages --group dev
           uv pip install pytest
-      - uv run --locked --all-packages --group dev python -m pytest --junitxml junit.xml
+      - run: uv run --locked --all-packages --group dev python -m pytest --junitxml junit.xml
+        reuse: 24h
     reports: {junit: uv/junit.xml}

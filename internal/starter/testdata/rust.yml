@@ -11,4 +11,7 @@ jobs:
       cargo-registry: {path: /usr/local/cargo/registry, sharing: locked}
       cargo-target: {path: /cache/target, sharing: locked}
     steps:
+      - run: cargo fetch --locked
+        # A step that uses the network runs every time, unless it says how long it may be reused.
+        reuse: 24h
       - cargo test --workspace --locked
