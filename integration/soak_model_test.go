@@ -5,8 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
 // soakCase is a random project, and what a run of it has to give. The model
@@ -21,18 +26,25 @@ type soakJob struct {
 	// sums holds what each step prints, which is a hash of all that it can see.
 	sums      []string
 	artifacts map[string]string
+	// deploys is true for a job with a side effect, which nothing in the pipeline declares.
+	deploys bool
 }
 
 const (
 	soakSecret = "the-secret-of-the-soak"
 	// Only cat writes files: on a full disk, BusyBox's cut exits with 0, and its head names no cause.
 	hashStep = `{ echo $SALT %d; cat state src/* out/* 2>/dev/null || true; } | sha256sum | cut -c-64 | cat > next; mv next state; cat state`
+	// deployStep prints the receipt that the outside has given it.
+	deployStep = `wget -qO- $OUTSIDE`
+	// makeStep trusts a file that looks fresh, as make does. It fails if that is what an earlier step has left half written.
+	makeStep = `if [ -z "$(find /made -name $SALT -mtime -1)" ]; then { echo first; sleep 0.3; echo second; } | cat > /made/$SALT; fi; ` +
+		`grep -q second /made/$SALT`
 	packStep = `mkdir -p out; yes $(cat state) | head -c %d | cat > out/%s; echo sum=$(cat state) >> $INGOT_OUTPUT`
 )
 
 // jobFeatures must change nothing of what a job gives. Each is a key of the job, and the start of its first script.
 var jobFeatures = [][2]string{
-	{"caches: {warm: /warm}", "date > /warm/last"},
+	{"caches: {warm: /warm}", "date > /warm/last; test ! -s /warm/token"},
 	{"caches: {one: {path: /one, sharing: locked}}", "date > /one/last"},
 	{"services: {web: {image: 'small:1', command: httpd -f -p 80, ready: nc 127.0.0.1 80 </dev/null}}", "nc web 80 </dev/null"},
 	{"secrets: TOKEN", "echo $TOKEN"},
@@ -41,11 +53,16 @@ var jobFeatures = [][2]string{
 	{"resources: {memory: 256M}", ":"},
 	{"user: app", ":"},
 	{"retries: 1", ":"},
+	{"timeout: 10m", deployStep},
+	{"downloads: other.test", deployStep},
+	{"caches: {made: {path: /made, sharing: locked}}", makeStep},
+	{"caches: {made: {path: /made, sharing: locked}}", makeStep},
+	{"secrets: TOKEN\n    caches: {warm: /warm}", "echo $TOKEN | cat > /warm/token"},
 }
 
 // newSoakCase gives neighbouring runs one of a few pipelines and little choice
 // of source, so that they share jobs and steps. Later runs always have new ones.
-func newSoakCase(seed uint64, run int) soakCase {
+func newSoakCase(seed uint64, run int, outside string) soakCase {
 	random := rand.New(rand.NewPCG(seed, uint64(run)))
 	edition := run/8 + random.IntN(2)
 	shape := rand.New(rand.NewPCG(^seed, uint64(edition)))
@@ -54,7 +71,7 @@ func newSoakCase(seed uint64, run int) soakCase {
 	for _, name := range sources {
 		c.files[name] = fmt.Sprintln(name, random.IntN(4)/3)
 	}
-	text := fmt.Sprintf("name: soak%d\ndefaults: {image: 'small:1'}\njobs:\n", shape.IntN(2))
+	text := fmt.Sprintf("name: soak%d\nenv: {OUTSIDE: %q}\ndefaults: {image: 'small:1'}\njobs:\n", shape.IntN(2), outside)
 	for i := range 1 + shape.IntN(4) {
 		j, visible := soakJob{name: fmt.Sprint("j", i), status: "passed"}, map[string]string{}
 		var inputs, needs []string
@@ -74,6 +91,8 @@ func newSoakCase(seed uint64, run int) soakCase {
 		feature, salt := pick(shape, jobFeatures), fmt.Sprint("edition", edition)
 		text += fmt.Sprintf("  %s:\n    inputs: [%s]\n    needs: [%s]\n    env: {SALT: %s}\n    artifacts: out/%[1]s\n    %[5]s\n    steps:\n",
 			j.name, strings.Join(inputs, ", "), strings.Join(needs, ", "), salt, feature[0])
+
+		j.deploys = feature[1] == deployStep
 
 		var scripts []string
 		state := ""
@@ -158,6 +177,38 @@ func (c soakCase) judge(document soakDocument, log string, cutShort bool) (wrong
 			if !strings.Contains(log, "| "+sum) {
 				wrong = append(wrong, fmt.Sprintf("the log of %s lacks %s", got.Name, sum))
 			}
+		}
+	}
+	return wrong
+}
+
+// soakOutside is what jobs deploy to. It answers each request with a new receipt.
+type soakOutside struct {
+	issued atomic.Int64
+	// claimed holds the receipts that some run has shown.
+	claimed sync.Map
+}
+
+func (o *soakOutside) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	_, _ = fmt.Fprintf(w, "receipt %d\n", o.issued.Add(1))
+}
+
+var receiptInLog = regexp.MustCompile(`(?m)^(\S+) +\| receipt (\d+)$`)
+
+// judge finds the jobs that have passed without a deployment of their own. issued is the last receipt from before the run.
+func (o *soakOutside) judge(c soakCase, document soakDocument, log string, issued int64) (wrong []string) {
+	deployed := map[string]bool{}
+	for _, match := range receiptInLog.FindAllStringSubmatch(log, -1) {
+		receipt, _ := strconv.ParseInt(match[2], 10, 64)
+		_, isClaimed := o.claimed.LoadOrStore(receipt, true)
+		if receipt > issued && !isClaimed {
+			deployed[match[1]] = true
+		}
+	}
+	for _, got := range document.Jobs {
+		deploys := slices.ContainsFunc(c.jobs, func(j soakJob) bool { return j.name == got.Name && j.deploys })
+		if deploys && got.Status == "passed" && !deployed[got.Name] {
+			wrong = append(wrong, got.Name+" has passed without deploying")
 		}
 	}
 	return wrong

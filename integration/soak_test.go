@@ -65,6 +65,9 @@ type soak struct {
 	*site
 	disk       smallDisk
 	dead, full outage
+	outside    soakOutside
+	// outsideURL is how a step reaches that.
+	outsideURL string
 	// pace is how long a run has lately taken, so that faults strike within runs on any machine.
 	pace atomic.Int64
 
@@ -83,6 +86,7 @@ func TestSoak(t *testing.T) {
 	t.Parallel()
 	s := &soak{site: newSite(t), tally: map[string]int{}}
 	s.disk = newSmallDisk(t, s.home(), soakDisk)
+	s.outsideURL = s.serveOutside(&s.outside)
 	scratch := t.TempDir()
 	s.prefix, s.env = s.disk.enter, append(s.env, fmt.Sprintf("INGOT_DISK_BUDGET=%.0fMB", soakBudget/1e6), "TOKEN="+soakSecret, "TMPDIR="+scratch)
 	t.Cleanup(func() {
@@ -194,13 +198,14 @@ func (s *soak) round(first, runs int, stormy bool) {
 }
 
 func (s *soak) run(number int, dir string, fault soakFault) {
-	c, random := newSoakCase(*chaosSeed, number), rand.New(rand.NewPCG(uint64(number), *chaosSeed))
+	c, random := newSoakCase(*chaosSeed, number, s.outsideURL), rand.New(rand.NewPCG(uint64(number), *chaosSeed))
 	checkout, out := &site{t: s.t, project: filepath.Join(dir, "project")}, filepath.Join(dir, "out")
 	for name, content := range c.files {
 		checkout.write(name, content)
 	}
 	must(s.t, os.RemoveAll(out))
 	exposure, began := s.exposure(), time.Now()
+	issued := s.outside.issued.Load()
 	run := s.start("run", "-C", checkout.project, "-o", out, "--json", "--progress", "plain", "--secret", "TOKEN")
 	if fault != "" {
 		select {
@@ -222,6 +227,7 @@ func (s *soak) run(number int, dir string, fault soakFault) {
 	var document soakDocument
 	unread := json.Unmarshal([]byte(run.stdout.String()), &document)
 	wrong := c.judge(document, log, cause != "")
+	wrong = append(wrong, s.outside.judge(c, document, log, issued)...)
 	if cause == "" && (code != c.exitCode() || unread != nil) {
 		wrong = append(wrong, fmt.Sprintf("it exited with %d, want %d", code, c.exitCode()))
 	}
