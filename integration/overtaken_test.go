@@ -1,6 +1,18 @@
 package integration
 
-import "testing"
+import (
+	"os"
+	"testing"
+)
+
+const overtakenPipeline = `params: {build: {default: "true"}, deploy: {default: "true"}}
+defaults: {image: "small:1", reuse: false}
+jobs:
+  build: {env: {DO: "${{ params.build }}"}, run: $DO}
+  deploy: {needs: build, concurrency: production, env: {DO: "${{ params.deploy }}"}, run: $DO}
+  verify: {needs: deploy, run: "true"}
+  smoke: {manual: true, concurrency: production, run: "true"}
+`
 
 func TestAnOvertakenRunDoesNotPassUnlessItsWorkWasDone(t *testing.T) {
 	t.Parallel()
@@ -17,14 +29,7 @@ func TestAnOvertakenRunDoesNotPassUnlessItsWorkWasDone(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
 			early := newGate(s)
-			s.write("ingot.yml", `params: {build: {default: "true"}, deploy: {default: "true"}}
-defaults: {image: "small:1", reuse: false}
-jobs:
-  build: {env: {DO: "${{ params.build }}"}, run: $DO}
-  deploy: {needs: build, concurrency: production, env: {DO: "${{ params.deploy }}"}, run: $DO}
-  verify: {needs: deploy, run: "true"}
-  smoke: {manual: true, concurrency: production, run: "true"}
-`)
+			s.write("ingot.yml", overtakenPipeline)
 			older := s.start("run", "-p", "build="+early.command())
 			early.awaitArrivals(t, 1)
 			s.start(append([]string{"run"}, test.newer...)...).exits(test.exit)
@@ -33,4 +38,19 @@ jobs:
 			requireText(t, s.ok("runs"), "canceled")
 		})
 	}
+}
+
+func TestAnOvertakenRunDoesNotPassOnAJobThatWasInterrupted(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	early, inside := newGate(s), newGate(s)
+	s.write("ingot.yml", overtakenPipeline)
+	older := s.start("run", "deploy", "-p", "build="+early.command())
+	early.awaitArrivals(t, 1)
+	newer := s.start("run", "deploy", "-p", "deploy="+inside.command())
+	inside.awaitArrivals(t, 1)
+	must(t, newer.cmd.Process.Signal(os.Interrupt))
+	newer.exits(130)
+	early.open()
+	older.exits(130).says("job deploy gave way to the newer run")
 }

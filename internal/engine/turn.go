@@ -131,11 +131,11 @@ func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit
 	defer func(began time.Time) { outcome.Duration = max(outcome.Duration, time.Since(began)) }(time.Now())
 	// A shell or a rebuild deploys nothing.
 	if j.Concurrency != "" && j.Name != r.Shell && r.Rebuild == nil && r.Fleet == nil {
-		release, newer, err := r.cache.TakeTurn(ctx, j.Concurrency, r.arrival, func() {
+		release, newer, turnErr := r.cache.TakeTurn(ctx, j.Concurrency, r.arrival, func() {
 			emit(job.Waiting{Job: j.Name, Slow: true, Reason: fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency)})
 		})
-		if err != nil || newer != "" {
-			return cache.Overtaken(newer, j.Concurrency), err
+		if turnErr != nil || newer != "" {
+			return cache.Overtaken(newer, j.Concurrency), turnErr
 		}
 		defer release()
 		// An older run that waits for the group looks for this as soon as it has it.
