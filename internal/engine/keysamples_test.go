@@ -46,10 +46,11 @@ var keyFrames = map[string]string{
 }
 
 var (
-	twoWords    = keySample{first: "a", second: "b"}
-	twoMappings = keySample{first: "{A: a}", second: "{A: b}"}
-	twoImages   = keySample{first: `"a:1"`, second: `"b:1"`}
-	twoBooleans = keySample{first: "false", second: "true"}
+	twoWords     = keySample{first: "a", second: "b"}
+	twoMappings  = keySample{first: "{A: a}", second: "{A: b}"}
+	twoImages    = keySample{first: `"a:1"`, second: `"b:1"`}
+	twoBooleans  = keySample{first: "false", second: "true"}
+	twoPlatforms = keySample{first: "linux/amd64", second: "linux/arm64"}
 )
 
 func (s keySample) in(frame string) keySample {
@@ -93,7 +94,7 @@ var keySamples = map[string]keySample{
 	"job.matrix":      twoMappings,
 	"job.needs":       twoWords,
 	"job.network":     {first: "default", second: "none"},
-	"job.platform":    {first: "linux/amd64", second: "linux/arm64", frame: withJobs("build: {platforms: linux/amd64}, @")},
+	"job.platform":    twoPlatforms.in(withJobs("build: {platforms: linux/amd64}, @")),
 	"job.privileged":  twoBooleans,
 	"job.reports":     {first: "{junit: a}", second: "{files: a}"},
 	"job.resources":   {first: "{cpu: 1}", second: "{cpu: 2}"},
@@ -157,7 +158,7 @@ var keySamples = map[string]keySample{
 	"build.args":       twoMappings,
 	"build.context":    twoWords.in(withJobs("build: {dockerfile: Dockerfile, @}")),
 	"build.dockerfile": {first: "a/Dockerfile", second: "b/Dockerfile"},
-	"build.platforms":  {first: "linux/amd64", second: "linux/arm64"},
+	"build.platforms":  twoPlatforms,
 	"build.target":     twoWords,
 }
 
