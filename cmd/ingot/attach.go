@@ -22,7 +22,8 @@ func (a *app) startCommand() *cli.Command {
 		Description: "Example: ingot start --ref main -p channel=stable", Action: a.start,
 		Flags: append(followFlags(), projectFlag(), paramFlag(),
 			&cli.StringFlag{Name: "ref", Usage: "run the branch or tag `NAME`, and not the default branch"},
-			&cli.BoolFlag{Name: "no-cache", Usage: "execute every step, and reuse none"}),
+			&cli.BoolFlag{Name: "no-cache", Usage: "execute every step, and reuse none"},
+			&cli.BoolFlag{Name: "cold", Usage: "as --no-cache, and start with empty cache mounts"}),
 	}
 }
 
@@ -41,7 +42,8 @@ func (a *app) rerunCommand() *cli.Command {
 		Action:      a.rerun,
 		Flags: append(followFlags(),
 			&cli.StringFlag{Name: "job", Usage: "execute only the job `NAME`, with all its steps, on what its needs have made"},
-			&cli.BoolFlag{Name: "no-cache", Usage: "execute every step of those jobs, or of all jobs if the run has passed"}),
+			&cli.BoolFlag{Name: "no-cache", Usage: "execute every step of those jobs, or of all jobs if the run has passed"},
+			&cli.BoolFlag{Name: "cold", Usage: "as --no-cache, and start with empty cache mounts"}),
 	}
 }
 
@@ -64,13 +66,13 @@ func (a *app) rerun(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	request := api.RerunRequest{RunRef: api.RunRef{Run: cmd.Args().First()}, Nonce: rand.Text(), Job: cmd.String("job")}
-	request.NoCache = cmd.Bool("no-cache")
+	request.NoCache, request.Cold = cmd.Bool("no-cache"), cmd.Bool("cold")
 	return a.startAndFollow(ctx, cmd, func(client *api.Client) (api.Accepted, error) { return api.Rerun.Insist(ctx, client, briefly, request) })
 }
 
 func (a *app) start(ctx context.Context, cmd *cli.Command) (err error) {
 	request := api.StartRequest{RefOf: api.RefOf{ProjectRef: projectOf(cmd), Ref: cmd.String("ref")}, Nonce: rand.Text(), Jobs: cmd.Args().Slice()}
-	request.NoCache = cmd.Bool("no-cache")
+	request.NoCache, request.Cold = cmd.Bool("no-cache"), cmd.Bool("cold")
 	if request.Parameters, err = assignments(cmd, "param"); err != nil {
 		return err
 	}

@@ -60,6 +60,7 @@ func (a *app) submit(ctx context.Context, w *work, l *loaded, rev *revision, run
 		Definition: l.definition(),
 		Lock:       string(l.lock.Marshal()), Event: describeEvent(run.Event), Platform: o.Platform, NoCache: o.NoCache, Locked: o.Locked, Push: o.Push,
 	}
+	submission.Cold = o.Cold
 	submission.Vars, _ = assignments(w.cmd, "var")
 	if submission.Source, err = describeSource(ctx, rev, run.Dirty); err != nil {
 		return "", err

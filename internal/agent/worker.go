@@ -180,7 +180,7 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 	executor := &runner.Runner{
 		Run: t.Run, Blobs: store, NoCache: t.NoCache, Secrets: w.Assignment.Secrets, HostLoopback: w.Config.HostLoopback,
 		Cache:   cache.New(store, inHome),
-		Uploads: w.uploads, Lanes: w.lanes, Events: w.reporter.add,
+		Uploads: w.uploads, Lanes: w.lanes, Events: w.reporter.add, Cold: t.Cold,
 	}
 	task := runner.Task{Spec: spec, Host: w.Host.Name, Folder: w.Folder, Source: t.Source, Archives: map[digest.Digest]translate.Files{}}
 	task.Abort = leased

@@ -94,6 +94,8 @@ type Task struct {
 	// Inputs holds the blobs to fetch.
 	Inputs  []digest.Digest `json:"inputs,omitempty"`
 	NoCache bool            `json:"no_cache,omitempty"`
+	// Cold empties each cache mount before the run's first use of it on the agent.
+	Cold bool `json:"cold,omitempty"`
 	// Audiences holds that of each secret that is an id-token. Ref is empty for a working tree.
 	Audiences map[string]string `json:"audiences,omitempty"`
 	Ref       string            `json:"ref,omitempty"`

@@ -58,6 +58,8 @@ type StartRequest struct {
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Jobs       []string          `json:"jobs,omitempty"`
 	NoCache    bool              `json:"no_cache,omitempty"`
+	// Cold is NoCache with empty cache mounts.
+	Cold bool `json:"cold,omitempty"`
 }
 
 // Form is what a manual run can be given.

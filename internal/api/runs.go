@@ -82,6 +82,8 @@ type Submission struct {
 	NoCache  bool   `json:"no_cache,omitempty"`
 	Locked   bool   `json:"locked,omitempty"`
 	Push     bool   `json:"push,omitempty"`
+	// Cold is NoCache with empty cache mounts.
+	Cold bool `json:"cold,omitempty"`
 }
 
 // Blobs returns those that are sent before it.
@@ -124,6 +126,8 @@ type RerunRequest struct {
 	Job string `json:"job,omitempty"`
 	// NoCache has the jobs that are repeated reuse no result and no step. A run that has passed is then repeated whole.
 	NoCache bool `json:"no_cache,omitempty"`
+	// Cold is NoCache with empty cache mounts.
+	Cold bool `json:"cold,omitempty"`
 }
 
 // Running is the status of a run that has not ended.

@@ -35,8 +35,8 @@ type launch struct {
 	lastTry bool
 	// isFatal makes a run that is lost without a look at the commit's files, as reading them kills the server.
 	isFatal bool
-	// noCache makes a run that reuses no result and no step.
-	noCache bool
+	// noCache makes a run that reuses no result and no step, and cold one that also starts with empty cache mounts.
+	noCache, cold bool
 	// origin is the run whose turn it has in concurrency groups, if not its own.
 	origin string
 
@@ -176,7 +176,7 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 		ProjectRef: api.ProjectRef{Project: l.Project}, Nonce: l.nonce, Event: event, Push: scope != cache.Fork,
 		Source: evidence.Source{Repository: l.mirror.Name(), Commit: commit.SHA, Branch: commit.Branch, Tag: commit.Tag},
 	}}
-	l.Plan.NoCache = l.noCache
+	l.Plan.NoCache, l.Plan.Cold = l.noCache, l.cold
 	// Each commit of a fork needs an approval of its own, so the last one's is of no more use.
 	if scope == cache.Fork {
 		l.Plan.Series = ref

@@ -42,7 +42,7 @@ func (s *Server) startManually(ctx context.Context, b *bearer, request api.Start
 	if err != nil {
 		return api.Accepted{}, err
 	}
-	l.noCache = request.NoCache
+	l.noCache, l.cold = request.NoCache, request.Cold
 	return l.start(ctx)
 }
 

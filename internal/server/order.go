@@ -95,7 +95,7 @@ func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest
 	task = &api.Task{
 		Server: c.key.Public().Name, Run: c.Run.ID, Project: c.Run.Project, Scope: c.Run.Scope, Fork: c.namespace().Fork,
 		Spec: order.Spec, Limits: api.LimitsOf(order.Spec), Archives: map[digest.Digest]api.Files{}, Source: order.Source, Inputs: order.Inputs,
-		NoCache: order.NoCache, Exclusive: order.Group != "", Audiences: order.Audiences, Ref: c.Plan.Ref,
+		NoCache: order.NoCache, Cold: c.Plan.Cold, Exclusive: order.Group != "", Audiences: order.Audiences, Ref: c.Plan.Ref,
 		Request: c.request, Environment: order.Environment, BuildMounts: order.BuildMounts, Images: order.Images,
 	}
 	for set, files := range order.Archives {

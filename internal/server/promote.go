@@ -49,7 +49,7 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 	// It is meant to follow newer runs, so it takes a turn of its own.
 	dossier.Plan.Origin = ""
 	// It delivers what was built, so it does not take over a wish to build everything again.
-	dossier.Plan.NoCache, dossier.Plan.Afresh = false, false
+	dossier.Plan.NoCache, dossier.Plan.Cold, dossier.Plan.Afresh = false, false, false
 	// The commit's statuses tell of its own deployment.
 	dossier.Plan.Reports = dossier.Plan.Reports && purpose != "rollback"
 	return s.runAlone(ctx, b, purpose, request.Nonce, dossier, names)

@@ -23,7 +23,7 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 	if err != nil {
 		return accepted, err
 	}
-	repeatsAll := earlier.Status == job.Passed && request.NoCache
+	repeatsAll := earlier.Status == job.Passed && (request.NoCache || request.Cold)
 	if request.Job == "" && !repeatsAll && (earlier.Status == api.Running || earlier.Status == job.Passed) {
 		return accepted, unable("run %s has the status %s, so there is nothing to rerun", earlier.ID, earlier.Status)
 	}
@@ -32,6 +32,7 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 		return accepted, err
 	}
 	dossier.Plan.NoCache = dossier.Plan.NoCache || request.NoCache
+	dossier.Plan.Cold = dossier.Plan.Cold || request.Cold
 	if len(dossier.Plan.Names) == 0 {
 		return s.relaunch(ctx, b, dossier, request.Nonce)
 	}
@@ -65,7 +66,7 @@ func (s *Server) relaunch(ctx context.Context, b *bearer, d database.Dossier, no
 		return accepted, err
 	}
 	l := &launch{Server: s, connection: c, cause: *d.Plan.Cause, nonce: cmp.Or(nonce, newID()), by: b.actor(), lastTry: true, origin: cmp.Or(d.Plan.Origin, d.Run.ID)}
-	l.noCache = d.Plan.NoCache
+	l.noCache, l.cold = d.Plan.NoCache, d.Plan.Cold
 	l.cause.Ref, l.cause.Commit = d.Plan.Ref, d.Run.Commit.SHA
 	if accepted, err = l.start(ctx); err == nil && accepted.Run == "" {
 		err = errors.New("the commit's pipeline asks for no run")

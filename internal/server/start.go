@@ -44,10 +44,12 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 	}
 	options := engine.Options{
 		ID: c.Run.ID, Plan: found.plan, Jobs: found.jobs, Lock: found.lock, Namespace: c.namespace(), History: c.history,
-		Locked: c.Plan.Locked, Platform: c.Plan.Platform, NoCache: c.Plan.NoCache, Push: c.Plan.Push,
+		Locked: c.Plan.Locked, Platform: c.Plan.Platform, Push: c.Plan.Push,
+		NoCache: c.Plan.NoCache || c.Plan.Cold, Cold: c.Plan.Cold,
 		Attestor: c.attestor, Fleet: c, Blobs: c.scratch, Events: c.record,
 	}
 	options.Config.Parallel = math.MaxInt
+	options.Config.Downloads = c.Config.Downloads
 	c.registries, err = images.New(images.Options{
 		Blobs: c.scratch, Mirrors: c.Config.Mirrors, Access: c.access, Imports: c.importedNames(),
 	})
