@@ -27,7 +27,8 @@ func TestForksHaveConcurrencyGroupsOfTheirOwn(t *testing.T) {
 	// The newest takes the group first, and none lets go of it. A run that has to wait gives up.
 	for i := len(namespaces) - 1; i >= 0; i-- {
 		ctx, giveUp := context.WithCancel(t.Context())
-		release, newer, err := New(store, namespaces[i]).TakeTurn(ctx, "site", func() Arrival { return arrivals[i] }, giveUp)
+		claim := cas.Claim{Waiting: func(cas.Holder) { giveUp() }}
+		release, newer, err := New(store, namespaces[i]).TakeTurn(ctx, "site", func() Arrival { return arrivals[i] }, claim)
 		giveUp()
 		if err != nil || newer != "" {
 			t.Fatalf("%v has no turn: %v, or has been overtaken by %q", namespaces[i], err, newer)

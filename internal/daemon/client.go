@@ -83,33 +83,6 @@ func (c *Client) Ping(ctx context.Context, limit time.Duration) error {
 	return fault.WithFix(fmt.Errorf("the daemon %w", ErrGone), "run again, which starts a new one; its log is "+c.files.Log())
 }
 
-// Lock is held in the daemon until Release, or the end of its context.
-type Lock struct {
-	Lane    int
-	Release func()
-}
-
-// Lock takes a lock. It calls waiting once if it has to wait.
-func (c *Client) Lock(ctx context.Context, request LockRequest, waiting func()) (*Lock, error) {
-	if c.Stock {
-		return c.lockInStore(ctx, request, waiting)
-	}
-	call, err := MethodLock.open(ctx, c.link.conn, request)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := call.next()
-	if reply.Waiting {
-		waiting()
-		reply, err = call.next()
-	}
-	if err != nil {
-		call.cancel()
-		return nil, err
-	}
-	return &Lock{Lane: reply.Lane, Release: call.hangUp}, nil
-}
-
 // Watch lets the daemon execute one step while solve runs, and passes each
 // report to handle. If handle fails, the step is killed. Input may be nil.
 func (c *Client) Watch(ctx context.Context, request WatchRequest, input <-chan Input, handle func(StepReport) error, solve func() error) error {

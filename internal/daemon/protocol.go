@@ -114,21 +114,6 @@ type AttachReply struct {
 	Status   Status `json:"status"`
 }
 
-// LockRequest asks for a named lock. Without a Group, the holder is alone.
-// With one, it shares a lane with its group, and other groups get other lanes.
-type LockRequest struct {
-	Name  string
-	Group string
-	// Limit lets that many holders be alone in lanes of their own.
-	Limit int
-}
-
-// LockReply says that the request has to wait, or in which lane it is granted.
-type LockReply struct {
-	Waiting bool
-	Lane    int
-}
-
 // WatchRequest announces an execution before it is solved.
 type WatchRequest struct {
 	Execution job.Execution

@@ -66,12 +66,3 @@ func (c *Client) DiscardInterrupted(ctx context.Context) {
 func (c *Client) RemoveVolume(ctx context.Context, id string) error {
 	return c.BuildKit.Prune(ctx, nil, buildkit.PruneAll, buildkit.WithFilter([]string{"type==exec.cachemount,description~=" + strconv.Quote(id)}))
 }
-
-// lockInStore stands in for Lock. It has no lanes.
-func (c *Client) lockInStore(ctx context.Context, request LockRequest, waiting func()) (*Lock, error) {
-	if request.Group != "" || request.Limit > 0 {
-		return &Lock{Release: func() {}}, nil
-	}
-	release, err := c.store.Lock(ctx, c.name+" "+request.Name, waiting)
-	return &Lock{Release: release}, err
-}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/engine/runner"
 	"github.com/ingot-ci/ingot/internal/hosts"
 	"github.com/ingot-ci/ingot/job"
@@ -56,6 +57,7 @@ func (r *run) checkHosts() error {
 func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *runner.Runner, task runner.Task) (job.Outcome, error) {
 	say := func(text string, slow bool) { executor.Events(job.Waiting{Job: j.Name, Reason: text, Slow: slow}) }
 	request := hosts.Request{Need: r.needOf(j.Job), Ahead: j.ahead, Waiting: say}
+	request.Holder = cas.HolderOf(r.ID, j.Name)
 	if len(r.Hosts) > 1 {
 		request.Warm = r.notebook.LastHost(j.Name)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/cache"
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/engine/runner"
 	"github.com/ingot-ci/ingot/internal/engine/schedule"
 	"github.com/ingot-ci/ingot/job"
@@ -131,9 +132,11 @@ func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit
 	defer func(began time.Time) { outcome.Duration = max(outcome.Duration, time.Since(began)) }(time.Now())
 	// A shell or a rebuild deploys nothing.
 	if j.Concurrency != "" && j.Name != r.Shell && r.Rebuild == nil && r.Fleet == nil {
-		release, newer, turnErr := r.cache.TakeTurn(ctx, j.Concurrency, r.arrival, func() {
-			emit(job.Waiting{Job: j.Name, Slow: true, Reason: fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency)})
-		})
+		claim := cas.Claim{Holder: cas.HolderOf(r.ID, j.Name), Waiting: func(holder cas.Holder) {
+			reason := fmt.Sprintf("waiting for another job of the concurrency group %q: %s", j.Concurrency, holder)
+			emit(job.Waiting{Job: j.Name, Slow: true, Reason: reason})
+		}}
+		release, newer, turnErr := r.cache.TakeTurn(ctx, j.Concurrency, r.arrival, claim)
 		if turnErr != nil || newer != "" {
 			return cache.Overtaken(newer, j.Concurrency), turnErr
 		}

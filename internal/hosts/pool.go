@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
@@ -127,6 +128,8 @@ func (p *Pool) Check(need Need) error {
 // Request is a job's wish for a slot.
 type Request struct {
 	Need
+	// Holder describes the job to other runs.
+	Holder cas.Holder
 	// Warm names the host that last ran the job.
 	Warm string
 	// Ahead is the length of the path that begins with the job. The longest goes first.
@@ -174,7 +177,11 @@ func (p *Pool) Acquire(ctx context.Context, request Request) (*Lease, error) {
 	// Other runs count too, where the host keeps count.
 	if limit := h.Client.Status.Slots; h.Client.Remote && limit > 0 {
 		// A failure shows in the job. The lock ends with the context.
-		_, _ = h.Client.Lock(ctx, daemon.LockRequest{Name: "slot", Limit: limit}, func() { request.Waiting("waiting for other runs on "+h.Name, true) })
+		_, _ = h.Client.Lock(ctx, daemon.LockRequest{Name: "slot", Limit: limit}, cas.Claim{
+			Holder:   request.Holder,
+			Optional: true,
+			Waiting:  func(cas.Holder) { request.Waiting("waiting for other runs on "+h.Name, true) },
+		})
 	}
 	return lease, nil
 }

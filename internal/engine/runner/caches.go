@@ -13,6 +13,7 @@ import (
 	"github.com/moby/buildkit/solver/pb"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -22,7 +23,9 @@ const volumeFormat = "cache.v2"
 
 // lockCache picks the volume for a cache. Jobs of one group share a lane. A job of
 // another gets another lane for as long as they overlap.
-func (r *Runner) lockCache(ctx context.Context, task Task, mount job.Cache, group string, waiting func()) (id string, release func(), err error) {
+func (r *Runner) lockCache(
+	ctx context.Context, task Task, mount job.Cache, group string, claim cas.Claim,
+) (id string, release func(), err error) {
 	if r.Rebuild {
 		id = "ingot-rebuild-" + rand.Text()
 		// One that stays is evicted in time.
@@ -33,7 +36,7 @@ func (r *Runner) lockCache(ctx context.Context, task Task, mount job.Cache, grou
 	if !mount.Locked {
 		request.Group = group
 	}
-	lock, err := task.Daemon.Lock(ctx, request, waiting)
+	lock, err := task.Daemon.Lock(ctx, request, claim)
 	if err != nil {
 		return "", nil, err
 	}
@@ -152,6 +155,10 @@ func (e *execution) writerName(index int) string {
 }
 
 func (e *execution) noteCacheWriter(index int, key job.Key) error {
+	// What it writes to a spare volume is not in the caches that the next run gets.
+	if len(e.spareVolumes) > 0 {
+		key = ""
+	}
 	if name := e.writerName(index); name != "" {
 		return e.Cache.SetWriter(name, key)
 	}

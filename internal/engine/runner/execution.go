@@ -52,6 +52,8 @@ type execution struct {
 	// offers holds the steps for the shared cache. warmed is true once that has been asked for the job's caches.
 	offers []offer
 	warmed bool
+	// spareVolumes holds the ids of the caches that last only for this attempt.
+	spareVolumes []string
 	progress
 }
 
@@ -88,6 +90,7 @@ func (e *execution) run(ctx context.Context) error {
 		return err
 	}
 	defer leaveNetwork()
+	defer e.removeSpareVolumes(ctx)
 	if e.Daemon.Stock {
 		e.stock = newStockHost()
 		defer e.leaveStock(ctx)
@@ -117,7 +120,7 @@ func (e *execution) solveOptions(offered secrets.SecretStore) (buildkit.SolveOpt
 	options := buildkit.SolveOpt{
 		// BuildKit's own history would only repeat Ingot's, slowly.
 		Internal:  true,
-		OCIStores: map[string]content.Store{stepcall.Store: offeredBlobs{e.Blobs}},
+		OCIStores: map[string]content.Store{stepcall.Store: e.Blobs.Offer()},
 		Session:   []session.Attachable{secretsprovider.NewSecretProvider(offered)},
 	}
 	sandbox := &e.Spec.Sandbox

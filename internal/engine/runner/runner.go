@@ -47,6 +47,9 @@ type Runner struct {
 	Uploads *Uploads
 	Lanes   *Lanes
 	Events  func(job.Event)
+
+	// flow is set in the copy that Execute makes for one job.
+	flow *eventFlow
 }
 
 // Task is a job to execute. Its images and archives are in the store.
@@ -83,6 +86,7 @@ type Witness func(outcome *job.Outcome, err error) error
 // A host job needs a process to itself: the end of a step kills all of that
 // process's descendants.
 func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
+	r = r.watchingEvents()
 	lifetimes := newLifetimes(ctx, task.Abort)
 	defer lifetimes.kill()
 	outcome, err := r.attempts(lifetimes, task)
@@ -118,8 +122,8 @@ func (r *Runner) attempts(lifetimes *lifetimes, task Task) (outcome job.Outcome,
 	}
 	cacheIDs := map[string]string{}
 	for _, mount := range spec.Sandbox.Caches {
-		waiting := func() { r.waiting(spec, fmt.Sprintf("waiting for the locked cache %q", mount.Name), true) }
-		id, release, err := r.lockCache(lifetimes.life, task, mount, r.sharingGroup(task), waiting)
+		claim := r.claim(spec, fmt.Sprintf("the locked cache %q, which another job has", mount.Name))
+		id, release, err := r.lockCache(lifetimes.life, task, mount, r.sharingGroup(task), claim)
 		if err != nil {
 			return outcome, err
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/moby/buildkit/solver/pb"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/stepcall"
@@ -103,7 +104,11 @@ func (e *execution) warmCaches(ctx context.Context) {
 				if e.Cold {
 					return
 				}
-				if err := e.seed(ctx, cache); err != nil && ctx.Err() == nil {
+				err := e.seed(ctx, cache)
+				if errors.Is(err, errSeederSuspended) {
+					e.Uploads.halfSeeded.Store(volume, true)
+				}
+				if err != nil && ctx.Err() == nil {
 					e.Shared.Warn("the cache %q starts empty: %v", cache.Name, err)
 				}
 			})
@@ -117,16 +122,27 @@ func (e *execution) warmCaches(ctx context.Context) {
 		})
 	}
 	seeding.Wait()
+	for _, id := range e.cacheIDs {
+		if _, isHalfSeeded := e.Uploads.halfSeeded.Load(e.Host + " " + id); isHalfSeeded {
+			e.useOtherCaches()
+			break
+		}
+	}
 }
 
 // seed has a session of its own, so that its stream holds up no other.
 func (e *execution) seed(ctx context.Context, cache job.Cache) error {
 	id := e.cacheIDs[cache.Name]
-	lock, err := e.Daemon.Lock(ctx, daemon.LockRequest{Name: "seed " + id}, func() {})
+	claim := e.claim(e.Spec, fmt.Sprintf("another job that is filling the cache %q", cache.Name))
+	claim.Optional = true
+	lock, err := e.Daemon.Lock(ctx, daemon.LockRequest{Name: "seed " + id}, claim)
 	if err != nil {
 		return err
 	}
 	defer lock.Release()
+	if lock.Overtook {
+		return errSeederSuspended
+	}
 	isEmpty := sync.OnceValues(func() (bool, error) {
 		var first bytes.Buffer
 		err := e.inSession(ctx, func(ctx context.Context, client gateway.Client) error {
@@ -171,7 +187,7 @@ func (e *execution) snapshot(ctx context.Context, cache job.Cache) error {
 		return nil
 	}
 	// In a group of its own, it gets a volume that no step is writing.
-	id, release, err := e.lockCache(ctx, e.Task, cache, rand.Text(), func() {})
+	id, release, err := e.lockCache(ctx, e.Task, cache, rand.Text(), cas.Claim{Holder: cas.HolderOf(e.Run, e.Spec.Name)})
 	if err != nil {
 		return err
 	}

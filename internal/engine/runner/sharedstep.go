@@ -113,7 +113,7 @@ func (e *execution) shareSteps(ctx context.Context) {
 // inbox takes the blobs that BuildKit exports, and is spared those that the store has.
 type inbox struct {
 	content.Store
-	known offeredBlobs
+	known content.InfoProvider
 }
 
 func (i inbox) Info(ctx context.Context, d digest.Digest) (content.Info, error) {
@@ -143,7 +143,7 @@ func (e *execution) exportFilesystem(ctx context.Context, chain translate.Chain)
 		return nil, err
 	}
 	options.Exports = []buildkit.ExportEntry{{
-		Type: buildkit.ExporterOCI, OutputStore: inbox{received, offeredBlobs{e.Blobs}},
+		Type: buildkit.ExporterOCI, OutputStore: inbox{received, e.Blobs.Offer()},
 		Attrs: map[string]string{"tar": "false", "compression": "zstd", "compression-level": "1"},
 	}}
 	response, err := e.Daemon.BuildKit.Solve(ctx, definition, options, nil)

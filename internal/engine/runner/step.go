@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"syscall"
 
 	gatewaypb "github.com/moby/buildkit/frontend/gateway/pb"
@@ -74,14 +73,10 @@ func (e *execution) reuseOrExecute(ctx context.Context, index int, key job.Key) 
 		return err
 	}
 	if !e.NoCache {
-		// Of all who want this step, one executes it, and the others then reuse it.
-		lock, err := e.Daemon.Lock(ctx, daemon.LockRequest{Name: e.Cache.Namespace().Name("step", string(key))}, func() {
-			e.waiting(e.Spec, fmt.Sprintf("waiting for another job that is running the same step, %q", step.Name), true)
-		})
+		release, err := e.lockStep(ctx, step, key)
 		if err != nil {
 			return err
 		}
-		release := sync.OnceFunc(lock.Release)
 		defer release()
 		if reused, err := e.reuseAny(ctx, index, key, fingerprint); reused || err != nil {
 			return err

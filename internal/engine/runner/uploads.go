@@ -14,6 +14,8 @@ type Uploads struct {
 
 	mu   sync.Mutex
 	last map[string]func(context.Context)
+	// halfSeeded holds the volumes that a suspended run is in the middle of filling.
+	halfSeeded sync.Map
 	// seeded holds a once for each volume.
 	seeded sync.Map
 }
