@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -20,19 +21,29 @@ func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 	f, machine := newFleet(t), newMachine(t)
 	doomed := f.startAgent(machine, "doomed", "--allow-host-jobs")
 	requireText(t, machine.start(f.agentArgs(machine, "doomed")...).exits(2).stderr.String(), "another --name")
-	f.pipeline(`  pure: {caches: {c: /c}, run: 'test -e /c/again || { touch /c/again; echo waiting; sleep 7003; }'}
+	// No other process sleeps for just this long, so the test can find this one and end it.
+	seconds := strconv.Itoa(7_000_000 + os.Getpid())
+	sleeper := "sleep\x00" + seconds + "\x00"
+	f.pipeline(fmt.Sprintf(`  pure: {run: 'echo waiting; sleep %s || true'}
   deploy: {image: host, run: 'setsid sleep 7004 & echo deploying; sleep 7004'}
-`)
+`, seconds))
 	client := f.start("run", "--json").says("| waiting").says("| deploying")
 	doomed.kill()
 	// The job can be dealt to the dead agent before the server sees its connection break. It then counts as silent.
 	client.says("agent doomed could run it, but it")
-	noProcessWith(t, "sleep\x007003")
+	noProcessWith(t, sleeper)
 	noProcessWith(t, "sleep\x007004")
 
 	once := f.startAgent(machine, "once", "--ephemeral")
+	eventually(t, func() error {
+		pids := processesWith(sleeper)
+		if len(pids) != 1 {
+			return fmt.Errorf("the second attempt has the processes %v", pids)
+		}
+		return syscall.Kill(pids[0], syscall.SIGTERM)
+	})
 	requireText(t, client.exits(3).fates()+client.stderr.String(), "pure=ran@once deploy=lost@doomed", "it may have had side effects", "ingot rerun "+client.runID())
-	requireText(t, f.ok("logs", "deploy")+f.ok("logs", "pure"), "deploying\nwaiting\n")
+	requireText(t, f.ok("logs", "deploy")+f.ok("logs", "pure"), "deploying\nwaiting\nwaiting\n")
 	once.exits(0)
 	if entries, _ := os.ReadDir(filepath.Join(machine.home(), "agents")); len(entries) != 1 || f.agentState("once").ID != "" {
 		t.Errorf("the ephemeral agent has left %v", entries)

@@ -219,7 +219,7 @@ func TestAServerPullsAndPushesOnlyWhatAProjectMay(t *testing.T) {
 	f.server.write(".docker/config.json", fmt.Sprintf(`{"auths": {%q: {"username": %q, "password": %q}}}`, private.host, registryUser, registryPassword))
 	f.startAgent(newMachine(t), "one")
 	f.write("Dockerfile", "FROM "+private.host+"/team/base:1\nRUN echo layer > /mark\n")
-	f.pipeline(fmt.Sprintf(`  image: {build: {push: ['%s/team/app:1']}, concurrency: release}
+	f.pipeline(fmt.Sprintf(`  image: {build: {push: ['%s/team/app:1']}, concurrency: release, reuse: true}
   use: {image: {job: image}, run: cat /mark}
   theft: {image: '%[1]s/blobs/any:1', run: x, manual: true}
 `, private.host))
