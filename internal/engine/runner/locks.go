@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -33,6 +35,16 @@ func (r *Runner) watchingEvents() *Runner {
 		r.Events(event)
 	}
 	return &watching
+}
+
+// explainSilence puts into a user's words that BuildKit has ended the job's session for want of an answer.
+func explainSilence(err error) error {
+	if !strings.Contains(err.Error(), "no active session for") {
+		return err
+	}
+	return fault.WithFix(
+		fmt.Errorf("the daemon gave up on a run that was suspended or cut off for over half a minute: %w", err),
+		"run again")
 }
 
 // claim asks for a lock in a job's name. If the job has to wait, it says for what and for whom.

@@ -100,7 +100,7 @@ func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 		err = r.Cache.Save(task.Spec, &outcome.Result)
 	}
 	if err != nil && ctx.Err() == nil && !task.Spec.Sandbox.Host {
-		if err = task.Daemon.Explain(ctx, findDamage(r.Blobs, err)); strings.Contains(err.Error(), "is not allowed by build daemon") {
+		if err = task.Daemon.Explain(ctx, explainSilence(findDamage(r.Blobs, err))); strings.Contains(err.Error(), "is not allowed by build daemon") {
 			err = fault.WithFix(err, "start buildkitd with --allow-insecure-entitlement for it")
 		}
 	}
