@@ -32,12 +32,14 @@ const (
 type stage struct {
 	*site
 	enter []string
+	// hasOlderKeys is true for a fixture whose results are misses today, as keys have another format.
+	hasOlderKeys bool
 }
 
 func newStage(t *testing.T) stage {
 	needEngine(t)
 	disk := newSmallDisk(t, stageDir, 200<<20)
-	return stage{&site{t: t, project: disk.path}, disk.enter}
+	return stage{site: &site{t: t, project: disk.path}, enter: disk.enter}
 }
 
 // machine runs commands in a folder of the stage, with another as its home, on a host called runner.

@@ -3,6 +3,7 @@ package integration
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,10 +12,13 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/archive"
+	"github.com/ingot-ci/ingot/internal/bundle"
 	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/release"
+	sharedcache "github.com/ingot-ci/ingot/internal/shared"
 	"github.com/ingot-ci/ingot/internal/signing"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -31,6 +35,7 @@ func TestStoredFormatsStayReadable(t *testing.T) {
 		} {
 			t.Run(version.Name()+" "+name, func(t *testing.T) {
 				s := newStage(t)
+				s.hasOlderKeys = version.Name() == "v1.tar.gz"
 				timeCommand(t, exec.Command("tar", "--extract", "--touch", "--file", filepath.Join(formatsDir, version.Name()), "--directory", s.project))
 				open(s)
 			})
@@ -58,6 +63,42 @@ func (s stage) isCached(m *site, args ...string) {
 	}
 }
 
+var fixtureNamespace = cache.Namespace{Project: "shop", Scope: cache.Trusted}
+
+// opensResults finds the results of the last run under the keys that it had, and reads their files.
+func (s stage) opensResults(m *site, find func(*cas.Store, job.Key) *job.Result) {
+	s.t.Helper()
+	store, err := cas.Open(filepath.Join(s.project, "home", "store"))
+	must(s.t, err)
+	type listedRun struct{ Jobs []struct{ Key job.Key } }
+	var files strings.Builder
+	for _, listed := range decode[struct{ Runs []listedRun }](s.t, m.ok("runs", "--json")).Runs[0].Jobs {
+		result := find(store, listed.Key)
+		if result == nil || !store.Keep(result.Blobs()...) {
+			s.t.Fatalf("the result under %s is %+v", listed.Key, result)
+		}
+		must(s.t, bundle.Walk(store, result.Artifacts, func(entry archive.Entry, content io.Reader) error {
+			text, err := io.ReadAll(content)
+			fmt.Fprintf(&files, "%s=%s", entry.Path, text)
+			return err
+		}))
+	}
+	if files.String() != "app=one\napp.pkg=ONE\n" {
+		s.t.Errorf("the artifacts are %q", files.String())
+	}
+}
+
+func (s stage) fromSharedCache(store *cas.Store, key job.Key) *job.Result {
+	trusted, err := keys.Read(filepath.Join(s.project, "ci.pub"))
+	must(s.t, err)
+	opened, err := sharedcache.Open(sharedcache.Options{
+		Address: filepath.Join(s.project, "shared"), Namespace: fixtureNamespace, Blobs: store,
+		Trusted: trusted, Patience: patience, Events: func(job.Event) {},
+	})
+	must(s.t, err)
+	return opened.Result(s.t.Context(), key, func(*job.Result) bool { return true })
+}
+
 func (s stage) openHome() {
 	m := s.machine("home", "shop")
 	if runs := m.ok("runs"); strings.Count(runs, "passed") < 2 {
@@ -66,7 +107,15 @@ func (s stage) openHome() {
 	s.prints(m, "prepared\n", "logs", "build")
 	s.prints(m, "notes:1", "image", "list")
 	s.prints(m, "of a budget of 1", "cache")
-	s.isCached(m, "--scope", "trusted")
+	if s.hasOlderKeys {
+		s.prints(m, "its result is from an earlier release", "plan", "--offline", "--scope", "trusted")
+		s.opensResults(m, func(store *cas.Store, key job.Key) *job.Result {
+			result, _ := cache.New(store, fixtureNamespace).Load(key)
+			return result
+		})
+	} else {
+		s.isCached(m, "--scope", "trusted")
+	}
 	s.write("shop/main", "two\n")
 	s.prints(m, "input changed: main", "plan", "--offline", "--scope", "trusted")
 
@@ -96,7 +145,11 @@ func (s stage) openSharedCache() {
 		}
 	}
 	m := s.machine("home", "shop")
-	s.isCached(m, "--shared-cache", "../shared")
+	if s.hasOlderKeys {
+		s.opensResults(m, s.fromSharedCache)
+	} else {
+		s.isCached(m, "--shared-cache", "../shared")
+	}
 	s.prints(m, fmt.Sprint("entries  ", len(globbed(s.project+"/shared/entries/*"))), "cache", "--shared-cache", "../shared")
 }
 
@@ -106,7 +159,15 @@ func (s stage) openEvidence() {
 	s.prints(m, "build", "verify", file)
 	s.prints(m, "Admitted", "admit", file, "--evidence", "evidence", "--policy", "policy.yml")
 	// The log goes on from the fixture's, with its key.
-	s.isCached(s.machine("home", "shop"), "--scope", "trusted", "--sign-key", "../ci.key")
+	signed, shop := []string{"--scope", "trusted", "--sign-key", "../ci.key"}, s.machine("home", "shop")
+	if s.hasOlderKeys {
+		// The fixture has no layers, so its own jobs cannot execute.
+		s.write("shop/ingot.yml", "name: shop\njobs: {later: {image: 'later:1', network: none, run: 'true'}}\n")
+		shop.ok("image", "import", "later:1", smallRoot(s.t))
+		shop.ok(append([]string{"run"}, signed...)...)
+	} else {
+		s.isCached(shop, signed...)
+	}
 	s.prints(m, "from entry 1 to entry 3", "verify", "--log", "--evidence", "evidence")
 }
 

@@ -193,7 +193,7 @@ func (w *work) compare(name string) (rebuiltJSON, error) {
 	differences, err := reproduce.Compare(w.state.blobs, was, is)
 	compared := rebuiltJSON{Name: name, Rebuilt: true, Matches: len(differences) == 0, Differences: differences, Assumed: w.original.Assumed[name]}
 	if !compared.Matches && is.Result.Key != "" && is.Result.Key != was.Key {
-		compared.Reason = "what it was given differs too"
+		compared.Reason = "what it was given differs too, or else the release that built it had other keys"
 	}
 	return compared, err
 }

@@ -48,7 +48,18 @@ func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
 	if step := spec.AlwaysRunning(); step != nil {
 		return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
 	}
-	key := spec.Key()
+	result, why = c.Load(spec.Key())
+	if result == nil {
+		return nil, why
+	}
+	if why = Adapt(spec, result); why != "" {
+		return nil, why
+	}
+	return result, ""
+}
+
+// Load returns the result under a key, whether or not a job may still reuse it.
+func (c *Cache) Load(key job.Key) (result *job.Result, why string) {
 	root, found := c.results.Get(c.namespace.Name(string(key)))
 	if !found || root.Digest == "" {
 		return nil, ""
@@ -57,9 +68,6 @@ func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
 	result = &job.Result{}
 	if !read(c.store, root, &manifest) || !read(c.store, manifest.Config, result) || !c.store.Keep(result.Blobs()...) {
 		return nil, "its result was evicted"
-	}
-	if why = Adapt(spec, result); why != "" {
-		return nil, why
 	}
 	return result, ""
 }
