@@ -35,6 +35,11 @@ func (o Outer) Markdown(summary Summary) string {
 		fmt.Fprintf(&page, "| | and %d more | | |\n", more)
 	}
 
+	notes := uncachedNotes(jobs)
+	for _, note := range notes[:min(len(notes), explainedFailures)] {
+		fmt.Fprintf(&page, "\n%s\n", o.inline(note))
+	}
+
 	jobs = slices.DeleteFunc(jobs, func(outcome job.Outcome) bool { return outcome.Failure == nil })
 	for _, outcome := range jobs[:min(len(jobs), explainedFailures)] {
 		o.explain(&page, summary, outcome)

@@ -40,7 +40,9 @@ func (s Screen) Summary(summary Summary) {
 			s.hang(s.paint(yellow, "warning:")+" ", outcome.Name+": "+printable(warning))
 		}
 	}
-	s.uncached(record.Jobs)
+	for _, note := range uncachedNotes(record.Jobs) {
+		s.hang(s.paint(dim, "note:")+" ", printable(note))
+	}
 	for _, outcome := range record.Jobs {
 		if outcome.Failure != nil {
 			s.failure(summary, outcome)
@@ -62,28 +64,30 @@ func (s Screen) Summary(summary Summary) {
 	s.hang("", fmt.Sprintf("%s in %s: %s %s", s.paint(t, status), Duration(record.Duration), Tally(record.Jobs), s.paint(dim, "(run "+record.ID+")")))
 }
 
-// uncached names the connections that keep jobs from being cached. Jobs with the same ones share a note.
-func (s Screen) uncached(jobs []job.Outcome) {
-	var notes []string
-	namesByNote := map[string][]string{}
+// uncachedNotes names the connections that keep jobs from being cached. Jobs with the same ones share a note.
+func uncachedNotes(jobs []job.Outcome) []string {
+	var causes []string
+	namesByCause := map[string][]string{}
 	for _, outcome := range jobs {
 		if outcome.Outside == nil || outcome.Cached {
 			continue
 		}
-		note := printable(outcome.Outside.Cause() + "; " + outcome.Outside.Fix())
-		if namesByNote[note] == nil {
-			notes = append(notes, note)
+		cause := outcome.Outside.Cause() + "; " + outcome.Outside.Fix()
+		if namesByCause[cause] == nil {
+			causes = append(causes, cause)
 		}
-		namesByNote[note] = append(namesByNote[note], outcome.Name)
+		namesByCause[cause] = append(namesByCause[cause], outcome.Name)
 	}
-	for _, note := range notes {
-		names := namesByNote[note]
+	var notes []string
+	for _, cause := range causes {
+		names := namesByCause[cause]
 		who := names[0]
 		if len(names) > 1 {
 			who += " and " + Count(len(names)-1, "other job")
 		}
-		s.hang(s.paint(dim, "note:")+" ", who+" will run again next time: "+note)
+		notes = append(notes, who+" will run again next time: "+cause)
 	}
+	return notes
 }
 
 func (s Screen) listJobs(summary Summary) {
