@@ -152,3 +152,31 @@ func TestABuildThatIsCutOffLeavesNothingInItsCacheMounts(t *testing.T) {
 		t.Errorf("%s holds the secret", path)
 	}
 }
+
+func TestAStepThatSharedACacheWithOneThatWasCutOffRunsAgain(t *testing.T) {
+	t.Parallel()
+	needRoot(t)
+	s := newSite(t)
+	s.pipeline(`  write: {caches: {obj: /obj}, run: "echo half > /obj/target; echo started; sleep 9999"}
+  read:
+    caches: {obj: /obj}
+    run: |
+      [ -e /obj/target ] || echo whole > /obj/target
+      cp /obj/target out
+      echo copied $(cat out)
+      while grep -q half out && [ ! -e /obj/stopped ]; do sleep 0.1; done
+    artifacts: out
+`)
+	write := s.start("run", "write").says("| started")
+	read := s.start("run", "read", "-o", "../out").says("| copied half")
+	must(t, write.cmd.Process.Signal(os.Interrupt))
+	write.exits(130)
+	// No step gets at that folder now, so the test lets the reader go by itself.
+	for _, data := range globbed(s.home() + "/daemon/buildkit/*/snapshots/snapshots/*/fs/data") {
+		must(t, os.WriteFile(data+"/stopped", nil, 0o644))
+	}
+	read.exits(0).says("so it runs again")
+	if got := s.read("../out/read/out"); got != "whole\n" {
+		t.Errorf("the artifact holds %q", got)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -24,7 +25,7 @@ type Cache struct {
 	steps     cas.Table[Step]
 	// revocations outlast the records that they void.
 	revocations cas.Table[string]
-	writers     cas.Table[job.Key]
+	writers     cas.Table[digest.Digest]
 }
 
 // New returns the cache of a namespace.
@@ -35,7 +36,7 @@ func New(store *cas.Store, namespace Namespace) *Cache {
 		results:     cas.NewTable[ocispec.Descriptor](store, "result.v1"),
 		steps:       cas.NewTable[Step](store, "step.v1"),
 		revocations: cas.NewNotes[string](store, "revoked.v1"),
-		writers:     cas.NewNotes[job.Key](store, "writer.v1"),
+		writers:     cas.NewNotes[digest.Digest](store, "writer.v1"),
 	}
 }
 

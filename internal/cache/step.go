@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/cas"
@@ -93,14 +94,14 @@ func (c *Cache) IsStepForgotten(host string, key job.Key) bool {
 	return found && record.Execution == "" || c.revocation(key) != ""
 }
 
-// Writer returns the key under which a step last ran with cache mounts.
-func (c *Cache) Writer(step string) (key job.Key, known bool) {
+// Writer returns what a step last wrote to its cache mounts.
+func (c *Cache) Writer(step string) (written digest.Digest, known bool) {
 	return c.writers.Get(c.namespace.Name(step))
 }
 
-// SetWriter notes that a step is about to run with cache mounts.
-func (c *Cache) SetWriter(step string, key job.Key) error {
-	return c.writers.Set(c.namespace.Name(step), key)
+// SetWriter notes what a step is about to write to its cache mounts.
+func (c *Cache) SetWriter(step string, written digest.Digest) error {
+	return c.writers.Set(c.namespace.Name(step), written)
 }
 
 // Fingerprint tells whether secrets have the values that they had. A step's

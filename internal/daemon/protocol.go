@@ -195,6 +195,9 @@ type Exit struct {
 	Env, Outputs []byte
 	// Leaked holds the paths of the cache mounts to which the step wrote a secret.
 	Leaked []string
+	// Disturbed is true where the step has shared a cache mount with one that was cut off, and may have read what that left.
+	// Spared is true where it has had an empty folder in the place of one.
+	Disturbed, Spared bool
 }
 
 // TimedOutCode is the exit code of a step that its wrapper has ended.

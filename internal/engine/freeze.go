@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"sync"
 
@@ -16,7 +17,7 @@ type frozenSource struct {
 	// mu also guards the run's Source.
 	mu   sync.Mutex
 	sets *frozen.Store
-	// whole identifies all files, once a job that may execute has caches.
+	// whole identifies all files and parameters, once a job that may execute has caches.
 	whole digest.Digest
 }
 
@@ -39,9 +40,13 @@ func (r *run) freeze(ctx context.Context, j *jobRun) (archives map[digest.Digest
 		return nil, "", err
 	}
 	if len(j.Caches) > 0 && r.frozen.whole == "" {
-		r.frozen.whole, err = r.Source.Digest(ctx, r.Source.All())
+		files, err := r.Source.Digest(ctx, r.Source.All())
+		if err != nil {
+			return nil, "", err
+		}
+		r.frozen.whole = digest.FromString(fmt.Sprintf("%s %q", files, r.Plan.Parameters()))
 	}
-	return archives, r.frozen.whole, err
+	return archives, r.frozen.whole, nil
 }
 
 // freezeExtras adds the archives of what arrives beside a job's source files.

@@ -189,6 +189,12 @@ func (s *stepCaches) finish(ctx context.Context, exit *daemon.Exit) {
 		err = s.visit.End(context.WithoutCancel(ctx), workspace)
 	}
 	for i, w := range s.writers {
+		if exit == nil || exit.CutOff() {
+			w.disturbOthers()
+		} else {
+			exit.Disturbed = exit.Disturbed || w.disturbed
+			exit.Spared = exit.Spared || w.hasSpare
+		}
 		// Without a ledger, nothing in the mount passes for fresh.
 		if err != nil {
 			_ = os.Remove(w.volume.path(volumeLedger))

@@ -49,6 +49,8 @@ type writer struct {
 	busySince time.Time
 	// hasSpare is true where the step has an empty folder in place of the data.
 	hasSpare bool
+	// disturbed is true once another step in the volume has been cut off.
+	disturbed bool
 	// client ends with the client that has asked for the step.
 	client context.Context
 	// left is closed when the step has left the volume.
@@ -208,6 +210,15 @@ func (w *writer) folder() string {
 		return volumeSpare + string(w.execution)
 	}
 	return stepcall.VolumeData
+}
+
+// disturbOthers tells the steps that share the data with this one that it has been cut off.
+func (w *writer) disturbOthers() {
+	for _, other := range w.volume.writers() {
+		if !w.hasSpare && !other.hasSpare {
+			other.disturbed = true
+		}
+	}
 }
 
 // leave ends a step's use of the volume. Unless keep is true, what it wrote is taken back.

@@ -13,6 +13,7 @@ import (
 	"github.com/moby/buildkit/solver/pb"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/job"
@@ -61,16 +62,26 @@ func (r *Runner) lockCache(
 	}, nil
 }
 
+// trustsMtimes matches the tools that take a file in a cache for their own output, whoever has made it and how.
+var trustsMtimes = regexp.MustCompile(`\b(g?make|cmake|meson|ninja)\b`)
+
 // sharingGroup is the same for the jobs that may use one volume at the same time.
-// With other source or variables, each would take the other's outputs for its own.
+// With other source or parameters, each would take the other's outputs for its own.
 func (r *Runner) sharingGroup(task Task) string {
-	secrets := secretNames(task.Spec.Steps...)
-	run := ""
+	spec := task.Spec
+	// So would the instances of a matrix, which do the same in different ways, and jobs that call make with other variables.
+	variables := ""
+	callsMake := slices.ContainsFunc(spec.Steps, func(step job.Step) bool { return trustsMtimes.MatchString(step.Run) })
+	if callsMake || strings.Contains(spec.Name, "[") {
+		variables = variablesOf(spec)
+	}
 	// A secret is in the volume until its step has ended. And a cold run must not find what another writes.
+	secrets := secretNames(spec.Steps...)
+	run := ""
 	if len(secrets) > 0 || r.Cold {
 		run = r.Run
 	}
-	return digest.FromString(fmt.Sprintf("%s %s %q %s", task.Source, variablesOf(task.Spec), secrets, run)).String()
+	return digest.FromString(fmt.Sprintf("%s %s %q %s", task.Source, variables, secrets, run)).String()
 }
 
 // coldRun is the run for which each cache mount is emptied once, or empty.
@@ -132,7 +143,13 @@ func (e *execution) secretValues(index int) []string {
 	return values
 }
 
-func (e *execution) warnOfLeaks(step *job.Step, exit *daemon.Exit) {
+// noteCaches acts on what has become of the caches during a try.
+func (e *execution) noteCaches(step *job.Step, exit *daemon.Exit) {
+	e.disturbed = exit.Disturbed
+	// Its caches will lack what it wrote, so a later run must not skip it.
+	if exit.Disturbed || exit.Spared {
+		e.unrepeatable = true
+	}
 	for _, mount := range e.Spec.Sandbox.Caches {
 		if slices.Contains(exit.Leaked, mount.Path) {
 			e.warn(fmt.Sprintf("step %q wrote a secret to the cache %q, so nothing that it wrote there is kept", step.Name, mount.Name))
@@ -140,37 +157,24 @@ func (e *execution) warnOfLeaks(step *job.Step, exit *daemon.Exit) {
 	}
 }
 
-// A step that is reused does not write its caches again. After a revert, `make` would be
-// reused, and the next step would ship what the reverted commit has left in the cache.
-// So each step of a job with caches has a note of its latest execution. A step
-// with its own inputs has none, as it installs dependencies, of which caches keep every version.
-
-// writerName is empty for a step that needs no note. The instances of a matrix share theirs, as they share their caches.
-func (e *execution) writerName(index int) string {
-	if len(e.Spec.Sandbox.Caches) == 0 || e.Spec.Steps[index].OwnInputs {
-		return ""
+// tryUndisturbed tries a step once more if it may have built on what another step has left half written.
+func (e *execution) tryUndisturbed(ctx context.Context, index int, log *stepLog) (cache.Step, *job.Failure, error) {
+	const cause = "has shared a cache with a step that was cut off"
+	step, before := &e.Spec.Steps[index], e.progress
+	e.disturbed = false
+	record, failure, err := e.try(ctx, index, log)
+	if err != nil || failure != nil || !e.disturbed {
+		return record, failure, err
 	}
-	group, _, _ := strings.Cut(e.Spec.Name, "[")
-	return fmt.Sprintf("%s %s %d", e.Host, group, index)
-}
-
-func (e *execution) noteCacheWriter(index int, key job.Key) error {
-	// What it writes to a spare volume is not in the caches that the next run gets.
-	if len(e.spareVolumes) > 0 {
-		key = ""
+	if err := e.noteConnections(ctx, step, &log.result); err != nil {
+		return record, nil, err
 	}
-	if name := e.writerName(index); name != "" {
-		return e.Cache.SetWriter(name, key)
+	hasEffects := step.AlwaysRuns != "" || len(e.services) > 0 || !step.OnlyDownloaded(log.result)
+	if hasEffects {
+		e.warn(fmt.Sprintf("step %q %s, and may have side effects, so it is not run again", step.Name, cause))
+		return record, nil, nil
 	}
-	return nil
-}
-
-// isOverwritten reports whether the step has since run with other inputs, and so left something else in its caches.
-func (e *execution) isOverwritten(index int, key job.Key) bool {
-	name := e.writerName(index)
-	if name == "" {
-		return false
-	}
-	latest, known := e.Cache.Writer(name)
-	return known && latest != key
+	e.progress = before
+	log.remark("this step " + cause + ", so it runs again")
+	return e.try(ctx, index, log)
 }

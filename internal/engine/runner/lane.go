@@ -96,6 +96,8 @@ type Lanes struct {
 
 	mu       sync.Mutex
 	byVolume map[string]*lanePool
+	// emptied counts, for each volume, how often a step's end has emptied it.
+	emptied map[string]int
 }
 
 // lanePool is the lanes of one cache on one host.
@@ -114,7 +116,7 @@ type pooledLane struct {
 // NewLanes returns Lanes for a run, which must call Release.
 func NewLanes(ctx context.Context) *Lanes {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
-	return &Lanes{run: ctx, life: life, end: end, byVolume: map[string]*lanePool{}}
+	return &Lanes{run: ctx, life: life, end: end, byVolume: map[string]*lanePool{}, emptied: map[string]int{}}
 }
 
 func (l *Lanes) poolOf(volume string) *lanePool {
@@ -124,6 +126,22 @@ func (l *Lanes) poolOf(volume string) *lanePool {
 		l.byVolume[volume] = &lanePool{}
 	}
 	return l.byVolume[volume]
+}
+
+func (l *Lanes) noteEmptied(volume string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.emptied[volume]++
+}
+
+// timesEmptied adds up the counts of a job's volumes.
+func (l *Lanes) timesEmptied(volumes map[string]string) (times int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, volume := range volumes {
+		times += l.emptied[volume]
+	}
+	return times
 }
 
 // borrow returns a lane that is idle or has jobs of the same group. Its release hands it back to the run.

@@ -63,7 +63,7 @@ type Task struct {
 	Folder string
 	// Archives maps each step's Source and History to the blob that holds it.
 	Archives map[digest.Digest]translate.Files
-	// Source identifies the whole of the run's source, if the job has caches.
+	// Source identifies the whole of the run's source and its parameters, if the job has caches.
 	Source digest.Digest
 	// Shell runs no step, and opens a shell among all the job's files instead.
 	Shell bool

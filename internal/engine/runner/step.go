@@ -176,7 +176,7 @@ func (e *execution) execute(ctx context.Context, index int) (record cache.Step, 
 
 	var failure *job.Failure
 	for try := 0; ; try++ {
-		record, failure, err = e.try(ctx, index, log)
+		record, failure, err = e.tryUndisturbed(ctx, index, log)
 		if err != nil || failure == nil || try == step.Retries || e.used >= e.Spec.Timeout {
 			break
 		}
@@ -248,7 +248,7 @@ func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Ste
 		err = e.Daemon.Watch(p.ctx, request, input, p.handle, func() error { return solve(p.ctx) })
 	}
 	if p.exit != nil {
-		e.warnOfLeaks(step, p.exit)
+		e.noteCaches(step, p.exit)
 	}
 	if err == nil && p.exit == nil {
 		err = errors.New("the daemon did not execute the step")

@@ -175,7 +175,11 @@ func (e *execution) tryOnStock(ctx context.Context, p *process, request daemon.W
 			return err
 		}
 	}
+	emptied := e.Lanes.timesEmptied(e.cacheIDs)
 	err := e.watchStock(p.ctx, p.step, request, p.handle, solve)
+	if p.exit != nil {
+		p.exit.Disturbed = e.Lanes.timesEmptied(e.cacheIDs) > emptied
+	}
 	if !p.hasBegun.Load() {
 		return err
 	}

@@ -67,6 +67,7 @@ func (e *execution) finishStockCaches(ctx context.Context, request daemon.WatchR
 		}
 		script := name + unmarkScript
 		if !keep {
+			e.Lanes.noteEmptied(id)
 			script = name + emptyScript + unmarkScript
 		}
 		if err := e.inVolume(ctx, e.gateway, id, errand{script: script, stdout: io.Discard}); err != nil {
