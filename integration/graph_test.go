@@ -15,18 +15,20 @@ type modelJob struct {
 	status                           string
 	// excused is true for a job that conditions alone have skipped.
 	excused bool
+	// followsFailure is true where a job that it needs has failed, directly or not.
+	followsFailure bool
 }
 
 func (j *modelJob) decide(jobs []*modelJob) {
-	allPassed, anyFailed, troubled := true, false, false
+	allPassed, troubled := true, false
 	for index, optional := range j.needs {
 		need := jobs[index]
 		passed := need.status == "passed" || need.status == "failed" && need.allowed
 		allPassed = allPassed && (passed || optional && need.excused)
-		anyFailed = anyFailed || need.status == "failed" && !need.allowed
+		j.followsFailure = j.followsFailure || need.followsFailure || need.status == "failed" && !need.allowed
 		troubled = troubled || !passed && !need.excused
 	}
-	wanted := map[string]bool{"passed": allPassed, "failed": anyFailed, "always": true}[j.when]
+	wanted := map[string]bool{"passed": allPassed, "failed": j.followsFailure, "always": true}[j.when]
 	switch {
 	case j.disabled || j.manual || !wanted:
 		j.status, j.excused = "skipped", !troubled

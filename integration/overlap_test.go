@@ -56,7 +56,7 @@ func TestOverlappingRunsExecuteEachStepOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	g := newGate(s)
-	jobs := "  long:\n    caches: {count: /count}\n    steps:\n      - " + g.command() + "\n"
+	jobs := "  long:\n    downloads: host.ingot.internal\n    caches: {count: /count}\n    steps:\n      - " + g.command() + "\n"
 	for i := 2; i <= 40; i++ {
 		jobs += fmt.Sprintf("      - mkdir /count/%d; echo step %d\n", i, i)
 	}
@@ -141,7 +141,7 @@ func TestAnotherVersionReplacesTheDaemonOnceItIsIdle(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	g := newGate(s)
-	s.pipeline("  busy: {run: '" + g.command() + "'}\n  quick: {run: 'true'}\n")
+	s.pipeline("  busy: {reuse: true, run: '" + g.command() + "'}\n  quick: {run: 'true'}\n")
 	other := func(args ...string) *running {
 		cmd := s.command(args...)
 		cmd.Path = otherBinary(t)

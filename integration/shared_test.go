@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -115,7 +116,7 @@ func TestAStockDaemonUsesTheSharedCache(t *testing.T) {
 	t.Parallel()
 	address := t.TempDir()
 	onStock := func(main string) *site {
-		host, _ := startStock(t, false)
+		host, _ := startStock(t, true)
 		return runner(t, address, main, "INGOT_HOST="+host)
 	}
 	requireText(t, onStock("a").fates("ran:ran ran"), "2 results, 1 step, 1 cache mount", "!warning")
@@ -246,7 +247,8 @@ func TestNoSecretIsUploaded(t *testing.T) {
 	const value = "a-secret-for-no-cache"
 	s := runner(t, dir, "a", "TOKEN="+value)
 	s.write(".wh.file", "")
-	s.pipeline(`  login: {caches: {c: /c}, inputs: [], reuse: true, steps: ["true", {secrets: TOKEN, run: echo $TOKEN | tee /c/token kept}, "true", "true"]}
+	// Backwards, the secret is not found in the cache, and stays there.
+	s.pipeline(`  login: {caches: {c: /c}, inputs: [], reuse: true, steps: ["true", {secrets: TOKEN, run: echo $TOKEN | tee kept | rev > /c/token}, "true", "true"]}
   copies: {needs: login, caches: {c: /c}, inputs: [], steps: [cp /c/token ., "true"]}
   odd: {inputs: .wh.file, steps: [ls -A, "true"]}
 `)
@@ -259,7 +261,7 @@ func TestNoSecretIsUploaded(t *testing.T) {
 	s.write("main", value)
 	s.pipeline("  reads: {caches: {e: /e}, steps: [cp main /e, 'true']}\n  has: {secrets: TOKEN, inputs: [], run: 'true'}\n")
 	requireText(t, s.start("run", "--secret", "TOKEN").exits(0).stderr.String(), `the cache "e" is not uploaded: it holds`, "of reads is not uploaded: it holds")
-	if path := fileWith(dir, value); path != "" {
+	if path := cmp.Or(fileWith(dir, value), fileWith(dir, "ehcac-on-rof-terces-a")); path != "" {
 		t.Errorf("%s holds the secret", path)
 	}
 }

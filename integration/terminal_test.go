@@ -97,6 +97,7 @@ func TestLiveViewOnATerminal(t *testing.T) {
 	s := newSite(t)
 	g := newGate(s)
 	s.pipeline(`  build:
+    downloads: host.ingot.internal
     steps:
       - {name: prepare, run: 'true'}
       - name: compile

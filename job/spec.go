@@ -140,6 +140,8 @@ type Build struct {
 	Args      map[string]string `json:"args,omitempty"`
 	Platforms []string          `json:"platforms"`
 	Bases     []Base            `json:"bases,omitempty"`
+	// KeepsLayers is true where the layers stay cached although the step always runs.
+	KeepsLayers bool `json:"keeps_layers,omitempty"`
 }
 
 // Base is an image that a Dockerfile uses.

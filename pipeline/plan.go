@@ -211,6 +211,8 @@ type Reuse struct {
 	Never string
 	// WithoutSecrets takes the place of a reason that names secrets, in a run that gives the step none of them.
 	WithoutSecrets string
+	// KeepsLayers is true for a build whose layers stay cached although it always runs.
+	KeepsLayers bool
 	// Vouched is true where the step or its job allows reuse in so many words, whatever the step connects to.
 	Vouched bool
 	// MaxAge is zero where an execution never expires.

@@ -39,11 +39,15 @@ func (d *decoder) inheritReuse(step *Step, draft *stepDraft, job *jobDraft) {
 		return
 	}
 	step.Reuse.Never = d.sideEffect(&job.Job)
+	// A build has a group for the order of its pushes, and those are repeated whatever its layers are.
+	step.Reuse.KeepsLayers = step.Build != nil && step.Reuse.Never == concurrencyReason
 	if len(step.Secrets) > 0 {
 		step.Reuse.WithoutSecrets = step.Reuse.Never
 		step.Reuse.Never = secretsReason(step.Secrets)
 	}
 }
+
+const concurrencyReason = "its job has a concurrency group"
 
 // sideEffect says why a job may do more than its result shows, or is empty. These words enter the job's key.
 func (d *decoder) sideEffect(job *Job) string {
@@ -56,12 +60,12 @@ func (d *decoder) sideEffect(job *Job) string {
 		return "its job has an environment"
 	case job.Manual:
 		return "its job is manual"
-	case job.Concurrency != "":
-		return "its job has a concurrency group"
-	case job.When == WhenFailed:
-		return "its job runs after a failure"
 	case d.run != nil && d.run.Event.Name == "schedule":
 		return "the run is scheduled"
+	case job.When == WhenFailed:
+		return "its job runs after a failure"
+	case job.Concurrency != "":
+		return concurrencyReason
 	}
 	return ""
 }

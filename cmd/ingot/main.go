@@ -27,14 +27,26 @@ func main() {
 	// Libraries would write into the display. The daemon turns this on again.
 	logrus.SetOutput(io.Discard)
 	log.SetOutput(io.Discard)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, func() {
-		// A second signal ends the process at once. So does this, should it be
-		// stuck on a pipe that no one reads.
-		stop()
-		if time.Sleep(exitWithin); !lingers.Load() {
-			os.Exit(int(exitInterrupted))
-		}
-	})
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go exitOnSignals(signals, cancel)
 	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
+}
+
+// exitOnSignals cancels the command at the first signal, and ends the process at the second. It does not
+// leave that to the signal's own action, as a command that a script starts with & has SIGINT ignored.
+func exitOnSignals(signals <-chan os.Signal, cancel context.CancelFunc) {
+	<-signals
+	cancel()
+	// The command may be stuck on a pipe that no one reads.
+	var tooLate <-chan time.Time
+	if !lingers.Load() {
+		tooLate = time.After(exitWithin)
+	}
+	select {
+	case <-signals:
+	case <-tooLate:
+	}
+	os.Exit(int(exitInterrupted))
 }

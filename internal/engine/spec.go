@@ -121,6 +121,7 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 	}
 	if planned.Build != nil {
 		step.Build = newBuild(planned.Build, recipe, d.Sandbox.Platform)
+		step.Build.KeepsLayers = planned.Reuse.KeepsLayers
 		return d.findBases(ctx, planned.Build, step.Build)
 	}
 	var config ocispec.ImageConfig

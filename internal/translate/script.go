@@ -16,6 +16,7 @@ import (
 // keep their order. When the time is up, or its execution is named in the pipe
 // for cancelling, it sends TERM to all processes and, five seconds later, KILL.
 // To cancel the solve instead would run no trap, and lose the step's filesystem.
+// What the shell says of a signal that has ended the script is shown only if the wrapper has not sent it.
 // The script runs in the foreground, as a shell starts background commands
 // with SIGINT ignored.
 //

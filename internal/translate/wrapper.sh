@@ -30,8 +30,11 @@ _ingot_stop() {
 		[ "$name" != "$_ingot_self" ] || _ingot_stop
 	done <"${_ingot_cancel:-/dev/ingot/cancel}"
 ) >/dev/null 2>&1 &
-[ -n "$_ingot_late" ] || "$@"
+[ -n "$_ingot_late" ] || { (exec "$@" 2>&1); } 2>/dev/shm/.end
 _ingot_code=$?
-[ -z "$_ingot_late" ] && exit $_ingot_code
-wait
-exit 124
+if [ -n "$_ingot_late" ]; then
+	wait
+	exit 124
+fi
+[ ! -s /dev/shm/.end ] || ! read -r _ingot_words </dev/shm/.end || echo "$_ingot_words"
+exit $_ingot_code

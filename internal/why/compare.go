@@ -211,7 +211,8 @@ func keysOf[V any](a, b map[string]V) []string {
 // pipelineKeys holds the fields of a Spec that a pipeline spells otherwise.
 var pipelineKeys = map[string]string{
 	"no_network": "network", "milli_cpu": "resources", "memory": "resources", "allow_failure": "allow-failure",
-	"runs_on": "runs-on", "own_inputs": "inputs", "always_runs": "reuse", "own": "env", "file": "dockerfile", "generated": "context", "ignore": ".dockerignore",
+	"runs_on": "runs-on", "own_inputs": "inputs", "keeps_layers": "concurrency",
+	"always_runs": "reuse", "own": "env", "file": "dockerfile", "generated": "context", "ignore": ".dockerignore",
 }
 
 // differingKeys compares what a key hashes, so that no new field can go unexplained.

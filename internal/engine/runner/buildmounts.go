@@ -5,6 +5,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
+
+	"github.com/ingot-ci/ingot/job"
 )
 
 // openBuildMounts returns the prefix for the ids of a Dockerfile's cache mounts. The
@@ -14,7 +17,8 @@ func (e *execution) openBuildMounts(ctx context.Context, index int) (prefix stri
 	secrets := e.secretValues(index)
 	mayMount := bytes.Contains(bytes.ToLower(step.Build.Dockerfile), []byte("mount"))
 	// Nothing can look for a secret in such a mount, so it lasts only as long as the layers that may hold one.
-	if !mayMount || e.Rebuild || len(secrets) > 0 && step.AlwaysRuns != "" {
+	hasFleetingSecret := slices.ContainsFunc(e.stepsWithSecrets(index), func(s job.Step) bool { return s.AlwaysRuns != "" })
+	if !mayMount || e.Rebuild || hasFleetingSecret || len(secrets) > 0 && step.AlwaysRuns != "" {
 		prefix = rand.Text()
 		return prefix, func(bool) error {
 			if mayMount {

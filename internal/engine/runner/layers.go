@@ -28,8 +28,9 @@ func (e *execution) layerCacheOf(index int) (layerCache, error) {
 	step := &e.Spec.Steps[index]
 	withSecrets := e.stepsWithSecrets(index)
 	hasFleetingSecret := slices.ContainsFunc(withSecrets, func(s job.Step) bool { return s.AlwaysRuns != "" })
+	hasEffects := step.AlwaysRuns != "" && !step.Build.KeepsLayers
 	// A cached migration would leave a service's database empty.
-	if step.AlwaysRuns != "" || hasFleetingSecret || len(e.services) > 0 || e.Rebuild {
+	if hasEffects || hasFleetingSecret || len(e.services) > 0 || e.Rebuild {
 		layers := layerCache{Generation: cache.Generation{Name: rand.Text(), Began: time.Now()}}
 		if len(withSecrets) > 0 {
 			layers.mark = stepcall.MarkOnce
