@@ -21,7 +21,7 @@ func TestTheDaemonLoadsAnImageWithoutItsClient(t *testing.T) {
 	s.start("daemon", "serve").says("listening on")
 	client, err := buildkit.New(t.Context(), "unix://"+filepath.Join(s.home(), "daemon", "ingot.sock"))
 	must(t, err)
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()

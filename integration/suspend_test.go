@@ -63,8 +63,8 @@ func TestARunWhoseOutputIsNotReadDoesNotHoldUpItsStep(t *testing.T) {
 func TestARunSaysWhoHoldsWhatItMustWaitFor(t *testing.T) {
 	t.Parallel()
 	for subject, keys := range map[string]string{
-		`the locked cache "db", which another job has`:        "caches: {db: {path: /db, sharing: locked}}",
-		`the concurrency group "live"`: "concurrency: live",
+		`the locked cache "db", which another job has`: "caches: {db: {path: /db, sharing: locked}}",
+		`the concurrency group "live"`:                 "concurrency: live",
 	} {
 		t.Run(subject, func(t *testing.T) {
 			t.Parallel()

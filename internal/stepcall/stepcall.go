@@ -25,7 +25,7 @@ const (
 	PipeFolder = "/dev/ingot-pipe"
 	// VolumeMeta is the folder of a cache's volume that holds its marks.
 	VolumeMeta = "meta"
-	// VolumeWriting, with an execution after it, marks a volume until that step has ended cleanly.
+	// VolumeWriting has an execution after it, and marks a volume until that step has ended cleanly.
 	VolumeWriting = "meta/writing."
 	// VolumeEmptiedFor holds the last cold run that has emptied the volume.
 	VolumeEmptiedFor = "meta/emptied-for"
