@@ -79,13 +79,21 @@ func BenchmarkLogOf200MiB(b *testing.B) {
 func BenchmarkInterrupt(b *testing.B) {
 	s := newBenchSite(b)
 	marker := endless(s)
-	alone("From an interrupt until no process is left", median(9, func() seconds {
-		run := s.start("run", "endless").says("begun\n")
+	stop := func(run *running) seconds {
 		return timed(func() {
 			must(b, run.cmd.Process.Signal(os.Interrupt))
 			run.exits(130)
 			noProcessWith(b, marker)
 		})
+	}
+	alone("From a second interrupt until no process is left, of a step that ignores TERM", median(9, func() seconds {
+		run := s.start("run", "endless").says("begun\n")
+		must(b, run.cmd.Process.Signal(os.Interrupt))
+		return stop(run.says("stopping"))
+	})).print()
+	s.pipeline("  willing: {run: 'echo begun; sleep 9999; : " + marker + "'}\n")
+	alone("From an interrupt until no process is left", median(9, func() seconds {
+		return stop(s.start("run").says("begun\n"))
 	})).print()
 }
 
