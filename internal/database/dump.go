@@ -19,6 +19,7 @@ import (
 var dumped = []string{
 	"settings", "pools", "projects", "tokens", "variables", "audit", "agents", "runs", "events", "jobs", "tallies", "turns", "placements", "revocations", "blobs", "entries",
 	"repositories", "schedules", "triggers", "couriers", "environments", "deployments", "cargo", "roles", "people",
+	"expired_failures",
 }
 
 // BlobsSetting says where the blobs are, which a restore changes.

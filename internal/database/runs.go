@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -140,9 +141,17 @@ func (tx Tx) FinishRun(ctx context.Context, c Charge, run api.Run, keepSecrets b
 
 // ExpireRuns deletes some runs that ended before a time, and reports whether there were any.
 func (tx Tx) ExpireRuns(ctx context.Context, before time.Time) (bool, error) {
-	runs, err := all(ctx, tx, asJSON[api.Run], "DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE finished > 0 AND finished < $1 AND id NOT IN (SELECT run FROM deployments WHERE kept) LIMIT 20"+tx.skipLocked()+") RETURNING data", before.UnixMilli())
-	for _, run := range runs {
-		err = errors.Join(err, tx.do(ctx, "DELETE FROM events WHERE run = $1", run.ID), tx.do(ctx, "DELETE FROM jobs WHERE run = $1", run.ID), tx.unlist(ctx, run))
+	expired := "SELECT id FROM runs WHERE finished > 0 AND finished < $1" +
+		" AND id NOT IN (SELECT run FROM deployments WHERE kept) LIMIT 20" + tx.skipLocked()
+	runs, err := all(ctx, tx, func(d *Dossier) []any { return []any{document(&d.Run), document(&d.Plan)} },
+		"DELETE FROM runs WHERE id IN ("+expired+") RETURNING data, submission", before.UnixMilli())
+	slices.SortFunc(runs, func(a, b Dossier) int { return cmp.Compare(a.Run.ID, b.Run.ID) })
+	for _, deleted := range runs {
+		err = errors.Join(err,
+			tx.do(ctx, "DELETE FROM events WHERE run = $1", deleted.Run.ID),
+			tx.do(ctx, "DELETE FROM jobs WHERE run = $1", deleted.Run.ID),
+			tx.unlist(ctx, deleted.Run),
+			tx.noteExpiry(ctx, &deleted))
 	}
 	if err == nil && len(runs) == 0 {
 		err = tx.expireDays(ctx, before)

@@ -101,6 +101,11 @@ ALTER TABLE queue ADD COLUMN joint BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE UNIQUE INDEX queue_joint_group ON queue (project, grp) WHERE state = 'leased' AND grp <> '' AND joint;
 ALTER TABLE runs ADD COLUMN strikes BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE triggers ADD COLUMN strikes BIGINT NOT NULL DEFAULT 0`,
+
+	// A branch remembers that a run has not passed for longer than the run is kept. The ref is a facet.
+	`
+CREATE TABLE expired_failures (
+	project TEXT NOT NULL, ref BIGINT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (project, ref))`,
 }
 
 // migrate applies all that is missing in one transaction, while other replicas wait.

@@ -274,26 +274,13 @@ func (l *launch) applies(ctx context.Context, on pipeline.Triggers) (bool, error
 	} else if trigger.CancelSuperseded {
 		l.Plan.Series = l.Plan.Ref
 	}
-	base, err := l.base(ctx)
-	if base != "" && err == nil {
-		event.BaseCommit, l.Plan.Changed, err = l.mirror.Compare(ctx, base, commit.SHA, l.cause.Pull != nil)
+	changed, err := l.findChanges(ctx)
+	if err != nil {
+		return true, err
 	}
-	return err != nil || event.BaseCommit == "" || len(trigger.Paths) == 0 || slices.ContainsFunc(l.Plan.Changed, glob.Compile(trigger.Paths).Match), err
-}
-
-// base is empty where all files count as changed. A push that cancels a run takes over what that had to test.
-func (l *launch) base(ctx context.Context) (string, error) {
-	if pull := l.cause.Pull; pull != nil {
-		return branchRefs + pull.Base, nil
-	} else if l.Run.Commit.Tag != "" {
-		return "", nil
-	} else if l.Plan.Series == "" || !l.isTip {
-		return l.cause.Before, nil
+	event.BaseCommit, l.Plan.Changed = changed.base, changed.files
+	if changed.base == "" || len(trigger.Paths) == 0 {
+		return true, nil
 	}
-	older, err := l.db.Series(ctx, l.Project, l.Plan.Series)
-	if err != nil || len(older) == 0 {
-		return l.cause.Before, err
-	}
-	superseded, err := l.db.Dossier(ctx, older[0])
-	return superseded.Plan.Event.BaseCommit, err
+	return slices.ContainsFunc(changed.files, glob.Compile(trigger.Paths).Match), nil
 }
