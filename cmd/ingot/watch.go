@@ -76,6 +76,9 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 		}
 		paths := <-edited
 		if ctx.Err() != nil {
+			if !session.Idle() {
+				a.screen.Notice("waiting for jobs to stop and clean up; Ctrl-C again kills them")
+			}
 			return exitInterrupted
 		}
 		if a.screen.Edited(paths); watcher.Echoes() {

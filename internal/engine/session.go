@@ -174,7 +174,7 @@ func (r *run) cancelFlights(isObsolete func(name string) bool) {
 	r.Session.mu.Unlock()
 	maps.DeleteFunc(flights, func(name string, f *flight) bool { return f.hasLanded() || !isObsolete(name) })
 	for name, f := range flights {
-		r.notice(fmt.Sprintf("canceled %s, which an edit made obsolete", name))
+		r.notice(fmt.Sprintf("canceled %s, which an edit made obsolete; waiting for it to stop", name))
 		f.cancel()
 	}
 	for _, f := range flights {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"regexp"
 	"time"
 )
 
@@ -19,6 +20,10 @@ const (
 	// More are installed dependencies, and an overlay would take seconds to copy them all up.
 	maxGenerated = 2000
 )
+
+// buildScript matches the paths of makefiles and shell scripts. They say how outputs
+// are made, but make does not count them among any output's prerequisites.
+var buildScript = regexp.MustCompile(`/(GNUmakefile|[Mm]akefile)$|\.(mk|sh|bash)$`)
 
 // instant is a time in nanoseconds since 1970.
 type instant = int64
@@ -168,13 +173,20 @@ func (l *ledger) noteRecipe(files map[string]*file, step Step, now instant) {
 	}
 }
 
-// changesAll finds the changes to files that no one file's mtime can show:
-// a link that points elsewhere, and a source file that is gone.
+// changesAll finds the changes to files that no one file's mtime can show: a source
+// file that is gone, a link that points elsewhere, and an edit of a build script.
 func (l *ledger) changesAll(files map[string]*file, step Step) bool {
 	_, ranBefore := l.Recipes[step.Name]
 	for name, r := range l.Files {
 		f := files[name]
-		if f == nil && ranBefore && r.Delivered && r.MissedBy&step.bit() == 0 || f != nil && f.isLink && r.Sum != f.sum && r.Sum != [sha256.Size]byte{} {
+		if f == nil {
+			if ranBefore && r.Delivered && r.MissedBy&step.bit() == 0 {
+				return true
+			}
+			continue
+		}
+		hasChanged := r.Sum != f.sum && r.Sum != [sha256.Size]byte{}
+		if hasChanged && (f.isLink || f.delivered() && buildScript.MatchString(name)) {
 			return true
 		}
 	}

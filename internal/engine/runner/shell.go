@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"math"
 	"slices"
@@ -61,6 +62,10 @@ func (e *execution) shell(ctx context.Context, index int, greeting string) (code
 	step.Run, step.Shell = shellScript, []string{"/bin/sh"}
 	// The step's files have arrived already.
 	step.Source, step.History, step.GitIndex, step.Folders, step.Artifacts = "", "", "", "", nil
+	// No one knows with which variables its user will build.
+	if err := e.noteBuilder(rand.Text()); err != nil {
+		return 0, err
+	}
 	session, err := e.Terminal.Open(ctx, greeting)
 	if err != nil {
 		return 0, err

@@ -95,9 +95,6 @@ func (e *execution) reuseOrExecute(ctx context.Context, index int, key job.Key) 
 	if err != nil {
 		return err
 	}
-	if err := e.noteCacheWriter(index, key); err != nil {
-		return err
-	}
 	record, err := e.execute(ctx, index)
 	if record.Result.Status == job.Failed {
 		err = cmp.Or(err, e.Cache.RevokeStep(key))
@@ -165,6 +162,9 @@ func (e *execution) reuse(ctx context.Context, index int, record cache.Step) (bo
 // execute runs the step's process until it passes or has no retries left. Each
 // try in a container starts from the same filesystem.
 func (e *execution) execute(ctx context.Context, index int) (record cache.Step, err error) {
+	if err := e.noteCacheWriter(index); err != nil {
+		return record, err
+	}
 	e.warmCaches(ctx)
 	step, before := &e.Spec.Steps[index], e.progress
 	// What a step prints once it is cancelled is shown too.
@@ -288,7 +288,7 @@ func (e *execution) canceledTry(p *process, record cache.Step) (cache.Step, *job
 
 func (e *execution) watchRequest(index int, step *job.Step) daemon.WatchRequest {
 	request := daemon.WatchRequest{
-		Execution: job.Execution(rand.Text()), Step: fmt.Sprint(e.Spec.Name, "/", index),
+		Execution: job.Execution(rand.Text()), Step: fmt.Sprint(e.Spec.Name, "/", e.positionOf(index)),
 		Network: e.network, Env: e.exportedTo(step), Exposed: e.exposed(index),
 	}
 	e.describeCaches(&request, index)
