@@ -53,7 +53,7 @@ type stepCaches struct {
 // prepareCaches makes each of a step's cache mounts sound and writable for its
 // user, and gives the workspace's files mtimes that are truthful for those mounts.
 // Unless it fails, the caller calls finish when the step has ended.
-func prepareCaches(ctx context.Context, w *watcher, c *container) (*stepCaches, error) {
+func prepareCaches(ctx context.Context, list volumeList, w *watcher, c *container) (*stepCaches, error) {
 	s := &stepCaches{request: w.request}
 	if err := s.open(ctx, c); err != nil {
 		s.release()
@@ -62,8 +62,12 @@ func prepareCaches(ctx context.Context, w *watcher, c *container) (*stepCaches, 
 	if len(s.volumes) == 0 {
 		return s, nil
 	}
+	if err := list.add(s.volumes); err != nil {
+		s.release()
+		return nil, err
+	}
 	defer lockVolumes(s.volumes)()
-	if err := s.enter(ctx, w.gone, c.process.Meta.User); err != nil {
+	if err := s.enter(ctx, w.wanted, c.process.Meta.User); err != nil {
 		for _, entered := range s.writers {
 			_ = entered.leave(true)
 		}
@@ -82,7 +86,7 @@ func (s *stepCaches) open(ctx context.Context, c *container) (err error) {
 		if err != nil {
 			return err
 		}
-		if err := volume(folder).awaitOrphans(ctx); err != nil {
+		if err := volume(folder).awaitUnwanted(ctx); err != nil {
 			return err
 		}
 		s.mounts = append(s.mounts, &c.mounts[i])
@@ -100,14 +104,14 @@ func (s *stepCaches) release() {
 	}
 }
 
-func (s *stepCaches) enter(ctx, client context.Context, user string) error {
+func (s *stepCaches) enter(ctx, wanted context.Context, user string) error {
 	uid, gid, _, err := oci.GetUser(s.root, user)
 	if err != nil {
 		return err
 	}
 	var ledgers []mtimes.Mount
 	for i, v := range s.volumes {
-		entered, err := s.enterVolume(client, v, int(uid), int(gid))
+		entered, err := s.enterVolume(wanted, v, int(uid), int(gid))
 		if err != nil {
 			return err
 		}
@@ -137,7 +141,7 @@ func (s *stepCaches) enter(ctx, client context.Context, user string) error {
 	return err
 }
 
-func (s *stepCaches) enterVolume(client context.Context, v volume, uid, gid int) (*writer, error) {
+func (s *stepCaches) enterVolume(wanted context.Context, v volume, uid, gid int) (*writer, error) {
 	if s.request.ColdRun != "" {
 		if err := v.emptyFor(s.request.ColdRun); err != nil {
 			return nil, err
@@ -152,7 +156,7 @@ func (s *stepCaches) enterVolume(client context.Context, v volume, uid, gid int)
 			return nil, err
 		}
 	}
-	return v.enter(client, s.request.Execution, !isSound)
+	return v.enter(wanted, s.request.Execution, !isSound)
 }
 
 // markExposed keeps the volumes out of the shared cache if the step has a secret, or can read a volume that one has used.

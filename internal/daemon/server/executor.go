@@ -98,7 +98,7 @@ func (e *stepExecutor) runStep(ctx context.Context, c *container, w *watcher) (r
 		return nil, nil, err
 	}
 	defer closeCancel()
-	caches, err := prepareCaches(ctx, w, c)
+	caches, err := prepareCaches(ctx, volumeListOf(e.files), w, c)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -126,7 +126,7 @@ func (s *server) open(ctx context.Context, h home.Home) error {
 	if s.buildkit, err = openBuildKit(ctx, s.files, store, s.settings, s.status.Rootless); err != nil {
 		return err
 	}
-	mendAll(s.files)
+	volumeListOf(s.files).mendAll()
 	s.status.Snapshotter, s.status.BuildKit = s.buildkit.snapshotter, version.BuildKit()
 	s.status.Runtime, _, _ = daemon.RuncVersion(ctx)
 	s.janitor = newJanitor(s.files, store, s.buildkit)

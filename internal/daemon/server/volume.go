@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
@@ -14,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/stepcall"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -51,8 +49,8 @@ type writer struct {
 	hasSpare bool
 	// disturbed is true once another step in the volume has been cut off.
 	disturbed bool
-	// client ends with the client that has asked for the step.
-	client context.Context
+	// wanted ends when the step's client has cancelled it, or has died.
+	wanted context.Context
 	// left is closed when the step has left the volume.
 	left chan struct{}
 }
@@ -70,11 +68,11 @@ func (v volume) writers() []*writer {
 	return slices.Clone(writers.byVolume[v])
 }
 
-// awaitOrphans waits for the steps whose client has died. That has freed their
-// lane for others, though they may not have stopped writing. The caller holds no lock.
-func (v volume) awaitOrphans(ctx context.Context) error {
+// awaitUnwanted waits for the steps that are about to be cut off. What they have half
+// written is in the volume until they have stopped. The caller holds no lock.
+func (v volume) awaitUnwanted(ctx context.Context) error {
 	for _, w := range v.writers() {
-		if w.client.Err() == nil {
+		if w.wanted.Err() == nil {
 			continue
 		}
 		select {
@@ -146,25 +144,6 @@ func (v volume) mend() (isSound bool, err error) {
 	return true, nil
 }
 
-// mendAll comes before the daemon's first step. Each volume is mended when it is next
-// used in any case, but until then it might keep a secret of a step that died with a daemon.
-func mendAll(files daemon.Files) {
-	// The overlay snapshotter has a snapshot's files in "fs", and the native one at its top.
-	for _, snapshot := range []string{"*/fs", "*"} {
-		state := os.DirFS(files.BuildKit())
-		marks, _ := fs.Glob(state, "*/snapshots/snapshots/"+snapshot+"/"+stepcall.VolumeWriting+"*")
-		for _, mark := range marks {
-			v := volume(filepath.Join(files.BuildKit(), filepath.Dir(filepath.Dir(mark))))
-			if _, err := os.Stat(v.path(volumeOwner)); err != nil {
-				continue
-			}
-			if _, err := v.mend(); err != nil {
-				slog.Warn("cannot mend a cache mount", "error", err)
-			}
-		}
-	}
-}
-
 func (v volume) unmark(execution job.Execution) error {
 	if err := os.RemoveAll(v.path(volumeSpare + string(execution))); err != nil {
 		return err
@@ -173,7 +152,7 @@ func (v volume) unmark(execution job.Execution) error {
 }
 
 // enter marks the volume for a step that is about to start. The caller must leave again.
-func (v volume) enter(client context.Context, execution job.Execution, hasSpare bool) (*writer, error) {
+func (v volume) enter(wanted context.Context, execution job.Execution, hasSpare bool) (*writer, error) {
 	if err := os.MkdirAll(v.path(stepcall.VolumeMeta), 0o755); err != nil {
 		return nil, err
 	}
@@ -186,7 +165,7 @@ func (v volume) enter(client context.Context, execution job.Execution, hasSpare 
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{volume: v, execution: execution, began: changeTime(info), hasSpare: hasSpare, client: client}
+	w := &writer{volume: v, execution: execution, began: changeTime(info), hasSpare: hasSpare, wanted: wanted}
 	w.busySince = w.began
 	w.left = make(chan struct{})
 	for _, other := range v.writers() {

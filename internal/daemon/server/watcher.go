@@ -23,6 +23,8 @@ type watcher struct {
 	gone context.Context
 	// canceled ends when the client asks for the step to be ended with a grace.
 	canceled context.Context
+	// wanted ends with either of those two, after which the step is sure to be cut off.
+	wanted context.Context
 	// keys and sizes are read only for an interactive step.
 	keys  *io.PipeReader
 	sizes chan executor.WinSize
@@ -52,6 +54,9 @@ func (ws *watchers) watch(request daemon.WatchRequest, call daemon.Call[daemon.S
 	canceled, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	w := &watcher{request: request, gone: gone, canceled: canceled, call: call, keys: keys, sizes: make(chan executor.WinSize, 1)}
+	wanted, giveUp := context.WithCancel(gone)
+	defer giveUp()
+	w.wanted = wanted
 	ws.pending.Store(request.Execution, w)
 	err := w.send(daemon.StepReport{})
 
@@ -68,6 +73,7 @@ func (ws *watchers) watch(request daemon.WatchRequest, call daemon.Call[daemon.S
 	context.AfterFunc(gone, func() { _ = typed.Close() })
 	for input, ended := call.NextInput(); ended == nil; input, ended = call.NextInput() {
 		if input.Cancel {
+			giveUp()
 			cancel()
 			continue
 		}
