@@ -180,3 +180,51 @@ func TestAStepThatSharedACacheWithOneThatWasCutOffRunsAgain(t *testing.T) {
 		t.Errorf("the artifact holds %q", got)
 	}
 }
+
+func TestNoRunFindsWhatACancelledStepHasWrittenDuringItsGrace(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	// The step outlasts TERM, and so keeps its half of a target for the whole grace.
+	s.pipeline(`  make:
+    caches: {obj: /obj}
+    run: |
+      [ ! -e /obj/target ] || { echo found $(cat /obj/target); exit; }
+      trap 'echo refused' TERM
+      echo half > /obj/target
+      echo making
+      while :; do sleep 9999 & wait || true; done
+`)
+	first := s.start("run").says("| making")
+	waiting := s.start("run").says("running the same step")
+	must(t, first.cmd.Process.Signal(os.Interrupt))
+	waiting.says("| making")
+	first.exits(130)
+
+	// With --no-cache, a run does not wait for the step's lock.
+	must(t, waiting.cmd.Process.Signal(os.Interrupt))
+	waiting.says("| refused")
+	last := s.start("run", "--no-cache").says("| making")
+	waiting.exits(130)
+	must(t, last.cmd.Process.Kill())
+	last.wait()
+}
+
+func TestAStageThatDiesWithAnotherLeavesNothingInItsCacheMounts(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.pipeline("  image: {build: {}}\n")
+	const mount = "RUN --mount=type=cache,target=/c "
+	const show = "FROM small:1\n" + mount + "echo holds $(ls /c) $((1+1))\n"
+	// A stage that fails by itself does not cost the cache.
+	s.write("Dockerfile", "FROM small:1\n"+mount+"touch /c/warm; false\n")
+	s.start("run").exits(1)
+	s.write("Dockerfile", show)
+	s.start("run", "--no-cache").exits(0).says("holds warm 2")
+
+	s.write("Dockerfile", "FROM small:1 AS slow\n"+mount+"touch /c/half; sleep 9999\n"+
+		"FROM small:1\n"+mount+"until [ -e /c/half ]; do sleep 0.1; done; false\n"+
+		"COPY --from=slow /bin/sh /copy\n")
+	s.start("run").exits(1)
+	s.write("Dockerfile", show)
+	s.start("run", "--no-cache").exits(0).says("holds 2")
+}

@@ -61,10 +61,11 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 		Generation: layers.Name, Network: e.network, Stock: e.stock.settings(), Now: time.Now(),
 		MountPrefix: mountPrefix,
 	})
-	image, err := e.export(p.ctx, step, layers.mark, log, frontend)
+	writers := mountWriters{}
+	image, err := e.export(p.ctx, step, layers.mark, log, frontend, writers)
 	// A build that may have side effects starts again only from the lookup of its bases, which precedes every RUN.
 	if hasLostSender(err) && p.ctx.Err() == nil && (layers.forget != nil || strings.Contains(err.Error(), "failed to resolve source metadata")) {
-		image, err = e.export(p.ctx, step, layers.mark, log, frontend)
+		image, err = e.export(p.ctx, step, layers.mark, log, frontend, writers)
 	}
 	failure := p.failure()
 	if p.close(); failure != nil {
@@ -79,7 +80,8 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 		}
 	}
 	ended := daemon.Exit{Code: log.result.ExitCode}
-	if mountsErr := finishMounts(err == nil && ctx.Err() == nil && !ended.CutOff()); err == nil {
+	endedByItself := err == nil && ctx.Err() == nil && !ended.CutOff() && len(writers) == 0
+	if mountsErr := finishMounts(endedByItself); err == nil {
 		err = mountsErr
 	}
 	// Layers that no later build can use may hold a secret.
@@ -107,7 +109,7 @@ func hasLostSender(err error) bool {
 
 // export is a request of its own, as only a whole request can end in an exporter.
 func (e *execution) export(
-	ctx context.Context, step *job.Step, mark string, log io.Writer, frontend translate.Frontend,
+	ctx context.Context, step *job.Step, mark string, log io.Writer, frontend translate.Frontend, writers mountWriters,
 ) (image *job.Image, err error) {
 	options, err := e.solveOptions(buildSecrets{step: step, values: e.Secrets})
 	if err != nil {
@@ -130,7 +132,14 @@ func (e *execution) export(
 	var readErr error
 	var group errgroup.Group
 	status, shown := make(chan *buildkit.SolveStatus), make(chan *buildkit.SolveStatus)
-	go keepDockerfileSteps(status, shown)
+	group.Go(func() error {
+		defer close(shown)
+		for news := range status {
+			writers.follow(news)
+			shown <- keepDockerfileSteps(news)
+		}
+		return nil
+	})
 	group.Go(func() error {
 		// It ends with the channel, and so never leaves the solve waiting.
 		_, err := display.UpdateFrom(context.WithoutCancel(ctx), shown)
@@ -152,15 +161,12 @@ func (e *execution) export(
 
 // keepDockerfileSteps leaves out how Ingot brought the files in. The frontend's
 // own steps have their stage in brackets.
-func keepDockerfileSteps(all <-chan *buildkit.SolveStatus, shown chan<- *buildkit.SolveStatus) {
-	defer close(shown)
-	for status := range all {
-		// The display passes over the news of a vertex that it has not seen.
-		status.Vertexes = slices.DeleteFunc(status.Vertexes, func(v *buildkit.Vertex) bool {
-			return !strings.HasPrefix(v.Name, "[") || strings.HasPrefix(v.Name, "[internal]") || strings.HasPrefix(v.Name, "[context ")
-		})
-		shown <- status
-	}
+func keepDockerfileSteps(status *buildkit.SolveStatus) *buildkit.SolveStatus {
+	// The display passes over the news of a vertex that it has not seen.
+	status.Vertexes = slices.DeleteFunc(status.Vertexes, func(v *buildkit.Vertex) bool {
+		return !strings.HasPrefix(v.Name, "[") || strings.HasPrefix(v.Name, "[internal]") || strings.HasPrefix(v.Name, "[context ")
+	})
+	return status
 }
 
 // buildPolicy keeps the daemon, which fetches for a Dockerfile, to what the job itself may reach.

@@ -5,8 +5,15 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
+	buildkit "github.com/moby/buildkit/client"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -43,6 +50,40 @@ func (e *execution) openBuildMounts(ctx context.Context, index int) (prefix stri
 		e.removeVolume(mounts.Former)
 	}
 	return mounts.Name, func(endedByItself bool) error { return mounts.Close(e.life, endedByItself) }, nil
+}
+
+// mountWriters holds the instructions of a build that have begun with a mount, and have not ended by
+// themselves. When one stage fails, BuildKit kills the others in the middle of whatever they are writing.
+type mountWriters map[digest.Digest]bool
+
+// follow takes in the news of a build.
+func (w mountWriters) follow(status *buildkit.SolveStatus) {
+	for _, vertex := range status.Vertexes {
+		if vertex.Started == nil || !strings.Contains(vertex.Name, "--mount") {
+			continue
+		}
+		if hasEndedByItself(vertex) {
+			delete(w, vertex.Digest)
+		} else {
+			w[vertex.Digest] = true
+		}
+	}
+}
+
+// exitCodeInText matches the error of a command that has exited. That of one which was killed goes on with the cause.
+var exitCodeInText = regexp.MustCompile(`exit code: (\d+)$`)
+
+func hasEndedByItself(vertex *buildkit.Vertex) bool {
+	if vertex.Error == "" {
+		return vertex.Completed != nil
+	}
+	match := exitCodeInText.FindStringSubmatch(vertex.Error)
+	if match == nil {
+		return false
+	}
+	code, err := strconv.Atoi(match[1])
+	exit := daemon.Exit{Code: code}
+	return err == nil && !exit.CutOff()
 }
 
 // removeVolume may fail, as a volume that stays is evicted in time.

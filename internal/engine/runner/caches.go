@@ -65,14 +65,15 @@ func (r *Runner) lockCache(
 // trustsMtimes matches the tools that take a file in a cache for their own output, whoever has made it and how.
 var trustsMtimes = regexp.MustCompile(`\b(g?make|cmake|meson|ninja)\b`)
 
+func callsMake(step job.Step) bool { return trustsMtimes.MatchString(step.Run) }
+
 // sharingGroup is the same for the jobs that may use one volume at the same time.
 // With other source or parameters, each would take the other's outputs for its own.
 func (r *Runner) sharingGroup(task Task) string {
 	spec := task.Spec
 	// So would the instances of a matrix, which do the same in different ways, and jobs that call make with other variables.
 	variables := ""
-	callsMake := slices.ContainsFunc(spec.Steps, func(step job.Step) bool { return trustsMtimes.MatchString(step.Run) })
-	if callsMake || strings.Contains(spec.Name, "[") {
+	if slices.ContainsFunc(spec.Steps, callsMake) || strings.Contains(spec.Name, "[") {
 		variables = variablesOf(spec)
 	}
 	// A secret is in the volume until its step has ended. And a cold run must not find what another writes.
@@ -92,18 +93,25 @@ func (r *Runner) coldRun() string {
 	return ""
 }
 
-// assignment matches a variable that a script sets, as in `make MODE=release`.
-var assignment = regexp.MustCompile(`(?:^|[\s;&|(])([A-Z][A-Z0-9_]*=(?:"[^"]*"|'[^']*'|[^\s;&|)])*)`)
+// assignment matches a variable that a script sets, as in `make MODE=release`. Its groups are all of that, and the name.
+var assignment = regexp.MustCompile(`(?:^|[\s;&|(])(([A-Za-z]\w*)=(?:"[^"]*"|'[^']*'|[^\s;&|)])*)`)
 
-// variablesOf identifies the variables that any of a job's steps has or sets.
+// variablesOf identifies the variables that any of a job's steps has or sets, and the images in which it calls make.
 func variablesOf(spec *job.Spec) string {
 	all := map[string]bool{}
 	for _, step := range spec.Steps {
 		for name, value := range step.Env {
 			all[name+"="+value] = true
 		}
+		if callsMake(step) {
+			all[step.Image.String()] = true
+		}
 		for _, match := range assignment.FindAllStringSubmatch(step.Run, -1) {
-			all[match[1]] = true
+			setting, name := match[1], match[2]
+			// Elsewhere, a name with small letters is nearly always the script's own.
+			if callsMake(step) || name == strings.ToUpper(name) {
+				all[setting] = true
+			}
 		}
 	}
 	return digest.FromString(fmt.Sprintf("%q", slices.Sorted(maps.Keys(all)))).Encoded()

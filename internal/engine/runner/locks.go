@@ -69,15 +69,23 @@ func (r *Runner) claim(spec *job.Spec, subject string) cas.Claim {
 func (e *execution) lockStep(ctx context.Context, step *job.Step, key job.Key) (release func(), err error) {
 	claim := e.claim(e.Spec, fmt.Sprintf("another job that is running the same step, %q", step.Name))
 	claim.Optional = true
-	lock, err := e.Daemon.Lock(ctx, daemon.LockRequest{Name: e.Cache.Namespace().Name("step", string(key))}, claim)
+	// A cancel ends the wait. A lock that is held has to last through the grace, in which the step still writes.
+	holding, endHolding := context.WithCancel(e.life)
+	stopHeeding := context.AfterFunc(ctx, endHolding)
+	lock, err := e.Daemon.Lock(holding, daemon.LockRequest{Name: e.Cache.Namespace().Name("step", string(key))}, claim)
+	stopHeeding()
 	if err != nil {
+		endHolding()
 		return nil, err
 	}
 	if lock.Overtook {
 		e.waiting(e.Spec, fmt.Sprintf("not waiting for step %q of a run that is suspended", step.Name), true)
 		e.useOtherCaches()
 	}
-	return sync.OnceFunc(lock.Release), nil
+	return sync.OnceFunc(func() {
+		lock.Release()
+		endHolding()
+	}), nil
 }
 
 // useOtherCaches gives the job empty caches for the rest of its attempt. A suspended run is in the
