@@ -36,14 +36,19 @@ func (c *coordinator) groupName(group string) string {
 	return fmt.Sprintf("%s (#%d)", group, c.Run.Commit.Number)
 }
 
-// checkTag keeps a job to its own entries of the cache. It goes by the task that the server has stored,
+// checkTag keeps a job to its own entries of the cache. It goes by what the server has stored,
 // and by nothing that the agent says.
 func (s *Server) checkTag(ctx context.Context, b *bearer, tag string, write bool) error {
-	task, err := s.db.Task(ctx, b.job.ID)
-	if err != nil {
-		return err
+	namespace := cache.Namespace{Project: b.job.Project, Scope: cache.Scope(b.job.Scope)}
+	// A task is large, and only a fork's says more than the job's own row.
+	if namespace.Scope == cache.Fork {
+		task, err := s.db.Task(ctx, b.job.ID)
+		if err != nil {
+			return err
+		}
+		namespace = task.Namespace()
 	}
-	if !shared.MayUse(task.Namespace(), tag, write) {
+	if !shared.MayUse(namespace, tag, write) {
 		return refuse(connect.CodePermissionDenied, "the entry %.200q is not of this job's scope", tag)
 	}
 	return nil
