@@ -93,8 +93,16 @@ func (w *work) keepDone(outcomes []job.Outcome) bool {
 
 func hadEffects(planned *pipeline.Job, outcome job.Outcome) bool {
 	for k, step := range outcome.Result.Steps {
+		if step.Cached || step.Status == job.Skipped {
+			continue
+		}
 		// The steps of a job that waited for its needs are not known here.
-		if !step.Cached && step.Status != job.Skipped && (planned.Deferred || planned.Steps[k].Reuse.Never != "" || outcome.Outside != nil) {
+		if planned.Deferred || planned.Steps[k].Reuse.Never != "" || outcome.Outside != nil {
+			return true
+		}
+		// Only a job that has passed says whether its connections were downloads.
+		mayConnect := planned.Steps[k].Reuse.Vouched || planned.Steps[k].Inputs != nil
+		if outcome.Status != job.Passed && len(step.Reached) > 0 && !mayConnect {
 			return true
 		}
 	}

@@ -21,3 +21,17 @@ func TestADeploymentStandsThroughAnAttemptThatStopsBeforeIt(t *testing.T) {
 		}
 	}
 }
+
+func TestALostJobIsNotRepeatedOnceAStepHasConnected(t *testing.T) {
+	lost := job.Outcome{Name: "deploy", Status: job.Lost}
+	lost.Result.Steps = []job.StepResult{{Status: job.Passed, Reached: []job.Host{"deploy.example.com"}}}
+	w := &work{}
+	w.options.Jobs = []*pipeline.Job{{Name: "deploy", Steps: []pipeline.Step{{}}}}
+	if w.keepDone([]job.Outcome{lost}) {
+		t.Error("it would deploy again")
+	}
+	w.options.Jobs[0].Steps[0].Reuse.Vouched = true
+	if !w.keepDone([]job.Outcome{lost}) {
+		t.Error("a download keeps the run from starting again")
+	}
+}
