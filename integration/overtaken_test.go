@@ -22,6 +22,7 @@ func TestAnOvertakenRunDoesNotPassUnlessItsWorkWasDone(t *testing.T) {
 		undone string
 	}{
 		"the newer job fails":            {[]string{"-p", "deploy=false"}, 1, "deploy"},
+		"the newer job does other work":  {[]string{"-p", "deploy=echo"}, 0, "deploy"},
 		"the newer run has another job":  {[]string{"smoke"}, 0, "deploy"},
 		"the newer run stops at the job": {[]string{"deploy"}, 0, "verify"},
 	} {

@@ -89,18 +89,3 @@ func (c *Cache) TakeTurn(
 	}
 	return release, "", nil
 }
-
-func (c *Cache) passRecord(run, folder, name string) cas.Record {
-	return c.store.Record("passes.v1", c.groupNamespace().Name(run, folder, name))
-}
-
-// NotePass records that a run in a folder has passed a job. If that fails, an older run takes the work for undone.
-func (c *Cache) NotePass(run, folder, name string) {
-	_ = c.passRecord(run, folder, name).Write(nil)
-}
-
-// HasPassed reports whether NotePass was called with the same values.
-func (c *Cache) HasPassed(run, folder, name string) bool {
-	_, found := c.passRecord(run, folder, name).Read()
-	return found
-}

@@ -9,6 +9,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/attest"
+	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/engine/runner"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/hosts"
@@ -38,7 +39,7 @@ type Fleet interface {
 	// TakeTurn returns the newer run that has had a concurrency group, if any. Execute holds the group itself.
 	TakeTurn(group string) (newer string, err error)
 	// HasPassed reports whether a run that TakeTurn has named has passed a job in this run's stead.
-	HasPassed(newer, name string) (bool, error)
+	HasPassed(newer, name string, work cache.Work) (bool, error)
 	// PreparePush brings an image's blobs into the run's store, unless it may not be pushed there.
 	PreparePush(ref images.Ref, blobs []ocispec.Descriptor) error
 }

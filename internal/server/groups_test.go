@@ -111,3 +111,24 @@ func init() {
 		})
 	}
 }
+
+var _ = addWithGit("ADeploymentWithOtherParametersStandsInForNone", func(f *fixture) {
+	agent, other := f.start().hostAgent(defaultPool, "one"), f.hostAgent(defaultPool, "two")
+	f.origin().connect(api.Repository{}).commit("ingot.yml", `params: {target: {default: staging}}
+jobs:
+  build: {run: x, reuse: false}
+  deploy: {run: x, needs: build, concurrency: cluster, env: {TARGET: "${{ params.target }}"}}`)
+	start := func(target string) string {
+		request := api.StartRequest{Parameters: map[string]string{"target": target}}
+		request.Project = "shop"
+		return call(f, f.admin, api.Start, request).Run
+	}
+	older := start("production")
+	slowBuild := f.take(agent, "build")
+	newer := start("staging")
+	f.pass(other, "build", "deploy")
+	f.ends(newer, job.Passed)
+	must(f, slowBuild.End(f.ctx, job.Passed))
+	go func() { _, _ = agent.Take(f.ctx) }()
+	f.ends(older, job.Canceled, "deploy=skipped")
+})
