@@ -291,6 +291,21 @@ func TestASeededMountIsNeverFresherThanTheSource(t *testing.T) {
 	}
 }
 
+func TestASeededMountOfAnotherCommitIsNotShipped(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	// Each runner finds the snapshot that the one before it has left.
+	for _, main := range []string{"a", "b", "a"} {
+		s := runner(t, dir, main)
+		s.write("build.sh", "cp main /obj/app")
+		s.pipeline(`  ship:
+    caches: {obj: /obj}
+    steps: [sh build.sh, {reuse: false, run: echo shipping $(cat /obj/app)}]
+`)
+		s.start("run").exits(0).says("| shipping " + main)
+	}
+}
+
 func TestWhatCouldNotBeUploadedIsUploadedLater(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

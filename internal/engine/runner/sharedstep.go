@@ -36,7 +36,14 @@ func (e *execution) exposed(index int) bool {
 	return e.Spec.Sandbox.SSH || len(secretNames(e.Spec.Steps[:index+1]...)) > 0
 }
 
-func (e *execution) shareable(index int) bool { return e.Shared != nil && !e.exposed(index) }
+// shareable is also false from a job's first step that builds into its caches on. A step travels
+// without those, and the snapshot that fills them on another machine may be of any commit.
+func (e *execution) shareable(index int) bool {
+	if e.Shared == nil || e.exposed(index) {
+		return false
+	}
+	return len(e.Spec.Sandbox.Caches) == 0 || !slices.ContainsFunc(e.Spec.Steps[:index+1], callsBuilder)
+}
 
 // importStep takes a step from the shared cache, if that has it.
 func (e *execution) importStep(ctx context.Context, index int, key job.Key) (reused bool, err error) {

@@ -23,9 +23,13 @@ import (
 // otherBuilders matches the commands besides make and the like that may replace their output in a cache.
 var otherBuilders = regexp.MustCompile(`\bcargo\s+(\+\S+\s+)?(build|test|install)\b|\.(ba)?sh\b`)
 
+func callsBuilder(step job.Step) bool {
+	return trustsMtimes.MatchString(step.Run) || otherBuilders.MatchString(step.Run)
+}
+
 // mayBuild reports whether a step's script shows any sign of building into one of its caches.
 func (e *execution) mayBuild(step *job.Step) bool {
-	if trustsMtimes.MatchString(step.Run) || otherBuilders.MatchString(step.Run) {
+	if callsBuilder(*step) {
 		return true
 	}
 	return slices.ContainsFunc(e.Spec.Sandbox.Caches, func(mount job.Cache) bool {
@@ -45,7 +49,7 @@ func (e *execution) positionOf(index int) int {
 	return position
 }
 
-// writerName is empty for a step that needs no note. The instances of a matrix share theirs, as they share their caches.
+// writerName is empty for a step that needs no note. The instances of a matrix share theirs, as they do their caches.
 func (e *execution) writerName(index int) string {
 	step := &e.Spec.Steps[index]
 	onlyInstalls := step.OwnInputs && !e.mayBuild(step)
