@@ -226,7 +226,9 @@ func (s *stepCaches) mayKeep(i int, exit *daemon.Exit) bool {
 			return false
 		}
 	}
-	return exit.Code == 0 || backdateChanged(folder, w.began) == nil
+	// What was built by hand in a shell must not pass for a step's output either.
+	isTrusted := exit.Code == 0 && !s.request.Interactive
+	return isTrusted || backdateChanged(folder, w.began) == nil
 }
 
 // folderOf returns a writable mount as a folder, until the function that it
