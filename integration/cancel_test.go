@@ -153,10 +153,9 @@ func TestABuildThatIsCutOffLeavesNothingInItsCacheMounts(t *testing.T) {
 	}
 }
 
-func TestAStepThatSharedACacheWithOneThatWasCutOffRunsAgain(t *testing.T) {
-	t.Parallel()
-	needRoot(t)
-	s := newSite(t)
+// disturbReader cuts off a job that has half written a target, while the job read has that in its hands.
+func disturbReader(s *site, keysOfReader string) *running {
+	needRoot(s.t)
 	s.pipeline(`  write: {caches: {obj: /obj}, run: "echo half > /obj/target; echo started; sleep 9999"}
   read:
     caches: {obj: /obj}
@@ -166,18 +165,56 @@ func TestAStepThatSharedACacheWithOneThatWasCutOffRunsAgain(t *testing.T) {
       echo copied $(cat out)
       while grep -q half out && [ ! -e /obj/stopped ]; do sleep 0.1; done
     artifacts: out
-`)
+` + keysOfReader)
 	write := s.start("run", "write").says("| started")
 	read := s.start("run", "read", "-o", "../out").says("| copied half")
-	must(t, write.cmd.Process.Signal(os.Interrupt))
+	must(s.t, write.cmd.Process.Signal(os.Interrupt))
 	write.exits(130)
 	// No step gets at that folder now, so the test lets the reader go by itself.
 	for _, data := range globbed(s.home() + "/daemon/buildkit/*/snapshots/snapshots/*/fs/data") {
-		must(t, os.WriteFile(data+"/stopped", nil, 0o644))
+		must(s.t, os.WriteFile(data+"/stopped", nil, 0o644))
 	}
-	read.exits(0).says("so it runs again")
+	return read
+}
+
+func TestAStepThatSharedACacheWithOneThatWasCutOffRunsAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	disturbReader(s, "").exits(0).says("so it runs again")
 	if got := s.read("../out/read/out"); got != "whole\n" {
 		t.Errorf("the artifact holds %q", got)
+	}
+}
+
+func TestAJobThatSharedACacheWithAStepThatWasCutOffIsNotReused(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	const service = `    services: {web: {image: "small:1", command: httpd -f -p 80, ready: nc 127.0.0.1 80 </dev/null}}`
+	disturbReader(s, service+"\n").exits(0).says("so it is not run again")
+	s.ok("run", "read", "-o", "../out")
+	if got := s.read("../out/read/out"); got != "whole\n" {
+		t.Errorf("the artifact holds %q", got)
+	}
+}
+
+func TestRunsTakeTurnsAtAStepThatConnectsIfItHasACache(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	outside := newGate(s)
+	outside.open()
+	s.pipeline(`  deploy:
+    caches: {obj: /obj}
+    run: |
+      ` + outside.command() + `
+      [ ! -e /obj/once ] || { echo making; sleep 9999; }
+      touch /obj/once
+`)
+	s.start("run").exits(0).says("connected to")
+	making := s.start("run").says("| making")
+	waiting := s.start("run").says("running the same step")
+	for _, run := range []*running{waiting, making} {
+		must(t, run.cmd.Process.Kill())
+		run.wait()
 	}
 }
 

@@ -46,6 +46,8 @@ type StepResult struct {
 	Duration time.Duration `json:"duration_ns,omitempty"`
 	// Reached holds what the step has connected to outside its job, itself or through a service.
 	Reached []Host `json:"reached,omitempty"`
+	// Disturbed is true where the step may have read what another, which was cut off, had half written to a cache.
+	Disturbed bool `json:"disturbed,omitempty"`
 	// Log is nil for a step that printed nothing.
 	Log *ocispec.Descriptor `json:"log,omitempty"`
 }

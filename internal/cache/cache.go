@@ -103,12 +103,13 @@ func write[T any](store *cas.Store, mediaType string, value T) (ocispec.Descript
 	return store.Put(mediaType, data)
 }
 
-// Reusable is true for a job that passed, unless one of its steps always runs, was allowed to fail, or
-// connected to the outside for more than a download. It is false too if a service crashed: with that
-// alive, the job might have ended otherwise.
+// Reusable is true for a job that passed, unless one of its steps always runs, was allowed to fail, was
+// disturbed, or connected to the outside for more than a download. It is false too if a service crashed:
+// with that alive, the job might have ended otherwise.
 func Reusable(spec *job.Spec, outcome *job.Outcome) bool {
+	isDoubtful := func(step job.StepResult) bool { return step.Status == job.Failed || step.Disturbed }
 	return outcome.Status == job.Passed && spec.AlwaysRunning() == nil && spec.Outside(&outcome.Result) == nil &&
-		!slices.ContainsFunc(slices.Concat(outcome.Result.Steps, outcome.Services), func(step job.StepResult) bool { return step.Status == job.Failed })
+		!slices.ContainsFunc(slices.Concat(outcome.Result.Steps, outcome.Services), isDoubtful)
 }
 
 // Save stores the result of a job that passed, if it is Reusable. The name is

@@ -152,8 +152,8 @@ func (e *execution) secretValues(index int) []string {
 }
 
 // noteCaches acts on what has become of the caches during a try.
-func (e *execution) noteCaches(step *job.Step, exit *daemon.Exit) {
-	e.disturbed = exit.Disturbed
+func (e *execution) noteCaches(step *job.Step, exit *daemon.Exit, result *job.StepResult) {
+	result.Disturbed = exit.Disturbed
 	// Its caches will lack what it wrote, so a later run must not skip it.
 	if exit.Disturbed || exit.Spared {
 		e.unrepeatable = true
@@ -169,9 +169,8 @@ func (e *execution) noteCaches(step *job.Step, exit *daemon.Exit) {
 func (e *execution) tryUndisturbed(ctx context.Context, index int, log *stepLog) (cache.Step, *job.Failure, error) {
 	const cause = "has shared a cache with a step that was cut off"
 	step, before := &e.Spec.Steps[index], e.progress
-	e.disturbed = false
 	record, failure, err := e.try(ctx, index, log)
-	if err != nil || failure != nil || !e.disturbed {
+	if err != nil || failure != nil || !log.result.Disturbed {
 		return record, failure, err
 	}
 	if err := e.noteConnections(ctx, step, &log.result); err != nil {

@@ -52,8 +52,6 @@ type execution struct {
 	// offers holds the steps for the shared cache. warmed is true once that has been asked for the job's caches.
 	offers []offer
 	warmed bool
-	// disturbed is that of the latest try's Exit.
-	disturbed bool
 	// spareVolumes holds the ids of the caches that last only for this attempt.
 	spareVolumes []string
 	progress

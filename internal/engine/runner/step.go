@@ -81,8 +81,8 @@ func (e *execution) reuseOrExecute(ctx context.Context, index int, key job.Key) 
 		if reused, err := e.reuseAny(ctx, index, key, fingerprint); reused || err != nil {
 			return err
 		}
-		// Others would wait for nothing, as they cannot reuse this execution either.
-		if e.Cache.Connects(e.Host, key, step) {
+		// Others cannot reuse this execution either. They wait only if they would find its half-written files in a cache.
+		if len(e.Spec.Sandbox.Caches) == 0 && e.Cache.Connects(e.Host, key, step) {
 			release()
 		}
 	}
@@ -248,7 +248,7 @@ func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Ste
 		err = e.Daemon.Watch(p.ctx, request, input, p.handle, func() error { return solve(p.ctx) })
 	}
 	if p.exit != nil {
-		e.noteCaches(step, p.exit)
+		e.noteCaches(step, p.exit, &log.result)
 	}
 	if err == nil && p.exit == nil {
 		err = errors.New("the daemon did not execute the step")
