@@ -114,3 +114,31 @@ rules: {ours: 'job.images.all(i, i.name.startsWith("%s/") && !i.imported)'}
 	s.sign("pushed", "--push", "--no-cache").exits(0)
 	admit("built", "pushed").exits(0)
 }
+
+func TestOnlyADigestProvesWhichImageOfARepositoryWasUsed(t *testing.T) {
+	t.Parallel()
+	r, stop := startRegistry(t, t.TempDir(), false)
+	t.Cleanup(stop)
+	s := newSigner(t)
+	official := r.host + "/official:1"
+	r.push(t, "official:1", "EDITION=current")
+	outdated := r.push(t, "official:0", "EDITION=outdated")
+	s.write("jobs.yml", fmt.Sprintf("jobs: {j: {image: %q, run: echo edition $EDITION > o, artifacts: o}}\n", official))
+	s.commit()
+	s.sign("genuine").exits(0)
+	current := s.verified("../out/j/o", "genuine").Jobs["j"].Images[0].Digest
+	admit := func(rule, bundle string) *running {
+		s.write("../policy.yml", "version: 1\nkeys: {ci: ci.pub}\nrules: {image: 'job.images.all(i, "+rule+")'}\n")
+		return s.start("admit", "../out/j/o", "--policy", "../policy.yml", "--evidence", "../"+bundle)
+	}
+	byName := fmt.Sprintf("i.name == %q && !i.imported", official)
+	byDigest := fmt.Sprintf("i.digest == %q", current)
+	admit(byDigest, "genuine").exits(0)
+
+	s.pin(official, outdated)
+	s.commit()
+	s.sign("pinned").exits(0)
+	requireText(t, s.read("../out/j/o"), "edition outdated")
+	admit(byName, "pinned").exits(0)
+	admit(byDigest, "pinned").exits(1)
+}
