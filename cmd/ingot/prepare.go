@@ -138,6 +138,7 @@ func (w *work) bind(l *loaded, run *pipeline.Run, given givenSecrets) error {
 	}
 	jobs, problems, err := l.plan.Bind(run)
 	o := &w.options
+	o.Vars = run.Vars
 	if w.original != nil {
 		o.Rebuild = w.original.leaveOut(jobs, given)
 	}

@@ -37,6 +37,8 @@ type Options struct {
 	// Jobs comes from the Plan's Bind.
 	Jobs   []*pipeline.Job
 	Source *source.Tree
+	// Vars holds those that the jobs were bound with. A Fleet knows them itself.
+	Vars map[string]string
 	// History is called once, if a job asks for .git.
 	History   func() (History, error)
 	Namespace cache.Namespace

@@ -9,7 +9,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/attest"
-	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/engine/runner"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/hosts"
@@ -38,8 +37,11 @@ type Fleet interface {
 	Execute(ctx context.Context, order Order) (job.Outcome, error)
 	// TakeTurn returns the newer run that has had a concurrency group, if any. Execute holds the group itself.
 	TakeTurn(group string) (newer string, err error)
+	// HoldGroup waits for a concurrency group, and calls waiting once if that is taken. Unless it
+	// returns a newer run that has had the group, no job gets the group until release is called.
+	HoldGroup(ctx context.Context, group string, waiting func()) (release func(), newer string, err error)
 	// HasPassed reports whether a run that TakeTurn has named has passed a job in this run's stead.
-	HasPassed(newer, name string, work cache.Work) (bool, error)
+	HasPassed(newer, name string) (bool, error)
 	// PreparePush brings an image's blobs into the run's store, unless it may not be pushed there.
 	PreparePush(ref images.Ref, blobs []ocispec.Descriptor) error
 }
@@ -116,21 +118,6 @@ func (r *run) overtakenBy(j *jobRun) (string, error) {
 		return "", nil
 	}
 	return r.Fleet.TakeTurn(j.Concurrency)
-}
-
-// preparePush returns the newer run that keeps a tag from moving, if any.
-// It asks only when the slow part of the push is done.
-func (r *run) preparePush(ctx context.Context, j *jobRun, image *job.Image, ref images.Ref) (newer string, err error) {
-	if r.Fleet == nil {
-		return "", r.Shared.DeliverAll(ctx, j.Name, &job.Result{Image: image})
-	}
-	if err = r.Fleet.PreparePush(ref, image.Blobs); err == nil && j.Concurrency != "" {
-		err = r.Images.Push(ctx, image, ref.At(image))
-	}
-	if err != nil {
-		return "", err
-	}
-	return r.overtakenBy(j)
 }
 
 // CheckFleet returns what the jobs ask for that no agent gives.

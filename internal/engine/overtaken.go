@@ -4,11 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/opencontainers/go-digest"
-
 	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // IncompleteError is what Run returns when no job has failed, but one gave way to a newer run
@@ -37,34 +34,21 @@ func (r *run) notePass(j *jobRun, outcome *job.Outcome) {
 	if r.Fleet != nil || r.Shell != "" || r.Rebuild != nil || outcome.Status != job.Passed || !r.hasGroups {
 		return
 	}
-	r.cache.NotePass(r.arrival().Run, r.Source.Root(), j.Name, WorkOf(r.Plan, j.Job))
+	r.cache.NotePass(r.arrival().Run, r.work(), j.Name)
 }
 
 // hasPassed reports whether a newer run has passed a job in this run's stead.
-func (r *run) hasPassed(newer string, j *jobRun) (bool, error) {
-	work := WorkOf(r.Plan, j.Job)
+func (r *run) hasPassed(newer, name string) (bool, error) {
 	if r.Fleet != nil {
-		return r.Fleet.HasPassed(newer, j.Name, work)
+		return r.Fleet.HasPassed(newer, name)
 	}
-	return r.cache.HasPassed(newer, r.Source.Root(), j.Name, work), nil
+	return r.cache.HasPassed(newer, r.work(), name), nil
 }
 
-// WorkOf returns what a plan asks of one of its jobs.
-func WorkOf(plan *pipeline.Plan, j *pipeline.Job) cache.Work {
-	work := cache.Work{Parameters: digest.FromString(fmt.Sprintf("%q", plan.Parameters()))}
-	if j.Deferred {
-		return work
+func (r *run) work() cache.Work {
+	return cache.Work{
+		Folder: r.Source.Root(), Parameters: r.Plan.Parameters(), Vars: r.Vars, Platform: r.Platform, Push: r.Push,
 	}
-	settings := fmt.Sprintf("%q %q %#v", j.Environment, j.Platform, j.Env)
-	for _, step := range j.Steps {
-		settings += fmt.Sprintf("\n%t %q %q %q %#v", step.Skip, step.Run, step.Image.Ref, step.Workdir, step.Env)
-		if build := step.Build; build != nil {
-			settings += fmt.Sprintf(" %q %q %q", build.Dockerfile.Value, build.Context, build.Target)
-			settings += fmt.Sprintf(" %#v %q %t", build.Args, values(build.Tags), build.Push)
-		}
-	}
-	work.Settings = digest.FromString(settings)
-	return work
 }
 
 // checkOvertaken keeps a run from passing while work that it gave way for has been done by no one.
@@ -88,7 +72,7 @@ func (r *run) checkOvertaken() error {
 			return r.incomplete(j, newer)
 		}
 		skippedFor[j.Name] = newer
-		passed, err := r.hasPassed(newer, j)
+		passed, err := r.hasPassed(newer, j.Name)
 		if err != nil {
 			return err
 		}

@@ -111,6 +111,9 @@ func (c *coordinator) drive(verdict error) (err error) {
 	if c.Dossier, err = c.db.Dossier(c.life, c.charge.Run); err != nil {
 		return err
 	}
+	if err := c.releaseEarlierGroups(); err != nil {
+		return err
+	}
 	// A run that is held comes here only to be cancelled.
 	if c.Run.Held {
 		return c.conclude(nil, true)

@@ -2,51 +2,28 @@ package server
 
 import (
 	"errors"
-	"slices"
+	"maps"
 
-	"github.com/ingot-ci/ingot/internal/api"
-	"github.com/ingot-ci/ingot/internal/cache"
 	"github.com/ingot-ci/ingot/internal/database"
-	"github.com/ingot-ci/ingot/internal/engine"
-	"github.com/ingot-ci/ingot/job"
 )
 
 // HasPassed reports whether a newer run has passed a job in this run's stead.
-func (c *coordinator) HasPassed(newer, name string, work cache.Work) (bool, error) {
+func (c *coordinator) HasPassed(newer, name string) (bool, error) {
 	other, err := c.db.Dossier(c.life, newer)
 	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
 	}
-	if c.check(err) != nil || !continues(&other, &c.Dossier) || !asksForWork(&other, name, work) {
+	if c.check(err) != nil || !continues(&other, &c.Dossier) || !haveSameSettings(&other.Plan, &c.Plan) {
 		return false, err
 	}
-	// A job frees its group before its run records its end. In this order, the end is found in one place or the other.
-	ends, err := c.db.Endings(c.life, newer, func(ended string) bool { return ended == name })
-	if c.check(err) != nil {
-		return false, err
-	}
-	courses, err := c.db.Courses(c.life, newer, name)
-	if c.check(err) != nil {
-		return false, err
-	}
-	if recorded := courses[name].End; recorded != nil {
-		ends = []api.Completion{recorded.Completion}
-	}
-	return slices.ContainsFunc(ends, func(end api.Completion) bool { return end.Outcome.Status == job.Passed }), nil
+	return c.hasCompleted(newer, name)
 }
 
-// asksForWork reports whether a newer run's job of a name stands for the work of an older run.
-func asksForWork(newer *database.Dossier, name string, older cache.Work) bool {
-	found, err := bindAgain(newer)
-	if err != nil {
-		return false
-	}
-	for _, j := range found.jobs {
-		if j.Name == name {
-			return engine.WorkOf(found.plan, j).StandsFor(older)
-		}
-	}
-	return false
+// haveSameSettings reports whether two runs were asked for the same work. It does not look at which job
+// reads a setting, as that may reach a job through the artifacts or the side effects of any before it.
+func haveSameSettings(a, b *database.Plan) bool {
+	return maps.Equal(a.Definition.Parameters, b.Definition.Parameters) && maps.Equal(a.Vars, b.Vars) &&
+		a.Platform == b.Platform && a.Push == b.Push
 }
 
 // continues reports whether a newer run is of a later state of the same work as an older one.
