@@ -18,7 +18,7 @@ import (
 // has none unless it builds, as it then installs dependencies, of which caches keep every version.
 //
 // Another job may replace that output too. So each volume has a generation, which is part of
-// those notes. It changes when a job with other variables builds there, and when a shell opens.
+// those notes. It changes when a job with other variables calls a build tool there, and when a shell opens.
 
 // otherBuilders matches the commands besides make and the like that may replace their output in a cache.
 var otherBuilders = regexp.MustCompile(`\bcargo\s+(\+\S+\s+)?(build|test|install)\b|\.(ba)?sh\b`)
@@ -78,7 +78,7 @@ func (e *execution) noteCacheWriter(index int) error {
 	if name == "" {
 		return nil
 	}
-	if e.mayBuild(&e.Spec.Steps[index]) {
+	if callsBuilder(e.Spec.Steps[index]) {
 		if err := e.noteBuilder(variablesOf(e.Spec)); err != nil {
 			return err
 		}
