@@ -20,6 +20,15 @@ import (
 // exitWithin leaves the jobs of a cancelled run their grace.
 const exitWithin = runner.Grace + 4*time.Second
 
+// abortWithin leaves a run whose jobs were killed the time to store its record and show its summary.
+const abortWithin = 2 * time.Second
+
+// aborted ends at the second signal, and kills the jobs that this process runs.
+var aborted, abort = context.WithCancel(context.Background())
+
+// hasJobs is set by a command that runs jobs itself.
+var hasJobs atomic.Bool
+
 // lingers is set by a command that lets its work finish after the first signal.
 var lingers atomic.Bool
 
@@ -34,8 +43,8 @@ func main() {
 	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
 }
 
-// exitOnSignals cancels the command at the first signal, and ends the process at the second. It does not
-// leave that to the signal's own action, as a command that a script starts with & has SIGINT ignored.
+// exitOnSignals cancels the command at the first signal, and kills its jobs and ends it at the second. It does
+// not leave that to the signal's own action, as a command that a script starts with & has SIGINT ignored.
 func exitOnSignals(signals <-chan os.Signal, cancel context.CancelFunc) {
 	<-signals
 	cancel()
@@ -47,6 +56,13 @@ func exitOnSignals(signals <-chan os.Signal, cancel context.CancelFunc) {
 	select {
 	case <-signals:
 	case <-tooLate:
+	}
+	if hasJobs.Load() {
+		abort()
+		select {
+		case <-signals:
+		case <-time.After(abortWithin):
+		}
 	}
 	os.Exit(int(exitInterrupted))
 }

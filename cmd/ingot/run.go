@@ -97,6 +97,8 @@ func (a *app) execute(ctx context.Context, w *work) error {
 		return err
 	}
 	w.options.Arrival = arrival
+	w.options.Abort = aborted
+	hasJobs.Store(true)
 	if err := w.openOutputs(); err != nil {
 		return err
 	} else if err := w.state.history(w.here).Save(record); err != nil {

@@ -59,6 +59,8 @@ type Options struct {
 	Terminal *terminal.Terminal
 	// Shell names a job that opens a shell on Terminal instead of running. No other job then does.
 	Shell string
+	// Abort kills the jobs of a cancelled run when it ends, so that they do not clean up. It may be nil.
+	Abort context.Context
 	// Session may be nil.
 	Session *Session
 	// Shared may be nil.

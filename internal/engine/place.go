@@ -69,9 +69,11 @@ func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *ru
 		if task.Daemon, task.Host = lease.Client, lease.Name; lease.Address != hosts.Local || len(r.Hosts) > 1 {
 			say("on "+lease.Name, true)
 		}
-		task.Abort = lease.Life()
+		abort, unbind := r.boundByAbort(lease.Life())
+		task.Abort = abort
 		task.Witness = r.witness(ctx, j, d, lease.Host)
 		outcome, err := executor.Execute(lease.Context, task)
+		unbind()
 		lost, cause := lease.Lost(err)
 		if lease.Release(); !lost || ctx.Err() != nil {
 			return outcome, err
@@ -89,5 +91,18 @@ func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *ru
 			return outcome, cause
 		}
 		say(cause.Error()+"; moving to another", true)
+	}
+}
+
+// boundByAbort returns a context that also ends when the run is aborted.
+func (r *run) boundByAbort(parent context.Context) (ctx context.Context, unbind func()) {
+	if r.Abort == nil {
+		return parent, func() {}
+	}
+	ctx, cancel := context.WithCancel(parent)
+	stop := context.AfterFunc(r.Abort, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
 	}
 }
