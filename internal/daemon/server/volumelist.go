@@ -17,7 +17,8 @@ import (
 // a volume whose data is a link, and mending that would delete files of the machine.
 type volumeList string
 
-// volumeListOf keeps the list inside BuildKit's state, which gives no snapshot's path out twice until all of it is dropped.
+// volumeListOf keeps the list inside BuildKit's state, so that both are dropped together.
+// Until then, BuildKit gives the path of a volume to no other snapshot.
 func volumeListOf(files daemon.Files) volumeList {
 	return volumeList(filepath.Join(files.BuildKit(), "ingot-volumes"))
 }

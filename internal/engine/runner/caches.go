@@ -93,10 +93,12 @@ func (r *Runner) coldRun() string {
 	return ""
 }
 
-// assignment matches a variable that a script sets, as in `make MODE=release`. Its groups are all of that, and the name.
+// assignment matches a variable that a script sets, as in `make MODE=release`.
+// Its groups are all of that, and the name.
 var assignment = regexp.MustCompile(`(?:^|[\s;&|(])(([A-Za-z]\w*)=(?:"[^"]*"|'[^']*'|[^\s;&|)])*)`)
 
-// variablesOf identifies the variables that any of a job's steps has or sets, and the images in which it calls make.
+// variablesOf identifies the variables that any of a job's steps has or sets,
+// and the images in which it calls make.
 func variablesOf(spec *job.Spec) string {
 	all := map[string]bool{}
 	for _, step := range spec.Steps {

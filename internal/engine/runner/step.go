@@ -81,7 +81,8 @@ func (e *execution) reuseOrExecute(ctx context.Context, index int, key job.Key) 
 		if reused, err := e.reuseAny(ctx, index, key, fingerprint); reused || err != nil {
 			return err
 		}
-		// Others cannot reuse this execution either. They wait only if they would find its half-written files in a cache.
+		// Others cannot reuse this execution either.
+		// They wait only if they would find its half-written files in a cache.
 		if len(e.Spec.Sandbox.Caches) == 0 && e.Cache.Connects(e.Host, key, step) {
 			release()
 		}
