@@ -78,7 +78,8 @@ func (e *execution) noteCacheWriter(index int) error {
 	if name == "" {
 		return nil
 	}
-	if callsBuilder(e.Spec.Steps[index]) {
+	// The generation starts with the job's first note, or its build would outdate its own earlier steps.
+	if slices.ContainsFunc(e.Spec.Steps, callsBuilder) {
 		if err := e.noteBuilder(variablesOf(e.Spec)); err != nil {
 			return err
 		}
