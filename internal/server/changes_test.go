@@ -46,7 +46,8 @@ func (b *pushedBranch) waitsToDeploy(run string) {
 	if run == "" {
 		b.Fatal("the push has started no run")
 	}
-	ended, err := servertest.Follow(b.ctx, b.admin, run, func(event api.Event) bool { return event.Kind == api.JobStarted })
+	isStart := func(event api.Event) bool { return event.Kind == api.JobStarted }
+	ended, err := servertest.Follow(b.ctx, b.admin, run, isStart)
 	must(b, err)
 	if ended != nil {
 		b.Fatalf("the run has ended as %s without its job", ended.Status)
@@ -77,8 +78,9 @@ func init() {
 			b.ends(run, job.Canceled)
 		},
 		"ARunUnderWay": func(b *pushedBranch) {
+			busy := b.hostAgent(defaultPool, "two")
 			b.change("deploy/app", "second")
-			b.take(b.hostAgent(defaultPool, "two"), "deploy")
+			b.take(busy, "deploy")
 		},
 		"ABrokenPipeline": func(b *pushedBranch) {
 			b.ends(b.change("deploy/app", "second", "ingot.yml", "jobs: {a: {rnu: x}}"), job.Failed)
