@@ -24,6 +24,7 @@ _ingot_stop() {
 	PATH=/bin:/usr/bin:$PATH
 	sleep "$_ingot_limit" && _ingot_stop
 ) >/dev/null 2>&1 &
+_ingot_timer=$!
 (
 	PATH=/bin:/usr/bin:$PATH
 	while read -r name; do
@@ -37,4 +38,16 @@ if [ -n "$_ingot_late" ]; then
 	exit 124
 fi
 [ ! -s /dev/shm/.end ] || ! read -r _ingot_words </dev/shm/.end || echo "$_ingot_words"
+[ ! -w /dev/ingot/leftovers ] || for _ingot_process in /proc/[0-9]*; do
+	read -r _ingot_words <"$_ingot_process/stat" || continue
+	case ${_ingot_process#/proc/} in "$_ingot_timer" | "$!") continue ;; esac
+	case ${_ingot_words##*) } in
+	[!Z]" 1 "*)
+		kill -STOP -1
+		echo left
+		PATH=/bin:/usr/bin:$PATH ls -l /proc/[0-9]*/fd
+		break
+		;;
+	esac
+done >/dev/ingot/leftovers 2>/dev/null
 exit $_ingot_code

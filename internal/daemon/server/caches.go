@@ -177,14 +177,14 @@ func (s *stepCaches) markExposed() error {
 }
 
 // finish decides what the caches keep of a step's writes. exit is nil for a step that was killed.
-func (s *stepCaches) finish(ctx context.Context, exit *daemon.Exit) {
+func (s *stepCaches) finish(ctx context.Context, exit *daemon.Exit, left leftovers) {
 	defer s.release()
 	if len(s.volumes) == 0 {
 		return
 	}
 	keeps := make([]bool, len(s.writers))
 	for i := range s.writers {
-		keeps[i] = s.mayKeep(i, exit)
+		keeps[i] = s.mayKeep(i, exit, left)
 	}
 	defer lockVolumes(s.volumes)()
 	// The step may have replaced the workspace with a link.
@@ -211,7 +211,7 @@ func (s *stepCaches) finish(ctx context.Context, exit *daemon.Exit) {
 }
 
 // mayKeep is false in case of doubt. It adds a cache that holds a secret to the exit.
-func (s *stepCaches) mayKeep(i int, exit *daemon.Exit) bool {
+func (s *stepCaches) mayKeep(i int, exit *daemon.Exit, left leftovers) bool {
 	if exit == nil || exit.CutOff() {
 		return false
 	}
@@ -226,8 +226,11 @@ func (s *stepCaches) mayKeep(i int, exit *daemon.Exit) bool {
 			return false
 		}
 	}
-	// What was built by hand in a shell must not pass for a step's output either.
-	isTrusted := exit.Code == 0 && !s.request.Interactive
+	if left.exist && left.removeUnfinished(folder, s.mounts[i].Dest) != nil {
+		return false
+	}
+	// What was built by hand in a shell must not pass for a step's output either, nor what a background process had begun.
+	isTrusted := exit.Code == 0 && !s.request.Interactive && !left.exist
 	return isTrusted || backdateChanged(folder, w.began) == nil
 }
 

@@ -98,12 +98,17 @@ func (e *stepExecutor) runStep(ctx context.Context, c *container, w *watcher) (r
 		return nil, nil, err
 	}
 	defer closeCancel()
+	if len(w.request.Caches) > 0 {
+		if err := exports.askForLeftovers(); err != nil {
+			return nil, nil, err
+		}
+	}
 	caches, err := prepareCaches(ctx, volumeListOf(e.files), w, c)
 	if err != nil {
 		return nil, nil, err
 	}
 	recorder, exit, err := e.runProcess(ctx, c, w, exports)
-	caches.finish(ctx, exit)
+	caches.finish(ctx, exit, parseLeftovers(exports.read(leftoversFile)))
 	return recorder, exit, err
 }
 
