@@ -91,19 +91,17 @@ func TestConcurrencyGroup(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	early, inside := newGate(s), newGate(s)
-	s.write("ingot.yml", `defaults: {image: "small:1", reuse: false}
+	s.write("ingot.yml", `params: {early: {default: "true"}, inside: {default: "true"}}
+defaults: {image: "small:1", reuse: false}
 jobs:
-  build: {run: sh build.sh}
-  deploy: {needs: build, concurrency: production, run: sh deploy.sh}
+  build: {env: {WAIT: "${{ params.early }}"}, run: $WAIT}
+  deploy: {needs: build, concurrency: production, env: {WAIT: "${{ params.inside }}"}, run: $WAIT}
   verify: {needs: {job: deploy, optional: true}, run: "true"}
 `)
-	s.scripts(early.command(), "true")
-	oldest := s.start("run")
+	oldest := s.start("run", "-p", "early="+early.command())
 	early.awaitArrivals(t, 1)
-	s.scripts("true", inside.command())
-	holder := s.start("run")
+	holder := s.start("run", "-p", "inside="+inside.command())
 	inside.awaitArrivals(t, 1)
-	s.scripts("true", "true")
 	// A shell neither waits for the group nor takes it.
 	s.ok("shell", "deploy")
 	newest := s.start("run").says("waiting for another job of the concurrency group")

@@ -9,7 +9,7 @@ import (
 const overtakenPipeline = `params: {mode: {default: release}}
 defaults: {image: "small:1", reuse: false}
 jobs:
-  build: {env: {MODE: "${{ params.mode }}"}, run: sh build.sh && echo $MODE > app, artifacts: app}
+  build: {env: {MODE: "${{ params.mode }} ${{ vars.REGION }}"}, run: sh build.sh && echo $MODE > app, artifacts: app}
   deploy: {needs: build, concurrency: production, run: sh deploy.sh}
   verify: {needs: deploy, run: "true"}
   smoke: {manual: true, concurrency: production, run: "true"}

@@ -41,7 +41,8 @@ type Fleet interface {
 	// returns a newer run that has had the group, no job gets the group until release is called.
 	HoldGroup(ctx context.Context, group string, waiting func()) (release func(), newer string, err error)
 	// HasPassed reports whether a run that TakeTurn has named has passed a job in this run's stead.
-	HasPassed(newer, name string) (bool, error)
+	// demand is this run's DemandOn the job.
+	HasPassed(newer, name string, demand digest.Digest) (bool, error)
 	// PreparePush brings an image's blobs into the run's store, unless it may not be pushed there.
 	PreparePush(ref images.Ref, blobs []ocispec.Descriptor) error
 }

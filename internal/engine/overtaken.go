@@ -34,21 +34,32 @@ func (r *run) notePass(j *jobRun, outcome *job.Outcome) {
 	if r.Fleet != nil || r.Shell != "" || r.Rebuild != nil || outcome.Status != job.Passed || !r.hasGroups {
 		return
 	}
-	r.cache.NotePass(r.arrival().Run, r.work(), j.Name)
+	for _, work := range r.worksOf(j.Name) {
+		r.cache.NotePass(r.arrival().Run, work, j.Name)
+	}
 }
 
 // hasPassed reports whether a newer run has passed a job in this run's stead.
 func (r *run) hasPassed(newer, name string) (bool, error) {
 	if r.Fleet != nil {
-		return r.Fleet.HasPassed(newer, name)
+		return r.Fleet.HasPassed(newer, name, DemandOn(r.Jobs, name))
 	}
-	return r.cache.HasPassed(newer, r.work(), name), nil
+	isDone := func(work cache.Work) bool { return r.cache.HasPassed(newer, work, name) }
+	return slices.ContainsFunc(r.worksOf(name), isDone), nil
 }
 
-func (r *run) work() cache.Work {
-	return cache.Work{
-		Folder: r.Source.Root(), Parameters: r.Plan.Parameters(), Vars: r.Vars, Platform: r.Platform, Push: r.Push,
+// worksOf returns the ways in which another run can ask the same of a job: with the same
+// parameters and vars, whatever a commit has changed, or with others that do not reach the job.
+func (r *run) worksOf(name string) []cache.Work {
+	common := cache.Work{Folder: r.Source.Root(), Platform: r.Platform, Push: r.Push}
+	bySettings, byDemand := common, common
+	bySettings.Parameters = r.Plan.Parameters()
+	bySettings.Vars = r.Vars
+	byDemand.Demand = DemandOn(r.Jobs, name)
+	if byDemand.Demand == "" {
+		return []cache.Work{bySettings}
 	}
+	return []cache.Work{bySettings, byDemand}
 }
 
 // checkOvertaken keeps a run from passing while work that it gave way for has been done by no one.

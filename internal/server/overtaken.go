@@ -4,26 +4,35 @@ import (
 	"errors"
 	"maps"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/ingot-ci/ingot/internal/database"
+	"github.com/ingot-ci/ingot/internal/engine"
 )
 
 // HasPassed reports whether a newer run has passed a job in this run's stead.
-func (c *coordinator) HasPassed(newer, name string) (bool, error) {
+func (c *coordinator) HasPassed(newer, name string, demand digest.Digest) (bool, error) {
 	other, err := c.db.Dossier(c.life, newer)
 	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
 	}
-	if c.check(err) != nil || !continues(&other, &c.Dossier) || !haveSameSettings(&other.Plan, &c.Plan) {
+	if c.check(err) != nil || !continues(&other, &c.Dossier) || !asksTheSame(&other, &c.Plan, name, demand) {
 		return false, err
 	}
 	return c.hasCompleted(newer, name)
 }
 
-// haveSameSettings reports whether two runs were asked for the same work. It does not look at which job
-// reads a setting, as that may reach a job through the artifacts or the side effects of any before it.
-func haveSameSettings(a, b *database.Plan) bool {
-	return maps.Equal(a.Definition.Parameters, b.Definition.Parameters) && maps.Equal(a.Vars, b.Vars) &&
-		a.Platform == b.Platform && a.Push == b.Push
+// asksTheSame reports whether a newer run has an older one's settings, or others that do not reach a job.
+func asksTheSame(newer *database.Dossier, older *database.Plan, name string, demand digest.Digest) bool {
+	plan := &newer.Plan
+	if plan.Platform != older.Platform || plan.Push != older.Push {
+		return false
+	}
+	if maps.Equal(plan.Definition.Parameters, older.Definition.Parameters) && maps.Equal(plan.Vars, older.Vars) {
+		return true
+	}
+	found, err := bindAgain(newer)
+	return err == nil && demand != "" && engine.DemandOn(found.jobs, name) == demand
 }
 
 // continues reports whether a newer run is of a later state of the same work as an older one.

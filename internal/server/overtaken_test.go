@@ -5,8 +5,8 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// The parameter reaches the deployment only through the job before it.
-const deploymentToTarget = `  build: {run: x, reuse: false, env: {FOR: '${{ params.target }}'}}
+// The parameter reaches the deployment only through the artifacts of the job before it.
+const deploymentToTarget = `  build: {run: x, reuse: false, env: {FOR: '${{ params.target }} ${{ vars.REGION }}'}, artifacts: app}
   deploy: {run: x, needs: build, concurrency: production}
 params: {target: {default: east}}`
 
@@ -16,10 +16,11 @@ func init() {
 		change func(*api.Submission)
 		want   job.Status
 	}{
-		"TheSameSettings": {func(*api.Submission) {}, job.Passed},
-		"OtherParameters": {func(s *api.Submission) { s.Definition.Parameters["target"] = "west" }, job.Canceled},
-		"OtherVars":       {func(s *api.Submission) { s.Vars = map[string]string{"REGION": "west"} }, job.Canceled},
-		"NoPush":          {func(s *api.Submission) { s.Push = true }, job.Canceled},
+		"TheSameSettings":    {func(*api.Submission) {}, job.Passed},
+		"OtherParameters":    {func(s *api.Submission) { s.Definition.Parameters["target"] = "west" }, job.Canceled},
+		"AVarThatNoJobReads": {func(s *api.Submission) { s.Vars = map[string]string{"UNUSED": "1"} }, job.Passed},
+		"OtherVars":          {func(s *api.Submission) { s.Vars = map[string]string{"REGION": "west"} }, job.Canceled},
+		"NoPush":             {func(s *api.Submission) { s.Push = true }, job.Canceled},
 	} {
 		add("ARunIsOvertakenByOneWith"+name, func(f *fixture) {
 			agent, other := f.start().agent(defaultPool, "one"), f.agent(defaultPool, "two")
