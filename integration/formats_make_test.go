@@ -79,7 +79,7 @@ func TestMakeFormats(t *testing.T) {
 	s.makeHome()
 	s.makeServer()
 	// What is not a stored format goes, and so do BusyBox's layers, which no cached run reads.
-	for _, pattern := range []string{"*/daemon", "*/store/tmp", "*/store/leases", "agent/store", "agent/agents/*/agent.log", "server/store", "server/runs", "server/server/scratch", "server/admin-token", "token"} {
+	for _, pattern := range []string{"*/daemon", "*/store/tmp", "*/store/leases", "agent/store", "agent/agents/*/agent.log", "server/store", "server/runs", "server/server/scratch", "server/server/reserve", "server/admin-token", "token"} {
 		for _, path := range globbed(filepath.Join(s.project, pattern)) {
 			must(t, os.RemoveAll(path))
 		}
