@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -46,7 +45,7 @@ func (a *app) follow(ctx context.Context, w *work, id string, own bool) error {
 	defer stop()
 	defer context.AfterFunc(ctx, func() {
 		// A terminal that closes is no wish to stop.
-		if own && !strings.Contains(context.Cause(ctx).Error(), syscall.SIGHUP.String()) {
+		if own && !errors.Is(context.Cause(ctx), errHungUp) {
 			timer := time.AfterFunc(exitWithin-time.Second, stop)
 			if _, err := api.Cancel.Insist(following, w.server.Client, briefly, api.RunRef{Run: id}); err == nil || !api.IsPassing(err) || !timer.Stop() {
 				return

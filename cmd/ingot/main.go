@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"os"
@@ -26,6 +27,9 @@ const abortWithin = 2 * time.Second
 // aborted ends at the second signal, and kills the jobs that this process runs.
 var aborted, abort = context.WithCancel(context.Background())
 
+// errHungUp is why a command is cancelled when its terminal closes.
+var errHungUp = fmt.Errorf("the terminal has closed: %w", context.Canceled)
+
 // hasJobs is set by a command that runs jobs itself.
 var hasJobs atomic.Bool
 
@@ -36,7 +40,7 @@ func main() {
 	// Libraries would write into the display. The daemon turns this on again.
 	logrus.SetOutput(io.Discard)
 	log.SetOutput(io.Discard)
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	go exitOnSignals(signals, cancel)
@@ -45,9 +49,12 @@ func main() {
 
 // exitOnSignals cancels the command at the first signal, and kills its jobs and ends it at the second. It does
 // not leave that to the signal's own action, as a command that a script starts with & has SIGINT ignored.
-func exitOnSignals(signals <-chan os.Signal, cancel context.CancelFunc) {
-	<-signals
-	cancel()
+func exitOnSignals(signals <-chan os.Signal, cancel context.CancelCauseFunc) {
+	if first := <-signals; first == syscall.SIGHUP {
+		cancel(errHungUp)
+	} else {
+		cancel(nil)
+	}
 	// The command may be stuck on a pipe that no one reads.
 	var tooLate <-chan time.Time
 	if !lingers.Load() {

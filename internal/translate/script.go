@@ -17,6 +17,7 @@ import (
 // for cancelling, it sends TERM to all processes and, five seconds later, KILL.
 // To cancel the solve instead would run no trap, and lose the step's filesystem.
 // What the shell says of a signal that has ended the script is shown only if the wrapper has not sent it.
+// That takes the idle `:`, without which ash would redirect the subshell and not itself.
 // Where the daemon asks for it, it then lists the open files of the processes that the script has orphaned.
 // The script runs in the foreground, as a shell starts background commands
 // with SIGINT ignored.

@@ -31,7 +31,7 @@ _ingot_timer=$!
 		[ "$name" != "$_ingot_self" ] || _ingot_stop
 	done <"${_ingot_cancel:-/dev/ingot/cancel}"
 ) >/dev/null 2>&1 &
-[ -n "$_ingot_late" ] || { (exec "$@" 2>&1); } 2>/dev/shm/.end
+[ -n "$_ingot_late" ] || { :; (exec "$@" 2>&1); } 2>/dev/shm/.end
 _ingot_code=$?
 if [ -n "$_ingot_late" ]; then
 	wait
