@@ -62,7 +62,10 @@ func (w *Writer) Commit() (*job.Bundle, error) {
 		return nil, err
 	}
 	listing, err := w.store.Write(listingMediaType, func(out io.Writer) error { return json.NewEncoder(out).Encode(w.listing) })
-	return &job.Bundle{Archive: files, Listing: listing}, err
+	if err != nil {
+		return nil, err
+	}
+	return &job.Bundle{Archive: files, Listing: listing}, nil
 }
 
 // Close releases the writer.
