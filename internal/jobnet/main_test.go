@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 			os.Exit(runIsolated())
 		}
 	case "isolated":
-		err = furnish()
+		// The fuzzer starts further copies, which find these namespaces ready.
+		err = errors.Join(furnish(), os.Setenv(stageVariable, "furnished"))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "preparing the tests' namespaces:", err)
