@@ -9,7 +9,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false \
-    -ldflags "-s -w -X github.com/ingot-ci/ingot/internal/version.release=$VERSION" -o /out/ingot ./cmd/ingot && \
+    -ldflags "-s -w -X github.com/ingot-ci/ingot/internal/system/version.release=$VERSION" -o /out/ingot ./cmd/ingot && \
     CGO_ENABLED=0 GOARCH=$TARGETARCH sh scripts/notices >/out/NOTICES
 
 FROM debian:13-slim

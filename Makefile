@@ -17,7 +17,7 @@ export GOFLAGS := -trimpath -buildvcs=false
 .PHONY: build install demo self test lint cross dist dist-test bench soak fuzz
 
 build:
-	go build -ldflags '-X github.com/ingot-ci/ingot/internal/version.release=$(VERSION)' -o bin/ingot ./cmd/ingot
+	go build -ldflags '-X github.com/ingot-ci/ingot/internal/system/version.release=$(VERSION)' -o bin/ingot ./cmd/ingot
 
 install: build
 	install -D bin/ingot '$(DESTDIR)$(PREFIX)/bin/ingot'

@@ -12,14 +12,14 @@ x-modules: &modules
 
 defaults:
   image: golang:1.26
-  inputs: [go.mod, go.sum, "**/*.go", "internal/translate/*.sh", internal/web, internal/completion, "**/testdata", "!examples"]
+  inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", internal/fleet/web, internal/cli/completion, "**/testdata", "!examples"]
   caches:
     modules: /go/pkg/mod
     build: /root/.cache/go-build
 
 jobs:
   build:
-    inputs: [go.mod, go.sum, "**/*.go", "internal/translate/*.sh", internal/web, internal/completion, "!**/*_test.go", "!examples"]
+    inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", internal/fleet/web, internal/cli/completion, "!**/*_test.go", "!examples"]
     steps:
       - *modules
       - go build -v -o dist/ingot ./cmd/ingot

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ingot-ci/ingot/internal/api"
-	"github.com/ingot-ci/ingot/internal/database"
-	"github.com/ingot-ci/ingot/internal/history"
-	"github.com/ingot-ci/ingot/internal/servertest"
+	"github.com/ingot-ci/ingot/cache/history"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
 

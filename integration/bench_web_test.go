@@ -9,7 +9,7 @@ import (
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
-	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
 // watchTasks notes the longest time for which the page has kept a timer waiting, and the most elements that it has had.

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/api"
-	"github.com/ingot-ci/ingot/internal/servertest"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 )
 
 var (

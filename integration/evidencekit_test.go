@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/evidence"
-	"github.com/ingot-ci/ingot/internal/signing"
+	"github.com/ingot-ci/ingot/internal/evidence/attest"
+	"github.com/ingot-ci/ingot/internal/keys/signing"
 )
 
 // This file has a project whose runs are signed.

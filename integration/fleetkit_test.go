@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
 // newMachine is a site without an image, for a server or an agent.

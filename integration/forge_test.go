@@ -15,8 +15,8 @@ import (
 	"code.gitea.io/sdk/gitea"
 	"github.com/coreos/go-oidc/v3/oidc"
 
-	"github.com/ingot-ci/ingot/internal/api"
-	"github.com/ingot-ci/ingot/internal/servertest"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 )
 
 const shopPipeline = `on: {push: {branches: main}, tag: , pull_request: }

@@ -6,7 +6,7 @@ import (
 
 	"code.gitea.io/sdk/gitea"
 
-	"github.com/ingot-ci/ingot/internal/servertest"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 )
 
 const markingJobs = `  mark:

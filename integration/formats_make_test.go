@@ -13,8 +13,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/internal/release"
-	"github.com/ingot-ci/ingot/internal/signing"
+	"github.com/ingot-ci/ingot/internal/fleet/release"
+	"github.com/ingot-ci/ingot/internal/keys/signing"
 )
 
 var newFormats = flag.String("formats", "", "store what this build writes as the fixture of that `version`")

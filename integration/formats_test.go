@@ -12,14 +12,14 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/internal/archive"
-	"github.com/ingot-ci/ingot/internal/bundle"
-	"github.com/ingot-ci/ingot/internal/cache"
-	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/cache/bundle"
+	sharedcache "github.com/ingot-ci/ingot/cache/shared"
+	"github.com/ingot-ci/ingot/internal/fleet/release"
 	"github.com/ingot-ci/ingot/internal/keys"
-	"github.com/ingot-ci/ingot/internal/release"
-	sharedcache "github.com/ingot-ci/ingot/internal/shared"
-	"github.com/ingot-ci/ingot/internal/signing"
+	"github.com/ingot-ci/ingot/internal/keys/signing"
+	"github.com/ingot-ci/ingot/internal/store/archive"
+	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ingot-ci/ingot/internal/api"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
 // Room to spare for small files, and the size of a file that does not fit into it.

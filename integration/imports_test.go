@@ -11,20 +11,20 @@ import (
 func TestImportTable(t *testing.T) {
 	const ingot, buildkit = "github.com/ingot-ci/ingot/", "github.com/moby/buildkit"
 	for name, forbidden := range map[string][]string{
-		"pipeline":                 {ingot, buildkit},
-		"job":                      {ingot, buildkit},
-		"internal/images":          {ingot + "internal/engine", buildkit},
-		"internal/cache":           {ingot + "internal/engine", buildkit},
-		"internal/translate":       {ingot + "internal/engine", ingot + "internal/cas", ingot + "internal/daemon"},
-		"internal/admit":           {ingot + "internal/signing", ingot + "internal/attest", ingot + "internal/engine", buildkit},
-		"internal/engine/schedule": {ingot + "internal", buildkit},
-		"internal/agent":           {ingot + "internal/server", ingot + "internal/database", ingot + "internal/report"},
-		"internal/server":          {ingot + "internal/agent", ingot + "internal/report"},
-		"internal/database":        {ingot + "internal/engine", ingot + "internal/server", buildkit},
-		"internal/forge":           {ingot + "internal/server", ingot + "internal/database"},
-		"internal/signin":          {ingot + "internal/server", ingot + "internal/database"},
-		"internal/web":             {ingot + "internal/server", ingot + "internal/database"},
-		"internal/engine":          {ingot + "internal/report", ingot + "internal/daemon/server", ingot + "internal/api"},
+		"pipeline":                {ingot, buildkit},
+		"job":                     {ingot, buildkit},
+		"images":                  {ingot + "engine", buildkit},
+		"cache":                   {ingot + "engine", buildkit},
+		"translate":               {ingot + "engine", ingot + "internal/store/cas", ingot + "internal/daemon"},
+		"internal/evidence/admit": {ingot + "internal/keys/signing", ingot + "internal/evidence/attest", ingot + "engine", buildkit},
+		"engine/schedule":         {ingot + "internal", buildkit},
+		"internal/fleet/agent":    {ingot + "internal/fleet/server", ingot + "internal/fleet/database", ingot + "internal/cli/report"},
+		"internal/fleet/server":   {ingot + "internal/fleet/agent", ingot + "internal/cli/report"},
+		"internal/fleet/database": {ingot + "engine", ingot + "internal/fleet/server", buildkit},
+		"internal/fleet/forge":    {ingot + "internal/fleet/server", ingot + "internal/fleet/database"},
+		"internal/fleet/signin":   {ingot + "internal/fleet/server", ingot + "internal/fleet/database"},
+		"internal/fleet/web":      {ingot + "internal/fleet/server", ingot + "internal/fleet/database"},
+		"engine":                  {ingot + "internal/cli/report", ingot + "internal/daemon/serve", ingot + "internal/fleet/api"},
 	} {
 		out, err := exec.Command("go", "list", "-f", `{{join .Deps "\n"}}`, ingot+name).Output()
 		must(t, err)

@@ -59,7 +59,7 @@ const otherVersion = "v999.0.0-other"
 
 var (
 	binary      = fixture("bin/ingot", "go", "build", "-o", "$OUT", "./cmd/ingot")
-	otherBinary = fixture("other/ingot", "go", "build", "-ldflags", "-X github.com/ingot-ci/ingot/internal/version.release="+otherVersion, "-o", "$OUT", "./cmd/ingot")
+	otherBinary = fixture("other/ingot", "go", "build", "-ldflags", "-X github.com/ingot-ci/ingot/internal/system/version.release="+otherVersion, "-o", "$OUT", "./cmd/ingot")
 	// smallRoot has BusyBox alone, and toolsRoot also bash, make and git.
 	smallRoot = fixture("small", "scripts/rootfs", "$OUT")
 	toolsRoot = fixture("tools", "scripts/rootfs", "$OUT", "bash", "make", "git")

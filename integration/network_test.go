@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/crypto/ssh/agent"
 
-	"github.com/ingot-ci/ingot/internal/jobnet"
+	"github.com/ingot-ci/ingot/internal/daemon/jobnet"
 )
 
 func TestHostLoopbackNeedsASetting(t *testing.T) {

@@ -27,8 +27,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/ingot-ci/ingot/internal/distribution"
-	sharedcache "github.com/ingot-ci/ingot/internal/shared"
+	sharedcache "github.com/ingot-ci/ingot/cache/shared"
+	"github.com/ingot-ci/ingot/images/distribution"
 )
 
 // The tests in this file put a real registry behind a front that has one habit of a well-known registry.

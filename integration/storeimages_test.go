@@ -10,7 +10,7 @@ import (
 	buildkit "github.com/moby/buildkit/client"
 	"github.com/moby/buildkit/client/llb"
 
-	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/translate/stepcall"
 )
 
 // Runs share the loading of an image, so it must not depend on a client, which may be suspended.

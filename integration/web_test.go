@@ -16,8 +16,8 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/ingot-ci/ingot/internal/api"
-	"github.com/ingot-ci/ingot/internal/servertest"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 )
 
 // hostile would leave an element, and run a script, if it were taken for HTML. It is fit for the name of a branch, and of a file.

@@ -15,10 +15,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/ingot-ci/ingot/internal/budget"
-	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/store/budget"
+	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
 // Client is attached to a daemon. It is safe for concurrent use.

@@ -17,10 +17,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
-	"github.com/ingot-ci/ingot/internal/version"
+	"github.com/ingot-ci/ingot/internal/store/cas"
+	"github.com/ingot-ci/ingot/internal/system/version"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/ingot-ci/ingot/internal/cas"
+	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
 // LockRequest asks for a named lock. Without a Group, the holder is alone.

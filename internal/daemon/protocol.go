@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/budget"
 	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/internal/store/budget"
 	"github.com/ingot-ci/ingot/job"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/translate/stepcall"
 )
 
 var proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY"}

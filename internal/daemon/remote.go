@@ -17,9 +17,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/ingot-ci/ingot/internal/budget"
-	"github.com/ingot-ci/ingot/internal/cas"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/store/budget"
+	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
 // CapabilitiesLabel is the label of a stock daemon's worker that declares its capabilities.

@@ -10,8 +10,8 @@ import (
 
 	buildkit "github.com/moby/buildkit/client"
 
-	"github.com/ingot-ci/ingot/internal/budget"
-	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/internal/store/budget"
+	"github.com/ingot-ci/ingot/translate/stepcall"
 )
 
 // SnapshotOf reads what any client of BuildKit can tell from one of its records.

@@ -7,7 +7,7 @@ import (
 
 	buildkit "github.com/moby/buildkit/client"
 
-	"github.com/ingot-ci/ingot/internal/stepcall"
+	"github.com/ingot-ci/ingot/translate/stepcall"
 )
 
 // TrackLayers stands in for the marks that a stock daemon does not make. The function that it returns deletes

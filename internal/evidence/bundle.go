@@ -9,7 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/internal/bundle"
+	"github.com/ingot-ci/ingot/cache/bundle"
 )
 
 // The files of a bundle.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/internal/findings"
+	"github.com/ingot-ci/ingot/internal/evidence/findings"
 	"github.com/ingot-ci/ingot/job"
 )
 

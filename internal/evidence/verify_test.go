@@ -5,10 +5,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/internal/attest"
 	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/keys"
-	"github.com/ingot-ci/ingot/internal/signing"
+	"github.com/ingot-ci/ingot/internal/keys/signing"
 	"github.com/ingot-ci/ingot/job"
 )
 

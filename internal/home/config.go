@@ -17,7 +17,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/internal/yamlfile"
+	"github.com/ingot-ci/ingot/internal/project/yamlfile"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )

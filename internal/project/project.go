@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2/maybe"
+	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 
+	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/internal/images"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -186,7 +186,7 @@ func (p Project) ReadLock() (*images.Lock, error) {
 
 // WriteLock replaces the lock in one move.
 func (p Project) WriteLock(lock *images.Lock) error {
-	if err := maybe.WriteFile(p.LockFile(), lock.Marshal(), 0o666); err != nil {
+	if err := atomicfile.WriteFile(p.LockFile(), lock.Marshal(), 0o666); err != nil {
 		return fault.Writing(p.LockFile(), fmt.Errorf("cannot write %s: %w", p.LockName(), cause(err)))
 	}
 	return nil

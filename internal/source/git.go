@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ingot-ci/ingot/internal/gitrepo"
+	"github.com/ingot-ci/ingot/internal/source/gitrepo"
 )
 
 // listCheckout adds what git tracks or would add in repo, which is at root/dir,

@@ -21,8 +21,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/internal/gitrepo"
-	"github.com/ingot-ci/ingot/internal/panics"
+	"github.com/ingot-ci/ingot/internal/fault/panics"
+	"github.com/ingot-ci/ingot/internal/source/gitrepo"
 )
 
 // Options says which files are the source.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ingot-ci/ingot/internal/glob"
+	"github.com/ingot-ci/ingot/internal/source/glob"
 )
 
 // Set is some files of one Tree, in order. It must not be changed.

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/ingot-ci/ingot/internal/panics"
+	"github.com/ingot-ci/ingot/internal/fault/panics"
 )
 
 // readFlags is for a file that may have become a link or a pipe since it was listed.

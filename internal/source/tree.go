@@ -17,8 +17,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ingot-ci/ingot/internal/archive"
-	"github.com/ingot-ci/ingot/internal/panics"
+	"github.com/ingot-ci/ingot/internal/fault/panics"
+	"github.com/ingot-ci/ingot/internal/store/archive"
 )
 
 // ErrChanged is the error for a file that was edited while it was being read.

@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/internal/cli/doctor"
+	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/job"
+)
+
+func (a *app) doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "doctor",
+		Usage:       "Find what is wrong with this machine, and name the fix",
+		Description: "It contacts only the proxies, server, mirrors and shared cache that your settings name, and exits with 3\nif pipelines cannot run.\n\nExample: ingot doctor",
+		Action:      withHome(a.doctor),
+	}
+}
+
+func (a *app) doctor(ctx context.Context, _ *cli.Command, h home.Home) (err error) {
+	out := report.NewScreen(a.stdout)
+	for finding := range doctor.Examine(ctx, h) {
+		mark, text := out.Mark(job.Passed), finding.Detail
+		if finding.Problem != nil {
+			if mark, text = out.WarningMark(), finding.Problem.Error(); !finding.Minor {
+				mark, err = out.Mark(job.Failed), exitInfrastructure
+			}
+		}
+		out.Hang(fmt.Sprintf("%s %-9s ", mark, finding.Subject), text)
+		if fix := fault.Fix(finding.Problem); fix != "" {
+			out.Hang("  ", "fix: "+fix)
+		}
+	}
+	return err
+}

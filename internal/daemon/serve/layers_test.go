@@ -1,0 +1,33 @@
+package serve
+
+import (
+	"testing"
+	"time"
+
+	"github.com/moby/buildkit/executor"
+
+	"github.com/ingot-ci/ingot/translate/stepcall"
+)
+
+func TestLayersAreForgottenOnceBuildKitHasLostThem(t *testing.T) {
+	layers, built := newBuildLayers(), time.Now().Add(-time.Second)
+	for _, name := range []string{"kept", "evicted", "rebuilt", "dropped", "discarded"} {
+		layers.note(&executor.Meta{Args: []string{name}, ExtraHosts: []executor.HostIP{{Host: name}}})
+	}
+	layers.drop("DROPPED")
+	layers.drop("discarded")
+	// Each dropped generation has an entry for its command and one for its mark.
+	if layers.forget(nil, time.Now()); len(layers.made) != 3 || len(layers.dropped) != 4 {
+		t.Errorf("of layers that may not be listed yet, it knows only %v and %v", layers.made, layers.dropped)
+	}
+
+	const prefix = stepcall.DescriptionPrefix
+	later := built.AddDate(0, 1, 0)
+	layers.forget(map[string]time.Time{prefix + "kept": built, prefix + "dropped": built, prefix + "rebuilt": later}, later)
+	if len(layers.made) != 1 || len(layers.dropped) != 1 {
+		t.Errorf("it still knows %v and %v", layers.made, layers.dropped)
+	}
+	if layers.drop("kept"); !layers.isDropped(prefix+"kept", built) || !layers.isDropped(prefix+"dropped", built) {
+		t.Error("it has forgotten a layer that BuildKit still has")
+	}
+}

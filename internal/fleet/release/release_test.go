@@ -1,0 +1,32 @@
+package release
+
+import (
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/evidence/attest"
+	"github.com/ingot-ci/ingot/internal/keys"
+	"github.com/ingot-ci/ingot/internal/keys/signing"
+)
+
+func FuzzOpen(f *testing.F) {
+	key, _ := signing.New()
+	stranger, _ := signing.New()
+	genuine, other := Release{Version: "v1.2.3", Platform: "linux/amd64", Digest: digest.FromString("")}, Release{Version: "v9.0.0", Digest: digest.FromString("")}
+	signed, _ := genuine.Sign(key)
+	foreign, _ := other.Sign(stranger)
+	statement, _ := attest.Seal(key, []byte(`{"version": "v9.0.0", "digest": "`+other.Digest+`"}`))
+	trusted := []keys.Public{key.Public()}
+	if r, isSigned, err := Open(signed, trusted); r != genuine || !isSigned {
+		f.Fatal(r, isSigned, err)
+	}
+	for _, seed := range [][]byte{signed, foreign, statement} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if r, isSigned, _ := Open(data, trusted); isSigned && r != genuine {
+			t.Errorf("%+v passes as signed", r)
+		}
+	})
+}

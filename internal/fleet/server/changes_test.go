@@ -1,0 +1,170 @@
+package server
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
+	"github.com/ingot-ci/ingot/job"
+)
+
+const deployIfChanged = `jobs: {deploy: {run: x, if: 'changed("deploy")', reuse: false}}`
+
+// pushedBranch is the branch main of an origin, whose first run has passed.
+type pushedBranch struct {
+	*origin
+	worker *servertest.StandIn
+	tip    string
+}
+
+func (f *fixture) pushedBranch(pipeline string) *pushedBranch {
+	b := &pushedBranch{worker: f.start().hostAgent(defaultPool, "one"), origin: f.origin().connect(api.Repository{})}
+	b.deploys(b.change("ingot.yml", pipeline, "deploy/app", "first"), job.Passed)
+	return b
+}
+
+// change commits and pushes some files, and returns the run that this has started, or "".
+func (b *pushedBranch) change(files ...string) string {
+	b.Helper()
+	before := b.tip
+	b.tip = b.commit(files...)
+	return b.push("refs/heads/main", before, b.tip)
+}
+
+// deploys requires that a run asks for its job, and ends that with a status.
+func (b *pushedBranch) deploys(run string, status job.Status) {
+	b.Helper()
+	b.waitsToDeploy(run)
+	must(b, b.take(b.worker, "deploy").End(b.ctx, status))
+	b.ends(run, status)
+}
+
+func (b *pushedBranch) waitsToDeploy(run string) {
+	b.Helper()
+	if run == "" {
+		b.Fatal("the push has started no run")
+	}
+	isStart := func(event api.Event) bool { return event.Kind == api.JobStarted }
+	ended, err := servertest.Follow(b.ctx, b.admin, run, isStart)
+	must(b, err)
+	if ended != nil {
+		b.Fatalf("the run has ended as %s without its job", ended.Status)
+	}
+}
+
+func (b *pushedBranch) skips(run string) {
+	b.Helper()
+	b.ends(run, job.Passed, "deploy=skipped")
+}
+
+func (b *pushedBranch) expireRuns() {
+	b.Helper()
+	must(b, failure(b.server.db.ExpireRuns(b.ctx, time.Now().Add(time.Hour))))
+	b.equal(b.latest(), "")
+}
+
+func init() {
+	// Each of these leaves a change of the folder deploy that no run has passed.
+	for name, leaveUndone := range map[string]func(*pushedBranch){
+		"AFailedRun": func(b *pushedBranch) {
+			b.deploys(b.change("deploy/app", "second"), job.Failed)
+			b.deploys(b.change("other", "a"), job.Failed)
+		},
+		"ACancelledRun": func(b *pushedBranch) {
+			run := b.change("deploy/app", "second")
+			call(b.fixture, b.admin, api.Cancel, api.RunRef{Run: run})
+			b.ends(run, job.Canceled)
+		},
+		"ARunUnderWay": func(b *pushedBranch) {
+			busy := b.hostAgent(defaultPool, "two")
+			b.change("deploy/app", "second")
+			b.take(busy, "deploy")
+		},
+		"ABrokenPipeline": func(b *pushedBranch) {
+			b.ends(b.change("deploy/app", "second", "ingot.yml", "jobs: {a: {rnu: x}}"), job.Failed)
+			b.commit("ingot.yml", deployIfChanged)
+		},
+		"AFailedRevert": func(b *pushedBranch) {
+			// The files are again those that have passed, but the failed runs may have done half of their work.
+			b.deploys(b.change("deploy/app", "second"), job.Failed)
+			b.deploys(b.change("deploy/app", "first"), job.Failed)
+		},
+		"AMissedDelivery": func(b *pushedBranch) {
+			b.tip = b.commit("deploy/app", "second")
+		},
+		"AnExpiredRun": func(b *pushedBranch) {
+			b.deploys(b.change("deploy/app", "second"), job.Failed)
+			b.expireRuns()
+		},
+		"ARunBeforeALateDelivery": func(b *pushedBranch) {
+			first := b.tip
+			late := b.commit("other", "a")
+			b.tip = late
+			b.deploys(b.change("deploy/app", "second"), job.Failed)
+			b.skips(b.push("refs/heads/main", first, late))
+		},
+		"ARunBeforeARerunOfAnOlderOne": func(b *pushedBranch) {
+			older := b.latest()
+			b.deploys(b.change("deploy/app", "second"), job.Failed)
+			again := api.RerunRequest{RunRef: api.RunRef{Run: older}, NoCache: true}
+			b.deploys(call(b.fixture, b.admin, api.Rerun, again).Run, job.Passed)
+		},
+		"ARunBeforeAWorkingTreeThatClaimsTheBranch": func(b *pushedBranch) {
+			b.deploys(b.change("deploy/app", "second"), job.Failed)
+			tree := b.prepare("shop", "  nothing: {run: x, if: 'false'}")
+			tree.Event.Name, tree.Source.Branch, tree.Source.Commit = "push", "main", b.tip
+			b.ends(b.send(tree), job.Passed)
+		},
+	} {
+		addWithGit("APushTakesOverTheChangesOf"+name, func(f *fixture) {
+			b := f.pushedBranch(deployIfChanged)
+			leaveUndone(b)
+			b.deploys(b.change("README", "a"), job.Passed)
+			b.skips(b.change("README", "b"))
+		})
+	}
+}
+
+var _ = addWithGit("PathsTakeOverTheChangesOfAFailedRun", func(f *fixture) {
+	b := f.pushedBranch("on: {push: {paths: [deploy]}}\njobs: {deploy: {run: x, reuse: false}}")
+	f.equal(b.change("README", "a"), "")
+	b.deploys(b.change("deploy/app", "second"), job.Failed)
+	b.deploys(b.change("README", "b"), job.Passed)
+	f.equal(b.change("README", "c"), "")
+})
+
+var _ = addWithGit("APushTakesOverNoChangesThatHavePassed", func(f *fixture) {
+	b := f.pushedBranch(deployIfChanged)
+	failed := b.change("deploy/app", "second")
+	b.deploys(failed, job.Failed)
+	b.deploys(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: failed}}).Run, job.Passed)
+	b.skips(b.change("README", "a"))
+
+	b.ends(b.change("ingot.yml", "jobs: {a: {rnu: x}}"), job.Failed)
+	b.skips(b.change("ingot.yml", deployIfChanged))
+
+	b.git("branch", "side")
+	b.deploys(b.push("refs/heads/side", "", b.tip), job.Failed)
+	b.skips(b.change("README", "b"))
+
+	b.expireRuns()
+	b.skips(b.change("README", "c"))
+})
+
+var _ = addWithGit("AllFilesHaveChangedWhereNoRecentRunHasPassed", func(f *fixture) {
+	b := f.pushedBranch(deployIfChanged)
+	failed, err := f.server.db.Dossier(f.ctx, b.change("ingot.yml", "jobs: {a: {rnu: x}}"))
+	must(f, err)
+	for i := range maxRunsBack {
+		failed.Run.ID, err = f.server.db.NextID(f.ctx, "shop")
+		must(f, err)
+		failed.Plan.Nonce = fmt.Sprint(i)
+		must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
+			return failure(tx.AddRun(f.ctx, failed.Run, failed.Plan, nil))
+		}))
+	}
+	b.deploys(b.change("ingot.yml", deployIfChanged), job.Passed)
+	b.skips(b.change("README", "a"))
+})

@@ -1,0 +1,160 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/project"
+	"github.com/ingot-ci/ingot/internal/source"
+	"github.com/ingot-ci/ingot/internal/source/frozen"
+	"github.com/ingot-ci/ingot/internal/source/gitrepo"
+	"github.com/ingot-ci/ingot/internal/system/proctree"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// checkout is a commit's files, in a folder that its user removes.
+type checkout struct {
+	project.Project
+	mirror gitrepo.Mirror
+	commit string
+}
+
+// export takes one of the few places that a replica has for checkouts, until remove is called.
+func (s *Server) export(ctx context.Context, mirror gitrepo.Mirror, commit string) (c checkout, remove func(), err error) {
+	select {
+	case s.checkouts <- struct{}{}:
+	case <-ctx.Done():
+		return c, func() {}, ctx.Err()
+	}
+	c = checkout{Project: project.Project{Root: s.path("sources", newID())}, mirror: mirror, commit: commit}
+	if err = os.MkdirAll(c.Root, 0o700); err == nil {
+		err = s.space.blameDisk(mirror.Export(ctx, commit, c.Root))
+	}
+	return c, func() {
+		_ = proctree.RemoveAll(c.Root)
+		<-s.checkouts
+	}, err
+}
+
+// find is project.ErrNoPipeline for a commit without one. A link must not make the server read a file of its own.
+func (c *checkout) find(file string) error {
+	root, err := os.OpenRoot(c.Root)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, name := range project.DefaultFiles {
+		name = cmp.Or(file, name)
+		c.File = filepath.Join(c.Root, name)
+		if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		for _, read := range []string{c.Name(), c.LockName()} {
+			if _, err := root.Stat(read); err != nil && (read == name || !errors.Is(err, fs.ErrNotExist)) {
+				return fault.Mistake(fmt.Errorf("%s is a link that leads to no file of the commit", read), "")
+			}
+		}
+		return nil
+	}
+	return fault.Mistake(fmt.Errorf("%w in commit %.12s", project.ErrNoPipeline, c.commit), "")
+}
+
+// load puts the pipeline and its lock into a submission.
+func (c *checkout) load(ctx context.Context, params map[string]string, into *api.Submission) (*pipeline.Plan, pipeline.Problems, error) {
+	lock, err := c.ReadLock()
+	if err != nil {
+		return nil, nil, err
+	}
+	commits := map[string]string{}
+	// An include that cannot be read counts as a mistake in the pipeline, which a full disk is not.
+	var outOfSpace error
+	plan, problems, err := c.LoadIncluding(params, func(include images.Include) (files fs.FS, err error) {
+		name := include.String()
+		files, commits[name], err = c.mirror.Include(ctx, include.URL, include.Ref, cmp.Or(commits[name], lock.Includes[include]))
+		if isOutOfSpace(err) {
+			outOfSpace = err
+		}
+		return files, err
+	})
+	if outOfSpace != nil {
+		return nil, nil, outOfSpace
+	}
+	if err == nil {
+		into.Definition = api.Definition{File: c.Name(), Files: plan.Contents(), Includes: commits, Parameters: plan.Parameters()}
+		into.Lock = string(lock.Marshal())
+	}
+	return plan, problems, err
+}
+
+// store makes blobs of the files, and of the history if a job wants it. From there on, a commit is like a working tree.
+func (s *Server) store(ctx context.Context, c checkout, d *database.Dossier, found bound) error {
+	into := &d.Plan.Submission
+	scratch, err := s.blobs.scratchOf(d.Run)
+	if err != nil {
+		return err
+	}
+	lease, err := scratch.Lease("commit-" + newID())
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	tree, err := source.List(ctx, source.Options{Root: c.Root, Unfiltered: true})
+	if err != nil {
+		return err
+	}
+	snapshot, err := frozen.New(scratch, tree).Freeze(ctx, tree.All(), "commits")
+	if err != nil {
+		return err
+	}
+	into.Files = api.Files(snapshot.Files())
+	// A job that is left out now may be asked for later.
+	if slices.ContainsFunc(slices.Concat(found.plan.Jobs, found.jobs), func(j *pipeline.Job) bool { return j.Git }) {
+		history, failure := c.mirror.History(ctx, c.commit, d.Run.Commit.Branch, d.Run.Commit.Tag)
+		if failure != nil {
+			return failure
+		}
+		into.History, err = frozen.Archive(scratch, history.Digest().String(), func(w io.Writer) error { return history.Pack(ctx, w) })
+	}
+	var missing []digest.Digest
+	if err == nil {
+		missing, err = s.db.MissingBlobs(ctx, into.Project, into.Blobs())
+	}
+	for _, blob := range missing {
+		err = cmp.Or(err, s.shelveFrom(ctx, scratch, into.Project, blob))
+	}
+	return err
+}
+
+// storeFork stores the commit of a run that was held.
+func (c *coordinator) storeFork(ctx context.Context, found bound) error {
+	repository, err := c.connection(ctx, c.Run.Project)
+	if err != nil {
+		return err
+	}
+	repository.mirror.Stranger = true
+	if _, err := repository.mirror.Fetch(ctx, c.Plan.Ref, c.Run.Commit.SHA); err != nil {
+		return err
+	}
+	files, remove, err := c.export(ctx, repository.mirror, c.Run.Commit.SHA)
+	defer remove()
+	if err == nil {
+		err = c.store(ctx, files, &c.Dossier, found)
+	}
+	if err != nil {
+		return err
+	}
+	return c.write(func(tx database.Tx) error { return tx.PutPlan(c.life, c.charge, c.Plan) })
+}

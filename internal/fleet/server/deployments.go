@@ -1,0 +1,148 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+)
+
+// counted returns the approvals of those who are still approvers.
+func counted(e api.Environment, d api.Deployment) (approvals []api.Approval) {
+	for _, a := range d.Approvals {
+		if slices.Contains(e.Approvers, a.As) && !slices.ContainsFunc(approvals, func(earlier api.Approval) bool { return earlier.By == a.By }) {
+			approvals = append(approvals, a)
+		}
+	}
+	return approvals
+}
+
+// objection says why a bearer's word on a deployment would not count, or is empty.
+func (b *bearer) objection(e api.Environment, d api.Deployment) string {
+	switch {
+	case b.roles.in(d.Project) == api.Reader || !slices.ContainsFunc(e.Approvers, b.is):
+		return fmt.Sprintf("%s is no approver of %s; those are %s", b.name(), e.Name, cmp.Or(strings.Join(e.Approvers, ", "), "none"))
+	case slices.ContainsFunc(counted(e, d), func(a api.Approval) bool { return a.By == b.name() }):
+		return fmt.Sprintf("%s has approved job %s already", b.name(), d.Job)
+	}
+	return ""
+}
+
+// asSeenBy fills in MayApprove.
+func (s *Server) asSeenBy(ctx context.Context, b *bearer, deployments []api.Deployment) ([]api.Deployment, error) {
+	for i, d := range deployments {
+		if d.Status != api.Waiting {
+			continue
+		}
+		e, err := s.db.Environment(ctx, d.Project, d.Environment)
+		if err != nil && !errors.Is(err, database.ErrNotFound) {
+			return nil, err
+		}
+		deployments[i].MayApprove = b.objection(e, d) == ""
+	}
+	return deployments, nil
+}
+
+// deploymentsOf returns those of a run, as a bearer sees them.
+func (s *Server) deploymentsOf(ctx context.Context, b *bearer, run string) ([]api.Deployment, error) {
+	deployments, err := s.db.DeploymentsOf(ctx, run)
+	if err != nil {
+		return nil, err
+	}
+	return s.asSeenBy(ctx, b, deployments)
+}
+
+var digestStart = regexp.MustCompile(`^sha256:[0-9a-f]{6,64}$`)
+
+func (s *Server) listDeployments(ctx context.Context, b *bearer, filter api.DeploymentFilter) (list api.List[api.Deployment], err error) {
+	if filter.Project, err = b.project(filter.Project); err != nil {
+		return list, err
+	}
+	if err := checkText("the filter", filter.Environment+filter.Before+filter.Digest.String()); err != nil {
+		return list, err
+	}
+	if given := filter.Digest.String(); given != "" {
+		if filter.Digest = digest.Digest("sha256:" + strings.TrimPrefix(strings.ToLower(given), "sha256:")); !digestStart.MatchString(filter.Digest.String()) {
+			return list, invalid("give a SHA-256 digest, or at least its first six digits")
+		}
+	}
+	deployments, err := s.db.Deployments(ctx, filter)
+	if len(deployments) == 0 && err == nil && filter.Environment != "" {
+		_, err = s.db.Environment(ctx, filter.Project, filter.Environment)
+		err = lacks(err, "the project %s has no environment %s", filter.Project, printable(filter.Environment))
+	}
+	if err != nil {
+		return list, err
+	}
+	return listOf(s.asSeenBy(ctx, b, deployments))
+}
+
+func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) error {
+	run, err := s.runFor(ctx, b, decision.Run)
+	if err != nil {
+		return err
+	}
+	action := "approve"
+	if decision.Reject {
+		action = "reject"
+	}
+	if run.Held && decision.Job == "" {
+		return s.decideHold(ctx, b, action, run, decision)
+	}
+	waiting, err := s.db.DeploymentsOf(ctx, run.ID)
+	waiting = slices.DeleteFunc(waiting, func(d api.Deployment) bool { return d.Status != api.Waiting || d.Job != cmp.Or(decision.Job, d.Job) })
+	switch {
+	case err != nil:
+		return err
+	case len(waiting) == 0 && decision.Job == "":
+		return unable("run %s waits for no approval", run.ID)
+	case len(waiting) == 0:
+		return unable("job %s of run %s waits for no approval", printable(decision.Job), run.ID)
+	}
+	var jobs []string
+	for _, d := range waiting {
+		// One word must not let into production what was meant for staging.
+		if jobs = append(jobs, d.Job); d.Environment != waiting[0].Environment {
+			return invalid("run %s waits for both %s and %s; name one of the jobs %s and %s", run.ID, waiting[0].Environment, d.Environment, waiting[0].Job, d.Job)
+		}
+	}
+	word := api.Approval{By: b.name(), Time: time.Now().UTC(), Reject: decision.Reject, Comment: printable(decision.Comment)}
+	target := printable(fmt.Sprintf("run %s to %s: %s", run.ID, waiting[0].Environment, strings.Join(jobs, ", ")))
+	return s.audited(ctx, b, action+" deployment", target, func(tx database.Tx) error {
+		e, err := tx.Environment(ctx, run.Project, waiting[0].Environment)
+		for _, name := range jobs {
+			if err == nil {
+				err = addWord(ctx, tx, b, e, api.JobRef{RunRef: decision.RunRef, Job: name}, word)
+			}
+		}
+		return err
+	})
+}
+
+func addWord(ctx context.Context, tx database.Tx, b *bearer, e api.Environment, ref api.JobRef, word api.Approval) error {
+	d, err := tx.LockDeployment(ctx, ref.Run, ref.Job)
+	if err != nil {
+		return err
+	} else if d.Status != api.Waiting {
+		return unable("job %s no longer waits for approval", d.Job)
+	}
+	// An approver may still change their mind.
+	if objection := b.objection(e, d); objection != "" && (!word.Reject || !slices.ContainsFunc(e.Approvers, b.is)) {
+		return refuse(connect.CodePermissionDenied, "%s", objection)
+	}
+	word.As = e.Approvers[slices.IndexFunc(e.Approvers, b.is)]
+	if d.Approvals = append(d.Approvals, word); word.Reject {
+		d.Status, d.Why, d.Finished = api.Rejected, strings.TrimSuffix(word.By+" has rejected it: "+word.Comment, ": "), word.Time
+	}
+	return tx.UpdateDeployment(ctx, d)
+}

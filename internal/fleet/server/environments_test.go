@@ -1,0 +1,260 @@
+package server
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/coreos/go-oidc/v3/oidc"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
+	"github.com/ingot-ci/ingot/job"
+)
+
+const releasePipeline = `jobs:
+  test: {run: x, allow-failure: true}
+  deploy: {run: x, needs: test, environment: production, secrets: KEY, concurrency: production}
+`
+
+func decision(run string) api.Decision {
+	return api.Decision{JobRef: api.JobRef{RunRef: api.RunRef{Run: run}}}
+}
+
+func (f *fixture) deployment(run string) api.Deployment {
+	f.Helper()
+	found, err := f.server.db.DeploymentsOf(f.ctx, run)
+	must(f, err)
+	return found[len(found)-1]
+}
+
+func (f *fixture) stopped(run string, status job.Status, why string) {
+	f.Helper()
+	f.ends(run, job.Failed, "deploy=failed")
+	if d := f.deployment(run); d.Status != status || !strings.Contains(d.Why, why) {
+		f.Fatalf("the deployment is %s, as %q; want %s, as %q", d.Status, d.Why, status, why)
+	}
+}
+
+var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixture) {
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	key := api.Variable{Project: "shop", Environment: "production", Name: "KEY", Value: "the-first-value", Secret: true}
+	call(f, f.admin, api.PutVariable, key)
+	rules := api.Environment{Project: "shop", Name: "production", Branches: []string{"main"}, Approvers: []string{"token:first", "token:second"}, Approvals: 2}
+	rules.Policy = "version: 1\nkeys: {ci: /etc/passwd}\nrules: {any: 'true'}"
+	f.refused(failure(api.PutEnvironment.Call(f.ctx, f.admin, rules)), connect.CodeInvalidArgument, "reads no file")
+	rules.Policy = "version: 1\nrules: {tested: 'jobs.test.status == \"passed\" && job.signer == \"default\" && run.scope == \"trusted\"'}"
+	call(f, f.admin, api.PutEnvironment, rules)
+	first, second := f.token(api.Token{Name: "first", Role: api.Member, Project: "shop"}), f.token(api.Token{Name: "second", Role: api.Member, Project: "shop"})
+	push := func(branch string, tests job.Status) string {
+		o.git("switch", "--quiet", "--force-create", branch)
+		run := o.push("refs/heads/"+branch, "", o.commit("ingot.yml", releasePipeline))
+		must(f, f.take(agent, "test").End(f.ctx, tests))
+		return run
+	}
+
+	claimed := f.prepare("shop", "  deploy: {run: x, environment: production, secrets: KEY}")
+	claimed.Jobs, claimed.Source.Branch = []string{"deploy"}, "main"
+	f.stopped(f.send(claimed), api.Refused, "is of a working tree")
+	f.stopped(push("main/x", job.Passed), api.Refused, "is of the branch main/x")
+	o.git("switch", "--quiet", "--detach")
+	o.git("branch", "--delete", "--force", "main/x")
+	f.stopped(push("main", job.Failed), api.Refused, `rule tested fails for job test: jobs.test.status is "failed"`)
+	rejected := push("main", job.Passed)
+	f.says(rejected, "waiting for 2 of 2 approvals")
+	call(f, second, api.Decide, api.Decision{JobRef: decision(rejected).JobRef, Reject: true, Comment: "not today"})
+	f.stopped(rejected, api.Rejected, "token:second has rejected it: not today")
+
+	run := push("main", job.Passed)
+	f.says(run, "waiting for 2 of 2 approvals")
+	f.refused(failure(api.Decide.Call(f.ctx, f.admin, decision(run))), connect.CodePermissionDenied, "is no approver")
+	call(f, first, api.Decide, decision(run))
+	f.refused(failure(api.Decide.Call(f.ctx, first, decision(run))), connect.CodePermissionDenied, "already")
+	f.stop()
+	f.start().says(run, "waiting for 1 of 2 approvals")
+	key.Value = "the-second-value"
+	call(f, f.admin, api.PutVariable, key)
+	call(f, second, api.Decide, decision(run))
+	lease := f.take(agent, "deploy")
+	f.equal(lease.Secrets["KEY"], key.Value)
+	must(f, lease.End(f.ctx, job.Passed))
+	f.ends(run, job.Passed)
+	d := call(f, first, api.ListTargets, api.ProjectRef{}).Items[0].Current[0]
+	f.equal(fmt.Sprint(d.Run == run, d.Status, len(d.Approvals), d.Verdicts[1].Passed, d.Policy != ""), "truepassed2 true true")
+
+	// What was admitted when it began to wait is judged again before it goes.
+	run = push("main", job.Passed)
+	f.says(run, "waiting for 2 of 2 approvals")
+	call(f, f.admin, api.RevokeAgent, api.Named{Name: "one"})
+	call(f, first, api.Decide, decision(run))
+	call(f, second, api.Decide, decision(run))
+	f.stopped(run, api.Refused, "its evidence does not hold")
+
+	agent = f.hostAgent(defaultPool, "two")
+	run = push("main", job.Passed)
+	f.says(run, "waiting for 2 of 2 approvals")
+	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
+	f.ends(run, job.Canceled)
+	f.equal(string(f.deployment(run).Status), "canceled")
+})
+
+var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	release := func() (commit, run string) {
+		commit = o.commit("ingot.yml", `jobs:
+  build: {run: x}
+  stage: {run: x, needs: build, environment: staging}
+  deploy: {run: x, needs: [build, stage], environment: production, manual: true, concurrency: production}
+`)
+		run = o.push("refs/heads/main", "", commit)
+		f.pass(agent, "build", "stage")
+		f.ends(run, job.Passed, "deploy=skipped")
+		return commit, run
+	}
+	ask := func(request api.DeployRequest) api.DeployRequest {
+		request.Project, request.Environment = "shop", "production"
+		return request
+	}
+	deploys := func(request api.DeployRequest, commit, purpose string, status job.Status) {
+		f.Helper()
+		run := call(f, f.admin, api.Deploy, ask(request)).Run
+		lease := f.take(agent, "deploy")
+		must(f, lease.End(f.ctx, status))
+		f.equal(lease.Task.Request.Source.Commit+f.ends(run, status, "build=cached", "stage=cached").Purpose, commit+purpose)
+	}
+	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{From: "staging"}))), connect.CodeFailedPrecondition, "nothing has been deployed")
+	first, firstRun := release()
+	deploys(api.DeployRequest{From: "staging"}, first, "promotion", job.Passed)
+	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{}))), connect.CodeFailedPrecondition, "no other release")
+	second, _ := release()
+	deploys(api.DeployRequest{From: "staging"}, second, "promotion", job.Passed)
+	third, _ := release()
+	deploys(api.DeployRequest{From: "staging"}, third, "promotion", job.Failed)
+	deploys(api.DeployRequest{}, second, "rollback", job.Passed)
+
+	// A run that has deployed nothing is gone after the retention, and those that have stay whole.
+	failed := o.push("refs/heads/main", "", o.commit())
+	must(f, f.take(agent, "build").End(f.ctx, job.Failed))
+	f.ends(failed, job.Failed)
+	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{Run: failed}))), connect.CodeFailedPrecondition, "needs job build, which has not passed")
+	must(f, f.server.expire(f.ctx, time.Now().Add(f.server.Retention+time.Minute)))
+	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: failed})), connect.CodeNotFound, "no run")
+	deploys(api.DeployRequest{}, first, "rollback", job.Passed)
+
+	// A click in an old run is no rollback, and does not go over what is newer.
+	go func() { _, _ = agent.Take(f.ctx) }()
+	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: firstRun}, Job: "deploy"}).Run, job.Canceled, "deploy=skipped")
+	var history []string
+	for _, d := range call(f, f.admin, api.ListDeployed, api.DeploymentFilter{EnvironmentRef: ask(api.DeployRequest{}).EnvironmentRef}).Items {
+		history = append(history, string(d.Status))
+	}
+	f.equal(strings.Join(history, " "), "skipped passed passed failed passed passed")
+})
+
+var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	commit := o.commit("ingot.yml", "jobs: {a: {run: x, environment: 'eu:ref:x', id-tokens: {TOKEN: cloud, OTHER: vault}}}")
+	take := func(agent *servertest.StandIn) string {
+		lease := f.take(agent, "a")
+		must(f, lease.End(f.ctx, job.Passed))
+		return lease.Secrets[lease.Task.Spec.Steps[0].Secrets[0].Name]
+	}
+	o.push("refs/heads/main", "", commit)
+	token := take(agent)
+	verify := func(token, audience string, later time.Duration) (string, error) {
+		provider, err := oidc.NewProvider(f.ctx, f.admin.Server())
+		must(f, err)
+		verified, err := provider.Verifier(&oidc.Config{ClientID: audience, Now: func() time.Time { return time.Now().Add(later) }}).Verify(f.ctx, token)
+		if err != nil {
+			return "", err
+		}
+		var c struct{ Project, Ref, Commit, Environment, Scope string }
+		return fmt.Sprint(verified.Claims(&c), " ", verified.Subject, " ", c), nil
+	}
+	refuses := func(audience string, later time.Duration, why string) {
+		f.Helper()
+		if _, err := verify(token, audience, later); err == nil || !strings.Contains(err.Error(), why) {
+			f.Fatalf("got %v, want %s", err, why)
+		}
+	}
+	says := func(token, want string) {
+		f.Helper()
+		said, err := verify(token, "cloud", 0)
+		must(f, err)
+		f.equal(said, "<nil> "+want)
+	}
+	want := "project:shop:scope:trusted:environment:eu%3Aref%3Ax:ref:refs/heads/main {shop refs/heads/main " + commit + " eu:ref:x trusted}"
+	says(token, want)
+	refuses("vault", 0, "audience")
+	refuses("cloud", defaultIDTokenLife+time.Minute, "expired")
+	call(f, f.admin, api.RotateIdentity, api.Rotation{})
+	says(token, want)
+
+	// What a client says of its working tree is in no token.
+	claimed := f.prepare("shop", "  a: {run: x, id-tokens: {TOKEN: cloud}}")
+	claimed.Source.Branch, claimed.Source.Commit = "main", commit
+	f.send(claimed)
+	says(take(agent), "project:shop:scope:branch:environment::ref: {shop    branch}")
+	call(f, f.admin, api.RotateIdentity, api.Rotation{Discard: true})
+	refuses("cloud", 0, "signature")
+})
+
+var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	push := func() (commit, run string) {
+		commit = o.commit("ingot.yml", "jobs: {eu: {run: x, environment: production, concurrency: eu}, us: {run: x, needs: eu, environment: production}}")
+		run = o.push("refs/heads/main", "", commit)
+		f.pass(agent, "eu")
+		return commit, run
+	}
+	us := func(run string, status job.Status) string {
+		must(f, f.take(agent, "us").End(f.ctx, status))
+		return f.ends(run, status).ID
+	}
+	again := func(run string) string {
+		return call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run
+	}
+	backTo := func(commit string) {
+		f.Helper()
+		run := call(f, f.admin, api.Deploy, api.DeployRequest{EnvironmentRef: api.EnvironmentRef{ProjectRef: api.ProjectRef{Project: "shop"}, Environment: "production"}}).Run
+		f.equal(f.run(run).Commit.SHA, commit)
+		f.pass(agent, "eu")
+		us(run, job.Passed)
+	}
+	first, run := push()
+	us(run, job.Passed)
+	_, run = push()
+	us(again(us(run, job.Failed)), job.Failed)
+	backTo(first)
+	mended, run := push()
+	us(again(us(run, job.Failed)), job.Passed)
+	_, run = push()
+	us(run, job.Passed)
+	backTo(mended)
+	_, run = push()
+	lease := f.take(agent, "us")
+	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
+	must(f, failure(lease.Print(f.ctx, 0, "")))
+	call(f, lease.Client, api.Release, api.Farewell{})
+	f.ends(run, job.Canceled)
+	backTo(mended)
+
+	// A delivery that comes late deploys over nothing.
+	go func() { _, _ = agent.Take(f.ctx) }()
+	late := f.ends(o.push("refs/heads/main", first, mended), job.Canceled, "eu=skipped").ID
+	o.shows(mended, "ingot/push/eu", "failure: Not run: the newer run")
+	o.shows(mended, "ingot/push", "failure: Incomplete: job eu gave way")
+	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: late}, Job: "us"})), connect.CodeFailedPrecondition, "needs job eu, which has not passed")
+})
+
+var _ = addWithGit("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	run := o.push("refs/heads/main", "", o.commit("ingot.yml", "jobs: {build: {run: x}, test: {run: x, needs: build}, deploy: {run: x, needs: [build, test], manual: true, environment: production}}"))
+	f.pass(agent, "build", "test")
+	f.ends(run, job.Passed)
+	run = call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}, Job: "build"}).Run
+	f.pass(agent, "build")
+	f.ends(run, job.Passed)
+	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, api.DeployRequest{EnvironmentRef: api.EnvironmentRef{Environment: "production"}, Run: run})), connect.CodeFailedPrecondition, "needs job test")
+})

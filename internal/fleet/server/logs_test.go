@@ -1,0 +1,207 @@
+package server
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// outline gives the ID, status and lines of each part of a log.
+func (f *fixture) outline(ref api.JobRef) string {
+	f.Helper()
+	var parts []string
+	for _, part := range call(f, f.admin, api.GetLog, api.Watch{JobRef: ref}).Parts {
+		words := []string{part.ID, string(part.Status)}
+		if part.Cached {
+			words[1] = "cached"
+		}
+		lines := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: part.ID, From: 1})
+		for _, line := range lines.Lines {
+			words = append(words, line.Text)
+		}
+		f.equal(fmt.Sprint(part.Lines, lines.Total), fmt.Sprint(len(lines.Lines), len(lines.Lines)))
+		parts = append(parts, strings.Join(words, " "))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (f *fixture) download(route *api.Route, query url.Values) string {
+	f.Helper()
+	body, err := f.admin.Open(f.ctx, route, "", query, nil)
+	must(f, err)
+	defer body.Close()
+	data, err := io.ReadAll(body)
+	must(f, err)
+	return string(data)
+}
+
+func with(query url.Values, name, value string) url.Values {
+	query.Set(name, value)
+	return query
+}
+
+var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
+	const jobs = "  a: {steps: [{name: build, run: x}, {name: test, run: y}]}\n"
+	agent := f.start().agent(defaultPool, "one")
+	ref := jobRef(f.submit(jobs), "a")
+	starts := func(step int) api.Event { return api.Event{Kind: api.StepStarted, Step: step} }
+	prints := func(step int, text string) api.Event {
+		return api.Event{Kind: api.StepOutput, Step: step, Data: []byte(text)}
+	}
+	ends := func(step int, status job.Status) api.Event {
+		return api.Event{Kind: api.StepEnded, Step: step, Result: &job.StepResult{Status: status}}
+	}
+	lease := f.take(agent, "a")
+	before := call(f, f.admin, api.GetLog, api.Watch{JobRef: ref})
+	f.equal(before.Parts[1].Name+" "+f.outline(ref), "test 1-1 pending, 1-2 pending")
+	changed := make(chan api.Log)
+	go func() {
+		log, _ := api.GetLog.Insist(f.ctx, f.admin, time.Minute, api.Watch{JobRef: ref, Seen: before.Version})
+		changed <- log
+	}()
+	// A batch that is sent again counts once.
+	for range 2 {
+		must(f, failure(lease.Tell(f.ctx, 0, starts(0), prints(0, "one\r\ntw"))))
+	}
+	f.equal(fmt.Sprint((<-changed).Parts[0].Bytes), "7")
+	f.equal(f.outline(ref), "1-1 running one tw, 1-2 pending")
+	must(f, failure(lease.Tell(f.ctx, 1, prints(0, "o"))))
+	call(f, lease.Client, api.Release, api.Farewell{})
+	f.equal(f.outline(ref), "1-1 lost one two, 2-1 pending, 2-2 pending")
+
+	lease = f.take(agent, "a")
+	must(f, failure(lease.Tell(f.ctx, 0, starts(0), prints(0, "again\n"), ends(0, job.Failed), ends(1, job.Skipped), starts(0), prints(0, "built"))))
+	must(f, failure(lease.Tell(f.ctx, 1, ends(0, job.Passed), starts(1), prints(1, "shown\n"))))
+	const earlier = "1-1 lost one two, 2-1 failed again, 2-2 skipped, 3-1 passed built, "
+	f.equal(f.outline(ref), earlier+"3-2 running shown")
+	end, err := lease.Sign(f.ctx, job.Passed)
+	must(f, err)
+	end.Outcome.Services = []job.StepResult{{Name: "db", Status: job.Passed}}
+	for text, step := range map[string]*job.StepResult{"built": &end.Outcome.Result.Steps[0], "shown\nstored\n": &end.Outcome.Result.Steps[1], "ready\n": &end.Outcome.Services[0]} {
+		step.Log, err = lease.Upload(f.ctx, []byte(text))
+		must(f, err)
+	}
+	f.complete(lease.Client, end)
+	f.ends(ref.Run, job.Passed)
+	f.equal(f.outline(ref), earlier+"3-2 passed shown stored, service-1 passed ready")
+	f.equal(f.download(api.DownloadLog, ref.Query()), "--- step 1: build\none\r\ntwo\n--- step 1 of attempt 2: build\nagain\n"+
+		"--- step 1 of attempt 3: build\nbuilt\n--- step 2 of attempt 3: test\nshown\nstored\n--- service: db\nready\n")
+	f.equal(fmt.Sprint(call(f, f.admin, api.SearchLog, api.Search{JobRef: ref, Text: "RE"})), "{[{3-2 2 stored} {service-1 1 ready}] <nil>}")
+
+	ref.Run = f.ends(f.submit(jobs), job.Passed, "a=cached").ID
+	f.equal(f.outline(ref), "1-1 cached built, 1-2 cached shown stored")
+	must(f, f.server.db.DropBlob(f.ctx, "shop", end.Outcome.Result.Steps[0].Log.Digest))
+	log := call(f, f.admin, api.GetLog, api.Watch{JobRef: ref})
+	f.equal(fmt.Sprint(log.Ended, log.Parts[0].Expired, log.Parts[1].Expired), "true true false")
+	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.Window{JobRef: ref, Part: "1-1"})), connect.CodeNotFound, "expired")
+	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.Window{JobRef: ref, Part: "9-9"})), connect.CodeNotFound, "no part")
+	f.refused(failure(api.GetLog.Call(f.ctx, f.admin, api.Watch{JobRef: jobRef(ref.Run, "b")})), connect.CodeNotFound, "no job")
+})
+
+var _ = add("ALongProgressBarGivesItsLastStates", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
+	must(f, failure(f.take(agent, "a").Print(f.ctx, 0, strings.Repeat("1%\r", 400<<10)+"done\r\n"+strings.Repeat("2%\r", 2000)+"3%")))
+	lines := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: "1-1"}).Lines
+	for i, end := range []string{"\r1%\rdone", "\r2%\r3%"} {
+		f.equal(fmt.Sprint(strings.HasSuffix(lines[i].Text, end), len(lines[i].Text) <= api.MaxLine, lines[i].Cut), "true true 0")
+	}
+})
+
+// linesOf is the slow way to what a window holds.
+func linesOf(text string) (lines []api.Line) {
+	for line := range strings.Lines(text) {
+		line = strings.TrimSuffix(line, "\n")
+		kept := line[:min(len(line), api.MaxLine)]
+		if len(kept) == len(line) {
+			kept = strings.TrimSuffix(kept, "\r")
+		}
+		lines = append(lines, api.Line{Number: int64(len(lines) + 1), Text: kept, Cut: int64(max(0, len(line)-api.MaxLine))})
+	}
+	return lines
+}
+
+var _ = add("ALongLogIsReadAndSearchedAtAnyLine", func(f *fixture) {
+	var long strings.Builder
+	for i := 1; i <= 3000; i++ {
+		switch {
+		case i == 1000:
+			long.WriteString(strings.Repeat("x", 64<<10-3) + "Nee\x1b[1mdle" + strings.Repeat("x", 1200<<10))
+		case i == 1500:
+			long.WriteString("a \x1b[31mNEED\x1b[0mLE İ")
+		case i > 2700:
+			long.WriteString(strings.Repeat("y", 4200))
+		default:
+			fmt.Fprint(&long, "line ", i)
+		}
+		long.WriteString("\n")
+	}
+	text := long.String() + "the end"
+	want := linesOf(text)
+	check := func(ref api.JobRef) {
+		f.Helper()
+		// Each is From, Count, and the first and last line that come.
+		for _, w := range [][4]int{{1, 3, 1, 3}, {999, 3, 999, 1001}, {1001, 1, 1001, 1001}, {1, 0, 1, 1000}, {0, 2, 3000, 3001}, {2701, 500, 2701, 2956}, {0, 500, 2746, 3001}, {3002, 5, 1, 0}} {
+			got := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: "1-1", From: int64(w[0]), Count: w[1]})
+			if got.Total != 3001 || !slices.Equal(got.Lines, want[w[2]-1:w[3]]) {
+				f.Fatalf("the window %v has %d of %d lines: %.200s", w, len(got.Lines), got.Total, fmt.Sprint(got.Lines))
+			}
+		}
+		found := call(f, f.admin, api.SearchLog, api.Search{JobRef: ref, Text: "needle"}).Matches
+		f.equal(fmt.Sprint(len(found), found[0].Number, strings.Trim(found[0].Text, "x"), found[1]), "2 1000Needle{1-1 1500 a NEEDLE İ}")
+		first := call(f, f.admin, api.SearchLog, api.Search{JobRef: ref, Text: "line "})
+		next := call(f, f.admin, api.SearchLog, api.Search{JobRef: ref, Text: "line ", LogPlace: *first.Next})
+		f.equal(fmt.Sprint(len(first.Matches), next.Matches[0]), "200 {1-1 201 line 201}")
+		if f.download(api.DownloadLog, with(ref.Query(), "part", "1-1")) != text {
+			f.Fatal("the download is not what was printed")
+		}
+	}
+	agent := f.start().agent(defaultPool, "one")
+	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
+	lease := f.take(agent, "a")
+	for batch, rest := 0, text; rest != ""; batch++ {
+		size := min(len(rest), 1+batch*batch*batch*20)
+		must(f, failure(lease.Print(f.ctx, batch, rest[:size])))
+		rest = rest[size:]
+	}
+	check(ref)
+	end, err := lease.Sign(f.ctx, job.Passed)
+	must(f, err)
+	end.Outcome.Result.Steps[0].Log, err = lease.Upload(f.ctx, []byte(text))
+	must(f, err)
+	f.complete(lease.Client, end)
+	f.ends(ref.Run, job.Passed)
+	check(ref)
+	check(jobRef(f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached").ID, "a"))
+})
+
+// FuzzLogWindow reads a part that lies between others in a stream.
+func FuzzLogWindow(f *testing.F) {
+	f.Add("before", "one\r\n\ntwo", "after\n", uint8(2), "O")
+	f.Add("\n", "\x1b[31mİ\xff\n", "", uint8(0), "i")
+	f.Fuzz(func(t *testing.T, before, text, after string, from uint8, sought string) {
+		text = text[:min(len(text), api.MaxLine)]
+		start := database.Position{}.After([]byte(before))
+		part := &logText{from: start, to: start.After([]byte(text)), near: func(database.Position) (io.Reader, database.Position, error) {
+			return strings.NewReader(before + text + after), database.Position{}, nil
+		}}
+		want := linesOf(text)
+		got, err := part.window(int64(from), windowLines)
+		if must(t, err); !slices.Equal(got.Lines, want[min(max(int(from), 1)-1, len(want)):]) {
+			t.Errorf("from line %d, got %v of %v", from, got.Lines, want)
+		}
+		found := search{sought: bytes.ToLower([]byte(sought)), left: searchBytes}
+		must(t, found.through(part, api.LogPlace{After: int64(from)}))
+	})
+}

@@ -1,0 +1,166 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// Execute puts a job in the queue, unless it is there from an earlier charge, and waits for its end.
+func (c *coordinator) Execute(ctx context.Context, order engine.Order) (job.Outcome, error) {
+	name := order.Spec.Name
+	order.NoCache = order.NoCache || c.Plan.Afresh
+	if skipped, found := c.earlier[name]; found {
+		return skipped.Outcome, nil
+	}
+	place := make(chan api.Completion, 1)
+	c.mu.Lock()
+	c.awaited[name] = place
+	c.mu.Unlock()
+	if slices.Contains(c.enqueued, name) {
+		c.db.Wake(database.JobsTopic(c.Run.ID))
+	} else if err := c.enqueue(order); err != nil {
+		return job.Outcome{}, c.checkSpace(err)
+	}
+	for canceled := ctx.Done(); ; {
+		select {
+		case <-c.life.Done():
+			return job.Outcome{}, c.life.Err()
+		case <-canceled:
+			canceled = nil
+			_ = c.cancelJob(name)
+		case end := <-place:
+			c.mu.Lock()
+			c.delivered[name] = end
+			c.mu.Unlock()
+			return end.Outcome, cmp.Or(errorOf(end), c.fetchDescription(&end.Outcome.Result))
+		}
+	}
+}
+
+func errorOf(end api.Completion) error {
+	switch end.Outcome.Status {
+	case job.Canceled:
+		return context.Canceled
+	case job.Lost:
+		return fault.WithFix(errors.New(cmp.Or(end.Error, "job "+end.Outcome.Name+" was lost")), end.Fix)
+	}
+	return nil
+}
+
+func (c *coordinator) cancelJob(name string) error {
+	return c.write(func(tx database.Tx) error {
+		j, err := tx.CancelJob(c.life, c.Run.ID, name)
+		if err = cmp.Or(err, tx.Check(c.life, c.charge)); err != nil || j.State != database.Queued {
+			return err
+		}
+		return tx.Finish(c.life, j, api.Completion{Outcome: job.Outcome{Status: job.Canceled}})
+	})
+}
+
+// capabilitiesFor returns all that an agent must have for a job.
+func capabilitiesFor(order engine.Order) string {
+	need, host := order.Need, order.Spec.Sandbox.Host
+	all := slices.Clone(need.Capabilities)
+	for capability, needed := range map[string]bool{
+		api.CanHostJobs: host, api.CanContain: !host, api.CanServices: need.Services, api.CanPrivilege: need.Privileged, need.Platform: need.Platform != "",
+	} {
+		if needed {
+			all = append(all, capability)
+		}
+	}
+	for _, device := range need.Devices {
+		all = append(all, strings.TrimSuffix(device, "=*"))
+	}
+	slices.Sort(all)
+	return strings.Join(slices.Compact(all), " ")
+}
+
+// task also returns all blobs that the job may read or name.
+func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest.Digest, err error) {
+	task = &api.Task{
+		Server: c.key.Public().Name, Run: c.Run.ID, Project: c.Run.Project, Scope: c.Run.Scope, Fork: c.namespace().Fork,
+		Spec: order.Spec, Limits: api.LimitsOf(order.Spec), Archives: map[digest.Digest]api.Files{}, Source: order.Source, Inputs: order.Inputs,
+		NoCache: order.NoCache, Cold: c.Plan.Cold, Exclusive: order.Group != "", Audiences: order.Audiences, Ref: c.Plan.Ref,
+		Request: c.request, Environment: order.Environment, BuildMounts: order.BuildMounts, Images: order.Images,
+	}
+	for set, files := range order.Archives {
+		task.Archives[set] = api.Files(files)
+	}
+	granted = slices.Clone(order.Inputs)
+	for _, need := range order.Needs {
+		if need, err = c.attestor.Link(need); err != nil {
+			return nil, nil, err
+		}
+		task.Needs, granted = append(task.Needs, api.Need(need)), append(granted, api.DigestsOf(need.Evidence...)...)
+	}
+	return task, granted, nil
+}
+
+func (c *coordinator) enqueue(order engine.Order) error {
+	task, granted, err := c.task(order)
+	if err != nil {
+		return err
+	}
+	lacking, err := c.db.MissingBlobs(c.life, c.Run.Project, order.Inputs)
+	if c.check(err) != nil {
+		return err
+	}
+	// A fork has to get each layer from a registry itself, or its own manifest could name a private image's.
+	if c.Run.Scope == string(cache.Fork) {
+		err = order.Pull(order.Inputs)
+	} else {
+		err = order.Pull(lacking)
+	}
+	for _, d := range lacking {
+		if err == nil {
+			once, _ := c.shelving.LoadOrStore(d, sync.OnceValue(func() error { return c.shelve(d) }))
+			err = once.(func() error)()
+		}
+	}
+	if err != nil {
+		return err
+	}
+
+	spec, secrets := order.Spec, map[string]string{}
+	for _, step := range spec.Steps {
+		for _, wanted := range step.Secrets {
+			secrets[wanted.Name] = c.Secrets(order.Environment)[wanted.Name]
+		}
+	}
+	for name, value := range secrets {
+		if value == "" && order.Audiences[name] == "" {
+			return fmt.Errorf("the secret %s was deleted while job %s waited", name, spec.Name)
+		}
+	}
+	j := database.Job{
+		ID: newID(), Run: c.Run.ID, Name: spec.Name, Project: c.Run.Project, Scope: c.Run.Scope,
+		Needs: capabilitiesFor(order), Group: c.groupName(order.Group), Turn: c.turn(), Effects: spec.HasEffects(), Afresh: order.NoCache, Steps: len(spec.Steps),
+	}
+	if err := cmp.Or(checkGroup(order.Group), checkText("what a job runs on", j.Needs)); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	started := api.Event{Kind: api.JobStarted, Job: j.Name, Steps: c.steps[j.Name]}
+	c.mu.Unlock()
+	return c.write(func(tx database.Tx) error {
+		if added, err := tx.Enqueue(c.life, j, task, c.safe.sealAll(j.Project, secrets)); err != nil || !added {
+			return err
+		}
+		return cmp.Or(tx.GrantBlobs(c.life, j.ID, granted...), tx.Append(c.life, c.charge, started), c.herald(&c.Dossier).job(c.life, tx, j.Name, forge.Running, "Queued or running"))
+	})
+}

@@ -1,0 +1,214 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
+)
+
+// origin is a repository of the project shop, behind a stand-in for GitHub's API on which main is protected.
+type origin struct {
+	*fixture
+	dir, url string
+	number   int
+
+	mu           sync.Mutex
+	hook, secret string
+	// statuses holds "STATE: DESCRIPTION" by "COMMIT CONTEXT". failures holds the codes with which the next reports are answered.
+	statuses map[string]string
+	failures []int
+}
+
+const forgeToken = "the-token-of-the-forge"
+
+func (f *fixture) origin() *origin {
+	root := f.TempDir()
+	o := &origin{fixture: f, dir: filepath.Join(root, "team", "shop.git"), statuses: map[string]string{}}
+	must(f, os.MkdirAll(o.dir, 0o777))
+	o.git("init", "--quiet", "--initial-branch=main")
+	program, err := exec.LookPath("git")
+	must(f, err)
+	backend := &cgi.Handler{Path: program, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}, Stderr: io.Discard}
+	mux := http.NewServeMux()
+	mux.HandleFunc("/team/", func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != forgeToken {
+			w.Header().Set("WWW-Authenticate", "Basic")
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		backend.ServeHTTP(w, r)
+	})
+	mux.HandleFunc("/api/v3/repos/team/shop/", o.answer)
+	mux.HandleFunc("/api/v3/repos/team/shop", o.answer)
+	server := httptest.NewServer(mux)
+	f.Cleanup(server.Close)
+	o.url = server.URL + "/team/shop.git"
+	return o
+}
+
+func (o *origin) answer(w http.ResponseWriter, r *http.Request) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	var body struct {
+		State, Context, Description string
+		Config                      struct{ URL, Secret string }
+	}
+	_ = json.NewDecoder(r.Body).Decode(&body)
+	switch kind, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/api/v3/repos/team/shop/"), "/"); {
+	case kind == "statuses" && len(o.failures) > 0:
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(o.failures[0])
+		o.failures = o.failures[1:]
+	case kind == "statuses":
+		o.statuses[name+" "+body.Context] = body.State + ": " + body.Description
+	case kind == "hooks" && r.Method == http.MethodPost:
+		o.hook, o.secret = body.Config.URL, body.Config.Secret
+	case kind == "hooks", kind == "rulesets":
+		_, _ = fmt.Fprint(w, "[]")
+	case kind == "branches":
+		_, _ = fmt.Fprintf(w, `{"name": %q, "protected": %t}`, name, name == "main")
+	case kind == "git":
+		_, _ = fmt.Fprintf(w, `{"ref": "refs/%s"}`, strings.TrimPrefix(name, "ref/"))
+	default:
+		_, _ = fmt.Fprint(w, "{}")
+	}
+}
+
+func (o *origin) git(args ...string) string {
+	o.Helper()
+	cmd := exec.Command("git", append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
+	cmd.Dir, cmd.Env = o.dir, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null")
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		o.Fatalf("git %s: %s", args, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func (o *origin) connect(r api.Repository) *origin {
+	o.Helper()
+	r.Project, r.URL, r.Forge, r.Token = "shop", o.url, cmp.Or(r.Forge, "github"), cmp.Or(r.Token, forgeToken)
+	call(o.fixture, o.admin, api.Connect, r)
+	return o
+}
+
+// commit takes names and contents by turns. A pipeline's jobs run on the host, so that they need no image.
+func (o *origin) commit(files ...string) string {
+	o.Helper()
+	for i := 0; i < len(files); i += 2 {
+		content := files[i+1]
+		if files[i] == "ingot.yml" {
+			content = "defaults: {image: host}\n" + content
+		}
+		must(o, os.MkdirAll(filepath.Dir(filepath.Join(o.dir, files[i])), 0o777))
+		must(o, os.WriteFile(filepath.Join(o.dir, files[i]), []byte(content), 0o666))
+	}
+	o.git("add", "--all")
+	o.git("commit", "--quiet", "--allow-empty", "--message", "change "+newID())
+	return o.git("rev-parse", "HEAD")
+}
+
+func (o *origin) deliver(event, body, secret string) int {
+	o.Helper()
+	o.mu.Lock()
+	request, err := http.NewRequestWithContext(o.ctx, http.MethodPost, o.hook, bytes.NewReader([]byte(body)))
+	mac := hmac.New(sha256.New, []byte(cmp.Or(secret, o.secret)))
+	o.mu.Unlock()
+	must(o, err)
+	mac.Write([]byte(body))
+	request.Header = http.Header{"X-Github-Event": {event}, "X-Github-Delivery": {newID()}, "X-Hub-Signature-256": {fmt.Sprintf("sha256=%x", mac.Sum(nil))}}
+	response, err := http.DefaultClient.Do(request)
+	must(o, err)
+	_ = response.Body.Close()
+	return response.StatusCode
+}
+
+const noCommit = "0000000000000000000000000000000000000000"
+
+func pushBody(ref, before, after string) string {
+	return fmt.Sprintf(`{"ref": %q, "before": %q, "after": %q, "deleted": %t, "sender": {"login": "maintainer"}, "pusher": {"name": "maintainer"}, "repository": {"id": 1}}`,
+		ref, cmp.Or(before, noCommit), cmp.Or(after, noCommit), after == "")
+}
+
+// tell delivers an event, and returns the run that it has started, or "".
+func (o *origin) tell(event, body string) string {
+	o.Helper()
+	before := o.latest()
+	if status := o.deliver(event, body, ""); status != http.StatusOK {
+		o.Fatalf("the webhook has answered %d", status)
+	}
+	o.settle()
+	if run := o.latest(); run != before {
+		return run
+	}
+	return ""
+}
+
+func (o *origin) push(ref, before, after string) string {
+	o.Helper()
+	return o.tell("push", pushBody(ref, before, after))
+}
+
+// pull tells of the pull request 7, or the one that number names. Its head is in the repository of that id. 1 is the project's own.
+func (o *origin) pull(action, head string, repository int) string {
+	o.Helper()
+	number := cmp.Or(o.number, 7)
+	o.git("update-ref", fmt.Sprintf("refs/pull/%d/head", number), head)
+	return o.tell("pull_request", fmt.Sprintf(`{"action": %q, "number": %d, "repository": {"id": 1}, "sender": {"login": "stranger"}, "pull_request": {
+		"number": %[2]d, "title": "a change", "state": %q, "head": {"sha": %q, "repo": {"id": %d}}, "base": {"ref": "main", "repo": {"id": 1}}}}`,
+		action, number, map[bool]string{true: "closed", false: "open"}[action == "closed"], head, repository))
+}
+
+func (o *origin) settle() {
+	o.Helper()
+	servertest.Eventually(o, func() error {
+		if open, err := o.server.db.OpenTriggers(o.ctx, "shop", ""); err != nil || open > 0 {
+			return fmt.Errorf("%d triggers are open (%w)", open, err)
+		}
+		return nil
+	})
+}
+
+func (o *origin) runs() []api.Run {
+	return call(o.fixture, o.admin, api.ListRuns, api.RunFilter{}).Items
+}
+
+func (o *origin) latest() string { return append(o.runs(), api.Run{})[0].ID }
+
+func (o *origin) shows(commit, context, want string) {
+	o.Helper()
+	servertest.Eventually(o, func() error {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if got := o.statuses[commit+" "+context]; !strings.HasPrefix(got, want) {
+			return fmt.Errorf("%s is %q, want %q", context, got, want)
+		}
+		return nil
+	})
+}
+
+func (f *fixture) hostAgent(pool, name string) *servertest.StandIn {
+	return f.agent(pool, name, api.CanHostJobs)
+}
+
+func (f *fixture) run(id string) api.Run {
+	return call(f, f.admin, api.GetRun, api.RunRef{Run: id}).Run
+}
+
+// addWithGit marks a test's name, so that it can be left out where there is no git.
+func addWithGit(name string, test func(*fixture)) bool { return add("Git_"+name, test) }

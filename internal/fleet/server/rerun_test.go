@@ -1,0 +1,42 @@
+package server
+
+import (
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// takeAfresh checks whether the agent is told to reuse no step.
+func (f *fixture) takeAfresh(agent *servertest.StandIn, name string, afresh bool) *servertest.Lease {
+	f.Helper()
+	lease := f.take(agent, name)
+	if lease.Task.NoCache != afresh {
+		f.Fatalf("job %s has no_cache: %t", name, lease.Task.NoCache)
+	}
+	return lease
+}
+
+var _ = add("ARerunWithoutTheCacheKeepsWhatPassed", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	run := f.submit("  build: {run: x}\n  test: {run: y, needs: build}\n")
+	f.pass(agent, "build")
+	must(f, f.take(agent, "test").End(f.ctx, job.Failed))
+	f.ends(run, job.Failed)
+	for _, noCache := range []bool{false, true} {
+		again := call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}, NoCache: noCache}).Run
+		must(f, f.takeAfresh(agent, "test", noCache).End(f.ctx, job.Passed))
+		f.ends(again, job.Passed, "build=cached", "test=passed")
+	}
+})
+
+var _ = addWithGit("AStartWithoutTheCacheReusesNothing", func(f *fixture) {
+	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin()
+	o.commit("ingot.yml", "jobs: {test: {run: x}}")
+	o.connect(api.Repository{})
+	for _, noCache := range []bool{false, true} {
+		request := api.StartRequest{RefOf: api.RefOf{ProjectRef: api.ProjectRef{Project: "shop"}}, NoCache: noCache}
+		run := call(f, f.admin, api.Start, request).Run
+		must(f, f.takeAfresh(agent, "test", noCache).End(f.ctx, job.Passed))
+		f.ends(run, job.Passed, "test=passed")
+	}
+})

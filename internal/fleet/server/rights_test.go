@@ -1,0 +1,273 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
+	"github.com/ingot-ci/ingot/internal/fleet/signin"
+	"github.com/ingot-ci/ingot/job"
+)
+
+func (f *fixture) request(client *api.Client, verb, path string, body []byte) (status int, answer string) {
+	f.Helper()
+	request, err := http.NewRequestWithContext(f.ctx, verb, client.Server()+path, bytes.NewReader(body))
+	must(f, err)
+	request.Header.Set("Content-Type", "application/json; charset=utf-8")
+	response, err := client.Do(request)
+	must(f, err)
+	defer response.Body.Close()
+	data, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(data)
+}
+
+// Each request is about the project shop, its run and its blob. What may pass is spelt out here, apart from the routes' own roles.
+var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
+	f.start()
+	submission := f.prepare("shop", "  a: {run: x, runs-on: rare}\n")
+	submission.Files.Patch, _ = servertest.Put(f.ctx, f.admin, "shop", make([]byte, 1024))
+	run, blob := f.send(submission), submission.Files.Patch
+	f.send(f.prepare("other", "  b: {run: x}\n"))
+	holder, idle := f.agent(defaultPool, "holder"), f.agent(defaultPool, "idle")
+	expired := api.Token{ID: "expired", Role: api.Admin, Expires: time.Now().Add(-time.Second)}
+	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return addToken(f.ctx, tx, &expired) }))
+	revoked := f.token(api.Token{Name: "revoked", Role: api.Admin})
+	call(f, f.admin, api.RevokeToken, api.Named{Name: "revoked"})
+
+	// Each message takes from this the fields that it has.
+	var fields map[string]json.RawMessage
+	data, _ := json.Marshal(submission)
+	must(f, cmp.Or(json.Unmarshal(data, &fields), json.Unmarshal(fmt.Appendf(nil, `{"run": %q, "job": "a", "event": null, "digests": [%q], "name": "idle", "protocol": 1}`, run, blob), &fields)))
+	body, _ := json.Marshal(fields)
+
+	reading := []string{
+		"RunService/Get", "RunService/List", "Follow", "ListVariables", "GET /v1/blobs",
+		"RunService/Jobs", "RunService/Statistics", "LogService/", "FileService/", "/v1/log", "/v1/files", "/v1/envelope", "DeployService/List",
+	}
+	// These tell only of the bearer's own projects.
+	own := []string{"Identify", "RunService/View", "ListPools", "ListAgents"}
+	reading = append(reading, own...)
+	call(f, f.admin, api.PutGrant, api.Grant{User: "user", Role: api.Reader, Project: "shop"})
+	call(f, f.admin, api.PutGrant, api.Grant{User: "user", Role: api.Member, Project: "other"})
+	for _, bearer := range []struct {
+		name   string
+		client *api.Client
+		passes []string
+	}{
+		{"no token", f.admin.As(""), nil},
+		{"a made-up token", f.admin.As(tokenPrefix + "x"), nil},
+		{"an expired token", f.admin.As(expired.Value), nil},
+		{"a revoked token", revoked, nil},
+		{"another project's member", f.token(api.Token{Role: api.Member, Project: "other"}), own},
+		{"another project's reader", f.token(api.Token{Role: api.Reader, Project: "other"}), own},
+		{"an agent's token", f.token(api.Token{Role: api.Registrar, Pool: defaultPool}), []string{"Register"}},
+		{"an agent", idle.Client, []string{"AgentService/Rotate", "AgentService/Poll", "AgentService/Leave"}},
+		// These are about its own job, whatever they name.
+		{"another project's job", f.take(holder, "b").Client, []string{"Report", "Complete", "JobService/Release"}},
+		{"a reader", f.token(api.Token{Role: api.Reader, Project: "shop"}), reading},
+		{"a user who reads it, and is a member of another", f.signIn(signin.Person{Subject: "1", Name: "user"}), reading},
+		{"a reader of all", f.token(api.Token{Role: api.Reader}), append([]string{"/metrics"}, reading...)},
+		{"a member", f.token(api.Token{Role: api.Member, Project: "shop"}), append([]string{"PUT /v1/blobs", "Missing", "Submit", "Cancel", "Rerun", "Form", "Start", "Decide", "DeployService/"}, reading...)},
+	} {
+		for _, route := range api.Routes {
+			name := route.Verb + " " + route.Path
+			status, answer := f.request(bearer.client, route.Verb, strings.Replace(route.Path, "{digest}", blob.String(), 1)+"?project=shop&job=a&run="+run, body)
+			isRefusal := status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound && strings.Contains(answer, "there is no run")
+			meant := slices.ContainsFunc(slices.Concat(bearer.passes, []string{"/healthz", "/v1/keys.pem", "/.well-known/", "/hooks/"}), func(part string) bool { return strings.Contains(name, part) })
+			if isRefusal == meant || status >= 500 {
+				f.Errorf("%s gets %d from %s: %.200s", bearer.name, status, name, answer)
+			}
+		}
+	}
+})
+
+var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	for _, v := range []api.Variable{
+		{Name: "A", Value: "project-a-value"}, {Name: "B", Value: "project-b-value"}, {Name: "A", Value: "staging-a-value", Environment: "staging"},
+		{Name: "A", Value: "prod-a-value", Environment: "prod", TrustedOnly: true},
+	} {
+		v.Project, v.Secret = "shop", true
+		call(f, f.admin, api.PutVariable, v)
+	}
+	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "URL", Value: "general"})
+	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "URL", Value: "special", Environment: "staging"})
+	stranger, _ := servertest.Put(f.ctx, f.admin, "shop", []byte("of another job"))
+	submission := f.prepare("shop", `
+  test: {run: x, secrets: [A], env: {U: '${{ vars.URL }}', T: '${{ run.trusted }}'}}
+  deploy: {run: x, needs: test, secrets: [A, C], environment: '${{ event.name == "push" ? "staging" : "none" }}', env: {U: '${{ vars.URL }}'}}
+  prod: {run: x, secrets: [A], environment: prod}
+`)
+	submission.Jobs, submission.Secrets, submission.Event.Name = []string{"deploy"}, map[string]string{"C": "given-c-value"}, "push"
+	submission.Vars = map[string]string{"SLIP": "project-b-value"}
+	run := f.send(submission)
+
+	lease := f.take(agent, "test")
+	env := lease.Task.Spec.Steps[0].Env
+	f.equal(fmt.Sprint(lease.Secrets, env["U"], " ", env["T"], " ", lease.Task.Scope, " ", lease.Task.Request.Vars["SLIP"]), "map[A:project-a-value]general false branch ***")
+	f.refused(failure(lease.Client.Open(f.ctx, api.GetBlob, stranger, nil, nil)), connect.CodePermissionDenied, "not this job's")
+	end, err := lease.Sign(f.ctx, job.Passed)
+	must(f, err)
+	end.Outcome.Result.Artifacts = &job.Bundle{}
+	end.Outcome.Result.Artifacts.Archive.Digest, end.Outcome.Result.Artifacts.Listing.Digest = stranger, stranger
+	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeFailedPrecondition, "has not been sent")
+	end.Outcome.Result.Artifacts, end.Outcome.Result.Key = nil, job.Key(stranger)
+	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeInvalidArgument, "another job")
+	for _, tag := range []string{"ingot-v1-trusted-step-" + stranger.Encoded(), "ingot-v1-branch-result-" + stranger.Encoded(), resultEntry(cache.Namespace{Scope: cache.Branch}, "x")} {
+		f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, api.Entry{Tag: tag, Data: []byte("{}")})), connect.CodePermissionDenied, "scope")
+	}
+	must(f, lease.End(f.ctx, job.Passed))
+	f.refused(failure(lease.Client.Open(f.ctx, api.GetBlob, lease.Task.Inputs[0], nil, nil)), connect.CodeUnauthenticated, "lease has ended")
+
+	lease = f.take(agent, "deploy")
+	f.equal(fmt.Sprint(lease.Secrets, lease.Task.Spec.Steps[0].Env["U"]), "map[A:staging-a-value C:given-c-value]special")
+	must(f, lease.End(f.ctx, job.Failed))
+	f.ends(run, job.Failed)
+
+	submission.Jobs, submission.Nonce = []string{"prod"}, "another"
+	f.equal(call(f, f.admin, api.Submit, submission).Problems[0].Message, "the secret A is only for trusted runs, and a working tree is never trusted")
+
+	// The submitter has put B's value into a var, which is no secret.
+	var backup bytes.Buffer
+	must(f, failure(Backup(f.ctx, f.options.Storage, &backup)))
+	listed, _ := json.Marshal(call(f, f.admin, api.ListVariables, api.ProjectRef{Project: "shop"}))
+	audit, _ := json.Marshal(call(f, f.admin, api.ListAudit, api.Cursor{}))
+	for _, value := range []string{"-a-value", "-c-value", tokenPrefix, agentPrefix, jobPrefix} {
+		if bytes.Contains(slices.Concat(backup.Bytes(), listed, audit), []byte(value)) {
+			f.Errorf("%s is stored or shown in the clear", value)
+		}
+	}
+	if !bytes.Contains(audit, []byte(`"action":"set","target":"secret A`)) {
+		f.Errorf("the audit log lacks the secrets: %s", audit)
+	}
+})
+
+var _ = add("ProjectsShareNoBlobAndNoResult", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	submission := f.prepare("shop", "  a: {run: x}\n")
+	run := f.send(submission)
+	f.pass(agent, "a")
+	f.ends(run, job.Passed)
+
+	other := f.token(api.Token{Role: api.Member, Project: "other"})
+	submission.Project = ""
+	f.refused(failure(api.Submit.Call(f.ctx, other, submission)), connect.CodeFailedPrecondition, "has not been sent")
+	f.refused(failure(other.Open(f.ctx, api.GetBlob, submission.Files.Base, nil, nil)), connect.CodeNotFound, "lacks the blob")
+	run = f.send(f.prepare("other", "  a: {run: x}\n"))
+	f.pass(agent, "a")
+	f.ends(run, job.Passed, "a=passed")
+})
+
+var _ = add("WhatIsTooLargeOrTooFrequentIsRefused", func(f *fixture) {
+	f.options.MaxBlob, f.options.Rate = 2000, 1
+	f.start()
+	content := make([]byte, 2001)
+	f.refused(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(bytes.NewReader(content))), connect.CodeResourceExhausted, "--max-blob")
+	f.refused(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(strings.NewReader("other"))), connect.CodeInvalidArgument, "does not match its digest")
+	f.refused(failure(api.Submit.Call(f.ctx, f.admin, api.Submission{Lock: strings.Repeat("x", api.MaxMessage)})), connect.CodeResourceExhausted, "16 MiB")
+	for _, client := range []*api.Client{f.admin, f.admin.As("wrong")} {
+		servertest.Eventually(f, func() error {
+			_, err := api.ListPools.Call(f.ctx, client, api.None{})
+			if connect.CodeOf(err) != connect.CodeResourceExhausted || !api.IsPassing(err) || !strings.Contains(err.Error(), "more than 1 requests a second") {
+				return fmt.Errorf("got %w", err)
+			}
+			return nil
+		})
+	}
+})
+
+var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	lost := call(f, agent.Client, api.Rotate, api.None{})
+	fresh := call(f, agent.Client, api.Rotate, api.None{})
+	old := agent.Client
+	agent.Client = old.As(fresh.Credential)
+	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n")
+	f.pass(agent, "a")
+	for _, client := range []*api.Client{old, old.As(lost.Credential)} {
+		f.refused(failure(api.Poll.Call(f.ctx, client, agent.Profile)), connect.CodeUnauthenticated, "unknown")
+	}
+	must(f, f.take(agent, "b").End(f.ctx, job.Failed))
+	failed := f.ends(run, job.Failed).ID
+
+	published := func() bool {
+		keys, err := f.admin.As("").Open(f.ctx, api.Keys, "", url.Values{"pool": {defaultPool}}, nil)
+		must(f, err)
+		defer keys.Close()
+		text, _ := io.ReadAll(keys)
+		return bytes.Contains(text, agent.Key.Public().PEM())
+	}
+	run = f.submit("  a: {run: x}\n  c: {run: x}\n")
+	lease, before := f.take(agent, "c"), published()
+	call(f, f.admin, api.RevokeAgent, api.Named{Name: "one"})
+	f.equal(fmt.Sprint(before, published()), "true false")
+	f.refused(failure(agent.Poll(f.ctx)), connect.CodePermissionDenied, "revoked")
+	f.refused(lease.End(f.ctx, job.Passed), connect.CodeUnauthenticated, "lease has ended")
+	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
+	f.ends(run, job.Canceled)
+	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: failed}})), connect.CodeFailedPrecondition, "since been revoked")
+
+	// What it has signed is no longer reused.
+	second := f.agent(defaultPool, "two")
+	run = f.submit("  a: {run: x}\n")
+	if lease = f.take(second, "a"); lease.Task.Whole().Steps[0].MaxAge == 0 {
+		f.Error("a step from before the revocation may be reused")
+	}
+	must(f, cmp.Or(lease.End(f.ctx, job.Passed), f.server.db.OfferCredential(f.ctx, second.ID, digest.FromString(agentPrefix).Encoded(), time.Now().Add(-time.Hour))))
+	f.ends(run, job.Passed, "a=passed")
+	f.refused(failure(api.Poll.Call(f.ctx, old.As(agentPrefix), second.Profile)), connect.CodeUnauthenticated, "expired")
+	f.says(f.submit("  d: {run: x}\n"), "no agent in pool default is online; agent two could run it, but its credential expired on")
+})
+
+var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	f.submit("  a: {run: x}\n")
+	lease := f.take(agent, "a")
+	blob, err := lease.Upload(f.ctx, []byte("a cache mount"))
+	must(f, err)
+	entry := api.Entry{Tag: "ingot-v1-branch-step-" + blob.Digest.Encoded(), Data: fmt.Appendf(nil, `{"config": {"digest": %q}}`, blob.Digest)}
+	call(f, lease.Client, api.PutEntry, entry)
+
+	// A request is let in before its body has come, which its sender may hold back.
+	slow, err := f.server.authenticate(f.ctx, http.Header{"Authorization": {"Bearer " + lease.Credential}})
+	must(f, err)
+	// The server may die before it has taken the agent's jobs back.
+	must(f, failure(f.server.setStanding(f.ctx, operator, "revoke agent", "one", database.Revoked)))
+	if err := f.server.putEntry(f.ctx, slow, entry); !errors.Is(err, database.ErrFenced) {
+		f.Errorf("the slow request has ended with %v", err)
+	}
+	f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, entry)), connect.CodeUnauthenticated, "lease has ended")
+	if left, err := f.server.db.Entries(f.ctx, "shop", entry.Tag); err != nil || len(left) > 0 {
+		f.Errorf("the cache has %s (%v)", left, err)
+	}
+})
+
+var _ = add("ARequestCannotBeHeldBackForGood", func(f *fixture) {
+	f.options.bodyTime = 50 * time.Millisecond
+	body, sender := io.Pipe()
+	defer context.AfterFunc(f.ctx, func() { _ = sender.Close() })()
+	defer func() { _ = sender.Close() }()
+	request, err := http.NewRequestWithContext(f.ctx, http.MethodPost, f.start().admin.Server()+api.CreateToken.Path, body)
+	must(f, err)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := f.admin.Do(request)
+	must(f, err)
+	defer response.Body.Close()
+	f.equal(response.Status, "504 Gateway Timeout")
+})

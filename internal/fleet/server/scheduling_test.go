@@ -1,0 +1,218 @@
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
+	"github.com/ingot-ci/ingot/job"
+)
+
+func (f *fixture) metric(line string) {
+	f.Helper()
+	servertest.Eventually(f, func() error {
+		if _, page := f.request(f.admin, http.MethodGet, api.Metrics.Path, nil); !strings.Contains(page, line+"\n") {
+			return fmt.Errorf("%s is not in:\n%s", line, page)
+		}
+		return nil
+	})
+}
+
+// queued waits until so many jobs are.
+func (f *fixture) queued(count int) {
+	f.Helper()
+	servertest.Eventually(f, func() error {
+		waiting, err := f.server.db.Waiting(f.ctx, 100)
+		if len(waiting) != count {
+			return fmt.Errorf("%d jobs wait, want %d (%w)", len(waiting), count, err)
+		}
+		return nil
+	})
+}
+
+var _ = add("ACachedJobNeedsNoAgent", func(f *fixture) {
+	const jobs = "  a: {run: x}\n  b: {run: x, needs: a}\n"
+	agent := f.start().agent(defaultPool, "one")
+	submission := f.prepare("shop", jobs)
+	run := f.send(submission)
+	f.equal(f.send(submission), run)
+	f.pass(agent, "a", "b")
+	f.ends(run, job.Passed, "a=passed", "b=passed")
+	f.ends(f.submit(jobs), job.Passed, "a=cached", "b=cached")
+	f.metric(`ingot_jobs_total{status="cached"} 2`)
+
+	edited, err := servertest.Prepare(f.ctx, f.admin, "shop", jobs, "edited")
+	must(f, err)
+	run = f.send(edited)
+	f.pass(agent, "a", "b")
+	f.ends(run, job.Passed, "a=passed")
+
+	// An old pass does not come back after a failure.
+	submission.NoCache, submission.Nonce = true, "afresh"
+	run = f.send(submission)
+	must(f, f.take(agent, "a").End(f.ctx, job.Failed))
+	f.ends(run, job.Failed, "a=failed", "b=skipped")
+	f.submit(jobs)
+	f.take(agent, "a")
+})
+
+var _ = add("NoAgentReusesAStepThatHasFailedOrBeenReplaced", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	// It returns for each step whether its age is limited.
+	execute := func(name, steps string, afresh bool, failing int) (limited []bool) {
+		submission := f.prepare("shop", fmt.Sprintf("  %s: {inputs: [], steps: [%s]}\n", name, steps))
+		submission.NoCache = afresh
+		run, lease := f.send(submission), f.take(agent, name)
+		for _, step := range lease.Task.Whole().Steps {
+			limited = append(limited, step.MaxAge > 0)
+		}
+		end, err := lease.Sign(f.ctx, job.Passed)
+		if must(f, cmp.Or(err, failure(lease.Print(f.ctx, 0, "")))); failing >= 0 {
+			end.Outcome.Status, end.Outcome.Result.Steps[failing].Status = job.Failed, job.Failed
+		}
+		call(f, lease.Client, api.Complete, end)
+		f.ends(run, end.Outcome.Status)
+		return limited
+	}
+	f.equal(fmt.Sprint(execute("a", "setup, test", false, 1)), "[false false]")
+	f.equal(fmt.Sprint(execute("b", "setup, test, more", false, -1)), "[false true false]")
+	execute("c", "setup", true, -1)
+	f.equal(fmt.Sprint(execute("d", "setup, other", false, -1)), "[true false]")
+})
+
+var _ = add("AWaitingJobSaysWhy", func(f *fixture) {
+	f.start()
+	run := f.submit("  train: {run: x, runs-on: gpu}\n  more: {run: x, runs-on: gpu}\n")
+	f.says(run, "no agent in pool default is online")
+	f.agent(defaultPool, "plain")
+	f.says(run, "no online agent in pool default has gpu")
+	f.metric(fmt.Sprintf(`ingot_queued_jobs{capabilities="containers,gpu,%s",pool="default"} 2`, f.agent(defaultPool, "other").Profile.Capabilities[1]))
+
+	// Its pool is for another project.
+	call(f, f.admin, api.PutPool, api.Pool{Name: "private", Projects: []string{"other"}})
+	private := f.agent("private", "private", "gpu")
+	go func() { _, _ = private.Take(f.ctx) }()
+	full := f.agent(defaultPool, "full", "gpu")
+	full.Profile.Paused, full.Profile.Heard = "its disk is nearly full", ""
+	must(f, failure(full.Poll(f.ctx)))
+	f.says(run, "agent full could run it, but its disk is nearly full")
+	full.Profile.Protocol++
+	f.refused(failure(full.Poll(f.ctx)), connect.CodeFailedPrecondition, "upgrade the server")
+	f.says(run, "agent full could run it, but it is incompatible")
+
+	full.Profile.Paused, full.Profile.Protocol = "", api.Protocol
+	must(f, failure(full.Take(f.ctx)))
+	f.says(run, "waiting for a free slot in pool default")
+	call(f, f.admin, api.PutPool, api.Pool{Name: defaultPool, Scopes: []string{"trusted"}})
+	f.says(run, "no pool serves the project shop in the scope branch")
+})
+
+var _ = add("ProjectsTakeTurns", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	const jobs = "  a: {run: x, matrix: {N: [1, 2, 3]}}\n"
+	f.submit(jobs)
+	f.queued(3)
+	f.send(f.prepare("late", jobs))
+	f.queued(6)
+	var order []string
+	for range 6 {
+		lease, err := agent.Take(f.ctx)
+		must(f, err)
+		order = append(order, lease.Task.Project)
+		must(f, lease.End(f.ctx, job.Passed))
+	}
+	f.equal(strings.Join(order, " "), "shop late shop late shop late")
+})
+
+var _ = add("TheWarmAgentIsPreferred", func(f *fixture) {
+	// By itself, the one with less to offer would get the job.
+	warm, cold := f.start().agent(defaultPool, "warm", "gpu"), f.agent(defaultPool, "cold")
+	run := f.submit("  a: {run: x}\n")
+	f.pass(warm, "a")
+	f.ends(run, job.Passed)
+	taker := make(chan string, 2)
+	for _, agent := range []*servertest.StandIn{warm, cold} {
+		go func() {
+			if _, err := agent.Take(f.ctx); err == nil {
+				taker <- agent.ID
+			}
+		}()
+	}
+	servertest.Eventually(f, func() error {
+		f.server.dispatcher.mu.Lock()
+		defer f.server.dispatcher.mu.Unlock()
+		if polling := len(f.server.dispatcher.pollers); polling < 2 {
+			return fmt.Errorf("%d agents are polling", polling)
+		}
+		return nil
+	})
+	f.submit("  a: {run: edited}\n")
+	f.equal(<-taker, warm.ID)
+})
+
+var _ = add("AConcurrencyGroupHoldsAcrossAgents", func(f *fixture) {
+	one, two := f.start().agent(defaultPool, "one"), f.agent(defaultPool, "two", "slow")
+	older := f.submit("  build: {run: x, runs-on: slow}\n  deploy: {run: x, needs: build, concurrency: prod, reuse: false}\n")
+	first := f.submit("  first: {run: x, concurrency: prod, reuse: false}\n")
+	lease := f.take(one, "first")
+	second := f.submit("  second: {run: x, concurrency: prod, reuse: false}\n")
+	f.says(second, `waiting for another job of the concurrency group "prod"`)
+	build := f.take(two, "build")
+	must(f, lease.End(f.ctx, job.Passed))
+	f.pass(one, "second")
+	f.ends(first, job.Passed)
+	f.ends(second, job.Passed)
+
+	go func() { _, _ = one.Take(f.ctx) }()
+	must(f, build.End(f.ctx, job.Passed))
+	f.ends(older, job.Canceled, "build=passed", "deploy=skipped")
+})
+
+var _ = add("ARunIsCancelledAndRerun", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	run := f.submit(`
+  never: {run: x, if: 'event.name == "tag"'}
+  deploy: {run: x, reuse: false, needs: {job: never, optional: true}}
+  test: {run: x, needs: deploy}
+  rare: {run: x, runs-on: rare}
+  after: {run: x, needs: test}
+`)
+	f.pass(agent, "deploy")
+	lease := f.take(agent, "test")
+	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: run}})), connect.CodeFailedPrecondition, "running")
+	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
+	servertest.Eventually(f, func() error {
+		if standing, err := lease.Print(f.ctx, 0, ""); !standing.Cancel {
+			return fmt.Errorf("the job is not told to stop (%w)", err)
+		}
+		return nil
+	})
+	must(f, lease.End(f.ctx, job.Canceled))
+	f.ends(run, job.Canceled, "deploy=passed", "test=canceled", "rare=canceled", "after=canceled")
+
+	run = call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run
+	f.pass(agent, "test", "after")
+	f.pass(f.agent(defaultPool, "two", "rare"), "rare")
+	f.ends(run, job.Passed, "never=skipped", "deploy=cached", "test=passed", "after=passed")
+})
+
+var _ = add("AnEphemeralAgentGetsOneJob", func(f *fixture) {
+	f.start()
+	agent, err := servertest.Register(f.ctx, f.token(api.Token{Role: api.Registrar, Pool: defaultPool}), api.Registration{Name: "once", Ephemeral: true})
+	must(f, err)
+	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n")
+	f.pass(agent, "a")
+	f.says(run, "agent once could run it, but it is draining")
+	orders, err := agent.Poll(f.ctx)
+	f.equal(fmt.Sprint(orders.Drain, orders.Job, err), "true <nil> <nil>")
+	call(f, agent.Client, api.Leave, api.Farewell{})
+	f.equal(fmt.Sprint(call(f, f.admin, api.ListAgents, api.None{}).Items), "[]")
+	f.pass(f.agent(defaultPool, "next"), "b")
+	f.ends(run, job.Passed)
+	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
+})

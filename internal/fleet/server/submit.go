@@ -1,0 +1,228 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/secret"
+	"github.com/ingot-ci/ingot/internal/source/glob"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// maxUnfinished bounds the runs of one project that are under way.
+const maxUnfinished = 200
+
+// bound is a plan with its pipeline read.
+type bound struct {
+	plan     *pipeline.Plan
+	jobs     []*pipeline.Job
+	lock     *images.Lock
+	problems pipeline.Problems
+}
+
+// bind gives the same jobs whenever a replica calls it for the same run.
+func bind(run api.Run, plan *database.Plan) (b bound, err error) {
+	if b.lock = (&images.Lock{}); plan.Lock != "" {
+		if b.lock, err = images.ParseLock("the lock", []byte(plan.Lock)); err != nil {
+			return b, fault.Mistake(err, "")
+		}
+	}
+	if b.plan, b.problems = plan.Definition.Load(); b.problems.Errors() > 0 {
+		return b, nil
+	}
+	source, event := plan.Source, plan.Event
+	b.jobs, b.problems, err = b.plan.Bind(&pipeline.Run{
+		ID: run.ID, Trusted: run.Scope == string(cache.Trusted), Deploys: run.Commit.Verified, Jobs: plan.Jobs, Vars: plan.Vars, EnvironmentVars: plan.EnvironmentVars,
+		Event: pipeline.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseSHA: event.BaseCommit},
+		Git: func() (pipeline.Git, error) {
+			return pipeline.Git{SHA: source.Commit, Branch: source.Branch, Tag: source.Tag}, nil
+		},
+		Dirty: func() (bool, error) { return source.Dirty, nil },
+		Changed: func(globs []string) (bool, error) {
+			return event.BaseCommit == "" || slices.ContainsFunc(plan.Changed, glob.Compile(globs).Match), nil
+		},
+	})
+	if err != nil {
+		return b, fault.Mistake(err, "")
+	}
+	b.problems = append(b.problems, engine.CheckFleet(b.jobs)...)
+	return b, nil
+}
+
+func checkSubmission(submission *api.Submission) (err error) {
+	for name, value := range submission.Secrets {
+		if value == "" || len(value) > secret.MaxValue {
+			return invalid("the secret %.100q is empty, or longer than 100 KiB", name)
+		}
+	}
+	if submission.Platform != "" {
+		if submission.Platform, err = images.ParsePlatform(submission.Platform); err != nil {
+			return invalid("%v", err)
+		}
+	}
+	submission.Event.Name = cmp.Or(submission.Event.Name, "local")
+	return checkName("the project", submission.Project)
+}
+
+// submit starts a run of a working tree. Whatever that says of itself, its scope is branch.
+func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submission) (accepted api.Accepted, err error) {
+	if submission.Project, err = b.project(submission.Project); err != nil {
+		return accepted, err
+	}
+	if err := cmp.Or(checkSubmission(&submission), s.require(ctx, b, submission.Project, submission.Blobs())); err != nil {
+		return accepted, err
+	}
+	run, err := s.newRun(ctx, b.actor(), submission.Project, string(cache.Branch))
+	if err != nil {
+		return accepted, err
+	}
+	dossier := database.Dossier{Run: run, Plan: database.Plan{Submission: submission}}
+	from := submission.Source
+	dossier.Run.Event, dossier.Run.Commit = printable(submission.Event.Name), api.Commit{SHA: printable(from.Commit), Branch: printable(from.Branch), Tag: printable(from.Tag)}
+	dossier.Secrets = s.safe.sealAll(submission.Project, submission.Secrets)
+	found, stored, err := s.compose(ctx, &dossier)
+	if err != nil {
+		return accepted, err
+	}
+	secrets, err := s.secretsFor(stored, dossier.Run.Scope, submission.Secrets)
+	if err != nil {
+		return accepted, err
+	}
+	if accepted.Problems = errorsOf(append(found.problems, secretProblems(found.jobs, secrets, stored, submission.Project)...)); len(accepted.Problems) > 0 {
+		return accepted, nil
+	}
+	return s.accept(ctx, b.actor(), "submit run", dossier, nil)
+}
+
+// compose gives a new run its project's vars, and its jobs.
+func (s *Server) compose(ctx context.Context, d *database.Dossier) (found bound, stored []database.Variable, err error) {
+	if stored, err = s.db.Variables(ctx, d.Run.Project); err != nil {
+		return found, nil, err
+	}
+	d.Run.Parameters = map[string]string{}
+	for name, value := range d.Plan.Definition.Parameters {
+		d.Run.Parameters[printable(name)] = printable(value)
+	}
+	var vars []api.Variable
+	for _, v := range stored {
+		v.Value = string(v.Stored)
+		vars = append(vars, v.Variable)
+	}
+	d.Plan.Vars, d.Plan.EnvironmentVars = api.Vars(vars, d.Plan.Vars)
+	if found, err = bind(d.Run, &d.Plan); err != nil {
+		return found, nil, err
+	}
+	return found, stored, setJobs(&d.Plan, found.jobs)
+}
+
+func setJobs(plan *database.Plan, jobs []*pipeline.Job) (err error) {
+	plan.Names, plan.Graph = nil, graphOf(jobs)
+	for _, j := range jobs {
+		plan.Names, err = append(plan.Names, j.Name), cmp.Or(err, checkText("a job's name", j.Name))
+	}
+	return err
+}
+
+func graphOf(jobs []*pipeline.Job) (graph []api.Node) {
+	for _, j := range jobs {
+		node := api.Node{Name: j.Name, Manual: j.Manual, Environment: j.Environment}
+		for _, need := range j.Needs {
+			node.Needs = append(node.Needs, need.Job)
+		}
+		graph = append(graph, node)
+	}
+	return graph
+}
+
+func errorsOf(problems pipeline.Problems) (list []api.Problem) {
+	for _, p := range problems.Sorted() {
+		if !p.Warning {
+			list = append(list, api.Problem{Position: p.Pos, Message: p.Message, Fix: p.Fix})
+		}
+	}
+	return list
+}
+
+func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []database.Variable, project string) (problems pipeline.Problems) {
+	hidden := secret.Sought(secrets.values())
+	for _, j := range jobs {
+		if hidden.Mask(j.Name) != j.Name {
+			problems = append(problems, pipeline.Problem{Pos: j.Pos, Message: "the name of this job holds a secret, which its evidence would publish"})
+		}
+		for _, step := range j.Steps {
+			for _, wanted := range step.Secrets {
+				if j.Skip != "" || step.Skip || wanted.Optional || secrets.of(j.Environment)[wanted.Name] != "" {
+					continue
+				}
+				problem := pipeline.Problem{
+					Pos: wanted.Pos, Message: fmt.Sprintf("the project %s has no secret %s", project, wanted.Name),
+					Fix: fmt.Sprintf("have an admin run `ingot admin secret set %s`, or export it and pass --secret %[1]s", wanted.Name),
+				}
+				if slices.ContainsFunc(stored, func(v database.Variable) bool { return v.Name == wanted.Name && v.TrustedOnly }) {
+					problem.Message, problem.Fix = fmt.Sprintf("the secret %s is only for trusted runs, and a working tree is never trusted", wanted.Name), "pass a value of your own with --secret"
+				}
+				problems = append(problems, problem)
+			}
+		}
+	}
+	return problems
+}
+
+func (s *Server) newRun(ctx context.Context, by, project, scope string) (api.Run, error) {
+	id, err := s.db.NextID(ctx, project)
+	now := time.Now().UTC()
+	return api.Run{ID: id, Project: project, Scope: scope, Submitter: by, Status: api.Running, Started: now}, err
+}
+
+func checkNonce(nonce string) error {
+	if checkName("", cmp.Or(nonce, "none")) != nil {
+		return invalid("a nonce has up to 200 printable bytes")
+	}
+	return nil
+}
+
+// accept stores a run. Unless that was done before, it also makes a further change, which may be nil.
+func (s *Server) accept(ctx context.Context, by, action string, d database.Dossier, further func(database.Tx) error) (accepted api.Accepted, err error) {
+	if err := checkNonce(d.Plan.Nonce); err != nil {
+		return accepted, err
+	}
+	d.Plan.Nonce = cmp.Or(d.Plan.Nonce, newID())
+	if full := s.space.require(); full != nil {
+		// Whoever sends a run again must not be told that it was refused if it was accepted the first time.
+		accepted.Run, err = s.db.RunWith(ctx, d.Run.Project, d.Plan.Nonce)
+		if err != nil {
+			return accepted, full
+		}
+		return accepted, nil
+	}
+	if unfinished, err := s.db.Unfinished(ctx, d.Run.Project); err != nil {
+		return accepted, err
+	} else if unfinished >= maxUnfinished {
+		return accepted, refuse(connect.CodeResourceExhausted, "the project %s has %d runs under way; wait for some, or cancel them", d.Run.Project, unfinished)
+	}
+	err = s.db.WriteDurably(ctx, func(tx database.Tx) (err error) {
+		if accepted.Run, err = tx.AddRun(ctx, d.Run, d.Plan, d.Secrets); err != nil || accepted.Run != d.Run.ID {
+			return err
+		}
+		if d.Images != nil {
+			err = tx.PinImages(ctx, database.Charge{Run: d.Run.ID}, d.Images)
+		}
+		err = cmp.Or(err, tx.AddProject(ctx, d.Run.Project), tx.Audit(ctx, by, action, d.Run.ID+" of "+d.Run.Project), s.herald(&d).accepted(ctx, tx))
+		if err != nil || further == nil {
+			return err
+		}
+		return further(tx)
+	})
+	return accepted, err
+}

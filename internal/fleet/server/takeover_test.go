@@ -1,0 +1,133 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/servertest"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// keepLog has the server log to a file, and returns a function that reads it.
+func (f *fixture) keepLog() (read func() string) {
+	file, err := os.Create(filepath.Join(f.TempDir(), "log"))
+	must(f, err)
+	f.Cleanup(func() { _ = file.Close() })
+	*f.server.Log = *slog.New(slog.NewTextHandler(file, nil))
+	return func() string {
+		text, err := os.ReadFile(file.Name())
+		must(f, err)
+		return string(text)
+	}
+}
+
+// panicsAfter breaks a part of the server while a run's first job is with an agent, and mends it once the run is lost.
+func (f *fixture) panicsAfter(damage func(*Server) (mend func()), inStack string) {
+	agent := f.start().agent(defaultPool, "one")
+	log := f.keepLog()
+	submission := f.prepare("shop", "  a: {run: x}\n  b: {run: x, needs: a, secrets: KEY}\n")
+	submission.Secrets = map[string]string{"KEY": "a long enough value"}
+	run := f.send(submission)
+	lease := f.take(agent, "a")
+	mend := damage(f.server)
+	must(f, lease.End(f.ctx, job.Passed))
+	f.equal(f.ends(run, job.Lost).Error, errPanicked.Error())
+	if !strings.Contains(log(), inStack) {
+		f.Errorf("the log lacks the stack: %s", log())
+	}
+
+	mend()
+	run = f.submit("  c: {run: x, reuse: false}\n")
+	f.pass(agent, "c")
+	f.ends(run, job.Passed)
+}
+
+// A job's secrets are sealed within a transaction, which on SQLite is in yet another goroutine.
+var _ = add("APanicInAJobsTurnLosesOnlyItsRun", func(f *fixture) {
+	f.panicsAfter(func(s *Server) func() {
+		whole := s.safe
+		s.safe = safe{}
+		return func() { s.safe = whole }
+	}, "safe.sealAll")
+})
+
+var _ = add("APanicAtAJobsEndLosesOnlyItsRun", func(f *fixture) {
+	f.panicsAfter(func(s *Server) func() {
+		whole := s.metrics.ends
+		s.metrics.ends = nil
+		return func() { s.metrics.ends = whole }
+	}, "countEnd")
+})
+
+// die leaves the database as it is after some replicas in a row have taken the runs, and have been killed at once.
+func (f *fixture) die(times int) (last []database.Charge) {
+	f.stop()
+	db, err := database.Open(f.ctx, f.options.database())
+	must(f, err)
+	defer db.Close()
+	for range times {
+		must(f, db.FreeRuns(f.ctx))
+		last, err = db.TakeRuns(f.ctx, time.Minute, 100, true)
+		must(f, err)
+	}
+	must(f, db.FreeRuns(f.ctx))
+	return last
+}
+
+var _ = add("ARunThatKillsEachReplicaIsLostAndOthersGoOn", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	fatal := f.submit("  fatal: {run: x, runs-on: nowhere}\n")
+	f.says(fatal, "has nowhere")
+	f.die(maxStrikes)
+	f.equal(f.start().ends(fatal, job.Lost).Error, errFatal.Error())
+
+	bystanders := []string{f.submit("  a: {run: x, reuse: false}\n"), f.submit("  a: {run: x, reuse: false}\n")}
+	if taken := f.die(database.SuspectStrikes + 1); len(taken) != 1 {
+		f.Fatalf("a replica has taken %d suspects at once", len(taken))
+	}
+	f.start().pass(agent, "a", "a")
+	for _, run := range bystanders {
+		f.ends(run, job.Passed)
+	}
+})
+
+var _ = add("ARunThatCannotEvenBeConcludedIsLost", func(f *fixture) {
+	run := f.start().submit("  fatal: {run: x}\n")
+	f.die(maxStrikes + 1)
+	f.equal(f.start().ends(run, job.Lost).Error, errFatal.Error())
+	f.equal(string(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items[0].Status), "lost")
+})
+
+var _ = addWithGit("ACommitThatKillsEachReplicaBecomesARunThatIsLost", func(f *fixture) {
+	f.start()
+	commit := f.origin().connect(api.Repository{}).commit("ingot.yml", "jobs: {a: {run: x}}")
+	servertest.Eventually(f, func() error {
+		if open, err := f.server.db.OpenTriggers(f.ctx, "shop", ""); err != nil || open > 0 {
+			return fmt.Errorf("%d triggers are open (%w)", open, err)
+		}
+		return nil
+	})
+	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
+		cause := database.Cause{Event: forge.Event{Ref: "refs/heads/main", Commit: commit}}
+		_, err := tx.AddTrigger(f.ctx, "shop", "fatal", cause)
+		for range maxStrikes {
+			// Each takes the trigger, with a lease that has ended by the time of the next.
+			err = errors.Join(err, failure(tx.TakeTriggers(f.ctx, -time.Second)))
+		}
+		return err
+	}))
+	var run string
+	servertest.Eventually(f, func() (err error) {
+		run, err = f.server.db.RunWith(f.ctx, "shop", "fatal")
+		return err
+	})
+	f.equal(f.ends(run, job.Lost).Error, errFatal.Error())
+})

@@ -1,0 +1,211 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/ingot-ci/ingot/cache/history"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/home"
+	"github.com/ingot-ci/ingot/job"
+)
+
+func jobRef(run, name string) api.JobRef { return api.JobRef{RunRef: api.RunRef{Run: run}, Job: name} }
+
+// addRun stores one that no coordinator takes: it has ended, or is held.
+func (f *fixture) addRun(run api.Run, graph ...api.Node) {
+	f.Helper()
+	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
+		return failure(tx.AddRun(f.ctx, run, database.Plan{Submission: api.Submission{Nonce: run.ID}, Graph: graph}, nil))
+	}))
+}
+
+// stands waits until the jobs of a run are as NAME=STATUS says.
+func (f *fixture) stands(run, want string) api.RunState {
+	f.Helper()
+	for w := (api.Watch{JobRef: jobRef(run, "")}); ; {
+		state := call(f, f.admin, api.GetJobs, w)
+		var got []string
+		for _, j := range state.Jobs {
+			got = append(got, fmt.Sprint(j.Name, "=", j.Status))
+		}
+		if w.Seen = state.Version; strings.Join(got, " ") == want {
+			return state
+		} else if state.Run.Status != api.Running {
+			f.Fatalf("the run has ended with %s, want %s", got, want)
+		}
+	}
+}
+
+func (f *fixture) complete(lease *api.Client, end api.Completion) {
+	f.Helper()
+	call(f, lease, api.Complete, end)
+}
+
+var _ = add("EachFilterListsItsRuns", func(f *fixture) {
+	f.start()
+	var runs []api.Run
+	for i := range 60 {
+		began := time.Now().Add(time.Duration(i-100) * time.Second)
+		run := api.Run{
+			ID: history.NewID(began), Project: []string{"shop", "other"}[i%2], Status: []job.Status{job.Failed, job.Canceled, api.Running}[i%3], Started: began, Finished: began,
+			Event:  []string{"push", "", "manual", "push", "push"}[i%5],
+			Commit: []api.Commit{{Branch: "main"}, {Tag: "v1"}, {Branch: "main", Number: 7}, {}, {Branch: "main"}, {Branch: "odd\x00\xff"}, {Branch: "v1"}}[i%7],
+		}
+		if run.Held = run.Status == api.Running; run.Held {
+			run.Finished = time.Time{}
+		}
+		f.addRun(run)
+		runs = slices.Insert(runs, 0, run)
+	}
+	refs := map[string][]api.Commit{"main": {{Branch: "main"}}, "v1": {{Tag: "v1"}, {Branch: "v1"}}, "#7": {{Branch: "main", Number: 7}}, "odd\x00\xff": {{Branch: "odd\x00\xff"}}, "none": nil}
+	for _, project := range []string{"", "shop"} {
+		for _, status := range []job.Status{"", job.Failed, api.Running, api.Waiting} {
+			for _, ref := range []string{"", "main", "v1", "#7", "odd\x00\xff", "none"} {
+				for _, event := range []string{"", "push"} {
+					var got, want []string
+					for _, run := range runs {
+						if cmp.Or(project, run.Project) == run.Project && cmp.Or(event, run.Event) == run.Event && (ref == "" || slices.Contains(refs[ref], run.Commit)) &&
+							(cmp.Or(status, run.Status) == run.Status || status == api.Waiting && run.Held) {
+							want = append(want, fmt.Sprint(run.ID, run.Held))
+						}
+					}
+					filter := api.RunFilter{ProjectRef: api.ProjectRef{Project: project}, Status: status, Ref: ref, Event: event, Limit: 9}
+					for more := true; more; {
+						page := call(f, f.admin, api.ListRuns, filter)
+						for _, run := range page.Items {
+							got, filter.Before = append(got, fmt.Sprint(run.ID, slices.Contains(page.Waiting, run.ID))), run.ID
+						}
+						more = len(page.Items) == filter.Limit
+					}
+					if !slices.Equal(got, want) {
+						f.Fatalf("%+v lists %s, want %s", filter, got, want)
+					}
+				}
+			}
+		}
+	}
+	for want, projects := range map[int][]string{0: {}, 30: {"other", "unknown"}, 60: {"shop", "other"}} {
+		list, err := f.server.db.Runs(f.ctx, projects, api.RunFilter{Limit: 100})
+		must(f, err)
+		f.equal(fmt.Sprint(len(list.Items)), fmt.Sprint(want))
+	}
+	f.equal(fmt.Sprint(len(call(f, f.token(api.Token{Role: api.Reader, Project: "shop"}), api.ListRuns, api.RunFilter{}).Items)), "30")
+	f.refused(failure(api.ListRuns.Call(f.ctx, f.admin, api.RunFilter{Before: "\x00"})), connect.CodeInvalidArgument, "not the ID of a run")
+
+	must(f, f.server.expire(f.ctx, time.Now().Add(defaultRetention+time.Hour)))
+	f.equal(fmt.Sprint(len(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items)), "20")
+})
+
+var _ = add("JobsSayHowTheyStand", func(f *fixture) {
+	f.start()
+	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n")
+	state := f.stands(run, "a=waiting b=pending c=pending")
+	f.equal(fmt.Sprint(state.Jobs[0].Why, state.Jobs[1].Needs, state.Jobs[0].Began.IsZero()), "no agent in pool default is online[a] true")
+	agent := f.agent(defaultPool, "one")
+	lease := f.take(agent, "a")
+	f.equal(f.stands(run, "a=running b=pending c=pending").Jobs[0].Agent, "one")
+	must(f, cmp.Or(lease.End(f.ctx, job.Passed), f.take(agent, "b").End(f.ctx, job.Failed)))
+	f.ends(run, job.Failed)
+	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return tx.Sweep(f.ctx) }))
+	state = f.stands(run, "a=passed b=failed c=skipped")
+	a, b := state.Jobs[0], state.Jobs[1]
+	if times := []time.Time{state.Run.Started.Truncate(time.Millisecond), a.Queued, a.Began, a.Ended, b.Queued, b.Began, b.Ended, state.Run.Finished}; !slices.IsSortedFunc(times, time.Time.Compare) {
+		f.Errorf("the times are out of order: %v", times)
+	}
+	alone := call(f, f.admin, api.GetJobs, api.Watch{JobRef: jobRef(run, "b")}).Jobs
+	f.equal(fmt.Sprint(len(alone), alone[0].Agent, alone[0].Outcome.Status), "1onefailed")
+	f.refused(failure(api.GetJobs.Call(f.ctx, f.admin, api.Watch{JobRef: jobRef(run, "\x00")})), connect.CodeNotFound, "has no job")
+
+	f.addRun(api.Run{ID: "1-held", Project: "shop", Status: api.Running, Held: true}, api.Node{Name: "a"})
+	f.equal(f.stands("1-held", "a=waiting").Jobs[0].Why, "waiting for a member to approve the run")
+})
+
+var _ = add("StatisticsCountHitsAndOutlastRuns", func(f *fixture) {
+	const jobs = "  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n"
+	agent := f.start().agent(defaultPool, "one")
+	run := f.submit(jobs)
+	lease := f.take(agent, "a")
+	end, err := lease.Sign(f.ctx, job.Passed)
+	must(f, err)
+	end.Outcome.Result.Steps[0].Duration = time.Minute
+	f.complete(lease.Client, end)
+	must(f, f.take(agent, "b").End(f.ctx, job.Failed))
+	f.ends(run, job.Failed)
+	tally := func(client *api.Client, project string) string {
+		s := call(f, client, api.GetStatistics, api.ProjectRef{Project: project})
+		var sum api.Tally
+		for _, day := range s.Days {
+			sum = api.Tally{Jobs: sum.Jobs + day.Jobs, Cached: sum.Cached + day.Cached, Saved: sum.Saved + day.Saved}
+		}
+		if sum != s.Tally || len(s.Days) != 30 || time.Since(s.Days[29].Date).Abs() > 25*time.Hour {
+			f.Errorf("the days do not add up: %+v", s)
+		}
+		return fmt.Sprint(s.Tally)
+	}
+	f.equal(tally(f.admin, "shop"), "{2 0 0s}")
+
+	run = call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run
+	f.pass(agent, "b", "c")
+	f.ends(run, job.Passed, "a=cached")
+	f.equal(tally(f.admin, "shop"), "{4 0 0s}")
+	f.ends(f.submit(jobs), job.Passed)
+	run = f.send(f.prepare("other", "  a: {run: x}\n"))
+	f.pass(agent, "a")
+	f.ends(run, job.Passed)
+	must(f, f.server.expire(f.ctx, time.Now().Add(defaultRetention+2*time.Hour)))
+	f.equal(tally(f.admin, "shop")+tally(f.admin, "")+tally(f.token(api.Token{Role: api.Reader, Project: "other"}), ""), "{7 3 1m0s}{8 3 1m0s}{1 0 0s}")
+})
+
+var _ = add("WhatIsShownIsRestored", func(f *fixture) {
+	agent := f.start().agent(defaultPool, "one")
+	ended := f.submit("  a: {run: x}\n")
+	f.pass(agent, "a")
+	f.ends(ended, job.Passed)
+	underWay := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n")
+	must(f, failure(f.take(agent, "b").Print(f.ctx, 0, "so far")))
+	var backup bytes.Buffer
+	must(f, failure(Backup(f.ctx, f.options.Storage, &backup)))
+	f.stop()
+	key := f.options.path("secrets.key")
+	f.options.Storage = Storage{Home: home.At(f.TempDir())}
+	f.options.KeyFile = key
+	must(f, Restore(f.ctx, f.options.Storage, &backup))
+	defer f.start().stop()
+
+	for status, want := range map[job.Status]string{job.Passed: ended, job.Lost: underWay} {
+		f.equal(call(f, f.admin, api.ListRuns, api.RunFilter{Status: status}).Items[0].ID, want)
+	}
+	f.stands(underWay, "a=passed b=lost c=skipped")
+	f.equal(f.outline(jobRef(underWay, "b")), "1-1 lost so far")
+	f.equal(fmt.Sprint(call(f, f.admin, api.GetStatistics, api.ProjectRef{}).Tally), "{2 1 0s}")
+})
+
+var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {
+	f.start()
+	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n")
+	f.submit("  c: {run: x}\n")
+	driver, address := "pgx", f.options.Database
+	if address == "" {
+		driver, address = "sqlite", "file:"+filepath.ToSlash(f.options.database())+"?_pragma=busy_timeout(10000)"
+	}
+	db, err := sql.Open(driver, address)
+	must(f, err)
+	defer func() { _ = db.Close() }()
+	data, _ := json.Marshal(api.Deployment{Run: run, Job: "b", Status: api.Waiting, Why: "waiting for an approver"})
+	must(f, failure(db.ExecContext(f.ctx, `INSERT INTO deployments (id, project, environment, run, job, status, finished, kept, acted, data)
+		VALUES ('1', 'shop', 'prod', $1, 'b', 'waiting', 0, FALSE, FALSE, $2)`, run, data)))
+	f.equal(f.stands(run, "a=waiting b=waiting").Jobs[1].Why, "waiting for an approver")
+	all, waiting := call(f, f.admin, api.ListRuns, api.RunFilter{}), call(f, f.admin, api.ListRuns, api.RunFilter{Status: api.Waiting})
+	f.equal(fmt.Sprint(len(all.Items), all.Waiting, len(waiting.Items), waiting.Waiting), fmt.Sprintf("2 [%s] 1 [%[1]s]", run))
+})

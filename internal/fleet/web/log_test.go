@@ -1,0 +1,34 @@
+package web
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+)
+
+func repeated(text string, count int64) (lines []api.Line) {
+	for i := range count {
+		lines = append(lines, api.Line{Number: i + 1, Text: text})
+	}
+	return lines
+}
+
+func TestHeavyWindowKeepsTheSideThatWasAskedFor(t *testing.T) {
+	for text, fit := range map[string]int{strings.Repeat("x", api.MaxLine): 31, strings.Repeat("\x1b[31ma\x1b[32mb", 20): 99} {
+		all := repeated(text, 200)
+		if got := paint(all, 11, false); len(got) != fit || got[0].Number != 11 {
+			t.Errorf("got %d lines from %d", len(got), got[0].Number)
+		}
+		if got := paint(all, 0, true); len(got) != fit || got[fit-1].Number != 200 {
+			t.Errorf("got %d lines from %d", len(got), got[0].Number)
+		}
+	}
+}
+
+func TestWindowTakesItsColourFromTheLinesBefore(t *testing.T) {
+	got := paint([]api.Line{{Number: 1, Text: "\x1b[31mred"}, {Number: 2, Text: "still"}}, 2, false)
+	if len(got) != 1 || describe(got[0].Spans) != "{c1|still}" {
+		t.Errorf("got %v", got)
+	}
+}
