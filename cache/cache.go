@@ -53,7 +53,8 @@ func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
 	if result == nil {
 		return nil, why
 	}
-	if why = Adapt(spec, result); why != "" {
+	why = Adapt(spec, result)
+	if why != "" {
 		return nil, why
 	}
 	return result, ""
@@ -85,7 +86,8 @@ func Adapt(spec *job.Spec, result *job.Result) (why string) {
 		if step.Expired(result.Steps[i], time.Now()) {
 			return fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name, step.AgeLimit(result.Steps[i]))
 		}
-		result.Steps[i].Name, result.Steps[i].Cached = step.Name, result.Steps[i].Status == job.Passed
+		result.Steps[i].Name = step.Name
+		result.Steps[i].Cached = result.Steps[i].Status == job.Passed
 	}
 	return ""
 }

@@ -63,7 +63,8 @@ func (c *Cache) LookupStep(host string, key job.Key, step *job.Step) (Step, bool
 	if !found || !record.StandsFor(step) {
 		return Step{}, false
 	}
-	record.Result.Name, record.Result.Cached = step.Name, true
+	record.Result.Name = step.Name
+	record.Result.Cached = true
 	return record, c.store.Keep(record.Blobs()...)
 }
 
@@ -127,7 +128,8 @@ type Generation struct {
 // Generation returns the current generation of a subject. It starts a new one
 // if asked to, or if the current one is older than maxAge, unless that is 0.
 func (c *Cache) Generation(subject string, maxAge time.Duration, renew bool) (Generation, error) {
-	table, key := cas.NewTable[Generation](c.store, "generation.v1"), c.namespace.Name(subject)
+	table := cas.NewTable[Generation](c.store, "generation.v1")
+	key := c.namespace.Name(subject)
 	current, found := table.Get(key)
 	if expired := (&job.Step{MaxAge: maxAge}).Expired(job.StepResult{Started: current.Began}, time.Now()); found && !renew && !expired {
 		return current, nil

@@ -35,7 +35,9 @@ func (r *run) witness(ctx context.Context, j *jobRun, d *description, host *host
 	described := make(chan evidence.Host, 1)
 	go func() { described <- host.Describe(ctx) }()
 	return r.Attestor.Witness(ctx, d.Spec, func() attest.Circumstances {
-		c.Host, c.Needs, c.Images = <-described, r.linksOf(j, d), r.imagesUsed(j, d)
+		c.Host = <-described
+		c.Needs = r.linksOf(j, d)
+		c.Images = r.imagesUsed(j, d)
 		c.HostLoopback = host.SharesNetwork()
 		return c
 	})
@@ -90,7 +92,8 @@ func (r *run) linksOf(j *jobRun, d *description) (needs []attest.Need) {
 	link := func(to *jobRun) *attest.Need {
 		i := slices.IndexFunc(needs, func(need attest.Need) bool { return need.Job == to.Name })
 		if i < 0 {
-			i, needs = len(needs), append(needs, attest.Need{Link: evidence.Link{Job: to.Name}, Evidence: to.outcome.Result.Evidence})
+			i = len(needs)
+			needs = append(needs, attest.Need{Link: evidence.Link{Job: to.Name}, Evidence: to.outcome.Result.Evidence})
 		}
 		return &needs[i]
 	}

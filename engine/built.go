@@ -33,6 +33,7 @@ func addImageOutputs(j *pipeline.Job, result *job.Result) {
 	ref, _ := images.ParseRef(name)
 	outputs := map[string]string{}
 	maps.Copy(outputs, result.Outputs)
-	outputs["digest"], outputs["ref"] = result.Image.Root.Digest.String(), ref.At(result.Image).String()
+	outputs["digest"] = result.Image.Root.Digest.String()
+	outputs["ref"] = ref.At(result.Image).String()
 	result.Outputs = outputs
 }

@@ -13,7 +13,8 @@ import (
 // of artifacts that no step receives.
 func CheckInputs(jobs []*pipeline.Job, tree *source.Tree) pipeline.Problems {
 	var problems pipeline.Problems
-	matches, hasArtifacts := map[string]bool{}, map[string]bool{}
+	matches := map[string]bool{}
+	hasArtifacts := map[string]bool{}
 	for _, j := range jobs {
 		hasArtifacts[j.Name] = len(j.Artifacts) > 0
 		globs := slices.Clone(j.Inputs)

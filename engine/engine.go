@@ -146,7 +146,8 @@ func newRun(ctx context.Context, options Options) *run {
 	}
 	if r.Session != nil {
 		r.Session.mu.Lock()
-		r.life, r.Session.latest = r.Session.ctx, r.Arrival
+		r.life = r.Session.ctx
+		r.Session.latest = r.Arrival
 		r.Session.mu.Unlock()
 	}
 	r.uploads, r.lanes = runner.NewUploads(r.life), runner.NewLanes(r.life)
@@ -156,7 +157,8 @@ func newRun(ctx context.Context, options Options) *run {
 			j.depth = max(j.depth, r.byName[need.Job].depth+1)
 		}
 		r.hasGroups = r.hasGroups || j.Concurrency != "" || j.Deferred
-		r.jobs, r.byName[j.Name] = append(r.jobs, j), j
+		r.jobs = append(r.jobs, j)
+		r.byName[j.Name] = j
 	}
 	return r
 }
@@ -215,7 +217,8 @@ func Repairable(err error) bool {
 func (r *run) leave() {
 	r.flights.Wait()
 	r.uploads.Finish()
-	if r.lanes.Release(); r.pool != nil {
+	r.lanes.Release()
+	if r.pool != nil {
 		r.pool.Close(r.life, len(r.Secrets) > 0 || r.Rebuild != nil)
 	}
 	if r.life.Err() == nil && (r.pool != nil || r.Shared != nil) {
@@ -251,7 +254,8 @@ func (r *run) dispatch(ctx context.Context) (first error) {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	turns, endings := r.newSchedule(), make(chan ended)
+	turns := r.newSchedule()
+	endings := make(chan ended)
 	for running := 0; ; running-- {
 		// A job that runs after a failure must not take this for one.
 		for ; running < r.Config.Parallel && !Repairable(first); running++ {

@@ -40,7 +40,8 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 	}
 	selection := fmt.Sprintf("%t%q", j.Inputs == nil, jobGlobs)
 	if build := buildOf(j); build != nil {
-		if selected.recipe, err = readRecipe(ctx, r.Source, build); err != nil {
+		selected.recipe, err = readRecipe(ctx, r.Source, build)
+		if err != nil {
 			return selected, err
 		}
 		// With no other use for them, files outside the context stay out of the key.
@@ -50,7 +51,8 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 		}
 	}
 	if j.Git {
-		if selected.history, err = r.History(); err != nil {
+		selected.history, err = r.History()
+		if err != nil {
 			return selected, fmt.Errorf("job %s has `git: true`: %w", j.Name, err)
 		}
 	}
@@ -69,8 +71,10 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 		set := &selected.steps[i]
 		selection += fmt.Sprintf("%t%q", step.Inputs == nil, values(step.Inputs))
 		set.selection = selection
-		if set.files = files.Minus(added); len(set.files) > 0 {
-			if set.digest, err = r.Source.Digest(ctx, set.files); err != nil {
+		set.files = files.Minus(added)
+		if len(set.files) > 0 {
+			set.digest, err = r.Source.Digest(ctx, set.files)
+			if err != nil {
 				return selected, err
 			}
 		}
@@ -85,7 +89,8 @@ func (r *run) selectFiles(ctx context.Context, j *pipeline.Job) (selected jobFil
 
 // describe tells a step which of the files arrive with it.
 func (f *jobFiles) describe(index int, step *job.Step) {
-	step.Source, step.GitIndex = f.steps[index].digest, f.indexes[index].digest
+	step.Source = f.steps[index].digest
+	step.GitIndex = f.indexes[index].digest
 	if index > 0 {
 		return
 	}

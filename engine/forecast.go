@@ -62,7 +62,8 @@ func (r *run) predictAll(ctx context.Context) error {
 	turns := r.newSchedule()
 	for turn, ready := turns.Next(); ready; turn, ready = turns.Next() {
 		j := r.byName[turn.Job]
-		j.prediction, j.outcome = prediction{Forecast: Forecast{Name: j.Name, Fate: Depends}}, job.Outcome{Status: job.Passed}
+		j.prediction = prediction{Forecast: Forecast{Name: j.Name, Fate: Depends}}
+		j.outcome = job.Outcome{Status: job.Passed}
 		if err := r.predict(ctx, j, turn); err != nil {
 			return err
 		}
@@ -101,20 +102,25 @@ func (r *run) predict(ctx context.Context, j *jobRun, turn schedule.Turn) error 
 			}
 		}
 	}
-	if p.mayBeSkipped = len(p.On) > 0; p.mayBeSkipped {
+	p.mayBeSkipped = len(p.On) > 0
+	if p.mayBeSkipped {
 		return nil
 	}
-	skip, resolved := turn.Skip, j.Job
+	skip := turn.Skip
+	resolved := j.Job
 	if skip == "" {
 		var problems pipeline.Problems
-		if resolved, problems = r.resolve(j); len(problems) > 0 {
-			p.Fate, p.Why = Runs, []string{"it will fail: " + problems[0].String()}
+		resolved, problems = r.resolve(j)
+		if len(problems) > 0 {
+			p.Fate = Runs
+			p.Why = []string{"it will fail: " + problems[0].String()}
 			return nil
 		}
 		skip = resolved.Skip
 	}
 	if skip != "" {
-		p.Fate, p.Why = Skipped, []string{skip}
+		p.Fate = Skipped
+		p.Why = []string{skip}
 		return nil
 	}
 
@@ -128,21 +134,27 @@ func (r *run) predict(ctx context.Context, j *jobRun, turn schedule.Turn) error 
 	if err != nil {
 		return err
 	} else if clash != nil && len(p.On) == 0 {
-		p.Fate, p.Why = Runs, []string{"it will fail: " + clash.Message}
+		p.Fate = Runs
+		p.Why = []string{"it will fail: " + clash.Message}
 		return nil
 	}
-	if p.described, err = r.describe(ctx, resolved, j.files); err != nil {
+	p.described, err = r.describe(ctx, resolved, j.files)
+	if err != nil {
 		mistake, isMistake := errors.AsType[*unrunnable](err)
 		if !isMistake {
 			return err
 		}
-		p.Fate, p.On, p.Why = Runs, nil, []string{"it will fail: " + mistake.Message}
+		p.Fate = Runs
+		p.On = nil
+		p.Why = []string{"it will fail: " + mistake.Message}
 		return nil
 	}
 	result, reason, _ := r.lookup(ctx, p.described.Spec)
 	if len(p.On) == 0 {
-		if p.Key = p.described.Key(); result != nil {
-			p.Fate, j.outcome.Result = Cached, *result
+		p.Key = p.described.Key()
+		if result != nil {
+			p.Fate = Cached
+			j.outcome.Result = *result
 			addImageOutputs(resolved, &j.outcome.Result)
 			return nil
 		}
@@ -150,8 +162,11 @@ func (r *run) predict(ctx context.Context, j *jobRun, turn schedule.Turn) error 
 		reason = "" // It concerns a job without those artifacts.
 	}
 	answer := r.explain(ctx, j, r.named(j, p.described), reason, p.On)
-	if p.Why, p.Since = answer.Reasons, answer.Since; len(p.On) == 0 || reason != "" || slices.Equal(p.Why, []string{why.FirstRun}) {
-		p.Fate, p.On = Runs, nil
+	p.Why = answer.Reasons
+	p.Since = answer.Since
+	if len(p.On) == 0 || reason != "" || slices.Equal(p.Why, []string{why.FirstRun}) {
+		p.Fate = Runs
+		p.On = nil
 	}
 	return nil
 }

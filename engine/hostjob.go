@@ -79,7 +79,8 @@ func hostConflict(j *pipeline.Job) string {
 			conflicts = append(conflicts, what)
 		}
 	}
-	if slices.Sort(conflicts); len(conflicts) == 0 {
+	slices.Sort(conflicts)
+	if len(conflicts) == 0 {
 		return ""
 	}
 	return "runs on the host, and so cannot have " + strings.Join(conflicts, ", ")

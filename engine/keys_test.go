@@ -110,7 +110,8 @@ func newKeyProject(t *testing.T) *keyProject {
 
 	p := &keyProject{files: files, built: map[string]*job.Image{}}
 	o := &p.options
-	o.Lock, o.Secrets = &images.Lock{}, map[string]string{"A": "value", "B": "value"}
+	o.Lock = &images.Lock{}
+	o.Secrets = map[string]string{"A": "value", "B": "value"}
 	o.History = func() (History, error) { return sampleHistory{}, nil }
 	var err error
 	o.Source, err = source.List(t.Context(), source.Options{Root: root, Unfiltered: true})
@@ -153,7 +154,8 @@ func (p *keyProject) keyOf(t *testing.T, text string) job.Key {
 		t.Fatalf("%s\n%v %v", text, problems, err)
 	}
 	options := p.options
-	options.Plan, options.Jobs = plan, jobs
+	options.Plan = plan
+	options.Jobs = jobs
 	r := newRun(t.Context(), options)
 	must(t, r.selectAll(t.Context()))
 	for _, j := range r.jobs {

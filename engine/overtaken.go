@@ -52,7 +52,8 @@ func (r *run) hasPassed(newer, name string) (bool, error) {
 // parameters and vars, whatever a commit has changed, or with others that do not reach the job.
 func (r *run) worksOf(name string) []cache.Work {
 	common := cache.Work{Folder: r.Source.Root(), Platform: r.Platform, Push: r.Push}
-	bySettings, byDemand := common, common
+	bySettings := common
+	byDemand := common
 	bySettings.Parameters = r.Plan.Parameters()
 	bySettings.Vars = r.Vars
 	byDemand.Demand = DemandOn(r.Jobs, name)

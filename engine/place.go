@@ -66,7 +66,9 @@ func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *ru
 		if err != nil {
 			return job.Outcome{}, err
 		}
-		if task.Daemon, task.Host = lease.Client, lease.Name; lease.Address != hosts.Local || len(r.Hosts) > 1 {
+		task.Daemon = lease.Client
+		task.Host = lease.Name
+		if lease.Address != hosts.Local || len(r.Hosts) > 1 {
 			say("on "+lease.Name, true)
 		}
 		abort, unbind := r.boundByAbort(lease.Life())
@@ -75,7 +77,8 @@ func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *ru
 		outcome, err := executor.Execute(lease.Context, task)
 		unbind()
 		lost, cause := lease.Lost(err)
-		if lease.Release(); !lost || ctx.Err() != nil {
+		lease.Release()
+		if !lost || ctx.Err() != nil {
 			return outcome, err
 		}
 		for i, step := range outcome.Result.Steps {

@@ -37,14 +37,16 @@ func (r *run) prepare(ctx context.Context, use func(context.Context) error) erro
 		case attempt == attempts:
 			return fault.WithFix(err, "if a program keeps writing it, list it in .gitignore or leave it out of `inputs`")
 		}
-		if r.Source, err = r.Source.Again(ctx); err != nil {
+		r.Source, err = r.Source.Again(ctx)
+		if err != nil {
 			return err
 		}
 	}
 }
 
 func (r *run) selectAll(ctx context.Context) (err error) {
-	r.frozen.sets, r.frozen.whole = frozen.New(r.Blobs, r.Source), ""
+	r.frozen.sets = frozen.New(r.Blobs, r.Source)
+	r.frozen.whole = ""
 	for _, j := range r.jobs {
 		if j.Skip == "" && err == nil {
 			j.files, err = r.selectFiles(ctx, j.Job)
@@ -58,7 +60,10 @@ func (r *run) selectAll(ctx context.Context) (err error) {
 // as the jobs' outcomes are known.
 func (r *run) freezeUnsettled(ctx context.Context) error {
 	for _, j := range r.jobs {
-		j.settled, j.foreseen, j.flight, j.outcome = false, nil, nil, job.Outcome{Status: job.Skipped}
+		j.settled = false
+		j.foreseen = nil
+		j.flight = nil
+		j.outcome = job.Outcome{Status: job.Skipped}
 	}
 	r.executes = false
 	for turns := r.newSchedule(); ; {
@@ -86,11 +91,13 @@ func (r *run) freezeUnsettled(ctx context.Context) error {
 		}
 	}
 	for _, j := range r.jobs {
-		if j.expected = 0; j.settled || j.Skip != "" || j.flight != nil {
+		j.expected = 0
+		if j.settled || j.Skip != "" || j.flight != nil {
 			continue
 		}
 		// Without a past, the longest path is the one with the most jobs.
-		if j.expected = r.notebook.Expected(j.Name); j.expected == 0 {
+		j.expected = r.notebook.Expected(j.Name)
+		if j.expected == 0 {
 			j.expected = time.Second
 		}
 		if _, _, err := r.freeze(ctx, j); err != nil {
@@ -115,7 +122,8 @@ func (r *run) foreseeReady(ctx context.Context, turns *schedule.Schedule) (wave 
 		group.Go(panics.Guard(func() (err error) {
 			for _, turn := range part {
 				j := r.byName[turn.Job]
-				if j.settled = turn.Skip != ""; !j.settled && err == nil {
+				j.settled = turn.Skip != ""
+				if !j.settled && err == nil {
 					j.settled, err = r.foresee(ctx, j)
 				}
 			}
@@ -140,13 +148,16 @@ func (r *run) foresee(ctx context.Context, j *jobRun) (settled bool, err error) 
 	} else if err != nil {
 		return false, err
 	}
-	if j.flight = r.flightOf(resolved, described.Spec); j.flight != nil {
-		if settled = j.flight.hasLanded() && j.flight.err == nil; settled {
+	j.flight = r.flightOf(resolved, described.Spec)
+	if j.flight != nil {
+		settled = j.flight.hasLanded() && j.flight.err == nil
+		if settled {
 			j.outcome = j.flight.outcome
 		}
 		return settled, nil
 	}
-	if j.foreseen, _, _ = r.lookup(ctx, described.Spec); j.foreseen != nil {
+	j.foreseen, _, _ = r.lookup(ctx, described.Spec)
+	if j.foreseen != nil {
 		j.outcome = job.Outcome{Status: job.Passed, Result: *j.foreseen}
 		addImageOutputs(resolved, &j.outcome.Result)
 	}

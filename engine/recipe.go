@@ -29,13 +29,16 @@ type recipe struct {
 
 // readRecipe reads from the source, whatever the job's inputs are.
 func readRecipe(ctx context.Context, tree *source.Tree, build *pipeline.Build) (found recipe, err error) {
-	if found.dockerfile, err = tree.ReadFile(ctx, build.Dockerfile.Value); errors.Is(err, fs.ErrNotExist) {
+	found.dockerfile, err = tree.ReadFile(ctx, build.Dockerfile.Value)
+	if errors.Is(err, fs.ErrNotExist) {
 		return found, fault.Mistake(fmt.Errorf("there is no %s in the source", build.Dockerfile.Value), "its path starts at the project's root, and git must not ignore it")
 	} else if err != nil {
 		return found, err
 	}
-	if found.context, err = tree.Folder(build.Context); errors.Is(err, fs.ErrNotExist) {
-		found.context, found.generated = build.Context, true
+	found.context, err = tree.Folder(build.Context)
+	if errors.Is(err, fs.ErrNotExist) {
+		found.context = build.Context
+		found.generated = true
 	} else if err != nil {
 		return found, err
 	}

@@ -71,7 +71,8 @@ func CheckHost(jobs []*pipeline.Job, config home.Config, chosen []home.Host, ssh
 // reads no image, and leaves out those that wait for a value.
 func TaggedImages(ctx context.Context, jobs []*pipeline.Job, tree *source.Tree) (map[images.Ref]pipeline.Position, pipeline.Problems) {
 	var mu sync.Mutex
-	refs, seen := map[images.Ref]pipeline.Position{}, map[string]bool{}
+	refs := map[images.Ref]pipeline.Position{}
+	seen := map[string]bool{}
 	add := func(name string, pos pipeline.Position) {
 		mu.Lock()
 		defer mu.Unlock()

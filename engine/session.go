@@ -75,7 +75,8 @@ type identity struct {
 }
 
 func (r *run) identify(j *pipeline.Job, spec *job.Spec) identity {
-	bare, own := *spec, digest.SHA256.Digester()
+	bare := *spec
+	own := digest.SHA256.Digester()
 	bare.Steps = slices.Clone(spec.Steps)
 	for i, step := range spec.Steps {
 		bare.Steps[i].Artifacts = nil
@@ -120,13 +121,18 @@ func (f *flight) emit(event job.Event) {
 func (f *flight) listen(listener func(job.Event)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.listener = listener; listener == nil {
+	f.listener = listener
+	if listener == nil {
 		return
 	}
 	for _, event := range f.story {
 		listener(event)
 	}
-	f.story, f.unheard = slices.DeleteFunc(f.story, func(event job.Event) bool { _, isOutput := event.(job.Output); return isOutput }), 0
+	f.story = slices.DeleteFunc(f.story, func(event job.Event) bool {
+		_, isOutput := event.(job.Output)
+		return isOutput
+	})
+	f.unheard = 0
 }
 
 // flightOf returns the execution of the Session that stands for a job, or nil.
@@ -204,7 +210,8 @@ func (r *run) carry(ctx context.Context, j *jobRun, d *description) (job.Outcome
 		})
 	case f.told:
 		outcome := f.outcome
-		outcome.Cached, outcome.Since = true, ""
+		outcome.Cached = true
+		outcome.Since = ""
 		outcome.Why = []string{fmt.Sprintf("no edit has affected it since run %s", outcome.Result.Run)}
 		return outcome, nil
 	default:

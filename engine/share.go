@@ -31,7 +31,8 @@ func (r *run) lookup(ctx context.Context, spec *job.Spec) (result *job.Result, w
 	vouched := func(result *job.Result) bool {
 		objection := r.objection(result)
 		if objection != "" {
-			why, unvouched = objection, true
+			why = objection
+			unvouched = true
 		}
 		return objection == ""
 	}
@@ -39,7 +40,8 @@ func (r *run) lookup(ctx context.Context, spec *job.Spec) (result *job.Result, w
 		result, reason := r.Fleet.Lookup(spec, vouched)
 		return result, cmp.Or(why, reason), unvouched && result == nil
 	}
-	if result, why = r.cache.Lookup(spec); result != nil && vouched(result) {
+	result, why = r.cache.Lookup(spec)
+	if result != nil && vouched(result) {
 		return result, "", false
 	}
 	key := spec.Key()
@@ -48,14 +50,16 @@ func (r *run) lookup(ctx context.Context, spec *job.Spec) (result *job.Result, w
 		return nil, why, unvouched
 	}
 	if r.Namespace.Scope != cache.Trusted {
-		if result, _ = cache.New(r.Blobs, cache.Namespace{Project: r.Namespace.Project, Scope: cache.Trusted}).Lookup(spec); result != nil && vouched(result) {
+		result, _ = cache.New(r.Blobs, cache.Namespace{Project: r.Namespace.Project, Scope: cache.Trusted}).Lookup(spec)
+		if result != nil && vouched(result) {
 			return result, "", false
 		}
 	}
 	if r.Shared != nil {
-		if result = r.Shared.Result(ctx, key, func(result *job.Result) bool {
+		result = r.Shared.Result(ctx, key, func(result *job.Result) bool {
 			return cache.Adapt(spec, result) == "" && r.Shared.Fetch(ctx, "a result", result.Evidence...) && vouched(result)
-		}); result != nil {
+		})
+		if result != nil {
 			return result, "", false
 		}
 	}
@@ -98,7 +102,8 @@ func (r *run) fetchInputs(ctx context.Context, d *description) error {
 }
 
 func (r *run) finishUploads() {
-	if r.uploads.Finish(); r.Shared == nil {
+	r.uploads.Finish()
+	if r.Shared == nil {
 		return
 	}
 	if sent := r.Shared.Sent(); sent != "" {

@@ -44,8 +44,10 @@ func (r *run) describe(ctx context.Context, j *pipeline.Job, files jobFiles) (*d
 			Environment: j.Environment, RunsOn: slices.Compact(slices.Sorted(slices.Values(values(j.RunsOn)))),
 		},
 	}}
-	if d.Sandbox.Host = onHost(j); d.Sandbox.Host {
-		if d.Sandbox.Platform = hostPlatform; r.Fleet == nil {
+	d.Sandbox.Host = onHost(j)
+	if d.Sandbox.Host {
+		d.Sandbox.Platform = hostPlatform
+		if r.Fleet == nil {
 			return nil, &unrunnable{job.Failure{Message: hostImageRefusal}}
 		} else if conflict := hostConflict(j); conflict != "" {
 			return nil, &unrunnable{job.Failure{Message: "it " + conflict}}
@@ -90,11 +92,16 @@ func (d *description) use(found *image, err error) (*image, error) {
 }
 
 func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned *pipeline.Step, recipe recipe, step *job.Step) error {
-	if step.Name, step.Skip = planned.Name, planned.Skip; step.Skip {
+	step.Name = planned.Name
+	step.Skip = planned.Skip
+	if step.Skip {
 		return nil
 	}
-	step.When, step.AllowFailure, step.Retries = job.When(planned.When), planned.AllowFailure, planned.Retries
-	step.Timeout, step.MaxAge = planned.Timeout, planned.Reuse.MaxAge
+	step.When = job.When(planned.When)
+	step.AllowFailure = planned.AllowFailure
+	step.Retries = planned.Retries
+	step.Timeout = planned.Timeout
+	step.MaxAge = planned.Reuse.MaxAge
 	isGiven := func(secret string) bool {
 		_, given := d.run.secretsOf(j)[secret]
 		return given
@@ -132,15 +139,20 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 		if err != nil {
 			return err
 		}
-		step.Image, config = found.Digest, found.Config
+		step.Image = found.Digest
+		config = found.Config
 	}
-	step.Run, step.Shell, step.Workdir, step.User = planned.Run, planned.Shell, planned.Workdir, cmp.Or(planned.User, config.User)
+	step.Run = planned.Run
+	step.Shell = planned.Shell
+	step.Workdir = planned.Workdir
+	step.User = cmp.Or(planned.User, config.User)
 	step.Env = environment(config.Env, j.Env, planned.Env)
 	for _, variable := range planned.Env {
 		step.Own = append(step.Own, variable.Name)
 	}
 	for _, s := range step.Secrets {
-		if delete(step.Env, s.Env); s.Env != "" {
+		delete(step.Env, s.Env)
+		if s.Env != "" {
 			step.Own = append(step.Own, s.Env)
 		}
 	}
@@ -185,7 +197,8 @@ func (d *description) describeService(ctx context.Context, planned pipeline.Serv
 	if err != nil {
 		return job.Service{}, err
 	}
-	config, command := found.Config, planned.Command
+	config := found.Config
+	command := planned.Command
 	if command == nil {
 		command = config.Cmd
 	}
@@ -214,7 +227,8 @@ func environment(image []string, layers ...[]pipeline.Variable) map[string]strin
 	}
 	for _, layer := range layers {
 		for _, variable := range layer {
-			if env[variable.Name] = variable.Value; variable.Unset {
+			env[variable.Name] = variable.Value
+			if variable.Unset {
 				delete(env, variable.Name)
 			}
 		}

@@ -52,9 +52,11 @@ func (r *run) takeTurn(ctx context.Context, j *jobRun, turn schedule.Turn) (endi
 
 	switch {
 	case err != nil && ctx.Err() != nil:
-		j.outcome.Status, j.outcome.Failure = job.Canceled, nil
+		j.outcome.Status = job.Canceled
+		j.outcome.Failure = nil
 	case err != nil:
-		j.outcome.Status, j.outcome.Failure = job.Lost, nil
+		j.outcome.Status = job.Lost
+		j.outcome.Failure = nil
 	case j.outcome.Status == job.Passed || j.outcome.Allowed:
 		return schedule.Passed, nil
 	case j.outcome.Status == job.Failed:
@@ -162,7 +164,9 @@ func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(
 		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Cold: r.Cold, Rebuild: r.Rebuild != nil, Events: emit,
 		Secrets: r.Secrets, SSHAgent: r.SSHAgent, HostLoopback: r.Config.HostLoopback, Shared: r.Shared, Uploads: r.uploads, Lanes: r.lanes,
 	}
-	result, reason, unvouched := j.foreseen, "", false
+	result := j.foreseen
+	reason := ""
+	unvouched := false
 	if result == nil || result.Key != d.Key() {
 		result, reason, unvouched = r.lookup(ctx, d.Spec)
 	}
@@ -173,7 +177,8 @@ func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(
 			return cache.Overtaken(newer, j.Concurrency), err
 		}
 		// A fleet's logs are replayed by whoever follows the run.
-		if r.noteReuse(j, d, result); r.Fleet != nil {
+		r.noteReuse(j, d, result)
+		if r.Fleet != nil {
 			return job.Outcome{Status: job.Passed, Cached: true, Result: *result}, nil
 		}
 		r.share(d.Spec, false)
@@ -183,12 +188,14 @@ func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(
 	answer := r.explain(ctx, j, named, reason, nil)
 	defer func() {
 		if outcome.Status != job.Skipped {
-			outcome.Why, outcome.Since = answer.Reasons, answer.Since
+			outcome.Why = answer.Reasons
+			outcome.Since = answer.Since
 		}
 	}()
 
 	task := runner.Task{Spec: d.Spec, Shell: j.Name == r.Shell}
-	if task.Archives, task.Source, err = r.freeze(ctx, j); err != nil {
+	task.Archives, task.Source, err = r.freeze(ctx, j)
+	if err != nil {
 		return outcome, err
 	}
 	execute := func() (job.Outcome, error) { return r.place(ctx, j, d, executor, task) }
@@ -204,7 +211,8 @@ func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(
 		return execute()
 	}
 	end := r.notebook.Begin(r.ID, named)
-	if outcome, err = execute(); err == nil && outcome.Status != job.Skipped {
+	outcome, err = execute()
+	if err == nil && outcome.Status != job.Skipped {
 		end(&outcome)
 		r.share(d.Spec, true)
 	}

@@ -64,7 +64,8 @@ func addTree(store *cas.Store, image *job.Image, blob ocispec.Descriptor, seen m
 	if seen[blob.Digest.String()] {
 		return nil
 	}
-	if seen[blob.Digest.String()] = true; isDocument(blob) {
+	seen[blob.Digest.String()] = true
+	if isDocument(blob) {
 		var doc document
 		data, err := store.Get(blob.Digest)
 		if err == nil {
@@ -101,7 +102,10 @@ func WriteArchive(store *cas.Store, image *job.Image, name string, w io.Writer) 
 		name string
 		data []byte
 	}{{ocispec.ImageLayoutFile, layout}, {ocispec.ImageIndexFile, index}} {
-		if err := add(file.name, int64(len(file.data)), func() error { _, err := out.Write(file.data); return err }); err != nil {
+		if err := add(file.name, int64(len(file.data)), func() error {
+			_, err := out.Write(file.data)
+			return err
+		}); err != nil {
 			return err
 		}
 	}
@@ -129,7 +133,8 @@ func CheckArchive(r io.Reader) (digest.Digest, error) {
 		case seen[entry.Path] || !entry.Mode.IsRegular() || !isBlob && entry.Path != ocispec.ImageLayoutFile && entry.Path != ocispec.ImageIndexFile:
 			return fmt.Errorf("the archive's entry %.100q is no part of the image", entry.Path)
 		}
-		if seen[entry.Path] = true; entry.Path == ocispec.ImageIndexFile {
+		seen[entry.Path] = true
+		if entry.Path == ocispec.ImageIndexFile {
 			return json.NewDecoder(io.LimitReader(content, maxDocument)).Decode(&index)
 		}
 		found, err := digest.FromReader(content)

@@ -70,7 +70,8 @@ func (f folder) members() ([]member, error) {
 		}
 		var link string
 		if entry.Type() == fs.ModeSymlink {
-			if link, err = f.root.Readlink(name); err != nil {
+			link, err = f.root.Readlink(name)
+			if err != nil {
 				return err
 			}
 		}
@@ -124,7 +125,8 @@ func readTar(r io.Reader, spool *os.File) (*tarFile, error) {
 		}}
 		if header.Typeflag == tar.TypeLink {
 			var found bool
-			if entry, found = t.byName[cleanName(header.Linkname)]; !found {
+			entry, found = t.byName[cleanName(header.Linkname)]
+			if !found {
 				return nil, fmt.Errorf("%s is a hard link to %s, which is missing", header.Name, header.Linkname)
 			}
 		}

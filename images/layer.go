@@ -30,7 +30,8 @@ func writeLayer(ctx context.Context, w io.Writer, members []member) error {
 		}
 	}
 	top := byName["."].header
-	if delete(byName, "."); len(byName) == 0 {
+	delete(byName, ".")
+	if len(byName) == 0 {
 		return errors.New("it holds no files")
 	}
 	for _, name := range slices.Collect(maps.Keys(byName)) {
@@ -47,7 +48,9 @@ func writeLayer(ctx context.Context, w io.Writer, members []member) error {
 		header := normalHeader(m.header, top)
 		if header.Typeflag == tar.TypeReg {
 			if first, linked := firstName[m.inode]; linked {
-				header.Typeflag, header.Linkname, header.Size = tar.TypeLink, first, 0
+				header.Typeflag = tar.TypeLink
+				header.Linkname = first
+				header.Size = 0
 			} else {
 				firstName[m.inode] = name
 			}
@@ -75,7 +78,8 @@ func normalHeader(from, top tar.Header) *tar.Header {
 	case tar.TypeDir:
 		header.Name += "/"
 	case tar.TypeSymlink:
-		header.Linkname, header.Mode = from.Linkname, 0o777
+		header.Linkname = from.Linkname
+		header.Mode = 0o777
 	default:
 		header.Size = from.Size
 	}

@@ -52,7 +52,8 @@ func (in *importer) layout(ctx context.Context) (ocispec.Descriptor, error) {
 	if len(roots) == 1 {
 		return roots[0], nil
 	}
-	index.Manifests, index.MediaType = roots, ocispec.MediaTypeImageIndex
+	index.Manifests = roots
+	index.MediaType = ocispec.MediaTypeImageIndex
 	return writeJSON(in, index.MediaType, index)
 }
 
@@ -128,7 +129,8 @@ func (in *importer) saved() (ocispec.Descriptor, error) {
 	layers := make([]ocispec.Descriptor, len(images[0].Layers))
 	for i, name := range images[0].Layers {
 		// With this type, whoever unpacks the layer finds out if it is compressed.
-		if layers[i], err = in.copyFile(ctdimages.MediaTypeDockerSchema2Layer, name); err != nil {
+		layers[i], err = in.copyFile(ctdimages.MediaTypeDockerSchema2Layer, name)
+		if err != nil {
 			return layers[i], err
 		}
 	}

@@ -65,7 +65,8 @@ func ParseLock(file string, data []byte) (*Lock, error) {
 
 	lock := &Lock{Images: map[Ref]digest.Digest{}, Includes: map[Include]string{}}
 	if content.Platform != "" {
-		if lock.Platform, err = ParsePlatform(content.Platform); err != nil {
+		lock.Platform, err = ParsePlatform(content.Platform)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
 	}

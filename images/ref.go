@@ -30,7 +30,8 @@ func ParseRef(text string) (Ref, error) {
 	ref := Ref{registry: reference.Domain(named), repository: reference.Path(named)}
 	switch named := named.(type) {
 	case reference.Digested:
-		if ref.digest = named.Digest(); ref.digest.Algorithm() != digest.SHA256 {
+		ref.digest = named.Digest()
+		if ref.digest.Algorithm() != digest.SHA256 {
 			return Ref{}, fmt.Errorf("%q has a digest that is not sha256", text)
 		}
 	case reference.Tagged:

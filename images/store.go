@@ -173,7 +173,8 @@ func (s *Store) descend(ctx context.Context, ref Ref, root digest.Digest, platfo
 		if doc.Config != nil {
 			return s.describe(ctx, &Image{Ref: ref, Digest: root, Layers: doc.Layers}, *doc.Config, wanted)
 		}
-		if root, err = choose(ref, doc.Manifests, wanted); err != nil {
+		root, err = choose(ref, doc.Manifests, wanted)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -184,7 +185,8 @@ func (s *Store) document(ctx context.Context, ref Ref, d digest.Digest) (documen
 	var doc document
 	data, err := s.blobs.Get(d)
 	if err != nil {
-		if data, err = s.registries.manifest(ctx, ref, d); err != nil {
+		data, err = s.registries.manifest(ctx, ref, d)
+		if err != nil {
 			return doc, s.explainStalePin(ref, d, err)
 		}
 		if _, err := s.blobs.Put("", data); err != nil {
@@ -260,6 +262,7 @@ func (s *Store) describe(ctx context.Context, image *Image, config ocispec.Descr
 	if !runsOn(description.Platform, wanted) {
 		return nil, wrongPlatform(image.Ref, wanted, []string{formatPlatform(description.Platform)})
 	}
-	image.Config, image.RawConfig = description.Config, data
+	image.Config = description.Config
+	image.RawConfig = data
 	return image, nil
 }

@@ -18,7 +18,8 @@ import (
 
 func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 	t.Parallel()
-	f, machine := newFleet(t), newMachine(t)
+	f := newFleet(t)
+	machine := newMachine(t)
 	doomed := f.startAgent(machine, "doomed", "--allow-host-jobs")
 	requireText(t, machine.start(f.agentArgs(machine, "doomed")...).exits(2).stderr.String(), "another --name")
 	// No other process sleeps for just this long, so the test can find this one and end it.
@@ -61,7 +62,8 @@ func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 
 func TestAJobStartsAgainWhenItsAgentsDaemonDies(t *testing.T) {
 	t.Parallel()
-	f, machine := newFleet(t), newMachine(t)
+	f := newFleet(t)
+	machine := newMachine(t)
 	agent := f.startAgent(machine, "one")
 	f.pipeline("  a: {run: 'echo begun; sleep 7005'}\n")
 	client := f.start("run").says("| begun")
@@ -80,7 +82,8 @@ func TestAJobStartsAgainWhenItsAgentsDaemonDies(t *testing.T) {
 
 func TestADrainedAgentFinishesItsJobs(t *testing.T) {
 	t.Parallel()
-	f, machine := newFleet(t), newMachine(t)
+	f := newFleet(t)
+	machine := newMachine(t)
 	f.pipeline(fmt.Sprintf("  a: {image: host, run: 'echo begun; until rm %s/gate 2>/dev/null; do sleep 0.05; done'}\n  b: {image: host, needs: a, run: 'true'}\n", f.dir))
 	for _, drain := range []func(*running){
 		func(agent *running) { must(t, agent.cmd.Process.Signal(syscall.SIGTERM)) },
@@ -137,7 +140,8 @@ func TestAnAgentDialsOutThroughAProxyAndKeepsItsCredentialFresh(t *testing.T) {
 	f.env = append(f.env, "INGOT_TOKEN="+f.admin("token", "create", "--project", "shop"))
 	f.pipeline("  a: {run: 'true'}\n")
 	f.ok("run", "--server", direct, "--ca", authority)
-	if agent.kill(); tunnels.Load() < 3 {
+	agent.kill()
+	if tunnels.Load() < 3 {
 		t.Errorf("there were %d tunnels, and so none for the worker", tunnels.Load())
 	}
 	f.start("run", "--server", direct, "--ca", authority, "--no-cache").says("agent one could run it, but its credential expired")

@@ -50,8 +50,10 @@ func percentile(samples []seconds, percent int) seconds {
 // BenchmarkQueuedToStarted reads the times at which the server has stored a job's events.
 func BenchmarkQueuedToStarted(b *testing.B) {
 	eachDatabase(b, func(b *testing.B, name, address string) {
-		f, machine := newFleet(b, "--database", address), newMachine(b)
-		agent, admin := f.startAgent(machine, "one"), f.client("")
+		f := newFleet(b, "--database", address)
+		machine := newMachine(b)
+		agent := f.startAgent(machine, "one")
+		admin := f.client("")
 		var started, running []seconds
 		for i := range 101 {
 			f.pipeline(fmt.Sprintf("  a: {inputs: [], run: echo %d}\n", i))
@@ -63,7 +65,8 @@ func BenchmarkQueuedToStarted(b *testing.B) {
 				return false
 			})
 			// The first brings the image.
-			if must(b, err); i > 0 {
+			must(b, err)
+			if i > 0 {
 				started = append(started, seconds(times[api.JobWaiting].Sub(times[api.JobStarted]).Seconds()))
 				running = append(running, seconds(times[api.StepStarted].Sub(times[api.JobStarted]).Seconds()))
 			}
@@ -109,7 +112,8 @@ func BenchmarkTwoThousandStandIns(b *testing.B) {
 			stop()
 			_ = group.Wait()
 		}()
-		token, admin := f.admin("token", "create", "--pool", "default"), f.client("")
+		token := f.admin("token", "create", "--pool", "default")
+		admin := f.client("")
 		for i := range agents {
 			agent, err := servertest.Register(ctx, f.client(token), api.Registration{Name: fmt.Sprint("stand-in", i)})
 			must(b, err)
@@ -178,7 +182,8 @@ func fillHistory(ctx context.Context, address string, runs int) error {
 			for i := range batch {
 				began := time.Now().Add(-time.Duration(runs-done-i) * time.Second)
 				run := api.Run{ID: history.NewID(began), Project: "shop", Scope: "branch", Status: job.Passed, Started: began, Finished: began}
-				charge, end := database.Charge{Run: run.ID}, api.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
+				charge := database.Charge{Run: run.ID}
+				end := api.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
 				_, failure := tx.AddRun(ctx, run, database.Plan{Submission: api.Submission{Nonce: run.ID}}, nil)
 				err = cmp.Or(err, failure, tx.EndJob(ctx, charge, database.End{Completion: end}),
 					tx.PutEntry(ctx, "shop", run.ID, []byte("{}")), tx.Audit(ctx, "someone", "submit run", run.ID), tx.FinishRun(ctx, charge, run, false))
@@ -193,7 +198,8 @@ func fillHistory(ctx context.Context, address string, runs int) error {
 func BenchmarkLongHistory(b *testing.B) {
 	const runs = 100_000
 	eachDatabase(b, func(b *testing.B, name, address string) {
-		f, ctx := newFleet(b, "--database", address), b.Context()
+		f := newFleet(b, "--database", address)
+		ctx := b.Context()
 		admin := f.client("")
 		agent, err := servertest.Register(ctx, f.client(f.admin("token", "create", "--pool", "default")), api.Registration{Name: "stand-in"})
 		must(b, err)
@@ -205,7 +211,8 @@ func BenchmarkLongHistory(b *testing.B) {
 			var accepted api.Accepted
 			var lease *servertest.Lease
 			took = timed(func() {
-				if accepted, err = api.Submit.Insist(ctx, admin, patience, submission); err == nil {
+				accepted, err = api.Submit.Insist(ctx, admin, patience, submission)
+				if err == nil {
 					lease, err = agent.Take(ctx)
 				}
 			})

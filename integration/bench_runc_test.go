@@ -12,14 +12,16 @@ import (
 // bareRunc returns what times one container of small:1's files, which runs a
 // trivial step. Only the command and the terminal differ from `runc spec`.
 func bareRunc(b *testing.B) func() seconds {
-	runc, bundle := program(b, "runc"), b.TempDir()
+	runc := program(b, "runc")
+	bundle := b.TempDir()
 	// It is a copy, as runc adds its mount points.
 	timeCommand(b, exec.Command("cp", "-a", smallRoot(b), filepath.Join(bundle, "rootfs")))
 	timeCommand(b, exec.Command(runc, "spec", "--bundle", bundle))
 	file := filepath.Join(bundle, "config.json")
 	spec := decode[map[string]any](b, contentOf(b, file))
 	process := spec["process"].(map[string]any)
-	process["terminal"], process["args"] = false, []string{"sh", "-c", "echo bare"}
+	process["terminal"] = false
+	process["args"] = []string{"sh", "-c", "echo bare"}
 	text, err := json.Marshal(spec)
 	must(b, err)
 	must(b, os.WriteFile(file, text, 0o644))

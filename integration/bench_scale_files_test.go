@@ -121,7 +121,8 @@ func BenchmarkFiftyThousandFiles(b *testing.B) {
 }
 
 func BenchmarkHalfAMillionFiles(b *testing.B) {
-	large, small := newTree(b, 10**sourceFiles), newTree(b, *sourceFiles)
+	large := newTree(b, 10**sourceFiles)
+	small := newTree(b, *sourceFiles)
 	first := medians(1, large.first, small.first)
 	// What the first runs wrote would reach the disk during the next ones.
 	syscall.Sync()

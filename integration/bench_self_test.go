@@ -21,7 +21,8 @@ jobs:
 func BenchmarkOwnBuild(b *testing.B) {
 	s := newBenchSite(b)
 	seed := filepath.Join(s.dir, "seed")
-	root, hostCache := filepath.Join(s.dir, "rootfs"), filepath.Join(seed, "go-build")
+	root := filepath.Join(s.dir, "rootfs")
+	hostCache := filepath.Join(seed, "go-build")
 	// As in ingot.yml.
 	settings := []string{"CGO_ENABLED=0", "GOFLAGS=-trimpath -buildvcs=false"}
 	prepare := exec.Command("../scripts/bench-self", s.project, root, hostCache)
@@ -34,7 +35,8 @@ func BenchmarkOwnBuild(b *testing.B) {
 	s.timeRun("-C", seed)
 
 	const file = "cmd/ingot/main.go"
-	original, edits := s.read(file), 0
+	original := s.read(file)
+	edits := 0
 	var digest string
 	inIngot := func() seconds {
 		// After an edit to a comment, the host would not even link.

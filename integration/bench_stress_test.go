@@ -71,7 +71,8 @@ func BenchmarkLogOf200MiB(b *testing.B) {
 	var printed counter
 	cmd := s.command("logs", "loud")
 	cmd.Stdout = &printed
-	if launch(b, cmd).exits(0); printed != size {
+	launch(b, cmd).exits(0)
+	if printed != size {
 		b.Fatalf("the log has %d bytes", printed)
 	}
 }

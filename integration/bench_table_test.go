@@ -62,7 +62,8 @@ func (r row) print() {
 
 func under[F figure](work string, ingot, limit F) row {
 	r := alone(work, ingot)
-	r.target, r.met = "under "+strings.Replace(limit.String(), ".0 ", " ", 1), ingot < limit
+	r.target = "under " + strings.Replace(limit.String(), ".0 ", " ", 1)
+	r.met = ingot < limit
 	return r
 }
 
@@ -79,13 +80,15 @@ func compare[F figure](work string, ingot F, name string, other F) comparison {
 }
 
 func (c comparison) atMost(times float64) row {
-	c.target, c.met = fmt.Sprintf("at most %g×", times), c.times <= times
+	c.target = fmt.Sprintf("at most %g×", times)
+	c.met = c.times <= times
 	return c.row
 }
 
 func (c comparison) fasterBy(times float64) row {
 	c.ratio = rounded(1/c.times) + "× as fast"
-	c.target, c.met = fmt.Sprintf("%g× as fast", times), 1/c.times >= times
+	c.target = fmt.Sprintf("%g× as fast", times)
+	c.met = 1/c.times >= times
 	return c.row
 }
 

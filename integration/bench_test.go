@@ -80,7 +80,8 @@ func timeCommand(t testing.TB, cmd *exec.Cmd) (took seconds, stdout, stderr stri
 	cmd.WaitDelay = patience
 	var err error
 	took = timed(func() {
-		if err = cmd.Start(); err == nil {
+		err = cmd.Start()
+		if err == nil {
 			// The time-out of go test does not cover benchmarks.
 			defer time.AfterFunc(10*patience, func() { _ = cmd.Process.Kill() }).Stop()
 			err = cmd.Wait()
@@ -101,7 +102,10 @@ func timeAndMemory(t testing.TB, cmd *exec.Cmd) (seconds, megabytes) {
 	defer null.Close()
 	file := filepath.Join(t.TempDir(), "peak")
 	wrapped := exec.Command(program(t, "time"), slices.Concat([]string{"-f", "%M", "-o", file}, cmd.Args)...)
-	wrapped.Dir, wrapped.Env, wrapped.Stdout, wrapped.Stderr = cmd.Dir, cmd.Env, null, null
+	wrapped.Dir = cmd.Dir
+	wrapped.Env = cmd.Env
+	wrapped.Stdout = null
+	wrapped.Stderr = null
 	took, _, _ := timeCommand(t, wrapped)
 	return took, kibibytes(t, contentOf(t, file))
 }
@@ -123,7 +127,8 @@ func kibibytes(t testing.TB, text string) megabytes {
 // tool is one of this machine's programs, to be run in the project.
 func (s *site) tool(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Env = s.project, s.env
+	cmd.Dir = s.project
+	cmd.Env = s.env
 	return cmd
 }
 

@@ -110,7 +110,8 @@ func BenchmarkRunList(b *testing.B) {
 			another = postgres.URL(postgres.Create())
 		}
 		must(b, cmp.Or(fillList(b.Context(), address, many), fillList(b.Context(), another, few)))
-		long, short := newViewer(b, address), newViewer(b, another)
+		long := newViewer(b, address)
+		short := newViewer(b, another)
 		for _, list := range []struct{ what, query, text string }{
 			{"no filter", "", "A change"},
 			{"one filter", "?ref=release", "A change"},
@@ -132,7 +133,8 @@ func BenchmarkLongLog(b *testing.B) {
 		text = fmt.Appendf(text, "\x1b[32mok\x1b[0m line %07d %x %x\n", i, fmt.Sprintf("%018x", uint64(i)*0x9e3779b97f4a7c15), fmt.Sprintf("%019d", i*7919))
 	}
 	eachDatabase(b, func(b *testing.B, name, address string) {
-		v, ctx := newViewer(b, address), b.Context()
+		v := newViewer(b, address)
+		ctx := b.Context()
 		admin := v.client("")
 		agent, err := servertest.Register(ctx, v.client(v.admin("token", "create", "--pool", "default")), api.Registration{Name: "stand-in"})
 		must(b, err)

@@ -52,7 +52,8 @@ func BenchmarkLargeLog(b *testing.B) {
 	for range 11 {
 		tab.open("/runs")
 		tab.open(address)
-		opened, tasks = append(opened, evaluate[seconds](tab, painted)), append(tasks, longest())
+		opened = append(opened, evaluate[seconds](tab, painted))
+		tasks = append(tasks, longest())
 		tab.holds(`document.querySelector(".lines").lastChild.textContent === "1000001the end"`)
 	}
 	r = under("The page of a 100 MB log, until it is painted in Chromium, at the first time", opened[0], 1)

@@ -33,7 +33,8 @@ func TestAStepThatIsCutOffLeavesNothingInACache(t *testing.T) {
 	for _, host := range []string{"own", "stock"} {
 		t.Run(host, func(t *testing.T) {
 			t.Parallel()
-			s, want := newSite(t), "| holds earlier whole ."
+			s := newSite(t)
+			want := "| holds earlier whole ."
 			if host == "stock" {
 				address, _ := startStock(t, true)
 				s.configure("hosts: [{name: local, address: " + address + "}]\n")
@@ -120,7 +121,8 @@ func TestASecondInterruptKillsAtOnce(t *testing.T) {
 	must(t, run.cmd.Process.Signal(os.Interrupt))
 	run.says("| refused")
 	must(t, run.cmd.Process.Signal(os.Interrupt))
-	if run.wait(); strings.Contains(run.stderr.String(), "| wrongly went on") {
+	run.wait()
+	if strings.Contains(run.stderr.String(), "| wrongly went on") {
 		t.Errorf("it has waited:\n%s", run.stderr.String())
 	}
 	noProcessWith(t, "987651")

@@ -39,7 +39,8 @@ type cluster struct {
 }
 
 func (c *cluster) addNode(number int) *node {
-	network, n := newNetns(c.t), &node{site: newMachine(c.t), port: fmt.Sprint("port", number)}
+	network := newNetns(c.t)
+	n := &node{site: newMachine(c.t), port: fmt.Sprint("port", number)}
 	c.hub.ip(fmt.Sprintf("link add %s type veth peer name eth0 netns %s", n.port, network.pid), "link set "+n.port+" master bridge up")
 	network.ip("link set lo up", fmt.Sprintf("address add 10.7.0.%d/24 dev eth0", number), "link set eth0 up")
 	n.prefix = network.enter()
@@ -84,9 +85,11 @@ func newCluster(t *testing.T) *cluster {
 
 // strike makes one fault, and returns the way to mend it.
 func (c *cluster) strike(random *rand.Rand, counts map[string]int) (mend func()) {
-	kind, nodes := "a replica", c.replicas
+	kind := "a replica"
+	nodes := c.replicas
 	if random.IntN(2) == 0 {
-		kind, nodes = "an agent", c.agents
+		kind = "an agent"
+		nodes = c.agents
 	}
 	n := nodes[random.IntN(len(nodes))]
 	if random.IntN(2) == 0 {
@@ -96,7 +99,8 @@ func (c *cluster) strike(random *rand.Rand, counts map[string]int) (mend func())
 		return func() { c.hub.ip("link set " + n.port + " master bridge") }
 	}
 	counts["killed "+kind]++
-	if n.process.kill(); random.IntN(2) == 0 {
+	n.process.kill()
+	if random.IntN(2) == 0 {
 		for _, pid := range workersIn(n.home()) {
 			if worker, err := os.FindProcess(pid); err == nil {
 				_ = worker.Kill()
@@ -133,7 +137,8 @@ const chaosJobs = `  build:
 `
 
 func TestChaos(t *testing.T) {
-	c, random := newCluster(t), rand.New(rand.NewPCG(*chaosSeed, 0))
+	c := newCluster(t)
+	random := rand.New(rand.NewPCG(*chaosSeed, 0))
 	effects := filepath.Join(c.dir, "effects")
 	c.pipeline(fmt.Sprintf(chaosJobs, effects, chaosLines))
 	c.ok("run")
@@ -173,7 +178,8 @@ func TestChaos(t *testing.T) {
 		checkChaosRun(t, client, done, counts)
 	}
 	lines := strings.Split(strings.TrimSpace(done), "\n")
-	if slices.Sort(lines); len(slices.Compact(slices.Clone(lines))) < len(lines) || strings.Contains(done, "overlap") {
+	slices.Sort(lines)
+	if len(slices.Compact(slices.Clone(lines))) < len(lines) || strings.Contains(done, "overlap") {
 		t.Errorf("a side effect has happened twice, or two at once:\n%s", strings.Join(lines, "\n"))
 	}
 	t.Logf("seed %d: %v", *chaosSeed, counts)

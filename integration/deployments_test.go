@@ -66,7 +66,9 @@ func (e *example) checkCompose() {
 // startKubernetes runs the API server and the controllers that make pods. There is no node.
 func (e *example) startKubernetes() {
 	e.t.Helper()
-	etcd, peers, api := "http://"+freeAddress(e.t, "127.0.0.1"), "http://"+freeAddress(e.t, "127.0.0.1"), freeAddress(e.t, "127.0.0.1")
+	etcd := "http://" + freeAddress(e.t, "127.0.0.1")
+	peers := "http://" + freeAddress(e.t, "127.0.0.1")
+	api := freeAddress(e.t, "127.0.0.1")
 	_, port, _ := net.SplitHostPort(api)
 	e.sh(`cd; openssl genrsa -out accounts.key; echo secret,admin,1,system:masters >tokens.csv
 		kubectl config set-cluster test --server "https://$1" --insecure-skip-tls-verify; kubectl config set-credentials admin --token secret
@@ -112,7 +114,8 @@ func (e *example) runPod(selector string, flags ...string) (p pod) {
 	secret := func(name string) map[string][]byte {
 		return decode[struct{ Data map[string][]byte }](e.t, e.sh(`kubectl get secret "$1" --output json`, name)).Data
 	}
-	container, rights := p.Spec.Containers[0], p.Spec.SecurityContext
+	container := p.Spec.Containers[0]
+	rights := p.Spec.SecurityContext
 	args := append([]string{"run", "--detach", "--name", p.Metadata.Name, "--network", "ingot_default", "--user", fmt.Sprintf("%d:%d", rights.RunAsUser, rights.FSGroup)}, flags...)
 	args = append(args, map[bool]string{true: "--privileged", false: "--cap-drop=ALL"}[container.SecurityContext.Privileged])
 	for _, variable := range container.Env {
@@ -125,7 +128,8 @@ func (e *example) runPod(selector string, flags ...string) (p pod) {
 	for _, volume := range p.Spec.Volumes {
 		dir := e.t.TempDir()
 		folders[volume.Name] = dir + ":"
-		if must(e.t, os.Chmod(dir, 0o777)); volume.Secret != nil {
+		must(e.t, os.Chmod(dir, 0o777))
+		if volume.Secret != nil {
 			for name, data := range secret(volume.Secret.SecretName) {
 				must(e.t, os.WriteFile(filepath.Join(dir, name), data, volume.Secret.DefaultMode))
 				must(e.t, os.Chown(filepath.Join(dir, name), 0, rights.FSGroup))

@@ -98,8 +98,14 @@ func TestDistPackages(t *testing.T) {
 				-v "$1:/dist:ro" -v "$HOME:/given:ro" debian:systemd sh -ec "$2"`, absolute(t, "../dist"), bootScript)
 			const inside = `docker exec debian sh -ec "$1" "$2"`
 			file := "/dist/" + distFile(extension)
-			root := func(script string) string { t.Helper(); return e.sh(inside, script, file) }
-			soon := func(script string) { t.Helper(); e.soon(inside, script, file) }
+			root := func(script string) string {
+				t.Helper()
+				return e.sh(inside, script, file)
+			}
+			soon := func(script string) {
+				t.Helper()
+				e.soon(inside, script, file)
+			}
 			t.Cleanup(func() {
 				if t.Failed() {
 					t.Log(root(`tail -n 40 /var/lib/ingot-agent/agents/*/agent.log /var/lib/ingot-agent/daemon/daemon.log; systemctl status 'ingot-*' || true`))

@@ -75,7 +75,8 @@ func (e *example) passes(printed, version, want string) (hosts []string) {
 	first, document, _ := strings.Cut(printed, "\n")
 	e.holds(first, "ingot "+version+" ")
 	for _, job := range decode[runDocument](e.t, document).Jobs {
-		if hosts = append(hosts, job.Host); fate(job.Status, job.Cached) != want {
+		hosts = append(hosts, job.Host)
+		if fate(job.Status, job.Cached) != want {
 			e.t.Errorf("want all jobs %s: %+v", want, job)
 		}
 	}

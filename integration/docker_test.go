@@ -65,7 +65,8 @@ func (s *site) startDocker() error {
 		}
 		must(s.t, os.RemoveAll(dir))
 	})
-	config, host := filepath.Join(dir, "daemon.json"), "unix://"+filepath.Join(dir, "socket")
+	config := filepath.Join(dir, "daemon.json")
+	host := "unix://" + filepath.Join(dir, "socket")
 	settings := "{}"
 	if held, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SYS_RESOURCE, 0, 0, 0); held == 0 {
 		settings = fmt.Sprintf(`{"default-runtime": "modest", "runtimes": {"modest": {"path": %q}}}`, writeProgram(s.t, "runc", fmt.Sprintf(modestRunc, program(s.t, "runc"))))
@@ -85,7 +86,8 @@ func (s *site) startDocker() error {
 	daemon := launch(s.t, cmd)
 	s.t.Cleanup(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
-		if daemon.wait(); s.t.Failed() {
+		daemon.wait()
+		if s.t.Failed() {
 			s.t.Logf("dockerd's log:\n%s", daemon.stderr.String())
 		}
 	})

@@ -53,11 +53,13 @@ func TestAStatementSaysWhatHappened(t *testing.T) {
     artifacts: receipt
   broken: {inputs: [], allow-failure: true, run: echo bad > log; echo a=b >> $INGOT_OUTPUT; ln -s log link.xml; exit 3, reports: {files: log, junit: link.xml}}
 `)
-	commit, began := s.commit(), time.Now()
+	commit := s.commit()
+	began := time.Now()
 	s.env = append(s.env, "TOKEN="+value, "INGOT_CAPABILITIES=self-hosted")
 	run := s.sign("evidence", "--json", "--secret", "TOKEN", "--var", "also="+value, "-p", "flavour=sweet").exits(0).document()
 	got := s.verified("../out/deploy/receipt", "evidence")
-	deploy, build := got.Chain[0], got.Jobs["build"]
+	deploy := got.Chain[0]
+	build := got.Jobs["build"]
 	hostname, _ := os.Hostname()
 	for what, pair := range map[string][2]any{
 		"source":     {deploy.Source, evidence.Source{Repository: "git.example.com/team/shop", Commit: commit, Branch: "main"}},
@@ -241,7 +243,8 @@ func TestAPushedImageCarriesItsEvidence(t *testing.T) {
 	t.Cleanup(stop)
 	r.push(t, "base:1")
 	r.push(t, "app:stranger", "A=1")
-	s, tag := newSigner(t), r.host+"/app:1"
+	s := newSigner(t)
+	tag := r.host + "/app:1"
 	s.write("ingot.yml", strings.Replace(signedPipeline, "small:1", r.host+"/base:1", 1))
 	s.write("Dockerfile", "FROM "+r.host+"/base:1\nCOPY dist/app /app\nRUN --mount=target=/c,\\\ntype=cache test ! -e /c/used && touch /c/used\n")
 	s.write("jobs.yml", signedJobs+fmt.Sprintf("  image: {needs: build, build: {push: %q}}\n  inside: {image: {job: image}, inputs: [], run: cp /app got, artifacts: got}\n", tag))

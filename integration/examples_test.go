@@ -39,7 +39,8 @@ func newExample(t *testing.T, name string, images ...string) *example {
 func (e *example) exec(name string, args ...string) string {
 	e.t.Helper()
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Env = e.project, e.env
+	cmd.Dir = e.project
+	cmd.Env = e.env
 	return strings.TrimSpace(launch(e.t, cmd).exits(0).stdout.String())
 }
 

@@ -61,13 +61,15 @@ func TestTraceNestsStepsInTheirJobs(t *testing.T) {
 		Ts, Dur, Tid  int
 		Args          struct{ Status string }
 	}
-	jobs, steps := map[int]event{}, []string{}
+	jobs := map[int]event{}
+	steps := []string{}
 	for _, e := range decode[struct{ TraceEvents []event }](t, s.read("trace.json")).TraceEvents {
 		switch job := jobs[e.Tid]; e.Cat {
 		case "job":
 			jobs[e.Tid] = e
 		case "step", "wait":
-			if steps = append(steps, job.Name+": "+e.Name+" "+e.Args.Status); e.Ph != "X" || e.Ts < job.Ts || e.Ts+e.Dur > job.Ts+job.Dur {
+			steps = append(steps, job.Name+": "+e.Name+" "+e.Args.Status)
+			if e.Ph != "X" || e.Ts < job.Ts || e.Ts+e.Dur > job.Ts+job.Dur {
 				t.Errorf("%+v is not inside %+v", e, job)
 			}
 		}
@@ -80,7 +82,8 @@ func TestTraceNestsStepsInTheirJobs(t *testing.T) {
 	s.start("run", "--trace", "trace.json", "first").exits(0).says("1 cached")
 	for _, args := range [][]string{{"init", "-q"}, {"add", "ingot.yml"}} {
 		git := exec.Command("git", args...)
-		git.Dir, git.Env = s.project, s.env
+		git.Dir = s.project
+		git.Env = s.env
 		must(t, git.Run())
 	}
 	s.start("run", "--trace", "ingot.yml").exits(2).says("never writes to the source")

@@ -220,7 +220,8 @@ func TestFullDisk(t *testing.T) {
 `)
 	// The small disk exists only in this shell's mount namespace.
 	cmd := s.command()
-	cmd.Path, cmd.Args = program(t, "unshare"), []string{"unshare", "--mount", "sh", "-ec", `
+	cmd.Path = program(t, "unshare")
+	cmd.Args = []string{"unshare", "--mount", "sh", "-ec", `
 		mount -t tmpfs -o size=80m small "$INGOT_HOME"
 		trap 'ingot daemon stop >&2' EXIT
 		ingot image import small:1 "$0" >&2

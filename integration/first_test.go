@@ -129,11 +129,13 @@ func TestCompletionInShells(t *testing.T) {
 	} {
 		t.Run(shell, func(t *testing.T) {
 			t.Parallel()
-			s, words := newSite(t), strings.Fields(shell)
+			s := newSite(t)
+			words := strings.Fields(shell)
 			// The mistake keeps no name from being offered.
 			s.write("sub/other.yml", "jobs:\n  build: {image: a, matrix: {os: [\"it's $(mine)\"]}, run: b}\n  test:unit: {image: a, rnu: b}\n")
 			cmd := exec.Command(program(t, words[0]), words[1:]...)
-			cmd.Dir, cmd.Env = s.project, append(slices.Clone(s.env), "TERM=dumb")
+			cmd.Dir = s.project
+			cmd.Env = append(slices.Clone(s.env), "TERM=dumb")
 			terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: 200, Rows: 24})
 			must(t, err)
 			t.Cleanup(func() { _, _, _ = cmd.Process.Kill(), cmd.Wait(), terminal.Close() })

@@ -128,7 +128,8 @@ func (c countedBody) Read(p []byte) (int, error) {
 func TestAFleetKeepsSecrets(t *testing.T) {
 	t.Parallel()
 	const stored, given = "stored-on-the-server", "given-with-the-run"
-	f, machine := newFleet(t), newMachine(t)
+	f := newFleet(t)
+	machine := newMachine(t)
 	agent := f.startAgent(machine, "one", "--allow-host-jobs")
 	// What a step prints shows only that it has the values.
 	const script = `echo "$A $B"; printf %s "$A" | base64; echo "${#A} ${#B} $URL"`
@@ -156,7 +157,8 @@ func TestAFleetKeepsSecrets(t *testing.T) {
 
 func TestARunOutlastsItsClientAndItsServer(t *testing.T) {
 	t.Parallel()
-	f, machine := newFleet(t, "--listen", freeAddress(t, "127.0.7.1")), newMachine(t)
+	f := newFleet(t, "--listen", freeAddress(t, "127.0.7.1"))
+	machine := newMachine(t)
 	f.startAgent(machine, "one", "--allow-host-jobs")
 	gate := filepath.Join(f.dir, "gate")
 	f.pipeline(fmt.Sprintf(`  slow:
@@ -191,7 +193,8 @@ func TestARunOutlastsItsClientAndItsServer(t *testing.T) {
 
 func TestInterruptingARunStopsItsJobs(t *testing.T) {
 	t.Parallel()
-	f, machine := newFleet(t), newMachine(t)
+	f := newFleet(t)
+	machine := newMachine(t)
 	f.startAgent(machine, "one", "--allow-host-jobs")
 	f.pipeline("  contained: {run: echo inside; sleep 7001}\n  bare: {image: host, run: 'setsid sleep 7002 & echo outside; sleep 7002'}\n  rare: {run: x, runs-on: gpu}\n")
 	client := f.start("run").says("| inside").says("| outside").says("no online agent in pool default has gpu")

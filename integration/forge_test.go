@@ -50,7 +50,8 @@ type hosted struct {
 func (h *hosted) git(args ...string) string {
 	h.t.Helper()
 	cmd := exec.Command("git", append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
-	cmd.Dir, cmd.Env = h.project, h.env
+	cmd.Dir = h.project
+	cmd.Env = h.env
 	return strings.TrimSpace(launch(h.t, cmd).exits(0).stdout.String())
 }
 
@@ -186,7 +187,8 @@ func TestFromAPushOnGiteaToAGovernedRelease(t *testing.T) {
 }
 
 func (h *hosted) takeAFork() {
-	t, client := h.t, h.maintainer.Client
+	t := h.t
+	client := h.maintainer.Client
 	stranger := h.forge.CreateUser("stranger")
 	_, err := client.AddCollaborator("maintainer", "shop", "stranger", gitea.AddCollaboratorOption{Permission: new(gitea.AccessModeRead)})
 	must(t, err)

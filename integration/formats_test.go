@@ -154,12 +154,14 @@ func (s stage) openSharedCache() {
 }
 
 func (s stage) openEvidence() {
-	m, file := s.machine("home", "."), "out/package/app.pkg"
+	m := s.machine("home", ".")
+	file := "out/package/app.pkg"
 	s.prints(m, "build", "verify", file, "--evidence", "evidence")
 	s.prints(m, "build", "verify", file)
 	s.prints(m, "Admitted", "admit", file, "--evidence", "evidence", "--policy", "policy.yml")
 	// The log goes on from the fixture's, with its key.
-	signed, shop := []string{"--scope", "trusted", "--sign-key", "../ci.key"}, s.machine("home", "shop")
+	signed := []string{"--scope", "trusted", "--sign-key", "../ci.key"}
+	shop := s.machine("home", "shop")
 	if s.hasOlderKeys {
 		// The fixture has no layers, so its own jobs cannot execute.
 		s.write("shop/ingot.yml", "name: shop\njobs: {later: {image: 'later:1', network: none, run: 'true'}}\n")

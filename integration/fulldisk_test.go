@@ -71,7 +71,8 @@ func awaitFile(path string) string { return fmt.Sprintf("until test -e %s; do sl
 func TestAServerWithAFullDiskSaysSoAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	f := newCrampedFleet(t)
-	gate, effects := filepath.Join(f.dir, "gate"), filepath.Join(f.dir, "effects")
+	gate := filepath.Join(f.dir, "gate")
+	effects := filepath.Join(f.dir, "effects")
 	f.pipeline(fmt.Sprintf(`  deploy:
     image: host
     run: |

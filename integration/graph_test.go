@@ -20,7 +20,8 @@ type modelJob struct {
 }
 
 func (j *modelJob) decide(jobs []*modelJob) {
-	allPassed, troubled := true, false
+	allPassed := true
+	troubled := false
 	for index, optional := range j.needs {
 		need := jobs[index]
 		passed := need.status == "passed" || need.status == "failed" && need.allowed
@@ -31,7 +32,8 @@ func (j *modelJob) decide(jobs []*modelJob) {
 	wanted := map[string]bool{"passed": allPassed, "failed": j.followsFailure, "always": true}[j.when]
 	switch {
 	case j.disabled || j.manual || !wanted:
-		j.status, j.excused = "skipped", !troubled
+		j.status = "skipped"
+		j.excused = !troubled
 	case j.fails:
 		j.status = "failed"
 	default:
@@ -46,7 +48,9 @@ func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
 	for seed := range uint64(25) {
 		random := rand.New(rand.NewPCG(seed, 3))
 		chance := func(percent int) bool { return random.IntN(100) < percent }
-		jobs, lines, wantCode := make([]*modelJob, 10), make([]string, 10), 0
+		jobs := make([]*modelJob, 10)
+		lines := make([]string, 10)
+		wantCode := 0
 		for i := range jobs {
 			j := &modelJob{
 				needs: map[int]bool{}, when: pick(random, []string{"passed", "passed", "passed", "failed", "always"}),
@@ -68,7 +72,8 @@ func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
 			lines[i] = fmt.Sprintf("  j%d: {needs: [%s], when: %s, if: '%s', allow-failure: %t, manual: %t, inputs: [], run: '%t'}\n",
 				i, strings.Join(needs, ", "), j.when, condition, j.allowed, j.manual, !j.fails)
 			jobs[i] = j
-			if j.decide(jobs); j.status == "failed" && !j.allowed {
+			j.decide(jobs)
+			if j.status == "failed" && !j.allowed {
 				wantCode = 1
 			}
 			seen[j.when+" "+j.status]++
@@ -90,7 +95,8 @@ func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
 func TestConcurrencyGroup(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	early, inside := newGate(s), newGate(s)
+	early := newGate(s)
+	inside := newGate(s)
 	s.write("ingot.yml", `params: {early: {default: "true"}, inside: {default: "true"}}
 defaults: {image: "small:1", reuse: false}
 jobs:

@@ -52,7 +52,8 @@ func startStock(t testing.TB, bridge bool, args ...string) (address string, proc
 	t.Helper()
 	needRoot(t)
 	dir := shortDir(t)
-	address, cgroup := "unix://"+filepath.Join(dir, "sock"), "ingot-stock-"+filepath.Base(dir)
+	address = "unix://" + filepath.Join(dir, "sock")
+	cgroup := "ingot-stock-" + filepath.Base(dir)
 	t.Cleanup(func() {
 		for _, pattern := range []string{"/buildkit/*", "/buildkit", ""} {
 			groups, _ := filepath.Glob("/sys/fs/cgroup/*/" + cgroup + pattern)
@@ -120,7 +121,9 @@ func (s *site) addProgram(name, script string) {
 // allowSSH lets the client reach the site's daemon as ssh://builder, through a real sshd.
 func (s *site) allowSSH(client *site) {
 	needRoot(s.t)
-	sshd, ssh, dir := program(s.t, "sshd"), program(s.t, "ssh"), shortDir(s.t)
+	sshd := program(s.t, "sshd")
+	ssh := program(s.t, "ssh")
+	dir := shortDir(s.t)
 	for _, key := range []string{"host", "user"} {
 		s.runTool("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(dir, key))
 	}

@@ -116,7 +116,8 @@ func absolute(t testing.TB, path string) string {
 
 func TestADaemonOnTCPTakesOnlyItsOwnClients(t *testing.T) {
 	t.Parallel()
-	host, s := newSite(t), newSite(t)
+	host := newSite(t)
+	s := newSite(t)
 	host.start("daemon", "serve", "--listen", "127.0.0.1:0").exits(2).says("never listens on TCP without mutual TLS")
 	hostCerts, clientCerts := host.makeCerts("127.0.0.1")
 	host.configure("capabilities: gpu\nparallel: 1\nhost-loopback: true\n")
@@ -155,15 +156,20 @@ func TestADaemonOnTCPTakesOnlyItsOwnClients(t *testing.T) {
 
 func TestThreeHostsShareARunAndOneDies(t *testing.T) {
 	t.Parallel()
-	s, center := newSite(t), newNetns(t)
+	s := newSite(t)
+	center := newNetns(t)
 	s.prefix = center.enter()
-	config, daemons := "hosts:\n", map[string]*site{}
+	config := "hosts:\n"
+	daemons := map[string]*site{}
 	for i, name := range []string{"plain", "gpu1", "gpu2"} {
-		host, own, ip := newSite(t), newNetns(t), fmt.Sprintf("10.9.%d.2", i)
+		host := newSite(t)
+		own := newNetns(t)
+		ip := fmt.Sprintf("10.9.%d.2", i)
 		center.ip("link add "+name+" type veth peer name eth0 netns "+own.pid, fmt.Sprintf("addr add 10.9.%d.1/24 dev %s", i, name), "link set "+name+" up")
 		own.ip("addr add "+ip+"/24 dev eth0", "link set eth0 up")
 		hostCerts, clientCerts := s.makeCerts(ip)
-		host.prefix, daemons[name] = own.enter(), host
+		host.prefix = own.enter()
+		daemons[name] = host
 		address, _ := host.serve(ip+":7443", hostCerts)
 		config += fmt.Sprintf("  - {name: %s, address: %q, tls: %q, slots: 1, capabilities: %s}\n", name, address, clientCerts, []string{"internal", "gpu", "gpu"}[i])
 	}

@@ -20,7 +20,8 @@ func (s *site) runsIn(image string) {
 func testNamesOfImages(t *testing.T, s *site) *registry {
 	r, stop := startRegistry(t, t.TempDir(), false)
 	t.Cleanup(stop)
-	official, genuine := r.host+"/official", r.push(t, "official:1", "EDITION=official")
+	official := r.host + "/official"
+	genuine := r.push(t, "official:1", "EDITION=official")
 
 	// The store gets an image in each way that there is.
 	pulled := r.push(t, "other:1", "EDITION=other")

@@ -17,7 +17,8 @@ var shared string
 
 func TestMain(m *testing.M) {
 	var err error
-	if shared, err = os.MkdirTemp("", "ingot-shared"); err == nil {
+	shared, err = os.MkdirTemp("", "ingot-shared")
+	if err == nil {
 		err = os.Chmod(shared, 0o755)
 	}
 	if err != nil {

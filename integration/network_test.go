@@ -37,7 +37,8 @@ func TestABuildDownloadsFromLoopbackOnlyWithTheHostsLeave(t *testing.T) {
 	s := newSite(t)
 	var asked atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if asked.Store(true); r.URL.Path != "/file" {
+		asked.Store(true)
+		if r.URL.Path != "/file" {
 			http.Redirect(w, r, "/file", http.StatusFound)
 		}
 	}))
@@ -52,7 +53,8 @@ func TestABuildDownloadsFromLoopbackOnlyWithTheHostsLeave(t *testing.T) {
 	certs, client := s.makeCerts("127.0.0.1")
 	remote, _ := newSite(t).serve("127.0.0.1:0", certs)
 	s.env = append(s.env, "INGOT_HOST_LOOPBACK=true")
-	if add("127.0.0.1", "--host", remote, "--tls", client).exits(1).says("denied by policy"); asked.Load() {
+	add("127.0.0.1", "--host", remote, "--tls", client).exits(1).says("denied by policy")
+	if asked.Load() {
 		t.Error("a build has reached the server")
 	}
 	add("127.0.0.1").exits(0)
@@ -91,7 +93,8 @@ func TestJobsCannotReachEachOthersServices(t *testing.T) {
 	g.awaitArrivals(t, 1)
 	s.start("run", "lacks").exits(0).says("| unreachable")
 	g.open()
-	if has.exits(0); !strings.HasPrefix(s.ok("logs", "lacks"), s.ok("logs", "has")) {
+	has.exits(0)
+	if !strings.HasPrefix(s.ok("logs", "lacks"), s.ok("logs", "has")) {
 		t.Error("the two services have different addresses, so this proves nothing")
 	}
 }
@@ -106,7 +109,8 @@ func TestStepsReachTheOutside(t *testing.T) {
 	s.write("page", "from outside\n")
 	s.write("resolv.conf", "nameserver 127.0.0.53\nsearch corp.test\n")
 	cmd := s.command()
-	cmd.Path, cmd.Args = program(t, "unshare"), []string{"unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", `
+	cmd.Path = program(t, "unshare")
+	cmd.Args = []string{"unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", `
 		busybox ip link set lo up
 		busybox ip address add 198.51.100.7/32 dev lo
 		mount --bind resolv.conf /etc/resolv.conf

@@ -41,7 +41,8 @@ func (l *requestLog) expect(t testing.TB, want ...string) {
 	t.Helper()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if slices.Sort(l.paths); !slices.Equal(l.paths, want) {
+	slices.Sort(l.paths)
+	if !slices.Equal(l.paths, want) {
 		t.Errorf("the outside was asked for %q, want %q", l.paths, want)
 	}
 	l.paths = nil
@@ -63,7 +64,8 @@ func (s *site) runs(want string, args ...string) *running {
 
 func TestARevertIsDeployed(t *testing.T) {
 	t.Parallel()
-	s, outside := newSite(t), &requestLog{}
+	s := newSite(t)
+	outside := &requestLog{}
 	url := s.serveOutside(outside)
 	s.pipeline(`  build: {run: "mkdir dist; cp version dist", artifacts: dist}
   deploy: {needs: build, steps: [echo prepare, {name: upload, run: 'wget -qO- ` + url + `/$(cat dist/version)'}, echo after]}
@@ -91,7 +93,8 @@ func TestARevertIsDeployed(t *testing.T) {
 
 func TestWhatCountsAsADownload(t *testing.T) {
 	t.Parallel()
-	s, outside := newSite(t), &requestLog{}
+	s := newSite(t)
+	outside := &requestLog{}
 	s.write("ingot.yml", strings.ReplaceAll(`name: test
 defaults: {image: "small:1", reuse: 7d}
 jobs:
@@ -133,7 +136,8 @@ func (s *site) ageSteps(by time.Duration) {
 
 func TestADownloadIsReusedForADay(t *testing.T) {
 	t.Parallel()
-	s, outside := newSite(t), &requestLog{}
+	s := newSite(t)
+	outside := &requestLog{}
 	s.pipeline(strings.ReplaceAll(`  always: {reuse: true, run: wget -qO- URL/always}
   install: {steps: [{inputs: [], run: wget -qO- URL/install}]}
   listed: {downloads: host.ingot.internal, run: wget -qO- URL/listed}
@@ -206,7 +210,8 @@ func TestHostsAreKnownThroughAProxy(t *testing.T) {
 func TestAFleetRepeatsWhatConnected(t *testing.T) {
 	t.Parallel()
 	outside := &requestLog{}
-	f, machine := newFleet(t), newMachine(t)
+	f := newFleet(t)
+	machine := newMachine(t)
 	f.pipeline(strings.ReplaceAll(`  deploy: {run: wget -qO- URL/deploy}
   fetch: {downloads: host.ingot.internal, run: wget -qO- URL/fetch}
 `, "URL", machine.serveOutside(outside)))

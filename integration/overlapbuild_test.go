@@ -39,7 +39,9 @@ func (s *site) stallLookup(ref string) (die func()) {
 	client, err := buildkit.New(t.Context(), "", buildkit.WithContextDialer(func(context.Context, string) (net.Conn, error) { return conn, nil }))
 	must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
-	store, platform, ended := stalledStore{asked: make(chan struct{})}, platforms.Normalize(platforms.DefaultSpec()), make(chan error, 1)
+	store := stalledStore{asked: make(chan struct{})}
+	platform := platforms.Normalize(platforms.DefaultSpec())
+	ended := make(chan error, 1)
 	go func() {
 		_, err := client.Build(t.Context(), buildkit.SolveOpt{OCIStores: map[string]content.Store{"stalled": store}}, "", func(ctx context.Context, c gateway.Client) (*gateway.Result, error) {
 			_, _, _, err := c.ResolveImageConfig(ctx, ref, sourceresolver.Opt{OCILayoutOpt: &sourceresolver.ResolveOCILayoutOpt{

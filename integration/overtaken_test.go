@@ -58,7 +58,8 @@ func TestAnOvertakenRunDoesNotPassUnlessItsWorkWasDone(t *testing.T) {
 func TestAnOvertakenRunDoesNotPassOnAJobThatWasInterrupted(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	early, inside := newGate(s), newGate(s)
+	early := newGate(s)
+	inside := newGate(s)
 	s.write("ingot.yml", overtakenPipeline)
 	s.scripts(early.command(), "true")
 	older := s.start("run", "deploy")

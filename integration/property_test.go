@@ -82,8 +82,10 @@ func pick[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(
 
 // edit makes one change, and describes it.
 func (e *editor) edit() string {
-	name, otherName := pick(e.random, editedPaths), pick(e.random, editedPaths)
-	path, other := filepath.Join(e.project, name), filepath.Join(e.project, otherName)
+	name := pick(e.random, editedPaths)
+	otherName := pick(e.random, editedPaths)
+	path := filepath.Join(e.project, name)
+	other := filepath.Join(e.project, otherName)
 	must(e.t, os.MkdirAll(filepath.Dir(path), 0o755))
 	// Few contents of one size, so that states recur and only content tells them apart.
 	content := pick(e.random, []string{"1\n", "2\n", "3\n"})

@@ -391,7 +391,8 @@ func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 	}
 
 	// The first release made a blob the configuration of its own holder.
-	client, old := distribution.Anonymous(), describe("old")
+	client := distribution.Anonymous()
+	old := describe("old")
 	holder := ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest, Config: old, Layers: []ocispec.Descriptor{old}}
 	holder.SchemaVersion = 2
 	data, err := json.Marshal(holder)
@@ -406,7 +407,8 @@ func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 		stored, err := shelf.Open(t.Context(), "shop", blob.Digest)
 		must(t, err)
 		got, err := io.ReadAll(stored)
-		if _ = stored.Close(); string(got) != content || err != nil {
+		_ = stored.Close()
+		if string(got) != content || err != nil {
 			t.Errorf("got %q for %q: %v", got, content, err)
 		}
 		must(t, shelf.Remove(t.Context(), "shop", blob))
@@ -448,7 +450,8 @@ func TestARegistryThatDeniesARepositoryWhichIsNotThereYet(t *testing.T) {
 	address := "oci+http://" + host + "/team/cache"
 	s := runner(t, address, "a")
 	said := s.fates("ran:ran ran")
-	if requireText(t, said, "cannot be written: access is denied"); strings.Count(said, "warning:") != 1 {
+	requireText(t, said, "cannot be written: access is denied")
+	if strings.Count(said, "warning:") != 1 {
 		t.Errorf("want one warning:\n%s", said)
 	}
 	requireText(t, s.start("plan", "--scope", "local").exits(0).stderr.String(),

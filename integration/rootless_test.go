@@ -38,7 +38,8 @@ func asUser(t *testing.T, withSubordinateIDs bool, script string) *exec.Cmd {
 		mount -t overlay -o "lowerdir=$(realpath ../etc):/etc" etc /etc
 		exec setpriv --reuid "$1" --regid "$1" --clear-groups sh -ec "trap 'ingot daemon stop' EXIT; $2"`, "sh", fmt.Sprint(uid), script)
 	// Without INGOT_HOME, the XDG folders apply.
-	cmd.Dir, cmd.Env = home, append(baseEnv(t, home), "INGOT_HOME=", "SMALL_ROOT="+smallRoot(t))
+	cmd.Dir = home
+	cmd.Env = append(baseEnv(t, home), "INGOT_HOME=", "SMALL_ROOT="+smallRoot(t))
 	return cmd
 }
 

@@ -213,7 +213,8 @@ func (s *script) registry(args []string) {
 	case "start":
 		started, stop := startRegistry(s.t, filepath.Join(s.dir, args[0]), len(args) > 2)
 		s.ts.Defer(stop)
-		s.registries[args[0]], r = started, started
+		s.registries[args[0]] = started
+		r = started
 		s.ts.Setenv(args[0], r.host)
 	case "push":
 		s.ts.Setenv("DIGEST", r.push(s.t, args[2], args[3:]...))
@@ -232,7 +233,8 @@ func (s *script) registry(args []string) {
 
 // export layout|docker PATH NAME=VALUE... writes an image as other tools do, and sets $DIGEST.
 func (s *script) export(args []string) {
-	image, path := smallImage(s.t, args[2:]...), s.ts.MkAbs(args[1])
+	image := smallImage(s.t, args[2:]...)
+	path := s.ts.MkAbs(args[1])
 	if args[0] == "docker" {
 		s.ts.Check(tarball.WriteToFile(path, name.MustParseReference("saved:1"), image))
 	} else {

@@ -50,7 +50,8 @@ func (s *site) fates(want string, args ...string) (said string) {
 		for _, step := range job.Steps {
 			steps = append(steps, fate(step.Status, step.Cached))
 		}
-		if got = append(got, "cached"); !job.Cached {
+		got = append(got, "cached")
+		if !job.Cached {
 			got[len(got)-1] = strings.Join(steps, ":")
 		}
 	}
@@ -155,7 +156,8 @@ func entriesIn(t *testing.T, dir, pattern string) []string {
 
 func TestOnlyWhatATrustedKeySignedIsTrusted(t *testing.T) {
 	t.Parallel()
-	dir, keys := t.TempDir(), t.TempDir()
+	dir := t.TempDir()
+	keys := t.TempDir()
 	const job = "  job: {inputs: main, run: cat main}\n"
 	use := func(address, main string, env ...string) *site {
 		s := runner(t, address, main, append([]string{"INGOT_SCOPE=trusted", "INGOT_TRUST_KEYS=" + keys + "/ci.pub"}, env...)...)
@@ -182,8 +184,14 @@ func TestOnlyWhatATrustedKeySignedIsTrusted(t *testing.T) {
 		s.write("ingot.yml", strings.Replace(s.read("ingot.yml"), "name: test", "name: other", 1))
 		s.write("main", "c")
 	})
-	branch := elsewhere(func(s *site) { s.env = append(s.env, "INGOT_SCOPE=branch"); s.write("main", "d") })
-	stranger := elsewhere(func(s *site) { s.env = append(s.env, "INGOT_SIGN_KEY="+keys+"/other.key"); s.write("main", "e") })
+	branch := elsewhere(func(s *site) {
+		s.env = append(s.env, "INGOT_SCOPE=branch")
+		s.write("main", "d")
+	})
+	stranger := elsewhere(func(s *site) {
+		s.env = append(s.env, "INGOT_SIGN_KEY="+keys+"/other.key")
+		s.write("main", "e")
+	})
 	renamed := func(m ocispec.Manifest) ocispec.Manifest {
 		m.Annotations["io.ingot.cache.name"] = original.Annotations["io.ingot.cache.name"]
 		return m
@@ -225,7 +233,8 @@ func TestOnlyWhatATrustedKeySignedIsTrusted(t *testing.T) {
 
 func TestNothingOfABranchReachesATrustedRun(t *testing.T) {
 	t.Parallel()
-	dir, host := t.TempDir(), newSite(t)
+	dir := t.TempDir()
+	host := newSite(t)
 	host.start("daemon", "serve").says("listening on")
 	host.ok("key", "generate", host.dir+"/ci")
 	// One home and one daemon serve all scopes.

@@ -98,7 +98,8 @@ func (s *site) pipeline(jobs string) {
 func (s *site) command(args ...string) *exec.Cmd {
 	args = slices.Concat(s.prefix, []string{binary(s.t)}, args)
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Dir, cmd.Env = s.project, s.env
+	cmd.Dir = s.project
+	cmd.Env = s.env
 	return cmd
 }
 

@@ -73,22 +73,26 @@ func newSoakCase(seed uint64, run int, outside string) soakCase {
 	}
 	text := fmt.Sprintf("name: soak%d\nenv: {OUTSIDE: %q}\ndefaults: {image: 'small:1'}\njobs:\n", shape.IntN(2), outside)
 	for i := range 1 + shape.IntN(4) {
-		j, visible := soakJob{name: fmt.Sprint("j", i), status: "passed"}, map[string]string{}
+		j := soakJob{name: fmt.Sprint("j", i), status: "passed"}
+		visible := map[string]string{}
 		var inputs, needs []string
 		for _, name := range sources {
 			if shape.IntN(2) == 0 {
-				inputs, visible[name] = append(inputs, name), c.files[name]
+				inputs = append(inputs, name)
+				visible[name] = c.files[name]
 			}
 		}
 		for _, need := range c.jobs {
 			if shape.IntN(2) == 0 {
 				needs = append(needs, need.name)
-				if maps.Copy(visible, need.artifacts); need.status != "passed" {
+				maps.Copy(visible, need.artifacts)
+				if need.status != "passed" {
 					j.status = "skipped"
 				}
 			}
 		}
-		feature, salt := pick(shape, jobFeatures), fmt.Sprint("edition", edition)
+		feature := pick(shape, jobFeatures)
+		salt := fmt.Sprint("edition", edition)
 		text += fmt.Sprintf("  %s:\n    inputs: [%s]\n    needs: [%s]\n    env: {SALT: %s}\n    artifacts: out/%[1]s\n    %[5]s\n    steps:\n",
 			j.name, strings.Join(inputs, ", "), strings.Join(needs, ", "), salt, feature[0])
 
@@ -100,11 +104,14 @@ func newSoakCase(seed uint64, run int, outside string) soakCase {
 			word := shape.IntN(2)
 			seen := fmt.Sprintln(salt, word) + state + concatenated(visible, "src/") + concatenated(visible, "out/")
 			state = fmt.Sprintf("%x\n", sha256.Sum256([]byte(seen)))
-			scripts, j.sums = append(scripts, fmt.Sprintf(hashStep, word)), append(j.sums, state)
+			scripts = append(scripts, fmt.Sprintf(hashStep, word))
+			j.sums = append(j.sums, state)
 		}
-		size, ending := pick(shape, []int{100, 50_000, 1_000_000}), ""
+		size := pick(shape, []int{100, 50_000, 1_000_000})
+		ending := ""
 		if shape.IntN(8) == 0 {
-			if ending = "; exit 7"; j.status == "passed" {
+			ending = "; exit 7"
+			if j.status == "passed" {
 				j.status = "failed"
 			}
 		}

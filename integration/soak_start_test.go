@@ -42,7 +42,8 @@ func TestADaemonThatListensLateIsUsed(t *testing.T) {
 		return errors.New("no second daemon has started")
 	})
 	must(t, errors.Join(os.Rename(socket+".later", socket), syscall.Kill(first, syscall.SIGCONT)))
-	if run.exits(0); s.daemonPID() != first {
+	run.exits(0)
+	if s.daemonPID() != first {
 		t.Error("the daemon was replaced")
 	}
 }

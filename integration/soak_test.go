@@ -115,7 +115,8 @@ func TestSoak(t *testing.T) {
 		pid := s.daemonPID()
 		eventually(t, func() error { return holdingsOf(pid, s.home()).beyond(idle) })
 		eventually(t, func() error { return s.usesAtMost(soakBudget + soakSlack) })
-		if daemons = append(daemons, pid); !stormy && pid != daemons[round-1] {
+		daemons = append(daemons, pid)
+		if !stormy && pid != daemons[round-1] {
 			t.Errorf("the daemon ended by itself in round %d", round+1)
 		}
 		memory = append(memory, s.settledMemory(pid, rounds))
@@ -198,13 +199,16 @@ func (s *soak) round(first, runs int, stormy bool) {
 }
 
 func (s *soak) run(number int, dir string, fault soakFault) {
-	c, random := newSoakCase(*chaosSeed, number, s.outsideURL), rand.New(rand.NewPCG(uint64(number), *chaosSeed))
-	checkout, out := &site{t: s.t, project: filepath.Join(dir, "project")}, filepath.Join(dir, "out")
+	c := newSoakCase(*chaosSeed, number, s.outsideURL)
+	random := rand.New(rand.NewPCG(uint64(number), *chaosSeed))
+	checkout := &site{t: s.t, project: filepath.Join(dir, "project")}
+	out := filepath.Join(dir, "out")
 	for name, content := range c.files {
 		checkout.write(name, content)
 	}
 	must(s.t, os.RemoveAll(out))
-	exposure, began := s.exposure(), time.Now()
+	exposure := s.exposure()
+	began := time.Now()
 	issued := s.outside.issued.Load()
 	run := s.start("run", "-C", checkout.project, "-o", out, "--json", "--progress", "plain", "--secret", "TOKEN")
 	if fault != "" {
@@ -214,7 +218,8 @@ func (s *soak) run(number int, dir string, fault soakFault) {
 		}
 		s.strike(fault, run, random)
 	}
-	code, log := run.wait(), run.stderr.String()
+	code := run.wait()
+	log := run.stderr.String()
 	cause := exposure(code, log)
 	switch {
 	// A command has no handler for its first moments.
@@ -252,7 +257,8 @@ func (s *soak) run(number int, dir string, fault soakFault) {
 
 // exposure returns a way to find the outage since now that explains a command's end, which the command has to name.
 func (s *soak) exposure() func(code int, log string) soakFault {
-	dead, full := s.dead.watch(), s.full.watch()
+	dead := s.dead.watch()
+	full := s.full.watch()
 	return func(code int, log string) soakFault {
 		switch {
 		case code == 3 && full() && strings.Contains(log, "ingot: the disk that holds "+s.home()+" is full"):

@@ -77,7 +77,8 @@ func (s *site) importStandIn(ref string, env ...string) {
 func (i standIn) layout(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
-	archive, path := filepath.Join(dir, "root.tar"), filepath.Join(dir, "layout")
+	archive := filepath.Join(dir, "root.tar")
+	path := filepath.Join(dir, "layout")
 	launch(t, exec.Command("tar", "-C", i.root(t), "--owner", "0", "--group", "0", "-cf", archive, ".")).exits(0)
 	layer, err := tarball.LayerFromFile(archive, tarball.WithCompressionLevel(0))
 	must(t, err)

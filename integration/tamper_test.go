@@ -138,7 +138,8 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 		must(t, os.RemoveAll(dir))
 		must(t, os.CopyFS(dir, os.DirFS(filepath.Join(s.dir, c.base))))
 		for name, content := range c.files {
-			if s.write("../tampered/"+name, content); content == gone {
+			s.write("../tampered/"+name, content)
+			if content == gone {
 				must(t, os.Remove(filepath.Join(dir, name)))
 			}
 		}

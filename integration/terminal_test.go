@@ -38,7 +38,9 @@ func onTerminal(s *site, width, height uint16, args ...string) (*running, *os.Fi
 	must(s.t, pty.Setsize(terminal, &pty.Winsize{Cols: width, Rows: height}))
 	cmd := s.command(args...)
 	cmd.Env = append(cmd.Environ(), "TERM=xterm")
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = device, device, device
+	cmd.Stdin = device
+	cmd.Stdout = device
+	cmd.Stderr = device
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	run := launch(s.t, cmd)
 	must(s.t, device.Close())
@@ -112,7 +114,8 @@ func TestLiveViewOnATerminal(t *testing.T) {
 	shows := func(pattern string) (screen []string) {
 		t.Helper()
 		eventually(t, func() error {
-			if screen = screenOf(output.String()); !regexp.MustCompile(pattern).MatchString(strings.Join(screen, "\n")) {
+			screen = screenOf(output.String())
+			if !regexp.MustCompile(pattern).MatchString(strings.Join(screen, "\n")) {
 				return fmt.Errorf("the screen does not match %s:\n%s", pattern, strings.Join(screen, "\n"))
 			}
 			return nil

@@ -64,12 +64,14 @@ type webSite struct {
 }
 
 func newWebSite(t *testing.T) webSite {
-	f, gate := newFleet(t), t.TempDir()
+	f := newFleet(t)
+	gate := t.TempDir()
 	f.startAgent(newMachine(t), "one", "--allow-host-jobs", "--capability", "gpu")
 	f.write("ingot.yml", fmt.Sprintf(webPipeline, gate, hostile, html.EscapeString(hostile)))
 	for _, args := range [][]string{{"init", "-b", hostile}, {"add", "."}, {"commit", "-m", "title " + hostile}} {
 		git := exec.Command("git", args...)
-		git.Dir, git.Env = f.project, f.env
+		git.Dir = f.project
+		git.Env = f.env
 		launch(t, git).exits(0)
 	}
 	f.admin("repo", "connect", f.project, "--forge", "git", "--project", "shop")
@@ -199,7 +201,8 @@ func followLog(s webSite) {
 	s.holds(`Object.defineProperty(document, "hidden", {value: true, configurable: true}) && document.dispatchEvent(new Event("visibilitychange"))`)
 	s.allow("more")
 	asked := s.requestsWith("/job?")
-	if time.Sleep(1500 * time.Millisecond); s.requestsWith("/job?") > asked {
+	time.Sleep(1500 * time.Millisecond)
+	if s.requestsWith("/job?") > asked {
 		s.t.Error("a hidden tab goes on asking")
 	}
 	s.holds(`delete document.hidden && document.dispatchEvent(new Event("visibilitychange"))`)

@@ -62,7 +62,8 @@ func newBrowser(t testing.TB, url string) *browser {
 			b.complaints = append(b.complaints, fmt.Sprintf("a script has caused %+v", e))
 		case *network.EventRequestWillBeSent:
 			// The browser draws some of its controls from data URLs.
-			if b.requests = append(b.requests, e.Request.URL); !strings.HasPrefix(e.Request.URL, url+"/") && !strings.HasPrefix(e.Request.URL, "data:") {
+			b.requests = append(b.requests, e.Request.URL)
+			if !strings.HasPrefix(e.Request.URL, url+"/") && !strings.HasPrefix(e.Request.URL, "data:") {
 				b.complaints = append(b.complaints, "a request has gone to "+e.Request.URL)
 			}
 		}

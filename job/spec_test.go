@@ -58,7 +58,8 @@ func TestEveryFieldIsInTheKeyUnlessExempt(t *testing.T) {
 	changes := map[string]func(){}
 	leaves(t, "", reflect.ValueOf(&spec).Elem(), func(path string, change func()) { changes[path] = change })
 	for path, change := range changes {
-		key, stepKey := spec.Key(), spec.StepKey(0, "")
+		key := spec.Key()
+		stepKey := spec.StepKey(0, "")
 		change()
 		if hashed := spec.Key() != key; hashed == slices.Contains(exempt, path) {
 			t.Errorf("%s: in the job's key is %t", path, hashed)

@@ -52,14 +52,16 @@ func (d *decoder) build(n *node) []stepDraft {
 }
 
 func (d *decoder) push(n *node, b *Build) {
-	if b.Push = true; n.kind != mapNode {
+	b.Push = true
+	if n.kind != mapNode {
 		b.Tags = d.tags(n, true)
 		return
 	}
 	if condition := n.get("if"); condition != nil {
 		b.Push = d.decide(condition) == holds
 	}
-	if pushShape.decode(d, n, b); n.get("tags") == nil {
+	pushShape.decode(d, n, b)
+	if n.get("tags") == nil {
 		d.fail(n.pos, "this push has no tags", "write {tags: [registry.example.com/name:tag]}")
 	}
 }

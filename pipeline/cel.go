@@ -115,7 +115,9 @@ func (e *evaluator) init() {
 	if err != nil {
 		panic(err) // The options are constant.
 	}
-	e.env, e.parsed, e.compiled = env, map[string]*parsed{}, map[string]*compiled{}
+	e.env = env
+	e.parsed = map[string]*parsed{}
+	e.compiled = map[string]*compiled{}
 }
 
 func (e *evaluator) parse(text string) *parsed {
@@ -161,13 +163,15 @@ func nameOf(e ast.Expr) []string {
 	case e.Kind() == ast.IdentKind:
 		return []string{e.AsIdent()}
 	case e.Kind() == ast.SelectKind && !e.AsSelect().IsTestOnly():
-		operand, last = e.AsSelect().Operand(), e.AsSelect().FieldName()
+		operand = e.AsSelect().Operand()
+		last = e.AsSelect().FieldName()
 	case e.Kind() == ast.CallKind && e.AsCall().FunctionName() == operators.Index:
 		key, isText := e.AsCall().Args()[1].AsLiteral().(types.String)
 		if !isText {
 			return nil
 		}
-		operand, last = e.AsCall().Args()[0], string(key)
+		operand = e.AsCall().Args()[0]
+		last = string(key)
 	default:
 		return nil
 	}
@@ -198,7 +202,8 @@ func walkNames(e ast.Expr, bound []string, visit func(ast.Expr, []string)) {
 		}
 	case ast.CallKind:
 		visit(e, nil)
-		if children = e.AsCall().Args(); e.AsCall().IsMemberFunction() {
+		children = e.AsCall().Args()
+		if e.AsCall().IsMemberFunction() {
 			children = slices.Concat([]ast.Expr{e.AsCall().Target()}, children)
 		}
 	case ast.ComprehensionKind:
@@ -226,13 +231,16 @@ func (e *evaluator) compile(text string, values []value) *compiled {
 	e.compiled[signature] = c
 
 	tree, _ := e.env.Parse(text)
-	factory, id, index := ast.NewExprFactory(), ast.MaxID(tree.NativeRep()), 0
+	factory := ast.NewExprFactory()
+	id := ast.MaxID(tree.NativeRep())
+	index := 0
 	var used [len(slots)]int
 	walkNames(tree.NativeRep().Expr(), nil, func(found ast.Expr, name []string) {
 		if name != nil {
 			kind := values[index].kind
 			found.SetKindCase(factory.NewCall(found.ID(), operators.Index, factory.NewIdent(id, slots[kind].name), factory.NewLiteral(id+1, types.Int(used[kind]))))
-			index, id = index+1, id+2
+			index = index + 1
+			id = id + 2
 			used[kind]++
 		}
 	})
@@ -296,7 +304,8 @@ func (e *evaluator) run(c *compiled, values []value) (value, error) {
 		e.spent += *details.ActualCost()
 	}
 	if err != nil && strings.Contains(err.Error(), "cost limit") {
-		e.spent, err = e.spent+maxCost, errCostly
+		e.spent = e.spent + maxCost
+		err = errCostly
 	}
 	if err != nil {
 		return value{}, err

@@ -136,7 +136,8 @@ func (d *decoder) text(n *node, what string) (string, bool) {
 // word reads text that must not be blank.
 func (d *decoder) word(n *node, what string) (string, bool) {
 	text, ok := d.text(n, what)
-	if text = strings.TrimSpace(text); ok && text == "" {
+	text = strings.TrimSpace(text)
+	if ok && text == "" {
 		d.fail(n.pos, what+" is empty", "")
 		return "", false
 	}

@@ -110,7 +110,8 @@ func describeSecrets(secrets []Secret) string {
 		names[i] = secret.Name
 	}
 	slices.Sort(names)
-	if names = slices.Compact(names); len(names) > 1 {
+	names = slices.Compact(names)
+	if len(names) > 1 {
 		return "the secrets " + strings.Join(names, ", ")
 	}
 	return "the secret " + names[0]

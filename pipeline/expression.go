@@ -15,7 +15,8 @@ func (d *decoder) interpolate(n *node) (string, bool) {
 	complete := true
 	for rest := n.text; ; {
 		before, after, found := strings.Cut(rest, opener)
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			break
 		}
 		end := expressionEnd(after)
@@ -24,8 +25,10 @@ func (d *decoder) interpolate(n *node) (string, bool) {
 			return "", false
 		}
 		result := d.evaluate(n, after[:end])
-		complete, rest = complete && !result.unknown, after[end+len(closer):]
-		if out.WriteString(result.text); out.Len() > maxArgument {
+		complete = complete && !result.unknown
+		rest = after[end+len(closer):]
+		out.WriteString(result.text)
+		if out.Len() > maxArgument {
 			d.fail(n.pos, "with its expressions filled in, this value is longer than 100 KiB", "")
 			return "", false
 		}
@@ -76,7 +79,8 @@ func (d *decoder) evaluate(n *node, text string) value {
 		d.fail(n.pos, "invalid expression: "+p.err.Error(), "expressions are CEL, as in git.branch == \"main\" && !git.dirty")
 		return broken
 	}
-	values, failures := make([]value, len(p.names)), d.failures
+	values := make([]value, len(p.names))
+	failures := d.failures
 	unknown := p.callsChanged && !d.mayRead(n, "changed()", readsRun)
 	for i, name := range p.names {
 		values[i] = d.lookup(n, name)
@@ -89,7 +93,8 @@ func (d *decoder) evaluate(n *node, text string) value {
 		return values[0]
 	}
 	c := d.cel.compile(text, values)
-	result, err := value{kind: c.gives, unknown: true}, c.err
+	result := value{kind: c.gives, unknown: true}
+	err := c.err
 	if err == nil && !unknown {
 		result, err = d.cel.run(c, values)
 	}
@@ -172,11 +177,16 @@ const (
 
 // restrict limits what the expressions of a key may read, until restore is called.
 func (d *decoder) restrict(key string, limit reach) (restore func()) {
-	outerKey, outerLimit := d.restrictedKey, d.limit
+	outerKey := d.restrictedKey
+	outerLimit := d.limit
 	if outerKey == "" || limit < outerLimit {
-		d.restrictedKey, d.limit = key, limit
+		d.restrictedKey = key
+		d.limit = limit
 	}
-	return func() { d.restrictedKey, d.limit = outerKey, outerLimit }
+	return func() {
+		d.restrictedKey = outerKey
+		d.limit = outerLimit
+	}
 }
 
 // mayRead reports whether values of that reach are known in this pass.

@@ -35,7 +35,8 @@ func (d *decoder) caches(n *node) []Cache {
 		switch p.value.kind {
 		case nullNode:
 		case mapNode:
-			if cacheShape.decode(d, p.value, &cache); p.value.get("path") == nil {
+			cacheShape.decode(d, p.value, &cache)
+			if p.value.get("path") == nil {
 				d.fail(p.key.pos, fmt.Sprintf("cache %q has no path", cache.Name), "add `path:` with the folder to keep")
 			}
 		default:

@@ -26,7 +26,8 @@ func anyPattern(glob string, accept func(pattern string) bool) bool {
 	// What stands beside the stars is known only once the groups are gone.
 	choices := expandFirstGroup(glob)
 	if choices == nil {
-		before, after := glob[:start], glob[end:]
+		before := glob[:start]
+		after := glob[end:]
 		choices = []string{before + "*" + after, before + "*/**/*" + after}
 	}
 	for _, choice := range choices {
@@ -56,12 +57,15 @@ func findInnerStars(glob string) (start, end int) {
 // expandFirstGroup returns the glob with each choice of its first {a,b} group, or nil if it has none.
 func expandFirstGroup(glob string) []string {
 	var choices []string
-	depth, open, choiceStart := 0, 0, 0
+	depth := 0
+	open := 0
+	choiceStart := 0
 	for i := 0; i < len(glob); i = tokenEnd(glob, i) {
 		switch {
 		case glob[i] == '{':
 			if depth == 0 {
-				open, choiceStart = i, i+1
+				open = i
+				choiceStart = i + 1
 			}
 			depth++
 		case glob[i] == '}' && depth > 1:

@@ -20,10 +20,12 @@ func TestDoubleStarInsideANameMatchesAnyText(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	matches := 0
 	for range 2000 {
-		glob, expression := "**a", "^.*a"
+		glob := "**a"
+		expression := "^.*a"
 		for range random.IntN(3) {
 			meaning := meanings[random.IntN(len(meanings))]
-			glob, expression = glob+meaning[0], expression+meaning[1]
+			glob = glob + meaning[0]
+			expression = expression + meaning[1]
 		}
 		want := regexp.MustCompile(expression + "b$")
 		for range 30 {

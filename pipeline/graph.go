@@ -16,7 +16,8 @@ func (d *decoder) order(plan *Plan) {
 		visit   func(job *Job)
 	)
 	visit = func(job *Job) {
-		trail, onTrail[job] = append(trail, job.Name), true
+		trail = append(trail, job.Name)
+		onTrail[job] = true
 		var cyclic []string
 		for _, need := range job.Needs {
 			switch needed := plan.Job(need.Job); {
@@ -24,7 +25,8 @@ func (d *decoder) order(plan *Plan) {
 			case !onTrail[needed]:
 				visit(needed)
 			default:
-				if cyclic = append(cyclic, need.Job); !d.full() {
+				cyclic = append(cyclic, need.Job)
+				if !d.full() {
 					cycle := slices.Concat(trail[slices.Index(trail, need.Job):], []string{need.Job})
 					d.fail(need.Pos, "jobs need each other in a cycle: "+strings.Join(cycle, " -> "), "remove one of these needs")
 				}
@@ -34,7 +36,9 @@ func (d *decoder) order(plan *Plan) {
 			// Jobs of one stage share their list.
 			job.Needs = slices.DeleteFunc(slices.Clone(job.Needs), func(need Need) bool { return onTrail[plan.Job(need.Job)] })
 		}
-		trail, onTrail[job], done[job] = trail[:len(trail)-1], false, true
+		trail = trail[:len(trail)-1]
+		onTrail[job] = false
+		done[job] = true
 		ordered = append(ordered, job)
 	}
 	for _, job := range plan.Jobs {

@@ -54,7 +54,9 @@ var gitIncludeShape = shape[gitInclude]{name: "an include", fields: []field[gitI
 
 func (in *includer) read(name string, data []byte, from origin) {
 	root, lines := readYAML(in.collector, name, data)
-	if in.lines[name], in.contents[name] = lines, data; root == nil || !in.knownVersion(root) {
+	in.lines[name] = lines
+	in.contents[name] = data
+	if root == nil || !in.knownVersion(root) {
 		in.incomplete = true
 		return
 	}
@@ -156,7 +158,8 @@ func (in *includer) includeFile(n *node, path string, from origin) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	if in.size += len(data); err != nil {
+	in.size += len(data)
+	if err != nil {
 		in.fail(n.pos, fmt.Sprintf("cannot include %s: %v", name, err), "paths in include start at the project's root, and no link may lead out of it")
 		return
 	}
@@ -201,7 +204,8 @@ func (in *includer) merged() *node {
 					in.fail(p.key.pos, fmt.Sprintf("%q is in the %s of two files", p.key.text, section), fmt.Sprintf("the other is at %s; rename one, or share it as a template", first))
 					continue
 				}
-				defined[[2]string{section, p.key.text}], all.pairs = p.key.pos, append(all.pairs, p)
+				defined[[2]string{section, p.key.text}] = p.key.pos
+				all.pairs = append(all.pairs, p)
 			}
 			in.incomplete = in.incomplete || document.get(section).kind != mapNode
 		}

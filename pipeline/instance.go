@@ -46,22 +46,28 @@ func (d *decoder) extend(base, own *node) *node {
 // instantiateJobs names every instance, so that needs can refer to them.
 func (d *decoder) instantiateJobs(jobs []pair) []*instance {
 	var all []*instance
-	d.instances, d.groups = map[string]*instance{}, map[string][]*instance{}
+	d.instances = map[string]*instance{}
+	d.groups = map[string][]*instance{}
 	for _, p := range jobs {
 		job := instance{group: d.name(p.key, "a job's name"), pos: p.key.pos, body: p.value}
-		if job.name = job.group; p.value.kind == nullNode {
+		job.name = job.group
+		if p.value.kind == nullNode {
 			job.body = &node{kind: mapNode, pos: p.key.pos}
 		}
 		own, complete := d.expand(job.body, nil)
-		job.body, job.partial = d.extend(d.defaults, own), !complete
+		job.body = d.extend(d.defaults, own)
+		job.partial = !complete
 
-		rows, matrix := []row{nil}, job.body.get("matrix")
-		if d.frame = (frame{}); matrix != nil {
+		rows := []row{nil}
+		matrix := job.body.get("matrix")
+		d.frame = (frame{})
+		if matrix != nil {
 			job.variables, rows = d.matrixRows(matrix)
 		}
 		for _, r := range rows {
 			inst := job
-			if inst.row = r; matrix != nil {
+			inst.row = r
+			if matrix != nil {
 				inst.name = instanceName(job.group, job.variables, r)
 			}
 			if d.admit(&inst, matrix) {

@@ -79,7 +79,8 @@ var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([
 		j.Git = d.right(n, "git") != nil
 	}},
 	{"id-tokens", textByName, "Variable to the audience of an OIDC token from a server.", func(d *decoder, n *node, j *jobDraft) {
-		if j.Audiences = slices.DeleteFunc(d.env(n, "id-tokens"), func(v Variable) bool { return v.Unset }); len(j.Audiences) > 0 {
+		j.Audiences = slices.DeleteFunc(d.env(n, "id-tokens"), func(v Variable) bool { return v.Unset })
+		if len(j.Audiences) > 0 {
 			j.IDTokens = &n.pos
 		}
 	}},
@@ -129,7 +130,8 @@ func (d *decoder) checkPartialJob(body *node) {
 func (d *decoder) job(inst *instance) *Job {
 	body := inst.body
 	draft := jobDraft{Job: Job{Name: inst.name, Group: inst.group, Pos: inst.pos, Manual: inst.manual, instance: inst}}
-	d.matrix, d.needs = inst.row, d.stageNeeds[inst.stage]
+	d.matrix = inst.row
+	d.needs = d.stageNeeds[inst.stage]
 	if n := body.get("needs"); n != nil {
 		d.needs = d.needList(n)
 	}
@@ -160,7 +162,8 @@ func (d *decoder) job(inst *instance) *Job {
 		}
 		job.Steps = append(job.Steps, d.inherit(step, &draft))
 	}
-	job.Needs, job.Deferred = d.needs, d.awaits > known
+	job.Needs = d.needs
+	job.Deferred = d.awaits > known
 	d.spend(inst.pos, body.weight+len(job.Env)+(len(steps)*len(job.Env)+len(job.Needs))/textPerWeight)
 	d.checkComplete(inst, &draft, steps)
 	d.checkCachedOutputs(job)
@@ -212,7 +215,8 @@ func (d *decoder) checkComplete(inst *instance, draft *jobDraft, steps []stepDra
 func (d *decoder) image(n *node) Image {
 	image := Image{Pos: n.pos}
 	if n.kind == mapNode {
-		if builtImageShape.decode(d, n, &image); len(n.pairs) == 0 || len(n.pairs) == 1 && n.pairs[0].value.kind == nullNode {
+		builtImageShape.decode(d, n, &image)
+		if len(n.pairs) == 0 || len(n.pairs) == 1 && n.pairs[0].value.kind == nullNode {
 			d.fail(n.pos, "this image names no job", "write {job: NAME}")
 		}
 		return image

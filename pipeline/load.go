@@ -84,7 +84,8 @@ func newProgram() *program {
 
 // newDecoder starts a pass.
 func newDecoder(p *program) *decoder {
-	p.weight, p.cel.spent = 0, 0
+	p.weight = 0
+	p.cel.spent = 0
 	return &decoder{collector: &collector{}, program: p}
 }
 
@@ -112,7 +113,8 @@ func (d *decoder) load(source Source) *Plan {
 			return plan
 		}
 		inst.awaits = d.awaits
-		plan.Jobs, plan.byName[job.Name] = append(plan.Jobs, job), job
+		plan.Jobs = append(plan.Jobs, job)
+		plan.byName[job.Name] = job
 	}
 	d.checkUnusedTemplates()
 	d.order(plan)
@@ -132,10 +134,12 @@ func (d *decoder) readSettings(root *node, plan *Plan) {
 	restore()
 	plan.On = d.triggers(root.get("on"))
 	// These are checked alone too, as no job may inherit a given value.
-	if d.topEnv = root.get("env"); d.topEnv != nil {
+	d.topEnv = root.get("env")
+	if d.topEnv != nil {
 		d.apart(func() { d.env(d.topEnv, "env") })
 	}
-	if d.pairs(d.defaults, "defaults"); d.defaults.kind != mapNode {
+	d.pairs(d.defaults, "defaults")
+	if d.defaults.kind != mapNode {
 		d.defaults = &node{kind: mapNode}
 	}
 	d.defaults, _ = d.expand(d.defaults, nil)
@@ -165,7 +169,8 @@ func (d *decoder) spend(pos Position, weight int) bool {
 		d.failures++
 		return false
 	}
-	if d.weight += weight; d.overspent() {
+	d.weight += weight
+	if d.overspent() {
 		d.fail(pos, "with what they inherit and use, the jobs up to here hold more than a million values", "move less into `defaults:`, `env:` and templates")
 	}
 	return !d.overspent()

@@ -43,7 +43,9 @@ func (d *decoder) matrixRows(n *node) (variables []string, rows []row) {
 		if len(column) == 0 {
 			d.fail(p.value.pos, fmt.Sprintf("the matrix variable %s has no values", p.key.text), "")
 		}
-		variables, columns, count = append(variables, name), append(columns, column), min(count*len(column), maxRows+1)
+		variables = append(variables, name)
+		columns = append(columns, column)
+		count = min(count*len(column), maxRows+1)
 	}
 	if count > maxRows {
 		d.tooManyInstances(n)
@@ -133,11 +135,13 @@ func (d *decoder) listedRows(n *node, what string, variables *[]string, mayAdd b
 		r := row{}
 		for _, p := range d.pairs(item, "a row of "+what) {
 			name, _ := d.variableName(p.key, "a matrix variable's name")
-			if r[name] = ""; p.value.kind != nullNode {
+			r[name] = ""
+			if p.value.kind != nullNode {
 				r[name] = d.matrixValue(p.value)
 			}
 			if !known[name] && mayAdd {
-				known[name], *variables = true, append(*variables, name)
+				known[name] = true
+				*variables = append(*variables, name)
 			} else if !known[name] {
 				d.noSuch(p.key, "variable of this matrix", name, *variables)
 			}

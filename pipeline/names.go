@@ -68,7 +68,8 @@ var roots = []string{"params", "matrix", "args", "vars", "git", "event", "run", 
 
 // lookup returns the value of a name in an expression of the node.
 func (d *decoder) lookup(n *node, name []string) value {
-	unknown, full := value{unknown: true}, strings.Join(name, ".")
+	unknown := value{unknown: true}
+	full := strings.Join(name, ".")
 	switch root := name[0]; {
 	case root == "secrets" || root == "env":
 		d.fail(n.pos, "expressions cannot read "+root, "a step reads them as variables, as in \"$NAME\"")
@@ -125,7 +126,8 @@ func (d *decoder) lookupRun(n *node, root, full string) value {
 // lookupNeed reads needs.JOB.status or needs.JOB.outputs.KEY. A matrix job's
 // name stands for all of its instances that are needed.
 func (d *decoder) lookupNeed(n *node, name []string) value {
-	unknown, full := value{unknown: true}, strings.Join(name, ".")
+	unknown := value{unknown: true}
+	full := strings.Join(name, ".")
 	isStatus := len(name) == 3 && name[2] == "status"
 	if !isStatus && (len(name) != 4 || name[2] != "outputs") {
 		d.fail(n.pos, fmt.Sprintf("%s is not a value", full), `write needs.JOB.status or needs.JOB.outputs.KEY; a name with - or [ goes in brackets: needs["my-job"]`)
@@ -134,7 +136,8 @@ func (d *decoder) lookupNeed(n *node, name []string) value {
 	var jobs, choices []string
 	for _, need := range d.needs {
 		group := d.instances[need.Job].group
-		if choices = append(choices, group); need.Job == name[1] || group == name[1] {
+		choices = append(choices, group)
+		if need.Job == name[1] || group == name[1] {
 			jobs = append(jobs, need.Job)
 		}
 	}

@@ -33,11 +33,13 @@ func (d *decoder) needList(n *node) []Need {
 			d.fail(item.pos, "this need names no job", "write `{job: NAME, artifacts: false}`")
 		}
 		for _, inst := range d.findInstances(need.Job, need.Pos) {
-			if need.Job = inst.name; listed[inst.name] {
+			need.Job = inst.name
+			if listed[inst.name] {
 				d.fail(need.Pos, fmt.Sprintf("%q is listed twice in needs", inst.name), "keep one of the two")
 				continue
 			}
-			listed[inst.name], needs = true, append(needs, need)
+			listed[inst.name] = true
+			needs = append(needs, need)
 		}
 	}
 	d.spend(n.pos, len(needs))

@@ -95,7 +95,10 @@ func (p *parameter) kind(given string) valueType {
 		if p.preset != nil && !strings.Contains(p.preset.text, opener) {
 			spellings = append(spellings, p.preset.text)
 		}
-		if slices.ContainsFunc(spellings, func(text string) bool { _, err := strconv.ParseInt(text, 10, 64); return err != nil && text != "" }) {
+		if slices.ContainsFunc(spellings, func(text string) bool {
+			_, err := strconv.ParseInt(text, 10, 64)
+			return err != nil && text != ""
+		}) {
 			return fractionType
 		}
 		return integerType
@@ -126,7 +129,8 @@ func (d *decoder) convert(p *parameter, text string, pos Position) value {
 
 // setParameters gives each of the pipeline's parameters its value.
 func (d *decoder) setParameters(n *node, given map[string]string, start Position) {
-	d.params, d.paramValues = d.parameters(n), map[string]value{}
+	d.params = d.parameters(n)
+	d.paramValues = map[string]value{}
 	if n != nil {
 		start = n.pos
 	}
@@ -159,7 +163,8 @@ func (d *decoder) lookupParameter(n *node, name string) value {
 		return v
 	}
 	// Only a run that comes to read it has to give it.
-	if d.awaits = max(d.awaits, readsRun); d.knows >= readsRun {
+	d.awaits = max(d.awaits, readsRun)
+	if d.knows >= readsRun {
 		d.missingParameter(p)
 	} else if d.restrictedKey != "" && d.limit == readsPipeline {
 		d.shapedBy = append(d.shapedBy, p)

@@ -98,8 +98,10 @@ func (c *collector) add(count *int, p Problem) {
 		c.seen = map[string]bool{}
 	}
 	c.seen[p.identity()] = true
-	if *count++; *count > maxProblems {
-		p.Message, p.Fix = fmt.Sprintf("more problems follow; only the first %d are shown", maxProblems), ""
+	*count++
+	if *count > maxProblems {
+		p.Message = fmt.Sprintf("more problems follow; only the first %d are shown", maxProblems)
+		p.Fix = ""
 	}
 	c.problems = append(c.problems, p)
 }
@@ -112,13 +114,15 @@ func (c *collector) full() bool {
 func suggest(typed string, choices []string) string {
 	const maxListed = 30
 	lower := strings.ToLower(typed)
-	best, bestDistance := "", max(2, len(typed)/3)+1
+	best := ""
+	bestDistance := max(2, len(typed)/3) + 1
 	for _, choice := range choices {
 		if gap := len(choice) - len(typed); gap >= bestDistance || -gap >= bestDistance {
 			continue
 		}
 		if d := levenshtein.Distance(lower, strings.ToLower(choice), nil); d < bestDistance && d < len(choice) {
-			best, bestDistance = choice, d
+			best = choice
+			bestDistance = d
 		}
 	}
 	switch {

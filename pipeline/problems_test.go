@@ -145,7 +145,8 @@ func FuzzLoad(f *testing.F) {
 					t.Errorf("job %s comes before its need %s", job.Name, need.Job)
 				}
 			}
-			if seen[job.Name] = true; problems.Errors() == 0 && len(job.Steps) == 0 {
+			seen[job.Name] = true
+			if problems.Errors() == 0 && len(job.Steps) == 0 {
 				t.Errorf("job %+v cannot run, yet nothing is reported", job)
 			}
 		}

@@ -76,10 +76,12 @@ func (p *Plan) Bind(run *Run) ([]*Job, Problems, error) {
 		if skip == "" && (job.instance.awaits > readsPipeline || run.Event.Name == "schedule") {
 			d.frame = frame{run: run, knows: readsRun, vars: run.EnvironmentVars[job.Environment]}
 			// The environment may be known only now.
-			if bound = *d.job(job.instance); bound.Environment != job.Environment && len(run.EnvironmentVars[bound.Environment]) > 0 {
+			bound = *d.job(job.instance)
+			if bound.Environment != job.Environment && len(run.EnvironmentVars[bound.Environment]) > 0 {
 				environment := bound.Environment
 				d.frame = frame{run: run, knows: readsRun, vars: run.EnvironmentVars[environment]}
-				if bound = *d.job(job.instance); bound.Environment != environment {
+				bound = *d.job(job.instance)
+				if bound.Environment != environment {
 					d.fail(job.Pos, fmt.Sprintf("the vars of the environment %s change which environment this job has", environment), "")
 				}
 			}
@@ -88,8 +90,10 @@ func (p *Plan) Bind(run *Run) ([]*Job, Problems, error) {
 				skip = run.skipReason(&bound, named[job.Name], skipped)
 			}
 		}
-		bound.Skip, bound.run = skip, run
-		skipped[job.Name], jobs = skip != "", append(jobs, &bound)
+		bound.Skip = skip
+		bound.run = run
+		skipped[job.Name] = skip != ""
+		jobs = append(jobs, &bound)
 	}
 	return jobs, d.problems.Sorted(), nil
 }
@@ -99,7 +103,8 @@ func (p *Plan) decoderFor(run *Run) *decoder {
 		globs = slices.Clone(globs)
 		for i, glob := range globs {
 			var problem *Problem
-			if globs[i], problem = cleanGlob(glob, "changed()"); problem != nil {
+			globs[i], problem = cleanGlob(glob, "changed()")
+			if problem != nil {
 				return false, errors.New(problem.Message)
 			}
 		}
@@ -118,7 +123,8 @@ func (p *Plan) decoderFor(run *Run) *decoder {
 
 // find returns the instances that are named, and those together with their needs.
 func (p *Plan) find(names []string) (named, wanted map[string]bool, err error) {
-	named, wanted = map[string]bool{}, map[string]bool{}
+	named = map[string]bool{}
+	wanted = map[string]bool{}
 	for _, name := range names {
 		instances := p.program.instancesOf(name)
 		if len(instances) == 0 {
@@ -129,7 +135,8 @@ func (p *Plan) find(names []string) (named, wanted map[string]bool, err error) {
 		}
 	}
 	for _, job := range slices.Backward(p.Jobs) {
-		if wanted[job.Name] = wanted[job.Name] || named[job.Name] || len(names) == 0; wanted[job.Name] {
+		wanted[job.Name] = wanted[job.Name] || named[job.Name] || len(names) == 0
+		if wanted[job.Name] {
 			for _, need := range job.Needs {
 				wanted[need.Job] = true
 			}

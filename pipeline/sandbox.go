@@ -49,13 +49,15 @@ func (d *decoder) services(n *node) []Service {
 		case nullNode:
 			continue
 		case mapNode:
-			if serviceShape.decode(d, p.value, &service); p.value.get("image") == nil {
+			serviceShape.decode(d, p.value, &service)
+			if p.value.get("image") == nil {
 				d.fail(p.key.pos, fmt.Sprintf("service %q has no image", service.Name), "")
 			}
 		default:
 			service.Image = d.serviceImage(p.value)
 		}
-		if services = append(services, service); len(services) == maxServices+1 {
+		services = append(services, service)
+		if len(services) == maxServices+1 {
 			d.fail(p.key.pos, fmt.Sprintf("a job has at most %d services", maxServices), "")
 		}
 	}

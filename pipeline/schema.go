@@ -81,7 +81,8 @@ func (s *shape[T]) schema() *schema {
 // Schema returns the JSON Schema of a pipeline file, for editors.
 func Schema() []byte {
 	root := documentShape.schema()
-	root.Dialect, root.Title = "http://json-schema.org/draft-07/schema#", "Ingot pipeline"
+	root.Dialect = "http://json-schema.org/draft-07/schema#"
+	root.Title = "Ingot pipeline"
 	template := jobShape.schema()
 	template.Properties["params"] = either(mapOf(named("parameter")), null)
 	template.Properties["params"].Description = "The template's arguments, which its values read as args.NAME."

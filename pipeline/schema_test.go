@@ -73,7 +73,8 @@ func TestSchemaAgreesOnAllFixtures(t *testing.T) {
 
 // Each value of a complete pipeline is replaced, in turn, with each kind of value.
 func TestSchemaAgreesOnEveryShape(t *testing.T) {
-	schema, source := compiledSchema(t), completeSource(t)
+	schema := compiledSchema(t)
+	source := completeSource(t)
 	var root yaml.Node
 	if err := yaml.Unmarshal(source.Data, &root); err != nil {
 		t.Fatal(err)
@@ -98,7 +99,8 @@ func TestSchemaAgreesOnEveryShape(t *testing.T) {
 			visit(child)
 		}
 	}
-	if visit(root.Content[0]); refusals == 0 {
+	visit(root.Content[0])
+	if refusals == 0 {
 		t.Error("the schema refuses nothing")
 	}
 }

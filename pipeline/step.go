@@ -47,7 +47,8 @@ func settingFields[T any](of func(*T) *settings) []field[T] {
 			of(t).secrets = d.secrets(n)
 		}},
 		{"reuse", scalar, "true, false, or the longest age of a result, such as 24h.", func(d *decoder, n *node, t *T) {
-			of(t).reuse, of(t).reuseByDefault = d.reuse(n), n == d.defaults.get("reuse")
+			of(t).reuse = d.reuse(n)
+			of(t).reuseByDefault = n == d.defaults.get("reuse")
 		}},
 		{"workdir", scalar, "Default: /workspace.", func(d *decoder, n *node, t *T) { of(t).workdir = d.containerPath(n, "workdir") }},
 		{"user", scalar, "Default: the image's user.", func(d *decoder, n *node, t *T) { of(t).user = d.user(n) }},
@@ -57,7 +58,10 @@ func settingFields[T any](of func(*T) *settings) []field[T] {
 
 var stepShape = shape[stepDraft]{name: "a step", fields: append([]field[stepDraft]{
 	{"name", scalar, "Default: the script's first line.", func(d *decoder, n *node, s *stepDraft) { s.Name, _ = d.word(n, "a step's name") }},
-	{"run", scalar, "A script. It is never interpolated.", func(d *decoder, n *node, s *stepDraft) { s.Run, s.Pos = d.script(n, "run"), n.pos }},
+	{"run", scalar, "A script. It is never interpolated.", func(d *decoder, n *node, s *stepDraft) {
+		s.Run = d.script(n, "run")
+		s.Pos = n.pos
+	}},
 	{"uses", scalar, "A template whose steps stand in this place.", nil},
 	{"with", textByName, "The template's arguments.", nil},
 	{"if", scalar, "An expression. If it is false, the step is skipped.", nil},
@@ -83,7 +87,8 @@ type spliced struct {
 // stepList reads the value of run, steps, before or after.
 func (d *decoder) stepList(n *node, key string, within spliced) []stepDraft {
 	if within.under == nil {
-		within.under, within.over = &node{kind: mapNode}, &node{kind: mapNode}
+		within.under = &node{kind: mapNode}
+		within.over = &node{kind: mapNode}
 	}
 	within.isAfter = within.isAfter || key == "after"
 	items := list(n)
@@ -199,7 +204,8 @@ func splitWords(n *node, text string) []*node {
 			break
 		}
 		plain.WriteString(before + "\x00")
-		expressions, rest = append(expressions, opener+after[:end+len(closer)]), after[end+len(closer):]
+		expressions = append(expressions, opener+after[:end+len(closer)])
+		rest = after[end+len(closer):]
 	}
 	words, err := shlex.Split(plain.String())
 	if err != nil {
@@ -222,7 +228,8 @@ func (d *decoder) inherit(draft stepDraft, job *jobDraft) Step {
 	step.Secrets = d.joinSecrets(job.secrets, draft.secrets)
 	step.Workdir = cmp.Or(draft.workdir, job.workdir, Workspace)
 	step.User = cmp.Or(draft.user, job.user)
-	if step.Shell = draft.shell; step.Shell == nil {
+	step.Shell = draft.shell
+	if step.Shell == nil {
 		step.Shell = job.shell
 	}
 	if image := cmp.Or(draft.image, job.image); image != nil && step.Build == nil {

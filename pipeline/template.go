@@ -32,8 +32,10 @@ func (d *decoder) setTemplates(pairs []pair) {
 // bind copies a template's node for one use of it.
 func bind(n *node, args map[string]argument, use *Position) *node {
 	bound := *n
-	bound.args, bound.pos.UsedAt = args, use
-	bound.items, bound.pairs = make([]*node, len(n.items)), make([]pair, len(n.pairs))
+	bound.args = args
+	bound.pos.UsedAt = use
+	bound.items = make([]*node, len(n.items))
+	bound.pairs = make([]pair, len(n.pairs))
 	for i, item := range n.items {
 		bound.items[i] = bind(item, args, use)
 	}
@@ -59,7 +61,8 @@ func (d *decoder) expand(body *node, trail []string) (*node, bool) {
 
 // instantiate returns the expanded body of the template that user names, and the longer trail.
 func (d *decoder) instantiate(user *node, trail []string) (*node, []string, bool) {
-	uses, nothing := user.get("uses"), &node{kind: mapNode, pos: user.pos}
+	uses := user.get("uses")
+	nothing := &node{kind: mapNode, pos: user.pos}
 	name, ok := d.literal(uses, "uses")
 	t := d.templates[name]
 	switch {
@@ -73,7 +76,8 @@ func (d *decoder) instantiate(user *node, trail []string) (*node, []string, bool
 		d.fail(uses.pos, fmt.Sprintf("templates are nested more than %d deep", maxTemplateDepth), "")
 	// A copy takes more memory than a value that is only read.
 	case d.spend(uses.pos, 2*t.body.weight):
-		t.used, trail = true, slices.Concat(trail, []string{name})
+		t.used = true
+		trail = slices.Concat(trail, []string{name})
 		body, ok := d.expand(bind(t.body, d.arguments(name, t, user), &uses.pos), trail)
 		return body, trail, ok
 	}

@@ -107,7 +107,8 @@ func triggerField(event, meaningless string) field[Triggers] {
 	return field[Triggers]{event, named("trigger"), "Runs for this event.", func(d *decoder, n *node, t *Triggers) {
 		trigger := &Trigger{}
 		triggerShape.decode(d, n, trigger)
-		if t.set(event, trigger); n.get(meaningless) != nil {
+		t.set(event, trigger)
+		if n.get(meaningless) != nil {
 			d.warn(n.get(meaningless).pos, fmt.Sprintf("%s has no effect on the event %s", meaningless, event), "remove it")
 		}
 	}}
@@ -142,7 +143,8 @@ var scheduleShape = shape[Schedule]{name: "a schedule", fields: []field[Schedule
 	{"cron", scalar, "Minute, hour, day, month and weekday.", func(d *decoder, n *node, s *Schedule) {
 		text, ok := d.word(n, "cron")
 		// The library would crash on a time zone with nothing after it.
-		if s.Cron = text; ok && strings.Contains(text, "TZ=") && !strings.Contains(text, " ") {
+		s.Cron = text
+		if ok && strings.Contains(text, "TZ=") && !strings.Contains(text, " ") {
 			text += " "
 		}
 		if _, err := cron.ParseStandard(text); ok && err != nil {

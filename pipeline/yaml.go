@@ -97,7 +97,8 @@ var (
 
 // syntaxError places the YAML library's error, which has at best a line.
 func (r *reader) syntaxError(err error) {
-	line, message := 1, err.Error()
+	line := 1
+	message := err.Error()
 	if m := syntaxMessage.FindStringSubmatch(message); m != nil {
 		line, _ = strconv.Atoi(m[1])
 		message = m[2]
@@ -125,11 +126,16 @@ func (r *reader) syntaxError(err error) {
 		line = max(1, r.findLine(1, func(text string) bool { return strings.Contains(text, "*"+anchor[1]) }))
 		fix = fmt.Sprintf("define &%s above this line, or put quotes around a value that starts with *", anchor[1])
 	case tabbed != 0 && (tabbed <= line+1 || strings.Contains(message, "tab character")):
-		line, message, fix = tabbed, "this line is indented with a tab", "YAML indents with spaces only"
+		line = tabbed
+		message = "this line is indented with a tab"
+		fix = "YAML indents with spaces only"
 	case pasted != 0 && pasted <= line+1:
-		line, message, fix = pasted, "this line has a no-break space", "type a plain space in its place"
+		line = pasted
+		message = "this line has a no-break space"
+		fix = "type a plain space in its place"
 	case strings.HasPrefix(r.lines[line-1], "```"):
-		message, fix = "this line is a Markdown fence", "remove it, and the one that closes it"
+		message = "this line is a Markdown fence"
+		fix = "remove it, and the one that closes it"
 	case strings.Contains(message, "alphabetic or numeric"):
 		fix = `put quotes around a value that starts with * or &, as in "*.go"`
 	case strings.Contains(message, "expected ','") && (strings.Contains(r.lines[line-1], opener) || strings.Count(r.lines[line-1], "[") > 1):
@@ -174,13 +180,15 @@ func (r *reader) convert(y *yaml.Node, depth int) *node {
 		if target == nil {
 			return r.stop(pos, fmt.Sprintf("the alias *%s is used inside its own anchor", y.Value), "")
 		}
-		if r.weight += target.weight; r.weight > maxWeight {
+		r.weight += target.weight
+		if r.weight > maxWeight {
 			return r.stop(pos, "aliases expand to more than a million values", "use fewer aliases inside anchors")
 		}
 		return target
 	}
 
-	n, before := &node{pos: pos}, r.weight
+	n := &node{pos: pos}
+	before := r.weight
 	r.weight += 1 + len(y.Value)/textPerWeight
 	switch y.Kind {
 	case yaml.SequenceNode:
@@ -189,10 +197,12 @@ func (r *reader) convert(y *yaml.Node, depth int) *node {
 			n.items = append(n.items, r.convertItem(item, depth+1)...)
 		}
 	case yaml.MappingNode:
-		n.kind, n.pairs = mapNode, r.convertPairs(y, depth+1)
+		n.kind = mapNode
+		n.pairs = r.convertPairs(y, depth+1)
 	default:
 		if y.ShortTag() != "!!null" {
-			n.kind, n.text = textNode, y.Value
+			n.kind = textNode
+			n.text = y.Value
 		}
 	}
 	if r.tagged(y) {
@@ -251,7 +261,8 @@ func (r *reader) convertPairs(y *yaml.Node, depth int) []pair {
 	var own, merged []pair
 	defined := map[string]Position{}
 	for i := 0; i+1 < len(y.Content); i += 2 {
-		key, value := r.convert(y.Content[i], depth), r.convert(y.Content[i+1], depth)
+		key := r.convert(y.Content[i], depth)
+		value := r.convert(y.Content[i+1], depth)
 		if key.kind == nullNode && y.Content[i].Value != "" {
 			key = &node{kind: textNode, pos: key.pos, text: y.Content[i].Value}
 		}

@@ -66,10 +66,12 @@ func (c Chain) Build(build *job.Build, settings BuildSettings) Frontend {
 		options["context:"+base.Name+"::"+base.Platform] = "oci-layout://" + stepcall.Store + "@" + base.Image.String()
 	}
 	if limits := limitsOf(&c.spec.Sandbox); limits.Memory > 0 {
-		options["memory"], options["memswap"] = strconv.FormatInt(limits.Memory, 10), strconv.FormatInt(limits.MemorySwap, 10)
+		options["memory"] = strconv.FormatInt(limits.Memory, 10)
+		options["memswap"] = strconv.FormatInt(limits.MemorySwap, 10)
 	}
 	if limits := limitsOf(&c.spec.Sandbox); limits.CPUQuota > 0 {
-		options["cpuperiod"], options["cpuquota"] = strconv.FormatUint(limits.CPUPeriod, 10), strconv.FormatInt(limits.CPUQuota, 10)
+		options["cpuperiod"] = strconv.FormatUint(limits.CPUPeriod, 10)
+		options["cpuquota"] = strconv.FormatInt(limits.CPUQuota, 10)
 	}
 
 	files := &llb.CopyInfo{CopyDirContentsOnly: true, ExcludePatterns: build.Ignore, ChownOpt: new(llb.WithUIDGID(0, 0).(llb.ChownOpt))}

@@ -34,9 +34,11 @@ const (
 func runOptions(spec *job.Spec, step *job.Step, settings Settings) []llb.RunOption {
 	call := stepcall.Call{Execution: settings.Execution, Once: settings.Once}
 	// As a secret, the time that is left stays out of BuildKit's key.
-	script, options := wrapper, []llb.RunOption{llb.AddSecret(stepcall.TimeoutVariable, llb.SecretID(stepcall.TimeoutSecret), llb.SecretAsEnv(true))}
+	script := wrapper
+	options := []llb.RunOption{llb.AddSecret(stepcall.TimeoutVariable, llb.SecretID(stepcall.TimeoutSecret), llb.SecretAsEnv(true))}
 	if settings.Stock != nil {
-		script, options = prologue+wrapper, stockOptions(&spec.Sandbox, settings)
+		script = prologue + wrapper
+		options = stockOptions(&spec.Sandbox, settings)
 	}
 	options = append(options,
 		llb.Args(call.Args(script, slices.Concat([]string{step.Run}, step.Shell))),
@@ -91,7 +93,8 @@ func limitsOf(sandbox *job.Sandbox) llb.LinuxResources {
 	// Swap counts against the limit too, or a step would crawl instead of failing.
 	limits := llb.LinuxResources{Memory: sandbox.Memory, MemorySwap: sandbox.Memory}
 	if sandbox.MilliCPU > 0 {
-		limits.CPUPeriod, limits.CPUQuota = cpuPeriod, sandbox.MilliCPU*cpuPeriod/1000
+		limits.CPUPeriod = cpuPeriod
+		limits.CPUQuota = sandbox.MilliCPU * cpuPeriod / 1000
 	}
 	return limits
 }

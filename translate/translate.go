@@ -117,14 +117,16 @@ func (c Chain) moveTo(image digest.Digest, settings Settings) Chain {
 	if !returning {
 		target = imageState(image)
 	}
-	if c.parked = maps.Clone(c.parked); c.parked == nil {
+	c.parked = maps.Clone(c.parked)
+	if c.parked == nil {
 		c.parked = map[digest.Digest]llb.State{}
 	}
 	c.parked[c.image] = c.state
 	if c.begun {
 		target = c.copyWorkspace(target, c.hadSecret && settings.Once)
 	}
-	c.state, c.image = target, image
+	c.state = target
+	c.image = image
 	return c
 }
 
@@ -158,7 +160,8 @@ func (c Chain) AddFiles(step *job.Step, settings Settings) Chain {
 	if source := settings.Archives[step.Source]; source.Base != "" {
 		// In a layer of its own, the base stays cached whatever follows it.
 		unpack(source.Base)
-		c.state, action = c.state.File(action), nil
+		c.state = c.state.File(action)
+		action = nil
 		for _, name := range source.Removed {
 			// To BuildKit, a link that leads nowhere is not found.
 			action = action.Rm(path.Join(pipeline.Workspace, name), llb.WithAllowNotFound(true))
@@ -171,7 +174,8 @@ func (c Chain) AddFiles(step *job.Step, settings Settings) Chain {
 	for _, handover := range step.Artifacts {
 		unpack(handover.Archive)
 	}
-	if c.begun = true; action != nil {
+	c.begun = true
+	if action != nil {
 		c.state = c.state.File(action)
 	}
 	return c

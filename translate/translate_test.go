@@ -53,7 +53,8 @@ func TestTranslationIsDeterministic(t *testing.T) {
 		t.Error("two executions are the same to BuildKit")
 	}
 	slower := sampleSpec()
-	slower.Timeout, slower.Steps[0].Timeout = 1, 1
+	slower.Timeout = 1
+	slower.Steps[0].Timeout = 1
 	if !slices.EqualFunc(first, lower(t, slower, "x"), bytes.Equal) {
 		t.Error("a time-out reaches BuildKit's key")
 	}

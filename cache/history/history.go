@@ -172,7 +172,8 @@ func (h History) Records(part string) iter.Seq2[Record, error] {
 				err = fmt.Errorf("the record of run %s needs a newer ingot", id)
 			}
 			if record.Status == Running && !alive {
-				record.Status, record.Error = job.Lost, "the command was killed"
+				record.Status = job.Lost
+				record.Error = "the command was killed"
 			}
 			if !yield(record, err) {
 				return

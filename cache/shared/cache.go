@@ -84,7 +84,8 @@ func (c *Cache) Warn(format string, args ...any) {
 	c.mu.Lock()
 	said := c.warned[message]
 	c.warned[message] = true
-	if c.mu.Unlock(); !said {
+	c.mu.Unlock()
+	if !said {
 		c.Events(job.Notice{Message: message, Warning: true})
 	}
 }
@@ -97,7 +98,8 @@ func (c *Cache) giveUp(ctx context.Context, flag *bool, what string, cause error
 	c.mu.Lock()
 	before := *flag
 	*flag, c.unwritable = true, true
-	if c.mu.Unlock(); !before {
+	c.mu.Unlock()
+	if !before {
 		c.Warn("the shared cache %s cannot be %s: %v; going on without that", c.Address, what, cause)
 	}
 }
@@ -154,7 +156,8 @@ func (c *Cache) ask(ctx context.Context, n name) (data []byte, found bool) {
 		c.slowAnswers++
 	}
 	tooSlow := c.slowAnswers > 2
-	if c.mu.Unlock(); tooSlow {
+	c.mu.Unlock()
+	if tooSlow {
 		c.giveUp(ctx, &c.unreadable, "read", fmt.Errorf("it takes more than %s to answer", c.Patience/2))
 	}
 	return data, err == nil

@@ -126,7 +126,8 @@ func newEntry(n name, record ocispec.Descriptor, blobs []ocispec.Descriptor, sig
 		if err != nil {
 			return nil, err
 		}
-		manifest.Annotations[signerAnnotation], manifest.Annotations[signatureAnnotation] = signer.Public().ID(), base64.StdEncoding.EncodeToString(signature)
+		manifest.Annotations[signerAnnotation] = signer.Public().ID()
+		manifest.Annotations[signatureAnnotation] = base64.StdEncoding.EncodeToString(signature)
 	}
 	return json.Marshal(manifest)
 }

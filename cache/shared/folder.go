@@ -41,7 +41,8 @@ func (f folder) write(dir, name string, content io.Reader) error {
 	}
 	defer os.Remove(file.Name())
 	_, err = io.Copy(file, content)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), f.path(dir, name))

@@ -59,11 +59,16 @@ func Prune(ctx context.Context, address string, policy budget.Policy) (usage Usa
 		return usage, fmt.Errorf("cannot list the shared cache: %w", err)
 	}
 	slices.SortFunc(entries, func(a, b listedEntry) int { return b.created.Compare(a.created) })
-	kept, dropped, full := blobSet{}, blobSet{}, policy.All
+	kept := blobSet{}
+	dropped := blobSet{}
+	full := policy.All
 	lastNamed := map[digest.Digest]time.Time{}
 	for _, entry := range entries {
 		added := maps.Clone(entry.blobs)
-		maps.DeleteFunc(added, func(d digest.Digest, _ int64) bool { _, counted := kept[d]; return counted })
+		maps.DeleteFunc(added, func(d digest.Digest, _ int64) bool {
+			_, counted := kept[d]
+			return counted
+		})
 		full = full || policy.Limit > 0 && usage.Size+added.size() > policy.Limit
 		full = full || policy.IsStale(entry.created, entries[0].created)
 		if !full {
@@ -80,7 +85,8 @@ func Prune(ctx context.Context, address string, policy budget.Policy) (usage Usa
 			usage.Removed++
 		}
 	}
-	if usage.Freed = dropped.size(); policy == (budget.Policy{}) {
+	usage.Freed = dropped.size()
+	if policy == (budget.Policy{}) {
 		return usage, nil
 	}
 	young := min(time.Hour, cmp.Or(policy.UnusedFor, time.Hour))

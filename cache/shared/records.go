@@ -73,7 +73,8 @@ func (c *Cache) Deliver(ctx context.Context, what string, wanted ...digest.Diges
 			blobs = append(blobs, blob)
 		}
 	}
-	if c.mu.Unlock(); c.Fetch(ctx, what, blobs...) {
+	c.mu.Unlock()
+	if c.Fetch(ctx, what, blobs...) {
 		return nil
 	} else if ctx.Err() != nil {
 		return ctx.Err()

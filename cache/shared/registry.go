@@ -43,7 +43,8 @@ func openRegistry(address string, patience time.Duration) (r registry, err error
 
 // plain words an error for a user, and leaves out the request's address, which may hold a token.
 func (r registry) plain(err error) error {
-	status, remark := distribution.Status(err), distribution.Remark(err)
+	status := distribution.Status(err)
+	remark := distribution.Remark(err)
 	switch {
 	case status == 0:
 		return distribution.Cause(err)

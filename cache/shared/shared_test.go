@@ -19,7 +19,10 @@ func TestAWaitIsBounded(t *testing.T) {
 		stuck := make(chan struct{})
 		defer close(stuck)
 		for want, call := range map[string]func(context.Context, func()) (bool, error){
-			"no answer for 10s": func(context.Context, func()) (bool, error) { <-stuck; return true, nil },
+			"no answer for 10s": func(context.Context, func()) (bool, error) {
+				<-stuck
+				return true, nil
+			},
 			"less than 1 MiB": func(ctx context.Context, alive func()) (bool, error) {
 				for ; ctx.Err() == nil; alive() {
 					time.Sleep(time.Second)
@@ -46,7 +49,8 @@ func (s slowFolder) Entry(ctx context.Context, tag string) ([]byte, error) {
 func TestSlowAnswersDoNotAddUp(t *testing.T) {
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
-		warnings, began := 0, time.Now()
+		warnings := 0
+		began := time.Now()
 		c, _ := Open(Options{Address: dir, Patience: 10 * time.Second, Events: func(job.Event) { warnings++ }})
 		c.Place = slowFolder{folder(dir)}
 		for range 100 {

@@ -83,7 +83,8 @@ func (m *meter) add(n int) {
 func (m *meter) end() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.Done = m.Total; !m.ended && !m.told.IsZero() {
+	m.Done = m.Total
+	if !m.ended && !m.told.IsZero() {
 		m.events(m.Sharing)
 	}
 	m.ended = true
@@ -121,7 +122,10 @@ func (c *Cache) fetch(ctx context.Context, blob ocispec.Descriptor, progress *me
 		defer content.Close()
 		return c.Blobs.Write(blob.MediaType, func(w io.Writer) error {
 			verifier := blob.Digest.Verifier()
-			n, err := io.Copy(io.MultiWriter(w, verifier), io.LimitReader(metered{content, ctx, func(n int) { alive(); progress.add(n) }}, blob.Size))
+			n, err := io.Copy(io.MultiWriter(w, verifier), io.LimitReader(metered{content, ctx, func(n int) {
+				alive()
+				progress.add(n)
+			}}, blob.Size))
 			if err == nil && (n != blob.Size || !verifier.Verified()) {
 				return distribution.ErrMismatch
 			}
@@ -164,7 +168,10 @@ func (c *Cache) send(ctx context.Context, what string, blobs []ocispec.Descripto
 					c.mu.Lock()
 					c.sentSize += blob.Size
 					c.mu.Unlock()
-					return metered{content, ctx, func(n int) { alive(); progress.add(n) }}, err
+					return metered{content, ctx, func(n int) {
+						alive()
+						progress.add(n)
+					}}, err
 				})
 			})
 			return err
@@ -188,7 +195,8 @@ func (c *Cache) Sent() string {
 			parts = append(parts, fmt.Sprint(count, " ", k.many))
 		}
 	}
-	if clear(c.sent); len(parts) == 0 {
+	clear(c.sent)
+	if len(parts) == 0 {
 		return ""
 	}
 	defer func() { c.sentSize = 0 }()

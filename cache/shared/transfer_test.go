@@ -84,7 +84,8 @@ func openAt(t *testing.T, place Place) *Cache {
 func TestACacheIsNotBlamedForTheTransfersOfOtherJobs(t *testing.T) {
 	place := narrowFolder{folder(t.TempDir()), new(atomic.Int64)}
 	synctest.Test(t, func(t *testing.T) {
-		writer, reader := openAt(t, place), openAt(t, place)
+		writer := openAt(t, place)
+		reader := openAt(t, place)
 		var jobs sync.WaitGroup
 		var blobs []ocispec.Descriptor
 		for i := range byte(12) {

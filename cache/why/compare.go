@@ -28,7 +28,8 @@ type comparison struct {
 
 func compare(blobs *cas.Store, earlier *Description, now Question) *comparison {
 	c := &comparison{blobs: blobs, earlier: earlier, now: now}
-	before, after := *earlier.Spec, *now.Spec
+	before := *earlier.Spec
+	after := *now.Spec
 	for _, key := range differingKeys(before.Sandbox, after.Sandbox) {
 		c.say("setting changed: %s", key)
 	}
@@ -36,7 +37,9 @@ func compare(blobs *cas.Store, earlier *Description, now Question) *comparison {
 		c.step(pair[0], pair[1])
 	}
 	c.services()
-	before.Steps, after.Steps, before.Sandbox = nil, nil, after.Sandbox
+	before.Steps = nil
+	after.Steps = nil
+	before.Sandbox = after.Sandbox
 	for _, key := range differingKeys(before, after) {
 		c.say("setting changed: %s", key)
 	}
@@ -54,13 +57,15 @@ func compare(blobs *cas.Store, earlier *Description, now Question) *comparison {
 
 func (c *comparison) say(format string, args ...any) {
 	if reason := fmt.Sprintf(format, args...); !slices.Contains(c.reasons, reason) {
-		c.reasons, c.distance = append(c.reasons, reason), c.distance+1
+		c.reasons = append(c.reasons, reason)
+		c.distance = c.distance + 1
 	}
 }
 
 // align pairs the indexes of the steps that are the same step, in order. A step without a partner has -1.
 func align(earlier, now *Description) (pairs [][2]int) {
-	before, after := earlier.Spec.Steps, now.Spec.Steps
+	before := earlier.Spec.Steps
+	after := now.Spec.Steps
 	alike := func(i, k int) bool {
 		return earlier.Steps[i] == now.Steps[k] || before[i].Run != "" && before[i].Run == after[k].Run
 	}
@@ -69,7 +74,8 @@ func align(earlier, now *Description) (pairs [][2]int) {
 	for i := len(before); i >= 0; i-- {
 		common[i] = make([]int, len(after)+1)
 		for k := len(after) - 1; k >= 0 && i < len(before); k-- {
-			if common[i][k] = max(common[i+1][k], common[i][k+1]); alike(i, k) {
+			common[i][k] = max(common[i+1][k], common[i][k+1])
+			if alike(i, k) {
 				common[i][k] = common[i+1][k+1] + 1
 			}
 		}
@@ -77,11 +83,15 @@ func align(earlier, now *Description) (pairs [][2]int) {
 	for i, k := 0, 0; i < len(before) || k < len(after); {
 		switch {
 		case i < len(before) && k < len(after) && (alike(i, k) || common[i+1][k+1] == common[i][k]):
-			pairs, i, k = append(pairs, [2]int{i, k}), i+1, k+1
+			pairs = append(pairs, [2]int{i, k})
+			i = i + 1
+			k = k + 1
 		case k == len(after) || i < len(before) && common[i+1][k] == common[i][k]:
-			pairs, i = append(pairs, [2]int{i, -1}), i+1
+			pairs = append(pairs, [2]int{i, -1})
+			i = i + 1
 		default:
-			pairs, k = append(pairs, [2]int{-1, k}), k+1
+			pairs = append(pairs, [2]int{-1, k})
+			k = k + 1
 		}
 	}
 	return pairs
@@ -95,7 +105,9 @@ func (c *comparison) step(i, k int) {
 		c.say("step removed: %s", c.earlier.Steps[i])
 		return
 	}
-	before, after, name := c.earlier.Spec.Steps[i], c.now.Spec.Steps[k], c.now.Steps[k]
+	before := c.earlier.Spec.Steps[i]
+	after := c.now.Spec.Steps[k]
+	name := c.now.Steps[k]
 	switch {
 	case before.Skip != after.Skip && after.Skip:
 		c.say("step is now skipped: %s", name)
@@ -161,7 +173,8 @@ func (c *comparison) image(before, after digest.Digest) {
 
 func (c *comparison) services() {
 	of := func(step *job.Step) []job.Service { return step.Services }
-	before, after := gather(c.earlier.Spec, of), gather(c.now.Spec, of)
+	before := gather(c.earlier.Spec, of)
+	after := gather(c.now.Spec, of)
 	for _, service := range after {
 		if i := slices.IndexFunc(before, func(s job.Service) bool { return s.Name == service.Name }); i >= 0 {
 			c.image(before[i].Image, service.Image)
@@ -222,7 +235,8 @@ func differingKeys[T any](before, after T, except ...string) (keys []string) {
 		_ = json.Unmarshal(data, &fields)
 		return fields
 	}
-	was, is := fields(before), fields(after)
+	was := fields(before)
+	is := fields(after)
 	for _, field := range keysOf(was, is) {
 		if key := cmp.Or(pipelineKeys[field], field); !bytes.Equal(was[field], is[field]) && !slices.Contains(except, field) && !slices.Contains(keys, key) {
 			keys = append(keys, key)

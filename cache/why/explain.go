@@ -95,7 +95,8 @@ func (n *Notebook) Explain(question Question) (answer Answer) {
 			continue
 		}
 		if c := compare(n.blobs, earlier, question); nearest == nil || c.distance < nearest.distance {
-			nearest, answer.Since = c, e.Run
+			nearest = c
+			answer.Since = e.Run
 		}
 		// Nothing can be nearer than one difference.
 		if nearest.distance <= 1 && len(question.Pending) == 0 {

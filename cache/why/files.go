@@ -25,7 +25,9 @@ func (c *comparison) inputs() {
 		c.say("inputs changed, and the list of the earlier ones was evicted")
 	}
 	for _, change := range changes[:min(len(changes), listedFiles)] {
-		before, after, remark := change.Before, change.After, ""
+		before := change.Before
+		after := change.After
+		remark := ""
 		if before.Sum == after.Sum && before.Mode.IsRegular() && after.Mode.IsRegular() {
 			remark = " (executable bit)"
 		}
@@ -75,14 +77,16 @@ func (c *comparison) changedInputs() (changes []source.Change, known bool) {
 	// The last sets are the large ones, so those are compared with each other.
 	byPath := map[string]source.Change{}
 	for back := 1; back <= max(len(before), len(after)); back++ {
-		earlier, step := digest.Digest(""), -1
+		earlier := digest.Digest("")
+		step := -1
 		if back <= len(before) {
 			earlier = before[len(before)-back]
 		}
 		if back <= len(after) {
 			step = after[len(after)-back]
 		}
-		if changes, known = c.now.Diff(earlier, step); !known || max(len(before), len(after)) == 1 {
+		changes, known = c.now.Diff(earlier, step)
+		if !known || max(len(before), len(after)) == 1 {
 			return changes, known
 		}
 		for _, change := range changes {
@@ -91,7 +95,8 @@ func (c *comparison) changedInputs() (changes []source.Change, known bool) {
 			} else if found {
 				change.After = other.After
 			}
-			if byPath[change.Path] = change; change.Before == change.After {
+			byPath[change.Path] = change
+			if change.Before == change.After {
 				delete(byPath, change.Path)
 			}
 		}
@@ -101,7 +106,8 @@ func (c *comparison) changedInputs() (changes []source.Change, known bool) {
 
 func (c *comparison) artifacts() {
 	for _, need := range keysOf(c.earlier.Artifacts, c.now.Artifacts) {
-		before, after := c.earlier.Artifacts[need], c.now.Artifacts[need]
+		before := c.earlier.Artifacts[need]
+		after := c.now.Artifacts[need]
 		if slices.Contains(c.now.Pending, need) || before != nil && after != nil && before.Archive.Digest == after.Archive.Digest {
 			continue
 		}
@@ -115,11 +121,13 @@ func (c *comparison) artifacts() {
 			if !knownBefore || !knownAfter || old.Mode == current.Mode && old.Digest == current.Digest || !existed && current.Mode.IsDir() || !exists && old.Mode.IsDir() {
 				continue
 			}
-			if count++; count <= listedFiles {
+			count++
+			if count <= listedFiles {
 				c.say("artifact of %s %s: %s", need, verb(existed, exists), shown(name))
 			}
 		}
-		if c.sumUp(count, "artifacts of "+need+" differ"); count == 0 {
+		c.sumUp(count, "artifacts of "+need+" differ")
+		if count == 0 {
 			c.say("artifacts of %s changed", need)
 		}
 	}

@@ -36,7 +36,8 @@ func (m *memory) get(name string) []execution {
 func (m *memory) set(name string, list []execution) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.pages[name], m.changed[name] = list, true
+	m.pages[name] = list
+	m.changed[name] = true
 }
 
 // Changed returns the pages that a notebook InMemory has had written.

@@ -102,11 +102,14 @@ func (n *Notebook) executions(name string) []execution {
 
 // Begin notes that a run executes a job. The caller calls end if it gets a verdict.
 func (n *Notebook) Begin(run string, described *Description) (end func(*job.Outcome)) {
-	entry, began := execution{Key: described.Spec.Key(), Run: run, Ending: unfinished}, time.Now()
+	entry := execution{Key: described.Spec.Key(), Run: run, Ending: unfinished}
+	began := time.Now()
 	n.store(&entry, described)
 	n.add(described.Spec.Name, entry)
 	return func(outcome *job.Outcome) {
-		entry.Ending, entry.Duration, entry.Host = endingOf(outcome), time.Since(began), outcome.Result.Host
+		entry.Ending = endingOf(outcome)
+		entry.Duration = time.Since(began)
+		entry.Host = outcome.Result.Host
 		if outcome.Outside != nil {
 			entry.Connections = outcome.Outside.Cause()
 		}
@@ -140,7 +143,8 @@ func (n *Notebook) Reuse(name string, result *job.Result, describe func() *Descr
 	}
 	entry := execution{Key: result.Key, Run: result.Run, Ending: stored}
 	if i >= 0 {
-		entry.Duration, entry.Host = list[i].Duration, list[i].Host
+		entry.Duration = list[i].Duration
+		entry.Host = list[i].Host
 	}
 	n.store(&entry, describe())
 	n.add(name, entry)

@@ -67,7 +67,8 @@ func fill(path string, v reflect.Value, changes map[string]func()) {
 
 func TestEveryFieldOfTheKeyHasAReason(t *testing.T) {
 	filled := func() (*Description, map[string]func()) {
-		d, changes := scripts("step"), map[string]func(){}
+		d := scripts("step")
+		changes := map[string]func(){}
 		fill("", reflect.ValueOf(d.Spec).Elem(), changes)
 		return d, changes
 	}
@@ -75,7 +76,8 @@ func TestEveryFieldOfTheKeyHasAReason(t *testing.T) {
 	for path := range all {
 		now, changes := filled()
 		// Artifacts are compared through their bundles, in the transcripts.
-		if changes[path](); now.Spec.Key() == earlier.Spec.Key() || strings.HasPrefix(path, ".Steps.Artifacts") {
+		changes[path]()
+		if now.Spec.Key() == earlier.Spec.Key() || strings.HasPrefix(path, ".Steps.Artifacts") {
 			continue
 		}
 		got := strings.Join(compare(nil, earlier, Question{Description: now, Diff: func(digest.Digest, int) ([]source.Change, bool) {

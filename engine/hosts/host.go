@@ -51,7 +51,8 @@ func Choose(h home.Home, config home.Config, names []string, tlsDir string) ([]h
 	}
 	for i := range chosen {
 		host := &chosen[i]
-		if host.TLS = cmp.Or(tlsDir, h.Locate(host.TLS), filepath.Join(filepath.Dir(h.ConfigFile), "tls")); host.Address == Local {
+		host.TLS = cmp.Or(tlsDir, h.Locate(host.TLS), filepath.Join(filepath.Dir(h.ConfigFile), "tls"))
+		if host.Address == Local {
 			host.Slots, host.Capabilities = cmp.Or(host.Slots, config.Parallel), slices.Concat(host.Capabilities, config.Capabilities)
 		} else if _, err := parseAddress(host.Address, host.TLS); err != nil {
 			return nil, err
@@ -112,7 +113,8 @@ func (h *Host) connect(ctx context.Context, options Options) (err error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, h.patience, fmt.Errorf("no answer within %s", h.patience))
 	defer cancel()
-	if h.Client, err = daemon.Dial(ctx, way.dial, options.Blobs, h.Name); err != nil && strings.Contains(err.Error(), "tls: ") {
+	h.Client, err = daemon.Dial(ctx, way.dial, options.Blobs, h.Name)
+	if err != nil && strings.Contains(err.Error(), "tls: ") {
 		err = fault.WithFix(err, "both ends need certificates of one authority, from `ingot daemon certs`; this end's are in "+h.TLS)
 	}
 	return err
@@ -121,12 +123,14 @@ func (h *Host) connect(ctx context.Context, options Options) (err error) {
 func (h *Host) examine(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, h.patience)
 	defer cancel()
-	if h.Abilities, err = h.Client.Abilities(ctx); err != nil {
+	h.Abilities, err = h.Client.Abilities(ctx)
+	if err != nil {
 		return err
 	}
 	// The host's own limit holds whatever a client is told.
 	own := h.Client.Status.Slots
-	if h.Slots = cmp.Or(h.Slots, own, defaultSlots); own > 0 && h.Client.Remote {
+	h.Slots = cmp.Or(h.Slots, own, defaultSlots)
+	if own > 0 && h.Client.Remote {
 		h.Slots = min(h.Slots, own)
 	}
 	all := slices.Concat([]string{h.Platforms[0].OS, h.Platforms[0].Architecture}, h.Capabilities, h.Declared)
@@ -157,9 +161,11 @@ func (h *Host) Describe(ctx context.Context) evidence.Host {
 		BuildKit: status.BuildKit, Daemon: status.Version, Runtime: status.Runtime,
 	}
 	if h.Client.Stock {
-		described.Executor, described.BuildKit = evidence.Stock, h.BuildKit
+		described.Executor = evidence.Stock
+		described.BuildKit = h.BuildKit
 	} else if h.Address == Local {
-		described.Executor, described.BuildKit = evidence.Embedded, version.BuildKit()
+		described.Executor = evidence.Embedded
+		described.BuildKit = version.BuildKit()
 	}
 	return described
 }

@@ -47,8 +47,10 @@ func Open(ctx context.Context, options Options) *Pool {
 		h.life, h.lose = context.WithCancelCause(context.WithoutCancel(ctx))
 		p.Hosts = append(p.Hosts, h)
 		connecting.Go(func() {
-			if h.Err = h.connect(ctx, options); h.Err == nil && !alone {
-				if h.Err = h.examine(ctx); h.Err != nil {
+			h.Err = h.connect(ctx, options)
+			if h.Err == nil && !alone {
+				h.Err = h.examine(ctx)
+				if h.Err != nil {
 					h.Client.Close()
 				}
 			}
@@ -81,7 +83,8 @@ func (p *Pool) Close(ctx context.Context, discard bool) {
 			if discard && h.Client != nil {
 				p.sweep(ctx, h)
 			}
-			if h.lose(context.Canceled); h.Client != nil {
+			h.lose(context.Canceled)
+			if h.Client != nil {
 				h.Client.Close()
 			}
 		})
@@ -107,15 +110,20 @@ func (p *Pool) Check(need Need) error {
 	} else if p.alone {
 		return context.Cause(p.Hosts[0].life)
 	}
-	lines, down, fix := []string{fmt.Sprintf("no host can run job %s:", need.Job)}, false, ""
+	lines := []string{fmt.Sprintf("no host can run job %s:", need.Job)}
+	down := false
+	fix := ""
 	for _, h := range p.Hosts {
 		switch {
 		case h.Client == nil:
-			lines, down, fix = append(lines, fmt.Sprintf("%s cannot be reached: %v", h.Name, h.Err)), true, cmp.Or(fix, fault.Fix(h.Err))
+			lines = append(lines, fmt.Sprintf("%s cannot be reached: %v", h.Name, h.Err))
+			down = true
+			fix = cmp.Or(fix, fault.Fix(h.Err))
 		case len(h.lacks(need)) > 0:
 			lines = append(lines, fmt.Sprintf("%s lacks %s", h.Name, strings.Join(h.lacks(need), ", ")))
 		default:
-			lines, down = append(lines, h.Name+" has stopped answering"), true
+			lines = append(lines, h.Name+" has stopped answering")
+			down = true
 		}
 	}
 	err := errors.New(strings.Join(lines, "\n  "))
@@ -155,7 +163,8 @@ func (p *Pool) Acquire(ctx context.Context, request Request) (*Lease, error) {
 	p.mu.Lock()
 	p.waiters = append(p.waiters, w)
 	p.mu.Unlock()
-	if p.deal(); len(w.given) == 0 {
+	p.deal()
+	if len(w.given) == 0 {
 		request.Waiting("waiting for a free slot", false)
 	}
 	var h *Host
@@ -228,7 +237,8 @@ func (p *Pool) deal() {
 			w.given <- nil
 			return true
 		}
-		if fitting = slices.DeleteFunc(fitting, func(h *Host) bool { return h.busy >= h.Slots }); len(fitting) == 0 {
+		fitting = slices.DeleteFunc(fitting, func(h *Host) bool { return h.busy >= h.Slots })
+		if len(fitting) == 0 {
 			return false
 		}
 		best := slices.MinFunc(fitting, w.prefer)

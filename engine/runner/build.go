@@ -68,7 +68,8 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 		image, err = e.export(p.ctx, step, layers.mark, log, frontend, writers)
 	}
 	failure := p.failure()
-	if p.close(); failure != nil {
+	p.close()
+	if failure != nil {
 		err = nil
 	} else if err != nil && ctx.Err() == nil {
 		failure, err = e.buildFailure(ctx, step, log, err)
@@ -120,7 +121,9 @@ func (e *execution) export(
 		return nil, err
 	}
 	stream, streamEnd := io.Pipe()
-	options.Frontend, options.FrontendAttrs, options.FrontendInputs = "dockerfile.v0", frontend.Options, frontend.Inputs
+	options.Frontend = "dockerfile.v0"
+	options.FrontendAttrs = frontend.Options
+	options.FrontendInputs = frontend.Inputs
 	options.SharedKey = stepcall.MarkSessionKey(mark)
 	options.SourcePolicy = e.buildPolicy()
 	options.Exports = []buildkit.ExportEntry{{
@@ -131,7 +134,8 @@ func (e *execution) export(
 
 	var readErr error
 	var group errgroup.Group
-	status, shown := make(chan *buildkit.SolveStatus), make(chan *buildkit.SolveStatus)
+	status := make(chan *buildkit.SolveStatus)
+	shown := make(chan *buildkit.SolveStatus)
 	group.Go(func() error {
 		defer close(shown)
 		for news := range status {

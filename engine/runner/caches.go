@@ -109,7 +109,8 @@ func variablesOf(spec *job.Spec) string {
 			all[step.Image.String()] = true
 		}
 		for _, match := range assignment.FindAllStringSubmatch(step.Run, -1) {
-			setting, name := match[1], match[2]
+			setting := match[1]
+			name := match[2]
 			// Elsewhere, a name with small letters is nearly always the script's own.
 			if callsMake(step) || name == strings.ToUpper(name) {
 				all[setting] = true
@@ -170,7 +171,8 @@ func (e *execution) noteCaches(step *job.Step, exit *daemon.Exit, result *job.St
 // tryUndisturbed tries a step once more if it may have built on what another step has left half written.
 func (e *execution) tryUndisturbed(ctx context.Context, index int, log *stepLog) (cache.Step, *job.Failure, error) {
 	const cause = "has shared a cache with a step that was cut off"
-	step, before := &e.Spec.Steps[index], e.progress
+	step := &e.Spec.Steps[index]
+	before := e.progress
 	record, failure, err := e.try(ctx, index, log)
 	if err != nil || failure != nil || !log.result.Disturbed {
 		return record, failure, err

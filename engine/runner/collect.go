@@ -36,7 +36,8 @@ func (e *execution) collectArtifacts(ctx context.Context) error {
 		e.warn(fmt.Sprintf("%s is a socket, pipe or device, and is left out of the artifacts", name))
 	}
 
-	sought, short := e.sought(), e.shortSecrets()
+	sought := e.sought()
+	short := e.shortSecrets()
 	e.outcome.Result.Artifacts, err = e.pack(ctx, found.entries, func(out *bundle.Writer, entry archive.Entry, content func(io.Writer) error) error {
 		content = short.watch("the artifact "+entry.Path, entry.Path+"\x00"+entry.Link, content)
 		return out.Add(entry, func(w io.Writer) error { return copyUnlessLeaked(w, entry, content, sought) })

@@ -188,7 +188,9 @@ func (e *execution) runSteps(life context.Context) error {
 func (e *execution) solve(ctx context.Context, next translate.Chain, name job.Execution) error {
 	files, err := e.reference(ctx, next)
 	if err == nil {
-		e.chain, e.last, e.files = next, name, files
+		e.chain = next
+		e.last = name
+		e.files = files
 	}
 	return err
 }
@@ -238,7 +240,8 @@ const emulatorFix = "install an emulator, as with `sudo apt-get install qemu-use
 func (e *execution) fail(failure job.Failure) {
 	if e.outcome.Status == job.Passed {
 		failure.Message = e.masked.Mask(failure.Message)
-		e.outcome.Status, e.outcome.Failure = job.Failed, &failure
+		e.outcome.Status = job.Failed
+		e.outcome.Failure = &failure
 	}
 }
 

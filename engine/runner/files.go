@@ -20,7 +20,8 @@ func (e *execution) prepareSource(ctx context.Context, step *job.Step) error {
 	if len(files.Removed) == 0 {
 		return nil
 	}
-	workspace, err := e.left(), error(nil)
+	workspace := e.left()
+	err := error(nil)
 	if e.folder == nil {
 		workspace, err = e.reference(ctx, e.chain)
 	}
@@ -28,14 +29,16 @@ func (e *execution) prepareSource(ctx context.Context, step *job.Step) error {
 		return err
 	}
 	files.Base, err = frozen.Trim(e.Blobs, files.Base, files.Removed)
-	files.Removed, e.Archives = nil, maps.Clone(e.Archives)
+	files.Removed = nil
+	e.Archives = maps.Clone(e.Archives)
 	e.Archives[step.Source] = files
 	return err
 }
 
 // holdsAny is true in case of doubt. It lists folders, as a stat would follow a link.
 func holdsAny(ctx context.Context, files filesystem, root string, paths []string) bool {
-	listed, present := map[string]bool{}, map[string]bool{}
+	listed := map[string]bool{}
+	present := map[string]bool{}
 	for _, name := range paths {
 		if folder := path.Dir(name); !listed[folder] {
 			listed[folder] = true

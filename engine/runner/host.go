@@ -47,7 +47,8 @@ func (e *execution) runOnHost(ctx context.Context) (err error) {
 		return err
 	}
 	defer root.Close()
-	e.folder, e.unrepeatable = &hostFolder{root}, true
+	e.folder = &hostFolder{root}
+	e.unrepeatable = true
 	err = e.runSteps(ctx)
 	if locked, isLocked := errors.AsType[*unreadable](err); isLocked {
 		e.fail(job.Failure{Message: locked.Error(), Fix: "leave it readable for the agent's user"})

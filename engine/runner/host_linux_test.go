@@ -127,7 +127,10 @@ func TestHostVariables(t *testing.T) {
 		job.Step{Run: `echo "$T."; rm $INGOT_ENV; mkfifo $INGOT_ENV`},
 	)
 	witnessed := false
-	h.task.Witness = func(*job.Outcome, error) error { witnessed = true; return nil }
+	h.task.Witness = func(*job.Outcome, error) error {
+		witnessed = true
+		return nil
+	}
 	if outcome := h.ends(""); outcome.Result.Outputs["out"] != "1" || !witnessed {
 		t.Errorf("got %+v", outcome)
 	}
@@ -187,7 +190,8 @@ func TestHostCollects(t *testing.T) {
 	}
 	secrets := []job.Secret{{Name: "TOKEN", Env: "T"}}
 	h := newHostJob(t, job.Step{Secrets: secrets, Run: `mkdir dist; head -c 600000 /dev/zero >dist/big; mkfifo dist/pipe; ln -s ` + outside + ` dist/link; echo -n $T >report; chmod -R a-w .`})
-	h.Artifacts, h.Reports = []string{"dist"}, []job.Report{{Kind: "files", Globs: []string{"report"}}}
+	h.Artifacts = []string{"dist"}
+	h.Reports = []job.Report{{Kind: "files", Globs: []string{"report"}}}
 	outcome := h.ends("")
 	h.holds(outcome.Result.Artifacts, "dist=", "dist/big="+strings.Repeat("\x00", 600_000), "dist/link="+outside)
 	h.holds(outcome.Result.Reports, "report=***")

@@ -98,7 +98,8 @@ func (h *hostFolder) inWorkspace(ctx context.Context, path string, use func(name
 		return err
 	}
 	// Unlike hostName, this takes names that are not UTF-8.
-	name, err := filepath.FromSlash(strings.TrimPrefix(path, "/")), fs.ErrNotExist
+	name := filepath.FromSlash(strings.TrimPrefix(path, "/"))
+	err := fs.ErrNotExist
 	if info, statErr := h.root.Lstat(hostWorkspace); statErr == nil && info.IsDir() {
 		err = use(name)
 	}
@@ -160,7 +161,8 @@ func describe(root *os.Root, name string) (*types.Stat, error) {
 	if err != nil {
 		return nil, err
 	}
-	mode, link := info.Mode(), ""
+	mode := info.Mode()
+	link := ""
 	// Windows has no modes, and Go says there that anyone may write.
 	if runtime.GOOS == "windows" {
 		mode &^= 0o022

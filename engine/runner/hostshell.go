@@ -52,13 +52,15 @@ func newShellCall(system string, step *job.Step, find func(name string) string) 
 	call := shellCall{program: find(shell[0]), args: shell, file: "script", script: step.Run + "\n"}
 	switch name := strings.TrimSuffix(strings.ToLower(filepath.Base(shell[0])), ".exe"); {
 	case takesText.MatchString(shell[len(shell)-1]):
-		call.args, call.file = append(call.args, step.Run), ""
+		call.args = append(call.args, step.Run)
+		call.file = ""
 	case system != "windows":
 	// These refuse a file with another ending.
 	case name == "cmd":
 		call.file, call.script = "script.cmd", strings.ReplaceAll(call.script, "\n", "\r\n")
 	case name == "pwsh" || name == "powershell":
-		call.file, call.script = "script.ps1", powerShellPrologue+step.Run+powerShellEpilogue
+		call.file = "script.ps1"
+		call.script = powerShellPrologue + step.Run + powerShellEpilogue
 		if len(shell) == 1 {
 			call.args = slices.Concat(shell, powerShellOptions)
 		}

@@ -66,7 +66,8 @@ func (e *execution) holdVolume(ctx context.Context, volume *pb.CacheOpt, script 
 				volume: gateway.Mount{Dest: "/dev/volume", MountType: pb.MountType_CACHE, CacheOpt: volume},
 			}
 			if volume.Sharing == pb.CacheSharingOpt_SHARED {
-				if task.volume.Ref, err = solveChain(ctx, client, translate.Volume(e.Spec)); err != nil {
+				task.volume.Ref, err = solveChain(ctx, client, translate.Volume(e.Spec))
+				if err != nil {
 					return err
 				}
 			}
@@ -82,7 +83,8 @@ func (e *execution) holdVolume(ctx context.Context, volume *pb.CacheOpt, script 
 		_ = letGo.Close()
 		<-ended
 	}
-	if name, err = bufio.NewReader(names).ReadString('\n'); err != nil {
+	name, err = bufio.NewReader(names).ReadString('\n')
+	if err != nil {
 		leave()
 	}
 	return strings.TrimSpace(name), leave, err

@@ -36,7 +36,8 @@ func (e *execution) sought() map[string]*secret.Patterns {
 
 func copyUnlessLeaked(w io.Writer, entry archive.Entry, content func(io.Writer) error, sought map[string]*secret.Patterns) error {
 	names := slices.Sorted(maps.Keys(sought))
-	scanners, writers := make([]*secret.Writer, len(names)), []io.Writer{w}
+	scanners := make([]*secret.Writer, len(names))
+	writers := []io.Writer{w}
 	for i, name := range names {
 		scanners[i] = sought[name].Writer(io.Discard)
 		_, _ = fmt.Fprintf(scanners[i], "%s\x00%s\x00", entry.Path, entry.Link)
@@ -46,7 +47,8 @@ func copyUnlessLeaked(w io.Writer, entry archive.Entry, content func(io.Writer) 
 		return err
 	}
 	for i, scanner := range scanners {
-		if _ = scanner.Close(); scanner.Found() {
+		_ = scanner.Close()
+		if scanner.Found() {
 			return &leakError{path: entry.Path, secret: names[i]}
 		}
 	}
@@ -73,10 +75,11 @@ func (e *execution) findLeakInImage(step *job.Step, image *job.Image) (failure *
 		content = short.watch(fmt.Sprintf("the image of step %q", step.Name), "", content)
 		err := copyUnlessLeaked(io.Discard, archive.Entry{}, content, sought)
 		if leak, leaked := errors.AsType[*leakError](err); leaked {
-			failure, err = &job.Failure{
+			failure = &job.Failure{
 				Message: fmt.Sprintf("the image of step %q holds the value of the secret %s", step.Name, leak.secret),
 				Fix:     "read it with RUN --mount=type=secret, and write it to no file",
-			}, e.Blobs.Delete(blob.Digest)
+			}
+			err = e.Blobs.Delete(blob.Digest)
 		}
 		if err != nil {
 			return failure, err

@@ -53,7 +53,8 @@ func (l *stepLog) begin() {
 
 func (l *stepLog) Write(p []byte) (int, error) {
 	if len(p) > 0 {
-		l.lastByte, l.written = p[len(p)-1], true
+		l.lastByte = p[len(p)-1]
+		l.written = true
 	}
 	return l.output.Write(p)
 }

@@ -39,6 +39,7 @@ func (e *execution) openNetwork(ctx context.Context) (leave func(), err error) {
 	case reply.Shared != "":
 		e.warn("it shares the host's network, loopback included: " + reply.Shared)
 	}
-	e.network, e.outcome.HostLoopback = reply.Token, reply.HostLoopback || reply.Shared != ""
+	e.network = reply.Token
+	e.outcome.HostLoopback = reply.HostLoopback || reply.Shared != ""
 	return leave, nil
 }

@@ -43,7 +43,8 @@ func (s *stepStream) write(p []byte) {
 			}
 		}
 		s.take(before)
-		if s.held = append(s.held[:0], after...); found {
+		s.held = append(s.held[:0], after...)
+		if found {
 			s.next()
 		}
 		if s.err != nil || s.part == partAfter {
@@ -66,13 +67,15 @@ func (s *stepStream) take(data []byte) {
 }
 
 func (s *stepStream) next() {
-	switch s.part++; {
+	s.part++
+	switch {
 	case s.err != nil:
 	case s.part == partOutput:
 		s.err = s.handle(daemon.StepReport{Started: true})
 	case s.part == partAfter:
 		exit := &daemon.Exit{Env: s.parts[partEnv], Outputs: s.parts[partOutputs]}
-		if exit.Code, s.err = strconv.Atoi(string(s.parts[partCode])); s.err == nil {
+		exit.Code, s.err = strconv.Atoi(string(s.parts[partCode]))
+		if s.err == nil {
 			s.err = s.handle(daemon.StepReport{Exit: exit})
 		}
 	}

@@ -19,7 +19,9 @@ func FuzzStepStream(f *testing.F) {
 		var exit *daemon.Exit
 		started := false
 		stream := &stepStream{mark: mark, ended: make(chan struct{}), handle: func(report daemon.StepReport) error {
-			got, exit, started = append(got, report.Output...), report.Exit, started || report.Started
+			got = append(got, report.Output...)
+			exit = report.Exit
+			started = started || report.Started
 			return nil
 		}}
 		for piece := range slices.Chunk(bytes.Join([][]byte{before, output, []byte("7"), env, nil, nil, []byte("late")}, mark), int(size)+1) {

@@ -59,7 +59,9 @@ func (e *execution) newProcess(ctx context.Context, step *job.Step, log *stepLog
 
 // begin starts the clock. The process is cancelled once it is grace past its limit.
 func (p *process) begin(grace time.Duration) {
-	p.execution.started, p.began, p.log.result.ExitCode = true, time.Now(), 0
+	p.execution.started = true
+	p.began = time.Now()
+	p.log.result.ExitCode = 0
 	p.execution.hasRun.Store(true)
 	p.hasBegun.Store(true)
 	p.timer = time.AfterFunc(p.limit+grace, func() { p.cancel(errTimeUp) })
@@ -82,7 +84,8 @@ func (p *process) handle(report daemon.StepReport) error {
 		p.begin(backstop)
 	case report.Exit != nil:
 		p.end()
-		p.exit, p.log.result.ExitCode = report.Exit, report.Exit.Code
+		p.exit = report.Exit
+		p.log.result.ExitCode = report.Exit.Code
 	default:
 		const enough = 512
 		p.opening = append(p.opening, report.Output[:min(len(report.Output), enough-len(p.opening))]...)
@@ -94,7 +97,8 @@ func (p *process) handle(report daemon.StepReport) error {
 
 // failure returns the verdict on a process that did not end well, or nil.
 func (p *process) failure() *job.Failure {
-	spec, step := p.execution.Spec, p.step
+	spec := p.execution.Spec
+	step := p.step
 	switch {
 	case errors.Is(context.Cause(p.ctx), errTimeUp), p.exit != nil && p.exit.Code == timedOutCode && p.took >= p.limit:
 		p.log.result.ExitCode = timedOutCode

@@ -100,7 +100,8 @@ func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 		err = r.Cache.Save(task.Spec, &outcome.Result)
 	}
 	if err != nil && ctx.Err() == nil && !task.Spec.Sandbox.Host {
-		if err = task.Daemon.Explain(ctx, explainSilence(findDamage(r.Blobs, err))); strings.Contains(err.Error(), "is not allowed by build daemon") {
+		err = task.Daemon.Explain(ctx, explainSilence(findDamage(r.Blobs, err)))
+		if strings.Contains(err.Error(), "is not allowed by build daemon") {
 			err = fault.WithFix(err, "start buildkitd with --allow-insecure-entitlement for it")
 		}
 	}
@@ -136,10 +137,12 @@ func (r *Runner) attempts(lifetimes *lifetimes, task Task) (outcome job.Outcome,
 		e := r.newExecution(task, outcome.Result.Key, cacheIDs, attempt > spec.Retries)
 		e.lifetimes = lifetimes
 		err := e.run(lifetimes.life)
-		if outcome = e.outcome; len(e.offers) > 0 && err == nil {
+		outcome = e.outcome
+		if len(e.offers) > 0 && err == nil {
 			r.Uploads.Go(e.shareSteps)
 		}
-		outcome.Attempts, outcome.Earlier = attempt, earlier
+		outcome.Attempts = attempt
+		outcome.Earlier = earlier
 		switch {
 		// Runs share the loading of an image or archive, which breaks if the run
 		// that was sending it dies. Before any step has run, trying again is safe.
@@ -179,7 +182,8 @@ func (r *Runner) knownSecrets() []string {
 // those of other jobs, which a cache could pass on. A short one of another job
 // would only mangle this job's words.
 func (r *Runner) masked(spec *job.Spec) *secret.Patterns {
-	own, values := secretNames(spec.Steps...), daemon.OwnProxies().Passwords()
+	own := secretNames(spec.Steps...)
+	values := daemon.OwnProxies().Passwords()
 	for name, value := range r.Secrets {
 		if len(value) >= secret.MinSought || slices.Contains(own, name) {
 			values = append(values, value)

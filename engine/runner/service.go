@@ -70,7 +70,8 @@ func (e *execution) startServices(ctx context.Context, specs []job.Service) erro
 	}
 	e.waiting(e.Spec, "waiting for the services "+strings.Join(names, ", "), true)
 	group, waiting := errgroup.WithContext(ctx)
-	began, limit := time.Now(), min(readyWithin, max(0, e.Spec.Timeout-e.used))
+	began := time.Now()
+	limit := min(readyWithin, max(0, e.Spec.Timeout-e.used))
 	for _, s := range e.services {
 		group.Go(func() error { return s.awaitReady(waiting, limit) })
 	}
@@ -94,25 +95,30 @@ func (e *execution) startService(ctx context.Context, spec *job.Service) error {
 	}
 	s := &service{Service: spec, exited: make(chan struct{})}
 	request := gateway.NewContainerRequest{Mounts: []gateway.Mount{{Dest: "/", MountType: pb.MountType_BIND, Ref: root}}, Hostname: spec.Name}
-	if s.onStock = e.stock != nil; !s.onStock {
+	s.onStock = e.stock != nil
+	if !s.onStock {
 		request.ExtraHosts = []*pb.HostIP{{Host: "network", IP: e.network.String()}}
 	} else {
 		for name, address := range e.stock.Services {
 			request.ExtraHosts = append(request.ExtraHosts, &pb.HostIP{Host: name, IP: address.String()})
 		}
 	}
-	if s.container, err = e.gateway.NewContainer(e.life, request); err != nil {
+	s.container, err = e.gateway.NewContainer(e.life, request)
+	if err != nil {
 		return err
 	}
-	if s.log, err = e.newQuietLog(spec.Name, io.Discard); err != nil {
+	s.log, err = e.newQuietLog(spec.Name, io.Discard)
+	if err != nil {
 		return err
 	}
-	e.services, e.started = append(e.services, s), true
+	e.services = append(e.services, s)
+	e.started = true
 	s.log.begin()
 	process, err := s.container.Start(e.life, s.request(spec.Args, s))
 	go func() {
 		defer close(s.exited)
-		if s.exitErr = err; err == nil {
+		s.exitErr = err
+		if err == nil {
 			s.exitErr = process.Wait()
 		}
 	}()
@@ -161,7 +167,8 @@ func (c *checkOutput) firstLine() string {
 func (s *service) check(ctx context.Context) error {
 	var output, failure checkOutput
 	request := s.request(s.Ready, &output)
-	request.Env, request.Stderr = append(request.Env, stepcall.CheckVariable), &failure
+	request.Env = append(request.Env, stepcall.CheckVariable)
+	request.Stderr = &failure
 	if s.onStock {
 		request.Args = append([]string{"/bin/sh", "-c", `"$@" 2>&1 || echo "exit code $?" >&2`, "ready"}, s.Ready...)
 	}
@@ -221,7 +228,8 @@ func (e *execution) stopServices(ctx context.Context) {
 		crashed := false
 		select {
 		case <-s.exited:
-			if crashed = s.exitErr != nil; ctx.Err() == nil && (e.outcome.Failure == nil || e.outcome.Failure.Service != s.Name) {
+			crashed = s.exitErr != nil
+			if ctx.Err() == nil && (e.outcome.Failure == nil || e.outcome.Failure.Service != s.Name) {
 				e.warn(fmt.Sprintf("service %s %s while the job was running", s.Name, s.ending()))
 			}
 		default:

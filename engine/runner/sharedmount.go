@@ -65,7 +65,8 @@ func (e *execution) mountKey(cache job.Cache) string {
 func (e *execution) inVolume(ctx context.Context, client gateway.Client, id string, task errand) (err error) {
 	task.volume = gateway.Mount{Dest: "/dev/volume", MountType: pb.MountType_CACHE, CacheOpt: &pb.CacheOpt{ID: id}}
 	if e.stock != nil {
-		if task.volume.Ref, err = solveChain(ctx, client, translate.Volume(e.Spec)); err != nil {
+		task.volume.Ref, err = solveChain(ctx, client, translate.Volume(e.Spec))
+		if err != nil {
 			return err
 		}
 	}
@@ -74,7 +75,8 @@ func (e *execution) inVolume(ctx context.Context, client gateway.Client, id stri
 		return err
 	}
 	defer stop()
-	if err = wait(); err != nil && strings.Contains(err.Error(), exposedWord) {
+	err = wait()
+	if err != nil && strings.Contains(err.Error(), exposedWord) {
 		return errExposed
 	}
 	return err
@@ -192,7 +194,8 @@ func (e *execution) snapshot(ctx context.Context, cache job.Cache) error {
 		return err
 	}
 	defer release()
-	script, known := saveScript, e.Shared.Mount(ctx, e.mountKey(cache), func(*shared.Mount) bool { return true })
+	script := saveScript
+	known := e.Shared.Mount(ctx, e.mountKey(cache), func(*shared.Mount) bool { return true })
 	if known != nil {
 		script = skipUnchanged + script
 	}
@@ -203,7 +206,8 @@ func (e *execution) snapshot(ctx context.Context, cache job.Cache) error {
 	defer blob.Close()
 	compressed, _ := zstd.NewWriter(blob, zstd.WithEncoderLevel(zstd.SpeedFastest))
 	stream, streamEnd := io.Pipe()
-	scanner, ended := e.anySecret(), make(chan error, 1)
+	scanner := e.anySecret()
+	ended := make(chan error, 1)
 	go func() {
 		ended <- e.inSession(ctx, func(ctx context.Context, client gateway.Client) error {
 			return e.inVolume(ctx, client, id, errand{script: refuseExposed + exitIfWritten + script, stdout: streamEnd})
@@ -213,7 +217,8 @@ func (e *execution) snapshot(ctx context.Context, cache job.Cache) error {
 	var snapshot shared.Mount
 	snapshot.Content, err = contentOf(io.TeeReader(stream, io.MultiWriter(compressed, scanner)))
 	_ = stream.CloseWithError(err)
-	if err = cmp.Or(<-ended, err, compressed.Close(), scanner.Close()); err != nil {
+	err = cmp.Or(<-ended, err, compressed.Close(), scanner.Close())
+	if err != nil {
 		return err
 	} else if scanner.Found() {
 		return errHoldsSecret
@@ -221,7 +226,8 @@ func (e *execution) snapshot(ctx context.Context, cache job.Cache) error {
 		return nil
 	}
 	if known == nil || known.Content != snapshot.Content {
-		if snapshot.Archive, err = blob.Commit(snapshotMediaType); err != nil {
+		snapshot.Archive, err = blob.Commit(snapshotMediaType)
+		if err != nil {
 			return err
 		}
 		sent := e.Shared.PutMount(ctx, e.mountKey(cache), fmt.Sprintf("the cache %q", cache.Name), snapshot)

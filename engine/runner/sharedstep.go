@@ -57,8 +57,10 @@ func (e *execution) importStep(ctx context.Context, index int, key job.Key) (reu
 	if record == nil {
 		return false, ctx.Err()
 	}
-	record.Result.Name, record.Result.Cached = step.Name, true
-	if reused, err = e.reuse(ctx, index, *record); reused && err == nil {
+	record.Result.Name = step.Name
+	record.Result.Cached = true
+	reused, err = e.reuse(ctx, index, *record)
+	if reused && err == nil {
 		err = e.Cache.SaveStep(e.Host, key, *record)
 	}
 	return reused, err
@@ -104,7 +106,8 @@ func (e *execution) shareSteps(ctx context.Context) {
 		}
 		for i := 0; err == nil && i < len(o.record.Filesystem.Blobs)-2; i++ {
 			if layer := o.record.Filesystem.Blobs[i].Digest; !inImages[layer] && !checked[layer] {
-				checked[layer], err = true, e.checkLayer(ctx, o.chain, layer)
+				checked[layer] = true
+				err = e.checkLayer(ctx, o.chain, layer)
 			}
 		}
 		if err != nil {
@@ -201,7 +204,8 @@ func (e *execution) checkLayer(ctx context.Context, chain translate.Chain, layer
 			deletions = append(deletions, path.Clean(header.Name))
 		}
 	}
-	if _ = scanner.Close(); scanner.Found() {
+	_ = scanner.Close()
+	if scanner.Found() {
 		return errors.Join(errHoldsSecret, e.Blobs.Delete(layer))
 	} else if len(deletions) == 0 {
 		return nil

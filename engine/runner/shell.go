@@ -59,9 +59,14 @@ func (e *execution) shellOnly(ctx context.Context) error {
 // that step in nothing else. What it does is dropped, except in cache mounts.
 func (e *execution) shell(ctx context.Context, index int, greeting string) (code int, err error) {
 	step := e.Spec.Steps[index]
-	step.Run, step.Shell = shellScript, []string{"/bin/sh"}
+	step.Run = shellScript
+	step.Shell = []string{"/bin/sh"}
 	// The step's files have arrived already.
-	step.Source, step.History, step.GitIndex, step.Folders, step.Artifacts = "", "", "", "", nil
+	step.Source = ""
+	step.History = ""
+	step.GitIndex = ""
+	step.Folders = ""
+	step.Artifacts = nil
 	// No one knows with which variables its user will build.
 	if err := e.noteBuilder(rand.Text()); err != nil {
 		return 0, err
@@ -73,13 +78,15 @@ func (e *execution) shell(ctx context.Context, index int, greeting string) (code
 	defer session.Close()
 
 	request := e.watchRequest(index, &step)
-	request.Interactive, request.Terminal = true, session.IsTerminal
+	request.Interactive = true
+	request.Terminal = session.IsTerminal
 	request.Env = slices.Concat(session.Env, request.Env)
 	settings := e.settings(request.Execution)
 	settings.Once = true
 	e.timeout.Store(math.MaxInt32)
 	err = e.Daemon.Watch(ctx, request, session.Input, func(report daemon.StepReport) error {
-		if e.started = true; report.Exit != nil {
+		e.started = true
+		if report.Exit != nil {
 			code = report.Exit.Code
 		}
 		_, err := session.Write(report.Output)

@@ -45,7 +45,9 @@ func (e *execution) step(ctx context.Context, index int) error {
 	runs = runs && (!e.isCanceled() || cleansUp(*step))
 	if !runs || step.Build != nil {
 		// Its files are all that it adds, so its key can name the filesystem.
-		e.chain, e.last, e.files = e.chain.AddFiles(step, e.settings("")), job.Execution(key), nil
+		e.chain = e.chain.AddFiles(step, e.settings(""))
+		e.last = job.Execution(key)
+		e.files = nil
 	}
 	switch {
 	case !runs:
@@ -140,7 +142,8 @@ func (e *execution) fingerprint(step *job.Step) (string, error) {
 
 // reuse takes the step from an earlier execution, if BuildKit still has its filesystem.
 func (e *execution) reuse(ctx context.Context, index int, record cache.Step) (bool, error) {
-	step, settings := &e.Spec.Steps[index], e.settings(record.Execution)
+	step := &e.Spec.Steps[index]
+	settings := e.settings(record.Execution)
 	next := e.chain.Run(step, settings)
 	if record.Filesystem != nil {
 		next = e.chain.Resume(step, settings, record.Filesystem.Root.Digest)
@@ -167,7 +170,8 @@ func (e *execution) execute(ctx context.Context, index int) (record cache.Step, 
 		return record, err
 	}
 	e.warmCaches(ctx)
-	step, before := &e.Spec.Steps[index], e.progress
+	step := &e.Spec.Steps[index]
+	before := e.progress
 	// What a step prints once it is cancelled is shown too.
 	log, err := e.newLog(e.life, index)
 	if err != nil {
@@ -206,8 +210,10 @@ func (e *execution) conclude(ctx context.Context, index int, log *stepLog, failu
 		err = ctx.Err()
 	}
 	if failure != nil {
-		e.unrepeatable, failure.Step = true, &index
-		if log.result.Allowed = e.Spec.Steps[index].AllowFailure; log.result.Allowed {
+		e.unrepeatable = true
+		failure.Step = &index
+		log.result.Allowed = e.Spec.Steps[index].AllowFailure
+		if log.result.Allowed {
 			e.warn(failure.Message + ", which is allowed")
 		} else {
 			e.fail(*failure)
@@ -254,7 +260,8 @@ func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Ste
 	if err == nil && p.exit == nil {
 		err = errors.New("the daemon did not execute the step")
 	}
-	record, failure := cache.Step{Execution: request.Execution}, p.failure()
+	record := cache.Step{Execution: request.Execution}
+	failure := p.failure()
 	switch {
 	case ctx.Err() != nil:
 		return e.canceledTry(p, record)
@@ -265,13 +272,16 @@ func (e *execution) try(ctx context.Context, index int, log *stepLog) (cache.Ste
 			failure = mistake
 		}
 	case p.exit == nil && failure == nil:
-		if failure, err = setupFailure(step, err); failure == nil {
+		failure, err = setupFailure(step, err)
+		if failure == nil {
 			return record, nil, err
 		}
 		fallthrough
 	case p.exit == nil:
 		// It left no filesystem, so later steps get the one from before it.
-		e.chain, e.files, err = e.chain.AddFiles(step, e.settings("")), nil, nil
+		e.chain = e.chain.AddFiles(step, e.settings(""))
+		e.files = nil
+		err = nil
 	}
 	return record, failure, err
 }

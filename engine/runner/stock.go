@@ -132,7 +132,8 @@ exec cat`
 
 // startReader starts the process at the other end of the steps' pipes.
 func (e *execution) startReader(ctx context.Context) error {
-	s, ready := e.stock, make(chan struct{})
+	s := e.stock
+	ready := make(chan struct{})
 	s.pipe.use(&stepStream{mark: []byte("ready"), ended: make(chan struct{}), handle: func(daemon.StepReport) error {
 		close(ready)
 		return errors.ErrUnsupported
@@ -145,7 +146,8 @@ func (e *execution) startReader(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.stopReader, s.readerGone = stop, make(chan struct{})
+	s.stopReader = stop
+	s.readerGone = make(chan struct{})
 	s.cancels = cancels
 	go func() {
 		defer close(s.readerGone)
@@ -241,7 +243,8 @@ func (e *execution) findAddress(ctx context.Context, s *service) error {
 	if err == nil {
 		err = process.Wait()
 	}
-	if e.stock.Services[s.Name], _ = netip.ParseAddr(output.firstLine()); e.stock.Services[s.Name].IsValid() {
+	e.stock.Services[s.Name], _ = netip.ParseAddr(output.firstLine())
+	if e.stock.Services[s.Name].IsValid() {
 		return nil
 	}
 	delete(e.stock.Services, s.Name)

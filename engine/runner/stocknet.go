@@ -67,7 +67,9 @@ func bytesSentOut(sample string) (sent int64, known bool) {
 	// The bytes that an interface has sent follow its name and eight figures of what it has received.
 	const sentColumn = 9
 	var names []string
-	allIPv4, loopback, loopbackIPv6 := "", "", "0"
+	allIPv4 := ""
+	loopback := ""
+	loopbackIPv6 := "0"
 	for line := range strings.Lines(sample) {
 		fields := strings.Fields(strings.Replace(line, ":", " ", 1))
 		switch {
@@ -85,7 +87,8 @@ func bytesSentOut(sample string) (sent int64, known bool) {
 	var figures [3]int64
 	for i, text := range []string{allIPv4, loopback, loopbackIPv6} {
 		var err error
-		if figures[i], err = strconv.ParseInt(text, 10, 64); err != nil {
+		figures[i], err = strconv.ParseInt(text, 10, 64)
+		if err != nil {
 			return 0, false
 		}
 	}

@@ -90,7 +90,8 @@ func (s *selection) walk(ctx context.Context, folder string, selected *[]string)
 		case entry.Mode.IsRegular():
 			// A listing gives the size for only the first of several hard links.
 			if child.Linkname != "" {
-				if child, err = s.files.StatFile(ctx, gateway.StatRequest{Path: path.Join(pipeline.Workspace, entry.Path)}); err != nil {
+				child, err = s.files.StatFile(ctx, gateway.StatRequest{Path: path.Join(pipeline.Workspace, entry.Path)})
+				if err != nil {
 					return err
 				}
 			}
@@ -128,7 +129,8 @@ type contents struct {
 
 // readContents reads ahead until the context ends.
 func readContents(ctx context.Context, files filesystem, entries []archive.Entry) contents {
-	chunks, whole := make(chan chan chunk, readAhead), make(chan struct{}, wholeAhead)
+	chunks := make(chan chan chunk, readAhead)
+	whole := make(chan struct{}, wholeAhead)
 	go func() {
 		defer close(chunks)
 		for _, entry := range entries {

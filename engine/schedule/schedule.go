@@ -149,7 +149,8 @@ func (s *Schedule) End(name string, ending Ending) {
 		if ending == Failed || s.followsFailure[name] {
 			s.followsFailure[dependant.Name] = true
 		}
-		if s.unmet[dependant]--; s.unmet[dependant] == 0 {
+		s.unmet[dependant]--
+		if s.unmet[dependant] == 0 {
 			s.enqueue(dependant)
 		}
 	}

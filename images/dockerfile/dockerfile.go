@@ -103,7 +103,8 @@ func Bases(ctx context.Context, build *job.Build, resolve Resolve) ([]job.Base, 
 	r := &recorder{resolve: resolve}
 	syntax, _, _, external := parser.DetectSyntax(build.Dockerfile)
 	var err error
-	if syntax = cmp.Or(build.Args["BUILDKIT_SYNTAX"], syntax); syntax != "" {
+	syntax = cmp.Or(build.Args["BUILDKIT_SYNTAX"], syntax)
+	if syntax != "" {
 		_, _, _, err = r.ResolveImageConfig(ctx, syntax, sourceresolver.Opt{})
 	}
 	for _, platform := range build.Platforms {

@@ -94,7 +94,8 @@ func (a *app) projectCommand() *cli.Command {
 func (a *app) fleetCommand() *cli.Command {
 	return &cli.Command{Name: "agent", Usage: "List, drain, retire and revoke agents", Commands: []*cli.Command{
 		listing(a, "agent", "agents", api.ListAgents, "AGENT\tID\tPOOL\tVERSION\tJOBS\tSTATE\tCAPABILITIES", func(s api.AgentState) string {
-			state, version := "offline", cmp.Or(s.Profile.Version, "-")
+			state := "offline"
+			version := cmp.Or(s.Profile.Version, "-")
 			if s.Online {
 				state = "online"
 			}
@@ -173,7 +174,8 @@ func (a *app) audit(ctx context.Context, cmd *cli.Command) error {
 
 func (a *app) printKeys(ctx context.Context, cmd *cli.Command) error {
 	client, err := dial(ctx, cmd)
-	if err = cmp.Or(wantArgs(cmd, 0, 0), err); err != nil {
+	err = cmp.Or(wantArgs(cmd, 0, 0), err)
+	if err != nil {
 		return err
 	}
 	keys, err := client.Open(ctx, api.Keys, "", url.Values{"pool": {cmd.String("pool")}}, nil)
@@ -187,7 +189,8 @@ func (a *app) printKeys(ctx context.Context, cmd *cli.Command) error {
 
 func (a *app) publishRelease(ctx context.Context, cmd *cli.Command) error {
 	client, err := dial(ctx, cmd)
-	if err = cmp.Or(wantArgs(cmd, 2, 2), err); err != nil {
+	err = cmp.Or(wantArgs(cmd, 2, 2), err)
+	if err != nil {
 		return err
 	} else if cmd.String("sign-key") == "" {
 		return usageError(cmd, fmt.Errorf("%s needs --sign-key", cmd.FullName()))
@@ -202,7 +205,8 @@ func (a *app) publishRelease(ctx context.Context, cmd *cli.Command) error {
 	}
 	defer program.Close()
 	r := release.Release{Version: cmd.Args().First(), Platform: cmd.String("platform")}
-	if r.Digest, err = digest.FromReader(program); err != nil {
+	r.Digest, err = digest.FromReader(program)
+	if err != nil {
 		return fault.Mistake(err, "")
 	}
 	r.Size, _ = program.Seek(0, io.SeekCurrent)
@@ -210,7 +214,8 @@ func (a *app) publishRelease(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return fault.Mistake(err, "")
 	}
-	if err = client.Put(ctx, api.ReleaseProject, r.Digest, io.NopCloser(io.NewSectionReader(program, 0, r.Size))); err == nil {
+	err = client.Put(ctx, api.ReleaseProject, r.Digest, io.NopCloser(io.NewSectionReader(program, 0, r.Size)))
+	if err == nil {
 		_, err = api.PublishRelease.Insist(ctx, client, briefly, api.SignedRelease{Envelope: envelope})
 	}
 	return client.Explain(err)

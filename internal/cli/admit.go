@@ -107,7 +107,8 @@ func (a *app) admit(ctx context.Context, cmd *cli.Command) error {
 		}
 		// A denial is explained by the newest run that is genuine.
 		if d.Admitted || decision.Verdicts == nil || basis.refusal != nil && f.refusal == nil {
-			decision, basis = d, f
+			decision = d
+			basis = f
 		}
 		if d.Admitted {
 			break
@@ -117,7 +118,8 @@ func (a *app) admit(ctx context.Context, cmd *cli.Command) error {
 	document := admitJSON{Version: 1, Admitted: decision.Admitted, Digest: s.digest, Policy: policy.Digest, Rules: decision.Verdicts}
 	if basis.Verified != nil {
 		a.noteIgnored(basis.Verified)
-		question.Inputs, document.Run = basis.Inputs, basis.Run.ID
+		question.Inputs = basis.Inputs
+		document.Run = basis.Run.ID
 	}
 	if key != nil {
 		question.Verifier = key.Public().ID()

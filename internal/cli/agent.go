@@ -78,15 +78,18 @@ var (
 )
 
 func agentOptions(cmd *cli.Command) (o agent.Options, err error) {
-	if o, err = agentDefaults(cmd.StringSlice("host"), cmd.String("tls")); err != nil {
+	o, err = agentDefaults(cmd.StringSlice("host"), cmd.String("tls"))
+	if err != nil {
 		return o, err
 	}
 	machine, _ := os.Hostname()
 	o.Servers, o.Authority, o.Name, o.Slots = cmd.String("server"), cmd.String("ca"), cmp.Or(cmd.String("name"), machine), cmp.Or(cmd.Int("slots"), o.Slots)
 	o.AllowHostJobs, o.Config.AllowPrivileged = cmd.Bool("allow-host-jobs"), cmd.Bool("allow-privileged") || o.Config.AllowPrivileged
 	o.Capabilities = listFlag(cmd, "capability")
-	if o.Ephemeral = cmd.Bool("ephemeral"); o.Ephemeral {
-		o.Slots, o.Name = 1, cmp.Or(cmd.String("name"), machine+"-"+strings.ToLower(rand.Text()[:6]))
+	o.Ephemeral = cmd.Bool("ephemeral")
+	if o.Ephemeral {
+		o.Slots = 1
+		o.Name = cmp.Or(cmd.String("name"), machine+"-"+strings.ToLower(rand.Text()[:6]))
 	}
 	o.Token = func(context.Context) (string, error) {
 		token, err := givenToken(cmd)

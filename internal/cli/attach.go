@@ -66,14 +66,17 @@ func (a *app) rerun(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	request := api.RerunRequest{RunRef: api.RunRef{Run: cmd.Args().First()}, Nonce: rand.Text(), Job: cmd.String("job")}
-	request.NoCache, request.Cold = cmd.Bool("no-cache"), cmd.Bool("cold")
+	request.NoCache = cmd.Bool("no-cache")
+	request.Cold = cmd.Bool("cold")
 	return a.startAndFollow(ctx, cmd, func(client *api.Client) (api.Accepted, error) { return api.Rerun.Insist(ctx, client, briefly, request) })
 }
 
 func (a *app) start(ctx context.Context, cmd *cli.Command) (err error) {
 	request := api.StartRequest{RefOf: api.RefOf{ProjectRef: projectOf(cmd), Ref: cmd.String("ref")}, Nonce: rand.Text(), Jobs: cmd.Args().Slice()}
-	request.NoCache, request.Cold = cmd.Bool("no-cache"), cmd.Bool("cold")
-	if request.Parameters, err = assignments(cmd, "param"); err != nil {
+	request.NoCache = cmd.Bool("no-cache")
+	request.Cold = cmd.Bool("cold")
+	request.Parameters, err = assignments(cmd, "param")
+	if err != nil {
 		return err
 	}
 	return a.startAndFollow(ctx, cmd, func(client *api.Client) (api.Accepted, error) { return api.Start.Insist(ctx, client, briefly, request) })
@@ -92,7 +95,8 @@ func (a *app) startAndFollow(ctx context.Context, cmd *cli.Command, begin func(*
 	// Outside a project, the run is only shown.
 	w.here, _ = findProject(cmd)
 	a.join(ctx, w)
-	w.out, w.evidence = newOutput("-o", cmd.String("output")), newOutput("--evidence", cmd.String("evidence"))
+	w.out = newOutput("-o", cmd.String("output"))
+	w.evidence = newOutput("--evidence", cmd.String("evidence"))
 	if err := w.connect(ctx); err != nil {
 		return err
 	} else if err := w.openOutputs(); err != nil {

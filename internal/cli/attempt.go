@@ -79,7 +79,8 @@ func (w *work) keepDone(outcomes []job.Outcome) bool {
 		ended := outcome.Status == job.Passed || outcome.Status == job.Failed
 		// This attempt may have stopped before the job's turn.
 		if earlier, found := w.options.Done[outcome.Name]; found && !ended {
-			outcome, ended = earlier, true
+			outcome = earlier
+			ended = true
 		}
 		if ended && !outcome.Cached && w.state.blobs.Keep(outcome.Result.Blobs()...) {
 			done[outcome.Name] = outcome

@@ -93,7 +93,10 @@ func describeSource(ctx context.Context, rev *revision, isDirty func() (bool, er
 		return repo.Origin(ctx), nil
 	})
 	state, err := rev.state()
-	if described.Commit, described.Branch, described.Tag = state.Commit, state.Branch, state.Tag; state.Commit != "" {
+	described.Commit = state.Commit
+	described.Branch = state.Branch
+	described.Tag = state.Tag
+	if state.Commit != "" {
 		_, described.Path = repo.Top()
 		described.Dirty, err = isDirty()
 	}

@@ -34,7 +34,8 @@ func (a *app) backup(ctx context.Context, cmd *cli.Command) error {
 	}
 	defer os.Remove(file.Name())
 	gone, err := server.Backup(ctx, storage, file)
-	if err = errors.Join(err, file.Sync(), file.Close()); fault.PathOf(err) == file.Name() {
+	err = errors.Join(err, file.Sync(), file.Close())
+	if fault.PathOf(err) == file.Name() {
 		return fault.Writing(name, err)
 	} else if err != nil {
 		return err
@@ -48,7 +49,8 @@ func (a *app) backup(ctx context.Context, cmd *cli.Command) error {
 
 func (a *app) restore(ctx context.Context, cmd *cli.Command) error {
 	storage, err := storageOf(cmd)
-	if err = cmp.Or(wantArgs(cmd, 1, 1), err); err != nil {
+	err = cmp.Or(wantArgs(cmd, 1, 1), err)
+	if err != nil {
 		return err
 	}
 	file, err := os.Open(cmd.Args().First())
@@ -56,7 +58,8 @@ func (a *app) restore(ctx context.Context, cmd *cli.Command) error {
 		return fault.Mistake(err, "")
 	}
 	defer file.Close()
-	if err = server.Restore(ctx, storage, file); err == nil {
+	err = server.Restore(ctx, storage, file)
+	if err == nil {
 		a.screen.Notice("restored; start the server with the secrets.key of the one that was backed up. Its tokens still hold, and `ingot server token` writes a new admin-token")
 	}
 	return err
@@ -72,7 +75,8 @@ func (a *app) renewAdminToken(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	defer s.Close()
-	if err = s.RenewAdminToken(ctx); err == nil {
+	err = s.RenewAdminToken(ctx)
+	if err == nil {
 		_, err = fmt.Fprintf(a.stdout, "wrote %s; the last one holds until `ingot admin token revoke ID`\n", storage.Home.AdminToken())
 	}
 	return err

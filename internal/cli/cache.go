@@ -74,7 +74,8 @@ func (a *app) trim(ctx context.Context, cmd *cli.Command, policy *budget.Policy)
 	}
 	var effective budget.Policy
 	if policy != nil {
-		if effective = *policy; effective == (budget.Policy{}) {
+		effective = *policy
+		if effective == (budget.Policy{}) {
 			effective.Limit = s.config.DiskBudget
 		}
 	}

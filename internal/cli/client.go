@@ -87,7 +87,8 @@ func dial(ctx context.Context, cmd *cli.Command) (*api.Client, error) {
 	if err := api.Retry(ctx, 2*briefly, answers); err != nil {
 		return nil, client.Explain(err)
 	}
-	if own, _ = readWord(h.ServerAddress()); strings.Replace(client.Server(), "://localhost:", "://127.0.0.1:", 1) == own && client.Servers() == client.Server() {
+	own, _ = readWord(h.ServerAddress())
+	if strings.Replace(client.Server(), "://localhost:", "://127.0.0.1:", 1) == own && client.Servers() == client.Server() {
 		token, _ = readWord(h.AdminToken())
 	}
 	return client.As(token), nil

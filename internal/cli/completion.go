@@ -58,7 +58,8 @@ func jobNames(ctx context.Context, dir, file string) (names []string) {
 		return nil
 	}
 	l := &loaded{Project: here, includes: map[images.Include]string{}}
-	if l.lock, err = here.ReadLock(); err != nil {
+	l.lock, err = here.ReadLock()
+	if err != nil {
 		l.lock = &images.Lock{}
 	}
 	plan, _, err := here.Load(pipeline.Source{Remote: func(url, ref string) (fs.FS, error) {

@@ -68,7 +68,8 @@ func (a *app) makeCerts(_ context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 2, 100); err != nil {
 		return err
 	}
-	dir, names := cmd.Args().First(), cmd.Args().Tail()
+	dir := cmd.Args().First()
+	names := cmd.Args().Tail()
 	for _, name := range names {
 		if !hostName.MatchString(name) || strings.Contains(name, ":") && net.ParseIP(name) == nil || name == "client" || name == "authority" {
 			return usageError(cmd, fmt.Errorf("%q cannot be a host's name or address; leave out the scheme and the port", name))

@@ -91,7 +91,8 @@ func (a *app) listDeployments(ctx context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 0, 1); err != nil {
 		return err
 	}
-	all, limit := []api.Deployment{}, max(cmd.Int("limit"), 1)
+	all := []api.Deployment{}
+	limit := max(cmd.Int("limit"), 1)
 	for ; len(all) < limit; filter.Before = all[len(all)-1].ID {
 		page, err := ask(ctx, cmd, api.ListDeployed, filter)
 		if err != nil {

@@ -25,10 +25,14 @@ func (a *app) doctorCommand() *cli.Command {
 func (a *app) doctor(ctx context.Context, _ *cli.Command, h home.Home) (err error) {
 	out := report.NewScreen(a.stdout)
 	for finding := range doctor.Examine(ctx, h) {
-		mark, text := out.Mark(job.Passed), finding.Detail
+		mark := out.Mark(job.Passed)
+		text := finding.Detail
 		if finding.Problem != nil {
-			if mark, text = out.WarningMark(), finding.Problem.Error(); !finding.Minor {
-				mark, err = out.Mark(job.Failed), exitInfrastructure
+			mark = out.WarningMark()
+			text = finding.Problem.Error()
+			if !finding.Minor {
+				mark = out.Mark(job.Failed)
+				err = exitInfrastructure
 			}
 		}
 		out.Hang(fmt.Sprintf("%s %-9s ", mark, finding.Subject), text)

@@ -63,7 +63,10 @@ func (a *app) listEnvironments(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	return printList(a, cmd, "environments", list.Items, "ENVIRONMENT\tBRANCHES\tTAGS\tAPPROVERS\tPOLICY\tHOLDS", func(e api.EnvironmentState) string {
-		unlisted, approvers, policy, holds := "-", "-", "-", "-"
+		unlisted := "-"
+		approvers := "-"
+		policy := "-"
+		holds := "-"
 		if len(e.Branches)+len(e.Tags) == 0 {
 			unlisted = "all"
 		}
@@ -101,7 +104,8 @@ func (a *app) setEnvironment(ctx context.Context, cmd *cli.Command) error {
 		e.Tags = globsFlag(cmd, "tag")
 	}
 	if cmd.IsSet("approver") {
-		if e.Approvers = listFlag(cmd, "approver"); len(e.Approvers) == 0 {
+		e.Approvers = listFlag(cmd, "approver")
+		if len(e.Approvers) == 0 {
 			e.Approvals = 0
 		}
 	}
@@ -109,7 +113,8 @@ func (a *app) setEnvironment(ctx context.Context, cmd *cli.Command) error {
 		e.Approvals = cmd.Int("approvals")
 	}
 	if cmd.IsSet("policy") {
-		if e.Policy, err = readHeldPolicy(cmd.String("policy")); err != nil {
+		e.Policy, err = readHeldPolicy(cmd.String("policy"))
+		if err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,8 @@ func wantArgs(cmd *cli.Command, least, most int) error {
 // listFlag returns the values of a flag that may be repeated, or have commas between them.
 func listFlag(cmd *cli.Command, flag string) (values []string) {
 	for value := range strings.SplitSeq(strings.Join(cmd.StringSlice(flag), ","), ",") {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			values = append(values, value)
 		}
 	}
@@ -40,7 +41,8 @@ func listFlag(cmd *cli.Command, flag string) (values []string) {
 // globsFlag splits at no comma, as a glob may hold one.
 func globsFlag(cmd *cli.Command, name string) (globs []string) {
 	for _, glob := range cmd.StringSlice(name) {
-		if glob = strings.TrimSpace(glob); glob != "" {
+		glob = strings.TrimSpace(glob)
+		if glob != "" {
 			globs = append(globs, glob)
 		}
 	}
@@ -67,7 +69,8 @@ func checkChoice(cmd *cli.Command, flag string, choices ...string) error {
 }
 
 func parseFlag[T any](cmd *cli.Command, flag string, parse func(string) (T, error), into *T) (err error) {
-	if *into, err = parse(cmd.String(flag)); err != nil {
+	*into, err = parse(cmd.String(flag))
+	if err != nil {
 		return usageError(cmd, fmt.Errorf("--%s: %w", flag, err))
 	}
 	return nil

@@ -101,9 +101,11 @@ func verdictOf(run *api.Run) error {
 func (f *follower) listen(ctx context.Context) (*api.Run, error) {
 	for cursor := (api.Cursor{Run: f.run}); ; {
 		var news api.News
-		away, asked := false, time.Now()
+		away := false
+		asked := time.Now()
 		err := api.Retry(ctx, atLength, func() (err error) {
-			if news, err = api.Follow.Call(ctx, f.server.Client, cursor); api.IsPassing(err) && !away && ctx.Err() == nil {
+			news, err = api.Follow.Call(ctx, f.server.Client, cursor)
+			if api.IsPassing(err) && !away && ctx.Err() == nil {
 				f.show(job.Notice{Message: f.server.Explain(err).Error() + "; the run goes on, and this keeps trying", Warning: true})
 				away = true
 			}
@@ -118,7 +120,8 @@ func (f *follower) listen(ctx context.Context) (*api.Run, error) {
 				err = f.handle(ctx, event)
 			}
 		}
-		if cursor.After = news.Next; err != nil || news.Ended != nil {
+		cursor.After = news.Next
+		if err != nil || news.Ended != nil {
 			return news.Ended, err
 		}
 		time.Sleep(api.FollowPause - time.Since(asked))
@@ -146,17 +149,20 @@ func shownBlobs(events []api.Event) (blobs []digest.Digest) {
 		result := &outcome.Result
 		for _, bundle := range []**job.Bundle{&result.Artifacts, &result.Reports} {
 			if *bundle != nil && (outcome.Failure == nil || bundle == &result.Artifacts) {
-				blobs, *bundle = append(blobs, (*bundle).Listing.Digest), nil
+				blobs = append(blobs, (*bundle).Listing.Digest)
+				*bundle = nil
 			}
 		}
-		result.Image, result.Evidence = nil, nil
+		result.Image = nil
+		result.Evidence = nil
 		blobs = append(blobs, api.BlobsOf(&outcome)...)
 	}
 	return blobs
 }
 
 func (f *follower) handle(ctx context.Context, event api.Event) (err error) {
-	local, started := event.Local(), f.started[event.Job]
+	local := event.Local()
+	started := f.started[event.Job]
 	switch e := local.(type) {
 	case nil:
 		return nil
@@ -204,12 +210,14 @@ func (f *follower) exportEvidence(ctx context.Context, blob digest.Digest) error
 	var envelopes api.Envelopes
 	err := f.server.Fetch(ctx, blob)
 	data, readErr := f.state.blobs.Get(blob)
-	if err = cmp.Or(err, readErr, json.Unmarshal(data, &envelopes)); err != nil {
+	err = cmp.Or(err, readErr, json.Unmarshal(data, &envelopes))
+	if err != nil {
 		return err
 	}
 	bundle := evidence.Bundle{}
 	for _, name := range slices.Sorted(maps.Keys(envelopes)) {
-		if bundle[name] = []byte(envelopes[name]); !filepath.IsLocal(name) || !strings.HasSuffix(name, ".json") {
+		bundle[name] = []byte(envelopes[name])
+		if !filepath.IsLocal(name) || !strings.HasSuffix(name, ".json") {
 			return fmt.Errorf("the server has sent evidence under the name %.100q", name)
 		}
 	}
@@ -223,9 +231,12 @@ func (w *work) recall(ctx context.Context, id string) (api.Run, error) {
 		return detail.Run, w.server.Explain(err)
 	}
 	plan, _ := detail.Definition.Load()
-	w.server.Project, w.options.Plan, w.options.Jobs = detail.Project, plan, make([]*pipeline.Job, len(detail.Jobs))
+	w.server.Project = detail.Project
+	w.options.Plan = plan
+	w.options.Jobs = make([]*pipeline.Job, len(detail.Jobs))
 	for i, name := range detail.Jobs {
-		if w.options.Jobs[i] = plan.Job(name); w.options.Jobs[i] == nil {
+		w.options.Jobs[i] = plan.Job(name)
+		if w.options.Jobs[i] == nil {
 			return detail.Run, fmt.Errorf("the pipeline of run %s needs a newer ingot", id)
 		}
 	}

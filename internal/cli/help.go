@@ -69,7 +69,8 @@ func printHelp(out report.Screen, cmd *cli.Command) {
 func printCommands(out report.Screen, commands []*cli.Command) {
 	var terms [][2]string
 	for i, sub := range commands {
-		if terms = append(terms, [2]string{fmt.Sprintf("%-11s", sub.Name), sub.Usage}); i+1 == len(commands) || commands[i+1].Category != sub.Category {
+		terms = append(terms, [2]string{fmt.Sprintf("%-11s", sub.Name), sub.Usage})
+		if i+1 == len(commands) || commands[i+1].Category != sub.Category {
 			out.Heading(cmp.Or(sub.Category, "Commands") + ":")
 			out.Terms(terms)
 			terms = nil
@@ -82,7 +83,8 @@ func printFlags(out report.Screen, title string, flags []cli.Flag) {
 	for _, flag := range flags {
 		names, usage, _ := strings.Cut(flag.String(), "\t")
 		if once, _, repeats := strings.Cut(names, " ["); repeats {
-			names, usage = once, usage+" (repeatable)"
+			names = once
+			usage = usage + " (repeatable)"
 		}
 		terms = append(terms, [2]string{names, usage})
 	}

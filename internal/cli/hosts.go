@@ -74,8 +74,12 @@ func (a *app) hosts(ctx context.Context, cmd *cli.Command) error {
 			*entry.Load, h.Err = h.Client.Load(asking)
 			cancel()
 		}
-		if entry.Reachable = h.Err == nil; entry.Reachable {
-			entry.Version, entry.Capabilities, entry.Services, entry.Slots = h.Version, h.Capabilities, h.OwnPorts, h.Slots
+		entry.Reachable = h.Err == nil
+		if entry.Reachable {
+			entry.Version = h.Version
+			entry.Capabilities = h.Capabilities
+			entry.Services = h.OwnPorts
+			entry.Slots = h.Slots
 			for _, platform := range h.Platforms {
 				entry.Platforms = append(entry.Platforms, platforms.Format(platform))
 			}
@@ -107,7 +111,8 @@ func (a *app) printHosts(list []hostJSON) error {
 			_, _ = fmt.Fprintf(table, "%s\tdown\t-\t-\t-\t-\t-\t-\n", h.Name)
 			continue
 		}
-		disk, services := report.Size(h.Used)+" used", "no"
+		disk := report.Size(h.Used) + " used"
+		services := "no"
 		if h.Free >= 0 {
 			disk += ", " + report.Size(h.Free) + " free"
 		}

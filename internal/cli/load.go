@@ -69,7 +69,8 @@ func load(ctx context.Context, cmd *cli.Command, how loading) (*loaded, error) {
 		params = how.recorded.Parameters
 	}
 	l := &loaded{Project: how.Project, includes: map[images.Include]string{}}
-	if l.lock, l.lockErr = l.ReadLock(); l.lockErr != nil {
+	l.lock, l.lockErr = l.ReadLock()
+	if l.lockErr != nil {
 		l.lock = &images.Lock{}
 	}
 	l.plan, l.problems, err = l.LoadIncluding(params, func(include images.Include) (fs.FS, error) {
@@ -95,7 +96,8 @@ func (l *loaded) include(ctx context.Context, how loading, include images.Includ
 		return nil, fault.Mistake(fmt.Errorf("%s is not in %s", include, l.LockName()), "run `ingot lock`, and commit the file")
 	}
 	if commit == "" {
-		if commit, err = remotes.Resolve(ctx, include.URL, include.Ref); err != nil {
+		commit, err = remotes.Resolve(ctx, include.URL, include.Ref)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -113,7 +115,8 @@ func (l *loaded) definition() api.Definition {
 
 // loadHere reads the pipeline of the working tree.
 func loadHere(ctx context.Context, cmd *cli.Command, how loading) (l *loaded, err error) {
-	if how.Project, err = findProject(cmd); err != nil {
+	how.Project, err = findProject(cmd)
+	if err != nil {
 		return nil, err
 	}
 	return load(ctx, cmd, how)
@@ -157,7 +160,8 @@ func (l *loaded) requirePins(used map[images.Ref]pipeline.Position) {
 // reportProblems prints all that is wrong with a project, and fails if it cannot run.
 func (a *app) reportProblems(l *loaded) error {
 	problems := l.problems.Sorted()
-	if a.screen.Problems(l.plan, problems); a.outer != nil {
+	a.screen.Problems(l.plan, problems)
+	if a.outer != nil {
 		a.outer.Problems(problems)
 	}
 	if l.lockErr != nil {

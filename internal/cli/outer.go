@@ -44,7 +44,8 @@ func (a *app) guardOutput(root *cli.Command) (finish func()) {
 			return fault.Mistake(fmt.Errorf("%s cannot be %q", outerSwitch, os.Getenv(outerSwitch)), "choose from auto, off")
 		case opensShell(cmd) && term.IsTerminal(int(a.stdin.Fd())):
 			// Someone has logged in to the runner.
-			a.screen, a.guard = screen, nil
+			a.screen = screen
+			a.guard = nil
 			return nil
 		case cmd.Name == "dial-stdio" || cmd.Name == "completion":
 			return nil
@@ -79,7 +80,8 @@ func opensShell(cmd *cli.Command) bool { return cmd.Name == "shell" || cmd.Bool(
 
 // buildOf returns the build that has checked a project out, or nil. path leads from the checkout's top to root.
 func buildOf(ctx context.Context, root string) (build *outer.Build, path string) {
-	if build = outer.Find(os.Getenv, root); build == nil || os.Getenv(outerSwitch) == "off" {
+	build = outer.Find(os.Getenv, root)
+	if build == nil || os.Getenv(outerSwitch) == "off" {
 		return nil, ""
 	}
 	repo := gitrepo.Open(ctx, root)
@@ -120,7 +122,8 @@ func (a *app) join(ctx context.Context, w *work) {
 	if root == "" {
 		root = resolve(w.cmd.String("directory"))
 	}
-	if a.outer = a.outerReport(ctx, root); a.outer != nil && !w.dry {
+	a.outer = a.outerReport(ctx, root)
+	if a.outer != nil && !w.dry {
 		if err := a.outer.ClearJUnit(); err != nil {
 			a.warn(fmt.Sprintf("cannot remove the reports of an earlier build: %v", err))
 		}

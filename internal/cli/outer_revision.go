@@ -66,7 +66,9 @@ func (r *revision) outerBase(ctx context.Context) (base, lack string, err error)
 		return "", fmt.Sprintf("%s names no commit from before this push; pass --base REV to compare with one", b.System), nil
 	default:
 		before, missing := r.repo().State(ctx, b.Before)
-		if base, err = before.Commit, missing; fault.IsMistake(missing) {
+		base = before.Commit
+		err = missing
+		if fault.IsMistake(missing) {
 			return "", fmt.Sprintf("the checkout lacks %.12s, the commit before this push; unless the push was forced, %s", b.Before, b.System.FetchFix()), nil
 		}
 	}
@@ -78,7 +80,8 @@ func (r *revision) outerBase(ctx context.Context) (base, lack string, err error)
 }
 
 func (r *revision) pullBase(ctx context.Context, commit string) (base, lack string, err error) {
-	b, pull := r.build, r.build.Pull
+	b := r.build
+	pull := r.build.Pull
 	parents, err := r.repo().Parents(ctx, commit)
 	isMerge := len(parents) == 2 && parents[1] == pull.Head
 	switch {
@@ -96,7 +99,8 @@ func (r *revision) pullBase(ctx context.Context, commit string) (base, lack stri
 		candidates = []string{pull.Base}
 	}
 	for _, rev := range candidates {
-		if base, err = r.repo().MergeBase(ctx, rev, commit); !fault.IsMistake(err) {
+		base, err = r.repo().MergeBase(ctx, rev, commit)
+		if !fault.IsMistake(err) {
 			return base, "", err
 		}
 	}

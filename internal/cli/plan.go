@@ -26,7 +26,8 @@ func (g *graphFormat) Set(value string) error {
 	if value == "true" {
 		value = graphFormats[0]
 	}
-	if *g = graphFormat(value); !slices.Contains(graphFormats, value) {
+	*g = graphFormat(value)
+	if !slices.Contains(graphFormats, value) {
 		return fmt.Errorf("choose from %q", graphFormats)
 	}
 	return nil
@@ -70,11 +71,13 @@ func (a *app) plan(ctx context.Context, cmd *cli.Command, graph graphFormat) err
 	if err := a.prepare(ctx, w); err != nil {
 		return err
 	}
-	if w.listen(a.screen.Quiet().Handle); cmd.Bool("llb") {
+	w.listen(a.screen.Quiet().Handle)
+	if cmd.Bool("llb") {
 		return engine.WriteLLB(ctx, w.options, a.stdout)
 	}
 	outlook := report.Outlook{Jobs: w.options.Jobs}
-	switch outlook.Forecasts, err = engine.Plan(ctx, w.options); {
+	outlook.Forecasts, err = engine.Plan(ctx, w.options)
+	switch {
 	case err != nil:
 		return err
 	case cmd.Bool("json"):

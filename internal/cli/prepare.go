@@ -70,7 +70,8 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 		l.problems = append(l.problems, given.missing(o.Jobs)...)
 	}
 	var sourceErr error
-	if o.Source, sourceErr = listed(); sourceErr == nil {
+	o.Source, sourceErr = listed()
+	if sourceErr == nil {
 		if tagged := l.checkSource(ctx, o.Jobs, o.Source); o.Locked {
 			l.requirePins(tagged)
 		}
@@ -83,13 +84,15 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 
 	o.History = sync.OnceValues(func() (engine.History, error) { return rev.history(ctx) })
 	if w.server != nil {
-		if err = w.openOutputs(); err == nil {
+		err = w.openOutputs()
+		if err == nil {
 			w.accepted, err = a.submit(ctx, w, l, rev, run)
 		}
 		return err
 	}
 	o.Namespace = cache.Namespace{Scope: cmp.Or(rev.scope, cache.Local)}
-	if o.Namespace.Project, err = name(); err != nil || w.original != nil {
+	o.Namespace.Project, err = name()
+	if err != nil || w.original != nil {
 		return err
 	}
 	o.Namespace.Fork, err = w.forkID(ctx, l, rev)
@@ -102,7 +105,8 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	if l.plan.Name == "" && o.Namespace.Project == w.here.Root {
 		a.screen.Notice("the pipeline has no `name:` and its folder no git remote, so only a checkout at this same path shares its cache")
 	}
-	sharing.Namespace, sharing.Events = o.Namespace, w.emit
+	sharing.Namespace = o.Namespace
+	sharing.Events = w.emit
 	o.Shared, err = shared.Open(sharing)
 	return err
 }
@@ -133,7 +137,9 @@ func (w *work) sourceOptions(l *loaded, secretFiles []string) source.Options {
 
 // bind chooses the jobs and their secrets, and adds to the problems what they cannot have. The error is for a name that is no job.
 func (w *work) bind(l *loaded, run *pipeline.Run, given givenSecrets) error {
-	if run.ID, run.Jobs = w.state.id, w.names; w.original != nil {
+	run.ID = w.state.id
+	run.Jobs = w.names
+	if w.original != nil {
 		w.original.recall(run)
 	}
 	jobs, problems, err := l.plan.Bind(run)
@@ -171,7 +177,8 @@ func (a *app) noteGaps(w *work, l *loaded) {
 }
 
 func (w *work) readFlags() (err error) {
-	cmd, s := w.cmd, w.state
+	cmd := w.cmd
+	s := w.state
 	w.options = engine.Options{
 		Events: w.emit, ID: s.id, Home: s.home, Blobs: s.blobs, Config: s.config, SSHAgent: os.Getenv("SSH_AUTH_SOCK"),
 		Session: w.options.Session, NoCache: (cmd.Bool("no-cache") || cmd.Bool("cold")) && !w.repeated, Cold: cmd.Bool("cold") && !w.repeated,
@@ -180,7 +187,8 @@ func (w *work) readFlags() (err error) {
 	w.options.Config.Parallel = cmp.Or(cmd.Int("parallel"), s.config.Parallel)
 	w.options.Config.AllowPrivileged = cmd.Bool("allow-privileged") || s.config.AllowPrivileged
 	if !w.dry && w.server == nil {
-		if w.options.Hosts, err = chooseHosts(cmd, s); err != nil {
+		w.options.Hosts, err = chooseHosts(cmd, s)
+		if err != nil {
 			return err
 		}
 	}
@@ -189,14 +197,16 @@ func (w *work) readFlags() (err error) {
 	if !hosts.OnlyLocal(w.options.Hosts) && !cmd.IsSet("parallel") && (!s.config.ParallelSet || slices.ContainsFunc(w.options.Hosts, isLocal)) {
 		w.options.Config.Parallel = math.MaxInt
 	}
-	if w.out = newOutput("-o", cmd.String("output")); w.original == nil {
+	w.out = newOutput("-o", cmd.String("output"))
+	if w.original == nil {
 		w.evidence = newOutput("--evidence", cmd.String("evidence"))
 	}
 	if cmd.IsSet("parallel") && cmd.Int("parallel") < 1 {
 		return usageError(cmd, errors.New("--parallel must be 1 or more"))
 	}
 	if platform := cmd.String("platform"); platform != "" {
-		if w.options.Platform, err = images.ParsePlatform(platform); err != nil {
+		w.options.Platform, err = images.ParsePlatform(platform)
+		if err != nil {
 			return usageError(cmd, err)
 		}
 	}
@@ -210,18 +220,21 @@ func (w *work) load(ctx context.Context, note func(string)) (l *loaded, rev *rev
 		return w.loadOriginal(ctx)
 	}
 	// The commit may have a pipeline that the working tree lacks.
-	if w.here, err = findProject(w.cmd); err != nil && (!errors.Is(err, project.ErrNoPipeline) || w.cmd.String("commit") == "") {
+	w.here, err = findProject(w.cmd)
+	if err != nil && (!errors.Is(err, project.ErrNoPipeline) || w.cmd.String("commit") == "") {
 		return nil, nil, err
 	}
 	if w.options.Session != nil {
 		w.definition = watch.Read(append(w.cmd.StringSlice("secret-file"), w.here.File, w.here.LockFile())...)
 	}
-	if rev, err = openRevision(ctx, w.cmd, w.here.Root, note); err != nil {
+	rev, err = openRevision(ctx, w.cmd, w.here.Root, note)
+	if err != nil {
 		return nil, nil, err
 	}
 	how := loading{Project: w.here, checkout: w.here.Root, locked: w.options.Locked}
 	if rev.commit != "" {
-		if how.Project, err = exportCommit(ctx, w.state, w.here, rev.repo(), rev.commit); err != nil {
+		how.Project, err = exportCommit(ctx, w.state, w.here, rev.repo(), rev.commit)
+		if err != nil {
 			return nil, nil, err
 		}
 		w.exported = how.Root

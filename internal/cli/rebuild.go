@@ -44,7 +44,8 @@ func (w *work) loadOriginal(ctx context.Context) (*loaded, *revision, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	w.exported, w.options.Platform = exported.Root, run.Platform
+	w.exported = exported.Root
+	w.options.Platform = run.Platform
 	l, err := load(ctx, w.cmd, loading{Project: exported, checkout: root, recorded: &run.Request})
 	if err != nil {
 		return nil, nil, err
@@ -66,14 +67,17 @@ func (w *work) loadOriginal(ctx context.Context) (*loaded, *revision, error) {
 // recall gives expressions what they read in the original.
 func (o *original) recall(run *pipeline.Run) {
 	event := o.Run.Event
-	run.ID, run.Trusted, run.Vars = o.Run.ID, o.Run.Scope == string(cache.Trusted), o.Run.Vars
+	run.ID = o.Run.ID
+	run.Trusted = o.Run.Scope == string(cache.Trusted)
+	run.Vars = o.Run.Vars
 	run.Event = pipeline.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseSHA: event.BaseCommit}
 	run.Dirty = func() (bool, error) { return o.Run.Source.Dirty, nil }
 }
 
 // leaveOut skips the jobs that are not rebuilt, and returns what stands in for them.
 func (o *original) leaveOut(jobs []*pipeline.Job, given givenSecrets) map[string]job.Outcome {
-	standIns, unused := map[string]job.Outcome{}, map[string]bool{}
+	standIns := map[string]job.Outcome{}
+	unused := map[string]bool{}
 	for _, j := range jobs {
 		if !o.Rebuilt[j.Name] {
 			j.Skip, standIns[j.Name] = "it is not rebuilt", reproduce.StandIn(o.Verified, j.Name)

@@ -52,7 +52,8 @@ type original struct {
 
 // locate returns the folder of the bundle to reproduce.
 func (w *work) locate() (string, error) {
-	cmd, vault := w.cmd, w.state.vault()
+	cmd := w.cmd
+	vault := w.state.vault()
 	switch ids := vault.Runs(cmd.String("run")); {
 	case cmd.IsSet("evidence") && cmd.IsSet("run"):
 		return "", usageError(cmd, errors.New("--evidence and --run each name a run; give one"))
@@ -86,11 +87,13 @@ func (a *app) readOriginal(w *work) (*original, error) {
 		return nil, usageError(w.cmd, errNoKey)
 	}
 	if path := cmp.Or(w.cmd.String("sign-key"), w.state.config.SignKey); path != "" {
-		if o.key, err = signing.Read(path); err != nil {
+		o.key, err = signing.Read(path)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if o.dir, err = w.locate(); err != nil {
+	o.dir, err = w.locate()
+	if err != nil {
 		return nil, err
 	}
 	b, err := evidence.ReadBundle(o.dir)
@@ -143,8 +146,11 @@ func (a *app) reproduce(ctx context.Context, cmd *cli.Command) error {
 	}
 	// A job that was asked for by name must be shown to match.
 	possible := len(o.Rebuilt) > 0 && (len(w.names) == 0 || len(o.Barred) == 0)
-	if w.original, w.names = o, o.Run.Named; possible {
-		if err = a.prepare(ctx, w); err == nil {
+	w.original = o
+	w.names = o.Run.Named
+	if possible {
+		err = a.prepare(ctx, w)
+		if err == nil {
 			err = a.execute(ctx, w)
 		}
 		if err != nil && !errors.Is(err, exitFailed) {
@@ -160,17 +166,20 @@ func (a *app) reproduce(ctx context.Context, cmd *cli.Command) error {
 			if err != nil {
 				return err
 			}
-			document.Jobs, document.Reproduced = append(document.Jobs, compared), document.Reproduced && compared.Matches
+			document.Jobs = append(document.Jobs, compared)
+			document.Reproduced = document.Reproduced && compared.Matches
 		}
 	}
 	if document.Reproduced && o.key != nil {
-		if document.Statement, err = w.signMatch(); err != nil {
+		document.Statement, err = w.signMatch()
+		if err != nil {
 			return err
 		} else if o.Signers[o.key.Public().ID()] {
 			a.screen.Notice("this key has signed the original too, so no policy counts its match")
 		}
 	}
-	if err = nil; cmd.Bool("json") {
+	err = nil
+	if cmd.Bool("json") {
 		err = report.PrintJSON(a.stdout, document)
 	} else {
 		a.printReproduced(document)
@@ -189,7 +198,8 @@ func (w *work) rebuilt(name string) job.Outcome {
 }
 
 func (w *work) compare(name string) (rebuiltJSON, error) {
-	was, is := w.original.Jobs[name], w.rebuilt(name)
+	was := w.original.Jobs[name]
+	is := w.rebuilt(name)
 	differences, err := reproduce.Compare(w.state.blobs, was, is)
 	compared := rebuiltJSON{Name: name, Rebuilt: true, Matches: len(differences) == 0, Differences: differences, Assumed: w.original.Assumed[name]}
 	if !compared.Matches && is.Result.Key != "" && is.Result.Key != was.Key {
@@ -210,7 +220,8 @@ func (w *work) signMatch() (path string, err error) {
 		match.Jobs = append(match.Jobs, evidence.Match{Name: entry.Name, Statement: entry.Statement, Key: result.Key, Host: result.Host, Assumed: o.Assumed[entry.Name]})
 		subjects = append(subjects, evidence.Subject{Name: evidence.JobFile(entry.Name), Digest: entry.Statement})
 		for _, subject := range o.Jobs[entry.Name].Subjects {
-			if subject.Name = entry.Name + "/" + subject.Name; subject.Kind != evidence.KindReport {
+			subject.Name = entry.Name + "/" + subject.Name
+			if subject.Kind != evidence.KindReport {
 				subjects = append(subjects, subject)
 			}
 		}
@@ -229,7 +240,8 @@ func (w *work) signMatch() (path string, err error) {
 
 func (a *app) printReproduced(document reproducedJSON) {
 	const shown = 20
-	out, first := report.NewScreen(a.stdout), ""
+	out := report.NewScreen(a.stdout)
+	first := ""
 	for _, j := range document.Jobs {
 		switch {
 		case !j.Rebuilt:
@@ -244,7 +256,8 @@ func (a *app) printReproduced(document reproducedJSON) {
 			out.Check(false, "%s differs", j.Name)
 		}
 		for i, d := range j.Differences {
-			if first = cmp.Or(first, j.Name); i == shown {
+			first = cmp.Or(first, j.Name)
+			if i == shown {
 				out.Item("   ", "and %d more; --json lists all", len(j.Differences)-shown)
 				break
 			}

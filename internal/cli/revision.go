@@ -65,7 +65,8 @@ func openRevision(ctx context.Context, cmd *cli.Command, root string, note func(
 			r.pullNumber = build.Pull.Number
 		}
 		asked := r.scope
-		if r.scope = confine(asked, cmd.IsSet("scope"), build.Pull); r.scope != asked && cmd.IsSet("scope") {
+		r.scope = confine(asked, cmd.IsSet("scope"), build.Pull)
+		if r.scope != asked && cmd.IsSet("scope") {
 			note(fmt.Sprintf("%s builds a pull request, so the scope is %s and not %s", build.System, r.scope, asked))
 		}
 	}
@@ -100,17 +101,20 @@ func (r *revision) event(cmd *cli.Command) string {
 // name gives a commit the branch and the tag of the flags, or else of the outer system, or else of git.
 func (r *revision) name(cmd *cli.Command, state gitrepo.State) gitrepo.State {
 	if b := r.build; b != nil && b.Branch+b.Tag != "" {
-		state.Branch, state.Tag = b.Branch, b.Tag
+		state.Branch = b.Branch
+		state.Tag = b.Tag
 	}
 	flagged := func() {
 		state.Branch, state.Tag = cmp.Or(cmd.String("branch"), state.Branch), cmp.Or(cmd.String("tag"), state.Tag)
 	}
 	// A server knows a run as a branch's or a tag's, and never as both.
-	switch flagged(); r.event(cmd) {
+	flagged()
+	switch r.event(cmd) {
 	case "tag":
 		state.Branch = ""
 	case "pull_request":
-		state.Branch, state.Tag = "", ""
+		state.Branch = ""
+		state.Tag = ""
 	case "push", "schedule":
 		state.Tag = ""
 	}
@@ -188,7 +192,8 @@ func (r *revision) describeRun(ctx context.Context, cmd *cli.Command, omit []str
 	}
 	if b := r.build; err == nil && b != nil && run.Event.Name == string(b.Event) {
 		var lack string
-		if lack, err = r.completeEvent(ctx, &run.Event); lack != "" {
+		lack, err = r.completeEvent(ctx, &run.Event)
+		if lack != "" {
 			explain = sync.OnceFunc(func() { r.note("every file counts as changed, as " + lack) })
 		}
 	}

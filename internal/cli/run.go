@@ -84,7 +84,8 @@ func (w *work) openOutputs() error {
 
 func (w *work) observe(event job.Event) {
 	_, ended := event.(job.Ended)
-	if w.anyEnded = w.anyEnded || ended; w.trace != nil {
+	w.anyEnded = w.anyEnded || ended
+	if w.trace != nil {
 		w.trace.Handle(event)
 	}
 }
@@ -105,8 +106,10 @@ func (a *app) execute(ctx context.Context, w *work) error {
 		return err
 	}
 	outcomes, err := a.attempts(ctx, w)
-	record.Jobs, w.outcomes = outcomes, outcomes
-	if err = judge(ctx, &record, err); w.anyEnded && w.options.Attestor != nil {
+	record.Jobs = outcomes
+	w.outcomes = outcomes
+	err = judge(ctx, &record, err)
+	if w.anyEnded && w.options.Attestor != nil {
 		// A run that passed must not seem to have its evidence.
 		if unsigned := w.conclude(ctx, record); unsigned != nil && record.Status != job.Lost {
 			err = judge(ctx, &record, unsigned)
@@ -159,7 +162,8 @@ func judge(ctx context.Context, record *history.Record, err error) error {
 		return exitInterrupted
 	case err != nil:
 		err = explainFullDisk(err)
-		record.Status, record.Error = job.Lost, err.Error()
+		record.Status = job.Lost
+		record.Error = err.Error()
 		return err
 	case slices.ContainsFunc(record.Jobs, func(o job.Outcome) bool { return o.Status == job.Failed && !o.Allowed }):
 		record.Status = job.Failed

@@ -53,7 +53,8 @@ func (a *app) runs(ctx context.Context, cmd *cli.Command) error {
 		if err != nil {
 			return err
 		}
-		if records = append(records, record); len(records) == cmd.Int("limit") {
+		records = append(records, record)
+		if len(records) == cmd.Int("limit") {
 			break
 		}
 	}
@@ -110,7 +111,8 @@ func describeRuns(records []history.Record) runsJSON {
 }
 
 func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
-	runs, waiting := []api.Run{}, []string{}
+	runs := []api.Run{}
+	waiting := []string{}
 	for filter := (api.RunFilter{ProjectRef: projectOf(cmd)}); len(runs) < cmd.Int("limit"); filter.Before = runs[len(runs)-1].ID {
 		filter.Limit = cmd.Int("limit") - len(runs)
 		page, err := ask(ctx, cmd, api.ListRuns, filter)
@@ -119,7 +121,8 @@ func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
 		} else if len(page.Items) == 0 {
 			break
 		}
-		runs, waiting = append(runs, page.Items...), append(waiting, page.Waiting...)
+		runs = append(runs, page.Items...)
+		waiting = append(waiting, page.Waiting...)
 	}
 	return printList(a, cmd, "runs", runs, "RUN\tPROJECT\tSTATUS\tSTARTED\tTOOK\tOF\tBY", func(run api.Run) string {
 		took := "-"

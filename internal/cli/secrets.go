@@ -120,7 +120,8 @@ func (g givenSecrets) missing(jobs []*pipeline.Job) (problems pipeline.Problems)
 			Fix: fmt.Sprintf("export it and pass --secret %s, or pass --secret-file FILE", s.Name),
 		}
 		if g.blank[s.Name] {
-			problem.Message, problem.Fix = fmt.Sprintf("the secret %s is empty or not exported", s.Name), "give it a value, or mark it `optional: true`"
+			problem.Message = fmt.Sprintf("the secret %s is empty or not exported", s.Name)
+			problem.Fix = "give it a value, or mark it `optional: true`"
 		}
 		problems = append(problems, problem)
 	}

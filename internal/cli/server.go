@@ -62,10 +62,12 @@ func storageOf(cmd *cli.Command) (server.Storage, error) {
 }
 
 func serverOptions(cmd *cli.Command, log slog.Handler) (o server.Options, err error) {
-	if o.Storage, err = storageOf(cmd); err != nil {
+	o.Storage, err = storageOf(cmd)
+	if err != nil {
 		return o, err
 	}
-	o.Log, o.Rate = slog.New(log), cmd.Int("rate")
+	o.Log = slog.New(log)
+	o.Rate = cmd.Int("rate")
 	o.Config, err = o.Home.Config()
 	if o.Rate < 1 {
 		err = usageError(cmd, errors.New("--rate must be 1 or more"))
@@ -105,7 +107,8 @@ func listenFor(cmd *cli.Command) (listener net.Listener, config *tls.Config, ori
 	case !api.IsLoopback(host) && !cmd.Bool("behind-proxy"):
 		return nil, nil, "", fault.Mistake(errors.New("beyond loopback, tokens and secrets would travel in the clear"), "give --tls-cert and --tls-key, or --behind-proxy if a proxy adds TLS")
 	}
-	if listener, err = net.Listen("tcp", cmd.String("listen")); err != nil {
+	listener, err = net.Listen("tcp", cmd.String("listen"))
+	if err != nil {
 		return nil, nil, "", fault.Mistake(err, "give --listen a free HOST:PORT")
 	}
 	address := *listener.Addr().(*net.TCPAddr)
@@ -160,10 +163,13 @@ func (a *app) runServer(ctx context.Context, cmd *cli.Command) error {
 	served := inBackground(func() (struct{}, error) { return struct{}{}, s.Serve(serving, listener, nil) })
 	own, err := agentDefaults(nil, "")
 	if err == nil {
-		own.Name, own.Servers, own.Token = "local", address, s.InviteAgent
+		own.Name = "local"
+		own.Servers = address
+		own.Token = s.InviteAgent
 		own.Console = options.Log.Handler().WithAttrs([]slog.Attr{slog.String("agent", own.Name)})
 		// An admin may have shut it out.
-		if err = agent.Run(ctx, own); fault.IsMistake(err) {
+		err = agent.Run(ctx, own)
+		if fault.IsMistake(err) {
 			s.Log.Warn("going on without the agent", "error", err)
 			err = nil
 		}

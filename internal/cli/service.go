@@ -44,7 +44,8 @@ func serviceCommand(cmd *cli.Command, name string) ([]string, error) {
 
 func (a *app) installAgent(_ context.Context, cmd *cli.Command) error {
 	options, err := agentOptions(cmd)
-	if err = cmp.Or(wantArgs(cmd, 0, 0), err); err != nil {
+	err = cmp.Or(wantArgs(cmd, 0, 0), err)
+	if err != nil {
 		return err
 	} else if cmd.String("token-file") == "" || options.Ephemeral {
 		return usageError(cmd, errors.New("a service needs --token-file, and is not ephemeral"))
@@ -52,7 +53,8 @@ func (a *app) installAgent(_ context.Context, cmd *cli.Command) error {
 	_, addressErr := api.NewClient(options.Servers, options.Authority, "")
 	_, tokenErr := givenToken(cmd)
 	command, err := serviceCommand(cmd, options.Name)
-	if err = cmp.Or(addressErr, tokenErr, err); err != nil {
+	err = cmp.Or(addressErr, tokenErr, err)
+	if err != nil {
 		return err
 	}
 	var environment []string
@@ -64,12 +66,16 @@ func (a *app) installAgent(_ context.Context, cmd *cli.Command) error {
 			environment = append(environment, variable)
 		}
 	}
-	dir, systemctl, forUser := "/etc/systemd/system", "systemctl", os.Geteuid() != 0
+	dir := "/etc/systemd/system"
+	systemctl := "systemctl"
+	forUser := os.Geteuid() != 0
 	if forUser {
 		config, _ := os.UserConfigDir()
-		dir, systemctl = filepath.Join(config, "systemd", "user"), "systemctl --user"
+		dir = filepath.Join(config, "systemd", "user")
+		systemctl = "systemctl --user"
 	}
-	dir, unit := cmp.Or(cmd.String("unit-dir"), dir), "ingot-agent-"+options.Name+".service"
+	dir = cmp.Or(cmd.String("unit-dir"), dir)
+	unit := "ingot-agent-" + options.Name + ".service"
 	// A proxy's address may hold a password.
 	err = fault.Writing(dir, os.MkdirAll(dir, 0o755))
 	if err == nil {

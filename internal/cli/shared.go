@@ -36,7 +36,8 @@ func readShared(cmd *cli.Command, s *state, root string) (options shared.Options
 		options.Address = ""
 	}
 	if path := cmp.Or(cmd.String("sign-key"), s.config.SignKey); path != "" {
-		if options.Signer, err = signing.Read(path); err != nil {
+		options.Signer, err = signing.Read(path)
+		if err != nil {
 			return options, nil, err
 		}
 		omit = append(omit, resolve(path))

@@ -37,10 +37,12 @@ func openState() (*state, error) {
 // openUnleased is for commands that have to work on a full disk.
 func openUnleased() (s *state, err error) {
 	s = &state{}
-	if s.home, err = home.Find(); err != nil {
+	s.home, err = home.Find()
+	if err != nil {
 		return nil, err
 	}
-	if s.config, err = s.home.Config(); err != nil {
+	s.config, err = s.home.Config()
+	if err != nil {
 		return nil, err
 	}
 	s.blobs, err = cas.Open(s.home.Store())

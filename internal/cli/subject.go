@@ -57,7 +57,8 @@ func readSubject(ctx context.Context, name string) (*subject, error) {
 	// One pass, so that both digests are of the same bytes.
 	digester := digest.SHA256.Digester()
 	content := io.TeeReader(file, digester.Hash())
-	if s.inside, s.damage = images.CheckArchive(content); errors.Is(s.damage, images.ErrNoArchive) {
+	s.inside, s.damage = images.CheckArchive(content)
+	if errors.Is(s.damage, images.ErrNoArchive) {
 		s.damage = nil
 	}
 	if _, err := io.Copy(io.Discard, content); err != nil {
@@ -78,13 +79,15 @@ type finding struct {
 // findings checks each bundle that may be about the subject, newest first. There is at least one finding, or an error.
 func (s *subject) findings(ctx context.Context, cmd *cli.Command, trust evidence.Trust) iter.Seq2[finding, error] {
 	check := func(b evidence.Bundle, err error) (f finding) {
-		if f.refusal = err; err == nil {
+		f.refusal = err
+		if err == nil {
 			f.Verified, f.refusal = evidence.Verify(b, trust)
 		}
 		if f.refusal != nil {
 			return f
 		}
-		if f.Origin, f.refusal = f.Find(s.digest, filepath.Base(s.name)); f.refusal != nil && s.inside != "" {
+		f.Origin, f.refusal = f.Find(s.digest, filepath.Base(s.name))
+		if f.refusal != nil && s.inside != "" {
 			f.Origin, f.refusal = f.Find(s.inside, "image")
 		}
 		if f.refusal != nil {

@@ -62,11 +62,13 @@ func (a *app) submit(ctx context.Context, w *work, l *loaded, rev *revision, run
 	}
 	submission.Cold = o.Cold
 	submission.Vars, _ = assignments(w.cmd, "var")
-	if submission.Source, err = describeSource(ctx, rev, run.Dirty); err != nil {
+	submission.Source, err = describeSource(ctx, rev, run.Dirty)
+	if err != nil {
 		return "", err
 	}
 	if base := run.Event.BaseSHA; base != "" {
-		if submission.Changed, err = rev.repo().Changed(ctx, base, rev.commit); err != nil {
+		submission.Changed, err = rev.repo().Changed(ctx, base, rev.commit)
+		if err != nil {
 			return "", err
 		}
 	}

@@ -38,15 +38,19 @@ func (t *transcript) note(event job.Event) (err error) {
 }
 
 func (t *transcript) endStep(status job.Status) error {
-	step, log := t.open, t.log
-	if t.open, t.log = nil, nil; log != nil {
+	step := t.open
+	log := t.log
+	t.open = nil
+	t.log = nil
+	if log != nil {
 		defer log.Close()
 	}
 	if step == nil {
 		return nil
 	} else if step.Status = status; log != nil {
 		blob, err := log.Commit("text/plain")
-		if step.Log = &blob; err != nil {
+		step.Log = &blob
+		if err != nil {
 			return err
 		}
 	}
@@ -57,7 +61,8 @@ func (t *transcript) endStep(status job.Status) error {
 // loseAttempt comes when the job has been taken from its agent.
 func (t *transcript) loseAttempt() error {
 	err := t.endStep(job.Lost)
-	t.lost, t.steps = append(t.lost, t.steps...), nil
+	t.lost = append(t.lost, t.steps...)
+	t.steps = nil
 	return err
 }
 

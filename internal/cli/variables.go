@@ -79,7 +79,8 @@ func (a *app) setSecret(ctx context.Context, cmd *cli.Command) (err error) {
 	}
 	v := variableOf(cmd, true)
 	v.TrustedOnly = cmd.Bool("trusted-only")
-	if v.Value, err = a.readSecret(v.Name); err != nil {
+	v.Value, err = a.readSecret(v.Name)
+	if err != nil {
 		return err
 	}
 	return putNotingNew(ctx, a, cmd, v.Project, v.Environment, api.PutVariable, v)

@@ -83,7 +83,8 @@ func (a *app) verify(ctx context.Context, cmd *cli.Command) error {
 	}
 	var refusal error
 	for f, err := range s.findings(ctx, cmd, evidence.Trust{Runners: trusted}) {
-		if refusal = cmp.Or(refusal, f.refusal); err != nil {
+		refusal = cmp.Or(refusal, f.refusal)
+		if err != nil {
 			return err
 		} else if f.refusal != nil {
 			continue
@@ -109,13 +110,15 @@ func (a *app) noteIgnored(v *evidence.Verified) {
 }
 
 func (a *app) verifyLog(cmd *cli.Command, trusted []keys.Public) error {
-	path, witnessPaths := cmd.Args().First(), []string{}
+	path := cmd.Args().First()
+	witnessPaths := []string{}
 	if path == "" {
 		s, err := openUnleased()
 		if err != nil {
 			return err
 		}
-		if path = s.vault().Log(); len(s.vault().Runs("")) > 0 {
+		path = s.vault().Log()
+		if len(s.vault().Runs("")) > 0 {
 			witnessPaths = append(witnessPaths, s.vault().Head(), filepath.Join(s.vault().Bundle(s.vault().Runs("")[0]), evidence.RunFile))
 		}
 	}
@@ -127,7 +130,8 @@ func (a *app) verifyLog(cmd *cli.Command, trusted []keys.Public) error {
 	var refusal error
 	for _, path := range slices.Compact(witnessPaths) {
 		data, err := os.ReadFile(path)
-		witnesses, refusal = append(witnesses, data), cmp.Or(refusal, err)
+		witnesses = append(witnesses, data)
+		refusal = cmp.Or(refusal, err)
 	}
 	var entries []evidence.LogEntry
 	log, err := os.Open(path)
@@ -144,14 +148,17 @@ func (a *app) verifyLog(cmd *cli.Command, trusted []keys.Public) error {
 		Reason  string              `json:"reason,omitempty"`
 		Entries []evidence.LogEntry `json:"entries,omitempty"`
 	}{Version: 1, Intact: refusal == nil, Entries: entries}
-	if err = nil; refusal != nil {
+	err = nil
+	if refusal != nil {
 		a.screen.Check(false, "the log %s is refused: %v", path, refusal)
-		document.Reason, err = refusal.Error(), exitFailed
+		document.Reason = refusal.Error()
+		err = exitFailed
 	}
 	if cmd.Bool("json") {
 		return cmp.Or(report.PrintJSON(a.stdout, document), err)
 	} else if refusal == nil {
-		first, last := entries[0], entries[len(entries)-1]
+		first := entries[0]
+		last := entries[len(entries)-1]
 		report.NewScreen(a.stdout).Check(true, "the log %s is intact from entry %d to entry %d, which is run %s", path, first.Index, last.Index, last.Run)
 	}
 	return err

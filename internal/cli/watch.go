@@ -29,7 +29,8 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 	// oldest is the run whose lease covers all jobs that are running, if any are.
 	var oldest *work
 	settle := func() {
-		if session.Wait(); oldest != nil {
+		session.Wait()
+		if oldest != nil {
 			oldest.close()
 		}
 		oldest = nil
@@ -43,7 +44,9 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 		if err != nil {
 			return err
 		}
-		oldest, w.options.Session, w.repeated = cmp.Or(oldest, w), session, !first
+		oldest = cmp.Or(oldest, w)
+		w.options.Session = session
+		w.repeated = !first
 		err = a.prepare(ctx, w)
 		// A mistake in the call stays, but one in the pipeline can be edited away.
 		if _, inPipeline := errors.AsType[exitCode](err); first && (err != nil && !inPipeline || w.options.Source == nil) {
@@ -69,7 +72,8 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 			w.close()
 		}
 		if round.Err() == nil {
-			if _ = a.conclude(ctx, err); session.Idle() {
+			_ = a.conclude(ctx, err)
+			if session.Idle() {
 				settle()
 			}
 			a.screen.Notice("watching for changes; Ctrl-C stops")
@@ -81,7 +85,8 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 			}
 			return exitInterrupted
 		}
-		if a.screen.Edited(paths); watcher.Echoes() {
+		a.screen.Edited(paths)
+		if watcher.Echoes() {
 			a.screen.Notice(paths[0] + " changes with every run; if that is the cause, list it in .gitignore")
 		}
 	}
@@ -100,7 +105,8 @@ func readBy(jobs []*pipeline.Job) func(path string) bool {
 	for _, j := range jobs {
 		add(j.Inputs)
 		for _, step := range j.Steps {
-			if add(step.Inputs); step.Build != nil || step.Inputs == nil && j.Inputs == nil {
+			add(step.Inputs)
+			if step.Build != nil || step.Inputs == nil && j.Inputs == nil {
 				return func(string) bool { return true }
 			}
 		}

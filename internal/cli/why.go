@@ -82,12 +82,15 @@ func findTurns(runs history.History, id, name string) (accounts []report.Account
 			return accounts, nil
 		}
 	}
-	message, fix := "there is no run in this folder", "`ingot plan` says what the next run will do, and why"
+	message := "there is no run in this folder"
+	fix := "`ingot plan` says what the next run will do, and why"
 	if id != "" {
-		message, fix = fmt.Sprintf("there is no run with the id %q", id), "`ingot runs` lists the runs"
+		message = fmt.Sprintf("there is no run with the id %q", id)
+		fix = "`ingot runs` lists the runs"
 	}
 	if len(known) > 0 && name != "" {
-		message, fix = fmt.Sprintf("%s in which job %q had its turn", message, name), "the runs have "+strings.Join(known, ", ")
+		message = fmt.Sprintf("%s in which job %q had its turn", message, name)
+		fix = "the runs have " + strings.Join(known, ", ")
 	}
 	return nil, fault.Mistake(errors.New(message), fix)
 }
@@ -95,10 +98,12 @@ func findTurns(runs history.History, id, name string) (accounts []report.Account
 // findExecutions finds the outcome that says why each job ran. In a watch, it
 // may be in a later run than the one that began the job.
 func findExecutions(runs history.History, accounts []report.Account) error {
-	sought, oldest := map[string]*report.Account{}, accounts[0].Run
+	sought := map[string]*report.Account{}
+	oldest := accounts[0].Run
 	for i := range accounts {
 		if account := &accounts[i]; account.Outcome.Cached {
-			sought[account.Outcome.Name], oldest = account, min(oldest, account.Outcome.Result.Run)
+			sought[account.Outcome.Name] = account
+			oldest = min(oldest, account.Outcome.Result.Run)
 		} else {
 			account.Executed = &account.Outcome
 		}

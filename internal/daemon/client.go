@@ -44,7 +44,8 @@ func (c *Client) Close() {
 		// A daemon that is stuck must not keep the command from ending.
 		timer := time.AfterFunc(time.Second, c.link.close)
 		defer timer.Stop()
-		if _ = c.BuildKit.Close(); c.session != nil {
+		_ = c.BuildKit.Close()
+		if c.session != nil {
 			c.session.hangUp()
 		}
 		c.link.close()
@@ -132,7 +133,8 @@ func (c *Client) Network(ctx context.Context, request NetworkRequest) (reply Net
 	if err != nil {
 		return reply, nil, err
 	}
-	if reply, err = call.next(); err != nil {
+	reply, err = call.next()
+	if err != nil {
 		call.cancel()
 	}
 	return reply, call.cancel, err

@@ -58,7 +58,8 @@ func FindRunc() (string, error) {
 
 // RuncVersion asks the runc that FindRunc finds.
 func RuncVersion(ctx context.Context) (version, path string, err error) {
-	if path, err = FindRunc(); err != nil {
+	path, err = FindRunc()
+	if err != nil {
 		return "", "", err
 	}
 	out, err := exec.CommandContext(ctx, path, "--version").Output()
@@ -95,9 +96,11 @@ func launch(ctx context.Context, h home.Home, log *os.File, tied bool, settings 
 		return nil, err
 	}
 	defer ready.Close()
-	cmd.Stderr, cmd.ExtraFiles = log, []*os.File{readyEnd}
+	cmd.Stderr = log
+	cmd.ExtraFiles = []*os.File{readyEnd}
 	p := &process{cmd: cmd}
-	if p.lifeline, err = cmd.StdinPipe(); err != nil {
+	p.lifeline, err = cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	// The daemon would keep a pipe that this command inherited open for ever.
@@ -128,7 +131,8 @@ func command(h home.Home, tied bool, settings Settings) (*exec.Cmd, error) {
 		return nil, err
 	}
 	settings.Offer = Offer{Capabilities: config.Capabilities, Slots: config.Parallel, Privileged: config.AllowPrivileged}
-	settings.DiskBudget, settings.HostLoopback = config.DiskBudget, config.HostLoopback
+	settings.DiskBudget = config.DiskBudget
+	settings.HostLoopback = config.HostLoopback
 	told, _ := json.Marshal(settings)
 	runc, err := FindRunc()
 	if err != nil {

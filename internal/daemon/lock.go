@@ -44,7 +44,8 @@ func (c *Client) Lock(ctx context.Context, request LockRequest, claim cas.Claim)
 	if c.Stock {
 		return c.lockInStore(ctx, request, claim)
 	}
-	request.Holder, request.Optional = claim.Holder, claim.Optional
+	request.Holder = claim.Holder
+	request.Optional = claim.Optional
 	call, err := MethodLock.open(ctx, c.link.conn, request)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,8 @@ func Relay(ctx context.Context, h home.Home, in io.Reader, out io.Writer) error 
 		_, _ = io.Copy(socket, in)
 		_ = socket.Close()
 	}()
-	if _, err = io.Copy(out, socket); errors.Is(err, net.ErrClosed) {
+	_, err = io.Copy(out, socket)
+	if errors.Is(err, net.ErrClosed) {
 		return nil
 	}
 	return err

@@ -42,20 +42,24 @@ func Dial(ctx context.Context, dial Dialer, store *cas.Store, name string) (*Cli
 	client := &Client{link: l, Remote: true, store: store, name: name}
 	stopWaiting := context.AfterFunc(ctx, l.close)
 	var reply AttachReply
-	if client.session, err = MethodAttach.open(context.WithoutCancel(ctx), l.conn, AttachRequest{Protocol: Protocol}); err == nil {
+	client.session, err = MethodAttach.open(context.WithoutCancel(ctx), l.conn, AttachRequest{Protocol: Protocol})
+	if err == nil {
 		reply, err = client.session.next()
 	}
 	switch {
 	case !stopWaiting():
 		err = context.Cause(ctx)
 	case status.Code(err) == codes.Unimplemented:
-		client.Stock, client.session, err = true, nil, nil
+		client.Stock = true
+		client.session = nil
+		err = nil
 	case err != nil:
 		err = errors.New(gist(status.Convert(err).Message()))
 	case !reply.Accepted:
 		err = fault.WithFix(fmt.Errorf("it runs ingot %s, which is stopping or speaks another protocol", reply.Status.Version), "use the same release on both machines")
 	}
-	if client.Status = reply.Status; err == nil {
+	client.Status = reply.Status
+	if err == nil {
 		client.BuildKit, err = buildkit.New(ctx, "", buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }))
 	}
 	if err != nil {
@@ -131,7 +135,8 @@ func (c *Client) Load(ctx context.Context) (Load, error) {
 	}
 	if c.Stock {
 		// Each step that runs has a filesystem that is still being written.
-		load.Free, load.Running = -1, len(slices.DeleteFunc(snapshots, func(s budget.Snapshot) bool { return !s.Running }))
+		load.Free = -1
+		load.Running = len(slices.DeleteFunc(snapshots, func(s budget.Snapshot) bool { return !s.Running }))
 	}
 	return load, cmp.Or(ctx.Err(), err)
 }

@@ -59,7 +59,8 @@ func findMapping() (mapping, error) {
 			return nil, fault.WithFix(fmt.Errorf("%s has no range for user %s; without root, ingot needs one to give a step its users", kind.file, name),
 				"add ranges that no other user has, as with `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 "+name+"`")
 		}
-		ranges, next := []string{"0", strconv.Itoa(kind.own), "1"}, int64(1)
+		ranges := []string{"0", strconv.Itoa(kind.own), "1"}
+		next := int64(1)
 		for _, sub := range granted {
 			ranges = append(ranges, strconv.FormatInt(next, 10), strconv.FormatInt(sub.SubID, 10), strconv.FormatInt(sub.Count, 10))
 			next += sub.Count

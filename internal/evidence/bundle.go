@@ -54,7 +54,9 @@ func ReadBundle(dir string) (Bundle, error) {
 	if _, err := os.ReadDir(dir); err != nil {
 		return nil, fmt.Errorf("there is no evidence: %w", err)
 	}
-	b, files, left := Bundle{}, os.DirFS(dir), int64(MaxBundle)
+	b := Bundle{}
+	files := os.DirFS(dir)
+	left := int64(MaxBundle)
 	for _, name := range Files(dir) {
 		info, err := fs.Stat(files, name)
 		if err != nil {
@@ -62,10 +64,12 @@ func ReadBundle(dir string) (Bundle, error) {
 		} else if !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a file", name)
 		}
-		if left -= info.Size(); left < 0 {
+		left -= info.Size()
+		if left < 0 {
 			return nil, fmt.Errorf("the evidence is larger than %d MiB", MaxBundle>>20)
 		}
-		if b[name], err = fs.ReadFile(files, name); err != nil {
+		b[name], err = fs.ReadFile(files, name)
+		if err != nil {
 			return nil, err
 		}
 	}

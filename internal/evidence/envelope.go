@@ -40,7 +40,8 @@ type Envelope struct {
 func ParseEnvelope(data []byte) (*Envelope, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	var raw dsse.Envelope
-	switch err = cmp.Or(err, json.Unmarshal(data, &raw)); {
+	err = cmp.Or(err, json.Unmarshal(data, &raw))
+	switch {
 	case len(bytes.TrimSpace(data)) == 0:
 		return nil, errors.New("is empty")
 	case err != nil && strings.Contains(err.Error(), "unexpected end"):
@@ -75,7 +76,8 @@ func (e *Envelope) Signer(trusted []keys.Public) (keys.Public, error) {
 	if len(e.signatures) == 0 {
 		return keys.Public{}, errors.New("is not signed")
 	}
-	message, claimed := dsse.PAE(PayloadType, e.Payload), e.Claimed()
+	message := dsse.PAE(PayloadType, e.Payload)
+	claimed := e.Claimed()
 	i := slices.IndexFunc(trusted, func(key keys.Public) bool { return key.ID() == claimed })
 	for _, key := range slices.Concat(trusted[max(i, 0):], trusted[:max(i, 0)]) {
 		for _, signature := range e.signatures {

@@ -13,7 +13,9 @@ import (
 
 func sample() *Execution {
 	e := &Execution{Name: "build[a/b]", Run: "run", Started: time.Unix(1, 0).UTC(), Finished: time.Unix(2, 0).UTC()}
-	e.Source, e.Key, e.Status = Source{Repository: "example.com/a", Commit: "c"}, "sha256:00", "passed"
+	e.Source = Source{Repository: "example.com/a", Commit: "c"}
+	e.Key = "sha256:00"
+	e.Status = "passed"
 	e.Needs = []Link{{Job: "first", Statement: digest.FromString("first")}}
 	e.Subjects = []Subject{{Name: "app", Digest: digest.FromString("app"), Traits: Traits{Kind: KindArtifact, Size: 3, Mode: "0755"}}}
 	return e

@@ -107,13 +107,19 @@ type provenance struct {
 // Payload returns the execution as SLSA provenance.
 func (e *Execution) Payload() ([]byte, error) {
 	var p provenance
-	definition, details := &p.BuildDefinition, &p.RunDetails
-	definition.BuildType, definition.InternalParameters, definition.ResolvedDependencies = buildType, e.Setup, e.dependencies()
-	definition.ExternalParameters.Job, definition.ExternalParameters.Request = e.Name, e.Request
+	definition := &p.BuildDefinition
+	details := &p.RunDetails
+	definition.BuildType = buildType
+	definition.InternalParameters = e.Setup
+	definition.ResolvedDependencies = e.dependencies()
+	definition.ExternalParameters.Job = e.Name
+	definition.ExternalParameters.Request = e.Request
 	details.Builder.ID = fmt.Sprintf("urn:ingot:runner:%s:%s", e.Runner.Executor, e.Runner.Key)
 	details.Builder.Version = map[string]string{"ingot": e.Runner.Ingot, "buildkit": e.Runner.BuildKit, "runc": e.Runner.Runtime}
 	maps.DeleteFunc(details.Builder.Version, func(_, version string) bool { return version == "" })
-	details.Metadata.InvocationID, details.Metadata.StartedOn, details.Metadata.FinishedOn = e.Run+"/"+e.Name, e.Started, e.Finished
+	details.Metadata.InvocationID = e.Run + "/" + e.Name
+	details.Metadata.StartedOn = e.Started
+	details.Metadata.FinishedOn = e.Finished
 	details.Outcome = e.Outcome
 	subjects := e.Subjects
 	if len(subjects) == 0 {
@@ -149,7 +155,8 @@ func (e *Execution) dependencies() (all []Resource) {
 // ParseExecution is the reverse of Payload.
 func ParseExecution(payload []byte) (*Execution, error) {
 	statement, err := parseStatement[provenance](payload, provenanceType)
-	definition, details := &statement.Predicate.BuildDefinition, &statement.Predicate.RunDetails
+	definition := &statement.Predicate.BuildDefinition
+	details := &statement.Predicate.RunDetails
 	if err != nil {
 		return nil, err
 	} else if definition.BuildType != buildType {

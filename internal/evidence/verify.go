@@ -91,7 +91,8 @@ func open[T any](v *Verified, name string, parse func([]byte) (*T, error)) (cont
 	if err != nil {
 		return nil, seal, signer, fmt.Errorf("%s %w", name, err)
 	}
-	v.Signers[signer.ID()], v.Inputs[name] = true, v.bundle[name]
+	v.Signers[signer.ID()] = true
+	v.Inputs[name] = v.bundle[name]
 	return content, Seal{digest.FromBytes(payload), signer.Name}, signer, nil
 }
 
@@ -140,7 +141,8 @@ func (v *Verified) checkEntry(entry Entry) error {
 	case entry.Status == job.Passed && j.Status != job.Passed:
 		return fmt.Errorf("the run says that job %s passed, but its statement says %q", entry.Name, j.Status)
 	}
-	v.Jobs[entry.Name], v.statements[j.Statement] = j, j
+	v.Jobs[entry.Name] = j
+	v.statements[j.Statement] = j
 	return nil
 }
 
@@ -184,7 +186,8 @@ func (v *Verified) follow(from *Job, link Link) (*Job, error) {
 
 func (v *Verified) addReproductions() error {
 	// The keys of one name, as during a rotation, are one party's.
-	producerKeys, producerNames := maps.Clone(v.Signers), map[string]bool{v.Run.Signer: true}
+	producerKeys := maps.Clone(v.Signers)
+	producerNames := map[string]bool{v.Run.Signer: true}
 	for _, j := range v.statements {
 		producerNames[j.Signer] = true
 	}
@@ -207,7 +210,8 @@ func (v *Verified) addReproductions() error {
 		case statement.Predicate.Commit != v.Run.Source.Commit:
 			v.Ignored = append(v.Ignored, fmt.Sprintf("%s is a rebuild of another commit, %.12s", name, statement.Predicate.Commit))
 		default:
-			v.Signers[signer.ID()], v.Inputs[name] = true, v.bundle[name]
+			v.Signers[signer.ID()] = true
+			v.Inputs[name] = v.bundle[name]
 			for _, match := range statement.Predicate.Jobs {
 				if j := v.statements[match.Statement]; j != nil && len(match.Assumed) == 0 && !slices.Contains(j.ReproducedBy, signer.Name) {
 					j.ReproducedBy = append(j.ReproducedBy, signer.Name)
@@ -223,11 +227,13 @@ func (v *Verified) Follow(link Link) *Job { return v.statements[link.Statement] 
 
 // Chain returns a job, and then each execution that it builds on, once.
 func (v *Verified) Chain(j *Job) []*Job {
-	chain, seen := []*Job{j}, map[*Job]bool{j: true}
+	chain := []*Job{j}
+	seen := map[*Job]bool{j: true}
 	for i := 0; i < len(chain); i++ {
 		for _, link := range chain[i].Needs {
 			if need := v.Follow(link); !seen[need] {
-				chain, seen[need] = append(chain, need), true
+				chain = append(chain, need)
+				seen[need] = true
 			}
 		}
 	}

@@ -21,9 +21,11 @@ func must[T any](value T, err error) T {
 
 // A policy gives one name to all keys in a file, as during a rotation.
 func TestAnotherKeyOfTheSameNameIsNoSecondParty(t *testing.T) {
-	first, second := must(signing.New()), must(signing.New())
+	first := must(signing.New())
+	second := must(signing.New())
 	execution := &evidence.Execution{Name: "build"}
-	execution.Status, execution.Runner.Key = job.Passed, first.Public().ID()
+	execution.Status = job.Passed
+	execution.Runner.Key = first.Public().ID()
 	payload := must(execution.Payload())
 	statement := digest.FromBytes(payload)
 	run := &evidence.Run{Jobs: []evidence.Entry{{Name: "build", Status: job.Passed, Statement: statement}}}
@@ -35,7 +37,8 @@ func TestAnotherKeyOfTheSameNameIsNoSecondParty(t *testing.T) {
 	}
 	for name, counted := range map[string]int{"auditor": 1, "ci": 0} {
 		trusted := []keys.Public{first.Public(), second.Public()}
-		trusted[0].Name, trusted[1].Name = "ci", name
+		trusted[0].Name = "ci"
+		trusted[1].Name = name
 		v := must(evidence.Verify(bundle, evidence.Trust{Runners: trusted}))
 		if by := v.Jobs["build"].ReproducedBy; len(by) != counted || len(v.Ignored) != 1-counted {
 			t.Errorf("with a match by %s, it is reproduced by %q, and %q is ignored", name, by, v.Ignored)

@@ -70,7 +70,8 @@ var settings = []setting{
 		return nil
 	}},
 	{key: "parallel", variable: "INGOT_PARALLEL", parse: func(c *Config, text string) (err error) {
-		if c.Parallel, err = strconv.Atoi(text); err != nil || c.Parallel < 1 {
+		c.Parallel, err = strconv.Atoi(text)
+		if err != nil || c.Parallel < 1 {
 			return fmt.Errorf("%q is not a number of jobs from 1 up", text)
 		}
 		c.ParallelSet = true
@@ -117,7 +118,8 @@ var settings = []setting{
 }
 
 func parseDuration(text string, into *time.Duration) (err error) {
-	if *into, err = time.ParseDuration(text); err != nil || *into <= 0 {
+	*into, err = time.ParseDuration(text)
+	if err != nil || *into <= 0 {
 		return fmt.Errorf("%q is not a duration such as 10s", text)
 	}
 	return nil
@@ -145,14 +147,16 @@ func IsSetting(variable string) bool {
 
 func parseText(text string, into *string) error {
 	// An error would quote the file's name.
-	if *into = text; text == "" || strings.Contains(text, "-----BEGIN") {
+	*into = text
+	if text == "" || strings.Contains(text, "-----BEGIN") {
 		return errors.New("it takes one path or address, and never a key itself")
 	}
 	return nil
 }
 
 func parseSwitch(text string, into *bool) (err error) {
-	if *into, err = strconv.ParseBool(text); err != nil {
+	*into, err = strconv.ParseBool(text)
+	if err != nil {
 		return fmt.Errorf("%q is neither true nor false", text)
 	}
 	return nil
@@ -232,7 +236,8 @@ func (h Home) Config() (Config, error) {
 	if err != nil {
 		return config, fault.Mistake(err, "")
 	}
-	if config.SignKey = h.Locate(config.SignKey); !strings.Contains(config.SharedCache, "://") {
+	config.SignKey = h.Locate(config.SignKey)
+	if !strings.Contains(config.SharedCache, "://") {
 		config.SharedCache = h.Locate(config.SharedCache)
 	}
 	for i, path := range config.TrustKeys {

@@ -69,7 +69,8 @@ func decodeHost(n *yaml.Node) (host Host, err error) {
 		case "capabilities":
 			host.Capabilities, err = decodeWords(&value)
 		case "slots":
-			if host.Slots, err = strconv.Atoi(value.Value); err != nil || host.Slots < 1 {
+			host.Slots, err = strconv.Atoi(value.Value)
+			if err != nil || host.Slots < 1 {
 				err = fmt.Errorf("%q is not a number of jobs from 1 up", value.Value)
 			}
 		default:

@@ -62,7 +62,8 @@ func parseBlocks(text []byte) (blocks []*pem.Block, err error) {
 	// A key that was pasted from a YAML file is indented.
 	var lines [][]byte
 	for line := range bytes.Lines(text) {
-		if line = bytes.TrimSpace(line); len(line) > 0 {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 {
 			lines = append(lines, line)
 		}
 	}

@@ -124,7 +124,9 @@ func (p Project) Load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems
 		return nil, nil, err
 	}
 	defer root.Close()
-	source.Name, source.Data, source.Files = p.Name(), data, root.FS()
+	source.Name = p.Name()
+	source.Data = data
+	source.Files = root.FS()
 	plan, problems := pipeline.Load(source)
 	return plan, problems, nil
 }

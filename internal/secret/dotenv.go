@@ -49,7 +49,8 @@ func ParseDotenv(r io.Reader) (map[string]string, error) {
 			line := 1 + strings.Count(text[:len(text)-len(rest)], "\n")
 			return nil, fmt.Errorf("line %d is not NAME=VALUE, or its quote is never closed", line)
 		}
-		values[m[1]], rest = unescape.Replace(m[2])+m[3]+strings.TrimSpace(m[4]), rest[len(m[0]):]
+		values[m[1]] = unescape.Replace(m[2]) + m[3] + strings.TrimSpace(m[4])
+		rest = rest[len(m[0]):]
 	}
 	return values, nil
 }

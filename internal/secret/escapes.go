@@ -67,10 +67,12 @@ func byteSpellings(b byte) []string {
 // caretSpellings returns a byte as `cat -v`, zsh and fish show it.
 func caretSpellings(b byte) []string {
 	low := b &^ 0x80
-	cat, zsh := string(rune(low)), string(rune(low))
+	cat := string(rune(low))
+	zsh := string(rune(low))
 	if isControl(low) {
 		letter := string(rune(low ^ 0x40))
-		cat, zsh = "^"+letter, `\C-`+letter
+		cat = "^" + letter
+		zsh = `\C-` + letter
 	}
 	if b < utf8.RuneSelf {
 		return []string{cat, zsh, `\c` + strings.ToLower(cat[1:])}

@@ -36,7 +36,8 @@ func encodedForms(value string) []string {
 func base64Core(encoding *base64.Encoding, value string, offset int) string {
 	const bitsPerChar = 6
 	text := encoding.EncodeToString(append(make([]byte, offset), value...))
-	start, end := (offset*8+bitsPerChar-1)/bitsPerChar, (offset+len(value))*8/bitsPerChar
+	start := (offset*8 + bitsPerChar - 1) / bitsPerChar
+	end := (offset + len(value)) * 8 / bitsPerChar
 	return text[start:max(start, end)]
 }
 
@@ -45,7 +46,8 @@ func base64Core(encoding *base64.Encoding, value string, offset int) string {
 func lineForms(value string) []string {
 	var forms []string
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= minLine {
+		line = strings.TrimSpace(line)
+		if len(line) >= minLine {
 			forms = append(forms, line)
 		}
 	}

@@ -118,11 +118,13 @@ func (w *Writer) release(all bool) error {
 	spans, undecided := w.patterns.search(w.pending, nil)
 	for _, q := range w.patterns.quoted {
 		more, alsoUndecided := q.search(w.pending)
-		spans, undecided = append(spans, more...), min(undecided, alsoUndecided)
+		spans = append(spans, more...)
+		undecided = min(undecided, alsoUndecided)
 	}
 	if joined, breaks := unwrap(w.pending, w.run); len(breaks) > 0 {
 		more, alsoUndecided := w.patterns.search(joined, breaks)
-		spans, undecided = append(spans, more...), min(undecided, alsoUndecided)
+		spans = append(spans, more...)
+		undecided = min(undecided, alsoUndecided)
 	}
 	if all {
 		undecided = len(w.pending)

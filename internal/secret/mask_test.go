@@ -17,7 +17,8 @@ const (
 // inPieces masks text that arrives in writes of random sizes.
 func inPieces(p *Patterns, text string, seed uint64) string {
 	var out strings.Builder
-	random, w := rand.New(rand.NewPCG(seed, 0)), p.Writer(&out)
+	random := rand.New(rand.NewPCG(seed, 0))
+	w := p.Writer(&out)
 	for text != "" {
 		n := 1 + random.IntN(min(len(text), 1<<random.IntN(8)))
 		_, _ = w.Write([]byte(text[:n]))
@@ -104,7 +105,8 @@ func FuzzMask(f *testing.F) {
 		if trimmed == "" || strings.Contains(value, "*") || len(value) > 500 {
 			return
 		}
-		p, text := Masked([]string{value}), before+value+after
+		p := Masked([]string{value})
+		text := before + value + after
 		got := inPieces(p, text, seed)
 		if strings.Contains(got, trimmed) {
 			t.Errorf("%q is left in %q", trimmed, got)

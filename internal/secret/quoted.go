@@ -106,7 +106,8 @@ func (m *quotedMatch) from(start int) (end int, cutOff bool) {
 	for i := range m.reached {
 		m.reached[i] = m.reached[i][:0]
 	}
-	m.furthest, m.cutOff = 0, false
+	m.furthest = 0
+	m.cutOff = false
 	m.reach(0, start)
 	for i := 0; i <= m.furthest; i++ {
 		offsets := &m.reached[i%len(m.reached)]

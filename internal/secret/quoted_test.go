@@ -102,7 +102,8 @@ func FuzzQuoted(f *testing.F) {
 		f.Add(value, []byte{byte(i), 3, 250, 17})
 	}
 	f.Fuzz(func(t *testing.T, value string, choices []byte) {
-		if value = strings.TrimSpace(value); value == "" || len(value) > 100 || len(choices) == 0 {
+		value = strings.TrimSpace(value)
+		if value == "" || len(value) > 100 || len(choices) == 0 {
 			return
 		}
 		var text strings.Builder

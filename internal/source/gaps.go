@@ -33,7 +33,8 @@ func (t *Tree) MissingSubmodules() []string { return t.gaps[gapSubmodule] }
 func (t *Tree) Notes() []string {
 	var notes []string
 	for _, reason := range slices.Sorted(maps.Keys(t.gaps)) {
-		paths, text := t.gaps[reason], gapTexts[reason]
+		paths := t.gaps[reason]
+		text := gapTexts[reason]
 		switch {
 		case reason == gapSubmodule:
 			for _, name := range paths {

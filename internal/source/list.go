@@ -76,7 +76,9 @@ func (t *Tree) Again(ctx context.Context) (*Tree, error) {
 // Copy returns a Tree that another goroutine can use.
 func (t *Tree) Copy() *Tree {
 	copied := newTree(t.options)
-	copied.files, copied.gaps, copied.listed = slices.Clone(t.files), t.gaps, t.listed
+	copied.files = slices.Clone(t.files)
+	copied.gaps = t.gaps
+	copied.listed = t.listed
 	return copied
 }
 
@@ -103,7 +105,8 @@ func list(ctx context.Context, options Options, earlier func() []file) (*Tree, e
 	defer func() { _ = l.looking.Wait() }()
 	var err error
 	if options.Unfiltered {
-		l.omit, l.outputs = nil, nil
+		l.omit = nil
+		l.outputs = nil
 		err = l.listAll(ctx, ".")
 	} else if repo := gitrepo.Open(ctx, l.root); repo != nil {
 		err = l.listCheckout(ctx, repo, ".")
@@ -153,7 +156,8 @@ func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 	}
 	before, seen := l.recall(name)
 	if seen.mode == 0 {
-		if seen, err = look(filepath.Join(l.root, name)); isGone(err) {
+		seen, err = look(filepath.Join(l.root, name))
+		if isGone(err) {
 			return false, nil
 		} else if err != nil {
 			return false, unreadable(err)
@@ -164,7 +168,10 @@ func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 		if before == nil {
 			l.learnt += fileCost / 4
 		} else if before.vouched && before.mode == f.mode && before.stat == f.stat {
-			f.vouched, f.hashed, f.size, f.sum = true, true, f.stat.size, before.sum
+			f.vouched = true
+			f.hashed = true
+			f.size = f.stat.size
+			f.sum = before.sum
 		}
 		l.files = append(l.files, f)
 	} else if !seen.mode.IsDir() {
@@ -178,7 +185,8 @@ func (l *lister) recall(name string) (*file, sighting) {
 	_ = l.looking.Wait()
 	if l.next >= len(l.earlier) || l.earlier[l.next].path != name {
 		var found bool
-		if l.next, found = slices.BinarySearchFunc(l.earlier, name, byPath); !found {
+		l.next, found = slices.BinarySearchFunc(l.earlier, name, byPath)
+		if !found {
 			return nil, sighting{}
 		}
 	}
@@ -269,7 +277,8 @@ func readIgnoreFile(name string, dir []string) ([]gitignore.Pattern, error) {
 	text, err := unicode.UTF8BOM.NewDecoder().String(string(data))
 	var patterns []gitignore.Pattern
 	for line := range strings.Lines(text) {
-		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && line[0] != '#' {
+		line = strings.TrimRight(line, "\r\n")
+		if strings.TrimSpace(line) != "" && line[0] != '#' {
 			patterns = append(patterns, gitignore.ParsePattern(line, dir))
 		}
 	}

@@ -40,15 +40,19 @@ func (t *Tree) ChangedSince(earlier *Tree) (paths []string) {
 	for before, after := earlier.files, t.files; len(before) > 0 || len(after) > 0; {
 		switch {
 		case len(after) == 0 || len(before) > 0 && before[0].path < after[0].path:
-			paths, before = append(paths, before[0].path), before[1:]
+			paths = append(paths, before[0].path)
+			before = before[1:]
 		case len(before) == 0 || after[0].path < before[0].path:
-			paths, after = append(paths, after[0].path), after[1:]
+			paths = append(paths, after[0].path)
+			after = after[1:]
 		default:
-			was, is := &before[0], &after[0]
+			was := &before[0]
+			is := &after[0]
 			if hashed := was.hashed && is.hashed; was.mode != is.mode || hashed && was.sum != is.sum || !hashed && was.stat != is.stat {
 				paths = append(paths, is.path)
 			}
-			before, after = before[1:], after[1:]
+			before = before[1:]
+			after = after[1:]
 		}
 	}
 	return paths
@@ -61,7 +65,8 @@ var errListing = errors.New("a listing of source files is malformed")
 func (t *Tree) Compare(listing []byte, set Set) (changes []Change, changed Set, err error) {
 	differs := func(before Version) {
 		f := &t.files[set[0]]
-		changes, changed = append(changes, Change{f.path, before, Version{f.mode, f.sum}}), append(changed, set[0])
+		changes = append(changes, Change{f.path, before, Version{f.mode, f.sum}})
+		changed = append(changed, set[0])
 	}
 	for len(listing) > 0 {
 		octal, rest, _ := bytes.Cut(listing, []byte{' '})

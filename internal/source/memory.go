@@ -54,21 +54,27 @@ func decodeStats(data []byte) []file {
 	if len(data) < 8 || crc32.Checksum(data[:len(data)-4], checksum) != order.Uint32(data[len(data)-4:]) {
 		return nil
 	}
-	count, body := int(order.Uint32(data)), data[4:len(data)-4]
+	count := int(order.Uint32(data))
+	body := data[4 : len(data)-4]
 	if count > len(body)/entrySize {
 		return nil
 	}
-	files, paths := make([]file, count), string(body[count*entrySize:])
+	files := make([]file, count)
+	paths := string(body[count*entrySize:])
 	for i := range files {
-		f, entry := &files[i], body[i*entrySize:][:entrySize]
+		f := &files[i]
+		entry := body[i*entrySize:][:entrySize]
 		length := int(order.Uint32(entry))
 		if length > len(paths) {
 			return nil
 		}
 		field := func(n int) uint64 { return order.Uint64(entry[8+8*n:]) }
-		f.path, paths, f.mode = paths[:length], paths[length:], fs.FileMode(order.Uint32(entry[4:]))
+		f.path = paths[:length]
+		paths = paths[length:]
+		f.mode = fs.FileMode(order.Uint32(entry[4:]))
 		f.stat = stat{int64(field(0)), int64(field(1)), int64(field(2)), field(3), field(4)}
-		f.sum, f.vouched = [sha256.Size]byte(entry[entrySize-sha256.Size:]), f.mode != 0
+		f.sum = [sha256.Size]byte(entry[entrySize-sha256.Size:])
+		f.vouched = f.mode != 0
 	}
 	return files
 }
@@ -83,7 +89,8 @@ func (t *Tree) vouch(f *file) {
 		trusted = keepsCtime(filepath.Join(t.options.Root, f.path))
 		t.devices[f.stat.device] = trusted
 	}
-	if f.vouched = trusted; trusted {
+	f.vouched = trusted
+	if trusted {
 		t.learnt += fileCost + f.size
 	}
 }

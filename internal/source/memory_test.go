@@ -141,12 +141,15 @@ func TestAFileThatChangesWhileItIsReadIsNotRemembered(t *testing.T) {
 	options, before := warm(t)
 	options.Memory = &memory{}
 	tree, err := List(t.Context(), options)
-	left, right := filepath.Join(options.Root, "left"), filepath.Join(options.Root, "right")
+	left := filepath.Join(options.Root, "left")
+	right := filepath.Join(options.Root, "right")
 	// Moving a folder changes the stat of no file in it.
-	if err = errors.Join(err, swap(left, right)); err == nil {
+	err = errors.Join(err, swap(left, right))
+	if err == nil {
 		_, err = tree.Digest(t.Context(), tree.All())
 	}
-	if tree.Remember(); errors.Join(err, swap(left, right)) != nil {
+	tree.Remember()
+	if errors.Join(err, swap(left, right)) != nil {
 		t.Fatal(err)
 	}
 	if _, after := listed(t, options); after != before {

@@ -61,10 +61,12 @@ func (t *Tree) follow(name string) (string, *file, error) {
 	if path.IsAbs(name) {
 		return "", nil, fs.ErrNotExist
 	}
-	at, rest := ".", strings.Split(name, "/")
+	at := "."
+	rest := strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
 		next := path.Join(at, rest[0])
-		if rest = rest[1:]; !filepath.IsLocal(next) {
+		rest = rest[1:]
+		if !filepath.IsLocal(next) {
 			return "", nil, fs.ErrNotExist
 		}
 		i, found := t.find(next)
@@ -79,13 +81,15 @@ func (t *Tree) follow(name string) (string, *file, error) {
 			}
 			return next, f, nil
 		}
-		if links++; links > linkLimit {
+		links++
+		if links > linkLimit {
 			return "", nil, fault.Mistake(syscall.ELOOP, "make the link point at a file")
 		}
 		target := f.link
 		if !f.hashed {
 			var err error
-			if target, err = os.Readlink(filepath.Join(t.options.Root, f.path)); err != nil {
+			target, err = os.Readlink(filepath.Join(t.options.Root, f.path))
+			if err != nil {
 				return "", nil, readError(f, err)
 			}
 		}

@@ -69,7 +69,8 @@ func (t *Tree) Select(globs, outer []string) Set {
 	if known {
 		return set
 	}
-	list, outerList := glob.Compile(globs), glob.Compile(outer)
+	list := glob.Compile(globs)
+	outerList := glob.Compile(outer)
 	var spans [][2]int
 	for _, pattern := range list {
 		if !pattern.Negated {

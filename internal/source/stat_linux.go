@@ -60,7 +60,8 @@ func lookAt(root string, files []file) []sighting {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for start := 0; start < len(files); start += batchSize {
 		group.Go(panics.Guard(func() error {
-			open, descriptor := "/", -1
+			open := "/"
+			descriptor := -1
 			defer func() { _ = unix.Close(descriptor) }()
 			for i := start; i < min(start+batchSize, len(files)); i++ {
 				folder, name := path.Split(files[i].path)

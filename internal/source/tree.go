@@ -106,7 +106,8 @@ const copyBuffer = 64 << 10
 
 func (t *Tree) hash(f *file, buffer []byte) (err error) {
 	if f.mode.Type() == fs.ModeSymlink {
-		if f.link, err = os.Readlink(filepath.Join(t.options.Root, f.path)); err != nil {
+		f.link, err = os.Readlink(filepath.Join(t.options.Root, f.path))
+		if err != nil {
 			return readError(f, err)
 		}
 		f.sum = sha256.Sum256([]byte(f.link))
@@ -129,7 +130,8 @@ func (t *Tree) read(f *file, w io.Writer, buffer []byte) (size int64, sum [sha25
 		r = io.LimitReader(r, f.size)
 	}
 	hash := sha256.New()
-	if size, err = io.CopyBuffer(io.MultiWriter(hash, w), r, buffer); errors.Is(err, syscall.EISDIR) {
+	size, err = io.CopyBuffer(io.MultiWriter(hash, w), r, buffer)
+	if errors.Is(err, syscall.EISDIR) {
 		err = readError(f, err)
 	}
 	f.steady = hasStat(opened, f.stat)
@@ -153,7 +155,8 @@ func (t *Tree) Pack(ctx context.Context, set Set, w io.Writer, others ...string)
 	addFolders := func(name string) (err error) {
 		for end := range len(name) {
 			if folder := name[:end]; name[end] == '/' && !folders[folder] && err == nil {
-				folders[folder], err = true, out.Add(archive.Entry{Path: folder, Mode: fs.ModeDir | 0o755})
+				folders[folder] = true
+				err = out.Add(archive.Entry{Path: folder, Mode: fs.ModeDir | 0o755})
 			}
 		}
 		return err

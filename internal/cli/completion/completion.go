@@ -42,13 +42,16 @@ func read(root *cli.Command, finished []string) *call {
 	for _, word := range finished {
 		switch sub := c.cmd.Command(word); {
 		case c.open != nil:
-			c.values[c.open.Names()[0]], c.open = word, nil
+			c.values[c.open.Names()[0]] = word
+			c.open = nil
 		case word == "--":
 			c.literal = true
 		case c.isFlag(word):
 			name, value, joined := strings.Cut(word, "=")
-			if c.open = c.valued(name); c.open != nil && joined {
-				c.values[c.open.Names()[0]], c.open = value, nil
+			c.open = c.valued(name)
+			if c.open != nil && joined {
+				c.values[c.open.Names()[0]] = value
+				c.open = nil
 			}
 		case word == "help" && len(c.cmd.Commands) > 0:
 			// The same commands follow it.

@@ -38,7 +38,8 @@ func clockAt(now time.Time, h home.Home) []Finding {
 func latestUse(h home.Home) (latest time.Time) {
 	left := 20_000
 	_ = filepath.WalkDir(h.Store(), func(_ string, entry fs.DirEntry, err error) error {
-		if left--; err != nil || left < 0 {
+		left--
+		if err != nil || left < 0 {
 			return fs.SkipAll
 		}
 		if info, err := entry.Info(); err == nil && info.ModTime().After(latest) {

@@ -60,13 +60,16 @@ func conclude(subject, detail string, isMinor bool, problems ...error) (findings
 func Examine(ctx context.Context, h home.Home) iter.Seq[Finding] {
 	return func(yield func(Finding) bool) {
 		healthy := true
-		checks, last := []check{single(state), single(settings), disk, single(runc), rights, single(git), clock, proxy, peers}, daemonStarts
+		checks := []check{single(state), single(settings), disk, single(runc), rights, single(git), clock, proxy, peers}
+		last := daemonStarts
 		if runtime.GOOS != "linux" {
-			checks, last = []check{single(state), single(settings), disk, single(git), clock, proxy, peers}, docker
+			checks = []check{single(state), single(settings), disk, single(git), clock, proxy, peers}
+			last = docker
 		}
 		for _, check := range checks {
 			for _, finding := range check(ctx, h) {
-				if healthy = healthy && (finding.Problem == nil || finding.Minor); !yield(finding) {
+				healthy = healthy && (finding.Problem == nil || finding.Minor)
+				if !yield(finding) {
 					return
 				}
 			}
@@ -82,7 +85,8 @@ func state(_ context.Context, h home.Home) Finding {
 	store, err := cas.Open(h.Store())
 	if err == nil {
 		var probe *os.File
-		if probe, err = store.Temp(); err == nil {
+		probe, err = store.Temp()
+		if err == nil {
 			err = probe.Close()
 		} else {
 			err = fault.WithFix(err, "set INGOT_HOME to a folder that you can write")
@@ -149,14 +153,16 @@ func daemonStarts(ctx context.Context, h home.Home) Finding {
 	status, err := daemon.StatusOf(ctx, h)
 	if errors.Is(err, daemon.ErrNotRunning) {
 		var client *daemon.Client
-		if client, err = daemon.Connect(ctx, daemon.Options{Home: h, Notice: func(string) {}}); err == nil {
+		client, err = daemon.Connect(ctx, daemon.Options{Home: h, Notice: func(string) {}})
+		if err == nil {
 			client.Close()
 			status, err = daemon.StatusOf(ctx, h)
 		}
 	} else if err != nil {
 		err = fault.WithFix(fmt.Errorf("the daemon does not answer: %w", err), "run `ingot daemon stop`")
 	}
-	finding.Detail, finding.Problem = fmt.Sprintf("process %d, ingot %s, %s", status.PID, status.Version, status.Snapshotter), err
+	finding.Detail = fmt.Sprintf("process %d, ingot %s, %s", status.PID, status.Version, status.Snapshotter)
+	finding.Problem = err
 	if err == nil && status.Snapshotter == "native" {
 		finding.Problem = fault.WithFix(errors.New("overlayfs does not work in "+h.Dir+", so each step copies its whole filesystem"),
 			"set INGOT_HOME to a folder on ext4, xfs or btrfs; rootless also needs Linux 5.11")

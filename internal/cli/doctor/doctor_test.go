@@ -61,7 +61,8 @@ func answering(t *testing.T, status int, ahead time.Duration) *httptest.Server {
 }
 
 func TestProxy(t *testing.T) {
-	up, down := answering(t, http.StatusOK, 0).Listener.Addr().String(), answering(t, http.StatusOK, 0)
+	up := answering(t, http.StatusOK, 0).Listener.Addr().String()
+	down := answering(t, http.StatusOK, 0)
 	down.Close()
 	for want, variables := range map[string][]string{
 		"none":                                nil,
@@ -83,7 +84,8 @@ func TestPeers(t *testing.T) {
 	h := home.At(t.TempDir())
 	unnamed := serve(t, (*httptest.Server).Start, func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") })
 	redirects := serve(t, (*httptest.Server).Start, http.RedirectHandler(unnamed.URL, http.StatusFound).ServeHTTP)
-	secure, authority := serve(t, (*httptest.Server).StartTLS, http.NotFound), filepath.Join(h.Dir, "ca.pem")
+	secure := serve(t, (*httptest.Server).StartTLS, http.NotFound)
+	authority := filepath.Join(h.Dir, "ca.pem")
 	if err := os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o644); err != nil {
 		t.Fatal(err)
 	}
@@ -108,7 +110,8 @@ func TestPeers(t *testing.T) {
 }
 
 func TestClock(t *testing.T) {
-	h, now := home.At(t.TempDir()), time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
+	h := home.At(t.TempDir())
+	now := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
 	finds(t, clockAt(now, h), "2030-01-02 03:04:05 UTC")
 	finds(t, clockAt(time.Unix(0, 0), h), "it is not 1970-01-01 .*timedatectl")
 	finds(t, clockAt(now.AddDate(70, 0, 0), h), "it is not 2100")

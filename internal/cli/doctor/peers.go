@@ -56,13 +56,15 @@ func peers(ctx context.Context, h home.Home) []Finding {
 func (p peer) examine(ctx context.Context) (host string, err error) {
 	scheme, rest, explicit := strings.Cut(p.address, "://")
 	if !explicit {
-		scheme, rest = "https", p.address
+		scheme = "https"
+		rest = p.address
 	}
 	target, err := url.Parse(scheme + "://" + rest)
 	if err != nil || target.Host == "" || target.User != nil {
 		return "", fault.WithFix(errors.New("its address is malformed"), "write https://HOST[:PORT], without credentials")
 	}
-	if host = target.Host; p.role != serverRole {
+	host = target.Host
+	if p.role != serverRole {
 		target.Path = "/v2/"
 	}
 	authorities, err := p.authorities()

@@ -38,7 +38,9 @@ func proxy(ctx context.Context, _ home.Home) []Finding {
 			problems = append(problems, checkExemptions(value))
 		} else if value != "" && !tried[value] {
 			address, err := reachProxy(ctx, name, value)
-			problems, used, tried[value] = append(problems, err), append(used, address), true
+			problems = append(problems, err)
+			used = append(used, address)
+			tried[value] = true
 		}
 	}
 	if len(used) > 0 && proxies["HTTPS_PROXY"] == "" {

@@ -17,7 +17,8 @@ func readAzure(env Env) Build {
 		Event: cmp.Or(events[reason], Manual), Schedule: env("BUILD_CRONSCHEDULE_DISPLAYNAME"), summary: env("AGENT_TEMPDIRECTORY"),
 	}
 	pull := func(name string) string { return env("SYSTEM_PULLREQUEST_" + name) }
-	if b.setRef(env("BUILD_SOURCEBRANCH")); reason == "PullRequest" || pull("PULLREQUESTID") != "" {
+	b.setRef(env("BUILD_SOURCEBRANCH"))
+	if reason == "PullRequest" || pull("PULLREQUESTID") != "" {
 		b.Pull = &Pull{
 			// For a repository on GitHub, the id is not the number.
 			Number: number(cmp.Or(pull("PULLREQUESTNUMBER"), pull("PULLREQUESTID"))), Fork: !strings.EqualFold(pull("ISFORK"), "false"),

@@ -125,12 +125,15 @@ func (b *Build) settle() {
 		}
 		if i := strings.LastIndex(queued, "/pr-"); i >= 0 {
 			digits, _, _ := strings.Cut(queued[i+len("/pr-"):], "-")
-			b.Pull.Target, b.Pull.Number = queued[:i], number(digits)
+			b.Pull.Target = queued[:i]
+			b.Pull.Number = number(digits)
 		}
 	}
 	switch {
 	case b.Pull != nil:
-		b.Event, b.Branch, b.Tag = PullRequest, "", ""
+		b.Event = PullRequest
+		b.Branch = ""
+		b.Tag = ""
 	case b.Event == Push && b.Tag != "":
 		b.Event = Tag
 	}

@@ -95,7 +95,8 @@ func TestFind(t *testing.T) {
 		if b.Pull != nil {
 			got += fmt.Sprint(" ", *b.Pull)
 		}
-		if got = strings.Join(strings.Fields(got), " "); got != c.want {
+		got = strings.Join(strings.Fields(got), " ")
+		if got != c.want {
 			t.Errorf("%s %s:\n got %s\nwant %s", c.variables, c.payload, got, c.want)
 		}
 		if !Present(env) || Find(env, workspace+"-other") != nil {

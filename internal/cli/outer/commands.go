@@ -27,9 +27,11 @@ func (l Log) Fold(title string, shown bool) (end func()) {
 	stop := func() string { return "" }
 	switch l.System {
 	case GitHub:
-		start, stop = "::group::"+githubData.Replace(title), func() string { return "::endgroup::" }
+		start = "::group::" + githubData.Replace(title)
+		stop = func() string { return "::endgroup::" }
 	case Azure:
-		start, stop = "##[group]"+title, func() string { return "##[endgroup]" }
+		start = "##[group]" + title
+		stop = func() string { return "##[endgroup]" }
 	case GitLab:
 		// A name must be unique in the log, which other runs may share.
 		name := fmt.Sprintf("ingot_%d", time.Now().UnixNano())
@@ -96,7 +98,8 @@ func (l Log) Summarize(markdown string) (err error) {
 		file, err = os.OpenFile(l.summary, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
 	default:
 		// The file's name becomes the title.
-		if file, err = os.CreateTemp(l.summary, "Ingot-*.md"); err == nil {
+		file, err = os.CreateTemp(l.summary, "Ingot-*.md")
+		if err == nil {
 			err = file.Chmod(0o644)
 		}
 	}
@@ -104,7 +107,8 @@ func (l Log) Summarize(markdown string) (err error) {
 		return err
 	}
 	_, writeErr := io.WriteString(file, defuse(markdown))
-	if err = errors.Join(err, writeErr, file.Close()); err == nil && l.System == Azure {
+	err = errors.Join(err, writeErr, file.Close())
+	if err == nil && l.System == Azure {
 		l.Guard.Command("##vso[task.uploadsummary]" + azureText.Replace(file.Name()))
 	}
 	return err

@@ -63,11 +63,13 @@ func readGitHub(env Env) Build {
 		Commit: env("GITHUB_SHA"), Before: payload.Before, summary: env("GITHUB_STEP_SUMMARY"),
 		Event: cmp.Or(map[string]Event{"push": Push, "schedule": Schedule}[name], Manual),
 	}
-	if b.setRef(env("GITHUB_REF")); name == "release" && b.Tag != "" {
+	b.setRef(env("GITHUB_REF"))
+	if name == "release" && b.Tag != "" {
 		b.Event = Tag
 	}
 	if pull := payload.pull(name, cmp.Or(env("GITHUB_REPOSITORY"), payload.Repository.FullName)); pull != nil {
-		if pull.Target = cmp.Or(pull.Target, env("GITHUB_BASE_REF")); b.Pull != nil {
+		pull.Target = cmp.Or(pull.Target, env("GITHUB_BASE_REF"))
+		if b.Pull != nil {
 			pull.Number = cmp.Or(pull.Number, b.Pull.Number)
 		}
 		b.Pull = pull
@@ -111,7 +113,9 @@ func (r githubRun) pull(repository string) *Pull {
 	pull := &Pull{Fork: fork, Head: r.HeadSHA, Indirect: true}
 	if !fork && len(r.PullRequests) == 1 {
 		only := r.PullRequests[0]
-		pull.Number, pull.Target, pull.Base = only.Number, only.Base.Ref, only.Base.SHA
+		pull.Number = only.Number
+		pull.Target = only.Base.Ref
+		pull.Base = only.Base.SHA
 	}
 	return pull
 }

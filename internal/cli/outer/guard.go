@@ -62,7 +62,8 @@ func (g *Guard) Write(p []byte) (int, error) {
 	for _, c := range p {
 		if g.format == Text {
 			var kept bool
-			if c, kept = g.plain(c); !kept {
+			c, kept = g.plain(c)
+			if !kept {
 				continue
 			}
 		}
@@ -87,8 +88,10 @@ func (g *Guard) Write(p []byte) (int, error) {
 
 // plain drops colours and control characters, and makes any line ending "\n".
 func (g *Guard) plain(c byte) (_ byte, kept bool) {
-	sequence, afterReturn := g.sequence, g.afterReturn
-	g.sequence, g.afterReturn = 0, c == '\r'
+	sequence := g.sequence
+	afterReturn := g.afterReturn
+	g.sequence = 0
+	g.afterReturn = c == '\r'
 	switch {
 	case c == escape:
 		g.sequence = escape
@@ -121,7 +124,8 @@ func (g *Guard) completes(c byte) bool {
 	if len(g.seen) > 256 {
 		g.seen = append(g.seen[:0], g.seen[len(g.seen)-longest:]...)
 	}
-	if g.seen = append(g.seen, c); c != ':' && c != '[' {
+	g.seen = append(g.seen, c)
+	if c != ':' && c != '[' {
 		return false
 	}
 	for _, marker := range markers {
@@ -152,7 +156,10 @@ func (g *Guard) endLine(next string) {
 	if g.last != '\n' {
 		next = "\n" + next
 	}
-	if g.seen, g.last, g.sequence = append(g.seen[:0], '\n'), '\n', 0; next != "" {
+	g.seen = append(g.seen[:0], '\n')
+	g.last = '\n'
+	g.sequence = 0
+	if next != "" {
 		_, _ = io.WriteString(g.out, next)
 	}
 }

@@ -69,7 +69,8 @@ func TestCommandsAndLaterProgramsStartOnALineOfTheirOwn(t *testing.T) {
 	_, _ = io.WriteString(g, "open")
 	g.Command("::endgroup::")
 	_, _ = io.WriteString(g, "::a::\n##vs")
-	if g.Close(); out.String() != "open\n::endgroup::\n: :a::\n##vs\n" {
+	g.Close()
+	if out.String() != "open\n::endgroup::\n: :a::\n##vs\n" {
 		t.Errorf("got %q", out.String())
 	}
 }

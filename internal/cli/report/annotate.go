@@ -33,7 +33,8 @@ type Outer struct {
 func (o Outer) Problems(problems pipeline.Problems) {
 	for _, problem := range problems {
 		a := o.at(problem.Pos)
-		a.Warning, a.Message = problem.Warning, withFix(problem.Message, problem.Fix)
+		a.Warning = problem.Warning
+		a.Message = withFix(problem.Message, problem.Fix)
 		o.annotate(a)
 	}
 }
@@ -49,7 +50,8 @@ func (o Outer) Failures(summary Summary) {
 			continue
 		}
 		a := o.at(blame(summary.Plan.Job(outcome.Name), outcome.Failure))
-		a.Warning, a.Title = outcome.Allowed, "job "+outcome.Name
+		a.Warning = outcome.Allowed
+		a.Title = "job " + outcome.Name
 		a.Message = strings.Join(append([]string{withFix(outcome.Failure.Message, outcome.Failure.Fix)}, o.failedLines(summary.Blobs, outcome)...), "\n")
 		o.annotate(a)
 
@@ -57,9 +59,12 @@ func (o Outer) Failures(summary Summary) {
 		for i, test := range tests.Failures {
 			b := a
 			if file, line := o.locate(tests.Details[i]); file != "" {
-				b.File, b.Line, b.Column = path.Join(o.Path, file), line, 0
+				b.File = path.Join(o.Path, file)
+				b.Line = line
+				b.Column = 0
 			}
-			b.Title, b.Message = outcome.Name+": "+test.Test, cmp.Or(test.Message, "the test failed")
+			b.Title = outcome.Name + ": " + test.Test
+			b.Message = cmp.Or(test.Message, "the test failed")
 			ofTests = append(ofTests, b)
 		}
 	}
@@ -133,7 +138,8 @@ var mention = regexp.MustCompile(`([\w./@+-]+\.\w+)(?::|:line |", line )(\d{1,9}
 func (o Outer) locate(detail string) (file string, line int) {
 	const tried = 20
 	for _, found := range mention.FindAllStringSubmatch(detail, tried) {
-		if file = o.source(found[1]); file != "" {
+		file = o.source(found[1])
+		if file != "" {
 			line, _ = strconv.Atoi(found[2])
 			return file, line
 		}

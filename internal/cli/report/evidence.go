@@ -76,15 +76,18 @@ type tree struct {
 }
 
 func (t *tree) branch(indent string, last bool, j *evidence.Job, role string) {
-	corner, below := "├─ ", indent+"│  "
+	corner := "├─ "
+	below := indent + "│  "
 	if last {
-		corner, below = "└─ ", indent+"   "
+		corner = "└─ "
+		below = indent + "   "
 	}
 	if t.shown[j] {
 		t.line(indent+corner, "%s %s; see above", j.Name, role)
 		return
 	}
-	if t.shown[j] = true; j.Status != job.Passed {
+	t.shown[j] = true
+	if j.Status != job.Passed {
 		role += ", though it did not pass"
 	}
 	t.line(indent+corner+t.paint(bold, printable(j.Name)), " %s", role)

@@ -127,7 +127,8 @@ func (f *folded) collect(name string, event job.Event) {
 	if j.held.Len() == 0 {
 		j.since = f.now()
 	}
-	if j.lines.Handle(event); j == f.open || j.held.Len() >= maxHeld {
+	j.lines.Handle(event)
+	if j == f.open || j.held.Len() >= maxHeld {
 		f.release(j, false)
 	}
 }
@@ -139,7 +140,8 @@ func (f *folded) release(j *foldedJob, shown bool) {
 	}
 	if f.open != j {
 		title := j.name
-		if f.closeFold(); j.continued {
+		f.closeFold()
+		if j.continued {
 			title += " (continued)"
 		}
 		f.open, f.endFold, j.continued = j, f.fold(title, shown), true

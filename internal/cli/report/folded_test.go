@@ -49,7 +49,8 @@ func TestFoldsKeepParallelJobsApartAndShowLife(t *testing.T) {
 	pass(longWait)
 	expect("still running: a (2m7s), c (2m7s)\n")
 
-	if say("a", strings.Repeat("x\n", maxHeld)); log.Len() < maxHeld {
+	say("a", strings.Repeat("x\n", maxHeld))
+	if log.Len() < maxHeld {
 		t.Error("a job holds more than its limit")
 	}
 	log.Reset()

@@ -26,7 +26,8 @@ func (o Outlook) edges(visit func(need, job int)) {
 
 // WriteDOT draws the jobs for Graphviz.
 func (o Outlook) WriteDOT(w io.Writer) error {
-	out, escape := bufio.NewWriter(w), strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace
+	out := bufio.NewWriter(w)
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace
 	_, _ = fmt.Fprintln(out, "digraph pipeline {\n  rankdir=LR\n  node [shape=box, style=\"rounded,filled\"]")
 	for i, forecast := range o.Forecasts {
 		for _, f := range fates {
@@ -85,7 +86,8 @@ func (o Outlook) rows() (rows []*row) {
 	}
 	o.edges(func(need, job int) {
 		if from, to := byJob[need], byJob[job]; from != to && !slices.Contains(to.needs, from) {
-			to.needs, from.dependants = append(to.needs, from), from.dependants+1
+			to.needs = append(to.needs, from)
+			from.dependants = from.dependants + 1
 		}
 	})
 	return rows
@@ -105,20 +107,26 @@ func (r *row) route(lanes []*row, mark string) []*row {
 	}
 	own := slices.IndexFunc(lanes, func(lane *row) bool { return lane != nil && lane.dependants == 0 })
 	if own < 0 {
-		if own = slices.Index(lanes, nil); own < 0 {
-			own, lanes = len(lanes), append(lanes, nil)
+		own = slices.Index(lanes, nil)
+		if own < 0 {
+			own = len(lanes)
+			lanes = append(lanes, nil)
 		}
 	}
-	left, right := own, own
+	left := own
+	right := own
 	for i, lane := range lanes {
 		if slices.Contains(r.needs, lane) {
-			left, right = min(left, i), max(right, i)
+			left = min(left, i)
+			right = max(right, i)
 		}
 	}
 	for i, lane := range lanes {
-		cell, gap := " ", " "
+		cell := " "
+		gap := " "
 		if left <= i && i < right {
-			cell, gap = "─", "─"
+			cell = "─"
+			gap = "─"
 		}
 		switch {
 		case i == own:
@@ -126,7 +134,8 @@ func (r *row) route(lanes []*row, mark string) []*row {
 		case slices.Contains(r.needs, lane):
 			joints := []string{"├", "┼", "┤"}
 			if lane.dependants == 0 {
-				joints, lanes[i] = []string{"╰", "┴", "╯"}, nil
+				joints = []string{"╰", "┴", "╯"}
+				lanes[i] = nil
 			}
 			cell = joints[min(i-left, 1)+1-min(right-i, 1)]
 		case lane != nil:
@@ -134,7 +143,8 @@ func (r *row) route(lanes []*row, mark string) []*row {
 		}
 		r.cells += cell + gap
 	}
-	if lanes[own] = nil; r.dependants > 0 {
+	lanes[own] = nil
+	if r.dependants > 0 {
 		lanes[own] = r
 	}
 	for len(lanes) > 0 && lanes[len(lanes)-1] == nil {
@@ -157,13 +167,15 @@ func (s Screen) Graph(outlook Outlook) {
 				mark = s.fateMark(f.Fate)
 			}
 		}
-		lanes, names = r.route(lanes, mark), append(names, r.name)
+		lanes = r.route(lanes, mark)
+		names = append(names, r.name)
 		width = max(width, ansi.StringWidth(r.cells))
 	}
 	for _, r := range rows {
 		words := tallyFates(r.forecasts)
 		if first := r.forecasts[0]; len(r.forecasts) == 1 {
-			if words = fateWords(first); first.Fate != engine.Depends && len(first.Why) > 0 {
+			words = fateWords(first)
+			if first.Fate != engine.Depends && len(first.Why) > 0 {
 				words += ": " + brief(first.Why)
 			}
 		}

@@ -80,7 +80,8 @@ type failureJSON struct {
 func WriteJSON(w io.Writer, summary Summary) error {
 	record := summary.Record
 	document := runJSON{Version: 1, Run: record.ID, Status: record.Status, DurationMS: record.Duration.Milliseconds(), Error: record.Error, Jobs: []jobJSON{}}
-	document.SavedMS, document.CriticalPath = saved(record.Jobs).Milliseconds(), []string{}
+	document.SavedMS = saved(record.Jobs).Milliseconds()
+	document.CriticalPath = []string{}
 	for _, outcome := range criticalPath(summary) {
 		document.CriticalPath = append(document.CriticalPath, outcome.Name)
 	}

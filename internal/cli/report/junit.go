@@ -43,7 +43,8 @@ func (o Outer) openJUnit() (*os.Root, error) {
 		return nil, err
 	}
 	defer workspace.Close()
-	if err = workspace.Mkdir(JUnitFolder, 0o777); err == nil {
+	err = workspace.Mkdir(JUnitFolder, 0o777)
+	if err == nil {
 		err = workspace.WriteFile(JUnitFolder+"/.gitignore", []byte(ownMark+o.ID), 0o666)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {

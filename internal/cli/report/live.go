@@ -108,11 +108,13 @@ func (l *live) Handle(event job.Event) {
 		if e.Upload {
 			name = "↑ " + printable(e.What)
 		}
-		if l.pulls[name] = (job.Pulling{Done: e.Done, Total: e.Total}); e.Done == e.Total {
+		l.pulls[name] = (job.Pulling{Done: e.Done, Total: e.Total})
+		if e.Done == e.Total {
 			delete(l.pulls, name)
 		}
 	case job.Pulling:
-		if l.pulls["↓ "+e.Image] = e; e.Done == e.Total {
+		l.pulls["↓ "+e.Image] = e
+		if e.Done == e.Total {
 			delete(l.pulls, "↓ "+e.Image)
 			l.settled = append(l.settled, l.screen.paint(dim, fmt.Sprintf("pulled %s (%s)", e.Image, Size(e.Total))))
 		}
@@ -254,10 +256,12 @@ func (l *live) draw(withFrame bool) {
 		out.WriteString("\r" + ansi.CursorUp(rows))
 	}
 	lines := l.settled
-	l.settled, l.drawn = nil, nil
+	l.settled = nil
+	l.drawn = nil
 	if withFrame {
 		for _, line := range l.frame(height) {
-			lines, l.drawn = append(lines, line), append(l.drawn, ansi.StringWidth(line))
+			lines = append(lines, line)
+			l.drawn = append(l.drawn, ansi.StringWidth(line))
 		}
 	}
 	l.mu.Unlock()

@@ -68,7 +68,8 @@ func (p *plain) Handle(event job.Event) {
 	case job.Output:
 		_, _ = p.jobs[e.Job].log.Write(e.Data)
 	case job.StepEnded:
-		if _ = p.jobs[e.Job].log.Flush(); e.Result.Status == job.Skipped {
+		_ = p.jobs[e.Job].log.Flush()
+		if e.Result.Status == job.Skipped {
 			p.line(e.Job, ">", e.Result.Name+" (skipped)")
 		}
 	case job.Ended:

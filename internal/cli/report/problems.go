@@ -13,9 +13,11 @@ import (
 // Problems prints each problem with its line underlined and its fix.
 func (s Screen) Problems(plan *pipeline.Plan, problems pipeline.Problems) {
 	for _, problem := range problems {
-		t, label := red, ""
+		t := red
+		label := ""
 		if problem.Warning {
-			t, label = yellow, s.paint(yellow, "warning:")+" "
+			t = yellow
+			label = s.paint(yellow, "warning:") + " "
 		}
 		s.hang(s.paint(bold, problem.Pos.String()+":")+" ", label+printable(problem.Message))
 		s.place(plan, problem.Pos, t)
@@ -47,7 +49,8 @@ func (s Screen) excerpt(plan *pipeline.Plan, pos pipeline.Position, t tone) {
 		return
 	}
 	start := min(max(pos.Column-1, 0), len(line))
-	before, rest := string(line[:start]), string(line[start:])
+	before := string(line[:start])
+	rest := string(line[start:])
 	context := min(60, max(room/3, room-1-ansi.StringWidth(rest)))
 	if excess := ansi.StringWidth(before) - context; excess > 0 {
 		before = ansi.TruncateLeft(before, excess, "…")

@@ -24,7 +24,8 @@ type Screen struct {
 func NewScreen(w io.Writer) Screen {
 	screen := Screen{Writer: w}
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		screen.terminal, screen.color = file, os.Getenv("NO_COLOR") == ""
+		screen.terminal = file
+		screen.color = os.Getenv("NO_COLOR") == ""
 	}
 	return screen
 }
@@ -91,7 +92,8 @@ func (s Screen) WarningMark() string { return s.paint(yellow, "!") }
 // Error prints an error and its fix, which may be empty.
 func (s Screen) Error(message, fix string) {
 	first, rest, _ := strings.Cut(message, "\n")
-	if s.Hang(s.paint(red, "ingot:")+" ", first); rest != "" {
+	s.Hang(s.paint(red, "ingot:")+" ", first)
+	if rest != "" {
 		s.printf("%s\n", printableLines(rest))
 	}
 	s.fix(fix)

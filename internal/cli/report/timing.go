@@ -29,7 +29,8 @@ func criticalPath(summary Summary) []job.Outcome {
 		before  *link
 		length  time.Duration
 	}
-	byName, longest := map[string]*link{}, &link{}
+	byName := map[string]*link{}
+	longest := &link{}
 	for i := range summary.Record.Jobs {
 		l := &link{outcome: &summary.Record.Jobs[i], before: &link{}}
 		for _, need := range summary.Plan.Job(l.outcome.Name).Needs {
@@ -37,10 +38,12 @@ func criticalPath(summary Summary) []job.Outcome {
 				l.before = other
 			}
 		}
-		if l.length = l.before.length; executed(*l.outcome) {
+		l.length = l.before.length
+		if executed(*l.outcome) {
 			l.length += l.outcome.Duration
 		}
-		if byName[l.outcome.Name] = l; l.length > longest.length {
+		byName[l.outcome.Name] = l
+		if l.length > longest.length {
 			longest = l
 		}
 	}
@@ -66,7 +69,8 @@ func (s Screen) timing(summary Summary) {
 	var parts []string
 	var total time.Duration
 	for _, outcome := range criticalPath(summary) {
-		parts, total = append(parts, outcome.Name+" "+Duration(outcome.Duration)), total+outcome.Duration
+		parts = append(parts, outcome.Name+" "+Duration(outcome.Duration))
+		total = total + outcome.Duration
 	}
 	if more := len(parts) - shownJobs; more > 1 {
 		parts = slices.Replace(parts, shownJobs/2, shownJobs/2+more, fmt.Sprintf("%d more", more))

@@ -63,7 +63,8 @@ func (t *Trace) begin(name, category string, thread int) int {
 
 func (t *Trace) end(index int, args traceArgs) {
 	if index >= 0 {
-		t.events[index].Duration, t.events[index].Args = t.now()-t.events[index].Start, args
+		t.events[index].Duration = t.now() - t.events[index].Start
+		t.events[index].Args = args
 	}
 }
 

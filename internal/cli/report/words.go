@@ -39,7 +39,8 @@ func printableLines(text string) string {
 
 // lastLines returns up to count printable lines from the end of a log.
 func lastLines(log []byte, count int) []string {
-	if log = bytes.TrimRight(log, "\r\n"); len(log) == 0 {
+	log = bytes.TrimRight(log, "\r\n")
+	if len(log) == 0 {
 		return nil
 	}
 	lines := strings.Split(string(log), "\n")

@@ -33,7 +33,8 @@ func wrap(head, text string, width int) string {
 	for _, word := range unbroken.FindAllString(text, -1) {
 		if column > indent && column+ansi.StringWidth(word) > width {
 			out.WriteString("\n" + pad("", indent))
-			word, column = strings.TrimLeft(word, " "), indent
+			word = strings.TrimLeft(word, " ")
+			column = indent
 		}
 		out.WriteString(word)
 		column += ansi.StringWidth(word)

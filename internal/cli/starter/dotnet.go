@@ -14,7 +14,8 @@ func dotnetJob(f folder) (*job, error) {
 	} else if strings.Contains(target, " ") {
 		target = "'" + target + "'"
 	}
-	projects, global := f.text("**/*.{csproj,fsproj,vbproj,props}")+f.setting("Directory.Build.props"), f.setting("global.json")
+	projects := f.text("**/*.{csproj,fsproj,vbproj,props}") + f.setting("Directory.Build.props")
+	global := f.setting("global.json")
 	j := &job{
 		title: ".NET", image: "mcr.microsoft.com/dotnet/sdk:" + cmp.Or(dotnetSDK(global, projects).String(), "10.0"),
 		// The image has only its own runtime, and tests may be built for an older one.
@@ -30,9 +31,11 @@ func dotnetJob(f folder) (*job, error) {
 	case platform:
 		test = "--project " + target
 	case mentions(strings.ToLower(projects), "junitxml.testlogger"):
-		test, j.reports = target+" --logger junit", map[string]string{"junit": "**/TestResults/*.xml"}
+		test = target + " --logger junit"
+		j.reports = map[string]string{"junit": "**/TestResults/*.xml"}
 	case mentions(projects, "Microsoft.NET.Test.Sdk", "MSTest.Sdk"):
-		test, j.reports = target+" --logger trx", map[string]string{"files": "**/TestResults/*.trx"}
+		test = target + " --logger trx"
+		j.reports = map[string]string{"files": "**/TestResults/*.trx"}
 	}
 	j.steps = []step{{
 		name: "build and test", run: "dotnet build " + target + "\ndotnet test --no-build " + test, downloads: true,
@@ -46,7 +49,8 @@ func dotnetSDK(global, projects string) version {
 	framework := newest(`[>;]\s*net(\d{1,2}\.\d)\b`, projects)
 	// global.json may have comments. Unless it says otherwise, only a patch of its SDK will do.
 	pinned := parseVersion(capture(`"version"\s*:\s*"(\d{1,2}\.\d\.[1-9]\d\d)"`, global))
-	switch global = strings.ToLower(global); {
+	global = strings.ToLower(global)
+	switch {
 	case pinned == nil || mentions(global, `major"`) && pinned.before(framework...):
 		return framework
 	case mentions(global, `feature"`, `minor"`, `major"`):

@@ -20,13 +20,15 @@ func goJob(f folder) (*job, error) {
 	if !slices.ContainsFunc(f.find("**/*.go"), func(name string) bool { return strings.Contains(f.raw(name), "//go:embed") }) {
 		j.reads = []string{"**/go.{mod,sum,work,work.sum}", "**/{*.go,testdata}"}
 	}
-	packages, test := "./...", "go test"
+	packages := "./..."
+	test := "go test"
 	if f.has("go.work") {
 		// ./... stops at the edge of a module.
 		packages = "$(go list -m -f '{{.Path}}/...')"
 	}
 	if capture(`(?m)^\s*(?:tool\s+)?(gotest\.tools/gotestsum)\s*$`, manifest) != "" {
-		test, j.reports["junit"] = "go tool gotestsum --junitfile junit.xml --", "junit.xml"
+		test = "go tool gotestsum --junitfile junit.xml --"
+		j.reports["junit"] = "junit.xml"
 	}
 	j.download("go mod download")
 	j.run("go vet "+packages, test+" -coverprofile coverage.out "+packages)

@@ -48,8 +48,10 @@ func mavenJob(f folder) (*job, error) {
 	if capture(`(?m)^(distributionSha256Sum)=\w`, f.read(properties)) != "" && strings.Contains(f.read("mvnw"), "unzip") {
 		program = ""
 	}
-	if j.image = fmt.Sprint("eclipse-temurin:", jdk); program == "" {
-		program, j.image = "mvn", fmt.Sprint("maven:3-eclipse-temurin-", jdk)
+	j.image = fmt.Sprint("eclipse-temurin:", jdk)
+	if program == "" {
+		program = "mvn"
+		j.image = fmt.Sprint("maven:3-eclipse-temurin-", jdk)
 	}
 	j.download(program + " --batch-mode verify")
 	if f.has("**/src/test/**") {
@@ -68,7 +70,8 @@ func gradleJob(f folder) (*job, error) {
 		return nil, fmt.Errorf("the Gradle project in %q needs an image with the Android SDK", f.dir)
 	}
 	// Each Gradle runs only on some releases of Java.
-	usual, least := defaultJDK, 0
+	usual := defaultJDK
+	least := 0
 	switch gradle := newest(`gradle-(\d{1,2}\.\d{1,2})`, f.read("gradle/wrapper/gradle-wrapper.properties")); {
 	case gradle == nil || !gradle.before(9):
 		least = 17
@@ -79,8 +82,10 @@ func gradleJob(f folder) (*job, error) {
 	}
 	jdk := max(least, jdkFor(javaVersion(f, `(?:JavaLanguageVersion\.of\(|jvmToolchain\(|JavaVersion\.VERSION_|sourceCompatibility\s*=\s*)["']?`, j.manifest), usual))
 	program := wrapper(f, "gradlew", "gradle/wrapper/gradle-wrapper.jar")
-	if j.image = fmt.Sprint("eclipse-temurin:", jdk); program == "" {
-		program, j.image = "gradle", fmt.Sprint("gradle:jdk", jdk)
+	j.image = fmt.Sprint("eclipse-temurin:", jdk)
+	if program == "" {
+		program = "gradle"
+		j.image = fmt.Sprint("gradle:jdk", jdk)
 	}
 	j.download(program + " --no-daemon build")
 	if f.has("**/src/*[tT]est/**") {

@@ -104,7 +104,9 @@ func nodeJob(f folder) (*job, error) {
 		return nil, err
 	}
 	const exact = `(?m)^\s*v?(\d{1,3}(?:\.\d{1,3}){0,2})\b`
-	pinned, manager, workspace := f.setting(".nvmrc", ".node-version"), managerOf(f, p), members(f, p)
+	pinned := f.setting(".nvmrc", ".node-version")
+	manager := managerOf(f, p)
+	workspace := members(f, p)
 	release := cmp.Or(capture(exact, pinned), capture(`(?m)^lts/([a-z]{1,20})\s*$`, pinned), capture(exact, p.Volta.Node), oldestIn(p.Engines.Node, version{20}), "24")
 	j := &job{
 		title: "Node (" + manager.name + ")", image: "node:" + release, env: manager.env,
@@ -143,7 +145,9 @@ func addInEach(j *job, manager nodeManager, script string, workspace []nodePacka
 
 // addNodeTest asks the test runners that it knows for JUnit.
 func addNodeTest(j *job, p nodePackage, manager nodeManager, node version) {
-	script, test, report := p.Scripts["test"], step{run: manager.name + " run test"}, "junit.xml"
+	script := p.Scripts["test"]
+	test := step{run: manager.name + " run test"}
+	report := "junit.xml"
 	flags := onlyIf(manager.name == "npm", " --")
 	switch program, _, _ := strings.Cut(script, " "); {
 	case mentions(script, "reporter", "&", ";", "|"):
@@ -158,7 +162,8 @@ func addNodeTest(j *job, p nodePackage, manager nodeManager, node version) {
 	default:
 		report = ""
 	}
-	if j.steps = append(j.steps, test); report != "" {
+	j.steps = append(j.steps, test)
+	if report != "" {
 		j.reports = map[string]string{"junit": report}
 	}
 }

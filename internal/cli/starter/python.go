@@ -48,11 +48,13 @@ func pythonJob(f folder) (*job, error) {
 		image: "python:" + release, reachesOut: strings.Contains(declared, "../"),
 		git: f.dir == "." && mentions(declared, "setuptools_scm", "setuptools-scm", "hatch-vcs", "uv-dynamic-versioning"),
 	}
-	test, withPytest := "python -m compileall -q .", false
+	test := "python -m compileall -q ."
+	withPytest := false
 	if f.has("manage.py") && !strings.Contains(declared, "pytest") {
 		test = "python manage.py test"
 	} else if f.has("**/{test_*,*_test}.py") {
-		test, j.reports = "python -m pytest --junitxml junit.xml", map[string]string{"junit": "junit.xml"}
+		test = "python -m pytest --junitxml junit.xml"
+		j.reports = map[string]string{"junit": "junit.xml"}
 		withPytest = true
 	}
 	if f.has("uv.lock") || p.Tool.UV != nil {
@@ -67,7 +69,8 @@ func pythonJob(f folder) (*job, error) {
 
 func useUV(j *job, f folder, p pyproject, test string, withPytest bool) {
 	const cache = "/cache/uv"
-	j.title, j.caches = "Python (uv)", map[string]string{"uv": cache}
+	j.title = "Python (uv)"
+	j.caches = map[string]string{"uv": cache}
 	flags := onlyIf(p.Tool.UV != nil && p.Tool.UV.Workspace != nil, " --all-packages")
 	for _, extra := range forTests(p.Project.Extras) {
 		flags += " --extra " + extra
@@ -101,7 +104,8 @@ var (
 )
 
 func usePip(j *job, f folder, p pyproject, test string, withPytest bool) {
-	j.title, j.caches = "Python (pip)", map[string]string{"pip": "/root/.cache/pip"}
+	j.title = "Python (pip)"
+	j.caches = map[string]string{"pip": "/root/.cache/pip"}
 	files := slices.DeleteFunc(slices.Clone(requirementFiles), func(name string) bool { return !f.has(name) })
 	install := step{name: "install", inputs: append([]string{}, f.present(files...)...), downloads: true}
 	for _, name := range files {
@@ -112,7 +116,8 @@ func usePip(j *job, f folder, p pyproject, test string, withPytest bool) {
 			}
 		}
 	}
-	if install.run += onlyIf(withPytest, " pytest"); install.run != "" {
+	install.run += onlyIf(withPytest, " pytest")
+	if install.run != "" {
 		install.run = "pip install" + install.run
 		j.steps = append(j.steps, install)
 	}

@@ -69,10 +69,13 @@ func Write(files fs.FS, paths []string) (draft Draft) {
 				draft.Skipped = append(draft.Skipped, fmt.Errorf("the name of the folder %q has special characters", f.dir))
 			} else if j, err := k.draft(f); err != nil {
 				// Its parts cannot be built on their own.
-				draft.Skipped, covered = append(draft.Skipped, err), append(covered, f.dir)
+				draft.Skipped = append(draft.Skipped, err)
+				covered = append(covered, f.dir)
 			} else if j != nil {
-				j.folder, j.name = f, freeName(jobs, k, f.dir)
-				jobs, covered = append(jobs, j), append(covered, f.dir)
+				j.folder = f
+				j.name = freeName(jobs, k, f.dir)
+				jobs = append(jobs, j)
+				covered = append(covered, f.dir)
 			}
 		}
 	}

@@ -65,7 +65,8 @@ func TestPipelines(t *testing.T) {
 	projects, _ := filepath.Glob("testdata/*.txtar")
 	for _, name := range projects {
 		t.Run(filepath.Base(name), func(t *testing.T) {
-			got, golden := drafted(t, readProject(t, name, bytes.Clone)), strings.TrimSuffix(name, "txtar")+"yml"
+			got := drafted(t, readProject(t, name, bytes.Clone))
+			golden := strings.TrimSuffix(name, "txtar") + "yml"
 			if *update {
 				_ = os.WriteFile(golden, []byte(got), 0o644)
 			}

@@ -37,18 +37,21 @@ func oldestIn(versions string, floor version) string {
 	var oldest version
 	reachesFloor := true
 	for _, match := range bound.FindAllStringSubmatch(versions[strings.LastIndex(versions, "|")+1:], -1) {
-		operator, v := match[1], parseVersion(match[2])
+		operator := match[1]
+		v := parseVersion(match[2])
 		line := append(slices.Clone(v), 0)[:len(floor)]
 		switch {
 		case operator == "!=":
 		case strings.HasPrefix(operator, "<"):
 			reachesFloor = reachesFloor && (floor.before(line...) || operator == "<=" && slices.Equal(floor, line))
 		case strings.HasPrefix(operator, ">") || len(v) < len(floor):
-			if oldest = line; operator == ">" && len(v) == len(floor) {
+			oldest = line
+			if operator == ">" && len(v) == len(floor) {
 				oldest[len(oldest)-1]++
 			}
 		default:
-			oldest, reachesFloor = line, false
+			oldest = line
+			reachesFloor = false
 		}
 	}
 	if oldest != nil && reachesFloor && oldest.before(floor...) {

@@ -80,7 +80,8 @@ func (t *Terminal) Open(ctx context.Context, greeting string) (*Session, error) 
 	forwarding.Go(func() { t.forward(ctx, input, session.IsTerminal) })
 	session.Close = func() {
 		stop()
-		if forwarding.Wait(); session.IsTerminal {
+		forwarding.Wait()
+		if session.IsTerminal {
 			_ = term.Restore(fd, cooked)
 		}
 		resume()
@@ -106,7 +107,8 @@ func (t *Terminal) forward(ctx context.Context, input chan<- daemon.Input, isTer
 			columns, rows, _ := term.GetSize(int(t.in.Fd()))
 			next = daemon.Input{Rows: uint32(rows), Columns: uint32(columns)}
 		case data, open := <-keys:
-			if next = (daemon.Input{Data: data, End: !open}); !open {
+			next = (daemon.Input{Data: data, End: !open})
+			if !open {
 				keys = nil
 			}
 		}

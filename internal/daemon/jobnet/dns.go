@@ -56,7 +56,8 @@ func nameservers() []netip.AddrPort {
 func dialNameserver(ctx context.Context) (conn *net.TCPConn, err error) {
 	dialer := net.Dialer{Timeout: failover}
 	for _, server := range nameservers() {
-		if conn, err = dialer.DialTCP(ctx, string(overTCP), netip.AddrPort{}, server); err == nil {
+		conn, err = dialer.DialTCP(ctx, string(overTCP), netip.AddrPort{}, server)
+		if err == nil {
 			break
 		}
 	}
@@ -105,7 +106,9 @@ func resolve(ctx context.Context, query []byte) []byte {
 		}
 	}
 	// Saying so spares the member its time-out.
-	header.Response, header.RecursionAvailable, header.RCode = true, true, dnsmessage.RCodeServerFailure
+	header.Response = true
+	header.RecursionAvailable = true
+	header.RCode = dnsmessage.RCodeServerFailure
 	failure, _ := (&dnsmessage.Message{Header: header, Questions: questions}).Pack()
 	return failure
 }

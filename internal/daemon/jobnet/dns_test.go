@@ -22,7 +22,8 @@ func serveDNS(t *testing.T, address string, code dnsmessage.RCode) {
 	serveUDP(t, at, func(query []byte) []byte {
 		var message dnsmessage.Message
 		_ = message.Unpack(query)
-		message.Response, message.RCode = true, code
+		message.Response = true
+		message.RCode = code
 		answer, _ := message.Pack()
 		return answer
 	})

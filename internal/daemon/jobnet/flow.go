@@ -35,7 +35,8 @@ type flow struct {
 func (g *gateway) startFlow(request *udp.ForwarderRequest, idle time.Duration, serve func(*flow)) bool {
 	f := &flow{idle: idle, table: &g.udpFlows}
 	var err tcpip.Error
-	if f.endpoint, err = request.CreateEndpoint(&f.events); err != nil {
+	f.endpoint, err = request.CreateEndpoint(&f.events)
+	if err != nil {
 		return false
 	}
 	f.ctx, f.end = context.WithCancel(g.ctx)

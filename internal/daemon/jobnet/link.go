@@ -48,7 +48,8 @@ func admissible(packet header.IPv4) bool {
 	if !packet.IsValid(len(packet)) {
 		return false
 	}
-	from, to := addressOf(packet.SourceAddress()), addressOf(packet.DestinationAddress())
+	from := addressOf(packet.SourceAddress())
+	to := addressOf(packet.DestinationAddress())
 	if !subnet.Contains(from) || from == Gateway {
 		return false
 	}

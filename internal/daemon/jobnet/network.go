@@ -117,5 +117,7 @@ func (n *Network) Close() {
 	for _, member := range n.members {
 		member.close()
 	}
-	n.gateway, n.hub, n.members = nil, nil, nil
+	n.gateway = nil
+	n.hub = nil
+	n.members = nil
 }

@@ -55,7 +55,8 @@ func TestServicesShareAPort(t *testing.T) {
 }
 
 func TestNetworksAreApart(t *testing.T) {
-	a, b := newNetwork(t, outbound, "db"), newNetwork(t, outbound, "db")
+	a := newNetwork(t, outbound, "db")
+	b := newNetwork(t, outbound, "db")
 	db := netip.AddrPortFrom(a.Address("db"), 5432)
 	place(a.Namespace("db")).serveTCP(t, db, say("a"))
 	steps(b).expectError(t, overTCP, db, unix.ECONNREFUSED)
@@ -91,7 +92,8 @@ func TestCloseLeavesNothing(t *testing.T) {
 	udp := serveUDP(t, anyPort(outside), echo)
 	// A finalizer would hide a descriptor that was not closed.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	goroutines, descriptors := runtime.NumGoroutine(), len(links(t, "/proc/self/fd/*"))
+	goroutines := runtime.NumGoroutine()
+	descriptors := len(links(t, "/proc/self/fd/*"))
 
 	n := newNetwork(t, outbound, "db")
 	open := steps(n).connect(t, overTCP, tcp)

@@ -78,7 +78,8 @@ func TestPacketsThatBypassRouting(t *testing.T) {
 
 	for _, address := range append(forbidden, outside.String()) {
 		length := header.UDPMinimumSize + len(address)
-		ip, udp := make(header.IPv4, header.IPv4MinimumSize), make(header.UDP, header.UDPMinimumSize)
+		ip := make(header.IPv4, header.IPv4MinimumSize)
+		udp := make(header.UDP, header.UDPMinimumSize)
 		ip.Encode(&header.IPv4Fields{
 			TotalLength: uint16(len(ip) + length),
 			TTL:         64,

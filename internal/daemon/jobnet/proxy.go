@@ -82,7 +82,9 @@ func readSOCKSRequest(client *bufio.Reader) (host string, err error) {
 	if _, err := io.ReadFull(client, head[:]); err != nil {
 		return "", err
 	}
-	version, command, kind := head[0], head[1], head[3]
+	version := head[0]
+	command := head[1]
+	kind := head[3]
 	if version != socksVersion || command != socksConnect {
 		return "", nil
 	}

@@ -35,7 +35,8 @@ func (g *gateway) acceptTCP(request *tcp.ForwarderRequest) {
 // forwardTCP dials before it answers the SYN, so that a member that waits for
 // a port to open is not told so too early.
 func (g *gateway) forwardTCP(request *tcp.ForwarderRequest) {
-	from, to := origin(request.ID()), destination(request.ID())
+	from := origin(request.ID())
+	to := destination(request.ID())
 	contact := g.outside.open(from)
 	defer contact.close()
 	toProxy := g.outside.isProxy(to)

@@ -93,7 +93,8 @@ func readDatagram(conn *net.UDPConn) (datagram []byte, err error) {
 		buffer := datagrams.Get().(*[1 << 16]byte)
 		defer datagrams.Put(buffer)
 		var n int
-		if n, err = unix.Read(int(fd), buffer[:]); err == nil {
+		n, err = unix.Read(int(fd), buffer[:])
+		if err == nil {
 			datagram = bytes.Clone(buffer[:n])
 		}
 		return !errors.Is(err, unix.EAGAIN)

@@ -44,7 +44,8 @@ func (n *Network) wire(outbound bool) (*packetSocket, error) {
 	}
 
 	var err error
-	if n.hub, err = enterNewNamespace(); err != nil {
+	n.hub, err = enterNewNamespace()
+	if err != nil {
 		return nil, err
 	}
 	defer n.hub.seal()
@@ -56,7 +57,8 @@ func (n *Network) wire(outbound bool) (*packetSocket, error) {
 		if len(ports) == 1 {
 			portAddress = hardwareAddress(Gateway)
 		}
-		if ports[i], err = member.plugInto(n.hub, "port"+strconv.Itoa(i), portAddress, memberAddress(i)); err != nil {
+		ports[i], err = member.plugInto(n.hub, "port"+strconv.Itoa(i), portAddress, memberAddress(i))
+		if err != nil {
 			return nil, err
 		}
 		if err := member.addRoutes(outbound); err != nil {
@@ -65,7 +67,8 @@ func (n *Network) wire(outbound bool) (*packetSocket, error) {
 	}
 	uplink := ports[0]
 	if len(ports) > 1 {
-		if uplink, err = n.hub.bridge(ports); err != nil {
+		uplink, err = n.hub.bridge(ports)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -134,7 +134,8 @@ func (l *ledger) present(files map[string]*file, step Step, now instant) {
 		if files[name] != nil {
 			return false
 		}
-		if r.MissedBy |= bit; r.Left == 0 {
+		r.MissedBy |= bit
+		if r.Left == 0 {
 			r.Left = now
 		}
 		forget := now-r.Left > memory.Nanoseconds()
@@ -144,7 +145,8 @@ func (l *ledger) present(files map[string]*file, step Step, now instant) {
 		return forget
 	})
 	l.Steps |= bit
-	l.Running, l.Process = l.Running+1, thisProcess
+	l.Running = l.Running + 1
+	l.Process = thisProcess
 }
 
 // noteRecipe outdates the outputs that were made with another image, script or variable.
@@ -201,7 +203,8 @@ func (l *ledger) finish(written map[string]stat, began instant) {
 			r = &record{Floor: l.Horizon, MissedBy: l.Steps}
 			l.Files[name] = r
 		}
-		r.Written, r.WrittenAt = current, began
+		r.Written = current
+		r.WrittenAt = began
 	}
 	l.Running = max(0, l.Running-1)
 }

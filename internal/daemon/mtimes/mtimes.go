@@ -86,7 +86,8 @@ func Begin(ctx context.Context, workspace string, step Step, mounts []Mount) (*V
 	}
 	var err error
 	v.files, err = walk(ctx, workspace)
-	if reading.Wait(); err != nil {
+	reading.Wait()
+	if err != nil {
 		return nil, err
 	}
 	if err := sumAll(ctx, workspace, v.files, ledgers); err != nil {
@@ -149,7 +150,8 @@ func walk(ctx context.Context, root string) (map[string]*file, error) {
 		entries, err := os.ReadDir(root + folder)
 		for _, entry := range entries {
 			name := folder + "/" + entry.Name()
-			if err = cmp.Or(err, ctx.Err()); err != nil {
+			err = cmp.Or(err, ctx.Err())
+			if err != nil {
 				break
 			} else if entry.IsDir() && !group.TryGo(func() error { return visit(name) }) {
 				err = visit(name)
@@ -185,7 +187,8 @@ func sumAll(ctx context.Context, workspace string, files map[string]*file, ledge
 		group.Go(func() (err error) {
 			buffer := make([]byte, 64<<10)
 			for _, name := range part {
-				if err = cmp.Or(err, ctx.Err()); err == nil {
+				err = cmp.Or(err, ctx.Err())
+				if err == nil {
 					files[name].sum, err = contentSum(workspace+name, files[name].isLink, buffer)
 				}
 			}

@@ -56,7 +56,8 @@ func (b storedBlob) Snapshot(ctx context.Context, job solver.JobContext) (cache.
 		return nil, err
 	}
 	var done cache.ImmutableRef
-	if err = b.copyInto(ctx, folder, content); err == nil {
+	err = b.copyInto(ctx, folder, content)
+	if err == nil {
 		done, err = folder.Commit(ctx)
 	}
 	if err != nil {
@@ -92,7 +93,8 @@ func (b storedBlob) copyInto(ctx context.Context, folder cache.MutableRef, conte
 	defer context.AfterFunc(ctx, func() { _ = content.Close() })()
 	verifier := b.digest.Verifier()
 	_, err = io.CopyBuffer(io.MultiWriter(copied, verifier), struct{ io.Reader }{content}, make([]byte, 4<<20))
-	if err = errors.Join(err, copied.Close()); ctx.Err() != nil {
+	err = errors.Join(err, copied.Close())
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err == nil && !verifier.Verified() {
 		// The client finds the digest in this text.

@@ -128,7 +128,8 @@ func (b *buildKit) replaceSources(store *cas.Store) error {
 		return err
 	}
 	b.worker.SourceManager.Register(storeSource{Source: blobs, store: store})
-	if b.worker.HTTPSource, err = httpsource.NewSource(httpsource.Opt{CacheAccessor: b.worker.CacheMgr, Transport: newDownloads()}); err != nil {
+	b.worker.HTTPSource, err = httpsource.NewSource(httpsource.Opt{CacheAccessor: b.worker.CacheMgr, Transport: newDownloads()})
+	if err != nil {
 		return err
 	}
 	b.worker.SourceManager.Register(b.worker.HTTPSource)
@@ -136,7 +137,8 @@ func (b *buildKit) replaceSources(store *cas.Store) error {
 }
 
 func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
-	root, runcPath := b.files.BuildKit(), os.Getenv(daemon.RuncVariable)
+	root := b.files.BuildKit()
+	runcPath := os.Getenv(daemon.RuncVariable)
 	factory, err := b.chooseSnapshotter(ctx, root)
 	if err != nil {
 		return err
@@ -165,7 +167,8 @@ func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
 	options.RegistryHosts = resolver.NewRegistryConfig(nil)
 	torn := &tornCommits{Snapshotter: options.Snapshotter}
 	options.Snapshotter = torn
-	if b.worker, err = base.NewWorker(context.WithoutCancel(ctx), options); err != nil {
+	b.worker, err = base.NewWorker(context.WithoutCancel(ctx), options)
+	if err != nil {
 		return err
 	}
 	b.worker.CacheMgr = wholeCache{Manager: b.worker.CacheMgr, torn: torn}

@@ -17,11 +17,13 @@ func TestAnIdleDaemonLetsGoOfItsLeasesOnImages(t *testing.T) {
 		return nil
 	})
 	b.durability.enter()
-	if b.rest(); !held {
+	b.rest()
+	if !held {
 		t.Error("a client has lost its lease")
 	}
 	b.durability.leave()
-	if b.rest(); held {
+	b.rest()
+	if held {
 		t.Error("the lease outlasts all clients")
 	}
 }

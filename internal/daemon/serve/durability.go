@@ -83,7 +83,8 @@ func (d *durability) enter() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// Where the mark cannot be written, the databases go on flushing.
-	if d.clients++; !d.relaxed && d.writeMark() == nil {
+	d.clients++
+	if !d.relaxed && d.writeMark() == nil {
 		d.relaxed, _ = true, d.setNoSync(true)
 	}
 }
@@ -120,7 +121,8 @@ func (d *durability) settle(final bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.relaxed && (d.clients == 0 || final) {
-		if d.relaxed = false; d.setNoSync(false) == nil {
+		d.relaxed = false
+		if d.setNoSync(false) == nil {
 			_ = os.Remove(d.mark())
 		}
 	}

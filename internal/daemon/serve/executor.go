@@ -84,9 +84,12 @@ func (e *stepExecutor) runStep(ctx context.Context, c *container, w *watcher) (r
 	if w.request.Network.IsValid() {
 		meta.ExtraHosts = []executor.HostIP{{IP: w.request.Network.AsSlice()}}
 	}
-	c.process.Stdout, c.process.Stderr = w, w
+	c.process.Stdout = w
+	c.process.Stderr = w
 	if w.request.Interactive {
-		meta.Tty, c.process.Stdin, c.process.Resize = w.request.Terminal, w.keys, w.sizes
+		meta.Tty = w.request.Terminal
+		c.process.Stdin = w.keys
+		c.process.Resize = w.sizes
 	}
 	exports, err := mountExports(c)
 	if err != nil {

@@ -59,7 +59,8 @@ func (j *janitor) run(ctx context.Context) {
 			backoff = min(2*backoff, longestRetry)
 		}
 		time.Sleep(rest)
-		started, limit := time.Now(), j.limit.Load()
+		started := time.Now()
+		limit := j.limit.Load()
 		report, err := j.trim(ctx, budget.Policy{Limit: limit})
 		if err != nil && ctx.Err() == nil {
 			slog.Error("cannot keep to the disk budget", "error", err)
@@ -69,7 +70,8 @@ func (j *janitor) run(ctx context.Context) {
 		}
 		j.buildkit.rest()
 		// What is in use now may be free later.
-		if retry = nil; limit > 0 && report.Total() > limit {
+		retry = nil
+		if limit > 0 && report.Total() > limit {
 			retry = time.After(backoff)
 		}
 		// On a busy machine the janitor takes at most a fifth of one core.

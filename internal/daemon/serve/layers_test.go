@@ -10,14 +10,16 @@ import (
 )
 
 func TestLayersAreForgottenOnceBuildKitHasLostThem(t *testing.T) {
-	layers, built := newBuildLayers(), time.Now().Add(-time.Second)
+	layers := newBuildLayers()
+	built := time.Now().Add(-time.Second)
 	for _, name := range []string{"kept", "evicted", "rebuilt", "dropped", "discarded"} {
 		layers.note(&executor.Meta{Args: []string{name}, ExtraHosts: []executor.HostIP{{Host: name}}})
 	}
 	layers.drop("DROPPED")
 	layers.drop("discarded")
 	// Each dropped generation has an entry for its command and one for its mark.
-	if layers.forget(nil, time.Now()); len(layers.made) != 3 || len(layers.dropped) != 4 {
+	layers.forget(nil, time.Now())
+	if len(layers.made) != 3 || len(layers.dropped) != 4 {
 		t.Errorf("of layers that may not be listed yet, it knows only %v and %v", layers.made, layers.dropped)
 	}
 
@@ -27,7 +29,8 @@ func TestLayersAreForgottenOnceBuildKitHasLostThem(t *testing.T) {
 	if len(layers.made) != 1 || len(layers.dropped) != 1 {
 		t.Errorf("it still knows %v and %v", layers.made, layers.dropped)
 	}
-	if layers.drop("kept"); !layers.isDropped(prefix+"kept", built) || !layers.isDropped(prefix+"dropped", built) {
+	layers.drop("kept")
+	if !layers.isDropped(prefix+"kept", built) || !layers.isDropped(prefix+"dropped", built) {
 		t.Error("it has forgotten a layer that BuildKit still has")
 	}
 }

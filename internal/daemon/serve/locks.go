@@ -70,7 +70,8 @@ func (l *locks) take(own *lockHolder) (daemon.LockReply, <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.holders == nil {
-		l.holders, l.changed = map[string][]*lockHolder{}, make(chan struct{})
+		l.holders = map[string][]*lockHolder{}
+		l.changed = make(chan struct{})
 	}
 	others := l.holders[own.request.Name]
 	lane, obstacle := findLane(own.request, others)
@@ -85,7 +86,8 @@ func (l *locks) take(own *lockHolder) (daemon.LockReply, <-chan struct{}) {
 		holder.Suspended = obstacle.isSuspended()
 		return daemon.LockReply{Waiting: true, Holder: holder}, l.changed
 	}
-	own.lane, own.lastBeat = lane, time.Now()
+	own.lane = lane
+	own.lastBeat = time.Now()
 	l.holders[own.request.Name] = append(others, own)
 	overtook := slices.ContainsFunc(others, func(other *lockHolder) bool { return other.overtaken })
 	return daemon.LockReply{Lane: lane, Overtook: overtook, WantsHeartbeats: true}, nil

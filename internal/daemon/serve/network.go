@@ -55,7 +55,8 @@ func (n *networks) hold(request daemon.NetworkRequest, call daemon.Call[daemon.N
 		reply.Shared = err.Error()
 	} else {
 		defer own.Close()
-		if j.resolvConf, err = writeResolvConf(); err != nil {
+		j.resolvConf, err = writeResolvConf()
+		if err != nil {
 			return err
 		}
 		defer os.Remove(j.resolvConf)
@@ -64,7 +65,8 @@ func (n *networks) hold(request daemon.NetworkRequest, call daemon.Call[daemon.N
 
 	n.mu.Lock()
 	if n.byToken == nil {
-		n.byToken, n.last = map[netip.Addr]*jobNetwork{}, stepcall.NetworkTokens.Addr()
+		n.byToken = map[netip.Addr]*jobNetwork{}
+		n.last = stepcall.NetworkTokens.Addr()
 	}
 	n.last = n.last.Next()
 	reply.Token = n.last
@@ -121,7 +123,8 @@ func (n *networks) join(ctx context.Context, meta *executor.Meta) (joined contex
 			token = address.Unmap()
 		}
 	}
-	if meta.ExtraHosts = nil; !token.IsValid() || meta.NetMode == pb.NetMode_NONE || token == stepcall.NetworkTokens.Addr() {
+	meta.ExtraHosts = nil
+	if !token.IsValid() || meta.NetMode == pb.NetMode_NONE || token == stepcall.NetworkTokens.Addr() {
 		return ctx, func() {}, nil
 	}
 	n.mu.Lock()
@@ -134,13 +137,15 @@ func (n *networks) join(ctx context.Context, meta *executor.Meta) (joined contex
 
 	meta.Env = executor.ReplaceEnv(j.request.Env, meta.Env)
 	if j.own == nil {
-		meta.NetMode, meta.ExtraHosts = pb.NetMode_HOST, []executor.HostIP{{Host: stepcall.HostName, IP: []byte{127, 0, 0, 1}}}
+		meta.NetMode = pb.NetMode_HOST
+		meta.ExtraHosts = []executor.HostIP{{Host: stepcall.HostName, IP: []byte{127, 0, 0, 1}}}
 		return ctx, j.members.Done, nil
 	}
 	meta.ExtraHosts = []executor.HostIP{{Host: stepcall.HostName, IP: jobnet.Gateway.AsSlice()}}
 	member := ""
 	for _, service := range j.request.Services {
-		if meta.ExtraHosts = append(meta.ExtraHosts, executor.HostIP{Host: service, IP: j.own.Address(service).AsSlice()}); service == meta.Hostname {
+		meta.ExtraHosts = append(meta.ExtraHosts, executor.HostIP{Host: service, IP: j.own.Address(service).AsSlice()})
+		if service == meta.Hostname {
 			member = service
 		}
 	}

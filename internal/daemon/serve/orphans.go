@@ -42,7 +42,8 @@ func deadOrphan(stat []byte) (pid int, is bool) {
 	var parent, group, session int
 	// A name can hold any character.
 	end := bytes.LastIndexByte(stat, ')') + 1
-	name, rest := stat[:end], stat[end:]
+	name := stat[:end]
+	rest := stat[end:]
 	_, _ = fmt.Sscan(string(name), &pid)
 	_, _ = fmt.Sscanf(string(rest), " %c %d %d %d", &state, &parent, &group, &session)
 	return pid, state == 'Z' && parent == 1 && (session != 1 || bytes.Contains(name, []byte("(runc:[")))

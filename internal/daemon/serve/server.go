@@ -123,11 +123,13 @@ func (s *server) open(ctx context.Context, h home.Home) error {
 	if err := isolate(s.files, s.status.Rootless); err != nil {
 		return err
 	}
-	if s.buildkit, err = openBuildKit(ctx, s.files, store, s.settings, s.status.Rootless); err != nil {
+	s.buildkit, err = openBuildKit(ctx, s.files, store, s.settings, s.status.Rootless)
+	if err != nil {
 		return err
 	}
 	volumeListOf(s.files).mendAll()
-	s.status.Snapshotter, s.status.BuildKit = s.buildkit.snapshotter, version.BuildKit()
+	s.status.Snapshotter = s.buildkit.snapshotter
+	s.status.BuildKit = version.BuildKit()
 	s.status.Runtime, _, _ = daemon.RuncVersion(ctx)
 	s.janitor = newJanitor(s.files, store, s.buildkit)
 	if s.settings.SweepOnly {
@@ -138,12 +140,14 @@ func (s *server) open(ctx context.Context, h home.Home) error {
 		return err
 	}
 	return s.files.WithSocket(func(path string) (err error) {
-		if s.listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path}); err != nil {
+		s.listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
+		if err != nil {
 			return err
 		}
 		// The short path is not valid by then.
 		s.listener.SetUnlinkOnClose(false)
-		if s.socket, err = os.Stat(path); err != nil {
+		s.socket, err = os.Stat(path)
+		if err != nil {
 			return err
 		}
 		return os.Chmod(path, 0o600)

@@ -16,12 +16,14 @@ import (
 func (b *buildKit) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 	records, err := b.worker.DiskUsage(ctx, client.DiskUsageInfo{})
 	snapshots := make([]budget.Snapshot, len(records))
-	kept, oldest := map[job.Execution]bool{}, map[string]time.Time{}
+	kept := map[job.Execution]bool{}
+	oldest := map[string]time.Time{}
 	for i, record := range records {
 		snapshots[i] = daemon.SnapshotOf(record)
 		if call, isStep := stepcall.Described(record.Description); isStep {
 			_, failed := b.executor.failed.Load(call.Execution)
-			snapshots[i].Once, kept[call.Execution] = call.Once || failed, true
+			snapshots[i].Once = call.Once || failed
+			kept[call.Execution] = true
 			continue
 		}
 		plain, mark := stepcall.CutMark(record.Description)

@@ -65,7 +65,8 @@ func (ws *watchers) watch(request daemon.WatchRequest, call daemon.Call[daemon.S
 	queue := make(chan daemon.Input, typeAhead)
 	go func() {
 		for input := range queue {
-			if _, _ = typed.Write(input.Data); input.End {
+			_, _ = typed.Write(input.Data)
+			if input.End {
 				_ = typed.Close()
 			}
 		}

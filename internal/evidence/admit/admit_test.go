@@ -21,8 +21,11 @@ func head() string {
 
 func decide(p *Policy) Decision {
 	j := &evidence.Job{}
-	j.Name, j.Status, j.Reports.Tests = "test", "passed", &findings.Tests{Total: 3, Passed: 3}
-	j.Started, j.Subjects = time.Now().Add(-time.Hour), make([]evidence.Subject, 200)
+	j.Name = "test"
+	j.Status = "passed"
+	j.Reports.Tests = &findings.Tests{Total: 3, Passed: 3}
+	j.Started = time.Now().Add(-time.Hour)
+	j.Subjects = make([]evidence.Subject, 200)
 	return p.Decide(&evidence.Verified{Jobs: map[string]*evidence.Job{"test": j}}, evidence.Origin{Job: j}, time.Now())
 }
 

@@ -51,7 +51,8 @@ func (p *Policy) Decide(v *evidence.Verified, origin evidence.Origin, now time.T
 	for _, r := range p.rules {
 		verdict := Verdict{Rule: r.name, Passed: r.condition.holds(given), Reason: r.condition.text}
 		if !verdict.Passed {
-			if verdict.Reason = r.condition.explain(given); r.message != "" {
+			verdict.Reason = r.condition.explain(given)
+			if r.message != "" {
 				verdict.Reason = r.message + " (" + verdict.Reason + ")"
 			}
 		}

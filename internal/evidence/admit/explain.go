@@ -44,7 +44,8 @@ func (c *condition) explain(given facts) string {
 	if name := call.FunctionName(); name == operators.LogicalAnd || name == operators.LogicalOr {
 		for _, operand := range call.Args() {
 			if part, err := c.part(c.env, operand); err == nil && !part.holds(given) {
-				if reasons = append(reasons, part.explain(given)); name == operators.LogicalAnd {
+				reasons = append(reasons, part.explain(given))
+				if name == operators.LogicalAnd {
 					break
 				}
 			}
@@ -95,7 +96,8 @@ func (c *condition) explainAll(loop ast.ComprehensionExpr, given facts) string {
 	given = maps.Clone(given)
 	for each := items.Iterator(); each.HasNext() == types.True; {
 		item := each.Next()
-		if given[loop.IterVar()] = item; !body.holds(given) {
+		given[loop.IterVar()] = item
+		if !body.holds(given) {
 			return fmt.Sprintf("for %s, %s", show(item), body.explain(given))
 		}
 	}

@@ -120,7 +120,8 @@ func (r *reader) readRoot(root *yaml.Node) {
 	r.each(root, "the policy", []string{"version", "keys", "reproducers", "slsa-level", "rules"}, func(key, value *yaml.Node) {
 		switch key.Value {
 		case "version":
-			if versioned = true; value.Value != "1" {
+			versioned = true
+			if value.Value != "1" {
 				r.fail(value, "version %q needs a newer ingot; this one reads version 1", value.Value)
 			}
 		case "keys":
@@ -128,7 +129,8 @@ func (r *reader) readRoot(root *yaml.Node) {
 		case "reproducers":
 			r.readKeys(value, key.Value, &r.Trust.Reproducers)
 		case "slsa-level":
-			if r.Level = "SLSA_BUILD_LEVEL_" + value.Value; value.Value != "1" && value.Value != "2" {
+			r.Level = "SLSA_BUILD_LEVEL_" + value.Value
+			if value.Value != "1" && value.Value != "2" {
 				r.fail(value, "slsa-level is 1 or 2, as no way of running ingot reaches more")
 			}
 		case "rules":
@@ -194,7 +196,8 @@ func (r *reader) startsWithBang(n *yaml.Node) bool {
 }
 
 func (r *reader) readRule(name, n *yaml.Node) {
-	made, text := rule{name: name.Value}, n
+	made := rule{name: name.Value}
+	text := n
 	if n.Kind == yaml.MappingNode {
 		r.each(n, "a rule", []string{"require", "message"}, func(key, value *yaml.Node) {
 			if key.Value == "require" {
@@ -218,7 +221,8 @@ func (r *reader) readRule(name, n *yaml.Node) {
 	default:
 		made.condition, err = compile(text.Value)
 	}
-	if r.rules = append(r.rules, made); err != nil {
+	r.rules = append(r.rules, made)
+	if err != nil {
 		r.fail(text, "the rule %s: %v", name.Value, err)
 	}
 }

@@ -60,9 +60,12 @@ func (p *Policy) Summary(d Decision, q Question) ([]byte, error) {
 		TimeVerified: d.Time.UTC().Truncate(time.Second), ResourceURI: q.URI, Policy: evidence.Describe("", p.Digest),
 		VerificationResult: "FAILED", VerifiedLevels: []string{"FAILED"}, SLSAVersion: "1.0", Verdicts: d.Verdicts,
 	}
-	s.Verifier.ID, s.Verifier.Version, s.Policy.URI = "urn:ingot:verifier:"+q.Verifier, map[string]string{"ingot": q.Ingot}, FileURI(p.File)
+	s.Verifier.ID = "urn:ingot:verifier:" + q.Verifier
+	s.Verifier.Version = map[string]string{"ingot": q.Ingot}
+	s.Policy.URI = FileURI(p.File)
 	if d.Admitted {
-		s.VerificationResult, s.VerifiedLevels[0] = "PASSED", cmp.Or(p.Level, "SLSA_BUILD_LEVEL_UNEVALUATED")
+		s.VerificationResult = "PASSED"
+		s.VerifiedLevels[0] = cmp.Or(p.Level, "SLSA_BUILD_LEVEL_UNEVALUATED")
 	}
 	for _, name := range slices.Sorted(maps.Keys(q.Inputs)) {
 		s.InputAttestations = append(s.InputAttestations, evidence.Describe(name, digest.FromBytes(q.Inputs[name])))

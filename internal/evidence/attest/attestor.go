@@ -115,7 +115,8 @@ func (a *Attestor) Reveals(text string) bool { return a.hidden.Mask(text) != tex
 
 // masked works on the whole payload, so that no field can be forgotten.
 func (a *Attestor) masked(payload []byte, err error) ([]byte, error) {
-	if payload = []byte(a.hidden.Mask(string(payload))); err == nil && !json.Valid(payload) {
+	payload = []byte(a.hidden.Mask(string(payload)))
+	if err == nil && !json.Valid(payload) {
 		err = errors.New("the value of a secret is also a part of the statement's format")
 	}
 	return payload, err
@@ -133,14 +134,17 @@ func (a *Attestor) open(blob ocispec.Descriptor) (*signed, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, trusted := &signed{statement: digest.FromBytes(parsed.Payload), envelope: envelope}, a.Trusted
+	s := &signed{statement: digest.FromBytes(parsed.Payload), envelope: envelope}
+	trusted := a.Trusted
 	if a.KeyWith != nil {
 		trusted = slices.Concat(trusted, a.KeyWith(parsed.Claimed()))
 	}
-	if s.signer, err = parsed.Signer(trusted); err != nil {
+	s.signer, err = parsed.Signer(trusted)
+	if err != nil {
 		return nil, err
 	}
-	if s.Execution, err = evidence.ParseExecution(parsed.Payload); err != nil {
+	s.Execution, err = evidence.ParseExecution(parsed.Payload)
+	if err != nil {
 		return nil, err
 	}
 	a.opened.Store(blob.Digest, s)

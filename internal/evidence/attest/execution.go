@@ -49,9 +49,11 @@ func (a *Attestor) Link(need Need) (Need, error) {
 // Witness returns what signs the execution of a job under a context, however that ends.
 func (a *Attestor) Witness(ctx context.Context, spec *job.Spec, circumstances func() Circumstances) func(*job.Outcome, error) error {
 	return func(outcome *job.Outcome, err error) error {
-		status, c := outcome.Status, circumstances()
+		status := outcome.Status
+		c := circumstances()
 		if err != nil {
-			if status = job.Lost; ctx.Err() != nil {
+			status = job.Lost
+			if ctx.Err() != nil {
 				status = job.Canceled
 			}
 		}
@@ -64,27 +66,33 @@ func (a *Attestor) Witness(ctx context.Context, spec *job.Spec, circumstances fu
 func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcome, c Circumstances) (err error) {
 	result := &outcome.Result
 	e := &evidence.Execution{Name: spec.Name, Run: a.Run, Started: c.Started.UTC(), Finished: time.Now().UTC(), Setup: a.setupOf(spec, result, c), Outcome: a.outcomeOf(result)}
-	if e.Request, err = a.Request(); err != nil {
+	e.Request, err = a.Request()
+	if err != nil {
 		return err
 	}
-	if e.Subjects, e.Symlinks, err = Subjects(a.Blobs, result); err != nil {
+	e.Subjects, e.Symlinks, err = Subjects(a.Blobs, result)
+	if err != nil {
 		return err
 	}
-	if e.Reports, err = summarise(a.Blobs, result.Reports); err != nil {
+	e.Reports, err = summarise(a.Blobs, result.Reports)
+	if err != nil {
 		return err
 	}
 	for _, problem := range e.Reports.Unreadable {
 		outcome.Warnings = append(outcome.Warnings, fmt.Sprintf("the report %s cannot be read, so no policy will admit this run: %s", problem.Path, problem.Cause))
 	}
-	chain, seen := []ocispec.Descriptor{{}}, map[digest.Digest]bool{}
+	chain := []ocispec.Descriptor{{}}
+	seen := map[digest.Digest]bool{}
 	for _, need := range c.Needs {
-		if need, err = a.Link(need); err != nil {
+		need, err = a.Link(need)
+		if err != nil {
 			return err
 		}
 		e.Needs = append(e.Needs, need.Link)
 		for _, blob := range need.Evidence {
 			if !seen[blob.Digest] {
-				chain, seen[blob.Digest] = append(chain, blob), true
+				chain = append(chain, blob)
+				seen[blob.Digest] = true
 			}
 		}
 	}
@@ -95,10 +103,12 @@ func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcom
 		return err
 	}
 	s := &signed{Execution: e, statement: digest.FromBytes(payload), signer: a.Key.Public()}
-	if s.envelope, err = Seal(a.Key, payload); err != nil {
+	s.envelope, err = Seal(a.Key, payload)
+	if err != nil {
 		return err
 	}
-	if chain[0], err = a.Blobs.Put(evidence.MediaType, s.envelope); err != nil {
+	chain[0], err = a.Blobs.Put(evidence.MediaType, s.envelope)
+	if err != nil {
 		return err
 	}
 	a.opened.Store(chain[0].Digest, s)
@@ -114,7 +124,8 @@ func (a *Attestor) setupOf(spec *job.Spec, result *job.Result, c Circumstances) 
 			Network: !sandbox.NoNetwork, HostLoopback: !sandbox.NoNetwork && c.HostLoopback, Privileged: sandbox.Privileged, SSH: sandbox.SSH, Devices: sandbox.Devices,
 		},
 	}
-	weak, inputs := &setup.Weaknesses, digest.SHA256.Digester()
+	weak := &setup.Weaknesses
+	inputs := digest.SHA256.Digester()
 	setup.Runner.Host = c.Host
 	if step := spec.AlwaysRunning(); step != nil {
 		setup.AlwaysRuns = step.AlwaysRuns
@@ -123,7 +134,8 @@ func (a *Attestor) setupOf(spec *job.Spec, result *job.Result, c Circumstances) 
 		weak.CacheMounts = append(weak.CacheMounts, cache.Name)
 	}
 	for i := range spec.Steps {
-		step, ended := &spec.Steps[i], job.StepResult{Status: job.Skipped}
+		step := &spec.Steps[i]
+		ended := job.StepResult{Status: job.Skipped}
 		if i < len(result.Steps) {
 			ended = result.Steps[i]
 		}
@@ -142,7 +154,8 @@ func (a *Attestor) setupOf(spec *job.Spec, result *job.Result, c Circumstances) 
 		}
 	}
 	slices.Sort(setup.Secrets)
-	setup.Secrets, setup.Inputs = slices.Compact(setup.Secrets), inputs.Digest()
+	setup.Secrets = slices.Compact(setup.Secrets)
+	setup.Inputs = inputs.Digest()
 	return setup
 }
 
@@ -159,7 +172,9 @@ func (a *Attestor) stepOf(step *job.Step, ended job.StepResult, jobStarted time.
 		described.Secrets = append(described.Secrets, s.Name)
 	}
 	if build := step.Build; build != nil {
-		described.Dockerfile, described.Target, described.Variables = digest.FromBytes(build.Dockerfile), build.Target, build.Args
+		described.Dockerfile = digest.FromBytes(build.Dockerfile)
+		described.Target = build.Target
+		described.Variables = build.Args
 		// A build starts when its oldest layer may have.
 		described.Reused = !ended.Started.IsZero() && ended.Started.Before(jobStarted)
 	}

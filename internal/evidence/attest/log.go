@@ -90,13 +90,16 @@ func eachLine(log *os.File, visit func(line []byte) error) error {
 
 func (v Vault) readHead(log *os.File) (head []byte, last *evidence.Run, statement digest.Digest) {
 	head, _ = os.ReadFile(v.Head())
-	if last, statement = parseEntry(head); last != nil {
+	last, statement = parseEntry(head)
+	if last != nil {
 		return bytes.TrimSpace(head), last, statement
 	}
 	head = nil
 	_ = eachLine(log, func(line []byte) error {
 		if run, d := parseEntry(line); run != nil {
-			head, last, statement = bytes.Clone(line), run, d
+			head = bytes.Clone(line)
+			last = run
+			statement = d
 		}
 		return nil
 	})
@@ -111,7 +114,8 @@ func completeLog(log *os.File, head []byte) error {
 	if err == nil {
 		_, err = log.ReadAt(tail, size-int64(len(tail)))
 	}
-	unfinished, missing := tail[bytes.LastIndexByte(tail, '\n')+1:], ""
+	unfinished := tail[bytes.LastIndexByte(tail, '\n')+1:]
+	missing := ""
 	switch {
 	case err != nil:
 		return err
@@ -168,7 +172,8 @@ func (v Vault) trimLog(log *os.File, first int) error {
 		return err
 	}
 	defer os.Remove(trimmed.Name())
-	out, keeping := bufio.NewWriter(trimmed), false
+	out := bufio.NewWriter(trimmed)
+	keeping := false
 	err = eachLine(log, func(line []byte) error {
 		if !keeping {
 			run, _ := parseEntry(line)
@@ -180,7 +185,8 @@ func (v Vault) trimLog(log *os.File, first int) error {
 		_, _ = out.Write(line)
 		return out.WriteByte('\n')
 	})
-	if err = errors.Join(err, out.Flush(), trimmed.Sync(), trimmed.Close(), log.Close()); err != nil {
+	err = errors.Join(err, out.Flush(), trimmed.Sync(), trimmed.Close(), log.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(trimmed.Name(), v.Log())

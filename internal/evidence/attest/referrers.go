@@ -18,8 +18,10 @@ func Attach(ctx context.Context, outcomes []job.Outcome, b evidence.Bundle) (err
 	for _, outcome := range outcomes {
 		for _, tag := range outcome.Pushed {
 			ref, _ := images.ParseRef(tag)
-			if ref = ref.At(outcome.Result.Image); !attached[ref] && ctx.Err() == nil {
-				attached[ref], err = true, cmp.Or(err, Referrers.Attach(ctx, ref, outcome.Result.Image.Root, b))
+			ref = ref.At(outcome.Result.Image)
+			if !attached[ref] && ctx.Err() == nil {
+				attached[ref] = true
+				err = cmp.Or(err, Referrers.Attach(ctx, ref, outcome.Result.Image.Root, b))
 			}
 		}
 	}

@@ -47,18 +47,21 @@ func (a *Attestor) gather(record history.Record, named []string) (run *evidence.
 		Named: named, Platform: a.platform, Images: maps.Clone(a.images), Runner: a.Runner, Jobs: []evidence.Entry{},
 	}
 	a.mu.Unlock()
-	if run.Request, err = a.Request(); err != nil {
+	run.Request, err = a.Request()
+	if err != nil {
 		return nil, nil, nil, err
 	}
 	payload, err := a.masked(run.Payload())
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	if run, err = evidence.ParseRun(payload); err != nil {
+	run, err = evidence.ParseRun(payload)
+	if err != nil {
 		return nil, nil, nil, err
 	}
 	b = evidence.Bundle{}
-	reached, signers := map[digest.Digest]*signed{}, map[string][]byte{a.Key.Public().ID(): a.Key.Public().PEM()}
+	reached := map[digest.Digest]*signed{}
+	signers = map[string][]byte{a.Key.Public().ID(): a.Key.Public().PEM()}
 	for _, outcome := range record.Jobs {
 		entry := evidence.Entry{Name: outcome.Name, Status: outcome.Status, Allowed: outcome.Allowed, Key: outcome.Result.Key}
 		for _, tag := range outcome.Pushed {
@@ -69,8 +72,11 @@ func (a *Attestor) gather(record history.Record, named []string) (run *evidence.
 			if err != nil {
 				return nil, nil, nil, fmt.Errorf("the evidence of job %s %w", outcome.Name, err)
 			}
-			if reached[s.statement] = s; i == 0 {
-				entry.Statement, entry.Reused, b[evidence.JobFile(outcome.Name)] = s.statement, s.Run != a.Run, s.envelope
+			reached[s.statement] = s
+			if i == 0 {
+				entry.Statement = s.statement
+				entry.Reused = s.Run != a.Run
+				b[evidence.JobFile(outcome.Name)] = s.envelope
 			}
 			if signers[s.signer.ID()] == nil {
 				signers[s.signer.ID()] = s.signer.PEM()

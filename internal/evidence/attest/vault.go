@@ -74,7 +74,8 @@ func (v Vault) Find(subject digest.Digest, limit int) (dirs []string) {
 			}
 			return made[entry.Statement]
 		}) {
-			if dirs = append(dirs, v.Bundle(id)); len(dirs) == limit {
+			dirs = append(dirs, v.Bundle(id))
+			if len(dirs) == limit {
 				break
 			}
 		}

@@ -12,7 +12,8 @@ import (
 )
 
 func TestRetentionAlsoTakesARunThatWasNeverSigned(t *testing.T) {
-	v, horizon := Vault{Dir: t.TempDir()}, time.Now().Add(-time.Hour)
+	v := Vault{Dir: t.TempDir()}
+	horizon := time.Now().Add(-time.Hour)
 	old := horizon.Add(-time.Hour)
 	if err := errors.Join(
 		WriteFile(v.path(runsDir, "ended", evidence.RunFile), nil), os.Chtimes(v.path(runsDir, "ended", evidence.RunFile), old, old),
@@ -30,7 +31,8 @@ func TestRetentionAlsoTakesARunThatWasNeverSigned(t *testing.T) {
 
 // The folder is often in a checkout, where a commit can put a link.
 func TestExportStaysInItsFolder(t *testing.T) {
-	dir, elsewhere := t.TempDir(), filepath.Join(t.TempDir(), "file")
+	dir := t.TempDir()
+	elsewhere := filepath.Join(t.TempDir(), "file")
 	if err := os.Symlink(elsewhere, filepath.Join(dir, evidence.RunFile)); err != nil {
 		t.Fatal(err)
 	}

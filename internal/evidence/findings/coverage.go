@@ -107,7 +107,8 @@ func (t *tally) addLine(file fileID, number, hits string) error {
 	if err != nil {
 		return err
 	}
-	run, bit := lineRun{file, uint32(line / 64)}, uint64(1)<<(line%64)
+	run := lineRun{file, uint32(line / 64)}
+	bit := uint64(1) << (line % 64)
 	state, known := t.lines[run]
 	if !known && t.full() {
 		return errTooManySpans
@@ -161,7 +162,8 @@ func (t *tally) sum() *Coverage {
 		c.Covered += bits.OnesCount64(run.covered)
 	}
 	for _, b := range t.blocks {
-		if c.Total += int(b.count); b.covered {
+		c.Total += int(b.count)
+		if b.covered {
 			c.Covered += int(b.count)
 		}
 	}

@@ -41,7 +41,8 @@ func (t *tally) profileLine(line string, ended bool) error {
 		if err != nil {
 			return err
 		}
-		numbers[i], rest = n, after
+		numbers[i] = n
+		rest = after
 	}
 	file, err := t.file("", line[:colon])
 	if err != nil {

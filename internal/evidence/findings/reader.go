@@ -37,14 +37,16 @@ func (r *Reader) Add(kind Kind, path string, content io.Reader) {
 		err = r.levels.read(content)
 	case KindSBOM:
 		var sbom SBOM
-		if sbom, err = readSBOM(path, content); err == nil {
+		sbom, err = readSBOM(path, content)
+		if err == nil {
 			r.sboms = append(r.sboms, sbom)
 		}
 	default:
 		return
 	}
 	if r.last == nil {
-		r.last, r.spoiled = map[Kind]string{}, map[Kind]bool{}
+		r.last = map[Kind]string{}
+		r.spoiled = map[Kind]bool{}
 	}
 	r.last[kind] = path
 	if err != nil {

@@ -19,11 +19,13 @@ func (l *Levels) read(content io.Reader) error {
 		return errors.New("it is not SARIF, which is a JSON object")
 	}
 	s := jsonscan.New(text)
-	version, runs := "", 0
+	version := ""
+	runs := 0
 	s.Object(func(key string) {
 		switch {
 		case key == "version" && s.Peek() == '"':
-			if version = s.Text(); version != "2.1.0" {
+			version = s.Text()
+			if version != "2.1.0" {
 				s.Failf("its version is %.24q, and only SARIF 2.1.0 is read", version)
 			}
 		case key == "runs":
@@ -90,7 +92,8 @@ func (r *run) read() {
 	}
 	r.settle(&r.rules, r.levels)
 	var notices Levels
-	if r.settle(&r.notices, &notices); notices.Errors > 0 {
+	r.settle(&r.notices, &notices)
+	if notices.Errors > 0 {
 		r.Failf(failedNotice)
 	}
 }
@@ -126,7 +129,8 @@ func (r *run) invocation(index int) {
 
 // notice reads a notification. One that is an error fails the run (§3.20.21).
 func (r *run) notice(invocation int) {
-	u, stated := use{noReference, invocation}, levelUnset
+	u := use{noReference, invocation}
+	stated := levelUnset
 	r.Object(func(key string) {
 		switch key {
 		case "level":
@@ -148,13 +152,17 @@ var resultKinds = []string{"", "fail", "pass", "open", "informational", "notAppl
 // result counts a result (§3.27.10). Suppressions are ignored: whether in the
 // source or in a file beside it, they are the word of the code under test.
 func (r *run) result() {
-	u, stated, kind, gone := use{noReference, -1}, levelUnset, "", false
+	u := use{noReference, -1}
+	stated := levelUnset
+	kind := ""
+	gone := false
 	found := r.Object(func(key string) {
 		switch key {
 		case "level":
 			stated = r.level()
 		case "kind":
-			if kind = r.Text(); !slices.Contains(resultKinds, kind) {
+			kind = r.Text()
+			if !slices.Contains(resultKinds, kind) {
 				r.Failf("%.24q is not a kind of result", kind)
 			}
 		case "ruleId":

@@ -112,7 +112,8 @@ func (r *run) component(c component) bool {
 }
 
 func (r *run) descriptor(in *catalog, c component, index int) {
-	d, guid := &descriptor{level: levelWarning}, ""
+	d := &descriptor{level: levelWarning}
+	guid := ""
 	r.Object(func(key string) {
 		switch key {
 		case "id":
@@ -186,7 +187,8 @@ func (r *run) postpone(in *catalog, u use) {
 	if in.pending == nil {
 		in.pending = map[use]int{}
 	}
-	if in.pending[u]++; in.pending[u] == 1 {
+	in.pending[u]++
+	if in.pending[u] == 1 {
 		r.retain(u.id, u.guid, u.componentGUID)
 		in.order = append(in.order, u)
 	}
@@ -224,7 +226,8 @@ func (r *run) settle(in *catalog, levels *Levels) {
 		}
 	}
 	for _, u := range in.order {
-		count, fallback := in.pending[u], levelWarning
+		count := in.pending[u]
+		fallback := levelWarning
 		d := r.find(in, u.reference)
 		switch {
 		case d != nil:
@@ -245,11 +248,14 @@ func (r *run) settle(in *catalog, levels *Levels) {
 // find returns the descriptor that a reference means, or nil (§3.52.3). The
 // standard looks up by index and GUID alone, but many tools give only an id.
 func (r *run) find(in *catalog, ref reference) *descriptor {
-	c, wider := driver, anyComponent
+	c := driver
+	wider := anyComponent
 	if ref.componentIndex >= 0 {
-		c, wider = component(ref.componentIndex), component(ref.componentIndex)
+		c = component(ref.componentIndex)
+		wider = component(ref.componentIndex)
 	} else if named, found := r.components[ref.componentGUID]; found && ref.componentGUID != "" {
-		c, wider = named, named
+		c = named
+		wider = named
 	}
 	// An id may add one component to its rule's (§3.52.4).
 	parent := ref.id[:max(0, strings.LastIndexByte(ref.id, '/'))]

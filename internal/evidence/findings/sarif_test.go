@@ -28,7 +28,10 @@ const overrides = `"invocations": [{"executionSuccessful": true, "ruleConfigurat
 	{"descriptor": {"id": "E"}, "configuration": {"enabled": true}}]}]`
 
 func TestSARIFLevels(t *testing.T) {
-	failure, warning, note, none := Levels{Errors: 2}, Levels{Warnings: 2}, Levels{Notes: 2}, Levels{}
+	failure := Levels{Errors: 2}
+	warning := Levels{Warnings: 2}
+	note := Levels{Notes: 2}
+	none := Levels{}
 	second := strings.Replace(overrides, "[", "[{},", 1)
 	for _, test := range []struct {
 		invocations, result string

@@ -39,7 +39,8 @@ func readSBOM(path string, content io.Reader) (SBOM, error) {
 	case startsWith(head, "<"):
 		format, err = xmlSBOM(text)
 	default:
-		format, err = formatSPDX, checkTagValue(text)
+		format = formatSPDX
+		err = checkTagValue(text)
 	}
 	return SBOM{path, digest.NewDigest(digest.SHA256, hash), format}, err
 }
@@ -52,7 +53,8 @@ func jsonSBOM(text io.Reader) (format string, err error) {
 		}
 	}
 	const spdx3 = "https://spdx.org/rdf/"
-	bare, hasRuns := true, false
+	bare := true
+	hasRuns := false
 	s.Object(func(key string) {
 		bare = false
 		switch {
@@ -89,7 +91,8 @@ func xmlSBOM(text io.Reader) (format string, err error) {
 	}
 	err = errBareSBOM
 	s.Children(func(name string) {
-		if err = nil; name == "spdxVersion" {
+		err = nil
+		if name == "spdxVersion" {
 			format = formatSPDX
 		}
 	})

@@ -17,7 +17,8 @@ type Failure struct {
 func (r *reader) fail(test, message, detail string) {
 	s := r.summary
 	s.Tests++
-	if s.Failed++; len(s.Failures) < r.limit {
+	s.Failed++
+	if len(s.Failures) < r.limit {
 		s.Failures = append(s.Failures, Failure{Test: printable(test), Message: message})
 		s.Details = append(s.Details, detail)
 	}
@@ -31,7 +32,8 @@ func (r *reader) message() (message, detail string) {
 	stated := r.Attr("message")
 	text := r.Text()
 	// Go's converters give every failure this message.
-	if message = firstLine(stated); message == "" || message == "Failed" {
+	message = firstLine(stated)
+	if message == "" || message == "Failed" {
 		message = cmp.Or(firstLine(text), message)
 	}
 	return message, stated + "\n" + text
@@ -46,7 +48,8 @@ func testName(class, name string) string {
 
 func firstLine(text string) string {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(printable(line)); line != "" && !strings.HasPrefix(line, "=== ") && !strings.HasPrefix(line, "--- ") {
+		line = strings.TrimSpace(printable(line))
+		if line != "" && !strings.HasPrefix(line, "=== ") && !strings.HasPrefix(line, "--- ") {
 			return strings.Clone(line)
 		}
 	}

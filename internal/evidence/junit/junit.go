@@ -65,10 +65,14 @@ type reader struct {
 
 // suite reads a suite, and believes the worse of its attributes and its cases.
 func (r *reader) suite(isInner bool) {
-	s, name := r.summary, r.Attr("name")
-	tests, failures, skips := r.claim("tests"), r.claim("failures")+r.claim("errors"), r.claim("skipped")
+	s := r.summary
+	name := r.Attr("name")
+	tests := r.claim("tests")
+	failures := r.claim("failures") + r.claim("errors")
+	skips := r.claim("skipped")
 	statesTests := r.Attr("tests") != ""
-	before, attemptsBefore := *s, r.attempts
+	before := *s
+	attemptsBefore := r.attempts
 	r.Children(func(child string) { r.member(name, child) })
 	if r.Err() != nil {
 		return
@@ -79,7 +83,8 @@ func (r *reader) suite(isInner bool) {
 	s.Tests += unseen
 	s.Failed += unseen
 
-	cases, skipped := s.Tests-before.Tests, s.Skipped-before.Skipped
+	cases := s.Tests - before.Tests
+	skipped := s.Skipped - before.Skipped
 	passed := cases - skipped - (s.Failed - before.Failed)
 	if cases == 0 && tests > skips {
 		if !isInner {
@@ -129,7 +134,8 @@ func (r *reader) testCase() {
 		skipped = true
 	}
 	var message, detail string
-	file, line := r.Attr("file"), cmp.Or(r.Attr("line"), "1")
+	file := r.Attr("file")
+	line := cmp.Or(r.Attr("line"), "1")
 	var failures, errors, reruns int
 	r.Children(func(child string) {
 		switch child {
@@ -149,7 +155,8 @@ func (r *reader) testCase() {
 			r.member(name, child)
 			return
 		}
-		if failed = true; message == "" {
+		failed = true
+		if message == "" {
 			message, detail = r.message()
 		}
 	})

@@ -93,7 +93,8 @@ func FuzzRead(f *testing.F) {
 	f.Add(`<testsuites name="jest tests"><testsuite tests="3" failures="1" skipped="2"><testcase/><error/></testsuite></testsuites>`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var s Summary
-		if _ = s.Read(strings.NewReader(text), 3); len(s.Failures) > min(3, s.Failed) || s.Failed+s.Skipped > s.Tests || s.Skipped < 0 {
+		_ = s.Read(strings.NewReader(text), 3)
+		if len(s.Failures) > min(3, s.Failed) || s.Failed+s.Skipped > s.Tests || s.Skipped < 0 {
 			t.Errorf("the counts disagree: %+v", s)
 		}
 	})

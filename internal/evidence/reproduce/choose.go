@@ -84,7 +84,8 @@ func Choose(v *evidence.Verified, names []string) (Choice, error) {
 func StandIn(v *evidence.Verified, name string) job.Outcome {
 	outcome := job.Outcome{Name: name, Status: job.Skipped}
 	if i := slices.IndexFunc(v.Run.Jobs, func(e evidence.Entry) bool { return e.Name == name }); i >= 0 {
-		outcome.Status, outcome.Allowed = v.Run.Jobs[i].Status, v.Run.Jobs[i].Allowed
+		outcome.Status = v.Run.Jobs[i].Status
+		outcome.Allowed = v.Run.Jobs[i].Allowed
 	}
 	if j := v.Jobs[name]; j != nil {
 		outcome.Result.Outputs = j.Outputs

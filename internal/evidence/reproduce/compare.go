@@ -152,12 +152,14 @@ func (c *comparison) lookInto(path string) (where string) {
 }
 
 func firstDifference(a, b io.Reader) string {
-	before, after := bufio.NewReader(a), bufio.NewReader(b)
+	before := bufio.NewReader(a)
+	after := bufio.NewReader(b)
 	for offset, line := 0, 1; ; {
 		was, wasErr := before.ReadSlice('\n')
 		is, _ := after.ReadSlice('\n')
 		if bytes.Equal(was, is) {
-			if offset += len(was); wasErr == nil {
+			offset += len(was)
+			if wasErr == nil {
 				line++
 			} else if !errors.Is(wasErr, bufio.ErrBufferFull) {
 				return ""

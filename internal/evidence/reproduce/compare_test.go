@@ -10,8 +10,10 @@ import (
 )
 
 func TestTheOutputsThatAnImageReplacesAreNotCompared(t *testing.T) {
-	original, rebuilt := &evidence.Job{}, job.Outcome{Status: job.Passed, Result: job.Result{Image: &job.Image{}}}
-	original.Image, rebuilt.Result.Image.Root.Digest = digest.FromString("image"), digest.FromString("image")
+	original := &evidence.Job{}
+	rebuilt := job.Outcome{Status: job.Passed, Result: job.Result{Image: &job.Image{}}}
+	original.Image = digest.FromString("image")
+	rebuilt.Result.Image.Root.Digest = digest.FromString("image")
 	original.Outputs = map[string]string{"ref": "main", "version": "1"}
 	rebuilt.Result.Outputs = map[string]string{"ref": "localhost/built@" + original.Image.String(), "digest": original.Image.String(), "version": "2"}
 	if found, err := Compare(nil, original, rebuilt); err != nil || len(found) != 1 || found[0].How != `its output version was "1", and is "2"` {

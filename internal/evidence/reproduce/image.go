@@ -20,7 +20,8 @@ func (c *comparison) compareImage(image *job.Image) {
 		return
 	}
 	c.add("", "its image was %s, and is %s", c.original.Image, image.Root.Digest)
-	before, after := c.layers(c.original.Image), c.layers(image.Root.Digest)
+	before := c.layers(c.original.Image)
+	after := c.layers(image.Root.Digest)
 	if slices.Equal(before, after) {
 		c.add("", "the layers are the same, and the configuration is not")
 	}
@@ -28,7 +29,8 @@ func (c *comparison) compareImage(image *job.Image) {
 		if before[i] == after[i] {
 			continue
 		}
-		was, is := c.filesIn(before[i]), c.filesIn(after[i])
+		was := c.filesIn(before[i])
+		is := c.filesIn(after[i])
 		for _, path := range keysOf(was, is) {
 			if was != nil && was[path] != is[path] {
 				c.add(path, "differs in layer %d of the image", i+1)

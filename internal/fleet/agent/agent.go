@@ -77,7 +77,8 @@ type listener struct {
 // Run takes jobs until it is drained, which the end of the context does too. It then lets them finish.
 func Run(ctx context.Context, options Options) (err error) {
 	l := &listener{Options: options, dir: filepath.Join(options.Home.Agents(), options.Name), workers: map[string]*workerProcess{}, exited: make(chan exit)}
-	if l.client, err = api.NewClient(l.Servers, l.Authority, ""); err != nil {
+	l.client, err = api.NewClient(l.Servers, l.Authority, "")
+	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(l.dir, 0o700); err != nil {
@@ -102,7 +103,8 @@ func Run(ctx context.Context, options Options) (err error) {
 	l.profile = api.Profile{
 		Protocol: api.Protocol, Version: version.Release(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Slots: l.Slots, Updates: len(l.UpdateKeys) > 0,
 	}
-	if l.profile.Capabilities, err = l.detect(ctx); err == nil {
+	l.profile.Capabilities, err = l.detect(ctx)
+	if err == nil {
 		err = l.join(ctx)
 	}
 	if err == nil {
@@ -118,7 +120,8 @@ func (l *listener) jobFolders() string { return filepath.Join(l.dir, "jobs") }
 
 // rest keeps an agent that fails each job at once from emptying the queue.
 func (l *listener) rest() {
-	l.resting, l.breakdowns = time.Now().Add(time.Second<<min(l.breakdowns, 8)), l.breakdowns+1
+	l.resting = time.Now().Add(time.Second << min(l.breakdowns, 8))
+	l.breakdowns = l.breakdowns + 1
 }
 
 // pauseReason says why the agent takes no job, or is empty.
@@ -143,10 +146,13 @@ type answer struct {
 
 // listen keeps one poll open, also when all slots are busy, so that it hears what is to stop.
 func (l *listener) listen(ctx context.Context) error {
-	life, signalled, tick := context.WithoutCancel(ctx), ctx.Done(), time.NewTicker(2*time.Second)
+	life := context.WithoutCancel(ctx)
+	signalled := ctx.Done()
+	tick := time.NewTicker(2 * time.Second)
 	defer tick.Stop()
 	var answers chan answer
-	hangUp, tidy := func() {}, false
+	hangUp := func() {}
+	tidy := false
 	for l.stopping == "" || len(l.workers) > 0 || answers != nil {
 		if paused := l.pauseReason(); paused != l.profile.Paused {
 			l.log.Info(cmp.Or(paused, "it takes jobs again"))
@@ -160,10 +166,12 @@ func (l *listener) listen(ctx context.Context) error {
 		}
 		select {
 		case <-signalled:
-			signalled, l.stopping = nil, cmp.Or(l.stopping, "it was stopped")
+			signalled = nil
+			l.stopping = cmp.Or(l.stopping, "it was stopped")
 		case ended := <-l.exited:
 			delete(l.workers, ended.worker)
-			if tidy = false; ended.broken {
+			tidy = false
+			if ended.broken {
 				l.rest()
 			} else {
 				l.breakdowns = 0
@@ -187,15 +195,19 @@ func (l *listener) listen(ctx context.Context) error {
 
 func (l *listener) poll(life context.Context) (chan answer, context.CancelFunc) {
 	ctx, hangUp := context.WithCancel(life)
-	answers, profile, client := make(chan answer, 1), l.profile, l.client.As(l.identity.Credential)
+	answers := make(chan answer, 1)
+	profile := l.profile
+	client := l.client.As(l.identity.Credential)
 	go func() {
 		var a answer
 		away := false
 		a.err = api.Retry(ctx, forever, func() (err error) {
-			if a.Orders, err = api.Poll.Call(ctx, client, profile); api.IsPassing(err) && ctx.Err() == nil && !away {
+			a.Orders, err = api.Poll.Call(ctx, client, profile)
+			if api.IsPassing(err) && ctx.Err() == nil && !away {
 				l.log.Warn("it is offline, and keeps trying", "error", client.Explain(err))
 				// The answer then comes at once.
-				away, profile.Heard = true, ""
+				away = true
+				profile.Heard = ""
 			}
 			return err
 		})
@@ -222,7 +234,8 @@ func (l *listener) obey(ctx context.Context, a answer) error {
 		return l.client.Explain(a.err)
 	}
 	if a.Job != nil {
-		if l.startWorker(a.Job); l.Ephemeral {
+		l.startWorker(a.Job)
+		if l.Ephemeral {
 			l.stopping = "it has had its one job"
 		}
 	}
@@ -245,7 +258,8 @@ func (l *listener) hear(orders api.Orders) {
 	if l.profile.Heard == "" {
 		l.log.Info("it is online", "name", l.Name, "pool", l.identity.Pool, "slots", l.Slots, "capabilities", l.profile.Capabilities)
 	}
-	if l.profile.Heard = orders.Bulletin; orders.Newer != "" {
+	l.profile.Heard = orders.Bulletin
+	if orders.Newer != "" {
 		l.log.Warn("it is outdated", "version", version.Release(), "server", orders.Newer)
 	}
 	if orders.Drain {
@@ -258,7 +272,8 @@ func (l *listener) leave(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	_, _ = api.Leave.Insist(ctx, l.client.As(l.identity.Credential), time.Second, api.Farewell{Reason: l.stopping})
-	if l.log.Info("it is offline, as " + l.stopping); l.update.file == "" {
+	l.log.Info("it is offline, as " + l.stopping)
+	if l.update.file == "" {
 		return nil
 	}
 	return cmp.Or(l.update.install(), ErrUpdated)

@@ -24,7 +24,8 @@ func (l *listener) detect(ctx context.Context) ([]string, error) {
 		Hosts: []home.Host{l.Host}, Home: l.Home, Config: l.Config, Blobs: blobs, Examine: true, Notice: func(message string) { l.log.Info(message) },
 	})
 	defer pool.Close(ctx, false)
-	h, all := pool.Hosts[0], slices.Concat(l.Capabilities, l.Config.Capabilities)
+	h := pool.Hosts[0]
+	all := slices.Concat(l.Capabilities, l.Config.Capabilities)
 	if l.AllowHostJobs {
 		all = append(all, api.CanHostJobs, runtime.GOOS, runtime.GOARCH)
 	}

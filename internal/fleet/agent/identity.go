@@ -87,7 +87,9 @@ func (l *listener) register(ctx context.Context) error {
 
 // keep comes before a credential's first use, which ends the one before it.
 func (l *listener) keep(fresh identity) error {
-	fresh.Version, fresh.Servers, fresh.Received = identityVersion, strings.Split(l.client.Servers(), ","), time.Now()
+	fresh.Version = identityVersion
+	fresh.Servers = strings.Split(l.client.Servers(), ",")
+	fresh.Received = time.Now()
 	if data, _ := json.Marshal(fresh); !l.Ephemeral {
 		if err := atomicfile.WriteFile(l.identityFile(), data, 0o600); err != nil {
 			return err
@@ -104,7 +106,8 @@ func (l *listener) rotateIfDue(ctx context.Context) {
 		return
 	}
 	var err error
-	if fresh.Identity, err = api.Rotate.Call(context.WithoutCancel(ctx), l.client.As(fresh.Credential), api.None{}); err == nil {
+	fresh.Identity, err = api.Rotate.Call(context.WithoutCancel(ctx), l.client.As(fresh.Credential), api.None{})
+	if err == nil {
 		err = l.keep(fresh)
 	}
 	if err != nil {

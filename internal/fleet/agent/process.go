@@ -84,7 +84,8 @@ func (l *listener) refusal(task *api.Task) string {
 }
 
 func (l *listener) startWorker(assignment *api.Assignment) {
-	task, client := &assignment.Task, l.client.As(assignment.Credential)
+	task := &assignment.Task
+	client := l.client.As(assignment.Credential)
 	log := l.log.With("run", task.Run, "job", task.Spec.Name)
 	giveBack := func(reason string) {
 		log.Warn("it " + reason)
@@ -102,14 +103,16 @@ func (l *listener) startWorker(assignment *api.Assignment) {
 		Home: l.Home, Config: l.Config, Host: l.Host, Folder: filepath.Join(l.jobFolders(), rand.Text()),
 	}
 	cmd := exec.CommandContext(context.Background(), self(), "agent", WorkerCommand)
-	if cmd.Args[0] = os.Args[0]; task.Spec.Sandbox.Host {
+	cmd.Args[0] = os.Args[0]
+	if task.Spec.Sandbox.Host {
 		cmd.Args = append(cmd.Args, "--"+GuardFlag)
 	}
 	// Ctrl-C is for the listener, which lets its jobs finish.
 	system.Detach(cmd)
 	input, inputErr := cmd.StdinPipe()
 	output, err := cmd.StderrPipe()
-	if err = cmp.Or(inputErr, err); err == nil {
+	err = cmp.Or(inputErr, err)
+	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {

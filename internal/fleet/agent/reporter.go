@@ -45,7 +45,8 @@ type reporter struct {
 
 func startReporter(ctx context.Context, mirror api.Mirror, assignment *api.Assignment, stop, endLease context.CancelCauseFunc) (r *reporter, err error) {
 	r = &reporter{client: mirror.Client, lease: assignment.Lease, stop: stop, endLease: endLease, added: make(chan struct{}, 1)}
-	if r.spool, err = mirror.Store.Temp(); err != nil {
+	r.spool, err = mirror.Store.Temp()
+	if err != nil {
 		return nil, err
 	}
 	if assignment.Task.Exclusive {
@@ -77,7 +78,8 @@ func (r *reporter) add(event job.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	size := int64(len(travelling.Data))
-	if r.output += size; size > 0 && r.output > maxLive {
+	r.output += size
+	if size > 0 && r.output > maxLive {
 		travels = r.output-size <= maxLive
 		travelling = api.Event{Kind: api.JobWaiting, Slow: true, Text: "no more than 256 MiB of its output is shown; `ingot logs` will have all"}
 	}
@@ -85,7 +87,8 @@ func (r *reporter) add(event job.Event) {
 		return
 	}
 	line, _ := json.Marshal(travelling)
-	if _, r.broken = r.spool.WriteAt(line, r.written); r.broken == nil {
+	_, r.broken = r.spool.WriteAt(line, r.written)
+	if r.broken == nil {
 		r.written += int64(len(line))
 	}
 	select {
@@ -97,7 +100,8 @@ func (r *reporter) add(event job.Event) {
 // fill reads the next batch, and reports whether that is the last for now.
 func (r *reporter) fill() (last bool, err error) {
 	r.mu.Lock()
-	written, broken := r.written, r.broken
+	written := r.written
+	broken := r.broken
 	r.mu.Unlock()
 	// The server may have this batch already, and would then pass over what was added to it.
 	if len(r.next.Events) > 0 {
@@ -121,14 +125,16 @@ func (r *reporter) flush(ctx context.Context, begin bool) (err error) {
 	defer r.sending.Unlock()
 	r.next.Begin = r.next.Begin || begin
 	for last := false; !last; {
-		if last, err = r.fill(); err != nil {
+		last, err = r.fill()
+		if err != nil {
 			return err
 		}
 		if err := api.Retry(ctx, patience, func() error { return r.send(ctx) }); err != nil {
 			return err
 		}
 		if len(r.next.Events) > 0 {
-			r.next.Batch, r.next.Events = r.next.Batch+1, nil
+			r.next.Batch = r.next.Batch + 1
+			r.next.Events = nil
 		}
 	}
 	return nil
@@ -168,7 +174,8 @@ func (r *reporter) finish(ctx context.Context) error {
 	r.finished = true
 	r.mu.Unlock()
 	err := r.flush(ctx, false)
-	if r.sending.Lock(); r.fence != nil {
+	r.sending.Lock()
+	if r.fence != nil {
 		r.fence.Stop()
 		r.fence = nil
 	}

@@ -22,7 +22,8 @@ type update struct{ version, file, program string }
 
 func (l *listener) tryUpdate(ctx context.Context, envelope []byte) {
 	var err error
-	if l.update, err = l.fetchUpdate(ctx, envelope); err != nil {
+	l.update, err = l.fetchUpdate(ctx, envelope)
+	if err != nil {
 		l.log.Warn("it does not update itself", "error", l.client.Explain(err))
 	} else if l.update.file != "" {
 		l.stopping = "it is updating itself to " + l.update.version
@@ -51,7 +52,8 @@ func (l *listener) fetchUpdate(ctx context.Context, envelope []byte) (u update, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
-	if err = errors.Join(l.download(ctx, r, file), file.Chmod(0o755), file.Sync(), file.Close()); err == nil {
+	err = errors.Join(l.download(ctx, r, file), file.Chmod(0o755), file.Sync(), file.Close())
+	if err == nil {
 		// One that is older than it claims would be updated to again and again.
 		if said, _ := exec.CommandContext(ctx, file.Name(), "--version").Output(); !strings.HasPrefix(string(said), "ingot "+r.Version+" ") {
 			err = fmt.Errorf("the release %s does not run here, or has another version", r.Version)
@@ -71,7 +73,8 @@ func (l *listener) download(ctx context.Context, r release.Release, to io.Writer
 	}
 	defer content.Close()
 	verifier := r.Digest.Verifier()
-	if _, err = io.Copy(io.MultiWriter(to, verifier), io.LimitReader(content, r.Size)); err == nil && !verifier.Verified() {
+	_, err = io.Copy(io.MultiWriter(to, verifier), io.LimitReader(content, r.Size))
+	if err == nil && !verifier.Verified() {
 		return fmt.Errorf("the server has sent another program than the release %s", r.Version)
 	}
 	return err

@@ -57,17 +57,21 @@ type worker struct {
 
 // Work executes the job that a listener describes on input. What it writes to diary goes into the agent's log.
 func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
-	w, lines := &worker{}, bufio.NewReader(input)
+	w := &worker{}
+	lines := bufio.NewReader(input)
 	line, err := lines.ReadBytes('\n')
-	if err = cmp.Or(err, json.Unmarshal(line, &w.briefing)); err != nil {
+	err = cmp.Or(err, json.Unmarshal(line, &w.briefing))
+	if err != nil {
 		return fault.Mistake(errors.New("only an agent starts a worker"), "")
 	}
 	w.task = &w.Assignment.Task
 	w.mirror = api.Mirror{Project: w.task.Project, Patience: patience}
-	if w.mirror.Client, err = api.NewClient(w.Servers, w.Authority, w.Assignment.Credential); err != nil {
+	w.mirror.Client, err = api.NewClient(w.Servers, w.Authority, w.Assignment.Credential)
+	if err != nil {
 		return err
 	}
-	if w.mirror.Store, err = cas.Open(w.Home.Store()); err != nil {
+	w.mirror.Store, err = cas.Open(w.Home.Store())
+	if err != nil {
 		return w.decline(ctx, diary, err)
 	}
 	lease, err := w.mirror.Store.Lease(rand.Text())
@@ -89,7 +93,8 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 		}
 		endLease(errDismissed)
 	}()
-	if w.reporter, err = startReporter(leased, w.mirror, &w.Assignment, stop, endLease); err != nil {
+	w.reporter, err = startReporter(leased, w.mirror, &w.Assignment, stop, endLease)
+	if err != nil {
 		return w.decline(ctx, diary, err)
 	}
 	end, err := w.carryOut(leased, running)
@@ -136,21 +141,26 @@ func (w *worker) decline(ctx context.Context, diary io.Writer, cause error) erro
 
 // carryOut hands in the job's outcome, and then shares its steps and cache mounts.
 func (w *worker) carryOut(leased, running context.Context) (api.Completion, error) {
-	w.uploads, w.lanes = runner.NewUploads(running), runner.NewLanes(running)
+	w.uploads = runner.NewUploads(running)
+	w.lanes = runner.NewLanes(running)
 	outcome, err := w.execute(running, leased)
 	end := api.Completion{Outcome: outcome, Uploading: w.pool != nil}
 	if err != nil && errors.Is(context.Cause(running), errCanceled) {
-		end.Outcome.Status, end.Outcome.Failure = job.Canceled, nil
+		end.Outcome.Status = job.Canceled
+		end.Outcome.Failure = nil
 	} else if err != nil {
 		hidden := secret.Masked(slices.Collect(maps.Values(w.Assignment.Secrets)))
-		end.Outcome.Status, end.Outcome.Failure = job.Lost, nil
-		end.Error, end.Fix = hidden.Mask(fmt.Sprintf("agent %s has failed at job %s: %v", w.Agent, w.task.Spec.Name, w.mirror.Explain(err))), fault.Fix(err)
+		end.Outcome.Status = job.Lost
+		end.Outcome.Failure = nil
+		end.Error = hidden.Mask(fmt.Sprintf("agent %s has failed at job %s: %v", w.Agent, w.task.Spec.Name, w.mirror.Explain(err)))
+		end.Fix = fault.Fix(err)
 		if fault.IsDiskFull(err) {
 			end.Fix = "make room on the disk of agent " + w.Agent
 		}
 	}
 	end.Outcome.Result.Host = w.Agent
-	if err = w.mirror.Send(leased, func(int64) {}, api.BlobsOf(&end.Outcome)...); err == nil {
+	err = w.mirror.Send(leased, func(int64) {}, api.BlobsOf(&end.Outcome)...)
+	if err == nil {
 		err = w.reporter.finish(leased)
 	}
 	if err == nil {
@@ -164,7 +174,8 @@ func (w *worker) carryOut(leased, running context.Context) (api.Completion, erro
 
 // execute gives a job that is cancelled its grace. One whose lease has ended gets none, as another agent may have it by now.
 func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err error) {
-	t, store := w.task, w.mirror.Store
+	t := w.task
+	store := w.mirror.Store
 	spec := t.Whole()
 	w.reporter.add(job.Waiting{Reason: "on " + w.Agent, Slow: true})
 	if err := w.mirror.Fetch(ctx, t.Inputs...); err != nil {
@@ -175,7 +186,8 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 		return outcome, err
 	}
 	// One home may work for several servers, whose projects may have the same names.
-	namespace, inHome := t.Namespace(), t.Namespace()
+	namespace := t.Namespace()
+	inHome := t.Namespace()
 	inHome.Project = t.Server + " " + t.Project
 	executor := &runner.Runner{
 		Run: t.Run, Blobs: store, NoCache: t.NoCache, Secrets: w.Assignment.Secrets, HostLoopback: w.Config.HostLoopback,
@@ -192,11 +204,13 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 		circumstances.Needs = append(circumstances.Needs, attest.Need(need))
 	}
 	if spec.Sandbox.Host {
-		circumstances.Host, circumstances.HostLoopback = evidence.Host{Host: hosts.Local, Executor: evidence.Bare}, true
+		circumstances.Host = evidence.Host{Host: hosts.Local, Executor: evidence.Bare}
+		circumstances.HostLoopback = true
 		err = os.MkdirAll(w.Folder, 0o700)
 	} else {
 		var host *hosts.Host
-		if host, err = w.connect(ctx); err != nil {
+		host, err = w.connect(ctx)
+		if err != nil {
 			return outcome, err
 		}
 		var unbind func()
@@ -209,7 +223,9 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 				err = cause
 			}
 		}()
-		task.Daemon, circumstances.Host, circumstances.HostLoopback = host.Client, host.Describe(ctx), host.SharesNetwork()
+		task.Daemon = host.Client
+		circumstances.Host = host.Describe(ctx)
+		circumstances.HostLoopback = host.SharesNetwork()
 		executor.Shared, err = shared.Open(shared.Options{
 			Address: "of the server", Place: serverCache{w.mirror}, Namespace: namespace, Blobs: store, Signer: key, Patience: w.Config.SharedCacheTimeout, Events: w.reporter.add,
 		})

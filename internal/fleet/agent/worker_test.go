@@ -38,7 +38,8 @@ func TestAJobThatCannotBeSetUpHasNotBegun(t *testing.T) {
 	spec.Sandbox.Host = true
 	file := filepath.Join(t.TempDir(), "file")
 	key, err := signing.New()
-	if err = errors.Join(err, os.WriteFile(file, nil, 0o600)); err != nil {
+	err = errors.Join(err, os.WriteFile(file, nil, 0o600))
+	if err != nil {
 		t.Fatal(err)
 	}
 	brief := briefing{

@@ -146,10 +146,14 @@ func LimitsOf(spec *job.Spec) []Limits {
 // Whole returns the Spec with its Limits put back.
 func (t *Task) Whole() *job.Spec {
 	spec := t.Spec
-	spec.Timeout, spec.Retries = t.Limits[0].Timeout, t.Limits[0].Retries
+	spec.Timeout = t.Limits[0].Timeout
+	spec.Retries = t.Limits[0].Retries
 	for i, limits := range t.Limits[1:] {
 		step := &spec.Steps[i]
-		step.Name, step.Timeout, step.Retries, step.MaxAge = limits.Name, limits.Timeout, limits.Retries, limits.MaxAge
+		step.Name = limits.Name
+		step.Timeout = limits.Timeout
+		step.Retries = limits.Retries
+		step.MaxAge = limits.MaxAge
 		step.Downloads = limits.Downloads
 	}
 	return spec

@@ -62,7 +62,8 @@ type Method[Request, Response any] struct{ *Route }
 
 func method[Request, Response any](name, purpose string, roles ...Role) Method[Request, Response] {
 	r := route(http.MethodPost, "/ingot.v1."+name, purpose, slices.Clone(roles)...)
-	r.Request, r.Response = reflect.TypeFor[Request](), reflect.TypeFor[Response]()
+	r.Request = reflect.TypeFor[Request]()
+	r.Response = reflect.TypeFor[Response]()
 	return Method[Request, Response]{r}
 }
 

@@ -72,7 +72,9 @@ func TestAPIReferenceIsCurrent(t *testing.T) {
 		for _, role := range route.Roles {
 			roles = append(roles, string(role))
 		}
-		name, takes, gives := route.Verb+" "+route.Path, "", ""
+		name := route.Verb + " " + route.Path
+		takes := ""
+		gives := ""
 		if route.Request != nil {
 			name, takes, gives = strings.TrimPrefix(route.Path, "/ingot.v1."), m.name(route.Request), m.name(route.Response)
 		}

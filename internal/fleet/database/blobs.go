@@ -34,7 +34,8 @@ func (tx Tx) MissingBlobs(ctx context.Context, project string, digests []digest.
 	err := inBatches(project, digests, func(list string, args []any) error {
 		blobs, err := all(ctx, tx, blobColumns, "SELECT * FROM blobs WHERE project = $1 AND digest IN ("+list+")", args...)
 		for _, b := range blobs {
-			if found[b.Digest] = true; time.Since(b.Used) > grain && err == nil {
+			found[b.Digest] = true
+			if time.Since(b.Used) > grain && err == nil {
 				found[b.Digest], err = tx.exec(ctx, "UPDATE blobs SET used = $3 WHERE project = $1 AND digest = $2", project, b.Digest, now())
 			}
 		}

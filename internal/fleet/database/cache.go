@@ -23,7 +23,8 @@ func (tx Tx) Entries(ctx context.Context, project string, names ...string) (map[
 	return found, inBatches(project, names, func(list string, args []any) error {
 		entries, err := all(ctx, tx, func(e *entry) []any { return []any{&e.name, &e.data, (*moment)(&e.used)} }, "SELECT name, data, used FROM entries WHERE project = $1 AND name IN ("+list+")", args...)
 		for _, e := range entries {
-			if found[e.name] = e.data; time.Since(e.used) > grain && err == nil {
+			found[e.name] = e.data
+			if time.Since(e.used) > grain && err == nil {
 				err = tx.do(ctx, "UPDATE entries SET used = $3 WHERE project = $1 AND name = $2", project, e.name, now())
 			}
 		}

@@ -48,18 +48,22 @@ func connect(address string) (db *DB, err error) {
 	db = &DB{}
 	switch {
 	case strings.HasPrefix(address, "postgres://"), strings.HasPrefix(address, "postgresql://"):
-		if db.postgres, err = pgx.ParseConfig(address); err != nil {
+		db.postgres, err = pgx.ParseConfig(address)
+		if err != nil {
 			// It is not quoted, as it may hold a password.
 			return nil, fault.Mistake(errors.New("the database's URL is malformed"), "write postgres://USER@HOST/NAME")
 		}
 		// A replica that is cut off must not keep its locks.
-		db.postgres.RuntimeParams["idle_in_transaction_session_timeout"], db.postgres.ConnectTimeout = "10s", 5*time.Second
+		db.postgres.RuntimeParams["idle_in_transaction_session_timeout"] = "10s"
+		db.postgres.ConnectTimeout = 5 * time.Second
 		// A plan that was made while the queue was empty would go on reading all of it.
-		db.postgres.RuntimeParams["enable_seqscan"], db.postgres.RuntimeParams["jit"] = "off", "off"
+		db.postgres.RuntimeParams["enable_seqscan"] = "off"
+		db.postgres.RuntimeParams["jit"] = "off"
 		db.readers = stdlib.OpenDB(*db.postgres)
 		db.readers.SetMaxOpenConns(16)
 		db.readers.SetMaxIdleConns(16)
-		db.writers, db.closed = db.readers, make(chan struct{})
+		db.writers = db.readers
+		db.closed = make(chan struct{})
 	case strings.Contains(address, "://"):
 		return nil, fault.Mistake(errors.New("the database is neither a file nor a postgres:// URL"), "")
 	default:

@@ -58,7 +58,8 @@ func (tx Tx) LockDeployment(ctx context.Context, run, name string) (api.Deployme
 // AddDeployment does nothing for a job that has one.
 func (tx Tx) AddDeployment(ctx context.Context, d api.Deployment) error {
 	whole := d.Cargo
-	d.Cargo, d.MoreCargo = whole[:min(len(whole), listedCargo)], max(len(whole)-listedCargo, 0)
+	d.Cargo = whole[:min(len(whole), listedCargo)]
+	d.MoreCargo = max(len(whole)-listedCargo, 0)
 	added, err := tx.exec(ctx, "INSERT INTO deployments VALUES ($1, $2, $3, $4, $5, $6, 0, FALSE, FALSE, $7) ON CONFLICT DO NOTHING",
 		d.ID, d.Project, d.Environment, d.Run, d.Job, d.Status, document(&d))
 	for _, cargo := range whole {
@@ -76,7 +77,8 @@ func DecisionsTopic(run string) Topic { return Topic("decisions " + run) }
 func (tx Tx) UpdateDeployment(ctx context.Context, d api.Deployment) error {
 	tx.notify(DecisionsTopic(d.Run))
 	tx.notify(EventsTopic(d.Run))
-	passed, acted := d.Status == job.Passed, !d.Cleared.IsZero() && !d.Finished.IsZero() && d.Status != job.Skipped
+	passed := d.Status == job.Passed
+	acted := !d.Cleared.IsZero() && !d.Finished.IsZero() && d.Status != job.Skipped
 	finished, err := tx.placeOfEnd(ctx, d)
 	if err != nil {
 		return err
@@ -104,7 +106,8 @@ func (tx Tx) placeOfEnd(ctx context.Context, d api.Deployment) (int64, error) {
 
 // Deployments returns a page, the newest first.
 func (tx Tx) Deployments(ctx context.Context, filter api.DeploymentFilter) ([]api.Deployment, error) {
-	query, args := "SELECT data FROM deployments WHERE project = $1", []any{filter.Project}
+	query := "SELECT data FROM deployments WHERE project = $1"
+	args := []any{filter.Project}
 	for _, term := range [][2]string{
 		{"environment = $%d", filter.Environment}, {"id < $%d", filter.Before},
 		{"id IN (SELECT deployment FROM cargo WHERE project = $1 AND digest LIKE $%d || '%%')", filter.Digest.String()},
@@ -142,7 +145,8 @@ func (tx Tx) EndDeployments(ctx context.Context, run, name string, status job.St
 		} else {
 			d.Status = status
 		}
-		d.Why, d.Finished = "", time.Now().UTC()
+		d.Why = ""
+		d.Finished = time.Now().UTC()
 		err = cmp.Or(err, tx.UpdateDeployment(ctx, d))
 	}
 	return err

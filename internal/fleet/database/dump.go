@@ -45,7 +45,8 @@ func (db *DB) Dump(ctx context.Context, w io.Writer) ([]Blob, error) {
 		return nil, err
 	}
 	defer func() { _ = snapshot.Rollback() }()
-	tx, out := Tx{db: db, executor: snapshot}, gob.NewEncoder(w)
+	tx := Tx{db: db, executor: snapshot}
+	out := gob.NewEncoder(w)
 	version, err := one(ctx, tx, only[int], "SELECT count(*) FROM migrations")
 	if err == nil {
 		err = out.Encode(record{Version: version})
@@ -71,11 +72,13 @@ func dumpTable(ctx context.Context, snapshot *sql.Tx, table string, out *gob.Enc
 	types, _ := rows.ColumnTypes()
 	names, _ := rows.Columns()
 	for err = out.Encode(record{Table: table, Columns: names}); err == nil && rows.Next(); {
-		row, into := make([]any, len(names)), make([]any, len(names))
+		row := make([]any, len(names))
+		into := make([]any, len(names))
 		for i := range row {
 			into[i] = &row[i]
 		}
-		if err = rows.Scan(into...); err != nil {
+		err = rows.Scan(into...)
+		if err != nil {
 			break
 		}
 		// SQLite has numbers for these, which PostgreSQL would refuse.
@@ -124,7 +127,10 @@ func Restore(ctx context.Context, address string, r io.Reader, finish func() err
 		}
 		runs, err := all(ctx, tx, asJSON[api.Run], "SELECT data FROM runs WHERE finished = 0")
 		for _, run := range runs {
-			run.Status, run.Error, run.Finished, run.Held = job.Lost, "the server was restored from a backup", run.Started, false
+			run.Status = job.Lost
+			run.Error = "the server was restored from a backup"
+			run.Finished = run.Started
+			run.Held = false
 			err = errors.Join(err, tx.EndDeployments(ctx, run.ID, "", job.Lost), tx.do(ctx, "UPDATE runs SET data = $2, finished = $3 WHERE id = $1", run.ID, document(&run), now()), tx.tally(ctx, run))
 		}
 		// What was pushed since may have been deployed since, so none of it starts a run.

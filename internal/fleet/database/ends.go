@@ -31,7 +31,8 @@ type End struct {
 
 // EndJob records how a job ended, unless that is known already. Without a Fence, the job only stands from an earlier run.
 func (tx Tx) EndJob(ctx context.Context, c Charge, end End) error {
-	name, ended := end.Outcome.Name, time.Now()
+	name := end.Outcome.Name
+	ended := time.Now()
 	stay, err := one(ctx, tx, stayColumns, "UPDATE queue SET state = 'taken' WHERE run = $1 AND name = $2 RETURNING "+stayFields, c.Run, name)
 	if errors.Is(err, ErrNotFound) {
 		stay.Queued = ended.Add(-end.Outcome.Duration)
@@ -65,9 +66,11 @@ type Course struct {
 
 // Courses returns that of each job of a run that has had its turn, or with a name of that one.
 func (tx Tx) Courses(ctx context.Context, run, name string) (map[string]Course, error) {
-	condition, args := " WHERE run = $1", []any{run}
+	condition := " WHERE run = $1"
+	args := []any{run}
 	if name != "" {
-		condition, args = condition+" AND name = $2", append(args, name)
+		condition = condition + " AND name = $2"
+		args = append(args, name)
 	}
 	// In this order, none is missed that ends meanwhile.
 	queued, err := all(ctx, tx, func(c *Course) []any {

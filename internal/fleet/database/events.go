@@ -50,7 +50,8 @@ func (tx Tx) batches(ctx context.Context, enough int, into []any, use func([]api
 	for size := 0; size < enough && rows.Next(); {
 		var data []byte
 		var batch []api.Event
-		if err = rows.Scan(append(into, &data)...); err == nil {
+		err = rows.Scan(append(into, &data)...)
+		if err == nil {
 			data, err = s2.Decode(nil, data)
 		}
 		if err == nil {

@@ -116,7 +116,8 @@ func (tx Tx) Runs(ctx context.Context, projects []string, filter api.RunFilter) 
 			// No right rests on so short a hash.
 			continue
 		}
-		if list.Items = append(list.Items, run); entry.waiting {
+		list.Items = append(list.Items, run)
+		if entry.waiting {
 			list.Waiting = append(list.Waiting, run.ID)
 		}
 	}

@@ -81,7 +81,8 @@ func (db *DB) Wake(topic Topic) { db.hub.wake(topic) }
 
 // Subscribe returns a channel that is ready whenever the topic has changed since it was last read.
 func (db *DB) Subscribe(topic Topic) (changed <-chan struct{}, stop func()) {
-	h, listener := &db.hub, make(chan struct{}, 1)
+	h := &db.hub
+	listener := make(chan struct{}, 1)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.listeners == nil {
@@ -94,7 +95,8 @@ func (db *DB) Subscribe(topic Topic) (changed <-chan struct{}, stop func()) {
 	return listener, func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if delete(h.listeners[topic], listener); len(h.listeners[topic]) == 0 {
+		delete(h.listeners[topic], listener)
+		if len(h.listeners[topic]) == 0 {
 			delete(h.listeners, topic)
 		}
 	}
@@ -106,7 +108,8 @@ func (db *DB) Listen(ctx context.Context) {
 		if conn, err := pgx.ConnectConfig(ctx, db.postgres); err == nil {
 			for _, err = conn.Exec(ctx, "LISTEN "+channel); err == nil; {
 				notification, waitErr := conn.WaitForNotification(ctx)
-				if err = waitErr; err == nil {
+				err = waitErr
+				if err == nil {
 					if sender, topic, _ := strings.Cut(notification.Payload, " "); sender != db.hub.name() {
 						db.hub.wake(Topic(topic))
 					}

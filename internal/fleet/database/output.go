@@ -66,18 +66,23 @@ func (tx Tx) AppendBatch(ctx context.Context, j *Job, events []api.Event) error 
 		switch event.Kind {
 		case api.StepStarted, api.StepOutput:
 			if p.Fence != j.Fence || p.Step != event.Step {
-				index.marks, p.Fence, p.Step = append(index.marks, mark), j.Fence, event.Step
+				index.marks = append(index.marks, mark)
+				p.Fence = j.Fence
+				p.Step = event.Step
 			}
 			if event.Kind == api.StepOutput {
 				p.Position = p.After(event.Data)
 			}
 		case api.StepEnded:
-			mark.Kind, mark.Result = api.StepEnded, event.Result
-			index.marks, p.Fence = append(index.marks, mark), 0
+			mark.Kind = api.StepEnded
+			mark.Result = event.Result
+			index.marks = append(index.marks, mark)
+			p.Fence = 0
 		default:
 			continue
 		}
-		index.job, index.end = &j.Name, p.Position
+		index.job = &j.Name
+		index.end = p.Position
 	}
 	return tx.append(ctx, Charge{Run: j.Run}, index, events)
 }

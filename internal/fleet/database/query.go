@@ -100,9 +100,11 @@ func one[T any](ctx context.Context, tx Tx, into columns[T], query string, args 
 // inBatches calls use with "$2, $3, …" for some of the names, and their values after the first.
 func inBatches[T ~string](first string, names []T, use func(list string, args []any) error) error {
 	for batch := range slices.Chunk(names, 50) {
-		marks, args := make([]string, len(batch)), []any{first}
+		marks := make([]string, len(batch))
+		args := []any{first}
 		for i, d := range batch {
-			marks[i], args = fmt.Sprint("$", i+2), append(args, string(d))
+			marks[i] = fmt.Sprint("$", i+2)
+			args = append(args, string(d))
 		}
 		if err := use(strings.Join(marks, ", "), args); err != nil {
 			return err

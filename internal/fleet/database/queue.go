@@ -159,7 +159,8 @@ func (tx Tx) Advance(ctx context.Context, j Job) error {
 func (tx Tx) Finish(ctx context.Context, j Job, end api.Completion) error {
 	tx.notify(JobsTopic(j.Run))
 	tx.notify(QueueTopic)
-	end.Outcome.Name, end.Outcome.Duration = j.Name, time.Since(j.Queued)
+	end.Outcome.Name = j.Name
+	end.Outcome.Duration = time.Since(j.Queued)
 	return fenced(cmp.Or(
 		tx.change(ctx, "UPDATE queue SET state = 'done', lease = CASE WHEN $4 THEN lease ELSE 0 END WHERE id = $1 AND fence = $2 AND state = $3", j.ID, j.Fence, j.State, end.Uploading),
 		tx.do(ctx, "UPDATE tasks SET completion = $2, secrets = NULL WHERE id = $1", j.ID, document(&end))))

@@ -49,7 +49,8 @@ func (tx Tx) PutRepository(ctx context.Context, r Repository, seen Poll) error {
 	tx.notify(TriggersTopic)
 	tx.notify(StatusesTopic)
 	due := int64(0)
-	r.Token, r.Trouble = "", ""
+	r.Token = ""
+	r.Trouble = ""
 	if r.Poll > 0 {
 		now, err := tx.Now(ctx)
 		if err != nil {

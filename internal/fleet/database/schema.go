@@ -126,7 +126,8 @@ func (db *DB) migrate(ctx context.Context, steps []string) error {
 			return fmt.Errorf("its schema has version %d, which needs a newer ingot", version)
 		}
 		for ; version < len(steps) && err == nil; version++ {
-			if err = tx.do(ctx, dialect.Replace(steps[version])); err == nil {
+			err = tx.do(ctx, dialect.Replace(steps[version]))
+			if err == nil {
 				err = tx.do(ctx, "INSERT INTO migrations VALUES ($1)", version+1)
 			}
 		}

@@ -20,7 +20,8 @@ func TestMigrations(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, address := t.Context(), create(t)
+			ctx := t.Context()
+			address := create(t)
 			db, err := Open(ctx, address)
 			servertest.Must(t, err)
 			defer db.Close()

@@ -18,11 +18,13 @@ import (
 func (db *DB) openSQLite(path string) {
 	file := sqliteFile("file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() +
 		"?_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(wal)&_pragma=synchronous(normal)&_pragma=temp_store(memory)")
-	db.readers, db.writers = sql.OpenDB(file), sql.OpenDB(file)
+	db.readers = sql.OpenDB(file)
+	db.writers = sql.OpenDB(file)
 	db.readers.SetMaxOpenConns(4)
 	db.readers.SetMaxIdleConns(4)
 	db.writers.SetMaxOpenConns(1)
-	db.changes, db.closed = make(chan *change), make(chan struct{})
+	db.changes = make(chan *change)
+	db.closed = make(chan struct{})
 	go db.writeInGroups()
 }
 
@@ -131,7 +133,9 @@ func (db *DB) writeInGroups() {
 }
 
 func (db *DB) commitGroup(group []*change) (errs []error, err error) {
-	ctx, errs, topics := context.Background(), make([]error, len(group)), map[Topic]bool{}
+	ctx := context.Background()
+	errs = make([]error, len(group))
+	topics := map[Topic]bool{}
 	if slices.ContainsFunc(group, func(c *change) bool { return c.durable }) {
 		if _, err := db.writers.Exec("PRAGMA synchronous = full"); err != nil {
 			return errs, err
@@ -149,10 +153,12 @@ func (db *DB) commitGroup(group []*change) (errs []error, err error) {
 			return errs, err
 		}
 		// After some failures, such as a full disk, SQLite has undone all, and these fail too.
-		if errs[i] = c.do(tx); errs[i] != nil {
+		errs[i] = c.do(tx)
+		if errs[i] != nil {
 			err = tx.do(ctx, "ROLLBACK TO change")
 		}
-		if err = cmp.Or(err, tx.do(ctx, "RELEASE change")); err != nil {
+		err = cmp.Or(err, tx.do(ctx, "RELEASE change"))
+		if err != nil {
 			return errs, err
 		}
 		maps.Copy(topics, tx.topics)

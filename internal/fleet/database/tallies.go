@@ -23,7 +23,8 @@ func tallyOf(outcome *job.Outcome) (t api.Tally) {
 	if outcome.Status != job.Passed && outcome.Status != job.Failed || outcome.Result.Key == "" {
 		return t
 	}
-	if t.Jobs = 1; outcome.Cached {
+	t.Jobs = 1
+	if outcome.Cached {
 		t.Cached = 1
 	}
 	for _, step := range outcome.Result.Steps {
@@ -65,7 +66,8 @@ func (tx Tx) Statistics(ctx context.Context, projects []string) (s api.Statistic
 			} else if r.day != 0 {
 				continue
 			}
-			t.Jobs, t.Cached = t.Jobs+r.jobs, t.Cached+r.cached
+			t.Jobs = t.Jobs + r.jobs
+			t.Cached = t.Cached + r.cached
 			t.Saved += time.Duration(min(r.saved, (math.MaxInt64-t.Saved).Milliseconds())) * time.Millisecond
 		}
 		return err

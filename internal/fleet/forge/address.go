@@ -30,7 +30,8 @@ func (a Address) locate() (location, error) {
 	}
 	base := &url.URL{Scheme: clone.Scheme, Host: clone.Host}
 	if a.Base != "" {
-		if base, err = parseWebAddress("forge", a.Base); err != nil {
+		base, err = parseWebAddress("forge", a.Base)
+		if err != nil {
 			return location{}, err
 		}
 	}

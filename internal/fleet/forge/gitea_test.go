@@ -36,7 +36,8 @@ type giteaRepo struct {
 func TestRealGitea(t *testing.T) {
 	t.Parallel()
 	server := servertest.StartGitea(t)
-	maintainer, stranger := server.CreateUser("maintainer"), server.CreateUser("stranger")
+	maintainer := server.CreateUser("maintainer")
+	stranger := server.CreateUser("stranger")
 	for name, test := range map[string]func(*testing.T, *giteaRepo){
 		"pushes": testGiteaPushes, "pulls": testGiteaPulls, "protection": testGiteaProtection, "statuses": testGiteaStatuses,
 	} {
@@ -62,7 +63,8 @@ func (r *giteaRepo) open(token string) forge.Forge {
 func (r *giteaRepo) git(args ...string) string {
 	r.t.Helper()
 	cmd := exec.Command("git", append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
-	cmd.Dir, cmd.Env = r.dir, append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_TERMINAL_PROMPT=0")
+	cmd.Dir = r.dir
+	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_TERMINAL_PROMPT=0")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		r.t.Fatalf("git %s: %v\n%s", args[0], err, out)
@@ -278,7 +280,8 @@ func testGiteaProtection(t *testing.T, r *giteaRepo) {
 }
 
 func testGiteaStatuses(t *testing.T, r *giteaRepo) {
-	client, commit := r.maintainer.Client, r.git("rev-parse", "HEAD")
+	client := r.maintainer.Client
+	commit := r.git("rev-parse", "HEAD")
 	status := forge.Status{Commit: commit, Ref: "refs/heads/main", Context: "ingot/" + strings.Repeat("ü", 300), Description: strings.Repeat("🔥", 300), Link: "https://ci.example.com/1"}
 	for _, state := range states {
 		status.State = state

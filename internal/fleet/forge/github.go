@@ -110,7 +110,8 @@ func (g *githubDriver) isTagProtected(ctx context.Context, name string) (bool, e
 				return false, err
 			}
 			if isActiveForTags(ruleset) && ruleset.Rules != nil && coversRef(ruleset.GetConditions().GetRefName(), ref) {
-				creation, update = creation || ruleset.Rules.Creation != nil, update || ruleset.Rules.Update != nil
+				creation = creation || ruleset.Rules.Creation != nil
+				update = update || ruleset.Rules.Update != nil
 			}
 			if creation && update {
 				return true, nil

@@ -22,13 +22,17 @@ func ParseHook(kind Kind, header http.Header, body []byte, secret string) (*Even
 	switch kind {
 	case GitHub:
 		signature, ok := strings.CutPrefix(header.Get("X-Hub-Signature-256"), "sha256=")
-		genuine, parse = ok && isSigned(body, secret, signature), parseGitHub
+		genuine = ok && isSigned(body, secret, signature)
+		parse = parseGitHub
 	case Gitea:
-		genuine, parse = isSigned(body, secret, giteaHeader(header, "Signature")), parseGitea
+		genuine = isSigned(body, secret, giteaHeader(header, "Signature"))
+		parse = parseGitea
 	case GitLab:
 		// Comparing digests hides the secret's length too.
-		given, wanted := sha256.Sum256([]byte(header.Get("X-Gitlab-Token"))), sha256.Sum256([]byte(secret))
-		genuine, parse = hmac.Equal(given[:], wanted[:]), parseGitLab
+		given := sha256.Sum256([]byte(header.Get("X-Gitlab-Token")))
+		wanted := sha256.Sum256([]byte(secret))
+		genuine = hmac.Equal(given[:], wanted[:])
+		parse = parseGitLab
 	default:
 		return nil, unknownKind(kind)
 	}
@@ -80,7 +84,8 @@ func pullEvent(refFormat string, pull PullRequest, closed bool, head, sender str
 	if pull.Number <= 0 || !isRef(branches+pull.Base) {
 		return nil, errors.New("a pull request needs a number and a base branch")
 	}
-	if pull.Title = oneLine(pull.Title, 256); !isLink(pull.Link) {
+	pull.Title = oneLine(pull.Title, 256)
+	if !isLink(pull.Link) {
 		pull.Link = ""
 	}
 	return checked(Event{Ref: fmt.Sprintf(refFormat, pull.Number), Gone: closed, Commit: head, Sender: sender, Pull: &pull})

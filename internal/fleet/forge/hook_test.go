@@ -56,14 +56,18 @@ type hookCase struct {
 func hookCases() (cases []hookCase) {
 	for _, kind := range kinds {
 		push := func(name, ref, before, after string, want *forge.Event, malformed bool) {
-			eventType, rest := "push", `"sender": {"login": "maintainer"}`
+			eventType := "push"
+			rest := `"sender": {"login": "maintainer"}`
 			if kind == forge.GitLab && strings.HasPrefix(ref, "refs/tags/") {
-				eventType, rest = "Tag Push Hook", `"object_kind": "tag_push", "user_username": "maintainer"`
+				eventType = "Tag Push Hook"
+				rest = `"object_kind": "tag_push", "user_username": "maintainer"`
 			} else if kind == forge.GitLab {
-				eventType, rest = "Push Hook", `"object_kind": "push", "user_username": "maintainer"`
+				eventType = "Push Hook"
+				rest = `"object_kind": "push", "user_username": "maintainer"`
 			}
 			if want != nil {
-				want.Ref, want.Sender = ref, "maintainer"
+				want.Ref = ref
+				want.Sender = "maintainer"
 				if want.Gone && kind == forge.Gitea {
 					want = nil
 				}

@@ -84,7 +84,8 @@ func FuzzPatterns(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, pattern string) {
 		compiled, err := compileGiteaPattern(pattern)
-		itself, longer := covers(tags+pattern, "", tags+pattern), covers(tags+pattern, "", tags+pattern+"x")
+		itself := covers(tags+pattern, "", tags+pattern)
+		longer := covers(tags+pattern, "", tags+pattern+"x")
 		if !isRef(tags+pattern) || strings.Contains(pattern, "{") || strings.ToValidUTF8(pattern, "") != pattern {
 			return
 		}

@@ -128,7 +128,8 @@ func (r *repository) IsProtected(ctx context.Context, ref string) (bool, error) 
 	protected, err := ask(ctx, shortName(ref))
 	if errors.Is(err, errGone) {
 		// Forges give the same answer for a repository that they hide from the token.
-		protected, err = false, r.reach(ctx)
+		protected = false
+		err = r.reach(ctx)
 	}
 	return protected && err == nil, r.explain(err, "read the protection of "+ref, r.needs().protection)
 }
@@ -173,11 +174,14 @@ func (r *repository) explain(err error, task, permission string, secrets ...stri
 	} else if limited, ok := errors.AsType[*Limited](err); ok {
 		return limited
 	}
-	text, advice := err.Error(), ""
+	text := err.Error()
+	advice := ""
 	if answer, ok := errors.AsType[*answerError](err); ok {
-		text, err = answer.Error(), nil
+		text = answer.Error()
+		err = nil
 		if answer.isFinal() {
-			text, err = ErrRefused.Error()+": "+text, ErrRefused
+			text = ErrRefused.Error() + ": " + text
+			err = ErrRefused
 		}
 		switch {
 		case answer.status == http.StatusUnauthorized:

@@ -144,9 +144,11 @@ func TestRateLimits(t *testing.T) {
 			for callName, call := range calls(t, serve(t, kind, routes{"*": c.handler})) {
 				start := time.Now()
 				err := call(t.Context())
-				earliest, latest := start.Add(c.wait), time.Now().Add(c.wait)
+				earliest := start.Add(c.wait)
+				latest := time.Now().Add(c.wait)
 				if c.wait == 0 {
-					earliest, latest = reset, reset
+					earliest = reset
+					latest = reset
 				}
 				if limited, ok := errors.AsType[*forge.Limited](err); !ok || errors.Is(err, forge.ErrRefused) || limited.Until.Before(earliest) || limited.Until.After(latest) {
 					t.Errorf("%s, %s, %s: %v", name, kind, callName, err)
@@ -210,7 +212,8 @@ func TestStatuses(t *testing.T) {
 				t.Errorf("%s, %s: %+v", kind, state, sent)
 			}
 		}
-		long, seen := strings.Repeat("ü", 255), map[string]bool{}
+		long := strings.Repeat("ü", 255)
+		seen := map[string]bool{}
 		for _, context := range []string{long, long + "a", long + "b", "🔥", "🧊"} {
 			sent := repository.report(t, forge.Status{State: forge.Failed, Context: context, Description: "🔥\n\xff" + long, Link: "/runs/1"})
 			name := sent.Context + sent.Name

@@ -115,7 +115,8 @@ func limitEnd(header http.Header, now time.Time) time.Time {
 		wait = date.Sub(now)
 	} else if seconds, err := strconv.ParseUint(value, 10, 33); err == nil {
 		// Forges count from 1970, and proxies from now.
-		if wait = time.Duration(seconds) * time.Second; seconds > 1e9 {
+		wait = time.Duration(seconds) * time.Second
+		if seconds > 1e9 {
 			wait = time.Unix(int64(seconds), 0).Sub(now)
 		}
 	}

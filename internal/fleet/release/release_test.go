@@ -13,7 +13,8 @@ import (
 func FuzzOpen(f *testing.F) {
 	key, _ := signing.New()
 	stranger, _ := signing.New()
-	genuine, other := Release{Version: "v1.2.3", Platform: "linux/amd64", Digest: digest.FromString("")}, Release{Version: "v9.0.0", Digest: digest.FromString("")}
+	genuine := Release{Version: "v1.2.3", Platform: "linux/amd64", Digest: digest.FromString("")}
+	other := Release{Version: "v9.0.0", Digest: digest.FromString("")}
 	signed, _ := genuine.Sign(key)
 	foreign, _ := other.Sign(stranger)
 	statement, _ := attest.Seal(key, []byte(`{"version": "v9.0.0", "digest": "`+other.Digest+`"}`))

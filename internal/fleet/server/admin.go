@@ -96,7 +96,8 @@ func pick[T any](what, wanted string, items []T, names func(T) (id, name string)
 		if id, name := names(item); id == wanted {
 			return item, nil
 		} else if name == wanted && name != "" {
-			found, ids = item, append(ids, id)
+			found = item
+			ids = append(ids, id)
 		}
 	}
 	if len(ids) == 0 {

@@ -19,7 +19,8 @@ import (
 // upstream returns the jobs that the gate's job needs, directly or not. Others may or may not have ended, so no verdict depends on them.
 func (g *gate) upstream() (record history.Record, err error) {
 	ends, err := g.db.EndedJobs(g.life, g.Run.ID)
-	ended, needed := byName(ends), map[string]bool{g.job.Name: true}
+	ended := byName(ends)
+	needed := map[string]bool{g.job.Name: true}
 	record = history.Record{ID: g.Run.ID, Started: g.Run.Started, Status: job.Passed}
 	for _, node := range slices.Backward(g.Plan.Graph) {
 		if !needed[node.Name] {
@@ -32,7 +33,8 @@ func (g *gate) upstream() (record history.Record, err error) {
 			continue
 		}
 		outcome := ended[node.Name].Outcome
-		if record.Jobs = append(record.Jobs, outcome); outcome.Status != job.Passed && outcome.Status != job.Skipped && !outcome.Allowed {
+		record.Jobs = append(record.Jobs, outcome)
+		if outcome.Status != job.Passed && outcome.Status != job.Skipped && !outcome.Allowed {
 			record.Status = job.Failed
 		}
 	}
@@ -106,7 +108,8 @@ func (g *gate) cargo(v *evidence.Verified) (made, needs []evidence.Origin) {
 func (g *gate) admission(rules api.Environment, d *api.Deployment) (refusal string, err error) {
 	policy := &admit.Policy{}
 	if rules.Policy != "" {
-		if policy, err = readPolicy(rules); err != nil {
+		policy, err = readPolicy(rules)
+		if err != nil {
 			return "this version of the server cannot read " + printable(err.Error()), nil
 		}
 	}
@@ -118,7 +121,9 @@ func (g *gate) admission(rules api.Environment, d *api.Deployment) (refusal stri
 	if flaw == nil {
 		made, needs = g.cargo(v)
 	}
-	d.Cargo, d.Verdicts, d.Policy = nil, nil, policy.Digest
+	d.Cargo = nil
+	d.Verdicts = nil
+	d.Policy = policy.Digest
 	for _, origin := range made {
 		d.Cargo = append(d.Cargo, api.Cargo{Job: origin.Job.Name, Name: origin.Subject.Name, Kind: string(origin.Subject.Kind), Digest: origin.Subject.Digest})
 	}

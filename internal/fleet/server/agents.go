@@ -85,11 +85,13 @@ func (s *Server) see(ctx context.Context, agent *database.Agent, profile api.Pro
 
 // bulletin returns the orders for an agent, but for a job.
 func (s *Server) bulletin(ctx context.Context, agent *database.Agent) (orders api.Orders, err error) {
-	if orders.Drain = agent.Standing == database.Draining; isOutdated(agent.Profile) {
+	orders.Drain = agent.Standing == database.Draining
+	if isOutdated(agent.Profile) {
 		orders.Newer = version.Release()
 	}
 	if agent.Profile.Updates {
-		if orders.Release, err = s.db.Setting(ctx, releaseSetting(agent.Profile.Platform)); errors.Is(err, database.ErrNotFound) {
+		orders.Release, err = s.db.Setting(ctx, releaseSetting(agent.Profile.Platform))
+		if errors.Is(err, database.ErrNotFound) {
 			err = nil
 		}
 	}
@@ -133,7 +135,8 @@ func (s *Server) poll(ctx context.Context, b *bearer, profile api.Profile) (api.
 	if got != nil && err == nil && ctx.Err() == nil {
 		orders.Job, err = s.assignment(ctx, got)
 	}
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	err = cmp.Or(err, ctx.Err())
+	if err != nil {
 		s.dropPoll(ctx, agent, got)
 	}
 	return orders, err
@@ -161,7 +164,8 @@ func (s *Server) assignment(ctx context.Context, c *claim) (*api.Assignment, err
 		return nil, err
 	}
 	assignment := &api.Assignment{ID: c.job.ID, Credential: c.credential, Lease: s.Lease, Task: task.Task}
-	if assignment.Secrets, err = s.safe.openAll(c.job.Project, task.Secrets); err != nil {
+	assignment.Secrets, err = s.safe.openAll(c.job.Project, task.Secrets)
+	if err != nil {
 		return nil, err
 	}
 	return assignment, s.addIDTokens(ctx, assignment)
@@ -189,7 +193,8 @@ func (s *Server) setStanding(ctx context.Context, b *bearer, action, name string
 	if retired, err := s.db.Agent(ctx, printable(name)); err == nil && standing == database.Revoked && retired.Standing == database.Retired {
 		agents = append(agents, retired)
 	}
-	if agent, err = pick("agent", name, agents, func(a database.Agent) (string, string) { return a.ID, a.Name }); err != nil {
+	agent, err = pick("agent", name, agents, func(a database.Agent) (string, string) { return a.ID, a.Name })
+	if err != nil {
 		return agent, err
 	}
 	return agent, s.audited(ctx, b, action, fmt.Sprintf("%s (%s)", agent.Name, agent.ID), func(tx database.Tx) error {

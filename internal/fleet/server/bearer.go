@@ -56,16 +56,22 @@ func (s *Server) authenticate(ctx context.Context, header http.Header) (b *beare
 	unknown := unknownToken
 	switch {
 	case value == "":
-		err, unknown = database.ErrNotFound, "this needs a token"
+		err = database.ErrNotFound
+		unknown = "this needs a token"
 	case strings.HasPrefix(value, jobPrefix):
-		b.role, unknown = api.Worker, "the job's lease has ended"
+		b.role = api.Worker
+		unknown = "the job's lease has ended"
 		b.job, err = s.db.JobWith(ctx, b.hash)
 		b.roles = roles{b.job.Project: b.role}
 	case strings.HasPrefix(value, sessionPrefix):
-		err, unknown = s.findSession(ctx, b), "the session has ended"
+		err = s.findSession(ctx, b)
+		unknown = "the session has ended"
 	case strings.HasPrefix(value, agentPrefix):
-		b.role, b.roles, unknown = api.Agent, roles{api.ReleaseProject: api.Agent}, "the agent's credential is unknown"
-		if b.agent, err = s.db.AgentWith(ctx, b.hash); b.agent.Standing == database.Revoked || b.agent.Standing == database.Retired {
+		b.role = api.Agent
+		b.roles = roles{api.ReleaseProject: api.Agent}
+		unknown = "the agent's credential is unknown"
+		b.agent, err = s.db.AgentWith(ctx, b.hash)
+		if b.agent.Standing == database.Revoked || b.agent.Standing == database.Retired {
 			return nil, refuse(connect.CodePermissionDenied, "the agent has been %s", b.agent.Standing)
 		} else if err == nil && time.Now().After(b.agent.Expires) {
 			return nil, refuse(connect.CodeUnauthenticated, "the agent's credential expired on %s", stamp(b.agent.Expires))
@@ -80,10 +86,12 @@ func (s *Server) authenticate(ctx context.Context, header http.Header) (b *beare
 }
 
 func (s *Server) findToken(ctx context.Context, b *bearer, hash string) (err error) {
-	if b.token, err = s.db.Token(ctx, hash); err == nil && time.Now().After(b.token.Expires) {
+	b.token, err = s.db.Token(ctx, hash)
+	if err == nil && time.Now().After(b.token.Expires) {
 		return refuse(connect.CodeUnauthenticated, "the token expired on %s", stamp(b.token.Expires))
 	}
-	b.role, b.roles = b.token.Role, roles{b.token.Project: b.token.Role}
+	b.role = b.token.Role
+	b.roles = roles{b.token.Project: b.token.Role}
 	return err
 }
 

@@ -61,7 +61,8 @@ func (s *Server) missingBlobs(ctx context.Context, b *bearer, request api.Digest
 }
 
 func blobOf(r *http.Request, b *bearer) (project string, d digest.Digest, err error) {
-	if project, err = b.project(r.URL.Query().Get("project")); err != nil {
+	project, err = b.project(r.URL.Query().Get("project"))
+	if err != nil {
 		return "", "", err
 	}
 	d = digest.Digest(r.PathValue("digest"))

@@ -33,7 +33,8 @@ type blobStore struct {
 func openBlobs(storage Storage) (b *blobStore, err error) {
 	b = &blobStore{storage: storage, stores: map[string]*cas.Store{}}
 	if storage.Blobs != "" {
-		if b.shelf, err = shared.OpenShelf(storage.Blobs); err != nil {
+		b.shelf, err = shared.OpenShelf(storage.Blobs)
+		if err != nil {
 			return nil, fault.Mistake(errors.New("the address for blobs is malformed"), "write oci://HOST/REPOSITORY in lower case; credentials belong in `docker login`")
 		}
 	}

@@ -42,7 +42,8 @@ func (s *Server) takeCensus(ctx context.Context) (_ *census, err error) {
 	defer latest.mu.Unlock()
 	if time.Now().After(latest.until) {
 		// That of a large fleet takes longer, and so has to last longer.
-		if latest.census, err = s.count(ctx); err == nil {
+		latest.census, err = s.count(ctx)
+		if err == nil {
 			latest.until = time.Now().Add(400*time.Millisecond + time.Duration(len(latest.agents))*2*time.Millisecond)
 		}
 	}
@@ -53,7 +54,8 @@ func (s *Server) count(ctx context.Context) (*census, error) {
 	agents, agentErr := s.db.Agents(ctx)
 	holdings, holdingErr := s.db.Holdings(ctx)
 	pools, poolErr := s.db.Pools(ctx)
-	c, busy := &census{pools: pools, groups: map[database.Group]bool{}}, map[string]int{}
+	c := &census{pools: pools, groups: map[database.Group]bool{}}
+	busy := map[string]int{}
 	for _, held := range holdings {
 		busy[held.Agent]++
 		c.groups[database.GroupOf(held.Project, held.Scope, held.Group)] = held.Group != ""
@@ -63,7 +65,8 @@ func (s *Server) count(ctx context.Context) (*census, error) {
 			ID: agent.ID, Name: agent.Name, Pool: agent.Pool, KeyID: agent.KeyID, Ephemeral: agent.Ephemeral, Profile: agent.Profile, Seen: agent.Seen,
 			Why: whyOffline(agent), Busy: busy[agent.ID], Outdated: isOutdated(agent.Profile),
 		}
-		if state.Online = state.Why == ""; state.Online && agent.Standing == database.Draining {
+		state.Online = state.Why == ""
+		if state.Online && agent.Standing == database.Draining {
 			state.Why = "it is draining"
 		} else if state.Online {
 			state.Why = agent.Profile.Paused
@@ -105,7 +108,8 @@ func (c *census) whyWaiting(j database.Job) string {
 }
 
 func (c *census) whyUnplaced(j database.Job) string {
-	pools, needs := poolsFor(c.pools, j.Project, j.Scope), strings.Fields(j.Needs)
+	pools := poolsFor(c.pools, j.Project, j.Scope)
+	needs := strings.Fields(j.Needs)
 	if len(pools) == 0 && j.Scope == string(cache.Fork) {
 		return "no pool serves the forks of " + j.Project + "; an admin makes one with `ingot admin pool set forks --scope fork`"
 	} else if len(pools) == 0 {
@@ -114,7 +118,8 @@ func (c *census) whyUnplaced(j database.Job) string {
 	where := "pool " + strings.Join(pools, " or ")
 	var closest []string
 	var absent *api.AgentState
-	anyOnline, anyBusy := false, false
+	anyOnline := false
+	anyBusy := false
 	for i, agent := range c.agents {
 		if !slices.Contains(pools, agent.Pool) {
 			continue
@@ -128,7 +133,8 @@ func (c *census) whyUnplaced(j database.Job) string {
 		case len(lacks) == 0 && (absent == nil || agent.Online || !absent.Online && agent.Seen.After(absent.Seen)):
 			absent = &c.agents[i]
 		case len(lacks) > 0 && agent.Online && (!anyOnline || len(lacks) < len(closest)):
-			anyOnline, closest = true, lacks
+			anyOnline = true
+			closest = lacks
 		}
 	}
 	reason := "no agent in " + where + " is online"

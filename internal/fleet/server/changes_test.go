@@ -114,7 +114,9 @@ func init() {
 		"ARunBeforeAWorkingTreeThatClaimsTheBranch": func(b *pushedBranch) {
 			b.deploys(b.change("deploy/app", "second"), job.Failed)
 			tree := b.prepare("shop", "  nothing: {run: x, if: 'false'}")
-			tree.Event.Name, tree.Source.Branch, tree.Source.Commit = "push", "main", b.tip
+			tree.Event.Name = "push"
+			tree.Source.Branch = "main"
+			tree.Source.Commit = b.tip
 			b.ends(b.send(tree), job.Passed)
 		},
 	} {

@@ -40,7 +40,8 @@ func (s *Server) export(ctx context.Context, mirror gitrepo.Mirror, commit strin
 		return c, func() {}, ctx.Err()
 	}
 	c = checkout{Project: project.Project{Root: s.path("sources", newID())}, mirror: mirror, commit: commit}
-	if err = os.MkdirAll(c.Root, 0o700); err == nil {
+	err = os.MkdirAll(c.Root, 0o700)
+	if err == nil {
 		err = s.space.blameDisk(mirror.Export(ctx, commit, c.Root))
 	}
 	return c, func() {

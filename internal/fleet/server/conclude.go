@@ -38,7 +38,8 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 			failure = cmp.Or(failure, fmt.Errorf("job %s was stopped, as the run could not go on", end.Outcome.Name))
 		}
 	}
-	record, ended := history.Record{ID: c.Run.ID, Started: c.Run.Started, Status: job.Passed}, byName(ends)
+	record := history.Record{ID: c.Run.ID, Started: c.Run.Started, Status: job.Passed}
+	ended := byName(ends)
 	for _, name := range c.Plan.Names {
 		outcome := ended[name].Outcome
 		if outcome.Status == "" && failure == nil {
@@ -49,7 +50,8 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	}
 	switch {
 	case canceled:
-		record.Status, failure = job.Canceled, nil
+		record.Status = job.Canceled
+		failure = nil
 	case failure != nil:
 		record.Status = job.Lost
 	case slices.ContainsFunc(record.Jobs, func(o job.Outcome) bool { return o.Status == job.Failed && !o.Allowed }):
@@ -60,15 +62,20 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	if len(ends) > 0 && c.attestor != nil {
 		// A run that passed must not seem to have its evidence.
 		if unsigned := c.checkSpace(c.sign(record)); unsigned != nil && failure == nil && !canceled {
-			record.Status, failure = job.Lost, fmt.Errorf("cannot keep the evidence of the run: %w", unsigned)
+			record.Status = job.Lost
+			failure = fmt.Errorf("cannot keep the evidence of the run: %w", unsigned)
 		}
 	}
 	run := c.Run
 	if isIncomplete {
 		run.Error = "Incomplete: " + incomplete.Error()
 	}
-	if run.Status, run.Finished = record.Status, time.Now().UTC(); failure != nil {
-		run.Error, run.Fix, run.Mistake = failure.Error(), fault.Fix(failure), fault.IsMistake(failure)
+	run.Status = record.Status
+	run.Finished = time.Now().UTC()
+	if failure != nil {
+		run.Error = failure.Error()
+		run.Fix = fault.Fix(failure)
+		run.Mistake = fault.IsMistake(failure)
 	}
 	if err := c.write(func(tx database.Tx) error { return c.finish(tx, run, ended) }); err != nil {
 		return err
@@ -100,7 +107,8 @@ func (c *coordinator) finish(tx database.Tx, run api.Run, ended map[string]datab
 	told := run
 	for _, name := range c.Plan.Names {
 		if run.Status == job.Passed && ended[name].Overtaken {
-			told.Status, told.Error = job.Canceled, "Incomplete: job "+name+" gave way to a newer run's"
+			told.Status = job.Canceled
+			told.Error = "Incomplete: job " + name + " gave way to a newer run's"
 		}
 	}
 	return cmp.Or(err, tx.FinishRun(c.life, c.charge, run, run.Status != job.Passed), herald.ended(c.life, tx, told))
@@ -117,7 +125,8 @@ func (c *coordinator) stopLeftJobs() error {
 			err = cmp.Or(err, c.cancelJob(name))
 		}
 		ends, readErr := c.db.Endings(c.life, c.Run.ID, func(string) bool { return true })
-		if err = cmp.Or(err, readErr); err != nil {
+		err = cmp.Or(err, readErr)
+		if err != nil {
 			return err
 		}
 		for _, end := range ends {

@@ -108,7 +108,8 @@ func (c *coordinator) write(change func(database.Tx) error) error {
 }
 
 func (c *coordinator) drive(verdict error) (err error) {
-	if c.Dossier, err = c.db.Dossier(c.life, c.charge.Run); err != nil {
+	c.Dossier, err = c.db.Dossier(c.life, c.charge.Run)
+	if err != nil {
 		return err
 	}
 	if err := c.releaseEarlierGroups(); err != nil {
@@ -121,7 +122,8 @@ func (c *coordinator) drive(verdict error) (err error) {
 	for _, node := range c.Plan.Graph {
 		c.nodes[node.Name] = node
 	}
-	if c.scratch, err = c.blobs.scratchOf(c.Run); err != nil {
+	c.scratch, err = c.blobs.scratchOf(c.Run)
+	if err != nil {
 		return err
 	}
 	lease, err := c.scratch.Lease(fmt.Sprint(c.Run.ID, "-", c.charge.Fence))
@@ -189,7 +191,8 @@ func (c *coordinator) hasStartedJobs() bool {
 func (c *coordinator) watch(cancel func()) {
 	changed, stop := c.db.Subscribe(database.JobsTopic(c.charge.Run))
 	defer stop()
-	tick, said := time.NewTicker(500*time.Millisecond+time.Duration(min(len(c.Plan.Names), 500))*10*time.Millisecond), map[string]string{}
+	tick := time.NewTicker(500*time.Millisecond + time.Duration(min(len(c.Plan.Names), 500))*10*time.Millisecond)
+	said := map[string]string{}
 	defer tick.Stop()
 	for c.check(c.deliverEnds(cancel)) == nil {
 		select {
@@ -238,14 +241,16 @@ func (c *coordinator) explainWaits(said map[string]string) error {
 	}
 	var events []api.Event
 	for _, j := range waiting {
-		reason, attempt := fleet.whyWaiting(j), fmt.Sprint(j.Name, " ", j.Fence)
+		reason := fleet.whyWaiting(j)
+		attempt := fmt.Sprint(j.Name, " ", j.Fence)
 		if waited := time.Since(j.Queued); waited > maxWait {
 			end := api.Completion{Outcome: job.Outcome{Status: job.Lost}, Error: fmt.Sprintf("job %s has waited for a day: %s", j.Name, reason)}
 			if err := c.db.Write(c.life, func(tx database.Tx) error { return tx.Finish(c.life, j, end) }); err != nil && !errors.Is(err, database.ErrFenced) {
 				return err
 			}
 		} else if waited > 250*time.Millisecond && reason != "" && said[attempt] != reason {
-			said[attempt], events = reason, append(events, api.Event{Kind: api.JobWaiting, Job: j.Name, Text: reason, Slow: true})
+			said[attempt] = reason
+			events = append(events, api.Event{Kind: api.JobWaiting, Job: j.Name, Text: reason, Slow: true})
 		}
 	}
 	if len(events) == 0 {

@@ -25,7 +25,8 @@ func (s *Server) carryStatuses(ctx context.Context, c *database.Courier) (pause 
 	repository, err := s.connection(ctx, c.Project)
 	for err == nil {
 		var status database.Status
-		if status, err = s.db.NextStatus(ctx, c.Project); errors.Is(err, database.ErrNotFound) {
+		status, err = s.db.NextStatus(ctx, c.Project)
+		if errors.Is(err, database.ErrNotFound) {
 			return 0, nil
 		} else if err != nil {
 			break
@@ -37,7 +38,8 @@ func (s *Server) carryStatuses(ctx context.Context, c *database.Courier) (pause 
 		}
 		s.noteTrouble(ctx, repository, reportTrouble, failure)
 		if isRefused := errors.Is(failure, forge.ErrRefused); failure == nil || isRefused {
-			c.Failures, err = 0, s.db.MarkSent(ctx, status, isRefused)
+			c.Failures = 0
+			err = s.db.MarkSent(ctx, status, isRefused)
 			continue
 		}
 		c.Failures++

@@ -65,14 +65,16 @@ func (s *Server) deploymentsOf(ctx context.Context, b *bearer, run string) ([]ap
 var digestStart = regexp.MustCompile(`^sha256:[0-9a-f]{6,64}$`)
 
 func (s *Server) listDeployments(ctx context.Context, b *bearer, filter api.DeploymentFilter) (list api.List[api.Deployment], err error) {
-	if filter.Project, err = b.project(filter.Project); err != nil {
+	filter.Project, err = b.project(filter.Project)
+	if err != nil {
 		return list, err
 	}
 	if err := checkText("the filter", filter.Environment+filter.Before+filter.Digest.String()); err != nil {
 		return list, err
 	}
 	if given := filter.Digest.String(); given != "" {
-		if filter.Digest = digest.Digest("sha256:" + strings.TrimPrefix(strings.ToLower(given), "sha256:")); !digestStart.MatchString(filter.Digest.String()) {
+		filter.Digest = digest.Digest("sha256:" + strings.TrimPrefix(strings.ToLower(given), "sha256:"))
+		if !digestStart.MatchString(filter.Digest.String()) {
 			return list, invalid("give a SHA-256 digest, or at least its first six digits")
 		}
 	}
@@ -112,7 +114,8 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 	var jobs []string
 	for _, d := range waiting {
 		// One word must not let into production what was meant for staging.
-		if jobs = append(jobs, d.Job); d.Environment != waiting[0].Environment {
+		jobs = append(jobs, d.Job)
+		if d.Environment != waiting[0].Environment {
 			return invalid("run %s waits for both %s and %s; name one of the jobs %s and %s", run.ID, waiting[0].Environment, d.Environment, waiting[0].Job, d.Job)
 		}
 	}
@@ -141,8 +144,11 @@ func addWord(ctx context.Context, tx database.Tx, b *bearer, e api.Environment, 
 		return refuse(connect.CodePermissionDenied, "%s", objection)
 	}
 	word.As = e.Approvers[slices.IndexFunc(e.Approvers, b.is)]
-	if d.Approvals = append(d.Approvals, word); word.Reject {
-		d.Status, d.Why, d.Finished = api.Rejected, strings.TrimSuffix(word.By+" has rejected it: "+word.Comment, ": "), word.Time
+	d.Approvals = append(d.Approvals, word)
+	if word.Reject {
+		d.Status = api.Rejected
+		d.Why = strings.TrimSuffix(word.By+" has rejected it: "+word.Comment, ": ")
+		d.Finished = word.Time
 	}
 	return tx.UpdateDeployment(ctx, d)
 }

@@ -77,7 +77,8 @@ func hasAll(capabilities []string, needs []string) bool {
 
 // best prefers the warm agent, then the least busy, and then the one with the least to offer other jobs.
 func (d *dispatcher) best(j database.Job, pools []api.Pool) (best *poller) {
-	needs, serving := strings.Fields(j.Needs), poolsFor(pools, j.Project, j.Scope)
+	needs := strings.Fields(j.Needs)
+	serving := poolsFor(pools, j.Project, j.Scope)
 	fits := func(p *poller) bool {
 		return p != nil && p.busy < p.Profile.Slots && slices.Contains(serving, p.Pool) && hasAll(p.Profile.Capabilities, needs)
 	}
@@ -106,7 +107,9 @@ func poolsFor(pools []api.Pool, project, scope string) (names []string) {
 func (d *dispatcher) match(waiting []database.Job, holdings []database.Holding, pools []api.Pool) (claims []*claim) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	queues, running, groups := map[string][]database.Job{}, map[string]int{}, map[database.Group]bool{}
+	queues := map[string][]database.Job{}
+	running := map[string]int{}
+	groups := map[database.Group]bool{}
 	for _, j := range waiting {
 		queues[j.Project] = append(queues[j.Project], j)
 	}
@@ -129,19 +132,24 @@ func (d *dispatcher) match(waiting []database.Job, holdings []database.Holding, 
 			return cmp.Or(cmp.Compare(running[a], running[b]), cmp.Compare(d.served[a], d.served[b]), queues[a][0].Queued.Compare(queues[b][0].Queued))
 		})
 		j := queues[project][0]
-		if queues[project] = queues[project][1:]; len(queues[project]) == 0 {
+		queues[project] = queues[project][1:]
+		if len(queues[project]) == 0 {
 			delete(queues, project)
 		}
-		kind, group := [3]string{project, j.Scope, j.Needs}, database.GroupOf(project, j.Scope, j.Group)
+		kind := [3]string{project, j.Scope, j.Needs}
+		group := database.GroupOf(project, j.Scope, j.Group)
 		if unplaceable[kind] || j.Group != "" && groups[group] {
 			continue
 		}
 		p := d.best(j, pools)
-		if unplaceable[kind] = p == nil; p != nil {
+		unplaceable[kind] = p == nil
+		if p != nil {
 			delete(d.pollers, p.ID)
 			d.turn++
 			running[project]++
-			d.served[project], groups[group], claims = d.turn, true, append(claims, &claim{job: j, to: p})
+			d.served[project] = d.turn
+			groups[group] = true
+			claims = append(claims, &claim{job: j, to: p})
 		}
 	}
 	return claims
@@ -216,7 +224,8 @@ func (s *Server) lease(ctx context.Context, claims ...*claim) error {
 
 func (s *Server) leaseOne(ctx context.Context, tx database.Tx, c *claim) (err error) {
 	credential, hash := newCredential(jobPrefix)
-	if c.job, err = tx.Claim(ctx, c.job.ID, c.to.ID, hash, s.Lease); err != nil {
+	c.job, err = tx.Claim(ctx, c.job.ID, c.to.ID, hash, s.Lease)
+	if err != nil {
 		return err
 	}
 	if c.job.Group != "" {
@@ -226,7 +235,8 @@ func (s *Server) leaseOne(ctx context.Context, tx database.Tx, c *claim) (err er
 			return tx.Finish(ctx, c.job, api.Completion{Outcome: cache.Overtaken(newer, c.job.Group)})
 		}
 	}
-	if c.credential = credential; c.to.Ephemeral {
+	c.credential = credential
+	if c.to.Ephemeral {
 		return tx.SetStanding(ctx, c.to.ID, database.Draining)
 	}
 	return nil

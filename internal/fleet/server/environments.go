@@ -19,7 +19,8 @@ import (
 func checkEnvironment(e *api.Environment) error {
 	err := cmp.Or(checkName("a project", e.Project), checkName("an environment", e.Name))
 	for i, approver := range e.Approvers {
-		e.Approvers[i], err = spell(approver), cmp.Or(err, checkName("an approver", approver))
+		e.Approvers[i] = spell(approver)
+		err = cmp.Or(err, checkName("an approver", approver))
 	}
 	if e.Approvals == 0 && len(e.Approvers) > 0 {
 		e.Approvals = 1
@@ -92,7 +93,8 @@ func (s *Server) putEnvironment(ctx context.Context, b *bearer, e api.Environmen
 
 // deleteEnvironment takes its secrets too, which would otherwise be left without its rules.
 func (s *Server) deleteEnvironment(ctx context.Context, b *bearer, ref api.EnvironmentRef) error {
-	project, name := printable(ref.Project), printable(ref.Environment)
+	project := printable(ref.Project)
+	name := printable(ref.Environment)
 	err := s.audited(ctx, b, "delete environment", name+" of "+project, func(tx database.Tx) error { return tx.DeleteEnvironment(ctx, project, name) })
 	return lacks(err, "the project %s has no environment %s", project, name)
 }

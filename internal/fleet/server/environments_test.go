@@ -38,7 +38,8 @@ func (f *fixture) stopped(run string, status job.Status, why string) {
 }
 
 var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixture) {
-	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	agent := f.start().hostAgent(defaultPool, "one")
+	o := f.origin().connect(api.Repository{})
 	key := api.Variable{Project: "shop", Environment: "production", Name: "KEY", Value: "the-first-value", Secret: true}
 	call(f, f.admin, api.PutVariable, key)
 	rules := api.Environment{Project: "shop", Name: "production", Branches: []string{"main"}, Approvers: []string{"token:first", "token:second"}, Approvals: 2}
@@ -46,7 +47,8 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 	f.refused(failure(api.PutEnvironment.Call(f.ctx, f.admin, rules)), connect.CodeInvalidArgument, "reads no file")
 	rules.Policy = "version: 1\nrules: {tested: 'jobs.test.status == \"passed\" && job.signer == \"default\" && run.scope == \"trusted\"'}"
 	call(f, f.admin, api.PutEnvironment, rules)
-	first, second := f.token(api.Token{Name: "first", Role: api.Member, Project: "shop"}), f.token(api.Token{Name: "second", Role: api.Member, Project: "shop"})
+	first := f.token(api.Token{Name: "first", Role: api.Member, Project: "shop"})
+	second := f.token(api.Token{Name: "second", Role: api.Member, Project: "shop"})
 	push := func(branch string, tests job.Status) string {
 		o.git("switch", "--quiet", "--force-create", branch)
 		run := o.push("refs/heads/"+branch, "", o.commit("ingot.yml", releasePipeline))
@@ -55,7 +57,8 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 	}
 
 	claimed := f.prepare("shop", "  deploy: {run: x, environment: production, secrets: KEY}")
-	claimed.Jobs, claimed.Source.Branch = []string{"deploy"}, "main"
+	claimed.Jobs = []string{"deploy"}
+	claimed.Source.Branch = "main"
 	f.stopped(f.send(claimed), api.Refused, "is of a working tree")
 	f.stopped(push("main/x", job.Passed), api.Refused, "is of the branch main/x")
 	o.git("switch", "--quiet", "--detach")
@@ -100,7 +103,8 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 })
 
 var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
-	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	agent := f.start().hostAgent(defaultPool, "one")
+	o := f.origin().connect(api.Repository{})
 	release := func() (commit, run string) {
 		commit = o.commit("ingot.yml", `jobs:
   build: {run: x}
@@ -113,7 +117,8 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 		return commit, run
 	}
 	ask := func(request api.DeployRequest) api.DeployRequest {
-		request.Project, request.Environment = "shop", "production"
+		request.Project = "shop"
+		request.Environment = "production"
 		return request
 	}
 	deploys := func(request api.DeployRequest, commit, purpose string, status job.Status) {
@@ -153,7 +158,8 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 })
 
 var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
-	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	agent := f.start().hostAgent(defaultPool, "one")
+	o := f.origin().connect(api.Repository{})
 	commit := o.commit("ingot.yml", "jobs: {a: {run: x, environment: 'eu:ref:x', id-tokens: {TOKEN: cloud, OTHER: vault}}}")
 	take := func(agent *servertest.StandIn) string {
 		lease := f.take(agent, "a")
@@ -193,7 +199,8 @@ var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 
 	// What a client says of its working tree is in no token.
 	claimed := f.prepare("shop", "  a: {run: x, id-tokens: {TOKEN: cloud}}")
-	claimed.Source.Branch, claimed.Source.Commit = "main", commit
+	claimed.Source.Branch = "main"
+	claimed.Source.Commit = commit
 	f.send(claimed)
 	says(take(agent), "project:shop:scope:branch:environment::ref: {shop    branch}")
 	call(f, f.admin, api.RotateIdentity, api.Rotation{Discard: true})
@@ -201,7 +208,8 @@ var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 })
 
 var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
-	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	agent := f.start().hostAgent(defaultPool, "one")
+	o := f.origin().connect(api.Repository{})
 	push := func() (commit, run string) {
 		commit = o.commit("ingot.yml", "jobs: {eu: {run: x, environment: production, concurrency: eu}, us: {run: x, needs: eu, environment: production}}")
 		run = o.push("refs/heads/main", "", commit)
@@ -249,7 +257,8 @@ var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 })
 
 var _ = addWithGit("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {
-	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	agent := f.start().hostAgent(defaultPool, "one")
+	o := f.origin().connect(api.Repository{})
 	run := o.push("refs/heads/main", "", o.commit("ingot.yml", "jobs: {build: {run: x}, test: {run: x, needs: build}, deploy: {run: x, needs: [build, test], manual: true, environment: production}}"))
 	f.pass(agent, "build", "test")
 	f.ends(run, job.Passed)

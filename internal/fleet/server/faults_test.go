@@ -29,7 +29,8 @@ func (f *fixture) silence(lease *servertest.Lease) {
 }
 
 var _ = add("AJobWithoutEffectsIsRequeuedAndItsFirstAgentFenced", func(f *fixture) {
-	stale, next := f.start().agent(defaultPool, "stale"), f.agent(defaultPool, "next")
+	stale := f.start().agent(defaultPool, "stale")
+	next := f.agent(defaultPool, "next")
 	run := f.submit("  a: {run: x}\n")
 	first := f.take(stale, "a")
 	must(f, failure(first.Print(f.ctx, 0, "first ")))
@@ -62,7 +63,8 @@ var _ = add("NoJobBuildsOnOneThatWasLost", func(f *fixture) {
 	blob, err := servertest.Put(f.ctx, lease.Client, "", []byte("[]"))
 	must(f, cmp.Or(err, failure(lease.Print(f.ctx, 0, ""))))
 	end := api.Completion{Outcome: job.Outcome{Status: job.Lost, Result: job.Result{Artifacts: &job.Bundle{}}}}
-	end.Outcome.Result.Artifacts.Archive.Digest, end.Outcome.Result.Artifacts.Listing.Digest = blob, blob
+	end.Outcome.Result.Artifacts.Archive.Digest = blob
+	end.Outcome.Result.Artifacts.Listing.Digest = blob
 	call(f, lease.Client, api.Complete, end)
 	lease = f.take(agent, "b")
 	f.equal(fmt.Sprint(lease.Task.Spec.Steps[0].Artifacts, lease.End(f.ctx, job.Passed)), "[] <nil>")
@@ -70,7 +72,8 @@ var _ = add("NoJobBuildsOnOneThatWasLost", func(f *fixture) {
 })
 
 var _ = add("ARerunDoesNotGoAheadWithoutItsSecret", func(f *fixture) {
-	agent, secret := f.start().agent(defaultPool, "one"), api.Variable{Project: "shop", Name: "S", Secret: true, Value: "value"}
+	agent := f.start().agent(defaultPool, "one")
+	secret := api.Variable{Project: "shop", Name: "S", Secret: true, Value: "value"}
 	call(f, f.admin, api.PutVariable, secret)
 	run := f.submit("  a: {run: x, secrets: [S]}\n")
 	must(f, f.take(agent, "a").End(f.ctx, job.Failed))
@@ -203,7 +206,8 @@ var _ = add("WhatHasExpiredIsDeleted", func(f *fixture) {
 	must(f, f.server.expire(f.ctx, time.Now()))
 	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
 
-	later, waiting := time.Now().Add(defaultRetention+2*time.Hour), f.submit("  b: {run: x}\n")
+	later := time.Now().Add(defaultRetention + 2*time.Hour)
+	waiting := f.submit("  b: {run: x}\n")
 	must(f, f.server.expire(f.ctx, later))
 	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: old})), connect.CodeNotFound, "no run")
 	f.pass(agent, "b")

@@ -62,7 +62,8 @@ func (s *Server) eachFile(ctx context.Context, project string, bundle *job.Bundl
 	listing := json.NewDecoder(io.LimitReader(file, maxRead))
 	for _, err = listing.Token(); err == nil && listing.More(); {
 		var entry archive.Entry
-		if err = listing.Decode(&entry); err == nil && !entry.Mode.IsDir() {
+		err = listing.Decode(&entry)
+		if err == nil && !entry.Mode.IsDir() {
 			visit(entry)
 		}
 	}
@@ -103,16 +104,21 @@ func (s *Server) listFiles(ctx context.Context, b *bearer, filter api.FileFilter
 		if list.Total >= filter.Skip && len(list.Files) < filesPerPage {
 			list.Files = append(list.Files, api.File{Path: entry.Path, Size: entry.Size, Digest: entry.Digest, Link: entry.Link, Kinds: entry.Kinds})
 		}
-		list.Total, list.Bytes = list.Total+1, list.Bytes+entry.Size
+		list.Total = list.Total + 1
+		list.Bytes = list.Bytes + entry.Size
 	})
-	if list.Expired = errors.Is(err, errNoBlob); list.Expired {
+	list.Expired = errors.Is(err, errNoBlob)
+	if list.Expired {
 		err = nil
 	}
 	return list, err
 }
 
 func (s *Server) downloadFile(w http.ResponseWriter, r *http.Request, b *bearer) error {
-	ctx, ref, name, reports := r.Context(), jobOf(r), r.URL.Query().Get("path"), r.URL.Query().Get("reports") == "true"
+	ctx := r.Context()
+	ref := jobOf(r)
+	name := r.URL.Query().Get("path")
+	reports := r.URL.Query().Get("reports") == "true"
 	project, result, err := s.resultFor(ctx, b, ref)
 	if err != nil {
 		return err
@@ -141,7 +147,8 @@ func (s *Server) downloadFile(w http.ResponseWriter, r *http.Request, b *bearer)
 				return true
 			}
 			var sent digest.Digest
-			if sent, failure = digest.FromReader(io.TeeReader(content, w)); failure == nil && sent != listed {
+			sent, failure = digest.FromReader(io.TeeReader(content, w))
+			if failure == nil && sent != listed {
 				failure = unreadable("archive")
 			}
 			return false
@@ -178,9 +185,12 @@ func (s *Server) getTests(ctx context.Context, b *bearer, ref api.JobRef) (tests
 		})
 	}
 	if errors.Is(err, errNoBlob) {
-		tests.Problem, err = "the reports have expired", nil
+		tests.Problem = "the reports have expired"
+		err = nil
 	}
-	tests.Total, tests.Failed, tests.Skipped = summary.Tests, summary.Failed, summary.Skipped
+	tests.Total = summary.Tests
+	tests.Failed = summary.Failed
+	tests.Skipped = summary.Skipped
 	for _, failure := range summary.Failures {
 		tests.Failures = append(tests.Failures, api.FailedTest(failure))
 	}

@@ -23,7 +23,8 @@ import (
 func (f *fixture) bundle(lease *servertest.Lease, kinds []string, files ...string) *job.Bundle {
 	f.Helper()
 	var packed bytes.Buffer
-	out, entries := archive.NewWriter(&packed), []archive.Entry{{Path: "out", Mode: fs.ModeDir | 0o755}}
+	out := archive.NewWriter(&packed)
+	entries := []archive.Entry{{Path: "out", Mode: fs.ModeDir | 0o755}}
 	must(f, out.Add(entries[0]))
 	for _, file := range files {
 		name, content, _ := strings.Cut(file, "=")
@@ -60,7 +61,8 @@ var _ = add("AJobShowsItsFilesTestsAndProvenance", func(f *fixture) {
 	f.complete(lease.Client, end)
 	f.ends(ref.Run, job.Failed)
 
-	first, rest := call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref}), call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Skip: filesPerPage})
+	first := call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref})
+	rest := call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Skip: filesPerPage})
 	f.equal(fmt.Sprint(first.Total, first.Bytes, len(first.Files), len(rest.Files), rest.Files[1].Path), "502 508 500 2out/499")
 	f.equal(fmt.Sprint(call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Reports: true}).Files[0].Kinds), "[junit]")
 	request, err := http.NewRequestWithContext(f.ctx, http.MethodGet, f.admin.Server()+api.DownloadFile.Path+"?"+with(ref.Query(), "path", "out/"+odd).Encode(), nil)

@@ -140,7 +140,8 @@ func (c *coordinator) Resolve(ctx context.Context, ref images.Ref) (images.Resol
 	}
 	c.pinning.Lock()
 	pinned := c.Images[ref.String()]
-	if c.pinning.Unlock(); pinned != "" {
+	c.pinning.Unlock()
+	if pinned != "" {
 		return images.Resolution{Digest: pinned}, nil
 	}
 	found, err := c.registries.Resolve(ctx, ref)

@@ -116,7 +116,8 @@ var _ = addWithGit("AForkGetsNoResultOrNoteOfAnother", func(f *fixture) {
 
 var _ = addWithGit("AForkNeitherBlocksNorOvertakesAnother", func(f *fixture) {
 	o, head := f.forkedOrigin("{build: {run: x}, preview: {run: y, needs: build, concurrency: site}}")
-	one, two := f.hostAgent("forks", "one"), f.hostAgent("forks", "two")
+	one := f.hostAgent("forks", "one")
+	two := f.hostAgent("forks", "two")
 	older := o.approvedPull(7, "opened", head)
 	slow := f.take(one, "build")
 	newer := o.approvedPull(8, "opened", head)

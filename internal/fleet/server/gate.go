@@ -104,7 +104,8 @@ func (g *gate) advance() (api.Deployment, error) {
 			d = locked
 			return err
 		}
-		d.Cargo, d.MoreCargo = locked.Cargo, locked.MoreCargo
+		d.Cargo = locked.Cargo
+		d.MoreCargo = locked.MoreCargo
 		return cmp.Or(tx.UpdateDeployment(g.life, d), g.announce(tx, d))
 	})
 	return d, err
@@ -115,9 +116,11 @@ func (g *gate) announce(tx database.Tx, d api.Deployment) error {
 		notice := api.Event{Kind: api.RunNotice, Text: fmt.Sprintf("job %s is %s: `ingot approve %s`, or %s", d.Job, d.Why, d.Run, g.URL+api.JobPage(d.Run, d.Job))}
 		return cmp.Or(tx.Append(g.life, g.charge, notice), g.herald(&g.Dossier).job(g.life, tx, d.Job, forge.Pending, "Waiting for approval to deploy to "+d.Environment))
 	}
-	action, target := "let through", fmt.Sprintf("job %s of run %s to %s of %s", d.Job, d.Run, d.Environment, d.Project)
+	action := "let through"
+	target := fmt.Sprintf("job %s of run %s to %s of %s", d.Job, d.Run, d.Environment, d.Project)
 	if d.Status != api.Running {
-		action, target = "stop", target+": "+d.Why
+		action = "stop"
+		target = target + ": " + d.Why
 	}
 	return cmp.Or(tx.Check(g.life, g.charge), tx.Audit(g.life, "the server", action, printable(target)))
 }
@@ -125,7 +128,9 @@ func (g *gate) announce(tx database.Tx, d api.Deployment) error {
 // judge sets the status of a deployment that has been waiting.
 func (g *gate) judge(d *api.Deployment) error {
 	end := func(status job.Status, why string) error {
-		d.Status, d.Why, d.Finished = status, why, time.Now().UTC()
+		d.Status = status
+		d.Why = why
+		d.Finished = time.Now().UTC()
 		return nil
 	}
 	rules, err := g.db.Environment(g.life, d.Project, d.Environment)
@@ -138,7 +143,8 @@ func (g *gate) judge(d *api.Deployment) error {
 	// Before it goes ahead it is judged afresh, as an agent may have been revoked, or a scan grown old.
 	if lacking <= 0 || !reflect.DeepEqual(g.judged, &rules) {
 		refusal, err := g.admission(rules, d)
-		if refusal = cmp.Or(misplaced(rules, g.Run.Commit), refusal); err != nil {
+		refusal = cmp.Or(misplaced(rules, g.Run.Commit), refusal)
+		if err != nil {
 			return err
 		} else if refusal != "" {
 			return end(api.Refused, refusal)
@@ -146,7 +152,9 @@ func (g *gate) judge(d *api.Deployment) error {
 		g.judged = &rules
 	}
 	if lacking <= 0 {
-		d.Status, d.Why, d.Cleared = api.Running, "", time.Now().UTC()
+		d.Status = api.Running
+		d.Why = ""
+		d.Cleared = time.Now().UTC()
 		return nil
 	}
 	switch newer, err := g.db.NewerWaiting(g.life, *d); {

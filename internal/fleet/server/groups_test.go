@@ -25,7 +25,8 @@ func (f *fixture) trustedAndBranch() (o *origin, commit string) {
 }
 
 var _ = addWithGit("TrustedAndBranchRunsTakeTurns", func(f *fixture) {
-	agent, other := f.start().hostAgent(defaultPool, "one"), f.hostAgent(defaultPool, "two")
+	agent := f.start().hostAgent(defaultPool, "one")
+	other := f.hostAgent(defaultPool, "two")
 	o, commit := f.trustedAndBranch()
 	trusted := o.push("refs/heads/main", "", commit)
 	slowBuild := f.take(agent, "build")
@@ -51,7 +52,8 @@ var _ = addWithGit("TrustedAndBranchRunsTakeTurns", func(f *fixture) {
 })
 
 var _ = addWithGit("ABranchDoesNotDeployOverANewerTrustedRun", func(f *fixture) {
-	agent, other := f.start().hostAgent(defaultPool, "one"), f.hostAgent(defaultPool, "two")
+	agent := f.start().hostAgent(defaultPool, "one")
+	other := f.hostAgent(defaultPool, "two")
 	o, commit := f.trustedAndBranch()
 	branch := o.push("refs/heads/side", "", commit)
 	slowBuild := f.take(agent, "build")
@@ -74,7 +76,8 @@ func init() {
 		"DoesNotPassIfTheNewerRunIsCancelled": {deploy: job.Canceled, undone: "deploy"},
 	} {
 		addWithGit("AnOvertakenRun"+name, func(f *fixture) {
-			agent, other := f.start().hostAgent(defaultPool, "one"), f.hostAgent(defaultPool, "two")
+			agent := f.start().hostAgent(defaultPool, "one")
+			other := f.hostAgent(defaultPool, "two")
 			o, first := f.trustedAndBranch()
 			older := o.push("refs/heads/main", "", first)
 			slowBuild := f.take(agent, "build")
@@ -113,7 +116,8 @@ func init() {
 }
 
 var _ = addWithGit("ADeploymentWithOtherParametersStandsInForNone", func(f *fixture) {
-	agent, other := f.start().hostAgent(defaultPool, "one"), f.hostAgent(defaultPool, "two")
+	agent := f.start().hostAgent(defaultPool, "one")
+	other := f.hostAgent(defaultPool, "two")
 	f.origin().connect(api.Repository{}).commit("ingot.yml", `params: {target: {default: staging}}
 jobs:
   build: {run: x, reuse: false}

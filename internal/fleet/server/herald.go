@@ -27,8 +27,11 @@ func (h herald) put(ctx context.Context, tx database.Tx, status forge.Status) er
 		return nil
 	}
 	// The event is in the name, as a push and a pull request may run different jobs of one commit.
-	status.Commit, status.Ref, status.Context = h.Run.Commit.SHA, h.Plan.Ref, "ingot/"+h.Run.Event+status.Context
-	status.Description, status.Link = printable(status.Description), h.url+status.Link
+	status.Commit = h.Run.Commit.SHA
+	status.Ref = h.Plan.Ref
+	status.Context = "ingot/" + h.Run.Event + status.Context
+	status.Description = printable(status.Description)
+	status.Link = h.url + status.Link
 	// A stranger who proposes the same commit must not spoil its status, nor a side branch mend that of a protected one.
 	standing := slices.Index([]cache.Scope{cache.Fork, cache.Branch, cache.Trusted}, cache.Scope(h.Run.Scope))
 	if h.Run.Held {
@@ -77,18 +80,21 @@ func took(d time.Duration) time.Duration { return max(d.Round(time.Second), time
 // jobEnded takes blocked for a job that a failure has kept from running, which must not let a merge through.
 func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end database.End, blocked bool) error {
 	outcome := end.Outcome
-	state, description := forgeStates[outcome.Status], fmt.Sprint("Passed in ", took(outcome.Duration))
+	state := forgeStates[outcome.Status]
+	description := fmt.Sprint("Passed in ", took(outcome.Duration))
 	switch {
 	case !h.tells(node):
 		return nil
 	case outcome.Allowed:
-		state, description = forge.Passed, "Failed, which is allowed"
+		state = forge.Passed
+		description = "Failed, which is allowed"
 	case outcome.Cached:
 		description = "Passed, from the cache"
 	case outcome.Failure != nil:
 		description = "Failed: " + outcome.Failure.Message
 	case blocked || end.Overtaken:
-		state, description = forge.Canceled, "Not run: "+append(outcome.Why, "the run has stopped")[0]
+		state = forge.Canceled
+		description = "Not run: " + append(outcome.Why, "the run has stopped")[0]
 	case outcome.Status == job.Skipped:
 		description = "Skipped: " + append(outcome.Why, "it is not needed")[0]
 	case outcome.Status != job.Passed:
@@ -98,7 +104,8 @@ func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end
 }
 
 func (h herald) ended(ctx context.Context, tx database.Tx, run api.Run) error {
-	state, description := forgeStates[run.Status], run.Error
+	state := forgeStates[run.Status]
+	description := run.Error
 	if run.Mistake {
 		state = forge.Failed
 	}

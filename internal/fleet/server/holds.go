@@ -27,7 +27,8 @@ func (s *Server) decideHold(ctx context.Context, b *bearer, action string, run a
 	if decision.Reject {
 		run.Error = strings.TrimSuffix(b.name()+" has rejected it: "+printable(decision.Comment), ": ")
 	} else {
-		run.Held, run.ApprovedBy = false, b.name()
+		run.Held = false
+		run.ApprovedBy = b.name()
 	}
 	err = s.audited(ctx, b, action+" run", fmt.Sprintf("%s of a fork, at %s", run.ID, run.Commit.SHA), func(tx database.Tx) error {
 		if err := tx.EndHold(ctx, run); err != nil || decision.Reject {
@@ -47,7 +48,8 @@ func (s *Server) expireHolds(ctx context.Context, now time.Time) error {
 		left[run.Project]++
 	}
 	for _, run := range held {
-		if left[run.Project]--; left[run.Project] < maxHeld && now.Sub(run.Started) < approvalLife {
+		left[run.Project]--
+		if left[run.Project] < maxHeld && now.Sub(run.Started) < approvalLife {
 			continue
 		}
 		run.Error = "no member has approved it in time"

@@ -53,7 +53,8 @@ func (r ring) turned() ring {
 }
 
 func (s *Server) readRing(ctx context.Context) (r ring, err error) {
-	if r.stored, err = s.db.Setting(ctx, ringSetting); errors.Is(err, database.ErrNotFound) {
+	r.stored, err = s.db.Setting(ctx, ringSetting)
+	if errors.Is(err, database.ErrNotFound) {
 		return r, nil
 	} else if err != nil {
 		return r, err
@@ -89,7 +90,8 @@ func (s *Server) rotateIdentity(ctx context.Context, b *bearer, rotation api.Rot
 	r, err := s.readRing(ctx)
 	action := "rotate"
 	if rotation.Discard {
-		r, action = ring{}, "replace"
+		r = ring{}
+		action = "replace"
 	} else if err != nil {
 		return err
 	}
@@ -165,7 +167,9 @@ func (s *Server) addIDTokens(ctx context.Context, assignment *api.Assignment) er
 	}
 	claims := jobClaims{Project: task.Project, Scope: task.Scope, Environment: task.Environment, Ref: task.Ref, Run: task.Run, Job: task.Spec.Name}
 	if task.Ref != "" {
-		claims.Commit, claims.Repository, claims.Event = task.Request.Source.Commit, task.Request.Source.Repository, task.Request.Event.Name
+		claims.Commit = task.Request.Source.Commit
+		claims.Repository = task.Request.Source.Repository
+		claims.Event = task.Request.Event.Name
 	}
 	now := time.Now()
 	claims.Claims = jwt.Claims{
@@ -177,8 +181,10 @@ func (s *Server) addIDTokens(ctx context.Context, assignment *api.Assignment) er
 		assignment.Secrets = map[string]string{}
 	}
 	for name, audience := range task.Audiences {
-		claims.Audience, claims.ID = jwt.Audience{audience}, rand.Text()
-		if assignment.Secrets[name], err = jwt.Signed(signer).Claims(claims).Serialize(); err != nil {
+		claims.Audience = jwt.Audience{audience}
+		claims.ID = rand.Text()
+		assignment.Secrets[name], err = jwt.Signed(signer).Claims(claims).Serialize()
+		if err != nil {
 			return err
 		}
 	}

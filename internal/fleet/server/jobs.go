@@ -22,7 +22,9 @@ func checkEvents(j database.Job, events []api.Event) error {
 		if !isStep && event.Kind != api.JobWaiting && event.Kind != api.RunNotice || event.Step < 0 || isStep && event.Step >= j.Steps {
 			return invalid("the job cannot have an event of the kind %.50q for step %d", event.Kind, event.Step)
 		}
-		events[i].Job, events[i].Outcome, events[i].Steps = j.Name, nil, nil
+		events[i].Job = j.Name
+		events[i].Outcome = nil
+		events[i].Steps = nil
 	}
 	return nil
 }
@@ -37,7 +39,8 @@ func (s *Server) report(ctx context.Context, b *bearer, progress api.Progress) (
 	}
 	// While a disk is full, the run may have no coordinator to pass on that it is cancelled.
 	unattended := s.space.measure() != ""
-	write, afresh := s.db.Write, []digest.Digest(nil)
+	write := s.db.Write
+	afresh := []digest.Digest(nil)
 	if progress.Begin && !b.job.Began && b.job.Afresh {
 		task, err := s.db.Task(ctx, b.job.ID)
 		if err != nil {
@@ -54,13 +57,15 @@ func (s *Server) report(ctx context.Context, b *bearer, progress api.Progress) (
 		if err == nil && (progress.Begin && !held.Began || unattended) {
 			held, err = heedCancel(ctx, tx, held)
 		}
-		if standing.Cancel = held.Canceled; err != nil || held.State != database.Leased {
+		standing.Cancel = held.Canceled
+		if err != nil || held.State != database.Leased {
 			return err
 		} else if progress.Batch > held.Batches {
 			return invalid("batch %d cannot follow %d others", progress.Batch, held.Batches)
 		}
 		next := held
-		if next.Began = held.Began || progress.Begin && !held.Canceled; next.Began && !held.Began {
+		next.Began = held.Began || progress.Begin && !held.Canceled
+		if next.Began && !held.Began {
 			err = cmp.Or(tx.Place(ctx, held), tx.RevokeSteps(ctx, afresh...))
 		}
 		if len(progress.Events) > 0 && progress.Batch == held.Batches {
@@ -85,7 +90,8 @@ func heedCancel(ctx context.Context, tx database.Tx, j database.Job) (database.J
 
 // checkOutcome refuses what is not an outcome of this very job.
 func checkOutcome(spec *job.Spec, outcome *job.Outcome) error {
-	result, failure := &outcome.Result, outcome.Failure
+	result := &outcome.Result
+	failure := outcome.Failure
 	hasVerdict := outcome.Status == job.Passed || outcome.Status == job.Failed
 	switch {
 	case !hasVerdict && outcome.Status != job.Lost && outcome.Status != job.Canceled:
@@ -101,8 +107,13 @@ func checkOutcome(spec *job.Spec, outcome *job.Outcome) error {
 	}
 	outcome.OvertakenBy = ""
 	// No job may build on what has no evidence.
-	if outcome.Cached, outcome.Allowed, outcome.Pushed = false, false, nil; !hasVerdict {
-		result.Artifacts, result.Image, result.Outputs = nil, nil, nil
+	outcome.Cached = false
+	outcome.Allowed = false
+	outcome.Pushed = nil
+	if !hasVerdict {
+		result.Artifacts = nil
+		result.Image = nil
+		result.Outputs = nil
 	}
 	return nil
 }
@@ -160,7 +171,8 @@ func (s *Server) getEntry(ctx context.Context, b *bearer, entry api.Entry) (api.
 		return entry, err
 	}
 	found, err := s.db.Entries(ctx, b.job.Project, entry.Tag)
-	if entry.Data = found[entry.Tag]; err != nil || entry.Data == nil {
+	entry.Data = found[entry.Tag]
+	if err != nil || entry.Data == nil {
 		return entry, err
 	}
 	blobs, _ := shared.BlobsOf(entry.Data)

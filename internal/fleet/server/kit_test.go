@@ -154,7 +154,8 @@ func (f *fixture) submit(jobs string) string {
 func (f *fixture) take(agent *servertest.StandIn, name string) *servertest.Lease {
 	f.Helper()
 	lease, err := agent.Take(f.ctx)
-	if must(f, err); lease.Task.Spec.Name != name {
+	must(f, err)
+	if lease.Task.Spec.Name != name {
 		f.Fatalf("the agent has got %s, want %s", lease.Task.Spec.Name, name)
 	}
 	return lease
@@ -194,7 +195,8 @@ func (f *fixture) ends(run string, status job.Status, fates ...string) story {
 	f.Helper()
 	s := story{fates: map[string]string{}}
 	ended, err := servertest.Follow(f.ctx, f.admin, run, func(event api.Event) bool {
-		if s.log += string(event.Data); event.Outcome != nil {
+		s.log += string(event.Data)
+		if event.Outcome != nil {
 			if s.fates[event.Job] != "" {
 				f.Errorf("%s has ended twice", event.Job)
 			}
@@ -202,7 +204,8 @@ func (f *fixture) ends(run string, status job.Status, fates ...string) story {
 		}
 		return false
 	})
-	if must(f, err); ended.Status != status {
+	must(f, err)
+	if ended.Status != status {
 		f.Fatalf("the run has ended as %s (%s), want %s: %v", ended.Status, ended.Error, status, s.fates)
 	}
 	for _, fate := range fates {

@@ -47,7 +47,8 @@ type launch struct {
 
 // start returns no run for a cause that asks for none. After an error, it may be called again.
 func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
-	if accepted.Run, err = l.db.RunWith(ctx, l.Project, l.nonce); !errors.Is(err, database.ErrNotFound) {
+	accepted.Run, err = l.db.RunWith(ctx, l.Project, l.nonce)
+	if !errors.Is(err, database.ErrNotFound) {
 		return accepted, err
 	} else if l.cause.Gone {
 		return accepted, l.db.Write(ctx, func(tx database.Tx) error {
@@ -62,7 +63,8 @@ func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
 	if !found || err != nil && !errors.Is(err, forge.ErrRefused) {
 		return accepted, err
 	}
-	problems, wanted := pipeline.Problems(nil), l.Run.Event != ""
+	problems := pipeline.Problems(nil)
+	wanted := l.Run.Event != ""
 	if err == nil {
 		problems, wanted, err = l.read(ctx)
 	}
@@ -95,12 +97,19 @@ func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
 // fail makes the run one that has ended before it began.
 func (l *launch) fail(problems pipeline.Problems, err error) {
 	run := &l.Run
-	l.Plan.Names, l.Plan.Graph = nil, nil
-	run.Status, run.Finished, run.Held, run.Problems, run.Mistake = job.Failed, run.Started, false, errorsOf(problems), true
+	l.Plan.Names = nil
+	l.Plan.Graph = nil
+	run.Status = job.Failed
+	run.Finished = run.Started
+	run.Held = false
+	run.Problems = errorsOf(problems)
+	run.Mistake = true
 	if err == nil {
-		run.Error, run.Fix = fmt.Sprintf("%s: %s", run.Problems[0].Position, run.Problems[0].Message), run.Problems[0].Fix
+		run.Error = fmt.Sprintf("%s: %s", run.Problems[0].Position, run.Problems[0].Message)
+		run.Fix = run.Problems[0].Fix
 	} else if run.Error, run.Fix = err.Error(), fault.Fix(err); !fault.IsMistake(err) {
-		run.Status, run.Mistake = job.Lost, false
+		run.Status = job.Lost
+		run.Mistake = false
 	}
 }
 
@@ -137,16 +146,19 @@ func (l *launch) event() string {
 
 // fetch brings the commit, and describes the run. It is false for a repository that is empty.
 func (l *launch) fetch(ctx context.Context) (bool, error) {
-	ref, pull := l.cause.Ref, l.cause.Pull
+	ref := l.cause.Ref
+	pull := l.cause.Pull
 	l.mirror.Stranger = pull != nil && pull.Fork
 	tip := ""
 	// A manual run has had its ref looked up, is of the tip, and sets no schedules.
 	if pull == nil && l.manual == nil && !strings.HasPrefix(ref, tagRefs) {
 		refs, err := l.mirror.Refs(ctx)
-		if ref = cmp.Or(ref, refs.Default); err != nil || ref == "" {
+		ref = cmp.Or(ref, refs.Default)
+		if err != nil || ref == "" {
 			return false, err
 		}
-		l.isDefault, tip = ref == refs.Default, refs.Commits[ref]
+		l.isDefault = ref == refs.Default
+		tip = refs.Commits[ref]
 	}
 	fetched, err := l.mirror.Fetch(ctx, ref, l.cause.Commit)
 	if err != nil {
@@ -158,8 +170,12 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 	}
 	event := evidence.Event{Name: l.event(), Schedule: l.cause.Schedule}
 	if pull != nil {
-		commit.Number, commit.Title, commit.Link = pull.Number, printable(pull.Title), pull.Link
-		event.Number, event.Fork, event.Base = pull.Number, pull.Fork, pull.Base
+		commit.Number = pull.Number
+		commit.Title = printable(pull.Title)
+		commit.Link = pull.Link
+		event.Number = pull.Number
+		event.Fork = pull.Fork
+		event.Base = pull.Base
 	} else if tag, isTag := strings.CutPrefix(ref, tagRefs); isTag {
 		commit.Tag = tag
 	} else {
@@ -170,13 +186,17 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 	if runErr != nil {
 		return false, runErr
 	}
-	l.isTip, l.Run = fetched.Tip, run
-	l.Run.Event, l.Run.Commit, l.Run.Held = event.Name, commit, scope == cache.Fork
+	l.isTip = fetched.Tip
+	l.Run = run
+	l.Run.Event = event.Name
+	l.Run.Commit = commit
+	l.Run.Held = scope == cache.Fork
 	l.Plan = database.Plan{Ref: ref, Origin: l.origin, Cause: &l.cause, Reports: l.forge != nil, Submission: api.Submission{
 		ProjectRef: api.ProjectRef{Project: l.Project}, Nonce: l.nonce, Event: event, Push: scope != cache.Fork,
 		Source: evidence.Source{Repository: l.mirror.Name(), Commit: commit.SHA, Branch: commit.Branch, Tag: commit.Tag},
 	}}
-	l.Plan.NoCache, l.Plan.Cold = l.noCache, l.cold
+	l.Plan.NoCache = l.noCache
+	l.Plan.Cold = l.cold
 	// Each commit of a fork needs an approval of its own, so the last one's is of no more use.
 	if scope == cache.Fork {
 		l.Plan.Series = ref
@@ -236,7 +256,8 @@ func (l *launch) read(ctx context.Context) (problems pipeline.Problems, wanted b
 	}
 	var params map[string]string
 	if l.manual != nil {
-		params, l.Plan.Jobs = l.manual.Parameters, l.manual.Jobs
+		params = l.manual.Parameters
+		l.Plan.Jobs = l.manual.Jobs
 	}
 	plan, problems, err := files.load(ctx, params, &l.Plan.Submission)
 	if err != nil || problems.Errors() > 0 {
@@ -244,7 +265,8 @@ func (l *launch) read(ctx context.Context) (problems pipeline.Problems, wanted b
 	} else if err := l.learnSchedules(ctx, plan.On.Schedules); err != nil || !wanted {
 		return nil, wanted, err
 	}
-	if wanted, err = l.applies(ctx, plan.On); err != nil || !wanted {
+	wanted, err = l.applies(ctx, plan.On)
+	if err != nil || !wanted {
 		return nil, wanted, err
 	}
 	found, _, err := l.compose(ctx, &l.Dossier)
@@ -264,7 +286,8 @@ func (l *launch) learnSchedules(ctx context.Context, schedules []pipeline.Schedu
 
 // applies reports whether `on` asks for the run, and finds what has changed.
 func (l *launch) applies(ctx context.Context, on pipeline.Triggers) (bool, error) {
-	event, commit := &l.Plan.Event, l.Run.Commit
+	event := &l.Plan.Event
+	commit := l.Run.Commit
 	if l.manual != nil || event.Schedule != "" {
 		return l.manual != nil || slices.ContainsFunc(on.Schedules, func(s pipeline.Schedule) bool { return s.Name == event.Schedule }), nil
 	}
@@ -278,7 +301,8 @@ func (l *launch) applies(ctx context.Context, on pipeline.Triggers) (bool, error
 	if err != nil {
 		return true, err
 	}
-	event.BaseCommit, l.Plan.Changed = changed.base, changed.files
+	event.BaseCommit = changed.base
+	l.Plan.Changed = changed.files
 	if changed.base == "" || len(trigger.Paths) == 0 {
 		return true, nil
 	}

@@ -89,7 +89,8 @@ func (s *Server) takeAllBack(ctx context.Context, agent, what string) error {
 // reap ends the leases that have run out. While the server or its database was away or full,
 // no agent could renew one, so each then gets a whole lease's time to do so.
 func (s *Server) reap(ctx context.Context) {
-	reachable, last := time.Now(), time.Now()
+	reachable := time.Now()
+	last := time.Now()
 	s.every(ctx, min(time.Second, s.Lease/6), nil, "end the leases that have run out", func() error {
 		ctx, cancel := context.WithTimeout(ctx, s.Lease)
 		defer cancel()
@@ -97,7 +98,8 @@ func (s *Server) reap(ctx context.Context) {
 		if err != nil || time.Since(last) > s.Lease/2 || s.space.isDatabaseFull() {
 			reachable = time.Now()
 		}
-		if last = time.Now(); time.Since(reachable) < s.Lease {
+		last = time.Now()
+		if time.Since(reachable) < s.Lease {
 			return err
 		}
 		return s.takeAllBack(ctx, "", "has stopped answering")

@@ -74,8 +74,14 @@ func (l *jobLog) add(attempt, step int, status job.Status) *logPart {
 }
 
 func (p *logPart) end(result job.StepResult) {
-	p.Name, p.Status, p.Cached, p.Allowed, p.ExitCode = cmp.Or(p.Name, result.Name), result.Status, result.Cached, result.Allowed, result.ExitCode
-	if p.Duration, p.blob = result.Duration, result.Log; !result.Started.IsZero() {
+	p.Name = cmp.Or(p.Name, result.Name)
+	p.Status = result.Status
+	p.Cached = result.Cached
+	p.Allowed = result.Allowed
+	p.ExitCode = result.ExitCode
+	p.Duration = result.Duration
+	p.blob = result.Log
+	if !result.Started.IsZero() {
 		p.Started = result.Started
 	}
 }
@@ -90,7 +96,8 @@ func (l *jobLog) replay(marks []database.Mark, end database.Position) (fence int
 		part := l.last()
 		open := part.Status == api.Running
 		if open {
-			part.to, part.Status = mark.Position, job.Lost
+			part.to = mark.Position
+			part.Status = job.Lost
 		}
 		if !open || mark.Kind != api.StepEnded || mark.Fence != fence || mark.Step != part.Step {
 			attempt := part.Attempt
@@ -98,10 +105,15 @@ func (l *jobLog) replay(marks []database.Mark, end database.Position) (fence int
 				attempt++
 			}
 			part = l.add(attempt, mark.Step, job.Lost)
-			part.from, part.to, fence = mark.Position, mark.Position, mark.Fence
+			part.from = mark.Position
+			part.to = mark.Position
+			fence = mark.Fence
 		}
 		if mark.Kind == api.StepStarted {
-			part.to, part.Status, part.Cached, part.Started = end, api.Running, mark.Cached, mark.Time
+			part.to = end
+			part.Status = api.Running
+			part.Cached = mark.Cached
+			part.Started = mark.Time
 		} else if mark.Result != nil {
 			part.end(*mark.Result)
 		}
@@ -111,20 +123,25 @@ func (l *jobLog) replay(marks []database.Mark, end database.Position) (fence int
 
 // complete adds what no agent has told of. taken is true if the job has been taken from the last that did.
 func (l *jobLog) complete(outcome *job.Outcome, taken bool) {
-	results, part := outcome.Result.Steps, l.last()
+	results := outcome.Result.Steps
+	part := l.last()
 	if part.Status == api.Running && (taken || l.ended) {
-		if part.Status = job.Lost; !taken && part.Step < len(results) {
+		part.Status = job.Lost
+		if !taken && part.Step < len(results) {
 			part.end(results[part.Step])
 		} else if !taken && outcome.Status == job.Canceled {
 			part.Status = job.Canceled
 		}
 	}
-	attempt, next := part.Attempt, part.Step+1
+	attempt := part.Attempt
+	next := part.Step + 1
 	if attempt == 0 || taken && (!l.ended || len(results) > 0) {
-		attempt, next = attempt+1, 0
+		attempt = attempt + 1
+		next = 0
 	}
 	for step := next; step < max(len(l.names), len(results)); step++ {
-		if part = l.add(attempt, step, api.Pending); step < len(results) {
+		part = l.add(attempt, step, api.Pending)
+		if step < len(results) {
 			part.end(results[step])
 		} else if l.ended {
 			part.Status = job.Skipped

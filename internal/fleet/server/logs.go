@@ -36,8 +36,11 @@ func (s *Server) getLog(ctx context.Context, b *bearer, w api.Watch) (api.Log, e
 		log = api.Log{Parts: []api.LogPart{}, Ended: l.ended}
 		for _, part := range l.parts {
 			text, err := l.open(ctx, part)
-			if part.Expired = errors.Is(err, errNoBlob); err == nil {
-				part.Bytes, part.Lines, err = text.size(), text.lines(), text.close()
+			part.Expired = errors.Is(err, errNoBlob)
+			if err == nil {
+				part.Bytes = text.size()
+				part.Lines = text.lines()
+				err = text.close()
 			}
 			if err != nil && !part.Expired {
 				return log, err
@@ -72,13 +75,15 @@ func (s *Server) readLog(ctx context.Context, b *bearer, w api.Window) (lines ap
 // window returns the last lines if from is 0. Where they are too large, it is the first of those that are left out.
 func (t *logText) window(from, count int64) (w api.Lines, err error) {
 	w = api.Lines{Lines: []api.Line{}, Total: t.lines()}
-	first, size := cmp.Or(from, max(1, w.Total-count+1)), 0
+	first := cmp.Or(from, max(1, w.Total-count+1))
+	size := 0
 	if err := t.seek(first); err != nil {
 		return w, err
 	}
 	for number := first; number <= w.Total && number-first < count; number++ {
 		line, err := t.line(number)
-		if size += len(line.Text); err != nil || size > windowBytes && from != 0 {
+		size += len(line.Text)
+		if err != nil || size > windowBytes && from != 0 {
 			return w, err
 		}
 		for w.Lines = append(w.Lines, line); size > windowBytes; w.Lines = w.Lines[1:] {
@@ -105,19 +110,23 @@ func (t *logText) line(number int64) (api.Line, error) {
 	tail := lastOf(nil, text)
 	for err == nil && !last {
 		if read := t.offset - start; read > longestRedrawn || read > worthSeeking && !bytes.ContainsRune(tail, '\r') {
-			tail, last, err = nil, true, t.seek(number+1)
+			tail = nil
+			last = true
+			err = t.seek(number + 1)
 		} else {
 			text, last, err = t.piece()
 			tail = lastOf(tail, text)
 		}
 	}
-	if line.Cut = t.offset - start - int64(kept); number <= t.to.Feeds-t.from.Feeds {
+	line.Cut = t.offset - start - int64(kept)
+	if number <= t.to.Feeds-t.from.Feeds {
 		line.Cut--
 	}
 	if line.Cut == 0 {
 		line.Text = strings.TrimSuffix(line.Text, "\r")
 	} else if _, states, redrawn := bytes.Cut(bytes.TrimRight(tail, "\r\n"), []byte{'\r'}); redrawn {
-		line.Text, line.Cut = string(states), 0
+		line.Text = string(states)
+		line.Cut = 0
 	}
 	return line, err
 }
@@ -152,7 +161,8 @@ func (s *Server) searchLog(ctx context.Context, b *bearer, request api.Search) (
 	found := search{Matches: api.Matches{Matches: []api.Match{}}, sought: bytes.ToLower([]byte(request.Text)), left: searchBytes}
 	for i, after := first, request.After; i < len(l.parts) && found.Next == nil && err == nil; i, after = i+1, 0 {
 		var text *logText
-		if text, err = l.open(ctx, l.parts[i]); err == nil {
+		text, err = l.open(ctx, l.parts[i])
+		if err == nil {
 			err = errors.Join(found.through(text, api.LogPlace{Part: l.parts[i].ID, After: after}), text.close(), ctx.Err())
 		} else if errors.Is(err, errNoBlob) {
 			err = nil
@@ -178,13 +188,16 @@ func (s *search) through(t *logText, at api.LogPlace) error {
 			if err != nil {
 				return err
 			}
-			if s.left, last = s.left-int64(len(text)), isLast; matched {
+			s.left = s.left - int64(len(text))
+			last = isLast
+			if matched {
 				continue
 			} else if len(before) > 0 {
 				text = append(before, text...)
 			}
 			var around string
-			if around, matched = excerpt(text, s.sought); matched {
+			around, matched = excerpt(text, s.sought)
+			if matched {
 				s.Matches.Matches = append(s.Matches.Matches, api.Match{Part: at.Part, Number: at.After + 1, Text: around})
 			} else if !last {
 				before = bytes.Clone(text[len(text)-overlap:])
@@ -205,12 +218,15 @@ func excerpt(line, sought []byte) (string, bool) {
 		return "", false
 	}
 	// Case changes the number of bytes, but not that of runes.
-	runes, at := bytes.Runes(line), utf8.RuneCount(before)
+	runes := bytes.Runes(line)
+	at := utf8.RuneCount(before)
 	return strings.TrimRight(string(runes[max(0, at-margin):min(len(runes), at+utf8.RuneCount(sought)+margin)]), "\r\n"), true
 }
 
 func (s *Server) downloadLog(w http.ResponseWriter, r *http.Request, b *bearer) error {
-	ctx, ref, id := r.Context(), jobOf(r), r.URL.Query().Get("part")
+	ctx := r.Context()
+	ref := jobOf(r)
+	id := r.URL.Query().Get("part")
 	l, err := s.logFor(ctx, b, ref)
 	if err != nil {
 		return err
@@ -254,7 +270,8 @@ func (l *jobLog) copy(ctx context.Context, w io.Writer, part logPart, amongOther
 		return err
 	}
 	defer func() { _ = text.close() }()
-	if err = text.seek(1); err == nil {
+	err = text.seek(1)
+	if err == nil {
 		_, err = text.in.WriteTo(w)
 	}
 	if err == nil && amongOthers && text.size() > 0 && text.to.Midline {

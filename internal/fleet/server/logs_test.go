@@ -198,7 +198,8 @@ func FuzzLogWindow(f *testing.F) {
 		}}
 		want := linesOf(text)
 		got, err := part.window(int64(from), windowLines)
-		if must(t, err); !slices.Equal(got.Lines, want[min(max(int(from), 1)-1, len(want)):]) {
+		must(t, err)
+		if !slices.Equal(got.Lines, want[min(max(int(from), 1)-1, len(want)):]) {
 			t.Errorf("from line %d, got %v of %v", from, got.Lines, want)
 		}
 		found := search{sought: bytes.ToLower([]byte(sought)), left: searchBytes}

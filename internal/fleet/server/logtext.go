@@ -72,7 +72,8 @@ func (l *jobLog) lineIndex(file *os.File, d digest.Digest) ([]database.Position,
 	if index, found := kept.Get(d.String()); found && len(index) > 0 {
 		return index, nil
 	}
-	index, piece := []database.Position{{}}, make([]byte, 256<<10)
+	index := []database.Position{{}}
+	piece := make([]byte, 256<<10)
 	for err == nil {
 		var n int
 		n, err = file.Read(piece)
@@ -131,7 +132,8 @@ func (t *logText) seek(line int64) error {
 		t.offset = t.to.Bytes
 		return nil
 	}
-	feeds, after := t.from.Feeds+line-1, t.from
+	feeds := t.from.Feeds + line - 1
+	after := t.from
 	if line > 1 {
 		after = database.Position{Feeds: feeds - 1, Bytes: math.MaxInt64}
 	}
@@ -140,7 +142,8 @@ func (t *logText) seek(line int64) error {
 		return err
 	}
 	t.in.Reset(io.LimitReader(r, t.to.Bytes-at.Bytes))
-	if t.offset = at.Bytes; line == 1 {
+	t.offset = at.Bytes
+	if line == 1 {
 		_, err = t.in.Discard(int(t.from.Bytes - at.Bytes))
 		t.offset = t.from.Bytes
 		return err
@@ -158,7 +161,8 @@ func (t *logText) seek(line int64) error {
 // piece returns more of a line, and whether that is its last. It is valid until the next call.
 func (t *logText) piece() (text []byte, last bool, err error) {
 	text, err = t.in.ReadSlice('\n')
-	switch t.offset += int64(len(text)); {
+	t.offset += int64(len(text))
+	switch {
 	case errors.Is(err, bufio.ErrBufferFull):
 		return text, t.offset == t.to.Bytes, nil
 	case errors.Is(err, io.EOF) && t.offset == t.to.Bytes:

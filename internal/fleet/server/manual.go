@@ -42,7 +42,8 @@ func (s *Server) startManually(ctx context.Context, b *bearer, request api.Start
 	if err != nil {
 		return api.Accepted{}, err
 	}
-	l.noCache, l.cold = request.NoCache, request.Cold
+	l.noCache = request.NoCache
+	l.cold = request.Cold
 	return l.start(ctx)
 }
 
@@ -55,7 +56,8 @@ func (s *Server) getForm(ctx context.Context, b *bearer, ref api.RefOf) (form ap
 	}
 	files, remove, err := s.export(ctx, l.mirror, l.Run.Commit.SHA)
 	defer remove()
-	if err = cmp.Or(err, files.find(l.File)); err != nil {
+	err = cmp.Or(err, files.find(l.File))
+	if err != nil {
 		return form, outward(err)
 	}
 	plan, problems, err := files.load(ctx, nil, &l.Plan.Submission)

@@ -65,7 +65,8 @@ func errorOf(end api.Completion) error {
 func (c *coordinator) cancelJob(name string) error {
 	return c.write(func(tx database.Tx) error {
 		j, err := tx.CancelJob(c.life, c.Run.ID, name)
-		if err = cmp.Or(err, tx.Check(c.life, c.charge)); err != nil || j.State != database.Queued {
+		err = cmp.Or(err, tx.Check(c.life, c.charge))
+		if err != nil || j.State != database.Queued {
 			return err
 		}
 		return tx.Finish(c.life, j, api.Completion{Outcome: job.Outcome{Status: job.Canceled}})
@@ -74,7 +75,8 @@ func (c *coordinator) cancelJob(name string) error {
 
 // capabilitiesFor returns all that an agent must have for a job.
 func capabilitiesFor(order engine.Order) string {
-	need, host := order.Need, order.Spec.Sandbox.Host
+	need := order.Need
+	host := order.Spec.Sandbox.Host
 	all := slices.Clone(need.Capabilities)
 	for capability, needed := range map[string]bool{
 		api.CanHostJobs: host, api.CanContain: !host, api.CanServices: need.Services, api.CanPrivilege: need.Privileged, need.Platform: need.Platform != "",
@@ -103,10 +105,12 @@ func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest
 	}
 	granted = slices.Clone(order.Inputs)
 	for _, need := range order.Needs {
-		if need, err = c.attestor.Link(need); err != nil {
+		need, err = c.attestor.Link(need)
+		if err != nil {
 			return nil, nil, err
 		}
-		task.Needs, granted = append(task.Needs, api.Need(need)), append(granted, api.DigestsOf(need.Evidence...)...)
+		task.Needs = append(task.Needs, api.Need(need))
+		granted = append(granted, api.DigestsOf(need.Evidence...)...)
 	}
 	return task, granted, nil
 }
@@ -136,7 +140,8 @@ func (c *coordinator) enqueue(order engine.Order) error {
 		return err
 	}
 
-	spec, secrets := order.Spec, map[string]string{}
+	spec := order.Spec
+	secrets := map[string]string{}
 	for _, step := range spec.Steps {
 		for _, wanted := range step.Secrets {
 			secrets[wanted.Name] = c.Secrets(order.Environment)[wanted.Name]

@@ -49,7 +49,8 @@ func (s *Server) findRoles(ctx context.Context, b *bearer) error {
 			b.roles[grant.Project], b.role = higher(b.roles[grant.Project], grant.Role), higher(b.role, grant.Role)
 		}
 	}
-	if b.token = (api.Token{Name: b.user.Name, Role: b.role}); err == nil && b.role == "" {
+	b.token = (api.Token{Name: b.user.Name, Role: b.role})
+	if err == nil && b.role == "" {
 		return refuse(connect.CodeUnauthenticated, "%s has no role on this server; an admin gives one with `ingot admin user set %[1]s --project NAME`", b.user.Name)
 	}
 	return err

@@ -23,7 +23,8 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 		request.Project = run.Project
 	}
 	project, err := b.project(request.Project)
-	if err = cmp.Or(err, checkName("an environment", request.Environment), checkName("an environment", cmp.Or(request.From, "none"))); err != nil {
+	err = cmp.Or(err, checkName("an environment", request.Environment), checkName("an environment", cmp.Or(request.From, "none")))
+	if err != nil {
 		return accepted, err
 	}
 	past, err := s.rollouts(ctx, project, request.Environment)
@@ -38,9 +39,11 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 	if err != nil {
 		return accepted, lacks(err, "run %s has expired", id)
 	}
-	purpose, earlier := "promotion", rollout(nil)
+	purpose := "promotion"
+	earlier := rollout(nil)
 	if i := slices.IndexFunc(past, func(r rollout) bool { return r[0].Release == cmp.Or(dossier.Plan.Origin, id) && r.isWhole() }); i >= 0 {
-		purpose, earlier = "rollback", past[i]
+		purpose = "rollback"
+		earlier = past[i]
 	}
 	names, err := jobsFor(dossier, request.Environment, earlier)
 	if err != nil {
@@ -49,7 +52,9 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 	// It is meant to follow newer runs, so it takes a turn of its own.
 	dossier.Plan.Origin = ""
 	// It delivers what was built, so it does not take over a wish to build everything again.
-	dossier.Plan.NoCache, dossier.Plan.Cold, dossier.Plan.Afresh = false, false, false
+	dossier.Plan.NoCache = false
+	dossier.Plan.Cold = false
+	dossier.Plan.Afresh = false
 	// The commit's statuses tell of its own deployment.
 	dossier.Plan.Reports = dossier.Plan.Reports && purpose != "rollback"
 	return s.runAlone(ctx, b, purpose, request.Nonce, dossier, names)
@@ -88,7 +93,8 @@ func jobsFor(d database.Dossier, environment string, earlier rollout) ([]string,
 		if slices.ContainsFunc(earlier, func(was api.Deployment) bool { return was.Job == j.Name }) || j.Environment == environment && !j.Manual && j.Skip == "" {
 			usual = append(usual, j.Name)
 		} else if j.Environment == environment && j.Manual {
-			manual, groups[j.Group] = append(manual, j.Name), true
+			manual = append(manual, j.Name)
+			groups[j.Group] = true
 		}
 	}
 	switch {
@@ -111,10 +117,12 @@ func (s *Server) recorded(ctx context.Context, id string) (map[string]database.E
 			break
 		}
 		ends, endsErr := s.db.EndedJobs(ctx, id)
-		if err = cmp.Or(err, endsErr); err != nil {
+		err = cmp.Or(err, endsErr)
+		if err != nil {
 			return nil, err
 		}
-		older, stale := byName(ends), map[string]bool{}
+		older := byName(ends)
+		stale := map[string]bool{}
 		// What has tested one build says nothing of another.
 		for _, node := range d.Plan.Graph {
 			was, ended := older[node.Name]
@@ -139,7 +147,9 @@ func (s *Server) runAlone(ctx context.Context, b *bearer, purpose, nonce string,
 	if err != nil {
 		return accepted, err
 	}
-	d.Plan.Nonce, d.Plan.Jobs, d.Plan.Series = nonce, names, ""
+	d.Plan.Nonce = nonce
+	d.Plan.Jobs = names
+	d.Plan.Series = ""
 	d.Run, err = s.repeat(ctx, b, earlier, purpose)
 	if err != nil {
 		return accepted, err
@@ -158,14 +168,16 @@ func (s *Server) runAlone(ctx context.Context, b *bearer, purpose, nonce string,
 		case isWanted(j):
 		case outcome.Status == job.Passed || outcome.Allowed:
 			// Unnamed, a manual one would be skipped.
-			carried, d.Plan.Jobs = append(carried, standing(outcome, earlier.ID)), append(slices.Clip(d.Plan.Jobs), j.Name)
+			carried = append(carried, standing(outcome, earlier.ID))
+			d.Plan.Jobs = append(slices.Clip(d.Plan.Jobs), j.Name)
 		case outcome.Status == job.Skipped && !ends[j.Name].Overtaken:
 			carried = append(carried, ends[j.Name])
 		case j.Skip == "":
 			return accepted, unable("that needs job %s, which has not passed in run %s", j.Name, earlier.ID)
 		}
 	}
-	if found, err = bindAgain(&d); err != nil {
+	found, err = bindAgain(&d)
+	if err != nil {
 		return accepted, err
 	}
 	wanted := slices.DeleteFunc(slices.Clone(found.jobs), func(j *pipeline.Job) bool { return !isWanted(j) })

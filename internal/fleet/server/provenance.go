@@ -40,7 +40,8 @@ func (s *Server) getProvenance(ctx context.Context, b *bearer, ref api.JobRef) (
 	}
 	envelope, malformed := evidence.ParseEnvelope(data)
 	if malformed == nil {
-		p.Key, p.Statement = printable(envelope.Claimed()), digest.FromBytes(envelope.Payload)
+		p.Key = printable(envelope.Claimed())
+		p.Statement = digest.FromBytes(envelope.Payload)
 		p.Execution, malformed = evidence.ParseExecution(envelope.Payload)
 	}
 	if malformed != nil {
@@ -55,9 +56,11 @@ func (s *Server) getProvenance(ctx context.Context, b *bearer, ref api.JobRef) (
 	}
 	trusted, _ := keys.Parse(signer.Key)
 	_, forged := envelope.Signer(trusted)
-	switch p.Signer = signer.Name; {
+	p.Signer = signer.Name
+	switch {
 	case forged != nil:
-		p.Signer, p.Problem = "", "its signature does not hold"
+		p.Signer = ""
+		p.Problem = "its signature does not hold"
 	case signer.Standing == database.Revoked:
 		p.Problem = "its agent has been revoked"
 	case p.Execution.Key != result.Key || p.Execution.Project != project:

@@ -77,7 +77,8 @@ func (o *origin) answer(w http.ResponseWriter, r *http.Request) {
 	case kind == "statuses":
 		o.statuses[name+" "+body.Context] = body.State + ": " + body.Description
 	case kind == "hooks" && r.Method == http.MethodPost:
-		o.hook, o.secret = body.Config.URL, body.Config.Secret
+		o.hook = body.Config.URL
+		o.secret = body.Config.Secret
 	case kind == "hooks", kind == "rulesets":
 		_, _ = fmt.Fprint(w, "[]")
 	case kind == "branches":
@@ -92,7 +93,8 @@ func (o *origin) answer(w http.ResponseWriter, r *http.Request) {
 func (o *origin) git(args ...string) string {
 	o.Helper()
 	cmd := exec.Command("git", append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
-	cmd.Dir, cmd.Env = o.dir, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null")
+	cmd.Dir = o.dir
+	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		o.Fatalf("git %s: %s", args, out)

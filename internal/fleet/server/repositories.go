@@ -52,16 +52,19 @@ func (s *Server) open(r database.Repository) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, token := &connection{Repository: r, hookSecret: secrets["hook"]}, secrets["token"]
+	c := &connection{Repository: r, hookSecret: secrets["hook"]}
+	token := secrets["token"]
 	c.mirror = gitrepo.Mirror{Dir: s.mirrorDir(r.Repository), URL: r.URL, Reads: r.Reads}
 	if r.Forge == plainGit {
 		c.mirror.User, c.mirror.Password, _ = strings.Cut(token, ":")
 		return c, c.mirror.Check()
 	}
-	if c.forge, err = forge.Open(forge.Address{Kind: forge.Kind(r.Forge), URL: r.URL, Base: r.ForgeURL}, token); err != nil {
+	c.forge, err = forge.Open(forge.Address{Kind: forge.Kind(r.Forge), URL: r.URL, Base: r.ForgeURL}, token)
+	if err != nil {
 		return nil, err
 	}
-	c.mirror.User, c.mirror.Password = c.forge.GitUser(), token
+	c.mirror.User = c.forge.GitUser()
+	c.mirror.Password = token
 	return c, c.mirror.Check()
 }
 
@@ -86,7 +89,8 @@ func (s *Server) noteTrouble(ctx context.Context, c *connection, topic string, f
 	} else if !strings.HasPrefix(c.Trouble, topic) {
 		return
 	}
-	if c.Trouble = ""; s.db.NoteTrouble(ctx, c.Project, topic, text) == nil && text != "" {
+	c.Trouble = ""
+	if s.db.NoteTrouble(ctx, c.Project, topic, text) == nil && text != "" {
 		c.Trouble = topic + text
 	}
 }
@@ -127,14 +131,16 @@ func (s *Server) connect(ctx context.Context, b *bearer, wanted api.Repository) 
 	if err := s.checkRepository(&wanted); err != nil {
 		return err
 	}
-	r, secrets := database.Repository{Repository: wanted, Hook: strings.ToLower(rand.Text())}, map[string]string{"token": wanted.Token, "hook": rand.Text()}
+	r := database.Repository{Repository: wanted, Hook: strings.ToLower(rand.Text())}
+	secrets := map[string]string{"token": wanted.Token, "hook": rand.Text()}
 	// Its runs, caches and secrets must not pass to another repository by a slip.
 	earlier, err := s.connection(ctx, wanted.Project)
 	switch {
 	case err == nil && strings.TrimSuffix(earlier.URL, ".git") != strings.TrimSuffix(wanted.URL, ".git"):
 		return unable("the project %s has the repository %s; disconnect that first, or name another project", wanted.Project, earlier.URL)
 	case err == nil:
-		r.Hook, secrets["hook"] = earlier.Hook, earlier.hookSecret
+		r.Hook = earlier.Hook
+		secrets["hook"] = earlier.hookSecret
 	case connect.CodeOf(err) != connect.CodeNotFound:
 		return err
 	}

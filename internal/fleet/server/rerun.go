@@ -36,7 +36,8 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 	if len(dossier.Plan.Names) == 0 {
 		return s.relaunch(ctx, b, dossier, request.Nonce)
 	}
-	if dossier.Plan.Origin = cmp.Or(dossier.Plan.Origin, earlier.ID); request.Job != "" {
+	dossier.Plan.Origin = cmp.Or(dossier.Plan.Origin, earlier.ID)
+	if request.Job != "" {
 		dossier.Plan.Afresh = true
 		return s.runAlone(ctx, b, "manual job", request.Nonce, dossier, []string{request.Job})
 	}
@@ -62,13 +63,17 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 // relaunch reads again a commit that could not be read, as a submodule's host may be back.
 func (s *Server) relaunch(ctx context.Context, b *bearer, d database.Dossier, nonce string) (accepted api.Accepted, err error) {
 	c, err := s.connection(ctx, d.Run.Project)
-	if err = cmp.Or(err, checkNonce(nonce)); err != nil {
+	err = cmp.Or(err, checkNonce(nonce))
+	if err != nil {
 		return accepted, err
 	}
 	l := &launch{Server: s, connection: c, cause: *d.Plan.Cause, nonce: cmp.Or(nonce, newID()), by: b.actor(), lastTry: true, origin: cmp.Or(d.Plan.Origin, d.Run.ID)}
-	l.noCache, l.cold = d.Plan.NoCache, d.Plan.Cold
-	l.cause.Ref, l.cause.Commit = d.Plan.Ref, d.Run.Commit.SHA
-	if accepted, err = l.start(ctx); err == nil && accepted.Run == "" {
+	l.noCache = d.Plan.NoCache
+	l.cold = d.Plan.Cold
+	l.cause.Ref = d.Plan.Ref
+	l.cause.Commit = d.Run.Commit.SHA
+	accepted, err = l.start(ctx)
+	if err == nil && accepted.Run == "" {
 		err = errors.New("the commit's pipeline asks for no run")
 	}
 	return accepted, outward(err)
@@ -78,7 +83,11 @@ func (s *Server) relaunch(ctx context.Context, b *bearer, d database.Dossier, no
 func (s *Server) repeat(ctx context.Context, b *bearer, earlier api.Run, purpose string) (api.Run, error) {
 	run, err := s.newRun(ctx, b.actor(), earlier.Project, earlier.Scope)
 	run.Parameters = earlier.Parameters
-	if run.Event, run.Commit, run.Repeats, run.Purpose = earlier.Event, earlier.Commit, earlier.ID, purpose; run.Scope == string(cache.Fork) {
+	run.Event = earlier.Event
+	run.Commit = earlier.Commit
+	run.Repeats = earlier.ID
+	run.Purpose = purpose
+	if run.Scope == string(cache.Fork) {
 		run.ApprovedBy = b.name()
 	}
 	return run, err
@@ -123,7 +132,8 @@ func blobsOf(d database.Dossier, ends []database.End) []digest.Digest {
 
 // carry returns the outcomes that stand in a rerun. A job that its condition skipped holds up no other.
 func carry(jobs []*pipeline.Job, ends []database.End, run string) (carried []database.End) {
-	ended, stands := byName(ends), map[string]bool{}
+	ended := byName(ends)
+	stands := map[string]bool{}
 	for _, j := range jobs {
 		outcome := ended[j.Name].Outcome
 		passed := outcome.Status == job.Passed || outcome.Allowed
@@ -136,7 +146,11 @@ func carry(jobs []*pipeline.Job, ends []database.End, run string) (carried []dat
 }
 
 func standing(outcome job.Outcome, run string) database.End {
-	outcome.Cached, outcome.Duration, outcome.Pushed, outcome.Since, outcome.Why = true, 0, nil, "", []string{"it stands from run " + run}
+	outcome.Cached = true
+	outcome.Duration = 0
+	outcome.Pushed = nil
+	outcome.Since = ""
+	outcome.Why = []string{"it stands from run " + run}
 	for i, step := range outcome.Result.Steps {
 		outcome.Result.Steps[i].Cached = step.Status == job.Passed
 	}

@@ -30,7 +30,8 @@ var _ = add("ARerunWithoutTheCacheKeepsWhatPassed", func(f *fixture) {
 })
 
 var _ = addWithGit("AStartWithoutTheCacheReusesNothing", func(f *fixture) {
-	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin()
+	agent := f.start().hostAgent(defaultPool, "one")
+	o := f.origin()
 	o.commit("ingot.yml", "jobs: {test: {run: x}}")
 	o.connect(api.Repository{})
 	for _, noCache := range []bool{false, true} {

@@ -81,7 +81,8 @@ func (s *Server) keepReleases(ctx context.Context) error {
 	for _, id := range runs {
 		dossier, failure := s.db.Dossier(ctx, id)
 		ends, endsErr := s.db.EndedJobs(ctx, id)
-		if failure = cmp.Or(failure, endsErr); failure == nil {
+		failure = cmp.Or(failure, endsErr)
+		if failure == nil {
 			_, failure = s.db.MissingBlobs(ctx, dossier.Run.Project, append(blobsOf(dossier, ends), dossier.Run.Evidence))
 		}
 		err = errors.Join(err, failure)

@@ -88,7 +88,8 @@ func (s *Server) poolsOf(ctx context.Context, b *bearer) (seen []api.Pool, err e
 	pools, err := s.db.Pools(ctx)
 	for _, pool := range pools {
 		forAll := len(pool.Projects) == 0
-		if pool.Projects = slices.DeleteFunc(pool.Projects, func(project string) bool { return b.roles.in(project) == "" }); forAll || len(pool.Projects) > 0 {
+		pool.Projects = slices.DeleteFunc(pool.Projects, func(project string) bool { return b.roles.in(project) == "" })
+		if forAll || len(pool.Projects) > 0 {
 			seen = append(seen, pool)
 		}
 	}

@@ -42,9 +42,11 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	f.start()
 	submission := f.prepare("shop", "  a: {run: x, runs-on: rare}\n")
 	submission.Files.Patch, _ = servertest.Put(f.ctx, f.admin, "shop", make([]byte, 1024))
-	run, blob := f.send(submission), submission.Files.Patch
+	run := f.send(submission)
+	blob := submission.Files.Patch
 	f.send(f.prepare("other", "  b: {run: x}\n"))
-	holder, idle := f.agent(defaultPool, "holder"), f.agent(defaultPool, "idle")
+	holder := f.agent(defaultPool, "holder")
+	idle := f.agent(defaultPool, "idle")
 	expired := api.Token{ID: "expired", Role: api.Admin, Expires: time.Now().Add(-time.Second)}
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return addToken(f.ctx, tx, &expired) }))
 	revoked := f.token(api.Token{Name: "revoked", Role: api.Admin})
@@ -103,7 +105,8 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 		{Name: "A", Value: "project-a-value"}, {Name: "B", Value: "project-b-value"}, {Name: "A", Value: "staging-a-value", Environment: "staging"},
 		{Name: "A", Value: "prod-a-value", Environment: "prod", TrustedOnly: true},
 	} {
-		v.Project, v.Secret = "shop", true
+		v.Project = "shop"
+		v.Secret = true
 		call(f, f.admin, api.PutVariable, v)
 	}
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "URL", Value: "general"})
@@ -114,7 +117,9 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
   deploy: {run: x, needs: test, secrets: [A, C], environment: '${{ event.name == "push" ? "staging" : "none" }}', env: {U: '${{ vars.URL }}'}}
   prod: {run: x, secrets: [A], environment: prod}
 `)
-	submission.Jobs, submission.Secrets, submission.Event.Name = []string{"deploy"}, map[string]string{"C": "given-c-value"}, "push"
+	submission.Jobs = []string{"deploy"}
+	submission.Secrets = map[string]string{"C": "given-c-value"}
+	submission.Event.Name = "push"
 	submission.Vars = map[string]string{"SLIP": "project-b-value"}
 	run := f.send(submission)
 
@@ -125,9 +130,11 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 	end, err := lease.Sign(f.ctx, job.Passed)
 	must(f, err)
 	end.Outcome.Result.Artifacts = &job.Bundle{}
-	end.Outcome.Result.Artifacts.Archive.Digest, end.Outcome.Result.Artifacts.Listing.Digest = stranger, stranger
+	end.Outcome.Result.Artifacts.Archive.Digest = stranger
+	end.Outcome.Result.Artifacts.Listing.Digest = stranger
 	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeFailedPrecondition, "has not been sent")
-	end.Outcome.Result.Artifacts, end.Outcome.Result.Key = nil, job.Key(stranger)
+	end.Outcome.Result.Artifacts = nil
+	end.Outcome.Result.Key = job.Key(stranger)
 	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeInvalidArgument, "another job")
 	for _, tag := range []string{"ingot-v1-trusted-step-" + stranger.Encoded(), "ingot-v1-branch-result-" + stranger.Encoded(), resultEntry(cache.Namespace{Scope: cache.Branch}, "x")} {
 		f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, api.Entry{Tag: tag, Data: []byte("{}")})), connect.CodePermissionDenied, "scope")
@@ -140,7 +147,8 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 	must(f, lease.End(f.ctx, job.Failed))
 	f.ends(run, job.Failed)
 
-	submission.Jobs, submission.Nonce = []string{"prod"}, "another"
+	submission.Jobs = []string{"prod"}
+	submission.Nonce = "another"
 	f.equal(call(f, f.admin, api.Submit, submission).Problems[0].Message, "the secret A is only for trusted runs, and a working tree is never trusted")
 
 	// The submitter has put B's value into a var, which is no secret.
@@ -175,7 +183,8 @@ var _ = add("ProjectsShareNoBlobAndNoResult", func(f *fixture) {
 })
 
 var _ = add("WhatIsTooLargeOrTooFrequentIsRefused", func(f *fixture) {
-	f.options.MaxBlob, f.options.Rate = 2000, 1
+	f.options.MaxBlob = 2000
+	f.options.Rate = 1
 	f.start()
 	content := make([]byte, 2001)
 	f.refused(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(bytes.NewReader(content))), connect.CodeResourceExhausted, "--max-blob")
@@ -214,7 +223,8 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 		return bytes.Contains(text, agent.Key.Public().PEM())
 	}
 	run = f.submit("  a: {run: x}\n  c: {run: x}\n")
-	lease, before := f.take(agent, "c"), published()
+	lease := f.take(agent, "c")
+	before := published()
 	call(f, f.admin, api.RevokeAgent, api.Named{Name: "one"})
 	f.equal(fmt.Sprint(before, published()), "true false")
 	f.refused(failure(agent.Poll(f.ctx)), connect.CodePermissionDenied, "revoked")
@@ -226,7 +236,8 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	// What it has signed is no longer reused.
 	second := f.agent(defaultPool, "two")
 	run = f.submit("  a: {run: x}\n")
-	if lease = f.take(second, "a"); lease.Task.Whole().Steps[0].MaxAge == 0 {
+	lease = f.take(second, "a")
+	if lease.Task.Whole().Steps[0].MaxAge == 0 {
 		f.Error("a step from before the revocation may be reused")
 	}
 	must(f, cmp.Or(lease.End(f.ctx, job.Passed), f.server.db.OfferCredential(f.ctx, second.ID, digest.FromString(agentPrefix).Encoded(), time.Now().Add(-time.Hour))))

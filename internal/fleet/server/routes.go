@@ -122,7 +122,8 @@ func (s *Server) letIn(route *api.Route, r *http.Request) (b *bearer, err error)
 	}
 	name, _, _ := net.SplitHostPort(r.RemoteAddr)
 	if b != nil && err == nil {
-		name, b.route = b.hash, route
+		name = b.hash
+		b.route = route
 	} else if len(route.Roles) == 0 {
 		// Behind a proxy, a forge has the same address as any stranger, who does not know its webhook's path.
 		name += r.URL.Path

@@ -14,7 +14,8 @@ import (
 
 // runFor answers for another project's run as for one that does not exist.
 func (s *Server) runFor(ctx context.Context, b *bearer, id string) (run api.Run, err error) {
-	if err = database.ErrNotFound; checkName("", id) == nil {
+	err = database.ErrNotFound
+	if checkName("", id) == nil {
 		run, err = s.db.Run(ctx, id)
 	}
 	if errors.Is(err, database.ErrNotFound) || err == nil && b.roles.in(run.Project) == "" {
@@ -41,10 +42,12 @@ func (s *Server) follow(ctx context.Context, b *bearer, cursor api.Cursor) (news
 			return news, err
 		}
 		news.Trouble = s.troubleFor(run)
-		if news.Events, news.Next, err = s.db.Events(ctx, run.ID, cursor.After); err != nil || len(news.Events) > 0 {
+		news.Events, news.Next, err = s.db.Events(ctx, run.ID, cursor.After)
+		if err != nil || len(news.Events) > 0 {
 			return news, err
 		}
-		if news.Events = []api.Event{}; run.Status != api.Running {
+		news.Events = []api.Event{}
+		if run.Status != api.Running {
 			news.Ended = &run
 		}
 		// Trouble is told early, though not at once, or a client would do nothing but ask.

@@ -53,7 +53,8 @@ var _ = add("ACachedJobNeedsNoAgent", func(f *fixture) {
 	f.ends(run, job.Passed, "a=passed")
 
 	// An old pass does not come back after a failure.
-	submission.NoCache, submission.Nonce = true, "afresh"
+	submission.NoCache = true
+	submission.Nonce = "afresh"
 	run = f.send(submission)
 	must(f, f.take(agent, "a").End(f.ctx, job.Failed))
 	f.ends(run, job.Failed, "a=failed", "b=skipped")
@@ -67,13 +68,16 @@ var _ = add("NoAgentReusesAStepThatHasFailedOrBeenReplaced", func(f *fixture) {
 	execute := func(name, steps string, afresh bool, failing int) (limited []bool) {
 		submission := f.prepare("shop", fmt.Sprintf("  %s: {inputs: [], steps: [%s]}\n", name, steps))
 		submission.NoCache = afresh
-		run, lease := f.send(submission), f.take(agent, name)
+		run := f.send(submission)
+		lease := f.take(agent, name)
 		for _, step := range lease.Task.Whole().Steps {
 			limited = append(limited, step.MaxAge > 0)
 		}
 		end, err := lease.Sign(f.ctx, job.Passed)
-		if must(f, cmp.Or(err, failure(lease.Print(f.ctx, 0, "")))); failing >= 0 {
-			end.Outcome.Status, end.Outcome.Result.Steps[failing].Status = job.Failed, job.Failed
+		must(f, cmp.Or(err, failure(lease.Print(f.ctx, 0, ""))))
+		if failing >= 0 {
+			end.Outcome.Status = job.Failed
+			end.Outcome.Result.Steps[failing].Status = job.Failed
 		}
 		call(f, lease.Client, api.Complete, end)
 		f.ends(run, end.Outcome.Status)
@@ -98,14 +102,16 @@ var _ = add("AWaitingJobSaysWhy", func(f *fixture) {
 	private := f.agent("private", "private", "gpu")
 	go func() { _, _ = private.Take(f.ctx) }()
 	full := f.agent(defaultPool, "full", "gpu")
-	full.Profile.Paused, full.Profile.Heard = "its disk is nearly full", ""
+	full.Profile.Paused = "its disk is nearly full"
+	full.Profile.Heard = ""
 	must(f, failure(full.Poll(f.ctx)))
 	f.says(run, "agent full could run it, but its disk is nearly full")
 	full.Profile.Protocol++
 	f.refused(failure(full.Poll(f.ctx)), connect.CodeFailedPrecondition, "upgrade the server")
 	f.says(run, "agent full could run it, but it is incompatible")
 
-	full.Profile.Paused, full.Profile.Protocol = "", api.Protocol
+	full.Profile.Paused = ""
+	full.Profile.Protocol = api.Protocol
 	must(f, failure(full.Take(f.ctx)))
 	f.says(run, "waiting for a free slot in pool default")
 	call(f, f.admin, api.PutPool, api.Pool{Name: defaultPool, Scopes: []string{"trusted"}})
@@ -131,7 +137,8 @@ var _ = add("ProjectsTakeTurns", func(f *fixture) {
 
 var _ = add("TheWarmAgentIsPreferred", func(f *fixture) {
 	// By itself, the one with less to offer would get the job.
-	warm, cold := f.start().agent(defaultPool, "warm", "gpu"), f.agent(defaultPool, "cold")
+	warm := f.start().agent(defaultPool, "warm", "gpu")
+	cold := f.agent(defaultPool, "cold")
 	run := f.submit("  a: {run: x}\n")
 	f.pass(warm, "a")
 	f.ends(run, job.Passed)
@@ -156,7 +163,8 @@ var _ = add("TheWarmAgentIsPreferred", func(f *fixture) {
 })
 
 var _ = add("AConcurrencyGroupHoldsAcrossAgents", func(f *fixture) {
-	one, two := f.start().agent(defaultPool, "one"), f.agent(defaultPool, "two", "slow")
+	one := f.start().agent(defaultPool, "one")
+	two := f.agent(defaultPool, "two", "slow")
 	older := f.submit("  build: {run: x, runs-on: slow}\n  deploy: {run: x, needs: build, concurrency: prod, reuse: false}\n")
 	first := f.submit("  first: {run: x, concurrency: prod, reuse: false}\n")
 	lease := f.take(one, "first")

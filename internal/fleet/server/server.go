@@ -100,17 +100,20 @@ func Open(ctx context.Context, options Options) (s *Server, err error) {
 	s.Lease, s.Retention, s.CredentialLife = cmp.Or(s.Lease, defaultLease), cmp.Or(s.Retention, defaultRetention), cmp.Or(s.CredentialLife, defaultCredentialLife)
 	s.MaxBlob, s.Rate, s.IDTokenLife = cmp.Or(s.MaxBlob, defaultMaxBlob), cmp.Or(s.Rate, DefaultRate), cmp.Or(s.IDTokenLife, defaultIDTokenLife)
 	s.bodyTime = cmp.Or(s.bodyTime, time.Minute)
-	if s.blobs, err = openBlobs(s.Storage); err != nil {
+	s.blobs, err = openBlobs(s.Storage)
+	if err != nil {
 		return nil, err
 	}
 	// On a full disk, SQLite needs the reserve in order to open.
 	s.space = newSpace(s.Storage)
 	s.space.tendReserve()
-	if s.db, err = database.Open(ctx, s.database()); err != nil {
+	s.db, err = database.Open(ctx, s.database())
+	if err != nil {
 		return nil, err
 	}
 	s.metrics = newMetrics(s)
-	if err = s.establish(ctx); err != nil {
+	err = s.establish(ctx)
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -132,11 +135,13 @@ func (s *Server) establish(ctx context.Context) error {
 	if err != nil && !isNew {
 		return err
 	}
-	if s.safe, err = openSafe(keyFile, isNew); err != nil {
+	s.safe, err = openSafe(keyFile, isNew)
+	if err != nil {
 		return err
 	}
 	if isNew {
-		if s.key, err = signing.New(); err != nil {
+		s.key, err = signing.New()
+		if err != nil {
 			return err
 		}
 		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
@@ -193,7 +198,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 	} else {
 		err = web.Serve(listener)
 	}
-	if stop(errStopping); errors.Is(err, http.ErrServerClosed) {
+	stop(errStopping)
+	if errors.Is(err, http.ErrServerClosed) {
 		return nil
 	}
 	return err
@@ -216,7 +222,8 @@ func (s *Server) ClaimHome(ctx context.Context) error {
 func (s *Server) checkBlobStore(ctx context.Context) error {
 	own := []byte("a registry")
 	if mark := s.path("id"); s.Blobs == "" {
-		if own, _ = os.ReadFile(mark); len(own) == 0 {
+		own, _ = os.ReadFile(mark)
+		if len(own) == 0 {
 			own = []byte("the folder " + newID())
 			if err := attest.WriteFile(mark, own); err != nil {
 				return err

@@ -56,7 +56,8 @@ func (d doorkeeper) Begin(ctx context.Context) (location, state string, err erro
 		return "", "", d.worded(ctx, err)
 	}
 	begun := attempt{Expires: time.Now().Add(attemptLife)}
-	if location, begun.Attempt, err = provider.Begin(ctx); err != nil {
+	location, begun.Attempt, err = provider.Begin(ctx)
+	if err != nil {
 		return "", "", connect.NewError(connect.CodeUnavailable, err)
 	}
 	data, _ := json.Marshal(begun)

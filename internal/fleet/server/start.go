@@ -64,7 +64,8 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 	}
 	dir := c.path("sources", fmt.Sprint(c.Run.ID, "-", c.charge.Fence))
 	defer func() { _ = proctree.RemoveAll(dir) }()
-	if options.Source, err = c.unpackSource(ctx, dir); err != nil {
+	options.Source, err = c.unpackSource(ctx, dir)
+	if err != nil {
 		return err
 	}
 	_, err = engine.Run(ctx, options)
@@ -189,7 +190,8 @@ func (c *coordinator) unpack(d digest.Digest, root *os.Root, sub string) error {
 	defer file.Close()
 	// A sparse entry could fill the disk from a few bytes.
 	if err := archive.Walk(file, func(entry archive.Entry, _ io.Reader) error {
-		if left -= entry.Size; left < 0 {
+		left -= entry.Size
+		if left < 0 {
 			return errors.New("the archive claims to hold more than its own size")
 		}
 		return nil

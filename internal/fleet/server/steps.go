@@ -17,7 +17,8 @@ import (
 
 // stepNames returns a name for each step that is the same on all agents, and in all jobs that begin alike.
 func stepNames(task *api.Task) []digest.Digest {
-	names, after := make([]digest.Digest, len(task.Spec.Steps)), job.Execution(task.Namespace().Name())
+	names := make([]digest.Digest, len(task.Spec.Steps))
+	after := job.Execution(task.Namespace().Name())
 	for i := range names {
 		names[i] = digest.Digest(task.Spec.StepKey(i, after))
 		after = job.Execution(names[i])

@@ -33,15 +33,19 @@ type bound struct {
 
 // bind gives the same jobs whenever a replica calls it for the same run.
 func bind(run api.Run, plan *database.Plan) (b bound, err error) {
-	if b.lock = (&images.Lock{}); plan.Lock != "" {
-		if b.lock, err = images.ParseLock("the lock", []byte(plan.Lock)); err != nil {
+	b.lock = (&images.Lock{})
+	if plan.Lock != "" {
+		b.lock, err = images.ParseLock("the lock", []byte(plan.Lock))
+		if err != nil {
 			return b, fault.Mistake(err, "")
 		}
 	}
-	if b.plan, b.problems = plan.Definition.Load(); b.problems.Errors() > 0 {
+	b.plan, b.problems = plan.Definition.Load()
+	if b.problems.Errors() > 0 {
 		return b, nil
 	}
-	source, event := plan.Source, plan.Event
+	source := plan.Source
+	event := plan.Event
 	b.jobs, b.problems, err = b.plan.Bind(&pipeline.Run{
 		ID: run.ID, Trusted: run.Scope == string(cache.Trusted), Deploys: run.Commit.Verified, Jobs: plan.Jobs, Vars: plan.Vars, EnvironmentVars: plan.EnvironmentVars,
 		Event: pipeline.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseSHA: event.BaseCommit},
@@ -67,7 +71,8 @@ func checkSubmission(submission *api.Submission) (err error) {
 		}
 	}
 	if submission.Platform != "" {
-		if submission.Platform, err = images.ParsePlatform(submission.Platform); err != nil {
+		submission.Platform, err = images.ParsePlatform(submission.Platform)
+		if err != nil {
 			return invalid("%v", err)
 		}
 	}
@@ -77,7 +82,8 @@ func checkSubmission(submission *api.Submission) (err error) {
 
 // submit starts a run of a working tree. Whatever that says of itself, its scope is branch.
 func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submission) (accepted api.Accepted, err error) {
-	if submission.Project, err = b.project(submission.Project); err != nil {
+	submission.Project, err = b.project(submission.Project)
+	if err != nil {
 		return accepted, err
 	}
 	if err := cmp.Or(checkSubmission(&submission), s.require(ctx, b, submission.Project, submission.Blobs())); err != nil {
@@ -89,7 +95,8 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 	}
 	dossier := database.Dossier{Run: run, Plan: database.Plan{Submission: submission}}
 	from := submission.Source
-	dossier.Run.Event, dossier.Run.Commit = printable(submission.Event.Name), api.Commit{SHA: printable(from.Commit), Branch: printable(from.Branch), Tag: printable(from.Tag)}
+	dossier.Run.Event = printable(submission.Event.Name)
+	dossier.Run.Commit = api.Commit{SHA: printable(from.Commit), Branch: printable(from.Branch), Tag: printable(from.Tag)}
 	dossier.Secrets = s.safe.sealAll(submission.Project, submission.Secrets)
 	found, stored, err := s.compose(ctx, &dossier)
 	if err != nil {
@@ -99,7 +106,8 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 	if err != nil {
 		return accepted, err
 	}
-	if accepted.Problems = errorsOf(append(found.problems, secretProblems(found.jobs, secrets, stored, submission.Project)...)); len(accepted.Problems) > 0 {
+	accepted.Problems = errorsOf(append(found.problems, secretProblems(found.jobs, secrets, stored, submission.Project)...))
+	if len(accepted.Problems) > 0 {
 		return accepted, nil
 	}
 	return s.accept(ctx, b.actor(), "submit run", dossier, nil)
@@ -107,7 +115,8 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 
 // compose gives a new run its project's vars, and its jobs.
 func (s *Server) compose(ctx context.Context, d *database.Dossier) (found bound, stored []database.Variable, err error) {
-	if stored, err = s.db.Variables(ctx, d.Run.Project); err != nil {
+	stored, err = s.db.Variables(ctx, d.Run.Project)
+	if err != nil {
 		return found, nil, err
 	}
 	d.Run.Parameters = map[string]string{}
@@ -120,16 +129,19 @@ func (s *Server) compose(ctx context.Context, d *database.Dossier) (found bound,
 		vars = append(vars, v.Variable)
 	}
 	d.Plan.Vars, d.Plan.EnvironmentVars = api.Vars(vars, d.Plan.Vars)
-	if found, err = bind(d.Run, &d.Plan); err != nil {
+	found, err = bind(d.Run, &d.Plan)
+	if err != nil {
 		return found, nil, err
 	}
 	return found, stored, setJobs(&d.Plan, found.jobs)
 }
 
 func setJobs(plan *database.Plan, jobs []*pipeline.Job) (err error) {
-	plan.Names, plan.Graph = nil, graphOf(jobs)
+	plan.Names = nil
+	plan.Graph = graphOf(jobs)
 	for _, j := range jobs {
-		plan.Names, err = append(plan.Names, j.Name), cmp.Or(err, checkText("a job's name", j.Name))
+		plan.Names = append(plan.Names, j.Name)
+		err = cmp.Or(err, checkText("a job's name", j.Name))
 	}
 	return err
 }
@@ -170,7 +182,8 @@ func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []database.
 					Fix: fmt.Sprintf("have an admin run `ingot admin secret set %s`, or export it and pass --secret %[1]s", wanted.Name),
 				}
 				if slices.ContainsFunc(stored, func(v database.Variable) bool { return v.Name == wanted.Name && v.TrustedOnly }) {
-					problem.Message, problem.Fix = fmt.Sprintf("the secret %s is only for trusted runs, and a working tree is never trusted", wanted.Name), "pass a value of your own with --secret"
+					problem.Message = fmt.Sprintf("the secret %s is only for trusted runs, and a working tree is never trusted", wanted.Name)
+					problem.Fix = "pass a value of your own with --secret"
 				}
 				problems = append(problems, problem)
 			}
@@ -212,7 +225,8 @@ func (s *Server) accept(ctx context.Context, by, action string, d database.Dossi
 		return accepted, refuse(connect.CodeResourceExhausted, "the project %s has %d runs under way; wait for some, or cancel them", d.Run.Project, unfinished)
 	}
 	err = s.db.WriteDurably(ctx, func(tx database.Tx) (err error) {
-		if accepted.Run, err = tx.AddRun(ctx, d.Run, d.Plan, d.Secrets); err != nil || accepted.Run != d.Run.ID {
+		accepted.Run, err = tx.AddRun(ctx, d.Run, d.Plan, d.Secrets)
+		if err != nil || accepted.Run != d.Run.ID {
 			return err
 		}
 		if d.Images != nil {

@@ -61,7 +61,8 @@ func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) 
 				return cmp.Or(err, refuse(connect.CodeResourceExhausted, "%d events of this repository are still to be handled", open))
 			}
 			added, err := tx.AddTrigger(ctx, c.Project, deliveryID(c, r.Header, body), database.Cause{Event: *event})
-			if answer = "accepted"; !added {
+			answer = "accepted"
+			if !added {
 				answer = "this event has been delivered before"
 			}
 			return err
@@ -93,7 +94,8 @@ func (s *Server) pollRepository(ctx context.Context, project *string) (pause tim
 		return defaultPoll, err
 	}
 	refs, err := c.mirror.Refs(ctx)
-	if s.noteTrouble(ctx, c, readTrouble, err); err != nil {
+	s.noteTrouble(ctx, c, readTrouble, err)
+	if err != nil {
 		return c.Poll, nil
 	}
 	refs.Commits = seenOf(refs).Commits

@@ -21,7 +21,8 @@ import (
 )
 
 var _ = addWithGit("APushStartsOneRunAndItsStatusesOutlastAnOutage", func(f *fixture) {
-	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	agent := f.start().hostAgent(defaultPool, "one")
+	o := f.origin().connect(api.Repository{})
 	o.failures = []int{http.StatusBadGateway, http.StatusTooManyRequests}
 	first := o.commit("ingot.yml", `jobs:
   test: {run: x, env: {AS: '${{ git.branch }} ${{ event.name }} ${{ run.trusted }} ${{ git.dirty }}'}}
@@ -130,7 +131,8 @@ var _ = addWithGit("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 })
 
 var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
-	usual, o := f.start().hostAgent(defaultPool, "usual"), f.origin().connect(api.Repository{TrustedBranches: []string{"**"}})
+	usual := f.start().hostAgent(defaultPool, "usual")
+	o := f.origin().connect(api.Repository{TrustedBranches: []string{"**"}})
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "KEY", Value: "the-value-of-the-key", Secret: true})
 	o.commit("README", "a")
 	o.git("switch", "--quiet", "--detach")
@@ -182,7 +184,8 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 })
 
 var _ = addWithGit("PlainGitIsPolledAndAScheduleFiresOnce", func(f *fixture) {
-	agent, o := f.start().hostAgent(defaultPool, "one"), f.origin()
+	agent := f.start().hostAgent(defaultPool, "one")
+	o := f.origin()
 	const pipeline = `on: {push: , schedule: [{name: nightly, cron: '%s'}]}
 params: {channel: {values: [beta, stable], default: beta, description: Where it goes.}}
 jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params.channel }} ${{ run.trusted }}'}}}`
@@ -236,7 +239,9 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 })
 
 var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
-	agent, other, o := f.start().hostAgent(defaultPool, "one"), f.hostAgent(defaultPool, "two"), f.origin().connect(api.Repository{})
+	agent := f.start().hostAgent(defaultPool, "one")
+	other := f.hostAgent(defaultPool, "two")
+	o := f.origin().connect(api.Repository{})
 	commit := o.commit("ingot.yml", `jobs:
   build: {run: x, if: 'git.branch != "side"'}
   test: {run: x, needs: build, concurrency: database}`)
@@ -247,7 +252,8 @@ var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
 	f.ends(o.push("refs/heads/side", "", commit), job.Passed)
 
 	overtaken := o.pull("opened", commit, 1)
-	slow, newer := f.take(agent, "build"), o.commit()
+	slow := f.take(agent, "build")
+	newer := o.commit()
 	o.number = 8
 	run = o.pull("opened", newer, 1)
 	f.pass(other, "build", "test")
@@ -284,7 +290,8 @@ var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 		}
 	}))
 	f.Cleanup(registry.Close)
-	agent, o := f.start().agent(defaultPool, "one"), f.origin().connect(api.Repository{})
+	agent := f.start().agent(defaultPool, "one")
+	o := f.origin().connect(api.Repository{})
 	using := func(repository string) string {
 		return o.commit("ingot.yml", fmt.Sprintf("jobs: {a: {run: %s, image: '%s/%[1]s@%[3]s'}}", repository, registry.Listener.Addr(), digest.FromBytes(manifest)))
 	}

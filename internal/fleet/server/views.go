@@ -54,11 +54,13 @@ func watch[T any](ctx context.Context, s *Server, w api.Watch, look func() (T, e
 	defer stop()
 	for deadline := time.Now().Add(api.Wait); ; {
 		began := time.Now()
-		if state, err = look(); err != nil {
+		state, err = look()
+		if err != nil {
 			return state, "", err
 		}
 		data, err := json.Marshal(state)
-		if version = digest.FromBytes(data).Encoded()[:16]; err != nil || version != w.Seen || time.Now().After(deadline) {
+		version = digest.FromBytes(data).Encoded()[:16]
+		if err != nil || version != w.Seen || time.Now().After(deadline) {
 			return state, version, err
 		}
 		// Each line that any job prints is a change, and those who watch must not crowd out those who work.
@@ -91,7 +93,8 @@ func (s *Server) nodesOf(ctx context.Context, ref api.JobRef) ([]api.Node, error
 
 // courseFor returns a job's run, and its course, which is empty until it has had its turn.
 func (s *Server) courseFor(ctx context.Context, b *bearer, ref api.JobRef) (run api.Run, course database.Course, err error) {
-	if run, err = s.runFor(ctx, b, ref.Run); err != nil {
+	run, err = s.runFor(ctx, b, ref.Run)
+	if err != nil {
 		return run, course, err
 	} else if ref.Job == "" || checkText("", ref.Job) != nil {
 		return run, course, noSuchJob(ref)
@@ -107,7 +110,8 @@ func (s *Server) getJobs(ctx context.Context, b *bearer, w api.Watch) (api.RunSt
 	var graph []api.Node
 	state, version, err := watch(ctx, s, w, func() (state api.RunState, err error) {
 		// Read first, as no job changes after its run's end.
-		if state.Run, err = s.runFor(ctx, b, w.Run); err == nil && graph == nil {
+		state.Run, err = s.runFor(ctx, b, w.Run)
+		if err == nil && graph == nil {
 			graph, err = s.nodesOf(ctx, w.JobRef)
 		}
 		if err == nil {
@@ -143,24 +147,30 @@ func (s *Server) statesOf(ctx context.Context, b *bearer, run api.Run, graph []a
 		state := api.JobState{Node: node, Status: api.Pending, Queued: c.Queued, Began: c.Claimed, Ended: c.Ended, Agent: c.Agent, Deployment: deployments[node.Name]}
 		switch {
 		case c.End != nil:
-			state.Status, state.Outcome, state.Error = c.End.Outcome.Status, &c.End.Outcome, c.End.Error
+			state.Status = c.End.Outcome.Status
+			state.Outcome = &c.End.Outcome
+			state.Error = c.End.Error
 		case slices.Contains(started, node.Name):
 			state = api.JobState{Node: node, Status: job.Lost, Error: run.Error, Deployment: state.Deployment}
 			state.Outcome = &job.Outcome{Name: node.Name, Status: job.Lost}
 		case run.Status != api.Running:
 			state.Status, state.Outcome = job.Skipped, &job.Outcome{Name: node.Name, Status: job.Skipped}
 		case run.Held:
-			state.Status, state.Why = api.Waiting, "waiting for a member to approve the run"
+			state.Status = api.Waiting
+			state.Why = "waiting for a member to approve the run"
 		case c.InQueue != nil && c.Claimed.IsZero():
 			fleet, err := s.takeCensus(ctx)
 			if err != nil {
 				return nil, err
 			}
-			state.Status, state.Why = api.Waiting, cmp.Or(fleet.whyWaiting(*c.InQueue), "waiting for an agent to take it")
+			state.Status = api.Waiting
+			state.Why = cmp.Or(fleet.whyWaiting(*c.InQueue), "waiting for an agent to take it")
 		case c.InQueue != nil:
 			state.Status = api.Running
 		case state.Deployment != nil && state.Deployment.Status == api.Waiting:
-			state.Status, state.Why, state.Queued = api.Waiting, state.Deployment.Why, state.Deployment.Asked
+			state.Status = api.Waiting
+			state.Why = state.Deployment.Why
+			state.Queued = state.Deployment.Asked
 		}
 		states[i] = state
 	}

@@ -39,7 +39,8 @@ func (f *fixture) stands(run, want string) api.RunState {
 		for _, j := range state.Jobs {
 			got = append(got, fmt.Sprint(j.Name, "=", j.Status))
 		}
-		if w.Seen = state.Version; strings.Join(got, " ") == want {
+		w.Seen = state.Version
+		if strings.Join(got, " ") == want {
 			return state
 		} else if state.Run.Status != api.Running {
 			f.Fatalf("the run has ended with %s, want %s", got, want)
@@ -62,7 +63,8 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 			Event:  []string{"push", "", "manual", "push", "push"}[i%5],
 			Commit: []api.Commit{{Branch: "main"}, {Tag: "v1"}, {Branch: "main", Number: 7}, {}, {Branch: "main"}, {Branch: "odd\x00\xff"}, {Branch: "v1"}}[i%7],
 		}
-		if run.Held = run.Status == api.Running; run.Held {
+		run.Held = run.Status == api.Running
+		if run.Held {
 			run.Finished = time.Time{}
 		}
 		f.addRun(run)
@@ -84,7 +86,8 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 					for more := true; more; {
 						page := call(f, f.admin, api.ListRuns, filter)
 						for _, run := range page.Items {
-							got, filter.Before = append(got, fmt.Sprint(run.ID, slices.Contains(page.Waiting, run.ID))), run.ID
+							got = append(got, fmt.Sprint(run.ID, slices.Contains(page.Waiting, run.ID)))
+							filter.Before = run.ID
 						}
 						more = len(page.Items) == filter.Limit
 					}
@@ -119,7 +122,8 @@ var _ = add("JobsSayHowTheyStand", func(f *fixture) {
 	f.ends(run, job.Failed)
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return tx.Sweep(f.ctx) }))
 	state = f.stands(run, "a=passed b=failed c=skipped")
-	a, b := state.Jobs[0], state.Jobs[1]
+	a := state.Jobs[0]
+	b := state.Jobs[1]
 	if times := []time.Time{state.Run.Started.Truncate(time.Millisecond), a.Queued, a.Began, a.Ended, b.Queued, b.Began, b.Ended, state.Run.Finished}; !slices.IsSortedFunc(times, time.Time.Compare) {
 		f.Errorf("the times are out of order: %v", times)
 	}
@@ -195,9 +199,11 @@ var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {
 	f.start()
 	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n")
 	f.submit("  c: {run: x}\n")
-	driver, address := "pgx", f.options.Database
+	driver := "pgx"
+	address := f.options.Database
 	if address == "" {
-		driver, address = "sqlite", "file:"+filepath.ToSlash(f.options.database())+"?_pragma=busy_timeout(10000)"
+		driver = "sqlite"
+		address = "file:" + filepath.ToSlash(f.options.database()) + "?_pragma=busy_timeout(10000)"
 	}
 	db, err := sql.Open(driver, address)
 	must(f, err)
@@ -206,6 +212,7 @@ var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {
 	must(f, failure(db.ExecContext(f.ctx, `INSERT INTO deployments (id, project, environment, run, job, status, finished, kept, acted, data)
 		VALUES ('1', 'shop', 'prod', $1, 'b', 'waiting', 0, FALSE, FALSE, $2)`, run, data)))
 	f.equal(f.stands(run, "a=waiting b=waiting").Jobs[1].Why, "waiting for an approver")
-	all, waiting := call(f, f.admin, api.ListRuns, api.RunFilter{}), call(f, f.admin, api.ListRuns, api.RunFilter{Status: api.Waiting})
+	all := call(f, f.admin, api.ListRuns, api.RunFilter{})
+	waiting := call(f, f.admin, api.ListRuns, api.RunFilter{Status: api.Waiting})
 	f.equal(fmt.Sprint(len(all.Items), all.Waiting, len(waiting.Items), waiting.Waiting), fmt.Sprintf("2 [%s] 1 [%[1]s]", run))
 })

@@ -56,7 +56,8 @@ func Follow(ctx context.Context, client *api.Client, run string, see func(api.Ev
 				return nil, nil
 			}
 		}
-		if cursor.After = news.Next; err != nil || news.Ended != nil {
+		cursor.After = news.Next
+		if err != nil || news.Ended != nil {
 			return news.Ended, err
 		}
 		time.Sleep(api.FollowPause - time.Since(asked))

@@ -116,7 +116,9 @@ func StartGitea(t testing.TB) *Gitea {
 	Must(t, err)
 	defer func() { _ = log.Close() }()
 	server := exec.Command(args[0], append(args[1:], "web", "--config", settings)...)
-	server.Dir, server.Stdout, server.Stderr = dir, log, log
+	server.Dir = dir
+	server.Stdout = log
+	server.Stderr = log
 	server.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "USER=gitea"}
 	Must(t, listener.Close())
 	Must(t, server.Start())

@@ -25,10 +25,12 @@ type StandIn struct {
 // Register takes a client with an agent's token. The stand-in has one slot, and says that it can run containers.
 func Register(ctx context.Context, client *api.Client, registration api.Registration, capabilities ...string) (s *StandIn, err error) {
 	s = &StandIn{Profile: api.Profile{Protocol: api.Protocol, Slots: 1, Capabilities: append(capabilities, api.CanContain, images.HostPlatform())}}
-	if s.Key, err = signing.New(); err != nil {
+	s.Key, err = signing.New()
+	if err != nil {
 		return nil, err
 	}
-	registration.Key, registration.Protocol = string(s.Key.Public().PEM()), api.Protocol
+	registration.Key = string(s.Key.Public().PEM())
+	registration.Protocol = api.Protocol
 	s.Identity, err = api.Register.Insist(ctx, client, patience, registration)
 	s.Client = client.As(s.Credential)
 	return s, err
@@ -87,13 +89,15 @@ func (l *Lease) Sign(ctx context.Context, status job.Status) (end api.Completion
 		result.Steps = append(result.Steps, job.StepResult{Status: status})
 	}
 	execution := evidence.Execution{Name: task.Spec.Name, Run: task.Run, Request: task.Request, Setup: evidence.Setup{Project: task.Project, Scope: task.Scope, Key: result.Key}}
-	execution.Status, execution.Runner.Key = status, l.key.Public().ID()
+	execution.Status = status
+	execution.Runner.Key = l.key.Public().ID()
 	payload, err := execution.Payload()
 	if err != nil {
 		return end, err
 	}
 	envelope, err := attest.Seal(l.key, payload)
-	if result.Evidence[0].Size = int64(len(envelope)); err == nil {
+	result.Evidence[0].Size = int64(len(envelope))
+	if err == nil {
 		result.Evidence[0].Digest, err = Put(ctx, l.Client, "", envelope)
 	}
 	return api.Completion{Outcome: job.Outcome{Status: status, Result: result}}, err

@@ -66,19 +66,22 @@ func visit(t *testing.T, p Provider, user servertest.GiteaUser, granted string) 
 
 func TestGitea(t *testing.T) {
 	forge := servertest.StartGitea(t)
-	admin, user := forge.Admin.Client, forge.CreateUser("Maintainer")
+	admin := forge.Admin.Client
+	user := forge.CreateUser("Maintainer")
 	for _, name := range []string{"Works", "others"} {
 		_, _, err := admin.CreateOrg(gitea.CreateOrgOption{Name: name, Visibility: gitea.VisibleTypePrivate})
 		servertest.Must(t, err)
 	}
-	asForge, asOIDC := []string{"works"}, []string{"Works"}
+	asForge := []string{"works"}
+	asOIDC := []string{"Works"}
 	// A page holds 50.
 	for i := range 51 {
 		name := fmt.Sprintf("team%02d", i)
 		team, _, err := admin.CreateTeam("Works", gitea.CreateTeamOption{Name: name, Permission: gitea.AccessModeRead, Units: []gitea.RepoUnitType{gitea.RepoUnitCode}})
 		servertest.Must(t, err)
 		must(admin.AddTeamMember(team.ID, user.Name))
-		asForge, asOIDC = append(asForge, "works/"+name), append(asOIDC, "Works:"+name)
+		asForge = append(asForge, "works/"+name)
+		asOIDC = append(asOIDC, "Works:"+name)
 	}
 	subject := forge.URL + "#2"
 	for kind, want := range map[string]Person{
@@ -96,8 +99,10 @@ func TestGitea(t *testing.T) {
 			wantError(t, err, true, "access_denied")
 
 			attempt, query = visit(t, p, user, "true")
-			stolen, misconfigured := attempt, p
-			stolen.Verifier, misconfigured.Secret = strings.Repeat("a", 43), clientSecret
+			stolen := attempt
+			misconfigured := p
+			stolen.Verifier = strings.Repeat("a", 43)
+			misconfigured.Secret = clientSecret
 			_, err = p.Finish(t.Context(), stolen, query)
 			wantError(t, err, true, "refused")
 			_, err = misconfigured.Finish(t.Context(), attempt, query)

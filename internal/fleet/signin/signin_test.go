@@ -175,7 +175,8 @@ func (s standIn) describes(tokenURL string) {
 }
 
 func TestOIDC(t *testing.T) {
-	key, otherKey := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	otherKey := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	for name, c := range map[string]struct {
 		claims, info, want, refusal string
 		forged                      bool

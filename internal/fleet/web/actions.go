@@ -23,7 +23,9 @@ func confirmRun(v *visit, q question, heading string) error {
 	} else if err := v.viewer.need(run.Project); err != nil {
 		return err
 	}
-	q.frame, q.Commit, q.Back = v.frame(heading, "runs"), run.Commit, api.RunPage(run.ID)
+	q.frame = v.frame(heading, "runs")
+	q.Commit = run.Commit
+	q.Back = api.RunPage(run.ID)
 	return v.show("question", q)
 }
 

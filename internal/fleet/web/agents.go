@@ -20,7 +20,9 @@ type load struct{ Online, Busy, Slots int }
 
 func (l *load) add(agent api.AgentState) {
 	if agent.Online {
-		l.Online, l.Busy, l.Slots = l.Online+1, l.Busy+agent.Busy, l.Slots+agent.Profile.Slots
+		l.Online = l.Online + 1
+		l.Busy = l.Busy + agent.Busy
+		l.Slots = l.Slots + agent.Profile.Slots
 	}
 }
 
@@ -63,7 +65,8 @@ func agentsPage(v *visit) error {
 	slices.SortFunc(agents.Items, func(a, b api.AgentState) int {
 		return cmp.Or(offline[a.Online]-offline[b.Online], strings.Compare(a.Name, b.Name))
 	})
-	view, sought := agentsView{frame: v.frame("Agents", "agents")}, strings.ToLower(strings.TrimSpace(v.query.Get("q")))
+	view := agentsView{frame: v.frame("Agents", "agents")}
+	sought := strings.ToLower(strings.TrimSpace(v.query.Get("q")))
 	view.Live = leisurely
 	for _, pool := range pools.Items {
 		card := poolCard{Pool: pool}

@@ -53,7 +53,8 @@ func (p pen) class() string {
 // Escapes other than colours are dropped, as are control characters and those that reorder text.
 func (p *pen) read(line string) (spans []span) {
 	var text strings.Builder
-	class, returned := p.class(), false
+	class := p.class()
+	returned := false
 	flush := func() {
 		if text.Len() > 0 {
 			spans = append(spans, span{text.String(), class})
@@ -66,7 +67,8 @@ func (p *pen) read(line string) (spans []span) {
 		case r == escape:
 			var parameters string
 			var final byte
-			switch size, parameters, final = sequence(line); {
+			size, parameters, final = sequence(line)
+			switch {
 			case final == 'm':
 				p.set(parameters)
 			case final == 'G' && (parameters == "" || parameters == "0" || parameters == "1"):
@@ -74,7 +76,8 @@ func (p *pen) read(line string) (spans []span) {
 			}
 			if next := p.class(); next != class && len(spans) < maxSpans {
 				flush()
-				if class = next; len(spans) == maxSpans {
+				class = next
+				if len(spans) == maxSpans {
 					class = ""
 				}
 			}
@@ -82,7 +85,9 @@ func (p *pen) read(line string) (spans []span) {
 			returned = true
 		case r == '\t' || !unicode.IsControl(r) && !unicode.Is(unicode.Bidi_Control, r):
 			if returned {
-				spans, class, returned = nil, p.class(), false
+				spans = nil
+				class = p.class()
+				returned = false
 				text.Reset()
 			}
 			text.WriteRune(r)
@@ -139,7 +144,8 @@ func (p *pen) set(parameters string) {
 		case code == 2:
 			p.faint = true
 		case code == 22:
-			p.bold, p.faint = false, false
+			p.bold = false
+			p.faint = false
 		case code == 3, code == 23:
 			p.italic = code == 3
 		case code == 4, code == 24:
@@ -162,7 +168,8 @@ func (p *pen) set(parameters string) {
 			arguments := parts[1:]
 			if len(parts) == 1 && len(rest) > 0 {
 				count := min(len(rest), max(1, map[string]int{"5": 2, "2": 4}[rest[0]]))
-				arguments, rest = rest[:count], rest[count:]
+				arguments = rest[:count]
+				rest = rest[count:]
 			}
 			switch code {
 			case 38:
@@ -183,19 +190,25 @@ func extended(arguments []string) colour {
 	var r, g, b int
 	switch {
 	case len(arguments) >= 4 && arguments[0] == "2":
-		r, g, b = fromEnd(3), fromEnd(2), fromEnd(1)
+		r = fromEnd(3)
+		g = fromEnd(2)
+		b = fromEnd(1)
 	case len(arguments) != 2 || arguments[0] != "5":
 		return 0
 	case fromEnd(1) < 16:
 		return colour(fromEnd(1) + 1)
 	case fromEnd(1) < 232:
 		cube := fromEnd(1) - 16
-		r, g, b = cube/36*51, cube/6%6*51, cube%6*51
+		r = cube / 36 * 51
+		g = cube / 6 % 6 * 51
+		b = cube % 6 * 51
 	default:
 		r = (fromEnd(1)-232)*10 + 8
-		g, b = r, r
+		g = r
+		b = r
 	}
-	high, low := max(r, g, b), min(r, g, b)
+	high := max(r, g, b)
+	low := min(r, g, b)
 	if high-low < 40 {
 		return []colour{1, 9, 8, 16}[high/64]
 	}

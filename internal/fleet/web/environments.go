@@ -103,7 +103,8 @@ func environmentPage(v *visit) error {
 
 // confirmDeploy always names a run, so that what is deployed is what was shown, whatever has happened since.
 func confirmDeploy(v *visit) error {
-	ref, from := v.environment(), v.query.Get("from")
+	ref := v.environment()
+	from := v.query.Get("from")
 	state, err := api.GetJobs.Call(v.ctx, v.client, api.Watch{JobRef: api.JobRef{RunRef: api.RunRef{Run: v.query.Get("run")}}})
 	if err != nil {
 		return err
@@ -116,7 +117,8 @@ func confirmDeploy(v *visit) error {
 		Explanation: "Its deployment runs again with what was built then. Nothing is built, and the environment's rules apply.",
 	}
 	if from != "" {
-		q.Title, q.Verb = "Promote "+from+" to "+ref.Environment+"?", "Promote"
+		q.Title = "Promote " + from + " to " + ref.Environment + "?"
+		q.Verb = "Promote"
 		q.Explanation = "What is in " + from + " is deployed as it is. Nothing is built, and the environment's rules apply."
 	}
 	deployed := slices.DeleteFunc(state.Jobs, func(j api.JobState) bool {

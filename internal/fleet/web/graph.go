@@ -70,23 +70,27 @@ func mostUrgent(jobs []api.JobState, critical map[string]bool, limit int) []api.
 // layOut takes each job after its needs. path is the critical one.
 func layOut(jobs, path []api.JobState) (g graph) {
 	var columns [][]api.JobState
-	depth, critical := map[string]int{}, namesOf(path)
+	depth := map[string]int{}
+	critical := namesOf(path)
 	for _, j := range jobs {
 		column := 0
 		for _, need := range j.Needs {
 			column = max(column, depth[need])
 		}
-		if depth[j.Name] = column + 1; column == len(columns) {
+		depth[j.Name] = column + 1
+		if column == len(columns) {
 			columns = append(columns, nil)
 		}
 		columns[column] = append(columns[column], j)
 	}
-	boxOf, rows := map[string]*box{}, 0
+	boxOf := map[string]*box{}
+	rows := 0
 	for _, all := range columns {
 		rows = max(rows, min(len(all), maxRows))
 	}
 	for column, all := range columns {
-		shown, boxes := all, []*box{}
+		shown := all
+		boxes := []*box{}
 		if len(all) > maxRows {
 			shown = mostUrgent(all, critical, maxRows-1)
 		}
@@ -108,13 +112,17 @@ func layOut(jobs, path []api.JobState) (g graph) {
 		}
 		above := (rows - len(boxes)) / 2
 		for i, b := range boxes {
-			if b.column, b.row = column, above+i; b.More == 0 {
+			b.column = column
+			b.row = above + i
+			if b.More == 0 {
 				boxOf[b.Name] = b
 			}
 		}
 		g.Columns = append(g.Columns, append(make([]*box, above), boxes...))
 	}
-	g.Width, g.Height, g.Edges = len(columns)*(boxWidth+columnGap)-columnGap, rows*(boxHeight+rowGap), connectBoxes(jobs, path, boxOf)
+	g.Width = len(columns)*(boxWidth+columnGap) - columnGap
+	g.Height = rows * (boxHeight + rowGap)
+	g.Edges = connectBoxes(jobs, path, boxOf)
 	return g
 }
 
@@ -170,7 +178,8 @@ func connectBoxes(jobs, path []api.JobState, boxOf map[string]*box) (edges []edg
 
 // route draws an edge. One that skips columns runs between two rows, where no box can hide it.
 func route(from, to *box) string {
-	x, y := from.column*(boxWidth+columnGap)+boxWidth, from.row*(boxHeight+rowGap)+boxHeight/2
+	x := from.column*(boxWidth+columnGap) + boxWidth
+	y := from.row*(boxHeight+rowGap) + boxHeight/2
 	line := fmt.Sprintf("M%d %d", x, y)
 	bend := func(next int) {
 		line += fmt.Sprintf("C%d %d %d %d %d %d", x+columnGap/2, y, x+columnGap/2, next, x+columnGap, next)

@@ -73,11 +73,14 @@ func TestLayoutPutsJobsNearTheirNeeds(t *testing.T) {
 }
 
 func TestAThousandJobsKeepWhatMattersInSight(t *testing.T) {
-	jobs, end := []api.JobState{ran("start", 0, 1)}, ran("end", 9, 10)
+	jobs := []api.JobState{ran("start", 0, 1)}
+	end := ran("end", 9, 10)
 	for i := range 1000 {
-		jobs, end.Needs = append(jobs, ran(fmt.Sprint("t", i), 1, 2, "start")), append(end.Needs, fmt.Sprint("t", i))
+		jobs = append(jobs, ran(fmt.Sprint("t", i), 1, 2, "start"))
+		end.Needs = append(end.Needs, fmt.Sprint("t", i))
 	}
-	jobs[501].Status, jobs[901].Ended = job.Failed, second(9)
+	jobs[501].Status = job.Failed
+	jobs[901].Ended = second(9)
 	jobs = append(jobs, end)
 	path, _ := criticalPath(jobs, second(10))
 	if g := layOut(jobs, path); columnsOf(g) != "start | t0 t1 t2 t3 t4 t500 t900 +993 | end" || len(g.Edges) != 2*maxRows {

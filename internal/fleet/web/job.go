@@ -46,7 +46,8 @@ func jobPage(v *visit) error {
 	}
 	view := jobView{Run: v.standing(state), Job: state.Jobs[0]}
 	view.frame = v.frame(jobLook(view.Job).Label+" · "+ref.Job+" · "+state.Run.Project, "runs")
-	if view.Log, err = readLog(v); err != nil {
+	view.Log, err = readLog(v)
+	if err != nil {
 		return err
 	}
 	if view.Job.Outcome != nil {
@@ -55,7 +56,8 @@ func jobPage(v *visit) error {
 		}
 	}
 	if state.Run.Status == api.Running {
-		if view.Live = briskly; view.Job.Outcome != nil && view.Log.Ended {
+		view.Live = briskly
+		if view.Job.Outcome != nil && view.Log.Ended {
 			view.Live = leisurely
 		}
 	}
@@ -63,12 +65,14 @@ func jobPage(v *visit) error {
 }
 
 func (view *jobView) addResults(v *visit) (err error) {
-	if view.Tests, err = api.GetTests.Call(v.ctx, v.client, v.job()); err != nil {
+	view.Tests, err = api.GetTests.Call(v.ctx, v.client, v.job())
+	if err != nil {
 		return err
 	}
 	for _, kind := range []string{"artifacts", "reports"} {
 		s := shelf{Kind: kind, Skip: int(v.number(kind))}
-		if s.FileList, err = api.ListFiles.Call(v.ctx, v.client, api.FileFilter{JobRef: v.job(), Reports: kind == "reports", Skip: s.Skip}); err != nil {
+		s.FileList, err = api.ListFiles.Call(v.ctx, v.client, api.FileFilter{JobRef: v.job(), Reports: kind == "reports", Skip: s.Skip})
+		if err != nil {
 			return err
 		}
 		if next := s.Skip + len(s.Files); next < s.Total {
@@ -84,16 +88,21 @@ func (view *jobView) addResults(v *visit) (err error) {
 
 // download hands on what a job has made, in a form that no browser shows or runs.
 func download(v *visit) error {
-	route, query, name := api.DownloadFile, v.job().Query(), v.job().Job
+	route := api.DownloadFile
+	query := v.job().Query()
+	name := v.job().Job
 	switch what := v.query.Get("what"); what {
 	case "log":
-		route, name = api.DownloadLog, name+".log"
+		route = api.DownloadLog
+		name = name + ".log"
 		query.Set("part", v.query.Get("part"))
 	case "statement":
-		route, name = api.DownloadEnvelope, name+".dsse.json"
+		route = api.DownloadEnvelope
+		name = name + ".dsse.json"
 	case "artifacts", "reports":
 		query.Set("reports", strconv.FormatBool(what == "reports"))
-		if name += "-" + what + ".tar"; v.query.Get("path") != "" {
+		name += "-" + what + ".tar"
+		if v.query.Get("path") != "" {
 			name = path.Base(v.query.Get("path"))
 			query.Set("path", v.query.Get("path"))
 		}

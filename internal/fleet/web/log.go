@@ -75,7 +75,8 @@ func (v *visit) place() place { return place{v.number("from"), v.number("to"), v
 
 func readWindow(v *visit, part string, at place) (window, error) {
 	w := window{JobRef: v.job(), Part: part, Marked: at.around, AtEnd: at.from == 0 && at.around == 0}
-	first, request := at.from, api.Window{JobRef: w.JobRef, Part: part, Count: windowLines}
+	first := at.from
+	request := api.Window{JobRef: w.JobRef, Part: part, Count: windowLines}
 	if at.around > 0 {
 		first = max(1, at.around-leadIn)
 	} else if at.to > 0 && at.from == 0 {
@@ -150,11 +151,13 @@ func readLog(v *visit) (log logView, err error) {
 			if part.ID == asked {
 				at = v.place()
 			}
-			if s.Window, err = readWindow(v, part.ID, at); err != nil {
+			s.Window, err = readWindow(v, part.ID, at)
+			if err != nil {
 				return log, err
 			}
 		}
-		log.Steps, log.Retried = append(log.Steps, s), log.Retried || part.Attempt > 1
+		log.Steps = append(log.Steps, s)
+		log.Retried = log.Retried || part.Attempt > 1
 	}
 	if v.query.Get("q") != "" && !v.isUpdate() {
 		err = log.search(v)

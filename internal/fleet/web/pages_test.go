@@ -57,7 +57,8 @@ func answer[Request, Response any](s *standIn, m api.Method[Request, Response], 
 // shows posts the form, if there is one. A text that starts with ! must be absent.
 func (s *standIn) shows(path string, form url.Values, texts ...string) {
 	s.t.Helper()
-	r, w := newRequest(path, form), httptest.NewRecorder()
+	r := newRequest(path, form)
+	w := httptest.NewRecorder()
 	r.AddCookie(&http.Cookie{Name: sessionCookie, Value: base64.RawURLEncoding.EncodeToString([]byte("session"))})
 	s.page.ServeHTTP(w, r)
 	page := w.Body.String()
@@ -86,10 +87,13 @@ func TestForksRunIsHeld(t *testing.T) {
 		t.Errorf("the API got %s", got)
 	}
 
-	run.Status, run.Error, run.Commit.Link = job.Canceled, hostile, "https://forge.example.com/7"
+	run.Status = job.Canceled
+	run.Error = hostile
+	run.Commit.Link = "https://forge.example.com/7"
 	answer(s, api.GetJobs, api.RunState{Run: run})
 	s.shows("/runs/r", nil, "Approve and run", `href="https://forge.example.com/7"`, "!comes from a fork", "!data-live")
-	run.Commit.Verified, run.Problems = false, []api.Problem{{Position: pipeline.Position{File: hostile, Line: 3, Column: 4}, Message: hostile, Fix: hostile}}
+	run.Commit.Verified = false
+	run.Problems = []api.Problem{{Position: pipeline.Position{File: hostile, Line: 3, Column: 4}, Message: hostile, Fix: hostile}}
 	answer(s, api.GetJobs, api.RunState{Run: run})
 	s.shows("/runs/r", nil, "has 1 problem", hostile+":3:4", "!forge.example.com", "!/rerun")
 }
@@ -125,7 +129,8 @@ func TestStartKeepsWhatWasTyped(t *testing.T) {
 func TestRunsArePaged(t *testing.T) {
 	s := newStandIn(t)
 	runs := make([]api.Run, runsPerPage+1)
-	runs[runsPerPage-1].ID, runs[runsPerPage].ID = "last", "beyond"
+	runs[runsPerPage-1].ID = "last"
+	runs[runsPerPage].ID = "beyond"
 	answer(s, api.ListRuns, api.RunList{Items: runs})
 	s.shows("/runs?project=shop&status=failed", nil, "/runs?before=last&project=shop&status=failed", "!beyond", "in trouble")
 }

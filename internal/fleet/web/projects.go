@@ -17,7 +17,9 @@ const (
 
 // eachProject describes a page of the viewer's projects. next is the last of them, if more follow.
 func eachProject[T any](v *visit, describe func(context.Context, api.Membership) (T, error)) (described []T, next string, err error) {
-	only, sought, after := v.query.Get("project"), strings.ToLower(v.query.Get("q")), v.query.Get("after")
+	only := v.query.Get("project")
+	sought := strings.ToLower(v.query.Get("q"))
+	after := v.query.Get("after")
 	projects := slices.DeleteFunc(slices.Clone(v.viewer.Projects), func(m api.Membership) bool {
 		return only != "" && m.Project != only || m.Project <= after || !strings.Contains(strings.ToLower(m.Project), sought)
 	})
@@ -79,7 +81,8 @@ type projectsView struct {
 func projectsPage(v *visit) (err error) {
 	view := projectsView{frame: v.frame("Projects", "projects")}
 	view.Live = leisurely
-	if view.Savings, err = savingsOf(v.ctx, v.client, ""); err != nil {
+	view.Savings, err = savingsOf(v.ctx, v.client, "")
+	if err != nil {
 		return err
 	}
 	view.Projects, view.Next, err = eachProject(v, func(ctx context.Context, m api.Membership) (projectCard, error) {

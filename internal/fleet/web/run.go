@@ -83,7 +83,8 @@ func runPage(v *visit) error {
 		view.add(j)
 	}
 	slices.SortFunc(view.Tallies, func(a, b tally) int { return strings.Compare(a.Label, b.Label) })
-	whole, lanes := stretch{state.Run.Started, cmp.Or(state.Run.Finished, time.Now())}, shownLanes
+	whole := stretch{state.Run.Started, cmp.Or(state.Run.Finished, time.Now())}
+	lanes := shownLanes
 	if v.query.Has("all") {
 		lanes = len(state.Jobs)
 	}

@@ -54,11 +54,13 @@ func runsPage(v *visit) error {
 		return err
 	}
 	view := runsView{frame: v.frame(cmp.Or(filter.Project, "Runs"), "runs"), Filter: filter, Statuses: statusChoices, Events: eventChoices, Runs: listed(runs)}
-	if view.Live = leisurely; len(view.Runs) > runsPerPage {
+	view.Live = leisurely
+	if len(view.Runs) > runsPerPage {
 		view.Runs, view.Next = view.Runs[:runsPerPage], view.Runs[runsPerPage-1].ID
 	}
 	if filter.Project != "" {
-		if view.Savings, err = savingsOf(v.ctx, v.client, filter.Project); err != nil {
+		view.Savings, err = savingsOf(v.ctx, v.client, filter.Project)
+		if err != nil {
 			return err
 		}
 	}

@@ -16,7 +16,8 @@ type found struct {
 }
 
 func (log *logView) search(v *visit) error {
-	ref, text := v.job(), strings.ToValidUTF8(v.query.Get("q"), "\uFFFD")
+	ref := v.job()
+	text := strings.ToValidUTF8(v.query.Get("q"), "\uFFFD")
 	matches, err := api.SearchLog.Call(v.ctx, v.client, api.Search{JobRef: ref, Text: text, LogPlace: api.LogPlace{Part: v.query.Get("in"), After: v.number("after")}})
 	if err != nil {
 		return err
@@ -33,7 +34,9 @@ func (log *logView) search(v *visit) error {
 		shown := plain(strings.ReplaceAll(match.Text, "\r", " "))
 		f := found{Step: names[match.Part], Link: window{JobRef: ref, Part: match.Part}.Link("line", match.Number), Number: match.Number, Before: shown}
 		if at := sought.FindStringIndex(shown); at != nil {
-			f.Before, f.Match, f.After = shown[:at[0]], shown[at[0]:at[1]], shown[at[1]:]
+			f.Before = shown[:at[0]]
+			f.Match = shown[at[0]:at[1]]
+			f.After = shown[at[1]:]
 		}
 		log.Found = append(log.Found, f)
 	}

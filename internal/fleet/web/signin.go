@@ -70,14 +70,17 @@ func (s *site) signInPage(v *visit) error { return s.showSignIn(v, v.query.Get("
 
 // showSignIn keeps the form for tokens whatever has failed, as that is an admin's way to repair it.
 func (s *site) showSignIn(v *visit, next string, failure error) error {
-	view, status := signInView{frame: v.frame("Sign in", ""), Next: local(next)}, http.StatusOK
+	view := signInView{frame: v.frame("Sign in", ""), Next: local(next)}
+	status := http.StatusOK
 	provider, err := s.Doorkeeper.Provider(v.ctx)
-	if view.Provider = provider; failure == nil {
+	view.Provider = provider
+	if failure == nil {
 		failure = err
 	}
 	if failure != nil {
 		trouble := s.troubleOf(v, failure)
-		view.Problem, status = trouble.Message, trouble.Status
+		view.Problem = trouble.Message
+		status = trouble.Status
 	}
 	return v.render(status, "signin", view)
 }
@@ -99,7 +102,8 @@ func (s *site) beginSignIn(v *visit) error {
 }
 
 func (s *site) finishSignIn(v *visit) error {
-	state, next := s.cookie(v, stateCookie), s.cookie(v, nextCookie)
+	state := s.cookie(v, stateCookie)
+	next := s.cookie(v, nextCookie)
 	s.setCookie(v, stateCookie, "", time.Time{})
 	s.setCookie(v, nextCookie, "", time.Time{})
 	if state == "" {

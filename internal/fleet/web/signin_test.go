@@ -52,7 +52,8 @@ func newRequest(path string, form url.Values) *http.Request {
 }
 
 func ask(d *door, path string, form url.Values, cookies ...*http.Cookie) (*httptest.ResponseRecorder, []*http.Cookie) {
-	r, w := newRequest(path, form), httptest.NewRecorder()
+	r := newRequest(path, form)
+	w := httptest.NewRecorder()
 	for _, cookie := range cookies {
 		r.AddCookie(cookie)
 	}

@@ -53,7 +53,8 @@ func startPage(v *visit) error { return showStart(v, startView{}) }
 
 // showStart keeps what has been typed.
 func showStart(v *visit, view startView) error {
-	view.frame, view.RefOf = v.frame("Start a run", "runs"), v.ref()
+	view.frame = v.frame("Start a run", "runs")
+	view.RefOf = v.ref()
 	view.NoCache = v.r.PostForm.Has("no-cache")
 	form, err := api.GetForm.Call(v.ctx, v.client, view.RefOf)
 	if err == nil {
@@ -63,7 +64,8 @@ func showStart(v *visit, view startView) error {
 	}
 	for _, parameter := range form.Parameters {
 		f := field{Parameter: parameter, Field: parameterPrefix + parameter.Name}
-		if f.Value = v.r.PostForm.Get(f.Field); !v.r.PostForm.Has(f.Field) && f.Default != nil {
+		f.Value = v.r.PostForm.Get(f.Field)
+		if !v.r.PostForm.Has(f.Field) && f.Default != nil {
 			f.Value = *f.Default
 		}
 		if f.Type == "boolean" && len(f.Values) == 0 {

@@ -29,7 +29,8 @@ func criticalPath(jobs []api.JobState, now time.Time) (path []api.JobState, leng
 		before *link
 		length time.Duration
 	}
-	links, longest := map[string]*link{}, &link{}
+	links := map[string]*link{}
+	longest := &link{}
 	for _, j := range jobs {
 		l := &link{job: j, before: &link{}}
 		for _, need := range j.Needs {
@@ -37,7 +38,9 @@ func criticalPath(jobs []api.JobState, now time.Time) (path []api.JobState, leng
 				l.before = other
 			}
 		}
-		if l.length, links[j.Name] = l.before.length+execution(j, now).length(), l; l.length > longest.length {
+		l.length = l.before.length + execution(j, now).length()
+		links[j.Name] = l
+		if l.length > longest.length {
 			longest = l
 		}
 	}
@@ -64,10 +67,13 @@ func newAxis(whole stretch, jobs []api.JobState) axis {
 		}
 	}
 	slices.SortFunc(busy, func(a, b stretch) int { return a.from.Compare(b.from) })
-	a, until, working := axis{whole: whole}, whole.from, whole.length()
+	a := axis{whole: whole}
+	until := whole.from
+	working := whole.length()
 	for _, s := range busy {
 		if pause := (stretch{until, s.from}); pause.length() > 0 {
-			a.pauses, working = append(a.pauses, pause), working-pause.length()
+			a.pauses = append(a.pauses, pause)
+			working = working - pause.length()
 		}
 		if s.to.After(until) {
 			until = s.to
@@ -119,7 +125,9 @@ type timeline struct {
 
 // newTimeline has lanes for up to limit of the jobs.
 func newTimeline(whole stretch, jobs, path []api.JobState, limit int) timeline {
-	a, t, critical := newAxis(whole, jobs), timeline{Ticks: []string{"0", duration(whole.length())}}, namesOf(path)
+	a := newAxis(whole, jobs)
+	t := timeline{Ticks: []string{"0", duration(whole.length())}}
+	critical := namesOf(path)
 	for _, j := range mostUrgent(jobs, critical, limit) {
 		l := lane{JobState: j, Critical: critical[j.Name], Work: a.bar(execution(j, whole.to))}
 		if !j.Began.IsZero() || j.Status == api.Waiting {

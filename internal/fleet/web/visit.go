@@ -58,7 +58,8 @@ func (s *site) private(serve handler) handler {
 	return func(v *visit) (err error) {
 		if session := s.cookie(v, sessionCookie); session != "" {
 			v.client = s.API.As(session)
-			if v.viewer.Viewer, err = api.View.Call(v.ctx, v.client, api.None{}); err == nil {
+			v.viewer.Viewer, err = api.View.Call(v.ctx, v.client, api.None{})
+			if err == nil {
 				v.viewer.Known = true
 				err = serve(v)
 			}
@@ -123,19 +124,26 @@ func (s *site) troubleOf(v *visit, err error) troubleView {
 		s.Log.Error("a page has failed", "route", v.r.Pattern, "error", err)
 		return t
 	}
-	switch t.Message = sentence(failure.Message()); failure.Code() {
+	t.Message = sentence(failure.Message())
+	switch failure.Code() {
 	case connect.CodeNotFound:
-		t.Status, t.Heading = http.StatusNotFound, "Nothing here"
+		t.Status = http.StatusNotFound
+		t.Heading = "Nothing here"
 	case connect.CodePermissionDenied, connect.CodeUnauthenticated:
-		t.Status, t.Heading = http.StatusForbidden, "That is not allowed"
+		t.Status = http.StatusForbidden
+		t.Heading = "That is not allowed"
 	case connect.CodeInvalidArgument, connect.CodeOutOfRange:
-		t.Status, t.Heading = http.StatusBadRequest, "That did not work"
+		t.Status = http.StatusBadRequest
+		t.Heading = "That did not work"
 	case connect.CodeFailedPrecondition, connect.CodeAlreadyExists, connect.CodeAborted:
-		t.Status, t.Heading = http.StatusConflict, "That cannot be done now"
+		t.Status = http.StatusConflict
+		t.Heading = "That cannot be done now"
 	case connect.CodeResourceExhausted:
-		t.Status, t.Heading = http.StatusTooManyRequests, "Too much at once"
+		t.Status = http.StatusTooManyRequests
+		t.Heading = "Too much at once"
 	default:
-		t.Status, t.Heading = http.StatusServiceUnavailable, "The server cannot answer"
+		t.Status = http.StatusServiceUnavailable
+		t.Heading = "The server cannot answer"
 	}
 	return t
 }

@@ -57,7 +57,8 @@ type site struct {
 
 // New returns the handler of every path that is not the API's.
 func New(options Options) http.Handler {
-	s, mux := &site{options, strings.HasPrefix(options.URL, "https://")}, http.NewServeMux()
+	s := &site{options, strings.HasPrefix(options.URL, "https://")}
+	mux := http.NewServeMux()
 	for pattern, serve := range map[string]handler{
 		"GET /static/{file}": serveAsset, "/": notFound,
 		"GET /sign-in": s.signInPage, "POST /sign-in": s.signInWithToken, "POST /sign-out": s.signOut,

@@ -33,7 +33,8 @@ func Load(dir string) (*tls.Config, error) {
 	authorities := x509.NewCertPool()
 	if err == nil {
 		var data []byte
-		if data, err = os.ReadFile(filepath.Join(dir, authorityFile)); err == nil && !authorities.AppendCertsFromPEM(data) {
+		data, err = os.ReadFile(filepath.Join(dir, authorityFile))
+		if err == nil && !authorities.AppendCertsFromPEM(data) {
 			err = errors.New(authorityFile + " holds no certificate")
 		}
 	}

@@ -37,8 +37,10 @@ func Generate(path string) (*Key, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = create(path+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: made.Marshal()}), 0o600); err == nil {
-		if err = create(path+".pub", made.Public().PEM(), 0o644); err != nil {
+	err = create(path+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: made.Marshal()}), 0o600)
+	if err == nil {
+		err = create(path+".pub", made.Public().PEM(), 0o644)
+		if err != nil {
 			_ = os.Remove(path + ".key")
 		}
 	}

@@ -21,7 +21,8 @@ func Decode(name string, data []byte, into any) error {
 	err := decoder.Decode(into)
 	for err == nil {
 		var next yaml.Node
-		if err = decoder.Decode(&next); errors.Is(err, io.EOF) {
+		err = decoder.Decode(&next)
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil && next.Content[0].ShortTag() != "!!null" {
 			// It would silently not apply.

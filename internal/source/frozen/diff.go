@@ -20,7 +20,8 @@ type comparison struct {
 // compare takes an empty listing for one of no files.
 func (s *Store) compare(listing digest.Digest, files source.Set, set digest.Digest) (c comparison, known bool) {
 	pair := [2]digest.Digest{listing, set}
-	if c, known = s.compared[pair]; known {
+	c, known = s.compared[pair]
+	if known {
 		return c, true
 	}
 	var data []byte
@@ -46,7 +47,8 @@ func (s *Store) Diff(ctx context.Context, earlier digest.Digest, files source.Se
 	}
 	snapshot := &Snapshot{}
 	if earlier != "" {
-		if snapshot = s.load(earlier); snapshot == nil {
+		snapshot = s.load(earlier)
+		if snapshot == nil {
 			return nil, false
 		}
 	}
@@ -63,7 +65,8 @@ func (s *Store) Diff(ctx context.Context, earlier digest.Digest, files source.Se
 		if back, found := byPath[change.Path]; found {
 			change.Before = back.Before
 		}
-		if byPath[change.Path] = change; change.Before == change.After {
+		byPath[change.Path] = change
+		if change.Before == change.After {
 			delete(byPath, change.Path)
 		}
 	}

@@ -136,8 +136,10 @@ func (s *Store) Freeze(ctx context.Context, files source.Set, family string) (*S
 	line, _ := s.lineages.Get(family)
 	snapshot, err := s.patch(ctx, files, set, &line)
 	if snapshot == nil && err == nil {
-		snapshot, line = &Snapshot{Set: set}, lineage{Base: set}
-		if snapshot.Base, err = s.blobs.Write(archive.MediaType, func(w io.Writer) error { return s.tree.Pack(ctx, files, w) }); err == nil {
+		snapshot = &Snapshot{Set: set}
+		line = lineage{Base: set}
+		snapshot.Base, err = s.blobs.Write(archive.MediaType, func(w io.Writer) error { return s.tree.Pack(ctx, files, w) })
+		if err == nil {
 			snapshot.Listing, err = s.blobs.Write(listingMediaType, func(w io.Writer) error { return s.tree.WriteListing(files, w) })
 		}
 	}
@@ -148,7 +150,8 @@ func (s *Store) Freeze(ctx context.Context, files source.Set, family string) (*S
 	if err == nil {
 		err = s.snapshots.Set(set.String(), blob.Digest)
 	}
-	if s.loaded[set] = snapshot; err != nil {
+	s.loaded[set] = snapshot
+	if err != nil {
 		return nil, err
 	}
 	return snapshot, s.lineages.Set(family, line)
@@ -167,7 +170,8 @@ func (s *Store) patch(ctx context.Context, files source.Set, set digest.Digest, 
 	cost := s.tree.Cost(differences.changed) + removalCost*int64(len(removed))
 	// LLB holds only UTF-8.
 	unspeakable := slices.ContainsFunc(removed, func(name string) bool { return !utf8.ValidString(name) })
-	if line.Spent += cost; !known || unspeakable || len(removed) > maxRemoved || 2*cost > full || line.Spent > full {
+	line.Spent += cost
+	if !known || unspeakable || len(removed) > maxRemoved || 2*cost > full || line.Spent > full {
 		return nil, nil
 	}
 	snapshot := &Snapshot{Set: set, Base: base.Base, Listing: base.Listing, Changes: differences.changes, Removed: removed}

@@ -74,16 +74,20 @@ func editAtRandom(random *rand.Rand, root string) {
 		}
 	}
 	path := filepath.Join(root, filepath.Join(parts...))
-	if check(os.RemoveAll(path)); random.IntN(4) > 0 {
+	check(os.RemoveAll(path))
+	if random.IntN(4) > 0 {
 		check(os.WriteFile(path, []byte{byte(random.IntN(2))}, 0))
 		check(os.Chmod(path, []fs.FileMode{0o644, 0o755}[random.IntN(2)]))
 	}
 }
 
 func TestSnapshotsAndDiffsAgreeWithTheFiles(t *testing.T) {
-	random, root, blobs := rand.New(rand.NewPCG(1, 2)), t.TempDir(), must(cas.Open(t.TempDir()))
+	random := rand.New(rand.NewPCG(1, 2))
+	root := t.TempDir()
+	blobs := must(cas.Open(t.TempDir()))
 	check(os.WriteFile(filepath.Join(root, "ballast"), []byte(strings.Repeat("x", 4*layerCost)), 0o644))
-	earlier, forms := map[digest.Digest]map[string]string{"": {}}, map[string]int{}
+	earlier := map[digest.Digest]map[string]string{"": {}}
+	forms := map[string]int{}
 	for range 80 {
 		editAtRandom(random, root)
 		tree := must(source.List(t.Context(), source.Options{Root: root, Unfiltered: true}))

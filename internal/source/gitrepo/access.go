@@ -60,9 +60,12 @@ func (m Mirror) other(base location, url string) (store, error) {
 	a := access{location: l}
 	switch {
 	case own.is(l):
-		a.location, a.user, a.password = own.location, m.User, m.Password
+		a.location = own.location
+		a.user = m.User
+		a.password = m.Password
 	case listed && !m.Stranger:
-		a.user, a.password = m.User, m.Password
+		a.user = m.User
+		a.password = m.Password
 	case l.protocol == "https" && !m.Stranger:
 		a.redirects = true
 	case l.isHTTP() && (listed || l.origin == own.origin):
@@ -126,7 +129,8 @@ func (a access) call(ctx context.Context, gitDir string, command []string, opera
 	if says(err, saysMoved) && a.path != "" && !strings.HasSuffix(a.path, ".git") {
 		// GitLab redirects to this spelling.
 		if again, failed := run(a.String() + ".git"); !says(failed, saysDenied) {
-			out, err = again, failed
+			out = again
+			err = failed
 		}
 	}
 	switch moved, denied := says(err, saysMoved), says(err, saysDenied); {

@@ -21,7 +21,8 @@ func TestMirrorCheck(t *testing.T) {
 		"https://" + hostPassword + "@git.example/a", "ssh://git:" + hostPassword + "@git.example/a", "git:" + hostPassword + "@git.example:a",
 	} {
 		err := Mirror{URL: text}.Check()
-		if wantMistake(t, err, ""); err != nil && hasPassword(err.Error()) {
+		wantMistake(t, err, "")
+		if err != nil && hasPassword(err.Error()) {
 			t.Errorf("%v has the password", err)
 		}
 	}
@@ -81,7 +82,9 @@ func TestMirrorDecidesHowToRead(t *testing.T) {
 }
 
 func TestMirrorSendsThePasswordOnlyWhereAllowed(t *testing.T) {
-	h, elsewhere, ctx := newHost(t), newHost(t), t.Context()
+	h := newHost(t)
+	elsewhere := newHost(t)
+	ctx := t.Context()
 	lib := h.repo("libs/ci")
 	commit := lib.commit("ci.yml", "jobs:", "other", "")
 	lib.git("tag", "--annotate", "--message=release", "v1")
@@ -100,8 +103,10 @@ func TestMirrorSendsThePasswordOnlyWhereAllowed(t *testing.T) {
 	check(os.Chmod(home.path("askpass"), 0o700))
 	t.Setenv("GIT_ASKPASS", home.path("askpass"))
 	home.git("config", "--global", "credential.helper", "!printf 'username=ingot\\npassword="+hostPassword+"\\n' #")
-	stranger, unlisted := member, member
-	stranger.Stranger, unlisted.Reads = true, nil
+	stranger := member
+	unlisted := member
+	stranger.Stranger = true
+	unlisted.Reads = nil
 	for _, m := range []Mirror{stranger, unlisted} {
 		_, _, err = m.Include(ctx, "../libs/ci", "v1", commit)
 		wantMistake(t, err, "--read URL")
@@ -125,19 +130,22 @@ func TestMirrorSendsThePasswordOnlyWhereAllowed(t *testing.T) {
 }
 
 func TestMirrorReadsAnotherHostAnonymously(t *testing.T) {
-	h, elsewhere := newHost(t), newHost(t)
+	h := newHost(t)
+	elsewhere := newHost(t)
 	secure := httptest.NewTLSServer(elsewhere.handler)
 	defer secure.Close()
 	h.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
 	t.Setenv("GIT_SSL_CAINFO", h.path("ca.pem"))
-	commit, m := elsewhere.repo("public/ci").commit("ci.yml", "jobs:"), h.mirror("app")
+	commit := elsewhere.repo("public/ci").commit("ci.yml", "jobs:")
+	m := h.mirror("app")
 	elsewhere.redirect("renamed", secure.URL+"/public/ci")
 	elsewhere.redirect("downgraded", elsewhere.url+"/public/ci")
 
 	_, got, err := m.Include(t.Context(), secure.URL+"/renamed", "main", "")
 	check(err)
 	equal(t, got, commit)
-	if _, _, err = m.Include(t.Context(), secure.URL+"/downgraded", "main", ""); err == nil {
+	_, _, err = m.Include(t.Context(), secure.URL+"/downgraded", "main", "")
+	if err == nil {
 		t.Error("a redirect to plain HTTP was followed")
 	}
 	m.Stranger = true
@@ -150,7 +158,8 @@ func FuzzLocation(f *testing.F) {
 	for _, text := range []string{"../libs/a", "https://git.example/libs/%2e%2e/a", "git@git.example:a", "file:///a", "https://a@[::1]:443/b/"} {
 		f.Add(text)
 	}
-	base, libs := must(parseLocation("https://git.example/app")), must(parseLocation("https://git.example/libs"))
+	base := must(parseLocation("https://git.example/app"))
+	libs := must(parseLocation("https://git.example/libs"))
 	f.Fuzz(func(t *testing.T, text string) {
 		l, err := base.resolve(text)
 		if err != nil || !libs.covers(l) || libs.is(l) {

@@ -57,12 +57,14 @@ func (a address) split() (public, user, query string) {
 	case isURL && scheme != "file":
 		scheme += "://"
 	case !isURL && isSCP(string(a)):
-		scheme, rest = "", string(a)
+		scheme = ""
+		rest = string(a)
 	default:
 		return string(a), "", ""
 	}
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
-		user, rest = rest[:at], rest[at+1:]
+		user = rest[:at]
+		rest = rest[at+1:]
 	}
 	rest, query, _ = strings.Cut(rest, "?")
 	return scheme + rest, user, query

@@ -40,10 +40,12 @@ func parseChanges(rawDiff string) map[string]change {
 		var c change
 		fields := strings.Fields(pair[0][1:])
 		if fields[0] == submoduleMode {
-			c.from, c.nested = fields[2], true
+			c.from = fields[2]
+			c.nested = true
 		}
 		if fields[1] == submoduleMode {
-			c.to, c.nested = fields[3], true
+			c.to = fields[3]
+			c.nested = true
 		}
 		changes[pair[1]] = c
 	}
@@ -57,7 +59,8 @@ func (r *Repo) changed(ctx context.Context, base, commit string) ([]string, erro
 	}
 	changes := parseChanges(out)
 	if commit == "" {
-		if out, err = r.git().output(ctx, "ls-files", "-z", "--others", "--exclude-standard"); err != nil {
+		out, err = r.git().output(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+		if err != nil {
 			return nil, err
 		}
 		for record := range records(out) {

@@ -21,7 +21,8 @@ func (r *Repo) Export(ctx context.Context, commit, dest string) error {
 	if err != nil {
 		return err
 	}
-	if dest, err = filepath.Abs(dest); err != nil {
+	dest, err = filepath.Abs(dest)
+	if err != nil {
 		return err
 	}
 	// The .gitattributes files above the folder apply to it, so git must write

@@ -6,7 +6,8 @@ import (
 )
 
 func TestGitExportIsLikeACheckout(t *testing.T) {
-	f, dest := newRepo(t), newFolder(t)
+	f := newRepo(t)
+	dest := newFolder(t)
 	empty := f.commit()
 	f.write("app/run", "#!")
 	check(os.Chmod(f.path("app/run"), 0o755))
@@ -24,7 +25,9 @@ func TestGitExportIsLikeACheckout(t *testing.T) {
 }
 
 func TestGitExportHasSubmodulesAtTheirRecordedCommits(t *testing.T) {
-	deep, lib, f := newRepo(t), newRepo(t), newRepo(t)
+	deep := newRepo(t)
+	lib := newRepo(t)
+	f := newRepo(t)
 	deep.commit("d", "deep")
 	lib.git("submodule", "add", deep.dir, "deep")
 	lib.commit("l", "old")

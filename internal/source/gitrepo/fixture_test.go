@@ -125,7 +125,8 @@ func contents(files fs.FS) map[string]string {
 // snapshot has the mtimes of folders too, which show a lock file that came and went.
 func (f folder) snapshot() map[string]string {
 	files := os.DirFS(f.dir)
-	content, found := contents(files), map[string]string{}
+	content := contents(files)
+	found := map[string]string{}
 	check(fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		info := must(entry.Info())
 		found[name] = fmt.Sprint(info.Mode(), info.ModTime(), digest.SHA256.FromString(content[name]))

@@ -48,7 +48,8 @@ func (r *Repo) History(ctx context.Context, commit, branch string) (*History, er
 		}
 	}
 	h := &History{commit: commit, branch: branch}
-	if h.objects, err = r.gitPath(ctx, "objects"); err != nil {
+	h.objects, err = r.gitPath(ctx, "objects")
+	if err != nil {
 		return nil, err
 	}
 	out, err := r.git().output(ctx, "for-each-ref", "--merged="+commit, "--sort=refname", "--format=%(objectname) %(refname)", "refs/tags")
@@ -59,7 +60,8 @@ func (r *Repo) History(ctx context.Context, commit, branch string) (*History, er
 		id, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		h.tags = append(h.tags, ref{id: id, name: name})
 	}
-	if h.shallow, err = r.shallowBoundary(ctx, commit); err != nil {
+	h.shallow, err = r.shallowBoundary(ctx, commit)
+	if err != nil {
 		return nil, err
 	}
 	return h, nil
@@ -105,9 +107,11 @@ func (h *History) Digest() digest.Digest {
 
 // files returns the parts of the folder that say where the history starts and ends.
 func (h *History) files() map[string]string {
-	head, refs := h.commit, ""
+	head := h.commit
+	refs := ""
 	if h.branch != "" {
-		head, refs = "ref: refs/heads/"+h.branch, h.commit+" refs/heads/"+h.branch+"\n"
+		head = "ref: refs/heads/" + h.branch
+		refs = h.commit + " refs/heads/" + h.branch + "\n"
 	}
 	var tags strings.Builder
 	for _, tag := range h.tags {
@@ -159,7 +163,8 @@ func (h *History) Pack(ctx context.Context, w io.Writer) error {
 func packFolder(ctx context.Context, files fs.FS, folder string, w io.Writer) error {
 	out := archive.NewWriter(w)
 	err := fs.WalkDir(files, folder, func(name string, entry fs.DirEntry, err error) error {
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		err = errors.Join(err, ctx.Err())
+		if err != nil {
 			return err
 		}
 		if entry.IsDir() {
@@ -174,7 +179,8 @@ func packFolder(ctx context.Context, files fs.FS, folder string, w io.Writer) er
 			return err
 		}
 		defer func() { _ = file.Close() }()
-		if err = out.Add(archive.Entry{Path: name, Mode: 0o644, Size: info.Size()}); err == nil {
+		err = out.Add(archive.Entry{Path: name, Mode: 0o644, Size: info.Size()})
+		if err == nil {
 			_, err = io.Copy(out, file)
 		}
 		return err

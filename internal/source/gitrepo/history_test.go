@@ -29,7 +29,8 @@ func unpack(f folder, h *History) folder {
 func TestGitHistoryWorksInAJob(t *testing.T) {
 	for _, format := range []string{"sha1", "sha256"} {
 		t.Run(format, func(t *testing.T) {
-			f, ctx := newRepo(t, "--object-format="+format), t.Context()
+			f := newRepo(t, "--object-format="+format)
+			ctx := t.Context()
 			f.commit("a", "1")
 			f.git("tag", "-am", "", "v1")
 			commit := f.commit("a", "2")

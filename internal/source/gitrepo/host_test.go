@@ -59,7 +59,8 @@ func newHost(t *testing.T) *host {
 		}
 	}))
 	t.Cleanup(server.Close)
-	h.url, h.handler = server.URL, server.Config.Handler
+	h.url = server.URL
+	h.handler = server.Config.Handler
 	return h
 }
 

@@ -62,9 +62,12 @@ func parseLocation(text string) (location, error) {
 	if parts == nil {
 		return l, fault.Mistake(errors.New("the git URL has a password in it, or no valid host"), fix)
 	}
-	user, name, port := parts[1], strings.ToLower(parts[2]), parts[3]
+	user := parts[1]
+	name := strings.ToLower(parts[2])
+	port := parts[3]
 	if l.isHTTP() {
-		user, port = "", strings.TrimSuffix(port, defaultPorts[l.protocol])
+		user = ""
+		port = strings.TrimSuffix(port, defaultPorts[l.protocol])
 	}
 	if l.origin == "" {
 		port = ":"

@@ -111,7 +111,8 @@ type Fetched struct {
 // which is the ref's tip if id is "".
 func (m Mirror) Fetch(ctx context.Context, ref, id string) (fetched Fetched, err error) {
 	s, err := m.own()
-	if err = cmp.Or(err, checkRef(ctx, ref)); err != nil {
+	err = cmp.Or(err, checkRef(ctx, ref))
+	if err != nil {
 		return Fetched{}, err
 	}
 	if id != "" && !isID(id) {
@@ -127,16 +128,19 @@ func (m Mirror) Fetch(ctx context.Context, ref, id string) (fetched Fetched, err
 }
 
 func (s store) fetchRef(ctx context.Context, ref, id string) (Fetched, error) {
-	name, more := ref, []string(nil)
+	name := ref
+	more := []string(nil)
 	if !isBranchOrTag(ref) {
 		// All such refs share one name here, so they do not pile up. As a pattern, the ref may be missing.
-		name, more = "refs/asked", []string{"+" + ref + "*:refs/asked*"}
+		name = "refs/asked"
+		more = []string{"+" + ref + "*:refs/asked*"}
 	}
 	if err := s.sync(ctx, more...); err != nil {
 		return Fetched{}, err
 	}
 	tip := s.ref(ctx, name)
-	if id = cmp.Or(id, tip); id == "" {
+	id = cmp.Or(id, tip)
+	if id == "" {
 		return Fetched{}, cmp.Or(context.Cause(ctx), fmt.Errorf("%s in %s: %w", ref, s.location, ErrGone))
 	}
 	if err := s.bring(ctx, id); err != nil {
@@ -169,7 +173,8 @@ func (m Mirror) History(ctx context.Context, commit, branch, tag string) (h *His
 			return err
 		}
 		return s.write(ctx, func() (err error) {
-			if err = s.sync(ctx); err == nil {
+			err = s.sync(ctx)
+			if err == nil {
 				h, err = s.repo().History(ctx, commit, branch)
 			}
 			if err == nil && tag != "" {
@@ -190,8 +195,10 @@ func (m Mirror) Include(ctx context.Context, url, ref, pinned string) (files fs.
 	if err != nil {
 		return nil, "", err
 	}
-	if commit = cmp.Or(pinned, strings.ToLower(ref)); pinned == "" && !isID(commit) {
-		if commit, err = lookUp(ctx, address(s.String()), cmp.Or(ref, "HEAD"), s.list); err != nil {
+	commit = cmp.Or(pinned, strings.ToLower(ref))
+	if pinned == "" && !isID(commit) {
+		commit, err = lookUp(ctx, address(s.String()), cmp.Or(ref, "HEAD"), s.list)
+		if err != nil {
 			return nil, "", err
 		}
 	}

@@ -25,7 +25,8 @@ func (m Mirror) Compare(ctx context.Context, base, commit string, fromMergeBase 
 	if err := s.use(ctx, commit, func() error { return nil }); err != nil {
 		return "", nil, err
 	}
-	if used, err = s.base(ctx, base); err == nil && fromMergeBase {
+	used, err = s.base(ctx, base)
+	if err == nil && fromMergeBase {
 		tip := used
 		err = s.useBoth(ctx, tip, commit, func() (err error) {
 			used, err = s.repo().MergeBase(ctx, tip, commit)
@@ -88,13 +89,15 @@ func (m Mirror) changed(ctx context.Context, s store, c change, depth int, total
 		changes, err = s.diff(ctx, c)
 		return err
 	})
-	if total.files += len(changes); fault.IsMistake(err) || total.files > fileLimit {
+	total.files += len(changes)
+	if fault.IsMistake(err) || total.files > fileLimit {
 		return nil, errUnknown
 	} else if err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		if paths = append(paths, name); !changes[name].nested {
+		paths = append(paths, name)
+		if !changes[name].nested {
 			continue
 		}
 		// Whatever is wrong with a submodule of the commit, Export reports it. One of the base may be long gone.

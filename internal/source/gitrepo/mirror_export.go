@@ -30,7 +30,8 @@ func (m Mirror) Export(ctx context.Context, commit, dest string) error {
 	if err != nil {
 		return err
 	}
-	if dest, err = filepath.Abs(dest); err != nil {
+	dest, err = filepath.Abs(dest)
+	if err != nil {
 		return err
 	}
 	if found, _ := os.ReadDir(dest); len(found) > 0 {
@@ -76,7 +77,8 @@ func (m Mirror) measure(ctx context.Context, p part, total *tally) (inner []part
 				!filepath.IsLocal(e.path) || strings.EqualFold(path.Base(e.path), ".git") {
 				return unsafePath(e.path)
 			}
-			if isFolder[e.path] = e.kind == "tree"; e.kind != "commit" {
+			isFolder[e.path] = e.kind == "tree"
+			if e.kind != "commit" {
 				return nil
 			}
 			inner = append(inner, part{commit: e.id, path: e.path, depth: p.depth + 1})
@@ -93,10 +95,12 @@ func (m Mirror) measure(ctx context.Context, p part, total *tally) (inner []part
 	for i := range inner {
 		sub := &inner[i]
 		url := urls[sub.path]
-		if sub.path = path.Join(p.path, sub.path); url == "" {
+		sub.path = path.Join(p.path, sub.path)
+		if url == "" {
 			return nil, fault.Mistake(fmt.Errorf("the submodule %q has no URL in .gitmodules", sub.path), "add it with `git submodule add`, or remove it with `git rm --cached`")
 		}
-		if sub.store, err = m.other(p.store.location, url); err != nil {
+		sub.store, err = m.other(p.store.location, url)
+		if err != nil {
 			return nil, sub.blame(err)
 		}
 	}
@@ -109,7 +113,8 @@ func unsafePath(name string) error {
 
 // submoduleURLs maps paths to URLs. Nothing else in .gitmodules counts, least of all `update = !command`.
 func (s store) submoduleURLs(ctx context.Context, commit string) (map[string]string, error) {
-	g, blob := s.local(), commit+":.gitmodules"
+	g := s.local()
+	blob := commit + ":.gitmodules"
 	text, err := g.withInput(blob+"\n").line(ctx, "cat-file", "--batch-check=%(objectsize)")
 	if err != nil || strings.HasSuffix(text, " missing") {
 		return nil, err
@@ -118,14 +123,16 @@ func (s store) submoduleURLs(ctx context.Context, commit string) (map[string]str
 		return nil, tooLarge("a .gitmodules of more than 1 MiB")
 	}
 	// Reading it apart tells a damaged store from a mistake in the file.
-	if text, err = g.output(ctx, "cat-file", "-p", blob); err != nil {
+	text, err = g.output(ctx, "cat-file", "-p", blob)
+	if err != nil {
 		return nil, err
 	}
 	out, err := g.withInput(text).output(ctx, "config", "-z", "--no-includes", "--file=-", "--list")
 	if exitCode(err) > 0 {
 		return nil, fault.Mistake(errors.New("git cannot parse the commit's .gitmodules"), "see `git config --file .gitmodules --list`")
 	}
-	settings, urls := map[string]string{}, map[string]string{}
+	settings := map[string]string{}
+	urls := map[string]string{}
 	for record := range records(out) {
 		key, value, _ := strings.Cut(record, "\n")
 		settings[key] = value

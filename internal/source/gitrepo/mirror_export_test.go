@@ -10,7 +10,10 @@ import (
 
 func TestMirrorExportsAsACheckoutDoes(t *testing.T) {
 	h := newHost(t)
-	f, lib, deep, m := h.repo("team/app"), h.repo("team/libs/lib"), h.repo("public/old"), h.mirror("team/app")
+	f := h.repo("team/app")
+	lib := h.repo("team/libs/lib")
+	deep := h.repo("public/old")
+	m := h.mirror("team/app")
 	m.Reads = []string{h.url + "/team/libs"}
 	behindTip := deep.commit("d", "deep")
 	deep.commit("d", "later")
@@ -19,7 +22,8 @@ func TestMirrorExportsAsACheckoutDoes(t *testing.T) {
 	check(errors.Join(os.Chmod(f.path("run"), 0o755), os.Symlink("run", f.path("link"))))
 	commit := f.link("vendor/lib", "../libs/lib", lib.link("deep", "../../../public/old", behindTip))
 
-	got, want := newFolder(t), newFolder(t)
+	got := newFolder(t)
+	want := newFolder(t)
 	check(m.Export(t.Context(), commit, got.dir))
 	check(f.clone("--recurse-submodules").open().Export(t.Context(), commit, want.dir))
 	files := contents(os.DirFS(got.dir))
@@ -36,7 +40,8 @@ func TestMirrorExportsAsACheckoutDoes(t *testing.T) {
 }
 
 func TestMirrorExportRunsNothing(t *testing.T) {
-	f, lib := newRepo(t), newRepo(t)
+	f := newRepo(t)
+	lib := newRepo(t)
 	mark := newFolder(t).path("ran")
 	f.write(".gitattributes", "a filter=lfs\n", "a", "pointer")
 	f.link("lib", lib.dir, lib.commit("l", "lib"))
@@ -52,7 +57,8 @@ func TestMirrorExportRunsNothing(t *testing.T) {
 }
 
 func TestMirrorRefusesATreeBeforeWritingIt(t *testing.T) {
-	f, outside := newRepo(t), newFolder(t)
+	f := newRepo(t)
+	outside := newFolder(t)
 	m := Mirror{Dir: t.TempDir(), URL: f.dir}
 	start := f.commit("a", "1")
 	defer func(limit int) { fileLimit = limit }(fileLimit)
@@ -64,11 +70,13 @@ func TestMirrorRefusesATreeBeforeWritingIt(t *testing.T) {
 			for i := range 10 {
 				triples = append(triples, mode, strconv.Itoa(i), id)
 			}
-			mode, id = "40000", f.tree(triples...)
+			mode = "40000"
+			id = f.tree(triples...)
 		}
 		return id
 	}
-	blob, link := f.object("blob", "x"), f.object("blob", outside.dir)
+	blob := f.object("blob", "x")
+	link := f.object("blob", outside.dir)
 	folder := f.tree("100644", "file", blob)
 	nested := start
 	for range nestingLimit + 1 {
@@ -90,7 +98,8 @@ func TestMirrorRefusesATreeBeforeWritingIt(t *testing.T) {
 		"git folder for NTFS": {f.tree("40000", "git~1", folder), "invalid path"},
 	} {
 		files, err := exported(t, m, f.git("commit-tree", "-m", name, c.tree))
-		if wantMistake(t, err, ""); err == nil || !strings.Contains(err.Error(), c.want) || len(files) > 0 {
+		wantMistake(t, err, "")
+		if err == nil || !strings.Contains(err.Error(), c.want) || len(files) > 0 {
 			t.Errorf("%s: got %v and %d files, want %q and none", name, err, len(files), c.want)
 		}
 	}

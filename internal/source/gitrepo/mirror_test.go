@@ -21,8 +21,10 @@ func wantGone(t *testing.T, m Mirror, ref, id string) {
 }
 
 func TestMirrorFollowsRefs(t *testing.T) {
-	h, ctx := newHost(t), t.Context()
-	f, m := h.repo("app"), h.mirror("app")
+	h := newHost(t)
+	ctx := t.Context()
+	f := h.repo("app")
+	m := h.mirror("app")
 	equal(t, must(m.Refs(ctx)), Refs{Commits: map[string]string{}})
 	wantGone(t, m, "refs/heads/main", "")
 	first := f.commit("a", "1")
@@ -148,9 +150,13 @@ func TestMirrorServesManyAtOnce(t *testing.T) {
 }
 
 func TestMirrorForgetsWhatIsLongUnused(t *testing.T) {
-	f, lib, dir, ctx := newRepo(t), newRepo(t), newFolder(t), t.Context()
+	f := newRepo(t)
+	lib := newRepo(t)
+	dir := newFolder(t)
+	ctx := t.Context()
 	m := Mirror{Dir: dir.dir, URL: f.dir, Reads: []string{lib.dir}}
-	first, dropped := f.commit(), f.commit("a", "1")
+	first := f.commit()
+	dropped := f.commit("a", "1")
 	must(m.Fetch(ctx, "refs/heads/main", ""))
 	f.git("reset", "--hard", first)
 	must(m.Fetch(ctx, "refs/heads/main", ""))
@@ -175,8 +181,10 @@ func TestMirrorForgetsWhatIsLongUnused(t *testing.T) {
 }
 
 func TestMirrorHasTheHistoryOfAClone(t *testing.T) {
-	h, ctx := newHost(t), t.Context()
-	f, m := h.repo("app"), h.mirror("app")
+	h := newHost(t)
+	ctx := t.Context()
+	f := h.repo("app")
+	m := h.mirror("app")
 	f.commit()
 	f.git("tag", "--annotate", "--message=release", "v1")
 	f.git("tag", "deleted")
@@ -187,7 +195,8 @@ func TestMirrorHasTheHistoryOfAClone(t *testing.T) {
 	must(m.Fetch(ctx, "refs/heads/main", commit))
 	f.git("tag", "--delete", "deleted")
 	equal(t, must(m.History(ctx, commit, "main", "")).Digest(), must(f.open().History(ctx, commit, "main")).Digest())
-	got, want := must(m.History(ctx, commit, "", "v2")), must(f.open().History(ctx, commit, ""))
+	got := must(m.History(ctx, commit, "", "v2"))
+	want := must(f.open().History(ctx, commit, ""))
 	check(f.open().WithTag(ctx, want, "v2"))
 	equal(t, got.files(), want.files())
 	check(got.Pack(ctx, io.Discard))
@@ -195,7 +204,9 @@ func TestMirrorHasTheHistoryOfAClone(t *testing.T) {
 
 func TestMirrorCompares(t *testing.T) {
 	h := newHost(t)
-	f, lib, m := h.repo("app"), h.repo("public/lib"), h.mirror("app")
+	f := h.repo("app")
+	lib := h.repo("public/lib")
+	m := h.mirror("app")
 	start := f.commit("a", "1")
 	added := f.link("lib", "../public/lib", lib.commit("x", "1", "y", "1"))
 	bumped := f.link("lib", "../public/lib", lib.commit("y", "2"))

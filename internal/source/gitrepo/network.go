@@ -35,8 +35,10 @@ func (g git) call(ctx context.Context, remote address, args ...string) (string, 
 	cmd.Env = append(cmd.Env, "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never", "LC_ALL=C")
 	// In a session of its own, ssh has no terminal to ask on, and ends with git.
 	system.Detach(cmd)
-	stdout, stderr := &watched{silence: silence, cancel: cancel}, &watched{silence: silence, cancel: cancel}
-	cmd.Stdout, cmd.Stderr = stdout, stderr
+	stdout := &watched{silence: silence, cancel: cancel}
+	stderr := &watched{silence: silence, cancel: cancel}
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	err := cmd.Run()
 	switch {
 	case ctx.Err() != nil:

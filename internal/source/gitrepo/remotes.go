@@ -52,7 +52,8 @@ func (r Remotes) Resolve(ctx context.Context, url, ref string) (commit string, e
 		}
 		return string(last), nil
 	}
-	if commit, err = lookUp(ctx, remote, ref, remote.list); err != nil || commit == string(last) {
+	commit, err = lookUp(ctx, remote, ref, remote.list)
+	if err != nil || commit == string(last) {
 		return commit, err
 	}
 	return commit, writeEntry(entry, []byte(commit))

@@ -17,12 +17,14 @@ import (
 func TestGitRemotesWorkOfflineAfterwards(t *testing.T) {
 	for _, format := range []string{"sha1", "sha256"} {
 		t.Run(format, func(t *testing.T) {
-			f, ctx := newRepo(t, "--object-format="+format), t.Context()
+			f := newRepo(t, "--object-format="+format)
+			ctx := t.Context()
 			check(os.Symlink("a.yml", f.path("link.yml")))
 			first := f.commit("a.yml", "1", "big.yml", strings.Repeat("x", 2<<20), "ci/b.yaml", "b", "README", "")
 			f.git("tag", "-am", "", "v1")
 			second := f.commit("a.yml", "2")
-			r, url := Remotes{Dir: filepath.Join(t.TempDir(), "includes"), Base: filepath.Dir(f.dir)}, filepath.Base(f.dir)
+			r := Remotes{Dir: filepath.Join(t.TempDir(), "includes"), Base: filepath.Dir(f.dir)}
+			url := filepath.Base(f.dir)
 			for _, ref := range []string{"nope", "--heads", "m*", first[:12]} {
 				_, err := r.Resolve(ctx, url, ref)
 				wantMistake(t, err, "full commit id")
@@ -50,7 +52,8 @@ func TestGitRemotesWorkOfflineAfterwards(t *testing.T) {
 }
 
 func TestGitRemotesFindACommitThatIsNotServedByID(t *testing.T) {
-	f, r := newRepo(t), Remotes{Dir: t.TempDir()}
+	f := newRepo(t)
+	r := Remotes{Dir: t.TempDir()}
 	// This version of the protocol serves only the tips of refs.
 	f.git("config", "--global", "protocol.version", "0")
 	old := f.commit("a.yml", "old")
@@ -63,7 +66,8 @@ func TestGitRemotesFindACommitThatIsNotServedByID(t *testing.T) {
 }
 
 func TestGitRemotesRaceToReplaceADamagedEntry(t *testing.T) {
-	f, r := newRepo(t), Remotes{Dir: t.TempDir()}
+	f := newRepo(t)
+	r := Remotes{Dir: t.TempDir()}
 	commit := f.commit("a.yml", "1")
 	check(writeEntry(r.entry(address(f.dir), commit+".zip"), []byte("PK")))
 	var group errgroup.Group

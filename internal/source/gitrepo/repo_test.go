@@ -30,7 +30,8 @@ func TestAllSpellingsOfARemoteAreOneProject(t *testing.T) {
 }
 
 func TestGitState(t *testing.T) {
-	f, ctx := newRepo(t), t.Context()
+	f := newRepo(t)
+	ctx := t.Context()
 	r := f.open()
 	equal(t, must(r.State(ctx, "")), State{})
 	first := f.commit()
@@ -55,7 +56,9 @@ func TestGitState(t *testing.T) {
 }
 
 func TestGitDirty(t *testing.T) {
-	lib, f, ctx := newRepo(t), newRepo(t), t.Context()
+	lib := newRepo(t)
+	f := newRepo(t)
+	ctx := t.Context()
 	lib.commit("l", "")
 	f.git("submodule", "add", lib.dir, "app/lib")
 	f.commit(".gitignore", "*.log\n", "app/a b", "1")
@@ -75,7 +78,9 @@ func TestGitDirty(t *testing.T) {
 }
 
 func TestGitChanged(t *testing.T) {
-	lib, f, ctx := newRepo(t), newRepo(t), t.Context()
+	lib := newRepo(t)
+	f := newRepo(t)
+	ctx := t.Context()
 	lib.commit("one", "1", "two", "2")
 	empty := f.commit()
 	f.git("submodule", "add", lib.dir, "app/lib")
@@ -95,7 +100,8 @@ func TestGitChanged(t *testing.T) {
 }
 
 func TestGitMergeBase(t *testing.T) {
-	f, ctx := newRepo(t), t.Context()
+	f := newRepo(t)
+	ctx := t.Context()
 	fork := f.commit()
 	f.commit("a", "")
 	f.git("checkout", "-b", "topic", fork)
@@ -124,7 +130,9 @@ func TestGitMergeBaseTakesNoOlderAncestorForOneThatIsCutOff(t *testing.T) {
 }
 
 func TestGitLeavesTheRepositoryUntouched(t *testing.T) {
-	lib, f, ctx := newRepo(t), newRepo(t), t.Context()
+	lib := newRepo(t)
+	f := newRepo(t)
+	ctx := t.Context()
 	lib.commit("l", "")
 	f.git("submodule", "add", lib.dir, "lib")
 	head := f.commit("a.yml", "1", "b", "")
@@ -135,9 +143,12 @@ func TestGitLeavesTheRepositoryUntouched(t *testing.T) {
 		check(os.Chtimes(f.path(name), time.Time{}, time.Unix(1e9, 0)))
 	}
 	f.write("a.yml", "2", "lib/new", "")
-	dest, remotes, tmp := t.TempDir(), Remotes{Dir: t.TempDir()}, t.TempDir()
+	dest := t.TempDir()
+	remotes := Remotes{Dir: t.TempDir()}
+	tmp := t.TempDir()
 	t.Setenv("TMPDIR", tmp)
-	before, r := f.snapshot(), f.open()
+	before := f.snapshot()
+	r := f.open()
 	must(r.State(ctx, ""))
 	must(r.Files(ctx))
 	must(r.Dirty(ctx, []string{f.path("a.yml")}))

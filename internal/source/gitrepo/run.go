@@ -77,7 +77,8 @@ func (g git) output(ctx context.Context, args ...string) (string, error) {
 func (g git) outputAndWarnings(ctx context.Context, args ...string) (out, warnings string, err error) {
 	var stdout, stderr bytes.Buffer
 	cmd := g.command(ctx, args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); err != nil {
 		return "", "", g.explain(ctx, args[0], err, stderr.Bytes())
 	}

@@ -35,11 +35,13 @@ func (r *Repo) State(ctx context.Context, rev string) (State, error) {
 	} else if err != nil {
 		return State{}, err
 	}
-	state, ref := State{Commit: commit}, ""
+	state := State{Commit: commit}
+	ref := ""
 	if rev != commit {
 		// Without this, git names neither of a tag and a branch that share a name.
 		g := git{dir: r.dir, config: []string{"core.warnAmbiguousRefs=false"}}
-		if ref, err = g.line(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", cmp.Or(rev, "HEAD")); err != nil {
+		ref, err = g.line(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", cmp.Or(rev, "HEAD"))
+		if err != nil {
 			return State{}, err
 		}
 	}

@@ -241,7 +241,8 @@ func (s store) bring(ctx context.Context, id string) error {
 	err := s.fetch(ctx, options, refspec)
 	if says(err, saysAbsent) || err != nil && strings.Contains(err.Error(), "does not support shallow") {
 		// Some servers send only what a branch or a tag leads to, and only with its history.
-		if err = s.sync(ctx); err == nil {
+		err = s.sync(ctx)
+		if err == nil {
 			err = s.fetch(ctx, nil, refspec)
 		}
 	}

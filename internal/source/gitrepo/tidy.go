@@ -28,7 +28,8 @@ func (s store) sweep() {
 		if err != nil || name == s.path(othersFolder) {
 			return fs.SkipDir
 		}
-		base, inPacks := entry.Name(), filepath.Dir(name) == s.path("objects/pack")
+		base := entry.Name()
+		inPacks := filepath.Dir(name) == s.path("objects/pack")
 		if strings.HasSuffix(base, ".lock") && !entry.IsDir() || name == s.path("gc.pid") || name == s.path("packed-refs.new") ||
 			inPacks && (strings.HasPrefix(base, "tmp_") || strings.HasPrefix(base, ".tmp-") || strings.HasSuffix(base, ".keep")) {
 			os.Remove(name)

@@ -51,7 +51,8 @@ func TestViewMakesGitJudgeOnlyWhatIsThere(t *testing.T) {
 				"added":     {View{Present: []string{"new"}, Edited: []string{"new"}}, "A  " + editedMarker + "\n?? new"},
 			} {
 				job := workspace(test.view)
-				status, version := job.git("status", "--porcelain"), job.git("describe", "--always", "--dirty")
+				status := job.git("status", "--porcelain")
+				version := job.git("describe", "--always", "--dirty")
 				if status != test.want || strings.HasSuffix(version, "-dirty") != (test.want != "") {
 					t.Errorf("%s: the version is %s, and the status %q", name, version, status)
 				}

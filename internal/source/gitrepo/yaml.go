@@ -46,7 +46,8 @@ func (g git) listYAML(ctx context.Context, commit string) ([]blob, error) {
 			return nil, fault.WithFix(fmt.Errorf("%w: the content of %q was not sent", errUnreadable, name), "run `git fsck` in that repository")
 		}
 		blobs = append(blobs, blob{path: name, id: fields[2], size: size})
-		if total += min(size, yamlSizeLimit); total > yamlTotalLimit || len(blobs) > yamlCountLimit {
+		total += min(size, yamlSizeLimit)
+		if total > yamlTotalLimit || len(blobs) > yamlCountLimit {
 			return nil, fault.Mistake(fmt.Errorf("commit %s has more than %d YAML files or %d MiB of them", commit, yamlCountLimit, yamlTotalLimit>>20),
 				"keep the included files in a smaller repository")
 		}

@@ -48,12 +48,14 @@ func TestReachesNeverHidesAMatch(t *testing.T) {
 		for i := range globs {
 			globs[i] = []string{"", "", "!"}[random.IntN(3)] + join("a", "b", "*", "**", "a**", "**b", "?", "[ab]", "{a,b/a}")
 		}
-		list, name := Compile(globs), join("a", "b", "c")
+		list := Compile(globs)
+		name := join("a", "b", "c")
 		for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
 			if list.Reaches(folder) {
 				continue
 			}
-			if pruned++; list.Match(name) {
+			pruned++
+			if list.Match(name) {
 				t.Fatalf("%q selects %s, but does not reach %s", globs, name, folder)
 			}
 		}

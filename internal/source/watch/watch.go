@@ -53,7 +53,8 @@ func (w *Watcher) Next(ctx context.Context, tree *source.Tree, files Files) *Wat
 	_, _ = tree.Digest(ctx, tree.All())
 	next := &Watcher{tree: tree.Copy(), files: files}
 	if w != nil {
-		next.last, next.repeats = w.last, w.repeats
+		next.last = w.last
+		next.repeats = w.repeats
 	}
 	return next
 }
@@ -73,14 +74,18 @@ func (w *Watcher) Await(ctx context.Context, matters func(path string) bool) (pa
 		}
 		began := time.Now()
 		changed := w.look(ctx, matters)
-		if pause = max(shortestPause, pauseFactor*time.Since(began)); len(paths) == 0 {
+		pause = max(shortestPause, pauseFactor*time.Since(began))
+		if len(paths) == 0 {
 			first = began
 		}
-		if paths = append(paths, changed...); len(changed) > 0 && time.Since(first) < patience {
+		paths = append(paths, changed...)
+		if len(changed) > 0 && time.Since(first) < patience {
 			pause = quiet
 		} else if len(paths) > 0 {
 			slices.Sort(paths)
-			if paths, w.repeats = slices.Compact(paths), w.repeats+1; idleLooks > 0 || !slices.Equal(paths, w.last) {
+			paths = slices.Compact(paths)
+			w.repeats = w.repeats + 1
+			if idleLooks > 0 || !slices.Equal(paths, w.last) {
 				w.repeats = 0
 			}
 			w.last = paths
@@ -95,10 +100,12 @@ func (w *Watcher) look(ctx context.Context, matters func(string) bool) (changed 
 	// What cannot be listed now, as in the middle of a rebase, can be later.
 	if tree, err := w.tree.Again(ctx); err == nil {
 		_, _ = tree.Digest(ctx, tree.All())
-		changed, w.tree = slices.DeleteFunc(tree.ChangedSince(w.tree), func(path string) bool { return !matters(path) }), tree
+		changed = slices.DeleteFunc(tree.ChangedSince(w.tree), func(path string) bool { return !matters(path) })
+		w.tree = tree
 	}
 	for path, content := range w.files {
-		if w.files[path] = Read(path)[path]; w.files[path] != content {
+		w.files[path] = Read(path)[path]
+		if w.files[path] != content {
 			changed = append(changed, filepath.Base(path))
 		}
 	}

@@ -107,7 +107,8 @@ func writeFile(root *os.Root, name string, mode fs.FileMode, content func(io.Wri
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(content(file), file.Chmod(mode.Perm()), file.Close()); err != nil {
+	err = errors.Join(content(file), file.Chmod(mode.Perm()), file.Close())
+	if err != nil {
 		_ = root.Remove(name)
 	}
 	return err

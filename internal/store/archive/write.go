@@ -50,11 +50,14 @@ func (w *Writer) Add(entry Entry) error {
 	header := &tar.Header{Name: "./" + entry.Path, Mode: UnixMode(entry.Mode), ModTime: Epoch, Format: tar.FormatGNU}
 	switch entry.Mode.Type() {
 	case fs.ModeDir:
-		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
+		header.Typeflag = tar.TypeDir
+		header.Name = header.Name + "/"
 	case fs.ModeSymlink:
-		header.Typeflag, header.Linkname = tar.TypeSymlink, entry.Link
+		header.Typeflag = tar.TypeSymlink
+		header.Linkname = entry.Link
 	default:
-		header.Typeflag, header.Size = tar.TypeReg, entry.Size
+		header.Typeflag = tar.TypeReg
+		header.Size = entry.Size
 	}
 	return w.tar.WriteHeader(header)
 }

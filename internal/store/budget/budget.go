@@ -126,7 +126,8 @@ func (d Disk) Trim(ctx context.Context, policy Policy) (Report, error) {
 		if !policy.All && !over && !stale && it.rank != rankUseless {
 			continue
 		}
-		if total -= it.size; it.entry != nil {
+		total -= it.size
+		if it.entry != nil {
 			entries = append(entries, *it.entry)
 		} else {
 			snapshots = append(snapshots, it.snapshot.ID)
@@ -140,7 +141,8 @@ func (d Disk) Trim(ctx context.Context, policy Policy) (Report, error) {
 	freed, err := d.Store.Evict(entries)
 	if len(snapshots) > 0 {
 		more, removeErr := d.BuildKit.Remove(ctx, snapshots)
-		freed, err = freed+more, errors.Join(err, removeErr)
+		freed = freed + more
+		err = errors.Join(err, removeErr)
 	}
 	report, _, surveyErr := d.survey(ctx)
 	report.Freed = freed
@@ -158,7 +160,8 @@ func (d Disk) survey(ctx context.Context) (report Report, items []item, err erro
 			report.Imported += entry.Size
 			continue
 		}
-		if report.Results += entry.Size; !entry.Leased {
+		report.Results += entry.Size
+		if !entry.Leased {
 			items = append(items, item{entry: &entries[i], size: entry.Size, lastUsed: entry.LastUsed, rank: rankOrdinary})
 		}
 	}

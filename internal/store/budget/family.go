@@ -37,7 +37,8 @@ func (d Disk) families(ctx context.Context) ([]*family, error) {
 			place(parent)
 			f.Once = f.Once || byID[parent] != nil && byID[parent].Once
 		}
-		byID[id], parentsFirst = f, append(parentsFirst, f)
+		byID[id] = f
+		parentsFirst = append(parentsFirst, f)
 	}
 	for _, snapshot := range snapshots {
 		place(snapshot.ID)

@@ -58,7 +58,8 @@ type Claim struct {
 
 // Beat calls send at each heartbeat. The function that it returns stops that, and waits for the last call.
 func (c Claim) Beat(send func()) (stop func()) {
-	stopping, stopped := make(chan struct{}), make(chan struct{})
+	stopping := make(chan struct{})
+	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		for {

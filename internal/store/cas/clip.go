@@ -23,7 +23,8 @@ func (w *Writer) Clip(keep int64, note string) error {
 	if w.size <= 2*keep {
 		return nil
 	}
-	head, tail := make([]byte, keep), make([]byte, keep)
+	head := make([]byte, keep)
+	tail := make([]byte, keep)
 	if _, err := w.file.ReadAt(head, 0); err != nil {
 		return err
 	}
@@ -38,7 +39,8 @@ func (w *Writer) Clip(keep int64, note string) error {
 	if _, err := w.file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	w.digester, w.size = digest.SHA256.Digester(), 0
+	w.digester = digest.SHA256.Digester()
+	w.size = 0
 	_, err := w.Write(kept)
 	return err
 }

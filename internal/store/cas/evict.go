@@ -51,7 +51,8 @@ func (s *Store) sharing(fn func() error) (err error) {
 	defer func() {
 		s.users.Lock()
 		defer s.users.Unlock()
-		if s.users.count--; s.users.count == 0 {
+		s.users.count--
+		if s.users.count == 0 {
 			_ = system.Unshare(s.users.file)
 		}
 	}()

@@ -68,7 +68,8 @@ func watchHolder(ctx context.Context, note string, told Holder, claim Claim) err
 		}
 		holder, beat := readHolder(note)
 		if !beat.Equal(lastBeat) {
-			lastBeat, silentLooks = beat, 0
+			lastBeat = beat
+			silentLooks = 0
 		}
 		holder.Suspended = silentLooks >= maxSilentLooks
 		if holder.Suspended && claim.Optional {

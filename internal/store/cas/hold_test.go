@@ -18,7 +18,8 @@ func TestASuspendedHolderIsNamedOrPassedOver(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	news, taken := make(chan Holder, 2), make(chan error)
+	news := make(chan Holder, 2)
+	taken := make(chan error)
 	go func() {
 		release, _, err := store.Hold(t.Context(), "lock", Claim{Waiting: func(holder Holder) { news <- holder }})
 		if err == nil {

@@ -34,7 +34,8 @@ func TestLocksLeaveNoFilesBehind(t *testing.T) {
 	if _, err := store.Entries(); err != nil {
 		t.Fatal(err)
 	}
-	if files, _ = store.list(lockDir); len(files) != 1 {
+	files, _ = store.list(lockDir)
+	if len(files) != 1 {
 		t.Errorf("%d files are left, want that of the lock that is held", len(files))
 	}
 }

@@ -71,7 +71,8 @@ func (s *Store) Pins() ([]Pin, error) {
 	}
 	pins := make([]Pin, len(files))
 	for i, file := range files {
-		if pins[i], err = readPin(filepath.Join(s.dir, pinDir, file.Name())); err != nil {
+		pins[i], err = readPin(filepath.Join(s.dir, pinDir, file.Name()))
+		if err != nil {
 			return nil, err
 		}
 	}

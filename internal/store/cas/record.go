@@ -74,7 +74,8 @@ func (s *Store) writeFile(path string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = s.publish(file.Name(), path)
 	}
 	if err != nil {

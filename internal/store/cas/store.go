@@ -203,7 +203,8 @@ func (s *Store) Receive(d digest.Digest, content io.Reader) (size int64, err err
 		return 0, err
 	}
 	defer w.Close()
-	if size, err = io.Copy(w, content); err != nil {
+	size, err = io.Copy(w, content)
+	if err != nil {
 		return 0, err
 	} else if w.digester.Digest() != d {
 		return 0, fmt.Errorf("the content of %s %w", d, ErrDamaged)
@@ -251,7 +252,8 @@ func (v *verifiedFile) Close() error { return v.file.Close() }
 
 // File opens a blob for random access. Its content is not verified.
 func (s *Store) File(d digest.Digest) (file *os.File, size int64, err error) {
-	if file, err = os.Open(s.blobPath(d)); err != nil {
+	file, err = os.Open(s.blobPath(d))
+	if err != nil {
 		return nil, 0, err
 	}
 	info, err := file.Stat()

@@ -63,14 +63,16 @@ func Run(ctx context.Context, command Command) (Exit, error) {
 	defer output.Close()
 	// A nil Env would stand for the caller's.
 	t, err := start(&exec.Cmd{Path: command.Path, Args: command.Args, Env: append([]string{}, command.Env...), Dir: command.Dir, Stdout: outputEnd, Stderr: outputEnd})
-	if outputEnd.Close(); err != nil {
+	outputEnd.Close()
+	if err != nil {
 		return Exit{}, err
 	}
 	defer t.close()
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	over, relayed := make(chan struct{}), make(chan error, 1)
+	over := make(chan struct{})
+	relayed := make(chan error, 1)
 	go func() {
 		err := relay(command.Output, output, over)
 		if err != nil {

@@ -107,13 +107,15 @@ func TestCancelAndWriteErrorKillAll(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var ids string
 		_, err := Run(ctx, shell(scatter+"sleep 600", writerFunc(func(p []byte) error {
-			if ids = string(p); errors.Is(want, context.Canceled) {
+			ids = string(p)
+			if errors.Is(want, context.Canceled) {
 				cancel()
 				return nil
 			}
 			return want
 		})))
-		if cancel(); !errors.Is(err, want) {
+		cancel()
+		if !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
 		requireGone(t, ids)
@@ -125,7 +127,8 @@ func timeOut(t *testing.T, script, text string) string {
 	for limit := 200 * time.Millisecond; limit < time.Minute; limit *= 2 {
 		var output strings.Builder
 		command := shell(script, &output)
-		command.Limit, command.Grace = limit, limit
+		command.Limit = limit
+		command.Grace = limit
 		if exit, err := Run(t.Context(), command); err != nil || !exit.TimedOut || exit.Survivors {
 			t.Fatalf("got %+v, %v", exit, err)
 		} else if strings.Contains(output.String(), text) {
@@ -153,7 +156,10 @@ func TestRelayLeavesAPipeThatAnotherHolds(t *testing.T) {
 	defer end.Close()
 	_, _ = end.WriteString("last")
 	over := make(chan struct{})
-	if err := relay(writerFunc(func([]byte) error { close(over); return nil }), pipe, over); err != nil {
+	if err := relay(writerFunc(func([]byte) error {
+		close(over)
+		return nil
+	}), pipe, over); err != nil {
 		t.Error(err)
 	}
 }
@@ -172,7 +178,8 @@ func TestGuard(t *testing.T) {
 			guard := exec.Command("/proc/self/exe")
 			guard.Env = append(os.Environ(), workerVariable+"="+scatter+"sleep 600")
 			pipe, err := guard.StdoutPipe()
-			if err = errors.Join(err, guard.Start()); err != nil {
+			err = errors.Join(err, guard.Start())
+			if err != nil {
 				t.Fatal(err)
 			}
 			output := bufio.NewReader(pipe)
@@ -180,7 +187,8 @@ func TestGuard(t *testing.T) {
 			ids, _ := output.ReadString('\n')
 			target := guard.Process.Pid
 			if c.worker {
-				if target, err = strconv.Atoi(strings.TrimSpace(first)); err != nil {
+				target, err = strconv.Atoi(strings.TrimSpace(first))
+				if err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -189,7 +197,8 @@ func TestGuard(t *testing.T) {
 			}
 			// It ends when both have gone.
 			_, _ = io.Copy(io.Discard, output)
-			if _ = guard.Wait(); guard.ProcessState.ExitCode() != c.code {
+			_ = guard.Wait()
+			if guard.ProcessState.ExitCode() != c.code {
 				t.Errorf("the guard ended with %v", guard.ProcessState)
 			}
 			requireGone(t, ids)
@@ -198,7 +207,8 @@ func TestGuard(t *testing.T) {
 }
 
 func TestRemoveAll(t *testing.T) {
-	dir, outside := filepath.Join(t.TempDir(), "job"), t.TempDir()
+	dir := filepath.Join(t.TempDir(), "job")
+	outside := t.TempDir()
 	script := `mkdir -p "$0/a/b" "$0/$(printf '\377')/c" "$1/kept" && touch "$0/a/b/f" && ln -s "$1/kept" "$0/a/link" && chmod 500 "$1/kept" "$0"/* && chmod 0 "$0/a/b" "$0"`
 	if output, err := exec.Command("sh", "-c", script, dir, outside).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)

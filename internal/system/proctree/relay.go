@@ -15,7 +15,8 @@ const (
 
 // relay copies a pipe to its end, or until soon after over is closed. The caller then closes the pipe.
 func relay(w io.Writer, pipe io.Reader, over <-chan struct{}) error {
-	chunks, stop := make(chan []byte), make(chan struct{})
+	chunks := make(chan []byte)
+	stop := make(chan struct{})
 	defer close(stop)
 	go readChunks(pipe, chunks, stop)
 	var giveUp <-chan time.Time
@@ -35,7 +36,8 @@ func relay(w io.Writer, pipe io.Reader, over <-chan struct{}) error {
 			}
 			// The time that a slow writer takes does not count, or it would lose the last lines.
 			if over == nil {
-				wait, left = wait-time.Since(began), left-len(chunk)
+				wait = wait - time.Since(began)
+				left = left - len(chunk)
 			}
 			if _, err := w.Write(chunk); err != nil {
 				return err

@@ -26,7 +26,8 @@ func start(cmd *exec.Cmd) (*tree, error) {
 	t := &tree{group: cmd.Process.Pid, exited: make(chan int, 1)}
 	go func() {
 		code := killedCode
-		if _ = cmd.Wait(); cmd.ProcessState != nil {
+		_ = cmd.Wait()
+		if cmd.ProcessState != nil {
 			code = exitCode(cmd.ProcessState.Sys().(syscall.WaitStatus))
 		}
 		t.exited <- code

@@ -147,7 +147,8 @@ func (s *Scanner) Close() error {
 func (s *Scanner) offer(read func()) {
 	s.Peek()
 	start := s.offset
-	if read(); s.offset == start {
+	read()
+	if s.offset == start {
 		s.skip()
 	}
 }
@@ -157,7 +158,8 @@ func (s *Scanner) sequence(open, end byte, what string, item func()) bool {
 		return false
 	}
 	s.expect(string(open), what)
-	if s.depth++; s.depth > maxDepth {
+	s.depth++
+	if s.depth > maxDepth {
 		s.Failf("values nest more than %d deep", maxDepth)
 	}
 	for more := s.Peek() != end; more && s.err == nil; more = s.Peek() == ',' && s.next() == ',' {
@@ -176,7 +178,8 @@ func (s *Scanner) key() string {
 		s.Failf("the key %.40q is repeated", name)
 	}
 	s.seen[k] = struct{}{}
-	if s.keys = append(s.keys, k); len(s.keys) > maxKeys {
+	s.keys = append(s.keys, k)
+	if len(s.keys) > maxKeys {
 		s.Failf("an object has more than %d keys", maxKeys)
 	}
 	s.Peek()

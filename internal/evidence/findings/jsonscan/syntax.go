@@ -32,7 +32,8 @@ func (s *Scanner) null() bool {
 }
 
 func (s *Scanner) text() string {
-	if s.quoted(); len(s.scratch) > maxString {
+	s.quoted()
+	if len(s.scratch) > maxString {
 		s.Failf("a string is longer than %d bytes", maxString)
 	}
 	if s.err != nil {
@@ -53,7 +54,8 @@ func (s *Scanner) quoted() {
 	s.expect(`"`, "a string")
 	s.scratch = s.scratch[:0]
 	for c := s.next(); c != '"' && s.err == nil; c = s.next() {
-		switch s.keep(c); {
+		s.keep(c)
+		switch {
 		case c < ' ':
 			s.Failf("a string holds a control character")
 		case c == '\\' && s.escape(`"\/bfnrtu`) == 'u':
@@ -66,7 +68,8 @@ func (s *Scanner) quoted() {
 
 func (s *Scanner) escape(allowed string) byte {
 	c := s.next()
-	if s.keep(c); strings.IndexByte(allowed, c) < 0 {
+	s.keep(c)
+	if strings.IndexByte(allowed, c) < 0 {
 		s.Failf("a string holds a bad escape")
 	}
 	return c

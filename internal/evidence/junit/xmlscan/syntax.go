@@ -55,16 +55,19 @@ func (s *Scanner) startTag() {
 }
 
 func (s *Scanner) endTag() {
-	name, want := s.word(), s.open[len(s.open)-1]
+	name := s.word()
+	want := s.open[len(s.open)-1]
 	s.spaces()
-	if s.expect(">"); string(name) != want {
+	s.expect(">")
+	if string(name) != want {
 		s.Failf("<%.40s> is closed by </%.40s>", want, name)
 	}
 	s.open = s.open[:len(s.open)-1]
 }
 
 func (s *Scanner) readAttributes() {
-	s.attributes, s.values = s.attributes[:0], s.values[:0]
+	s.attributes = s.attributes[:0]
+	s.values = s.values[:0]
 	for s.spaces(); startsName(s.peek()); s.spaces() {
 		start := len(s.values)
 		s.values = append(s.values, s.word()...)
@@ -83,7 +86,8 @@ func (s *Scanner) readAttributes() {
 				s.Failf("the attribute %.40q is repeated", a.name)
 			}
 		}
-		if s.attributes = append(s.attributes, added); len(s.attributes) > maxAttributes {
+		s.attributes = append(s.attributes, added)
+		if len(s.attributes) > maxAttributes {
 			s.Failf("an element has more than %d attributes", maxAttributes)
 		}
 	}
@@ -118,10 +122,12 @@ func (s *Scanner) reference() rune {
 	if digits, isNumber := bytes.CutPrefix(s.scratch, []byte("#")); isNumber {
 		base := 10
 		if hex, isHex := bytes.CutPrefix(digits, []byte("x")); isHex {
-			digits, base = hex, 16
+			digits = hex
+			base = 16
 		}
 		n, err := strconv.ParseUint(string(digits), base, 21)
-		r, known = rune(n), err == nil
+		r = rune(n)
+		known = err == nil
 	}
 	if s.next() != ';' || !known {
 		s.Failf(`an "&" starts no known entity`)
@@ -146,7 +152,8 @@ func (s *Scanner) word() []byte {
 		s.Failf("a tag has no name")
 	}
 	for inName(s.peek()) {
-		if s.scratch = append(s.scratch, s.next()); len(s.scratch) > maxName {
+		s.scratch = append(s.scratch, s.next())
+		if len(s.scratch) > maxName {
 			s.Failf("a name is longer than %d bytes", maxName)
 		}
 	}

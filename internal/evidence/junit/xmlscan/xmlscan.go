@@ -164,7 +164,8 @@ func (s *Scanner) declaration() {
 		s.Failf("the encoding %.40q cannot be read", label)
 		return
 	}
-	s.in, s.recoded = bufio.NewReader(decoded), true
+	s.in = bufio.NewReader(decoded)
+	s.recoded = true
 }
 
 func (s *Scanner) doctype() {

@@ -83,7 +83,8 @@ func FuzzScan(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		s := New(strings.NewReader(text))
 		s.Root()
-		got, want := scan(s), node{}
+		got := scan(s)
+		want := node{}
 		if s.Close() == nil && !strings.Contains(text, "<!DOCTYPE") && xml.Unmarshal([]byte(text), &want) == nil && got.String() != want.String() {
 			t.Errorf("got %v, want %v", got, want)
 		}
