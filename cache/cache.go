@@ -84,7 +84,8 @@ func Adapt(spec *job.Spec, result *job.Result) (why string) {
 	}
 	for i, step := range spec.Steps {
 		if step.Expired(result.Steps[i], time.Now()) {
-			return fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name, step.AgeLimit(result.Steps[i]))
+			return fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name,
+				step.AgeLimit(result.Steps[i]))
 		}
 		result.Steps[i].Name = step.Name
 		result.Steps[i].Cached = result.Steps[i].Status == job.Passed

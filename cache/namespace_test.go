@@ -28,7 +28,8 @@ func TestForksHaveConcurrencyGroupsOfTheirOwn(t *testing.T) {
 	for i := len(namespaces) - 1; i >= 0; i-- {
 		ctx, giveUp := context.WithCancel(t.Context())
 		claim := cas.Claim{Waiting: func(cas.Holder) { giveUp() }}
-		release, newer, err := New(store, namespaces[i]).TakeTurn(ctx, "site", func() Arrival { return arrivals[i] }, claim)
+		release, newer, err := New(store, namespaces[i]).
+			TakeTurn(ctx, "site", func() Arrival { return arrivals[i] }, claim)
 		giveUp()
 		if err != nil || newer != "" {
 			t.Fatalf("%v has no turn: %v, or has been overtaken by %q", namespaces[i], err, newer)

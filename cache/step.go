@@ -131,7 +131,8 @@ func (c *Cache) Generation(subject string, maxAge time.Duration, renew bool) (Ge
 	table := cas.NewTable[Generation](c.store, "generation.v1")
 	key := c.namespace.Name(subject)
 	current, found := table.Get(key)
-	if expired := (&job.Step{MaxAge: maxAge}).Expired(job.StepResult{Started: current.Began}, time.Now()); found && !renew && !expired {
+	if expired := (&job.Step{MaxAge: maxAge}).Expired(job.StepResult{Started: current.Began}, time.Now()); found &&
+		!renew && !expired {
 		return current, nil
 	}
 	current = Generation{Name: rand.Text(), Began: time.Now()}

@@ -46,13 +46,14 @@ func (r *run) witness(ctx context.Context, j *jobRun, d *description, host *host
 // buildMounts reports whether the job's Dockerfile, if it has one, may use a cache mount.
 func (r *run) buildMounts(ctx context.Context, d *description) bool {
 	i := slices.IndexFunc(d.Steps, func(s job.Step) bool { return s.Build != nil })
-	return i >= 0 && dockerfile.MountsCache(ctx, d.Steps[i].Build, func(ctx context.Context, name, platform string) (digest.Digest, []byte, error) {
-		found, err := r.imageFor(ctx, d.jobRun(), name, platform)
-		if err != nil {
-			return "", nil, err
-		}
-		return found.Digest, found.RawConfig, nil
-	})
+	return i >= 0 && dockerfile.MountsCache(ctx, d.Steps[i].Build,
+		func(ctx context.Context, name, platform string) (digest.Digest, []byte, error) {
+			found, err := r.imageFor(ctx, d.jobRun(), name, platform)
+			if err != nil {
+				return "", nil, err
+			}
+			return found.Digest, found.RawConfig, nil
+		})
 }
 
 // builderOf returns the job before this one that has built an image, or nil.
@@ -65,7 +66,8 @@ func (r *run) builderOf(j *jobRun, ref images.Ref) *jobRun {
 		if !upstream[other.Name] {
 			continue
 		}
-		if built := other.outcome.Result.Image; built != nil && built.Root.Digest == ref.Digest() && other.outcome.Status == job.Passed {
+		if built := other.outcome.Result.Image; built != nil &&
+			built.Root.Digest == ref.Digest() && other.outcome.Status == job.Passed {
 			return other
 		}
 	}
@@ -106,7 +108,8 @@ func (r *run) linksOf(j *jobRun, d *description) (needs []attest.Need) {
 		}
 	}
 	for _, need := range j.Needs {
-		if other := r.byName[need.Job]; j.readsNeeds && len(other.outcome.Result.Outputs) > 0 && len(other.outcome.Result.Evidence) > 0 {
+		if other := r.byName[need.Job]; j.readsNeeds &&
+			len(other.outcome.Result.Outputs) > 0 && len(other.outcome.Result.Evidence) > 0 {
 			link(other)
 		}
 	}

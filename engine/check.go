@@ -35,8 +35,10 @@ func CheckInputs(jobs []*pipeline.Job, tree *source.Tree) pipeline.Problems {
 		for _, need := range j.Needs {
 			if need.Artifacts && hasArtifacts[need.Job] && len(j.Steps) > 0 && restStep(j) < 0 {
 				problems = append(problems, pipeline.Problem{
-					Pos: need.Pos, Warning: true, Message: fmt.Sprintf("the artifacts of %q never arrive, as every step has inputs", need.Job),
-					Fix: "they come with the first step that has no inputs; or write `artifacts: false` in the need",
+					Pos:     need.Pos,
+					Warning: true,
+					Message: fmt.Sprintf("the artifacts of %q never arrive, as every step has inputs", need.Job),
+					Fix:     "they come with the first step that has no inputs; or write `artifacts: false` in the need",
 				})
 			}
 		}

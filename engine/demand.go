@@ -18,7 +18,8 @@ func DemandOn(jobs []*pipeline.Job, name string) digest.Digest {
 	// takers holds the jobs that have been found to matter.
 	var takers []*pipeline.Job
 	for _, j := range slices.Backward(jobs) {
-		if j.Name != name && !slices.ContainsFunc(takers, func(taker *pipeline.Job) bool { return takesFrom(taker, j) }) {
+		if j.Name != name &&
+			!slices.ContainsFunc(takers, func(taker *pipeline.Job) bool { return takesFrom(taker, j) }) {
 			continue
 		}
 		if j.Deferred || encoder.Encode(j) != nil {

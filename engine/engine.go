@@ -237,7 +237,13 @@ func (r *run) notice(message string) { r.emit(job.Notice{Message: message}) }
 func (r *run) newSchedule() *schedule.Schedule {
 	nodes := make([]schedule.Node, len(r.jobs))
 	for i, j := range r.jobs {
-		nodes[i] = schedule.Node{Name: j.Name, When: job.When(j.When), Skip: j.Skip, Expected: j.expected, Needs: make([]schedule.Need, len(j.Needs))}
+		nodes[i] = schedule.Node{
+			Name:     j.Name,
+			When:     job.When(j.When),
+			Skip:     j.Skip,
+			Expected: j.expected,
+			Needs:    make([]schedule.Need, len(j.Needs)),
+		}
 		for k, need := range j.Needs {
 			nodes[i].Needs[k] = schedule.Need{Job: need.Job, Optional: need.Optional}
 		}

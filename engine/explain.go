@@ -34,7 +34,13 @@ func (r *run) named(j *jobRun, d *description) *why.Description {
 }
 
 // explain says why a job has to run. reason is the cache's, if it has one.
-func (r *run) explain(ctx context.Context, j *jobRun, named *why.Description, reason string, pending []string) why.Answer {
+func (r *run) explain(
+	ctx context.Context,
+	j *jobRun,
+	named *why.Description,
+	reason string,
+	pending []string,
+) why.Answer {
 	question := why.Question{Description: named, Pending: pending}
 	question.Diff = func(earlier digest.Digest, step int) ([]source.Change, bool) {
 		r.frozen.mu.Lock()

@@ -77,10 +77,24 @@ func (r *run) secretsOf(j *pipeline.Job) map[string]string {
 // idTokenName is that of no secret of a pipeline's own.
 func idTokenName(audience pipeline.Variable) string { return "id-token." + audience.Name }
 
-func (r *run) order(ctx context.Context, j *jobRun, d *description, task runner.Task, afresh bool) (job.Outcome, error) {
+func (r *run) order(
+	ctx context.Context,
+	j *jobRun,
+	d *description,
+	task runner.Task,
+	afresh bool,
+) (job.Outcome, error) {
 	order := Order{
-		Spec: d.Spec, Need: r.needOf(j.Job), Archives: task.Archives, Source: task.Source, NoCache: afresh,
-		Group: j.Concurrency, Environment: j.Environment, BuildMounts: r.buildMounts(ctx, d), Images: r.imagesUsed(j, d), Needs: r.linksOf(j, d),
+		Spec:        d.Spec,
+		Need:        r.needOf(j.Job),
+		Archives:    task.Archives,
+		Source:      task.Source,
+		NoCache:     afresh,
+		Group:       j.Concurrency,
+		Environment: j.Environment,
+		BuildMounts: r.buildMounts(ctx, d),
+		Images:      r.imagesUsed(j, d),
+		Needs:       r.linksOf(j, d),
 	}
 	order.Audiences = map[string]string{}
 	for _, audience := range j.Audiences {
@@ -104,7 +118,8 @@ func (r *run) order(ctx context.Context, j *jobRun, d *description, task runner.
 	order.Inputs = slices.DeleteFunc(slices.Compact(order.Inputs), func(d digest.Digest) bool { return d == "" })
 	order.Pull = func(lacking []digest.Digest) (err error) {
 		for _, used := range d.images {
-			if err == nil && r.builderOf(j, used.Ref) == nil && slices.ContainsFunc(used.Layers, func(layer ocispec.Descriptor) bool { return slices.Contains(lacking, layer.Digest) }) {
+			if err == nil && r.builderOf(j, used.Ref) == nil && slices.ContainsFunc(used.Layers,
+				func(layer ocispec.Descriptor) bool { return slices.Contains(lacking, layer.Digest) }) {
 				err = used.pull(r)
 			}
 		}
@@ -128,10 +143,17 @@ func CheckFleet(jobs []*pipeline.Job) (problems pipeline.Problems) {
 			continue
 		}
 		if j.SSH != nil {
-			problems = append(problems, pipeline.Problem{Pos: *j.SSH, Message: "an SSH agent cannot be forwarded through a server", Fix: "pass a key as a secret"})
+			problems = append(problems, pipeline.Problem{
+				Pos:     *j.SSH,
+				Message: "an SSH agent cannot be forwarded through a server",
+				Fix:     "pass a key as a secret",
+			})
 		}
 		if conflict := hostConflict(j); conflict != "" {
-			problems = append(problems, pipeline.Problem{Pos: j.Pos, Message: fmt.Sprintf("job %s %s", j.Name, conflict)})
+			problems = append(problems, pipeline.Problem{
+				Pos:     j.Pos,
+				Message: fmt.Sprintf("job %s %s", j.Name, conflict),
+			})
 		}
 	}
 	return problems

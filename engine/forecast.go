@@ -80,7 +80,8 @@ func (r *run) predictAll(ctx context.Context) error {
 // awaited returns the needs that have yet to execute, and for which wanted is true.
 func (r *run) awaited(j *jobRun, wanted func(need *jobRun, artifacts bool) bool) (names []string) {
 	for _, need := range j.Needs {
-		if other := r.byName[need.Job]; (other.prediction.Fate == Runs || other.prediction.Fate == Depends) && wanted(other, need.Artifacts) {
+		if other := r.byName[need.Job]; (other.prediction.Fate == Runs || other.prediction.Fate == Depends) &&
+			wanted(other, need.Artifacts) {
 			names = append(names, need.Job)
 		}
 	}
@@ -125,7 +126,8 @@ func (r *run) predict(ctx context.Context, j *jobRun, turn schedule.Turn) error 
 	}
 
 	p.On = r.awaited(j, func(need *jobRun, artifacts bool) bool {
-		return artifacts && restStep(resolved) >= 0 && (len(need.Artifacts) > 0 || need.Deferred) || runsIn(resolved, need.Name)
+		return artifacts && restStep(resolved) >= 0 && (len(need.Artifacts) > 0 || need.Deferred) ||
+			runsIn(resolved, need.Name)
 	})
 	if slices.ContainsFunc(p.On, func(need string) bool { return runsIn(resolved, need) }) {
 		return nil

@@ -22,7 +22,10 @@ type frozenSource struct {
 }
 
 // freeze makes sure that the store has a job's files, and returns their archives.
-func (r *run) freeze(ctx context.Context, j *jobRun) (archives map[digest.Digest]translate.Files, whole digest.Digest, err error) {
+func (r *run) freeze(
+	ctx context.Context,
+	j *jobRun,
+) (archives map[digest.Digest]translate.Files, whole digest.Digest, err error) {
 	r.frozen.mu.Lock()
 	defer r.frozen.mu.Unlock()
 	archives = map[digest.Digest]translate.Files{}
@@ -59,7 +62,8 @@ func (r *run) freezeExtras(ctx context.Context, files *jobFiles, archives map[di
 		archives[name] = translate.Files{Base: blob}
 		return err
 	}
-	err := add(files.folders.digest, func(w io.Writer) error { return r.Source.Pack(ctx, nil, w, files.folders.paths...) })
+	err := add(files.folders.digest,
+		func(w io.Writer) error { return r.Source.Pack(ctx, nil, w, files.folders.paths...) })
 	if err != nil || files.history == nil {
 		return err
 	}

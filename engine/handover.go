@@ -23,7 +23,8 @@ func (r *run) producers(j *pipeline.Job) []*jobRun {
 			producers = append(producers, producer)
 		}
 	}
-	slices.SortFunc(producers, func(a, b *jobRun) int { return cmp.Or(cmp.Compare(a.depth, b.depth), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(producers,
+		func(a, b *jobRun) int { return cmp.Or(cmp.Compare(a.depth, b.depth), cmp.Compare(a.Name, b.Name)) })
 	return producers
 }
 
@@ -67,8 +68,9 @@ func (r *run) findClash(j *jobRun) (*job.Failure, error) {
 		first := claims[path][0]
 		if i := slices.IndexFunc(claims[path], func(c claim) bool { return differ(c.entry, first.entry) }); i >= 0 {
 			return &job.Failure{
-				Message: fmt.Sprintf("the jobs %s and %s hand on different files at %s", first.producer.Name, claims[path][i].producer.Name, path),
-				Fix:     "give them different paths, make one need the other, or write `{job: NAME, artifacts: false}`",
+				Message: fmt.Sprintf("the jobs %s and %s hand on different files at %s", first.producer.Name,
+					claims[path][i].producer.Name, path),
+				Fix: "give them different paths, make one need the other, or write `{job: NAME, artifacts: false}`",
 			}, nil
 		}
 	}

@@ -25,7 +25,8 @@ func CheckHostJobs(jobs []*pipeline.Job) pipeline.Problems {
 			continue
 		}
 		// Conditions that only a run decides may leave either the host's steps or the containers'.
-		mayBeContained := j.Deferred && slices.ContainsFunc(j.Steps, func(s pipeline.Step) bool { return !s.Image.Host })
+		mayBeContained := j.Deferred &&
+			slices.ContainsFunc(j.Steps, func(s pipeline.Step) bool { return !s.Image.Host })
 		for _, problem := range append(CheckFleet([]*pipeline.Job{j}), checkHostSecrets(j)...) {
 			problem.Warning = problem.Warning || mayBeContained
 			if problem.Fix == "" {
@@ -66,8 +67,12 @@ func hostConflict(j *pipeline.Job) string {
 	}
 	var conflicts []string
 	for what, has := range map[string]bool{
-		"services": len(j.Services) > 0, "caches": len(j.Caches) > 0, "`network: none`": j.NoNetwork, "resources": j.Resources != pipeline.Resources{},
-		"devices": len(j.Devices) > 0, "`privileged`": j.Privileged != nil,
+		"services":             len(j.Services) > 0,
+		"caches":               len(j.Caches) > 0,
+		"`network: none`":      j.NoNetwork,
+		"resources":            j.Resources != pipeline.Resources{},
+		"devices":              len(j.Devices) > 0,
+		"`privileged`":         j.Privileged != nil,
 		"a build":              anyStep(func(s pipeline.Step) bool { return s.Build != nil }),
 		"a user":               anyStep(func(s pipeline.Step) bool { return s.User != "" }),
 		"steps in a container": anyStep(func(s pipeline.Step) bool { return s.Image.Ref != "" || s.Image.Job != "" }),

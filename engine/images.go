@@ -110,7 +110,8 @@ func (r *run) resolveImages(ctx context.Context) error {
 func (r *run) hintAtLock() {
 	if floating := r.images.floating; len(floating) > 0 {
 		slices.Sort(floating)
-		r.notice("not in the lock: " + strings.Join(floating, ", ") + "; run `ingot lock`, so that every machine gets the same image and no run asks the registry")
+		r.notice("not in the lock: " + strings.Join(floating,
+			", ") + "; run `ingot lock`, so that every machine gets the same image and no run asks the registry")
 	}
 }
 
@@ -127,7 +128,12 @@ func (r *run) imageAt(ctx context.Context, j *jobRun, used pipeline.Image, platf
 		found, err = r.builtImage(ctx, unnamed.At(built), platform)
 	}
 	if used.Job != "" && errors.Is(err, images.ErrPlatform) {
-		return nil, &unrunnable{job.Failure{Message: fmt.Sprintf("job %s has built no image for %s", used.Job, platform), Fix: "add that to its `platforms`, or set `platform:` here"}}
+		return nil, &unrunnable{
+			job.Failure{
+				Message: fmt.Sprintf("job %s has built no image for %s", used.Job, platform),
+				Fix:     "add that to its `platforms`, or set `platform:` here",
+			},
+		}
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", used.Pos, err)
 	}
@@ -158,7 +164,8 @@ func (r *run) rootOf(ctx context.Context, ref images.Ref) (digest.Digest, error)
 		return root, nil
 	}
 	if r.Locked {
-		return "", fault.Mistake(fmt.Errorf("%s is not in the lock", ref), "run `ingot lock` with the same parameters, or name the image by its digest")
+		return "", fault.Mistake(fmt.Errorf("%s is not in the lock", ref),
+			"run `ingot lock` with the same parameters, or name the image by its digest")
 	}
 	resolve := r.Images.Resolve
 	if r.Fleet != nil {

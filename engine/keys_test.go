@@ -145,7 +145,12 @@ func (p *keyProject) keyOf(t *testing.T, text string) job.Key {
 			"b.yml": {Data: fmt.Appendf(nil, "env: {B: %q}", url+ref)},
 		}, nil
 	}
-	plan, problems := pipeline.Load(pipeline.Source{Name: "ingot.yml", Data: []byte(text), Files: p.files, Remote: remote})
+	plan, problems := pipeline.Load(pipeline.Source{
+		Name:   "ingot.yml",
+		Data:   []byte(text),
+		Files:  p.files,
+		Remote: remote,
+	})
 	if problems.Errors() > 0 {
 		t.Fatalf("%s\n%v", text, problems)
 	}

@@ -16,7 +16,8 @@ func (r *run) connect() *hosts.Pool {
 	r.connecting.Do(func() {
 		r.pool = hosts.Open(r.life, hosts.Options{
 			Hosts: r.Hosts, Home: r.Home, Config: r.Config, Blobs: r.Blobs, Notice: r.notice,
-			Examine: slices.ContainsFunc(r.Jobs, func(j *pipeline.Job) bool { return slices.ContainsFunc(values(j.RunsOn), hosts.IsDevice) }),
+			Examine: slices.ContainsFunc(r.Jobs,
+				func(j *pipeline.Job) bool { return slices.ContainsFunc(values(j.RunsOn), hosts.IsDevice) }),
 		})
 		if slices.ContainsFunc(r.pool.Hosts, func(h *hosts.Host) bool { return h.Err == nil }) {
 			for _, h := range r.pool.Hosts {
@@ -31,8 +32,14 @@ func (r *run) connect() *hosts.Pool {
 
 func (r *run) needOf(j *pipeline.Job) hosts.Need {
 	need := hosts.Need{
-		Job: j.Name, Capabilities: values(j.RunsOn), Devices: j.Devices, Services: len(j.Services) > 0, NoNetwork: j.NoNetwork, Shell: j.Name == r.Shell,
-		Privileged: j.Privileged != nil || slices.ContainsFunc(j.Services, func(s pipeline.Service) bool { return s.Privileged != nil }),
+		Job:          j.Name,
+		Capabilities: values(j.RunsOn),
+		Devices:      j.Devices,
+		Services:     len(j.Services) > 0,
+		NoNetwork:    j.NoNetwork,
+		Shell:        j.Name == r.Shell,
+		Privileged: j.Privileged != nil ||
+			slices.ContainsFunc(j.Services, func(s pipeline.Service) bool { return s.Privileged != nil }),
 	}
 	if len(imagesOf(j)) > 0 && !onHost(j) {
 		need.Platform = r.platformOf(j)
@@ -54,7 +61,13 @@ func (r *run) checkHosts() error {
 }
 
 // place executes a job on a host that fits, and on another if that one is lost.
-func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *runner.Runner, task runner.Task) (job.Outcome, error) {
+func (r *run) place(
+	ctx context.Context,
+	j *jobRun,
+	d *description,
+	executor *runner.Runner,
+	task runner.Task,
+) (job.Outcome, error) {
 	say := func(text string, slow bool) { executor.Events(job.Waiting{Job: j.Name, Reason: text, Slow: slow}) }
 	request := hosts.Request{Need: r.needOf(j.Job), Ahead: j.ahead, Waiting: say}
 	request.Holder = cas.HolderOf(r.ID, j.Name)
@@ -88,7 +101,8 @@ func (r *run) place(ctx context.Context, j *jobRun, d *description, executor *ru
 		}
 		// Whether its step began, no one can say for sure.
 		if task.Spec.HasEffects() || task.Shell {
-			outcome.Warnings = append(outcome.Warnings, "it may have had side effects, and so is not run again on another host")
+			outcome.Warnings = append(outcome.Warnings,
+				"it may have had side effects, and so is not run again on another host")
 			return outcome, cause
 		} else if r.pool.Check(request.Need) != nil {
 			return outcome, cause

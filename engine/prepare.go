@@ -35,7 +35,8 @@ func (r *run) prepare(ctx context.Context, use func(context.Context) error) erro
 			r.hintAtLock()
 			return err
 		case attempt == attempts:
-			return fault.WithFix(err, "if a program keeps writing it, list it in .gitignore or leave it out of `inputs`")
+			return fault.WithFix(err,
+				"if a program keeps writing it, list it in .gitignore or leave it out of `inputs`")
 		}
 		r.Source, err = r.Source.Again(ctx)
 		if err != nil {

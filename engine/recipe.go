@@ -31,7 +31,8 @@ type recipe struct {
 func readRecipe(ctx context.Context, tree *source.Tree, build *pipeline.Build) (found recipe, err error) {
 	found.dockerfile, err = tree.ReadFile(ctx, build.Dockerfile.Value)
 	if errors.Is(err, fs.ErrNotExist) {
-		return found, fault.Mistake(fmt.Errorf("there is no %s in the source", build.Dockerfile.Value), "its path starts at the project's root, and git must not ignore it")
+		return found, fault.Mistake(fmt.Errorf("there is no %s in the source", build.Dockerfile.Value),
+			"its path starts at the project's root, and git must not ignore it")
 	} else if err != nil {
 		return found, err
 	}
@@ -55,7 +56,8 @@ func readRecipe(ctx context.Context, tree *source.Tree, build *pipeline.Build) (
 		}
 		// A key hashes JSON, which would not tell such patterns apart.
 		if !utf8.ValidString(strings.Join(found.ignore, "\n")) {
-			return found, fault.Mistake(fmt.Errorf("%s has a pattern that is not UTF-8", name), "save the file as UTF-8")
+			return found, fault.Mistake(fmt.Errorf("%s has a pattern that is not UTF-8", name),
+				"save the file as UTF-8")
 		} else if _, err := patternmatcher.New(found.ignore); err != nil {
 			return found, fault.Mistake(fmt.Errorf("%s: %w", name, err), "")
 		}

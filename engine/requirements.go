@@ -44,11 +44,13 @@ func CheckHost(jobs []*pipeline.Job, config home.Config, chosen []home.Host, ssh
 		}
 		for _, pos := range privileged {
 			if !config.AllowPrivileged {
-				refuse(pos, "a privileged container can take over this machine, which has not consented", "if you trust this pipeline, pass --allow-privileged, or set allow-privileged in config.yml")
+				refuse(pos, "a privileged container can take over this machine, which has not consented",
+					"if you trust this pipeline, pass --allow-privileged, or set allow-privileged in config.yml")
 			}
 		}
 		if sshAgent == "" {
-			refuse(j.SSH, "there is no SSH agent to forward", "start one with `eval $(ssh-agent)`, which sets SSH_AUTH_SOCK")
+			refuse(j.SSH, "there is no SSH agent to forward",
+				"start one with `eval $(ssh-agent)`, which sets SSH_AUTH_SOCK")
 		}
 		refuse(j.IDTokens, "id-tokens come from a server, and this run has none", "")
 		for _, used := range imagesOf(j) {
@@ -57,8 +59,10 @@ func CheckHost(jobs []*pipeline.Job, config home.Config, chosen []home.Host, ssh
 			}
 		}
 		for _, wanted := range j.RunsOn {
-			if hosts.OnlyLocal(chosen) && !slices.Contains(capabilities, wanted.Value) && !hosts.IsDevice(wanted.Value) {
-				refuse(&wanted.Pos, fmt.Sprintf("this machine lacks the capability %q; it has %s", wanted.Value, strings.Join(capabilities, ", ")),
+			if hosts.OnlyLocal(chosen) &&
+				!slices.Contains(capabilities, wanted.Value) && !hosts.IsDevice(wanted.Value) {
+				refuse(&wanted.Pos, fmt.Sprintf("this machine lacks the capability %q; it has %s", wanted.Value,
+					strings.Join(capabilities, ", ")),
 					"if it does have it, list it under capabilities in config.yml, or in INGOT_CAPABILITIES")
 			}
 		}
@@ -69,7 +73,11 @@ func CheckHost(jobs []*pipeline.Job, config home.Config, chosen []home.Host, ssh
 // TaggedImages returns the references that a lock has to pin, each with the
 // first place that names it, and what is wrong with the jobs' Dockerfiles. It
 // reads no image, and leaves out those that wait for a value.
-func TaggedImages(ctx context.Context, jobs []*pipeline.Job, tree *source.Tree) (map[images.Ref]pipeline.Position, pipeline.Problems) {
+func TaggedImages(
+	ctx context.Context,
+	jobs []*pipeline.Job,
+	tree *source.Tree,
+) (map[images.Ref]pipeline.Position, pipeline.Problems) {
 	var mu sync.Mutex
 	refs := map[images.Ref]pipeline.Position{}
 	seen := map[string]bool{}
@@ -97,10 +105,12 @@ func TaggedImages(ctx context.Context, jobs []*pipeline.Job, tree *source.Tree) 
 		}
 		found, err := readRecipe(ctx, tree, build)
 		if err == nil {
-			_, err = dockerfile.Bases(ctx, newBuild(build, found, images.HostPlatform()), func(_ context.Context, name, platform string) (digest.Digest, []byte, error) {
-				add(name, build.Dockerfile.Pos)
-				return "", fmt.Appendf(nil, `{"os": "linux", "architecture": %q}`, strings.Split(platform, "/")[1]), nil
-			})
+			_, err = dockerfile.Bases(ctx, newBuild(build, found, images.HostPlatform()),
+				func(_ context.Context, name, platform string) (digest.Digest, []byte, error) {
+					add(name, build.Dockerfile.Pos)
+					return "", fmt.Appendf(nil, `{"os": "linux", "architecture": %q}`,
+						strings.Split(platform, "/")[1]), nil
+				})
 			// An argument that is not known yet may be what it lacks.
 			if j.Deferred {
 				continue
@@ -111,7 +121,11 @@ func TaggedImages(ctx context.Context, jobs []*pipeline.Job, tree *source.Tree) 
 			if !fault.IsMistake(err) {
 				message = build.Dockerfile.Value + ": " + message
 			}
-			problems = append(problems, pipeline.Problem{Pos: build.Dockerfile.Pos, Message: message, Fix: fault.Fix(err)})
+			problems = append(problems, pipeline.Problem{
+				Pos:     build.Dockerfile.Pos,
+				Message: message,
+				Fix:     fault.Fix(err),
+			})
 		}
 	}
 	return refs, problems

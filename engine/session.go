@@ -149,7 +149,8 @@ func (r *run) flightOf(j *pipeline.Job, spec *job.Spec) *flight {
 	}
 	if f.hasLanded() {
 		stored := cache.Reusable(spec, &f.outcome) && len(f.outcome.Warnings) == 0
-		if f.err != nil || f.told && stored || f.outcome.Status == job.Skipped || !r.Blobs.Keep(f.outcome.Result.Blobs()...) {
+		if f.err != nil ||
+			f.told && stored || f.outcome.Status == job.Skipped || !r.Blobs.Keep(f.outcome.Result.Blobs()...) {
 			return nil
 		}
 	}

@@ -57,7 +57,8 @@ func (r *run) lookup(ctx context.Context, spec *job.Spec) (result *job.Result, w
 	}
 	if r.Shared != nil {
 		result = r.Shared.Result(ctx, key, func(result *job.Result) bool {
-			return cache.Adapt(spec, result) == "" && r.Shared.Fetch(ctx, "a result", result.Evidence...) && vouched(result)
+			return cache.Adapt(spec, result) == "" &&
+				r.Shared.Fetch(ctx, "a result", result.Evidence...) && vouched(result)
 		})
 		if result != nil {
 			return result, "", false
@@ -113,7 +114,8 @@ func (r *run) finishUploads() {
 
 // trimStore keeps a home without a daemon, whose job that is, to its budget. It does so at most once an hour.
 func (r *run) trimStore() {
-	if r.pool != nil && slices.ContainsFunc(r.pool.Hosts, func(h *hosts.Host) bool { return h.Address == hosts.Local }) {
+	if r.pool != nil &&
+		slices.ContainsFunc(r.pool.Hosts, func(h *hosts.Host) bool { return h.Address == hosts.Local }) {
 		return
 	}
 	trimmed := cas.NewNotes[time.Time](r.Blobs, "trimmed.v1")

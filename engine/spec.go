@@ -91,7 +91,13 @@ func (d *description) use(found *image, err error) (*image, error) {
 	return found, err
 }
 
-func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned *pipeline.Step, recipe recipe, step *job.Step) error {
+func (d *description) describeStep(
+	ctx context.Context,
+	j *pipeline.Job,
+	planned *pipeline.Step,
+	recipe recipe,
+	step *job.Step,
+) error {
 	step.Name = planned.Name
 	step.Skip = planned.Skip
 	if step.Skip {
@@ -122,7 +128,8 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 		} else if audience.Value == "" {
 			return &unrunnable{job.Failure{Message: "the id-token " + audience.Name + " has no audience"}}
 		}
-		step.Secrets = slices.DeleteFunc(step.Secrets, func(s job.Secret) bool { return s.Env == audience.Name && s.File == "" })
+		step.Secrets = slices.DeleteFunc(step.Secrets,
+			func(s job.Secret) bool { return s.Env == audience.Name && s.File == "" })
 		token := job.Secret{Name: idTokenName(audience), Env: audience.Name, Audience: audience.Value}
 		step.Secrets = append(step.Secrets, token)
 	}
@@ -162,15 +169,31 @@ func (d *description) describeStep(ctx context.Context, j *pipeline.Job, planned
 
 func (r *run) lacks(what string) error {
 	if r.Namespace.Scope == cache.Fork {
-		return &unrunnable{job.Failure{Message: "it asks for " + what + ", which a fork's run never gets", Fix: "leave the job out with `if: '!event.fork'`, or make the secret optional"}}
+		return &unrunnable{
+			job.Failure{
+				Message: "it asks for " + what + ", which a fork's run never gets",
+				Fix:     "leave the job out with `if: '!event.fork'`, or make the secret optional",
+			},
+		}
 	}
-	return &unrunnable{job.Failure{Message: "the run does not have " + what, Fix: "an admin sets it with `ingot admin secret set`; one with --trusted-only needs a protected branch or tag"}}
+	return &unrunnable{
+		job.Failure{
+			Message: "the run does not have " + what,
+			Fix:     "an admin sets it with `ingot admin secret set`; one with --trusted-only needs a protected branch or tag",
+		},
+	}
 }
 
 func newBuild(planned *pipeline.Build, recipe recipe, platform string) *job.Build {
 	build := &job.Build{
-		File: planned.Dockerfile.Value, Dockerfile: recipe.dockerfile, Ignore: recipe.ignore, Context: recipe.context, Generated: recipe.generated,
-		Target: planned.Target, Args: environment(nil, planned.Args), Platforms: planned.Platforms,
+		File:       planned.Dockerfile.Value,
+		Dockerfile: recipe.dockerfile,
+		Ignore:     recipe.ignore,
+		Context:    recipe.context,
+		Generated:  recipe.generated,
+		Target:     planned.Target,
+		Args:       environment(nil, planned.Args),
+		Platforms:  planned.Platforms,
 	}
 	if len(build.Platforms) == 0 {
 		build.Platforms = []string{platform}
@@ -179,13 +202,14 @@ func newBuild(planned *pipeline.Build, recipe recipe, platform string) *job.Buil
 }
 
 func (d *description) findBases(ctx context.Context, planned *pipeline.Build, build *job.Build) (err error) {
-	build.Bases, err = dockerfile.Bases(ctx, build, func(ctx context.Context, name, platform string) (digest.Digest, []byte, error) {
-		found, err := d.use(d.run.imageFor(ctx, d.jobRun(), name, platform))
-		if err != nil {
-			return "", nil, fmt.Errorf("%s: %w", planned.Dockerfile.Value, err)
-		}
-		return found.Digest, found.RawConfig, nil
-	})
+	build.Bases, err = dockerfile.Bases(ctx, build,
+		func(ctx context.Context, name, platform string) (digest.Digest, []byte, error) {
+			found, err := d.use(d.run.imageFor(ctx, d.jobRun(), name, platform))
+			if err != nil {
+				return "", nil, fmt.Errorf("%s: %w", planned.Dockerfile.Value, err)
+			}
+			return found.Digest, found.RawConfig, nil
+		})
 	if mistake, isMistake := errors.AsType[*dockerfile.Error](err); isMistake {
 		return &unrunnable{job.Failure{Message: planned.Dockerfile.Value + ": " + mistake.Error()}}
 	}
@@ -203,11 +227,23 @@ func (d *description) describeService(ctx context.Context, planned pipeline.Serv
 		command = config.Cmd
 	}
 	service := job.Service{
-		Name: planned.Name, Image: found.Digest, Args: slices.Concat(config.Entrypoint, command), Env: environment(config.Env, planned.Env),
-		Workdir: config.WorkingDir, User: config.User, Ready: planned.Ready, Privileged: planned.Privileged != nil,
+		Name:       planned.Name,
+		Image:      found.Digest,
+		Args:       slices.Concat(config.Entrypoint, command),
+		Env:        environment(config.Env, planned.Env),
+		Workdir:    config.WorkingDir,
+		User:       config.User,
+		Ready:      planned.Ready,
+		Privileged: planned.Privileged != nil,
 	}
 	if len(service.Args) == 0 {
-		return service, &unrunnable{job.Failure{Message: fmt.Sprintf("service %s has nothing to run", planned.Name), Fix: "give it a `command:`, as its image has none", Service: planned.Name}}
+		return service, &unrunnable{
+			job.Failure{
+				Message: fmt.Sprintf("service %s has nothing to run", planned.Name),
+				Fix:     "give it a `command:`, as its image has none",
+				Service: planned.Name,
+			},
+		}
 	}
 	return service, nil
 }

@@ -112,7 +112,8 @@ func (r *run) admit(ctx context.Context, j *jobRun) (job.Outcome, error) {
 		return job.Outcome{}, err
 	}
 	// What may have had side effects is not done twice, whatever has changed.
-	if earlier, found := r.Done[j.Name]; found && (earlier.Result.Key == described.Key() || described.AlwaysRunning() != nil) {
+	if earlier, found := r.Done[j.Name]; found &&
+		(earlier.Result.Key == described.Key() || described.AlwaysRunning() != nil) {
 		return earlier, nil
 	}
 	if r.Fleet != nil {
@@ -130,7 +131,12 @@ func (r *run) admit(ctx context.Context, j *jobRun) (job.Outcome, error) {
 }
 
 // produceInTurn holds the job's concurrency group while it runs and pushes.
-func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
+func (r *run) produceInTurn(
+	ctx context.Context,
+	j *jobRun,
+	d *description,
+	emit func(job.Event),
+) (outcome job.Outcome, err error) {
 	defer func(began time.Time) { outcome.Duration = max(outcome.Duration, time.Since(began)) }(time.Now())
 	// A shell or a rebuild deploys nothing.
 	if j.Concurrency != "" && j.Name != r.Shell && r.Rebuild == nil && r.Fleet == nil {
@@ -159,10 +165,26 @@ func (r *run) produceInTurn(ctx context.Context, j *jobRun, d *description, emit
 }
 
 // produce finds the job's result in the cache, or else executes the job.
-func (r *run) produce(ctx context.Context, j *jobRun, d *description, emit func(job.Event)) (outcome job.Outcome, err error) {
+func (r *run) produce(
+	ctx context.Context,
+	j *jobRun,
+	d *description,
+	emit func(job.Event),
+) (outcome job.Outcome, err error) {
 	executor := &runner.Runner{
-		Run: r.ID, Blobs: r.Blobs, Cache: r.cache, NoCache: r.NoCache, Cold: r.Cold, Rebuild: r.Rebuild != nil, Events: emit,
-		Secrets: r.Secrets, SSHAgent: r.SSHAgent, HostLoopback: r.Config.HostLoopback, Shared: r.Shared, Uploads: r.uploads, Lanes: r.lanes,
+		Run:          r.ID,
+		Blobs:        r.Blobs,
+		Cache:        r.cache,
+		NoCache:      r.NoCache,
+		Cold:         r.Cold,
+		Rebuild:      r.Rebuild != nil,
+		Events:       emit,
+		Secrets:      r.Secrets,
+		SSHAgent:     r.SSHAgent,
+		HostLoopback: r.Config.HostLoopback,
+		Shared:       r.Shared,
+		Uploads:      r.uploads,
+		Lanes:        r.lanes,
 	}
 	result := j.foreseen
 	reason := ""

@@ -14,7 +14,10 @@ var manifestDigest = digest.FromString("{}")
 func archiveWith(more ...string) []byte {
 	var data bytes.Buffer
 	out := tar.NewWriter(&data)
-	files := append([]string{"oci-layout", "{}", "index.json", fmt.Sprintf(`{"manifests": [{"digest": %q}]}`, manifestDigest), "blobs/sha256/" + manifestDigest.Encoded(), "{}"}, more...)
+	files := append([]string{
+		"oci-layout", "{}", "index.json", fmt.Sprintf(`{"manifests": [{"digest": %q}]}`, manifestDigest),
+		"blobs/sha256/" + manifestDigest.Encoded(), "{}",
+	}, more...)
 	for ; len(files) > 0; files = files[2:] {
 		_ = out.WriteHeader(&tar.Header{Name: files[0], Size: int64(len(files[1]))})
 		_, _ = out.Write([]byte(files[1]))

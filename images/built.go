@@ -89,7 +89,11 @@ func WriteArchive(store *cas.Store, image *job.Image, name string, w io.Writer) 
 		root.Annotations = map[string]string{ocispec.AnnotationRefName: name, ctdimages.AnnotationImageName: name}
 	}
 	layout, _ := json.Marshal(ocispec.ImageLayout{Version: ocispec.ImageLayoutVersion})
-	index, _ := json.Marshal(ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: []ocispec.Descriptor{root}})
+	index, _ := json.Marshal(ocispec.Index{
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: ocispec.MediaTypeImageIndex,
+		Manifests: []ocispec.Descriptor{root},
+	})
 
 	out := tar.NewWriter(w)
 	add := func(name string, size int64, content func() error) error {
@@ -130,7 +134,8 @@ func CheckArchive(r io.Reader) (digest.Digest, error) {
 		switch {
 		case len(seen) == 0 && entry.Path != ocispec.ImageLayoutFile:
 			return ErrNoArchive
-		case seen[entry.Path] || !entry.Mode.IsRegular() || !isBlob && entry.Path != ocispec.ImageLayoutFile && entry.Path != ocispec.ImageIndexFile:
+		case seen[entry.Path] || !entry.Mode.IsRegular() ||
+			!isBlob && entry.Path != ocispec.ImageLayoutFile && entry.Path != ocispec.ImageIndexFile:
 			return fmt.Errorf("the archive's entry %.100q is no part of the image", entry.Path)
 		}
 		seen[entry.Path] = true
@@ -149,7 +154,8 @@ func CheckArchive(r io.Reader) (digest.Digest, error) {
 		return "", ErrNoArchive
 	case err != nil:
 		return "", err
-	case len(index.Manifests) != 1 || index.Manifests[0].Digest.Validate() != nil || !seen[blobFile(index.Manifests[0])]:
+	case len(index.Manifests) != 1 ||
+		index.Manifests[0].Digest.Validate() != nil || !seen[blobFile(index.Manifests[0])]:
 		return "", errors.New("the archive does not hold exactly one image")
 	}
 	return index.Manifests[0].Digest, nil

@@ -81,7 +81,8 @@ func (f folder) members() ([]member, error) {
 		}
 		header.Name = name
 		id := cmp.Or(system.Identify(info), system.Identity{Inode: uint64(len(members))})
-		members = append(members, member{*header, [2]uint64{id.Device, id.Inode}, func() (io.ReadCloser, error) { return f.open(name) }})
+		members = append(members,
+			member{*header, [2]uint64{id.Device, id.Inode}, func() (io.ReadCloser, error) { return f.open(name) }})
 		return nil
 	})
 	return members, err

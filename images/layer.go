@@ -67,7 +67,13 @@ func writeLayer(ctx context.Context, w io.Writer, members []member) error {
 }
 
 func normalHeader(from, top tar.Header) *tar.Header {
-	header := &tar.Header{Name: from.Name, Typeflag: from.Typeflag, Mode: from.Mode & 0o7777, ModTime: archive.Epoch, Format: tar.FormatGNU}
+	header := &tar.Header{
+		Name:     from.Name,
+		Typeflag: from.Typeflag,
+		Mode:     from.Mode & 0o7777,
+		ModTime:  archive.Epoch,
+		Format:   tar.FormatGNU,
+	}
 	if from.Uid != top.Uid {
 		header.Uid = from.Uid
 	}

@@ -42,7 +42,8 @@ func (in *importer) layout(ctx context.Context) (ocispec.Descriptor, error) {
 		}
 	}
 	if len(roots) == 0 || len(roots) > 1 && len(platforms) != len(roots) {
-		return ocispec.Descriptor{}, fmt.Errorf("it holds %d images, and not exactly one is named %q", len(index.Manifests), in.ref.tag)
+		return ocispec.Descriptor{}, fmt.Errorf("it holds %d images, and not exactly one is named %q",
+			len(index.Manifests), in.ref.tag)
 	}
 	for _, root := range roots {
 		if err := in.copyTree(ctx, root, 0); err != nil {
@@ -93,7 +94,8 @@ func (in *importer) copyTree(ctx context.Context, blob ocispec.Descriptor, depth
 		return err
 	}
 	// A saved image keeps its whole index, but only the platforms that were pulled.
-	doc.Manifests = slices.DeleteFunc(doc.Manifests, func(d ocispec.Descriptor) bool { return !in.files.has(blobFile(d)) })
+	doc.Manifests = slices.DeleteFunc(doc.Manifests,
+		func(d ocispec.Descriptor) bool { return !in.files.has(blobFile(d)) })
 	for _, child := range doc.children() {
 		if err := in.copyTree(ctx, child, depth+1); err != nil {
 			return err

@@ -98,12 +98,14 @@ func ParseLock(file string, data []byte) (*Lock, error) {
 
 // Marshal returns the lock as sorted YAML, with one line for each image.
 func (l *Lock) Marshal() []byte {
-	text := fmt.Appendf(nil, "# Written by `ingot lock`. Commit it; `ingot lock --update` moves the pins.\nversion: %d\n", lockVersion)
+	text := fmt.Appendf(nil,
+		"# Written by `ingot lock`. Commit it; `ingot lock --update` moves the pins.\nversion: %d\n", lockVersion)
 	if l.Platform != "" {
 		text = fmt.Appendf(text, "platform: %s\n", l.Platform)
 	}
 	text = append(text, "images:\n"...)
-	for _, ref := range slices.SortedFunc(maps.Keys(l.Images), func(a, b Ref) int { return strings.Compare(a.String(), b.String()) }) {
+	for _, ref := range slices.SortedFunc(maps.Keys(l.Images),
+		func(a, b Ref) int { return strings.Compare(a.String(), b.String()) }) {
 		name := ref.String()
 		// Only a registry at an IPv6 address starts with a character that YAML reads.
 		if name[0] == '[' {

@@ -9,12 +9,14 @@ import (
 )
 
 var sampleLock = "# Written by `ingot lock`. Commit it; `ingot lock --update` moves the pins.\nversion: 1\nplatform: linux/arm64\nimages:\n" +
-	"  alpine:latest: " + digest.FromString("a").String() + "\n  registry.example.com:5000/team/go:1.20: " + digest.FromString("b").String() + "\n"
+	"  alpine:latest: " + digest.FromString("a").
+	String() + "\n  registry.example.com:5000/team/go:1.20: " + digest.FromString("b").String() + "\n"
 
 func TestLockReadsBackHoweverItIsSaved(t *testing.T) {
 	for _, text := range []string{
 		sampleLock, "\uFEFF" + strings.ReplaceAll(sampleLock, "\n", "\r\n"),
-		strings.Replace(sampleLock, "alpine:latest", `"docker.io/library/alpine"`, 1), strings.Replace(sampleLock, "version: 1", `"version": "1"`, 1),
+		strings.Replace(sampleLock, "alpine:latest", `"docker.io/library/alpine"`, 1),
+		strings.Replace(sampleLock, "version: 1", `"version": "1"`, 1),
 	} {
 		lock, err := ParseLock("ingot.lock", []byte(text))
 		if err != nil {

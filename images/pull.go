@@ -35,8 +35,10 @@ func (s *Store) Pull(ctx context.Context, image *Image, progress func(done, tota
 	if len(missing) == 0 {
 		return nil
 	}
-	if pin, err := s.blobs.Pin(image.Ref.String()); err == nil && slices.ContainsFunc(pin.Blobs, func(blob ocispec.Descriptor) bool { return blob.Digest == image.Digest }) {
-		return fault.WithFix(fmt.Errorf("the imported image %s has lost a layer", image.Ref), "import it again, with `ingot image import`")
+	if pin, err := s.blobs.Pin(image.Ref.String()); err == nil &&
+		slices.ContainsFunc(pin.Blobs, func(blob ocispec.Descriptor) bool { return blob.Digest == image.Digest }) {
+		return fault.WithFix(fmt.Errorf("the imported image %s has lost a layer", image.Ref),
+			"import it again, with `ingot image import`")
 	}
 	progress(0, total)
 	var done atomic.Int64
@@ -45,7 +47,8 @@ func (s *Store) Pull(ctx context.Context, image *Image, progress func(done, tota
 	for _, layer := range missing {
 		group.Go(panics.Guard(func() error {
 			// Nothing and the total are each reported once: at the start, and at the end.
-			return s.download(ctx, image.Ref, layer, func(n int64) { progress(min(max(done.Add(n), 1), total-1), total) })
+			return s.download(ctx, image.Ref, layer,
+				func(n int64) { progress(min(max(done.Add(n), 1), total-1), total) })
 		}))
 	}
 	err := group.Wait()

@@ -40,7 +40,8 @@ func newRegistries(options Options) (*registries, error) {
 	for registry, mirrors := range options.Mirrors {
 		for _, address := range append([]string{registry}, mirrors...) {
 			if _, err := parseEndpoint(address); err != nil {
-				return nil, fault.Mistake(fmt.Errorf("the mirrors of %s: %w", strings.TrimPrefix(registry, "https://"), err), "write each as HOST[:PORT][/PATH], with http:// before one that has no TLS")
+				return nil, fault.Mistake(fmt.Errorf("the mirrors of %s: %w", strings.TrimPrefix(registry, "https://"),
+					err), "write each as HOST[:PORT][/PATH], with http:// before one that has no TLS")
 			}
 		}
 		origin, _ := parseEndpoint(registry)

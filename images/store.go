@@ -194,14 +194,16 @@ func (s *Store) document(ctx context.Context, ref Ref, d digest.Digest) (documen
 		}
 	}
 	if err := json.Unmarshal(data, &doc); err != nil || doc.Config == nil && len(doc.Manifests) == 0 {
-		return doc, fault.WithFix(fmt.Errorf("%s is not an OCI or Docker image of schema 2", ref), "check the name, or push the image again with a current tool")
+		return doc, fault.WithFix(fmt.Errorf("%s is not an OCI or Docker image of schema 2", ref),
+			"check the name, or push the image again with a current tool")
 	}
 	return doc, nil
 }
 
 func (s *Store) explainStalePin(ref Ref, wanted digest.Digest, err error) error {
 	if pin, pinErr := s.blobs.Pin(ref.String()); pinErr == nil {
-		return fault.WithFix(fmt.Errorf("image %s needs %s, which is not in the imported image %s", ref, wanted, pin.Root.Digest),
+		return fault.WithFix(fmt.Errorf("image %s needs %s, which is not in the imported image %s", ref, wanted,
+			pin.Root.Digest),
 			fmt.Sprintf("import the image that the lock pins, or run `ingot lock --update %s`", ref))
 	}
 	return err
@@ -244,7 +246,12 @@ func wrongPlatform(ref Ref, wanted ocispec.Platform, offered []string) error {
 	return fault.WithFix(fmt.Errorf("image %s %w %s", ref, ErrPlatform, formatPlatform(wanted)), fix)
 }
 
-func (s *Store) describe(ctx context.Context, image *Image, config ocispec.Descriptor, wanted ocispec.Platform) (*Image, error) {
+func (s *Store) describe(
+	ctx context.Context,
+	image *Image,
+	config ocispec.Descriptor,
+	wanted ocispec.Platform,
+) (*Image, error) {
 	if config.Size > maxDocument {
 		return nil, fmt.Errorf("image %s has a configuration of more than %d bytes", image.Ref, maxDocument)
 	}

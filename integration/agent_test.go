@@ -43,19 +43,23 @@ func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 		}
 		return syscall.Kill(pids[0], syscall.SIGTERM)
 	})
-	requireText(t, client.exits(3).fates()+client.stderr.String(), "pure=ran@once deploy=lost@doomed", "it may have had side effects", "ingot rerun "+client.runID())
+	requireText(t, client.exits(3).fates()+client.stderr.String(), "pure=ran@once deploy=lost@doomed",
+		"it may have had side effects", "ingot rerun "+client.runID())
 	requireText(t, f.ok("logs", "deploy")+f.ok("logs", "pure"), "deploying\nwaiting\nwaiting\n")
 	once.exits(0)
-	if entries, _ := os.ReadDir(filepath.Join(machine.home(), "agents")); len(entries) != 1 || f.agentState("once").ID != "" {
+	if entries, _ := os.ReadDir(filepath.Join(machine.home(), "agents")); len(entries) != 1 ||
+		f.agentState("once").ID != "" {
 		t.Errorf("the ephemeral agent has left %v", entries)
 	}
 
 	// It comes back as itself, and needs no token for that.
 	id := f.agentState("doomed").ID
-	back := machine.daemonize("agent", "--server", f.url, "--name", "doomed", "--min-free", "1000PB").says("it is online")
+	back := machine.daemonize("agent", "--server", f.url, "--name", "doomed", "--min-free", "1000PB").
+		says("it is online")
 	f.pipeline("  other: {run: 'true'}\n")
 	f.start("run").says("agent doomed could run it, but its disk has less than 1.0 EB free")
-	requireText(t, f.agentState("doomed").ID+contentOf(t, filepath.Join(machine.home(), "agents", "doomed", "agent.log")), id, `"job":"deploy"`)
+	requireText(t, f.agentState("doomed").ID+contentOf(t,
+		filepath.Join(machine.home(), "agents", "doomed", "agent.log")), id, `"job":"deploy"`)
 	f.admin("agent", "revoke", "doomed")
 	requireText(t, back.exits(2).stderr.String(), "the agent has been revoked")
 }
@@ -112,7 +116,8 @@ func TestAnAgentDialsOutThroughAProxyAndKeepsItsCredentialFresh(t *testing.T) {
 	certs, _ := f.server.makeCerts("ci.test", "127.0.0.1")
 	authority := filepath.Join(certs, "ca.pem")
 	f.server.env = append(f.server.env, "INGOT_CA="+authority)
-	_, direct := f.server.startServer("--listen", "127.0.0.1:0", "--tls-cert", filepath.Join(certs, "cert.pem"), "--tls-key", filepath.Join(certs, "key.pem"), "--credential-life", "6s")
+	_, direct := f.server.startServer("--listen", "127.0.0.1:0", "--tls-cert", filepath.Join(certs, "cert.pem"),
+		"--tls-key", filepath.Join(certs, "key.pem"), "--credential-life", "6s")
 	var tunnels atomic.Int64
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		server, err := net.Dial("tcp", strings.TrimPrefix(direct, "https://"))
@@ -144,7 +149,8 @@ func TestAnAgentDialsOutThroughAProxyAndKeepsItsCredentialFresh(t *testing.T) {
 	if tunnels.Load() < 3 {
 		t.Errorf("there were %d tunnels, and so none for the worker", tunnels.Load())
 	}
-	f.start("run", "--server", direct, "--ca", authority, "--no-cache").says("agent one could run it, but its credential expired")
+	f.start("run", "--server", direct, "--ca", authority, "--no-cache").
+		says("agent one could run it, but its credential expired")
 	f.startAgent(machine, "one", "--ca", authority).says("it has to register again").says("the job has ended as passed")
 }
 
@@ -163,7 +169,8 @@ func TestAnAgentUpdatesItselfOnlyToASignedRelease(t *testing.T) {
 	for _, name := range []string{"makers", "stranger"} {
 		f.server.ok("key", "generate", name)
 	}
-	agent := f.startAgent(machine, "one", "--update-key", filepath.Join(f.server.dir, "makers.pub")).says("it is outdated")
+	agent := f.startAgent(machine, "one", "--update-key", filepath.Join(f.server.dir, "makers.pub")).
+		says("it is outdated")
 	requireText(t, f.admin("agent", "list"), "(outdated)")
 
 	for _, wrong := range []struct{ version, key, refusal string }{
@@ -188,9 +195,11 @@ func TestInstallWritesAServiceThatSystemdAccepts(t *testing.T) {
 	t.Parallel()
 	machine := newMachine(t, "INGOT_TOKEN=never-written", "INGOT_DISK_BUDGET=5GB")
 	machine.write("100% $odd/token", "ingot_token_x\n")
-	machine.ok("agent", "install", "--server", "https://ci.example.com", "--token-file", "100% $odd/token", "--name", "one", "--capability", "gpu", "--capability", "big", "--allow-host-jobs", "--unit-dir", "units")
+	machine.ok("agent", "install", "--server", "https://ci.example.com", "--token-file", "100% $odd/token",
+		"--name", "one", "--capability", "gpu", "--capability", "big", "--allow-host-jobs", "--unit-dir", "units")
 	requireText(t, machine.read("units/ingot-agent-one.service"),
-		`"--token-file=`+machine.dir+`/100%% $$odd/token"`, `"--capability=gpu" "--capability=big"`, `"--allow-host-jobs=true"`, `Environment="INGOT_DISK_BUDGET=5GB"`, "!never-written", "!--slots")
+		`"--token-file=`+machine.dir+`/100%% $$odd/token"`, `"--capability=gpu" "--capability=big"`,
+		`"--allow-host-jobs=true"`, `Environment="INGOT_DISK_BUDGET=5GB"`, "!never-written", "!--slots")
 	if out, err := exec.Command(program(t, "systemd-analyze"), "verify", filepath.Join(machine.dir, "units", "ingot-agent-one.service")).CombinedOutput(); err != nil || strings.Contains(string(out), "ingot-agent-one") {
 		t.Errorf("systemd says %v: %s", err, out)
 	}

@@ -35,11 +35,15 @@ func BenchmarkSigning(b *testing.B) {
 				return took
 			}
 		}
-		took := medians(c.rounds, timeWith("--scope", "fork", "--sign-key", "../ci.key", "--evidence", "../evidence"), timeWith("--scope", "branch"))
+		took := medians(c.rounds, timeWith("--scope", "fork", "--sign-key", "../ci.key", "--evidence", "../evidence"),
+			timeWith("--scope", "branch"))
 		added := (took[0] - took[1]) / jobs
 		row{
-			work: fmt.Sprintf("Signing, for each of %d jobs that are %s", jobs, c.name), ingot: fmt.Sprintf("%.2f ms", added*1000),
-			other: fmt.Sprintf("the run: %s; unsigned: %s", took[0], took[1]), target: "under 5 ms", met: added < 0.005,
+			work:   fmt.Sprintf("Signing, for each of %d jobs that are %s", jobs, c.name),
+			ingot:  fmt.Sprintf("%.2f ms", added*1000),
+			other:  fmt.Sprintf("the run: %s; unsigned: %s", took[0], took[1]),
+			target: "under 5 ms",
+			met:    added < 0.005,
 		}.print()
 	}
 }
@@ -57,7 +61,8 @@ func BenchmarkLargeReport(b *testing.B) {
 	requireText(b, s.ok("verify", "../out/test/tests.xml", "--key", "../ci.pub"), "900000 tests passed")
 	info, err := os.Stat(filepath.Join(s.dir, "out", "test", "tests.xml"))
 	must(b, err)
-	r := under(fmt.Sprintf("A signed run with a JUnit report of %s: the command's memory", megabytes(info.Size())/1e6), peak, 100)
+	r := under(fmt.Sprintf("A signed run with a JUnit report of %s: the command's memory", megabytes(info.Size())/1e6),
+		peak, 100)
 	r.ingot += ", in " + took.String()
 	r.print()
 }

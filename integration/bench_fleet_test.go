@@ -21,7 +21,8 @@ import (
 )
 
 func (r *running) memory(field string) megabytes {
-	return kibibytes(r.t, regexp.MustCompile(field + `:\s*(\d+) kB`).FindStringSubmatch(contentOf(r.t, fmt.Sprintf("/proc/%d/status", r.cmd.Process.Pid)))[1])
+	return kibibytes(r.t, regexp.MustCompile(field + `:\s*(\d+) kB`).
+		FindStringSubmatch(contentOf(r.t, fmt.Sprintf("/proc/%d/status", r.cmd.Process.Pid)))[1])
 }
 
 func (f *fleet) client(token string) *api.Client {
@@ -58,12 +59,13 @@ func BenchmarkQueuedToStarted(b *testing.B) {
 		for i := range 101 {
 			f.pipeline(fmt.Sprintf("  a: {inputs: [], run: echo %d}\n", i))
 			times := map[api.EventKind]time.Time{}
-			_, err := servertest.Follow(b.Context(), admin, f.start("run").exits(0).runID(), func(event api.Event) bool {
-				if event.Kind != api.JobWaiting || event.Text == "on one" {
-					times[event.Kind] = event.Time
-				}
-				return false
-			})
+			_, err := servertest.Follow(b.Context(), admin, f.start("run").exits(0).runID(),
+				func(event api.Event) bool {
+					if event.Kind != api.JobWaiting || event.Text == "on one" {
+						times[event.Kind] = event.Time
+					}
+					return false
+				})
 			// The first brings the image.
 			must(b, err)
 			if i > 0 {
@@ -163,8 +165,11 @@ func BenchmarkTwoThousandStandIns(b *testing.B) {
 		})
 		rate := runs * jobsEach / float64(took)
 		row{
-			work: fmt.Sprintf("%s jobs through %s stand-in agents, on %s", thousands(runs*jobsEach), thousands(agents), name), ingot: fmt.Sprintf("%.0f jobs a second", rate),
-			target: "200 a second", met: rate >= 200,
+			work: fmt.Sprintf("%s jobs through %s stand-in agents, on %s", thousands(runs*jobsEach),
+				thousands(agents), name),
+			ingot:  fmt.Sprintf("%.0f jobs a second", rate),
+			target: "200 a second",
+			met:    rate >= 200,
 		}.print()
 		under("The server's peak memory for that", f.process.memory("VmHWM"), 500).print()
 	})
@@ -181,12 +186,20 @@ func fillHistory(ctx context.Context, address string, runs int) error {
 		err = db.Write(ctx, func(tx database.Tx) (err error) {
 			for i := range batch {
 				began := time.Now().Add(-time.Duration(runs-done-i) * time.Second)
-				run := api.Run{ID: history.NewID(began), Project: "shop", Scope: "branch", Status: job.Passed, Started: began, Finished: began}
+				run := api.Run{
+					ID:       history.NewID(began),
+					Project:  "shop",
+					Scope:    "branch",
+					Status:   job.Passed,
+					Started:  began,
+					Finished: began,
+				}
 				charge := database.Charge{Run: run.ID}
 				end := api.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
 				_, failure := tx.AddRun(ctx, run, database.Plan{Submission: api.Submission{Nonce: run.ID}}, nil)
 				err = cmp.Or(err, failure, tx.EndJob(ctx, charge, database.End{Completion: end}),
-					tx.PutEntry(ctx, "shop", run.ID, []byte("{}")), tx.Audit(ctx, "someone", "submit run", run.ID), tx.FinishRun(ctx, charge, run, false))
+					tx.PutEntry(ctx, "shop", run.ID, []byte("{}")), tx.Audit(ctx, "someone", "submit run", run.ID),
+					tx.FinishRun(ctx, charge, run, false))
 			}
 			return err
 		})
@@ -201,12 +214,14 @@ func BenchmarkLongHistory(b *testing.B) {
 		f := newFleet(b, "--database", address)
 		ctx := b.Context()
 		admin := f.client("")
-		agent, err := servertest.Register(ctx, f.client(f.admin("token", "create", "--pool", "default")), api.Registration{Name: "stand-in"})
+		agent, err := servertest.Register(ctx, f.client(f.admin("token", "create", "--pool", "default")),
+			api.Registration{Name: "stand-in"})
 		must(b, err)
 		count := 0
 		claim := func() (took seconds) {
 			count++
-			submission, err := servertest.Prepare(ctx, admin, "shop", fmt.Sprintf("  a: {run: echo %d}\n", count), "content")
+			submission, err := servertest.Prepare(ctx, admin, "shop", fmt.Sprintf("  a: {run: echo %d}\n", count),
+				"content")
 			must(b, err)
 			var accepted api.Accepted
 			var lease *servertest.Lease
@@ -226,6 +241,7 @@ func BenchmarkLongHistory(b *testing.B) {
 		f.process.kill()
 		must(b, fillHistory(ctx, address, runs))
 		f.server.startServer("--listen", strings.TrimPrefix(f.url, "http://"), "--database", address)
-		compare(fmt.Sprintf("From a run's submission to its job's claim, with %s runs in the history, on %s", thousands(runs), name), median(201, claim), "a new server", empty).atMost(1.25).print()
+		compare(fmt.Sprintf("From a run's submission to its job's claim, with %s runs in the history, on %s",
+			thousands(runs), name), median(201, claim), "a new server", empty).atMost(1.25).print()
 	})
 }

@@ -74,7 +74,8 @@ func ranEveryStep(t testing.TB, engine, output string) {
 func newTenJobSite(b *testing.B) *site {
 	s := newBenchSite(b)
 	s.ok("image", "import", peerImage, bashRoot(b))
-	s.write("ingot.yml", tenJobs("name: bench\ndefaults: {image: '"+peerImage+"'}\njobs:\n", "  %s:\n    steps:\n", "      - %s\n"))
+	s.write("ingot.yml",
+		tenJobs("name: bench\ndefaults: {image: '"+peerImage+"'}\njobs:\n", "  %s:\n    steps:\n", "      - %s\n"))
 	return s
 }
 

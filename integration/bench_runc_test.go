@@ -27,7 +27,8 @@ func bareRunc(b *testing.B) func() seconds {
 	must(b, os.WriteFile(file, text, 0o644))
 
 	return func() seconds {
-		took, stdout, _ := timeCommand(b, exec.Command(runc, "--root", filepath.Join(bundle, "state"), "run", "--bundle", bundle, rand.Text()))
+		took, stdout, _ := timeCommand(b,
+			exec.Command(runc, "--root", filepath.Join(bundle, "state"), "run", "--bundle", bundle, rand.Text()))
 		if stdout != "bare\n" {
 			b.Fatalf("runc printed %q", stdout)
 		}

@@ -132,8 +132,10 @@ func BenchmarkHalfAMillionFiles(b *testing.B) {
 	editedMemory := medians(3, large.editedMemory, small.editedMemory)
 
 	compare(large.name+", nothing changed", unchanged[0], small.name, unchanged[1]).atMost(12).print()
-	compare(large.name+", nothing changed: the CLI's memory", unchangedMemory[0], small.name, unchangedMemory[1]).atMost(12).print()
+	compare(large.name+", nothing changed: the CLI's memory", unchangedMemory[0], small.name, unchangedMemory[1]).
+		atMost(12).print()
 	compare(large.name+", one edited", edited[0], small.name, edited[1]).atMost(12).print()
-	compare(large.name+", one edited: the CLI's memory", editedMemory[0], small.name, editedMemory[1]).atMost(12).print()
+	compare(large.name+", one edited: the CLI's memory", editedMemory[0], small.name, editedMemory[1]).
+		atMost(12).print()
 	compare(large.name+", the first run", first[0], small.name, first[1]).print()
 }

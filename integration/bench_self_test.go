@@ -30,7 +30,8 @@ func BenchmarkOwnBuild(b *testing.B) {
 	timeCommand(b, prepare)
 	s.runTool("sh", "-ec", "git init --initial-branch main; git add .; git commit --message Begin")
 	s.ok("image", "import", "golang:1.26", root,
-		"--env", "PATH=/usr/local/go/bin:/usr/bin:/bin", "--env", "GOPATH=/go", "--env", "GOTOOLCHAIN=local", "--env", "GOPROXY=file:///modules")
+		"--env", "PATH=/usr/local/go/bin:/usr/bin:/bin", "--env", "GOPATH=/go", "--env", "GOTOOLCHAIN=local",
+		"--env", "GOPROXY=file:///modules")
 	must(b, os.WriteFile(filepath.Join(seed, "ingot.yml"), []byte(seedPipeline), 0o644))
 	s.timeRun("-C", seed)
 

@@ -24,7 +24,8 @@ func BenchmarkSharedCache(b *testing.B) {
 	for _, s := range homes {
 		s.project, s.env = cold.project, append(s.env, "INGOT_SCOPE=branch")
 		s.ok("image", "import", "golang:1.26", root,
-			"--env", "PATH=/usr/local/go/bin:/usr/bin:/bin", "--env", "GOPATH=/go", "--env", "GOTOOLCHAIN=local", "--env", "GOPROXY=file:///modules")
+			"--env", "PATH=/usr/local/go/bin:/usr/bin:/bin", "--env", "GOPATH=/go", "--env", "GOTOOLCHAIN=local",
+			"--env", "GOPROXY=file:///modules")
 	}
 	sharing := []string{"--shared-cache", "oci://" + r.host + "/cache"}
 
@@ -35,7 +36,8 @@ func BenchmarkSharedCache(b *testing.B) {
 		b.Fatal(display)
 	}
 	cold.ok("daemon", "stop")
-	alone("Ingot's own pipeline in an empty home, from a shared cache: nothing executed", homes[1].timeCached(3, sharing...)).print()
+	alone("Ingot's own pipeline in an empty home, from a shared cache: nothing executed",
+		homes[1].timeCached(3, sharing...)).print()
 
 	const file = "cmd/ingot/main.go"
 	cold.write(file, fmt.Sprintf("%s\nfunc init() { println(1) }\n", cold.read(file)))
@@ -44,5 +46,6 @@ func BenchmarkSharedCache(b *testing.B) {
 		b.Fatal(display)
 	}
 	b.Log(display)
-	compare("Ingot's own build in an empty home, after a one-line edit, transfers included", warmBuild, "without the shared cache", coldBuild).fasterBy(3).print()
+	compare("Ingot's own build in an empty home, after a one-line edit, transfers included", warmBuild,
+		"without the shared cache", coldBuild).fasterBy(3).print()
 }

@@ -115,7 +115,8 @@ jobs:
 	}
 	s.write("ingot.yml", text)
 	_, peak := timeAndMemory(b, s.command("check"))
-	r := alone("`ingot check` of 1,000 jobs from a template", median(9, func() seconds { return timed(func() { s.ok("check") }) }))
+	r := alone("`ingot check` of 1,000 jobs from a template",
+		median(9, func() seconds { return timed(func() { s.ok("check") }) }))
 	r.ingot += ", " + peak.String()
 	r.print()
 }
@@ -131,11 +132,19 @@ func BenchmarkRefusingBadInput(b *testing.B) {
 		{"aliases that multiply", bomb, "aliases expand"},
 		{"a file that includes itself", "include: ingot.yml", "include each other"},
 		{"a template that uses itself", "templates: {t: {uses: t}}\njobs: {a: {uses: t}}", "use each other"},
-		{"a matrix of 10,000", head + fmt.Sprintf("jobs: {a: {matrix: {A: %[1]s, B: %[1]s, C: %[1]s, D: %[1]s}}}", ten), "instances"},
-		{"an expression of a billion operations", head + "jobs: {a: {if: '" + strings.Repeat(ten+".all(x, ", 9) + "true" + strings.Repeat(")", 9) + "'}}", "too costly"},
+		{
+			"a matrix of 10,000",
+			head + fmt.Sprintf("jobs: {a: {matrix: {A: %[1]s, B: %[1]s, C: %[1]s, D: %[1]s}}}", ten), "instances",
+		},
+		{
+			"an expression of a billion operations",
+			head + "jobs: {a: {if: '" + strings.Repeat(ten+".all(x, ", 9) + "true" + strings.Repeat(")", 9) + "'}}",
+			"too costly",
+		},
 	} {
 		s.write("ingot.yml", bad.text)
 		s.start("check").exits(2).says(bad.message)
-		alone("Refusing "+bad.name, median(9, func() seconds { return timed(func() { s.start("check").exits(2) }) })).print()
+		alone("Refusing "+bad.name, median(9, func() seconds { return timed(func() { s.start("check").exits(2) }) })).
+			print()
 	}
 }

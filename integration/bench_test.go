@@ -149,7 +149,8 @@ func (s *site) timeRun(args ...string) (seconds, runDocument, string) {
 func (s *site) timeCached(jobs int, args ...string) seconds {
 	s.t.Helper()
 	took, document, display := s.timeRun(args...)
-	if len(document.Jobs) != jobs || slices.ContainsFunc(document.Jobs, func(job jobDocument) bool { return !job.Cached }) {
+	if len(document.Jobs) != jobs ||
+		slices.ContainsFunc(document.Jobs, func(job jobDocument) bool { return !job.Cached }) {
 		s.t.Fatalf("want %d cached jobs:\n%s", jobs, display)
 	}
 	return took

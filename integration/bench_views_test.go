@@ -34,7 +34,9 @@ func newViewer(b *testing.B, address string) *viewer {
 	jar, _ := cookiejar.New(nil)
 	v := &viewer{browser: &http.Client{Jar: jar}, args: []string{"--database", address, "--rate", "1000000"}}
 	v.fleet = newFleet(b, v.args...)
-	response, err := v.browser.PostForm(v.url+"/sign-in", url.Values{"token": {strings.TrimSpace(v.server.read(".home/admin-token"))}})
+	response, err := v.browser.PostForm(v.url+"/sign-in", url.Values{
+		"token": {strings.TrimSpace(v.server.read(".home/admin-token"))},
+	})
 	must(b, err)
 	must(b, response.Body.Close())
 	return v
@@ -61,7 +63,8 @@ func (v *viewer) restart() {
 	v.process.kill()
 	v.browser.CloseIdleConnections()
 	must(v.t, os.RemoveAll(filepath.Join(v.server.home(), "server", "scratch")))
-	v.process, _ = v.server.startServer(append([]string{"--listen", strings.TrimPrefix(v.url, "http://")}, v.args...)...)
+	v.process, _ = v.server.startServer(append([]string{"--listen", strings.TrimPrefix(v.url, "http://")},
+		v.args...)...)
 }
 
 // fillList makes the oldest 100 runs the only ones that are failed, manual, of the branch release and of the project shop.
@@ -79,8 +82,14 @@ func fillList(ctx context.Context, address string, runs int) error {
 			for i := done; i < done+batch && err == nil; i++ {
 				began := first.Add(time.Duration(i) * time.Second)
 				run := api.Run{
-					ID: history.NewID(began), Project: "shop", Scope: "branch", Status: job.Failed, Started: began, Finished: began,
-					Event: "manual", Commit: api.Commit{Branch: "release", Title: "A change"},
+					ID:       history.NewID(began),
+					Project:  "shop",
+					Scope:    "branch",
+					Status:   job.Failed,
+					Started:  began,
+					Finished: began,
+					Event:    "manual",
+					Commit:   api.Commit{Branch: "release", Title: "A change"},
 				}
 				switch {
 				case i < batch:
@@ -115,11 +124,16 @@ func BenchmarkRunList(b *testing.B) {
 		for _, list := range []struct{ what, query, text string }{
 			{"no filter", "", "A change"},
 			{"one filter", "?ref=release", "A change"},
-			{"four filters that only the oldest pass", "?project=shop&status=failed&ref=release&event=manual", "A change"},
+			{
+				"four filters that only the oldest pass", "?project=shop&status=failed&ref=release&event=manual",
+				"A change",
+			},
 			{"a filter that none passes", "?status=waiting", "</html>"},
 		} {
-			took := medians(201, func() seconds { return long.open("/runs"+list.query, list.text) }, func() seconds { return short.open("/runs"+list.query, list.text) })
-			compare(fmt.Sprintf("The page that lists runs, with %s runs and %s, on %s", thousands(many), list.what, name), took[0], "with 100 runs", took[1]).atMost(1.25).print()
+			took := medians(201, func() seconds { return long.open("/runs"+list.query, list.text) },
+				func() seconds { return short.open("/runs"+list.query, list.text) })
+			compare(fmt.Sprintf("The page that lists runs, with %s runs and %s, on %s", thousands(many), list.what,
+				name), took[0], "with 100 runs", took[1]).atMost(1.25).print()
 		}
 	})
 }
@@ -130,13 +144,15 @@ func BenchmarkLongLog(b *testing.B) {
 	const lines, batchSize = 1_000_000, 384 << 10
 	text := make([]byte, 0, 100*lines)
 	for i := 1; i <= lines; i++ {
-		text = fmt.Appendf(text, "\x1b[32mok\x1b[0m line %07d %x %x\n", i, fmt.Sprintf("%018x", uint64(i)*0x9e3779b97f4a7c15), fmt.Sprintf("%019d", i*7919))
+		text = fmt.Appendf(text, "\x1b[32mok\x1b[0m line %07d %x %x\n", i,
+			fmt.Sprintf("%018x", uint64(i)*0x9e3779b97f4a7c15), fmt.Sprintf("%019d", i*7919))
 	}
 	eachDatabase(b, func(b *testing.B, name, address string) {
 		v := newViewer(b, address)
 		ctx := b.Context()
 		admin := v.client("")
-		agent, err := servertest.Register(ctx, v.client(v.admin("token", "create", "--pool", "default")), api.Registration{Name: "stand-in"})
+		agent, err := servertest.Register(ctx, v.client(v.admin("token", "create", "--pool", "default")),
+			api.Registration{Name: "stand-in"})
 		must(b, err)
 		submit := func() string {
 			submission, err := servertest.Prepare(ctx, admin, "shop", "  a: {run: x}\n", "content")
@@ -153,10 +169,12 @@ func BenchmarkLongLog(b *testing.B) {
 					return v.open(path, text)
 				})
 			}
-			r := under(fmt.Sprintf("The page of %s with a log of 100 MB, from a cold server, on %s", kind, name), cold(page, "line 1000000"), 0.5)
+			r := under(fmt.Sprintf("The page of %s with a log of 100 MB, from a cold server, on %s", kind, name),
+				cold(page, "line 1000000"), 0.5)
 			r.other = "at a line in the middle: " + cold(page+"&part=1-1&line=500000", "line 0500000").String()
 			r.print()
-			r = alone("A search of all that log", v.open(page+"&q=LINE+0999000", fmt.Sprintf("%x", fmt.Sprintf("%019d", int64(999_000*7919)))))
+			r = alone("A search of all that log",
+				v.open(page+"&q=LINE+0999000", fmt.Sprintf("%x", fmt.Sprintf("%019d", int64(999_000*7919)))))
 			r.other = "the server's peak memory: " + v.process.memory("VmHWM").String()
 			r.print()
 		}

@@ -28,7 +28,9 @@ func BenchmarkLargeLog(b *testing.B) {
 	f := newFleet(b)
 	f.startAgent(newMachine(b), "one")
 	tab := newBrowser(b, f.url)
-	_, err := chromedp.Call(tab.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: watchTasks})
+	_, err := chromedp.Call(tab.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{
+		Source: watchTasks,
+	})
 	must(b, err)
 	tab.open("/")
 	tab.signIn(f.admin("token", "create", "--project", "shop"))
@@ -60,10 +62,12 @@ func BenchmarkLargeLog(b *testing.B) {
 	r.other = "the median: " + percentile(opened, 50).String()
 	r.print()
 	for range 30 {
-		first := evaluate[string](tab, `document.querySelector(".window").scrollTop = -1e9, document.querySelector(".lines").firstChild.id`)
+		first := evaluate[string](tab,
+			`document.querySelector(".window").scrollTop = -1e9, document.querySelector(".lines").firstChild.id`)
 		tab.until(`document.querySelector(".lines").firstChild.id !== %q`, first)
 	}
-	r = alone("The tab's longest task in opening that log and scrolling back 30 times", max(slices.Max(tasks), longest()))
+	r = alone("The tab's longest task in opening that log and scrolling back 30 times",
+		max(slices.Max(tasks), longest()))
 	r.other = "the most elements: " + thousands(evaluate[int](tab, "most"))
 	r.print()
 	tab.open(address + "&q=the+end")

@@ -133,7 +133,8 @@ func TestABuildThatIsCutOffLeavesNothingInItsCacheMounts(t *testing.T) {
 	s := newSite(t)
 	s.pipeline("  image: {build: {}}\n  secret: {secrets: TOKEN, build: {}}\n")
 	build := func(script string, args ...string) *running {
-		s.write("Dockerfile", "FROM small:1\nRUN --mount=type=cache,target=/c --mount=type=secret,id=TOKEN "+script+"\n")
+		s.write("Dockerfile",
+			"FROM small:1\nRUN --mount=type=cache,target=/c --mount=type=secret,id=TOKEN "+script+"\n")
 		return s.start(append([]string{"run", "--no-cache"}, args...)...)
 	}
 	const show = "echo holds $(ls /c) $((1+1))"

@@ -41,7 +41,8 @@ type cluster struct {
 func (c *cluster) addNode(number int) *node {
 	network := newNetns(c.t)
 	n := &node{site: newMachine(c.t), port: fmt.Sprint("port", number)}
-	c.hub.ip(fmt.Sprintf("link add %s type veth peer name eth0 netns %s", n.port, network.pid), "link set "+n.port+" master bridge up")
+	c.hub.ip(fmt.Sprintf("link add %s type veth peer name eth0 netns %s", n.port, network.pid),
+		"link set "+n.port+" master bridge up")
 	network.ip("link set lo up", fmt.Sprintf("address add 10.7.0.%d/24 dev eth0", number), "link set eth0 up")
 	n.prefix = network.enter()
 	return n
@@ -49,12 +50,15 @@ func (c *cluster) addNode(number int) *node {
 
 func newCluster(t *testing.T) *cluster {
 	c := &cluster{hub: newNetns(t)}
-	c.hub.ip("link set lo up", "link add bridge address 02:00:00:00:00:01 type bridge", "address add 10.7.0.1/24 dev bridge", "link set bridge up")
+	c.hub.ip("link set lo up", "link add bridge address 02:00:00:00:00:01 type bridge",
+		"address add 10.7.0.1/24 dev bridge", "link set bridge up")
 	postgres := servertest.StartPostgres(t, "10.7.0.1", c.hub.enter()...)
 	database := "postgres://ingot@10.7.0.1/" + postgres.Create()
 	c.site = newSite(t)
 	c.write("../registry.yml", fmt.Sprintf("version: 0.1\nlog: {level: error, accesslog: {disabled: true}}\nstorage: {filesystem: {rootdirectory: %s/blobs}}\nhttp: {addr: '10.7.0.1:5000'}\n", c.dir))
-	registry := exec.Command(c.hub.enter()[0], append(c.hub.enter()[1:], program(t, "docker-registry", "registry"), "serve", filepath.Join(c.dir, "registry.yml"))...)
+	registry := exec.Command(c.hub.enter()[0],
+		append(c.hub.enter()[1:], program(t, "docker-registry", "registry"), "serve",
+			filepath.Join(c.dir, "registry.yml"))...)
 	registry.Env = []string{"OTEL_TRACES_EXPORTER=none"}
 	launch(t, registry)
 
@@ -63,19 +67,23 @@ func newCluster(t *testing.T) *cluster {
 	for i := range addresses {
 		n := c.addNode(2 + i)
 		n.args = []string{
-			"server", "--listen", ":7420", "--database", database, "--blobs", "oci+http://10.7.0.1:5000/ingot", "--lease", "4s",
-			"--secrets-key", filepath.Join(c.dir, "secrets.key"), "--tls-cert", filepath.Join(certs, "cert.pem"), "--tls-key", filepath.Join(certs, "key.pem"),
+			"server", "--listen", ":7420", "--database", database, "--blobs", "oci+http://10.7.0.1:5000/ingot",
+			"--lease", "4s",
+			"--secrets-key", filepath.Join(c.dir, "secrets.key"), "--tls-cert", filepath.Join(certs, "cert.pem"),
+			"--tls-key", filepath.Join(certs, "key.pem"),
 		}
 		n.process, c.replicas = n.daemonize(n.args...).says(`"msg":"listening"`), append(c.replicas, n)
 	}
 	c.prefix = c.hub.enter()
-	c.env = append(c.env, "INGOT_SERVER="+strings.Join(addresses, ","), "INGOT_CA="+filepath.Join(certs, "ca.pem"), "INGOT_TOKEN="+c.replicas[0].read(".home/admin-token"))
+	c.env = append(c.env, "INGOT_SERVER="+strings.Join(addresses, ","), "INGOT_CA="+filepath.Join(certs, "ca.pem"),
+		"INGOT_TOKEN="+c.replicas[0].read(".home/admin-token"))
 	c.write("../token", c.ok("admin", "token", "create", "--pool", "default"))
 	for i := range 3 {
 		n := c.addNode(4 + i)
 		slices.Reverse(addresses)
 		n.args = []string{
-			"agent", "--server", strings.Join(addresses, ","), "--ca", filepath.Join(certs, "ca.pem"), "--token-file", filepath.Join(c.dir, "token"),
+			"agent", "--server", strings.Join(addresses, ","), "--ca", filepath.Join(certs, "ca.pem"), "--token-file",
+			filepath.Join(c.dir, "token"),
 			"--name", fmt.Sprint("agent", i), "--slots", "2", "--allow-host-jobs", "--min-free", "1MB",
 		}
 		n.process, c.agents = n.daemonize(n.args...).says("it is online"), append(c.agents, n)
@@ -224,7 +232,8 @@ func checkChaosRun(t *testing.T, client *running, effects string, counts map[str
 		switch {
 		case job.Status == "passed" && (last[job.Name] != chaosLines || hasEffects && !happened):
 			t.Errorf("%s has passed without all its lines, or without its effect:\n%s", job.Name, display)
-		case job.Status == "passed", job.Status == "lost" && hasEffects, job.Status == "skipped" && job.Name == "deploy" && !happened:
+		case job.Status == "passed", job.Status == "lost" && hasEffects, job.Status == "skipped" &&
+			job.Name == "deploy" && !happened:
 		default:
 			t.Errorf("%s has ended as %s:\n%s", job.Name, job.Status, display)
 		}

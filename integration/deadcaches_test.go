@@ -12,7 +12,8 @@ func TestANewDaemonTakesNoFilesOfAStepForACache(t *testing.T) {
 	s := newSite(t)
 	elsewhere := filepath.Join(t.TempDir(), "file")
 	must(t, os.WriteFile(elsewhere, nil, 0o644))
-	s.pipeline("  alike: {run: mkdir /meta && touch /meta/writing.x /owner && ln -s " + filepath.Dir(elsewhere) + " /data}\n")
+	s.pipeline("  alike: {run: mkdir /meta && touch /meta/writing.x /owner && ln -s " +
+		filepath.Dir(elsewhere) + " /data}\n")
 	s.ok("run")
 	s.ok("daemon", "stop")
 	s.ok("run", "--no-cache")

@@ -13,7 +13,8 @@ import (
 func (e *example) startCompose() {
 	e.t.Helper()
 	e.loadImage("ingot")
-	e.env = append(e.env, "COMPOSE_FILE="+absolute(e.t, "../examples/compose/compose.yml"), "POSTGRES_PASSWORD=p@ss/word")
+	e.env = append(e.env, "COMPOSE_FILE="+absolute(e.t, "../examples/compose/compose.yml"),
+		"POSTGRES_PASSWORD=p@ss/word")
 	e.t.Cleanup(func() {
 		if e.t.Failed() {
 			e.t.Log(e.sh(`docker-compose logs --tail 30`))
@@ -72,10 +73,13 @@ func (e *example) startKubernetes() {
 	_, port, _ := net.SplitHostPort(api)
 	e.sh(`cd; openssl genrsa -out accounts.key; echo secret,admin,1,system:masters >tokens.csv
 		kubectl config set-cluster test --server "https://$1" --insecure-skip-tls-verify; kubectl config set-credentials admin --token secret
-		kubectl config set-context test --cluster test --user admin --namespace ingot; kubectl config use-context test`, api)
+		kubectl config set-context test --cluster test --user admin --namespace ingot; kubectl config use-context test`,
+		api)
 	start := func(command string) { launch(e.t, e.tool("sh", "-c", "cd; exec "+command)) }
-	start("etcd --unsafe-no-fsync --listen-client-urls " + etcd + " --advertise-client-urls " + etcd + " --listen-peer-urls " + peers)
-	start("kube-apiserver --etcd-servers " + etcd + " --bind-address 127.0.0.1 --secure-port " + port + " --cert-dir api --token-auth-file tokens.csv" +
+	start("etcd --unsafe-no-fsync --listen-client-urls " +
+		etcd + " --advertise-client-urls " + etcd + " --listen-peer-urls " + peers)
+	start("kube-apiserver --etcd-servers " +
+		etcd + " --bind-address 127.0.0.1 --secure-port " + port + " --cert-dir api --token-auth-file tokens.csv" +
 		" --allow-privileged --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/24" +
 		" --service-account-issuer test --service-account-key-file accounts.key --service-account-signing-key-file accounts.key")
 	e.soon(`kubectl get --raw /readyz`)
@@ -110,14 +114,19 @@ type pod struct {
 // runPod stands in for a node: it has Docker run a pod's container, with its rights, variables and secrets.
 func (e *example) runPod(selector string, flags ...string) (p pod) {
 	e.t.Helper()
-	p = decode[struct{ Items []pod }](e.t, e.sh(`kubectl get pods --output json --field-selector status.phase=Pending --selector "$1"`, selector)).Items[0]
+	p = decode[struct{ Items []pod }](e.t,
+		e.sh(`kubectl get pods --output json --field-selector status.phase=Pending --selector "$1"`, selector)).Items[0]
 	secret := func(name string) map[string][]byte {
 		return decode[struct{ Data map[string][]byte }](e.t, e.sh(`kubectl get secret "$1" --output json`, name)).Data
 	}
 	container := p.Spec.Containers[0]
 	rights := p.Spec.SecurityContext
-	args := append([]string{"run", "--detach", "--name", p.Metadata.Name, "--network", "ingot_default", "--user", fmt.Sprintf("%d:%d", rights.RunAsUser, rights.FSGroup)}, flags...)
-	args = append(args, map[bool]string{true: "--privileged", false: "--cap-drop=ALL"}[container.SecurityContext.Privileged])
+	args := append([]string{
+		"run", "--detach", "--name", p.Metadata.Name, "--network", "ingot_default", "--user",
+		fmt.Sprintf("%d:%d", rights.RunAsUser, rights.FSGroup),
+	}, flags...)
+	args = append(args,
+		map[bool]string{true: "--privileged", false: "--cap-drop=ALL"}[container.SecurityContext.Privileged])
 	for _, variable := range container.Env {
 		if from := variable.ValueFrom; from != nil {
 			variable.Value = string(secret(from.SecretKeyRef.Name)[from.SecretKeyRef.Key])
@@ -161,14 +170,16 @@ func (e *example) checkKubernetes() {
 	e.soon(waiting, hosts, "2")
 	e.sh(`kubectl get persistentvolumeclaim home-hosts-0 home-hosts-1`)
 	host := e.runPod(hosts, "--network-alias", "hosts")
-	e.soon(`docker exec "$@"`, append([]string{host.Metadata.Name}, host.Spec.Containers[0].ReadinessProbe.Exec.Command...)...)
+	e.soon(`docker exec "$@"`,
+		append([]string{host.Metadata.Name}, host.Spec.Containers[0].ReadinessProbe.Exec.Command...)...)
 
 	var agents []string
 	for range 3 {
 		e.soon(waiting, "job-name=agents", "8")
 		agents = append(agents, e.runPod("job-name=agents").Metadata.Name)
 		// The Job replaces a pod that has ended.
-		e.sh(`kubectl patch pod "$1" --subresource status --patch '{"status": {"phase": "Succeeded"}}'`, agents[len(agents)-1])
+		e.sh(`kubectl patch pod "$1" --subresource status --patch '{"status": {"phase": "Succeeded"}}'`,
+			agents[len(agents)-1])
 	}
 	if used := e.runOnCompose("ran"); used[0] == used[1] || used[1] == used[2] {
 		t.Errorf("an agent took two jobs: %v", used)

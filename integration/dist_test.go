@@ -12,7 +12,8 @@ func TestDistIsReproducible(t *testing.T) {
 	sums := contentOf(t, "../dist/SHA256SUMS")
 	var platforms []string
 	for line := range strings.Lines(sums) {
-		if parts := strings.Split(strings.TrimSpace(line), "_"); !strings.HasSuffix(parts[3], ".deb") && !strings.HasSuffix(parts[3], ".rpm") {
+		if parts := strings.Split(strings.TrimSpace(line), "_"); !strings.HasSuffix(parts[3], ".deb") &&
+			!strings.HasSuffix(parts[3], ".rpm") {
 			platforms = append(platforms, parts[2]+"/"+strings.Split(parts[3], ".")[0])
 		}
 	}
@@ -59,7 +60,8 @@ func TestDistImage(t *testing.T) {
 	e.loadImage("ingot")
 	e.sh(`chown -R 1234 .`)
 	run := func(flags string) string {
-		return e.sh(`ingot() { docker run --rm --privileged -v "$PWD:/src" -v ~/busybox:/busybox ` + flags + ` ingot "$@"; }; ` + firstRun)
+		return e.sh(`ingot() { docker run --rm --privileged -v "$PWD:/src" -v ~/busybox:/busybox ` +
+			flags + ` ingot "$@"; }; ` + firstRun)
 	}
 	e.passes(run("-v root:/var/lib/ingot"), *distVersion, "ran")
 	e.passes(run("-v root:/var/lib/ingot"), *distVersion, "cached")
@@ -67,11 +69,13 @@ func TestDistImage(t *testing.T) {
 
 	// As under Kubernetes with cgroup v2, the container sees more of the tree than its own part.
 	e.sh(`docker run --detach --name host --privileged --cgroupns private -v "$PWD:/src" -v ~/busybox:/busybox --entrypoint sh ingot -ec "$1"`,
-		mountUnified+`mkdir /sys/fs/cgroup/pod; echo 1 >/sys/fs/cgroup/pod/cgroup.procs; exec ingot-entrypoint daemon serve`)
+		mountUnified+
+			`mkdir /sys/fs/cgroup/pod; echo 1 >/sys/fs/cgroup/pod/cgroup.procs; exec ingot-entrypoint daemon serve`)
 	e.soon(`docker exec host ingot daemon status`)
 	e.passes(e.sh(`docker exec host sh -ec "$1"`, firstRun), *distVersion, "ran")
 	// That part is now the root.
-	e.holds(e.sh(`docker exec host sh -c 'cat /proc/1/cgroup; find /sys/fs/cgroup -type d'; docker stop host`), "0::/init\n", "/sys/fs/cgroup/ingot-")
+	e.holds(e.sh(`docker exec host sh -c 'cat /proc/1/cgroup; find /sys/fs/cgroup -type d'; docker stop host`),
+		"0::/init\n", "/sys/fs/cgroup/ingot-")
 	e.holds(e.sh(`docker inspect --format 'exit {{.State.ExitCode}}' host`), "exit 0")
 }
 
@@ -89,7 +93,10 @@ func TestDistPackages(t *testing.T) {
 	for extension, manager := range map[string]struct{ install, upgrade, remove string }{
 		".deb": {`apt-get install -y --no-install-recommends "$0"`, `dpkg --install "$0"`, `dpkg --purge ingot`},
 		// Here rpm knows of no other package, so dpkg installs what it depends on.
-		".rpm": {`dpkg --install /var/cache/apt/archives/*.deb; rpm --install --nodeps "$0"`, `rpm --upgrade --nodeps --force "$0"`, `rpm --erase ingot`},
+		".rpm": {
+			`dpkg --install /var/cache/apt/archives/*.deb; rpm --install --nodeps "$0"`,
+			`rpm --upgrade --nodeps --force "$0"`, `rpm --erase ingot`,
+		},
 	} {
 		t.Run(extension[1:], func(t *testing.T) {
 			e := &example{site: &site{t: t, project: machine.project, env: machine.env}}
@@ -126,12 +133,14 @@ func TestDistPackages(t *testing.T) {
 			const server = `INGOT_SERVER=http://127.0.0.1:7420 INGOT_TOKEN=$(cat /var/lib/ingot-server/admin-token)`
 			root(`systemctl enable --now ingot-server`)
 			soon(server + ` ingot admin pool list`)
-			root(`echo "INGOT_TOKEN=$(` + server + ` ingot admin token create --pool default)" >>/etc/ingot/agent.env; systemctl enable --now ingot-agent`)
+			root(`echo "INGOT_TOKEN=$(` + server +
+				` ingot admin token create --pool default)" >>/etc/ingot/agent.env; systemctl enable --now ingot-agent`)
 			e.passes(user(server), *distVersion, "ran")
 
 			pids := root(`systemctl show --value --property MainPID ingot-server ingot-agent | xargs`)
 			root(manager.upgrade + `; grep -q ^INGOT_TOKEN= /etc/ingot/agent.env`)
-			soon(`for pid in ` + pids + `; do [ ! -e /proc/$pid ]; done; systemctl is-active ingot-server; systemctl is-active ingot-agent`)
+			soon(`for pid in ` + pids +
+				`; do [ ! -e /proc/$pid ]; done; systemctl is-active ingot-server; systemctl is-active ingot-agent`)
 			e.holds(root(states), "enabled enabled active active")
 			e.passes(user(server), *distVersion, "cached")
 

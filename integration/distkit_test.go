@@ -19,7 +19,9 @@ func newUser(t *testing.T) *example {
 		t.Skip("`make dist-test` runs this")
 	}
 	s := &site{t: t, dir: t.TempDir()}
-	s.project, s.env = filepath.Join(s.dir, "project"), []string{"PATH=" + absolute(t, "../bin/_peers") + ":" + os.Getenv("PATH"), "HOME=" + s.dir}
+	s.project, s.env = filepath.Join(s.dir, "project"), []string{
+		"PATH=" + absolute(t, "../bin/_peers") + ":" + os.Getenv("PATH"), "HOME=" + s.dir,
+	}
 	must(t, os.CopyFS(s.project, os.DirFS("../examples/site")))
 	e := &example{site: s}
 	e.sh(`git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm Start; "$1" ../busybox`, absolute(t, "../scripts/rootfs"))

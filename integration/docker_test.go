@@ -69,19 +69,24 @@ func (s *site) startDocker() error {
 	host := "unix://" + filepath.Join(dir, "socket")
 	settings := "{}"
 	if held, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SYS_RESOURCE, 0, 0, 0); held == 0 {
-		settings = fmt.Sprintf(`{"default-runtime": "modest", "runtimes": {"modest": {"path": %q}}}`, writeProgram(s.t, "runc", fmt.Sprintf(modestRunc, program(s.t, "runc"))))
+		settings = fmt.Sprintf(`{"default-runtime": "modest", "runtimes": {"modest": {"path": %q}}}`,
+			writeProgram(s.t, "runc", fmt.Sprintf(modestRunc, program(s.t, "runc"))))
 	}
 	must(s.t, os.WriteFile(config, []byte(settings), 0o644))
 	s.env = slices.Concat(s.env, []string{"DOCKER_HOST=" + host})
 
 	cmd := exec.Command("sh", "-ec", dockerScript, "sh", dockerd, "--config-file", config, "--host", host,
-		"--data-root", filepath.Join(dir, "data"), "--exec-root", filepath.Join(dir, "exec"), "--pidfile", filepath.Join(dir, "pid"),
-		"--iptables=false", "--bridge=none", "--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", "/"+cgroup)
+		"--data-root", filepath.Join(dir, "data"), "--exec-root", filepath.Join(dir, "exec"),
+		"--pidfile", filepath.Join(dir, "pid"),
+		"--iptables=false", "--bridge=none", "--exec-opt", "native.cgroupdriver=cgroupfs",
+		"--cgroup-parent", "/"+cgroup)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH") + ":/usr/sbin:/sbin"}
 	// In the machine's network, --bridge=none would delete docker0. The other
 	// namespaces take all containers and mounts with them, however dockerd ends.
 	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL,
+		Cloneflags:   syscall.CLONE_NEWPID | syscall.CLONE_NEWNET,
+		Unshareflags: syscall.CLONE_NEWNS,
+		Pdeathsig:    syscall.SIGKILL,
 	}
 	daemon := launch(s.t, cmd)
 	s.t.Cleanup(func() {

@@ -46,8 +46,12 @@ type signer struct{ *site }
 func newSigner(t *testing.T) signer {
 	s := signer{newSite(t)}
 	for name, content := range map[string]string{
-		"ingot.yml": signedPipeline, "jobs.yml": signedJobs, "main": "one\n", "lint.sarif": cleanSARIF,
-		"tests.xml": `<testsuite><testcase name="a"/><testcase name="b"/></testsuite>`, "lcov.info": "SF:main\nDA:1,1\nDA:2,1\nDA:3,1\nDA:4,1\nDA:5,0\nend_of_record\n",
+		"ingot.yml":  signedPipeline,
+		"jobs.yml":   signedJobs,
+		"main":       "one\n",
+		"lint.sarif": cleanSARIF,
+		"tests.xml":  `<testsuite><testcase name="a"/><testcase name="b"/></testsuite>`,
+		"lcov.info":  "SF:main\nDA:1,1\nDA:2,1\nDA:3,1\nDA:4,1\nDA:5,0\nend_of_record\n",
 	} {
 		s.write(name, content)
 	}
@@ -68,7 +72,8 @@ func (s signer) commit() string {
 
 // sign runs, and writes the bundle to ../name.
 func (s signer) sign(name string, args ...string) *running {
-	return s.start(slices.Concat([]string{"run", "--sign-key", "../ci.key", "--evidence", "../" + name, "-o", "../out"}, args)...)
+	return s.start(slices.Concat([]string{"run", "--sign-key", "../ci.key", "--evidence", "../" + name, "-o", "../out"},
+		args)...)
 }
 
 func (s signer) verify(file, bundle string, args ...string) *running {
@@ -90,7 +95,8 @@ func (s signer) verified(file, bundle string, args ...string) verifiedDocument {
 func (s signer) admit(policy, bundle string, code int, args ...string) string {
 	s.t.Helper()
 	s.write("../policy.yml", contentOf(s.t, filepath.Join("..", "examples", "policies", policy+".yml")))
-	return s.start(slices.Concat([]string{"admit", pkg, "--policy", "../policy.yml", "--evidence", "../" + bundle}, args)...).exits(code).stdout.String()
+	return s.start(slices.Concat([]string{"admit", pkg, "--policy", "../policy.yml", "--evidence", "../" + bundle},
+		args)...).exits(code).stdout.String()
 }
 
 // elsewhere returns an empty home with a clone of the project, and copies of the keys and some bundles.
@@ -98,7 +104,9 @@ func (s signer) elsewhere(bundles ...string) signer {
 	other := signer{newSite(s.t)}
 	must(s.t, os.RemoveAll(other.project))
 	s.runTool("git", "clone", ".", other.project)
-	s.runTool("cp", slices.Concat([]string{"-r", "-t", other.dir, "../ci.key", "../ci.pub", "../second.key", "../second.pub"}, bundles)...)
+	s.runTool("cp", slices.Concat([]string{
+		"-r", "-t", other.dir, "../ci.key", "../ci.pub", "../second.key", "../second.pub",
+	}, bundles)...)
 	return other
 }
 

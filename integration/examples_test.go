@@ -148,7 +148,8 @@ func TestExampleShop(t *testing.T) {
 	host := e.startRegistry().host
 	e.replace("ingot.yml", "registry.example.com", host)
 	tag := host + "/shop:" + e.commitAll()
-	e.env = append(e.env, "INGOT_HOST_LOOPBACK=true", "INGOT_CAPABILITIES=internal-network", "DEPLOY_TOKEN=shop-deploy-token")
+	e.env = append(e.env, "INGOT_HOST_LOOPBACK=true", "INGOT_CAPABILITIES=internal-network",
+		"DEPLOY_TOKEN=shop-deploy-token")
 
 	e.run("build[amd64]=ran build[arm64]=ran test=ran image=ran deploy=skipped", "--scope", "trusted")
 	e.holds(e.output("test/junit.xml"), `name="TestBestSeller"`, `failures="0"`)
@@ -170,7 +171,8 @@ func TestExampleShop(t *testing.T) {
 
 	pulled := t.TempDir()
 	e.exec("skopeo", "--insecure-policy", "copy", "--src-tls-verify=false", "docker://"+tag, "dir:"+pulled)
-	manifest := decode[struct{ Layers []struct{ Digest string } }](t, e.exec("skopeo", "inspect", "--raw", "dir:"+pulled))
+	manifest := decode[struct{ Layers []struct{ Digest string } }](t,
+		e.exec("skopeo", "inspect", "--raw", "dir:"+pulled))
 	e.exec("tar", "-C", pulled, "-xf", filepath.Join(pulled, strings.TrimPrefix(manifest.Layers[0].Digest, "sha256:")))
 	e.holds(e.exec(filepath.Join(pulled, "shop")), "SELECT item FROM orders")
 }
@@ -235,7 +237,8 @@ func TestExampleMake(t *testing.T) {
 			t.Fatalf("the program says %q, want %q:\n%s", got, greeting, r.stderr.String())
 		}
 		for _, file := range []string{"main", "greeting"} {
-			if got := strings.Contains(r.stderr.String(), "-c -o /objects/"+file+".o"); got != slices.Contains(compiled, file) {
+			if got := strings.Contains(r.stderr.String(), "-c -o /objects/"+file+".o"); got != slices.Contains(compiled,
+				file) {
 				t.Fatalf("want only %v compiled:\n%s", compiled, r.stderr.String())
 			}
 		}
@@ -310,7 +313,8 @@ func TestExampleDeploy(t *testing.T) {
 	e.run("image=cached smoke=cached deploy=skipped", append(params, "--branch", "topic")...)
 
 	repository := registry.host + "/web"
-	want := "Bearer web-deploy-token " + repository + "@" + e.imageDigest("docker://"+repository+":"+e.exec("git", "rev-parse", "HEAD"))
+	want := "Bearer web-deploy-token " +
+		repository + "@" + e.imageDigest("docker://"+repository+":"+e.exec("git", "rev-parse", "HEAD"))
 	if len(calls) != 2 {
 		t.Fatalf("the hook had %d calls, want 2", len(calls))
 	}

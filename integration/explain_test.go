@@ -22,7 +22,8 @@ func requireAgreement(t testing.TB, plan, run runDocument) {
 			did = "skipped"
 		}
 		// Without a key, the plan knows only some of the reasons.
-		if planned.Status != "depends" && planned.Status != did || planned.Key != "" && (planned.Key != job.Key || !slices.Equal(planned.Why, job.Why)) {
+		if planned.Status != "depends" && planned.Status != did ||
+			planned.Key != "" && (planned.Key != job.Key || !slices.Equal(planned.Why, job.Why)) {
 			t.Fatalf("the plan says\n%+v, but the run\n%+v", planned, job)
 		}
 	}
@@ -46,7 +47,8 @@ func (s *script) planned(args []string) {
 // why JOB PATTERN... matches all reasons of a job in the last run.
 func (s *script) why(args []string) {
 	got := s.job(args[0]).Why
-	if !slices.EqualFunc(got, args[1:], func(reason, pattern string) bool { return regexp.MustCompile("^" + pattern + "$").MatchString(reason) }) {
+	if !slices.EqualFunc(got, args[1:],
+		func(reason, pattern string) bool { return regexp.MustCompile("^" + pattern + "$").MatchString(reason) }) {
 		s.ts.Fatalf("the reasons are %q, want %q", got, args[1:])
 	}
 }
@@ -99,7 +101,8 @@ func TestJobsStartByTheirEarlierDurations(t *testing.T) {
 	run := decode[runDocument](t, s.ok("run", "--json"))
 	for _, name := range notes {
 		if note, _ := os.ReadFile(name); strings.Contains(string(note), run.Jobs[1].Key) {
-			must(t, os.WriteFile(name, regexp.MustCompile(`"duration_ns":\d+`).ReplaceAll(note, []byte(`"duration_ns":3600000000000`)), 0o600))
+			must(t, os.WriteFile(name,
+				regexp.MustCompile(`"duration_ns":\d+`).ReplaceAll(note, []byte(`"duration_ns":3600000000000`)), 0o600))
 		}
 	}
 	if log := s.start("run", "--no-cache", "-j", "1").exits(0).stderr.String(); !strings.HasPrefix(log, "slow") {

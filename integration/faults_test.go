@@ -18,7 +18,8 @@ import (
 // returns a text that only its processes have in their arguments.
 func endless(s *site) (marker string) {
 	marker = rand.Text()
-	s.pipeline("  endless:\n    run: |\n      trap '' INT TERM HUP\n      setsid sh -c 'sleep 9999; : " + marker + "' &\n      echo begun; sleep 9999\n" +
+	s.pipeline("  endless:\n    run: |\n      trap '' INT TERM HUP\n      setsid sh -c 'sleep 9999; : " +
+		marker + "' &\n      echo begun; sleep 9999\n" +
 		"  after: {needs: endless, run: 'true'}\n  quick: {run: 'true'}\n")
 	return marker
 }
@@ -62,13 +63,15 @@ func TestKilledDaemonLeavesNothing(t *testing.T) {
 	s := newSite(t)
 	marker := endless(s)
 	const value = "a-secret-in-a-running-step"
-	s.write("ingot.yml", strings.Replace(s.read("ingot.yml"), "  endless:\n", "  endless:\n    secrets: [TOKEN, {name: TOKEN, file: /token}]\n", 1))
+	s.write("ingot.yml", strings.Replace(s.read("ingot.yml"), "  endless:\n",
+		"  endless:\n    secrets: [TOKEN, {name: TOKEN, file: /token}]\n", 1))
 	cmd := s.command("run", "endless", "--json", "--secret", "TOKEN")
 	cmd.Env = append(cmd.Environ(), "TOKEN="+value)
 	run := launch(t, cmd).says("begun\n")
 
 	must(t, syscall.Kill(s.daemonPID(), syscall.SIGKILL))
-	if document := run.exits(3).says("the daemon stopped during the run").document(); document.Status != "lost" || document.Jobs[0].Status != "lost" {
+	if document := run.exits(3).says("the daemon stopped during the run").document(); document.Status != "lost" ||
+		document.Jobs[0].Status != "lost" {
 		t.Errorf("the run is %+v", document)
 	}
 	noProcessWith(t, marker)

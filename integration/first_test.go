@@ -153,7 +153,8 @@ func TestCompletionInShells(t *testing.T) {
 			}
 			exchange(setup+"; printf '<%s>' ready", "<ready>")
 			// Ctrl-A goes to the start of the line, to have its words printed.
-			exchange("ingot -C sub ru\t -f other.yml --no-c\t build\\[\t test:u\t\x01printf '<%s>' ", "<run><-f><other.yml><--no-cache><build[it's $(mine)]><test:unit>")
+			exchange("ingot -C sub ru\t -f other.yml --no-c\t build\\[\t test:u\t\x01printf '<%s>' ",
+				"<run><-f><other.yml><--no-cache><build[it's $(mine)]><test:unit>")
 		})
 	}
 }
@@ -164,7 +165,13 @@ func TestNarrowTerminalWithoutColour(t *testing.T) {
 	s.env = append(s.env, "NO_COLOR=1")
 	s.pipeline("  test: {steps: ['true', 'echo a command that is longer than the line >/dev/null; exit 3']}\n")
 	s.write("wrong.yml", "jobs:\n  test: {image: 'small:1', run: 'a long command that comes first', artefacts: dist}\n")
-	for _, c := range [][2]string{{"run", "Failed in"}, {"check -f wrong.yml", "1 mistake found"}, {"runs", "JOBS"}, {"--help", "show help"}, {"run --help", "to -C"}} {
+	for _, c := range [][2]string{
+		{"run", "Failed in"},
+		{"check -f wrong.yml", "1 mistake found"},
+		{"runs", "JOBS"},
+		{"--help", "show help"},
+		{"run --help", "to -C"},
+	} {
 		run, _, output := onTerminal(s, 40, 24, strings.Fields(c[0])...)
 		run.wait()
 		eventually(t, func() error {
@@ -188,13 +195,16 @@ func TestDoctorOnACrampedDisk(t *testing.T) {
 	t.Parallel()
 	needRoot(t)
 	dir := t.TempDir()
-	cmd := exec.Command(program(t, "unshare"), "--mount", "sh", "-ec", `mount -t tmpfs -o size=8m,nr_inodes=500,noexec disk "$0"; INGOT_HOME=$0 ingot doctor`, dir)
+	cmd := exec.Command(program(t, "unshare"), "--mount", "sh",
+		"-ec", `mount -t tmpfs -o size=8m,nr_inodes=500,noexec disk "$0"; INGOT_HOME=$0 ingot doctor`, dir)
 	cmd.Env = baseEnv(t, dir)
-	(&example{site: &site{t: t}}).holds(launch(t, cmd).exits(3).stdout.String(), "MB free\n  fix: ", "inodes are free", "mounted with noexec")
+	(&example{site: &site{t: t}}).holds(launch(t, cmd).exits(3).stdout.String(), "MB free\n  fix: ", "inodes are free",
+		"mounted with noexec")
 }
 
 func TestDoctorWithoutNewPrivileges(t *testing.T) {
 	t.Parallel()
 	run := launch(t, asUser(t, true, "ingot doctor; setpriv --no-new-privs ingot doctor")).exits(3)
-	(&example{site: &site{t: t}}).holds(run.stdout.String(), "✓ rights", "✓ daemon", "✗ rights    this process may gain no privileges")
+	(&example{site: &site{t: t}}).holds(run.stdout.String(), "✓ rights", "✓ daemon",
+		"✗ rights    this process may gain no privileges")
 }

@@ -52,23 +52,28 @@ jobs:
 	s.daemonize("server", "--with-agent", "--listen", strings.TrimPrefix(address, "http://"))
 	there := s.start("run", "--server", address, "--json", "-o", "../there", "--evidence", "../evidence").exits(1)
 	requireText(t, there.fates(), "build=ran@local test=ran@local lint=failed@local")
-	requireText(t, there.stderr.String(), "build | built", "test  | content", "test  | ref: refs/heads/main", "test  | version 3", "ingot.yml:17:10: job lint", "│ bad", "style: ugly")
+	requireText(t, there.stderr.String(), "build | built", "test  | content", "test  | ref: refs/heads/main",
+		"test  | version 3", "ingot.yml:17:10: job lint", "│ bad", "style: ugly")
 	requireText(t, there.document().Jobs[0].Key, here.document().Jobs[0].Key)
 	s.runTool("diff", "-r", "--no-dereference", "../here", "../there")
 	requireText(t, s.ok("logs", "build"), "built")
 
 	s.write("../keys.pem", s.ok("admin", "keys"))
-	requireText(t, s.ok("verify", "../there/build/dist/a", "--evidence", "../evidence", "--key", "../keys.pem"), "is genuine", "scope branch")
+	requireText(t, s.ok("verify", "../there/build/dist/a", "--evidence", "../evidence", "--key", "../keys.pem"),
+		"is genuine", "scope branch")
 	s.write("../policy.yml", "version: 1\nkeys: {fleet: keys.pem}\nrules:\n  trusted: run.scope == \"trusted\"\n")
-	requireText(t, s.start("admit", "../there/build/dist/a", "--evidence", "../evidence", "--policy", "../policy.yml").exits(1).stdout.String(), "✓ (evidence)", "✗ trusted")
+	requireText(t, s.start("admit", "../there/build/dist/a", "--evidence", "../evidence", "--policy", "../policy.yml").
+		exits(1).stdout.String(), "✓ (evidence)", "✗ trusted")
 
 	// The server needs no agent for these.
 	s.ok("admin", "agent", "drain", "local")
 	again := s.start("run", "--server", address, "--json", "test").exits(0)
 	requireText(t, again.fates()+again.stderr.String(), "build=cached@local test=cached@local", "build | built")
-	requireText(t, s.ok("runs", "--server", address), again.runID()+"  shop     passed", there.runID()+"  shop     failed")
+	requireText(t, s.ok("runs", "--server", address), again.runID()+"  shop     passed",
+		there.runID()+"  shop     failed")
 
-	requireText(t, s.start("run", "--server", address, "--scope", "trusted").exits(2).stderr.String(), "--scope does not go with a server")
+	requireText(t, s.start("run", "--server", address, "--scope", "trusted").exits(2).stderr.String(),
+		"--scope does not go with a server")
 	requireText(t, s.start("run", "--server", "http://ci.example.com").exits(2).stderr.String(), "in the clear")
 	requireText(t, s.start("server", "--listen", "0.0.0.0:0").exits(2).stderr.String(), "--behind-proxy")
 	requireText(t, s.start("server", "--listen", "127.0.0.1:0").exits(2).stderr.String(), "another server is using")
@@ -97,7 +102,8 @@ func TestOnlyNewBlobsTravelAndAgentsShareTheirSteps(t *testing.T) {
 `)
 	first := newMachine(t)
 	agent := f.startAgent(first, "first")
-	stamp := regexp.MustCompile(`\| [0-9a-f-]{36}`).FindString(f.start("run", "--server", counter.URL).exits(0).stderr.String())
+	stamp := regexp.MustCompile(`\| [0-9a-f-]{36}`).
+		FindString(f.start("run", "--server", counter.URL).exits(0).stderr.String())
 	must(t, agent.cmd.Process.Signal(syscall.SIGTERM))
 	agent.exits(0)
 	if state := f.agentState("first"); state.Online || state.Why != "it was stopped" {
@@ -108,7 +114,8 @@ func TestOnlyNewBlobsTravelAndAgentsShareTheirSteps(t *testing.T) {
 	f.write("small", "two")
 	f.startAgent(newMachine(t), "second")
 	run := f.start("run", "--json", "--server", counter.URL).exits(0)
-	requireText(t, run.fates()+run.stderr.String(), "build=ran@second", "… (cached)", stamp, "| warm", "| two", "input changed: small")
+	requireText(t, run.fates()+run.stderr.String(), "build=ran@second", "… (cached)", stamp, "| warm", "| two",
+		"input changed: small")
 	if before < 4<<20 || sent.Load() > 64<<10 {
 		t.Errorf("%d bytes were sent at first, and %d after an edit", before, sent.Load())
 	}
@@ -141,17 +148,20 @@ func TestAFleetKeepsSecrets(t *testing.T) {
 	f.admin("var", "set", "URL", "example.com", "--project", "shop")
 	f.env = append(f.env, "B="+given)
 	run := f.start("run", "--secret", "B", "--evidence", "../evidence").exits(0)
-	requireText(t, run.stderr.String(), "contained | *** ***", "contained | 20 18 example.com", "bare      | *** ***", "bare      | 20 18 host", "bare      | 0")
+	requireText(t, run.stderr.String(), "contained | *** ***", "contained | 20 18 example.com", "bare      | *** ***",
+		"bare      | 20 18 host", "bare      | 0")
 	noWorkerIn(t, machine.home())
 	for _, value := range []string{stored, given, base64.RawStdEncoding.EncodeToString([]byte(stored))[:24]} {
-		requireText(t, run.stderr.String()+agent.stderr.String()+f.process.stderr.String()+f.admin("audit")+f.admin("secret", "list", "--project", "shop"), "!"+value)
+		requireText(t, run.stderr.String()+agent.stderr.String()+
+			f.process.stderr.String()+f.admin("audit")+f.admin("secret", "list", "--project", "shop"), "!"+value)
 		for _, dir := range []string{f.dir, f.server.dir, machine.dir} {
 			if file := fileWith(dir, value); file != "" {
 				t.Errorf("%s holds %s", file, value)
 			}
 		}
 	}
-	requireText(t, f.start("admin", "secret", "set", "A", "--project", "shop", "typed").exits(2).stderr.String(), "standard input", "!typed")
+	requireText(t, f.start("admin", "secret", "set", "A", "--project", "shop", "typed").exits(2).stderr.String(),
+		"standard input", "!typed")
 	requireText(t, f.start("admin", "audit").exits(2).stderr.String(), "role member may not")
 }
 
@@ -202,7 +212,8 @@ func TestInterruptingARunStopsItsJobs(t *testing.T) {
 	client.exits(130)
 	noProcessWith(t, "sleep\x007001")
 	noProcessWith(t, "sleep\x007002")
-	requireText(t, f.start("attach", client.runID(), "--json").exits(130).fates(), "contained=canceled@one bare=canceled@one rare=canceled")
+	requireText(t, f.start("attach", client.runID(), "--json").exits(130).fates(),
+		"contained=canceled@one bare=canceled@one rare=canceled")
 
 	client = f.start("run", "contained").says("| inside")
 	f.ok("cancel", client.runID())
@@ -219,7 +230,8 @@ func TestAServerPullsAndPushesOnlyWhatAProjectMay(t *testing.T) {
 	defer stop()
 	private.push(t, "team/base:1")
 	f := newFleet(t, "--blobs", "oci://"+private.host+"/blobs")
-	f.server.write(".docker/config.json", fmt.Sprintf(`{"auths": {%q: {"username": %q, "password": %q}}}`, private.host, registryUser, registryPassword))
+	f.server.write(".docker/config.json",
+		fmt.Sprintf(`{"auths": {%q: {"username": %q, "password": %q}}}`, private.host, registryUser, registryPassword))
 	f.startAgent(newMachine(t), "one")
 	f.write("Dockerfile", "FROM "+private.host+"/team/base:1\nRUN echo layer > /mark\n")
 	f.pipeline(fmt.Sprintf(`  image: {build: {push: ['%s/team/app:1']}, concurrency: release, reuse: true}
@@ -232,7 +244,8 @@ func TestAServerPullsAndPushesOnlyWhatAProjectMay(t *testing.T) {
 	requireText(t, f.start("run").exits(0).stderr.String(), "the server is pulling", "use   | layer")
 	requireText(t, f.start("run", "--push").exits(2).stderr.String(), "may not push to")
 	f.admin("project", "set", "shop", "--push", private.host+"/team")
-	requireText(t, f.start("run", "--push", "-o", "../out").exits(0).stderr.String(), "image : cached", "pushed "+private.host+"/team/app:1@")
+	requireText(t, f.start("run", "--push", "-o", "../out").exits(0).stderr.String(), "image : cached",
+		"pushed "+private.host+"/team/app:1@")
 
 	f.server.write("keys.pem", f.admin("keys"))
 	requireText(t, f.server.ok("verify", private.host+"/team/app:1", "--key", "keys.pem"), "is genuine")

@@ -106,7 +106,8 @@ func (f *fleet) setSecret(name, value string, args ...string) {
 func (f *fleet) agentArgs(machine *site, name string, args ...string) []string {
 	file := filepath.Join(machine.dir, name+".token")
 	must(f.t, os.WriteFile(file, []byte("\ufeff"+f.admin("token", "create", "--pool", "default")+"\r\n"), 0o600))
-	return append([]string{"agent", "--server", f.url, "--token-file", file, "--name", name, "--min-free", "1MB"}, args...)
+	return append([]string{"agent", "--server", f.url, "--token-file", file, "--name", name, "--min-free", "1MB"},
+		args...)
 }
 
 func (f *fleet) startAgent(machine *site, name string, args ...string) *running {
@@ -134,7 +135,8 @@ func (r *running) runID() string {
 func (r *running) fates() string {
 	var fates []string
 	for _, job := range r.document().Jobs {
-		fates = append(fates, strings.TrimSuffix(fmt.Sprintf("%s=%s@%s", job.Name, fate(job.Status, job.Cached), job.Host), "@"))
+		fates = append(fates,
+			strings.TrimSuffix(fmt.Sprintf("%s=%s@%s", job.Name, fate(job.Status, job.Cached), job.Host), "@"))
 	}
 	return strings.Join(fates, " ")
 }

@@ -49,7 +49,8 @@ type hosted struct {
 
 func (h *hosted) git(args ...string) string {
 	h.t.Helper()
-	cmd := exec.Command("git", append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
+	cmd := exec.Command("git",
+		append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
 	cmd.Dir = h.project
 	cmd.Env = h.env
 	return strings.TrimSpace(launch(h.t, cmd).exits(0).stdout.String())
@@ -116,11 +117,18 @@ func TestFromAPushOnGiteaToAGovernedRelease(t *testing.T) {
 	h.git("init", "--initial-branch=main")
 	h.git("remote", "add", "origin", h.forge.Remote(h.maintainer, "maintainer/shop"))
 	h.git("submodule", "add", "../lib.git", "lib")
-	h.write("ingot.yml", fmt.Sprintf(shopPipeline, images.host, strings.Replace(cloud.URL, "127.0.0.1", "host.ingot.internal", 1)))
+	h.write("ingot.yml",
+		fmt.Sprintf(shopPipeline, images.host, strings.Replace(cloud.URL, "127.0.0.1", "host.ingot.internal", 1)))
 	h.git("add", "ingot.yml")
-	_, _, err := client.CreateBranchProtection("maintainer", "shop", gitea.CreateBranchProtectionOption{RuleName: "main", EnablePush: true})
+	_, _, err := client.CreateBranchProtection("maintainer", "shop", gitea.CreateBranchProtectionOption{
+		RuleName:   "main",
+		EnablePush: true,
+	})
 	must(t, err)
-	_, _, err = client.CreateTagProtection("maintainer", "shop", gitea.CreateTagProtectionOption{NamePattern: "v*", WhitelistUsernames: []string{"maintainer"}})
+	_, _, err = client.CreateTagProtection("maintainer", "shop", gitea.CreateTagProtectionOption{
+		NamePattern:        "v*",
+		WhitelistUsernames: []string{"maintainer"},
+	})
 	must(t, err)
 
 	token := h.forge.CreateToken(h.maintainer, "write:repository")
@@ -131,7 +139,8 @@ func TestFromAPushOnGiteaToAGovernedRelease(t *testing.T) {
 	h.server.write("policy.yml", "\ufeffversion: 1\r\nrules:\r\n  tested: jobs.test.status == \"passed\"\r\n  clean: '!run.source.dirty && subject.kind == \"artifact\"'\r\n")
 	h.admin("environment", "set", "production", "--project", "shop", "--tag", "v*", "--policy", "policy.yml")
 	h.admin("environment", "set", "production", "--project", "shop", "--approver", "token:releaser")
-	must(t, os.WriteFile(filepath.Join(h.dir, "releaser"), []byte(h.admin("token", "create", "--project", "shop", "--name", "releaser")), 0o600))
+	must(t, os.WriteFile(filepath.Join(h.dir, "releaser"),
+		[]byte(h.admin("token", "create", "--project", "shop", "--name", "releaser")), 0o600))
 	approve := func(run string) { h.ok("approve", run, "--token-file", filepath.Join(h.dir, "releaser")) }
 
 	// The token reads no other repository until an admin says so.
@@ -173,14 +182,17 @@ func TestFromAPushOnGiteaToAGovernedRelease(t *testing.T) {
 	approve(rollback.runID())
 	requireText(t, rollback.exits(0).fates(), "build=cached", "test=cached", "deploy=ran")
 	requireText(t, (<-deployed)[0], "one")
-	history := decode[struct{ Deployments []api.Deployment }](t, h.ok("deployments", "production", "--json")).Deployments
-	requireText(t, h.ok("deployments", "--digest", history[0].Cargo[0].Digest.String()), "v1 "+first[:8], "dist/shop", "!v2", "!refused")
+	history := decode[struct{ Deployments []api.Deployment }](t,
+		h.ok("deployments", "production", "--json")).Deployments
+	requireText(t, h.ok("deployments", "--digest", history[0].Cargo[0].Digest.String()), "v1 "+first[:8], "dist/shop",
+		"!v2", "!refused")
 	requireText(t, h.admin("audit"), "approve deployment", "stop job deploy", "rollback of")
 
 	h.takeAFork()
 	h.keepForksApart()
 	for _, secret := range []string{token, "the-key-of-production"} {
-		if path := fileWith(h.server.home(), secret); path != "" || strings.Contains(h.process.stderr.String(), secret) {
+		if path := fileWith(h.server.home(), secret); path != "" ||
+			strings.Contains(h.process.stderr.String(), secret) {
 			t.Errorf("the server's log, or %q, holds a secret", path)
 		}
 	}
@@ -190,7 +202,9 @@ func (h *hosted) takeAFork() {
 	t := h.t
 	client := h.maintainer.Client
 	stranger := h.forge.CreateUser("stranger")
-	_, err := client.AddCollaborator("maintainer", "shop", "stranger", gitea.AddCollaboratorOption{Permission: new(gitea.AccessModeRead)})
+	_, err := client.AddCollaborator("maintainer", "shop", "stranger", gitea.AddCollaboratorOption{
+		Permission: new(gitea.AccessModeRead),
+	})
 	must(t, err)
 	_, _, err = stranger.Client.CreateFork("maintainer", "shop", gitea.CreateForkOption{})
 	must(t, err)
@@ -200,7 +214,11 @@ func (h *hosted) takeAFork() {
 	h.git("add", "lib/name")
 	head := h.commit("forked")
 	h.git("push", h.forge.Remote(stranger, "stranger/shop"), "HEAD:refs/heads/change")
-	_, _, err = stranger.Client.CreatePullRequest("maintainer", "shop", gitea.CreatePullRequestOption{Head: "stranger:change", Base: "main", Title: "Change"})
+	_, _, err = stranger.Client.CreatePullRequest("maintainer", "shop", gitea.CreatePullRequestOption{
+		Head:  "stranger:change",
+		Base:  "main",
+		Title: "Change",
+	})
 	must(t, err)
 	run := h.status(head, "ingot/pull_request", gitea.StatusPending, "Waiting for a maintainer")
 	requireText(t, h.ok("runs"), "held", "#1 "+head[:8])
@@ -208,9 +226,11 @@ func (h *hosted) takeAFork() {
 	watching := h.start("attach", run, "--json").says("no pool serves the forks")
 	h.admin("pool", "set", "forks", "--scope", "fork")
 	machine := newMachine(t)
-	must(t, os.WriteFile(filepath.Join(machine.dir, "token"), []byte(h.admin("token", "create", "--pool", "forks")), 0o600))
+	must(t,
+		os.WriteFile(filepath.Join(machine.dir, "token"), []byte(h.admin("token", "create", "--pool", "forks")), 0o600))
 	machine.daemonize("agent", "--server", h.url, "--token-file", "token", "--name", "apart", "--min-free", "1MB")
-	requireText(t, watching.exits(0).says("the key has 0 letters").fates(), "build=ran@apart test=ran@apart deploy=skipped")
+	requireText(t, watching.exits(0).says("the key has 0 letters").fates(),
+		"build=ran@apart test=ran@apart deploy=skipped")
 	h.status(head, "ingot/pull_request", gitea.StatusSuccess, "Passed")
 }
 
@@ -223,6 +243,9 @@ func verifyIDToken(t *testing.T, issuer, token, subject string) {
 	requireText(t, verified.Subject, subject)
 	_, err = provider.Verifier(&oidc.Config{ClientID: "another"}).Verify(t.Context(), token)
 	requireText(t, fmt.Sprint(err), "expected audience")
-	_, err = provider.Verifier(&oidc.Config{ClientID: "cloud", Now: func() time.Time { return time.Now().Add(16 * time.Minute) }}).Verify(t.Context(), token)
+	_, err = provider.Verifier(&oidc.Config{
+		ClientID: "cloud",
+		Now:      func() time.Time { return time.Now().Add(16 * time.Minute) },
+	}).Verify(t.Context(), token)
 	requireText(t, fmt.Sprint(err), "token is expired")
 }

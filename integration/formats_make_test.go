@@ -45,7 +45,8 @@ func newStage(t *testing.T) stage {
 // machine runs commands in a folder of the stage, with another as its home, on a host called runner.
 func (s stage) machine(home, folder string, network ...string) *site {
 	m := &site{t: s.t, project: "/", env: append(baseEnv(s.t, stageDir), "INGOT_HOME="+filepath.Join(stageDir, home))}
-	m.prefix = append(append(network, s.enter...), program(s.t, "unshare"), "--uts", "sh", "-ec", `busybox hostname runner; cd "$0"; exec "$@"`, filepath.Join(stageDir, folder))
+	m.prefix = append(append(network, s.enter...), program(s.t, "unshare"), "--uts", "sh",
+		"-ec", `busybox hostname runner; cd "$0"; exec "$@"`, filepath.Join(stageDir, folder))
 	s.t.Cleanup(func() { m.start("daemon", "stop").wait() })
 	return m
 }
@@ -56,7 +57,8 @@ func (s stage) fleet(home string, agentArgs func(server *site) []string) (server
 	network.ip("link set lo up")
 	server = s.machine(home, "deploy", network.enter()...)
 	serving, url := server.startServer("--retention", century, "--credential-life", century)
-	args := append([]string{"agent", "--server", url, "--name", "builder", "--allow-host-jobs", "--min-free", "1MB"}, agentArgs(server)...)
+	args := append([]string{"agent", "--server", url, "--name", "builder", "--allow-host-jobs", "--min-free", "1MB"},
+		agentArgs(server)...)
 	agent := s.machine("agent", ".", network.enter()...).daemonize(args...).says("it is online")
 	server.env = append(server.env, "INGOT_SERVER="+url, "INGOT_PROJECT=shop")
 	return server, func() {
@@ -73,13 +75,17 @@ func TestMakeFormats(t *testing.T) {
 	}
 	target := filepath.Join(formatsDir, *newFormats+".tar.gz")
 	if _, err := os.Stat(target); err == nil {
-		t.Fatalf("%s exists. Once a version is released, its fixture must never change; before that, remove the file", target)
+		t.Fatalf("%s exists. Once a version is released, its fixture must never change; before that, remove the file",
+			target)
 	}
 	s := newStage(t)
 	s.makeHome()
 	s.makeServer()
 	// What is not a stored format goes, and so do BusyBox's layers, which no cached run reads.
-	for _, pattern := range []string{"*/daemon", "*/store/tmp", "*/store/leases", "agent/store", "agent/agents/*/agent.log", "server/store", "server/runs", "server/server/scratch", "server/server/reserve", "server/admin-token", "token"} {
+	for _, pattern := range []string{
+		"*/daemon", "*/store/tmp", "*/store/leases", "agent/store", "agent/agents/*/agent.log", "server/store",
+		"server/runs", "server/server/scratch", "server/server/reserve", "server/admin-token", "token",
+	} {
 		for _, path := range globbed(filepath.Join(s.project, pattern)) {
 			must(t, os.RemoveAll(path))
 		}
@@ -93,7 +99,8 @@ func TestMakeFormats(t *testing.T) {
 	if path := fileWith(s.project+"/", os.TempDir()+"/"+t.Name()); path != "" {
 		t.Fatalf("%s holds a path of this machine", path)
 	}
-	timeCommand(t, exec.Command("tar", "--create", "--gzip", "--sort=name", "--numeric-owner", "--file", target, "--directory", s.project, "."))
+	timeCommand(t, exec.Command("tar", "--create", "--gzip", "--sort=name", "--numeric-owner", "--file", target,
+		"--directory", s.project, "."))
 }
 
 func (s stage) makeHome() {
@@ -101,10 +108,11 @@ func (s stage) makeHome() {
 	defer stop()
 	registry.push(s.t, "small:1")
 	for name, content := range map[string]string{
-		"home/config.yml": "version: 1\nparallel: 2\ndisk-budget: 1GB\ntrust-keys: ../ci.pub\nevidence-retention: " + century + "\n",
-		"policy.yml":      "version: 1\nkeys: {ci: ci.pub}\nrules:\n  trusted: run.scope == \"trusted\"\n  tested: jobs.build.reports.tests.passed == 1\n",
-		"notes/readme":    "an image of one file\n",
-		"shop/main":       "one\n",
+		"home/config.yml": "version: 1\nparallel: 2\ndisk-budget: 1GB\ntrust-keys: ../ci.pub\nevidence-retention: " +
+			century + "\n",
+		"policy.yml":   "version: 1\nkeys: {ci: ci.pub}\nrules:\n  trusted: run.scope == \"trusted\"\n  tested: jobs.build.reports.tests.passed == 1\n",
+		"notes/readme": "an image of one file\n",
+		"shop/main":    "one\n",
 		"shop/ingot.yml": `version: 1
 name: shop
 defaults: {image: 'registry.example.com/small:1', network: none, platform: linux/` + runtime.GOARCH + `}
@@ -129,13 +137,19 @@ jobs:
 	m.ok("lock")
 	// The second run reuses the first, and follows it in the log.
 	for range 2 {
-		m.ok("run", "--locked", "--scope", "trusted", "--sign-key", "../ci.key", "--shared-cache", "../shared", "--evidence", "../evidence", "-o", "../out")
+		m.ok("run", "--locked", "--scope", "trusted", "--sign-key", "../ci.key", "--shared-cache", "../shared",
+			"--evidence", "../evidence", "-o", "../out")
 	}
 	m.ok("daemon", "stop")
 
 	key, err := signing.Read(filepath.Join(s.project, "ci.key"))
 	must(s.t, err)
-	signed, err := release.Release{Version: "v1.2.3", Platform: "linux/amd64", Digest: digest.FromString("program"), Size: 7}.Sign(key)
+	signed, err := release.Release{
+		Version:  "v1.2.3",
+		Platform: "linux/amd64",
+		Digest:   digest.FromString("program"),
+		Size:     7,
+	}.Sign(key)
 	must(s.t, err)
 	s.write("release.json", string(signed))
 }

@@ -36,7 +36,8 @@ func TestStoredFormatsStayReadable(t *testing.T) {
 			t.Run(version.Name()+" "+name, func(t *testing.T) {
 				s := newStage(t)
 				s.hasOlderKeys = version.Name() == "v1.tar.gz"
-				timeCommand(t, exec.Command("tar", "--extract", "--touch", "--file", filepath.Join(formatsDir, version.Name()), "--directory", s.project))
+				timeCommand(t, exec.Command("tar", "--extract", "--touch", "--file",
+					filepath.Join(formatsDir, version.Name()), "--directory", s.project))
 				open(s)
 			})
 		}
@@ -53,12 +54,14 @@ func (s stage) prints(m *site, want string, args ...string) {
 // isCached also holds the format of job keys, as no other key finds the results.
 func (s stage) isCached(m *site, args ...string) {
 	s.t.Helper()
-	run := m.start(append([]string{"run", "--locked", "--offline", "--json", "-o", "../again"}, args...)...).exits(0).says("| prepared")
+	run := m.start(append([]string{"run", "--locked", "--offline", "--json", "-o", "../again"}, args...)...).
+		exits(0).says("| prepared")
 	document := decode[soakDocument](s.t, run.stdout.String())
 	if got := run.fates(); strings.Count(got, "=cached") != 2 || document.Jobs[0].Outputs["version"] != "1.0" {
 		s.t.Errorf("the jobs are %s: %s", got, run.stdout.String())
 	}
-	if got := s.read("again/package/app.pkg") + s.read("again/build/tests.xml"); !strings.HasPrefix(got, "ONE\n<testsuite>") {
+	if got := s.read("again/package/app.pkg") + s.read("again/build/tests.xml"); !strings.HasPrefix(got,
+		"ONE\n<testsuite>") {
 		s.t.Errorf("the artifact and the report hold %q", got)
 	}
 }
@@ -128,7 +131,8 @@ func (s stage) openHome() {
 	}
 	records := globbed(filepath.Join(s.project, "home", "store", "records", "step.*"))
 	for _, record := range records {
-		if step := decode[cache.Step](s.t, contentOf(s.t, record)); step.Execution == "" || step.Result.Status != job.Passed || !store.Keep(step.Blobs()...) {
+		if step := decode[cache.Step](s.t, contentOf(s.t, record)); step.Execution == "" ||
+			step.Result.Status != job.Passed || !store.Keep(step.Blobs()...) {
 			s.t.Errorf("a step's record is %+v", step)
 		}
 	}
@@ -150,7 +154,8 @@ func (s stage) openSharedCache() {
 	} else {
 		s.isCached(m, "--shared-cache", "../shared")
 	}
-	s.prints(m, fmt.Sprint("entries  ", len(globbed(s.project+"/shared/entries/*"))), "cache", "--shared-cache", "../shared")
+	s.prints(m, fmt.Sprint("entries  ", len(globbed(s.project+"/shared/entries/*"))), "cache",
+		"--shared-cache", "../shared")
 }
 
 func (s stage) openEvidence() {

@@ -44,7 +44,9 @@ func TestAFullDiskElsewhereIsNamedAndKeepsTheEarlierFiles(t *testing.T) {
 		rmdir ../small/certs 2>/dev/null || true
 		diff -r ../before ../small`)
 	said := strings.Split(strings.TrimSpace(run.stdout.String()), "\n")
-	for i, place := range []string{"small/out", "small/trace", "small/evidence", "small/key", "small/certs", "standard output"} {
+	for i, place := range []string{
+		"small/out", "small/trace", "small/evidence", "small/key", "small/certs", "standard output",
+	} {
 		if i >= len(said) || !strings.Contains(said[i], place) || strings.Contains(said[i], s.home()) {
 			t.Fatalf("message %d does not blame %s:\n%s", i, place, run.stdout.String())
 		}

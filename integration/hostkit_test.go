@@ -65,8 +65,11 @@ func startStock(t testing.TB, bridge bool, args ...string) (address string, proc
 		must(t, os.RemoveAll(dir))
 	})
 	config := filepath.Join(dir, "buildkitd.toml")
-	must(t, os.WriteFile(config, fmt.Appendf(nil, "[worker.oci]\ndefaultCgroupParent = %q\ncniBinaryPath = %q\n[worker.containerd]\nenabled = false\n", cgroup, cniPlugins), 0o600))
-	args = append([]string{buildkitd(t), "--config", config, "--root", filepath.Join(dir, "root"), "--addr", address}, args...)
+	must(t, os.WriteFile(config, fmt.Appendf(nil,
+		"[worker.oci]\ndefaultCgroupParent = %q\ncniBinaryPath = %q\n[worker.containerd]\nenabled = false\n", cgroup,
+		cniPlugins), 0o600))
+	args = append([]string{buildkitd(t), "--config", config, "--root", filepath.Join(dir, "root"), "--addr", address},
+		args...)
 	if !bridge {
 		return address, isolated(t, 0, append(args, "--oci-worker-net", "host")...).says("running server on")
 	}
@@ -74,7 +77,8 @@ func startStock(t testing.TB, bridge bool, args ...string) (address string, proc
 	program(t, cniPlugins+"/bridge")
 	// The plugins keep their leases there.
 	args = append([]string{"sh", "-ec", `mount -n -t tmpfs tmpfs /var/lib; exec "$@"`, "sh"}, args...)
-	return address, isolated(t, syscall.CLONE_NEWNET, append(args, "--oci-worker-net", "bridge")...).says("running server on")
+	return address, isolated(t, syscall.CLONE_NEWNET, append(args, "--oci-worker-net", "bridge")...).
+		says("running server on")
 }
 
 // freeAddress is for a program that cannot be given port 0. On an address of its own, no other test takes its port.
@@ -131,7 +135,8 @@ func (s *site) allowSSH(client *site) {
 	host, port, _ := net.SplitHostPort(address)
 	for name, content := range map[string]string{
 		"sshd_config": fmt.Sprintf("ListenAddress %s\nHostKey %[2]s/host\nAuthorizedKeysFile %[2]s/user.pub\nStrictModes no\nUsePAM no\nPidFile none\n"+
-			"ForceCommand PATH=%s:/usr/sbin:/usr/bin:/bin INGOT_HOME=%s sh -c \"$SSH_ORIGINAL_COMMAND\"\n", address, dir, filepath.Dir(binary(s.t)), s.home()),
+			"ForceCommand PATH=%s:/usr/sbin:/usr/bin:/bin INGOT_HOME=%s sh -c \"$SSH_ORIGINAL_COMMAND\"\n", address,
+			dir, filepath.Dir(binary(s.t)), s.home()),
 		"ssh_config":  fmt.Sprintf("Host builder\nHostName %s\nPort %s\nHostKeyAlias builder\nIdentityFile %[3]s/user\nIdentitiesOnly yes\nUserKnownHostsFile %[3]s/known_hosts\n", host, port, dir),
 		"known_hosts": "builder " + contentOf(s.t, filepath.Join(dir, "host.pub")),
 		// The machine's own root may be locked.
@@ -140,7 +145,8 @@ func (s *site) allowSSH(client *site) {
 	} {
 		must(s.t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	isolated(s.t, 0, "sh", "-ec", `mkdir /run/sshd; mount -n --bind "$1/passwd" /etc/passwd; mount -n --bind "$1/shadow" /etc/shadow; exec "$0" -D -e -f "$1/sshd_config"`, sshd, dir).says("listening on")
+	isolated(s.t, 0, "sh", "-ec",
+		`mkdir /run/sshd; mount -n --bind "$1/passwd" /etc/passwd; mount -n --bind "$1/shadow" /etc/shadow; exec "$0" -D -e -f "$1/sshd_config"`, sshd, dir).says("listening on")
 	client.addProgram("ssh", fmt.Sprintf(`exec %s -F %s/ssh_config "$@"`, ssh, dir))
 }
 

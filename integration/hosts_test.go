@@ -60,7 +60,8 @@ func TestOnePipelineOnEveryKindOfHost(t *testing.T) {
 		"stock over TLS": func(s *site) []string {
 			host, client := s.makeCerts("127.0.5.2")
 			address := "tcp://" + freeAddress(s.t, "127.0.5.2")
-			startStock(s.t, false, "--addr", address, "--tlscacert", host+"/ca.pem", "--tlscert", host+"/cert.pem", "--tlskey", host+"/key.pem")
+			startStock(s.t, false, "--addr", address, "--tlscacert", host+"/ca.pem", "--tlscert", host+"/cert.pem",
+				"--tlskey", host+"/key.pem")
 			s.start("run", "--host", address, "--tls", client).exits(2).says("lacks a bridge network, for services")
 			return []string{"--host", address, "--tls", client, "use"}
 		},
@@ -82,7 +83,8 @@ func TestOnePipelineOnEveryKindOfHost(t *testing.T) {
 				unavailable(s.t, "Docker: "+err.Error())
 			}
 			s.runTool("sh", "-ec", `"$0" "$@"; tar -C "$1" -c . | docker import --change 'ENTRYPOINT ["/bin/buildkitd"]' - moby/buildkit:v0.35.1`,
-				absolute(s.t, "../scripts/buildkit-image"), filepath.Join(s.dir, "image"), buildkitd(s.t), buildctl(s.t))
+				absolute(s.t, "../scripts/buildkit-image"), filepath.Join(s.dir, "image"), buildkitd(s.t),
+				buildctl(s.t))
 			s.start("hosts", "--host", "docker://").exits(0).says("starting moby/buildkit")
 			s.runTool("docker", "stop", "--time", "1", "ingot-buildkit-v0.35.1")
 			return []string{"--host", "docker://"}
@@ -95,7 +97,8 @@ func TestOnePipelineOnEveryKindOfHost(t *testing.T) {
 			args := append([]string{"run", "--json"}, start(s)...)
 			got := decode[runDocument](t, s.ok(args...))
 			for i, job := range got.Jobs {
-				if want := want.Jobs[i]; job.Key != want.Key || !reflect.DeepEqual(job.Artifacts, want.Artifacts) || job.Host != args[3] {
+				if want := want.Jobs[i]; job.Key != want.Key ||
+					!reflect.DeepEqual(job.Artifacts, want.Artifacts) || job.Host != args[3] {
 					t.Errorf("the job is\n%+v, but here\n%+v", job, want)
 				}
 			}
@@ -165,13 +168,15 @@ func TestThreeHostsShareARunAndOneDies(t *testing.T) {
 		host := newSite(t)
 		own := newNetns(t)
 		ip := fmt.Sprintf("10.9.%d.2", i)
-		center.ip("link add "+name+" type veth peer name eth0 netns "+own.pid, fmt.Sprintf("addr add 10.9.%d.1/24 dev %s", i, name), "link set "+name+" up")
+		center.ip("link add "+name+" type veth peer name eth0 netns "+own.pid,
+			fmt.Sprintf("addr add 10.9.%d.1/24 dev %s", i, name), "link set "+name+" up")
 		own.ip("addr add "+ip+"/24 dev eth0", "link set eth0 up")
 		hostCerts, clientCerts := s.makeCerts(ip)
 		host.prefix = own.enter()
 		daemons[name] = host
 		address, _ := host.serve(ip+":7443", hostCerts)
-		config += fmt.Sprintf("  - {name: %s, address: %q, tls: %q, slots: 1, capabilities: %s}\n", name, address, clientCerts, []string{"internal", "gpu", "gpu"}[i])
+		config += fmt.Sprintf("  - {name: %s, address: %q, tls: %q, slots: 1, capabilities: %s}\n", name, address,
+			clientCerts, []string{"internal", "gpu", "gpu"}[i])
 	}
 	s.configure(config)
 	s.pipeline(`  fetch: {runs-on: internal, inputs: [], run: echo payload > in, artifacts: in}
@@ -190,7 +195,8 @@ func TestThreeHostsShareARunAndOneDies(t *testing.T) {
 	}
 	s.write("size", "1")
 	first := hostsOf("report")
-	if got := slices.Sorted(slices.Values(first)); !slices.Equal(got, []string{"gpu1", "gpu2", "plain", "plain"}) || first[0] != "plain" {
+	if got := slices.Sorted(slices.Values(first)); !slices.Equal(got, []string{"gpu1", "gpu2", "plain", "plain"}) ||
+		first[0] != "plain" {
 		t.Fatalf("the hosts are %v", first)
 	}
 	requireText(t, s.ok("logs", "report"), "payload\npayload\n")
@@ -209,9 +215,11 @@ func TestThreeHostsShareARunAndOneDies(t *testing.T) {
 
 	// A host that goes silent is noticed too.
 	s.configure(config + "  - {address: local, capabilities: gpu}\nhost-timeout: 2s\n")
-	run = s.start("run", "deploy", "--json", "--host", "gpu1,gpu2,local", "-j", "1").says("going on without gpu1").says("| deploying")
+	run = s.start("run", "deploy", "--json", "--host", "gpu1,gpu2,local", "-j", "1").
+		says("going on without gpu1").says("| deploying")
 	center.ip("link set gpu2 down")
-	if job := run.exits(3).says("is not run again").document().Jobs[0]; job.Status != "lost" || strings.Count(run.stderr.String(), "| deploying") != 1 {
+	if job := run.exits(3).says("is not run again").document().Jobs[0]; job.Status != "lost" ||
+		strings.Count(run.stderr.String(), "| deploying") != 1 {
 		t.Errorf("the job is %+v:\n%s", job, run.stderr.String())
 	}
 }

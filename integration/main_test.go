@@ -60,7 +60,8 @@ const otherVersion = "v999.0.0-other"
 
 var (
 	binary      = fixture("bin/ingot", "go", "build", "-o", "$OUT", "./cmd/ingot")
-	otherBinary = fixture("other/ingot", "go", "build", "-ldflags", "-X github.com/ingot-ci/ingot/internal/system/version.release="+otherVersion, "-o", "$OUT", "./cmd/ingot")
+	otherBinary = fixture("other/ingot", "go", "build", "-ldflags",
+		"-X github.com/ingot-ci/ingot/internal/system/version.release="+otherVersion, "-o", "$OUT", "./cmd/ingot")
 	// smallRoot has BusyBox alone, and toolsRoot also bash, make and git.
 	smallRoot = fixture("small", "scripts/rootfs", "$OUT")
 	toolsRoot = fixture("tools", "scripts/rootfs", "$OUT", "bash", "make", "git")
@@ -110,6 +111,7 @@ func baseEnv(t testing.TB, dir string) []string {
 		"HOME=" + dir,
 		"INGOT_HOME=" + filepath.Join(dir, ".home"),
 		"GIT_CONFIG_NOSYSTEM=1",
-		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.com", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.com",
+		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.com", "GIT_COMMITTER_NAME=test",
+		"GIT_COMMITTER_EMAIL=test@example.com",
 	}
 }

@@ -21,7 +21,9 @@ import (
 func TestHostLoopbackNeedsASetting(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "the host\n") }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "the host\n")
+	}))
 	defer server.Close()
 	s.pipeline(fmt.Sprintf(`  probe:
     reuse: false
@@ -45,7 +47,8 @@ func TestABuildDownloadsFromLoopbackOnlyWithTheHostsLeave(t *testing.T) {
 	defer server.Close()
 	s.pipeline("  image: {build: {}}\n")
 	add := func(host string, args ...string) *running {
-		s.write("Dockerfile", fmt.Sprintf("FROM scratch\nADD http://%s:%d/moved /\n", host, server.Listener.Addr().(*net.TCPAddr).Port))
+		s.write("Dockerfile",
+			fmt.Sprintf("FROM scratch\nADD http://%s:%d/moved /\n", host, server.Listener.Addr().(*net.TCPAddr).Port))
 		return s.start(append([]string{"run"}, args...)...)
 	}
 	add("127.0.0.1").exits(1).says("denied by policy")
@@ -63,13 +66,16 @@ func TestABuildDownloadsFromLoopbackOnlyWithTheHostsLeave(t *testing.T) {
 func TestStepsAndBuildsKeepTheHostsProxy(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprintln(w, "proxied", r.URL) }))
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprintln(w, "proxied", r.URL)
+	}))
 	defer proxy.Close()
 	s.write("Dockerfile", "FROM small:1\nRUN wget -qO- http://build.invalid/\n")
 	s.pipeline("  step: {downloads: step.invalid, run: 'wget -qO- http://step.invalid/; echo $HTTP_PROXY'}\n  image: {build: {}}\n")
 	plain := s.env
 	s.env = append(s.env, "http_proxy=http://user:proxy-password@"+proxy.Listener.Addr().String())
-	s.start("run").exits(0).says("proxied http://step.invalid/").says("proxied http://build.invalid/").says("http://user:***@host.ingot.internal:")
+	s.start("run").exits(0).says("proxied http://step.invalid/").
+		says("proxied http://build.invalid/").says("http://user:***@host.ingot.internal:")
 	if path := fileWith(s.home(), "proxy-password"); path != "" {
 		t.Errorf("%s holds the proxy's password", path)
 	}
@@ -117,14 +123,18 @@ func TestStepsReachTheOutside(t *testing.T) {
 		busybox httpd -p 198.51.100.7:8080
 		trap 'ingot daemon stop' EXIT
 		ingot run`}
-	launch(t, cmd).exits(0).says("| from outside").says("| cut off").says("| nameserver " + jobnet.Gateway.String()).says("| search corp.test")
+	launch(t, cmd).exits(0).says("| from outside").
+		says("| cut off").says("| nameserver " + jobnet.Gateway.String()).says("| search corp.test")
 }
 
 func TestSSHAgentIsForwarded(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	keys := agent.NewKeyring()
-	must(t, keys.Add(agent.AddedKey{PrivateKey: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), Comment: "the-callers-key"}))
+	must(t, keys.Add(agent.AddedKey{
+		PrivateKey: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)),
+		Comment:    "the-callers-key",
+	}))
 	dir, err := os.MkdirTemp(shared, "")
 	must(t, err)
 	listener, err := net.Listen("unix", filepath.Join(dir, "agent"))

@@ -50,7 +50,8 @@ func newSnippetSite(t *testing.T, peer, snippet, file string, replacements ...st
 	s.peer, err = installed(peer)
 	must(t, err)
 	must(t, s.startDocker())
-	s.runTool("sh", "-ec", `tar --owner 0 --group 0 -c -C "$0" . -C "$1" bin/ingot | docker import - "$2"`, runnerRoot(t), filepath.Dir(filepath.Dir(binary(t))), runnerImage)
+	s.runTool("sh", "-ec", `tar --owner 0 --group 0 -c -C "$0" . -C "$1" bin/ingot | docker import - "$2"`,
+		runnerRoot(t), filepath.Dir(filepath.Dir(binary(t))), runnerImage)
 
 	text, err := os.ReadFile(filepath.Join("../examples/ci", snippet))
 	must(t, err)
@@ -74,7 +75,8 @@ func (s *snippetSite) volumes() []string {
 // propose commits an edit on a branch, and returns the commits before and after.
 func (s *snippetSite) propose() (base, head string) {
 	s.write("page", "two")
-	commits := strings.Fields(s.runTool("sh", "-ec", "git checkout -qb topic; git commit -qam Edit; git rev-parse HEAD~ HEAD"))
+	commits := strings.Fields(s.runTool("sh",
+		"-ec", "git checkout -qb topic; git commit -qam Edit; git rev-parse HEAD~ HEAD"))
 	return commits[0], commits[1]
 }
 
@@ -100,7 +102,8 @@ func (s *snippetSite) runPeer(code int, args []string, scopes string, patterns .
 }
 
 func TestSnippetUnderAct(t *testing.T) {
-	s := newSnippetSite(t, "act", "github.yml", ".github/workflows/ingot.yml", "ubuntu-24.04", "bench", "example.com/ingot_amd64.deb", "invalid")
+	s := newSnippetSite(t, "act", "github.yml", ".github/workflows/ingot.yml", "ubuntu-24.04", "bench",
+		"example.com/ingot_amd64.deb", "invalid")
 	s.env = append(s.env, "ACT_DISABLE_VERSION_CHECK=1")
 	key, err := os.ReadFile(s.key + ".key")
 	must(t, err)
@@ -109,23 +112,28 @@ func TestSnippetUnderAct(t *testing.T) {
 		must(t, os.WriteFile(file, []byte(payload), 0o644))
 		// Even a pull request gets the key here, which must not make it trusted.
 		return []string{
-			event, "--eventpath", file, "--platform", "bench=" + runnerImage, "--secret", "INGOT_SIGN_KEY=" + string(key), "--env", "INGOT_HOME=/state",
+			event, "--eventpath", file, "--platform", "bench=" + runnerImage, "--secret",
+			"INGOT_SIGN_KEY=" + string(key), "--env", "INGOT_HOME=/state",
 			"--container-options", "--privileged -v " + strings.Join(s.volumes(), " -v "),
-			"--pull=false", "--action-offline-mode", "--no-cache-server", "--network", "host", "--container-daemon-socket", "-",
+			"--pull=false", "--action-offline-mode", "--no-cache-server", "--network", "host",
+			"--container-daemon-socket", "-",
 		}
 	}
 	s.runPeer(0, act("push", `{"ref": "refs/heads/main"}`), "trusted",
-		`run=push/main/0/true/true/true`, `::group::unit`, `Ingot: passed`, `unit \| ## \[add-mask]shop`, `!⚙ +::(set-output|add-mask)`)
+		`run=push/main/0/true/true/true`, `::group::unit`, `Ingot: passed`, `unit \| ## \[add-mask]shop`,
+		`!⚙ +::(set-output|add-mask)`)
 
 	base, head := s.propose()
 	pull := fmt.Sprintf(`{"number": 7, "pull_request": {"number": 7, "head": {"ref": "topic", "sha": %q, "repo": {"full_name": "stranger/shop"}},
 		"base": {"ref": "main", "sha": %q, "repo": {"full_name": "team/shop"}}}}`, head, base)
 	s.runPeer(1, act("pull_request", pull), "trusted",
-		`run=pull_request//7/false/true/false`, `the scope is fork and not trusted`, `unit : cached`, `❗ +::error file=ingot.yml,line=13,`)
+		`run=pull_request//7/false/true/false`, `the scope is fork and not trusted`, `unit : cached`,
+		`❗ +::error file=ingot.yml,line=13,`)
 }
 
 func TestSnippetUnderGitLabCILocal(t *testing.T) {
-	s := newSnippetSite(t, "gitlab-ci-local", "gitlab.yml", ".gitlab-ci.yml", "registry.example.com/team/ingot", runnerImage)
+	s := newSnippetSite(t, "gitlab-ci-local", "gitlab.yml", ".gitlab-ci.yml", "registry.example.com/team/ingot",
+		runnerImage)
 	local := func(variables ...string) []string {
 		args := []string{"--helper-image", runnerImage, "--privileged"}
 		for _, volume := range s.volumes() {
@@ -137,11 +145,13 @@ func TestSnippetUnderGitLabCILocal(t *testing.T) {
 		return args
 	}
 	const report = ".gitlab-ci-local/artifacts/ingot/ingot-junit/unit/report.xml"
-	s.runPeer(0, local(), "trusted", `run=push/main/0/true/true/true`, `section_start:\d+:ingot_`, `!section_start:1:mine`)
+	s.runPeer(0, local(), "trusted", `run=push/main/0/true/true/true`, `section_start:\d+:ingot_`,
+		`!section_start:1:mine`)
 	s.runTool("rm", report)
 
 	base, _ := s.propose()
-	s.runPeer(1, local("CI_PIPELINE_SOURCE=merge_request_event", "CI_MERGE_REQUEST_IID=7", "CI_MERGE_REQUEST_DIFF_BASE_SHA="+base,
+	s.runPeer(1, local("CI_PIPELINE_SOURCE=merge_request_event", "CI_MERGE_REQUEST_IID=7",
+		"CI_MERGE_REQUEST_DIFF_BASE_SHA="+base,
 		"CI_MERGE_REQUEST_PROJECT_ID=1", "CI_MERGE_REQUEST_SOURCE_PROJECT_ID=1"), "trusted",
 		`run=pull_request//7/false/true/false`, `the scope is branch and not trusted`, `unit : cached`)
 	if got := s.read(report); got != s.read("unit.xml") {

@@ -20,11 +20,14 @@ func TestARunOnAServerReportsToTheOuterSystem(t *testing.T) {
     run: echo "on $BRANCH"; exit 1
 `)
 	summary := filepath.Join(f.dir, "summary.md")
-	f.env = append(f.env, "GITHUB_ACTIONS=true", "GITHUB_WORKSPACE="+f.project, "GITHUB_STEP_SUMMARY="+summary, "GITHUB_EVENT_NAME=push", "GITHUB_REF=refs/heads/topic")
+	f.env = append(f.env, "GITHUB_ACTIONS=true", "GITHUB_WORKSPACE="+f.project, "GITHUB_STEP_SUMMARY="+summary,
+		"GITHUB_EVENT_NAME=push", "GITHUB_REF=refs/heads/topic")
 	for _, fates := range []string{"good=ran", "good=cached"} {
 		f.env = append(f.env, "GITHUB_RUN_ID="+fates)
 		ran := f.start("run", "--json").exits(1)
-		for _, want := range []string{"\n::group::good\n", "| ## [error]\n", "\n::error file=ingot.yml,line=10,", "%0Aon topic\n"} {
+		for _, want := range []string{
+			"\n::group::good\n", "| ## [error]\n", "\n::error file=ingot.yml,line=10,", "%0Aon topic\n",
+		} {
 			if !strings.Contains(ran.stderr.String(), want) {
 				t.Errorf("the log lacks %q:\n%s", want, ran.stderr.String())
 			}

@@ -68,7 +68,8 @@ func TestARevertIsDeployed(t *testing.T) {
 	outside := &requestLog{}
 	url := s.serveOutside(outside)
 	s.pipeline(`  build: {run: "mkdir dist; cp version dist", artifacts: dist}
-  deploy: {needs: build, steps: [echo prepare, {name: upload, run: 'wget -qO- ` + url + `/$(cat dist/version)'}, echo after]}
+  deploy: {needs: build, steps: [echo prepare, {name: upload, run: 'wget -qO- ` +
+		url + `/$(cat dist/version)'}, echo after]}
 `)
 	for _, version := range []string{"A", "B"} {
 		s.write("version", version)
@@ -81,7 +82,11 @@ func TestARevertIsDeployed(t *testing.T) {
 	if steps := run.document().Jobs[1].Steps; !steps[0].Cached || steps[1].Cached || steps[2].Cached {
 		t.Errorf("the steps are %v, want only the first reused", steps)
 	}
-	for where, text := range map[string]string{"the summary": run.stderr.String(), "why": s.ok("why", "deploy"), "plan": s.ok("plan")} {
+	for where, text := range map[string]string{
+		"the summary": run.stderr.String(),
+		"why":         s.ok("why", "deploy"),
+		"plan":        s.ok("plan"),
+	} {
 		if !strings.Contains(text, `step "upload" connected to host.ingot.internal`) {
 			t.Errorf("%s names no host:\n%s", where, text)
 		}
@@ -107,7 +112,8 @@ jobs:
 `, "URL", s.serveOutside(outside)))
 	s.ok("run")
 	outside.expect(t, "/by-default", "/by-job", "/by-step", "/install", "/listed", "/unlisted")
-	s.runs("by-default=ran by-job=cached by-step=cached install=cached listed=cached unlisted=ran").says("`downloads: [other.test, host.ingot.internal]`")
+	s.runs("by-default=ran by-job=cached by-step=cached install=cached listed=cached unlisted=ran").
+		says("`downloads: [other.test, host.ingot.internal]`")
 	outside.expect(t, "/by-default", "/unlisted")
 
 	s.configure("downloads: [host.ingot.internal]\n")

@@ -56,7 +56,8 @@ func TestOverlappingRunsExecuteEachStepOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	g := newGate(s)
-	jobs := "  long:\n    downloads: host.ingot.internal\n    caches: {count: /count}\n    steps:\n      - " + g.command() + "\n"
+	jobs := "  long:\n    downloads: host.ingot.internal\n    caches: {count: /count}\n    steps:\n      - " +
+		g.command() + "\n"
 	for i := 2; i <= 40; i++ {
 		jobs += fmt.Sprintf("      - mkdir /count/%d; echo step %d\n", i, i)
 	}
@@ -93,7 +94,8 @@ func TestOverlappingRunsOfOtherSourceDoNotShareOutputs(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	g := newGate(s)
-	s.pipeline("  build:\n    caches: {out: /out}\n    run: cp input /out/; " + g.command() + "; echo built $(cat /out/input)\n")
+	s.pipeline("  build:\n    caches: {out: /out}\n    run: cp input /out/; " +
+		g.command() + "; echo built $(cat /out/input)\n")
 	s.write("input", "first")
 	first := s.start("run")
 	g.awaitArrivals(t, 1)
@@ -109,7 +111,8 @@ func TestEditDuringARunDoesNotReachIt(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	g := newGate(s)
-	s.pipeline("  early: {inputs: [], run: '" + g.command() + "'}\n  late: {needs: early, run: echo saw $(cat input)}\n")
+	s.pipeline("  early: {inputs: [], run: '" +
+		g.command() + "'}\n  late: {needs: early, run: echo saw $(cat input)}\n")
 	s.write("input", "before")
 	run := s.start("run")
 	g.awaitArrivals(t, 1)
@@ -179,7 +182,8 @@ func TestAStockDaemonThatMeasuresAMountKeepsItForTheRun(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	address, _ := startStock(t, false)
-	s.pipeline("  use:\n    caches: {c: /c}\n    steps:\n      - run: cd /c; seq 10000 | xargs touch\n" + strings.Repeat("      - run: test -e /c/1\n", 6))
+	s.pipeline("  use:\n    caches: {c: /c}\n    steps:\n      - run: cd /c; seq 10000 | xargs touch\n" +
+		strings.Repeat("      - run: test -e /c/1\n", 6))
 	launch(t, exec.Command("sh", "-c", `while "$0" --addr "$1" du >/dev/null; do :; done`, buildctl(t), address))
 	s.ok("run", "--host", address)
 }

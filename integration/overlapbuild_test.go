@@ -36,17 +36,25 @@ func (s *site) stallLookup(ref string) (die func()) {
 	t := s.t
 	conn, err := (&net.Dialer{}).DialContext(t.Context(), "unix", filepath.Join(s.home(), "daemon", "ingot.sock"))
 	must(t, err)
-	client, err := buildkit.New(t.Context(), "", buildkit.WithContextDialer(func(context.Context, string) (net.Conn, error) { return conn, nil }))
+	client, err := buildkit.New(t.Context(), "",
+		buildkit.WithContextDialer(func(context.Context, string) (net.Conn, error) { return conn, nil }))
 	must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	store := stalledStore{asked: make(chan struct{})}
 	platform := platforms.Normalize(platforms.DefaultSpec())
 	ended := make(chan error, 1)
 	go func() {
-		_, err := client.Build(t.Context(), buildkit.SolveOpt{OCIStores: map[string]content.Store{"stalled": store}}, "", func(ctx context.Context, c gateway.Client) (*gateway.Result, error) {
-			_, _, _, err := c.ResolveImageConfig(ctx, ref, sourceresolver.Opt{OCILayoutOpt: &sourceresolver.ResolveOCILayoutOpt{
-				Platform: &platform, Store: sourceresolver.ResolveImageConfigOptStore{SessionID: c.BuildOpts().SessionID, StoreID: "stalled"},
-			}})
+		_, err := client.Build(t.Context(), buildkit.SolveOpt{
+			OCIStores: map[string]content.Store{"stalled": store},
+		}, "", func(ctx context.Context, c gateway.Client) (*gateway.Result, error) {
+			_, _, _, err := c.ResolveImageConfig(ctx, ref,
+				sourceresolver.Opt{OCILayoutOpt: &sourceresolver.ResolveOCILayoutOpt{
+					Platform: &platform,
+					Store: sourceresolver.ResolveImageConfigOptStore{
+						SessionID: c.BuildOpts().SessionID,
+						StoreID:   "stalled",
+					},
+				}})
 			return nil, err
 		}, nil)
 		ended <- err
@@ -67,7 +75,8 @@ func TestABuildOutlastsARunThatDiesWhileLoadingItsBase(t *testing.T) {
 		s.ok("run")
 		s.write("Dockerfile", "FROM small:1\nRUN echo built\n")
 		s.pipeline("  image: " + job + "\n")
-		die := s.stallLookup("docker.io/library/small:1@" + strings.TrimSpace(s.ok("image", "import", "small:1", smallRoot(t))))
+		die := s.stallLookup("docker.io/library/small:1@" +
+			strings.TrimSpace(s.ok("image", "import", "small:1", smallRoot(t))))
 		run := s.start("run").says("> build Dockerfile")
 		// Nothing shows when the build has joined the lookup. If it is later than this, it passes undisturbed.
 		time.Sleep(time.Second)

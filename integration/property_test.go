@@ -89,7 +89,9 @@ func (e *editor) edit() string {
 	must(e.t, os.MkdirAll(filepath.Dir(path), 0o755))
 	// Few contents of one size, so that states recur and only content tells them apart.
 	content := pick(e.random, []string{"1\n", "2\n", "3\n"})
-	kind := pick(e.random, []string{"write", "write", "write", "remove", "chmod", "link", "folder", "swap", "knob", "knob", "knob", "prune"})
+	kind := pick(e.random, []string{
+		"write", "write", "write", "remove", "chmod", "link", "folder", "swap", "knob", "knob", "knob", "prune",
+	})
 	switch kind {
 	case "write":
 		must(e.t, os.RemoveAll(path))
@@ -159,7 +161,8 @@ func TestCachedResultsEqualFreshOnes(t *testing.T) {
 				}
 				wanted := decode[runDocument](t, fresh.ok("run", "--json", "--no-cache", "-C", e.project))
 				for i, job := range cached.Jobs {
-					if want := wanted.Jobs[i]; job.Key != want.Key || !reflect.DeepEqual(job.Artifacts, want.Artifacts) {
+					if want := wanted.Jobs[i]; job.Key != want.Key ||
+						!reflect.DeepEqual(job.Artifacts, want.Artifacts) {
 						t.Fatalf("after %q, the job is\n%+v, but afresh\n%+v", edits, job, want)
 					}
 					if !job.Cached && job.Steps[0].Cached {
@@ -171,13 +174,15 @@ func TestCachedResultsEqualFreshOnes(t *testing.T) {
 					t.Fatalf("after %q, the logs are\n%s\nbut afresh\n%s", edits, got, want)
 				}
 				for _, name := range lineagesOf(e.site) {
-					if record, _ := os.ReadFile(name); decode[struct{ Spent int }](t, cmp.Or(string(record), "{}")).Spent > 0 {
+					if record, _ := os.ReadFile(name); decode[struct{ Spent int }](t,
+						cmp.Or(string(record), "{}")).Spent > 0 {
 						fates["patched"]++
 					}
 				}
 				edits = append(edits, e.edit())
 			}
-			if fates["cached"] == 0 || fates["partly cached"] == 0 || fates["patched"] == 0 || fates["ran"] <= len(choices)/2 {
+			if fates["cached"] == 0 ||
+				fates["partly cached"] == 0 || fates["patched"] == 0 || fates["ran"] <= len(choices)/2 {
 				t.Errorf("the edits do not exercise both levels of the cache, and patches: %v", fates)
 			}
 		})

@@ -265,7 +265,8 @@ func takeKnownTypes(w http.ResponseWriter, request *http.Request, registry http.
 	_ = json.Unmarshal(data, &manifest)
 	for _, mediaType := range []string{manifest.ArtifactType, manifest.Config.MediaType} {
 		if !slices.Contains([]string{"", ocispec.MediaTypeImageConfig, string(types.DockerConfigJSON)}, mediaType) {
-			refuseWith(w, http.StatusBadRequest, "MANIFEST_INVALID", "manifest invalid", "unknown media type: "+mediaType)
+			refuseWith(w, http.StatusBadRequest, "MANIFEST_INVALID", "manifest invalid",
+				"unknown media type: "+mediaType)
 			return
 		}
 	}
@@ -286,7 +287,8 @@ func TestARegistryThatTakesOnlyKnownTypes(t *testing.T) {
 	t.Parallel()
 	host, r := startFront(t, takeKnownTypes)
 	address := "oci://" + host + "/cache"
-	requireText(t, runner(t, address, "a").fates("ran:ran ran"), "uploaded 2 results, 1 step, 1 cache mount", "!warning")
+	requireText(t, runner(t, address, "a").fates("ran:ran ran"), "uploaded 2 results, 1 step, 1 cache mount",
+		"!warning")
 	requireText(t, runner(t, address, "b").fates("cached:ran ran"), "warm with a", "!warning")
 
 	s := newSigner(t)
@@ -393,7 +395,11 @@ func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 	// The first release made a blob the configuration of its own holder.
 	client := distribution.Anonymous()
 	old := describe("old")
-	holder := ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest, Config: old, Layers: []ocispec.Descriptor{old}}
+	holder := ocispec.Manifest{
+		MediaType: ocispec.MediaTypeImageManifest,
+		Config:    old,
+		Layers:    []ocispec.Descriptor{old},
+	}
 	holder.SchemaVersion = 2
 	data, err := json.Marshal(holder)
 	must(t, err)

@@ -27,7 +27,8 @@ import (
 
 const registryUser, registryPassword = "tester", "registry-password"
 
-var smallTar = fixture("small.tar", "sh", "-c", `scripts/rootfs "$0.d" && tar -C "$0.d" --owner 0 --group 0 -cf "$0" .`, "$OUT")
+var smallTar = fixture("small.tar", "sh", "-c", `scripts/rootfs "$0.d" && tar -C "$0.d" --owner 0 --group 0 -cf "$0" .`,
+	"$OUT")
 
 // registry is a real registry, behind a proxy on loopback that counts requests.
 type registry struct {
@@ -88,7 +89,11 @@ func smallImage(t testing.TB, env ...string) v1.Image {
 	must(t, err)
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Env: append([]string{"PATH=/bin"}, env...), Entrypoint: []string{"false"}, WorkingDir: "/tmp"},
+		Config: v1.Config{
+			Env:        append([]string{"PATH=/bin"}, env...),
+			Entrypoint: []string{"false"},
+			WorkingDir: "/tmp",
+		},
 	})
 	must(t, err)
 	image, err = mutate.AppendLayers(image, layer)
@@ -100,11 +105,13 @@ func smallImage(t testing.TB, env ...string) v1.Image {
 func (r *registry) push(t testing.TB, repository string, env ...string) string {
 	t.Helper()
 	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{
-		Add: smallImage(t, env...), Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}},
+		Add:        smallImage(t, env...),
+		Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}},
 	})
 	ref, err := name.ParseReference(r.host + "/" + repository)
 	must(t, err)
-	must(t, remote.WriteIndex(ref, index, remote.WithAuth(&authn.Basic{Username: registryUser, Password: registryPassword})))
+	must(t, remote.WriteIndex(ref, index,
+		remote.WithAuth(&authn.Basic{Username: registryUser, Password: registryPassword})))
 	digest, err := index.Digest()
 	must(t, err)
 	return digest.String()

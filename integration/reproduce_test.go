@@ -9,7 +9,8 @@ import (
 func TestARunIsReproducedElsewhere(t *testing.T) {
 	t.Parallel()
 	s := newSigner(t)
-	s.write("jobs.yml", signedJobs+`  ticket: {inputs: [], secrets: TOKEN, run: "echo took a ticket; echo number=$RANDOM$$ >> $INGOT_OUTPUT"}
+	s.write("jobs.yml", signedJobs+
+		`  ticket: {inputs: [], secrets: TOKEN, run: "echo took a ticket; echo number=$RANDOM$$ >> $INGOT_OUTPUT"}
   stamp:
     needs: [ticket, test]
     inputs: []
@@ -35,15 +36,23 @@ func TestARunIsReproducedElsewhere(t *testing.T) {
 	other.env = append(other.env, "INGOT_SHARED_CACHE="+shared, "INGOT_SCOPE=branch")
 	other.admit("reproduced", "evidence", 1)
 	// A second rebuild on one host finds nothing of the first.
-	for _, c := range [][]string{{"ci", "local", "no policy counts"}, {"ci", stock, "no policy counts"}, {"second", "local", "!no policy counts"}} {
-		run := other.start("reproduce", "--evidence", "../evidence", "--key", "../ci.pub", "--sign-key", "../"+c[0]+".key", "--host", c[1]).exits(0)
+	for _, c := range [][]string{
+		{"ci", "local", "no policy counts"},
+		{"ci", stock, "no policy counts"},
+		{"second", "local", "!no policy counts"},
+	} {
+		run := other.start("reproduce", "--evidence", "../evidence", "--key", "../ci.pub",
+			"--sign-key", "../"+c[0]+".key", "--host", c[1]).exits(0)
 		requireText(t, run.stderr.String(), "3 passed", "!cached", "!| deployed", "!| took a ticket", c[2])
-		requireText(t, run.stdout.String(), "✓ build is the same", "stamp is the same given the recorded outputs of ticket", "deploy is not rebuilt: it may have side effects", "staged is not rebuilt", "after is not rebuilt: it builds on deploy")
+		requireText(t, run.stdout.String(), "✓ build is the same",
+			"stamp is the same given the recorded outputs of ticket", "deploy is not rebuilt: it may have side effects",
+			"staged is not rebuilt", "after is not rebuilt: it builds on deploy")
 		other.admit("reproduced", "evidence", map[string]int{"ci": 1, "second": 0}[c[0]])
 	}
 	other.start("reproduce", "deploy", "--evidence", "../evidence", "--key", "../ci.pub").exits(1)
 	other.start("reproduce", "--evidence", "../evidence", "--key", "../second.pub").exits(1).says("not trusted")
-	other.start("reproduce", "--evidence", "../evidence", "--key", "../ci.pub", "-C", other.dir).exits(2).says("in a clone of git.example.com/team/shop")
+	other.start("reproduce", "--evidence", "../evidence", "--key", "../ci.pub", "-C", other.dir).
+		exits(2).says("in a clone of git.example.com/team/shop")
 
 	// No cache has been written.
 	other.runTool("git", "checkout", "HEAD~")
@@ -59,16 +68,20 @@ func TestAJobThatWritesTheDateIsCaught(t *testing.T) {
 	t.Parallel()
 	s := newSigner(t)
 	s.write("Dockerfile", "FROM small:1\nRUN cat /proc/sys/kernel/random/uuid > /id\n")
-	s.write("jobs.yml", strings.Replace(signedJobs, "mkdir dist;", `mkdir dist; echo steady > dist/steady; { echo built; date; cat /proc/uptime; } > dist/when; touch dist/$(cat /proc/sys/kernel/random/uuid);`, 1)+
+	s.write("jobs.yml", strings.Replace(signedJobs, "mkdir dist;",
+		`mkdir dist; echo steady > dist/steady; { echo built; date; cat /proc/uptime; } > dist/when; touch dist/$(cat /proc/sys/kernel/random/uuid);`, 1)+
 		"  copy: {needs: build, inputs: [], run: cp dist/when copy, artifacts: copy}\n  image: {build: {}}\n")
 	s.commit()
 	s.sign("evidence").exits(0)
 	said := s.start("reproduce", "--sign-key", "../second.key").exits(1).stdout.String()
-	requireText(t, said, "✗ build differs", "dist/when was", "; line ", "is missing", "is new", "!steady", "✓ package is the same",
-		"✗ copy differs, and what it was given differs too", "/id differs in layer 2", "the first job that differs is build")
+	requireText(t, said, "✗ build differs", "dist/when was", "; line ", "is missing", "is new", "!steady",
+		"✓ package is the same",
+		"✗ copy differs, and what it was given differs too", "/id differs in layer 2",
+		"the first job that differs is build")
 	if signed, _ := filepath.Glob(filepath.Join(s.home(), "evidence", "runs", "*", "reproduced", "*")); len(signed) > 0 {
 		t.Errorf("a mismatch was signed: %v", signed)
 	}
 	other := s.elsewhere("../evidence")
-	requireText(t, other.start("reproduce", "copy", "--evidence", "../evidence", "--key", "../ci.pub", "--json").exits(1).stdout.String(), `"path": "dist/when"`, `"reproduced": false`, "!image")
+	requireText(t, other.start("reproduce", "copy", "--evidence", "../evidence", "--key", "../ci.pub", "--json").
+		exits(1).stdout.String(), `"path": "dist/when"`, `"reproduced": false`, "!image")
 }

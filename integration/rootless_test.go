@@ -28,7 +28,9 @@ func asUser(t *testing.T, withSubordinateIDs bool, script string) *exec.Cmd {
 		ids = "tester:3000000:65536\n"
 	}
 	for name, content := range map[string]string{
-		"passwd": fmt.Sprintf("root:x:0:0::/root:/bin/sh\ntester:x:%d:%d::%s:/bin/sh\n", uid, uid, home), "subuid": ids, "subgid": ids,
+		"passwd": fmt.Sprintf("root:x:0:0::/root:/bin/sh\ntester:x:%d:%d::%s:/bin/sh\n", uid, uid, home),
+		"subuid": ids,
+		"subgid": ids,
 	} {
 		must(t, os.MkdirAll(filepath.Join(dir, "etc"), 0o755))
 		must(t, os.WriteFile(filepath.Join(dir, "etc", name), []byte(content), 0o644))
@@ -36,7 +38,8 @@ func asUser(t *testing.T, withSubordinateIDs bool, script string) *exec.Cmd {
 	cmd := exec.Command(program(t, "unshare"), "--mount", "sh", "-ec", `
 		chown -R "$1:$1" .
 		mount -t overlay -o "lowerdir=$(realpath ../etc):/etc" etc /etc
-		exec setpriv --reuid "$1" --regid "$1" --clear-groups sh -ec "trap 'ingot daemon stop' EXIT; $2"`, "sh", fmt.Sprint(uid), script)
+		exec setpriv --reuid "$1" --regid "$1" --clear-groups sh -ec "trap 'ingot daemon stop' EXIT; $2"`, "sh",
+		fmt.Sprint(uid), script)
 	// Without INGOT_HOME, the XDG folders apply.
 	cmd.Dir = home
 	cmd.Env = append(baseEnv(t, home), "INGOT_HOME=", "SMALL_ROOT="+smallRoot(t))
@@ -75,7 +78,10 @@ func TestRootless(t *testing.T) {
 
 		# Pruning leaves nothing that the user cannot delete.
 		cd; ingot cache prune --all; ingot daemon stop; chmod -R u+rwX .local; rm -r .local/share/ingot`)).exits(0)
-	for _, want := range []string{"3 passed", "3 cached", "delivered to tester", "rootless     true", "overlayfs", "as app *** ***", "timed out after 1s", "exit 1", "| nogroup:x:", "resources are not limited"} {
+	for _, want := range []string{
+		"3 passed", "3 cached", "delivered to tester", "rootless     true", "overlayfs", "as app *** ***",
+		"timed out after 1s", "exit 1", "| nogroup:x:", "resources are not limited",
+	} {
 		if output := run.stdout.String() + run.stderr.String(); !strings.Contains(output, want) {
 			t.Errorf("the output lacks %q:\n%s", want, output)
 		}

@@ -24,7 +24,8 @@ func TestScripts(t *testing.T) { runScripts(t, false, "*") }
 
 // TestScriptsOnAStockDaemon runs those that do not concern Ingot's daemon itself.
 func TestScriptsOnAStockDaemon(t *testing.T) {
-	runScripts(t, true, "artifacts_*", "build_image", "cache_levels", "cache_mounts", "cache_reuse", "control_outputs", "control_steps", "run_failure", "run_json",
+	runScripts(t, true, "artifacts_*", "build_image", "cache_levels", "cache_mounts", "cache_reuse", "control_outputs",
+		"control_steps", "run_failure", "run_json",
 		"run_parallel", "run_steps", "run_timeout", "secrets_*", "services_basics", "source_patch")
 }
 
@@ -53,7 +54,8 @@ func runScripts(t *testing.T, onStock bool, patterns ...string) {
 				s.configure("hosts: [{name: local, address: " + address + "}]\n")
 			}
 			env.Vars = append(env.Vars, s.env...)
-			env.Vars = append(env.Vars, "SMALL_ROOT="+smallRoot(t), "TOOLS_ROOT="+toolsRoot(t), "SCRATCH="+s.dir, "REPOSITORY="+repository, "ARCH="+runtime.GOARCH)
+			env.Vars = append(env.Vars, "SMALL_ROOT="+smallRoot(t), "TOOLS_ROOT="+toolsRoot(t), "SCRATCH="+s.dir,
+				"REPOSITORY="+repository, "ARCH="+runtime.GOARCH)
 			if strings.HasSuffix(t.Name(), "plan_output") {
 				env.Setenv("BUILDCTL", buildctl(t))
 			}

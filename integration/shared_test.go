@@ -93,7 +93,8 @@ func TestNoRunnerStartsCold(t *testing.T) {
 		second.ok("run", "-o", "out")
 
 		third := runner(t, address, "b")
-		requireText(t, third.fates("cached:ran ran", "-o", "out"), "warm with a", "| install bulk-b", "1 cache mount", "!warning")
+		requireText(t, third.fates("cached:ran ran", "-o", "out"), "warm with a", "| install bulk-b", "1 cache mount",
+			"!warning")
 		if id := first.read("out/build/id"); third.read("out/build/id") != id || second.read("out/build/id") != id {
 			t.Error("the first step has run again")
 		}
@@ -102,10 +103,13 @@ func TestNoRunnerStartsCold(t *testing.T) {
 		requireText(t, third.fates("cached:ran cached"), "uploaded 1 result to", "!cache mount")
 
 		requireText(t, first.ok("cache", "--shared-cache", address), "entries  8")
-		requireText(t, first.ok("cache", "prune", "--shared-cache", address, "--unused-for", "1h"), "entries removed  0")
-		requireText(t, first.ok("cache", "prune", "--shared-cache", address, "--keep", "8KB", "--json"), `!"entries": 0,`, `!"removed": 0,`)
+		requireText(t, first.ok("cache", "prune", "--shared-cache", address, "--unused-for", "1h"),
+			"entries removed  0")
+		requireText(t, first.ok("cache", "prune", "--shared-cache", address, "--keep", "8KB", "--json"),
+			`!"entries": 0,`, `!"removed": 0,`)
 		requireText(t, runner(t, address, "b").start("run", "-o", "out").exits(0).stderr.String(), "!warning")
-		requireText(t, first.ok("cache", "prune", "--shared-cache", address, "--unused-for", "1ms"), "entries          0")
+		requireText(t, first.ok("cache", "prune", "--shared-cache", address, "--unused-for", "1ms"),
+			"entries          0")
 		if left, _ := os.ReadDir(filepath.Join(address, "blobs")); len(left) > 0 {
 			t.Errorf("blobs are left: %v", left)
 		}
@@ -160,7 +164,8 @@ func TestOnlyWhatATrustedKeySignedIsTrusted(t *testing.T) {
 	keys := t.TempDir()
 	const job = "  job: {inputs: main, run: cat main}\n"
 	use := func(address, main string, env ...string) *site {
-		s := runner(t, address, main, append([]string{"INGOT_SCOPE=trusted", "INGOT_TRUST_KEYS=" + keys + "/ci.pub"}, env...)...)
+		s := runner(t, address, main,
+			append([]string{"INGOT_SCOPE=trusted", "INGOT_TRUST_KEYS=" + keys + "/ci.pub"}, env...)...)
 		s.pipeline(job)
 		return s
 	}
@@ -238,7 +243,8 @@ func TestNothingOfABranchReachesATrustedRun(t *testing.T) {
 	host.start("daemon", "serve").says("listening on")
 	host.ok("key", "generate", host.dir+"/ci")
 	// One home and one daemon serve all scopes.
-	s := runner(t, dir, "a", "INGOT_HOST=unix://"+filepath.Join(host.home(), "daemon", "ingot.sock"), "INGOT_SIGN_KEY="+host.dir+"/ci.key")
+	s := runner(t, dir, "a", "INGOT_HOST=unix://"+filepath.Join(host.home(), "daemon", "ingot.sock"),
+		"INGOT_SIGN_KEY="+host.dir+"/ci.key")
 	requireText(t, s.fates("ran:ran ran", "--scope", "local"), "!uploaded")
 	for _, scope := range []string{"fork", "branch", "trusted"} {
 		requireText(t, s.fates("ran:ran ran", "--scope", scope), "warm with\n", "uploaded")
@@ -247,7 +253,8 @@ func TestNothingOfABranchReachesATrustedRun(t *testing.T) {
 	s.write("main", "b")
 	s.fates("cached:ran ran", "--scope", "trusted")
 	s.fates("cached cached", "--scope", "branch")
-	requireText(t, runner(t, dir, "c", "INGOT_SCOPE=local", "INGOT_TRUST_KEYS="+host.dir+"/ci.pub").fates("ran:ran ran"), "warm with a b\n", "!uploaded")
+	requireText(t, runner(t, dir, "c", "INGOT_SCOPE=local", "INGOT_TRUST_KEYS="+host.dir+"/ci.pub").
+		fates("ran:ran ran"), "warm with a b\n", "!uploaded")
 }
 
 func TestNoSecretIsUploaded(t *testing.T) {
@@ -262,14 +269,16 @@ func TestNoSecretIsUploaded(t *testing.T) {
   odd: {inputs: .wh.file, steps: [ls -A, "true"]}
 `)
 	said := s.start("run", "--secret", "TOKEN").exits(0).stderr.String()
-	requireText(t, said, `the cache "c" is not uploaded, as a step with a secret has used it`, `whose name starts with ".wh."`, "3 results to")
+	requireText(t, said, `the cache "c" is not uploaded, as a step with a secret has used it`,
+		`whose name starts with ".wh."`, "3 results to")
 	// This run cannot know the value, and one job passes it on to another cache.
 	s.pipeline("  copies: {caches: {c: /c, d: /d}, inputs: [], steps: [cp /c/token /d, 'true']}\n  last: {needs: copies, caches: {d: /d}, inputs: [], steps: [cp /d/token ., 'true']}\n")
 	requireText(t, s.start("run").exits(0).stderr.String(), `the cache "d" is not uploaded`, "2 results to")
 	// It may also stand in the source.
 	s.write("main", value)
 	s.pipeline("  reads: {caches: {e: /e}, steps: [cp main /e, 'true']}\n  has: {secrets: TOKEN, inputs: [], run: 'true'}\n")
-	requireText(t, s.start("run", "--secret", "TOKEN").exits(0).stderr.String(), `the cache "e" is not uploaded: it holds`, "of reads is not uploaded: it holds")
+	requireText(t, s.start("run", "--secret", "TOKEN").exits(0).stderr.String(),
+		`the cache "e" is not uploaded: it holds`, "of reads is not uploaded: it holds")
 	if path := cmp.Or(fileWith(dir, value), fileWith(dir, "ehcac-on-rof-terces-a")); path != "" {
 		t.Errorf("%s holds the secret", path)
 	}
@@ -322,7 +331,8 @@ func TestWhatCouldNotBeUploadedIsUploadedLater(t *testing.T) {
 	s.fates("ran:ran ran")
 	must(t, os.Remove(entriesIn(t, dir, "branch-step")[0]))
 	must(t, errors.Join(os.Remove(filepath.Join(dir, "tmp")), os.WriteFile(filepath.Join(dir, "tmp"), nil, 0o644)))
-	s.write("ingot.yml", strings.Replace(s.read("ingot.yml"), "touch /objects/$(cat main)", "[ -e /objects/b ] || { touch /objects/b; sleep 3; }", 1))
+	s.write("ingot.yml", strings.Replace(s.read("ingot.yml"), "touch /objects/$(cat main)",
+		"[ -e /objects/b ] || { touch /objects/b; sleep 3; }", 1))
 	requireText(t, s.fates("cached:ran cached"), "cannot be written")
 	must(t, os.Remove(filepath.Join(dir, "tmp")))
 	s.write("main", "c")
@@ -393,8 +403,14 @@ func TestAFaultyCacheCostsAWarning(t *testing.T) {
 		{"down", "a", "ran:ran ran", "cannot be read", refuse(http.StatusBadGateway, always)},
 		{"silent", "a", "ran:ran ran", "no answer for 2s", refuse(0, always)},
 		{"stalling", "a", "ran:ran ran", "no answer for 2s", refuse(0, blobs)},
-		{"read-only", "b", "cached:ran ran", "cannot be written: access is denied", refuse(http.StatusForbidden, writes)},
-		{"full", "b", "cached:ran ran", "cannot be written: it answers 507", refuse(http.StatusInsufficientStorage, writes)},
+		{
+			"read-only", "b", "cached:ran ran", "cannot be written: access is denied",
+			refuse(http.StatusForbidden, writes),
+		},
+		{
+			"full", "b", "cached:ran ran", "cannot be written: it answers 507",
+			refuse(http.StatusInsufficientStorage, writes),
+		},
 	} {
 		fault.Store(&c.fault)
 		timeout := map[bool]string{true: "2s", false: "1m"}[strings.Contains(c.warning, "2s")]

@@ -24,7 +24,8 @@ func TestLargeLogsAndArtifactsPassWhole(t *testing.T) {
 		fmt.Fprintln(&want, i)
 	}
 	out := filepath.Join(s.dir, "out")
-	run := s.start("run", "-o", out).exits(0).says(fmt.Sprintf("%x  numbers\nuse  | 2000\n", sha256.Sum256([]byte(want.String()))))
+	run := s.start("run", "-o", out).
+		exits(0).says(fmt.Sprintf("%x  numbers\nuse  | 2000\n", sha256.Sum256([]byte(want.String()))))
 	if lines := strings.Count(run.stderr.String(), "make | "); lines != 3_000_000 {
 		t.Errorf("the display has %d lines", lines)
 	}

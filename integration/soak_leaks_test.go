@@ -27,7 +27,10 @@ func newSmallDisk(t testing.TB, dir string, size int) smallDisk {
 	cmd := exec.Command(program(t, "unshare"), "--mount", "sh", "-ec", `
 		mount -t tmpfs -o size=$1 small "$0"; echo mounted >&2; exec sleep 999999`, dir, strconv.Itoa(size))
 	pid := strconv.Itoa(launch(t, cmd).says("mounted").cmd.Process.Pid)
-	return smallDisk{enter: []string{program(t, "nsenter"), "--target", pid, "--mount"}, path: filepath.Join("/proc", pid, "root", dir)}
+	return smallDisk{
+		enter: []string{program(t, "nsenter"), "--target", pid, "--mount"},
+		path:  filepath.Join("/proc", pid, "root", dir),
+	}
 }
 
 func (d smallDisk) used() int64 {
@@ -67,7 +70,8 @@ func holdingsOf(pid int, home string) holdings {
 	return holdings{
 		"processes": processes,
 		// The machine's own mounts come and go.
-		"mounts":      slices.DeleteFunc(strings.Split(string(mounts), "\n"), func(line string) bool { return !strings.Contains(line, home) }),
+		"mounts": slices.DeleteFunc(strings.Split(string(mounts), "\n"),
+			func(line string) bool { return !strings.Contains(line, home) }),
 		"namespaces":  slices.Compact(linked(proc + "/task/*/ns/*")),
 		"cgroups":     cgroupsOf(home, "buildkit/*/tasks", "buildkit/*/cgroup.type"),
 		"descriptors": linked(proc + "/fd/*"),
@@ -80,7 +84,8 @@ func holdingsOf(pid int, home string) holdings {
 func (h holdings) beyond(earlier holdings) error {
 	for _, kind := range slices.Sorted(maps.Keys(h)) {
 		if len(h[kind]) > len(earlier[kind]) {
-			return fmt.Errorf("the idle daemon has the %s\n%s\nand at first had\n%s", kind, strings.Join(h[kind], "\n"), strings.Join(earlier[kind], "\n"))
+			return fmt.Errorf("the idle daemon has the %s\n%s\nand at first had\n%s", kind, strings.Join(h[kind], "\n"),
+				strings.Join(earlier[kind], "\n"))
 		}
 	}
 	return nil
@@ -106,7 +111,8 @@ func linked(pattern string) (targets []string) {
 func cgroupsOf(home string, patterns ...string) (paths []string) {
 	parent := fmt.Sprintf("ingot-%.6x", sha256.Sum256([]byte(filepath.Join(home, "daemon"))))
 	for _, pattern := range patterns {
-		paths = slices.Concat(paths, globbed(filepath.Join("/sys/fs/cgroup", parent, pattern)), globbed(filepath.Join("/sys/fs/cgroup/*", parent, pattern)))
+		paths = slices.Concat(paths, globbed(filepath.Join("/sys/fs/cgroup", parent, pattern)),
+			globbed(filepath.Join("/sys/fs/cgroup/*", parent, pattern)))
 	}
 	return paths
 }

@@ -46,7 +46,10 @@ const (
 var jobFeatures = [][2]string{
 	{"caches: {warm: /warm}", "date > /warm/last; test ! -s /warm/token"},
 	{"caches: {one: {path: /one, sharing: locked}}", "date > /one/last"},
-	{"services: {web: {image: 'small:1', command: httpd -f -p 80, ready: nc 127.0.0.1 80 </dev/null}}", "nc web 80 </dev/null"},
+	{
+		"services: {web: {image: 'small:1', command: httpd -f -p 80, ready: nc 127.0.0.1 80 </dev/null}}",
+		"nc web 80 </dev/null",
+	},
 	{"secrets: TOKEN", "echo $TOKEN"},
 	{"reuse: false", "sleep 0.2"},
 	{"network: none", "setsid sleep 9999 & :"},
@@ -67,11 +70,14 @@ func newSoakCase(seed uint64, run int, outside string) soakCase {
 	edition := run/8 + random.IntN(2)
 	shape := rand.New(rand.NewPCG(^seed, uint64(edition)))
 	sources := []string{"src/a", "src/b", "src/c"}
-	c := soakCase{files: map[string]string{"Dockerfile": fmt.Sprintf("FROM small:1\nCOPY src/a /a\nRUN cat /a > /%d\n", edition)}}
+	c := soakCase{
+		files: map[string]string{"Dockerfile": fmt.Sprintf("FROM small:1\nCOPY src/a /a\nRUN cat /a > /%d\n", edition)},
+	}
 	for _, name := range sources {
 		c.files[name] = fmt.Sprintln(name, random.IntN(4)/3)
 	}
-	text := fmt.Sprintf("name: soak%d\nenv: {OUTSIDE: %q}\ndefaults: {image: 'small:1'}\njobs:\n", shape.IntN(2), outside)
+	text := fmt.Sprintf("name: soak%d\nenv: {OUTSIDE: %q}\ndefaults: {image: 'small:1'}\njobs:\n", shape.IntN(2),
+		outside)
 	for i := range 1 + shape.IntN(4) {
 		j := soakJob{name: fmt.Sprint("j", i), status: "passed"}
 		visible := map[string]string{}

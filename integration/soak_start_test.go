@@ -35,7 +35,8 @@ func TestADaemonThatListensLateIsUsed(t *testing.T) {
 	run := s.start("run")
 	eventually(t, func() error {
 		for _, pid := range processesWith("daemon\x00serve") {
-			if environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)); pid != first && bytes.Contains(environment, []byte(s.home())) {
+			if environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)); pid != first &&
+				bytes.Contains(environment, []byte(s.home())) {
 				return nil
 			}
 		}

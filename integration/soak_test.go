@@ -44,7 +44,8 @@ const (
 )
 
 // soakDeck is shuffled again and again. Each run draws the fault that strikes during it, if any.
-var soakDeck = append(make([]soakFault, 15), interrupt, interrupt, interrupt, killCommand, killCommand, killDaemon, prune, prune, prune, fullDisk)
+var soakDeck = append(make([]soakFault, 15), interrupt, interrupt, interrupt, killCommand, killCommand, killDaemon,
+	prune, prune, prune, fullDisk)
 
 // outage counts a fault that strikes every run, so that each can tell whether it was exposed.
 type outage struct{ begun, over atomic.Int64 }
@@ -88,7 +89,8 @@ func TestSoak(t *testing.T) {
 	s.disk = newSmallDisk(t, s.home(), soakDisk)
 	s.outsideURL = s.serveOutside(&s.outside)
 	scratch := t.TempDir()
-	s.prefix, s.env = s.disk.enter, append(s.env, fmt.Sprintf("INGOT_DISK_BUDGET=%.0fMB", soakBudget/1e6), "TOKEN="+soakSecret, "TMPDIR="+scratch)
+	s.prefix, s.env = s.disk.enter, append(s.env, fmt.Sprintf("INGOT_DISK_BUDGET=%.0fMB", soakBudget/1e6),
+		"TOKEN="+soakSecret, "TMPDIR="+scratch)
 	t.Cleanup(func() {
 		s.start("daemon", "stop").wait()
 		if log, _ := os.ReadFile(filepath.Join(s.disk.path, "daemon", "daemon.log")); t.Failed() {
@@ -121,8 +123,10 @@ func TestSoak(t *testing.T) {
 		}
 		memory = append(memory, s.settledMemory(pid, rounds))
 		held := holdingsOf(pid, s.home())
-		t.Logf("%d runs, %s: daemon %d has %.1f MB of memory, %d descriptors and %d mounts; the disk holds %.1f MB", (round+1)*perRound,
-			time.Since(began).Round(time.Second), pid, float64(memory[round])/1e6, len(held["descriptors"]), len(held["mounts"]), float64(s.disk.used())/1e6)
+		t.Logf("%d runs, %s: daemon %d has %.1f MB of memory, %d descriptors and %d mounts; the disk holds %.1f MB",
+			(round+1)*perRound,
+			time.Since(began).Round(time.Second), pid, float64(memory[round])/1e6, len(held["descriptors"]),
+			len(held["mounts"]), float64(s.disk.used())/1e6)
 	}
 	if rounds >= 10 {
 		if middle, last := slices.Max(memory[rounds-6:rounds-3]), slices.Min(memory[rounds-2:]); last > middle*12/10 {
@@ -247,7 +251,8 @@ func (s *soak) run(number int, dir string, fault soakFault) {
 		wrong = append(wrong, "it shows the secret")
 	}
 	if len(wrong) > 0 {
-		s.t.Errorf("run %d of seed %d, with the fault %q: %s\n%s\n%s", number, *chaosSeed, fault, strings.Join(wrong, "; "), c.files["ingot.yml"], log)
+		s.t.Errorf("run %d of seed %d, with the fault %q: %s\n%s\n%s", number, *chaosSeed, fault,
+			strings.Join(wrong, "; "), c.files["ingot.yml"], log)
 	}
 	s.count(fmt.Sprintf("runs: exit %d, %s", code, cmp.Or(cause, "as the model says")))
 	for _, j := range document.Jobs {

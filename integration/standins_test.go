@@ -36,17 +36,24 @@ var standIns = map[string]standIn{
 	"golang": {root: standInRoot("golang"), config: v1.Config{Env: []string{
 		"PATH=/go/bin:/usr/local/go/bin:/usr/bin:/bin", "GOPATH=/go", "GOTOOLCHAIN=local", "GOSUMDB=off",
 	}}},
-	"node": {root: standInRoot("node"), needs: []string{"/usr/bin/node", "/usr/bin/npm"}, config: v1.Config{Env: []string{
-		"NPM_CONFIG_OFFLINE=true", "NPM_CONFIG_AUDIT=false", "NPM_CONFIG_UPDATE_NOTIFIER=false",
-	}}},
+	"node": {
+		root:  standInRoot("node"),
+		needs: []string{"/usr/bin/node", "/usr/bin/npm"},
+		config: v1.Config{Env: []string{
+			"NPM_CONFIG_OFFLINE=true", "NPM_CONFIG_AUDIT=false", "NPM_CONFIG_UPDATE_NOTIFIER=false",
+		}},
+	},
 	"postgres": {root: standInRoot("postgres"), needs: []string{"/usr/lib/postgresql/*/bin/initdb"}, config: v1.Config{
 		Env:        []string{"PATH=/usr/bin:/bin", "PGDATA=/var/lib/postgresql/data"},
 		Entrypoint: []string{"docker-entrypoint.sh"}, Cmd: []string{"postgres"},
 	}},
 	// It has the example's requirements already, so pip has nothing to fetch.
 	"python": {
-		root:   standInRoot("python"),
-		needs:  []string{"/usr/lib/python3/dist-packages/pip", "/usr/lib/python3/dist-packages/psycopg", "/usr/lib/python3/dist-packages/pytest"},
+		root: standInRoot("python"),
+		needs: []string{
+			"/usr/lib/python3/dist-packages/pip", "/usr/lib/python3/dist-packages/psycopg",
+			"/usr/lib/python3/dist-packages/pytest",
+		},
 		config: v1.Config{Env: []string{"PIP_NO_INDEX=1", "PIP_DISABLE_PIP_VERSION_CHECK=1"}},
 	},
 }
@@ -82,7 +89,12 @@ func (i standIn) layout(t testing.TB) string {
 	launch(t, exec.Command("tar", "-C", i.root(t), "--owner", "0", "--group", "0", "-cf", archive, ".")).exits(0)
 	layer, err := tarball.LayerFromFile(archive, tarball.WithCompressionLevel(0))
 	must(t, err)
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: i.config})
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS:           "linux",
+		Architecture: runtime.GOARCH,
+		RootFS:       v1.RootFS{Type: "layers"},
+		Config:       i.config,
+	})
 	must(t, err)
 	image, err = mutate.AppendLayers(image, layer)
 	must(t, err)

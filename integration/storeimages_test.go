@@ -34,7 +34,8 @@ func TestTheDaemonLoadsAnImageWithoutItsClient(t *testing.T) {
 		}
 	}()
 	// Writing to the image makes BuildKit load its layers.
-	state := llb.OCILayout(stepcall.Store+"/image@"+image, llb.OCIStore("", stepcall.Store)).File(llb.Mkdir("/new", 0o755))
+	state := llb.OCILayout(stepcall.Store+"/image@"+image, llb.OCIStore("", stepcall.Store)).
+		File(llb.Mkdir("/new", 0o755))
 	definition, err := state.Marshal(ctx)
 	must(t, err)
 	options := buildkit.SolveOpt{OCIStores: map[string]content.Store{stepcall.Store: silent}}

@@ -51,7 +51,8 @@ func eachAlteration(path string, value json.RawMessage, try func(path string, al
 func TestTamperedEvidenceIsRefused(t *testing.T) {
 	t.Parallel()
 	s := newSigner(t)
-	s.write("jobs.yml", signedJobs+"  broken: {inputs: [], allow-failure: true, run: echo bad > log; false, reports: {files: log}}\n")
+	s.write("jobs.yml",
+		signedJobs+"  broken: {inputs: [], allow-failure: true, run: echo bad > log; false, reports: {files: log}}\n")
 	s.commit()
 	s.sign("earlier-commit").exits(0)
 	s.commit()
@@ -72,7 +73,8 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 				fields++
 				bundle := maps.Clone(good)
 				bundle[name] = []byte(withPayload(t, string(envelope), altered))
-				if _, err := evidence.Verify(bundle, evidence.Trust{Runners: trusted}); err == nil || !strings.HasPrefix(err.Error(), name+" was altered after it was signed") {
+				if _, err := evidence.Verify(bundle, evidence.Trust{Runners: trusted}); err == nil ||
+					!strings.HasPrefix(err.Error(), name+" was altered after it was signed") {
 					t.Errorf("with another %s, %s gives %v", path, name, err)
 				}
 				// Even the key cannot change a statement that a run has bound.
@@ -94,7 +96,8 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 		must(t, err)
 		change(execution)
 		after, _ := execution.Payload()
-		bound := strings.ReplaceAll(string(payloadOf(t, from("good", run))), digest.FromBytes(before).Encoded(), digest.FromBytes(after).Encoded())
+		bound := strings.ReplaceAll(string(payloadOf(t, from("good", run))), digest.FromBytes(before).Encoded(),
+			digest.FromBytes(after).Encoded())
 		return map[string]string{name: s.seal("ci", after), run: s.seal("ci", []byte(bound))}
 	}
 	edited := func(name, old, replacement string) []byte {
@@ -107,32 +110,68 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 		name, base, reason string
 		files              map[string]string
 	}{
-		{"an altered job", "good", build + " was altered after it was signed", map[string]string{build: withPayload(t, from("good", build), edited(build, "plain", "other"))}},
-		{"an altered run", "good", run + " was altered after it was signed", map[string]string{run: withPayload(t, from("good", run), edited(run, `"main"`, `"other"`))}},
-		{"swapped jobs", "good", "is the statement of another job, package", map[string]string{build: from("good", packaged), packaged: from("good", build)}},
+		{"an altered job", "good", build + " was altered after it was signed", map[string]string{
+			build: withPayload(t, from("good", build), edited(build, "plain", "other")),
+		}},
+		{"an altered run", "good", run + " was altered after it was signed", map[string]string{
+			run: withPayload(t, from("good", run), edited(run, `"main"`, `"other"`)),
+		}},
+		{"swapped jobs", "good", "is the statement of another job, package", map[string]string{
+			build:    from("good", packaged),
+			packaged: from("good", build),
+		}},
 		{"another run's job", "good", "is of another run", map[string]string{build: from("earlier-run", build)}},
-		{"another commit's job", "good", "is of another commit", map[string]string{build: from("earlier-commit", build)}},
-		{"another reused job", "cached", "is not the statement that the run binds", map[string]string{build: from("earlier-run", build)}},
+		{"another commit's job", "good", "is of another commit", map[string]string{
+			build: from("earlier-commit", build),
+		}},
+		{"another reused job", "cached", "is not the statement that the run binds", map[string]string{
+			build: from("earlier-run", build),
+		}},
 		{"a dropped link", "good", "the statement of job build is missing", map[string]string{build: gone}},
-		{"a dropped bystander", "good", "the statement of job lint is missing", map[string]string{"lint.intoto.json": gone}},
+		{
+			"a dropped bystander", "good", "the statement of job lint is missing",
+			map[string]string{"lint.intoto.json": gone},
+		},
 		{"a dropped run", "good", "has no run statement", map[string]string{run: gone}},
 		{"a job for a run", "good", "is a statement of the type", map[string]string{run: from("good", build)}},
-		{"a wrong key", "good", "which is not trusted", map[string]string{build: s.seal("authority", payloadOf(t, from("good", build)))}},
-		{"another trusted key", "good", "but is signed by the key second", map[string]string{build: s.seal("second", payloadOf(t, from("good", build)))}},
-		{"no signature", "good", "is not signed", map[string]string{build: regexp.MustCompile(`\[\{.*\}\]`).ReplaceAllString(from("good", build), "[]")}},
+		{"a wrong key", "good", "which is not trusted", map[string]string{
+			build: s.seal("authority", payloadOf(t, from("good", build))),
+		}},
+		{"another trusted key", "good", "but is signed by the key second", map[string]string{
+			build: s.seal("second", payloadOf(t, from("good", build))),
+		}},
+		{"no signature", "good", "is not signed", map[string]string{
+			build: regexp.MustCompile(`\[\{.*\}\]`).ReplaceAllString(from("good", build), "[]"),
+		}},
 		{"a cut envelope", "good", "is truncated", map[string]string{build: from("good", build)[:500]}},
 		{"an empty envelope", "good", "is empty", map[string]string{build: "\n"}},
-		{"no envelope", "good", "it has no payload", map[string]string{build: string(payloadOf(t, from("good", build)))}},
-		{"another payload type", "good", "has a payload of the type", map[string]string{build: strings.Replace(from("good", build), "in-toto+", "other+", 1)}},
-		{"a newer format", "good", "needs a newer ingot", map[string]string{run: s.seal("ci", edited(run, "run/v1", "run/v2"))}},
-		{"a failure passed off", "good", "says that job broken passed", map[string]string{run: s.seal("ci", edited(run, `"failed"`, `"passed"`))}},
+		{"no envelope", "good", "it has no payload", map[string]string{
+			build: string(payloadOf(t, from("good", build))),
+		}},
+		{"another payload type", "good", "has a payload of the type", map[string]string{
+			build: strings.Replace(from("good", build), "in-toto+", "other+", 1),
+		}},
+		{"a newer format", "good", "needs a newer ingot", map[string]string{
+			run: s.seal("ci", edited(run, "run/v1", "run/v2")),
+		}},
+		{"a failure passed off", "good", "says that job broken passed", map[string]string{
+			run: s.seal("ci", edited(run, `"failed"`, `"passed"`)),
+		}},
 		{"a failed need", "good", "which did not pass", rebind(packaged, func(e *evidence.Execution) {
 			e.Needs[0] = evidence.Link{Job: "broken", Statement: failed, Artifacts: failed}
 		})},
-		{"other artifacts", "good", "is not what that job made", rebind(packaged, func(e *evidence.Execution) { e.Needs[0].Artifacts = failed })},
+		{
+			"other artifacts", "good", "is not what that job made",
+			rebind(packaged, func(e *evidence.Execution) { e.Needs[0].Artifacts = failed }),
+		},
 		{"other inputs", "good", "is of other inputs", rebind(packaged, func(e *evidence.Execution) { e.Key += "0" })},
-		{"another project", "good", `is of the project "other"`, rebind(packaged, func(e *evidence.Execution) { e.Project = "other" })},
-		{"a lower scope", "good", "from which a trusted run takes nothing", map[string]string{run: s.seal("ci", edited(run, `"scope":"local"`, `"scope":"trusted"`))}},
+		{
+			"another project", "good", `is of the project "other"`,
+			rebind(packaged, func(e *evidence.Execution) { e.Project = "other" }),
+		},
+		{"a lower scope", "good", "from which a trusted run takes nothing", map[string]string{
+			run: s.seal("ci", edited(run, `"scope":"local"`, `"scope":"trusted"`)),
+		}},
 	} {
 		dir := filepath.Join(s.dir, "tampered")
 		must(t, os.RemoveAll(dir))

@@ -46,7 +46,8 @@ func TestWatchRepeatsOnlyWhatAnEditAffects(t *testing.T) {
 	requireText(t, watch.rounds(1), "next has a", "1 failed, 1 failed but allowed, 2 passed")
 
 	s.write("code", "a2")
-	requireText(t, watch.rounds(2), "edited: code", "why: input changed: code", "!> echo next", "!> echo checking", "no edit has affected it", "1 failed")
+	requireText(t, watch.rounds(2), "edited: code", "why: input changed: code", "!> echo next", "!> echo checking",
+		"no edit has affected it", "1 failed")
 	s.write("docs", "good")
 	requireText(t, watch.rounds(3), "> echo checking", "!> echo next", "Passed in")
 
@@ -92,7 +93,8 @@ func TestWatchCancelsOnlyWhatIsObsolete(t *testing.T) {
 		return nil
 	})
 	g.open()
-	requireText(t, watch.rounds(1), "| edited saw new", "!| edited saw old", "| spared saw old", "!canceled spared", "!canceled queued", "!canceled behind", "the end", "6 passed")
+	requireText(t, watch.rounds(1), "| edited saw new", "!| edited saw old", "| spared saw old", "!canceled spared",
+		"!canceled queued", "!canceled behind", "the end", "6 passed")
 	if len(g.arrivals) != 5 {
 		t.Errorf("%d steps came to the gate", len(g.arrivals))
 	}

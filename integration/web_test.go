@@ -120,7 +120,8 @@ func (s webSite) approve() {
 // send makes a request as a browser would, with the session of a token.
 func (s webSite) send(token, path string, form url.Values, header ...string) (http.Response, string) {
 	s.t.Helper()
-	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+path, strings.NewReader(form.Encode()))
+	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+path,
+		strings.NewReader(form.Encode()))
 	must(s.t, err)
 	if form != nil {
 		request.Method = http.MethodPost
@@ -211,7 +212,8 @@ func followLog(s webSite) {
 
 	// A reader who has scrolled up and selected a line keeps both.
 	s.holds(`(%s.scrollTop -= 200, getSelection().selectAllChildren(document.querySelector("[id^=L4980-] span")), true)`, pane)
-	const where = `document.querySelector("[id^=L4980-]").getBoundingClientRect().top - ` + pane + `.getBoundingClientRect().top`
+	const where = `document.querySelector("[id^=L4980-]").getBoundingClientRect().top - ` +
+		pane + `.getBoundingClientRect().top`
 	before := evaluate[float64](s.browser, where)
 	s.allow("most")
 	s.shows("summary", "5,099 lines")
@@ -236,7 +238,9 @@ func findLines(s webSite) {
 	s.holds(`[...document.querySelector(".lines").children].every((line, i, all) => all.length <= 1600 && line.firstChild.textContent - i == all[0].firstChild.textContent)`)
 
 	scripts := func(disabled bool) {
-		_, err := chromedp.Call(s.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: disabled})
+		_, err := chromedp.Call(s.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{
+			Value: disabled,
+		})
 		must(s.t, err)
 	}
 	scripts(true)
@@ -248,7 +252,10 @@ func findLines(s webSite) {
 
 func refuseStrangers(s webSite, maintainer, failed, waiting string) {
 	reader := s.fleet.admin("token", "create", "--role", "read-only")
-	for _, path := range []string{"/runs/" + waiting + "/approve?name=deploy", "/runs/" + waiting + "/cancel", "/runs/" + failed + "/rerun", "/start?project=shop"} {
+	for _, path := range []string{
+		"/runs/" + waiting + "/approve?name=deploy", "/runs/" + waiting + "/cancel", "/runs/" + failed + "/rerun",
+		"/start?project=shop",
+	} {
 		for _, c := range []struct {
 			token, want string
 			header      []string
@@ -262,8 +269,11 @@ func refuseStrangers(s webSite, maintainer, failed, waiting string) {
 			}
 		}
 	}
-	for _, path := range []string{"/", api.RunPage(failed), api.RunPage(waiting), api.JobPage(waiting, "deploy"), "/environments"} {
-		if response, body := s.send(reader, path, nil); response.StatusCode != http.StatusOK || strings.Count(body, `method="post"`) != 1 || strings.Contains(body, "…</a>") || strings.Contains(body, "/start") {
+	for _, path := range []string{
+		"/", api.RunPage(failed), api.RunPage(waiting), api.JobPage(waiting, "deploy"), "/environments",
+	} {
+		if response, body := s.send(reader, path, nil); response.StatusCode != http.StatusOK || strings.Count(body,
+			`method="post"`) != 1 || strings.Contains(body, "…</a>") || strings.Contains(body, "/start") {
 			s.t.Errorf("%s offers a reader more than to sign out:\n%s", path, body)
 		}
 	}
@@ -286,9 +296,12 @@ func downloadArtifact(s webSite, token, run string) {
 	s.press("[id^=box-build] a")
 	s.showsAsText("h1", "#artifacts a")
 	s.shows("#provenance", "Signature verified")
-	response, body := s.send(token, evaluate[string](s.browser, `document.querySelector(".files a").getAttribute("href")`), nil)
-	if h := response.Header; body != "<script>alert(1)</script>\n" || !strings.HasPrefix(h.Get("Content-Disposition"), "attachment;") ||
-		h.Get("Content-Type") != "application/octet-stream" || !strings.HasPrefix(h.Get("Content-Security-Policy"), "sandbox;") {
+	response, body := s.send(token,
+		evaluate[string](s.browser, `document.querySelector(".files a").getAttribute("href")`), nil)
+	if h := response.Header; body != "<script>alert(1)</script>\n" ||
+		!strings.HasPrefix(h.Get("Content-Disposition"), "attachment;") ||
+		h.Get("Content-Type") != "application/octet-stream" ||
+		!strings.HasPrefix(h.Get("Content-Security-Policy"), "sandbox;") {
 		s.t.Errorf("the download is %q, with %v", body, h)
 	}
 }
@@ -331,8 +344,13 @@ func cancelManualJob(s webSite, run string) {
 func fitPhone(s webSite, failed string) {
 	s.do(chromedp.EmulateViewport(375, 700))
 	for path, text := range map[string]string{
-		"/": "Cache hit rate", "/runs?status=failed&ref=" + url.QueryEscape(hostile): "title " + hostile, "/runs?event=tag": "No run matches", "/agents": "gpu",
-		api.RunPage(failed): "critical path", api.JobPage(failed, "test"): "1 of 1 test failed", "/environment?project=shop&name=production": "Current",
+		"/": "Cache hit rate",
+		"/runs?status=failed&ref=" + url.QueryEscape(hostile): "title " + hostile,
+		"/runs?event=tag":           "No run matches",
+		"/agents":                   "gpu",
+		api.RunPage(failed):         "critical path",
+		api.JobPage(failed, "test"): "1 of 1 test failed",
+		"/environment?project=shop&name=production": "Current",
 	} {
 		s.open(path)
 		s.shows("main", text)

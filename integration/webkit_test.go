@@ -32,7 +32,8 @@ func newBrowser(t testing.TB, url string) *browser {
 	t.Helper()
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
 		chromedp.ExecPath(program(t, "chromium", "chromium-browser", "google-chrome")), chromedp.WindowSize(1280, 900),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	// The test's own context ends before its clean-up, which closes the browser in good order.
 	ctx, stopAllocator := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, stop := chromedp.NewContext(ctx)
@@ -134,7 +135,8 @@ func (b *browser) until(format string, args ...any) {
 			return nil
 		}
 		time.Sleep(25 * time.Millisecond)
-		return fmt.Errorf("%s is false on %s", fmt.Sprintf(format, args...), evaluate[string](b, `location.href + ":\n" + document.body.innerText.slice(0, 4000)`))
+		return fmt.Errorf("%s is false on %s", fmt.Sprintf(format, args...),
+			evaluate[string](b, `location.href + ":\n" + document.body.innerText.slice(0, 4000)`))
 	})
 }
 

@@ -40,7 +40,8 @@ func TestOutsideSaysWhatWouldAllowIt(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	got = outsideOf([]Host{UnknownHost}, []Host{"hook.test"})
-	if got.Cause() != `step "fetch" and 1 more connected to hook.test, a host that Ingot cannot name` || got.Allow != "reuse: 24h" {
+	if got.Cause() != `step "fetch" and 1 more connected to hook.test, a host that Ingot cannot name` ||
+		got.Allow != "reuse: 24h" {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -64,7 +64,8 @@ func TestEveryFieldIsInTheKeyUnlessExempt(t *testing.T) {
 		if hashed := spec.Key() != key; hashed == slices.Contains(exempt, path) {
 			t.Errorf("%s: in the job's key is %t", path, hashed)
 		}
-		if hashed := spec.StepKey(0, "") != stepKey; hashed == slices.Contains(slices.Concat(exempt, notInStepKey), path) {
+		if hashed := spec.StepKey(0, "") != stepKey; hashed == slices.Contains(slices.Concat(exempt, notInStepKey),
+			path) {
 			t.Errorf("%s: in the step's key is %t", path, hashed)
 		}
 	}
@@ -78,7 +79,15 @@ func TestKeysAreStable(t *testing.T) {
 	spec := Spec{
 		Name:    "build",
 		Sandbox: Sandbox{Platform: "linux/amd64", Caches: []Cache{{Name: "go", Path: "/go"}}},
-		Steps:   []Step{{Image: "sha256:image", Run: "make", Source: "sha256:source", Env: map[string]string{"B": "2", "A": "1"}, Workdir: "/workspace"}},
+		Steps: []Step{
+			{
+				Image:   "sha256:image",
+				Run:     "make",
+				Source:  "sha256:source",
+				Env:     map[string]string{"B": "2", "A": "1"},
+				Workdir: "/workspace",
+			},
+		},
 	}
 	if got := spec.Key(); got != "sha256:d59cfd6cacff82bf7fa7933e0e20ce4dbdb3c1ce1e5b3cedb49c6794ec3a6fc7" {
 		t.Errorf("the key is %s", got)

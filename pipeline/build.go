@@ -10,14 +10,16 @@ import (
 )
 
 var buildShape = shape[Build]{name: "a build", fields: []field[Build]{
-	{"dockerfile", scalar, "Its path from the project's root. Default: Dockerfile in the context.", func(d *decoder, n *node, b *Build) {
-		defer d.noteOuterReads()()
-		b.Dockerfile = Text{d.sourcePath(n, "dockerfile"), n.pos}
-	}},
-	{"context", scalar, "The folder that COPY reads. Default: the project's root.", func(d *decoder, n *node, b *Build) {
-		defer d.noteOuterReads()()
-		b.Context = d.sourcePath(n, "context")
-	}},
+	{"dockerfile", scalar, "Its path from the project's root. Default: Dockerfile in the context.",
+		func(d *decoder, n *node, b *Build) {
+			defer d.noteOuterReads()()
+			b.Dockerfile = Text{d.sourcePath(n, "dockerfile"), n.pos}
+		}},
+	{"context", scalar, "The folder that COPY reads. Default: the project's root.",
+		func(d *decoder, n *node, b *Build) {
+			defer d.noteOuterReads()()
+			b.Context = d.sourcePath(n, "context")
+		}},
 	{"target", scalar, "The stage to build. Default: the last.", func(d *decoder, n *node, b *Build) {
 		defer d.noteOuterReads()()
 		b.Target, _ = d.word(n, "target")
@@ -33,7 +35,10 @@ var buildShape = shape[Build]{name: "a build", fields: []field[Build]{
 			}
 		}
 	}},
-	{"push", either(texts, named("push")), "Where the image goes. A local run pushes only with --push.", (*decoder).push},
+	{
+		"push", either(texts, named("push")), "Where the image goes. A local run pushes only with --push.",
+		(*decoder).push,
+	},
 }}
 
 var pushShape = shape[Build]{name: "push", fields: []field[Build]{
@@ -48,7 +53,9 @@ func (d *decoder) build(n *node) []stepDraft {
 	if n.get("dockerfile") == nil && build.Context != "" {
 		build.Dockerfile = Text{path.Join(build.Context, "Dockerfile"), n.pos}
 	}
-	return []stepDraft{{Step: Step{Name: "build " + cmp.Or(build.Dockerfile.Value, "the image"), Pos: n.pos, Build: build}}}
+	return []stepDraft{
+		{Step: Step{Name: "build " + cmp.Or(build.Dockerfile.Value, "the image"), Pos: n.pos, Build: build}},
+	}
 }
 
 func (d *decoder) push(n *node, b *Build) {
@@ -75,7 +82,8 @@ func (d *decoder) tags(n *node, pushed bool) []Text {
 		if _, tagged := named.(reference.Tagged); err == nil && tagged {
 			tags = append(tags, Text{text, item.pos})
 		} else if ok && (pushed || text == item.text) {
-			d.fail(item.pos, fmt.Sprintf("%q cannot be pushed to", text), "write REGISTRY/NAME:TAG, with the name in lower case, and only letters, digits and _ . - in the tag")
+			d.fail(item.pos, fmt.Sprintf("%q cannot be pushed to", text),
+				"write REGISTRY/NAME:TAG, with the name in lower case, and only letters, digits and _ . - in the tag")
 		}
 	}
 	return tags

@@ -50,7 +50,12 @@ type value struct {
 // The types of params.x or needs.y depend on the pipeline, and building a CEL
 // environment for each would be slow. So each such name is rewritten into an
 // item of one of these lists.
-var slots = [...]slot{textType: {"_text", cel.StringType}, integerType: {"_int", cel.IntType}, fractionType: {"_double", cel.DoubleType}, booleanType: {"_bool", cel.BoolType}}
+var slots = [...]slot{
+	textType:     {"_text", cel.StringType},
+	integerType:  {"_int", cel.IntType},
+	fractionType: {"_double", cel.DoubleType},
+	booleanType:  {"_bool", cel.BoolType},
+}
 
 type slot struct {
 	name string
@@ -102,7 +107,8 @@ func (e *evaluator) init() {
 		return types.Bool(result)
 	})
 	options := []cel.EnvOption{
-		ext.Strings(), cel.CrossTypeNumericComparisons(true), cel.ParserExpressionSizeLimit(maxExpression), cel.ParserRecursionLimit(maxNesting),
+		ext.Strings(), cel.CrossTypeNumericComparisons(true), cel.ParserExpressionSizeLimit(maxExpression),
+		cel.ParserRecursionLimit(maxNesting),
 		cel.ASTValidators(cel.ValidateRegexLiterals()),
 		cel.Function("changed",
 			cel.Overload("changed_glob", []*cel.Type{cel.StringType}, cel.BoolType, changed),
@@ -238,7 +244,8 @@ func (e *evaluator) compile(text string, values []value) *compiled {
 	walkNames(tree.NativeRep().Expr(), nil, func(found ast.Expr, name []string) {
 		if name != nil {
 			kind := values[index].kind
-			found.SetKindCase(factory.NewCall(found.ID(), operators.Index, factory.NewIdent(id, slots[kind].name), factory.NewLiteral(id+1, types.Int(used[kind]))))
+			found.SetKindCase(factory.NewCall(found.ID(), operators.Index, factory.NewIdent(id, slots[kind].name),
+				factory.NewLiteral(id+1, types.Int(used[kind]))))
 			index = index + 1
 			id = id + 2
 			used[kind]++
@@ -249,7 +256,8 @@ func (e *evaluator) compile(text string, values []value) *compiled {
 		c.err = firstIssue(issues)
 		return c
 	}
-	c.gives = valueType(slices.IndexFunc(slots[:], func(s slot) bool { return s.item.IsExactType(checked.OutputType()) }))
+	c.gives = valueType(slices.IndexFunc(slots[:],
+		func(s slot) bool { return s.item.IsExactType(checked.OutputType()) }))
 	switch estimate, err := e.env.EstimateCost(checked, shortTexts{}); {
 	case err != nil || estimate.Max > maxEstimate:
 		c.err = errCostly

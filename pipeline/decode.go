@@ -40,10 +40,25 @@ type shape[T any] struct {
 
 // synonyms maps the keys of other CI systems to Ingot's.
 var synonyms = map[string]string{
-	"script": "run", "command": "run", "commands": "steps", "variables": "env", "depends_on": "needs",
-	"depends-on": "needs", "dependencies": "needs", "working-directory": "workdir", "container": "image",
-	"timeout-minutes": "timeout", "before_script": "before", "after_script": "after", "extends": "uses", "retry": "retries",
-	"continue-on-error": "allow-failure", "strategy": "matrix", "tags": "runs-on", "resource_group": "concurrency", "default": "defaults",
+	"script":            "run",
+	"command":           "run",
+	"commands":          "steps",
+	"variables":         "env",
+	"depends_on":        "needs",
+	"depends-on":        "needs",
+	"dependencies":      "needs",
+	"working-directory": "workdir",
+	"container":         "image",
+	"timeout-minutes":   "timeout",
+	"before_script":     "before",
+	"after_script":      "after",
+	"extends":           "uses",
+	"retry":             "retries",
+	"continue-on-error": "allow-failure",
+	"strategy":          "matrix",
+	"tags":              "runs-on",
+	"resource_group":    "concurrency",
+	"default":           "defaults",
 }
 
 func (s *shape[T]) decode(d *decoder, n *node, into *T) {
@@ -63,7 +78,8 @@ func (s *shape[T]) decode(d *decoder, n *node, into *T) {
 }
 
 func (s *shape[T]) takes(key string) bool {
-	return s.extensions && isExtension(key) || slices.ContainsFunc(s.fields, func(f field[T]) bool { return f.key == key })
+	return s.extensions && isExtension(key) ||
+		slices.ContainsFunc(s.fields, func(f field[T]) bool { return f.key == key })
 }
 
 func (s *shape[T]) keys() []string {
@@ -221,7 +237,8 @@ func (d *decoder) duration(n *node, what string) time.Duration {
 	text, ok := d.word(n, what)
 	duration, valid := parseDuration(text)
 	if ok && !valid {
-		d.fail(n.pos, fmt.Sprintf("%s must be a positive duration, not %q", what, text), "give a number and a unit, such as 90s, 10m, 1h30m or 2d")
+		d.fail(n.pos, fmt.Sprintf("%s must be a positive duration, not %q", what, text),
+			"give a number and a unit, such as 90s, 10m, 1h30m or 2d")
 		return 0
 	}
 	return duration

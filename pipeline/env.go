@@ -18,7 +18,8 @@ var (
 func (d *decoder) variableName(n *node, what string) (string, bool) {
 	name, ok := d.literal(n, what)
 	if ok && !variableName.MatchString(name) {
-		d.fail(n.pos, fmt.Sprintf("%q cannot be %s", name, what), "use letters, digits and _, and do not start with a digit")
+		d.fail(n.pos, fmt.Sprintf("%q cannot be %s", name, what),
+			"use letters, digits and _, and do not start with a digit")
 		return "", false
 	}
 	return name, ok
@@ -53,9 +54,18 @@ var secretShape = shape[Secret]{name: "a secret", fields: []field[Secret]{
 		s.Name, _ = d.variableName(n, "a secret's name")
 		s.Pos = n.pos
 	}},
-	{"env", scalar, "The variable that holds the value.", func(d *decoder, n *node, s *Secret) { s.Env, _ = d.variableName(n, "a variable's name") }},
-	{"file", scalar, "The file that holds the value.", func(d *decoder, n *node, s *Secret) { s.File = d.mountPath(n, "a secret's file") }},
-	{"optional", boolean, "Whether the job runs without the secret.", func(d *decoder, n *node, s *Secret) { s.Optional = d.boolean(n, "optional") }},
+	{
+		"env", scalar, "The variable that holds the value.",
+		func(d *decoder, n *node, s *Secret) { s.Env, _ = d.variableName(n, "a variable's name") },
+	},
+	{
+		"file", scalar, "The file that holds the value.",
+		func(d *decoder, n *node, s *Secret) { s.File = d.mountPath(n, "a secret's file") },
+	},
+	{
+		"optional", boolean, "Whether the job runs without the secret.",
+		func(d *decoder, n *node, s *Secret) { s.Optional = d.boolean(n, "optional") },
+	},
 }}
 
 func (d *decoder) secrets(n *node) []Secret {
@@ -66,7 +76,8 @@ func (d *decoder) secrets(n *node) []Secret {
 		case item.kind != mapNode:
 			secret.Name, _ = d.variableName(item, "a secret's name")
 		case item.get("name") == nil:
-			d.fail(item.pos, "this secret has no name", "write `secrets: [NAME]`, or `{name: NAME, file: PATH}`; values never go into the pipeline")
+			d.fail(item.pos, "this secret has no name",
+				"write `secrets: [NAME]`, or `{name: NAME, file: PATH}`; values never go into the pipeline")
 		default:
 			secretShape.decode(d, item, &secret)
 		}

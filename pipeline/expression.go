@@ -21,7 +21,8 @@ func (d *decoder) interpolate(n *node) (string, bool) {
 		}
 		end := expressionEnd(after)
 		if end < 0 {
-			d.fail(n.pos, "this `${{` is never closed", "end it with `}}`; to keep the characters themselves, write ${{ '${{' }}")
+			d.fail(n.pos, "this `${{` is never closed",
+				"end it with `}}`; to keep the characters themselves, write ${{ '${{' }}")
 			return "", false
 		}
 		result := d.evaluate(n, after[:end])
@@ -76,7 +77,8 @@ func (d *decoder) evaluate(n *node, text string) value {
 	}
 	p := d.cel.parse(text)
 	if p.err != nil {
-		d.fail(n.pos, "invalid expression: "+p.err.Error(), "expressions are CEL, as in git.branch == \"main\" && !git.dirty")
+		d.fail(n.pos, "invalid expression: "+p.err.Error(),
+			"expressions are CEL, as in git.branch == \"main\" && !git.dirty")
 		return broken
 	}
 	values := make([]value, len(p.names))
@@ -102,7 +104,8 @@ func (d *decoder) evaluate(n *node, text string) value {
 	case errors.Is(err, errCostly):
 		d.fail(n.pos, err.Error(), "do such work in a step, and pass the result on as an output")
 	case c.err != nil && strings.Contains(err.Error(), "overload"):
-		d.fail(n.pos, "invalid expression: "+err.Error(), "values of matrix, vars and outputs are text; int(…) and string(…) convert")
+		d.fail(n.pos, "invalid expression: "+err.Error(),
+			"values of matrix, vars and outputs are text; int(…) and string(…) convert")
 	case c.err != nil:
 		d.fail(n.pos, "invalid expression: "+err.Error(), "")
 	case err != nil:
@@ -140,7 +143,8 @@ func (d *decoder) condition(n *node) verdict {
 	}
 	switch result := d.evaluate(n, text); {
 	case result.kind >= 0 && result.kind != booleanType:
-		d.fail(n.pos, "if must be true or false, and this expression gives "+result.kind.String(), `compare it, as in git.tag != ""`)
+		d.fail(n.pos, "if must be true or false, and this expression gives "+result.kind.String(),
+			`compare it, as in git.tag != ""`)
 		return undecided
 	case result.unknown:
 		return undecided

@@ -12,17 +12,22 @@ var reportsShape = shape[[]Report]{name: "reports", fields: []field[[]Report]{
 }}
 
 func reportField(kind ReportKind) field[[]Report] {
-	return field[[]Report]{string(kind), texts, "Globs of the reports of this kind.", func(d *decoder, n *node, reports *[]Report) {
-		*reports = append(*reports, Report{kind, d.globs(n, "reports")})
-		slices.SortFunc(*reports, func(a, b Report) int { return cmp.Compare(a.Kind, b.Kind) })
-	}}
+	return field[[]Report]{string(kind), texts, "Globs of the reports of this kind.",
+		func(d *decoder, n *node, reports *[]Report) {
+			*reports = append(*reports, Report{kind, d.globs(n, "reports")})
+			slices.SortFunc(*reports, func(a, b Report) int { return cmp.Compare(a.Kind, b.Kind) })
+		}}
 }
 
 var cacheShape = shape[Cache]{name: "a cache", fields: []field[Cache]{
-	{"path", scalar, "The folder to keep.", func(d *decoder, n *node, c *Cache) { c.Path = d.mountPath(n, "a cache's path") }},
-	{"sharing", oneOf("shared", "locked"), "Whether jobs may use it at the same time.", func(d *decoder, n *node, c *Cache) {
-		c.Locked = d.choice(n, "sharing", "shared", "locked") == "locked"
-	}},
+	{
+		"path", scalar, "The folder to keep.",
+		func(d *decoder, n *node, c *Cache) { c.Path = d.mountPath(n, "a cache's path") },
+	},
+	{"sharing", oneOf("shared", "locked"), "Whether jobs may use it at the same time.",
+		func(d *decoder, n *node, c *Cache) {
+			c.Locked = d.choice(n, "sharing", "shared", "locked") == "locked"
+		}},
 }}
 
 // caches returns them sorted by name, which is also the order of locking.
@@ -37,13 +42,15 @@ func (d *decoder) caches(n *node) []Cache {
 		case mapNode:
 			cacheShape.decode(d, p.value, &cache)
 			if p.value.get("path") == nil {
-				d.fail(p.key.pos, fmt.Sprintf("cache %q has no path", cache.Name), "add `path:` with the folder to keep")
+				d.fail(p.key.pos, fmt.Sprintf("cache %q has no path", cache.Name),
+					"add `path:` with the folder to keep")
 			}
 		default:
 			cache.Path = d.mountPath(p.value, "a cache's path")
 		}
 		if owner, taken := owners[cache.Path]; taken {
-			d.fail(p.value.pos, fmt.Sprintf("the caches %q and %q are both at %s", owner, cache.Name, cache.Path), "remove one, or set an inherited one to null")
+			d.fail(p.value.pos, fmt.Sprintf("the caches %q and %q are both at %s", owner, cache.Name, cache.Path),
+				"remove one, or set an inherited one to null")
 		} else if cache.Path != "" {
 			owners[cache.Path] = cache.Name
 			caches = append(caches, cache)
@@ -70,7 +77,8 @@ func (d *decoder) checkCachedOutputs(job *Job) {
 	for _, glob := range globs {
 		for folder := path.Join(Workspace, glob.Value); folder != "/"; folder = path.Dir(folder) {
 			if name, cached := names[folder]; cached {
-				d.fail(glob.Pos, fmt.Sprintf("%q lies in the cache %q, which holds no artifact or report", glob.Value, name),
+				d.fail(glob.Pos,
+					fmt.Sprintf("%q lies in the cache %q, which holds no artifact or report", glob.Value, name),
 					"copy the file out of the cache in the last step, and name the copy")
 				break
 			}

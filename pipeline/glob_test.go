@@ -68,7 +68,12 @@ on: {push: {branches: ["release**", "!**-draft"]}}`
 	if !slices.Equal(names, []string{"a", "b"}) {
 		t.Errorf("the includes give the jobs %q", names)
 	}
-	for branch, want := range map[string]bool{"release": true, "release/1/x": true, "release/1-draft": false, "x": false} {
+	for branch, want := range map[string]bool{
+		"release":         true,
+		"release/1/x":     true,
+		"release/1-draft": false,
+		"x":               false,
+	} {
 		if got := plan.On.For("push", branch) != nil; got != want {
 			t.Errorf("a push to %s starts a run: %t", branch, got)
 		}

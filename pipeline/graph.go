@@ -28,13 +28,15 @@ func (d *decoder) order(plan *Plan) {
 				cyclic = append(cyclic, need.Job)
 				if !d.full() {
 					cycle := slices.Concat(trail[slices.Index(trail, need.Job):], []string{need.Job})
-					d.fail(need.Pos, "jobs need each other in a cycle: "+strings.Join(cycle, " -> "), "remove one of these needs")
+					d.fail(need.Pos, "jobs need each other in a cycle: "+strings.Join(cycle, " -> "),
+						"remove one of these needs")
 				}
 			}
 		}
 		if len(cyclic) > 0 {
 			// Jobs of one stage share their list.
-			job.Needs = slices.DeleteFunc(slices.Clone(job.Needs), func(need Need) bool { return onTrail[plan.Job(need.Job)] })
+			job.Needs = slices.DeleteFunc(slices.Clone(job.Needs),
+				func(need Need) bool { return onTrail[plan.Job(need.Job)] })
 		}
 		trail = trail[:len(trail)-1]
 		onTrail[job] = false

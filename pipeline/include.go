@@ -43,8 +43,14 @@ type gitInclude struct {
 }
 
 var gitIncludeShape = shape[gitInclude]{name: "an include", fields: []field[gitInclude]{
-	{"git", scalar, "The repository's URL.", func(d *decoder, n *node, g *gitInclude) { g.url, _ = d.literal(n, "git") }},
-	{"ref", scalar, "A branch, tag or commit. The lock pins it.", func(d *decoder, n *node, g *gitInclude) { g.ref, _ = d.literal(n, "ref") }},
+	{
+		"git", scalar, "The repository's URL.",
+		func(d *decoder, n *node, g *gitInclude) { g.url, _ = d.literal(n, "git") },
+	},
+	{
+		"ref", scalar, "A branch, tag or commit. The lock pins it.",
+		func(d *decoder, n *node, g *gitInclude) { g.ref, _ = d.literal(n, "ref") },
+	},
 	{"path", scalar, "A path or glob in that repository.", func(d *decoder, n *node, g *gitInclude) {
 		if _, ok := d.literal(n, "path"); ok {
 			g.path = n
@@ -88,7 +94,8 @@ func (in *includer) includeRemote(n *node) {
 	case remote.url == "" || remote.ref == "" || remote.path == nil:
 		in.fail(n.pos, "an include from git needs git, ref and path", "write {git: URL, ref: REF, path: PATH}")
 	case err == nil && address.User != nil && strings.HasPrefix(address.Scheme, "http"):
-		in.fail(n.pos, "this URL holds credentials, which would end up in the lock", "leave them to git's credential helper")
+		in.fail(n.pos, "this URL holds credentials, which would end up in the lock",
+			"leave them to git's credential helper")
 	case in.source.Remote == nil:
 		in.fail(n.pos, "nothing can be included from git here", "")
 	default:
@@ -121,7 +128,8 @@ func (in *includer) includePath(n *node, from origin) {
 		isItself := func(name string) bool { return from.prefix+name == n.pos.File }
 		matches := slices.DeleteFunc(globFiles(from.files, pattern), isItself)
 		if len(matches) == 0 {
-			in.fail(n.pos, fmt.Sprintf("the include %q matches no file", text), "paths in include start at the project's root")
+			in.fail(n.pos, fmt.Sprintf("the include %q matches no file", text),
+				"paths in include start at the project's root")
 		}
 		for _, name := range matches {
 			in.includeFile(n, name, from)
@@ -144,7 +152,8 @@ func globFiles(files fs.FS, glob string) []string {
 func (in *includer) includeFile(n *node, path string, from origin) {
 	name := from.prefix + path
 	if start := slices.Index(in.trail, name); start >= 0 {
-		in.fail(n.pos, "files include each other in a cycle: "+strings.Join(slices.Concat(in.trail[start:], []string{name}), " -> "), "")
+		in.fail(n.pos, "files include each other in a cycle: "+
+			strings.Join(slices.Concat(in.trail[start:], []string{name}), " -> "), "")
 		return
 	}
 	if _, done := in.lines[name]; done || in.full() {
@@ -160,7 +169,8 @@ func (in *includer) includeFile(n *node, path string, from origin) {
 	}
 	in.size += len(data)
 	if err != nil {
-		in.fail(n.pos, fmt.Sprintf("cannot include %s: %v", name, err), "paths in include start at the project's root, and no link may lead out of it")
+		in.fail(n.pos, fmt.Sprintf("cannot include %s: %v", name, err),
+			"paths in include start at the project's root, and no link may lead out of it")
 		return
 	}
 	in.read(name, data, from)
@@ -201,7 +211,8 @@ func (in *includer) merged() *node {
 			}
 			for _, p := range in.pairs(document.get(section), section) {
 				if first, taken := defined[[2]string{section, p.key.text}]; taken {
-					in.fail(p.key.pos, fmt.Sprintf("%q is in the %s of two files", p.key.text, section), fmt.Sprintf("the other is at %s; rename one, or share it as a template", first))
+					in.fail(p.key.pos, fmt.Sprintf("%q is in the %s of two files", p.key.text, section),
+						fmt.Sprintf("the other is at %s; rename one, or share it as a template", first))
 					continue
 				}
 				defined[[2]string{section, p.key.text}] = p.key.pos

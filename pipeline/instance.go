@@ -33,12 +33,14 @@ func (d *decoder) extend(base, own *node) *node {
 			continue
 		}
 		if body != nil {
-			d.fail(p.key.pos, fmt.Sprintf("a job has either %s or %s, not both", body.text, p.key.text), "keep one; `before` and `after` take further steps")
+			d.fail(p.key.pos, fmt.Sprintf("a job has either %s or %s, not both", body.text, p.key.text),
+				"keep one; `before` and `after` take further steps")
 		}
 		body = p.key
 	}
 	if body != nil {
-		base = base.without(slices.DeleteFunc(slices.Clone(bodyKeys), func(key string) bool { return key == body.text })...)
+		base = base.without(slices.DeleteFunc(slices.Clone(bodyKeys),
+			func(key string) bool { return key == body.text })...)
 	}
 	return overlay(base, own)
 }
@@ -75,7 +77,8 @@ func (d *decoder) instantiateJobs(jobs []pair) []*instance {
 			}
 		}
 		if len(all) > maxJobs {
-			d.fail(p.key.pos, fmt.Sprintf("a pipeline has at most %d jobs", maxJobs), "each instance of a matrix counts")
+			d.fail(p.key.pos, fmt.Sprintf("a pipeline has at most %d jobs", maxJobs),
+				"each instance of a matrix counts")
 		}
 		if len(all) > maxJobs || d.overspent() {
 			return nil
@@ -89,13 +92,15 @@ func (d *decoder) instantiateJobs(jobs []pair) []*instance {
 func (d *decoder) admit(inst *instance, matrix *node) bool {
 	switch twin := d.instances[inst.name]; {
 	case twin != nil && maps.Equal(twin.row, inst.row):
-		d.fail(matrix.pos, fmt.Sprintf("this matrix has %s twice", inst.name), "`include` only adds rows, and does not extend them")
+		d.fail(matrix.pos, fmt.Sprintf("this matrix has %s twice", inst.name),
+			"`include` only adds rows, and does not extend them")
 		return false
 	case twin != nil:
 		d.fail(matrix.pos, fmt.Sprintf("two rows of this matrix are both called %s", inst.name), "")
 		return false
 	case matrix != nil && len(inst.name)+2*strings.Count(inst.name, "/") > maxInstanceName:
-		d.fail(matrix.pos, fmt.Sprintf("the name of the instance %s is longer than %d bytes", label(inst.name), maxInstanceName), "use shorter values")
+		d.fail(matrix.pos, fmt.Sprintf("the name of the instance %s is longer than %d bytes", label(inst.name),
+			maxInstanceName), "use shorter values")
 	}
 	d.instances[inst.name], d.groups[inst.group] = inst, append(d.groups[inst.group], inst)
 	d.frame = frame{matrix: inst.row}
@@ -141,7 +146,12 @@ func (d *decoder) setStageNeeds(all []*instance) {
 	byStage := map[string][]Need{}
 	for _, inst := range all {
 		if !inst.manual {
-			byStage[inst.stage] = append(byStage[inst.stage], Need{Job: inst.name, Pos: inst.pos, Artifacts: true, Optional: true})
+			byStage[inst.stage] = append(byStage[inst.stage], Need{
+				Job:       inst.name,
+				Pos:       inst.pos,
+				Artifacts: true,
+				Optional:  true,
+			})
 		}
 	}
 	d.stageNeeds = map[string][]Need{}

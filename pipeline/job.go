@@ -30,13 +30,26 @@ type jobDraft struct {
 var stepsSchema = oneOrMore(either(scalar, named("step")))
 
 var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([]field[jobDraft]{
-	{"run", scalar, "One script.", func(d *decoder, n *node, j *jobDraft) { j.steps = d.stepList(n, "run", spliced{}) }},
-	{"steps", stepsSchema, "Scripts that share one filesystem.", func(d *decoder, n *node, j *jobDraft) { j.steps = d.stepList(n, "steps", spliced{}) }},
-	{"build", named("build"), "Builds an image from a Dockerfile.", func(d *decoder, n *node, j *jobDraft) { j.steps = d.build(n) }},
-	{"before", stepsSchema, "Steps that come first.", func(d *decoder, n *node, j *jobDraft) { j.before = d.stepList(n, "before", spliced{}) }},
-	{"after", stepsSchema, "Steps that come last, and run after a failure too.", func(d *decoder, n *node, j *jobDraft) {
-		j.after = d.stepList(n, "after", spliced{})
-	}},
+	{
+		"run", scalar, "One script.",
+		func(d *decoder, n *node, j *jobDraft) { j.steps = d.stepList(n, "run", spliced{}) },
+	},
+	{
+		"steps", stepsSchema, "Scripts that share one filesystem.",
+		func(d *decoder, n *node, j *jobDraft) { j.steps = d.stepList(n, "steps", spliced{}) },
+	},
+	{
+		"build", named("build"), "Builds an image from a Dockerfile.",
+		func(d *decoder, n *node, j *jobDraft) { j.steps = d.build(n) },
+	},
+	{
+		"before", stepsSchema, "Steps that come first.",
+		func(d *decoder, n *node, j *jobDraft) { j.before = d.stepList(n, "before", spliced{}) },
+	},
+	{"after", stepsSchema, "Steps that come last, and run after a failure too.",
+		func(d *decoder, n *node, j *jobDraft) {
+			j.after = d.stepList(n, "after", spliced{})
+		}},
 	{"uses", scalar, "The template to start from.", nil},
 	{"with", textByName, "The template's arguments.", nil},
 	{"needs", oneOrMore(either(scalar, named("need"))), "Jobs that must pass first.", nil},
@@ -44,56 +57,97 @@ var jobShape = shape[jobDraft]{name: "a job", extensions: true, fields: append([
 	{"if", scalar, "An expression. If it is false, the job is skipped.", nil},
 	{"manual", boolean, "Whether the job runs only when named.", nil},
 	{"matrix", matrixSchema, "Variable to values. The job runs once for each combination.", nil},
-	{"when", oneOf(whenChoices...), "After which endings of its needs the job runs.", func(d *decoder, n *node, j *jobDraft) {
-		defer d.restrict("a job's when", readsPipeline)()
-		j.When = d.when(n)
-	}},
-	{"inputs", texts, "Globs of the source files that it sees. Default: all.", func(d *decoder, n *node, j *jobDraft) { j.Inputs = d.inputs(n) }},
-	{"artifacts", texts, "Globs of what it hands on.", func(d *decoder, n *node, j *jobDraft) { j.Artifacts = d.globs(n, "artifacts") }},
-	{"reports", named("reports"), "Kind to globs. They are collected after a failure too.", func(d *decoder, n *node, j *jobDraft) {
-		reportsShape.decode(d, n, &j.Reports)
-	}},
-	{"caches", mapOf(either(scalar, named("cache"))), "Name to a folder that stays warm between runs.", func(d *decoder, n *node, j *jobDraft) {
-		defer d.restrict("caches", readsRun)()
-		j.Caches = d.caches(n)
-	}},
-	{"env", textByName, "Variables. Values are literal.", func(d *decoder, n *node, j *jobDraft) { j.Env = d.env(n, "env") }},
-	{"timeout", scalar, "For all steps together, such as 30m. Default: 1h.", func(d *decoder, n *node, j *jobDraft) { j.Timeout = d.duration(n, "timeout") }},
-	{"retries", scalar, "How often the job runs again after a failure.", func(d *decoder, n *node, j *jobDraft) { j.Retries = d.retries(n) }},
-	{"allow-failure", boolean, "Whether a failure counts as a pass.", func(d *decoder, n *node, j *jobDraft) { j.AllowFailure = d.boolean(n, "allow-failure") }},
-	{"network", oneOf("default", "none"), "With none, it reaches only its services.", func(d *decoder, n *node, j *jobDraft) {
-		j.NoNetwork = d.choice(n, "network", "default", "none") == "none"
-	}},
-	{"downloads", texts, "Globs of hosts that only serve downloads. A step that reached no other is reused for 24h.", func(d *decoder, n *node, j *jobDraft) {
-		j.Downloads = d.downloads(n)
-	}},
+	{"when", oneOf(whenChoices...), "After which endings of its needs the job runs.",
+		func(d *decoder, n *node, j *jobDraft) {
+			defer d.restrict("a job's when", readsPipeline)()
+			j.When = d.when(n)
+		}},
+	{
+		"inputs", texts, "Globs of the source files that it sees. Default: all.",
+		func(d *decoder, n *node, j *jobDraft) { j.Inputs = d.inputs(n) },
+	},
+	{
+		"artifacts", texts, "Globs of what it hands on.",
+		func(d *decoder, n *node, j *jobDraft) { j.Artifacts = d.globs(n, "artifacts") },
+	},
+	{"reports", named("reports"), "Kind to globs. They are collected after a failure too.",
+		func(d *decoder, n *node, j *jobDraft) {
+			reportsShape.decode(d, n, &j.Reports)
+		}},
+	{"caches", mapOf(either(scalar, named("cache"))), "Name to a folder that stays warm between runs.",
+		func(d *decoder, n *node, j *jobDraft) {
+			defer d.restrict("caches", readsRun)()
+			j.Caches = d.caches(n)
+		}},
+	{
+		"env", textByName, "Variables. Values are literal.",
+		func(d *decoder, n *node, j *jobDraft) { j.Env = d.env(n, "env") },
+	},
+	{
+		"timeout", scalar, "For all steps together, such as 30m. Default: 1h.",
+		func(d *decoder, n *node, j *jobDraft) { j.Timeout = d.duration(n, "timeout") },
+	},
+	{
+		"retries", scalar, "How often the job runs again after a failure.",
+		func(d *decoder, n *node, j *jobDraft) { j.Retries = d.retries(n) },
+	},
+	{
+		"allow-failure", boolean, "Whether a failure counts as a pass.",
+		func(d *decoder, n *node, j *jobDraft) { j.AllowFailure = d.boolean(n, "allow-failure") },
+	},
+	{"network", oneOf("default", "none"), "With none, it reaches only its services.",
+		func(d *decoder, n *node, j *jobDraft) {
+			j.NoNetwork = d.choice(n, "network", "default", "none") == "none"
+		}},
+	{"downloads", texts, "Globs of hosts that only serve downloads. A step that reached no other is reused for 24h.",
+		func(d *decoder, n *node, j *jobDraft) {
+			j.Downloads = d.downloads(n)
+		}},
 	{"platform", scalar, "Such as linux/arm64.", func(d *decoder, n *node, j *jobDraft) { j.Platform = d.platform(n) }},
-	{"services", mapOf(either(scalar, named("service"))), "Containers beside the steps, reached by their names.", func(d *decoder, n *node, j *jobDraft) {
-		j.Services = d.services(n)
-	}},
-	{"resources", named("resources"), "Limits for each step.", func(d *decoder, n *node, j *jobDraft) { resourcesShape.decode(d, n, &j.Resources) }},
-	{"devices", texts, "CDI names, such as nvidia.com/gpu=all.", func(d *decoder, n *node, j *jobDraft) { j.Devices = d.devices(n) }},
-	{"privileged", boolean, "Lifts the sandbox, if the host consents.", func(d *decoder, n *node, j *jobDraft) { j.Privileged = d.right(n, "privileged") }},
-	{"ssh", boolean, "Forwards the caller's SSH agent.", func(d *decoder, n *node, j *jobDraft) { j.SSH = d.right(n, "ssh") }},
+	{"services", mapOf(either(scalar, named("service"))), "Containers beside the steps, reached by their names.",
+		func(d *decoder, n *node, j *jobDraft) {
+			j.Services = d.services(n)
+		}},
+	{
+		"resources", named("resources"), "Limits for each step.",
+		func(d *decoder, n *node, j *jobDraft) { resourcesShape.decode(d, n, &j.Resources) },
+	},
+	{
+		"devices", texts, "CDI names, such as nvidia.com/gpu=all.",
+		func(d *decoder, n *node, j *jobDraft) { j.Devices = d.devices(n) },
+	},
+	{
+		"privileged", boolean, "Lifts the sandbox, if the host consents.",
+		func(d *decoder, n *node, j *jobDraft) { j.Privileged = d.right(n, "privileged") },
+	},
+	{
+		"ssh", boolean, "Forwards the caller's SSH agent.",
+		func(d *decoder, n *node, j *jobDraft) { j.SSH = d.right(n, "ssh") },
+	},
 	{"git", boolean, "Adds .git with history.", func(d *decoder, n *node, j *jobDraft) {
 		j.Git = d.right(n, "git") != nil
 	}},
-	{"id-tokens", textByName, "Variable to the audience of an OIDC token from a server.", func(d *decoder, n *node, j *jobDraft) {
-		j.Audiences = slices.DeleteFunc(d.env(n, "id-tokens"), func(v Variable) bool { return v.Unset })
-		if len(j.Audiences) > 0 {
-			j.IDTokens = &n.pos
-		}
-	}},
+	{"id-tokens", textByName, "Variable to the audience of an OIDC token from a server.",
+		func(d *decoder, n *node, j *jobDraft) {
+			j.Audiences = slices.DeleteFunc(d.env(n, "id-tokens"), func(v Variable) bool { return v.Unset })
+			if len(j.Audiences) > 0 {
+				j.IDTokens = &n.pos
+			}
+		}},
 	{"runs-on", texts, "Capabilities that the host must have.", func(d *decoder, n *node, j *jobDraft) {
 		defer d.restrict("runs-on", readsRun)()
 		j.RunsOn = d.words(n, "a capability")
 	}},
-	{"concurrency", scalar, "Jobs with the same name run one at a time.", func(d *decoder, n *node, j *jobDraft) { j.Concurrency, _ = d.word(n, "concurrency") }},
-	{"environment", scalar, "The target of a deployment. In a working tree, the job runs only when named.", func(d *decoder, n *node, j *jobDraft) {
-		defer d.restrict("environment", readsRun)()
-		name, _ := d.word(n, "environment")
-		j.Environment = cmp.Or(name, n.text)
-	}},
+	{
+		"concurrency", scalar, "Jobs with the same name run one at a time.",
+		func(d *decoder, n *node, j *jobDraft) { j.Concurrency, _ = d.word(n, "concurrency") },
+	},
+	{"environment", scalar, "The target of a deployment. In a working tree, the job runs only when named.",
+		func(d *decoder, n *node, j *jobDraft) {
+			defer d.restrict("environment", readsRun)()
+			name, _ := d.word(n, "environment")
+			j.Environment = cmp.Or(name, n.text)
+		}},
 }, settingFields(func(j *jobDraft) *settings { return &j.settings })...)}
 
 func (d *decoder) name(n *node, what string) string {
@@ -116,8 +170,11 @@ func (d *decoder) checkPartialJob(body *node) {
 	d.apart(func() {
 		jobShape.decode(d, body, &jobDraft{})
 		for key, check := range map[string]func(*node){
-			"needs": func(n *node) { d.needList(n) }, "stage": func(n *node) { d.stage(n) }, "if": func(n *node) { d.condition(n) },
-			"manual": func(n *node) { d.manual(n) }, "matrix": func(n *node) { d.matrixRows(n) },
+			"needs":  func(n *node) { d.needList(n) },
+			"stage":  func(n *node) { d.stage(n) },
+			"if":     func(n *node) { d.condition(n) },
+			"manual": func(n *node) { d.manual(n) },
+			"matrix": func(n *node) { d.matrixRows(n) },
 		} {
 			if n := body.get(key); n != nil {
 				check(n)
@@ -153,12 +210,14 @@ func (d *decoder) job(inst *instance) *Job {
 	job.Env, job.Timeout = slices.Concat(d.outerEnv(inst), job.Env), cmp.Or(job.Timeout, defaultTimeout)
 	steps := slices.Concat(draft.before, draft.steps, draft.after)
 	if len(steps) > maxSteps {
-		d.fail(steps[maxSteps].Pos, fmt.Sprintf("a job has at most %d steps", maxSteps), "join short steps into one script, or split the job")
+		d.fail(steps[maxSteps].Pos, fmt.Sprintf("a job has at most %d steps", maxSteps),
+			"join short steps into one script, or split the job")
 		steps = steps[:maxSteps]
 	}
 	for _, step := range steps {
 		if step.Timeout > job.Timeout {
-			d.warn(step.Pos, fmt.Sprintf("this step's timeout is longer than its job's, which is %s", job.Timeout), "raise the job's timeout too")
+			d.warn(step.Pos, fmt.Sprintf("this step's timeout is longer than its job's, which is %s", job.Timeout),
+				"raise the job's timeout too")
 		}
 		job.Steps = append(job.Steps, d.inherit(step, &draft))
 	}
@@ -193,14 +252,17 @@ func (d *decoder) outerEnv(inst *instance) []Variable {
 func (d *decoder) checkComplete(inst *instance, draft *jobDraft, steps []stepDraft) {
 	body := inst.body
 	// An unknown key is probably the one that seems to be missing.
-	if body.kind != mapNode || inst.partial || slices.ContainsFunc(body.pairs, func(p pair) bool { return !jobShape.takes(p.key.text) }) {
+	if body.kind != mapNode ||
+		inst.partial || slices.ContainsFunc(body.pairs, func(p pair) bool { return !jobShape.takes(p.key.text) }) {
 		return
 	}
 	hasBody := slices.ContainsFunc(bodyKeys, func(key string) bool { return body.get(key) != nil })
 	if !hasBody {
-		d.fail(inst.pos, fmt.Sprintf("job %q has nothing to run", inst.group), "add `run:` with a command, `steps:` or `build:`")
+		d.fail(inst.pos, fmt.Sprintf("job %q has nothing to run", inst.group),
+			"add `run:` with a command, `steps:` or `build:`")
 	}
-	if draft.image == nil && (!hasBody || slices.ContainsFunc(steps, func(s stepDraft) bool { return s.Build == nil && s.image == nil })) {
+	if draft.image == nil &&
+		(!hasBody || slices.ContainsFunc(steps, func(s stepDraft) bool { return s.Build == nil && s.image == nil })) {
 		d.fail(inst.pos, fmt.Sprintf("job %q has no image", inst.group), "add `image:` here or under `defaults:`")
 	}
 	if len(steps) == 0 || slices.ContainsFunc(steps, func(s stepDraft) bool { return s.Inputs == nil }) {
@@ -228,7 +290,8 @@ func (d *decoder) image(n *node) Image {
 	case text == "host":
 		image.Host = true
 	case err != nil:
-		d.fail(n.pos, fmt.Sprintf("%q is not an image reference", text), "write NAME:TAG or NAME@sha256:DIGEST, with the name in lower case")
+		d.fail(n.pos, fmt.Sprintf("%q is not an image reference", text),
+			"write NAME:TAG or NAME@sha256:DIGEST, with the name in lower case")
 	default:
 		image.Ref = text
 	}
@@ -248,7 +311,8 @@ func (d *decoder) platform(n *node) string {
 	}
 	platform, err := platforms.Parse(text)
 	if err != nil || platform.OS != "linux" || path.Dir(text) == "." {
-		d.fail(n.pos, fmt.Sprintf("%q is not a Linux platform", text), "write linux/ARCH, such as linux/amd64 or linux/arm64")
+		d.fail(n.pos, fmt.Sprintf("%q is not a Linux platform", text),
+			"write linux/ARCH, such as linux/amd64 or linux/arm64")
 		return ""
 	}
 	return platforms.Format(platforms.Normalize(platform))

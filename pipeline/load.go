@@ -63,7 +63,10 @@ var documentShape = shape[struct{}]{name: "the pipeline", extensions: true, fiel
 	{"env", textByName, "Variables for every job.", nil},
 	{"defaults", named("job"), "Job keys for every job.", nil},
 	{"stages", texts, "Ordered names. A job with a stage and no needs waits for the earlier stages.", nil},
-	{"include", oneOrMore(either(scalar, named("git-include"))), "Other files: paths, globs, or files in a git repository.", nil},
+	{
+		"include", oneOrMore(either(scalar, named("git-include"))),
+		"Other files: paths, globs, or files in a git repository.", nil,
+	},
 	{"templates", mapOf(named("template")), "Named job bodies, for `uses`.", nil},
 	{"on", either(named("triggers"), oneOrMore(oneOf(simpleEvents...))), "What starts a run on a server.", nil},
 	{"jobs", mapOf(named("job")), "Name to job.", nil},
@@ -155,10 +158,12 @@ func (d *decoder) knownVersion(root *node) bool {
 	text, ok := d.literal(n, "version")
 	switch version, err := strconv.ParseFloat(text, 64); {
 	case err == nil && version > formatVersion:
-		d.fail(n.pos, fmt.Sprintf("version %s of the pipeline format needs a newer ingot", n.text), fmt.Sprintf("this one reads version %d", formatVersion))
+		d.fail(n.pos, fmt.Sprintf("version %s of the pipeline format needs a newer ingot", n.text),
+			fmt.Sprintf("this one reads version %d", formatVersion))
 		return false
 	case ok && version != formatVersion:
-		d.fail(n.pos, fmt.Sprintf("version must be %d", formatVersion), "it is the version of the pipeline format, and may be left out")
+		d.fail(n.pos, fmt.Sprintf("version must be %d", formatVersion),
+			"it is the version of the pipeline format, and may be left out")
 	}
 	return true
 }
@@ -171,7 +176,8 @@ func (d *decoder) spend(pos Position, weight int) bool {
 	}
 	d.weight += weight
 	if d.overspent() {
-		d.fail(pos, "with what they inherit and use, the jobs up to here hold more than a million values", "move less into `defaults:`, `env:` and templates")
+		d.fail(pos, "with what they inherit and use, the jobs up to here hold more than a million values",
+			"move less into `defaults:`, `env:` and templates")
 	}
 	return !d.overspent()
 }

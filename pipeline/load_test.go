@@ -60,7 +60,13 @@ func globs(values ...string) []Text {
 }
 
 func samplePlan() []*Job {
-	top := []Variable{{Name: "CI", Value: "true"}, {Name: "GO", Value: "1.20"}, {Name: "NO", Value: "no"}, {Name: "OCTAL", Value: "010"}, {Name: "A", Value: "default"}}
+	top := []Variable{
+		{Name: "CI", Value: "true"},
+		{Name: "GO", Value: "1.20"},
+		{Name: "NO", Value: "no"},
+		{Name: "OCTAL", Value: "010"},
+		{Name: "A", Value: "default"},
+	}
 	image := Image{Ref: "golang:1.26"}
 	shell := []string{"bash", "-o", "pipe fail"}
 	return []*Job{
@@ -81,15 +87,31 @@ func samplePlan() []*Job {
 			Caches:  []Cache{{Name: "out", Path: "/workspace/elsewhere", Locked: true}},
 			Env:     append(top[:5:5], Variable{Name: "B", Unset: true}),
 			Steps: []Step{
-				{Name: "first", Run: "one", Image: image, Inputs: globs(), Workdir: "/workspace/sub", Shell: shell, Reuse: Reuse{Never: "reuse is false", MaxAge: 24 * time.Hour}},
-				{Name: "two …", Run: "two\nlines\n", Image: image, Workdir: Workspace, Shell: shell, Reuse: Reuse{Vouched: true, MaxAge: 24 * time.Hour}},
+				{
+					Name:    "first",
+					Run:     "one",
+					Image:   image,
+					Inputs:  globs(),
+					Workdir: "/workspace/sub",
+					Shell:   shell,
+					Reuse:   Reuse{Never: "reuse is false", MaxAge: 24 * time.Hour},
+				},
+				{
+					Name:    "two …",
+					Run:     "two\nlines\n",
+					Image:   image,
+					Workdir: Workspace,
+					Shell:   shell,
+					Reuse:   Reuse{Vouched: true, MaxAge: 24 * time.Hour},
+				},
 			},
 		},
 	}
 }
 
 func TestLoadGivesOnePlanHoweverTheFileIsSaved(t *testing.T) {
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(sample, "\n", "\r\n"))
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).
+		NewEncoder().String(strings.ReplaceAll(sample, "\n", "\r\n"))
 	for name, text := range map[string]string{
 		"clean":            sample,
 		"CRLF":             strings.ReplaceAll(sample, "\n", "\r\n"),
@@ -98,7 +120,8 @@ func TestLoadGivesOnePlanHoweverTheFileIsSaved(t *testing.T) {
 		"UTF-16":           utf16,
 		"document markers": "\n\n---\n" + sample + "---\n",
 		"no final newline": strings.TrimSpace(sample),
-		"quotes":           strings.NewReplacer("version: 1", `"version": "1"`, "false", "'False'", "1.20", `'1.20'`).Replace(sample),
+		"quotes": strings.NewReplacer("version: 1", `"version": "1"`, "false", "'False'", "1.20", `'1.20'`).
+			Replace(sample),
 	} {
 		plan, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)})
 		if len(problems) > 0 || plan.Name != "shop" {
@@ -119,7 +142,9 @@ func TestPositionsLeadToTheLine(t *testing.T) {
 }
 
 func TestBindSelectsJobsWithTheirNeeds(t *testing.T) {
-	plan, _ := Load(Source{Data: []byte("defaults: {image: a, run: b}\njobs: {c: {needs: b}, other: {}, b: {needs: a}, a: {}}")})
+	plan, _ := Load(Source{
+		Data: []byte("defaults: {image: a, run: b}\njobs: {c: {needs: b}, other: {}, b: {needs: a}, a: {}}"),
+	})
 	jobs, _, err := plan.Bind(&Run{Jobs: []string{"c"}})
 	if err != nil || len(jobs) != 3 || jobs[0].Name != "a" || jobs[1].Name != "b" || jobs[2].Name != "c" {
 		t.Errorf("got %v, %v", jobs, err)
@@ -134,7 +159,8 @@ func TestLoadNamesWhatAPasteHasAdded(t *testing.T) {
 		strings.Replace(clean, "image: ", "image:\u00a0", 1): "no-break space",
 		strings.Replace(clean, "run: ", "run:\u00a0", 1):     "no-break space",
 	} {
-		if _, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)}); !strings.Contains(describe(problems), want) {
+		if _, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)}); !strings.Contains(describe(problems),
+			want) {
 			t.Errorf("%q gives:\n%s", text, describe(problems))
 		}
 	}

@@ -78,7 +78,8 @@ func (d *decoder) matrixRows(n *node) (variables []string, rows []row) {
 }
 
 func (d *decoder) tooManyInstances(n *node) {
-	d.fail(n.pos, fmt.Sprintf("this matrix has more than %d instances", maxInstances), "use fewer values, or list the wanted rows under `include`")
+	d.fail(n.pos, fmt.Sprintf("this matrix has more than %d instances", maxInstances),
+		"use fewer values, or list the wanted rows under `include`")
 }
 
 func (d *decoder) matrixValue(n *node) string {

@@ -78,7 +78,8 @@ func (d *decoder) lookup(n *node, name []string) value {
 	case root == "needs":
 		return d.lookupNeed(n, name)
 	case len(name) != 2:
-		d.fail(n.pos, fmt.Sprintf("%s is not a value", full), fmt.Sprintf(`write %s.NAME or %s["NAME"], with the name spelled out`, root, root))
+		d.fail(n.pos, fmt.Sprintf("%s is not a value", full),
+			fmt.Sprintf(`write %s.NAME or %s["NAME"], with the name spelled out`, root, root))
 	case root == "params":
 		return d.lookupParameter(n, name[1])
 	case root == "args":
@@ -109,7 +110,8 @@ func (d *decoder) noSuch(n *node, what, name string, choices []string) {
 func (d *decoder) lookupRun(n *node, root, full string) value {
 	entry, found := runNames[full]
 	if !found {
-		siblings := slices.DeleteFunc(slices.Sorted(maps.Keys(runNames)), func(name string) bool { return !strings.HasPrefix(name, root+".") })
+		siblings := slices.DeleteFunc(slices.Sorted(maps.Keys(runNames)),
+			func(name string) bool { return !strings.HasPrefix(name, root+".") })
 		d.fail(n.pos, fmt.Sprintf("there is no %s", full), suggest(full, siblings))
 		return value{unknown: true}
 	}
@@ -130,7 +132,8 @@ func (d *decoder) lookupNeed(n *node, name []string) value {
 	full := strings.Join(name, ".")
 	isStatus := len(name) == 3 && name[2] == "status"
 	if !isStatus && (len(name) != 4 || name[2] != "outputs") {
-		d.fail(n.pos, fmt.Sprintf("%s is not a value", full), `write needs.JOB.status or needs.JOB.outputs.KEY; a name with - or [ goes in brackets: needs["my-job"]`)
+		d.fail(n.pos, fmt.Sprintf("%s is not a value", full),
+			`write needs.JOB.status or needs.JOB.outputs.KEY; a name with - or [ goes in brackets: needs["my-job"]`)
 		return unknown
 	}
 	var jobs, choices []string
@@ -157,7 +160,8 @@ func (d *decoder) lookupNeed(n *node, name []string) value {
 				result.text = ending.Status
 			}
 		case output != "" && result.text != "" && output != result.text:
-			d.fail(n.pos, fmt.Sprintf("the instances of %s give different values for %s", name[1], name[3]), fmt.Sprintf("name one, as in needs[%q]", job))
+			d.fail(n.pos, fmt.Sprintf("the instances of %s give different values for %s", name[1], name[3]),
+				fmt.Sprintf("name one, as in needs[%q]", job))
 			return unknown
 		case output != "":
 			result.text = output

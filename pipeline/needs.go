@@ -12,9 +12,10 @@ var needShape = shape[Need]{name: "a need", fields: []field[Need]{
 		need.Job, _ = d.word(n, "a job's name")
 		need.Pos = n.pos
 	}},
-	{"artifacts", boolean, "Whether its artifacts are handed over. Default: true.", func(d *decoder, n *node, need *Need) {
-		need.Artifacts = d.boolean(n, "artifacts")
-	}},
+	{"artifacts", boolean, "Whether its artifacts are handed over. Default: true.",
+		func(d *decoder, n *node, need *Need) {
+			need.Artifacts = d.boolean(n, "artifacts")
+		}},
 	{"optional", boolean, "Whether this job runs although that one is skipped.", func(d *decoder, n *node, need *Need) {
 		need.Optional = d.boolean(n, "optional")
 	}},
@@ -85,7 +86,8 @@ var builtImageShape = shape[Image]{name: "an image", fields: []field[Image]{
 		switch builders := d.findInstances(name, n.pos); {
 		case len(builders) == 0:
 		case len(builders) > 1:
-			d.fail(n.pos, fmt.Sprintf("%s builds one image for each instance", name), fmt.Sprintf("name one, as in %q", builders[0].name))
+			d.fail(n.pos, fmt.Sprintf("%s builds one image for each instance", name),
+				fmt.Sprintf("name one, as in %q", builders[0].name))
 		case builders[0].body.get("build") == nil:
 			d.fail(n.pos, fmt.Sprintf("job %q builds no image", name), "give it a `build:`")
 		default:

@@ -26,7 +26,12 @@ func (p *Plan) Declared() (declared []Parameter) {
 	for _, param := range slices.SortedFunc(maps.Values(p.program.params), func(a, b *parameter) int {
 		return cmp.Or(cmp.Compare(a.pos.Line, b.pos.Line), cmp.Compare(a.pos.Column, b.pos.Column))
 	}) {
-		described := Parameter{Name: param.name, Type: cmp.Or(param.typeName, "string"), Description: param.about, Values: slices.Clone(param.values)}
+		described := Parameter{
+			Name:        param.name,
+			Type:        cmp.Or(param.typeName, "string"),
+			Description: param.about,
+			Values:      slices.Clone(param.values),
+		}
 		if param.preset != nil {
 			described.Default = new(param.preset.text)
 		}
@@ -61,7 +66,10 @@ var parameterShape = shape[parameter]{name: "a parameter", fields: []field[param
 			p.values = append(p.values, text)
 		}
 	}},
-	{"description", scalar, "What it is for.", func(d *decoder, n *node, p *parameter) { p.about, _ = d.literal(n, "description") }},
+	{
+		"description", scalar, "What it is for.",
+		func(d *decoder, n *node, p *parameter) { p.about, _ = d.literal(n, "description") },
+	},
 }}
 
 func (d *decoder) parameters(n *node) map[string]*parameter {
@@ -136,7 +144,8 @@ func (d *decoder) setParameters(n *node, given map[string]string, start Position
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if d.params[name] == nil {
-			d.fail(start, fmt.Sprintf("a value is given for %q, which is no parameter of this pipeline", name), suggest(name, slices.Sorted(maps.Keys(d.params))))
+			d.fail(start, fmt.Sprintf("a value is given for %q, which is no parameter of this pipeline", name),
+				suggest(name, slices.Sorted(maps.Keys(d.params))))
 		}
 	}
 	for name, p := range d.params {
@@ -173,7 +182,8 @@ func (d *decoder) lookupParameter(n *node, name string) value {
 }
 
 func (d *decoder) missingParameter(p *parameter) {
-	d.fail(p.pos, fmt.Sprintf("the parameter %s has no default, and was not given", p.name), fmt.Sprintf("pass -p %s=VALUE", p.name))
+	d.fail(p.pos, fmt.Sprintf("the parameter %s has no default, and was not given", p.name),
+		fmt.Sprintf("pass -p %s=VALUE", p.name))
 }
 
 // argument is what one use of a template gives for one of its parameters. It

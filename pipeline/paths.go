@@ -28,7 +28,8 @@ func (d *decoder) globs(n *node, what string) []Text {
 			globs = append(globs, Text{clean, item.pos})
 		}
 	}
-	if len(globs) > 0 && len(globs) == len(items) && !slices.ContainsFunc(globs, func(g Text) bool { return g.Value[0] != '!' }) {
+	if len(globs) > 0 &&
+		len(globs) == len(items) && !slices.ContainsFunc(globs, func(g Text) bool { return g.Value[0] != '!' }) {
 		d.fail(n.pos, what+" only excludes files, so it selects none", `start the list with "**"`)
 	}
 	return globs
@@ -41,9 +42,15 @@ func cleanGlob(text, what string) (string, *Problem) {
 	case problem != nil:
 		return "", problem
 	case pattern == "" || !doublestar.ValidatePattern(clean):
-		return "", &Problem{Message: fmt.Sprintf("%q is not a valid glob", text), Fix: `close each [ and {, or put \ before it`}
+		return "", &Problem{
+			Message: fmt.Sprintf("%q is not a valid glob", text),
+			Fix:     `close each [ and {, or put \ before it`,
+		}
 	case hasTooManyAlternatives(clean):
-		return "", &Problem{Message: fmt.Sprintf("this glob has more than %d alternatives", maxAlternatives), Fix: "use fewer {a,b} groups, or fewer ** inside names"}
+		return "", &Problem{
+			Message: fmt.Sprintf("this glob has more than %d alternatives", maxAlternatives),
+			Fix:     "use fewer {a,b} groups, or fewer ** inside names",
+		}
 	case negated:
 		return "!" + clean, nil
 	}
@@ -53,9 +60,15 @@ func cleanGlob(text, what string) (string, *Problem) {
 func cleanPath(text, what string) (string, *Problem) {
 	switch clean := path.Clean(text); {
 	case path.IsAbs(clean):
-		return "", &Problem{Message: fmt.Sprintf("%q is an absolute path", text), Fix: "paths in " + what + " start at the project's root, which steps see as " + Workspace}
+		return "", &Problem{
+			Message: fmt.Sprintf("%q is an absolute path", text),
+			Fix:     "paths in " + what + " start at the project's root, which steps see as " + Workspace,
+		}
 	case clean == ".." || strings.HasPrefix(clean, "../"):
-		return "", &Problem{Message: fmt.Sprintf("%q leaves the project", text), Fix: "paths in " + what + " start at the project's root and stay inside it"}
+		return "", &Problem{
+			Message: fmt.Sprintf("%q leaves the project", text),
+			Fix:     "paths in " + what + " start at the project's root and stay inside it",
+		}
 	default:
 		return clean, nil
 	}
@@ -88,7 +101,8 @@ func (d *decoder) containerPath(n *node, what string) string {
 	case !ok:
 		return ""
 	case strings.HasPrefix(text, "~") || strings.HasPrefix(text, "$"):
-		d.fail(n.pos, fmt.Sprintf("~ and variables are not expanded in %s", what), "write the path in full, such as /root/.cache")
+		d.fail(n.pos, fmt.Sprintf("~ and variables are not expanded in %s", what),
+			"write the path in full, such as /root/.cache")
 		return ""
 	case path.IsAbs(text):
 		return path.Clean(text)
@@ -99,7 +113,8 @@ func (d *decoder) containerPath(n *node, what string) string {
 // mountPath reads a place where something is mounted.
 func (d *decoder) mountPath(n *node, what string) string {
 	mount := d.containerPath(n, what)
-	if mount == "/" || mount == Workspace || within(mount, "/proc") || mount == "/dev" || within(mount, "/dev/ingot") || mount == "/dev/shm" {
+	if mount == "/" || mount == Workspace ||
+		within(mount, "/proc") || mount == "/dev" || within(mount, "/dev/ingot") || mount == "/dev/shm" {
 		d.fail(n.pos, fmt.Sprintf("%s cannot be %s", what, mount), "name a folder of its own, such as .cache")
 		return ""
 	}

@@ -92,26 +92,30 @@ func TestLimits(t *testing.T) {
 	doubling := func(use string) string {
 		text := "jobs: {a: {image: a, uses: t15, with: {x: y}}}\ntemplates:\n  t0: {params: {x: {}}, run: b, env: {A: '${{ args.x }}'}}\n"
 		for i := 1; i < 16; i++ {
-			text += fmt.Sprintf("  t%d: {params: {x: {}}, %s}\n", i, strings.ReplaceAll(use, "NEXT", fmt.Sprint("t", i-1)))
+			text += fmt.Sprintf("  t%d: {params: {x: {}}, %s}\n", i,
+				strings.ReplaceAll(use, "NEXT", fmt.Sprint("t", i-1)))
 		}
 		return text
 	}
 	const head = "defaults: {image: a, run: b}\n"
 	for want, text := range map[string]string{
-		"aliases expand to more":        bomb,
-		"more than a million values":    "x-a: &a " + strings.Repeat("x", 500_000) + "\nx-b: [" + strings.Repeat("*a, ", 1000) + "]",
-		"larger than 1 MiB":             strings.Repeat("#\n", MaxFileSize),
-		"nested more than 64 deep":      "x-a: " + strings.Repeat("[", 100) + strings.Repeat("]", 100),
-		"used inside its own anchor":    "x-a: &a [*a]",
-		"at most 5000 jobs":             head + "jobs:\n" + numbered(5001, "  j%d:\n"),
-		"at most 128 steps":             head + "jobs:\n  a:\n    steps:\n" + numbered(129, "    - echo %d\n"),
-		"with what they inherit":        head + "env:\n" + numbered(2000, "  V%d: x\n") + "jobs:\n" + numbered(2000, "  j%d:\n"),
+		"aliases expand to more": bomb,
+		"more than a million values": "x-a: &a " + strings.Repeat("x", 500_000) + "\nx-b: [" + strings.Repeat("*a, ",
+			1000) + "]",
+		"larger than 1 MiB":          strings.Repeat("#\n", MaxFileSize),
+		"nested more than 64 deep":   "x-a: " + strings.Repeat("[", 100) + strings.Repeat("]", 100),
+		"used inside its own anchor": "x-a: &a [*a]",
+		"at most 5000 jobs":          head + "jobs:\n" + numbered(5001, "  j%d:\n"),
+		"at most 128 steps":          head + "jobs:\n  a:\n    steps:\n" + numbered(129, "    - echo %d\n"),
+		"with what they inherit": head + "env:\n" + numbered(2000, "  V%d: x\n") + "jobs:\n" + numbered(2000,
+			"  j%d:\n"),
 		"only the first 100 are shown":  head + "jobs:\n" + numbered(500, "  j%d: {needs: nothing}\n"),
 		"script is longer than 100 KiB": head + "jobs: {a: {run: " + strings.Repeat("x", 200_000) + "}}",
 		"more than 1024 alternatives":   head + "jobs: {a: {inputs: '" + strings.Repeat("{a,b}", 30) + "'}}",
 		"a job has at most 128 steps":   doubling("steps: [" + strings.Repeat("{uses: NEXT, with: {x: y}}, ", 9) + "]"),
-		"the jobs up to here hold more": doubling("uses: NEXT, with: {x: '" + strings.Repeat(`${{ args.x == "" }}`, 9) + "'}"),
-		"not valid UTF-8":               head + "jobs: {a: {run: caf\xe9}}",
+		"the jobs up to here hold more": doubling("uses: NEXT, with: {x: '" + strings.Repeat(`${{ args.x == "" }}`,
+			9) + "'}"),
+		"not valid UTF-8": head + "jobs: {a: {run: caf\xe9}}",
 	} {
 		_, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)})
 		if got := describe(problems); !strings.Contains(got, want) || problems.Errors() == 0 {

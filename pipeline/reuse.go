@@ -17,7 +17,8 @@ func (d *decoder) reuse(n *node) *Reuse {
 	}
 	age, valid := parseDuration(text)
 	if !valid {
-		d.fail(n.pos, fmt.Sprintf("reuse cannot be %q", text), "write true, false, or the longest age of a result, such as 24h or 7d")
+		d.fail(n.pos, fmt.Sprintf("reuse cannot be %q", text),
+			"write true, false, or the longest age of a result, such as 24h or 7d")
 	}
 	return &Reuse{MaxAge: age}
 }
@@ -77,7 +78,8 @@ func (s *Step) AlwaysRuns(isGiven func(secret string) bool) string {
 	if len(s.Secrets) == 0 || s.Reuse.Never != secretsReason(s.Secrets) {
 		return s.Reuse.Never
 	}
-	given := slices.DeleteFunc(slices.Clone(s.Secrets), func(secret Secret) bool { return secret.Optional && !isGiven(secret.Name) })
+	given := slices.DeleteFunc(slices.Clone(s.Secrets),
+		func(secret Secret) bool { return secret.Optional && !isGiven(secret.Name) })
 	if len(given) == 0 {
 		return s.Reuse.WithoutSecrets
 	}
@@ -90,7 +92,8 @@ var hostGlob = regexp.MustCompile(`^[a-z0-9_*-]+(\.[a-z0-9_*-]+)*$`)
 func ParseHostGlob(text string) (string, error) {
 	glob := strings.TrimSuffix(strings.ToLower(text), ".")
 	if !hostGlob.MatchString(glob) {
-		return "", fmt.Errorf("%q is not a host such as dl.example.com or *.example.com, with no scheme, port or path", label(text))
+		return "", fmt.Errorf("%q is not a host such as dl.example.com or *.example.com, with no scheme, port or path",
+			label(text))
 	}
 	return glob, nil
 }

@@ -82,7 +82,8 @@ func (p *Plan) Bind(run *Run) ([]*Job, Problems, error) {
 				d.frame = frame{run: run, knows: readsRun, vars: run.EnvironmentVars[environment]}
 				bound = *d.job(job.instance)
 				if bound.Environment != environment {
-					d.fail(job.Pos, fmt.Sprintf("the vars of the environment %s change which environment this job has", environment), "")
+					d.fail(job.Pos, fmt.Sprintf("the vars of the environment %s change which environment this job has",
+						environment), "")
 				}
 			}
 			bound.Needs = job.Needs
@@ -128,7 +129,8 @@ func (p *Plan) find(names []string) (named, wanted map[string]bool, err error) {
 	for _, name := range names {
 		instances := p.program.instancesOf(name)
 		if len(instances) == 0 {
-			return nil, nil, fmt.Errorf("there is no job %q%s", name, strings.TrimSuffix("; "+p.program.suggestJob(name), "; "))
+			return nil, nil, fmt.Errorf("there is no job %q%s", name,
+				strings.TrimSuffix("; "+p.program.suggestJob(name), "; "))
 		}
 		for _, inst := range instances {
 			named[inst.name] = true

@@ -46,7 +46,8 @@ func TestExpressions(t *testing.T) {
 }
 
 func TestAValueIsOneWordOfACommand(t *testing.T) {
-	_, job, _ := bindOne(t, `{services: {db: {image: a, command: "serve --name=${{ vars.WORDS }} '${{ git.sha }} x'"}}}`)
+	_, job, _ := bindOne(t,
+		`{services: {db: {image: a, command: "serve --name=${{ vars.WORDS }} '${{ git.sha }} x'"}}}`)
 	if got, want := job.Services[0].Command, []string{"serve", `--name=a b "c`, "abc x"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -57,7 +58,8 @@ func TestOnlyAJobThatRunsNeedsValidValues(t *testing.T) {
 	if _, job, problems := bindOne(t, `{if: git.tag != "", `+image); job.Skip == "" || len(problems) > 0 {
 		t.Errorf("skipped for %q, with problems:\n%s", job.Skip, describe(problems))
 	}
-	if _, _, problems := bindOne(t, "{"+image); !strings.Contains(describe(problems), `"tool:" is not an image reference`) {
+	if _, _, problems := bindOne(t, "{"+image); !strings.Contains(describe(problems),
+		`"tool:" is not an image reference`) {
 		t.Errorf("the problems are:\n%s", describe(problems))
 	}
 }
@@ -84,10 +86,15 @@ jobs:
 	for _, need := range plan.Job("all").Needs {
 		names = append(names, need.Job)
 	}
-	if want := []string{"m[a,1.20]", "m[a,1.3]", "m[b,1.20]", "m[c,x]"}; !slices.Equal(names, want) || len(problems) > 0 {
+	if want := []string{"m[a,1.20]", "m[a,1.3]", "m[b,1.20]", "m[c,x]"}; !slices.Equal(names, want) ||
+		len(problems) > 0 {
 		t.Errorf("got %q\n%s", names, describe(problems))
 	}
-	if env := plan.Job("m[c,x]").Env[1:]; !slices.Equal(env, []Variable{{Name: "OS", Value: "c"}, {Name: "GO"}, {Name: "EXTRA", Value: "x"}}) {
+	if env := plan.Job("m[c,x]").Env[1:]; !slices.Equal(env, []Variable{
+		{Name: "OS", Value: "c"},
+		{Name: "GO"},
+		{Name: "EXTRA", Value: "x"},
+	}) {
 		t.Errorf("the variables are %v", env)
 	}
 }

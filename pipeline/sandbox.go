@@ -16,9 +16,18 @@ const maxServices = 32
 var hostName = regexp.MustCompile(`^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$`)
 
 var serviceShape = shape[Service]{name: "a service", fields: []field[Service]{
-	{"image", imageSchema, "The image, whose ENTRYPOINT and CMD run.", func(d *decoder, n *node, s *Service) { s.Image = d.serviceImage(n) }},
-	{"env", textByName, "Variables. It gets none of the job's.", func(d *decoder, n *node, s *Service) { s.Env = d.env(n, "env") }},
-	{"command", texts, "Replaces the image's CMD.", func(d *decoder, n *node, s *Service) { s.Command = d.command(n, "command") }},
+	{
+		"image", imageSchema, "The image, whose ENTRYPOINT and CMD run.",
+		func(d *decoder, n *node, s *Service) { s.Image = d.serviceImage(n) },
+	},
+	{
+		"env", textByName, "Variables. It gets none of the job's.",
+		func(d *decoder, n *node, s *Service) { s.Env = d.env(n, "env") },
+	},
+	{
+		"command", texts, "Replaces the image's CMD.",
+		func(d *decoder, n *node, s *Service) { s.Command = d.command(n, "command") },
+	},
 	{"ready", texts, "Runs inside the service until it passes, for up to 60 s.", func(d *decoder, n *node, s *Service) {
 		if n.kind == listNode {
 			s.Ready = d.command(n, "ready")
@@ -26,7 +35,10 @@ var serviceShape = shape[Service]{name: "a service", fields: []field[Service]{
 			s.Ready = []string{"/bin/sh", "-c", d.script(n, "ready")}
 		}
 	}},
-	{"privileged", boolean, "Lifts the sandbox, if the host consents.", func(d *decoder, n *node, s *Service) { s.Privileged = d.right(n, "privileged") }},
+	{
+		"privileged", boolean, "Lifts the sandbox, if the host consents.",
+		func(d *decoder, n *node, s *Service) { s.Privileged = d.right(n, "privileged") },
+	},
 }}
 
 func (d *decoder) serviceImage(n *node) Image {
@@ -43,7 +55,8 @@ func (d *decoder) services(n *node) []Service {
 	for _, p := range d.pairs(n, "services") {
 		service := Service{Name: p.key.text, Pos: p.key.pos}
 		if !hostName.MatchString(service.Name) || strings.EqualFold(service.Name, "localhost") {
-			d.fail(p.key.pos, fmt.Sprintf("%q cannot be a service's name", label(service.Name)), "it is a host name, so use letters, digits and -")
+			d.fail(p.key.pos, fmt.Sprintf("%q cannot be a service's name", label(service.Name)),
+				"it is a host name, so use letters, digits and -")
 		}
 		switch p.value.kind {
 		case nullNode:
@@ -77,7 +90,8 @@ var resourcesShape = shape[Resources]{name: "resources", fields: []field[Resourc
 		if err == nil && amount >= fewest && amount <= most {
 			r.MilliCPU = int64(amount)
 		} else if ok {
-			d.fail(n.pos, fmt.Sprintf("cpu cannot be %q", text), "give a number of cores from 0.01 to 1000, such as 2, 0.5 or 500m")
+			d.fail(n.pos, fmt.Sprintf("cpu cannot be %q", text),
+				"give a number of cores from 0.01 to 1000, such as 2, 0.5 or 500m")
 		}
 	}},
 	{"memory", scalar, "Such as 512M or 2G, in powers of 1024.", func(d *decoder, n *node, r *Resources) {
@@ -87,7 +101,8 @@ var resourcesShape = shape[Resources]{name: "resources", fields: []field[Resourc
 		if size, err := units.RAMInBytes(strings.TrimSuffix(text, "i")); err == nil && size >= least {
 			r.Memory = size
 		} else if ok {
-			d.fail(n.pos, fmt.Sprintf("memory cannot be %q", text), "give a size of 6M or more with its unit, such as 512M or 2G")
+			d.fail(n.pos, fmt.Sprintf("memory cannot be %q", text),
+				"give a size of 6M or more with its unit, such as 512M or 2G")
 		}
 	}},
 }}
@@ -98,7 +113,8 @@ func (d *decoder) devices(n *node) []string {
 	var devices []string
 	for _, device := range d.words(n, "a device") {
 		if !deviceName.MatchString(device.Value) {
-			d.fail(device.Pos, fmt.Sprintf("%q is not the name of a CDI device", device.Value), "write VENDOR/CLASS=NAME, such as nvidia.com/gpu=all")
+			d.fail(device.Pos, fmt.Sprintf("%q is not the name of a CDI device", device.Value),
+				"write VENDOR/CLASS=NAME, such as nvidia.com/gpu=all")
 		}
 		devices = append(devices, device.Value)
 	}

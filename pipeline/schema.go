@@ -35,7 +35,10 @@ var (
 	scalar     = &schema{Type: []string{"string", "number", "boolean"}}
 	null       = &schema{Type: []string{"null"}}
 	expression = &schema{Type: []string{"string"}, Pattern: `\$\{\{`}
-	boolean    = either(&schema{Type: []string{"boolean"}}, &schema{Type: []string{"string"}, Pattern: `^\s*([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee])\s*$|\$\{\{`})
+	boolean    = either(&schema{Type: []string{"boolean"}}, &schema{
+		Type:    []string{"string"},
+		Pattern: `^\s*([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee])\s*$|\$\{\{`,
+	})
 	texts      = oneOrMore(scalar)
 	textByName = mapOf(scalar)
 )
@@ -87,11 +90,23 @@ func Schema() []byte {
 	template.Properties["params"] = either(mapOf(named("parameter")), null)
 	template.Properties["params"].Description = "The template's arguments, which its values read as args.NAME."
 	root.Definitions = map[string]*schema{
-		"job": jobShape.schema(), "template": template, "step": stepShape.schema(), "parameter": parameterShape.schema(),
-		"need": needShape.schema(), "secret": secretShape.schema(), "cache": cacheShape.schema(), "reports": reportsShape.schema(),
-		"service": serviceShape.schema(), "resources": resourcesShape.schema(), "build": buildShape.schema(), "push": pushShape.schema(),
-		"built-image": builtImageShape.schema(), "git-include": gitIncludeShape.schema(), "triggers": triggersShape.schema(),
-		"trigger": triggerShape.schema(), "schedule": scheduleShape.schema(),
+		"job":         jobShape.schema(),
+		"template":    template,
+		"step":        stepShape.schema(),
+		"parameter":   parameterShape.schema(),
+		"need":        needShape.schema(),
+		"secret":      secretShape.schema(),
+		"cache":       cacheShape.schema(),
+		"reports":     reportsShape.schema(),
+		"service":     serviceShape.schema(),
+		"resources":   resourcesShape.schema(),
+		"build":       buildShape.schema(),
+		"push":        pushShape.schema(),
+		"built-image": builtImageShape.schema(),
+		"git-include": gitIncludeShape.schema(),
+		"triggers":    triggersShape.schema(),
+		"trigger":     triggerShape.schema(),
+		"schedule":    scheduleShape.schema(),
 	}
 	data, err := json.MarshalIndent(root, "", "  ")
 	if err != nil {

@@ -29,7 +29,12 @@ func completeSource(t testing.TB) Source {
 		t.Fatal(err)
 	}
 	files := fstest.MapFS{"other.yml": {Data: []byte("x-a: b")}, "remote.yml": {Data: []byte("x-a: b")}}
-	return Source{Name: "ingot.yml", Data: data, Files: files, Remote: func(string, string) (fs.FS, error) { return files, nil }}
+	return Source{
+		Name:   "ingot.yml",
+		Data:   data,
+		Files:  files,
+		Remote: func(string, string) (fs.FS, error) { return files, nil },
+	}
 }
 
 // agree checks that the schema refuses nothing that Load accepts, and all that
@@ -66,7 +71,8 @@ func TestSchemaAgreesOnAllFixtures(t *testing.T) {
 			}
 		}
 	}
-	if _, problems := Load(completeSource(t)); len(problems) > 0 || agree(t, schema, completeSource(t), "complete.yml") || agree(t, schema, Source{Data: []byte(sample)}, "the sample") {
+	if _, problems := Load(completeSource(t)); len(problems) > 0 || agree(t, schema, completeSource(t),
+		"complete.yml") || agree(t, schema, Source{Data: []byte(sample)}, "the sample") {
 		t.Errorf("a valid pipeline is refused:\n%s", describe(problems))
 	}
 }
@@ -86,7 +92,9 @@ func TestSchemaAgreesOnEveryShape(t *testing.T) {
 			if parent.Kind == yaml.MappingNode && i%2 == 0 {
 				continue
 			}
-			for _, text := range []string{"word", "true", "null", "[word]", "[[word]]", "{word: word}", "{word: [[word]]}"} {
+			for _, text := range []string{
+				"word", "true", "null", "[word]", "[[word]]", "{word: word}", "{word: [[word]]}",
+			} {
 				var replacement yaml.Node
 				_ = yaml.Unmarshal([]byte(text), &replacement)
 				parent.Content[i] = replacement.Content[0]

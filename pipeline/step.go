@@ -39,25 +39,36 @@ var (
 
 func settingFields[T any](of func(*T) *settings) []field[T] {
 	return []field[T]{
-		{"image", imageSchema, "A reference, or {job: NAME} for the image that a job builds.", func(d *decoder, n *node, t *T) {
-			of(t).image = new(d.image(n))
-		}},
-		{"secrets", oneOrMore(either(scalar, named("secret"))), "Secrets, as variables or files.", func(d *decoder, n *node, t *T) {
-			defer d.restrict("secrets", readsRun)()
-			of(t).secrets = d.secrets(n)
-		}},
+		{"image", imageSchema, "A reference, or {job: NAME} for the image that a job builds.",
+			func(d *decoder, n *node, t *T) {
+				of(t).image = new(d.image(n))
+			}},
+		{"secrets", oneOrMore(either(scalar, named("secret"))), "Secrets, as variables or files.",
+			func(d *decoder, n *node, t *T) {
+				defer d.restrict("secrets", readsRun)()
+				of(t).secrets = d.secrets(n)
+			}},
 		{"reuse", scalar, "true, false, or the longest age of a result, such as 24h.", func(d *decoder, n *node, t *T) {
 			of(t).reuse = d.reuse(n)
 			of(t).reuseByDefault = n == d.defaults.get("reuse")
 		}},
-		{"workdir", scalar, "Default: /workspace.", func(d *decoder, n *node, t *T) { of(t).workdir = d.containerPath(n, "workdir") }},
+		{
+			"workdir", scalar, "Default: /workspace.",
+			func(d *decoder, n *node, t *T) { of(t).workdir = d.containerPath(n, "workdir") },
+		},
 		{"user", scalar, "Default: the image's user.", func(d *decoder, n *node, t *T) { of(t).user = d.user(n) }},
-		{"shell", texts, "Default: bash -eo pipefail, or else sh -e.", func(d *decoder, n *node, t *T) { of(t).shell = d.command(n, "shell") }},
+		{
+			"shell", texts, "Default: bash -eo pipefail, or else sh -e.",
+			func(d *decoder, n *node, t *T) { of(t).shell = d.command(n, "shell") },
+		},
 	}
 }
 
 var stepShape = shape[stepDraft]{name: "a step", fields: append([]field[stepDraft]{
-	{"name", scalar, "Default: the script's first line.", func(d *decoder, n *node, s *stepDraft) { s.Name, _ = d.word(n, "a step's name") }},
+	{
+		"name", scalar, "Default: the script's first line.",
+		func(d *decoder, n *node, s *stepDraft) { s.Name, _ = d.word(n, "a step's name") },
+	},
 	{"run", scalar, "A script. It is never interpolated.", func(d *decoder, n *node, s *stepDraft) {
 		s.Run = d.script(n, "run")
 		s.Pos = n.pos
@@ -65,11 +76,26 @@ var stepShape = shape[stepDraft]{name: "a step", fields: append([]field[stepDraf
 	{"uses", scalar, "A template whose steps stand in this place.", nil},
 	{"with", textByName, "The template's arguments.", nil},
 	{"if", scalar, "An expression. If it is false, the step is skipped.", nil},
-	{"when", oneOf(whenChoices...), "After which endings of the earlier steps it runs.", func(d *decoder, n *node, s *stepDraft) { s.When = d.when(n) }},
-	{"inputs", texts, "Globs of the only files that this step adds.", func(d *decoder, n *node, s *stepDraft) { s.Inputs = d.inputs(n) }},
-	{"env", textByName, "Variables. Values are literal.", func(d *decoder, n *node, s *stepDraft) { s.Env = d.env(n, "env") }},
-	{"timeout", scalar, "Such as 10m. The job's applies too.", func(d *decoder, n *node, s *stepDraft) { s.Timeout = d.duration(n, "timeout") }},
-	{"retries", scalar, "How often the step runs again after a failure.", func(d *decoder, n *node, s *stepDraft) { s.Retries = d.retries(n) }},
+	{
+		"when", oneOf(whenChoices...), "After which endings of the earlier steps it runs.",
+		func(d *decoder, n *node, s *stepDraft) { s.When = d.when(n) },
+	},
+	{
+		"inputs", texts, "Globs of the only files that this step adds.",
+		func(d *decoder, n *node, s *stepDraft) { s.Inputs = d.inputs(n) },
+	},
+	{
+		"env", textByName, "Variables. Values are literal.",
+		func(d *decoder, n *node, s *stepDraft) { s.Env = d.env(n, "env") },
+	},
+	{
+		"timeout", scalar, "Such as 10m. The job's applies too.",
+		func(d *decoder, n *node, s *stepDraft) { s.Timeout = d.duration(n, "timeout") },
+	},
+	{
+		"retries", scalar, "How often the step runs again after a failure.",
+		func(d *decoder, n *node, s *stepDraft) { s.Retries = d.retries(n) },
+	},
 	{"allow-failure", boolean, "Whether the job goes on after a failure.", func(d *decoder, n *node, s *stepDraft) {
 		s.AllowFailure = d.boolean(n, "allow-failure")
 	}},
@@ -158,7 +184,8 @@ func (d *decoder) script(n *node, what string) string {
 	case len(script) > maxArgument:
 		d.fail(n.pos, "this script is longer than 100 KiB", "move it into a file, and run that")
 	case strings.Contains(script, opener):
-		d.warn(n.pos, "`${{ }}` is not expanded in "+what+", which is plain shell", `pass the value as a variable: env: {NAME: "${{ … }}"}, and use "$NAME"`)
+		d.warn(n.pos, "`${{ }}` is not expanded in "+what+", which is plain shell",
+			`pass the value as a variable: env: {NAME: "${{ … }}"}, and use "$NAME"`)
 	}
 	return script
 }
@@ -183,7 +210,8 @@ func (d *decoder) command(n *node, what string) []string {
 		items = splitWords(n, text)
 	}
 	if len(items) == 0 {
-		d.fail(n.pos, what+" is not a command", "write a program and its options, such as `bash -eu`, and close each quote")
+		d.fail(n.pos, what+" is not a command",
+			"write a program and its options, such as `bash -eu`, and close each quote")
 	}
 	words := make([]string, len(items))
 	for i, item := range items {
@@ -244,7 +272,8 @@ func (d *decoder) inherit(draft stepDraft, job *jobDraft) Step {
 func label(text string) string {
 	const maxLength = 60
 	line, rest, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	chars := []rune(strings.Join(strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || unicode.IsControl(r) }), " "))
+	chars := []rune(strings.Join(strings.FieldsFunc(line,
+		func(r rune) bool { return r == ' ' || unicode.IsControl(r) }), " "))
 	switch {
 	case len(chars) > maxLength:
 		return string(chars[:maxLength-1]) + "…"

@@ -68,7 +68,8 @@ func (d *decoder) instantiate(user *node, trail []string) (*node, []string, bool
 	switch {
 	case !ok:
 	case t == nil:
-		d.fail(uses.pos, fmt.Sprintf("there is no template %q", name), suggest(name, slices.Sorted(maps.Keys(d.templates))))
+		d.fail(uses.pos, fmt.Sprintf("there is no template %q", name),
+			suggest(name, slices.Sorted(maps.Keys(d.templates))))
 	case slices.Contains(trail, name):
 		cycle := slices.Concat(trail[slices.Index(trail, name):], []string{name})
 		d.fail(uses.pos, "templates use each other in a cycle: "+strings.Join(cycle, " -> "), "")
@@ -92,7 +93,8 @@ func (d *decoder) arguments(name string, t *template, user *node) map[string]arg
 	if with := user.get("with"); with != nil {
 		for _, p := range d.pairs(with, "with") {
 			if t.params[p.key.text] == nil {
-				d.fail(p.key.pos, fmt.Sprintf("template %q has no parameter %q", name, p.key.text), suggest(p.key.text, slices.Sorted(maps.Keys(t.params))))
+				d.fail(p.key.pos, fmt.Sprintf("template %q has no parameter %q", name, p.key.text),
+					suggest(p.key.text, slices.Sorted(maps.Keys(t.params))))
 			} else if p.value.kind != nullNode {
 				args[p.key.text] = argument{parameter: t.params[p.key.text], given: p.value}
 			}
@@ -100,7 +102,8 @@ func (d *decoder) arguments(name string, t *template, user *node) map[string]arg
 	}
 	for key, arg := range args {
 		if arg.given == nil {
-			d.fail(user.get("uses").pos, fmt.Sprintf("template %q needs a value for %s", name, key), fmt.Sprintf("add `with: {%s: …}`", key))
+			d.fail(user.get("uses").pos, fmt.Sprintf("template %q needs a value for %s", name, key),
+				fmt.Sprintf("add `with: {%s: …}`", key))
 			continue
 		}
 		// An argument is checked even if nothing reads it.
@@ -143,10 +146,14 @@ func (d *decoder) splice(user *node, within spliced) []stepDraft {
 	if !ok {
 		return []stepDraft{{Step: Step{Pos: user.pos}}}
 	}
-	shared := []string{"image", "env", "secrets", "reuse", "workdir", "user", "shell", "timeout", "retries", "allow-failure", "when"}
-	for _, p := range body.without(slices.Concat(shared, []string{"run", "steps", "before", "after", "if", "inputs"})...).pairs {
+	shared := []string{
+		"image", "env", "secrets", "reuse", "workdir", "user", "shell", "timeout", "retries", "allow-failure", "when",
+	}
+	for _, p := range body.without(slices.Concat(shared,
+		[]string{"run", "steps", "before", "after", "if", "inputs"})...).pairs {
 		if !isExtension(p.key.text) {
-			d.fail(p.key.pos, fmt.Sprintf("%s belongs to a job, but this template is used as a step", p.key.text), "set it in the job that has the step")
+			d.fail(p.key.pos, fmt.Sprintf("%s belongs to a job, but this template is used as a step", p.key.text),
+				"set it in the job that has the step")
 		}
 	}
 	inner := spliced{

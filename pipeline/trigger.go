@@ -109,13 +109,17 @@ func triggerField(event, meaningless string) field[Triggers] {
 		triggerShape.decode(d, n, trigger)
 		t.set(event, trigger)
 		if n.get(meaningless) != nil {
-			d.warn(n.get(meaningless).pos, fmt.Sprintf("%s has no effect on the event %s", meaningless, event), "remove it")
+			d.warn(n.get(meaningless).pos, fmt.Sprintf("%s has no effect on the event %s", meaningless, event),
+				"remove it")
 		}
 	}}
 }
 
 var triggerShape = shape[Trigger]{name: "a trigger", fields: []field[Trigger]{
-	{"branches", texts, "Globs of branch names.", func(d *decoder, n *node, t *Trigger) { t.Branches = d.nameGlobs(n) }},
+	{
+		"branches", texts, "Globs of branch names.",
+		func(d *decoder, n *node, t *Trigger) { t.Branches = d.nameGlobs(n) },
+	},
 	{"tags", texts, "Globs of tag names.", func(d *decoder, n *node, t *Trigger) { t.Tags = d.nameGlobs(n) }},
 	{"paths", texts, "Globs of the files of which one must have changed.", func(d *decoder, n *node, t *Trigger) {
 		for _, glob := range d.globs(n, "paths") {
@@ -139,7 +143,10 @@ func (d *decoder) nameGlobs(n *node) (names Names) {
 }
 
 var scheduleShape = shape[Schedule]{name: "a schedule", fields: []field[Schedule]{
-	{"name", scalar, "What event.schedule holds.", func(d *decoder, n *node, s *Schedule) { s.Name, _ = d.word(n, "a schedule's name") }},
+	{
+		"name", scalar, "What event.schedule holds.",
+		func(d *decoder, n *node, s *Schedule) { s.Name, _ = d.word(n, "a schedule's name") },
+	},
 	{"cron", scalar, "Minute, hour, day, month and weekday.", func(d *decoder, n *node, s *Schedule) {
 		text, ok := d.word(n, "cron")
 		// The library would crash on a time zone with nothing after it.

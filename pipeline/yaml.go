@@ -56,7 +56,8 @@ func readYAML(c *collector, file string, data []byte) (*node, []string) {
 	r.lines = strings.Split(lineBreaks.Replace(text), "\n")
 	for i, line := range r.lines {
 		if !utf8.ValidString(line) {
-			r.fail(Position{File: file, Line: i + 1, Column: 1}, "this line is not valid UTF-8", "save the file as UTF-8")
+			r.fail(Position{File: file, Line: i + 1, Column: 1}, "this line is not valid UTF-8",
+				"save the file as UTF-8")
 			return nil, nil
 		}
 	}
@@ -104,11 +105,13 @@ func (r *reader) syntaxError(err error) {
 		message = m[2]
 	}
 	// The library counts lines from 0 in its parser, and from 1 in its scanner.
-	if strings.HasPrefix(message, "did not find expected ',") || strings.HasPrefix(message, "did not find expected node") {
+	if strings.HasPrefix(message, "did not find expected ',") ||
+		strings.HasPrefix(message, "did not find expected node") {
 		line++
 	}
 	// For a misplaced line, it names the start of the block around it.
-	if strings.HasPrefix(message, "did not find expected key") || strings.HasPrefix(message, "did not find expected '-'") {
+	if strings.HasPrefix(message, "did not find expected key") ||
+		strings.HasPrefix(message, "did not find expected '-'") {
 		line = sort.Search(len(r.lines), func(count int) bool {
 			early := yaml.Unmarshal([]byte(strings.Join(r.lines[:count], "\n")), &yaml.Node{})
 			return early != nil && early.Error() == err.Error()
@@ -138,13 +141,18 @@ func (r *reader) syntaxError(err error) {
 		fix = "remove it, and the one that closes it"
 	case strings.Contains(message, "alphabetic or numeric"):
 		fix = `put quotes around a value that starts with * or &, as in "*.go"`
-	case strings.Contains(message, "expected ','") && (strings.Contains(r.lines[line-1], opener) || strings.Count(r.lines[line-1], "[") > 1):
+	case strings.Contains(message, "expected ','") &&
+		(strings.Contains(r.lines[line-1], opener) || strings.Count(r.lines[line-1], "[") > 1):
 		fix = `inside [ ] or { }, put quotes around a value with brackets or braces, as in "build[amd64]" or "${{ git.sha }}"`
 	case strings.Contains(message, "mapping values are not allowed"):
 		fix = "put quotes around a value that contains `: `, or check the indentation"
 	}
 	text := r.lines[line-1]
-	r.fail(Position{File: r.file, Line: line, Column: 1 + len(text) - len(strings.TrimLeft(text, " "))}, "invalid YAML: "+message, fix)
+	r.fail(Position{
+		File:   r.file,
+		Line:   line,
+		Column: 1 + len(text) - len(strings.TrimLeft(text, " ")),
+	}, "invalid YAML: "+message, fix)
 }
 
 // findLine returns the first line from start on that matches, or 0.
@@ -206,7 +214,8 @@ func (r *reader) convert(y *yaml.Node, depth int) *node {
 		}
 	}
 	if r.tagged(y) {
-		r.fail(pos, "YAML reads a value that starts with ! as a tag, and drops it", `put quotes around the value, as in "!docs/**"`)
+		r.fail(pos, "YAML reads a value that starts with ! as a tag, and drops it",
+			`put quotes around the value, as in "!docs/**"`)
 		n = &node{kind: brokenNode, pos: pos}
 	}
 	n.weight = r.weight - before
@@ -272,9 +281,11 @@ func (r *reader) convertPairs(y *yaml.Node, depth int) []pair {
 		case y.Content[i].ShortTag() == "!!merge":
 			merged = append(merged, r.mergedPairs(value)...)
 		case key.kind != textNode:
-			r.fail(key.pos, "a key must be text, not "+key.describe(), "put quotes around a value that starts with { or [")
+			r.fail(key.pos, "a key must be text, not "+key.describe(),
+				"put quotes around a value that starts with { or [")
 		case repeated:
-			r.fail(key.pos, fmt.Sprintf("duplicate key %q", key.text), fmt.Sprintf("it is already set on line %d; keep one of the two", first.Line))
+			r.fail(key.pos, fmt.Sprintf("duplicate key %q", key.text),
+				fmt.Sprintf("it is already set on line %d; keep one of the two", first.Line))
 		default:
 			defined[key.text] = key.pos
 			own = append(own, pair{key, value})

@@ -74,7 +74,11 @@ func (c Chain) Build(build *job.Build, settings BuildSettings) Frontend {
 		options["cpuquota"] = strconv.FormatInt(limits.CPUQuota, 10)
 	}
 
-	files := &llb.CopyInfo{CopyDirContentsOnly: true, ExcludePatterns: build.Ignore, ChownOpt: new(llb.WithUIDGID(0, 0).(llb.ChownOpt))}
+	files := &llb.CopyInfo{
+		CopyDirContentsOnly: true,
+		ExcludePatterns:     build.Ignore,
+		ChownOpt:            new(llb.WithUIDGID(0, 0).(llb.ChownOpt)),
+	}
 	// With their fixed old mtime, changed files would not outdate what is in such a cache.
 	if bytes.Contains(build.Dockerfile, []byte("type=cache")) {
 		files.CreatedTime = &settings.Now
@@ -87,7 +91,8 @@ func (c Chain) Build(build *job.Build, settings BuildSettings) Frontend {
 	// The frontend marshals its inputs for the host, unless they say otherwise.
 	platform, _ := platforms.Parse(c.spec.Sandbox.Platform)
 	return Frontend{Options: options, Inputs: map[string]llb.State{
-		"context":    llb.Scratch().File(llb.Copy(workspace, folder, "/", files)).SetMarshalDefaults(llb.Platform(platform)),
+		"context": llb.Scratch().
+			File(llb.Copy(workspace, folder, "/", files)).SetMarshalDefaults(llb.Platform(platform)),
 		"dockerfile": llb.Scratch().File(llb.Mkfile("Dockerfile", 0o644, build.Dockerfile)),
 	}}
 }

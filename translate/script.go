@@ -35,7 +35,9 @@ func runOptions(spec *job.Spec, step *job.Step, settings Settings) []llb.RunOpti
 	call := stepcall.Call{Execution: settings.Execution, Once: settings.Once}
 	// As a secret, the time that is left stays out of BuildKit's key.
 	script := wrapper
-	options := []llb.RunOption{llb.AddSecret(stepcall.TimeoutVariable, llb.SecretID(stepcall.TimeoutSecret), llb.SecretAsEnv(true))}
+	options := []llb.RunOption{
+		llb.AddSecret(stepcall.TimeoutVariable, llb.SecretID(stepcall.TimeoutSecret), llb.SecretAsEnv(true)),
+	}
 	if settings.Stock != nil {
 		script = prologue + wrapper
 		options = stockOptions(&spec.Sandbox, settings)
@@ -59,7 +61,8 @@ func runOptions(spec *job.Spec, step *job.Step, settings Settings) []llb.RunOpti
 			if isRoot(step.User) {
 				mode = 0o400
 			}
-			options = append(options, llb.AddSecret(secret.File, llb.SecretID(secret.Name), llb.SecretFileOpt(0, 0, mode)))
+			options = append(options,
+				llb.AddSecret(secret.File, llb.SecretID(secret.Name), llb.SecretFileOpt(0, 0, mode)))
 		}
 	}
 	return append(options, sandboxOptions(&spec.Sandbox, settings)...)
@@ -71,7 +74,8 @@ func sandboxOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
 	for _, cache := range sandbox.Caches {
 		// The runner does the locking, for the length of the whole job.
 		if settings.Stock == nil {
-			options = append(options, llb.AddMount(cache.Path, llb.Scratch(), llb.AsPersistentCacheDir(settings.CacheIDs[cache.Name], llb.CacheMountShared)))
+			options = append(options, llb.AddMount(cache.Path, llb.Scratch(),
+				llb.AsPersistentCacheDir(settings.CacheIDs[cache.Name], llb.CacheMountShared)))
 		}
 	}
 	for _, device := range sandbox.Devices {
@@ -81,7 +85,8 @@ func sandboxOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
 		options = append(options, llb.Security(llb.SecurityModeInsecure))
 	}
 	if sandbox.SSH {
-		options = append(options, llb.AddSSHSocket(llb.SSHSocketOpt(sshSocket, 0, 0, 0o666)), llb.AddEnv("SSH_AUTH_SOCK", sshSocket))
+		options = append(options, llb.AddSSHSocket(llb.SSHSocketOpt(sshSocket, 0, 0, 0o666)),
+			llb.AddEnv("SSH_AUTH_SOCK", sshSocket))
 	}
 	if limits := limitsOf(sandbox); limits != (llb.LinuxResources{}) {
 		options = append(options, llb.WithLinuxResources(limits))

@@ -43,9 +43,11 @@ func emptyVolume() llb.State {
 
 func stockOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
 	options := []llb.RunOption{
-		llb.AddSecret("/dev/ingot-step", llb.SecretID(stepcall.SettingsSecret+string(settings.Execution)), llb.SecretFileOpt(0, 0, 0o444)),
+		llb.AddSecret("/dev/ingot-step", llb.SecretID(stepcall.SettingsSecret+string(settings.Execution)),
+			llb.SecretFileOpt(0, 0, 0o444)),
 		llb.AddMount("/dev/ingot", llb.Scratch(), llb.Tmpfs()),
-		llb.AddMount(stepcall.PipeFolder, llb.Scratch(), llb.AsPersistentCacheDir(settings.Stock.Pipe, llb.CacheMountShared)),
+		llb.AddMount(stepcall.PipeFolder, llb.Scratch(),
+			llb.AsPersistentCacheDir(settings.Stock.Pipe, llb.CacheMountShared)),
 	}
 	if sandbox.NoNetwork {
 		options = append(options, llb.Network(llb.NetModeNone))

@@ -89,7 +89,8 @@ func (c Chain) Run(step *job.Step, settings Settings) Chain {
 	// Root can write anyway, but git refuses another user's checkout.
 	hasGit := slices.ContainsFunc(c.spec.Steps, func(s job.Step) bool { return s.History != "" })
 	if c.begun && newUser && (!isRoot(step.User) || hasGit && !isRoot(c.user)) {
-		c.state = c.state.Run(llb.Args([]string{"chown", "-hR", cmp.Or(step.User, "0:0"), pipeline.Workspace}), llb.Network(llb.NetModeNone)).Root()
+		c.state = c.state.Run(llb.Args([]string{"chown", "-hR", cmp.Or(step.User, "0:0"), pipeline.Workspace}),
+			llb.Network(llb.NetModeNone)).Root()
 	}
 	c.user = step.User
 	c = c.AddFiles(step, settings)
@@ -150,8 +151,12 @@ func (c Chain) AddFiles(step *job.Step, settings Settings) Chain {
 	unpack := func(archive digest.Digest) {
 		const name = "files.tar"
 		if archive != "" {
-			blob := llb.OCILayoutBlob(stepcall.Store+"/files@"+archive.String(), llb.ImageBlobOCIStore("", stepcall.Store), llb.Filename(name))
-			action = action.Copy(blob, name, pipeline.Workspace+"/", &llb.CopyInfo{AttemptUnpack: true, ChownOpt: c.owner()})
+			blob := llb.OCILayoutBlob(stepcall.Store+"/files@"+archive.String(),
+				llb.ImageBlobOCIStore("", stepcall.Store), llb.Filename(name))
+			action = action.Copy(blob, name, pipeline.Workspace+"/", &llb.CopyInfo{
+				AttemptUnpack: true,
+				ChownOpt:      c.owner(),
+			})
 		}
 	}
 	if !c.begun {

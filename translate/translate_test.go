@@ -24,7 +24,14 @@ func sampleSpec() *job.Spec {
 		Sandbox: job.Sandbox{Platform: "linux/arm64", Caches: []job.Cache{{Name: "go", Path: "/go"}}},
 		Steps: []job.Step{
 			{Image: digest.FromString("image"), Run: "one", Source: "set", Env: env, Workdir: "/workspace"},
-			{Image: digest.FromString("other"), Run: "two", User: "app", Workdir: "/workspace", AlwaysRuns: "yes", Secrets: []job.Secret{{Name: "A", Env: "A", File: "/a"}}},
+			{
+				Image:      digest.FromString("other"),
+				Run:        "two",
+				User:       "app",
+				Workdir:    "/workspace",
+				AlwaysRuns: "yes",
+				Secrets:    []job.Secret{{Name: "A", Env: "A", File: "/a"}},
+			},
 		},
 	}
 }
@@ -34,7 +41,10 @@ func lower(t *testing.T, spec *job.Spec, execution job.Execution) [][]byte {
 	chain := Start(spec)
 	for i := range spec.Steps {
 		chain = chain.Run(&spec.Steps[i], Settings{
-			Execution: execution, Once: i > 0, Archives: map[digest.Digest]Files{"set": {Base: digest.FromString("archive")}}, CacheIDs: map[string]string{"go": "id"},
+			Execution: execution,
+			Once:      i > 0,
+			Archives:  map[digest.Digest]Files{"set": {Base: digest.FromString("archive")}},
+			CacheIDs:  map[string]string{"go": "id"},
 		})
 	}
 	definition, err := chain.Marshal(t.Context())
@@ -71,7 +81,8 @@ func TestEachStepHasOneOutputAndItsCall(t *testing.T) {
 		if exec == nil {
 			continue
 		}
-		outputs := slices.DeleteFunc(slices.Clone(exec.Mounts), func(m *pb.Mount) bool { return m.Output == int64(pb.SkipOutput) || m.MountType != pb.MountType_BIND })
+		outputs := slices.DeleteFunc(slices.Clone(exec.Mounts),
+			func(m *pb.Mount) bool { return m.Output == int64(pb.SkipOutput) || m.MountType != pb.MountType_BIND })
 		if len(outputs) != 1 || op.Platform.Architecture != "arm64" {
 			t.Errorf("%q has %d outputs on %s", exec.Meta.Args, len(outputs), op.Platform.Architecture)
 		}

@@ -61,7 +61,8 @@ func (w *Writer) Commit() (*job.Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	listing, err := w.store.Write(listingMediaType, func(out io.Writer) error { return json.NewEncoder(out).Encode(w.listing) })
+	listing, err := w.store.Write(listingMediaType,
+		func(out io.Writer) error { return json.NewEncoder(out).Encode(w.listing) })
 	if err != nil {
 		return nil, err
 	}

@@ -49,14 +49,16 @@ var registryLike = regexp.MustCompile(`^(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+:\d+
 
 func openBackend(address string, patience time.Duration) (backend, error) {
 	if registryLike.MatchString(address) {
-		return nil, fault.Mistake(fmt.Errorf("the shared cache %s may be a registry or a folder", address), "put oci:// or ./ before it")
+		return nil, fault.Mistake(fmt.Errorf("the shared cache %s may be a registry or a folder", address),
+			"put oci:// or ./ before it")
 	} else if dir := Folder(address); dir != "" {
 		return folder(dir), nil
 	}
 	r, err := openRegistry(address, patience)
 	if err != nil {
 		// It is not quoted, as it may hold a password.
-		return nil, fault.Mistake(errors.New("the shared cache's address is malformed"), "write a folder, or oci://HOST/REPOSITORY in lower case; credentials belong in `docker login`")
+		return nil, fault.Mistake(errors.New("the shared cache's address is malformed"),
+			"write a folder, or oci://HOST/REPOSITORY in lower case; credentials belong in `docker login`")
 	}
 	return r, nil
 }
@@ -66,12 +68,18 @@ const slowest = 1 << 20
 
 // bounded gives up on a call that is silent or slow, even on one that cannot be
 // cancelled, as a read from a dead NFS server. The call reports progress through alive.
-func bounded[T any](ctx context.Context, patience time.Duration, size int64, call func(ctx context.Context, alive func()) (T, error)) (value T, err error) {
+func bounded[T any](
+	ctx context.Context,
+	patience time.Duration,
+	size int64,
+	call func(ctx context.Context, alive func()) (T, error),
+) (value T, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(patience, func() { cancel(fmt.Errorf("no answer for %s", patience)) })
 	defer silence.Stop()
-	defer time.AfterFunc(3*patience+time.Duration(size/slowest)*time.Second, func() { cancel(errors.New("it moves less than 1 MiB a second")) }).Stop()
+	defer time.AfterFunc(3*patience+time.Duration(size/slowest)*time.Second,
+		func() { cancel(errors.New("it moves less than 1 MiB a second")) }).Stop()
 	type outcome struct {
 		value T
 		err   error

@@ -142,7 +142,8 @@ func (c *Cache) ask(ctx context.Context, n name) (data []byte, found bool) {
 		return nil, false
 	}
 	began := time.Now()
-	data, err := bounded(ctx, c.Patience, 0, func(ctx context.Context, _ func()) ([]byte, error) { return c.Place.Entry(ctx, n.tag()) })
+	data, err := bounded(ctx, c.Patience, 0,
+		func(ctx context.Context, _ func()) ([]byte, error) { return c.Place.Entry(ctx, n.tag()) })
 	if errors.Is(err, errDenied) && mayBeNew && c.Writable() {
 		c.mu.Lock()
 		c.denied = true
@@ -198,7 +199,14 @@ func find[T any](ctx context.Context, c *Cache, names []name, usable func(*T) bo
 }
 
 // put writes an entry after its blobs, so that it is found whole or not at all.
-func put[T any](ctx context.Context, c *Cache, k kind, key, what string, record T, blobs []ocispec.Descriptor) (sent bool) {
+func put[T any](
+	ctx context.Context,
+	c *Cache,
+	k kind,
+	key, what string,
+	record T,
+	blobs []ocispec.Descriptor,
+) (sent bool) {
 	if !c.Writable() {
 		return false
 	}
@@ -215,7 +223,8 @@ func put[T any](ctx context.Context, c *Cache, k kind, key, what string, record 
 		err = c.send(ctx, what, append(blobs, stored))
 	}
 	if err == nil {
-		_, err = bounded(ctx, c.Patience, 0, func(ctx context.Context, _ func()) (bool, error) { return true, c.Place.PutEntry(ctx, n.tag(), data) })
+		_, err = bounded(ctx, c.Patience, 0,
+			func(ctx context.Context, _ func()) (bool, error) { return true, c.Place.PutEntry(ctx, n.tag(), data) })
 	}
 	if errors.Is(err, distribution.ErrImmutable) {
 		c.Warn("the shared cache %s keeps its first entry under each name, as its tags are immutable; "+

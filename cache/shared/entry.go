@@ -115,11 +115,18 @@ func marshalRecord[T any](record T) ([]byte, error) {
 func newEntry(n name, record ocispec.Descriptor, blobs []ocispec.Descriptor, signer *signing.Key) ([]byte, error) {
 	manifest := ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, Config: record,
-		Annotations: map[string]string{nameAnnotation: n.String(), ocispec.AnnotationCreated: time.Now().UTC().Format(time.RFC3339Nano)},
+		Annotations: map[string]string{
+			nameAnnotation:            n.String(),
+			ocispec.AnnotationCreated: time.Now().UTC().Format(time.RFC3339Nano),
+		},
 	}
 	// Some registries refuse a manifest without layers.
 	for _, blob := range slices.Concat(blobs, []ocispec.Descriptor{record}) {
-		manifest.Layers = append(manifest.Layers, ocispec.Descriptor{MediaType: blobType, Digest: blob.Digest, Size: blob.Size})
+		manifest.Layers = append(manifest.Layers, ocispec.Descriptor{
+			MediaType: blobType,
+			Digest:    blob.Digest,
+			Size:      blob.Size,
+		})
 	}
 	if n.Scope == cache.Trusted {
 		signature, err := signer.Sign(signedBytes(n, record.Digest))
@@ -135,7 +142,8 @@ func newEntry(n name, record ocispec.Descriptor, blobs []ocispec.Descriptor, sig
 // checkEntry returns the record of an entry that was found under a name, or why it must be ignored.
 func checkEntry(data []byte, n name, trusted []keys.Public) (record ocispec.Descriptor, err error) {
 	var manifest ocispec.Manifest
-	if json.Unmarshal(data, &manifest) != nil || manifest.Config.Digest.Validate() != nil || manifest.Config.Size > maxDocument {
+	if json.Unmarshal(data, &manifest) != nil ||
+		manifest.Config.Digest.Validate() != nil || manifest.Config.Size > maxDocument {
 		return record, errors.New("it is damaged")
 	}
 	if manifest.Annotations[nameAnnotation] != n.String() {
@@ -145,14 +153,16 @@ func checkEntry(data []byte, n name, trusted []keys.Public) (record ocispec.Desc
 		return manifest.Config, nil
 	}
 	signature, _ := base64.StdEncoding.DecodeString(manifest.Annotations[signatureAnnotation])
-	signer := slices.IndexFunc(trusted, func(key keys.Public) bool { return key.ID() == manifest.Annotations[signerAnnotation] })
+	signer := slices.IndexFunc(trusted,
+		func(key keys.Public) bool { return key.ID() == manifest.Annotations[signerAnnotation] })
 	switch {
 	// Anyone who can write could have made it.
 	case len(signature) == 0:
 		return record, errors.New("it is not signed")
 	// Anyone can sign with a key of their own.
 	case signer < 0:
-		return record, fmt.Errorf("it is signed by the key %.12q, which no --trust-key names", manifest.Annotations[signerAnnotation])
+		return record, fmt.Errorf("it is signed by the key %.12q, which no --trust-key names",
+			manifest.Annotations[signerAnnotation])
 	// The name is the one asked for, so a changed record and a copy with a changed annotation both fail.
 	case !trusted[signer].Verifies(signedBytes(n, manifest.Config.Digest), signature):
 		return record, errors.New("it was altered or copied after it was signed")

@@ -56,7 +56,12 @@ func (f folder) Blob(_ context.Context, blob ocispec.Descriptor) (io.ReadCloser,
 	return os.Open(f.path(blobDir, blob.Digest.Encoded()))
 }
 
-func (f folder) PutBlob(_ context.Context, blob ocispec.Descriptor, replace bool, open func() (io.ReadCloser, error)) error {
+func (f folder) PutBlob(
+	_ context.Context,
+	blob ocispec.Descriptor,
+	replace bool,
+	open func() (io.ReadCloser, error),
+) error {
 	path := f.path(blobDir, blob.Digest.Encoded())
 	if info, err := os.Stat(path); err == nil && info.Size() == blob.Size && !replace {
 		// This keeps a prune from taking it before the entry is there.
@@ -93,7 +98,8 @@ func (f folder) sweep(kept blobSet, dropped map[digest.Digest]time.Time, young t
 			named, isDropped := dropped[d]
 			// The folder may hold what is not Ingot's.
 			isOurs := d.Validate() == nil || dir == tempDir && len(file.Name()) == len(rand.Text())
-			if info, statErr := file.Info(); statErr != nil || isKept || !isOurs || (!isDropped || info.ModTime().After(named)) && time.Since(info.ModTime()) < young {
+			if info, statErr := file.Info(); statErr != nil ||
+				isKept || !isOurs || (!isDropped || info.ModTime().After(named)) && time.Since(info.ModTime()) < young {
 				continue
 			}
 			if removeErr := os.Remove(f.path(dir, file.Name())); !errors.Is(removeErr, fs.ErrNotExist) {

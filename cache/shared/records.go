@@ -21,7 +21,8 @@ var ErrWithdrawn = errors.New("cannot be had from the shared cache")
 // split sorts a result's blobs into those that showing it takes, and its bulk.
 func split(result *job.Result) (shown, bulk []ocispec.Descriptor) {
 	for _, blob := range result.Blobs() {
-		isArchive := slices.ContainsFunc([]*job.Bundle{result.Artifacts, result.Reports}, func(b *job.Bundle) bool { return b != nil && b.Archive.Digest == blob.Digest })
+		isArchive := slices.ContainsFunc([]*job.Bundle{result.Artifacts, result.Reports},
+			func(b *job.Bundle) bool { return b != nil && b.Archive.Digest == blob.Digest })
 		if isArchive || images.IsLayerType(blob.MediaType) {
 			bulk = append(bulk, blob)
 		} else {
@@ -40,7 +41,9 @@ func (c *Cache) Result(ctx context.Context, key job.Key, fits func(*job.Result) 
 			shown = result.Blobs()
 		}
 		c.mu.Unlock()
-		if !fits(result) || slices.ContainsFunc(bulk, func(blob ocispec.Descriptor) bool { return !c.Blobs.Keep(blob) && !c.mayHave(blob) }) || !c.Fetch(ctx, "a result", shown...) {
+		if !fits(result) || slices.ContainsFunc(bulk, func(blob ocispec.Descriptor) bool {
+			return !c.Blobs.Keep(blob) && !c.mayHave(blob)
+		}) || !c.Fetch(ctx, "a result", shown...) {
 			return false
 		}
 		c.mu.Lock()
@@ -122,8 +125,15 @@ func (c *Cache) HasStep(ctx context.Context, key job.Key) bool {
 }
 
 // PutStep uploads an execution, except for the layers of images.
-func (c *Cache) PutStep(ctx context.Context, key job.Key, what string, record cache.Step, inImages map[digest.Digest]bool) {
-	put(ctx, c, stepKind, string(key), what, record, slices.DeleteFunc(record.Blobs(), func(blob ocispec.Descriptor) bool { return inImages[blob.Digest] }))
+func (c *Cache) PutStep(
+	ctx context.Context,
+	key job.Key,
+	what string,
+	record cache.Step,
+	inImages map[digest.Digest]bool,
+) {
+	put(ctx, c, stepKind, string(key), what, record,
+		slices.DeleteFunc(record.Blobs(), func(blob ocispec.Descriptor) bool { return inImages[blob.Digest] }))
 }
 
 // Mount is a snapshot of a cache mount.

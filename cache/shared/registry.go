@@ -74,7 +74,12 @@ func (r registry) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadClo
 }
 
 // PutBlob replaces nothing, as a registry checks what it is given.
-func (r registry) PutBlob(ctx context.Context, blob ocispec.Descriptor, _ bool, open func() (io.ReadCloser, error)) error {
+func (r registry) PutBlob(
+	ctx context.Context,
+	blob ocispec.Descriptor,
+	_ bool,
+	open func() (io.ReadCloser, error),
+) error {
 	return r.plain(r.client.PutBlob(ctx, r.repository, blob, open))
 }
 

@@ -31,7 +31,8 @@ func TestAWaitIsBounded(t *testing.T) {
 			},
 		} {
 			began := time.Now()
-			if _, err := bounded(t.Context(), 10*time.Second, 5<<20, call); err == nil || !strings.Contains(err.Error(), want) || time.Since(began) > 35*time.Second {
+			if _, err := bounded(t.Context(), 10*time.Second, 5<<20, call); err == nil ||
+				!strings.Contains(err.Error(), want) || time.Since(began) > 35*time.Second {
 				t.Errorf("after %s: %v, want %s", time.Since(began), err, want)
 			}
 		}

@@ -45,7 +45,12 @@ func holder(blob ocispec.Descriptor) []byte {
 }
 
 // Put stores a blob.
-func (s Shelf) Put(ctx context.Context, owner string, blob ocispec.Descriptor, open func() (io.ReadCloser, error)) error {
+func (s Shelf) Put(
+	ctx context.Context,
+	owner string,
+	blob ocispec.Descriptor,
+	open func() (io.ReadCloser, error),
+) error {
 	r, err := s.repository(owner)
 	if err != nil {
 		return err

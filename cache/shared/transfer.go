@@ -200,5 +200,6 @@ func (c *Cache) Sent() string {
 		return ""
 	}
 	defer func() { c.sentSize = 0 }()
-	return fmt.Sprintf("uploaded %s to the shared cache (%s)", strings.Join(parts, ", "), humanize.Bytes(uint64(c.sentSize)))
+	return fmt.Sprintf("uploaded %s to the shared cache (%s)", strings.Join(parts, ", "),
+		humanize.Bytes(uint64(c.sentSize)))
 }

@@ -238,7 +238,8 @@ func differingKeys[T any](before, after T, except ...string) (keys []string) {
 	was := fields(before)
 	is := fields(after)
 	for _, field := range keysOf(was, is) {
-		if key := cmp.Or(pipelineKeys[field], field); !bytes.Equal(was[field], is[field]) && !slices.Contains(except, field) && !slices.Contains(keys, key) {
+		if key := cmp.Or(pipelineKeys[field], field); !bytes.Equal(was[field], is[field]) &&
+			!slices.Contains(except, field) && !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
 	}

@@ -79,7 +79,8 @@ func (n *Notebook) Explain(question Question) (answer Answer) {
 		return Answer{Reasons: []string{FirstRun}}
 	}
 	key := question.Spec.Key()
-	if i := slices.IndexFunc(list, func(e execution) bool { return e.Key == key }); i >= 0 && len(question.Pending) == 0 {
+	if i := slices.IndexFunc(list, func(e execution) bool { return e.Key == key }); i >= 0 &&
+		len(question.Pending) == 0 {
 		answer.Reasons = []string{list[i].sameKeyReason()}
 		if list[i].passed() {
 			return answer

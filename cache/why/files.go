@@ -101,14 +101,16 @@ func (c *comparison) changedInputs() (changes []source.Change, known bool) {
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(byPath), func(a, b source.Change) int { return strings.Compare(a.Path, b.Path) }), true
+	return slices.SortedFunc(maps.Values(byPath),
+		func(a, b source.Change) int { return strings.Compare(a.Path, b.Path) }), true
 }
 
 func (c *comparison) artifacts() {
 	for _, need := range keysOf(c.earlier.Artifacts, c.now.Artifacts) {
 		before := c.earlier.Artifacts[need]
 		after := c.now.Artifacts[need]
-		if slices.Contains(c.now.Pending, need) || before != nil && after != nil && before.Archive.Digest == after.Archive.Digest {
+		if slices.Contains(c.now.Pending, need) ||
+			before != nil && after != nil && before.Archive.Digest == after.Archive.Digest {
 			continue
 		}
 		was, knownBefore := c.entries(before)
@@ -118,7 +120,8 @@ func (c *comparison) artifacts() {
 			old, existed := was[name]
 			current, exists := is[name]
 			// A folder comes and goes with its files.
-			if !knownBefore || !knownAfter || old.Mode == current.Mode && old.Digest == current.Digest || !existed && current.Mode.IsDir() || !exists && old.Mode.IsDir() {
+			if !knownBefore || !knownAfter || old.Mode == current.Mode && old.Digest == current.Digest ||
+				!existed && current.Mode.IsDir() || !exists && old.Mode.IsDir() {
 				continue
 			}
 			count++

@@ -118,7 +118,8 @@ func (n *Notebook) Begin(run string, described *Description) (end func(*job.Outc
 }
 
 func (n *Notebook) add(name string, entry execution) {
-	list := slices.Insert(slices.DeleteFunc(n.executions(name), func(e execution) bool { return e.Key == entry.Key }), 0, entry)
+	list := slices.Insert(slices.DeleteFunc(n.executions(name), func(e execution) bool { return e.Key == entry.Key }),
+		0, entry)
 	if len(list) > remembered {
 		// A long series of failures must not push out the last result.
 		oldest := len(list) - 1

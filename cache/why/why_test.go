@@ -33,7 +33,9 @@ func TestStepsAreAligned(t *testing.T) {
 		"a b > b a":       "step removed: a|step added: a",
 	} {
 		before, after, _ := strings.Cut(change, " > ")
-		got := compare(nil, scripts(strings.Fields(before)...), Question{Description: scripts(strings.Fields(after)...)})
+		got := compare(nil, scripts(strings.Fields(before)...), Question{
+			Description: scripts(strings.Fields(after)...),
+		})
 		if strings.Join(got.reasons, "|") != want {
 			t.Errorf("%s: got %q", change, got.reasons)
 		}
@@ -80,9 +82,12 @@ func TestEveryFieldOfTheKeyHasAReason(t *testing.T) {
 		if now.Spec.Key() == earlier.Spec.Key() || strings.HasPrefix(path, ".Steps.Artifacts") {
 			continue
 		}
-		got := strings.Join(compare(nil, earlier, Question{Description: now, Diff: func(digest.Digest, int) ([]source.Change, bool) {
-			return []source.Change{{Path: "file"}}, true
-		}}).reasons, "|")
+		got := strings.Join(compare(nil, earlier, Question{
+			Description: now,
+			Diff: func(digest.Digest, int) ([]source.Change, bool) {
+				return []source.Change{{Path: "file"}}, true
+			},
+		}).reasons, "|")
 		if strings.Contains(got, "another order") || strings.Contains(got, "private") || strings.Contains(got, "_") {
 			t.Errorf("%s: got %q", path, got)
 		}

@@ -56,7 +56,11 @@ func parseAddress(text, tlsDir string) (address, error) {
 	switch {
 	case !valid:
 	case u.Scheme == "unix" && u.Host == "" && hasPath:
-		return address{dial: func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", u.Path) }}, nil
+		return address{
+			dial: func(ctx context.Context) (net.Conn, error) {
+				return new(net.Dialer).DialContext(ctx, "unix", u.Path)
+			},
+		}, nil
 	case u.Scheme == "tcp" && u.Hostname() != "" && u.Port() != "" && !hasPath:
 		config, err := certs.Load(tlsDir)
 		return address{dial: func(ctx context.Context) (net.Conn, error) {
@@ -69,7 +73,8 @@ func parseAddress(text, tlsDir string) (address, error) {
 	case u.Scheme == "docker" && !hasPath && u.Port() == "":
 		return inDocker(u.Host), nil
 	}
-	return address{}, fault.Mistake(fmt.Errorf("%q is not a host's address, nor the name of one in config.yml", text), addressForms)
+	return address{}, fault.Mistake(fmt.Errorf("%q is not a host's address, nor the name of one in config.yml", text),
+		addressForms)
 }
 
 // eitherDaemon joins its standard streams to whichever daemon the machine has.

@@ -50,7 +50,8 @@ func startContainer(ctx context.Context, name string, notice func(string)) error
 		// The command itself asks for consent to a privileged step.
 		_, err = docker(ctx, "create", "--name", name, "--privileged", "--init", "--volume", name+":/var/lib/buildkit",
 			"--env", "BUILDKIT_STEP_LOG_MAX_SIZE=268435456", "--env", "BUILDKIT_STEP_LOG_MAX_SPEED=-1",
-			DockerImage, "--oci-worker-net=bridge", "--allow-insecure-entitlement=security.insecure", "--allow-insecure-entitlement=device")
+			DockerImage, "--oci-worker-net=bridge", "--allow-insecure-entitlement=security.insecure",
+			"--allow-insecure-entitlement=device")
 		// Another command may have been first.
 		if err != nil && !strings.Contains(err.Error(), "already in use") {
 			return err

@@ -53,7 +53,8 @@ func Choose(h home.Home, config home.Config, names []string, tlsDir string) ([]h
 		host := &chosen[i]
 		host.TLS = cmp.Or(tlsDir, h.Locate(host.TLS), filepath.Join(filepath.Dir(h.ConfigFile), "tls"))
 		if host.Address == Local {
-			host.Slots, host.Capabilities = cmp.Or(host.Slots, config.Parallel), slices.Concat(host.Capabilities, config.Capabilities)
+			host.Slots, host.Capabilities = cmp.Or(host.Slots, config.Parallel), slices.Concat(host.Capabilities,
+				config.Capabilities)
 		} else if _, err := parseAddress(host.Address, host.TLS); err != nil {
 			return nil, err
 		}
@@ -101,7 +102,11 @@ type Options struct {
 
 func (h *Host) connect(ctx context.Context, options Options) (err error) {
 	if h.Address == Local {
-		h.Client, err = daemon.Connect(ctx, daemon.Options{Home: options.Home, DiskBudget: options.Config.DiskBudget, Notice: options.Notice})
+		h.Client, err = daemon.Connect(ctx, daemon.Options{
+			Home:       options.Home,
+			DiskBudget: options.Config.DiskBudget,
+			Notice:     options.Notice,
+		})
 		return err
 	}
 	way, err := parseAddress(h.Address, h.TLS)
@@ -115,7 +120,8 @@ func (h *Host) connect(ctx context.Context, options Options) (err error) {
 	defer cancel()
 	h.Client, err = daemon.Dial(ctx, way.dial, options.Blobs, h.Name)
 	if err != nil && strings.Contains(err.Error(), "tls: ") {
-		err = fault.WithFix(err, "both ends need certificates of one authority, from `ingot daemon certs`; this end's are in "+h.TLS)
+		err = fault.WithFix(err,
+			"both ends need certificates of one authority, from `ingot daemon certs`; this end's are in "+h.TLS)
 	}
 	return err
 }

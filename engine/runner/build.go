@@ -64,7 +64,8 @@ func (e *execution) buildImage(ctx context.Context, index int) error {
 	writers := mountWriters{}
 	image, err := e.export(p.ctx, step, layers.mark, log, frontend, writers)
 	// A build that may have side effects starts again only from the lookup of its bases, which precedes every RUN.
-	if hasLostSender(err) && p.ctx.Err() == nil && (layers.forget != nil || strings.Contains(err.Error(), "failed to resolve source metadata")) {
+	if hasLostSender(err) && p.ctx.Err() == nil &&
+		(layers.forget != nil || strings.Contains(err.Error(), "failed to resolve source metadata")) {
 		image, err = e.export(p.ctx, step, layers.mark, log, frontend, writers)
 	}
 	failure := p.failure()
@@ -168,7 +169,8 @@ func (e *execution) export(
 func keepDockerfileSteps(status *buildkit.SolveStatus) *buildkit.SolveStatus {
 	// The display passes over the news of a vertex that it has not seen.
 	status.Vertexes = slices.DeleteFunc(status.Vertexes, func(v *buildkit.Vertex) bool {
-		return !strings.HasPrefix(v.Name, "[") || strings.HasPrefix(v.Name, "[internal]") || strings.HasPrefix(v.Name, "[context ")
+		return !strings.HasPrefix(v.Name, "[") ||
+			strings.HasPrefix(v.Name, "[internal]") || strings.HasPrefix(v.Name, "[context ")
 	})
 	return status
 }
@@ -186,20 +188,25 @@ func (e *execution) buildPolicy() *policy.Policy {
 	}
 	rules := &policy.Policy{}
 	for _, pattern := range denied {
-		rules.Rules = append(rules.Rules, &policy.Rule{Action: policy.PolicyAction_DENY, Selector: &policy.Selector{Identifier: pattern, MatchType: policy.MatchType_REGEX}})
+		rules.Rules = append(rules.Rules, &policy.Rule{
+			Action:   policy.PolicyAction_DENY,
+			Selector: &policy.Selector{Identifier: pattern, MatchType: policy.MatchType_REGEX},
+		})
 	}
 	return rules
 }
 
 // buildFailure blames the Dockerfile, unless the machine is the cause.
 func (e *execution) buildFailure(ctx context.Context, step *job.Step, log *stepLog, err error) (*job.Failure, error) {
-	if cause := e.Daemon.Explain(ctx, findDamage(e.Blobs, err)); fault.Fix(cause) != "" || fault.IsDiskFull(cause) || errors.Is(cause, cas.ErrDamaged) || hasLostSender(err) {
+	if cause := e.Daemon.Explain(ctx, findDamage(e.Blobs, err)); fault.Fix(cause) != "" ||
+		fault.IsDiskFull(cause) || errors.Is(cause, cas.ErrDamaged) || hasLostSender(err) {
 		return nil, cause
 	}
 	text := strings.TrimPrefix(err.Error(), "failed to solve: ")
 	failure := &job.Failure{Message: "the build failed: " + text}
 	if sources := errdefs.Sources(err); len(sources) > 0 && len(sources[0].Ranges) > 0 {
-		failure.Message = fmt.Sprintf("the build failed at line %d of its Dockerfile: %s", sources[0].Ranges[0].Start.Line, text)
+		failure.Message = fmt.Sprintf("the build failed at line %d of its Dockerfile: %s",
+			sources[0].Ranges[0].Start.Line, text)
 	}
 	log.result.ExitCode = 1
 	if exit, exited := errors.AsType[*gatewaypb.ExitError](err); exited {

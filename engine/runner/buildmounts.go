@@ -19,12 +19,16 @@ import (
 
 // openBuildMounts returns the prefix for the ids of a Dockerfile's cache mounts. The
 // caller calls finish after the build, and says whether that has ended by itself.
-func (e *execution) openBuildMounts(ctx context.Context, index int) (prefix string, finish func(endedByItself bool) error, err error) {
+func (e *execution) openBuildMounts(
+	ctx context.Context,
+	index int,
+) (prefix string, finish func(endedByItself bool) error, err error) {
 	step := &e.Spec.Steps[index]
 	secrets := e.secretValues(index)
 	mayMount := bytes.Contains(bytes.ToLower(step.Build.Dockerfile), []byte("mount"))
 	// Nothing can look for a secret in such a mount, so it lasts only as long as the layers that may hold one.
-	hasFleetingSecret := slices.ContainsFunc(e.stepsWithSecrets(index), func(s job.Step) bool { return s.AlwaysRuns != "" })
+	hasFleetingSecret := slices.ContainsFunc(e.stepsWithSecrets(index),
+		func(s job.Step) bool { return s.AlwaysRuns != "" })
 	if !mayMount || e.Rebuild || hasFleetingSecret || len(secrets) > 0 && step.AlwaysRuns != "" {
 		prefix = rand.Text()
 		return prefix, func(bool) error {

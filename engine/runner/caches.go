@@ -127,7 +127,8 @@ func (e *execution) recipeOf(step *job.Step) string {
 	for i, variable := range exported {
 		exported[i] = e.masked.Mask(variable)
 	}
-	recipe := fmt.Sprintf("%q %q %q %q %q %q %q", step.Image, step.Run, step.Shell, step.Env, exported, step.Workdir, step.User)
+	recipe := fmt.Sprintf("%q %q %q %q %q %q %q", step.Image, step.Run, step.Shell, step.Env, exported, step.Workdir,
+		step.User)
 	return digest.FromString(recipe).Encoded()
 }
 
@@ -163,7 +164,8 @@ func (e *execution) noteCaches(step *job.Step, exit *daemon.Exit, result *job.St
 	}
 	for _, mount := range e.Spec.Sandbox.Caches {
 		if slices.Contains(exit.Leaked, mount.Path) {
-			e.warn(fmt.Sprintf("step %q wrote a secret to the cache %q, so nothing that it wrote there is kept", step.Name, mount.Name))
+			e.warn(fmt.Sprintf("step %q wrote a secret to the cache %q, so nothing that it wrote there is kept",
+				step.Name, mount.Name))
 		}
 	}
 }

@@ -38,12 +38,16 @@ func (e *execution) collectArtifacts(ctx context.Context) error {
 
 	sought := e.sought()
 	short := e.shortSecrets()
-	e.outcome.Result.Artifacts, err = e.pack(ctx, found.entries, func(out *bundle.Writer, entry archive.Entry, content func(io.Writer) error) error {
-		content = short.watch("the artifact "+entry.Path, entry.Path+"\x00"+entry.Link, content)
-		return out.Add(entry, func(w io.Writer) error { return copyUnlessLeaked(w, entry, content, sought) })
-	})
+	e.outcome.Result.Artifacts, err = e.pack(ctx, found.entries,
+		func(out *bundle.Writer, entry archive.Entry, content func(io.Writer) error) error {
+			content = short.watch("the artifact "+entry.Path, entry.Path+"\x00"+entry.Link, content)
+			return out.Add(entry, func(w io.Writer) error { return copyUnlessLeaked(w, entry, content, sought) })
+		})
 	if leak, leaked := errors.AsType[*leakError](err); leaked {
-		e.fail(job.Failure{Message: leak.Error(), Fix: "artifacts are stored and handed on; give the job that needs the value the secret itself"})
+		e.fail(job.Failure{
+			Message: leak.Error(),
+			Fix:     "artifacts are stored and handed on; give the job that needs the value the secret itself",
+		})
 		return nil
 	}
 	return err
@@ -60,7 +64,8 @@ func (e *execution) collectReports(ctx context.Context) error {
 		}
 		for _, pattern := range found.unmatched {
 			// The step that writes it may not have run.
-			if e.outcome.Status != job.Passed && slices.ContainsFunc(e.outcome.Result.Steps, func(s job.StepResult) bool { return s.Status == job.Skipped }) {
+			if e.outcome.Status != job.Passed && slices.ContainsFunc(e.outcome.Result.Steps,
+				func(s job.StepResult) bool { return s.Status == job.Skipped }) {
 				break
 			}
 			e.warn(fmt.Sprintf("the %s report %q matches nothing", report.Kind, pattern))
@@ -82,25 +87,31 @@ func (e *execution) collectReports(ctx context.Context) error {
 	}
 	defer spool.Close()
 	inNames := secret.Sought(slices.Collect(maps.Values(e.Secrets)))
-	entries := slices.SortedFunc(maps.Values(byPath), func(a, b archive.Entry) int { return cmp.Compare(a.Path, b.Path) })
-	e.outcome.Result.Reports, err = e.pack(ctx, entries, func(out *bundle.Writer, entry archive.Entry, content func(io.Writer) error) error {
-		rewritten := io.NewOffsetWriter(spool, 0)
-		masked := e.masked.Writer(rewritten)
-		if err := errors.Join(content(masked), masked.Close()); err != nil {
-			return err
-		}
-		entry.Path, entry.Link = inNames.Mask(entry.Path), inNames.Mask(entry.Link)
-		entry.Size, _ = rewritten.Seek(0, io.SeekCurrent)
-		return out.Add(entry, func(w io.Writer) error {
-			_, err := io.Copy(w, io.NewSectionReader(spool, 0, entry.Size))
-			return err
+	entries := slices.SortedFunc(maps.Values(byPath),
+		func(a, b archive.Entry) int { return cmp.Compare(a.Path, b.Path) })
+	e.outcome.Result.Reports, err = e.pack(ctx, entries,
+		func(out *bundle.Writer, entry archive.Entry, content func(io.Writer) error) error {
+			rewritten := io.NewOffsetWriter(spool, 0)
+			masked := e.masked.Writer(rewritten)
+			if err := errors.Join(content(masked), masked.Close()); err != nil {
+				return err
+			}
+			entry.Path, entry.Link = inNames.Mask(entry.Path), inNames.Mask(entry.Link)
+			entry.Size, _ = rewritten.Seek(0, io.SeekCurrent)
+			return out.Add(entry, func(w io.Writer) error {
+				_, err := io.Copy(w, io.NewSectionReader(spool, 0, entry.Size))
+				return err
+			})
 		})
-	})
 	return err
 }
 
 // pack makes a bundle by calling add with each entry and a way to read it.
-func (e *execution) pack(ctx context.Context, entries []archive.Entry, add func(*bundle.Writer, archive.Entry, func(io.Writer) error) error) (*job.Bundle, error) {
+func (e *execution) pack(
+	ctx context.Context,
+	entries []archive.Entry,
+	add func(*bundle.Writer, archive.Entry, func(io.Writer) error) error,
+) (*job.Bundle, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	out, err := bundle.NewWriter(e.Blobs)

@@ -34,12 +34,14 @@ func (e *execution) checkContext(ctx context.Context, index int) (*job.Failure, 
 	}
 	// The job's inputs may leave the Dockerfile out.
 	present, err := e.files.ReadFile(ctx, gateway.ReadRequest{
-		Filename: path.Join(pipeline.Workspace, build.File), Range: &gateway.FileRange{Length: len(build.Dockerfile) + 1},
+		Filename: path.Join(pipeline.Workspace, build.File),
+		Range:    &gateway.FileRange{Length: len(build.Dockerfile) + 1},
 	})
 	if err == nil && !bytes.Equal(present, build.Dockerfile) {
 		return &job.Failure{
-			Message: fmt.Sprintf("an artifact or an earlier step has changed %s, but a build reads it from the source", build.File),
-			Fix:     "pass what varies as `args`",
+			Message: fmt.Sprintf("an artifact or an earlier step has changed %s, but a build reads it from the source",
+				build.File),
+			Fix: "pass what varies as `args`",
 		}, nil
 	}
 	return nil, ctx.Err()

@@ -25,13 +25,19 @@ type nopCloser struct{ io.Writer }
 func (nopCloser) Close() error { return nil }
 
 // startErrand returns a way to wait for the errand, and one to end it.
-func startErrand(ctx context.Context, client gateway.Client, spec *job.Spec, task errand) (wait func() error, stop func(), err error) {
+func startErrand(
+	ctx context.Context,
+	client gateway.Client,
+	spec *job.Spec,
+	task errand,
+) (wait func() error, stop func(), err error) {
 	root, err := solveChain(ctx, client, translate.Start(spec))
 	if err != nil {
 		return nil, nil, err
 	}
 	container, err := client.NewContainer(ctx, gateway.NewContainerRequest{
-		Mounts: []gateway.Mount{{Dest: "/", MountType: pb.MountType_BIND, Ref: root}, task.volume}, NetMode: pb.NetMode_NONE,
+		Mounts:  []gateway.Mount{{Dest: "/", MountType: pb.MountType_BIND, Ref: root}, task.volume},
+		NetMode: pb.NetMode_NONE,
 	})
 	if err != nil {
 		return nil, nil, err
@@ -39,8 +45,12 @@ func startErrand(ctx context.Context, client gateway.Client, spec *job.Spec, tas
 	stop = func() { _ = container.Release(ctx) }
 	var complaint checkOutput
 	process, err := container.Start(ctx, gateway.StartRequest{
-		Args: []string{"/bin/sh", "-ec", task.script}, Env: []string{"PATH=/usr/local/bin:/usr/bin:/bin"}, Cwd: task.volume.Dest,
-		Stdin: task.stdin, Stdout: nopCloser{task.stdout}, Stderr: &complaint,
+		Args:   []string{"/bin/sh", "-ec", task.script},
+		Env:    []string{"PATH=/usr/local/bin:/usr/bin:/bin"},
+		Cwd:    task.volume.Dest,
+		Stdin:  task.stdin,
+		Stdout: nopCloser{task.stdout},
+		Stderr: &complaint,
 	})
 	if err != nil {
 		stop()

@@ -73,7 +73,11 @@ type progress struct {
 func (r *Runner) newExecution(task Task, key job.Key, cacheIDs map[string]string, lastAttempt bool) *execution {
 	return &execution{
 		Runner: r, Task: task, cacheIDs: cacheIDs, lastAttempt: lastAttempt || task.Shell, masked: r.masked(task.Spec),
-		outcome:  job.Outcome{Name: task.Spec.Name, Status: job.Passed, Result: job.Result{Key: key, Run: r.Run, Host: task.Host}},
+		outcome: job.Outcome{
+			Name:   task.Spec.Name,
+			Status: job.Passed,
+			Result: job.Result{Key: key, Run: r.Run, Host: task.Host},
+		},
 		progress: progress{chain: translate.Start(task.Spec), unrepeatable: r.Rebuild},
 	}
 }
@@ -108,10 +112,11 @@ func (e *execution) inSession(ctx context.Context, use func(context.Context, gat
 		return err
 	}
 	var jobErr error
-	_, err = e.Daemon.BuildKit.Build(ctx, options, "ingot", func(ctx context.Context, client gateway.Client) (*gateway.Result, error) {
-		jobErr = use(ctx, client)
-		return gateway.NewResult(), nil
-	}, nil)
+	_, err = e.Daemon.BuildKit.Build(ctx, options, "ingot",
+		func(ctx context.Context, client gateway.Client) (*gateway.Result, error) {
+			jobErr = use(ctx, client)
+			return gateway.NewResult(), nil
+		}, nil)
 	return cmp.Or(jobErr, err)
 }
 
@@ -125,7 +130,8 @@ func (e *execution) solveOptions(offered secrets.SecretStore) (buildkit.SolveOpt
 	}
 	sandbox := &e.Spec.Sandbox
 	if sandbox.Privileged || slices.ContainsFunc(e.allServices(), func(s job.Service) bool { return s.Privileged }) {
-		options.AllowedEntitlements = append(options.AllowedEntitlements, entitlements.EntitlementSecurityInsecure.String())
+		options.AllowedEntitlements = append(options.AllowedEntitlements,
+			entitlements.EntitlementSecurityInsecure.String())
 	}
 	if len(sandbox.Devices) > 0 {
 		options.AllowedEntitlements = append(options.AllowedEntitlements, entitlements.EntitlementDevice.String())
@@ -133,7 +139,8 @@ func (e *execution) solveOptions(offered secrets.SecretStore) (buildkit.SolveOpt
 	if sandbox.SSH {
 		agent, err := sshprovider.NewSSHAgentProvider([]sshprovider.AgentConfig{{Paths: []string{e.SSHAgent}}})
 		if err != nil {
-			return options, fault.WithFix(errors.New("cannot forward the SSH agent: "+err.Error()), "start one with `eval $(ssh-agent)`")
+			return options, fault.WithFix(errors.New("cannot forward the SSH agent: "+err.Error()),
+				"start one with `eval $(ssh-agent)`")
 		}
 		options.Session = append(options.Session, agent)
 	}
@@ -212,7 +219,13 @@ func solveChain(ctx context.Context, client gateway.Client, chain translate.Chai
 }
 
 func (e *execution) settings(name job.Execution) translate.Settings {
-	return translate.Settings{Execution: name, Once: e.unrepeatable, Archives: e.Archives, CacheIDs: e.cacheIDs, Stock: e.stock.settings()}
+	return translate.Settings{
+		Execution: name,
+		Once:      e.unrepeatable,
+		Archives:  e.Archives,
+		CacheIDs:  e.cacheIDs,
+		Stock:     e.stock.settings(),
+	}
 }
 
 func (e *execution) checkPlatform() error {
@@ -231,7 +244,8 @@ func (e *execution) checkPlatform() error {
 			}
 		}
 	}
-	return fault.WithFix(errors.New("this machine cannot run "+e.Spec.Sandbox.Platform), emulatorFix+", or choose another platform with --platform")
+	return fault.WithFix(errors.New("this machine cannot run "+e.Spec.Sandbox.Platform),
+		emulatorFix+", or choose another platform with --platform")
 }
 
 const emulatorFix = "install an emulator, as with `sudo apt-get install qemu-user-static`"

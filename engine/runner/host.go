@@ -31,7 +31,8 @@ type hostFolder struct {
 // runOnHost runs the steps directly on this machine, in a folder that lasts as long.
 func (e *execution) runOnHost(ctx context.Context) (err error) {
 	if e.Shell {
-		return fault.Mistake(fmt.Errorf("job %s runs on the host, and has no container to open a shell in", e.Spec.Name), "")
+		return fault.Mistake(fmt.Errorf("job %s runs on the host, and has no container to open a shell in",
+			e.Spec.Name), "")
 	}
 	dir, err := makeJobFolder(e.Folder)
 	if err != nil {

@@ -41,7 +41,11 @@ func newHostJob(t *testing.T, steps ...job.Step) *hostJob {
 	if err != nil {
 		t.Fatal(err)
 	}
-	h := &hostJob{T: t, Spec: job.Spec{Name: "j", Sandbox: job.Sandbox{Host: true}, Steps: steps, Timeout: time.Hour}, printed: func() {}}
+	h := &hostJob{
+		T:       t,
+		Spec:    job.Spec{Name: "j", Sandbox: job.Sandbox{Host: true}, Steps: steps, Timeout: time.Hour},
+		printed: func() {},
+	}
 	h.task = Task{Spec: &h.Spec, Folder: t.TempDir(), Archives: map[digest.Digest]translate.Files{}}
 	h.runner = Runner{Blobs: blobs, Secrets: map[string]string{"TOKEN": token}, Events: func(event job.Event) {
 		if output, ok := event.(job.Output); ok {
@@ -68,7 +72,8 @@ func (h *hostJob) execute(ctx context.Context) (job.Outcome, error) {
 func (h *hostJob) ends(failure string) job.Outcome {
 	h.Helper()
 	outcome, err := h.execute(h.Context())
-	if err != nil || (outcome.Failure == nil) != (failure == "") || failure != "" && !strings.Contains(outcome.Failure.Message, failure) {
+	if err != nil || (outcome.Failure == nil) != (failure == "") ||
+		failure != "" && !strings.Contains(outcome.Failure.Message, failure) {
 		h.Fatalf("got %+v, %v, after\n%s", outcome.Failure, err, &h.log)
 	}
 	return outcome
@@ -90,7 +95,8 @@ func (h *hostJob) archive(entries ...string) digest.Digest {
 				err = errors.Join(err, out.Add(archive.Entry{Path: name, Mode: 0o644, Size: int64(len(content))}))
 				_, _ = io.WriteString(out, content)
 			} else {
-				err = errors.Join(err, out.Add(archive.Entry{Path: strings.TrimSuffix(name, "/"), Mode: fs.ModeDir | 0o755}))
+				err = errors.Join(err,
+					out.Add(archive.Entry{Path: strings.TrimSuffix(name, "/"), Mode: fs.ModeDir | 0o755}))
 			}
 		}
 		return errors.Join(err, out.Close())
@@ -119,10 +125,16 @@ func TestHostVariables(t *testing.T) {
 		t.Setenv(name, "machine")
 	}
 	h := newHostJob(t,
-		job.Step{Env: map[string]string{"A": "job"}, Run: `cat; echo "$INGOT_AGENT_KEY,$KEPT,$A"; printf 'A=exported\nB=exported\n' >>$INGOT_ENV; echo out=1 >>$INGOT_OUTPUT`},
 		job.Step{
-			Env: map[string]string{"A": "job", "B": "step"}, Own: []string{"B", "REMOVED", "T"}, Secrets: []job.Secret{{Name: "TOKEN", Env: "T"}}, Workdir: "/workspace/a/b",
-			Run: `echo "$A,$B,$REMOVED,$T"; echo "${PWD#"${TMPDIR%/tmp}"}"; stat -c %a "$TEMP/.."`,
+			Env: map[string]string{"A": "job"},
+			Run: `cat; echo "$INGOT_AGENT_KEY,$KEPT,$A"; printf 'A=exported\nB=exported\n' >>$INGOT_ENV; echo out=1 >>$INGOT_OUTPUT`,
+		},
+		job.Step{
+			Env:     map[string]string{"A": "job", "B": "step"},
+			Own:     []string{"B", "REMOVED", "T"},
+			Secrets: []job.Secret{{Name: "TOKEN", Env: "T"}},
+			Workdir: "/workspace/a/b",
+			Run:     `echo "$A,$B,$REMOVED,$T"; echo "${PWD#"${TMPDIR%/tmp}"}"; stat -c %a "$TEMP/.."`,
 		},
 		job.Step{Run: `echo "$T."; rm $INGOT_ENV; mkfifo $INGOT_ENV`},
 	)
@@ -155,7 +167,10 @@ func TestHostOrderAndRetries(t *testing.T) {
 func TestHostShells(t *testing.T) {
 	h := newHostJob(t,
 		job.Step{Shell: []string{"cat"}, Run: "a file"},
-		job.Step{Shell: []string{"sh", "-ec"}, Run: `echo $0; mkdir bin; printf '#!/bin/sh\necho own\n' >bin/own; chmod +x bin/own; echo "PATH=$PWD/bin" >>$INGOT_ENV`},
+		job.Step{
+			Shell: []string{"sh", "-ec"},
+			Run:   `echo $0; mkdir bin; printf '#!/bin/sh\necho own\n' >bin/own; chmod +x bin/own; echo "PATH=$PWD/bin" >>$INGOT_ENV`,
+		},
 		job.Step{Shell: []string{"own"}},
 		job.Step{Shell: []string{"bin/own"}},
 		job.Step{Run: "echo no bash"},
@@ -172,7 +187,11 @@ func TestHostFilesArrive(t *testing.T) {
 		job.Step{Run: "ls; echo own >mine; ln -s " + outside + " dist"},
 		job.Step{Source: "rest", History: "git", Run: "cat a mine .git/HEAD dist/x; ls; date -ur a +%F"},
 	)
-	h.task.Archives["first"] = translate.Files{Base: h.archive("a=old\n", "gone/", "gone/x=x"), Removed: []string{"gone"}, Patch: h.archive("a=new\n")}
+	h.task.Archives["first"] = translate.Files{
+		Base:    h.archive("a=old\n", "gone/", "gone/x=x"),
+		Removed: []string{"gone"},
+		Patch:   h.archive("a=new\n"),
+	}
 	h.task.Archives["rest"] = translate.Files{Base: h.archive("b=b", "mine=base\n"), Removed: []string{"mine"}}
 	h.task.Archives["git"] = translate.Files{Base: h.archive(".git/", ".git/HEAD=head\n")}
 	h.Steps[2].Artifacts = []job.Handover{{Archive: h.archive("dist/", "dist/x=handed\n")}}
@@ -189,7 +208,11 @@ func TestHostCollects(t *testing.T) {
 		t.Fatal(err)
 	}
 	secrets := []job.Secret{{Name: "TOKEN", Env: "T"}}
-	h := newHostJob(t, job.Step{Secrets: secrets, Run: `mkdir dist; head -c 600000 /dev/zero >dist/big; mkfifo dist/pipe; ln -s ` + outside + ` dist/link; echo -n $T >report; chmod -R a-w .`})
+	h := newHostJob(t, job.Step{
+		Secrets: secrets,
+		Run: `mkdir dist; head -c 600000 /dev/zero >dist/big; mkfifo dist/pipe; ln -s ` +
+			outside + ` dist/link; echo -n $T >report; chmod -R a-w .`,
+	})
 	h.Artifacts = []string{"dist"}
 	h.Reports = []job.Report{{Kind: "files", Globs: []string{"report"}}}
 	outcome := h.ends("")
@@ -224,7 +247,8 @@ func TestHostSecretFiles(t *testing.T) {
 		job.Step{Run: "cat rc; find . -mindepth 1 | sort"},
 	)
 	h.ends("")
-	if log := h.log.String(); !strings.HasPrefix(log, "***") || !strings.HasSuffix(log, "*\n600\nplain\n./moved\n./rc\n") {
+	if log := h.log.String(); !strings.HasPrefix(log, "***") ||
+		!strings.HasSuffix(log, "*\n600\nplain\n./moved\n./rc\n") {
 		t.Errorf("the log is\n%s", log)
 	}
 
@@ -238,15 +262,21 @@ func TestHostSecretFiles(t *testing.T) {
 	if written, _ := os.ReadDir(outside); len(written) > 0 {
 		t.Errorf("%v was written outside", written)
 	}
-	newHostJob(t, job.Step{Run: "ln -s " + outside + " link"}, job.Step{Workdir: "/workspace/link/x"}).ends("as its workdir")
+	newHostJob(t, job.Step{Run: "ln -s " + outside + " link"}, job.Step{Workdir: "/workspace/link/x"}).
+		ends("as its workdir")
 }
 
 func TestHostProcessesEndWithTheirStep(t *testing.T) {
-	newHostJob(t, job.Step{Run: `setsid sh -c 'sleep 600 & echo $! >pid'`}, job.Step{Run: `test ! -e /proc/$(cat pid)`}).ends("")
+	newHostJob(t, job.Step{
+		Run: `setsid sh -c 'sleep 600 & echo $! >pid'`,
+	}, job.Step{Run: `test ! -e /proc/$(cat pid)`}).ends("")
 }
 
 func TestHostTimeOut(t *testing.T) {
-	h := newHostJob(t, job.Step{Run: "exec sleep 600", Timeout: time.Second}, job.Step{Run: "echo after", When: job.WhenAlways})
+	h := newHostJob(t, job.Step{Run: "exec sleep 600", Timeout: time.Second}, job.Step{
+		Run:  "echo after",
+		When: job.WhenAlways,
+	})
 	if outcome := h.ends(`step "s" timed out after 1s (exit code 124)`); outcome.Result.Steps[0].ExitCode != 124 {
 		t.Errorf("got %+v", outcome.Result.Steps)
 	}

@@ -35,7 +35,8 @@ func (e *execution) placeSecrets(step *job.Step) (remove func() error, failure *
 		if !inWorkspace {
 			return files.remove, &job.Failure{
 				Message: fmt.Sprintf("step %q cannot have the secret %s at %s, as a host job writes only to its own folder", step.Name, s.Name, s.File),
-				Fix:     fmt.Sprintf("write `file: %s`, or pass it as a variable with `env`", path.Join(pipeline.Workspace, path.Base(s.File))),
+				Fix: fmt.Sprintf("write `file: %s`, or pass it as a variable with `env`",
+					path.Join(pipeline.Workspace, path.Base(s.File))),
 			}, nil
 		}
 		if err := files.place(name, filepath.Join(hostStep, "hidden-"+strconv.Itoa(i)), e.Secrets[s.Name]); fault.IsDiskFull(err) {

@@ -16,7 +16,8 @@ const (
 	byteOrderMark = "\ufeff"
 	// The prologue shares the script's first line, so that errors have the right numbers.
 	// Windows PowerShell would append UTF-16 to $INGOT_ENV.
-	powerShellPrologue = byteOrderMark + `$ErrorActionPreference = 'Stop'; $PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; `
+	powerShellPrologue = byteOrderMark +
+		`$ErrorActionPreference = 'Stop'; $PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; `
 	powerShellEpilogue = "\nif (Test-Path -LiteralPath variable:LASTEXITCODE) { exit $LASTEXITCODE }\n"
 )
 

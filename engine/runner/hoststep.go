@@ -33,7 +33,11 @@ const (
 )
 
 // tryOnHost is try for a host job. It starts from what the last try left.
-func (e *execution) tryOnHost(ctx context.Context, index int, log *stepLog) (record cache.Step, failure *job.Failure, err error) {
+func (e *execution) tryOnHost(
+	ctx context.Context,
+	index int,
+	log *stepLog,
+) (record cache.Step, failure *job.Failure, err error) {
 	step := &e.Spec.Steps[index]
 	if err := e.folder.prepare(); err != nil {
 		return record, nil, err
@@ -102,7 +106,8 @@ func (e *execution) hostEnv(step *job.Step, workdir string) []string {
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		// A name that is its own and has no value was removed with `null`.
-		return strings.HasPrefix(strings.ToUpper(name), "INGOT_") || slices.ContainsFunc(step.Own, func(own string) bool { return sameVariable(own, name) })
+		return strings.HasPrefix(strings.ToUpper(name), "INGOT_") ||
+			slices.ContainsFunc(step.Own, func(own string) bool { return sameVariable(own, name) })
 	})
 	temp := e.folder.path(hostTemp)
 	env = append(env, "PWD="+workdir, "TMPDIR="+temp, "TEMP="+temp, "TMP="+temp)
@@ -115,7 +120,8 @@ func (e *execution) hostEnv(step *job.Step, workdir string) []string {
 			env = append(env, s.Env+"="+e.Secrets[s.Name])
 		}
 	}
-	return append(env, "INGOT_ENV="+e.folder.path(hostStep, envFile), "INGOT_OUTPUT="+e.folder.path(hostStep, outputFile))
+	return append(env, "INGOT_ENV="+e.folder.path(hostStep, envFile),
+		"INGOT_OUTPUT="+e.folder.path(hostStep, outputFile))
 }
 
 func sameVariable(a, b string) bool {
@@ -126,7 +132,8 @@ func sameVariable(a, b string) bool {
 func (h *hostFolder) prepare() error {
 	return cmp.Or(
 		h.provide(hostWorkspace), h.provide(hostTemp), h.renew(hostStep),
-		h.root.WriteFile(filepath.Join(hostStep, envFile), nil, 0o600), h.root.WriteFile(filepath.Join(hostStep, outputFile), nil, 0o600),
+		h.root.WriteFile(filepath.Join(hostStep, envFile), nil, 0o600),
+		h.root.WriteFile(filepath.Join(hostStep, outputFile), nil, 0o600),
 	)
 }
 

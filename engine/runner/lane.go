@@ -32,7 +32,10 @@ type lane struct {
 // is idle, as between two steps, and gives whoever asks for it meanwhile an empty one.
 func (e *execution) holdLane(ctx context.Context, id string, sharing pb.CacheSharingOpt) (lane, error) {
 	fresh := rand.Text()
-	name, leaveLane, err := e.holdVolume(ctx, &pb.CacheOpt{ID: "ingot-lane-" + id, Sharing: sharing}, `[ -s name ] || echo `+fresh+` >name; read -r name <name`)
+	name, leaveLane, err := e.holdVolume(ctx, &pb.CacheOpt{
+		ID:      "ingot-lane-" + id,
+		Sharing: sharing,
+	}, `[ -s name ] || echo `+fresh+` >name; read -r name <name`)
 	// The job's own first step will say what its image lacks.
 	if _, exited := errors.AsType[*gatewaypb.ExitError](err); exited {
 		return lane{name: fresh, release: func() {}}, nil
@@ -54,7 +57,11 @@ func (e *execution) holdLane(ctx context.Context, id string, sharing pb.CacheSha
 }
 
 // holdVolume runs a script that sets $name, and keeps its container until leave is called.
-func (e *execution) holdVolume(ctx context.Context, volume *pb.CacheOpt, script string) (name string, leave func(), err error) {
+func (e *execution) holdVolume(
+	ctx context.Context,
+	volume *pb.CacheOpt,
+	script string,
+) (name string, leave func(), err error) {
 	names, namesEnd := io.Pipe()
 	hold, letGo := io.Pipe()
 	ended := make(chan struct{})

@@ -34,7 +34,12 @@ func (e *execution) sought() map[string]*secret.Patterns {
 	return sought
 }
 
-func copyUnlessLeaked(w io.Writer, entry archive.Entry, content func(io.Writer) error, sought map[string]*secret.Patterns) error {
+func copyUnlessLeaked(
+	w io.Writer,
+	entry archive.Entry,
+	content func(io.Writer) error,
+	sought map[string]*secret.Patterns,
+) error {
 	names := slices.Sorted(maps.Keys(sought))
 	scanners := make([]*secret.Writer, len(names))
 	writers := []io.Writer{w}

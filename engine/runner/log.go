@@ -40,7 +40,12 @@ func (e *execution) newQuietLog(name string, shown io.Writer) (*stepLog, error) 
 		return nil, err
 	}
 	blob := &logBlob{Writer: writer}
-	return &stepLog{blob: blob, output: e.masked.Writer(io.MultiWriter(blob, shown)), announce: func() {}, result: job.StepResult{Name: name, Status: job.Passed}}, nil
+	return &stepLog{
+		blob:     blob,
+		output:   e.masked.Writer(io.MultiWriter(blob, shown)),
+		announce: func() {},
+		result:   job.StepResult{Name: name, Status: job.Passed},
+	}, nil
 }
 
 // begin notes that a process has started.

@@ -19,7 +19,11 @@ func (e *execution) allServices() []job.Service {
 
 // openNetwork asks the daemon for the job's network, unless it is to have none at all.
 func (e *execution) openNetwork(ctx context.Context) (leave func(), err error) {
-	request := daemon.NetworkRequest{Outbound: !e.Spec.Sandbox.NoNetwork, HostLoopback: e.HostLoopback, HostDecides: e.Daemon.Remote}
+	request := daemon.NetworkRequest{
+		Outbound:     !e.Spec.Sandbox.NoNetwork,
+		HostLoopback: e.HostLoopback,
+		HostDecides:  e.Daemon.Remote,
+	}
 	for _, s := range e.allServices() {
 		request.Services = append(request.Services, s.Name)
 	}
@@ -34,7 +38,8 @@ func (e *execution) openNetwork(ctx context.Context) (leave func(), err error) {
 		return nil, err
 	case reply.Shared != "" && len(request.Services) > 0:
 		leave()
-		return nil, fault.WithFix(fmt.Errorf("job %s has services, but this host cannot give it ports of its own: %s", e.Spec.Name, reply.Shared),
+		return nil, fault.WithFix(fmt.Errorf("job %s has services, but this host cannot give it ports of its own: %s",
+			e.Spec.Name, reply.Shared),
 			"load the kernel's veth and bridge modules, as with `sudo modprobe -a veth bridge`")
 	case reply.Shared != "":
 		e.warn("it shares the host's network, loopback included: " + reply.Shared)

@@ -24,11 +24,13 @@ func FuzzStepStream(f *testing.F) {
 			started = started || report.Started
 			return nil
 		}}
-		for piece := range slices.Chunk(bytes.Join([][]byte{before, output, []byte("7"), env, nil, nil, []byte("late")}, mark), int(size)+1) {
+		for piece := range slices.Chunk(bytes.Join([][]byte{before, output, []byte("7"), env, nil, nil, []byte("late")},
+			mark), int(size)+1) {
 			stream.write(piece)
 		}
 		<-stream.ended
-		if !started || !bytes.Equal(got, output) || exit == nil || exit.Code != 7 || !bytes.Equal(exit.Env, env[:min(len(env), daemon.MaxExport)]) {
+		if !started || !bytes.Equal(got, output) ||
+			exit == nil || exit.Code != 7 || !bytes.Equal(exit.Env, env[:min(len(env), daemon.MaxExport)]) {
 			t.Errorf("got %q and %+v", got, exit)
 		}
 	})

@@ -106,21 +106,28 @@ func (p *process) failure() *job.Failure {
 		if p.limit != step.Timeout && p.execution.outcome.Status == job.Passed {
 			message = fmt.Sprintf("the job timed out after %s, in step %q", spec.Timeout, step.Name)
 		}
-		return &job.Failure{Message: fmt.Sprintf("%s (exit code %d)", message, timedOutCode), Fix: "raise `timeout:` if it needs longer"}
+		return &job.Failure{
+			Message: fmt.Sprintf("%s (exit code %d)", message, timedOutCode),
+			Fix:     "raise `timeout:` if it needs longer",
+		}
 	case p.exit == nil || p.exit.Code == 0:
 		return nil
 	case p.exit.OutOfMemory:
 		return outOfMemory(spec, step, p.exit.Code)
 	}
 	failure := &job.Failure{Message: fmt.Sprintf("step %q failed with exit code %d", step.Name, p.exit.Code)}
-	if opening := string(p.opening); strings.Contains(opening, "unable to start container process") && strings.Contains(opening, `"/bin/sh"`) {
+	if opening := string(p.opening); strings.Contains(opening, "unable to start container process") &&
+		strings.Contains(opening, `"/bin/sh"`) {
 		failure.Fix = "steps need /bin/sh, which this image lacks; use one that has a shell"
 	}
 	return failure
 }
 
 func outOfMemory(spec *job.Spec, step *job.Step, code int) *job.Failure {
-	failure := &job.Failure{Message: fmt.Sprintf("step %q ran out of memory and was killed (exit code %d)", step.Name, code), Fix: "run fewer jobs at a time, with -j"}
+	failure := &job.Failure{
+		Message: fmt.Sprintf("step %q ran out of memory and was killed (exit code %d)", step.Name, code),
+		Fix:     "run fewer jobs at a time, with -j",
+	}
 	if limit := spec.Sandbox.Memory; limit > 0 {
 		failure.Fix = "raise `resources: {memory: …}`, which is " + units.BytesSize(float64(limit))
 	}

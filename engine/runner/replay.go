@@ -19,7 +19,13 @@ func (r *Runner) Replay(ctx context.Context, spec *job.Spec, result *job.Result)
 	return outcome, nil
 }
 
-func (r *Runner) replayStep(ctx context.Context, spec *job.Spec, masked *secret.Patterns, index int, step job.StepResult) error {
+func (r *Runner) replayStep(
+	ctx context.Context,
+	spec *job.Spec,
+	masked *secret.Patterns,
+	index int,
+	step job.StepResult,
+) error {
 	name := spec.Name
 	if step.Status != job.Skipped {
 		r.Events(job.StepStarted{Job: name, Step: index, Cached: true})

@@ -146,13 +146,16 @@ func (r *Runner) attempts(lifetimes *lifetimes, task Task) (outcome job.Outcome,
 		switch {
 		// Runs share the loading of an image or archive, which breaks if the run
 		// that was sending it dies. Before any step has run, trying again is safe.
-		case err != nil && !e.isCanceled() && !e.started && !restarted && fault.Fix(err) == "" && !fault.IsDiskFull(err):
+		case err != nil &&
+			!e.isCanceled() && !e.started && !restarted && fault.Fix(err) == "" && !fault.IsDiskFull(err):
 			restarted = true
 		case err != nil || outcome.Status == job.Passed || e.lastAttempt:
 			return outcome, err
 		default:
 			attempt++
-			earlier = slices.Concat(earlier, slices.DeleteFunc(outcome.Result.Steps, func(s job.StepResult) bool { return s.Cached || s.Status == job.Skipped }))
+			earlier = slices.Concat(earlier,
+				slices.DeleteFunc(outcome.Result.Steps,
+					func(s job.StepResult) bool { return s.Cached || s.Status == job.Skipped }))
 			r.waiting(spec, fmt.Sprintf("%s; attempt %d of %d", outcome.Failure.Message, attempt, spec.Retries+1), true)
 		}
 	}

@@ -94,7 +94,10 @@ func (e *execution) startService(ctx context.Context, spec *job.Service) error {
 		return err
 	}
 	s := &service{Service: spec, exited: make(chan struct{})}
-	request := gateway.NewContainerRequest{Mounts: []gateway.Mount{{Dest: "/", MountType: pb.MountType_BIND, Ref: root}}, Hostname: spec.Name}
+	request := gateway.NewContainerRequest{
+		Mounts:   []gateway.Mount{{Dest: "/", MountType: pb.MountType_BIND, Ref: root}},
+		Hostname: spec.Name,
+	}
 	s.onStock = e.stock != nil
 	if !s.onStock {
 		request.ExtraHosts = []*pb.HostIP{{Host: "network", IP: e.network.String()}}
@@ -201,7 +204,10 @@ func (s *service) awaitReady(ctx context.Context, limit time.Duration) error {
 		case <-s.exited:
 			last = &notReady{s.Name, s.ending() + " before it was ready"}
 		case <-deadline:
-			last = &notReady{s.Name, fmt.Sprintf("was not ready within %s: %v", limit.Round(time.Millisecond), cmp.Or(last, errors.New("its check hangs")))}
+			last = &notReady{
+				s.Name, fmt.Sprintf("was not ready within %s: %v", limit.Round(time.Millisecond),
+					cmp.Or(last, errors.New("its check hangs"))),
+			}
 		case <-ctx.Done():
 			last = ctx.Err()
 		}

@@ -117,7 +117,9 @@ func (e *execution) warmCaches(ctx context.Context) {
 		})
 		e.Uploads.atEnd(e.Host+" "+e.mountKey(cache), func(ctx context.Context) {
 			if err := e.snapshot(ctx, cache); errors.Is(err, errExposed) {
-				e.Shared.Events(job.Notice{Message: fmt.Sprintf("the cache %q is not uploaded, as %v", cache.Name, err)})
+				e.Shared.Events(job.Notice{
+					Message: fmt.Sprintf("the cache %q is not uploaded, as %v", cache.Name, err),
+				})
 			} else if err != nil && ctx.Err() == nil {
 				e.Shared.Warn("the cache %q is not uploaded: %s", cache.Name, e.masked.Mask(err.Error()))
 			}
@@ -189,7 +191,9 @@ func (e *execution) snapshot(ctx context.Context, cache job.Cache) error {
 		return nil
 	}
 	// In a group of its own, it gets a volume that no step is writing.
-	id, release, err := e.lockCache(ctx, e.Task, cache, rand.Text(), cas.Claim{Holder: cas.HolderOf(e.Run, e.Spec.Name)})
+	id, release, err := e.lockCache(ctx, e.Task, cache, rand.Text(), cas.Claim{
+		Holder: cas.HolderOf(e.Run, e.Spec.Name),
+	})
 	if err != nil {
 		return err
 	}
@@ -210,7 +214,10 @@ func (e *execution) snapshot(ctx context.Context, cache job.Cache) error {
 	ended := make(chan error, 1)
 	go func() {
 		ended <- e.inSession(ctx, func(ctx context.Context, client gateway.Client) error {
-			return e.inVolume(ctx, client, id, errand{script: refuseExposed + exitIfWritten + script, stdout: streamEnd})
+			return e.inVolume(ctx, client, id, errand{
+				script: refuseExposed + exitIfWritten + script,
+				stdout: streamEnd,
+			})
 		})
 		_ = streamEnd.Close()
 	}()

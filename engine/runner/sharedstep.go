@@ -51,9 +51,10 @@ func (e *execution) importStep(ctx context.Context, index int, key job.Key) (reu
 	if !e.shareable(index) || e.Cache.IsStepForgotten(e.Host, key) {
 		return false, nil
 	}
-	record := e.Shared.Step(ctx, key, fmt.Sprintf("step %q of %s", step.Name, e.Spec.Name), func(record *cache.Step) bool {
-		return record.StandsFor(step)
-	})
+	record := e.Shared.Step(ctx, key, fmt.Sprintf("step %q of %s", step.Name, e.Spec.Name),
+		func(record *cache.Step) bool {
+			return record.StandsFor(step)
+		})
 	if record == nil {
 		return false, ctx.Err()
 	}
@@ -68,7 +69,8 @@ func (e *execution) importStep(ctx context.Context, index int, key job.Key) (reu
 
 // offerStep notes a step that has just passed, or been reused. The job's result stands for its last one.
 func (e *execution) offerStep(index int, key job.Key, record cache.Step) {
-	follows := slices.ContainsFunc(e.Spec.Steps[index+1:], func(s job.Step) bool { return !s.Skip && s.When != job.WhenFailed })
+	follows := slices.ContainsFunc(e.Spec.Steps[index+1:],
+		func(s job.Step) bool { return !s.Skip && s.When != job.WhenFailed })
 	if follows && e.shareable(index) && e.Shared.Writable() {
 		e.offers = append(e.offers, offer{key, record, e.chain})
 	}
@@ -83,9 +85,11 @@ type offer struct {
 // shareSteps goes in order, as a step is of no use without those before it.
 func (e *execution) shareSteps(ctx context.Context) {
 	// A reused one may be from before there was this shared cache, or from when it was down.
-	e.offers = slices.DeleteFunc(e.offers, func(o offer) bool { return o.record.Result.Cached && e.Shared.HasStep(ctx, o.key) })
+	e.offers = slices.DeleteFunc(e.offers,
+		func(o offer) bool { return o.record.Result.Cached && e.Shared.HasStep(ctx, o.key) })
 	// A step may have copied from a cache what this run does not know to be a secret.
-	if len(e.offers) == 0 || slices.ContainsFunc(e.Spec.Sandbox.Caches, func(c job.Cache) bool { return e.tend(ctx, e.cacheIDs[c.Name], refuseExposed) != nil }) {
+	if len(e.offers) == 0 || slices.ContainsFunc(e.Spec.Sandbox.Caches,
+		func(c job.Cache) bool { return e.tend(ctx, e.cacheIDs[c.Name], refuseExposed) != nil }) {
 		return
 	}
 	var bases []job.Base
@@ -171,7 +175,11 @@ func (e *execution) adoptImage(layout string, root digest.Digest) (*job.Image, e
 	manifest, size, err := images.ReadManifest(e.Blobs, root)
 	image := &job.Image{Root: ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: root, Size: size}}
 	for _, blob := range slices.Concat(manifest.Layers, []ocispec.Descriptor{manifest.Config, image.Root}) {
-		image.Blobs = append(image.Blobs, ocispec.Descriptor{MediaType: blob.MediaType, Digest: blob.Digest, Size: blob.Size})
+		image.Blobs = append(image.Blobs, ocispec.Descriptor{
+			MediaType: blob.MediaType,
+			Digest:    blob.Digest,
+			Size:      blob.Size,
+		})
 	}
 	if err == nil && !e.Blobs.Keep(image.Blobs...) {
 		err = errors.New("BuildKit has not sent all of it")

@@ -23,7 +23,9 @@ func (e *execution) debug(ctx context.Context, index int, failure string) error 
 		e.warn("--debug opens no shell on a stock BuildKit daemon")
 		return nil
 	}
-	_, err := e.shell(ctx, index, fmt.Sprintf("job %s: %s. This shell has its files, variables and services; `exit` lets the run go on.", e.Spec.Name, e.masked.Mask(failure)))
+	_, err := e.shell(ctx, index,
+		fmt.Sprintf("job %s: %s. This shell has its files, variables and services; `exit` lets the run go on.",
+			e.Spec.Name, e.masked.Mask(failure)))
 	return err
 }
 
@@ -41,14 +43,17 @@ func (e *execution) shellOnly(ctx context.Context) error {
 		}
 	}
 	if chosen < 0 {
-		return fault.Mistake(fmt.Errorf("job %s has no step to open a shell in", e.Spec.Name), "a job with `image: {job: NAME}` runs in the image that a build makes")
+		return fault.Mistake(fmt.Errorf("job %s has no step to open a shell in", e.Spec.Name),
+			"a job with `image: {job: NAME}` runs in the image that a build makes")
 	}
 	if services := e.allServices(); len(services) > 0 {
 		if err := e.startServices(ctx, services); err != nil || e.outcome.Status != job.Passed {
 			return err
 		}
 	}
-	code, err := e.shell(ctx, chosen, fmt.Sprintf("job %s: this shell has its files, variables and services. None of its steps has run.", e.Spec.Name))
+	code, err := e.shell(ctx, chosen,
+		fmt.Sprintf("job %s: this shell has its files, variables and services. None of its steps has run.",
+			e.Spec.Name))
 	if code != 0 {
 		e.fail(job.Failure{Message: fmt.Sprintf("the shell exited with code %d", code)})
 	}

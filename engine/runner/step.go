@@ -198,7 +198,13 @@ func (e *execution) execute(ctx context.Context, index int) (record cache.Step, 
 }
 
 // conclude ends a step with its verdict, unless it never began.
-func (e *execution) conclude(ctx context.Context, index int, log *stepLog, failure *job.Failure, err error) (job.StepResult, error) {
+func (e *execution) conclude(
+	ctx context.Context,
+	index int,
+	log *stepLog,
+	failure *job.Failure,
+	err error,
+) (job.StepResult, error) {
 	if log.result.Started.IsZero() && failure == nil {
 		return log.result, err
 	}
@@ -313,22 +319,32 @@ func setupFailure(step *job.Step, err error) (*job.Failure, error) {
 	exit, exited := errors.AsType[*gatewaypb.ExitError](err)
 	switch _, lacking := errors.AsType[*lackingImage](err); {
 	case lacking:
-		return &job.Failure{Message: fmt.Sprintf("step %q cannot start: %v", step.Name, err), Fix: "steps need /bin/sh, and on a stock BuildKit daemon the job's first image also needs cat and mkfifo"}, nil
+		return &job.Failure{
+			Message: fmt.Sprintf("step %q cannot start: %v", step.Name, err),
+			Fix:     "steps need /bin/sh, and on a stock BuildKit daemon the job's first image also needs cat and mkfifo",
+		}, nil
 	// It hands over the workspace.
-	case exited && strings.Contains(text, `process "chown `), strings.Contains(text, "unable to find user"), strings.Contains(text, "unable to find group"):
+	case exited && strings.Contains(text, `process "chown `), strings.Contains(text,
+		"unable to find user"), strings.Contains(text, "unable to find group"):
 		return &job.Failure{
 			Message: fmt.Sprintf("step %q cannot run as %s", step.Name, step.User),
 			Fix:     "name a user that the image or an earlier step has, or give a number; a change of user also needs chown in the image",
 		}, nil
 	case strings.Contains(text, "failed to create working directory"):
-		return &job.Failure{Message: fmt.Sprintf("step %q cannot use %s as its workdir", step.Name, step.Workdir), Fix: "name a folder, not a file"}, nil
+		return &job.Failure{
+			Message: fmt.Sprintf("step %q cannot use %s as its workdir", step.Name, step.Workdir),
+			Fix:     "name a folder, not a file",
+		}, nil
 	case strings.Contains(text, "CDI device"):
 		_, which, _ := strings.Cut(text, "CDI device")
 		return nil, fault.WithFix(errors.New("this machine lacks a device: CDI device"+which),
 			"describe it in /etc/cdi, as `nvidia-ctk cdi generate` does for a GPU")
 	// Only on a stock daemon does BuildKit see a step fail, if its wrapper cannot start or is killed.
 	case exited && exit.ExitCode != gatewaypb.UnknownExitStatus:
-		return &job.Failure{Message: fmt.Sprintf("step %q was killed, or could not start (exit code %d)", step.Name, exit.ExitCode), Fix: "it may lack memory, or its image /bin/sh"}, nil
+		return &job.Failure{
+			Message: fmt.Sprintf("step %q was killed, or could not start (exit code %d)", step.Name, exit.ExitCode),
+			Fix:     "it may lack memory, or its image /bin/sh",
+		}, nil
 	}
 	return nil, err
 }

@@ -74,7 +74,8 @@ func (e *execution) leaveStock(ctx context.Context) {
 func (e *execution) checkStock() error {
 	for _, needed := range []apicaps.CapID{pb.CapSourceImageBlob, pb.CapExecMetaLinuxResources} {
 		if caps := e.gateway.BuildOpts().LLBCaps; caps.Supports(needed) != nil {
-			return fault.WithFix(fmt.Errorf("the BuildKit of %s is too old: it lacks %s", e.Host, needed), "use BuildKit 0.31 or newer")
+			return fault.WithFix(fmt.Errorf("the BuildKit of %s is too old: it lacks %s", e.Host, needed),
+				"use BuildKit 0.31 or newer")
 		}
 	}
 	return nil
@@ -95,12 +96,14 @@ var globQuoter = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 // stockSettings is a script for the step's prologue.
 func (e *execution) stockSettings(step *job.Step, request daemon.WatchRequest, mark string) string {
 	var script strings.Builder
-	fmt.Fprintf(&script, "_ingot_mark=%s _ingot_self=%s _ingot_after=%s %s=%d\n", shellQuote(mark), request.Execution, shellQuote(string(e.last)), stepcall.TimeoutVariable, e.timeout.Load())
+	fmt.Fprintf(&script, "_ingot_mark=%s _ingot_self=%s _ingot_after=%s %s=%d\n", shellQuote(mark), request.Execution,
+		shellQuote(string(e.last)), stepcall.TimeoutVariable, e.timeout.Load())
 	var addresses []string
 	for _, address := range e.stock.Services {
 		addresses = append(addresses, address.String())
 	}
-	fmt.Fprintf(&script, "_ingot_watch=%s _ingot_services=%s\n", e.networkWatch(), shellQuote(strings.Join(addresses, " ")))
+	fmt.Fprintf(&script, "_ingot_watch=%s _ingot_services=%s\n", e.networkWatch(),
+		shellQuote(strings.Join(addresses, " ")))
 	fmt.Fprintf(&script, "_ingot_secrets=%t\n", len(request.Secrets) > 0)
 	// A cache may be on the workspace's own device.
 	fmt.Fprintf(&script, "_ingot_exposed=%t\n_ingot_find() { find /workspace -xdev", request.Exposed)
@@ -109,7 +112,10 @@ func (e *execution) stockSettings(step *job.Step, request daemon.WatchRequest, m
 	}
 	script.WriteString(" \"$@\"; }\n")
 	// buildkitd adds these, and a step is to see the same on any host.
-	for _, name := range []string{"OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "TRACEPARENT", "TRACESTATE", "OTEL_TRACE_PARENT", "OTEL_TRACE_STATE"} {
+	for _, name := range []string{
+		"OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL",
+		"TRACEPARENT", "TRACESTATE", "OTEL_TRACE_PARENT", "OTEL_TRACE_STATE",
+	} {
 		if _, own := step.Env[name]; !own && !slices.Contains(step.Own, name) {
 			fmt.Fprintf(&script, "unset %s\n", name)
 		}
@@ -141,7 +147,11 @@ func (e *execution) startReader(ctx context.Context) error {
 	canceled, cancels := io.Pipe()
 	wait, stop, err := startErrand(ctx, e.gateway, e.Spec, errand{
 		script: readerScript, stdin: canceled, stdout: &s.pipe,
-		volume: gateway.Mount{Dest: stepcall.PipeFolder, MountType: pb.MountType_CACHE, CacheOpt: &pb.CacheOpt{ID: s.Pipe}},
+		volume: gateway.Mount{
+			Dest:      stepcall.PipeFolder,
+			MountType: pb.MountType_CACHE,
+			CacheOpt:  &pb.CacheOpt{ID: s.Pipe},
+		},
 	})
 	if err != nil {
 		return err
@@ -170,7 +180,12 @@ func (e *execution) startReader(ctx context.Context) error {
 type lackingImage struct{ error }
 
 // tryOnStock does for one try at a step what Ingot's daemon would.
-func (e *execution) tryOnStock(ctx context.Context, p *process, request daemon.WatchRequest, solve func(context.Context) error) error {
+func (e *execution) tryOnStock(
+	ctx context.Context,
+	p *process,
+	request daemon.WatchRequest,
+	solve func(context.Context) error,
+) error {
 	defer p.heed(ctx, func() { _, _ = fmt.Fprintln(e.stock.cancels, request.Execution) })()
 	if e.stock.stopReader == nil {
 		if err := e.startReader(e.life); err != nil {
@@ -191,7 +206,13 @@ func (e *execution) tryOnStock(ctx context.Context, p *process, request daemon.W
 }
 
 // watchStock is Watch for a stock daemon.
-func (e *execution) watchStock(ctx context.Context, step *job.Step, request daemon.WatchRequest, handle func(daemon.StepReport) error, solve func(context.Context) error) error {
+func (e *execution) watchStock(
+	ctx context.Context,
+	step *job.Step,
+	request daemon.WatchRequest,
+	handle func(daemon.StepReport) error,
+	solve func(context.Context) error,
+) error {
 	s := e.stock
 	// No text ends in the start of this, so no output is held back.
 	mark := "\x1e" + rand.Text()
@@ -254,6 +275,8 @@ func (e *execution) findAddress(ctx context.Context, s *service) error {
 	case <-s.exited:
 		return &notReady{s.Name, s.ending() + " before it was ready"}
 	case <-time.After(time.Second):
-		return &notReady{s.Name, fmt.Sprintf("has not told its address, for which it needs /bin/sh on this host (%v)", err)}
+		return &notReady{
+			s.Name, fmt.Sprintf("has not told its address, for which it needs /bin/sh on this host (%v)", err),
+		}
 	}
 }

@@ -155,7 +155,10 @@ func readContents(ctx context.Context, files filesystem, entries []archive.Entry
 				go func() {
 					data, err := files.ReadFile(ctx, gateway.ReadRequest{
 						Filename: path.Join(pipeline.Workspace, entry.Path),
-						Range:    &gateway.FileRange{Offset: int(offset), Length: int(min(chunkSize, entry.Size-offset))},
+						Range: &gateway.FileRange{
+							Offset: int(offset),
+							Length: int(min(chunkSize, entry.Size-offset)),
+						},
 					})
 					result <- chunk{data, err}
 				}()

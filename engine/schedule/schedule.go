@@ -68,7 +68,12 @@ type Schedule struct {
 
 // New starts a run of the nodes.
 func New(nodes []Node) *Schedule {
-	s := &Schedule{dependants: map[string][]*Node{}, unmet: map[*Node]int{}, ended: map[string]Ending{}, ahead: map[*Node]time.Duration{}}
+	s := &Schedule{
+		dependants: map[string][]*Node{},
+		unmet:      map[*Node]int{},
+		ended:      map[string]Ending{},
+		ahead:      map[*Node]time.Duration{},
+	}
 	s.followsFailure = map[string]bool{}
 	for i := range nodes {
 		node := &nodes[i]

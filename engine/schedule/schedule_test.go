@@ -18,7 +18,10 @@ func TestTurnFollowsTheEndingOfANeed(t *testing.T) {
 		{Node{Needs: []Need{{Job: "a", Optional: true}}}, [4]Ending{runs, Blocked, runs, Blocked}},
 		{Node{Needs: []Need{{Job: "a"}}, When: job.WhenFailed}, [4]Ending{Omitted, runs, Omitted, Blocked}},
 		{Node{Needs: []Need{{Job: "a"}}, When: job.WhenAlways}, [4]Ending{runs, runs, runs, runs}},
-		{Node{Needs: []Need{{Job: "a"}}, When: job.WhenAlways, Skip: "if"}, [4]Ending{Omitted, Blocked, Omitted, Blocked}},
+		{
+			Node{Needs: []Need{{Job: "a"}}, When: job.WhenAlways, Skip: "if"},
+			[4]Ending{Omitted, Blocked, Omitted, Blocked},
+		},
 	} {
 		for ending, want := range c.want {
 			s := New([]Node{{Name: "a"}, c.node})
@@ -40,7 +43,8 @@ func TestTurnFollowsTheEndingOfANeed(t *testing.T) {
 
 func TestTheLongestPathGoesFirst(t *testing.T) {
 	s := New([]Node{
-		{Name: "short", Expected: 2}, {Name: "as short", Expected: 2}, {Name: "long", Expected: 5}, {Name: "leads on", Expected: 1}, {Name: "cached"},
+		{Name: "short", Expected: 2}, {Name: "as short", Expected: 2}, {Name: "long", Expected: 5},
+		{Name: "leads on", Expected: 1}, {Name: "cached"},
 		{Name: "follows", Expected: 9, Needs: []Need{{Job: "leads on"}}},
 	})
 	var order []string

@@ -34,7 +34,12 @@ func (c *Client) OpenBlob(ctx context.Context, repository name.Repository, d dig
 	if err != nil {
 		return nil, err
 	}
-	started := &download{ctx: ctx, session: session, url: urlOf(repository, "blobs", d.String()), verifier: d.Verifier()}
+	started := &download{
+		ctx:      ctx,
+		session:  session,
+		url:      urlOf(repository, "blobs", d.String()),
+		verifier: d.Verifier(),
+	}
 	if err := started.connect(); err != nil {
 		return nil, err
 	}

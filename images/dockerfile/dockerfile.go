@@ -50,7 +50,11 @@ type recorder struct {
 	err     error
 }
 
-func (r *recorder) ResolveImageConfig(ctx context.Context, ref string, options sourceresolver.Opt) (string, digest.Digest, []byte, error) {
+func (r *recorder) ResolveImageConfig(
+	ctx context.Context,
+	ref string,
+	options sourceresolver.Opt,
+) (string, digest.Digest, []byte, error) {
 	platform := platforms.DefaultSpec()
 	if options.ImageOpt != nil && options.ImageOpt.Platform != nil {
 		platform = *options.ImageOpt.Platform
@@ -60,7 +64,10 @@ func (r *recorder) ResolveImageConfig(ctx context.Context, ref string, options s
 		return "", "", nil, err
 	}
 	// This is the form in which the frontend looks for a replacement.
-	base := job.Base{Name: strings.TrimSuffix(reference.FamiliarString(named), ":latest"), Platform: platforms.FormatAll(platforms.Normalize(platform))}
+	base := job.Base{
+		Name:     strings.TrimSuffix(reference.FamiliarString(named), ":latest"),
+		Platform: platforms.FormatAll(platforms.Normalize(platform)),
+	}
 	var config []byte
 	base.Image, config, err = r.resolve(ctx, base.Name, base.Platform)
 	r.mu.Lock()
@@ -71,7 +78,11 @@ func (r *recorder) ResolveImageConfig(ctx context.Context, ref string, options s
 
 func (r *recorder) convert(ctx context.Context, build *job.Build, platform string) (*dockerfile2llb.Result, error) {
 	return dockerfile2llb.Dockerfile2LLB(ctx, build.Dockerfile, dockerfile2llb.ConvertOpt{
-		Config:      dockerui.Config{BuildArgs: build.Args, Target: build.Target, BuildPlatforms: []ocispec.Platform{platforms.Normalize(platforms.DefaultSpec())}},
+		Config: dockerui.Config{
+			BuildArgs:      build.Args,
+			Target:         build.Target,
+			BuildPlatforms: []ocispec.Platform{platforms.Normalize(platforms.DefaultSpec())},
+		},
 		MainContext: new(llb.Local("context")), TargetPlatform: new(platforms.MustParse(platform)), MetaResolver: r,
 	})
 }
@@ -89,7 +100,8 @@ func MountsCache(ctx context.Context, build *job.Build, resolve Resolve) bool {
 		definition, err := result.State.Marshal(ctx)
 		if err != nil || slices.ContainsFunc(definition.Def, func(data []byte) bool {
 			var op pb.Op
-			return op.UnmarshalVT(data) != nil || slices.ContainsFunc(op.GetExec().GetMounts(), func(m *pb.Mount) bool { return m.GetMountType() == pb.MountType_CACHE })
+			return op.UnmarshalVT(data) != nil || slices.ContainsFunc(op.GetExec().GetMounts(),
+				func(m *pb.Mount) bool { return m.GetMountType() == pb.MountType_CACHE })
 		}) {
 			return true
 		}
@@ -122,7 +134,8 @@ func Bases(ctx context.Context, build *job.Build, resolve Resolve) ([]job.Base, 
 	}
 	if err != nil {
 		mistake := &Error{Err: err}
-		if located, ok := errors.AsType[*parser.LocationError](err); ok && len(located.Locations) > 0 && len(located.Locations[0]) > 0 {
+		if located, ok := errors.AsType[*parser.LocationError](err); ok &&
+			len(located.Locations) > 0 && len(located.Locations[0]) > 0 {
 			mistake.Line = located.Locations[0][0].Start.Line
 		}
 		return nil, mistake
@@ -141,7 +154,8 @@ func checkStageNames(dockerfile []byte, bases []job.Base) error {
 		return nil // It is for another frontend.
 	}
 	for _, line := range parsed.AST.Children {
-		if !strings.EqualFold(line.Value, "from") || line.Next == nil || line.Next.Next == nil || line.Next.Next.Next == nil {
+		if !strings.EqualFold(line.Value, "from") ||
+			line.Next == nil || line.Next.Next == nil || line.Next.Next.Next == nil {
 			continue
 		}
 		stage := strings.ToLower(line.Next.Next.Next.Value)

@@ -32,8 +32,14 @@ func (a *app) admitCommand() *cli.Command {
 		Flags: []cli.Flag{
 			evidenceFlag(),
 			&cli.StringFlag{Name: "policy", Usage: "apply the keys and rules in `FILE`"},
-			&cli.StringFlag{Name: "sign-key", Usage: "sign the decision with the key in `FILE`, which must be no runner's"},
-			&cli.StringFlag{Name: "summary", Usage: "write the signed decision to `FILE`, as a SLSA verification summary"},
+			&cli.StringFlag{
+				Name:  "sign-key",
+				Usage: "sign the decision with the key in `FILE`, which must be no runner's",
+			},
+			&cli.StringFlag{
+				Name:  "summary",
+				Usage: "write the signed decision to `FILE`, as a SLSA verification summary",
+			},
 			&cli.BoolFlag{Name: "json", Usage: "print the decision as JSON"},
 		},
 		Action: a.admit,
@@ -75,13 +81,15 @@ func clearSummary(path string) error {
 		return nil
 	}
 	if data, _ := os.ReadFile(path); !admit.IsSummary(data) {
-		return fault.Mistake(fmt.Errorf("%s exists, and is no earlier decision", path), "give --summary a file of its own")
+		return fault.Mistake(fmt.Errorf("%s exists, and is no earlier decision", path),
+			"give --summary a file of its own")
 	}
 	return os.Remove(path)
 }
 
 func sameKey(name string) error {
-	return fault.Mistake(fmt.Errorf("the key %s produces evidence, and so cannot also admit it", name), "make another with `ingot key generate`, and keep it from all runners")
+	return fault.Mistake(fmt.Errorf("the key %s produces evidence, and so cannot also admit it", name),
+		"make another with `ingot key generate`, and keep it from all runners")
 }
 
 func (a *app) admit(ctx context.Context, cmd *cli.Command) error {
@@ -103,7 +111,8 @@ func (a *app) admit(ctx context.Context, cmd *cli.Command) error {
 		if f.refusal != nil {
 			d = policy.Deny(f.refusal, time.Now())
 		} else if d = policy.Decide(f.Verified, f.Origin, time.Now()); isControlled(ctx, policy.File, f.Run.Source) {
-			return fault.Mistake(fmt.Errorf("%s is tracked by the repository that it is to judge", cmd.String("policy")), "keep the policy where the pipeline's authors cannot change it")
+			return fault.Mistake(fmt.Errorf("%s is tracked by the repository that it is to judge",
+				cmd.String("policy")), "keep the policy where the pipeline's authors cannot change it")
 		}
 		// A denial is explained by the newest run that is genuine.
 		if d.Admitted || decision.Verdicts == nil || basis.refusal != nil && f.refusal == nil {
@@ -114,8 +123,18 @@ func (a *app) admit(ctx context.Context, cmd *cli.Command) error {
 			break
 		}
 	}
-	question := admit.Question{Subject: evidence.Describe(filepath.Base(s.name), s.digest), URI: s.uri, Ingot: version.Release()}
-	document := admitJSON{Version: 1, Admitted: decision.Admitted, Digest: s.digest, Policy: policy.Digest, Rules: decision.Verdicts}
+	question := admit.Question{
+		Subject: evidence.Describe(filepath.Base(s.name), s.digest),
+		URI:     s.uri,
+		Ingot:   version.Release(),
+	}
+	document := admitJSON{
+		Version:  1,
+		Admitted: decision.Admitted,
+		Digest:   s.digest,
+		Policy:   policy.Digest,
+		Rules:    decision.Verdicts,
+	}
 	if basis.Verified != nil {
 		a.noteIgnored(basis.Verified)
 		question.Inputs = basis.Inputs
@@ -147,7 +166,13 @@ type admitJSON struct {
 	Rules    []admit.Verdict `json:"rules"`
 }
 
-func writeSummary(path string, key *signing.Key, policy *admit.Policy, decision admit.Decision, question admit.Question) error {
+func writeSummary(
+	path string,
+	key *signing.Key,
+	policy *admit.Policy,
+	decision admit.Decision,
+	question admit.Question,
+) error {
 	data, err := policy.Summary(decision, question)
 	if err == nil {
 		data, err = attest.Seal(key, data)

@@ -37,21 +37,42 @@ func (a *app) agentCommand() *cli.Command {
 		Flags: slices.Concat(serverFlags(), hostFlags(), []cli.Flag{
 			&cli.StringFlag{Name: "name", Usage: "go by `NAME`, and not by the machine's"},
 			&cli.StringSliceFlag{Name: "capability", Usage: "offer `NAME` to jobs' runs-on"},
-			&cli.IntFlag{Name: "slots", HideDefault: true, Usage: "run `N` jobs at a time, and not as many as the setting parallel says"},
+			&cli.IntFlag{
+				Name:        "slots",
+				HideDefault: true,
+				Usage:       "run `N` jobs at a time, and not as many as the setting parallel says",
+			},
 			&cli.BoolFlag{Name: "ephemeral", Local: true, Usage: "take one job, and exit"},
 			&cli.BoolFlag{Name: "allow-host-jobs", Usage: "consent to jobs that run as this user, in no container"},
 			&cli.BoolFlag{Name: "allow-privileged", Usage: "consent to privileged jobs and services"},
-			&cli.StringFlag{Name: "min-free", Value: defaultMinFree, Usage: "take no job while the disk has less than `SIZE` free"},
-			&cli.StringSliceFlag{Name: "update-key", Usage: "update this program to the releases that the key in `FILE` has signed"},
+			&cli.StringFlag{
+				Name:  "min-free",
+				Value: defaultMinFree,
+				Usage: "take no job while the disk has less than `SIZE` free",
+			},
+			&cli.StringSliceFlag{
+				Name:  "update-key",
+				Usage: "update this program to the releases that the key in `FILE` has signed",
+			},
 		}),
 		Action: a.runAgent,
 		Commands: []*cli.Command{
 			{
-				Name: "install", Usage: "Write a systemd service that runs the agent with these flags", Description: "Example: ingot agent install --server https://ci.example.com --token-file token",
-				Flags:  []cli.Flag{&cli.StringFlag{Name: "unit-dir", Usage: "write the service into `DIR`, and not systemd's own folder"}},
+				Name:        "install",
+				Usage:       "Write a systemd service that runs the agent with these flags",
+				Description: "Example: ingot agent install --server https://ci.example.com --token-file token",
+				Flags: []cli.Flag{&cli.StringFlag{
+					Name:  "unit-dir",
+					Usage: "write the service into `DIR`, and not systemd's own folder",
+				}},
 				Action: a.installAgent,
 			},
-			{Name: agent.WorkerCommand, Hidden: true, Flags: []cli.Flag{&cli.BoolFlag{Name: agent.GuardFlag}}, Action: a.work},
+			{
+				Name:   agent.WorkerCommand,
+				Hidden: true,
+				Flags:  []cli.Flag{&cli.BoolFlag{Name: agent.GuardFlag}},
+				Action: a.work,
+			},
 		},
 	}
 }
@@ -65,7 +86,8 @@ func agentDefaults(hostNames []string, tlsDir string) (o agent.Options, err erro
 	if err != nil {
 		return o, err
 	} else if len(chosen) > 1 {
-		return o, fault.Mistake(errors.New("an agent uses one build host"), "choose it with --host, and start another agent for each other one")
+		return o, fault.Mistake(errors.New("an agent uses one build host"),
+			"choose it with --host, and start another agent for each other one")
 	}
 	o = agent.Options{Home: s.home, Config: s.config, Host: chosen[0], Slots: s.config.Parallel}
 	o.MinFree, err = home.ParseSize(defaultMinFree)
@@ -83,8 +105,10 @@ func agentOptions(cmd *cli.Command) (o agent.Options, err error) {
 		return o, err
 	}
 	machine, _ := os.Hostname()
-	o.Servers, o.Authority, o.Name, o.Slots = cmd.String("server"), cmd.String("ca"), cmp.Or(cmd.String("name"), machine), cmp.Or(cmd.Int("slots"), o.Slots)
-	o.AllowHostJobs, o.Config.AllowPrivileged = cmd.Bool("allow-host-jobs"), cmd.Bool("allow-privileged") || o.Config.AllowPrivileged
+	o.Servers, o.Authority, o.Name, o.Slots = cmd.String("server"), cmd.String("ca"), cmp.Or(cmd.String("name"),
+		machine), cmp.Or(cmd.Int("slots"), o.Slots)
+	o.AllowHostJobs, o.Config.AllowPrivileged = cmd.Bool("allow-host-jobs"), cmd.Bool("allow-privileged") ||
+		o.Config.AllowPrivileged
 	o.Capabilities = listFlag(cmd, "capability")
 	o.Ephemeral = cmd.Bool("ephemeral")
 	if o.Ephemeral {
@@ -94,7 +118,8 @@ func agentOptions(cmd *cli.Command) (o agent.Options, err error) {
 	o.Token = func(context.Context) (string, error) {
 		token, err := givenToken(cmd)
 		if err == nil && token == "" {
-			err = fault.Mistake(errors.New("the agent needs a token to register"), "`ingot admin token create --pool NAME` prints one; give it with --token-file")
+			err = fault.Mistake(errors.New("the agent needs a token to register"),
+				"`ingot admin token create --pool NAME` prints one; give it with --token-file")
 		}
 		return token, err
 	}
@@ -102,12 +127,14 @@ func agentOptions(cmd *cli.Command) (o agent.Options, err error) {
 	case o.Servers == "":
 		return o, usageError(cmd, errors.New("the agent needs --server"))
 	case !agentName.MatchString(o.Name) || len(o.Name) > 100:
-		return o, usageError(cmd, fmt.Errorf("%q cannot be an agent's name; give --name up to 100 letters, digits and _ . -", o.Name))
+		return o, usageError(cmd,
+			fmt.Errorf("%q cannot be an agent's name; give --name up to 100 letters, digits and _ . -", o.Name))
 	case cmd.IsSet("slots") && (cmd.Int("slots") < 1 || o.Slots != cmd.Int("slots")):
 		return o, usageError(cmd, errors.New("--slots must be 1 or more, and 1 with --ephemeral"))
 	}
 	for _, capability := range o.Capabilities {
-		if !capabilityName.MatchString(capability) || slices.Contains([]string{api.CanContain, api.CanHostJobs, api.CanPrivilege, api.CanServices}, capability) {
+		if !capabilityName.MatchString(capability) ||
+			slices.Contains([]string{api.CanContain, api.CanHostJobs, api.CanPrivilege, api.CanServices}, capability) {
 			return o, usageError(cmd, fmt.Errorf("%q is not a word that --capability can declare", capability))
 		}
 	}

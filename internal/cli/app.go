@@ -63,17 +63,24 @@ func (a *app) root() *cli.Command {
 		ErrWriter:   a.screen,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "directory", Aliases: []string{"C"}, Usage: "look for the pipeline in `DIR`"},
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read the pipeline from `FILE`, which is relative to -C"},
+			&cli.StringFlag{
+				Name:    "file",
+				Aliases: []string{"f"},
+				Usage:   "read the pipeline from `FILE`, which is relative to -C",
+			},
 			&cli.BoolFlag{Name: "version", Local: true, HideDefault: true, Usage: "print the version"},
 		},
 		Commands: slices.Concat(
-			category("Write and run", a.initCommand(), a.checkCommand(), a.lockCommand(), a.planCommand(), a.runCommand()),
+			category("Write and run", a.initCommand(), a.checkCommand(), a.lockCommand(), a.planCommand(),
+				a.runCommand()),
 			category("Look into a run", a.logsCommand(), a.whyCommand(), a.shellCommand(), a.runsCommand()),
 			category("Check evidence", a.verifyCommand(), a.admitCommand(), a.reproduceCommand(), a.keyCommand()),
 			category("Run on a server", a.startCommand(), a.attachCommand(), a.cancelCommand(), a.rerunCommand()),
-			category("Deploy", a.approveCommand(), a.rejectCommand(), a.promoteCommand(), a.rollbackCommand(), a.deploymentsCommand()),
+			category("Deploy", a.approveCommand(), a.rejectCommand(), a.promoteCommand(), a.rollbackCommand(),
+				a.deploymentsCommand()),
 			category("Keep a fleet", a.serverCommand(), a.agentCommand(), a.adminCommand()),
-			category("Set up this machine", a.doctorCommand(), a.cacheCommand(), a.imageCommand(), a.hostsCommand(), a.daemonCommand(),
+			category("Set up this machine", a.doctorCommand(), a.cacheCommand(), a.imageCommand(), a.hostsCommand(),
+				a.daemonCommand(),
 				a.completionCommand(), a.completeCommand(), a.schemaCommand()),
 		),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
@@ -112,7 +119,8 @@ func showCommands(_ context.Context, cmd *cli.Command) error {
 		for _, sub := range cmd.VisibleCommands() {
 			names = append(names, sub.Name)
 		}
-		return fault.Mistake(fmt.Errorf("%s has no command %q", cmd.FullName(), cmd.Args().First()), "choose from "+strings.Join(names, ", "))
+		return fault.Mistake(fmt.Errorf("%s has no command %q", cmd.FullName(), cmd.Args().First()),
+			"choose from "+strings.Join(names, ", "))
 	}
 	if cmd.Root() == cmd {
 		return cli.ShowRootCommandHelp(cmd)

@@ -37,20 +37,33 @@ func (a *app) attachCommand() *cli.Command {
 
 func (a *app) rerunCommand() *cli.Command {
 	return &cli.Command{
-		Name: "rerun", Usage: "Run again the jobs of a server's run that did not pass, and those that follow them", ArgsUsage: "RUN",
+		Name:        "rerun",
+		Usage:       "Run again the jobs of a server's run that did not pass, and those that follow them",
+		ArgsUsage:   "RUN",
 		Description: "The new run has the same files, vars and images.\n\nExample: ingot rerun 20260102-150405-000abcde",
 		Action:      a.rerun,
 		Flags: append(followFlags(),
-			&cli.StringFlag{Name: "job", Usage: "execute only the job `NAME`, with all its steps, on what its needs have made"},
-			&cli.BoolFlag{Name: "no-cache", Usage: "execute every step of those jobs, or of all jobs if the run has passed"},
+			&cli.StringFlag{
+				Name:  "job",
+				Usage: "execute only the job `NAME`, with all its steps, on what its needs have made",
+			},
+			&cli.BoolFlag{
+				Name:  "no-cache",
+				Usage: "execute every step of those jobs, or of all jobs if the run has passed",
+			},
 			&cli.BoolFlag{Name: "cold", Usage: "as --no-cache, and start with empty cache mounts"}),
 	}
 }
 
 func (a *app) cancelCommand() *cli.Command {
 	return &cli.Command{
-		Name: "cancel", Usage: "Stop a server's run", ArgsUsage: "RUN", Description: "Example: ingot cancel 20260102-150405-000abcde", Flags: serverFlags(),
-		Action: calling(1, api.Cancel, func(cmd *cli.Command) (api.RunRef, error) { return api.RunRef{Run: cmd.Args().First()}, nil }),
+		Name:        "cancel",
+		Usage:       "Stop a server's run",
+		ArgsUsage:   "RUN",
+		Description: "Example: ingot cancel 20260102-150405-000abcde",
+		Flags:       serverFlags(),
+		Action: calling(1, api.Cancel,
+			func(cmd *cli.Command) (api.RunRef, error) { return api.RunRef{Run: cmd.Args().First()}, nil }),
 	}
 }
 
@@ -58,7 +71,8 @@ func (a *app) attach(ctx context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 1, 1); err != nil {
 		return err
 	}
-	return a.startAndFollow(ctx, cmd, func(*api.Client) (api.Accepted, error) { return api.Accepted{Run: cmd.Args().First()}, nil })
+	return a.startAndFollow(ctx, cmd,
+		func(*api.Client) (api.Accepted, error) { return api.Accepted{Run: cmd.Args().First()}, nil })
 }
 
 func (a *app) rerun(ctx context.Context, cmd *cli.Command) error {
@@ -68,22 +82,32 @@ func (a *app) rerun(ctx context.Context, cmd *cli.Command) error {
 	request := api.RerunRequest{RunRef: api.RunRef{Run: cmd.Args().First()}, Nonce: rand.Text(), Job: cmd.String("job")}
 	request.NoCache = cmd.Bool("no-cache")
 	request.Cold = cmd.Bool("cold")
-	return a.startAndFollow(ctx, cmd, func(client *api.Client) (api.Accepted, error) { return api.Rerun.Insist(ctx, client, briefly, request) })
+	return a.startAndFollow(ctx, cmd,
+		func(client *api.Client) (api.Accepted, error) { return api.Rerun.Insist(ctx, client, briefly, request) })
 }
 
 func (a *app) start(ctx context.Context, cmd *cli.Command) (err error) {
-	request := api.StartRequest{RefOf: api.RefOf{ProjectRef: projectOf(cmd), Ref: cmd.String("ref")}, Nonce: rand.Text(), Jobs: cmd.Args().Slice()}
+	request := api.StartRequest{
+		RefOf: api.RefOf{ProjectRef: projectOf(cmd), Ref: cmd.String("ref")},
+		Nonce: rand.Text(),
+		Jobs:  cmd.Args().Slice(),
+	}
 	request.NoCache = cmd.Bool("no-cache")
 	request.Cold = cmd.Bool("cold")
 	request.Parameters, err = assignments(cmd, "param")
 	if err != nil {
 		return err
 	}
-	return a.startAndFollow(ctx, cmd, func(client *api.Client) (api.Accepted, error) { return api.Start.Insist(ctx, client, briefly, request) })
+	return a.startAndFollow(ctx, cmd,
+		func(client *api.Client) (api.Accepted, error) { return api.Start.Insist(ctx, client, briefly, request) })
 }
 
 // startAndFollow shows the run that begin names. Unless the command is `attach`, that is its own.
-func (a *app) startAndFollow(ctx context.Context, cmd *cli.Command, begin func(*api.Client) (api.Accepted, error)) error {
+func (a *app) startAndFollow(
+	ctx context.Context,
+	cmd *cli.Command,
+	begin func(*api.Client) (api.Accepted, error),
+) error {
 	if err := checkProgress(cmd); err != nil {
 		return err
 	}

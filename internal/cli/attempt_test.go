@@ -16,7 +16,8 @@ func TestADeploymentStandsThroughAnAttemptThatStopsBeforeIt(t *testing.T) {
 	w := &work{state: &state{blobs: blobs}}
 	w.options.Jobs = []*pipeline.Job{{Name: "deploy"}}
 	for _, status := range []job.Status{job.Passed, job.Skipped} {
-		if !w.keepDone([]job.Outcome{{Name: "deploy", Status: status}}) || w.options.Done["deploy"].Status != job.Passed {
+		if !w.keepDone([]job.Outcome{{Name: "deploy", Status: status}}) ||
+			w.options.Done["deploy"].Status != job.Passed {
 			t.Fatalf("after an attempt in which it was %s, it would run again", status)
 		}
 	}

@@ -36,7 +36,13 @@ func (s *state) runner(key *signing.Key) evidence.Runner {
 }
 
 // startAttesting comes last in prepare.
-func (w *work) startAttesting(ctx context.Context, sharing shared.Options, l *loaded, rev *revision, run *pipeline.Run) error {
+func (w *work) startAttesting(
+	ctx context.Context,
+	sharing shared.Options,
+	l *loaded,
+	rev *revision,
+	run *pipeline.Run,
+) error {
 	o := &w.options
 	if sharing.Signer == nil && w.evidence.dir != "" {
 		return fault.Mistake(errors.New("--evidence needs --sign-key"), "make a key with `ingot key generate`")
@@ -48,15 +54,21 @@ func (w *work) startAttesting(ctx context.Context, sharing shared.Options, l *lo
 	}
 	listed := o.Source.Copy()
 	o.Attestor = attest.New(attest.Options{
-		Key: sharing.Signer, Trusted: sharing.Trusted, Blobs: o.Blobs, Run: o.ID, Namespace: o.Namespace, Runner: w.state.runner(sharing.Signer),
-		Secrets: slices.Collect(maps.Values(o.Secrets)),
+		Key:       sharing.Signer,
+		Trusted:   sharing.Trusted,
+		Blobs:     o.Blobs,
+		Run:       o.ID,
+		Namespace: o.Namespace,
+		Runner:    w.state.runner(sharing.Signer),
+		Secrets:   slices.Collect(maps.Values(o.Secrets)),
 		// A run that is interrupted is signed too.
 		Request: func() (evidence.Request, error) {
 			return describeRequest(context.WithoutCancel(ctx), l, rev, run, listed, w.notSource)
 		},
 	})
 	if slices.ContainsFunc(o.Jobs, func(j *pipeline.Job) bool { return o.Attestor.Reveals(j.Name) }) {
-		return fault.Mistake(errors.New("the name of a job holds a secret, which its evidence would publish"), "pass the value only as a secret")
+		return fault.Mistake(errors.New("the name of a job holds a secret, which its evidence would publish"),
+			"pass the value only as a secret")
 	}
 	return nil
 }
@@ -68,23 +80,50 @@ func (w *work) checkKeyIsUntracked(ctx context.Context, rev *revision) error {
 	if err != nil || !filepath.IsLocal(name) || rev.repo() == nil {
 		return nil
 	}
-	if _, absent := os.Lstat(filepath.Join(w.exported, name)); w.exported != "" && absent == nil || rev.repo().Tracks(ctx, name) {
-		return fault.Mistake(fmt.Errorf("git tracks the signing key %s, so jobs and every clone can read it", key), "make a new one, outside the project")
+	if _, absent := os.Lstat(filepath.Join(w.exported, name)); w.exported != "" && absent == nil ||
+		rev.repo().Tracks(ctx, name) {
+		return fault.Mistake(fmt.Errorf("git tracks the signing key %s, so jobs and every clone can read it", key),
+			"make a new one, outside the project")
 	}
 	return nil
 }
 
-func describeRequest(ctx context.Context, l *loaded, rev *revision, run *pipeline.Run, listed *source.Tree, omit []string) (evidence.Request, error) {
-	source, err := describeSource(ctx, rev, func() (bool, error) { return rev.commit == "" && !isCommitted(ctx, l, rev, listed, omit), nil })
+func describeRequest(
+	ctx context.Context,
+	l *loaded,
+	rev *revision,
+	run *pipeline.Run,
+	listed *source.Tree,
+	omit []string,
+) (evidence.Request, error) {
+	source, err := describeSource(ctx, rev,
+		func() (bool, error) { return rev.commit == "" && !isCommitted(ctx, l, rev, listed, omit), nil })
 	source.Dirty = source.Dirty || source.Commit == ""
-	return evidence.Request{Source: source, Pipeline: l.definition().Describe(), Parameters: l.plan.Parameters(), Vars: run.Vars, Event: describeEvent(run.Event)}, err
+	return evidence.Request{
+		Source:     source,
+		Pipeline:   l.definition().Describe(),
+		Parameters: l.plan.Parameters(),
+		Vars:       run.Vars,
+		Event:      describeEvent(run.Event),
+	}, err
 }
 
 func describeEvent(event pipeline.Event) evidence.Event {
-	return evidence.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseCommit: event.BaseSHA}
+	return evidence.Event{
+		Name:       event.Name,
+		Schedule:   event.Schedule,
+		Number:     event.Number,
+		Fork:       event.Fork,
+		Base:       event.Base,
+		BaseCommit: event.BaseSHA,
+	}
 }
 
-func describeSource(ctx context.Context, rev *revision, isDirty func() (bool, error)) (described evidence.Source, err error) {
+func describeSource(
+	ctx context.Context,
+	rev *revision,
+	isDirty func() (bool, error),
+) (described evidence.Source, err error) {
 	repo := rev.repo()
 	origin := inBackground(func() (string, error) {
 		if repo == nil {
@@ -113,12 +152,14 @@ func isCommitted(ctx context.Context, l *loaded, rev *revision, listed *source.T
 	head, headErr := rev.repo().Head(ctx)
 	now, err := listed.Again(ctx)
 	hidden, hiddenErr := hides()
-	if cmp.Or(dirtyErr, headErr, err, hiddenErr) != nil || dirty || hidden || head != state.Commit || len(now.ChangedSince(listed)) > 0 || len(now.MissingSubmodules()) > 0 {
+	if cmp.Or(dirtyErr, headErr, err, hiddenErr) != nil || dirty ||
+		hidden || head != state.Commit || len(now.ChangedSince(listed)) > 0 || len(now.MissingSubmodules()) > 0 {
 		return false
 	}
 	// Git overlooks a file that it ignores, or that lies elsewhere.
 	for name, sum := range l.plan.Files() {
-		isRemote := slices.ContainsFunc(slices.Collect(maps.Keys(l.includes)), func(i images.Include) bool { return strings.HasPrefix(name, i.URL+"@"+i.Ref+"/") })
+		isRemote := slices.ContainsFunc(slices.Collect(maps.Keys(l.includes)),
+			func(i images.Include) bool { return strings.HasPrefix(name, i.URL+"@"+i.Ref+"/") })
 		if data, err := now.ReadFile(ctx, name); !isRemote && (err != nil || sha256.Sum256(data) != sum) {
 			return false
 		}

@@ -41,7 +41,8 @@ func (a *app) backup(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	if gone > 0 {
-		a.screen.Notice(fmt.Sprintf("the backup lacks %s that the server has lost; check that --blobs is the server's", report.Count(gone, "blob")))
+		a.screen.Notice(fmt.Sprintf("the backup lacks %s that the server has lost; check that --blobs is the server's",
+			report.Count(gone, "blob")))
 	}
 	a.screen.Notice("the backup is of no use without the key of the secrets, which it does not hold; keep that apart")
 	return os.Rename(file.Name(), name)
@@ -77,7 +78,8 @@ func (a *app) renewAdminToken(ctx context.Context, cmd *cli.Command) error {
 	defer s.Close()
 	err = s.RenewAdminToken(ctx)
 	if err == nil {
-		_, err = fmt.Fprintf(a.stdout, "wrote %s; the last one holds until `ingot admin token revoke ID`\n", storage.Home.AdminToken())
+		_, err = fmt.Fprintf(a.stdout, "wrote %s; the last one holds until `ingot admin token revoke ID`\n",
+			storage.Home.AdminToken())
 	}
 	return err
 }

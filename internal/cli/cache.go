@@ -30,7 +30,12 @@ func (a *app) cacheCommand() *cli.Command {
 		},
 		Action: usage,
 		Commands: []*cli.Command{
-			{Name: "usage", Usage: "Show what takes up the disk budget", Description: "Example: ingot cache usage", Action: usage},
+			{
+				Name:        "usage",
+				Usage:       "Show what takes up the disk budget",
+				Description: "Example: ingot cache usage",
+				Action:      usage,
+			},
 			{
 				Name:  "prune",
 				Usage: "Evict what was least recently used",
@@ -39,7 +44,11 @@ func (a *app) cacheCommand() *cli.Command {
 				Flags: []cli.Flag{
 					&cli.BoolFlag{Name: "all", Usage: "evict everything, cache mounts too"},
 					&cli.StringFlag{Name: "keep", Usage: "evict down to `SIZE`, such as 5GB"},
-					&cli.DurationFlag{Name: "unused-for", HideDefault: true, Usage: "evict what has not been used for `DURATION`, such as 72h"},
+					&cli.DurationFlag{
+						Name:        "unused-for",
+						HideDefault: true,
+						Usage:       "evict what has not been used for `DURATION`, such as 72h",
+					},
 				},
 				Action: a.prune,
 			},
@@ -99,7 +108,8 @@ func (a *app) trim(ctx context.Context, cmd *cli.Command, policy *budget.Policy)
 	_, _ = fmt.Fprintf(table, "imported images\t%s\n", report.Size(usage.Imported))
 	_, _ = fmt.Fprintf(table, "filesystems of images and steps\t%s\n", report.Size(usage.Steps))
 	_, _ = fmt.Fprintf(table, "cache mounts\t%s\n", report.Size(usage.Mounts))
-	_, _ = fmt.Fprintf(table, "total\t%s of a budget of %s\n", report.Size(usage.Total()), report.Size(s.config.DiskBudget))
+	_, _ = fmt.Fprintf(table, "total\t%s of a budget of %s\n", report.Size(usage.Total()),
+		report.Size(s.config.DiskBudget))
 	return table.Flush()
 }
 

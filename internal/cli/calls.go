@@ -10,7 +10,12 @@ import (
 
 // This file makes commands of a server's methods.
 
-func ask[Request, Response any](ctx context.Context, cmd *cli.Command, method api.Method[Request, Response], request Request) (response Response, err error) {
+func ask[Request, Response any](
+	ctx context.Context,
+	cmd *cli.Command,
+	method api.Method[Request, Response],
+	request Request,
+) (response Response, err error) {
 	client, err := dial(ctx, cmd)
 	if err != nil {
 		return response, err
@@ -20,7 +25,11 @@ func ask[Request, Response any](ctx context.Context, cmd *cli.Command, method ap
 }
 
 // calling returns the action of a command with some arguments that prints nothing.
-func calling[Request any](arguments int, method api.Method[Request, api.None], build func(*cli.Command) (Request, error)) cli.ActionFunc {
+func calling[Request any](
+	arguments int,
+	method api.Method[Request, api.None],
+	build func(*cli.Command) (Request, error),
+) cli.ActionFunc {
 	return func(ctx context.Context, cmd *cli.Command) error {
 		if err := wantArgs(cmd, arguments, arguments); err != nil {
 			return err
@@ -33,15 +42,27 @@ func calling[Request any](arguments int, method api.Method[Request, api.None], b
 	}
 }
 
-func listing[T any](a *app, parent, what string, method api.Method[api.None, api.List[T]], header string, row func(T) string) *cli.Command {
-	return &cli.Command{Name: "list", Usage: "List them", Description: "Example: ingot admin " + parent + " list", Flags: []cli.Flag{jsonListFlag()}, Action: func(ctx context.Context, cmd *cli.Command) error {
-		if err := wantArgs(cmd, 0, 0); err != nil {
-			return err
-		}
-		list, err := ask(ctx, cmd, method, api.None{})
-		if err != nil {
-			return err
-		}
-		return printList(a, cmd, what, list.Items, header, row)
-	}}
+func listing[T any](
+	a *app,
+	parent, what string,
+	method api.Method[api.None, api.List[T]],
+	header string,
+	row func(T) string,
+) *cli.Command {
+	return &cli.Command{
+		Name:        "list",
+		Usage:       "List them",
+		Description: "Example: ingot admin " + parent + " list",
+		Flags:       []cli.Flag{jsonListFlag()},
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			if err := wantArgs(cmd, 0, 0); err != nil {
+				return err
+			}
+			list, err := ask(ctx, cmd, method, api.None{})
+			if err != nil {
+				return err
+			}
+			return printList(a, cmd, what, list.Items, header, row)
+		},
+	}
 }

@@ -25,14 +25,26 @@ const briefly, atLength = 3 * time.Second, 10 * time.Minute
 
 func serverFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "server", Usage: "use the server at `URL`; commas go between the addresses of its replicas", Sources: cli.EnvVars("INGOT_SERVER")},
+		&cli.StringFlag{
+			Name:    "server",
+			Usage:   "use the server at `URL`; commas go between the addresses of its replicas",
+			Sources: cli.EnvVars("INGOT_SERVER"),
+		},
 		&cli.StringFlag{Name: "token-file", Usage: "take the token from `FILE`, and not from INGOT_TOKEN"},
-		&cli.StringFlag{Name: "ca", Usage: "trust the certificates in `FILE` for the server", Sources: cli.EnvVars("INGOT_CA")},
+		&cli.StringFlag{
+			Name:    "ca",
+			Usage:   "trust the certificates in `FILE` for the server",
+			Sources: cli.EnvVars("INGOT_CA"),
+		},
 	}
 }
 
 func projectFlag() cli.Flag {
-	return &cli.StringFlag{Name: "project", Usage: "use the server's project `NAME`", Sources: cli.EnvVars("INGOT_PROJECT")}
+	return &cli.StringFlag{
+		Name:    "project",
+		Usage:   "use the server's project `NAME`",
+		Sources: cli.EnvVars("INGOT_PROJECT"),
+	}
 }
 
 // readWord returns the one word in a file, however that was saved.
@@ -44,8 +56,10 @@ func readWord(path string) (string, error) {
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, textunicode.BOMOverride(transform.Nop)), 4096))
 	word := strings.Trim(strings.TrimSpace(string(data)), `"'`)
-	if err != nil || word == "" || strings.ContainsFunc(word, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII }) {
-		return "", fault.Mistake(fmt.Errorf("%s does not hold one token and nothing else", path), "`ingot admin token create` prints one")
+	if err != nil ||
+		word == "" || strings.ContainsFunc(word, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII }) {
+		return "", fault.Mistake(fmt.Errorf("%s does not hold one token and nothing else", path),
+			"`ingot admin token create` prints one")
 	}
 	return word, nil
 }
@@ -88,7 +102,8 @@ func dial(ctx context.Context, cmd *cli.Command) (*api.Client, error) {
 		return nil, client.Explain(err)
 	}
 	own, _ = readWord(h.ServerAddress())
-	if strings.Replace(client.Server(), "://localhost:", "://127.0.0.1:", 1) == own && client.Servers() == client.Server() {
+	if strings.Replace(client.Server(), "://localhost:", "://127.0.0.1:", 1) == own &&
+		client.Servers() == client.Server() {
 		token, _ = readWord(h.AdminToken())
 	}
 	return client.As(token), nil

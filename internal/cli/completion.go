@@ -28,7 +28,8 @@ func (a *app) completionCommand() *cli.Command {
 			}
 			script, found := completion.Script(cmd.Args().First())
 			if !found {
-				return fault.Mistake(fmt.Errorf("there is no completion for %q", cmd.Args().First()), "choose from bash, zsh, fish")
+				return fault.Mistake(fmt.Errorf("there is no completion for %q", cmd.Args().First()),
+					"choose from bash, zsh, fish")
 			}
 			_, err := a.stdout.Write(script)
 			return err
@@ -38,17 +39,22 @@ func (a *app) completionCommand() *cli.Command {
 
 // completeCommand takes the line up to the cursor and, from bash, the part of it that is to be replaced.
 func (a *app) completeCommand() *cli.Command {
-	return &cli.Command{Name: completion.Command, Hidden: true, SkipFlagParsing: true, Action: func(ctx context.Context, cmd *cli.Command) error {
-		jobs := func(dir, file string) []string { return jobNames(ctx, dir, file) }
-		var answer string
-		if cmd.NArg() > 1 {
-			answer = completion.AnswerBash(cmd.Root(), cmd.Args().First(), cmd.Args().Get(1), jobs)
-		} else {
-			answer = completion.Answer(cmd.Root(), cmd.Args().First(), jobs)
-		}
-		_, err := fmt.Fprintln(a.stdout, answer)
-		return err
-	}}
+	return &cli.Command{
+		Name:            completion.Command,
+		Hidden:          true,
+		SkipFlagParsing: true,
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			jobs := func(dir, file string) []string { return jobNames(ctx, dir, file) }
+			var answer string
+			if cmd.NArg() > 1 {
+				answer = completion.AnswerBash(cmd.Root(), cmd.Args().First(), cmd.Args().Get(1), jobs)
+			} else {
+				answer = completion.Answer(cmd.Root(), cmd.Args().First(), jobs)
+			}
+			_, err := fmt.Fprintln(a.stdout, answer)
+			return err
+		},
+	}
 }
 
 // jobNames returns what can be made out with no network, whatever is wrong with the pipeline.

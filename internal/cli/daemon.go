@@ -25,7 +25,9 @@ func (a *app) daemonCommand() *cli.Command {
 		Usage: "Manage the BuildKit daemon, which otherwise starts when a run needs it",
 		Commands: []*cli.Command{
 			{
-				Name: "serve", Usage: "Run the daemon in the foreground", Description: "Example: ingot daemon serve --listen :7443 --tls certs/builder.example.com",
+				Name:        "serve",
+				Usage:       "Run the daemon in the foreground",
+				Description: "Example: ingot daemon serve --listen :7443 --tls certs/builder.example.com",
 				Flags: []cli.Flag{
 					&cli.StringFlag{Name: "listen", Usage: "also take clients on `HOST:PORT`, with mutual TLS"},
 					&cli.StringFlag{Name: "tls", Usage: "take the certificates for --listen from `DIR`"},
@@ -33,17 +35,32 @@ func (a *app) daemonCommand() *cli.Command {
 				Action: withHome(a.serve),
 			},
 			{
-				Name: "certs", Usage: "Make the certificates for a build host and its clients", ArgsUsage: "DIR NAME...",
+				Name:      "certs",
+				Usage:     "Make the certificates for a build host and its clients",
+				ArgsUsage: "DIR NAME...",
 				Description: "The names are those, or the addresses, by which clients call one host. It fills DIR/NAME for that host and,\n" +
 					"the first time, DIR/client and DIR/authority. It replaces nothing.\n\nExample: ingot daemon certs certs builder.example.com 10.0.0.7",
 				Action: a.makeCerts,
 			},
-			{Name: "dial-stdio", Usage: "Join standard input and output to the daemon, for ssh:// and kube-pod://", Description: "Example: ssh builder.example.com ingot daemon dial-stdio", Action: withHome(a.dialStdio)},
 			{
-				Name: "status", Usage: "Describe the daemon, or exit with 1 if none runs", Description: "Example: ingot daemon status --json",
-				Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the status as JSON"}}, Action: withHome(a.daemonStatus),
+				Name:        "dial-stdio",
+				Usage:       "Join standard input and output to the daemon, for ssh:// and kube-pod://",
+				Description: "Example: ssh builder.example.com ingot daemon dial-stdio",
+				Action:      withHome(a.dialStdio),
 			},
-			{Name: "stop", Usage: "End the daemon, and any steps that it is running", Description: "Example: ingot daemon stop", Action: withHome(a.stopDaemon)},
+			{
+				Name:        "status",
+				Usage:       "Describe the daemon, or exit with 1 if none runs",
+				Description: "Example: ingot daemon status --json",
+				Flags:       []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the status as JSON"}},
+				Action:      withHome(a.daemonStatus),
+			},
+			{
+				Name:        "stop",
+				Usage:       "End the daemon, and any steps that it is running",
+				Description: "Example: ingot daemon stop",
+				Action:      withHome(a.stopDaemon),
+			},
 		},
 	}
 }
@@ -71,13 +88,16 @@ func (a *app) makeCerts(_ context.Context, cmd *cli.Command) error {
 	dir := cmd.Args().First()
 	names := cmd.Args().Tail()
 	for _, name := range names {
-		if !hostName.MatchString(name) || strings.Contains(name, ":") && net.ParseIP(name) == nil || name == "client" || name == "authority" {
-			return usageError(cmd, fmt.Errorf("%q cannot be a host's name or address; leave out the scheme and the port", name))
+		if !hostName.MatchString(name) ||
+			strings.Contains(name, ":") && net.ParseIP(name) == nil || name == "client" || name == "authority" {
+			return usageError(cmd,
+				fmt.Errorf("%q cannot be a host's name or address; leave out the scheme and the port", name))
 		}
 	}
 	made, err := certs.Issue(dir, names)
 	if err == nil && len(made) == 0 {
-		return fault.Mistake(fmt.Errorf("%s exists", filepath.Join(dir, names[0])), "delete that folder to have a new certificate made")
+		return fault.Mistake(fmt.Errorf("%s exists", filepath.Join(dir, names[0])),
+			"delete that folder to have a new certificate made")
 	}
 	for _, folder := range made {
 		_, _ = fmt.Fprintln(a.stdout, folder)
@@ -102,11 +122,15 @@ func (a *app) daemonStatus(ctx context.Context, cmd *cli.Command, h home.Home) e
 	files := daemon.FilesOf(h)
 	switch {
 	case cmd.Bool("json"):
-		err = report.PrintJSON(a.stdout, daemonJSON{1, running, status.PID, status.Version, status.Started, status.Rootless, status.Snapshotter, status.Clients, files.Socket()})
+		err = report.PrintJSON(a.stdout, daemonJSON{
+			1, running, status.PID, status.Version, status.Started, status.Rootless, status.Snapshotter, status.Clients,
+			files.Socket(),
+		})
 	case running:
 		table := newTable(a.stdout)
 		_, _ = fmt.Fprintf(table, "status\trunning for %s\npid\t%d\nversion\t%s\nrootless\t%t\nsnapshotter\t%s\nclients\t%d\nsocket\t%s\nlog\t%s\n",
-			time.Since(status.Started).Round(time.Second), status.PID, status.Version, status.Rootless, status.Snapshotter, status.Clients, files.Socket(), files.Log())
+			time.Since(status.Started).Round(time.Second), status.PID, status.Version, status.Rootless,
+			status.Snapshotter, status.Clients, files.Socket(), files.Log())
 		err = table.Flush()
 	default:
 		_, err = fmt.Fprintln(a.stdout, daemon.ErrNotRunning)

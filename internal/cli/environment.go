@@ -20,27 +20,57 @@ import (
 )
 
 func (a *app) environmentCommand() *cli.Command {
-	return &cli.Command{Name: "environment", Usage: "List, set and delete a project's environments", Flags: []cli.Flag{projectFlag()}, Commands: []*cli.Command{
-		{Name: "list", Usage: "List them", Description: "Example: ingot admin environment list --project shop", Flags: []cli.Flag{jsonListFlag()}, Action: a.listEnvironments},
-		{
-			Name: "set", Usage: "Create one, or change its rules", ArgsUsage: "NAME", Action: a.setEnvironment,
-			Description: "A rule whose flag is left out stays. An empty value removes it.\n\n" +
-				"Example: ingot admin environment set production --project shop --tag 'v*' --approver group:release --policy release.yml",
-			Flags: []cli.Flag{
-				&cli.StringSliceFlag{Name: "branch", Usage: "take only runs of the branches that match `GLOB`, or of --tag"},
-				&cli.StringSliceFlag{Name: "tag", Usage: "take only runs of the tags that match `GLOB`, or of --branch"},
-				&cli.StringSliceFlag{Name: "approver", Usage: "wait for `WHO`: a user, *@DOMAIN, group:NAME or token:NAME"},
-				&cli.IntFlag{Name: "approvals", HideDefault: true, Usage: "wait for `N` of the approvers, and not for one"},
-				&cli.StringFlag{Name: "policy", Usage: "take only what the policy in `FILE` admits"},
+	return &cli.Command{
+		Name:  "environment",
+		Usage: "List, set and delete a project's environments",
+		Flags: []cli.Flag{projectFlag()},
+		Commands: []*cli.Command{
+			{
+				Name:        "list",
+				Usage:       "List them",
+				Description: "Example: ingot admin environment list --project shop",
+				Flags:       []cli.Flag{jsonListFlag()},
+				Action:      a.listEnvironments,
+			},
+			{
+				Name: "set", Usage: "Create one, or change its rules", ArgsUsage: "NAME", Action: a.setEnvironment,
+				Description: "A rule whose flag is left out stays. An empty value removes it.\n\n" +
+					"Example: ingot admin environment set production --project shop --tag 'v*' --approver group:release --policy release.yml",
+				Flags: []cli.Flag{
+					&cli.StringSliceFlag{
+						Name:  "branch",
+						Usage: "take only runs of the branches that match `GLOB`, or of --tag",
+					},
+					&cli.StringSliceFlag{
+						Name:  "tag",
+						Usage: "take only runs of the tags that match `GLOB`, or of --branch",
+					},
+					&cli.StringSliceFlag{
+						Name:  "approver",
+						Usage: "wait for `WHO`: a user, *@DOMAIN, group:NAME or token:NAME",
+					},
+					&cli.IntFlag{
+						Name:        "approvals",
+						HideDefault: true,
+						Usage:       "wait for `N` of the approvers, and not for one",
+					},
+					&cli.StringFlag{Name: "policy", Usage: "take only what the policy in `FILE` admits"},
+				},
+			},
+			{
+				Name:        "delete",
+				Usage:       "Delete one, with its secrets and vars; its history stays",
+				Description: "Example: ingot admin environment delete staging --project shop",
+				ArgsUsage:   "NAME",
+				Action: calling(1, api.DeleteEnvironment, func(cmd *cli.Command) (api.EnvironmentRef, error) {
+					return api.EnvironmentRef{
+						ProjectRef:  projectOf(cmd),
+						Environment: cmd.Args().First(),
+					}, wantProject(cmd)
+				}),
 			},
 		},
-		{
-			Name: "delete", Usage: "Delete one, with its secrets and vars; its history stays", Description: "Example: ingot admin environment delete staging --project shop", ArgsUsage: "NAME",
-			Action: calling(1, api.DeleteEnvironment, func(cmd *cli.Command) (api.EnvironmentRef, error) {
-				return api.EnvironmentRef{ProjectRef: projectOf(cmd), Environment: cmd.Args().First()}, wantProject(cmd)
-			}),
-		},
-	}}
+	}
 }
 
 func projectOf(cmd *cli.Command) api.ProjectRef {
@@ -62,26 +92,28 @@ func (a *app) listEnvironments(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	return printList(a, cmd, "environments", list.Items, "ENVIRONMENT\tBRANCHES\tTAGS\tAPPROVERS\tPOLICY\tHOLDS", func(e api.EnvironmentState) string {
-		unlisted := "-"
-		approvers := "-"
-		policy := "-"
-		holds := "-"
-		if len(e.Branches)+len(e.Tags) == 0 {
-			unlisted = "all"
-		}
-		if e.Approvals > 0 {
-			approvers = fmt.Sprintf("%d of %s", e.Approvals, strings.Join(e.Approvers, ", "))
-		}
-		if e.Policy != "" {
-			policy = "yes"
-		}
-		if len(e.Current) > 0 {
-			holds = describeCommit(e.Current[0].Commit) + " from run " + e.Current[0].Run
-		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", e.Name, cmp.Or(strings.Join(e.Branches, ", "), unlisted), cmp.Or(strings.Join(e.Tags, ", "), unlisted),
-			approvers, policy, holds)
-	})
+	return printList(a, cmd, "environments", list.Items, "ENVIRONMENT\tBRANCHES\tTAGS\tAPPROVERS\tPOLICY\tHOLDS",
+		func(e api.EnvironmentState) string {
+			unlisted := "-"
+			approvers := "-"
+			policy := "-"
+			holds := "-"
+			if len(e.Branches)+len(e.Tags) == 0 {
+				unlisted = "all"
+			}
+			if e.Approvals > 0 {
+				approvers = fmt.Sprintf("%d of %s", e.Approvals, strings.Join(e.Approvers, ", "))
+			}
+			if e.Policy != "" {
+				policy = "yes"
+			}
+			if len(e.Current) > 0 {
+				holds = describeCommit(e.Current[0].Commit) + " from run " + e.Current[0].Run
+			}
+			return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", e.Name, cmp.Or(strings.Join(e.Branches, ", "), unlisted),
+				cmp.Or(strings.Join(e.Tags, ", "), unlisted),
+				approvers, policy, holds)
+		})
 }
 
 // setEnvironment starts from the rules that there are, so that to add an approver drops no policy.
@@ -122,7 +154,14 @@ func (a *app) setEnvironment(ctx context.Context, cmd *cli.Command) error {
 }
 
 // putNotingNew says what a change has created on its way, as that may be a slip of the pen.
-func putNotingNew[Change any](ctx context.Context, a *app, cmd *cli.Command, project, environment string, put api.Method[Change, api.None], change Change) error {
+func putNotingNew[Change any](
+	ctx context.Context,
+	a *app,
+	cmd *cli.Command,
+	project, environment string,
+	put api.Method[Change, api.None],
+	change Change,
+) error {
 	viewer, _ := ask(ctx, cmd, api.View, api.None{})
 	known, _ := ask(ctx, cmd, api.ListTargets, api.ProjectRef{Project: project})
 	if _, err := ask(ctx, cmd, put, change); err != nil {
@@ -131,7 +170,8 @@ func putNotingNew[Change any](ctx context.Context, a *app, cmd *cli.Command, pro
 	if !slices.ContainsFunc(viewer.Projects, func(m api.Membership) bool { return m.Project == project }) {
 		a.screen.Notice("created the project " + project)
 	}
-	if environment != "" && !slices.ContainsFunc(known.Items, func(e api.EnvironmentState) bool { return e.Name == environment }) {
+	if environment != "" &&
+		!slices.ContainsFunc(known.Items, func(e api.EnvironmentState) bool { return e.Name == environment }) {
 		a.screen.Notice(fmt.Sprintf("created the environment %s of %s", environment, project))
 	}
 	return nil
@@ -146,7 +186,8 @@ func readHeldPolicy(name string) (string, error) {
 		return "", fault.Mistake(err, "")
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), pipeline.MaxFileSize+1))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)),
+		pipeline.MaxFileSize+1))
 	if err == nil {
 		_, err = admit.ParseHeld(name, data)
 	}

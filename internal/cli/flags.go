@@ -63,7 +63,8 @@ func assignments(cmd *cli.Command, flag string) (map[string]string, error) {
 
 func checkChoice(cmd *cli.Command, flag string, choices ...string) error {
 	if value := cmd.String(flag); value != "" && !slices.Contains(choices, value) {
-		return usageError(cmd, fmt.Errorf("--%s cannot be %q; choose from %s", flag, value, strings.Join(choices, ", ")))
+		return usageError(cmd,
+			fmt.Errorf("--%s cannot be %q; choose from %s", flag, value, strings.Join(choices, ", ")))
 	}
 	return nil
 }

@@ -47,7 +47,8 @@ func (a *app) follow(ctx context.Context, w *work, id string, own bool) error {
 		// A terminal that closes is no wish to stop.
 		if own && !errors.Is(context.Cause(ctx), errHungUp) {
 			timer := time.AfterFunc(exitWithin-time.Second, stop)
-			if _, err := api.Cancel.Insist(following, w.server.Client, briefly, api.RunRef{Run: id}); err == nil || !api.IsPassing(err) || !timer.Stop() {
+			if _, err := api.Cancel.Insist(following, w.server.Client, briefly, api.RunRef{Run: id}); err == nil ||
+				!api.IsPassing(err) || !timer.Stop() {
 				return
 			}
 		}
@@ -68,7 +69,13 @@ func (a *app) follow(ctx context.Context, w *work, id string, own bool) error {
 		return w.server.Explain(err)
 	}
 
-	record := history.Record{ID: id, Status: ended.Status, Started: ended.Started, Duration: ended.Finished.Sub(ended.Started), Error: ended.Error}
+	record := history.Record{
+		ID:       id,
+		Status:   ended.Status,
+		Started:  ended.Started,
+		Duration: ended.Finished.Sub(ended.Started),
+		Error:    ended.Error,
+	}
 	for _, j := range w.options.Jobs {
 		outcome := f.outcomes[j.Name]
 		outcome.Name, outcome.Status = j.Name, cmp.Or(outcome.Status, job.Skipped)
@@ -93,7 +100,8 @@ func verdictOf(run *api.Run) error {
 		return fault.Mistake(errors.New(run.Error), run.Fix)
 	case run.Fix == "" && fault.IsDiskFull(errors.New(run.Error)):
 		// Without a fix of its own, the error would be taken for one of this machine's disk.
-		return fault.WithFix(errors.New(run.Error), "have the server's admin make room, and then run `ingot rerun "+run.ID+"`")
+		return fault.WithFix(errors.New(run.Error),
+			"have the server's admin make room, and then run `ingot rerun "+run.ID+"`")
 	}
 	return fault.WithFix(errors.New(run.Error), run.Fix)
 }
@@ -106,7 +114,10 @@ func (f *follower) listen(ctx context.Context) (*api.Run, error) {
 		err := api.Retry(ctx, atLength, func() (err error) {
 			news, err = api.Follow.Call(ctx, f.server.Client, cursor)
 			if api.IsPassing(err) && !away && ctx.Err() == nil {
-				f.show(job.Notice{Message: f.server.Explain(err).Error() + "; the run goes on, and this keeps trying", Warning: true})
+				f.show(job.Notice{
+					Message: f.server.Explain(err).Error() + "; the run goes on, and this keeps trying",
+					Warning: true,
+				})
 				away = true
 			}
 			return err

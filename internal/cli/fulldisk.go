@@ -28,7 +28,8 @@ func explainFullDisk(err error) error {
 		return err
 	}
 	return fault.WithFix(fmt.Errorf("the disk that holds %s is full", h.Dir),
-		"run `ingot cache prune --all`, and lower disk-budget in "+h.ConfigFile+" or set INGOT_HOME to a folder on a larger disk")
+		"run `ingot cache prune --all`, and lower disk-budget in "+
+			h.ConfigFile+" or set INGOT_HOME to a folder on a larger disk")
 }
 
 // resultWriter remembers that the standard output has met a full disk. The displays pass no

@@ -51,7 +51,8 @@ func printHelp(out report.Screen, cmd *cli.Command) {
 	}
 	out.Hang("Usage: ", call)
 	text, _, _ := strings.Cut(cmd.Description, exampleMark)
-	text = strings.TrimSpace(strings.ToUpper(cmd.Usage[:min(1, len(cmd.Usage))]) + cmd.Usage[min(1, len(cmd.Usage)):] + ".\n" + text)
+	text = strings.TrimSpace(strings.ToUpper(cmd.Usage[:min(1, len(cmd.Usage))]) + cmd.Usage[min(1,
+		len(cmd.Usage)):] + ".\n" + text)
 	if out.IsTerminal() {
 		text = strings.ReplaceAll(text, "\n", " ")
 	}

@@ -56,7 +56,8 @@ func TestEachHelpHasAnExampleThatParses(t *testing.T) {
 		name := strings.Join(path, " ")
 		t.Run(name, func(t *testing.T) {
 			var help strings.Builder
-			if code := run(t.Context(), append(path, "--help"), nil, &help, &help); code != 0 || len(examplesOf(cmd)) == 0 {
+			if code := run(t.Context(), append(path, "--help"), nil, &help, &help); code != 0 ||
+				len(examplesOf(cmd)) == 0 {
 				t.Fatalf("the help has no example, or exits with %d:\n%s", code, help.String())
 			}
 			if len(path) == 2 && cmd.Category == "" {

@@ -19,8 +19,16 @@ import (
 
 func hostFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringSliceFlag{Name: "host", Usage: "use the build host at `ADDRESS`, or of that name in config.yml", Sources: cli.EnvVars("INGOT_HOST")},
-		&cli.StringFlag{Name: "tls", Usage: "take the certificates for TCP from `DIR`", Sources: cli.EnvVars("INGOT_TLS")},
+		&cli.StringSliceFlag{
+			Name:    "host",
+			Usage:   "use the build host at `ADDRESS`, or of that name in config.yml",
+			Sources: cli.EnvVars("INGOT_HOST"),
+		},
+		&cli.StringFlag{
+			Name:    "tls",
+			Usage:   "take the certificates for TCP from `DIR`",
+			Sources: cli.EnvVars("INGOT_TLS"),
+		},
 	}
 }
 
@@ -63,7 +71,14 @@ func (a *app) hosts(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	pool := hosts.Open(ctx, hosts.Options{Hosts: chosen, Home: s.home, Config: s.config, Blobs: s.blobs, Notice: a.screen.Notice, Examine: true})
+	pool := hosts.Open(ctx, hosts.Options{
+		Hosts:   chosen,
+		Home:    s.home,
+		Config:  s.config,
+		Blobs:   s.blobs,
+		Notice:  a.screen.Notice,
+		Examine: true,
+	})
 	defer pool.Close(ctx, false)
 	var list []hostJSON
 	for _, h := range pool.Hosts {
@@ -119,7 +134,8 @@ func (a *app) printHosts(list []hostJSON) error {
 		if h.Services {
 			services = "yes"
 		}
-		_, _ = fmt.Fprintf(table, "%s\tup\t%s\t%d\t%d\t%s\t%s\t%s\n", h.Name, h.Version, h.Slots, h.Running, disk, services, strings.Join(h.Capabilities, ", "))
+		_, _ = fmt.Fprintf(table, "%s\tup\t%s\t%d\t%d\t%s\t%s\t%s\n", h.Name, h.Version, h.Slots, h.Running, disk,
+			services, strings.Join(h.Capabilities, ", "))
 	}
 	return table.Flush()
 }

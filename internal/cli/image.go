@@ -23,14 +23,31 @@ func (a *app) imageCommand() *cli.Command {
 				Description: "It prints the image's digest, which is the same for the same files. Pipelines then find\n" +
 					"NAME here and not in a registry.\n\nExample: ingot image import tools:1 ./rootfs --env LANG=C.UTF-8",
 				Flags: []cli.Flag{
-					&cli.StringSliceFlag{Name: "env", Usage: "give a root filesystem's image the variable `NAME=VALUE`"},
+					&cli.StringSliceFlag{
+						Name:  "env",
+						Usage: "give a root filesystem's image the variable `NAME=VALUE`",
+					},
 					&cli.StringFlag{Name: "user", Usage: "make `USER` the user of a root filesystem's image"},
-					&cli.StringFlag{Name: "platform", Usage: "say that a root filesystem is for `OS/ARCH`, and not this machine's"},
+					&cli.StringFlag{
+						Name:  "platform",
+						Usage: "say that a root filesystem is for `OS/ARCH`, and not this machine's",
+					},
 				},
 				Action: withImages(2, a.importImage),
 			},
-			{Name: "list", Usage: "List the imported images", Description: "Example: ingot image list", Action: withImages(0, a.listImages)},
-			{Name: "remove", Usage: "Forget an imported image", ArgsUsage: "NAME", Description: "Example: ingot image remove tools:1", Action: withImages(1, removeImage)},
+			{
+				Name:        "list",
+				Usage:       "List the imported images",
+				Description: "Example: ingot image list",
+				Action:      withImages(0, a.listImages),
+			},
+			{
+				Name:        "remove",
+				Usage:       "Forget an imported image",
+				ArgsUsage:   "NAME",
+				Description: "Example: ingot image remove tools:1",
+				Action:      withImages(1, removeImage),
+			},
 		},
 	}
 }
@@ -60,7 +77,11 @@ func (a *app) importImage(ctx context.Context, cmd *cli.Command, store *images.S
 		return usageError(cmd, err)
 	}
 	imported, err := store.Import(ctx, images.Import{
-		Ref: ref, Path: cmd.Args().Get(1), Platform: cmd.String("platform"), Env: cmd.StringSlice("env"), User: cmd.String("user"),
+		Ref:      ref,
+		Path:     cmd.Args().Get(1),
+		Platform: cmd.String("platform"),
+		Env:      cmd.StringSlice("env"),
+		User:     cmd.String("user"),
 	})
 	if err != nil {
 		return err

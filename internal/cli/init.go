@@ -24,7 +24,8 @@ func (a *app) initCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "init",
 		Usage: "Write a first pipeline for the project in this folder",
-		Description: "It knows Go, Node, Python, Rust, Maven, Gradle, .NET and Dockerfiles. It also writes " + starter.SchemaFile + ",\n" +
+		Description: "It knows Go, Node, Python, Rust, Maven, Gradle, .NET and Dockerfiles. It also writes " +
+			starter.SchemaFile + ",\n" +
 			"for editors, and replaces no file.\n\nExample: ingot init",
 		Action: a.init,
 	}
@@ -40,7 +41,8 @@ func (a *app) init(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	taken := func(name string) error {
-		return fault.Mistake(fmt.Errorf("%s is there already", name), "run it with `ingot run`, or write another with `ingot init -f FILE`")
+		return fault.Mistake(fmt.Errorf("%s is there already", name),
+			"run it with `ingot run`, or write another with `ingot init -f FILE`")
 	}
 	for _, name := range project.DefaultFiles {
 		if _, err := os.Lstat(filepath.Join(here.Root, name)); err == nil && cmd.String("file") == "" {
@@ -72,7 +74,8 @@ func (a *app) init(ctx context.Context, cmd *cli.Command) error {
 		a.screen.Hang(a.screen.WarningMark()+" ", skipped.Error()+", so it has no job")
 	}
 	out := report.NewScreen(a.stdout)
-	out.Hang("found ", cmp.Or(strings.Join(draft.Found, ", "), "no kind of project that ingot knows, so the pipeline is yours to fill in"))
+	out.Hang("found ", cmp.Or(strings.Join(draft.Found, ", "),
+		"no kind of project that ingot knows, so the pipeline is yours to fill in"))
 	out.Hang("wrote ", written)
 	next := "ingot run"
 	for _, flag := range [][2]string{{"-C", "directory"}, {"-f", "file"}} {

@@ -28,7 +28,8 @@ func (a *app) keyCommand() *cli.Command {
 					return err
 				}
 				private := cmd.Args().First() + ".key"
-				if here, err := findProject(cmd); err == nil && strings.HasPrefix(resolve(private), resolve(here.Root)+string(filepath.Separator)) {
+				if here, err := findProject(cmd); err == nil &&
+					strings.HasPrefix(resolve(private), resolve(here.Root)+string(filepath.Separator)) {
 					a.screen.Notice(private + " lies in the project, where jobs could take it for source; move it out")
 				}
 				_, err = fmt.Fprintln(a.stdout, key.Public().ID())

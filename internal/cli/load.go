@@ -25,7 +25,11 @@ import (
 )
 
 func paramFlag() cli.Flag {
-	return &cli.StringSliceFlag{Name: "param", Aliases: []string{"p"}, Usage: "give a parameter its value, as `NAME=VALUE`"}
+	return &cli.StringSliceFlag{
+		Name:    "param",
+		Aliases: []string{"p"},
+		Usage:   "give a parameter its value, as `NAME=VALUE`",
+	}
 }
 
 func varFlag() cli.Flag {
@@ -33,7 +37,11 @@ func varFlag() cli.Flag {
 }
 
 func offlineFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "offline", Usage: "ask no registry or git remote, and use what is here", Sources: cli.EnvVars("INGOT_OFFLINE")}
+	return &cli.BoolFlag{
+		Name:    "offline",
+		Usage:   "ask no registry or git remote, and use what is here",
+		Sources: cli.EnvVars("INGOT_OFFLINE"),
+	}
 }
 
 // loaded is a project whose pipeline has been read, but may have problems.
@@ -79,7 +87,12 @@ func load(ctx context.Context, cmd *cli.Command, how loading) (*loaded, error) {
 	return l, err
 }
 
-func (l *loaded) include(ctx context.Context, how loading, include images.Include, offline bool) (files fs.FS, err error) {
+func (l *loaded) include(
+	ctx context.Context,
+	how loading,
+	include images.Include,
+	offline bool,
+) (files fs.FS, err error) {
 	h, err := home.Find()
 	if err != nil {
 		return nil, err
@@ -93,7 +106,8 @@ func (l *loaded) include(ctx context.Context, how loading, include images.Includ
 		commit = l.lock.Includes[include]
 	}
 	if commit == "" && how.locked {
-		return nil, fault.Mistake(fmt.Errorf("%s is not in %s", include, l.LockName()), "run `ingot lock`, and commit the file")
+		return nil, fault.Mistake(fmt.Errorf("%s is not in %s", include, l.LockName()),
+			"run `ingot lock`, and commit the file")
 	}
 	if commit == "" {
 		commit, err = remotes.Resolve(ctx, include.URL, include.Ref)
@@ -106,7 +120,12 @@ func (l *loaded) include(ctx context.Context, how loading, include images.Includ
 }
 
 func (l *loaded) definition() api.Definition {
-	d := api.Definition{File: l.Name(), Files: l.plan.Contents(), Includes: map[string]string{}, Parameters: l.plan.Parameters()}
+	d := api.Definition{
+		File:       l.Name(),
+		Files:      l.plan.Contents(),
+		Includes:   map[string]string{},
+		Parameters: l.plan.Parameters(),
+	}
 	for include, commit := range l.includes {
 		d.Includes[include.String()] = commit
 	}
@@ -123,7 +142,13 @@ func loadHere(ctx context.Context, cmd *cli.Command, how loading) (l *loaded, er
 }
 
 // exportCommit puts a commit's files into a scratch folder, which the caller removes.
-func exportCommit(ctx context.Context, s *state, here project.Project, repo *gitrepo.Repo, commit string) (project.Project, error) {
+func exportCommit(
+	ctx context.Context,
+	s *state,
+	here project.Project,
+	repo *gitrepo.Repo,
+	commit string,
+) (project.Project, error) {
 	dir, err := s.blobs.TempDir()
 	if err != nil {
 		return project.Project{}, err
@@ -142,7 +167,11 @@ func exportCommit(ctx context.Context, s *state, here project.Project, repo *git
 }
 
 // checkSource reports what is wrong with the jobs' inputs and Dockerfiles, and returns the images that a lock has to pin.
-func (l *loaded) checkSource(ctx context.Context, jobs []*pipeline.Job, tree *source.Tree) map[images.Ref]pipeline.Position {
+func (l *loaded) checkSource(
+	ctx context.Context,
+	jobs []*pipeline.Job,
+	tree *source.Tree,
+) map[images.Ref]pipeline.Position {
 	tagged, inDockerfiles := engine.TaggedImages(ctx, jobs, tree)
 	l.problems = slices.Concat(l.problems, engine.CheckInputs(jobs, tree), inDockerfiles)
 	return tagged
@@ -152,7 +181,11 @@ func (l *loaded) checkSource(ctx context.Context, jobs []*pipeline.Job, tree *so
 func (l *loaded) requirePins(used map[images.Ref]pipeline.Position) {
 	for ref, pos := range used {
 		if _, pinned := l.lock.Images[ref]; !pinned && l.lockErr == nil {
-			l.problems = append(l.problems, pipeline.Problem{Pos: pos, Message: fmt.Sprintf("%s is not in %s", ref, l.LockName()), Fix: "run `ingot lock`, and commit the file"})
+			l.problems = append(l.problems, pipeline.Problem{
+				Pos:     pos,
+				Message: fmt.Sprintf("%s is not in %s", ref, l.LockName()),
+				Fix:     "run `ingot lock`, and commit the file",
+			})
 		}
 	}
 }

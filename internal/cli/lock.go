@@ -27,8 +27,14 @@ func (a *app) lockCommand() *cli.Command {
 		ArgsUsage:   "[REF...]",
 		Description: "It adds what is missing and drops what is unused. Other pins stay.\n\nExample: ingot lock --update golang:1.26",
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "update", Usage: "move the pins of the named images or git URLs, or of all, to what they are now"},
-			&cli.BoolFlag{Name: "check", Usage: "change nothing, and exit with 2 unless the lock lists exactly what the pipeline uses"},
+			&cli.BoolFlag{
+				Name:  "update",
+				Usage: "move the pins of the named images or git URLs, or of all, to what they are now",
+			},
+			&cli.BoolFlag{
+				Name:  "check",
+				Usage: "change nothing, and exit with 2 unless the lock lists exactly what the pipeline uses",
+			},
 			&cli.StringFlag{Name: "platform", Usage: "make `OS/ARCH` the platform of jobs that name none"},
 			paramFlag(), varFlag(),
 		},
@@ -44,7 +50,8 @@ func (a *app) lock(ctx context.Context, cmd *cli.Command) error {
 		return usageError(cmd, errors.New("images are named only with --update"))
 	}
 	l, err := loadHere(ctx, cmd, loading{locked: cmd.Bool("check"), moves: func(include images.Include) bool {
-		return cmd.Bool("update") && (!cmd.Args().Present() || slices.ContainsFunc(cmd.Args().Slice(), func(name string) bool { return means(name, include) }))
+		return cmd.Bool("update") && (!cmd.Args().Present() ||
+			slices.ContainsFunc(cmd.Args().Slice(), func(name string) bool { return means(name, include) }))
 	}})
 	if err != nil {
 		return err
@@ -64,15 +71,18 @@ func (a *app) lock(ctx context.Context, cmd *cli.Command) error {
 	changes := slices.Concat(pinChanges(l.lock.Images, next.Images), pinChanges(l.lock.Includes, next.Includes))
 	switch {
 	case len(changes) == 0 && (next.Platform == l.lock.Platform || cmd.Bool("check")):
-		_, err = fmt.Fprintf(a.stdout, "%s is up to date: %s\n", l.LockName(), report.Count(len(next.Images)+len(next.Includes), "pin"))
+		_, err = fmt.Fprintf(a.stdout, "%s is up to date: %s\n", l.LockName(),
+			report.Count(len(next.Images)+len(next.Includes), "pin"))
 		return err
 	case cmd.Bool("check"):
-		return fault.Mistake(fmt.Errorf("%s pins %s, which the pipeline does not use", l.LockName(), strings.TrimPrefix(changes[0], "dropped ")), "run `ingot lock`, and commit the file")
+		return fault.Mistake(fmt.Errorf("%s pins %s, which the pipeline does not use", l.LockName(),
+			strings.TrimPrefix(changes[0], "dropped ")), "run `ingot lock`, and commit the file")
 	}
 	if err := l.WriteLock(next); err != nil {
 		return fault.WithFix(err, "make the folder writable, and see that its disk has room")
 	}
-	_, err = fmt.Fprintln(a.stdout, strings.Join(append(changes, fmt.Sprintf("wrote %s for %s", l.LockName(), next.Platform)), "\n"))
+	_, err = fmt.Fprintln(a.stdout,
+		strings.Join(append(changes, fmt.Sprintf("wrote %s for %s", l.LockName(), next.Platform)), "\n"))
 	return err
 }
 
@@ -127,7 +137,12 @@ func pinChanges[K pinned, V ~string](old, next map[K]V) []string {
 }
 
 // nextLock returns the lock for what the pipeline uses.
-func nextLock(ctx context.Context, cmd *cli.Command, l *loaded, used map[images.Ref]pipeline.Position) (*images.Lock, error) {
+func nextLock(
+	ctx context.Context,
+	cmd *cli.Command,
+	l *loaded,
+	used map[images.Ref]pipeline.Position,
+) (*images.Lock, error) {
 	platform, err := images.ParsePlatform(cmp.Or(cmd.String("platform"), l.lock.Platform, images.HostPlatform()))
 	if err != nil {
 		return nil, usageError(cmd, err)
@@ -144,8 +159,10 @@ func nextLock(ctx context.Context, cmd *cli.Command, l *loaded, used map[images.
 		ref, err := images.ParseRef(name)
 		if _, isUsed := next.Images[ref]; err == nil && isUsed {
 			next.Images[ref] = ""
-		} else if !slices.ContainsFunc(sortedKeys(l.includes), func(include images.Include) bool { return means(name, include) }) {
-			return nil, fault.Mistake(fmt.Errorf("the pipeline does not use %s", name), fmt.Sprintf("choose from %v and %v", sortedKeys(next.Images), sortedKeys(l.includes)))
+		} else if !slices.ContainsFunc(sortedKeys(l.includes),
+			func(include images.Include) bool { return means(name, include) }) {
+			return nil, fault.Mistake(fmt.Errorf("the pipeline does not use %s", name),
+				fmt.Sprintf("choose from %v and %v", sortedKeys(next.Images), sortedKeys(l.includes)))
 		}
 	}
 	if cmd.Bool("check") {

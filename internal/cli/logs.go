@@ -54,7 +54,8 @@ func (a *app) logs(ctx context.Context, cmd *cli.Command) error {
 	if service := cmd.String("service"); service != "" {
 		i := slices.IndexFunc(outcomes[0].Services, func(s job.StepResult) bool { return s.Name == service })
 		if len(outcomes) > 1 || i < 0 {
-			return fault.Mistake(fmt.Errorf("there is no log of a service %q", service), "name a job that started it; a cached job starts none")
+			return fault.Mistake(fmt.Errorf("there is no log of a service %q", service),
+				"name a job that started it; a cached job starts none")
 		}
 		return printLog(interruptible{ctx, a.stdout}, s.blobs, name, outcomes[0].Services[i], false)
 	}
@@ -76,7 +77,8 @@ func findLogs(runs history.History, id, name string) ([]job.Outcome, error) {
 			return nil, err
 		}
 		outcomes := slices.DeleteFunc(record.Jobs, func(o job.Outcome) bool {
-			return !isNamed(o, name) || len(o.Services)+len(o.Earlier) == 0 && !slices.ContainsFunc(o.Result.Steps, func(s job.StepResult) bool { return s.Status != job.Skipped })
+			return !isNamed(o, name) || len(o.Services)+len(o.Earlier) == 0 &&
+				!slices.ContainsFunc(o.Result.Steps, func(s job.StepResult) bool { return s.Status != job.Skipped })
 		})
 		if len(outcomes) > 0 {
 			return outcomes, nil
@@ -89,7 +91,8 @@ func findLogs(runs history.History, id, name string) ([]job.Outcome, error) {
 	if name != "" {
 		message += fmt.Sprintf(" of job %q", name)
 	}
-	return nil, fault.Mistake(errors.New(message), "`ingot runs` lists the runs; a run's logs are there once it has ended")
+	return nil, fault.Mistake(errors.New(message),
+		"`ingot runs` lists the runs; a run's logs are there once it has ended")
 }
 
 func printLog(out io.Writer, blobs *cas.Store, name string, step job.StepResult, prefixed bool) error {
@@ -107,7 +110,8 @@ func printLog(out io.Writer, blobs *cas.Store, name string, step job.StepResult,
 	}
 	err := blobs.Copy(out, step.Log.Digest)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fault.WithFix(fmt.Errorf("the log of step %q in job %s was evicted", step.Name, name), "run the job again; a larger disk-budget keeps logs longer")
+		return fault.WithFix(fmt.Errorf("the log of step %q in job %s was evicted", step.Name, name),
+			"run the job again; a larger disk-budget keeps logs longer")
 	}
 	return err
 }

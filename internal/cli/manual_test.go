@@ -17,7 +17,8 @@ var manualFile = flag.String("manual", "", "write the man page to this file, as 
 
 // roff keeps text from being read as requests, and its hyphens and quotes fit to paste into a shell.
 func roff(text string) string {
-	return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`, "\n", "\n\\&").Replace(text)
+	return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`, "\n",
+		"\n\\&").Replace(text)
 }
 
 const manualHead = `.TH INGOT 1 "" Ingot
@@ -73,7 +74,9 @@ func TestManual(t *testing.T) {
 	writeManual(&page, "", root)
 	page.WriteString(manualTail)
 
-	for _, want := range []string{`.SS "\&ingot admin token create"`, `\fB\&\-\-token\-file FILE\fR`, ".EX\n\\&ingot run"} {
+	for _, want := range []string{
+		`.SS "\&ingot admin token create"`, `\fB\&\-\-token\-file FILE\fR`, ".EX\n\\&ingot run",
+	} {
 		if !strings.Contains(page.String(), want) {
 			t.Errorf("the page lacks %s", want)
 		}

@@ -41,7 +41,8 @@ func (a *app) guardOutput(root *cli.Command) (finish func()) {
 		format := outer.Text
 		switch {
 		case !slices.Contains([]string{"", "auto", "off"}, os.Getenv(outerSwitch)):
-			return fault.Mistake(fmt.Errorf("%s cannot be %q", outerSwitch, os.Getenv(outerSwitch)), "choose from auto, off")
+			return fault.Mistake(fmt.Errorf("%s cannot be %q", outerSwitch, os.Getenv(outerSwitch)),
+				"choose from auto, off")
 		case opensShell(cmd) && term.IsTerminal(int(a.stdin.Fd())):
 			// Someone has logged in to the runner.
 			a.screen = screen
@@ -98,7 +99,8 @@ func buildOf(ctx context.Context, root string) (build *outer.Build, path string)
 		return build, path
 	}
 	// A workspace may hold several repositories.
-	if head, err := repo.Head(ctx); err == nil && (head == build.Commit || build.Pull != nil && head == build.Pull.Head) {
+	if head, err := repo.Head(ctx); err == nil &&
+		(head == build.Commit || build.Pull != nil && head == build.Pull.Head) {
 		return build, path
 	}
 	return nil, ""
@@ -113,7 +115,12 @@ func (a *app) outerReport(ctx context.Context, root string) *report.Outer {
 	if build == nil {
 		return nil
 	}
-	return &report.Outer{Log: outer.Log{Build: build, Guard: a.guard}, Root: root, Path: path, Secrets: secret.Masked(nil)}
+	return &report.Outer{
+		Log:     outer.Log{Build: build, Guard: a.guard},
+		Root:    root,
+		Path:    path,
+		Secrets: secret.Masked(nil),
+	}
 }
 
 // join finds the outer system once the project is known. A run of a server may be followed from outside any.
@@ -161,7 +168,8 @@ func (a *app) tellOuter(ctx context.Context, w *work, summary report.Summary) {
 			if w.server != nil {
 				return w.server.Fetch(ctx, reports.Listing.Digest, reports.Archive.Digest)
 			}
-			return w.options.Shared.Deliver(ctx, "the reports of "+outcome.Name, reports.Listing.Digest, reports.Archive.Digest)
+			return w.options.Shared.Deliver(ctx, "the reports of "+outcome.Name, reports.Listing.Digest,
+				reports.Archive.Digest)
 		})
 		if err != nil && !errors.Is(err, context.Canceled) {
 			a.warn(fmt.Sprintf("cannot leave the JUnit reports of job %s: %v", outcome.Name, err))

@@ -32,7 +32,8 @@ func (r *revision) adopt(ctx context.Context, build *outer.Build, commit string)
 	if build.Pull == nil && build.Commit != "" && commit != "" && commit != build.Commit {
 		// It may name an annotated tag.
 		if named, err := r.repo().State(ctx, build.Commit); err != nil || named.Commit != commit {
-			r.note(fmt.Sprintf("%s builds commit %.12s and this run is of %.12s, so only flags give it an event", build.System, build.Commit, commit))
+			r.note(fmt.Sprintf("%s builds commit %.12s and this run is of %.12s, so only flags give it an event",
+				build.System, build.Commit, commit))
 			return
 		}
 	}
@@ -63,7 +64,8 @@ func (r *revision) outerBase(ctx context.Context) (base, lack string, err error)
 	case b.Pull != nil:
 		base, lack, err = r.pullBase(ctx, state.Commit)
 	case b.Before == "":
-		return "", fmt.Sprintf("%s names no commit from before this push; pass --base REV to compare with one", b.System), nil
+		return "", fmt.Sprintf("%s names no commit from before this push; pass --base REV to compare with one",
+			b.System), nil
 	default:
 		before, missing := r.repo().State(ctx, b.Before)
 		base = before.Commit

@@ -47,7 +47,8 @@ func (o *output) folders(plan *pipeline.Plan) []string {
 	}
 	var folders []string
 	for _, j := range plan.Jobs {
-		if len(j.Artifacts) > 0 || len(j.Reports) > 0 || j.Deferred || slices.ContainsFunc(j.Steps, func(s pipeline.Step) bool { return s.Build != nil }) {
+		if len(j.Artifacts) > 0 || len(j.Reports) > 0 ||
+			j.Deferred || slices.ContainsFunc(j.Steps, func(s pipeline.Step) bool { return s.Build != nil }) {
 			folders = append(folders, filepath.Join(o.dir, bundle.Folder(j.Name)))
 		}
 	}
@@ -64,7 +65,8 @@ func (o *output) open(projectRoot string) error {
 	}
 	err := os.MkdirAll(o.dir, 0o777)
 	// A later run without -o would take the files for source.
-	if content, _ := os.ReadDir(o.dir); err == nil && len(content) == 0 && strings.HasPrefix(o.dir, projectRoot+string(filepath.Separator)) {
+	if content, _ := os.ReadDir(o.dir); err == nil &&
+		len(content) == 0 && strings.HasPrefix(o.dir, projectRoot+string(filepath.Separator)) {
 		err = replaceFile(filepath.Join(o.dir, ".gitignore"), []byte("*\n"), 0o666)
 	}
 	if err == nil {
@@ -90,7 +92,8 @@ func (o *output) deliver(ctx context.Context, blobs *cas.Store, outcomes []job.O
 		}
 		err := bundle.Deliver(blobs, o.root, outcome)
 		if fault.IsOwnDiskFull(err) {
-			return fault.WithFix(fmt.Errorf("cannot write the files of job %s: the disk that holds %s is full", outcome.Name, o.dir),
+			return fault.WithFix(fmt.Errorf("cannot write the files of job %s: the disk that holds %s is full",
+				outcome.Name, o.dir),
 				"make room there, or give -o another folder")
 		}
 		if err != nil {

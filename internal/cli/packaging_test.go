@@ -89,7 +89,8 @@ func TestPackagingIsCurrent(t *testing.T) {
 	}
 	for _, role := range []string{"server", "agent"} {
 		service := shipped(t, "packaging/ingot-"+role+".service", "packaging/"+role+".env")
-		match := regexp.MustCompile(`(?s)ExecStart=/usr/bin/ingot (\w+) \$FLAGS\n.*#FLAGS=([^\n]+)`).FindStringSubmatch(service)
+		match := regexp.MustCompile(`(?s)ExecStart=/usr/bin/ingot (\w+) \$FLAGS\n.*#FLAGS=([^\n]+)`).
+			FindStringSubmatch(service)
 		if match == nil {
 			t.Fatalf("the %s's service does not take its flags from its file", role)
 		}
@@ -107,7 +108,8 @@ func TestPackagingIsCurrent(t *testing.T) {
 
 	_, known := idleRoot()
 	known = append(known, "INGOT_HOME", "INGOT_TOKEN")
-	for _, name := range regexp.MustCompile(`INGOT_\w+`).FindAllString(deployments+shipped(t, "packaging/*", "Dockerfile"), -1) {
+	for _, name := range regexp.MustCompile(`INGOT_\w+`).
+		FindAllString(deployments+shipped(t, "packaging/*", "Dockerfile"), -1) {
 		if !slices.Contains(known, name) && !home.IsSetting(name) {
 			t.Errorf("ingot does not read %s", name)
 		}

@@ -43,7 +43,11 @@ func (a *app) planCommand() *cli.Command {
 			"It starts no daemon, and needs no secrets.\n\nExample: ingot plan --graph",
 		Flags: append([]cli.Flag{
 			&cli.BoolFlag{Name: "json", Usage: "print the plan as JSON"},
-			&cli.GenericFlag{Name: "graph", Value: graph, Usage: "draw the jobs as text, or with --graph=`FORMAT` as mermaid or dot"},
+			&cli.GenericFlag{
+				Name:  "graph",
+				Value: graph,
+				Usage: "draw the jobs as text, or with --graph=`FORMAT` as mermaid or dot",
+			},
 			&cli.BoolFlag{Name: "llb", Usage: "print the steps as a BuildKit definition, for buildctl debug dump-llb"},
 		}, selectionFlags()...),
 		Action: func(ctx context.Context, cmd *cli.Command) error { return a.plan(ctx, cmd, *graph) },
@@ -55,7 +59,8 @@ func (a *app) plan(ctx context.Context, cmd *cli.Command, graph graphFormat) err
 	if chosen := slices.DeleteFunc([]string{"json", "graph", "llb"}, func(flag string) bool { return !cmd.IsSet(flag) }); len(chosen) > 1 {
 		return usageError(cmd, fmt.Errorf("--%s and --%s cannot both have the output", chosen[0], chosen[1]))
 	} else if cmd.Bool("llb") && out.IsTerminal() {
-		return fault.Mistake(errors.New("LLB is binary, and standard output is a terminal"), "try `ingot plan --llb | buildctl debug dump-llb`")
+		return fault.Mistake(errors.New("LLB is binary, and standard output is a terminal"),
+			"try `ingot plan --llb | buildctl debug dump-llb`")
 	}
 	w, err := openWork(cmd)
 	if err != nil {
@@ -63,7 +68,8 @@ func (a *app) plan(ctx context.Context, cmd *cli.Command, graph graphFormat) err
 	}
 	defer w.close()
 	// `--graph dot` reaches here as a job's name. A job called that needs --graph=FORMAT.
-	if i := slices.IndexFunc(w.names, func(name string) bool { return slices.Contains(graphFormats, name) }); i >= 0 && graph == "text" {
+	if i := slices.IndexFunc(w.names, func(name string) bool { return slices.Contains(graphFormats, name) }); i >= 0 &&
+		graph == "text" {
 		graph = graphFormat(w.names[i])
 		w.names = slices.Delete(w.names, i, i+1)
 	}

@@ -114,8 +114,11 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 // sourceOptions keeps from the jobs each file that holds a secret, and all that a run writes.
 func (w *work) sourceOptions(l *loaded, secretFiles []string) source.Options {
 	files := source.Options{
-		Root: l.Root, Unfiltered: w.exported != "", Reread: w.options.NoCache,
-		Omit: slices.Concat([]string{resolve(w.state.home.Dir)}, secretFiles, w.tlsKeys()), Outputs: w.out.folders(l.plan),
+		Root:       l.Root,
+		Unfiltered: w.exported != "",
+		Reread:     w.options.NoCache,
+		Omit:       slices.Concat([]string{resolve(w.state.home.Dir)}, secretFiles, w.tlsKeys()),
+		Outputs:    w.out.folders(l.plan),
 	}
 	if token := w.cmd.String("token-file"); token != "" {
 		files.Omit = append(files.Omit, resolve(token))
@@ -180,9 +183,17 @@ func (w *work) readFlags() (err error) {
 	cmd := w.cmd
 	s := w.state
 	w.options = engine.Options{
-		Events: w.emit, ID: s.id, Home: s.home, Blobs: s.blobs, Config: s.config, SSHAgent: os.Getenv("SSH_AUTH_SOCK"),
-		Session: w.options.Session, NoCache: (cmd.Bool("no-cache") || cmd.Bool("cold")) && !w.repeated, Cold: cmd.Bool("cold") && !w.repeated,
-		Locked: cmd.Bool("locked"), Push: cmd.Bool("push"),
+		Events:   w.emit,
+		ID:       s.id,
+		Home:     s.home,
+		Blobs:    s.blobs,
+		Config:   s.config,
+		SSHAgent: os.Getenv("SSH_AUTH_SOCK"),
+		Session:  w.options.Session,
+		NoCache:  (cmd.Bool("no-cache") || cmd.Bool("cold")) && !w.repeated,
+		Cold:     cmd.Bool("cold") && !w.repeated,
+		Locked:   cmd.Bool("locked"),
+		Push:     cmd.Bool("push"),
 	}
 	w.options.Config.Parallel = cmp.Or(cmd.Int("parallel"), s.config.Parallel)
 	w.options.Config.AllowPrivileged = cmd.Bool("allow-privileged") || s.config.AllowPrivileged
@@ -194,7 +205,8 @@ func (w *work) readFlags() (err error) {
 	}
 	// The hosts' slots are then the limit. Where this machine is one of them, the setting is its own.
 	isLocal := func(host home.Host) bool { return host.Address == hosts.Local }
-	if !hosts.OnlyLocal(w.options.Hosts) && !cmd.IsSet("parallel") && (!s.config.ParallelSet || slices.ContainsFunc(w.options.Hosts, isLocal)) {
+	if !hosts.OnlyLocal(w.options.Hosts) &&
+		!cmd.IsSet("parallel") && (!s.config.ParallelSet || slices.ContainsFunc(w.options.Hosts, isLocal)) {
 		w.options.Config.Parallel = math.MaxInt
 	}
 	w.out = newOutput("-o", cmd.String("output"))
@@ -261,10 +273,12 @@ func (w *work) chooseShell(jobs []*pipeline.Job) error {
 	// A job follows its needs, so the named one is last.
 	last := jobs[len(jobs)-1]
 	if len(jobs) > 1 && jobs[len(jobs)-2].Group == last.Group && w.cmd.Args().First() == last.Group {
-		return fault.Mistake(fmt.Errorf("%s is a matrix of several jobs", last.Group), fmt.Sprintf("name one, such as '%s'", last.Name))
+		return fault.Mistake(fmt.Errorf("%s is a matrix of several jobs", last.Group),
+			fmt.Sprintf("name one, such as '%s'", last.Name))
 	}
 	if last.Skip != "" {
-		return fault.Mistake(fmt.Errorf("job %s is skipped: %s", last.Name, last.Skip), "give the context that it runs in, with --event, --branch or -p")
+		return fault.Mistake(fmt.Errorf("job %s is skipped: %s", last.Name, last.Skip),
+			"give the context that it runs in, with --event, --branch or -p")
 	}
 	w.options.Shell = last.Name
 	return nil

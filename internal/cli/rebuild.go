@@ -26,7 +26,8 @@ import (
 func (w *work) loadOriginal(ctx context.Context) (*loaded, *revision, error) {
 	run := &w.original.Run
 	source := run.Source
-	lacking := fault.Mistake(fmt.Errorf("there is no commit %s here", source.Commit), "call this in a clone of "+cmp.Or(source.Repository, "the project")+" that has it")
+	lacking := fault.Mistake(fmt.Errorf("there is no commit %s here", source.Commit),
+		"call this in a clone of "+cmp.Or(source.Repository, "the project")+" that has it")
 	repo := gitrepo.Open(ctx, resolve(w.cmd.String("directory")))
 	if repo == nil {
 		return nil, nil, lacking
@@ -70,7 +71,14 @@ func (o *original) recall(run *pipeline.Run) {
 	run.ID = o.Run.ID
 	run.Trusted = o.Run.Scope == string(cache.Trusted)
 	run.Vars = o.Run.Vars
-	run.Event = pipeline.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseSHA: event.BaseCommit}
+	run.Event = pipeline.Event{
+		Name:     event.Name,
+		Schedule: event.Schedule,
+		Number:   event.Number,
+		Fork:     event.Fork,
+		Base:     event.Base,
+		BaseSHA:  event.BaseCommit,
+	}
 	run.Dirty = func() (bool, error) { return o.Run.Source.Dirty, nil }
 }
 
@@ -86,7 +94,8 @@ func (o *original) leaveOut(jobs []*pipeline.Job, given givenSecrets) map[string
 		for _, step := range j.Steps {
 			for _, s := range step.Secrets {
 				others, seen := unused[s.Name]
-				unused[s.Name] = (others || !seen) && step.Reuse.Never != "" && slices.Contains(o.Jobs[j.Name].Secrets, s.Name)
+				unused[s.Name] = (others || !seen) &&
+					step.Reuse.Never != "" && slices.Contains(o.Jobs[j.Name].Secrets, s.Name)
 			}
 		}
 	}

@@ -24,7 +24,9 @@ import (
 
 func (a *app) reproduceCommand() *cli.Command {
 	return &cli.Command{
-		Name: "reproduce", Usage: "Build a run's artifacts and images again, and compare them with its evidence", ArgsUsage: "[JOB...]",
+		Name:      "reproduce",
+		Usage:     "Build a run's artifacts and images again, and compare them with its evidence",
+		ArgsUsage: "[JOB...]",
 		Description: "Call it in a clone that has the run's commit. It reuses nothing, starts with empty caches, and leaves\n" +
 			"out what may have side effects. Without --evidence or --run, it takes this folder's last signed run.\n\n" +
 			"Example: ingot reproduce --evidence evidence --key ci.pub --sign-key second.key",
@@ -60,7 +62,9 @@ func (w *work) locate() (string, error) {
 	case cmd.IsSet("evidence"):
 		return cmd.String("evidence"), nil
 	case cmd.IsSet("run") && len(ids) != 1:
-		return "", fault.Mistake(fmt.Errorf("this home has the evidence of %s whose id contains %q", report.Count(len(ids), "run"), cmd.String("run")), "`ingot runs` lists runs; only those with --sign-key have evidence")
+		return "", fault.Mistake(fmt.Errorf("this home has the evidence of %s whose id contains %q",
+			report.Count(len(ids), "run"), cmd.String("run")),
+			"`ingot runs` lists runs; only those with --sign-key have evidence")
 	case cmd.IsSet("run"):
 		return vault.Bundle(ids[0]), nil
 	default:
@@ -71,7 +75,8 @@ func (w *work) locate() (string, error) {
 			}
 		}
 	}
-	return "", fault.Mistake(errors.New("this folder has had no signed run"), "run with --sign-key, or name a bundle with --evidence")
+	return "", fault.Mistake(errors.New("this folder has had no signed run"),
+		"run with --sign-key, or name a bundle with --evidence")
 }
 
 // readOriginal verifies first, as the evidence decides which code runs, and with which values.
@@ -105,7 +110,8 @@ func (a *app) readOriginal(w *work) (*original, error) {
 		return nil, exitFailed
 	}
 	if o.Run.Source.Commit == "" {
-		return nil, fault.Mistake(fmt.Errorf("run %s was of files that are in no commit", o.Run.ID), "commit them, and run again")
+		return nil, fault.Mistake(fmt.Errorf("run %s was of files that are in no commit", o.Run.ID),
+			"commit them, and run again")
 	} else if o.Run.Source.Dirty {
 		a.screen.Notice("the run had changes that its commit lacks, and the rebuild will not have them")
 	}
@@ -201,7 +207,13 @@ func (w *work) compare(name string) (rebuiltJSON, error) {
 	was := w.original.Jobs[name]
 	is := w.rebuilt(name)
 	differences, err := reproduce.Compare(w.state.blobs, was, is)
-	compared := rebuiltJSON{Name: name, Rebuilt: true, Matches: len(differences) == 0, Differences: differences, Assumed: w.original.Assumed[name]}
+	compared := rebuiltJSON{
+		Name:        name,
+		Rebuilt:     true,
+		Matches:     len(differences) == 0,
+		Differences: differences,
+		Assumed:     w.original.Assumed[name],
+	}
 	if !compared.Matches && is.Result.Key != "" && is.Result.Key != was.Key {
 		compared.Reason = "what it was given differs too, or else the release that built it had other keys"
 	}
@@ -210,14 +222,25 @@ func (w *work) compare(name string) (rebuiltJSON, error) {
 
 func (w *work) signMatch() (path string, err error) {
 	o := w.original
-	match := evidence.Reproduction{Commit: o.Run.Source.Commit, Started: w.began.UTC(), Finished: time.Now().UTC(), Runner: w.state.runner(o.key)}
+	match := evidence.Reproduction{
+		Commit:   o.Run.Source.Commit,
+		Started:  w.began.UTC(),
+		Finished: time.Now().UTC(),
+		Runner:   w.state.runner(o.key),
+	}
 	var subjects []evidence.Subject
 	for _, entry := range o.Run.Jobs {
 		if !o.Rebuilt[entry.Name] {
 			continue
 		}
 		result := w.rebuilt(entry.Name).Result
-		match.Jobs = append(match.Jobs, evidence.Match{Name: entry.Name, Statement: entry.Statement, Key: result.Key, Host: result.Host, Assumed: o.Assumed[entry.Name]})
+		match.Jobs = append(match.Jobs, evidence.Match{
+			Name:      entry.Name,
+			Statement: entry.Statement,
+			Key:       result.Key,
+			Host:      result.Host,
+			Assumed:   o.Assumed[entry.Name],
+		})
 		subjects = append(subjects, evidence.Subject{Name: evidence.JobFile(entry.Name), Digest: entry.Statement})
 		for _, subject := range o.Jobs[entry.Name].Subjects {
 			subject.Name = entry.Name + "/" + subject.Name
@@ -247,7 +270,8 @@ func (a *app) printReproduced(document reproducedJSON) {
 		case !j.Rebuilt:
 			out.Item(out.WarningMark(), "%s is not rebuilt: %s", j.Name, j.Reason)
 		case j.Matches && len(j.Assumed) > 0:
-			out.Item(out.WarningMark(), "%s is the same given the recorded outputs of %s, which no policy counts", j.Name, strings.Join(j.Assumed, ", "))
+			out.Item(out.WarningMark(), "%s is the same given the recorded outputs of %s, which no policy counts",
+				j.Name, strings.Join(j.Assumed, ", "))
 		case j.Matches:
 			out.Check(true, "%s is the same, bit for bit", j.Name)
 		case j.Reason != "":

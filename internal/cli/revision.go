@@ -22,12 +22,24 @@ import (
 func contextFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "commit", Usage: "use the pipeline, lock and files of `REV`, and not the working tree"},
-		&cli.StringFlag{Name: "event", Value: "local", Usage: "act as for the event `NAME`: local, push, tag, pull_request, schedule or manual"},
+		&cli.StringFlag{
+			Name:  "event",
+			Value: "local",
+			Usage: "act as for the event `NAME`: local, push, tag, pull_request, schedule or manual",
+		},
 		&cli.StringFlag{Name: "branch", Usage: "make `NAME` the run's branch"},
 		&cli.StringFlag{Name: "tag", Usage: "make `NAME` the run's tag"},
-		&cli.StringFlag{Name: "base", Usage: "have changed() compare with `REV`; for a pull request, with where it forked from it"},
+		&cli.StringFlag{
+			Name:  "base",
+			Usage: "have changed() compare with `REV`; for a pull request, with where it forked from it",
+		},
 		&cli.StringFlag{Name: "schedule", Usage: "make `NAME` the schedule of a scheduled run"},
-		&cli.StringFlag{Name: "scope", Value: string(cache.Local), Sources: cli.EnvVars("INGOT_SCOPE"), Usage: "use the caches of the scope `NAME`: local, fork, branch or trusted"},
+		&cli.StringFlag{
+			Name:    "scope",
+			Value:   string(cache.Local),
+			Sources: cli.EnvVars("INGOT_SCOPE"),
+			Usage:   "use the caches of the scope `NAME`: local, fork, branch or trusted",
+		},
 		&cli.StringFlag{Name: "fork", Usage: "in the scope fork, share caches among the runs of the fork `NAME`"},
 	}
 }
@@ -48,7 +60,11 @@ type revision struct {
 }
 
 func openRevision(ctx context.Context, cmd *cli.Command, root string, note func(string)) (*revision, error) {
-	r := &revision{repo: sync.OnceValue(func() *gitrepo.Repo { return gitrepo.Open(ctx, root) }), scope: cache.Scope(cmd.String("scope")), note: note}
+	r := &revision{
+		repo:  sync.OnceValue(func() *gitrepo.Repo { return gitrepo.Open(ctx, root) }),
+		scope: cache.Scope(cmd.String("scope")),
+		note:  note,
+	}
 	found := sync.OnceValues(func() (gitrepo.State, error) {
 		if r.repo() == nil {
 			return gitrepo.State{}, nil
@@ -212,7 +228,8 @@ func (r *revision) checkEvent(cmd *cli.Command, run *pipeline.Run) error {
 	case name == "tag":
 		state, err := r.state()
 		if err == nil && state.Tag == "" {
-			err = fault.Mistake(errors.New("the event is a tag, but no tag points at this commit"), "name one with --tag")
+			err = fault.Mistake(errors.New("the event is a tag, but no tag points at this commit"),
+				"name one with --tag")
 		}
 		return err
 	}

@@ -38,8 +38,15 @@ func (a *app) runCommand() *cli.Command {
 
 func resultFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write artifacts, reports and images to `DIR`/JOB"},
-		&cli.StringFlag{Name: "evidence", Usage: "write the signed statements to `DIR`, as a bundle for verify and admit"},
+		&cli.StringFlag{
+			Name:    "output",
+			Aliases: []string{"o"},
+			Usage:   "write artifacts, reports and images to `DIR`/JOB",
+		},
+		&cli.StringFlag{
+			Name:  "evidence",
+			Usage: "write the signed statements to `DIR`, as a bundle for verify and admit",
+		},
 		&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
 	}
 }

@@ -72,7 +72,8 @@ func (a *app) runs(ctx context.Context, cmd *cli.Command) error {
 		if record.Duration == 0 {
 			took = "-"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", record.ID, record.Status, humanize.Time(record.Started), took, cmp.Or(report.Tally(record.Jobs), "-"))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", record.ID, record.Status, humanize.Time(record.Started), took,
+			cmp.Or(report.Tally(record.Jobs), "-"))
 	}
 	return table.Flush()
 }
@@ -105,7 +106,8 @@ func describeRuns(records []history.Record) runsJSON {
 		for _, outcome := range record.Jobs {
 			jobs = append(jobs, jobListJSON{outcome.Name, outcome.Status, outcome.Cached, outcome.Result.Key})
 		}
-		document.Runs = append(document.Runs, runListJSON{record.ID, record.Status, record.Started, record.Duration.Milliseconds(), record.Error, jobs})
+		document.Runs = append(document.Runs,
+			runListJSON{record.ID, record.Status, record.Started, record.Duration.Milliseconds(), record.Error, jobs})
 	}
 	return document
 }
@@ -134,6 +136,7 @@ func (a *app) serverRuns(ctx context.Context, cmd *cli.Command) error {
 		} else if slices.Contains(waiting, run.ID) {
 			run.Status = api.Waiting
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", run.ID, run.Project, run.Status, humanize.Time(run.Started), took, describeRelease(run.Purpose, run.Commit), run.Submitter)
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", run.ID, run.Project, run.Status, humanize.Time(run.Started),
+			took, describeRelease(run.Purpose, run.Commit), run.Submitter)
 	})
 }

@@ -32,7 +32,8 @@ func TestRunsListsMoreThanOnePageOfAServer(t *testing.T) {
 	for _, limit := range []int{5, 101, 1000} {
 		var stdout, stderr bytes.Buffer
 		var listed struct{ Runs []api.Run }
-		code := run(t.Context(), []string{"ingot", "runs", "--server", server.URL, "--json", "-n", fmt.Sprint(limit)}, nil, &stdout, &stderr)
+		code := run(t.Context(), []string{"ingot", "runs", "--server", server.URL, "--json", "-n", fmt.Sprint(limit)},
+			nil, &stdout, &stderr)
 		if err := json.Unmarshal(stdout.Bytes(), &listed); code != 0 || err != nil {
 			t.Fatalf("exit code %d, %v: %s", code, err, &stderr)
 		}

@@ -62,7 +62,10 @@ func (a *app) installAgent(_ context.Context, cmd *cli.Command) error {
 		name, _, _ := strings.Cut(variable, "=")
 		if name == "INGOT_HOME" {
 			environment = append(environment, name+"="+options.Home.Dir)
-		} else if home.IsSetting(name) || slices.Contains([]string{"HOME", "PATH", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}, strings.ToUpper(name)) {
+		} else if home.IsSetting(name) ||
+			slices.Contains([]string{
+				"HOME", "PATH", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY",
+			}, strings.ToUpper(name)) {
 			environment = append(environment, variable)
 		}
 	}
@@ -79,7 +82,8 @@ func (a *app) installAgent(_ context.Context, cmd *cli.Command) error {
 	// A proxy's address may hold a password.
 	err = fault.Writing(dir, os.MkdirAll(dir, 0o755))
 	if err == nil {
-		err = replaceFile(filepath.Join(dir, unit), []byte(agent.Unit(options.Name, command, environment, forUser)), 0o600)
+		err = replaceFile(filepath.Join(dir, unit), []byte(agent.Unit(options.Name, command, environment, forUser)),
+			0o600)
 	}
 	if err != nil {
 		return asMistake(err, "")
@@ -87,6 +91,7 @@ func (a *app) installAgent(_ context.Context, cmd *cli.Command) error {
 	if forUser {
 		defer a.screen.Notice("`loginctl enable-linger` keeps it running when you log out")
 	}
-	_, err = fmt.Fprintf(a.stdout, "wrote %s; start it with:\n  %s daemon-reload && %[2]s enable --now %s\n", filepath.Join(dir, unit), systemctl, unit)
+	_, err = fmt.Fprintf(a.stdout, "wrote %s; start it with:\n  %s daemon-reload && %[2]s enable --now %s\n",
+		filepath.Join(dir, unit), systemctl, unit)
 	return err
 }

@@ -19,17 +19,28 @@ import (
 func sharedFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "shared-cache", Usage: "share caches through `URL`: a folder, or oci://HOST/REPOSITORY"},
-		&cli.StringFlag{Name: "sign-key", Usage: "sign evidence, and what a trusted run uploads, with the key in `FILE`"},
-		&cli.StringSliceFlag{Name: "trust-key", Usage: "accept the evidence and the trusted entries that the key in `FILE` has signed"},
+		&cli.StringFlag{
+			Name:  "sign-key",
+			Usage: "sign evidence, and what a trusted run uploads, with the key in `FILE`",
+		},
+		&cli.StringSliceFlag{
+			Name:  "trust-key",
+			Usage: "accept the evidence and the trusted entries that the key in `FILE` has signed",
+		},
 	}
 }
 
 // readShared returns the options of the shared cache but for its namespace, and the paths that are not source.
 func readShared(cmd *cli.Command, s *state, root string) (options shared.Options, omit []string, err error) {
-	options = shared.Options{Address: cmp.Or(cmd.String("shared-cache"), s.config.SharedCache), Blobs: s.blobs, Patience: s.config.SharedCacheTimeout}
+	options = shared.Options{
+		Address:  cmp.Or(cmd.String("shared-cache"), s.config.SharedCache),
+		Blobs:    s.blobs,
+		Patience: s.config.SharedCacheTimeout,
+	}
 	if folder := shared.Folder(options.Address); folder != "" {
 		if resolve(folder) == resolve(root) {
-			return options, nil, usageError(cmd, errors.New("the shared cache needs a folder of its own, and not the project's"))
+			return options, nil, usageError(cmd,
+				errors.New("the shared cache needs a folder of its own, and not the project's"))
 		}
 		omit = append(omit, resolve(folder))
 	} else if cmd.Bool("offline") {

@@ -23,7 +23,8 @@ func (a *app) readSecret(name string) (string, error) {
 		value, err := term.ReadPassword(int(a.stdin.Fd()))
 		return string(value), err
 	}
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(a.stdin, unicode.BOMOverride(transform.Nop)), secret.MaxValue+3))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(a.stdin, unicode.BOMOverride(transform.Nop)),
+		secret.MaxValue+3))
 	if err == nil && !utf8.Valid(data) && len(data) <= secret.MaxValue {
 		err = fault.Mistake(errors.New("the value is not text"), "encode it, as with base64, and decode it in the job")
 	}

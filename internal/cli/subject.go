@@ -27,7 +27,10 @@ import (
 const maxRuns = 20
 
 func evidenceFlag() cli.Flag {
-	return &cli.StringFlag{Name: "evidence", Usage: "read the bundle in `DIR`, and not this home's evidence or an image's referrers"}
+	return &cli.StringFlag{
+		Name:  "evidence",
+		Usage: "read the bundle in `DIR`, and not this home's evidence or an image's referrers",
+	}
 }
 
 // subject is the file or image that `verify` or `admit` is asked about.
@@ -46,7 +49,8 @@ func readSubject(ctx context.Context, name string) (*subject, error) {
 	s := &subject{name: name, uri: admit.FileURI(resolve(name))}
 	file, err := os.Open(name)
 	// Without a tag or digest, a mistyped path would be looked up on Docker Hub.
-	if ref, refErr := images.ParseRef(name); errors.Is(err, fs.ErrNotExist) && refErr == nil && strings.Contains(path.Base(name), ":") {
+	if ref, refErr := images.ParseRef(name); errors.Is(err, fs.ErrNotExist) &&
+		refErr == nil && strings.Contains(path.Base(name), ":") {
 		s.ref, s.uri = &ref, "oci://"+ref.FullName()
 		s.digest, err = images.Current(ctx, ref)
 		return s, err
@@ -92,7 +96,8 @@ func (s *subject) findings(ctx context.Context, cmd *cli.Command, trust evidence
 		}
 		if f.refusal != nil {
 			f.refusal = cmp.Or(s.damage, f.refusal)
-		} else if isImage := s.ref != nil || f.Subject.Digest != s.digest; isImage && f.Subject.Kind != evidence.KindImage {
+		} else if isImage := s.ref != nil || f.Subject.Digest != s.digest; isImage &&
+			f.Subject.Kind != evidence.KindImage {
 			f.refusal = fmt.Errorf("job %s has made a file with its digest, and no image", f.Job.Name)
 		}
 		return f
@@ -118,7 +123,10 @@ func (s *subject) findings(ctx context.Context, cmd *cli.Command, trust evidence
 				dirs = home.vault().Find(cmp.Or(s.inside, s.digest), maxRuns)
 			}
 			if len(dirs) == 0 {
-				yield(finding{refusal: cmp.Or(s.damage, fmt.Errorf("no run in this home has made %s, and --evidence names no bundle", s.digest))}, err)
+				yield(finding{
+					refusal: cmp.Or(s.damage,
+						fmt.Errorf("no run in this home has made %s, and --evidence names no bundle", s.digest)),
+				}, err)
 			}
 			for _, dir := range dirs {
 				if !yield(check(evidence.ReadBundle(dir)), nil) {

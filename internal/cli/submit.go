@@ -26,7 +26,10 @@ import (
 // This file sends a working tree to a server.
 
 // localFlags are those of `run` that say how this machine executes jobs.
-var localFlags = []string{"watch", "debug", "host", "tls", "parallel", "allow-privileged", "shared-cache", "sign-key", "trust-key", "scope", "fork", "offline"}
+var localFlags = []string{
+	"watch", "debug", "host", "tls", "parallel", "allow-privileged", "shared-cache", "sign-key", "trust-key", "scope",
+	"fork", "offline",
+}
 
 func (w *work) connect(ctx context.Context) (err error) {
 	for _, flag := range localFlags {
@@ -56,9 +59,17 @@ func (w *work) askServer(ctx context.Context, run *pipeline.Run, named func() (s
 func (a *app) submit(ctx context.Context, w *work, l *loaded, rev *revision, run *pipeline.Run) (id string, err error) {
 	o := &w.options
 	submission := api.Submission{
-		ProjectRef: api.ProjectRef{Project: w.server.Project}, Nonce: rand.Text(), Jobs: w.names, Secrets: o.Secrets,
+		ProjectRef: api.ProjectRef{Project: w.server.Project},
+		Nonce:      rand.Text(),
+		Jobs:       w.names,
+		Secrets:    o.Secrets,
 		Definition: l.definition(),
-		Lock:       string(l.lock.Marshal()), Event: describeEvent(run.Event), Platform: o.Platform, NoCache: o.NoCache, Locked: o.Locked, Push: o.Push,
+		Lock:       string(l.lock.Marshal()),
+		Event:      describeEvent(run.Event),
+		Platform:   o.Platform,
+		NoCache:    o.NoCache,
+		Locked:     o.Locked,
+		Push:       o.Push,
 	}
 	submission.Cold = o.Cold
 	submission.Vars, _ = assignments(w.cmd, "var")
@@ -138,7 +149,8 @@ func (w *work) freezeHistory(ctx context.Context, submission *api.Submission) er
 		return fmt.Errorf("job %s has `git: true`: %w", w.options.Jobs[i].Name, err)
 	}
 	submission.Uncommitted = history.Uncommitted()
-	submission.History, err = frozen.Archive(w.state.blobs, history.Digest().String(), func(to io.Writer) error { return history.Pack(ctx, to) })
+	submission.History, err = frozen.Archive(w.state.blobs, history.Digest().String(),
+		func(to io.Writer) error { return history.Pack(ctx, to) })
 	return err
 }
 
@@ -162,7 +174,8 @@ func (w *work) listImports(ctx context.Context, imports *[]api.Import) error {
 	pins, err := w.state.blobs.Pins()
 	for _, pin := range pins {
 		ref, _ := images.ParseRef(pin.Name)
-		if _, named := tagged[ref]; !named && !slices.ContainsFunc(pin.Blobs, func(blob ocispec.Descriptor) bool { return digests[blob.Digest] }) {
+		if _, named := tagged[ref]; !named &&
+			!slices.ContainsFunc(pin.Blobs, func(blob ocispec.Descriptor) bool { return digests[blob.Digest] }) {
 			continue
 		}
 		imported := api.Import{Name: pin.Name, Root: pin.Root.Digest}

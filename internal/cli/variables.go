@@ -19,7 +19,10 @@ func (a *app) secretCommand() *cli.Command {
 	set := &cli.Command{
 		Name: "set", Usage: "Set one, to the value on standard input", ArgsUsage: "NAME", Action: a.setSecret,
 		Description: "Example: ingot admin secret set DEPLOY_TOKEN --project shop --trusted-only < token",
-		Flags:       []cli.Flag{environmentFlag(), &cli.BoolFlag{Name: "trusted-only", Usage: "give it only to trusted runs"}},
+		Flags: []cli.Flag{environmentFlag(), &cli.BoolFlag{
+			Name:  "trusted-only",
+			Usage: "give it only to trusted runs",
+		}},
 	}
 	return a.variableCommand("secret", set, "SECRET\tENVIRONMENT\tFOR", func(v api.Variable) string {
 		if v.TrustedOnly {
@@ -34,7 +37,8 @@ func (a *app) varCommand() *cli.Command {
 		Name: "set", Usage: "Set one", ArgsUsage: "NAME VALUE", Action: a.setVar,
 		Description: "Example: ingot admin var set REGION north --project shop", Flags: []cli.Flag{environmentFlag()},
 	}
-	return a.variableCommand("var", set, "VAR\tENVIRONMENT\tVALUE", func(v api.Variable) string { return strconv.Quote(v.Value) })
+	return a.variableCommand("var", set, "VAR\tENVIRONMENT\tVALUE",
+		func(v api.Variable) string { return strconv.Quote(v.Value) })
 }
 
 func environmentFlag() cli.Flag {
@@ -42,7 +46,12 @@ func environmentFlag() cli.Flag {
 }
 
 // variableCommand adds list and delete to the set of a kind, which is secret or var.
-func (a *app) variableCommand(kind string, set *cli.Command, header string, lastCell func(api.Variable) string) *cli.Command {
+func (a *app) variableCommand(
+	kind string,
+	set *cli.Command,
+	header string,
+	lastCell func(api.Variable) string,
+) *cli.Command {
 	isSecret := kind == "secret"
 	list := func(ctx context.Context, cmd *cli.Command) error {
 		if err := wantArgs(cmd, 0, 0); err != nil {
@@ -52,22 +61,47 @@ func (a *app) variableCommand(kind string, set *cli.Command, header string, last
 		if err != nil {
 			return err
 		}
-		return printList(a, cmd, kind+"s", slices.DeleteFunc(all.Items, func(v api.Variable) bool { return v.Secret != isSecret }), header, func(v api.Variable) string {
-			return fmt.Sprintf("%s\t%s\t%s", v.Name, cmp.Or(v.Environment, "-"), lastCell(v))
-		})
+		return printList(a, cmd, kind+"s",
+			slices.DeleteFunc(all.Items, func(v api.Variable) bool { return v.Secret != isSecret }), header,
+			func(v api.Variable) string {
+				return fmt.Sprintf("%s\t%s\t%s", v.Name, cmp.Or(v.Environment, "-"), lastCell(v))
+			})
 	}
-	return &cli.Command{Name: kind, Usage: "List, set and delete a project's " + kind + "s", Flags: []cli.Flag{projectFlag()}, Commands: []*cli.Command{
-		{Name: "list", Usage: "List them", Description: "Example: ingot admin " + kind + " list --project shop", Flags: []cli.Flag{jsonListFlag()}, Action: list},
-		set,
-		{
-			Name: "delete", Usage: "Delete one", Description: "Example: ingot admin " + kind + " delete UNUSED --project shop", ArgsUsage: "NAME", Flags: []cli.Flag{environmentFlag()},
-			Action: calling(1, api.DeleteVariable, func(cmd *cli.Command) (api.Variable, error) { return variableOf(cmd, isSecret), wantProject(cmd) }),
+	return &cli.Command{
+		Name:  kind,
+		Usage: "List, set and delete a project's " + kind + "s",
+		Flags: []cli.Flag{projectFlag()},
+		Commands: []*cli.Command{
+			{
+				Name:        "list",
+				Usage:       "List them",
+				Description: "Example: ingot admin " + kind + " list --project shop",
+				Flags:       []cli.Flag{jsonListFlag()},
+				Action:      list,
+			},
+			set,
+			{
+				Name:        "delete",
+				Usage:       "Delete one",
+				Description: "Example: ingot admin " + kind + " delete UNUSED --project shop",
+				ArgsUsage:   "NAME",
+				Flags:       []cli.Flag{environmentFlag()},
+				Action: calling(1, api.DeleteVariable,
+					func(cmd *cli.Command) (api.Variable, error) {
+						return variableOf(cmd, isSecret), wantProject(cmd)
+					}),
+			},
 		},
-	}}
+	}
 }
 
 func variableOf(cmd *cli.Command, isSecret bool) api.Variable {
-	return api.Variable{Project: cmd.String("project"), Environment: cmd.String("environment"), Name: cmd.Args().First(), Secret: isSecret}
+	return api.Variable{
+		Project:     cmd.String("project"),
+		Environment: cmd.String("environment"),
+		Name:        cmd.Args().First(),
+		Secret:      isSecret,
+	}
 }
 
 func (a *app) setSecret(ctx context.Context, cmd *cli.Command) (err error) {

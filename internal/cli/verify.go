@@ -20,12 +20,17 @@ import (
 )
 
 func keyFlag() cli.Flag {
-	return &cli.StringSliceFlag{Name: "key", Usage: "believe what the key in `FILE` has signed; the default is the setting trust-keys"}
+	return &cli.StringSliceFlag{
+		Name:  "key",
+		Usage: "believe what the key in `FILE` has signed; the default is the setting trust-keys",
+	}
 }
 
 func (a *app) verifyCommand() *cli.Command {
 	return &cli.Command{
-		Name: "verify", Usage: "Check that a file or an image is genuine, and show where it came from", ArgsUsage: "FILE|IMAGE",
+		Name:      "verify",
+		Usage:     "Check that a file or an image is genuine, and show where it came from",
+		ArgsUsage: "FILE|IMAGE",
 		Description: "It needs no daemon. With --log, it checks this home's log of runs instead, or the one in FILE;\n" +
 			"--evidence then names a bundle whose run the log must have.\n\nExample: ingot verify out/build/dist/shop --evidence evidence --key ci.pub",
 		Flags: []cli.Flag{
@@ -91,7 +96,15 @@ func (a *app) verify(ctx context.Context, cmd *cli.Command) error {
 		}
 		a.noteIgnored(f.Verified)
 		if cmd.Bool("json") {
-			return report.PrintJSON(a.stdout, verifyJSON{Version: 1, Genuine: true, Digest: s.digest, Subject: &f.Subject, Run: &f.Run, Chain: f.Chain(f.Job), Jobs: f.Jobs})
+			return report.PrintJSON(a.stdout, verifyJSON{
+				Version: 1,
+				Genuine: true,
+				Digest:  s.digest,
+				Subject: &f.Subject,
+				Run:     &f.Run,
+				Chain:   f.Chain(f.Job),
+				Jobs:    f.Jobs,
+			})
 		}
 		report.NewScreen(a.stdout).Origin(s.name, f.Verified, f.Origin)
 		return nil
@@ -119,7 +132,8 @@ func (a *app) verifyLog(cmd *cli.Command, trusted []keys.Public) error {
 		}
 		path = s.vault().Log()
 		if len(s.vault().Runs("")) > 0 {
-			witnessPaths = append(witnessPaths, s.vault().Head(), filepath.Join(s.vault().Bundle(s.vault().Runs("")[0]), evidence.RunFile))
+			witnessPaths = append(witnessPaths, s.vault().Head(),
+				filepath.Join(s.vault().Bundle(s.vault().Runs("")[0]), evidence.RunFile))
 		}
 	}
 	if dir := cmd.String("evidence"); dir != "" {
@@ -136,7 +150,8 @@ func (a *app) verifyLog(cmd *cli.Command, trusted []keys.Public) error {
 	var entries []evidence.LogEntry
 	log, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) && len(witnesses) == 0 {
-		return fault.Mistake(fmt.Errorf("there is no log at %s", path), "each run with --sign-key adds to its home's log")
+		return fault.Mistake(fmt.Errorf("there is no log at %s", path),
+			"each run with --sign-key adds to its home's log")
 	} else if refusal = cmp.Or(err, refusal); refusal == nil {
 		defer log.Close()
 		entries, refusal = evidence.VerifyLog(log, trusted, witnesses...)
@@ -159,7 +174,8 @@ func (a *app) verifyLog(cmd *cli.Command, trusted []keys.Public) error {
 	} else if refusal == nil {
 		first := entries[0]
 		last := entries[len(entries)-1]
-		report.NewScreen(a.stdout).Check(true, "the log %s is intact from entry %d to entry %d, which is run %s", path, first.Index, last.Index, last.Run)
+		report.NewScreen(a.stdout).Check(true, "the log %s is intact from entry %d to entry %d, which is run %s", path,
+			first.Index, last.Index, last.Run)
 	}
 	return err
 }

@@ -49,7 +49,8 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 		w.repeated = !first
 		err = a.prepare(ctx, w)
 		// A mistake in the call stays, but one in the pipeline can be edited away.
-		if _, inPipeline := errors.AsType[exitCode](err); first && (err != nil && !inPipeline || w.options.Source == nil) {
+		if _, inPipeline := errors.AsType[exitCode](err); first &&
+			(err != nil && !inPipeline || w.options.Source == nil) {
 			return err
 		}
 		if w.options.Source != nil {

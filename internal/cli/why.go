@@ -74,7 +74,8 @@ func findTurns(runs history.History, id, name string) (accounts []report.Account
 		for _, outcome := range record.Jobs {
 			if isNamed(outcome, name) && (outcome.Cached || len(outcome.Why) > 0 || outcome.Status == job.Failed) {
 				accounts = append(accounts, report.Account{Run: record.ID, Outcome: outcome})
-			} else if group, _, _ := strings.Cut(outcome.Name, "["); len(known) < 20 && group != name && !slices.Contains(known, group) {
+			} else if group, _, _ := strings.Cut(outcome.Name, "["); len(known) < 20 &&
+				group != name && !slices.Contains(known, group) {
 				known = append(known, group)
 			}
 		}
@@ -113,7 +114,8 @@ func findExecutions(runs history.History, accounts []report.Account) error {
 			return err
 		}
 		for _, outcome := range record.Jobs {
-			if account := sought[outcome.Name]; account != nil && !outcome.Cached && outcome.Result.Run == account.Outcome.Result.Run {
+			if account := sought[outcome.Name]; account != nil &&
+				!outcome.Cached && outcome.Result.Run == account.Outcome.Result.Run {
 				account.Executed = &outcome
 				delete(sought, outcome.Name)
 			}

@@ -21,9 +21,17 @@ func selectionFlags() []cli.Flag {
 	return slices.Concat([]cli.Flag{paramFlag(), varFlag()}, secretFlags(), contextFlags(), sharedFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "no-cache", Usage: "execute every step afresh; cache mounts stay warm"},
 		&cli.BoolFlag{Name: "cold", Usage: "execute every step afresh, and start with empty cache mounts"},
-		&cli.BoolFlag{Name: "locked", Usage: "refuse an image or include that the lock does not pin", Sources: cli.EnvVars("INGOT_LOCKED")},
+		&cli.BoolFlag{
+			Name:    "locked",
+			Usage:   "refuse an image or include that the lock does not pin",
+			Sources: cli.EnvVars("INGOT_LOCKED"),
+		},
 		offlineFlag(),
-		&cli.StringFlag{Name: "platform", Usage: "run jobs that name no platform on `OS/ARCH`", Sources: cli.EnvVars("INGOT_PLATFORM")},
+		&cli.StringFlag{
+			Name:    "platform",
+			Usage:   "run jobs that name no platform on `OS/ARCH`",
+			Sources: cli.EnvVars("INGOT_PLATFORM"),
+		},
 	})
 }
 
@@ -33,13 +41,23 @@ func workFlags() []cli.Flag { return slices.Concat(selectionFlags(), executionFl
 func executionFlags() []cli.Flag {
 	return slices.Concat(hostFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "allow-privileged", Usage: "consent to privileged jobs and services"},
-		&cli.IntFlag{Name: "parallel", Aliases: []string{"j"}, HideDefault: true, Usage: "run at most `N` jobs at a time"},
+		&cli.IntFlag{
+			Name:        "parallel",
+			Aliases:     []string{"j"},
+			HideDefault: true,
+			Usage:       "run at most `N` jobs at a time",
+		},
 		progressFlag(),
 	})
 }
 
 func progressFlag() cli.Flag {
-	return &cli.StringFlag{Name: "progress", Value: "auto", Usage: "show progress as `MODE`: auto, tty, plain or quiet", Sources: cli.EnvVars("INGOT_PROGRESS")}
+	return &cli.StringFlag{
+		Name:    "progress",
+		Value:   "auto",
+		Usage:   "show progress as `MODE`: auto, tty, plain or quiet",
+		Sources: cli.EnvVars("INGOT_PROGRESS"),
+	}
 }
 
 func checkProgress(cmd *cli.Command) error {

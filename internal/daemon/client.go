@@ -81,12 +81,19 @@ func (c *Client) Ping(ctx context.Context, limit time.Duration) error {
 	case c.Remote:
 		return fault.WithFix(fmt.Errorf("the host %s %w", c.name, ErrGone), "`ingot hosts` shows which hosts are up")
 	}
-	return fault.WithFix(fmt.Errorf("the daemon %w", ErrGone), "run again, which starts a new one; its log is "+c.files.Log())
+	return fault.WithFix(fmt.Errorf("the daemon %w", ErrGone),
+		"run again, which starts a new one; its log is "+c.files.Log())
 }
 
 // Watch lets the daemon execute one step while solve runs, and passes each
 // report to handle. If handle fails, the step is killed. Input may be nil.
-func (c *Client) Watch(ctx context.Context, request WatchRequest, input <-chan Input, handle func(StepReport) error, solve func() error) error {
+func (c *Client) Watch(
+	ctx context.Context,
+	request WatchRequest,
+	input <-chan Input,
+	handle func(StepReport) error,
+	solve func() error,
+) error {
 	call, err := MethodWatch.open(ctx, c.link.conn, request)
 	if err != nil {
 		return err

@@ -67,7 +67,8 @@ func linkOver(socket net.Conn) (l *link, err error) {
 	unused := make(chan net.Conn, 1)
 	unused <- socket
 	close(unused)
-	l.conn, err = grpc.NewClient("passthrough:///ingot", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithIdleTimeout(0),
+	l.conn, err = grpc.NewClient("passthrough:///ingot", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithIdleTimeout(0),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			if socket, first := <-unused; first {
 				return socket, nil
@@ -110,7 +111,8 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 			noticed = true
 			pause(ctx, 20*poll)
 		case errors.Is(err, context.DeadlineExceeded) || failures == maxFailures:
-			return nil, fault.WithFix(fmt.Errorf("the daemon does not answer: %w", cmp.Or(err, ErrNotRunning)), "run `ingot daemon stop`, and see "+files.Log())
+			return nil, fault.WithFix(fmt.Errorf("the daemon does not answer: %w", cmp.Or(err, ErrNotRunning)),
+				"run `ingot daemon stop`, and see "+files.Log())
 		default:
 			// It is absent, stopping or has just died.
 			if err := files.start(ctx, options.Home); err != nil {
@@ -137,7 +139,10 @@ func (f Files) attach(ctx context.Context, diskBudget int64) (*Client, AttachRep
 	}
 	stopWaiting := context.AfterFunc(ctx, l.close)
 	var reply AttachReply
-	session, err := MethodAttach.open(context.WithoutCancel(ctx), l.conn, AttachRequest{Build: version.Build(), DiskBudget: diskBudget})
+	session, err := MethodAttach.open(context.WithoutCancel(ctx), l.conn, AttachRequest{
+		Build:      version.Build(),
+		DiskBudget: diskBudget,
+	})
 	if err == nil {
 		reply, err = session.next()
 	}
@@ -149,7 +154,8 @@ func (f Files) attach(ctx context.Context, diskBudget int64) (*Client, AttachRep
 		return nil, reply, err
 	}
 	client := &Client{link: l, files: f, session: session, Status: reply.Status}
-	client.BuildKit, err = buildkit.New(ctx, "", buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return f.dial(ctx) }))
+	client.BuildKit, err = buildkit.New(ctx, "",
+		buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return f.dial(ctx) }))
 	if err != nil {
 		l.close()
 		return nil, reply, err
@@ -194,7 +200,8 @@ func (f Files) Create() error {
 		err = os.Chmod(f.Dir, 0o700)
 	}
 	if err != nil {
-		return fault.WithFix(fmt.Errorf("cannot create the daemon's folder: %w", err), "set INGOT_HOME to a folder of your own")
+		return fault.WithFix(fmt.Errorf("cannot create the daemon's folder: %w", err),
+			"set INGOT_HOME to a folder of your own")
 	}
 	return nil
 }

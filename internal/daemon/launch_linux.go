@@ -130,7 +130,11 @@ func command(h home.Home, tied bool, settings Settings) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings.Offer = Offer{Capabilities: config.Capabilities, Slots: config.Parallel, Privileged: config.AllowPrivileged}
+	settings.Offer = Offer{
+		Capabilities: config.Capabilities,
+		Slots:        config.Parallel,
+		Privileged:   config.AllowPrivileged,
+	}
 	settings.DiskBudget = config.DiskBudget
 	settings.HostLoopback = config.HostLoopback
 	told, _ := json.Marshal(settings)
@@ -145,7 +149,10 @@ func command(h home.Home, tied bool, settings Settings) (*exec.Cmd, error) {
 	cmd := exec.Command(self, "daemon", "serve")
 	cmd.Dir = "/"
 	// Nothing else is inherited: the caller's environment may hold secrets.
-	cmd.Env = []string{"INGOT_HOME=" + h.Dir, "PATH=" + os.Getenv("PATH"), RuncVariable + "=" + runc, settingsVariable + "=" + string(told)}
+	cmd.Env = []string{
+		"INGOT_HOME=" + h.Dir, "PATH=" + os.Getenv("PATH"), RuncVariable + "=" + runc,
+		settingsVariable + "=" + string(told),
+	}
 	// The log of an image build is the one that goes through BuildKit.
 	cmd.Env = append(cmd.Env, "BUILDKIT_STEP_LOG_MAX_SIZE=268435456", "BUILDKIT_STEP_LOG_MAX_SPEED=-1")
 	// Only a binary that was built with the race detector reads it.
@@ -167,7 +174,8 @@ func namespaceError(err error, rootless bool) error {
 	if rootless {
 		return fault.WithFix(errors.New("this system does not let users create user namespaces"), UserNamespaceFix)
 	}
-	return fault.WithFix(fmt.Errorf("cannot create the daemon's namespaces: %w", err), "inside a container, ingot needs it to be privileged")
+	return fault.WithFix(fmt.Errorf("cannot create the daemon's namespaces: %w", err),
+		"inside a container, ingot needs it to be privileged")
 }
 
 func awaitReady(ctx context.Context, ready, log *os.File) error {
@@ -208,7 +216,8 @@ func Serve(ctx context.Context, h home.Home, public bool, ready func()) error {
 		return err
 	}
 	if status, err := StatusOf(ctx, h); err == nil {
-		return fault.Mistake(fmt.Errorf("this home's daemon is already running, as process %d", status.PID), "end it with `ingot daemon stop`")
+		return fault.Mistake(fmt.Errorf("this home's daemon is already running, as process %d", status.PID),
+			"end it with `ingot daemon stop`")
 	}
 	p, err := launch(ctx, h, os.Stderr, true, Settings{Proxies: OwnProxies(), Public: public})
 	if err != nil {

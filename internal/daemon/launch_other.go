@@ -13,7 +13,8 @@ import (
 )
 
 // ErrNeedsLinux is the error for all that would start a daemon here.
-var ErrNeedsLinux = fault.Mistake(errors.New("ingot's own daemon needs Linux"), "use --host docker://, which is the default, or another machine")
+var ErrNeedsLinux = fault.Mistake(errors.New("ingot's own daemon needs Linux"),
+	"use --host docker://, which is the default, or another machine")
 
 // RuncVersion fails with ErrNeedsLinux.
 func RuncVersion(context.Context) (version, path string, err error) { return "", "", ErrNeedsLinux }

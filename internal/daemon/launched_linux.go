@@ -45,7 +45,8 @@ func Enter() (*Launched, error) {
 		}()
 	}
 	launched := &Launched{Orphaned: orphaned, ready: os.NewFile(readyFD, "ready")}
-	return launched, errors.Join(json.Unmarshal([]byte(os.Getenv(settingsVariable)), &launched.Settings), os.Unsetenv(settingsVariable))
+	return launched, errors.Join(json.Unmarshal([]byte(os.Getenv(settingsVariable)), &launched.Settings),
+		os.Unsetenv(settingsVariable))
 }
 
 // Report tells the launcher that the daemon is ready, or why it is not.

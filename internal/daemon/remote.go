@@ -56,11 +56,13 @@ func Dial(ctx context.Context, dial Dialer, store *cas.Store, name string) (*Cli
 	case err != nil:
 		err = errors.New(gist(status.Convert(err).Message()))
 	case !reply.Accepted:
-		err = fault.WithFix(fmt.Errorf("it runs ingot %s, which is stopping or speaks another protocol", reply.Status.Version), "use the same release on both machines")
+		err = fault.WithFix(fmt.Errorf("it runs ingot %s, which is stopping or speaks another protocol",
+			reply.Status.Version), "use the same release on both machines")
 	}
 	client.Status = reply.Status
 	if err == nil {
-		client.BuildKit, err = buildkit.New(ctx, "", buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }))
+		client.BuildKit, err = buildkit.New(ctx, "",
+			buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }))
 	}
 	if err != nil {
 		l.close()
@@ -103,7 +105,12 @@ func (c *Client) Abilities(ctx context.Context) (Abilities, error) {
 		return Abilities{}, err
 	}
 	worker := workers[0]
-	abilities := Abilities{Version: "ingot " + c.Status.Version, Platforms: worker.Platforms, Declared: c.Status.Capabilities, OwnPorts: true}
+	abilities := Abilities{
+		Version:   "ingot " + c.Status.Version,
+		Platforms: worker.Platforms,
+		Declared:  c.Status.Capabilities,
+		OwnPorts:  true,
+	}
 	for _, device := range worker.CDIDevices {
 		abilities.Devices = append(abilities.Devices, device.Name)
 	}
@@ -111,7 +118,8 @@ func (c *Client) Abilities(ctx context.Context) (Abilities, error) {
 		abilities.Platforms = []ocispec.Platform{platforms.DefaultSpec()}
 	}
 	if c.Stock {
-		abilities.Version, abilities.BuildKit = "BuildKit "+worker.BuildkitVersion.Version, worker.BuildkitVersion.Version
+		abilities.Version, abilities.BuildKit = "BuildKit "+
+			worker.BuildkitVersion.Version, worker.BuildkitVersion.Version
 		abilities.Declared = strings.Fields(strings.ReplaceAll(worker.Labels[CapabilitiesLabel], ",", " "))
 		abilities.OwnPorts = worker.Labels[label.Network] == "cni"
 	}

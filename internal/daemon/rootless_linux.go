@@ -54,7 +54,8 @@ func findMapping() (mapping, error) {
 			return nil, fault.WithFix(fmt.Errorf("%s is not installed; without root, ingot needs it to give a step its users", kind.program),
 				"install it, with `sudo apt-get install uidmap` or `sudo dnf install shadow-utils`")
 		}
-		granted, err := user.ParseSubIDFileFilter(kind.file, func(s user.SubID) bool { return s.Name == name || s.Name == strconv.Itoa(uid) })
+		granted, err := user.ParseSubIDFileFilter(kind.file,
+			func(s user.SubID) bool { return s.Name == name || s.Name == strconv.Itoa(uid) })
 		if err != nil || len(granted) == 0 {
 			return nil, fault.WithFix(fmt.Errorf("%s has no range for user %s; without root, ingot needs one to give a step its users", kind.file, name),
 				"add ranges that no other user has, as with `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 "+name+"`")
@@ -62,7 +63,8 @@ func findMapping() (mapping, error) {
 		ranges := []string{"0", strconv.Itoa(kind.own), "1"}
 		next := int64(1)
 		for _, sub := range granted {
-			ranges = append(ranges, strconv.FormatInt(next, 10), strconv.FormatInt(sub.SubID, 10), strconv.FormatInt(sub.Count, 10))
+			ranges = append(ranges, strconv.FormatInt(next, 10), strconv.FormatInt(sub.SubID, 10),
+				strconv.FormatInt(sub.Count, 10))
 			next += sub.Count
 		}
 		m = append(m, idMap{program, ranges})
@@ -72,9 +74,11 @@ func findMapping() (mapping, error) {
 
 func (m mapping) apply(ctx context.Context, pid int) error {
 	for _, ids := range m {
-		out, err := exec.CommandContext(ctx, ids.program, append([]string{strconv.Itoa(pid)}, ids.ranges...)...).CombinedOutput()
+		out, err := exec.CommandContext(ctx, ids.program, append([]string{strconv.Itoa(pid)}, ids.ranges...)...).
+			CombinedOutput()
 		if err != nil {
-			return fault.WithFix(errors.Join(ctx.Err(), fmt.Errorf("%s: %w: %s", ids.program, err, bytes.TrimSpace(out))),
+			return fault.WithFix(errors.Join(ctx.Err(),
+				fmt.Errorf("%s: %w: %s", ids.program, err, bytes.TrimSpace(out))),
 				"check that the ranges in /etc/subuid and /etc/subgid do not overlap, and that the program is setuid root")
 		}
 	}

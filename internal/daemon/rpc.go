@@ -70,10 +70,15 @@ type replies[Reply any] struct {
 	cancel context.CancelFunc
 }
 
-func (m Method[Request, Reply]) open(ctx context.Context, conn *grpc.ClientConn, request Request) (*replies[Reply], error) {
+func (m Method[Request, Reply]) open(
+	ctx context.Context,
+	conn *grpc.ClientConn,
+	request Request,
+) (*replies[Reply], error) {
 	ctx, cancel := context.WithCancel(ctx)
 	description := &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}
-	stream, err := conn.NewStream(ctx, description, "/"+ServiceName+"/"+string(m), grpc.CallContentSubtype(jsonCodec{}.Name()))
+	stream, err := conn.NewStream(ctx, description, "/"+ServiceName+"/"+string(m),
+		grpc.CallContentSubtype(jsonCodec{}.Name()))
 	if err == nil {
 		err = stream.SendMsg(&request)
 	}

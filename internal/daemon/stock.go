@@ -19,7 +19,11 @@ func SnapshotOf(record *buildkit.UsageInfo) budget.Snapshot {
 	call, isStep := stepcall.Described(record.Description)
 	_, mark := stepcall.CutMark(record.Description)
 	return budget.Snapshot{
-		ID: record.ID, Parents: record.Parents, Size: max(record.Size, 0), LastUsed: *cmp.Or(record.LastUsedAt, &record.CreatedAt), InUse: record.InUse,
+		ID:         record.ID,
+		Parents:    record.Parents,
+		Size:       max(record.Size, 0),
+		LastUsed:   *cmp.Or(record.LastUsedAt, &record.CreatedAt),
+		InUse:      record.InUse,
 		CacheMount: record.RecordType == buildkit.UsageRecordTypeCacheMount,
 		Once:       isStep && call.Once || mark == stepcall.MarkOnce,
 		Running:    record.InUse && record.Mutable && strings.HasPrefix(record.Description, stepcall.DescriptionPrefix),
@@ -53,7 +57,8 @@ func (c *Client) DiscardInterrupted(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	for c.Discard(ctx) == nil {
-		if left, _ := (stockDisk{c.BuildKit}).Snapshots(ctx); !slices.ContainsFunc(left, func(s budget.Snapshot) bool { return s.Once }) {
+		if left, _ := (stockDisk{c.BuildKit}).Snapshots(ctx); !slices.ContainsFunc(left,
+			func(s budget.Snapshot) bool { return s.Once }) {
 			// BuildKit may have dropped one itself, whose files only go with the next prune.
 			_, _ = stockDisk{c.BuildKit}.Remove(ctx, []string{"none"})
 			return
@@ -64,5 +69,6 @@ func (c *Client) DiscardInterrupted(ctx context.Context) {
 
 // RemoveVolume deletes a cache mount, unless it is in use.
 func (c *Client) RemoveVolume(ctx context.Context, id string) error {
-	return c.BuildKit.Prune(ctx, nil, buildkit.PruneAll, buildkit.WithFilter([]string{"type==exec.cachemount,description~=" + strconv.Quote(id)}))
+	return c.BuildKit.Prune(ctx, nil, buildkit.PruneAll,
+		buildkit.WithFilter([]string{"type==exec.cachemount,description~=" + strconv.Quote(id)}))
 }

@@ -42,7 +42,9 @@ func ReproductionFile(signer string, statement digest.Digest) string {
 
 // Files lists the envelopes in a folder.
 func Files(dir string) (names []string) {
-	for _, pattern := range []string{RunFile, "*" + jobSuffix, earlierDir + "/*" + jobSuffix, reproducedDir + "/*.dsse.json"} {
+	for _, pattern := range []string{
+		RunFile, "*" + jobSuffix, earlierDir + "/*" + jobSuffix, reproducedDir + "/*.dsse.json",
+	} {
 		found, _ := fs.Glob(os.DirFS(dir), pattern)
 		names = append(names, found...)
 	}

@@ -82,7 +82,8 @@ func (e *Envelope) Signer(trusted []keys.Public) (keys.Public, error) {
 	for _, key := range slices.Concat(trusted[max(i, 0):], trusted[:max(i, 0)]) {
 		for _, signature := range e.signatures {
 			// DSSE allows both alphabets.
-			decoded, _ := base64.StdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(signature.Sig))
+			decoded, _ := base64.StdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").
+				Replace(signature.Sig))
 			if key.Verifies(message, decoded) {
 				return key, nil
 			}

@@ -17,7 +17,9 @@ func sample() *Execution {
 	e.Key = "sha256:00"
 	e.Status = "passed"
 	e.Needs = []Link{{Job: "first", Statement: digest.FromString("first")}}
-	e.Subjects = []Subject{{Name: "app", Digest: digest.FromString("app"), Traits: Traits{Kind: KindArtifact, Size: 3, Mode: "0755"}}}
+	e.Subjects = []Subject{
+		{Name: "app", Digest: digest.FromString("app"), Traits: Traits{Kind: KindArtifact, Size: 3, Mode: "0755"}},
+	}
 	return e
 }
 
@@ -26,7 +28,8 @@ func TestAnExecutionSurvivesBeingProvenance(t *testing.T) {
 	bare.Subjects = nil
 	for _, want := range []*Execution{sample(), bare} {
 		payload, _ := want.Payload()
-		if got, err := ParseExecution(payload); err != nil || !reflect.DeepEqual(got, want) || bytes.Contains(payload, []byte(`"subject":null`)) {
+		if got, err := ParseExecution(payload); err != nil ||
+			!reflect.DeepEqual(got, want) || bytes.Contains(payload, []byte(`"subject":null`)) {
 			t.Errorf("%s gives %+v, %v", payload, got, err)
 		}
 	}
@@ -35,7 +38,8 @@ func TestAnExecutionSurvivesBeingProvenance(t *testing.T) {
 func FuzzEnvelope(f *testing.F) {
 	payload, _ := sample().Payload()
 	f.Add(payload)
-	f.Add(fmt.Appendf(nil, `{"payloadType": %q, "payload": %q, "signatures": [{"sig": "AA=="}]}`, PayloadType, base64.URLEncoding.EncodeToString(payload)))
+	f.Add(fmt.Appendf(nil, `{"payloadType": %q, "payload": %q, "signatures": [{"sig": "AA=="}]}`, PayloadType,
+		base64.URLEncoding.EncodeToString(payload)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if e, err := ParseExecution(data); err == nil {
 			_, _ = e.Payload()

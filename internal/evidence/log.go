@@ -77,11 +77,14 @@ func VerifyLog(log io.Reader, trusted []keys.Public, witnesses ...[]byte) (entri
 		case err != nil:
 			return nil, fmt.Errorf("the run statement that it is compared with %w", err)
 		case at >= len(entries):
-			return nil, fmt.Errorf("its end was removed: it stops at entry %d, and run %s is entry %d", entries[len(entries)-1].Index, witness.Run, witness.Index)
+			return nil, fmt.Errorf("its end was removed: it stops at entry %d, and run %s is entry %d",
+				entries[len(entries)-1].Index, witness.Run, witness.Index)
 		case at < 0:
-			return nil, fmt.Errorf("run %s is entry %d, and the log keeps only those from %d on", witness.Run, witness.Index, entries[0].Index)
+			return nil, fmt.Errorf("run %s is entry %d, and the log keeps only those from %d on", witness.Run,
+				witness.Index, entries[0].Index)
 		case entries[at].Statement != witness.Statement:
-			return nil, fmt.Errorf("it was rewritten, or is another runner's: entry %d is run %s, and not run %s", witness.Index, entries[at].Run, witness.Run)
+			return nil, fmt.Errorf("it was rewritten, or is another runner's: entry %d is run %s, and not run %s",
+				witness.Index, entries[at].Run, witness.Run)
 		}
 	}
 	return entries, nil
@@ -94,14 +97,17 @@ func checkOrder(entries []LogEntry) error {
 		switch {
 		case entry.Index < next:
 			return fmt.Errorf("line %d repeats entry %d, or is from another log", entry.Line, entry.Index)
-		case entry.Index > next && slices.ContainsFunc(entries[i:], func(later LogEntry) bool { return later.Index == next }):
-			return fmt.Errorf("it was reordered: line %d has entry %d, which belongs after entry %d", entry.Line, entry.Index, next)
+		case entry.Index > next &&
+			slices.ContainsFunc(entries[i:], func(later LogEntry) bool { return later.Index == next }):
+			return fmt.Errorf("it was reordered: line %d has entry %d, which belongs after entry %d", entry.Line,
+				entry.Index, next)
 		case entry.Index == next+1:
 			return fmt.Errorf("entry %d was removed before line %d", next, entry.Line)
 		case entry.Index > next:
 			return fmt.Errorf("entries %d to %d were removed before line %d", next, entry.Index-1, entry.Line)
 		case i > 0 && entry.Previous != entries[i-1].Statement:
-			return fmt.Errorf("an entry was replaced: line %d is not the one that line %d follows", entries[i-1].Line, entry.Line)
+			return fmt.Errorf("an entry was replaced: line %d is not the one that line %d follows", entries[i-1].Line,
+				entry.Line)
 		}
 		next++
 	}

@@ -54,7 +54,12 @@ func describeAll(subjects []Subject) (resources []Resource) {
 
 // Payload returns the bytes that are signed. Their digest is the statement's identity.
 func Payload[P any](predicateType string, subjects []Resource, predicate P) ([]byte, error) {
-	return json.Marshal(Statement[P]{Type: statementType, Subject: subjects, PredicateType: predicateType, Predicate: predicate})
+	return json.Marshal(Statement[P]{
+		Type:          statementType,
+		Subject:       subjects,
+		PredicateType: predicateType,
+		Predicate:     predicate,
+	})
 }
 
 func parseStatement[P any](payload []byte, predicateType string) (statement Statement[P], err error) {
@@ -115,7 +120,11 @@ func (e *Execution) Payload() ([]byte, error) {
 	definition.ExternalParameters.Job = e.Name
 	definition.ExternalParameters.Request = e.Request
 	details.Builder.ID = fmt.Sprintf("urn:ingot:runner:%s:%s", e.Runner.Executor, e.Runner.Key)
-	details.Builder.Version = map[string]string{"ingot": e.Runner.Ingot, "buildkit": e.Runner.BuildKit, "runc": e.Runner.Runtime}
+	details.Builder.Version = map[string]string{
+		"ingot":    e.Runner.Ingot,
+		"buildkit": e.Runner.BuildKit,
+		"runc":     e.Runner.Runtime,
+	}
 	maps.DeleteFunc(details.Builder.Version, func(_, version string) bool { return version == "" })
 	details.Metadata.InvocationID = e.Run + "/" + e.Name
 	details.Metadata.StartedOn = e.Started
@@ -163,13 +172,19 @@ func ParseExecution(payload []byte) (*Execution, error) {
 		return nil, wrongType(definition.BuildType, buildType)
 	}
 	e := &Execution{
-		Name: definition.ExternalParameters.Job, Started: details.Metadata.StartedOn, Finished: details.Metadata.FinishedOn,
-		Request: definition.ExternalParameters.Request, Setup: definition.InternalParameters, Outcome: details.Outcome,
+		Name:     definition.ExternalParameters.Job,
+		Started:  details.Metadata.StartedOn,
+		Finished: details.Metadata.FinishedOn,
+		Request:  definition.ExternalParameters.Request,
+		Setup:    definition.InternalParameters,
+		Outcome:  details.Outcome,
 	}
 	e.Run, _, _ = strings.Cut(details.Metadata.InvocationID, "/")
 	for _, subject := range statement.Subject {
 		if subject.Annotations.Kind != kindKey {
-			e.Subjects = append(e.Subjects, Subject{subject.Name, digest.NewDigestFromEncoded(digest.SHA256, subject.Digest["sha256"]), subject.Annotations})
+			e.Subjects = append(e.Subjects, Subject{
+				subject.Name, digest.NewDigestFromEncoded(digest.SHA256, subject.Digest["sha256"]), subject.Annotations,
+			})
 		}
 	}
 	return e, nil

@@ -61,7 +61,14 @@ type Verified struct {
 
 // Verify checks a whole bundle, as a policy may read any job: one that was dropped must not go unnoticed.
 func Verify(b Bundle, trust Trust) (*Verified, error) {
-	v := &Verified{Jobs: map[string]*Job{}, Signers: map[string]bool{}, Inputs: Bundle{}, bundle: b, trust: trust, statements: map[digest.Digest]*Job{}}
+	v := &Verified{
+		Jobs:       map[string]*Job{},
+		Signers:    map[string]bool{},
+		Inputs:     Bundle{},
+		bundle:     b,
+		trust:      trust,
+		statements: map[digest.Digest]*Job{},
+	}
 	if b[RunFile] == nil {
 		return nil, fmt.Errorf("the evidence has no run statement, %s", RunFile)
 	}
@@ -83,7 +90,11 @@ func Verify(b Bundle, trust Trust) (*Verified, error) {
 	return v, v.addReproductions()
 }
 
-func open[T any](v *Verified, name string, parse func([]byte) (*T, error)) (content *T, seal Seal, signer keys.Public, err error) {
+func open[T any](
+	v *Verified,
+	name string,
+	parse func([]byte) (*T, error),
+) (content *T, seal Seal, signer keys.Public, err error) {
 	payload, signer, err := openSigned(v.bundle[name], v.trust.Runners)
 	if err == nil {
 		content, err = parse(payload)
@@ -103,7 +114,8 @@ func (v *Verified) openJob(name string) (*Job, error) {
 		return nil, err
 	// One trusted runner could otherwise pose as another.
 	case execution.Runner.Key != signer.ID():
-		return nil, fmt.Errorf("%s names the runner %.12s, but is signed by the key %s", name, execution.Runner.Key, signer.Name)
+		return nil, fmt.Errorf("%s names the runner %.12s, but is signed by the key %s", name, execution.Runner.Key,
+			signer.Name)
 	case execution.Project != v.Run.Project:
 		return nil, fmt.Errorf("%s is of the project %q, and the run of %q", name, execution.Project, v.Run.Project)
 	case v.Run.Scope == "trusted" && execution.Scope != v.Run.Scope:
@@ -131,9 +143,11 @@ func (v *Verified) checkEntry(entry Entry) error {
 	case j.Name != entry.Name:
 		return fmt.Errorf("%s is the statement of another job, %s", name, j.Name)
 	case isOwn && j.Source.Commit != v.Run.Source.Commit:
-		return fmt.Errorf("%s is of another commit, %.12s, and the run of %.12s", name, j.Source.Commit, v.Run.Source.Commit)
+		return fmt.Errorf("%s is of another commit, %.12s, and the run of %.12s", name, j.Source.Commit,
+			v.Run.Source.Commit)
 	case isOwn && j.Reused:
-		return fmt.Errorf("%s is of another run, %s, though run %s says that it executed the job", name, j.Run, v.Run.ID)
+		return fmt.Errorf("%s is of another run, %s, though run %s says that it executed the job", name, j.Run,
+			v.Run.ID)
 	case j.Key != entry.Key:
 		return fmt.Errorf("%s is of other inputs: its key is not the one that the run has for job %s", name, entry.Name)
 	case j.Statement != entry.Statement:
@@ -206,14 +220,17 @@ func (v *Verified) addReproductions() error {
 		case err != nil:
 			return fmt.Errorf("%s %w", name, err)
 		case producerKeys[signer.ID()] || producerNames[signer.Name]:
-			v.Ignored = append(v.Ignored, fmt.Sprintf("%s is signed by the key %s, which also signed the original", name, signer.Name))
+			v.Ignored = append(v.Ignored,
+				fmt.Sprintf("%s is signed by the key %s, which also signed the original", name, signer.Name))
 		case statement.Predicate.Commit != v.Run.Source.Commit:
-			v.Ignored = append(v.Ignored, fmt.Sprintf("%s is a rebuild of another commit, %.12s", name, statement.Predicate.Commit))
+			v.Ignored = append(v.Ignored,
+				fmt.Sprintf("%s is a rebuild of another commit, %.12s", name, statement.Predicate.Commit))
 		default:
 			v.Signers[signer.ID()] = true
 			v.Inputs[name] = v.bundle[name]
 			for _, match := range statement.Predicate.Jobs {
-				if j := v.statements[match.Statement]; j != nil && len(match.Assumed) == 0 && !slices.Contains(j.ReproducedBy, signer.Name) {
+				if j := v.statements[match.Statement]; j != nil &&
+					len(match.Assumed) == 0 && !slices.Contains(j.ReproducedBy, signer.Name) {
 					j.ReproducedBy = append(j.ReproducedBy, signer.Name)
 				}
 			}
@@ -256,7 +273,8 @@ func (v *Verified) Find(d digest.Digest, name string) (Origin, error) {
 		for i := 0; j != nil && i < len(j.Subjects); i++ {
 			switch subject := j.Subjects[i]; {
 			case subject.Digest != d && path.Base(subject.Name) == name:
-				refusal = fmt.Errorf("it differs from %s of job %s: its digest is %s, and not %s", subject.Name, j.Name, d, subject.Digest)
+				refusal = fmt.Errorf("it differs from %s of job %s: its digest is %s, and not %s", subject.Name, j.Name,
+					d, subject.Digest)
 			case subject.Digest != d:
 			case j.Status == job.Passed && path.Base(subject.Name) == name:
 				return Origin{subject, j}, nil
@@ -268,7 +286,8 @@ func (v *Verified) Find(d digest.Digest, name string) (Origin, error) {
 	if found.Job == nil {
 		return found, refusal
 	} else if found.Job.Status != job.Passed {
-		return Origin{}, fmt.Errorf("it is %s of job %s, which did not pass: its status is %s", found.Subject.Name, found.Job.Name, found.Job.Status)
+		return Origin{}, fmt.Errorf("it is %s of job %s, which did not pass: its status is %s", found.Subject.Name,
+			found.Job.Name, found.Job.Status)
 	}
 	return found, nil
 }

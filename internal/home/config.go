@@ -82,8 +82,16 @@ var settings = []setting{
 		return err
 	}},
 	{key: "mirrors", variable: "INGOT_MIRRORS", parse: parseMirrors, decode: decodeMirrors},
-	{key: "host-loopback", variable: "INGOT_HOST_LOOPBACK", parse: func(c *Config, text string) error { return parseSwitch(text, &c.HostLoopback) }},
-	{key: "allow-privileged", variable: "INGOT_ALLOW_PRIVILEGED", parse: func(c *Config, text string) error { return parseSwitch(text, &c.AllowPrivileged) }},
+	{
+		key:      "host-loopback",
+		variable: "INGOT_HOST_LOOPBACK",
+		parse:    func(c *Config, text string) error { return parseSwitch(text, &c.HostLoopback) },
+	},
+	{
+		key:      "allow-privileged",
+		variable: "INGOT_ALLOW_PRIVILEGED",
+		parse:    func(c *Config, text string) error { return parseSwitch(text, &c.AllowPrivileged) },
+	},
 	{
 		key: "capabilities", variable: "INGOT_CAPABILITIES",
 		parse: func(c *Config, text string) error {
@@ -97,11 +105,27 @@ var settings = []setting{
 	},
 	{key: "downloads", variable: "INGOT_DOWNLOADS", parse: parseDownloads, decode: decodeDownloads},
 	{key: "hosts", decode: decodeHosts},
-	{key: "host-timeout", variable: "INGOT_HOST_TIMEOUT", parse: func(c *Config, text string) error { return parseDuration(text, &c.HostTimeout) }},
-	{key: "shared-cache", variable: "INGOT_SHARED_CACHE", parse: func(c *Config, text string) error { return parseText(text, &c.SharedCache) }},
-	{key: "shared-cache-timeout", variable: "INGOT_SHARED_CACHE_TIMEOUT", parse: func(c *Config, text string) error { return parseDuration(text, &c.SharedCacheTimeout) }},
+	{
+		key:      "host-timeout",
+		variable: "INGOT_HOST_TIMEOUT",
+		parse:    func(c *Config, text string) error { return parseDuration(text, &c.HostTimeout) },
+	},
+	{
+		key:      "shared-cache",
+		variable: "INGOT_SHARED_CACHE",
+		parse:    func(c *Config, text string) error { return parseText(text, &c.SharedCache) },
+	},
+	{
+		key:      "shared-cache-timeout",
+		variable: "INGOT_SHARED_CACHE_TIMEOUT",
+		parse:    func(c *Config, text string) error { return parseDuration(text, &c.SharedCacheTimeout) },
+	},
 	{key: "evidence-retention", variable: "INGOT_EVIDENCE_RETENTION", parse: parseRetention},
-	{key: "sign-key", variable: "INGOT_SIGN_KEY", parse: func(c *Config, text string) error { return parseText(text, &c.SignKey) }},
+	{
+		key:      "sign-key",
+		variable: "INGOT_SIGN_KEY",
+		parse:    func(c *Config, text string) error { return parseText(text, &c.SignKey) },
+	},
 	{
 		key: "trust-keys", variable: "INGOT_TRUST_KEYS",
 		parse: func(c *Config, text string) error {
@@ -132,7 +156,8 @@ func parseRetention(c *Config, text string) (err error) {
 
 // ParseLongDuration also takes a number of days.
 func ParseLongDuration(text string) (duration time.Duration, err error) {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && days > 0 && strings.HasSuffix(text, "d") {
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil &&
+		days > 0 && strings.HasSuffix(text, "d") {
 		return time.Duration(days) * day, nil
 	} else if parseDuration(text, &duration) != nil {
 		return 0, fmt.Errorf("%q is not a duration such as 400d or 72h", text)
@@ -165,7 +190,8 @@ func parseSwitch(text string, into *bool) (err error) {
 // ParseSize reads a size such as 20GB or 512MiB. The unit is required.
 func ParseSize(text string) (int64, error) {
 	size, err := humanize.ParseBigBytes(text)
-	if err != nil || !size.IsInt64() || size.Sign() <= 0 || strings.Contains(text, ",") || strings.Trim(text, "0123456789. ") == "" {
+	if err != nil ||
+		!size.IsInt64() || size.Sign() <= 0 || strings.Contains(text, ",") || strings.Trim(text, "0123456789. ") == "" {
 		return 0, fmt.Errorf("%q is not a size with a unit, such as 20GB or 1.5GiB", text)
 	}
 	return size.Int64(), nil
@@ -255,7 +281,13 @@ func (h Home) Config() (Config, error) {
 
 func parseConfig(file string, data []byte) (Config, error) {
 	// Jobs often wait for the network, so a small machine still runs four.
-	config := Config{Parallel: max(4, runtime.NumCPU()), DiskBudget: 20 * humanize.GByte, HostTimeout: 30 * time.Second, SharedCacheTimeout: 10 * time.Second, EvidenceRetention: 730 * day}
+	config := Config{
+		Parallel:           max(4, runtime.NumCPU()),
+		DiskBudget:         20 * humanize.GByte,
+		HostTimeout:        30 * time.Second,
+		SharedCacheTimeout: 10 * time.Second,
+		EvidenceRetention:  730 * day,
+	}
 	var values map[string]yaml.Node
 	if err := yamlfile.Decode(file, data, &values); err != nil && !errors.Is(err, io.EOF) {
 		return config, err
@@ -279,7 +311,8 @@ func parseConfig(file string, data []byte) (Config, error) {
 		}
 	}
 	for key, n := range values {
-		problems = append(problems, fmt.Errorf("%s:%d: unknown setting %q; choose from %s", file, n.Line, key, strings.Join(known, ", ")))
+		problems = append(problems,
+			fmt.Errorf("%s:%d: unknown setting %q; choose from %s", file, n.Line, key, strings.Join(known, ", ")))
 	}
 	return config, errors.Join(problems...)
 }

@@ -83,7 +83,8 @@ func Unusable(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.Mistake(fmt.Errorf("%s: %w", path, err), "`ingot key generate` makes a pair: the .key signs, and the .pub is trusted")
+	return fault.Mistake(fmt.Errorf("%s: %w", path, err),
+		"`ingot key generate` makes a pair: the .key signs, and the .pub is trusted")
 }
 
 // Read reads all keys in a file. If it has only one, that is named after it.

@@ -56,12 +56,17 @@ func Find(dir, file string) (Project, error) {
 			}
 		}
 		if len(found) > 1 {
-			return Project{}, fault.Mistake(fmt.Errorf("%s has both %s", root, strings.Join(found, " and ")), "remove one, or pick one with -f")
+			return Project{}, fault.Mistake(fmt.Errorf("%s has both %s", root, strings.Join(found, " and ")),
+				"remove one, or pick one with -f")
 		} else if len(found) == 1 {
 			return Project{Root: root, File: filepath.Join(root, found[0])}, nil
 		}
 	}
-	return Project{Root: start, File: filepath.Join(start, DefaultFiles[0])}, fault.Mistake(fmt.Errorf("%w in %s", ErrNoPipeline, start), "write one with `ingot init`, or name the folder with -C or the file with -f")
+	return Project{
+			Root: start,
+			File: filepath.Join(start, DefaultFiles[0]),
+		}, fault.Mistake(fmt.Errorf("%w in %s", ErrNoPipeline, start),
+			"write one with `ingot init`, or name the folder with -C or the file with -f")
 }
 
 // candidates never leaves a checkout: a stray file in /tmp must not become the pipeline.
@@ -132,7 +137,10 @@ func (p Project) Load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems
 }
 
 // LoadIncluding is Load with a way to read git includes. A remote that is down is an error, and no mistake in the pipeline.
-func (p Project) LoadIncluding(params map[string]string, remote func(images.Include) (fs.FS, error)) (*pipeline.Plan, pipeline.Problems, error) {
+func (p Project) LoadIncluding(
+	params map[string]string,
+	remote func(images.Include) (fs.FS, error),
+) (*pipeline.Plan, pipeline.Problems, error) {
 	var unreachable error
 	plan, problems, err := p.Load(pipeline.Source{Params: params, Remote: func(url, ref string) (fs.FS, error) {
 		files, err := remote(images.Include{URL: url, Ref: ref})

@@ -199,7 +199,8 @@ func unwrap(text []byte, run int) (joined []byte, breaks []lineBreak) {
 }
 
 func restore(breaks []lineBreak, offset int) int {
-	before, _ := slices.BinarySearchFunc(breaks, offset+1, func(b lineBreak, target int) int { return cmp.Compare(b.at, target) })
+	before, _ := slices.BinarySearchFunc(breaks, offset+1,
+		func(b lineBreak, target int) int { return cmp.Compare(b.at, target) })
 	return offset + before
 }
 

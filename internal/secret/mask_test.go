@@ -70,7 +70,8 @@ func TestMaskedForms(t *testing.T) {
 func TestBase64IsMaskedAtEveryOffsetAndWrapping(t *testing.T) {
 	p := Masked([]string{key})
 	for offset := range 120 {
-		encoded := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("\x00", offset) + key + strings.Repeat("\x00", 30)))
+		encoded := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("\x00",
+			offset) + key + strings.Repeat("\x00", 30)))
 		for _, text := range []string{encoded, wrap(encoded, 76, "\n"), wrap(encoded, 64, "\r\n")} {
 			got := inPieces(p, text, uint64(offset))
 			// Zeros encode as A. At each end of the value, a few bits mix with its neighbours'.
@@ -120,14 +121,30 @@ func FuzzMask(f *testing.F) {
 func TestParseDotenv(t *testing.T) {
 	const clean = "# comment\nA=plain # note\nexport B = 'single $X'\n\nC=\"two\nlines\\n\"\nD=pa$WORD#1\nE=\n" +
 		`F="say \"hi\" \s\\"` + "\nG='end\\'\nH=#1\nI= # none\n"
-	want := map[string]string{"A": "plain", "B": "single $X", "C": "two\nlines\n", "D": "pa$WORD#1", "E": "", "F": `say "hi" \s\`, "G": `end\`, "H": "#1", "I": ""}
-	for _, text := range []string{clean, "\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), strings.TrimSpace(clean) + "\n\n \n"} {
+	want := map[string]string{
+		"A": "plain",
+		"B": "single $X",
+		"C": "two\nlines\n",
+		"D": "pa$WORD#1",
+		"E": "",
+		"F": `say "hi" \s\`,
+		"G": `end\`,
+		"H": "#1",
+		"I": "",
+	}
+	for _, text := range []string{
+		clean, "\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"),
+		strings.TrimSpace(clean) + "\n\n \n",
+	} {
 		if got, err := ParseDotenv(strings.NewReader(text)); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%q gives %q, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"A=1\nhunter2\nB=2\n", "A=1\nhunter2", "A=1\nB='hunter2\nC=3\n", "A=1\nhunter 2=x\n"} {
-		if _, err := ParseDotenv(strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), "line 2 ") || strings.Contains(err.Error(), "hunter") {
+	for _, text := range []string{
+		"A=1\nhunter2\nB=2\n", "A=1\nhunter2", "A=1\nB='hunter2\nC=3\n", "A=1\nhunter 2=x\n",
+	} {
+		if _, err := ParseDotenv(strings.NewReader(text)); err == nil ||
+			!strings.HasPrefix(err.Error(), "line 2 ") || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}

@@ -38,7 +38,8 @@ func (t *Tree) Notes() []string {
 		switch {
 		case reason == gapSubmodule:
 			for _, name := range paths {
-				notes = append(notes, fmt.Sprintf("the submodule %s %s, so no job sees it; %s", name, text.fact, text.fix))
+				notes = append(notes,
+					fmt.Sprintf("the submodule %s %s, so no job sees it; %s", name, text.fact, text.fix))
 			}
 		case len(paths) == 1:
 			notes = append(notes, fmt.Sprintf("%s %s, so no job sees it; %s", paths[0], text.fact, text.fix))

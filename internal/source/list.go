@@ -83,7 +83,13 @@ func (t *Tree) Copy() *Tree {
 }
 
 func newTree(options Options) *Tree {
-	return &Tree{options: options, listed: time.Now(), selected: map[string]Set{}, digests: map[setID]digest.Digest{}, devices: map[uint64]bool{}}
+	return &Tree{
+		options:  options,
+		listed:   time.Now(),
+		selected: map[string]Set{},
+		digests:  map[setID]digest.Digest{},
+		devices:  map[uint64]bool{},
+	}
 }
 
 func list(ctx context.Context, options Options, earlier func() []file) (*Tree, error) {
@@ -245,7 +251,8 @@ func (l *lister) listFolder(ctx context.Context, dir []string, ignored []gitigno
 	if err != nil && !isGone(err) {
 		return unreadable(err)
 	}
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".gitignore" && e.Type().IsRegular() }) {
+	if slices.ContainsFunc(entries,
+		func(e fs.DirEntry) bool { return e.Name() == ".gitignore" && e.Type().IsRegular() }) {
 		rules, err := readIgnoreFile(filepath.Join(folder, ".gitignore"), dir)
 		if err != nil {
 			return unreadable(err)

@@ -48,7 +48,8 @@ func (t *Tree) ChangedSince(earlier *Tree) (paths []string) {
 		default:
 			was := &before[0]
 			is := &after[0]
-			if hashed := was.hashed && is.hashed; was.mode != is.mode || hashed && was.sum != is.sum || !hashed && was.stat != is.stat {
+			if hashed := was.hashed && is.hashed; was.mode != is.mode ||
+				hashed && was.sum != is.sum || !hashed && was.stat != is.stat {
 				paths = append(paths, is.path)
 			}
 			before = before[1:]

@@ -36,7 +36,9 @@ func encodeStats(files []file) []byte {
 		if !f.vouched {
 			order.PutUint32(data[len(data)-4:], 0)
 		}
-		for _, field := range [...]uint64{uint64(f.stat.size), uint64(f.stat.mtime), uint64(f.stat.ctime), f.stat.inode, f.stat.device} {
+		for _, field := range [...]uint64{
+			uint64(f.stat.size), uint64(f.stat.mtime), uint64(f.stat.ctime), f.stat.inode, f.stat.device,
+		} {
 			data = order.AppendUint64(data, field)
 		}
 		data = append(data, f.sum[:]...)

@@ -68,12 +68,16 @@ func swap(a, b string) error {
 
 func TestStatCacheNoticesEveryEdit(t *testing.T) {
 	for name, edit := range map[string]func(root string) error{
-		"same size and mtime": func(r string) error { return errors.Join(os.WriteFile(r+"/a", []byte("9"), 0), backdate(r+"/a")) },
-		"swapped files":       func(r string) error { return swap(r+"/a", r+"/b") },
-		"swapped folders":     func(r string) error { return swap(r+"/left", r+"/right") },
-		"executable bit":      func(r string) error { return os.Chmod(r+"/a", 0o755) },
-		"file to link":        func(r string) error { return errors.Join(os.Remove(r+"/a"), os.Symlink("1", r+"/a")) },
-		"file to folder":      func(r string) error { return errors.Join(os.Remove(r+"/a"), os.Rename(r+"/left", r+"/a")) },
+		"same size and mtime": func(r string) error {
+			return errors.Join(os.WriteFile(r+"/a", []byte("9"), 0), backdate(r+"/a"))
+		},
+		"swapped files":   func(r string) error { return swap(r+"/a", r+"/b") },
+		"swapped folders": func(r string) error { return swap(r+"/left", r+"/right") },
+		"executable bit":  func(r string) error { return os.Chmod(r+"/a", 0o755) },
+		"file to link":    func(r string) error { return errors.Join(os.Remove(r+"/a"), os.Symlink("1", r+"/a")) },
+		"file to folder": func(r string) error {
+			return errors.Join(os.Remove(r+"/a"), os.Rename(r+"/left", r+"/a"))
+		},
 		"folder to link": func(r string) error {
 			return errors.Join(os.Rename(r+"/left", r+"/moved"), os.Symlink("moved", r+"/left"))
 		},
@@ -210,7 +214,8 @@ func FuzzListing(f *testing.F) {
 	f.Add([]byte("644 a\x00" + digest.FromString("").Encoded()[:32]))
 	tree := &Tree{files: []file{{path: "a", mode: 0o644}, {path: "b", mode: 0o755}}}
 	f.Fuzz(func(t *testing.T, listing []byte) {
-		if changes, changed, _ := tree.Compare(listing, Set{0, 1}); len(changed) > min(2, len(changes)) || !slices.IsSorted(changed) {
+		if changes, changed, _ := tree.Compare(listing, Set{0, 1}); len(changed) > min(2, len(changes)) ||
+			!slices.IsSorted(changed) {
 			t.Errorf("got %v for %v", changed, changes)
 		}
 	})

@@ -27,14 +27,24 @@ func folderOf(t *testing.T, files map[string]string) *Tree {
 
 func TestFolderOutsideGitObeysIgnoreFiles(t *testing.T) {
 	tree := folderOf(t, map[string]string{
-		".gitignore": "\uFEFF*.log\r\n\r\n# comment\r\n/build/\r\n", "a.log": "", "build/x": "", "secrets.env": "",
-		"sub/.gitignore": "!keep.log\nlocal\n", "sub/keep.log": "", "sub/b.log": "", "sub/build/y": "", "sub/local": "", "local": "", "sub/.git/HEAD": "",
+		".gitignore":     "\uFEFF*.log\r\n\r\n# comment\r\n/build/\r\n",
+		"a.log":          "",
+		"build/x":        "",
+		"secrets.env":    "",
+		"sub/.gitignore": "!keep.log\nlocal\n",
+		"sub/keep.log":   "",
+		"sub/b.log":      "",
+		"sub/build/y":    "",
+		"sub/local":      "",
+		"local":          "",
+		"sub/.git/HEAD":  "",
 	})
 	var got []string
 	for _, f := range tree.files {
 		got = append(got, f.path)
 	}
-	if want := []string{".gitignore", "local", "sub/.gitignore", "sub/build/y", "sub/keep.log"}; !slices.Equal(got, want) {
+	if want := []string{".gitignore", "local", "sub/.gitignore", "sub/build/y", "sub/keep.log"}; !slices.Equal(got,
+		want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -48,7 +58,8 @@ func TestPackRefusesAFileThatChangedAfterHashing(t *testing.T) {
 		"a folder":  func(path string) error { return errors.Join(os.Remove(path), os.Mkdir(path, 0o755)) },
 	} {
 		tree := folderOf(t, map[string]string{"file": "first"})
-		if _, err := tree.Digest(t.Context(), tree.All()); err != nil || change(filepath.Join(tree.options.Root, "file")) != nil {
+		if _, err := tree.Digest(t.Context(), tree.All()); err != nil ||
+			change(filepath.Join(tree.options.Root, "file")) != nil {
 			t.Fatal(err)
 		}
 		if err := tree.Pack(t.Context(), tree.All(), io.Discard); !errors.Is(err, ErrChanged) {

@@ -38,7 +38,10 @@ func hasStat(opened *os.File, listed stat) bool {
 }
 
 func sightingOf(raw *unix.Stat_t) sighting {
-	seen := sighting{mode: fs.ModeIrregular, stat: stat{raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano(), raw.Ino, uint64(raw.Dev)}} //nolint:unconvert // Its type varies.
+	seen := sighting{
+		mode: fs.ModeIrregular,
+		stat: stat{raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano(), raw.Ino, uint64(raw.Dev)},
+	} //nolint:unconvert // Its type varies.
 	switch kind := raw.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFDIR:
 		seen.mode = fs.ModeDir
@@ -68,7 +71,8 @@ func lookAt(root string, files []file) []sighting {
 				if folder != open {
 					_ = unix.Close(descriptor)
 					open = folder
-					descriptor, _ = unix.Open(filepath.Join(root, folder), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+					descriptor, _ = unix.Open(filepath.Join(root, folder),
+						unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 				}
 				seen[i], _ = lstat(descriptor, name)
 			}

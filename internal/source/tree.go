@@ -139,7 +139,8 @@ func (t *Tree) read(f *file, w io.Writer, buffer []byte) (size int64, sum [sha25
 }
 
 func readError(f *file, err error) error {
-	if isGone(err) || errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.EINVAL) {
+	if isGone(err) ||
+		errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.EINVAL) {
 		return fmt.Errorf("%s %w", f.path, ErrChanged)
 	}
 	return unreadable(err)

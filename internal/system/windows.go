@@ -23,7 +23,8 @@ func FreeSpace(dir string) (int64, error) {
 
 // TryShare takes a shared lock on a file, unless another process has an exclusive one.
 func TryShare(file *os.File) (taken bool, err error) {
-	err = windows.LockFileEx(windows.Handle(file.Fd()), windows.LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &windows.Overlapped{})
+	err = windows.LockFileEx(windows.Handle(file.Fd()), windows.LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0,
+		&windows.Overlapped{})
 	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
 		return false, nil
 	}

@@ -74,7 +74,8 @@ func (c *call) isFlag(word string) bool { return !c.literal && strings.HasPrefix
 // valued returns the flag of that name if it takes a value.
 func (c *call) valued(name string) cli.Flag {
 	for _, flag := range c.flags {
-		if doc, ok := flag.(cli.DocGenerationFlag); ok && doc.TakesValue() && slices.Contains(flag.Names(), strings.TrimLeft(name, "-")) {
+		if doc, ok := flag.(cli.DocGenerationFlag); ok &&
+			doc.TakesValue() && slices.Contains(flag.Names(), strings.TrimLeft(name, "-")) {
 			return flag
 		}
 	}
@@ -101,7 +102,8 @@ func (c *call) next(unfinished string, jobs Jobs) (_ kind, choices []choice) {
 	case c.isFlag(unfinished):
 		for _, flag := range c.flags {
 			for _, name := range flag.Names() {
-				choices = append(choices, choice{"--"[:min(len(name), 2)] + name, strings.ReplaceAll(usage(flag), "`", "")})
+				choices = append(choices,
+					choice{"--"[:min(len(name), 2)] + name, strings.ReplaceAll(usage(flag), "`", "")})
 			}
 		}
 	case len(c.cmd.Commands) > 0 && len(c.arguments) == 0:

@@ -9,7 +9,11 @@ import (
 
 var root = &cli.Command{
 	Flags: []cli.Flag{
-		&cli.StringFlag{Name: "directory", Aliases: []string{"C"}, Usage: "look in `DIR`"}, &cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read `FILE`"},
+		&cli.StringFlag{Name: "directory", Aliases: []string{"C"}, Usage: "look in `DIR`"}, &cli.StringFlag{
+			Name:    "file",
+			Aliases: []string{"f"},
+			Usage:   "read `FILE`",
+		},
 		&cli.BoolFlag{Name: "version", Local: true},
 	},
 	Commands: []*cli.Command{
@@ -61,7 +65,8 @@ func FuzzAnswerBash(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line, name string) {
 		AnswerBash(root, line, name, jobs)
 		for _, open := range []string{"", `'`, `"`} {
-			_, inserted, found := strings.Cut(AnswerBash(root, "ingot run "+open, "", func(string, string) []string { return []string{name} }), "\n")
+			_, inserted, found := strings.Cut(AnswerBash(root, "ingot run "+open, "",
+				func(string, string) []string { return []string{name} }), "\n")
 			if _, got, _ := split("ingot run " + open + inserted); found && got != string([]rune(name)) {
 				t.Errorf("%q is inserted as %s%s", name, open, inserted)
 			}

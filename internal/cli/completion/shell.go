@@ -69,7 +69,8 @@ func split(line string) (finished []string, unfinished, open string) {
 func quote(text, open string) string {
 	var quoted strings.Builder
 	for _, r := range text {
-		plain := r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_.:-/=,+@%", r)
+		plain := r > unicode.MaxASCII ||
+			unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_.:-/=,+@%", r)
 		if plain || open == `'` && r != '\'' || open == `"` && !strings.ContainsRune("\"$`\\!", r) {
 			quoted.WriteRune(r)
 		} else {

@@ -24,11 +24,13 @@ func clock(_ context.Context, h home.Home) []Finding { return clockAt(time.Now()
 func clockAt(now time.Time, h home.Home) []Finding {
 	text := now.UTC().Format(time.DateTime) + " UTC"
 	if now.Year() < firstYear || now.Year() > firstYear+30 {
-		return conclude("clock", "", minor, fault.WithFix(fmt.Errorf("it is not %s; certificates and tokens will be refused", text), setClock))
+		return conclude("clock", "", minor,
+			fault.WithFix(fmt.Errorf("it is not %s; certificates and tokens will be refused", text), setClock))
 	}
 	var problem error
 	if ahead := latestUse(h).Sub(now); ahead > tolerance {
-		problem = fault.WithFix(fmt.Errorf("files in %s are dated up to %s ahead, and are not evicted until then", h.Store(), ahead.Round(time.Minute)),
+		problem = fault.WithFix(fmt.Errorf("files in %s are dated up to %s ahead, and are not evicted until then",
+			h.Store(), ahead.Round(time.Minute)),
 			setClock+"; if it is right, run `find . -newermt now -exec touch {} +` in that folder")
 	}
 	return conclude("clock", text, minor, problem)

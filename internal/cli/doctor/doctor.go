@@ -127,7 +127,8 @@ func runc(ctx context.Context, _ home.Home) Finding {
 	}
 	finding.Detail = fmt.Sprintf("%s (%s)", release, path)
 	if err != nil || strings.HasPrefix(finding.Detail, "0.") || strings.HasPrefix(finding.Detail, "1.0.") {
-		finding.Problem = fault.WithFix(fmt.Errorf("%s does not run, or is older than 1.1", path), "install a current runc")
+		finding.Problem = fault.WithFix(fmt.Errorf("%s does not run, or is older than 1.1", path),
+			"install a current runc")
 	}
 	return finding
 }
@@ -143,7 +144,8 @@ func git(context.Context, home.Home) Finding {
 func docker(context.Context, home.Home) Finding {
 	path, err := exec.LookPath("docker")
 	if err != nil {
-		err = fault.WithFix(errors.New("docker is not installed, so jobs run only on other machines"), "install Docker, or name a build host with --host")
+		err = fault.WithFix(errors.New("docker is not installed, so jobs run only on other machines"),
+			"install Docker, or name a build host with --host")
 	}
 	return Finding{Subject: "docker", Detail: path, Problem: err, Minor: true}
 }
@@ -164,7 +166,8 @@ func daemonStarts(ctx context.Context, h home.Home) Finding {
 	finding.Detail = fmt.Sprintf("process %d, ingot %s, %s", status.PID, status.Version, status.Snapshotter)
 	finding.Problem = err
 	if err == nil && status.Snapshotter == "native" {
-		finding.Problem = fault.WithFix(errors.New("overlayfs does not work in "+h.Dir+", so each step copies its whole filesystem"),
+		finding.Problem = fault.WithFix(errors.New("overlayfs does not work in "+
+			h.Dir+", so each step copies its whole filesystem"),
 			"set INGOT_HOME to a folder on ext4, xfs or btrfs; rootless also needs Linux 5.11")
 		finding.Minor = true
 	}

@@ -28,7 +28,8 @@ func finds(t *testing.T, findings []Finding, pattern string) {
 		}
 		lines = append(lines, f.Detail)
 	}
-	if text := strings.Join(lines, "\n"); !regexp.MustCompile(`\A`+pattern+`.*\z`).MatchString(text) || strings.Contains(text, "hunter2") {
+	if text := strings.Join(lines, "\n"); !regexp.MustCompile(`\A`+pattern+`.*\z`).MatchString(text) ||
+		strings.Contains(text, "hunter2") {
 		t.Errorf("want %q, and no password, in:\n%s", pattern, text)
 	}
 }
@@ -65,15 +66,20 @@ func TestProxy(t *testing.T) {
 	down := answering(t, http.StatusOK, 0)
 	down.Close()
 	for want, variables := range map[string][]string{
-		"none":                                nil,
-		up + "$":                              {"https_proxy=user:hunter2@" + up, "HTTP_PROXY=user:hunter2@" + up, "NO_PROXY=a.example, .b.example,10.0.0.0/8"},
+		"none": nil,
+		up + "$": {
+			"https_proxy=user:hunter2@" + up, "HTTP_PROXY=user:hunter2@" + up,
+			"NO_PROXY=a.example, .b.example,10.0.0.0/8",
+		},
 		"HTTPS_PROXY is malformed: .*percent": {"HTTPS_PROXY=http://user:hunter2#1@" + up},
 		"HTTPS_PROXY is malformed: .*quotes":  {`HTTPS_PROXY="` + down.URL + `"`},
-		"the proxy in HTTPS_PROXY cannot be .*unset": {"HTTPS_PROXY=http://user:hunter2@" + down.Listener.Addr().String()},
-		"HTTPS_PROXY and https_proxy differ":         {"HTTPS_PROXY=" + up, "https_proxy=user:hunter2@" + up},
-		"HTTPS_PROXY is not set":                     {"HTTP_PROXY=" + up},
-		`NO_PROXY has "\*.example"`:                  {"no_proxy=localhost,*.example"},
-		`NO_PROXY has "a.example;b.example"`:         {"NO_PROXY=a.example;b.example"},
+		"the proxy in HTTPS_PROXY cannot be .*unset": {
+			"HTTPS_PROXY=http://user:hunter2@" + down.Listener.Addr().String(),
+		},
+		"HTTPS_PROXY and https_proxy differ": {"HTTPS_PROXY=" + up, "https_proxy=user:hunter2@" + up},
+		"HTTPS_PROXY is not set":             {"HTTP_PROXY=" + up},
+		`NO_PROXY has "\*.example"`:          {"no_proxy=localhost,*.example"},
+		`NO_PROXY has "a.example;b.example"`: {"NO_PROXY=a.example;b.example"},
 	} {
 		only(t, variables...)
 		finds(t, proxy(t.Context(), home.Home{}), want)
@@ -82,7 +88,8 @@ func TestProxy(t *testing.T) {
 
 func TestPeers(t *testing.T) {
 	h := home.At(t.TempDir())
-	unnamed := serve(t, (*httptest.Server).Start, func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") })
+	unnamed := serve(t, (*httptest.Server).Start,
+		func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") })
 	redirects := serve(t, (*httptest.Server).Start, http.RedirectHandler(unnamed.URL, http.StatusFound).ServeHTTP)
 	secure := serve(t, (*httptest.Server).StartTLS, http.NotFound)
 	authority := filepath.Join(h.Dir, "ca.pem")
@@ -92,17 +99,25 @@ func TestPeers(t *testing.T) {
 	// Only the proxy is ever told this name.
 	const hidden = "INGOT_MIRRORS=docker.io=mirror.invalid"
 	for want, variables := range map[string][]string{
-		"$":                                     nil,
-		`\S+ answers`:                           {"INGOT_SERVER=" + redirects.URL},
-		`\S+ answers, and`:                      {"INGOT_SERVER=" + secure.URL, "INGOT_CA=" + authority},
-		`\S+ answers, and its`:                  {"INGOT_SHARED_CACHE=oci://" + answering(t, http.StatusUnauthorized, 0).Listener.Addr().String() + "/cache"},
-		`.* is (2h0|1h59)m0s behind .*ntp`:      {"INGOT_MIRRORS=docker.io=" + answering(t, http.StatusOK, 2*time.Hour).URL},
-		`.* is 1\dm0s ahead of`:                 {"INGOT_SERVER=" + answering(t, http.StatusOK, -10*time.Minute).URL},
-		".* cannot be reached.*SSL_CERT_FILE":   {"INGOT_SERVER=" + secure.URL},
-		".*add mirror.invalid to NO_PROXY":      {hidden, "HTTPS_PROXY=" + answering(t, http.StatusForbidden, 0).URL},
-		".*USER:PASSWORD@":                      {hidden, "HTTPS_PROXY=" + answering(t, http.StatusProxyAuthRequired, 0).URL},
+		"$":                nil,
+		`\S+ answers`:      {"INGOT_SERVER=" + redirects.URL},
+		`\S+ answers, and`: {"INGOT_SERVER=" + secure.URL, "INGOT_CA=" + authority},
+		`\S+ answers, and its`: {
+			"INGOT_SHARED_CACHE=oci://" + answering(t, http.StatusUnauthorized, 0).Listener.Addr().String() + "/cache",
+		},
+		`.* is (2h0|1h59)m0s behind .*ntp`: {
+			"INGOT_MIRRORS=docker.io=" + answering(t, http.StatusOK, 2*time.Hour).URL,
+		},
+		`.* is 1\dm0s ahead of`:               {"INGOT_SERVER=" + answering(t, http.StatusOK, -10*time.Minute).URL},
+		".* cannot be reached.*SSL_CERT_FILE": {"INGOT_SERVER=" + secure.URL},
+		".*add mirror.invalid to NO_PROXY":    {hidden, "HTTPS_PROXY=" + answering(t, http.StatusForbidden, 0).URL},
+		".*USER:PASSWORD@": {
+			hidden, "HTTPS_PROXY=" + answering(t, http.StatusProxyAuthRequired, 0).URL,
+		},
 		"INGOT_CA cannot be read.*no such file": {"INGOT_SERVER=" + secure.URL, "INGOT_CA=" + authority + ".gone"},
-		"its address is malformed":              {"INGOT_SERVER=https://user:hunter2@" + secure.Listener.Addr().String()},
+		"its address is malformed": {
+			"INGOT_SERVER=https://user:hunter2@" + secure.Listener.Addr().String(),
+		},
 	} {
 		only(t, variables...)
 		finds(t, peers(t.Context(), h), want)

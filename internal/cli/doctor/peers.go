@@ -46,7 +46,12 @@ func peers(ctx context.Context, h home.Home) []Finding {
 	for i, p := range all {
 		asking.Go(func() {
 			host, err := p.examine(ctx)
-			findings[i] = Finding{Subject: p.role, Detail: host + " answers, and its clock agrees", Problem: err, Minor: true}
+			findings[i] = Finding{
+				Subject: p.role,
+				Detail:  host + " answers, and its clock agrees",
+				Problem: err,
+				Minor:   true,
+			}
 		})
 	}
 	asking.Wait()
@@ -61,7 +66,8 @@ func (p peer) examine(ctx context.Context) (host string, err error) {
 	}
 	target, err := url.Parse(scheme + "://" + rest)
 	if err != nil || target.Host == "" || target.User != nil {
-		return "", fault.WithFix(errors.New("its address is malformed"), "write https://HOST[:PORT], without credentials")
+		return "", fault.WithFix(errors.New("its address is malformed"),
+			"write https://HOST[:PORT], without credentials")
 	}
 	host = target.Host
 	if p.role != serverRole {
@@ -73,7 +79,8 @@ func (p peer) examine(ctx context.Context) (host string, err error) {
 	}
 	response, err := ask(ctx, target, authorities)
 	// A registry at a private address may have no TLS.
-	if registry, _ := name.NewRegistry(host); errors.Is(err, http.ErrSchemeMismatch) && !explicit && registry.Scheme() == "http" {
+	if registry, _ := name.NewRegistry(host); errors.Is(err, http.ErrSchemeMismatch) &&
+		!explicit && registry.Scheme() == "http" {
 		target.Scheme = "http"
 		response, err = ask(ctx, target, authorities)
 	}
@@ -82,13 +89,15 @@ func (p peer) examine(ctx context.Context) (host string, err error) {
 	}
 	theirs, err := http.ParseTime(response.Get("Date"))
 	if err != nil {
-		return host, fault.WithFix(fmt.Errorf("%s answers, but does not tell its time", host), "compare the two clocks yourself")
+		return host, fault.WithFix(fmt.Errorf("%s answers, but does not tell its time", host),
+			"compare the two clocks yourself")
 	} else if skew := time.Since(theirs); skew.Abs() > tolerance {
 		side := "behind"
 		if skew > 0 {
 			side = "ahead of"
 		}
-		return host, fault.WithFix(fmt.Errorf("this machine's clock is %s %s that of %s", skew.Abs().Round(time.Minute), side, host), setClock+", on whichever is wrong")
+		return host, fault.WithFix(fmt.Errorf("this machine's clock is %s %s that of %s", skew.Abs().Round(time.Minute),
+			side, host), setClock+", on whichever is wrong")
 	}
 	return host, nil
 }
@@ -105,7 +114,8 @@ func (p peer) authorities() (*x509.CertPool, error) {
 	}
 	certificates, err := os.ReadFile(file)
 	if err != nil {
-		return nil, fault.WithFix(fmt.Errorf("INGOT_CA cannot be read: %w", err), "name a file with the certificate of the server's authority, or unset it")
+		return nil, fault.WithFix(fmt.Errorf("INGOT_CA cannot be read: %w", err),
+			"name a file with the certificate of the server's authority, or unset it")
 	}
 	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM(certificates)
@@ -118,7 +128,11 @@ func ask(ctx context.Context, target *url.URL, authorities *x509.CertPool) (http
 		TLSClientConfig: &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12}, DisableKeepAlives: true,
 	}
 	// A redirect would lead to a machine that the user has not named.
-	client := http.Client{Transport: transport, Timeout: patience, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{
+		Transport:     transport,
+		Timeout:       patience,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodHead, target.String(), nil)
 	if err != nil {
 		return nil, err

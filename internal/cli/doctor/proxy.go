@@ -20,7 +20,14 @@ import (
 // patience is how long a proxy or a peer may take to answer.
 const patience = 5 * time.Second
 
-var proxyPorts = map[string]string{"http": "80", "https": "443", "socks4": "1080", "socks4a": "1080", "socks5": "1080", "socks5h": "1080"}
+var proxyPorts = map[string]string{
+	"http":    "80",
+	"https":   "443",
+	"socks4":  "1080",
+	"socks4a": "1080",
+	"socks5":  "1080",
+	"socks5h": "1080",
+}
 
 // proxy never repeats a variable's value, which may hold a password.
 func proxy(ctx context.Context, _ home.Home) []Finding {
@@ -54,13 +61,16 @@ func reachProxy(ctx context.Context, name, value string) (address string, err er
 		value = "http://" + value
 	}
 	parsed, err := url.Parse(value)
-	if err != nil || parsed.Hostname() == "" || proxyPorts[parsed.Scheme] == "" || strings.Trim(parsed.Path, "/")+parsed.RawQuery+parsed.Fragment != "" {
-		return "", fault.WithFix(fmt.Errorf("%s is malformed", name), "write http://[USER:PASSWORD@]HOST:PORT without quotes, and percent-encode a password's special characters")
+	if err != nil || parsed.Hostname() == "" ||
+		proxyPorts[parsed.Scheme] == "" || strings.Trim(parsed.Path, "/")+parsed.RawQuery+parsed.Fragment != "" {
+		return "", fault.WithFix(fmt.Errorf("%s is malformed", name),
+			"write http://[USER:PASSWORD@]HOST:PORT without quotes, and percent-encode a password's special characters")
 	}
 	address = net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), proxyPorts[parsed.Scheme]))
 	connection, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", address)
 	if err != nil {
-		return address, fault.WithFix(fmt.Errorf("the proxy in %s cannot be reached: %w", name, err), "correct its host and port, or unset "+name+" and "+strings.ToLower(name)+" on a network that has no proxy")
+		return address, fault.WithFix(fmt.Errorf("the proxy in %s cannot be reached: %w", name, err),
+			"correct its host and port, or unset "+name+" and "+strings.ToLower(name)+" on a network that has no proxy")
 	}
 	return address, connection.Close()
 }

@@ -25,7 +25,8 @@ func rights(context.Context, home.Home) []Finding {
 		return conclude("rights", "root", fatal)
 	}
 	program, _ := os.Executable()
-	problems := append(kernelProblems(os.DirFS("/proc"), program), daemon.CheckRootless(), checkMapper("newuidmap"), checkMapper("newgidmap"))
+	problems := append(kernelProblems(os.DirFS("/proc"), program), daemon.CheckRootless(), checkMapper("newuidmap"),
+		checkMapper("newgidmap"))
 	findings := conclude("rights", "rootless, with subordinate ids", fatal, problems...)
 	account, _ := user.LookupUid(os.Geteuid())
 	for _, file := range []string{"/etc/subuid", "/etc/subgid"} {
@@ -45,10 +46,14 @@ func kernelProblems(proc fs.FS, program string) (problems []error) {
 		data, _ := fs.ReadFile(proc, name)
 		return strings.Trim(string(data), "\n\x00")
 	}
-	for _, setting := range [][2]string{{"user.max_user_namespaces", "15000"}, {"kernel.unprivileged_userns_clone", "1"}} {
+	for _, setting := range [][2]string{
+		{"user.max_user_namespaces", "15000"},
+		{"kernel.unprivileged_userns_clone", "1"},
+	} {
 		if name := setting[0]; read("sys/"+strings.ReplaceAll(name, ".", "/")) == "0" {
-			problems = append(problems, fault.WithFix(fmt.Errorf("%s is 0, so users cannot create user namespaces", name),
-				"run `sudo sysctl "+name+"="+setting[1]+"`, and keep that in a file in /etc/sysctl.d"))
+			problems = append(problems,
+				fault.WithFix(fmt.Errorf("%s is 0, so users cannot create user namespaces", name),
+					"run `sudo sysctl "+name+"="+setting[1]+"`, and keep that in a file in /etc/sysctl.d"))
 		}
 	}
 	// A program with a profile of its own has that as its label.
@@ -58,8 +63,9 @@ func kernelProblems(proc fs.FS, program string) (problems []error) {
 				"and run `sudo apparmor_parser -r /etc/apparmor.d/ingot`", program)))
 	}
 	if noNewPrivileges.MatchString(read("self/status")) {
-		problems = append(problems, fault.WithFix(errors.New("this process may gain no privileges, so newuidmap cannot work"),
-			"turn off NoNewPrivileges in its systemd service, or no-new-privileges in its container"))
+		problems = append(problems,
+			fault.WithFix(errors.New("this process may gain no privileges, so newuidmap cannot work"),
+				"turn off NoNewPrivileges in its systemd service, or no-new-privileges in its container"))
 	}
 	return problems
 }
@@ -74,7 +80,8 @@ func checkMapper(name string) error {
 	} else if size, _ := unix.Getxattr(path, "security.capability", nil); size > 0 {
 		return nil
 	}
-	return fault.WithFix(fmt.Errorf("%s is not setuid, and has no capabilities", path), "install its package again, which is uidmap or shadow-utils")
+	return fault.WithFix(fmt.Errorf("%s is not setuid, and has no capabilities", path),
+		"install its package again, which is uidmap or shadow-utils")
 }
 
 func checkRanges(file string, ranges []user.SubID, name string, uid int) error {
@@ -88,12 +95,14 @@ func checkRanges(file string, ranges []user.SubID, name string, uid int) error {
 		total += own.Count
 		for k, other := range ranges {
 			if k != i && own.SubID < other.SubID+other.Count && other.SubID < own.SubID+own.Count {
-				return fault.WithFix(fmt.Errorf("in %s, the range of %s overlaps one of %s", file, own.Name, other.Name), "give each line a range of its own, here and in its twin for users or groups")
+				return fault.WithFix(fmt.Errorf("in %s, the range of %s overlaps one of %s", file, own.Name,
+					other.Name), "give each line a range of its own, here and in its twin for users or groups")
 			}
 		}
 	}
 	if total > 0 && total < usual {
-		return fault.WithFix(fmt.Errorf("%s gives %s only %d ids, so an image with higher ones cannot be unpacked", file, name, total),
+		return fault.WithFix(fmt.Errorf("%s gives %s only %d ids, so an image with higher ones cannot be unpacked",
+			file, name, total),
 			fmt.Sprintf("make the range %d long in /etc/subuid and /etc/subgid, and run `ingot daemon stop`", usual))
 	}
 	return nil

@@ -71,7 +71,8 @@ var systems = []struct {
 	workspace func(Env) (string, bool)
 	read      func(Env) Build
 }{
-	{githubWorkspace, readGitHub}, {gitlabWorkspace, readGitLab}, {azureWorkspace, readAzure}, {jenkinsWorkspace, readJenkins},
+	{githubWorkspace, readGitHub}, {gitlabWorkspace, readGitLab}, {azureWorkspace, readAzure},
+	{jenkinsWorkspace, readJenkins},
 }
 
 // Present reports whether some system may be reading this process's output.

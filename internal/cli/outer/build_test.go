@@ -32,7 +32,8 @@ func environment(t *testing.T, variables, payload string) (env Env, workspace st
 }
 
 func pullFrom(repository string) string {
-	return `{"pull_request": {"number": 7, "head": {"sha": "h", "repo": ` + repository + `}, "base": {"ref": "main", "sha": "b"}}}`
+	return `{"pull_request": {"number": 7, "head": {"sha": "h", "repo": ` +
+		repository + `}, "base": {"ref": "main", "sha": "b"}}}`
 }
 
 func runOf(event, repository string) string {
@@ -50,8 +51,14 @@ func TestFind(t *testing.T) {
 		{github + "pull_request", pullFrom(own), "pull_request {7 false main b h false}"},
 		{github + "pull_request_review_comment", pullFrom(foreign), "pull_request {7 true main b h false}"},
 		{github + "pull_request_target", pullFrom("null"), "pull_request {7 true main b h true}"},
-		{github + "pull_request GITHUB_REF=refs/pull/8/merge GITHUB_BASE_REF=dev", "damaged", "pull_request {8 true dev false}"},
-		{github + "merge_group GITHUB_REF=refs/heads/gh-readonly-queue/a/b/pr-9-c", `{"merge_group": {"base_sha": "b"}}`, "pull_request {9 false a/b b false}"},
+		{
+			github + "pull_request GITHUB_REF=refs/pull/8/merge GITHUB_BASE_REF=dev", "damaged",
+			"pull_request {8 true dev false}",
+		},
+		{
+			github + "merge_group GITHUB_REF=refs/heads/gh-readonly-queue/a/b/pr-9-c",
+			`{"merge_group": {"base_sha": "b"}}`, "pull_request {9 false a/b b false}",
+		},
 		{github + "push GITHUB_REF=refs/heads/gh-readonly-queue/main/pr-9-c", "", "pull_request {9 false main false}"},
 		{github + "issue_comment", `{"issue": {"number": 7, "pull_request": {}}}`, "pull_request {7 true true}"},
 		{github + "issue_comment", `{"issue": {"number": 7}}`, "manual main"},
@@ -64,17 +71,32 @@ func TestFind(t *testing.T) {
 
 		{gitlab + "push CI_COMMIT_BRANCH=main CI_COMMIT_BEFORE_SHA=b", "", "push main since b"},
 		{gitlab + "push CI_COMMIT_TAG=v1", "", "tag #v1"},
-		{gitlab + "schedule CI_COMMIT_BRANCH=main CI_PIPELINE_SCHEDULE_DESCRIPTION=nightly", "", "schedule main nightly"},
+		{
+			gitlab + "schedule CI_COMMIT_BRANCH=main CI_PIPELINE_SCHEDULE_DESCRIPTION=nightly", "",
+			"schedule main nightly",
+		},
 		{gitlab + "web CI_COMMIT_TAG=v1", "", "manual #v1"},
-		{gitlab + "parent_pipeline CI_MERGE_REQUEST_IID=7 CI_MERGE_REQUEST_PROJECT_ID=1 CI_MERGE_REQUEST_SOURCE_PROJECT_ID=1 CI_MERGE_REQUEST_DIFF_BASE_SHA=b", "", "pull_request {7 false b false}"},
-		{gitlab + "merge_request_event CI_MERGE_REQUEST_PROJECT_ID=1 CI_MERGE_REQUEST_SOURCE_PROJECT_ID=2 CI_MERGE_REQUEST_DIFF_BASE_SHA=b CI_MERGE_REQUEST_TARGET_BRANCH_SHA=t", "", "pull_request {0 true t false}"},
-		{gitlab + "external_pull_request_event CI_COMMIT_BRANCH=main CI_EXTERNAL_PULL_REQUEST_IID=7", "", "pull_request {7 true false}"},
+		{
+			gitlab + "parent_pipeline CI_MERGE_REQUEST_IID=7 CI_MERGE_REQUEST_PROJECT_ID=1 CI_MERGE_REQUEST_SOURCE_PROJECT_ID=1 CI_MERGE_REQUEST_DIFF_BASE_SHA=b", "", "pull_request {7 false b false}",
+		},
+		{
+			gitlab + "merge_request_event CI_MERGE_REQUEST_PROJECT_ID=1 CI_MERGE_REQUEST_SOURCE_PROJECT_ID=2 CI_MERGE_REQUEST_DIFF_BASE_SHA=b CI_MERGE_REQUEST_TARGET_BRANCH_SHA=t", "", "pull_request {0 true t false}",
+		},
+		{
+			gitlab + "external_pull_request_event CI_COMMIT_BRANCH=main CI_EXTERNAL_PULL_REQUEST_IID=7", "",
+			"pull_request {7 true false}",
+		},
 
 		{azure + "BatchedCI BUILD_SOURCEBRANCH=refs/heads/fix/a", "", "push fix/a"},
 		{azure + "IndividualCI BUILD_SOURCEBRANCH=refs/tags/v1", "", "tag #v1"},
 		{azure + "Manual BUILD_SOURCEBRANCH=refs/pull/7/merge", "", "pull_request {7 true false}"},
-		{azure + "PullRequest SYSTEM_PULLREQUEST_PULLREQUESTID=99 SYSTEM_PULLREQUEST_PULLREQUESTNUMBER=7 SYSTEM_PULLREQUEST_TARGETBRANCH=refs/heads/main", "", "pull_request {7 false main false}"},
-		{azure + "PullRequest SYSTEM_PULLREQUEST_PULLREQUESTID=7 SYSTEM_PULLREQUEST_ISFORK=True", "", "pull_request {7 true false}"},
+		{
+			azure + "PullRequest SYSTEM_PULLREQUEST_PULLREQUESTID=99 SYSTEM_PULLREQUEST_PULLREQUESTNUMBER=7 SYSTEM_PULLREQUEST_TARGETBRANCH=refs/heads/main", "", "pull_request {7 false main false}",
+		},
+		{
+			azure + "PullRequest SYSTEM_PULLREQUEST_PULLREQUESTID=7 SYSTEM_PULLREQUEST_ISFORK=True", "",
+			"pull_request {7 true false}",
+		},
 
 		{jenkins + "BRANCH_NAME=main GIT_PREVIOUS_SUCCESSFUL_COMMIT=b", "", "push main since b"},
 		{jenkins + "GIT_BRANCH=origin/fix/a", "", "push fix/a"},
@@ -113,8 +135,11 @@ func FuzzGitHubPayload(f *testing.F) {
 	f.Add(runOf("pull_request", foreign), "refs/heads/gh-readonly-queue/pr-")
 	f.Fuzz(func(t *testing.T, payload, ref string) {
 		env, workspace := environment(t, github+"pull_request_target", payload)
-		b := Find(func(name string) string { return map[bool]string{true: ref, false: env(name)}[name == "GITHUB_REF"] }, workspace)
-		if b.Event != PullRequest || b.Branch+b.Tag != "" || !b.Pull.Fork && !strings.Contains(strings.ToLower(payload), "name") && !strings.Contains(payload, `\u`) {
+		b := Find(func(name string) string {
+			return map[bool]string{true: ref, false: env(name)}[name == "GITHUB_REF"]
+		}, workspace)
+		if b.Event != PullRequest || b.Branch+b.Tag != "" ||
+			!b.Pull.Fork && !strings.Contains(strings.ToLower(payload), "name") && !strings.Contains(payload, `\u`) {
 			t.Errorf("got %+v, %+v", b, b.Pull)
 		}
 	})

@@ -35,7 +35,8 @@ func (l Log) Fold(title string, shown bool) (end func()) {
 	case GitLab:
 		// A name must be unique in the log, which other runs may share.
 		name := fmt.Sprintf("ingot_%d", time.Now().UnixNano())
-		start = fmt.Sprintf("\x1b[0Ksection_start:%d:%s[collapsed=%t]\r\x1b[0K%s", time.Now().Unix(), name, !shown, title)
+		start = fmt.Sprintf("\x1b[0Ksection_start:%d:%s[collapsed=%t]\r\x1b[0K%s", time.Now().Unix(), name, !shown,
+			title)
 		stop = func() string { return fmt.Sprintf("\x1b[0Ksection_end:%d:%s\r\x1b[0K", time.Now().Unix(), name) }
 	default:
 		return func() {}
@@ -77,14 +78,17 @@ func (l Log) Annotate(a Annotation) {
 	}
 	switch l.System {
 	case GitHub:
-		properties := append(place("file", "line", "col", githubProperty), "title="+githubProperty.Replace(defuse(cmp.Or(a.Title, "Ingot"))))
-		l.Guard.Command(fmt.Sprintf("::%s %s::%s", level, strings.Join(properties, ","), githubData.Replace(defuse(a.Message))))
+		properties := append(place("file", "line", "col", githubProperty),
+			"title="+githubProperty.Replace(defuse(cmp.Or(a.Title, "Ingot"))))
+		l.Guard.Command(fmt.Sprintf("::%s %s::%s", level, strings.Join(properties, ","),
+			githubData.Replace(defuse(a.Message))))
 	case Azure:
 		properties := append([]string{"type=" + level}, place("sourcepath", "linenumber", "columnnumber", azureText)...)
 		if a.Title != "" {
 			a.Message = a.Title + ": " + a.Message
 		}
-		l.Guard.Command(fmt.Sprintf("##vso[task.logissue %s]%s", strings.Join(properties, ";"), azureText.Replace(defuse(a.Message))))
+		l.Guard.Command(fmt.Sprintf("##vso[task.logissue %s]%s", strings.Join(properties, ";"),
+			azureText.Replace(defuse(a.Message))))
 	}
 }
 

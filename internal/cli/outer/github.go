@@ -103,7 +103,8 @@ func (p githubPayload) pull(event, repository string) *Pull {
 // pull goes by the run's event, as its list of pull requests leaves out those of forks.
 func (r githubRun) pull(repository string) *Pull {
 	fork := differ(r.HeadRepository.FullName, repository)
-	if !fork && slices.Contains([]string{"push", "schedule", "workflow_dispatch", "release"}, r.Event) && !strings.HasPrefix(r.HeadBranch, queuePrefix) {
+	if !fork && slices.Contains([]string{"push", "schedule", "workflow_dispatch", "release"}, r.Event) &&
+		!strings.HasPrefix(r.HeadBranch, queuePrefix) {
 		return nil
 	}
 	// After a comment or a third workflow, the head is the default branch, whatever code is meant.

@@ -20,13 +20,19 @@ func readGitLab(env Env) Build {
 	switch {
 	case source == "merge_request_event" || merge("IID") != "":
 		b.Pull = &Pull{
-			Number: number(merge("IID")), Fork: differ(merge("SOURCE_PROJECT_ID"), merge("PROJECT_ID")),
-			Target: merge("TARGET_BRANCH_NAME"), Base: cmp.Or(merge("TARGET_BRANCH_SHA"), merge("DIFF_BASE_SHA")), Head: merge("SOURCE_BRANCH_SHA"),
+			Number: number(merge("IID")),
+			Fork:   differ(merge("SOURCE_PROJECT_ID"), merge("PROJECT_ID")),
+			Target: merge("TARGET_BRANCH_NAME"),
+			Base:   cmp.Or(merge("TARGET_BRANCH_SHA"), merge("DIFF_BASE_SHA")),
+			Head:   merge("SOURCE_BRANCH_SHA"),
 		}
 	case source == "external_pull_request_event" || external("IID") != "":
 		b.Pull = &Pull{
-			Number: number(external("IID")), Fork: differ(external("SOURCE_REPOSITORY"), external("TARGET_REPOSITORY")),
-			Target: external("TARGET_BRANCH_NAME"), Base: external("TARGET_BRANCH_SHA"), Head: external("SOURCE_BRANCH_SHA"),
+			Number: number(external("IID")),
+			Fork:   differ(external("SOURCE_REPOSITORY"), external("TARGET_REPOSITORY")),
+			Target: external("TARGET_BRANCH_NAME"),
+			Base:   external("TARGET_BRANCH_SHA"),
+			Head:   external("SOURCE_BRANCH_SHA"),
 		}
 	}
 	return b

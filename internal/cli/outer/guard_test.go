@@ -21,7 +21,8 @@ var (
 func commandIn(log string) string {
 	log = strings.ReplaceAll(log, "\r", "\n")
 	visible := strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && (unicode.In(r, unicode.Cc, unicode.Cf, unicode.Mn) || r == unicode.ReplacementChar) {
+		if r != '\n' &&
+			r != '\t' && (unicode.In(r, unicode.Cc, unicode.Cf, unicode.Mn) || r == unicode.ReplacementChar) {
 			return -1
 		}
 		return r
@@ -92,11 +93,13 @@ func FuzzGuard(f *testing.F) {
 		document, _ := json.Marshal(text)
 		safe, _ := guarded(string(document), JSON, int(size)+1)
 		var before, after string
-		if err := errors.Join(json.Unmarshal(document, &before), json.Unmarshal([]byte(safe), &after)); err != nil || before != after || commandIn(safe) != "" {
+		if err := errors.Join(json.Unmarshal(document, &before), json.Unmarshal([]byte(safe), &after)); err != nil ||
+			before != after || commandIn(safe) != "" {
 			t.Errorf("%s becomes %s: %v", document, safe, err)
 		}
 
-		if binary, err := guarded(text, Binary, int(size)+1); err == nil && binary != text || command.MatchString(binary) {
+		if binary, err := guarded(text, Binary, int(size)+1); err == nil && binary != text ||
+			command.MatchString(binary) {
 			t.Errorf("binary output is %q", binary)
 		}
 	})
@@ -120,7 +123,8 @@ func FuzzCommands(f *testing.F) {
 			log.Fold(text, false)()
 			log.Annotate(Annotation{Title: text, Message: text, File: "f" + text, Line: 3})
 			parts := shape.FindStringSubmatch(out.String())
-			if parts == nil || slices.ContainsFunc(parts[1:], func(part string) bool { return commandIn("x"+part) != "" }) {
+			if parts == nil ||
+				slices.ContainsFunc(parts[1:], func(part string) bool { return commandIn("x"+part) != "" }) {
 				t.Errorf("%s gets %q", system, out.String())
 			}
 		}

@@ -7,7 +7,8 @@ import (
 
 func jenkinsWorkspace(env Env) (string, bool) {
 	// JENKINS_URL alone is also a setting of Jenkins's client.
-	return env("WORKSPACE"), strings.HasPrefix(env("BUILD_TAG"), "jenkins-") || env("JENKINS_URL") != "" && env("WORKSPACE") != ""
+	return env("WORKSPACE"), strings.HasPrefix(env("BUILD_TAG"), "jenkins-") ||
+		env("JENKINS_URL") != "" && env("WORKSPACE") != ""
 }
 
 // readJenkins knows no schedule, as no variable tells what started a build.
@@ -29,7 +30,11 @@ func readJenkins(env Env) Build {
 		b.Pull = &Pull{Number: number(id), Fork: env("CHANGE_FORK") != "", Target: env("CHANGE_TARGET")}
 	} else if id := cmp.Or(env("ghprbPullId"), env("gitlabMergeRequestIid"), env("GERRIT_CHANGE_NUMBER")); id != "" {
 		// These are the plugins that trigger a plain job.
-		b.Pull = &Pull{Number: number(id), Fork: true, Target: cmp.Or(env("ghprbTargetBranch"), env("gitlabTargetBranch"), env("GERRIT_BRANCH"))}
+		b.Pull = &Pull{
+			Number: number(id),
+			Fork:   true,
+			Target: cmp.Or(env("ghprbTargetBranch"), env("gitlabTargetBranch"), env("GERRIT_BRANCH")),
+		}
 	}
 	return b
 }

@@ -52,7 +52,8 @@ func (o Outer) Failures(summary Summary) {
 		a := o.at(blame(summary.Plan.Job(outcome.Name), outcome.Failure))
 		a.Warning = outcome.Allowed
 		a.Title = "job " + outcome.Name
-		a.Message = strings.Join(append([]string{withFix(outcome.Failure.Message, outcome.Failure.Fix)}, o.failedLines(summary.Blobs, outcome)...), "\n")
+		a.Message = strings.Join(append([]string{withFix(outcome.Failure.Message, outcome.Failure.Fix)},
+			o.failedLines(summary.Blobs, outcome)...), "\n")
 		o.annotate(a)
 
 		tests, _ := failedTests(summary.Blobs, outcome.Result.Reports)

@@ -58,7 +58,8 @@ func (s Screen) Origin(name string, v *evidence.Verified, origin evidence.Origin
 		if j := v.Jobs[entry.Name]; j == nil {
 			others = append(others, fmt.Sprintf("%s: %s", entry.Name, entry.Status))
 		} else if !t.shown[j] {
-			others = append(others, strings.TrimSuffix(fmt.Sprintf("%s: %s; %s", entry.Name, entry.Status, reportsOf(j.Reports)), "; "))
+			others = append(others,
+				strings.TrimSuffix(fmt.Sprintf("%s: %s; %s", entry.Name, entry.Status, reportsOf(j.Reports)), "; "))
 		}
 	}
 	if len(others) > 0 {
@@ -99,7 +100,8 @@ func (t *tree) branch(indent string, last bool, j *evidence.Job, role string) {
 		t.line(detail, "reused from run %s", j.Run)
 		t.line(detail, "of %s", sourceOf(j.Source))
 	}
-	t.line(detail, "executed %s on %s (host %s, %s), signed by %s", j.Started.UTC().Format(time.DateTime+" UTC"), j.Runner.Name, j.Runner.Host.Host, j.Runner.Executor, j.Signer)
+	t.line(detail, "executed %s on %s (host %s, %s), signed by %s", j.Started.UTC().Format(time.DateTime+" UTC"),
+		j.Runner.Name, j.Runner.Host.Host, j.Runner.Executor, j.Signer)
 	for _, image := range j.Images {
 		name, _, _ := strings.Cut(image.Name, "@")
 		if image.Imported {
@@ -108,7 +110,8 @@ func (t *tree) branch(indent string, last bool, j *evidence.Job, role string) {
 		t.line(detail, "image %s %.19s", name, image.Digest)
 	}
 	for _, fact := range [][2]string{
-		{"secrets", strings.Join(j.Secrets, ", ")}, {"reports", reportsOf(j.Reports)}, {"weakened by", weaknessesOf(j.Weaknesses)}, {"reproduced by", strings.Join(j.ReproducedBy, ", ")},
+		{"secrets", strings.Join(j.Secrets, ", ")}, {"reports", reportsOf(j.Reports)},
+		{"weakened by", weaknessesOf(j.Weaknesses)}, {"reproduced by", strings.Join(j.ReproducedBy, ", ")},
 	} {
 		if fact[1] != "" {
 			t.line(detail, "%s: %s", fact[0], fact[1])
@@ -154,7 +157,8 @@ func reportsOf(summary findings.Summary) string {
 		all.add(true, fmt.Sprintf("%g%% coverage", math.Floor(coverage.Percent*10)/10))
 	}
 	if levels := summary.SARIF; levels != nil {
-		all.add(true, fmt.Sprintf("SARIF with %s and %s", Count(levels.Errors, "error"), Count(levels.Warnings, "warning")))
+		all.add(true,
+			fmt.Sprintf("SARIF with %s and %s", Count(levels.Errors, "error"), Count(levels.Warnings, "warning")))
 	}
 	all.add(len(summary.SBOMs) > 0, Count(len(summary.SBOMs), "SBOM"))
 	all.add(len(summary.Unreadable) > 0, Count(len(summary.Unreadable), "unreadable report"))
@@ -168,7 +172,8 @@ func (s Screen) Decision(name string, d admit.Decision) {
 		names = append(names, verdict.Rule)
 	}
 	for _, verdict := range d.Verdicts {
-		s.Check(verdict.Passed, "%s  %s", pad(verdict.Rule, nameWidth(names)), strings.ReplaceAll(verdict.Reason, "\n", " "))
+		s.Check(verdict.Passed, "%s  %s", pad(verdict.Rule, nameWidth(names)),
+			strings.ReplaceAll(verdict.Reason, "\n", " "))
 	}
 	if d.Admitted {
 		s.line(s.paint(green, "Admitted:"), " %s", name)

@@ -74,7 +74,15 @@ func (s Screen) Folded(jobs []string, fold Folder) Progress {
 func (s Screen) folded(jobs []string, fold Folder, now func() time.Time) *folded {
 	// Each job has a display of its own, to which the widest name tells as much as all.
 	widest := []string{pad("", nameWidth(jobs))}
-	return &folded{holder: &holder{screen: s}, fold: fold, names: widest, now: now, stop: make(chan struct{}), rest: s.Plain(widest), spoke: now()}
+	return &folded{
+		holder: &holder{screen: s},
+		fold:   fold,
+		names:  widest,
+		now:    now,
+		stop:   make(chan struct{}),
+		rest:   s.Plain(widest),
+		spoke:  now(),
+	}
 }
 
 func (f *folded) Handle(event job.Event) {

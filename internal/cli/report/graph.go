@@ -32,7 +32,8 @@ func (o Outlook) WriteDOT(w io.Writer) error {
 	for i, forecast := range o.Forecasts {
 		for _, f := range fates {
 			if f.Fate == forecast.Fate {
-				_, _ = fmt.Fprintf(out, "  job%d [label=\"%s\\n%s\", fillcolor=%q]\n", i, escape(forecast.Name), f.words, f.fill)
+				_, _ = fmt.Fprintf(out, "  job%d [label=\"%s\\n%s\", fillcolor=%q]\n", i, escape(forecast.Name),
+					f.words, f.fill)
 			}
 		}
 	}
@@ -49,7 +50,8 @@ func (o Outlook) WriteMermaid(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	_, _ = fmt.Fprintln(out, "flowchart LR")
 	for i, forecast := range o.Forecasts {
-		label := mermaidSpecial.ReplaceAllStringFunc(forecast.Name, func(char string) string { return fmt.Sprintf("#%d;", []rune(char)[0]) })
+		label := mermaidSpecial.ReplaceAllStringFunc(forecast.Name,
+			func(char string) string { return fmt.Sprintf("#%d;", []rune(char)[0]) })
 		for _, f := range fates {
 			if f.Fate == forecast.Fate {
 				_, _ = fmt.Fprintf(out, "  job%d[\"%s<br>%s\"]:::%s\n", i, label, f.words, f.Fate)
@@ -163,7 +165,8 @@ func (s Screen) Graph(outlook Outlook) {
 		// The first fate of a tally is the one with the most work.
 		mark := ""
 		for _, f := range slices.Backward(fates) {
-			if slices.ContainsFunc(r.forecasts, func(forecast engine.Forecast) bool { return forecast.Fate == f.Fate }) {
+			if slices.ContainsFunc(r.forecasts,
+				func(forecast engine.Forecast) bool { return forecast.Fate == f.Fate }) {
 				mark = s.fateMark(f.Fate)
 			}
 		}

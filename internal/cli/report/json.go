@@ -79,7 +79,14 @@ type failureJSON struct {
 // WriteJSON prints a run for a program to read.
 func WriteJSON(w io.Writer, summary Summary) error {
 	record := summary.Record
-	document := runJSON{Version: 1, Run: record.ID, Status: record.Status, DurationMS: record.Duration.Milliseconds(), Error: record.Error, Jobs: []jobJSON{}}
+	document := runJSON{
+		Version:    1,
+		Run:        record.ID,
+		Status:     record.Status,
+		DurationMS: record.Duration.Milliseconds(),
+		Error:      record.Error,
+		Jobs:       []jobJSON{},
+	}
 	document.SavedMS = saved(record.Jobs).Milliseconds()
 	document.CriticalPath = []string{}
 	for _, outcome := range criticalPath(summary) {
@@ -105,13 +112,30 @@ func PrintJSON[T any](w io.Writer, document T) error {
 
 func describeJob(summary Summary, outcome job.Outcome) (jobJSON, error) {
 	described := jobJSON{
-		Name: outcome.Name, Status: outcome.Status, Cached: outcome.Cached, Key: outcome.Result.Key, Host: cmp.Or(outcome.Result.Host, "local"),
-		DurationMS: outcome.Duration.Milliseconds(), Why: append([]string{}, outcome.Why...), Outputs: map[string]string{}, Warnings: outcome.Warnings,
-		Allowed: outcome.Allowed, Attempts: outcome.Attempts, Pushed: outcome.Pushed, Since: outcome.Since, Outside: outcome.Outside,
+		Name:       outcome.Name,
+		Status:     outcome.Status,
+		Cached:     outcome.Cached,
+		Key:        outcome.Result.Key,
+		Host:       cmp.Or(outcome.Result.Host, "local"),
+		DurationMS: outcome.Duration.Milliseconds(),
+		Why:        append([]string{}, outcome.Why...),
+		Outputs:    map[string]string{},
+		Warnings:   outcome.Warnings,
+		Allowed:    outcome.Allowed,
+		Attempts:   outcome.Attempts,
+		Pushed:     outcome.Pushed,
+		Since:      outcome.Since,
+		Outside:    outcome.Outside,
 	}
 	maps.Copy(described.Outputs, outcome.Result.Outputs)
 	for _, step := range outcome.Result.Steps {
-		entry := stepJSON{Name: step.Name, Status: step.Status, Cached: step.Cached, Allowed: step.Allowed, DurationMS: step.Duration.Milliseconds()}
+		entry := stepJSON{
+			Name:       step.Name,
+			Status:     step.Status,
+			Cached:     step.Cached,
+			Allowed:    step.Allowed,
+			DurationMS: step.Duration.Milliseconds(),
+		}
 		entry.Reached = step.Reached
 		if step.Status == job.Passed || step.ExitCode != 0 {
 			entry.ExitCode = &step.ExitCode
@@ -122,7 +146,13 @@ func describeJob(summary Summary, outcome job.Outcome) (jobJSON, error) {
 		pos := blame(summary.Plan.Job(outcome.Name), failure)
 		// The summary has warned of a report that cannot be read.
 		tests, _ := failedTests(summary.Blobs, outcome.Result.Reports)
-		described.Failure = &failureJSON{Message: failure.Message, File: pos.File, Line: pos.Line, Column: pos.Column, Tests: tests.Failures}
+		described.Failure = &failureJSON{
+			Message: failure.Message,
+			File:    pos.File,
+			Line:    pos.Line,
+			Column:  pos.Column,
+			Tests:   tests.Failures,
+		}
 	}
 	var artifactErr, reportErr error
 	described.Artifacts, artifactErr = describeFiles(summary.Blobs, outcome.Result.Artifacts)
@@ -135,7 +165,13 @@ func describeFiles(blobs *cas.Store, b *job.Bundle) ([]fileJSON, error) {
 	files := []fileJSON{}
 	for _, entry := range entries {
 		if !entry.Mode.IsDir() {
-			files = append(files, fileJSON{Path: entry.Path, Digest: entry.Digest, Size: entry.Size, Link: entry.Link, Kinds: entry.Kinds})
+			files = append(files, fileJSON{
+				Path:   entry.Path,
+				Digest: entry.Digest,
+				Size:   entry.Size,
+				Link:   entry.Link,
+				Kinds:  entry.Kinds,
+			})
 		}
 	}
 	return files, err

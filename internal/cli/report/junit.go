@@ -30,7 +30,8 @@ func (o Outer) ClearJUnit() error {
 		return err
 	}
 	defer workspace.Close()
-	if mark, _ := workspace.ReadFile(JUnitFolder + "/.gitignore"); strings.HasPrefix(string(mark), ownMark) && string(mark) != ownMark+o.ID {
+	if mark, _ := workspace.ReadFile(JUnitFolder + "/.gitignore"); strings.HasPrefix(string(mark), ownMark) &&
+		string(mark) != ownMark+o.ID {
 		return workspace.RemoveAll(JUnitFolder)
 	}
 	return nil
@@ -51,7 +52,8 @@ func (o Outer) openJUnit() (*os.Root, error) {
 		return nil, err
 	}
 	mark, _ := workspace.ReadFile(JUnitFolder + "/.gitignore")
-	if info, err := workspace.Lstat(JUnitFolder); err != nil || !info.IsDir() || !strings.HasPrefix(string(mark), ownMark) {
+	if info, err := workspace.Lstat(JUnitFolder); err != nil ||
+		!info.IsDir() || !strings.HasPrefix(string(mark), ownMark) {
 		return nil, fmt.Errorf("%s is not Ingot's; rename it", JUnitFolder)
 	}
 	return workspace.OpenRoot(JUnitFolder)

@@ -60,7 +60,14 @@ type liveJob struct {
 // Live returns the display for a terminal.
 func (s Screen) Live(jobs []string) Progress {
 	columns, _ := s.size()
-	l := &live{screen: s, width: min(nameWidth(jobs), columns/3), began: time.Now(), stop: make(chan struct{}), total: len(jobs), pulls: map[string]job.Pulling{}}
+	l := &live{
+		screen: s,
+		width:  min(nameWidth(jobs), columns/3),
+		began:  time.Now(),
+		stop:   make(chan struct{}),
+		total:  len(jobs),
+		pulls:  map[string]job.Pulling{},
+	}
 	l.stopped.Go(func() {
 		for ticks := time.Tick(frameTime); ; {
 			select {
@@ -83,7 +90,8 @@ func (l *live) Pause(greeting string) (resume func()) {
 	// The user is about to ask what the step printed.
 	for _, j := range l.running {
 		if n := len(j.results); n > 0 && j.results[n-1].Status == job.Failed && j.stepBegan.IsZero() {
-			l.settled = append(l.settled, l.clip(append([]string{l.stepLine(j.results[n-1])}, l.tailLines(j, failureLines)...))...)
+			l.settled = append(l.settled,
+				l.clip(append([]string{l.stepLine(j.results[n-1])}, l.tailLines(j, failureLines)...))...)
 		}
 	}
 	l.mu.Unlock()
@@ -149,7 +157,8 @@ func (l *live) find(name string) *liveJob {
 
 func (l *live) endedLines(j *liveJob, outcome job.Outcome) []string {
 	s := l.screen
-	text := wrap(s.markOf(outcome.Status, outcome.Allowed)+" "+s.paint(bold, pad(outcome.Name, l.width))+"  ", s.paint(dim, verdict(outcome)), s.columns()-1)
+	text := wrap(s.markOf(outcome.Status, outcome.Allowed)+" "+s.paint(bold, pad(outcome.Name, l.width))+"  ",
+		s.paint(dim, verdict(outcome)), s.columns()-1)
 	if why := cause(outcome); why != "" {
 		text += "\n" + wrap("  ", s.paint(dim, why), s.columns()-1)
 	}
@@ -203,7 +212,8 @@ func (l *live) runningLines(j *liveJob, room int) []string {
 	}
 	var current []string
 	if !j.stepBegan.IsZero() && len(j.results) < len(j.names) {
-		current = append(current, l.labelled("  "+spin+" "+j.names[len(j.results)], s.paint(dim, Duration(time.Since(j.stepBegan)))))
+		current = append(current,
+			l.labelled("  "+spin+" "+j.names[len(j.results)], s.paint(dim, Duration(time.Since(j.stepBegan)))))
 		current = append(current, l.tailLines(j, min(tailLines, max(0, room-2)))...)
 	}
 	lines := []string{l.labelled(spin+" "+s.paint(bold, pad(j.name, l.width)), s.paint(dim, state))}
@@ -223,14 +233,17 @@ func (l *live) frame(height int) []string {
 	for _, name := range slices.Sorted(maps.Keys(l.pulls)) {
 		pull := l.pulls[name]
 		filled := min(int(max(pull.Done, 0)*int64(barWidth)/max(pull.Total, 1)), barWidth)
-		bar := l.screen.paint(cyan, strings.Repeat("█", filled)) + l.screen.paint(dim, strings.Repeat("░", barWidth-filled))
-		lines = append(lines, l.labelled(name, strings.TrimLeft(fmt.Sprintf("%s  %s of %s", bar, Size(pull.Done), Size(pull.Total)), " ")))
+		bar := l.screen.paint(cyan, strings.Repeat("█", filled)) + l.screen.paint(dim,
+			strings.Repeat("░", barWidth-filled))
+		lines = append(lines, l.labelled(name,
+			strings.TrimLeft(fmt.Sprintf("%s  %s of %s", bar, Size(pull.Done), Size(pull.Total)), " ")))
 	}
 	room := max(0, height-2)
 	for i, j := range l.running {
 		lines = append(lines, l.runningLines(j, max(1, (room-len(lines))/(len(l.running)-i)))...)
 	}
-	footer := fmt.Sprintf("%d of %s ended, %d running  %s", l.ended, Count(l.total, "job"), len(l.running), Duration(time.Since(l.began)))
+	footer := fmt.Sprintf("%d of %s ended, %d running  %s", l.ended, Count(l.total, "job"), len(l.running),
+		Duration(time.Since(l.began)))
 	return l.clip(append(lines[:min(len(lines), room)], l.screen.paint(dim, footer)))
 }
 

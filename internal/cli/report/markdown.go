@@ -18,7 +18,8 @@ const (
 func (o Outer) Markdown(summary Summary) string {
 	var page strings.Builder
 	record := summary.Record
-	fmt.Fprintf(&page, "### Ingot: %s in %s\n\n%s (run %s)\n\n", record.Status, Duration(record.Duration), Tally(record.Jobs), record.ID)
+	fmt.Fprintf(&page, "### Ingot: %s in %s\n\n%s (run %s)\n\n", record.Status, Duration(record.Duration),
+		Tally(record.Jobs), record.ID)
 	if record.Error != "" {
 		fmt.Fprintf(&page, "%s\n\n", o.inline(record.Error))
 	}
@@ -29,7 +30,8 @@ func (o Outer) Markdown(summary Summary) string {
 		slices.DeleteFunc(slices.Clone(record.Jobs), func(outcome job.Outcome) bool { return !passed(outcome) }))
 	page.WriteString("| | Job | Result | Why |\n|---|---|---|---|\n")
 	for _, outcome := range jobs[:min(len(jobs), tabledJobs)] {
-		fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", Screen{}.markOf(outcome.Status, outcome.Allowed), o.inline(outcome.Name), o.inline(verdict(outcome)), o.inline(strings.TrimPrefix(cause(outcome), "why: ")))
+		fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", Screen{}.markOf(outcome.Status, outcome.Allowed),
+			o.inline(outcome.Name), o.inline(verdict(outcome)), o.inline(strings.TrimPrefix(cause(outcome), "why: ")))
 	}
 	if more := len(jobs) - tabledJobs; more > 0 {
 		fmt.Fprintf(&page, "| | and %d more | | |\n", more)
@@ -49,7 +51,8 @@ func (o Outer) Markdown(summary Summary) string {
 
 func (o Outer) explain(page *strings.Builder, summary Summary, outcome job.Outcome) {
 	pos := blame(summary.Plan.Job(outcome.Name), outcome.Failure)
-	fmt.Fprintf(page, "\n#### %s\n\nAt %s: %s\n\n", o.inline(outcome.Name), o.inline(pos.String()), o.inline(withFix(outcome.Failure.Message, outcome.Failure.Fix)))
+	fmt.Fprintf(page, "\n#### %s\n\nAt %s: %s\n\n", o.inline(outcome.Name), o.inline(pos.String()),
+		o.inline(withFix(outcome.Failure.Message, outcome.Failure.Fix)))
 	// No line can end a block that is indented.
 	for _, line := range o.failedLines(summary.Blobs, outcome) {
 		fmt.Fprintf(page, "    %s\n", line)

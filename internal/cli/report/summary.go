@@ -61,7 +61,8 @@ func (s Screen) Summary(summary Summary) {
 		t = green
 	}
 	status := strings.ToUpper(string(record.Status[:1])) + string(record.Status[1:])
-	s.hang("", fmt.Sprintf("%s in %s: %s %s", s.paint(t, status), Duration(record.Duration), Tally(record.Jobs), s.paint(dim, "(run "+record.ID+")")))
+	s.hang("", fmt.Sprintf("%s in %s: %s %s", s.paint(t, status), Duration(record.Duration), Tally(record.Jobs),
+		s.paint(dim, "(run "+record.ID+")")))
 }
 
 // uncachedNotes names the connections that keep jobs from being cached. Jobs with the same ones share a note.
@@ -109,7 +110,8 @@ func (s Screen) listJobs(summary Summary) {
 	}
 	width := nameWidth(names)
 	for _, outcome := range jobs {
-		s.hang(s.markOf(outcome.Status, outcome.Allowed)+" "+pad(outcome.Name, width)+"  ", verdict(outcome)+"  "+s.paint(dim, cause(outcome)))
+		s.hang(s.markOf(outcome.Status, outcome.Allowed)+" "+pad(outcome.Name, width)+"  ",
+			verdict(outcome)+"  "+s.paint(dim, cause(outcome)))
 	}
 }
 
@@ -137,14 +139,16 @@ func (s Screen) failure(summary Summary, outcome job.Outcome) {
 		s.logTail(summary.Blobs, outcome.Result.Steps[*failure.Step], "its last lines", ShellWord(outcome.Name))
 	}
 	for _, service := range outcome.Services {
-		s.logTail(summary.Blobs, service, "the last lines of service "+service.Name, ShellWord(outcome.Name)+" --service "+service.Name)
+		s.logTail(summary.Blobs, service, "the last lines of service "+service.Name,
+			ShellWord(outcome.Name)+" --service "+service.Name)
 	}
 	tests, err := failedTests(summary.Blobs, outcome.Result.Reports)
 	if tests.Failed > 0 {
 		s.printf("  %d of %s failed:\n", tests.Failed, Count(tests.Tests, "test"))
 	}
 	for _, test := range tests.Failures {
-		s.hang("    "+s.Mark(job.Failed)+" ", clipLong(printable(strings.TrimSuffix(test.Test+": "+test.Message, ": "))))
+		s.hang("    "+s.Mark(job.Failed)+" ",
+			clipLong(printable(strings.TrimSuffix(test.Test+": "+test.Message, ": "))))
 	}
 	if more := tests.Failed - len(tests.Failures); more > 0 {
 		s.printf("    and %d more\n", more)

@@ -24,7 +24,8 @@ func (t *Table) Flush() error {
 	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	_, _ = columns.Write(t.Bytes())
 	_ = columns.Flush()
-	if !slices.ContainsFunc(strings.Split(aligned.String(), "\n"), func(line string) bool { return ansi.StringWidth(line) > t.screen.columns() }) {
+	if !slices.ContainsFunc(strings.Split(aligned.String(), "\n"),
+		func(line string) bool { return ansi.StringWidth(line) > t.screen.columns() }) {
 		_, err := t.screen.Write([]byte(aligned.String()))
 		return err
 	}

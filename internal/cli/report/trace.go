@@ -57,7 +57,14 @@ func NewTrace(began time.Time) *Trace {
 func (t *Trace) now() int64 { return time.Since(t.began).Microseconds() }
 
 func (t *Trace) begin(name, category string, thread int) int {
-	t.events = append(t.events, traceEvent{Name: name, Category: category, Phase: "X", Start: t.now(), Process: 1, Thread: thread})
+	t.events = append(t.events, traceEvent{
+		Name:     name,
+		Category: category,
+		Phase:    "X",
+		Start:    t.now(),
+		Process:  1,
+		Thread:   thread,
+	})
 	return len(t.events) - 1
 }
 
@@ -81,7 +88,13 @@ func (t *Trace) Handle(event job.Event) {
 			t.end(0, traceArgs{})
 		}
 		thread := runThread + 1 + len(t.tracks)
-		t.events = append(t.events, traceEvent{Name: "thread_name", Phase: "M", Process: 1, Thread: thread, Args: traceArgs{Name: e.Job}})
+		t.events = append(t.events, traceEvent{
+			Name:    "thread_name",
+			Phase:   "M",
+			Process: 1,
+			Thread:  thread,
+			Args:    traceArgs{Name: e.Job},
+		})
 		t.tracks[e.Job] = &track{steps: e.Steps, whole: t.begin(e.Job, "job", thread), part: -1}
 	case job.Waiting:
 		t.nextPart(t.tracks[e.Job], e.Reason, "wait")
@@ -102,7 +115,15 @@ func (t *Trace) Handle(event job.Event) {
 
 // Write ends the timeline.
 func (t *Trace) Write(w io.Writer, run string, status job.Status) error {
-	whole := traceEvent{Name: "run " + run, Category: "run", Phase: "X", Duration: t.now(), Process: 1, Thread: runThread, Args: traceArgs{Status: status}}
+	whole := traceEvent{
+		Name:     "run " + run,
+		Category: "run",
+		Phase:    "X",
+		Duration: t.now(),
+		Process:  1,
+		Thread:   runThread,
+		Args:     traceArgs{Status: status},
+	}
 	return json.NewEncoder(w).Encode(struct {
 		Events []traceEvent `json:"traceEvents"`
 		Unit   string       `json:"displayTimeUnit"`

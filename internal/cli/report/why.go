@@ -55,7 +55,8 @@ func (s Screen) Account(account Account) {
 	case outcome.Status == job.Failed:
 		s.printf("failed in run %s, and was not repeated in run %s", outcome.Result.Run, account.Run)
 	case account.Executed == nil:
-		s.printf("was cached (run %s).\nIts result is from run %s, of which this folder has no record", account.Run, printable(outcome.Result.Run))
+		s.printf("was cached (run %s).\nIts result is from run %s, of which this folder has no record", account.Run,
+			printable(outcome.Result.Run))
 	default:
 		s.printf("was cached (run %s).\nIts result is from run %s", account.Run, printable(outcome.Result.Run))
 	}
@@ -104,8 +105,14 @@ func WriteAccounts(w io.Writer, accounts []Account) error {
 	for _, a := range accounts {
 		reasons, since := a.reasons()
 		document.Jobs = append(document.Jobs, accountJSON{
-			Name: a.Outcome.Name, Run: a.Run, Status: a.Outcome.Status, Cached: a.Outcome.Cached,
-			WhyRun: cmp.Or(a.Outcome.Result.Run, a.Run), Why: append([]string{}, reasons...), Since: since, Outside: a.Outcome.Outside,
+			Name:    a.Outcome.Name,
+			Run:     a.Run,
+			Status:  a.Outcome.Status,
+			Cached:  a.Outcome.Cached,
+			WhyRun:  cmp.Or(a.Outcome.Result.Run, a.Run),
+			Why:     append([]string{}, reasons...),
+			Since:   since,
+			Outside: a.Outcome.Outside,
 		})
 	}
 	return PrintJSON(w, document)

@@ -140,7 +140,10 @@ func Tally(outcomes []job.Outcome) string {
 		}
 	}
 	var parts []string
-	for _, kind := range []string{string(job.Failed), string(job.Lost), allowed, string(job.Passed), cached, string(job.Canceled), string(job.Skipped)} {
+	for _, kind := range []string{
+		string(job.Failed), string(job.Lost), allowed, string(job.Passed), cached, string(job.Canceled),
+		string(job.Skipped),
+	} {
 		if counts[kind] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[kind], kind))
 		}

@@ -34,7 +34,8 @@ func foldersOf(files fs.FS, paths []string) (folders []folder) {
 			names[dir] = append(names[dir], name[len(dir)+1:])
 		}
 	}
-	for _, dir := range slices.SortedFunc(maps.Keys(names), func(a, b string) int { return cmp.Compare(a+"/", b+"/") }) {
+	for _, dir := range slices.SortedFunc(maps.Keys(names),
+		func(a, b string) int { return cmp.Compare(a+"/", b+"/") }) {
 		if f := (folder{files, dir, names[dir]}); dir == "." {
 			folders = slices.Insert(folders, 0, f)
 		} else if !foreign.MatchString(dir) {

@@ -12,12 +12,14 @@ func goJob(f folder) (*job, error) {
 	}
 	manifest := f.text("go.{mod,work}")
 	j := &job{
-		title: "Go", image: "golang:" + cmp.Or(newest(`(?m)^\s*(?:go\s+|toolchain\s+go)(1\.\d{1,3})`, manifest).String(), "1"),
+		title:      "Go",
+		image:      "golang:" + cmp.Or(newest(`(?m)^\s*(?:go\s+|toolchain\s+go)(1\.\d{1,3})`, manifest).String(), "1"),
 		caches:     map[string]string{"go-modules": "/go/pkg/mod", "go-build": "/root/.cache/go-build"},
 		reports:    map[string]string{"coverage": "coverage.out"},
 		reachesOut: strings.Contains(manifest, "../"),
 	}
-	if !slices.ContainsFunc(f.find("**/*.go"), func(name string) bool { return strings.Contains(f.raw(name), "//go:embed") }) {
+	if !slices.ContainsFunc(f.find("**/*.go"),
+		func(name string) bool { return strings.Contains(f.raw(name), "//go:embed") }) {
 		j.reads = []string{"**/go.{mod,sum,work,work.sum}", "**/{*.go,testdata}"}
 	}
 	packages := "./..."

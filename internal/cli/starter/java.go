@@ -38,14 +38,20 @@ func wrapper(f folder, script, needed string) string {
 
 func mavenJob(f folder) (*job, error) {
 	j := &job{
-		title: "Maven", caches: map[string]string{"maven": "/root/.m2"}, locked: true,
-		reads: []string{"**/{pom.xml,src}", ".mvn", "mvnw*", ".editorconfig"}, manifest: f.text("**/pom.xml"), reachesOut: strings.Contains(f.read("pom.xml"), "../"),
+		title:      "Maven",
+		caches:     map[string]string{"maven": "/root/.m2"},
+		locked:     true,
+		reads:      []string{"**/{pom.xml,src}", ".mvn", "mvnw*", ".editorconfig"},
+		manifest:   f.text("**/pom.xml"),
+		reachesOut: strings.Contains(f.read("pom.xml"), "../"),
 	}
-	jdk := jdkFor(javaVersion(f, `<(?:(?:maven\.compiler\.)?(?:release|source|target)|java\.version)>\s*`, j.manifest), defaultJDK)
+	jdk := jdkFor(javaVersion(f, `<(?:(?:maven\.compiler\.)?(?:release|source|target)|java\.version)>\s*`, j.manifest),
+		defaultJDK)
 	const properties = ".mvn/wrapper/maven-wrapper.properties"
 	program := wrapper(f, "mvnw", properties)
 	// The image has no unzip, so such a script would hold a tar file against the checksum of the zip file.
-	if capture(`(?m)^(distributionSha256Sum)=\w`, f.read(properties)) != "" && strings.Contains(f.read("mvnw"), "unzip") {
+	if capture(`(?m)^(distributionSha256Sum)=\w`, f.read(properties)) != "" &&
+		strings.Contains(f.read("mvnw"), "unzip") {
 		program = ""
 	}
 	j.image = fmt.Sprint("eclipse-temurin:", jdk)
@@ -62,8 +68,12 @@ func mavenJob(f folder) (*job, error) {
 
 func gradleJob(f folder) (*job, error) {
 	j := &job{
-		title: "Gradle", env: map[string]string{"GRADLE_USER_HOME": "/cache/gradle"}, caches: map[string]string{"gradle": "/cache/gradle"}, locked: true,
-		reads: []string{"**/{*.gradle,*.gradle.kts,gradle.*,src}", "gradle", "gradlew*", ".editorconfig"}, manifest: f.text("**/*.gradle{,.kts}"),
+		title:      "Gradle",
+		env:        map[string]string{"GRADLE_USER_HOME": "/cache/gradle"},
+		caches:     map[string]string{"gradle": "/cache/gradle"},
+		locked:     true,
+		reads:      []string{"**/{*.gradle,*.gradle.kts,gradle.*,src}", "gradle", "gradlew*", ".editorconfig"},
+		manifest:   f.text("**/*.gradle{,.kts}"),
 		reachesOut: strings.Contains(f.text("*.gradle{,.kts}"), "../"),
 	}
 	if capture(`(?m)^\s*(android)\s*\{`, j.manifest) != "" {
@@ -80,7 +90,9 @@ func gradleJob(f folder) (*job, error) {
 	case gradle.before(8, 5):
 		usual = 17
 	}
-	jdk := max(least, jdkFor(javaVersion(f, `(?:JavaLanguageVersion\.of\(|jvmToolchain\(|JavaVersion\.VERSION_|sourceCompatibility\s*=\s*)["']?`, j.manifest), usual))
+	jdk := max(least, jdkFor(javaVersion(f,
+		`(?:JavaLanguageVersion\.of\(|jvmToolchain\(|JavaVersion\.VERSION_|sourceCompatibility\s*=\s*)["']?`,
+		j.manifest), usual))
 	program := wrapper(f, "gradlew", "gradle/wrapper/gradle-wrapper.jar")
 	j.image = fmt.Sprint("eclipse-temurin:", jdk)
 	if program == "" {

@@ -80,21 +80,36 @@ func managerOf(f folder, p nodePackage) nodeManager {
 	switch {
 	case name == "pnpm" || name == "" && f.has("pnpm-{lock,workspace}.yaml"):
 		byLock := map[string]string{"5": "7", "6": "8"}[capture(`lockfileVersion: '?(\d+)`, f.read("pnpm-lock.yaml"))]
-		return nodeManager{name: "pnpm", cache: "/cache/pnpm", each: "pnpm --recursive --if-present run %s", install: []string{
-			"npm install --global pnpm@" + cmp.Or(release, byLock, "10"), "pnpm install --store-dir /cache/pnpm" + frozen("pnpm-lock.yaml", " --frozen-lockfile"),
-		}}
+		return nodeManager{
+			name:  "pnpm",
+			cache: "/cache/pnpm",
+			each:  "pnpm --recursive --if-present run %s",
+			install: []string{
+				"npm install --global pnpm@" + cmp.Or(release, byLock, "10"),
+				"pnpm install --store-dir /cache/pnpm" + frozen("pnpm-lock.yaml", " --frozen-lockfile"),
+			},
+		}
 	case name != "yarn" && (name != "" || !f.has("yarn.lock")):
-		return nodeManager{name: "npm", cache: "/root/.npm", each: inEach, install: []string{"npm " + cmp.Or(frozen("{package-lock,npm-shrinkwrap}.json", "ci"), "install")}}
+		return nodeManager{
+			name:    "npm",
+			cache:   "/root/.npm",
+			each:    inEach,
+			install: []string{"npm " + cmp.Or(frozen("{package-lock,npm-shrinkwrap}.json", "ci"), "install")},
+		}
 	case strings.HasPrefix(release, "1.") || release == "" && !f.has(".yarnrc.yml"):
 		return nodeManager{name: "yarn", cache: "/cache/yarn", each: inEach, install: []string{
-			"npm install --global --force yarn@" + cmp.Or(release, "1"), "yarn install --cache-folder /cache/yarn" + frozen("yarn.lock", " --frozen-lockfile"),
+			"npm install --global --force yarn@" + cmp.Or(release, "1"),
+			"yarn install --cache-folder /cache/yarn" + frozen("yarn.lock", " --frozen-lockfile"),
 		}}
 	}
 	return nodeManager{
 		name: "yarn", cache: "/root/.yarn/berry/cache", each: "yarn workspaces foreach --all --topological run %s",
 		// Plug'n'Play would load packages from the cache, which may be empty when the install is reused.
-		env:     map[string]string{"YARN_ENABLE_GLOBAL_CACHE": "false"},
-		install: []string{"command -v corepack || npm install --global --force corepack", "corepack enable", "yarn install" + cmp.Or(frozen("yarn.lock", " --immutable"), " --no-immutable")},
+		env: map[string]string{"YARN_ENABLE_GLOBAL_CACHE": "false"},
+		install: []string{
+			"command -v corepack || npm install --global --force corepack", "corepack enable",
+			"yarn install" + cmp.Or(frozen("yarn.lock", " --immutable"), " --no-immutable"),
+		},
 	}
 }
 
@@ -107,17 +122,24 @@ func nodeJob(f folder) (*job, error) {
 	pinned := f.setting(".nvmrc", ".node-version")
 	manager := managerOf(f, p)
 	workspace := members(f, p)
-	release := cmp.Or(capture(exact, pinned), capture(`(?m)^lts/([a-z]{1,20})\s*$`, pinned), capture(exact, p.Volta.Node), oldestIn(p.Engines.Node, version{20}), "24")
+	release := cmp.Or(capture(exact, pinned), capture(`(?m)^lts/([a-z]{1,20})\s*$`, pinned),
+		capture(exact, p.Volta.Node), oldestIn(p.Engines.Node, version{20}), "24")
 	j := &job{
-		title: "Node (" + manager.name + ")", image: "node:" + release, env: manager.env,
-		caches: map[string]string{manager.name: manager.cache}, reachesOut: strings.Contains(p.text+f.text("tsconfig*.json"), "../"),
+		title:      "Node (" + manager.name + ")",
+		image:      "node:" + release,
+		env:        manager.env,
+		caches:     map[string]string{manager.name: manager.cache},
+		reachesOut: strings.Contains(p.text+f.text("tsconfig*.json"), "../"),
 	}
 	install := step{name: "install", run: strings.Join(manager.install, "\n"), downloads: true}
 	// A member's program is linked only if its file is there.
-	if p.installsAlone() && !f.has("**/binding.gyp") && !slices.ContainsFunc(workspace, func(m nodePackage) bool { return !m.installsAlone() || m.Bin != nil }) &&
+	if p.installsAlone() && !f.has("**/binding.gyp") &&
+		!slices.ContainsFunc(workspace, func(m nodePackage) bool { return !m.installsAlone() || m.Bin != nil }) &&
 		!mentions(f.text("{pnpm-workspace.yaml,.npmrc}"), "inject", "file:", "link:") {
-		install.inputs = f.present(onlyIf(workspace != nil, "**/")+"package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc",
-			"pnpm-lock.yaml", "pnpm-workspace.yaml", ".pnpmfile.*", "yarn.lock", ".yarnrc", ".yarnrc.yml", ".yarn", "**/*.patch")
+		install.inputs = f.present(onlyIf(workspace != nil, "**/")+"package.json", "package-lock.json",
+			"npm-shrinkwrap.json", ".npmrc",
+			"pnpm-lock.yaml", "pnpm-workspace.yaml", ".pnpmfile.*", "yarn.lock", ".yarnrc", ".yarnrc.yml", ".yarn",
+			"**/*.patch")
 	}
 	j.steps = append(j.steps, install)
 	for _, script := range []string{"build", "lint", "typecheck", "test"} {
@@ -156,9 +178,12 @@ func addNodeTest(j *job, p nodePackage, manager nodeManager, node version) {
 		test.run += flags + " --reporter=default --reporter=junit --outputFile.junit=junit.xml"
 	case program == "jest" && strings.Contains(p.text, `"jest-junit"`):
 		test.run += flags + " --reporters=default --reporters=jest-junit"
-	case program == "node" && slices.Contains(strings.Fields(script), "--test") && (slices.Equal(node, version{20}) || !node.before(20, 8)):
+	case program == "node" &&
+		slices.Contains(strings.Fields(script), "--test") && (slices.Equal(node, version{20}) || !node.before(20, 8)):
 		test.name = "test"
-		test.env = map[string]string{"NODE_OPTIONS": "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination=junit.xml"}
+		test.env = map[string]string{
+			"NODE_OPTIONS": "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination=junit.xml",
+		}
 	default:
 		report = ""
 	}

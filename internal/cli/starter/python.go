@@ -43,10 +43,12 @@ func pythonJob(f folder) (*job, error) {
 		return nil, fmt.Errorf("%q cannot be read: %w", f.path("pyproject.toml"), err)
 	}
 	declared := f.text("{pyproject.toml,setup.py,setup.cfg,*requirements*.txt,requirements/*.txt}")
-	release := cmp.Or(capture(`(?m)^\s*(?:cpython[-@])?(3\.\d{1,2}(?:\.\d{1,2})?)\b`, f.setting(".python-version")), oldestIn(p.Project.Python, version{3, 10}), "3.13")
+	release := cmp.Or(capture(`(?m)^\s*(?:cpython[-@])?(3\.\d{1,2}(?:\.\d{1,2})?)\b`, f.setting(".python-version")),
+		oldestIn(p.Project.Python, version{3, 10}), "3.13")
 	j := &job{
 		image: "python:" + release, reachesOut: strings.Contains(declared, "../"),
-		git: f.dir == "." && mentions(declared, "setuptools_scm", "setuptools-scm", "hatch-vcs", "uv-dynamic-versioning"),
+		git: f.dir == "." &&
+			mentions(declared, "setuptools_scm", "setuptools-scm", "hatch-vcs", "uv-dynamic-versioning"),
 	}
 	test := "python -m compileall -q ."
 	withPytest := false
@@ -80,7 +82,9 @@ func useUV(j *job, f folder, p pyproject, test string, withPytest bool) {
 	}
 	pinned := f.has("uv.lock")
 	install := step{
-		name: "install", run: "uv sync --no-install-local" + onlyIf(pinned, " --frozen") + flags + onlyIf(withPytest, "\nuv pip install pytest"),
+		name: "install",
+		run: "uv sync --no-install-local" + onlyIf(pinned, " --frozen") + flags + onlyIf(withPytest,
+			"\nuv pip install pytest"),
 		downloads: true,
 		// The environment must not link to a cache, which may be empty when the install is reused.
 		env:    map[string]string{"UV_CACHE_DIR": cache, "UV_LINK_MODE": "copy"},
@@ -96,7 +100,8 @@ func useUV(j *job, f folder, p pyproject, test string, withPytest bool) {
 
 var (
 	requirementFiles = []string{
-		"requirements.txt", "requirements-dev.txt", "requirements_dev.txt", "dev-requirements.txt", "requirements/dev.txt",
+		"requirements.txt", "requirements-dev.txt", "requirements_dev.txt", "dev-requirements.txt",
+		"requirements/dev.txt",
 		"requirements-test.txt", "requirements_test.txt", "test-requirements.txt", "requirements/test.txt",
 	}
 	// localRequirement matches a line that may name another file.
@@ -111,7 +116,8 @@ func usePip(j *job, f folder, p pyproject, test string, withPytest bool) {
 	for _, name := range files {
 		install.run += " -r " + name
 		for _, line := range localRequirement.FindAllString(f.read(name), -1) {
-			if strings.Contains(name, "/") || !slices.Contains(files, strings.TrimSpace(strings.TrimPrefix(line, "-r"))) {
+			if strings.Contains(name, "/") ||
+				!slices.Contains(files, strings.TrimSpace(strings.TrimPrefix(line, "-r"))) {
 				install.inputs = nil
 			}
 		}
@@ -122,7 +128,8 @@ func usePip(j *job, f folder, p pyproject, test string, withPytest bool) {
 		j.steps = append(j.steps, install)
 	}
 	extras := forTests(p.Project.Extras)
-	if p.BuildSystem != nil || f.has("setup.py") || len(p.Project.Dependencies)+len(extras) > 0 || f.has("pyproject.toml") && f.has("src/*/__init__.py") {
+	if p.BuildSystem != nil || f.has("setup.py") ||
+		len(p.Project.Dependencies)+len(extras) > 0 || f.has("pyproject.toml") && f.has("src/*/__init__.py") {
 		target := "."
 		if len(extras) > 0 {
 			target = "'.[" + strings.Join(extras, ",") + "]'"

@@ -120,7 +120,8 @@ func (r remarks) once(comment string) string {
 func (j *job) node(said remarks) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.MappingNode}
 	if j.build != nil {
-		add(node, "build", pairs(j.build), said.once("`ingot run -o out` writes the image to out/"+j.name+"/image.tar."))
+		add(node, "build", pairs(j.build),
+			said.once("`ingot run -o out` writes the image to out/"+j.name+"/image.tar."))
 		return node
 	}
 	add(node, "image", scalar(j.image), "")
@@ -128,7 +129,8 @@ func (j *job) node(said remarks) *yaml.Node {
 		add(node, "workdir", scalar(j.folder.dir), "")
 	}
 	if j.inputs != nil {
-		add(node, "inputs", list(j.inputs), said.once("The job sees only these files, so an edit to any other runs nothing."))
+		add(node, "inputs", list(j.inputs),
+			said.once("The job sees only these files, so an edit to any other runs nothing."))
 	}
 	if j.git {
 		add(node, "git", scalar("true"), said.once("The package takes its version from a tag."))
@@ -138,7 +140,10 @@ func (j *job) node(said remarks) *yaml.Node {
 	}
 	caches := pairs(j.caches)
 	for i := 1; j.locked && i < len(caches.Content); i += 2 {
-		caches.Style, caches.Content[i] = 0, pairs(map[string]string{"path": caches.Content[i].Value, "sharing": "locked"})
+		caches.Style, caches.Content[i] = 0, pairs(map[string]string{
+			"path":    caches.Content[i].Value,
+			"sharing": "locked",
+		})
 	}
 	add(node, "caches", caches, said.once("These folders stay warm from run to run."))
 	steps := &yaml.Node{Kind: yaml.SequenceNode}
@@ -167,14 +172,16 @@ func (s step) node(said remarks) *yaml.Node {
 		add(node, "name", scalar(s.name), "")
 	}
 	if s.inputs != nil {
-		add(node, "inputs", list(s.inputs), said.once("This step sees only these files, so it stays cached while the code changes."))
+		add(node, "inputs", list(s.inputs),
+			said.once("This step sees only these files, so it stays cached while the code changes."))
 	}
 	if s.env != nil {
 		add(node, "env", pairs(s.env), "")
 	}
 	add(node, "run", scalar(s.run), "")
 	if needsReuse {
-		add(node, "reuse", scalar("24h"), said.once("A step that uses the network runs every time, unless it says how long it may be reused."))
+		add(node, "reuse", scalar("24h"),
+			said.once("A step that uses the network runs every time, unless it says how long it may be reused."))
 	}
 	return node
 }

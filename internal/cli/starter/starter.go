@@ -62,11 +62,13 @@ func Write(files fs.FS, paths []string) (draft Draft) {
 	for _, k := range kinds {
 		var covered []string
 		for _, f := range folders {
-			if !f.has(k.marker) || !k.nests && slices.ContainsFunc(covered, func(dir string) bool { return within(f.dir, dir) }) {
+			if !f.has(k.marker) ||
+				!k.nests && slices.ContainsFunc(covered, func(dir string) bool { return within(f.dir, dir) }) {
 				continue
 			}
 			if f.dir != "." && !plainPath.MatchString(f.dir) {
-				draft.Skipped = append(draft.Skipped, fmt.Errorf("the name of the folder %q has special characters", f.dir))
+				draft.Skipped = append(draft.Skipped,
+					fmt.Errorf("the name of the folder %q has special characters", f.dir))
 			} else if j, err := k.draft(f); err != nil {
 				// Its parts cannot be built on their own.
 				draft.Skipped = append(draft.Skipped, err)
@@ -122,8 +124,10 @@ func inputsOf(j *job, all []*job) []string {
 	}
 	named := func(name string) bool { return strings.Contains(j.manifest, path.Base(name)) }
 	accounted := func(name string) bool {
-		return matches(name, j.reads...) || matches(name, unread) && !named(name) || slices.ContainsFunc(all, func(other *job) bool {
-			return !within(f.dir, other.folder.dir) && within(f.path(name), other.folder.dir) && !named(other.folder.dir)
+		return matches(name, j.reads...) ||
+			matches(name, unread) && !named(name) || slices.ContainsFunc(all, func(other *job) bool {
+			return !within(f.dir, other.folder.dir) &&
+				within(f.path(name), other.folder.dir) && !named(other.folder.dir)
 		})
 	}
 	if len(j.reads) > 0 && !slices.ContainsFunc(f.names, func(name string) bool { return !accounted(name) }) {

@@ -75,7 +75,9 @@ func TestPipelines(t *testing.T) {
 				t.Errorf("run `go test ./internal/cli/starter -update` if this is meant:\n%s", diff)
 			}
 			utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-			for _, encode := range []func([]byte) ([]byte, error){unicode.UTF8BOM.NewEncoder().Bytes, utf16.NewEncoder().Bytes} {
+			for _, encode := range []func([]byte) ([]byte, error){
+				unicode.UTF8BOM.NewEncoder().Bytes, utf16.NewEncoder().Bytes,
+			} {
 				if diff := cmp.Diff(got, drafted(t, readProject(t, name, func(data []byte) []byte {
 					data, _ = encode(bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n")))
 					return data
@@ -92,8 +94,32 @@ func TestOldestIn(t *testing.T) {
 		floor  version
 		ranges map[string]string
 	}{
-		{version{20}, map[string]string{"": "", "*": "", ">=22.1": "22", ">= 14": "20", ">22": "23", "18.x": "18", "^16.20": "16", ">=16 <19": "16", "^18 || >=22": "22"}},
-		{version{3, 10}, map[string]string{">=3.12": "3.12", ">=3.6": "3.10", ">=3": "3.10", "==3.9.*": "3.9", "<3.10,>=3.8": "3.8", ">=3.8,<4,!=3.9.1": "3.10", "~=3.11.2": "3.11"}},
+		{
+			version{20},
+			map[string]string{
+				"":            "",
+				"*":           "",
+				">=22.1":      "22",
+				">= 14":       "20",
+				">22":         "23",
+				"18.x":        "18",
+				"^16.20":      "16",
+				">=16 <19":    "16",
+				"^18 || >=22": "22",
+			},
+		},
+		{
+			version{3, 10},
+			map[string]string{
+				">=3.12":           "3.12",
+				">=3.6":            "3.10",
+				">=3":              "3.10",
+				"==3.9.*":          "3.9",
+				"<3.10,>=3.8":      "3.8",
+				">=3.8,<4,!=3.9.1": "3.10",
+				"~=3.11.2":         "3.11",
+			},
+		},
 	} {
 		for versions, want := range c.ranges {
 			if got := oldestIn(versions, c.floor); got != want {

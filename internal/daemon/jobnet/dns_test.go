@@ -36,8 +36,15 @@ func TestDNS(t *testing.T) {
 	serveDNS(t, outside.String(), dnsmessage.RCodeNameError)
 	from := steps(newNetwork(t, outbound))
 	relay := netip.AddrPortFrom(Gateway, dnsPort)
-	question := dnsmessage.Question{Name: dnsmessage.MustNewName("a.test."), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET}
-	query, err := (&dnsmessage.Message{Header: dnsmessage.Header{ID: 7}, Questions: []dnsmessage.Question{question}}).Pack()
+	question := dnsmessage.Question{
+		Name:  dnsmessage.MustNewName("a.test."),
+		Type:  dnsmessage.TypeA,
+		Class: dnsmessage.ClassINET,
+	}
+	query, err := (&dnsmessage.Message{
+		Header:    dnsmessage.Header{ID: 7},
+		Questions: []dnsmessage.Question{question},
+	}).Pack()
 	check(t, err)
 
 	for _, c := range []struct {
@@ -45,8 +52,14 @@ func TestDNS(t *testing.T) {
 		udp        dnsmessage.RCode
 		tcp        string
 	}{
-		{"loopback", "# nameserver 127.0.0.54\nsearch test\nnameserver 127.0.0.53\n", dnsmessage.RCodeSuccess, "127.0.0.53"},
-		{"no such name is final", "nameserver 192.0.2.1\nnameserver 127.0.0.53", dnsmessage.RCodeNameError, "192.0.2.1"},
+		{
+			"loopback", "# nameserver 127.0.0.54\nsearch test\nnameserver 127.0.0.53\n", dnsmessage.RCodeSuccess,
+			"127.0.0.53",
+		},
+		{
+			"no such name is final", "nameserver 192.0.2.1\nnameserver 127.0.0.53", dnsmessage.RCodeNameError,
+			"192.0.2.1",
+		},
 		{"first is down", "nameserver 127.0.0.55\nnameserver 127.0.0.53\n", dnsmessage.RCodeSuccess, "127.0.0.53"},
 		{"first refuses", "nameserver 127.0.0.54\nnameserver 127.0.0.53\n", dnsmessage.RCodeSuccess, "127.0.0.54"},
 		{"all are down", "nameserver 127.0.0.55\n", dnsmessage.RCodeServerFailure, ""},

@@ -75,7 +75,8 @@ func (g *gateway) configure(link *stackLink) tcpip.Error {
 			return err
 		}
 	}
-	g.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(g.stack, window, maxConnections, g.acceptTCP).HandlePacket)
+	g.stack.SetTransportProtocolHandler(tcp.ProtocolNumber,
+		tcp.NewForwarder(g.stack, window, maxConnections, g.acceptTCP).HandlePacket)
 	g.stack.SetTransportProtocolHandler(udp.ProtocolNumber, udp.NewForwarder(g.stack, g.acceptUDP).HandlePacket)
 
 	const nic = 1

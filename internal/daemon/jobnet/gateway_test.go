@@ -116,7 +116,8 @@ func TestBatchedDatagramsStayApart(t *testing.T) {
 	conn := steps(newNetwork(t, outbound)).connect(t, overUDP, server)
 	raw, err := conn.(*net.UDPConn).SyscallConn()
 	check(t, err)
-	check(t, raw.Control(func(fd uintptr) { check(t, unix.SetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_SEGMENT, 1000)) }))
+	check(t,
+		raw.Control(func(fd uintptr) { check(t, unix.SetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_SEGMENT, 1000)) }))
 	if got, err := exchange(conn, random(3000)); err != nil || len(got) != 1000 {
 		t.Errorf("got %d bytes: %v", len(got), err)
 	}

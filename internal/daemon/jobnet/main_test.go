@@ -92,7 +92,8 @@ func requireIsolation(t testing.TB) {
 // root of a user namespace that does not own its network namespace.
 func TestRootless(t *testing.T) {
 	requireIsolation(t)
-	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.timeout=5m", "-test.skip=^TestRootless$")
+	cmd := exec.CommandContext(t.Context(), "/proc/self/exe",
+		"-test.v", "-test.timeout=5m", "-test.skip=^TestRootless$")
 	cmd.Env = append(os.Environ(), stageVariable+"=rootless")
 	ids := []syscall.SysProcIDMap{{Size: 1}}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids}

@@ -61,7 +61,11 @@ func withLength(message []byte) []byte {
 
 func (p place) lookUp(t *testing.T, over transport, name string) {
 	t.Helper()
-	question := dnsmessage.Question{Name: dnsmessage.MustNewName(name + "."), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET}
+	question := dnsmessage.Question{
+		Name:  dnsmessage.MustNewName(name + "."),
+		Type:  dnsmessage.TypeA,
+		Class: dnsmessage.ClassINET,
+	}
 	query, err := (&dnsmessage.Message{Questions: []dnsmessage.Question{question}}).Pack()
 	check(t, err)
 	if over == overTCP {
@@ -126,7 +130,9 @@ func TestHostsAreKnownByName(t *testing.T) {
 func TestWhichLookupsCount(t *testing.T) {
 	serveNames(t)
 	n := newNetwork(t, Policy{Outbound: true, Proxies: []Endpoint{{"known-proxy.test", 3128}}}, "db")
-	for _, name := range []string{"absent.test", "broken", "db.broken.test", "known-proxy.test", "broken.in-addr.arpa"} {
+	for _, name := range []string{
+		"absent.test", "broken", "db.broken.test", "known-proxy.test", "broken.in-addr.arpa",
+	} {
 		steps(n).lookUp(t, overUDP, name)
 	}
 	expectReached(t, n, nil, nil)
@@ -145,7 +151,10 @@ var proxyRequests = []struct {
 		hosts("a.test", "b.test"),
 	},
 	{"SOCKS with a name", "\x05\x01\x00" + "\x05\x01\x00\x03\x06a.test\x01\xbb", hosts("a.test")},
-	{"SOCKS with a login", "\x05\x01\x02" + "\x01\x01u\x01p" + "\x05\x01\x00\x01\xc6\x33\x64\x07\x01\xbb", hosts("198.51.100.7")},
+	{
+		"SOCKS with a login", "\x05\x01\x02" + "\x01\x01u\x01p" + "\x05\x01\x00\x01\xc6\x33\x64\x07\x01\xbb",
+		hosts("198.51.100.7"),
+	},
 	{"TLS", "\x16\x03\x01", hosts(job.UnknownHost)},
 	{"a request for the proxy itself", "GET / HTTP/1.1\r\nHost: a.test\r\n\r\n", hosts(job.UnknownHost)},
 	{"a name with control characters", "\x05\x01\x00" + "\x05\x01\x00\x03\x02\x1b[\x01\xbb", hosts(job.UnknownHost)},
@@ -187,7 +196,8 @@ func FuzzProxyRequests(f *testing.F) {
 	f.Fuzz(func(t *testing.T, sent string) {
 		read := func(client io.Reader) string {
 			var reached []string
-			understood := readProxyRequests(bufio.NewReader(client), func(host string) { reached = append(reached, host) })
+			understood := readProxyRequests(bufio.NewReader(client),
+				func(host string) { reached = append(reached, host) })
 			return fmt.Sprintf("%q %t", reached, understood)
 		}
 		if whole, split := read(strings.NewReader(sent)), read(iotest.OneByteReader(strings.NewReader(sent))); whole != split {

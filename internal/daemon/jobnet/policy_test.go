@@ -9,7 +9,9 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 )
 
-var forbidden = []string{"127.0.0.1", "127.8.9.10", "0.0.0.0", "0.1.2.3", "224.0.0.1", "255.255.255.255", "10.251.213.3", "10.251.213.255"}
+var forbidden = []string{
+	"127.0.0.1", "127.8.9.10", "0.0.0.0", "0.1.2.3", "224.0.0.1", "255.255.255.255", "10.251.213.3", "10.251.213.255",
+}
 
 func TestForbiddenDestinations(t *testing.T) {
 	for _, address := range forbidden {

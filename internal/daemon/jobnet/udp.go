@@ -51,7 +51,9 @@ func dialUDP(ctx context.Context, to netip.AddrPort) (*net.UDPConn, error) {
 	// on the host's networks.
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
 		var err error
-		controlErr := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_BROADCAST, 0) })
+		controlErr := raw.Control(func(fd uintptr) {
+			err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_BROADCAST, 0)
+		})
 		return errors.Join(controlErr, err)
 	}}
 	return dialer.DialUDP(ctx, string(overUDP), netip.AddrPort{}, to)

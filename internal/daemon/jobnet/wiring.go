@@ -101,7 +101,12 @@ func (ns *namespace) addAddress(link netlink.Link, address *net.IPNet) error {
 }
 
 // plugInto gives a member its eth0 and returns the other end, in the hub.
-func (ns *namespace) plugInto(hub *namespace, portName string, portAddress net.HardwareAddr, address netip.Addr) (netlink.Link, error) {
+func (ns *namespace) plugInto(
+	hub *namespace,
+	portName string,
+	portAddress net.HardwareAddr,
+	address netip.Addr,
+) (netlink.Link, error) {
 	eth := &netlink.Veth{
 		LinkAttrs: netlink.LinkAttrs{
 			Name:         "eth0",

@@ -76,7 +76,8 @@ func readLedger(m Mount, now instant) *ledger {
 	if file, err := os.Open(m.Ledger); err == nil {
 		defer file.Close()
 		l := fresh()
-		if gob.NewDecoder(bufio.NewReader(file)).Decode(l) == nil && l.Version == ledgerVersion && (l.Running == 0 || l.Process == thisProcess) {
+		if gob.NewDecoder(bufio.NewReader(file)).Decode(l) == nil &&
+			l.Version == ledgerVersion && (l.Running == 0 || l.Process == thisProcess) {
 			return l
 		}
 	}
@@ -124,7 +125,13 @@ func (l *ledger) present(files map[string]*file, step Step, now instant) {
 			r.Floor = now
 		}
 		// One that an earlier step of the job has moved forward is source still.
-		*r = record{Stat: f.stat, Sum: f.sum, Floor: r.Floor, MissedBy: r.MissedBy &^ bit, Delivered: f.delivered() || r.Delivered && r.WrittenAt == 0}
+		*r = record{
+			Stat:      f.stat,
+			Sum:       f.sum,
+			Floor:     r.Floor,
+			MissedBy:  r.MissedBy &^ bit,
+			Delivered: f.delivered() || r.Delivered && r.WrittenAt == 0,
+		}
 		f.floor = max(f.floor, r.Floor)
 		if r.Delivered {
 			f.floor = max(f.floor, l.Outdated)

@@ -126,7 +126,8 @@ func (v *Visit) End(ctx context.Context, workspace string) error {
 	}
 	written := map[string]stat{}
 	for name, f := range files {
-		if before := v.files[name]; before == nil || before.stat.Mtime != f.stat.Mtime || before.stat.Size != f.stat.Size {
+		if before := v.files[name]; before == nil ||
+			before.stat.Mtime != f.stat.Mtime || before.stat.Size != f.stat.Size {
 			written[name] = f.stat
 		}
 	}
@@ -159,7 +160,10 @@ func walk(ctx context.Context, root string) (map[string]*file, error) {
 				var raw unix.Stat_t
 				err = unix.Lstat(root+name, &raw)
 				mu.Lock()
-				files[name] = &file{stat: stat{raw.Ino, raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano()}, isLink: entry.Type() == fs.ModeSymlink}
+				files[name] = &file{
+					stat:   stat{raw.Ino, raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano()},
+					isLink: entry.Type() == fs.ModeSymlink,
+				}
 				mu.Unlock()
 			}
 		}

@@ -29,10 +29,22 @@ type storeSource struct {
 	store *cas.Store
 }
 
-func (s storeSource) Resolve(ctx context.Context, id source.Identifier, sessions *session.Manager, vertex solver.Vertex) (source.SourceInstance, error) {
+func (s storeSource) Resolve(
+	ctx context.Context,
+	id source.Identifier,
+	sessions *session.Manager,
+	vertex solver.Vertex,
+) (source.SourceInstance, error) {
 	instance, err := s.Source.Resolve(ctx, id, sessions, vertex)
-	if blob, isBlob := id.(*containerblob.ImageBlobIdentifier); err == nil && isBlob && blob.StoreID == stepcall.Store && blob.Filename != "" {
-		return storedBlob{SourceInstance: instance, source: s, sessions: sessions, digest: blob.Reference.Digest(), name: blob.Filename}, nil
+	if blob, isBlob := id.(*containerblob.ImageBlobIdentifier); err == nil &&
+		isBlob && blob.StoreID == stepcall.Store && blob.Filename != "" {
+		return storedBlob{
+			SourceInstance: instance,
+			source:         s,
+			sessions:       sessions,
+			digest:         blob.Reference.Digest(),
+			name:           blob.Filename,
+		}, nil
 	}
 	return instance, err
 }
@@ -70,7 +82,12 @@ func (b storedBlob) open(ctx context.Context, job solver.JobContext) (io.ReadClo
 	if file, _, err := b.source.store.File(b.digest); err == nil || job == nil {
 		return file, err
 	}
-	content, _, err := blobfetch.FetchBlob(ctx, job.Session(), blobfetch.FetchOpt{Scheme: srctypes.OCIBlobScheme, Digest: b.digest, SessionManager: b.sessions, StoreID: stepcall.Store})
+	content, _, err := blobfetch.FetchBlob(ctx, job.Session(), blobfetch.FetchOpt{
+		Scheme:         srctypes.OCIBlobScheme,
+		Digest:         b.digest,
+		SessionManager: b.sessions,
+		StoreID:        stepcall.Store,
+	})
 	return content, err
 }
 

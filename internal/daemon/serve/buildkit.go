@@ -54,7 +54,13 @@ type buildKit struct {
 	durability  *durability
 }
 
-func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, settings daemon.Settings, rootless bool) (*buildKit, error) {
+func openBuildKit(
+	ctx context.Context,
+	files daemon.Files,
+	store *cas.Store,
+	settings daemon.Settings,
+	rootless bool,
+) (*buildKit, error) {
 	b := &buildKit{files: files, durability: &durability{files: files}}
 	root := files.BuildKit()
 	if err := b.durability.recover(); err != nil {
@@ -110,25 +116,35 @@ func openBuildKit(ctx context.Context, files daemon.Files, store *cas.Store, set
 		SessionManager:   sessions,
 		WorkerController: workers,
 		CacheManager:     b.keys,
-		Frontends:        map[string]frontend.Frontend{"dockerfile.v0": forwarder.NewGatewayForwarder(workers.Infos(), builder.Build), "gateway.v0": external},
-		Entitlements:     entitled,
-		CacheStore:       keyStore,
-		HistoryDB:        history,
-		LeaseManager:     b.worker.LeaseManager(),
-		ContentStore:     b.worker.ContentStore(),
-		GarbageCollect:   b.worker.GarbageCollect,
-		GracefulStop:     ctx.Done(),
+		Frontends: map[string]frontend.Frontend{
+			"dockerfile.v0": forwarder.NewGatewayForwarder(workers.Infos(), builder.Build),
+			"gateway.v0":    external,
+		},
+		Entitlements:   entitled,
+		CacheStore:     keyStore,
+		HistoryDB:      history,
+		LeaseManager:   b.worker.LeaseManager(),
+		ContentStore:   b.worker.ContentStore(),
+		GarbageCollect: b.worker.GarbageCollect,
+		GracefulStop:   ctx.Done(),
 	})
 	return b, err
 }
 
 func (b *buildKit) replaceSources(store *cas.Store) error {
-	blobs, err := containerblob.NewSource(containerblob.SourceOpt{ContentStore: b.worker.ContentStore(), CacheAccessor: b.worker.CacheMgr, RegistryHosts: b.worker.RegistryHosts})
+	blobs, err := containerblob.NewSource(containerblob.SourceOpt{
+		ContentStore:  b.worker.ContentStore(),
+		CacheAccessor: b.worker.CacheMgr,
+		RegistryHosts: b.worker.RegistryHosts,
+	})
 	if err != nil {
 		return err
 	}
 	b.worker.SourceManager.Register(storeSource{Source: blobs, store: store})
-	b.worker.HTTPSource, err = httpsource.NewSource(httpsource.Opt{CacheAccessor: b.worker.CacheMgr, Transport: newDownloads()})
+	b.worker.HTTPSource, err = httpsource.NewSource(httpsource.Opt{
+		CacheAccessor: b.worker.CacheMgr,
+		Transport:     newDownloads(),
+	})
 	if err != nil {
 		return err
 	}
@@ -149,17 +165,20 @@ func (b *buildKit) openWorker(ctx context.Context, rootless bool) error {
 		return err
 	}
 	// They are read again for each client, and not watched.
-	specs, err := cdi.NewCache(cdi.WithAutoRefresh(false), cdi.WithSpecDirs(append(cdi.DefaultSpecDirs, b.files.Devices())...))
+	specs, err := cdi.NewCache(cdi.WithAutoRefresh(false),
+		cdi.WithSpecDirs(append(cdi.DefaultSpecDirs, b.files.Devices())...))
 	if err != nil {
 		return err
 	}
 	b.devices = cdidevices.NewManager(specs, nil)
-	options, err := runc.NewWorkerOpt(root, factory, rootless, oci.ProcessSandbox, nil, nil, netproviders.Opt{Mode: "host"},
+	options, err := runc.NewWorkerOpt(root, factory, rootless, oci.ProcessSandbox, nil, nil,
+		netproviders.Opt{Mode: "host"},
 		nil, runcPath, "", false, nil, "", cgroupParent(b.files), b.devices)
 	if err != nil {
 		return err
 	}
-	b.durability.databases = append(b.durability.databases, options.MetadataStore.DB().Update, options.ContentMetadata.(db.Transactor).Update)
+	b.durability.databases = append(b.durability.databases, options.MetadataStore.DB().Update,
+		options.ContentMetadata.(db.Transactor).Update)
 	b.executor = newStepExecutor(options.Executor, runcPath, b.files)
 	options.Executor = b.executor
 	// The executor has this same map.

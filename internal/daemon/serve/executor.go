@@ -51,10 +51,23 @@ type container struct {
 }
 
 // Run implements executor.Executor.
-func (e *stepExecutor) Run(ctx context.Context, id string, root executor.Mount, mounts []executor.Mount, process executor.ProcessInfo, started chan<- struct{}) (resources.Recorder, error) {
+func (e *stepExecutor) Run(
+	ctx context.Context,
+	id string,
+	root executor.Mount,
+	mounts []executor.Mount,
+	process executor.ProcessInfo,
+	started chan<- struct{},
+) (resources.Recorder, error) {
 	e.running.Add(1)
 	defer e.running.Add(-1)
-	c := &container{id: cmp.Or(id, identity.NewID()), root: root, mounts: slices.Clone(mounts), process: process, started: started}
+	c := &container{
+		id:      cmp.Or(id, identity.NewID()),
+		root:    root,
+		mounts:  slices.Clone(mounts),
+		process: process,
+		started: started,
+	}
 	call, isStep := stepcall.Parse(process.Meta.Args)
 	if !isStep {
 		e.layers.note(&process.Meta)
@@ -78,7 +91,11 @@ func (e *stepExecutor) Run(ctx context.Context, id string, root executor.Mount, 
 	return recorder, w.send(daemon.StepReport{Exit: exit})
 }
 
-func (e *stepExecutor) runStep(ctx context.Context, c *container, w *watcher) (resources.Recorder, *daemon.Exit, error) {
+func (e *stepExecutor) runStep(
+	ctx context.Context,
+	c *container,
+	w *watcher,
+) (resources.Recorder, *daemon.Exit, error) {
 	meta := &c.process.Meta
 	meta.Env = executor.ReplaceEnv(meta.Env, w.request.Env)
 	if w.request.Network.IsValid() {
@@ -116,7 +133,12 @@ func (e *stepExecutor) runStep(ctx context.Context, c *container, w *watcher) (r
 }
 
 // runProcess returns no Exit for a process that was killed, or could not start.
-func (e *stepExecutor) runProcess(ctx context.Context, c *container, w *watcher, exports exports) (resources.Recorder, *daemon.Exit, error) {
+func (e *stepExecutor) runProcess(
+	ctx context.Context,
+	c *container,
+	w *watcher,
+	exports exports,
+) (resources.Recorder, *daemon.Exit, error) {
 	if err := w.send(daemon.StepReport{Started: true}); err != nil {
 		return nil, nil, err
 	}

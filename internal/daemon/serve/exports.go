@@ -35,7 +35,8 @@ func mountExports(c *container) (exports, error) {
 		return "", err
 	}
 	// Whoever the step's user is, it may also replace the files, as sed -i does.
-	err = errors.Join(os.Chmod(dir, 0o777), os.WriteFile(filepath.Join(dir, envFile), nil, 0o666), os.WriteFile(filepath.Join(dir, outputFile), nil, 0o666))
+	err = errors.Join(os.Chmod(dir, 0o777), os.WriteFile(filepath.Join(dir, envFile), nil, 0o666),
+		os.WriteFile(filepath.Join(dir, outputFile), nil, 0o666))
 	c.mounts = append(c.mounts, executor.Mount{Src: exports(dir), Dest: exportsDir})
 	c.process.Meta.Env = executor.ReplaceEnv(c.process.Meta.Env, []string{
 		"INGOT_ENV=" + path.Join(exportsDir, envFile), "INGOT_OUTPUT=" + path.Join(exportsDir, outputFile),
@@ -69,7 +70,9 @@ func (e exports) Mount(context.Context, bool) (executor.MountableRef, error) {
 type boundFolder string
 
 func (b boundFolder) Mount() ([]mount.Mount, func() error, error) {
-	return []mount.Mount{{Type: "bind", Source: string(b), Options: []string{"rbind", "nosuid", "nodev"}}}, func() error { return nil }, nil
+	return []mount.Mount{
+		{Type: "bind", Source: string(b), Options: []string{"rbind", "nosuid", "nodev"}},
+	}, func() error { return nil }, nil
 }
 
 func (boundFolder) IdentityMapping() *user.IdentityMapping { return nil }

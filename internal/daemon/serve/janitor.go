@@ -28,7 +28,12 @@ type janitor struct {
 }
 
 func newJanitor(files daemon.Files, store *cas.Store, buildkit *buildKit) *janitor {
-	j := &janitor{files: files, buildkit: buildkit, disk: budget.Disk{Store: store, BuildKit: buildkit}, woken: make(chan struct{}, 1)}
+	j := &janitor{
+		files:    files,
+		buildkit: buildkit,
+		disk:     budget.Disk{Store: store, BuildKit: buildkit},
+		woken:    make(chan struct{}, 1),
+	}
 	j.files.KeepReserve()
 	return j
 }

@@ -25,7 +25,11 @@ func TestLayersAreForgottenOnceBuildKitHasLostThem(t *testing.T) {
 
 	const prefix = stepcall.DescriptionPrefix
 	later := built.AddDate(0, 1, 0)
-	layers.forget(map[string]time.Time{prefix + "kept": built, prefix + "dropped": built, prefix + "rebuilt": later}, later)
+	layers.forget(map[string]time.Time{
+		prefix + "kept":    built,
+		prefix + "dropped": built,
+		prefix + "rebuilt": later,
+	}, later)
 	if len(layers.made) != 1 || len(layers.dropped) != 1 {
 		t.Errorf("it still knows %v and %v", layers.made, layers.dropped)
 	}

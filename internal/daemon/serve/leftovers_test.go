@@ -16,7 +16,8 @@ lrwx------ 1 root root 64 Jan  1 00:00 3 -> /obj/index.db
 `
 
 func TestOnlyOutputsAreUnfinished(t *testing.T) {
-	if got := parseLeftovers([]byte(openFiles)); !got.exist || !slices.Equal(got.writing, []string{"/obj/half written"}) {
+	if got := parseLeftovers([]byte(openFiles)); !got.exist ||
+		!slices.Equal(got.writing, []string{"/obj/half written"}) {
 		t.Errorf("got %+v", got)
 	}
 	if parseLeftovers(nil).exist {

@@ -22,7 +22,11 @@ func (m *measuredCache) DiskUsage(ctx context.Context, info client.DiskUsageInfo
 	return m.Manager.DiskUsage(ctx, info)
 }
 
-func (m *measuredCache) GetMutable(ctx context.Context, id string, options ...cache.RefOption) (cache.MutableRef, error) {
+func (m *measuredCache) GetMutable(
+	ctx context.Context,
+	id string,
+	options ...cache.RefOption,
+) (cache.MutableRef, error) {
 	ref, err := m.Manager.GetMutable(ctx, id, options...)
 	if !errors.Is(err, cache.ErrLocked) {
 		return ref, err

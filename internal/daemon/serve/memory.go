@@ -24,7 +24,8 @@ func watchMemory(files daemon.Files, c *container) memoryWatch {
 		return memoryWatch{}
 	}
 	dir := filepath.Join(legacyRoot, cgroupParent(files), "buildkit", c.id)
-	if _, err := os.Stat(filepath.Join(legacyRoot, "memory.oom_control")); err != nil || os.MkdirAll(dir, 0o755) != nil {
+	if _, err := os.Stat(filepath.Join(legacyRoot, "memory.oom_control")); err != nil ||
+		os.MkdirAll(dir, 0o755) != nil {
 		return memoryWatch{}
 	}
 	control, err := os.Open(filepath.Join(dir, "memory.oom_control"))

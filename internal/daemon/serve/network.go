@@ -41,12 +41,20 @@ type jobNetwork struct {
 func (n *networks) hold(request daemon.NetworkRequest, call daemon.Call[daemon.NetworkReply]) error {
 	var reply daemon.NetworkReply
 	if request.HostDecides {
-		request = daemon.NetworkRequest{Services: request.Services, Outbound: request.Outbound, HostLoopback: n.settings.HostLoopback}
+		request = daemon.NetworkRequest{
+			Services:     request.Services,
+			Outbound:     request.Outbound,
+			HostLoopback: n.settings.HostLoopback,
+		}
 		n.settings.Proxies.AddTo(&request)
 	}
 	reply.HostLoopback = request.HostLoopback
 	j := &jobNetwork{request: request}
-	policy := jobnet.Policy{Outbound: request.Outbound, HostLoopback: request.HostLoopback, HostPorts: request.HostPorts}
+	policy := jobnet.Policy{
+		Outbound:     request.Outbound,
+		HostLoopback: request.HostLoopback,
+		HostPorts:    request.HostPorts,
+	}
 	for _, proxy := range request.Proxies {
 		policy.Proxies = append(policy.Proxies, jobnet.Endpoint(proxy))
 	}
@@ -102,7 +110,8 @@ func writeResolvConf() (string, error) {
 	content := "nameserver " + jobnet.Gateway.String() + "\n"
 	host, _ := os.ReadFile("/etc/resolv.conf")
 	for line := range strings.Lines(string(host)) {
-		if fields := strings.Fields(line); len(fields) > 1 && slices.Contains([]string{"search", "domain", "options"}, fields[0]) {
+		if fields := strings.Fields(line); len(fields) > 1 &&
+			slices.Contains([]string{"search", "domain", "options"}, fields[0]) {
 			content += strings.Join(fields, " ") + "\n"
 		}
 	}
@@ -149,7 +158,10 @@ func (n *networks) join(ctx context.Context, meta *executor.Meta) (joined contex
 			member = service
 		}
 	}
-	return context.WithValue(ctx, namespaceKey{}, namespace{path: j.own.Namespace(member), resolvConf: j.resolvConf}), j.members.Done, nil
+	return context.WithValue(ctx, namespaceKey{}, namespace{
+		path:       j.own.Namespace(member),
+		resolvConf: j.resolvConf,
+	}), j.members.Done, nil
 }
 
 type namespaceKey struct{}
@@ -191,7 +203,8 @@ func (n namespace) Set(spec *specs.Spec) error {
 		}
 	}
 	spec.Linux.Namespaces = append(
-		slices.DeleteFunc(spec.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == specs.NetworkNamespace }),
+		slices.DeleteFunc(spec.Linux.Namespaces,
+			func(ns specs.LinuxNamespace) bool { return ns.Type == specs.NetworkNamespace }),
 		specs.LinuxNamespace{Type: specs.NetworkNamespace, Path: n.path})
 	return nil
 }

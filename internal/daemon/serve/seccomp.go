@@ -24,6 +24,7 @@ var hasX32 = sync.OnceValue(func() bool {
 // refuses every call of an ABI that it does not list, so it only gets stricter.
 func narrowSeccomp(spec *specs.Spec) {
 	if filter := spec.Linux.Seccomp; filter != nil && !hasX32() {
-		filter.Architectures = slices.DeleteFunc(slices.Clone(filter.Architectures), func(arch specs.Arch) bool { return arch == specs.ArchX32 })
+		filter.Architectures = slices.DeleteFunc(slices.Clone(filter.Architectures),
+			func(arch specs.Arch) bool { return arch == specs.ArchX32 })
 	}
 }

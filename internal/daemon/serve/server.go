@@ -68,7 +68,8 @@ func Run(ctx context.Context, h home.Home, launched *daemon.Launched) error {
 	if err != nil || s.settings.SweepOnly {
 		return err
 	}
-	slog.Info("daemon started", "build", s.status.Build, "rootless", s.status.Rootless, "snapshotter", s.status.Snapshotter)
+	slog.Info("daemon started", "build", s.status.Build, "rootless", s.status.Rootless, "snapshotter",
+		s.status.Snapshotter)
 
 	rpc := s.newRPCServer()
 	// The daemon before this one may have died with a secret in a step's files.
@@ -109,7 +110,8 @@ func (s *server) takeLock(ctx context.Context, h home.Home) error {
 			return fault.WithFix(errors.New("this home's daemon is already running"), "end it with `ingot daemon stop`")
 		}
 	}
-	return fault.WithFix(fmt.Errorf("another daemon holds %s and does not answer", s.files.Lock()), "end that `ingot daemon serve` process")
+	return fault.WithFix(fmt.Errorf("another daemon holds %s and does not answer", s.files.Lock()),
+		"end that `ingot daemon serve` process")
 }
 
 func (s *server) open(ctx context.Context, h home.Home) error {
@@ -209,7 +211,10 @@ func (s *server) attach(request daemon.AttachRequest, call daemon.Call[daemon.At
 	if remote {
 		request.DiskBudget = s.settings.DiskBudget
 	}
-	reply := daemon.AttachReply{Status: s.currentStatus(), Accepted: !s.stopping && (request.Build == s.status.Build || request.Protocol == daemon.Protocol)}
+	reply := daemon.AttachReply{
+		Status:   s.currentStatus(),
+		Accepted: !s.stopping && (request.Build == s.status.Build || request.Protocol == daemon.Protocol),
+	}
 	if reply.Accepted {
 		s.status.Clients++
 	} else if s.status.Clients == 0 && !remote {

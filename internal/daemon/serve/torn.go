@@ -44,7 +44,12 @@ type wholeCache struct {
 	torn *tornCommits
 }
 
-func (c wholeCache) Get(ctx context.Context, id string, controller progress.Controller, options ...cache.RefOption) (cache.ImmutableRef, error) {
+func (c wholeCache) Get(
+	ctx context.Context,
+	id string,
+	controller progress.Controller,
+	options ...cache.RefOption,
+) (cache.ImmutableRef, error) {
 	if cause := c.torn.causeOf(id); cause != nil {
 		return nil, cause
 	}

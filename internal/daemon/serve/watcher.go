@@ -53,7 +53,14 @@ func (ws *watchers) watch(request daemon.WatchRequest, call daemon.Call[daemon.S
 	keys, typed := io.Pipe()
 	canceled, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	w := &watcher{request: request, gone: gone, canceled: canceled, call: call, keys: keys, sizes: make(chan executor.WinSize, 1)}
+	w := &watcher{
+		request:  request,
+		gone:     gone,
+		canceled: canceled,
+		call:     call,
+		keys:     keys,
+		sizes:    make(chan executor.WinSize, 1),
+	}
 	wanted, giveUp := context.WithCancel(gone)
 	defer giveUp()
 	w.wanted = wanted

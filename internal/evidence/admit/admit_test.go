@@ -94,7 +94,8 @@ func TestMistakesAreNamed(t *testing.T) {
 }
 
 func TestAPolicyIsReadHoweverItWasSaved(t *testing.T) {
-	text := "\uFEFF" + strings.ReplaceAll(head()+"\nrules:\n  a: >\n    job.status == 'passed'\n    && !job.reused\n---\n", "\n", "\r\n")
+	text := "\uFEFF" + strings.ReplaceAll(head()+
+		"\nrules:\n  a: >\n    job.status == 'passed'\n    && !job.reused\n---\n", "\n", "\r\n")
 	if p, err := Parse("policy.yml", []byte(text)); err != nil || !decide(p).Admitted {
 		t.Errorf("it is not admitted: %v", err)
 	}
@@ -107,7 +108,10 @@ func TestAnAnchorAloneIsNoMistake(t *testing.T) {
 }
 
 func TestADriveIsNoHost(t *testing.T) {
-	for path, want := range map[string]string{"/etc/a b.yml": "file:///etc/a%20b.yml", "C:/policy.yml": "file:///C:/policy.yml"} {
+	for path, want := range map[string]string{
+		"/etc/a b.yml":  "file:///etc/a%20b.yml",
+		"C:/policy.yml": "file:///C:/policy.yml",
+	} {
 		if got := FileURI(path); got != want {
 			t.Errorf("%s gives %s", path, got)
 		}
@@ -119,7 +123,8 @@ func FuzzPolicy(f *testing.F) {
 	h := head()
 	f.Fuzz(func(t *testing.T, text string) {
 		// A key's path could name any file.
-		if p, err := Parse("policy.yml", []byte(h+strings.ReplaceAll(text, "reproducers", ""))); err == nil && len(decide(p).Verdicts) < 2 {
+		if p, err := Parse("policy.yml", []byte(h+strings.ReplaceAll(text, "reproducers", ""))); err == nil &&
+			len(decide(p).Verdicts) < 2 {
 			t.Error("a policy without rules was taken")
 		}
 	})

@@ -29,11 +29,15 @@ type facts map[string]any
 var environment = sync.OnceValue(func() *cel.Env {
 	jobType := cel.ObjectType("evidence.Job")
 	env, err := cel.NewEnv(
-		ext.NativeTypes(types.ParseStructTag("json"), reflect.TypeFor[evidence.Job](), reflect.TypeFor[evidence.SealedRun]()),
-		ext.Strings(), cel.CrossTypeNumericComparisons(true), cel.EnableMacroCallTracking(), cel.ASTValidators(cel.ValidateRegexLiterals()),
+		ext.NativeTypes(types.ParseStructTag("json"), reflect.TypeFor[evidence.Job](),
+			reflect.TypeFor[evidence.SealedRun]()),
+		ext.Strings(), cel.CrossTypeNumericComparisons(true), cel.EnableMacroCallTracking(),
+		cel.ASTValidators(cel.ValidateRegexLiterals()),
 		cel.ParserExpressionSizeLimit(maxCondition), cel.ParserRecursionLimit(maxNesting),
-		cel.Variable("subject", cel.ObjectType("evidence.Subject")), cel.Variable("run", cel.ObjectType("evidence.SealedRun")),
-		cel.Variable("job", jobType), cel.Variable("chain", cel.ListType(jobType)), cel.Variable("jobs", cel.MapType(cel.StringType, jobType)),
+		cel.Variable("subject", cel.ObjectType("evidence.Subject")),
+		cel.Variable("run", cel.ObjectType("evidence.SealedRun")),
+		cel.Variable("job", jobType), cel.Variable("chain", cel.ListType(jobType)),
+		cel.Variable("jobs", cel.MapType(cel.StringType, jobType)),
 		cel.Variable("now", cel.TimestampType),
 		func(env *cel.Env) (*cel.Env, error) {
 			return cel.CustomTypeProvider(strictReports{env.CELTypeProvider()})(env)
@@ -96,7 +100,8 @@ func compileIn(env *cel.Env, text string) (*condition, error) {
 		if first.Location.Line() < 1 {
 			return nil, errors.New(message)
 		}
-		return nil, fmt.Errorf("%.300s, at %d:%d of the condition", message, first.Location.Line(), first.Location.Column()+1)
+		return nil, fmt.Errorf("%.300s, at %d:%d of the condition", message, first.Location.Line(),
+			first.Location.Column()+1)
 	}
 	program, err := env.Program(tree, cel.CostLimit(maxCost))
 	return &condition{env, strings.Join(strings.Fields(text), " "), tree, program}, err

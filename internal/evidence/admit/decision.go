@@ -39,15 +39,34 @@ func (p *Policy) Deny(cause error, now time.Time) Decision {
 // Decide admits a subject only if every rule holds.
 func (p *Policy) Decide(v *evidence.Verified, origin evidence.Origin, now time.Time) Decision {
 	chain := v.Chain(origin.Job)
-	d := Decision{Time: now, Verdicts: []Verdict{{evidenceRule, true, fmt.Sprintf("job %s made it, and the key %s has signed run %s", origin.Job.Name, v.Run.Signer, v.Run.ID)}}}
+	d := Decision{
+		Time: now,
+		Verdicts: []Verdict{
+			{
+				evidenceRule, true, fmt.Sprintf("job %s made it, and the key %s has signed run %s", origin.Job.Name,
+					v.Run.Signer, v.Run.ID),
+			},
+		},
+	}
 	byName := func(a, b *evidence.Job) int { return cmp.Compare(a.Name, b.Name) }
 	for _, j := range slices.Concat(chain, slices.SortedFunc(maps.Values(v.Jobs), byName)) {
 		// It may be the one that had the bad news.
 		if problems := j.Reports.Unreadable; len(problems) > 0 {
-			d.Verdicts[0] = Verdict{Rule: evidenceRule, Reason: fmt.Sprintf("the report %s of job %s could not be read: %s", problems[0].Path, j.Name, problems[0].Cause)}
+			d.Verdicts[0] = Verdict{
+				Rule: evidenceRule,
+				Reason: fmt.Sprintf("the report %s of job %s could not be read: %s", problems[0].Path, j.Name,
+					problems[0].Cause),
+			}
 		}
 	}
-	given := facts{"subject": origin.Subject, "job": origin.Job, "chain": chain, "run": v.Run, "jobs": v.Jobs, "now": now}
+	given := facts{
+		"subject": origin.Subject,
+		"job":     origin.Job,
+		"chain":   chain,
+		"run":     v.Run,
+		"jobs":    v.Jobs,
+		"now":     now,
+	}
 	for _, r := range p.rules {
 		verdict := Verdict{Rule: r.name, Passed: r.condition.holds(given), Reason: r.condition.text}
 		if !verdict.Passed {

@@ -34,7 +34,8 @@ func (c *condition) explain(given facts) string {
 		return "it is too costly to evaluate"
 	}
 	root := c.tree.NativeRep().Expr()
-	if macro, is := c.tree.NativeRep().SourceInfo().GetMacroCall(root.ID()); is && macro.AsCall().FunctionName() == operators.All {
+	if macro, is := c.tree.NativeRep().SourceInfo().GetMacroCall(root.ID()); is &&
+		macro.AsCall().FunctionName() == operators.All {
 		if reason := c.explainAll(root.AsComprehension(), given); reason != "" {
 			return reason
 		}
@@ -66,7 +67,8 @@ func (c *condition) explain(given facts) string {
 		if inner := operand.AsCall(); inner.FunctionName() == "size" && len(inner.Args()) == 1 {
 			operand = inner.Args()[0]
 		}
-		if part, err := c.part(c.env, operand); err == nil && operand.Kind() != ast.LiteralKind && operand.Kind() != ast.ListKind {
+		if part, err := c.part(c.env, operand); err == nil &&
+			operand.Kind() != ast.LiteralKind && operand.Kind() != ast.ListKind {
 			value, _ := part.evaluate(given)
 			reasons = append(reasons, fmt.Sprintf("%s is %.200s", part.text, show(value)))
 		}

@@ -117,26 +117,27 @@ func (r *reader) each(n *yaml.Node, what string, choices []string, visit func(ke
 
 func (r *reader) readRoot(root *yaml.Node) {
 	versioned := false
-	r.each(root, "the policy", []string{"version", "keys", "reproducers", "slsa-level", "rules"}, func(key, value *yaml.Node) {
-		switch key.Value {
-		case "version":
-			versioned = true
-			if value.Value != "1" {
-				r.fail(value, "version %q needs a newer ingot; this one reads version 1", value.Value)
+	r.each(root, "the policy", []string{"version", "keys", "reproducers", "slsa-level", "rules"},
+		func(key, value *yaml.Node) {
+			switch key.Value {
+			case "version":
+				versioned = true
+				if value.Value != "1" {
+					r.fail(value, "version %q needs a newer ingot; this one reads version 1", value.Value)
+				}
+			case "keys":
+				r.readKeys(value, key.Value, &r.Trust.Runners)
+			case "reproducers":
+				r.readKeys(value, key.Value, &r.Trust.Reproducers)
+			case "slsa-level":
+				r.Level = "SLSA_BUILD_LEVEL_" + value.Value
+				if value.Value != "1" && value.Value != "2" {
+					r.fail(value, "slsa-level is 1 or 2, as no way of running ingot reaches more")
+				}
+			case "rules":
+				r.each(value, "rules", nil, r.readRule)
 			}
-		case "keys":
-			r.readKeys(value, key.Value, &r.Trust.Runners)
-		case "reproducers":
-			r.readKeys(value, key.Value, &r.Trust.Reproducers)
-		case "slsa-level":
-			r.Level = "SLSA_BUILD_LEVEL_" + value.Value
-			if value.Value != "1" && value.Value != "2" {
-				r.fail(value, "slsa-level is 1 or 2, as no way of running ingot reaches more")
-			}
-		case "rules":
-			r.each(value, "rules", nil, r.readRule)
-		}
-	})
+		})
 	switch {
 	case len(r.problems) > 0:
 	case !versioned:

@@ -41,7 +41,12 @@ func Seal(key *signing.Key, payload []byte) ([]byte, error) {
 // Runner describes this command, under a name.
 func Runner(name string, key *signing.Key, config home.Config) evidence.Runner {
 	settings, _ := json.Marshal(config)
-	return evidence.Runner{Name: name, Key: key.Public().ID(), Config: digest.FromBytes(settings), Ingot: version.Release()}
+	return evidence.Runner{
+		Name:   name,
+		Key:    key.Public().ID(),
+		Config: digest.FromBytes(settings),
+		Ingot:  version.Release(),
+	}
 }
 
 // Options describes a run that is signed.
@@ -168,7 +173,8 @@ func (a *Attestor) Objection(result *job.Result) string {
 	own, _ := a.open(result.Evidence[0])
 	fits := own.Status == job.Passed && own.Key == result.Key && sameOutcome(own.Outcome, a.outcomeOf(result))
 	for _, s := range chain {
-		fits = fits && s.Project == a.Namespace.Project && (s.Scope == string(a.Namespace.Scope) || s.Scope == string(cache.Trusted)) &&
+		fits = fits && s.Project == a.Namespace.Project &&
+			(s.Scope == string(a.Namespace.Scope) || s.Scope == string(cache.Trusted)) &&
 			!slices.ContainsFunc(s.Needs, func(link evidence.Link) bool { return chain[link.Statement] == nil })
 	}
 	if !fits {

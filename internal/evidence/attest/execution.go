@@ -47,7 +47,11 @@ func (a *Attestor) Link(need Need) (Need, error) {
 }
 
 // Witness returns what signs the execution of a job under a context, however that ends.
-func (a *Attestor) Witness(ctx context.Context, spec *job.Spec, circumstances func() Circumstances) func(*job.Outcome, error) error {
+func (a *Attestor) Witness(
+	ctx context.Context,
+	spec *job.Spec,
+	circumstances func() Circumstances,
+) func(*job.Outcome, error) error {
 	return func(outcome *job.Outcome, err error) error {
 		status := outcome.Status
 		c := circumstances()
@@ -65,7 +69,14 @@ func (a *Attestor) Witness(ctx context.Context, spec *job.Spec, circumstances fu
 // Attest signs the statement of an execution, and adds it to the result with all that it builds on.
 func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcome, c Circumstances) (err error) {
 	result := &outcome.Result
-	e := &evidence.Execution{Name: spec.Name, Run: a.Run, Started: c.Started.UTC(), Finished: time.Now().UTC(), Setup: a.setupOf(spec, result, c), Outcome: a.outcomeOf(result)}
+	e := &evidence.Execution{
+		Name:     spec.Name,
+		Run:      a.Run,
+		Started:  c.Started.UTC(),
+		Finished: time.Now().UTC(),
+		Setup:    a.setupOf(spec, result, c),
+		Outcome:  a.outcomeOf(result),
+	}
 	e.Request, err = a.Request()
 	if err != nil {
 		return err
@@ -79,7 +90,9 @@ func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcom
 		return err
 	}
 	for _, problem := range e.Reports.Unreadable {
-		outcome.Warnings = append(outcome.Warnings, fmt.Sprintf("the report %s cannot be read, so no policy will admit this run: %s", problem.Path, problem.Cause))
+		outcome.Warnings = append(outcome.Warnings,
+			fmt.Sprintf("the report %s cannot be read, so no policy will admit this run: %s", problem.Path,
+				problem.Cause))
 	}
 	chain := []ocispec.Descriptor{{}}
 	seen := map[digest.Digest]bool{}
@@ -119,9 +132,19 @@ func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcom
 func (a *Attestor) setupOf(spec *job.Spec, result *job.Result, c Circumstances) evidence.Setup {
 	sandbox := &spec.Sandbox
 	setup := evidence.Setup{
-		Project: a.Namespace.Project, Scope: string(a.Namespace.Scope), Key: result.Key, Platform: sandbox.Platform, Images: c.Images, Runner: a.Runner, Environment: c.Environment,
+		Project:     a.Namespace.Project,
+		Scope:       string(a.Namespace.Scope),
+		Key:         result.Key,
+		Platform:    sandbox.Platform,
+		Images:      c.Images,
+		Runner:      a.Runner,
+		Environment: c.Environment,
 		Weaknesses: evidence.Weaknesses{
-			Network: !sandbox.NoNetwork, HostLoopback: !sandbox.NoNetwork && c.HostLoopback, Privileged: sandbox.Privileged, SSH: sandbox.SSH, Devices: sandbox.Devices,
+			Network:      !sandbox.NoNetwork,
+			HostLoopback: !sandbox.NoNetwork && c.HostLoopback,
+			Privileged:   sandbox.Privileged,
+			SSH:          sandbox.SSH,
+			Devices:      sandbox.Devices,
 		},
 	}
 	weak := &setup.Weaknesses
@@ -149,7 +172,11 @@ func (a *Attestor) setupOf(spec *job.Spec, result *job.Result, c Circumstances) 
 			weak.CacheMounts = append(weak.CacheMounts, step.Build.File)
 		}
 		for _, service := range step.Services {
-			setup.Services = append(setup.Services, evidence.Service{Name: service.Name, Image: service.Image, Variables: service.Env})
+			setup.Services = append(setup.Services, evidence.Service{
+				Name:      service.Name,
+				Image:     service.Image,
+				Variables: service.Env,
+			})
 			weak.Privileged = weak.Privileged || service.Privileged
 		}
 	}
@@ -161,8 +188,17 @@ func (a *Attestor) setupOf(spec *job.Spec, result *job.Result, c Circumstances) 
 
 func (a *Attestor) stepOf(step *job.Step, ended job.StepResult, jobStarted time.Time) evidence.Step {
 	described := evidence.Step{
-		Name: step.Name, Status: ended.Status, ExitCode: ended.ExitCode, Reused: ended.Cached, Started: ended.Started.UTC(),
-		Image: step.Image, Run: step.Run, Shell: step.Shell, Workdir: step.Workdir, User: step.User, Variables: step.Env,
+		Name:      step.Name,
+		Status:    ended.Status,
+		ExitCode:  ended.ExitCode,
+		Reused:    ended.Cached,
+		Started:   ended.Started.UTC(),
+		Image:     step.Image,
+		Run:       step.Run,
+		Shell:     step.Shell,
+		Workdir:   step.Workdir,
+		User:      step.User,
+		Variables: step.Env,
 	}
 	// Its name may be the start of its script, cut off within the value.
 	if a.Reveals(step.Run) {

@@ -19,7 +19,8 @@ func Export(b evidence.Bundle, dir string) error {
 		if fault.IsOwnDiskFull(err) {
 			err = errors.New("its disk is full")
 		}
-		return fault.WithFix(fmt.Errorf("cannot write the evidence to %s: %w", dir, err), "make room there, or give --evidence another folder")
+		return fault.WithFix(fmt.Errorf("cannot write the evidence to %s: %w", dir, err),
+			"make room there, or give --evidence another folder")
 	}
 	return nil
 }

@@ -41,11 +41,15 @@ func (a *Attestor) outcomeOf(result *job.Result) (outcome evidence.Outcome) {
 }
 
 func sameOutcome(a, b evidence.Outcome) bool {
-	return a.Artifacts == b.Artifacts && a.ReportFiles == b.ReportFiles && a.Image == b.Image && maps.Equal(a.Outputs, b.Outputs)
+	return a.Artifacts == b.Artifacts &&
+		a.ReportFiles == b.ReportFiles && a.Image == b.Image && maps.Equal(a.Outputs, b.Outputs)
 }
 
 // Subjects returns the files and the image of a result, and the targets of the links among its artifacts.
-func Subjects(blobs *cas.Store, result *job.Result) (subjects []evidence.Subject, symlinks map[string]string, err error) {
+func Subjects(
+	blobs *cas.Store,
+	result *job.Result,
+) (subjects []evidence.Subject, symlinks map[string]string, err error) {
 	symlinks = map[string]string{}
 	listed := map[string]digest.Digest{}
 	for _, files := range []struct {
@@ -61,7 +65,11 @@ func Subjects(blobs *cas.Store, result *job.Result) (subjects []evidence.Subject
 				symlinks[entry.Path] = entry.Link
 			} else if entry.Mode.IsRegular() && listed[entry.Path] != entry.Digest {
 				listed[entry.Path] = entry.Digest
-				traits := evidence.Traits{Kind: files.kind, Size: entry.Size, Mode: fmt.Sprintf("%04o", archive.UnixMode(entry.Mode))}
+				traits := evidence.Traits{
+					Kind: files.kind,
+					Size: entry.Size,
+					Mode: fmt.Sprintf("%04o", archive.UnixMode(entry.Mode)),
+				}
 				subjects = append(subjects, evidence.Subject{Name: entry.Path, Digest: entry.Digest, Traits: traits})
 			}
 		}
@@ -71,7 +79,11 @@ func Subjects(blobs *cas.Store, result *job.Result) (subjects []evidence.Subject
 	}
 	// A runtime knows an image of several platforms by the digest of one manifest.
 	for _, blob := range slices.Backward(result.Image.Blobs) {
-		subject := evidence.Subject{Name: "image", Digest: blob.Digest, Traits: evidence.Traits{Kind: evidence.KindImage, Size: blob.Size}}
+		subject := evidence.Subject{
+			Name:   "image",
+			Digest: blob.Digest,
+			Traits: evidence.Traits{Kind: evidence.KindImage, Size: blob.Size},
+		}
 		if blob.Digest != result.Image.Root.Digest {
 			subject.Name += "@" + blob.Digest.String()
 		}
@@ -106,7 +118,8 @@ func summarise(blobs *cas.Store, reports *job.Bundle) (findings.Summary, error) 
 				if entry.Link != "" {
 					content = iotest.ErrReader(errors.New("it is a link; name the file itself"))
 				}
-				if paths[kind][entry.Path] && (entry.Link == "" || !paths[kind][path.Join(path.Dir(entry.Path), entry.Link)]) {
+				if paths[kind][entry.Path] &&
+					(entry.Link == "" || !paths[kind][path.Join(path.Dir(entry.Path), entry.Link)]) {
 					reader.Add(kind, entry.Path, content)
 				}
 				return nil

@@ -10,7 +10,11 @@ import (
 )
 
 // Referrers is the form in which a bundle stands beside an image in its registry.
-var Referrers = images.Attachment{ArtifactType: "application/vnd.ingot.evidence.v1", FileType: evidence.MediaType, MaxSize: evidence.MaxBundle}
+var Referrers = images.Attachment{
+	ArtifactType: "application/vnd.ingot.evidence.v1",
+	FileType:     evidence.MediaType,
+	MaxSize:      evidence.MaxBundle,
+}
 
 // Attach sends a run's bundle after each image that the run has pushed.
 func Attach(ctx context.Context, outcomes []job.Outcome, b evidence.Bundle) (err error) {

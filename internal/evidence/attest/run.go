@@ -40,11 +40,23 @@ func (a *Attestor) Interim(record history.Record, named []string) (evidence.Bund
 }
 
 // gather returns a run, the bundle without it, and the key of each signer by its ID.
-func (a *Attestor) gather(record history.Record, named []string) (run *evidence.Run, b evidence.Bundle, signers map[string][]byte, err error) {
+func (a *Attestor) gather(
+	record history.Record,
+	named []string,
+) (run *evidence.Run, b evidence.Bundle, signers map[string][]byte, err error) {
 	a.mu.Lock()
 	run = &evidence.Run{
-		ID: a.Run, Status: record.Status, Started: record.Started.UTC(), Finished: time.Now().UTC(), Project: a.Namespace.Project, Scope: string(a.Namespace.Scope),
-		Named: named, Platform: a.platform, Images: maps.Clone(a.images), Runner: a.Runner, Jobs: []evidence.Entry{},
+		ID:       a.Run,
+		Status:   record.Status,
+		Started:  record.Started.UTC(),
+		Finished: time.Now().UTC(),
+		Project:  a.Namespace.Project,
+		Scope:    string(a.Namespace.Scope),
+		Named:    named,
+		Platform: a.platform,
+		Images:   maps.Clone(a.images),
+		Runner:   a.Runner,
+		Jobs:     []evidence.Entry{},
 	}
 	a.mu.Unlock()
 	run.Request, err = a.Request()
@@ -63,7 +75,12 @@ func (a *Attestor) gather(record history.Record, named []string) (run *evidence.
 	reached := map[digest.Digest]*signed{}
 	signers = map[string][]byte{a.Key.Public().ID(): a.Key.Public().PEM()}
 	for _, outcome := range record.Jobs {
-		entry := evidence.Entry{Name: outcome.Name, Status: outcome.Status, Allowed: outcome.Allowed, Key: outcome.Result.Key}
+		entry := evidence.Entry{
+			Name:    outcome.Name,
+			Status:  outcome.Status,
+			Allowed: outcome.Allowed,
+			Key:     outcome.Result.Key,
+		}
 		for _, tag := range outcome.Pushed {
 			entry.Pushed = append(entry.Pushed, a.hidden.Mask(tag))
 		}

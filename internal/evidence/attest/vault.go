@@ -41,7 +41,8 @@ func (v Vault) Bundle(run string) string { return v.path(runsDir, run) }
 func (v Vault) Runs(part string) (ids []string) {
 	folders, _ := os.ReadDir(v.path(runsDir))
 	for _, folder := range folders {
-		if _, err := os.Stat(v.path(runsDir, folder.Name(), evidence.RunFile)); err == nil && strings.Contains(folder.Name(), part) {
+		if _, err := os.Stat(v.path(runsDir, folder.Name(), evidence.RunFile)); err == nil &&
+			strings.Contains(folder.Name(), part) {
 			ids = append(ids, folder.Name())
 		}
 	}
@@ -70,7 +71,8 @@ func (v Vault) Find(subject digest.Digest, limit int) (dirs []string) {
 		if err == nil && slices.ContainsFunc(run.Jobs, func(entry evidence.Entry) bool {
 			if _, known := made[entry.Statement]; !known {
 				e, err := peek(v.path(runsDir, id, evidence.JobFile(entry.Name)), evidence.ParseExecution)
-				made[entry.Statement] = err == nil && slices.ContainsFunc(e.Subjects, func(s evidence.Subject) bool { return s.Digest == subject })
+				made[entry.Statement] = err == nil &&
+					slices.ContainsFunc(e.Subjects, func(s evidence.Subject) bool { return s.Digest == subject })
 			}
 			return made[entry.Statement]
 		}) {

@@ -55,7 +55,12 @@ type (
 
 func (t *tally) read(content io.Reader) error {
 	if t.files == nil {
-		*t = tally{files: map[source]fileID{}, firstRoot: map[string]string{}, lines: map[lineRun]lineBits{}, blocks: map[block]statements{}}
+		*t = tally{
+			files:     map[source]fileID{},
+			firstRoot: map[string]string{},
+			lines:     map[lineRun]lineBits{},
+			blocks:    map[block]statements{},
+		}
 	}
 	text, head, err := decode(content)
 	switch {

@@ -13,7 +13,8 @@ func cobertura(root string, hits ...int) string {
 	for i, n := range hits {
 		lines += fmt.Sprintf(`<line number="%d" hits="%d"/>`, i+1, n)
 	}
-	return `<coverage><sources><source>` + root + `</source></sources><packages><class filename="src\a.js">` + lines + `</class></packages></coverage>`
+	return `<coverage><sources><source>` +
+		root + `</source></sources><packages><class filename="src\a.js">` + lines + `</class></packages></coverage>`
 }
 
 func TestCoverageMerges(t *testing.T) {
@@ -22,20 +23,32 @@ func TestCoverageMerges(t *testing.T) {
 		reports []string
 		want    Coverage
 	}{
-		"shards":          {[]string{cobertura("/src", 1, 0, 0), cobertura("/src", 0, 1, 0)}, Coverage{2, 3, 66.66}},
-		"two modules":     {[]string{cobertura("/web", 1, 0), cobertura("/api", 0, 1)}, Coverage{2, 4, 50}},
-		"two formats":     {[]string{record, cobertura("/src", 1, 0)}, Coverage{2, 3, 66.66}},
-		"joined records":  {[]string{record + "\n" + record}, Coverage{1, 3, 33.33}},
-		"no line break":   {[]string{record + "TN:\nSF:b\nDA:1,1\nend_of_record" + record}, Coverage{2, 4, 50}},
-		"large counts":    {[]string{"SF:a\nDA:1,1e+06\nDA:2,1.2E7\nDA:3,99999999999999999999999\nend_of_record"}, Coverage{3, 3, 100}},
-		"lost counts":     {[]string{"SF:a\nDA:1,-3\nDA:2,NaN\nDA:3,0.0\nDA:4,undefined\nDA:5,1\nend_of_record"}, Coverage{1, 5, 20}},
-		"negative hits":   {[]string{cobertura("", -1, 1)}, Coverage{1, 2, 50}},
-		"empty subset":    {[]string{`<!DOCTYPE coverage SYSTEM "c.dtd"[]>` + cobertura("", 1)}, Coverage{1, 1, 100}},
-		"blank subset":    {[]string{"<!DOCTYPE coverage [\n] >" + cobertura("", 1)}, Coverage{1, 1, 100}},
-		"joined profiles": {[]string{"mode: set\nC:/a.go:1.1,2.2 3 1\nmode: count\nC:/a.go:1.1,2.2 3 0\nC:/a.go:1.1,2.3 1 0\n"}, Coverage{3, 4, 75}},
-		"just under":      {[]string{"mode: set\na.go:1.1,2.2 79999 1\nb.go:1.1,2.2 20001 0\n"}, Coverage{79999, 100000, 79.99}},
-		"exact":           {[]string{"mode: set\na.go:1.1,2.2 29 1\nb.go:1.1,2.2 71 0\n"}, Coverage{29, 100, 29}},
-		"no statements":   {[]string{"mode: atomic\n"}, Coverage{}},
+		"shards":         {[]string{cobertura("/src", 1, 0, 0), cobertura("/src", 0, 1, 0)}, Coverage{2, 3, 66.66}},
+		"two modules":    {[]string{cobertura("/web", 1, 0), cobertura("/api", 0, 1)}, Coverage{2, 4, 50}},
+		"two formats":    {[]string{record, cobertura("/src", 1, 0)}, Coverage{2, 3, 66.66}},
+		"joined records": {[]string{record + "\n" + record}, Coverage{1, 3, 33.33}},
+		"no line break":  {[]string{record + "TN:\nSF:b\nDA:1,1\nend_of_record" + record}, Coverage{2, 4, 50}},
+		"large counts": {
+			[]string{"SF:a\nDA:1,1e+06\nDA:2,1.2E7\nDA:3,99999999999999999999999\nend_of_record"},
+			Coverage{3, 3, 100},
+		},
+		"lost counts": {
+			[]string{"SF:a\nDA:1,-3\nDA:2,NaN\nDA:3,0.0\nDA:4,undefined\nDA:5,1\nend_of_record"},
+			Coverage{1, 5, 20},
+		},
+		"negative hits": {[]string{cobertura("", -1, 1)}, Coverage{1, 2, 50}},
+		"empty subset":  {[]string{`<!DOCTYPE coverage SYSTEM "c.dtd"[]>` + cobertura("", 1)}, Coverage{1, 1, 100}},
+		"blank subset":  {[]string{"<!DOCTYPE coverage [\n] >" + cobertura("", 1)}, Coverage{1, 1, 100}},
+		"joined profiles": {
+			[]string{"mode: set\nC:/a.go:1.1,2.2 3 1\nmode: count\nC:/a.go:1.1,2.2 3 0\nC:/a.go:1.1,2.3 1 0\n"},
+			Coverage{3, 4, 75},
+		},
+		"just under": {
+			[]string{"mode: set\na.go:1.1,2.2 79999 1\nb.go:1.1,2.2 20001 0\n"},
+			Coverage{79999, 100000, 79.99},
+		},
+		"exact":         {[]string{"mode: set\na.go:1.1,2.2 29 1\nb.go:1.1,2.2 71 0\n"}, Coverage{29, 100, 29}},
+		"no statements": {[]string{"mode: atomic\n"}, Coverage{}},
 	} {
 		if diff := cmp.Diff(Summary{Coverage: &test.want}, summarize(KindCoverage, test.reports...)); diff != "" {
 			t.Errorf("%s: %s", name, diff)

@@ -19,9 +19,18 @@ const sarifHead = `{"version":"2.1.0","runs":[{"tool":{"driver":{}},"results":[`
 
 // oneToken holds reports that are nearly all one token.
 var oneToken = []bigReport{
-	{"junit-output", KindJUnit, "<testsuite><testcase><system-out>", "a &lt; b&#27;\n", "</system-out></testcase></testsuite>"},
-	{"junit-cdata", KindJUnit, "<testsuite><testcase><system-out><![CDATA[", "a[b[1]] < c\n", "]]></system-out></testcase></testsuite>"},
-	{"junit-failure", KindJUnit, "<testsuite><testcase><failure>", "at main.go:1\n", "</failure></testcase></testsuite>"},
+	{
+		"junit-output", KindJUnit, "<testsuite><testcase><system-out>", "a &lt; b&#27;\n",
+		"</system-out></testcase></testsuite>",
+	},
+	{
+		"junit-cdata", KindJUnit, "<testsuite><testcase><system-out><![CDATA[", "a[b[1]] < c\n",
+		"]]></system-out></testcase></testsuite>",
+	},
+	{
+		"junit-failure", KindJUnit, "<testsuite><testcase><failure>", "at main.go:1\n",
+		"</failure></testcase></testsuite>",
+	},
 	{"junit-attribute", KindJUnit, `<testsuite><testcase><failure message="`, "is 4 ", `"/></testcase></testsuite>`},
 	{"junit-comment", KindJUnit, "<testsuite><testcase/><!--", "a-b ", "--></testsuite>"},
 	{"sarif-message", KindSARIF, sarifHead + `{"message":{"text":"`, `a line\n`, `"}}]}]}`},
@@ -29,9 +38,19 @@ var oneToken = []bigReport{
 }
 
 var manyTokens = []bigReport{
-	{"junit-cases", KindJUnit, "<testsuite>", `<testcase classname="cart" name="total"><failure message="is 4">at main.go:1</failure></testcase>`, "</testsuite>"},
-	{"sarif-results", KindSARIF, sarifHead, `{"ruleId":"E","message":{"text":"unused"},"locations":[{"id":1}]},`, "{}]}]}"},
-	{"sbom-components", KindSBOM, `{"bomFormat":"CycloneDX","components":[`, `{"type":"library","name":"shop","version":"1.0.0"},`, "{}]}"},
+	{
+		"junit-cases", KindJUnit, "<testsuite>",
+		`<testcase classname="cart" name="total"><failure message="is 4">at main.go:1</failure></testcase>`,
+		"</testsuite>",
+	},
+	{
+		"sarif-results", KindSARIF, sarifHead, `{"ruleId":"E","message":{"text":"unused"},"locations":[{"id":1}]},`,
+		"{}]}]}",
+	},
+	{
+		"sbom-components", KindSBOM, `{"bomFormat":"CycloneDX","components":[`,
+		`{"type":"library","name":"shop","version":"1.0.0"},`, "{}]}",
+	},
 	{"go-profile", KindCoverage, "mode: set\n", "example.com/shop/cart/cart.go:3.30,5.27 2 1\n", ""},
 }
 

@@ -69,7 +69,8 @@ func summarize(kind Kind, texts ...string) Summary {
 // refused checks that a summary holds one problem, with such a cause, and nothing else.
 func refused(t *testing.T, name string, got Summary, cause string) {
 	t.Helper()
-	if len(got.Unreadable) != 1 || !strings.Contains(got.Unreadable[0].Cause, cause) || !cmp.Equal(got, Summary{Unreadable: got.Unreadable}) {
+	if len(got.Unreadable) != 1 ||
+		!strings.Contains(got.Unreadable[0].Cause, cause) || !cmp.Equal(got, Summary{Unreadable: got.Unreadable}) {
 		t.Errorf("%.200q: got %+v, want only a problem with %q", name, got, cause)
 	}
 }
@@ -78,7 +79,8 @@ func TestSamplesHoweverSaved(t *testing.T) {
 	for _, s := range samples {
 		text := sample(t, s.file)
 		little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
-		big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(strings.Replace(text, `"UTF-8"`, `"UTF-16"`, 1))
+		big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).
+			NewEncoder().String(strings.Replace(text, `"UTF-8"`, `"UTF-16"`, 1))
 		for form, saved := range map[string]string{
 			"clean": text, "BOM": "\uFEFF" + text, "UTF-16LE": little, "UTF-16BE": big,
 			"CRLF":        strings.ReplaceAll(text, "\n", "\r\n"),
@@ -108,7 +110,8 @@ func TestDamagedSamples(t *testing.T) {
 
 		for _, n := range []int{len(text) / 2, len(text)} {
 			var r Reader
-			r.Add(s.kind, "report", io.MultiReader(strings.NewReader(text[:n]), iotest.ErrReader(errors.New("bad disk"))))
+			r.Add(s.kind, "report",
+				io.MultiReader(strings.NewReader(text[:n]), iotest.ErrReader(errors.New("bad disk"))))
 			refused(t, s.file, r.Summary(), "bad disk")
 		}
 		for _, kind := range []Kind{KindJUnit, KindCoverage, KindSARIF, KindSBOM} {
@@ -132,7 +135,8 @@ func TestJUnitProblems(t *testing.T) {
 	} {
 		refused(t, text, summarize(KindJUnit, text), cause)
 	}
-	if got := summarize(KindJUnit, `<testsuite><testcase/></testsuite>`, `<testsuite tests="0"/>`); !cmp.Equal(got, Summary{Tests: &Tests{1, 1, 0, 0}}) {
+	if got := summarize(KindJUnit, `<testsuite><testcase/></testsuite>`, `<testsuite tests="0"/>`); !cmp.Equal(got,
+		Summary{Tests: &Tests{1, 1, 0, 0}}) {
 		t.Errorf("an empty suite beside another: got %+v", got)
 	}
 }
@@ -186,10 +190,13 @@ func fuzz(f *testing.F, kind Kind, seeds ...string) {
 		switch kind {
 		case KindJUnit:
 			n := got.Tests
-			sound = min(n.Passed, n.Failed, n.Skipped) >= 0 && *twice.Tests == Tests{2 * n.Total, 2 * n.Passed, 2 * n.Failed, 2 * n.Skipped}
+			sound = min(n.Passed, n.Failed, n.Skipped) >= 0 && *twice.Tests == Tests{
+				2 * n.Total, 2 * n.Passed, 2 * n.Failed, 2 * n.Skipped,
+			}
 		case KindCoverage:
 			c := got.Coverage
-			sound = c.Covered <= c.Total && (c.Percent == 100) == (c.Total > 0 && c.Covered == c.Total) && *twice.Coverage == *c
+			sound = c.Covered <= c.Total &&
+				(c.Percent == 100) == (c.Total > 0 && c.Covered == c.Total) && *twice.Coverage == *c
 		case KindSARIF:
 			l := got.SARIF
 			sound = *twice.SARIF == Levels{2 * l.Errors, 2 * l.Warnings, 2 * l.Notes}
@@ -206,5 +213,6 @@ func FuzzJUnit(f *testing.F)    { fuzz(f, KindJUnit) }
 func FuzzCoverage(f *testing.F) { fuzz(f, KindCoverage) }
 func FuzzSBOM(f *testing.F)     { fuzz(f, KindSBOM, tagValue, cycloneXML) }
 func FuzzSARIF(f *testing.F) {
-	fuzz(f, KindSARIF, sarif(overrides+`, "results": [{"ruleId": "E/x"}, {"rule": {"index": 0, "toolComponent": {"index": 0}}}]`))
+	fuzz(f, KindSARIF,
+		sarif(overrides+`, "results": [{"ruleId": "E/x"}, {"rule": {"index": 0, "toolComponent": {"index": 0}}}]`))
 }

@@ -128,9 +128,15 @@ func (r *run) descriptor(in *catalog, c component, index int) {
 	if in.descriptors == nil {
 		in.descriptors = map[address]*descriptor{}
 	}
-	for _, a := range []address{{c, index + 1, "", ""}, {c, 0, d.id, ""}, {c, 0, "", guid}, {anyComponent, 0, d.id, ""}} {
+	for _, a := range []address{
+		{c, index + 1, "", ""},
+		{c, 0, d.id, ""},
+		{c, 0, "", guid},
+		{anyComponent, 0, d.id, ""},
+	} {
 		// Rules may share an id, which then means the most severe.
-		if other := in.descriptors[a]; a != (address{component: a.component}) && (other == nil || other.level < d.level) {
+		if other := in.descriptors[a]; a != (address{component: a.component}) &&
+			(other == nil || other.level < d.level) {
 			in.descriptors[a] = d
 		}
 	}

@@ -53,7 +53,10 @@ func TestSARIFLevels(t *testing.T) {
 		{"", `"ruleIndex": 0, "rule": {"toolComponent": {"index": 0}}`, note},
 		{"", `"rule": {"id": "E", "toolComponent": {"guid": "AB"}}`, note},
 		{"", `"ruleId": "X", "ruleIndex": 1`, failure},
-		{"", `"ruleId": "E", "suppressions": [{"kind": "inSource"}, {"kind": "external", "status": "accepted"}]`, failure},
+		{
+			"", `"ruleId": "E", "suppressions": [{"kind": "inSource"}, {"kind": "external", "status": "accepted"}]`,
+			failure,
+		},
 		{"", `"ruleId": "E", "baselineState": "unchanged"`, failure},
 		{"", `"ruleId": "E", "baselineState": "absent"`, none},
 		{overrides, `"ruleId": "N"`, failure},

@@ -36,7 +36,11 @@ type Summary struct {
 // Read adds a report to the summary, and keeps up to limit failures in all.
 // It streams. After an error, the summary holds the tests up to there.
 func (s *Summary) Read(r io.Reader, limit int) error {
-	report := reader{Scanner: xmlscan.New(transform.NewReader(r, unicode.BOMOverride(transform.Nop))), summary: s, limit: limit}
+	report := reader{
+		Scanner: xmlscan.New(transform.NewReader(r, unicode.BOMOverride(transform.Nop))),
+		summary: s,
+		limit:   limit,
+	}
 	if root := report.Root(); root != "testsuites" && root != "testsuite" {
 		report.Failf("it holds no test suite: its root is <%.40s>", root)
 	}

@@ -20,8 +20,15 @@ const report = `<?xml version="1.0" encoding="UTF-8"?>
 </testsuite></testsuite></testsuites>`
 
 func TestRead(t *testing.T) {
-	want := Summary{Tests: 5, Failed: 3, Skipped: 1, Failures: []Failure{{"cart TestTotal", "cart_test.go:9: café is 4"}, {"cart adds", "boom"}}}
-	want.Details = []string{"Failed\n=== RUN   TestTotal\n    cart_test.go:9: café is 4\n--- FAIL: TestTotal", "boom\ntrace\n\ncart.js:4"}
+	want := Summary{
+		Tests:    5,
+		Failed:   3,
+		Skipped:  1,
+		Failures: []Failure{{"cart TestTotal", "cart_test.go:9: café is 4"}, {"cart adds", "boom"}},
+	}
+	want.Details = []string{
+		"Failed\n=== RUN   TestTotal\n    cart_test.go:9: café is 4\n--- FAIL: TestTotal", "boom\ntrace\n\ncart.js:4",
+	}
 	latin1 := strings.NewReplacer("UTF-8", "ISO-8859-1", "é", "\xe9").Replace(report)
 	for _, text := range []string{report, "\uFEFF" + strings.ReplaceAll(report, "\n", "\r\n"), latin1} {
 		var got Summary
@@ -83,7 +90,8 @@ func TestReadCountsEachCaseOfARetriedTest(t *testing.T) {
 func TestReadTakesEscapesAndPassesNoneOn(t *testing.T) {
 	const text = "<testsuite><testcase name='a&#27;[2Jb'><failure>\x1b[31mred&#x1b;[0m\x00\xff</failure></testcase></testsuite>"
 	var got Summary
-	if err := got.Read(strings.NewReader(text), 1); err != nil || !reflect.DeepEqual(got.Failures, []Failure{{"ab", "red \uFFFD"}}) {
+	if err := got.Read(strings.NewReader(text), 1); err != nil ||
+		!reflect.DeepEqual(got.Failures, []Failure{{"ab", "red \uFFFD"}}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
@@ -101,7 +109,11 @@ func FuzzRead(f *testing.F) {
 }
 
 func TestKeepReports(t *testing.T) {
-	for given, want := range map[string]string{"a.xml a.txt b.xml": "a.xml b.xml", "a.junit b.junit": "a.junit b.junit", "report": "report"} {
+	for given, want := range map[string]string{
+		"a.xml a.txt b.xml": "a.xml b.xml",
+		"a.junit b.junit":   "a.junit b.junit",
+		"report":            "report",
+	} {
 		paths := map[string]bool{}
 		for _, path := range strings.Fields(given) {
 			paths[path] = true

@@ -32,8 +32,10 @@ func Choose(v *evidence.Verified, names []string) (Choice, error) {
 	c := Choice{Rebuilt: map[string]bool{}, Barred: map[string]string{}, Assumed: map[string][]string{}}
 	isNamed := func(job, name string) bool { return job == name || strings.HasPrefix(job, name+"[") }
 	for _, name := range names {
-		if !slices.ContainsFunc(v.Run.Jobs, func(e evidence.Entry) bool { return isNamed(e.Name, name) && makes(v.Jobs[e.Name]) }) {
-			return c, fault.Mistake(fmt.Errorf("in run %s, no job %q has made artifacts or an image", v.Run.ID, name), "")
+		if !slices.ContainsFunc(v.Run.Jobs,
+			func(e evidence.Entry) bool { return isNamed(e.Name, name) && makes(v.Jobs[e.Name]) }) {
+			return c, fault.Mistake(fmt.Errorf("in run %s, no job %q has made artifacts or an image", v.Run.ID, name),
+				"")
 		}
 	}
 	barred := map[string]string{}
@@ -64,7 +66,8 @@ func Choose(v *evidence.Verified, names []string) (Choice, error) {
 	}
 	for _, entry := range slices.Backward(v.Run.Jobs) {
 		j := v.Jobs[entry.Name]
-		wanted := makes(j) && (len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return isNamed(entry.Name, name) }))
+		wanted := makes(j) &&
+			(len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return isNamed(entry.Name, name) }))
 		switch {
 		case wanted && barred[entry.Name] != "":
 			c.Barred[entry.Name] = barred[entry.Name]

@@ -135,7 +135,9 @@ func (c *comparison) compareFiles(before, after map[string]artifact) {
 // lookInto says where a file first differs, if this home still has the original.
 func (c *comparison) lookInto(path string) (where string) {
 	read := func(packed digest.Digest, use func(io.Reader)) {
-		_ = bundle.Walk(c.blobs, &job.Bundle{Archive: ocispec.Descriptor{Digest: packed}}, func(entry archive.Entry, content io.Reader) error {
+		_ = bundle.Walk(c.blobs, &job.Bundle{
+			Archive: ocispec.Descriptor{Digest: packed},
+		}, func(entry archive.Entry, content io.Reader) error {
 			if entry.Path != path {
 				return nil
 			}
@@ -172,7 +174,8 @@ func firstDifference(a, b io.Reader) string {
 		}
 		if both := slices.Concat(was, is); utf8.Valid(both) && !bytes.Contains(both, []byte{0}) {
 			start := max(0, same-40)
-			return fmt.Sprintf("; line %d was %.80q, and is %.80q", line, bytes.TrimSuffix(was[start:], []byte("\n")), bytes.TrimSuffix(is[start:], []byte("\n")))
+			return fmt.Sprintf("; line %d was %.80q, and is %.80q", line, bytes.TrimSuffix(was[start:], []byte("\n")),
+				bytes.TrimSuffix(is[start:], []byte("\n")))
 		}
 		return fmt.Sprintf("; they first differ at byte %d", offset+same+1)
 	}

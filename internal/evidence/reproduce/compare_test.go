@@ -15,8 +15,13 @@ func TestTheOutputsThatAnImageReplacesAreNotCompared(t *testing.T) {
 	original.Image = digest.FromString("image")
 	rebuilt.Result.Image.Root.Digest = digest.FromString("image")
 	original.Outputs = map[string]string{"ref": "main", "version": "1"}
-	rebuilt.Result.Outputs = map[string]string{"ref": "localhost/built@" + original.Image.String(), "digest": original.Image.String(), "version": "2"}
-	if found, err := Compare(nil, original, rebuilt); err != nil || len(found) != 1 || found[0].How != `its output version was "1", and is "2"` {
+	rebuilt.Result.Outputs = map[string]string{
+		"ref":     "localhost/built@" + original.Image.String(),
+		"digest":  original.Image.String(),
+		"version": "2",
+	}
+	if found, err := Compare(nil, original, rebuilt); err != nil ||
+		len(found) != 1 || found[0].How != `its output version was "1", and is "2"` {
 		t.Errorf("it finds %q, %v", found, err)
 	}
 }

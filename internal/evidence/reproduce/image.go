@@ -71,7 +71,10 @@ func (c *comparison) filesIn(layer digest.Digest) map[string]artifact {
 	files := map[string]artifact{}
 	if archive.Walk(plain, func(entry archive.Entry, content io.Reader) error {
 		sum, err := digest.FromReader(content)
-		files["/"+entry.Path] = artifact{evidence.Subject{Digest: sum, Traits: evidence.Traits{Mode: entry.Mode.String()}}, entry.Link}
+		files["/"+entry.Path] = artifact{
+			evidence.Subject{Digest: sum, Traits: evidence.Traits{Mode: entry.Mode.String()}},
+			entry.Link,
+		}
 		return err
 	}) != nil {
 		return nil

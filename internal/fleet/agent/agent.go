@@ -76,7 +76,12 @@ type listener struct {
 
 // Run takes jobs until it is drained, which the end of the context does too. It then lets them finish.
 func Run(ctx context.Context, options Options) (err error) {
-	l := &listener{Options: options, dir: filepath.Join(options.Home.Agents(), options.Name), workers: map[string]*workerProcess{}, exited: make(chan exit)}
+	l := &listener{
+		Options: options,
+		dir:     filepath.Join(options.Home.Agents(), options.Name),
+		workers: map[string]*workerProcess{},
+		exited:  make(chan exit),
+	}
 	l.client, err = api.NewClient(l.Servers, l.Authority, "")
 	if err != nil {
 		return err
@@ -86,11 +91,13 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	alone := flock.New(filepath.Join(l.dir, "lock"))
 	if taken, err := alone.TryLock(); err != nil || !taken {
-		return cmp.Or(err, fault.Mistake(fmt.Errorf("an agent called %s is running here", l.Name), "give this one another --name"))
+		return cmp.Or(err,
+			fault.Mistake(fmt.Errorf("an agent called %s is running here", l.Name), "give this one another --name"))
 	}
 	defer alone.Close()
 	if _, absent := os.Stat(l.identityFile()); l.Ephemeral && absent == nil {
-		return fault.Mistake(fmt.Errorf("%s is the name of an agent here that is not ephemeral", l.Name), "give this one another --name")
+		return fault.Mistake(fmt.Errorf("%s is the name of an agent here that is not ephemeral", l.Name),
+			"give this one another --name")
 	} else if l.Ephemeral {
 		defer func() { _ = proctree.RemoveAll(l.dir) }()
 	}
@@ -101,7 +108,11 @@ func Run(ctx context.Context, options Options) (err error) {
 	_ = proctree.RemoveAll(l.jobFolders())
 
 	l.profile = api.Profile{
-		Protocol: api.Protocol, Version: version.Release(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Slots: l.Slots, Updates: len(l.UpdateKeys) > 0,
+		Protocol: api.Protocol,
+		Version:  version.Release(),
+		Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		Slots:    l.Slots,
+		Updates:  len(l.UpdateKeys) > 0,
 	}
 	l.profile.Capabilities, err = l.detect(ctx)
 	if err == nil {
@@ -229,7 +240,8 @@ func (l *listener) obey(ctx context.Context, a answer) error {
 		l.log.Warn("it has to register again", "error", l.client.Explain(a.err))
 		return l.register(ctx)
 	case connect.CodeOf(a.err) == connect.CodePermissionDenied:
-		return fault.Mistake(l.client.Explain(a.err), "to have this machine join as a new agent, delete "+l.dir+", and give it a token")
+		return fault.Mistake(l.client.Explain(a.err),
+			"to have this machine join as a new agent, delete "+l.dir+", and give it a token")
 	case a.err != nil:
 		return l.client.Explain(a.err)
 	}
@@ -256,7 +268,8 @@ func (l *listener) obey(ctx context.Context, a answer) error {
 
 func (l *listener) hear(orders api.Orders) {
 	if l.profile.Heard == "" {
-		l.log.Info("it is online", "name", l.Name, "pool", l.identity.Pool, "slots", l.Slots, "capabilities", l.profile.Capabilities)
+		l.log.Info("it is online", "name", l.Name, "pool", l.identity.Pool, "slots", l.Slots, "capabilities",
+			l.profile.Capabilities)
 	}
 	l.profile.Heard = orders.Bulletin
 	if orders.Newer != "" {

@@ -21,7 +21,12 @@ func (l *listener) detect(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	pool := hosts.Open(ctx, hosts.Options{
-		Hosts: []home.Host{l.Host}, Home: l.Home, Config: l.Config, Blobs: blobs, Examine: true, Notice: func(message string) { l.log.Info(message) },
+		Hosts:   []home.Host{l.Host},
+		Home:    l.Home,
+		Config:  l.Config,
+		Blobs:   blobs,
+		Examine: true,
+		Notice:  func(message string) { l.log.Info(message) },
 	})
 	defer pool.Close(ctx, false)
 	h := pool.Hosts[0]

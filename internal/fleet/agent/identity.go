@@ -48,10 +48,12 @@ func (l *listener) join(ctx context.Context) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
-		return fault.WithFix(fmt.Errorf("cannot read %s: %w", l.identityFile(), err), "delete it, and the agent registers again")
+		return fault.WithFix(fmt.Errorf("cannot read %s: %w", l.identityFile(), err),
+			"delete it, and the agent registers again")
 	case l.identity.Version > identityVersion:
 		return fmt.Errorf("%s needs a newer ingot", l.identityFile())
-	case slices.ContainsFunc(strings.Split(l.client.Servers(), ","), func(server string) bool { return slices.Contains(l.identity.Servers, server) }):
+	case slices.ContainsFunc(strings.Split(l.client.Servers(), ","),
+		func(server string) bool { return slices.Contains(l.identity.Servers, server) }):
 		return nil
 	}
 	return l.register(ctx)
@@ -71,7 +73,12 @@ func (l *listener) register(ctx context.Context) error {
 			return err
 		}
 		fresh.Key = key.Marshal()
-		fresh.Identity, err = api.Register.Call(ctx, l.client.As(token), api.Registration{Name: l.Name, Key: string(key.Public().PEM()), Ephemeral: l.Ephemeral, Protocol: api.Protocol})
+		fresh.Identity, err = api.Register.Call(ctx, l.client.As(token), api.Registration{
+			Name:      l.Name,
+			Key:       string(key.Public().PEM()),
+			Ephemeral: l.Ephemeral,
+			Protocol:  api.Protocol,
+		})
 		if api.IsPassing(err) && !away && ctx.Err() == nil {
 			l.log.Warn("it cannot register yet, and keeps trying", "error", l.client.Explain(err))
 			away = true

@@ -99,8 +99,15 @@ func (l *listener) startWorker(assignment *api.Assignment) {
 		return
 	}
 	brief := briefing{
-		Assignment: *assignment, Servers: l.client.Servers(), Authority: l.Authority, Agent: l.Name, Key: l.identity.Key,
-		Home: l.Home, Config: l.Config, Host: l.Host, Folder: filepath.Join(l.jobFolders(), rand.Text()),
+		Assignment: *assignment,
+		Servers:    l.client.Servers(),
+		Authority:  l.Authority,
+		Agent:      l.Name,
+		Key:        l.identity.Key,
+		Home:       l.Home,
+		Config:     l.Config,
+		Host:       l.Host,
+		Folder:     filepath.Join(l.jobFolders(), rand.Text()),
 	}
 	cmd := exec.CommandContext(context.Background(), self(), "agent", WorkerCommand)
 	cmd.Args[0] = os.Args[0]

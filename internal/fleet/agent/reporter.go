@@ -43,14 +43,26 @@ type reporter struct {
 	next    api.Progress
 }
 
-func startReporter(ctx context.Context, mirror api.Mirror, assignment *api.Assignment, stop, endLease context.CancelCauseFunc) (r *reporter, err error) {
-	r = &reporter{client: mirror.Client, lease: assignment.Lease, stop: stop, endLease: endLease, added: make(chan struct{}, 1)}
+func startReporter(
+	ctx context.Context,
+	mirror api.Mirror,
+	assignment *api.Assignment,
+	stop, endLease context.CancelCauseFunc,
+) (r *reporter, err error) {
+	r = &reporter{
+		client:   mirror.Client,
+		lease:    assignment.Lease,
+		stop:     stop,
+		endLease: endLease,
+		added:    make(chan struct{}, 1),
+	}
 	r.spool, err = mirror.Store.Temp()
 	if err != nil {
 		return nil, err
 	}
 	if assignment.Task.Exclusive {
-		r.fence = time.AfterFunc(r.safeFor(), func() { endLease(errors.New("it cannot renew the lease on a job in a concurrency group")) })
+		r.fence = time.AfterFunc(r.safeFor(),
+			func() { endLease(errors.New("it cannot renew the lease on a job in a concurrency group")) })
 	}
 	go func() {
 		for {
@@ -81,7 +93,11 @@ func (r *reporter) add(event job.Event) {
 	r.output += size
 	if size > 0 && r.output > maxLive {
 		travels = r.output-size <= maxLive
-		travelling = api.Event{Kind: api.JobWaiting, Slow: true, Text: "no more than 256 MiB of its output is shown; `ingot logs` will have all"}
+		travelling = api.Event{
+			Kind: api.JobWaiting,
+			Slow: true,
+			Text: "no more than 256 MiB of its output is shown; `ingot logs` will have all",
+		}
 	}
 	if !travels || r.finished || r.broken != nil {
 		return

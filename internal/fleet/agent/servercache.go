@@ -39,7 +39,12 @@ func (s serverCache) Blob(ctx context.Context, blob ocispec.Descriptor) (io.Read
 	return content, err
 }
 
-func (s serverCache) PutBlob(ctx context.Context, blob ocispec.Descriptor, _ bool, open func() (io.ReadCloser, error)) error {
+func (s serverCache) PutBlob(
+	ctx context.Context,
+	blob ocispec.Descriptor,
+	_ bool,
+	open func() (io.ReadCloser, error),
+) error {
 	missing, err := api.Missing.Insist(ctx, s.Client, cachePatience, api.Digests{Digests: []digest.Digest{blob.Digest}})
 	if err != nil || len(missing.Digests) == 0 {
 		return err

@@ -55,7 +55,8 @@ func (l *listener) fetchUpdate(ctx context.Context, envelope []byte) (u update, 
 	err = errors.Join(l.download(ctx, r, file), file.Chmod(0o755), file.Sync(), file.Close())
 	if err == nil {
 		// One that is older than it claims would be updated to again and again.
-		if said, _ := exec.CommandContext(ctx, file.Name(), "--version").Output(); !strings.HasPrefix(string(said), "ingot "+r.Version+" ") {
+		if said, _ := exec.CommandContext(ctx, file.Name(), "--version").Output(); !strings.HasPrefix(string(said),
+			"ingot "+r.Version+" ") {
 			err = fmt.Errorf("the release %s does not run here, or has another version", r.Version)
 		}
 	}

@@ -116,7 +116,8 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 	if err != nil {
 		_, _ = fmt.Fprintln(diary, "it gives up the job, as it", reason)
 	} else {
-		_, _ = fmt.Fprintln(diary, strings.TrimSuffix(fmt.Sprintf("the job has ended as %s: %s", end.Outcome.Status, end.Error), ": "))
+		_, _ = fmt.Fprintln(diary,
+			strings.TrimSuffix(fmt.Sprintf("the job has ended as %s: %s", end.Outcome.Status, end.Error), ": "))
 	}
 	if leased.Err() == nil && (err != nil || end.Error != "") {
 		return ErrBrokeDown
@@ -152,7 +153,8 @@ func (w *worker) carryOut(leased, running context.Context) (api.Completion, erro
 		hidden := secret.Masked(slices.Collect(maps.Values(w.Assignment.Secrets)))
 		end.Outcome.Status = job.Lost
 		end.Outcome.Failure = nil
-		end.Error = hidden.Mask(fmt.Sprintf("agent %s has failed at job %s: %v", w.Agent, w.task.Spec.Name, w.mirror.Explain(err)))
+		end.Error = hidden.Mask(fmt.Sprintf("agent %s has failed at job %s: %v", w.Agent, w.task.Spec.Name,
+			w.mirror.Explain(err)))
 		end.Fix = fault.Fix(err)
 		if fault.IsDiskFull(err) {
 			end.Fix = "make room on the disk of agent " + w.Agent
@@ -190,11 +192,24 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 	inHome := t.Namespace()
 	inHome.Project = t.Server + " " + t.Project
 	executor := &runner.Runner{
-		Run: t.Run, Blobs: store, NoCache: t.NoCache, Secrets: w.Assignment.Secrets, HostLoopback: w.Config.HostLoopback,
-		Cache:   cache.New(store, inHome),
-		Uploads: w.uploads, Lanes: w.lanes, Events: w.reporter.add, Cold: t.Cold,
+		Run:          t.Run,
+		Blobs:        store,
+		NoCache:      t.NoCache,
+		Secrets:      w.Assignment.Secrets,
+		HostLoopback: w.Config.HostLoopback,
+		Cache:        cache.New(store, inHome),
+		Uploads:      w.uploads,
+		Lanes:        w.lanes,
+		Events:       w.reporter.add,
+		Cold:         t.Cold,
 	}
-	task := runner.Task{Spec: spec, Host: w.Host.Name, Folder: w.Folder, Source: t.Source, Archives: map[digest.Digest]translate.Files{}}
+	task := runner.Task{
+		Spec:     spec,
+		Host:     w.Host.Name,
+		Folder:   w.Folder,
+		Source:   t.Source,
+		Archives: map[digest.Digest]translate.Files{},
+	}
 	task.Abort = leased
 	for set, files := range t.Archives {
 		task.Archives[set] = translate.Files(files)
@@ -227,7 +242,13 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 		circumstances.Host = host.Describe(ctx)
 		circumstances.HostLoopback = host.SharesNetwork()
 		executor.Shared, err = shared.Open(shared.Options{
-			Address: "of the server", Place: serverCache{w.mirror}, Namespace: namespace, Blobs: store, Signer: key, Patience: w.Config.SharedCacheTimeout, Events: w.reporter.add,
+			Address:   "of the server",
+			Place:     serverCache{w.mirror},
+			Namespace: namespace,
+			Blobs:     store,
+			Signer:    key,
+			Patience:  w.Config.SharedCacheTimeout,
+			Events:    w.reporter.add,
 		})
 	}
 	if err == nil {
@@ -237,8 +258,13 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 		return outcome, err
 	}
 	attestor := attest.New(attest.Options{
-		Key: key, Blobs: store, Run: t.Run, Namespace: namespace, Runner: attest.Runner(w.Agent, key, w.Config),
-		Secrets: slices.Collect(maps.Values(w.Assignment.Secrets)), Request: func() (evidence.Request, error) { return t.Request, nil },
+		Key:       key,
+		Blobs:     store,
+		Run:       t.Run,
+		Namespace: namespace,
+		Runner:    attest.Runner(w.Agent, key, w.Config),
+		Secrets:   slices.Collect(maps.Values(w.Assignment.Secrets)),
+		Request:   func() (evidence.Request, error) { return t.Request, nil },
 	})
 	circumstances.Started = time.Now()
 	task.Witness = attestor.Witness(ctx, spec, func() attest.Circumstances { return circumstances })

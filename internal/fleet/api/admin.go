@@ -83,7 +83,10 @@ type SignedRelease struct {
 }
 
 // Vars lays those that come with a run over a project's, and over those of each of its environments.
-func Vars(stored []Variable, given map[string]string) (vars map[string]string, byEnvironment map[string]map[string]string) {
+func Vars(
+	stored []Variable,
+	given map[string]string,
+) (vars map[string]string, byEnvironment map[string]map[string]string) {
 	byEnvironment = map[string]map[string]string{"": {}}
 	for _, v := range stored {
 		if _, overridden := given[v.Name]; v.Secret || overridden {

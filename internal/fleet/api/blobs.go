@@ -22,8 +22,15 @@ import (
 const parallelBlobs = 4
 
 // Open sends a request to a route that is no procedure, and returns the body of a good answer.
-func (c *Client) Open(ctx context.Context, r *Route, d digest.Digest, query url.Values, body io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, r.Verb, c.Server()+strings.Replace(r.Path, "{digest}", d.String(), 1)+"?"+query.Encode(), body)
+func (c *Client) Open(
+	ctx context.Context,
+	r *Route,
+	d digest.Digest,
+	query url.Values,
+	body io.Reader,
+) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, r.Verb,
+		c.Server()+strings.Replace(r.Path, "{digest}", d.String(), 1)+"?"+query.Encode(), body)
 	if err != nil {
 		return nil, err
 	}

@@ -43,18 +43,26 @@ func NewClient(servers, authority, token string) (*Client, error) {
 	for server := range strings.SplitSeq(servers, ",") {
 		parsed, err := url.Parse(strings.TrimSpace(server))
 		switch {
-		case err != nil || parsed.Host == "" || parsed.User != nil || parsed.Scheme != "http" && parsed.Scheme != "https":
-			return nil, fault.Mistake(errors.New("the server's address is malformed"), "write https://HOST[:PORT], without credentials")
+		case err != nil ||
+			parsed.Host == "" || parsed.User != nil || parsed.Scheme != "http" && parsed.Scheme != "https":
+			return nil, fault.Mistake(errors.New("the server's address is malformed"),
+				"write https://HOST[:PORT], without credentials")
 		case parsed.Scheme == "http" && !IsLoopback(parsed.Hostname()):
-			return nil, fault.Mistake(fmt.Errorf("%s would get tokens and secrets in the clear", parsed), "use https://; plain HTTP is only for loopback")
+			return nil, fault.Mistake(fmt.Errorf("%s would get tokens and secrets in the clear", parsed),
+				"use https://; plain HTTP is only for loopback")
 		}
 		c.addresses.all = append(c.addresses.all, strings.TrimSuffix(parsed.String(), "/"))
 	}
 	transport := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext, TLSHandshakeTimeout: 10 * time.Second,
-		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12}, MaxIdleConnsPerHost: 8, IdleConnTimeout: time.Minute,
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
+		MaxIdleConnsPerHost: 8,
+		IdleConnTimeout:     time.Minute,
 		// A connection that has gone silent would hold a call for minutes.
-		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
+		ForceAttemptHTTP2: true,
+		HTTP2:             &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
 	}
 	if authority != "" {
 		data, err := os.ReadFile(authority)
@@ -64,14 +72,20 @@ func NewClient(servers, authority, token string) (*Client, error) {
 		}
 	}
 	// A redirect could lead the token elsewhere.
-	c.http = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	c.http = &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	return c, nil
 }
 
 // InProcess returns a client without a token of a server in this program.
 func InProcess(dial func(context.Context) (net.Conn, error)) *Client {
 	// A deadline of a connection in memory may strike after it was lifted, and so cancel all later requests on that connection.
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+	}
 	return &Client{addresses: &replicas{all: []string{"http://server"}}, http: &http.Client{Transport: transport}}
 }
 
@@ -97,14 +111,20 @@ func (c *Client) Do(request *http.Request) (*http.Response, error) {
 }
 
 func isAway(response *http.Response) bool {
-	return response.StatusCode >= http.StatusBadGateway || response.StatusCode != http.StatusOK && response.Header.Get("Content-Type") != "application/json"
+	return response.StatusCode >= http.StatusBadGateway ||
+		response.StatusCode != http.StatusOK && response.Header.Get("Content-Type") != "application/json"
 }
 
 // Call tries once.
-func (m Method[Request, Response]) Call(ctx context.Context, c *Client, request Request) (response Response, err error) {
+func (m Method[Request, Response]) Call(
+	ctx context.Context,
+	c *Client,
+	request Request,
+) (response Response, err error) {
 	ctx, cancel := context.WithTimeout(ctx, Wait+15*time.Second)
 	defer cancel()
-	answer, err := connect.NewClient[Request, Response](c, c.Server()+m.Path, connect.WithCodec(Codec{}), connect.WithReadMaxBytes(16*MaxMessage)).CallUnary(ctx, connect.NewRequest(&request))
+	answer, err := connect.NewClient[Request, Response](c, c.Server()+m.Path, connect.WithCodec(Codec{}),
+		connect.WithReadMaxBytes(16*MaxMessage)).CallUnary(ctx, connect.NewRequest(&request))
 	if err != nil {
 		return response, err
 	}
@@ -112,7 +132,12 @@ func (m Method[Request, Response]) Call(ctx context.Context, c *Client, request 
 }
 
 // Insist calls until the server has answered, or has been away for as long as patience.
-func (m Method[Request, Response]) Insist(ctx context.Context, c *Client, patience time.Duration, request Request) (response Response, err error) {
+func (m Method[Request, Response]) Insist(
+	ctx context.Context,
+	c *Client,
+	patience time.Duration,
+	request Request,
+) (response Response, err error) {
 	err = Retry(ctx, patience, func() (err error) {
 		response, err = m.Call(ctx, c, request)
 		return err
@@ -166,7 +191,8 @@ func (c *Client) Explain(err error) error {
 	}
 	said := errors.New("the server says: " + failure.Message())
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return fault.WithFix(fmt.Errorf("the server %s cannot be trusted: %w", c.Server(), failure.Unwrap()), "name its authority's certificate with --ca")
+		return fault.WithFix(fmt.Errorf("the server %s cannot be trusted: %w", c.Server(), failure.Unwrap()),
+			"name its authority's certificate with --ca")
 	}
 	switch code := failure.Code(); {
 	case code == connect.CodeUnauthenticated && connect.IsWireError(err):
@@ -178,5 +204,6 @@ func (c *Client) Explain(err error) error {
 	case connect.IsWireError(err):
 		return said
 	}
-	return fault.WithFix(fmt.Errorf("the server %s cannot be reached: %s", c.Server(), failure.Message()), "check the address and whether it is https://, the network and HTTPS_PROXY")
+	return fault.WithFix(fmt.Errorf("the server %s cannot be reached: %s", c.Server(), failure.Message()),
+		"check the address and whether it is https://, the network and HTTPS_PROXY")
 }

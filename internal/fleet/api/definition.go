@@ -16,7 +16,8 @@ func (d Definition) Load() (*pipeline.Plan, pipeline.Problems) {
 	below := func(prefix string) fs.FS {
 		files := fstest.MapFS{}
 		for name, data := range d.Files {
-			if path, found := strings.CutPrefix(name, prefix); found && fs.ValidPath(path) && (prefix != "" || !d.isRemote(name)) {
+			if path, found := strings.CutPrefix(name, prefix); found &&
+				fs.ValidPath(path) && (prefix != "" || !d.isRemote(name)) {
 				files[path] = &fstest.MapFile{Data: data}
 			}
 		}

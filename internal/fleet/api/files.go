@@ -11,11 +11,16 @@ import (
 
 // The routes that show what a job has left. Until it has ended, that is nothing.
 var (
-	ListFiles        = method[FileFilter, FileList]("FileService/List", "Up to 500 of a job's artifacts or reports.", Admin, Member, Reader)
-	GetTests         = method[JobRef, Tests]("FileService/Tests", "Counts the tests in a job's JUnit reports, and names the first 100 that failed.", Admin, Member, Reader)
-	GetProvenance    = method[JobRef, Provenance]("FileService/Provenance", "Decodes and checks the statement of a job's execution.", Admin, Member, Reader)
-	DownloadFile     = route(http.MethodGet, "/v1/files", "The artifacts of `?run=` and `job=` as a tar archive, or with `reports=true` its reports; with `path=`, one file.", Admin, Member, Reader)
-	DownloadEnvelope = route(http.MethodGet, "/v1/envelope", "The signed statement of `?run=` and `job=`.", Admin, Member, Reader)
+	ListFiles = method[FileFilter, FileList]("FileService/List", "Up to 500 of a job's artifacts or reports.",
+		Admin, Member, Reader)
+	GetTests = method[JobRef, Tests]("FileService/Tests",
+		"Counts the tests in a job's JUnit reports, and names the first 100 that failed.", Admin, Member, Reader)
+	GetProvenance = method[JobRef, Provenance]("FileService/Provenance",
+		"Decodes and checks the statement of a job's execution.", Admin, Member, Reader)
+	DownloadFile = route(http.MethodGet, "/v1/files",
+		"The artifacts of `?run=` and `job=` as a tar archive, or with `reports=true` its reports; with `path=`, one file.", Admin, Member, Reader)
+	DownloadEnvelope = route(http.MethodGet, "/v1/envelope", "The signed statement of `?run=` and `job=`.", Admin,
+		Member, Reader)
 )
 
 // Query is what names the job to a route that is no procedure.

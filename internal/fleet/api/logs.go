@@ -9,10 +9,13 @@ import (
 
 // The routes that show a job's log.
 var (
-	GetLog      = method[Watch, Log]("LogService/Get", "Lists the parts of a job's log, and their sizes.", Admin, Member, Reader)
-	ReadLog     = method[Window, Lines]("LogService/Read", "Up to 5,000 lines or 1 MiB of one part.", Admin, Member, Reader)
+	GetLog = method[Watch, Log]("LogService/Get", "Lists the parts of a job's log, and their sizes.", Admin,
+		Member, Reader)
+	ReadLog = method[Window, Lines]("LogService/Read", "Up to 5,000 lines or 1 MiB of one part.", Admin, Member,
+		Reader)
 	SearchLog   = method[Search, Matches]("LogService/Search", "Finds up to 200 lines.", Admin, Member, Reader)
-	DownloadLog = route(http.MethodGet, "/v1/log", "The log of `?run=` and `job=` as it was printed; with `part=`, only that.", Admin, Member, Reader)
+	DownloadLog = route(http.MethodGet, "/v1/log",
+		"The log of `?run=` and `job=` as it was printed; with `part=`, only that.", Admin, Member, Reader)
 )
 
 // Log is the outline of what a job has printed.

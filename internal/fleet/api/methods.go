@@ -52,9 +52,10 @@ func route(verb, path, purpose string, roles ...Role) *Route {
 
 // Has reports whether a path is the API's. All others are the web page's, and no promise.
 func Has(path string) bool {
-	return path == Health.Path || path == Metrics.Path || slices.ContainsFunc([]string{"/ingot.v1.", "/v1/", "/hooks/", "/.well-known/"}, func(prefix string) bool {
-		return strings.HasPrefix(path, prefix)
-	})
+	return path == Health.Path || path == Metrics.Path ||
+		slices.ContainsFunc([]string{"/ingot.v1.", "/v1/", "/hooks/", "/.well-known/"}, func(prefix string) bool {
+			return strings.HasPrefix(path, prefix)
+		})
 }
 
 // Method is a unary Connect procedure. One that waits for news is asked again when it has answered.
@@ -69,66 +70,99 @@ func method[Request, Response any](name, purpose string, roles ...Role) Method[R
 
 // The routes.
 var (
-	Health   = route(http.MethodGet, "/healthz", "Answers 200 while the database does and the server has room, and else 503 with the cause.")
-	Keys     = route(http.MethodGet, "/v1/keys.pem", "The public keys of the server, and of the agents that are not revoked; with `?pool=`, of one pool's.")
-	Metrics  = route(http.MethodGet, "/metrics", "For Prometheus. A read-only token must be for all projects.", Admin, Reader)
-	GetBlob  = route(http.MethodGet, "/v1/blobs/{digest}", "A blob of the bearer's project, or of `?project=`. A job gets only its own, and an agent only releases.", Admin, Member, Reader, Agent, Worker)
+	Health = route(http.MethodGet, "/healthz",
+		"Answers 200 while the database does and the server has room, and else 503 with the cause.")
+	Keys = route(http.MethodGet, "/v1/keys.pem",
+		"The public keys of the server, and of the agents that are not revoked; with `?pool=`, of one pool's.")
+	Metrics = route(http.MethodGet, "/metrics", "For Prometheus. A read-only token must be for all projects.", Admin,
+		Reader)
+	GetBlob = route(http.MethodGet, "/v1/blobs/{digest}",
+		"A blob of the bearer's project, or of `?project=`. A job gets only its own, and an agent only releases.",
+		Admin, Member, Reader, Agent, Worker)
 	PutBlob  = route(http.MethodPut, "/v1/blobs/{digest}", "Stores a blob likewise.", Admin, Member, Worker)
 	Identify = method[None, Token]("RunService/Identify", "Describes the bearer's token.", Admin, Member, Reader)
-	Missing  = method[Digests, Digests]("BlobService/Missing", "Says which blobs have to be sent.", Admin, Member, Worker)
-	Submit   = method[Submission, Accepted]("RunService/Submit", "Starts a run, or lists its mistakes.", Admin, Member)
-	GetRun   = method[RunRef, RunDetail]("RunService/Get", "Describes a run.", Admin, Member, Reader)
-	Follow   = method[Cursor, News]("RunService/Follow", "Waits for the events after a cursor.", Admin, Member, Reader)
-	Cancel   = method[RunRef, None]("RunService/Cancel", "Stops a run.", Admin, Member)
-	Rerun    = method[RerunRequest, Accepted]("RunService/Rerun", "Starts a run in which the jobs that passed stand.", Admin, Member)
+	Missing  = method[Digests, Digests]("BlobService/Missing", "Says which blobs have to be sent.", Admin, Member,
+		Worker)
+	Submit = method[Submission, Accepted]("RunService/Submit", "Starts a run, or lists its mistakes.", Admin, Member)
+	GetRun = method[RunRef, RunDetail]("RunService/Get", "Describes a run.", Admin, Member, Reader)
+	Follow = method[Cursor, News]("RunService/Follow", "Waits for the events after a cursor.", Admin, Member, Reader)
+	Cancel = method[RunRef, None]("RunService/Cancel", "Stops a run.", Admin, Member)
+	Rerun  = method[RerunRequest, Accepted]("RunService/Rerun", "Starts a run in which the jobs that passed stand.",
+		Admin, Member)
 
-	View         = method[None, Viewer]("RunService/View", "Lists the bearer's projects, and its role in each.", Admin, Member, Reader)
-	GetForm      = method[RefOf, Form]("RunService/Form", "Describes what a manual run of a branch or a tag takes.", Admin, Member)
-	Start        = method[StartRequest, Accepted]("RunService/Start", "Starts a manual run of a branch or a tag, or lists its mistakes.", Admin, Member)
-	Decide       = method[Decision, None]("RunService/Decide", "Approves or rejects a fork's run, or a deployment.", Admin, Member)
-	ListTargets  = method[ProjectRef, List[EnvironmentState]]("DeployService/ListEnvironments", "Lists environments, and what is in each.", Admin, Member, Reader)
-	ListDeployed = method[DeploymentFilter, List[Deployment]]("DeployService/ListDeployments", "The 50 deployments that were last asked for. `ListEnvironments` says which are current.", Admin, Member, Reader)
-	Deploy       = method[DeployRequest, Accepted]("DeployService/Deploy", "Promotes or rolls back, and builds nothing.", Admin, Member)
+	View = method[None, Viewer]("RunService/View", "Lists the bearer's projects, and its role in each.", Admin,
+		Member, Reader)
+	GetForm = method[RefOf, Form]("RunService/Form", "Describes what a manual run of a branch or a tag takes.",
+		Admin, Member)
+	Start = method[StartRequest, Accepted]("RunService/Start",
+		"Starts a manual run of a branch or a tag, or lists its mistakes.", Admin, Member)
+	Decide = method[Decision, None]("RunService/Decide", "Approves or rejects a fork's run, or a deployment.",
+		Admin, Member)
+	ListTargets = method[ProjectRef, List[EnvironmentState]]("DeployService/ListEnvironments",
+		"Lists environments, and what is in each.", Admin, Member, Reader)
+	ListDeployed = method[DeploymentFilter, List[Deployment]]("DeployService/ListDeployments",
+		"The 50 deployments that were last asked for. `ListEnvironments` says which are current.", Admin, Member,
+		Reader)
+	Deploy = method[DeployRequest, Accepted]("DeployService/Deploy",
+		"Promotes or rolls back, and builds nothing.", Admin, Member)
 
 	Register = method[Registration, Identity]("AgentService/Register", "Joins the token's pool.", Registrar)
-	Rotate   = method[None, Identity]("AgentService/Rotate", "Gives a new credential. The old one ends when that is first used.", Agent)
-	Poll     = method[Profile, Orders]("AgentService/Poll", "Says what the agent has, and waits for a job.", Agent)
-	Leave    = method[Farewell, None]("AgentService/Leave", "Says why the agent goes offline.", Agent)
+	Rotate   = method[None, Identity]("AgentService/Rotate",
+		"Gives a new credential. The old one ends when that is first used.", Agent)
+	Poll  = method[Profile, Orders]("AgentService/Poll", "Says what the agent has, and waits for a job.", Agent)
+	Leave = method[Farewell, None]("AgentService/Leave", "Says why the agent goes offline.", Agent)
 
 	Report   = method[Progress, Standing]("JobService/Report", "Adds events, and renews the lease.", Worker)
 	Complete = method[Completion, None]("JobService/Complete", "Hands in the outcome.", Worker)
-	Release  = method[Farewell, None]("JobService/Release", "Ends the lease. A job without an outcome is requeued or lost.", Worker)
-	GetEntry = method[Entry, Entry]("JobService/GetEntry", "Reads a step or a cache mount of the job's project and scope.", Worker)
+	Release  = method[Farewell, None]("JobService/Release",
+		"Ends the lease. A job without an outcome is requeued or lost.", Worker)
+	GetEntry = method[Entry, Entry]("JobService/GetEntry",
+		"Reads a step or a cache mount of the job's project and scope.", Worker)
 	PutEntry = method[Entry, None]("JobService/PutEntry", "Writes one.", Worker)
 
-	ListPools      = method[None, List[Pool]]("AdminService/ListPools", "Lists the pools that serve the bearer's projects.", Admin, Member, Reader)
-	PutPool        = method[Pool, None]("AdminService/PutPool", "Creates or replaces a pool.", Admin)
-	ListProjects   = method[None, List[Project]]("AdminService/ListProjects", "Lists projects.", Admin)
-	PutProject     = method[Project, None]("AdminService/PutProject", "Creates or replaces a project.", Admin)
-	ListAgents     = method[None, List[AgentState]]("AdminService/ListAgents", "Lists the agents of those pools.", Admin, Member, Reader)
-	DrainAgent     = method[Named, None]("AdminService/DrainAgent", "Has an agent end its jobs, and exit.", Admin)
-	RetireAgent    = method[Named, None]("AdminService/RetireAgent", "Ends an agent's credential and its jobs. Its key stays trusted.", Admin)
-	RevokeAgent    = method[Named, None]("AdminService/RevokeAgent", "Also ends the trust in its key, and empties the cache.", Admin)
-	ListTokens     = method[None, List[Token]]("AdminService/ListTokens", "Lists tokens, without their values.", Admin)
-	CreateToken    = method[Token, Token]("AdminService/CreateToken", "Makes a token. Its value is shown only here.", Admin)
-	RevokeToken    = method[Named, None]("AdminService/RevokeToken", "Deletes a token.", Admin)
-	ListVariables  = method[ProjectRef, List[Variable]]("AdminService/ListVariables", "Lists vars, and the names of secrets.", Admin, Member, Reader)
+	ListPools = method[None, List[Pool]]("AdminService/ListPools",
+		"Lists the pools that serve the bearer's projects.", Admin, Member, Reader)
+	PutPool      = method[Pool, None]("AdminService/PutPool", "Creates or replaces a pool.", Admin)
+	ListProjects = method[None, List[Project]]("AdminService/ListProjects", "Lists projects.", Admin)
+	PutProject   = method[Project, None]("AdminService/PutProject", "Creates or replaces a project.", Admin)
+	ListAgents   = method[None, List[AgentState]]("AdminService/ListAgents", "Lists the agents of those pools.",
+		Admin, Member, Reader)
+	DrainAgent  = method[Named, None]("AdminService/DrainAgent", "Has an agent end its jobs, and exit.", Admin)
+	RetireAgent = method[Named, None]("AdminService/RetireAgent",
+		"Ends an agent's credential and its jobs. Its key stays trusted.", Admin)
+	RevokeAgent = method[Named, None]("AdminService/RevokeAgent",
+		"Also ends the trust in its key, and empties the cache.", Admin)
+	ListTokens  = method[None, List[Token]]("AdminService/ListTokens", "Lists tokens, without their values.", Admin)
+	CreateToken = method[Token, Token]("AdminService/CreateToken", "Makes a token. Its value is shown only here.",
+		Admin)
+	RevokeToken   = method[Named, None]("AdminService/RevokeToken", "Deletes a token.", Admin)
+	ListVariables = method[ProjectRef, List[Variable]]("AdminService/ListVariables",
+		"Lists vars, and the names of secrets.", Admin, Member, Reader)
 	PutVariable    = method[Variable, None]("AdminService/PutVariable", "Sets a var or a secret.", Admin)
 	DeleteVariable = method[Variable, None]("AdminService/DeleteVariable", "Removes one.", Admin)
-	ListAudit      = method[Cursor, List[Deed]]("AdminService/ListAudit", "Up to 1,000 entries of the audit log after a cursor.", Admin)
-	PublishRelease = method[SignedRelease, None]("AdminService/PublishRelease", "Offers agents a binary that has been stored in the project `.releases`.", Admin)
+	ListAudit      = method[Cursor, List[Deed]]("AdminService/ListAudit",
+		"Up to 1,000 entries of the audit log after a cursor.", Admin)
+	PublishRelease = method[SignedRelease, None]("AdminService/PublishRelease",
+		"Offers agents a binary that has been stored in the project `.releases`.", Admin)
 
-	ListRepositories  = method[None, List[Repository]]("AdminService/ListRepositories", "Lists the repositories that are connected.", Admin)
-	Connect           = method[Repository, None]("AdminService/Connect", "Connects a repository and creates its webhook, or replaces the connection's settings.", Admin)
-	Disconnect        = method[ProjectRef, None]("AdminService/Disconnect", "Removes a project's connection and its webhook.", Admin)
-	PutEnvironment    = method[Environment, None]("AdminService/PutEnvironment", "Creates or replaces an environment's rules.", Admin)
-	DeleteEnvironment = method[EnvironmentRef, None]("AdminService/DeleteEnvironment", "Removes an environment, with its secrets and vars.", Admin)
-	ListGrants        = method[None, List[Grant]]("AdminService/ListGrants", "Lists the roles of users.", Admin)
-	PutGrant          = method[Grant, None]("AdminService/PutGrant", "Gives a role.", Admin)
-	DeleteGrant       = method[Grant, None]("AdminService/DeleteGrant", "Takes a role away.", Admin)
-	ForgetUser        = method[Named, None]("AdminService/ForgetUser", "Signs a user out, and frees the name for another account.", Admin)
-	PutSignIn         = method[SignIn, None]("AdminService/PutSignIn", "Sets who vouches for users.", Admin)
-	RotateIdentity    = method[Rotation, None]("AdminService/RotateIdentity", "Replaces the key that signs id-tokens.", Admin)
+	ListRepositories = method[None, List[Repository]]("AdminService/ListRepositories",
+		"Lists the repositories that are connected.", Admin)
+	Connect = method[Repository, None]("AdminService/Connect",
+		"Connects a repository and creates its webhook, or replaces the connection's settings.", Admin)
+	Disconnect = method[ProjectRef, None]("AdminService/Disconnect",
+		"Removes a project's connection and its webhook.", Admin)
+	PutEnvironment = method[Environment, None]("AdminService/PutEnvironment",
+		"Creates or replaces an environment's rules.", Admin)
+	DeleteEnvironment = method[EnvironmentRef, None]("AdminService/DeleteEnvironment",
+		"Removes an environment, with its secrets and vars.", Admin)
+	ListGrants  = method[None, List[Grant]]("AdminService/ListGrants", "Lists the roles of users.", Admin)
+	PutGrant    = method[Grant, None]("AdminService/PutGrant", "Gives a role.", Admin)
+	DeleteGrant = method[Grant, None]("AdminService/DeleteGrant", "Takes a role away.", Admin)
+	ForgetUser  = method[Named, None]("AdminService/ForgetUser",
+		"Signs a user out, and frees the name for another account.", Admin)
+	PutSignIn      = method[SignIn, None]("AdminService/PutSignIn", "Sets who vouches for users.", Admin)
+	RotateIdentity = method[Rotation, None]("AdminService/RotateIdentity", "Replaces the key that signs id-tokens.",
+		Admin)
 
 	Hook         = route(http.MethodPost, "/hooks/{id}", "Takes a forge's webhook, if its signature holds.")
 	Discovery    = route(http.MethodGet, "/.well-known/openid-configuration", "Describes the issuer of id-tokens.")

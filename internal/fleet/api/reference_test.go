@@ -65,7 +65,8 @@ func TestAPIReferenceIsCurrent(t *testing.T) {
 	page, err := os.ReadFile(path)
 	written, _, _ := strings.Cut(string(page), mark)
 	var want strings.Builder
-	want.WriteString(written + mark + "\n## Routes\n\nEach procedure is `POST /ingot.v1.SERVICE/METHOD`.\n\n| Route | For | Takes | Gives | |\n|---|---|---|---|---|\n")
+	want.WriteString(written + mark +
+		"\n## Routes\n\nEach procedure is `POST /ingot.v1.SERVICE/METHOD`.\n\n| Route | For | Takes | Gives | |\n|---|---|---|---|---|\n")
 	var m messages
 	for _, route := range Routes {
 		var roles []string
@@ -76,9 +77,11 @@ func TestAPIReferenceIsCurrent(t *testing.T) {
 		takes := ""
 		gives := ""
 		if route.Request != nil {
-			name, takes, gives = strings.TrimPrefix(route.Path, "/ingot.v1."), m.name(route.Request), m.name(route.Response)
+			name, takes, gives = strings.TrimPrefix(route.Path,
+				"/ingot.v1."), m.name(route.Request), m.name(route.Response)
 		}
-		fmt.Fprintf(&want, "| `%s` | %s | %s | %s | %s |\n", name, cmp.Or(strings.Join(roles, ", "), "anyone"), takes, gives, route.Purpose)
+		fmt.Fprintf(&want, "| `%s` | %s | %s | %s | %s |\n", name, cmp.Or(strings.Join(roles, ", "), "anyone"), takes,
+			gives, route.Purpose)
 	}
 	want.WriteString("\n## Messages\n\nA field without a type is a string. `[X]` is a list of X, and `{X}` a map to X.\n\n| Message | Fields |\n|---|---|\n")
 	for i := 0; i < len(m.structs); i++ {

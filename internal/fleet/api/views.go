@@ -8,9 +8,11 @@ import (
 
 // The routes that show runs.
 var (
-	ListRuns      = method[RunFilter, RunList]("RunService/List", "The latest runs.", Admin, Member, Reader)
-	GetJobs       = method[Watch, RunState]("RunService/Jobs", "Says how the jobs of a run stand, or with `job` how that one does.", Admin, Member, Reader)
-	GetStatistics = method[ProjectRef, Statistics]("RunService/Statistics", "Counts the jobs and cache hits of a project, or of all that the bearer sees.", Admin, Member, Reader)
+	ListRuns = method[RunFilter, RunList]("RunService/List", "The latest runs.", Admin, Member, Reader)
+	GetJobs  = method[Watch, RunState]("RunService/Jobs",
+		"Says how the jobs of a run stand, or with `job` how that one does.", Admin, Member, Reader)
+	GetStatistics = method[ProjectRef, Statistics]("RunService/Statistics",
+		"Counts the jobs and cache hits of a project, or of all that the bearer sees.", Admin, Member, Reader)
 )
 
 // RunFilter selects runs. A field that is empty selects all.

@@ -35,7 +35,8 @@ func (tx Tx) Pools(ctx context.Context) ([]api.Pool, error) {
 // PutPool creates or replaces one.
 func (tx Tx) PutPool(ctx context.Context, pool api.Pool) error {
 	tx.notify(QueueTopic)
-	return tx.do(ctx, "INSERT INTO pools VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET data = $2", pool.Name, document(&pool))
+	return tx.do(ctx, "INSERT INTO pools VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET data = $2", pool.Name,
+		document(&pool))
 }
 
 // Projects returns them by name.
@@ -50,12 +51,14 @@ func (tx Tx) Project(ctx context.Context, name string) (api.Project, error) {
 
 // PutProject creates or replaces one.
 func (tx Tx) PutProject(ctx context.Context, project api.Project) error {
-	return tx.do(ctx, "INSERT INTO projects VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET data = $2", project.Name, document(&project))
+	return tx.do(ctx, "INSERT INTO projects VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET data = $2", project.Name,
+		document(&project))
 }
 
 // AddProject creates one unless it is there.
 func (tx Tx) AddProject(ctx context.Context, name string) error {
-	return tx.do(ctx, "INSERT INTO projects VALUES ($1, $2) ON CONFLICT DO NOTHING", name, document(&api.Project{Name: name}))
+	return tx.do(ctx, "INSERT INTO projects VALUES ($1, $2) ON CONFLICT DO NOTHING", name,
+		document(&api.Project{Name: name}))
 }
 
 // Tokens returns them all, expired ones too.
@@ -101,17 +104,20 @@ func (tx Tx) PutVariable(ctx context.Context, v Variable) error {
 
 // DeleteVariable removes one.
 func (tx Tx) DeleteVariable(ctx context.Context, v api.Variable) error {
-	return tx.change(ctx, "DELETE FROM variables WHERE project = $1 AND environment = $2 AND name = $3 AND secret = $4", v.Project, v.Environment, v.Name, v.Secret)
+	return tx.change(ctx, "DELETE FROM variables WHERE project = $1 AND environment = $2 AND name = $3 AND secret = $4",
+		v.Project, v.Environment, v.Name, v.Secret)
 }
 
 // Audit notes a deed, in the transaction that does it.
 func (tx Tx) Audit(ctx context.Context, actor, action, target string) error {
-	return tx.do(ctx, "INSERT INTO audit (time, actor, action, target) VALUES ($1, $2, $3, $4)", now(), actor, action, target)
+	return tx.do(ctx, "INSERT INTO audit (time, actor, action, target) VALUES ($1, $2, $3, $4)", now(), actor, action,
+		target)
 }
 
 // Deeds returns a page of the audit log.
 func (tx Tx) Deeds(ctx context.Context, afterID int64) ([]api.Deed, error) {
-	return all(ctx, tx, func(d *api.Deed) []any { return []any{&d.ID, (*moment)(&d.Time), &d.Actor, &d.Action, &d.Target} },
+	return all(ctx, tx,
+		func(d *api.Deed) []any { return []any{&d.ID, (*moment)(&d.Time), &d.Actor, &d.Action, &d.Target} },
 		"SELECT id, time, actor, action, target FROM audit WHERE id > $1 ORDER BY id LIMIT 1000", afterID)
 }
 

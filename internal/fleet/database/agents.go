@@ -36,12 +36,16 @@ type Agent struct {
 const selectAgents = "SELECT id, name, pool, ephemeral, key_id, public_key, state, hash, expires, profile, seen, gone FROM agents "
 
 func agentColumns(a *Agent) []any {
-	return []any{&a.ID, &a.Name, &a.Pool, &a.Ephemeral, &a.KeyID, &a.Key, &a.Standing, &a.Hash, (*moment)(&a.Expires), document(&a.Profile), (*moment)(&a.Seen), &a.Gone}
+	return []any{
+		&a.ID, &a.Name, &a.Pool, &a.Ephemeral, &a.KeyID, &a.Key, &a.Standing, &a.Hash, (*moment)(&a.Expires),
+		document(&a.Profile), (*moment)(&a.Seen), &a.Gone,
+	}
 }
 
 // AddAgent registers one. It is false if another has its key.
 func (tx Tx) AddAgent(ctx context.Context, a Agent) (bool, error) {
-	return tx.exec(ctx, `INSERT INTO agents (id, name, pool, ephemeral, key_id, public_key, state, hash, expires, seen, gone)
+	return tx.exec(ctx,
+		`INSERT INTO agents (id, name, pool, ephemeral, key_id, public_key, state, hash, expires, seen, gone)
 		VALUES ($1, $2, $3, $4, $5, $6, 'active', $7, $8, $9, 'it has not connected since it registered') ON CONFLICT DO NOTHING`,
 		a.ID, a.Name, a.Pool, a.Ephemeral, a.KeyID, a.Key, a.Hash, a.Expires.UnixMilli(), now())
 }
@@ -70,12 +74,14 @@ func (tx Tx) AgentWith(ctx context.Context, hash string) (Agent, error) {
 
 // OfferCredential gives an agent a second one, so that an answer that is lost does not lock it out.
 func (tx Tx) OfferCredential(ctx context.Context, id, hash string, expires time.Time) error {
-	return tx.change(ctx, "UPDATE agents SET next_hash = $2, next_expires = $3 WHERE id = $1", id, hash, expires.UnixMilli())
+	return tx.change(ctx, "UPDATE agents SET next_hash = $2, next_expires = $3 WHERE id = $1", id, hash,
+		expires.UnixMilli())
 }
 
 // Keys returns the keys that are trusted, of one pool or else of all.
 func (tx Tx) Keys(ctx context.Context, pool string) ([]string, error) {
-	return all(ctx, tx, only[string], "SELECT public_key FROM agents WHERE state <> 'revoked' AND (pool = $1 OR $1 = '') ORDER BY id", pool)
+	return all(ctx, tx, only[string],
+		"SELECT public_key FROM agents WHERE state <> 'revoked' AND (pool = $1 OR $1 = '') ORDER BY id", pool)
 }
 
 // Signer returns the one that has a key, even if it is revoked.
@@ -90,12 +96,14 @@ func (tx Tx) TrustedAgent(ctx context.Context, keyID string) (Agent, error) {
 
 // SeeAgent notes that an agent is there, or with a reason that it is gone.
 func (tx Tx) SeeAgent(ctx context.Context, id string, profile api.Profile, gone string) error {
-	return tx.do(ctx, "UPDATE agents SET profile = $2, seen = $3, gone = $4 WHERE id = $1", id, document(&profile), now(), gone)
+	return tx.do(ctx, "UPDATE agents SET profile = $2, seen = $3, gone = $4 WHERE id = $1", id, document(&profile),
+		now(), gone)
 }
 
 // MissAgent notes that an agent is gone, unless it has been seen since.
 func (tx Tx) MissAgent(ctx context.Context, id string, since time.Time, why string) error {
-	return tx.do(ctx, "UPDATE agents SET gone = $3 WHERE id = $1 AND seen <= $2 AND gone = ''", id, since.UnixMilli(), why)
+	return tx.do(ctx, "UPDATE agents SET gone = $3 WHERE id = $1 AND seen <= $2 AND gone = ''", id, since.UnixMilli(),
+		why)
 }
 
 // SetStanding fails for an agent that is revoked, or that is retired and to be taken back.

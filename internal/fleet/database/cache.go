@@ -21,11 +21,13 @@ func (tx Tx) Entries(ctx context.Context, project string, names ...string) (map[
 	}
 	found := map[string][]byte{}
 	return found, inBatches(project, names, func(list string, args []any) error {
-		entries, err := all(ctx, tx, func(e *entry) []any { return []any{&e.name, &e.data, (*moment)(&e.used)} }, "SELECT name, data, used FROM entries WHERE project = $1 AND name IN ("+list+")", args...)
+		entries, err := all(ctx, tx, func(e *entry) []any { return []any{&e.name, &e.data, (*moment)(&e.used)} },
+			"SELECT name, data, used FROM entries WHERE project = $1 AND name IN ("+list+")", args...)
 		for _, e := range entries {
 			found[e.name] = e.data
 			if time.Since(e.used) > grain && err == nil {
-				err = tx.do(ctx, "UPDATE entries SET used = $3 WHERE project = $1 AND name = $2", project, e.name, now())
+				err = tx.do(ctx, "UPDATE entries SET used = $3 WHERE project = $1 AND name = $2", project, e.name,
+					now())
 			}
 		}
 		return err
@@ -62,7 +64,8 @@ func (tx Tx) Revocations(ctx context.Context, steps []digest.Digest) ([]time.Tim
 	}
 	times := make([]time.Time, len(steps))
 	return times, inBatches(everyStep, steps, func(list string, args []any) error {
-		found, err := all(ctx, tx, func(r *revocation) []any { return []any{&r.step, (*moment)(&r.time)} }, "SELECT step, time FROM revocations WHERE step IN ($1, "+list+")", args...)
+		found, err := all(ctx, tx, func(r *revocation) []any { return []any{&r.step, (*moment)(&r.time)} },
+			"SELECT step, time FROM revocations WHERE step IN ($1, "+list+")", args...)
 		for _, r := range found {
 			for i, step := range steps {
 				if (r.step == step || r.step == everyStep) && r.time.After(times[i]) {

@@ -17,12 +17,14 @@ const listedCargo = 200
 
 // Environments returns those of a project.
 func (tx Tx) Environments(ctx context.Context, project string) ([]api.Environment, error) {
-	return all(ctx, tx, asJSON[api.Environment], "SELECT data FROM environments WHERE project = $1 ORDER BY name", project)
+	return all(ctx, tx, asJSON[api.Environment], "SELECT data FROM environments WHERE project = $1 ORDER BY name",
+		project)
 }
 
 // Environment returns one.
 func (tx Tx) Environment(ctx context.Context, project, name string) (api.Environment, error) {
-	return one(ctx, tx, asJSON[api.Environment], "SELECT data FROM environments WHERE project = $1 AND name = $2", project, name)
+	return one(ctx, tx, asJSON[api.Environment], "SELECT data FROM environments WHERE project = $1 AND name = $2",
+		project, name)
 }
 
 // PutEnvironment creates or replaces one.
@@ -32,7 +34,8 @@ func (tx Tx) PutEnvironment(ctx context.Context, e api.Environment) error {
 
 // AddEnvironment creates one without rules, unless it is there.
 func (tx Tx) AddEnvironment(ctx context.Context, project, name string) error {
-	return tx.do(ctx, "INSERT INTO environments VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", project, name, document(&api.Environment{Project: project, Name: name}))
+	return tx.do(ctx, "INSERT INTO environments VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", project, name,
+		document(&api.Environment{Project: project, Name: name}))
 }
 
 // DeleteEnvironment leaves its history.
@@ -42,7 +45,8 @@ func (tx Tx) DeleteEnvironment(ctx context.Context, project, name string) error 
 	}
 	return cmp.Or(
 		tx.do(ctx, "DELETE FROM variables WHERE project = $1 AND environment = $2", project, name),
-		tx.do(ctx, "UPDATE deployments SET kept = FALSE WHERE project = $1 AND environment = $2 AND kept", project, name))
+		tx.do(ctx, "UPDATE deployments SET kept = FALSE WHERE project = $1 AND environment = $2 AND kept", project,
+			name))
 }
 
 // DeploymentsOf returns those of a run.
@@ -52,7 +56,8 @@ func (tx Tx) DeploymentsOf(ctx context.Context, run string) ([]api.Deployment, e
 
 // LockDeployment returns a job's.
 func (tx Tx) LockDeployment(ctx context.Context, run, name string) (api.Deployment, error) {
-	return one(ctx, tx, asJSON[api.Deployment], "UPDATE deployments SET kept = kept WHERE run = $1 AND job = $2 RETURNING data", run, name)
+	return one(ctx, tx, asJSON[api.Deployment],
+		"UPDATE deployments SET kept = kept WHERE run = $1 AND job = $2 RETURNING data", run, name)
 }
 
 // AddDeployment does nothing for a job that has one.
@@ -60,11 +65,13 @@ func (tx Tx) AddDeployment(ctx context.Context, d api.Deployment) error {
 	whole := d.Cargo
 	d.Cargo = whole[:min(len(whole), listedCargo)]
 	d.MoreCargo = max(len(whole)-listedCargo, 0)
-	added, err := tx.exec(ctx, "INSERT INTO deployments VALUES ($1, $2, $3, $4, $5, $6, 0, FALSE, FALSE, $7) ON CONFLICT DO NOTHING",
+	added, err := tx.exec(ctx,
+		"INSERT INTO deployments VALUES ($1, $2, $3, $4, $5, $6, 0, FALSE, FALSE, $7) ON CONFLICT DO NOTHING",
 		d.ID, d.Project, d.Environment, d.Run, d.Job, d.Status, document(&d))
 	for _, cargo := range whole {
 		if added && err == nil {
-			err = tx.do(ctx, "INSERT INTO cargo VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", d.Project, cargo.Digest, d.ID)
+			err = tx.do(ctx, "INSERT INTO cargo VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", d.Project, cargo.Digest,
+				d.ID)
 		}
 	}
 	return err
@@ -83,7 +90,8 @@ func (tx Tx) UpdateDeployment(ctx context.Context, d api.Deployment) error {
 	if err != nil {
 		return err
 	}
-	err = tx.do(ctx, "UPDATE deployments SET status = $2, finished = $3, kept = $4, acted = $5, data = $6 WHERE id = $1",
+	err = tx.do(ctx,
+		"UPDATE deployments SET status = $2, finished = $3, kept = $4, acted = $5, data = $6 WHERE id = $1",
 		d.ID, d.Status, finished, passed, acted, document(&d))
 	if err != nil || !passed {
 		return err
@@ -122,12 +130,14 @@ func (tx Tx) Deployments(ctx context.Context, filter api.DeploymentFilter) ([]ap
 
 // Cleared returns the latest deployments that have been at work in an environment, the last to end first.
 func (tx Tx) Cleared(ctx context.Context, project, environment string) ([]api.Deployment, error) {
-	return all(ctx, tx, asJSON[api.Deployment], "SELECT data FROM deployments WHERE project = $1 AND environment = $2 AND acted ORDER BY finished DESC, id DESC LIMIT 300", project, environment)
+	return all(ctx, tx, asJSON[api.Deployment],
+		"SELECT data FROM deployments WHERE project = $1 AND environment = $2 AND acted ORDER BY finished DESC, id DESC LIMIT 300", project, environment)
 }
 
 // NewerWaiting counts the runs after one that wait for the same environment's approvers.
 func (tx Tx) NewerWaiting(ctx context.Context, d api.Deployment) (int, error) {
-	return one(ctx, tx, only[int], "SELECT count(DISTINCT run) FROM deployments WHERE project = $1 AND environment = $2 AND status = 'waiting' AND run > $3", d.Project, d.Environment, d.Run)
+	return one(ctx, tx, only[int],
+		"SELECT count(DISTINCT run) FROM deployments WHERE project = $1 AND environment = $2 AND status = 'waiting' AND run > $3", d.Project, d.Environment, d.Run)
 }
 
 // KeptRuns returns those that an environment may be rolled back to.
@@ -137,7 +147,9 @@ func (tx Tx) KeptRuns(ctx context.Context) ([]string, error) {
 
 // EndDeployments gives a status to those of a run, or of one of its jobs, that have not ended.
 func (tx Tx) EndDeployments(ctx context.Context, run, name string, status job.Status) error {
-	open, err := all(ctx, tx, asJSON[api.Deployment], "UPDATE deployments SET kept = kept WHERE run = $1 AND (job = $2 OR $2 = '') AND finished = 0 RETURNING data", run, name)
+	open, err := all(ctx, tx, asJSON[api.Deployment],
+		"UPDATE deployments SET kept = kept WHERE run = $1 AND (job = $2 OR $2 = '') AND finished = 0 RETURNING data",
+		run, name)
 	for _, d := range open {
 		// Nothing has happened in the environment.
 		if d.Status == api.Waiting {

@@ -17,7 +17,8 @@ import (
 
 // dumped leaves out the queue. What was in it may since have had its side effects. The listings are made anew.
 var dumped = []string{
-	"settings", "pools", "projects", "tokens", "variables", "audit", "agents", "runs", "events", "jobs", "tallies", "turns", "placements", "revocations", "blobs", "entries",
+	"settings", "pools", "projects", "tokens", "variables", "audit", "agents", "runs", "events", "jobs", "tallies",
+	"turns", "placements", "revocations", "blobs", "entries",
 	"repositories", "schedules", "triggers", "couriers", "environments", "deployments", "cargo", "roles", "people",
 	"expired_failures",
 }
@@ -117,7 +118,8 @@ func Restore(ctx context.Context, address string, r io.Reader, finish func() err
 			_ = tx.do(ctx, "SET LOCAL idle_in_transaction_session_timeout = 0")
 		}
 		if used, err := one(ctx, tx, only[int], "SELECT count(*) FROM settings"); err != nil || used > 0 {
-			return errors.Join(err, errors.New("a server has used this database, and a backup is restored only into a new one"))
+			return errors.Join(err,
+				errors.New("a server has used this database, and a backup is restored only into a new one"))
 		}
 		if err := tx.load(ctx, in); err != nil {
 			return err
@@ -131,10 +133,13 @@ func Restore(ctx context.Context, address string, r io.Reader, finish func() err
 			run.Error = "the server was restored from a backup"
 			run.Finished = run.Started
 			run.Held = false
-			err = errors.Join(err, tx.EndDeployments(ctx, run.ID, "", job.Lost), tx.do(ctx, "UPDATE runs SET data = $2, finished = $3 WHERE id = $1", run.ID, document(&run), now()), tx.tally(ctx, run))
+			err = errors.Join(err, tx.EndDeployments(ctx, run.ID, "", job.Lost),
+				tx.do(ctx, "UPDATE runs SET data = $2, finished = $3 WHERE id = $1", run.ID, document(&run), now()),
+				tx.tally(ctx, run))
 		}
 		// What was pushed since may have been deployed since, so none of it starts a run.
-		err = errors.Join(err, tx.do(ctx, "UPDATE triggers SET due = 0"), tx.do(ctx, "UPDATE repositories SET refs = NULL"))
+		err = errors.Join(err, tx.do(ctx, "UPDATE triggers SET due = 0"),
+			tx.do(ctx, "UPDATE repositories SET refs = NULL"))
 		if err == nil {
 			err = tx.listAll(ctx)
 		}
@@ -166,14 +171,16 @@ func (tx Tx) load(ctx context.Context, in *gob.Decoder) error {
 			if err := tx.do(ctx, insert, next.Row...); err != nil {
 				return err
 			}
-		case !slices.Contains(dumped, next.Table) || slices.ContainsFunc(next.Columns, func(name string) bool { return !columnName.MatchString(name) }):
+		case !slices.Contains(dumped, next.Table) ||
+			slices.ContainsFunc(next.Columns, func(name string) bool { return !columnName.MatchString(name) }):
 			return fmt.Errorf("the backup is damaged: it has a table %q", next.Table)
 		default:
 			marks := make([]string, len(next.Columns))
 			for i := range marks {
 				marks[i] = fmt.Sprint("$", i+1)
 			}
-			insert = fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", next.Table, strings.Join(next.Columns, ", "), strings.Join(marks, ", "))
+			insert = fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", next.Table, strings.Join(next.Columns, ", "),
+				strings.Join(marks, ", "))
 		}
 	}
 }

@@ -33,7 +33,8 @@ type End struct {
 func (tx Tx) EndJob(ctx context.Context, c Charge, end End) error {
 	name := end.Outcome.Name
 	ended := time.Now()
-	stay, err := one(ctx, tx, stayColumns, "UPDATE queue SET state = 'taken' WHERE run = $1 AND name = $2 RETURNING "+stayFields, c.Run, name)
+	stay, err := one(ctx, tx, stayColumns,
+		"UPDATE queue SET state = 'taken' WHERE run = $1 AND name = $2 RETURNING "+stayFields, c.Run, name)
 	if errors.Is(err, ErrNotFound) {
 		stay.Queued = ended.Add(-end.Outcome.Duration)
 	} else if err != nil {
@@ -43,8 +44,10 @@ func (tx Tx) EndJob(ctx context.Context, c Charge, end End) error {
 	if c.Fence != 0 {
 		t = tallyOf(&end.Outcome)
 	}
-	added, err := tx.exec(ctx, "INSERT INTO jobs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING",
-		c.Run, name, stay.Queued.UnixMilli(), max(stay.Claimed.UnixMilli(), 0), ended.UnixMilli(), stay.Agent, stay.Fence, t.Jobs, t.Cached, t.Saved.Milliseconds(), document(&end))
+	added, err := tx.exec(ctx,
+		"INSERT INTO jobs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING",
+		c.Run, name, stay.Queued.UnixMilli(), max(stay.Claimed.UnixMilli(), 0), ended.UnixMilli(), stay.Agent,
+		stay.Fence, t.Jobs, t.Cached, t.Saved.Milliseconds(), document(&end))
 	if err != nil || !added {
 		return err
 	}
@@ -80,7 +83,8 @@ func (tx Tx) Courses(ctx context.Context, run, name string) (map[string]Course, 
 	if err != nil {
 		return nil, err
 	}
-	ended, err := all(ctx, tx, func(c *Course) []any { return append(stayColumns(&c.Stay), (*moment)(&c.Ended), document(&c.End)) },
+	ended, err := all(ctx, tx,
+		func(c *Course) []any { return append(stayColumns(&c.Stay), (*moment)(&c.Ended), document(&c.End)) },
 		"SELECT queued, claimed, agent, fence, ended, data FROM jobs"+condition, args...)
 	courses := map[string]Course{}
 	for _, c := range queued {

@@ -29,7 +29,8 @@ func (tx Tx) append(ctx context.Context, c Charge, index outputIndex, events []a
 	if err != nil {
 		return err
 	}
-	seq, err := one(ctx, tx, only[int64], "UPDATE runs SET events = events + 1 WHERE id = $1 AND (fence = $2 OR $2 = 0) AND finished = 0 RETURNING events", c.Run, c.Fence)
+	seq, err := one(ctx, tx, only[int64],
+		"UPDATE runs SET events = events + 1 WHERE id = $1 AND (fence = $2 OR $2 = 0) AND finished = 0 RETURNING events", c.Run, c.Fence)
 	if err != nil {
 		return fenced(err)
 	}
@@ -37,11 +38,19 @@ func (tx Tx) append(ctx context.Context, c Charge, index outputIndex, events []a
 	if len(index.marks) > 0 {
 		marks = document(&index.marks)
 	}
-	return tx.do(ctx, "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", c.Run, seq, index.job, index.end.Feeds, index.end.Bytes, index.end.Midline, marks, s2.Encode(nil, data))
+	return tx.do(ctx, "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", c.Run, seq, index.job,
+		index.end.Feeds, index.end.Bytes, index.end.Midline, marks, s2.Encode(nil, data))
 }
 
 // batches passes use the events of each row, until they are enough bytes of JSON. They are its last column, and into takes the others.
-func (tx Tx) batches(ctx context.Context, enough int, into []any, use func([]api.Event), query string, args ...any) error {
+func (tx Tx) batches(
+	ctx context.Context,
+	enough int,
+	into []any,
+	use func([]api.Event),
+	query string,
+	args ...any,
+) error {
 	rows, err := tx.executor.QueryContext(tx.patient(ctx), query, args...)
 	if err != nil {
 		return err

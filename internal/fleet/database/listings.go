@@ -51,7 +51,8 @@ func listingsOf(run api.Run) (args []any, marks []string) {
 
 func (tx Tx) list(ctx context.Context, run api.Run) error {
 	args, marks := listingsOf(run)
-	return tx.do(ctx, "INSERT INTO listings (run, facet) VALUES ($1, "+strings.Join(marks, "), ($1, ")+") ON CONFLICT DO NOTHING", args...)
+	return tx.do(ctx, "INSERT INTO listings (run, facet) VALUES ($1, "+strings.Join(marks,
+		"), ($1, ")+") ON CONFLICT DO NOTHING", args...)
 }
 
 func (tx Tx) unlist(ctx context.Context, run api.Run) error {
@@ -131,13 +132,16 @@ func (tx Tx) runsOf(ctx context.Context, project string, f api.RunFilter) (found
 		// The inner limit keeps the filters from leading a planner to an index of all runs.
 		found, err = all(ctx, tx, listedColumns, "SELECT id, (SELECT data FROM runs WHERE id = unfinished.id), "+waits+`
 			FROM (SELECT id, project, ref, event, held FROM runs WHERE finished = 0 LIMIT 1000000000) AS unfinished
-			WHERE id < $1 AND $2 IN ('', project) AND (ref = $3 OR $4) AND (event = $5 OR $6) AND ($7 OR `+waits+") ORDER BY id DESC LIMIT $8",
-			f.Before, project, facet(f.Ref), f.Ref == "", facet(f.Event), f.Event == "", f.Status != api.Waiting, f.Limit)
+			WHERE id < $1 AND $2 IN ('', project) AND (ref = $3 OR $4) AND (event = $5 OR $6) AND ($7 OR `+
+			waits+") ORDER BY id DESC LIMIT $8",
+			f.Before, project, facet(f.Ref), f.Ref == "", facet(f.Event), f.Event == "", f.Status != api.Waiting,
+			f.Limit)
 	}
 	if err != nil || unfinished {
 		return found, err
 	}
-	ended, err := all(ctx, tx, listedColumns, "SELECT run, (SELECT data FROM runs WHERE id = run), FALSE FROM listings WHERE facet = $1 AND run < $2 ORDER BY run DESC"+unforeseen("$3"),
+	ended, err := all(ctx, tx, listedColumns,
+		"SELECT run, (SELECT data FROM runs WHERE id = run), FALSE FROM listings WHERE facet = $1 AND run < $2 ORDER BY run DESC"+unforeseen("$3"),
 		facet(project, string(f.Status), f.Ref, f.Event), f.Before, f.Limit)
 	return append(ended, found...), err
 }

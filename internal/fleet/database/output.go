@@ -27,7 +27,9 @@ func (p Position) After(text []byte) Position {
 	if len(text) == 0 {
 		return p
 	}
-	return Position{p.Bytes + int64(len(text)), p.Feeds + int64(bytes.Count(text, []byte{'\n'})), text[len(text)-1] != '\n'}
+	return Position{
+		p.Bytes + int64(len(text)), p.Feeds + int64(bytes.Count(text, []byte{'\n'})), text[len(text)-1] != '\n',
+	}
 }
 
 // Printed is how far the stream of a job in the queue has come.
@@ -62,7 +64,14 @@ func (tx Tx) AppendBatch(ctx context.Context, j *Job, events []api.Event) error 
 	var index outputIndex
 	for _, event := range events {
 		p := &j.Printed
-		mark := Mark{Kind: api.StepStarted, Position: p.Position, Time: time.Now().UTC(), Fence: j.Fence, Step: event.Step, Cached: event.Cached}
+		mark := Mark{
+			Kind:     api.StepStarted,
+			Position: p.Position,
+			Time:     time.Now().UTC(),
+			Fence:    j.Fence,
+			Step:     event.Step,
+			Cached:   event.Cached,
+		}
 		switch event.Kind {
 		case api.StepStarted, api.StepOutput:
 			if p.Fence != j.Fence || p.Step != event.Step {
@@ -117,7 +126,12 @@ func (tx Tx) StartedJobs(ctx context.Context, run string) ([]string, error) {
 
 // Output returns some of a job's stream, and where that ends. It starts with the first row that
 // ends after more feeds than a position has, or after as many and more bytes.
-func (tx Tx) Output(ctx context.Context, run, name string, after Position, rows int) (text []byte, end Position, err error) {
+func (tx Tx) Output(
+	ctx context.Context,
+	run, name string,
+	after Position,
+	rows int,
+) (text []byte, end Position, err error) {
 	err = tx.batches(ctx, 2<<20, []any{&end.Bytes, &end.Feeds, &end.Midline}, func(batch []api.Event) {
 		for _, event := range batch {
 			if event.Kind == api.StepOutput {

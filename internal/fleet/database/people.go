@@ -9,12 +9,14 @@ import (
 
 // Grants returns them all.
 func (tx Tx) Grants(ctx context.Context) ([]api.Grant, error) {
-	return all(ctx, tx, func(g *api.Grant) []any { return []any{&g.User, &g.Project, &g.Role} }, "SELECT person, project, role FROM roles ORDER BY person, project")
+	return all(ctx, tx, func(g *api.Grant) []any { return []any{&g.User, &g.Project, &g.Role} },
+		"SELECT person, project, role FROM roles ORDER BY person, project")
 }
 
 // PutGrant replaces a user's role in a project.
 func (tx Tx) PutGrant(ctx context.Context, g api.Grant) error {
-	return tx.do(ctx, "INSERT INTO roles VALUES ($1, $2, $3) ON CONFLICT (person, project) DO UPDATE SET role = $3", g.User, g.Project, g.Role)
+	return tx.do(ctx, "INSERT INTO roles VALUES ($1, $2, $3) ON CONFLICT (person, project) DO UPDATE SET role = $3",
+		g.User, g.Project, g.Role)
 }
 
 // DeleteGrant takes one away.
@@ -32,7 +34,9 @@ func (tx Tx) ForgetPerson(ctx context.Context, name string) error {
 
 // BindName returns the account that first signed in under a name.
 func (tx Tx) BindName(ctx context.Context, name, subject string) (string, error) {
-	return one(ctx, tx, only[string], "INSERT INTO people VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING subject", name, subject)
+	return one(ctx, tx, only[string],
+		"INSERT INTO people VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING subject", name,
+		subject)
 }
 
 // ForgetPeople signs all users out, and frees all names.
@@ -57,7 +61,8 @@ func (tx Tx) AddSession(ctx context.Context, hash string, session Session, expir
 	if err := tx.do(ctx, "DELETE FROM sessions WHERE expires < $1", now()); err != nil {
 		return err
 	}
-	return tx.do(ctx, "INSERT INTO sessions VALUES ($1, $2, $3, $4)", hash, session.Name, expires.UnixMilli(), document(&session))
+	return tx.do(ctx, "INSERT INTO sessions VALUES ($1, $2, $3, $4)", hash, session.Name, expires.UnixMilli(),
+		document(&session))
 }
 
 // Session returns one that has not expired.

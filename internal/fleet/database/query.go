@@ -114,7 +114,13 @@ func inBatches[T ~string](first string, names []T, use func(list string, args []
 }
 
 // take moves on the time at which some rows are due. It first looks, as most often there are none, and reading is cheaper.
-func take[T any](ctx context.Context, tx Tx, into columns[T], table, key, where, also, returning string, lease time.Duration) ([]T, error) {
+func take[T any](
+	ctx context.Context,
+	tx Tx,
+	into columns[T],
+	table, key, where, also, returning string,
+	lease time.Duration,
+) ([]T, error) {
 	due := "SELECT " + key + " FROM " + table + " AS own WHERE due <= " + tx.clock() + " AND " + where + " LIMIT 16"
 	if found, err := all(ctx, tx, only[int], "SELECT 1 FROM ("+due+") AS found"); err != nil || len(found) == 0 {
 		return nil, err

@@ -51,8 +51,10 @@ const jobFields = "id, run, name, project, scope, needs, grp, turn, warm, effect
 
 func jobColumns(j *Job) []any {
 	return []any{
-		&j.ID, &j.Run, &j.Name, &j.Project, &j.Scope, &j.Needs, &j.Group, &j.Turn, &j.Warm, &j.Effects, &j.Afresh, &j.Steps, (*moment)(&j.Queued), &j.State,
-		&j.Fence, &j.Agent, (*moment)(&j.Lease), &j.Began, &j.Batches, &j.Canceled, (*moment)(&j.Claimed), document(&j.Printed),
+		&j.ID, &j.Run, &j.Name, &j.Project, &j.Scope, &j.Needs, &j.Group, &j.Turn, &j.Warm, &j.Effects, &j.Afresh,
+		&j.Steps, (*moment)(&j.Queued), &j.State,
+		&j.Fence, &j.Agent, (*moment)(&j.Lease), &j.Began, &j.Batches, &j.Canceled, (*moment)(&j.Claimed),
+		document(&j.Printed),
 	}
 }
 
@@ -96,7 +98,8 @@ type Holding struct{ Agent, Project, Scope, Group string }
 
 // Holdings returns them all.
 func (tx Tx) Holdings(ctx context.Context) ([]Holding, error) {
-	return all(ctx, tx, func(h *Holding) []any { return []any{&h.Agent, &h.Project, &h.Scope, &h.Group} }, "SELECT agent, project, scope, grp FROM queue WHERE state = 'leased'")
+	return all(ctx, tx, func(h *Holding) []any { return []any{&h.Agent, &h.Project, &h.Scope, &h.Group} },
+		"SELECT agent, project, scope, grp FROM queue WHERE state = 'leased'")
 }
 
 // Depth is the number of waiting jobs of one kind.
@@ -129,7 +132,8 @@ type Task struct {
 
 // Task returns a job's.
 func (tx Tx) Task(ctx context.Context, id string) (Task, error) {
-	return one(ctx, tx, func(t *Task) []any { return []any{document(&t.Task), &t.Secrets} }, "SELECT task, secrets FROM tasks WHERE id = $1", id)
+	return one(ctx, tx, func(t *Task) []any { return []any{document(&t.Task), &t.Secrets} },
+		"SELECT task, secrets FROM tasks WHERE id = $1", id)
 }
 
 // JobWith returns the job whose lease has a credential.
@@ -152,7 +156,8 @@ func (tx Tx) VoidCredentials(ctx context.Context, agent string) error {
 
 // Advance notes whether a job has begun, and how much of its events is stored.
 func (tx Tx) Advance(ctx context.Context, j Job) error {
-	return tx.do(ctx, "UPDATE queue SET began = $2, batches = $3, printed = $4 WHERE id = $1", j.ID, j.Began, j.Batches, document(&j.Printed))
+	return tx.do(ctx, "UPDATE queue SET began = $2, batches = $3, printed = $4 WHERE id = $1", j.ID, j.Began, j.Batches,
+		document(&j.Printed))
 }
 
 // Finish gives a job its outcome, unless it has left the state and the lease in which it was read.
@@ -179,7 +184,8 @@ func (tx Tx) EndLease(ctx context.Context, j Job) error {
 
 // CancelJob returns the job as it stands.
 func (tx Tx) CancelJob(ctx context.Context, run, name string) (Job, error) {
-	j, err := one(ctx, tx, jobColumns, "UPDATE queue SET canceled = TRUE WHERE run = $1 AND name = $2 RETURNING "+jobFields, run, name)
+	j, err := one(ctx, tx, jobColumns,
+		"UPDATE queue SET canceled = TRUE WHERE run = $1 AND name = $2 RETURNING "+jobFields, run, name)
 	if j.State == Leased {
 		tx.notify(AgentTopic(j.Agent))
 	}
@@ -187,16 +193,22 @@ func (tx Tx) CancelJob(ctx context.Context, run, name string) (Job, error) {
 }
 
 // Endings returns the outcomes of those jobs of a run that are Done, and that wanted takes.
-func (tx Tx) Endings(ctx context.Context, run string, wanted func(name string) bool) (ends []api.Completion, err error) {
+func (tx Tx) Endings(
+	ctx context.Context,
+	run string,
+	wanted func(name string) bool,
+) (ends []api.Completion, err error) {
 	names, err := all(ctx, tx, only[string], "SELECT name FROM queue WHERE state = 'done' AND run = $1", run)
 	if err != nil {
 		return nil, err
 	}
-	err = inBatches(run, slices.DeleteFunc(names, func(name string) bool { return !wanted(name) }), func(list string, args []any) error {
-		batch, err := all(ctx, tx, asJSON[api.Completion], "SELECT completion FROM queue JOIN tasks USING (id) WHERE run = $1 AND name IN ("+list+")", args...)
-		ends = append(ends, batch...)
-		return err
-	})
+	err = inBatches(run, slices.DeleteFunc(names, func(name string) bool { return !wanted(name) }),
+		func(list string, args []any) error {
+			batch, err := all(ctx, tx, asJSON[api.Completion],
+				"SELECT completion FROM queue JOIN tasks USING (id) WHERE run = $1 AND name IN ("+list+")", args...)
+			ends = append(ends, batch...)
+			return err
+		})
 	return ends, err
 }
 
@@ -208,18 +220,23 @@ func (tx Tx) Overdue(ctx context.Context, orAgent string) ([]Job, error) {
 
 // Seize locks a job whose lease is the same as when it was read.
 func (tx Tx) Seize(ctx context.Context, j Job) (Job, error) {
-	held, err := one(ctx, tx, jobColumns, "UPDATE queue SET lease = lease WHERE id = $1 AND fence = $2 AND lease = $3 RETURNING "+jobFields, j.ID, j.Fence, j.Lease.UnixMilli())
+	held, err := one(ctx, tx, jobColumns,
+		"UPDATE queue SET lease = lease WHERE id = $1 AND fence = $2 AND lease = $3 RETURNING "+jobFields, j.ID,
+		j.Fence, j.Lease.UnixMilli())
 	return held, fenced(err)
 }
 
 // Sweep deletes the jobs that nothing refers to any more.
 func (tx Tx) Sweep(ctx context.Context) error {
-	ids, err := all(ctx, tx, only[string], "DELETE FROM queue WHERE id IN (SELECT id FROM queue WHERE state = 'taken' AND lease = 0"+tx.skipLocked()+") RETURNING id")
+	ids, err := all(ctx, tx, only[string],
+		"DELETE FROM queue WHERE id IN (SELECT id FROM queue WHERE state = 'taken' AND lease = 0"+
+			tx.skipLocked()+") RETURNING id")
 	if err != nil {
 		return err
 	}
 	return inBatches("", ids, func(list string, args []any) error {
-		return cmp.Or(tx.do(ctx, "DELETE FROM tasks WHERE id IN ($1, "+list+")", args...), tx.do(ctx, "DELETE FROM grants WHERE task IN ($1, "+list+")", args...))
+		return cmp.Or(tx.do(ctx, "DELETE FROM tasks WHERE id IN ($1, "+list+")", args...),
+			tx.do(ctx, "DELETE FROM grants WHERE task IN ($1, "+list+")", args...))
 	})
 }
 

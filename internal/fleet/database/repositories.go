@@ -63,7 +63,8 @@ func (tx Tx) PutRepository(ctx context.Context, r Repository, seen Poll) error {
 		r.Project, r.Hook, document(&r.Repository), r.Secrets, document(&seen), due),
 		tx.do(ctx, "UPDATE triggers SET due = 1 WHERE project = $1 AND due > 0", r.Project),
 		tx.do(ctx, "UPDATE statuses SET sent = FALSE WHERE project = $1 AND refused", r.Project),
-		tx.do(ctx, "INSERT INTO couriers VALUES ($1, 0, 0) ON CONFLICT (project) DO UPDATE SET due = 0, failures = 0", r.Project))
+		tx.do(ctx, "INSERT INTO couriers VALUES ($1, 0, 0) ON CONFLICT (project) DO UPDATE SET due = 0, failures = 0",
+			r.Project))
 }
 
 // DeleteRepository leaves the project's runs and settings.
@@ -78,7 +79,8 @@ func (tx Tx) DeleteRepository(ctx context.Context, project string) error {
 // NoteTrouble says what is wrong with a repository. Trouble that starts with topic ends with an empty text.
 func (tx Tx) NoteTrouble(ctx context.Context, project, topic, text string) error {
 	if text == "" {
-		return tx.do(ctx, "UPDATE repositories SET trouble = '' WHERE project = $1 AND trouble LIKE $2", project, topic+"%")
+		return tx.do(ctx, "UPDATE repositories SET trouble = '' WHERE project = $1 AND trouble LIKE $2", project,
+			topic+"%")
 	}
 	return tx.do(ctx, "UPDATE repositories SET trouble = $2 WHERE project = $1", project, topic+text)
 }
@@ -119,14 +121,16 @@ func scheduleColumns(s *Schedule) []any {
 
 // PutSchedules replaces a project's. One that is as it was keeps its time.
 func (tx Tx) PutSchedules(ctx context.Context, project string, schedules []Schedule) error {
-	earlier, err := all(ctx, tx, scheduleColumns, "DELETE FROM schedules WHERE project = $1 RETURNING project, name, cron, due", project)
+	earlier, err := all(ctx, tx, scheduleColumns,
+		"DELETE FROM schedules WHERE project = $1 RETURNING project, name, cron, due", project)
 	for _, s := range schedules {
 		for _, was := range earlier {
 			if was.Schedule == s.Schedule {
 				s.Due = was.Due
 			}
 		}
-		err = cmp.Or(err, tx.do(ctx, "INSERT INTO schedules VALUES ($1, $2, $3, $4)", project, s.Name, s.Cron, max(s.Due.UnixMilli(), 0)))
+		err = cmp.Or(err, tx.do(ctx, "INSERT INTO schedules VALUES ($1, $2, $3, $4)", project, s.Name, s.Cron,
+			max(s.Due.UnixMilli(), 0)))
 	}
 	return err
 }
@@ -143,5 +147,6 @@ func (tx Tx) DueSchedules(ctx context.Context, at time.Time) ([]Schedule, error)
 
 // AdvanceSchedule is true for the one caller that finds it still due.
 func (tx Tx) AdvanceSchedule(ctx context.Context, s Schedule, next time.Time) (bool, error) {
-	return tx.exec(ctx, "UPDATE schedules SET due = $4 WHERE project = $1 AND name = $2 AND due = $3", s.Project, s.Name, s.Due.UnixMilli(), max(next.UnixMilli(), 0))
+	return tx.exec(ctx, "UPDATE schedules SET due = $4 WHERE project = $1 AND name = $2 AND due = $3", s.Project,
+		s.Name, s.Due.UnixMilli(), max(next.UnixMilli(), 0))
 }

@@ -25,9 +25,11 @@ func (tx Tx) AddRun(ctx context.Context, run api.Run, plan Plan, secrets []byte)
 	if !run.Finished.IsZero() && run.Status != job.Passed {
 		finished = run.Finished.UnixMilli()
 	}
-	added, err := tx.exec(ctx, `INSERT INTO runs (id, project, nonce, data, submission, secrets, held, series, ref, event, finished)
+	added, err := tx.exec(ctx,
+		`INSERT INTO runs (id, project, nonce, data, submission, secrets, held, series, ref, event, finished)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`,
-		run.ID, run.Project, plan.Nonce, document(&run), document(&plan), secrets, run.Held, plan.Series, facet(refOf(run)), facet(run.Event), finished)
+		run.ID, run.Project, plan.Nonce, document(&run), document(&plan), secrets, run.Held, plan.Series,
+		facet(refOf(run)), facet(run.Event), finished)
 	switch {
 	case err != nil:
 		return "", err
@@ -46,7 +48,8 @@ func (tx Tx) Run(ctx context.Context, id string) (api.Run, error) {
 
 // Unfinished counts the runs of a project that have not ended.
 func (tx Tx) Unfinished(ctx context.Context, project string) (int, error) {
-	return one(ctx, tx, only[int], "SELECT count(*) FROM runs WHERE finished = 0 AND project = $1 AND NOT held", project)
+	return one(ctx, tx, only[int], "SELECT count(*) FROM runs WHERE finished = 0 AND project = $1 AND NOT held",
+		project)
 }
 
 // Dossier is all that a run starts from.
@@ -111,7 +114,8 @@ func (tx Tx) Check(ctx context.Context, c Charge) error {
 
 // PinImages keeps a run's tags from moving when another replica takes it over.
 func (tx Tx) PinImages(ctx context.Context, c Charge, images map[string]digest.Digest) error {
-	return fenced(tx.change(ctx, "UPDATE runs SET images = $3 WHERE id = $1 AND fence = $2", c.Run, c.Fence, document(&images)))
+	return fenced(tx.change(ctx, "UPDATE runs SET images = $3 WHERE id = $1 AND fence = $2", c.Run, c.Fence,
+		document(&images)))
 }
 
 // CancelRun asks the replica in charge to stop it.
@@ -175,17 +179,21 @@ func (tx Tx) RunWith(ctx context.Context, project, nonce string) (string, error)
 
 // Series returns the runs of one that have neither ended nor been cancelled.
 func (tx Tx) Series(ctx context.Context, project, series string) ([]string, error) {
-	return all(ctx, tx, only[string], "SELECT id FROM runs WHERE finished = 0 AND project = $1 AND series = $2 AND NOT canceled ORDER BY id", project, series)
+	return all(ctx, tx, only[string],
+		"SELECT id FROM runs WHERE finished = 0 AND project = $1 AND series = $2 AND NOT canceled ORDER BY id", project,
+		series)
 }
 
 // PutPlan replaces a run's.
 func (tx Tx) PutPlan(ctx context.Context, c Charge, plan Plan) error {
-	return fenced(tx.change(ctx, "UPDATE runs SET submission = $3 WHERE id = $1 AND fence = $2", c.Run, c.Fence, document(&plan)))
+	return fenced(tx.change(ctx, "UPDATE runs SET submission = $3 WHERE id = $1 AND fence = $2", c.Run, c.Fence,
+		document(&plan)))
 }
 
 // HeldRuns returns those that wait for a member's approval.
 func (tx Tx) HeldRuns(ctx context.Context) ([]api.Run, error) {
-	return all(ctx, tx, asJSON[api.Run], "SELECT data FROM runs WHERE finished = 0 AND held AND NOT canceled ORDER BY id")
+	return all(ctx, tx, asJSON[api.Run],
+		"SELECT data FROM runs WHERE finished = 0 AND held AND NOT canceled ORDER BY id")
 }
 
 // EndHold replaces a run that is held. It is cancelled if the new one is still held.

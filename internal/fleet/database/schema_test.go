@@ -27,7 +27,8 @@ func TestMigrations(t *testing.T) {
 			defer db.Close()
 			servertest.Must(t, db.PutProject(ctx, api.Project{Name: "kept"}))
 
-			next := append(slices.Clone(migrations), "CREATE TABLE later (x TEXT); INSERT INTO later SELECT name FROM projects")
+			next := append(slices.Clone(migrations),
+				"CREATE TABLE later (x TEXT); INSERT INTO later SELECT name FROM projects")
 			if db.migrate(ctx, append(slices.Clone(next), "CREATE NONSENSE")) == nil {
 				t.Fatal("a broken migration has passed")
 			}
@@ -41,7 +42,8 @@ func TestMigrations(t *testing.T) {
 				})
 			}
 			replicas.Wait()
-			if names, err := all(ctx, db.Tx, only[string], "SELECT x FROM later"); !slices.Equal(names, []string{"kept"}) {
+			if names, err := all(ctx, db.Tx, only[string], "SELECT x FROM later"); !slices.Equal(names,
+				[]string{"kept"}) {
 				t.Errorf("the migration has left %q (%v)", names, err)
 			}
 			if _, err := Open(ctx, address); err == nil || !strings.Contains(err.Error(), "needs a newer ingot") {

@@ -37,7 +37,8 @@ func (tx Tx) AddTrigger(ctx context.Context, project, id string, cause Cause) (b
 
 // OpenTriggers counts those of a project that are to be handled, and whose ID has a prefix.
 func (tx Tx) OpenTriggers(ctx context.Context, project, prefix string) (int, error) {
-	return one(ctx, tx, only[int], "SELECT count(*) FROM triggers WHERE project = $1 AND due > 0 AND id LIKE $2", project, prefix+"%")
+	return one(ctx, tx, only[int], "SELECT count(*) FROM triggers WHERE project = $1 AND due > 0 AND id LIKE $2",
+		project, prefix+"%")
 }
 
 // TakeTriggers leases the oldest of each project, so that they start runs in the order in which they came.
@@ -60,7 +61,8 @@ func (tx Tx) PostponeTrigger(ctx context.Context, t Trigger, pause time.Duration
 // CloseTrigger marks one as handled.
 func (tx Tx) CloseTrigger(ctx context.Context, t Trigger) error {
 	tx.notify(TriggersTopic)
-	return tx.do(ctx, "UPDATE triggers SET due = 0, data = $3 WHERE project = $1 AND id = $2", t.Project, t.ID, []byte("{}"))
+	return tx.do(ctx, "UPDATE triggers SET due = 0, data = $3 WHERE project = $1 AND id = $2", t.Project, t.ID,
+		[]byte("{}"))
 }
 
 // ExpireTriggers forgets the deliveries from before a time.

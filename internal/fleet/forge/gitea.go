@@ -19,7 +19,8 @@ func openGitea(at location, token string) (driver, error) { return &giteaDriver{
 // client is made for each call, as it holds the context.
 func (g *giteaDriver) client(ctx context.Context) *gitea.Client {
 	// Only asking for the server's version could fail, and that is turned off.
-	client, _ := gitea.NewClient(g.base.String(), gitea.SetGiteaVersion(""), gitea.SetToken(g.token), gitea.SetHTTPClient(httpClient()), gitea.SetContext(ctx))
+	client, _ := gitea.NewClient(g.base.String(), gitea.SetGiteaVersion(""), gitea.SetToken(g.token),
+		gitea.SetHTTPClient(httpClient()), gitea.SetContext(ctx))
 	return client
 }
 
@@ -28,7 +29,11 @@ func (*giteaDriver) commitPages() string { return "/commit/" }
 
 func (*giteaDriver) needs() permissions {
 	const admin = "the scope write:repository, from an administrator of the repository"
-	return permissions{hooks: admin, protection: admin, statuses: "the scope write:repository, from an account that may push"}
+	return permissions{
+		hooks:      admin,
+		protection: admin,
+		statuses:   "the scope write:repository, from an account that may push",
+	}
 }
 
 func (g *giteaDriver) reach(ctx context.Context) error {
@@ -39,7 +44,9 @@ func (g *giteaDriver) reach(ctx context.Context) error {
 func (g *giteaDriver) findHooks(ctx context.Context, url string) (ids []int64, _ error) {
 	// This list has no link to its next page, and the server may shorten the pages.
 	for page := 1; ; page++ {
-		hooks, _, err := g.client(ctx).ListRepoHooks(g.owner, g.name, gitea.ListHooksOptions{ListOptions: gitea.ListOptions{Page: page, PageSize: 50}})
+		hooks, _, err := g.client(ctx).ListRepoHooks(g.owner, g.name, gitea.ListHooksOptions{
+			ListOptions: gitea.ListOptions{Page: page, PageSize: 50},
+		})
 		if err != nil || len(hooks) == 0 {
 			return ids, err
 		}
@@ -81,7 +88,9 @@ func (g *giteaDriver) isTagProtected(ctx context.Context, name string) (bool, er
 		return false, goneIfNotFound(err)
 	}
 	// This list has no pages.
-	rules, _, err := client.ListTagProtection(g.owner, g.name, gitea.ListRepoTagProtectionsOptions{ListOptions: gitea.ListOptions{Page: -1}})
+	rules, _, err := client.ListTagProtection(g.owner, g.name, gitea.ListRepoTagProtectionsOptions{
+		ListOptions: gitea.ListOptions{Page: -1},
+	})
 	if err != nil {
 		return false, err
 	}
@@ -91,7 +100,8 @@ func (g *giteaDriver) isTagProtected(ctx context.Context, name string) (bool, er
 			continue
 		}
 		if pattern, err := compileGiteaPattern(rule.NamePattern); err != nil {
-			unclear = fmt.Errorf("%w: the tag protection %q is unclear (%w); write it as a /regular expression/", ErrRefused, rule.NamePattern, err)
+			unclear = fmt.Errorf("%w: the tag protection %q is unclear (%w); write it as a /regular expression/",
+				ErrRefused, rule.NamePattern, err)
 		} else if pattern.MatchString(name) {
 			return true, nil
 		}

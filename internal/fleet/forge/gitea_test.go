@@ -39,16 +39,32 @@ func TestRealGitea(t *testing.T) {
 	maintainer := server.CreateUser("maintainer")
 	stranger := server.CreateUser("stranger")
 	for name, test := range map[string]func(*testing.T, *giteaRepo){
-		"pushes": testGiteaPushes, "pulls": testGiteaPulls, "protection": testGiteaProtection, "statuses": testGiteaStatuses,
+		"pushes":     testGiteaPushes,
+		"pulls":      testGiteaPulls,
+		"protection": testGiteaProtection,
+		"statuses":   testGiteaStatuses,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := &giteaRepo{Gitea: server, t: t, maintainer: maintainer, stranger: stranger, name: name, dir: t.TempDir()}
-			_, _, err := maintainer.Client.CreateRepo(gitea.CreateRepoOption{Name: name, Private: true, AutoInit: true, DefaultBranch: "main"})
+			r := &giteaRepo{
+				Gitea:      server,
+				t:          t,
+				maintainer: maintainer,
+				stranger:   stranger,
+				name:       name,
+				dir:        t.TempDir(),
+			}
+			_, _, err := maintainer.Client.CreateRepo(gitea.CreateRepoOption{
+				Name:          name,
+				Private:       true,
+				AutoInit:      true,
+				DefaultBranch: "main",
+			})
 			must(t, err)
 			token := server.CreateToken(maintainer, "write:repository")
 			r.Forge = r.open(token)
-			r.git("clone", server.Remote(servertest.GiteaUser{Name: r.GitUser(), Token: token}, "maintainer/"+name), ".")
+			r.git("clone", server.Remote(servertest.GiteaUser{Name: r.GitUser(), Token: token}, "maintainer/"+name),
+				".")
 			test(t, r)
 		})
 	}
@@ -62,7 +78,8 @@ func (r *giteaRepo) open(token string) forge.Forge {
 
 func (r *giteaRepo) git(args ...string) string {
 	r.t.Helper()
-	cmd := exec.Command("git", append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
+	cmd := exec.Command("git",
+		append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
 	cmd.Dir = r.dir
 	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_TERMINAL_PROMPT=0")
 	out, err := cmd.CombinedOutput()
@@ -78,7 +95,9 @@ func (r *giteaRepo) commit(args ...string) string {
 }
 
 func (r *giteaRepo) invite(access gitea.AccessMode) {
-	_, err := r.maintainer.Client.AddCollaborator("maintainer", r.name, "stranger", gitea.AddCollaboratorOption{Permission: &access})
+	_, err := r.maintainer.Client.AddCollaborator("maintainer", r.name, "stranger", gitea.AddCollaboratorOption{
+		Permission: &access,
+	})
 	must(r.t, err)
 }
 
@@ -145,7 +164,8 @@ func (r *giteaRepo) redeliver(old delivery) {
 		}
 	}
 	post("/user/login", url.Values{"user_name": {"maintainer"}, "password": {r.maintainer.Password}})
-	post(fmt.Sprintf("/maintainer/%s/settings/hooks/%d/replay/%s", r.name, r.hooks()[0].ID, old.header.Get("X-Gitea-Delivery")), url.Values{})
+	post(fmt.Sprintf("/maintainer/%s/settings/hooks/%d/replay/%s", r.name, r.hooks()[0].ID,
+		old.header.Get("X-Gitea-Delivery")), url.Values{})
 }
 
 func testGiteaPushes(t *testing.T, r *giteaRepo) {
@@ -158,7 +178,8 @@ func testGiteaPushes(t *testing.T, r *giteaRepo) {
 	original := expect(created)
 
 	r.redeliver(original)
-	if again := expect(created); !bytes.Equal(again.body, original.body) || again.header.Get("X-Gitea-Delivery") == original.header.Get("X-Gitea-Delivery") {
+	if again := expect(created); !bytes.Equal(again.body, original.body) ||
+		again.header.Get("X-Gitea-Delivery") == original.header.Get("X-Gitea-Delivery") {
 		t.Error("a redelivery should have the same body and another id")
 	}
 
@@ -195,7 +216,11 @@ func testGiteaPulls(t *testing.T, r *giteaRepo) {
 		t.Helper()
 		ref := fmt.Sprintf("refs/pull/%d/head", number)
 		expect(forge.Event{Ref: ref, Commit: head, Gone: head == "", Sender: sender, Pull: &forge.PullRequest{
-			Number: number, Title: "Change", Link: fmt.Sprintf("%s/maintainer/%s/pulls/%d", r.URL, r.name, number), Base: "main", Fork: fork,
+			Number: number,
+			Title:  "Change",
+			Link:   fmt.Sprintf("%s/maintainer/%s/pulls/%d", r.URL, r.name, number),
+			Base:   "main",
+			Fork:   fork,
 		}})
 		if head != "" && !strings.HasPrefix(r.git("ls-remote", "origin", ref), head) {
 			t.Errorf("%s is not yet at %s", ref, head)
@@ -209,7 +234,11 @@ func testGiteaPulls(t *testing.T, r *giteaRepo) {
 	fork := r.Remote(r.stranger, "stranger/"+r.name)
 	head := r.commit("first")
 	r.git("push", fork, "HEAD:refs/heads/change")
-	_, _, err = r.stranger.Client.CreatePullRequest("maintainer", r.name, gitea.CreatePullRequestOption{Head: "stranger:change", Base: "main", Title: "Change"})
+	_, _, err = r.stranger.Client.CreatePullRequest("maintainer", r.name, gitea.CreatePullRequestOption{
+		Head:  "stranger:change",
+		Base:  "main",
+		Title: "Change",
+	})
 	must(t, err)
 	expectPull(1, head, "stranger", true)
 	setState(1, gitea.StateClosed)
@@ -228,13 +257,21 @@ func testGiteaPulls(t *testing.T, r *giteaRepo) {
 
 	r.git("push", "origin", "HEAD:refs/heads/own")
 	expect(forge.Event{Ref: "refs/heads/own", Commit: head, Sender: "maintainer"})
-	_, _, err = r.maintainer.Client.CreatePullRequest("maintainer", r.name, gitea.CreatePullRequestOption{Head: "own", Base: "main", Title: "Change"})
+	_, _, err = r.maintainer.Client.CreatePullRequest("maintainer", r.name, gitea.CreatePullRequestOption{
+		Head:  "own",
+		Base:  "main",
+		Title: "Change",
+	})
 	must(t, err)
 	expectPull(3, head, "maintainer", false)
-	_, _, err = r.maintainer.Client.EditIssue("maintainer", r.name, 3, gitea.EditIssueOption{Body: new("An edit starts nothing.")})
+	_, _, err = r.maintainer.Client.EditIssue("maintainer", r.name, 3, gitea.EditIssueOption{
+		Body: new("An edit starts nothing."),
+	})
 	must(t, err)
 	servertest.Eventually(t, func() error {
-		merged, _, err := r.maintainer.Client.MergePullRequest("maintainer", r.name, 3, gitea.MergePullRequestOption{Style: gitea.MergeStyleMerge})
+		merged, _, err := r.maintainer.Client.MergePullRequest("maintainer", r.name, 3, gitea.MergePullRequestOption{
+			Style: gitea.MergeStyleMerge,
+		})
 		if err == nil && !merged {
 			err = errors.New("not merged")
 		}
@@ -246,21 +283,41 @@ func testGiteaPulls(t *testing.T, r *giteaRepo) {
 func testGiteaProtection(t *testing.T, r *giteaRepo) {
 	client := r.maintainer.Client
 	r.invite(gitea.AccessModeWrite)
-	r.git("push", "origin", "HEAD:refs/heads/stable/50%#1", "HEAD:refs/heads/stable%2Fx", "HEAD:refs/heads/main#x", "HEAD:refs/heads/v1", "HEAD:refs/tags/main")
+	r.git("push", "origin", "HEAD:refs/heads/stable/50%#1", "HEAD:refs/heads/stable%2Fx", "HEAD:refs/heads/main#x",
+		"HEAD:refs/heads/v1", "HEAD:refs/tags/main")
 	for _, rule := range []string{"main", "stable/*"} {
-		_, _, err := client.CreateBranchProtection("maintainer", r.name, gitea.CreateBranchProtectionOption{RuleName: rule})
+		_, _, err := client.CreateBranchProtection("maintainer", r.name, gitea.CreateBranchProtectionOption{
+			RuleName: rule,
+		})
 		must(t, err)
 	}
 	for _, pattern := range []string{"v*", "/rc[0-9]$/", "{beta,gamma}.[!a-c]?"} {
-		_, _, err := client.CreateTagProtection("maintainer", r.name, gitea.CreateTagProtectionOption{NamePattern: pattern, WhitelistUsernames: []string{"maintainer"}})
+		_, _, err := client.CreateTagProtection("maintainer", r.name, gitea.CreateTagProtectionOption{
+			NamePattern:        pattern,
+			WhitelistUsernames: []string{"maintainer"},
+		})
 		must(t, err)
 	}
 	want := map[string]bool{
-		"refs/heads/main": true, "refs/heads/stable/50%#1": true, "refs/heads/stable%2Fx": false, "refs/heads/main#x": false,
-		"refs/heads/v1": false, "refs/heads/stable/gone": false, "refs/tags/main": false, "refs/tags/v-gone": false,
+		"refs/heads/main":         true,
+		"refs/heads/stable/50%#1": true,
+		"refs/heads/stable%2Fx":   false,
+		"refs/heads/main#x":       false,
+		"refs/heads/v1":           false,
+		"refs/heads/stable/gone":  false,
+		"refs/tags/main":          false,
+		"refs/tags/v-gone":        false,
 	}
 	// Gitea says which tags are protected, by refusing them to who is not on the list.
-	for tag, protected := range map[string]bool{"v2/50%#1": true, "V2": false, "x-rc1": true, "rc1x": false, "gamma.d1": true, "beta.a1": false, "betaxd1": false} {
+	for tag, protected := range map[string]bool{
+		"v2/50%#1": true,
+		"V2":       false,
+		"x-rc1":    true,
+		"rc1x":     false,
+		"gamma.d1": true,
+		"beta.a1":  false,
+		"betaxd1":  false,
+	} {
 		option := gitea.CreateTagOption{TagName: tag, Target: r.git("rev-parse", "HEAD")}
 		if _, _, err := r.stranger.Client.CreateTag("maintainer", r.name, option); (err != nil) != protected {
 			t.Fatalf("creating %s: %v", tag, err)
@@ -272,8 +329,13 @@ func testGiteaProtection(t *testing.T, r *giteaRepo) {
 	}
 	checkProtection(t, r, want)
 
-	for who, token := range map[string]string{"a wrong token": "0123", "no administrator": r.stranger.Token, "an outsider": r.CreateUser("outsider").Token} {
-		if protected, err := r.open(token).IsProtected(t.Context(), "refs/tags/x-rc1"); protected || !errors.Is(err, forge.ErrRefused) || !strings.Contains(err.Error(), "administrator") {
+	for who, token := range map[string]string{
+		"a wrong token":    "0123",
+		"no administrator": r.stranger.Token,
+		"an outsider":      r.CreateUser("outsider").Token,
+	} {
+		if protected, err := r.open(token).IsProtected(t.Context(), "refs/tags/x-rc1"); protected ||
+			!errors.Is(err, forge.ErrRefused) || !strings.Contains(err.Error(), "administrator") {
 			t.Errorf("%s: %v, %v", who, protected, err)
 		}
 	}
@@ -282,13 +344,20 @@ func testGiteaProtection(t *testing.T, r *giteaRepo) {
 func testGiteaStatuses(t *testing.T, r *giteaRepo) {
 	client := r.maintainer.Client
 	commit := r.git("rev-parse", "HEAD")
-	status := forge.Status{Commit: commit, Ref: "refs/heads/main", Context: "ingot/" + strings.Repeat("ü", 300), Description: strings.Repeat("🔥", 300), Link: "https://ci.example.com/1"}
+	status := forge.Status{
+		Commit:      commit,
+		Ref:         "refs/heads/main",
+		Context:     "ingot/" + strings.Repeat("ü", 300),
+		Description: strings.Repeat("🔥", 300),
+		Link:        "https://ci.example.com/1",
+	}
 	for _, state := range states {
 		status.State = state
 		must(t, r.Report(t.Context(), status))
 		combined, _, err := client.GetCombinedStatus("maintainer", r.name, commit)
 		must(t, err)
-		if len(combined.Statuses) != 1 || combined.Statuses[0].TargetURL != status.Link || (combined.State == gitea.StatusSuccess) != letsMerge(state) {
+		if len(combined.Statuses) != 1 || combined.Statuses[0].TargetURL != status.Link ||
+			(combined.State == gitea.StatusSuccess) != letsMerge(state) {
 			t.Errorf("%s is shown as %+v", state, combined)
 		}
 	}
@@ -302,12 +371,14 @@ func testGiteaStatuses(t *testing.T, r *giteaRepo) {
 	}
 
 	reader := r.open(r.CreateToken(r.maintainer, "read:repository"))
-	if err := reader.Report(t.Context(), status); !errors.Is(err, forge.ErrRefused) || !strings.Contains(err.Error(), "needs the scope write:repository") {
+	if err := reader.Report(t.Context(), status); !errors.Is(err, forge.ErrRefused) ||
+		!strings.Contains(err.Error(), "needs the scope write:repository") {
 		t.Errorf("with a token that reads: %v", err)
 	}
 	_, _, err = client.EditRepo("maintainer", r.name, gitea.EditRepoOption{Name: new("renamed")})
 	must(t, err)
-	if err := r.Report(t.Context(), status); !errors.Is(err, forge.ErrRefused) || !strings.Contains(err.Error(), "maintainer/renamed") {
+	if err := r.Report(t.Context(), status); !errors.Is(err, forge.ErrRefused) ||
+		!strings.Contains(err.Error(), "maintainer/renamed") {
 		t.Errorf("after a renaming: %v", err)
 	}
 }

@@ -16,7 +16,10 @@ type githubDriver struct {
 }
 
 func openGitHub(at location, token string) (driver, error) {
-	options := []github.ClientOptionsFunc{github.WithHTTPClient(httpClient()), github.WithURLs(new(githubAPI(at)), nil), github.WithDisableRateLimitCheck()}
+	options := []github.ClientOptionsFunc{
+		github.WithHTTPClient(httpClient()), github.WithURLs(new(githubAPI(at)), nil),
+		github.WithDisableRateLimitCheck(),
+	}
 	if token != "" {
 		options = append(options, github.WithAuthToken(token))
 	}
@@ -26,7 +29,8 @@ func openGitHub(at location, token string) (driver, error) {
 
 // githubAPI has a host of its own where GitHub runs the forge, and a path on an Enterprise Server.
 func githubAPI(at location) string {
-	if host := strings.TrimPrefix(at.base.Hostname(), "www."); host == "github.com" || strings.HasSuffix(host, ".ghe.com") {
+	if host := strings.TrimPrefix(at.base.Hostname(), "www."); host == "github.com" ||
+		strings.HasSuffix(host, ".ghe.com") {
 		return "https://api." + host + "/"
 	}
 	return at.base.String() + "/api/v3/"
@@ -49,7 +53,8 @@ func (g *githubDriver) reach(ctx context.Context) error {
 }
 
 func (g *githubDriver) findHooks(ctx context.Context, url string) (ids []int64, _ error) {
-	for hook, err := range g.client.Repositories.ListHooksIter(ctx, g.owner, g.name, &github.ListOptions{PerPage: 100}) {
+	for hook, err := range g.client.Repositories.ListHooksIter(ctx, g.owner, g.name,
+		&github.ListOptions{PerPage: 100}) {
 		if err != nil {
 			return nil, err
 		} else if hook.GetConfig().GetURL() == url {
@@ -91,7 +96,10 @@ func (g *githubDriver) isTagProtected(ctx context.Context, name string) (bool, e
 		return false, goneIfNotFound(err)
 	}
 	var creation, update bool
-	options := &github.RepositoryListRulesetsOptions{IncludesParents: new(true), ListOptions: github.ListOptions{Page: 1, PerPage: 100}}
+	options := &github.RepositoryListRulesetsOptions{
+		IncludesParents: new(true),
+		ListOptions:     github.ListOptions{Page: 1, PerPage: 100},
+	}
 	for options.Page != 0 {
 		listed, response, err := g.client.Repositories.GetAllRulesets(ctx, g.owner, g.name, options)
 		if answered(err, http.StatusForbidden, "Upgrade to GitHub") {
@@ -109,7 +117,8 @@ func (g *githubDriver) isTagProtected(ctx context.Context, name string) (bool, e
 			if err != nil {
 				return false, err
 			}
-			if isActiveForTags(ruleset) && ruleset.Rules != nil && coversRef(ruleset.GetConditions().GetRefName(), ref) {
+			if isActiveForTags(ruleset) &&
+				ruleset.Rules != nil && coversRef(ruleset.GetConditions().GetRefName(), ref) {
 				creation = creation || ruleset.Rules.Creation != nil
 				update = update || ruleset.Rules.Update != nil
 			}
@@ -123,7 +132,8 @@ func (g *githubDriver) isTagProtected(ctx context.Context, name string) (bool, e
 }
 
 func isActiveForTags(ruleset *github.RepositoryRuleset) bool {
-	return ruleset != nil && ruleset.Enforcement == github.RulesetEnforcementActive && ruleset.Target != nil && *ruleset.Target == github.RulesetTargetTag
+	return ruleset != nil && ruleset.Enforcement == github.RulesetEnforcementActive &&
+		ruleset.Target != nil && *ruleset.Target == github.RulesetTargetTag
 }
 
 // coversRef lets a pattern of unclear meaning include nothing and exclude everything.
@@ -141,7 +151,8 @@ func coversRef(condition *github.RepositoryRulesetRefConditionParameters, ref st
 			return pattern == "~ALL" || fnmatch(parts, strings.Split(ref, "/"))
 		}
 	}
-	return condition != nil && slices.ContainsFunc(condition.Include, matches(false)) && !slices.ContainsFunc(condition.Exclude, matches(true))
+	return condition != nil &&
+		slices.ContainsFunc(condition.Include, matches(false)) && !slices.ContainsFunc(condition.Exclude, matches(true))
 }
 
 // fnmatch is Ruby's with FNM_PATHNAME: only "**/" crosses slashes, so a last "**" is as "*".
@@ -156,7 +167,11 @@ func fnmatch(pattern, name []string) bool {
 }
 
 func (g *githubDriver) report(ctx context.Context, status Status) error {
-	body := github.RepoStatus{State: new(commonStates[status.State]), Context: &status.Context, Description: new(narrow(oneLine(status.Description, 140)))}
+	body := github.RepoStatus{
+		State:       new(commonStates[status.State]),
+		Context:     &status.Context,
+		Description: new(narrow(oneLine(status.Description, 140))),
+	}
 	if status.Link != "" {
 		body.TargetURL = &status.Link
 	}

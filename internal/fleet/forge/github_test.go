@@ -28,7 +28,8 @@ func checkHooks(t *testing.T, kind forge.Kind, hookFormat string, want []write) 
 	for _, url := range []string{fresh, ours} {
 		must(t, repository.RemoveHook(t.Context(), url))
 	}
-	want = append(want, write{Route: "DELETE /hooks/3"}, write{Route: "DELETE /hooks/2"}, write{Route: "DELETE /hooks/3"})
+	want = append(want, write{Route: "DELETE /hooks/3"}, write{Route: "DELETE /hooks/2"},
+		write{Route: "DELETE /hooks/3"})
 	if diff := cmp.Diff(want, repository.written()); diff != "" {
 		t.Error(diff)
 	}
@@ -78,9 +79,11 @@ func TestGitHubTags(t *testing.T) {
 		{"tag", "active", "refs/tags/v*", "refs/tags/v*-test", both},
 		{"tag", "active", "refs/tags/release/**/*", "", both},
 	} {
-		summary := fmt.Sprintf(`{"id": %d, "target": %q, "enforcement": %q, "source_type": "Organization"`, id+1, ruleset.target, ruleset.enforcement)
+		summary := fmt.Sprintf(`{"id": %d, "target": %q, "enforcement": %q, "source_type": "Organization"`, id+1,
+			ruleset.target, ruleset.enforcement)
 		listed = append(listed, summary+"}")
-		answers[fmt.Sprintf("GET /rulesets/%d", id+1)] = ok(fmt.Sprintf(`%s, "conditions": {"ref_name": {"include": [%q], "exclude": [%q]}}, "rules": [%s]}`,
+		answers[fmt.Sprintf("GET /rulesets/%d",
+			id+1)] = ok(fmt.Sprintf(`%s, "conditions": {"ref_name": {"include": [%q], "exclude": [%q]}}, "rules": [%s]}`,
 			summary, ruleset.include, ruleset.exclude, ruleset.rules))
 	}
 	answers["GET /rulesets"] = func(w http.ResponseWriter, r *http.Request) {
@@ -90,15 +93,27 @@ func TestGitHubTags(t *testing.T) {
 		twoPages("["+strings.Join(listed[:5], ",")+"]", "["+strings.Join(listed[5:], ",")+"]")(w, r)
 	}
 	checkProtection(t, serve(t, forge.GitHub, answers), map[string]bool{
-		"refs/tags/v1": true, "refs/tags/release/a/5%#": true, "refs/tags/movable-not": true,
-		"refs/tags/v1-test": false, "refs/tags/v1/x": false, "refs/tags/v-gone": false, "refs/tags/movable": false, "refs/tags/free": false, "refs/tags/other": false,
+		"refs/tags/v1":            true,
+		"refs/tags/release/a/5%#": true,
+		"refs/tags/movable-not":   true,
+		"refs/tags/v1-test":       false,
+		"refs/tags/v1/x":          false,
+		"refs/tags/v-gone":        false,
+		"refs/tags/movable":       false,
+		"refs/tags/free":          false,
+		"refs/tags/other":         false,
 	})
 
 	checkProtection(t, serve(t, forge.GitHub, routes{
-		"*": answers["*"], "GET /rulesets": answer(http.StatusForbidden, `{"message": "Upgrade to GitHub Pro for this."}`),
+		"*":             answers["*"],
+		"GET /rulesets": answer(http.StatusForbidden, `{"message": "Upgrade to GitHub Pro for this."}`),
 	}), map[string]bool{"refs/tags/v1": false})
 
-	broken := serve(t, forge.GitHub, routes{"GET": ok("{}"), "*": answers["*"], "GET /rulesets": answers["GET /rulesets"]})
+	broken := serve(t, forge.GitHub, routes{
+		"GET":           ok("{}"),
+		"*":             answers["*"],
+		"GET /rulesets": answers["GET /rulesets"],
+	})
 	if protected, err := broken.IsProtected(t.Context(), "refs/tags/v1"); protected || err == nil {
 		t.Errorf("with a ruleset that cannot be read: %v, %v", protected, err)
 	}

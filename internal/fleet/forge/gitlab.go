@@ -17,7 +17,8 @@ type gitlabDriver struct {
 }
 
 func openGitLab(at location, token string) (driver, error) {
-	client, err := gitlab.NewClient(token, gitlab.WithBaseURL(at.base.String()+"/api/v4/"), gitlab.WithHTTPClient(httpClient()),
+	client, err := gitlab.NewClient(token, gitlab.WithBaseURL(at.base.String()+"/api/v4/"),
+		gitlab.WithHTTPClient(httpClient()),
 		gitlab.WithoutRetries(), gitlab.WithCustomLimiter(rate.NewLimiter(rate.Inf, 0)))
 	return &gitlabDriver{at.path(), client}, err
 }
@@ -27,7 +28,11 @@ func (*gitlabDriver) commitPages() string { return "/-/commit/" }
 
 func (*gitlabDriver) needs() permissions {
 	const maintainer = "the scope api and the role Maintainer"
-	return permissions{hooks: maintainer, protection: maintainer, statuses: maintainer + ", and for a protected ref the right to merge into or create it"}
+	return permissions{
+		hooks:      maintainer,
+		protection: maintainer,
+		statuses:   maintainer + ", and for a protected ref the right to merge into or create it",
+	}
 }
 
 func (g *gitlabDriver) reach(ctx context.Context) error {
@@ -57,12 +62,23 @@ func (g *gitlabDriver) putHook(ctx context.Context, old int64, url, secret strin
 	on := new(true)
 	if old != 0 {
 		_, _, err := g.client.Projects.EditProjectHook(g.project, old, &gitlab.EditProjectHookOptions{
-			URL: &url, Token: &secret, PushEvents: on, TagPushEvents: on, MergeRequestsEvents: on, EnableSSLVerification: on, PushEventsBranchFilter: new(""),
+			URL:                    &url,
+			Token:                  &secret,
+			PushEvents:             on,
+			TagPushEvents:          on,
+			MergeRequestsEvents:    on,
+			EnableSSLVerification:  on,
+			PushEventsBranchFilter: new(""),
 		}, gitlab.WithContext(ctx))
 		return old, err
 	}
 	hook, _, err := g.client.Projects.AddProjectHook(g.project, &gitlab.AddProjectHookOptions{
-		URL: &url, Token: &secret, PushEvents: on, TagPushEvents: on, MergeRequestsEvents: on, EnableSSLVerification: on,
+		URL:                   &url,
+		Token:                 &secret,
+		PushEvents:            on,
+		TagPushEvents:         on,
+		MergeRequestsEvents:   on,
+		EnableSSLVerification: on,
 	}, gitlab.WithContext(ctx))
 	if hook == nil {
 		return 0, err
@@ -93,7 +109,11 @@ var gitlabStates = map[State]gitlab.BuildStateValue{
 
 func (g *gitlabDriver) report(ctx context.Context, status Status) error {
 	const limit = 255
-	options := &gitlab.SetCommitStatusOptions{State: gitlabStates[status.State], Name: &status.Context, Description: new(oneLine(status.Description, limit))}
+	options := &gitlab.SetCommitStatusOptions{
+		State:       gitlabStates[status.State],
+		Name:        &status.Context,
+		Description: new(oneLine(status.Description, limit)),
+	}
 	if status.Link != "" && len(status.Link) <= limit {
 		options.TargetURL = &status.Link
 	}
@@ -105,7 +125,8 @@ func (g *gitlabDriver) report(ctx context.Context, status Status) error {
 	}
 	_, _, err = g.client.Commits.SetCommitStatus(g.project, status.Commit, options, gitlab.WithContext(ctx))
 	// It is pending or running already, and either holds up a merge.
-	if (status.State == Pending || status.State == Running) && answered(err, http.StatusBadRequest, "Cannot transition status") {
+	if (status.State == Pending || status.State == Running) &&
+		answered(err, http.StatusBadRequest, "Cannot transition status") {
 		return nil
 	}
 	return err

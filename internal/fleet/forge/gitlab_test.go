@@ -13,7 +13,10 @@ func TestGitLabHooks(t *testing.T) {
 	const rest = `"merge_requests_events":true,"tag_push_events":true,"enable_ssl_verification":true,"token":"s3cret"}`
 	checkHooks(t, forge.GitLab, `{"id": %d, "url": %q}`, []write{
 		{"POST /hooks", `{"url":"https://ci.example.com/fresh","push_events":true,` + rest},
-		{"PUT /hooks/2", `{"url":"https://ci.example.com/ours","push_events":true,"push_events_branch_filter":"",` + rest},
+		{
+			"PUT /hooks/2",
+			`{"url":"https://ci.example.com/ours","push_events":true,"push_events_branch_filter":"",` + rest,
+		},
 	})
 }
 
@@ -27,8 +30,14 @@ func TestGitLabProtection(t *testing.T) {
 		"GET /repository/tags/v1%2E0%2F5%25%23":        ok(`{"name": "v1.0/5%#", "protected": true}`),
 		"GET /repository/tags/main":                    ok(`{"name": "main", "protected": false}`),
 	}), map[string]bool{
-		"refs/heads/main": true, "refs/heads/refs/heads/main": false, "refs/heads/topic": false, "refs/heads/gone": false, "refs/heads/null": false,
-		"refs/tags/v1.0/5%#": true, "refs/tags/main": false, "refs/tags/gone": false,
+		"refs/heads/main":            true,
+		"refs/heads/refs/heads/main": false,
+		"refs/heads/topic":           false,
+		"refs/heads/gone":            false,
+		"refs/heads/null":            false,
+		"refs/tags/v1.0/5%#":         true,
+		"refs/tags/main":             false,
+		"refs/tags/gone":             false,
 	})
 }
 
@@ -42,7 +51,12 @@ func TestGitLabStatusRefs(t *testing.T) {
 		"refs/heads/a/b": "a/b", "refs/tags/v1": "v1", "": "",
 		"refs/merge-requests/1/head": "topic", "refs/merge-requests/2/head": "refs/merge-requests/2/head",
 	} {
-		status := forge.Status{Ref: ref, Context: "ingot", State: forge.Passed, Link: "https://ci.example.com/" + strings.Repeat("x", 255)}
+		status := forge.Status{
+			Ref:     ref,
+			Context: "ingot",
+			State:   forge.Passed,
+			Link:    "https://ci.example.com/" + strings.Repeat("x", 255),
+		}
 		if sent := repository.report(t, status); sent.Ref != want || sent.Link != "" {
 			t.Errorf("%s: %+v", ref, sent)
 		}
@@ -50,13 +64,17 @@ func TestGitLabStatusRefs(t *testing.T) {
 }
 
 func TestGitLabRepeatedStates(t *testing.T) {
-	for message, harmless := range map[string]bool{`"Cannot transition status via :run from :running"`: true, `{"name": ["is taken"]}`: false} {
+	for message, harmless := range map[string]bool{
+		`"Cannot transition status via :run from :running"`: true,
+		`{"name": ["is taken"]}`:                            false,
+	} {
 		repository := serve(t, forge.GitLab, routes{"*": answer(http.StatusBadRequest, `{"message": `+message+"}")})
 		for _, state := range states {
 			status := passed
 			status.State = state
 			err := repository.Report(t.Context(), status)
-			if passes := harmless && (state == forge.Pending || state == forge.Running); passes != (err == nil) || !passes && !errors.Is(err, forge.ErrRefused) {
+			if passes := harmless && (state == forge.Pending || state == forge.Running); passes != (err == nil) ||
+				!passes && !errors.Is(err, forge.ErrRefused) {
 				t.Errorf("%s after %s: %v", state, message, err)
 			}
 		}

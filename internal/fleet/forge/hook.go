@@ -88,7 +88,13 @@ func pullEvent(refFormat string, pull PullRequest, closed bool, head, sender str
 	if !isLink(pull.Link) {
 		pull.Link = ""
 	}
-	return checked(Event{Ref: fmt.Sprintf(refFormat, pull.Number), Gone: closed, Commit: head, Sender: sender, Pull: &pull})
+	return checked(Event{
+		Ref:    fmt.Sprintf(refFormat, pull.Number),
+		Gone:   closed,
+		Commit: head,
+		Sender: sender,
+		Pull:   &pull,
+	})
 }
 
 func checked(event Event) (*Event, error) {

@@ -40,7 +40,8 @@ func signed(kind forge.Kind, eventType string, body []byte, secret string) http.
 func checkOtherTypes(t *testing.T, kind forge.Kind, body []byte, want *forge.Event) {
 	t.Helper()
 	for _, claimed := range []string{"push", "create", "delete", "pull_request", "Push Hook", "Merge Request Hook"} {
-		if event, _ := forge.ParseHook(kind, signed(kind, claimed, body, secret), body, secret); event != nil && !cmp.Equal(event, want) {
+		if event, _ := forge.ParseHook(kind, signed(kind, claimed, body, secret), body, secret); event != nil &&
+			!cmp.Equal(event, want) {
 			t.Errorf("as %s it gives %+v", claimed, event)
 		}
 	}
@@ -72,7 +73,10 @@ func hookCases() (cases []hookCase) {
 					want = nil
 				}
 			}
-			cases = append(cases, hookCase{kind, name, eventType, fmt.Sprintf(`{"ref": %q, "before": %q, "after": %q, %s}`, ref, before, after, rest), want, malformed})
+			cases = append(cases, hookCase{
+				kind, name, eventType, fmt.Sprintf(`{"ref": %q, "before": %q, "after": %q, %s}`, ref, before, after,
+					rest), want, malformed,
+			})
 		}
 		long := strings.Repeat("c", 64)
 		push("new branch", "refs/heads/a/ü#%", zeroID, newer, &forge.Event{Commit: newer}, false)
@@ -89,7 +93,18 @@ func hookCases() (cases []hookCase) {
 	}
 
 	pullEvent := func(ref string, gone, fork bool) *forge.Event {
-		event := &forge.Event{Ref: ref, Gone: gone, Sender: "stranger", Pull: &forge.PullRequest{Number: 7, Title: "A change", Link: "https://example.com/7", Base: "main", Fork: fork}}
+		event := &forge.Event{
+			Ref:    ref,
+			Gone:   gone,
+			Sender: "stranger",
+			Pull: &forge.PullRequest{
+				Number: 7,
+				Title:  "A change",
+				Link:   "https://example.com/7",
+				Base:   "main",
+				Fork:   fork,
+			},
+		}
 		if !gone {
 			event.Commit = newer
 		}
@@ -100,7 +115,8 @@ func hookCases() (cases []hookCase) {
 			body := fmt.Sprintf(`{"action": %q, "number": 7, "before": %q, "after": %q, "sender": {"login": "stranger"}, "pull_request": {
 				"number": 7, "title": "A\u0000change", "html_url": "https://example.com/7", "base": {"ref": "main", "repo": {"id": 1}},
 				"head": {"repo": {"id": 1}, "label": "topic", "ref": "topic", "sha": %[3]q}}}`, action, older, newer)
-			cases = append(cases, hookCase{kind, name, "pull_request", strings.NewReplacer(edits...).Replace(body), want, malformed})
+			cases = append(cases,
+				hookCase{kind, name, "pull_request", strings.NewReplacer(edits...).Replace(body), want, malformed})
 		}
 		const ref, head = "refs/pull/7/head", `"head": {"repo": {"id": 1}`
 		for _, action := range []string{"opened", "reopened", synchronize, "closed"} {
@@ -126,7 +142,9 @@ func hookCases() (cases []hookCase) {
 		body := fmt.Sprintf(`{"object_kind": "merge_request", "user": {"username": "stranger"}, "object_attributes": {"id": 900, "iid": 7,
 			"action": %q, "state": "opened", "title": "A change", "url": "https://example.com/7", "target_branch": "main",
 			"source_project_id": 1, "target_project_id": 1, "last_commit": {"id": %q}}}`, action, newer)
-		cases = append(cases, hookCase{forge.GitLab, name, "Merge Request Hook", strings.NewReplacer(edits...).Replace(body), want, false})
+		cases = append(cases, hookCase{
+			forge.GitLab, name, "Merge Request Hook", strings.NewReplacer(edits...).Replace(body), want, false,
+		})
 	}
 	const ref = "refs/merge-requests/7/head"
 	for action, gone := range map[string]bool{"open": false, "reopen": false, "close": true, "merge": true} {
@@ -142,11 +160,24 @@ func hookCases() (cases []hookCase) {
 
 	return append(cases,
 		hookCase{forge.GitHub, "ping", "ping", `{"hook_id": 1}`, nil, false},
-		hookCase{forge.GitHub, "deletion beside its push", "delete", `{"ref": "v1", "ref_type": "tag", "pusher_type": "user"}`, nil, false},
+		hookCase{
+			forge.GitHub, "deletion beside its push", "delete",
+			`{"ref": "v1", "ref_type": "tag", "pusher_type": "user"}`, nil, false,
+		},
 		hookCase{forge.GitHub, "form", "push", `payload=%7B%7D`, nil, true},
-		hookCase{forge.Gitea, "creation beside its push", "create", `{"ref": "v1", "ref_type": "tag", "sha": "` + newer + `"}`, nil, false},
-		hookCase{forge.Gitea, "closed issue", "issues", `{"action": "closed", "number": 7, "issue": {"number": 7}}`, nil, false},
-		hookCase{forge.Gitea, "deletion", "delete", `{"ref": "refs/tags/v1", "ref_type": "branch", "pusher_type": "user"}`, &forge.Event{Ref: "refs/heads/refs/tags/v1", Gone: true}, false},
+		hookCase{
+			forge.Gitea, "creation beside its push", "create",
+			`{"ref": "v1", "ref_type": "tag", "sha": "` + newer + `"}`, nil, false,
+		},
+		hookCase{
+			forge.Gitea, "closed issue", "issues", `{"action": "closed", "number": 7, "issue": {"number": 7}}`, nil,
+			false,
+		},
+		hookCase{forge.Gitea, "deletion", "delete",
+			`{"ref": "refs/tags/v1", "ref_type": "branch", "pusher_type": "user"}`, &forge.Event{
+				Ref:  "refs/heads/refs/tags/v1",
+				Gone: true,
+			}, false},
 	)
 }
 
@@ -155,7 +186,8 @@ func TestParseHook(t *testing.T) {
 		t.Run(string(c.kind)+"/"+c.name, func(t *testing.T) {
 			body := []byte(c.body)
 			event, err := forge.ParseHook(c.kind, signed(c.kind, c.eventType, body, secret), body, secret)
-			if diff := cmp.Diff(c.want, event); diff != "" || (err != nil) != c.malformed || errors.Is(err, forge.ErrSignature) {
+			if diff := cmp.Diff(c.want, event); diff != "" ||
+				(err != nil) != c.malformed || errors.Is(err, forge.ErrSignature) {
 				t.Errorf("error: %v\n%s", err, diff)
 			}
 			checkOtherTypes(t, c.kind, body, c.want)
@@ -167,7 +199,8 @@ func TestSignatureComesFirst(t *testing.T) {
 	body := []byte("no JSON")
 	for _, kind := range kinds {
 		refuse := func(name string, header http.Header, secret string) {
-			if event, err := forge.ParseHook(kind, header, body, secret); event != nil || !errors.Is(err, forge.ErrSignature) {
+			if event, err := forge.ParseHook(kind, header, body, secret); event != nil ||
+				!errors.Is(err, forge.ErrSignature) {
 				t.Errorf("%s, %s: %v, %v", kind, name, event, err)
 			}
 		}
@@ -183,7 +216,8 @@ func TestSignatureComesFirst(t *testing.T) {
 
 func TestGitAgreesOnWhatARefIs(t *testing.T) {
 	for _, name := range []string{
-		"a", "a/b", "-a", "@", "a@b", "a.b", "a.locks", "a./b", "ü", "a%#{}", "a]", "", "a/", "/a", "a//b", ".a", "a/.b", "a.", "a..b",
+		"a", "a/b", "-a", "@", "a@b", "a.b", "a.locks", "a./b", "ü", "a%#{}", "a]", "", "a/", "/a", "a//b", ".a",
+		"a/.b", "a.", "a..b",
 		"a.lock", "a.lock/b", "a b", "a\n", "a~", "a^", "a:b", "a?", "a*", "a[", `a\b`, "a@{1}",
 	} {
 		ref := "refs/heads/" + name
@@ -209,9 +243,11 @@ func FuzzParseHook(f *testing.F) {
 			if event == nil {
 				continue
 			}
-			sound := err == nil && event.Gone != id.MatchString(event.Commit) && (event.Before == "" || id.MatchString(event.Before)) && !strings.Contains(event.Ref, "..")
+			sound := err == nil && event.Gone != id.MatchString(event.Commit) &&
+				(event.Before == "" || id.MatchString(event.Before)) && !strings.Contains(event.Ref, "..")
 			if pull := event.Pull; pull != nil {
-				sound = sound && pulled.MatchString(event.Ref) && link.MatchString(pull.Link) && !strings.ContainsRune(pull.Title+pull.Base, 0)
+				sound = sound && pulled.MatchString(event.Ref) &&
+					link.MatchString(pull.Link) && !strings.ContainsRune(pull.Title+pull.Base, 0)
 			} else {
 				sound = sound && pushed.MatchString(event.Ref)
 			}

@@ -39,7 +39,10 @@ func TestGiteaPatterns(t *testing.T) {
 }
 
 func covers(include, exclude, ref string) bool {
-	return coversRef(&github.RepositoryRulesetRefConditionParameters{Include: []string{include}, Exclude: []string{exclude}}, ref)
+	return coversRef(&github.RepositoryRulesetRefConditionParameters{
+		Include: []string{include},
+		Exclude: []string{exclude},
+	}, ref)
 }
 
 func TestGitHubPatterns(t *testing.T) {
@@ -71,7 +74,8 @@ func TestGitHubAPI(t *testing.T) {
 		"https://GitHub.com": "https://api.github.com/", "https://team.ghe.com": "https://api.team.ghe.com/",
 		"https://github.com.example.com": "https://github.com.example.com/api/v3/",
 	} {
-		if at, err := (Address{Kind: GitHub, URL: origin + "/team/shop"}).locate(); err != nil || githubAPI(at) != want {
+		if at, err := (Address{Kind: GitHub, URL: origin + "/team/shop"}).locate(); err != nil ||
+			githubAPI(at) != want {
 			t.Errorf("%s: %v, %v", origin, at, err)
 		}
 	}
@@ -100,7 +104,8 @@ func FuzzAddress(f *testing.F) {
 	f.Add("http://[::1]:3000/team/shop", "")
 	f.Fuzz(func(t *testing.T, url, base string) {
 		at, err := Address{Kind: GitLab, URL: url, Base: base}.locate()
-		if err == nil && (at.base.User != nil || at.owner == "" || at.name == "" || strings.ContainsAny(at.path(), "%?# ") || strings.Contains("/"+at.path()+"/", "/../")) {
+		if err == nil && (at.base.User != nil || at.owner == "" ||
+			at.name == "" || strings.ContainsAny(at.path(), "%?# ") || strings.Contains("/"+at.path()+"/", "/../")) {
 			t.Fatalf("%+v", at)
 		}
 	})

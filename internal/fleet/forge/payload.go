@@ -94,7 +94,13 @@ func (p *commonPayload) pullEvent(fromBranch bool) (*Event, error) {
 		return nil, nil
 	}
 	own := fromBranch && isSameRepository(p.Pull.Head.Repository.ID, p.Pull.Base.Repository.ID)
-	pull := PullRequest{Number: p.Pull.Number, Title: p.Pull.Title, Link: p.Pull.Link, Base: p.Pull.Base.Ref, Fork: !own}
+	pull := PullRequest{
+		Number: p.Pull.Number,
+		Title:  p.Pull.Title,
+		Link:   p.Pull.Link,
+		Base:   p.Pull.Base.Ref,
+		Fork:   !own,
+	}
 	return pullEvent(commonPullRef, pull, p.Action == "closed", p.Pull.Head.SHA, p.Sender.Login)
 }
 
@@ -150,7 +156,13 @@ func parseGitLab(_ http.Header, body []byte) (*Event, error) {
 		closed := r.Action == "close" || r.Action == "merge"
 		pushed := r.Action == "update" && r.OldHead != "" && r.State != "closed" && r.State != "merged"
 		if closed || pushed || r.Action == "open" || r.Action == "reopen" {
-			pull := PullRequest{Number: r.Number, Title: r.Title, Link: r.Link, Base: r.Base, Fork: !isSameRepository(r.Source, r.Target)}
+			pull := PullRequest{
+				Number: r.Number,
+				Title:  r.Title,
+				Link:   r.Link,
+				Base:   r.Base,
+				Fork:   !isSameRepository(r.Source, r.Target),
+			}
 			return pullEvent(gitlabPullRef, pull, closed, r.Head.ID, p.User.Name)
 		}
 	}

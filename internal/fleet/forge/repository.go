@@ -51,7 +51,11 @@ type repository struct {
 
 // Open checks the address, and sends no request. Without a token, only GitUser and CommitLink are of use.
 func Open(address Address, token string) (Forge, error) {
-	open, known := map[Kind]func(location, string) (driver, error){GitHub: openGitHub, GitLab: openGitLab, Gitea: openGitea}[address.Kind]
+	open, known := map[Kind]func(location, string) (driver, error){
+		GitHub: openGitHub,
+		GitLab: openGitLab,
+		Gitea:  openGitea,
+	}[address.Kind]
 	if !known {
 		return nil, unknownKind(address.Kind)
 	}
@@ -156,7 +160,13 @@ func (r *repository) Report(ctx context.Context, status Status) error {
 
 // commonStates is for GitHub and Gitea. Gitea's "warning" would let a merge through, and only its latest releases know "skipped".
 var commonStates = map[State]string{
-	Pending: "pending", Running: "pending", Passed: "success", Skipped: "success", Failed: "failure", Canceled: "failure", Broken: "error",
+	Pending:  "pending",
+	Running:  "pending",
+	Passed:   "success",
+	Skipped:  "success",
+	Failed:   "failure",
+	Canceled: "failure",
+	Broken:   "error",
 }
 
 // callError has a text without secrets, though a forge or a proxy may quote the request.

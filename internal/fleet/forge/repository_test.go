@@ -30,7 +30,9 @@ func calls(t *testing.T, repository forge.Forge) map[string]func(context.Context
 		}
 	}
 	return map[string]func(context.Context) error{
-		"set":    func(ctx context.Context) error { return repository.SetHook(ctx, "https://ci.example.com/hook", secret) },
+		"set": func(ctx context.Context) error {
+			return repository.SetHook(ctx, "https://ci.example.com/hook", secret)
+		},
 		"remove": func(ctx context.Context) error { return repository.RemoveHook(ctx, "https://ci.example.com/hook") },
 		"report": func(ctx context.Context) error { return repository.Report(ctx, passed) },
 		"branch": protection("refs/heads/main"),
@@ -40,9 +42,19 @@ func calls(t *testing.T, repository forge.Forge) map[string]func(context.Context
 
 func TestOpen(t *testing.T) {
 	for address, want := range map[forge.Address]string{
-		{Kind: forge.GitHub, URL: "https://github.com/team/shop.js.git"}:                             "https://github.com/team/shop.js/commit/abc",
-		{Kind: forge.GitLab, URL: "https://example.com:8443/team/web/shop/"}:                         "https://example.com:8443/team/web/shop/-/commit/abc",
-		{Kind: forge.Gitea, URL: "http://example.com/git/team/shop", Base: "http://example.com/git"}: "http://example.com/git/team/shop/commit/abc",
+		{
+			Kind: forge.GitHub,
+			URL:  "https://github.com/team/shop.js.git",
+		}: "https://github.com/team/shop.js/commit/abc",
+		{
+			Kind: forge.GitLab,
+			URL:  "https://example.com:8443/team/web/shop/",
+		}: "https://example.com:8443/team/web/shop/-/commit/abc",
+		{
+			Kind: forge.Gitea,
+			URL:  "http://example.com/git/team/shop",
+			Base: "http://example.com/git",
+		}: "http://example.com/git/team/shop/commit/abc",
 	} {
 		repository, err := forge.Open(address, "")
 		must(t, err)
@@ -64,7 +76,8 @@ func TestOpen(t *testing.T) {
 		{Kind: forge.Gitea, URL: "https://example.com/gitea/team/shop", Base: "https://example.com/git"},
 		{Kind: forge.Gitea, URL: "https://example.com/team/shop", Base: "example.com"},
 	} {
-		if _, err := forge.Open(address, token); !fault.IsMistake(err) || fault.Fix(err) == "" || strings.Contains(err.Error(), "hidden") {
+		if _, err := forge.Open(address, token); !fault.IsMistake(err) ||
+			fault.Fix(err) == "" || strings.Contains(err.Error(), "hidden") {
 			t.Errorf("%v: %v", address, err)
 		}
 	}
@@ -76,7 +89,16 @@ func TestOpen(t *testing.T) {
 func TestFailures(t *testing.T) {
 	const quoting = `{"message": "about ` + token + `"}`
 	for _, kind := range kinds {
-		for status, refused := range map[int]bool{400: true, 401: true, 403: true, 404: true, 422: true, 409: false, 500: false, 503: false} {
+		for status, refused := range map[int]bool{
+			400: true,
+			401: true,
+			403: true,
+			404: true,
+			422: true,
+			409: false,
+			500: false,
+			503: false,
+		} {
 			var requests atomic.Int32
 			repository := serve(t, kind, routes{"*": func(w http.ResponseWriter, r *http.Request) {
 				requests.Add(1)
@@ -85,7 +107,8 @@ func TestFailures(t *testing.T) {
 			for name, call := range calls(t, repository) {
 				err := call(t.Context())
 				_, limited := errors.AsType[*forge.Limited](err)
-				if err == nil || limited || errors.Is(err, forge.ErrRefused) != refused || !strings.Contains(err.Error(), "about ***") || strings.Contains(err.Error(), "scope") != refused {
+				if err == nil || limited || errors.Is(err, forge.ErrRefused) != refused ||
+					!strings.Contains(err.Error(), "about ***") || strings.Contains(err.Error(), "scope") != refused {
 					t.Errorf("%s, %s, %d: %v", kind, name, status, err)
 				}
 				if made := requests.Swap(0); made != 1 && status != http.StatusNotFound {
@@ -130,15 +153,21 @@ func TestRateLimits(t *testing.T) {
 		// wait is 0 for a limit that ends at the reset.
 		wait time.Duration
 	}{
-		"primary":            {answer(403, "{}", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", epoch), 0},
-		"secondary":          {answer(403, "{}", "Retry-After", "90", "X-RateLimit-Remaining", "9", "X-RateLimit-Reset", epoch), 90 * time.Second},
-		"secondary in words": {answer(403, `{"message": "a secondary rate limit"}`, "X-RateLimit-Remaining", "9", "X-RateLimit-Reset", epoch), time.Minute},
-		"reset as a time":    {answer(429, "later", "RateLimit-Reset", epoch), 0},
-		"reset in seconds":   {answer(429, "", "RateLimit-Reset", "30"), 30 * time.Second},
-		"date":               {answer(429, "", "Retry-After", reset.UTC().Format(http.TimeFormat)), 0},
-		"proxy":              {answer(429, "<html>"), time.Minute},
-		"past":               {answer(429, "", "RateLimit-Reset", "1500000000"), time.Second},
-		"far":                {answer(429, "", "Retry-After", "99999999"), time.Hour},
+		"primary": {answer(403, "{}", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", epoch), 0},
+		"secondary": {
+			answer(403, "{}", "Retry-After", "90", "X-RateLimit-Remaining", "9", "X-RateLimit-Reset", epoch),
+			90 * time.Second,
+		},
+		"secondary in words": {
+			answer(403, `{"message": "a secondary rate limit"}`, "X-RateLimit-Remaining", "9", "X-RateLimit-Reset",
+				epoch), time.Minute,
+		},
+		"reset as a time":  {answer(429, "later", "RateLimit-Reset", epoch), 0},
+		"reset in seconds": {answer(429, "", "RateLimit-Reset", "30"), 30 * time.Second},
+		"date":             {answer(429, "", "Retry-After", reset.UTC().Format(http.TimeFormat)), 0},
+		"proxy":            {answer(429, "<html>"), time.Minute},
+		"past":             {answer(429, "", "RateLimit-Reset", "1500000000"), time.Second},
+		"far":              {answer(429, "", "Retry-After", "99999999"), time.Hour},
 	} {
 		for _, kind := range kinds {
 			for callName, call := range calls(t, serve(t, kind, routes{"*": c.handler})) {
@@ -150,7 +179,8 @@ func TestRateLimits(t *testing.T) {
 					earliest = reset
 					latest = reset
 				}
-				if limited, ok := errors.AsType[*forge.Limited](err); !ok || errors.Is(err, forge.ErrRefused) || limited.Until.Before(earliest) || limited.Until.After(latest) {
+				if limited, ok := errors.AsType[*forge.Limited](err); !ok ||
+					errors.Is(err, forge.ErrRefused) || limited.Until.Before(earliest) || limited.Until.After(latest) {
 					t.Errorf("%s, %s, %s: %v", name, kind, callName, err)
 				}
 			}
@@ -159,20 +189,27 @@ func TestRateLimits(t *testing.T) {
 }
 
 func TestRedirects(t *testing.T) {
-	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("another server was asked for %s", r.URL) }))
+	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("another server was asked for %s", r.URL)
+	}))
 	defer other.Close()
 	for _, kind := range kinds {
 		for _, status := range []int{301, 302, 307} {
 			for name, call := range calls(t, serve(t, kind, routes{"*": answer(status, "", "Location", other.URL)})) {
-				if err := call(t.Context()); !errors.Is(err, forge.ErrRefused) || !strings.Contains(err.Error(), other.URL) {
+				if err := call(t.Context()); !errors.Is(err, forge.ErrRefused) ||
+					!strings.Contains(err.Error(), other.URL) {
 					t.Errorf("%s, %s, %d: %v", kind, name, status, err)
 				}
 			}
 		}
 		for status, follows := range map[int]bool{301: false, 307: true} {
-			repository := serve(t, kind, routes{"POST /statuses/" + newer: answer(status, "", "Location", "moved"), "*": ok("{}")})
+			repository := serve(t, kind, routes{
+				"POST /statuses/" + newer: answer(status, "", "Location", "moved"),
+				"*":                       ok("{}"),
+			})
 			err := repository.Report(t.Context(), passed)
-			if writes := repository.written(); (err == nil) != follows || follows && (len(writes) != 2 || writes[0].Body != writes[1].Body) {
+			if writes := repository.written(); (err == nil) != follows ||
+				follows && (len(writes) != 2 || writes[0].Body != writes[1].Body) {
 				t.Errorf("%s, a status after %d: %v, %v", kind, status, writes, err)
 			}
 		}
@@ -180,13 +217,17 @@ func TestRedirects(t *testing.T) {
 }
 
 func TestBadArgumentsMakeNoRequest(t *testing.T) {
-	repository := serve(t, forge.GitHub, routes{"*": func(_ http.ResponseWriter, r *http.Request) { t.Errorf("asked for %s", r.URL) }})
+	repository := serve(t, forge.GitHub, routes{
+		"*": func(_ http.ResponseWriter, r *http.Request) { t.Errorf("asked for %s", r.URL) },
+	})
 	refusals := []error{
 		repository.SetHook(t.Context(), "https://ci.example.com/hook", ""),
 		repository.Report(t.Context(), forge.Status{Commit: "main", Context: "ingot", State: forge.Passed}),
 		repository.Report(t.Context(), forge.Status{Commit: newer, Context: "ingot", State: "green"}),
 	}
-	for _, ref := range []string{"main", "refs/pull/1/head", "refs/heads/", "refs/heads/x/../main", "refs/heads/main "} {
+	for _, ref := range []string{
+		"main", "refs/pull/1/head", "refs/heads/", "refs/heads/x/../main", "refs/heads/main ",
+	} {
 		_, err := repository.IsProtected(t.Context(), ref)
 		refusals = append(refusals, err)
 	}
@@ -207,17 +248,29 @@ func TestStatuses(t *testing.T) {
 	} {
 		repository := serve(t, kind, routes{"*": answer(http.StatusCreated, "{}")})
 		for i, state := range states {
-			sent := repository.report(t, forge.Status{State: state, Context: "ingot/test", Description: "fine", Link: "https://ci.example.com/1"})
-			if sent.State != strings.Fields(want.states)[i] || sent.Context+sent.Name != "ingot/test" || sent.Description != "fine" || sent.Link != "https://ci.example.com/1" {
+			sent := repository.report(t, forge.Status{
+				State:       state,
+				Context:     "ingot/test",
+				Description: "fine",
+				Link:        "https://ci.example.com/1",
+			})
+			if sent.State != strings.Fields(want.states)[i] || sent.Context+sent.Name != "ingot/test" ||
+				sent.Description != "fine" || sent.Link != "https://ci.example.com/1" {
 				t.Errorf("%s, %s: %+v", kind, state, sent)
 			}
 		}
 		long := strings.Repeat("ü", 255)
 		seen := map[string]bool{}
 		for _, context := range []string{long, long + "a", long + "b", "🔥", "🧊"} {
-			sent := repository.report(t, forge.Status{State: forge.Failed, Context: context, Description: "🔥\n\xff" + long, Link: "/runs/1"})
+			sent := repository.report(t, forge.Status{
+				State:       forge.Failed,
+				Context:     context,
+				Description: "🔥\n\xff" + long,
+				Link:        "/runs/1",
+			})
 			name := sent.Context + sent.Name
-			if seen[name] || utf8.RuneCountInString(name) > 255 || (name == context) != (context == long) || sent.Link != "" ||
+			if seen[name] ||
+				utf8.RuneCountInString(name) > 255 || (name == context) != (context == long) || sent.Link != "" ||
 				utf8.RuneCountInString(sent.Description) != want.limit || !strings.HasSuffix(sent.Description, "ü…") ||
 				kind == forge.GitHub && strings.ContainsAny(name+sent.Description, "🔥🧊\n") {
 				t.Errorf("%s: %+v", kind, sent)

@@ -14,7 +14,9 @@ import (
 
 const token = "token-of-the-forge"
 
-var states = []forge.State{forge.Pending, forge.Running, forge.Passed, forge.Failed, forge.Skipped, forge.Canceled, forge.Broken}
+var states = []forge.State{
+	forge.Pending, forge.Running, forge.Passed, forge.Failed, forge.Skipped, forge.Canceled, forge.Broken,
+}
 
 func letsMerge(state forge.State) bool { return state == forge.Passed || state == forge.Skipped }
 
@@ -49,7 +51,9 @@ func serve(t *testing.T, kind forge.Kind, answers routes) *standIn {
 			s.writes = append(s.writes, write{route, strings.TrimSpace(string(body))})
 			s.mutex.Unlock()
 		}
-		for _, handler := range []http.HandlerFunc{answers[route], answers["*"], answer(http.StatusNotFound, `{"message": "Not Found"}`)} {
+		for _, handler := range []http.HandlerFunc{
+			answers[route], answers["*"], answer(http.StatusNotFound, `{"message": "Not Found"}`),
+		} {
 			if handler != nil {
 				handler(w, r)
 				return
@@ -58,7 +62,11 @@ func serve(t *testing.T, kind forge.Kind, answers routes) *standIn {
 	}))
 	t.Cleanup(server.Close)
 	var err error
-	s.Forge, err = forge.Open(forge.Address{Kind: kind, Base: server.URL + "/forge/", URL: server.URL + "/forge/" + layout.repository + ".git"}, token)
+	s.Forge, err = forge.Open(forge.Address{
+		Kind: kind,
+		Base: server.URL + "/forge/",
+		URL:  server.URL + "/forge/" + layout.repository + ".git",
+	}, token)
 	must(t, err)
 	return s
 }
@@ -82,7 +90,8 @@ func twoPages(first, second string) http.HandlerFunc {
 		if r.URL.Query().Get("page") == "2" {
 			ok(second)(w, r)
 		} else {
-			answer(http.StatusOK, first, "Link", "<http://"+r.Host+r.URL.EscapedPath()+`?page=2>; rel="next"`, "X-Next-Page", "2")(w, r)
+			answer(http.StatusOK, first, "Link", "<http://"+r.Host+r.URL.EscapedPath()+`?page=2>; rel="next"`,
+				"X-Next-Page", "2")(w, r)
 		}
 	}
 }

@@ -22,7 +22,8 @@ type transport struct{}
 var redirector = &http.Client{CheckRedirect: func(next *http.Request, via []*http.Request) error {
 	// Another origin would get the token. A write that turns into a read would seem to pass.
 	first := via[0]
-	if len(via) > 5 || next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host || next.Method != first.Method {
+	if len(via) > 5 ||
+		next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host || next.Method != first.Method {
 		return http.ErrUseLastResponse
 	}
 	return nil
@@ -70,7 +71,8 @@ func (a *answerError) isFinal() bool {
 
 func (a *answerError) isRateLimit(header http.Header) bool {
 	return a.status == http.StatusTooManyRequests || a.status == http.StatusForbidden &&
-		(header.Get("Retry-After") != "" || header.Get("X-RateLimit-Remaining") == "0" || strings.Contains(a.message, "rate limit"))
+		(header.Get("Retry-After") != "" ||
+			header.Get("X-RateLimit-Remaining") == "0" || strings.Contains(a.message, "rate limit"))
 }
 
 // answered reports whether the forge gave that status, with a message that holds the text.

@@ -58,5 +58,6 @@ func Open(data []byte, trusted []keys.Public) (r Release, signed bool, err error
 		return r, false, errors.New("the release is malformed")
 	}
 	signature, _ := base64.StdEncoding.DecodeString(envelope.Signatures[0].Sig)
-	return r, slices.ContainsFunc(trusted, func(key keys.Public) bool { return key.Verifies(dsse.PAE(payloadType, payload), signature) }), nil
+	return r, slices.ContainsFunc(trusted,
+		func(key keys.Public) bool { return key.Verifies(dsse.PAE(payloadType, payload), signature) }), nil
 }

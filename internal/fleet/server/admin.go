@@ -56,10 +56,12 @@ func (s *Server) putPool(ctx context.Context, b *bearer, pool api.Pool) error {
 	}
 	if err != nil {
 		return err
-	} else if fork := string(cache.Fork); slices.Contains(pool.Scopes, fork) && slices.ContainsFunc(pool.Scopes, func(scope string) bool { return scope != fork }) {
+	} else if fork := string(cache.Fork); slices.Contains(pool.Scopes, fork) &&
+		slices.ContainsFunc(pool.Scopes, func(scope string) bool { return scope != fork }) {
 		return invalid("a pool for forks serves no other scope, as a stranger's job must not share a machine with secrets")
 	}
-	target := fmt.Sprintf("%s for %s in %s", pool.Name, cmp.Or(strings.Join(pool.Projects, ", "), "all projects"), strings.Join(pool.Scopes, ", "))
+	target := fmt.Sprintf("%s for %s in %s", pool.Name, cmp.Or(strings.Join(pool.Projects, ", "), "all projects"),
+		strings.Join(pool.Scopes, ", "))
 	return s.audited(ctx, b, "set pool", target, func(tx database.Tx) error { return tx.PutPool(ctx, pool) })
 }
 
@@ -81,11 +83,14 @@ func (s *Server) putProject(ctx context.Context, b *bearer, project api.Project)
 		return err
 	}
 	for _, prefix := range slices.Concat(project.Pull, project.Push) {
-		if ref, err := images.ParseRef(prefix + "/any/name"); err != nil || !strings.HasPrefix(ref.FullName(), prefix+"/") {
+		if ref, err := images.ParseRef(prefix + "/any/name"); err != nil ||
+			!strings.HasPrefix(ref.FullName(), prefix+"/") {
 			return invalid("%.200q is not HOST or HOST/PATH, such as registry.example.com/team", prefix)
 		}
 	}
-	target := fmt.Sprintf("%s, which may pull from %s and push to %s", project.Name, cmp.Or(strings.Join(project.Pull, ", "), "nothing private"), cmp.Or(strings.Join(project.Push, ", "), "nothing"))
+	target := fmt.Sprintf("%s, which may pull from %s and push to %s", project.Name,
+		cmp.Or(strings.Join(project.Pull, ", "), "nothing private"),
+		cmp.Or(strings.Join(project.Push, ", "), "nothing"))
 	return s.audited(ctx, b, "set project", target, func(tx database.Tx) error { return tx.PutProject(ctx, project) })
 }
 
@@ -103,7 +108,8 @@ func pick[T any](what, wanted string, items []T, names func(T) (id, name string)
 	if len(ids) == 0 {
 		return found, refuse(connect.CodeNotFound, "there is no %s %.200q", what, wanted)
 	} else if len(ids) > 1 {
-		return found, invalid("more than one %s is called %s; name one by its id: %s", what, wanted, strings.Join(ids, ", "))
+		return found, invalid("more than one %s is called %s; name one by its id: %s", what, wanted,
+			strings.Join(ids, ", "))
 	}
 	return found, nil
 }
@@ -118,7 +124,8 @@ func (s *Server) publishRelease(ctx context.Context, b *bearer, signed api.Signe
 	} else if err := s.require(ctx, b, api.ReleaseProject, []digest.Digest{r.Digest}); err != nil {
 		return err
 	}
-	return s.audited(ctx, b, "publish release", printable(fmt.Sprint(r.Version, " for ", r.Platform, ", ", r.Digest)), func(tx database.Tx) error {
-		return tx.PutSetting(ctx, releaseSetting(printable(r.Platform)), signed.Envelope)
-	})
+	return s.audited(ctx, b, "publish release", printable(fmt.Sprint(r.Version, " for ", r.Platform, ", ", r.Digest)),
+		func(tx database.Tx) error {
+			return tx.PutSetting(ctx, releaseSetting(printable(r.Platform)), signed.Envelope)
+		})
 }

@@ -96,7 +96,8 @@ func (g *gate) cargo(v *evidence.Verified) (made, needs []evidence.Origin) {
 		}
 		needs = append(needs, evidence.Origin{Job: j})
 		for _, subject := range j.Subjects {
-			if j.Status == job.Passed && (subject.Kind == evidence.KindImage || subject.Kind == evidence.KindArtifact && need.Artifacts) {
+			if j.Status == job.Passed &&
+				(subject.Kind == evidence.KindImage || subject.Kind == evidence.KindArtifact && need.Artifacts) {
 				made = append(made, evidence.Origin{Subject: subject, Job: j})
 			}
 		}
@@ -125,7 +126,12 @@ func (g *gate) admission(rules api.Environment, d *api.Deployment) (refusal stri
 	d.Verdicts = nil
 	d.Policy = policy.Digest
 	for _, origin := range made {
-		d.Cargo = append(d.Cargo, api.Cargo{Job: origin.Job.Name, Name: origin.Subject.Name, Kind: string(origin.Subject.Kind), Digest: origin.Subject.Digest})
+		d.Cargo = append(d.Cargo, api.Cargo{
+			Job:    origin.Job.Name,
+			Name:   origin.Subject.Name,
+			Kind:   string(origin.Subject.Kind),
+			Digest: origin.Subject.Digest,
+		})
 	}
 	now := time.Now()
 	switch {
@@ -146,7 +152,8 @@ func (g *gate) admission(rules api.Environment, d *api.Deployment) (refusal stri
 	if i := slices.IndexFunc(d.Verdicts, func(verdict api.Verdict) bool { return !verdict.Passed }); i == 0 {
 		return "its evidence does not hold: " + d.Verdicts[i].Reason, nil
 	} else if i > 0 {
-		return fmt.Sprintf("the policy's rule %s fails for %s: %s", d.Verdicts[i].Rule, cmp.Or(d.Verdicts[i].Subject, "it"), d.Verdicts[i].Reason), nil
+		return fmt.Sprintf("the policy's rule %s fails for %s: %s", d.Verdicts[i].Rule,
+			cmp.Or(d.Verdicts[i].Subject, "it"), d.Verdicts[i].Reason), nil
 	}
 	return "", nil
 }

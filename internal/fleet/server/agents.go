@@ -48,31 +48,44 @@ func (s *Server) register(ctx context.Context, b *bearer, r api.Registration) (i
 	if err != nil || len(key) != 1 {
 		return identity, invalid("an agent needs one public ECDSA P-256 key in PEM form")
 	}
-	agent := database.Agent{ID: newID(), Name: r.Name, Pool: b.token.Pool, Ephemeral: r.Ephemeral, KeyID: key[0].ID(), Key: string(key[0].PEM())}
+	agent := database.Agent{
+		ID:        newID(),
+		Name:      r.Name,
+		Pool:      b.token.Pool,
+		Ephemeral: r.Ephemeral,
+		KeyID:     key[0].ID(),
+		Key:       string(key[0].PEM()),
+	}
 	identity = s.newIdentity(&agent)
-	return identity, s.audited(ctx, b, "register agent", fmt.Sprintf("%s (%s) in the pool %s, with the key %s", agent.Name, agent.ID, agent.Pool, key[0].Name), func(tx database.Tx) error {
-		added, err := tx.AddAgent(ctx, agent)
-		if err == nil && !added {
-			return refuse(connect.CodeAlreadyExists, "an agent has registered with this key before")
-		}
-		return err
-	})
+	return identity, s.audited(ctx, b, "register agent",
+		fmt.Sprintf("%s (%s) in the pool %s, with the key %s", agent.Name, agent.ID, agent.Pool, key[0].Name),
+		func(tx database.Tx) error {
+			added, err := tx.AddAgent(ctx, agent)
+			if err == nil && !added {
+				return refuse(connect.CodeAlreadyExists, "an agent has registered with this key before")
+			}
+			return err
+		})
 }
 
 func (s *Server) rotate(ctx context.Context, b *bearer, _ api.None) (api.Identity, error) {
 	identity := s.newIdentity(&b.agent)
-	return identity, s.db.WriteDurably(ctx, func(tx database.Tx) error { return tx.OfferCredential(ctx, b.agent.ID, b.agent.Hash, b.agent.Expires) })
+	return identity, s.db.WriteDurably(ctx,
+		func(tx database.Tx) error { return tx.OfferCredential(ctx, b.agent.ID, b.agent.Hash, b.agent.Expires) })
 }
 
 // see notes that an agent is there, unless that is known well enough.
 func (s *Server) see(ctx context.Context, agent *database.Agent, profile api.Profile) error {
 	profile.Heard, profile.Version, profile.Platform, profile.Paused = "", printable(profile.Version), printable(profile.Platform), printable(profile.Paused)
 	if len(profile.Capabilities) > maxCapabilities || profile.Slots < 0 || profile.Slots > maxSlots ||
-		slices.ContainsFunc(profile.Capabilities, func(capability string) bool { return checkName("", capability) != nil }) {
-		return invalid("an agent has up to %d slots and %d capabilities, each a printable word", maxSlots, maxCapabilities)
+		slices.ContainsFunc(profile.Capabilities,
+			func(capability string) bool { return checkName("", capability) != nil }) {
+		return invalid("an agent has up to %d slots and %d capabilities, each a printable word", maxSlots,
+			maxCapabilities)
 	}
 	if incompatible := checkProtocol(profile.Protocol); incompatible != nil {
-		return cmp.Or(s.db.SeeAgent(ctx, agent.ID, profile, fmt.Sprintf("it is incompatible, as it speaks protocol %d", profile.Protocol)), incompatible)
+		return cmp.Or(s.db.SeeAgent(ctx, agent.ID, profile,
+			fmt.Sprintf("it is incompatible, as it speaks protocol %d", profile.Protocol)), incompatible)
 	}
 	if agent.Gone == "" && time.Since(agent.Seen) < 5*time.Second && reflect.DeepEqual(profile, agent.Profile) {
 		return nil
@@ -178,19 +191,26 @@ func (s *Server) leave(ctx context.Context, b *bearer, farewell api.Farewell) er
 		standing = database.Retired
 	}
 	err := s.db.Write(ctx, func(tx database.Tx) error {
-		return cmp.Or(tx.SeeAgent(ctx, b.agent.ID, b.agent.Profile, cmp.Or(printable(farewell.Reason), "it has stopped")), tx.SetStanding(ctx, b.agent.ID, standing))
+		return cmp.Or(tx.SeeAgent(ctx, b.agent.ID, b.agent.Profile,
+			cmp.Or(printable(farewell.Reason), "it has stopped")), tx.SetStanding(ctx, b.agent.ID, standing))
 	})
 	return cmp.Or(err, s.takeAllBack(ctx, b.agent.ID, "has stopped"))
 }
 
-func (s *Server) setStanding(ctx context.Context, b *bearer, action, name string, standing database.Standing) (agent database.Agent, err error) {
+func (s *Server) setStanding(
+	ctx context.Context,
+	b *bearer,
+	action, name string,
+	standing database.Standing,
+) (agent database.Agent, err error) {
 	agents, err := s.db.Agents(ctx)
 	if err != nil {
 		return agent, err
 	}
 	agents = slices.DeleteFunc(agents, func(a database.Agent) bool { return a.Standing == database.Revoked })
 	// One that is gone from the list still has a key to revoke.
-	if retired, err := s.db.Agent(ctx, printable(name)); err == nil && standing == database.Revoked && retired.Standing == database.Retired {
+	if retired, err := s.db.Agent(ctx, printable(name)); err == nil &&
+		standing == database.Revoked && retired.Standing == database.Retired {
 		agents = append(agents, retired)
 	}
 	agent, err = pick("agent", name, agents, func(a database.Agent) (string, string) { return a.ID, a.Name })

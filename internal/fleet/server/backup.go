@@ -26,7 +26,8 @@ const (
 // CheckUsed fails for storage in which no server has started, so that a mistyped home is not backed up as empty.
 func (s Storage) CheckUsed() error {
 	if _, err := os.Stat(s.database()); s.Database == "" && err != nil {
-		return fault.Mistake(fmt.Errorf("no server has run in %s", s.Home.Dir), "give this command the server's INGOT_HOME, --database and --blobs")
+		return fault.Mistake(fmt.Errorf("no server has run in %s", s.Home.Dir),
+			"give this command the server's INGOT_HOME, --database and --blobs")
 	}
 	return nil
 }
@@ -70,7 +71,8 @@ func Backup(ctx context.Context, storage Storage, w io.Writer) (gone int, err er
 			gone++
 			continue
 		} else if err == nil {
-			err = errors.Join(add("blobs/"+url.PathEscape(blob.Project)+"/"+blob.Digest.Encoded(), blob.Size, content), content.Close())
+			err = errors.Join(add("blobs/"+url.PathEscape(blob.Project)+"/"+blob.Digest.Encoded(), blob.Size, content),
+				content.Close())
 		}
 		if err != nil {
 			return gone, err

@@ -74,7 +74,8 @@ func (s *Server) authenticate(ctx context.Context, header http.Header) (b *beare
 		if b.agent.Standing == database.Revoked || b.agent.Standing == database.Retired {
 			return nil, refuse(connect.CodePermissionDenied, "the agent has been %s", b.agent.Standing)
 		} else if err == nil && time.Now().After(b.agent.Expires) {
-			return nil, refuse(connect.CodeUnauthenticated, "the agent's credential expired on %s", stamp(b.agent.Expires))
+			return nil, refuse(connect.CodeUnauthenticated, "the agent's credential expired on %s",
+				stamp(b.agent.Expires))
 		}
 	default:
 		err = s.findToken(ctx, b, b.hash)

@@ -32,7 +32,12 @@ func checkDigests(digests ...digest.Digest) error {
 
 // lacking returns the blobs that a bearer cannot use without sending them. A job
 // has to show that it has one that it was not given, or it could name any of its project's.
-func (s *Server) lacking(ctx context.Context, b *bearer, project string, digests []digest.Digest) ([]digest.Digest, error) {
+func (s *Server) lacking(
+	ctx context.Context,
+	b *bearer,
+	project string,
+	digests []digest.Digest,
+) ([]digest.Digest, error) {
 	if err := checkDigests(digests...); err != nil {
 		return nil, err
 	}
@@ -70,7 +75,12 @@ func blobOf(r *http.Request, b *bearer) (project string, d digest.Digest, err er
 }
 
 // copyBlob hands a blob to use. One that is gone or damaged is forgotten, so that it is sent or made afresh.
-func (s *Server) copyBlob(ctx context.Context, project string, d digest.Digest, use func(content io.Reader, size int64) error) error {
+func (s *Server) copyBlob(
+	ctx context.Context,
+	project string,
+	d digest.Digest,
+	use func(content io.Reader, size int64) error,
+) error {
 	blob, err := s.db.Blob(ctx, project, d)
 	if errors.Is(err, database.ErrNotFound) {
 		return fmt.Errorf("%w %s", errNoBlob, d)
@@ -122,7 +132,8 @@ func (s *Server) putBlob(w http.ResponseWriter, r *http.Request, b *bearer) erro
 	if err != nil {
 		return err
 	}
-	tooLarge := refuse(connect.CodeResourceExhausted, "a blob may have %s, and this has more; see the server's --max-blob", humanize.IBytes(uint64(s.MaxBlob)))
+	tooLarge := refuse(connect.CodeResourceExhausted,
+		"a blob may have %s, and this has more; see the server's --max-blob", humanize.IBytes(uint64(s.MaxBlob)))
 	if r.ContentLength > s.MaxBlob {
 		return tooLarge
 	}

@@ -35,7 +35,8 @@ func openBlobs(storage Storage) (b *blobStore, err error) {
 	if storage.Blobs != "" {
 		b.shelf, err = shared.OpenShelf(storage.Blobs)
 		if err != nil {
-			return nil, fault.Mistake(errors.New("the address for blobs is malformed"), "write oci://HOST/REPOSITORY in lower case; credentials belong in `docker login`")
+			return nil, fault.Mistake(errors.New("the address for blobs is malformed"),
+				"write oci://HOST/REPOSITORY in lower case; credentials belong in `docker login`")
 		}
 	}
 	return b, os.MkdirAll(storage.path(), 0o700)
@@ -74,7 +75,12 @@ func (b *blobStore) near(project string) (*cas.Store, error) {
 }
 
 // put fails with cas.ErrDamaged for content that has another digest.
-func (b *blobStore) put(ctx context.Context, project string, d digest.Digest, content io.Reader) (blob database.Blob, err error) {
+func (b *blobStore) put(
+	ctx context.Context,
+	project string,
+	d digest.Digest,
+	content io.Reader,
+) (blob database.Blob, err error) {
 	blob = database.Blob{Project: project, Digest: d}
 	near, err := b.near(project)
 	if err == nil {

@@ -62,8 +62,16 @@ func (s *Server) count(ctx context.Context) (*census, error) {
 	}
 	for _, agent := range agents {
 		state := api.AgentState{
-			ID: agent.ID, Name: agent.Name, Pool: agent.Pool, KeyID: agent.KeyID, Ephemeral: agent.Ephemeral, Profile: agent.Profile, Seen: agent.Seen,
-			Why: whyOffline(agent), Busy: busy[agent.ID], Outdated: isOutdated(agent.Profile),
+			ID:        agent.ID,
+			Name:      agent.Name,
+			Pool:      agent.Pool,
+			KeyID:     agent.KeyID,
+			Ephemeral: agent.Ephemeral,
+			Profile:   agent.Profile,
+			Seen:      agent.Seen,
+			Why:       whyOffline(agent),
+			Busy:      busy[agent.ID],
+			Outdated:  isOutdated(agent.Profile),
 		}
 		state.Online = state.Why == ""
 		if state.Online && agent.Standing == database.Draining {
@@ -111,7 +119,8 @@ func (c *census) whyUnplaced(j database.Job) string {
 	pools := poolsFor(c.pools, j.Project, j.Scope)
 	needs := strings.Fields(j.Needs)
 	if len(pools) == 0 && j.Scope == string(cache.Fork) {
-		return "no pool serves the forks of " + j.Project + "; an admin makes one with `ingot admin pool set forks --scope fork`"
+		return "no pool serves the forks of " +
+			j.Project + "; an admin makes one with `ingot admin pool set forks --scope fork`"
 	} else if len(pools) == 0 {
 		return fmt.Sprintf("no pool serves the project %s in the scope %s", j.Project, j.Scope)
 	}
@@ -124,7 +133,8 @@ func (c *census) whyUnplaced(j database.Job) string {
 		if !slices.Contains(pools, agent.Pool) {
 			continue
 		}
-		lacks := slices.DeleteFunc(slices.Clone(needs), func(need string) bool { return slices.Contains(agent.Profile.Capabilities, need) })
+		lacks := slices.DeleteFunc(slices.Clone(needs),
+			func(need string) bool { return slices.Contains(agent.Profile.Capabilities, need) })
 		switch {
 		case len(lacks) == 0 && agent.Why == "" && agent.Busy < agent.Profile.Slots:
 			return ""

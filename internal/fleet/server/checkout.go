@@ -33,7 +33,11 @@ type checkout struct {
 }
 
 // export takes one of the few places that a replica has for checkouts, until remove is called.
-func (s *Server) export(ctx context.Context, mirror gitrepo.Mirror, commit string) (c checkout, remove func(), err error) {
+func (s *Server) export(
+	ctx context.Context,
+	mirror gitrepo.Mirror,
+	commit string,
+) (c checkout, remove func(), err error) {
 	select {
 	case s.checkouts <- struct{}{}:
 	case <-ctx.Done():
@@ -74,7 +78,11 @@ func (c *checkout) find(file string) error {
 }
 
 // load puts the pipeline and its lock into a submission.
-func (c *checkout) load(ctx context.Context, params map[string]string, into *api.Submission) (*pipeline.Plan, pipeline.Problems, error) {
+func (c *checkout) load(
+	ctx context.Context,
+	params map[string]string,
+	into *api.Submission,
+) (*pipeline.Plan, pipeline.Problems, error) {
 	lock, err := c.ReadLock()
 	if err != nil {
 		return nil, nil, err
@@ -84,7 +92,8 @@ func (c *checkout) load(ctx context.Context, params map[string]string, into *api
 	var outOfSpace error
 	plan, problems, err := c.LoadIncluding(params, func(include images.Include) (files fs.FS, err error) {
 		name := include.String()
-		files, commits[name], err = c.mirror.Include(ctx, include.URL, include.Ref, cmp.Or(commits[name], lock.Includes[include]))
+		files, commits[name], err = c.mirror.Include(ctx, include.URL, include.Ref,
+			cmp.Or(commits[name], lock.Includes[include]))
 		if isOutOfSpace(err) {
 			outOfSpace = err
 		}
@@ -94,7 +103,12 @@ func (c *checkout) load(ctx context.Context, params map[string]string, into *api
 		return nil, nil, outOfSpace
 	}
 	if err == nil {
-		into.Definition = api.Definition{File: c.Name(), Files: plan.Contents(), Includes: commits, Parameters: plan.Parameters()}
+		into.Definition = api.Definition{
+			File:       c.Name(),
+			Files:      plan.Contents(),
+			Includes:   commits,
+			Parameters: plan.Parameters(),
+		}
 		into.Lock = string(lock.Marshal())
 	}
 	return plan, problems, err
@@ -127,7 +141,8 @@ func (s *Server) store(ctx context.Context, c checkout, d *database.Dossier, fou
 		if failure != nil {
 			return failure
 		}
-		into.History, err = frozen.Archive(scratch, history.Digest().String(), func(w io.Writer) error { return history.Pack(ctx, w) })
+		into.History, err = frozen.Archive(scratch, history.Digest().String(),
+			func(w io.Writer) error { return history.Pack(ctx, w) })
 	}
 	var missing []digest.Digest
 	if err == nil {

@@ -144,7 +144,11 @@ func (c *coordinator) stopLeftJobs() error {
 }
 
 func (c *coordinator) sign(record history.Record) error {
-	bundle, err := c.attestor.Conclude(attest.Vault{Dir: c.path("evidence"), Retention: c.Config.EvidenceRetention, LogOnly: true}, record, c.Plan.Jobs)
+	bundle, err := c.attestor.Conclude(attest.Vault{
+		Dir:       c.path("evidence"),
+		Retention: c.Config.EvidenceRetention,
+		LogOnly:   true,
+	}, record, c.Plan.Jobs)
 	if err != nil {
 		return err
 	}

@@ -244,8 +244,12 @@ func (c *coordinator) explainWaits(said map[string]string) error {
 		reason := fleet.whyWaiting(j)
 		attempt := fmt.Sprint(j.Name, " ", j.Fence)
 		if waited := time.Since(j.Queued); waited > maxWait {
-			end := api.Completion{Outcome: job.Outcome{Status: job.Lost}, Error: fmt.Sprintf("job %s has waited for a day: %s", j.Name, reason)}
-			if err := c.db.Write(c.life, func(tx database.Tx) error { return tx.Finish(c.life, j, end) }); err != nil && !errors.Is(err, database.ErrFenced) {
+			end := api.Completion{
+				Outcome: job.Outcome{Status: job.Lost},
+				Error:   fmt.Sprintf("job %s has waited for a day: %s", j.Name, reason),
+			}
+			if err := c.db.Write(c.life, func(tx database.Tx) error { return tx.Finish(c.life, j, end) }); err != nil &&
+				!errors.Is(err, database.ErrFenced) {
 				return err
 			}
 		} else if waited > 250*time.Millisecond && reason != "" && said[attempt] != reason {
@@ -275,13 +279,16 @@ func (c *coordinator) record(event job.Event) {
 			c.lostJob.Store(true)
 		}
 		// One that was cancelled before its turn may still be with an agent from an earlier charge.
-		if _, recorded := c.earlier[e.Outcome.Name]; !recorded && (delivered || !slices.Contains(c.enqueued, e.Outcome.Name)) {
+		if _, recorded := c.earlier[e.Outcome.Name]; !recorded &&
+			(delivered || !slices.Contains(c.enqueued, e.Outcome.Name)) {
 			c.recordEnd(end)
 		}
 		return
 	case job.Pulling:
 		if e.Done == 0 {
-			event = job.Notice{Message: fmt.Sprintf("the server is pulling %s (%s)", e.Image, humanize.Bytes(uint64(e.Total)))}
+			event = job.Notice{
+				Message: fmt.Sprintf("the server is pulling %s (%s)", e.Image, humanize.Bytes(uint64(e.Total))),
+			}
 		}
 	}
 	if travelling, travels := api.EventOf(event); travels {
@@ -312,7 +319,8 @@ func (c *coordinator) noteBlocked(end database.End) {
 	outcome := end.Outcome
 	c.blocked[outcome.Name] = outcome.Status != job.Passed && !outcome.Allowed
 	if outcome.Status == job.Skipped && !end.Overtaken {
-		c.blocked[outcome.Name] = slices.ContainsFunc(c.nodes[outcome.Name].Needs, func(need string) bool { return c.blocked[need] })
+		c.blocked[outcome.Name] = slices.ContainsFunc(c.nodes[outcome.Name].Needs,
+			func(need string) bool { return c.blocked[need] })
 	}
 }
 
@@ -325,7 +333,8 @@ func (c *coordinator) recordEnd(end database.End) {
 		if node.Environment != "" {
 			err = tx.EndDeployments(c.life, c.Run.ID, node.Name, end.Outcome.Status)
 		}
-		return cmp.Or(err, tx.EndJob(c.life, c.charge, end), c.herald(&c.Dossier).jobEnded(c.life, tx, node, end, blocked))
+		return cmp.Or(err, tx.EndJob(c.life, c.charge, end),
+			c.herald(&c.Dossier).jobEnded(c.life, tx, node, end, blocked))
 	}) == nil {
 		c.metrics.countEnd(&end.Outcome)
 	}

@@ -20,7 +20,8 @@ import (
 // counted returns the approvals of those who are still approvers.
 func counted(e api.Environment, d api.Deployment) (approvals []api.Approval) {
 	for _, a := range d.Approvals {
-		if slices.Contains(e.Approvers, a.As) && !slices.ContainsFunc(approvals, func(earlier api.Approval) bool { return earlier.By == a.By }) {
+		if slices.Contains(e.Approvers, a.As) &&
+			!slices.ContainsFunc(approvals, func(earlier api.Approval) bool { return earlier.By == a.By }) {
 			approvals = append(approvals, a)
 		}
 	}
@@ -31,7 +32,8 @@ func counted(e api.Environment, d api.Deployment) (approvals []api.Approval) {
 func (b *bearer) objection(e api.Environment, d api.Deployment) string {
 	switch {
 	case b.roles.in(d.Project) == api.Reader || !slices.ContainsFunc(e.Approvers, b.is):
-		return fmt.Sprintf("%s is no approver of %s; those are %s", b.name(), e.Name, cmp.Or(strings.Join(e.Approvers, ", "), "none"))
+		return fmt.Sprintf("%s is no approver of %s; those are %s", b.name(), e.Name,
+			cmp.Or(strings.Join(e.Approvers, ", "), "none"))
 	case slices.ContainsFunc(counted(e, d), func(a api.Approval) bool { return a.By == b.name() }):
 		return fmt.Sprintf("%s has approved job %s already", b.name(), d.Job)
 	}
@@ -64,7 +66,11 @@ func (s *Server) deploymentsOf(ctx context.Context, b *bearer, run string) ([]ap
 
 var digestStart = regexp.MustCompile(`^sha256:[0-9a-f]{6,64}$`)
 
-func (s *Server) listDeployments(ctx context.Context, b *bearer, filter api.DeploymentFilter) (list api.List[api.Deployment], err error) {
+func (s *Server) listDeployments(
+	ctx context.Context,
+	b *bearer,
+	filter api.DeploymentFilter,
+) (list api.List[api.Deployment], err error) {
 	filter.Project, err = b.project(filter.Project)
 	if err != nil {
 		return list, err
@@ -102,7 +108,8 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 		return s.decideHold(ctx, b, action, run, decision)
 	}
 	waiting, err := s.db.DeploymentsOf(ctx, run.ID)
-	waiting = slices.DeleteFunc(waiting, func(d api.Deployment) bool { return d.Status != api.Waiting || d.Job != cmp.Or(decision.Job, d.Job) })
+	waiting = slices.DeleteFunc(waiting,
+		func(d api.Deployment) bool { return d.Status != api.Waiting || d.Job != cmp.Or(decision.Job, d.Job) })
 	switch {
 	case err != nil:
 		return err
@@ -116,10 +123,16 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 		// One word must not let into production what was meant for staging.
 		jobs = append(jobs, d.Job)
 		if d.Environment != waiting[0].Environment {
-			return invalid("run %s waits for both %s and %s; name one of the jobs %s and %s", run.ID, waiting[0].Environment, d.Environment, waiting[0].Job, d.Job)
+			return invalid("run %s waits for both %s and %s; name one of the jobs %s and %s", run.ID,
+				waiting[0].Environment, d.Environment, waiting[0].Job, d.Job)
 		}
 	}
-	word := api.Approval{By: b.name(), Time: time.Now().UTC(), Reject: decision.Reject, Comment: printable(decision.Comment)}
+	word := api.Approval{
+		By:      b.name(),
+		Time:    time.Now().UTC(),
+		Reject:  decision.Reject,
+		Comment: printable(decision.Comment),
+	}
 	target := printable(fmt.Sprintf("run %s to %s: %s", run.ID, waiting[0].Environment, strings.Join(jobs, ", ")))
 	return s.audited(ctx, b, action+" deployment", target, func(tx database.Tx) error {
 		e, err := tx.Environment(ctx, run.Project, waiting[0].Environment)
@@ -132,7 +145,14 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 	})
 }
 
-func addWord(ctx context.Context, tx database.Tx, b *bearer, e api.Environment, ref api.JobRef, word api.Approval) error {
+func addWord(
+	ctx context.Context,
+	tx database.Tx,
+	b *bearer,
+	e api.Environment,
+	ref api.JobRef,
+	word api.Approval,
+) error {
 	d, err := tx.LockDeployment(ctx, ref.Run, ref.Job)
 	if err != nil {
 		return err

@@ -80,13 +80,15 @@ func (d *dispatcher) best(j database.Job, pools []api.Pool) (best *poller) {
 	needs := strings.Fields(j.Needs)
 	serving := poolsFor(pools, j.Project, j.Scope)
 	fits := func(p *poller) bool {
-		return p != nil && p.busy < p.Profile.Slots && slices.Contains(serving, p.Pool) && hasAll(p.Profile.Capabilities, needs)
+		return p != nil &&
+			p.busy < p.Profile.Slots && slices.Contains(serving, p.Pool) && hasAll(p.Profile.Capabilities, needs)
 	}
 	if warm := d.pollers[j.Warm]; fits(warm) {
 		return warm
 	}
 	for _, p := range d.pollers {
-		if (best == nil || cmp.Or(cmp.Compare(p.busy*best.Profile.Slots, best.busy*p.Profile.Slots), cmp.Compare(len(p.Profile.Capabilities), len(best.Profile.Capabilities))) < 0) && fits(p) {
+		if (best == nil || cmp.Or(cmp.Compare(p.busy*best.Profile.Slots, best.busy*p.Profile.Slots),
+			cmp.Compare(len(p.Profile.Capabilities), len(best.Profile.Capabilities))) < 0) && fits(p) {
 			best = p
 		}
 	}
@@ -129,7 +131,8 @@ func (d *dispatcher) match(waiting []database.Job, holdings []database.Holding, 
 	unplaceable := map[[3]string]bool{}
 	for len(queues) > 0 && len(d.pollers) > 0 {
 		project := slices.MinFunc(slices.Collect(maps.Keys(queues)), func(a, b string) int {
-			return cmp.Or(cmp.Compare(running[a], running[b]), cmp.Compare(d.served[a], d.served[b]), queues[a][0].Queued.Compare(queues[b][0].Queued))
+			return cmp.Or(cmp.Compare(running[a], running[b]), cmp.Compare(d.served[a], d.served[b]),
+				queues[a][0].Queued.Compare(queues[b][0].Queued))
 		})
 		j := queues[project][0]
 		queues[project] = queues[project][1:]

@@ -87,7 +87,13 @@ func (s *Server) openBlob(ctx context.Context, project string, d digest.Digest) 
 }
 
 // sendBlob answers with a whole one.
-func (s *Server) sendBlob(ctx context.Context, w http.ResponseWriter, project string, d digest.Digest, name string) error {
+func (s *Server) sendBlob(
+	ctx context.Context,
+	w http.ResponseWriter,
+	project string,
+	d digest.Digest,
+	name string,
+) error {
 	return attach(w, name, func(w io.Writer) error {
 		return s.copyBlob(ctx, project, d, func(content io.Reader, _ int64) error {
 			_, err := io.Copy(w, content)

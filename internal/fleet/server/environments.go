@@ -88,18 +88,24 @@ func (s *Server) putEnvironment(ctx context.Context, b *bearer, e api.Environmen
 	if err := checkText("the environment's description", target); err != nil {
 		return err
 	}
-	return s.audited(ctx, b, "set environment", target, func(tx database.Tx) error { return cmp.Or(tx.AddProject(ctx, e.Project), tx.PutEnvironment(ctx, e)) })
+	return s.audited(ctx, b, "set environment", target,
+		func(tx database.Tx) error { return cmp.Or(tx.AddProject(ctx, e.Project), tx.PutEnvironment(ctx, e)) })
 }
 
 // deleteEnvironment takes its secrets too, which would otherwise be left without its rules.
 func (s *Server) deleteEnvironment(ctx context.Context, b *bearer, ref api.EnvironmentRef) error {
 	project := printable(ref.Project)
 	name := printable(ref.Environment)
-	err := s.audited(ctx, b, "delete environment", name+" of "+project, func(tx database.Tx) error { return tx.DeleteEnvironment(ctx, project, name) })
+	err := s.audited(ctx, b, "delete environment", name+" of "+project,
+		func(tx database.Tx) error { return tx.DeleteEnvironment(ctx, project, name) })
 	return lacks(err, "the project %s has no environment %s", project, name)
 }
 
-func (s *Server) listEnvironments(ctx context.Context, b *bearer, ref api.ProjectRef) (list api.List[api.EnvironmentState], err error) {
+func (s *Server) listEnvironments(
+	ctx context.Context,
+	b *bearer,
+	ref api.ProjectRef,
+) (list api.List[api.EnvironmentState], err error) {
 	project, err := b.project(ref.Project)
 	if err != nil {
 		return list, err

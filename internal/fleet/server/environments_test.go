@@ -42,7 +42,13 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 	o := f.origin().connect(api.Repository{})
 	key := api.Variable{Project: "shop", Environment: "production", Name: "KEY", Value: "the-first-value", Secret: true}
 	call(f, f.admin, api.PutVariable, key)
-	rules := api.Environment{Project: "shop", Name: "production", Branches: []string{"main"}, Approvers: []string{"token:first", "token:second"}, Approvals: 2}
+	rules := api.Environment{
+		Project:   "shop",
+		Name:      "production",
+		Branches:  []string{"main"},
+		Approvers: []string{"token:first", "token:second"},
+		Approvals: 2,
+	}
 	rules.Policy = "version: 1\nkeys: {ci: /etc/passwd}\nrules: {any: 'true'}"
 	f.refused(failure(api.PutEnvironment.Call(f.ctx, f.admin, rules)), connect.CodeInvalidArgument, "reads no file")
 	rules.Policy = "version: 1\nrules: {tested: 'jobs.test.status == \"passed\" && job.signer == \"default\" && run.scope == \"trusted\"'}"
@@ -84,7 +90,8 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 	must(f, lease.End(f.ctx, job.Passed))
 	f.ends(run, job.Passed)
 	d := call(f, first, api.ListTargets, api.ProjectRef{}).Items[0].Current[0]
-	f.equal(fmt.Sprint(d.Run == run, d.Status, len(d.Approvals), d.Verdicts[1].Passed, d.Policy != ""), "truepassed2 true true")
+	f.equal(fmt.Sprint(d.Run == run, d.Status, len(d.Approvals), d.Verdicts[1].Passed, d.Policy != ""),
+		"truepassed2 true true")
 
 	// What was admitted when it began to wait is judged again before it goes.
 	run = push("main", job.Passed)
@@ -126,12 +133,15 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 		run := call(f, f.admin, api.Deploy, ask(request)).Run
 		lease := f.take(agent, "deploy")
 		must(f, lease.End(f.ctx, status))
-		f.equal(lease.Task.Request.Source.Commit+f.ends(run, status, "build=cached", "stage=cached").Purpose, commit+purpose)
+		f.equal(lease.Task.Request.Source.Commit+f.ends(run, status, "build=cached", "stage=cached").Purpose,
+			commit+purpose)
 	}
-	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{From: "staging"}))), connect.CodeFailedPrecondition, "nothing has been deployed")
+	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{From: "staging"}))),
+		connect.CodeFailedPrecondition, "nothing has been deployed")
 	first, firstRun := release()
 	deploys(api.DeployRequest{From: "staging"}, first, "promotion", job.Passed)
-	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{}))), connect.CodeFailedPrecondition, "no other release")
+	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{}))), connect.CodeFailedPrecondition,
+		"no other release")
 	second, _ := release()
 	deploys(api.DeployRequest{From: "staging"}, second, "promotion", job.Passed)
 	third, _ := release()
@@ -142,16 +152,20 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 	failed := o.push("refs/heads/main", "", o.commit())
 	must(f, f.take(agent, "build").End(f.ctx, job.Failed))
 	f.ends(failed, job.Failed)
-	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{Run: failed}))), connect.CodeFailedPrecondition, "needs job build, which has not passed")
+	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{Run: failed}))),
+		connect.CodeFailedPrecondition, "needs job build, which has not passed")
 	must(f, f.server.expire(f.ctx, time.Now().Add(f.server.Retention+time.Minute)))
 	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: failed})), connect.CodeNotFound, "no run")
 	deploys(api.DeployRequest{}, first, "rollback", job.Passed)
 
 	// A click in an old run is no rollback, and does not go over what is newer.
 	go func() { _, _ = agent.Take(f.ctx) }()
-	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: firstRun}, Job: "deploy"}).Run, job.Canceled, "deploy=skipped")
+	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: firstRun}, Job: "deploy"}).Run,
+		job.Canceled, "deploy=skipped")
 	var history []string
-	for _, d := range call(f, f.admin, api.ListDeployed, api.DeploymentFilter{EnvironmentRef: ask(api.DeployRequest{}).EnvironmentRef}).Items {
+	for _, d := range call(f, f.admin, api.ListDeployed, api.DeploymentFilter{
+		EnvironmentRef: ask(api.DeployRequest{}).EnvironmentRef,
+	}).Items {
 		history = append(history, string(d.Status))
 	}
 	f.equal(strings.Join(history, " "), "skipped passed passed failed passed passed")
@@ -160,7 +174,8 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 	agent := f.start().hostAgent(defaultPool, "one")
 	o := f.origin().connect(api.Repository{})
-	commit := o.commit("ingot.yml", "jobs: {a: {run: x, environment: 'eu:ref:x', id-tokens: {TOKEN: cloud, OTHER: vault}}}")
+	commit := o.commit("ingot.yml",
+		"jobs: {a: {run: x, environment: 'eu:ref:x', id-tokens: {TOKEN: cloud, OTHER: vault}}}")
 	take := func(agent *servertest.StandIn) string {
 		lease := f.take(agent, "a")
 		must(f, lease.End(f.ctx, job.Passed))
@@ -171,7 +186,10 @@ var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 	verify := func(token, audience string, later time.Duration) (string, error) {
 		provider, err := oidc.NewProvider(f.ctx, f.admin.Server())
 		must(f, err)
-		verified, err := provider.Verifier(&oidc.Config{ClientID: audience, Now: func() time.Time { return time.Now().Add(later) }}).Verify(f.ctx, token)
+		verified, err := provider.Verifier(&oidc.Config{
+			ClientID: audience,
+			Now:      func() time.Time { return time.Now().Add(later) },
+		}).Verify(f.ctx, token)
 		if err != nil {
 			return "", err
 		}
@@ -190,7 +208,8 @@ var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 		must(f, err)
 		f.equal(said, "<nil> "+want)
 	}
-	want := "project:shop:scope:trusted:environment:eu%3Aref%3Ax:ref:refs/heads/main {shop refs/heads/main " + commit + " eu:ref:x trusted}"
+	want := "project:shop:scope:trusted:environment:eu%3Aref%3Ax:ref:refs/heads/main {shop refs/heads/main " +
+		commit + " eu:ref:x trusted}"
 	says(token, want)
 	refuses("vault", 0, "audience")
 	refuses("cloud", defaultIDTokenLife+time.Minute, "expired")
@@ -211,7 +230,8 @@ var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 	agent := f.start().hostAgent(defaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	push := func() (commit, run string) {
-		commit = o.commit("ingot.yml", "jobs: {eu: {run: x, environment: production, concurrency: eu}, us: {run: x, needs: eu, environment: production}}")
+		commit = o.commit("ingot.yml",
+			"jobs: {eu: {run: x, environment: production, concurrency: eu}, us: {run: x, needs: eu, environment: production}}")
 		run = o.push("refs/heads/main", "", commit)
 		f.pass(agent, "eu")
 		return commit, run
@@ -225,7 +245,9 @@ var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 	}
 	backTo := func(commit string) {
 		f.Helper()
-		run := call(f, f.admin, api.Deploy, api.DeployRequest{EnvironmentRef: api.EnvironmentRef{ProjectRef: api.ProjectRef{Project: "shop"}, Environment: "production"}}).Run
+		run := call(f, f.admin, api.Deploy, api.DeployRequest{
+			EnvironmentRef: api.EnvironmentRef{ProjectRef: api.ProjectRef{Project: "shop"}, Environment: "production"},
+		}).Run
 		f.equal(f.run(run).Commit.SHA, commit)
 		f.pass(agent, "eu")
 		us(run, job.Passed)
@@ -253,17 +275,22 @@ var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 	late := f.ends(o.push("refs/heads/main", first, mended), job.Canceled, "eu=skipped").ID
 	o.shows(mended, "ingot/push/eu", "failure: Not run: the newer run")
 	o.shows(mended, "ingot/push", "failure: Incomplete: job eu gave way")
-	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: late}, Job: "us"})), connect.CodeFailedPrecondition, "needs job eu, which has not passed")
+	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: late}, Job: "us"})),
+		connect.CodeFailedPrecondition, "needs job eu, which has not passed")
 })
 
 var _ = addWithGit("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {
 	agent := f.start().hostAgent(defaultPool, "one")
 	o := f.origin().connect(api.Repository{})
-	run := o.push("refs/heads/main", "", o.commit("ingot.yml", "jobs: {build: {run: x}, test: {run: x, needs: build}, deploy: {run: x, needs: [build, test], manual: true, environment: production}}"))
+	run := o.push("refs/heads/main", "",
+		o.commit("ingot.yml", "jobs: {build: {run: x}, test: {run: x, needs: build}, deploy: {run: x, needs: [build, test], manual: true, environment: production}}"))
 	f.pass(agent, "build", "test")
 	f.ends(run, job.Passed)
 	run = call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}, Job: "build"}).Run
 	f.pass(agent, "build")
 	f.ends(run, job.Passed)
-	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, api.DeployRequest{EnvironmentRef: api.EnvironmentRef{Environment: "production"}, Run: run})), connect.CodeFailedPrecondition, "needs job test")
+	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, api.DeployRequest{
+		EnvironmentRef: api.EnvironmentRef{Environment: "production"},
+		Run:            run,
+	})), connect.CodeFailedPrecondition, "needs job test")
 })

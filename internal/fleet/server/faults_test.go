@@ -25,7 +25,8 @@ func (f *fixture) silence(lease *servertest.Lease) {
 	f.Helper()
 	jobs, err := f.server.db.JobsOf(f.ctx, lease.Task.Run, database.Leased)
 	must(f, err)
-	must(f, cmp.Or(failure(f.server.db.Hold(f.ctx, jobs[0], -time.Second)), f.server.takeAllBack(f.ctx, "", "has stopped answering")))
+	must(f, cmp.Or(failure(f.server.db.Hold(f.ctx, jobs[0], -time.Second)),
+		f.server.takeAllBack(f.ctx, "", "has stopped answering")))
 }
 
 var _ = add("AJobWithoutEffectsIsRequeuedAndItsFirstAgentFenced", func(f *fixture) {
@@ -53,7 +54,8 @@ var _ = add("AJobWithEffectsIsLostOnceItHasBegun", func(f *fixture) {
 	lease := f.take(agent, "deploy")
 	must(f, failure(lease.Print(f.ctx, 0, "")))
 	f.silence(lease)
-	f.equal(f.ends(run, job.Lost, "deploy=lost", "after=skipped").Error, "job deploy is lost, as agent one has stopped answering")
+	f.equal(f.ends(run, job.Lost, "deploy=lost", "after=skipped").Error,
+		"job deploy is lost, as agent one has stopped answering")
 })
 
 var _ = add("NoJobBuildsOnOneThatWasLost", func(f *fixture) {
@@ -112,7 +114,10 @@ var _ = add("AJobThatBreaksEachAgentIsLost", func(f *fixture) {
 	agent := f.start().agent(defaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	for range maxBreakdowns {
-		call(f, f.take(agent, "a").Client, api.Complete, api.Completion{Outcome: job.Outcome{Status: job.Lost}, Error: "the daemon has died"})
+		call(f, f.take(agent, "a").Client, api.Complete, api.Completion{
+			Outcome: job.Outcome{Status: job.Lost},
+			Error:   "the daemon has died",
+		})
 	}
 	f.equal(f.ends(run, job.Lost).Error, "the daemon has died")
 })
@@ -166,7 +171,8 @@ var _ = add("ABackupIsRestored", func(f *fixture) {
 	f.stop()
 
 	key := f.options.path("secrets.key")
-	if err := Restore(f.ctx, f.options.Storage, bytes.NewReader(backup.Bytes())); err == nil || !strings.Contains(err.Error(), "only into a new one") {
+	if err := Restore(f.ctx, f.options.Storage, bytes.NewReader(backup.Bytes())); err == nil ||
+		!strings.Contains(err.Error(), "only into a new one") {
 		f.Fatalf("restoring over a server gives %v", err)
 	}
 	// Each database's backup goes into the other kind.

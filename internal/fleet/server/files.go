@@ -30,7 +30,11 @@ const (
 )
 
 // resultFor is empty until a job has ended.
-func (s *Server) resultFor(ctx context.Context, b *bearer, ref api.JobRef) (project string, result job.Result, err error) {
+func (s *Server) resultFor(
+	ctx context.Context,
+	b *bearer,
+	ref api.JobRef,
+) (project string, result job.Result, err error) {
 	run, course, err := s.courseFor(ctx, b, ref)
 	if course.End != nil {
 		result = course.End.Outcome.Result
@@ -74,7 +78,12 @@ func (s *Server) eachFile(ctx context.Context, project string, bundle *job.Bundl
 }
 
 // eachContent passes on the files of an archive until visit is false. It seeks past what is not read.
-func (s *Server) eachContent(ctx context.Context, project string, bundle *job.Bundle, visit func(name string, content io.Reader) bool) error {
+func (s *Server) eachContent(
+	ctx context.Context,
+	project string,
+	bundle *job.Bundle,
+	visit func(name string, content io.Reader) bool,
+) error {
 	file, err := s.openBlob(ctx, project, bundle.Archive.Digest)
 	if err != nil {
 		return err
@@ -102,7 +111,13 @@ func (s *Server) listFiles(ctx context.Context, b *bearer, filter api.FileFilter
 	bundle, _ := bundleOf(result, filter.Reports)
 	err = s.eachFile(ctx, project, bundle, func(entry archive.Entry) {
 		if list.Total >= filter.Skip && len(list.Files) < filesPerPage {
-			list.Files = append(list.Files, api.File{Path: entry.Path, Size: entry.Size, Digest: entry.Digest, Link: entry.Link, Kinds: entry.Kinds})
+			list.Files = append(list.Files, api.File{
+				Path:   entry.Path,
+				Size:   entry.Size,
+				Digest: entry.Digest,
+				Link:   entry.Link,
+				Kinds:  entry.Kinds,
+			})
 		}
 		list.Total = list.Total + 1
 		list.Bytes = list.Bytes + entry.Size

@@ -28,7 +28,13 @@ func (f *fixture) bundle(lease *servertest.Lease, kinds []string, files ...strin
 	must(f, out.Add(entries[0]))
 	for _, file := range files {
 		name, content, _ := strings.Cut(file, "=")
-		entry := archive.Entry{Path: "out/" + name, Mode: 0o644, Size: int64(len(content)), Digest: digest.FromString(content), Kinds: kinds}
+		entry := archive.Entry{
+			Path:   "out/" + name,
+			Mode:   0o644,
+			Size:   int64(len(content)),
+			Digest: digest.FromString(content),
+			Kinds:  kinds,
+		}
 		must(f, out.Add(entry))
 		must(f, failure(io.WriteString(out, content)))
 		entries = append(entries, entry)
@@ -46,7 +52,8 @@ var _ = add("AJobShowsItsFilesTestsAndProvenance", func(f *fixture) {
 	agent := f.start().agent(defaultPool, "one")
 	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
 	lease := f.take(agent, "a")
-	f.equal(fmt.Sprint(call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref}).Total, call(f, f.admin, api.GetProvenance, ref).Execution), "0 <nil>")
+	f.equal(fmt.Sprint(call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref}).Total,
+		call(f, f.admin, api.GetProvenance, ref).Execution), "0 <nil>")
 	end, err := lease.Sign(f.ctx, job.Failed)
 	must(f, err)
 	const odd = "a\"; b\r\n<é>.html"
@@ -63,26 +70,35 @@ var _ = add("AJobShowsItsFilesTestsAndProvenance", func(f *fixture) {
 
 	first := call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref})
 	rest := call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Skip: filesPerPage})
-	f.equal(fmt.Sprint(first.Total, first.Bytes, len(first.Files), len(rest.Files), rest.Files[1].Path), "502 508 500 2out/499")
-	f.equal(fmt.Sprint(call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Reports: true}).Files[0].Kinds), "[junit]")
-	request, err := http.NewRequestWithContext(f.ctx, http.MethodGet, f.admin.Server()+api.DownloadFile.Path+"?"+with(ref.Query(), "path", "out/"+odd).Encode(), nil)
+	f.equal(fmt.Sprint(first.Total, first.Bytes, len(first.Files), len(rest.Files), rest.Files[1].Path),
+		"502 508 500 2out/499")
+	f.equal(fmt.Sprint(call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Reports: true}).Files[0].Kinds),
+		"[junit]")
+	request, err := http.NewRequestWithContext(f.ctx, http.MethodGet,
+		f.admin.Server()+api.DownloadFile.Path+"?"+with(ref.Query(), "path", "out/"+odd).Encode(), nil)
 	must(f, err)
 	response, err := f.admin.Do(request)
 	must(f, err)
 	defer response.Body.Close()
 	content, _ := io.ReadAll(response.Body)
 	disposition, parameters, _ := mime.ParseMediaType(response.Header.Get("Content-Disposition"))
-	f.equal(fmt.Sprintln(response.Header.Get("Content-Type"), disposition, parameters["filename"], string(content)), "application/octet-stream attachment a\"; b <é>.html <script>\n")
+	f.equal(fmt.Sprintln(response.Header.Get("Content-Type"), disposition, parameters["filename"], string(content)),
+		"application/octet-stream attachment a\"; b <é>.html <script>\n")
 	f.equal(f.download(api.DownloadFile, with(ref.Query(), "path", "out/empty")), "")
-	f.equal(digest.FromString(f.download(api.DownloadFile, with(ref.Query(), "reports", "true"))).String(), result.Reports.Archive.Digest.String())
+	f.equal(digest.FromString(f.download(api.DownloadFile, with(ref.Query(), "reports", "true"))).String(),
+		result.Reports.Archive.Digest.String())
 	for _, path := range []string{"out", "../out/empty", "out/unit.xml"} {
-		f.refused(failure(f.admin.Open(f.ctx, api.DownloadFile, "", with(ref.Query(), "path", path), nil)), connect.CodeNotFound, "have no file")
+		f.refused(failure(f.admin.Open(f.ctx, api.DownloadFile, "", with(ref.Query(), "path", path), nil)),
+			connect.CodeNotFound, "have no file")
 	}
 
 	tests := call(f, f.admin, api.GetTests, ref)
-	f.equal(fmt.Sprintf("%d %d %d %v %.27s", tests.Total, tests.Failed, tests.Skipped, tests.Failures, tests.Problem), "3 1 1 [{<b> 1 is not 2}] out/torn.xml cannot be read")
+	f.equal(fmt.Sprintf("%d %d %d %v %.27s", tests.Total, tests.Failed, tests.Skipped, tests.Failures, tests.Problem),
+		"3 1 1 [{<b> 1 is not 2}] out/torn.xml cannot be read")
 	must(f, f.server.db.DropBlob(f.ctx, "shop", result.Reports.Listing.Digest))
-	f.equal(fmt.Sprint(call(f, f.admin, api.GetTests, ref).Problem, call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Reports: true}).Expired), "the reports have expiredtrue")
+	f.equal(fmt.Sprint(call(f, f.admin, api.GetTests, ref).Problem,
+		call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Reports: true}).Expired),
+		"the reports have expiredtrue")
 
 	verdict := func(ref api.JobRef) string {
 		p := call(f, f.admin, api.GetProvenance, ref)

@@ -99,7 +99,8 @@ func (c *coordinator) fetchDescription(result *job.Result) error {
 	if result.Image != nil {
 		blobs = append(blobs, result.Image.Blobs...)
 	}
-	return c.fetch(api.DigestsOf(slices.DeleteFunc(blobs, func(blob ocispec.Descriptor) bool { return ctdimages.IsLayerType(blob.MediaType) })...)...)
+	return c.fetch(api.DigestsOf(slices.DeleteFunc(blobs,
+		func(blob ocispec.Descriptor) bool { return ctdimages.IsLayerType(blob.MediaType) })...)...)
 }
 
 // shelve is the reverse of fetch.
@@ -160,7 +161,8 @@ func (c *coordinator) Resolve(ctx context.Context, ref images.Ref) (images.Resol
 func isBelow(ref images.Ref, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool {
 		rest, found := strings.CutPrefix(ref.FullName(), prefix)
-		return found && (strings.HasPrefix(rest, "/") || strings.Contains(prefix, "/") && strings.IndexAny(rest, ":@") == 0)
+		return found &&
+			(strings.HasPrefix(rest, "/") || strings.Contains(prefix, "/") && strings.IndexAny(rest, ":@") == 0)
 	})
 }
 
@@ -176,7 +178,8 @@ func (c *coordinator) PreparePush(ref images.Ref, blobs []ocispec.Descriptor) er
 	if _, err := c.access(ref); err != nil {
 		return err
 	} else if !isBelow(ref, c.project.Push...) {
-		return fault.Mistake(fmt.Errorf("the project %s may not push to %s", c.Run.Project, ref.FullName()), "an admin allows that with `ingot admin project set --push`")
+		return fault.Mistake(fmt.Errorf("the project %s may not push to %s", c.Run.Project, ref.FullName()),
+			"an admin allows that with `ingot admin project set --push`")
 	}
 	return c.fetch(api.DigestsOf(blobs...)...)
 }
@@ -190,6 +193,11 @@ func (c *coordinator) TakeTurn(group string) (newer string, err error) {
 	if err := checkGroup(group); err != nil {
 		return "", err
 	}
-	newer, err = c.db.TakeTurn(c.life, database.Job{Project: c.Run.Project, Scope: c.Run.Scope, Group: c.groupName(group), Turn: c.turn()})
+	newer, err = c.db.TakeTurn(c.life, database.Job{
+		Project: c.Run.Project,
+		Scope:   c.Run.Scope,
+		Group:   c.groupName(group),
+		Turn:    c.turn(),
+	})
 	return newer, c.check(err)
 }

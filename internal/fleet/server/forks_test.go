@@ -107,7 +107,8 @@ var _ = addWithGit("AForkGetsNoResultOrNoteOfAnother", func(f *fixture) {
 	key := lease.Task.Spec.Key()
 	own := resultEntry(lease.Task.Namespace(), key)
 	stored, err := f.server.db.Entries(f.ctx, "shop", own)
-	must(f, cmp.Or(err, f.server.db.PutEntry(f.ctx, "shop", fmt.Sprint("result.v1 ", cache.Fork, " ", key), stored[own])))
+	must(f,
+		cmp.Or(err, f.server.db.PutEntry(f.ctx, "shop", fmt.Sprint("result.v1 ", cache.Fork, " ", key), stored[own])))
 	run = o.approvedPull(8, "opened", head)
 	f.pass(agent, "test")
 	f.ends(run, job.Passed, "test=passed")

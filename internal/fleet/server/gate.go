@@ -35,9 +35,14 @@ func (c *coordinator) Admit(ctx context.Context, j *pipeline.Job) (*job.Failure,
 	if j.Environment == "" {
 		return nil, nil
 	} else if c.Run.Scope == string(cache.Fork) {
-		return &job.Failure{Message: "a fork's run cannot deploy", Fix: "leave the job out with `if: '!event.fork'`"}, nil
+		return &job.Failure{
+			Message: "a fork's run cannot deploy",
+			Fix:     "leave the job out with `if: '!event.fork'`",
+		}, nil
 	} else if checkName("", j.Environment) != nil {
-		return &job.Failure{Message: "an environment needs a name of up to 200 printable bytes that starts with no dot"}, nil
+		return &job.Failure{
+			Message: "an environment needs a name of up to 200 printable bytes that starts with no dot",
+		}, nil
 	} else if err := c.checkSpelling(c.life, c.Run.Project, j.Environment); fault.IsMistake(err) {
 		return &job.Failure{Message: err.Error()}, nil
 	} else if c.check(err) != nil {
@@ -113,8 +118,14 @@ func (g *gate) advance() (api.Deployment, error) {
 
 func (g *gate) announce(tx database.Tx, d api.Deployment) error {
 	if d.Status == api.Waiting {
-		notice := api.Event{Kind: api.RunNotice, Text: fmt.Sprintf("job %s is %s: `ingot approve %s`, or %s", d.Job, d.Why, d.Run, g.URL+api.JobPage(d.Run, d.Job))}
-		return cmp.Or(tx.Append(g.life, g.charge, notice), g.herald(&g.Dossier).job(g.life, tx, d.Job, forge.Pending, "Waiting for approval to deploy to "+d.Environment))
+		notice := api.Event{
+			Kind: api.RunNotice,
+			Text: fmt.Sprintf("job %s is %s: `ingot approve %s`, or %s", d.Job, d.Why, d.Run,
+				g.URL+api.JobPage(d.Run, d.Job)),
+		}
+		return cmp.Or(tx.Append(g.life, g.charge, notice),
+			g.herald(&g.Dossier).
+				job(g.life, tx, d.Job, forge.Pending, "Waiting for approval to deploy to "+d.Environment))
 	}
 	action := "let through"
 	target := fmt.Sprintf("job %s of run %s to %s of %s", d.Job, d.Run, d.Environment, d.Project)
@@ -167,7 +178,8 @@ func (g *gate) judge(d *api.Deployment) error {
 	}
 	d.Why = "waiting for approval by " + strings.Join(rules.Approvers, " or ")
 	if rules.Approvals > 1 {
-		d.Why = fmt.Sprintf("waiting for %d of %d approvals by %s", lacking, rules.Approvals, strings.Join(rules.Approvers, ", "))
+		d.Why = fmt.Sprintf("waiting for %d of %d approvals by %s", lacking, rules.Approvals,
+			strings.Join(rules.Approvers, ", "))
 	}
 	return nil
 }

@@ -41,7 +41,12 @@ func (h herald) put(ctx context.Context, tx database.Tx, status forge.Status) er
 }
 
 func (h herald) job(ctx context.Context, tx database.Tx, name string, state forge.State, description string) error {
-	return h.put(ctx, tx, forge.Status{Context: "/" + name, State: state, Description: description, Link: api.JobPage(h.Run.ID, name)})
+	return h.put(ctx, tx, forge.Status{
+		Context:     "/" + name,
+		State:       state,
+		Description: description,
+		Link:        api.JobPage(h.Run.ID, name),
+	})
 }
 
 // run says nothing for one of only some jobs, which must not make the whole commit look good.
@@ -73,7 +78,13 @@ func (h herald) accepted(ctx context.Context, tx database.Tx) error {
 	return err
 }
 
-var forgeStates = map[job.Status]forge.State{job.Passed: forge.Passed, job.Failed: forge.Failed, job.Skipped: forge.Skipped, job.Canceled: forge.Canceled, job.Lost: forge.Broken}
+var forgeStates = map[job.Status]forge.State{
+	job.Passed:   forge.Passed,
+	job.Failed:   forge.Failed,
+	job.Skipped:  forge.Skipped,
+	job.Canceled: forge.Canceled,
+	job.Lost:     forge.Broken,
+}
 
 func took(d time.Duration) time.Duration { return max(d.Round(time.Second), time.Second) }
 
@@ -98,7 +109,8 @@ func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end
 	case outcome.Status == job.Skipped:
 		description = "Skipped: " + append(outcome.Why, "it is not needed")[0]
 	case outcome.Status != job.Passed:
-		description = cmp.Or(end.Error, map[job.Status]string{job.Canceled: "Cancelled", job.Failed: "Failed"}[outcome.Status], "Lost")
+		description = cmp.Or(end.Error,
+			map[job.Status]string{job.Canceled: "Cancelled", job.Failed: "Failed"}[outcome.Status], "Lost")
 	}
 	return h.job(ctx, tx, node.Name, state, description)
 }
@@ -110,7 +122,11 @@ func (h herald) ended(ctx context.Context, tx database.Tx, run api.Run) error {
 		state = forge.Failed
 	}
 	if description == "" {
-		description = fmt.Sprint(map[job.Status]string{job.Passed: "Passed in ", job.Failed: "Failed after ", job.Canceled: "Cancelled after "}[run.Status], took(run.Finished.Sub(run.Started)))
+		description = fmt.Sprint(map[job.Status]string{
+			job.Passed:   "Passed in ",
+			job.Failed:   "Failed after ",
+			job.Canceled: "Cancelled after ",
+		}[run.Status], took(run.Finished.Sub(run.Started)))
 	}
 	return h.run(ctx, tx, state, description)
 }

@@ -30,13 +30,14 @@ func (s *Server) decideHold(ctx context.Context, b *bearer, action string, run a
 		run.Held = false
 		run.ApprovedBy = b.name()
 	}
-	err = s.audited(ctx, b, action+" run", fmt.Sprintf("%s of a fork, at %s", run.ID, run.Commit.SHA), func(tx database.Tx) error {
-		if err := tx.EndHold(ctx, run); err != nil || decision.Reject {
-			return err
-		}
-		dossier.Run = run
-		return s.herald(&dossier).accepted(ctx, tx)
-	})
+	err = s.audited(ctx, b, action+" run", fmt.Sprintf("%s of a fork, at %s", run.ID, run.Commit.SHA),
+		func(tx database.Tx) error {
+			if err := tx.EndHold(ctx, run); err != nil || decision.Reject {
+				return err
+			}
+			dossier.Run = run
+			return s.herald(&dossier).accepted(ctx, tx)
+		})
 	return lacks(err, "run %s waits for no approval", run.ID)
 }
 
@@ -53,7 +54,8 @@ func (s *Server) expireHolds(ctx context.Context, now time.Time) error {
 			continue
 		}
 		run.Error = "no member has approved it in time"
-		if failure := s.db.Write(ctx, func(tx database.Tx) error { return tx.EndHold(ctx, run) }); !errors.Is(failure, database.ErrNotFound) {
+		if failure := s.db.Write(ctx, func(tx database.Tx) error { return tx.EndHold(ctx, run) }); !errors.Is(failure,
+			database.ErrNotFound) {
 			err = errors.Join(err, failure)
 		}
 	}

@@ -96,7 +96,8 @@ func (s *Server) rotateIdentity(ctx context.Context, b *bearer, rotation api.Rot
 		return err
 	}
 	next := s.sealRing(r.turned())
-	return s.audited(ctx, b, action, "the "+ringSetting, func(tx database.Tx) error { return tx.PutSetting(ctx, ringSetting, next) })
+	return s.audited(ctx, b, action, "the "+ringSetting,
+		func(tx database.Tx) error { return tx.PutSetting(ctx, ringSetting, next) })
 }
 
 func publish[T any](w http.ResponseWriter, document T) error {
@@ -129,7 +130,8 @@ func (s *Server) publishDiscovery(w http.ResponseWriter, _ *http.Request, _ *bea
 		Scopes        []string `json:"scopes_supported"`
 		Claims        []string `json:"claims_supported"`
 	}{
-		s.URL, s.URL + api.IdentityKeys.Path, []string{"id_token"}, []string{"public"}, []string{string(jose.RS256)}, []string{"openid"},
+		s.URL, s.URL + api.IdentityKeys.Path, []string{"id_token"}, []string{"public"}, []string{string(jose.RS256)},
+		[]string{"openid"},
 		strings.Fields("iss sub aud exp iat nbf jti project scope environment ref commit repository event run job"),
 	})
 }
@@ -161,11 +163,21 @@ func (s *Server) addIDTokens(ctx context.Context, assignment *api.Assignment) er
 	if err != nil {
 		return err
 	}
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: r.Current}, (&jose.SignerOptions{}).WithType("JWT"))
+	signer, err := jose.NewSigner(jose.SigningKey{
+		Algorithm: jose.RS256,
+		Key:       r.Current,
+	}, (&jose.SignerOptions{}).WithType("JWT"))
 	if err != nil {
 		return err
 	}
-	claims := jobClaims{Project: task.Project, Scope: task.Scope, Environment: task.Environment, Ref: task.Ref, Run: task.Run, Job: task.Spec.Name}
+	claims := jobClaims{
+		Project:     task.Project,
+		Scope:       task.Scope,
+		Environment: task.Environment,
+		Ref:         task.Ref,
+		Run:         task.Run,
+		Job:         task.Spec.Name,
+	}
 	if task.Ref != "" {
 		claims.Commit = task.Request.Source.Commit
 		claims.Repository = task.Request.Source.Repository
@@ -173,9 +185,12 @@ func (s *Server) addIDTokens(ctx context.Context, assignment *api.Assignment) er
 	}
 	now := time.Now()
 	claims.Claims = jwt.Claims{
-		Issuer:   s.URL,
-		Subject:  fmt.Sprintf("project:%s:scope:%s:environment:%s:ref:%s", inSubject.Replace(task.Project), task.Scope, inSubject.Replace(task.Environment), task.Ref),
-		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now.Add(-time.Minute)), Expiry: jwt.NewNumericDate(now.Add(s.IDTokenLife)),
+		Issuer: s.URL,
+		Subject: fmt.Sprintf("project:%s:scope:%s:environment:%s:ref:%s", inSubject.Replace(task.Project), task.Scope,
+			inSubject.Replace(task.Environment), task.Ref),
+		IssuedAt:  jwt.NewNumericDate(now),
+		NotBefore: jwt.NewNumericDate(now.Add(-time.Minute)),
+		Expiry:    jwt.NewNumericDate(now.Add(s.IDTokenLife)),
 	}
 	if assignment.Secrets == nil {
 		assignment.Secrets = map[string]string{}

@@ -19,7 +19,8 @@ import (
 func checkEvents(j database.Job, events []api.Event) error {
 	for i, event := range events {
 		isStep := event.Kind == api.StepStarted || event.Kind == api.StepOutput || event.Kind == api.StepEnded
-		if !isStep && event.Kind != api.JobWaiting && event.Kind != api.RunNotice || event.Step < 0 || isStep && event.Step >= j.Steps {
+		if !isStep && event.Kind != api.JobWaiting && event.Kind != api.RunNotice ||
+			event.Step < 0 || isStep && event.Step >= j.Steps {
 			return invalid("the job cannot have an event of the kind %.50q for step %d", event.Kind, event.Step)
 		}
 		events[i].Job = j.Name
@@ -149,7 +150,8 @@ func (s *Server) complete(ctx context.Context, b *bearer, end api.Completion) er
 			return s.requeue(ctx, tx, held, printable(cmp.Or(end.Error, "its agent has failed")))
 		}
 		err = cmp.Or(tx.Finish(ctx, held, end), tx.RevokeSteps(ctx, failedSteps(&task.Task, outcome)...))
-		if err != nil || task.Spec.AlwaysRunning() != nil || outcome.Status != job.Passed && outcome.Status != job.Failed {
+		if err != nil ||
+			task.Spec.AlwaysRunning() != nil || outcome.Status != job.Passed && outcome.Status != job.Failed {
 			return err
 		}
 		return tx.PutEntry(ctx, held.Project, resultEntry(task.Namespace(), outcome.Result.Key), stored)

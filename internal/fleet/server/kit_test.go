@@ -27,7 +27,13 @@ func TestSuite(t *testing.T) {
 			address := database()
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				f := &fixture{T: t, options: Options{Storage: Storage{Home: home.At(t.TempDir()), Database: address}, Lease: time.Minute}}
+				f := &fixture{
+					T: t,
+					options: Options{
+						Storage: Storage{Home: home.At(t.TempDir()), Database: address},
+						Lease:   time.Minute,
+					},
+				}
 				f.ctx, f.cancel = context.WithTimeout(context.Background(), 3*time.Minute)
 				t.Cleanup(f.cancel)
 				test(f)
@@ -99,7 +105,12 @@ func (f *fixture) start() *fixture {
 	return f
 }
 
-func call[Request, Response any](f *fixture, client *api.Client, m api.Method[Request, Response], request Request) Response {
+func call[Request, Response any](
+	f *fixture,
+	client *api.Client,
+	m api.Method[Request, Response],
+	request Request,
+) Response {
 	f.Helper()
 	response, err := m.Insist(f.ctx, client, time.Minute, request)
 	must(f, err)
@@ -124,7 +135,8 @@ func (f *fixture) token(token api.Token) *api.Client {
 // agent returns one that is online.
 func (f *fixture) agent(pool, name string, capabilities ...string) *servertest.StandIn {
 	f.Helper()
-	agent, err := servertest.Register(f.ctx, f.token(api.Token{Role: api.Registrar, Pool: pool}), api.Registration{Name: name}, capabilities...)
+	agent, err := servertest.Register(f.ctx, f.token(api.Token{Role: api.Registrar, Pool: pool}),
+		api.Registration{Name: name}, capabilities...)
 	must(f, err)
 	must(f, failure(agent.Poll(f.ctx)))
 	return agent
@@ -200,7 +212,10 @@ func (f *fixture) ends(run string, status job.Status, fates ...string) story {
 			if s.fates[event.Job] != "" {
 				f.Errorf("%s has ended twice", event.Job)
 			}
-			s.fates[event.Job] = map[bool]string{true: "cached", false: string(event.Outcome.Status)}[event.Outcome.Cached]
+			s.fates[event.Job] = map[bool]string{
+				true:  "cached",
+				false: string(event.Outcome.Status),
+			}[event.Outcome.Cached]
 		}
 		return false
 	})

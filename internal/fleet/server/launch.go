@@ -164,7 +164,12 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	commit := api.Commit{Verified: true, SHA: fetched.Commit, Title: printable(fetched.Title), Author: printable(fetched.Author)}
+	commit := api.Commit{
+		Verified: true,
+		SHA:      fetched.Commit,
+		Title:    printable(fetched.Title),
+		Author:   printable(fetched.Author),
+	}
 	if l.forge != nil {
 		commit.Link = l.forge.CommitLink(commit.SHA)
 	}
@@ -191,10 +196,21 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 	l.Run.Event = event.Name
 	l.Run.Commit = commit
 	l.Run.Held = scope == cache.Fork
-	l.Plan = database.Plan{Ref: ref, Origin: l.origin, Cause: &l.cause, Reports: l.forge != nil, Submission: api.Submission{
-		ProjectRef: api.ProjectRef{Project: l.Project}, Nonce: l.nonce, Event: event, Push: scope != cache.Fork,
-		Source: evidence.Source{Repository: l.mirror.Name(), Commit: commit.SHA, Branch: commit.Branch, Tag: commit.Tag},
-	}}
+	l.Plan = database.Plan{
+		Ref:     ref,
+		Origin:  l.origin,
+		Cause:   &l.cause,
+		Reports: l.forge != nil,
+		Submission: api.Submission{
+			ProjectRef: api.ProjectRef{Project: l.Project}, Nonce: l.nonce, Event: event, Push: scope != cache.Fork,
+			Source: evidence.Source{
+				Repository: l.mirror.Name(),
+				Commit:     commit.SHA,
+				Branch:     commit.Branch,
+				Tag:        commit.Tag,
+			},
+		},
+	}
 	l.Plan.NoCache = l.noCache
 	l.Plan.Cold = l.cold
 	// Each commit of a fork needs an approval of its own, so the last one's is of no more use.
@@ -206,7 +222,8 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 	}
 	// A delivery that comes after the tip's must not deploy over that, so its turn is before all others.
 	newer, err := l.db.Runs(ctx, []string{l.Project}, api.RunFilter{Ref: commit.Branch, Event: "push", Limit: 20})
-	if slices.ContainsFunc(newer.Items, func(run api.Run) bool { return run.Commit.Verified && run.Commit.SHA == tip }) {
+	if slices.ContainsFunc(newer.Items,
+		func(run api.Run) bool { return run.Commit.Verified && run.Commit.SHA == tip }) {
 		l.Plan.Origin = "0-" + l.Run.ID
 	}
 	return true, err
@@ -219,7 +236,8 @@ func (l *launch) scope(ctx context.Context, ref string, commit api.Commit) (cach
 		return cache.Fork, nil
 	case pull != nil:
 		return cache.Branch, nil
-	case commit.Tag != "" && pipeline.Names(l.TrustedTags).Match(commit.Tag), commit.Branch != "" && pipeline.Names(l.TrustedBranches).Match(commit.Branch):
+	case commit.Tag != "" && pipeline.Names(l.TrustedTags).Match(commit.Tag), commit.Branch != "" &&
+		pipeline.Names(l.TrustedBranches).Match(commit.Branch):
 		return cache.Trusted, nil
 	case l.forge == nil:
 		return cache.Branch, nil
@@ -289,7 +307,8 @@ func (l *launch) applies(ctx context.Context, on pipeline.Triggers) (bool, error
 	event := &l.Plan.Event
 	commit := l.Run.Commit
 	if l.manual != nil || event.Schedule != "" {
-		return l.manual != nil || slices.ContainsFunc(on.Schedules, func(s pipeline.Schedule) bool { return s.Name == event.Schedule }), nil
+		return l.manual != nil ||
+			slices.ContainsFunc(on.Schedules, func(s pipeline.Schedule) bool { return s.Name == event.Schedule }), nil
 	}
 	trigger := on.For(event.Name, cmp.Or(event.Base, commit.Tag, commit.Branch))
 	if trigger == nil {

@@ -33,7 +33,10 @@ func (s *Server) endLease(ctx context.Context, tx database.Tx, j database.Job, w
 		return err
 	}
 	cause := fmt.Sprintf("agent %s %s", agent.Name, what)
-	end := api.Completion{Outcome: job.Outcome{Status: job.Lost, Result: job.Result{Host: agent.Name}}, Error: fmt.Sprintf("job %s is lost, as %s", j.Name, cause)}
+	end := api.Completion{
+		Outcome: job.Outcome{Status: job.Lost, Result: job.Result{Host: agent.Name}},
+		Error:   fmt.Sprintf("job %s is lost, as %s", j.Name, cause),
+	}
 	if fault.IsDiskFull(errors.New(what)) {
 		end.Fix = "make room on the disk of agent " + agent.Name
 	}
@@ -42,7 +45,9 @@ func (s *Server) endLease(ctx context.Context, tx database.Tx, j database.Job, w
 		end.Outcome.Warnings = []string{cause + "; it may have had side effects, and so is not run again"}
 		end.Fix = "find out what it has done, as from `ingot logs`, and then run `ingot rerun " + j.Run + "`"
 	case j.Fence >= maxLeases:
-		end.Outcome.Warnings = []string{fmt.Sprintf("%s; it has been with an agent %d times, and none has ended it", cause, j.Fence)}
+		end.Outcome.Warnings = []string{
+			fmt.Sprintf("%s; it has been with an agent %d times, and none has ended it", cause, j.Fence),
+		}
 	default:
 		return s.requeue(ctx, tx, j, cause)
 	}
@@ -53,7 +58,11 @@ func (s *Server) endLease(ctx context.Context, tx database.Tx, j database.Job, w
 func (s *Server) requeue(ctx context.Context, tx database.Tx, j database.Job, cause string) error {
 	s.Log.Warn("requeuing a job", "run", j.Run, "job", j.Name, "cause", cause)
 	s.metrics.requeues.Inc()
-	return cmp.Or(tx.Requeue(ctx, j), tx.Append(ctx, database.Charge{Run: j.Run}, api.Event{Kind: api.JobRequeued, Job: j.Name, Text: cause + "; it will start again"}))
+	return cmp.Or(tx.Requeue(ctx, j), tx.Append(ctx, database.Charge{Run: j.Run}, api.Event{
+		Kind: api.JobRequeued,
+		Job:  j.Name,
+		Text: cause + "; it will start again",
+	}))
 }
 
 // takeBack ends a lease, unless it has been renewed since the job was read.

@@ -28,7 +28,8 @@ func (l *limits) allow(name string, perSecond int) error {
 	}
 	if time.Since(l.swept) > 2*burstSeconds*time.Second {
 		l.swept = time.Now()
-		maps.DeleteFunc(l.byName, func(_ string, limiter *rate.Limiter) bool { return limiter.Tokens() >= float64(limiter.Burst()) })
+		maps.DeleteFunc(l.byName,
+			func(_ string, limiter *rate.Limiter) bool { return limiter.Tokens() >= float64(limiter.Burst()) })
 	}
 	if l.byName[name] == nil {
 		l.byName[name] = rate.NewLimiter(rate.Limit(perSecond), burstSeconds*perSecond)
@@ -36,7 +37,8 @@ func (l *limits) allow(name string, perSecond int) error {
 	if l.byName[name].Allow() {
 		return nil
 	}
-	refusal := connect.NewError(connect.CodeResourceExhausted, fmt.Errorf("there are more than %d requests a second; try again in a moment", perSecond))
+	refusal := connect.NewError(connect.CodeResourceExhausted,
+		fmt.Errorf("there are more than %d requests a second; try again in a moment", perSecond))
 	refusal.Meta().Set("Retry-After", "1")
 	return refusal
 }

@@ -47,7 +47,8 @@ func (s *Server) logFor(ctx context.Context, b *bearer, ref api.JobRef) (*jobLog
 	}
 	l := &jobLog{Server: s, JobRef: ref, project: run.Project, ended: course.End != nil || run.Status != api.Running}
 	fence := l.replay(marks, end)
-	taken := course.Fence > fence || course.Fence == fence && course.InQueue != nil && course.InQueue.State == database.Queued
+	taken := course.Fence > fence ||
+		course.Fence == fence && course.InQueue != nil && course.InQueue.State == database.Queued
 	outcome := &job.Outcome{Status: job.Lost}
 	if course.End != nil {
 		outcome = &course.End.Outcome
@@ -65,7 +66,9 @@ func (l *jobLog) last() *logPart {
 }
 
 func (l *jobLog) add(attempt, step int, status job.Status) *logPart {
-	part := logPart{LogPart: api.LogPart{ID: fmt.Sprint(attempt, "-", step+1), Attempt: attempt, Step: step, Status: status}}
+	part := logPart{
+		LogPart: api.LogPart{ID: fmt.Sprint(attempt, "-", step+1), Attempt: attempt, Step: step, Status: status},
+	}
 	if step < len(l.names) {
 		part.Name = l.names[step]
 	}
@@ -157,7 +160,8 @@ func (l *jobLog) complete(outcome *job.Outcome, taken bool) {
 	for i := range l.parts {
 		p := &l.parts[i]
 		streamed := p.to.Bytes - p.from.Bytes
-		if p.blob != nil && (!slices.Contains(sent, p.blob.Digest) || streamed >= p.blob.Size || streamed > 0 && p.Cached && p.to.Bytes < wholeStream) {
+		if p.blob != nil && (!slices.Contains(sent, p.blob.Digest) ||
+			streamed >= p.blob.Size || streamed > 0 && p.Cached && p.to.Bytes < wholeStream) {
 			p.blob = nil
 		}
 	}

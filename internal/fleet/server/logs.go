@@ -158,12 +158,17 @@ func (s *Server) searchLog(ctx context.Context, b *bearer, request api.Search) (
 	if err != nil {
 		return api.Matches{}, err
 	}
-	found := search{Matches: api.Matches{Matches: []api.Match{}}, sought: bytes.ToLower([]byte(request.Text)), left: searchBytes}
+	found := search{
+		Matches: api.Matches{Matches: []api.Match{}},
+		sought:  bytes.ToLower([]byte(request.Text)),
+		left:    searchBytes,
+	}
 	for i, after := first, request.After; i < len(l.parts) && found.Next == nil && err == nil; i, after = i+1, 0 {
 		var text *logText
 		text, err = l.open(ctx, l.parts[i])
 		if err == nil {
-			err = errors.Join(found.through(text, api.LogPlace{Part: l.parts[i].ID, After: after}), text.close(), ctx.Err())
+			err = errors.Join(found.through(text, api.LogPlace{Part: l.parts[i].ID, After: after}), text.close(),
+				ctx.Err())
 		} else if errors.Is(err, errNoBlob) {
 			err = nil
 		}
@@ -198,7 +203,11 @@ func (s *search) through(t *logText, at api.LogPlace) error {
 			var around string
 			around, matched = excerpt(text, s.sought)
 			if matched {
-				s.Matches.Matches = append(s.Matches.Matches, api.Match{Part: at.Part, Number: at.After + 1, Text: around})
+				s.Matches.Matches = append(s.Matches.Matches, api.Match{
+					Part:   at.Part,
+					Number: at.After + 1,
+					Text:   around,
+				})
 			} else if !last {
 				before = bytes.Clone(text[len(text)-overlap:])
 			}
@@ -220,7 +229,8 @@ func excerpt(line, sought []byte) (string, bool) {
 	// Case changes the number of bytes, but not that of runes.
 	runes := bytes.Runes(line)
 	at := utf8.RuneCount(before)
-	return strings.TrimRight(string(runes[max(0, at-margin):min(len(runes), at+utf8.RuneCount(sought)+margin)]), "\r\n"), true
+	return strings.TrimRight(string(runes[max(0, at-margin):min(len(runes), at+utf8.RuneCount(sought)+margin)]),
+		"\r\n"), true
 }
 
 func (s *Server) downloadLog(w http.ResponseWriter, r *http.Request, b *bearer) error {

@@ -81,41 +81,53 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 	f.equal(f.outline(ref), "1-1 lost one two, 2-1 pending, 2-2 pending")
 
 	lease = f.take(agent, "a")
-	must(f, failure(lease.Tell(f.ctx, 0, starts(0), prints(0, "again\n"), ends(0, job.Failed), ends(1, job.Skipped), starts(0), prints(0, "built"))))
+	must(f, failure(lease.Tell(f.ctx, 0, starts(0), prints(0, "again\n"), ends(0, job.Failed), ends(1, job.Skipped),
+		starts(0), prints(0, "built"))))
 	must(f, failure(lease.Tell(f.ctx, 1, ends(0, job.Passed), starts(1), prints(1, "shown\n"))))
 	const earlier = "1-1 lost one two, 2-1 failed again, 2-2 skipped, 3-1 passed built, "
 	f.equal(f.outline(ref), earlier+"3-2 running shown")
 	end, err := lease.Sign(f.ctx, job.Passed)
 	must(f, err)
 	end.Outcome.Services = []job.StepResult{{Name: "db", Status: job.Passed}}
-	for text, step := range map[string]*job.StepResult{"built": &end.Outcome.Result.Steps[0], "shown\nstored\n": &end.Outcome.Result.Steps[1], "ready\n": &end.Outcome.Services[0]} {
+	for text, step := range map[string]*job.StepResult{
+		"built":           &end.Outcome.Result.Steps[0],
+		"shown\nstored\n": &end.Outcome.Result.Steps[1],
+		"ready\n":         &end.Outcome.Services[0],
+	} {
 		step.Log, err = lease.Upload(f.ctx, []byte(text))
 		must(f, err)
 	}
 	f.complete(lease.Client, end)
 	f.ends(ref.Run, job.Passed)
 	f.equal(f.outline(ref), earlier+"3-2 passed shown stored, service-1 passed ready")
-	f.equal(f.download(api.DownloadLog, ref.Query()), "--- step 1: build\none\r\ntwo\n--- step 1 of attempt 2: build\nagain\n"+
-		"--- step 1 of attempt 3: build\nbuilt\n--- step 2 of attempt 3: test\nshown\nstored\n--- service: db\nready\n")
-	f.equal(fmt.Sprint(call(f, f.admin, api.SearchLog, api.Search{JobRef: ref, Text: "RE"})), "{[{3-2 2 stored} {service-1 1 ready}] <nil>}")
+	f.equal(f.download(api.DownloadLog, ref.Query()),
+		"--- step 1: build\none\r\ntwo\n--- step 1 of attempt 2: build\nagain\n"+
+			"--- step 1 of attempt 3: build\nbuilt\n--- step 2 of attempt 3: test\nshown\nstored\n--- service: db\nready\n")
+	f.equal(fmt.Sprint(call(f, f.admin, api.SearchLog, api.Search{JobRef: ref, Text: "RE"})),
+		"{[{3-2 2 stored} {service-1 1 ready}] <nil>}")
 
 	ref.Run = f.ends(f.submit(jobs), job.Passed, "a=cached").ID
 	f.equal(f.outline(ref), "1-1 cached built, 1-2 cached shown stored")
 	must(f, f.server.db.DropBlob(f.ctx, "shop", end.Outcome.Result.Steps[0].Log.Digest))
 	log := call(f, f.admin, api.GetLog, api.Watch{JobRef: ref})
 	f.equal(fmt.Sprint(log.Ended, log.Parts[0].Expired, log.Parts[1].Expired), "true true false")
-	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.Window{JobRef: ref, Part: "1-1"})), connect.CodeNotFound, "expired")
-	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.Window{JobRef: ref, Part: "9-9"})), connect.CodeNotFound, "no part")
-	f.refused(failure(api.GetLog.Call(f.ctx, f.admin, api.Watch{JobRef: jobRef(ref.Run, "b")})), connect.CodeNotFound, "no job")
+	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.Window{JobRef: ref, Part: "1-1"})), connect.CodeNotFound,
+		"expired")
+	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.Window{JobRef: ref, Part: "9-9"})), connect.CodeNotFound,
+		"no part")
+	f.refused(failure(api.GetLog.Call(f.ctx, f.admin, api.Watch{JobRef: jobRef(ref.Run, "b")})), connect.CodeNotFound,
+		"no job")
 })
 
 var _ = add("ALongProgressBarGivesItsLastStates", func(f *fixture) {
 	agent := f.start().agent(defaultPool, "one")
 	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
-	must(f, failure(f.take(agent, "a").Print(f.ctx, 0, strings.Repeat("1%\r", 400<<10)+"done\r\n"+strings.Repeat("2%\r", 2000)+"3%")))
+	must(f, failure(f.take(agent, "a").
+		Print(f.ctx, 0, strings.Repeat("1%\r", 400<<10)+"done\r\n"+strings.Repeat("2%\r", 2000)+"3%")))
 	lines := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: "1-1"}).Lines
 	for i, end := range []string{"\r1%\rdone", "\r2%\r3%"} {
-		f.equal(fmt.Sprint(strings.HasSuffix(lines[i].Text, end), len(lines[i].Text) <= api.MaxLine, lines[i].Cut), "true true 0")
+		f.equal(fmt.Sprint(strings.HasSuffix(lines[i].Text, end), len(lines[i].Text) <= api.MaxLine, lines[i].Cut),
+			"true true 0")
 	}
 })
 
@@ -127,7 +139,11 @@ func linesOf(text string) (lines []api.Line) {
 		if len(kept) == len(line) {
 			kept = strings.TrimSuffix(kept, "\r")
 		}
-		lines = append(lines, api.Line{Number: int64(len(lines) + 1), Text: kept, Cut: int64(max(0, len(line)-api.MaxLine))})
+		lines = append(lines, api.Line{
+			Number: int64(len(lines) + 1),
+			Text:   kept,
+			Cut:    int64(max(0, len(line)-api.MaxLine)),
+		})
 	}
 	return lines
 }
@@ -152,14 +168,25 @@ var _ = add("ALongLogIsReadAndSearchedAtAnyLine", func(f *fixture) {
 	check := func(ref api.JobRef) {
 		f.Helper()
 		// Each is From, Count, and the first and last line that come.
-		for _, w := range [][4]int{{1, 3, 1, 3}, {999, 3, 999, 1001}, {1001, 1, 1001, 1001}, {1, 0, 1, 1000}, {0, 2, 3000, 3001}, {2701, 500, 2701, 2956}, {0, 500, 2746, 3001}, {3002, 5, 1, 0}} {
+		for _, w := range [][4]int{
+			{1, 3, 1, 3},
+			{999, 3, 999, 1001},
+			{1001, 1, 1001, 1001},
+			{1, 0, 1, 1000},
+			{0, 2, 3000, 3001},
+			{2701, 500, 2701, 2956},
+			{0, 500, 2746, 3001},
+			{3002, 5, 1, 0},
+		} {
 			got := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: "1-1", From: int64(w[0]), Count: w[1]})
 			if got.Total != 3001 || !slices.Equal(got.Lines, want[w[2]-1:w[3]]) {
-				f.Fatalf("the window %v has %d of %d lines: %.200s", w, len(got.Lines), got.Total, fmt.Sprint(got.Lines))
+				f.Fatalf("the window %v has %d of %d lines: %.200s", w, len(got.Lines), got.Total,
+					fmt.Sprint(got.Lines))
 			}
 		}
 		found := call(f, f.admin, api.SearchLog, api.Search{JobRef: ref, Text: "needle"}).Matches
-		f.equal(fmt.Sprint(len(found), found[0].Number, strings.Trim(found[0].Text, "x"), found[1]), "2 1000Needle{1-1 1500 a NEEDLE İ}")
+		f.equal(fmt.Sprint(len(found), found[0].Number, strings.Trim(found[0].Text, "x"), found[1]),
+			"2 1000Needle{1-1 1500 a NEEDLE İ}")
 		first := call(f, f.admin, api.SearchLog, api.Search{JobRef: ref, Text: "line "})
 		next := call(f, f.admin, api.SearchLog, api.Search{JobRef: ref, Text: "line ", LogPlace: *first.Next})
 		f.equal(fmt.Sprint(len(first.Matches), next.Matches[0]), "200 {1-1 201 line 201}")
@@ -193,9 +220,13 @@ func FuzzLogWindow(f *testing.F) {
 	f.Fuzz(func(t *testing.T, before, text, after string, from uint8, sought string) {
 		text = text[:min(len(text), api.MaxLine)]
 		start := database.Position{}.After([]byte(before))
-		part := &logText{from: start, to: start.After([]byte(text)), near: func(database.Position) (io.Reader, database.Position, error) {
-			return strings.NewReader(before + text + after), database.Position{}, nil
-		}}
+		part := &logText{
+			from: start,
+			to:   start.After([]byte(text)),
+			near: func(database.Position) (io.Reader, database.Position, error) {
+				return strings.NewReader(before + text + after), database.Position{}, nil
+			},
+		}
 		want := linesOf(text)
 		got, err := part.window(int64(from), windowLines)
 		must(t, err)

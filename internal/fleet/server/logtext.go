@@ -40,11 +40,19 @@ func (t *logText) lines() int64 {
 // open fails with errNoBlob for a part that has expired.
 func (l *jobLog) open(ctx context.Context, part logPart) (*logText, error) {
 	if part.blob == nil {
-		return &logText{from: part.from, to: part.to, close: func() error { return nil }, near: func(after database.Position) (io.Reader, database.Position, error) {
-			r := &streamReader{ctx: ctx, log: l, end: after, rows: 1}
-			err := r.fill()
-			return r, database.Position{Bytes: r.end.Bytes - int64(len(r.text)), Feeds: r.end.Feeds - int64(bytes.Count(r.text, []byte{'\n'}))}, err
-		}}, nil
+		return &logText{
+			from:  part.from,
+			to:    part.to,
+			close: func() error { return nil },
+			near: func(after database.Position) (io.Reader, database.Position, error) {
+				r := &streamReader{ctx: ctx, log: l, end: after, rows: 1}
+				err := r.fill()
+				return r, database.Position{
+					Bytes: r.end.Bytes - int64(len(r.text)),
+					Feeds: r.end.Feeds - int64(bytes.Count(r.text, []byte{'\n'})),
+				}, err
+			},
+		}, nil
 	}
 	file, err := l.openBlob(ctx, l.project, part.blob.Digest)
 	if err != nil {
@@ -54,12 +62,16 @@ func (l *jobLog) open(ctx context.Context, part logPart) (*logText, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &logText{to: index[len(index)-1], close: file.Close, near: func(after database.Position) (io.Reader, database.Position, error) {
-		i := sort.Search(len(index), func(i int) bool {
-			return index[i].Feeds > after.Feeds || index[i].Feeds == after.Feeds && index[i].Bytes > after.Bytes
-		})
-		return io.NewSectionReader(file, index[i-1].Bytes, math.MaxInt64), index[i-1], nil
-	}}, nil
+	return &logText{
+		to:    index[len(index)-1],
+		close: file.Close,
+		near: func(after database.Position) (io.Reader, database.Position, error) {
+			i := sort.Search(len(index), func(i int) bool {
+				return index[i].Feeds > after.Feeds || index[i].Feeds == after.Feeds && index[i].Bytes > after.Bytes
+			})
+			return io.NewSectionReader(file, index[i-1].Bytes, math.MaxInt64), index[i-1], nil
+		},
+	}, nil
 }
 
 // lineIndex returns positions in a blob from its start to its end. Those of a large one are kept.

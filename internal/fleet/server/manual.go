@@ -31,7 +31,14 @@ func (s *Server) launchOf(ctx context.Context, b *bearer, request api.StartReque
 	for _, ref := range []string{name, branchRefs + name, tagRefs + name} {
 		if refs.Commits[ref] != "" {
 			cause := database.Cause{Event: forge.Event{Ref: ref}}
-			return &launch{Server: s, connection: c, cause: cause, nonce: cmp.Or(request.Nonce, newID()), by: b.actor(), manual: &request}, checkNonce(request.Nonce)
+			return &launch{
+				Server:     s,
+				connection: c,
+				cause:      cause,
+				nonce:      cmp.Or(request.Nonce, newID()),
+				by:         b.actor(),
+				manual:     &request,
+			}, checkNonce(request.Nonce)
 		}
 	}
 	return nil, invalid("%s has no branch or tag %.200q", c.mirror.Name(), strings.TrimPrefix(name, branchRefs))

@@ -24,23 +24,38 @@ type metrics struct {
 }
 
 var (
-	queueGauge  = prometheus.NewDesc("ingot_queued_jobs", "Jobs that wait for an agent. One that several pools serve counts in each.", []string{"pool", "capabilities"}, nil)
-	agentsGauge = prometheus.NewDesc("ingot_agents", "Agents that are online, paused or offline.", []string{"pool", "state"}, nil)
-	slotsGauge  = prometheus.NewDesc("ingot_slots", "Slots that are busy or free.", []string{"pool", "state"}, nil)
+	queueGauge = prometheus.NewDesc("ingot_queued_jobs",
+		"Jobs that wait for an agent. One that several pools serve counts in each.", []string{"pool", "capabilities"},
+		nil)
+	agentsGauge = prometheus.NewDesc("ingot_agents", "Agents that are online, paused or offline.",
+		[]string{"pool", "state"}, nil)
+	slotsGauge = prometheus.NewDesc("ingot_slots", "Slots that are busy or free.", []string{"pool", "state"}, nil)
 )
 
 func newMetrics(s *Server) *metrics {
 	m := &metrics{
-		server:   s,
-		ends:     prometheus.NewCounterVec(prometheus.CounterOpts{Name: "ingot_jobs_total", Help: "Jobs that have ended."}, []string{"status"}),
-		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "ingot_refusals_total", Help: "Requests that were refused or have failed."}, []string{"code"}),
-		requeues: prometheus.NewCounter(prometheus.CounterOpts{Name: "ingot_requeues_total", Help: "Jobs that were taken from an agent and queued again."}),
+		server: s,
+		ends: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "ingot_jobs_total",
+			Help: "Jobs that have ended.",
+		}, []string{"status"}),
+		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "ingot_refusals_total",
+			Help: "Requests that were refused or have failed.",
+		}, []string{"code"}),
+		requeues: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "ingot_requeues_total",
+			Help: "Jobs that were taken from an agent and queued again.",
+		}),
 		waits: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "ingot_queue_wait_seconds", Help: "The time from a job's being queued to its lease.", Buckets: prometheus.ExponentialBuckets(0.005, 3, 13),
+			Name:    "ingot_queue_wait_seconds",
+			Help:    "The time from a job's being queued to its lease.",
+			Buckets: prometheus.ExponentialBuckets(0.005, 3, 13),
 		}),
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m, m.ends, m.refusals, m.requeues, m.waits, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(m, m.ends, m.refusals, m.requeues, m.waits, collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.page = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	return m
 }

@@ -79,7 +79,11 @@ func capabilitiesFor(order engine.Order) string {
 	host := order.Spec.Sandbox.Host
 	all := slices.Clone(need.Capabilities)
 	for capability, needed := range map[string]bool{
-		api.CanHostJobs: host, api.CanContain: !host, api.CanServices: need.Services, api.CanPrivilege: need.Privileged, need.Platform: need.Platform != "",
+		api.CanHostJobs:  host,
+		api.CanContain:   !host,
+		api.CanServices:  need.Services,
+		api.CanPrivilege: need.Privileged,
+		need.Platform:    need.Platform != "",
 	} {
 		if needed {
 			all = append(all, capability)
@@ -95,10 +99,25 @@ func capabilitiesFor(order engine.Order) string {
 // task also returns all blobs that the job may read or name.
 func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest.Digest, err error) {
 	task = &api.Task{
-		Server: c.key.Public().Name, Run: c.Run.ID, Project: c.Run.Project, Scope: c.Run.Scope, Fork: c.namespace().Fork,
-		Spec: order.Spec, Limits: api.LimitsOf(order.Spec), Archives: map[digest.Digest]api.Files{}, Source: order.Source, Inputs: order.Inputs,
-		NoCache: order.NoCache, Cold: c.Plan.Cold, Exclusive: order.Group != "", Audiences: order.Audiences, Ref: c.Plan.Ref,
-		Request: c.request, Environment: order.Environment, BuildMounts: order.BuildMounts, Images: order.Images,
+		Server:      c.key.Public().Name,
+		Run:         c.Run.ID,
+		Project:     c.Run.Project,
+		Scope:       c.Run.Scope,
+		Fork:        c.namespace().Fork,
+		Spec:        order.Spec,
+		Limits:      api.LimitsOf(order.Spec),
+		Archives:    map[digest.Digest]api.Files{},
+		Source:      order.Source,
+		Inputs:      order.Inputs,
+		NoCache:     order.NoCache,
+		Cold:        c.Plan.Cold,
+		Exclusive:   order.Group != "",
+		Audiences:   order.Audiences,
+		Ref:         c.Plan.Ref,
+		Request:     c.request,
+		Environment: order.Environment,
+		BuildMounts: order.BuildMounts,
+		Images:      order.Images,
 	}
 	for set, files := range order.Archives {
 		task.Archives[set] = api.Files(files)
@@ -153,8 +172,17 @@ func (c *coordinator) enqueue(order engine.Order) error {
 		}
 	}
 	j := database.Job{
-		ID: newID(), Run: c.Run.ID, Name: spec.Name, Project: c.Run.Project, Scope: c.Run.Scope,
-		Needs: capabilitiesFor(order), Group: c.groupName(order.Group), Turn: c.turn(), Effects: spec.HasEffects(), Afresh: order.NoCache, Steps: len(spec.Steps),
+		ID:      newID(),
+		Run:     c.Run.ID,
+		Name:    spec.Name,
+		Project: c.Run.Project,
+		Scope:   c.Run.Scope,
+		Needs:   capabilitiesFor(order),
+		Group:   c.groupName(order.Group),
+		Turn:    c.turn(),
+		Effects: spec.HasEffects(),
+		Afresh:  order.NoCache,
+		Steps:   len(spec.Steps),
 	}
 	if err := cmp.Or(checkGroup(order.Group), checkText("what a job runs on", j.Needs)); err != nil {
 		return err
@@ -166,6 +194,7 @@ func (c *coordinator) enqueue(order engine.Order) error {
 		if added, err := tx.Enqueue(c.life, j, task, c.safe.sealAll(j.Project, secrets)); err != nil || !added {
 			return err
 		}
-		return cmp.Or(tx.GrantBlobs(c.life, j.ID, granted...), tx.Append(c.life, c.charge, started), c.herald(&c.Dossier).job(c.life, tx, j.Name, forge.Running, "Queued or running"))
+		return cmp.Or(tx.GrantBlobs(c.life, j.ID, granted...), tx.Append(c.life, c.charge, started),
+			c.herald(&c.Dossier).job(c.life, tx, j.Name, forge.Running, "Queued or running"))
 	})
 }

@@ -23,7 +23,8 @@ func (b *bearer) is(who string) bool {
 	if name, found := strings.CutPrefix(who, "token:"); found || b.user.Name == "" {
 		return found && name != "" && (name == b.token.Name || name == b.token.ID) && b.user.Name == ""
 	} else if group, found := strings.CutPrefix(who, "group:"); found {
-		return slices.Contains(b.user.Groups, group) || b.user.Folded && slices.Contains(b.user.Groups, strings.ToLower(group))
+		return slices.Contains(b.user.Groups, group) ||
+			b.user.Folded && slices.Contains(b.user.Groups, strings.ToLower(group))
 	} else if strings.HasPrefix(b.user.Name, "sub:") {
 		// That is no address, whatever it looks like.
 		return who == b.user.Name
@@ -51,7 +52,9 @@ func (s *Server) findRoles(ctx context.Context, b *bearer) error {
 	}
 	b.token = (api.Token{Name: b.user.Name, Role: b.role})
 	if err == nil && b.role == "" {
-		return refuse(connect.CodeUnauthenticated, "%s has no role on this server; an admin gives one with `ingot admin user set %[1]s --project NAME`", b.user.Name)
+		return refuse(connect.CodeUnauthenticated,
+			"%s has no role on this server; an admin gives one with `ingot admin user set %[1]s --project NAME`",
+			b.user.Name)
 	}
 	return err
 }
@@ -90,7 +93,8 @@ func (s *Server) putGrant(ctx context.Context, b *bearer, g api.Grant) error {
 
 func (s *Server) deleteGrant(ctx context.Context, b *bearer, g api.Grant) error {
 	g.User, g.Project = printable(spell(g.User)), printable(g.Project)
-	err := s.audited(ctx, b, "take the role from", describeGrant(g), func(tx database.Tx) error { return tx.DeleteGrant(ctx, g) })
+	err := s.audited(ctx, b, "take the role from", describeGrant(g),
+		func(tx database.Tx) error { return tx.DeleteGrant(ctx, g) })
 	return lacks(err, "there is no role of %s", describeGrant(g))
 }
 
@@ -122,7 +126,13 @@ func (s *Server) signsInByForge(ctx context.Context) bool {
 }
 
 func (s *Server) providerOf(set api.SignIn) signin.Provider {
-	return signin.Provider{Kind: set.Provider, URL: set.URL, ClientID: set.ClientID, Secret: set.Secret, Callback: s.URL + web.CallbackPath}
+	return signin.Provider{
+		Kind:     set.Provider,
+		URL:      set.URL,
+		ClientID: set.ClientID,
+		Secret:   set.Secret,
+		Callback: s.URL + web.CallbackPath,
+	}
 }
 
 func (s *Server) putSignIn(ctx context.Context, b *bearer, set api.SignIn) error {
@@ -133,12 +143,13 @@ func (s *Server) putSignIn(ctx context.Context, b *bearer, set api.SignIn) error
 	}
 	earlier, _ := s.provider(ctx)
 	data, _ := json.Marshal(set)
-	return s.audited(ctx, b, "set sign-in to", printable(cmp.Or(set.Provider, "tokens alone")+" "+set.URL), func(tx database.Tx) error {
-		if earlier.Kind != set.Provider || earlier.URL != set.URL {
-			if err := tx.ForgetPeople(ctx); err != nil {
-				return err
+	return s.audited(ctx, b, "set sign-in to", printable(cmp.Or(set.Provider, "tokens alone")+" "+set.URL),
+		func(tx database.Tx) error {
+			if earlier.Kind != set.Provider || earlier.URL != set.URL {
+				if err := tx.ForgetPeople(ctx); err != nil {
+					return err
+				}
 			}
-		}
-		return tx.PutSetting(ctx, signInSetting, s.safe.seal(signInSetting, data))
-	})
+			return tx.PutSetting(ctx, signInSetting, s.safe.seal(signInSetting, data))
+		})
 }

@@ -28,13 +28,16 @@ var _ = add("AUserHasTheRolesThatAreGivenAtPresent", func(f *fixture) {
 	call(f, f.admin, api.PutGrant, membership)
 	call(f, f.admin, api.PutGrant, api.Grant{User: "*@Example.com", Role: api.Reader, Project: "blog"})
 	for _, name := range []string{"sub:x@example.com", "x@notexample.com", "group:writers"} {
-		f.refused(failure(f.server.welcome(f.ctx, signin.Person{Subject: "2", Name: name})), connect.CodeUnauthenticated, "has no role")
+		f.refused(failure(f.server.welcome(f.ctx, signin.Person{Subject: "2", Name: name})),
+			connect.CodeUnauthenticated, "has no role")
 	}
 	user := f.signIn(person)
-	f.equal(fmt.Sprint(call(f, user, api.View, api.None{}).Projects, len(call(f, user, api.ListRuns, api.RunFilter{}).Items)), "[{blog read-only  } {shop member  }] 2")
+	f.equal(fmt.Sprint(call(f, user, api.View, api.None{}).Projects,
+		len(call(f, user, api.ListRuns, api.RunFilter{}).Items)), "[{blog read-only  } {shop member  }] 2")
 	call(f, user, api.GetRun, runs["blog"])
 	f.refused(failure(api.Cancel.Call(f.ctx, user, runs["blog"])), connect.CodePermissionDenied, "read-only")
-	f.refused(failure(api.Submit.Call(f.ctx, user, f.prepare("blog", "  a: {run: x}"))), connect.CodePermissionDenied, "read-only")
+	f.refused(failure(api.Submit.Call(f.ctx, user, f.prepare("blog", "  a: {run: x}"))), connect.CodePermissionDenied,
+		"read-only")
 	f.refused(failure(api.GetRun.Call(f.ctx, user, runs["vault"])), connect.CodeNotFound, "no run")
 	call(f, user, api.Cancel, runs["shop"])
 	call(f, f.admin, api.DeleteGrant, membership)
@@ -48,12 +51,17 @@ var _ = add("AUserHasTheRolesThatAreGivenAtPresent", func(f *fixture) {
 
 	// A session ends with the token that has opened it.
 	door := doorkeeper{f.server}
-	token := call(f, f.admin, api.CreateToken, api.Token{Name: "brief", Role: api.Admin, Expires: f.run(runs["shop"].Run).Started.AddDate(0, 0, 1)})
+	token := call(f, f.admin, api.CreateToken, api.Token{
+		Name:    "brief",
+		Role:    api.Admin,
+		Expires: f.run(runs["shop"].Run).Started.AddDate(0, 0, 1),
+	})
 	session, err := door.WithToken(f.ctx, token.Value+"\r\n")
 	must(f, err)
 	f.refused(failure(door.WithToken(f.ctx, session.Value)), connect.CodeUnauthenticated, "unknown")
 	f.equal(call(f, f.admin.As(session.Value), api.View, api.None{}).Name, "token:brief")
 	call(f, f.admin, api.RevokeToken, api.Named{Name: "brief"})
-	f.refused(failure(api.View.Call(f.ctx, f.admin.As(session.Value), api.None{})), connect.CodeUnauthenticated, "session has ended")
+	f.refused(failure(api.View.Call(f.ctx, f.admin.As(session.Value), api.None{})), connect.CodeUnauthenticated,
+		"session has ended")
 	f.refused(failure(door.Finish(f.ctx, "made-up", nil)), connect.CodeUnauthenticated, "another browser")
 })

@@ -23,7 +23,8 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 		request.Project = run.Project
 	}
 	project, err := b.project(request.Project)
-	err = cmp.Or(err, checkName("an environment", request.Environment), checkName("an environment", cmp.Or(request.From, "none")))
+	err = cmp.Or(err, checkName("an environment", request.Environment),
+		checkName("an environment", cmp.Or(request.From, "none")))
 	if err != nil {
 		return accepted, err
 	}
@@ -61,7 +62,12 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 }
 
 // releaseFor returns the run that a request means. past is that of the environment that it deploys to.
-func (s *Server) releaseFor(ctx context.Context, project string, request api.DeployRequest, past rollouts) (id string, err error) {
+func (s *Server) releaseFor(
+	ctx context.Context,
+	project string,
+	request api.DeployRequest,
+	past rollouts,
+) (id string, err error) {
 	if request.Run != "" {
 		return request.Run, nil
 	} else if request.From != "" {
@@ -90,7 +96,8 @@ func jobsFor(d database.Dossier, environment string, earlier rollout) ([]string,
 	var usual, manual []string
 	groups := map[string]bool{}
 	for _, j := range found.jobs {
-		if slices.ContainsFunc(earlier, func(was api.Deployment) bool { return was.Job == j.Name }) || j.Environment == environment && !j.Manual && j.Skip == "" {
+		if slices.ContainsFunc(earlier, func(was api.Deployment) bool { return was.Job == j.Name }) ||
+			j.Environment == environment && !j.Manual && j.Skip == "" {
 			usual = append(usual, j.Name)
 		} else if j.Environment == environment && j.Manual {
 			manual = append(manual, j.Name)
@@ -101,9 +108,11 @@ func jobsFor(d database.Dossier, environment string, earlier rollout) ([]string,
 	case len(usual) > 0:
 		return usual, nil
 	case len(groups) > 1:
-		return nil, unable("run %s has several manual jobs for %s; name one with `ingot rerun %[1]s --job %[3]s`", d.Run.ID, environment, manual[0])
+		return nil, unable("run %s has several manual jobs for %s; name one with `ingot rerun %[1]s --job %[3]s`",
+			d.Run.ID, environment, manual[0])
 	case len(manual) == 0:
-		return nil, unable("the pipeline of run %s has no job for the environment %s that applies to it", d.Run.ID, environment)
+		return nil, unable("the pipeline of run %s has no job for the environment %s that applies to it", d.Run.ID,
+			environment)
 	}
 	return manual, nil
 }
@@ -127,7 +136,8 @@ func (s *Server) recorded(ctx context.Context, id string) (map[string]database.E
 		for _, node := range d.Plan.Graph {
 			was, ended := older[node.Name]
 			if newer, known := latest[node.Name]; known {
-				stale[node.Name] = !slices.Equal(api.DigestsOf(newer.Outcome.Result.Evidence...), api.DigestsOf(was.Outcome.Result.Evidence...))
+				stale[node.Name] = !slices.Equal(api.DigestsOf(newer.Outcome.Result.Evidence...),
+					api.DigestsOf(was.Outcome.Result.Evidence...))
 			} else if stale[node.Name] = slices.ContainsFunc(node.Needs, func(need string) bool { return stale[need] }); ended && !stale[node.Name] {
 				latest[node.Name] = was
 			}
@@ -138,7 +148,13 @@ func (s *Server) recorded(ctx context.Context, id string) (map[string]database.E
 }
 
 // runAlone starts a run that executes only some jobs of an earlier one. All that they need stands as it was recorded.
-func (s *Server) runAlone(ctx context.Context, b *bearer, purpose, nonce string, d database.Dossier, names []string) (accepted api.Accepted, err error) {
+func (s *Server) runAlone(
+	ctx context.Context,
+	b *bearer,
+	purpose, nonce string,
+	d database.Dossier,
+	names []string,
+) (accepted api.Accepted, err error) {
 	earlier := d.Run
 	if earlier.Held {
 		return accepted, unable("run %s waits for approval", earlier.ID)

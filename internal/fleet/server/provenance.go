@@ -45,7 +45,9 @@ func (s *Server) getProvenance(ctx context.Context, b *bearer, ref api.JobRef) (
 		p.Execution, malformed = evidence.ParseExecution(envelope.Payload)
 	}
 	if malformed != nil {
-		return api.Provenance{Problem: "the statement cannot be read: " + malformed.Error()}, nil //nolint:nilerr // That is the answer.
+		return api.Provenance{
+			Problem: "the statement cannot be read: " + malformed.Error(),
+		}, nil //nolint:nilerr // That is the answer.
 	}
 	signer, err := s.signer(ctx, p.Key)
 	if errors.Is(err, database.ErrNotFound) {

@@ -240,7 +240,10 @@ var _ = add("APushIsCompletedAfterATakeover", func(f *fixture) {
 })
 
 func init() {
-	for name, isPushed := range map[string]bool{"PassesOnceTheNewerHasPushed": true, "DoesNotPassIfThePushFails": false} {
+	for name, isPushed := range map[string]bool{
+		"PassesOnceTheNewerHasPushed": true,
+		"DoesNotPassIfThePushFails":   false,
+	} {
 		add("AnOvertakenBuild"+name, func(f *fixture) {
 			r := f.gatedRegistry()
 			slowAgent := f.agent(defaultPool, "two")

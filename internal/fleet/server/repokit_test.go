@@ -43,7 +43,12 @@ func (f *fixture) origin() *origin {
 	o.git("init", "--quiet", "--initial-branch=main")
 	program, err := exec.LookPath("git")
 	must(f, err)
-	backend := &cgi.Handler{Path: program, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}, Stderr: io.Discard}
+	backend := &cgi.Handler{
+		Path:   program,
+		Args:   []string{"http-backend"},
+		Env:    []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"},
+		Stderr: io.Discard,
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/team/", func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != forgeToken {
@@ -92,7 +97,8 @@ func (o *origin) answer(w http.ResponseWriter, r *http.Request) {
 
 func (o *origin) git(args ...string) string {
 	o.Helper()
-	cmd := exec.Command("git", append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
+	cmd := exec.Command("git",
+		append([]string{"-c", "user.name=maintainer", "-c", "user.email=maintainer@example.com"}, args...)...)
 	cmd.Dir = o.dir
 	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null")
 	out, err := cmd.CombinedOutput()
@@ -133,7 +139,11 @@ func (o *origin) deliver(event, body, secret string) int {
 	o.mu.Unlock()
 	must(o, err)
 	mac.Write([]byte(body))
-	request.Header = http.Header{"X-Github-Event": {event}, "X-Github-Delivery": {newID()}, "X-Hub-Signature-256": {fmt.Sprintf("sha256=%x", mac.Sum(nil))}}
+	request.Header = http.Header{
+		"X-Github-Event":      {event},
+		"X-Github-Delivery":   {newID()},
+		"X-Hub-Signature-256": {fmt.Sprintf("sha256=%x", mac.Sum(nil))},
+	}
 	response, err := http.DefaultClient.Do(request)
 	must(o, err)
 	_ = response.Body.Close()
@@ -171,9 +181,10 @@ func (o *origin) pull(action, head string, repository int) string {
 	o.Helper()
 	number := cmp.Or(o.number, 7)
 	o.git("update-ref", fmt.Sprintf("refs/pull/%d/head", number), head)
-	return o.tell("pull_request", fmt.Sprintf(`{"action": %q, "number": %d, "repository": {"id": 1}, "sender": {"login": "stranger"}, "pull_request": {
+	return o.tell("pull_request",
+		fmt.Sprintf(`{"action": %q, "number": %d, "repository": {"id": 1}, "sender": {"login": "stranger"}, "pull_request": {
 		"number": %[2]d, "title": "a change", "state": %q, "head": {"sha": %q, "repo": {"id": %d}}, "base": {"ref": "main", "repo": {"id": 1}}}}`,
-		action, number, map[bool]string{true: "closed", false: "open"}[action == "closed"], head, repository))
+			action, number, map[bool]string{true: "closed", false: "open"}[action == "closed"], head, repository))
 }
 
 func (o *origin) settle() {

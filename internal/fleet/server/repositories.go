@@ -71,7 +71,8 @@ func (s *Server) open(r database.Repository) (*connection, error) {
 func (s *Server) connection(ctx context.Context, project string) (*connection, error) {
 	r, err := s.db.Repository(ctx, project)
 	if err != nil {
-		return nil, lacks(err, "the project %s has no repository; an admin connects one with `ingot admin repo connect URL`", project)
+		return nil, lacks(err,
+			"the project %s has no repository; an admin connects one with `ingot admin repo connect URL`", project)
 	}
 	return s.open(r)
 }
@@ -106,7 +107,8 @@ func (s *Server) checkRepository(r *api.Repository) error {
 	}
 	switch malformed := pipeline.Names(slices.Concat(r.TrustedBranches, r.TrustedTags)).Check(); {
 	case !slices.Contains([]forge.Kind{forge.GitHub, forge.GitLab, forge.Gitea, plainGit}, forge.Kind(r.Forge)):
-		return invalid("there is no forge %.50q; choose from github, gitlab, gitea, which is also for Forgejo, and git", r.Forge)
+		return invalid("there is no forge %.50q; choose from github, gitlab, gitea, which is also for Forgejo, and git",
+			r.Forge)
 	case malformed != nil:
 		return invalid("%v", malformed)
 	case r.Forge != plainGit && !strings.HasPrefix(r.URL, "https://") && !strings.HasPrefix(r.URL, "http://"):
@@ -137,7 +139,8 @@ func (s *Server) connect(ctx context.Context, b *bearer, wanted api.Repository) 
 	earlier, err := s.connection(ctx, wanted.Project)
 	switch {
 	case err == nil && strings.TrimSuffix(earlier.URL, ".git") != strings.TrimSuffix(wanted.URL, ".git"):
-		return unable("the project %s has the repository %s; disconnect that first, or name another project", wanted.Project, earlier.URL)
+		return unable("the project %s has the repository %s; disconnect that first, or name another project",
+			wanted.Project, earlier.URL)
 	case err == nil:
 		r.Hook = earlier.Hook
 		secrets["hook"] = earlier.hookSecret
@@ -209,7 +212,8 @@ func (s *Server) dropMirrors(ctx context.Context) error {
 	connected, err := s.listRepositories(ctx)
 	for _, folder := range folders {
 		dir := s.path("mirrors", folder.Name())
-		if err == nil && !slices.ContainsFunc(connected, func(r api.Repository) bool { return strings.HasPrefix(dir, s.mirrorDir(r)) }) {
+		if err == nil && !slices.ContainsFunc(connected,
+			func(r api.Repository) bool { return strings.HasPrefix(dir, s.mirrorDir(r)) }) {
 			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}

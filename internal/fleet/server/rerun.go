@@ -61,13 +61,26 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 }
 
 // relaunch reads again a commit that could not be read, as a submodule's host may be back.
-func (s *Server) relaunch(ctx context.Context, b *bearer, d database.Dossier, nonce string) (accepted api.Accepted, err error) {
+func (s *Server) relaunch(
+	ctx context.Context,
+	b *bearer,
+	d database.Dossier,
+	nonce string,
+) (accepted api.Accepted, err error) {
 	c, err := s.connection(ctx, d.Run.Project)
 	err = cmp.Or(err, checkNonce(nonce))
 	if err != nil {
 		return accepted, err
 	}
-	l := &launch{Server: s, connection: c, cause: *d.Plan.Cause, nonce: cmp.Or(nonce, newID()), by: b.actor(), lastTry: true, origin: cmp.Or(d.Plan.Origin, d.Run.ID)}
+	l := &launch{
+		Server:     s,
+		connection: c,
+		cause:      *d.Plan.Cause,
+		nonce:      cmp.Or(nonce, newID()),
+		by:         b.actor(),
+		lastTry:    true,
+		origin:     cmp.Or(d.Plan.Origin, d.Run.ID),
+	}
 	l.noCache = d.Plan.NoCache
 	l.cold = d.Plan.Cold
 	l.cause.Ref = d.Plan.Ref
@@ -102,7 +115,14 @@ func bindAgain(d *database.Dossier) (bound, error) {
 }
 
 // acceptRepeat stores a run with the jobs that have ended before it begins.
-func (s *Server) acceptRepeat(ctx context.Context, b *bearer, action string, d database.Dossier, found bound, carried []database.End) (accepted api.Accepted, err error) {
+func (s *Server) acceptRepeat(
+	ctx context.Context,
+	b *bearer,
+	action string,
+	d database.Dossier,
+	found bound,
+	carried []database.End,
+) (accepted api.Accepted, err error) {
 	if missing, err := s.db.MissingBlobs(ctx, d.Run.Project, blobsOf(d, carried)); err != nil {
 		return accepted, err
 	} else if len(missing) > 0 {
@@ -114,7 +134,8 @@ func (s *Server) acceptRepeat(ctx context.Context, b *bearer, action string, d d
 	return s.accept(ctx, b.actor(), action, d, func(tx database.Tx) (err error) {
 		for _, end := range carried {
 			node := api.Node{Name: end.Outcome.Name}
-			err = cmp.Or(err, tx.EndJob(ctx, database.Charge{Run: d.Run.ID}, end), s.herald(&d).jobEnded(ctx, tx, node, end, false))
+			err = cmp.Or(err, tx.EndJob(ctx, database.Charge{Run: d.Run.ID}, end),
+				s.herald(&d).jobEnded(ctx, tx, node, end, false))
 		}
 		return err
 	})
@@ -137,7 +158,8 @@ func carry(jobs []*pipeline.Job, ends []database.End, run string) (carried []dat
 	for _, j := range jobs {
 		outcome := ended[j.Name].Outcome
 		passed := outcome.Status == job.Passed || outcome.Allowed
-		stands[j.Name] = (passed || outcome.Status == job.Skipped) && !slices.ContainsFunc(j.Needs, func(need pipeline.Need) bool { return !stands[need.Job] })
+		stands[j.Name] = (passed || outcome.Status == job.Skipped) &&
+			!slices.ContainsFunc(j.Needs, func(need pipeline.Need) bool { return !stands[need.Job] })
 		if passed && stands[j.Name] {
 			carried = append(carried, standing(outcome, run))
 		}
@@ -174,7 +196,8 @@ func (s *Server) checkSigners(ctx context.Context, project string, carried []dat
 				return err
 			})
 			if errors.Is(err, database.ErrNotFound) {
-				return unable("job %s is the work of an agent that has since been revoked; start a new run", end.Outcome.Name)
+				return unable("job %s is the work of an agent that has since been revoked; start a new run",
+					end.Outcome.Name)
 			} else if err != nil {
 				return err
 			}

@@ -83,7 +83,8 @@ func (s *Server) keepReleases(ctx context.Context) error {
 		ends, endsErr := s.db.EndedJobs(ctx, id)
 		failure = cmp.Or(failure, endsErr)
 		if failure == nil {
-			_, failure = s.db.MissingBlobs(ctx, dossier.Run.Project, append(blobsOf(dossier, ends), dossier.Run.Evidence))
+			_, failure = s.db.MissingBlobs(ctx, dossier.Run.Project,
+				append(blobsOf(dossier, ends), dossier.Run.Evidence))
 		}
 		err = errors.Join(err, failure)
 	}
@@ -96,7 +97,10 @@ func (s *Server) trimScratch(ctx context.Context, unusedFor time.Duration) (err 
 	for _, folder := range folders {
 		store, failure := s.blobs.storeAt(s.path("scratch", folder.Name()))
 		if failure == nil {
-			_, failure = budget.Disk{Store: store}.Trim(ctx, budget.Policy{Limit: s.Config.DiskBudget / int64(len(folders)), UnusedFor: max(unusedFor, time.Hour)})
+			_, failure = budget.Disk{Store: store}.Trim(ctx, budget.Policy{
+				Limit:     s.Config.DiskBudget / int64(len(folders)),
+				UnusedFor: max(unusedFor, time.Hour),
+			})
 		}
 		err = errors.Join(err, failure)
 	}

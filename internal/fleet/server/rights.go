@@ -27,7 +27,8 @@ func (r roles) in(project string) api.Role { return higher(r[project], r[""]) }
 
 // mayAsk reports whether the route is open to the bearer in any project.
 func (b *bearer) mayAsk() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(b.roles)), func(role api.Role) bool { return slices.Contains(b.route.Roles, role) })
+	return slices.ContainsFunc(slices.Collect(maps.Values(b.roles)),
+		func(role api.Role) bool { return slices.Contains(b.route.Roles, role) })
 }
 
 // checkRole fails unless the route is open to the bearer in a project.
@@ -77,7 +78,12 @@ func (s *Server) view(ctx context.Context, b *bearer, _ api.None) (api.Viewer, e
 	}
 	for _, p := range projects {
 		if role, r := b.roles.in(p.Name), repositories[p.Name]; role != "" {
-			viewer.Projects = append(viewer.Projects, api.Membership{Project: p.Name, Role: role, Repository: r.URL, Trouble: r.Trouble})
+			viewer.Projects = append(viewer.Projects, api.Membership{
+				Project:    p.Name,
+				Role:       role,
+				Repository: r.URL,
+				Trouble:    r.Trouble,
+			})
 		}
 	}
 	return viewer, err

@@ -55,12 +55,16 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	// Each message takes from this the fields that it has.
 	var fields map[string]json.RawMessage
 	data, _ := json.Marshal(submission)
-	must(f, cmp.Or(json.Unmarshal(data, &fields), json.Unmarshal(fmt.Appendf(nil, `{"run": %q, "job": "a", "event": null, "digests": [%q], "name": "idle", "protocol": 1}`, run, blob), &fields)))
+	must(f, cmp.Or(json.Unmarshal(data, &fields),
+		json.Unmarshal(fmt.Appendf(nil,
+			`{"run": %q, "job": "a", "event": null, "digests": [%q], "name": "idle", "protocol": 1}`, run, blob),
+			&fields)))
 	body, _ := json.Marshal(fields)
 
 	reading := []string{
 		"RunService/Get", "RunService/List", "Follow", "ListVariables", "GET /v1/blobs",
-		"RunService/Jobs", "RunService/Statistics", "LogService/", "FileService/", "/v1/log", "/v1/files", "/v1/envelope", "DeployService/List",
+		"RunService/Jobs", "RunService/Statistics", "LogService/", "FileService/", "/v1/log", "/v1/files",
+		"/v1/envelope", "DeployService/List",
 	}
 	// These tell only of the bearer's own projects.
 	own := []string{"Identify", "RunService/View", "ListPools", "ListAgents"}
@@ -83,15 +87,28 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 		// These are about its own job, whatever they name.
 		{"another project's job", f.take(holder, "b").Client, []string{"Report", "Complete", "JobService/Release"}},
 		{"a reader", f.token(api.Token{Role: api.Reader, Project: "shop"}), reading},
-		{"a user who reads it, and is a member of another", f.signIn(signin.Person{Subject: "1", Name: "user"}), reading},
+		{
+			"a user who reads it, and is a member of another", f.signIn(signin.Person{Subject: "1", Name: "user"}),
+			reading,
+		},
 		{"a reader of all", f.token(api.Token{Role: api.Reader}), append([]string{"/metrics"}, reading...)},
-		{"a member", f.token(api.Token{Role: api.Member, Project: "shop"}), append([]string{"PUT /v1/blobs", "Missing", "Submit", "Cancel", "Rerun", "Form", "Start", "Decide", "DeployService/"}, reading...)},
+		{
+			"a member", f.token(api.Token{Role: api.Member, Project: "shop"}),
+			append([]string{
+				"PUT /v1/blobs", "Missing", "Submit", "Cancel", "Rerun", "Form", "Start", "Decide", "DeployService/",
+			}, reading...),
+		},
 	} {
 		for _, route := range api.Routes {
 			name := route.Verb + " " + route.Path
-			status, answer := f.request(bearer.client, route.Verb, strings.Replace(route.Path, "{digest}", blob.String(), 1)+"?project=shop&job=a&run="+run, body)
-			isRefusal := status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound && strings.Contains(answer, "there is no run")
-			meant := slices.ContainsFunc(slices.Concat(bearer.passes, []string{"/healthz", "/v1/keys.pem", "/.well-known/", "/hooks/"}), func(part string) bool { return strings.Contains(name, part) })
+			status, answer := f.request(bearer.client, route.Verb,
+				strings.Replace(route.Path, "{digest}", blob.String(), 1)+"?project=shop&job=a&run="+run, body)
+			isRefusal := status == http.StatusUnauthorized || status == http.StatusForbidden ||
+				status == http.StatusNotFound && strings.Contains(answer, "there is no run")
+			meant := slices.ContainsFunc(slices.Concat(bearer.passes,
+				[]string{"/healthz", "/v1/keys.pem", "/.well-known/", "/hooks/"}), func(part string) bool {
+				return strings.Contains(name, part)
+			})
 			if isRefusal == meant || status >= 500 {
 				f.Errorf("%s gets %d from %s: %.200s", bearer.name, status, name, answer)
 			}
@@ -102,7 +119,11 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 	agent := f.start().agent(defaultPool, "one")
 	for _, v := range []api.Variable{
-		{Name: "A", Value: "project-a-value"}, {Name: "B", Value: "project-b-value"}, {Name: "A", Value: "staging-a-value", Environment: "staging"},
+		{Name: "A", Value: "project-a-value"}, {Name: "B", Value: "project-b-value"}, {
+			Name:        "A",
+			Value:       "staging-a-value",
+			Environment: "staging",
+		},
 		{Name: "A", Value: "prod-a-value", Environment: "prod", TrustedOnly: true},
 	} {
 		v.Project = "shop"
@@ -110,7 +131,12 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 		call(f, f.admin, api.PutVariable, v)
 	}
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "URL", Value: "general"})
-	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "URL", Value: "special", Environment: "staging"})
+	call(f, f.admin, api.PutVariable, api.Variable{
+		Project:     "shop",
+		Name:        "URL",
+		Value:       "special",
+		Environment: "staging",
+	})
 	stranger, _ := servertest.Put(f.ctx, f.admin, "shop", []byte("of another job"))
 	submission := f.prepare("shop", `
   test: {run: x, secrets: [A], env: {U: '${{ vars.URL }}', T: '${{ run.trusted }}'}}
@@ -125,8 +151,10 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 
 	lease := f.take(agent, "test")
 	env := lease.Task.Spec.Steps[0].Env
-	f.equal(fmt.Sprint(lease.Secrets, env["U"], " ", env["T"], " ", lease.Task.Scope, " ", lease.Task.Request.Vars["SLIP"]), "map[A:project-a-value]general false branch ***")
-	f.refused(failure(lease.Client.Open(f.ctx, api.GetBlob, stranger, nil, nil)), connect.CodePermissionDenied, "not this job's")
+	f.equal(fmt.Sprint(lease.Secrets, env["U"], " ", env["T"], " ", lease.Task.Scope, " ",
+		lease.Task.Request.Vars["SLIP"]), "map[A:project-a-value]general false branch ***")
+	f.refused(failure(lease.Client.Open(f.ctx, api.GetBlob, stranger, nil, nil)), connect.CodePermissionDenied,
+		"not this job's")
 	end, err := lease.Sign(f.ctx, job.Passed)
 	must(f, err)
 	end.Outcome.Result.Artifacts = &job.Bundle{}
@@ -136,20 +164,27 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 	end.Outcome.Result.Artifacts = nil
 	end.Outcome.Result.Key = job.Key(stranger)
 	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeInvalidArgument, "another job")
-	for _, tag := range []string{"ingot-v1-trusted-step-" + stranger.Encoded(), "ingot-v1-branch-result-" + stranger.Encoded(), resultEntry(cache.Namespace{Scope: cache.Branch}, "x")} {
-		f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, api.Entry{Tag: tag, Data: []byte("{}")})), connect.CodePermissionDenied, "scope")
+	for _, tag := range []string{
+		"ingot-v1-trusted-step-" + stranger.Encoded(), "ingot-v1-branch-result-" + stranger.Encoded(),
+		resultEntry(cache.Namespace{Scope: cache.Branch}, "x"),
+	} {
+		f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, api.Entry{Tag: tag, Data: []byte("{}")})),
+			connect.CodePermissionDenied, "scope")
 	}
 	must(f, lease.End(f.ctx, job.Passed))
-	f.refused(failure(lease.Client.Open(f.ctx, api.GetBlob, lease.Task.Inputs[0], nil, nil)), connect.CodeUnauthenticated, "lease has ended")
+	f.refused(failure(lease.Client.Open(f.ctx, api.GetBlob, lease.Task.Inputs[0], nil, nil)),
+		connect.CodeUnauthenticated, "lease has ended")
 
 	lease = f.take(agent, "deploy")
-	f.equal(fmt.Sprint(lease.Secrets, lease.Task.Spec.Steps[0].Env["U"]), "map[A:staging-a-value C:given-c-value]special")
+	f.equal(fmt.Sprint(lease.Secrets, lease.Task.Spec.Steps[0].Env["U"]),
+		"map[A:staging-a-value C:given-c-value]special")
 	must(f, lease.End(f.ctx, job.Failed))
 	f.ends(run, job.Failed)
 
 	submission.Jobs = []string{"prod"}
 	submission.Nonce = "another"
-	f.equal(call(f, f.admin, api.Submit, submission).Problems[0].Message, "the secret A is only for trusted runs, and a working tree is never trusted")
+	f.equal(call(f, f.admin, api.Submit, submission).Problems[0].Message,
+		"the secret A is only for trusted runs, and a working tree is never trusted")
 
 	// The submitter has put B's value into a var, which is no secret.
 	var backup bytes.Buffer
@@ -176,7 +211,8 @@ var _ = add("ProjectsShareNoBlobAndNoResult", func(f *fixture) {
 	other := f.token(api.Token{Role: api.Member, Project: "other"})
 	submission.Project = ""
 	f.refused(failure(api.Submit.Call(f.ctx, other, submission)), connect.CodeFailedPrecondition, "has not been sent")
-	f.refused(failure(other.Open(f.ctx, api.GetBlob, submission.Files.Base, nil, nil)), connect.CodeNotFound, "lacks the blob")
+	f.refused(failure(other.Open(f.ctx, api.GetBlob, submission.Files.Base, nil, nil)), connect.CodeNotFound,
+		"lacks the blob")
 	run = f.send(f.prepare("other", "  a: {run: x}\n"))
 	f.pass(agent, "a")
 	f.ends(run, job.Passed, "a=passed")
@@ -187,13 +223,17 @@ var _ = add("WhatIsTooLargeOrTooFrequentIsRefused", func(f *fixture) {
 	f.options.Rate = 1
 	f.start()
 	content := make([]byte, 2001)
-	f.refused(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(bytes.NewReader(content))), connect.CodeResourceExhausted, "--max-blob")
-	f.refused(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(strings.NewReader("other"))), connect.CodeInvalidArgument, "does not match its digest")
-	f.refused(failure(api.Submit.Call(f.ctx, f.admin, api.Submission{Lock: strings.Repeat("x", api.MaxMessage)})), connect.CodeResourceExhausted, "16 MiB")
+	f.refused(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(bytes.NewReader(content))),
+		connect.CodeResourceExhausted, "--max-blob")
+	f.refused(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(strings.NewReader("other"))),
+		connect.CodeInvalidArgument, "does not match its digest")
+	f.refused(failure(api.Submit.Call(f.ctx, f.admin, api.Submission{Lock: strings.Repeat("x", api.MaxMessage)})),
+		connect.CodeResourceExhausted, "16 MiB")
 	for _, client := range []*api.Client{f.admin, f.admin.As("wrong")} {
 		servertest.Eventually(f, func() error {
 			_, err := api.ListPools.Call(f.ctx, client, api.None{})
-			if connect.CodeOf(err) != connect.CodeResourceExhausted || !api.IsPassing(err) || !strings.Contains(err.Error(), "more than 1 requests a second") {
+			if connect.CodeOf(err) != connect.CodeResourceExhausted ||
+				!api.IsPassing(err) || !strings.Contains(err.Error(), "more than 1 requests a second") {
 				return fmt.Errorf("got %w", err)
 			}
 			return nil
@@ -231,7 +271,8 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	f.refused(lease.End(f.ctx, job.Passed), connect.CodeUnauthenticated, "lease has ended")
 	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
 	f.ends(run, job.Canceled)
-	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: failed}})), connect.CodeFailedPrecondition, "since been revoked")
+	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: failed}})),
+		connect.CodeFailedPrecondition, "since been revoked")
 
 	// What it has signed is no longer reused.
 	second := f.agent(defaultPool, "two")
@@ -240,10 +281,14 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	if lease.Task.Whole().Steps[0].MaxAge == 0 {
 		f.Error("a step from before the revocation may be reused")
 	}
-	must(f, cmp.Or(lease.End(f.ctx, job.Passed), f.server.db.OfferCredential(f.ctx, second.ID, digest.FromString(agentPrefix).Encoded(), time.Now().Add(-time.Hour))))
+	must(f, cmp.Or(lease.End(f.ctx, job.Passed),
+		f.server.db.OfferCredential(f.ctx, second.ID, digest.FromString(agentPrefix).Encoded(),
+			time.Now().Add(-time.Hour))))
 	f.ends(run, job.Passed, "a=passed")
-	f.refused(failure(api.Poll.Call(f.ctx, old.As(agentPrefix), second.Profile)), connect.CodeUnauthenticated, "expired")
-	f.says(f.submit("  d: {run: x}\n"), "no agent in pool default is online; agent two could run it, but its credential expired on")
+	f.refused(failure(api.Poll.Call(f.ctx, old.As(agentPrefix), second.Profile)), connect.CodeUnauthenticated,
+		"expired")
+	f.says(f.submit("  d: {run: x}\n"),
+		"no agent in pool default is online; agent two could run it, but its credential expired on")
 })
 
 var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
@@ -252,7 +297,10 @@ var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
 	lease := f.take(agent, "a")
 	blob, err := lease.Upload(f.ctx, []byte("a cache mount"))
 	must(f, err)
-	entry := api.Entry{Tag: "ingot-v1-branch-step-" + blob.Digest.Encoded(), Data: fmt.Appendf(nil, `{"config": {"digest": %q}}`, blob.Digest)}
+	entry := api.Entry{
+		Tag:  "ingot-v1-branch-step-" + blob.Digest.Encoded(),
+		Data: fmt.Appendf(nil, `{"config": {"digest": %q}}`, blob.Digest),
+	}
 	call(f, lease.Client, api.PutEntry, entry)
 
 	// A request is let in before its body has come, which its sender may hold back.
@@ -274,7 +322,8 @@ var _ = add("ARequestCannotBeHeldBackForGood", func(f *fixture) {
 	body, sender := io.Pipe()
 	defer context.AfterFunc(f.ctx, func() { _ = sender.Close() })()
 	defer func() { _ = sender.Close() }()
-	request, err := http.NewRequestWithContext(f.ctx, http.MethodPost, f.start().admin.Server()+api.CreateToken.Path, body)
+	request, err := http.NewRequestWithContext(f.ctx, http.MethodPost, f.start().admin.Server()+api.CreateToken.Path,
+		body)
 	must(f, err)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := f.admin.Do(request)

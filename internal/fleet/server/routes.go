@@ -22,9 +22,17 @@ type router struct {
 
 func (s *Server) routes() *http.ServeMux {
 	r := router{s, map[*api.Route]handler{
-		api.Health: s.health, api.Keys: s.publishKeys, api.Metrics: s.metrics.serve, api.GetBlob: s.getBlob, api.PutBlob: s.putBlob,
-		api.Hook: s.receiveHook, api.Discovery: s.publishDiscovery, api.IdentityKeys: s.publishIdentityKeys,
-		api.DownloadLog: s.downloadLog, api.DownloadFile: s.downloadFile, api.DownloadEnvelope: s.downloadEnvelope,
+		api.Health:           s.health,
+		api.Keys:             s.publishKeys,
+		api.Metrics:          s.metrics.serve,
+		api.GetBlob:          s.getBlob,
+		api.PutBlob:          s.putBlob,
+		api.Hook:             s.receiveHook,
+		api.Discovery:        s.publishDiscovery,
+		api.IdentityKeys:     s.publishIdentityKeys,
+		api.DownloadLog:      s.downloadLog,
+		api.DownloadFile:     s.downloadFile,
+		api.DownloadEnvelope: s.downloadEnvelope,
 	}}
 	answer(r, api.Identify, func(_ context.Context, b *bearer, _ api.None) (api.Token, error) { return b.token, nil })
 	answer(r, api.Missing, s.missingBlobs)
@@ -142,17 +150,25 @@ func (s *Server) letIn(route *api.Route, r *http.Request) (b *bearer, err error)
 
 type bearerKey struct{}
 
-func answer[Request, Response any](r router, m api.Method[Request, Response], do func(context.Context, *bearer, Request) (Response, error)) {
-	procedure := connect.NewUnaryHandler(m.Path, func(ctx context.Context, request *connect.Request[Request]) (*connect.Response[Response], error) {
-		response, err := do(ctx, ctx.Value(bearerKey{}).(*bearer), *request.Msg)
-		if err != nil {
-			return nil, r.refusal(ctx, m.Route, err)
-		}
-		return connect.NewResponse(&response), nil
-	}, connect.WithCodec(api.Codec{}), connect.WithCodec(api.CharsetCodec{}), connect.WithReadMaxBytes(api.MaxMessage), connect.WithCompression("gzip", nil, nil))
+func answer[Request, Response any](
+	r router,
+	m api.Method[Request, Response],
+	do func(context.Context, *bearer, Request) (Response, error),
+) {
+	procedure := connect.NewUnaryHandler(m.Path,
+		func(ctx context.Context, request *connect.Request[Request]) (*connect.Response[Response], error) {
+			response, err := do(ctx, ctx.Value(bearerKey{}).(*bearer), *request.Msg)
+			if err != nil {
+				return nil, r.refusal(ctx, m.Route, err)
+			}
+			return connect.NewResponse(&response), nil
+		}, connect.WithCodec(api.Codec{}), connect.WithCodec(api.CharsetCodec{}),
+		connect.WithReadMaxBytes(api.MaxMessage),
+		connect.WithCompression("gzip", nil, nil))
 	r.handlers[m.Route] = func(w http.ResponseWriter, request *http.Request, b *bearer) error {
 		if request.ContentLength > api.MaxMessage {
-			return refuse(connect.CodeResourceExhausted, "a request may have %d MiB, and this has more", api.MaxMessage>>20)
+			return refuse(connect.CodeResourceExhausted, "a request may have %d MiB, and this has more",
+				api.MaxMessage>>20)
 		}
 		request.Body = http.MaxBytesReader(w, request.Body, api.MaxMessage)
 		procedure.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), bearerKey{}, b)))

@@ -38,7 +38,8 @@ func openSafe(file string, mayCreate bool) (safe, error) {
 	}
 	key, err := hex.DecodeString(strings.Trim(string(text), "\ufeff \t\r\n"))
 	if err != nil || len(key) != 32 {
-		return safe{}, fault.Mistake(fmt.Errorf("%s does not hold 64 hexadecimal digits", file), "`openssl rand -hex 32` makes a key for a new database")
+		return safe{}, fault.Mistake(fmt.Errorf("%s does not hold 64 hexadecimal digits", file),
+			"`openssl rand -hex 32` makes a key for a new database")
 	}
 	block, _ := aes.NewCipher(key)
 	gcm, err := cipher.NewGCMWithRandomNonce(block)

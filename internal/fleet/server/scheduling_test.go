@@ -95,7 +95,8 @@ var _ = add("AWaitingJobSaysWhy", func(f *fixture) {
 	f.says(run, "no agent in pool default is online")
 	f.agent(defaultPool, "plain")
 	f.says(run, "no online agent in pool default has gpu")
-	f.metric(fmt.Sprintf(`ingot_queued_jobs{capabilities="containers,gpu,%s",pool="default"} 2`, f.agent(defaultPool, "other").Profile.Capabilities[1]))
+	f.metric(fmt.Sprintf(`ingot_queued_jobs{capabilities="containers,gpu,%s",pool="default"} 2`,
+		f.agent(defaultPool, "other").Profile.Capabilities[1]))
 
 	// Its pool is for another project.
 	call(f, f.admin, api.PutPool, api.Pool{Name: "private", Projects: []string{"other"}})
@@ -192,7 +193,8 @@ var _ = add("ARunIsCancelledAndRerun", func(f *fixture) {
 `)
 	f.pass(agent, "deploy")
 	lease := f.take(agent, "test")
-	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: run}})), connect.CodeFailedPrecondition, "running")
+	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: run}})),
+		connect.CodeFailedPrecondition, "running")
 	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
 	servertest.Eventually(f, func() error {
 		if standing, err := lease.Print(f.ctx, 0, ""); !standing.Cancel {
@@ -211,7 +213,11 @@ var _ = add("ARunIsCancelledAndRerun", func(f *fixture) {
 
 var _ = add("AnEphemeralAgentGetsOneJob", func(f *fixture) {
 	f.start()
-	agent, err := servertest.Register(f.ctx, f.token(api.Token{Role: api.Registrar, Pool: defaultPool}), api.Registration{Name: "once", Ephemeral: true})
+	agent, err := servertest.Register(f.ctx, f.token(api.Token{Role: api.Registrar, Pool: defaultPool}),
+		api.Registration{
+			Name:      "once",
+			Ephemeral: true,
+		})
 	must(f, err)
 	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n")
 	f.pass(agent, "a")

@@ -97,8 +97,10 @@ type Server struct {
 // Open returns a server that the caller closes. The first start makes the pool `default` and an admin's token.
 func Open(ctx context.Context, options Options) (s *Server, err error) {
 	s = &Server{Options: options, alone: flock.New(options.path("lock")), checkouts: make(chan struct{}, 4)}
-	s.Lease, s.Retention, s.CredentialLife = cmp.Or(s.Lease, defaultLease), cmp.Or(s.Retention, defaultRetention), cmp.Or(s.CredentialLife, defaultCredentialLife)
-	s.MaxBlob, s.Rate, s.IDTokenLife = cmp.Or(s.MaxBlob, defaultMaxBlob), cmp.Or(s.Rate, DefaultRate), cmp.Or(s.IDTokenLife, defaultIDTokenLife)
+	s.Lease, s.Retention, s.CredentialLife = cmp.Or(s.Lease, defaultLease), cmp.Or(s.Retention,
+		defaultRetention), cmp.Or(s.CredentialLife, defaultCredentialLife)
+	s.MaxBlob, s.Rate, s.IDTokenLife = cmp.Or(s.MaxBlob, defaultMaxBlob), cmp.Or(s.Rate,
+		DefaultRate), cmp.Or(s.IDTokenLife, defaultIDTokenLife)
 	s.bodyTime = cmp.Or(s.bodyTime, time.Minute)
 	s.blobs, err = openBlobs(s.Storage)
 	if err != nil {
@@ -145,10 +147,12 @@ func (s *Server) establish(ctx context.Context) error {
 			return err
 		}
 		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
-			if first, err := tx.AddSetting(ctx, signingKey, s.safe.seal(signingKey, s.key.Marshal())); err != nil || !first {
+			if first, err := tx.AddSetting(ctx, signingKey, s.safe.seal(signingKey, s.key.Marshal())); err != nil ||
+				!first {
 				return err
 			}
-			return cmp.Or(tx.PutPool(ctx, api.Pool{Name: defaultPool, Scopes: defaultScopes}), s.writeAdminToken(ctx, tx))
+			return cmp.Or(tx.PutPool(ctx, api.Pool{Name: defaultPool, Scopes: defaultScopes}),
+				s.writeAdminToken(ctx, tx))
 		})
 		if err == nil {
 			sealed, err = s.db.Setting(ctx, signingKey)
@@ -159,7 +163,8 @@ func (s *Server) establish(ctx context.Context) error {
 	}
 	private, err := s.safe.open(signingKey, sealed)
 	if err != nil {
-		return fault.Mistake(fmt.Errorf("%s is not the key that this database's secrets are sealed with", keyFile), keyFix)
+		return fault.Mistake(fmt.Errorf("%s is not the key that this database's secrets are sealed with", keyFile),
+			keyFix)
 	}
 	s.key, err = signing.Parse(private)
 	return err
@@ -176,14 +181,22 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 	mux := s.routes()
 	site, inner := s.site(mux)
 	chores.Go(func() { serveInner(ctx, mux, inner) })
-	for _, chore := range []func(context.Context){s.db.Listen, s.dispatch, s.takeRuns, s.reap, s.retain, s.handleTriggers, s.pollRepositories, s.keepSchedules, s.sendStatuses} {
+	for _, chore := range []func(context.Context){
+		s.db.Listen, s.dispatch, s.takeRuns, s.reap, s.retain, s.handleTriggers, s.pollRepositories, s.keepSchedules,
+		s.sendStatuses,
+	} {
 		chores.Go(func() { chore(ctx) })
 	}
 	chores.Go(func() { s.watchSpace(ctx) })
 	chores.Go(func() { s.mendDates(ctx) })
 	web := &http.Server{
-		Handler: site, TLSConfig: config, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
-		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+		Handler:           site,
+		TLSConfig:         config,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    16 << 10,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
 	chores.Go(func() {
 		<-ctx.Done()
@@ -210,7 +223,8 @@ func (s *Server) ClaimHome(ctx context.Context) error {
 	if taken, err := s.alone.TryLock(); err != nil {
 		return err
 	} else if !taken {
-		return fault.Mistake(fmt.Errorf("another server is using %s", s.Home.Dir), "give each replica an INGOT_HOME of its own")
+		return fault.Mistake(fmt.Errorf("another server is using %s", s.Home.Dir),
+			"give each replica an INGOT_HOME of its own")
 	}
 	if err := cmp.Or(s.checkBlobStore(ctx), os.RemoveAll(s.path("sources"))); err != nil || s.db.IsShared() {
 		return err
@@ -242,7 +256,13 @@ func (s *Server) checkBlobStore(ctx context.Context) error {
 }
 
 // every does a chore at once, and again after each interval or signal, until the context ends.
-func (s *Server) every(ctx context.Context, interval time.Duration, signal <-chan struct{}, what string, chore func() error) {
+func (s *Server) every(
+	ctx context.Context,
+	interval time.Duration,
+	signal <-chan struct{},
+	what string,
+	chore func() error,
+) {
 	tick := time.NewTicker(interval)
 	defer tick.Stop()
 	for ctx.Err() == nil {

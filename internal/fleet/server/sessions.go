@@ -67,8 +67,10 @@ func (d doorkeeper) Begin(ctx context.Context) (location, state string, err erro
 func (d doorkeeper) Finish(ctx context.Context, state string, query url.Values) (web.Session, error) {
 	var begun attempt
 	sealed, _ := base64.RawURLEncoding.DecodeString(state)
-	if data, err := d.safe.open(attemptPlace, sealed); err != nil || json.Unmarshal(data, &begun) != nil || time.Now().After(begun.Expires) {
-		return web.Session{}, refuse(connect.CodeUnauthenticated, "this sign-in has expired, or was begun in another browser")
+	if data, err := d.safe.open(attemptPlace, sealed); err != nil ||
+		json.Unmarshal(data, &begun) != nil || time.Now().After(begun.Expires) {
+		return web.Session{}, refuse(connect.CodeUnauthenticated,
+			"this sign-in has expired, or was begun in another browser")
 	}
 	provider, err := d.provider(ctx)
 	if err != nil {
@@ -95,7 +97,8 @@ func (s *Server) welcome(ctx context.Context, person signin.Person) (web.Session
 	return s.openSession(ctx, b, b.user, time.Now().Add(sessionLife), func(tx database.Tx) error {
 		owner, err := tx.BindName(ctx, person.Name, printable(person.Subject))
 		if err == nil && owner != printable(person.Subject) {
-			return refuse(connect.CodePermissionDenied, "another account has signed in as %s before; an admin frees the name with `ingot admin user forget %[1]s`", person.Name)
+			return refuse(connect.CodePermissionDenied,
+				"another account has signed in as %s before; an admin frees the name with `ingot admin user forget %[1]s`", person.Name)
 		}
 		return err
 	})
@@ -111,18 +114,26 @@ func (d doorkeeper) WithToken(ctx context.Context, token string) (web.Session, e
 	case b.role == api.Registrar:
 		return web.Session{}, refuse(connect.CodePermissionDenied, "that token is for agents to join a pool")
 	}
-	session, err := d.openSession(ctx, b, database.Session{Token: b.hash}, time.Now().Add(sessionLife), func(database.Tx) error { return nil })
+	session, err := d.openSession(ctx, b, database.Session{Token: b.hash}, time.Now().Add(sessionLife),
+		func(database.Tx) error { return nil })
 	return session, d.worded(ctx, err)
 }
 
-func (s *Server) openSession(ctx context.Context, b *bearer, who database.Session, expires time.Time, check func(database.Tx) error) (web.Session, error) {
+func (s *Server) openSession(
+	ctx context.Context,
+	b *bearer,
+	who database.Session,
+	expires time.Time,
+	check func(database.Tx) error,
+) (web.Session, error) {
 	value, hash := newCredential(sessionPrefix)
-	return web.Session{Value: value, Expires: expires}, s.audited(ctx, b, "sign in", "to the web page", func(tx database.Tx) error {
-		if err := check(tx); err != nil {
-			return err
-		}
-		return tx.AddSession(ctx, hash, who, expires)
-	})
+	return web.Session{Value: value, Expires: expires}, s.audited(ctx, b, "sign in", "to the web page",
+		func(tx database.Tx) error {
+			if err := check(tx); err != nil {
+				return err
+			}
+			return tx.AddSession(ctx, hash, who, expires)
+		})
 }
 
 func (d doorkeeper) End(ctx context.Context, session string) error {

@@ -17,7 +17,12 @@ const pagesPerRequest = 5
 // site puts the web page beside the API. The page calls that through a listener in memory, on which the caller serves it too.
 func (s *Server) site(mux http.Handler) (http.Handler, net.Listener) {
 	inner := bufconn.Listen(64 << 10)
-	page := web.New(web.Options{URL: s.URL, API: api.InProcess(inner.DialContext), Doorkeeper: doorkeeper{s}, Log: s.Log})
+	page := web.New(web.Options{
+		URL:        s.URL,
+		API:        api.InProcess(inner.DialContext),
+		Doorkeeper: doorkeeper{s},
+		Log:        s.Log,
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		address, _, _ := net.SplitHostPort(r.RemoteAddr)
 		switch {

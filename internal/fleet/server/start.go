@@ -35,7 +35,8 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 	if err != nil {
 		return err
 	} else if found.problems.Errors() > 0 {
-		return fault.Mistake(fmt.Errorf("this version of the server finds a mistake: %s", found.problems.Sorted()[0]), "")
+		return fault.Mistake(fmt.Errorf("this version of the server finds a mistake: %s", found.problems.Sorted()[0]),
+			"")
 	}
 	if c.Plan.Files.Base == "" {
 		if err := c.storeFork(ctx, found); err != nil {
@@ -43,10 +44,21 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 		}
 	}
 	options := engine.Options{
-		ID: c.Run.ID, Plan: found.plan, Jobs: found.jobs, Lock: found.lock, Namespace: c.namespace(), History: c.history,
-		Locked: c.Plan.Locked, Platform: c.Plan.Platform, Push: c.Plan.Push,
-		NoCache: c.Plan.NoCache || c.Plan.Cold, Cold: c.Plan.Cold,
-		Attestor: c.attestor, Fleet: c, Blobs: c.scratch, Events: c.record,
+		ID:        c.Run.ID,
+		Plan:      found.plan,
+		Jobs:      found.jobs,
+		Lock:      found.lock,
+		Namespace: c.namespace(),
+		History:   c.history,
+		Locked:    c.Plan.Locked,
+		Platform:  c.Plan.Platform,
+		Push:      c.Plan.Push,
+		NoCache:   c.Plan.NoCache || c.Plan.Cold,
+		Cold:      c.Plan.Cold,
+		Attestor:  c.attestor,
+		Fleet:     c,
+		Blobs:     c.scratch,
+		Events:    c.record,
 	}
 	options.Config.Parallel = math.MaxInt
 	options.Config.Downloads = c.Config.Downloads
@@ -131,14 +143,24 @@ func (c *coordinator) startAttesting() error {
 		return result
 	}
 	c.request = evidence.Request{
-		Source: c.Plan.Source, Pipeline: c.Plan.Definition.Describe(), Parameters: masked(c.Plan.Definition.Parameters), Vars: masked(c.Plan.Vars), Event: c.Plan.Event,
+		Source:     c.Plan.Source,
+		Pipeline:   c.Plan.Definition.Describe(),
+		Parameters: masked(c.Plan.Definition.Parameters),
+		Vars:       masked(c.Plan.Vars),
+		Event:      c.Plan.Event,
 	}
 	// That a working tree is a commit's is only the client's word.
 	c.request.Source.Dirty = !c.Run.Commit.Verified
 	name, _ := os.Hostname()
 	c.attestor = attest.New(attest.Options{
-		Key: c.key, KeyWith: c.agentKey, Blobs: c.scratch, Run: c.Run.ID, Namespace: c.namespace(), Runner: attest.Runner(name, c.key, c.Config),
-		Secrets: c.secrets.Load().values(), Request: func() (evidence.Request, error) { return c.request, nil },
+		Key:       c.key,
+		KeyWith:   c.agentKey,
+		Blobs:     c.scratch,
+		Run:       c.Run.ID,
+		Namespace: c.namespace(),
+		Runner:    attest.Runner(name, c.key, c.Config),
+		Secrets:   c.secrets.Load().values(),
+		Request:   func() (evidence.Request, error) { return c.request, nil },
 	})
 	return nil
 }

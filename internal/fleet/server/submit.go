@@ -47,8 +47,20 @@ func bind(run api.Run, plan *database.Plan) (b bound, err error) {
 	source := plan.Source
 	event := plan.Event
 	b.jobs, b.problems, err = b.plan.Bind(&pipeline.Run{
-		ID: run.ID, Trusted: run.Scope == string(cache.Trusted), Deploys: run.Commit.Verified, Jobs: plan.Jobs, Vars: plan.Vars, EnvironmentVars: plan.EnvironmentVars,
-		Event: pipeline.Event{Name: event.Name, Schedule: event.Schedule, Number: event.Number, Fork: event.Fork, Base: event.Base, BaseSHA: event.BaseCommit},
+		ID:              run.ID,
+		Trusted:         run.Scope == string(cache.Trusted),
+		Deploys:         run.Commit.Verified,
+		Jobs:            plan.Jobs,
+		Vars:            plan.Vars,
+		EnvironmentVars: plan.EnvironmentVars,
+		Event: pipeline.Event{
+			Name:     event.Name,
+			Schedule: event.Schedule,
+			Number:   event.Number,
+			Fork:     event.Fork,
+			Base:     event.Base,
+			BaseSHA:  event.BaseCommit,
+		},
 		Git: func() (pipeline.Git, error) {
 			return pipeline.Git{SHA: source.Commit, Branch: source.Branch, Tag: source.Tag}, nil
 		},
@@ -96,7 +108,11 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 	dossier := database.Dossier{Run: run, Plan: database.Plan{Submission: submission}}
 	from := submission.Source
 	dossier.Run.Event = printable(submission.Event.Name)
-	dossier.Run.Commit = api.Commit{SHA: printable(from.Commit), Branch: printable(from.Branch), Tag: printable(from.Tag)}
+	dossier.Run.Commit = api.Commit{
+		SHA:    printable(from.Commit),
+		Branch: printable(from.Branch),
+		Tag:    printable(from.Tag),
+	}
 	dossier.Secrets = s.safe.sealAll(submission.Project, submission.Secrets)
 	found, stored, err := s.compose(ctx, &dossier)
 	if err != nil {
@@ -106,7 +122,8 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 	if err != nil {
 		return accepted, err
 	}
-	accepted.Problems = errorsOf(append(found.problems, secretProblems(found.jobs, secrets, stored, submission.Project)...))
+	accepted.Problems = errorsOf(append(found.problems,
+		secretProblems(found.jobs, secrets, stored, submission.Project)...))
 	if len(accepted.Problems) > 0 {
 		return accepted, nil
 	}
@@ -114,7 +131,10 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 }
 
 // compose gives a new run its project's vars, and its jobs.
-func (s *Server) compose(ctx context.Context, d *database.Dossier) (found bound, stored []database.Variable, err error) {
+func (s *Server) compose(
+	ctx context.Context,
+	d *database.Dossier,
+) (found bound, stored []database.Variable, err error) {
 	stored, err = s.db.Variables(ctx, d.Run.Project)
 	if err != nil {
 		return found, nil, err
@@ -166,11 +186,19 @@ func errorsOf(problems pipeline.Problems) (list []api.Problem) {
 	return list
 }
 
-func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []database.Variable, project string) (problems pipeline.Problems) {
+func secretProblems(
+	jobs []*pipeline.Job,
+	secrets runSecrets,
+	stored []database.Variable,
+	project string,
+) (problems pipeline.Problems) {
 	hidden := secret.Sought(secrets.values())
 	for _, j := range jobs {
 		if hidden.Mask(j.Name) != j.Name {
-			problems = append(problems, pipeline.Problem{Pos: j.Pos, Message: "the name of this job holds a secret, which its evidence would publish"})
+			problems = append(problems, pipeline.Problem{
+				Pos:     j.Pos,
+				Message: "the name of this job holds a secret, which its evidence would publish",
+			})
 		}
 		for _, step := range j.Steps {
 			for _, wanted := range step.Secrets {
@@ -181,7 +209,8 @@ func secretProblems(jobs []*pipeline.Job, secrets runSecrets, stored []database.
 					Pos: wanted.Pos, Message: fmt.Sprintf("the project %s has no secret %s", project, wanted.Name),
 					Fix: fmt.Sprintf("have an admin run `ingot admin secret set %s`, or export it and pass --secret %[1]s", wanted.Name),
 				}
-				if slices.ContainsFunc(stored, func(v database.Variable) bool { return v.Name == wanted.Name && v.TrustedOnly }) {
+				if slices.ContainsFunc(stored,
+					func(v database.Variable) bool { return v.Name == wanted.Name && v.TrustedOnly }) {
 					problem.Message = fmt.Sprintf("the secret %s is only for trusted runs, and a working tree is never trusted", wanted.Name)
 					problem.Fix = "pass a value of your own with --secret"
 				}
@@ -206,7 +235,12 @@ func checkNonce(nonce string) error {
 }
 
 // accept stores a run. Unless that was done before, it also makes a further change, which may be nil.
-func (s *Server) accept(ctx context.Context, by, action string, d database.Dossier, further func(database.Tx) error) (accepted api.Accepted, err error) {
+func (s *Server) accept(
+	ctx context.Context,
+	by, action string,
+	d database.Dossier,
+	further func(database.Tx) error,
+) (accepted api.Accepted, err error) {
 	if err := checkNonce(d.Plan.Nonce); err != nil {
 		return accepted, err
 	}
@@ -222,7 +256,8 @@ func (s *Server) accept(ctx context.Context, by, action string, d database.Dossi
 	if unfinished, err := s.db.Unfinished(ctx, d.Run.Project); err != nil {
 		return accepted, err
 	} else if unfinished >= maxUnfinished {
-		return accepted, refuse(connect.CodeResourceExhausted, "the project %s has %d runs under way; wait for some, or cancel them", d.Run.Project, unfinished)
+		return accepted, refuse(connect.CodeResourceExhausted,
+			"the project %s has %d runs under way; wait for some, or cancel them", d.Run.Project, unfinished)
 	}
 	err = s.db.WriteDurably(ctx, func(tx database.Tx) (err error) {
 		accepted.Run, err = tx.AddRun(ctx, d.Run, d.Plan, d.Secrets)
@@ -232,7 +267,8 @@ func (s *Server) accept(ctx context.Context, by, action string, d database.Dossi
 		if d.Images != nil {
 			err = tx.PinImages(ctx, database.Charge{Run: d.Run.ID}, d.Images)
 		}
-		err = cmp.Or(err, tx.AddProject(ctx, d.Run.Project), tx.Audit(ctx, by, action, d.Run.ID+" of "+d.Run.Project), s.herald(&d).accepted(ctx, tx))
+		err = cmp.Or(err, tx.AddProject(ctx, d.Run.Project), tx.Audit(ctx, by, action, d.Run.ID+" of "+d.Run.Project),
+			s.herald(&d).accepted(ctx, tx))
 		if err != nil || further == nil {
 			return err
 		}

@@ -11,8 +11,10 @@ import (
 )
 
 func checkName(what, name string) error {
-	if name == "" || len(name) > 200 || name[0] == '.' || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
-		return invalid("%s needs a name of up to 200 printable bytes that starts with no dot, and not %.200q", what, name)
+	if name == "" || len(name) > 200 || name[0] == '.' ||
+		strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
+		return invalid("%s needs a name of up to 200 printable bytes that starts with no dot, and not %.200q", what,
+			name)
 	}
 	return nil
 }
@@ -27,7 +29,8 @@ func checkText(what, text string) error {
 
 // printable makes an agent's words fit for a line of someone's terminal.
 func printable(text string) string {
-	return fmt.Sprintf("%.300s", strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }), " "))
+	return fmt.Sprintf("%.300s",
+		strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }), " "))
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.DateTime + " UTC") }

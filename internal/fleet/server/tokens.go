@@ -38,7 +38,12 @@ func (s *Server) RenewAdminToken(ctx context.Context) error {
 
 // InviteAgent returns a token with which an agent in this process can join the default pool.
 func (s *Server) InviteAgent(ctx context.Context) (string, error) {
-	token, err := s.createToken(ctx, operator, api.Token{Name: "with-agent", Role: api.Registrar, Pool: defaultPool, Expires: time.Now().Add(time.Minute)})
+	token, err := s.createToken(ctx, operator, api.Token{
+		Name:    "with-agent",
+		Role:    api.Registrar,
+		Pool:    defaultPool,
+		Expires: time.Now().Add(time.Minute),
+	})
 	return token.Value, err
 }
 
@@ -95,5 +100,6 @@ func (s *Server) revokeToken(ctx context.Context, b *bearer, named api.Named) er
 	if err != nil {
 		return err
 	}
-	return s.audited(ctx, b, "revoke token", describeToken(token), func(tx database.Tx) error { return tx.DeleteToken(ctx, token.ID) })
+	return s.audited(ctx, b, "revoke token", describeToken(token),
+		func(tx database.Tx) error { return tx.DeleteToken(ctx, token.ID) })
 }

@@ -44,7 +44,8 @@ func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) 
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxHook))
 	if err != nil {
-		return refuse(connect.CodeResourceExhausted, "a delivery may have %d MiB, and this has more, or breaks off", maxHook>>20)
+		return refuse(connect.CodeResourceExhausted, "a delivery may have %d MiB, and this has more, or breaks off",
+			maxHook>>20)
 	}
 	event, err := forge.ParseHook(forge.Kind(c.Forge), r.Header, body, c.hookSecret)
 	if errors.Is(err, forge.ErrSignature) {
@@ -58,7 +59,8 @@ func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) 
 		s.space.tendReserve()
 		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
 			if open, err := tx.OpenTriggers(ctx, c.Project, ""); err != nil || open >= maxOpenTriggers {
-				return cmp.Or(err, refuse(connect.CodeResourceExhausted, "%d events of this repository are still to be handled", open))
+				return cmp.Or(err,
+					refuse(connect.CodeResourceExhausted, "%d events of this repository are still to be handled", open))
 			}
 			added, err := tx.AddTrigger(ctx, c.Project, deliveryID(c, r.Header, body), database.Cause{Event: *event})
 			answer = "accepted"
@@ -85,7 +87,13 @@ func deliveryID(c *connection, header http.Header, body []byte) string {
 }
 
 func (s *Server) pollRepositories(ctx context.Context) {
-	errands[string]{what: "poll a repository", topic: database.TriggersTopic, take: s.db.TakePolls, do: s.pollRepository, put: s.db.PollAfter}.run(ctx, s)
+	errands[string]{
+		what:  "poll a repository",
+		topic: database.TriggersTopic,
+		take:  s.db.TakePolls,
+		do:    s.pollRepository,
+		put:   s.db.PollAfter,
+	}.run(ctx, s)
 }
 
 func (s *Server) pollRepository(ctx context.Context, project *string) (pause time.Duration, err error) {
@@ -125,7 +133,13 @@ func seenOf(refs gitrepo.Refs) database.Poll {
 }
 
 func (s *Server) handleTriggers(ctx context.Context) {
-	errands[database.Trigger]{what: "start a run", topic: database.TriggersTopic, take: s.takeTriggers, do: s.tryTrigger, put: s.db.PostponeTrigger}.run(ctx, s)
+	errands[database.Trigger]{
+		what:  "start a run",
+		topic: database.TriggersTopic,
+		take:  s.takeTriggers,
+		do:    s.tryTrigger,
+		put:   s.db.PostponeTrigger,
+	}.run(ctx, s)
 }
 
 // takeTriggers leaves them waiting while a disk is full, for however long, or to a replica that has room.
@@ -141,7 +155,14 @@ func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause 
 	if err != nil {
 		return time.Second, err
 	}
-	l := &launch{Server: s, connection: c, cause: t.Cause, nonce: t.ID, by: senderOf(t.Cause), lastTry: t.Attempts >= briefAttempts}
+	l := &launch{
+		Server:     s,
+		connection: c,
+		cause:      t.Cause,
+		nonce:      t.ID,
+		by:         senderOf(t.Cause),
+		lastTry:    t.Attempts >= briefAttempts,
+	}
 	l.isFatal = t.Strikes >= maxStrikes
 	l.lastTry = l.lastTry || l.isFatal
 	_, err = l.start(ctx)
@@ -152,7 +173,8 @@ func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause 
 		isGone = unreadable == nil
 	}
 	if isGone && l.lastTry {
-		s.Log.Warn("a commit cannot be fetched, and so does not run", "project", t.Project, "ref", t.Ref, "commit", t.Commit, "error", err)
+		s.Log.Warn("a commit cannot be fetched, and so does not run", "project", t.Project, "ref", t.Ref, "commit",
+			t.Commit, "error", err)
 		err = nil
 	} else if !isGone && ctx.Err() == nil {
 		s.noteTrouble(ctx, c, "cannot start a run: ", err)

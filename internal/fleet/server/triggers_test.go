@@ -38,7 +38,8 @@ var _ = addWithGit("APushStartsOneRunAndItsStatusesOutlastAnOutage", func(f *fix
 	}
 	run := o.tell("push", body)
 	lease := f.take(agent, "test")
-	f.equal(fmt.Sprint(lease.Task.Spec.Steps[0].Env["AS"], " ", lease.Task.Request.Source.Dirty), "main push true false false")
+	f.equal(fmt.Sprint(lease.Task.Spec.Steps[0].Env["AS"], " ", lease.Task.Request.Source.Dirty),
+		"main push true false false")
 	must(f, lease.End(f.ctx, job.Failed))
 	f.ends(run, job.Failed, "pack=skipped")
 	o.shows(first, "ingot/push", "failure")
@@ -105,7 +106,8 @@ jobs: {a: {run: x}}`)
 			f.equal(id, "")
 		} else {
 			run := f.run(id)
-			f.equal(fmt.Sprint(run.Event, run.Commit.Tag, run.Commit.Branch, run.Commit.SHA, run.Scope), "tag"+tag+base+scope)
+			f.equal(fmt.Sprint(run.Event, run.Commit.Tag, run.Commit.Branch, run.Commit.SHA, run.Scope),
+				"tag"+tag+base+scope)
 		}
 	}
 	f.equal(o.pull("opened", forced, 1), "")
@@ -133,7 +135,12 @@ var _ = addWithGit("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 	usual := f.start().hostAgent(defaultPool, "usual")
 	o := f.origin().connect(api.Repository{TrustedBranches: []string{"**"}})
-	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "KEY", Value: "the-value-of-the-key", Secret: true})
+	call(f, f.admin, api.PutVariable, api.Variable{
+		Project: "shop",
+		Name:    "KEY",
+		Value:   "the-value-of-the-key",
+		Secret:  true,
+	})
 	o.commit("README", "a")
 	o.git("switch", "--quiet", "--detach")
 	const pipeline = `jobs:
@@ -150,15 +157,21 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 	run := o.pull("synchronize", head, 2)
 	f.ends(stale, job.Canceled)
 	approval := api.Decision{JobRef: api.JobRef{RunRef: api.RunRef{Run: run}}}
-	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: approval.RunRef, Job: "test"})), connect.CodeFailedPrecondition, "waits for approval")
-	f.refused(failure(api.Decide.Call(f.ctx, f.token(api.Token{Role: api.Reader, Project: "shop"}), approval)), connect.CodePermissionDenied, "role")
+	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: approval.RunRef, Job: "test"})),
+		connect.CodeFailedPrecondition, "waits for approval")
+	f.refused(failure(api.Decide.Call(f.ctx, f.token(api.Token{Role: api.Reader, Project: "shop"}), approval)),
+		connect.CodePermissionDenied, "role")
 	call(f, f.token(api.Token{Role: api.Member, Project: "shop", Name: "maintainer"}), api.Decide, approval)
 	f.says(run, "no pool serves the forks")
 
-	f.refused(failure(api.PutPool.Call(f.ctx, f.admin, api.Pool{Name: defaultPool, Scopes: []string{"fork", "branch"}})), connect.CodeInvalidArgument, "no other scope")
+	f.refused(failure(api.PutPool.Call(f.ctx, f.admin, api.Pool{
+		Name:   defaultPool,
+		Scopes: []string{"fork", "branch"},
+	})), connect.CodeInvalidArgument, "no other scope")
 	call(f, f.admin, api.PutPool, api.Pool{Name: "forks", Scopes: []string{"fork"}})
 	lease := f.take(f.hostAgent("forks", "apart"), "test")
-	f.equal(fmt.Sprint(lease.Secrets, lease.Task.Scope, " ", lease.Task.Spec.Steps[0].Env["AS"]), "map[]fork true main false false")
+	f.equal(fmt.Sprint(lease.Secrets, lease.Task.Scope, " ", lease.Task.Spec.Steps[0].Env["AS"]),
+		"map[]fork true main false false")
 	must(f, lease.End(f.ctx, job.Passed))
 	f.equal(f.ends(run, job.Failed, "steal=failed", "pose=failed", "deploy=failed").ApprovedBy, "token:maintainer")
 	o.shows(head, "ingot/pull_request/steal", "failure: Failed: it asks for the secret KEY")
@@ -180,7 +193,8 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 	// One from the repository itself is not held, and is never trusted.
 	own := o.pull("opened", o.commit("ingot.yml", "jobs: {test: {run: x, secrets: KEY}}"), 1)
 	lease = f.take(usual, "test")
-	f.equal(fmt.Sprint(lease.Task.Run == own, lease.Secrets, lease.Task.Scope), "true map[KEY:the-value-of-the-key]branch")
+	f.equal(fmt.Sprint(lease.Task.Run == own, lease.Secrets, lease.Task.Scope),
+		"true map[KEY:the-value-of-the-key]branch")
 })
 
 var _ = addWithGit("PlainGitIsPolledAndAScheduleFiresOnce", func(f *fixture) {
@@ -190,7 +204,12 @@ var _ = addWithGit("PlainGitIsPolledAndAScheduleFiresOnce", func(f *fixture) {
 params: {channel: {values: [beta, stable], default: beta, description: Where it goes.}}
 jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params.channel }} ${{ run.trusted }}'}}}`
 	o.commit("ingot.yml", fmt.Sprintf(pipeline, "0 3 1 1 *"))
-	o.connect(api.Repository{Forge: "git", Token: "robot:" + forgeToken, Poll: time.Second, TrustedBranches: []string{"main"}}).settle()
+	o.connect(api.Repository{
+		Forge:           "git",
+		Token:           "robot:" + forgeToken,
+		Poll:            time.Second,
+		TrustedBranches: []string{"main"},
+	}).settle()
 	f.equal(o.latest(), "")
 	o.git("branch", "not-text-\xe9")
 	takes := func(want string) {
@@ -218,18 +237,21 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 
 	member := f.token(api.Token{Role: api.Member, Project: "shop"})
 	form := call(f, member, api.GetForm, api.RefOf{})
-	f.equal(fmt.Sprint(form.Commit.Branch, form.Parameters[0].Values, form.Parameters[0].Description), "main[beta stable]Where it goes.")
+	f.equal(fmt.Sprint(form.Commit.Branch, form.Parameters[0].Values, form.Parameters[0].Description),
+		"main[beta stable]Where it goes.")
 	start := api.StartRequest{Nonce: "once", Parameters: map[string]string{"channel": "nightly"}}
 	f.equal(call(f, member, api.Start, start).Problems[0].Fix, "choose from beta, stable")
 	start.Parameters["channel"] = "stable"
 	f.equal(call(f, member, api.Start, start).Run, call(f, member, api.Start, start).Run)
 	takes("manual  stable true")
 	o.git("update-ref", "refs/pull/7/head", "HEAD")
-	f.refused(failure(api.Start.Call(f.ctx, member, api.StartRequest{RefOf: api.RefOf{Ref: "refs/pull/7/head"}})), connect.CodeInvalidArgument, "no branch or tag")
+	f.refused(failure(api.Start.Call(f.ctx, member, api.StartRequest{RefOf: api.RefOf{Ref: "refs/pull/7/head"}})),
+		connect.CodeInvalidArgument, "no branch or tag")
 
 	must(f, os.Rename(o.dir, o.dir+".away"))
 	servertest.Eventually(f, func() error {
-		if listed := call(f, f.admin, api.ListRepositories, api.None{}).Items[0]; !strings.HasPrefix(listed.Trouble, readTrouble) || strings.Contains(fmt.Sprint(listed), forgeToken) {
+		if listed := call(f, f.admin, api.ListRepositories, api.None{}).Items[0]; !strings.HasPrefix(listed.Trouble,
+			readTrouble) || strings.Contains(fmt.Sprint(listed), forgeToken) {
 			return fmt.Errorf("%v", listed)
 		}
 		return nil
@@ -273,14 +295,16 @@ var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
 
 var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 	layer := []byte("a private layer")
-	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "rootfs": {"diff_ids": [%q]}}`, runtime.GOARCH, digest.FromBytes(layer))
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "rootfs": {"diff_ids": [%q]}}`, runtime.GOARCH,
+		digest.FromBytes(layer))
 	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": {"digest": %q, "size": %d}, "layers": [{"mediaType": %q, "digest": %q, "size": %d}]}`,
 		digest.FromBytes(config), len(config), ocispec.MediaTypeImageLayer, digest.FromBytes(layer), len(layer))
 	// Only the first repository has the layer. The others stand for a stranger's own, whose manifest names it.
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", ocispec.MediaTypeImageManifest)
 		for _, blob := range [][]byte{config, manifest, layer} {
-			if strings.HasSuffix(r.URL.Path, digest.FromBytes(blob).String()) && (len(blob) > len(layer) || strings.Contains(r.URL.Path, "/first/")) {
+			if strings.HasSuffix(r.URL.Path, digest.FromBytes(blob).String()) &&
+				(len(blob) > len(layer) || strings.Contains(r.URL.Path, "/first/")) {
 				_, _ = w.Write(blob)
 				return
 			}
@@ -293,7 +317,8 @@ var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 	agent := f.start().agent(defaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	using := func(repository string) string {
-		return o.commit("ingot.yml", fmt.Sprintf("jobs: {a: {run: %s, image: '%s/%[1]s@%[3]s'}}", repository, registry.Listener.Addr(), digest.FromBytes(manifest)))
+		return o.commit("ingot.yml", fmt.Sprintf("jobs: {a: {run: %s, image: '%s/%[1]s@%[3]s'}}", repository,
+			registry.Listener.Addr(), digest.FromBytes(manifest)))
 	}
 	o.push("refs/heads/main", "", using("first"))
 	f.pass(agent, "a")

@@ -34,7 +34,11 @@ func kindOf(v api.Variable) string {
 	return "var"
 }
 
-func (s *Server) listVariables(ctx context.Context, b *bearer, ref api.ProjectRef) (list api.List[api.Variable], err error) {
+func (s *Server) listVariables(
+	ctx context.Context,
+	b *bearer,
+	ref api.ProjectRef,
+) (list api.List[api.Variable], err error) {
 	project, err := b.project(ref.Project)
 	if err != nil {
 		return list, err
@@ -58,7 +62,8 @@ func (s *Server) putVariable(ctx context.Context, b *bearer, v api.Variable) err
 	case err != nil:
 		return err
 	case !variableName.MatchString(v.Name) || len(v.Name) > 200:
-		return invalid("the name of a %s has up to 200 letters, digits and _ . -, and starts with a letter or _", kindOf(v))
+		return invalid("the name of a %s has up to 200 letters, digits and _ . -, and starts with a letter or _",
+			kindOf(v))
 	case len(v.Value) > secret.MaxValue:
 		return invalid("a value may have 100 KiB, and this has more")
 	case v.Secret && v.Value == "":

@@ -49,7 +49,12 @@ func (s *Server) getStatistics(ctx context.Context, b *bearer, ref api.ProjectRe
 }
 
 // watch looks at something of a run until its version is not the one that was seen, or for api.Wait.
-func watch[T any](ctx context.Context, s *Server, w api.Watch, look func() (T, error)) (state T, version string, err error) {
+func watch[T any](
+	ctx context.Context,
+	s *Server,
+	w api.Watch,
+	look func() (T, error),
+) (state T, version string, err error) {
 	changed, stop := s.db.Subscribe(database.EventsTopic(w.Run))
 	defer stop()
 	for deadline := time.Now().Add(api.Wait); ; {
@@ -92,7 +97,11 @@ func (s *Server) nodesOf(ctx context.Context, ref api.JobRef) ([]api.Node, error
 }
 
 // courseFor returns a job's run, and its course, which is empty until it has had its turn.
-func (s *Server) courseFor(ctx context.Context, b *bearer, ref api.JobRef) (run api.Run, course database.Course, err error) {
+func (s *Server) courseFor(
+	ctx context.Context,
+	b *bearer,
+	ref api.JobRef,
+) (run api.Run, course database.Course, err error) {
 	run, err = s.runFor(ctx, b, ref.Run)
 	if err != nil {
 		return run, course, err
@@ -124,7 +133,13 @@ func (s *Server) getJobs(ctx context.Context, b *bearer, w api.Watch) (api.RunSt
 	return state, err
 }
 
-func (s *Server) statesOf(ctx context.Context, b *bearer, run api.Run, graph []api.Node, only string) ([]api.JobState, error) {
+func (s *Server) statesOf(
+	ctx context.Context,
+	b *bearer,
+	run api.Run,
+	graph []api.Node,
+	only string,
+) ([]api.JobState, error) {
 	list, err := s.deploymentsOf(ctx, b, run.ID)
 	if err != nil {
 		return nil, err
@@ -144,7 +159,15 @@ func (s *Server) statesOf(ctx context.Context, b *bearer, run api.Run, graph []a
 	states := make([]api.JobState, len(graph))
 	for i, node := range graph {
 		c := courses[node.Name]
-		state := api.JobState{Node: node, Status: api.Pending, Queued: c.Queued, Began: c.Claimed, Ended: c.Ended, Agent: c.Agent, Deployment: deployments[node.Name]}
+		state := api.JobState{
+			Node:       node,
+			Status:     api.Pending,
+			Queued:     c.Queued,
+			Began:      c.Claimed,
+			Ended:      c.Ended,
+			Agent:      c.Agent,
+			Deployment: deployments[node.Name],
+		}
 		switch {
 		case c.End != nil:
 			state.Status = c.End.Outcome.Status

@@ -26,7 +26,10 @@ func jobRef(run, name string) api.JobRef { return api.JobRef{RunRef: api.RunRef{
 func (f *fixture) addRun(run api.Run, graph ...api.Node) {
 	f.Helper()
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-		return failure(tx.AddRun(f.ctx, run, database.Plan{Submission: api.Submission{Nonce: run.ID}, Graph: graph}, nil))
+		return failure(tx.AddRun(f.ctx, run, database.Plan{
+			Submission: api.Submission{Nonce: run.ID},
+			Graph:      graph,
+		}, nil))
 	}))
 }
 
@@ -59,9 +62,21 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 	for i := range 60 {
 		began := time.Now().Add(time.Duration(i-100) * time.Second)
 		run := api.Run{
-			ID: history.NewID(began), Project: []string{"shop", "other"}[i%2], Status: []job.Status{job.Failed, job.Canceled, api.Running}[i%3], Started: began, Finished: began,
-			Event:  []string{"push", "", "manual", "push", "push"}[i%5],
-			Commit: []api.Commit{{Branch: "main"}, {Tag: "v1"}, {Branch: "main", Number: 7}, {}, {Branch: "main"}, {Branch: "odd\x00\xff"}, {Branch: "v1"}}[i%7],
+			ID:       history.NewID(began),
+			Project:  []string{"shop", "other"}[i%2],
+			Status:   []job.Status{job.Failed, job.Canceled, api.Running}[i%3],
+			Started:  began,
+			Finished: began,
+			Event:    []string{"push", "", "manual", "push", "push"}[i%5],
+			Commit: []api.Commit{
+				{Branch: "main"},
+				{Tag: "v1"},
+				{Branch: "main", Number: 7},
+				{},
+				{Branch: "main"},
+				{Branch: "odd\x00\xff"},
+				{Branch: "v1"},
+			}[i%7],
 		}
 		run.Held = run.Status == api.Running
 		if run.Held {
@@ -70,19 +85,32 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 		f.addRun(run)
 		runs = slices.Insert(runs, 0, run)
 	}
-	refs := map[string][]api.Commit{"main": {{Branch: "main"}}, "v1": {{Tag: "v1"}, {Branch: "v1"}}, "#7": {{Branch: "main", Number: 7}}, "odd\x00\xff": {{Branch: "odd\x00\xff"}}, "none": nil}
+	refs := map[string][]api.Commit{
+		"main":        {{Branch: "main"}},
+		"v1":          {{Tag: "v1"}, {Branch: "v1"}},
+		"#7":          {{Branch: "main", Number: 7}},
+		"odd\x00\xff": {{Branch: "odd\x00\xff"}},
+		"none":        nil,
+	}
 	for _, project := range []string{"", "shop"} {
 		for _, status := range []job.Status{"", job.Failed, api.Running, api.Waiting} {
 			for _, ref := range []string{"", "main", "v1", "#7", "odd\x00\xff", "none"} {
 				for _, event := range []string{"", "push"} {
 					var got, want []string
 					for _, run := range runs {
-						if cmp.Or(project, run.Project) == run.Project && cmp.Or(event, run.Event) == run.Event && (ref == "" || slices.Contains(refs[ref], run.Commit)) &&
+						if cmp.Or(project, run.Project) == run.Project && cmp.Or(event, run.Event) == run.Event &&
+							(ref == "" || slices.Contains(refs[ref], run.Commit)) &&
 							(cmp.Or(status, run.Status) == run.Status || status == api.Waiting && run.Held) {
 							want = append(want, fmt.Sprint(run.ID, run.Held))
 						}
 					}
-					filter := api.RunFilter{ProjectRef: api.ProjectRef{Project: project}, Status: status, Ref: ref, Event: event, Limit: 9}
+					filter := api.RunFilter{
+						ProjectRef: api.ProjectRef{Project: project},
+						Status:     status,
+						Ref:        ref,
+						Event:      event,
+						Limit:      9,
+					}
 					for more := true; more; {
 						page := call(f, f.admin, api.ListRuns, filter)
 						for _, run := range page.Items {
@@ -103,8 +131,10 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 		must(f, err)
 		f.equal(fmt.Sprint(len(list.Items)), fmt.Sprint(want))
 	}
-	f.equal(fmt.Sprint(len(call(f, f.token(api.Token{Role: api.Reader, Project: "shop"}), api.ListRuns, api.RunFilter{}).Items)), "30")
-	f.refused(failure(api.ListRuns.Call(f.ctx, f.admin, api.RunFilter{Before: "\x00"})), connect.CodeInvalidArgument, "not the ID of a run")
+	f.equal(fmt.Sprint(len(call(f, f.token(api.Token{Role: api.Reader, Project: "shop"}), api.ListRuns,
+		api.RunFilter{}).Items)), "30")
+	f.refused(failure(api.ListRuns.Call(f.ctx, f.admin, api.RunFilter{Before: "\x00"})), connect.CodeInvalidArgument,
+		"not the ID of a run")
 
 	must(f, f.server.expire(f.ctx, time.Now().Add(defaultRetention+time.Hour)))
 	f.equal(fmt.Sprint(len(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items)), "20")
@@ -114,7 +144,8 @@ var _ = add("JobsSayHowTheyStand", func(f *fixture) {
 	f.start()
 	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n")
 	state := f.stands(run, "a=waiting b=pending c=pending")
-	f.equal(fmt.Sprint(state.Jobs[0].Why, state.Jobs[1].Needs, state.Jobs[0].Began.IsZero()), "no agent in pool default is online[a] true")
+	f.equal(fmt.Sprint(state.Jobs[0].Why, state.Jobs[1].Needs, state.Jobs[0].Began.IsZero()),
+		"no agent in pool default is online[a] true")
 	agent := f.agent(defaultPool, "one")
 	lease := f.take(agent, "a")
 	f.equal(f.stands(run, "a=running b=pending c=pending").Jobs[0].Agent, "one")
@@ -129,7 +160,8 @@ var _ = add("JobsSayHowTheyStand", func(f *fixture) {
 	}
 	alone := call(f, f.admin, api.GetJobs, api.Watch{JobRef: jobRef(run, "b")}).Jobs
 	f.equal(fmt.Sprint(len(alone), alone[0].Agent, alone[0].Outcome.Status), "1onefailed")
-	f.refused(failure(api.GetJobs.Call(f.ctx, f.admin, api.Watch{JobRef: jobRef(run, "\x00")})), connect.CodeNotFound, "has no job")
+	f.refused(failure(api.GetJobs.Call(f.ctx, f.admin, api.Watch{JobRef: jobRef(run, "\x00")})), connect.CodeNotFound,
+		"has no job")
 
 	f.addRun(api.Run{ID: "1-held", Project: "shop", Status: api.Running, Held: true}, api.Node{Name: "a"})
 	f.equal(f.stands("1-held", "a=waiting").Jobs[0].Why, "waiting for a member to approve the run")
@@ -168,7 +200,8 @@ var _ = add("StatisticsCountHitsAndOutlastRuns", func(f *fixture) {
 	f.pass(agent, "a")
 	f.ends(run, job.Passed)
 	must(f, f.server.expire(f.ctx, time.Now().Add(defaultRetention+2*time.Hour)))
-	f.equal(tally(f.admin, "shop")+tally(f.admin, "")+tally(f.token(api.Token{Role: api.Reader, Project: "other"}), ""), "{7 3 1m0s}{8 3 1m0s}{1 0 0s}")
+	f.equal(tally(f.admin, "shop")+tally(f.admin, "")+tally(f.token(api.Token{Role: api.Reader, Project: "other"}), ""),
+		"{7 3 1m0s}{8 3 1m0s}{1 0 0s}")
 })
 
 var _ = add("WhatIsShownIsRestored", func(f *fixture) {
@@ -209,10 +242,12 @@ var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {
 	must(f, err)
 	defer func() { _ = db.Close() }()
 	data, _ := json.Marshal(api.Deployment{Run: run, Job: "b", Status: api.Waiting, Why: "waiting for an approver"})
-	must(f, failure(db.ExecContext(f.ctx, `INSERT INTO deployments (id, project, environment, run, job, status, finished, kept, acted, data)
+	must(f, failure(db.ExecContext(f.ctx,
+		`INSERT INTO deployments (id, project, environment, run, job, status, finished, kept, acted, data)
 		VALUES ('1', 'shop', 'prod', $1, 'b', 'waiting', 0, FALSE, FALSE, $2)`, run, data)))
 	f.equal(f.stands(run, "a=waiting b=waiting").Jobs[1].Why, "waiting for an approver")
 	all := call(f, f.admin, api.ListRuns, api.RunFilter{})
 	waiting := call(f, f.admin, api.ListRuns, api.RunFilter{Status: api.Waiting})
-	f.equal(fmt.Sprint(len(all.Items), all.Waiting, len(waiting.Items), waiting.Waiting), fmt.Sprintf("2 [%s] 1 [%[1]s]", run))
+	f.equal(fmt.Sprint(len(all.Items), all.Waiting, len(waiting.Items), waiting.Waiting),
+		fmt.Sprintf("2 [%s] 1 [%[1]s]", run))
 })

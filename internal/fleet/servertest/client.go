@@ -21,7 +21,8 @@ const patience = time.Minute
 // Put uploads a blob.
 func Put(ctx context.Context, client *api.Client, project string, content []byte) (digest.Digest, error) {
 	d := digest.FromBytes(content)
-	return d, api.Retry(ctx, patience, func() error { return client.Put(ctx, project, d, io.NopCloser(bytes.NewReader(content))) })
+	return d, api.Retry(ctx, patience,
+		func() error { return client.Put(ctx, project, d, io.NopCloser(bytes.NewReader(content))) })
 }
 
 // Prepare sends a source of one file and an image of none, and returns a submission of some jobs that run in that.
@@ -32,11 +33,23 @@ func Prepare(ctx context.Context, client *api.Client, project, jobs, content str
 	_, _ = io.WriteString(files, content)
 	_ = files.Close()
 	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q}`, images.HostPlatform()[len("linux/"):])
-	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": {"digest": %q, "size": %d}}`, digest.FromBytes(config), len(config))
+	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": {"digest": %q, "size": %d}}`, digest.FromBytes(config),
+		len(config))
 	s = api.Submission{
-		ProjectRef: api.ProjectRef{Project: project}, Nonce: rand.Text(), Files: api.Files{Base: digest.FromBytes(source.Bytes())},
-		Definition: api.Definition{File: "ingot.yml", Files: map[string][]byte{"ingot.yml": []byte("defaults: {image: 'empty:1'}\njobs:\n" + jobs)}},
-		Imports:    []api.Import{{Name: "empty:1", Root: digest.FromBytes(manifest), Documents: []digest.Digest{digest.FromBytes(config), digest.FromBytes(manifest)}}},
+		ProjectRef: api.ProjectRef{Project: project},
+		Nonce:      rand.Text(),
+		Files:      api.Files{Base: digest.FromBytes(source.Bytes())},
+		Definition: api.Definition{
+			File:  "ingot.yml",
+			Files: map[string][]byte{"ingot.yml": []byte("defaults: {image: 'empty:1'}\njobs:\n" + jobs)},
+		},
+		Imports: []api.Import{
+			{
+				Name:      "empty:1",
+				Root:      digest.FromBytes(manifest),
+				Documents: []digest.Digest{digest.FromBytes(config), digest.FromBytes(manifest)},
+			},
+		},
 	}
 	for _, blob := range [][]byte{source.Bytes(), config, manifest} {
 		if err == nil {

@@ -102,7 +102,8 @@ func StartGitea(t testing.TB) *Gitea {
 	Must(t, err)
 	forge := &Gitea{URL: "http://" + listener.Addr().String(), t: t}
 	settings := filepath.Join(dir, "app.ini")
-	Must(t, os.WriteFile(settings, fmt.Appendf(nil, giteaSettings, dir, listener.Addr().(*net.TCPAddr).Port, forge.URL), 0o600))
+	Must(t, os.WriteFile(settings, fmt.Appendf(nil, giteaSettings, dir, listener.Addr().(*net.TCPAddr).Port, forge.URL),
+		0o600))
 	// It refuses to run as root, and the program may lie where only root can go.
 	if os.Geteuid() == 0 {
 		reachable := filepath.Join(dir, "gitea")
@@ -110,7 +111,9 @@ func StartGitea(t testing.TB) *Gitea {
 			Must(t, exec.Command("cp", args[0], reachable).Run())
 		}
 		Must(t, errors.Join(os.Chown(dir, 65534, 65534), os.Chown(settings, 65534, 65534)))
-		args = []string{"setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups", "--pdeathsig", "KILL", reachable}
+		args = []string{
+			"setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups", "--pdeathsig", "KILL", reachable,
+		}
 	}
 	log, err := os.Create(filepath.Join(dir, "output"))
 	Must(t, err)

@@ -49,7 +49,8 @@ func StartPostgres(t testing.TB, address string, enter ...string) *Postgres {
 	// It refuses to run as root.
 	if os.Geteuid() == 0 {
 		Must(t, os.Chown(dir, 65534, 65534))
-		enter = append(enter, "setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups", "--pdeathsig", "QUIT")
+		enter = append(enter, "setpriv", "--reuid", "65534", "--regid", "65534",
+			"--clear-groups", "--pdeathsig", "QUIT")
 	}
 	command := func(program string, args ...string) *exec.Cmd {
 		args = slices.Concat(enter, []string{filepath.Join(programs, program), "-D", filepath.Join(dir, "data")}, args)
@@ -60,7 +61,8 @@ func StartPostgres(t testing.TB, address string, enter ...string) *Postgres {
 	if out, err := command("initdb", "--no-sync", "--auth", "trust", "--username", "ingot", "--encoding", "UTF8", "--locale", "C").CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
-	Must(t, os.WriteFile(filepath.Join(dir, "data", "pg_hba.conf"), []byte("local all all trust\nhost all all samenet trust\n"), 0o600))
+	Must(t, os.WriteFile(filepath.Join(dir, "data", "pg_hba.conf"),
+		[]byte("local all all trust\nhost all all samenet trust\n"), 0o600))
 	server := command("postgres", "-k", dir, "-h", address, "-c", "max_connections=300")
 	Must(t, server.Start())
 	t.Cleanup(func() {

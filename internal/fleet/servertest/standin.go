@@ -23,8 +23,19 @@ type StandIn struct {
 }
 
 // Register takes a client with an agent's token. The stand-in has one slot, and says that it can run containers.
-func Register(ctx context.Context, client *api.Client, registration api.Registration, capabilities ...string) (s *StandIn, err error) {
-	s = &StandIn{Profile: api.Profile{Protocol: api.Protocol, Slots: 1, Capabilities: append(capabilities, api.CanContain, images.HostPlatform())}}
+func Register(
+	ctx context.Context,
+	client *api.Client,
+	registration api.Registration,
+	capabilities ...string,
+) (s *StandIn, err error) {
+	s = &StandIn{
+		Profile: api.Profile{
+			Protocol:     api.Protocol,
+			Slots:        1,
+			Capabilities: append(capabilities, api.CanContain, images.HostPlatform()),
+		},
+	}
 	s.Key, err = signing.New()
 	if err != nil {
 		return nil, err
@@ -84,11 +95,20 @@ func (l *Lease) Upload(ctx context.Context, content []byte) (*ocispec.Descriptor
 // Sign uploads the statement of an execution, and returns the end that goes with it.
 func (l *Lease) Sign(ctx context.Context, status job.Status) (end api.Completion, err error) {
 	task := &l.Task
-	result := job.Result{Key: task.Spec.Key(), Run: task.Run, Evidence: []ocispec.Descriptor{{MediaType: evidence.MediaType}}}
+	result := job.Result{
+		Key:      task.Spec.Key(),
+		Run:      task.Run,
+		Evidence: []ocispec.Descriptor{{MediaType: evidence.MediaType}},
+	}
 	for range task.Spec.Steps {
 		result.Steps = append(result.Steps, job.StepResult{Status: status})
 	}
-	execution := evidence.Execution{Name: task.Spec.Name, Run: task.Run, Request: task.Request, Setup: evidence.Setup{Project: task.Project, Scope: task.Scope, Key: result.Key}}
+	execution := evidence.Execution{
+		Name:    task.Spec.Name,
+		Run:     task.Run,
+		Request: task.Request,
+		Setup:   evidence.Setup{Project: task.Project, Scope: task.Scope, Key: result.Key},
+	}
 	execution.Status = status
 	execution.Runner.Key = l.key.Public().ID()
 	payload, err := execution.Payload()

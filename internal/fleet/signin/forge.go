@@ -30,22 +30,37 @@ type forge struct {
 
 var forges = map[string]forge{
 	"github": {
-		label: "GitHub", home: "https://github.com", authorize: "/login/oauth/authorize", token: "/login/oauth/access_token",
-		scopes: []string{"read:org"}, api: githubAPI, identify: readMemberships,
+		label:     "GitHub",
+		home:      "https://github.com",
+		authorize: "/login/oauth/authorize",
+		token:     "/login/oauth/access_token",
+		scopes:    []string{"read:org"},
+		api:       githubAPI,
+		identify:  readMemberships,
 	},
 	"gitea": {
-		label: "Gitea", authorize: "/login/oauth/authorize", token: "/login/oauth/access_token",
-		scopes: []string{"read:user", "read:organization"}, api: func(address string) string { return address + "/api/v1" }, identify: readMemberships,
+		label:     "Gitea",
+		authorize: "/login/oauth/authorize",
+		token:     "/login/oauth/access_token",
+		scopes:    []string{"read:user", "read:organization"},
+		api:       func(address string) string { return address + "/api/v1" },
+		identify:  readMemberships,
 	},
 	// GitLab's API lists groups only with read_api, which opens every repository too.
 	"gitlab": {
-		label: "GitLab", home: "https://gitlab.com", authorize: "/oauth/authorize", token: "/oauth/token",
-		scopes: []string{"openid"}, api: func(address string) string { return address + "/oauth" }, identify: readUserinfo,
+		label:     "GitLab",
+		home:      "https://gitlab.com",
+		authorize: "/oauth/authorize",
+		token:     "/oauth/token",
+		scopes:    []string{"openid"},
+		api:       func(address string) string { return address + "/oauth" },
+		identify:  readUserinfo,
 	},
 }
 
 func githubAPI(address string) string {
-	if host := strings.TrimPrefix(lower(address), "https://"); host == "github.com" || strings.HasSuffix(host, ".ghe.com") {
+	if host := strings.TrimPrefix(lower(address), "https://"); host == "github.com" ||
+		strings.HasSuffix(host, ".ghe.com") {
 		return "https://api." + host
 	}
 	return address + "/api/v3"
@@ -53,8 +68,12 @@ func githubAPI(address string) string {
 
 func (f forge) flow(address string) flow {
 	return flow{
-		endpoint: oauth2.Endpoint{AuthURL: address + f.authorize, TokenURL: address + f.token, AuthStyle: oauth2.AuthStyleInParams},
-		scopes:   f.scopes,
+		endpoint: oauth2.Endpoint{
+			AuthURL:   address + f.authorize,
+			TokenURL:  address + f.token,
+			AuthStyle: oauth2.AuthStyleInParams,
+		},
+		scopes: f.scopes,
 		identify: func(ctx context.Context, token *oauth2.Token, _ Attempt) (Person, error) {
 			return f.identify(ctx, account{label: f.label, api: f.api(address), token: token})
 		},
@@ -102,7 +121,8 @@ func list[T any](ctx context.Context, a account, path string) (all []T, err erro
 		}
 		all = append(all, items...)
 	}
-	return nil, fault.Mistake(fmt.Errorf("%s lists %d pages or more of your organizations or teams", a.label, pageLimit), "sign in with a token")
+	return nil, fault.Mistake(fmt.Errorf("%s lists %d pages or more of your organizations or teams", a.label,
+		pageLimit), "sign in with a token")
 }
 
 // organization has GitHub's and Gitea's field for the unique name. On GitHub, `name` is free text.

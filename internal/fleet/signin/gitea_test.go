@@ -39,7 +39,8 @@ func submit(t *testing.T, browser *http.Client, page *http.Response, pairs ...st
 			for pair := range slices.Chunk(pairs, 2) {
 				values.Set(pair[0], pair[1])
 			}
-			return must(browser.PostForm(must(page.Request.URL.Parse(attribute(form, "action"))).String(), values)) //nolint:bodyclose // The caller closes it.
+			return must(browser.PostForm(must(page.Request.URL.Parse(attribute(form, "action"))).String(),
+				values)) //nolint:bodyclose // The caller closes it.
 		}
 	}
 	t.Fatalf("%s (%s) has no form with %s", page.Request.URL, page.Status, pairs[0])
@@ -48,12 +49,15 @@ func submit(t *testing.T, browser *http.Client, page *http.Response, pairs ...st
 
 // visit signs in to Gitea in a new browser, and answers its question whether to grant access.
 func visit(t *testing.T, p Provider, user servertest.GiteaUser, granted string) (Attempt, url.Values) {
-	browser := &http.Client{Jar: must(cookiejar.New(nil)), CheckRedirect: func(next *http.Request, _ []*http.Request) error {
-		if strings.HasPrefix(next.URL.String(), callback) {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
+	browser := &http.Client{
+		Jar: must(cookiejar.New(nil)),
+		CheckRedirect: func(next *http.Request, _ []*http.Request) error {
+			if strings.HasPrefix(next.URL.String(), callback) {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		},
+	}
 	location, attempt, err := p.Begin(t.Context())
 	servertest.Must(t, err)
 	page := must(browser.Get(location)) //nolint:bodyclose // submit closes it.
@@ -77,7 +81,11 @@ func TestGitea(t *testing.T) {
 	// A page holds 50.
 	for i := range 51 {
 		name := fmt.Sprintf("team%02d", i)
-		team, _, err := admin.CreateTeam("Works", gitea.CreateTeamOption{Name: name, Permission: gitea.AccessModeRead, Units: []gitea.RepoUnitType{gitea.RepoUnitCode}})
+		team, _, err := admin.CreateTeam("Works", gitea.CreateTeamOption{
+			Name:       name,
+			Permission: gitea.AccessModeRead,
+			Units:      []gitea.RepoUnitType{gitea.RepoUnitCode},
+		})
 		servertest.Must(t, err)
 		must(admin.AddTeamMember(team.ID, user.Name))
 		asForge = append(asForge, "works/"+name)
@@ -89,9 +97,19 @@ func TestGitea(t *testing.T) {
 		kindOIDC: {Subject: subject, Name: "maintainer@example.com", Groups: asOIDC},
 	} {
 		t.Run(kind, func(t *testing.T) {
-			app, _, err := admin.CreateOauth2(gitea.CreateOauth2Option{Name: kind, ConfidentialClient: true, RedirectURIs: []string{callback}})
+			app, _, err := admin.CreateOauth2(gitea.CreateOauth2Option{
+				Name:               kind,
+				ConfidentialClient: true,
+				RedirectURIs:       []string{callback},
+			})
 			servertest.Must(t, err)
-			p := Provider{Kind: kind, URL: forge.URL, ClientID: app.ClientID, Secret: app.ClientSecret, Callback: callback}
+			p := Provider{
+				Kind:     kind,
+				URL:      forge.URL,
+				ClientID: app.ClientID,
+				Secret:   app.ClientSecret,
+				Callback: callback,
+			}
 			servertest.Must(t, p.Check(t.Context()))
 
 			attempt, query := visit(t, p, user, "false")

@@ -19,7 +19,8 @@ import (
 func (p Provider) discover(ctx context.Context) (flow, error) {
 	issuer, err := oidc.NewProvider(ctx, p.URL)
 	if other, ok := errors.AsType[*oidc.IssuerMismatchError](err); ok {
-		return flow{}, fault.Mistake(fmt.Errorf("the provider at %s calls itself %.200q", p.URL, other.Discovered), "give the issuer's URL exactly as it does")
+		return flow{}, fault.Mistake(fmt.Errorf("the provider at %s calls itself %.200q", p.URL, other.Discovered),
+			"give the issuer's URL exactly as it does")
 	} else if _, ok := errors.AsType[*url.Error](err); ok {
 		return flow{}, failure("reach "+p.Label(), err)
 	}
@@ -29,11 +30,14 @@ func (p Provider) discover(ctx context.Context) (flow, error) {
 		AuthMethods []string `json:"token_endpoint_auth_methods_supported"`
 	}
 	if err != nil || issuer.Claims(&offers) != nil {
-		return flow{}, fault.WithFix(fmt.Errorf("%s/.well-known/openid-configuration describes no provider", p.address()), "check that the URL is the issuer's, and that it is up")
+		return flow{}, fault.WithFix(fmt.Errorf("%s/.well-known/openid-configuration describes no provider",
+			p.address()), "check that the URL is the issuer's, and that it is up")
 	}
 	f := flow{endpoint: issuer.Endpoint(), scopes: []string{oidc.ScopeOpenID}}
-	if info := issuer.UserInfoEndpoint(); !isSecure(f.endpoint.AuthURL) || !isSecure(f.endpoint.TokenURL) || !isSecure(offers.Keys) || info != "" && !isSecure(info) {
-		return flow{}, fault.Mistake(fmt.Errorf("an endpoint of %s is missing, or is not HTTPS", p.URL), "correct the public address in the provider's settings")
+	if info := issuer.UserInfoEndpoint(); !isSecure(f.endpoint.AuthURL) ||
+		!isSecure(f.endpoint.TokenURL) || !isSecure(offers.Keys) || info != "" && !isSecure(info) {
+		return flow{}, fault.Mistake(fmt.Errorf("an endpoint of %s is missing, or is not HTTPS", p.URL),
+			"correct the public address in the provider's settings")
 	}
 	// Some providers refuse a scope that they do not know, and some give groups only with the profile.
 	for _, scope := range []string{"email", "profile", "groups"} {
@@ -43,7 +47,8 @@ func (p Provider) discover(ctx context.Context) (flow, error) {
 	}
 	// Left to itself, the library would try one way and then the other, which may spend the code.
 	f.endpoint.AuthStyle = oauth2.AuthStyleInHeader
-	if p.Secret == "" || slices.Contains(offers.AuthMethods, "client_secret_post") && !slices.Contains(offers.AuthMethods, "client_secret_basic") {
+	if p.Secret == "" || slices.Contains(offers.AuthMethods, "client_secret_post") &&
+		!slices.Contains(offers.AuthMethods, "client_secret_basic") {
 		f.endpoint.AuthStyle = oauth2.AuthStyleInParams
 	}
 	f.identify = func(ctx context.Context, token *oauth2.Token, attempt Attempt) (Person, error) {
@@ -73,13 +78,19 @@ func (n *names) UnmarshalJSON(data []byte) error {
 
 // email is "" unless the provider vouches for it.
 func (c claims) email() string {
-	if strings.Trim(string(c.Verified), `"`) != "true" || !strings.Contains(c.Email, "@") || strings.Contains(c.Email, ":") {
+	if strings.Trim(string(c.Verified), `"`) != "true" ||
+		!strings.Contains(c.Email, "@") || strings.Contains(c.Email, ":") {
 		return ""
 	}
 	return lower(c.Email)
 }
 
-func (p Provider) identify(ctx context.Context, issuer *oidc.Provider, token *oauth2.Token, attempt Attempt) (Person, error) {
+func (p Provider) identify(
+	ctx context.Context,
+	issuer *oidc.Provider,
+	token *oauth2.Token,
+	attempt Attempt,
+) (Person, error) {
 	invalid := func(why string) error {
 		return fault.Mistake(fmt.Errorf("the ID token from %s %s", p.Label(), why), askAdmin)
 	}

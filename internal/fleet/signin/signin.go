@@ -96,12 +96,14 @@ func (p Provider) flow(ctx context.Context) (flow, error) {
 	f, isForge := forges[p.Kind]
 	switch {
 	case !isForge && p.Kind != kindOIDC:
-		return flow{}, fault.Mistake(fmt.Errorf("%q is no kind of provider", p.Kind), "choose oidc, github, gitlab or gitea")
+		return flow{}, fault.Mistake(fmt.Errorf("%q is no kind of provider", p.Kind),
+			"choose oidc, github, gitlab or gitea")
 	case !isSecure(p.address()) || strings.ContainsAny(p.URL, "?#"):
 		return flow{}, fault.Mistake(errors.New("the provider's URL is missing or not valid"),
 			"give an https:// URL, or http:// on loopback, without a user or a query")
 	case p.ClientID == "":
-		return flow{}, fault.Mistake(errors.New("the client id is missing"), "register an OAuth application with the provider, and give its id")
+		return flow{}, fault.Mistake(errors.New("the client id is missing"),
+			"register an OAuth application with the provider, and give its id")
 	case isForge:
 		return f.flow(p.address()), nil
 	}
@@ -118,7 +120,13 @@ func isSecure(address string) bool {
 }
 
 func (p Provider) config(f flow) *oauth2.Config {
-	return &oauth2.Config{ClientID: p.ClientID, ClientSecret: p.Secret, RedirectURL: p.Callback, Endpoint: f.endpoint, Scopes: f.scopes}
+	return &oauth2.Config{
+		ClientID:     p.ClientID,
+		ClientSecret: p.Secret,
+		RedirectURL:  p.Callback,
+		Endpoint:     f.endpoint,
+		Scopes:       f.scopes,
+	}
 }
 
 // Begin returns where to send the browser, and what Finish will need.
@@ -152,7 +160,8 @@ func (p Provider) Finish(ctx context.Context, attempt Attempt, query url.Values)
 	}
 	ctx = oidc.ClientContext(ctx, client)
 	token, err := p.config(f).Exchange(ctx, query.Get("code"), oauth2.VerifierOption(attempt.Verifier))
-	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok && answer.ErrorCode != "" && answer.Response.StatusCode < http.StatusInternalServerError {
+	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok &&
+		answer.ErrorCode != "" && answer.Response.StatusCode < http.StatusInternalServerError {
 		return Person{}, p.refusal(answer.ErrorCode)
 	} else if err != nil {
 		return Person{}, failure("get a token from "+p.Label(), err)

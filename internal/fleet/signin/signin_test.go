@@ -60,7 +60,10 @@ func newStandIn(t *testing.T, kind string) standIn {
 	mux := http.NewServeMux()
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	return standIn{Provider{Kind: kind, URL: server.URL, ClientID: "ingot", Secret: clientSecret, Callback: callback}, mux}
+	return standIn{
+		Provider{Kind: kind, URL: server.URL, ClientID: "ingot", Secret: clientSecret, Callback: callback},
+		mux,
+	}
 }
 
 func (s standIn) grants(path string, answer func(http.ResponseWriter)) {
@@ -115,9 +118,14 @@ func TestGitHub(t *testing.T) {
 	})
 	s.serves("/api/v3/user", `{"id": 7, "login": "Maintainer", "name": "operator"}`)
 	s.serves("/api/v3/user/orgs", `[{"login": "Works"}]`, `[{"login": "labs"}]`)
-	s.serves("/api/v3/user/teams", `[{"slug": "on-call", "name": "On Call", "organization": {"login": "Works", "name": "other"}}]`)
+	s.serves("/api/v3/user/teams",
+		`[{"slug": "on-call", "name": "On Call", "organization": {"login": "Works", "name": "other"}}]`)
 	attempt, query := s.begin(t, "/login/oauth/authorize", "read:org")
-	equal(t, must(s.Finish(t.Context(), attempt, query)), Person{Subject: s.URL + "#7", Name: "maintainer", Groups: []string{"labs", "works", "works/on-call"}})
+	equal(t, must(s.Finish(t.Context(), attempt, query)), Person{
+		Subject: s.URL + "#7",
+		Name:    "maintainer",
+		Groups:  []string{"labs", "works", "works/on-call"},
+	})
 
 	other, _ := s.begin(t, "/login/oauth/authorize", "read:org")
 	for _, c := range []struct {
@@ -147,13 +155,18 @@ func TestGitLab(t *testing.T) {
 		"":             "502",
 	} {
 		s := newStandIn(t, "gitlab")
-		s.grants("/oauth/token", func(w http.ResponseWriter) { reply(w, `{"token_type": "Bearer", "access_token": "`+accessToken+`"}`) })
+		s.grants("/oauth/token",
+			func(w http.ResponseWriter) { reply(w, `{"token_type": "Bearer", "access_token": "`+accessToken+`"}`) })
 		s.serves("/oauth/userinfo", info)
 		attempt, query := s.begin(t, "/oauth/authorize", "openid")
 		if person, err := s.Finish(t.Context(), attempt, query); problem != "" {
 			wantError(t, err, false, problem)
 		} else {
-			equal(t, must(person, err), Person{Subject: s.URL + "#7", Name: "maintainer", Groups: []string{"works", "works/infra"}})
+			equal(t, must(person, err), Person{
+				Subject: s.URL + "#7",
+				Name:    "maintainer",
+				Groups:  []string{"works", "works/infra"},
+			})
 		}
 	}
 }
@@ -181,13 +194,29 @@ func TestOIDC(t *testing.T) {
 		claims, info, want, refusal string
 		forged                      bool
 	}{
-		"verified":               {claims: `"email": "Lead@Example.com", "email_verified": true, "groups": ["b", "A"]`, want: "lead@example.com [A b]"},
-		"unverified":             {claims: `"email": "lead@example.com", "email_verified": false`, want: "sub:Id7 []"},
-		"not said to be":         {claims: `"email": "lead@example.com", "preferred_username": "lead"`, want: "sub:Id7 []"},
-		"verified by userinfo":   {info: `, "email": "lead@example.com", "email_verified": "true", "groups": "ops"`, want: "lead@example.com [ops]"},
-		"another one verified":   {claims: `"email": "lead@example.com"`, info: `, "email_verified": true`, want: "sub:Id7 []"},
-		"posing as a subject":    {claims: `"email": "sub:a@b", "email_verified": true`, want: "sub:Id7 []"},
-		"with a Kelvin sign":     {claims: `"email": "\u212Aeeper@example.com", "email_verified": true`, want: "\u212Aeeper@example.com []"},
+		"verified": {
+			claims: `"email": "Lead@Example.com", "email_verified": true, "groups": ["b", "A"]`,
+			want:   "lead@example.com [A b]",
+		},
+		"unverified": {claims: `"email": "lead@example.com", "email_verified": false`, want: "sub:Id7 []"},
+		"not said to be": {
+			claims: `"email": "lead@example.com", "preferred_username": "lead"`,
+			want:   "sub:Id7 []",
+		},
+		"verified by userinfo": {
+			info: `, "email": "lead@example.com", "email_verified": "true", "groups": "ops"`,
+			want: "lead@example.com [ops]",
+		},
+		"another one verified": {
+			claims: `"email": "lead@example.com"`,
+			info:   `, "email_verified": true`,
+			want:   "sub:Id7 []",
+		},
+		"posing as a subject": {claims: `"email": "sub:a@b", "email_verified": true`, want: "sub:Id7 []"},
+		"with a Kelvin sign": {
+			claims: `"email": "\u212Aeeper@example.com", "email_verified": true`,
+			want:   "\u212Aeeper@example.com []",
+		},
 		"userinfo about another": {claims: `"sub": "Id8"`, refusal: "not about the person"},
 		"wrong nonce":            {claims: `"nonce": "other"`, refusal: "another sign-in"},
 		"no nonce":               {claims: `"nonce": ""`, refusal: "another sign-in"},
@@ -200,11 +229,14 @@ func TestOIDC(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newStandIn(t, kindOIDC)
 			s.describes(s.URL + "/token")
-			s.Handle("/keys", &oidctest.Server{PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "1", Algorithm: oidc.ES256}}})
+			s.Handle("/keys", &oidctest.Server{
+				PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "1", Algorithm: oidc.ES256}},
+			})
 			s.serves("/userinfo", `{"sub": "Id7"`+c.info+`}`)
 			attempt, query := s.begin(t, "/auth", "openid email")
 			all := map[string]json.RawMessage{}
-			usual := fmt.Sprintf(`"iss": %q, "aud": "ingot", "sub": "Id7", "nonce": %q, "exp": %d`, s.URL, attempt.Nonce, time.Now().Add(time.Hour).Unix())
+			usual := fmt.Sprintf(`"iss": %q, "aud": "ingot", "sub": "Id7", "nonce": %q, "exp": %d`, s.URL,
+				attempt.Nonce, time.Now().Add(time.Hour).Unix())
 			for _, fields := range []string{usual, c.claims} {
 				equal(t, json.Unmarshal([]byte("{"+fields+"}"), &all), nil)
 			}
@@ -227,14 +259,20 @@ func TestOIDC(t *testing.T) {
 }
 
 func TestCheck(t *testing.T) {
-	for _, p := range []Provider{{Kind: "github"}, {Kind: "gitlab"}, {Kind: "gitea", URL: "http://localhost:3000/git/"}} {
+	for _, p := range []Provider{
+		{Kind: "github"},
+		{Kind: "gitlab"},
+		{Kind: "gitea", URL: "http://localhost:3000/git/"},
+	} {
 		wantError(t, p.Check(t.Context()), true, "client id")
 		p.ClientID = "ingot"
 		equal(t, p.Check(t.Context()), nil)
 		equal(t, lower(p.Label()), p.Kind)
 	}
 	wantError(t, Provider{Kind: "ldap"}.Check(t.Context()), true, "no kind")
-	for _, address := range []string{"", "git.example", "http://git.example", "https://a:" + clientSecret + "@git.example", "https://git.example?a"} {
+	for _, address := range []string{
+		"", "git.example", "http://git.example", "https://a:" + clientSecret + "@git.example", "https://git.example?a",
+	} {
 		wantError(t, Provider{Kind: "gitea", URL: address}.Check(t.Context()), true, "URL")
 	}
 	s := newStandIn(t, kindOIDC)
@@ -251,7 +289,8 @@ func FuzzClaims(f *testing.F) {
 	f.Add(`{"email": "a@b", "email_verified": "true", "groups": "a"}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var c claims
-		if json.Unmarshal([]byte(text), &c) == nil && c.email() != "" && (!strings.Contains(text, "true") || strings.HasPrefix(c.email(), "sub:")) {
+		if json.Unmarshal([]byte(text), &c) == nil &&
+			c.email() != "" && (!strings.Contains(text, "true") || strings.HasPrefix(c.email(), "sub:")) {
 			t.Errorf("%s gives the name %q", text, c.email())
 		}
 	})

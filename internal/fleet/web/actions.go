@@ -30,7 +30,10 @@ func confirmRun(v *visit, q question, heading string) error {
 }
 
 func confirmCancel(v *visit) error {
-	return confirmRun(v, question{Verb: "Cancel the run", Explanation: "Its running jobs stop, and the others do not start. A rerun keeps the jobs that have passed."}, "Cancel this run?")
+	return confirmRun(v, question{
+		Verb:        "Cancel the run",
+		Explanation: "Its running jobs stop, and the others do not start. A rerun keeps the jobs that have passed.",
+	}, "Cancel this run?")
 }
 
 func cancel(v *visit) error {
@@ -42,9 +45,17 @@ func cancel(v *visit) error {
 
 func confirmReject(v *visit) error {
 	if name := v.job().Job; name != "" {
-		return confirmRun(v, question{Verb: "Reject", Commented: true, Explanation: "The job " + name + " does not run, and your decision is recorded."}, "Reject this deployment?")
+		return confirmRun(v, question{
+			Verb:        "Reject",
+			Commented:   true,
+			Explanation: "The job " + name + " does not run, and your decision is recorded.",
+		}, "Reject this deployment?")
 	}
-	return confirmRun(v, question{Verb: "Reject", Commented: true, Explanation: "None of its jobs runs, and your decision is recorded."}, "Reject this run?")
+	return confirmRun(v, question{
+		Verb:        "Reject",
+		Commented:   true,
+		Explanation: "None of its jobs runs, and your decision is recorded.",
+	}, "Reject this run?")
 }
 
 func decide(reject bool) handler {
@@ -60,7 +71,11 @@ func decide(reject bool) handler {
 
 // rerun also runs a manual job.
 func rerun(v *visit) error {
-	return v.follow(api.Rerun.Call(v.ctx, v.client, api.RerunRequest{RunRef: v.job().RunRef, Job: v.job().Job, Nonce: v.r.PostFormValue("nonce")}))
+	return v.follow(api.Rerun.Call(v.ctx, v.client, api.RerunRequest{
+		RunRef: v.job().RunRef,
+		Job:    v.job().Job,
+		Nonce:  v.r.PostFormValue("nonce"),
+	}))
 }
 
 type problemsView struct {
@@ -74,7 +89,8 @@ func (v *visit) follow(accepted api.Accepted, err error) error {
 	if err != nil {
 		return err
 	} else if accepted.Run == "" {
-		return v.render(http.StatusBadRequest, "problems", problemsView{v.frame("The run cannot start", "runs"), accepted.Problems, v.back()})
+		return v.render(http.StatusBadRequest, "problems",
+			problemsView{v.frame("The run cannot start", "runs"), accepted.Problems, v.back()})
 	}
 	return v.redirect(api.RunPage(accepted.Run))
 }

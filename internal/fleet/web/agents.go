@@ -76,7 +76,8 @@ func agentsPage(v *visit) error {
 			}
 			card.add(agent)
 			view.add(agent)
-			if !strings.Contains(strings.ToLower(agent.Name+"\n"+strings.Join(agent.Profile.Capabilities, "\n")), sought) {
+			if !strings.Contains(strings.ToLower(agent.Name+"\n"+strings.Join(agent.Profile.Capabilities, "\n")),
+				sought) {
 				continue
 			} else if card.Matching++; card.Matching <= agentsPerPool {
 				card.Agents = append(card.Agents, agentRow{agent, agentLook(agent)})

@@ -66,7 +66,8 @@ func FuzzColours(f *testing.F) {
 			t.Errorf("%d spans", len(spans))
 		}
 		for _, s := range spans {
-			if !known.MatchString(s.Class) || !utf8.ValidString(s.Text) || strings.ContainsFunc(s.Text, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
+			if !known.MatchString(s.Class) || !utf8.ValidString(s.Text) ||
+				strings.ContainsFunc(s.Text, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
 				t.Errorf("got %q", s)
 			}
 		}

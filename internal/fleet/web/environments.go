@@ -31,15 +31,21 @@ type environmentsView struct {
 func environmentsPage(v *visit) (err error) {
 	view := environmentsView{frame: v.frame("Environments", "environments")}
 	view.Live = leisurely
-	view.Projects, view.Next, err = eachProject(v, func(ctx context.Context, m api.Membership) (environmentsCard, error) {
-		project := api.ProjectRef{Project: m.Project}
-		targets, err := api.ListTargets.Call(ctx, v.client, project)
-		if err != nil || len(targets.Items) == 0 {
-			return environmentsCard{}, err
-		}
-		latest, err := api.ListDeployed.Call(ctx, v.client, api.DeploymentFilter{EnvironmentRef: api.EnvironmentRef{ProjectRef: project}})
-		return environmentsCard{m.Project, targets.Items, slices.DeleteFunc(latest.Items, func(d api.Deployment) bool { return d.Status != api.Waiting })}, err
-	})
+	view.Projects, view.Next, err = eachProject(v,
+		func(ctx context.Context, m api.Membership) (environmentsCard, error) {
+			project := api.ProjectRef{Project: m.Project}
+			targets, err := api.ListTargets.Call(ctx, v.client, project)
+			if err != nil || len(targets.Items) == 0 {
+				return environmentsCard{}, err
+			}
+			latest, err := api.ListDeployed.Call(ctx, v.client, api.DeploymentFilter{
+				EnvironmentRef: api.EnvironmentRef{ProjectRef: project},
+			})
+			return environmentsCard{
+				m.Project, targets.Items,
+				slices.DeleteFunc(latest.Items, func(d api.Deployment) bool { return d.Status != api.Waiting }),
+			}, err
+		})
 	if err != nil {
 		return err
 	}
@@ -58,7 +64,10 @@ type environmentView struct {
 }
 
 func (v *visit) environment() api.EnvironmentRef {
-	return api.EnvironmentRef{ProjectRef: api.ProjectRef{Project: v.query.Get("project")}, Environment: v.query.Get("name")}
+	return api.EnvironmentRef{
+		ProjectRef:  api.ProjectRef{Project: v.query.Get("project")},
+		Environment: v.query.Get("name"),
+	}
 }
 
 // IsCurrent reports whether a deployment is among the latest.
@@ -87,17 +96,26 @@ func environmentPage(v *visit) error {
 	if i < 0 {
 		return refuse(connect.CodeNotFound, "the project has no environment of this name")
 	}
-	filter := api.DeploymentFilter{EnvironmentRef: ref, Before: v.query.Get("before"), Digest: digest.Digest(strings.TrimSpace(v.query.Get("digest")))}
+	filter := api.DeploymentFilter{
+		EnvironmentRef: ref,
+		Before:         v.query.Get("before"),
+		Digest:         digest.Digest(strings.TrimSpace(v.query.Get("digest"))),
+	}
 	history, err := api.ListDeployed.Call(v.ctx, v.client, filter)
 	if err != nil {
 		return err
 	}
-	view := environmentView{frame: v.frame(ref.Environment+" · "+ref.Project, "environments"), EnvironmentState: targets.Items[i], History: history.Items}
+	view := environmentView{
+		frame:            v.frame(ref.Environment+" · "+ref.Project, "environments"),
+		EnvironmentState: targets.Items[i],
+		History:          history.Items,
+	}
 	view.Live, view.MayAct = leisurely, v.viewer.MayAct(view.Project)
 	if len(view.History) == deploymentsPerPage {
 		view.Next = view.History[deploymentsPerPage-1].ID
 	}
-	view.Sources = slices.DeleteFunc(targets.Items, func(e api.EnvironmentState) bool { return len(e.Current) == 0 || view.has(e.Current[0]) })
+	view.Sources = slices.DeleteFunc(targets.Items,
+		func(e api.EnvironmentState) bool { return len(e.Current) == 0 || view.has(e.Current[0]) })
 	return v.show("environment", view)
 }
 
@@ -105,7 +123,9 @@ func environmentPage(v *visit) error {
 func confirmDeploy(v *visit) error {
 	ref := v.environment()
 	from := v.query.Get("from")
-	state, err := api.GetJobs.Call(v.ctx, v.client, api.Watch{JobRef: api.JobRef{RunRef: api.RunRef{Run: v.query.Get("run")}}})
+	state, err := api.GetJobs.Call(v.ctx, v.client, api.Watch{
+		JobRef: api.JobRef{RunRef: api.RunRef{Run: v.query.Get("run")}},
+	})
 	if err != nil {
 		return err
 	} else if err := v.viewer.need(state.Run.Project); err != nil {
@@ -119,14 +139,17 @@ func confirmDeploy(v *visit) error {
 	if from != "" {
 		q.Title = "Promote " + from + " to " + ref.Environment + "?"
 		q.Verb = "Promote"
-		q.Explanation = "What is in " + from + " is deployed as it is. Nothing is built, and the environment's rules apply."
+		q.Explanation = "What is in " +
+			from + " is deployed as it is. Nothing is built, and the environment's rules apply."
 	}
 	deployed := slices.DeleteFunc(state.Jobs, func(j api.JobState) bool {
-		return j.Deployment == nil || j.Deployment.Status != job.Passed || j.Deployment.Environment != cmp.Or(from, ref.Environment)
+		return j.Deployment == nil ||
+			j.Deployment.Status != job.Passed || j.Deployment.Environment != cmp.Or(from, ref.Environment)
 	})
 	// Anyone can write such a link, and the question must be true.
 	if len(deployed) == 0 || state.Run.Project != ref.Project {
-		return refuse(connect.CodeFailedPrecondition, "that run has not been deployed there; choose one on the environment's page")
+		return refuse(connect.CodeFailedPrecondition,
+			"that run has not been deployed there; choose one on the environment's page")
 	}
 	for _, j := range deployed {
 		q.Cargo = append(q.Cargo, j.Deployment.Cargo...)
@@ -135,5 +158,9 @@ func confirmDeploy(v *visit) error {
 }
 
 func deploy(v *visit) error {
-	return v.follow(api.Deploy.Call(v.ctx, v.client, api.DeployRequest{EnvironmentRef: v.environment(), Run: v.query.Get("run"), Nonce: v.r.PostFormValue("nonce")}))
+	return v.follow(api.Deploy.Call(v.ctx, v.client, api.DeployRequest{
+		EnvironmentRef: v.environment(),
+		Run:            v.query.Get("run"),
+		Nonce:          v.r.PostFormValue("nonce"),
+	}))
 }

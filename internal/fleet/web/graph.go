@@ -98,7 +98,8 @@ func layOut(jobs, path []api.JobState) (g graph) {
 		heights := map[string]float64{}
 		for _, j := range shown {
 			boxes = append(boxes, &box{JobState: j, Critical: critical[j.Name]})
-			nearest := slices.DeleteFunc(slices.Clone(j.Needs), func(need string) bool { return boxOf[need] == nil || boxOf[need].column != column-1 })
+			nearest := slices.DeleteFunc(slices.Clone(j.Needs),
+				func(need string) bool { return boxOf[need] == nil || boxOf[need].column != column-1 })
 			for _, need := range nearest {
 				heights[j.Name] += float64(boxOf[need].row) / float64(len(nearest))
 			}

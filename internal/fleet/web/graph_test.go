@@ -18,7 +18,12 @@ func second(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) 
 
 // ran is a job that was executed between two seconds, or a cached one if they are equal.
 func ran(name string, from, to int, needs ...string) api.JobState {
-	j := api.JobState{Node: api.Node{Name: name, Needs: needs}, Status: job.Passed, Queued: second(from), Ended: second(to)}
+	j := api.JobState{
+		Node:   api.Node{Name: name, Needs: needs},
+		Status: job.Passed,
+		Queued: second(from),
+		Ended:  second(to),
+	}
 	if from != to {
 		j.Began = second(from)
 	}
@@ -42,7 +47,9 @@ func columnsOf(g graph) string {
 func TestCriticalPath(t *testing.T) {
 	running := ran("ship", 9, 10, "cached", "lint")
 	running.Ended = time.Time{}
-	path, length := criticalPath([]api.JobState{ran("lint", 0, 8), ran("build", 0, 5), ran("test", 5, 9, "build"), ran("cached", 9, 9, "test"), running}, second(12))
+	path, length := criticalPath([]api.JobState{
+		ran("lint", 0, 8), ran("build", 0, 5), ran("test", 5, 9, "build"), ran("cached", 9, 9, "test"), running,
+	}, second(12))
 	var names []string
 	for _, j := range path {
 		names = append(names, j.Name)
@@ -56,7 +63,10 @@ func TestCriticalPath(t *testing.T) {
 }
 
 func TestLayoutPutsJobsNearTheirNeeds(t *testing.T) {
-	jobs := []api.JobState{ran("a", 0, 1), ran("b", 0, 2), ran("after-b", 2, 3, "b"), ran("after-a", 1, 2, "a"), ran("end", 3, 4, "after-b", "b", "a")}
+	jobs := []api.JobState{
+		ran("a", 0, 1), ran("b", 0, 2), ran("after-b", 2, 3, "b"), ran("after-a", 1, 2, "a"),
+		ran("end", 3, 4, "after-b", "b", "a"),
+	}
 	path, _ := criticalPath(jobs, second(4))
 	g := layOut(jobs, path)
 	if got := columnsOf(g); got != "a b | after-a after-b | end" {
@@ -83,7 +93,8 @@ func TestAThousandJobsKeepWhatMattersInSight(t *testing.T) {
 	jobs[901].Ended = second(9)
 	jobs = append(jobs, end)
 	path, _ := criticalPath(jobs, second(10))
-	if g := layOut(jobs, path); columnsOf(g) != "start | t0 t1 t2 t3 t4 t500 t900 +993 | end" || len(g.Edges) != 2*maxRows {
+	if g := layOut(jobs, path); columnsOf(g) != "start | t0 t1 t2 t3 t4 t500 t900 +993 | end" ||
+		len(g.Edges) != 2*maxRows {
 		t.Errorf("got %s with %d edges", columnsOf(g), len(g.Edges))
 	}
 	var names []string
@@ -100,7 +111,8 @@ func TestTimelineShortensALongPause(t *testing.T) {
 	deploy := ran("deploy", night, night+40, "build")
 	deploy.Queued = second(40)
 	got := newTimeline(stretch{epoch, deploy.Ended}, []api.JobState{ran("build", 0, 40), deploy}, nil, 10)
-	if len(got.Pauses) != 1 || *got.Lanes[0].Work != (bar{"0.00%", "44.44%"}) || *got.Lanes[1].Wait != *got.Pauses[0] || *got.Lanes[1].Work != (bar{"55.56%", "44.44%"}) {
+	if len(got.Pauses) != 1 || *got.Lanes[0].Work != (bar{"0.00%", "44.44%"}) ||
+		*got.Lanes[1].Wait != *got.Pauses[0] || *got.Lanes[1].Work != (bar{"55.56%", "44.44%"}) {
 		t.Errorf("got %v, %v, %v", got.Pauses, got.Lanes[0].Work, got.Lanes[1].Work)
 	}
 }

@@ -71,7 +71,11 @@ func (view *jobView) addResults(v *visit) (err error) {
 	}
 	for _, kind := range []string{"artifacts", "reports"} {
 		s := shelf{Kind: kind, Skip: int(v.number(kind))}
-		s.FileList, err = api.ListFiles.Call(v.ctx, v.client, api.FileFilter{JobRef: v.job(), Reports: kind == "reports", Skip: s.Skip})
+		s.FileList, err = api.ListFiles.Call(v.ctx, v.client, api.FileFilter{
+			JobRef:  v.job(),
+			Reports: kind == "reports",
+			Skip:    s.Skip,
+		})
 		if err != nil {
 			return err
 		}

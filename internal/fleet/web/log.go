@@ -144,7 +144,12 @@ func readLog(v *visit) (log logView, err error) {
 	asked := v.query.Get("part")
 	open := unfolded(outline.Parts, asked)
 	for _, part := range outline.Parts {
-		s := step{part, slices.Contains(open, part.ID), window{JobRef: v.job(), Part: part.ID, Total: part.Lines, AtEnd: true}}
+		s := step{part, slices.Contains(open, part.ID), window{
+			JobRef: v.job(),
+			Part:   part.ID,
+			Total:  part.Lines,
+			AtEnd:  true,
+		}}
 		// The script keeps the lines of a page that is open.
 		if s.Open && part.Lines > 0 && !part.Expired && !v.isUpdate() {
 			var at place

@@ -15,7 +15,10 @@ func repeated(text string, count int64) (lines []api.Line) {
 }
 
 func TestHeavyWindowKeepsTheSideThatWasAskedFor(t *testing.T) {
-	for text, fit := range map[string]int{strings.Repeat("x", api.MaxLine): 31, strings.Repeat("\x1b[31ma\x1b[32mb", 20): 99} {
+	for text, fit := range map[string]int{
+		strings.Repeat("x", api.MaxLine):         31,
+		strings.Repeat("\x1b[31ma\x1b[32mb", 20): 99,
+	} {
 		all := repeated(text, 200)
 		if got := paint(all, 11, false); len(got) != fit || got[0].Number != 11 {
 			t.Errorf("got %d lines from %d", len(got), got[0].Number)

@@ -16,12 +16,16 @@ const (
 )
 
 // eachProject describes a page of the viewer's projects. next is the last of them, if more follow.
-func eachProject[T any](v *visit, describe func(context.Context, api.Membership) (T, error)) (described []T, next string, err error) {
+func eachProject[T any](
+	v *visit,
+	describe func(context.Context, api.Membership) (T, error),
+) (described []T, next string, err error) {
 	only := v.query.Get("project")
 	sought := strings.ToLower(v.query.Get("q"))
 	after := v.query.Get("after")
 	projects := slices.DeleteFunc(slices.Clone(v.viewer.Projects), func(m api.Membership) bool {
-		return only != "" && m.Project != only || m.Project <= after || !strings.Contains(strings.ToLower(m.Project), sought)
+		return only != "" && m.Project != only ||
+			m.Project <= after || !strings.Contains(strings.ToLower(m.Project), sought)
 	})
 	slices.SortFunc(projects, func(a, b api.Membership) int { return strings.Compare(a.Project, b.Project) })
 	if len(projects) > projectsPerPage {
@@ -60,7 +64,8 @@ func savingsOf(ctx context.Context, client *api.Client, project string) (s savin
 		s.Jobs, s.Cached, s.Saved, most = s.Jobs+day.Jobs, s.Cached+day.Cached, s.Saved+day.Saved, max(most, day.Jobs)
 	}
 	for i, day := range statistics.Days {
-		s.Days = append(s.Days, dayBar{day, int64(i) * chartStep, max(2, day.Jobs*chartHeight/most), day.Cached * chartHeight / most})
+		s.Days = append(s.Days,
+			dayBar{day, int64(i) * chartStep, max(2, day.Jobs*chartHeight/most), day.Cached * chartHeight / most})
 	}
 	return s, err
 }
@@ -86,7 +91,10 @@ func projectsPage(v *visit) (err error) {
 		return err
 	}
 	view.Projects, view.Next, err = eachProject(v, func(ctx context.Context, m api.Membership) (projectCard, error) {
-		runs, err := api.ListRuns.Call(ctx, v.client, api.RunFilter{ProjectRef: api.ProjectRef{Project: m.Project}, Limit: latestRuns})
+		runs, err := api.ListRuns.Call(ctx, v.client, api.RunFilter{
+			ProjectRef: api.ProjectRef{Project: m.Project},
+			Limit:      latestRuns,
+		})
 		if err != nil {
 			return projectCard{}, err
 		}

@@ -41,7 +41,14 @@ type frame struct {
 }
 
 func (v *visit) frame(title, section string) frame {
-	return frame{Title: title, Section: section, URL: v.origin, Viewer: v.viewer, path: v.r.URL.EscapedPath(), query: v.query}
+	return frame{
+		Title:   title,
+		Section: section,
+		URL:     v.origin,
+		Viewer:  v.viewer,
+		path:    v.r.URL.EscapedPath(),
+		query:   v.query,
+	}
 }
 
 // Asked returns a part of the page's query.
@@ -82,15 +89,41 @@ func below(run, what string, pairs ...string) string {
 // templates are parsed at their first use, as most commands of the binary show no page.
 var templates = sync.OnceValue(func() map[string]*template.Template {
 	shared := template.Must(template.New("").Funcs(template.FuncMap{
-		"asset": asset, "link": link, "below": below, "runPage": api.RunPage, "jobPage": api.JobPage, "nonce": rand.Text,
-		"duration": duration, "took": took, "ago": ago, "stamp": stamp, "size": size, "count": count, "comma": humanize.Comma, "percent": percent,
-		"sentence": sentence, "plain": plain, "short": short, "join": strings.Join, "external": external, "quote": quote, "weaknesses": weaknesses,
-		"title": title, "ref": refOf, "cause": cause, "saved": saved, "look": lookOf, "jobLook": jobLook, "partLook": partLook, "deploymentLook": deploymentLook,
+		"asset":          asset,
+		"link":           link,
+		"below":          below,
+		"runPage":        api.RunPage,
+		"jobPage":        api.JobPage,
+		"nonce":          rand.Text,
+		"duration":       duration,
+		"took":           took,
+		"ago":            ago,
+		"stamp":          stamp,
+		"size":           size,
+		"count":          count,
+		"comma":          humanize.Comma,
+		"percent":        percent,
+		"sentence":       sentence,
+		"plain":          plain,
+		"short":          short,
+		"join":           strings.Join,
+		"external":       external,
+		"quote":          quote,
+		"weaknesses":     weaknesses,
+		"title":          title,
+		"ref":            refOf,
+		"cause":          cause,
+		"saved":          saved,
+		"look":           lookOf,
+		"jobLook":        jobLook,
+		"partLook":       partLook,
+		"deploymentLook": deploymentLook,
 	}).ParseFS(files, "pages/shared/*.html"))
 	pages := map[string]*template.Template{}
 	names, _ := fs.Glob(files, "pages/*.html")
 	for _, name := range names {
-		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name)).Lookup("page")
+		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).
+			ParseFS(files, name)).Lookup("page")
 	}
 	pages["lines"] = shared.Lookup("lines")
 	return pages
@@ -110,7 +143,11 @@ func (v *visit) render(status int, page string, data view) error {
 
 func (v *visit) show(page string, data view) error { return v.render(http.StatusOK, page, data) }
 
-var assetTypes = map[string]string{".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml"}
+var assetTypes = map[string]string{
+	".css": "text/css; charset=utf-8",
+	".js":  "text/javascript; charset=utf-8",
+	".svg": "image/svg+xml",
+}
 
 var assetVersion = sync.OnceValue(func() string {
 	all := digest.Canonical.Digester()

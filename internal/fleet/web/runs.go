@@ -19,7 +19,14 @@ var (
 		{string(api.Running), "Running"}, {string(api.Waiting), needsApproval.Label}, {string(job.Passed), "Passed"},
 		{string(job.Failed), "Failed"}, {string(job.Canceled), "Canceled"}, {string(job.Lost), "Lost"},
 	}
-	eventChoices = []choice{{"push", "Push"}, {"pull_request", "Pull request"}, {"tag", "Tag"}, {"schedule", "Schedule"}, {"manual", "Manual"}, {"local", "Working tree"}}
+	eventChoices = []choice{
+		{"push", "Push"},
+		{"pull_request", "Pull request"},
+		{"tag", "Tag"},
+		{"schedule", "Schedule"},
+		{"manual", "Manual"},
+		{"local", "Working tree"},
+	}
 )
 
 // listedRun has Approval while it, or one of its deployments, waits for one.
@@ -46,14 +53,24 @@ type runsView struct {
 
 func runsPage(v *visit) error {
 	filter := api.RunFilter{
-		ProjectRef: api.ProjectRef{Project: v.query.Get("project")}, Status: job.Status(v.query.Get("status")),
-		Ref: strings.TrimSpace(v.query.Get("ref")), Event: v.query.Get("event"), Before: v.query.Get("before"), Limit: runsPerPage + 1,
+		ProjectRef: api.ProjectRef{Project: v.query.Get("project")},
+		Status:     job.Status(v.query.Get("status")),
+		Ref:        strings.TrimSpace(v.query.Get("ref")),
+		Event:      v.query.Get("event"),
+		Before:     v.query.Get("before"),
+		Limit:      runsPerPage + 1,
 	}
 	runs, err := api.ListRuns.Call(v.ctx, v.client, filter)
 	if err != nil {
 		return err
 	}
-	view := runsView{frame: v.frame(cmp.Or(filter.Project, "Runs"), "runs"), Filter: filter, Statuses: statusChoices, Events: eventChoices, Runs: listed(runs)}
+	view := runsView{
+		frame:    v.frame(cmp.Or(filter.Project, "Runs"), "runs"),
+		Filter:   filter,
+		Statuses: statusChoices,
+		Events:   eventChoices,
+		Runs:     listed(runs),
+	}
 	view.Live = leisurely
 	if len(view.Runs) > runsPerPage {
 		view.Runs, view.Next = view.Runs[:runsPerPage], view.Runs[runsPerPage-1].ID

@@ -18,7 +18,11 @@ type found struct {
 func (log *logView) search(v *visit) error {
 	ref := v.job()
 	text := strings.ToValidUTF8(v.query.Get("q"), "\uFFFD")
-	matches, err := api.SearchLog.Call(v.ctx, v.client, api.Search{JobRef: ref, Text: text, LogPlace: api.LogPlace{Part: v.query.Get("in"), After: v.number("after")}})
+	matches, err := api.SearchLog.Call(v.ctx, v.client, api.Search{
+		JobRef:   ref,
+		Text:     text,
+		LogPlace: api.LogPlace{Part: v.query.Get("in"), After: v.number("after")},
+	})
 	if err != nil {
 		return err
 	}
@@ -32,7 +36,12 @@ func (log *logView) search(v *visit) error {
 	}
 	for _, match := range matches.Matches {
 		shown := plain(strings.ReplaceAll(match.Text, "\r", " "))
-		f := found{Step: names[match.Part], Link: window{JobRef: ref, Part: match.Part}.Link("line", match.Number), Number: match.Number, Before: shown}
+		f := found{
+			Step:   names[match.Part],
+			Link:   window{JobRef: ref, Part: match.Part}.Link("line", match.Number),
+			Number: match.Number,
+			Before: shown,
+		}
 		if at := sought.FindStringIndex(shown); at != nil {
 			f.Before = shown[:at[0]]
 			f.Match = shown[at[0]:at[1]]
@@ -41,7 +50,8 @@ func (log *logView) search(v *visit) error {
 		log.Found = append(log.Found, f)
 	}
 	if next := matches.Next; next != nil {
-		log.Further = below(ref.Run, "job", "name", ref.Job, "q", text, "in", next.Part, "after", strconv.FormatInt(next.After, 10)) + "#log"
+		log.Further = below(ref.Run, "job", "name", ref.Job, "q", text, "in", next.Part, "after",
+			strconv.FormatInt(next.After, 10)) + "#log"
 	}
 	return nil
 }

@@ -55,7 +55,8 @@ func isVisible(text string) bool {
 
 // local returns a path that no browser takes for another site's, or else "/". Browsers read \ as /, and skip tabs and line feeds.
 func local(path string) string {
-	if !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") || strings.Contains(path, `\`) || !isVisible(path) || len(path) > 2000 {
+	if !strings.HasPrefix(path, "/") ||
+		strings.HasPrefix(path, "//") || strings.Contains(path, `\`) || !isVisible(path) || len(path) > 2000 {
 		return "/"
 	}
 	return path
@@ -107,7 +108,8 @@ func (s *site) finishSignIn(v *visit) error {
 	s.setCookie(v, stateCookie, "", time.Time{})
 	s.setCookie(v, nextCookie, "", time.Time{})
 	if state == "" {
-		return s.showSignIn(v, next, refuse(connect.CodeInvalidArgument, "this sign-in has expired, or began elsewhere; start again at "+s.URL))
+		return s.showSignIn(v, next,
+			refuse(connect.CodeInvalidArgument, "this sign-in has expired, or began elsewhere; start again at "+s.URL))
 	}
 	session, err := s.Doorkeeper.Finish(v.ctx, state, v.query)
 	return s.admit(v, session, next, err)

@@ -68,12 +68,18 @@ func ask(d *door, path string, form url.Values, cookies ...*http.Cookie) (*httpt
 }
 
 func TestSignInLeadsBackButNeverToAnotherSite(t *testing.T) {
-	if w, _ := ask(&door{}, "/runs/r/job?name=a", nil); w.Header().Get("Location") != "/sign-in?next=%2Fruns%2Fr%2Fjob%3Fname%3Da" {
+	if w, _ := ask(&door{}, "/runs/r/job?name=a", nil); w.Header().
+		Get("Location") != "/sign-in?next=%2Fruns%2Fr%2Fjob%3Fname%3Da" {
 		t.Errorf("a stranger is sent to %q", w.Header().Get("Location"))
 	}
 	for next, want := range map[string]string{
-		"/runs/r/job?name=a%20b": "/runs/r/job?name=a%20b", "": "/", "https://other.example.com": "/", "//other.example.com": "/",
-		`/\other.example.com`: "/", "/\t/other.example.com": "/", "javascript:alert(1)": "/",
+		"/runs/r/job?name=a%20b":    "/runs/r/job?name=a%20b",
+		"":                          "/",
+		"https://other.example.com": "/",
+		"//other.example.com":       "/",
+		`/\other.example.com`:       "/",
+		"/\t/other.example.com":     "/",
+		"javascript:alert(1)":       "/",
 	} {
 		w, _ := ask(&door{}, "/sign-in", url.Values{"token": {" good\n"}, "next": {next}})
 		_, cookies := ask(&door{}, link("/sign-in/provider", "next", next), nil)
@@ -87,10 +93,12 @@ func TestSignInLeadsBackButNeverToAnotherSite(t *testing.T) {
 func TestSessionCookie(t *testing.T) {
 	d := &door{}
 	_, cookies := ask(d, "/sign-in", url.Values{"token": {"good"}})
-	if c := cookies[0]; c.Name != "__Host-ingot-session" || !c.Secure || !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || c.Path != "/" || c.Expires.IsZero() {
+	if c := cookies[0]; c.Name != "__Host-ingot-session" ||
+		!c.Secure || !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || c.Path != "/" || c.Expires.IsZero() {
 		t.Errorf("got %v", c)
 	}
-	if w, _ := ask(d, "/sign-out", url.Values{}, cookies...); len(d.ended) != 1 || d.ended[0] != "session" || !strings.Contains(w.Header().Get("Set-Cookie"), "Max-Age=0") {
+	if w, _ := ask(d, "/sign-out", url.Values{}, cookies...); len(d.ended) != 1 ||
+		d.ended[0] != "session" || !strings.Contains(w.Header().Get("Set-Cookie"), "Max-Age=0") {
 		t.Errorf("signing out has ended %q, and set %q", d.ended, w.Header().Get("Set-Cookie"))
 	}
 }
@@ -104,7 +112,8 @@ func TestFailedSignInSaysWhy(t *testing.T) {
 		"began elsewhere":                      {CallbackPath + "?code=good", nil},
 		"more than 1 MiB":                      {"/sign-in", url.Values{"token": {strings.Repeat("x", maxForm)}}},
 	} {
-		if w, cookies := ask(&door{}, c.path, c.form); w.Code < 400 || cookies != nil || !strings.Contains(w.Body.String(), want) {
+		if w, cookies := ask(&door{}, c.path, c.form); w.Code < 400 ||
+			cookies != nil || !strings.Contains(w.Body.String(), want) {
 			t.Errorf("got %d and %v, want %q in:\n%s", w.Code, cookies, want, w.Body)
 		}
 	}
@@ -112,10 +121,15 @@ func TestFailedSignInSaysWhy(t *testing.T) {
 
 func TestHeaders(t *testing.T) {
 	for path, caching := range map[string]string{
-		"/sign-in": "no-store", "/runs": "no-store", "/nowhere": "no-store", "/static/page.js?v=other": "no-store", asset("page.js"): "public, max-age=31536000, immutable",
+		"/sign-in":                "no-store",
+		"/runs":                   "no-store",
+		"/nowhere":                "no-store",
+		"/static/page.js?v=other": "no-store",
+		asset("page.js"):          "public, max-age=31536000, immutable",
 	} {
 		w, _ := ask(&door{}, path, nil)
-		if h := w.Header(); h.Get("Cache-Control") != caching || h.Get("Content-Security-Policy") != policy || h.Get("X-Content-Type-Options") != "nosniff" || h.Get("Referrer-Policy") != "same-origin" {
+		if h := w.Header(); h.Get("Cache-Control") != caching || h.Get("Content-Security-Policy") != policy ||
+			h.Get("X-Content-Type-Options") != "nosniff" || h.Get("Referrer-Policy") != "same-origin" {
 			t.Errorf("%s has %v", path, h)
 		}
 	}

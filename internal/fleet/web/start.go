@@ -37,13 +37,18 @@ type startView struct {
 }
 
 func (v *visit) ref() api.RefOf {
-	return api.RefOf{ProjectRef: api.ProjectRef{Project: v.query.Get("project")}, Ref: strings.TrimSpace(v.query.Get("ref"))}
+	return api.RefOf{
+		ProjectRef: api.ProjectRef{Project: v.query.Get("project")},
+		Ref:        strings.TrimSpace(v.query.Get("ref")),
+	}
 }
 
 // mistakeIn returns the message of an error that another value in the form may put right, or else the error.
 func mistakeIn(err error) (string, error) {
 	if failure, ok := errors.AsType[*connect.Error](err); ok &&
-		slices.Contains([]connect.Code{connect.CodeInvalidArgument, connect.CodeNotFound, connect.CodeFailedPrecondition}, failure.Code()) {
+		slices.Contains([]connect.Code{
+			connect.CodeInvalidArgument, connect.CodeNotFound, connect.CodeFailedPrecondition,
+		}, failure.Code()) {
 		return sentence(failure.Message()), nil
 	}
 	return "", err
@@ -84,11 +89,17 @@ func showStart(v *visit, view startView) error {
 
 func start(v *visit) error {
 	form := v.r.PostForm
-	request := api.StartRequest{RefOf: v.ref(), Nonce: form.Get("nonce"), Jobs: form["job"], Parameters: map[string]string{}}
+	request := api.StartRequest{
+		RefOf:      v.ref(),
+		Nonce:      form.Get("nonce"),
+		Jobs:       form["job"],
+		Parameters: map[string]string{},
+	}
 	request.NoCache = form.Has("no-cache")
 	for key := range form {
 		// An empty field counts as not given, unless it takes the place of a default.
-		if name, ok := strings.CutPrefix(key, parameterPrefix); ok && (form.Get(key) != "" || slices.Contains(form["preset"], name)) {
+		if name, ok := strings.CutPrefix(key, parameterPrefix); ok &&
+			(form.Get(key) != "" || slices.Contains(form["preset"], name)) {
 			request.Parameters[name] = form.Get(key)
 		}
 	}

@@ -80,7 +80,8 @@ func newAxis(whole stretch, jobs []api.JobState) axis {
 		}
 	}
 	a.kept = min(max(working/8, time.Millisecond), time.Minute)
-	a.pauses = slices.DeleteFunc(a.pauses, func(pause stretch) bool { return pause.length() <= max(working, time.Minute) })
+	a.pauses = slices.DeleteFunc(a.pauses,
+		func(pause stretch) bool { return pause.length() <= max(working, time.Minute) })
 	return a
 }
 

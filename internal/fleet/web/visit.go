@@ -118,7 +118,12 @@ type troubleView struct {
 }
 
 func (s *site) troubleOf(v *visit, err error) troubleView {
-	t := troubleView{Status: http.StatusInternalServerError, Heading: "Something went wrong", Message: "The page has failed. The server's log says why.", Back: v.back()}
+	t := troubleView{
+		Status:  http.StatusInternalServerError,
+		Heading: "Something went wrong",
+		Message: "The page has failed. The server's log says why.",
+		Back:    v.back(),
+	}
 	failure, worded := errors.AsType[*connect.Error](err)
 	if !worded {
 		s.Log.Error("a page has failed", "route", v.r.Pattern, "error", err)

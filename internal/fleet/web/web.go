@@ -67,12 +67,25 @@ func New(options Options) http.Handler {
 		mux.Handle(pattern, s.public(serve))
 	}
 	for pattern, serve := range map[string]handler{
-		"GET /{$}": projectsPage, "GET /runs": runsPage, "GET /agents": agentsPage,
-		"GET /runs/{run}": runPage, "GET /runs/{run}/job": jobPage, "GET /runs/{run}/lines": linesFragment, "GET /runs/{run}/download": download,
-		"GET /runs/{run}/cancel": confirmCancel, "POST /runs/{run}/cancel": cancel, "POST /runs/{run}/rerun": rerun,
-		"GET /runs/{run}/reject": confirmReject, "POST /runs/{run}/reject": decide(true), "POST /runs/{run}/approve": decide(false),
-		"GET /start": startPage, "POST /start": start,
-		"GET /environments": environmentsPage, "GET /environment": environmentPage, "GET /deploy": confirmDeploy, "POST /deploy": deploy,
+		"GET /{$}":                 projectsPage,
+		"GET /runs":                runsPage,
+		"GET /agents":              agentsPage,
+		"GET /runs/{run}":          runPage,
+		"GET /runs/{run}/job":      jobPage,
+		"GET /runs/{run}/lines":    linesFragment,
+		"GET /runs/{run}/download": download,
+		"GET /runs/{run}/cancel":   confirmCancel,
+		"POST /runs/{run}/cancel":  cancel,
+		"POST /runs/{run}/rerun":   rerun,
+		"GET /runs/{run}/reject":   confirmReject,
+		"POST /runs/{run}/reject":  decide(true),
+		"POST /runs/{run}/approve": decide(false),
+		"GET /start":               startPage,
+		"POST /start":              start,
+		"GET /environments":        environmentsPage,
+		"GET /environment":         environmentPage,
+		"GET /deploy":              confirmDeploy,
+		"POST /deploy":             deploy,
 	} {
 		mux.Handle(pattern, s.public(s.private(serve)))
 	}

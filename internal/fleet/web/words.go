@@ -75,7 +75,8 @@ func short(hash string) string {
 
 // external returns an address that is fit for a link, or "".
 func external(address string) string {
-	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.User != nil || parsed.Scheme != "https" && parsed.Scheme != "http" {
+	if parsed, err := url.Parse(address); err != nil ||
+		parsed.Host == "" || parsed.User != nil || parsed.Scheme != "https" && parsed.Scheme != "http" {
 		return ""
 	}
 	return address

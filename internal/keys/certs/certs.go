@@ -39,7 +39,8 @@ func Load(dir string) (*tls.Config, error) {
 		}
 	}
 	if err != nil {
-		return nil, fault.Mistake(fmt.Errorf("TCP needs mutual TLS, and %s lacks its files: %w", dir, err), "make them with `ingot daemon certs`, and name their folder with --tls")
+		return nil, fault.Mistake(fmt.Errorf("TCP needs mutual TLS, and %s lacks its files: %w", dir, err),
+			"make them with `ingot daemon certs`, and name their folder with --tls")
 	}
 	return &tls.Config{
 		Certificates: []tls.Certificate{own}, RootCAs: authorities, ClientCAs: authorities,
@@ -70,13 +71,17 @@ func Issue(dir string, names []string) (made []string, err error) {
 	}, nil); err != nil {
 		return made, err
 	}
-	authority, err := tls.LoadX509KeyPair(filepath.Join(authorityDir, certificateFile), filepath.Join(authorityDir, keyFile))
+	authority, err := tls.LoadX509KeyPair(filepath.Join(authorityDir, certificateFile),
+		filepath.Join(authorityDir, keyFile))
 	if err != nil {
 		return made, err
 	}
 	leaf := func(name string, usage x509.ExtKeyUsage) x509.Certificate {
 		return x509.Certificate{
-			Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(validity), KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{usage},
+			Subject:     pkix.Name{CommonName: name},
+			NotAfter:    time.Now().Add(validity),
+			KeyUsage:    x509.KeyUsageDigitalSignature,
+			ExtKeyUsage: []x509.ExtKeyUsage{usage},
 		}
 	}
 	host := leaf(names[0], x509.ExtKeyUsageServerAuth)
@@ -87,7 +92,8 @@ func Issue(dir string, names []string) (made []string, err error) {
 			host.DNSNames = append(host.DNSNames, name)
 		}
 	}
-	err = errors.Join(issue(filepath.Join(dir, "client"), leaf("client", x509.ExtKeyUsageClientAuth), &authority), issue(filepath.Join(dir, names[0]), host, &authority))
+	err = errors.Join(issue(filepath.Join(dir, "client"), leaf("client", x509.ExtKeyUsageClientAuth), &authority),
+		issue(filepath.Join(dir, names[0]), host, &authority))
 	return made, err
 }
 
@@ -101,7 +107,8 @@ func write(folder string, template x509.Certificate, authority *tls.Certificate)
 	}
 	// Another machine's clock may be behind.
 	template.NotBefore = time.Now().Add(-24 * time.Hour)
-	certificate, err := x509.CreateCertificate(rand.Reader, &template, authority.Leaf, key.Public(), authority.PrivateKey)
+	certificate, err := x509.CreateCertificate(rand.Reader, &template, authority.Leaf, key.Public(),
+		authority.PrivateKey)
 	if err != nil {
 		return err
 	}
@@ -117,5 +124,7 @@ func write(folder string, template x509.Certificate, authority *tls.Certificate)
 		return os.WriteFile(filepath.Join(folder, name), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data}), 0o600)
 	}
 	// That keeps the key out of commits, and out of the source of jobs.
-	return errors.Join(os.MkdirAll(folder, 0o700), os.WriteFile(filepath.Join(folder, ".gitignore"), []byte("*\n"), 0o600), save(keyFile, "PRIVATE KEY", private), save(certificateFile, "CERTIFICATE", certificate), save(authorityFile, "CERTIFICATE", issuer))
+	return errors.Join(os.MkdirAll(folder, 0o700),
+		os.WriteFile(filepath.Join(folder, ".gitignore"), []byte("*\n"), 0o600), save(keyFile, "PRIVATE KEY", private),
+		save(certificateFile, "CERTIFICATE", certificate), save(authorityFile, "CERTIFICATE", issuer))
 }

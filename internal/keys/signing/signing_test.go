@@ -27,7 +27,8 @@ func TestKeysAreReadHoweverTheyWereSaved(t *testing.T) {
 	}
 	public, err := keys.Read(path + ".pub")
 	signature, _ := private.Sign([]byte("message"))
-	if err != nil || public[0].ID() != made.Public().ID() || !public[0].Verifies([]byte("message"), signature) || public[0].Verifies([]byte("other"), signature) {
+	if err != nil || public[0].ID() != made.Public().ID() ||
+		!public[0].Verifies([]byte("message"), signature) || public[0].Verifies([]byte("other"), signature) {
 		t.Errorf("the pair does not work: %v", err)
 	}
 	if _, err := keys.Read(path + ".key"); err == nil {

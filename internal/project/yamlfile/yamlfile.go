@@ -42,7 +42,8 @@ func Decode(name string, data []byte, into any) error {
 // Lines returns a file's lines as YAML counts them.
 func Lines(data []byte) []string {
 	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n").Replace(text), "\n")
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n").
+		Replace(text), "\n")
 }
 
 // accident finds what is hard to see, and what the library's messages do not name.
@@ -56,7 +57,8 @@ func accident(line string) string {
 		return "is a Markdown fence, so remove it"
 	case strings.HasPrefix(unindented, "\t"):
 		return "is indented with a tab, where YAML takes only spaces"
-	case strings.HasPrefix(unindented, "\u00a0") || strings.Contains(line, ":\u00a0") || strings.HasPrefix(unindented, "-\u00a0"):
+	case strings.HasPrefix(unindented, "\u00a0") ||
+		strings.Contains(line, ":\u00a0") || strings.HasPrefix(unindented, "-\u00a0"):
 		return "has a no-break space, so type a plain one"
 	}
 	return ""

@@ -20,7 +20,10 @@ type content struct {
 func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 	windows := strings.ReplaceAll(sample, "\n", "\r\n")
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
-	for _, text := range []string{sample, "\uFEFF" + windows, utf16, strings.ReplaceAll(sample, "\n", "\r"), "\n---\n" + sample + "---\n# end\n", strings.TrimSpace(sample)} {
+	for _, text := range []string{
+		sample, "\uFEFF" + windows, utf16, strings.ReplaceAll(sample, "\n", "\r"), "\n---\n" + sample + "---\n# end\n",
+		strings.TrimSpace(sample),
+	} {
 		var got content
 		if err := Decode("f.yml", []byte(text), &got); err != nil || got.Town != "Zürich" || got.Sizes["small"] != 1 {
 			t.Errorf("%q gives %+v, %v", text, got, err)
@@ -41,7 +44,8 @@ func TestAccidentsAreNamed(t *testing.T) {
 		sample + "---\n---\ntown: Bern\n":          "f.yml:5: a second YAML document",
 		strings.Replace(sample, "town", "city", 1): "field city not found",
 	} {
-		if err := Decode("f.yml", []byte(text), &content{}); err == nil || !strings.HasPrefix(err.Error(), "f.yml:") || !strings.Contains(err.Error(), want) {
+		if err := Decode("f.yml", []byte(text), &content{}); err == nil ||
+			!strings.HasPrefix(err.Error(), "f.yml:") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
 		}
 	}

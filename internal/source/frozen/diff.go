@@ -40,7 +40,11 @@ func (s *Store) compare(listing digest.Digest, files source.Set, set digest.Dige
 
 // Diff returns how some files differ from an earlier set, in order, if the
 // store still knows that set. An empty digest stands for no files.
-func (s *Store) Diff(ctx context.Context, earlier digest.Digest, files source.Set) (changes []source.Change, known bool) {
+func (s *Store) Diff(
+	ctx context.Context,
+	earlier digest.Digest,
+	files source.Set,
+) (changes []source.Change, known bool) {
 	set, err := s.tree.Digest(ctx, files)
 	if err != nil || set == earlier {
 		return nil, err == nil
@@ -70,5 +74,6 @@ func (s *Store) Diff(ctx context.Context, earlier digest.Digest, files source.Se
 			delete(byPath, change.Path)
 		}
 	}
-	return slices.SortedFunc(maps.Values(byPath), func(a, b source.Change) int { return strings.Compare(a.Path, b.Path) }), true
+	return slices.SortedFunc(maps.Values(byPath),
+		func(a, b source.Change) int { return strings.Compare(a.Path, b.Path) }), true
 }

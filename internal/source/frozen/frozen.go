@@ -88,8 +88,12 @@ type Store struct {
 // New returns the Store of a Tree.
 func New(blobs *cas.Store, tree *source.Tree) *Store {
 	return &Store{
-		blobs: blobs, tree: tree, loaded: map[digest.Digest]*Snapshot{}, compared: map[[2]digest.Digest]comparison{},
-		snapshots: cas.NewTable[digest.Digest](blobs, "snapshot.v1"), lineages: cas.NewTable[lineage](blobs, "lineage.v1"),
+		blobs:     blobs,
+		tree:      tree,
+		loaded:    map[digest.Digest]*Snapshot{},
+		compared:  map[[2]digest.Digest]comparison{},
+		snapshots: cas.NewTable[digest.Digest](blobs, "snapshot.v1"),
+		lineages:  cas.NewTable[lineage](blobs, "lineage.v1"),
 	}
 }
 
@@ -98,7 +102,8 @@ func (s *Store) load(set digest.Digest) *Snapshot {
 	snapshot, known := s.loaded[set]
 	if !known {
 		if blob, found := s.snapshots.Get(set.String()); found {
-			if data, err := s.blobs.Get(blob); err != nil || gob.NewDecoder(bytes.NewReader(data)).Decode(&snapshot) != nil || snapshot.Set != set {
+			if data, err := s.blobs.Get(blob); err != nil ||
+				gob.NewDecoder(bytes.NewReader(data)).Decode(&snapshot) != nil || snapshot.Set != set {
 				snapshot = nil
 			}
 		}
@@ -138,9 +143,11 @@ func (s *Store) Freeze(ctx context.Context, files source.Set, family string) (*S
 	if snapshot == nil && err == nil {
 		snapshot = &Snapshot{Set: set}
 		line = lineage{Base: set}
-		snapshot.Base, err = s.blobs.Write(archive.MediaType, func(w io.Writer) error { return s.tree.Pack(ctx, files, w) })
+		snapshot.Base, err = s.blobs.Write(archive.MediaType,
+			func(w io.Writer) error { return s.tree.Pack(ctx, files, w) })
 		if err == nil {
-			snapshot.Listing, err = s.blobs.Write(listingMediaType, func(w io.Writer) error { return s.tree.WriteListing(files, w) })
+			snapshot.Listing, err = s.blobs.Write(listingMediaType,
+				func(w io.Writer) error { return s.tree.WriteListing(files, w) })
 		}
 	}
 	if err != nil {
@@ -174,13 +181,21 @@ func (s *Store) patch(ctx context.Context, files source.Set, set digest.Digest, 
 	if !known || unspeakable || len(removed) > maxRemoved || 2*cost > full || line.Spent > full {
 		return nil, nil
 	}
-	snapshot := &Snapshot{Set: set, Base: base.Base, Listing: base.Listing, Changes: differences.changes, Removed: removed}
+	snapshot := &Snapshot{
+		Set:     set,
+		Base:    base.Base,
+		Listing: base.Listing,
+		Changes: differences.changes,
+		Removed: removed,
+	}
 	// BuildKit would take an archive of nothing for a plain file.
-	if len(differences.changed) == 0 && !slices.ContainsFunc(removed, func(name string) bool { return strings.Contains(name, "/") }) {
+	if len(differences.changed) == 0 &&
+		!slices.ContainsFunc(removed, func(name string) bool { return strings.Contains(name, "/") }) {
 		return snapshot, nil
 	}
 	// A removal would otherwise leave the present as its folder's mtime.
-	patch, err := s.blobs.Write(archive.MediaType, func(w io.Writer) error { return s.tree.Pack(ctx, differences.changed, w, removed...) })
+	patch, err := s.blobs.Write(archive.MediaType,
+		func(w io.Writer) error { return s.tree.Pack(ctx, differences.changed, w, removed...) })
 	snapshot.Patch = &patch
 	return snapshot, err
 }

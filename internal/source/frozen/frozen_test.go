@@ -104,17 +104,20 @@ func TestSnapshotsAndDiffsAgreeWithTheFiles(t *testing.T) {
 		patched := thaw(t, blobs, snapshot.Base.Digest, snapshot.Removed, snapshot)
 		trimmed := thaw(t, blobs, must(Trim(blobs, snapshot.Base.Digest, snapshot.Removed)), nil, snapshot)
 		if !maps.Equal(contents(patched, false), want) || !maps.Equal(contents(trimmed, false), want) {
-			t.Fatalf("%+v gives\n%v and\n%v, want\n%v", snapshot, contents(patched, false), contents(trimmed, false), want)
+			t.Fatalf("%+v gives\n%v and\n%v, want\n%v", snapshot, contents(patched, false), contents(trimmed, false),
+				want)
 		}
 
 		now := contents(root, true)
 		for set, files := range earlier {
 			both := maps.Clone(files)
 			maps.Copy(both, now)
-			wanted := slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(name string) bool { return files[name] == now[name] })
+			wanted := slices.DeleteFunc(slices.Sorted(maps.Keys(both)),
+				func(name string) bool { return files[name] == now[name] })
 			changes, known := store.Diff(t.Context(), set, tree.All())
 			if !known || !slices.EqualFunc(changes, wanted, func(c source.Change, name string) bool {
-				return c.Path == name && (c.Before.Mode == 0) == (files[name] == "") && (c.After.Mode == 0) == (now[name] == "")
+				return c.Path == name &&
+					(c.Before.Mode == 0) == (files[name] == "") && (c.After.Mode == 0) == (now[name] == "")
 			}) {
 				t.Fatalf("the changes are %v, want those of %v", changes, wanted)
 			}

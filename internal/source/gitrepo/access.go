@@ -20,7 +20,8 @@ import (
 // helpers, .netrc, filters, attributes and rewritten URLs.
 var sealed = []string{
 	"HOME=" + os.DevNull, "XDG_CONFIG_HOME=" + os.DevNull, "NETRC=" + os.DevNull, "GIT_CONFIG_GLOBAL=" + os.DevNull,
-	"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "GIT_ASKPASS=", "GIT_TRACE_REDACT=1",
+	"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "GIT_ASKPASS=",
+	"GIT_TRACE_REDACT=1",
 }
 
 // access is a remote that the server may read, and how.
@@ -51,7 +52,8 @@ func (m Mirror) other(base location, url string) (store, error) {
 	}
 	l, err := base.resolve(url)
 	if err != nil {
-		return store{}, fault.Mistake(err, fault.Fix(err)+"; if it is private, an admin allows it with `ingot admin repo connect --read URL`")
+		return store{}, fault.Mistake(err,
+			fault.Fix(err)+"; if it is private, an admin allows it with `ingot admin repo connect --read URL`")
 	}
 	listed := slices.ContainsFunc(m.Reads, func(entry string) bool {
 		allowed, err := parseLocation(entry)
@@ -76,7 +78,8 @@ func (m Mirror) other(base location, url string) (store, error) {
 		return store{}, fault.Mistake(fmt.Errorf("the server may not read %s", l),
 			"use a relative or an https:// URL, or have an admin allow it with `ingot admin repo connect --read URL`")
 	}
-	name := digest.SHA256.FromString(fmt.Sprintf("%q %q %t %t", a.location, a.user, a.password != "", a.redirects)).Encoded()
+	name := digest.SHA256.FromString(fmt.Sprintf("%q %q %t %t", a.location, a.user, a.password != "", a.redirects)).
+		Encoded()
 	return store{dir: filepath.Join(own.dir, othersFolder, name), access: a}, nil
 }
 
@@ -97,7 +100,8 @@ func (a access) git(gitDir string) git {
 	}
 	if a.password != "" {
 		basic := base64.StdEncoding.EncodeToString([]byte(a.user + ":" + a.password))
-		g.env = append(g.env, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http.extraHeader", "GIT_CONFIG_VALUE_0=Authorization: Basic "+basic)
+		g.env = append(g.env, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http.extraHeader",
+			"GIT_CONFIG_VALUE_0=Authorization: Basic "+basic)
 		g.secrets = []string{basic, a.password}
 	}
 	return g
@@ -105,9 +109,10 @@ func (a access) git(gitDir string) git {
 
 // Git has one exit code for all failures, so its words must tell them apart.
 var (
-	saysMoved       = regexp.MustCompile(`returned error: 30[12378]`)
-	saysCredential  = regexp.MustCompile(`could not read Username|Authentication failed`)
-	saysDenied      = regexp.MustCompile(saysCredential.String() + `|returned error: 40[134]|(?i:repository (\S+ )?not found)|does not appear to be a git repository`)
+	saysMoved      = regexp.MustCompile(`returned error: 30[12378]`)
+	saysCredential = regexp.MustCompile(`could not read Username|Authentication failed`)
+	saysDenied     = regexp.MustCompile(saysCredential.String() +
+		`|returned error: 40[134]|(?i:repository (\S+ )?not found)|does not appear to be a git repository`)
 	saysUnreachable = regexp.MustCompile(`unable to access|unable to connect|RPC failed|Could not read from remote repository`)
 	saysBadPath     = regexp.MustCompile(`invalid path|File name too long|already exists`)
 	saysAbsent      = regexp.MustCompile(`not our ref|unadvertised object|want \w+ not valid|Cannot obtain needed object`)
@@ -137,13 +142,16 @@ func (a access) call(ctx context.Context, gitDir string, command []string, opera
 	case moved && a.own:
 		return "", fault.WithFix(err, "the repository has moved: connect its new URL with `ingot admin repo connect`")
 	case moved:
-		return "", fault.Mistake(err, "the repository has moved: name its new URL, which may need `ingot admin repo connect --read URL`")
+		return "", fault.Mistake(err,
+			"the repository has moved: name its new URL, which may need `ingot admin repo connect --read URL`")
 	case a.own && says(err, saysCredential):
-		return "", fault.WithFix(fmt.Errorf("cannot read %s: %w", address(a.String()), errCredential), "give a new one with `ingot admin repo connect`")
+		return "", fault.WithFix(fmt.Errorf("cannot read %s: %w", address(a.String()), errCredential),
+			"give a new one with `ingot admin repo connect`")
 	case denied && a.own:
 		return "", fault.WithFix(err, "check the URL and the token that were given to `ingot admin repo connect`")
 	case denied:
-		return "", fault.Mistake(err, "check the URL; if it is private, an admin allows it with `ingot admin repo connect --read URL`, though never for a fork")
+		return "", fault.Mistake(err,
+			"check the URL; if it is private, an admin allows it with `ingot admin repo connect --read URL`, though never for a fork")
 	}
 	return out, err
 }
@@ -159,5 +167,6 @@ func (a access) missing(err error) error {
 		return err
 	}
 	// It must not pass for ErrGone, which is about the project's own commit.
-	return fault.Mistake(errors.New(err.Error()), "push the commit there; if it is in another repository, name that one, which may need `ingot admin repo connect --read URL`")
+	return fault.Mistake(errors.New(err.Error()),
+		"push the commit there; if it is in another repository, name that one, which may need `ingot admin repo connect --read URL`")
 }

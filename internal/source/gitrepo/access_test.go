@@ -11,14 +11,19 @@ import (
 )
 
 func TestMirrorCheck(t *testing.T) {
-	for _, text := range []string{"https://git.example/a/b.git", "http://[::1]:3000/a%20b/", "ssh://git@git.example:22/a", "git@git.example:a/b", "/srv/a"} {
+	for _, text := range []string{
+		"https://git.example/a/b.git", "http://[::1]:3000/a%20b/", "ssh://git@git.example:22/a", "git@git.example:a/b",
+		"/srv/a",
+	} {
 		if err := (Mirror{URL: text}).Check(); err != nil {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
 	for _, text := range []string{
-		"", "a/b", "ext::sh", "-a:b", "git://git.example/a", "ssh://-oProxyCommand=a/b", "https://git.example/a?" + hostPassword,
-		"https://" + hostPassword + "@git.example/a", "ssh://git:" + hostPassword + "@git.example/a", "git:" + hostPassword + "@git.example:a",
+		"", "a/b", "ext::sh", "-a:b", "git://git.example/a", "ssh://-oProxyCommand=a/b",
+		"https://git.example/a?" + hostPassword,
+		"https://" + hostPassword + "@git.example/a", "ssh://git:" + hostPassword + "@git.example/a",
+		"git:" + hostPassword + "@git.example:a",
 	} {
 		err := Mirror{URL: text}.Check()
 		wantMistake(t, err, "")
@@ -32,7 +37,13 @@ func TestMirrorCheck(t *testing.T) {
 // This only asks for decisions, and calls no host.
 func TestMirrorDecidesHowToRead(t *testing.T) {
 	const refused, anonymous, identified = "refused", "anonymous", "identified"
-	m := Mirror{URL: "https://git.example/team/app.git", Password: hostPassword, Reads: []string{"https://git.example/libs/", "http://old.example/a.git", "git@git.example:libs", "/srv/libs"}}
+	m := Mirror{
+		URL:      "https://git.example/team/app.git",
+		Password: hostPassword,
+		Reads: []string{
+			"https://git.example/libs/", "http://old.example/a.git", "git@git.example:libs", "/srv/libs",
+		},
+	}
 	for text, want := range map[string][2]string{
 		"../app":                                  {identified, identified},
 		"https://GIT.example:443/team/app/":       {identified, identified},
@@ -155,7 +166,9 @@ func TestMirrorReadsAnotherHostAnonymously(t *testing.T) {
 }
 
 func FuzzLocation(f *testing.F) {
-	for _, text := range []string{"../libs/a", "https://git.example/libs/%2e%2e/a", "git@git.example:a", "file:///a", "https://a@[::1]:443/b/"} {
+	for _, text := range []string{
+		"../libs/a", "https://git.example/libs/%2e%2e/a", "git@git.example:a", "file:///a", "https://a@[::1]:443/b/",
+	} {
 		f.Add(text)
 	}
 	base := must(parseLocation("https://git.example/app"))
@@ -166,7 +179,8 @@ func FuzzLocation(f *testing.F) {
 			return
 		}
 		parsed, err := url.Parse(l.String())
-		if err != nil || parsed.Scheme != "https" || parsed.Host != "git.example" || !strings.HasPrefix(path.Clean(parsed.Path), "/libs/") {
+		if err != nil || parsed.Scheme != "https" ||
+			parsed.Host != "git.example" || !strings.HasPrefix(path.Clean(parsed.Path), "/libs/") {
 			t.Errorf("%q, as %s, passes for being below %s: %v", text, l, libs, err)
 		}
 	})

@@ -112,7 +112,10 @@ func (r *Repo) side(ctx context.Context, commit string) (string, error) {
 }
 
 func (r *Repo) rawDiff(ctx context.Context, base, commit string) (string, error) {
-	args := []string{"diff", "--raw", "-z", "--no-abbrev", "--no-renames", "--no-color", "--relative", "--ignore-submodules=none", base}
+	args := []string{
+		"diff", "--raw", "-z", "--no-abbrev", "--no-renames", "--no-color", "--relative", "--ignore-submodules=none",
+		base,
+	}
 	if commit != "" {
 		return r.git().output(ctx, append(args, commit, "--")...)
 	}
@@ -130,7 +133,11 @@ func (r *Repo) rawDiff(ctx context.Context, base, commit string) (string, error)
 	if err := copyIndex(index, tmp.path("index")); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", scratchError(err)
 	}
-	g := git{dir: r.dir, env: []string{"GIT_INDEX_FILE=" + tmp.path("index")}, config: []string{"diff.autoRefreshIndex=true"}}
+	g := git{
+		dir:    r.dir,
+		env:    []string{"GIT_INDEX_FILE=" + tmp.path("index")},
+		config: []string{"diff.autoRefreshIndex=true"},
+	}
 	return g.output(ctx, append(args, "--")...)
 }
 

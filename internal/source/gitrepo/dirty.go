@@ -10,7 +10,8 @@ import (
 // Dirty reports whether the folder has tracked changes or untracked files that
 // are not ignored, apart from the absolute paths in omit and what is below them.
 func (r *Repo) Dirty(ctx context.Context, omit []string) (bool, error) {
-	out, err := r.git().output(ctx, "status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none", "--", ".")
+	out, err := r.git().output(ctx, "status",
+		"--porcelain=v2", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none", "--", ".")
 	if err != nil {
 		return false, err
 	}

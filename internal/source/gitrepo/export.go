@@ -38,7 +38,8 @@ func (r *Repo) Export(ctx context.Context, commit, dest string) error {
 	folder := filepath.Join(stage, r.prefix())
 	entries, err := os.ReadDir(folder)
 	if err != nil {
-		return fault.Mistake(fmt.Errorf("commit %s has no folder %s", commit, r.prefix()), "choose a commit that has the project")
+		return fault.Mistake(fmt.Errorf("commit %s has no folder %s", commit, r.prefix()),
+			"choose a commit that has the project")
 	}
 	for _, entry := range entries {
 		if err := os.Rename(filepath.Join(folder, entry.Name()), filepath.Join(dest, entry.Name())); err != nil {
@@ -59,9 +60,12 @@ type checkout struct {
 
 func (c checkout) git() git {
 	return git{
-		dir:    c.dest,
-		env:    append([]string{"GIT_DIR=" + c.gitDir, "GIT_WORK_TREE=" + c.dest}, c.env...),
-		config: []string{"core.sparseCheckout=false", "index.sparse=false", "core.symlinks=true", "core.autocrlf=false", "core.eol=lf", "submodule.recurse=false"},
+		dir: c.dest,
+		env: append([]string{"GIT_DIR=" + c.gitDir, "GIT_WORK_TREE=" + c.dest}, c.env...),
+		config: []string{
+			"core.sparseCheckout=false", "index.sparse=false", "core.symlinks=true", "core.autocrlf=false",
+			"core.eol=lf", "submodule.recurse=false",
+		},
 	}
 }
 
@@ -134,12 +138,15 @@ func (c checkout) locate(ctx context.Context, parent string, sub submodule) (che
 	inner := checkout{original: filepath.Join(c.original, sub.path), dest: filepath.Join(c.dest, sub.path)}
 	candidates := []string{filepath.Join(inner.original, ".git")}
 	// These fail where there is no .gitmodules, which leaves the one candidate.
-	out, _ := c.git().output(ctx, "config", "-z", "--no-includes", "--blob", parent+":.gitmodules", "--get-regexp", `^submodule\..*\.path$`)
+	out, _ := c.git().output(ctx, "config", "-z", "--no-includes", "--blob", parent+":.gitmodules",
+		"--get-regexp", `^submodule\..*\.path$`)
 	common, _ := c.git().line(ctx, "rev-parse", "--git-common-dir")
 	for record := range records(out) {
 		key, value, _ := strings.Cut(record, "\n")
-		if name := strings.TrimSuffix(strings.TrimPrefix(key, "submodule."), ".path"); value == sub.path && filepath.IsLocal(name) {
-			candidates = append(candidates, filepath.Join(c.gitDir, "modules", name), filepath.Join(common, "modules", name))
+		if name := strings.TrimSuffix(strings.TrimPrefix(key, "submodule."), ".path"); value == sub.path &&
+			filepath.IsLocal(name) {
+			candidates = append(candidates, filepath.Join(c.gitDir, "modules", name),
+				filepath.Join(common, "modules", name))
 		}
 	}
 	for _, inner.gitDir = range candidates {
@@ -150,6 +157,7 @@ func (c checkout) locate(ctx context.Context, parent string, sub submodule) (che
 	if ctx.Err() != nil {
 		return inner, context.Cause(ctx)
 	}
-	return inner, fault.Mistake(fmt.Errorf("the submodule %s does not have its commit %s here", inner.original, sub.commit),
+	return inner, fault.Mistake(fmt.Errorf("the submodule %s does not have its commit %s here", inner.original,
+		sub.commit),
 		"run `git submodule update --init --recursive`, then `git fetch` in the submodule")
 }

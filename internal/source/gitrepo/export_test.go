@@ -12,12 +12,18 @@ func TestGitExportIsLikeACheckout(t *testing.T) {
 	f.write("app/run", "#!")
 	check(os.Chmod(f.path("app/run"), 0o755))
 	check(os.Symlink("run", f.path("app/link")))
-	commit := f.commit(".gitattributes", "app/*.bat eol=crlf\napp/run export-ignore\n", "app/a.bat", "a\n", "app/app/b", "b", "other/c", "")
+	commit := f.commit(".gitattributes", "app/*.bat eol=crlf\napp/run export-ignore\n", "app/a.bat", "a\n", "app/app/b",
+		"b", "other/c", "")
 	f.commit(".gitattributes", "", "app/a.bat", "later")
 	f.git("sparse-checkout", "set", "app/app")
 	r := f.in("app").open()
 	check(r.Export(t.Context(), commit, dest.dir))
-	equal(t, contents(os.DirFS(dest.dir)), map[string]string{"a.bat": "a\r\n", "app/b": "b", "link": "-> run", "run": "#!"})
+	equal(t, contents(os.DirFS(dest.dir)), map[string]string{
+		"a.bat": "a\r\n",
+		"app/b": "b",
+		"link":  "-> run",
+		"run":   "#!",
+	})
 	equal(t, must(os.Stat(dest.path("run"))).Mode()&0o100, 0o100)
 	equal(t, len(must(os.ReadDir(dest.dir))), 4)
 	wantMistake(t, r.Export(t.Context(), empty, t.TempDir()), "has the project")

@@ -42,7 +42,8 @@ func (r *Repo) History(ctx context.Context, commit, branch string) (*History, er
 	}
 	if branch != "" {
 		if _, err := r.git().output(ctx, "check-ref-format", "refs/heads/"+branch); exitCode(err) > 0 {
-			return nil, fault.Mistake(fmt.Errorf("%q is not a valid branch name", branch), "use a name that `git branch` accepts")
+			return nil, fault.Mistake(fmt.Errorf("%q is not a valid branch name", branch),
+				"use a name that `git branch` accepts")
 		} else if err != nil {
 			return nil, err
 		}
@@ -52,7 +53,8 @@ func (r *Repo) History(ctx context.Context, commit, branch string) (*History, er
 	if err != nil {
 		return nil, err
 	}
-	out, err := r.git().output(ctx, "for-each-ref", "--merged="+commit, "--sort=refname", "--format=%(objectname) %(refname)", "refs/tags")
+	out, err := r.git().output(ctx, "for-each-ref", "--merged="+commit,
+		"--sort=refname", "--format=%(objectname) %(refname)", "refs/tags")
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +78,8 @@ func (r *Repo) WithTag(ctx context.Context, h *History, tag string) error {
 	if at, err := r.git().findCommit(ctx, name); err != nil || at == h.commit {
 		return err
 	}
-	h.tags = append(slices.DeleteFunc(h.tags, func(t ref) bool { return t.name == name }), ref{id: h.commit, name: name})
+	h.tags = append(slices.DeleteFunc(h.tags, func(t ref) bool { return t.name == name }),
+		ref{id: h.commit, name: name})
 	slices.SortFunc(h.tags, func(a, b ref) int { return strings.Compare(a.name, b.name) })
 	return nil
 }
@@ -93,7 +96,8 @@ func (r *Repo) shallowBoundary(ctx context.Context, revisions ...string) ([]stri
 	} else if err != nil {
 		return nil, fault.WithFix(err, "make the repository readable")
 	}
-	out, err := r.git().output(ctx, slices.Concat([]string{"rev-list", "--max-parents=0"}, revisions, []string{"--"})...)
+	out, err := r.git().
+		output(ctx, slices.Concat([]string{"rev-list", "--max-parents=0"}, revisions, []string{"--"})...)
 	roots := slices.DeleteFunc(strings.Fields(out), func(id string) bool { return !strings.Contains(string(cut), id) })
 	slices.Sort(roots)
 	return roots, err
@@ -145,7 +149,8 @@ func (h *History) Pack(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	// The user's settings must not shape the pack or the index.
-	g.env = append(g.env, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "GIT_INDEX_VERSION=2")
+	g.env = append(g.env, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_COUNT=0",
+		"GIT_CONFIG_PARAMETERS=", "GIT_INDEX_VERSION=2")
 	g.config = []string{"pack.writeReverseIndex=false", "pack.useBitmaps=false"}
 	// Several threads would share the search for deltas differently each time.
 	if _, err := g.output(ctx, "pack-objects", "--quiet", "--all", "--threads=1", "--delta-base-offset", ".git/objects/pack/pack"); err != nil {

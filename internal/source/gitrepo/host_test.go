@@ -70,7 +70,12 @@ func (h *host) repo(name string, options ...string) folder {
 }
 
 func (h *host) mirror(name string) Mirror {
-	return Mirror{Dir: filepath.Join(h.t.TempDir(), "mirror"), URL: h.url + "/" + name, User: "ingot", Password: hostPassword}
+	return Mirror{
+		Dir:      filepath.Join(h.t.TempDir(), "mirror"),
+		URL:      h.url + "/" + name,
+		User:     "ingot",
+		Password: hostPassword,
+	}
 }
 
 func (h *host) redirect(name, target string) {
@@ -90,7 +95,8 @@ func (h *host) gotCredentials() string {
 }
 
 func hasPassword(text string) bool {
-	return strings.Contains(text, hostPassword) || strings.Contains(text, base64.StdEncoding.EncodeToString([]byte("ingot:"+hostPassword)))
+	return strings.Contains(text, hostPassword) ||
+		strings.Contains(text, base64.StdEncoding.EncodeToString([]byte("ingot:"+hostPassword)))
 }
 
 // link commits a submodule without cloning it.
@@ -114,7 +120,8 @@ func (f folder) tree(triples ...string) string {
 }
 
 func (f folder) object(kind, content string) string {
-	return must(git{dir: f.dir, stdin: content}.line(f.t.Context(), "hash-object", "-w", "--literally", "-t", kind, "--stdin"))
+	return must(git{dir: f.dir, stdin: content}.line(f.t.Context(), "hash-object", "-w", "--literally", "-t", kind,
+		"--stdin"))
 }
 
 func exported(t *testing.T, m Mirror, commit string) (map[string]string, error) {

@@ -74,7 +74,8 @@ func parseLocation(text string) (location, error) {
 	}
 	l.origin, l.path = l.origin+user+name+port, strings.TrimRight(l.path, "/")
 	if !isPlainPath(l.path) {
-		return l, fault.Mistake(errors.New("the git URL has a password, a query, `..` or an odd character in its path"), fix)
+		return l, fault.Mistake(errors.New("the git URL has a password, a query, `..` or an odd character in its path"),
+			fix)
 	}
 	return l, nil
 }

@@ -38,9 +38,11 @@ func (m Mirror) Check() error {
 		case err != nil:
 			return err
 		case l.isHTTP() && strings.Contains(text, "@"):
-			return fault.Mistake(errors.New("the git URL has a user or a token in it"), "give the credentials apart from the URL")
+			return fault.Mistake(errors.New("the git URL has a user or a token in it"),
+				"give the credentials apart from the URL")
 		case i == 0 && l.protocol == "git":
-			return fault.Mistake(errors.New("git:// does not prove which host answers"), "use an https:// or ssh:// URL, or an absolute path")
+			return fault.Mistake(errors.New("git:// does not prove which host answers"),
+				"use an https:// or ssh:// URL, or an absolute path")
 		}
 	}
 	return nil
@@ -116,7 +118,8 @@ func (m Mirror) Fetch(ctx context.Context, ref, id string) (fetched Fetched, err
 		return Fetched{}, err
 	}
 	if id != "" && !isID(id) {
-		return Fetched{}, fault.Mistake(fmt.Errorf("%q is not a full commit id", id), "give all of its digits, in lower case")
+		return Fetched{}, fault.Mistake(fmt.Errorf("%q is not a full commit id", id),
+			"give all of its digits, in lower case")
 	}
 	err = s.heal(ctx, func() error {
 		return s.write(ctx, func() (err error) {
@@ -158,7 +161,12 @@ func (s store) fetchRef(ctx context.Context, ref, id string) (Fetched, error) {
 		return Fetched{}, err
 	}
 	author, title, _ := strings.Cut(strings.ToValidUTF8(out, "\uFFFD"), "\n")
-	return Fetched{Commit: commit, Title: strings.TrimSpace(title), Author: strings.TrimSpace(author), Tip: tip != "" && tipCommit == commit}, nil
+	return Fetched{
+		Commit: commit,
+		Title:  strings.TrimSpace(title),
+		Author: strings.TrimSpace(author),
+		Tip:    tip != "" && tipCommit == commit,
+	}, nil
 }
 
 // History describes the .git folder of a run on a branch or for a tag, with the tags that the remote has now.

@@ -17,7 +17,11 @@ var errUnknown = errors.New("the changes are not known")
 // Compare lists what Repo.Changed would between a commit and base, which is an
 // id or refs/heads/NAME, or else their merge base. It returns the commit
 // that it used, or "" if the changes are not known, so that all must count as changed.
-func (m Mirror) Compare(ctx context.Context, base, commit string, fromMergeBase bool) (used string, changed []string, err error) {
+func (m Mirror) Compare(
+	ctx context.Context,
+	base, commit string,
+	fromMergeBase bool,
+) (used string, changed []string, err error) {
 	s, err := m.own()
 	if err != nil {
 		return "", nil, err

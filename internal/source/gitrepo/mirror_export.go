@@ -97,7 +97,8 @@ func (m Mirror) measure(ctx context.Context, p part, total *tally) (inner []part
 		url := urls[sub.path]
 		sub.path = path.Join(p.path, sub.path)
 		if url == "" {
-			return nil, fault.Mistake(fmt.Errorf("the submodule %q has no URL in .gitmodules", sub.path), "add it with `git submodule add`, or remove it with `git rm --cached`")
+			return nil, fault.Mistake(fmt.Errorf("the submodule %q has no URL in .gitmodules", sub.path),
+				"add it with `git submodule add`, or remove it with `git rm --cached`")
 		}
 		sub.store, err = m.other(p.store.location, url)
 		if err != nil {
@@ -108,7 +109,8 @@ func (m Mirror) measure(ctx context.Context, p part, total *tally) (inner []part
 }
 
 func unsafePath(name string) error {
-	return fault.Mistake(fmt.Errorf("the commit has the path %q, which cannot be checked out safely", name), "remove or rename it")
+	return fault.Mistake(fmt.Errorf("the commit has the path %q, which cannot be checked out safely", name),
+		"remove or rename it")
 }
 
 // submoduleURLs maps paths to URLs. Nothing else in .gitmodules counts, least of all `update = !command`.
@@ -129,7 +131,8 @@ func (s store) submoduleURLs(ctx context.Context, commit string) (map[string]str
 	}
 	out, err := g.withInput(text).output(ctx, "config", "-z", "--no-includes", "--file=-", "--list")
 	if exitCode(err) > 0 {
-		return nil, fault.Mistake(errors.New("git cannot parse the commit's .gitmodules"), "see `git config --file .gitmodules --list`")
+		return nil, fault.Mistake(errors.New("git cannot parse the commit's .gitmodules"),
+			"see `git config --file .gitmodules --list`")
 	}
 	settings := map[string]string{}
 	urls := map[string]string{}

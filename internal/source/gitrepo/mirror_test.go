@@ -108,7 +108,8 @@ func TestMirrorHeals(t *testing.T) {
 	}
 	for name, damage := range map[string]func(folder){
 		"locks": func(dir folder) {
-			dir.write("packed-refs.lock", "", "shallow.lock", "", "refs/heads/main.lock", "", "objects/pack/tmp_pack_1", "")
+			dir.write("packed-refs.lock", "", "shallow.lock", "", "refs/heads/main.lock", "", "objects/pack/tmp_pack_1",
+				"")
 		},
 		"config":     func(dir folder) { dir.write("config", "[") },
 		"head":       func(dir folder) { dir.write("HEAD", "") },
@@ -172,7 +173,8 @@ func TestMirrorForgetsWhatIsLongUnused(t *testing.T) {
 		equal(t, len(must(os.ReadDir(dir.path(othersFolder)))), step.others)
 	}
 	for i := range packLimit {
-		must(s.local().withInput(dir.object("blob", strings.Repeat("x", i))).output(ctx, "pack-objects", "objects/pack/pack"))
+		must(s.local().
+			withInput(dir.object("blob", strings.Repeat("x", i))).output(ctx, "pack-objects", "objects/pack/pack"))
 	}
 	must(m.Fetch(ctx, "refs/heads/main", ""))
 	if packs := must(filepath.Glob(dir.path("objects/pack/*.pack"))); len(packs) > 2 {

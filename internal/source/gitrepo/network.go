@@ -95,7 +95,8 @@ func (g git) fetch(ctx context.Context, remote address, commit string) error {
 		{"--update-shallow", "--", string(remote), "+refs/heads/*:refs/got/heads/*", "+refs/tags/*:refs/got/tags/*"},
 		{"--update-shallow", "--", string(remote), "+refs/*:refs/got/*"},
 	} {
-		args := append([]string{"fetch", "--progress", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"}, want...)
+		args := append([]string{"fetch", "--progress", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"},
+			want...)
 		if _, err := g.call(ctx, remote, args...); err == nil {
 			if id, err := g.findCommit(ctx, commit); id != "" || err != nil {
 				return err
@@ -104,5 +105,6 @@ func (g git) fetch(ctx context.Context, remote address, commit string) error {
 			return err
 		}
 	}
-	return fault.Mistake(fmt.Errorf("%s has no commit %s", remote, commit), "check the include's ref, and update the lock file if its history was rewritten")
+	return fault.Mistake(fmt.Errorf("%s has no commit %s", remote, commit),
+		"check the include's ref, and update the lock file if its history was rewritten")
 }

@@ -55,7 +55,8 @@ func (r *Repo) Hides(ctx context.Context, omit []string) (bool, error) {
 	omit = slices.DeleteFunc(slices.Clone(omit), func(path string) bool { return !within(r.dir, path) })
 	out, err := r.git().output(ctx, "ls-files", "-z", "-v", "--recurse-submodules")
 	for record := range records(out) {
-		if record[0] != 'H' || slices.ContainsFunc(omit, func(path string) bool { return within(path, filepath.Join(r.dir, record[2:])) }) {
+		if record[0] != 'H' || slices.ContainsFunc(omit,
+			func(path string) bool { return within(path, filepath.Join(r.dir, record[2:])) }) {
 			return true, nil
 		}
 	}

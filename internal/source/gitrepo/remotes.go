@@ -75,8 +75,14 @@ func (a address) list(ctx context.Context, patterns ...string) (string, error) {
 	return g.call(ctx, a, append([]string{"ls-remote", "--", string(a)}, patterns...)...)
 }
 
-func lookUp(ctx context.Context, remote address, ref string, list func(context.Context, ...string) (string, error)) (string, error) {
-	unknown := fault.Mistake(fmt.Errorf("%s has no branch or tag %q", remote, ref), "name a branch, a tag or a full commit id")
+func lookUp(
+	ctx context.Context,
+	remote address,
+	ref string,
+	list func(context.Context, ...string) (string, error),
+) (string, error) {
+	unknown := fault.Mistake(fmt.Errorf("%s has no branch or tag %q", remote, ref),
+		"name a branch, a tag or a full commit id")
 	if ref[0] == '-' || strings.ContainsAny(ref, `*?[\^`) || strings.ContainsFunc(ref, unicode.IsControl) {
 		return "", unknown
 	}
@@ -105,7 +111,8 @@ func (r Remotes) Files(ctx context.Context, url, commit string) (fs.FS, error) {
 		return nil, err
 	}
 	if !isID(commit) {
-		return nil, fault.Mistake(fmt.Errorf("%q is not a full commit id of %s", commit, remote), "update the lock file")
+		return nil, fault.Mistake(fmt.Errorf("%q is not a full commit id of %s", commit, remote),
+			"update the lock file")
 	}
 	entry := r.entry(remote, commit+".zip")
 	// An entry that is damaged counts as missing, and is replaced.
@@ -115,7 +122,8 @@ func (r Remotes) Files(ctx context.Context, url, commit string) (fs.FS, error) {
 		}
 	}
 	if r.Offline {
-		return nil, fault.WithFix(fmt.Errorf("commit %s of %s is not stored for offline use", commit, remote), offlineFix)
+		return nil, fault.WithFix(fmt.Errorf("commit %s of %s is not stored for offline use", commit, remote),
+			offlineFix)
 	}
 	data, err := download(ctx, remote, commit)
 	if err == nil {
@@ -157,7 +165,8 @@ func writeEntry(entry string, data []byte) error {
 		err = atomicfile.WriteFile(entry, data, 0o600)
 	}
 	if err != nil {
-		return fault.WithFix(fmt.Errorf("cannot store a git include: %w", err), "make the folder writable, or free some space")
+		return fault.WithFix(fmt.Errorf("cannot store a git include: %w", err),
+			"make the folder writable, or free some space")
 	}
 	return nil
 }

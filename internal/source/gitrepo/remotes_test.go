@@ -32,7 +32,13 @@ func TestGitRemotesWorkOfflineAfterwards(t *testing.T) {
 			_, err := r.Files(ctx, url, strings.Repeat("1", len(first)))
 			wantMistake(t, err, "lock file")
 			for range 2 {
-				for ref, want := range map[string]string{"v1": first, "main": second, "refs/heads/main": second, "": second, first: first} {
+				for ref, want := range map[string]string{
+					"v1":              first,
+					"main":            second,
+					"refs/heads/main": second,
+					"":                second,
+					first:             first,
+				} {
 					equal(t, must(r.Resolve(ctx, url, ref)), want)
 				}
 				got := contents(must(r.Files(ctx, url, first)))
@@ -105,7 +111,8 @@ func TestAddressesHideCredentials(t *testing.T) {
 		"https://user:s3cret@example.com/r", "https://s3cret@example.com/r", "https://u:x/s3cret@example.com/r",
 		"https://u:s3%63ret@example.com/r", "ssh://u:s3cret@example.com/r", "https://example.com/r?token=s3cret",
 	} {
-		if text := fmt.Sprint(a, a.redact("cannot read '"+string(a)+"'")); strings.Contains(text, "s3") || !strings.Contains(text, "example.com/r") {
+		if text := fmt.Sprint(a, a.redact("cannot read '"+string(a)+"'")); strings.Contains(text, "s3") ||
+			!strings.Contains(text, "example.com/r") {
 			t.Errorf("got %s", text)
 		}
 	}

@@ -41,9 +41,16 @@ func TestGitState(t *testing.T) {
 	f.git("tag", "-am", "", "v1")
 	f.git("tag", "z")
 	for rev, want := range map[string]State{
-		"": {second, "main", "v1"}, "HEAD": {second, "main", "v1"}, "main": {second, "main", ""}, "z": {second, "", "z"},
-		"v1": {second, "", "v1"}, first: {first, "", "both"}, "main~1": {first, "", "both"}, ":/change": {second, "", "v1"},
-		"both": {first, "", "both"}, "heads/both": {second, "both", ""},
+		"":           {second, "main", "v1"},
+		"HEAD":       {second, "main", "v1"},
+		"main":       {second, "main", ""},
+		"z":          {second, "", "z"},
+		"v1":         {second, "", "v1"},
+		first:        {first, "", "both"},
+		"main~1":     {first, "", "both"},
+		":/change":   {second, "", "v1"},
+		"both":       {first, "", "both"},
+		"heads/both": {second, "both", ""},
 	} {
 		equal(t, must(r.State(ctx, rev)), want)
 	}

@@ -24,7 +24,8 @@ func scratchError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.WithFix(fmt.Errorf("cannot write git's temporary files: %w", err), "set TMPDIR to a writable folder with free space")
+	return fault.WithFix(fmt.Errorf("cannot write git's temporary files: %w", err),
+		"set TMPDIR to a writable folder with free space")
 }
 
 func (s scratch) remove() { _ = os.RemoveAll(string(s)) }

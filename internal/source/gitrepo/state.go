@@ -107,7 +107,8 @@ func (r *Repo) commit(ctx context.Context, rev string) (string, error) {
 	if id != "" || err != nil {
 		return id, err
 	}
-	return "", r.lacking(ctx, fmt.Errorf("the repository has no commit %q", rev), "check the spelling, or run `git fetch`")
+	return "", r.lacking(ctx, fmt.Errorf("the repository has no commit %q", rev),
+		"check the spelling, or run `git fetch`")
 }
 
 // lacking is the mistake of asking for history that is not here.
@@ -130,7 +131,8 @@ func (r *Repo) MergeBase(ctx context.Context, rev, commit string) (string, error
 	}
 	base, err := r.git().line(ctx, "merge-base", first, second)
 	if exitCode(err) == 1 {
-		return "", r.lacking(ctx, fmt.Errorf("%q and %s have no common ancestor", rev, second), "name the branch that this one started from")
+		return "", r.lacking(ctx, fmt.Errorf("%q and %s have no common ancestor", rev, second),
+			"name the branch that this one started from")
 	}
 	if err != nil || base == first || base == second {
 		return base, err

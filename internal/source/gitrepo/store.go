@@ -48,7 +48,8 @@ func (s store) config(idLength int) string {
 	if idLength == sha256Length {
 		format = "1\n[extensions]\n\tobjectformat = sha256\n"
 	}
-	return "# " + digest.SHA256.FromString(s.String()).Encoded() + "\n[core]\n\tbare = true\n\trepositoryformatversion = " + format
+	return "# " + digest.SHA256.FromString(s.String()).
+		Encoded() + "\n[core]\n\tbare = true\n\trepositoryformatversion = " + format
 }
 
 // idLength is 0 if the store is yet to be made.
@@ -66,7 +67,8 @@ func storeError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.WithFix(fmt.Errorf("cannot keep a copy of a repository: %w", err), "make the folder writable, or free some space")
+	return fault.WithFix(fmt.Errorf("cannot keep a copy of a repository: %w", err),
+		"make the folder writable, or free some space")
 }
 
 // lock waits for the turn to write.
@@ -141,7 +143,8 @@ func (s store) create(ctx context.Context) error {
 		err = errors.Join(err, os.RemoveAll(s.path(name)))
 	}
 	err = errors.Join(err, os.MkdirAll(s.path("refs"), 0o700), os.MkdirAll(s.path("objects/pack"), 0o700),
-		os.WriteFile(s.path("HEAD"), []byte("ref: refs/heads/none\n"), 0o600), os.WriteFile(s.path(tidiedFile), nil, 0o600))
+		os.WriteFile(s.path("HEAD"), []byte("ref: refs/heads/none\n"), 0o600),
+		os.WriteFile(s.path(tidiedFile), nil, 0o600))
 	if err == nil {
 		err = os.WriteFile(s.path("config"), []byte(s.config(length)), 0o600)
 	}
@@ -183,7 +186,8 @@ func (s store) use(ctx context.Context, commit string, read func() error) error 
 // need waits for no writer if the commit is already kept.
 func (s store) need(ctx context.Context, commit string) error {
 	if !isID(commit) {
-		return fault.Mistake(fmt.Errorf("%q is not a full commit id of %s", commit, s.location), "give all of its digits, in lower case")
+		return fault.Mistake(fmt.Errorf("%q is not a full commit id of %s", commit, s.location),
+			"give all of its digits, in lower case")
 	}
 	if s.idLength() == 0 || s.ref(ctx, keptRef(commit, time.Now())) == "" {
 		if err := s.write(ctx, func() error { return s.bring(ctx, commit) }); err != nil {
@@ -210,7 +214,9 @@ func (s store) requireCommit(ctx context.Context, id string) error {
 // The methods below are for the writer.
 
 func (s store) fetch(ctx context.Context, options []string, refspecs ...string) error {
-	command := []string{"fetch", "--progress", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow"}
+	command := []string{
+		"fetch", "--progress", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow",
+	}
 	_, err := s.call(ctx, s.dir, append(command, options...), refspecs...)
 	return err
 }

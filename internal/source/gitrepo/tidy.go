@@ -30,8 +30,10 @@ func (s store) sweep() {
 		}
 		base := entry.Name()
 		inPacks := filepath.Dir(name) == s.path("objects/pack")
-		if strings.HasSuffix(base, ".lock") && !entry.IsDir() || name == s.path("gc.pid") || name == s.path("packed-refs.new") ||
-			inPacks && (strings.HasPrefix(base, "tmp_") || strings.HasPrefix(base, ".tmp-") || strings.HasSuffix(base, ".keep")) {
+		if strings.HasSuffix(base, ".lock") && !entry.IsDir() ||
+			name == s.path("gc.pid") || name == s.path("packed-refs.new") ||
+			inPacks && (strings.HasPrefix(base, "tmp_") ||
+				strings.HasPrefix(base, ".tmp-") || strings.HasSuffix(base, ".keep")) {
 			os.Remove(name)
 		}
 		return nil
@@ -51,7 +53,8 @@ func (s store) tidy(ctx context.Context, now time.Time) {
 	_ = os.WriteFile(s.path(tidiedFile), nil, 0o600)
 	others, _ := os.ReadDir(s.path(othersFolder))
 	for _, other := range others {
-		if dir := filepath.Join(s.dir, othersFolder, other.Name()); olderThan(filepath.Join(dir, turnFile), now.Add(-keepFor)) {
+		if dir := filepath.Join(s.dir, othersFolder, other.Name()); olderThan(filepath.Join(dir, turnFile),
+			now.Add(-keepFor)) {
 			_ = os.RemoveAll(dir)
 		}
 	}

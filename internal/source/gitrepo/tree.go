@@ -62,7 +62,8 @@ func (t *tally) add(e entry) error {
 func (t *tally) addSubmodule(depth int) error {
 	t.submodules++
 	if t.submodules > submoduleLimit || depth > nestingLimit {
-		return tooLarge(fmt.Sprintf("more than %d submodules, or some nested more than %d deep", submoduleLimit, nestingLimit))
+		return tooLarge(fmt.Sprintf("more than %d submodules, or some nested more than %d deep", submoduleLimit,
+			nestingLimit))
 	}
 	return nil
 }

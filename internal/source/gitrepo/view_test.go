@@ -48,7 +48,10 @@ func TestViewMakesGitJudgeOnlyWhatIsThere(t *testing.T) {
 				"submodule": {View{Present: []string{"library/a"}}, ""},
 				"deleted":   {View{Edited: []string{"src/a"}}, " D src/a"},
 				"elsewhere": {View{Present: []string{"src/a"}, EditedElsewhere: true}, "A  " + editedMarker},
-				"added":     {View{Present: []string{"new"}, Edited: []string{"new"}}, "A  " + editedMarker + "\n?? new"},
+				"added": {
+					View{Present: []string{"new"}, Edited: []string{"new"}},
+					"A  " + editedMarker + "\n?? new",
+				},
 			} {
 				job := workspace(test.view)
 				status := job.git("status", "--porcelain")

@@ -37,18 +37,21 @@ func (g git) listYAML(ctx context.Context, commit string) ([]blob, error) {
 	for record := range records(out) {
 		// The record is "mode type id size\tpath". Zip takes a backslash for a slash.
 		head, name, _ := strings.Cut(record, "\t")
-		if ext := path.Ext(name); ext != ".yml" && ext != ".yaml" || !strings.HasPrefix(head, "100") || !fs.ValidPath(name) || strings.Contains(name, `\`) {
+		if ext := path.Ext(name); ext != ".yml" && ext != ".yaml" ||
+			!strings.HasPrefix(head, "100") || !fs.ValidPath(name) || strings.Contains(name, `\`) {
 			continue
 		}
 		fields := strings.Fields(head)
 		size, err := strconv.ParseInt(fields[3], 10, 64)
 		if err != nil {
-			return nil, fault.WithFix(fmt.Errorf("%w: the content of %q was not sent", errUnreadable, name), "run `git fsck` in that repository")
+			return nil, fault.WithFix(fmt.Errorf("%w: the content of %q was not sent", errUnreadable, name),
+				"run `git fsck` in that repository")
 		}
 		blobs = append(blobs, blob{path: name, id: fields[2], size: size})
 		total += min(size, yamlSizeLimit)
 		if total > yamlTotalLimit || len(blobs) > yamlCountLimit {
-			return nil, fault.Mistake(fmt.Errorf("commit %s has more than %d YAML files or %d MiB of them", commit, yamlCountLimit, yamlTotalLimit>>20),
+			return nil, fault.Mistake(fmt.Errorf("commit %s has more than %d YAML files or %d MiB of them", commit,
+				yamlCountLimit, yamlTotalLimit>>20),
 				"keep the included files in a smaller repository")
 		}
 	}

@@ -46,7 +46,8 @@ func TestReachesNeverHidesAMatch(t *testing.T) {
 	for range 20000 {
 		globs := make([]string, 1+random.IntN(3))
 		for i := range globs {
-			globs[i] = []string{"", "", "!"}[random.IntN(3)] + join("a", "b", "*", "**", "a**", "**b", "?", "[ab]", "{a,b/a}")
+			globs[i] = []string{"", "", "!"}[random.IntN(3)] + join("a", "b", "*", "**", "a**", "**b", "?", "[ab]",
+				"{a,b/a}")
 		}
 		list := Compile(globs)
 		name := join("a", "b", "c")

@@ -34,7 +34,12 @@ func walk(r io.Reader, visit func(Entry, io.Reader) error, after io.Writer) erro
 	for in := tar.NewReader(buffer); ; {
 		header, err := in.Next()
 		if err == nil {
-			err = visit(Entry{Path: path.Clean(header.Name), Mode: header.FileInfo().Mode(), Size: header.Size, Link: header.Linkname}, in)
+			err = visit(Entry{
+				Path: path.Clean(header.Name),
+				Mode: header.FileInfo().Mode(),
+				Size: header.Size,
+				Link: header.Linkname,
+			}, in)
 		} else if _, rest := io.Copy(after, buffer); rest != nil || errors.Is(err, io.EOF) {
 			return rest
 		}

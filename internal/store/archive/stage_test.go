@@ -66,7 +66,13 @@ func TestAStageChangesNothingBeforeItsCommit(t *testing.T) {
 		"job/app": "old", "job/lib/a": "old", "job/lib/mine": "mine", "job/was-folder/x": "old", "job/was-file": "old",
 		"job/was-link": "-> ../other", "other/file": "other",
 	}
-	next := map[string]string{"app": "new", "lib/a": "new", "was-folder": "new", "was-file/x": "new", "was-link/file": "new"}
+	next := map[string]string{
+		"app":           "new",
+		"lib/a":         "new",
+		"was-folder":    "new",
+		"was-file/x":    "new",
+		"was-link/file": "new",
+	}
 	writeTree(t, root, ".", before)
 
 	newTestStage(t, root, next).Close()

@@ -162,7 +162,12 @@ func (d Disk) survey(ctx context.Context) (report Report, items []item, err erro
 		}
 		report.Results += entry.Size
 		if !entry.Leased {
-			items = append(items, item{entry: &entries[i], size: entry.Size, lastUsed: entry.LastUsed, rank: rankOrdinary})
+			items = append(items, item{
+				entry:    &entries[i],
+				size:     entry.Size,
+				lastUsed: entry.LastUsed,
+				rank:     rankOrdinary,
+			})
 		}
 	}
 	families, err := d.families(ctx)

@@ -41,10 +41,17 @@ func TestOrderOfEviction(t *testing.T) {
 	}
 	order := []string{"after deploy", "deploy", "forgotten mount", "old step", "new step", "image", "weekend mount"}
 	for policy, count := range map[Policy]int{
-		{}: 2, {Limit: 1000}: 2, {Limit: 60}: 3, {Limit: 35}: 6, {Limit: 1}: 7, {All: true}: 7, {UnusedFor: 10 * 24 * time.Hour}: 3,
+		{}:                               2,
+		{Limit: 1000}:                    2,
+		{Limit: 60}:                      3,
+		{Limit: 35}:                      6,
+		{Limit: 1}:                       7,
+		{All: true}:                      7,
+		{UnusedFor: 10 * 24 * time.Hour}: 3,
 	} {
 		buildkit := &agedSnapshots{snapshots: snapshots}
-		if _, err := (Disk{Store: store, BuildKit: buildkit}).Trim(t.Context(), policy); err != nil || !slices.Equal(buildkit.removed, order[:count]) {
+		if _, err := (Disk{Store: store, BuildKit: buildkit}).Trim(t.Context(), policy); err != nil ||
+			!slices.Equal(buildkit.removed, order[:count]) {
 			t.Errorf("%+v removes %q (%v), want %q", policy, buildkit.removed, err, order[:count])
 		}
 	}
@@ -64,7 +71,8 @@ func TestWhatACommandUsesStays(t *testing.T) {
 		t.Fatal(err)
 	}
 	fresh, _ := store.Put("", []byte("fresh"))
-	if _, err := (Disk{Store: store}).Trim(t.Context(), Policy{All: true}); err != nil || !store.Keep(used, fresh) || store.Keep(idle) {
+	if _, err := (Disk{Store: store}).Trim(t.Context(), Policy{All: true}); err != nil ||
+		!store.Keep(used, fresh) || store.Keep(idle) {
 		t.Errorf("the lease does not protect exactly what was used under it: %v", err)
 	}
 	lease.Release()

@@ -94,7 +94,11 @@ func (s *Store) list(sub string) ([]Entry, error) {
 			// A small file still takes a block.
 			const block = 4096
 			size := (info.Size() + block - 1) / block * block
-			entries = append(entries, Entry{Size: size, LastUsed: info.ModTime(), path: filepath.Join(s.dir, sub, file.Name())})
+			entries = append(entries, Entry{
+				Size:     size,
+				LastUsed: info.ModTime(),
+				path:     filepath.Join(s.dir, sub, file.Name()),
+			})
 		}
 	}
 	return entries, err

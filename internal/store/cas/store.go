@@ -51,7 +51,8 @@ type Store struct {
 func Open(dir string) (*Store, error) {
 	for _, sub := range []string{blobDir, recordDir, noteDir, pinDir, leaseDir, lockDir, tempDir} {
 		if err := os.MkdirAll(filepath.Join(dir, sub), 0o700); err != nil {
-			return nil, fault.WithFix(fmt.Errorf("cannot create ingot's store: %w", err), "set INGOT_HOME to a folder that you can write")
+			return nil, fault.WithFix(fmt.Errorf("cannot create ingot's store: %w", err),
+				"set INGOT_HOME to a folder that you can write")
 		}
 	}
 	return &Store{dir: dir}, nil
@@ -245,7 +246,8 @@ func (v *verifiedFile) Read(p []byte) (int, error) {
 
 func removeDamaged(path string) error {
 	_ = os.Remove(path)
-	return fault.WithFix(fmt.Errorf("%s %w", path, ErrDamaged), "the damaged file is now removed; run again to make it afresh")
+	return fault.WithFix(fmt.Errorf("%s %w", path, ErrDamaged),
+		"the damaged file is now removed; run again to make it afresh")
 }
 
 func (v *verifiedFile) Close() error { return v.file.Close() }

@@ -62,7 +62,14 @@ func Run(ctx context.Context, command Command) (Exit, error) {
 	}
 	defer output.Close()
 	// A nil Env would stand for the caller's.
-	t, err := start(&exec.Cmd{Path: command.Path, Args: command.Args, Env: append([]string{}, command.Env...), Dir: command.Dir, Stdout: outputEnd, Stderr: outputEnd})
+	t, err := start(&exec.Cmd{
+		Path:   command.Path,
+		Args:   command.Args,
+		Env:    append([]string{}, command.Env...),
+		Dir:    command.Dir,
+		Stdout: outputEnd,
+		Stderr: outputEnd,
+	})
 	outputEnd.Close()
 	if err != nil {
 		return Exit{}, err

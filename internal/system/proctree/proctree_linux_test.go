@@ -84,7 +84,8 @@ func TestExit(t *testing.T) {
 		`p=$(sleep 600 >&2 & echo $!); kill -9 $p; while kill -0 $p 2>/dev/null; do sleep 0.01; done`: {0, ""},
 	} {
 		var output strings.Builder
-		if exit, err := Run(t.Context(), shell(script, &output)); err != nil || exit != (Exit{Code: want.code}) || output.String() != want.output {
+		if exit, err := Run(t.Context(), shell(script, &output)); err != nil ||
+			exit != (Exit{Code: want.code}) || output.String() != want.output {
 			t.Errorf("%s: got %+v, %v, %.40q", script, exit, err, output.String())
 		}
 	}

@@ -55,7 +55,9 @@ func newJob() (windows.Handle, error) {
 }
 
 var killOnClose = windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION{
-	BasicLimitInformation: windows.JOBOBJECT_BASIC_LIMIT_INFORMATION{LimitFlags: windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE},
+	BasicLimitInformation: windows.JOBOBJECT_BASIC_LIMIT_INFORMATION{
+		LimitFlags: windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+	},
 }
 
 // admit puts a suspended process into the job, and lets it run.
@@ -104,7 +106,8 @@ var query = windows.NewLazySystemDLL("kernel32.dll").NewProc("QueryInformationJo
 
 func (t *tree) empty() bool {
 	var info accounting
-	ok, _, _ := query.Call(uintptr(t.job), windows.JobObjectBasicAccountingInformation, uintptr(unsafe.Pointer(&info)), unsafe.Sizeof(info), 0)
+	ok, _, _ := query.Call(uintptr(t.job), windows.JobObjectBasicAccountingInformation, uintptr(unsafe.Pointer(&info)),
+		unsafe.Sizeof(info), 0)
 	return ok != 0 && info.active == 0
 }
 

@@ -21,7 +21,8 @@ func TestScan(t *testing.T) {
 			got = append(got, s.Attr("k"), s.Text())
 		}
 	})
-	if err, want := s.Close(), []string{"a", "x>&A", "true false", "1", "", "", "x<<y>]]B"}; err != nil || !slices.Equal(got, want) {
+	if err, want := s.Close(), []string{"a", "x>&A", "true false", "1", "", "", "x<<y>]]B"}; err != nil ||
+		!slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
@@ -30,7 +31,8 @@ func TestLongValuesAreClipped(t *testing.T) {
 	long := strings.Repeat("&lt;", 2*MaxValue)
 	s := New(strings.NewReader(`<a k="` + long + `" next="1">` + long + `</a>`))
 	s.Root()
-	if k, next, text := s.Attr("k"), s.Attr("next"), s.Text(); len(k) != MaxValue || next != "1" || text != k || s.Close() != nil {
+	if k, next, text := s.Attr("k"), s.Attr("next"), s.Text(); len(k) != MaxValue ||
+		next != "1" || text != k || s.Close() != nil {
 		t.Errorf("kept %d and %d bytes, and %q: %v", len(k), len(text), next, s.Err())
 	}
 }
@@ -85,7 +87,8 @@ func FuzzScan(f *testing.F) {
 		s.Root()
 		got := scan(s)
 		want := node{}
-		if s.Close() == nil && !strings.Contains(text, "<!DOCTYPE") && xml.Unmarshal([]byte(text), &want) == nil && got.String() != want.String() {
+		if s.Close() == nil && !strings.Contains(text, "<!DOCTYPE") &&
+			xml.Unmarshal([]byte(text), &want) == nil && got.String() != want.String() {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})
