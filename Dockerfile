@@ -1,4 +1,4 @@
-# One image for the command, the daemon, the server and the agent; see docs/install.md.
+# One image for the command, the daemon, the server and the agent; see docs/start/install.md.
 #
 #   docker build -t ingot --build-arg VERSION="$(scripts/version)" .
 

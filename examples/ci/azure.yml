@@ -1,4 +1,4 @@
-# azure-pipelines.yml; docs/other-ci.md explains it.
+# azure-pipelines.yml; docs/guides/other-ci.md explains it.
 #
 # Once: run `ingot key generate ~/ci`, and commit ci.pub as .ci/ingot.pub. Upload ci.key as the secure file
 # ingot-ci.key, with a branch control check that allows only refs/heads/main. Give the pipeline a secret

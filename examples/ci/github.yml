@@ -1,4 +1,4 @@
-# .github/workflows/ingot.yml; docs/other-ci.md explains it.
+# .github/workflows/ingot.yml; docs/guides/other-ci.md explains it.
 #
 # Once: run `ingot key generate ~/ci`, and commit ci.pub as .ci/ingot.pub. Make an environment "trusted"
 # that only main may use, with ci.key as its secret INGOT_SIGN_KEY. Give the repository a secret

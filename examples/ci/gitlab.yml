@@ -1,4 +1,4 @@
-# .gitlab-ci.yml; docs/other-ci.md explains it.
+# .gitlab-ci.yml; docs/guides/other-ci.md explains it.
 #
 # Once: run `ingot key generate ~/ci`, and commit ci.pub as .ci/ingot.pub. Add ci.key as the variable
 # INGOT_SIGN_KEY, of the type File and protected. The cache is in the project's own registry, so a

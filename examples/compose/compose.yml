@@ -1,4 +1,4 @@
-# A server with PostgreSQL and a registry, and one agent. docs/install.md has the steps.
+# A server with PostgreSQL and a registry, and one agent. docs/guides/fleet-install.md has the steps.
 name: ingot
 
 x-ingot: &ingot

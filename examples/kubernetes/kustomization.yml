@@ -1,4 +1,4 @@
-# Build hosts that keep their caches, and agents that each take one job. docs/install.md has the steps.
+# Build hosts that keep their caches, and agents that each take one job. docs/guides/fleet-install.md has the steps.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: ingot

@@ -13,7 +13,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/cli/report"
 )
 
-var update = flag.Bool("update", false, "rewrite the generated part of docs/commands.md")
+var update = flag.Bool("update", false, "rewrite the generated part of docs/reference/commands.md")
 
 const generatedMark = "<!-- The rest is generated: go test ./internal/cli -update -->\n"
 
@@ -44,7 +44,7 @@ func writeReference(w io.Writer, parent string, cmd *cli.Command) {
 
 // Ingot's own pipeline leaves this test out, so that an edit to a doc runs no Go job.
 func TestCommandReferenceIsCurrent(t *testing.T) {
-	const path = "../../docs/commands.md"
+	const path = "../../docs/reference/commands.md"
 	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
@@ -56,7 +56,7 @@ func TestCommandReferenceIsCurrent(t *testing.T) {
 	if *update {
 		err = os.WriteFile(path, []byte(want.String()), 0o644)
 	} else if string(page) != want.String() {
-		t.Error("docs/commands.md is out of date; run `go test ./internal/cli -update`")
+		t.Error("docs/reference/commands.md is out of date; run `go test ./internal/cli -update`")
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -14,7 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-var update = flag.Bool("update", false, "rewrite the generated part of docs/api.md")
+var update = flag.Bool("update", false, "rewrite the generated part of docs/reference/api.md")
 
 // messages names types, and remembers the structs that are still to be described.
 type messages struct{ structs []reflect.Type }
@@ -61,7 +61,7 @@ func (m *messages) fields(t reflect.Type) (list []string) {
 }
 
 func TestAPIReferenceIsCurrent(t *testing.T) {
-	const path, mark = "../../../docs/api.md", "-update -->\n"
+	const path, mark = "../../../docs/reference/api.md", "-update -->\n"
 	page, err := os.ReadFile(path)
 	written, _, _ := strings.Cut(string(page), mark)
 	var want strings.Builder
@@ -90,7 +90,7 @@ func TestAPIReferenceIsCurrent(t *testing.T) {
 	if *update && err == nil {
 		err = os.WriteFile(path, []byte(want.String()), 0o644)
 	} else if string(page) != want.String() {
-		t.Error("docs/api.md is out of date; run `go test ./internal/fleet/api -update`")
+		t.Error("docs/reference/api.md is out of date; run `go test ./internal/fleet/api -update`")
 	}
 	if err != nil {
 		t.Fatal(err)
