@@ -14,9 +14,9 @@ import (
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // Fleet takes the place of a run's hosts, result cache, secrets and concurrency
@@ -52,7 +52,7 @@ type Order struct {
 	Spec *job.Spec
 	Need hosts.Need
 	// Archives and Source are as in a runner's Task.
-	Archives map[digest.Digest]translate.Files
+	Archives map[digest.Digest]archive.Files
 	Source   digest.Digest
 	// Inputs holds all blobs that the job reads. Pull brings those into the run's store that are in a registry.
 	Inputs  []digest.Digest

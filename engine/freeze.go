@@ -9,7 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/source/frozen"
-	"github.com/ingot-ci/ingot/translate"
+	"github.com/ingot-ci/ingot/internal/store/archive"
 )
 
 // frozenSource is the source as it was when the run began.
@@ -25,10 +25,10 @@ type frozenSource struct {
 func (r *run) freeze(
 	ctx context.Context,
 	j *jobRun,
-) (archives map[digest.Digest]translate.Files, whole digest.Digest, err error) {
+) (archives map[digest.Digest]archive.Files, whole digest.Digest, err error) {
 	r.frozen.mu.Lock()
 	defer r.frozen.mu.Unlock()
-	archives = map[digest.Digest]translate.Files{}
+	archives = map[digest.Digest]archive.Files{}
 	for _, set := range j.files.steps {
 		if set.digest == "" {
 			continue
@@ -37,7 +37,7 @@ func (r *run) freeze(
 		if err != nil {
 			return nil, "", err
 		}
-		archives[set.digest] = translate.Files(snapshot.Files())
+		archives[set.digest] = snapshot.Files()
 	}
 	if err := r.freezeExtras(ctx, &j.files, archives); err != nil {
 		return nil, "", err
@@ -53,13 +53,13 @@ func (r *run) freeze(
 }
 
 // freezeExtras adds the archives of what arrives beside a job's source files.
-func (r *run) freezeExtras(ctx context.Context, files *jobFiles, archives map[digest.Digest]translate.Files) error {
+func (r *run) freezeExtras(ctx context.Context, files *jobFiles, archives map[digest.Digest]archive.Files) error {
 	add := func(name digest.Digest, pack func(io.Writer) error) error {
 		if name == "" {
 			return nil
 		}
 		blob, err := frozen.Archive(r.Blobs, name.String(), pack)
-		archives[name] = translate.Files{Base: blob}
+		archives[name] = archive.Files{Base: blob}
 		return err
 	}
 	err := add(files.folders.digest,

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"gopkg.in/yaml.v3"
 
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -147,7 +148,7 @@ func fullSettings() Settings {
 	return Settings{
 		Execution: "first",
 		Once:      true,
-		Archives: map[digest.Digest]Files{
+		Archives: map[digest.Digest]archive.Files{
 			"source":  {Base: fakeDigest("1"), Removed: []string{"old.txt"}, Patch: fakeDigest("2")},
 			"folders": {Base: fakeDigest("3")},
 			"history": {Base: fakeDigest("4")},

@@ -14,6 +14,7 @@ import (
 	"github.com/moby/buildkit/client/llb"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 	"github.com/ingot-ci/ingot/translate/stepcall"
@@ -29,20 +30,11 @@ type Settings struct {
 	// Once is true where no later run can use the step's filesystem.
 	Once bool
 	// Archives maps the step's Source and Extras to the blobs that hold them.
-	Archives map[digest.Digest]Files
+	Archives map[digest.Digest]archive.Files
 	// CacheIDs names the volume behind each of the job's caches.
 	CacheIDs map[string]string
 	// Stock is nil for Ingot's own daemon.
 	Stock *Stock
-}
-
-// Files is some files as they reach BuildKit.
-type Files struct {
-	// Base is an archive. Removed holds the paths to take out of it, at which
-	// the workspace must have had nothing. Patch, unless empty, then goes over it.
-	Base    digest.Digest
-	Removed []string
-	Patch   digest.Digest
 }
 
 // Chain is a job's filesystem after some of its steps. The workspace lies

@@ -10,6 +10,7 @@ import (
 	"github.com/moby/buildkit/solver/pb"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/translate/stepcall"
 )
@@ -43,7 +44,7 @@ func lower(t *testing.T, spec *job.Spec, execution job.Execution) [][]byte {
 		chain = chain.Run(&spec.Steps[i], Settings{
 			Execution: execution,
 			Once:      i > 0,
-			Archives:  map[digest.Digest]Files{"set": {Base: digest.FromString("archive")}},
+			Archives:  map[digest.Digest]archive.Files{"set": {Base: digest.FromString("archive")}},
 			CacheIDs:  map[string]string{"go": "id"},
 		})
 	}

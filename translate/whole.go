@@ -7,6 +7,7 @@ import (
 	"github.com/moby/buildkit/client/llb"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -14,10 +15,10 @@ import (
 // by its step's key, a volume by its cache and an archive by its files, where a
 // run has other names.
 func Whole(spec *job.Spec) Chain {
-	settings := Settings{CacheIDs: map[string]string{}, Archives: map[digest.Digest]Files{}}
+	settings := Settings{CacheIDs: map[string]string{}, Archives: map[digest.Digest]archive.Files{}}
 	for _, step := range spec.Steps {
 		for _, files := range append(step.Extras(), step.Source) {
-			settings.Archives[files] = Files{Base: files}
+			settings.Archives[files] = archive.Files{Base: files}
 		}
 	}
 	for _, cache := range spec.Sandbox.Caches {

@@ -19,7 +19,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // No test of this package may start a process beside a host job, which would kill it.
@@ -46,7 +45,7 @@ func newHostJob(t *testing.T, steps ...job.Step) *hostJob {
 		Spec:    job.Spec{Name: "j", Sandbox: job.Sandbox{Host: true}, Steps: steps, Timeout: time.Hour},
 		printed: func() {},
 	}
-	h.task = Task{Spec: &h.Spec, Folder: t.TempDir(), Archives: map[digest.Digest]translate.Files{}}
+	h.task = Task{Spec: &h.Spec, Folder: t.TempDir(), Archives: map[digest.Digest]archive.Files{}}
 	h.runner = Runner{Blobs: blobs, Secrets: map[string]string{"TOKEN": token}, Events: func(event job.Event) {
 		if output, ok := event.(job.Output); ok {
 			h.log.Write(output.Data)
@@ -187,13 +186,13 @@ func TestHostFilesArrive(t *testing.T) {
 		job.Step{Run: "ls; echo own >mine; ln -s " + outside + " dist"},
 		job.Step{Source: "rest", History: "git", Run: "cat a mine .git/HEAD dist/x; ls; date -ur a +%F"},
 	)
-	h.task.Archives["first"] = translate.Files{
+	h.task.Archives["first"] = archive.Files{
 		Base:    h.archive("a=old\n", "gone/", "gone/x=x"),
 		Removed: []string{"gone"},
 		Patch:   h.archive("a=new\n"),
 	}
-	h.task.Archives["rest"] = translate.Files{Base: h.archive("b=b", "mine=base\n"), Removed: []string{"mine"}}
-	h.task.Archives["git"] = translate.Files{Base: h.archive(".git/", ".git/HEAD=head\n")}
+	h.task.Archives["rest"] = archive.Files{Base: h.archive("b=b", "mine=base\n"), Removed: []string{"mine"}}
+	h.task.Archives["git"] = archive.Files{Base: h.archive(".git/", ".git/HEAD=head\n")}
 	h.Steps[2].Artifacts = []job.Handover{{Archive: h.archive("dist/", "dist/x=handed\n")}}
 	h.ends("")
 	h.logged("a", "new", "own", "head", "handed", "a", "b", "dist", "mine", "2000-01-01")

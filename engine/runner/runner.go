@@ -17,9 +17,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/secret"
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // Runner executes the jobs of one run. It is safe for concurrent use.
@@ -62,7 +62,7 @@ type Task struct {
 	// Folder is an existing folder, in which a host job makes its own and removes it again.
 	Folder string
 	// Archives maps each step's Source and History to the blob that holds it.
-	Archives map[digest.Digest]translate.Files
+	Archives map[digest.Digest]archive.Files
 	// Source identifies the whole of the run's source and its parameters, if the job has caches.
 	Source digest.Digest
 	// Shell runs no step, and opens a shell among all the job's files instead.

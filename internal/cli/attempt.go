@@ -11,18 +11,15 @@ import (
 	"github.com/ingot-ci/ingot/internal/cli/terminal"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // attempts starts a run again when it has found a blob damaged or missing.
 func (a *app) attempts(ctx context.Context, w *work) ([]job.Outcome, error) {
-	const maxRepairs = 3
-	outcomes, err := a.attempt(ctx, w)
-	for repairs := 0; engine.Repairable(err) && repairs < maxRepairs && w.keepDone(outcomes); repairs++ {
-		a.screen.Notice(err.Error() + "; starting again without it")
-		outcomes, err = a.attempt(ctx, w)
-	}
-	return outcomes, err
+	repair := engine.Repair{Jobs: w.options.Jobs, Blobs: w.state.blobs, Notice: a.screen.Notice}
+	return repair.Run(func(done map[string]job.Outcome) ([]job.Outcome, error) {
+		w.options.Done = done
+		return a.attempt(ctx, w)
+	})
 }
 
 func (a *app) attempt(ctx context.Context, w *work) ([]job.Outcome, error) {
@@ -69,43 +66,4 @@ func (w *work) deliver(ctx context.Context, outcomes ...job.Outcome) error {
 		}
 	}
 	return w.out.deliver(ctx, w.state.blobs, outcomes)
-}
-
-// keepDone lets what has executed stand in the next attempt. It is false if that
-// would have to repeat what may have had side effects.
-func (w *work) keepDone(outcomes []job.Outcome) bool {
-	done := map[string]job.Outcome{}
-	for i, outcome := range outcomes {
-		ended := outcome.Status == job.Passed || outcome.Status == job.Failed
-		// This attempt may have stopped before the job's turn.
-		if earlier, found := w.options.Done[outcome.Name]; found && !ended {
-			outcome = earlier
-			ended = true
-		}
-		if ended && !outcome.Cached && w.state.blobs.Keep(outcome.Result.Blobs()...) {
-			done[outcome.Name] = outcome
-		} else if hadEffects(w.options.Jobs[i], outcome) {
-			return false
-		}
-	}
-	w.options.Done = done
-	return true
-}
-
-func hadEffects(planned *pipeline.Job, outcome job.Outcome) bool {
-	for k, step := range outcome.Result.Steps {
-		if step.Cached || step.Status == job.Skipped {
-			continue
-		}
-		// The steps of a job that waited for its needs are not known here.
-		if planned.Deferred || planned.Steps[k].Reuse.Never != "" || outcome.Outside != nil {
-			return true
-		}
-		// Only a job that has passed says whether its connections were downloads.
-		mayConnect := planned.Steps[k].Reuse.Vouched || planned.Steps[k].Inputs != nil
-		if outcome.Status != job.Passed && len(step.Reached) > 0 && !mayConnect {
-			return true
-		}
-	}
-	return false
 }

@@ -104,19 +104,8 @@ func describeRequest(
 		Pipeline:   l.definition().Describe(),
 		Parameters: l.plan.Parameters(),
 		Vars:       run.Vars,
-		Event:      describeEvent(run.Event),
+		Event:      attest.DescribeEvent(run.Event),
 	}, err
-}
-
-func describeEvent(event pipeline.Event) evidence.Event {
-	return evidence.Event{
-		Name:       event.Name,
-		Schedule:   event.Schedule,
-		Number:     event.Number,
-		Fork:       event.Fork,
-		Base:       event.Base,
-		BaseCommit: event.BaseSHA,
-	}
 }
 
 func describeSource(

@@ -69,7 +69,9 @@ func jobNames(ctx context.Context, dir, file string) (names []string) {
 		l.lock = &images.Lock{}
 	}
 	plan, _, err := here.Load(pipeline.Source{Remote: func(url, ref string) (fs.FS, error) {
-		return l.include(ctx, loading{}, images.Include{URL: url, Ref: ref}, true)
+		include := images.Include{URL: url, Ref: ref}
+		files, _, err := l.include(ctx, loading{}, include, l.lock.Includes[include], true)
+		return files, err
 	}})
 	if err != nil || plan == nil {
 		return nil

@@ -81,9 +81,23 @@ func load(ctx context.Context, cmd *cli.Command, how loading) (*loaded, error) {
 	if l.lockErr != nil {
 		l.lock = &images.Lock{}
 	}
-	l.plan, l.problems, err = l.LoadIncluding(params, func(include images.Include) (fs.FS, error) {
-		return l.include(ctx, how, include, cmd.Bool("offline"))
+	read, err := l.LoadIncluding(params, project.Includes{
+		Pinned: func(include images.Include) string {
+			if how.recorded != nil && how.recorded.Pipeline.Includes[include.String()] != "" {
+				return how.recorded.Pipeline.Includes[include.String()]
+			}
+			if how.moves != nil && how.moves(include) {
+				return ""
+			}
+			return l.lock.Includes[include]
+		},
+		Read: func(include images.Include, pinned string) (fs.FS, string, error) {
+			return l.include(ctx, how, include, pinned, cmd.Bool("offline"))
+		},
 	})
+	l.plan = read.Plan
+	l.problems = read.Problems
+	l.includes = read.Includes
 	return l, err
 }
 
@@ -91,45 +105,30 @@ func (l *loaded) include(
 	ctx context.Context,
 	how loading,
 	include images.Include,
+	commit string,
 	offline bool,
-) (files fs.FS, err error) {
+) (fs.FS, string, error) {
 	h, err := home.Find()
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	remotes := gitrepo.Remotes{Dir: h.Includes(), Base: cmp.Or(how.checkout, l.Root), Offline: offline}
-	commit := l.includes[include]
-	if how.recorded != nil {
-		commit = how.recorded.Pipeline.Includes[include.String()]
-	}
-	if commit == "" && (how.moves == nil || !how.moves(include)) {
-		commit = l.lock.Includes[include]
-	}
 	if commit == "" && how.locked {
-		return nil, fault.Mistake(fmt.Errorf("%s is not in %s", include, l.LockName()),
+		return nil, "", fault.Mistake(fmt.Errorf("%s is not in %s", include, l.LockName()),
 			"run `ingot lock`, and commit the file")
 	}
 	if commit == "" {
 		commit, err = remotes.Resolve(ctx, include.URL, include.Ref)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 	}
-	l.includes[include] = commit
-	return remotes.Files(ctx, include.URL, commit)
+	files, err := remotes.Files(ctx, include.URL, commit)
+	return files, commit, err
 }
 
 func (l *loaded) definition() api.Definition {
-	d := api.Definition{
-		File:       l.Name(),
-		Files:      l.plan.Contents(),
-		Includes:   map[string]string{},
-		Parameters: l.plan.Parameters(),
-	}
-	for include, commit := range l.includes {
-		d.Includes[include.String()] = commit
-	}
-	return d
+	return api.DefinitionOf(l.Name(), l.plan, project.Pipeline{Includes: l.includes}.IncludeCommits())
 }
 
 // loadHere reads the pipeline of the working tree.

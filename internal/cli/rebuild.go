@@ -12,6 +12,7 @@ import (
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/evidence/reproduce"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/project"
@@ -67,18 +68,10 @@ func (w *work) loadOriginal(ctx context.Context) (*loaded, *revision, error) {
 
 // recall gives expressions what they read in the original.
 func (o *original) recall(run *pipeline.Run) {
-	event := o.Run.Event
 	run.ID = o.Run.ID
 	run.Trusted = o.Run.Scope == string(cache.Trusted)
 	run.Vars = o.Run.Vars
-	run.Event = pipeline.Event{
-		Name:     event.Name,
-		Schedule: event.Schedule,
-		Number:   event.Number,
-		Fork:     event.Fork,
-		Base:     event.Base,
-		BaseSHA:  event.BaseCommit,
-	}
+	run.Event = attest.PipelineEvent(o.Run.Event)
 	run.Dirty = func() (bool, error) { return o.Run.Source.Dirty, nil }
 }
 

@@ -17,9 +17,11 @@ import (
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/source/frozen"
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -65,7 +67,7 @@ func (a *app) submit(ctx context.Context, w *work, l *loaded, rev *revision, run
 		Secrets:    o.Secrets,
 		Definition: l.definition(),
 		Lock:       string(l.lock.Marshal()),
-		Event:      describeEvent(run.Event),
+		Event:      attest.DescribeEvent(run.Event),
 		Platform:   o.Platform,
 		NoCache:    o.NoCache,
 		Locked:     o.Locked,
@@ -123,13 +125,13 @@ func (a *app) reportAnswer(l *loaded, accepted api.Accepted) error {
 }
 
 // freezeTree makes a patch to the last tree where it can, so that an edit costs only its own size.
-func (w *work) freezeTree(ctx context.Context, files *api.Files) error {
+func (w *work) freezeTree(ctx context.Context, files *archive.Files) error {
 	const attempts = 3
 	for tree, attempt := w.options.Source, 1; ; attempt++ {
 		snapshot, err := frozen.New(w.state.blobs, tree).Freeze(ctx, tree.All(), "sent from "+w.here.Root)
 		if err == nil {
 			tree.Remember()
-			*files = api.Files(snapshot.Files())
+			*files = snapshot.Files()
 		}
 		if !errors.Is(err, source.ErrChanged) || attempt == attempts {
 			return err

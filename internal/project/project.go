@@ -2,7 +2,6 @@
 package project
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,74 +17,12 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// DefaultFiles holds the names under which a pipeline is found. The first is the usual one.
-var DefaultFiles = []string{"ingot.yml", "ingot.yaml"}
-
-// ErrNoPipeline comes from Find together with the project that there would be.
-var ErrNoPipeline = errors.New("there is no ingot.yml")
-
 // Project is a pipeline file and the folder that is its source.
 type Project struct {
 	// Root is absolute, and has no links in it.
 	Root string
 	// File is absolute.
 	File string
-}
-
-// Find looks for the pipeline in dir and, as git does, in the folders above it,
-// up to the top of the checkout. A file that is named is relative to dir, which
-// is then the root. Either argument may be empty.
-func Find(dir, file string) (Project, error) {
-	start, err := filepath.Abs(dir)
-	if err == nil {
-		start, err = filepath.EvalSymlinks(start)
-	}
-	if err != nil {
-		return Project{}, fault.Mistake(fmt.Errorf("cannot use the folder %s: %w", dir, cause(err)), "")
-	}
-	if filepath.IsAbs(file) {
-		return Project{Root: start, File: file}, nil
-	} else if file != "" {
-		return Project{Root: start, File: filepath.Join(start, file)}, nil
-	}
-	for _, root := range candidates(start) {
-		var found []string
-		for _, name := range DefaultFiles {
-			if exists(filepath.Join(root, name)) {
-				found = append(found, name)
-			}
-		}
-		if len(found) > 1 {
-			return Project{}, fault.Mistake(fmt.Errorf("%s has both %s", root, strings.Join(found, " and ")),
-				"remove one, or pick one with -f")
-		} else if len(found) == 1 {
-			return Project{Root: root, File: filepath.Join(root, found[0])}, nil
-		}
-	}
-	return Project{
-			Root: start,
-			File: filepath.Join(start, DefaultFiles[0]),
-		}, fault.Mistake(fmt.Errorf("%w in %s", ErrNoPipeline, start),
-			"write one with `ingot init`, or name the folder with -C or the file with -f")
-}
-
-// candidates never leaves a checkout: a stray file in /tmp must not become the pipeline.
-func candidates(start string) []string {
-	var folders []string
-	for dir := start; ; dir = filepath.Dir(dir) {
-		folders = append(folders, dir)
-		if exists(filepath.Join(dir, ".git")) {
-			return folders
-		}
-		if dir == filepath.Dir(dir) {
-			return folders[:1]
-		}
-	}
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 // cause drops the operation and path from an error of package os.
@@ -134,25 +71,6 @@ func (p Project) Load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems
 	source.Files = root.FS()
 	plan, problems := pipeline.Load(source)
 	return plan, problems, nil
-}
-
-// LoadIncluding is Load with a way to read git includes. A remote that is down is an error, and no mistake in the pipeline.
-func (p Project) LoadIncluding(
-	params map[string]string,
-	remote func(images.Include) (fs.FS, error),
-) (*pipeline.Plan, pipeline.Problems, error) {
-	var unreachable error
-	plan, problems, err := p.Load(pipeline.Source{Params: params, Remote: func(url, ref string) (fs.FS, error) {
-		files, err := remote(images.Include{URL: url, Ref: ref})
-		if err != nil && !fault.IsMistake(err) {
-			unreachable = cmp.Or(unreachable, err)
-		}
-		if fix := fault.Fix(err); fix != "" {
-			err = fmt.Errorf("%w; %s", err, fix)
-		}
-		return files, err
-	}})
-	return plan, problems, cmp.Or(err, unreachable)
 }
 
 // In returns the same project in a copy of its root.

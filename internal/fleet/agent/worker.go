@@ -15,8 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/opencontainers/go-digest"
-
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/engine/hosts"
@@ -31,7 +29,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/budget"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/translate"
 )
 
 // patience is how long a job carries on without its server.
@@ -208,12 +205,9 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 		Host:     w.Host.Name,
 		Folder:   w.Folder,
 		Source:   t.Source,
-		Archives: map[digest.Digest]translate.Files{},
+		Archives: t.Archives,
 	}
 	task.Abort = leased
-	for set, files := range t.Archives {
-		task.Archives[set] = translate.Files(files)
-	}
 	circumstances := attest.Circumstances{Environment: t.Environment, BuildMounts: t.BuildMounts, Images: t.Images}
 	for _, need := range t.Needs {
 		circumstances.Needs = append(circumstances.Needs, attest.Need(need))

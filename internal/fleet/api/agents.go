@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -88,9 +89,9 @@ type Task struct {
 
 	Spec *job.Spec `json:"spec"`
 	// Limits holds what the Spec's JSON leaves out: for the job, and then for each step.
-	Limits   []Limits                `json:"limits"`
-	Archives map[digest.Digest]Files `json:"archives,omitempty"`
-	Source   digest.Digest           `json:"source,omitempty"`
+	Limits   []Limits                        `json:"limits"`
+	Archives map[digest.Digest]archive.Files `json:"archives,omitempty"`
+	Source   digest.Digest                   `json:"source,omitempty"`
 	// Inputs holds the blobs to fetch.
 	Inputs  []digest.Digest `json:"inputs,omitempty"`
 	NoCache bool            `json:"no_cache,omitempty"`

@@ -11,6 +11,12 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
+// DefinitionOf returns the definition of a pipeline that was read from the named file. includes holds the commit of
+// each git include.
+func DefinitionOf(file string, plan *pipeline.Plan, includes map[string]string) Definition {
+	return Definition{File: file, Files: plan.Contents(), Includes: includes, Parameters: plan.Parameters()}
+}
+
 // Load reads the pipeline from the definition alone, so that no include makes the server fetch or open anything.
 func (d Definition) Load() (*pipeline.Plan, pipeline.Problems) {
 	below := func(prefix string) fs.FS {

@@ -7,6 +7,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -28,13 +29,6 @@ type ProjectRef struct {
 type Digests struct {
 	ProjectRef
 	Digests []digest.Digest `json:"digests"`
-}
-
-// Files is source: an archive, less some paths, under a patch.
-type Files struct {
-	Base    digest.Digest `json:"base"`
-	Removed []string      `json:"removed,omitempty"`
-	Patch   digest.Digest `json:"patch,omitempty"`
 }
 
 // Import is an image that the client has imported.
@@ -64,7 +58,7 @@ type Submission struct {
 	Lock       string     `json:"lock,omitempty"`
 	Jobs       []string   `json:"jobs,omitempty"`
 
-	Files   Files         `json:"files"`
+	Files   archive.Files `json:"files"`
 	History digest.Digest `json:"history,omitempty"`
 	Imports []Import      `json:"imports,omitempty"`
 	// Uncommitted holds the tracked files that differ from the history's commit.

@@ -3,18 +3,14 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/images"
-	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/project"
@@ -54,27 +50,14 @@ func (s *Server) export(
 	}, err
 }
 
-// find is project.ErrNoPipeline for a commit without one. A link must not make the server read a file of its own.
+// find looks for the pipeline file. It fails with project.ErrNoPipeline for a commit without one.
 func (c *checkout) find(file string) error {
-	root, err := os.OpenRoot(c.Root)
+	found, err := project.FindInCommit(c.Root, file, c.commit)
 	if err != nil {
 		return err
 	}
-	defer root.Close()
-	for _, name := range project.DefaultFiles {
-		name = cmp.Or(file, name)
-		c.File = filepath.Join(c.Root, name)
-		if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		for _, read := range []string{c.Name(), c.LockName()} {
-			if _, err := root.Stat(read); err != nil && (read == name || !errors.Is(err, fs.ErrNotExist)) {
-				return fault.Mistake(fmt.Errorf("%s is a link that leads to no file of the commit", read), "")
-			}
-		}
-		return nil
-	}
-	return fault.Mistake(fmt.Errorf("%w in commit %.12s", project.ErrNoPipeline, c.commit), "")
+	c.Project = found
+	return nil
 }
 
 // load puts the pipeline and its lock into a submission.
@@ -87,31 +70,28 @@ func (c *checkout) load(
 	if err != nil {
 		return nil, nil, err
 	}
-	commits := map[string]string{}
 	// An include that cannot be read counts as a mistake in the pipeline, which a full disk is not.
 	var outOfSpace error
-	plan, problems, err := c.LoadIncluding(params, func(include images.Include) (files fs.FS, err error) {
-		name := include.String()
-		files, commits[name], err = c.mirror.Include(ctx, include.URL, include.Ref,
-			cmp.Or(commits[name], lock.Includes[include]))
-		if isOutOfSpace(err) {
-			outOfSpace = err
-		}
-		return files, err
+	loaded, err := c.LoadIncluding(params, project.Includes{
+		Pinned: func(include images.Include) string { return lock.Includes[include] },
+		Read: func(include images.Include, pinned string) (fs.FS, string, error) {
+			files, commit, err := c.mirror.Include(ctx, include.URL, include.Ref, pinned)
+			if isOutOfSpace(err) {
+				outOfSpace = err
+			}
+			return files, commit, err
+		},
 	})
 	if outOfSpace != nil {
 		return nil, nil, outOfSpace
 	}
-	if err == nil {
-		into.Definition = api.Definition{
-			File:       c.Name(),
-			Files:      plan.Contents(),
-			Includes:   commits,
-			Parameters: plan.Parameters(),
-		}
-		into.Lock = string(lock.Marshal())
+	if err != nil {
+		return loaded.Plan, loaded.Problems, err
 	}
-	return plan, problems, err
+
+	into.Definition = api.DefinitionOf(c.Name(), loaded.Plan, loaded.IncludeCommits())
+	into.Lock = string(lock.Marshal())
+	return loaded.Plan, loaded.Problems, nil
 }
 
 // store makes blobs of the files, and of the history if a job wants it. From there on, a commit is like a working tree.
@@ -134,7 +114,7 @@ func (s *Server) store(ctx context.Context, c checkout, d *database.Dossier, fou
 	if err != nil {
 		return err
 	}
-	into.Files = api.Files(snapshot.Files())
+	into.Files = snapshot.Files()
 	// A job that is left out now may be asked for later.
 	if slices.ContainsFunc(slices.Concat(found.plan.Jobs, found.jobs), func(j *pipeline.Job) bool { return j.Git }) {
 		history, failure := c.mirror.History(ctx, c.commit, d.Run.Commit.Branch, d.Run.Commit.Tag)

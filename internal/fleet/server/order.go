@@ -106,7 +106,7 @@ func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest
 		Fork:        c.namespace().Fork,
 		Spec:        order.Spec,
 		Limits:      api.LimitsOf(order.Spec),
-		Archives:    map[digest.Digest]api.Files{},
+		Archives:    order.Archives,
 		Source:      order.Source,
 		Inputs:      order.Inputs,
 		NoCache:     order.NoCache,
@@ -118,9 +118,6 @@ func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest
 		Environment: order.Environment,
 		BuildMounts: order.BuildMounts,
 		Images:      order.Images,
-	}
-	for set, files := range order.Archives {
-		task.Archives[set] = api.Files(files)
 	}
 	granted = slices.Clone(order.Inputs)
 	for _, need := range order.Needs {

@@ -12,6 +12,7 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
@@ -53,14 +54,7 @@ func bind(run api.Run, plan *database.Plan) (b bound, err error) {
 		Jobs:            plan.Jobs,
 		Vars:            plan.Vars,
 		EnvironmentVars: plan.EnvironmentVars,
-		Event: pipeline.Event{
-			Name:     event.Name,
-			Schedule: event.Schedule,
-			Number:   event.Number,
-			Fork:     event.Fork,
-			Base:     event.Base,
-			BaseSHA:  event.BaseCommit,
-		},
+		Event:           attest.PipelineEvent(event),
 		Git: func() (pipeline.Git, error) {
 			return pipeline.Git{SHA: source.Commit, Branch: source.Branch, Tag: source.Tag}, nil
 		},

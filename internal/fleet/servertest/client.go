@@ -38,7 +38,7 @@ func Prepare(ctx context.Context, client *api.Client, project, jobs, content str
 	s = api.Submission{
 		ProjectRef: api.ProjectRef{Project: project},
 		Nonce:      rand.Text(),
-		Files:      api.Files{Base: digest.FromBytes(source.Bytes())},
+		Files:      archive.Files{Base: digest.FromBytes(source.Bytes())},
 		Definition: api.Definition{
 			File:  "ingot.yml",
 			Files: map[string][]byte{"ingot.yml": []byte("defaults: {image: 'empty:1'}\njobs:\n" + jobs)},

@@ -44,17 +44,9 @@ type Snapshot struct {
 	Patch   *ocispec.Descriptor
 }
 
-// Files is what it takes to unpack a snapshot. It converts to the types of that name in translate and api.
-type Files struct {
-	Base    digest.Digest
-	Removed []string
-	// Patch is empty where there is none.
-	Patch digest.Digest
-}
-
 // Files leaves out what only comparing needs.
-func (s *Snapshot) Files() Files {
-	files := Files{Base: s.Base.Digest, Removed: s.Removed}
+func (s *Snapshot) Files() archive.Files {
+	files := archive.Files{Base: s.Base.Digest, Removed: s.Removed}
 	if s.Patch != nil {
 		files.Patch = s.Patch.Digest
 	}
