@@ -14,10 +14,10 @@ import (
 	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/cache/why"
 	"github.com/ingot-ci/ingot/engine/hosts"
-	"github.com/ingot-ci/ingot/engine/runner"
+	"github.com/ingot-ci/ingot/engine/sandbox"
+	"github.com/ingot-ci/ingot/engine/sandbox/selector"
 	"github.com/ingot-ci/ingot/engine/schedule"
 	"github.com/ingot-ci/ingot/images"
-	"github.com/ingot-ci/ingot/internal/cli/terminal"
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/fault/panics"
 	"github.com/ingot-ci/ingot/internal/home"
@@ -56,7 +56,7 @@ type Options struct {
 	// Push lets builds be pushed.
 	Push bool
 	// Terminal gets a shell in each step that fails, unless it is nil.
-	Terminal *terminal.Terminal
+	Terminal sandbox.Terminal
 	// Shell names a job that opens a shell on Terminal instead of running. No other job then does.
 	Shell string
 	// Abort kills the jobs of a cancelled run when it ends, so that they do not clean up. It may be nil.
@@ -89,12 +89,12 @@ type Options struct {
 type run struct {
 	Options
 	// life is the context of what jobs share, which in a Session outlasts the call.
-	life     context.Context
-	flights  sync.WaitGroup
-	uploads  *runner.Uploads
-	lanes    *runner.Lanes
-	cache    *cache.Cache
-	notebook *why.Notebook
+	life      context.Context
+	flights   sync.WaitGroup
+	uploads   *shared.Uploads
+	sandboxes *selector.Selector
+	cache     *cache.Cache
+	notebook  *why.Notebook
 	// executes is true if some job is sure to.
 	executes bool
 	// hasGroups is true if some job may be in a concurrency group.
@@ -150,7 +150,8 @@ func newRun(ctx context.Context, options Options) *run {
 		r.Session.latest = r.Arrival
 		r.Session.mu.Unlock()
 	}
-	r.uploads, r.lanes = runner.NewUploads(r.life), runner.NewLanes(r.life)
+	r.uploads = shared.NewUploads(r.life)
+	r.sandboxes = selector.New(r.life, r.uploads)
 	for _, planned := range r.Jobs {
 		j := &jobRun{Job: planned, readsNeeds: planned.Deferred}
 		for _, need := range j.Needs {
@@ -217,7 +218,7 @@ func Repairable(err error) bool {
 func (r *run) leave() {
 	r.flights.Wait()
 	r.uploads.Finish()
-	r.lanes.Release()
+	r.sandboxes.Release()
 	if r.pool != nil {
 		r.pool.Close(r.life, len(r.Secrets) > 0 || r.Rebuild != nil)
 	}

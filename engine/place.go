@@ -79,7 +79,7 @@ func (r *run) place(
 		if err != nil {
 			return job.Outcome{}, err
 		}
-		task.Daemon = lease.Client
+		task.Sandbox = r.sandboxes.Select(task.Spec, lease.Client, "")
 		task.Host = lease.Name
 		if lease.Address != hosts.Local || len(r.Hosts) > 1 {
 			say("on "+lease.Name, true)

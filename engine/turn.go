@@ -183,8 +183,6 @@ func (r *run) produce(
 		SSHAgent:     r.SSHAgent,
 		HostLoopback: r.Config.HostLoopback,
 		Shared:       r.Shared,
-		Uploads:      r.uploads,
-		Lanes:        r.lanes,
 	}
 	result := j.foreseen
 	reason := ""

@@ -50,7 +50,7 @@ func (r *Runner) lockCache(
 	if mount.Locked {
 		held, err = holder.holdLane(ctx, id, pb.CacheSharingOpt_LOCKED)
 	} else {
-		held, err = r.Lanes.borrow(ctx, holder, id, group)
+		held, err = task.Lanes.borrow(ctx, holder, id, group)
 	}
 	if err != nil {
 		lock.Release()

@@ -45,7 +45,7 @@ func newHostJob(t *testing.T, steps ...job.Step) *hostJob {
 		Spec:    job.Spec{Name: "j", Sandbox: job.Sandbox{Host: true}, Steps: steps, Timeout: time.Hour},
 		printed: func() {},
 	}
-	h.task = Task{Spec: &h.Spec, Folder: t.TempDir(), Archives: map[digest.Digest]archive.Files{}}
+	h.task = Task{Spec: &h.Spec, Sandbox: Sandbox{Folder: t.TempDir()}, Archives: map[digest.Digest]archive.Files{}}
 	h.runner = Runner{Blobs: blobs, Secrets: map[string]string{"TOKEN": token}, Events: func(event job.Event) {
 		if output, ok := event.(job.Output); ok {
 			h.log.Write(output.Data)

@@ -106,7 +106,8 @@ type Lanes struct {
 	mu       sync.Mutex
 	byVolume map[string]*lanePool
 	// emptied counts, for each volume, how often a step's end has emptied it.
-	emptied map[string]int
+	emptied            map[string]int
+	seeded, halfSeeded sync.Map
 }
 
 // lanePool is the lanes of one cache on one host.

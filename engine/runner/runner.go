@@ -13,7 +13,7 @@ import (
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/cache/shared"
-	"github.com/ingot-ci/ingot/internal/cli/terminal"
+	"github.com/ingot-ci/ingot/engine/sandbox"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/secret"
@@ -41,12 +41,10 @@ type Runner struct {
 	// HostLoopback lets jobs reach the host's loopback.
 	HostLoopback bool
 	// Terminal is the user's, where a failed step is to open a shell. Otherwise it is nil.
-	Terminal *terminal.Terminal
-	// Shared may be nil. Uploads does all writing to it.
-	Shared  *shared.Cache
-	Uploads *Uploads
-	Lanes   *Lanes
-	Events  func(job.Event)
+	Terminal sandbox.Terminal
+	// Shared may be nil.
+	Shared *shared.Cache
+	Events func(job.Event)
 
 	// flow is set in the copy that Execute makes for one job.
 	flow *eventFlow
@@ -55,12 +53,10 @@ type Runner struct {
 // Task is a job to execute. Its images and archives are in the store.
 type Task struct {
 	Spec *job.Spec
-	// Daemon is nil for a host job.
-	Daemon *daemon.Client
-	// Host names the Daemon.
+	// Sandbox is where the job runs.
+	Sandbox
+	// Host names the machine of the Sandbox.
 	Host string
-	// Folder is an existing folder, in which a host job makes its own and removes it again.
-	Folder string
 	// Archives maps each step's Source and History to the blob that holds it.
 	Archives map[digest.Digest]archive.Files
 	// Source identifies the whole of the run's source and its parameters, if the job has caches.
@@ -71,6 +67,16 @@ type Task struct {
 	Abort context.Context
 	// Witness may be nil.
 	Witness Witness
+}
+
+// Sandbox is where a job runs.
+type Sandbox struct {
+	// Daemon is nil for a host job.
+	Daemon *daemon.Client
+	// Folder is an existing folder, in which a host job makes its own and removes it again.
+	Folder  string
+	Uploads *shared.Uploads
+	Lanes   *Lanes
 }
 
 // Witness adds evidence to the outcome of an execution, which may have ended in an error.
@@ -139,7 +145,7 @@ func (r *Runner) attempts(lifetimes *lifetimes, task Task) (outcome job.Outcome,
 		err := e.run(lifetimes.life)
 		outcome = e.outcome
 		if len(e.offers) > 0 && err == nil {
-			r.Uploads.Go(e.shareSteps)
+			task.Uploads.Go(e.shareSteps)
 		}
 		outcome.Attempts = attempt
 		outcome.Earlier = earlier

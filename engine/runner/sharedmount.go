@@ -100,7 +100,7 @@ func (e *execution) warmCaches(ctx context.Context) {
 	var seeding sync.WaitGroup
 	for _, cache := range e.Spec.Sandbox.Caches {
 		volume := e.Host + " " + e.cacheIDs[cache.Name]
-		once, _ := e.Uploads.seeded.LoadOrStore(volume, &sync.Once{})
+		once, _ := e.Lanes.seeded.LoadOrStore(volume, &sync.Once{})
 		seeding.Go(func() {
 			once.(*sync.Once).Do(func() {
 				if e.Cold {
@@ -108,14 +108,14 @@ func (e *execution) warmCaches(ctx context.Context) {
 				}
 				err := e.seed(ctx, cache)
 				if errors.Is(err, errSeederSuspended) {
-					e.Uploads.halfSeeded.Store(volume, true)
+					e.Lanes.halfSeeded.Store(volume, true)
 				}
 				if err != nil && ctx.Err() == nil {
 					e.Shared.Warn("the cache %q starts empty: %v", cache.Name, err)
 				}
 			})
 		})
-		e.Uploads.atEnd(e.Host+" "+e.mountKey(cache), func(ctx context.Context) {
+		e.Uploads.Defer(e.Host+" "+e.mountKey(cache), func(ctx context.Context) {
 			if err := e.snapshot(ctx, cache); errors.Is(err, errExposed) {
 				e.Shared.Events(job.Notice{
 					Message: fmt.Sprintf("the cache %q is not uploaded, as %v", cache.Name, err),
@@ -127,7 +127,7 @@ func (e *execution) warmCaches(ctx context.Context) {
 	}
 	seeding.Wait()
 	for _, id := range e.cacheIDs {
-		if _, isHalfSeeded := e.Uploads.halfSeeded.Load(e.Host + " " + id); isHalfSeeded {
+		if _, isHalfSeeded := e.Lanes.halfSeeded.Load(e.Host + " " + id); isHalfSeeded {
 			e.useOtherCaches()
 			break
 		}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/ingot-ci/ingot/engine/sandbox"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/system"
 )
@@ -48,19 +49,8 @@ func (t *Terminal) read() {
 	}
 }
 
-// Session is one shell's use of the terminal.
-type Session struct {
-	io.Writer
-	IsTerminal bool
-	// Env describes the terminal to the shell.
-	Env   []string
-	Input <-chan daemon.Input
-	// Close gives the terminal back as it was.
-	Close func()
-}
-
 // Open waits until the terminal is free, and puts it in raw mode.
-func (t *Terminal) Open(ctx context.Context, greeting string) (*Session, error) {
+func (t *Terminal) Open(ctx context.Context, greeting string) (*sandbox.TerminalSession, error) {
 	select {
 	case <-t.free:
 	case <-ctx.Done():
@@ -70,7 +60,7 @@ func (t *Terminal) Open(ctx context.Context, greeting string) (*Session, error) 
 	fd := int(t.in.Fd())
 	cooked, err := term.MakeRaw(fd)
 	input := make(chan daemon.Input)
-	session := &Session{Writer: t.out, IsTerminal: err == nil, Input: input}
+	session := &sandbox.TerminalSession{Writer: t.out, IsTerminal: err == nil, Input: input}
 	if session.IsTerminal {
 		session.Env = []string{fmt.Sprint("TERM=", os.Getenv("TERM"))}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/engine/hosts"
 	"github.com/ingot-ci/ingot/engine/runner"
+	"github.com/ingot-ci/ingot/engine/sandbox/selector"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/fault"
@@ -47,9 +48,9 @@ type worker struct {
 	mirror   api.Mirror
 	reporter *reporter
 	// pool is nil for a host job.
-	pool    *hosts.Pool
-	uploads *runner.Uploads
-	lanes   *runner.Lanes
+	pool      *hosts.Pool
+	uploads   *shared.Uploads
+	sandboxes *selector.Selector
 }
 
 // Work executes the job that a listener describes on input. What it writes to diary goes into the agent's log.
@@ -106,7 +107,7 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 		reason = "has failed: " + w.mirror.Explain(err).Error()
 	}
 	if w.pool != nil {
-		w.lanes.Release()
+		w.sandboxes.Release()
 		w.pool.Close(running, len(w.Assignment.Secrets) > 0)
 	}
 	w.release(ctx, reason)
@@ -139,8 +140,8 @@ func (w *worker) decline(ctx context.Context, diary io.Writer, cause error) erro
 
 // carryOut hands in the job's outcome, and then shares its steps and cache mounts.
 func (w *worker) carryOut(leased, running context.Context) (api.Completion, error) {
-	w.uploads = runner.NewUploads(running)
-	w.lanes = runner.NewLanes(running)
+	w.uploads = shared.NewUploads(running)
+	w.sandboxes = selector.New(running, w.uploads)
 	outcome, err := w.execute(running, leased)
 	end := api.Completion{Outcome: outcome, Uploading: w.pool != nil}
 	if err != nil && errors.Is(context.Cause(running), errCanceled) {
@@ -195,15 +196,12 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 		Secrets:      w.Assignment.Secrets,
 		HostLoopback: w.Config.HostLoopback,
 		Cache:        cache.New(store, inHome),
-		Uploads:      w.uploads,
-		Lanes:        w.lanes,
 		Events:       w.reporter.add,
 		Cold:         t.Cold,
 	}
 	task := runner.Task{
 		Spec:     spec,
 		Host:     w.Host.Name,
-		Folder:   w.Folder,
 		Source:   t.Source,
 		Archives: t.Archives,
 	}
@@ -215,6 +213,7 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 	if spec.Sandbox.Host {
 		circumstances.Host = evidence.Host{Host: hosts.Local, Executor: evidence.Bare}
 		circumstances.HostLoopback = true
+		task.Sandbox = w.sandboxes.Select(spec, nil, w.Folder)
 		err = os.MkdirAll(w.Folder, 0o700)
 	} else {
 		var host *hosts.Host
@@ -232,7 +231,7 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 				err = cause
 			}
 		}()
-		task.Daemon = host.Client
+		task.Sandbox = w.sandboxes.Select(spec, host.Client, w.Folder)
 		circumstances.Host = host.Describe(ctx)
 		circumstances.HostLoopback = host.SharesNetwork()
 		executor.Shared, err = shared.Open(shared.Options{
