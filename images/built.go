@@ -18,23 +18,25 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
+// isDocument reports whether a blob is an index or a manifest, as against a layer or a configuration.
 func isDocument(blob ocispec.Descriptor) bool {
 	return ctdimages.IsIndexType(blob.MediaType) || ctdimages.IsManifestType(blob.MediaType)
 }
 
-// ReadArchive stores the one image of an OCI archive, as BuildKit streams it.
+// ReadArchive stores the one image in an OCI archive, such as BuildKit exports after a build.
 func ReadArchive(store *cas.Store, r io.Reader) (*job.Image, error) {
 	var index ocispec.Index
-	err := archive.Walk(r, func(entry archive.Entry, content io.Reader) (err error) {
-		switch {
-		case entry.Path == ocispec.ImageIndexFile:
-			err = json.NewDecoder(content).Decode(&index)
-		case entry.Mode.IsRegular() && strings.HasPrefix(entry.Path, ocispec.ImageBlobsDir+"/"):
-			_, err = store.Write("", func(w io.Writer) error {
-				_, err := io.Copy(w, content)
-				return err
-			})
+	err := archive.Walk(r, func(entry archive.Entry, content io.Reader) error {
+		if entry.Path == ocispec.ImageIndexFile {
+			return json.NewDecoder(content).Decode(&index)
 		}
+		if !entry.Mode.IsRegular() || !strings.HasPrefix(entry.Path, ocispec.ImageBlobsDir+"/") {
+			return nil
+		}
+		_, err := store.Write("", func(w io.Writer) error {
+			_, err := io.Copy(w, content)
+			return err
+		})
 		return err
 	})
 	if err != nil {
@@ -44,38 +46,43 @@ func ReadArchive(store *cas.Store, r io.Reader) (*job.Image, error) {
 		return nil, fmt.Errorf("the build gave %d images", len(index.Manifests))
 	}
 	image := &job.Image{Root: bare(index.Manifests[0])}
-	return image, addTree(store, image, image.Root, map[string]bool{})
+	return image, addTree(store, image, image.Root, map[digest.Digest]bool{})
 }
 
-// ReadManifest returns one that is in the store, and its size.
+// ReadManifest returns a manifest that is in the store, and its size.
 func ReadManifest(store *cas.Store, d digest.Digest) (manifest ocispec.Manifest, size int64, err error) {
 	data, err := store.Get(d)
-	if err == nil {
-		err = json.Unmarshal(data, &manifest)
+	if err != nil {
+		return manifest, 0, err
 	}
+	err = json.Unmarshal(data, &manifest)
 	return manifest, int64(len(data)), err
 }
 
+// bare returns a descriptor without its annotations, platform and inline data.
 func bare(blob ocispec.Descriptor) ocispec.Descriptor {
 	return ocispec.Descriptor{MediaType: blob.MediaType, Digest: blob.Digest, Size: blob.Size}
 }
 
-func addTree(store *cas.Store, image *job.Image, blob ocispec.Descriptor, seen map[string]bool) error {
-	if seen[blob.Digest.String()] {
+// addTree adds a blob to the image's Blobs, after all the blobs that it refers to.
+func addTree(store *cas.Store, image *job.Image, blob ocispec.Descriptor, seen map[digest.Digest]bool) error {
+	if seen[blob.Digest] {
 		return nil
 	}
-	seen[blob.Digest.String()] = true
+	seen[blob.Digest] = true
 	if isDocument(blob) {
-		var doc document
 		data, err := store.Get(blob.Digest)
-		if err == nil {
-			err = json.Unmarshal(data, &doc)
-		}
-		for _, child := range doc.children() {
-			err = errors.Join(err, addTree(store, image, child, seen))
-		}
 		if err != nil {
 			return err
+		}
+		var doc document
+		if err := json.Unmarshal(data, &doc); err != nil {
+			return err
+		}
+		for _, child := range doc.children() {
+			if err := addTree(store, image, child, seen); err != nil {
+				return err
+			}
 		}
 	}
 	image.Blobs = append(image.Blobs, bare(blob))
@@ -96,67 +103,76 @@ func WriteArchive(store *cas.Store, image *job.Image, name string, w io.Writer) 
 	})
 
 	out := tar.NewWriter(w)
-	add := func(name string, size int64, content func() error) error {
-		if err := out.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o644, ModTime: archive.Epoch}); err != nil {
-			return err
-		}
-		return content()
+	if err := addFile(out, ocispec.ImageLayoutFile, layout); err != nil {
+		return err
 	}
-	for _, file := range []struct {
-		name string
-		data []byte
-	}{{ocispec.ImageLayoutFile, layout}, {ocispec.ImageIndexFile, index}} {
-		if err := add(file.name, int64(len(file.data)), func() error {
-			_, err := out.Write(file.data)
-			return err
-		}); err != nil {
-			return err
-		}
+	if err := addFile(out, ocispec.ImageIndexFile, index); err != nil {
+		return err
 	}
 	for _, blob := range image.Blobs {
-		if err := add(blobFile(blob), blob.Size, func() error { return store.Copy(out, blob.Digest) }); err != nil {
+		if err := startFile(out, blobFile(blob), blob.Size); err != nil {
+			return err
+		}
+		if err := store.Copy(out, blob.Digest); err != nil {
 			return err
 		}
 	}
 	return out.Close()
 }
 
-// ErrNoArchive is the error for a file that does not begin as WriteArchive's do.
+func startFile(out *tar.Writer, name string, size int64) error {
+	return out.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o644, ModTime: archive.Epoch})
+}
+
+func addFile(out *tar.Writer, name string, data []byte) error {
+	if err := startFile(out, name, int64(len(data))); err != nil {
+		return err
+	}
+	_, err := out.Write(data)
+	return err
+}
+
+// ErrNoArchive is the error for a file that does not begin like an archive that WriteArchive wrote.
 var ErrNoArchive = errors.New("it is no OCI archive")
 
-// CheckArchive returns the digest of the one image in an archive. It refuses a
-// damaged blob, and any other file, by which a tool could be led to another image.
+// CheckArchive returns the digest of the one image in an archive. It refuses a blob that does not match its name.
+// It also refuses any file that is no part of an OCI layout, as that could lead a tool to load another image.
 func CheckArchive(r io.Reader) (digest.Digest, error) {
 	var index ocispec.Index
 	seen := map[string]bool{}
-	visit := func(entry archive.Entry, content io.Reader) error {
-		hex, isBlob := strings.CutPrefix(entry.Path, ocispec.ImageBlobsDir+"/sha256/")
-		switch {
-		case len(seen) == 0 && entry.Path != ocispec.ImageLayoutFile:
+	err := archive.WalkAll(r, func(entry archive.Entry, content io.Reader) error {
+		if len(seen) == 0 && entry.Path != ocispec.ImageLayoutFile {
 			return ErrNoArchive
-		case seen[entry.Path] || !entry.Mode.IsRegular() ||
-			!isBlob && entry.Path != ocispec.ImageLayoutFile && entry.Path != ocispec.ImageIndexFile:
+		}
+		hex, isBlob := strings.CutPrefix(entry.Path, ocispec.ImageBlobsDir+"/sha256/")
+		isInLayout := isBlob || entry.Path == ocispec.ImageLayoutFile || entry.Path == ocispec.ImageIndexFile
+		if seen[entry.Path] || !entry.Mode.IsRegular() || !isInLayout {
 			return fmt.Errorf("the archive's entry %.100q is no part of the image", entry.Path)
 		}
 		seen[entry.Path] = true
+
 		if entry.Path == ocispec.ImageIndexFile {
 			return json.NewDecoder(io.LimitReader(content, maxDocument)).Decode(&index)
 		}
 		found, err := digest.FromReader(content)
-		if err == nil && isBlob && found.Encoded() != hex {
-			err = fmt.Errorf("the archive's blob %.12s was altered", hex)
+		if err != nil {
+			return err
 		}
-		return err
-	}
-	err := archive.WalkAll(r, visit)
-	switch {
-	case len(seen) == 0:
+		if isBlob && found.Encoded() != hex {
+			return fmt.Errorf("the archive's blob %.12s was altered", hex)
+		}
+		return nil
+	})
+	if len(seen) == 0 {
 		return "", ErrNoArchive
-	case err != nil:
+	}
+	if err != nil {
 		return "", err
-	case len(index.Manifests) != 1 ||
-		index.Manifests[0].Digest.Validate() != nil || !seen[blobFile(index.Manifests[0])]:
+	}
+
+	roots := index.Manifests
+	if len(roots) != 1 || roots[0].Digest.Validate() != nil || !seen[blobFile(roots[0])] {
 		return "", errors.New("the archive does not hold exactly one image")
 	}
-	return index.Manifests[0].Digest, nil
+	return roots[0].Digest, nil
 }

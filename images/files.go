@@ -30,9 +30,9 @@ type fileSet interface {
 // member is a file of a root filesystem.
 type member struct {
 	header tar.Header
-	// inode is the same for hard links to one file, and otherwise unique.
-	inode [2]uint64
-	open  func() (io.ReadCloser, error)
+	// identity is equal for the hard links to one file, and differs between all other members.
+	identity system.Identity
+	open     func() (io.ReadCloser, error)
 }
 
 func copyFrom(w io.Writer, open func() (io.ReadCloser, error)) error {
@@ -45,6 +45,7 @@ func copyFrom(w io.Writer, open func() (io.ReadCloser, error)) error {
 	return err
 }
 
+// folder is a fileSet on disk.
 type folder struct {
 	root *os.Root
 }
@@ -80,59 +81,72 @@ func (f folder) members() ([]member, error) {
 			return err
 		}
 		header.Name = name
-		id := cmp.Or(system.Identify(info), system.Identity{Inode: uint64(len(members))})
-		members = append(members,
-			member{*header, [2]uint64{id.Device, id.Inode}, func() (io.ReadCloser, error) { return f.open(name) }})
+		members = append(members, member{
+			header: *header,
+			// Where the system gives files no identity, each gets its place in the list.
+			identity: cmp.Or(system.Identify(info), system.Identity{Inode: uint64(len(members))}),
+			open:     func() (io.ReadCloser, error) { return f.open(name) },
+		})
 		return nil
 	})
 	return members, err
 }
 
-// tarFile is a tar archive whose contents are spooled, so that they can be
-// read in any order.
+// tarFile is the fileSet of a tar archive. The files' contents are copied to a spool file, so that they can be read
+// in any order.
 type tarFile struct {
 	spool  *os.File
 	byName map[string]member
 }
 
+// cleanName returns a name from a tar archive as a clean relative path, which cannot lead out of the archive.
 func cleanName(name string) string {
 	return path.Clean(strings.TrimPrefix(path.Clean("/"+name), "/"))
 }
 
+// readTar reads a tar archive, which may be compressed. The tarFile takes over the empty file spool.
 func readTar(r io.Reader, spool *os.File) (*tarFile, error) {
 	plain, err := compression.DecompressStream(r)
 	if err != nil {
 		return nil, err
 	}
 	defer plain.Close()
-	t := &tarFile{spool: spool, byName: map[string]member{}}
+
+	files := &tarFile{spool: spool, byName: map[string]member{}}
 	in := tar.NewReader(plain)
-	for count, end := uint64(0), int64(0); ; count++ {
+	var spooled int64
+	for position := uint64(0); ; position++ {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
-			return t, nil
+			return files, nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("it is neither a folder nor a whole tar file, plain or compressed with gzip or zstd: %w", err)
+			return nil, fmt.Errorf(
+				"it is neither a folder nor a whole tar file, plain or compressed with gzip or zstd: %w", err)
 		}
-		start := end
+		start := spooled
 		size, err := io.Copy(spool, in)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", header.Name, err)
 		}
-		end += size
-		entry := member{*header, [2]uint64{0, count}, func() (io.ReadCloser, error) {
-			return io.NopCloser(io.NewSectionReader(spool, start, size)), nil
-		}}
+		spooled += size
+
+		entry := member{
+			header:   *header,
+			identity: system.Identity{Inode: position},
+			open: func() (io.ReadCloser, error) {
+				return io.NopCloser(io.NewSectionReader(spool, start, size)), nil
+			},
+		}
 		if header.Typeflag == tar.TypeLink {
-			var found bool
-			entry, found = t.byName[cleanName(header.Linkname)]
+			target, found := files.byName[cleanName(header.Linkname)]
 			if !found {
 				return nil, fmt.Errorf("%s is a hard link to %s, which is missing", header.Name, header.Linkname)
 			}
+			entry = target
 		}
 		entry.header.Name = cleanName(header.Name)
-		t.byName[entry.header.Name] = entry
+		files.byName[entry.header.Name] = entry
 	}
 }
 

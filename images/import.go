@@ -32,14 +32,15 @@ type Import struct {
 	User     string
 }
 
-// Imported is a named image that is never evicted.
+// Imported describes an image that was imported. Such an image is never evicted.
 type Imported struct {
 	Name   string
 	Digest digest.Digest
 	Size   int64
 }
 
-// Import stores an image under a name, which then hides that name's registry.
+// Import stores an image under a name. From then on, the name resolves to this image, and its registry is not
+// asked.
 func (s *Store) Import(ctx context.Context, request Import) (digest.Digest, error) {
 	if request.Ref.digest != "" {
 		return "", fault.Mistake(errors.New("an imported image takes a name and a tag, and its digest is computed"), "")
@@ -52,7 +53,9 @@ func (s *Store) Import(ctx context.Context, request Import) (digest.Digest, erro
 
 	in := &importer{store: s, files: files, ref: request.Ref}
 	var root ocispec.Descriptor
-	switch isLayout, isSaved := files.has(ocispec.ImageLayoutFile), len(savedImages(files)) > 0; {
+	isLayout := files.has(ocispec.ImageLayoutFile)
+	isSaved := len(savedImages(files)) > 0
+	switch {
 	case !isLayout && !isSaved:
 		root, err = in.rootFilesystem(ctx, request)
 	case request.Platform != "" || len(request.Env) > 0 || request.User != "":
@@ -71,6 +74,7 @@ func (s *Store) Import(ctx context.Context, request Import) (digest.Digest, erro
 	return root.Digest, s.blobs.SetPin(cas.Pin{Name: request.Ref.String(), Root: root, Blobs: in.blobs})
 }
 
+// importError blames the user's files for a failed import, unless the disk is full or the import was cancelled.
 func importError(request Import, err error) error {
 	if fault.IsDiskFull(err) || errors.Is(err, context.Canceled) {
 		return err
@@ -78,7 +82,7 @@ func importError(request Import, err error) error {
 	return fault.Mistake(fmt.Errorf("cannot import %s: %w", request.Path, err), "")
 }
 
-// Imports lists the imported images by name.
+// Imports lists the imported images, sorted by name.
 func (s *Store) Imports() ([]Imported, error) {
 	pins, err := s.blobs.Pins()
 	imports := make([]Imported, len(pins))
@@ -100,7 +104,7 @@ func (s *Store) Remove(ref Ref) error {
 	return err
 }
 
-// importer copies one image into the store, and notes each of its blobs.
+// importer copies one image into the store, and lists the image's blobs for its pin.
 type importer struct {
 	store *Store
 	files fileSet
@@ -141,8 +145,11 @@ func (in *importer) rootFilesystem(ctx context.Context, request Import) (ocispec
 		platform = platforms.MustParse(normal)
 	}
 	env := request.Env
-	if i := slices.IndexFunc(env, func(v string) bool { return strings.Index(v, "=") < 1 }); i >= 0 {
-		return ocispec.Descriptor{}, fmt.Errorf("--env %q is not NAME=VALUE", env[i])
+	for _, variable := range env {
+		name, _, hasValue := strings.Cut(variable, "=")
+		if name == "" || !hasValue {
+			return ocispec.Descriptor{}, fmt.Errorf("--env %q is not NAME=VALUE", variable)
+		}
 	}
 	if !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "PATH=") }) {
 		env = append([]string{defaultPath}, env...)
@@ -167,7 +174,7 @@ func (in *importer) rootFilesystem(ctx context.Context, request Import) (ocispec
 	return in.manifest(config, []ocispec.Descriptor{layer})
 }
 
-// openFiles opens a folder, or a tar file that may be compressed or a pipe.
+// openFiles opens a folder or a tar file. The tar file may be compressed, and may be a pipe.
 func (s *Store) openFiles(path string) (fileSet, error) {
 	info, err := os.Stat(path)
 	if err != nil {

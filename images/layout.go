@@ -25,26 +25,19 @@ func readJSON[T any](files fileSet, name string, into *T) error {
 	return nil
 }
 
-// layout copies the image out of an OCI layout, and keeps its digest.
+// layout copies the image out of an OCI layout. An image with a single root keeps its digest. Several roots must be
+// the platforms of one image, and get a new index.
 func (in *importer) layout(ctx context.Context) (ocispec.Descriptor, error) {
 	var index ocispec.Index
 	if err := readJSON(in.files, ocispec.ImageIndexFile, &index); err != nil {
 		return ocispec.Descriptor{}, err
 	}
-	roots := index.Manifests
-	if named := slices.DeleteFunc(slices.Clone(roots), func(d ocispec.Descriptor) bool { return !in.isNamed(d) }); len(named) > 0 {
-		roots = named
-	}
-	platforms := map[string]bool{}
-	for _, root := range roots {
-		if root.Platform != nil {
-			platforms[formatPlatform(*root.Platform)] = true
-		}
-	}
-	if len(roots) == 0 || len(roots) > 1 && len(platforms) != len(roots) {
+	roots := in.preferNamed(index.Manifests)
+	if len(roots) == 0 || len(roots) > 1 && !haveDistinctPlatforms(roots) {
 		return ocispec.Descriptor{}, fmt.Errorf("it holds %d images, and not exactly one is named %q",
 			len(index.Manifests), in.ref.tag)
 	}
+
 	for _, root := range roots {
 		if err := in.copyTree(ctx, root, 0); err != nil {
 			return root, err
@@ -58,12 +51,33 @@ func (in *importer) layout(ctx context.Context) (ocispec.Descriptor, error) {
 	return writeJSON(in, index.MediaType, index)
 }
 
-func (in *importer) isNamed(root ocispec.Descriptor) bool {
-	name := root.Annotations[ocispec.AnnotationRefName]
-	full, err := ParseRef(name)
-	return name == in.ref.tag || err == nil && full == in.ref
+// preferNamed returns the roots that have the name or the tag of the import. If there are none, it returns all.
+func (in *importer) preferNamed(roots []ocispec.Descriptor) []ocispec.Descriptor {
+	var named []ocispec.Descriptor
+	for _, root := range roots {
+		name := root.Annotations[ocispec.AnnotationRefName]
+		ref, err := ParseRef(name)
+		if name == in.ref.tag || err == nil && ref == in.ref {
+			named = append(named, root)
+		}
+	}
+	if len(named) == 0 {
+		return roots
+	}
+	return named
 }
 
+func haveDistinctPlatforms(roots []ocispec.Descriptor) bool {
+	platforms := map[string]bool{}
+	for _, root := range roots {
+		if root.Platform != nil {
+			platforms[formatPlatform(*root.Platform)] = true
+		}
+	}
+	return len(platforms) == len(roots)
+}
+
+// blobFile returns the path of a blob in an OCI layout.
 func blobFile(blob ocispec.Descriptor) string {
 	if blob.Digest.Validate() != nil {
 		return string(blob.Digest)
@@ -71,6 +85,7 @@ func blobFile(blob ocispec.Descriptor) string {
 	return path.Join(ocispec.ImageBlobsDir, blob.Digest.Algorithm().String(), blob.Digest.Encoded())
 }
 
+// copyTree copies a blob of the layout into the store, with all the blobs that it refers to.
 func (in *importer) copyTree(ctx context.Context, blob ocispec.Descriptor, depth int) error {
 	if slices.ContainsFunc(in.blobs, func(done ocispec.Descriptor) bool { return done.Digest == blob.Digest }) {
 		return nil
@@ -78,11 +93,15 @@ func (in *importer) copyTree(ctx context.Context, blob ocispec.Descriptor, depth
 	if depth > maxIndexDepth+1 {
 		return fmt.Errorf("it has more than %d levels of index", maxIndexDepth)
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	file, err := in.files.open(blobFile(blob))
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(ctx.Err(), in.store.storeChecked(blob, file), file.Close()); err != nil {
+	err = in.store.storeChecked(blob, file)
+	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
 	in.blobs = append(in.blobs, blob)
@@ -110,7 +129,7 @@ type savedImage struct {
 	Layers []string
 }
 
-// savedImages returns nothing for files in any other format.
+// savedImages reads the manifest that `docker save` wrote. It returns nil for files in any other format.
 func savedImages(files fileSet) []savedImage {
 	var images []savedImage
 	if readJSON(files, "manifest.json", &images) != nil || len(images) == 0 || images[0].Config == "" {
@@ -119,6 +138,7 @@ func savedImages(files fileSet) []savedImage {
 	return images
 }
 
+// saved copies the image out of what `docker save` wrote, and makes an OCI manifest for it.
 func (in *importer) saved() (ocispec.Descriptor, error) {
 	images := savedImages(in.files)
 	if len(images) != 1 {
@@ -130,7 +150,7 @@ func (in *importer) saved() (ocispec.Descriptor, error) {
 	}
 	layers := make([]ocispec.Descriptor, len(images[0].Layers))
 	for i, name := range images[0].Layers {
-		// With this type, whoever unpacks the layer finds out if it is compressed.
+		// The layer may or may not be compressed. This media type makes containerd look at its first bytes.
 		layers[i], err = in.copyFile(ctdimages.MediaTypeDockerSchema2Layer, name)
 		if err != nil {
 			return layers[i], err

@@ -21,7 +21,7 @@ const lockVersion = 1
 
 // Lock is the content of ingot.lock.
 type Lock struct {
-	// Platform is that of the jobs that name none. It may be empty.
+	// Platform is the platform of the jobs that name none. It may be empty.
 	Platform string
 	// Images maps each tagged reference to the digest of its index.
 	Images map[Ref]digest.Digest
@@ -47,20 +47,9 @@ type lockFile struct {
 
 // ParseLock reads a lock. Its errors start with the file's name.
 func ParseLock(file string, data []byte) (*Lock, error) {
-	if bytes.Contains(data, []byte("\n<<<<<<< ")) || bytes.HasPrefix(data, []byte("<<<<<<< ")) {
-		return nil, fmt.Errorf("%s has an unresolved merge conflict", file)
-	}
-	var content lockFile
-	err := yamlfile.Decode(file, data, &content)
-	switch version, _ := strconv.Atoi(content.Version); {
-	case version > lockVersion:
-		return nil, fmt.Errorf("%s has version %d, which needs a newer ingot", file, version)
-	case errors.Is(err, io.EOF):
-		return nil, fmt.Errorf("%s is empty", file)
-	case err != nil:
-		return nil, errors.New(strings.ReplaceAll(err.Error(), " in type images.lockFile", ""))
-	case version != lockVersion:
-		return nil, fmt.Errorf("%s lacks the line `version: %d`", file, lockVersion)
+	content, err := decodeLock(file, data)
+	if err != nil {
+		return nil, err
 	}
 
 	lock := &Lock{Images: map[Ref]digest.Digest{}, Includes: map[Include]string{}}
@@ -70,30 +59,59 @@ func ParseLock(file string, data []byte) (*Lock, error) {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
 	}
-	for _, text := range slices.Sorted(maps.Keys(content.Images)) {
-		n := content.Images[text]
-		pinned := digest.Digest(n.Value)
-		ref, err := ParseRef(text)
-		switch earlier, repeated := lock.Images[ref]; {
-		case err != nil:
-		case pinned.Validate() != nil || pinned.Algorithm() != digest.SHA256:
-			err = fmt.Errorf("%q is not a sha256 digest", n.Value)
-		case repeated && earlier != pinned:
-			err = fmt.Errorf("%s is pinned to two digests", ref)
+	for _, name := range slices.Sorted(maps.Keys(content.Images)) {
+		pin := content.Images[name]
+		if err := lock.pinImage(name, digest.Digest(pin.Value)); err != nil {
+			return nil, fmt.Errorf("%s:%d:%d: %w", file, pin.Line, pin.Column, err)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%s:%d:%d: %w", file, n.Line, n.Column, err)
-		}
-		lock.Images[ref] = pinned
 	}
-	for text, n := range content.Includes {
-		url, ref, found := strings.Cut(text, "#")
-		if !found || !commitID.MatchString(n.Value) {
-			return nil, fmt.Errorf("%s:%d:%d: an include must be pinned as URL#REF: COMMIT", file, n.Line, n.Column)
+	for name, pin := range content.Includes {
+		url, ref, found := strings.Cut(name, "#")
+		if !found || !commitID.MatchString(pin.Value) {
+			return nil, fmt.Errorf("%s:%d:%d: an include must be pinned as URL#REF: COMMIT", file, pin.Line, pin.Column)
 		}
-		lock.Includes[Include{url, ref}] = n.Value
+		lock.Includes[Include{URL: url, Ref: ref}] = pin.Value
 	}
 	return lock, nil
+}
+
+// decodeLock reads the YAML of a lock, and checks its version.
+func decodeLock(file string, data []byte) (lockFile, error) {
+	var content lockFile
+	if bytes.Contains(data, []byte("\n<<<<<<< ")) || bytes.HasPrefix(data, []byte("<<<<<<< ")) {
+		return content, fmt.Errorf("%s has an unresolved merge conflict", file)
+	}
+	err := yamlfile.Decode(file, data, &content)
+	version, _ := strconv.Atoi(content.Version)
+	switch {
+	// A newer lock may have unknown keys, so its version explains more than the error does.
+	case version > lockVersion:
+		return content, fmt.Errorf("%s has version %d, which needs a newer ingot", file, version)
+	case errors.Is(err, io.EOF):
+		return content, fmt.Errorf("%s is empty", file)
+	case err != nil:
+		// The YAML library names the Go type in its message, which means nothing to a user.
+		return content, errors.New(strings.ReplaceAll(err.Error(), fmt.Sprintf(" in type %T", content), ""))
+	case version != lockVersion:
+		return content, fmt.Errorf("%s lacks the line `version: %d`", file, lockVersion)
+	}
+	return content, nil
+}
+
+// pinImage adds an image's line of the lock. Two lines may spell one reference in different ways.
+func (l *Lock) pinImage(name string, pinned digest.Digest) error {
+	ref, err := ParseRef(name)
+	if err != nil {
+		return err
+	}
+	if pinned.Validate() != nil || pinned.Algorithm() != digest.SHA256 {
+		return fmt.Errorf("%q is not a sha256 digest", string(pinned))
+	}
+	if earlier, repeated := l.Images[ref]; repeated && earlier != pinned {
+		return fmt.Errorf("%s is pinned to two digests", ref)
+	}
+	l.Images[ref] = pinned
+	return nil
 }
 
 // Marshal returns the lock as sorted YAML, with one line for each image.
@@ -104,10 +122,10 @@ func (l *Lock) Marshal() []byte {
 		text = fmt.Appendf(text, "platform: %s\n", l.Platform)
 	}
 	text = append(text, "images:\n"...)
-	for _, ref := range slices.SortedFunc(maps.Keys(l.Images),
-		func(a, b Ref) int { return strings.Compare(a.String(), b.String()) }) {
+	byName := func(a, b Ref) int { return strings.Compare(a.String(), b.String()) }
+	for _, ref := range slices.SortedFunc(maps.Keys(l.Images), byName) {
 		name := ref.String()
-		// Only a registry at an IPv6 address starts with a character that YAML reads.
+		// A name needs quotes only if its registry is an IPv6 address, whose bracket would start a YAML list.
 		if name[0] == '[' {
 			name = `"` + name + `"`
 		}

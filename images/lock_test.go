@@ -8,9 +8,10 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-var sampleLock = "# Written by `ingot lock`. Commit it; `ingot lock --update` moves the pins.\nversion: 1\nplatform: linux/arm64\nimages:\n" +
-	"  alpine:latest: " + digest.FromString("a").
-	String() + "\n  registry.example.com:5000/team/go:1.20: " + digest.FromString("b").String() + "\n"
+var sampleLock = "# Written by `ingot lock`. Commit it; `ingot lock --update` moves the pins.\n" +
+	"version: 1\nplatform: linux/arm64\nimages:\n" +
+	"  alpine:latest: " + digest.FromString("a").String() + "\n" +
+	"  registry.example.com:5000/team/go:1.20: " + digest.FromString("b").String() + "\n"
 
 func TestLockReadsBackHoweverItIsSaved(t *testing.T) {
 	for _, text := range []string{

@@ -13,8 +13,9 @@ import (
 )
 
 // The store keeps blobs by digest alone, whether they came from a registry, an import, a build or a shared
-// cache. A lock or a reference can put any name before a digest, and evidence repeats that name. So the
-// store having a manifest says nothing about its name, and this file keeps track of where each came from.
+// cache. A lock or a reference can put any name before a digest, and evidence repeats that name. Finding a
+// manifest in the store therefore does not prove that the name is right. This file records where each manifest
+// came from, and checks names against that record.
 
 // Alias is the name under which an image was imported.
 type Alias struct {
@@ -23,7 +24,8 @@ type Alias struct {
 	Blobs []digest.Digest
 }
 
-// originKey leaves the tag out, as a lock is there to outlast it.
+// originKey identifies a manifest in a repository. It leaves the tag out, because a lock keeps a digest after its
+// tag has moved on.
 func originKey(ref Ref, root digest.Digest) string {
 	return ref.Repository() + "@" + root.String()
 }
@@ -41,18 +43,19 @@ func (s *Store) wasServed(ref Ref, root digest.Digest) bool {
 	return served
 }
 
-// noteReplaced lets a lock hold on to an imported image whose name is about to go to another.
+// noteReplaced records the image that was imported under a name, before another import takes the name. A lock that
+// pins the earlier image then still works.
 func (s *Store) noteReplaced(ref Ref) error {
 	pin, err := s.blobs.Pin(ref.String())
 	if err != nil {
-		// There is no such image, or the import is about to repair its pin.
-		return nil //nolint:nilerr // See above.
+		// Either no image has the name, or its pin is damaged and the new import will replace it.
+		return nil
 	}
 	return s.replaced.Set(originKey(ref, pin.Root.Digest), true)
 }
 
-// checkOrigin fails unless a manifest is one of the reference's repository, or was imported under its name.
-// It asks the repository only if that has never served the manifest to this store.
+// checkOrigin fails unless a manifest belongs to the reference's repository, or was imported under the repository's
+// name. It asks the registry only if the repository has never served the manifest to this store.
 func (s *Store) checkOrigin(ctx context.Context, ref Ref, root digest.Digest) (imported bool, err error) {
 	if s.wasServed(ref, root) {
 		return false, nil
@@ -69,13 +72,14 @@ func (s *Store) checkOrigin(ctx context.Context, ref Ref, root digest.Digest) (i
 	return false, s.noteServed(ref, root)
 }
 
-// askOrigin has the reference's repository vouch for a manifest, and fetches that if the store lacks it.
+// askOrigin asks the reference's repository whether it has a manifest, and fetches the manifest if the store lacks it.
 func (s *Store) askOrigin(ctx context.Context, ref Ref, root digest.Digest) error {
 	if !s.blobs.Has(root) {
 		data, err := s.registries.manifest(ctx, ref, root)
-		if err == nil {
-			_, err = s.blobs.Put("", data)
+		if err != nil {
+			return err
 		}
+		_, err = s.blobs.Put("", data)
 		return err
 	}
 	if s.registries.offline {
@@ -89,7 +93,7 @@ func (s *Store) askOrigin(ctx context.Context, ref Ref, root digest.Digest) erro
 
 // wasImported reports whether a manifest is part of an image that was imported under the repository's name.
 func (s *Store) wasImported(ref Ref, root digest.Digest) (bool, error) {
-	// Nearly always it is the image of that very name, which spares reading all pins.
+	// Nearly always the manifest is the root of the image with this very tag, and the other pins need not be read.
 	if pin, err := s.blobs.Pin(ref.String()); err == nil && pin.Root.Digest == root {
 		return true, nil
 	}
@@ -103,6 +107,7 @@ func (s *Store) wasImported(ref Ref, root digest.Digest) (bool, error) {
 	}), err
 }
 
+// aliases returns all imported images: those that the store has pins for, and those from Options.Imports.
 func (s *Store) aliases() ([]Alias, error) {
 	pins, err := s.blobs.Pins()
 	if errors.Is(err, fs.ErrNotExist) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -21,8 +20,8 @@ const (
 	maxDocument = 16 << 20
 )
 
-// Pull downloads the layers that the store lacks. It tells progress how many
-// of their bytes have arrived, possibly from several goroutines.
+// Pull downloads the layers of an image that the store lacks. It calls progress, possibly from several goroutines,
+// with the bytes that have arrived.
 func (s *Store) Pull(ctx context.Context, image *Image, progress func(done, total int64)) error {
 	var missing []ocispec.Descriptor
 	var total int64
@@ -35,35 +34,45 @@ func (s *Store) Pull(ctx context.Context, image *Image, progress func(done, tota
 	if len(missing) == 0 {
 		return nil
 	}
-	if pin, err := s.blobs.Pin(image.Ref.String()); err == nil &&
-		slices.ContainsFunc(pin.Blobs, func(blob ocispec.Descriptor) bool { return blob.Digest == image.Digest }) {
+	if s.isPinned(image) {
 		return fault.WithFix(fmt.Errorf("the imported image %s has lost a layer", image.Ref),
 			"import it again, with `ingot image import`")
 	}
+
 	progress(0, total)
 	var done atomic.Int64
+	count := func(bytes int64) {
+		// Callers take 0 for the start and total for the end, so the reports in between avoid both.
+		progress(min(max(done.Add(bytes), 1), total-1), total)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelLayers)
 	for _, layer := range missing {
 		group.Go(panics.Guard(func() error {
-			// Nothing and the total are each reported once: at the start, and at the end.
-			return s.download(ctx, image.Ref, layer,
-				func(n int64) { progress(min(max(done.Add(n), 1), total-1), total) })
+			return s.download(ctx, image.Ref, layer, count)
 		}))
 	}
-	err := group.Wait()
-	if err == nil {
-		progress(total, total)
+	if err := group.Wait(); err != nil {
+		return err
 	}
-	return err
+	progress(total, total)
+	return nil
 }
 
-// download stores a blob unless it is there. It takes back, as a negative
-// count, the bytes of an attempt that failed.
+// isPinned reports whether an image was imported under its name, so that no registry need have it.
+func (s *Store) isPinned(image *Image) bool {
+	pin, err := s.blobs.Pin(image.Ref.String())
+	if err != nil {
+		return false
+	}
+	return slices.ContainsFunc(pin.Blobs, func(blob ocispec.Descriptor) bool { return blob.Digest == image.Digest })
+}
+
+// download fetches a blob unless the store has it. It calls count with the bytes that arrive. After an attempt that
+// failed, it calls count with a negative number, to take that attempt's bytes back.
 func (s *Store) download(ctx context.Context, ref Ref, blob ocispec.Descriptor, count func(int64)) error {
-	lock, _ := s.downloads.LoadOrStore(blob.Digest, &sync.Mutex{})
-	lock.(*sync.Mutex).Lock()
-	defer lock.(*sync.Mutex).Unlock()
+	s.downloads.Lock(blob.Digest.String())
+	defer func() { _ = s.downloads.Unlock(blob.Digest.String()) }()
 	if s.blobs.Keep(blob) {
 		count(blob.Size)
 		return nil
@@ -78,7 +87,7 @@ func (s *Store) download(ctx context.Context, ref Ref, blob ocispec.Descriptor, 
 	})
 }
 
-// storeChecked stores a blob, provided that it is the one described.
+// storeChecked stores what r holds, and fails unless that has the digest and size of the descriptor.
 func (s *Store) storeChecked(blob ocispec.Descriptor, r io.Reader) error {
 	stored, err := s.blobs.Write(blob.MediaType, func(w io.Writer) error {
 		_, err := io.Copy(w, io.LimitReader(r, blob.Size+1))

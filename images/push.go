@@ -14,7 +14,8 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Push sends a built image to its registry, and never to a mirror. The tag, if there is one, moves last.
+// Push sends a built image to its registry, and never to a mirror. If the reference has a tag, the tag is moved
+// last.
 func (s *Store) Push(ctx context.Context, image *job.Image, ref Ref) error {
 	if s.registries.offline {
 		return fault.Mistake(fmt.Errorf("--offline forbids pushing %s", ref), "")
@@ -25,7 +26,7 @@ func (s *Store) Push(ctx context.Context, image *job.Image, ref Ref) error {
 	}
 	err = s.send(ctx, image, place.registry.Repo(ref.repository), ref.tag)
 	if err == nil {
-		// The push has happened, and without the note a later run only has to ask.
+		// The push has succeeded whether or not this is recorded. Without the record, a later run asks the registry.
 		_ = s.noteServed(ref, image.Root.Digest)
 		return nil
 	}
@@ -36,7 +37,7 @@ func (s *Store) Push(ctx context.Context, image *job.Image, ref Ref) error {
 	return fault.WithFix(fmt.Errorf("cannot push %s: %s", ref, cause), fix+"; the build is cached for the next try")
 }
 
-// send relies on an image's blobs being in an order in which each comes after those that it names.
+// send uploads an image's blobs in their order, in which each manifest comes after the blobs that it refers to.
 func (s *Store) send(ctx context.Context, image *job.Image, repository name.Repository, tag string) error {
 	client := distribution.New(distribution.Patience)
 	for _, blob := range image.Blobs {
@@ -62,7 +63,7 @@ func (s *Store) send(ctx context.Context, image *job.Image, repository name.Repo
 	return nil
 }
 
-// At returns the reference to one digest in the same repository.
+// At returns the reference to a built image, by digest, in the repository of r.
 func (r Ref) At(image *job.Image) Ref {
 	return Ref{registry: r.registry, repository: r.repository, digest: image.Root.Digest}
 }

@@ -1,5 +1,7 @@
-// Package images resolves image references to digests, and brings images into
-// the store from registries, mirrors and local files.
+// Package images resolves image references to digests, pins them in the lock, and brings images into the store from
+// registries, mirrors and local files. It also pushes the images that jobs build.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package images
 
 import (
@@ -13,8 +15,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// Ref is an image reference with a tag or a digest. All spellings of one
-// reference are equal.
+// Ref is an image reference with a tag or a digest. All spellings of one reference parse to equal values.
 type Ref struct {
 	registry, repository string
 	tag                  string

@@ -20,17 +20,20 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// Attachment is a kind of OCI referrer that holds named files.
+// Attachment describes one kind of OCI referrer: a manifest of named files, which a registry keeps with an image.
 type Attachment struct {
-	ArtifactType, FileType string
-	// MaxSize bounds the files of one referrer together.
+	// ArtifactType is the type of the referrer, and FileType is the media type of each of its files.
+	ArtifactType string
+	FileType     string
+	// MaxSize bounds the total size of the files of one referrer.
 	MaxSize int64
 }
 
-// typeAnnotation stands for a referrer's artifactType in a registry that refuses that.
+// typeAnnotation holds a referrer's type in a registry that refuses the field artifactType.
 const typeAnnotation = "io.ingot.artifact.type"
 
-// readAtOrigin asks a reference's own registry, and never a mirror.
+// readAtOrigin makes a request of a reference's own registry, and never of a mirror. what is the verb for the
+// message of a failure, such as "look up".
 func readAtOrigin(ctx context.Context, ref Ref, what string, request request) error {
 	place, err := parseEndpoint(ref.registry)
 	if err != nil {
@@ -99,7 +102,8 @@ func (a Attachment) send(
 	if status != http.StatusBadRequest && status != http.StatusUnsupportedMediaType {
 		return err
 	}
-	// GitLab's registry takes only the types on its list. The proper form comes first, as other tools search by it.
+	// GitLab's registry refuses types that are not on its list, so the referrer is sent again without a type.
+	// The standard form is tried first because other tools search by artifactType.
 	manifest.ArtifactType = ""
 	manifest.Config = distribution.BlankConfigDescriptor()
 	manifest.Annotations[typeAnnotation] = a.ArtifactType

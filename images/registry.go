@@ -20,37 +20,54 @@ import (
 // endpoint is a registry, or a mirror of one.
 type endpoint struct {
 	registry name.Registry
-	// prefix goes before each repository, as in a proxy project.
+	// prefix goes before the name of each repository, as a proxy project in Harbor needs.
 	prefix string
 }
 
 // registries talks to registries with the user's Docker credentials.
 type registries struct {
-	client, anonymous *distribution.Client
-	access            func(Ref) (credentials bool, err error)
-	mirrors           map[string][]endpoint
-	offline           bool
+	client *distribution.Client
+	// anonymous sends no credentials. It is for the images that access allows only without them.
+	anonymous *distribution.Client
+	// access is Options.Access.
+	access func(Ref) (credentials bool, err error)
+	// mirrors maps the name of a registry to the mirrors that are asked before it.
+	mirrors map[string][]endpoint
+	offline bool
 }
 
 func newRegistries(options Options) (*registries, error) {
 	r := &registries{
-		client: distribution.New(distribution.Patience), anonymous: distribution.Anonymous(),
-		access: options.Access, mirrors: map[string][]endpoint{}, offline: options.Offline,
+		client:    distribution.New(distribution.Patience),
+		anonymous: distribution.Anonymous(),
+		access:    options.Access,
+		mirrors:   map[string][]endpoint{},
+		offline:   options.Offline,
 	}
 	for registry, mirrors := range options.Mirrors {
-		for _, address := range append([]string{registry}, mirrors...) {
-			if _, err := parseEndpoint(address); err != nil {
-				return nil, fault.Mistake(fmt.Errorf("the mirrors of %s: %w", strings.TrimPrefix(registry, "https://"),
-					err), "write each as HOST[:PORT][/PATH], with http:// before one that has no TLS")
-			}
-		}
-		origin, _ := parseEndpoint(registry)
-		for _, address := range mirrors {
-			mirror, _ := parseEndpoint(address)
-			r.mirrors[origin.registry.Name()] = append(r.mirrors[origin.registry.Name()], mirror)
+		if err := r.addMirrors(registry, mirrors); err != nil {
+			return nil, fault.Mistake(
+				fmt.Errorf("the mirrors of %s: %w", strings.TrimPrefix(registry, "https://"), err),
+				"write each as HOST[:PORT][/PATH], with http:// before one that has no TLS")
 		}
 	}
 	return r, nil
+}
+
+func (r *registries) addMirrors(registry string, addresses []string) error {
+	origin, err := parseEndpoint(registry)
+	if err != nil {
+		return err
+	}
+	originName := origin.registry.Name()
+	for _, address := range addresses {
+		mirror, err := parseEndpoint(address)
+		if err != nil {
+			return err
+		}
+		r.mirrors[originName] = append(r.mirrors[originName], mirror)
+	}
+	return nil
 }
 
 func parseEndpoint(address string) (endpoint, error) {
@@ -70,7 +87,7 @@ func parseEndpoint(address string) (endpoint, error) {
 	return endpoint{registry: registry, prefix: strings.Trim(parsed.Path, "/")}, err
 }
 
-// locate names a manifest by its digest, or else by the reference's tag.
+// locate names a manifest in a repository: by the digest d or, if d is empty, by the reference's tag.
 func locate(repository name.Repository, ref Ref, d digest.Digest) name.Reference {
 	if d != "" {
 		return repository.Digest(d.String())
@@ -78,7 +95,7 @@ func locate(repository name.Repository, ref Ref, d digest.Digest) name.Reference
 	return repository.Tag(ref.tag)
 }
 
-// manifest fetches a manifest or index by digest, or by the reference's tag.
+// manifest fetches a manifest or an index: by the digest d or, if d is empty, by the reference's tag.
 func (r *registries) manifest(ctx context.Context, ref Ref, d digest.Digest) (data []byte, err error) {
 	err = r.ask(ctx, ref, d, func(client *distribution.Client, repository name.Repository) error {
 		data, err = client.Manifest(ctx, locate(repository, ref, d))
@@ -96,7 +113,8 @@ func (r *registries) lookUp(ctx context.Context, ref Ref, d digest.Digest) (foun
 	return found, err
 }
 
-// blob hands a blob's content to read, and does so again for each further place that it tries.
+// blob calls read with a blob's content. If read fails, it is called again with the content from the next mirror or
+// the registry.
 func (r *registries) blob(ctx context.Context, ref Ref, d digest.Digest, read func(io.Reader) error) error {
 	return r.ask(ctx, ref, d, func(client *distribution.Client, repository name.Repository) error {
 		content, err := client.OpenBlob(ctx, repository, d)
@@ -108,7 +126,7 @@ func (r *registries) blob(ctx context.Context, ref Ref, d digest.Digest, read fu
 	})
 }
 
-// request is something to ask of a repository, or of its mirror.
+// request is a call to a repository, which may be in a registry or in one of its mirrors.
 type request func(*distribution.Client, name.Repository) error
 
 // ask tries the reference's mirrors and then its registry, until one answers.
@@ -123,14 +141,19 @@ func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request 
 	}
 	client := r.client
 	if r.access != nil {
-		if credentials, err := r.access(ref); err != nil {
+		credentials, err := r.access(ref)
+		if err != nil {
 			return err
-		} else if !credentials {
+		}
+		if !credentials {
 			client = r.anonymous
 		}
 	}
+
+	// The message has the cause of each failure, and the fix for the last, which is the registry's own.
 	var causes []string
 	var fix string
+	var suggestsLogin bool
 	for _, place := range slices.Concat(r.mirrors[origin.registry.Name()], []endpoint{origin}) {
 		err := request(client, place.registry.Repo(place.prefix, ref.repository))
 		if err == nil || ctx.Err() != nil || fault.IsDiskFull(err) {
@@ -139,14 +162,16 @@ func (r *registries) ask(ctx context.Context, ref Ref, d digest.Digest, request 
 		var cause string
 		cause, fix = diagnose(place.registry.Name(), ref, d, err)
 		causes = append(causes, cause)
+		suggestsLogin = distribution.IsDenied(err) || distribution.Status(err) == http.StatusTooManyRequests
 	}
-	if client == r.anonymous && strings.Contains(fix, "docker login") {
+	if client == r.anonymous && suggestsLogin {
 		fix = "check the name; the server uses its credentials only for what `ingot admin project set --pull` names"
 	}
 	return fault.WithFix(fmt.Errorf("cannot get image %s: %s", ref, strings.Join(causes, "; ")), fix)
 }
 
-// diagnose words a registry's failure for a user.
+// diagnose explains to a user why a request to read from a registry has failed. d is the digest that was asked for,
+// or empty for a tag.
 func diagnose(host string, ref Ref, d digest.Digest, err error) (cause, fix string) {
 	const elsewhere = "or set a mirror, or use `ingot image import`; with --offline, a run uses the images that it has"
 	remark := distribution.Remark(err)
@@ -167,8 +192,9 @@ func diagnose(host string, ref Ref, d digest.Digest, err error) (cause, fix stri
 	case errors.Is(err, distribution.ErrMismatch):
 		return fmt.Sprintf("%s sends %s, but %v", host, d, err), "try again later, " + elsewhere
 	}
+	isAboutCredentials := distribution.IsCredentialError(err)
 	err = distribution.Cause(err)
-	if strings.Contains(err.Error(), "credential") || strings.Contains(err.Error(), "config.json") {
+	if isAboutCredentials {
 		return fmt.Sprintf("the Docker credentials for %s cannot be read (%v)", host, err),
 			"repair ~/.docker/config.json, or install the helper that it names"
 	}

@@ -8,9 +8,9 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/containerd/platforms"
+	"github.com/moby/locker"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -18,19 +18,20 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
-// ErrPlatform is in the error for an image that lacks the platform asked for.
+// ErrPlatform is wrapped by the error for an image that lacks the platform that was asked for.
 var ErrPlatform = errors.New("is not built for")
 
 // Options configures a Store.
 type Options struct {
 	Blobs *cas.Store
-	// Mirrors maps a registry to the places that are asked before it.
+	// Mirrors maps a registry to the mirrors that are asked before it.
 	Mirrors map[string][]string
 	// Offline forbids every network call.
 	Offline bool
-	// Access says whether an image may be pulled, and with the user's credentials. If it is nil, all may.
+	// Access returns an error for an image that may not be pulled, and otherwise whether the pull may use the user's
+	// credentials. If Access is nil, every image may be pulled with them.
 	Access func(Ref) (credentials bool, err error)
-	// Imports are imported images that the store has no pins for, as those that a client sends with a run.
+	// Imports lists imported images that the store has no pins for, such as those that a client sends to a server.
 	Imports []Alias
 }
 
@@ -41,12 +42,13 @@ type Store struct {
 	registries *registries
 	// seen remembers the last digest of each tag, for runs without a network.
 	seen cas.Table[digest.Digest]
-	// served and replaced are the sets of manifests that a repository has served, and that were once
-	// imported under its name. Their keys are from originKey.
-	served, replaced cas.Table[bool]
-	imports          []Alias
-	// downloads holds a mutex for each blob, so that none is fetched twice.
-	downloads sync.Map
+	// served is the set of manifests that a repository has served, by originKey.
+	served cas.Table[bool]
+	// replaced is the set of manifests that were once imported under a repository's name, by originKey.
+	replaced cas.Table[bool]
+	imports  []Alias
+	// downloads has a lock for each blob's digest, so that no blob is fetched twice at once.
+	downloads *locker.Locker
 }
 
 // New returns a Store. It fails for a malformed mirror.
@@ -59,15 +61,16 @@ func New(options Options) (*Store, error) {
 		served:     cas.NewNotes[bool](options.Blobs, "served.v1"),
 		replaced:   cas.NewNotes[bool](options.Blobs, "replaced.v1"),
 		imports:    options.Imports,
+		downloads:  locker.New(),
 	}, err
 }
 
 // Image is an image for one platform.
 type Image struct {
 	Ref Ref
-	// Imported is true where only an import gives it that name.
+	// Imported is true if the image has its name from an import, and not from a registry.
 	Imported bool
-	// Digest is that of the platform's manifest.
+	// Digest is the digest of the platform's manifest.
 	Digest digest.Digest
 	Config ocispec.ImageConfig
 	// RawConfig is the whole configuration, as JSON.
@@ -78,7 +81,7 @@ type Image struct {
 // Resolution is what a reference stands for at present.
 type Resolution struct {
 	Digest digest.Digest
-	// Imported is true where the name is that of an imported image.
+	// Imported is true if the reference names an imported image.
 	Imported bool
 }
 
@@ -106,7 +109,8 @@ func (s *Store) Resolve(ctx context.Context, ref Ref) (Resolution, error) {
 	return Resolution{Digest: root}, s.seen.Set(ref.String(), root)
 }
 
-// resolveTag fetches the tag's manifest only if the store lacks it, as Docker Hub counts each fetch.
+// resolveTag asks a registry for the digest of a tag. It fetches the manifest only if the store lacks it, because
+// Docker Hub counts each fetch against its rate limit.
 func (s *Store) resolveTag(ctx context.Context, ref Ref) (digest.Digest, error) {
 	root, err := s.registries.lookUp(ctx, ref, "")
 	if err != nil || s.blobs.Has(root) {
@@ -139,8 +143,9 @@ func (d document) children() []ocispec.Descriptor {
 // maxIndexDepth is how many indexes may stand above a manifest.
 const maxIndexDepth = 4
 
-// Image returns the image for a platform from below a root digest, provided that this belongs to the
-// reference's repository. It fetches what the store lacks of its description, but none of its layers.
+// Image returns the image for one platform, given the digest of an index or a manifest. It fails unless that digest
+// belongs to the reference's repository. It fetches the manifests and the configuration if the store lacks them,
+// but no layers; see Pull.
 func (s *Store) Image(ctx context.Context, ref Ref, root digest.Digest, platform string) (*Image, error) {
 	imported, err := s.checkOrigin(ctx, ref, root)
 	if err != nil {
@@ -154,7 +159,8 @@ func (s *Store) Image(ctx context.Context, ref Ref, root digest.Digest, platform
 	return image, nil
 }
 
-// Built is Image for the digest of a build, which no repository need have. The caller answers for the name.
+// Built is like Image, for an image that a job has built. No repository need have its digest, so the name is not
+// checked.
 func (s *Store) Built(ctx context.Context, ref Ref, platform string) (*Image, error) {
 	return s.descend(ctx, ref, ref.digest, platform)
 }
@@ -181,6 +187,7 @@ func (s *Store) descend(ctx context.Context, ref Ref, root digest.Digest, platfo
 	return nil, fmt.Errorf("image %s has more than %d levels of index", ref, maxIndexDepth)
 }
 
+// document reads an index or a manifest from the store, or else fetches it.
 func (s *Store) document(ctx context.Context, ref Ref, d digest.Digest) (document, error) {
 	var doc document
 	data, err := s.blobs.Get(d)
@@ -200,16 +207,19 @@ func (s *Store) document(ctx context.Context, ref Ref, d digest.Digest) (documen
 	return doc, nil
 }
 
+// explainStalePin explains the failure to get a digest if the reference names an imported image. The lock then pins
+// another image than the one that was imported. Any other error is returned as it is.
 func (s *Store) explainStalePin(ref Ref, wanted digest.Digest, err error) error {
 	if pin, pinErr := s.blobs.Pin(ref.String()); pinErr == nil {
-		return fault.WithFix(fmt.Errorf("image %s needs %s, which is not in the imported image %s", ref, wanted,
-			pin.Root.Digest),
+		return fault.WithFix(
+			fmt.Errorf("image %s needs %s, which is not in the imported image %s", ref, wanted, pin.Root.Digest),
 			fmt.Sprintf("import the image that the lock pins, or run `ingot lock --update %s`", ref))
 	}
 	return err
 }
 
-// choose prefers the exact platform, and then an older variant of its architecture.
+// choose picks the manifest for a platform from an index. It prefers the exact platform, and then an older variant
+// of the same architecture.
 func choose(ref Ref, manifests []ocispec.Descriptor, wanted ocispec.Platform) (digest.Digest, error) {
 	var offered []string
 	var best *ocispec.Descriptor
@@ -246,6 +256,7 @@ func wrongPlatform(ref Ref, wanted ocispec.Platform, offered []string) error {
 	return fault.WithFix(fmt.Errorf("image %s %w %s", ref, ErrPlatform, formatPlatform(wanted)), fix)
 }
 
+// describe fills in an image's configuration, and checks that the image runs on the wanted platform.
 func (s *Store) describe(
 	ctx context.Context,
 	image *Image,

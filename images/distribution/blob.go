@@ -21,11 +21,11 @@ import (
 // ErrMismatch is the error for a blob that is not the one asked for.
 var ErrMismatch = errors.New("its content does not match its digest")
 
-// resumePause is the wait after an attempt at a download that has brought nothing.
+// resumePause is the wait after an attempt at a download that brought no bytes.
 const resumePause = 500 * time.Millisecond
 
-// OpenBlob starts a download. If that breaks or stalls, it goes on from where it was, for
-// as long as attempts bring something. The last Read fails with ErrMismatch for wrong content.
+// OpenBlob starts a download. If the download breaks or stalls, it resumes where it was, for as long as each
+// attempt brings some bytes. If the content is wrong, the last Read fails with ErrMismatch.
 func (c *Client) OpenBlob(ctx context.Context, repository name.Repository, d digest.Digest) (io.ReadCloser, error) {
 	if err := d.Validate(); err != nil {
 		return nil, err
@@ -52,8 +52,9 @@ type download struct {
 	session  *http.Client
 	url      string
 	verifier digest.Verifier
-	// body is that of the latest request, and offset is how much the reader has had.
-	body   io.ReadCloser
+	// body is the body of the latest answer.
+	body io.ReadCloser
+	// offset is the number of bytes that Read has returned.
 	offset int64
 	// failures counts the attempts that have failed since the last byte came.
 	failures int
@@ -66,7 +67,7 @@ func (d *download) Read(p []byte) (int, error) {
 			_, _ = d.verifier.Write(p[:n])
 			d.offset += int64(n)
 			d.failures = 0
-			// A body that has failed does so again at the next Read.
+			// An error that came with these bytes is not lost: the body returns it again at the next Read.
 			return n, nil
 		}
 		switch {
@@ -88,7 +89,7 @@ func (d *download) Read(p []byte) (int, error) {
 
 func (d *download) Close() error { return d.body.Close() }
 
-// mayRetry counts a failure, and pauses if it is not the first in a row.
+// mayRetry counts a failure, and reports whether to try again. It pauses unless the failure is the first in a row.
 func (d *download) mayRetry() bool {
 	d.failures++
 	if d.failures >= attempts {
@@ -101,7 +102,7 @@ func (d *download) mayRetry() bool {
 	return d.ctx.Err() == nil
 }
 
-// connect sets the body to what follows the offset.
+// connect requests the rest of the blob, from the offset on, and makes the answer the download's body.
 func (d *download) connect() error {
 	for {
 		body, err := d.request()
@@ -115,7 +116,8 @@ func (d *download) connect() error {
 	}
 }
 
-// request starts at the registry each time, as the address that it redirects to soon expires.
+// request asks for the rest of the blob once. It always starts at the registry, because the address that a registry
+// redirects to soon expires.
 func (d *download) request() (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(d.ctx, http.MethodGet, d.url, nil)
 	if err != nil {

@@ -1,6 +1,7 @@
-// Package distribution is the client of OCI registries. It adds to
-// go-containerregistry a bound on silence, downloads that resume, and the
-// habits in which well-known registries differ from the specification.
+// Package distribution is the client of OCI registries. To go-containerregistry it adds a time-out for a silent
+// registry, downloads that resume, and the ways in which well-known registries differ from the specification.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package distribution
 
 import (
@@ -21,18 +22,18 @@ import (
 
 const (
 	userAgent = "ingot"
-	// attempts is how often in a row a request may fail before its error counts.
+	// attempts is how often in a row a request is tried before its error is returned.
 	attempts = 3
 )
 
-// Patience is how long a registry may stay silent, where no setting says otherwise.
+// Patience is how long a registry may stay silent before a request fails, unless a setting gives another time-out.
 const Patience = 30 * time.Second
 
-// backoff spaces the attempts at a request that has failed in a way that may pass.
+// backoff gives the pauses between the attempts at a request that has failed with a transient error.
 var backoff = remote.Backoff{Duration: time.Second, Factor: 3, Jitter: 0.1, Steps: attempts}
 
-// passingStatuses are the answers of a registry, or of a proxy before it, that is only busy.
-var passingStatuses = []int{
+// transientStatuses are the statuses with which a registry, or a proxy in front of it, says that it is only busy.
+var transientStatuses = []int{
 	http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,
 	http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
 	499, // nginx has lost the connection.
@@ -47,11 +48,11 @@ var connections = sync.OnceValue(func() *http.Transport {
 	return pool
 })
 
-// Client talks to any registry. It is safe for concurrent use. It remembers
-// for good which blobs it has sent, so a long-lived process takes a new one for each task.
+// Client talks to any registry. It is safe for concurrent use. It never forgets which blobs it has sent, even if
+// the registry deletes them, so a long-lived process makes a new Client for each task.
 type Client struct {
 	keychain authn.Keychain
-	// wire retries requests and bounds their silence, but knows no credentials.
+	// wire retries requests and times out silent ones, but sends no credentials.
 	wire   http.RoundTripper
 	puller *remote.Puller
 	pusher *remote.Pusher
@@ -59,28 +60,29 @@ type Client struct {
 	sessions sync.Map
 }
 
-// New returns a client with the user's Docker credentials, and gives up on a registry after that much silence.
-func New(patience time.Duration) *Client {
-	return newClient(authn.DefaultKeychain, connections(), patience)
+// New returns a client that uses the user's Docker credentials. A request fails once its registry has been silent
+// for the time-out.
+func New(timeout time.Duration) *Client {
+	return newClient(dockerKeychain{}, connections(), timeout)
 }
 
 // Anonymous returns a client that has no credentials.
 func Anonymous() *Client { return newClient(authn.NewMultiKeychain(), connections(), Patience) }
 
-func newClient(keychain authn.Keychain, pool http.RoundTripper, patience time.Duration) *Client {
-	watched := watchdog{next: pool, patience: patience}
+func newClient(keychain authn.Keychain, pool http.RoundTripper, timeout time.Duration) *Client {
+	watched := watchdog{next: pool, timeout: timeout}
 	options := []remote.Option{
 		remote.WithAuthFromKeychain(keychain),
 		remote.WithUserAgent(userAgent),
 		remote.WithTransport(watched),
 		remote.WithRetryBackoff(backoff),
-		remote.WithRetryPredicate(mayPass),
-		remote.WithRetryStatusCodes(passingStatuses...),
+		remote.WithRetryPredicate(isTransient),
+		remote.WithRetryStatusCodes(transientStatuses...),
 	}
 	retrying := transport.NewRetry(watched,
 		transport.WithRetryBackoff(backoff),
-		transport.WithRetryPredicate(mayPass),
-		transport.WithRetryStatusCodes(passingStatuses...))
+		transport.WithRetryPredicate(isTransient),
+		transport.WithRetryStatusCodes(transientStatuses...))
 	// These fail only for options that contradict each other.
 	puller, _ := remote.NewPuller(options...)
 	pusher, _ := remote.NewPusher(options...)
@@ -92,7 +94,8 @@ func newClient(keychain authn.Keychain, pool http.RoundTripper, patience time.Du
 	}
 }
 
-// session returns a client for the requests that go-containerregistry cannot make.
+// session returns an HTTP client that has logged in for some actions on a repository. It is for the requests that
+// go-containerregistry cannot make.
 func (c *Client) session(ctx context.Context, repository name.Repository, actions string) (*http.Client, error) {
 	key := repository.Scheme() + " " + repository.Name() + " " + actions
 	if known, found := c.sessions.Load(key); found {
@@ -139,7 +142,7 @@ func mayBePrivate(host string) bool {
 	if err != nil {
 		// No top-level domain starts with a digit, so this is an address in an old notation, such as 127.1.
 		lastLabel := host[strings.LastIndex(host, ".")+1:]
-		return strings.IndexAny(lastLabel, "0123456789") == 0
+		return lastLabel != "" && lastLabel[0] >= '0' && lastLabel[0] <= '9'
 	}
 	address = address.WithZone("").Unmap()
 	return !address.IsGlobalUnicast() || address.IsPrivate()

@@ -101,7 +101,8 @@ func TestNeitherASlowRegistryNorASlowReaderIsSilence(t *testing.T) {
 		blob := n.open(t)
 		time.Sleep(time.Hour)
 		got := make([]byte, len(content))
-		if _, err := io.ReadFull(blob, got); string(got) != content || len(n.ranges) != 1 {
+		_, err := io.ReadFull(blob, got)
+		if string(got) != content || len(n.ranges) != 1 {
 			t.Errorf("after %d attempts: %q, %v", len(n.ranges), got, err)
 		}
 	})
@@ -125,7 +126,7 @@ func TestAnUploadEndsOnlyOnceTheRegistryIsSilent(t *testing.T) {
 			return nil, request.Context().Err()
 		})
 		request := &http.Request{Method: http.MethodPatch, Body: io.NopCloser(strings.NewReader(content))}
-		response, err := watchdog{next: slowThenSilent, patience: Patience}.RoundTrip(request.WithContext(t.Context()))
+		response, err := watchdog{next: slowThenSilent, timeout: Patience}.RoundTrip(request.WithContext(t.Context()))
 		if err == nil {
 			_ = response.Body.Close()
 		}

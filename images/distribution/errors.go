@@ -25,8 +25,8 @@ func Status(err error) int {
 	return 0
 }
 
-// IsDenied reports whether a registry has denied access. Quay and Docker Hub
-// also say so of a repository that does not exist.
+// IsDenied reports whether a registry has denied access. Quay and Docker Hub also deny access to a repository that
+// does not exist.
 func IsDenied(err error) bool {
 	return Status(err) == http.StatusUnauthorized || Status(err) == http.StatusForbidden
 }
@@ -36,8 +36,8 @@ func hasCode(err error, code transport.ErrorCode) bool {
 	return ok && slices.ContainsFunc(answer.Errors, func(d transport.Diagnostic) bool { return d.Code == code })
 }
 
-// Remark returns the registry's own error codes and messages in brackets, after
-// a space, to end a sentence with. It is empty if the registry has given none.
+// Remark returns the registry's own error codes and messages, for the end of a sentence: in brackets, after a
+// space. It returns "" if the registry gave none.
 func Remark(err error) string {
 	const maxLength = 400
 	answer, ok := errors.AsType[*transport.Error](err)
@@ -53,7 +53,7 @@ func Remark(err error) string {
 		}
 		parts = append(parts, part)
 	}
-	// The text is a stranger's, and goes to a terminal.
+	// The text is not trusted and goes to a terminal, so it loses its control characters.
 	text := strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return ' '
@@ -74,9 +74,9 @@ func Cause(err error) error {
 	return err
 }
 
-// mayPass reports whether a request is worth sending again at once. Silence is
-// not: a registry that has not even begun to answer counts as down.
-func mayPass(err error) bool {
+// isTransient reports whether a request that failed is worth sending again. After silence it is not: a registry that
+// has not even begun to answer counts as down.
+func isTransient(err error) bool {
 	if err == nil || errors.Is(err, errSilent) || errors.Is(err, context.DeadlineExceeded) {
 		return false
 	}
@@ -84,15 +84,15 @@ func mayPass(err error) bool {
 		return true
 	}
 	breaks := []error{errBroken, io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, syscall.EPIPE, syscall.ECONNRESET}
-	if slices.ContainsFunc(breaks, func(broke error) bool { return errors.Is(err, broke) }) {
+	if slices.ContainsFunc(breaks, func(kind error) bool { return errors.Is(err, kind) }) {
 		return true
 	}
-	// net/http exports no error for an HTTP/2 connection that was sent away or lost.
+	// net/http exports no type for the error of an HTTP/2 connection that was lost, or that the server has ended.
 	if strings.Contains(err.Error(), "http2: ") {
 		return true
 	}
-	var passing interface{ Temporary() bool }
-	return errors.As(err, &passing) && passing.Temporary()
+	var temporary interface{ Temporary() bool }
+	return errors.As(err, &temporary) && temporary.Temporary()
 }
 
 // isConnectionError reports whether a request has had no answer at all.
@@ -101,7 +101,8 @@ func isConnectionError(err error) bool {
 	return ok && Status(err) == 0
 }
 
-// mentionsImmutable goes by the text, as each registry has its own code for a tag that may not move.
+// mentionsImmutable reports whether a registry's message says that a tag may not move. It has to match the text, as
+// the specification has no code for this, and each registry uses another.
 func mentionsImmutable(err error) bool {
 	return strings.Contains(strings.ToLower(Remark(err)), "immutab")
 }

@@ -15,10 +15,10 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// ErrImmutable is in the error for a tag that the registry will not move.
+// ErrImmutable is wrapped by the error for a tag that the registry will not move.
 var ErrImmutable = errors.New("the tag exists, and the registry does not let it move")
 
-// Manifest fetches a manifest or an index. One that is asked for by digest is checked against that.
+// Manifest fetches a manifest or an index. If the reference is a digest, the content is checked against the digest.
 func (c *Client) Manifest(ctx context.Context, ref name.Reference) ([]byte, error) {
 	for attempt := 1; ; attempt++ {
 		found, err := c.puller.Get(ctx, ref)
@@ -55,8 +55,8 @@ func (c *Client) Digest(ctx context.Context, ref name.Reference) (digest.Digest,
 	return digest.FromBytes(data), nil
 }
 
-// PutManifest stores a manifest or an index whose blobs are there. It leaves a tag alone that
-// stands for it already, as Harbor refuses any second push to an immutable tag.
+// PutManifest stores a manifest or an index whose blobs the repository already has. If a tag points to this
+// manifest already, nothing is sent, because Harbor refuses any second push to an immutable tag.
 func (c *Client) PutManifest(ctx context.Context, ref name.Reference, mediaType string, data []byte) error {
 	manifest := rawManifest{mediaType: mediaType, data: data}
 	if _, isTag := ref.(name.Tag); !isTag {
@@ -74,7 +74,7 @@ func (c *Client) PutManifest(ctx context.Context, ref name.Reference, mediaType 
 	current := c.peek(ctx, ref)
 	switch {
 	case current == wanted:
-		// Another run has pushed the same in the meantime.
+		// Another run has pushed the same manifest in the meantime.
 		return nil
 	case current != "" && mentionsImmutable(err):
 		return fmt.Errorf("%w: %w", ErrImmutable, err)
@@ -82,7 +82,8 @@ func (c *Client) PutManifest(ctx context.Context, ref name.Reference, mediaType 
 	return err
 }
 
-// peek returns the digest of a tag, or "" if that is not to be had. Any real trouble shows in the push.
+// peek returns the digest that a tag points to, or "" if it cannot find out. It ignores errors, as the push that
+// follows reports them.
 func (c *Client) peek(ctx context.Context, tag name.Reference) digest.Digest {
 	found, err := c.puller.Head(ctx, tag)
 	if err != nil {
@@ -156,8 +157,9 @@ func (c *Client) Referrers(ctx context.Context, subject name.Digest) ([]ocispec.
 	return index.Manifests, nil
 }
 
-// BlankConfig is the configuration of an image that runs nowhere. It lets a manifest of other content
-// into any registry: GitLab's takes only media types that it knows, and Quay and Harbor parse what has this one.
+// BlankConfig is the configuration of an image that runs nowhere. With it, any registry accepts a manifest whose
+// layers are not an image's. GitLab's registry takes only the media types that it knows, so the type must be an
+// image's, and Quay and Harbor parse a configuration of that type.
 const BlankConfig = `{"architecture":"unknown","os":"unknown","rootfs":{"type":"layers","diff_ids":[]}}`
 
 // BlankConfigDescriptor describes BlankConfig.

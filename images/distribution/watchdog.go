@@ -9,33 +9,33 @@ import (
 	"time"
 )
 
-// errSilent is in the error for a registry that has used up the client's patience.
+// errSilent is wrapped by the error for a registry that was silent for the whole time-out.
 var errSilent = errors.New("no answer")
 
-// errBroken is in the error for an answer that has ended before all of it was there.
+// errBroken is wrapped by the error for an answer that broke off before its end.
 var errBroken = errors.New("the transfer broke")
 
-// watchdog ends a request whose registry is silent. It lies below every queue and
-// lock of the client, so the time that a request waits for its turn never counts.
+// watchdog is a transport that ends a request whose registry is silent. It is the lowest layer of the client, so
+// the time that a request spends in the client's own queues and locks never counts as silence.
 type watchdog struct {
-	next     http.RoundTripper
-	patience time.Duration
+	next    http.RoundTripper
+	timeout time.Duration
 }
 
-// writeFactor multiplies the patience for a write, as a registry may copy a whole blob before it answers.
+// writeFactor multiplies the time-out for a write, as a registry may copy a whole blob before it answers.
 const writeFactor = 10
 
 func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
-	patience := w.patience
+	timeout := w.timeout
 	if request.Method != http.MethodGet && request.Method != http.MethodHead {
-		patience *= writeFactor
+		timeout *= writeFactor
 	}
 	ctx, cancel := context.WithCancelCause(request.Context())
-	silence := time.AfterFunc(patience, func() { cancel(fmt.Errorf("%w for %s", errSilent, patience)) })
+	silence := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("%w for %s", errSilent, timeout)) })
 	defer silence.Stop()
 	request = request.WithContext(ctx)
 	if request.Body != nil && request.Body != http.NoBody {
-		request.Body = sentBody{ReadCloser: request.Body, silence: silence, patience: patience}
+		request.Body = sentBody{ReadCloser: request.Body, silence: silence, timeout: timeout}
 	}
 	response, err := w.next.RoundTrip(request)
 	if err != nil {
@@ -43,11 +43,12 @@ func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
-	response.Body = receivedBody{content: response.Body, ctx: ctx, cancel: cancel, silence: silence, patience: patience}
+	response.Body = receivedBody{content: response.Body, ctx: ctx, cancel: cancel, silence: silence, timeout: timeout}
 	return response, nil
 }
 
-// causeOf prefers the reason for which a context has ended to the error that this has led to.
+// causeOf returns the reason why a context has ended, which says more than the error that followed. If the context
+// is still live, it returns err.
 func causeOf(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -55,29 +56,31 @@ func causeOf(ctx context.Context, err error) error {
 	return err
 }
 
-// sentBody counts it as a sign of life that the connection asks for more.
+// sentBody is the body of a request. Each Read shows that the registry has taken the bytes before, and restarts the
+// time-out.
 type sentBody struct {
 	io.ReadCloser
-	silence  *time.Timer
-	patience time.Duration
+	silence *time.Timer
+	timeout time.Duration
 }
 
 func (b sentBody) Read(p []byte) (int, error) {
-	b.silence.Reset(b.patience)
+	b.silence.Reset(b.timeout)
 	return b.ReadCloser.Read(p)
 }
 
-// receivedBody runs the timer only during a Read, as a slow reader is not the registry's fault.
+// receivedBody is the body of an answer. The time-out runs only during a Read, as a slow reader is not the
+// registry's fault.
 type receivedBody struct {
-	content  io.ReadCloser
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	silence  *time.Timer
-	patience time.Duration
+	content io.ReadCloser
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	silence *time.Timer
+	timeout time.Duration
 }
 
 func (b receivedBody) Read(p []byte) (int, error) {
-	b.silence.Reset(b.patience)
+	b.silence.Reset(b.timeout)
 	defer b.silence.Stop()
 	n, err := b.content.Read(p)
 	switch {

@@ -9,7 +9,8 @@ import (
 	"syscall"
 )
 
-// IsDiskFull also recognises the error after it has crossed a socket as text.
+// IsDiskFull reports whether an error tells of a full disk or an exhausted quota, on any machine. It matches the
+// text, because an error that has crossed a socket or come from another program has lost its type.
 func IsDiskFull(err error) bool {
 	if err == nil {
 		return false
@@ -18,8 +19,8 @@ func IsDiskFull(err error) bool {
 	return strings.Contains(text, syscall.ENOSPC.Error()) || strings.Contains(text, syscall.EDQUOT.Error())
 }
 
-// IsOwnDiskFull is true only where this process has seen the failure itself. Mere
-// text may tell of the disk of a registry, a server or another host.
+// IsOwnDiskFull reports whether a write of this process has met a full disk. Unlike IsDiskFull it ignores the text,
+// which may tell of the disk of a registry, a server or another host.
 func IsOwnDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
@@ -35,7 +36,8 @@ func PathOf(err error) string {
 	return ""
 }
 
-// Writing names the disk if an error from writing a file for the user is a full one. Any other error stays as it is.
+// Writing explains the error of a write to a file that the user has named. If the disk is full, the new error says
+// which disk. Any other error is returned as it is.
 func Writing(path string, err error) error {
 	if !IsOwnDiskFull(err) || Fix(err) != "" {
 		return err

@@ -4,6 +4,7 @@ package fault
 
 import "errors"
 
+// fault is an error with its fix. mistake is true if the user is to blame, and false if the infrastructure is.
 type fault struct {
 	error
 	fix     string
@@ -12,7 +13,7 @@ type fault struct {
 
 func (f *fault) Unwrap() error { return f.error }
 
-// Mistake marks an error in the pipeline or the call. The fix may be empty.
+// Mistake marks an error as one in the pipeline or the command line, and adds its fix, which may be empty.
 func Mistake(err error, fix string) error {
 	return &fault{error: err, fix: fix, mistake: true}
 }

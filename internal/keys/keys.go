@@ -22,25 +22,28 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// Public checks signatures.
+// maxFileSize is how much of a key's file is read.
+const maxFileSize = 64 << 20
+
+// Public is a public key, which checks signatures.
 type Public struct {
-	// Name is how messages and policies refer to it.
+	// Name is how messages and policies refer to the key.
 	Name string
 	key  *ecdsa.PublicKey
 	id   string
 }
 
-// New returns a key that goes by the start of its ID.
+// New wraps a key. Its name is the start of its ID.
 func New(key *ecdsa.PublicKey) Public {
 	data, _ := x509.MarshalPKIXPublicKey(key)
 	sum := sha256.Sum256(data)
 	return Public{Name: hex.EncodeToString(sum[:6]), key: key, id: hex.EncodeToString(sum[:])}
 }
 
-// IsPEM tells a key from the name of its file.
+// IsPEM reports whether a text is itself a key in PEM form, as against the name of a key's file.
 func IsPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
 
-// ReadBlocks returns at least one block of a PEM file.
+// ReadBlocks returns the blocks of a PEM file. It fails if the file has none.
 func ReadBlocks(path string) ([]*pem.Block, error) {
 	if IsPEM(path) {
 		return nil, fault.Mistake(errors.New("a key was given in the place of its file's name"), "write it to a file")
@@ -50,7 +53,8 @@ func ReadBlocks(path string) ([]*pem.Block, error) {
 		return nil, fault.Mistake(err, "")
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 64<<20))
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, maxFileSize))
 	if err != nil {
 		return nil, Unusable(path, err)
 	}
@@ -58,8 +62,8 @@ func ReadBlocks(path string) ([]*pem.Block, error) {
 	return blocks, Unusable(path, err)
 }
 
-func parseBlocks(text []byte) (blocks []*pem.Block, err error) {
-	// A key that was pasted from a YAML file is indented.
+func parseBlocks(text []byte) ([]*pem.Block, error) {
+	// A key that was pasted from a YAML file is indented, which package pem does not accept.
 	var lines [][]byte
 	for line := range bytes.Lines(text) {
 		line = bytes.TrimSpace(line)
@@ -67,18 +71,23 @@ func parseBlocks(text []byte) (blocks []*pem.Block, err error) {
 			lines = append(lines, line)
 		}
 	}
-	for block, rest := pem.Decode(bytes.Join(lines, []byte("\n"))); block != nil; block, rest = pem.Decode(rest) {
+
+	var blocks []*pem.Block
+	block, rest := pem.Decode(bytes.Join(lines, []byte("\n")))
+	for block != nil {
+		// OpenSSL writes the curve's parameters before a key.
 		if block.Type != "EC PARAMETERS" {
 			blocks = append(blocks, block)
 		}
+		block, rest = pem.Decode(rest)
 	}
 	if len(blocks) == 0 {
-		err = errors.New("it holds no key in PEM form")
+		return nil, errors.New("it holds no key in PEM form")
 	}
-	return blocks, err
+	return blocks, nil
 }
 
-// Unusable words what is wrong with a key's file, if anything is.
+// Unusable turns an error about the content of a key's file into a message for the user. It returns nil for nil.
 func Unusable(path string, err error) error {
 	if err == nil {
 		return nil
@@ -87,7 +96,7 @@ func Unusable(path string, err error) error {
 		"`ingot key generate` makes a pair: the .key signs, and the .pub is trusted")
 }
 
-// Read reads all keys in a file. If it has only one, that is named after it.
+// Read returns all keys in a file. If the file has only one key, the key is named after the file.
 func Read(path string) ([]Public, error) {
 	blocks, err := ReadBlocks(path)
 	if err != nil {
@@ -121,13 +130,14 @@ func fromBlocks(blocks []*pem.Block) (list []Public, err error) {
 	return list, nil
 }
 
-// Verifies reports whether an ASN.1 signature of the message's SHA-256 was made with the other half.
+// Verifies reports whether this key's private half has signed the message. The signature is in ASN.1 form, and is
+// of the message's SHA-256.
 func (p Public) Verifies(message, signature []byte) bool {
 	sum := sha256.Sum256(message)
 	return ecdsa.VerifyASN1(p.key, sum[:], signature)
 }
 
-// ID is the SHA-256 of the key's PKIX form.
+// ID returns the SHA-256 of the key's PKIX form, in hex.
 func (p Public) ID() string { return p.id }
 
 // PEM returns the content of the key's file.

@@ -29,10 +29,10 @@ func TryShare(file *os.File) (taken bool, err error) {
 	return err == nil, err
 }
 
-// Unshare gives the lock back.
+// Unshare releases the lock that TryShare took.
 func Unshare(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_UN) }
 
-// Detach keeps a command from the terminal, and has its context's end kill its children too.
+// Detach cuts a command off from the terminal. When the command's context ends, its children are killed with it.
 func Detach(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -41,7 +41,7 @@ func Detach(cmd *exec.Cmd) {
 // NotifyResize sends a signal whenever the terminal changes its size.
 func NotifyResize(resized chan<- os.Signal) { signal.Notify(resized, syscall.SIGWINCH) }
 
-// Identify reads that from the result of a stat.
+// Identify returns the Identity of the file that info describes.
 func Identify(info fs.FileInfo) Identity {
 	stat := info.Sys().(*syscall.Stat_t)
 	return Identity{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Its type varies.

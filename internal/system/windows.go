@@ -14,10 +14,11 @@ import (
 // FreeSpace returns the bytes that the user can still write in a folder.
 func FreeSpace(dir string) (int64, error) {
 	name, err := windows.UTF16PtrFromString(dir)
-	var free uint64
-	if err == nil {
-		err = windows.GetDiskFreeSpaceEx(name, &free, nil, nil)
+	if err != nil {
+		return 0, err
 	}
+	var free uint64
+	err = windows.GetDiskFreeSpaceEx(name, &free, nil, nil)
 	return int64(free), err
 }
 
@@ -31,18 +32,18 @@ func TryShare(file *os.File) (taken bool, err error) {
 	return err == nil, err
 }
 
-// Unshare gives the lock back.
+// Unshare releases the lock that TryShare took.
 func Unshare(file *os.File) error {
 	return windows.UnlockFileEx(windows.Handle(file.Fd()), 0, 1, 0, &windows.Overlapped{})
 }
 
-// Detach keeps a command from the console.
+// Detach cuts a command off from the console.
 func Detach(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &windows.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS}
 }
 
-// NotifyResize sends nothing, as Windows has no signal for that.
+// NotifyResize sends nothing, as Windows has no signal for a change of the terminal's size.
 func NotifyResize(chan<- os.Signal) {}
 
-// Identify knows no hard links.
+// Identify returns the zero Identity, as a stat on Windows does not reveal hard links.
 func Identify(fs.FileInfo) Identity { return Identity{} }

@@ -1,5 +1,5 @@
-// Package panics turns a panic into an error. A panic that no deferred call of its own goroutine
-// recovers ends the whole process, which on a server is every other run's too.
+// Package panics turns a panic into an error. A panic that its own goroutine does not recover ends the whole
+// process, and on a server that would end all other runs too.
 package panics
 
 import (

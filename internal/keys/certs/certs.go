@@ -22,37 +22,58 @@ import (
 )
 
 const (
-	authorityFile, certificateFile, keyFile = "ca.pem", "cert.pem", "key.pem"
-	// validity is that of a host's or client's certificate.
+	authorityFile   = "ca.pem"
+	certificateFile = "cert.pem"
+	keyFile         = "key.pem"
+
+	// validity is how long the certificate of a host or a client lasts.
 	validity = 825 * 24 * time.Hour
+	// authorityYears is how long the certificate of the authority lasts.
+	authorityYears = 10
 )
 
-// Load returns the settings for either end. Each shows its certificate, and demands one of the same authority.
+// Load returns the TLS settings in a folder. They suit both a host and a client: each end shows its certificate,
+// and demands a certificate from the same authority of the other end.
 func Load(dir string) (*tls.Config, error) {
-	own, err := tls.LoadX509KeyPair(filepath.Join(dir, certificateFile), filepath.Join(dir, keyFile))
-	authorities := x509.NewCertPool()
-	if err == nil {
-		var data []byte
-		data, err = os.ReadFile(filepath.Join(dir, authorityFile))
-		if err == nil && !authorities.AppendCertsFromPEM(data) {
-			err = errors.New(authorityFile + " holds no certificate")
-		}
-	}
+	own, authorities, err := read(dir)
 	if err != nil {
 		return nil, fault.Mistake(fmt.Errorf("TCP needs mutual TLS, and %s lacks its files: %w", dir, err),
 			"make them with `ingot daemon certs`, and name their folder with --tls")
 	}
 	return &tls.Config{
-		Certificates: []tls.Certificate{own}, RootCAs: authorities, ClientCAs: authorities,
-		ClientAuth: tls.RequireAndVerifyClientCert, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2"},
+		Certificates: []tls.Certificate{own},
+		RootCAs:      authorities,
+		ClientCAs:    authorities,
+		ClientAuth:   tls.RequireAndVerifyClientCert,
+		MinVersion:   tls.VersionTLS12,
+		NextProtos:   []string{"h2"},
 	}, nil
 }
 
-// Issue fills dir/NAME for a host that goes by those names, and returns the
-// folders that it made. It makes dir/authority and dir/client where they are
-// missing, and replaces nothing.
+func read(dir string) (own tls.Certificate, authorities *x509.CertPool, err error) {
+	own, err = readKeyPair(dir)
+	if err != nil {
+		return own, nil, err
+	}
+	data, err := os.ReadFile(filepath.Join(dir, authorityFile))
+	if err != nil {
+		return own, nil, err
+	}
+	authorities = x509.NewCertPool()
+	if !authorities.AppendCertsFromPEM(data) {
+		return own, nil, errors.New(authorityFile + " holds no certificate")
+	}
+	return own, authorities, nil
+}
+
+func readKeyPair(dir string) (tls.Certificate, error) {
+	return tls.LoadX509KeyPair(filepath.Join(dir, certificateFile), filepath.Join(dir, keyFile))
+}
+
+// Issue makes a certificate for a host that has the given DNS names or addresses, in a folder of dir that is
+// called after the first name. It also makes dir/authority and dir/client if they are missing. It replaces
+// nothing, and returns the folders that it made.
 func Issue(dir string, names []string) (made []string, err error) {
-	authorityDir := filepath.Join(dir, "authority")
 	issue := func(folder string, template x509.Certificate, authority *tls.Certificate) error {
 		if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -65,26 +86,44 @@ func Issue(dir string, names []string) (made []string, err error) {
 		made = append(made, folder)
 		return nil
 	}
-	if err := issue(authorityDir, x509.Certificate{
-		Subject: pkix.Name{CommonName: "Ingot build hosts " + rand.Text()[:8]}, NotAfter: time.Now().AddDate(10, 0, 0),
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
-	}, nil); err != nil {
+
+	authorityDir := filepath.Join(dir, "authority")
+	if err := issue(authorityDir, authorityTemplate(), nil); err != nil {
 		return made, err
 	}
-	authority, err := tls.LoadX509KeyPair(filepath.Join(authorityDir, certificateFile),
-		filepath.Join(authorityDir, keyFile))
+	authority, err := readKeyPair(authorityDir)
 	if err != nil {
 		return made, err
 	}
-	leaf := func(name string, usage x509.ExtKeyUsage) x509.Certificate {
-		return x509.Certificate{
-			Subject:     pkix.Name{CommonName: name},
-			NotAfter:    time.Now().Add(validity),
-			KeyUsage:    x509.KeyUsageDigitalSignature,
-			ExtKeyUsage: []x509.ExtKeyUsage{usage},
-		}
+
+	client := leafTemplate("client", x509.ExtKeyUsageClientAuth)
+	clientErr := issue(filepath.Join(dir, "client"), client, &authority)
+	hostErr := issue(filepath.Join(dir, names[0]), hostTemplate(names), &authority)
+	return made, errors.Join(clientErr, hostErr)
+}
+
+func authorityTemplate() x509.Certificate {
+	return x509.Certificate{
+		Subject:               pkix.Name{CommonName: "Ingot build hosts " + rand.Text()[:8]},
+		NotAfter:              time.Now().AddDate(authorityYears, 0, 0),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		MaxPathLenZero:        true,
+		KeyUsage:              x509.KeyUsageCertSign,
 	}
-	host := leaf(names[0], x509.ExtKeyUsageServerAuth)
+}
+
+func leafTemplate(name string, usage x509.ExtKeyUsage) x509.Certificate {
+	return x509.Certificate{
+		Subject:     pkix.Name{CommonName: name},
+		NotAfter:    time.Now().Add(validity),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{usage},
+	}
+}
+
+func hostTemplate(names []string) x509.Certificate {
+	host := leafTemplate(names[0], x509.ExtKeyUsageServerAuth)
 	for _, name := range names {
 		if address := net.ParseIP(name); address != nil {
 			host.IPAddresses = append(host.IPAddresses, address)
@@ -92,11 +131,11 @@ func Issue(dir string, names []string) (made []string, err error) {
 			host.DNSNames = append(host.DNSNames, name)
 		}
 	}
-	err = errors.Join(issue(filepath.Join(dir, "client"), leaf("client", x509.ExtKeyUsageClientAuth), &authority),
-		issue(filepath.Join(dir, names[0]), host, &authority))
-	return made, err
+	return host
 }
 
+// write fills a folder with a new key, its certificate and the authority's certificate. If authority is nil, the
+// certificate signs itself.
 func write(folder string, template x509.Certificate, authority *tls.Certificate) error {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -120,11 +159,24 @@ func write(folder string, template x509.Certificate, authority *tls.Certificate)
 	if len(authority.Certificate) > 0 {
 		issuer = authority.Certificate[0]
 	}
-	save := func(name, kind string, data []byte) error {
-		return os.WriteFile(filepath.Join(folder, name), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data}), 0o600)
+
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
 	}
-	// That keeps the key out of commits, and out of the source of jobs.
-	return errors.Join(os.MkdirAll(folder, 0o700),
-		os.WriteFile(filepath.Join(folder, ".gitignore"), []byte("*\n"), 0o600), save(keyFile, "PRIVATE KEY", private),
-		save(certificateFile, "CERTIFICATE", certificate), save(authorityFile, "CERTIFICATE", issuer))
+	files := []struct {
+		name    string
+		content []byte
+	}{
+		// The ignore file keeps the key out of commits and out of the source of jobs, so it is written first.
+		{".gitignore", []byte("*\n")},
+		{keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})},
+		{certificateFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})},
+		{authorityFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer})},
+	}
+	for _, file := range files {
+		if err := os.WriteFile(filepath.Join(folder, file.name), file.content, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,4 +1,5 @@
-// Package signing makes, reads and uses private ECDSA P-256 keys. What only checks signatures never imports it.
+// Package signing makes, reads and uses private ECDSA P-256 keys. Code that only checks signatures imports package
+// keys, and never this one.
 package signing
 
 import (
@@ -16,7 +17,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/keys"
 )
 
-// Key signs.
+// Key is a private key, which signs.
 type Key struct{ key *ecdsa.PrivateKey }
 
 // New makes a key.
@@ -31,25 +32,33 @@ func (k *Key) Marshal() []byte {
 	return private
 }
 
-// Generate writes path.key and path.pub, and replaces neither.
+// Generate makes a key, and writes it to path.key and path.pub. It fails if either file exists.
 func Generate(path string) (*Key, error) {
-	made, err := New()
+	key, err := New()
 	if err != nil {
 		return nil, err
 	}
-	err = create(path+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: made.Marshal()}), 0o600)
-	if err == nil {
-		err = create(path+".pub", made.Public().PEM(), 0o644)
-		if err != nil {
-			_ = os.Remove(path + ".key")
-		}
-	}
+	err = key.writePair(path)
 	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
 		err = fault.Mistake(err, "name a new file in a folder that exists")
 	}
-	return made, fault.Writing(path, err)
+	return key, fault.Writing(path, err)
 }
 
+// writePair writes both halves of the key, or neither.
+func (k *Key) writePair(path string) error {
+	private := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: k.Marshal()})
+	if err := create(path+".key", private, 0o600); err != nil {
+		return err
+	}
+	if err := create(path+".pub", k.Public().PEM(), 0o644); err != nil {
+		_ = os.Remove(path + ".key")
+		return err
+	}
+	return nil
+}
+
+// create writes a file that must not exist yet.
 func create(path string, data []byte, mode fs.FileMode) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
@@ -86,7 +95,7 @@ func Parse(data []byte) (*Key, error) {
 	return &Key{key}, nil
 }
 
-// Public returns the other half.
+// Public returns the key's public half.
 func (k *Key) Public() keys.Public { return keys.New(&k.key.PublicKey) }
 
 // Sign returns an ASN.1 signature of the message's SHA-256.

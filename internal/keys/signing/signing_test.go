@@ -17,7 +17,8 @@ func TestKeysAreReadHoweverTheyWereSaved(t *testing.T) {
 	}
 	for _, suffix := range []string{".key", ".pub"} {
 		clean, _ := os.ReadFile(path + suffix)
-		if err := os.WriteFile(path+suffix, []byte("\uFEFF"+strings.ReplaceAll(string(clean), "\n", "\r\n\r\n  ")), 0o600); err != nil {
+		pasted := "\uFEFF" + strings.ReplaceAll(string(clean), "\n", "\r\n\r\n  ")
+		if err := os.WriteFile(path+suffix, []byte(pasted), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -1,7 +1,8 @@
-// Package age decides what is old enough to delete, without believing any one reading of the clock.
+// Package age decides what is old enough to delete, without trusting any one reading of the clock.
 //
-// A clock that jumps ahead makes everything look old, and one that was behind has dated new things long ago.
-// So time counts as having passed only as far as a series of readings has seen it pass, in steps of a plausible size.
+// A clock that jumps ahead makes everything look old, and a clock that was behind has given new files old dates. So
+// the caller stores a series of readings of the clock, and time counts as having passed only as far as that series
+// has seen it pass, in steps of a plausible size.
 package age
 
 import (
@@ -10,13 +11,14 @@ import (
 )
 
 const (
-	// agreement is how close a reading must be to the one before it to be believed at once.
+	// agreement is how close the present time must be to the last reading for the time between them to count.
+	// A longer step counts only once it is stored as a reading itself.
 	agreement = time.Minute
-	// maxReadings bounds the series while clocks that disagree take turns to add to it.
+	// maxReadings bounds the series, which would grow without end if clocks that disagree added to it in turn.
 	maxReadings = 1000
 )
 
-// Readings holds what the clock said on earlier occasions, in the order of those occasions.
+// Readings holds the times that the clock showed on earlier occasions, in the order in which they were read.
 type Readings []time.Time
 
 // longestStep is the most that the time between two readings counts for.
@@ -24,15 +26,17 @@ func longestStep(period time.Duration) time.Duration {
 	return max(period/50, time.Hour)
 }
 
-// Cutoff returns the time before which a thing's date shows that it is older than the period.
-// That is now less the period for a sound clock that is read often, and never later.
-// It is the zero time until the readings have seen a whole period pass.
+// Cutoff returns a time such that whatever is dated before it is surely older than the period.
+//
+// With a sound clock that is read often, the cutoff is now minus the period, and it is never later than that. It is
+// the zero time until the readings have seen a whole period pass.
 func (r Readings) Cutoff(now time.Time, period time.Duration) time.Time {
 	cutoff, _ := r.lookBack(now, period)
 	return cutoff
 }
 
-// lookBack also returns the index of the oldest reading that still matters.
+// lookBack walks from the newest reading to the oldest, until the steps between them add up to the period. It
+// returns the cutoff, and the index of the oldest reading that it needed.
 func (r Readings) lookBack(now time.Time, period time.Duration) (cutoff time.Time, oldest int) {
 	// Things are dated by the wall clock, so the monotonic part of a reading must not count.
 	later := now.Round(0)
@@ -40,7 +44,7 @@ func (r Readings) lookBack(now time.Time, period time.Duration) (cutoff time.Tim
 	longest := longestStep(period)
 	var passed time.Duration
 	for i, reading := range slices.Backward(r) {
-		// A step back counts against the others, so that a jump there and back adds nothing.
+		// A step back is subtracted, so that a jump ahead and back again adds nothing.
 		step := min(max(later.Sub(reading), -longest), longest)
 		isUnconfirmed := i == len(r)-1 && step > agreement
 		if !isUnconfirmed {
@@ -49,14 +53,15 @@ func (r Readings) lookBack(now time.Time, period time.Duration) (cutoff time.Tim
 		if passed >= period {
 			return earlier(cutoff, reading.Add(passed-period)), i
 		}
-		// What was made at this reading is younger than the period, however early its date.
+		// A file that was dated at this reading is younger than the period, however early that date is.
 		cutoff = earlier(cutoff, reading)
 		later = reading
 	}
 	return time.Time{}, 0
 }
 
-// Add returns the readings with a new one, and without those that Cutoff will not need again.
+// Add returns the readings with now added, and without the old ones that Cutoff will not need again. It adds
+// nothing if the last reading is within Spacing of now.
 func (r Readings) Add(now time.Time, period time.Duration) Readings {
 	now = now.Round(0)
 	if len(r) > 0 && now.Sub(r[len(r)-1]).Abs() < Spacing(period) {

@@ -13,13 +13,19 @@ import (
 	"slices"
 )
 
-// Walk calls visit with each entry of an archive and its content. It reads r
-// to the end, so that a reader that checks a digest has its say.
-func Walk(r io.Reader, visit func(Entry, io.Reader) error) error { return walk(r, visit, io.Discard) }
+// Walk calls visit with each entry of an archive and its content. It reads r to its end, because a reader from
+// the store reports a damaged blob only there.
+func Walk(r io.Reader, visit func(Entry, io.Reader) error) error {
+	return walk(r, visit, io.Discard)
+}
 
-// WalkAll is Walk for a stranger's archive. It refuses anything after the end, which some tools would read.
-func WalkAll(r io.Reader, visit func(Entry, io.Reader) error) error { return walk(r, visit, padding{}) }
+// WalkAll is Walk for an archive that is not trusted. It refuses any data after the archive's end marker, which
+// some tools would read as more entries.
+func WalkAll(r io.Reader, visit func(Entry, io.Reader) error) error {
+	return walk(r, visit, padding{})
+}
 
+// padding is a writer that accepts only zero bytes.
 type padding struct{}
 
 func (padding) Write(p []byte) (int, error) {
@@ -29,21 +35,29 @@ func (padding) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func walk(r io.Reader, visit func(Entry, io.Reader) error, after io.Writer) error {
+// walk visits the entries of an archive, and then copies the rest of r to trailer.
+func walk(r io.Reader, visit func(Entry, io.Reader) error, trailer io.Writer) error {
 	buffer := bufio.NewReaderSize(r, 256<<10)
-	for in := tar.NewReader(buffer); ; {
+	in := tar.NewReader(buffer)
+	for {
 		header, err := in.Next()
-		if err == nil {
-			err = visit(Entry{
-				Path: path.Clean(header.Name),
-				Mode: header.FileInfo().Mode(),
-				Size: header.Size,
-				Link: header.Linkname,
-			}, in)
-		} else if _, rest := io.Copy(after, buffer); rest != nil || errors.Is(err, io.EOF) {
-			return rest
-		}
 		if err != nil {
+			// If the header is malformed because the blob is damaged, reading on gives the better error.
+			if _, err := io.Copy(trailer, buffer); err != nil {
+				return err
+			}
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			return err
+		}
+		entry := Entry{
+			Path: path.Clean(header.Name),
+			Mode: header.FileInfo().Mode(),
+			Size: header.Size,
+			Link: header.Linkname,
+		}
+		if err := visit(entry, in); err != nil {
 			return err
 		}
 	}
@@ -59,6 +73,8 @@ func Extract(r io.Reader, root *os.Root, sub string) error {
 	made := map[string]bool{".": true}
 	var folders []Entry
 	err := Walk(r, func(entry Entry, content io.Reader) error {
+		// An entry must lie in a folder that the archive itself has made, and must not replace such a folder.
+		// Otherwise a link among the entries could lead later ones elsewhere.
 		if !filepath.IsLocal(entry.Path) || entry.Path == "." || !made[path.Dir(entry.Path)] || made[entry.Path] {
 			return fmt.Errorf("the archive's entry %q is out of place", entry.Path)
 		}
@@ -79,7 +95,7 @@ func Extract(r io.Reader, root *os.Root, sub string) error {
 			return err
 		})
 	})
-	// A folder gets its mode last, as that may forbid writing in it.
+	// A folder gets its mode last, as the mode may forbid writing in the folder.
 	for _, folder := range slices.Backward(folders) {
 		err = errors.Join(err, root.Chmod(path.Join(sub, folder.Path), folder.Mode&(fs.ModePerm|fs.ModeSticky)))
 	}
@@ -97,6 +113,7 @@ func Place(root *os.Root, sub, name string, content func(io.Writer) error) error
 	return writeFile(root, path.Join(sub, name), 0o644, content)
 }
 
+// makeFolder makes sure that name is a folder that its owner can write. It replaces a file or a link of that name.
 func makeFolder(root *os.Root, name string) error {
 	if info, err := root.Lstat(name); err == nil && info.IsDir() {
 		return root.Chmod(name, info.Mode()|0o700)
@@ -112,7 +129,11 @@ func writeFile(root *os.Root, name string, mode fs.FileMode, content func(io.Wri
 	if err != nil {
 		return err
 	}
-	err = errors.Join(content(file), file.Chmod(mode.Perm()), file.Close())
+	err = content(file)
+	if err == nil {
+		err = file.Chmod(mode.Perm())
+	}
+	err = errors.Join(err, file.Close())
 	if err != nil {
 		_ = root.Remove(name)
 	}

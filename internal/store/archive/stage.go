@@ -23,7 +23,7 @@ type Stage struct {
 	Folder string
 	root   *os.Root
 	target string
-	// lock tells other processes that the stage is in use.
+	// lock tells other processes that the stage is in use, and not abandoned.
 	lock *flock.Flock
 }
 
@@ -56,7 +56,7 @@ func stageLock(root *os.Root, own string) *flock.Flock {
 	return flock.New(filepath.Join(root.Name(), filepath.FromSlash(own), "lock"))
 }
 
-// removeAbandonedStages removes what commands that were killed have left.
+// removeAbandonedStages removes the stages of commands that were killed.
 func removeAbandonedStages(root *os.Root, target string) {
 	entries, _ := fs.ReadDir(root.FS(), target)
 	for _, entry := range entries {
@@ -64,7 +64,7 @@ func removeAbandonedStages(root *os.Root, target string) {
 			continue
 		}
 		own := path.Join(target, entry.Name())
-		// The folder may be in a checkout, whose links must not lead the lock elsewhere.
+		// The folder may come from a checkout. If its lock is a link, opening it would create a file elsewhere.
 		if info, err := root.Lstat(path.Join(own, "lock")); err == nil && !info.Mode().IsRegular() {
 			continue
 		}
@@ -75,11 +75,13 @@ func removeAbandonedStages(root *os.Root, target string) {
 	}
 }
 
-// Commit moves the files into place. It replaces links and never follows one, and other files stay.
+// Commit moves the files into place. A link that is in the way is replaced, and never followed. Other files in the
+// target folder stay.
 func (s *Stage) Commit() error {
 	return s.merge(s.Folder, s.target)
 }
 
+// merge moves all that is in one folder into another.
 func (s *Stage) merge(from, to string) error {
 	folder, err := s.root.Open(from)
 	if err != nil {
@@ -97,6 +99,7 @@ func (s *Stage) merge(from, to string) error {
 	return nil
 }
 
+// move puts a staged file or folder in the place of whatever has its name. Two folders are merged.
 func (s *Stage) move(from, to string) error {
 	staged, err := s.root.Lstat(from)
 	if err != nil {
@@ -104,7 +107,7 @@ func (s *Stage) move(from, to string) error {
 	}
 	earlier, err := s.root.Lstat(to)
 	exists := err == nil
-	// A rename replaces a file or link with another in one move, but does not mix those with folders.
+	// A rename can replace a file or a link, but not a file with a folder, or a folder with a file.
 	if exists && earlier.IsDir() != staged.IsDir() {
 		if err := removeTree(s.root, to); err != nil {
 			return err
@@ -119,15 +122,20 @@ func (s *Stage) move(from, to string) error {
 	if err := s.root.Chmod(from, 0o700); err != nil {
 		return err
 	}
-	if !exists {
-		err = s.root.Rename(from, to)
-	} else if err = makeFolder(s.root, to); err == nil {
-		err = s.merge(from, to)
-	}
-	if err != nil {
+	if err := s.moveFolder(from, to, exists); err != nil {
 		return err
 	}
 	return s.root.Chmod(to, staged.Mode()&(fs.ModePerm|fs.ModeSticky))
+}
+
+func (s *Stage) moveFolder(from, to string, exists bool) error {
+	if !exists {
+		return s.root.Rename(from, to)
+	}
+	if err := makeFolder(s.root, to); err != nil {
+		return err
+	}
+	return s.merge(from, to)
 }
 
 // Close removes what has not been committed.

@@ -12,7 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// MediaType is that of an archive in the store.
+// MediaType is the media type of an archive in the store.
 const MediaType = "application/vnd.ingot.files.v1.tar"
 
 // Epoch is the mtime of every file in an archive. Zip files cannot hold a
@@ -25,9 +25,9 @@ type Entry struct {
 	Mode fs.FileMode `json:"mode"`
 	Size int64       `json:"size,omitempty"`
 	Link string      `json:"link,omitempty"`
-	// Digest is that of a file's content, or of a link's target.
+	// Digest is the digest of a file's content, or of a link's target.
 	Digest digest.Digest `json:"digest,omitempty"`
-	// Kinds says as which kinds of report a file was collected.
+	// Kinds lists the kinds of report, such as "junit", whose patterns matched the file.
 	Kinds []string `json:"kinds,omitempty"`
 }
 
@@ -45,13 +45,13 @@ func NewWriter(w io.Writer) *Writer {
 
 // Add starts an entry. A file's content follows through Write.
 func (w *Writer) Add(entry Entry) error {
-	// BuildKit takes an archive that begins like gzip or bzip2 for one, and the
-	// first bytes of a tar are a name. No such signature begins with "./".
+	// A tar begins with its first file's name, and BuildKit guesses the compression from the first bytes. So a
+	// name could make the archive look like gzip or bzip2. No compression's signature begins with "./".
 	header := &tar.Header{Name: "./" + entry.Path, Mode: UnixMode(entry.Mode), ModTime: Epoch, Format: tar.FormatGNU}
 	switch entry.Mode.Type() {
 	case fs.ModeDir:
 		header.Typeflag = tar.TypeDir
-		header.Name = header.Name + "/"
+		header.Name += "/"
 	case fs.ModeSymlink:
 		header.Typeflag = tar.TypeSymlink
 		header.Linkname = entry.Link

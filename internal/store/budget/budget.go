@@ -12,8 +12,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
-// mountGrace is how long after its last use a cache mount outlasts all else.
-// It is the slowest thing to warm up again, and idle over every holiday.
+// mountGrace is how long after its last use a cache mount is evicted only as a last resort. A cache mount is the
+// slowest thing to warm up again, and it should survive a holiday.
 const mountGrace = 7 * 24 * time.Hour
 
 // Snapshot is a filesystem that BuildKit keeps.
@@ -23,7 +23,7 @@ type Snapshot struct {
 	Size     int64
 	LastUsed time.Time
 	InUse    bool
-	// CacheMount is true for a cache's volume.
+	// CacheMount is true for the volume of a cache mount.
 	CacheMount bool
 	// Once is true for the filesystem of a step that no later run can reuse.
 	Once bool
@@ -34,11 +34,11 @@ type Snapshot struct {
 // BuildKit is the part of a daemon that holds snapshots.
 type BuildKit interface {
 	Snapshots(ctx context.Context) ([]Snapshot, error)
-	// Remove gets children before their parents, and spares what is in use.
+	// Remove deletes the snapshots that are not in use. In ids, children come before their parents.
 	Remove(ctx context.Context, ids []string) (freed int64, err error)
 }
 
-// Disk is all that the budget covers.
+// Disk is everything that counts against one disk budget: a store, and the snapshots of its daemon.
 type Disk struct {
 	Store *cas.Store
 	// BuildKit is nil for a home whose daemon has never run.
@@ -47,7 +47,7 @@ type Disk struct {
 
 // Policy says what to evict. The zero Policy evicts only what nothing can use again.
 type Policy struct {
-	// Limit is the total size to get down to, or 0.
+	// Limit is the total size to get down to. 0 sets no limit.
 	Limit int64
 	// UnusedFor evicts all that has not been used for that long, unless it is 0.
 	UnusedFor time.Duration
@@ -55,12 +55,13 @@ type Policy struct {
 	All bool
 }
 
-// longestSilence is how far the clock is believed to be past the last use of a whole cache.
+// longestSilence is how long a whole cache may plausibly go unused.
 const longestSilence = 90 * 24 * time.Hour
 
-// IsStale reports whether UnusedFor covers something, given when anything in its cache was last used.
-// A clock that is far ahead of that is more likely wrong than the cache forgotten,
-// so ages then count from that last use.
+// IsStale reports whether something that was last used at a time has been unused for longer than UnusedFor.
+//
+// lastUseOfCache is when anything in the same cache was last used. If the clock is far past that time, a wrong
+// clock is more likely than a forgotten cache, so ages are then counted from lastUseOfCache.
 func (p Policy) IsStale(used, lastUseOfCache time.Time) bool {
 	now := time.Now()
 	if !lastUseOfCache.IsZero() && now.Sub(lastUseOfCache) > longestSilence {
@@ -72,7 +73,7 @@ func (p Policy) IsStale(used, lastUseOfCache time.Time) bool {
 // Report is the usage in bytes after an eviction.
 type Report struct {
 	Freed int64 `json:"freed"`
-	// Results is the store: results, logs, source snapshots and pulled images.
+	// Results is the size of the store: results, logs, source snapshots and pulled images.
 	Results  int64 `json:"results"`
 	Imported int64 `json:"imported_images"`
 	Steps    int64 `json:"steps"`
@@ -87,17 +88,19 @@ func (r Report) Total() int64 {
 // item is a store entry or a snapshot, as a candidate for eviction.
 type item struct {
 	entry    *cas.Entry
-	snapshot *family
+	snapshot *node
 	size     int64
 	lastUsed time.Time
-	// rank orders kinds of item before time does. The lowest goes first.
-	rank int
-	// height puts a snapshot after its descendants.
+	rank     rank
+	// height breaks ties, so that a snapshot is evicted after its descendants.
 	height int
 }
 
+// rank orders items for eviction before their last use does. The lowest rank is evicted first.
+type rank int
+
 const (
-	rankUseless = iota
+	rankUseless rank = iota
 	rankOrdinary
 	rankWarmMount
 )
@@ -108,31 +111,7 @@ func (d Disk) Trim(ctx context.Context, policy Policy) (Report, error) {
 	if err != nil {
 		return report, err
 	}
-	slices.SortFunc(items, func(a, b item) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), a.lastUsed.Compare(b.lastUsed), cmp.Compare(a.height, b.height))
-	})
-	var entries []cas.Entry
-	var snapshots []string
-	total := report.Total()
-	var lastUse time.Time
-	for _, it := range items {
-		if it.lastUsed.After(lastUse) {
-			lastUse = it.lastUsed
-		}
-	}
-	for _, it := range items {
-		over := policy.Limit > 0 && total > policy.Limit
-		stale := policy.IsStale(it.lastUsed, lastUse)
-		if !policy.All && !over && !stale && it.rank != rankUseless {
-			continue
-		}
-		total -= it.size
-		if it.entry != nil {
-			entries = append(entries, *it.entry)
-		} else {
-			snapshots = append(snapshots, it.snapshot.ID)
-		}
-	}
+	entries, snapshots := policy.choose(items, report.Total())
 	if len(entries) == 0 && len(snapshots) == 0 {
 		return report, nil
 	}
@@ -140,13 +119,41 @@ func (d Disk) Trim(ctx context.Context, policy Policy) (Report, error) {
 	// The store goes first: on a full disk, that makes room for BuildKit to work.
 	freed, err := d.Store.Evict(entries)
 	if len(snapshots) > 0 {
-		more, removeErr := d.BuildKit.Remove(ctx, snapshots)
-		freed = freed + more
+		freedByBuildKit, removeErr := d.BuildKit.Remove(ctx, snapshots)
+		freed += freedByBuildKit
 		err = errors.Join(err, removeErr)
 	}
 	report, _, surveyErr := d.survey(ctx)
 	report.Freed = freed
 	return report, errors.Join(err, surveyErr)
+}
+
+// choose returns the store entries and the ids of the snapshots to evict, given the total size in use.
+func (p Policy) choose(items []item, total int64) (entries []cas.Entry, snapshots []string) {
+	slices.SortFunc(items, func(a, b item) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), a.lastUsed.Compare(b.lastUsed), cmp.Compare(a.height, b.height))
+	})
+	var lastUseOfCache time.Time
+	for _, candidate := range items {
+		if candidate.lastUsed.After(lastUseOfCache) {
+			lastUseOfCache = candidate.lastUsed
+		}
+	}
+
+	for _, candidate := range items {
+		isOverLimit := p.Limit > 0 && total > p.Limit
+		isStale := p.IsStale(candidate.lastUsed, lastUseOfCache)
+		if !p.All && !isOverLimit && !isStale && candidate.rank != rankUseless {
+			continue
+		}
+		total -= candidate.size
+		if candidate.entry != nil {
+			entries = append(entries, *candidate.entry)
+		} else {
+			snapshots = append(snapshots, candidate.snapshot.ID)
+		}
+	}
+	return entries, snapshots
 }
 
 // survey measures the disk, and lists what may be evicted.
@@ -170,38 +177,52 @@ func (d Disk) survey(ctx context.Context) (report Report, items []item, err erro
 			})
 		}
 	}
-	families, err := d.families(ctx)
-	for _, f := range families {
-		it := item{snapshot: f, size: f.Size, lastUsed: f.LastUsed, rank: rankOrdinary, height: f.height}
-		switch {
-		case f.Once:
-			it.rank = rankUseless
-		case f.CacheMount && time.Since(f.LastUsed) < mountGrace:
-			it.rank = rankWarmMount
-		}
-		if f.CacheMount {
-			report.Mounts += f.Size
+
+	snapshots, err := d.snapshotTree(ctx)
+	for _, snapshot := range snapshots {
+		if snapshot.CacheMount {
+			report.Mounts += snapshot.Size
 		} else {
-			report.Steps += f.Size
+			report.Steps += snapshot.Size
 		}
-		if !f.InUse {
-			items = append(items, it)
+		if !snapshot.InUse {
+			items = append(items, item{
+				snapshot: snapshot,
+				size:     snapshot.Size,
+				lastUsed: snapshot.LastUsed,
+				rank:     rankOf(snapshot),
+				height:   snapshot.height,
+			})
 		}
 	}
 	return report, items, err
 }
 
-// Discard removes just the filesystems of steps that no later run can reuse.
+func rankOf(snapshot *node) rank {
+	switch {
+	case snapshot.Once:
+		return rankUseless
+	case snapshot.CacheMount && time.Since(snapshot.LastUsed) < mountGrace:
+		return rankWarmMount
+	default:
+		return rankOrdinary
+	}
+}
+
+// Discard removes the filesystems of steps that no later run can reuse, and nothing else.
 func (d Disk) Discard(ctx context.Context) error {
-	families, err := d.families(ctx)
-	families = slices.DeleteFunc(families, func(f *family) bool { return !f.Once })
-	if err != nil || len(families) == 0 {
+	snapshots, err := d.snapshotTree(ctx)
+	if err != nil {
 		return err
 	}
-	slices.SortFunc(families, func(a, b *family) int { return cmp.Compare(a.height, b.height) })
-	ids := make([]string, len(families))
-	for i, f := range families {
-		ids[i] = f.ID
+	useless := slices.DeleteFunc(snapshots, func(snapshot *node) bool { return !snapshot.Once })
+	if len(useless) == 0 {
+		return nil
+	}
+	slices.SortFunc(useless, func(a, b *node) int { return cmp.Compare(a.height, b.height) })
+	ids := make([]string, len(useless))
+	for i, snapshot := range useless {
+		ids[i] = snapshot.ID
 	}
 	_, err = d.BuildKit.Remove(ctx, ids)
 	return err

@@ -13,13 +13,13 @@ const (
 	MaxSilence = 5 * time.Second
 )
 
-// Holder describes who has a lock, to those who wait for it.
+// Holder describes the job that holds a lock, for the jobs that wait for the lock.
 type Holder struct {
 	Run     string `json:"run"`
 	Job     string `json:"job"`
 	Machine string `json:"machine"`
 	PID     int    `json:"pid"`
-	// Suspended is true once its heartbeats have stopped, as they do after Ctrl-Z.
+	// Suspended is true once the holder's heartbeats have stopped, as they do after Ctrl-Z.
 	Suspended bool `json:"suspended,omitempty"`
 }
 
@@ -47,16 +47,17 @@ func (h Holder) String() string {
 
 // Claim is how a job asks for a lock, in the store or in a daemon.
 type Claim struct {
+	// Holder describes the job that asks.
 	Holder Holder
-	// Optional is for a lock that only spares work. The job then goes on if the holder is suspended.
+	// Optional marks a lock that only saves repeating work. If its holder is suspended, the job goes on without it.
 	Optional bool
-	// Waiting is called when the job has to wait, and again when there is news of the holder. It may be nil.
+	// Waiting is called when the job has to wait, and again whenever the holder or its state changes. It may be nil.
 	Waiting func(Holder)
-	// Stalled is asked before each heartbeat, which true leaves out. It may be nil.
+	// Stalled is called before each heartbeat, and the heartbeat is left out if it returns true. It may be nil.
 	Stalled func() bool
 }
 
-// Beat calls send at each heartbeat. The function that it returns stops that, and waits for the last call.
+// Beat calls send at each heartbeat, until stop is called. stop waits for a call of send that is under way.
 func (c Claim) Beat(send func()) (stop func()) {
 	stopping := make(chan struct{})
 	stopped := make(chan struct{})
@@ -79,7 +80,7 @@ func (c Claim) Beat(send func()) (stop func()) {
 	}
 }
 
-// Tell passes on news of the holder.
+// Tell calls Waiting, if the claim has one, with the lock's present holder.
 func (c Claim) Tell(holder Holder) {
 	if c.Waiting != nil {
 		c.Waiting(holder)

@@ -10,15 +10,15 @@ import (
 	"github.com/ingot-ci/ingot/internal/system"
 )
 
-// CrowdsDisk reports whether the blob has left next to no room on its disk.
+// CrowdsDisk reports whether the disk is nearly full, and this blob takes more of it than is left.
 func (w *Writer) CrowdsDisk() bool {
-	const little = 16 << 20
+	const nearlyFull = 16 << 20
 	free, err := system.FreeSpace(w.store.dir)
-	return err == nil && free < little && w.size > free
+	return err == nil && free < nearlyFull && w.size > free
 }
 
-// Clip frees the disk of all but so many bytes at each end of what has been written.
-// A note, in which %d is the number of bytes that are gone, stands between the two.
+// Clip cuts the middle out of what has been written, and leaves keep bytes at each end. In place of the middle it
+// puts note, in which %d stands for the number of bytes that were cut.
 func (w *Writer) Clip(keep int64, note string) error {
 	if w.size <= 2*keep {
 		return nil
@@ -32,7 +32,8 @@ func (w *Writer) Clip(keep int64, note string) error {
 		return err
 	}
 	kept := bytes.Join([][]byte{head, tail}, fmt.Appendf(nil, note, w.size-2*keep))
-	// The blocks that the file keeps are its own, so that no other writer can take the room that this needs.
+
+	// Truncating to zero would free all blocks, and another writer could take them before they are written again.
 	if err := w.file.Truncate(min(w.size, int64(len(kept)))); err != nil {
 		return err
 	}

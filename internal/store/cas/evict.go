@@ -10,57 +10,12 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/store/age"
-	"github.com/ingot-ci/ingot/internal/system"
 )
 
-// evictLock orders each use of a file against its eviction. Users share it.
-const evictLock = "evict.lock"
-
-// alone runs fn while no one uses the store.
-func (s *Store) alone(fn func() error) error {
-	lock := flock.New(filepath.Join(s.dir, evictLock))
-	defer lock.Close()
-	taken, err := tryPatiently(lock.TryLock)
-	if err != nil {
-		return err
-	}
-	if !taken {
-		return fault.WithFix(errBusy, "resume or end it, and try again")
-	}
-	return fn()
-}
-
-// sharing runs fn while nothing is evicted. All goroutines share one open file, which stays
-// open, as a cached job alone uses the store a dozen times.
-func (s *Store) sharing(fn func() error) (err error) {
-	s.users.Lock()
-	if s.users.file == nil {
-		s.users.file, err = os.OpenFile(filepath.Join(s.dir, evictLock), os.O_RDONLY|os.O_CREATE, 0o600)
-	}
-	if err == nil && s.users.count == 0 {
-		err = s.share()
-	}
-	if err != nil {
-		s.users.Unlock()
-		return err
-	}
-	s.users.count++
-	s.users.Unlock()
-	defer func() {
-		s.users.Lock()
-		defer s.users.Unlock()
-		s.users.count--
-		if s.users.count == 0 {
-			_ = system.Unshare(s.users.file)
-		}
-	}()
-	return fn()
-}
-
+// touch records a use of files, by setting their mtimes.
 func (s *Store) touch(paths ...string) error {
-	return s.sharing(func() error {
+	return s.withSharedLock(func() error {
 		now := time.Now()
 		for _, path := range paths {
 			if err := os.Chtimes(path, now, now); err != nil {
@@ -71,8 +26,9 @@ func (s *Store) touch(paths ...string) error {
 	})
 }
 
+// publish gives a finished scratch file its final name.
 func (s *Store) publish(temp, path string) error {
-	return s.sharing(func() error { return os.Rename(temp, path) })
+	return s.withSharedLock(func() error { return os.Rename(temp, path) })
 }
 
 // Entry is one file of the store.
@@ -86,27 +42,32 @@ type Entry struct {
 	path   string
 }
 
-func (s *Store) list(sub string) ([]Entry, error) {
-	files, err := os.ReadDir(filepath.Join(s.dir, sub))
+// list returns the files in one of the store's folders.
+func (s *Store) list(folder string) ([]Entry, error) {
+	// A small file still takes a whole block.
+	const block = 4096
+
+	files, listErr := os.ReadDir(filepath.Join(s.dir, folder))
 	entries := make([]Entry, 0, len(files))
 	for _, file := range files {
-		if info, err := file.Info(); err == nil {
-			// A small file still takes a block.
-			const block = 4096
-			size := (info.Size() + block - 1) / block * block
-			entries = append(entries, Entry{
-				Size:     size,
-				LastUsed: info.ModTime(),
-				path:     filepath.Join(s.dir, sub, file.Name()),
-			})
+		info, err := file.Info()
+		if err != nil {
+			// Another process has removed the file since it was listed.
+			continue
 		}
+		entries = append(entries, Entry{
+			Size:     (info.Size() + block - 1) / block * block,
+			LastUsed: info.ModTime(),
+			path:     filepath.Join(s.dir, folder, file.Name()),
+		})
 	}
-	return entries, err
+	return entries, listErr
 }
 
-// Entries lists the store, and tidies up what counts towards no budget.
+// Entries lists the blobs and records, which count towards the disk budget. On the way it deletes the scratch
+// files, locks and notes that are out of date.
 func (s *Store) Entries() ([]Entry, error) {
-	// Leases come first: an import pins its blobs before it lets go of its lease.
+	// An import pins its blobs before it releases its lease. Reading leases before pins therefore finds one of the two.
 	leased, err := s.oldestLease()
 	if err != nil {
 		return nil, err
@@ -149,18 +110,20 @@ func (s *Store) tidy(leased time.Time) error {
 	return scratchErr
 }
 
-// noteCutoff returns the time before which a note was last used over a year ago. Some notes keep
-// a step's old pass from coming back, so a clock that is wrong must not take them.
+// noteCutoff returns the time of last use before which a note is deleted, about a year ago. Some notes keep a
+// step's old pass from being reused, so the cutoff goes by package age, which a jump of the clock does not mislead.
 func (s *Store) noteCutoff(now time.Time) time.Time {
 	const noteLife = 365 * 24 * time.Hour
 	table := NewNotes[age.Readings](s, "clock.v1")
 	readings, _ := table.Get("")
-	if added := readings.Add(now, noteLife); !slices.Equal(added, readings) {
+	added := readings.Add(now, noteLife)
+	if !slices.Equal(added, readings) {
 		_ = table.Set("", added)
 	}
 	return readings.Cutoff(now, noteLife)
 }
 
+// isHeld reports whether a live process holds a lock file exclusively.
 func isHeld(lock string) bool {
 	probe := flock.New(lock, flock.SetFlag(os.O_RDONLY))
 	defer probe.Close()
@@ -168,32 +131,47 @@ func isHeld(lock string) bool {
 	return err == nil && !free
 }
 
-func (s *Store) unusedSince(sub string, moment time.Time) ([]Entry, error) {
-	entries, err := s.list(sub)
-	return slices.DeleteFunc(entries, func(e Entry) bool { return !e.LastUsed.Before(moment) }), err
+// unusedSince returns the files in one of the store's folders whose last use was before a moment.
+func (s *Store) unusedSince(folder string, moment time.Time) ([]Entry, error) {
+	entries, err := s.list(folder)
+	return slices.DeleteFunc(entries, func(entry Entry) bool { return !entry.LastUsed.Before(moment) }), err
 }
 
-// Evict removes entries that are neither pinned nor leased, nor used since
-// they were listed. It returns the bytes freed.
+// Evict removes those of the entries that are neither pinned nor leased, and have not been used since they were
+// listed. It returns the bytes freed.
 func (s *Store) Evict(entries []Entry) (freed int64, err error) {
-	// Small batches keep running commands from waiting for the lock.
-	for batch := range slices.Chunk(entries, 64) {
-		err = errors.Join(err, s.alone(func() error {
-			for _, entry := range batch {
-				info, err := os.Stat(entry.path)
-				if entry.Pinned || entry.Leased || err != nil || !info.ModTime().Equal(entry.LastUsed) {
-					continue
-				}
-				if err := os.Remove(entry.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-					return err
-				}
-				freed += entry.Size
-			}
-			return nil
-		}))
-		if errors.Is(err, errBusy) {
+	// Small batches keep running commands from waiting long for the lock.
+	const batchSize = 64
+
+	for batch := range slices.Chunk(entries, batchSize) {
+		batchErr := s.withExclusiveLock(func() error {
+			size, err := removeUnused(batch)
+			freed += size
+			return err
+		})
+		err = errors.Join(err, batchErr)
+		if errors.Is(batchErr, errBusy) {
 			break
 		}
 	}
 	return freed, err
+}
+
+// removeUnused does the work of Evict. The caller holds the exclusive lock.
+func removeUnused(entries []Entry) (freed int64, err error) {
+	for _, entry := range entries {
+		if entry.Pinned || entry.Leased {
+			continue
+		}
+		info, err := os.Stat(entry.path)
+		if err != nil || !info.ModTime().Equal(entry.LastUsed) {
+			continue
+		}
+		err = os.Remove(entry.path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return freed, err
+		}
+		freed += entry.Size
+	}
+	return freed, nil
 }

@@ -9,21 +9,24 @@ import (
 	"time"
 )
 
-// holderSuffix names the file beside a lock that describes its holder. Its mtime is the last heartbeat.
+// holderSuffix ends the name of the holder file, which lies beside a lock and describes its holder. The file's
+// mtime is the holder's last heartbeat.
 const holderSuffix = ".holder"
 
 var errHolderSuspended = errors.New("the holder of the lock is suspended")
 
-// Hold is Lock for a lock that is held for long. Those who wait learn who has it. If the claim
-// is Optional and that one is suspended, Hold overtakes it, and returns without the lock.
+// Hold takes a named lock as Lock does, for a job that keeps it for long. Jobs that wait are told who holds the lock.
+// If the holder is suspended and the claim is Optional, Hold returns without the lock, and overtook is true.
 func (s *Store) Hold(ctx context.Context, name string, claim Claim) (release func(), overtook bool, err error) {
-	note := s.lockPath(name) + holderSuffix
+	holderFile := s.lockPath(name) + holderSuffix
 	waiting, stopWaiting := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	unlock, err := s.Lock(waiting, name, func() {
-		holder, _ := readHolder(note)
+		holder, _ := readHolder(holderFile)
 		claim.Tell(holder)
-		watching.Go(func() { stopWaiting(watchHolder(waiting, note, holder, claim)) })
+		watching.Go(func() {
+			stopWaiting(watchHolder(waiting, holderFile, holder, claim))
+		})
 	})
 	stopWaiting(nil)
 	watching.Wait()
@@ -34,49 +37,54 @@ func (s *Store) Hold(ctx context.Context, name string, claim Claim) (release fun
 		return nil, false, err
 	}
 
-	// On a full disk, others wait without knowing for whom.
-	described, _ := json.Marshal(claim.Holder)
-	_ = os.WriteFile(note, described, 0o600)
-	stopBeating := claim.Beat(func() { _ = os.Chtimes(note, time.Time{}, time.Now()) })
-	return sync.OnceFunc(func() {
+	// If this write fails, as on a full disk, the lock still works. Others then wait without knowing for whom.
+	description, _ := json.Marshal(claim.Holder)
+	_ = os.WriteFile(holderFile, description, 0o600)
+	stopBeating := claim.Beat(func() {
+		_ = os.Chtimes(holderFile, time.Time{}, time.Now())
+	})
+	release = sync.OnceFunc(func() {
 		stopBeating()
-		_ = os.Remove(note)
+		_ = os.Remove(holderFile)
 		unlock()
-	}), false, nil
+	})
+	return release, false, nil
 }
 
-// readHolder returns an empty Holder where none has described itself yet.
-func readHolder(note string) (holder Holder, lastBeat time.Time) {
-	described, _ := os.ReadFile(note)
-	_ = json.Unmarshal(described, &holder)
-	if info, err := os.Stat(note); err == nil {
+// readHolder reads a holder file. The Holder is empty if the lock's holder has not written the file yet.
+func readHolder(holderFile string) (holder Holder, lastBeat time.Time) {
+	description, _ := os.ReadFile(holderFile)
+	_ = json.Unmarshal(description, &holder)
+	if info, err := os.Stat(holderFile); err == nil {
 		lastBeat = info.ModTime()
 	}
 	return holder, lastBeat
 }
 
-// watchHolder passes on news of the holder until the context ends, or until the claim need not wait any more.
-func watchHolder(ctx context.Context, note string, told Holder, claim Claim) error {
-	// Counting looks, and not reading a clock, allows for a wrong clock and for the suspension of this process.
-	const maxSilentLooks = int(MaxSilence / Heartbeat)
+// watchHolder tells a waiting claim of each change to the holder that it was last told of. It returns nil when the
+// context ends, and errHolderSuspended when an Optional claim need not wait any more.
+func watchHolder(ctx context.Context, holderFile string, lastTold Holder, claim Claim) error {
+	// Silence is counted in polls. A clock may be wrong, and it runs on while this process is itself suspended.
+	const maxSilentPolls = int(MaxSilence / Heartbeat)
+
 	var lastBeat time.Time
-	for silentLooks := 0; ; silentLooks++ {
+	for silentPolls := 0; ; silentPolls++ {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(Heartbeat):
 		}
-		holder, beat := readHolder(note)
+		holder, beat := readHolder(holderFile)
 		if !beat.Equal(lastBeat) {
 			lastBeat = beat
-			silentLooks = 0
+			silentPolls = 0
 		}
-		holder.Suspended = silentLooks >= maxSilentLooks
+		holder.Suspended = silentPolls >= maxSilentPolls
 		if holder.Suspended && claim.Optional {
 			return errHolderSuspended
 		}
-		if holder != told && holder.PID != 0 {
-			told = holder
+		if holder != lastTold && holder.PID != 0 {
+			lastTold = holder
 			claim.Tell(holder)
 		}
 	}

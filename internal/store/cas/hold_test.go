@@ -56,7 +56,7 @@ func TestAProcessThatIsSuspendedInTheStoreBlocksNoOther(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		held := flock.New(filepath.Join(store.dir, evictLock))
+		held := flock.New(filepath.Join(store.dir, evictLockFile))
 		if err := lock(held); err != nil {
 			t.Fatal(err)
 		}

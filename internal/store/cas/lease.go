@@ -8,8 +8,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Lease protects from eviction all that is used or written while it is held.
-// It ends with its process at the latest.
+// Lease protects from eviction every file that is used or written while the lease is held. It is a locked file, so
+// it ends with its process at the latest.
 type Lease struct {
 	lock *flock.Flock
 }
@@ -17,8 +17,9 @@ type Lease struct {
 // Lease takes a lease under a name that no other process uses.
 func (s *Store) Lease(name string) (*Lease, error) {
 	lease := &Lease{lock: flock.New(filepath.Join(s.dir, leaseDir, name))}
-	// Under the lock, eviction cannot take the new file for a dead process's.
-	return lease, s.sharing(lease.lock.Lock)
+	// The file exists for a moment before it is locked. An eviction in that moment would take it for the lease
+	// of a dead process, so the shared lock keeps evictions out.
+	return lease, s.withSharedLock(lease.lock.Lock)
 }
 
 // Release ends the lease.
@@ -29,16 +30,14 @@ func (l *Lease) Release() {
 
 // Leased reports whether a live process holds the lease of that name.
 func (s *Store) Leased(name string) bool {
-	probe := flock.New(filepath.Join(s.dir, leaseDir, name), flock.SetFlag(os.O_RDONLY))
-	defer probe.Close()
-	free, err := probe.TryRLock()
-	return err == nil && !free
+	return isHeld(filepath.Join(s.dir, leaseDir, name))
 }
 
-// oldestLease returns when the oldest live lease began, or else the present.
+// oldestLease returns when the oldest live lease began, or the present time if there is none. It removes the leases
+// of dead processes.
 func (s *Store) oldestLease() (time.Time, error) {
 	oldest := time.Now()
-	err := s.alone(func() error {
+	err := s.withExclusiveLock(func() error {
 		leases, err := s.list(leaseDir)
 		for _, lease := range leases {
 			if !s.Leased(filepath.Base(lease.path)) {

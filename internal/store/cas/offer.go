@@ -11,7 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// Offer returns the store as BuildKit may see it.
+// Offer returns a read-only view of the store, in the form from which BuildKit loads images and archives.
 func (s *Store) Offer() content.Store { return offeredBlobs{s} }
 
 // offeredBlobs lets BuildKit read the store by digest, and do nothing else to it.

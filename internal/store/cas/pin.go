@@ -63,7 +63,7 @@ func (s *Store) Unpin(name string) error {
 	return os.Remove(s.pinPath(name))
 }
 
-// Pins returns all pins by name.
+// Pins returns all pins, sorted by name.
 func (s *Store) Pins() ([]Pin, error) {
 	files, err := os.ReadDir(filepath.Join(s.dir, pinDir))
 	if err != nil {

@@ -2,20 +2,20 @@ package cas
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
 
 	"github.com/opencontainers/go-digest"
 )
 
-// Record is a named file, which is evicted like a blob.
+// Record is a small file that is found by a key, and not by its digest. It is evicted like a blob.
 type Record struct {
 	store *Store
 	path  string
 }
 
-// Record returns a record of a kind, such as "results.v1", whose name includes the version of its format.
+// Record returns the record that has a key among those of a kind. The kind includes the version of the records'
+// format, as in "results.v1".
 func (s *Store) Record(kind, key string) Record {
 	return s.record(recordDir, kind, key)
 }
@@ -24,36 +24,41 @@ func (s *Store) record(dir, kind, key string) Record {
 	return Record{store: s, path: filepath.Join(s.dir, dir, kind+"."+digest.FromString(key).Encoded())}
 }
 
-// Read counts as a use of the record.
+// Read returns the record's content, and counts as a use of the record.
 func (r Record) Read() (data []byte, found bool) {
 	data, err := os.ReadFile(r.path)
-	return data, err == nil && r.store.touch(r.path) == nil
+	if err != nil {
+		return nil, false
+	}
+	return data, r.store.touch(r.path) == nil
 }
 
 // Write replaces the record.
 func (r Record) Write(data []byte) error { return r.store.writeFile(r.path, data) }
 
-// Table is the JSON records of one kind.
+// Table reads and writes the records of one kind as JSON.
 type Table[T any] struct {
-	store     *Store
-	dir, kind string
+	store *Store
+	dir   string
+	kind  string
 }
 
-// NewTable returns the table of a kind of Record.
+// NewTable returns the table of the records of a kind; see Store.Record.
 func NewTable[T any](store *Store, kind string) Table[T] {
 	return Table[T]{store: store, dir: recordDir, kind: kind}
 }
 
-// NewNotes returns a table of small records that outlast eviction, and go only
-// once they have not been used for a year.
+// NewNotes returns a table of notes. A note is a small record that eviction spares. It is deleted only once it has
+// not been used for a year.
 func NewNotes[T any](store *Store, kind string) Table[T] {
 	return Table[T]{store: store, dir: noteDir, kind: kind}
 }
 
-// Get returns a record, and counts as a use of it. A damaged record is absent.
+// Get returns a record, and counts as a use of it. A damaged record counts as absent.
 func (t Table[T]) Get(key string) (T, bool) {
 	var record, none T
-	if data, found := t.store.record(t.dir, t.kind, key).Read(); !found || json.Unmarshal(data, &record) != nil {
+	data, found := t.store.record(t.dir, t.kind, key).Read()
+	if !found || json.Unmarshal(data, &record) != nil {
 		return none, false
 	}
 	return record, true
@@ -68,18 +73,20 @@ func (t Table[T]) Set(key string, record T) error {
 	return t.store.record(t.dir, t.kind, key).Write(data)
 }
 
+// writeFile replaces a file of the store. It cannot use package atomicfile, as the rename has to happen under the
+// eviction lock.
 func (s *Store) writeFile(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Join(s.dir, tempDir), "")
+	w, err := s.Create()
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	err = errors.Join(err, file.Close())
-	if err == nil {
-		err = s.publish(file.Name(), path)
+	if _, err := w.file.Write(data); err != nil {
+		w.Close()
+		return err
 	}
-	if err != nil {
-		_ = os.Remove(file.Name())
+	if err := w.commitAs(path); err != nil {
+		w.Close()
+		return err
 	}
-	return err
+	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -36,15 +35,8 @@ var ErrDamaged = errors.New("does not match its digest")
 
 // Store is a folder whose blobs are laid out as in an OCI layout.
 type Store struct {
-	dir string
-	// users counts the goroutines that hold the evictLock through file.
-	users struct {
-		sync.Mutex
-		file  *os.File
-		count int
-		// gaveUp is true from when a wait for the lock has been in vain until it is got again.
-		gaveUp bool
-	}
+	dir    string
+	shared sharedLock
 }
 
 // Open creates the store's folders if need be. Only their owner can enter them.
@@ -55,10 +47,11 @@ func Open(dir string) (*Store, error) {
 				"set INGOT_HOME to a folder that you can write")
 		}
 	}
-	return &Store{dir: dir}, nil
+	return &Store{dir: dir, shared: sharedLock{path: filepath.Join(dir, evictLockFile)}}, nil
 }
 
-// blobPath maps a malformed digest, as a damaged record may hold, to no file.
+// blobPath returns the file of a blob. For a malformed digest, which a damaged record may hold, it returns "", so
+// that every operation on the file fails.
 func (s *Store) blobPath(d digest.Digest) string {
 	name, isSHA256 := strings.CutPrefix(d.String(), "sha256:")
 	if !isSHA256 || len(name) != 64 || strings.Trim(name, "0123456789abcdef") != "" {
@@ -78,7 +71,7 @@ func (s *Store) Temp() (*os.File, error) {
 	return file, nil
 }
 
-// TempDir returns a scratch folder. If its maker is killed, eviction removes it.
+// TempDir returns a scratch folder, which the caller removes. If the caller is killed first, eviction removes it.
 func (s *Store) TempDir() (string, error) {
 	return os.MkdirTemp(filepath.Join(s.dir, tempDir), "")
 }
@@ -110,10 +103,14 @@ func (w *Writer) Write(p []byte) (int, error) {
 // Commit makes the blob visible under its digest.
 func (w *Writer) Commit(mediaType string) (ocispec.Descriptor, error) {
 	blob := ocispec.Descriptor{MediaType: mediaType, Digest: w.digester.Digest(), Size: w.size}
+	return blob, w.commitAs(w.store.blobPath(blob.Digest))
+}
+
+func (w *Writer) commitAs(path string) error {
 	if err := w.file.Close(); err != nil {
-		return blob, err
+		return err
 	}
-	return blob, w.store.publish(w.file.Name(), w.store.blobPath(blob.Digest))
+	return w.store.publish(w.file.Name(), path)
 }
 
 // Close releases the writer.
@@ -153,7 +150,7 @@ func (s *Store) Reader(d digest.Digest) (io.ReadCloser, error) {
 	return &verifiedFile{file: file, verifier: d.Verifier()}, nil
 }
 
-// Copy writes a blob to w. See Reader for a damaged one.
+// Copy writes a blob to w. It treats a damaged blob as Reader does.
 func (s *Store) Copy(w io.Writer, d digest.Digest) error {
 	r, err := s.Reader(d)
 	if err != nil {
@@ -176,7 +173,7 @@ func (s *Store) Get(d digest.Digest) ([]byte, error) {
 	return data, err
 }
 
-// Keep counts as a use of the blobs, and reports whether all are there. They
+// Keep reports whether all the blobs are in the store with their right sizes, and counts as a use of them. They
 // then stay for as long as the caller holds its Lease.
 func (s *Store) Keep(blobs ...ocispec.Descriptor) bool {
 	paths := make([]string, len(blobs))
@@ -192,13 +189,13 @@ func (s *Store) Keep(blobs ...ocispec.Descriptor) bool {
 // Has is Keep for a blob whose size is not known.
 func (s *Store) Has(d digest.Digest) bool { return s.touch(s.blobPath(d)) == nil }
 
-// Link reports whether it has taken in another store's blob without a copy.
+// Link takes in a blob of another store as a hard link, and reports whether that has worked.
 func (s *Store) Link(from *Store, d digest.Digest) bool {
 	return os.Link(from.blobPath(d), s.blobPath(d)) == nil && s.Has(d)
 }
 
-// Receive stores a blob, unless its content has another digest, which is ErrDamaged.
-func (s *Store) Receive(d digest.Digest, content io.Reader) (size int64, err error) {
+// Receive stores a blob that is expected to have a digest. If the content has another, the error is ErrDamaged.
+func (s *Store) Receive(expected digest.Digest, content io.Reader) (size int64, err error) {
 	w, err := s.Create()
 	if err != nil {
 		return 0, err
@@ -207,18 +204,21 @@ func (s *Store) Receive(d digest.Digest, content io.Reader) (size int64, err err
 	size, err = io.Copy(w, content)
 	if err != nil {
 		return 0, err
-	} else if w.digester.Digest() != d {
-		return 0, fmt.Errorf("the content of %s %w", d, ErrDamaged)
+	}
+	if w.digester.Digest() != expected {
+		return 0, fmt.Errorf("the content of %s %w", expected, ErrDamaged)
 	}
 	_, err = w.Commit("")
 	return size, err
 }
 
-// Adopt moves in the files of a TempDir's folder, if there is one. Each is named by its SHA-256.
+// Adopt moves the files of a folder into the store as blobs. The folder lies in a TempDir, and need not exist. Each
+// file's name must be its SHA-256, which Adopt does not check.
 func (s *Store) Adopt(dir string) error {
 	files, _ := os.ReadDir(dir)
 	for _, file := range files {
-		if err := s.publish(filepath.Join(dir, file.Name()), s.blobPath(digest.NewDigestFromEncoded(digest.SHA256, file.Name()))); err != nil {
+		blob := digest.NewDigestFromEncoded(digest.SHA256, file.Name())
+		if err := s.publish(filepath.Join(dir, file.Name()), s.blobPath(blob)); err != nil {
 			return err
 		}
 	}
@@ -230,6 +230,7 @@ func (s *Store) Delete(d digest.Digest) error {
 	return os.Remove(s.blobPath(d))
 }
 
+// verifiedFile reads a blob, and checks its digest at the end.
 type verifiedFile struct {
 	file     *os.File
 	verifier digest.Verifier

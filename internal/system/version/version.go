@@ -38,7 +38,7 @@ func BuildKit() string {
 	return "unknown"
 }
 
-// Build tells apart any two binaries, also two builds of one release.
+// Build returns a name that differs between any two binaries, also between two builds of one release.
 var Build = sync.OnceValue(func() string {
 	var id []byte
 	if file, err := elf.Open("/proc/self/exe"); err == nil {

@@ -5,15 +5,16 @@ import (
 	"slices"
 )
 
-// family is a snapshot as its relatives affect it. It is in use, and as
-// recently used, as any descendant is. It is Once if any ancestor is.
-type family struct {
+// node is a snapshot whose fields take its relatives into account. It is in use if any descendant is, and was last
+// used when its latest descendant was. It is Once if any ancestor is.
+type node struct {
 	Snapshot
 	// height is the length of the longest line of descendants.
 	height int
 }
 
-func (d Disk) families(ctx context.Context) ([]*family, error) {
+// snapshotTree returns BuildKit's snapshots, with parents before their children.
+func (d Disk) snapshotTree(ctx context.Context) ([]*node, error) {
 	if d.BuildKit == nil {
 		return nil, nil
 	}
@@ -23,8 +24,8 @@ func (d Disk) families(ctx context.Context) ([]*family, error) {
 		unplaced[snapshot.ID] = snapshot
 	}
 
-	var parentsFirst []*family
-	byID := make(map[string]*family, len(snapshots))
+	var parentsFirst []*node
+	byID := make(map[string]*node, len(snapshots))
 	var place func(id string)
 	place = func(id string) {
 		snapshot, pending := unplaced[id]
@@ -32,13 +33,15 @@ func (d Disk) families(ctx context.Context) ([]*family, error) {
 			return
 		}
 		delete(unplaced, id)
-		f := &family{Snapshot: snapshot}
-		for _, parent := range f.Parents {
-			place(parent)
-			f.Once = f.Once || byID[parent] != nil && byID[parent].Once
+		child := &node{Snapshot: snapshot}
+		for _, parentID := range child.Parents {
+			place(parentID)
+			if parent := byID[parentID]; parent != nil && parent.Once {
+				child.Once = true
+			}
 		}
-		byID[id] = f
-		parentsFirst = append(parentsFirst, f)
+		byID[id] = child
+		parentsFirst = append(parentsFirst, child)
 	}
 	for _, snapshot := range snapshots {
 		place(snapshot.ID)
