@@ -1,5 +1,7 @@
-// Package translate lowers one resolved job to LLB. It does no I/O, and the
-// same arguments always give the same definition.
+// Package translate lowers one resolved job to LLB, the graph of operations that BuildKit executes. It does no I/O,
+// and the same arguments always give the same definition. The files in testdata show the LLB of typical steps.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package translate
 
 import (
@@ -20,35 +22,37 @@ import (
 	"github.com/ingot-ci/ingot/translate/stepcall"
 )
 
-// Settings is what a step's definition needs beyond its job's Spec. None of it
-// changes what the step can see, so none is in the job's key.
+// Settings is what a step's LLB needs beyond its job's Spec. No setting changes what the step can see, so none is in
+// the job's key.
 type Settings struct {
-	// Execution sets this step apart from all others in BuildKit's cache.
-	// IgnoreCache would not: overlapping runs would still share the step, and
-	// with it one run's secrets.
+	// Execution sets this step apart from all others in BuildKit's cache. llb.IgnoreCache would not do that:
+	// overlapping runs would still share the step, and with it one run's secrets.
 	Execution job.Execution
-	// Once is true where no later run can use the step's filesystem.
+	// Once is true if no later run can use the step's filesystem.
 	Once bool
-	// Archives maps the step's Source and Extras to the blobs that hold them.
+	// Archives maps the step's Source and Extras to the blobs that hold their files.
 	Archives map[digest.Digest]archive.Files
-	// CacheIDs names the volume behind each of the job's caches.
+	// CacheIDs maps the name of each of the job's cache mounts to the id of its volume in BuildKit.
 	CacheIDs map[string]string
 	// Stock is nil for Ingot's own daemon.
 	Stock *Stock
 }
 
-// Chain is a job's filesystem after some of its steps. The workspace lies
-// inside the root filesystem: with a second output from each step, BuildKit
-// takes exponential time to merge overlapping runs.
+// Chain is a job's filesystem after some of its steps. Its methods return a longer chain, and leave their receiver as
+// it was.
+//
+// The workspace lies inside the root filesystem. As a mount of its own it would give each step a second output, and
+// BuildKit would take exponential time to merge overlapping runs.
 type Chain struct {
 	spec  *job.Spec
 	state llb.State
-	// image and user are those of the latest script, or else of the first.
+	// image and user are those of the latest script. Before any script has run, they are those of the first one.
 	image digest.Digest
 	user  string
-	// parked holds what earlier steps left of other images.
-	parked map[digest.Digest]llb.State
-	begun  bool
+	// otherImages holds, for each image that the job has left, the filesystem as its last step there left it.
+	otherImages map[digest.Digest]llb.State
+	// hasWorkspace is true once the workspace has been created.
+	hasWorkspace bool
 	// hadSecret is true after a step with a secret.
 	hadSecret bool
 }
@@ -63,121 +67,114 @@ func Start(spec *job.Spec) Chain {
 	return Chain{spec: spec, state: llb.Scratch()}
 }
 
-// Service returns the filesystem of a job's service.
+// Service returns the filesystem of one of a job's services.
 func Service(spec *job.Spec, service *job.Service) Chain {
 	return Chain{spec: spec, state: imageState(service.Image)}
 }
 
+// imageState returns the filesystem of an image in the home's store.
 func imageState(image digest.Digest) llb.State {
 	return llb.OCILayout(stepcall.Store+"/image@"+image.String(), llb.OCIStore("", stepcall.Store))
 }
 
 // Run returns the filesystem after a step's files have arrived and its script has run.
 func (c Chain) Run(step *job.Step, settings Settings) Chain {
-	newUser := !c.begun || step.Image != c.image || step.User != c.user
+	needsChown := c.needsChown(step)
 	if step.Image != c.image {
-		c = c.moveTo(step.Image, settings)
+		c = c.switchImage(step.Image, settings)
 	}
-	// Root can write anyway, but git refuses another user's checkout.
-	hasGit := slices.ContainsFunc(c.spec.Steps, func(s job.Step) bool { return s.History != "" })
-	if c.begun && newUser && (!isRoot(step.User) || hasGit && !isRoot(c.user)) {
-		c.state = c.state.Run(llb.Args([]string{"chown", "-hR", cmp.Or(step.User, "0:0"), pipeline.Workspace}),
-			llb.Network(llb.NetModeNone)).Root()
+	if needsChown {
+		chown := llb.Args([]string{"chown", "-hR", cmp.Or(step.User, "0:0"), pipeline.Workspace})
+		c.state = c.state.Run(chown, llb.Network(llb.NetModeNone)).Root()
 	}
 	c.user = step.User
 	c = c.AddFiles(step, settings)
-	// The runtime would make the folders above a cache for root.
-	for _, cache := range c.spec.Sandbox.Caches {
-		if parent := path.Dir(cache.Path); !isRoot(c.user) && parent != "/" && parent != pipeline.Workspace {
-			c.state = c.state.File(llb.Mkdir(parent, 0o755, &llb.MkdirInfo{MakeParents: true, ChownOpt: c.owner()}))
-		}
-	}
+	c = c.makeCacheParents()
+
 	c.hadSecret = c.hadSecret || len(step.Secrets) > 0
 	c.state = c.state.Run(runOptions(c.spec, step, settings)...).Root()
 	return c
 }
 
-// Resume is Run for a step that executed elsewhere, and left the filesystem of an image.
+// Resume is Run for a step that was executed on another host, and whose filesystem has arrived as an image.
 func (c Chain) Resume(step *job.Step, settings Settings, filesystem digest.Digest) Chain {
 	c = c.Run(step, settings)
 	c.state = imageState(filesystem)
 	return c
 }
 
-// moveTo carries the workspace into another image, as earlier steps left that.
-func (c Chain) moveTo(image digest.Digest, settings Settings) Chain {
-	target, returning := c.parked[image]
-	if !returning {
+// needsChown reports whether the workspace has to be given to the user of the next step. One name may be different
+// users in different images.
+func (c Chain) needsChown(next *job.Step) bool {
+	if !c.hasWorkspace || next.Image == c.image && next.User == c.user {
+		return false
+	}
+	if !isRoot(next.User) {
+		return true
+	}
+	// Root can write to any file, but git refuses a checkout that another user owns.
+	hasGit := slices.ContainsFunc(c.spec.Steps, func(step job.Step) bool { return step.History != "" })
+	return hasGit && !isRoot(c.user)
+}
+
+// makeCacheParents creates the folders above the cache mounts for the current user. The container runtime would
+// create them for root.
+func (c Chain) makeCacheParents() Chain {
+	if isRoot(c.user) {
+		return c
+	}
+	for _, cache := range c.spec.Sandbox.Caches {
+		parent := path.Dir(cache.Path)
+		if parent != "/" && parent != pipeline.Workspace {
+			c.state = c.state.File(c.mkdirAll(parent))
+		}
+	}
+	return c
+}
+
+// switchImage carries the workspace into another image. If the job has been in that image before, it finds the rest
+// of the filesystem as it left it.
+func (c Chain) switchImage(image digest.Digest, settings Settings) Chain {
+	target, wasUsed := c.otherImages[image]
+	if !wasUsed {
 		target = imageState(image)
 	}
-	c.parked = maps.Clone(c.parked)
-	if c.parked == nil {
-		c.parked = map[digest.Digest]llb.State{}
-	}
-	c.parked[c.image] = c.state
-	if c.begun {
+	if c.hasWorkspace {
 		target = c.copyWorkspace(target, c.hadSecret && settings.Once)
 	}
+
+	// The shorter chains share the map, so this one needs a copy.
+	otherImages := map[digest.Digest]llb.State{}
+	maps.Copy(otherImages, c.otherImages)
+	otherImages[c.image] = c.state
+
+	c.otherImages = otherImages
 	c.state = target
 	c.image = image
 	return c
 }
 
-// copyWorkspace marks a copy that may hold a secret. The copy is no child of the step
-// that had the secret, so it would not be deleted with that.
+// copyWorkspace returns the target with its workspace replaced by the chain's.
+//
+// If once is true, the copy may hold a secret, and gets a mark that has it deleted after the run. It is no descendant
+// of the step that had the secret, so it would not be deleted together with that step's filesystem.
 func (c Chain) copyWorkspace(target llb.State, once bool) llb.State {
-	const name = "copy the workspace"
-	action := llb.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
+	removal := llb.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
 	if !once {
-		return target.File(action.Copy(c.state, pipeline.Workspace, "/"))
+		return target.File(removal.Copy(c.state, pipeline.Workspace, "/"))
 	}
-	// The repeated removal gives the copy a key of its own, so that no reusable step comes to build on it.
-	action = action.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
-	return target.File(action.Copy(c.state, pipeline.Workspace, "/"), llb.WithCustomName(name+stepcall.MarkOnce))
+	// A second removal gives the copy a cache key of its own, so that no reusable step comes to build on it.
+	removal = removal.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
+	markedName := llb.WithCustomName("copy the workspace" + stepcall.MarkOnce)
+	return target.File(removal.Copy(c.state, pipeline.Workspace, "/"), markedName)
 }
 
-// AddFiles returns the filesystem after a step's source and artifacts have
-// arrived. Each archive is one blob that BuildKit checks against its digest.
-func (c Chain) AddFiles(step *job.Step, settings Settings) Chain {
-	var action *llb.FileAction
-	unpack := func(archive digest.Digest) {
-		const name = "files.tar"
-		if archive != "" {
-			blob := llb.OCILayoutBlob(stepcall.Store+"/files@"+archive.String(),
-				llb.ImageBlobOCIStore("", stepcall.Store), llb.Filename(name))
-			action = action.Copy(blob, name, pipeline.Workspace+"/", &llb.CopyInfo{
-				AttemptUnpack: true,
-				ChownOpt:      c.owner(),
-			})
-		}
-	}
-	if !c.begun {
-		action = llb.Mkdir(pipeline.Workspace, 0o755, &llb.MkdirInfo{MakeParents: true, ChownOpt: c.owner()})
-	}
-	if source := settings.Archives[step.Source]; source.Base != "" {
-		// In a layer of its own, the base stays cached whatever follows it.
-		unpack(source.Base)
-		c.state = c.state.File(action)
-		action = nil
-		for _, name := range source.Removed {
-			// To BuildKit, a link that leads nowhere is not found.
-			action = action.Rm(path.Join(pipeline.Workspace, name), llb.WithAllowNotFound(true))
-		}
-		unpack(source.Patch)
-	}
-	for _, extra := range step.Extras() {
-		unpack(settings.Archives[extra].Base)
-	}
-	for _, handover := range step.Artifacts {
-		unpack(handover.Archive)
-	}
-	c.begun = true
-	if action != nil {
-		c.state = c.state.File(action)
-	}
-	return c
+// mkdirAll creates a folder and its parents for the current user.
+func (c Chain) mkdirAll(folder string) *llb.FileAction {
+	return llb.Mkdir(folder, 0o755, &llb.MkdirInfo{MakeParents: true, ChownOpt: c.owner()})
 }
 
+// owner returns the option that gives new files to the current user. It is nil for root.
 func (c Chain) owner() *llb.ChownOpt {
 	if isRoot(c.user) {
 		return nil
@@ -185,12 +182,13 @@ func (c Chain) owner() *llb.ChownOpt {
 	return new(llb.WithUser(c.user).(llb.ChownOpt))
 }
 
+// isRoot takes a step's user, which is empty, USER or USER:GROUP.
 func isRoot(user string) bool {
 	name, _, _ := strings.Cut(user, ":")
 	return name == "" || name == "root" || name == "0"
 }
 
-// Marshal returns the chain's definition.
+// Marshal returns the chain's definition, for the job's platform.
 func (c Chain) Marshal(ctx context.Context) (*llb.Definition, error) {
 	platform, err := platforms.Parse(c.spec.Sandbox.Platform)
 	if err != nil {

@@ -37,7 +37,7 @@ func sampleSpec() *job.Spec {
 	}
 }
 
-// lower returns the ops in a fixed order. The last one names the result.
+// lower returns the ops of a job's steps in a fixed order. The last op names the result.
 func lower(t *testing.T, spec *job.Spec, execution job.Execution) [][]byte {
 	chain := Start(spec)
 	for i := range spec.Steps {
@@ -82,19 +82,24 @@ func TestEachStepHasOneOutputAndItsCall(t *testing.T) {
 		if exec == nil {
 			continue
 		}
-		outputs := slices.DeleteFunc(slices.Clone(exec.Mounts),
-			func(m *pb.Mount) bool { return m.Output == int64(pb.SkipOutput) || m.MountType != pb.MountType_BIND })
+		outputs := slices.DeleteFunc(slices.Clone(exec.Mounts), func(mount *pb.Mount) bool {
+			return mount.Output == int64(pb.SkipOutput) || mount.MountType != pb.MountType_BIND
+		})
 		if len(outputs) != 1 || op.Platform.Architecture != "arm64" {
 			t.Errorf("%q has %d outputs on %s", exec.Meta.Args, len(outputs), op.Platform.Architecture)
 		}
-		if call, isStep := stepcall.Parse(exec.Meta.Args); isStep {
-			calls = append(calls, call)
-			if described, _ := stepcall.Described("mount / from exec " + strings.Join(exec.Meta.Args, " ")); described != call {
-				t.Errorf("its snapshot is described as %v, not %v", described, call)
-			}
+		call, isStep := stepcall.Parse(exec.Meta.Args)
+		if !isStep {
+			continue
+		}
+		calls = append(calls, call)
+		described, _ := stepcall.Described("mount / from exec " + strings.Join(exec.Meta.Args, " "))
+		if described != call {
+			t.Errorf("its snapshot is described as %v, not %v", described, call)
 		}
 	}
-	if want := []stepcall.Call{{Execution: "x"}, {Execution: "x", Once: true}}; !slices.Equal(calls, want) {
+	want := []stepcall.Call{{Execution: "x"}, {Execution: "x", Once: true}}
+	if !slices.Equal(calls, want) {
 		t.Errorf("the calls are %v, want %v", calls, want)
 	}
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Whole returns a job's filesystem if all its steps pass. An execution is named
-// by its step's key, a volume by its cache and an archive by its files, where a
-// run has other names.
+// Whole returns a job's filesystem as it is if all its steps pass, for showing the job's LLB without running it. In
+// place of the names that only a run knows, an execution is named by its step's key, a volume by its cache mount,
+// and an archive by the digest of its files.
 func Whole(spec *job.Spec) Chain {
 	settings := Settings{CacheIDs: map[string]string{}, Archives: map[digest.Digest]archive.Files{}}
 	for _, step := range spec.Steps {
@@ -24,24 +24,27 @@ func Whole(spec *job.Spec) Chain {
 	for _, cache := range spec.Sandbox.Caches {
 		settings.CacheIDs[cache.Name] = cache.Name
 	}
+
 	chain := Start(spec)
 	for i := range spec.Steps {
+		step := &spec.Steps[i]
 		settings.Execution = job.Execution(spec.StepKey(i, settings.Execution))
-		if step := &spec.Steps[i]; step.Skip || step.When == job.WhenFailed || step.Build != nil {
-			chain = chain.AddFiles(step, settings)
-		} else {
+		runsScript := !step.Skip && step.When != job.WhenFailed && step.Build == nil
+		if runsScript {
 			chain = chain.Run(step, settings)
+		} else {
+			chain = chain.AddFiles(step, settings)
 		}
 	}
 	return chain
 }
 
-// MarshalAll returns one definition that holds several chains, under a merge.
+// MarshalAll returns one definition that holds several chains, as the inputs of a merge.
 func MarshalAll(ctx context.Context, chains []Chain) (*llb.Definition, error) {
 	if len(chains) == 1 {
 		return chains[0].Marshal(ctx)
 	}
-	// Each has a platform of its own.
+	// Each chain is marshalled by itself first, as each has a platform of its own.
 	states := make([]llb.State, len(chains))
 	for i, chain := range chains {
 		definition, err := chain.Marshal(ctx)

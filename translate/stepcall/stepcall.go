@@ -1,5 +1,8 @@
-// Package stepcall holds the conventions by which a step's LLB refers to what
-// lies outside it. The translator writes them; the runner and the daemon read them.
+// Package stepcall holds the conventions by which a step's LLB refers to things outside it: the execution that it
+// belongs to, the store, its time-out, its network and its cache mounts. Package translate writes them, and the
+// sandboxes and the daemon read them.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package stepcall
 
 import (
@@ -10,83 +13,105 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
+// Store is the name under which a BuildKit session offers the blobs of the home's store.
+const Store = "ingot"
+
+// A step gets its time-out as a secret, which keeps the value out of BuildKit's cache key.
 const (
-	// Store is the name under which a session offers its blobs.
-	Store = "ingot"
-	// TimeoutSecret holds the seconds that a step has left. No pipeline can
-	// give a secret this name.
+	// TimeoutSecret is the secret that holds the seconds that a step has left. No pipeline can use this name.
 	TimeoutSecret = "ingot.timeout"
-	// TimeoutVariable hands it to the wrapper, which removes it.
+	// TimeoutVariable is the variable in which the wrapper script finds those seconds. The wrapper unsets it.
 	TimeoutVariable = "INGOT_TIMEOUT"
-
-	// SettingsSecret plus an execution holds what a step on a stock daemon is told.
-	SettingsSecret = "ingot.step."
-	// PipeFolder is where it finds the pipe for its output.
-	PipeFolder = "/dev/ingot-pipe"
-	// VolumeMeta is the folder of a cache's volume that holds its marks.
-	VolumeMeta = "meta"
-	// VolumeWriting has an execution after it, and marks a volume until that step has ended cleanly.
-	VolumeWriting = "meta/writing."
-	// VolumeEmptiedFor holds the last cold run that has emptied the volume.
-	VolumeEmptiedFor = "meta/emptied-for"
-	// VolumeExposed marks a volume that a step has used with a secret, or beside a volume with this mark.
-	VolumeExposed = "meta/exposed"
-	// VolumeData is the folder of a cache's volume that steps see.
-	VolumeData = "data"
-	// HostName is how a job on Ingot's daemon calls its host.
-	HostName = "host.ingot.internal"
-
-	// CheckVariable marks a readiness check. The daemon joins its output on
-	// standard output, and reports its failure on standard error and not as an
-	// exit code, which would make BuildKit end the whole container.
-	CheckVariable = "INGOT_READY_CHECK=1"
-
-	// DescriptionPrefix goes before a process's arguments in BuildKit's description of the snapshot that it left.
-	DescriptionPrefix = "mount / from exec "
-
-	program = "ingot"
-	// onceMark appears in BuildKit's description of a step's snapshot.
-	onceMark = "ingot-once:"
 )
 
-// NetworkTokens holds the addresses that stand for jobs' networks. The range is
-// reserved, and so never a real host's. Its first address means no network.
+// These are used only on a stock daemon.
+const (
+	// SettingsSecret, followed by an execution, names the secret that holds the settings of stock.sh.
+	SettingsSecret = "ingot.step."
+	// PipeFolder is the folder in which a step finds the named pipe for its output.
+	PipeFolder = "/dev/ingot-pipe"
+)
+
+// A volume is the folder that BuildKit keeps for one cache mount. These are paths inside a volume.
+const (
+	// VolumeData is the folder that steps see at the path of the cache mount.
+	VolumeData = "data"
+	// VolumeMeta is the folder of the marker files below.
+	VolumeMeta = "meta"
+	// VolumeWriting, followed by an execution, is a file that exists from the start of that step until its clean end.
+	VolumeWriting = "meta/writing."
+	// VolumeEmptiedFor is a file that names the last cold run that emptied the volume.
+	VolumeEmptiedFor = "meta/emptied-for"
+	// VolumeExposed is a file that exists once a step has used the volume while it had a secret, or while it had
+	// another volume with this file.
+	VolumeExposed = "meta/exposed"
+)
+
+// HostName is the name under which a job on Ingot's daemon reaches its host.
+const HostName = "host.ingot.internal"
+
+// CheckVariable is in the environment of a service's readiness check. For such a process, the daemon joins both
+// output streams on standard output, and reports a failure on standard error. An exit code would make BuildKit end
+// the service's whole container.
+const CheckVariable = "INGOT_READY_CHECK=1"
+
+// NetworkTokens holds the addresses that stand for the networks of jobs. The range is reserved, so no real host has
+// one of them. Its first address means that the job has no network.
 var NetworkTokens = netip.MustParsePrefix("240.0.0.0/4")
 
-// LoopbackURL matches the sources of a build that plainly name the daemon's own machine.
-// The runner decides on those, and the daemon downloads from its loopback under no other name.
+// LoopbackURL is a regular expression for the URLs in a Dockerfile that plainly name the daemon's own machine. The
+// client decides whether a build may use those. The daemon downloads from its loopback under no other name.
 const LoopbackURL = `(?i)^(https?|git)://([^/]*@)?(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])([:/?#]|$)`
 
-// Call identifies a step in its process's arguments.
+// DescriptionPrefix starts BuildKit's description of the snapshot that a process has left. The process's arguments
+// follow it.
+const DescriptionPrefix = "mount / from exec "
+
+const (
+	// scriptName is the wrapper script's $0, by which Parse and Described find the call.
+	scriptName = "ingot"
+	// oncePrefix goes before the execution in the arguments of a call that is Once.
+	oncePrefix = "ingot-once:"
+)
+
+// Call identifies the execution of a step. It is written into the arguments of the step's process, which BuildKit
+// shows to its executor and repeats in the description of the step's snapshot.
 type Call struct {
 	Execution job.Execution
 	// Once is true for a step whose filesystem no later run can use.
 	Once bool
 }
 
-// Args returns the arguments that run a wrapper script, which ends in a newline, with the rest.
+// Args returns the arguments of a process that runs a wrapper script, which must end in a newline. The script gets
+// the call as its first argument, and then the rest.
 func (c Call) Args(wrapper string, rest []string) []string {
-	name := string(c.Execution)
+	encoded := string(c.Execution)
 	if c.Once {
-		name = onceMark + name
+		encoded = oncePrefix + encoded
 	}
-	return slices.Concat([]string{"/bin/sh", "-c", wrapper, program, name}, rest)
+	return slices.Concat([]string{"/bin/sh", "-c", wrapper, scriptName, encoded}, rest)
 }
 
-// Parse finds the call in a process's arguments, which may start with an emulator.
+func decodeCall(encoded string) Call {
+	execution, once := strings.CutPrefix(encoded, oncePrefix)
+	return Call{Execution: job.Execution(execution), Once: once}
+}
+
+// Parse finds the call in a process's arguments, which may start with an emulator. It returns false for a process
+// that is not a step.
 func Parse(args []string) (Call, bool) {
-	i := slices.Index(args, program)
-	if i < 3 || i+1 >= len(args) || args[i-2] != "-c" {
+	// The shell, its -c and the script come before the script's name.
+	const leadingArgs = 3
+	i := slices.Index(args, scriptName)
+	if i < leadingArgs || i+1 >= len(args) || args[i-2] != "-c" {
 		return Call{}, false
 	}
-	name, once := strings.CutPrefix(args[i+1], onceMark)
-	return Call{Execution: job.Execution(name), Once: once}, true
+	return decodeCall(args[i+1]), true
 }
 
-// Described finds the call in BuildKit's description of a step's snapshot.
+// Described finds the call in BuildKit's description of a snapshot. It returns false if no step has left the snapshot.
 func Described(description string) (Call, bool) {
-	_, rest, found := strings.Cut(description, "\n "+program+" ")
-	name, _, _ := strings.Cut(rest, " ")
-	name, once := strings.CutPrefix(name, onceMark)
-	return Call{Execution: job.Execution(name), Once: once}, found && strings.HasPrefix(description, DescriptionPrefix)
+	_, afterName, found := strings.Cut(description, "\n "+scriptName+" ")
+	encoded, _, _ := strings.Cut(afterName, " ")
+	return decodeCall(encoded), found && strings.HasPrefix(description, DescriptionPrefix)
 }
