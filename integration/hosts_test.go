@@ -79,12 +79,7 @@ func TestOnePipelineOnEveryKindOfHost(t *testing.T) {
 			return []string{"--host", "kube-pod://builder-0?namespace=ci"}
 		},
 		"Docker": func(s *site) []string {
-			if err := s.startDocker(); err != nil {
-				unavailable(s.t, "Docker: "+err.Error())
-			}
-			s.runTool("sh", "-ec", `"$0" "$@"; tar -C "$1" -c . | docker import --change 'ENTRYPOINT ["/bin/buildkitd"]' - moby/buildkit:v0.35.1`,
-				absolute(s.t, "../scripts/buildkit-image"), filepath.Join(s.dir, "image"), buildkitd(s.t),
-				buildctl(s.t))
+			s.startDockerWithBuildKitImage()
 			s.start("hosts", "--host", "docker://").exits(0).says("starting moby/buildkit")
 			s.runTool("docker", "stop", "--time", "1", "ingot-buildkit-v0.35.1")
 			return []string{"--host", "docker://"}

@@ -1,8 +1,10 @@
-// Package hosts reaches build hosts, and deals jobs out to them.
+// Package hosts connects to build hosts, and assigns jobs to them. A host is a machine with a daemon, which is
+// either Ingot's own or a stock buildkitd.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package hosts
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,6 +12,7 @@ import (
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/docker/cli/cli/connhelper/commandconn"
@@ -22,93 +25,155 @@ import (
 // Local is the address of the home's own daemon.
 const Local = "local"
 
-const addressForms = "write local, unix:///PATH, tcp://HOST:PORT, ssh://[USER@]HOST[:PORT][/SOCKET], kube-pod://POD or docker://"
+// addressFix is the advice that goes with each bad address.
+const addressFix = "write local, unix:///PATH, tcp://HOST:PORT, ssh://[USER@]HOST[:PORT][/SOCKET], " +
+	"kube-pod://POD or docker://"
 
-// address is a way to a daemon.
-type address struct {
-	// start, unless it is nil, comes before the first dial, and may take long.
-	start func(ctx context.Context, notice func(string)) error
+// dialStdioScript connects its standard streams to the machine's daemon: Ingot's if it is installed, or else buildkitd.
+const dialStdioScript = "if command -v ingot >/dev/null; " +
+	"then exec ingot daemon dial-stdio; else exec buildctl dial-stdio; fi"
+
+// plainWord matches text that a program cannot take for an option, and that a remote shell does not interpret.
+var plainWord = regexp.MustCompile(`^[\w/][\w./:@+-]*$`)
+
+// podOptions holds the query parameters of a kube-pod:// address. Each is an option of kubectl.
+var podOptions = []string{"context", "namespace", "container"}
+
+// transport reaches the daemon at one address.
+type transport struct {
+	// start starts the daemon before the first dial, which may take long. It is nil if there is nothing to start.
+	start func(ctx context.Context, notice func(message string)) error
 	dial  daemon.Dialer
 }
 
-// plainWord can be taken neither for an option nor, by a remote shell, for anything but a word.
-var plainWord = regexp.MustCompile(`^[\w/][\w./:@+-]*$`)
+// parseAddress returns the transport for any address but Local. It connects to nothing.
+func parseAddress(address, tlsDir string) (transport, error) {
+	parsed, err := url.Parse(address)
+	if err != nil || hasPassword(parsed) {
+		// The message does not quote the address, which may hold a password.
+		return transport{}, fault.Mistake(errors.New("a host's address is malformed, or holds a password"), addressFix)
+	}
+	if !isSafeInCommand(parsed) {
+		return transport{}, badAddress(address)
+	}
 
-func parseAddress(text, tlsDir string) (address, error) {
-	u, err := url.Parse(text)
-	if _, hasPassword := cmp.Or(u, &url.URL{}).User.Password(); err != nil || hasPassword {
-		// It is not quoted, as it may hold a password.
-		return address{}, fault.Mistake(errors.New("a host's address is malformed, or holds a password"), addressForms)
+	switch {
+	case parsed.Scheme == "unix" && parsed.Host == "" && hasPath(parsed):
+		return unixTransport(parsed.Path), nil
+	case parsed.Scheme == "tcp" && parsed.Hostname() != "" && parsed.Port() != "" && !hasPath(parsed):
+		return tlsTransport(parsed.Host, tlsDir)
+	case parsed.Scheme == "ssh" && parsed.Hostname() != "":
+		return sshTransport(parsed), nil
+	case parsed.Scheme == "kube-pod" && parsed.Hostname() != "" && !hasPath(parsed):
+		return podTransport(parsed), nil
+	case parsed.Scheme == "docker" && parsed.Port() == "" && !hasPath(parsed):
+		return dockerTransport(parsed.Host), nil
 	}
-	parts := []string{u.User.Username(), u.Hostname()}
-	if u.Scheme != "unix" {
-		parts = append(parts, u.Path)
+	return transport{}, badAddress(address)
+}
+
+func badAddress(address string) error {
+	err := fmt.Errorf("%q is not a host's address, nor the name of one in config.yml", address)
+	return fault.Mistake(err, addressFix)
+}
+
+func hasPassword(address *url.URL) bool {
+	_, isSet := address.User.Password()
+	return isSet
+}
+
+func hasPath(address *url.URL) bool {
+	return strings.Trim(address.Path, "/") != ""
+}
+
+// isSafeInCommand reports whether an address has only known parts, and each part that may become an argument of ssh
+// or kubectl is a plain word.
+func isSafeInCommand(address *url.URL) bool {
+	if address.Opaque != "" || address.Fragment != "" {
+		return false
 	}
-	valid := u.Opaque == "" && u.Fragment == ""
-	for key, values := range u.Query() {
-		valid = valid && u.Scheme == "kube-pod" && (key == "context" || key == "namespace" || key == "container")
+	parts := []string{address.User.Username(), address.Hostname()}
+	if address.Scheme != "unix" {
+		parts = append(parts, address.Path)
+	}
+	for option, values := range address.Query() {
+		if address.Scheme != "kube-pod" || !slices.Contains(podOptions, option) {
+			return false
+		}
 		parts = append(parts, values...)
 	}
+
 	for _, part := range parts {
-		valid = valid && (part == "" || plainWord.MatchString(strings.TrimPrefix(part, "::")))
+		// An IPv6 address may start with two colons.
+		if part != "" && !plainWord.MatchString(strings.TrimPrefix(part, "::")) {
+			return false
+		}
 	}
-	hasPath := strings.Trim(u.Path, "/") != ""
-	switch {
-	case !valid:
-	case u.Scheme == "unix" && u.Host == "" && hasPath:
-		return address{
-			dial: func(ctx context.Context) (net.Conn, error) {
-				return new(net.Dialer).DialContext(ctx, "unix", u.Path)
-			},
-		}, nil
-	case u.Scheme == "tcp" && u.Hostname() != "" && u.Port() != "" && !hasPath:
-		config, err := certs.Load(tlsDir)
-		return address{dial: func(ctx context.Context) (net.Conn, error) {
-			return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", u.Host)
-		}}, err
-	case u.Scheme == "ssh" && u.Hostname() != "":
-		return overSSH(u, hasPath), nil
-	case u.Scheme == "kube-pod" && u.Hostname() != "" && !hasPath:
-		return inPod(u), nil
-	case u.Scheme == "docker" && !hasPath && u.Port() == "":
-		return inDocker(u.Host), nil
-	}
-	return address{}, fault.Mistake(fmt.Errorf("%q is not a host's address, nor the name of one in config.yml", text),
-		addressForms)
+	return true
 }
 
-// eitherDaemon joins its standard streams to whichever daemon the machine has.
-const eitherDaemon = "if command -v ingot >/dev/null; then exec ingot daemon dial-stdio; else exec buildctl dial-stdio; fi"
-
-func command(program string, args ...string) daemon.Dialer {
-	return func(ctx context.Context) (net.Conn, error) {
-		// The process is the connection, and outlasts the call.
-		return commandconn.New(context.WithoutCancel(ctx), program, args...)
-	}
+func unixTransport(path string) transport {
+	return transport{dial: func(ctx context.Context) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", path)
+	}}
 }
 
-func overSSH(u *url.URL, hasSocket bool) address {
-	// A prompt would hang a run that has several hosts.
+func tlsTransport(hostPort, tlsDir string) (transport, error) {
+	config, err := certs.Load(tlsDir)
+	if err != nil {
+		return transport{}, err
+	}
+	dialer := &tls.Dialer{Config: config}
+	return transport{dial: func(ctx context.Context) (net.Conn, error) {
+		return dialer.DialContext(ctx, "tcp", hostPort)
+	}}, nil
+}
+
+// isTLSFailure reports whether either end of a connection has refused the other in the TLS handshake.
+func isTLSFailure(err error) bool {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return true
+	}
+	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
+		return true
+	}
+	// crypto/tls reports an alert as a failed operation with one of these names, and exports no type for it.
+	failed, isOperation := errors.AsType[*net.OpError](err)
+	return isOperation && (failed.Op == "remote error" || failed.Op == "local error")
+}
+
+func sshTransport(address *url.URL) transport {
+	// BatchMode forbids prompts, which would hang a run that has several hosts.
 	args := []string{"-T", "-o", "BatchMode=yes"}
-	if u.User != nil {
-		args = append(args, "-l", u.User.Username())
+	if address.User != nil {
+		args = append(args, "-l", address.User.Username())
 	}
-	if u.Port() != "" {
-		args = append(args, "-p", u.Port())
+	if address.Port() != "" {
+		args = append(args, "-p", address.Port())
 	}
-	remote := "sh -c '" + eitherDaemon + "'"
-	if hasSocket {
-		remote = "buildctl --addr unix://" + u.Path + " dial-stdio"
+	remoteCommand := "sh -c '" + dialStdioScript + "'"
+	if hasPath(address) {
+		remoteCommand = "buildctl --addr unix://" + address.Path + " dial-stdio"
 	}
-	return address{dial: command("ssh", append(args, "--", u.Hostname(), remote)...)}
+	args = append(args, "--", address.Hostname(), remoteCommand)
+	return commandTransport("ssh", args)
 }
 
-func inPod(u *url.URL) address {
+func podTransport(address *url.URL) transport {
 	args := []string{"exec", "-i"}
-	for _, option := range []string{"context", "namespace", "container"} {
-		if value := u.Query().Get(option); value != "" {
+	for _, option := range podOptions {
+		if value := address.Query().Get(option); value != "" {
 			args = append(args, "--"+option+"="+value)
 		}
 	}
-	return address{dial: command("kubectl", append(args, u.Hostname(), "--", "sh", "-c", eitherDaemon)...)}
+	args = append(args, address.Hostname(), "--", "sh", "-c", dialStdioScript)
+	return commandTransport("kubectl", args)
+}
+
+// commandTransport runs a program for each connection, and talks through the program's standard streams.
+func commandTransport(program string, args []string) transport {
+	return transport{dial: func(ctx context.Context) (net.Conn, error) {
+		// The process is the connection, so it has to outlast the context of the dial.
+		return commandconn.New(context.WithoutCancel(ctx), program, args...)
+	}}
 }

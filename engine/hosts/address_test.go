@@ -28,9 +28,12 @@ func TestAddresses(t *testing.T) {
 		"http://lab":                 false,
 		"ssh://ci:hunter2@lab":       false,
 	} {
-		if _, err := parseAddress(text, ""); (err == nil) != valid ||
-			err != nil && strings.Contains(err.Error(), "hunter2") {
+		_, err := parseAddress(text, "")
+		if (err == nil) != valid {
 			t.Errorf("%s: %v", text, err)
+		}
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the error shows the password: %v", err)
 		}
 	}
 }
@@ -38,8 +41,9 @@ func TestAddresses(t *testing.T) {
 func FuzzAddress(f *testing.F) {
 	f.Add("ssh://ci@lab:22/run/sock")
 	f.Fuzz(func(t *testing.T, text string) {
-		if way, err := parseAddress(text, t.TempDir()); err == nil && way.dial == nil {
-			t.Error("there is neither a way nor an error")
+		transport, err := parseAddress(text, t.TempDir())
+		if err == nil && transport.dial == nil {
+			t.Error("there is neither a transport nor an error")
 		}
 	})
 }

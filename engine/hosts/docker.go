@@ -1,73 +1,181 @@
 package hosts
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os/exec"
-	"strings"
+	"os"
+	"slices"
 	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/containerd/platforms"
+	"github.com/moby/moby/api/pkg/authconfig"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/registry"
+	"github.com/moby/moby/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// DockerImage is what docker:// runs.
 const (
-	dockerVersion = "v0.35.1"
-	DockerImage   = "moby/buildkit:" + dockerVersion
+	// The address docker:// runs buildKitImage, which comes from buildKitRegistry.
+	buildKitVersion  = "v0.35.1"
+	buildKitImage    = "moby/buildkit:" + buildKitVersion
+	buildKitRegistry = "docker.io"
+
+	// buildKitStartTimeout is how long BuildKit may take to answer after its container has started.
+	buildKitStartTimeout = time.Minute
+	buildKitPollInterval = 100 * time.Millisecond
 )
 
-// inDocker goes through the docker program, which knows the user's contexts and credentials.
-func inDocker(name string) address {
-	name = cmp.Or(name, "ingot-buildkit-"+dockerVersion)
-	return address{
-		start: func(ctx context.Context, notice func(string)) error { return startContainer(ctx, name, notice) },
-		dial:  command("docker", "exec", "-i", name, "buildctl", "dial-stdio"),
-	}
+// dockerTransport reaches a stock buildkitd in the named container of the user's Docker. The name may be empty.
+func dockerTransport(name string) transport {
+	target := buildKitContainer{name: cmp.Or(name, "ingot-buildkit-"+buildKitVersion)}
+	return transport{start: target.start, dial: target.dial}
 }
 
-func docker(ctx context.Context, args ...string) (string, error) {
-	out, err := exec.CommandContext(ctx, "docker", args...).Output()
-	if exit, exited := errors.AsType[*exec.ExitError](err); exited {
-		err = fmt.Errorf("docker %s: %s", args[0], bytes.TrimSpace(exit.Stderr))
-	}
-	if err != nil {
-		err = fault.WithFix(err, "check that Docker is installed and that `docker info` works")
-	}
-	return strings.TrimSpace(string(out)), err
+// buildKitContainer is a Docker container that runs buildkitd. It outlives the command, and later commands reuse it.
+type buildKitContainer struct {
+	name string
 }
 
-// startContainer returns once BuildKit answers in it.
-func startContainer(ctx context.Context, name string, notice func(string)) error {
-	state, err := docker(ctx, "ps", "--all", "--filter", "name=^"+name+"$", "--format", "{{.State}}")
+// start creates and starts the container as far as needed, and returns once BuildKit answers in it.
+func (c buildKitContainer) start(ctx context.Context, notice func(message string)) error {
+	docker, err := newDockerClient()
 	if err != nil {
 		return err
 	}
-	if state == "" {
-		notice("starting " + DockerImage + " in the container " + name)
-		// The command itself asks for consent to a privileged step.
-		_, err = docker(ctx, "create", "--name", name, "--privileged", "--init", "--volume", name+":/var/lib/buildkit",
-			"--env", "BUILDKIT_STEP_LOG_MAX_SIZE=268435456", "--env", "BUILDKIT_STEP_LOG_MAX_SPEED=-1",
-			DockerImage, "--oci-worker-net=bridge", "--allow-insecure-entitlement=security.insecure",
-			"--allow-insecure-entitlement=device")
-		// Another command may have been first.
-		if err != nil && !strings.Contains(err.Error(), "already in use") {
+	defer docker.close()
+
+	existing, err := docker.ContainerList(ctx, client.ContainerListOptions{
+		All:     true,
+		Filters: client.Filters{}.Add("name", "^"+c.name+"$"),
+	})
+	if err != nil {
+		return dockerError("ps", err)
+	}
+	if len(existing.Items) == 0 {
+		notice("starting " + buildKitImage + " in the container " + c.name)
+		if err := c.create(ctx, docker); err != nil {
+			return dockerError("create", err)
+		}
+	}
+	if len(existing.Items) == 0 || existing.Items[0].State != container.StateRunning {
+		if _, err := docker.ContainerStart(ctx, c.name, client.ContainerStartOptions{}); err != nil {
+			return dockerError("start", err)
+		}
+	}
+	return c.awaitBuildKit(ctx, docker)
+}
+
+// create creates the container, and pulls its image if Docker lacks it.
+func (c buildKitContainer) create(ctx context.Context, docker *dockerClient) error {
+	platform, err := defaultDockerPlatform()
+	if err != nil {
+		return err
+	}
+	options := client.ContainerCreateOptions{
+		Name:     c.name,
+		Platform: platform,
+		Config: &container.Config{
+			Image: buildKitImage,
+			// The entitlements grant nothing by themselves: the command asks for consent to a privileged step.
+			Cmd: []string{
+				"--oci-worker-net=bridge",
+				"--allow-insecure-entitlement=security.insecure",
+				"--allow-insecure-entitlement=device",
+			},
+			Env: slices.Concat(
+				[]string{"BUILDKIT_STEP_LOG_MAX_SIZE=268435456", "BUILDKIT_STEP_LOG_MAX_SPEED=-1"},
+				docker.proxyVariables(),
+			),
+		},
+		HostConfig: &container.HostConfig{
+			Privileged: true,
+			Init:       new(true),
+			Binds:      []string{c.name + ":/var/lib/buildkit"},
+		},
+	}
+
+	_, err = docker.ContainerCreate(ctx, options)
+	if errdefs.IsNotFound(err) {
+		if err := pullBuildKit(ctx, docker, platform); err != nil {
 			return err
 		}
+		_, err = docker.ContainerCreate(ctx, options)
 	}
-	if state != "running" {
-		if _, err := docker(ctx, "start", name); err != nil {
-			return err
+	if errdefs.IsConflict(err) {
+		// Another command has created the container in the meantime.
+		return nil
+	}
+	return err
+}
+
+// defaultDockerPlatform returns the platform that the user wants for all containers, or nil for that of Docker itself.
+func defaultDockerPlatform() (*ocispec.Platform, error) {
+	name := os.Getenv("DOCKER_DEFAULT_PLATFORM")
+	if name == "" {
+		return nil, nil
+	}
+	platform, err := platforms.Parse(name)
+	if err != nil {
+		return nil, fmt.Errorf("DOCKER_DEFAULT_PLATFORM: %w", err)
+	}
+	return &platform, nil
+}
+
+// pullBuildKit has Docker pull the image, with the user's credentials for its registry. The platform may be nil.
+func pullBuildKit(ctx context.Context, docker *dockerClient, platform *ocispec.Platform) error {
+	credentials, err := docker.config.GetAuthConfig(buildKitRegistry)
+	if err != nil {
+		return err
+	}
+	encoded, err := authconfig.Encode(registry.AuthConfig{
+		Username:      credentials.Username,
+		Password:      credentials.Password,
+		Auth:          credentials.Auth,
+		ServerAddress: credentials.ServerAddress,
+		IdentityToken: credentials.IdentityToken,
+		RegistryToken: credentials.RegistryToken,
+	})
+	if err != nil {
+		return err
+	}
+
+	options := client.ImagePullOptions{RegistryAuth: encoded}
+	if platform != nil {
+		options.Platforms = []ocispec.Platform{*platform}
+	}
+	progress, err := docker.ImagePull(ctx, buildKitImage, options)
+	if err != nil {
+		return err
+	}
+	return progress.Wait(ctx)
+}
+
+// awaitBuildKit returns once BuildKit answers in the container.
+func (c buildKitContainer) awaitBuildKit(ctx context.Context, docker *dockerClient) error {
+	deadline := time.Now().Add(buildKitStartTimeout)
+	for {
+		err := c.run(ctx, docker, "buildctl", "--timeout", "1", "debug", "info")
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
-	}
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
-		_, err = docker(ctx, "exec", name, "buildctl", "--timeout", "1", "debug", "info")
-		if err == nil || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), err)
-		} else if time.Now().After(deadline) || strings.Contains(err.Error(), "is not running") {
-			return fault.WithFix(fmt.Errorf("BuildKit does not start: %w", err), "see `docker logs "+name+"`")
+		if err == nil {
+			return nil
 		}
+		// Docker answers with a conflict if the container is not running.
+		if errdefs.IsConflict(err) || time.Now().After(deadline) {
+			err = fmt.Errorf("BuildKit does not start: docker exec: %w", err)
+			return fault.WithFix(err, "see `docker logs "+c.name+"`")
+		}
+		time.Sleep(buildKitPollInterval)
 	}
+}
+
+// dockerError names the failed operation as the docker program does, so that the user can try it there.
+func dockerError(operation string, err error) error {
+	return fault.WithFix(fmt.Errorf("docker %s: %w", operation, err), dockerFix)
 }

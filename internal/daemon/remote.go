@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/containerd/platforms"
@@ -28,14 +27,15 @@ const CapabilitiesLabel = "ingot.capabilities"
 // Dialer opens a connection to a daemon that this home does not manage.
 type Dialer func(context.Context) (net.Conn, error)
 
-// Dial attaches to Ingot's daemon or a stock buildkitd. With the latter, the
-// store holds the locks, which then bind only this home's commands.
+// Dial attaches to Ingot's daemon or to a stock buildkitd. For a stock daemon the store holds the locks, which then
+// bind only this home's commands. The name is the host's, for messages and for those locks.
 func Dial(ctx context.Context, dial Dialer, store *cas.Store, name string) (*Client, error) {
 	socket, err := dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l, err := linkOver(socket)
+	recorder := &readErrorRecorder{Conn: socket}
+	l, err := linkOver(recorder)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func Dial(ctx context.Context, dial Dialer, store *cas.Store, name string) (*Cli
 		client.session = nil
 		err = nil
 	case err != nil:
-		err = errors.New(gist(status.Convert(err).Message()))
+		err = &connectionError{message: shortenConnectionMessage(status.Convert(err).Message()), cause: recorder.firstError()}
 	case !reply.Accepted:
 		err = fault.WithFix(fmt.Errorf("it runs ingot %s, which is stopping or speaks another protocol",
 			reply.Status.Version), "use the same release on both machines")
@@ -69,17 +69,6 @@ func Dial(ctx context.Context, dial Dialer, store *cas.Store, name string) (*Cli
 		return nil, err
 	}
 	return client, nil
-}
-
-// gist leaves out how gRPC, and the wrapper of a program such as ssh, came to hear of an error.
-func gist(message string) string {
-	if quoted, found := strings.CutPrefix(message, "connection error: desc = "); found {
-		message, _ = strconv.Unquote(quoted)
-	}
-	if _, said, found := strings.Cut(message, "stderr="); found && strings.TrimSpace(said) != "" {
-		return strings.Join(strings.Fields(said), " ")
-	}
-	return strings.TrimPrefix(message, "error reading server preface: ")
 }
 
 // Abilities is what a host says that it can do.
