@@ -20,6 +20,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/source"
+	"github.com/ingot-ci/ingot/internal/source/gitinclude"
 	"github.com/ingot-ci/ingot/internal/source/gitrepo"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -112,7 +113,7 @@ func (l *loaded) include(
 	if err != nil {
 		return nil, "", err
 	}
-	remotes := gitrepo.Remotes{Dir: h.Includes(), Base: cmp.Or(how.checkout, l.Root), Offline: offline}
+	remotes := gitinclude.Cache{Dir: h.Includes(), Base: cmp.Or(how.checkout, l.Root), Offline: offline}
 	if commit == "" && how.locked {
 		return nil, "", fault.Mistake(fmt.Errorf("%s is not in %s", include, l.LockName()),
 			"run `ingot lock`, and commit the file")

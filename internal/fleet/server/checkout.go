@@ -16,7 +16,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/source/frozen"
-	"github.com/ingot-ci/ingot/internal/source/gitrepo"
+	"github.com/ingot-ci/ingot/internal/source/gitmirror"
 	"github.com/ingot-ci/ingot/internal/system/proctree"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -24,14 +24,14 @@ import (
 // checkout is a commit's files, in a folder that its user removes.
 type checkout struct {
 	project.Project
-	mirror gitrepo.Mirror
+	mirror gitmirror.Mirror
 	commit string
 }
 
 // export takes one of the few places that a replica has for checkouts, until remove is called.
 func (s *Server) export(
 	ctx context.Context,
-	mirror gitrepo.Mirror,
+	mirror gitmirror.Mirror,
 	commit string,
 ) (c checkout, remove func(), err error) {
 	select {
@@ -140,7 +140,7 @@ func (c *coordinator) storeFork(ctx context.Context, found bound) error {
 	if err != nil {
 		return err
 	}
-	repository.mirror.Stranger = true
+	repository.mirror.FromFork = true
 	if _, err := repository.mirror.Fetch(ctx, c.Plan.Ref, c.Run.Commit.SHA); err != nil {
 		return err
 	}

@@ -148,7 +148,7 @@ func (l *launch) event() string {
 func (l *launch) fetch(ctx context.Context) (bool, error) {
 	ref := l.cause.Ref
 	pull := l.cause.Pull
-	l.mirror.Stranger = pull != nil && pull.Fork
+	l.mirror.FromFork = pull != nil && pull.Fork
 	tip := ""
 	// A manual run has had its ref looked up, is of the tip, and sets no schedules.
 	if pull == nil && l.manual == nil && !strings.HasPrefix(ref, tagRefs) {

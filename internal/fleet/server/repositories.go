@@ -19,7 +19,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
-	"github.com/ingot-ci/ingot/internal/source/gitrepo"
+	"github.com/ingot-ci/ingot/internal/source/gitmirror"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -32,7 +32,7 @@ const (
 // connection is a repository with its secrets opened.
 type connection struct {
 	database.Repository
-	mirror gitrepo.Mirror
+	mirror gitmirror.Mirror
 	// forge is nil for plain git.
 	forge      forge.Forge
 	hookSecret string
@@ -54,7 +54,7 @@ func (s *Server) open(r database.Repository) (*connection, error) {
 	}
 	c := &connection{Repository: r, hookSecret: secrets["hook"]}
 	token := secrets["token"]
-	c.mirror = gitrepo.Mirror{Dir: s.mirrorDir(r.Repository), URL: r.URL, Reads: r.Reads}
+	c.mirror = gitmirror.Mirror{Dir: s.mirrorDir(r.Repository), URL: r.URL, Reads: r.Reads}
 	if r.Forge == plainGit {
 		c.mirror.User, c.mirror.Password, _ = strings.Cut(token, ":")
 		return c, c.mirror.Check()

@@ -17,7 +17,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
-	"github.com/ingot-ci/ingot/internal/source/gitrepo"
+	"github.com/ingot-ci/ingot/internal/source/gitmirror"
 )
 
 // Webhooks, polls and schedules only store a trigger. Its ID is the nonce of its run, so none starts two.
@@ -125,7 +125,7 @@ func (s *Server) pollRepository(ctx context.Context, project *string) (pause tim
 	})
 }
 
-func seenOf(refs gitrepo.Refs) database.Poll {
+func seenOf(refs gitmirror.Refs) database.Poll {
 	seen := database.Poll{Commits: maps.Collect(maps.All(refs.Commits))}
 	// JSON would change such a name, which would then be new at each poll.
 	maps.DeleteFunc(seen.Commits, func(ref, _ string) bool { return !utf8.ValidString(ref) })
@@ -166,9 +166,9 @@ func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause 
 	l.isFatal = t.Strikes >= maxStrikes
 	l.lastTry = l.lastTry || l.isFatal
 	_, err = l.start(ctx)
-	isGone := errors.Is(err, gitrepo.ErrGone)
+	isGone := errors.Is(err, gitmirror.ErrGone)
 	// A stranger's commit that cannot be fetched from a repository that answers must not hold up the others.
-	if err != nil && l.lastTry && l.mirror.Stranger && l.Run.ID == "" && !isOutOfSpace(err) {
+	if err != nil && l.lastTry && l.mirror.FromFork && l.Run.ID == "" && !isOutOfSpace(err) {
 		_, unreadable := l.mirror.Refs(ctx)
 		isGone = unreadable == nil
 	}

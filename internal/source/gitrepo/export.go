@@ -8,16 +8,17 @@ import (
 	"strings"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/source/gitcmd"
 )
 
-// Export writes the folder's files as of a commit into the empty folder dest,
-// as a checkout on Linux would have them, with submodules and without any .git.
+// Export writes the folder's files as of a commit into the empty folder dest. The files are as a checkout on Linux
+// would have them, with submodules and without any .git.
 func (r *Repo) Export(ctx context.Context, commit, dest string) error {
-	commit, err := r.commit(ctx, commit)
+	commit, err := r.resolveCommit(ctx, commit)
 	if err != nil {
 		return err
 	}
-	gitDir, err := r.git().line(ctx, "rev-parse", "--absolute-git-dir")
+	gitDir, err := r.Git().Line(ctx, "rev-parse", "--absolute-git-dir")
 	if err != nil {
 		return err
 	}
@@ -25,139 +26,170 @@ func (r *Repo) Export(ctx context.Context, commit, dest string) error {
 	if err != nil {
 		return err
 	}
-	// The .gitattributes files above the folder apply to it, so git must write
-	// it at its full path. Staging in dest keeps the move on one file system.
-	stage, err := os.MkdirTemp(dest, ".ingot-export-")
+
+	// The .gitattributes files above the folder apply to it, so git must write the folder at its full path from the
+	// top, and the files are moved afterwards. Staging inside dest keeps that move on one file system.
+	staging, err := os.MkdirTemp(dest, ".ingot-export-")
 	if err != nil {
-		return scratchError(err)
+		return gitcmd.ScratchError(err)
 	}
-	defer scratch(stage).remove()
-	if err := (checkout{gitDir: gitDir, original: r.top, dest: stage}).write(ctx, commit, r.prefix()); err != nil {
+	defer gitcmd.Scratch(staging).Remove()
+	tree := worktree{gitDir: gitDir, dir: staging, userDir: r.top}
+	if err := tree.checkOut(ctx, commit, r.prefix()); err != nil {
 		return err
 	}
-	folder := filepath.Join(stage, r.prefix())
+
+	folder := filepath.Join(staging, r.prefix())
 	entries, err := os.ReadDir(folder)
 	if err != nil {
-		return fault.Mistake(fmt.Errorf("commit %s has no folder %s", commit, r.prefix()),
-			"choose a commit that has the project")
+		err := fmt.Errorf("commit %s has no folder %s", commit, r.prefix())
+		return fault.Mistake(err, "choose a commit that has the project")
 	}
 	for _, entry := range entries {
-		if err := os.Rename(filepath.Join(folder, entry.Name()), filepath.Join(dest, entry.Name())); err != nil {
-			return scratchError(err)
+		err := os.Rename(filepath.Join(folder, entry.Name()), filepath.Join(dest, entry.Name()))
+		if err != nil {
+			return gitcmd.ScratchError(err)
 		}
 	}
 	return nil
 }
 
-// checkout is a second working tree for a repository, which knows nothing of it.
-type checkout struct {
-	gitDir string
-	// original is the user's working tree. That of a submodule may be gone.
-	original string
-	dest     string
-	env      []string
+// ExportWithoutSubmodules writes the files of a commit in the repository at gitDir into dest, and leaves an empty
+// folder for each submodule. The commit is an id, both paths are absolute, and git runs with the variables of env.
+func ExportWithoutSubmodules(ctx context.Context, gitDir string, env []string, commit, dest string) error {
+	tree := worktree{gitDir: gitDir, dir: dest, env: env}
+	_, err := tree.checkOutFiles(ctx, commit, "")
+	return err
 }
 
-func (c checkout) git() git {
-	return git{
-		dir: c.dest,
-		env: append([]string{"GIT_DIR=" + c.gitDir, "GIT_WORK_TREE=" + c.dest}, c.env...),
-		config: []string{
+// worktree is a temporary working tree of a repository. The repository keeps no record of it.
+type worktree struct {
+	gitDir string
+	// dir is where the files are written.
+	dir string
+	// userDir is the user's own working tree of the repository. For a submodule, it may not exist.
+	userDir string
+	env     []string
+}
+
+// submodule is a submodule's path in its parent, and the commit that the parent records for it.
+type submodule struct {
+	path, commit string
+}
+
+func (w worktree) git() gitcmd.Git {
+	return gitcmd.Git{
+		Dir: w.dir,
+		Env: append([]string{"GIT_DIR=" + w.gitDir, "GIT_WORK_TREE=" + w.dir}, w.env...),
+		Config: []string{
 			"core.sparseCheckout=false", "index.sparse=false", "core.symlinks=true", "core.autocrlf=false",
 			"core.eol=lf", "submodule.recurse=false",
 		},
 	}
 }
 
-// write checks out the paths that begin with prefix.
-func (c checkout) write(ctx context.Context, commit, prefix string) error {
-	submodules, err := c.writeFiles(ctx, commit, prefix)
+// checkOut writes the paths of a commit that begin with prefix, including the files of submodules.
+func (w worktree) checkOut(ctx context.Context, commit, prefix string) error {
+	submodules, err := w.checkOutFiles(ctx, commit, prefix)
 	if err != nil {
 		return err
 	}
 	for _, sub := range submodules {
-		inner, err := c.locate(ctx, commit, sub)
-		if err == nil {
-			err = inner.write(ctx, sub.commit, "")
-		}
+		inner, err := w.submoduleWorktree(ctx, commit, sub)
 		if err != nil {
+			return err
+		}
+		if err := inner.checkOut(ctx, sub.commit, ""); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// writeFiles leaves an empty folder for each submodule.
-func (c checkout) writeFiles(ctx context.Context, commit, prefix string) ([]submodule, error) {
-	tmp, err := newScratch()
+// checkOutFiles writes the paths of a commit that begin with prefix. It returns the submodules among them, for each
+// of which it leaves an empty folder.
+func (w worktree) checkOutFiles(ctx context.Context, commit, prefix string) ([]submodule, error) {
+	scratch, err := gitcmd.NewScratch()
 	if err != nil {
 		return nil, err
 	}
-	defer tmp.remove()
-	g := c.git()
-	g.env = append(g.env, "GIT_INDEX_FILE="+tmp.path("index"))
-	if _, err := g.output(ctx, "read-tree", commit); err != nil {
-		return nil, incomplete(err)
+	defer scratch.Remove()
+
+	git := w.git()
+	git.Env = append(git.Env, "GIT_INDEX_FILE="+scratch.Path("index"))
+	if _, err := git.Output(ctx, "read-tree", commit); err != nil {
+		return nil, explainMissingObjects(err)
 	}
-	out, err := g.output(ctx, "ls-files", "-z", "--stage")
+	out, err := git.Output(ctx, "ls-files", "-z", "--stage")
 	if err != nil {
 		return nil, err
 	}
+
 	var names strings.Builder
 	var submodules []submodule
-	for record := range records(out) {
+	for record := range gitcmd.Records(out) {
 		// The record is "mode id stage\tpath".
-		if head, name, _ := strings.Cut(record, "\t"); strings.HasPrefix(name, prefix) {
-			names.WriteString(name + "\x00")
-			if fields := strings.Fields(head); fields[0] == submoduleMode {
-				submodules = append(submodules, submodule{path: name, commit: fields[1]})
-			}
+		head, name, _ := strings.Cut(record, "\t")
+		if !strings.HasPrefix(name, prefix) {
+			continue
+		}
+		names.WriteString(name + "\x00")
+		fields := strings.Fields(head)
+		if fields[0] == submoduleMode {
+			submodules = append(submodules, submodule{path: name, commit: fields[1]})
 		}
 	}
-	if _, err := g.withInput(names.String()).output(ctx, "checkout-index", "-z", "--stdin"); err != nil {
-		return nil, incomplete(err)
+
+	_, err = git.WithInput(names.String()).Output(ctx, "checkout-index", "-z", "--stdin")
+	if err != nil {
+		return nil, explainMissingObjects(err)
 	}
 	return submodules, nil
 }
 
-// incomplete names the usual reason why git cannot read a commit's objects.
-func incomplete(err error) error {
-	if exitCode(err) <= 0 {
+// explainMissingObjects adds the usual reason why git cannot read a commit's objects.
+func explainMissingObjects(err error) error {
+	if gitcmd.ExitCode(err) <= 0 {
 		return err
 	}
 	return fault.WithFix(err, "if this is a partial clone, clone again without --filter; otherwise run `git fsck`")
 }
 
-type submodule struct {
-	path, commit string
-}
-
-// locate finds a repository that has the submodule's commit. One that has been
-// moved or removed since is still under .git/modules, by its name.
-func (c checkout) locate(ctx context.Context, parent string, sub submodule) (checkout, error) {
-	inner := checkout{original: filepath.Join(c.original, sub.path), dest: filepath.Join(c.dest, sub.path)}
-	candidates := []string{filepath.Join(inner.original, ".git")}
-	// These fail where there is no .gitmodules, which leaves the one candidate.
-	out, _ := c.git().output(ctx, "config", "-z", "--no-includes", "--blob", parent+":.gitmodules",
-		"--get-regexp", `^submodule\..*\.path$`)
-	common, _ := c.git().line(ctx, "rev-parse", "--git-common-dir")
-	for record := range records(out) {
-		key, value, _ := strings.Cut(record, "\n")
-		if name := strings.TrimSuffix(strings.TrimPrefix(key, "submodule."), ".path"); value == sub.path &&
-			filepath.IsLocal(name) {
-			candidates = append(candidates, filepath.Join(c.gitDir, "modules", name),
-				filepath.Join(common, "modules", name))
-		}
-	}
-	for _, inner.gitDir = range candidates {
-		if id, _ := inner.git().findCommit(ctx, sub.commit); id != "" {
+// submoduleWorktree returns a worktree for a submodule, in a repository that has the submodule's commit.
+func (w worktree) submoduleWorktree(ctx context.Context, parentCommit string, sub submodule) (worktree, error) {
+	inner := worktree{dir: filepath.Join(w.dir, sub.path), userDir: filepath.Join(w.userDir, sub.path)}
+	for _, gitDir := range w.submoduleGitDirs(ctx, parentCommit, sub.path) {
+		inner.gitDir = gitDir
+		found, _ := inner.git().FindCommit(ctx, sub.commit)
+		if found != "" {
 			return inner, nil
 		}
 	}
+
 	if ctx.Err() != nil {
-		return inner, context.Cause(ctx)
+		return worktree{}, context.Cause(ctx)
 	}
-	return inner, fault.Mistake(fmt.Errorf("the submodule %s does not have its commit %s here", inner.original,
-		sub.commit),
+	err := fmt.Errorf("the submodule %s does not have its commit %s here", inner.userDir, sub.commit)
+	return worktree{}, fault.Mistake(err,
 		"run `git submodule update --init --recursive`, then `git fetch` in the submodule")
+}
+
+// submoduleGitDirs lists where the repository of the submodule at path may be. A submodule that has been moved or
+// removed since the commit is still under .git/modules, by its name.
+func (w worktree) submoduleGitDirs(ctx context.Context, commit, path string) []string {
+	gitDirs := []string{filepath.Join(w.userDir, path, ".git")}
+
+	// Without a .gitmodules the first command fails, which leaves only the place above.
+	out, _ := w.git().Output(ctx,
+		"config", "-z", "--no-includes", "--blob", commit+":.gitmodules", "--get-regexp", `^submodule\..*\.path$`)
+	commonDir, _ := w.git().Line(ctx, "rev-parse", "--git-common-dir")
+	for record := range gitcmd.Records(out) {
+		key, value, _ := strings.Cut(record, "\n")
+		name := strings.TrimSuffix(strings.TrimPrefix(key, "submodule."), ".path")
+		if value == path && filepath.IsLocal(name) {
+			gitDirs = append(gitDirs, filepath.Join(w.gitDir, "modules", name))
+			gitDirs = append(gitDirs, filepath.Join(commonDir, "modules", name))
+		}
+	}
+	return gitDirs
 }

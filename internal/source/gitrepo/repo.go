@@ -1,53 +1,47 @@
-// Package gitrepo asks the git program about a checkout, fetches included files from remotes, and keeps
-// the server's mirrors. It never writes to the user's repository or working tree.
+// Package gitrepo asks the git program about a checkout: its files, its commit, what has changed, and its history.
+// It never writes to the user's repository or working tree.
 package gitrepo
 
 import (
 	"context"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
+
+	"github.com/ingot-ci/ingot/internal/source/gitcmd"
 )
 
-// Repo is a folder in a checkout. It is safe for concurrent use.
+// Repo is a folder in a checkout, which need not be the checkout's top. It is safe for concurrent use.
 type Repo struct {
-	top, dir    string
+	// top and dir are the absolute paths of the checkout and of the folder.
+	top, dir string
+	// env and config are passed to git.
 	env, config []string
 }
 
-// Open returns nil if dir, which is absolute and has no links in it, is not in
-// a checkout. A folder that its checkout ignores is on its own.
+// Open returns the Repo of dir, which must be absolute and have no links in it. It returns nil if dir is in no
+// checkout, or if its checkout ignores it.
 func Open(ctx context.Context, dir string) *Repo {
-	r := &Repo{top: dir, dir: dir}
-	for !hasGitDir(r.top) {
-		if filepath.Dir(r.top) == r.top {
+	top := dir
+	for !hasGitDir(top) {
+		parent := filepath.Dir(top)
+		if parent == top {
 			return nil
 		}
-		r.top = filepath.Dir(r.top)
+		top = parent
 	}
-	if r.top != dir {
-		if _, err := r.git().output(ctx, "check-ignore", "--quiet", "."); err == nil {
-			return nil
-		}
-	}
-	return r
-}
 
-// Nested returns the submodule or repository at a relative path, or nil.
-func (r *Repo) Nested(name string) *Repo {
-	dir := filepath.Join(r.dir, name)
-	if dir == r.dir || !hasGitDir(dir) {
+	repo := &Repo{top: top, dir: dir}
+	if top != dir && repo.isIgnored(ctx) {
 		return nil
 	}
-	// A tracked folder may have become a link to some other checkout.
-	for folder := dir; len(folder) > len(r.dir); folder = filepath.Dir(folder) {
-		if info, err := os.Lstat(folder); err != nil || !info.IsDir() {
-			return nil
-		}
-	}
-	return &Repo{top: dir, dir: dir}
+	return repo
+}
+
+// OpenBare returns the Repo of a bare repository, in which git runs with the variables of env. Only the methods that
+// need no working tree may be called.
+func OpenBare(dir string, env []string) *Repo {
+	return &Repo{top: dir, dir: dir, env: append([]string{"GIT_DIR=" + dir}, env...)}
 }
 
 func hasGitDir(dir string) bool {
@@ -55,49 +49,64 @@ func hasGitDir(dir string) bool {
 	return err == nil
 }
 
-func (r *Repo) git() git { return git{dir: r.dir, env: r.env, config: r.config} }
+func (r *Repo) isIgnored(ctx context.Context) bool {
+	_, err := r.Git().Output(ctx, "check-ignore", "--quiet", ".")
+	return err == nil
+}
 
-// prefix is the folder's path from the top with a final slash, or "".
+// Git returns a gitcmd.Git that runs in the folder.
+func (r *Repo) Git() gitcmd.Git {
+	return gitcmd.Git{Dir: r.dir, Env: r.env, Config: r.config}
+}
+
+// Top returns the top of the checkout, and the folder's path from there, which is empty for the top itself.
+func (r *Repo) Top() (top, path string) {
+	return r.top, filepath.ToSlash(strings.TrimSuffix(r.prefix(), "/"))
+}
+
+// At returns the folder at a path from the top, or nil if the path leaves the checkout.
+func (r *Repo) At(path string) *Repo {
+	if path != "" && !filepath.IsLocal(path) {
+		return nil
+	}
+	return &Repo{top: r.top, dir: filepath.Join(r.top, path)}
+}
+
+// Nested returns the submodule or other repository at a path from the folder, or nil if there is none.
+func (r *Repo) Nested(name string) *Repo {
+	dir := filepath.Join(r.dir, name)
+	if dir == r.dir || !hasGitDir(dir) {
+		return nil
+	}
+	// A tracked folder may have become a link to some other checkout.
+	for folder := dir; len(folder) > len(r.dir); folder = filepath.Dir(folder) {
+		info, err := os.Lstat(folder)
+		if err != nil || !info.IsDir() {
+			return nil
+		}
+	}
+	return &Repo{top: dir, dir: dir}
+}
+
+// Strict returns a Repo for the same folder in which git notices changes of file modes and links, whatever the
+// clone's own settings are.
+func (r *Repo) Strict() *Repo {
+	return &Repo{top: r.top, dir: r.dir, config: []string{"core.fileMode=true", "core.symlinks=true"}}
+}
+
+// prefix returns the folder's path from the top with a final slash, or "" for the top itself.
 func (r *Repo) prefix() string {
 	return strings.TrimPrefix(strings.TrimPrefix(r.dir+"/", r.top), "/")
 }
 
-// gitPath locates a file of the repository, which a linked worktree may share.
+// gitPath returns the absolute path of a file in .git. A linked worktree shares some files with the main one.
 func (r *Repo) gitPath(ctx context.Context, name string) (string, error) {
-	found, err := r.git().line(ctx, "rev-parse", "--git-path", name)
-	if !filepath.IsAbs(found) {
-		found = filepath.Join(r.dir, found)
+	path, err := r.Git().Line(ctx, "rev-parse", "--git-path", name)
+	if err != nil {
+		return "", err
 	}
-	return found, err
-}
-
-// File is a path that git tracks or would add. It may be gone from the disk.
-type File struct {
-	// Path is relative to the folder.
-	Path    string
-	Tracked bool
-	// Sparse is true for a tracked file that git does not expect on the disk.
-	Sparse bool
-	// Unreadable is true for a folder that git could not look into.
-	Unreadable bool
-}
-
-// unreadableFolder finds the only sign that git gives of such a folder. Its path is from the top.
-var unreadableFolder = regexp.MustCompile(`(?m)^warning: could not open directory '(.+/)': Permission denied$`)
-
-// Files lists the folder. A submodule or nested repository is a single entry,
-// and a file with a merge conflict has one for each side.
-func (r *Repo) Files(ctx context.Context) ([]File, error) {
-	g := r.git()
-	g.env = slices.Concat(g.env, []string{"LC_ALL=C"})
-	out, warnings, err := g.outputAndWarnings(ctx, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
-	files := make([]File, 0, strings.Count(out, "\x00"))
-	for record := range records(out) {
-		tag, name, _ := strings.Cut(record, " ")
-		files = append(files, File{Path: name, Tracked: tag != "?", Sparse: tag == "S"})
+	if filepath.IsAbs(path) {
+		return path, nil
 	}
-	for _, match := range unreadableFolder.FindAllStringSubmatch(warnings, -1) {
-		files = append(files, File{Path: strings.TrimPrefix(match[1], r.prefix()), Unreadable: true})
-	}
-	return files, err
+	return filepath.Join(r.dir, path), nil
 }

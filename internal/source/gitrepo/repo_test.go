@@ -5,18 +5,23 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"github.com/ingot-ci/ingot/internal/source/gitinclude"
+	"github.com/ingot-ci/ingot/internal/source/gittest"
 )
 
+func open(folder gittest.Folder) *Repo { return Open(folder.T.Context(), folder.Dir) }
+
 func TestGitOpenAndDefaultProject(t *testing.T) {
-	f := newRepo(t)
-	f.commit(".gitignore", "ignored\n", "ignored/a", "", "app/a", "")
-	if f.in("ignored").open() != nil || f.in("app").open() == nil {
+	repo := gittest.NewRepo(t)
+	repo.Commit(".gitignore", "ignored\n", "ignored/a", "", "app/a", "")
+	if open(repo.In("ignored")) != nil || open(repo.In("app")) == nil {
 		t.Error("only the ignored folder should be on its own")
 	}
-	equal(t, DefaultProject(t.Context(), f.dir), f.dir)
-	f.git("remote", "add", "origin", "https://user:token@example.com/team/shop.git")
+	gittest.Equal(t, DefaultProject(t.Context(), repo.Dir), repo.Dir)
+	repo.Git("remote", "add", "origin", "https://user:token@example.com/team/shop.git")
 	t.Setenv("GIT_DIR", "/nowhere")
-	equal(t, DefaultProject(t.Context(), f.path("app")), "example.com/team/shop/app")
+	gittest.Equal(t, DefaultProject(t.Context(), repo.Path("app")), "example.com/team/shop/app")
 }
 
 func TestAllSpellingsOfARemoteAreOneProject(t *testing.T) {
@@ -24,22 +29,22 @@ func TestAllSpellingsOfARemoteAreOneProject(t *testing.T) {
 		"git@example.com:team/shop.git", "https://user:token@example.com/team/shop",
 		"ssh://git@example.com:22/team/shop.git/", "https://user:to%ken@example.com/team/shop",
 	} {
-		equal(t, plainRemote(remote, "/checkout"), "example.com/team/shop")
+		gittest.Equal(t, RemoteName(remote, "/checkout"), "example.com/team/shop")
 	}
-	equal(t, plainRemote("../origin", "/work/clone"), "/work/origin")
+	gittest.Equal(t, RemoteName("../origin", "/work/clone"), "/work/origin")
 }
 
 func TestGitState(t *testing.T) {
-	f := newRepo(t)
+	repo := gittest.NewRepo(t)
 	ctx := t.Context()
-	r := f.open()
-	equal(t, must(r.State(ctx, "")), State{})
-	first := f.commit()
-	f.git("tag", "both")
-	second := f.commit()
-	f.git("branch", "both")
-	f.git("tag", "-am", "", "v1")
-	f.git("tag", "z")
+	checkout := open(repo)
+	gittest.Equal(t, gittest.Must(checkout.State(ctx, "")), State{})
+	first := repo.Commit()
+	repo.Git("tag", "both")
+	second := repo.Commit()
+	repo.Git("branch", "both")
+	repo.Git("tag", "-am", "", "v1")
+	repo.Git("tag", "z")
 	for rev, want := range map[string]State{
 		"":           {second, "main", "v1"},
 		"HEAD":       {second, "main", "v1"},
@@ -52,118 +57,119 @@ func TestGitState(t *testing.T) {
 		"both":       {first, "", "both"},
 		"heads/both": {second, "both", ""},
 	} {
-		equal(t, must(r.State(ctx, rev)), want)
+		gittest.Equal(t, gittest.Must(checkout.State(ctx, rev)), want)
 	}
 	for _, rev := range []string{"nope", "--all", "^main", "main~1..main", "main^{tree}", "@{99}", "a\x00"} {
-		_, err := r.State(ctx, rev)
-		wantMistake(t, err, "spelling")
+		_, err := checkout.State(ctx, rev)
+		gittest.WantMistake(t, err, "spelling")
 	}
-	f.git("checkout", "--detach")
-	equal(t, must(r.State(ctx, "")), State{second, "", "v1"})
+	repo.Git("checkout", "--detach")
+	gittest.Equal(t, gittest.Must(checkout.State(ctx, "")), State{second, "", "v1"})
 }
 
 func TestGitDirty(t *testing.T) {
-	lib := newRepo(t)
-	f := newRepo(t)
+	lib := gittest.NewRepo(t)
+	repo := gittest.NewRepo(t)
 	ctx := t.Context()
-	lib.commit("l", "")
-	f.git("submodule", "add", lib.dir, "app/lib")
-	f.commit(".gitignore", "*.log\n", "app/a b", "1")
-	r := f.in("app").open()
-	f.write("outside", "", "app/x.log", "")
-	equal(t, must(r.Dirty(ctx, nil)), false)
+	lib.Commit("l", "")
+	repo.Git("submodule", "add", lib.Dir, "app/lib")
+	repo.Commit(".gitignore", "*.log\n", "app/a b", "1")
+	checkout := open(repo.In("app"))
+	repo.Write("outside", "", "app/x.log", "")
+	gittest.Equal(t, gittest.Must(checkout.Dirty(ctx, nil)), false)
 	var omit []string
 	for _, name := range []string{"app/new/deep/file", "app/a b", "app/lib/secrets.env"} {
-		f.write(name, "2")
-		equal(t, must(r.Dirty(ctx, omit)), true)
-		omit = append(omit, f.path(name))
-		equal(t, must(r.Dirty(ctx, omit)), false)
+		repo.Write(name, "2")
+		gittest.Equal(t, gittest.Must(checkout.Dirty(ctx, omit)), true)
+		omit = append(omit, repo.Path(name))
+		gittest.Equal(t, gittest.Must(checkout.Dirty(ctx, omit)), false)
 	}
-	equal(t, must(r.Dirty(ctx, append(omit[1:], f.path("app/new")))), false)
-	f.in("app/lib").commit()
-	equal(t, must(r.Dirty(ctx, omit)), true)
+	gittest.Equal(t, gittest.Must(checkout.Dirty(ctx, append(omit[1:], repo.Path("app/new")))), false)
+	repo.In("app/lib").Commit()
+	gittest.Equal(t, gittest.Must(checkout.Dirty(ctx, omit)), true)
 }
 
 func TestGitChanged(t *testing.T) {
-	lib := newRepo(t)
-	f := newRepo(t)
+	lib := gittest.NewRepo(t)
+	repo := gittest.NewRepo(t)
 	ctx := t.Context()
-	lib.commit("one", "1", "two", "2")
-	empty := f.commit()
-	f.git("submodule", "add", lib.dir, "app/lib")
-	base := f.commit(".gitignore", "*.log\n", "app/old", "text", "app/same", "")
-	f.git("mv", "app/old", "app/né w")
-	f.in("app/lib").commit("one", "changed")
-	head := f.commit("outside", "")
-	r := f.in("app").open()
-	equal(t, must(r.Changed(ctx, base, head)), []string{"lib", "lib/one", "né w", "old"})
-	equal(t, must(r.Changed(ctx, empty, base)), []string{"lib", "lib/one", "lib/two", "old", "same"})
-	f.write("app/fresh", "", "app/x.log", "", "app/lib/three", "")
-	check(os.Chtimes(f.path("app/same"), time.Time{}, time.Unix(1e9, 0)))
-	equal(t, must(r.Changed(ctx, head, "")), []string{"fresh", "lib", "lib/three"})
-	equal(t, must(f.clone().open().Changed(ctx, base, head)), []string{"app/lib", "app/né w", "app/old", "outside"})
-	_, err := f.clone("--depth=1").open().Changed(ctx, base, "")
-	wantMistake(t, err, "--unshallow")
+	lib.Commit("one", "1", "two", "2")
+	empty := repo.Commit()
+	repo.Git("submodule", "add", lib.Dir, "app/lib")
+	base := repo.Commit(".gitignore", "*.log\n", "app/old", "text", "app/same", "")
+	repo.Git("mv", "app/old", "app/né w")
+	repo.In("app/lib").Commit("one", "changed")
+	head := repo.Commit("outside", "")
+	checkout := open(repo.In("app"))
+	gittest.Equal(t, gittest.Must(checkout.Changed(ctx, base, head)), []string{"lib", "lib/one", "né w", "old"})
+	gittest.Equal(t, gittest.Must(checkout.Changed(ctx, empty, base)), []string{"lib", "lib/one", "lib/two", "old", "same"})
+	repo.Write("app/fresh", "", "app/x.log", "", "app/lib/three", "")
+	gittest.Check(os.Chtimes(repo.Path("app/same"), time.Time{}, time.Unix(1e9, 0)))
+	gittest.Equal(t, gittest.Must(checkout.Changed(ctx, head, "")), []string{"fresh", "lib", "lib/three"})
+	gittest.Equal(t, gittest.Must(open(repo.Clone()).Changed(ctx, base, head)), []string{"app/lib", "app/né w", "app/old", "outside"})
+	_, err := open(repo.Clone("--depth=1")).Changed(ctx, base, "")
+	gittest.WantMistake(t, err, "--unshallow")
 }
 
 func TestGitMergeBase(t *testing.T) {
-	f := newRepo(t)
+	repo := gittest.NewRepo(t)
 	ctx := t.Context()
-	fork := f.commit()
-	f.commit("a", "")
-	f.git("checkout", "-b", "topic", fork)
-	head := f.commit("b", "")
-	equal(t, must(f.open().MergeBase(ctx, "main", head)), fork)
-	_, err := f.clone("--depth=1", "--no-single-branch").open().MergeBase(ctx, "origin/main", head)
-	wantMistake(t, err, "--unshallow")
+	fork := repo.Commit()
+	repo.Commit("a", "")
+	repo.Git("checkout", "-b", "topic", fork)
+	head := repo.Commit("b", "")
+	gittest.Equal(t, gittest.Must(open(repo).MergeBase(ctx, "main", head)), fork)
+	_, err := open(repo.Clone("--depth=1", "--no-single-branch")).MergeBase(ctx, "origin/main", head)
+	gittest.WantMistake(t, err, "--unshallow")
 }
 
 func TestGitMergeBaseTakesNoOlderAncestorForOneThatIsCutOff(t *testing.T) {
-	f := newRepo(t)
-	old := f.commit("a", "")
-	fork := f.commit("a", "edited")
-	f.git("checkout", "-b", "side", old)
-	f.commit("side", "")
-	f.git("checkout", "-b", "topic", fork)
-	head := f.commit("a", "")
-	f.git("checkout", "main")
+	repo := gittest.NewRepo(t)
+	old := repo.Commit("a", "")
+	fork := repo.Commit("a", "edited")
+	repo.Git("checkout", "-b", "side", old)
+	repo.Commit("side", "")
+	repo.Git("checkout", "-b", "topic", fork)
+	head := repo.Commit("a", "")
+	repo.Git("checkout", "main")
 	for _, name := range []string{"b", "c", "d"} {
-		f.commit(name, "")
+		repo.Commit(name, "")
 	}
-	f.git("merge", "--no-edit", "side")
-	equal(t, must(f.open().MergeBase(t.Context(), "main", head)), fork)
-	_, err := f.clone("--depth=3", "--no-single-branch").open().MergeBase(t.Context(), "origin/main", head)
-	wantMistake(t, err, "is shallow")
+	repo.Git("merge", "--no-edit", "side")
+	gittest.Equal(t, gittest.Must(open(repo).MergeBase(t.Context(), "main", head)), fork)
+	_, err := open(repo.Clone("--depth=3", "--no-single-branch")).MergeBase(t.Context(), "origin/main", head)
+	gittest.WantMistake(t, err, "is shallow")
 }
 
 func TestGitLeavesTheRepositoryUntouched(t *testing.T) {
-	lib := newRepo(t)
-	f := newRepo(t)
+	lib := gittest.NewRepo(t)
+	repo := gittest.NewRepo(t)
 	ctx := t.Context()
-	lib.commit("l", "")
-	f.git("submodule", "add", lib.dir, "lib")
-	head := f.commit("a.yml", "1", "b", "")
-	f.git("config", "core.splitIndex", "true")
-	f.git("config", "submodule.recurse", "true")
+	lib.Commit("l", "")
+	repo.Git("submodule", "add", lib.Dir, "lib")
+	head := repo.Commit("a.yml", "1", "b", "")
+	repo.Git("config", "core.splitIndex", "true")
+	repo.Git("config", "submodule.recurse", "true")
 	// A stale mtime tempts git to refresh the index.
 	for _, name := range []string{"b", "lib/l"} {
-		check(os.Chtimes(f.path(name), time.Time{}, time.Unix(1e9, 0)))
+		gittest.Check(os.Chtimes(repo.Path(name), time.Time{}, time.Unix(1e9, 0)))
 	}
-	f.write("a.yml", "2", "lib/new", "")
+	repo.Write("a.yml", "2", "lib/new", "")
 	dest := t.TempDir()
-	remotes := Remotes{Dir: t.TempDir()}
+	includes := gitinclude.Cache{Dir: t.TempDir()}
 	tmp := t.TempDir()
 	t.Setenv("TMPDIR", tmp)
-	before := f.snapshot()
-	r := f.open()
-	must(r.State(ctx, ""))
-	must(r.Files(ctx))
-	must(r.Dirty(ctx, []string{f.path("a.yml")}))
-	must(r.Changed(ctx, head, ""))
-	must(r.MergeBase(ctx, "main", head))
-	check(r.Export(ctx, head, dest))
-	check(must(r.History(ctx, head, "main")).Pack(ctx, io.Discard))
-	must(remotes.Files(ctx, f.dir, must(remotes.Resolve(ctx, f.dir, "main"))))
-	equal(t, f.snapshot(), before)
-	equal(t, len(must(os.ReadDir(tmp))), 0)
+	before := repo.Snapshot()
+	checkout := open(repo)
+	gittest.Must(checkout.State(ctx, ""))
+	gittest.Must(checkout.Files(ctx))
+	gittest.Must(checkout.Dirty(ctx, []string{repo.Path("a.yml")}))
+	gittest.Must(checkout.Changed(ctx, head, ""))
+	gittest.Must(checkout.MergeBase(ctx, "main", head))
+	gittest.Check(checkout.Export(ctx, head, dest))
+	gittest.Check(gittest.Must(checkout.History(ctx, head, "main")).Pack(ctx, io.Discard))
+	included := gittest.Must(includes.Resolve(ctx, repo.Dir, "main"))
+	gittest.Must(includes.Files(ctx, repo.Dir, included))
+	gittest.Equal(t, repo.Snapshot(), before)
+	gittest.Equal(t, len(gittest.Must(os.ReadDir(tmp))), 0)
 }

@@ -14,30 +14,33 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/source/gitcmd"
 	"github.com/ingot-ci/ingot/internal/store/archive"
 )
 
 const (
 	// viewFormat must change whenever View.Pack writes something that a job could tell apart.
 	viewFormat = "ingot git view 1"
-	// editedMarker is the empty file that is staged to stand for the edits that git would not see in a step.
+	// editedMarker is the name of an empty file. Staging it makes git call a workspace dirty, when the user's edits
+	// are in files that the workspace lacks.
 	editedMarker = ".ingot-uncommitted-changes"
 
-	indexPath    = ".git/index"
-	maxIndexSize = 2 * listingLimit
+	indexPath = ".git/index"
+	// maxIndexSize is twice the size of all paths in the largest commit that a server accepts.
+	maxIndexSize = 512 << 20
 )
 
-// View is a workspace that may have only some files of a working tree. Given the index that
-// Pack writes, git calls the workspace dirty if, and only if, the working tree is.
+// View describes a step's workspace, which may have only some files of the user's working tree. With the index that
+// Pack writes, git calls the workspace dirty if, and only if, the working tree is dirty.
 type View struct {
 	// History is the digest of the .git folder that the index is for.
 	History digest.Digest
-	// First is true for the view that arrives together with that folder.
+	// First is true for the view that is unpacked together with the .git folder.
 	First bool
-	// Present holds the paths of the workspace's source files, in order.
+	// Present holds the paths of the workspace's source files, sorted.
 	Present []string
-	// Edited holds, in order, the tracked files that differ from the commit in a way that
-	// shows in the workspace: it has them, or would have if they had not been deleted.
+	// Edited holds the tracked files whose difference from the commit shows in the workspace, sorted. The workspace
+	// has these files, or would have them if the user had not deleted them.
 	Edited []string
 	// EditedElsewhere is true if any other tracked file differs from the commit.
 	EditedElsewhere bool
@@ -53,7 +56,7 @@ func (v *View) Digest() digest.Digest {
 	return digester.Digest()
 }
 
-// Pack reads the archive of a History, and writes one that is to be unpacked over it.
+// Pack reads the archive of a History, and writes an archive with the view's index, to be unpacked over the first.
 func (v *View) Pack(history io.Reader, w io.Writer) error {
 	staged, err := readIndex(history)
 	if err != nil {
@@ -61,19 +64,22 @@ func (v *View) Pack(history io.Reader, w io.Writer) error {
 	}
 	isSparse := false
 	for i, entry := range staged.entries {
-		if !v.accountsFor(entry.path) {
+		if !v.covers(entry.path) {
 			staged.entries[i].skipWorktree = true
 			isSparse = true
 		}
 	}
+
+	// Only in a sparse checkout does git notice that a step has written to a file that is marked skip-worktree.
+	// Later views mark no more files than the first, and must keep the settings that a step has made.
 	var files []gitFile
-	// Only in a sparse checkout does git notice that a step has written to a file that it was to skip.
-	// Later views skip no more than the first, and must keep the settings that a step has made.
 	if isSparse && v.First {
-		config := repositoryConfig(2*staged.newHash().Size()) + "[core]\n\tsparseCheckout = true\n"
-		files = append(files, gitFile{".git/config", []byte(config)})
+		idLength := hex.EncodedLen(staged.newHash().Size())
+		config := gitcmd.RepositoryConfig(idLength) + "[core]\n\tsparseCheckout = true\n"
+		files = append(files, gitFile{path: ".git/config", content: []byte(config)})
 	}
-	// A file that was added since the commit would only look untracked.
+
+	// Without the marker, a file that was added since the commit would only look untracked.
 	isNew := func(name string) bool {
 		_, found := staged.find(name)
 		return !found
@@ -81,17 +87,21 @@ func (v *View) Pack(history io.Reader, w io.Writer) error {
 	if v.EditedElsewhere || slices.ContainsFunc(v.Edited, isNew) {
 		files = append(files, stageMarker(staged))
 	}
-	return packGitFiles(append(files, gitFile{indexPath, staged.marshal()}), w)
+
+	files = append(files, gitFile{path: indexPath, content: staged.marshal()})
+	return packGitFiles(files, w)
 }
 
-// accountsFor reports whether git is to judge a tracked file or submodule by what the workspace has there.
-func (v *View) accountsFor(name string) bool {
+// covers reports whether git should compare a tracked file or submodule with what the workspace has at its path.
+func (v *View) covers(name string) bool {
 	_, isPresent := slices.BinarySearch(v.Present, name)
 	_, isEdited := slices.BinarySearch(v.Edited, name)
 	next, _ := slices.BinarySearch(v.Present, name+"/")
-	return isPresent || isEdited || next < len(v.Present) && strings.HasPrefix(v.Present[next], name+"/")
+	hasFilesBelow := next < len(v.Present) && strings.HasPrefix(v.Present[next], name+"/")
+	return isPresent || isEdited || hasFilesBelow
 }
 
+// readIndex returns the index in the archive of a History.
 func readIndex(history io.Reader) (*index, error) {
 	var found *index
 	err := archive.Walk(history, func(entry archive.Entry, content io.Reader) error {
@@ -106,7 +116,7 @@ func readIndex(history io.Reader) (*index, error) {
 		if err != nil {
 			return err
 		}
-		// The objects follow, which may be large.
+		// Stop before the objects, which may be large.
 		return fs.SkipAll
 	})
 	switch {
@@ -124,16 +134,21 @@ type gitFile struct {
 	content []byte
 }
 
-// stageMarker adds the marker to an index, and returns the object that holds its content.
+// stageMarker adds editedMarker to an index, and returns the file of the object that holds the marker's content.
 func stageMarker(staged *index) gitFile {
-	const emptyBlob, regularFile = "blob 0\x00", 0o100644
+	const (
+		emptyBlob      = "blob 0\x00"
+		regularFile    = 0o100644
+		executableBits = 0o111
+	)
 	checksum := staged.newHash()
 	_, _ = io.WriteString(checksum, emptyBlob)
 	marker := indexEntry{path: editedMarker, mode: regularFile, id: checksum.Sum(nil), skipWorktree: true}
+
 	position, isTaken := staged.find(editedMarker)
 	if isTaken {
 		// A step has committed an earlier marker, from which this one has to differ.
-		marker.mode = staged.entries[position].mode ^ 0o111
+		marker.mode = staged.entries[position].mode ^ executableBits
 		staged.entries[position] = marker
 	} else {
 		staged.entries = slices.Insert(staged.entries, position, marker)
@@ -144,9 +159,10 @@ func stageMarker(staged *index) gitFile {
 	_, _ = io.WriteString(compressor, emptyBlob)
 	_ = compressor.Close()
 	id := hex.EncodeToString(marker.id)
-	return gitFile{path.Join(".git/objects", id[:2], id[2:]), object.Bytes()}
+	return gitFile{path: path.Join(".git/objects", id[:2], id[2:]), content: object.Bytes()}
 }
 
+// packGitFiles writes an archive of the files and of the folders above them.
 func packGitFiles(files []gitFile, w io.Writer) error {
 	var folders []string
 	for _, file := range files {
@@ -155,6 +171,7 @@ func packGitFiles(files []gitFile, w io.Writer) error {
 		}
 	}
 	slices.Sort(folders)
+
 	out := archive.NewWriter(w)
 	for _, folder := range slices.Compact(folders) {
 		if err := out.Add(archive.Entry{Path: folder, Mode: fs.ModeDir | 0o755}); err != nil {

@@ -8,35 +8,36 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ingot-ci/ingot/internal/source/gittest"
 	"github.com/ingot-ci/ingot/internal/store/archive"
 )
 
 func TestViewMakesGitJudgeOnlyWhatIsThere(t *testing.T) {
 	for _, format := range []string{"sha1", "sha256"} {
 		t.Run(format, func(t *testing.T) {
-			f := newRepo(t, "--object-format="+format)
+			repo := gittest.NewRepo(t, "--object-format="+format)
 			// These names need each amount of padding, and sort on both sides of the marker.
 			for length := range 9 {
-				f.write(".a"+strings.Repeat("a", length), "", "docs/é"+strings.Repeat("z", length), "")
+				repo.Write(".a"+strings.Repeat("a", length), "", "docs/é"+strings.Repeat("z", length), "")
 			}
-			commit := f.commit("src/a", "1", "README", "1")
-			f.git("update-index", "--add", "--cacheinfo", submoduleMode+","+commit+",library")
-			f.git("commit", "--message=library")
-			history := packed(t, must(f.open().History(t.Context(), "HEAD", "main")))
+			commit := repo.Commit("src/a", "1", "README", "1")
+			repo.Git("update-index", "--add", "--cacheinfo", submoduleMode+","+commit+",library")
+			repo.Git("commit", "--message=library")
+			history := packed(t, gittest.Must(open(repo).History(t.Context(), "HEAD", "main")))
 
-			workspace := func(view View) folder {
-				job := newFolder(t)
+			workspace := func(view View) gittest.Folder {
+				job := gittest.NewFolder(t)
 				for _, name := range view.Present {
-					job.write(name, "1")
+					job.Write(name, "1")
 				}
 				view.First = true
 				var index bytes.Buffer
-				check(view.Pack(bytes.NewReader(history), &index))
-				root := must(os.OpenRoot(job.dir))
+				gittest.Check(view.Pack(bytes.NewReader(history), &index))
+				root := gittest.Must(os.OpenRoot(job.Dir))
 				defer root.Close()
-				check(archive.Extract(bytes.NewReader(history), root, "."))
-				check(archive.Extract(&index, root, "."))
-				job.git("fsck", "--strict")
+				gittest.Check(archive.Extract(bytes.NewReader(history), root, "."))
+				gittest.Check(archive.Extract(&index, root, "."))
+				job.Git("fsck", "--strict")
 				return job
 			}
 			for name, test := range map[string]struct {
@@ -54,8 +55,8 @@ func TestViewMakesGitJudgeOnlyWhatIsThere(t *testing.T) {
 				},
 			} {
 				job := workspace(test.view)
-				status := job.git("status", "--porcelain")
-				version := job.git("describe", "--always", "--dirty")
+				status := job.Git("status", "--porcelain")
+				version := job.Git("describe", "--always", "--dirty")
 				if status != test.want || strings.HasSuffix(version, "-dirty") != (test.want != "") {
 					t.Errorf("%s: the version is %s, and the status %q", name, version, status)
 				}
@@ -63,10 +64,10 @@ func TestViewMakesGitJudgeOnlyWhatIsThere(t *testing.T) {
 
 			// What a step writes is seen, also at the path of a file that it was not given.
 			job := workspace(View{Present: []string{"src/a"}})
-			job.write("src/a", "2", "README", "2", "new", "")
-			equal(t, job.git("diff", "--name-only"), "README\nsrc/a")
-			job.commit()
-			equal(t, job.git("show", "--format=", "--name-status"), "M\tREADME\nA\tnew\nM\tsrc/a")
+			job.Write("src/a", "2", "README", "2", "new", "")
+			gittest.Equal(t, job.Git("diff", "--name-only"), "README\nsrc/a")
+			job.Commit()
+			gittest.Equal(t, job.Git("show", "--format=", "--name-status"), "M\tREADME\nA\tnew\nM\tsrc/a")
 		})
 	}
 }
@@ -80,16 +81,16 @@ func TestViewDigestCoversEachField(t *testing.T) {
 	for _, view := range views {
 		seen[view.Digest().String()] = true
 	}
-	equal(t, len(seen), len(views))
+	gittest.Equal(t, len(seen), len(views))
 }
 
 func TestUncommitted(t *testing.T) {
-	f := newRepo(t)
-	f.commit("edited", "1", "gone", "", "moved", "text", "sub/same", "")
-	f.write("edited", "2", "untracked", "")
-	check(os.Remove(f.path("gone")))
-	f.git("mv", "moved", "new name")
-	equal(t, must(f.open().Uncommitted(t.Context())), []string{"edited", "gone", "moved", "new name"})
+	repo := gittest.NewRepo(t)
+	repo.Commit("edited", "1", "gone", "", "moved", "text", "sub/same", "")
+	repo.Write("edited", "2", "untracked", "")
+	gittest.Check(os.Remove(repo.Path("gone")))
+	repo.Git("mv", "moved", "new name")
+	gittest.Equal(t, gittest.Must(open(repo).Uncommitted(t.Context())), []string{"edited", "gone", "moved", "new name"})
 }
 
 func FuzzIndex(f *testing.F) {

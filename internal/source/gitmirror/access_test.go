@@ -1,4 +1,4 @@
-package gitrepo
+package gitmirror
 
 import (
 	"encoding/pem"
@@ -8,6 +8,8 @@ import (
 	"path"
 	"strings"
 	"testing"
+
+	"github.com/ingot-ci/ingot/internal/source/gittest"
 )
 
 func TestMirrorCheck(t *testing.T) {
@@ -26,18 +28,18 @@ func TestMirrorCheck(t *testing.T) {
 		"git:" + hostPassword + "@git.example:a",
 	} {
 		err := Mirror{URL: text}.Check()
-		wantMistake(t, err, "")
+		gittest.WantMistake(t, err, "")
 		if err != nil && hasPassword(err.Error()) {
 			t.Errorf("%v has the password", err)
 		}
 	}
-	wantMistake(t, Mirror{URL: "/srv/a", Reads: []string{"../b"}}.Check(), "https://")
+	gittest.WantMistake(t, Mirror{URL: "/srv/a", Reads: []string{"../b"}}.Check(), "https://")
 }
 
-// This only asks for decisions, and calls no host.
+// This test only asks for decisions, and calls no host.
 func TestMirrorDecidesHowToRead(t *testing.T) {
 	const refused, anonymous, identified = "refused", "anonymous", "identified"
-	m := Mirror{
+	mirror := Mirror{
 		URL:      "https://git.example/team/app.git",
 		Password: hostPassword,
 		Reads: []string{
@@ -75,94 +77,95 @@ func TestMirrorDecidesHowToRead(t *testing.T) {
 	} {
 		var got [2]string
 		for i := range got {
-			m.Stranger = i == 1
-			switch s, err := m.other(must(m.own()).location, text); {
+			mirror.FromFork = i == 1
+			dependency, err := mirror.dependencyClone(gittest.Must(mirror.projectClone()).remote.location, text)
+			switch {
 			case err != nil:
-				wantMistake(t, err, "`ingot admin repo connect --read URL`")
+				gittest.WantMistake(t, err, "`ingot admin repo connect --read URL`")
 				got[i] = refused
-			case s.password != "" || !s.isHTTP():
+			case dependency.remote.password != "" || !dependency.remote.isHTTP():
 				got[i] = identified
 			default:
 				got[i] = anonymous
 			}
 		}
 		if got != want {
-			t.Errorf("%s: got %v for a member and a stranger, want %v", text, got, want)
+			t.Errorf("%s: got %v for a member and a fork, want %v", text, got, want)
 		}
 	}
 }
 
 func TestMirrorSendsThePasswordOnlyWhereAllowed(t *testing.T) {
-	h := newHost(t)
+	forge := newHost(t)
 	elsewhere := newHost(t)
 	ctx := t.Context()
-	lib := h.repo("libs/ci")
-	commit := lib.commit("ci.yml", "jobs:", "other", "")
-	lib.git("tag", "--annotate", "--message=release", "v1")
-	lib.commit("ci.yml", "later")
-	member := h.mirror("app")
-	member.Reads = []string{h.url + "/libs"}
+	lib := forge.repo("libs/ci")
+	commit := lib.Commit("ci.yml", "jobs:", "other", "")
+	lib.Git("tag", "--annotate", "--message=release", "v1")
+	lib.Commit("ci.yml", "later")
+	member := forge.mirror("app")
+	member.Reads = []string{forge.url + "/libs"}
 	files, got, err := member.Include(ctx, "../libs/ci", "v1", "")
-	check(err)
-	equal(t, got, commit)
-	equal(t, contents(files), map[string]string{"ci.yml": "jobs:"})
-	equal(t, h.gotCredentials(), "libs/ci")
+	gittest.Check(err)
+	gittest.Equal(t, got, commit)
+	gittest.Equal(t, gittest.Contents(files), map[string]string{"ci.yml": "jobs:"})
+	gittest.Equal(t, forge.gotCredentials(), "libs/ci")
 
-	// Neither the account's credentials nor the copy from above may help these.
-	home := folder{t, os.Getenv("HOME")}
-	home.write(".netrc", "default login ingot password "+hostPassword+"\n", "askpass", "#!/bin/sh\necho "+hostPassword)
-	check(os.Chmod(home.path("askpass"), 0o700))
-	t.Setenv("GIT_ASKPASS", home.path("askpass"))
-	home.git("config", "--global", "credential.helper", "!printf 'username=ingot\\npassword="+hostPassword+"\\n' #")
-	stranger := member
+	// Neither the account's credentials nor the clone that the password has filled may help the next two mirrors.
+	home := gittest.Folder{T: t, Dir: os.Getenv("HOME")}
+	home.Write(".netrc", "default login ingot password "+hostPassword+"\n", "askpass", "#!/bin/sh\necho "+hostPassword)
+	gittest.Check(os.Chmod(home.Path("askpass"), 0o700))
+	t.Setenv("GIT_ASKPASS", home.Path("askpass"))
+	home.Git("config", "--global", "credential.helper", "!printf 'username=ingot\\npassword="+hostPassword+"\\n' #")
+	fork := member
 	unlisted := member
-	stranger.Stranger = true
+	fork.FromFork = true
 	unlisted.Reads = nil
-	for _, m := range []Mirror{stranger, unlisted} {
-		_, _, err = m.Include(ctx, "../libs/ci", "v1", commit)
-		wantMistake(t, err, "--read URL")
+	for _, mirror := range []Mirror{fork, unlisted} {
+		_, _, err = mirror.Include(ctx, "../libs/ci", "v1", commit)
+		gittest.WantMistake(t, err, "--read URL")
 	}
-	equal(t, h.gotCredentials(), "")
+	gittest.Equal(t, forge.gotCredentials(), "")
 
-	h.redirect("libs/moved", elsewhere.url+"/libs/ci")
-	h.redirect("libs/sideways", h.url+"/private")
+	forge.redirect("libs/moved", elsewhere.url+"/libs/ci")
+	forge.redirect("libs/sideways", forge.url+"/private")
 	for _, name := range []string{"../libs/moved", "../libs/sideways"} {
 		_, _, err = member.Include(ctx, name, "", "")
-		wantMistake(t, err, "has moved")
+		gittest.WantMistake(t, err, "has moved")
 	}
-	equal(t, h.gotCredentials(), "libs/moved libs/moved.git libs/sideways libs/sideways.git")
-	equal(t, elsewhere.gotCredentials(), "")
+	gittest.Equal(t, forge.gotCredentials(), "libs/moved libs/moved.git libs/sideways libs/sideways.git")
+	gittest.Equal(t, elsewhere.gotCredentials(), "")
 
-	commit = h.repo("libs/plain.git").commit()
-	h.redirect("libs/plain", h.url+"/libs/plain.git")
+	commit = forge.repo("libs/plain.git").Commit()
+	forge.redirect("libs/plain", forge.url+"/libs/plain.git")
 	_, got, err = member.Include(ctx, "../libs/plain", "", "")
-	check(err)
-	equal(t, got, commit)
+	gittest.Check(err)
+	gittest.Equal(t, got, commit)
 }
 
 func TestMirrorReadsAnotherHostAnonymously(t *testing.T) {
-	h := newHost(t)
+	forge := newHost(t)
 	elsewhere := newHost(t)
 	secure := httptest.NewTLSServer(elsewhere.handler)
 	defer secure.Close()
-	h.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
-	t.Setenv("GIT_SSL_CAINFO", h.path("ca.pem"))
-	commit := elsewhere.repo("public/ci").commit("ci.yml", "jobs:")
-	m := h.mirror("app")
+	forge.Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
+	t.Setenv("GIT_SSL_CAINFO", forge.Path("ca.pem"))
+	commit := elsewhere.repo("public/ci").Commit("ci.yml", "jobs:")
+	mirror := forge.mirror("app")
 	elsewhere.redirect("renamed", secure.URL+"/public/ci")
 	elsewhere.redirect("downgraded", elsewhere.url+"/public/ci")
 
-	_, got, err := m.Include(t.Context(), secure.URL+"/renamed", "main", "")
-	check(err)
-	equal(t, got, commit)
-	_, _, err = m.Include(t.Context(), secure.URL+"/downgraded", "main", "")
+	_, got, err := mirror.Include(t.Context(), secure.URL+"/renamed", "main", "")
+	gittest.Check(err)
+	gittest.Equal(t, got, commit)
+	_, _, err = mirror.Include(t.Context(), secure.URL+"/downgraded", "main", "")
 	if err == nil {
 		t.Error("a redirect to plain HTTP was followed")
 	}
-	m.Stranger = true
-	_, _, err = m.Include(t.Context(), secure.URL+"/renamed", "", commit)
-	wantMistake(t, err, "--read URL")
-	equal(t, elsewhere.gotCredentials(), "")
+	mirror.FromFork = true
+	_, _, err = mirror.Include(t.Context(), secure.URL+"/renamed", "", commit)
+	gittest.WantMistake(t, err, "--read URL")
+	gittest.Equal(t, elsewhere.gotCredentials(), "")
 }
 
 func FuzzLocation(f *testing.F) {
@@ -171,11 +174,11 @@ func FuzzLocation(f *testing.F) {
 	} {
 		f.Add(text)
 	}
-	base := must(parseLocation("https://git.example/app"))
-	libs := must(parseLocation("https://git.example/libs"))
+	base := gittest.Must(parseLocation("https://git.example/app"))
+	libs := gittest.Must(parseLocation("https://git.example/libs"))
 	f.Fuzz(func(t *testing.T, text string) {
 		l, err := base.resolve(text)
-		if err != nil || !libs.covers(l) || libs.is(l) {
+		if err != nil || !libs.covers(l) || libs.sameRepository(l) {
 			return
 		}
 		parsed, err := url.Parse(l.String())
