@@ -14,7 +14,9 @@ QUICK := -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 
-.PHONY: build install demo self test lint cross dist dist-test bench soak fuzz
+UNIT_PACKAGES = $(shell go list ./... | grep -v '/integration$$')
+
+.PHONY: build install demo self check test race integration lint cross dist dist-test bench soak fuzz
 
 build:
 	go build -ldflags '-X github.com/ingot-ci/ingot/internal/system/version.release=$(VERSION)' -o bin/ingot ./cmd/ingot
@@ -30,17 +32,29 @@ self: build
 	scripts/setup test
 	scripts/self
 
-# lint has vetted all code. With its other flags, `go test` would analyse each dependency again.
-test: lint cross
+# The tests below turn vet off. lint has vetted all code, and `go test` would analyse each dependency again.
+
+# What to run before a commit. -short leaves out the unit tests that need PostgreSQL or Gitea.
+check: lint
+	go test -vet=off -short $(UNIT_PACKAGES)
+
+test: lint cross race integration
+
+# The race detector needs cgo, and so a C compiler.
+race:
 	scripts/setup test
-	go test -vet=off -count=1 -timeout 35m ./...
+	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 20m $(UNIT_PACKAGES)
+
+integration:
+	scripts/setup test
+	go test -vet=off -count=1 -timeout 30m ./integration
 
 lint: $(LINT)
 	go build ./...
 	go vet ./...
 	$(LINT) run
 
-# There, the command is a client of other hosts. Not optimising saves minutes.
+# On macOS and Windows the command is a client of other hosts. Compiling without optimisation saves minutes.
 cross:
 	GOOS=darwin GOARCH=arm64 go build $(QUICK) -o /dev/null ./cmd/ingot
 	GOOS=windows GOARCH=amd64 go build $(QUICK) -o /dev/null ./cmd/ingot

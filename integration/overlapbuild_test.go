@@ -2,11 +2,15 @@ package integration
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"net"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/containerd/containerd/v2/core/content"
 	"github.com/containerd/platforms"
@@ -16,7 +20,7 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// stalledStore never answers when it is asked about a blob.
+// stalledStore is a store of images that never answers. It sends on asked when BuildKit first asks it about a blob.
 type stalledStore struct {
 	content.Store
 	asked chan struct{}
@@ -31,10 +35,11 @@ func (s stalledStore) Info(ctx context.Context, _ digest.Digest) (content.Info, 
 	return content.Info{}, ctx.Err()
 }
 
-// stallLookup stands for a run that is in the middle of looking up an image. die cuts its connection.
+// stallLookup stands in for another run, which is in the middle of looking up an image in the site's daemon.
+// BuildKit makes any build that needs the image wait for that same lookup. die cuts the stand-in's connection.
 func (s *site) stallLookup(ref string) (die func()) {
 	t := s.t
-	conn, err := (&net.Dialer{}).DialContext(t.Context(), "unix", filepath.Join(s.home(), "daemon", "ingot.sock"))
+	conn, err := s.dialDaemon()
 	must(t, err)
 	client, err := buildkit.New(t.Context(), "",
 		buildkit.WithContextDialer(func(context.Context, string) (net.Conn, error) { return conn, nil }))
@@ -70,17 +75,87 @@ func (s *site) stallLookup(ref string) (die func()) {
 func TestABuildOutlastsARunThatDiesWhileLoadingItsBase(t *testing.T) {
 	t.Parallel()
 	for _, job := range []string{"{build: {}}", "{build: {}, reuse: false}"} {
-		s := newSite(t)
-		s.pipeline("  start: {run: 'true'}\n")
-		s.ok("run")
-		s.write("Dockerfile", "FROM small:1\nRUN echo built\n")
-		s.pipeline("  image: " + job + "\n")
-		die := s.stallLookup("docker.io/library/small:1@" +
-			strings.TrimSpace(s.ok("image", "import", "small:1", smallRoot(t))))
-		run := s.start("run").says("> build Dockerfile")
-		// Nothing shows when the build has joined the lookup. If it is later than this, it passes undisturbed.
-		time.Sleep(time.Second)
-		die()
-		run.exits(0).says(" built")
+		// A build announces its lookup a moment before it joins the stalled one. If the other run dies within
+		// that moment, the build passes undisturbed and shows nothing, so the round is repeated.
+		eventually(t, func() error {
+			fromDaemon := buildBesideADyingRun(newSite(t), job)
+			if !lostConnection.MatchString(fromDaemon) {
+				return errors.New("the build has not shared the lookup of the run that died")
+			}
+			return nil
+		})
 	}
+}
+
+// lostConnection matches the error that BuildKit gives to a build whose image was to come from a run that died.
+var lostConnection = regexp.MustCompile(`Unavailable: |Canceled: |code = Unavailable|code = Canceled`)
+
+// buildBesideADyingRun runs a build job while another run dies in the lookup of the build's base image.
+// It requires the job to pass, and returns all that the daemon sent to the command. The job's own output would
+// not do, as it leaves out both the lookup and its failure.
+func buildBesideADyingRun(s *site, job string) string {
+	// The first run starts the daemon.
+	s.pipeline("  start: {run: 'true'}\n")
+	s.ok("run")
+	s.write("Dockerfile", "FROM small:1\nRUN echo built\n")
+	s.pipeline("  image: " + job + "\n")
+	base := strings.TrimSpace(s.ok("image", "import", "small:1", smallRoot(s.t)))
+
+	die := s.stallLookup("docker.io/library/small:1@" + base)
+	socket, fromDaemon := s.tapDaemon()
+	run := s.start("run", "--host", "unix://"+socket)
+	eventually(s.t, func() error {
+		if !strings.Contains(fromDaemon.String(), "load metadata for ") {
+			return fmt.Errorf("the build has not begun to look up its base:\n%s", run.stderr.String())
+		}
+		return nil
+	})
+	if lostConnection.MatchString(fromDaemon.String()) {
+		s.t.Fatal("the daemon tells of a lost connection before any is lost, so that is no sign of a shared lookup")
+	}
+	die()
+	run.exits(0).says(" built")
+	return fromDaemon.String()
+}
+
+func (s *site) dialDaemon() (net.Conn, error) {
+	return (&net.Dialer{}).DialContext(s.t.Context(), "unix", filepath.Join(s.home(), "daemon", "ingot.sock"))
+}
+
+// tapDaemon returns a socket that leads to the site's daemon, and a copy of all that the daemon sends through it.
+func (s *site) tapDaemon() (socket string, fromDaemon *syncBuffer) {
+	// The site's own folder has too long a path for a socket.
+	folder, err := os.MkdirTemp("", "tap")
+	must(s.t, err)
+	socket = filepath.Join(folder, "sock")
+	listener, err := (&net.ListenConfig{}).Listen(s.t.Context(), "unix", socket)
+	must(s.t, err)
+	s.t.Cleanup(func() {
+		_ = listener.Close()
+		_ = os.RemoveAll(folder)
+	})
+
+	fromDaemon = &syncBuffer{}
+	relay := func(command net.Conn) {
+		defer func() { _ = command.Close() }()
+		daemon, err := s.dialDaemon()
+		if err != nil {
+			return
+		}
+		go func() {
+			_, _ = io.Copy(daemon, command)
+			_ = daemon.Close()
+		}()
+		_, _ = io.Copy(io.MultiWriter(fromDaemon, command), daemon)
+	}
+	go func() {
+		for {
+			command, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go relay(command)
+		}
+	}()
+	return socket, fromDaemon
 }

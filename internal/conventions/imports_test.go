@@ -1,4 +1,4 @@
-package integration
+package conventions
 
 import (
 	"os/exec"
@@ -33,7 +33,9 @@ func TestImportTable(t *testing.T) {
 		},
 	} {
 		out, err := exec.Command("go", "list", "-f", `{{join .Deps "\n"}}`, ingot+name).Output()
-		must(t, err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		for dependency := range strings.Lines(string(out)) {
 			for _, prefix := range forbidden {
 				if strings.HasPrefix(dependency, prefix) {
@@ -49,7 +51,9 @@ func TestPromisedPackages(t *testing.T) {
 	const ingot = "github.com/ingot-ci/ingot/"
 	out, err := exec.Command("go", "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`,
 		ingot+"...").Output()
-	must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	promised := slices.DeleteFunc(strings.Fields(string(out)),
 		func(path string) bool { return strings.HasPrefix(path, ingot+"internal/") })
 	if want := []string{ingot + "job", ingot + "pipeline"}; !slices.Equal(promised, want) {
