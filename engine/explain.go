@@ -7,69 +7,72 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/cache/why"
+	"github.com/ingot-ci/ingot/engine/inspect"
+	"github.com/ingot-ci/ingot/engine/jobspec"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/job"
 )
 
-// named adds to a job's Spec the names that an explanation uses.
-func (r *run) named(j *jobRun, d *description) *why.Description {
-	named := &why.Description{Spec: d.Spec, Images: map[digest.Digest]string{}, Artifacts: map[string]*job.Bundle{}}
-	for _, step := range d.Steps {
-		named.Steps = append(named.Steps, step.Name)
+// describe returns a job's Spec together with the names of its steps, images and needs, for explanations.
+func (r *run) describe(j *jobRun, spec *jobspec.Resolved) *why.Description {
+	description := &why.Description{
+		Spec:      spec.Spec,
+		Images:    map[digest.Digest]string{},
+		Artifacts: map[string]*job.Bundle{},
+	}
+	for _, step := range spec.Steps {
+		description.Steps = append(description.Steps, step.Name)
 		for _, handover := range step.Artifacts {
-			named.Artifacts[handover.Job] = r.byName[handover.Job].artifacts()
+			description.Artifacts[handover.Job] = r.byName[handover.Job].artifacts()
 		}
 	}
-	for _, used := range d.images {
-		named.Images[used.Digest] = used.Ref.String()
+	for _, image := range spec.Images {
+		description.Images[image.Digest] = image.Ref.String()
 	}
-	for _, used := range imagesOf(j.Job) {
-		if used.Job != "" {
-			if found, err := r.imageAt(r.life, j, used, d.Sandbox.Platform); err == nil {
-				named.Images[found.Digest] = "that of job " + used.Job
-			}
+
+	// The user knows an image that a need has built by the need's name, and not by its reference.
+	for _, planned := range inspect.Images(j.Job) {
+		if planned.Job == "" {
+			continue
+		}
+		image, err := r.specs.Images.Find(r.lifetime, planned, spec.Sandbox.Platform, r.needsOf(j.Job))
+		if err == nil {
+			description.Images[image.Digest] = "that of job " + planned.Job
 		}
 	}
-	return named
+	return description
 }
 
-// explain says why a job has to run. reason is the cache's, if it has one.
+// explain says why a job has to execute. lookupReason is the reason that the lookup has given, if any. pending holds
+// the needs whose artifacts are not known yet.
 func (r *run) explain(
 	ctx context.Context,
 	j *jobRun,
-	named *why.Description,
-	reason string,
+	description *why.Description,
+	lookupReason string,
 	pending []string,
 ) why.Answer {
-	question := why.Question{Description: named, Pending: pending}
-	question.Diff = func(earlier digest.Digest, step int) ([]source.Change, bool) {
-		r.frozen.mu.Lock()
-		defer r.frozen.mu.Unlock()
-		if step < 0 {
-			return r.frozen.sets.Diff(ctx, earlier, nil)
-		}
-		return r.frozen.sets.Diff(ctx, earlier, j.files.steps[step].files)
+	question := why.Question{
+		Description: description,
+		Pending:     pending,
+		Diff: func(earlier digest.Digest, step int) ([]source.Change, bool) {
+			return r.freezer.Diff(ctx, earlier, &j.files, step)
+		},
 	}
-	switch {
-	case reason == "":
-		return r.notebook.Explain(question)
-	// That it always runs does not tell what this run does differently.
-	case named.Spec.AlwaysRunning() != nil:
-		answer := r.notebook.Changes(question)
-		answer.Reasons = slices.Insert(answer.Reasons, 0, reason)
+	if lookupReason == "" {
+		return r.Executions.Explain(question)
+	}
+	// For a job that always runs, the user also wants to know what this run does differently from the last.
+	if description.Spec.AlwaysRunning() != nil {
+		answer := r.Executions.Changes(question)
+		answer.Reasons = slices.Insert(answer.Reasons, 0, lookupReason)
 		return answer
 	}
-	return why.Answer{Reasons: []string{reason}}
+	return why.Answer{Reasons: []string{lookupReason}}
 }
 
-// noteReuse keeps what will explain the job's next miss for as long as its result.
-func (r *run) noteReuse(j *jobRun, d *description, result *job.Result) {
-	r.notebook.Reuse(j.Name, result, func() *why.Description { return r.named(j, d) })
-	r.frozen.mu.Lock()
-	defer r.frozen.mu.Unlock()
-	for _, set := range j.files.steps {
-		if set.digest != "" {
-			r.frozen.sets.Keep(set.digest)
-		}
-	}
+// noteReuse keeps what will explain the job's next miss for as long as the store keeps the reused result.
+func (r *run) noteReuse(j *activeJob, result *job.Result) {
+	r.Executions.Reuse(j.Name, result, func() *why.Description { return r.describe(j.jobRun, j.spec) })
+	r.freezer.KeepListings(&j.files)
 }

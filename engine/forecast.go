@@ -6,39 +6,42 @@ import (
 	"slices"
 
 	"github.com/ingot-ci/ingot/cache/why"
+	"github.com/ingot-ci/ingot/engine/inspect"
+	"github.com/ingot-ci/ingot/engine/jobspec"
 	"github.com/ingot-ci/ingot/engine/schedule"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Fate is what a run would do with a job, provided that its needs pass.
+// Fate is what a run would do with a job, provided that the job's needs pass.
 type Fate string
 
-// The fates. A job Depends where only what a need yields can tell.
+// The values of Fate.
 const (
-	Cached  Fate = "cached"
-	Runs    Fate = "run"
+	Cached Fate = "cached"
+	Runs   Fate = "run"
+	// Depends means that the answer depends on what a need produces when it executes.
 	Depends Fate = "depends"
 	Skipped Fate = "skipped"
 )
 
-// Forecast is the Fate of a job.
+// Forecast says what a run would do with one job, and why.
 type Forecast struct {
 	Name string
 	Fate Fate
-	// Key is empty unless all that the job sees is known.
+	// Key is empty unless all of the job's inputs are known.
 	Key job.Key
 	// On holds the needs that the job Depends on.
 	On []string
-	// Why and Since are as in the job's Outcome. For a job that Depends, Why
-	// holds the changes that are known already.
+	// Why and Since mean what they do in a job.Outcome. For a job that Depends on others, Why holds the changes that
+	// are known already.
 	Why   []string
 	Since string
 }
 
-// Plan says what Run would do with each job, in order. It starts no daemon.
-func Plan(ctx context.Context, options Options) ([]Forecast, error) {
-	r := newRun(ctx, options)
+// Predict says what Run would do with each job, in the plan's order. It executes nothing.
+func Predict(ctx context.Context, options Options, backend Backend) ([]Forecast, error) {
+	r := newRun(ctx, options, backend)
 	if err := r.prepare(ctx, r.predictAll); err != nil {
 		return nil, err
 	}
@@ -49,72 +52,65 @@ func Plan(ctx context.Context, options Options) ([]Forecast, error) {
 	return forecasts, nil
 }
 
-// prediction is a Forecast, and what it was made from.
+// prediction is a Forecast, and what else was found out in making it.
 type prediction struct {
 	Forecast
-	// mayBeSkipped is true where even that depends on a need.
+	// mayBeSkipped is true if a need that has yet to execute decides whether the job runs at all.
 	mayBeSkipped bool
-	// described lacks the artifacts that are still to be made. It is nil where more than those is unknown.
-	described *description
+	// spec lacks the artifacts that are still to be made. It is nil if anything else is unknown.
+	spec *jobspec.Resolved
 }
 
+// mayExecute reports whether the job's outputs, artifacts and image are unknown until the run.
+func (p *prediction) mayExecute() bool { return p.Fate == Runs || p.Fate == Depends }
+
+// willFail predicts that a job starts and fails at once.
+func (p *prediction) willFail(message string) {
+	p.Fate = Runs
+	p.On = nil
+	p.Why = []string{"it will fail: " + message}
+}
+
+// predictAll simulates a run in which every job that is not skipped passes.
 func (r *run) predictAll(ctx context.Context) error {
-	turns := r.newSchedule()
-	for turn, ready := turns.Next(); ready; turn, ready = turns.Next() {
-		j := r.byName[turn.Job]
+	simulation := r.newSchedule()
+	for {
+		ready, ok := simulation.Next()
+		if !ok {
+			return nil
+		}
+		j := r.byName[ready.Job]
 		j.prediction = prediction{Forecast: Forecast{Name: j.Name, Fate: Depends}}
 		j.outcome = job.Outcome{Status: job.Passed}
-		if err := r.predict(ctx, j, turn); err != nil {
+		if err := r.predict(ctx, j, ready); err != nil {
 			return err
 		}
+
+		ending := schedule.Passed
 		if j.prediction.Fate == Skipped {
 			j.outcome.Status = job.Skipped
-			turns.End(j.Name, turn.Ending)
-		} else {
-			turns.End(j.Name, schedule.Passed)
+			ending = ready.Ending
 		}
+		simulation.End(j.Name, ending)
 	}
-	return nil
 }
 
-// awaited returns the needs that have yet to execute, and for which wanted is true.
-func (r *run) awaited(j *jobRun, wanted func(need *jobRun, artifacts bool) bool) (names []string) {
-	for _, need := range j.Needs {
-		if other := r.byName[need.Job]; (other.prediction.Fate == Runs || other.prediction.Fate == Depends) &&
-			wanted(other, need.Artifacts) {
-			names = append(names, need.Job)
-		}
-	}
-	return names
-}
-
-func (r *run) predict(ctx context.Context, j *jobRun, turn schedule.Turn) error {
+// predict sets the prediction of a ready job. The job's Fate stays Depends unless more can be told.
+func (r *run) predict(ctx context.Context, j *jobRun, ready schedule.Ready) error {
 	p := &j.prediction
-	undecided := j.Skip == "" && (job.When(j.When) == job.WhenFailed || turn.Skip == "")
-	p.On = r.awaited(j, func(need *jobRun, _ bool) bool {
-		return undecided && (j.Deferred || job.When(j.When) == job.WhenFailed || need.prediction.mayBeSkipped)
-	})
-	// A failure further up counts too, though the needs between may be cached.
-	if undecided && job.When(j.When) == job.WhenFailed && len(p.On) == 0 {
-		upstream := r.upstream(j)
-		for _, other := range r.jobs {
-			if upstream[other.Name] && (other.prediction.Fate == Runs || other.prediction.Fate == Depends) {
-				p.On = append(p.On, other.Name)
-			}
-		}
-	}
+	p.On = r.decidingNeeds(j, ready)
 	p.mayBeSkipped = len(p.On) > 0
 	if p.mayBeSkipped {
 		return nil
 	}
-	skip := turn.Skip
+
+	skip := ready.Skip
 	resolved := j.Job
 	if skip == "" {
 		var problems pipeline.Problems
 		resolved, problems = r.resolve(j)
 		if len(problems) > 0 {
-			p.Fate = Runs
-			p.Why = []string{"it will fail: " + problems[0].String()}
+			p.willFail(problems[0].String())
 			return nil
 		}
 		skip = resolved.Skip
@@ -125,50 +121,108 @@ func (r *run) predict(ctx context.Context, j *jobRun, turn schedule.Turn) error 
 		return nil
 	}
 
-	p.On = r.awaited(j, func(need *jobRun, artifacts bool) bool {
-		return artifacts && restStep(resolved) >= 0 && (len(need.Artifacts) > 0 || need.Deferred) ||
-			runsIn(resolved, need.Name)
-	})
-	if slices.ContainsFunc(p.On, func(need string) bool { return runsIn(resolved, need) }) {
+	p.On = r.pendingProducers(j, resolved)
+	// A Spec can be built without some artifacts, but not without the job's image.
+	if slices.ContainsFunc(p.On, func(need string) bool { return inspect.UsesImageOf(resolved, need) }) {
 		return nil
 	}
-	clash, err := r.findClash(j)
+
+	clash, err := r.findArtifactClash(j)
 	if err != nil {
 		return err
-	} else if clash != nil && len(p.On) == 0 {
-		p.Fate = Runs
-		p.Why = []string{"it will fail: " + clash.Message}
+	}
+	// A need that has yet to execute could still replace the files that clash.
+	if clash != nil && len(p.On) == 0 {
+		p.willFail(clash.Message)
 		return nil
 	}
-	p.described, err = r.describe(ctx, resolved, j.files)
+
+	p.spec, err = r.buildSpec(ctx, j, resolved)
+	if mistake, ok := errors.AsType[*jobspec.UnrunnableError](err); ok {
+		p.willFail(mistake.Message)
+		return nil
+	}
 	if err != nil {
-		mistake, isMistake := errors.AsType[*unrunnable](err)
-		if !isMistake {
-			return err
-		}
-		p.Fate = Runs
-		p.On = nil
-		p.Why = []string{"it will fail: " + mistake.Message}
+		return err
+	}
+	r.predictLookup(ctx, j, resolved)
+	return nil
+}
+
+// decidingNeeds returns the jobs that have yet to execute, and whose outcomes decide whether a job runs at all.
+func (r *run) decidingNeeds(j *jobRun, ready schedule.Ready) []string {
+	// The simulation skips each job that runs only after a failure, as nothing fails in it. A real run may not.
+	runsAfterFailure := j.When == pipeline.WhenFailed
+	if j.Skip != "" || (ready.Skip != "" && !runsAfterFailure) {
 		return nil
 	}
-	result, reason, _ := r.lookup(ctx, p.described.Spec)
-	if len(p.On) == 0 {
-		p.Key = p.described.Key()
-		if result != nil {
-			p.Fate = Cached
-			j.outcome.Result = *result
-			addImageOutputs(resolved, &j.outcome.Result)
-			return nil
+
+	var names []string
+	for _, need := range j.Needs {
+		other := &r.byName[need.Job].prediction
+		if other.mayExecute() && (j.Deferred || runsAfterFailure || other.mayBeSkipped) {
+			names = append(names, need.Job)
 		}
-	} else if !r.NoCache && p.described.AlwaysRunning() == nil {
-		reason = "" // It concerns a job without those artifacts.
 	}
-	answer := r.explain(ctx, j, r.named(j, p.described), reason, p.On)
+	if len(names) > 0 || !runsAfterFailure {
+		return names
+	}
+
+	// A failure further upstream starts the job too, although all its own needs are cached.
+	upstream := r.upstream(j.Job)
+	for _, other := range r.jobs {
+		if upstream[other.Name] && other.prediction.mayExecute() {
+			names = append(names, other.Name)
+		}
+	}
+	return names
+}
+
+// pendingProducers returns the needs that have yet to execute, and whose artifacts or image a job may get.
+func (r *run) pendingProducers(j *jobRun, resolved *pipeline.Job) []string {
+	var names []string
+	for _, need := range j.Needs {
+		other := r.byName[need.Job]
+		if !other.prediction.mayExecute() {
+			continue
+		}
+		mayHaveArtifacts := len(other.Artifacts) > 0 || other.Deferred
+		getsArtifacts := need.Artifacts && mayHaveArtifacts && inspect.ReceivesArtifacts(resolved)
+		if getsArtifacts || inspect.UsesImageOf(resolved, need.Job) {
+			names = append(names, need.Job)
+		}
+	}
+	return names
+}
+
+// predictLookup completes the prediction of a job that has a Spec, by what is stored under the Spec's key.
+func (r *run) predictLookup(ctx context.Context, j *jobRun, resolved *pipeline.Job) {
+	p := &j.prediction
+	isKeyFinal := len(p.On) == 0
+	found := r.lookup(ctx, p.spec.Spec)
+	if isKeyFinal {
+		p.Key = p.spec.Key()
+	}
+	if isKeyFinal && found.result != nil {
+		p.Fate = Cached
+		j.outcome.Result = *found.result
+		addImageOutputs(resolved, &j.outcome.Result)
+		return
+	}
+
+	reason := found.reason
+	executesAnyway := r.NoCache || p.spec.AlwaysRunning() != nil
+	if !isKeyFinal && !executesAnyway {
+		// The lookup was for the job without the pending artifacts, which is not the job that will run.
+		reason = ""
+	}
+	answer := r.explain(ctx, j, r.describe(j, p.spec), reason, p.On)
 	p.Why = answer.Reasons
 	p.Since = answer.Since
-	if len(p.On) == 0 || reason != "" || slices.Equal(p.Why, []string{why.FirstRun}) {
+
+	isFirstRun := slices.Equal(p.Why, []string{why.FirstRun})
+	if isKeyFinal || reason != "" || isFirstRun {
 		p.Fate = Runs
 		p.On = nil
 	}
-	return nil
 }

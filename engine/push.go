@@ -3,81 +3,60 @@ package engine
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/engine/inspect"
+	"github.com/ingot-ci/ingot/engine/jobspec"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// pushTarget is a tag of a build, as the pipeline has it and as it was parsed.
-type pushTarget struct {
-	pipeline.Text
-	ref images.Ref
+// addImageOutputs adds the outputs `digest` and `ref` to the result of a job that has built an image. They are not
+// stored with the result, because `ref` depends on the job's tags, which are in no key.
+func addImageOutputs(j *pipeline.Job, result *job.Result) {
+	if result.Image == nil {
+		return
+	}
+	name := jobspec.UnnamedImage
+	if tags := inspect.Build(j).Tags; len(tags) > 0 {
+		name = tags[0].Value
+	}
+	ref, _ := images.ParseRef(name) // The plan has checked the tags.
+
+	outputs := map[string]string{}
+	maps.Copy(outputs, result.Outputs)
+	outputs["digest"] = result.Image.Root.Digest.String()
+	outputs["ref"] = ref.At(result.Image).String()
+	result.Outputs = outputs
 }
 
-// push is repeated even when the build was reused.
-func (r *run) push(ctx context.Context, j *jobRun, outcome *job.Outcome, emit func(job.Event)) error {
+// pushTarget is a tag to which a job pushes its image.
+type pushTarget struct {
+	tag pipeline.Text
+	ref images.Ref
+	// prepared is true once preparePush has been called.
+	prepared bool
+}
+
+// blame adds the tag's position in the pipeline to an error.
+func (t *pushTarget) blame(err error) error { return fmt.Errorf("%s: %w", t.tag.Pos, err) }
+
+// push pushes the image of a job that has passed, if it has built one, and notes the tags in the outcome. A build that
+// was reused is pushed too. If a newer run has overtaken the job, push moves none of the tags.
+func (r *run) push(ctx context.Context, j *activeJob, outcome *job.Outcome) error {
 	image := outcome.Result.Image
 	if image == nil {
 		return nil
 	}
-	build := buildOf(j.Job)
-	say := func(text string) { emit(job.Waiting{Job: j.Name, Reason: text, Slow: true}) }
-	var targets []pushTarget
-	for _, tag := range build.Tags {
-		if outcome.Tag == "" {
-			outcome.Tag = tag.Value
-		}
-		ref, err := images.ParseRef(tag.Value)
-		switch {
-		case err != nil:
-			return err
-		case !build.Push && r.Push:
-			warning := "not pushed to " + tag.Value + ", as the condition of its push is false"
-			outcome.Warnings = append(outcome.Warnings, warning)
-		case !build.Push:
-		case !r.Push:
-			say("not pushing " + tag.Value + " without --push")
-		default:
-			targets = append(targets, pushTarget{Text: tag, ref: ref})
-		}
+	targets, err := r.pushTargets(j, outcome)
+	if err != nil || len(targets) == 0 {
+		return err
 	}
-	// In a home, the job has held its group all along. On a server, its agent has let go of it, or it had none.
-	if r.Fleet != nil && j.Concurrency != "" && len(targets) > 0 {
-		return r.pushInGroup(ctx, j, outcome, targets, say)
-	}
-	for _, target := range targets {
-		say("pushing " + target.Value)
-		if err := r.preparePush(ctx, j, image, target.ref); err != nil {
-			return fmt.Errorf("%s: %w", target.Pos, err)
-		}
-		if err := r.pushTag(ctx, outcome, target); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
-// pushInGroup moves all tags while it holds the job's concurrency group, or none if a newer run has had that.
-// It uploads the image by its digest first, so that the slow part holds up no other job.
-func (r *run) pushInGroup(
-	ctx context.Context, j *jobRun, outcome *job.Outcome, targets []pushTarget, say func(string),
-) error {
-	image := outcome.Result.Image
-	for _, target := range targets {
-		say("pushing " + target.Value)
-		err := r.preparePush(ctx, j, image, target.ref)
-		if err == nil {
-			err = r.Images.Push(ctx, image, target.ref.At(image))
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", target.Pos, err)
-		}
-	}
-	release, newer, err := r.Fleet.HoldGroup(ctx, j.Concurrency, func() {
-		say(fmt.Sprintf("waiting for another job of the concurrency group %q", j.Concurrency))
-	})
+	upload := func() error { return r.pushByDigest(ctx, j, image, targets) }
+	release, newer, err := j.group.BeforeTagging(ctx, upload)
 	if err != nil {
 		return err
 	}
@@ -85,31 +64,69 @@ func (r *run) pushInGroup(
 		outcome.OvertakenBy = newer
 		reason := cache.Overtaken(newer, j.Concurrency).Why[0]
 		for _, target := range targets {
-			outcome.Warnings = append(outcome.Warnings, "not pushed to "+target.Value+", as "+reason)
+			outcome.Warnings = append(outcome.Warnings, "not pushed to "+target.tag.Value+", as "+reason)
 		}
 		return nil
 	}
 	defer release()
+
 	for _, target := range targets {
-		if err := r.pushTag(ctx, outcome, target); err != nil {
-			return err
+		if err := r.preparePush(ctx, j, image, target); err != nil {
+			return target.blame(err)
+		}
+		if err := r.Images.Push(ctx, image, target.ref); err != nil {
+			return target.blame(err)
+		}
+		outcome.Pushed = append(outcome.Pushed, target.tag.Value)
+	}
+	return nil
+}
+
+// pushTargets returns the tags that both the pipeline and the run allow a job to push to. It sets the outcome's Tag,
+// and tells the user of each tag that only one of the two allows.
+func (r *run) pushTargets(j *activeJob, outcome *job.Outcome) ([]*pushTarget, error) {
+	build := inspect.Build(j.Job)
+	var targets []*pushTarget
+	for _, tag := range build.Tags {
+		if outcome.Tag == "" {
+			outcome.Tag = tag.Value
+		}
+		ref, err := images.ParseRef(tag.Value)
+		if err != nil {
+			return nil, err
+		}
+		switch {
+		case build.Push && r.Push:
+			targets = append(targets, &pushTarget{tag: tag, ref: ref})
+		case build.Push:
+			j.announce("not pushing " + tag.Value + " without --push")
+		case r.Push:
+			warning := "not pushed to " + tag.Value + ", as the condition of its push is false"
+			outcome.Warnings = append(outcome.Warnings, warning)
+		}
+	}
+	return targets, nil
+}
+
+// pushByDigest uploads an image to the repository of each target, and moves no tag.
+func (r *run) pushByDigest(ctx context.Context, j *activeJob, image *job.Image, targets []*pushTarget) error {
+	for _, target := range targets {
+		if err := r.preparePush(ctx, j, image, target); err != nil {
+			return target.blame(err)
+		}
+		if err := r.Images.Push(ctx, image, target.ref.At(image)); err != nil {
+			return target.blame(err)
 		}
 	}
 	return nil
 }
 
-// preparePush brings the image's blobs into the run's store.
-func (r *run) preparePush(ctx context.Context, j *jobRun, image *job.Image, ref images.Ref) error {
-	if r.Fleet != nil {
-		return r.Fleet.PreparePush(ref, image.Blobs)
+// preparePush announces a push and brings the image into the run's store, once for each target.
+func (r *run) preparePush(ctx context.Context, j *activeJob, image *job.Image, target *pushTarget) error {
+	if target.prepared {
+		return nil
 	}
-	return r.Shared.DeliverAll(ctx, j.Name, &job.Result{Image: image})
-}
-
-func (r *run) pushTag(ctx context.Context, outcome *job.Outcome, target pushTarget) error {
-	if err := r.Images.Push(ctx, outcome.Result.Image, target.ref); err != nil {
-		return fmt.Errorf("%s: %w", target.Pos, err)
-	}
-	outcome.Pushed = append(outcome.Pushed, target.Value)
-	return nil
+	target.prepared = true
+	j.announce("pushing " + target.tag.Value)
+	return r.Registry.PreparePush(ctx, j.Name, image, target.ref)
 }

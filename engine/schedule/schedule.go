@@ -1,5 +1,7 @@
-// Package schedule decides which jobs may start. It does no I/O and keeps no
-// time, so the same graph and the same endings always give the same turns.
+// Package schedule decides which jobs may start, and in which order. It does no I/O and reads no clock, so the same
+// graph and the same endings always give the same decisions.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package schedule
 
 import (
@@ -17,8 +19,8 @@ type Node struct {
 	When  job.When
 	// Skip is a reason why the job does not run whatever its needs do, or empty.
 	Skip string
-	// Expected is how long the job is likely to take. One that takes no time has
-	// its turn first, and then the one with the longest path ahead of it.
+	// Expected is how long the job is likely to take. Among the ready jobs, those that take no time go first, and
+	// then the job with the longest critical path.
 	Expected time.Duration
 }
 
@@ -29,58 +31,62 @@ type Need struct {
 	Optional bool
 }
 
-// Ending is how a job ended, as far as other jobs care.
+// Ending is how a job ended, as far as the jobs that need it care.
 type Ending int
 
-// The endings. An allowed failure is Passed.
+// The endings.
 const (
+	// Passed is also the ending of a job whose failure is allowed.
 	Passed Ending = iota
 	Failed
-	// Omitted is a job that a condition kept from running.
+	// Omitted is the ending of a job that a condition kept from running.
 	Omitted
-	// Blocked is a job without a verdict: a failure kept it from running, or it
-	// was cancelled or lost. No need is optional enough to accept that.
+	// Blocked is the ending of a job that has neither passed nor failed: a failure kept it from running, or it was
+	// cancelled or lost. Not even an optional need accepts it.
 	Blocked
 )
 
-// Turn is a job all of whose needs have ended.
-type Turn struct {
+// Ready is a job all of whose needs have ended.
+type Ready struct {
 	Job string
-	// Skip is the reason why the job must not run, or empty. Ending is then how it ends.
-	Skip   string
+	// Skip is the reason why the job must not run, or empty if it may.
+	Skip string
+	// Ending is how the job ends if it is skipped, whether for the reason in Skip or by a condition of its own.
 	Ending Ending
-	// Ahead is the length of the longest path that begins with the job.
-	Ahead time.Duration
+	// CriticalPath is the expected duration of the longest chain of jobs that begins with this job.
+	CriticalPath time.Duration
 }
 
-// Schedule tracks one run. It is not safe for concurrent use.
+// Schedule tracks the jobs of one run. It is not safe for concurrent use.
 type Schedule struct {
+	// dependants holds the nodes that need each job.
 	dependants map[string][]*Node
-	unmet      map[*Node]int
-	ended      map[string]Ending
-	// followsFailure holds the jobs that need a failed one, directly or through others.
+	// openNeeds counts the needs of each node that have not ended.
+	openNeeds map[*Node]int
+	endings   map[string]Ending
+	// followsFailure holds the jobs that need a failed job, directly or through others.
 	followsFailure map[string]bool
-	// ahead is the length of the longest path that begins with a node.
-	ahead map[*Node]time.Duration
-	// ready is in the order of turns.
-	ready []*Node
+	// criticalPaths remembers the results of criticalPath.
+	criticalPaths map[*Node]time.Duration
+	// queue holds the ready nodes, in the order in which Next returns them.
+	queue []*Node
 }
 
-// New starts a run of the nodes.
+// New returns the schedule of a run in which no job has started.
 func New(nodes []Node) *Schedule {
 	s := &Schedule{
-		dependants: map[string][]*Node{},
-		unmet:      map[*Node]int{},
-		ended:      map[string]Ending{},
-		ahead:      map[*Node]time.Duration{},
+		dependants:     map[string][]*Node{},
+		openNeeds:      map[*Node]int{},
+		endings:        map[string]Ending{},
+		followsFailure: map[string]bool{},
+		criticalPaths:  map[*Node]time.Duration{},
 	}
-	s.followsFailure = map[string]bool{}
 	for i := range nodes {
 		node := &nodes[i]
 		for _, need := range node.Needs {
 			s.dependants[need.Job] = append(s.dependants[need.Job], node)
 		}
-		s.unmet[node] = len(node.Needs)
+		s.openNeeds[node] = len(node.Needs)
 	}
 	for i := range nodes {
 		if len(nodes[i].Needs) == 0 {
@@ -90,41 +96,52 @@ func New(nodes []Node) *Schedule {
 	return s
 }
 
-func (s *Schedule) pathFrom(node *Node) time.Duration {
-	length, known := s.ahead[node]
-	if !known {
-		for _, dependant := range s.dependants[node.Name] {
-			length = max(length, s.pathFrom(dependant))
-		}
-		length += node.Expected
-		s.ahead[node] = length
+// criticalPath returns the expected duration of the longest chain of jobs that begins with a node.
+func (s *Schedule) criticalPath(node *Node) time.Duration {
+	if length, known := s.criticalPaths[node]; known {
+		return length
 	}
-	return length
+	var longestAfter time.Duration
+	for _, dependant := range s.dependants[node.Name] {
+		longestAfter = max(longestAfter, s.criticalPath(dependant))
+	}
+	s.criticalPaths[node] = node.Expected + longestAfter
+	return s.criticalPaths[node]
 }
 
-// enqueue puts a node behind those that are as urgent.
+// enqueue puts a ready node behind all queued nodes that are at least as urgent.
 func (s *Schedule) enqueue(node *Node) {
-	at, _ := slices.BinarySearchFunc(s.ready, node, func(queued, node *Node) int {
-		if queued.Expected == 0 || node.Expected > 0 && s.pathFrom(queued) >= s.pathFrom(node) {
+	index, _ := slices.BinarySearchFunc(s.queue, node, func(queued, node *Node) int {
+		if s.staysAhead(queued, node) {
 			return -1
 		}
 		return 1
 	})
-	s.ready = slices.Insert(s.ready, at, node)
+	s.queue = slices.Insert(s.queue, index, node)
 }
 
-// Next returns a job's turn, if one is ready. Each turn, a skipped one too,
-// must be answered with End.
-func (s *Schedule) Next() (Turn, bool) {
-	if len(s.ready) == 0 {
-		return Turn{}, false
+// staysAhead reports whether a queued node is at least as urgent as a node that has just become ready.
+func (s *Schedule) staysAhead(queued, node *Node) bool {
+	if queued.Expected == 0 {
+		return true
 	}
-	node := s.ready[0]
-	s.ready = s.ready[1:]
+	return node.Expected > 0 && s.criticalPath(queued) >= s.criticalPath(node)
+}
 
+// Next returns the most urgent ready job, or false if none is ready. The caller must call End for each job that it
+// gets, a skipped one too.
+func (s *Schedule) Next() (Ready, bool) {
+	if len(s.queue) == 0 {
+		return Ready{}, false
+	}
+	node := s.queue[0]
+	s.queue = s.queue[1:]
+
+	// Each of these is the reason to skip the job for its first need with that ending.
 	var failed, blocked, omitted string
 	for _, need := range node.Needs {
-		switch ending := s.ended[need.Job]; {
+		ending := s.endings[need.Job]
+		switch {
 		case ending == Failed:
 			failed = cmp.Or(failed, "it needs "+need.Job+", which failed")
 		case ending == Blocked:
@@ -133,29 +150,30 @@ func (s *Schedule) Next() (Turn, bool) {
 			omitted = cmp.Or(omitted, "it needs "+need.Job+", which was skipped")
 		}
 	}
-	turn := Turn{Job: node.Name, Skip: node.Skip, Ending: Omitted, Ahead: s.pathFrom(node)}
+
+	ready := Ready{Job: node.Name, Skip: node.Skip, Ending: Omitted, CriticalPath: s.criticalPath(node)}
 	switch {
 	case node.When == job.WhenPassed:
-		turn.Skip = cmp.Or(node.Skip, failed, blocked, omitted)
+		ready.Skip = cmp.Or(node.Skip, failed, blocked, omitted)
 	case node.When == job.WhenFailed && !s.followsFailure[node.Name]:
-		turn.Skip = cmp.Or(node.Skip, "it runs only when a job before it fails")
+		ready.Skip = cmp.Or(node.Skip, "it runs only when a job before it fails")
 	}
-	// A job that is left out must not hide a failure from those that follow it.
+	// A skipped job must not hide a failure from the jobs that follow it.
 	if failed != "" || blocked != "" {
-		turn.Ending = Blocked
+		ready.Ending = Blocked
 	}
-	return turn, true
+	return ready, true
 }
 
-// End records how a job ended.
+// End records how a job ended, which may make the jobs that need it ready.
 func (s *Schedule) End(name string, ending Ending) {
-	s.ended[name] = ending
+	s.endings[name] = ending
 	for _, dependant := range s.dependants[name] {
 		if ending == Failed || s.followsFailure[name] {
 			s.followsFailure[dependant.Name] = true
 		}
-		s.unmet[dependant]--
-		if s.unmet[dependant] == 0 {
+		s.openNeeds[dependant]--
+		if s.openNeeds[dependant] == 0 {
 			s.enqueue(dependant)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/standalone"
 	"github.com/ingot-ci/ingot/internal/cli/terminal"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/job"
@@ -15,7 +16,7 @@ import (
 
 // attempts starts a run again when it has found a blob damaged or missing.
 func (a *app) attempts(ctx context.Context, w *work) ([]job.Outcome, error) {
-	repair := engine.Repair{Jobs: w.options.Jobs, Blobs: w.state.blobs, Notice: a.screen.Notice}
+	repair := engine.Repair{Jobs: w.jobs, Blobs: w.state.blobs, Notice: a.screen.Notice}
 	return repair.Run(func(done map[string]job.Outcome) ([]job.Outcome, error) {
 		w.options.Done = done
 		return a.attempt(ctx, w)
@@ -23,7 +24,7 @@ func (a *app) attempts(ctx context.Context, w *work) ([]job.Outcome, error) {
 }
 
 func (a *app) attempt(ctx context.Context, w *work) ([]job.Outcome, error) {
-	progress := a.progress(w.cmd, w.options.Jobs)
+	progress := a.progress(w.cmd, w.jobs)
 	var deliveries errgroup.Group
 	w.listen(func(event job.Event) {
 		w.observe(event)
@@ -43,7 +44,7 @@ func (a *app) attempt(ctx context.Context, w *work) ([]job.Outcome, error) {
 		// Standard output is for the result.
 		w.options.Terminal = terminal.New(a.stdin, a.screen, progress.Pause)
 	}
-	outcomes, err := engine.Run(ctx, w.options)
+	outcomes, err := standalone.Run(ctx, w.options)
 	if ctx.Err() == nil && w.options.Session == nil {
 		err = cmp.Or(err, w.deliver(ctx, outcomes...))
 	}

@@ -66,7 +66,7 @@ func (w *work) startAttesting(
 			return describeRequest(context.WithoutCancel(ctx), l, rev, run, listed, w.notSource)
 		},
 	})
-	if slices.ContainsFunc(o.Jobs, func(j *pipeline.Job) bool { return o.Attestor.Reveals(j.Name) }) {
+	if slices.ContainsFunc(w.jobs, func(j *pipeline.Job) bool { return o.Attestor.Reveals(j.Name) }) {
 		return fault.Mistake(errors.New("the name of a job holds a secret, which its evidence would publish"),
 			"pass the value only as a secret")
 	}

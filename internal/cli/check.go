@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/preflight"
 	"github.com/ingot-ci/ingot/internal/cli/report"
 	"github.com/ingot-ci/ingot/internal/source"
 )
@@ -29,7 +29,7 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	l.problems = append(l.problems, engine.CheckHostJobs(l.plan.Jobs)...)
+	l.problems = append(l.problems, preflight.CheckHostJobs(l.plan.Jobs)...)
 	tree, sourceErr := source.List(ctx, source.Options{Root: l.Root})
 	if sourceErr == nil {
 		l.checkSource(ctx, l.plan.Jobs, tree)

@@ -55,7 +55,7 @@ func (a *app) follow(ctx context.Context, w *work, id string, own bool) error {
 		stop()
 	})()
 
-	progress := a.progress(w.cmd, w.options.Jobs)
+	progress := a.progress(w.cmd, w.jobs)
 	f := &follower{work: w, run: id, started: map[string]*transcript{}, outcomes: map[string]job.Outcome{}}
 	f.show = func(event job.Event) {
 		w.observe(event)
@@ -76,7 +76,7 @@ func (a *app) follow(ctx context.Context, w *work, id string, own bool) error {
 		Duration: ended.Finished.Sub(ended.Started),
 		Error:    ended.Error,
 	}
-	for _, j := range w.options.Jobs {
+	for _, j := range w.jobs {
 		outcome := f.outcomes[j.Name]
 		outcome.Name, outcome.Status = j.Name, cmp.Or(outcome.Status, job.Skipped)
 		record.Jobs = append(record.Jobs, outcome)
@@ -243,11 +243,11 @@ func (w *work) recall(ctx context.Context, id string) (api.Run, error) {
 	}
 	plan, _ := detail.Definition.Load()
 	w.server.Project = detail.Project
-	w.options.Plan = plan
-	w.options.Jobs = make([]*pipeline.Job, len(detail.Jobs))
+	w.plan = plan
+	w.jobs = make([]*pipeline.Job, len(detail.Jobs))
 	for i, name := range detail.Jobs {
-		w.options.Jobs[i] = plan.Job(name)
-		if w.options.Jobs[i] == nil {
+		w.jobs[i] = plan.Job(name)
+		if w.jobs[i] == nil {
 			return detail.Run, fmt.Errorf("the pipeline of run %s needs a newer ingot", id)
 		}
 	}

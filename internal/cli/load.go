@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/preflight"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/cli/report"
 	"github.com/ingot-ci/ingot/internal/evidence"
@@ -172,8 +172,8 @@ func (l *loaded) checkSource(
 	jobs []*pipeline.Job,
 	tree *source.Tree,
 ) map[images.Ref]pipeline.Position {
-	tagged, inDockerfiles := engine.TaggedImages(ctx, jobs, tree)
-	l.problems = slices.Concat(l.problems, engine.CheckInputs(jobs, tree), inDockerfiles)
+	tagged, inDockerfiles := preflight.TaggedImages(ctx, jobs, tree)
+	l.problems = slices.Concat(l.problems, preflight.CheckInputs(jobs, tree), inDockerfiles)
 	return tagged
 }
 

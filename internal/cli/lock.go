@@ -12,7 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/preflight"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/cli/report"
 	"github.com/ingot-ci/ingot/internal/fault"
@@ -107,7 +107,7 @@ func usedImages(ctx context.Context, cmd *cli.Command, l *loaded) (map[images.Re
 	if err != nil {
 		return nil, err
 	}
-	used, problems := engine.TaggedImages(ctx, jobs, tree)
+	used, problems := preflight.TaggedImages(ctx, jobs, tree)
 	l.problems = append(l.problems, problems...)
 	return used, nil
 }

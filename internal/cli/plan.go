@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/standalone"
 	"github.com/ingot-ci/ingot/internal/cli/report"
 	"github.com/ingot-ci/ingot/internal/fault"
 )
@@ -79,10 +79,10 @@ func (a *app) plan(ctx context.Context, cmd *cli.Command, graph graphFormat) err
 	}
 	w.listen(a.screen.Quiet().Handle)
 	if cmd.Bool("llb") {
-		return engine.WriteLLB(ctx, w.options, a.stdout)
+		return standalone.WriteLLB(ctx, w.options, a.stdout)
 	}
-	outlook := report.Outlook{Jobs: w.options.Jobs}
-	outlook.Forecasts, err = engine.Plan(ctx, w.options)
+	outlook := report.Outlook{Jobs: w.jobs}
+	outlook.Forecasts, err = standalone.Predict(ctx, w.options)
 	switch {
 	case err != nil:
 		return err

@@ -16,6 +16,9 @@ import (
 	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/engine/hosts"
+	"github.com/ingot-ci/ingot/engine/inputs"
+	"github.com/ingot-ci/ingot/engine/preflight"
+	"github.com/ingot-ci/ingot/engine/standalone"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
@@ -67,22 +70,22 @@ func (a *app) prepare(ctx context.Context, w *work) error {
 	selectErr := w.bind(l, run, given)
 	// A server has secrets of its own.
 	if secretErr == nil && w.server == nil {
-		l.problems = append(l.problems, given.missing(o.Jobs)...)
+		l.problems = append(l.problems, given.missing(w.jobs)...)
 	}
 	var sourceErr error
 	o.Source, sourceErr = listed()
 	if sourceErr == nil {
-		if tagged := l.checkSource(ctx, o.Jobs, o.Source); o.Locked {
+		if tagged := l.checkSource(ctx, w.jobs, o.Source); o.Locked {
 			l.requirePins(tagged)
 		}
 	}
 	a.maskForOuter(o.Secrets)
-	if err := cmp.Or(a.reportProblems(l), selectErr, secretErr, sourceErr, w.chooseShell(o.Jobs)); err != nil {
+	if err := cmp.Or(a.reportProblems(l), selectErr, secretErr, sourceErr, w.chooseShell(w.jobs)); err != nil {
 		return err
 	}
 	a.noteGaps(w, l)
 
-	o.History = sync.OnceValues(func() (engine.History, error) { return rev.history(ctx) })
+	o.History = sync.OnceValues(func() (inputs.History, error) { return rev.history(ctx) })
 	if w.server != nil {
 		err = w.openOutputs()
 		if err == nil {
@@ -155,12 +158,16 @@ func (w *work) bind(l *loaded, run *pipeline.Run, given givenSecrets) error {
 	case w.dry:
 		given.assume(jobs)
 	case w.server != nil:
-		problems = append(problems, engine.CheckFleet(jobs)...)
+		problems = append(problems, preflight.CheckFleet(jobs)...)
 	default:
-		problems = append(problems, engine.CheckHost(jobs, o.Config, o.Hosts, o.SSHAgent)...)
+		problems = append(problems, preflight.CheckHost(jobs, o.Config, o.Hosts, o.SSHAgent)...)
 	}
 	l.problems = append(l.problems, problems...)
-	o.Plan, o.Jobs, o.Lock, o.Secrets = l.plan, jobs, l.lock, given.declared(slices.Concat(l.plan.Jobs, jobs))
+	w.plan = l.plan
+	w.jobs = jobs
+	o.Plan = engine.BoundPlan(l.plan, jobs)
+	o.Lock = l.lock
+	o.Secrets = given.declared(slices.Concat(l.plan.Jobs, jobs))
 	if err != nil {
 		return fault.Mistake(err, "")
 	}
@@ -182,18 +189,20 @@ func (a *app) noteGaps(w *work, l *loaded) {
 func (w *work) readFlags() (err error) {
 	cmd := w.cmd
 	s := w.state
-	w.options = engine.Options{
-		Events:   w.emit,
-		ID:       s.id,
+	w.options = standalone.Options{
+		Options: engine.Options{
+			Events:  w.emit,
+			ID:      s.id,
+			Blobs:   s.blobs,
+			NoCache: (cmd.Bool("no-cache") || cmd.Bool("cold")) && !w.repeated,
+			Cold:    cmd.Bool("cold") && !w.repeated,
+			Locked:  cmd.Bool("locked"),
+			Push:    cmd.Bool("push"),
+		},
 		Home:     s.home,
-		Blobs:    s.blobs,
 		Config:   s.config,
 		SSHAgent: os.Getenv("SSH_AUTH_SOCK"),
 		Session:  w.options.Session,
-		NoCache:  (cmd.Bool("no-cache") || cmd.Bool("cold")) && !w.repeated,
-		Cold:     cmd.Bool("cold") && !w.repeated,
-		Locked:   cmd.Bool("locked"),
-		Push:     cmd.Bool("push"),
 	}
 	w.options.Config.Parallel = cmp.Or(cmd.Int("parallel"), s.config.Parallel)
 	w.options.Config.AllowPrivileged = cmd.Bool("allow-privileged") || s.config.AllowPrivileged

@@ -134,7 +134,7 @@ func (a *app) present(ctx context.Context, w *work, record history.Record, err e
 	if w.trace != nil {
 		err = cmp.Or(w.writeTrace(record), err)
 	}
-	summary := report.Summary{Record: record, Plan: w.options.Plan, Blobs: w.state.blobs, ListJobs: !a.isLive(w.cmd)}
+	summary := report.Summary{Record: record, Plan: w.plan, Blobs: w.state.blobs, ListJobs: !a.isLive(w.cmd)}
 	if errors.Is(context.Cause(ctx), errEdited) {
 		return err
 	}

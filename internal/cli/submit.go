@@ -14,7 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/preflight"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/cli/report"
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
@@ -142,13 +142,13 @@ func (w *work) freezeTree(ctx context.Context, files *archive.Files) error {
 }
 
 func (w *work) freezeHistory(ctx context.Context, submission *api.Submission) error {
-	i := slices.IndexFunc(w.options.Jobs, func(j *pipeline.Job) bool { return j.Git && j.Skip == "" })
+	i := slices.IndexFunc(w.jobs, func(j *pipeline.Job) bool { return j.Git && j.Skip == "" })
 	if i < 0 {
 		return nil
 	}
 	history, err := w.options.History()
 	if err != nil {
-		return fmt.Errorf("job %s has `git: true`: %w", w.options.Jobs[i].Name, err)
+		return fmt.Errorf("job %s has `git: true`: %w", w.jobs[i].Name, err)
 	}
 	submission.Uncommitted = history.Uncommitted()
 	submission.History, err = frozen.Archive(w.state.blobs, history.Digest().String(),
@@ -158,9 +158,9 @@ func (w *work) freezeHistory(ctx context.Context, submission *api.Submission) er
 
 // listImports finds the imported images that the jobs name, by tag or by digest.
 func (w *work) listImports(ctx context.Context, imports *[]api.Import) error {
-	tagged, _ := engine.TaggedImages(ctx, w.options.Jobs, w.options.Source)
+	tagged, _ := preflight.TaggedImages(ctx, w.jobs, w.options.Source)
 	digests := map[digest.Digest]bool{}
-	for _, j := range w.options.Jobs {
+	for _, j := range w.jobs {
 		var used []pipeline.Image
 		for _, step := range j.Steps {
 			used = append(used, step.Image)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/standalone"
 	"github.com/ingot-ci/ingot/internal/source/glob"
 	"github.com/ingot-ci/ingot/internal/source/watch"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -25,7 +25,7 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 			return usageError(cmd, fmt.Errorf("--watch does not go with --%s", flag))
 		}
 	}
-	session := engine.NewSession(ctx)
+	session := standalone.NewSession(ctx)
 	// oldest is the run whose lease covers all jobs that are running, if any are.
 	var oldest *work
 	settle := func() {
@@ -58,7 +58,7 @@ func (a *app) watch(ctx context.Context, cmd *cli.Command) error {
 		}
 		// With a base, changed() can read any path.
 		if err == nil && !cmd.IsSet("base") {
-			matters = readBy(w.options.Jobs)
+			matters = readBy(w.jobs)
 		}
 		round, endRound := context.WithCancelCause(ctx)
 		edited := make(chan []string, 1)

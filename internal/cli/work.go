@@ -8,12 +8,13 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/standalone"
 	"github.com/ingot-ci/ingot/internal/cli/report"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/source/watch"
 	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // selectionFlags decide which jobs there are, and what their keys are.
@@ -89,8 +90,11 @@ type work struct {
 	accepted string
 	// notSource holds the paths in the project that no job sees.
 	notSource []string
-	options   engine.Options
-	outcomes  []job.Outcome
+	options   standalone.Options
+	// plan is the pipeline, and jobs holds those of its jobs that the run has.
+	plan     *pipeline.Plan
+	jobs     []*pipeline.Job
+	outcomes []job.Outcome
 	// listener gets the events of the engine and of the shared cache, one at a time.
 	telling  sync.Mutex
 	listener func(job.Event)

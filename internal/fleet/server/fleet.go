@@ -23,14 +23,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// This file makes a coordinator an engine.Fleet, together with order.go.
-
-func (c *coordinator) Ended(name string) (job.Outcome, bool) {
-	end, found := c.earlier[name]
-	return end.Outcome, found && end.Outcome.Status != job.Skipped
-}
-
-func (c *coordinator) Secrets(environment string) map[string]string {
+func (c *coordinator) secretsOf(environment string) map[string]string {
 	return c.secrets.Load().of(environment)
 }
 
@@ -41,7 +34,11 @@ func resultEntry(namespace cache.Namespace, key job.Key) string {
 // noResult stands for a job whose last execution left none. It keeps a trusted pass from coming back too.
 const noResult = "{}"
 
-func (c *coordinator) Lookup(spec *job.Spec, accept func(*job.Result) bool) (_ *job.Result, why string) {
+func (c fleetResults) Lookup(
+	_ context.Context,
+	spec *job.Spec,
+	accept func(*job.Result) bool,
+) (_ *job.Result, why string) {
 	if step := spec.AlwaysRunning(); step != nil {
 		return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
 	} else if c.Plan.Afresh {
@@ -135,7 +132,7 @@ func (c *coordinator) imported(fullName string) *api.Import {
 }
 
 // Resolve gives a tag one meaning for the whole run, whichever replica asks.
-func (c *coordinator) Resolve(ctx context.Context, ref images.Ref) (images.Resolution, error) {
+func (c fleetRegistry) Resolve(ctx context.Context, ref images.Ref) (images.Resolution, error) {
 	if imported := c.imported(ref.FullName()); imported != nil {
 		return images.Resolution{Digest: imported.Root, Imported: true}, nil
 	}
@@ -174,14 +171,14 @@ func (c *coordinator) access(ref images.Ref) (credentials bool, err error) {
 	return c.Run.Scope != string(cache.Fork) && isBelow(ref, slices.Concat(c.project.Pull, c.project.Push)...), nil
 }
 
-func (c *coordinator) PreparePush(ref images.Ref, blobs []ocispec.Descriptor) error {
+func (c fleetRegistry) PreparePush(_ context.Context, _ string, image *job.Image, ref images.Ref) error {
 	if _, err := c.access(ref); err != nil {
 		return err
 	} else if !isBelow(ref, c.project.Push...) {
 		return fault.Mistake(fmt.Errorf("the project %s may not push to %s", c.Run.Project, ref.FullName()),
 			"an admin allows that with `ingot admin project set --push`")
 	}
-	return c.fetch(api.DigestsOf(blobs...)...)
+	return c.fetch(api.DigestsOf(image.Blobs...)...)
 }
 
 // turn gives a rerun the age of its files, so that it does not deploy over newer ones.
@@ -189,7 +186,7 @@ func (c *coordinator) turn() string { return cmp.Or(c.Plan.Origin, c.Run.ID) }
 
 func checkGroup(group string) error { return checkText("a concurrency group", group) }
 
-func (c *coordinator) TakeTurn(group string) (newer string, err error) {
+func (c *coordinator) takeTurn(group string) (newer string, err error) {
 	if err := checkGroup(group); err != nil {
 		return "", err
 	}

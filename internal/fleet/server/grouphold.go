@@ -7,8 +7,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 )
 
-// HoldGroup waits until no job has a concurrency group, and keeps all others from it until release is called.
-func (c *coordinator) HoldGroup(
+// holdGroup waits until no job has a concurrency group, and keeps all others from it until release is called.
+func (c *coordinator) holdGroup(
 	ctx context.Context, group string, waiting func(),
 ) (release func(), newer string, err error) {
 	if err := checkGroup(group); err != nil {

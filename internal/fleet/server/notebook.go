@@ -15,8 +15,6 @@ func (c *coordinator) pageEntry(job string) string {
 	return "executions.v1 " + c.namespace().ScopeName() + " " + job
 }
 
-func (c *coordinator) Notebook() *why.Notebook { return c.notebook }
-
 func (c *coordinator) readNotebook() error {
 	names := make([]string, len(c.Plan.Names))
 	for i, job := range c.Plan.Names {

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/engine"
@@ -21,8 +22,9 @@ import (
 )
 
 // Execute puts a job in the queue, unless it is there from an earlier charge, and waits for its end.
-func (c *coordinator) Execute(ctx context.Context, order engine.Order) (job.Outcome, error) {
+func (c fleetExecutor) Execute(ctx context.Context, order *engine.Task) (job.Outcome, error) {
 	name := order.Spec.Name
+	usesBuildMounts := order.Provenance.UsesBuildMounts(ctx)
 	order.NoCache = order.NoCache || c.Plan.Afresh
 	if skipped, found := c.earlier[name]; found {
 		return skipped.Outcome, nil
@@ -33,7 +35,7 @@ func (c *coordinator) Execute(ctx context.Context, order engine.Order) (job.Outc
 	c.mu.Unlock()
 	if slices.Contains(c.enqueued, name) {
 		c.db.Wake(database.JobsTopic(c.Run.ID))
-	} else if err := c.enqueue(order); err != nil {
+	} else if err := c.enqueue(order, usesBuildMounts); err != nil {
 		return job.Outcome{}, c.checkSpace(err)
 	}
 	for canceled := ctx.Done(); ; {
@@ -74,7 +76,7 @@ func (c *coordinator) cancelJob(name string) error {
 }
 
 // capabilitiesFor returns all that an agent must have for a job.
-func capabilitiesFor(order engine.Order) string {
+func capabilitiesFor(order *engine.Task) string {
 	need := order.Need
 	host := order.Spec.Sandbox.Host
 	all := slices.Clone(need.Capabilities)
@@ -97,7 +99,11 @@ func capabilitiesFor(order engine.Order) string {
 }
 
 // task also returns all blobs that the job may read or name.
-func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest.Digest, err error) {
+func (c *coordinator) task(
+	order *engine.Task,
+	blobs []digest.Digest,
+	usesBuildMounts bool,
+) (task *api.Task, granted []digest.Digest, err error) {
 	task = &api.Task{
 		Server:      c.key.Public().Name,
 		Run:         c.Run.ID,
@@ -108,19 +114,19 @@ func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest
 		Limits:      api.LimitsOf(order.Spec),
 		Archives:    order.Archives,
 		Source:      order.Source,
-		Inputs:      order.Inputs,
+		Inputs:      blobs,
 		NoCache:     order.NoCache,
 		Cold:        c.Plan.Cold,
 		Exclusive:   order.Group != "",
 		Audiences:   order.Audiences,
 		Ref:         c.Plan.Ref,
 		Request:     c.request,
-		Environment: order.Environment,
-		BuildMounts: order.BuildMounts,
-		Images:      order.Images,
+		Environment: order.Spec.Sandbox.Environment,
+		BuildMounts: usesBuildMounts,
+		Images:      order.Provenance.Images,
 	}
-	granted = slices.Clone(order.Inputs)
-	for _, need := range order.Needs {
+	granted = slices.Clone(blobs)
+	for _, need := range order.Provenance.Needs {
 		need, err = c.attestor.Link(need)
 		if err != nil {
 			return nil, nil, err
@@ -131,20 +137,21 @@ func (c *coordinator) task(order engine.Order) (task *api.Task, granted []digest
 	return task, granted, nil
 }
 
-func (c *coordinator) enqueue(order engine.Order) error {
-	task, granted, err := c.task(order)
+func (c *coordinator) enqueue(order *engine.Task, usesBuildMounts bool) error {
+	blobs := inputBlobs(order)
+	task, granted, err := c.task(order, blobs, usesBuildMounts)
 	if err != nil {
 		return err
 	}
-	lacking, err := c.db.MissingBlobs(c.life, c.Run.Project, order.Inputs)
+	lacking, err := c.db.MissingBlobs(c.life, c.Run.Project, blobs)
 	if c.check(err) != nil {
 		return err
 	}
 	// A fork has to get each layer from a registry itself, or its own manifest could name a private image's.
 	if c.Run.Scope == string(cache.Fork) {
-		err = order.Pull(order.Inputs)
+		err = pullImages(order, blobs)
 	} else {
-		err = order.Pull(lacking)
+		err = pullImages(order, lacking)
 	}
 	for _, d := range lacking {
 		if err == nil {
@@ -160,7 +167,7 @@ func (c *coordinator) enqueue(order engine.Order) error {
 	secrets := map[string]string{}
 	for _, step := range spec.Steps {
 		for _, wanted := range step.Secrets {
-			secrets[wanted.Name] = c.Secrets(order.Environment)[wanted.Name]
+			secrets[wanted.Name] = c.secretsOf(order.Spec.Sandbox.Environment)[wanted.Name]
 		}
 	}
 	for name, value := range secrets {
@@ -194,4 +201,41 @@ func (c *coordinator) enqueue(order engine.Order) error {
 		return cmp.Or(tx.GrantBlobs(c.life, j.ID, granted...), tx.Append(c.life, c.charge, started),
 			c.herald(&c.Dossier).job(c.life, tx, j.Name, forge.Running, "Queued or running"))
 	})
+}
+
+// inputBlobs returns, sorted, all blobs that a job reads: its files, the artifacts of its needs, and its images.
+func inputBlobs(task *engine.Task) []digest.Digest {
+	var blobs []digest.Digest
+	for _, files := range task.Archives {
+		blobs = append(blobs, files.Base, files.Patch)
+	}
+	for _, step := range task.Spec.Steps {
+		for _, handover := range step.Artifacts {
+			blobs = append(blobs, handover.Archive)
+		}
+	}
+	for _, image := range task.Images {
+		blobs = append(blobs, image.Digest, digest.FromBytes(image.RawConfig))
+		for _, layer := range image.Layers {
+			blobs = append(blobs, layer.Digest)
+		}
+	}
+	blobs = slices.DeleteFunc(blobs, func(blob digest.Digest) bool { return blob == "" })
+	slices.Sort(blobs)
+	return slices.Compact(blobs)
+}
+
+// pullImages brings each of a job's images that has one of the wanted layers from its registry into the run's store.
+// It leaves out the images that the run has built.
+func pullImages(task *engine.Task, wanted []digest.Digest) error {
+	isWanted := func(layer ocispec.Descriptor) bool { return slices.Contains(wanted, layer.Digest) }
+	for _, image := range task.Images {
+		if image.Built || !slices.ContainsFunc(image.Layers, isWanted) {
+			continue
+		}
+		if err := image.Pull(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

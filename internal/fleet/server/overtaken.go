@@ -11,7 +11,8 @@ import (
 )
 
 // HasPassed reports whether a newer run has passed a job in this run's stead.
-func (c *coordinator) HasPassed(newer, name string, demand digest.Digest) (bool, error) {
+func (c fleetGroups) HasPassed(newer, name string) (bool, error) {
+	demand := engine.DefinitionDigest(c.jobs, name)
 	other, err := c.db.Dossier(c.life, newer)
 	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
@@ -32,7 +33,7 @@ func asksTheSame(newer *database.Dossier, older *database.Plan, name string, dem
 		return true
 	}
 	found, err := bindAgain(newer)
-	return err == nil && demand != "" && engine.DemandOn(found.jobs, name) == demand
+	return err == nil && demand != "" && engine.DefinitionDigest(found.jobs, name) == demand
 }
 
 // continues reports whether a newer run is of a later state of the same work as an older one.

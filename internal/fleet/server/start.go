@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/inputs"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
@@ -45,8 +45,7 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 	}
 	options := engine.Options{
 		ID:        c.Run.ID,
-		Plan:      found.plan,
-		Jobs:      found.jobs,
+		Plan:      engine.BoundPlan(found.plan, found.jobs),
 		Lock:      found.lock,
 		Namespace: c.namespace(),
 		History:   c.history,
@@ -56,12 +55,9 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 		NoCache:   c.Plan.NoCache || c.Plan.Cold,
 		Cold:      c.Plan.Cold,
 		Attestor:  c.attestor,
-		Fleet:     c,
 		Blobs:     c.scratch,
 		Events:    c.record,
 	}
-	options.Config.Parallel = math.MaxInt
-	options.Config.Downloads = c.Config.Downloads
 	c.registries, err = images.New(images.Options{
 		Blobs: c.scratch, Mirrors: c.Config.Mirrors, Access: c.access, Imports: c.importedNames(),
 	})
@@ -80,7 +76,7 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = engine.Run(ctx, options)
+	_, err = engine.Run(ctx, options, c.backend(found.jobs))
 	return cmp.Or(c.writeNotebook(), err)
 }
 
@@ -231,7 +227,7 @@ func (c *coordinator) unpack(d digest.Digest, root *os.Root, sub string) error {
 // sentHistory is known by the digest of its archive, and not by the commit that the client says it is of.
 type sentHistory struct{ *coordinator }
 
-func (c *coordinator) history() (engine.History, error) {
+func (c *coordinator) history() (inputs.History, error) {
 	if c.Plan.History == "" {
 		return nil, fault.Mistake(errors.New("the run was sent without its git history"), "")
 	}

@@ -10,7 +10,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/engine"
+	"github.com/ingot-ci/ingot/engine/preflight"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/fault"
@@ -66,7 +66,7 @@ func bind(run api.Run, plan *database.Plan) (b bound, err error) {
 	if err != nil {
 		return b, fault.Mistake(err, "")
 	}
-	b.problems = append(b.problems, engine.CheckFleet(b.jobs)...)
+	b.problems = append(b.problems, preflight.CheckFleet(b.jobs)...)
 	return b, nil
 }
 

@@ -1,11 +1,16 @@
-package engine
+package jobspec
 
-// keySample is two values of one key of the format, which must give the job `it` two keys.
-type keySample struct {
+// keyCase says how one key of the pipeline format is tested. It has either two values or an exemption.
+type keyCase struct {
+	// first and second are values of the key that must give the job `it` two different job keys.
 	first, second string
-	// frame is a pipeline with @ where the key goes. It defaults to that of the key's table.
-	frame string
+	// template is a pipeline with @ where the key goes. It defaults to the entry of tableTemplates for the key's table.
+	template string
+	// exemption says why no value of the key can make a stored result the wrong one.
+	exemption string
 }
+
+func exempt(reason string) keyCase { return keyCase{exemption: reason} }
 
 // withJobs returns a pipeline in which `it` has some keys, beside two jobs that it may need.
 func withJobs(it string) string {
@@ -28,8 +33,8 @@ const (
 	jobWithUses  = `jobs: {it: {image: "a:1", uses: a}}` + "\n"
 )
 
-// keyFrames holds for each table of keys a pipeline with @ in a mapping of that kind.
-var keyFrames = map[string]string{
+// tableTemplates holds for each table of keys a pipeline with @ in a mapping of that kind.
+var tableTemplates = map[string]string{
 	"pipeline":    plainJob + "@",
 	"job":         withJobs("@"),
 	"step":        withJobs("steps: [{run: make, @}]"),
@@ -46,36 +51,52 @@ var keyFrames = map[string]string{
 }
 
 var (
-	twoWords     = keySample{first: "a", second: "b"}
-	twoMappings  = keySample{first: "{A: a}", second: "{A: b}"}
-	twoImages    = keySample{first: `"a:1"`, second: `"b:1"`}
-	twoBooleans  = keySample{first: "false", second: "true"}
-	twoPlatforms = keySample{first: "linux/amd64", second: "linux/arm64"}
+	twoWords     = keyCase{first: "a", second: "b"}
+	twoMappings  = keyCase{first: "{A: a}", second: "{A: b}"}
+	twoImages    = keyCase{first: `"a:1"`, second: `"b:1"`}
+	twoBooleans  = keyCase{first: "false", second: "true"}
+	twoPlatforms = keyCase{first: "linux/amd64", second: "linux/arm64"}
 )
 
-func (s keySample) in(frame string) keySample {
-	s.frame = frame
-	return s
+// in returns the same values with another template.
+func (c keyCase) in(template string) keyCase {
+	c.template = template
+	return c
 }
 
-var keySamples = map[string]keySample{
+// The reasons for exempting keys.
+const (
+	startsRuns    = "It decides whether a run starts, and not what its jobs do."
+	startsJobs    = "It decides whether the job runs, and not what the job then does."
+	endsAttempts  = "It only ends an attempt early, and a failure is never stored."
+	repeatsFailed = "Only a failed attempt is repeated, and a failure is never stored."
+	pushedAnyway  = "A push is no part of the result: it is repeated whenever the build is reused."
+	allowsAbsence = "It decides whether the job runs without the secret. Whether it got the secret is in the key."
+)
+
+// keyCases has an entry for each key of the pipeline format, as TABLE.KEY.
+var keyCases = map[string]keyCase{
 	"pipeline.defaults":  {first: "{user: a}", second: "{user: b}"},
 	"pipeline.env":       twoMappings,
 	"pipeline.include":   {first: "a.yml", second: "b.yml"},
-	"pipeline.jobs":      {first: `{it: {image: "a:1", run: a}}`, second: `{it: {image: "a:1", run: b}}`, frame: "@"},
-	"pipeline.params":    {first: "{x: {default: a}}", second: "{x: {default: b}}", frame: jobWithValue + "@"},
-	"pipeline.stages":    {first: "[a, b]", second: "[b, a]", frame: jobsInStages + "@"},
-	"pipeline.templates": {first: "{a: {run: a}}", second: "{a: {run: b}}", frame: jobWithUses + "@"},
+	"pipeline.jobs":      {
+first: `{it: {image: "a:1", run: a}}`,
+second: `{it: {image: "a:1", run: b}}`,
+template: "@",
+},
+	"pipeline.params":    {first: "{x: {default: a}}", second: "{x: {default: b}}", template: jobWithValue + "@"},
+	"pipeline.stages":    {first: "[a, b]", second: "[b, a]", template: jobsInStages + "@"},
+	"pipeline.templates": {first: "{a: {run: a}}", second: "{a: {run: b}}", template: jobWithUses + "@"},
 
 	"git-include.git":  twoWords.in(plainJob + "include: {ref: a, path: a.yml, @}"),
 	"git-include.ref":  twoWords.in(plainJob + "include: {git: a, path: a.yml, @}"),
-	"git-include.path": {first: "a.yml", second: "b.yml", frame: plainJob + "include: {git: a, ref: a, @}"},
+	"git-include.path": {first: "a.yml", second: "b.yml", template: plainJob + "include: {git: a, ref: a, @}"},
 
 	"parameter.default": twoWords.in(jobWithValue + "params: {x: {@}}"),
 	"parameter.type":    {first: "string", second: "number"},
 	"template.params": {
 		first: "{x: {default: a}}", second: "{x: {default: b}}",
-		frame: jobWithUses + `templates: {a: {run: make, env: {A: "${{ args.x }}"}, @}}`,
+		template: jobWithUses + `templates: {a: {run: make, env: {A: "${{ args.x }}"}, @}}`,
 	},
 
 	"job.after":       twoWords,
@@ -109,7 +130,7 @@ var keySamples = map[string]keySample{
 	"job.steps":       twoWords,
 	"job.user":        twoWords,
 	"job.uses":        twoWords,
-	"job.with":        {first: "{x: a}", second: "{x: b}", frame: withJobs("uses: a, @")},
+	"job.with":        {first: "{x: a}", second: "{x: b}", template: withJobs("uses: a, @")},
 	"job.workdir":     twoWords,
 
 	"step.allow-failure": twoBooleans,
@@ -124,7 +145,7 @@ var keySamples = map[string]keySample{
 	"step.user":          twoWords,
 	"step.uses":          twoWords.in(withJobs("steps: [{@}]")),
 	"step.when":          {first: "passed", second: "always"},
-	"step.with":          {first: "{x: a}", second: "{x: b}", frame: withJobs("steps: [{uses: a, @}]")},
+	"step.with":          {first: "{x: a}", second: "{x: b}", template: withJobs("steps: [{uses: a, @}]")},
 	"step.workdir":       twoWords,
 
 	"matrix.exclude":  twoMappings,
@@ -135,7 +156,7 @@ var keySamples = map[string]keySample{
 
 	"secret.env":  twoWords,
 	"secret.file": twoWords,
-	"secret.name": {first: "A", second: "B", frame: withJobs("reuse: true, secrets: {env: X, @}")},
+	"secret.name": {first: "A", second: "B", template: withJobs("reuse: true, secrets: {env: X, @}")},
 
 	"cache.path":    twoWords.in(withJobs("caches: {c: {@}}")),
 	"cache.sharing": {first: "shared", second: "locked"},
@@ -160,51 +181,40 @@ var keySamples = map[string]keySample{
 	"build.dockerfile": {first: "a/Dockerfile", second: "b/Dockerfile"},
 	"build.platforms":  twoPlatforms,
 	"build.target":     twoWords,
-}
 
-const (
-	startsRuns    = "It decides whether a run starts, and not what its jobs do."
-	startsJobs    = "It decides whether the job has its turn, and not what the job then does."
-	endsAttempts  = "It only ends an attempt early, and a failure is never stored."
-	repeatsFailed = "Only a failed attempt is repeated, and a failure is never stored."
-	pushedAnyway  = "A push is no part of the result: it is repeated whenever the build is reused."
-)
+	"pipeline.name":    exempt("It names the project, and each project has results of its own."),
+	"pipeline.version": exempt("There is only one version."),
 
-// keyExemptions says for each other key why no value of it can make a stored result the wrong one.
-var keyExemptions = map[string]string{
-	"pipeline.name":    "It names the project, and results are stored by project before they are by key.",
-	"pipeline.version": "There is only one version.",
+	"pipeline.on":               exempt(startsRuns),
+	"triggers.pull_request":     exempt(startsRuns),
+	"triggers.push":             exempt(startsRuns),
+	"triggers.schedule":         exempt(startsRuns),
+	"triggers.tag":              exempt(startsRuns),
+	"trigger.branches":          exempt(startsRuns),
+	"trigger.paths":             exempt(startsRuns),
+	"trigger.tags":              exempt(startsRuns),
+	"trigger.cancel-superseded": exempt("A job that is cancelled stores nothing."),
+	"schedule.cron":             exempt(startsRuns),
+	"schedule.name":             exempt("A job sees it only through an expression, whose value is in the key."),
 
-	"pipeline.on":               startsRuns,
-	"triggers.pull_request":     startsRuns,
-	"triggers.push":             startsRuns,
-	"triggers.schedule":         startsRuns,
-	"triggers.tag":              startsRuns,
-	"trigger.branches":          startsRuns,
-	"trigger.paths":             startsRuns,
-	"trigger.tags":              startsRuns,
-	"trigger.cancel-superseded": "A job that is cancelled stores nothing.",
-	"schedule.cron":             startsRuns,
-	"schedule.name":             "A job sees it only through an expression, whose value is in the key.",
+	"parameter.description": exempt("Only people read it."),
+	"parameter.values":      exempt("It refuses a value, and changes none."),
 
-	"parameter.description": "Only people read it.",
-	"parameter.values":      "It refuses a value, and changes none.",
+	"job.allow-failure": exempt("A failure is never stored, even an allowed one."),
+	"job.concurrency":   exempt("The group's name decides only which jobs wait for each other."),
+	"job.downloads":     exempt("Each lookup compares it with the hosts that the stored execution has reached."),
+	"job.if":            exempt(startsJobs),
+	"job.retries":       exempt(repeatsFailed),
+	"job.timeout":       exempt(endsAttempts),
+	"job.when":          exempt(startsJobs),
+	"need.optional":     exempt(startsJobs),
+	"secret.optional":   exempt(allowsAbsence),
 
-	"job.allow-failure": "A failure is never stored, even an allowed one.",
-	"job.concurrency":   "The group's name decides only which jobs wait for each other.",
-	"job.downloads":     "Each lookup compares it with the hosts that the stored execution has reached.",
-	"job.if":            startsJobs,
-	"job.retries":       repeatsFailed,
-	"job.timeout":       endsAttempts,
-	"job.when":          startsJobs,
-	"need.optional":     startsJobs,
-	"secret.optional":   "It decides whether the job runs without the secret. Whether it got the secret is in the key.",
+	"step.name":    exempt("Only people read it."),
+	"step.retries": exempt(repeatsFailed),
+	"step.timeout": exempt(endsAttempts),
 
-	"step.name":    "Only people read it.",
-	"step.retries": repeatsFailed,
-	"step.timeout": endsAttempts,
-
-	"build.push": pushedAnyway,
-	"push.if":    pushedAnyway,
-	"push.tags":  pushedAnyway,
+	"build.push": exempt(pushedAnyway),
+	"push.if":    exempt(pushedAnyway),
+	"push.tags":  exempt(pushedAnyway),
 }

@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/ingot-ci/ingot/cache/why"
+	"github.com/ingot-ci/ingot/engine/hosts"
+	"github.com/ingot-ci/ingot/engine/jobspec"
+	"github.com/ingot-ci/ingot/engine/schedule"
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// Backend is all that differs between a run on the user's machine and a run on a fleet. No interface or pointer in it
+// may be nil, and each must be safe for concurrent use.
+type Backend struct {
+	Results  Results
+	Executor Executor
+	Gate     Gate
+	Groups   Groups
+	Secrets  jobspec.Secrets
+	Registry Registry
+	Session  Session
+	// Executions holds the latest executions of each job. They explain a miss, and say how long a job will take.
+	Executions *why.Notebook
+
+	// Parallel is the most jobs that run at a time.
+	Parallel int
+	// ParallelLookups is how many results to look up at a time, if that is more than there are processors.
+	// A Backend sets it if its lookups wait for the network.
+	ParallelLookups int
+	// Downloads holds the hosts that only serve downloads according to the settings, beside those that a job lists.
+	Downloads []job.HostGlob
+}
+
+// Results knows what jobs have done before.
+type Results interface {
+	// StandIn returns the outcome that takes a job's place in this run, if there is one. A server has one for each job
+	// that ended before another replica took the run over. A rebuild has one for each job that it leaves out.
+	StandIn(name string) (StandIn, bool)
+
+	// Lookup returns a stored result of a job for which accept is true. Without one it may give a reason, for the
+	// user. The run's store then has the result's evidence, the listings of its files, and all of its image but
+	// the layers.
+	Lookup(ctx context.Context, spec *job.Spec, accept func(*job.Result) bool) (result *job.Result, reason string)
+
+	// Reuse returns the outcome of a job whose result Lookup has found. It may emit the result's logs.
+	Reuse(ctx context.Context, spec *job.Spec, result *job.Result, emit func(job.Event)) (job.Outcome, error)
+
+	// Record notes that a job is about to execute. The engine calls end if the execution passes or fails.
+	Record(description *why.Description) (end func(*job.Outcome))
+}
+
+// StandIn is the outcome of a job that the run does not start.
+type StandIn struct {
+	Outcome job.Outcome
+	// Ending decides whether the jobs that need the job run.
+	Ending schedule.Ending
+}
+
+// NewStandIn returns a StandIn that affects later jobs as if the job had just ended with the outcome.
+func NewStandIn(outcome job.Outcome) StandIn {
+	standIn := StandIn{Outcome: outcome, Ending: schedule.Passed}
+	switch {
+	case isFailure(&outcome):
+		standIn.Ending = schedule.Failed
+	case outcome.Status == job.Lost || outcome.Status == job.Canceled:
+		standIn.Ending = schedule.Blocked
+	}
+	return standIn
+}
+
+// Executor executes the jobs that have no stored result.
+type Executor interface {
+	// Check fails if no host can meet one of the needs. The engine calls it before any job starts, and only if some
+	// job is sure to execute.
+	Check(needs []hosts.Need) error
+
+	// Refusal returns why the Executor never executes a job of this kind, or nil.
+	Refusal(j *pipeline.Job) *job.Failure
+
+	// Fetch brings the inputs of a task to where Execute expects them.
+	Fetch(ctx context.Context, task *Task) error
+
+	// Execute executes a job, and stores its result if that can be reused. It returns only once the job has stopped,
+	// also when the context ends. A job that fails is an outcome, and an error means that the job was lost.
+	Execute(ctx context.Context, task *Task) (job.Outcome, error)
+}
+
+// Gate decides whether a job may start: it applies the rules of the job's environment, and waits for approvals.
+type Gate interface {
+	// Admit returns nil once a job may start, or else says why it may not. The job's needs have ended.
+	Admit(ctx context.Context, j *pipeline.Job) (*job.Failure, error)
+}
+
+// Groups keeps the two rules of a concurrency group: one job at a time has the group, and no job takes effect after
+// a job of a newer run has had the group. The older job is then overtaken. Each method that can find this out
+// returns the newer run's ID as newer, and "" otherwise.
+type Groups interface {
+	// Join is called for a job with a group before the job's result is looked up. Unless it fails or the job is
+	// overtaken, the engine calls Leave on the Membership when the job has ended.
+	//
+	// Join and the Membership call waiting when they start to wait for the group. Its argument describes the job
+	// that has the group, or is empty if that is not known.
+	Join(ctx context.Context, name, group string, waiting func(holder string)) (m Membership, newer string, err error)
+
+	// NotePass is called for each job that has passed, with a group or without, so that HasPassed can tell older runs.
+	NotePass(name string)
+
+	// HasPassed reports whether a run that has overtaken this run has done the work of one of this run's jobs.
+	HasPassed(newer, name string) (bool, error)
+}
+
+// Membership is one job's use of its concurrency group.
+//
+// On the user's machine a job holds its group from Join to Leave; see HeldGroup. On a fleet the queue gives the group
+// to the agent that executes the job, and the Membership takes it only for the effects that involve no agent.
+type Membership interface {
+	// BeforeReuse is called before a stored result stands in for the job.
+	BeforeReuse() (newer string, err error)
+
+	// BeforeTagging is called before the job's image gets its tags in a registry. Unless it fails or the job is
+	// overtaken, the job has the group until release is called. A Membership that does not have the group yet calls
+	// upload first, so that the slow part of a push holds up no other job.
+	BeforeTagging(ctx context.Context, upload func() error) (release func(), newer string, err error)
+
+	Leave()
+}
+
+// HeldGroup is the Membership of a job that has its group from Join to Leave. The function releases the group.
+type HeldGroup func()
+
+// NoGroup returns the Membership of a job that waits for no other.
+func NoGroup() Membership { return HeldGroup(func() {}) }
+
+// BeforeReuse has nothing to check, as no newer run can have had the group since Join.
+func (HeldGroup) BeforeReuse() (string, error) { return "", nil }
+
+// BeforeTagging has nothing to wait for.
+func (HeldGroup) BeforeTagging(context.Context, func() error) (func(), string, error) {
+	return func() {}, "", nil
+}
+
+// Leave releases the group.
+func (release HeldGroup) Leave() { release() }
+
+// Registry is the run's access to image registries.
+type Registry interface {
+	jobspec.TagResolver
+
+	// PreparePush brings all blobs of an image that a job has built into the run's store. It fails if the run may not
+	// push to the reference.
+	PreparePush(ctx context.Context, name string, image *job.Image, ref images.Ref) error
+}

@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ingot-ci/ingot/engine/jobspec"
+	"github.com/ingot-ci/ingot/engine/schedule"
+	"github.com/ingot-ci/ingot/internal/fault/panics"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// defaultDuration is the expected duration of a job that has never executed. If no job has, the longest critical
+// path is simply the chain with the most jobs.
+const defaultDuration = time.Second
+
+// lookAhead copies the files of each job that may execute into the store, before any job starts, so that no later
+// edit can reach the run. A run whose jobs are all cached copies nothing.
+func (r *run) lookAhead(ctx context.Context) error {
+	if err := r.settleJobs(ctx); err != nil {
+		return err
+	}
+	for _, j := range r.jobs {
+		j.expected = 0
+		if !j.mayExecute() {
+			continue
+		}
+		j.expected = r.Executions.Expected(j.Name)
+		if j.expected == 0 {
+			j.expected = defaultDuration
+		}
+		if _, _, err := r.freezer.Freeze(ctx, &j.files, len(j.Caches) > 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mayExecute reports whether settleJobs has left open that this run starts an execution of the job.
+func (j *jobRun) mayExecute() bool {
+	return !j.settled && j.Skip == "" && !j.takenOver
+}
+
+// settleJobs simulates the run for as far as it can tell the outcomes without executing anything. A job whose outcome
+// it can tell is settled. Any other job never ends in the simulation, so the jobs that need it stay unsettled too.
+func (r *run) settleJobs(ctx context.Context) error {
+	r.mustExecute = false
+	for _, j := range r.jobs {
+		j.settled = false
+		j.storedResult = nil
+		j.takenOver = false
+		j.outcome = job.Outcome{Status: job.Skipped}
+	}
+
+	simulation := r.newSchedule()
+	for {
+		batch := allReady(simulation)
+		if len(batch) == 0 {
+			return nil
+		}
+		if err := r.settleBatch(ctx, batch); err != nil {
+			return err
+		}
+		for _, ready := range batch {
+			r.endInSimulation(simulation, ready)
+		}
+	}
+}
+
+func allReady(s *schedule.Schedule) []schedule.Ready {
+	var batch []schedule.Ready
+	for {
+		ready, ok := s.Next()
+		if !ok {
+			return batch
+		}
+		batch = append(batch, ready)
+	}
+}
+
+// endInSimulation ends a ready job with its expected outcome, if it is settled.
+func (r *run) endInSimulation(simulation *schedule.Schedule, ready schedule.Ready) {
+	j := r.byName[ready.Job]
+	if standIn, found := r.Results.StandIn(j.Name); found {
+		j.outcome = standIn.Outcome
+		simulation.End(j.Name, standIn.Ending)
+		return
+	}
+	switch {
+	case !j.settled:
+		r.mustExecute = true
+	case j.outcome.Status == job.Skipped:
+		simulation.End(j.Name, ready.Ending)
+	case j.outcome.Status == job.Passed || j.AllowFailure:
+		j.outcome.Allowed = j.outcome.Status != job.Passed
+		simulation.End(j.Name, schedule.Passed)
+	default:
+		simulation.End(j.Name, schedule.Failed)
+	}
+}
+
+// settleBatch tries to settle several ready jobs concurrently.
+func (r *run) settleBatch(ctx context.Context, batch []schedule.Ready) error {
+	workers := max(runtime.GOMAXPROCS(0), r.ParallelLookups)
+	var group errgroup.Group
+	for part := range slices.Chunk(batch, len(batch)/workers+1) {
+		group.Go(panics.Guard(func() error {
+			for _, ready := range part {
+				if err := r.settle(ctx, ready); err != nil {
+					return err
+				}
+			}
+			return nil
+		}))
+	}
+	return group.Wait()
+}
+
+// settle sets the expected outcome of a ready job, and marks the job as settled, if the outcome is known. A mistake
+// in the job leaves it unsettled, and is reported when the run reaches the job.
+func (r *run) settle(ctx context.Context, ready schedule.Ready) error {
+	j := r.byName[ready.Job]
+	_, hasStandIn := r.Results.StandIn(j.Name)
+	if ready.Skip != "" || hasStandIn {
+		j.settled = true
+		return nil
+	}
+
+	resolved, problems := r.resolve(j)
+	if resolved.Skip != "" {
+		j.settled = true
+		return nil
+	}
+	if len(problems) > 0 {
+		return nil
+	}
+	spec, err := r.buildSpec(ctx, j, resolved)
+	if _, isMistake := errors.AsType[*jobspec.UnrunnableError](err); isMistake {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	if outcome, found := r.Session.Find(resolved, spec.Spec); found {
+		j.takenOver = true
+		if outcome != nil {
+			j.settled = true
+			j.outcome = *outcome
+		}
+		return nil
+	}
+
+	j.storedResult = r.lookup(ctx, spec.Spec).result
+	if j.storedResult != nil {
+		j.settled = true
+		j.outcome = job.Outcome{Status: job.Passed, Result: *j.storedResult}
+		addImageOutputs(resolved, &j.outcome.Result)
+	}
+	return nil
+}
