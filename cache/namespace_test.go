@@ -29,7 +29,7 @@ func TestForksHaveConcurrencyGroupsOfTheirOwn(t *testing.T) {
 		ctx, giveUp := context.WithCancel(t.Context())
 		claim := cas.Claim{Waiting: func(cas.Holder) { giveUp() }}
 		release, newer, err := New(store, namespaces[i]).
-			TakeTurn(ctx, "site", func() Arrival { return arrivals[i] }, claim)
+			HoldGroup(ctx, "site", func() Arrival { return arrivals[i] }, claim)
 		giveUp()
 		if err != nil || newer != "" {
 			t.Fatalf("%v has no turn: %v, or has been overtaken by %q", namespaces[i], err, newer)

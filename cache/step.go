@@ -36,8 +36,8 @@ func (s *Step) Blobs() []ocispec.Descriptor {
 	return (&job.Result{Steps: []job.StepResult{s.Result}, Image: s.Filesystem}).Blobs()
 }
 
-// StandsFor reports whether the record is of an execution that a step may reuse.
-func (s *Step) StandsFor(step *job.Step) bool {
+// IsReusableFor reports whether the record is of an execution that a step may reuse.
+func (s *Step) IsReusableFor(step *job.Step) bool {
 	hasPassed := s.Execution != "" && s.Result.Status == job.Passed
 	return hasPassed && step.OnlyDownloaded(s.Result) && !step.Expired(s.Result, time.Now())
 }
@@ -60,7 +60,7 @@ func (c *Cache) RevokeStep(key job.Key) error {
 // LookupStep returns the execution that can stand in for a step on a host.
 func (c *Cache) LookupStep(host string, key job.Key, step *job.Step) (Step, bool) {
 	record, found := c.steps.Get(c.stepName(host, key))
-	if !found || !record.StandsFor(step) {
+	if !found || !record.IsReusableFor(step) {
 		return Step{}, false
 	}
 	record.Result.Name = step.Name

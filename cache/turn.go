@@ -65,9 +65,9 @@ func (c *Cache) Arrive(ctx context.Context, run string) (Arrival, error) {
 	return arrival, err
 }
 
-// TakeTurn waits until no other job of the project holds a concurrency group, and then asks own for the
+// HoldGroup waits until no other job of the project holds a concurrency group, and then asks own for the
 // run's place. If a run that arrived later has had the group, it returns that run, and no turn.
-func (c *Cache) TakeTurn(
+func (c *Cache) HoldGroup(
 	ctx context.Context, group string, own func() Arrival, claim cas.Claim,
 ) (release func(), newer string, err error) {
 	release, _, err = c.store.Hold(ctx, c.groupNamespace().Name("concurrency", group), claim)

@@ -22,7 +22,7 @@ func TestTurnsGoByArrivalAndNotByTheClock(t *testing.T) {
 		return arrival
 	}
 	overtaker := func(arrival Arrival) string {
-		release, newer, err := c.TakeTurn(t.Context(), "production", func() Arrival { return arrival }, cas.Claim{})
+		release, newer, err := c.HoldGroup(t.Context(), "production", func() Arrival { return arrival }, cas.Claim{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -23,7 +23,7 @@ type Backend struct {
 	Registry Registry
 	Session  Session
 	// Executions holds the latest executions of each job. They explain a miss, and say how long a job will take.
-	Executions *why.Notebook
+	Executions *why.Executions
 
 	// Parallel is the most jobs that run at a time.
 	Parallel int

@@ -13,22 +13,22 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Fate is what a run would do with a job, provided that the job's needs pass.
-type Fate string
+// Decision is what a run would do with a job, provided that the job's needs pass.
+type Decision string
 
 // The values of Fate.
 const (
-	Cached Fate = "cached"
-	Runs   Fate = "run"
+	Cached Decision = "cached"
+	Runs   Decision = "run"
 	// Depends means that the answer depends on what a need produces when it executes.
-	Depends Fate = "depends"
-	Skipped Fate = "skipped"
+	Depends Decision = "depends"
+	Skipped Decision = "skipped"
 )
 
 // Forecast says what a run would do with one job, and why.
 type Forecast struct {
-	Name string
-	Fate Fate
+	Name     string
+	Decision Decision
 	// Key is empty unless all of the job's inputs are known.
 	Key job.Key
 	// On holds the needs that the job Depends on.
@@ -62,11 +62,11 @@ type prediction struct {
 }
 
 // mayExecute reports whether the job's outputs, artifacts and image are unknown until the run.
-func (p *prediction) mayExecute() bool { return p.Fate == Runs || p.Fate == Depends }
+func (p *prediction) mayExecute() bool { return p.Decision == Runs || p.Decision == Depends }
 
 // willFail predicts that a job starts and fails at once.
 func (p *prediction) willFail(message string) {
-	p.Fate = Runs
+	p.Decision = Runs
 	p.On = nil
 	p.Why = []string{"it will fail: " + message}
 }
@@ -80,14 +80,14 @@ func (r *run) predictAll(ctx context.Context) error {
 			return nil
 		}
 		j := r.byName[ready.Job]
-		j.prediction = prediction{Forecast: Forecast{Name: j.Name, Fate: Depends}}
+		j.prediction = prediction{Forecast: Forecast{Name: j.Name, Decision: Depends}}
 		j.outcome = job.Outcome{Status: job.Passed}
 		if err := r.predict(ctx, j, ready); err != nil {
 			return err
 		}
 
 		ending := schedule.Passed
-		if j.prediction.Fate == Skipped {
+		if j.prediction.Decision == Skipped {
 			j.outcome.Status = job.Skipped
 			ending = ready.Ending
 		}
@@ -116,7 +116,7 @@ func (r *run) predict(ctx context.Context, j *jobRun, ready schedule.Ready) erro
 		skip = resolved.Skip
 	}
 	if skip != "" {
-		p.Fate = Skipped
+		p.Decision = Skipped
 		p.Why = []string{skip}
 		return nil
 	}
@@ -204,7 +204,7 @@ func (r *run) predictLookup(ctx context.Context, j *jobRun, resolved *pipeline.J
 		p.Key = p.spec.Key()
 	}
 	if isKeyFinal && found.result != nil {
-		p.Fate = Cached
+		p.Decision = Cached
 		j.outcome.Result = *found.result
 		addImageOutputs(resolved, &j.outcome.Result)
 		return
@@ -222,7 +222,7 @@ func (r *run) predictLookup(ctx context.Context, j *jobRun, resolved *pipeline.J
 
 	isFirstRun := slices.Equal(p.Why, []string{why.FirstRun})
 	if isKeyFinal || reason != "" || isFirstRun {
-		p.Fate = Runs
+		p.Decision = Runs
 		p.On = nil
 	}
 }

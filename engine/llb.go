@@ -43,7 +43,7 @@ func WriteLLB(ctx context.Context, options Options, backend Backend, w io.Writer
 // gapInLLB says what the definition lacks of a job, or returns "".
 func gapInLLB(j *jobRun) string {
 	switch {
-	case j.prediction.Fate == Skipped:
+	case j.prediction.Decision == Skipped:
 		return ""
 	case j.prediction.spec == nil:
 		return "the LLB lacks " + j.Name + ", which is not known until its needs have run"

@@ -96,7 +96,7 @@ func (s stage) fromSharedCache(store *cas.Store, key job.Key) *job.Result {
 	must(s.t, err)
 	opened, err := sharedcache.Open(sharedcache.Options{
 		Address: filepath.Join(s.project, "shared"), Namespace: fixtureNamespace, Blobs: store,
-		Trusted: trusted, Patience: patience, Events: func(job.Event) {},
+		Trusted: trusted, Timeout: patience, Events: func(job.Event) {},
 	})
 	must(s.t, err)
 	return opened.Result(s.t.Context(), key, func(*job.Result) bool { return true })

@@ -382,7 +382,7 @@ func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 			takeKnownTypes(w, request, registry)
 		}
 	})
-	shelf, err := sharedcache.OpenShelf("oci://" + host + "/blobs")
+	shelf, err := sharedcache.OpenBlobRegistry("oci://" + host + "/blobs")
 	must(t, err)
 	repository, err := name.NewRepository(r.host + "/blobs/" + digest.FromString("shop").Encoded()[:32])
 	must(t, err)

@@ -16,8 +16,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// Place holds entries and blobs. What is absent is fs.ErrNotExist. Nothing that it returns is checked.
-type Place interface {
+// Storage holds entries and blobs. What is absent is fs.ErrNotExist. Nothing that it returns is checked.
+type Storage interface {
 	Entry(ctx context.Context, tag string) ([]byte, error)
 	PutEntry(ctx context.Context, tag string, data []byte) error
 	Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error)
@@ -27,7 +27,7 @@ type Place interface {
 
 // backend is a folder or a registry.
 type backend interface {
-	Place
+	Storage
 	tags(ctx context.Context) ([]string, error)
 	removeEntry(ctx context.Context, tag string, data []byte) error
 	// sweep removes blobs that no entry names, where that is a client's job. dropped says when each was last named.

@@ -29,14 +29,14 @@ const parallelRequests = 16
 type Options struct {
 	// Address only names the cache if there is a Place.
 	Address   string
-	Place     Place
+	Storage   Storage
 	Namespace cache.Namespace
 	Blobs     *cas.Store
 	// Signer may be nil. Its key is trusted too.
 	Signer  *signing.Key
 	Trusted []keys.Public
-	// Patience is how long the cache may stay silent.
-	Patience time.Duration
+	// Timeout is how long the cache may stay silent.
+	Timeout time.Duration
 	// Events gets warnings and progress, from any goroutine.
 	Events func(job.Event)
 }
@@ -65,8 +65,8 @@ type Cache struct {
 
 // Open asks nothing of the cache yet.
 func Open(options Options) (_ *Cache, err error) {
-	if options.Place == nil {
-		options.Place, err = openBackend(options.Address, options.Patience)
+	if options.Storage == nil {
+		options.Storage, err = openBackend(options.Address, options.Timeout)
 		options.Address = cmp.Or(Folder(options.Address), options.Address)
 	}
 	if options.Signer != nil {
@@ -142,8 +142,8 @@ func (c *Cache) ask(ctx context.Context, n name) (data []byte, found bool) {
 		return nil, false
 	}
 	began := time.Now()
-	data, err := bounded(ctx, c.Patience, 0,
-		func(ctx context.Context, _ func()) ([]byte, error) { return c.Place.Entry(ctx, n.tag()) })
+	data, err := bounded(ctx, c.Timeout, 0,
+		func(ctx context.Context, _ func()) ([]byte, error) { return c.Storage.Entry(ctx, n.tag()) })
 	if errors.Is(err, errDenied) && mayBeNew && c.Writable() {
 		c.mu.Lock()
 		c.denied = true
@@ -153,13 +153,13 @@ func (c *Cache) ask(ctx context.Context, n name) (data []byte, found bool) {
 	}
 	// Each job asks, so answers that come just in time would add up.
 	c.mu.Lock()
-	if time.Since(began) > c.Patience/2 {
+	if time.Since(began) > c.Timeout/2 {
 		c.slowAnswers++
 	}
 	tooSlow := c.slowAnswers > 2
 	c.mu.Unlock()
 	if tooSlow {
-		c.giveUp(ctx, &c.unreadable, "read", fmt.Errorf("it takes more than %s to answer", c.Patience/2))
+		c.giveUp(ctx, &c.unreadable, "read", fmt.Errorf("it takes more than %s to answer", c.Timeout/2))
 	}
 	return data, err == nil
 }
@@ -223,8 +223,8 @@ func put[T any](
 		err = c.send(ctx, what, append(blobs, stored))
 	}
 	if err == nil {
-		_, err = bounded(ctx, c.Patience, 0,
-			func(ctx context.Context, _ func()) (bool, error) { return true, c.Place.PutEntry(ctx, n.tag(), data) })
+		_, err = bounded(ctx, c.Timeout, 0,
+			func(ctx context.Context, _ func()) (bool, error) { return true, c.Storage.PutEntry(ctx, n.tag(), data) })
 	}
 	if errors.Is(err, distribution.ErrImmutable) {
 		c.Warn("the shared cache %s keeps its first entry under each name, as its tags are immutable; "+

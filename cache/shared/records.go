@@ -64,8 +64,8 @@ func (c *Cache) Result(ctx context.Context, key job.Key, fits func(*job.Result) 
 	return find(ctx, c, names, usable)
 }
 
-// Deliver fetches those of some blobs that belong to a Result. The Cache may be nil.
-func (c *Cache) Deliver(ctx context.Context, what string, wanted ...digest.Digest) error {
+// FetchDeferred fetches those of some blobs that belong to a Result. The Cache may be nil.
+func (c *Cache) FetchDeferred(ctx context.Context, what string, wanted ...digest.Digest) error {
 	if c == nil {
 		return nil
 	}
@@ -88,17 +88,17 @@ func (c *Cache) Deliver(ctx context.Context, what string, wanted ...digest.Diges
 	return fmt.Errorf("%s %w", what, ErrWithdrawn)
 }
 
-// DeliverAll is Deliver for all that a job's result has.
-func (c *Cache) DeliverAll(ctx context.Context, name string, result *job.Result) error {
+// FetchAllDeferred is Deliver for all that a job's result has.
+func (c *Cache) FetchAllDeferred(ctx context.Context, name string, result *job.Result) error {
 	var wanted []digest.Digest
 	for _, blob := range result.Blobs() {
 		wanted = append(wanted, blob.Digest)
 	}
-	return c.Deliver(ctx, "the files of "+name, wanted...)
+	return c.FetchDeferred(ctx, "the files of "+name, wanted...)
 }
 
-// Knows reports whether this home has sent or fetched a result under a key.
-func (c *Cache) Knows(key job.Key) bool {
+// HasLocalCopy reports whether this home has sent or fetched a result under a key.
+func (c *Cache) HasLocalCopy(key job.Key) bool {
 	return slices.ContainsFunc(c.names(resultKind, string(key), true), func(n name) bool {
 		_, found := c.copyOf(n).Read()
 		return found

@@ -52,8 +52,8 @@ func TestSlowAnswersDoNotAddUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		warnings := 0
 		began := time.Now()
-		c, _ := Open(Options{Address: dir, Patience: 10 * time.Second, Events: func(job.Event) { warnings++ }})
-		c.Place = slowFolder{folder(dir)}
+		c, _ := Open(Options{Address: dir, Timeout: 10 * time.Second, Events: func(job.Event) { warnings++ }})
+		c.Storage = slowFolder{folder(dir)}
 		for range 100 {
 			c.ask(t.Context(), name{})
 		}

@@ -15,19 +15,19 @@ import (
 	"github.com/ingot-ci/ingot/images/distribution"
 )
 
-// Shelf keeps single blobs in a registry, in a repository for each owner below its address.
+// BlobRegistry keeps single blobs in a registry, in a repository for each owner below its address.
 // Each has a tagged manifest of its own, which keeps the registry from collecting it.
-type Shelf string
+type BlobRegistry string
 
-// OpenShelf asks nothing of the registry yet.
-func OpenShelf(address string) (Shelf, error) {
-	s := Shelf(strings.TrimSuffix(address, "/"))
+// OpenBlobRegistry asks nothing of the registry yet.
+func OpenBlobRegistry(address string) (BlobRegistry, error) {
+	s := BlobRegistry(strings.TrimSuffix(address, "/"))
 	_, err := s.repository("")
 	return s, err
 }
 
 // repository is opened for each call, as a client remembers for good what it has sent.
-func (s Shelf) repository(owner string) (registry, error) {
+func (s BlobRegistry) repository(owner string) (registry, error) {
 	return openRegistry(string(s)+"/"+digest.FromString(owner).Encoded()[:32], distribution.Patience)
 }
 
@@ -45,7 +45,7 @@ func holder(blob ocispec.Descriptor) []byte {
 }
 
 // Put stores a blob.
-func (s Shelf) Put(
+func (s BlobRegistry) Put(
 	ctx context.Context,
 	owner string,
 	blob ocispec.Descriptor,
@@ -81,7 +81,7 @@ func hold(ctx context.Context, r registry, blob ocispec.Descriptor) error {
 }
 
 // Open fails with fs.ErrNotExist for a blob that is not there.
-func (s Shelf) Open(ctx context.Context, owner string, d digest.Digest) (io.ReadCloser, error) {
+func (s BlobRegistry) Open(ctx context.Context, owner string, d digest.Digest) (io.ReadCloser, error) {
 	r, err := s.repository(owner)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func (s Shelf) Open(ctx context.Context, owner string, d digest.Digest) (io.Read
 }
 
 // Remove leaves a blob to the registry's garbage collection.
-func (s Shelf) Remove(ctx context.Context, owner string, blob ocispec.Descriptor) error {
+func (s BlobRegistry) Remove(ctx context.Context, owner string, blob ocispec.Descriptor) error {
 	r, err := s.repository(owner)
 	if err != nil {
 		return err

@@ -114,8 +114,8 @@ func (c *Cache) fetch(ctx context.Context, blob ocispec.Descriptor, progress *me
 	} else if blob.Digest.Validate() != nil || !c.mayHave(blob) {
 		return fs.ErrNotExist
 	}
-	_, err = bounded(ctx, c.Patience, blob.Size, func(ctx context.Context, alive func()) (ocispec.Descriptor, error) {
-		content, err := c.Place.Blob(ctx, blob)
+	_, err = bounded(ctx, c.Timeout, blob.Size, func(ctx context.Context, alive func()) (ocispec.Descriptor, error) {
+		content, err := c.Storage.Blob(ctx, blob)
 		if err != nil {
 			return blob, err
 		}
@@ -162,8 +162,8 @@ func (c *Cache) send(ctx context.Context, what string, blobs []ocispec.Descripto
 				return err
 			}
 			defer leave()
-			_, err = bounded(ctx, c.Patience, blob.Size, func(ctx context.Context, alive func()) (bool, error) {
-				return true, c.Place.PutBlob(ctx, blob, !c.mayHave(blob), func() (io.ReadCloser, error) {
+			_, err = bounded(ctx, c.Timeout, blob.Size, func(ctx context.Context, alive func()) (bool, error) {
+				return true, c.Storage.PutBlob(ctx, blob, !c.mayHave(blob), func() (io.ReadCloser, error) {
 					content, err := c.Blobs.Reader(blob.Digest)
 					c.mu.Lock()
 					c.sentSize += blob.Size
@@ -180,8 +180,8 @@ func (c *Cache) send(ctx context.Context, what string, blobs []ocispec.Descripto
 	return group.Wait()
 }
 
-// Sent describes what has been uploaded since the last call, or is empty.
-func (c *Cache) Sent() string {
+// TakeUploadSummary describes what has been uploaded since the last call, or is empty.
+func (c *Cache) TakeUploadSummary() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var parts []string

@@ -60,14 +60,14 @@ func (f narrowFolder) PutBlob(
 }
 
 // openAt returns a branch's view of a place from an empty home. A warning fails the test.
-func openAt(t *testing.T, place Place) *Cache {
+func openAt(t *testing.T, place Storage) *Cache {
 	t.Helper()
 	blobs, err := cas.Open(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
 	c, err := Open(Options{
-		Place: place, Blobs: blobs, Patience: 100 * time.Millisecond,
+		Storage: place, Blobs: blobs, Timeout: 100 * time.Millisecond,
 		Namespace: cache.Namespace{Project: "shop", Scope: cache.Branch},
 		Events: func(event job.Event) {
 			if notice, ok := event.(job.Notice); ok {

@@ -48,7 +48,7 @@ func (e execution) sameKeyReason() string {
 }
 
 // Changes compares a job with its latest execution. It has no reasons if nothing differs, or is known.
-func (n *Notebook) Changes(question Question) Answer {
+func (n *Executions) Changes(question Question) Answer {
 	list := n.executions(question.Spec.Name)
 	if len(list) == 0 || list[0].Key == question.Spec.Key() {
 		return Answer{}
@@ -61,7 +61,7 @@ func (n *Notebook) Changes(question Question) Answer {
 }
 
 // describe is false if the description is gone.
-func (n *Notebook) describe(e execution) (described *Description, known bool) {
+func (n *Executions) describe(e execution) (described *Description, known bool) {
 	described = &Description{}
 	data, err := n.load(e)
 	if err != nil || json.Unmarshal(data, described) != nil || !described.isWhole() {
@@ -73,7 +73,7 @@ func (n *Notebook) describe(e execution) (described *Description, known bool) {
 
 // Explain compares a job with the execution that differs least from it, and of
 // those the latest. One that left a result goes before one that did not.
-func (n *Notebook) Explain(question Question) (answer Answer) {
+func (n *Executions) Explain(question Question) (answer Answer) {
 	list := n.executions(question.Spec.Name)
 	if len(list) == 0 {
 		return Answer{Reasons: []string{FirstRun}}

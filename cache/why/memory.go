@@ -16,7 +16,7 @@ type memory struct {
 }
 
 // InMemory returns a notebook that starts with some pages from Changed, by job.
-func InMemory(blobs *cas.Store, pages map[string][]byte) *Notebook {
+func InMemory(blobs *cas.Store, pages map[string][]byte) *Executions {
 	m := &memory{pages: map[string][]execution{}, changed: map[string]bool{}}
 	for name, page := range pages {
 		var list []execution
@@ -24,7 +24,7 @@ func InMemory(blobs *cas.Store, pages map[string][]byte) *Notebook {
 			m.pages[name] = list
 		}
 	}
-	return &Notebook{blobs: blobs, memory: m}
+	return &Executions{blobs: blobs, memory: m}
 }
 
 func (m *memory) get(name string) []execution {
@@ -41,7 +41,7 @@ func (m *memory) set(name string, list []execution) {
 }
 
 // Changed returns the pages that a notebook InMemory has had written.
-func (n *Notebook) Changed() map[string][]byte {
+func (n *Executions) Changed() map[string][]byte {
 	n.memory.mu.Lock()
 	defer n.memory.mu.Unlock()
 	pages := map[string][]byte{}

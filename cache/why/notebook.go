@@ -76,9 +76,9 @@ type execution struct {
 // passed is true for an execution that had nothing wrong with it, whether or not its result was stored.
 func (e execution) passed() bool { return e.Ending == stored || e.Ending == connected }
 
-// Notebook holds the executions in one namespace. No verdict depends on it, so
+// Executions holds the executions in one namespace. No verdict depends on it, so
 // it drops what it cannot write, and runs that overlap may lose an entry.
-type Notebook struct {
+type Executions struct {
 	blobs     *cas.Store
 	namespace cache.Namespace
 	// jobs holds each job's executions, newest first.
@@ -88,11 +88,11 @@ type Notebook struct {
 }
 
 // Open returns the notebook of a namespace.
-func Open(blobs *cas.Store, namespace cache.Namespace) *Notebook {
-	return &Notebook{blobs: blobs, namespace: namespace, jobs: cas.NewNotes[[]execution](blobs, "executions.v1")}
+func Open(blobs *cas.Store, namespace cache.Namespace) *Executions {
+	return &Executions{blobs: blobs, namespace: namespace, jobs: cas.NewNotes[[]execution](blobs, "executions.v1")}
 }
 
-func (n *Notebook) executions(name string) []execution {
+func (n *Executions) executions(name string) []execution {
 	if n.memory != nil {
 		return n.memory.get(name)
 	}
@@ -101,7 +101,7 @@ func (n *Notebook) executions(name string) []execution {
 }
 
 // Begin notes that a run executes a job. The caller calls end if it gets a verdict.
-func (n *Notebook) Begin(run string, described *Description) (end func(*job.Outcome)) {
+func (n *Executions) Begin(run string, described *Description) (end func(*job.Outcome)) {
 	entry := execution{Key: described.Spec.Key(), Run: run, Ending: unfinished}
 	began := time.Now()
 	n.store(&entry, described)
@@ -117,7 +117,7 @@ func (n *Notebook) Begin(run string, described *Description) (end func(*job.Outc
 	}
 }
 
-func (n *Notebook) add(name string, entry execution) {
+func (n *Executions) add(name string, entry execution) {
 	list := slices.Insert(slices.DeleteFunc(n.executions(name), func(e execution) bool { return e.Key == entry.Key }),
 		0, entry)
 	if len(list) > remembered {
@@ -136,7 +136,7 @@ func (n *Notebook) add(name string, entry execution) {
 }
 
 // Reuse notes that a job's result was found, which makes it the one to compare with.
-func (n *Notebook) Reuse(name string, result *job.Result, describe func() *Description) {
+func (n *Executions) Reuse(name string, result *job.Result, describe func() *Description) {
 	list := n.executions(name)
 	i := slices.IndexFunc(list, func(e execution) bool { return e.Key == result.Key })
 	if i == 0 && (list[0].Inline != nil || n.blobs.Keep(list[0].Description)) {
@@ -151,7 +151,7 @@ func (n *Notebook) Reuse(name string, result *job.Result, describe func() *Descr
 	n.add(name, entry)
 }
 
-func (n *Notebook) store(entry *execution, described *Description) {
+func (n *Executions) store(entry *execution, described *Description) {
 	if data, _ := json.Marshal(described); n.memory != nil {
 		entry.Inline = data
 	} else {
@@ -159,7 +159,7 @@ func (n *Notebook) store(entry *execution, described *Description) {
 	}
 }
 
-func (n *Notebook) load(entry execution) ([]byte, error) {
+func (n *Executions) load(entry execution) ([]byte, error) {
 	if entry.Inline != nil {
 		return entry.Inline, nil
 	}
@@ -167,7 +167,7 @@ func (n *Notebook) load(entry execution) ([]byte, error) {
 }
 
 // LastHost returns where a job last executed, or "".
-func (n *Notebook) LastHost(name string) string {
+func (n *Executions) LastHost(name string) string {
 	for _, e := range n.executions(name) {
 		if e.Host != "" {
 			return e.Host
@@ -177,7 +177,7 @@ func (n *Notebook) LastHost(name string) string {
 }
 
 // Expected returns how long a job took when it last executed to its end, or 0.
-func (n *Notebook) Expected(name string) (duration time.Duration) {
+func (n *Executions) Expected(name string) (duration time.Duration) {
 	for _, e := range n.executions(name) {
 		if e.Duration > 0 && e.Ending != failed {
 			return e.Duration

@@ -53,7 +53,7 @@ func (e *execution) importStep(ctx context.Context, index int, key job.Key) (reu
 	}
 	record := e.Shared.Step(ctx, key, fmt.Sprintf("step %q of %s", step.Name, e.Spec.Name),
 		func(record *cache.Step) bool {
-			return record.StandsFor(step)
+			return record.IsReusableFor(step)
 		})
 	if record == nil {
 		return false, ctx.Err()

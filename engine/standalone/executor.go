@@ -10,12 +10,12 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/cache/why"
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/engine/hosts"
 	"github.com/ingot-ci/ingot/engine/inspect"
 	"github.com/ingot-ci/ingot/engine/runner"
-	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/engine/sandbox/selector"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
@@ -36,9 +36,9 @@ type executor struct {
 	lifetime   context.Context
 	events     *eventSink
 	cache      *cache.Cache
-	executions *why.Notebook
+	executions *why.Executions
 	uploads    *shared.Uploads
-	sandboxes *selector.Selector
+	sandboxes  *selector.Selector
 	// isRebuild makes the runners reuse and store nothing.
 	isRebuild bool
 
@@ -103,7 +103,7 @@ func (e *executor) Fetch(ctx context.Context, task *engine.Task) error {
 	sharedCache := e.options.Shared
 	for _, step := range task.Spec.Steps {
 		for _, handover := range step.Artifacts {
-			if err := sharedCache.Deliver(ctx, "the artifacts of "+handover.Job, handover.Archive); err != nil {
+			if err := sharedCache.FetchDeferred(ctx, "the artifacts of "+handover.Job, handover.Archive); err != nil {
 				return err
 			}
 		}
@@ -113,7 +113,7 @@ func (e *executor) Fetch(ctx context.Context, task *engine.Task) error {
 		for _, layer := range image.Layers {
 			layers = append(layers, layer.Digest)
 		}
-		if err := sharedCache.Deliver(ctx, "the image "+image.Ref.String(), layers...); err != nil {
+		if err := sharedCache.FetchDeferred(ctx, "the image "+image.Ref.String(), layers...); err != nil {
 			return err
 		}
 		if err := image.Pull(); err != nil {
@@ -208,7 +208,7 @@ func (e *executor) executeOn(
 	defer stop()
 	return jobRunner.Execute(lease.Context, runner.Task{
 		Spec:     task.Spec,
-		Sandbox: e.sandboxes.Select(task.Spec, lease.Client, ""),
+		Sandbox:  e.sandboxes.Select(task.Spec, lease.Client, ""),
 		Host:     lease.Name,
 		Archives: task.Archives,
 		Source:   task.Source,

@@ -40,7 +40,7 @@ func (g *groups) Join(
 		Holder:  cas.HolderOf(g.options.ID, name),
 		Waiting: func(holder cas.Holder) { waiting(holder.String()) },
 	}
-	release, newer, err := g.cache.TakeTurn(ctx, group, g.arrival, claim)
+	release, newer, err := g.cache.HoldGroup(ctx, group, g.arrival, claim)
 	if err != nil || newer != "" {
 		return nil, newer, err
 	}
@@ -68,17 +68,17 @@ func (g *groups) HasPassed(newer, name string) (bool, error) {
 // requestsFor returns the descriptions of what this run asks of a job. Another run has done the job's work if it
 // shares one of them: it has the same parameters and vars, whatever a commit has changed in the pipeline, or it has
 // other parameters and vars that do not reach the job.
-func (g *groups) requestsFor(name string) []cache.Work {
-	common := cache.Work{Folder: g.options.Source.Root(), Platform: g.options.Platform, Push: g.options.Push}
+func (g *groups) requestsFor(name string) []cache.Request {
+	common := cache.Request{Folder: g.options.Source.Root(), Platform: g.options.Platform, Push: g.options.Push}
 
 	bySettings := common
 	bySettings.Parameters = g.options.Plan.Parameters()
 	bySettings.Vars = g.options.Vars
 
 	byDefinition := common
-	byDefinition.Demand = engine.DefinitionDigest(g.options.Plan.Jobs(), name)
-	if byDefinition.Demand == "" {
-		return []cache.Work{bySettings}
+	byDefinition.Definition = engine.DefinitionDigest(g.options.Plan.Jobs(), name)
+	if byDefinition.Definition == "" {
+		return []cache.Request{bySettings}
 	}
-	return []cache.Work{bySettings, byDefinition}
+	return []cache.Request{bySettings, byDefinition}
 }

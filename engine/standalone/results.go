@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/cache/why"
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/engine/runner"
-	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -16,7 +16,7 @@ type results struct {
 	options *Options
 	// cache holds the results of the run's own scope.
 	cache      *cache.Cache
-	executions *why.Notebook
+	executions *why.Executions
 	uploads    *shared.Uploads
 	newRunner  func(emit func(job.Event)) *runner.Runner
 }
@@ -67,7 +67,7 @@ func (r *results) Reuse(
 	result *job.Result,
 	emit func(job.Event),
 ) (job.Outcome, error) {
-	if r.options.Shared.Writable() && !r.options.Shared.Knows(spec.Key()) {
+	if r.options.Shared.Writable() && !r.options.Shared.HasLocalCopy(spec.Key()) {
 		r.upload(spec)
 	}
 	return r.newRunner(emit).Replay(ctx, spec, result)
@@ -99,5 +99,5 @@ func (r *results) finishUploads() string {
 	if r.options.Shared == nil {
 		return ""
 	}
-	return r.options.Shared.Sent()
+	return r.options.Shared.TakeUploadSummary()
 }

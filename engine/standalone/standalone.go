@@ -117,7 +117,7 @@ func newRun(ctx context.Context, options Options) *run {
 		cache:      store,
 		executions: executions,
 		uploads:    uploads,
-		sandboxes: selector.New(lifetime, uploads),
+		sandboxes:  selector.New(lifetime, uploads),
 	}
 	results := &results{
 		options:    &options,
@@ -210,5 +210,5 @@ type registry struct {
 
 // PreparePush downloads the layers of an image whose result has come from the shared cache.
 func (r registry) PreparePush(ctx context.Context, name string, image *job.Image, _ images.Ref) error {
-	return r.shared.DeliverAll(ctx, name, &job.Result{Image: image})
+	return r.shared.FetchAllDeferred(ctx, name, &job.Result{Image: image})
 }

@@ -58,7 +58,7 @@ func (w *work) deliver(ctx context.Context, outcomes ...job.Outcome) error {
 	for _, outcome := range outcomes {
 		if w.out.root == nil {
 			break
-		} else if err := w.options.Shared.DeliverAll(ctx, outcome.Name, &outcome.Result); err != nil {
+		} else if err := w.options.Shared.FetchAllDeferred(ctx, outcome.Name, &outcome.Result); err != nil {
 			return err
 		} else if w.server != nil {
 			if err := w.server.Fetch(ctx, api.BlobsOf(&outcome)...); err != nil {

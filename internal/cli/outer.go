@@ -168,7 +168,7 @@ func (a *app) tellOuter(ctx context.Context, w *work, summary report.Summary) {
 			if w.server != nil {
 				return w.server.Fetch(ctx, reports.Listing.Digest, reports.Archive.Digest)
 			}
-			return w.options.Shared.Deliver(ctx, "the reports of "+outcome.Name, reports.Listing.Digest,
+			return w.options.Shared.FetchDeferred(ctx, "the reports of "+outcome.Name, reports.Listing.Digest,
 				reports.Archive.Digest)
 		})
 		if err != nil && !errors.Is(err, context.Canceled) {

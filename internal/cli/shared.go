@@ -33,9 +33,9 @@ func sharedFlags() []cli.Flag {
 // readShared returns the options of the shared cache but for its namespace, and the paths that are not source.
 func readShared(cmd *cli.Command, s *state, root string) (options shared.Options, omit []string, err error) {
 	options = shared.Options{
-		Address:  cmp.Or(cmd.String("shared-cache"), s.config.SharedCache),
-		Blobs:    s.blobs,
-		Patience: s.config.SharedCacheTimeout,
+		Address: cmp.Or(cmd.String("shared-cache"), s.config.SharedCache),
+		Blobs:   s.blobs,
+		Timeout: s.config.SharedCacheTimeout,
 	}
 	if folder := shared.Folder(options.Address); folder != "" {
 		if resolve(folder) == resolve(root) {

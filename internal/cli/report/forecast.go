@@ -19,7 +19,7 @@ type Outlook struct {
 
 // fates is in the order of a tally.
 var fates = []struct {
-	engine.Fate
+	engine.Decision
 	mark, words string
 	tone        tone
 	// fill is a colour for diagrams, on which black text can be read.
@@ -31,9 +31,9 @@ var fates = []struct {
 	{engine.Skipped, "-", "skipped", dim, "#e6e6e6"},
 }
 
-func (s Screen) fateMark(fate engine.Fate) string {
+func (s Screen) fateMark(fate engine.Decision) string {
 	for _, f := range fates {
-		if f.Fate == fate {
+		if f.Decision == fate {
 			return s.paint(f.tone, f.mark)
 		}
 	}
@@ -51,14 +51,14 @@ func fateWords(forecast engine.Forecast) string {
 }
 
 func tallyFates(forecasts []engine.Forecast) string {
-	counts := map[engine.Fate]int{}
+	counts := map[engine.Decision]int{}
 	for _, forecast := range forecasts {
-		counts[forecast.Fate]++
+		counts[forecast.Decision]++
 	}
 	var parts []string
 	for _, f := range fates {
-		if counts[f.Fate] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[f.Fate], f.words))
+		if counts[f.Decision] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[f.Decision], f.words))
 		}
 	}
 	return strings.Join(parts, ", ")
@@ -73,8 +73,8 @@ func (s Screen) Outlook(outlook Outlook) {
 	}
 	width := nameWidth(names)
 	for _, forecast := range outlook.Forecasts {
-		head := s.fateMark(forecast.Fate) + " " + s.paint(bold, pad(forecast.Name, width)) + "  "
-		if len(forecast.Why) == 1 && forecast.Fate != engine.Depends {
+		head := s.fateMark(forecast.Decision) + " " + s.paint(bold, pad(forecast.Name, width)) + "  "
+		if len(forecast.Why) == 1 && forecast.Decision != engine.Depends {
 			s.hang(head, fateWords(forecast)+": "+printable(forecast.Why[0]))
 			continue
 		}
@@ -98,14 +98,14 @@ type outlookJSON struct {
 }
 
 type forecastJSON struct {
-	Name      string      `json:"name"`
-	Status    engine.Fate `json:"status"`
-	Cached    bool        `json:"cached"`
-	Key       job.Key     `json:"key"`
-	Needs     []string    `json:"needs"`
-	DependsOn []string    `json:"depends_on"`
-	Why       []string    `json:"why"`
-	Since     string      `json:"since,omitempty"`
+	Name      string          `json:"name"`
+	Status    engine.Decision `json:"status"`
+	Cached    bool            `json:"cached"`
+	Key       job.Key         `json:"key"`
+	Needs     []string        `json:"needs"`
+	DependsOn []string        `json:"depends_on"`
+	Why       []string        `json:"why"`
+	Since     string          `json:"since,omitempty"`
 }
 
 // WriteJSON prints the outlook for a program to read.
@@ -113,7 +113,7 @@ func (o Outlook) WriteJSON(w io.Writer) error {
 	document := outlookJSON{Version: 1, Jobs: []forecastJSON{}}
 	for i, f := range o.Forecasts {
 		entry := forecastJSON{
-			Name: f.Name, Status: f.Fate, Cached: f.Fate == engine.Cached, Key: f.Key, Since: f.Since,
+			Name: f.Name, Status: f.Decision, Cached: f.Decision == engine.Cached, Key: f.Key, Since: f.Since,
 			Needs: []string{}, DependsOn: append([]string{}, f.On...), Why: append([]string{}, f.Why...),
 		}
 		for _, need := range o.Jobs[i].Needs {

@@ -31,7 +31,7 @@ func (o Outlook) WriteDOT(w io.Writer) error {
 	_, _ = fmt.Fprintln(out, "digraph pipeline {\n  rankdir=LR\n  node [shape=box, style=\"rounded,filled\"]")
 	for i, forecast := range o.Forecasts {
 		for _, f := range fates {
-			if f.Fate == forecast.Fate {
+			if f.Decision == forecast.Decision {
 				_, _ = fmt.Fprintf(out, "  job%d [label=\"%s\\n%s\", fillcolor=%q]\n", i, escape(forecast.Name),
 					f.words, f.fill)
 			}
@@ -53,14 +53,14 @@ func (o Outlook) WriteMermaid(w io.Writer) error {
 		label := mermaidSpecial.ReplaceAllStringFunc(forecast.Name,
 			func(char string) string { return fmt.Sprintf("#%d;", []rune(char)[0]) })
 		for _, f := range fates {
-			if f.Fate == forecast.Fate {
-				_, _ = fmt.Fprintf(out, "  job%d[\"%s<br>%s\"]:::%s\n", i, label, f.words, f.Fate)
+			if f.Decision == forecast.Decision {
+				_, _ = fmt.Fprintf(out, "  job%d[\"%s<br>%s\"]:::%s\n", i, label, f.words, f.Decision)
 			}
 		}
 	}
 	o.edges(func(need, job int) { _, _ = fmt.Fprintf(out, "  job%d --> job%d\n", need, job) })
 	for _, f := range fates {
-		_, _ = fmt.Fprintf(out, "  classDef %s fill:%s,color:#000\n", f.Fate, f.fill)
+		_, _ = fmt.Fprintf(out, "  classDef %s fill:%s,color:#000\n", f.Decision, f.fill)
 	}
 	return out.Flush()
 }
@@ -166,8 +166,8 @@ func (s Screen) Graph(outlook Outlook) {
 		mark := ""
 		for _, f := range slices.Backward(fates) {
 			if slices.ContainsFunc(r.forecasts,
-				func(forecast engine.Forecast) bool { return forecast.Fate == f.Fate }) {
-				mark = s.fateMark(f.Fate)
+				func(forecast engine.Forecast) bool { return forecast.Decision == f.Decision }) {
+				mark = s.fateMark(f.Decision)
 			}
 		}
 		lanes = r.route(lanes, mark)
@@ -178,7 +178,7 @@ func (s Screen) Graph(outlook Outlook) {
 		words := tallyFates(r.forecasts)
 		if first := r.forecasts[0]; len(r.forecasts) == 1 {
 			words = fateWords(first)
-			if first.Fate != engine.Depends && len(first.Why) > 0 {
+			if first.Decision != engine.Depends && len(first.Why) > 0 {
 				words += ": " + brief(first.Why)
 			}
 		}

@@ -236,11 +236,11 @@ func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err 
 		circumstances.HostLoopback = host.SharesNetwork()
 		executor.Shared, err = shared.Open(shared.Options{
 			Address:   "of the server",
-			Place:     serverCache{w.mirror},
+			Storage:   serverCache{w.mirror},
 			Namespace: namespace,
 			Blobs:     store,
 			Signer:    key,
-			Patience:  w.Config.SharedCacheTimeout,
+			Timeout:   w.Config.SharedCacheTimeout,
 			Events:    w.reporter.add,
 		})
 	}

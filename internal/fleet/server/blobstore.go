@@ -24,7 +24,7 @@ import (
 type blobStore struct {
 	storage Storage
 	// shelf is empty for folders.
-	shelf shared.Shelf
+	shelf shared.BlobRegistry
 
 	mu     sync.Mutex
 	stores map[string]*cas.Store
@@ -33,7 +33,7 @@ type blobStore struct {
 func openBlobs(storage Storage) (b *blobStore, err error) {
 	b = &blobStore{storage: storage, stores: map[string]*cas.Store{}}
 	if storage.Blobs != "" {
-		b.shelf, err = shared.OpenShelf(storage.Blobs)
+		b.shelf, err = shared.OpenBlobRegistry(storage.Blobs)
 		if err != nil {
 			return nil, fault.Mistake(errors.New("the address for blobs is malformed"),
 				"write oci://HOST/REPOSITORY in lower case; credentials belong in `docker login`")

@@ -43,7 +43,7 @@ type coordinator struct {
 	secrets    atomic.Pointer[runSecrets]
 	request    evidence.Request
 	attestor   *attest.Attestor
-	notebook   *why.Notebook
+	notebook   *why.Executions
 	// earlier holds the ends that were recorded before this charge, and enqueued the jobs that were then in the queue.
 	earlier  map[string]database.End
 	enqueued []string
