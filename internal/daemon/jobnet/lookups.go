@@ -11,9 +11,17 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-// reservedDomains never name a host of the outside. Reverse lookups are among
-// them, as servers make those for each client, a job's own included.
-var reservedDomains = []string{"arpa", "invalid", "local", "localdomain", "localhost"}
+// reservedDomains holds the domains in which no name leads to a host outside the job. Reverse lookups are among them,
+// as a server makes one for each client, even for a client of its own job. The list lacks local, localdomain and
+// home.arpa on purpose: clusters, companies and home routers give real hosts names in those.
+var reservedDomains = []string{"invalid", "localhost", "localhost.localdomain", "in-addr.arpa", "ip6.arpa"}
+
+// isReserved takes a name in lower case.
+func isReserved(name string) bool {
+	return slices.ContainsFunc(reservedDomains, func(domain string) bool {
+		return name == domain || strings.HasSuffix(name, "."+domain)
+	})
+}
 
 // beginLookup notes that a member is waiting for an answer. The caller must call endLookup.
 func (g *gateway) beginLookup(from netip.Addr, query []byte) *contact {
@@ -53,8 +61,7 @@ func nameIn(question dnsmessage.Question) string {
 // isOutsideName is false for what a member looks up to find itself, another member or the proxy.
 func (g *gateway) isOutsideName(name string) bool {
 	name = strings.ToLower(name)
-	labels := strings.Split(name, ".")
-	if len(labels) == 1 || slices.Contains(reservedDomains, labels[len(labels)-1]) {
+	if !strings.Contains(name, ".") || isReserved(name) {
 		return false
 	}
 	inside := slices.Clone(g.services)

@@ -140,6 +140,20 @@ func TestWhichLookupsCount(t *testing.T) {
 	expectReached(t, n, hosts("hook.broken.test"), nil)
 }
 
+func TestAFailedLookupInAPrivateDomainCounts(t *testing.T) {
+	serveNames(t)
+	n := newNetwork(t, outbound)
+	for _, name := range []string{"broken.invalid", "broken.localhost", "broken.ip6.arpa", "broken.in-addr.arpa"} {
+		steps(n).lookUp(t, overUDP, name)
+	}
+	expectReached(t, n, nil, nil)
+
+	for _, name := range hosts("broken.svc.cluster.local", "broken.localdomain", "broken.home.arpa") {
+		steps(n).lookUp(t, overUDP, string(name))
+		expectReached(t, n, hosts(name), nil)
+	}
+}
+
 var proxyRequests = []struct {
 	name, sent string
 	want       []job.Host
