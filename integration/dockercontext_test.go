@@ -37,6 +37,7 @@ func TestDockerIsFoundThroughTheUsersContexts(t *testing.T) {
 		relayOverTLS(t, hostCerts, socket), clientCerts)
 	s.runTool("docker", "context", "create", "secure", "--docker", secure)
 	s.runTool("docker", "context", "create", "remote", "--docker", "host=ssh://builder"+socket)
+	s.runTool("docker", "create", "--name", "broken", "moby/buildkit:v0.35.1", "--no-such-flag")
 	s.env = slices.Delete(s.env, hostVariable, hostVariable+1)
 	s.runTool("docker", "context", "use", "secure")
 
@@ -52,8 +53,7 @@ func TestDockerIsFoundThroughTheUsersContexts(t *testing.T) {
 	s.ok("run", "--host", "docker://")
 	requireText(t, contentOf(t, calls), "builder", "system dial-stdio")
 
-	// A container that has the name, and ends at once, is reported without a wait.
-	s.runTool("docker", "create", "--name", "broken", "moby/buildkit:v0.35.1", "--no-such-flag")
+	// The container called broken ends as soon as it has started.
 	s.start("hosts", "--host", "docker://broken").exits(1).says("BuildKit does not start")
 
 	s.env = append(s.env, "DOCKER_CONTEXT=absent")

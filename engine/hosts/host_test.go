@@ -47,6 +47,7 @@ func TestAFailureOfTLSPointsAtTheCertificates(t *testing.T) {
 	serverConfig, err := certs.Load(hostCerts)
 	must(t, err)
 	handshake := func(conn net.Conn) { _ = tls.Server(conn, serverConfig).Handshake() }
+	greet := func(conn net.Conn) { _, _ = io.WriteString(conn, "hello\n") }
 
 	_, otherAuthority := issueCerts(t)
 	// This client trusts the server, but the server does not trust the client.
@@ -62,7 +63,7 @@ func TestAFailureOfTLSPointsAtTheCertificates(t *testing.T) {
 	}{
 		"the client refuses the server": {otherAuthority, handshake, true},
 		"the server refuses the client": {untrustedClient, handshake, true},
-		"the server does not speak TLS": {clientCerts, func(conn net.Conn) { _, _ = io.WriteString(conn, "hello\n") }, true},
+		"the server does not speak TLS": {clientCerts, greet, true},
 		"the server hangs up":           {clientCerts, func(conn net.Conn) { _ = conn.Close() }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
