@@ -1,218 +1,132 @@
-// Package mtimes keeps tools that trust mtimes, such as make and cargo, right
-// when their output lives in a cache mount.
+// Package mtimes keeps tools that trust mtimes, such as make and cargo, correct when their output lives in a cache
+// mount.
 //
-// Source files all arrive with one old mtime, and a cached step's files with
-// the time of its execution. Either would pass for older than an output that
-// was made from different content. So each mount has a ledger of the content
-// that its steps saw, and a file whose content differs is moved forward in
-// time. All other files stay as they are, and the tool's work stays incremental.
+// Source files all arrive with one old mtime, and the files of a reused step have the time of its execution. Either
+// kind would pass for older than an output that was made from different content. So each cache mount has a ledger of
+// the files that its steps had in their workspaces, and a file whose content differs from the ledger's is moved
+// forward in time. All other files stay as they are, so the tool's work stays incremental.
 package mtimes
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"hash/fnv"
 	"io"
 	"io/fs"
-	"os"
-	"runtime"
-	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
-
-	"github.com/ingot-ci/ingot/internal/store/archive"
 )
 
-// Mount is a cache mount: the folder that steps see, and its ledger's file.
+// Mount locates a cache mount on the daemon's disk.
 type Mount struct {
-	Data, Ledger string
+	// Data is the folder that steps see.
+	Data string
+	// Ledger is the file of the mount's ledger.
+	Ledger string
 }
 
-// stat is unchanged only for a file whose content is.
-type stat struct {
-	Inode        uint64
-	Size         int64
-	Mtime, Ctime instant
-}
-
-type file struct {
-	stat   stat
-	isLink bool
-	sum    [sha256.Size]byte
-	floor  instant
-}
-
-// delivered is true for source and artifacts that no step has touched.
-func (f *file) delivered() bool {
-	return f.stat.Mtime == archive.Epoch.UnixNano()
-}
-
-// Step is a step as it is known from run to run.
+// Step identifies a step from run to run, and says how it builds.
 type Step struct {
 	Name string
-	// Recipe changes with the step's image, script and variables.
+	// Recipe is a hash that changes with the step's image, script and variables.
 	Recipe string
-	// Variables changes with those of any step of its job. It tells apart the jobs
-	// that would build different things from the same files.
+	// Variables is a hash that changes with the variables of any step of the job. It tells apart jobs that would
+	// build different things from the same files.
 	Variables string
 }
 
+// bit returns the set that holds only this step.
 func (s Step) bit() stepSet {
 	hash := fnv.New64a()
 	_, _ = io.WriteString(hash, s.Name)
 	return 1 << (hash.Sum64() % 64)
 }
 
-// Visit is one step's use of some mounts.
-type Visit struct {
+// Use is one step's use of some cache mounts, from Begin to End.
+type Use struct {
 	mounts []Mount
 	began  instant
-	files  map[string]*file
+	// files holds the workspace as the step found it.
+	files workspaceFiles
 }
 
-// Begin prepares a workspace for a step that is about to run with the mounts.
-// Nothing else may be using the workspace or the ledgers.
-func Begin(ctx context.Context, workspace string, step Step, mounts []Mount) (*Visit, error) {
-	v := &Visit{mounts: mounts, began: time.Now().UnixNano()}
+// Begin sets the mtimes in a workspace for a step that is about to run with the mounts. Nothing else may be using the
+// workspace or the mounts' ledgers during the call.
+func Begin(ctx context.Context, workspace string, step Step, mounts []Mount) (*Use, error) {
+	began := time.Now().UnixNano()
 	ledgers := make([]*ledger, len(mounts))
 	var reading sync.WaitGroup
-	for i, m := range mounts {
-		reading.Go(func() { ledgers[i] = readLedger(m, v.began) })
+	for i, mount := range mounts {
+		reading.Go(func() { ledgers[i] = readLedger(mount, began) })
 	}
-	var err error
-	v.files, err = walk(ctx, workspace)
+	files, err := listFiles(ctx, workspace)
 	reading.Wait()
 	if err != nil {
 		return nil, err
 	}
-	if err := sumAll(ctx, workspace, v.files, ledgers); err != nil {
+	if err := fillInSums(ctx, workspace, files, ledgers); err != nil {
 		return nil, err
 	}
-	for i, l := range ledgers {
-		l.present(v.files, step, v.began)
-		if err := l.write(mounts[i]); err != nil {
+
+	for i, ledger := range ledgers {
+		ledger.beginStep(files, step, began)
+		if err := ledger.write(mounts[i]); err != nil {
 			return nil, err
 		}
 	}
-	// An overlay copies each file up and waits for the disk. Many can wait together.
-	const together = 32
+	if err := raiseMtimes(workspace, files); err != nil {
+		return nil, err
+	}
+	return &Use{mounts: mounts, began: began, files: files}, nil
+}
+
+// raiseMtimes moves each file that is older than its floor forward to that floor.
+func raiseMtimes(workspace string, files workspaceFiles) error {
+	// An overlay copies each file to its upper layer and waits for the disk. Many files can wait together.
+	const concurrency = 32
 	var group errgroup.Group
-	group.SetLimit(together)
-	for name, f := range v.files {
-		if f.stat.Mtime < f.floor {
-			f.stat.Mtime = f.floor
-			group.Go(func() error {
-				floor := unix.NsecToTimespec(f.floor)
-				if err := unix.UtimesNanoAt(unix.AT_FDCWD, workspace+name, []unix.Timespec{floor, floor}, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-					return &fs.PathError{Op: "set mtime", Path: name, Err: err}
-				}
-				return nil
-			})
+	group.SetLimit(concurrency)
+	for name, file := range files {
+		if file.stat.Mtime >= file.floor {
+			continue
 		}
-	}
-	return v, group.Wait()
-}
-
-// End records what the step wrote. Nothing else may be using the ledgers.
-func (v *Visit) End(ctx context.Context, workspace string) error {
-	files, err := walk(ctx, workspace)
-	if err != nil {
-		return err
-	}
-	written := map[string]stat{}
-	for name, f := range files {
-		if before := v.files[name]; before == nil ||
-			before.stat.Mtime != f.stat.Mtime || before.stat.Size != f.stat.Size {
-			written[name] = f.stat
-		}
-	}
-	for _, m := range v.mounts {
-		l := readLedger(m, time.Now().UnixNano())
-		l.finish(written, v.began)
-		err = errors.Join(err, l.write(m))
-	}
-	return err
-}
-
-// walk finds each file and link below a folder, which a step may have removed.
-// On a freshly mounted overlay each stat is slow, so it uses all cores.
-func walk(ctx context.Context, root string) (map[string]*file, error) {
-	var mu sync.Mutex
-	files := map[string]*file{}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2 * runtime.GOMAXPROCS(0))
-	var visit func(folder string) error
-	visit = func(folder string) error {
-		entries, err := os.ReadDir(root + folder)
-		for _, entry := range entries {
-			name := folder + "/" + entry.Name()
-			err = cmp.Or(err, ctx.Err())
-			if err != nil {
-				break
-			} else if entry.IsDir() && !group.TryGo(func() error { return visit(name) }) {
-				err = visit(name)
-			} else if entry.Type().IsRegular() || entry.Type() == fs.ModeSymlink {
-				var raw unix.Stat_t
-				err = unix.Lstat(root+name, &raw)
-				mu.Lock()
-				files[name] = &file{
-					stat:   stat{raw.Ino, raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano()},
-					isLink: entry.Type() == fs.ModeSymlink,
-				}
-				mu.Unlock()
+		file.stat.Mtime = file.floor
+		group.Go(func() error {
+			floor := unix.NsecToTimespec(file.floor)
+			times := []unix.Timespec{floor, floor}
+			if err := unix.UtimesNanoAt(unix.AT_FDCWD, workspace+name, times, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+				return &fs.PathError{Op: "set mtime", Path: name, Err: err}
 			}
-		}
-		return err
-	}
-	if info, err := os.Lstat(root); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
-		return files, nil
-	}
-	group.Go(func() error { return visit("") })
-	return files, group.Wait()
-}
-
-// sumAll fills in the sums of the files, and reads only those that no ledger knows by their stat.
-func sumAll(ctx context.Context, workspace string, files map[string]*file, ledgers []*ledger) error {
-	var unknown []string
-	for name, f := range files {
-		if i := slices.IndexFunc(ledgers, func(l *ledger) bool { return l.Files[name] != nil && l.Files[name].Stat == f.stat }); i >= 0 {
-			f.sum = ledgers[i].Files[name].Sum
-		} else {
-			unknown = append(unknown, name)
-		}
-	}
-	var group errgroup.Group
-	for part := range slices.Chunk(unknown, len(unknown)/runtime.GOMAXPROCS(0)+1) {
-		group.Go(func() (err error) {
-			buffer := make([]byte, 64<<10)
-			for _, name := range part {
-				err = cmp.Or(err, ctx.Err())
-				if err == nil {
-					files[name].sum, err = contentSum(workspace+name, files[name].isLink, buffer)
-				}
-			}
-			return err
+			return nil
 		})
 	}
 	return group.Wait()
 }
 
-func contentSum(path string, isLink bool, buffer []byte) (sum [sha256.Size]byte, err error) {
-	if isLink {
-		target, err := os.Readlink(path)
-		return sha256.Sum256([]byte("link\x00" + target)), err
-	}
-	content, err := os.Open(path)
+// End records in each ledger which files the step has written to the workspace. Nothing else may be using the
+// ledgers during the call.
+func (u *Use) End(ctx context.Context, workspace string) error {
+	files, err := listFiles(ctx, workspace)
 	if err != nil {
-		return sum, err
+		return err
 	}
-	defer content.Close()
-	hash := sha256.New()
-	_, err = io.CopyBuffer(hash, struct{ io.Reader }{content}, buffer)
-	return [sha256.Size]byte(hash.Sum(nil)), err
+	written := map[string]stat{}
+	for name, after := range files {
+		before := u.files[name]
+		if before == nil || before.stat.Mtime != after.stat.Mtime || before.stat.Size != after.stat.Size {
+			written[name] = after.stat
+		}
+	}
+
+	var errs []error
+	for _, mount := range u.mounts {
+		// Other steps may have changed the ledger since Begin.
+		ledger := readLedger(mount, time.Now().UnixNano())
+		ledger.endStep(written, u.began)
+		errs = append(errs, ledger.write(mount))
+	}
+	return errors.Join(errs...)
 }

@@ -46,7 +46,7 @@ type stepCaches struct {
 	writers []*writer
 	// root is the step's filesystem.
 	root  string
-	visit *mtimes.Visit
+	visit *mtimes.Use
 	held  []func()
 }
 
