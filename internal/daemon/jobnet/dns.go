@@ -4,47 +4,39 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"os"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/moby/buildkit/util/resolvconf"
 	"golang.org/x/net/dns/dnsmessage"
 )
 
 const (
-	dnsPort    = 53
+	dnsPort = 53
+	// maxQueries is how many queries of one job may wait for an answer.
 	maxQueries = 1024
-	// failover lets a third nameserver answer within a resolver's usual five
-	// seconds. A member knows only Gateway, so it cannot move on by itself.
-	failover = 2 * time.Second
-	// dnsIdle is short because resolvers take a new port for every lookup.
-	dnsIdle = 15 * time.Second
+	// failoverTimeout is how long the gateway waits before it tries the host's next name server. It lets a third
+	// server answer within a resolver's usual five seconds. A member knows only Gateway, and cannot move on by itself.
+	failoverTimeout = 2 * time.Second
+	// dnsIdleTimeout is short because resolvers take a new port for every lookup.
+	dnsIdleTimeout = 15 * time.Second
 )
 
 func isDNS(to netip.AddrPort) bool { return to == netip.AddrPortFrom(Gateway, dnsPort) }
 
-// resolvConf returns the values of a keyword in the host's resolv.conf. It reads
-// the file each time, since a laptop changes networks while the daemon runs.
-func resolvConf(keyword string) []string {
-	text, _ := os.ReadFile("/etc/resolv.conf")
-	var values []string
-	for line := range strings.Lines(string(text)) {
-		line, _, _ = strings.Cut(line, "#")
-		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == keyword {
-			values = append(values, fields[1:]...)
-		}
-	}
-	return values
+// hostResolvConf reads the host's resolv.conf. Like libc, it takes an unreadable file for an empty one.
+func hostResolvConf() resolvconf.ResolvConf {
+	settings, _ := resolvconf.Load("/etc/resolv.conf")
+	return settings
 }
 
-// nameservers returns the host's. As for libc, an empty list means the host itself.
+// nameservers returns the host's name servers. It reads them anew each time, since a laptop changes networks while
+// the daemon runs. If none is listed, the host itself is the name server, as it is for libc.
 func nameservers() []netip.AddrPort {
+	settings := hostResolvConf()
 	var servers []netip.AddrPort
-	for _, value := range resolvConf("nameserver") {
-		if address, err := netip.ParseAddr(value); err == nil {
-			servers = append(servers, netip.AddrPortFrom(address, dnsPort))
-		}
+	for _, address := range settings.NameServers() {
+		servers = append(servers, netip.AddrPortFrom(address, dnsPort))
 	}
 	if servers == nil {
 		return []netip.AddrPort{netip.AddrPortFrom(localhost, dnsPort)}
@@ -52,39 +44,43 @@ func nameservers() []netip.AddrPort {
 	return servers
 }
 
-// dialNameserver connects to the first nameserver that accepts.
-func dialNameserver(ctx context.Context) (conn *net.TCPConn, err error) {
-	dialer := net.Dialer{Timeout: failover}
+// dialNameserver connects to the first name server that accepts a TCP connection.
+func dialNameserver(ctx context.Context) (*net.TCPConn, error) {
+	dialer := net.Dialer{Timeout: failoverTimeout}
+	var lastErr error
 	for _, server := range nameservers() {
-		conn, err = dialer.DialTCP(ctx, string(overTCP), netip.AddrPort{}, server)
+		conn, err := dialer.DialTCP(ctx, string(overTCP), netip.AddrPort{}, server)
 		if err == nil {
-			break
+			return conn, nil
 		}
+		lastErr = err
 	}
-	return conn, err
+	return nil, lastErr
 }
 
-// relayQueries answers in parallel, as libc asks for A and AAAA on one port.
-func (g *gateway) relayQueries(from netip.Addr, f *flow) {
+// relayQueries answers the DNS queries of one UDP flow. It does so in parallel, as libc asks for A and AAAA records
+// from one port.
+func (g *gateway) relayQueries(from netip.Addr, flow *udpFlow) {
 	var pending sync.WaitGroup
-	f.receive(func(query []byte) {
-		if !g.queries.take() {
+	flow.receive(func(query []byte) {
+		if !g.queries.tryAcquire() {
 			return
 		}
 		pending.Go(func() {
 			defer g.queries.release()
 			lookup := g.beginLookup(from, query)
-			answer := resolve(f.ctx, query)
+			answer := resolve(flow.ctx, query)
 			g.endLookup(lookup, answer)
 			if answer != nil {
-				f.reply(answer)
+				flow.reply(answer)
 			}
 		})
 	})
 	pending.Wait()
 }
 
-// resolve asks the nameservers in turn. It returns nil for what is no query.
+// resolve asks the host's name servers in turn, and returns the first final answer. It returns nil for a message
+// that is not a query.
 func resolve(ctx context.Context, query []byte) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
@@ -95,17 +91,20 @@ func resolve(ctx context.Context, query []byte) []byte {
 	if err != nil {
 		return nil
 	}
+
 	servers := nameservers()
 	for i, server := range servers {
-		patience := failover
+		timeout := failoverTimeout
 		if i == len(servers)-1 {
-			patience = dnsIdle
+			timeout = dnsIdleTimeout
 		}
-		if answer, err := ask(ctx, server, query, patience); err == nil && settles(answer) {
+		answer, err := queryServer(ctx, server, query, timeout)
+		if err == nil && isFinalAnswer(answer) {
 			return answer
 		}
 	}
-	// Saying so spares the member its time-out.
+
+	// No server has answered. An answer that reports the failure spares the member its own time-out.
 	header.Response = true
 	header.RecursionAvailable = true
 	header.RCode = dnsmessage.RCodeServerFailure
@@ -113,24 +112,25 @@ func resolve(ctx context.Context, query []byte) []byte {
 	return failure
 }
 
-func ask(ctx context.Context, server netip.AddrPort, query []byte, patience time.Duration) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func queryServer(ctx context.Context, server netip.AddrPort, query []byte, timeout time.Duration) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := dialUDP(ctx, server)
 	if err != nil {
 		return nil, err
 	}
-	hangUp := sync.OnceFunc(func() { _ = conn.Close() })
-	defer hangUp()
-	defer context.AfterFunc(ctx, hangUp)()
+	closeConn := sync.OnceFunc(func() { _ = conn.Close() })
+	defer closeConn()
+	stopWatching := context.AfterFunc(ctx, closeConn)
+	defer stopWatching()
 	if _, err := conn.Write(query); err != nil {
 		return nil, err
 	}
 	return readDatagram(conn)
 }
 
-// settles reports whether libc would take the answer and ask no other server.
-func settles(answer []byte) bool {
+// isFinalAnswer reports whether libc would take the answer and ask no other server.
+func isFinalAnswer(answer []byte) bool {
 	header, err := new(dnsmessage.Parser).Start(answer)
 	return err == nil && header.RCode != dnsmessage.RCodeServerFailure &&
 		header.RCode != dnsmessage.RCodeRefused && header.RCode != dnsmessage.RCodeNotImplemented

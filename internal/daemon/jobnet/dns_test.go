@@ -18,7 +18,7 @@ func setResolvConf(t *testing.T, text string) {
 func serveDNS(t *testing.T, address string, code dnsmessage.RCode) {
 	t.Helper()
 	at := netip.AddrPortFrom(netip.MustParseAddr(address), dnsPort)
-	host.serveTCP(t, at, say(address))
+	host.serveTCP(t, at, sendText(address))
 	serveUDP(t, at, func(query []byte) []byte {
 		var message dnsmessage.Message
 		_ = message.Unpack(query)
@@ -74,9 +74,18 @@ func TestDNS(t *testing.T) {
 			if got.ID != 7 || !got.Response || got.RCode != c.udp || len(got.Questions) != 1 {
 				t.Errorf("over UDP: got %+v, want %v", got, c.udp)
 			}
-			if got, err := from.hear(overTCP, relay); got != c.tcp {
+			if got, err := from.fetch(overTCP, relay); got != c.tcp {
 				t.Errorf("over TCP: got %q, %v; want %q", got, err, c.tcp)
 			}
 		})
+	}
+}
+
+func TestMembersGetTheHostsResolverSettings(t *testing.T) {
+	setResolvConf(t, "# a comment\nnameserver 127.0.0.53\ndomain old.test\nsearch a.test b.test\noptions ndots:2\n")
+	got, err := newNetwork(t, outbound).ResolvConf()
+	check(t, err)
+	if want := "nameserver 10.251.213.1\nsearch a.test b.test\noptions ndots:2\n"; string(got) != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hang only turns a test that would never end into one that fails.
-const hang = time.Minute
+// testTimeout only turns a test that would never end into one that fails.
+const testTimeout = time.Minute
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -33,19 +33,20 @@ func newNetwork(t testing.TB, policy Policy, services ...string) *Network {
 	return n
 }
 
-// place is the path of a network namespace.
-type place string
+// netns is the path of a network namespace.
+type netns string
 
-const host place = "/proc/self/ns/net"
+const host netns = "/proc/self/ns/net"
 
-func steps(n *Network) place { return place(n.Namespace("")) }
+func steps(n *Network) netns { return netns(n.Namespace("")) }
 
-func (p place) do(work func() error) error {
-	if p == host {
+// do runs work inside the namespace. A socket that the work opens stays in that namespace.
+func (ns netns) do(work func() error) error {
+	if ns == host {
 		return work()
 	}
 	return onDisposableThread(func() error {
-		file, err := os.Open(string(p))
+		file, err := os.Open(string(ns))
 		if err != nil {
 			return err
 		}
@@ -57,30 +58,30 @@ func (p place) do(work func() error) error {
 	})
 }
 
-func (p place) dial(over transport, to netip.AddrPort) (conn net.Conn, err error) {
-	err = p.do(func() (err error) {
-		conn, err = net.DialTimeout(string(over), to.String(), hang)
+func (ns netns) dial(over transport, to netip.AddrPort) (conn net.Conn, err error) {
+	err = ns.do(func() (err error) {
+		conn, err = net.DialTimeout(string(over), to.String(), testTimeout)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return conn, conn.SetDeadline(time.Now().Add(hang))
+	return conn, conn.SetDeadline(time.Now().Add(testTimeout))
 }
 
-func (p place) connect(t testing.TB, over transport, to netip.AddrPort) net.Conn {
+func (ns netns) connect(t testing.TB, over transport, to netip.AddrPort) net.Conn {
 	t.Helper()
-	conn, err := p.dial(over, to)
+	conn, err := ns.dial(over, to)
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
 
-func (p place) serveTCP(t testing.TB, at netip.AddrPort, handle func(*net.TCPConn)) netip.AddrPort {
+func (ns netns) serveTCP(t testing.TB, at netip.AddrPort, handle func(*net.TCPConn)) netip.AddrPort {
 	t.Helper()
 	requireIsolation(t)
 	var listener *net.TCPListener
-	check(t, p.do(func() (err error) {
+	check(t, ns.do(func() (err error) {
 		listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(at))
 		return err
 	}))
@@ -92,7 +93,7 @@ func (p place) serveTCP(t testing.TB, at netip.AddrPort, handle func(*net.TCPCon
 				return
 			}
 			running.Go(func() {
-				_ = conn.SetDeadline(time.Now().Add(hang))
+				_ = conn.SetDeadline(time.Now().Add(testTimeout))
 				handle(conn)
 				_ = conn.Close()
 			})
@@ -132,7 +133,7 @@ func anyPort(address netip.Addr) netip.AddrPort { return netip.AddrPortFrom(addr
 
 func viaGateway(to netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(Gateway, to.Port()) }
 
-func say(text string) func(*net.TCPConn) {
+func sendText(text string) func(*net.TCPConn) {
 	return func(conn *net.TCPConn) { _, _ = io.WriteString(conn, text) }
 }
 
@@ -149,9 +150,9 @@ func exchange(conn net.Conn, datagram []byte) ([]byte, error) {
 	return buffer[:n], err
 }
 
-// hear returns what a server says, or echoes, on a new connection.
-func (p place) hear(over transport, to netip.AddrPort) (string, error) {
-	conn, err := p.dial(over, to)
+// fetch returns what a TCP server sends on a new connection, or what a UDP server answers to "hello".
+func (ns netns) fetch(over transport, to netip.AddrPort) (string, error) {
+	conn, err := ns.dial(over, to)
 	if err != nil {
 		return "", err
 	}
@@ -164,29 +165,32 @@ func (p place) hear(over transport, to netip.AddrPort) (string, error) {
 	return string(heard), errors.Join(err, conn.Close())
 }
 
-func (p place) expect(t testing.TB, over transport, to netip.AddrPort, want string) {
+func (ns netns) expect(t testing.TB, over transport, to netip.AddrPort, want string) {
 	t.Helper()
-	if got, err := p.hear(over, to); err != nil || got != want {
+	if got, err := ns.fetch(over, to); err != nil || got != want {
 		t.Fatalf("%s %s: got %q, %v; want %q", over, to, got, err, want)
 	}
 }
 
-func (p place) expectError(t testing.TB, over transport, to netip.AddrPort, want error) {
+func (ns netns) expectError(t testing.TB, over transport, to netip.AddrPort, want error) {
 	t.Helper()
-	if got, err := p.hear(over, to); !errors.Is(err, want) {
+	if got, err := ns.fetch(over, to); !errors.Is(err, want) {
 		t.Fatalf("%s %s: got %q, %v; want %v", over, to, got, err, want)
 	}
 }
 
+// eventually waits until problem returns nil.
 func eventually(t testing.TB, problem func() error) {
 	t.Helper()
-	for start := time.Now(); ; time.Sleep(time.Millisecond) {
+	start := time.Now()
+	for {
 		err := problem()
 		if err == nil {
 			return
 		}
-		if time.Since(start) > hang {
+		if time.Since(start) > testTimeout {
 			t.Fatal(err)
 		}
+		time.Sleep(time.Millisecond)
 	}
 }

@@ -15,35 +15,36 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 )
 
-// gateway ends the members' flows and repeats them from the host's namespace.
+// gateway is a network's router. It accepts the members' TCP connections and UDP flows in a stack of its own, and
+// repeats each from the host's network namespace.
 type gateway struct {
 	policy Policy
 	socket *packetSocket
 	stack  *stack.Stack
-	// services holds the names of the members other than the steps.
-	services []string
-	outside  *outsideLog
+	// insideNames holds the names whose lookup does not count as reaching the outside.
+	insideNames map[string]bool
+	reached     *reachLog
 
 	connections quota
 	queries     quota
 	udpFlows    flowTable
 
-	// ctx ends every flow when the gateway closes.
+	// ctx ends every connection and flow when the gateway closes.
 	ctx    context.Context
 	cancel context.CancelFunc
-	// admission orders the start of a task against the wait for all of them.
-	admission sync.Mutex
-	tasks     sync.WaitGroup
+	// spawnMu keeps a task from starting once close has begun to wait for all of them.
+	spawnMu sync.Mutex
+	tasks   sync.WaitGroup
 }
 
-// startGateway owns the socket, even if it fails.
-func startGateway(policy Policy, services []string, socket *packetSocket) (*gateway, error) {
+// startGateway starts a gateway on a packet socket. It takes ownership of the socket, even if it fails.
+func startGateway(policy Policy, insideNames map[string]bool, socket *packetSocket) (*gateway, error) {
 	policy.HostPorts = slices.Clone(policy.HostPorts)
 	g := &gateway{
-		policy:   policy,
-		socket:   socket,
-		services: services,
-		outside:  newOutsideLog(policy.Proxies),
+		policy:      policy,
+		socket:      socket,
+		insideNames: insideNames,
+		reached:     newReachLog(policy.Proxies),
 		stack: stack.New(stack.Options{
 			NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
 			TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
@@ -61,14 +62,15 @@ func startGateway(policy Policy, services []string, socket *packetSocket) (*gate
 	return g, nil
 }
 
+// configure makes the stack accept all traffic on the link, and hand it to acceptTCP and acceptUDP.
 func (g *gateway) configure(link *stackLink) tcpip.Error {
-	// A window that overflows the packet socket only buys retransmissions.
+	// A TCP window that overflows the packet socket would only cause retransmissions.
 	window := max(min(g.socket.capacity/2, tcp.DefaultReceiveBufferSize), 4*mtu)
 	for _, option := range []tcpip.SettableTransportProtocolOption{
 		&tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: window, Max: window},
 		new(tcpip.TCPSACKEnabled(true)),
 		// Without a listener, the stack ignores a SYN that reuses the ports of
-		// a connection in TIME-WAIT. This link has no stray segments to outwait.
+		// a connection in TIME-WAIT. No segment is delayed on this link, so that state is not needed.
 		new(tcpip.TCPTimeWaitTimeoutOption(0)),
 	} {
 		if err := g.stack.SetTransportProtocolOption(tcp.ProtocolNumber, option); err != nil {
@@ -91,10 +93,10 @@ func (g *gateway) configure(link *stackLink) tcpip.Error {
 	return g.stack.SetSpoofing(nic, true)
 }
 
-// spawn starts a task that close waits for, unless it is too late for that.
+// spawn starts a task that close waits for. It returns false, and starts nothing, once the gateway is closing.
 func (g *gateway) spawn(task func()) bool {
-	g.admission.Lock()
-	defer g.admission.Unlock()
+	g.spawnMu.Lock()
+	defer g.spawnMu.Unlock()
 	if g.ctx.Err() != nil {
 		return false
 	}
@@ -102,38 +104,42 @@ func (g *gateway) spawn(task func()) bool {
 	return true
 }
 
+// close resets all connections, and returns once all tasks have ended.
 func (g *gateway) close() {
-	g.admission.Lock()
+	g.spawnMu.Lock()
 	g.cancel()
-	g.admission.Unlock()
+	g.spawnMu.Unlock()
 	g.socket.stopReceiving()
+	g.abortUntilTasksEnd()
+	g.stack.Destroy()
+	// The kernel takes some ten milliseconds to close a packet socket, and nothing depends on that.
+	go g.socket.close()
+}
 
+// abortUntilTasksEnd aborts the stack's endpoints in rounds. A TCP handshake takes no context, so only an abort ends
+// it, and a handshake may begin just after any one round.
+func (g *gateway) abortUntilTasksEnd() {
 	finished := make(chan struct{})
 	go func() {
 		g.tasks.Wait()
 		close(finished)
 	}()
-	// A handshake takes no context. Only an abort ends it, and one may begin
-	// just after any single round of aborts.
-	for waiting := true; waiting; {
+	for {
 		for _, endpoint := range g.stack.RegisteredEndpoints() {
 			endpoint.Abort()
 		}
 		select {
 		case <-finished:
-			waiting = false
+			return
 		case <-time.After(time.Millisecond):
 		}
 	}
-	g.stack.Destroy()
-	// The kernel takes some ten milliseconds over this, and nothing depends on it.
-	go g.socket.close()
 }
 
-// quota bounds what one job takes of the descriptors and memory that all share.
+// quota is a semaphore. It bounds how much one job takes of the descriptors and memory that all jobs share.
 type quota chan struct{}
 
-func (q quota) take() bool {
+func (q quota) tryAcquire() bool {
 	select {
 	case q <- struct{}{}:
 		return true

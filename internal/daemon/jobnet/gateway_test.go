@@ -33,7 +33,7 @@ func TestTransfer(t *testing.T) {
 			n := newNetwork(t, outbound, services...)
 			var transfers errgroup.Group
 			for i := range 4 {
-				conn := place(n.Namespace(n.names[i%len(n.names)])).connect(t, overTCP, server).(*net.TCPConn)
+				conn := netns(n.Namespace(n.names[i%len(n.names)])).connect(t, overTCP, server).(*net.TCPConn)
 				transfers.Go(func() error {
 					if _, err := conn.Write(data); err != nil {
 						return err
@@ -89,10 +89,10 @@ func TestResetIsNotAnEnd(t *testing.T) {
 }
 
 func TestPortsAreReused(t *testing.T) {
-	server := host.serveTCP(t, anyPort(outside), say("hello"))
+	server := host.serveTCP(t, anyPort(outside), sendText("hello"))
 	from := steps(newNetwork(t, outbound))
 	check(t, from.do(func() error {
-		tune("ipv4/ip_local_port_range", "40000 40063")
+		setSysctl("ipv4/ip_local_port_range", "40000 40063")
 		return nil
 	}))
 	for range 300 {
@@ -116,8 +116,8 @@ func TestBatchedDatagramsStayApart(t *testing.T) {
 	conn := steps(newNetwork(t, outbound)).connect(t, overUDP, server)
 	raw, err := conn.(*net.UDPConn).SyscallConn()
 	check(t, err)
-	check(t,
-		raw.Control(func(fd uintptr) { check(t, unix.SetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_SEGMENT, 1000)) }))
+	setSegmentSize := func(fd uintptr) { check(t, unix.SetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_SEGMENT, 1000)) }
+	check(t, raw.Control(setSegmentSize))
 	if got, err := exchange(conn, random(3000)); err != nil || len(got) != 1000 {
 		t.Errorf("got %d bytes: %v", len(got), err)
 	}
@@ -150,7 +150,7 @@ func TestFlowResumesAfterExpiry(t *testing.T) {
 			table.mu.Lock()
 			defer table.mu.Unlock()
 			if first := table.flows.Front(); first != nil {
-				first.Value.(*flow).expiry.Reset(0)
+				first.Value.(*udpFlow).expiry.Reset(0)
 				return errors.New("the flow is still open")
 			}
 			return nil
@@ -171,8 +171,10 @@ func BenchmarkTransfer(b *testing.B) {
 	})
 	b.Run("download", func(b *testing.B) {
 		server := host.serveTCP(b, anyPort(outside), func(conn *net.TCPConn) {
-			for err := error(nil); err == nil; {
-				_, err = conn.Write(chunk)
+			for {
+				if _, err := conn.Write(chunk); err != nil {
+					return
+				}
 			}
 		})
 		conn := steps(newNetwork(b, outbound)).connect(b, overTCP, server)

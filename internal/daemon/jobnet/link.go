@@ -10,8 +10,8 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 )
 
-// stackLink makes a packet socket the stack's network card. gVisor's own,
-// fdbased, would hold a thread in poll for every network.
+// stackLink makes a packet socket the network card of the gateway's TCP/IP stack. gVisor's own link for this,
+// fdbased, would keep a thread in poll for every network.
 type stackLink struct {
 	*channel.Endpoint
 	socket *packetSocket
@@ -19,12 +19,12 @@ type stackLink struct {
 
 func newStackLink(socket *packetSocket) *stackLink {
 	endpoint := channel.New(0, mtu, "")
-	// A veth leaves checksums to hardware that is not there.
+	// A veth device leaves checksums to hardware, and so sends packets without valid ones.
 	endpoint.LinkEPCapabilities = stack.CapabilityRXChecksumOffload
 	return &stackLink{Endpoint: endpoint, socket: socket}
 }
 
-// WritePackets sends straight to the socket, past the embedded queue.
+// WritePackets sends packets straight to the socket, bypassing the queue of the embedded endpoint.
 func (l *stackLink) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) {
 	for _, packet := range packets.AsSlice() {
 		to := header.IPv4(packet.NetworkHeader().Slice()).DestinationAddress()
@@ -33,8 +33,9 @@ func (l *stackLink) WritePackets(packets stack.PacketBufferList) (int, tcpip.Err
 	return packets.Len(), nil
 }
 
+// deliver passes a member's packet to the stack.
 func (l *stackLink) deliver(packet []byte) {
-	if !admissible(packet) {
+	if !isAcceptable(packet) {
 		return
 	}
 	copied := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithData(packet)})
@@ -42,9 +43,9 @@ func (l *stackLink) deliver(packet []byte) {
 	l.InjectInbound(header.IPv4ProtocolNumber, copied)
 }
 
-// admissible keeps from the stack, which takes every address for its own, the
-// packets that it should not even answer.
-func admissible(packet header.IPv4) bool {
+// isAcceptable reports whether the stack may see a packet. The stack takes every address for its own, so it would
+// answer even packets that must be ignored.
+func isAcceptable(packet header.IPv4) bool {
 	if !packet.IsValid(len(packet)) {
 		return false
 	}
@@ -66,10 +67,10 @@ func admissible(packet header.IPv4) bool {
 
 func addressOf(address tcpip.Address) netip.Addr { return netip.AddrFrom4(address.As4()) }
 
-// destination is where a member wants a flow to go.
+// destination returns where a member wants a connection or a datagram to go.
 func destination(id stack.TransportEndpointID) netip.AddrPort {
 	return netip.AddrPortFrom(addressOf(id.LocalAddress), id.LocalPort)
 }
 
-// origin is the member that a flow comes from.
+// origin returns the member that a connection or a datagram comes from.
 func origin(id stack.TransportEndpointID) netip.Addr { return addressOf(id.RemoteAddress) }

@@ -23,70 +23,70 @@ func isReserved(name string) bool {
 	})
 }
 
-// beginLookup notes that a member is waiting for an answer. The caller must call endLookup.
-func (g *gateway) beginLookup(from netip.Addr, query []byte) *contact {
-	lookup := g.outside.open(from)
+// beginLookup records that a member is waiting for the answer to a DNS query. The caller must call endLookup.
+func (g *gateway) beginLookup(from netip.Addr, query []byte) *tracker {
+	lookup := g.reached.track(from)
 	var message dnsmessage.Message
 	if message.Unpack(query) != nil || len(message.Questions) == 0 {
 		return lookup
 	}
 	if name := nameIn(message.Questions[0]); g.isOutsideName(name) {
-		lookup.await(name)
+		lookup.beginLookup(name)
 	}
 	return lookup
 }
 
-// endLookup learns the names of addresses from an answer.
+// endLookup ends a lookup, and learns the names of addresses from its answer.
 //
-// The lookup itself counts as reaching its name if it gave the member something
-// to act on, or failed. Otherwise a step that could not send its message while
-// offline, and ignored that, would be reused and never send it.
-func (g *gateway) endLookup(lookup *contact, answer []byte) {
+// The lookup itself counts as reaching its name if it gave the member something to act on, or if it failed.
+// Otherwise a step that could not send its message while offline, and ignored the failure, would be reused and never
+// send the message.
+func (g *gateway) endLookup(lookup *tracker, answer []byte) {
 	var message dnsmessage.Message
-	isValid := message.Unpack(answer) == nil && len(message.Questions) > 0
+	if message.Unpack(answer) != nil || len(message.Questions) == 0 {
+		lookup.endLookup(true)
+		return
+	}
 	for _, record := range message.Answers {
-		if address, isAddress := record.Body.(*dnsmessage.AResource); isAddress && isValid {
-			g.outside.learn(netip.AddrFrom4(address.A), nameIn(message.Questions[0]))
+		if address, isAddress := record.Body.(*dnsmessage.AResource); isAddress {
+			g.reached.learnName(netip.AddrFrom4(address.A), nameIn(message.Questions[0]))
 		}
 	}
-	// Resolvers try each search domain in turn, and most of those names do not exist.
-	foundNothing := isValid && settles(answer) && len(message.Answers) == 0
-	lookup.settle(!foundNothing)
+	// A name that does not exist does not count. Resolvers try each search domain in turn, and so ask for many.
+	foundNothing := isFinalAnswer(answer) && len(message.Answers) == 0
+	lookup.endLookup(!foundNothing)
 }
 
 func nameIn(question dnsmessage.Question) string {
 	return strings.TrimSuffix(question.Name.String(), ".")
 }
 
-// isOutsideName is false for what a member looks up to find itself, another member or the proxy.
+// isOutsideName reports whether a name may be that of a host outside the job. It is false for the names that a
+// member looks up to find itself, another member or a proxy.
 func (g *gateway) isOutsideName(name string) bool {
 	name = strings.ToLower(name)
-	if !strings.Contains(name, ".") || isReserved(name) {
-		return false
+	return strings.Contains(name, ".") && !isReserved(name) && !g.insideNames[name]
+}
+
+// insideNames returns, in lower case, every name that a resolver may ask for when a member looks up a service or a
+// proxy: the name itself, and the name in each search domain.
+func insideNames(policy Policy, services, searchDomains []string) map[string]bool {
+	known := slices.Clone(services)
+	for _, proxy := range policy.Proxies {
+		known = append(known, proxy.Host)
 	}
-	inside := slices.Clone(g.services)
-	for _, proxy := range g.policy.Proxies {
-		inside = append(inside, proxy.Host)
-	}
-	for _, known := range inside {
-		suffix, found := strings.CutPrefix(name, strings.ToLower(known))
-		if found && slices.Contains(searchSuffixes(), suffix) {
-			return false
+
+	names := map[string]bool{}
+	for _, name := range known {
+		names[strings.ToLower(name)] = true
+		for _, domain := range searchDomains {
+			names[strings.ToLower(name+"."+strings.TrimSuffix(domain, "."))] = true
 		}
 	}
-	return true
+	return names
 }
 
-// searchSuffixes returns what a resolver may append to a name, beginning with nothing.
-func searchSuffixes() []string {
-	suffixes := []string{""}
-	for _, domain := range slices.Concat(resolvConf("search"), resolvConf("domain")) {
-		suffixes = append(suffixes, "."+strings.ToLower(strings.TrimSuffix(domain, ".")))
-	}
-	return suffixes
-}
-
-// readAnswers reads the answers of a name server over TCP, where each follows its length.
+// readAnswers calls handle with each answer that a name server sends over TCP, where a message follows its length.
 func readAnswers(stream *bufio.Reader, handle func(answer []byte)) {
 	for {
 		var length uint16

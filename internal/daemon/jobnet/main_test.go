@@ -22,20 +22,19 @@ const stageVariable = "JOBNET_TEST_STAGE"
 // own namespace, which has no other.
 var outside = netip.MustParseAddr("192.0.2.1")
 
+// TestMain runs the tests in a copy of the test binary that has network and mount namespaces of its own, so that
+// they change nothing on the machine.
 func TestMain(m *testing.M) {
-	var err error
 	switch os.Getenv(stageVariable) {
 	case "":
 		if os.Geteuid() == 0 {
 			os.Exit(runIsolated())
 		}
 	case "isolated":
-		// The fuzzer starts further copies, which find these namespaces ready.
-		err = errors.Join(furnish(), os.Setenv(stageVariable, "furnished"))
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "preparing the tests' namespaces:", err)
-		os.Exit(1)
+		if err := setUpNamespaces(); err != nil {
+			fmt.Fprintln(os.Stderr, "preparing the tests' namespaces:", err)
+			os.Exit(1)
+		}
 	}
 	os.Exit(m.Run())
 }
@@ -54,7 +53,8 @@ func runIsolated() int {
 	return 0
 }
 
-func furnish() error {
+// setUpNamespaces gives the tests a loopback link with the outside address, and a resolv.conf that they may write.
+func setUpNamespaces() error {
 	lo, err := netlink.LinkByIndex(loopbackIndex)
 	if err != nil {
 		return err
@@ -67,14 +67,20 @@ func furnish() error {
 		return err
 	}
 	defer os.Remove(file.Name())
+	defer file.Close()
 	// The rootless stage has no privileges here, and serves DNS too.
-	tune("ipv4/ip_unprivileged_port_start", "0")
-	return errors.Join(
-		file.Close(),
-		unix.Mount(file.Name(), "/etc/resolv.conf", "", unix.MS_BIND, ""),
-		netlink.LinkSetUp(lo),
-		netlink.AddrAdd(lo, &netlink.Addr{IPNet: ipNet(outside, 32)}),
-	)
+	setSysctl("ipv4/ip_unprivileged_port_start", "0")
+	if err := unix.Mount(file.Name(), "/etc/resolv.conf", "", unix.MS_BIND, ""); err != nil {
+		return err
+	}
+	if err := netlink.LinkSetUp(lo); err != nil {
+		return err
+	}
+	if err := netlink.AddrAdd(lo, &netlink.Addr{IPNet: ipNet(outside, 32)}); err != nil {
+		return err
+	}
+	// The fuzzer starts further copies, which find these namespaces ready.
+	return os.Setenv(stageVariable, "ready")
 }
 
 func requireIsolation(t testing.TB) {
@@ -88,7 +94,7 @@ func requireIsolation(t testing.TB) {
 	t.Skip("this test needs root")
 }
 
-// TestRootless repeats the others as the rootless daemon would run them: as
+// TestRootless repeats the other tests as the rootless daemon would run them: as
 // root of a user namespace that does not own its network namespace.
 func TestRootless(t *testing.T) {
 	requireIsolation(t)
@@ -97,7 +103,8 @@ func TestRootless(t *testing.T) {
 	cmd.Env = append(os.Environ(), stageVariable+"=rootless")
 	ids := []syscall.SysProcIDMap{{Size: 1}}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids}
-	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: TestTransfer") {
+	out, err := cmd.CombinedOutput()
+	if err != nil || !strings.Contains(string(out), "--- PASS: TestTransfer") {
 		t.Fatalf("%v\n%s", err, out)
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// onDisposableThread runs work on an OS thread that ends with it. The thread
-// cannot be put back instead: root in a user namespace may leave the host's
-// network namespace, but not enter it again.
+// onDisposableThread runs work on an OS thread that ends with the work, so the work may move the thread into
+// another namespace. Moving it back would not do: root in a user namespace may leave the host's network namespace,
+// but not enter it again.
 func onDisposableThread(work func() error) error {
 	result := make(chan error)
 	go func() {
@@ -21,8 +21,8 @@ func onDisposableThread(work func() error) error {
 			result <- work()
 			return
 		}
-		// The main thread never ends, and /proc/self shows its namespaces.
-		// Holding it makes the next goroutine run elsewhere.
+		// This is the main thread, which never ends, and whose namespaces /proc/self shows. While this goroutine
+		// holds the thread, the next one has to run on another.
 		defer runtime.UnlockOSThread()
 		result <- onDisposableThread(work)
 	}()
@@ -33,13 +33,14 @@ func onDisposableThread(work func() error) error {
 // with the process.
 type namespace struct {
 	fd int
-	// netlink configures the namespace from any thread, until seal.
+	// netlink configures the namespace from any thread. It is nil once the namespace is set up.
 	netlink *netlink.Handle
 }
 
-// enterNewNamespace moves the calling thread, which must be disposable.
+// enterNewNamespace creates a namespace and moves the calling thread into it. The thread must be disposable.
 func enterNewNamespace() (*namespace, error) {
-	switch err := unix.Unshare(unix.CLONE_NEWNET); {
+	err := unix.Unshare(unix.CLONE_NEWNET)
+	switch {
 	case errors.Is(err, unix.ENOSPC):
 		return nil, fmt.Errorf("the limit on network namespaces, sysctl user.max_net_namespaces, is reached: %w", err)
 	case errors.Is(err, unix.EPERM):
@@ -47,6 +48,7 @@ func enterNewNamespace() (*namespace, error) {
 	case err != nil:
 		return nil, fmt.Errorf("making a network namespace: %w", err)
 	}
+
 	fd, err := unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("opening a network namespace in /proc: %w", err)
@@ -58,21 +60,21 @@ func enterNewNamespace() (*namespace, error) {
 	}
 	// The gateway carries no IPv6, so new links need not announce themselves
 	// or look for routers. The loopback link exists already and keeps ::1.
-	tune("ipv6/conf/default/disable_ipv6", "1")
+	setSysctl("ipv6/conf/default/disable_ipv6", "1")
 	return &namespace{fd: fd, netlink: handle}, nil
 }
 
-// welcomeUsers lets any user in the calling thread's namespace bind low ports
+// allowUnprivilegedSockets lets any user in the calling thread's namespace bind low ports
 // and ping, as images made for Docker expect.
-func welcomeUsers() {
-	tune("ipv4/ip_unprivileged_port_start", "0")
+func allowUnprivilegedSockets() {
+	setSysctl("ipv4/ip_unprivileged_port_start", "0")
 	// A user namespace refuses a range that ends in a group it does not map.
-	tune("ipv4/ping_group_range", "0 2147483647", "0 65535", "0 0")
+	setSysctl("ipv4/ping_group_range", "0 2147483647", "0 65535", "0 0")
 }
 
-// tune gives a setting of the calling thread's namespace the first value that
-// it accepts. No setting is essential, and /proc/sys may be read-only.
-func tune(setting string, values ...string) {
+// setSysctl sets a network setting of the calling thread's namespace to the first of the values that the kernel
+// accepts. It ignores failure, as no setting is essential and /proc/sys may be read-only.
+func setSysctl(setting string, values ...string) {
 	for _, value := range values {
 		if os.WriteFile("/proc/sys/net/"+setting, []byte(value), 0) == nil {
 			return
@@ -80,7 +82,7 @@ func tune(setting string, values ...string) {
 	}
 }
 
-func (ns *namespace) seal() {
+func (ns *namespace) closeNetlink() {
 	if ns.netlink != nil {
 		ns.netlink.Close()
 		ns.netlink = nil
@@ -88,6 +90,6 @@ func (ns *namespace) seal() {
 }
 
 func (ns *namespace) close() {
-	ns.seal()
+	ns.closeNetlink()
 	_ = unix.Close(ns.fd)
 }

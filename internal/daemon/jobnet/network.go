@@ -1,11 +1,10 @@
-// Package jobnet gives a job a network of its own.
+// Package jobnet gives a job a network of its own, and records which hosts the job reaches outside it.
 //
-// The steps share one network namespace and each service has another. Veth
-// pairs lead from these members to a hub, a namespace that no container
-// enters. There a packet socket hands whatever is bound for the outside to a
-// TCP/IP stack in this process, which repeats each flow on an ordinary socket
-// of the host. So the host's interfaces, routes and firewall stay as they are,
-// root in a user namespace is enough, and everything ends with the process.
+// The members of a network are network namespaces: one that all steps share, and one for each service. A veth pair
+// leads from each member to the hub, a namespace that no container enters. There a packet socket hands whatever is
+// bound for the outside to the gateway, a TCP/IP stack in this process, which repeats each connection on an
+// ordinary socket of the host. So the host's interfaces, routes and firewall stay as they are, root in a user
+// namespace is enough, and everything ends with the process.
 package jobnet
 
 import (
@@ -14,6 +13,8 @@ import (
 	"os"
 	"slices"
 	"sync"
+
+	"github.com/moby/buildkit/util/resolvconf"
 )
 
 // MaxServices is the most services that one network holds.
@@ -21,13 +22,17 @@ const MaxServices = 32
 
 // Network is one job's network. It is safe for concurrent use.
 type Network struct {
-	// names has the members in the order of their addresses, the steps first.
+	// names holds the members' names in the order of their addresses. The first is "", for the steps.
 	names []string
+	// resolver holds the settings that the host's resolv.conf had when the network was made.
+	resolver resolvconf.ResolvConf
 
 	mu      sync.Mutex
 	members []*namespace
-	hub     *namespace // nil if the steps have no one to talk to
-	gateway *gateway   // nil without Policy.Outbound
+	// hub is nil if the steps have neither a service nor the outside to talk to.
+	hub *namespace
+	// gateway is nil without Policy.Outbound.
+	gateway *gateway
 }
 
 // New creates a network that carries packets as soon as it is returned. The
@@ -42,7 +47,8 @@ func New(policy Policy, services []string) (*Network, error) {
 	if len(services) > MaxServices {
 		return nil, fmt.Errorf("a job can have %d services, not %d", MaxServices, len(services))
 	}
-	n := &Network{names: []string{""}}
+
+	n := &Network{names: []string{""}, resolver: hostResolvConf()}
 	for _, name := range services {
 		if slices.Contains(n.names, name) {
 			return nil, fmt.Errorf("service name %q is empty or used twice", name)
@@ -56,16 +62,26 @@ func New(policy Policy, services []string) (*Network, error) {
 	return n, nil
 }
 
+// build creates the namespaces and starts the gateway. After a failure, Close frees what it has made.
 func (n *Network) build(policy Policy) error {
 	var socket *packetSocket
-	err := onDisposableThread(func() (err error) {
-		socket, err = n.wire(policy.Outbound)
+	err := onDisposableThread(func() error {
+		var err error
+		socket, err = n.createLinks(policy.Outbound)
 		return err
 	})
-	if socket != nil {
-		n.gateway, err = startGateway(policy, n.names[1:], socket)
+	if err != nil || socket == nil {
+		return err
 	}
+	n.gateway, err = startGateway(policy, insideNames(policy, n.names[1:], n.resolver.Search()), socket)
 	return err
+}
+
+// ResolvConf returns the members' /etc/resolv.conf. It has the host's settings, with the gateway as name server.
+func (n *Network) ResolvConf() ([]byte, error) {
+	resolver := n.resolver
+	resolver.OverrideNameServers([]netip.Addr{Gateway})
+	return resolver.Generate(false)
 }
 
 // Namespace returns a path by which a child process can open the namespace of
@@ -100,11 +116,11 @@ func (n *Network) Reached() Reached {
 		return Reached{}
 	}
 	n.gateway.socket.awaitDelivery()
-	return n.gateway.outside.take()
+	return n.gateway.reached.take()
 }
 
-// Close resets the connections to the outside and lets go of the namespaces.
-// A container that is still in one loses its link. Close may be called again.
+// Close resets the connections to the outside, and releases the namespaces. A container that is still in one of
+// them loses its link. Close may be called more than once.
 func (n *Network) Close() {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -44,13 +44,13 @@ func TestServicesShareAPort(t *testing.T) {
 	names := serviceNames(MaxServices)
 	n := newNetwork(t, outbound, names...)
 	for _, name := range names {
-		place(n.Namespace(name)).serveTCP(t, netip.AddrPortFrom(netip.IPv4Unspecified(), 5432), say(name))
+		netns(n.Namespace(name)).serveTCP(t, netip.AddrPortFrom(netip.IPv4Unspecified(), 5432), sendText(name))
 	}
 	for _, name := range names {
 		to := netip.AddrPortFrom(n.Address(name), 5432)
 		steps(n).expect(t, overTCP, to, name)
-		place(n.Namespace(names[0])).expect(t, overTCP, to, name)
-		place(n.Namespace(name)).expect(t, overTCP, netip.AddrPortFrom(localhost, 5432), name)
+		netns(n.Namespace(names[0])).expect(t, overTCP, to, name)
+		netns(n.Namespace(name)).expect(t, overTCP, netip.AddrPortFrom(localhost, 5432), name)
 	}
 }
 
@@ -58,9 +58,9 @@ func TestNetworksAreApart(t *testing.T) {
 	a := newNetwork(t, outbound, "db")
 	b := newNetwork(t, outbound, "db")
 	db := netip.AddrPortFrom(a.Address("db"), 5432)
-	place(a.Namespace("db")).serveTCP(t, db, say("a"))
+	netns(a.Namespace("db")).serveTCP(t, db, sendText("a"))
 	steps(b).expectError(t, overTCP, db, unix.ECONNREFUSED)
-	place(b.Namespace("db")).serveTCP(t, db, say("b"))
+	netns(b.Namespace("db")).serveTCP(t, db, sendText("b"))
 	steps(a).expect(t, overTCP, db, "a")
 	steps(b).expect(t, overTCP, db, "b")
 	host.expectError(t, overTCP, db, unix.ENETUNREACH)
@@ -77,7 +77,7 @@ func TestUnknownService(t *testing.T) {
 	}
 }
 
-// UDP is not sent again, so a link that was not ready would fail this.
+// UDP is not sent again, so this test fails if New returns before a link is ready.
 func TestFirstPacketArrives(t *testing.T) {
 	server := serveUDP(t, anyPort(outside), echo)
 	for i := range 30 {
@@ -133,8 +133,9 @@ func leaveHandshakeOpen(t *testing.T, n *Network, to netip.AddrPort) {
 			unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1),
 			unix.Bind(fd, &unix.SockaddrInet4{Addr: memberAddress(100).As4()}),
 		)
-		if started := unix.Connect(fd, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}); !errors.Is(started, unix.EINPROGRESS) {
-			err = errors.Join(err, started)
+		connectErr := unix.Connect(fd, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())})
+		if !errors.Is(connectErr, unix.EINPROGRESS) {
+			err = errors.Join(err, connectErr)
 		}
 		return errors.Join(err, unix.Close(fd))
 	}))

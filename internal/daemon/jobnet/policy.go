@@ -16,11 +16,11 @@ type Policy struct {
 	// HostPorts are loopback TCP addresses, such as a local proxy's, that the
 	// same port of Gateway leads to even without HostLoopback.
 	HostPorts []netip.AddrPort
-	// Proxies only relay. A connection to one counts as one to the hosts that it is asked for.
+	// Proxies holds the job's proxies. A connection to a proxy counts as one to the hosts that the proxy is asked for.
 	Proxies []Endpoint
 }
 
-// Endpoint is a TCP port of a host, as the members call it.
+// Endpoint is a TCP port of a host. The host has the name or address by which the members know it.
 type Endpoint struct {
 	Host string
 	Port uint16
@@ -45,9 +45,8 @@ func (p Policy) check() error {
 	return nil
 }
 
-// route returns what the host dials for a member's flow, if the flow is
-// allowed. Members can forge packets, so it relies on nothing that their own
-// routing would have stopped.
+// route returns the address that the host dials for a member's connection or datagram, and whether the policy
+// allows it. Members can forge packets, so route does not rely on their own routing to have stopped anything.
 func (p Policy) route(over transport, to netip.AddrPort) (netip.AddrPort, bool) {
 	if to.Addr() != Gateway {
 		return to, isOutside(to.Addr())
@@ -62,6 +61,8 @@ func (p Policy) route(over transport, to netip.AddrPort) (netip.AddrPort, bool) 
 	return netip.AddrPortFrom(localhost, to.Port()), p.HostLoopback
 }
 
+// isOutside reports whether an address is that of a single host outside the network, other than the host's
+// loopback.
 func isOutside(address netip.Addr) bool {
 	// Linux takes 0.0.0.0 for the host itself.
 	if !address.Is4() || address.As4()[0] == 0 || subnet.Contains(address) {

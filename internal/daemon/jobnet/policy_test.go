@@ -25,7 +25,7 @@ func TestForbiddenDestinations(t *testing.T) {
 }
 
 func TestHostLoopback(t *testing.T) {
-	tcp := host.serveTCP(t, anyPort(localhost), say("hello"))
+	tcp := host.serveTCP(t, anyPort(localhost), sendText("hello"))
 	udp := serveUDP(t, anyPort(localhost), echo)
 
 	closed := steps(newNetwork(t, outbound))
@@ -39,8 +39,8 @@ func TestHostLoopback(t *testing.T) {
 }
 
 func TestHostPorts(t *testing.T) {
-	proxy := host.serveTCP(t, netip.MustParseAddrPort("127.0.0.2:3128"), say("proxy"))
-	other := host.serveTCP(t, anyPort(proxy.Addr()), say("other"))
+	proxy := host.serveTCP(t, netip.MustParseAddrPort("127.0.0.2:3128"), sendText("proxy"))
+	other := host.serveTCP(t, anyPort(proxy.Addr()), sendText("other"))
 	serveUDP(t, proxy, echo)
 	from := steps(newNetwork(t, Policy{Outbound: true, HostPorts: []netip.AddrPort{proxy}}))
 	from.expect(t, overTCP, viaGateway(proxy), "proxy")
@@ -49,7 +49,7 @@ func TestHostPorts(t *testing.T) {
 }
 
 func TestWithoutOutbound(t *testing.T) {
-	server := host.serveTCP(t, anyPort(outside), say("hello"))
+	server := host.serveTCP(t, anyPort(outside), sendText("hello"))
 	for _, services := range [][]string{nil, {"db"}} {
 		n := newNetwork(t, Policy{HostLoopback: true}, services...)
 		steps(n).expectError(t, overTCP, server, unix.ENETUNREACH)
@@ -57,7 +57,7 @@ func TestWithoutOutbound(t *testing.T) {
 			t.Error("there is a route to the gateway")
 		}
 		for _, name := range n.names {
-			member := place(n.Namespace(name)).serveTCP(t, anyPort(n.Address(name)), say("member"))
+			member := netns(n.Namespace(name)).serveTCP(t, anyPort(n.Address(name)), sendText("member"))
 			steps(n).expect(t, overTCP, member, "member")
 		}
 	}
@@ -94,7 +94,7 @@ func TestPacketsThatBypassRouting(t *testing.T) {
 		socket.send(Gateway, [][]byte{ip[:10]})
 		socket.send(Gateway, [][]byte{ip, udp, []byte(address)})
 	}
-	// The last one shows that such packets do work.
+	// The packet to the outside address is sent last, and shows that an allowed packet of this kind gets through.
 	if got := <-heard; got != outside.String() {
 		t.Errorf("a packet for %s got through", got)
 	}

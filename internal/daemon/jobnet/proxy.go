@@ -8,7 +8,7 @@ import (
 	"net/netip"
 )
 
-// maxRequestHead bounds what the gateway holds of one request.
+// maxRequestHead bounds how much of one request's line and headers the gateway holds in memory.
 const maxRequestHead = 64 << 10
 
 // The numbers of SOCKS 5, from RFC 1928 and RFC 1929.
@@ -21,12 +21,13 @@ const (
 	socksIPv6         = 4
 )
 
-// readProxyRequests calls reach with each host that a client asks a proxy for.
-// It is false if the client sends anything else, which may then lead anywhere.
+// readProxyRequests reads what a client sends to an HTTP or SOCKS proxy, and calls reach with each host that the
+// client asks for. It returns false if the client sends anything else, as the connection may then lead anywhere.
 func readProxyRequests(client *bufio.Reader, reach func(host string)) (understood bool) {
 	first, err := client.Peek(1)
 	switch {
 	case err != nil:
+		// The client has sent nothing.
 		return true
 	case first[0] == socksVersion:
 		host, err := readSOCKSRequest(client)
@@ -36,12 +37,14 @@ func readProxyRequests(client *bufio.Reader, reach func(host string)) (understoo
 		reach(host)
 		return true
 	case first[0] >= 'A' && first[0] <= 'Z':
+		// An HTTP request starts with its method.
 		return readHTTPRequests(client, reach)
 	}
 	return false
 }
 
-// readHTTPRequests goes on after a plain request, as the next on the same connection may be for another host.
+// readHTTPRequests is readProxyRequests for HTTP. It goes on after a plain request, as the next request on the
+// connection may be for another host.
 func readHTTPRequests(client io.Reader, reach func(host string)) (understood bool) {
 	limited := &io.LimitedReader{R: client}
 	requests := bufio.NewReader(limited)
@@ -55,7 +58,7 @@ func readHTTPRequests(client io.Reader, reach func(host string)) (understood boo
 			return false
 		}
 		reach(request.URL.Hostname())
-		// What follows these belongs to that host.
+		// After a CONNECT or an upgrade, the rest of the connection belongs to the request's host.
 		if request.Method == http.MethodConnect || request.Header.Get("Upgrade") != "" {
 			return true
 		}
@@ -66,9 +69,10 @@ func readHTTPRequests(client io.Reader, reach func(host string)) (understood boo
 	}
 }
 
-// readSOCKSRequest returns no host for a request that does not connect to just one.
+// readSOCKSRequest returns the host that a SOCKS client asks for, or "" for a request that is not a connection to
+// one host.
 func readSOCKSRequest(client *bufio.Reader) (host string, err error) {
-	// The greeting is the version and a list of ways to log in.
+	// The greeting is the version and a list of authentication methods.
 	if err := skipSOCKSMessage(client, 1); err != nil {
 		return "", err
 	}
@@ -78,17 +82,18 @@ func readSOCKSRequest(client *bufio.Reader) (host string, err error) {
 			return "", err
 		}
 	}
+
 	var head [4]byte
 	if _, err := io.ReadFull(client, head[:]); err != nil {
 		return "", err
 	}
 	version := head[0]
 	command := head[1]
-	kind := head[3]
+	addressType := head[3]
 	if version != socksVersion || command != socksConnect {
 		return "", nil
 	}
-	switch kind {
+	switch addressType {
 	case socksName:
 		name, err := readCounted(client)
 		return string(name), err
@@ -104,7 +109,7 @@ func readSOCKSRequest(client *bufio.Reader) (host string, err error) {
 	return "", nil
 }
 
-// skipSOCKSMessage passes over a version and some fields.
+// skipSOCKSMessage skips a version byte, and the given number of fields that each start with their length.
 func skipSOCKSMessage(client *bufio.Reader, fields int) error {
 	if _, err := client.ReadByte(); err != nil {
 		return err

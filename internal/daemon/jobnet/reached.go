@@ -13,19 +13,21 @@ import (
 )
 
 const (
-	// maxHosts bounds one report. Further hosts count as job.UnknownHost.
+	// maxHosts bounds the hosts in one report. Further hosts count as job.UnknownHost.
 	maxHosts = 64
-	// maxNames bounds the memory of a job that looks up very many names. Further addresses stay nameless.
+	// maxNames bounds the memory for a job that looks up very many names. Further addresses stay nameless.
 	maxNames = 1 << 16
 )
 
-// plainHost matches names and IP addresses. A member chooses this text, and it ends up in messages.
+// plainHost matches the names and IP addresses that are safe to show. A member chooses a host's name, and the name
+// ends up in messages.
 var plainHost = regexp.MustCompile(`^[\w.:-]{1,253}$`)
 
-// Reached is what the members of a network have connected to outside it.
-// The names are spelt as the members spelt them.
+// Reached is a report of the hosts outside a network that its members have connected to. The names are spelt as the
+// members spelt them.
 type Reached struct {
-	BySteps, ByServices []job.Host
+	BySteps    []job.Host
+	ByServices []job.Host
 }
 
 type hostSet map[job.Host]bool
@@ -37,51 +39,59 @@ func (s hostSet) add(host job.Host) {
 	s[host] = true
 }
 
-// outsideLog notes whom the members try to reach. An attempt that fails counts
-// too, as the step might have done something else had it succeeded.
-type outsideLog struct {
+func (s hostSet) sorted() []job.Host {
+	return slices.Sorted(maps.Keys(s))
+}
+
+// reachLog records the hosts that the members try to reach. An attempt that fails counts too, as the step might have
+// done something else had the attempt succeeded.
+type reachLog struct {
 	proxies []Endpoint
 
 	mu sync.Mutex
 	// names holds the name that was last resolved to each address.
-	names               map[netip.Addr]string
-	bySteps, byServices hostSet
-	// lasting holds the open flows of services, which any later step may use.
-	lasting map[*contact]bool
-	// unanswered holds the lookups that are under way.
-	unanswered map[*contact]bool
+	names map[netip.Addr]string
+	// bySteps and byServices hold the hosts for the next report.
+	bySteps    hostSet
+	byServices hostSet
+	// serviceConnections holds the open connections of services. A later step may use any, so all are in each report.
+	serviceConnections map[*tracker]bool
+	// pendingLookups holds the lookups that have no answer yet.
+	pendingLookups map[*tracker]bool
 }
 
-func newOutsideLog(proxies []Endpoint) *outsideLog {
-	return &outsideLog{
-		proxies:    slices.Clone(proxies),
-		names:      map[netip.Addr]string{Gateway: stepcall.HostName},
-		bySteps:    hostSet{},
-		byServices: hostSet{},
-		lasting:    map[*contact]bool{},
-		unanswered: map[*contact]bool{},
+func newReachLog(proxies []Endpoint) *reachLog {
+	return &reachLog{
+		proxies:            slices.Clone(proxies),
+		names:              map[netip.Addr]string{Gateway: stepcall.HostName},
+		bySteps:            hostSet{},
+		byServices:         hostSet{},
+		serviceConnections: map[*tracker]bool{},
+		pendingLookups:     map[*tracker]bool{},
 	}
 }
 
-// take returns what was reached since the last call.
-func (l *outsideLog) take() Reached {
+// take returns the report of what was reached since the last call, and starts the next report.
+func (l *reachLog) take() Reached {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// To a member that has given up waiting, the lookup has failed.
-	for lookup := range l.unanswered {
-		lookup.count()
+	// A lookup without an answer has failed, as far as a member that has given up waiting can tell.
+	for lookup := range l.pendingLookups {
+		lookup.addToReport()
 	}
-	clear(l.unanswered)
-	reached := Reached{BySteps: slices.Sorted(maps.Keys(l.bySteps)), ByServices: slices.Sorted(maps.Keys(l.byServices))}
+	clear(l.pendingLookups)
+	report := Reached{BySteps: l.bySteps.sorted(), ByServices: l.byServices.sorted()}
+
 	clear(l.bySteps)
 	clear(l.byServices)
-	for open := range l.lasting {
-		l.byServices.add(open.latest)
+	for connection := range l.serviceConnections {
+		l.byServices.add(connection.host)
 	}
-	return reached
+	return report
 }
 
-func (l *outsideLog) learn(address netip.Addr, name string) {
+// learnName records that a lookup of the name has given the address.
+func (l *reachLog) learnName(address netip.Addr, name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if address != Gateway && len(l.names) < maxNames {
@@ -89,8 +99,8 @@ func (l *outsideLog) learn(address netip.Addr, name string) {
 	}
 }
 
-// nameOf returns the name by which the members know an address, or else the address.
-func (l *outsideLog) nameOf(address netip.Addr) string {
+// nameOf returns the name by which the members know an address, or else the address itself.
+func (l *reachLog) nameOf(address netip.Addr) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if name, known := l.names[address]; known {
@@ -99,73 +109,77 @@ func (l *outsideLog) nameOf(address netip.Addr) string {
 	return address.String()
 }
 
-func (l *outsideLog) isProxy(to netip.AddrPort) bool {
+// isProxy reports whether a destination is one of the policy's proxies, by its name or by its address.
+func (l *reachLog) isProxy(to netip.AddrPort) bool {
 	name := l.nameOf(to.Addr())
 	return slices.ContainsFunc(l.proxies, func(proxy Endpoint) bool {
 		return proxy.Port == to.Port() && (strings.EqualFold(proxy.Host, name) || proxy.Host == to.Addr().String())
 	})
 }
 
-// contact is one flow of a member.
-type contact struct {
-	log         *outsideLog
+// tracker records in the log where one connection, datagram or lookup of a member leads.
+type tracker struct {
+	log         *reachLog
 	fromService bool
-	// latest is the host that the flow leads to. Through a proxy, that can change.
-	latest job.Host
+	// host is where the traffic leads at present. On a connection to a proxy, it changes with each request.
+	host job.Host
 }
 
-// open begins a flow, which the caller must close.
-func (l *outsideLog) open(from netip.Addr) *contact {
-	return &contact{log: l, fromService: from != memberAddress(0)}
+// track returns a tracker for traffic from a member. The caller ends it with close or, for a lookup, with endLookup.
+func (l *reachLog) track(from netip.Addr) *tracker {
+	return &tracker{log: l, fromService: from != memberAddress(0)}
 }
 
-// reach notes that the flow leads to a host, given by its name or its address.
-func (c *contact) reach(name string) {
+// reach records that the traffic leads to a host, given by its name or its address.
+func (t *tracker) reach(name string) {
 	if address, err := netip.ParseAddr(name); err == nil {
-		name = c.log.nameOf(address.Unmap())
+		name = t.log.nameOf(address.Unmap())
 	}
-	c.log.mu.Lock()
-	defer c.log.mu.Unlock()
-	c.latest = hostNamed(name)
-	c.count()
-	if c.fromService {
-		c.log.lasting[c] = true
+	t.log.mu.Lock()
+	defer t.log.mu.Unlock()
+	t.host = hostNamed(name)
+	t.addToReport()
+	if t.fromService {
+		t.log.serviceConnections[t] = true
 	}
 }
 
-// await notes that the flow is the lookup of a name, which settle will judge.
-func (c *contact) await(name string) {
-	c.log.mu.Lock()
-	defer c.log.mu.Unlock()
-	c.latest = hostNamed(name)
-	c.log.unanswered[c] = true
+// close records that the connection has ended.
+func (t *tracker) close() {
+	t.log.mu.Lock()
+	defer t.log.mu.Unlock()
+	delete(t.log.serviceConnections, t)
 }
 
-// settle ends a lookup. One that a report has had already does not count again.
-func (c *contact) settle(counts bool) {
-	c.log.mu.Lock()
-	defer c.log.mu.Unlock()
-	if c.log.unanswered[c] && counts {
-		c.count()
+// beginLookup records that the traffic is the lookup of a name. Whether it counts is decided in endLookup.
+func (t *tracker) beginLookup(name string) {
+	t.log.mu.Lock()
+	defer t.log.mu.Unlock()
+	t.host = hostNamed(name)
+	t.log.pendingLookups[t] = true
+}
+
+// endLookup ends a lookup, and adds its name to the report if it counts. A lookup that was in an earlier report while
+// it waited does not count again.
+func (t *tracker) endLookup(counts bool) {
+	t.log.mu.Lock()
+	defer t.log.mu.Unlock()
+	if t.log.pendingLookups[t] && counts {
+		t.addToReport()
 	}
-	delete(c.log.unanswered, c)
+	delete(t.log.pendingLookups, t)
 }
 
-// count puts the flow's host into the next report. The caller holds the log's lock.
-func (c *contact) count() {
-	if c.fromService {
-		c.log.byServices.add(c.latest)
+// addToReport puts the tracker's host into the next report. The caller holds the log's mutex.
+func (t *tracker) addToReport() {
+	if t.fromService {
+		t.log.byServices.add(t.host)
 	} else {
-		c.log.bySteps.add(c.latest)
+		t.log.bySteps.add(t.host)
 	}
 }
 
-func (c *contact) close() {
-	c.log.mu.Lock()
-	defer c.log.mu.Unlock()
-	delete(c.log.lasting, c)
-}
-
+// hostNamed returns job.UnknownHost for a name that is not safe to show.
 func hostNamed(name string) job.Host {
 	name = strings.TrimSuffix(name, ".")
 	if !plainHost.MatchString(name) {

@@ -27,12 +27,14 @@ func expectReached(t *testing.T, n *Network, bySteps, byServices []job.Host) {
 
 func hosts(names ...job.Host) []job.Host { return names }
 
-// answerFor knows the names that begin with "known", fails at those with "broken", and denies all others.
+// answerFor answers a DNS query. It has an address for a name that begins with "known", fails for a name that
+// contains "broken", and says that no other name exists.
 func answerFor(query []byte) []byte {
 	var message dnsmessage.Message
 	_ = message.Unpack(query)
 	message.Response = true
-	switch name := message.Questions[0].Name; {
+	name := message.Questions[0].Name
+	switch {
 	case strings.HasPrefix(name.String(), "known"):
 		header := dnsmessage.ResourceHeader{Name: name, Class: dnsmessage.ClassINET}
 		message.Answers = []dnsmessage.Resource{{Header: header, Body: &dnsmessage.AResource{A: outside.As4()}}}
@@ -59,7 +61,7 @@ func withLength(message []byte) []byte {
 	return append(binary.BigEndian.AppendUint16(nil, uint16(len(message))), message...)
 }
 
-func (p place) lookUp(t *testing.T, over transport, name string) {
+func (ns netns) lookUp(t *testing.T, over transport, name string) {
 	t.Helper()
 	question := dnsmessage.Question{
 		Name:  dnsmessage.MustNewName(name + "."),
@@ -71,18 +73,18 @@ func (p place) lookUp(t *testing.T, over transport, name string) {
 	if over == overTCP {
 		query = withLength(query)
 	}
-	_, err = exchange(p.connect(t, over, netip.AddrPortFrom(Gateway, dnsPort)), query)
+	_, err = exchange(ns.connect(t, over, netip.AddrPortFrom(Gateway, dnsPort)), query)
 	check(t, err)
 }
 
 func TestConnectionsAreReportedOnce(t *testing.T) {
 	n := newNetwork(t, Policy{Outbound: true, HostLoopback: true}, "db")
-	service := place(n.Namespace("db")).serveTCP(t, anyPort(n.Address("db")), say("db"))
+	service := netns(n.Namespace("db")).serveTCP(t, anyPort(n.Address("db")), sendText("db"))
 	steps(n).expect(t, overTCP, service, "db")
 	expectReached(t, n, nil, nil)
 
-	steps(n).expect(t, overTCP, host.serveTCP(t, anyPort(outside), say("far")), "far")
-	steps(n).expect(t, overTCP, viaGateway(host.serveTCP(t, anyPort(localhost), say("near"))), "near")
+	steps(n).expect(t, overTCP, host.serveTCP(t, anyPort(outside), sendText("far")), "far")
+	steps(n).expect(t, overTCP, viaGateway(host.serveTCP(t, anyPort(localhost), sendText("near"))), "near")
 	expectReached(t, n, hosts("192.0.2.1", "host.ingot.internal"), nil)
 	expectReached(t, n, nil, nil)
 }
@@ -102,7 +104,7 @@ func TestFailedAttemptsAndLoneDatagramsCount(t *testing.T) {
 
 func TestOpenConnectionOfAServiceIsInEveryReport(t *testing.T) {
 	n := newNetwork(t, outbound, "relay")
-	conn := place(n.Namespace("relay")).connect(t, overTCP, host.serveTCP(t, anyPort(outside), drain))
+	conn := netns(n.Namespace("relay")).connect(t, overTCP, host.serveTCP(t, anyPort(outside), drain))
 	expectReached(t, n, nil, hosts("192.0.2.1"))
 	expectReached(t, n, nil, hosts("192.0.2.1"))
 	check(t, conn.Close())
@@ -116,7 +118,7 @@ func TestOpenConnectionOfAServiceIsInEveryReport(t *testing.T) {
 
 func TestHostsAreKnownByName(t *testing.T) {
 	serveNames(t)
-	server := host.serveTCP(t, anyPort(outside), say("hello"))
+	server := host.serveTCP(t, anyPort(outside), sendText("hello"))
 	n := newNetwork(t, outbound)
 	// Both names have one address, as behind a content delivery network.
 	for over, name := range map[transport]job.Host{overUDP: "known-a.test", overTCP: "known-b.test"} {
@@ -161,7 +163,8 @@ var proxyRequests = []struct {
 	{"tunnel", "CONNECT a.test:443 HTTP/1.1\r\nHost: a.test:443\r\n\r\n\x16\x03\x01", hosts("a.test")},
 	{
 		"two requests",
-		"POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\nContent-Length: 3\r\n\r\nabcGET http://b.test:81/ HTTP/1.1\r\nHost: b.test\r\n\r\n",
+		"POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\nContent-Length: 3\r\n\r\nabc" +
+			"GET http://b.test:81/ HTTP/1.1\r\nHost: b.test\r\n\r\n",
 		hosts("a.test", "b.test"),
 	},
 	{"SOCKS with a name", "\x05\x01\x00" + "\x05\x01\x00\x03\x06a.test\x01\xbb", hosts("a.test")},
@@ -194,9 +197,9 @@ func TestProxyStandsForTheHostsThatItIsAskedFor(t *testing.T) {
 }
 
 func TestReportIsBounded(t *testing.T) {
-	log := newOutsideLog(nil)
+	log := newReachLog(nil)
 	for i := range 10 * maxHosts {
-		log.open(memberAddress(0)).reach(fmt.Sprintf("%d.test", i))
+		log.track(memberAddress(0)).reach(fmt.Sprintf("%d.test", i))
 	}
 	if got := log.take().BySteps; len(got) != maxHosts+1 || !slices.Contains(got, job.UnknownHost) {
 		t.Errorf("got %v", got)
@@ -214,7 +217,9 @@ func FuzzProxyRequests(f *testing.F) {
 				func(host string) { reached = append(reached, host) })
 			return fmt.Sprintf("%q %t", reached, understood)
 		}
-		if whole, split := read(strings.NewReader(sent)), read(iotest.OneByteReader(strings.NewReader(sent))); whole != split {
+		whole := read(strings.NewReader(sent))
+		split := read(iotest.OneByteReader(strings.NewReader(sent)))
+		if whole != split {
 			t.Errorf("in one piece it gives %s, and byte by byte %s", whole, split)
 		}
 	})

@@ -13,6 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// maxPacketSize is enough for any IPv4 packet.
+const maxPacketSize = 1 << 16
+
 // packetSocket exchanges IPv4 packets with the members. The kernel adds and
 // removes the Ethernet headers.
 type packetSocket struct {
@@ -25,7 +28,7 @@ type packetSocket struct {
 	delivering sync.Mutex
 }
 
-// etherTypeIPv4 is in network byte order, as packet sockets want it.
+// etherTypeIPv4 returns the EtherType of IPv4 in network byte order, as packet sockets want it.
 func etherTypeIPv4() uint16 {
 	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_IP))
 }
@@ -40,26 +43,38 @@ func openPacketSocket(device int) (*packetSocket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening a packet socket: %w", err)
 	}
-	const wanted = 4 << 20
-	if unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, wanted) != nil {
-		// Only the host's root may exceed net.core.rmem_max.
-		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, wanted)
-	}
-	capacity, sizeErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
-	bindErr := unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: etherTypeIPv4(), Ifindex: device})
-	file := os.NewFile(uintptr(fd), "packet socket")
-	raw, err := file.SyscallConn()
-	if err := errors.Join(sizeErr, bindErr, err); err != nil {
-		file.Close()
+
+	socket := &packetSocket{file: os.NewFile(uintptr(fd), "packet socket"), device: device}
+	if err := socket.setUp(fd); err != nil {
+		socket.close()
 		return nil, fmt.Errorf("setting up a packet socket: %w", err)
 	}
-	return &packetSocket{file: file, raw: raw, device: device, capacity: capacity}, nil
+	return socket, nil
+}
+
+// setUp enlarges the socket's buffer as far as the kernel allows, and binds the socket to its device.
+func (s *packetSocket) setUp(fd int) error {
+	const wantedCapacity = 4 << 20
+	if unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, wantedCapacity) != nil {
+		// Only the host's root may exceed net.core.rmem_max.
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, wantedCapacity)
+	}
+	var err error
+	s.capacity, err = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	if err != nil {
+		return err
+	}
+	if err := unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: etherTypeIPv4(), Ifindex: s.device}); err != nil {
+		return err
+	}
+	s.raw, err = s.file.SyscallConn()
+	return err
 }
 
 // receive calls deliver with each packet until stopReceiving. The bytes are
 // valid only during the call.
 func (s *packetSocket) receive(deliver func(packet []byte)) {
-	buffer := make([]byte, 1<<16)
+	buffer := make([]byte, maxPacketSize)
 	var readErr error
 	readOne := func(fd uintptr) (done bool) {
 		s.delivering.Lock()
@@ -72,7 +87,7 @@ func (s *packetSocket) receive(deliver func(packet []byte)) {
 		return !errors.Is(readErr, unix.EAGAIN)
 	}
 	for s.raw.Read(readOne) == nil {
-		// That the link is down is reported once, and it may pass.
+		// The kernel reports once that the link is down, and the link may come up again.
 		if readErr != nil && !errors.Is(readErr, unix.ENETDOWN) && !errors.Is(readErr, unix.EINTR) {
 			return
 		}
@@ -82,9 +97,9 @@ func (s *packetSocket) receive(deliver func(packet []byte)) {
 // awaitDelivery returns once the packets that members have sent so far are
 // delivered. A step can send a datagram and end before the gateway has read it.
 func (s *packetSocket) awaitDelivery() {
-	// A service that sends without a pause is no reason to wait for long.
-	const patience = 100
-	for range patience {
+	// A service may send without a pause, so the wait has a limit.
+	const maxTries = 100
+	for range maxTries {
 		waiting := 0
 		s.delivering.Lock()
 		_ = s.raw.Control(func(fd uintptr) { waiting, _ = unix.IoctlGetInt(int(fd), unix.SIOCINQ) })
@@ -96,9 +111,11 @@ func (s *packetSocket) awaitDelivery() {
 	}
 }
 
+// stopReceiving makes receive return, with a deadline in the past.
 func (s *packetSocket) stopReceiving() { _ = s.file.SetReadDeadline(time.Unix(1, 0)) }
 
-// send drops a packet that the kernel has no room for, as any link may.
+// send sends one packet, given in pieces, to a member. Like any link, it drops a packet that the kernel has no room
+// for.
 func (s *packetSocket) send(member netip.Addr, packet [][]byte) {
 	to := &unix.SockaddrLinklayer{Protocol: etherTypeIPv4(), Ifindex: s.device}
 	to.Halen = uint8(copy(to.Addr[:], hardwareAddress(member)))

@@ -6,19 +6,19 @@ import (
 	"iter"
 )
 
-// tap is a stream whose bytes a parser sees before whoever reads them does. So
-// what a request asks for is noted before it can have any effect.
+// tap is a stream whose bytes a parser sees before the stream's reader does. So the host that a request names is
+// recorded before the request can have any effect. The parser runs as a coroutine of Read.
 type tap struct {
 	stream
-	// unparsed is what the parser has yet to get of the latest read.
+	// unparsed is the part of the latest read that the parser has not had yet.
 	unparsed []byte
-	// resume runs the parser until it needs more. It is false once the parser has returned.
+	// resume runs the parser until it needs more bytes. It returns false once the parser has returned.
 	resume func() (struct{}, bool)
 	// stop gives the parser the end of the stream.
 	stop func()
 }
 
-// newTap returns a tap that the caller must stop.
+// newTap returns a tap on a stream. The caller must call the tap's stop.
 func newTap(tapped stream, parse func(*bufio.Reader)) *tap {
 	t := &tap{stream: tapped}
 	t.resume, t.stop = iter.Pull(func(wait func(struct{}) bool) {
@@ -38,7 +38,8 @@ func (t *tap) Read(p []byte) (int, error) {
 
 // tapReader is the parser's end of a tap.
 type tapReader struct {
-	tap  *tap
+	tap *tap
+	// wait suspends the parser until the next read. It returns false once the tap has been stopped.
 	wait func(struct{}) bool
 }
 

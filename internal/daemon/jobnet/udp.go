@@ -13,24 +13,26 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 )
 
-// datagrams lends a buffer for one read, so that a waiting flow holds none.
-var datagrams = sync.Pool{New: func() any { return new([1 << 16]byte) }}
+// datagramBuffers lends a buffer for one read, so that a flow that waits holds none.
+var datagramBuffers = sync.Pool{New: func() any { return new([maxPacketSize]byte) }}
 
-// acceptUDP runs in the packet loop and must not block. The stack answers
-// false with "port unreachable".
+// acceptUDP handles the first datagram of a flow. It runs in the packet loop, and must not block. If it returns
+// false, the stack answers "port unreachable".
 func (g *gateway) acceptUDP(request *udp.ForwarderRequest) bool {
 	to := destination(request.ID())
 	from := origin(request.ID())
 	if isDNS(to) {
-		return g.startFlow(request, dnsIdle, func(f *flow) { g.relayQueries(from, f) })
+		return g.startFlow(request, dnsIdleTimeout, func(flow *udpFlow) { g.relayQueries(from, flow) })
 	}
-	// A flow outlasts its use by minutes, so it is the datagrams that count.
-	noteDatagram := func() {
-		datagram := g.outside.open(from)
+
+	// A flow outlasts its last use by minutes, so the log records each datagram and not the flow.
+	recordDatagram := func() {
+		datagram := g.reached.track(from)
 		defer datagram.close()
 		datagram.reach(to.Addr().String())
 	}
-	noteDatagram()
+	recordDatagram()
+
 	target, allowed := g.policy.route(overUDP, to)
 	if !allowed {
 		return false
@@ -39,16 +41,16 @@ func (g *gateway) acceptUDP(request *udp.ForwarderRequest) bool {
 	if err != nil {
 		return false
 	}
-	if !g.startFlow(request, udpIdle, func(f *flow) { forwardUDP(f, outer, noteDatagram) }) {
+	started := g.startFlow(request, udpIdleTimeout, func(flow *udpFlow) { forwardUDP(flow, outer, recordDatagram) })
+	if !started {
 		_ = outer.Close()
-		return false
 	}
-	return true
+	return started
 }
 
+// dialUDP returns a socket of the host that cannot broadcast.
 func dialUDP(ctx context.Context, to netip.AddrPort) (*net.UDPConn, error) {
-	// Go allows broadcasts, and only the kernel knows which addresses are such
-	// on the host's networks.
+	// Go allows broadcasts by default, and only the kernel knows the broadcast addresses of the host's networks.
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
 		var err error
 		controlErr := raw.Control(func(fd uintptr) {
@@ -59,26 +61,28 @@ func dialUDP(ctx context.Context, to netip.AddrPort) (*net.UDPConn, error) {
 	return dialer.DialUDP(ctx, string(overUDP), netip.AddrPort{}, to)
 }
 
-// forwardUDP calls note before each datagram after the first, which began the flow.
-func forwardUDP(f *flow, outer *net.UDPConn, note func()) {
-	// Closing also ends a write that waits for room.
-	context.AfterFunc(f.ctx, func() { _ = outer.Close() })
+// forwardUDP copies datagrams between a flow and the host's socket until the flow ends. It calls recordDatagram
+// before it sends each of the member's datagrams but the first, which acceptUDP has recorded.
+func forwardUDP(flow *udpFlow, outer *net.UDPConn, recordDatagram func()) {
+	// Closing the socket also ends a write that waits for room.
+	context.AfterFunc(flow.ctx, func() { _ = outer.Close() })
 	var replies sync.WaitGroup
 	replies.Go(func() {
-		for f.ctx.Err() == nil {
-			// An error is some earlier datagram's ICMP answer, and passes.
+		for flow.ctx.Err() == nil {
+			// An error is the ICMP answer to some earlier datagram, and does not end the flow.
 			if reply, err := readDatagram(outer); err == nil {
-				f.reply(reply)
+				flow.reply(reply)
 			}
 		}
 	})
+
 	isFirst := true
-	f.receive(func(datagram []byte) {
+	flow.receive(func(datagram []byte) {
 		if !isFirst {
-			note()
+			recordDatagram()
 		}
 		isFirst = false
-		// That error can surface here too, in place of the sending.
+		// The ICMP answer to an earlier datagram can also fail a write, which then has sent nothing.
 		if _, err := outer.Write(datagram); err != nil {
 			_, _ = outer.Write(datagram)
 		}
@@ -86,14 +90,15 @@ func forwardUDP(f *flow, outer *net.UDPConn, note func()) {
 	replies.Wait()
 }
 
+// readDatagram waits for one datagram, and takes a buffer only once there may be one to read.
 func readDatagram(conn *net.UDPConn) (datagram []byte, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return nil, err
 	}
 	waitErr := raw.Read(func(fd uintptr) bool {
-		buffer := datagrams.Get().(*[1 << 16]byte)
-		defer datagrams.Put(buffer)
+		buffer := datagramBuffers.Get().(*[maxPacketSize]byte)
+		defer datagramBuffers.Put(buffer)
 		var n int
 		n, err = unix.Read(int(fd), buffer[:])
 		if err == nil {

@@ -1,6 +1,7 @@
 package jobnet
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -8,32 +9,33 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
 const (
-	// mtu is large because the gateway pays by the packet. Beyond 32 KiB the
-	// kernel may fail to find contiguous memory for one.
+	// mtu is large because most of the gateway's cost is per packet. Beyond 32 KiB, the kernel may fail to find
+	// contiguous memory for a packet.
 	mtu = 32000
 
 	loopbackIndex = 1
-	// memberIndex is above any index in the hub: the kernel may sit on a
-	// carrier change for a second if both ends of a pair have the same one.
+	// memberIndex is the interface index of each member's eth0. It is above any index in the hub, because the kernel
+	// may delay a change of carrier for a second if both ends of a veth pair have one index.
 	memberIndex = 100
 )
 
-// wire makes the namespaces and their links, on a disposable thread. It returns
-// the gateway's socket if outbound is set.
-func (n *Network) wire(outbound bool) (*packetSocket, error) {
+// createLinks creates the namespaces and the links between them. It must run on a disposable thread. It returns the
+// gateway's socket, or nil unless outbound is true.
+func (n *Network) createLinks(outbound bool) (*packetSocket, error) {
 	for range n.names {
 		member, err := enterNewNamespace()
 		if err != nil {
 			return nil, err
 		}
-		defer member.seal()
+		defer member.closeNetlink()
 		n.members = append(n.members, member)
-		welcomeUsers()
+		allowUnprivilegedSockets()
 		if err := member.netlink.LinkSetUp(linkAt(loopbackIndex)); err != nil {
 			return nil, fmt.Errorf("bringing up lo: %w", err)
 		}
@@ -48,34 +50,40 @@ func (n *Network) wire(outbound bool) (*packetSocket, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer n.hub.seal()
-	ports := make([]netlink.Link, len(n.members))
+	defer n.hub.closeNetlink()
+	uplink, err := n.connectMembers(outbound)
+	if err != nil || !outbound {
+		return nil, err
+	}
+	return openPacketSocket(uplink.Attrs().Index)
+}
+
+// connectMembers links each member to the hub, and returns the hub's device on which the gateway can listen. That is
+// a bridge if there are several members, and else the only member's port.
+func (n *Network) connectMembers(outbound bool) (netlink.Link, error) {
+	needsBridge := len(n.members) > 1
+	// The device that the gateway listens on must have the gateway's MAC address, and a bridge must not share its
+	// address with a port.
+	var portAddress net.HardwareAddr
+	if !needsBridge {
+		portAddress = hardwareAddress(Gateway)
+	}
+
+	var ports []netlink.Link
 	for i, member := range n.members {
-		// The device that the gateway listens on must have its hardware
-		// address, and a bridge must not share one with a port.
-		var portAddress net.HardwareAddr
-		if len(ports) == 1 {
-			portAddress = hardwareAddress(Gateway)
-		}
-		ports[i], err = member.plugInto(n.hub, "port"+strconv.Itoa(i), portAddress, memberAddress(i))
+		port, err := member.connectToHub(n.hub, "port"+strconv.Itoa(i), portAddress, memberAddress(i))
 		if err != nil {
 			return nil, err
 		}
 		if err := member.addRoutes(outbound); err != nil {
 			return nil, fmt.Errorf("adding routes: %w", err)
 		}
+		ports = append(ports, port)
 	}
-	uplink := ports[0]
-	if len(ports) > 1 {
-		uplink, err = n.hub.bridge(ports)
-		if err != nil {
-			return nil, err
-		}
+	if !needsBridge {
+		return ports[0], nil
 	}
-	if !outbound {
-		return nil, nil
-	}
-	return openPacketSocket(uplink.Attrs().Index)
+	return n.hub.bridge(ports)
 }
 
 func linkAt(index int) netlink.Link {
@@ -100,8 +108,8 @@ func (ns *namespace) addAddress(link netlink.Link, address *net.IPNet) error {
 	return nil
 }
 
-// plugInto gives a member its eth0 and returns the other end, in the hub.
-func (ns *namespace) plugInto(
+// connectToHub gives a member its eth0, and returns the other end of that veth pair, which is a port in the hub.
+func (ns *namespace) connectToHub(
 	hub *namespace,
 	portName string,
 	portAddress net.HardwareAddr,
@@ -114,8 +122,7 @@ func (ns *namespace) plugInto(
 			MTU:          mtu,
 			HardwareAddr: hardwareAddress(address),
 			TxQLen:       -1,
-			// With one queue the kernel has none to take away again, for
-			// which it would wait on every processor.
+			// By default the kernel makes more queues and then removes them, for which it waits on every processor.
 			NumTxQueues: 1,
 			NumRxQueues: 1,
 			// A batch sent with UDP_SEGMENT, as QUIC does, would otherwise
@@ -134,8 +141,12 @@ func (ns *namespace) plugInto(
 	if err != nil {
 		return nil, fmt.Errorf("finding %s: %w", portName, err)
 	}
-	// The end that comes up last can send at once; the first has to be told.
-	if err := errors.Join(hub.netlink.LinkSetUp(port), ns.netlink.LinkSetUp(eth)); err != nil {
+
+	// The end that comes up last can send at once. The first has to wait until the kernel notices its carrier.
+	if err := hub.netlink.LinkSetUp(port); err != nil {
+		return nil, fmt.Errorf("bringing up eth0: %w", err)
+	}
+	if err := ns.netlink.LinkSetUp(eth); err != nil {
 		return nil, fmt.Errorf("bringing up eth0: %w", err)
 	}
 	if err := ns.addAddress(eth, ipNet(address, subnet.Bits())); err != nil {
@@ -144,41 +155,52 @@ func (ns *namespace) plugInto(
 	return port, hub.awaitCarrier(port)
 }
 
-// awaitCarrier returns when the kernel has noticed that a link's peer is up.
-// Until then it drops what the link sends, which costs TCP a second.
+// awaitCarrier returns when the kernel has noticed that a link's peer is up. Until then the kernel drops what the
+// link sends, which costs a TCP connection a second.
 func (ns *namespace) awaitCarrier(link netlink.Link) error {
-	const longest = 10 * time.Second
-	for pause := 50 * time.Microsecond; pause < longest; pause *= 2 {
-		now, err := ns.netlink.LinkByIndex(link.Attrs().Index)
-		if err != nil {
-			return fmt.Errorf("checking %s: %w", link.Attrs().Name, err)
-		}
-		if now.Attrs().OperState == netlink.OperUp {
-			return nil
-		}
-		time.Sleep(pause)
+	// With these numbers, the pauses add up to about 13 seconds.
+	const maxTries = 19
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval: 50 * time.Microsecond,
+		Multiplier:      2,
+		MaxInterval:     10 * time.Second,
 	}
-	return fmt.Errorf("%s did not come up", link.Attrs().Name)
+	name := link.Attrs().Name
+	checkCarrier := func() (struct{}, error) {
+		current, err := ns.netlink.LinkByIndex(link.Attrs().Index)
+		if err != nil {
+			return struct{}{}, backoff.Permanent(fmt.Errorf("checking %s: %w", name, err))
+		}
+		if current.Attrs().OperState != netlink.OperUp {
+			return struct{}{}, fmt.Errorf("%s did not come up", name)
+		}
+		return struct{}{}, nil
+	}
+	_, err := backoff.Retry(context.Background(), checkCarrier,
+		backoff.WithBackOff(pauses), backoff.WithMaxTries(maxTries))
+	return err
 }
 
+// addRoutes makes the gateway a member's default route or, unless outbound is true, makes it unreachable.
 func (ns *namespace) addRoutes(outbound bool) error {
 	if !outbound {
-		// A DNS lookup then fails at once, not after ARP gives up.
+		// A DNS lookup then fails at once, and not only after ARP has given up.
 		return ns.netlink.RouteAdd(&netlink.Route{Dst: ipNet(Gateway, 32), Type: unix.RTN_UNREACHABLE})
 	}
-	return errors.Join(
-		ns.netlink.NeighAdd(&netlink.Neigh{
-			LinkIndex:    memberIndex,
-			State:        netlink.NUD_PERMANENT,
-			IP:           Gateway.AsSlice(),
-			HardwareAddr: hardwareAddress(Gateway),
-		}),
-		ns.netlink.RouteAdd(&netlink.Route{LinkIndex: memberIndex, Gw: Gateway.AsSlice()}),
-	)
+	err := ns.netlink.NeighAdd(&netlink.Neigh{
+		LinkIndex:    memberIndex,
+		State:        netlink.NUD_PERMANENT,
+		IP:           Gateway.AsSlice(),
+		HardwareAddr: hardwareAddress(Gateway),
+	})
+	if err != nil {
+		return err
+	}
+	return ns.netlink.RouteAdd(&netlink.Route{LinkIndex: memberIndex, Gw: Gateway.AsSlice()})
 }
 
-// bridge joins ports that are up. The bridge comes up last, so that it finds
-// them ready and forwards from the start.
+// bridge joins ports that are up, and returns the bridge. The bridge comes up last, so that it finds the ports
+// ready and forwards from the start.
 func (ns *namespace) bridge(ports []netlink.Link) (netlink.Link, error) {
 	bridge := &netlink.Bridge{
 		LinkAttrs: netlink.LinkAttrs{Name: "bridge", MTU: mtu, HardwareAddr: hardwareAddress(Gateway), TxQLen: -1},

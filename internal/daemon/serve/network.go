@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/moby/buildkit/executor"
@@ -63,7 +62,7 @@ func (n *networks) hold(request daemon.NetworkRequest, call daemon.Call[daemon.N
 		reply.Shared = err.Error()
 	} else {
 		defer own.Close()
-		j.resolvConf, err = writeResolvConf()
+		j.resolvConf, err = writeResolvConf(own)
 		if err != nil {
 			return err
 		}
@@ -103,24 +102,6 @@ func (n *networks) reached(token netip.Addr, call daemon.Call[daemon.Reached]) e
 		return call.Send(daemon.Reached{BySteps: []job.Host{job.UnknownHost}})
 	}
 	return call.Send(daemon.Reached(j.own.Reached()))
-}
-
-// writeResolvConf names the gateway as the name server, and keeps the host's other settings.
-func writeResolvConf() (string, error) {
-	content := "nameserver " + jobnet.Gateway.String() + "\n"
-	host, _ := os.ReadFile("/etc/resolv.conf")
-	for line := range strings.Lines(string(host)) {
-		if fields := strings.Fields(line); len(fields) > 1 &&
-			slices.Contains([]string{"search", "domain", "options"}, fields[0]) {
-			content += strings.Join(fields, " ") + "\n"
-		}
-	}
-	file, err := os.CreateTemp("", "resolv")
-	if err != nil {
-		return "", err
-	}
-	_, err = file.WriteString(content)
-	return file.Name(), errors.Join(err, file.Chmod(0o644), file.Close())
 }
 
 // join replaces a network's token in a container's description with what
@@ -211,3 +192,16 @@ func (n namespace) Set(spec *specs.Spec) error {
 
 func (namespace) Sample() (*resources.NetworkSample, error) { return nil, nil }
 func (namespace) Close() error                              { return nil }
+
+func writeResolvConf(network *jobnet.Network) (string, error) {
+	content, err := network.ResolvConf()
+	if err != nil {
+		return "", err
+	}
+	file, err := os.CreateTemp("", "resolv")
+	if err != nil {
+		return "", err
+	}
+	_, err = file.Write(content)
+	return file.Name(), errors.Join(err, file.Chmod(0o644), file.Close())
+}
