@@ -70,7 +70,9 @@ func openBuildKit(
 		return nil, err
 	}
 	sweepCgroups(files)
-	tuneRunc()
+	// runc does one thing at a time, and briefly. It inherits these variables, and passes none on to a step.
+	_ = os.Setenv("GOMAXPROCS", "1")
+	_ = os.Setenv("GOGC", "400")
 	if err := b.openWorker(ctx, rootless); err != nil {
 		return nil, err
 	}
