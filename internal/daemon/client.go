@@ -35,7 +35,7 @@ type Client struct {
 	link    *link
 	files   Files
 	home    home.Home
-	session *replies[AttachReply]
+	session *clientCall[AttachReply]
 }
 
 // Close detaches from the daemon, which stays.

@@ -24,7 +24,8 @@ type LockReply struct {
 	// Waiting comes again whenever there is news of the Holder.
 	Waiting bool
 	Holder  cas.Holder
-	Lane    int
+	// Slot keeps its earlier name on the wire.
+	Slot int `json:"Lane"`
 	// Overtook is that of the Lock.
 	Overtook bool
 	// WantsHeartbeats asks for an empty Input at each heartbeat. Another daemon would take one for a hang-up.
@@ -64,7 +65,7 @@ func (c *Client) Lock(ctx context.Context, request LockRequest, claim cas.Claim)
 		stopBeating = sync.OnceFunc(claim.Beat(func() { _ = call.stream.SendMsg(&Input{}) }))
 	}
 	forget := context.AfterFunc(ctx, stopBeating)
-	return &Lock{Lane: reply.Lane, Overtook: reply.Overtook, Release: func() {
+	return &Lock{Lane: reply.Slot, Overtook: reply.Overtook, Release: func() {
 		forget()
 		stopBeating()
 		call.hangUp()

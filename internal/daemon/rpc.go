@@ -10,99 +10,111 @@ import (
 	"google.golang.org/grpc/encoding"
 )
 
-// ServiceName is that of Ingot's own gRPC service, which shares its socket with BuildKit's.
+// ServiceName is the name of Ingot's own gRPC service, which shares its socket with BuildKit's.
 const ServiceName = "ingot.daemon.v1.Daemon"
 
-// jsonCodec spares the service generated code. Unknown fields are ignored, so
-// that one version of ingot can ask another to make way.
+// jsonCodec encodes the service's messages as JSON, which needs no generated code. Unknown fields are ignored, so
+// that one version of Ingot can ask a daemon of another to make way.
 type jsonCodec struct{}
 
-func (jsonCodec) Name() string                       { return "ingotjson" }
-func (jsonCodec) Marshal(v any) ([]byte, error)      { return json.Marshal(v) }
-func (jsonCodec) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }
+func (jsonCodec) Name() string                             { return "ingotjson" }
+func (jsonCodec) Marshal(message any) ([]byte, error)      { return json.Marshal(message) }
+func (jsonCodec) Unmarshal(data []byte, message any) error { return json.Unmarshal(data, message) }
 
 func init() {
 	encoding.RegisterCodec(jsonCodec{})
 }
 
-// Method takes one Request and gives a stream of Replies. What the call holds
-// in the daemon, it holds until the client hangs up or dies.
+// Method is the name of a method that takes one Request and gives a stream of Replies. Whatever a call holds in the
+// daemon, it holds until the client hangs up or dies.
 type Method[Request, Reply any] string
 
 // Call is the daemon's end of one call.
-type Call[Reply any] struct {
-	stream grpc.ServerStream
+type Call[Reply any] interface {
+	// Context ends when the client is gone.
+	Context() context.Context
+	// Send sends one reply. It is not safe for concurrent use.
+	Send(reply Reply) error
+	// AwaitHangUp returns when the client has finished with the call, or is gone.
+	AwaitHangUp()
+	// NextInput waits for the client's next Input. It fails once the client has hung up.
+	NextInput() (Input, error)
 }
 
-// Context ends when the client is gone.
-func (c Call[Reply]) Context() context.Context { return c.stream.Context() }
-
-// Send sends one reply. It is not safe for concurrent use.
-func (c Call[Reply]) Send(reply Reply) error { return c.stream.SendMsg(&reply) }
-
-// AwaitHangUp returns when the client has finished with the call, or is gone.
-func (c Call[Reply]) AwaitHangUp() { _ = c.stream.RecvMsg(&struct{}{}) }
-
-// NextInput returns what the client has typed next. It fails once that has hung up.
-func (c Call[Reply]) NextInput() (Input, error) {
-	var input Input
-	err := c.stream.RecvMsg(&input)
-	return input, err
-}
-
-// Handle describes the method to a gRPC server.
-func (m Method[Request, Reply]) Handle(handle func(Request, Call[Reply]) error) grpc.StreamDesc {
+// Handle returns the description with which a gRPC server passes each call of the method to a handler.
+func (m Method[Request, Reply]) Handle(handler func(Request, Call[Reply]) error) grpc.StreamDesc {
 	return grpc.StreamDesc{
-		StreamName: string(m), ServerStreams: true, ClientStreams: true,
+		StreamName:    string(m),
+		ServerStreams: true,
+		ClientStreams: true,
 		Handler: func(_ any, stream grpc.ServerStream) error {
 			var request Request
 			if err := stream.RecvMsg(&request); err != nil {
 				return err
 			}
-			return handle(request, Call[Reply]{stream})
+			return handler(request, serverCall[Reply]{stream})
 		},
 	}
 }
 
-// replies is the client's end of one call.
-type replies[Reply any] struct {
+// serverCall implements Call on a gRPC stream.
+type serverCall[Reply any] struct {
+	stream grpc.ServerStream
+}
+
+func (c serverCall[Reply]) Context() context.Context { return c.stream.Context() }
+func (c serverCall[Reply]) Send(reply Reply) error   { return c.stream.SendMsg(&reply) }
+func (c serverCall[Reply]) AwaitHangUp()             { _ = c.stream.RecvMsg(&None{}) }
+
+func (c serverCall[Reply]) NextInput() (Input, error) {
+	var input Input
+	err := c.stream.RecvMsg(&input)
+	return input, err
+}
+
+// clientCall is the client's end of one call.
+type clientCall[Reply any] struct {
 	stream grpc.ClientStream
+	// cancel ends the call without waiting for the daemon.
 	cancel context.CancelFunc
 }
 
+// open starts a call, which lasts until the context ends, or the caller calls cancel or hangUp.
 func (m Method[Request, Reply]) open(
-	ctx context.Context,
-	conn *grpc.ClientConn,
-	request Request,
-) (*replies[Reply], error) {
+	ctx context.Context, conn *grpc.ClientConn, request Request,
+) (*clientCall[Reply], error) {
 	ctx, cancel := context.WithCancel(ctx)
 	description := &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}
-	stream, err := conn.NewStream(ctx, description, "/"+ServiceName+"/"+string(m),
-		grpc.CallContentSubtype(jsonCodec{}.Name()))
-	if err == nil {
-		err = stream.SendMsg(&request)
-	}
-	// A call that has ended already says why when it is read.
-	if err != nil && !errors.Is(err, io.EOF) {
+	path := "/" + ServiceName + "/" + string(m)
+	stream, err := conn.NewStream(ctx, description, path, grpc.CallContentSubtype(jsonCodec{}.Name()))
+	if err != nil {
 		cancel()
 		return nil, err
 	}
-	return &replies[Reply]{stream, cancel}, nil
+	// EOF means that the call has ended already, and reading its first reply then gives the reason.
+	if err := stream.SendMsg(&request); err != nil && !errors.Is(err, io.EOF) {
+		cancel()
+		return nil, err
+	}
+	return &clientCall[Reply]{stream: stream, cancel: cancel}, nil
 }
 
-func (r *replies[Reply]) next() (Reply, error) {
+// next waits for the next reply. It returns io.EOF once the daemon has ended the call without an error.
+func (c *clientCall[Reply]) next() (Reply, error) {
 	var reply Reply
-	err := r.stream.RecvMsg(&reply)
+	err := c.stream.RecvMsg(&reply)
 	return reply, err
 }
 
-// hangUp ends the call, and returns once the daemon has let go of what it held.
-func (r *replies[Reply]) hangUp() {
-	_ = r.stream.CloseSend()
-	for err := error(nil); err == nil; {
-		_, err = r.next()
+// hangUp ends the call, and returns once the daemon has released what the call held.
+func (c *clientCall[Reply]) hangUp() {
+	defer c.cancel()
+	_ = c.stream.CloseSend()
+	for {
+		if _, err := c.next(); err != nil {
+			return
+		}
 	}
-	r.cancel()
 }
 
 // ask makes a call that has one reply.

@@ -9,105 +9,145 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/store/budget"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
-// janitor keeps the home within its disk budget, off the path of any run.
+const (
+	// minPause comes before each round. The command that has just left needs a moment to give up its lease.
+	minPause = 500 * time.Millisecond
+	// After a long round, the pause is pauseFactor times as long as the round, up to maxPause. So on a busy machine
+	// the janitor takes at most a fifth of one core.
+	pauseFactor = 4
+	maxPause    = time.Minute
+)
+
+// snapshotCache is what the janitor needs of the daemon's BuildKit. buildkit.Instance documents the methods.
+type snapshotCache interface {
+	budget.BuildKit
+	ReleaseKeys(ctx context.Context) error
+	CollectGarbage(ctx context.Context) error
+	MaintainIfIdle()
+}
+
+// janitor keeps the home within its disk budget. It works in rounds in the background, so that no run waits for it.
 type janitor struct {
-	files    daemon.Files
-	buildkit *buildKit
-	disk     budget.Disk
-	limit    atomic.Int64
-	woken    chan struct{}
-	// owed is true from when a round is asked for until it has been made.
-	owed atomic.Bool
-	// busy keeps two evictions from counting the same bytes.
-	busy sync.Mutex
+	files     daemon.Files
+	snapshots snapshotCache
+	disk      budget.Disk
+	// limit is the latest disk budget that a client has given, in bytes. It is 0 until one has.
+	limit atomic.Int64
+	// woken holds a request for a round.
+	woken chan struct{}
+	// roundIsDue is true from when a round is requested until that round has been made.
+	roundIsDue atomic.Bool
+	// trimming keeps two evictions from counting the same bytes.
+	trimming sync.Mutex
 }
 
-func newJanitor(files daemon.Files, store *cas.Store, buildkit *buildKit) *janitor {
-	j := &janitor{
-		files:    files,
-		buildkit: buildkit,
-		disk:     budget.Disk{Store: store, BuildKit: buildkit},
-		woken:    make(chan struct{}, 1),
+func newJanitor(files daemon.Files, store *cas.Store, snapshots snapshotCache) *janitor {
+	files.KeepReserve()
+	return &janitor{
+		files:     files,
+		snapshots: snapshots,
+		disk:      budget.Disk{Store: store, BuildKit: snapshots},
+		woken:     make(chan struct{}, 1),
 	}
-	j.files.KeepReserve()
-	return j
 }
 
-// wake asks for a round with the given budget.
+// wake requests a round with the given disk budget, or with the last one if that is 0. It does not wait.
 func (j *janitor) wake(limit int64) {
 	if limit > 0 {
 		j.limit.Store(limit)
 	}
-	j.owed.Store(true)
+	j.roundIsDue.Store(true)
 	select {
 	case j.woken <- struct{}{}:
 	default:
 	}
 }
 
+// run makes a round after each wake, until the context ends. While the home stays over its budget, it repeats the
+// round at growing intervals, as what is in use now may be free later.
 func (j *janitor) run(ctx context.Context) {
-	// The command that just left needs a moment to give up its lease.
-	const settle, longestRetry = 500 * time.Millisecond, 10 * time.Minute
+	retryIntervals := &backoff.ExponentialBackOff{
+		InitialInterval: time.Second,
+		Multiplier:      2,
+		MaxInterval:     10 * time.Minute,
+	}
 	var retry <-chan time.Time
-	for rest, backoff := settle, time.Second; ; {
+	pause := minPause
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-j.woken:
-			backoff = time.Second
+			retryIntervals.Reset()
 		case <-retry:
-			backoff = min(2*backoff, longestRetry)
 		}
-		time.Sleep(rest)
+		time.Sleep(pause)
+
 		started := time.Now()
-		limit := j.limit.Load()
-		report, err := j.trim(ctx, budget.Policy{Limit: limit})
-		if err != nil && ctx.Err() == nil {
-			slog.Error("cannot keep to the disk budget", "error", err)
-		}
-		if ctx.Err() == nil {
-			j.owed.Store(len(j.woken) > 0)
-		}
-		j.buildkit.rest()
-		// What is in use now may be free later.
 		retry = nil
-		if limit > 0 && report.Total() > limit {
-			retry = time.After(backoff)
+		if isOverBudget := j.makeRound(ctx); isOverBudget {
+			retry = time.After(retryIntervals.NextBackOff())
 		}
-		// On a busy machine the janitor takes at most a fifth of one core.
-		rest = min(max(settle, 4*time.Since(started)), time.Minute)
+		pause = min(max(minPause, pauseFactor*time.Since(started)), maxPause)
 		debug.FreeOSMemory()
 	}
 }
 
+// makeRound evicts down to the budget, and reports whether the home is still over it.
+func (j *janitor) makeRound(ctx context.Context) (isOverBudget bool) {
+	limit := j.limit.Load()
+	report, err := j.trim(ctx, budget.Policy{Limit: limit})
+	// A round that the daemon's end has cut short is still due.
+	if ctx.Err() == nil {
+		if err != nil {
+			slog.Error("cannot keep to the disk budget", "error", err)
+		}
+		j.roundIsDue.Store(len(j.woken) > 0)
+	}
+	j.snapshots.MaintainIfIdle()
+	return limit > 0 && report.Total() > limit
+}
+
+// trim evicts from the store and from BuildKit as the policy says.
 func (j *janitor) trim(ctx context.Context, policy budget.Policy) (budget.Report, error) {
-	j.busy.Lock()
-	defer j.busy.Unlock()
+	j.trimming.Lock()
+	defer j.trimming.Unlock()
 	j.files.SpendReserve()
 	defer j.files.KeepReserve()
+
 	report, err := j.disk.Trim(ctx, policy)
 	if err == nil && report.Freed > 0 {
-		err = j.buildkit.forgetKeys(ctx)
+		err = j.snapshots.ReleaseKeys(ctx)
 	}
-	return report, errors.Join(err, j.buildkit.collect(ctx))
+	// Whatever has been removed, also before a failure, still has files to delete.
+	collectErr := j.snapshots.CollectGarbage(ctx)
+	return report, errors.Join(err, collectErr)
 }
 
-func (j *janitor) handleTrim(policy budget.Policy, call daemon.Call[budget.Report]) error {
-	report, err := j.trim(call.Context(), policy)
-	if err != nil {
-		return err
-	}
-	return call.Send(report)
+// discard deletes the filesystems that no later run can use, in which a step may have left a secret.
+func (j *janitor) discard(ctx context.Context) error {
+	discardErr := j.disk.Discard(ctx)
+	collectErr := j.snapshots.CollectGarbage(ctx)
+	return errors.Join(discardErr, collectErr)
 }
 
-func (j *janitor) handleDiscard(_ daemon.None, call daemon.Call[daemon.None]) error {
-	if err := j.discard(call.Context()); err != nil {
-		return err
+// discardBeforeStop makes up for a round that is due, and that the daemon's end would prevent.
+func (j *janitor) discardBeforeStop() {
+	// `ingot daemon stop` kills a daemon that takes much longer.
+	const timeout = 2 * time.Second
+	if !j.roundIsDue.Load() {
+		return
 	}
-	return call.Send(daemon.None{})
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if err := j.discard(ctx); err != nil {
+		slog.Warn("cannot discard the files of steps", "error", err)
+	}
 }

@@ -7,10 +7,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// maxLog is the size in bytes beyond which the daemon's log is moved aside.
 const maxLog = 1 << 20
 
-// rotatingLog writes to the daemon's standard error. If that is the named file, it is
-// moved aside when full. The descriptor follows, as the runtime writes a crash there.
+// rotatingLog writes to the daemon's standard error. If that stream is the named file, the file is moved aside when
+// it is full. The stream's own descriptor is then pointed at the new file, as the Go runtime reports a crash there.
 type rotatingLog struct {
 	name   string
 	stream *os.File
@@ -20,22 +21,35 @@ type rotatingLog struct {
 func (l *rotatingLog) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if open, err := l.stream.Stat(); err == nil && open.Size() > maxLog {
-		if named, err := os.Stat(l.name); err == nil && os.SameFile(open, named) {
-			l.rotate()
-		}
+	if l.needsRotation() {
+		l.rotate()
 	}
 	return l.stream.Write(p)
 }
 
-// rotate leaves the stream at the name if it fails, as on a full disk, so that a later write tries again.
+// needsRotation reports whether the stream is the named file, and is full.
+func (l *rotatingLog) needsRotation() bool {
+	open, err := l.stream.Stat()
+	if err != nil || open.Size() <= maxLog {
+		return false
+	}
+	named, err := os.Stat(l.name)
+	return err == nil && os.SameFile(open, named)
+}
+
+// rotate starts a new file. It creates that file first, so that on a full disk the old one keeps its name, and a
+// later write tries again.
 func (l *rotatingLog) rotate() {
 	fresh, err := os.OpenFile(l.name+".new", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return
 	}
 	defer fresh.Close()
-	if os.Rename(l.name, l.name+".old") == nil && os.Rename(fresh.Name(), l.name) == nil {
-		_ = unix.Dup3(int(fresh.Fd()), int(l.stream.Fd()), 0)
+	if err := os.Rename(l.name, l.name+".old"); err != nil {
+		return
 	}
+	if err := os.Rename(fresh.Name(), l.name); err != nil {
+		return
+	}
+	_ = unix.Dup3(int(fresh.Fd()), int(l.stream.Fd()), 0)
 }
