@@ -1,4 +1,8 @@
-// Package cache finds the results of jobs and steps by their keys.
+// Package cache stores the results of jobs and the records of steps under their keys, in a home's store, and decides
+// which of them may be reused. It also holds the other state that the runs of one project share in a home: their
+// concurrency groups, and the names of their Dockerfiles' cache mounts.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package cache
 
 import (
@@ -17,13 +21,15 @@ import (
 
 const resultMediaType = "application/vnd.ingot.result.v1+json"
 
-// Cache is the results in one Namespace.
+// Cache is the part of a store that belongs to one Namespace. Several processes may use it at once.
 type Cache struct {
 	namespace Namespace
 	store     *cas.Store
-	results   cas.Table[ocispec.Descriptor]
-	steps     cas.Table[Step]
-	// revocations outlast the records that they void.
+	// results maps a job's key to an OCI manifest, whose config is the job.Result. An empty descriptor marks a key
+	// that was forgotten.
+	results cas.Table[ocispec.Descriptor]
+	steps   cas.Table[Step]
+	// revocations holds notes, which eviction spares, as a revocation must outlast the records that it voids.
 	revocations cas.Table[string]
 	writers     cas.Table[digest.Digest]
 }
@@ -43,39 +49,47 @@ func New(store *cas.Store, namespace Namespace) *Cache {
 // Namespace returns the cache's namespace.
 func (c *Cache) Namespace() Namespace { return c.namespace }
 
-// Lookup returns the result that can stand in for a job, with all its blobs in
-// the store. Without one, it says why, unless nothing is stored under the key.
-func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, why string) {
+// Lookup returns the stored result that a job may reuse, all of whose blobs are in the store. If there is none, it
+// gives the reason, which is empty if nothing is stored under the job's key.
+func (c *Cache) Lookup(spec *job.Spec) (result *job.Result, reason string) {
 	if step := spec.AlwaysRunning(); step != nil {
 		return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
 	}
-	result, why = c.Load(spec.Key())
+	result, reason = c.Load(spec.Key())
 	if result == nil {
-		return nil, why
+		return nil, reason
 	}
-	why = Adapt(spec, result)
-	if why != "" {
-		return nil, why
+	reason = Adapt(spec, result)
+	if reason != "" {
+		return nil, reason
 	}
 	return result, ""
 }
 
-// Load returns the result under a key, whether or not a job may still reuse it.
-func (c *Cache) Load(key job.Key) (result *job.Result, why string) {
-	root, found := c.results.Get(c.namespace.Name(string(key)))
+// Load returns the result that is stored under a key, without checking that a job may still reuse it. If the result
+// has lost a blob, Load gives that as the reason for returning nil.
+func (c *Cache) Load(key job.Key) (result *job.Result, reason string) {
+	const evicted = "its result was evicted"
+	root, found := c.results.Get(c.nameOf(key))
 	if !found || root.Digest == "" {
 		return nil, ""
 	}
-	var manifest ocispec.Manifest
-	result = &job.Result{}
-	if !read(c.store, root, &manifest) || !read(c.store, manifest.Config, result) || !c.store.Keep(result.Blobs()...) {
-		return nil, "its result was evicted"
+
+	manifest, err := readJSON[ocispec.Manifest](c.store, root)
+	if err != nil {
+		return nil, evicted
+	}
+	result, err = readJSON[job.Result](c.store, manifest.Config)
+	if err != nil || !c.store.Keep(result.Blobs()...) {
+		return nil, evicted
 	}
 	return result, ""
 }
 
-// Adapt makes a stored result that of a job, or says why it cannot be.
-func Adapt(spec *job.Spec, result *job.Result) (why string) {
+// Adapt checks a stored result against the rules that are in no key: a job's `downloads`, and the ages of its steps.
+// It returns the reason why the job may not reuse the result, or "". If the job may, Adapt has given the result's
+// steps the job's present names, and has marked them as cached.
+func Adapt(spec *job.Spec, result *job.Result) (reason string) {
 	if result.Key != spec.Key() || len(result.Steps) != len(spec.Steps) {
 		return "its result was damaged"
 	}
@@ -83,49 +97,39 @@ func Adapt(spec *job.Spec, result *job.Result) (why string) {
 		return "its result cannot be reused, as " + outside.Cause()
 	}
 	for i, step := range spec.Steps {
-		if step.Expired(result.Steps[i], time.Now()) {
-			return fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name,
-				step.AgeLimit(result.Steps[i]))
+		stored := &result.Steps[i]
+		if step.Expired(*stored, time.Now()) {
+			limit := step.AgeLimit(*stored)
+			return fmt.Sprintf("its result expired: step %q last ran more than %s ago", step.Name, limit)
 		}
-		result.Steps[i].Name = step.Name
-		result.Steps[i].Cached = result.Steps[i].Status == job.Passed
+		stored.Name = step.Name
+		stored.Cached = stored.Status == job.Passed
 	}
 	return ""
 }
 
-func read[T any](store *cas.Store, blob ocispec.Descriptor, into *T) bool {
-	data, err := store.Get(blob.Digest)
-	return err == nil && json.Unmarshal(data, into) == nil
-}
-
-func write[T any](store *cas.Store, mediaType string, value T) (ocispec.Descriptor, error) {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return ocispec.Descriptor{}, err
-	}
-	return store.Put(mediaType, data)
-}
-
-// Reusable is true for a job that passed, unless one of its steps always runs, was allowed to fail, was
-// disturbed, or connected to the outside for more than a download. It is false too if a service crashed:
-// with that alive, the job might have ended otherwise.
+// Reusable reports whether the result of an execution may be stored for reuse. The job must have passed, and none of
+// its steps may always run, have failed with `allow-failure`, have been disturbed, or have connected to the outside
+// for more than a download. No service may have crashed, as the job might have ended differently with it alive.
 func Reusable(spec *job.Spec, outcome *job.Outcome) bool {
+	if outcome.Status != job.Passed || spec.AlwaysRunning() != nil || spec.Outside(&outcome.Result) != nil {
+		return false
+	}
 	isDoubtful := func(step job.StepResult) bool { return step.Status == job.Failed || step.Disturbed }
-	return outcome.Status == job.Passed && spec.AlwaysRunning() == nil && spec.Outside(&outcome.Result) == nil &&
-		!slices.ContainsFunc(slices.Concat(outcome.Result.Steps, outcome.Services), isDoubtful)
+	return !slices.ContainsFunc(outcome.Result.Steps, isDoubtful) && !slices.ContainsFunc(outcome.Services, isDoubtful)
 }
 
-// Save stores the result of a job that passed, if it is Reusable. The name is
-// written last, so a result is found whole or not at all.
+// Save stores the result of a job that has passed, if it is Reusable. It writes the record under the job's key last,
+// so a reader finds the result whole or not at all.
 func (c *Cache) Save(spec *job.Spec, result *job.Result) error {
 	if !Reusable(spec, &job.Outcome{Status: job.Passed, Result: *result}) {
 		return nil
 	}
-	config, err := write(c.store, resultMediaType, result)
+	config, err := writeJSON(c.store, resultMediaType, result)
 	if err != nil {
 		return err
 	}
-	root, err := write(c.store, ocispec.MediaTypeImageManifest, ocispec.Manifest{
+	root, err := writeJSON(c.store, ocispec.MediaTypeImageManifest, ocispec.Manifest{
 		Versioned:    specs.Versioned{SchemaVersion: 2},
 		MediaType:    ocispec.MediaTypeImageManifest,
 		ArtifactType: resultMediaType,
@@ -135,17 +139,40 @@ func (c *Cache) Save(spec *job.Spec, result *job.Result) error {
 	if err != nil {
 		return err
 	}
-	return c.results.Set(c.namespace.Name(string(result.Key)), root)
+	return c.results.Set(c.nameOf(result.Key), root)
 }
 
-// Forget drops a job's result before the job is executed again, so that an
-// old pass cannot come back after a new failure.
+// Forget drops a job's result. A runner calls it before it executes the job again, so that an old pass cannot come
+// back after a new failure.
 func (c *Cache) Forget(key job.Key) error {
-	return c.results.Set(c.namespace.Name(string(key)), ocispec.Descriptor{})
+	return c.results.Set(c.nameOf(key), ocispec.Descriptor{})
 }
 
-// IsForgotten reports whether a job's last execution here left no result.
+// IsForgotten reports whether a job's last execution in this namespace has left no result.
 func (c *Cache) IsForgotten(key job.Key) bool {
-	root, found := c.results.Get(c.namespace.Name(string(key)))
+	root, found := c.results.Get(c.nameOf(key))
 	return found && root.Digest == ""
+}
+
+// nameOf returns the name of a key's record in a table.
+func (c *Cache) nameOf(key job.Key) string { return c.namespace.Name(string(key)) }
+
+func readJSON[T any](store *cas.Store, blob ocispec.Descriptor) (*T, error) {
+	data, err := store.Get(blob.Digest)
+	if err != nil {
+		return nil, err
+	}
+	value := new(T)
+	if err := json.Unmarshal(data, value); err != nil {
+		return nil, err
+	}
+	return value, nil
+}
+
+func writeJSON[T any](store *cas.Store, mediaType string, value T) (ocispec.Descriptor, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	return store.Put(mediaType, data)
 }

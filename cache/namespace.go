@@ -6,10 +6,11 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// Scope is a level of trust. What one scope stored, no other reads by accident.
+// Scope is a run's level of trust. Each scope stores its entries apart, and reads those of another scope only where
+// the code asks for them.
 type Scope string
 
-// The scopes. Local is that of a run on the user's own machine, and Fork that of a fork's pull request.
+// The scopes. A run on the user's own machine is Local, and a run for a fork's pull request is Fork.
 const (
 	Local   Scope = "local"
 	Fork    Scope = "fork"
@@ -17,7 +18,8 @@ const (
 	Trusted Scope = "trusted"
 )
 
-// ForkID tells one fork from the others. Whoever starts the run works it out, and no pipeline has a say in it.
+// ForkID tells one fork from the others. The command or server that starts a run works it out, and a pipeline
+// cannot influence it.
 type ForkID string
 
 // NewForkID hashes the facts that identify a fork. The result is short and plain enough for a registry's tag.
@@ -33,7 +35,7 @@ type Namespace struct {
 	Fork ForkID
 }
 
-// ScopeName returns the name under which the scope's entries are stored. That of a fork includes its ID.
+// ScopeName returns the name under which the scope's entries are stored. A fork's name includes its ID.
 func (n Namespace) ScopeName() string {
 	if n.Scope == Fork {
 		return string(Fork) + "-" + string(n.Fork)

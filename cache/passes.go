@@ -8,31 +8,37 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
-// Request is what a run was asked to do, apart from its files. A job stands in only for one of the same Work.
+// Request is what a run asks of a job, apart from the content of the source. If a newer run has overtaken a job, its
+// pass counts for the older run only if both runs made the same Request.
 type Request struct {
 	// Folder is the root of the source.
-	Folder     string
+	Folder   string
+	Platform string
+	Push     bool
+
+	// A Request has either the run's Parameters and Vars, or else the Definition.
 	Parameters map[string]string
 	Vars       map[string]string
-	// Definition takes the place of those two, and identifies only what they have made of one job.
+	// Definition identifies what the run's parameters and vars have made of the one job.
 	Definition digest.Digest
-	Platform   string
-	Push       bool
 }
 
-func (c *Cache) passRecord(run string, work Request, name string) cas.Record {
-	// fmt prints a map in the order of its keys.
-	settings := fmt.Sprintf("%q %q %q %q %t", work.Parameters, work.Vars, work.Definition, work.Platform, work.Push)
-	return c.store.Record("passes.v1", c.groupNamespace().Name(run, work.Folder, settings, name))
+// passRecord returns the record that exists once a run has passed a job.
+func (c *Cache) passRecord(run string, request Request, name string) cas.Record {
+	// fmt prints a map in the order of its keys, so equal requests give equal texts.
+	settings := fmt.Sprintf("%q %q %q %q %t",
+		request.Parameters, request.Vars, request.Definition, request.Platform, request.Push)
+	return c.store.Record("passes.v1", c.groupNamespace().Name(run, request.Folder, settings, name))
 }
 
-// NotePass records that a run has passed a job. If that fails, an older run takes the work for undone.
-func (c *Cache) NotePass(run string, work Request, name string) {
-	_ = c.passRecord(run, work, name).Write(nil)
+// NotePass records that a run has passed a job. It ignores errors, as a missing record only makes an older run report
+// that the work may not have been done.
+func (c *Cache) NotePass(run string, request Request, name string) {
+	_ = c.passRecord(run, request, name).Write(nil)
 }
 
-// HasPassed reports whether NotePass was called with the same values.
-func (c *Cache) HasPassed(run string, work Request, name string) bool {
-	_, found := c.passRecord(run, work, name).Read()
+// HasPassed reports whether NotePass has been called with the same arguments.
+func (c *Cache) HasPassed(run string, request Request, name string) bool {
+	_, found := c.passRecord(run, request, name).Read()
 	return found
 }

@@ -15,49 +15,54 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Step records the execution of a step that passed. BuildKit caches the
-// step's filesystem under the execution's name, and is asked for it only
-// through this record. So a step that is reused has its log and its true age,
-// and one whose record is replaced can never come back.
+// Step records an execution of a step that has passed.
+//
+// BuildKit caches the step's filesystem under the execution's random name, and a runner learns that name only from
+// this record. So a reused step always has its own log and its true age, and once the record is replaced, the old
+// filesystem can never be reused.
 type Step struct {
 	Execution job.Execution  `json:"execution"`
 	Result    job.StepResult `json:"result"`
-	// Env and Outputs are what it wrote to $INGOT_ENV and $INGOT_OUTPUT.
+	// Env and Outputs hold what the step wrote to $INGOT_ENV and $INGOT_OUTPUT.
 	Env     map[string]string `json:"env,omitempty"`
 	Outputs map[string]string `json:"outputs,omitempty"`
-	// Secrets is the Fingerprint of the values that it had.
+	// Secrets is the Fingerprint of the values of the step's secrets.
 	Secrets string `json:"secrets,omitempty"`
-	// Filesystem is what it left, if it executed on another machine.
+	// Filesystem is the step's filesystem as an image. It is set only if the step executed on another machine.
 	Filesystem *job.Image `json:"filesystem,omitempty"`
 }
 
 // Blobs returns the blobs that the record refers to.
 func (s *Step) Blobs() []ocispec.Descriptor {
-	return (&job.Result{Steps: []job.StepResult{s.Result}, Image: s.Filesystem}).Blobs()
+	asResult := job.Result{Steps: []job.StepResult{s.Result}, Image: s.Filesystem}
+	return asResult.Blobs()
 }
 
-// IsReusableFor reports whether the record is of an execution that a step may reuse.
+// IsReusableFor reports whether a step with the record's key may reuse the execution, by the rules that are in no key.
 func (s *Step) IsReusableFor(step *job.Step) bool {
 	hasPassed := s.Execution != "" && s.Result.Status == job.Passed
 	return hasPassed && step.OnlyDownloaded(s.Result) && !step.Expired(s.Result, time.Now())
 }
 
-// revocation is the name of the last RevokeStep, or empty.
+// revocation returns the random text that RevokeStep has last stored for a key, or "" if the key was never revoked.
 func (c *Cache) revocation(key job.Key) string {
-	name, _ := c.revocations.Get(c.namespace.Name(string(key)))
-	return name
+	text, _ := c.revocations.Get(c.nameOf(key))
+	return text
 }
 
+// stepName returns the name of a step's record. Each host has records of its own, as each has its own filesystems.
+// The name includes the latest revocation, so revoking a key hides its records on all hosts at once.
 func (c *Cache) stepName(host string, key job.Key) string {
 	return c.namespace.Name(host, string(key)+c.revocation(key))
 }
 
-// RevokeStep drops a step's records of all hosts.
+// RevokeStep drops a step's records on all hosts.
 func (c *Cache) RevokeStep(key job.Key) error {
-	return c.revocations.Set(c.namespace.Name(string(key)), rand.Text())
+	return c.revocations.Set(c.nameOf(key), rand.Text())
 }
 
-// LookupStep returns the execution that can stand in for a step on a host.
+// LookupStep returns the execution on a host that a step may reuse, under the step's present name. It reports false
+// if there is none, or if one of the execution's blobs is gone.
 func (c *Cache) LookupStep(host string, key job.Key, step *job.Step) (Step, bool) {
 	record, found := c.steps.Get(c.stepName(host, key))
 	if !found || !record.IsReusableFor(step) {
@@ -68,73 +73,90 @@ func (c *Cache) LookupStep(host string, key job.Key, step *job.Step) (Step, bool
 	return record, c.store.Keep(record.Blobs()...)
 }
 
-// SaveStep records the execution of a step that passed.
+// SaveStep records an execution of a step that has passed.
 func (c *Cache) SaveStep(host string, key job.Key, record Step) error {
 	return c.steps.Set(c.stepName(host, key), record)
 }
 
-// ForgetStep drops a step's record before the step is executed again.
+// ForgetStep drops a step's record on one host. A runner calls it before it executes the step again.
 func (c *Cache) ForgetStep(host string, key job.Key) error {
 	return c.steps.Set(c.stepName(host, key), Step{})
 }
 
-// SaveConnections notes whom a step reached that is not to be reused for that.
+// SaveConnections replaces a step's record with the outside hosts that the step has reached. It is for an execution
+// that those connections keep from being reused.
 func (c *Cache) SaveConnections(host string, key job.Key, reached []job.Host) error {
 	return c.steps.Set(c.stepName(host, key), Step{Result: job.StepResult{Reached: reached}})
 }
 
-// Connects reports whether a step's last execution on a host did more than download, as its next then will.
+// Connects reports whether a step's last execution on a host connected to the outside for more than a download.
+// If so, its next execution is likely to do the same, and no other job will be able to reuse that.
 func (c *Cache) Connects(host string, key job.Key, step *job.Step) bool {
 	record, _ := c.steps.Get(c.stepName(host, key))
 	return !step.OnlyDownloaded(record.Result)
 }
 
-// IsStepForgotten reports whether a step's last execution on a host left no record, or the step was ever revoked.
+// IsStepForgotten reports whether a step's last execution on a host has left nothing to reuse, or the step was ever
+// revoked. An older execution of such a step must not come back from a shared cache.
 func (c *Cache) IsStepForgotten(host string, key job.Key) bool {
 	record, found := c.steps.Get(c.stepName(host, key))
-	return found && record.Execution == "" || c.revocation(key) != ""
+	if found && record.Execution == "" {
+		return true
+	}
+	return c.revocation(key) != ""
 }
 
-// Writer returns what a step last wrote to its cache mounts.
-func (c *Cache) Writer(step string) (written digest.Digest, known bool) {
-	return c.writers.Get(c.namespace.Name(step))
+// Writer returns the digest that SetWriter has last stored under a name.
+func (c *Cache) Writer(name string) (written digest.Digest, known bool) {
+	return c.writers.Get(c.namespace.Name(name))
 }
 
-// SetWriter notes what a step is about to write to its cache mounts.
-func (c *Cache) SetWriter(step string, written digest.Digest) error {
-	return c.writers.Set(c.namespace.Name(step), written)
+// SetWriter stores a digest of what a step is about to write to its cache mounts. A reused step writes nothing, so a
+// runner reuses such a step only while its execution is the last that has written there.
+func (c *Cache) SetWriter(name string, written digest.Digest) error {
+	return c.writers.Set(c.namespace.Name(name), written)
 }
 
-// Fingerprint tells whether secrets have the values that they had. A step's
-// filesystem may hold the old ones, which a later step would print unmasked.
+// Fingerprint returns a text that changes when the value of a secret does, and that reveals no value. A step is not
+// reused with other values, as its filesystem may hold the old ones, which a later step would print unmasked.
 func (c *Cache) Fingerprint(values []string) (string, error) {
 	if len(values) == 0 {
 		return "", nil
 	}
-	// If this key is ever lost, steps merely run again.
+	// If the store ever loses this key, steps with secrets merely execute again.
 	key, err := c.Generation("fingerprint", 0, false)
+	if err != nil {
+		return "", err
+	}
 	mac := hmac.New(sha256.New, []byte(key.Name))
 	_, _ = fmt.Fprintf(mac, "%q", values)
-	return hex.EncodeToString(mac.Sum(nil)), err
+	return hex.EncodeToString(mac.Sum(nil)), nil
 }
 
-// Generation is a random name that lasts until it is renewed. It stands in for
-// step records where BuildKit's Dockerfile frontend makes the steps.
+// Generation is a random name that lasts until it is renewed.
+//
+// An image build has no step records, as BuildKit's Dockerfile frontend makes its steps. A generation's name goes into
+// BuildKit's cache keys instead, so renewing it leaves the build's old layers behind.
 type Generation struct {
 	Name  string    `json:"name"`
 	Began time.Time `json:"began"`
 }
 
-// Generation returns the current generation of a subject. It starts a new one
-// if asked to, or if the current one is older than maxAge, unless that is 0.
+// Generation returns the current generation of a subject. It starts a new one if there is none, if renew is true, or
+// if the current one is older than maxAge. A maxAge of 0 sets no limit.
 func (c *Cache) Generation(subject string, maxAge time.Duration, renew bool) (Generation, error) {
 	table := cas.NewTable[Generation](c.store, "generation.v1")
-	key := c.namespace.Name(subject)
-	current, found := table.Get(key)
-	if expired := (&job.Step{MaxAge: maxAge}).Expired(job.StepResult{Started: current.Began}, time.Now()); found &&
-		!renew && !expired {
+	name := c.namespace.Name(subject)
+	current, found := table.Get(name)
+	if found && !renew && !current.isOlderThan(maxAge) {
 		return current, nil
 	}
 	current = Generation{Name: rand.Text(), Began: time.Now()}
-	return current, table.Set(key, current)
+	return current, table.Set(name, current)
+}
+
+// isOlderThan applies the rule by which a step expires.
+func (g Generation) isOlderThan(maxAge time.Duration) bool {
+	step := job.Step{MaxAge: maxAge}
+	return step.Expired(job.StepResult{Started: g.Began}, time.Now())
 }

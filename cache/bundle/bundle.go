@@ -1,4 +1,7 @@
-// Package bundle stores a job's artifacts or reports, and reads them back.
+// Package bundle stores a job's artifacts or reports, and reads them back. A bundle is a tar archive together with a
+// listing of its entries, from which a reader learns what is in the archive without having the archive.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package bundle
 
 import (
@@ -18,7 +21,7 @@ import (
 
 const listingMediaType = "application/vnd.ingot.listing.v1+json"
 
-// Writer makes one bundle. Close discards it unless Commit came first.
+// Writer makes one bundle. Its user must call Close, which discards the bundle unless Commit has stored it.
 type Writer struct {
 	store   *cas.Store
 	blob    *cas.Writer
@@ -35,7 +38,7 @@ func NewWriter(store *cas.Store) (*Writer, error) {
 	return &Writer{store: store, blob: blob, archive: archive.NewWriter(blob)}, nil
 }
 
-// Add adds an entry, whose content writes exactly its Size.
+// Add adds an entry to the bundle. The function content must write exactly entry.Size bytes.
 func (w *Writer) Add(entry archive.Entry, content func(io.Writer) error) error {
 	if err := w.archive.Add(entry); err != nil {
 		return err
@@ -44,6 +47,7 @@ func (w *Writer) Add(entry archive.Entry, content func(io.Writer) error) error {
 	if err := content(io.MultiWriter(w.archive, digester.Hash())); err != nil {
 		return err
 	}
+	// The digest of a symbolic link covers its target, as a link has no content.
 	if !entry.Mode.IsDir() {
 		_, _ = io.WriteString(digester.Hash(), entry.Link)
 		entry.Digest = digester.Digest()
@@ -61,8 +65,8 @@ func (w *Writer) Commit() (*job.Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	listing, err := w.store.Write(listingMediaType,
-		func(out io.Writer) error { return json.NewEncoder(out).Encode(w.listing) })
+	writeListing := func(out io.Writer) error { return json.NewEncoder(out).Encode(w.listing) }
+	listing, err := w.store.Write(listingMediaType, writeListing)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +76,7 @@ func (w *Writer) Commit() (*job.Bundle, error) {
 // Close releases the writer.
 func (w *Writer) Close() { w.blob.Close() }
 
-// List returns the entries of a bundle, which may be nil.
+// List returns the entries of a bundle. A nil bundle has none.
 func List(store *cas.Store, b *job.Bundle) ([]archive.Entry, error) {
 	if b == nil {
 		return nil, nil
@@ -99,13 +103,14 @@ func Walk(store *cas.Store, b *job.Bundle, visit func(archive.Entry, io.Reader) 
 // ImageFile is the name under which a job's image is delivered.
 const ImageFile = "image.tar"
 
-// Folder returns the name of a job's folder. A matrix value may hold a slash.
+// Folder returns the name of the folder into which a job's files are delivered. It escapes slashes, which a matrix
+// value in the job's name may contain.
 func Folder(job string) string {
 	return strings.NewReplacer("%", "%25", "/", "%2F").Replace(job)
 }
 
-// Deliver writes a job's artifacts, reports and image into the job's folder in dir.
-// What an earlier run has put there stays until all of them are whole.
+// Deliver writes a job's artifacts, reports and image into the job's folder in dir. The files of an earlier run
+// stay there until all the new files are complete.
 func Deliver(store *cas.Store, dir *os.Root, outcome job.Outcome) error {
 	result := outcome.Result
 	hasImage := result.Image != nil && outcome.Status == job.Passed
@@ -117,7 +122,8 @@ func Deliver(store *cas.Store, dir *os.Root, outcome job.Outcome) error {
 		return err
 	}
 	defer stage.Close()
-	// A file that is both is an artifact last, as reports may have been masked.
+
+	// If a file is both a report and an artifact, the artifact wins, as secrets may have been masked in the report.
 	for _, b := range []*job.Bundle{result.Reports, result.Artifacts} {
 		if err := extract(store, b, dir, stage.Folder); err != nil {
 			return err
@@ -132,7 +138,7 @@ func Deliver(store *cas.Store, dir *os.Root, outcome job.Outcome) error {
 	return stage.Commit()
 }
 
-// extract does nothing for a nil bundle.
+// extract unpacks a bundle into a folder in dir. It does nothing for a nil bundle.
 func extract(store *cas.Store, b *job.Bundle, dir *os.Root, folder string) error {
 	if b == nil {
 		return nil
@@ -146,9 +152,11 @@ func extract(store *cas.Store, b *job.Bundle, dir *os.Root, folder string) error
 	if err == nil || errors.Is(err, cas.ErrDamaged) {
 		return err
 	}
-	// Damage shows only at the end of the archive, and is the better explanation.
-	if _, damage := io.Copy(io.Discard, r); errors.Is(damage, cas.ErrDamaged) {
-		return damage
+
+	// A damaged blob may be the cause of the error, and the store notices damage only at the blob's end.
+	_, readErr := io.Copy(io.Discard, r)
+	if errors.Is(readErr, cas.ErrDamaged) {
+		return readErr
 	}
 	return err
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// A job keeps what Commit returns in its outcome, whose report reads the listing even if the job is lost.
+// A job's outcome holds whatever Commit returns, and the run's summary reads the listing even if the job is lost.
 func TestThereIsNoBundleWithoutItsListing(t *testing.T) {
 	dir := t.TempDir()
 	store, err := cas.Open(dir)
@@ -28,7 +28,8 @@ func TestThereIsNoBundleWithoutItsListing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// A folder in its place makes storing the same listing fail, as a disk that has just filled would.
+
+	// A folder in the listing's place makes storing the same listing fail, as a full disk would.
 	listing := filepath.Join(dir, "blobs", "sha256", whole.Listing.Digest.Encoded())
 	if err := os.Remove(listing); err != nil {
 		t.Fatal(err)
@@ -36,7 +37,8 @@ func TestThereIsNoBundleWithoutItsListing(t *testing.T) {
 	if err := os.Mkdir(listing, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	if half, err := commit(); half != nil || err == nil {
-		t.Errorf("got %+v, %v", half, err)
+	incomplete, err := commit()
+	if incomplete != nil || err == nil {
+		t.Errorf("got %+v, %v", incomplete, err)
 	}
 }

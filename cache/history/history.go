@@ -1,8 +1,10 @@
-// Package history keeps a record of each run in a folder.
+// Package history keeps a record of each run of a project folder, for the commands that show earlier runs.
+// It also makes the IDs of runs.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package history
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,27 +12,30 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 	"github.com/ingot-ci/ingot/job"
 )
 
 const (
 	recordVersion = 1
-	// kept is how many records one folder's history holds.
-	kept   = 500
-	suffix = ".json"
+	recordSuffix  = ".json"
+	// maxRecords is how many records one project folder's history holds.
+	maxRecords = 500
 )
 
 // Running is the status of a run that has not ended.
 const Running job.Status = "running"
 
-// Record is one run. Its logs are blobs in the store.
+// errNoRecord means that a run's record has been removed, or that a power cut has left it incomplete.
+var errNoRecord = errors.New("the run has no record")
+
+// Record is what is kept of one run. The logs that it refers to are blobs in the store.
 type Record struct {
 	Version  int           `json:"version"`
 	ID       string        `json:"id"`
@@ -42,47 +47,20 @@ type Record struct {
 	Error string `json:"error,omitempty"`
 }
 
-// idTime is how an ID starts, but for the dot, which is a hyphen there.
-const idTime = "20060102-150405.000"
-
-// NewID returns a unique name for a run, which starts with the time.
-func NewID(now time.Time) string {
-	return strings.Replace(now.UTC().Format(idTime), ".", "-", 1) + strings.ToLower(rand.Text()[:5])
-}
-
-// NewIDAfter returns an ID that sorts after some others. Where the clock is behind one of them, it counts on from that.
-func NewIDAfter(now time.Time, others ...string) string {
-	const dot = len("20060102-150405")
-	for _, other := range others {
-		if len(other) < len(idTime) {
-			continue
-		}
-		taken, err := time.Parse(idTime, other[:dot]+"."+other[dot+1:len(idTime)])
-		if next := taken.Add(time.Millisecond); err == nil && next.After(now) {
-			now = next
-		}
-	}
-	return NewID(now)
-}
-
-var idForm = regexp.MustCompile(`^[0-9a-z-]{1,64}$`)
-
-// IsID reports whether a run's name from elsewhere is safe as that of a record.
-func IsID(id string) bool { return idForm.MatchString(id) }
-
-// History is the runs in one project folder.
+// History is the records of the runs in one project folder.
 type History struct {
-	dir   string
-	alive func(id string) bool
+	dir     string
+	isAlive func(id string) bool
 }
 
-// Open returns the history of the project at root. A run that never ended
-// counts as lost unless alive says that it is still going.
-func Open(runs, root string, alive func(id string) bool) History {
-	return History{dir: filepath.Join(runs, digest.FromString(root).Encoded()[:32]), alive: alive}
+// Open returns the history of the project folder root. The histories of all project folders are below the folder runs.
+// A run whose record says Running counts as lost, unless isAlive reports that its command still exists.
+func Open(runs, root string, isAlive func(id string) bool) History {
+	folder := digest.FromString(root).Encoded()[:32]
+	return History{dir: filepath.Join(runs, folder), isAlive: isAlive}
 }
 
-// Save writes or replaces a record, and drops the oldest ones beyond the limit.
+// Save writes or replaces a run's record. If the run has ended, Save drops the oldest records beyond the limit.
 func (h History) Save(record Record) error {
 	record.Version = recordVersion
 	data, err := json.Marshal(record)
@@ -95,28 +73,28 @@ func (h History) Save(record Record) error {
 	if err := h.order().Add(record.ID); err != nil {
 		return err
 	}
-	// Only this run writes this record, so the scratch name is free.
-	scratch := h.path(record.ID) + ".new"
-	defer os.Remove(scratch)
-	if err := os.WriteFile(scratch, data, 0o600); err != nil {
+
+	// A flush would slow every run down, and readers pass over a record that a power cut has left incomplete.
+	file := atomicfile.File{Path: h.path(record.ID), Mode: 0o600, NoSync: true}
+	if err := file.WriteBytes(data); err != nil {
 		return err
 	}
-	if err := os.Rename(scratch, h.path(record.ID)); err != nil || record.Status == Running {
-		return err
+	if record.Status == Running {
+		return nil
 	}
 	return h.dropOldest()
 }
 
 func (h History) dropOldest() error {
 	ids, err := h.ids()
-	if err != nil || len(ids) <= kept {
+	if err != nil || len(ids) <= maxRecords {
 		return err
 	}
-	dropped := ids[kept:]
+	dropped := ids[maxRecords:]
 	for _, id := range dropped {
 		_ = os.Remove(h.path(id))
 	}
-	// An order that lists too many runs does no harm.
+	// If this fails, the order lists runs that are gone, which does no harm.
 	_ = h.order().Trim(func(id string) bool { return slices.Contains(dropped, id) })
 	return nil
 }
@@ -126,27 +104,31 @@ func (h History) order() Order {
 }
 
 func (h History) path(id string) string {
-	return filepath.Join(h.dir, id+suffix)
+	return filepath.Join(h.dir, id+recordSuffix)
 }
 
-// ids returns the newest first.
+// ids returns the IDs of all runs that have a record, newest first.
 func (h History) ids() ([]string, error) {
 	files, err := os.ReadDir(h.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
+	if err != nil {
+		return nil, err
+	}
+
 	var ids []string
 	for _, file := range files {
-		if id, isRecord := strings.CutSuffix(file.Name(), suffix); isRecord {
+		if id, ok := strings.CutSuffix(file.Name(), recordSuffix); ok {
 			ids = append(ids, id)
 		}
 	}
 	h.order().Sort(ids)
-	return ids, err
+	return ids, nil
 }
 
-// Records yields the runs whose id contains part, newest first. It passes over
-// a record that a power cut left incomplete.
+// Records yields the records of the runs whose ID contains part, newest first. It passes over a record that a power
+// cut has left incomplete.
 func (h History) Records(part string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		ids, err := h.ids()
@@ -158,26 +140,41 @@ func (h History) Records(part string) iter.Seq2[Record, error] {
 			if !strings.Contains(id, part) {
 				continue
 			}
-			// Asked first, as a run saves its end before it stops being alive.
-			alive := h.alive(id)
-			var record Record
-			data, err := os.ReadFile(h.path(id))
-			switch {
-			case errors.Is(err, fs.ErrNotExist), err == nil && !json.Valid(data):
+			record, err := h.read(id)
+			if errors.Is(err, errNoRecord) {
 				continue
-			case err == nil:
-				err = json.Unmarshal(data, &record)
-			}
-			if record.Version > recordVersion {
-				err = fmt.Errorf("the record of run %s needs a newer ingot", id)
-			}
-			if record.Status == Running && !alive {
-				record.Status = job.Lost
-				record.Error = "the command was killed"
 			}
 			if !yield(record, err) {
 				return
 			}
 		}
 	}
+}
+
+// read returns a run's record. With an error, the record has what could be read of it.
+func (h History) read(id string) (Record, error) {
+	// A run saves its end before it stops being alive. In the opposite order, a run that ends between the two
+	// questions would look killed.
+	isAlive := h.isAlive(id)
+	data, err := os.ReadFile(h.path(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return Record{}, errNoRecord
+	}
+	if err != nil {
+		return Record{}, err
+	}
+	if !json.Valid(data) {
+		return Record{}, errNoRecord
+	}
+
+	var record Record
+	err = json.Unmarshal(data, &record)
+	if record.Version > recordVersion {
+		err = fmt.Errorf("the record of run %s needs a newer ingot", id)
+	}
+	if record.Status == Running && !isAlive {
+		record.Status = job.Lost
+		record.Error = "the command was killed"
+	}
+	return record, err
 }

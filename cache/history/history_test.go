@@ -20,7 +20,7 @@ func save(t *testing.T, h History, at time.Time) string {
 
 func TestRunsAreInTheOrderInWhichTheyCame(t *testing.T) {
 	h := Open(t.TempDir(), "project", func(string) bool { return false })
-	// An earlier release has left this record, with no order.
+	// This record stands for one of an earlier release, which wrote no file of the order.
 	released := save(t, h, time.Now().AddDate(20, 0, 0))
 	if err := os.Remove(string(h.order())); err != nil {
 		t.Fatal(err)
@@ -31,7 +31,9 @@ func TestRunsAreInTheOrderInWhichTheyCame(t *testing.T) {
 	if err := h.Save(Record{ID: ahead, Status: job.Failed}); err != nil {
 		t.Fatal(err)
 	}
-	if ids, _ := h.ids(); !slices.Equal(ids, []string{behind, right, ahead, released}) {
+
+	ids, _ := h.ids()
+	if !slices.Equal(ids, []string{behind, right, ahead, released}) {
 		t.Errorf("the order is %q", ids)
 	}
 }
@@ -39,13 +41,16 @@ func TestRunsAreInTheOrderInWhichTheyCame(t *testing.T) {
 func TestRecordsFromTheFutureDoNotPushOutLaterOnes(t *testing.T) {
 	h := Open(t.TempDir(), "project", func(string) bool { return false })
 	first := save(t, h, time.Now().AddDate(20, 0, 0))
-	for range kept - 1 {
+	for range maxRecords - 1 {
 		save(t, h, time.Now().AddDate(10, 0, 0))
 	}
 	last := save(t, h, time.Now())
 	ids, _ := h.ids()
-	if len(ids) != kept || ids[0] != last || slices.Contains(ids, first) || len(h.order().places()) != kept {
+	if len(ids) != maxRecords || ids[0] != last || slices.Contains(ids, first) {
 		t.Errorf("%d records are kept, from %s to %s", len(ids), ids[len(ids)-1], ids[0])
+	}
+	if listed := len(h.order().places()); listed != maxRecords {
+		t.Errorf("the order lists %d runs", listed)
 	}
 }
 
@@ -55,8 +60,9 @@ func FuzzNewIDAfter(f *testing.F) {
 	f.Fuzz(func(t *testing.T, other string) {
 		first := NewIDAfter(time.Now(), other)
 		second := NewIDAfter(time.Unix(0, 0), first)
-		// There is no later year of four digits.
-		if !IsID(first) || second <= first && len(second) == len(NewID(time.Now())) {
+		// After the year 9999 an ID grows by a digit, and sorts before the others.
+		hasUsualLength := len(second) == len(NewID(time.Now()))
+		if !IsID(first) || (second <= first && hasUsualLength) {
 			t.Errorf("%s follows %s", second, first)
 		}
 	})

@@ -10,11 +10,12 @@ import (
 	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 )
 
-// Order is the path of a file that lists the IDs of runs in the order in which they came, one on a line.
-// An ID starts with what the clock said, which may have been wrong, so IDs are not sorted by their text.
+// Order is the path of a file that lists the IDs of runs, one on a line, in the order in which the runs began.
+// Sorting the IDs themselves would not do, as each starts with a reading of the clock, which may have been wrong.
 type Order string
 
-// places returns the line of each ID, counted from 1. Without the file, no run has a place.
+// places returns the position of each ID in the file, counted from 1. If the file is missing, no run has a
+// position.
 func (o Order) places() map[string]int {
 	text, _ := os.ReadFile(string(o))
 	places := map[string]int{}
@@ -24,7 +25,7 @@ func (o Order) places() map[string]int {
 	return places
 }
 
-// Sort puts the newest run first. Runs that have no place are older than all that have one.
+// Sort sorts IDs with the newest run first. Runs that the file does not list count as older than all that it lists.
 func (o Order) Sort(ids []string) {
 	places := o.places()
 	slices.SortFunc(ids, func(a, b string) int {
@@ -35,7 +36,7 @@ func (o Order) Sort(ids []string) {
 	})
 }
 
-// Add makes a run the newest, unless it has a place.
+// Add makes a run the newest, unless the file lists it already.
 func (o Order) Add(id string) error {
 	return o.locked(func() error {
 		if o.places()[id] != 0 {
@@ -54,7 +55,7 @@ func (o Order) Add(id string) error {
 	})
 }
 
-// Trim forgets the runs that are gone.
+// Trim removes the runs that are gone from the file.
 func (o Order) Trim(isGone func(id string) bool) error {
 	return o.locked(func() error {
 		text, err := os.ReadFile(string(o))
@@ -66,6 +67,7 @@ func (o Order) Trim(isGone func(id string) bool) error {
 	})
 }
 
+// locked calls change while it holds a lock that all processes share.
 func (o Order) locked(change func() error) error {
 	lock := flock.New(string(o) + ".lock")
 	if err := lock.Lock(); err != nil {

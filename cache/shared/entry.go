@@ -19,16 +19,15 @@ import (
 	"github.com/ingot-ci/ingot/internal/keys/signing"
 )
 
-// An entry is an OCI manifest under a tag of its own, so no writer can displace
-// another's entry. Its config is the record. Its layers keep a registry from
-// collecting the blobs that the record names, and are read by no one.
-// It has no media type of Ingot's own, as GitLab's registry would refuse that.
+// An entry is an OCI manifest under a tag of its own, so no writer displaces the entry of another key. The manifest's
+// config is the record: a job.Result, a cache.Step or a Mount. Its layers list the blobs that the record names, only so
+// that a registry does not collect them. An entry uses no media type of Ingot's own, which GitLab's registry refuses.
 const (
-	// entryType is the first line of what is signed.
+	// entryType is the first line of the signed bytes.
 	entryType = "application/vnd.ingot.cache-entry.v1+json"
 	blobType  = "application/octet-stream"
 	tagPrefix = "ingot-v1-"
-	// maxDocument bounds a manifest or record, which is read into memory.
+	// maxDocument limits the size of a manifest or a record, as those are read into memory.
 	maxDocument = 16 << 20
 
 	nameAnnotation      = "io.ingot.cache.name"
@@ -36,6 +35,7 @@ const (
 	signatureAnnotation = "io.ingot.cache.signature"
 )
 
+// kind is the kind of an entry's record.
 type kind string
 
 const (
@@ -44,59 +44,65 @@ const (
 	mountKind  kind = "mount"
 )
 
-// name says what an entry is of.
-type name struct {
+// entryName identifies an entry. Its JSON is hashed into the entry's tag, and is part of what is signed.
+type entryName struct {
 	Kind    kind        `json:"kind"`
 	Project string      `json:"project"`
 	Scope   cache.Scope `json:"scope"`
 	Key     string      `json:"key"`
-	// Fork is left out in the other scopes, so that their names and signatures stay as they were released.
+	// Fork is omitted outside the fork scope, so that the entries of earlier releases keep their names and signatures.
 	Fork cache.ForkID `json:"fork,omitempty"`
 }
 
-func nameIn(namespace cache.Namespace, k kind, key string) name {
-	return name{Kind: k, Project: namespace.Project, Scope: namespace.Scope, Key: key, Fork: namespace.Fork}
+func nameIn(namespace cache.Namespace, kind kind, key string) entryName {
+	return entryName{Kind: kind, Project: namespace.Project, Scope: namespace.Scope, Key: key, Fork: namespace.Fork}
 }
 
-func (n name) String() string {
+func (n entryName) String() string {
 	data, _ := json.Marshal(n)
 	return string(data)
 }
 
-func (n name) tag() string {
+// tag returns the tag under which a Storage keeps the entry.
+func (n entryName) tag() string {
 	namespace := cache.Namespace{Project: n.Project, Scope: n.Scope, Fork: n.Fork}
 	return tagStart(namespace, n.Kind) + digest.FromString(n.String()).Encoded()
 }
 
-// tagStart is the readable part of a tag, from which a server tells whose entry it is.
-func tagStart(namespace cache.Namespace, k kind) string {
-	return fmt.Sprintf("%s%s-%s-", tagPrefix, namespace.ScopeName(), k)
+// tagStart returns the readable part of a tag, from which a server can tell the entry's scope and kind.
+func tagStart(namespace cache.Namespace, kind kind) string {
+	return fmt.Sprintf("%s%s-%s-", tagPrefix, namespace.ScopeName(), kind)
 }
 
-// MayUse reports whether a job in a namespace may read the step or cache mount under a tag, or else write it.
+// MayUse reports whether a server lets a job in a namespace read the entry under a tag, or write it if write is true.
+// A job may use the steps and cache mounts of its own scope, and may read the cache mounts of the trusted scope.
 func MayUse(own cache.Namespace, tag string, write bool) bool {
-	is := func(namespace cache.Namespace, k kind) bool {
-		hash, found := strings.CutPrefix(tag, tagStart(namespace, k))
+	isTagOf := func(namespace cache.Namespace, kind kind) bool {
+		hash, found := strings.CutPrefix(tag, tagStart(namespace, kind))
 		return found && digest.SHA256.Validate(hash) == nil
 	}
-	return is(own, stepKind) || is(own, mountKind) || !write && is(own.Trusted(), mountKind)
+	if isTagOf(own, stepKind) || isTagOf(own, mountKind) {
+		return true
+	}
+	return !write && isTagOf(own.Trusted(), mountKind)
 }
 
-// BlobsOf returns the blobs that an entry names.
+// BlobsOf returns the blobs that an entry names, its record included. For a malformed entry it returns an error, and
+// at least one descriptor, which need not name any blob.
 func BlobsOf(entry []byte) ([]ocispec.Descriptor, error) {
 	var manifest ocispec.Manifest
 	err := json.Unmarshal(entry, &manifest)
 	return append(manifest.Layers, manifest.Config), err
 }
 
-// signedBytes binds a record, and through its digests all blobs, to one name.
-// The first line keeps the signature from passing for any other kind.
-func signedBytes(n name, record digest.Digest) []byte {
-	return fmt.Appendf(nil, "%s\n%s\n%s\n", entryType, n, record)
+// signedBytes returns what the signature of a trusted entry covers. It binds the record to one name, and with the
+// record all blobs whose digests are in it. The first line keeps the signature from passing for one of another kind.
+func signedBytes(name entryName, record digest.Digest) []byte {
+	return fmt.Appendf(nil, "%s\n%s\n%s\n", entryType, name, record)
 }
 
-// marshalRecord adds the fields of an image's configuration to a record, as the entry gives it that
-// media type, and Quay and Harbor then parse it. Whoever reads the record ignores them.
+// marshalRecord returns the JSON of a record, with the required fields of an image's configuration added. An entry
+// gives its record the media type of such a configuration, which Quay and Harbor then parse. Readers ignore the fields.
 func marshalRecord[T any](record T) ([]byte, error) {
 	data, err := json.Marshal(record)
 	if err != nil {
@@ -112,24 +118,30 @@ func marshalRecord[T any](record T) ([]byte, error) {
 	return json.Marshal(fields)
 }
 
-func newEntry(n name, record ocispec.Descriptor, blobs []ocispec.Descriptor, signer *signing.Key) ([]byte, error) {
+// newEntry returns the entry for a record and its blobs. It uses the signer only for an entry of the trusted scope.
+func newEntry(
+	name entryName,
+	record ocispec.Descriptor,
+	blobs []ocispec.Descriptor,
+	signer *signing.Key,
+) ([]byte, error) {
 	manifest := ocispec.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, Config: record,
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: ocispec.MediaTypeImageManifest,
+		Config:    record,
 		Annotations: map[string]string{
-			nameAnnotation:            n.String(),
+			nameAnnotation:            name.String(),
 			ocispec.AnnotationCreated: time.Now().UTC().Format(time.RFC3339Nano),
 		},
 	}
-	// Some registries refuse a manifest without layers.
+	// The record is also a layer, as some registries refuse a manifest without layers.
 	for _, blob := range slices.Concat(blobs, []ocispec.Descriptor{record}) {
-		manifest.Layers = append(manifest.Layers, ocispec.Descriptor{
-			MediaType: blobType,
-			Digest:    blob.Digest,
-			Size:      blob.Size,
-		})
+		layer := ocispec.Descriptor{MediaType: blobType, Digest: blob.Digest, Size: blob.Size}
+		manifest.Layers = append(manifest.Layers, layer)
 	}
-	if n.Scope == cache.Trusted {
-		signature, err := signer.Sign(signedBytes(n, record.Digest))
+
+	if name.Scope == cache.Trusted {
+		signature, err := signer.Sign(signedBytes(name, record.Digest))
 		if err != nil {
 			return nil, err
 		}
@@ -139,33 +151,44 @@ func newEntry(n name, record ocispec.Descriptor, blobs []ocispec.Descriptor, sig
 	return json.Marshal(manifest)
 }
 
-// checkEntry returns the record of an entry that was found under a name, or why it must be ignored.
-func checkEntry(data []byte, n name, trusted []keys.Public) (record ocispec.Descriptor, err error) {
+// checkEntry returns the record's blob for an entry that was found under a name. The error says why the entry must be
+// ignored.
+func checkEntry(entry []byte, name entryName, trusted []keys.Public) (ocispec.Descriptor, error) {
 	var manifest ocispec.Manifest
-	if json.Unmarshal(data, &manifest) != nil ||
-		manifest.Config.Digest.Validate() != nil || manifest.Config.Size > maxDocument {
-		return record, errors.New("it is damaged")
+	err := json.Unmarshal(entry, &manifest)
+	if err != nil || manifest.Config.Digest.Validate() != nil || manifest.Config.Size > maxDocument {
+		return ocispec.Descriptor{}, errors.New("it is damaged")
 	}
-	if manifest.Annotations[nameAnnotation] != n.String() {
-		return record, errors.New("it was copied from another key, project or scope")
+	if manifest.Annotations[nameAnnotation] != name.String() {
+		return ocispec.Descriptor{}, errors.New("it was copied from another key, project or scope")
 	}
-	if n.Scope != cache.Trusted {
-		return manifest.Config, nil
-	}
-	signature, _ := base64.StdEncoding.DecodeString(manifest.Annotations[signatureAnnotation])
-	signer := slices.IndexFunc(trusted,
-		func(key keys.Public) bool { return key.ID() == manifest.Annotations[signerAnnotation] })
-	switch {
-	// Anyone who can write could have made it.
-	case len(signature) == 0:
-		return record, errors.New("it is not signed")
-	// Anyone can sign with a key of their own.
-	case signer < 0:
-		return record, fmt.Errorf("it is signed by the key %.12q, which no --trust-key names",
-			manifest.Annotations[signerAnnotation])
-	// The name is the one asked for, so a changed record and a copy with a changed annotation both fail.
-	case !trusted[signer].Verifies(signedBytes(n, manifest.Config.Digest), signature):
-		return record, errors.New("it was altered or copied after it was signed")
+	if name.Scope == cache.Trusted {
+		if err := checkSignature(&manifest, name, trusted); err != nil {
+			return ocispec.Descriptor{}, err
+		}
 	}
 	return manifest.Config, nil
+}
+
+// checkSignature fails unless a trusted key has signed an entry's record for the name under which the entry was found.
+func checkSignature(manifest *ocispec.Manifest, name entryName, trusted []keys.Public) error {
+	// Anyone who can write to the cache can make an entry without a signature.
+	signature, _ := base64.StdEncoding.DecodeString(manifest.Annotations[signatureAnnotation])
+	if len(signature) == 0 {
+		return errors.New("it is not signed")
+	}
+
+	// Anyone can sign with a key of their own.
+	signerID := manifest.Annotations[signerAnnotation]
+	signer := slices.IndexFunc(trusted, func(key keys.Public) bool { return key.ID() == signerID })
+	if signer < 0 {
+		return fmt.Errorf("it is signed by the key %.12q, which no --trust-key names", signerID)
+	}
+
+	// The name is the one that the reader has asked for, and not the one in the annotation. So the check fails for a
+	// changed record, and also for a signed entry that was copied to another name with its annotation changed.
+	if !trusted[signer].Verifies(signedBytes(name, manifest.Config.Digest), signature) {
+		return errors.New("it was altered or copied after it was signed")
+	}
+	return nil
 }

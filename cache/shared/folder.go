@@ -3,22 +3,34 @@ package shared
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 )
 
-// folder needs no locks, as each file appears by rename. The umask decides who else can write.
+// folder is the Storage in a folder, whose path it is. It needs no locks, as each file appears by a rename.
+// The umask decides which other users can write to it.
 type folder string
 
-const entryDir, blobDir, tempDir = "entries", "blobs", "tmp"
+// The subfolders of a folder.
+const (
+	entryDir = "entries"
+	blobDir  = "blobs"
+	tempDir  = "tmp"
+)
+
+// tempName matches the files that writers make in tempDir. atomicfile names such a file after its blob or its entry,
+// and earlier releases gave it 26 random characters.
+var tempName = regexp.MustCompile(`^(\.[0-9a-f]{64}\d+|\.` + tagPrefix + `.+|[A-Z2-7]{26})$`)
 
 func (f folder) path(dir, name string) string { return filepath.Join(string(f), dir, name) }
 
@@ -29,23 +41,6 @@ func (f folder) Entry(_ context.Context, tag string) ([]byte, error) {
 	}
 	defer file.Close()
 	return io.ReadAll(io.LimitReader(file, maxDocument))
-}
-
-func (f folder) write(dir, name string, content io.Reader) error {
-	if err := errors.Join(os.MkdirAll(f.path(dir, ""), 0o777), os.MkdirAll(f.path(tempDir, ""), 0o777)); err != nil {
-		return err
-	}
-	file, err := os.Create(f.path(tempDir, rand.Text()))
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = io.Copy(file, content)
-	err = errors.Join(err, file.Close())
-	if err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), f.path(dir, name))
 }
 
 func (f folder) PutEntry(_ context.Context, tag string, data []byte) error {
@@ -63,11 +58,13 @@ func (f folder) PutBlob(
 	open func() (io.ReadCloser, error),
 ) error {
 	path := f.path(blobDir, blob.Digest.Encoded())
-	if info, err := os.Stat(path); err == nil && info.Size() == blob.Size && !replace {
-		// This keeps a prune from taking it before the entry is there.
+	info, err := os.Stat(path)
+	if err == nil && info.Size() == blob.Size && !replace {
+		// A new mtime keeps a prune from removing the blob before the entry that names it is written.
 		_ = os.Chtimes(path, time.Now(), time.Now())
 		return nil
 	}
+
 	content, err := open()
 	if err != nil {
 		return err
@@ -76,36 +73,72 @@ func (f folder) PutBlob(
 	return f.write(blobDir, blob.Digest.Encoded(), content)
 }
 
-func (f folder) tags(context.Context) (tags []string, err error) {
+// write replaces a file in a subfolder. It does not flush, as readers check all that they read.
+func (f folder) write(dir, name string, content io.Reader) error {
+	for _, needed := range []string{dir, tempDir} {
+		if err := os.MkdirAll(f.path(needed, ""), 0o777); err != nil {
+			return err
+		}
+	}
+	file := atomicfile.File{Path: f.path(dir, name), Mode: 0o666, TempDir: f.path(tempDir, ""), NoSync: true}
+	return file.Write(func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	})
+}
+
+func (f folder) tags(context.Context) ([]string, error) {
 	files, err := os.ReadDir(f.path(entryDir, ""))
+	if err != nil {
+		return nil, err
+	}
+	var tags []string
 	for _, file := range files {
 		tags = append(tags, file.Name())
 	}
-	return tags, err
+	return tags, nil
 }
 
 func (f folder) removeEntry(_ context.Context, tag string, _ []byte) error {
 	return os.Remove(f.path(entryDir, tag))
 }
 
-// sweep spares a young file that no entry has named, or that was touched since, as its writer may be about to.
-func (f folder) sweep(kept blobSet, dropped map[digest.Digest]time.Time, young time.Duration) (err error) {
+// sweep removes the blobs that no entry names, and the temporary files of writers that have died. It goes on after a
+// file that it cannot remove.
+func (f folder) sweep(rules sweepRules) error {
+	var errs []error
 	for _, dir := range []string{blobDir, tempDir} {
 		files, _ := os.ReadDir(f.path(dir, ""))
 		for _, file := range files {
-			d := digest.NewDigestFromEncoded(digest.SHA256, file.Name())
-			_, isKept := kept[d]
-			named, isDropped := dropped[d]
-			// The folder may hold what is not Ingot's.
-			isOurs := d.Validate() == nil || dir == tempDir && len(file.Name()) == len(rand.Text())
-			if info, statErr := file.Info(); statErr != nil ||
-				isKept || !isOurs || (!isDropped || info.ModTime().After(named)) && time.Since(info.ModTime()) < young {
+			if !isGarbage(dir, file, rules) {
 				continue
 			}
-			if removeErr := os.Remove(f.path(dir, file.Name())); !errors.Is(removeErr, fs.ErrNotExist) {
-				err = errors.Join(err, removeErr)
+			err := os.Remove(f.path(dir, file.Name()))
+			if !errors.Is(err, fs.ErrNotExist) {
+				errs = append(errs, err)
 			}
 		}
 	}
-	return err
+	return errors.Join(errs...)
+}
+
+// isGarbage reports whether a file in a subfolder is Ingot's own, and is of no use to any reader or writer.
+func isGarbage(dir string, file fs.DirEntry, rules sweepRules) bool {
+	blob := digest.NewDigestFromEncoded(digest.SHA256, file.Name())
+	// The user may keep other files in the same folder.
+	isOurs := blob.Validate() == nil || (dir == tempDir && tempName.MatchString(file.Name()))
+	if _, isKept := rules.kept[blob]; isKept || !isOurs {
+		return false
+	}
+
+	info, err := file.Info()
+	if err != nil {
+		return false
+	}
+	// No writer has touched this blob since the entries that named it were written, and those are gone.
+	if lastWrite, isDropped := rules.dropped[blob]; isDropped && !info.ModTime().After(lastWrite) {
+		return true
+	}
+	// Any other file may belong to an entry that is still being written.
+	return time.Since(info.ModTime()) >= rules.grace
 }

@@ -14,81 +14,106 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// ErrWithdrawn is the error when a result was taken from the cache, and its files
-// then cannot be. From then on, the Cache offers only results that it has fetched whole.
+// ErrWithdrawn is the error when a run has reused a result from the cache, and then cannot download the result's
+// deferred blobs. From then on the Cache returns only results that it has downloaded whole, so another attempt at the
+// run executes the job.
 var ErrWithdrawn = errors.New("cannot be had from the shared cache")
 
-// split sorts a result's blobs into those that showing it takes, and its bulk.
-func split(result *job.Result) (shown, bulk []ocispec.Descriptor) {
-	for _, blob := range result.Blobs() {
-		isArchive := slices.ContainsFunc([]*job.Bundle{result.Artifacts, result.Reports},
-			func(b *job.Bundle) bool { return b != nil && b.Archive.Digest == blob.Digest })
-		if isArchive || images.IsLayerType(blob.MediaType) {
-			bulk = append(bulk, blob)
-		} else {
-			shown = append(shown, blob)
+// Result returns a job's result for which accept is true, or nil. It looks in the run's own scope and then in the
+// trusted scope.
+//
+// Result downloads the result's logs and listings. It defers the archives and the layers of images, which are large,
+// and which only a job that executes or a user who asks for them needs; see FetchDeferred.
+func (c *Cache) Result(ctx context.Context, key job.Key, accept func(*job.Result) bool) *job.Result {
+	isUsable := func(result *job.Result) bool { return accept(result) && c.fetchResult(ctx, result) }
+	names := c.readableNames(resultKind, string(key))
+	for _, name := range names {
+		entry, found := c.localCopy(name).Read()
+		if !found {
+			continue
+		}
+		result := loadRecord[job.Result](ctx, c, name, entry)
+		if result != nil && isUsable(result) {
+			return result
 		}
 	}
-	return shown, bulk
+	return findRecord(ctx, c, names, isUsable)
 }
 
-// Result returns a job's result that fits, with its logs and listings. Its bulk comes through Deliver.
-func (c *Cache) Result(ctx context.Context, key job.Key, fits func(*job.Result) bool) *job.Result {
-	usable := func(result *job.Result) bool {
-		shown, bulk := split(result)
-		c.mu.Lock()
-		if c.wary {
-			shown = result.Blobs()
-		}
-		c.mu.Unlock()
-		if !fits(result) || slices.ContainsFunc(bulk, func(blob ocispec.Descriptor) bool {
-			return !c.Blobs.Keep(blob) && !c.mayHave(blob)
-		}) || !c.Fetch(ctx, "a result", shown...) {
+// fetchResult downloads the small blobs of a result, and defers the large ones. It reports false if a blob is known
+// to be unavailable.
+func (c *Cache) fetchResult(ctx context.Context, result *job.Result) bool {
+	small, large := splitBlobs(result)
+	for _, blob := range large {
+		if !c.Blobs.Keep(blob) && !c.mayHave(blob) {
 			return false
 		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		for _, blob := range bulk {
-			c.promised[blob.Digest] = blob
-		}
-		return true
 	}
-	names := c.names(resultKind, string(key), true)
-	for _, n := range names {
-		if entry, found := c.copyOf(n).Read(); found {
-			if result, ok := decode[job.Result](ctx, c, n, entry); ok && usable(&result) {
-				return &result
-			}
-		}
+
+	wanted := small
+	c.mu.Lock()
+	if c.fetchesEagerly {
+		wanted = result.Blobs()
 	}
-	return find(ctx, c, names, usable)
+	c.mu.Unlock()
+	if !c.Fetch(ctx, "a result", wanted...) {
+		return false
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, blob := range large {
+		c.deferred[blob.Digest] = blob
+	}
+	return true
 }
 
-// FetchDeferred fetches those of some blobs that belong to a Result. The Cache may be nil.
+// splitBlobs separates the blobs that it takes to show a result from its archives and layers.
+func splitBlobs(result *job.Result) (small, large []ocispec.Descriptor) {
+	isArchive := map[digest.Digest]bool{}
+	for _, bundle := range []*job.Bundle{result.Artifacts, result.Reports} {
+		if bundle != nil {
+			isArchive[bundle.Archive.Digest] = true
+		}
+	}
+	for _, blob := range result.Blobs() {
+		if isArchive[blob.Digest] || images.IsLayerType(blob.MediaType) {
+			large = append(large, blob)
+		} else {
+			small = append(small, blob)
+		}
+	}
+	return small, large
+}
+
+// FetchDeferred downloads those of the wanted blobs that Result has deferred, and ignores the others. what names the
+// blobs for the user. The error is ErrWithdrawn, unless the context has ended. The Cache may be nil.
 func (c *Cache) FetchDeferred(ctx context.Context, what string, wanted ...digest.Digest) error {
 	if c == nil {
 		return nil
 	}
 	var blobs []ocispec.Descriptor
 	c.mu.Lock()
-	for _, d := range wanted {
-		if blob, found := c.promised[d]; found {
+	for _, wantedDigest := range wanted {
+		if blob, found := c.deferred[wantedDigest]; found {
 			blobs = append(blobs, blob)
 		}
 	}
 	c.mu.Unlock()
+
 	if c.Fetch(ctx, what, blobs...) {
 		return nil
-	} else if ctx.Err() != nil {
+	}
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.wary = true
+	c.fetchesEagerly = true
 	return fmt.Errorf("%s %w", what, ErrWithdrawn)
 }
 
-// FetchAllDeferred is Deliver for all that a job's result has.
+// FetchAllDeferred calls FetchDeferred for all blobs of the named job's result. The Cache may be nil.
 func (c *Cache) FetchAllDeferred(ctx context.Context, name string, result *job.Result) error {
 	var wanted []digest.Digest
 	for _, blob := range result.Blobs() {
@@ -97,59 +122,83 @@ func (c *Cache) FetchAllDeferred(ctx context.Context, name string, result *job.R
 	return c.FetchDeferred(ctx, "the files of "+name, wanted...)
 }
 
-// HasLocalCopy reports whether this home has sent or fetched a result under a key.
+// HasLocalCopy reports whether this home has ever uploaded or downloaded a result under a key. It makes no request.
 func (c *Cache) HasLocalCopy(key job.Key) bool {
-	return slices.ContainsFunc(c.names(resultKind, string(key), true), func(n name) bool {
-		_, found := c.copyOf(n).Read()
-		return found
-	})
+	for _, name := range c.readableNames(resultKind, string(key)) {
+		if _, found := c.localCopy(name).Read(); found {
+			return true
+		}
+	}
+	return false
 }
 
-// PutResult uploads a result whose blobs are in the store.
+// PutResult uploads the named job's result, whose blobs are in the local store.
 func (c *Cache) PutResult(ctx context.Context, name string, result job.Result) {
-	put(ctx, c, resultKind, string(result.Key), "the result of "+name, result, result.Blobs())
-}
-
-// Step returns an execution that fits, with its Filesystem in the store. The
-// layers of the job's images must be there already. Steps never cross scopes.
-func (c *Cache) Step(ctx context.Context, key job.Key, what string, fits func(*cache.Step) bool) *cache.Step {
-	return find(ctx, c, c.names(stepKind, string(key), false), func(record *cache.Step) bool {
-		return record.Filesystem != nil && fits(record) && c.Fetch(ctx, what, record.Blobs()...)
+	putRecord(ctx, c, upload[job.Result]{
+		kind:   resultKind,
+		key:    string(result.Key),
+		what:   "the result of " + name,
+		record: result,
+		blobs:  result.Blobs(),
 	})
 }
 
-// HasStep reports whether there is an entry for a step, of whatever execution.
+// Step returns an execution of a step for which accept is true, with its Filesystem in the local store, or nil.
+// The store must have the layers of the job's images already. Step looks only in the run's own scope.
+func (c *Cache) Step(ctx context.Context, key job.Key, what string, accept func(*cache.Step) bool) *cache.Step {
+	isUsable := func(record *cache.Step) bool {
+		return record.Filesystem != nil && accept(record) && c.Fetch(ctx, what, record.Blobs()...)
+	}
+	return findRecord(ctx, c, c.namesInOwnScope(stepKind, string(key)), isUsable)
+}
+
+// HasStep reports whether the run's scope has an entry for a step, whichever execution that is of.
 func (c *Cache) HasStep(ctx context.Context, key job.Key) bool {
-	_, found := c.ask(ctx, nameIn(c.Namespace, stepKind, string(key)))
+	_, found := c.getEntry(ctx, nameIn(c.Namespace, stepKind, string(key)))
 	return found
 }
 
-// PutStep uploads an execution, except for the layers of images.
+// PutStep uploads an execution of a step. It leaves out the layers in imageLayers, which belong to the job's images,
+// and which a reader gets from the images' registries.
 func (c *Cache) PutStep(
 	ctx context.Context,
 	key job.Key,
 	what string,
 	record cache.Step,
-	inImages map[digest.Digest]bool,
+	imageLayers map[digest.Digest]bool,
 ) {
-	put(ctx, c, stepKind, string(key), what, record,
-		slices.DeleteFunc(record.Blobs(), func(blob ocispec.Descriptor) bool { return inImages[blob.Digest] }))
+	isImageLayer := func(blob ocispec.Descriptor) bool { return imageLayers[blob.Digest] }
+	putRecord(ctx, c, upload[cache.Step]{
+		kind:   stepKind,
+		key:    string(key),
+		what:   what,
+		record: record,
+		blobs:  slices.DeleteFunc(record.Blobs(), isImageLayer),
+	})
 }
 
 // Mount is a snapshot of a cache mount.
 type Mount struct {
-	// Archive is a tar, compressed with zstd.
+	// Archive is a tar archive, compressed with zstd.
 	Archive ocispec.Descriptor `json:"archive"`
 	// Content identifies the files, whatever their order, owners and times.
 	Content digest.Digest `json:"content"`
 }
 
-// Mount returns the first snapshot of a cache that usable accepts, without fetching it.
-func (c *Cache) Mount(ctx context.Context, key string, usable func(*Mount) bool) *Mount {
-	return find(ctx, c, c.names(mountKind, key, true), func(m *Mount) bool { return c.mayHave(m.Archive) && usable(m) })
+// Mount returns a snapshot of a cache mount for which accept is true, or nil. It looks in the run's own scope and then
+// in the trusted scope. It does not download the snapshot's archive.
+func (c *Cache) Mount(ctx context.Context, key string, accept func(*Mount) bool) *Mount {
+	isUsable := func(mount *Mount) bool { return c.mayHave(mount.Archive) && accept(mount) }
+	return findRecord(ctx, c, c.readableNames(mountKind, key), isUsable)
 }
 
-// PutMount reports whether it has uploaded a snapshot.
-func (c *Cache) PutMount(ctx context.Context, key, what string, m Mount) bool {
-	return put(ctx, c, mountKind, key, what, m, []ocispec.Descriptor{m.Archive})
+// PutMount uploads a snapshot of a cache mount, and reports whether it has succeeded.
+func (c *Cache) PutMount(ctx context.Context, key, what string, mount Mount) bool {
+	return putRecord(ctx, c, upload[Mount]{
+		kind:   mountKind,
+		key:    key,
+		what:   what,
+		record: mount,
+		blobs:  []ocispec.Descriptor{mount.Archive},
+	})
 }

@@ -18,31 +18,38 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// errDenied is in the error for a request that a registry does not allow. Quay and
-// Docker Hub also give that answer for a repository to which nothing has been pushed yet.
+// errDenied is wrapped in the error for a request that a registry does not allow. Quay and Docker Hub also give
+// that answer for a repository to which nothing has been pushed yet.
 var errDenied = errors.New("access is denied")
 
-// registry is one repository, reached with the user's Docker credentials.
+// registry is the Storage in one repository of a registry. It uses the user's Docker credentials.
 type registry struct {
 	repository ociname.Repository
 	client     *distribution.Client
 }
 
-func openRegistry(address string, patience time.Duration) (r registry, err error) {
+// openRegistry parses an address of the form oci://HOST/REPOSITORY, or oci+http:// for a registry without TLS.
+func openRegistry(address string, timeout time.Duration) (registry, error) {
 	scheme, rest, _ := strings.Cut(address, "://")
-	naming := []ociname.Option{ociname.StrictValidation}
-	if scheme == "oci+http" {
-		naming = append(naming, ociname.Insecure)
-	} else if scheme != "oci" {
-		return r, errors.ErrUnsupported
+	options := []ociname.Option{ociname.StrictValidation}
+	switch scheme {
+	case "oci":
+	case "oci+http":
+		options = append(options, ociname.Insecure)
+	default:
+		return registry{}, errors.ErrUnsupported
 	}
-	r.client = distribution.New(patience)
-	r.repository, err = ociname.NewRepository(strings.TrimSuffix(rest, "/"), naming...)
-	return r, err
+
+	repository, err := ociname.NewRepository(strings.TrimSuffix(rest, "/"), options...)
+	if err != nil {
+		return registry{}, err
+	}
+	return registry{repository: repository, client: distribution.New(timeout)}, nil
 }
 
-// plain words an error for a user, and leaves out the request's address, which may hold a token.
-func (r registry) plain(err error) error {
+// userError words a client's error for the user, and makes it match the errors that a Storage promises. It leaves
+// out the request's URL, which may hold a token. It returns nil for nil.
+func (r registry) userError(err error) error {
 	status := distribution.Status(err)
 	remark := distribution.Remark(err)
 	switch {
@@ -61,31 +68,31 @@ func (r registry) plain(err error) error {
 
 func (r registry) Entry(ctx context.Context, tag string) ([]byte, error) {
 	data, err := r.client.Manifest(ctx, r.repository.Tag(tag))
-	return data, r.plain(err)
+	return data, r.userError(err)
 }
 
 func (r registry) PutEntry(ctx context.Context, tag string, data []byte) error {
-	return r.plain(r.client.PutManifest(ctx, r.repository.Tag(tag), ocispec.MediaTypeImageManifest, data))
+	return r.userError(r.client.PutManifest(ctx, r.repository.Tag(tag), ocispec.MediaTypeImageManifest, data))
 }
 
 func (r registry) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
 	content, err := r.client.OpenBlob(ctx, r.repository, blob.Digest)
-	return content, r.plain(err)
+	return content, r.userError(err)
 }
 
-// PutBlob replaces nothing, as a registry checks what it is given.
+// PutBlob never replaces a blob, as a registry checks each blob against its digest, and so has no damaged ones.
 func (r registry) PutBlob(
 	ctx context.Context,
 	blob ocispec.Descriptor,
 	_ bool,
 	open func() (io.ReadCloser, error),
 ) error {
-	return r.plain(r.client.PutBlob(ctx, r.repository, blob, open))
+	return r.userError(r.client.PutBlob(ctx, r.repository, blob, open))
 }
 
 func (r registry) tags(ctx context.Context) ([]string, error) {
 	tags, err := r.client.Tags(ctx, r.repository)
-	return tags, r.plain(err)
+	return tags, r.userError(err)
 }
 
 func (r registry) removeEntry(ctx context.Context, tag string, data []byte) error {
@@ -94,8 +101,8 @@ func (r registry) removeEntry(ctx context.Context, tag string, data []byte) erro
 		return fault.WithFix(errors.New("the registry does not allow deleting"+distribution.Remark(err)),
 			"allow it, as with storage.delete.enabled in Docker's registry, or use the registry's own retention rules")
 	}
-	return r.plain(err)
+	return r.userError(err)
 }
 
-// sweep is the registry's own garbage collection.
-func (registry) sweep(blobSet, map[digest.Digest]time.Time, time.Duration) error { return nil }
+// sweep does nothing, as a registry collects the blobs that no manifest names by itself.
+func (registry) sweep(sweepRules) error { return nil }

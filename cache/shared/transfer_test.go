@@ -18,13 +18,13 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// narrowFolder is behind a line that all its transfers share evenly.
+// narrowFolder is a folder behind a slow line, which all its transfers share evenly.
 type narrowFolder struct {
 	folder
 	transfers *atomic.Int64
 }
 
-// lineSpeed is in bytes a second.
+// lineSpeed is the speed of a narrowFolder's line, in bytes a second.
 const lineSpeed = 5 << 20
 
 type narrowReader struct {
@@ -59,15 +59,17 @@ func (f narrowFolder) PutBlob(
 	})
 }
 
-// openAt returns a branch's view of a place from an empty home. A warning fails the test.
-func openAt(t *testing.T, place Storage) *Cache {
+// openAt returns a branch's view of a storage from an empty home. A warning fails the test.
+func openAt(t *testing.T, storage Storage) *Cache {
 	t.Helper()
 	blobs, err := cas.Open(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
 	c, err := Open(Options{
-		Storage: place, Blobs: blobs, Timeout: 100 * time.Millisecond,
+		Storage:   storage,
+		Blobs:     blobs,
+		Timeout:   100 * time.Millisecond,
 		Namespace: cache.Namespace{Project: "shop", Scope: cache.Branch},
 		Events: func(event job.Event) {
 			if notice, ok := event.(job.Notice); ok {
@@ -82,20 +84,20 @@ func openAt(t *testing.T, place Storage) *Cache {
 }
 
 func TestACacheIsNotBlamedForTheTransfersOfOtherJobs(t *testing.T) {
-	place := narrowFolder{folder(t.TempDir()), new(atomic.Int64)}
+	storage := narrowFolder{folder(t.TempDir()), new(atomic.Int64)}
 	synctest.Test(t, func(t *testing.T) {
-		writer := openAt(t, place)
-		reader := openAt(t, place)
+		writer := openAt(t, storage)
+		reader := openAt(t, storage)
 		var jobs sync.WaitGroup
 		var blobs []ocispec.Descriptor
 		for i := range byte(12) {
-			blob, err := writer.Blobs.Put("", bytes.Repeat([]byte{i}, slowest))
+			blob, err := writer.Blobs.Put("", bytes.Repeat([]byte{i}, largeTransfer))
 			if err != nil {
 				t.Fatal(err)
 			}
 			blobs = append(blobs, blob)
 			jobs.Go(func() {
-				if err := writer.send(t.Context(), "a result", []ocispec.Descriptor{blob}); err != nil {
+				if err := writer.sendBlobs(t.Context(), "a result", []ocispec.Descriptor{blob}); err != nil {
 					t.Errorf("job %d has not sent its blob: %v", i, err)
 				}
 			})
@@ -113,25 +115,27 @@ func TestACacheIsNotBlamedForTheTransfersOfOtherJobs(t *testing.T) {
 }
 
 func TestAnEntryInTheReleasedFormIsRead(t *testing.T) {
-	place := folder(t.TempDir())
+	storage := folder(t.TempDir())
 	synctest.Test(t, func(t *testing.T) {
-		writer := openAt(t, place)
-		n := writer.names(resultKind, "key", false)[0]
+		writer := openAt(t, storage)
+		name := nameIn(writer.Namespace, resultKind, "key")
 		record, err := writer.Blobs.Put(entryType, []byte(`{"key":"key","outputs":{"version":"1"}}`))
-		if err == nil {
-			err = writer.send(t.Context(), "", []ocispec.Descriptor{record})
-		}
 		if err != nil {
 			t.Fatal(err)
 		}
-		entry, _ := json.Marshal(ocispec.Manifest{
-			MediaType: ocispec.MediaTypeImageManifest, ArtifactType: entryType, Config: record,
-			Annotations: map[string]string{nameAnnotation: n.String()},
-		})
-		if err := place.PutEntry(t.Context(), n.tag(), entry); err != nil {
+		if err := writer.sendBlobs(t.Context(), "", []ocispec.Descriptor{record}); err != nil {
 			t.Fatal(err)
 		}
-		result := openAt(t, place).Result(t.Context(), "key", func(*job.Result) bool { return true })
+		entry, _ := json.Marshal(ocispec.Manifest{
+			MediaType:    ocispec.MediaTypeImageManifest,
+			ArtifactType: entryType,
+			Config:       record,
+			Annotations:  map[string]string{nameAnnotation: name.String()},
+		})
+		if err := storage.PutEntry(t.Context(), name.tag(), entry); err != nil {
+			t.Fatal(err)
+		}
+		result := openAt(t, storage).Result(t.Context(), "key", func(*job.Result) bool { return true })
 		if result == nil || result.Outputs["version"] != "1" {
 			t.Errorf("got %+v", result)
 		}

@@ -1,14 +1,12 @@
 package why
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/source"
-	"github.com/ingot-ci/ingot/job"
 )
 
 // FirstRun is the reason for a job of which no execution is known.
@@ -17,27 +15,28 @@ const FirstRun = "it has not run here before"
 // Question is a job for whose key no result is stored.
 type Question struct {
 	*Description
-	// Diff compares an earlier set of source files with the one that a step
-	// adds. An empty digest, or the step -1, stands for no files.
+	// Diff compares an earlier set of source files with the set that one of the job's steps adds. An empty digest,
+	// and the step -1, each stand for no files. known is false if the listing of the earlier set is gone.
 	Diff func(earlier digest.Digest, step int) (changes []source.Change, known bool)
-	// Pending holds the needs whose artifacts are not known yet, and are left out.
+	// Pending holds the needs whose artifacts are not known yet. The comparison leaves those artifacts out.
 	Pending []string
 }
 
-// Answer says why a job has to run.
+// Answer says why a job has to execute.
 type Answer struct {
-	// Reasons is empty only if there are pending needs.
+	// Reasons can be empty if the question has pending needs.
 	Reasons []string
 	// Since is the run whose execution the job was compared with, if any.
 	Since string
 }
 
+// sameKeyReasons explains why an earlier execution with the job's own key has left no result. Each takes the run's ID.
 var sameKeyReasons = map[ending]string{
-	unfinished: "run %s began it with the same inputs, and did not finish",
-	stored:     "its result from run %s was evicted",
-	failed:     "it failed in run %s, and a failure is never stored",
-	stepFailed: "a step failed in run %s, and even an allowed failure is never stored",
-	crashed:    "a service crashed in run %s, so the result was not stored",
+	unfinished:     "run %s began it with the same inputs, and did not finish",
+	stored:         "its result from run %s was evicted",
+	failed:         "it failed in run %s, and a failure is never stored",
+	stepFailed:     "a step failed in run %s, and even an allowed failure is never stored",
+	serviceCrashed: "a service crashed in run %s, so the result was not stored",
 }
 
 func (e execution) sameKeyReason() string {
@@ -47,80 +46,72 @@ func (e execution) sameKeyReason() string {
 	return fmt.Sprintf(sameKeyReasons[e.Ending], e.Run)
 }
 
-// Changes compares a job with its latest execution. It has no reasons if nothing differs, or is known.
-func (n *Executions) Changes(question Question) Answer {
-	list := n.executions(question.Spec.Name)
+// Changes compares a job with its latest execution. The answer has no reasons if the two have the same key, or if no
+// execution is known.
+func (x *Executions) Changes(question Question) Answer {
+	list := x.storage.get(question.Spec.Name)
 	if len(list) == 0 || list[0].Key == question.Spec.Key() {
 		return Answer{}
 	}
-	earlier, known := n.describe(list[0])
-	if !known {
+	earlier := x.descriptionOf(list[0])
+	if earlier == nil {
 		return Answer{}
 	}
-	return Answer{Reasons: compare(n.blobs, earlier, question).reasons, Since: list[0].Run}
+	return Answer{Reasons: compare(x.blobs, earlier, question).reasons, Since: list[0].Run}
 }
 
-// describe is false if the description is gone.
-func (n *Executions) describe(e execution) (described *Description, known bool) {
-	described = &Description{}
-	data, err := n.load(e)
-	if err != nil || json.Unmarshal(data, described) != nil || !described.isWhole() {
-		return nil, false
-	}
-	described.hasOlderKey = described.Spec.Key() != e.Key
-	return described, true
-}
-
-// Explain compares a job with the execution that differs least from it, and of
-// those the latest. One that left a result goes before one that did not.
-func (n *Executions) Explain(question Question) (answer Answer) {
-	list := n.executions(question.Spec.Name)
+// Explain says why a job has no stored result. If the job has executed with the same key, the answer starts with why
+// that execution left none. Unless that execution passed, Explain then compares the job with the most similar of
+// the executions that did.
+func (x *Executions) Explain(question Question) Answer {
+	list := x.storage.get(question.Spec.Name)
 	if len(list) == 0 {
 		return Answer{Reasons: []string{FirstRun}}
 	}
-	key := question.Spec.Key()
-	if i := slices.IndexFunc(list, func(e execution) bool { return e.Key == key }); i >= 0 &&
-		len(question.Pending) == 0 {
+	isKeyFinal := len(question.Pending) == 0
+
+	var answer Answer
+	if i := indexOfKey(list, question.Spec.Key()); i >= 0 && isKeyFinal {
 		answer.Reasons = []string{list[i].sameKeyReason()}
 		if list[i].passed() {
 			return answer
 		}
 	}
-	if results := slices.DeleteFunc(slices.Clone(list), func(e execution) bool { return !e.passed() }); len(results) > 0 || len(answer.Reasons) > 0 {
-		list = results
+
+	candidates := slices.DeleteFunc(slices.Clone(list), func(e execution) bool { return !e.passed() })
+	// A comparison with an execution that did not pass is better than no reason at all.
+	if len(candidates) == 0 && len(answer.Reasons) == 0 {
+		candidates = list
 	}
-	var nearest *comparison
-	for _, e := range list {
-		earlier, known := n.describe(e)
-		if !known {
-			continue
-		}
-		if c := compare(n.blobs, earlier, question); nearest == nil || c.distance < nearest.distance {
-			nearest = c
-			answer.Since = e.Run
-		}
-		// Nothing can be nearer than one difference.
-		if nearest.distance <= 1 && len(question.Pending) == 0 {
-			break
-		}
-	}
-	switch {
-	case nearest != nil:
+
+	nearest, run := x.findNearest(candidates, question)
+	if nearest != nil {
 		answer.Reasons = append(answer.Reasons, nearest.reasons...)
-	case len(answer.Reasons) == 0 && len(question.Pending) == 0:
-		answer.Reasons = []string{fmt.Sprintf("it has changed since run %s, whose result was evicted", list[0].Run)}
+		answer.Since = run
+	} else if len(answer.Reasons) == 0 && isKeyFinal {
+		reason := fmt.Sprintf("it has changed since run %s, whose result was evicted", candidates[0].Run)
+		answer.Reasons = []string{reason}
 	}
 	return answer
 }
 
-func (d *Description) isWhole() bool {
-	return d.Spec != nil && len(d.Steps) == len(d.Spec.Steps)
-}
-
-// gather returns what the steps of a job have of some kind.
-func gather[T any](spec *job.Spec, of func(*job.Step) []T) (all []T) {
-	for i := range spec.Steps {
-		all = append(all, of(&spec.Steps[i])...)
+// findNearest compares a job with the execution that differs least from it, and of several such with the latest.
+// It returns nil if none of the executions still has its description.
+func (x *Executions) findNearest(candidates []execution, question Question) (nearest *comparison, run string) {
+	for _, candidate := range candidates {
+		earlier := x.descriptionOf(candidate)
+		if earlier == nil {
+			continue
+		}
+		compared := compare(x.blobs, earlier, question)
+		if nearest == nil || compared.distance < nearest.distance {
+			nearest = compared
+			run = candidate.Run
+		}
+		// A job with another key has at least one difference, unless that is among the pending artifacts.
+		if nearest.distance <= 1 && len(question.Pending) == 0 {
+			break
+		}
 	}
-	return all
+	return nearest, run
 }

@@ -16,33 +16,35 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
+// scripts returns the description of a job with one step for each script, which is also the step's name.
 func scripts(runs ...string) *Description {
-	d := &Description{Spec: &job.Spec{Name: "job"}, Steps: runs}
+	description := &Description{Spec: &job.Spec{Name: "job"}, Steps: runs}
 	for _, run := range runs {
-		d.Spec.Steps = append(d.Spec.Steps, job.Step{Run: run})
+		description.Spec.Steps = append(description.Spec.Steps, job.Step{Run: run})
 	}
-	return d
+	return description
 }
 
 func TestStepsAreAligned(t *testing.T) {
-	for change, want := range map[string]string{
-		"a b c > a x b c": "step added: x",
-		"a b c > a c":     "step removed: b",
-		"a b c > a x c":   "step changed: x",
-		"a b c > x y c z": "step changed: x|step changed: y|step added: z",
-		"a b > b a":       "step removed: a|step added: a",
-	} {
-		before, after, _ := strings.Cut(change, " > ")
-		got := compare(nil, scripts(strings.Fields(before)...), Question{
-			Description: scripts(strings.Fields(after)...),
-		})
-		if strings.Join(got.reasons, "|") != want {
-			t.Errorf("%s: got %q", change, got.reasons)
+	cases := []struct{ before, after, want string }{
+		{"a b c", "a x b c", "step added: x"},
+		{"a b c", "a c", "step removed: b"},
+		{"a b c", "a x c", "step changed: x"},
+		{"a b c", "x y c z", "step changed: x|step changed: y|step added: z"},
+		{"a b", "b a", "step removed: a|step added: a"},
+	}
+	for _, c := range cases {
+		earlier := scripts(strings.Fields(c.before)...)
+		now := scripts(strings.Fields(c.after)...)
+		got := compare(nil, earlier, Question{Description: now}).reasons
+		if strings.Join(got, "|") != c.want {
+			t.Errorf("from %s to %s: got %q", c.before, c.after, got)
 		}
 	}
 }
 
-// fill gives a value one item in each list and pointer, and adds a way to change each leaf.
+// fill gives each list and pointer in a value one item. For each leaf of the value, it adds a function that changes
+// the leaf to changes, under the leaf's path.
 func fill(path string, v reflect.Value, changes map[string]func()) {
 	switch v.Kind() {
 	case reflect.Struct:
@@ -69,26 +71,28 @@ func fill(path string, v reflect.Value, changes map[string]func()) {
 
 func TestEveryFieldOfTheKeyHasAReason(t *testing.T) {
 	filled := func() (*Description, map[string]func()) {
-		d := scripts("step")
+		description := scripts("step")
 		changes := map[string]func(){}
-		fill("", reflect.ValueOf(d.Spec).Elem(), changes)
-		return d, changes
+		fill("", reflect.ValueOf(description.Spec).Elem(), changes)
+		return description, changes
 	}
-	earlier, all := filled()
-	for path := range all {
+	oneChange := func(digest.Digest, int) ([]source.Change, bool) { return []source.Change{{Path: "file"}}, true }
+
+	earlier, leaves := filled()
+	for path := range leaves {
 		now, changes := filled()
-		// Artifacts are compared through their bundles, in the transcripts.
 		changes[path]()
+		// Artifacts are compared through their bundles, which the integration tests cover.
 		if now.Spec.Key() == earlier.Spec.Key() || strings.HasPrefix(path, ".Steps.Artifacts") {
 			continue
 		}
-		got := strings.Join(compare(nil, earlier, Question{
-			Description: now,
-			Diff: func(digest.Digest, int) ([]source.Change, bool) {
-				return []source.Change{{Path: "file"}}, true
-			},
-		}).reasons, "|")
-		if strings.Contains(got, "another order") || strings.Contains(got, "private") || strings.Contains(got, "_") {
+
+		reasons := compare(nil, earlier, Question{Description: now, Diff: oneChange}).reasons
+		got := strings.Join(reasons, "|")
+		isUnexplained := strings.Contains(got, "another order")
+		showsValue := strings.Contains(got, "private")
+		showsJSONField := strings.Contains(got, "_")
+		if isUnexplained || showsValue || showsJSONField {
 			t.Errorf("%s: got %q", path, got)
 		}
 	}
@@ -99,22 +103,47 @@ func TestTheNearestResultIsChosenAndOutlastsFailures(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := Open(blobs, cache.Namespace{})
-	n.Begin("near", scripts("a", "b", "c"))(&job.Outcome{Status: job.Passed})
-	n.Begin("far", scripts("x", "y", "c"))(&job.Outcome{Status: job.Passed})
+	executions := Open(blobs, cache.Namespace{})
+	execute := func(run string, status job.Status, description *Description) {
+		end := executions.Begin(run, description)
+		end(&job.Outcome{Status: status})
+	}
 	question := Question{Description: scripts("a", "b", "d")}
-	if got := n.Explain(question); got.Since != "near" || !slices.Equal(got.Reasons, []string{"step changed: d"}) {
+
+	execute("near", job.Passed, scripts("a", "b", "c"))
+	execute("far", job.Passed, scripts("x", "y", "c"))
+	got := executions.Explain(question)
+	if got.Since != "near" || !slices.Equal(got.Reasons, []string{"step changed: d"}) {
 		t.Errorf("got %+v", got)
 	}
-	for i := range 2 * remembered {
-		n.Begin("failing", scripts("a", "b", fmt.Sprint(i)))(&job.Outcome{Status: job.Failed})
+
+	for i := range 2 * maxExecutions {
+		execute("failing", job.Failed, scripts("a", "b", fmt.Sprint(i)))
 	}
-	if got := n.Explain(question); got.Since != "far" {
+	got = executions.Explain(question)
+	if got.Since != "far" {
 		t.Errorf("after many failures, got %+v", got)
 	}
-	n.Begin("killed", question.Description)
-	if got := n.Explain(question); !strings.Contains(got.Reasons[0], "run killed began it") {
+
+	executions.Begin("killed", question.Description)
+	got = executions.Explain(question)
+	if !strings.Contains(got.Reasons[0], "run killed began it") {
 		t.Errorf("after a run that did not end, got %+v", got)
+	}
+}
+
+func TestExecutionsInMemoryCarryOverToTheNextRun(t *testing.T) {
+	first := InMemory(nil, nil)
+	end := first.Begin("first", scripts("a"))
+	end(&job.Outcome{Status: job.Passed, Result: job.Result{Host: "builder"}})
+
+	second := InMemory(nil, first.Changed())
+	got := second.Explain(Question{Description: scripts("b")})
+	if got.Since != "first" || second.LastHost("job") != "builder" {
+		t.Errorf("got %+v, on %q", got, second.LastHost("job"))
+	}
+	if len(second.Changed()) > 0 {
+		t.Error("a run that has executed nothing has something to save")
 	}
 }
 
@@ -123,7 +152,7 @@ func FuzzDescription(f *testing.F) {
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var earlier Description
-		if json.Unmarshal(data, &earlier) != nil || !earlier.isWhole() || len(earlier.Artifacts) > 0 {
+		if json.Unmarshal(data, &earlier) != nil || !earlier.isValid() || len(earlier.Artifacts) > 0 {
 			return
 		}
 		unknown := func(digest.Digest, int) ([]source.Change, bool) { return nil, false }
