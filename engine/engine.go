@@ -10,10 +10,8 @@ package engine
 
 import (
 	"context"
-	"errors"
 
 	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/engine/inputs"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
@@ -46,7 +44,7 @@ type Options struct {
 	Push bool
 	// Shell names a job that opens a shell for the user instead of running its steps, or is empty.
 	Shell string
-	// Done holds the outcomes that still count from an earlier attempt at this run; see Repairable.
+	// Done holds the outcomes that still count from an earlier attempt at this run; see Repair.
 	Done map[string]job.Outcome
 
 	// Attestor signs each execution, and decides which results have the evidence to be reused. It is nil for a run
@@ -106,9 +104,4 @@ func (r *run) runJobs(ctx context.Context) error {
 		}
 	}
 	return r.dispatch(ctx)
-}
-
-// Repairable reports whether an error of Run is the loss of a blob. Another attempt at the run makes that blob afresh.
-func Repairable(err error) bool {
-	return errors.Is(err, cas.ErrDamaged) || errors.Is(err, shared.ErrWithdrawn)
 }

@@ -16,7 +16,7 @@ import (
 // Decision is what a run would do with a job, provided that the job's needs pass.
 type Decision string
 
-// The values of Fate.
+// The values of Decision.
 const (
 	Cached Decision = "cached"
 	Runs   Decision = "run"
@@ -95,7 +95,7 @@ func (r *run) predictAll(ctx context.Context) error {
 	}
 }
 
-// predict sets the prediction of a ready job. The job's Fate stays Depends unless more can be told.
+// predict sets the prediction of a ready job. The job's Decision stays Depends unless more can be told.
 func (r *run) predict(ctx context.Context, j *jobRun, ready schedule.Ready) error {
 	p := &j.prediction
 	p.On = r.decidingNeeds(j, ready)

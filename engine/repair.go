@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"errors"
+
+	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -9,9 +12,14 @@ import (
 // maxRepairs is how often a run starts again. Each attempt stops at the first bad blob, so one may not be enough.
 const maxRepairs = 3
 
+// Repairable reports whether an error of Run is the loss of a blob. Another attempt at the run makes that blob afresh.
+func Repairable(err error) bool {
+	return errors.Is(err, cas.ErrDamaged) || errors.Is(err, shared.ErrWithdrawn)
+}
+
 // Repair starts a run again when it has found a blob damaged or missing, unless that could repeat a side effect.
 type Repair struct {
-	// Jobs and Blobs are those of the run's Options.
+	// Jobs holds the jobs of the run's Plan, and Blobs is the run's store.
 	Jobs  []*pipeline.Job
 	Blobs *cas.Store
 	// Notice gets a message before each further attempt.

@@ -1,12 +1,13 @@
 package job
 
-// Event is something that happened in a run. Secrets are masked before they
-// enter one. Later releases add kinds of event, so ignore those you do not know.
+// Event is something that happened in a run. Secrets are masked before they get into an event. Later releases add
+// kinds of event, so ignore the kinds that you do not know.
 type Event interface {
 	event()
 }
 
-// Started says that a job has its turn. A job that is skipped only ends.
+// Started says that a job's needs have ended, and that the job is not skipped by a condition. A job that is skipped
+// has only an Ended event.
 type Started struct {
 	Job string
 	// Steps holds the names of the job's steps.
@@ -17,17 +18,18 @@ type Started struct {
 type Waiting struct {
 	Job    string
 	Reason string
-	// Slow is true where the wait is worth a line in a log.
+	// Slow is true if the wait is worth a line in a log. Otherwise only a live display shows it.
 	Slow bool
 }
 
-// Pulling tells how many bytes of an image have arrived.
+// Pulling says how many bytes of an image have been downloaded.
 type Pulling struct {
 	Image       string
 	Done, Total int64
 }
 
-// Sharing tells how much of something has gone to the shared cache, or come from it.
+// Sharing says how many bytes of a result, a step or a cache mount have been uploaded to the shared cache, or
+// downloaded from it.
 type Sharing struct {
 	What        string
 	Upload      bool
@@ -48,8 +50,8 @@ type Output struct {
 	Data []byte
 }
 
-// StepEnded follows the last Output of a step. A step that is skipped only ends.
-// When a job is retried, its steps start again from the first.
+// StepEnded follows the last Output of a step. A step that is skipped has no other event. When a job is retried,
+// its steps start again from the first.
 type StepEnded struct {
 	Job    string
 	Step   int
@@ -61,7 +63,7 @@ type Ended struct {
 	Outcome Outcome
 }
 
-// Notice is a remark on the whole run.
+// Notice is a message about the whole run.
 type Notice struct {
 	Message string
 	Warning bool

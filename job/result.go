@@ -18,10 +18,10 @@ const (
 	Lost     Status = "lost"
 )
 
-// Result is what a job's execution left. Only that of a passed job is reused.
+// Result is what an execution of a job has left behind. Only the result of a job that passed is stored for reuse.
 type Result struct {
 	Key Key `json:"key,omitempty"`
-	// Run is the run that executed the job, and Host where.
+	// Run is the ID of the run that executed the job, and Host is the name of the host that it executed on.
 	Run       string            `json:"run,omitempty"`
 	Host      string            `json:"host,omitempty"`
 	Steps     []StepResult      `json:"steps,omitempty"`
@@ -29,7 +29,7 @@ type Result struct {
 	Reports   *Bundle           `json:"reports,omitempty"`
 	Outputs   map[string]string `json:"outputs,omitempty"`
 	Image     *Image            `json:"image,omitempty"`
-	// Evidence holds the signed statement of the execution, and then those that it builds on.
+	// Evidence holds the signed statement of the execution, followed by the statements of the jobs that it builds on.
 	Evidence []ocispec.Descriptor `json:"evidence,omitempty"`
 }
 
@@ -44,9 +44,10 @@ type StepResult struct {
 	ExitCode int           `json:"exit_code,omitempty"`
 	Started  time.Time     `json:"started,omitzero"`
 	Duration time.Duration `json:"duration_ns,omitempty"`
-	// Reached holds what the step has connected to outside its job, itself or through a service.
+	// Reached holds the outside hosts that the step has connected to, directly or through one of the job's services.
 	Reached []Host `json:"reached,omitempty"`
-	// Disturbed is true where the step may have read what another, which was cut off, had half written to a cache.
+	// Disturbed is true if the step shared a cache mount with a step that was interrupted, and so may have read
+	// half-written files.
 	Disturbed bool `json:"disturbed,omitempty"`
 	// Log is nil for a step that printed nothing.
 	Log *ocispec.Descriptor `json:"log,omitempty"`
@@ -60,9 +61,9 @@ type Bundle struct {
 
 // Image is an image that a job has built.
 type Image struct {
-	// Root is its manifest, or its index if it has several platforms.
+	// Root is the image's manifest, or its index if it has several platforms.
 	Root ocispec.Descriptor `json:"root"`
-	// Blobs has Root and all below it, each before what refers to it.
+	// Blobs holds Root and every blob that Root leads to. Each blob comes before the blobs that refer to it.
 	Blobs []ocispec.Descriptor `json:"blobs"`
 }
 
@@ -98,7 +99,7 @@ type Outcome struct {
 	// OvertakenBy is the newer run that has had the job's concurrency group, if that
 	// has kept the job from running, or from pushing its image.
 	OvertakenBy string `json:"overtaken_by,omitempty"`
-	// Since is the run whose execution of the job Why compares it with, if any.
+	// Since is the earlier run that Why compares the job with, if any.
 	Since    string        `json:"since,omitempty"`
 	Duration time.Duration `json:"duration_ns,omitempty"`
 	Result   Result        `json:"result"`
@@ -106,14 +107,14 @@ type Outcome struct {
 	Warnings []string      `json:"warnings,omitempty"`
 	// Outside is set where a job has passed, and only its connections keep it from being reused.
 	Outside *Outside `json:"outside,omitempty"`
-	// Attempts counts the job's executions, and Earlier holds the steps of all but the last.
+	// Attempts counts the attempts at executing the job, and Earlier holds the steps of all attempts but the last.
 	Attempts int          `json:"attempts,omitempty"`
 	Earlier  []StepResult `json:"earlier,omitempty"`
 	// Services holds the name and log of each service that started.
 	Services []StepResult `json:"services,omitempty"`
 	// HostLoopback is true where Ingot's daemon has let the job reach the host's loopback.
 	HostLoopback bool `json:"host_loopback,omitempty"`
-	// Tag is the first name of the job's image, and Pushed holds those that it was pushed to.
+	// Tag is the first tag of the job's image, and Pushed holds the tags that the image was pushed to.
 	Tag    string   `json:"tag,omitempty"`
 	Pushed []string `json:"pushed,omitempty"`
 }

@@ -1,5 +1,7 @@
-// Package job describes one resolved job: what it is to do, its key, its
-// result, and the events of its execution.
+// Package job describes one resolved job: what it is to do (Spec), the key under which its result is stored (Key),
+// what an execution leaves behind (Result), how the job ended in a run (Outcome), and what happened on the way (Event).
+//
+// The package's exported names stay compatible between releases.
 package job
 
 import (
@@ -13,15 +15,16 @@ import (
 	_ "crypto/sha256"
 )
 
-// keyFormat changes whenever the same Spec comes to mean something else.
+// keyFormat is part of every key. Raise it whenever an unchanged Spec comes to mean something else, so that no
+// result of an earlier release is reused.
 const keyFormat = 2
 
-// Key identifies all that a job or a step can see.
+// Key is the hash of all that a job or a step can see. Two jobs with the same key may share a result.
 type Key digest.Digest
 
-// Spec is a job with nothing left to resolve. Its JSON form is what its key
-// hashes, so a field is in the key unless it is tagged "-". An empty field is
-// omitted, so that adding one leaves the keys of earlier pipelines alone.
+// Spec is a job with nothing left to resolve. Its key is the hash of its JSON, so each field is in the key unless
+// it is tagged "-". Empty fields are omitted, so that adding a field leaves the keys of existing pipelines
+// unchanged.
 type Spec struct {
 	Name      string        `json:"name"`
 	Sandbox   Sandbox       `json:"sandbox"`
@@ -44,13 +47,15 @@ type Sandbox struct {
 	Devices    []string `json:"devices,omitempty"`
 	MilliCPU   int64    `json:"milli_cpu,omitempty"`
 	Memory     int64    `json:"memory,omitempty"`
-	// RunsOn holds the capabilities that the job asks for, in order. A pass on one kind of machine says nothing of another.
+	// RunsOn holds, sorted, the capabilities that the job asks for. They are in the key, as a pass on one kind of
+	// machine says nothing about another.
 	RunsOn []string `json:"runs_on,omitempty"`
-	// Environment is the target of a deployment. It decides which values the secrets have, which no key holds.
+	// Environment is the target of a deployment. It is in the key because it decides the values of the job's secrets,
+	// which are not.
 	Environment string `json:"environment,omitempty"`
 }
 
-// Cache is a folder that stays warm between runs.
+// Cache is a cache mount: a folder that keeps its files between runs. Only one job at a time uses a Locked one.
 type Cache struct {
 	Name   string `json:"name"`
 	Path   string `json:"path"`
@@ -63,31 +68,33 @@ type Report struct {
 	Globs []string `json:"globs"`
 }
 
-// When says after which endings of the earlier steps, or needs, one runs.
+// When says whether a step runs after the earlier steps have passed, after one has failed, or in both cases. For a
+// job it says the same of the job's needs.
 type When string
 
-// The zero When means that all have passed.
+// The values of When. The zero value runs only if all earlier steps, or all needs, have passed.
 const (
 	WhenPassed When = ""
 	WhenFailed When = "failed"
 	WhenAlways When = "always"
 )
 
-// Step is one script or image build, and the files that arrive before it. They
-// arrive even if the step is skipped.
+// Step is one script or image build, and the files that arrive in the workspace before it. The files arrive even if
+// the step is skipped.
 type Step struct {
 	Name string `json:"-"`
 	// Source identifies the source files that this step adds, if any.
 	Source digest.Digest `json:"source,omitempty"`
-	// OwnInputs is true where the step names those itself, as one that installs dependencies does.
+	// OwnInputs is true if the step has `inputs` of its own, as a step that installs dependencies typically has.
 	OwnInputs bool `json:"own_inputs,omitempty"`
 	// History identifies the .git folder that this step adds, if any.
 	History digest.Digest `json:"history,omitempty"`
-	// GitIndex identifies the index that this step puts into that folder, if any. It says which files git is to expect.
+	// GitIndex identifies the index that this step puts into the .git folder, if any. The index tells git which files
+	// to expect in the workspace.
 	GitIndex digest.Digest `json:"git_index,omitempty"`
 	// Folders identifies the empty folders that this step adds, if any.
 	Folders digest.Digest `json:"folders,omitempty"`
-	// Artifacts are unpacked in order, over the source.
+	// Artifacts holds the artifacts of the job's needs. They are unpacked in order, over the source files.
 	Artifacts []Handover `json:"artifacts,omitempty"`
 	// Services start before this step, and run to the end of the job.
 	Services []Service `json:"services,omitempty"`
@@ -97,6 +104,7 @@ type Step struct {
 	AllowFailure bool `json:"allow_failure,omitempty"`
 	Retries      int  `json:"-"`
 
+	// Build is nil for a step that runs a script.
 	Build *Build `json:"build,omitempty"`
 	// Image is the digest of a manifest for the job's platform.
 	Image digest.Digest `json:"image,omitempty"`
@@ -104,24 +112,24 @@ type Step struct {
 	// Shell is empty for the default shell.
 	Shell []string          `json:"shell,omitempty"`
 	Env   map[string]string `json:"env,omitempty"`
-	// Own names the variables that $INGOT_ENV cannot override.
+	// Own names the variables that the step sets itself, which an earlier step cannot override through $INGOT_ENV.
 	Own     []string `json:"own,omitempty"`
 	Secrets []Secret `json:"secrets,omitempty"`
 	Workdir string   `json:"workdir,omitempty"`
 	// User is empty for root.
 	User string `json:"user,omitempty"`
-	// Timeout is zero where only the job's applies.
+	// Timeout is zero if only the job's time-out applies.
 	Timeout time.Duration `json:"-"`
 	// AlwaysRuns is the reason why the step is never reused, or empty.
 	AlwaysRuns string `json:"always_runs,omitempty"`
-	// MaxAge is zero where an execution never expires.
+	// MaxAge is how long an execution of the step may be reused. Zero sets no limit.
 	MaxAge time.Duration `json:"-"`
-	// Downloads is compared with what an execution has reached, each time that one is looked up.
+	// Downloads is not in the key. Each lookup compares it with the hosts that the stored execution has reached.
 	Downloads Downloads `json:"-"`
 }
 
-// Extras returns what identifies each part of the step's files that is neither
-// source nor artifact, in the order of unpacking. One that it lacks is empty.
+// Extras returns the digests of the step's files that are neither source files nor artifacts, in the order of
+// unpacking. The digest is empty for each part that the step lacks.
 func (s *Step) Extras() []digest.Digest {
 	return []digest.Digest{s.Folders, s.History, s.GitIndex}
 }
@@ -131,9 +139,9 @@ type Build struct {
 	// File is the path of the Dockerfile in the source.
 	File       string `json:"file"`
 	Dockerfile []byte `json:"dockerfile"`
-	// Generated is true where the source lacks the context, which a step or an artifact must then bring.
+	// Generated is true if the source lacks the context's folder, which a step or an artifact must then create.
 	Generated bool `json:"generated,omitempty"`
-	// Context is a path from the workspace, and Ignore the patterns of .dockerignore.
+	// Context is a path from the workspace, and Ignore holds the patterns of .dockerignore.
 	Context   string            `json:"context"`
 	Ignore    []string          `json:"ignore,omitempty"`
 	Target    string            `json:"target,omitempty"`
@@ -159,18 +167,18 @@ type Service struct {
 	Env     map[string]string `json:"env,omitempty"`
 	Workdir string            `json:"workdir,omitempty"`
 	User    string            `json:"user,omitempty"`
-	// Ready is a command, or empty.
+	// Ready is a command that passes once the service is ready, or empty.
 	Ready      []string `json:"ready,omitempty"`
 	Privileged bool     `json:"privileged,omitempty"`
 }
 
-// Handover is the artifacts of a needed job.
+// Handover is the archive of artifacts that a job gets from one of its needs.
 type Handover struct {
 	Job     string        `json:"job"`
 	Archive digest.Digest `json:"archive"`
 }
 
-// Secret says where a step finds a secret's value, which no Spec holds.
+// Secret says in which variable or file a step finds a secret. No Spec holds a secret's value.
 type Secret struct {
 	Name string `json:"name"`
 	Env  string `json:"env,omitempty"`
@@ -191,8 +199,8 @@ func (s *Spec) Key() Key {
 // It is random, and no second execution ever takes the same name.
 type Execution string
 
-// StepKey returns the key of the step at an index, when it follows the given
-// execution of the step before. Jobs that begin alike share these keys.
+// StepKey returns the key of the step at an index, given the execution of the step before it. Jobs whose first
+// steps are the same share the keys of those steps.
 func (s *Spec) StepKey(index int, after Execution) Key {
 	return hash(struct {
 		Format  int       `json:"format"`
@@ -210,8 +218,8 @@ func hash[T any](description T) Key {
 	return Key(digest.FromBytes(data))
 }
 
-// AlwaysRunning returns the first step that keeps the job's result from being
-// reused, or nil. One that runs only after a failure is not in such a result.
+// AlwaysRunning returns the first step that always runs, and so keeps the job's result from being reused, or nil. A
+// step that runs only after a failure does not count, as it has not run in a job that passed.
 func (s *Spec) AlwaysRunning() *Step {
 	for i, step := range s.Steps {
 		if step.AlwaysRuns != "" && !step.Skip && step.When != WhenFailed {
@@ -221,12 +229,13 @@ func (s *Spec) AlwaysRunning() *Step {
 	return nil
 }
 
-// HasEffects reports whether executing the job may do more than its result shows.
+// HasEffects reports whether executing the job may have side effects, whether the job passes or fails.
 func (s *Spec) HasEffects() bool {
 	return slices.ContainsFunc(s.Steps, func(step Step) bool { return step.AlwaysRuns != "" && !step.Skip })
 }
 
-// AgeLimit returns how long an execution of the step may be reused. Zero is for ever.
+// AgeLimit returns how long an earlier execution of the step may be reused. Zero means that there is no limit. The
+// limit for downloads applies only if the execution has connected to the outside.
 func (s *Step) AgeLimit(earlier StepResult) time.Duration {
 	if len(earlier.Reached) == 0 || s.Downloads.MaxAge == 0 {
 		return s.MaxAge
@@ -239,10 +248,13 @@ func (s *Step) AgeLimit(earlier StepResult) time.Duration {
 
 // Expired reports whether an execution of the step is too old to reuse.
 func (s *Step) Expired(earlier StepResult, now time.Time) bool {
-	age := now.Sub(earlier.Started)
 	limit := s.AgeLimit(earlier)
-	// A negative age means that the clock was set back, and proves nothing.
-	return limit > 0 && earlier.Status != Skipped && (age > limit || age < 0)
+	if limit <= 0 || earlier.Status == Skipped {
+		return false
+	}
+	// A negative age means that the clock was set back, so the true age is not known.
+	age := now.Sub(earlier.Started)
+	return age > limit || age < 0
 }
 
 // OnlyDownloaded reports whether an execution of the step has reached no host but those of its Downloads.

@@ -8,8 +8,7 @@ import (
 	"time"
 )
 
-// exempt lists the fields that are not in a key. None changes what a step that
-// passes can see or do.
+// exempt lists the fields that are in no key. None of them changes what a step that passes can see or do.
 var exempt = []string{
 	".Timeout",
 	".Retries",
@@ -22,10 +21,12 @@ var exempt = []string{
 	".Steps[0].Downloads.MaxAge",
 }
 
-// notInStepKey lists what only concerns the job as a whole.
+// notInStepKey lists the fields that concern only the job as a whole, and so are in the job's key and not in a
+// step's.
 var notInStepKey = []string{".Name", ".Artifacts[0]", ".Reports[0].Kind", ".Reports[0].Globs[0]"}
 
-// leaves gives each list and pointer in a value one item, and calls visit with a way to change each leaf.
+// leaves gives each list and pointer in a value one item. For each leaf of the value, it calls visit with the
+// leaf's path and a function that changes the leaf.
 func leaves(t *testing.T, path string, v reflect.Value, visit func(path string, change func())) {
 	switch v.Kind() {
 	case reflect.Struct:
@@ -61,12 +62,16 @@ func TestEveryFieldIsInTheKeyUnlessExempt(t *testing.T) {
 		key := spec.Key()
 		stepKey := spec.StepKey(0, "")
 		change()
-		if hashed := spec.Key() != key; hashed == slices.Contains(exempt, path) {
-			t.Errorf("%s: in the job's key is %t", path, hashed)
+
+		wantInJobKey := !slices.Contains(exempt, path)
+		isInJobKey := spec.Key() != key
+		if isInJobKey != wantInJobKey {
+			t.Errorf("%s: in the job's key is %t", path, isInJobKey)
 		}
-		if hashed := spec.StepKey(0, "") != stepKey; hashed == slices.Contains(slices.Concat(exempt, notInStepKey),
-			path) {
-			t.Errorf("%s: in the step's key is %t", path, hashed)
+		wantInStepKey := wantInJobKey && !slices.Contains(notInStepKey, path)
+		isInStepKey := spec.StepKey(0, "") != stepKey
+		if isInStepKey != wantInStepKey {
+			t.Errorf("%s: in the step's key is %t", path, isInStepKey)
 		}
 	}
 	if spec.StepKey(0, "one") == spec.StepKey(0, "other") {
@@ -96,10 +101,13 @@ func TestKeysAreStable(t *testing.T) {
 
 func TestExpired(t *testing.T) {
 	now := time.Now()
-	for age, want := range map[time.Duration]bool{time.Minute: false, 2 * time.Hour: true, -time.Minute: true} {
+	limited := &Step{MaxAge: time.Hour}
+	unlimited := &Step{}
+	wantByAge := map[time.Duration]bool{time.Minute: false, 2 * time.Hour: true, -time.Minute: true}
+	for age, want := range wantByAge {
 		t.Run(fmt.Sprint(age), func(t *testing.T) {
 			earlier := StepResult{Started: now.Add(-age)}
-			if (&Step{MaxAge: time.Hour}).Expired(earlier, now) != want || (&Step{}).Expired(earlier, now) {
+			if limited.Expired(earlier, now) != want || unlimited.Expired(earlier, now) {
 				t.Errorf("want expired to be %t with a limit, and false without", want)
 			}
 		})

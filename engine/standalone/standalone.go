@@ -55,8 +55,8 @@ type Options struct {
 
 	// Session is nil unless the run is one of a watch.
 	Session *Session
-	// Rebuild is nil unless the run reproduces an earlier run, in which case it reuses and stores nothing. The map holds
-	// the original outcome of each job that is left out. Those jobs have a Skip in the plan.
+	// Rebuild is nil unless the run reproduces an earlier run, in which case it reuses and stores nothing. The map
+	// holds the original outcome of each job that is left out. Those jobs have a Skip in the plan.
 	Rebuild map[string]job.Outcome
 }
 

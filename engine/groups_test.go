@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+func newDeployment() *pipeline.Job {
+	deploy := newJob("deploy")
+	deploy.Concurrency = "production"
+	return deploy
+}
+
+func overtakeAtJoin(context.Context, func(string)) (Membership, string, error) {
+	return nil, "newer", nil
+}
+
+// lateOvertake is a Membership as on a fleet, which finds out only before an effect that a newer run has had the group.
+type lateOvertake struct{}
+
+func joinLateOvertake(context.Context, func(string)) (Membership, string, error) {
+	return lateOvertake{}, "", nil
+}
+
+func (lateOvertake) BeforeReuse() (string, error) { return "newer", nil }
+
+func (lateOvertake) BeforeTagging(context.Context, func() error) (func(), string, error) {
+	return nil, "newer", nil
+}
+
+func (lateOvertake) Leave() {}
+
+// checkIncomplete fails unless an error says that the newer run has not done a job's work.
+func checkIncomplete(t *testing.T, err error, name string) {
+	t.Helper()
+	incomplete, ok := errors.AsType[*IncompleteError](err)
+	if !ok || *incomplete != (IncompleteError{Job: name, NewerRun: "newer"}) {
+		t.Errorf("got %v, want the run to be incomplete for %s", err, name)
+	}
+}
+
+func TestAJobHasItsGroupUntilItsPassIsNoted(t *testing.T) {
+	w := newWorld(t)
+	w.mustRun("passed", newDeployment())
+	w.checkCalls("join deploy", "execute deploy", "note deploy", "leave deploy", "note deploy")
+
+	w.mustRun("cached", newDeployment())
+	w.checkCalls("join deploy", "reuse deploy", "note deploy", "leave deploy", "note deploy")
+
+	w.options.NoCache = true
+	w.failJobs("deploy")
+	w.mustRun("failed", newDeployment())
+	w.checkCalls("join deploy", "execute deploy", "leave deploy")
+}
+
+func TestAJobThatWaitsForItsGroupSaysSoAndHoldsUpNoOtherJob(t *testing.T) {
+	w := newWorld(t)
+	isWaiting := make(chan struct{})
+	released := make(chan struct{})
+	w.join = func(_ context.Context, waiting func(string)) (Membership, string, error) {
+		waiting("job deploy of run 7")
+		close(isWaiting)
+		<-released
+		return NoGroup(), "", nil
+	}
+	w.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
+		if task.Spec.Name == "lint" {
+			<-isWaiting
+			close(released)
+		}
+		return job.Outcome{Status: job.Passed}, nil
+	}
+	w.mustRun("passed passed", newDeployment(), newJob("lint"))
+
+	const reason = `waiting for another job of the concurrency group "production": job deploy of run 7`
+	isAnnouncement := func(event job.Event) bool {
+		waiting, ok := event.(job.Waiting)
+		return ok && waiting.Reason == reason
+	}
+	if !slices.ContainsFunc(w.events, isAnnouncement) {
+		t.Errorf("the events are %+v", w.events)
+	}
+}
+
+func TestAShellJoinsNoGroup(t *testing.T) {
+	w := newWorld(t)
+	w.options.Shell = "deploy"
+	w.join = overtakeAtJoin
+	w.mustRun("passed", newDeployment())
+	w.checkCalls("execute deploy")
+}
+
+func TestAnOvertakenRunPassesOnlyIfTheNewerRunHasDoneAllItsWork(t *testing.T) {
+	w := newWorld(t)
+	w.join = overtakeAtJoin
+	jobs := []*pipeline.Job{newDeployment(), newJob("verify", "deploy")}
+
+	outcomes, err := w.run(jobs...)
+	checkIncomplete(t, err, "deploy")
+	w.checkOutcomes(outcomes, "skipped skipped")
+	w.checkWhy(outcomes[0], `the newer run newer has had the concurrency group "production"`)
+	w.checkCalls("join deploy")
+
+	w.passedByNewer = []string{"deploy"}
+	_, err = w.run(jobs...)
+	checkIncomplete(t, err, "verify")
+
+	w.passedByNewer = []string{"deploy", "verify"}
+	w.mustRun("skipped skipped", jobs...)
+}
+
+func TestAnOvertakenRunWithAFailureHasSimplyFailed(t *testing.T) {
+	w := newWorld(t)
+	w.join = overtakeAtJoin
+	w.failJobs("lint")
+	w.mustRun("skipped failed", newDeployment(), newJob("lint"))
+}
+
+func TestAnOvertakenJobDoesNotReuseItsResult(t *testing.T) {
+	w := newWorld(t)
+	w.mustRun("passed", newDeployment())
+
+	w.join = joinLateOvertake
+	outcomes, err := w.run(newDeployment())
+	checkIncomplete(t, err, "deploy")
+	w.checkOutcomes(outcomes, "skipped")
+}
+
+func TestAnOvertakenBuildMovesNoTagWhateverTheNewerRunHasDone(t *testing.T) {
+	w := newWorld(t)
+	w.options.Push = true
+	w.join = joinLateOvertake
+	w.passedByNewer = []string{"deploy"}
+	w.execute = func(context.Context, *Task) (job.Outcome, error) {
+		image := &job.Image{}
+		image.Root.Digest = digest.FromString("image")
+		return job.Outcome{Status: job.Passed, Result: job.Result{Image: image}}, nil
+	}
+	build := newDeployment()
+	build.Steps = []pipeline.Step{{Build: &pipeline.Build{
+		Dockerfile: pipeline.Text{Value: "Dockerfile"},
+		Context:    ".",
+		Tags:       []pipeline.Text{{Value: "registry.test/shop:latest"}},
+		Push:       true,
+	}}}
+
+	outcomes, err := w.run(build)
+	checkIncomplete(t, err, "deploy")
+	w.checkOutcomes(outcomes, "passed")
+	if len(outcomes[0].Pushed) > 0 || len(outcomes[0].Warnings) != 1 || slices.Contains(w.calls, "push deploy") {
+		t.Errorf("got %+v, after the calls %q", outcomes[0], w.calls)
+	}
+}
