@@ -89,6 +89,22 @@ func TestAJobThatWaitsForItsGroupSaysSoAndHoldsUpNoOtherJob(t *testing.T) {
 	}
 }
 
+func TestAJobThatIsCancelledWhileItWaitsWasNotOvertaken(t *testing.T) {
+	w := newWorld(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	w.join = func(ctx context.Context, _ func(string)) (Membership, string, error) {
+		cancel()
+		return nil, "", ctx.Err()
+	}
+
+	outcomes, _ := w.runPlan(ctx, handBuiltPlan{jobs: []*pipeline.Job{newDeployment()}})
+	w.checkOutcomes(outcomes, "canceled")
+	if len(outcomes[0].Why) > 0 {
+		t.Errorf("the job has the reasons %q", outcomes[0].Why)
+	}
+}
+
 func TestAShellJoinsNoGroup(t *testing.T) {
 	w := newWorld(t)
 	w.options.Shell = "deploy"

@@ -29,8 +29,11 @@ func (j *activeJob) announce(reason string) {
 // produce reuses or executes a job and pushes its image, all within the job's concurrency group.
 func (r *run) produce(ctx context.Context, j *activeJob) (job.Outcome, error) {
 	group, newer, err := r.joinGroup(ctx, j)
-	if err != nil || newer != "" {
-		return cache.Overtaken(newer, j.Concurrency), err
+	if err != nil {
+		return job.Outcome{}, err
+	}
+	if newer != "" {
+		return cache.Overtaken(newer, j.Concurrency), nil
 	}
 	defer group.Leave()
 	j.group = group
@@ -95,8 +98,11 @@ func (r *run) reuseOrExecute(ctx context.Context, j *activeJob) (job.Outcome, er
 
 func (r *run) reuse(ctx context.Context, j *activeJob, result *job.Result) (job.Outcome, error) {
 	newer, err := j.group.BeforeReuse()
-	if err != nil || newer != "" {
-		return cache.Overtaken(newer, j.Concurrency), err
+	if err != nil {
+		return job.Outcome{}, err
+	}
+	if newer != "" {
+		return cache.Overtaken(newer, j.Concurrency), nil
 	}
 	r.noteReuse(j, result)
 	return r.Results.Reuse(ctx, j.spec.Spec, result, j.emit)
