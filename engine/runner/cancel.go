@@ -2,92 +2,97 @@ package runner
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/ingot-ci/ingot/engine/sandbox"
 	"github.com/ingot-ci/ingot/job"
 )
 
 const (
-	// cleanupGrace is how long after a cancel the steps that always run may go on.
+	// cleanupGrace is how long after a cancel the steps with `when: always` may go on.
 	cleanupGrace = 10 * time.Second
 	// Grace is the longest that a job takes to stop once it is cancelled.
-	Grace = cleanupGrace + termGrace + time.Second
+	Grace = cleanupGrace + sandbox.TermGrace + time.Second
 )
 
-// lifetimes are the contexts of a job, which end in this order when it is cancelled.
-// A process that is running when its context ends gets TERM. All else stops at once.
-type lifetimes struct {
-	// work is for the job's steps and results, and cleanup for the steps that always run.
-	work, cleanup context.Context
-	// life is for what those steps need: the session, the network, services and locks. Its end kills them.
+// contexts holds the three contexts of a job. When the job is cancelled they end in turn: work at once, cleanup after
+// cleanupGrace, and life after Grace. A process that is running when its context ends gets TERM, and anything else
+// stops at once.
+type contexts struct {
+	// work is for the job's ordinary steps and for its results.
+	work context.Context
+	// cleanup is for the steps with `when: always`.
+	cleanup context.Context
+	// life is for all that those steps need: the sandbox, the network, services and locks. Its end kills every process.
 	life context.Context
+	// kill ends all three contexts at once.
 	kill context.CancelFunc
-	// hasRun is true once a step has begun, and so may have left something to clean up.
-	hasRun atomic.Bool
+	// anyStepStarted is true once a step of any attempt has started, and so may have left something to clean up.
+	anyStepStarted atomic.Bool
 }
 
-// newLifetimes takes the context that cancels a job, and one that kills it, which may be nil. The caller calls kill in the end.
-func newLifetimes(work, abort context.Context) *lifetimes {
-	l := &lifetimes{}
-	l.life, l.kill = context.WithCancel(context.WithoutCancel(work))
+// newContexts takes the context that cancels a job, and one that kills it, which may be nil. The caller must call kill
+// when the job has ended.
+func newContexts(cancel, abort context.Context) *contexts {
+	life, kill := context.WithCancel(context.WithoutCancel(cancel))
+	cleanup, endCleanup := context.WithCancel(life)
+	work, endWork := context.WithCancel(cancel)
+	c := &contexts{work: work, cleanup: cleanup, life: life, kill: kill}
+
 	if abort != nil {
-		stop := context.AfterFunc(abort, l.kill)
-		context.AfterFunc(l.life, func() { stop() })
+		ignoreAbort := context.AfterFunc(abort, kill)
+		context.AfterFunc(life, func() { ignoreAbort() })
 	}
-	cleanup, endCleanup := context.WithCancel(l.life)
-	l.cleanup = cleanup
-	bounded, endWork := context.WithCancel(work)
-	l.work = bounded
-	context.AfterFunc(l.life, endWork)
-	context.AfterFunc(l.work, func() {
-		defer l.kill()
-		defer endCleanup()
-		if !l.hasRun.Load() {
-			return
-		}
-		timer := time.AfterFunc(cleanupGrace, endCleanup)
-		defer timer.Stop()
-		select {
-		case <-l.life.Done():
-		case <-time.After(Grace):
-		}
-	})
-	return l
+	context.AfterFunc(life, endWork)
+	context.AfterFunc(work, func() { c.windDown(endCleanup) })
+	return c
 }
 
-func (l *lifetimes) isCanceled() bool { return l.work.Err() != nil || l.life.Err() != nil }
-
-func (l *lifetimes) contextOf(step *job.Step) context.Context {
-	if cleansUp(*step) {
-		return l.cleanup
+// windDown ends cleanup and life when their graces are over, or at once if there is nothing to clean up.
+func (c *contexts) windDown(endCleanup context.CancelFunc) {
+	defer c.kill()
+	defer endCleanup()
+	if !c.anyStepStarted.Load() {
+		return
 	}
-	return l.work
+
+	cleanupTimer := time.AfterFunc(cleanupGrace, endCleanup)
+	defer cleanupTimer.Stop()
+	select {
+	case <-c.life.Done():
+	case <-time.After(Grace):
+	}
 }
 
+func (c *contexts) isCanceled() bool { return c.work.Err() != nil || c.life.Err() != nil }
+
+// forStep returns the context in which a step runs.
+func (c *contexts) forStep(step job.Step) context.Context {
+	if cleansUp(step) {
+		return c.cleanup
+	}
+	return c.work
+}
+
+// cleansUp reports whether a step runs even in a job that is cancelled.
 func cleansUp(step job.Step) bool { return step.When == job.WhenAlways && !step.Skip }
 
-// cleanUp gives a job that is cancelled the steps that always run, and skips those between.
-func (e *execution) cleanUp() {
-	e.unrepeatable = true
-	for i := len(e.outcome.Result.Steps); e.hasRun.Load() && slices.ContainsFunc(e.Spec.Steps[i:], cleansUp); i++ {
-		// The job has no verdict in any case, so an error only ends this early.
-		if e.step(e.cleanup, i) != nil {
+// cleanUp runs the remaining steps with `when: always` of a job that is cancelled, and skips the steps between them.
+func (a *attempt) cleanUp() {
+	a.unrepeatable = true
+	if !a.contexts.anyStepStarted.Load() {
+		return
+	}
+	steps := a.spec.Steps
+	for i := len(a.outcome.Result.Steps); i < len(steps); i++ {
+		if !slices.ContainsFunc(steps[i:], cleansUp) {
+			return
+		}
+		// The job has no verdict in any case, so an error only ends the clean-up early.
+		if err := a.runStep(a.contexts.cleanup, i); err != nil {
 			return
 		}
 	}
-}
-
-// heed asks the process to end when the context does, until stop is called. One that has not begun never does.
-func (p *process) heed(ctx context.Context, terminate func()) (stop func() bool) {
-	return context.AfterFunc(ctx, func() {
-		if p.hasBegun.Load() {
-			p.execution.waiting(p.execution.Spec, fmt.Sprintf("stopping; the step has %s to end", termGrace), true)
-			terminate()
-		} else {
-			p.cancel(context.Canceled)
-		}
-	})
 }

@@ -10,58 +10,69 @@ import (
 	"unicode/utf8"
 
 	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/engine/sandbox"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/translate/stepcall"
 )
+
+const byteOrderMark = "\ufeff"
 
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	outputName   = regexp.MustCompile(`^\w[\w.-]*$`)
 )
 
-// parseExports reads KEY=VALUE lines. A value is all that follows the first =, as it is.
-func parseExports(data []byte, name *regexp.Regexp) (map[string]string, error) {
-	if len(data) >= daemon.MaxExport {
+// parseExports reads the KEY=VALUE lines of $INGOT_ENV or $INGOT_OUTPUT. Each key must match validKey. A value is all
+// that follows the first =, as it is. The map is nil if there are no such lines.
+func parseExports(data []byte, validKey *regexp.Regexp) (map[string]string, error) {
+	if len(data) >= sandbox.MaxExport {
 		return nil, errors.New("it is larger than 512 KiB")
 	}
 	var values map[string]string
 	for i, line := range strings.Split(string(data), "\n") {
-		// A step may have appended a file from Windows.
+		// A step may have appended text from Windows.
 		line = strings.TrimSuffix(strings.TrimPrefix(line, byteOrderMark), "\r")
-		switch key, value, found := strings.Cut(line, "="); {
-		case strings.TrimSpace(line) == "":
-		case !found || !name.MatchString(key):
-			return nil, fmt.Errorf("line %d is not KEY=VALUE", i+1)
-		case !utf8.ValidString(value) || strings.ContainsRune(value, 0) || len(value) > secret.MaxValue:
-			return nil, fmt.Errorf("the value on line %d is not UTF-8 text of up to 100 KiB", i+1)
-		case values == nil:
-			values = map[string]string{key: value}
-		default:
-			values[key] = value
+		if strings.TrimSpace(line) == "" {
+			continue
 		}
+		key, value, found := strings.Cut(line, "=")
+		if !found || !validKey.MatchString(key) {
+			return nil, fmt.Errorf("line %d is not KEY=VALUE", i+1)
+		}
+		if !utf8.ValidString(value) || strings.ContainsRune(value, 0) || len(value) > secret.MaxValue {
+			return nil, fmt.Errorf("the value on line %d is not UTF-8 text of up to 100 KiB", i+1)
+		}
+
+		if values == nil {
+			values = map[string]string{}
+		}
+		values[key] = value
 	}
 	return values, nil
 }
 
-// readExports puts what a step wrote to $INGOT_ENV and $INGOT_OUTPUT into its record.
-func (e *execution) readExports(step *job.Step, exit *daemon.Exit, record *cache.Step) *job.Failure {
-	const fix = "append one KEY=VALUE line for each value; pass anything longer as a file"
+// readExports puts what a process wrote to $INGOT_ENV and $INGOT_OUTPUT into its record.
+func (s *step) readExports(exit *sandbox.Exit, record *cache.Step) *job.Failure {
+	a := s.attempt
 	env, err := parseExports(exit.Env, variableName)
 	if err != nil {
-		return &job.Failure{Message: fmt.Sprintf("step %q wrote a bad $INGOT_ENV: %v", step.Name, err), Fix: fix}
+		return s.badExports("$INGOT_ENV", err)
 	}
 	outputs, err := parseExports(exit.Outputs, outputName)
 	if err != nil {
-		return &job.Failure{Message: fmt.Sprintf("step %q wrote a bad $INGOT_OUTPUT: %v", step.Name, err), Fix: fix}
+		return s.badExports("$INGOT_OUTPUT", err)
 	}
-	// A variable may hold a secret, but then it is never stored.
-	record.Env, e.unrepeatable = env, e.unrepeatable || e.masked.Mask(string(exit.Env)) != string(exit.Env)
+
+	record.Env = env
+	// A variable may hold a secret, but then the record is never stored.
+	if a.holdsSecret(string(exit.Env)) {
+		a.unrepeatable = true
+	}
 	for _, key := range slices.Sorted(maps.Keys(outputs)) {
-		if line := key + "=" + outputs[key]; e.masked.Mask(line) != line {
+		if a.holdsSecret(key + "=" + outputs[key]) {
 			return &job.Failure{
-				Message: fmt.Sprintf("the output %s of step %q holds a secret, and is refused", key, step.Name),
+				Message: fmt.Sprintf("the output %s of step %q holds a secret, and is refused", key, s.spec.Name),
 				Fix:     "outputs are stored and shown; give the job that needs the value the secret itself",
 			}
 		}
@@ -70,12 +81,20 @@ func (e *execution) readExports(step *job.Step, exit *daemon.Exit, record *cache
 	return nil
 }
 
-// adopt passes a step's exports on to the later steps and to the result.
-func (e *execution) adopt(record cache.Step) {
-	e.exported = merged(e.exported, record.Env)
-	e.outcome.Result.Outputs = merged(e.outcome.Result.Outputs, record.Outputs)
+func (s *step) badExports(file string, err error) *job.Failure {
+	return &job.Failure{
+		Message: fmt.Sprintf("step %q wrote a bad %s: %v", s.spec.Name, file, err),
+		Fix:     "append one KEY=VALUE line for each value; pass anything longer as a file",
+	}
 }
 
+// adoptExports passes a step's variables on to the later steps, and its outputs to the job's result.
+func (a *attempt) adoptExports(record cache.Step) {
+	a.exported = merged(a.exported, record.Env)
+	a.outcome.Result.Outputs = merged(a.outcome.Result.Outputs, record.Outputs)
+}
+
+// merged returns base with the entries of top over it, and changes neither.
 func merged(base, top map[string]string) map[string]string {
 	if len(top) == 0 {
 		return base
@@ -86,12 +105,12 @@ func merged(base, top map[string]string) map[string]string {
 	return all
 }
 
-// exportedTo returns the exported variables that a step does not set itself.
-func (e *execution) exportedTo(step *job.Step) []string {
+// exportedTo returns NAME=VALUE for each exported variable that a step does not set itself.
+func (a *attempt) exportedTo(spec *job.Step) []string {
 	var env []string
-	for _, name := range slices.Sorted(maps.Keys(e.exported)) {
-		if !slices.Contains(step.Own, name) && name != stepcall.TimeoutVariable {
-			env = append(env, name+"="+e.exported[name])
+	for _, name := range slices.Sorted(maps.Keys(a.exported)) {
+		if !slices.Contains(spec.Own, name) && name != stepcall.TimeoutVariable {
+			env = append(env, name+"="+a.exported[name])
 		}
 	}
 	return env

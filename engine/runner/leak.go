@@ -7,117 +7,136 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/containerd/containerd/v2/pkg/archive/compression"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/ingot-ci/ingot/engine/sandbox"
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
 )
 
-// leakError is an artifact that holds a secret. Masking would corrupt it.
+// leakError is about an artifact or an image that holds a secret. Masking would corrupt either, so the job fails.
 type leakError struct {
-	path, secret string
+	subject, secret string
 }
 
-func (l *leakError) Error() string {
-	return fmt.Sprintf("the artifact %s holds the value of the secret %s", l.path, l.secret)
+func (e *leakError) Error() string {
+	return fmt.Sprintf("%s holds the value of the secret %s", e.subject, e.secret)
 }
 
-// sought returns what must not be in the job's artifacts or image, by secret.
-func (e *execution) sought() map[string]*secret.Patterns {
-	sought := map[string]*secret.Patterns{}
-	for _, name := range secretNames(e.Spec.Steps...) {
-		sought[name] = secret.Sought([]string{e.Secrets[name]})
+// leakFinder looks for a job's secrets in the files that it hands on.
+type leakFinder struct {
+	// sought holds, by the name of each secret, the patterns that prove a leak.
+	sought map[string]*secret.Patterns
+	// short holds the secrets that are too short to prove a leak, such as "admin", and have not been found yet. A file
+	// may hold one by chance, so a find gives only a warning.
+	short map[string]*secret.Patterns
+	warn  func(message string)
+}
+
+func (a *attempt) newLeakFinder() *leakFinder {
+	f := &leakFinder{sought: map[string]*secret.Patterns{}, short: map[string]*secret.Patterns{}, warn: a.Warn}
+	for _, name := range sandbox.SecretNames(a.spec.Steps...) {
+		value := a.job.Secrets[name]
+		f.sought[name] = secret.Sought([]string{value})
+		if secret.IsShort(value) {
+			f.short[name] = secret.Masked([]string{value})
+		}
 	}
-	return sought
+	return f
 }
 
-func copyUnlessLeaked(
-	w io.Writer,
-	entry archive.Entry,
-	content func(io.Writer) error,
-	sought map[string]*secret.Patterns,
-) error {
-	names := slices.Sorted(maps.Keys(sought))
-	scanners := make([]*secret.Writer, len(names))
-	writers := []io.Writer{w}
-	for i, name := range names {
-		scanners[i] = sought[name].Writer(io.Discard)
-		_, _ = fmt.Fprintf(scanners[i], "%s\x00%s\x00", entry.Path, entry.Link)
-		writers = append(writers, scanners[i])
-	}
-	if err := content(io.MultiWriter(writers...)); err != nil {
+// copy writes an entry's content to w, and searches that content, the entry's path and its link. It returns a
+// *leakError if it finds a secret. The subject names the entry in messages.
+func (f *leakFinder) copy(w io.Writer, subject string, entry archive.Entry, content copyFunc) error {
+	sought := newScanners(f.sought, entry)
+	short := newScanners(f.short, entry)
+	if err := content(io.MultiWriter(w, sought, short)); err != nil {
 		return err
 	}
-	for i, scanner := range scanners {
-		_ = scanner.Close()
-		if scanner.Found() {
-			return &leakError{path: entry.Path, secret: names[i]}
-		}
+
+	for _, name := range short.finish() {
+		delete(f.short, name)
+		f.warn(fmt.Sprintf("%s holds the value of the secret %s; as that is under %d characters, "+
+			"this may be chance, and the job does not fail for it", subject, name, secret.MinSought))
+	}
+	found := sought.finish()
+	if len(found) > 0 {
+		return &leakError{subject: subject, secret: found[0]}
 	}
 	return nil
 }
 
-// findLeakInImage looks for the job's secrets in what a build has added to its
-// bases, and deletes each blob that holds one.
-func (e *execution) findLeakInImage(step *job.Step, image *job.Image) (failure *job.Failure, err error) {
-	sought := e.sought()
-	if len(sought) == 0 {
+// scanners searches one stream for several secrets, which are its keys.
+type scanners map[string]*secret.Writer
+
+// newScanners returns scanners that have already searched an entry's path and link.
+func newScanners(patterns map[string]*secret.Patterns, entry archive.Entry) scanners {
+	all := scanners{}
+	for name, pattern := range patterns {
+		all[name] = pattern.Writer(io.Discard)
+		_, _ = fmt.Fprintf(all[name], "%s\x00%s\x00", entry.Path, entry.Link)
+	}
+	return all
+}
+
+func (s scanners) Write(p []byte) (int, error) {
+	for _, scanner := range s {
+		if _, err := scanner.Write(p); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}
+
+// finish ends the stream, and returns the sorted names of the secrets that were found.
+func (s scanners) finish() []string {
+	var found []string
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		_ = s[name].Close()
+		if s[name].Found() {
+			found = append(found, name)
+		}
+	}
+	return found
+}
+
+// findLeakInImage looks for the job's secrets in what a build has added to its base images, and deletes each blob that
+// holds one.
+func (s *step) findLeakInImage(image *job.Image) (*job.Failure, error) {
+	blobs := s.attempt.job.Blobs
+	leaks := s.attempt.newLeakFinder()
+	if len(leaks.sought) == 0 {
 		return nil, nil
 	}
-	inherited, err := e.layersOf(step.Build.Bases)
+	var bases []digest.Digest
+	for _, base := range s.spec.Build.Bases {
+		bases = append(bases, base.Image)
+	}
+	inherited, err := images.LayerSet(blobs, bases)
 	if err != nil {
 		return nil, err
 	}
-	short := e.shortSecrets()
+
+	var failure *job.Failure
+	subject := fmt.Sprintf("the image of step %q", s.spec.Name)
 	for _, blob := range image.Blobs {
 		if inherited[blob.Digest] {
 			continue
 		}
-		content := func(w io.Writer) error { return e.copyUnpacked(w, blob.Digest) }
-		content = short.watch(fmt.Sprintf("the image of step %q", step.Name), "", content)
-		err := copyUnlessLeaked(io.Discard, archive.Entry{}, content, sought)
-		if leak, leaked := errors.AsType[*leakError](err); leaked {
+		content := func(w io.Writer) error { return images.CopyDecompressed(w, blobs, blob.Digest) }
+		err := leaks.copy(io.Discard, subject, archive.Entry{}, content)
+		if leak, ok := errors.AsType[*leakError](err); ok {
 			failure = &job.Failure{
-				Message: fmt.Sprintf("the image of step %q holds the value of the secret %s", step.Name, leak.secret),
+				Message: leak.Error(),
 				Fix:     "read it with RUN --mount=type=secret, and write it to no file",
 			}
-			err = e.Blobs.Delete(blob.Digest)
+			err = blobs.Delete(blob.Digest)
 		}
 		if err != nil {
 			return failure, err
 		}
 	}
 	return failure, nil
-}
-
-func (e *execution) layersOf(bases []job.Base) (map[digest.Digest]bool, error) {
-	layers := map[digest.Digest]bool{}
-	for _, base := range bases {
-		manifest, _, err := images.ReadManifest(e.Blobs, base.Image)
-		if err != nil {
-			return nil, err
-		}
-		for _, layer := range manifest.Layers {
-			layers[layer.Digest] = true
-		}
-	}
-	return layers, nil
-}
-
-func (e *execution) copyUnpacked(w io.Writer, blob digest.Digest) error {
-	stored, err := e.Blobs.Reader(blob)
-	if err != nil {
-		return err
-	}
-	defer stored.Close()
-	plain, err := compression.DecompressStream(stored)
-	if err != nil {
-		return err
-	}
-	defer plain.Close()
-	_, err = io.Copy(w, plain)
-	return err
 }

@@ -4,137 +4,141 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/docker/go-units"
 
-	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/engine/sandbox"
 	"github.com/ingot-ci/ingot/job"
 )
 
 const (
-	timedOutCode = daemon.TimedOutCode
-	// backstop is how long after its time-out a step is killed outright. That
-	// loses its filesystem, and happens only if the step has disabled its wrapper.
-	backstop = 10 * time.Second
-	// cleanupTime is what a step has, at least, when it runs after a failure.
-	cleanupTime = 5 * time.Minute
+	// killDelay is how long after its time limit a script is killed outright, which loses its filesystem. The sandbox
+	// ends a script at the limit itself, so this happens only if the script has disabled what enforces that.
+	killDelay = 10 * time.Second
+	// timeAfterFailure is the least time that a step has when it runs after a failure.
+	timeAfterFailure = 5 * time.Minute
 )
 
-var errTimeUp = errors.New("the step's time is up")
-
-// process follows one try at a step.
+// process keeps the clock of one process of a step, and judges its end. It implements sandbox.Monitor.
 type process struct {
-	execution *execution
-	step      *job.Step
-	log       *stepLog
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	limit     time.Duration
-	timer     *time.Timer
+	step *step
+	log  *stepLog
+	// limit is how long the process may run. After killDelay more, killContext ends with sandbox.ErrTimeUp.
+	limit       time.Duration
+	killDelay   time.Duration
+	killContext context.Context
+	kill        context.CancelCauseFunc
 
-	hasBegun atomic.Bool
-	began    time.Time
-	took     time.Duration
-	// opening is the start of the output, where runc says why it could not start.
-	opening []byte
-	exit    *daemon.Exit
+	// killTimer is nil unless the clock is running.
+	killTimer *time.Timer
+	started   time.Time
+	duration  time.Duration
 }
 
-func (e *execution) newProcess(ctx context.Context, step *job.Step, log *stepLog) *process {
-	p := &process{execution: e, step: step, log: log, limit: max(e.Spec.Timeout-e.used, time.Nanosecond)}
-	p.ctx, p.cancel = context.WithCancelCause(ctx)
-	if e.outcome.Status != job.Passed {
-		p.limit = max(p.limit, cleanupTime)
-	}
-	if step.Timeout > 0 {
-		p.limit = min(p.limit, step.Timeout)
-	}
-	// Not every sleep takes a fraction.
-	e.timeout.Store(int64((p.limit + time.Second - 1) / time.Second))
+// newProcess returns a process that is killed when the context ends, or killDelay after its limit. The caller must
+// call close.
+func (s *step) newProcess(ctx context.Context, log *stepLog, killDelay time.Duration) *process {
+	p := &process{step: s, log: log, limit: s.timeLimit(), killDelay: killDelay}
+	p.killContext, p.kill = context.WithCancelCause(ctx)
 	return p
 }
 
-// begin starts the clock. The process is cancelled once it is grace past its limit.
-func (p *process) begin(grace time.Duration) {
-	p.execution.started = true
-	p.began = time.Now()
+// timeLimit returns how long the step's next process may run.
+func (s *step) timeLimit() time.Duration {
+	a := s.attempt
+	limit := max(a.spec.Timeout-a.timeUsed, time.Nanosecond)
+	if a.hasFailed() {
+		limit = max(limit, timeAfterFailure)
+	}
+	if s.spec.Timeout > 0 {
+		limit = min(limit, s.spec.Timeout)
+	}
+	return limit
+}
+
+// limitInWholeSeconds rounds the limit up, as not every image has a sleep that takes a fraction.
+func (p *process) limitInWholeSeconds() time.Duration {
+	return (p.limit + time.Second - 1).Truncate(time.Second)
+}
+
+// Started starts the clock.
+func (p *process) Started() {
+	a := p.step.attempt
+	a.anyProcessStarted = true
+	a.contexts.anyStepStarted.Store(true)
+	p.started = time.Now()
+	p.killTimer = time.AfterFunc(p.limit+p.killDelay, func() { p.kill(sandbox.ErrTimeUp) })
 	p.log.result.ExitCode = 0
-	p.execution.hasRun.Store(true)
-	p.hasBegun.Store(true)
-	p.timer = time.AfterFunc(p.limit+grace, func() { p.cancel(errTimeUp) })
 	p.log.begin()
 }
 
-// end stops the clock, if it runs.
-func (p *process) end() {
-	if p.timer != nil {
-		p.timer.Stop()
-		p.timer, p.took = nil, time.Since(p.began)
-		p.execution.used += p.took
-		p.log.result.Duration += p.took
-	}
-}
+// Write adds output to the step's log.
+func (p *process) Write(output []byte) (int, error) { return p.log.Write(output) }
 
-func (p *process) handle(report daemon.StepReport) error {
-	switch {
-	case report.Started:
-		p.begin(backstop)
-	case report.Exit != nil:
-		p.end()
-		p.exit = report.Exit
-		p.log.result.ExitCode = report.Exit.Code
-	default:
-		const enough = 512
-		p.opening = append(p.opening, report.Output[:min(len(report.Output), enough-len(p.opening))]...)
-		_, err := p.log.Write(report.Output)
-		return err
-	}
-	return nil
-}
+// Remark adds a line of Ingot's own to the step's log.
+func (p *process) Remark(text string) { p.log.remark(text) }
 
-// failure returns the verdict on a process that did not end well, or nil.
-func (p *process) failure() *job.Failure {
-	spec := p.execution.Spec
-	step := p.step
-	switch {
-	case errors.Is(context.Cause(p.ctx), errTimeUp), p.exit != nil && p.exit.Code == timedOutCode && p.took >= p.limit:
-		p.log.result.ExitCode = timedOutCode
-		message := fmt.Sprintf("step %q timed out after %s", step.Name, p.limit)
-		if p.limit != step.Timeout && p.execution.outcome.Status == job.Passed {
-			message = fmt.Sprintf("the job timed out after %s, in step %q", spec.Timeout, step.Name)
-		}
-		return &job.Failure{
-			Message: fmt.Sprintf("%s (exit code %d)", message, timedOutCode),
-			Fix:     "raise `timeout:` if it needs longer",
-		}
-	case p.exit == nil || p.exit.Code == 0:
-		return nil
-	case p.exit.OutOfMemory:
-		return outOfMemory(spec, step, p.exit.Code)
+// Stopped stops the clock, if it is running.
+func (p *process) Stopped() {
+	if p.killTimer == nil {
+		return
 	}
-	failure := &job.Failure{Message: fmt.Sprintf("step %q failed with exit code %d", step.Name, p.exit.Code)}
-	if opening := string(p.opening); strings.Contains(opening, "unable to start container process") &&
-		strings.Contains(opening, `"/bin/sh"`) {
-		failure.Fix = "steps need /bin/sh, which this image lacks; use one that has a shell"
-	}
-	return failure
-}
-
-func outOfMemory(spec *job.Spec, step *job.Step, code int) *job.Failure {
-	failure := &job.Failure{
-		Message: fmt.Sprintf("step %q ran out of memory and was killed (exit code %d)", step.Name, code),
-		Fix:     "run fewer jobs at a time, with -j",
-	}
-	if limit := spec.Sandbox.Memory; limit > 0 {
-		failure.Fix = "raise `resources: {memory: …}`, which is " + units.BytesSize(float64(limit))
-	}
-	return failure
+	p.killTimer.Stop()
+	p.killTimer = nil
+	p.duration = time.Since(p.started)
+	p.step.attempt.timeUsed += p.duration
+	p.log.result.Duration += p.duration
 }
 
 func (p *process) close() {
-	p.end()
-	p.cancel(nil)
+	p.Stopped()
+	p.kill(nil)
+}
+
+// verdict returns the failure of a script that did not end well, or nil. The exit is nil if the script has not exited.
+func (p *process) verdict(exit *sandbox.Exit) *job.Failure {
+	killedForTime := errors.Is(context.Cause(p.killContext), sandbox.ErrTimeUp)
+	// A script may also exit with this code by itself.
+	endedAtLimit := exit != nil && exit.Code == sandbox.TimedOutCode && p.duration >= p.limit
+	switch {
+	case killedForTime || endedAtLimit:
+		return p.timeOut()
+	case exit == nil || exit.Code == 0:
+		return nil
+	case exit.OutOfMemory:
+		return p.outOfMemory(exit.Code)
+	}
+	return &job.Failure{
+		Message: fmt.Sprintf("step %q failed with exit code %d", p.step.spec.Name, exit.Code),
+		Fix:     exit.Fix,
+	}
+}
+
+// timeOut gives the step the exit code of a time-out, and returns a failure that names the limit that was reached.
+func (p *process) timeOut() *job.Failure {
+	a := p.step.attempt
+	spec := p.step.spec
+	p.log.result.ExitCode = sandbox.TimedOutCode
+	message := fmt.Sprintf("step %q timed out after %s", spec.Name, p.limit)
+	if p.limit != spec.Timeout && !a.hasFailed() {
+		message = fmt.Sprintf("the job timed out after %s, in step %q", a.spec.Timeout, spec.Name)
+	}
+	return &job.Failure{
+		Message: fmt.Sprintf("%s (exit code %d)", message, sandbox.TimedOutCode),
+		Fix:     "raise `timeout:` if it needs longer",
+	}
+}
+
+// outOfMemory returns the failure of a process that the kernel has killed.
+func (p *process) outOfMemory(code int) *job.Failure {
+	failure := &job.Failure{
+		Message: fmt.Sprintf("step %q ran out of memory and was killed (exit code %d)", p.step.spec.Name, code),
+		Fix:     "run fewer jobs at a time, with -j",
+	}
+	limit := p.step.attempt.spec.Sandbox.Memory
+	if limit > 0 {
+		failure.Fix = "raise `resources: {memory: …}`, which is " + units.BytesSize(float64(limit))
+	}
+	return failure
 }

@@ -1,4 +1,12 @@
-// Package runner executes one job on one host.
+// Package runner executes one job in a sandbox.
+//
+// The runner makes every decision that is the same for all sandboxes: how many attempts a job and a step get, which
+// steps run, when time is up, what a cancel still allows, and what is masked, shown and stored. It starts no process
+// itself, and does not know which kind of sandbox it has.
+//
+// Runner.Execute is the entry. It calls attempt.run for each attempt, which calls attempt.runStep for each step.
+//
+// This package is not stable: only pipeline and job keep their exported names.
 package runner
 
 import (
@@ -7,7 +15,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -25,174 +32,187 @@ import (
 // Runner executes the jobs of one run. It is safe for concurrent use.
 type Runner struct {
 	// Run is the run's id.
-	Run   string
+	Run string
+	// Blobs holds the jobs' images and archives, and takes their logs, artifacts and reports.
 	Blobs *cas.Store
+	// Cache holds the results of jobs and the records of steps.
 	Cache *cache.Cache
+	// Shared is the shared cache, or nil.
+	Shared *shared.Cache
+	// Events is called with all that happens in a job, from several goroutines.
+	Events func(job.Event)
+
 	// NoCache executes every step afresh.
 	NoCache bool
 	// Cold empties each cache mount before the run's first use of it.
 	Cold bool
-	// Rebuild executes every step with empty caches, skips those that may have side effects, and leaves no record.
+	// Rebuild executes every step with empty cache mounts, skips the steps that may have side effects, and leaves no
+	// record.
 	Rebuild bool
-	// Secrets holds the run's secrets by name. A job gets only those of its Spec.
+
+	// Secrets holds the run's secrets by name. A job gets only those that its Spec names.
 	Secrets map[string]string
 	// SSHAgent is the socket that jobs with `ssh` get.
 	SSHAgent string
-	// HostLoopback lets jobs reach the host's loopback.
+	// HostLoopback lets jobs reach the loopback of their machine.
 	HostLoopback bool
-	// Terminal is the user's, where a failed step is to open a shell. Otherwise it is nil.
+	// Terminal gets a shell in each step that fails for good, and the shell of a Task that asks for one. It may be nil.
 	Terminal sandbox.Terminal
-	// Shared may be nil.
-	Shared *shared.Cache
-	Events func(job.Event)
-
-	// flow is set in the copy that Execute makes for one job.
-	flow *eventFlow
 }
 
-// Task is a job to execute. Its images and archives are in the store.
+// Task is a job to execute. Its images and archives must be in the store.
 type Task struct {
 	Spec *job.Spec
-	// Sandbox is where the job runs.
-	Sandbox
-	// Host names the machine of the Sandbox.
-	Host string
-	// Archives maps each step's Source and History to the blob that holds it.
+	// Sandbox is where the job runs, and Host names its machine.
+	Sandbox sandbox.Sandbox
+	Host    string
+	// Archives maps each step's Source and Extras to the blobs that hold them.
 	Archives map[digest.Digest]archive.Files
-	// Source identifies the whole of the run's source and its parameters, if the job has caches.
+	// Source identifies the whole of the run's source and its parameters, if the job has cache mounts.
 	Source digest.Digest
 	// Shell runs no step, and opens a shell among all the job's files instead.
 	Shell bool
-	// Abort kills the job at once when it ends, as when its host is lost. It may be nil.
+	// Abort kills the job at once when it ends, as when the job's host is lost. It may be nil.
 	Abort context.Context
 	// Witness may be nil.
 	Witness Witness
 }
 
-// Sandbox is where a job runs.
-type Sandbox struct {
-	// Daemon is nil for a host job.
-	Daemon *daemon.Client
-	// Folder is an existing folder, in which a host job makes its own and removes it again.
-	Folder  string
-	Uploads *shared.Uploads
-	Lanes   *Lanes
-}
-
-// Witness adds evidence to the outcome of an execution, which may have ended in an error.
+// Witness adds evidence to the outcome of an execution, before the result is stored. It also gets the error of an
+// execution that has ended without a verdict.
 type Witness func(outcome *job.Outcome, err error) error
 
-// Execute runs a job, and stores its result if it can be reused. A job that
-// fails is an Outcome. An error means that the job has no verdict, and the
-// Outcome then holds the steps that ended.
+// Execute runs a job, and stores its result if that can be reused. A job that fails is an Outcome. An error means that
+// the job has no verdict, and the Outcome then holds the steps that have ended.
 //
-// The end of the context cancels the job. Its running step gets TERM, and those
-// that always run still do, for at most Grace.
-//
-// A host job needs a process to itself: the end of a step kills all of that
-// process's descendants.
+// The end of the context cancels the job. Its running step gets TERM, and the steps with `when: always` still run, all
+// within Grace.
 func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
-	r = r.watchingEvents()
-	lifetimes := newLifetimes(ctx, task.Abort)
-	defer lifetimes.kill()
-	outcome, err := r.attempts(lifetimes, task)
+	e := r.newExecution(ctx, task)
+	defer e.contexts.kill()
+
+	outcome, err := e.runAttempts()
 	if err == nil && outcome.Status == job.Passed {
 		outcome.Outside = task.Spec.Outside(&outcome.Result)
 	}
+	// A job without a verdict needs evidence too, if any of its steps has run.
 	if task.Witness != nil && (err == nil || len(outcome.Result.Steps) > 0) {
-		err = cmp.Or(err, task.Witness(&outcome, err))
+		witnessErr := task.Witness(&outcome, err)
+		err = cmp.Or(err, witnessErr)
 	}
-	if err == nil && r.records(task) && cache.Reusable(task.Spec, &outcome) {
-		err = r.Cache.Save(task.Spec, &outcome.Result)
+	if err == nil && cache.Reusable(task.Spec, &outcome) {
+		err = e.results.Save(task.Spec, &outcome.Result)
 	}
-	if err != nil && ctx.Err() == nil && !task.Spec.Sandbox.Host {
-		err = task.Daemon.Explain(ctx, explainSilence(findDamage(r.Blobs, err)))
-		if strings.Contains(err.Error(), "is not allowed by build daemon") {
-			err = fault.WithFix(err, "start buildkitd with --allow-insecure-entitlement for it")
-		}
+	if err != nil && ctx.Err() == nil {
+		err = task.Sandbox.Explain(ctx, e.job, err)
 	}
 	return outcome, err
 }
 
-// records is false where an execution has no bearing on the job's stored result.
-func (r *Runner) records(task Task) bool {
-	return !task.Shell && !r.Rebuild && !task.Spec.Sandbox.Host
+// execution is one call of Execute: what all attempts at a job share.
+type execution struct {
+	task Task
+	// job is the sandbox's view of the task and the run.
+	job      *sandbox.Job
+	terminal sandbox.Terminal
+	results  sandbox.Results
+	events   *jobEvents
+	contexts *contexts
 }
 
-func (r *Runner) attempts(lifetimes *lifetimes, task Task) (outcome job.Outcome, err error) {
-	spec := task.Spec
-	outcome.Result.Key = spec.Key()
-	if r.records(task) {
-		if err := r.Cache.Forget(outcome.Result.Key); err != nil {
-			return outcome, err
-		}
+func (r *Runner) newExecution(ctx context.Context, task Task) *execution {
+	events := &jobEvents{run: r.Run, job: task.Spec.Name, handle: r.Events}
+	e := &execution{
+		task:     task,
+		terminal: r.Terminal,
+		results:  task.Sandbox.Results(r.Cache),
+		events:   events,
+		contexts: newContexts(ctx, task.Abort),
+		job: &sandbox.Job{
+			Spec:         task.Spec,
+			Run:          r.Run,
+			Host:         task.Host,
+			Source:       task.Source,
+			ShellOnly:    task.Shell,
+			Blobs:        r.Blobs,
+			Cache:        r.Cache,
+			Shared:       r.Shared,
+			NoCache:      r.NoCache,
+			Cold:         r.Cold,
+			Rebuild:      r.Rebuild,
+			Secrets:      r.Secrets,
+			Confidential: slices.AppendSeq(proxyPasswords(), maps.Values(r.Secrets)),
+			Masked:       r.masked(task.Spec),
+			SSHAgent:     r.SSHAgent,
+			HostLoopback: r.HostLoopback,
+			Waiting:      events.waiting,
+			Claim:        events.claim,
+		},
 	}
-	cacheIDs := map[string]string{}
-	for _, mount := range spec.Sandbox.Caches {
-		claim := r.claim(spec, fmt.Sprintf("the locked cache %q, which another job has", mount.Name))
-		id, release, err := r.lockCache(lifetimes.life, task, mount, r.sharingGroup(task), claim)
-		if err != nil {
-			return outcome, err
-		}
-		defer release()
-		cacheIDs[mount.Name] = id
+	// Neither a shell nor a rebuild has any bearing on the job's stored result.
+	if task.Shell || r.Rebuild {
+		e.results = sandbox.NoResults{}
 	}
+	return e
+}
+
+// runAttempts runs the job until it passes or has no retries left, and returns the outcome of the last attempt.
+func (e *execution) runAttempts() (job.Outcome, error) {
+	spec := e.task.Spec
+	key := spec.Key()
+	unstarted := job.Outcome{Result: job.Result{Key: key}}
+	if err := e.results.Forget(key); err != nil {
+		return unstarted, err
+	}
+	reservation, err := e.task.Sandbox.Reserve(e.contexts.life, e.job)
+	if err != nil {
+		return unstarted, err
+	}
+	defer reservation.Release()
 
 	var earlier []job.StepResult
-	for attempt, restarted := 1, false; ; {
-		e := r.newExecution(task, outcome.Result.Key, cacheIDs, attempt > spec.Retries)
-		e.lifetimes = lifetimes
-		err := e.run(lifetimes.life)
-		outcome = e.outcome
-		if len(e.offers) > 0 && err == nil {
-			task.Uploads.Go(e.shareSteps)
-		}
-		outcome.Attempts = attempt
+	number := 1
+	restarted := false
+	for {
+		a := e.newAttempt(key, number)
+		err := reservation.Attempt(e.contexts.life, a, a.run)
+		outcome := a.outcome
+		outcome.Attempts = number
 		outcome.Earlier = earlier
-		switch {
-		// Runs share the loading of an image or archive, which breaks if the run
-		// that was sending it dies. Before any step has run, trying again is safe.
-		case err != nil &&
-			!e.isCanceled() && !e.started && !restarted && fault.Fix(err) == "" && !fault.IsDiskFull(err):
+		if err != nil && !restarted && a.canRestartAfter(err) {
 			restarted = true
-		case err != nil || outcome.Status == job.Passed || e.lastAttempt:
+			continue
+		}
+		if err != nil || outcome.Status == job.Passed || a.isLast {
 			return outcome, err
-		default:
-			attempt++
-			earlier = slices.Concat(earlier,
-				slices.DeleteFunc(outcome.Result.Steps,
-					func(s job.StepResult) bool { return s.Cached || s.Status == job.Skipped }))
-			r.waiting(spec, fmt.Sprintf("%s; attempt %d of %d", outcome.Failure.Message, attempt, spec.Retries+1), true)
 		}
+
+		number++
+		earlier = slices.Concat(earlier, executedSteps(outcome.Result.Steps))
+		e.events.waiting(fmt.Sprintf("%s; attempt %d of %d", outcome.Failure.Message, number, spec.Retries+1), true)
 	}
 }
 
-func (r *Runner) waiting(spec *job.Spec, reason string, slow bool) {
-	r.Events(job.Waiting{Job: spec.Name, Reason: reason, Slow: slow})
+// canRestartAfter reports whether an attempt that has ended in an error may start again, without counting as a retry.
+// Overlapping runs share the loading of an image or archive, which fails for all of them if the run that was sending
+// it dies. Starting again is safe as long as no process has run, and pointless if the cause of the error is known.
+func (a *attempt) canRestartAfter(err error) bool {
+	hasKnownCause := fault.Fix(err) != "" || fault.IsDiskFull(err)
+	return !a.anyProcessStarted && !a.contexts.isCanceled() && !hasKnownCause
 }
 
-// secretNames returns the names of the secrets that the steps get.
-func secretNames(steps ...job.Step) []string {
-	var names []string
-	for _, step := range steps {
-		for _, s := range step.Secrets {
-			names = append(names, s.Name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+// executedSteps leaves out the steps that were reused or skipped.
+func executedSteps(steps []job.StepResult) []job.StepResult {
+	return slices.DeleteFunc(slices.Clone(steps), func(step job.StepResult) bool {
+		return step.Cached || step.Status == job.Skipped
+	})
 }
 
-func (r *Runner) knownSecrets() []string {
-	return slices.AppendSeq(daemon.OwnProxies().Passwords(), maps.Values(r.Secrets))
-}
-
-// masked returns what to hide in a job's logs and reports: its own secrets, and
-// those of other jobs, which a cache could pass on. A short one of another job
-// would only mangle this job's words.
+// masked returns what to hide in a job's logs and reports: its own secrets, and also the secrets of other jobs, which a
+// cache mount could pass on. A short secret of another job is left out, as it would only mangle ordinary words.
 func (r *Runner) masked(spec *job.Spec) *secret.Patterns {
-	own := secretNames(spec.Steps...)
-	values := daemon.OwnProxies().Passwords()
+	own := sandbox.SecretNames(spec.Steps...)
+	values := proxyPasswords()
 	for name, value := range r.Secrets {
 		if len(value) >= secret.MinSought || slices.Contains(own, name) {
 			values = append(values, value)
@@ -200,3 +220,6 @@ func (r *Runner) masked(spec *job.Spec) *secret.Patterns {
 	}
 	return secret.Masked(values)
 }
+
+// proxyPasswords returns the passwords in this process's proxy settings, which steps inherit.
+func proxyPasswords() []string { return daemon.OwnProxies().Passwords() }

@@ -2,111 +2,76 @@ package runner
 
 import (
 	"context"
-	"crypto/rand"
+	"errors"
 	"fmt"
-	"math"
-	"slices"
 
-	"github.com/ingot-ci/ingot/internal/daemon"
+	"github.com/ingot-ci/ingot/engine/sandbox"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/job"
 )
 
-const shellScript = `if command -v bash >/dev/null; then exec bash; else exec sh; fi`
-
 // debug opens a shell in the filesystem that a failed step has left.
-func (e *execution) debug(ctx context.Context, index int, failure string) error {
-	if e.folder != nil {
-		e.warn("--debug opens no shell in a host job")
-		return nil
-	} else if e.stock != nil {
-		e.warn("--debug opens no shell on a stock BuildKit daemon")
+func (a *attempt) debug(ctx context.Context, index int, failure string) error {
+	greeting := fmt.Sprintf("job %s: %s. This shell has its files, variables and services; `exit` lets the run go on.",
+		a.spec.Name, a.job.Masked.Mask(failure))
+	_, err := a.openShell(ctx, index, greeting)
+	if noShell, ok := errors.AsType[*sandbox.NoShellError](err); ok {
+		a.Warn("--debug opens no shell " + noShell.Where)
 		return nil
 	}
-	_, err := e.shell(ctx, index,
-		fmt.Sprintf("job %s: %s. This shell has its files, variables and services; `exit` lets the run go on.",
-			e.Spec.Name, e.masked.Mask(failure)))
 	return err
 }
 
-// shellOnly opens a shell as the job's first step that sees all its files, and runs no step.
-func (e *execution) shellOnly(ctx context.Context) error {
-	chosen := -1
-	for i := range e.Spec.Steps {
-		step := &e.Spec.Steps[i]
-		if err := e.prepareSource(ctx, step); err != nil {
+// openShellOnly runs no step. It brings in the files of all steps, starts all services, and opens a shell.
+func (a *attempt) openShellOnly(ctx context.Context) error {
+	var services []job.Service
+	for i := range a.spec.Steps {
+		s, err := a.beginStep(ctx, i)
+		if err != nil {
 			return err
 		}
-		e.chain = e.chain.AddFiles(step, e.settings(""))
-		if step.Image != "" && (chosen < 0 || step.Source != "" || len(step.Artifacts) > 0 || len(step.Services) > 0) {
-			chosen = i
-		}
+		s.sandbox.Skip()
+		services = append(services, s.spec.Services...)
 	}
-	if chosen < 0 {
-		return fault.Mistake(fmt.Errorf("job %s has no step to open a shell in", e.Spec.Name),
+	index, found := stepForShell(a.spec)
+	if !found {
+		return fault.Mistake(fmt.Errorf("job %s has no step to open a shell in", a.spec.Name),
 			"a job with `image: {job: NAME}` runs in the image that a build makes")
 	}
-	if services := e.allServices(); len(services) > 0 {
-		if err := e.startServices(ctx, services); err != nil || e.outcome.Status != job.Passed {
+	if len(services) > 0 {
+		if err := a.startServices(ctx, services); err != nil || a.hasFailed() {
 			return err
 		}
 	}
-	code, err := e.shell(ctx, chosen,
-		fmt.Sprintf("job %s: this shell has its files, variables and services. None of its steps has run.",
-			e.Spec.Name))
+
+	greeting := fmt.Sprintf("job %s: this shell has its files, variables and services. None of its steps has run.",
+		a.spec.Name)
+	code, err := a.openShell(ctx, index, greeting)
 	if code != 0 {
-		e.fail(job.Failure{Message: fmt.Sprintf("the shell exited with code %d", code)})
+		a.Fail(job.Failure{Message: fmt.Sprintf("the shell exited with code %d", code)})
 	}
 	return err
 }
 
-// shell is one more execution of a step, with another script, so it differs from
-// that step in nothing else. What it does is dropped, except in cache mounts.
-func (e *execution) shell(ctx context.Context, index int, greeting string) (code int, err error) {
-	step := e.Spec.Steps[index]
-	step.Run = shellScript
-	step.Shell = []string{"/bin/sh"}
-	// The step's files have arrived already.
-	step.Source = ""
-	step.History = ""
-	step.GitIndex = ""
-	step.Folders = ""
-	step.Artifacts = nil
-	// No one knows with which variables its user will build.
-	if err := e.noteBuilder(rand.Text()); err != nil {
-		return 0, err
-	}
-	session, err := e.Terminal.Open(ctx, greeting)
-	if err != nil {
-		return 0, err
-	}
-	defer session.Close()
-
-	request := e.watchRequest(index, &step)
-	request.Interactive = true
-	request.Terminal = session.IsTerminal
-	request.Env = slices.Concat(session.Env, request.Env)
-	settings := e.settings(request.Execution)
-	settings.Once = true
-	e.timeout.Store(math.MaxInt32)
-	err = e.Daemon.Watch(ctx, request, session.Input, func(report daemon.StepReport) error {
-		e.started = true
-		if report.Exit != nil {
-			code = report.Exit.Code
+// stepForShell returns the job's first step with an image that sees all the job's files and services.
+func stepForShell(spec *job.Spec) (index int, found bool) {
+	for i, step := range spec.Steps {
+		addsSomething := step.Source != "" || len(step.Artifacts) > 0 || len(step.Services) > 0
+		if step.Image != "" && (!found || addsSomething) {
+			index = i
+			found = true
 		}
-		_, err := session.Write(report.Output)
-		return err
-	}, func() error {
-		_, err := e.reference(ctx, e.chain.Run(&step, settings))
-		return err
+	}
+	return index, found
+}
+
+// openShell opens a shell that is like the step at an index in all but its script, and returns its exit code.
+func (a *attempt) openShell(ctx context.Context, index int, greeting string) (code int, err error) {
+	return a.sandbox.Shell(ctx, sandbox.Shell{
+		Step:     index,
+		Exported: a.exportedTo(&a.spec.Steps[index]),
+		Terminal: a.terminal,
+		Greeting: greeting,
+		Started:  func() { a.anyProcessStarted = true },
 	})
-	if err == nil {
-		return code, nil
-	}
-	failure, err := setupFailure(&step, err)
-	if failure != nil {
-		e.warn("there is no shell: " + failure.Message)
-		return 1, nil
-	}
-	return code, err
 }

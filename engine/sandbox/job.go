@@ -1,0 +1,94 @@
+package sandbox
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/cache/shared"
+	"github.com/ingot-ci/ingot/internal/secret"
+	"github.com/ingot-ci/ingot/internal/store/cas"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// Job is what a sandbox is told about a job and its run. The runner fills it in, and nothing changes it afterwards.
+type Job struct {
+	Spec *job.Spec
+	// Run is the run's id.
+	Run string
+	// Host names the machine of the sandbox. Records of steps and cache mounts are kept apart by it.
+	Host string
+	// Source identifies the whole of the run's source and its parameters, if the job has cache mounts.
+	Source digest.Digest
+	// ShellOnly is true where no step will run, and a shell will be opened instead.
+	ShellOnly bool
+
+	// Blobs holds the job's images and archives.
+	Blobs *cas.Store
+	// Cache holds the records of steps.
+	Cache *cache.Cache
+	// Shared is the shared cache, or nil.
+	Shared *shared.Cache
+	// NoCache forbids reusing a step or a layer.
+	NoCache bool
+	// Cold asks for each cache mount to be emptied before the run's first use of it.
+	Cold bool
+	// Rebuild asks for empty cache mounts that no other job sees, and for no record to be left.
+	Rebuild bool
+
+	// Secrets holds the run's secrets by name. A step may get only those that it names.
+	Secrets map[string]string
+	// Confidential holds every value that must not reach the shared cache: all secrets, and the passwords of proxies.
+	Confidential []string
+	// Masked matches what must be hidden in any text that is shown or stored for this job.
+	Masked *secret.Patterns
+	// SSHAgent is the socket that a job with `ssh` gets.
+	SSHAgent string
+	// HostLoopback lets the job reach the loopback of its machine.
+	HostLoopback bool
+
+	// Waiting tells the user what the job is waiting for. It is safe for concurrent use.
+	Waiting func(reason string, slow bool)
+	// Claim returns a request for a lock in the job's name. The subject tells the user what the job is waiting for.
+	Claim func(subject string) cas.Claim
+}
+
+// ColdRun returns the run for which each cache mount is emptied once, or "" unless the run is cold.
+func (j *Job) ColdRun() string {
+	if j.Cold {
+		return j.Run
+	}
+	return ""
+}
+
+// SecretNames returns the sorted names of the secrets that the steps get.
+func SecretNames(steps ...job.Step) []string {
+	var names []string
+	for _, step := range steps {
+		for _, s := range step.Secrets {
+			names = append(names, s.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// SecretValues returns the values of the secrets that the steps get, in the order of their names.
+func (j *Job) SecretValues(steps ...job.Step) []string {
+	var values []string
+	for _, name := range SecretNames(steps...) {
+		values = append(values, j.Secrets[name])
+	}
+	return values
+}
+
+// ErrHoldsSecret is the reason for which something is kept from the shared cache.
+var ErrHoldsSecret = errors.New("it holds the value of a secret")
+
+// NewSecretScanner returns a writer that looks for the secrets of all jobs, as a cache mount may have passed them on.
+func (j *Job) NewSecretScanner() *secret.Writer {
+	return secret.Sought(j.Confidential).Writer(io.Discard)
+}
