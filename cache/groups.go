@@ -42,7 +42,8 @@ func (c *Cache) groupNamespace() Namespace {
 
 // updateGroups changes the project's groupsRecord under a lock that all processes share.
 func (c *Cache) updateGroups(ctx context.Context, change func(*groupsRecord)) error {
-	name := c.groupNamespace().Name("turns")
+	const recordName = "turns" // The name is part of the stored format.
+	name := c.groupNamespace().Name(recordName)
 	release, err := c.store.Lock(ctx, name, func() {})
 	if err != nil {
 		return err

@@ -20,29 +20,29 @@ func jobsAfterBuild() []*pipeline.Job {
 }
 
 func TestWhenDecidesWhichJobsFollowANeed(t *testing.T) {
-	newWorld(t).mustRun("passed passed skipped passed", jobsAfterBuild()...)
+	newFixture(t).mustRun("passed passed skipped passed", jobsAfterBuild()...)
 
-	w := newWorld(t)
-	w.failJobs("build")
-	outcomes := w.mustRun("failed skipped passed passed", jobsAfterBuild()...)
-	w.checkWhy(outcomes[1], "it needs build, which failed")
+	f := newFixture(t)
+	f.failJobs("build")
+	outcomes := f.mustRun("failed skipped passed passed", jobsAfterBuild()...)
+	f.checkWhy(outcomes[1], "it needs build, which failed")
 	if steps := outcomes[1].Result.Steps; len(steps) != 1 || steps[0].Status != job.Skipped {
 		t.Errorf("the skipped job has the steps %+v", steps)
 	}
 }
 
 func TestAnAllowedFailureCountsAsAPass(t *testing.T) {
-	w := newWorld(t)
-	w.failJobs("build")
+	f := newFixture(t)
+	f.failJobs("build")
 	jobs := jobsAfterBuild()
 	jobs[0].AllowFailure = true
-	w.mustRun("allowed passed skipped passed", jobs...)
+	f.mustRun("allowed passed skipped passed", jobs...)
 }
 
 func TestALostJobIsAnErrorAndNoFailure(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	errNoDaemon := errors.New("the daemon has died")
-	w.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
+	f.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
 		if task.Spec.Name == "build" {
 			return failed(job.Failure{Message: "killed"}), errNoDaemon
 		}
@@ -51,22 +51,22 @@ func TestALostJobIsAnErrorAndNoFailure(t *testing.T) {
 	jobs := jobsAfterBuild()
 	jobs[0].AllowFailure = true
 
-	outcomes, err := w.run(jobs...)
+	outcomes, err := f.run(jobs...)
 	if !errors.Is(err, errNoDaemon) || outcomes[0].Failure != nil {
 		t.Errorf("got %v, and the failure %+v", err, outcomes[0].Failure)
 	}
-	w.checkOutcomes(outcomes, "lost skipped skipped passed")
+	f.checkOutcomes(outcomes, "lost skipped skipped passed")
 }
 
 func TestARefusedJobFailsEvenIfItIsCachedAndMayFail(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	deploy := newJob("deploy")
 	deploy.AllowFailure = true
-	w.mustRun("passed", deploy)
+	f.mustRun("passed", deploy)
 
-	w.refusals = map[string]*job.Failure{"deploy": {Message: "it was rejected"}}
-	outcomes := w.mustRun("failed skipped", deploy, newJob("announce", "deploy"))
-	w.checkCalls()
+	f.refusals = map[string]*job.Failure{"deploy": {Message: "it was rejected"}}
+	outcomes := f.mustRun("failed skipped", deploy, newJob("announce", "deploy"))
+	f.checkCalls()
 	if outcomes[0].Failure.Message != "it was rejected" {
 		t.Errorf("got %+v", outcomes[0].Failure)
 	}
@@ -79,37 +79,37 @@ func TestAStandInDecidesForTheJobsAfterIt(t *testing.T) {
 		job.Lost:   "lost skipped skipped passed",
 	}
 	for status, want := range wantByStatus {
-		w := newWorld(t)
-		w.standIns = map[string]job.Outcome{"build": {Name: "build", Status: status}}
-		w.mustRun(want, jobsAfterBuild()...)
-		if w.tasks["build"] != nil {
+		f := newFixture(t)
+		f.standIns = map[string]job.Outcome{"build": {Name: "build", Status: status}}
+		f.mustRun(want, jobsAfterBuild()...)
+		if f.tasks["build"] != nil {
 			t.Errorf("a job whose stand-in is %s has executed", status)
 		}
 	}
 }
 
 func TestCancellingStopsTheRunningJobAndStartsNoOther(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	w.execute = func(ctx context.Context, _ *Task) (job.Outcome, error) {
+	f.execute = func(ctx context.Context, _ *Task) (job.Outcome, error) {
 		cancel()
 		<-ctx.Done()
 		return job.Outcome{}, ctx.Err()
 	}
 
-	outcomes, err := w.runPlan(ctx, handBuiltPlan{jobs: jobsAfterBuild()})
+	outcomes, err := f.runPlan(ctx, handBuiltPlan{jobs: jobsAfterBuild()})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
-	w.checkOutcomes(outcomes, "canceled canceled canceled canceled")
-	w.checkCalls("execute build")
+	f.checkOutcomes(outcomes, "canceled canceled canceled canceled")
+	f.checkCalls("execute build")
 }
 
 func TestAPanicStopsAllJobsAndIsTheRunsError(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	otherHasStarted := make(chan struct{})
-	w.execute = func(ctx context.Context, task *Task) (job.Outcome, error) {
+	f.execute = func(ctx context.Context, task *Task) (job.Outcome, error) {
 		if task.Spec.Name == "broken" {
 			<-otherHasStarted
 			panic("a bug")
@@ -119,18 +119,18 @@ func TestAPanicStopsAllJobsAndIsTheRunsError(t *testing.T) {
 		return job.Outcome{}, ctx.Err()
 	}
 
-	outcomes, err := w.run(newJob("broken"), newJob("other"))
+	outcomes, err := f.run(newJob("broken"), newJob("other"))
 	if !panics.Is(err) {
 		t.Errorf("got %v", err)
 	}
-	w.checkOutcomes(outcomes, "lost canceled")
+	f.checkOutcomes(outcomes, "lost canceled")
 }
 
 func TestTheJobWithTheLongestChainStartsFirst(t *testing.T) {
-	w := newWorld(t)
-	w.parallel = 1
-	w.mustRun("passed passed passed", newJob("lint"), newJob("build"), newJob("test", "build"))
-	w.checkCalls("execute build", "execute lint", "execute test")
+	f := newFixture(t)
+	f.parallel = 1
+	f.mustRun("passed passed passed", newJob("lint"), newJob("build"), newJob("test", "build"))
+	f.checkCalls("execute build", "execute lint", "execute test")
 }
 
 // The plan's front end has a condition and a variable that read an output of the job's need.
@@ -150,31 +150,31 @@ func TestAPlanResolvesItsDeferredJobsWhenTheyAreReady(t *testing.T) {
 		return nil
 	}
 
-	runWith := func(version, want string) (*world, job.Outcome) {
-		w := newWorld(t)
-		w.execute = func(context.Context, *Task) (job.Outcome, error) {
+	runWith := func(version, want string) (*fixture, job.Outcome) {
+		f := newFixture(t)
+		f.execute = func(context.Context, *Task) (job.Outcome, error) {
 			result := job.Result{Outputs: map[string]string{"version": version}}
 			return job.Outcome{Status: job.Passed, Result: result}, nil
 		}
-		outcomes, err := w.runPlan(t.Context(), plan)
+		outcomes, err := f.runPlan(t.Context(), plan)
 		must(t, err)
-		w.checkOutcomes(outcomes, want)
-		return w, outcomes[1]
+		f.checkOutcomes(outcomes, want)
+		return f, outcomes[1]
 	}
 
-	w, _ := runWith("1.2", "passed passed")
-	if got := w.tasks["publish"].Spec.Steps[0].Env["VERSION"]; got != "1.2" {
+	f, _ := runWith("1.2", "passed passed")
+	if got := f.tasks["publish"].Spec.Steps[0].Env["VERSION"]; got != "1.2" {
 		t.Errorf("the job has the version %q", got)
 	}
-	outcomes, err := w.runPlan(t.Context(), plan)
+	outcomes, err := f.runPlan(t.Context(), plan)
 	must(t, err)
-	w.checkOutcomes(outcomes, "cached cached")
+	f.checkOutcomes(outcomes, "cached cached")
 
-	w, skipped := runWith("snapshot", "passed skipped")
-	w.checkWhy(skipped, "its rule is false")
+	f, skipped := runWith("snapshot", "passed skipped")
+	f.checkWhy(skipped, "its rule is false")
 
-	w, broken := runWith("", "passed failed")
-	w.checkCalls("execute version")
+	f, broken := runWith("", "passed failed")
+	f.checkCalls("execute version")
 	if broken.Failure.Fix != "write one" {
 		t.Errorf("got %+v", broken.Failure)
 	}

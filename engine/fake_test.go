@@ -62,9 +62,9 @@ func (p handBuiltPlan) Resolve(j *pipeline.Job, ended func(string) pipeline.Endi
 	return &resolved, problems
 }
 
-// world is a project and a Backend that lives in memory. It implements all of the Backend's interfaces, and keeps a log
+// fixture is a project and a Backend in memory. It implements all of the Backend's interfaces, and keeps a log
 // of what the engine has asked of them. A test sets its fields between runs.
-type world struct {
+type fixture struct {
 	t       *testing.T
 	root    string
 	options Options
@@ -89,7 +89,7 @@ type world struct {
 	events []job.Event
 }
 
-func newWorld(t *testing.T) *world {
+func newFixture(t *testing.T) *fixture {
 	root := t.TempDir()
 	files := fstest.MapFS{"main.c": {Data: []byte("first")}, "Dockerfile": {Data: []byte("FROM scratch\n")}}
 	must(t, os.CopyFS(root, files))
@@ -103,69 +103,69 @@ func newWorld(t *testing.T) *world {
 	_, err = store.Import(t.Context(), images.Import{Ref: ref, Path: root})
 	must(t, err)
 
-	w := &world{t: t, root: root, parallel: 4, stored: map[job.Key]job.Result{}}
-	w.options = Options{
+	f := &fixture{t: t, root: root, parallel: 4, stored: map[job.Key]job.Result{}}
+	f.options = Options{
 		ID:        "run",
 		Namespace: cache.Namespace{Project: "shop", Scope: cache.Local},
 		Lock:      &images.Lock{},
 		Blobs:     blobs,
 		Images:    store,
-		Events:    func(event job.Event) { w.events = append(w.events, event) },
+		Events:    func(event job.Event) { f.events = append(f.events, event) },
 	}
-	return w
+	return f
 }
 
-func (w *world) writeFile(name, content string) {
-	must(w.t, os.WriteFile(filepath.Join(w.root, name), []byte(content), 0o644))
+func (f *fixture) writeFile(name, content string) {
+	must(f.t, os.WriteFile(filepath.Join(f.root, name), []byte(content), 0o644))
 }
 
 // prepare clears the log, and returns the arguments for a run of a plan.
-func (w *world) prepare(plan Plan) (Options, Backend) {
-	w.calls = nil
-	w.events = nil
-	w.tasks = map[string]*Task{}
+func (f *fixture) prepare(plan Plan) (Options, Backend) {
+	f.calls = nil
+	f.events = nil
+	f.tasks = map[string]*Task{}
 
-	tree, err := source.List(w.t.Context(), source.Options{Root: w.root, Unfiltered: true})
-	must(w.t, err)
-	options := w.options
+	tree, err := source.List(f.t.Context(), source.Options{Root: f.root, Unfiltered: true})
+	must(f.t, err)
+	options := f.options
 	options.Plan = plan
 	options.Source = tree
 	return options, Backend{
-		Results:    w,
-		Executor:   w,
-		Gate:       w,
-		Groups:     w,
+		Results:    f,
+		Executor:   f,
+		Gate:       f,
+		Groups:     f,
 		Secrets:    jobspec.GivenSecrets{},
-		Registry:   w,
+		Registry:   f,
 		Session:    SingleRun{},
-		Executions: w.executions(),
-		Parallel:   w.parallel,
+		Executions: f.executions(),
+		Parallel:   f.parallel,
 	}
 }
 
-func (w *world) executions() *why.Executions { return why.Open(w.options.Blobs, w.options.Namespace) }
+func (f *fixture) executions() *why.Executions { return why.Open(f.options.Blobs, f.options.Namespace) }
 
-func (w *world) runPlan(ctx context.Context, plan Plan) ([]job.Outcome, error) {
-	options, backend := w.prepare(plan)
+func (f *fixture) runPlan(ctx context.Context, plan Plan) ([]job.Outcome, error) {
+	options, backend := f.prepare(plan)
 	return Run(ctx, options, backend)
 }
 
-func (w *world) run(jobs ...*pipeline.Job) ([]job.Outcome, error) {
-	return w.runPlan(w.t.Context(), handBuiltPlan{jobs: jobs})
+func (f *fixture) run(jobs ...*pipeline.Job) ([]job.Outcome, error) {
+	return f.runPlan(f.t.Context(), handBuiltPlan{jobs: jobs})
 }
 
 // mustRun runs some jobs, and fails unless the run has no error and its outcomes are as wanted; see checkOutcomes.
-func (w *world) mustRun(want string, jobs ...*pipeline.Job) []job.Outcome {
-	w.t.Helper()
-	outcomes, err := w.run(jobs...)
-	must(w.t, err)
-	w.checkOutcomes(outcomes, want)
+func (f *fixture) mustRun(want string, jobs ...*pipeline.Job) []job.Outcome {
+	f.t.Helper()
+	outcomes, err := f.run(jobs...)
+	must(f.t, err)
+	f.checkOutcomes(outcomes, want)
 	return outcomes
 }
 
 // checkOutcomes compares outcomes with a text that has one word for each: its status, "cached" or "allowed".
-func (w *world) checkOutcomes(outcomes []job.Outcome, want string) {
-	w.t.Helper()
+func (f *fixture) checkOutcomes(outcomes []job.Outcome, want string) {
+	f.t.Helper()
 	var words []string
 	for _, outcome := range outcomes {
 		switch {
@@ -178,35 +178,35 @@ func (w *world) checkOutcomes(outcomes []job.Outcome, want string) {
 		}
 	}
 	if got := strings.Join(words, " "); got != want {
-		w.t.Fatalf("the outcomes are %q, want %q\n%+v", got, want, outcomes)
+		f.t.Fatalf("the outcomes are %q, want %q\n%+v", got, want, outcomes)
 	}
 }
 
 // checkCalls fails unless the latest run has made exactly these calls, in this order.
-func (w *world) checkCalls(want ...string) {
-	w.t.Helper()
-	if !slices.Equal(w.calls, want) {
-		w.t.Errorf("the calls are %q, want %q", w.calls, want)
+func (f *fixture) checkCalls(want ...string) {
+	f.t.Helper()
+	if !slices.Equal(f.calls, want) {
+		f.t.Errorf("the calls are %q, want %q", f.calls, want)
 	}
 }
 
 // checkWhy fails unless an outcome has exactly one reason.
-func (w *world) checkWhy(outcome job.Outcome, want string) {
-	w.t.Helper()
+func (f *fixture) checkWhy(outcome job.Outcome, want string) {
+	f.t.Helper()
 	if !slices.Equal(outcome.Why, []string{want}) {
-		w.t.Errorf("the reasons of %s are %q, want %q", outcome.Name, outcome.Why, want)
+		f.t.Errorf("the reasons of %s are %q, want %q", outcome.Name, outcome.Why, want)
 	}
 }
 
-func (w *world) log(call string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.calls = append(w.calls, call)
+func (f *fixture) log(call string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.calls = append(f.calls, call)
 }
 
 // failJobs makes the named jobs fail when they execute.
-func (w *world) failJobs(names ...string) {
-	w.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
+func (f *fixture) failJobs(names ...string) {
+	f.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
 		if slices.Contains(names, task.Spec.Name) {
 			return failed(job.Failure{Message: "exit code 1"}), nil
 		}
@@ -214,84 +214,84 @@ func (w *world) failJobs(names ...string) {
 	}
 }
 
-func (w *world) StandIn(name string) (StandIn, bool) {
-	outcome, found := w.standIns[name]
+func (f *fixture) StandIn(name string) (StandIn, bool) {
+	outcome, found := f.standIns[name]
 	return NewStandIn(outcome), found
 }
 
-func (w *world) Lookup(_ context.Context, spec *job.Spec, accept func(*job.Result) bool) (*job.Result, string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	result, found := w.stored[spec.Key()]
+func (f *fixture) Lookup(_ context.Context, spec *job.Spec, accept func(*job.Result) bool) (*job.Result, string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	result, found := f.stored[spec.Key()]
 	if !found || !accept(&result) {
 		return nil, ""
 	}
 	return &result, ""
 }
 
-func (w *world) Reuse(_ context.Context, spec *job.Spec, result *job.Result, _ func(job.Event)) (job.Outcome, error) {
-	w.log("reuse " + spec.Name)
+func (f *fixture) Reuse(_ context.Context, spec *job.Spec, result *job.Result, _ func(job.Event)) (job.Outcome, error) {
+	f.log("reuse " + spec.Name)
 	return job.Outcome{Status: job.Passed, Cached: true, Result: *result}, nil
 }
 
-func (w *world) Record(description *why.Description) func(*job.Outcome) {
-	return w.executions().Begin(w.options.ID, description)
+func (f *fixture) Record(description *why.Description) func(*job.Outcome) {
+	return f.executions().Begin(f.options.ID, description)
 }
 
-func (w *world) Check([]hosts.Need) error { return w.hostErr }
+func (f *fixture) Check([]hosts.Need) error { return f.hostErr }
 
-func (w *world) Refusal(*pipeline.Job) *job.Failure { return nil }
+func (f *fixture) Refusal(*pipeline.Job) *job.Failure { return nil }
 
-func (w *world) Fetch(context.Context, *Task) error { return nil }
+func (f *fixture) Fetch(context.Context, *Task) error { return nil }
 
-func (w *world) Execute(ctx context.Context, task *Task) (job.Outcome, error) {
-	w.log("execute " + task.Spec.Name)
+func (f *fixture) Execute(ctx context.Context, task *Task) (job.Outcome, error) {
+	f.log("execute " + task.Spec.Name)
 	outcome := job.Outcome{Status: job.Passed}
 	var err error
-	if w.execute != nil {
-		outcome, err = w.execute(ctx, task)
+	if f.execute != nil {
+		outcome, err = f.execute(ctx, task)
 	}
 	outcome.Result.Key = task.Spec.Key()
 
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.tasks[task.Spec.Name] = task
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.tasks[task.Spec.Name] = task
 	if err == nil && cache.Reusable(task.Spec, &outcome) {
-		w.stored[task.Spec.Key()] = outcome.Result
+		f.stored[task.Spec.Key()] = outcome.Result
 	}
 	return outcome, err
 }
 
-func (w *world) Admit(_ context.Context, j *pipeline.Job) (*job.Failure, error) {
-	return w.refusals[j.Name], nil
+func (f *fixture) Admit(_ context.Context, j *pipeline.Job) (*job.Failure, error) {
+	return f.refusals[j.Name], nil
 }
 
-func (w *world) Join(ctx context.Context, name, _ string, waiting func(string)) (Membership, string, error) {
-	w.log("join " + name)
-	if w.join != nil {
-		return w.join(ctx, waiting)
+func (f *fixture) Join(ctx context.Context, name, _ string, waiting func(string)) (Membership, string, error) {
+	f.log("join " + name)
+	if f.join != nil {
+		return f.join(ctx, waiting)
 	}
-	return HeldGroup(func() { w.log("leave " + name) }), "", nil
+	return HeldGroup(func() { f.log("leave " + name) }), "", nil
 }
 
 // NotePass logs only the passes of jobs that have joined a group, to keep the other tests' logs short.
-func (w *world) NotePass(name string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if slices.Contains(w.calls, "join "+name) {
-		w.calls = append(w.calls, "note "+name)
+func (f *fixture) NotePass(name string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if slices.Contains(f.calls, "join "+name) {
+		f.calls = append(f.calls, "note "+name)
 	}
 }
 
-func (w *world) HasPassed(_, name string) (bool, error) {
-	return slices.Contains(w.passedByNewer, name), nil
+func (f *fixture) HasPassed(_, name string) (bool, error) {
+	return slices.Contains(f.passedByNewer, name), nil
 }
 
-func (w *world) Resolve(ctx context.Context, ref images.Ref) (images.Resolution, error) {
-	return w.options.Images.Resolve(ctx, ref)
+func (f *fixture) Resolve(ctx context.Context, ref images.Ref) (images.Resolution, error) {
+	return f.options.Images.Resolve(ctx, ref)
 }
 
-func (w *world) PreparePush(_ context.Context, name string, _ *job.Image, _ images.Ref) error {
-	w.log("push " + name)
+func (f *fixture) PreparePush(_ context.Context, name string, _ *job.Image, _ images.Ref) error {
+	f.log("push " + name)
 	return nil
 }

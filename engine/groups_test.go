@@ -47,114 +47,114 @@ func checkIncomplete(t *testing.T, err error, name string) {
 }
 
 func TestAJobHasItsGroupUntilItsPassIsNoted(t *testing.T) {
-	w := newWorld(t)
-	w.mustRun("passed", newDeployment())
-	w.checkCalls("join deploy", "execute deploy", "note deploy", "leave deploy", "note deploy")
+	f := newFixture(t)
+	f.mustRun("passed", newDeployment())
+	f.checkCalls("join deploy", "execute deploy", "note deploy", "leave deploy", "note deploy")
 
-	w.mustRun("cached", newDeployment())
-	w.checkCalls("join deploy", "reuse deploy", "note deploy", "leave deploy", "note deploy")
+	f.mustRun("cached", newDeployment())
+	f.checkCalls("join deploy", "reuse deploy", "note deploy", "leave deploy", "note deploy")
 
-	w.options.NoCache = true
-	w.failJobs("deploy")
-	w.mustRun("failed", newDeployment())
-	w.checkCalls("join deploy", "execute deploy", "leave deploy")
+	f.options.NoCache = true
+	f.failJobs("deploy")
+	f.mustRun("failed", newDeployment())
+	f.checkCalls("join deploy", "execute deploy", "leave deploy")
 }
 
 func TestAJobThatWaitsForItsGroupSaysSoAndHoldsUpNoOtherJob(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	isWaiting := make(chan struct{})
 	released := make(chan struct{})
-	w.join = func(_ context.Context, waiting func(string)) (Membership, string, error) {
+	f.join = func(_ context.Context, waiting func(string)) (Membership, string, error) {
 		waiting("job deploy of run 7")
 		close(isWaiting)
 		<-released
 		return NoGroup(), "", nil
 	}
-	w.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
+	f.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
 		if task.Spec.Name == "lint" {
 			<-isWaiting
 			close(released)
 		}
 		return job.Outcome{Status: job.Passed}, nil
 	}
-	w.mustRun("passed passed", newDeployment(), newJob("lint"))
+	f.mustRun("passed passed", newDeployment(), newJob("lint"))
 
 	const reason = `waiting for another job of the concurrency group "production": job deploy of run 7`
 	isAnnouncement := func(event job.Event) bool {
 		waiting, ok := event.(job.Waiting)
 		return ok && waiting.Reason == reason
 	}
-	if !slices.ContainsFunc(w.events, isAnnouncement) {
-		t.Errorf("the events are %+v", w.events)
+	if !slices.ContainsFunc(f.events, isAnnouncement) {
+		t.Errorf("the events are %+v", f.events)
 	}
 }
 
 func TestAJobThatIsCancelledWhileItWaitsWasNotOvertaken(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	w.join = func(ctx context.Context, _ func(string)) (Membership, string, error) {
+	f.join = func(ctx context.Context, _ func(string)) (Membership, string, error) {
 		cancel()
 		return nil, "", ctx.Err()
 	}
 
-	outcomes, _ := w.runPlan(ctx, handBuiltPlan{jobs: []*pipeline.Job{newDeployment()}})
-	w.checkOutcomes(outcomes, "canceled")
+	outcomes, _ := f.runPlan(ctx, handBuiltPlan{jobs: []*pipeline.Job{newDeployment()}})
+	f.checkOutcomes(outcomes, "canceled")
 	if len(outcomes[0].Why) > 0 {
 		t.Errorf("the job has the reasons %q", outcomes[0].Why)
 	}
 }
 
 func TestAShellJoinsNoGroup(t *testing.T) {
-	w := newWorld(t)
-	w.options.Shell = "deploy"
-	w.join = overtakeAtJoin
-	w.mustRun("passed", newDeployment())
-	w.checkCalls("execute deploy")
+	f := newFixture(t)
+	f.options.Shell = "deploy"
+	f.join = overtakeAtJoin
+	f.mustRun("passed", newDeployment())
+	f.checkCalls("execute deploy")
 }
 
 func TestAnOvertakenRunPassesOnlyIfTheNewerRunHasDoneAllItsWork(t *testing.T) {
-	w := newWorld(t)
-	w.join = overtakeAtJoin
+	f := newFixture(t)
+	f.join = overtakeAtJoin
 	jobs := []*pipeline.Job{newDeployment(), newJob("verify", "deploy")}
 
-	outcomes, err := w.run(jobs...)
+	outcomes, err := f.run(jobs...)
 	checkIncomplete(t, err, "deploy")
-	w.checkOutcomes(outcomes, "skipped skipped")
-	w.checkWhy(outcomes[0], `the newer run newer has had the concurrency group "production"`)
-	w.checkCalls("join deploy")
+	f.checkOutcomes(outcomes, "skipped skipped")
+	f.checkWhy(outcomes[0], `the newer run newer has had the concurrency group "production"`)
+	f.checkCalls("join deploy")
 
-	w.passedByNewer = []string{"deploy"}
-	_, err = w.run(jobs...)
+	f.passedByNewer = []string{"deploy"}
+	_, err = f.run(jobs...)
 	checkIncomplete(t, err, "verify")
 
-	w.passedByNewer = []string{"deploy", "verify"}
-	w.mustRun("skipped skipped", jobs...)
+	f.passedByNewer = []string{"deploy", "verify"}
+	f.mustRun("skipped skipped", jobs...)
 }
 
 func TestAnOvertakenRunWithAFailureHasSimplyFailed(t *testing.T) {
-	w := newWorld(t)
-	w.join = overtakeAtJoin
-	w.failJobs("lint")
-	w.mustRun("skipped failed", newDeployment(), newJob("lint"))
+	f := newFixture(t)
+	f.join = overtakeAtJoin
+	f.failJobs("lint")
+	f.mustRun("skipped failed", newDeployment(), newJob("lint"))
 }
 
 func TestAnOvertakenJobDoesNotReuseItsResult(t *testing.T) {
-	w := newWorld(t)
-	w.mustRun("passed", newDeployment())
+	f := newFixture(t)
+	f.mustRun("passed", newDeployment())
 
-	w.join = joinLateOvertake
-	outcomes, err := w.run(newDeployment())
+	f.join = joinLateOvertake
+	outcomes, err := f.run(newDeployment())
 	checkIncomplete(t, err, "deploy")
-	w.checkOutcomes(outcomes, "skipped")
+	f.checkOutcomes(outcomes, "skipped")
 }
 
 func TestAnOvertakenBuildMovesNoTagWhateverTheNewerRunHasDone(t *testing.T) {
-	w := newWorld(t)
-	w.options.Push = true
-	w.join = joinLateOvertake
-	w.passedByNewer = []string{"deploy"}
-	w.execute = func(context.Context, *Task) (job.Outcome, error) {
+	f := newFixture(t)
+	f.options.Push = true
+	f.join = joinLateOvertake
+	f.passedByNewer = []string{"deploy"}
+	f.execute = func(context.Context, *Task) (job.Outcome, error) {
 		image := &job.Image{}
 		image.Root.Digest = digest.FromString("image")
 		return job.Outcome{Status: job.Passed, Result: job.Result{Image: image}}, nil
@@ -167,10 +167,10 @@ func TestAnOvertakenBuildMovesNoTagWhateverTheNewerRunHasDone(t *testing.T) {
 		Push:       true,
 	}}}
 
-	outcomes, err := w.run(build)
+	outcomes, err := f.run(build)
 	checkIncomplete(t, err, "deploy")
-	w.checkOutcomes(outcomes, "passed")
-	if len(outcomes[0].Pushed) > 0 || len(outcomes[0].Warnings) != 1 || slices.Contains(w.calls, "push deploy") {
-		t.Errorf("got %+v, after the calls %q", outcomes[0], w.calls)
+	f.checkOutcomes(outcomes, "passed")
+	if len(outcomes[0].Pushed) > 0 || len(outcomes[0].Warnings) != 1 || slices.Contains(f.calls, "push deploy") {
+		t.Errorf("got %+v, after the calls %q", outcomes[0], f.calls)
 	}
 }

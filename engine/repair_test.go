@@ -42,7 +42,7 @@ func TestALostJobIsNotRepeatedOnceAStepHasConnected(t *testing.T) {
 
 func TestOnlyTheLossOfABlobStartsARunAgain(t *testing.T) {
 	for failure, want := range map[error]int{cas.ErrDamaged: 1 + maxRepairs, errors.New("no daemon"): 1, nil: 1} {
-		attempts, notices := 0, 0
+		var attempts, notices int
 		repair := Repair{Notice: func(string) { notices++ }}
 		_, err := repair.Run(func(map[string]job.Outcome) ([]job.Outcome, error) {
 			attempts++

@@ -16,35 +16,35 @@ import (
 )
 
 func TestAJobExecutesOnceAndAgainAfterAnEdit(t *testing.T) {
-	w := newWorld(t)
-	outcomes := w.mustRun("passed", newJob("build"))
-	w.checkCalls("execute build")
-	w.checkWhy(outcomes[0], why.FirstRun)
+	f := newFixture(t)
+	outcomes := f.mustRun("passed", newJob("build"))
+	f.checkCalls("execute build")
+	f.checkWhy(outcomes[0], why.FirstRun)
 
-	w.mustRun("cached", newJob("build"))
-	w.checkCalls("reuse build")
+	f.mustRun("cached", newJob("build"))
+	f.checkCalls("reuse build")
 
-	w.writeFile("main.c", "second")
-	outcomes = w.mustRun("passed", newJob("build"))
-	w.checkWhy(outcomes[0], "input changed: main.c")
+	f.writeFile("main.c", "second")
+	outcomes = f.mustRun("passed", newJob("build"))
+	f.checkWhy(outcomes[0], "input changed: main.c")
 }
 
 func TestAnEditOutsideAJobsInputsLeavesItCached(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	docs := newJob("docs")
 	docs.Inputs = []pipeline.Text{{Value: "*.md"}}
-	w.mustRun("passed passed", newJob("build"), docs)
+	f.mustRun("passed passed", newJob("build"), docs)
 
-	w.writeFile("main.c", "second")
-	w.mustRun("passed cached", newJob("build"), docs)
+	f.writeFile("main.c", "second")
+	f.mustRun("passed cached", newJob("build"), docs)
 }
 
 func TestAFailureIsNotReused(t *testing.T) {
-	w := newWorld(t)
-	w.failJobs("build")
-	w.mustRun("failed", newJob("build"))
-	outcomes := w.mustRun("failed", newJob("build"))
-	w.checkWhy(outcomes[0], "it failed in run run, and a failure is never stored")
+	f := newFixture(t)
+	f.failJobs("build")
+	f.mustRun("failed", newJob("build"))
+	outcomes := f.mustRun("failed", newJob("build"))
+	f.checkWhy(outcomes[0], "it failed in run run, and a failure is never stored")
 }
 
 func TestWhatExecutesAJobDespiteItsStoredResult(t *testing.T) {
@@ -56,16 +56,16 @@ func TestWhatExecutesAJobDespiteItsStoredResult(t *testing.T) {
 		{Options{NoCache: true, Cold: true}, "--cold was given"},
 		{Options{Shell: "build"}, "a shell was asked for"},
 	}
-	w := newWorld(t)
-	w.mustRun("passed", newJob("build"))
+	f := newFixture(t)
+	f.mustRun("passed", newJob("build"))
 	for _, c := range cases {
-		w.options.NoCache = c.options.NoCache
-		w.options.Cold = c.options.Cold
-		w.options.Shell = c.options.Shell
-		outcomes := w.mustRun("passed", newJob("build"))
-		w.checkWhy(outcomes[0], c.wantWhy)
+		f.options.NoCache = c.options.NoCache
+		f.options.Cold = c.options.Cold
+		f.options.Shell = c.options.Shell
+		outcomes := f.mustRun("passed", newJob("build"))
+		f.checkWhy(outcomes[0], c.wantWhy)
 
-		task := w.tasks["build"]
+		task := f.tasks["build"]
 		if task.NoCache != c.options.NoCache || task.Shell != (c.options.Shell != "") {
 			t.Errorf("%s: the task has NoCache %t and Shell %t", c.wantWhy, task.NoCache, task.Shell)
 		}
@@ -73,86 +73,86 @@ func TestWhatExecutesAJobDespiteItsStoredResult(t *testing.T) {
 }
 
 func TestAJobIsReusedIfItsNeedMakesTheSameArtifactsAgain(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	binary := "first"
-	w.execute = func(context.Context, *Task) (job.Outcome, error) {
+	f.execute = func(context.Context, *Task) (job.Outcome, error) {
 		artifacts := &job.Bundle{}
 		artifacts.Archive.Digest = digest.FromString(binary)
 		return job.Outcome{Status: job.Passed, Result: job.Result{Artifacts: artifacts}}, nil
 	}
 	test := newJob("test", "build")
 	test.Inputs = []pipeline.Text{}
-	w.mustRun("passed passed", newJob("build"), test)
+	f.mustRun("passed passed", newJob("build"), test)
 
-	w.writeFile("main.c", "with another comment")
-	w.mustRun("passed cached", newJob("build"), test)
+	f.writeFile("main.c", "with another comment")
+	f.mustRun("passed cached", newJob("build"), test)
 
-	w.writeFile("main.c", "with other code")
+	f.writeFile("main.c", "with other code")
 	binary = "second"
-	w.mustRun("passed passed", newJob("build"), test)
+	f.mustRun("passed passed", newJob("build"), test)
 }
 
 func TestOnlyARunThatMustExecuteNeedsAHost(t *testing.T) {
-	w := newWorld(t)
-	w.mustRun("passed", newJob("build"))
+	f := newFixture(t)
+	f.mustRun("passed", newJob("build"))
 
-	w.hostErr = errors.New("no daemon")
-	w.mustRun("cached", newJob("build"))
+	f.hostErr = errors.New("no daemon")
+	f.mustRun("cached", newJob("build"))
 
-	outcomes, err := w.run(newJob("build"), newJob("test"))
-	if !errors.Is(err, w.hostErr) {
+	outcomes, err := f.run(newJob("build"), newJob("test"))
+	if !errors.Is(err, f.hostErr) {
 		t.Errorf("got %v", err)
 	}
-	w.checkOutcomes(outcomes, "skipped skipped")
-	w.checkCalls()
+	f.checkOutcomes(outcomes, "skipped skipped")
+	f.checkCalls()
 }
 
 func TestAnEditDuringARunDoesNotReachALaterJob(t *testing.T) {
-	w := newWorld(t)
-	w.execute = func(context.Context, *Task) (job.Outcome, error) {
-		w.writeFile("main.c", "edited while a job runs")
+	f := newFixture(t)
+	f.execute = func(context.Context, *Task) (job.Outcome, error) {
+		f.writeFile("main.c", "edited while a job runs")
 		return job.Outcome{Status: job.Passed}, nil
 	}
-	w.mustRun("passed passed", newJob("build"), newJob("test", "build"))
+	f.mustRun("passed passed", newJob("build"), newJob("test", "build"))
 
-	before := w.tasks["build"].Spec.Steps[0].Source
-	after := w.tasks["test"].Spec.Steps[0].Source
-	if after != before || w.tasks["test"].Archives[after].Base == "" {
+	before := f.tasks["build"].Spec.Steps[0].Source
+	after := f.tasks["test"].Spec.Steps[0].Source
+	if after != before || f.tasks["test"].Archives[after].Base == "" {
 		t.Errorf("the later job has the files %s, and the earlier had %s", after, before)
 	}
 }
 
 func TestADamagedBlobStopsTheRunAndTheNextAttemptRepeatsNoSideEffect(t *testing.T) {
-	w := newWorld(t)
-	w.parallel = 1
+	f := newFixture(t)
+	f.parallel = 1
 	deploy := newJob("deploy")
 	deploy.Steps[0].Reuse.Never = "it deploys"
 	alert := newJob("alert", "test")
 	alert.When = pipeline.WhenAlways
 	jobs := []*pipeline.Job{deploy, newJob("test", "deploy"), alert}
 
-	w.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
+	f.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
 		if task.Spec.Name == "test" {
-			return job.Outcome{}, fmt.Errorf("reading the source: %w", cas.ErrDamaged)
+			return job.Outcome{}, fmt.Errorf("reading the source: %f", cas.ErrDamaged)
 		}
 		return job.Outcome{Status: job.Passed}, nil
 	}
-	outcomes, err := w.run(jobs...)
+	outcomes, err := f.run(jobs...)
 	if !Repairable(err) {
 		t.Fatalf("got %v", err)
 	}
-	w.checkOutcomes(outcomes, "passed lost skipped")
+	f.checkOutcomes(outcomes, "passed lost skipped")
 
-	w.execute = nil
-	w.options.Done = map[string]job.Outcome{"deploy": outcomes[0]}
-	w.writeFile("main.c", "edited between the attempts")
-	w.mustRun("passed passed passed", jobs...)
-	w.checkCalls("execute test", "execute alert")
+	f.execute = nil
+	f.options.Done = map[string]job.Outcome{"deploy": outcomes[0]}
+	f.writeFile("main.c", "edited between the attempts")
+	f.mustRun("passed passed passed", jobs...)
+	f.checkCalls("execute test", "execute alert")
 }
 
 func TestAPredictionExecutesNothing(t *testing.T) {
-	w := newWorld(t)
-	w.mustRun("passed", newJob("lint"))
+	f := newFixture(t)
+	f.mustRun("passed", newJob("lint"))
 
 	build := newJob("build")
 	build.Artifacts = []pipeline.Text{{Value: "out"}}
@@ -160,7 +160,7 @@ func TestAPredictionExecutesNothing(t *testing.T) {
 	manual.Skip = "it is manual"
 	alert := newJob("alert", "build")
 	alert.When = pipeline.WhenFailed
-	options, backend := w.prepare(handBuiltPlan{jobs: []*pipeline.Job{newJob("lint"), build, manual, alert}})
+	options, backend := f.prepare(handBuiltPlan{jobs: []*pipeline.Job{newJob("lint"), build, manual, alert}})
 	forecasts, err := Predict(t.Context(), options, backend)
 	must(t, err)
 
@@ -171,5 +171,5 @@ func TestAPredictionExecutesNothing(t *testing.T) {
 	if want := []Decision{Cached, Runs, Skipped, Depends}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	w.checkCalls()
+	f.checkCalls()
 }

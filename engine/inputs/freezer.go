@@ -11,8 +11,8 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/source/frozen"
-	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/internal/store/archive"
+	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
 // Archives maps each digest of files in a job's steps to the blobs that hold those files.

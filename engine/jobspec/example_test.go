@@ -20,7 +20,7 @@ func ExampleBuilder_Build() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "example")
 	check(err)
-	defer os.RemoveAll(dir)
+	defer func() { check(os.RemoveAll(dir)) }()
 	tree, imageStore := newProject(ctx, dir)
 
 	planned := &pipeline.Job{

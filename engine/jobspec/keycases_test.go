@@ -76,14 +76,14 @@ const (
 
 // keyCases has an entry for each key of the pipeline format, as TABLE.KEY.
 var keyCases = map[string]keyCase{
-	"pipeline.defaults":  {first: "{user: a}", second: "{user: b}"},
-	"pipeline.env":       twoMappings,
-	"pipeline.include":   {first: "a.yml", second: "b.yml"},
-	"pipeline.jobs":      {
-first: `{it: {image: "a:1", run: a}}`,
-second: `{it: {image: "a:1", run: b}}`,
-template: "@",
-},
+	"pipeline.defaults": {first: "{user: a}", second: "{user: b}"},
+	"pipeline.env":      twoMappings,
+	"pipeline.include":  {first: "a.yml", second: "b.yml"},
+	"pipeline.jobs": {
+		first:    `{it: {image: "a:1", run: a}}`,
+		second:   `{it: {image: "a:1", run: b}}`,
+		template: "@",
+	},
 	"pipeline.params":    {first: "{x: {default: a}}", second: "{x: {default: b}}", template: jobWithValue + "@"},
 	"pipeline.stages":    {first: "[a, b]", second: "[b, a]", template: jobsInStages + "@"},
 	"pipeline.templates": {first: "{a: {run: a}}", second: "{a: {run: b}}", template: jobWithUses + "@"},
