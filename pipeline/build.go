@@ -9,82 +9,149 @@ import (
 	"github.com/distribution/reference"
 )
 
-var buildShape = shape[Build]{name: "a build", fields: []field[Build]{
-	{"dockerfile", scalar, "Its path from the project's root. Default: Dockerfile in the context.",
-		func(d *decoder, n *node, b *Build) {
-			defer d.noteOuterReads()()
-			b.Dockerfile = Text{d.sourcePath(n, "dockerfile"), n.pos}
-		}},
-	{"context", scalar, "The folder that COPY reads. Default: the project's root.",
-		func(d *decoder, n *node, b *Build) {
-			defer d.noteOuterReads()()
-			b.Context = d.sourcePath(n, "context")
-		}},
-	{"target", scalar, "The stage to build. Default: the last.", func(d *decoder, n *node, b *Build) {
-		defer d.noteOuterReads()()
-		b.Target, _ = d.word(n, "target")
-	}},
-	{"args", textByName, "Values for ARG.", func(d *decoder, n *node, b *Build) {
-		defer d.noteOuterReads()()
-		b.Args = slices.DeleteFunc(d.env(n, "args"), func(v Variable) bool { return v.Unset })
-	}},
-	{"platforms", texts, "The platforms to build for. Default: the job's.", func(d *decoder, n *node, b *Build) {
-		for _, item := range list(n) {
-			if platform := d.platform(item); platform != "" && !slices.Contains(b.Platforms, platform) {
-				b.Platforms = append(b.Platforms, platform)
-			}
-		}
-	}},
+// buildKeys lists the keys of a job's `build`. The first four decide which images the build uses.
+var buildKeys = keyTable[Build]{what: "a build", keys: []keyEntry[Build]{
 	{
-		"push", either(texts, named("push")), "Where the image goes. A local run pushes only with --push.",
-		(*decoder).push,
+		name:   "dockerfile",
+		schema: scalarSchema,
+		doc:    "Its path from the project's root. Default: Dockerfile in the context.",
+		decode: func(d *decoder, value *node, build *Build) {
+			done := d.watchImageChoice()
+			defer done()
+			build.Dockerfile = Text{Value: d.decodeSourcePath(value, "dockerfile"), Pos: value.pos}
+		},
+	},
+	{
+		name:   "context",
+		schema: scalarSchema,
+		doc:    "The folder that COPY reads. Default: the project's root.",
+		decode: func(d *decoder, value *node, build *Build) {
+			done := d.watchImageChoice()
+			defer done()
+			build.Context = d.decodeSourcePath(value, "context")
+		},
+	},
+	{
+		name:   "target",
+		schema: scalarSchema,
+		doc:    "The stage to build. Default: the last.",
+		decode: func(d *decoder, value *node, build *Build) {
+			done := d.watchImageChoice()
+			defer done()
+			build.Target, _ = d.decodeNonBlank(value, "target")
+		},
+	},
+	{
+		name:   "args",
+		schema: scalarMapSchema,
+		doc:    "Values for ARG.",
+		decode: func(d *decoder, value *node, build *Build) {
+			done := d.watchImageChoice()
+			defer done()
+			build.Args = withoutUnset(d.decodeVariables(value, "args"))
+		},
+	},
+	{
+		name:   "platforms",
+		schema: scalarListSchema,
+		doc:    "The platforms to build for. Default: the job's.",
+		decode: func(d *decoder, value *node, build *Build) {
+			build.Platforms = d.decodePlatforms(value)
+		},
+	},
+	{
+		name:   "push",
+		schema: anyOf(scalarListSchema, schemaRef("push")),
+		doc:    "Where the image goes. A local run pushes only with --push.",
+		decode: func(d *decoder, value *node, build *Build) {
+			d.decodePush(value, build)
+		},
 	},
 }}
 
-var pushShape = shape[Build]{name: "push", fields: []field[Build]{
-	{"tags", texts, "References with a tag.", func(d *decoder, n *node, b *Build) { b.Tags = d.tags(n, b.Push) }},
-	{"if", scalar, "An expression. If it is false, nothing is pushed.", nil},
+// pushKeys lists the keys of the long form of a build's `push`.
+var pushKeys = keyTable[Build]{what: "push", keys: []keyEntry[Build]{
+	{
+		name:   "tags",
+		schema: scalarListSchema,
+		doc:    "References with a tag.",
+		decode: func(d *decoder, value *node, build *Build) {
+			build.Tags = d.decodeTags(value, build.Push)
+		},
+	},
+	// decodePush reads this key, before the tags.
+	{
+		name:   "if",
+		schema: scalarSchema,
+		doc:    "An expression. If it is false, nothing is pushed.",
+	},
 }}
 
-// build returns a job's build as its one step.
-func (d *decoder) build(n *node) []stepDraft {
+// decodeBuild returns a job's build as a step.
+func (d *decoder) decodeBuild(value *node) stepDraft {
 	build := &Build{Context: "."}
-	buildShape.decode(d, n, build)
-	if n.get("dockerfile") == nil && build.Context != "" {
-		build.Dockerfile = Text{path.Join(build.Context, "Dockerfile"), n.pos}
+	buildKeys.decode(d, value, build)
+	if value.get("dockerfile") == nil && build.Context != "" {
+		build.Dockerfile = Text{Value: path.Join(build.Context, "Dockerfile"), Pos: value.pos}
 	}
-	return []stepDraft{
-		{Step: Step{Name: "build " + cmp.Or(build.Dockerfile.Value, "the image"), Pos: n.pos, Build: build}},
-	}
+	name := "build " + cmp.Or(build.Dockerfile.Value, "the image")
+	return stepDraft{Step: Step{Name: name, Pos: value.pos, Build: build}}
 }
 
-func (d *decoder) push(n *node, b *Build) {
-	b.Push = true
-	if n.kind != mapNode {
-		b.Tags = d.tags(n, true)
+// decodePlatforms returns each platform of a list once.
+func (d *decoder) decodePlatforms(value *node) []string {
+	var platforms []string
+	for _, item := range value.asList() {
+		platform := d.decodePlatform(item)
+		if platform != "" && !slices.Contains(platforms, platform) {
+			platforms = append(platforms, platform)
+		}
+	}
+	return platforms
+}
+
+// decodePush reads a list of tags, or a mapping of pushKeys.
+func (d *decoder) decodePush(value *node, build *Build) {
+	build.Push = true
+	if value.kind != mapNode {
+		build.Tags = d.decodeTags(value, build.Push)
 		return
 	}
-	if condition := n.get("if"); condition != nil {
-		b.Push = d.decide(condition) == holds
+
+	if condition := value.get("if"); condition != nil {
+		build.Push = d.decodeCondition(condition) == conditionTrue
 	}
-	pushShape.decode(d, n, b)
-	if n.get("tags") == nil {
-		d.fail(n.pos, "this push has no tags", "write {tags: [registry.example.com/name:tag]}")
+	pushKeys.decode(d, value, build)
+	if value.get("tags") == nil {
+		d.fail(value.pos, "this push has no tags", "write {tags: [registry.example.com/name:tag]}")
 	}
 }
 
-// tags leaves out an invalid one. That is a mistake only if it would be pushed.
-func (d *decoder) tags(n *node, pushed bool) []Text {
+// decodeTags returns the valid tags of a list. An expression may give an invalid tag in a run that pushes nothing, as
+// name:${{ git.tag }} does on a branch. Any other invalid tag is a mistake.
+func (d *decoder) decodeTags(value *node, isPushed bool) []Text {
 	var tags []Text
-	for _, item := range list(n) {
-		text, ok := d.word(item, "a tag")
-		named, err := reference.ParseDockerRef(text)
-		if _, tagged := named.(reference.Tagged); err == nil && tagged {
-			tags = append(tags, Text{text, item.pos})
-		} else if ok && (pushed || text == item.text) {
+	for _, item := range value.asList() {
+		text, ok := d.decodeNonBlank(item, "a tag")
+		if !ok {
+			continue
+		}
+		isLiteral := text == item.text
+		if isTaggedReference(text) {
+			tags = append(tags, Text{Value: text, Pos: item.pos})
+		} else if isPushed || isLiteral {
 			d.fail(item.pos, fmt.Sprintf("%q cannot be pushed to", text),
 				"write REGISTRY/NAME:TAG, with the name in lower case, and only letters, digits and _ . - in the tag")
 		}
 	}
 	return tags
+}
+
+func isTaggedReference(text string) bool {
+	parsed, err := reference.ParseDockerRef(text)
+	if err != nil {
+		return false
+	}
+	_, isTagged := parsed.(reference.Tagged)
+	return isTagged
 }

@@ -10,234 +10,185 @@ import (
 	"time"
 )
 
-// decoder reads typed values from nodes. After a mistake it records the
-// problem and returns a zero value, so that the pass can go on. It does the
-// same, silently, for a value that is not known yet.
+// decoder reads typed values from nodes, for the length of one pass.
+//
+// After a mistake, a decode method records the problem and returns a zero value, so that the pass can go on and find
+// the other mistakes. For a value that only a later pass knows, the method returns a zero value without a problem.
+// A boolean result is false in both cases. A parameter called what names the value in messages.
 type decoder struct {
 	*collector
-	*program
-	frame
+	*definition
+	exprContext
 }
 
-// field is one key of a mapping that decodes into a T. The JSON Schema is
-// made from the same fields.
-type field[T any] struct {
-	key   string
-	takes *schema
-	doc   string
-	// decode is nil for a key that is read before its mapping is decoded.
-	decode func(d *decoder, value *node, into *T)
+// newDecoder starts a pass.
+func newDecoder(shared *definition) *decoder {
+	shared.weight = 0
+	shared.evaluator.totalCost = 0
+	return &decoder{collector: &collector{}, definition: shared}
 }
 
-// shape is the keys that one kind of mapping takes.
-type shape[T any] struct {
-	// name completes "unknown key … in".
-	name   string
-	fields []field[T]
-	// extensions allows keys that start with "x-", which are ignored.
-	extensions bool
-}
-
-// synonyms maps the keys of other CI systems to Ingot's.
-var synonyms = map[string]string{
-	"script":            "run",
-	"command":           "run",
-	"commands":          "steps",
-	"variables":         "env",
-	"depends_on":        "needs",
-	"depends-on":        "needs",
-	"dependencies":      "needs",
-	"working-directory": "workdir",
-	"container":         "image",
-	"timeout-minutes":   "timeout",
-	"before_script":     "before",
-	"after_script":      "after",
-	"extends":           "uses",
-	"retry":             "retries",
-	"continue-on-error": "allow-failure",
-	"strategy":          "matrix",
-	"tags":              "runs-on",
-	"resource_group":    "concurrency",
-	"default":           "defaults",
-}
-
-func (s *shape[T]) decode(d *decoder, n *node, into *T) {
-	for _, p := range d.pairs(n, s.name) {
-		key := p.key.text
-		i := slices.IndexFunc(s.fields, func(f field[T]) bool { return f.key == key })
-		switch {
-		case i >= 0:
-			if s.fields[i].decode != nil && p.value.kind != nullNode && p.value.kind != brokenNode {
-				s.fields[i].decode(d, p.value, into)
-			}
-		case s.extensions && isExtension(key), d.full():
-		default:
-			d.failShape(p.key.pos, fmt.Sprintf("unknown key %q in %s", key, s.name), s.suggest(key))
-		}
-	}
-}
-
-func (s *shape[T]) takes(key string) bool {
-	return s.extensions && isExtension(key) ||
-		slices.ContainsFunc(s.fields, func(f field[T]) bool { return f.key == key })
-}
-
-func (s *shape[T]) keys() []string {
-	keys := make([]string, len(s.fields))
-	for i, f := range s.fields {
-		keys[i] = f.key
-	}
-	return keys
-}
-
-func (s *shape[T]) suggest(key string) string {
-	keys := s.keys()
-	if ours := synonyms[key]; slices.Contains(keys, ours) {
-		return fmt.Sprintf("did you mean %q?", ours)
-	}
-	if strings.Contains(key, " ") && slices.Contains(keys, "run") {
-		return "put quotes around a command that contains `: `"
-	}
-	return suggest(key, keys)
-}
-
-func (d *decoder) wrongType(n *node, what, want, fix string) {
-	message := fmt.Sprintf("%s must be %s, not %s", what, want, n.describe())
+// failType reports that a node is of the wrong kind.
+func (d *decoder) failType(value *node, what, want, fix string) {
+	message := fmt.Sprintf("%s must be %s, not %s", what, want, value.describe())
 	switch {
-	case n.nested:
-		// The schema has to allow it, as an editor cannot tell it from an alias of a list.
-		d.fail(n.pos, message, fix)
-	case n.kind != brokenNode:
-		d.failShape(n.pos, message, fix)
+	case value.nested:
+		// The JSON Schema has to allow a list inside a list, as an editor cannot tell it from an alias of a list.
+		d.fail(value.pos, message, fix)
+	case value.kind != brokenNode:
+		d.failSchema(value.pos, message, fix)
 	}
 }
 
-func (d *decoder) pairs(n *node, what string) []pair {
-	if n.kind != mapNode {
-		d.wrongType(n, what, "a mapping", "write it as `key: value` lines, with a space after each colon")
+// decodePairs returns the keys and values of a node that must be a mapping.
+func (d *decoder) decodePairs(value *node, what string) []keyValue {
+	if value.kind != mapNode {
+		d.failType(value, what, "a mapping", "write it as `key: value` lines, with a space after each colon")
 	}
-	return n.pairs
+	return value.pairs
 }
 
-// list accepts a single item wherever a list is expected.
-func list(n *node) []*node {
-	if n.kind == listNode {
-		return n.items
-	}
-	return []*node{n}
-}
-
-// literal reads text in which `${{` has no meaning.
-func (d *decoder) literal(n *node, what string) (string, bool) {
-	switch {
-	case n.kind != textNode:
-		d.wrongType(n, what, "text", "")
-		return "", false
-	case strings.ContainsRune(n.text, 0):
-		d.fail(n.pos, what+" contains a NUL character", "")
+// decodeLiteral reads text in which `${{` has no meaning.
+func (d *decoder) decodeLiteral(value *node, what string) (string, bool) {
+	if value.kind != textNode {
+		d.failType(value, what, "text", "")
 		return "", false
 	}
-	return n.text, true
+	if strings.ContainsRune(value.text, 0) {
+		d.fail(value.pos, what+" contains a NUL character", "")
+		return "", false
+	}
+	return value.text, true
 }
 
-// text reads a value that may be empty, and fills in its expressions.
-func (d *decoder) text(n *node, what string) (string, bool) {
-	text, ok := d.literal(n, what)
-	if strings.Contains(text, opener) {
-		return d.interpolate(n)
+// decodeText reads text that may be empty, and fills in its expressions.
+func (d *decoder) decodeText(value *node, what string) (string, bool) {
+	text, ok := d.decodeLiteral(value, what)
+	if hasExpression(text) {
+		return d.interpolate(value)
 	}
 	return text, ok
 }
 
-// word reads text that must not be blank.
-func (d *decoder) word(n *node, what string) (string, bool) {
-	text, ok := d.text(n, what)
+// decodeNonBlank is like decodeText, but trims the space around the text, and refuses empty text.
+func (d *decoder) decodeNonBlank(value *node, what string) (string, bool) {
+	text, ok := d.decodeText(value, what)
 	text = strings.TrimSpace(text)
 	if ok && text == "" {
-		d.fail(n.pos, what+" is empty", "")
+		d.fail(value.pos, what+" is empty", "")
 		return "", false
 	}
 	return text, ok
 }
 
-func (d *decoder) choice(n *node, what string, choices ...string) string {
-	text, ok := d.word(n, what)
+// decodeNonBlankList reads a list with decodeNonBlank. It leaves out the items that are wrong or not known yet.
+func (d *decoder) decodeNonBlankList(value *node, what string) []Text {
+	var texts []Text
+	for _, item := range value.asList() {
+		if text, ok := d.decodeNonBlank(item, what); ok {
+			texts = append(texts, Text{Value: text, Pos: item.pos})
+		}
+	}
+	return texts
+}
+
+// decodeChoice reads text that must be one of the choices.
+func (d *decoder) decodeChoice(value *node, what string, choices ...string) string {
+	text, ok := d.decodeNonBlank(value, what)
 	if ok && !slices.Contains(choices, text) {
-		d.failShape(n.pos, fmt.Sprintf("%s cannot be %q", what, text), suggest(text, choices))
+		d.failSchema(value.pos, fmt.Sprintf("%s cannot be %q", what, text), suggest(text, choices))
 		return ""
 	}
 	return text
 }
 
+// namePattern is strict because a job's name becomes a folder under -o, and an argument on the command line.
+var namePattern = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:-]*$`)
+
+// decodeName reads a key that names a job, a template, a parameter or a cache. It returns even an invalid name.
+func (d *decoder) decodeName(key *node, what string) string {
+	const maxLength = 100
+	if !namePattern.MatchString(key.text) || len(key.text) > maxLength {
+		d.fail(key.pos, fmt.Sprintf("%q cannot be %s", shorten(key.text), what),
+			fmt.Sprintf("use up to %d letters, digits and _ . : -, and start with a letter, a digit or _", maxLength))
+	}
+	return key.text
+}
+
+// parseBool accepts true and false, in any case.
 func parseBool(text string) (value, ok bool) {
 	lower := strings.ToLower(text)
 	return lower == "true", lower == "true" || lower == "false"
 }
 
-func (d *decoder) boolean(n *node, what string) bool {
-	text, ok := d.word(n, what)
-	value, isBool := parseBool(text)
+func (d *decoder) decodeBool(value *node, what string) bool {
+	text, ok := d.decodeNonBlank(value, what)
+	result, isBool := parseBool(text)
 	if ok && !isBool {
-		d.failShape(n.pos, fmt.Sprintf("%s must be true or false, not %q", what, text), "")
+		d.failSchema(value.pos, fmt.Sprintf("%s must be true or false, not %q", what, text), "")
 	}
-	return value
+	return result
 }
 
-// flag returns where a boolean was set to true, or nil.
-func (d *decoder) flag(n *node, what string) *Position {
-	if d.boolean(n, what) {
-		return &n.pos
+// decodePermission reads a boolean that asks for something, such as privileged. Such a request is checked before any
+// job runs. The result is the position at which the boolean is true, or nil if it is false.
+func (d *decoder) decodePermission(value *node, what string) *Position {
+	restore := d.restrict(what, bindPass)
+	defer restore()
+	if !d.decodeBool(value, what) {
+		return nil
 	}
-	return nil
-}
-
-func (d *decoder) when(n *node) When {
-	return When(strings.TrimPrefix(d.choice(n, "when", whenChoices...), "passed"))
+	return &value.pos
 }
 
 var whenChoices = []string{"passed", "failed", "always"}
 
-func (d *decoder) retries(n *node) int {
-	const most = 10
-	text, ok := d.word(n, "retries")
+func (d *decoder) decodeWhen(value *node) When {
+	choice := d.decodeChoice(value, "when", whenChoices...)
+	if choice == "passed" {
+		return WhenPassed
+	}
+	return When(choice)
+}
+
+func (d *decoder) decodeRetries(value *node) int {
+	const maxRetries = 10
+	text, ok := d.decodeNonBlank(value, "retries")
+	if !ok {
+		return 0
+	}
 	count, err := strconv.Atoi(text)
-	if ok && (err != nil || count < 0 || count > most) {
-		d.fail(n.pos, fmt.Sprintf("retries must be a number from 0 to %d, not %q", most, text), "")
+	if err != nil || count < 0 || count > maxRetries {
+		d.fail(value.pos, fmt.Sprintf("retries must be a number from 0 to %d, not %q", maxRetries, text), "")
 		return 0
 	}
 	return count
 }
 
-// words reads a list of text, and leaves out what is wrong or not known yet.
-func (d *decoder) words(n *node, what string) []Text {
-	var words []Text
-	for _, item := range list(n) {
-		if word, ok := d.word(item, what); ok {
-			words = append(words, Text{word, item.pos})
-		}
-	}
-	return words
-}
+// maxDuration is half of what a Duration holds, which leaves room to add a grace period.
+const maxDuration = math.MaxInt64 / 2
 
 var leadingDays = regexp.MustCompile(`^(\d{1,4})d(.*)$`)
 
-// parseDuration reads a positive Go duration, which may start with days.
+// parseDuration reads a positive duration in Go's form, which may also start with days, as in 1d12h.
 func parseDuration(text string) (time.Duration, bool) {
 	text = strings.ReplaceAll(text, " ", "")
-	if m := leadingDays.FindStringSubmatch(text); m != nil {
-		days, _ := strconv.Atoi(m[1])
-		text = strconv.Itoa(days*24) + "h" + m[2]
+	if match := leadingDays.FindStringSubmatch(text); match != nil {
+		days, _ := strconv.Atoi(match[1])
+		text = strconv.Itoa(days*24) + "h" + match[2]
 	}
 	duration, err := time.ParseDuration(text)
-	// Half the range leaves room to add a grace period.
-	return duration, err == nil && duration > 0 && duration < math.MaxInt64/2
+	return duration, err == nil && duration > 0 && duration < maxDuration
 }
 
-func (d *decoder) duration(n *node, what string) time.Duration {
-	text, ok := d.word(n, what)
+func (d *decoder) decodeDuration(value *node, what string) time.Duration {
+	text, ok := d.decodeNonBlank(value, what)
+	if !ok {
+		return 0
+	}
 	duration, valid := parseDuration(text)
-	if ok && !valid {
-		d.fail(n.pos, fmt.Sprintf("%s must be a positive duration, not %q", what, text),
+	if !valid {
+		d.fail(value.pos, fmt.Sprintf("%s must be a positive duration, not %q", what, text),
 			"give a number and a unit, such as 90s, 10m, 1h30m or 2d")
 		return 0
 	}

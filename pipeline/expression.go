@@ -2,208 +2,198 @@ package pipeline
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"unicode/utf8"
 )
 
-const opener, closer = "${{", "}}"
+// These delimit an expression in a value.
+const (
+	expressionOpen  = "${{"
+	expressionClose = "}}"
+)
 
-// interpolate fills in a text's expressions. What they give is data, and is not read again.
-func (d *decoder) interpolate(n *node) (string, bool) {
+// valueType is the type of a value that an expression reads or gives.
+type valueType int
+
+const (
+	textType valueType = iota
+	integerType
+	fractionType
+	booleanType
+
+	// invalidType is the type of an expression that has a mistake.
+	invalidType valueType = -1
+)
+
+// String names a valid type in a message.
+func (t valueType) String() string {
+	switch t {
+	case integerType, fractionType:
+		return "a number"
+	case booleanType:
+		return "a boolean"
+	default:
+		return "text"
+	}
+}
+
+// exprValue is a value that an expression reads or gives.
+type exprValue struct {
+	kind valueType
+	// text is the value as it was typed, so that the number 1.20 is written out as 1.20.
+	text string
+	// unknown is true if only a later pass knows the value, or if a mistake has kept it from being known.
+	unknown bool
+}
+
+var invalidValue = exprValue{kind: invalidType, unknown: true}
+
+// exprName is a name in an expression, split into its parts, such as [needs build status].
+type exprName []string
+
+func (n exprName) String() string { return strings.Join(n, ".") }
+
+func hasExpression(text string) bool {
+	return strings.Contains(text, expressionOpen)
+}
+
+// interpolate returns a node's text with its expressions filled in. What an expression gives is data, and is not
+// searched for further expressions. The boolean is false if a value is unknown, or after a mistake.
+func (d *decoder) interpolate(value *node) (string, bool) {
 	var out strings.Builder
-	complete := true
-	for rest := n.text; ; {
-		before, after, found := strings.Cut(rest, opener)
+	allKnown := true
+	rest := value.text
+	for {
+		before, after, found := strings.Cut(rest, expressionOpen)
 		out.WriteString(before)
 		if !found {
 			break
 		}
 		end := expressionEnd(after)
 		if end < 0 {
-			d.fail(n.pos, "this `${{` is never closed",
+			d.fail(value.pos, "this `${{` is never closed",
 				"end it with `}}`; to keep the characters themselves, write ${{ '${{' }}")
 			return "", false
 		}
-		result := d.evaluate(n, after[:end])
-		complete = complete && !result.unknown
-		rest = after[end+len(closer):]
+		rest = after[end+len(expressionClose):]
+
+		// The loop goes on after an unknown value, so that the remaining expressions are checked.
+		result := d.evaluate(value, after[:end])
+		if result.unknown {
+			allKnown = false
+		}
 		out.WriteString(result.text)
-		if out.Len() > maxArgument {
-			d.fail(n.pos, "with its expressions filled in, this value is longer than 100 KiB", "")
+		if out.Len() > maxArgumentSize {
+			d.fail(value.pos, "with its expressions filled in, this value is longer than 100 KiB", "")
 			return "", false
 		}
 	}
-	if text := out.String(); !complete {
-		return "", false
-	} else if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		d.fail(n.pos, "with its expressions filled in, this value is not UTF-8 text", "")
+	if !allKnown {
 		return "", false
 	}
-	return out.String(), true
+
+	text := out.String()
+	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		d.fail(value.pos, "with its expressions filled in, this value is not UTF-8 text", "")
+		return "", false
+	}
+	return text, true
 }
 
-// expressionEnd finds the closer that is in no string or map of the expression.
+// expressionEnd returns the index of the `}}` that closes the expression with which text starts, or -1. It passes over
+// the braces in the expression's strings and maps.
 func expressionEnd(text string) int {
+	// quote is the character that has opened the current string, or 0 outside a string.
 	var quote byte
-	for i, depth := 0, 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case quote != 0 && c == '\\':
+	depth := 0
+	for i := 0; i < len(text); i++ {
+		char := text[i]
+		switch {
+		case quote != 0 && char == '\\':
 			i++
 		case quote != 0:
-			if c == quote {
+			if char == quote {
 				quote = 0
 			}
-		case c == '"' || c == '\'':
-			quote = c
-		case c == '{':
+		case char == '"' || char == '\'':
+			quote = char
+		case char == '{':
 			depth++
-		case depth == 0 && strings.HasPrefix(text[i:], closer):
+		case depth == 0 && strings.HasPrefix(text[i:], expressionClose):
 			return i
-		case c == '}' && depth > 0:
+		case char == '}' && depth > 0:
 			depth--
 		}
 	}
 	return -1
 }
 
-// evaluate checks an expression, and computes it if all that it reads is known.
-// After a mistake, the result is unknown too.
-func (d *decoder) evaluate(n *node, text string) value {
-	broken := value{kind: -1, unknown: true}
-	text = strings.TrimSpace(text)
-	if d.full() {
-		return broken
+// evaluate checks an expression in the node at, and computes it if all values that it reads are known. Otherwise the
+// result has only a type. After a mistake the result is invalidValue.
+func (d *decoder) evaluate(at *node, expression string) exprValue {
+	if d.tooManyErrors() {
+		return invalidValue
 	}
-	p := d.cel.parse(text)
-	if p.err != nil {
-		d.fail(n.pos, "invalid expression: "+p.err.Error(),
+	expression = strings.TrimSpace(expression)
+	parsed := d.evaluator.parse(expression)
+	if parsed.err != nil {
+		d.fail(at.pos, "invalid expression: "+parsed.err.Error(),
 			"expressions are CEL, as in git.branch == \"main\" && !git.dirty")
-		return broken
+		return invalidValue
 	}
-	values := make([]value, len(p.names))
-	failures := d.failures
-	unknown := p.callsChanged && !d.mayRead(n, "changed()", readsRun)
-	for i, name := range p.names {
-		values[i] = d.lookup(n, name)
-		unknown = unknown || values[i].unknown
+
+	failuresBefore := d.failures
+	values, allKnown := d.lookupAll(at, parsed)
+	if d.failures > failuresBefore {
+		return invalidValue
 	}
-	if d.failures > failures {
-		return broken
-	}
-	if p.isName {
+	if parsed.isName {
+		// Without CEL, the value keeps the spelling that was typed.
 		return values[0]
 	}
-	c := d.cel.compile(text, values)
-	result := value{kind: c.gives, unknown: true}
-	err := c.err
-	if err == nil && !unknown {
-		result, err = d.cel.run(c, values)
+
+	compiled := d.evaluator.compile(expression, values)
+	if compiled.err != nil {
+		d.failExpression(at, "invalid expression: ", compiled.err)
+		return invalidValue
 	}
-	switch {
-	case errors.Is(err, errCostly):
-		d.fail(n.pos, err.Error(), "do such work in a step, and pass the result on as an output")
-	case c.err != nil && strings.Contains(err.Error(), "overload"):
-		d.fail(n.pos, "invalid expression: "+err.Error(),
-			"values of matrix, vars and outputs are text; int(…) and string(…) convert")
-	case c.err != nil:
-		d.fail(n.pos, "invalid expression: "+err.Error(), "")
-	case err != nil:
-		d.fail(n.pos, "this expression fails: "+err.Error(), "")
-	default:
-		return result
+	if !allKnown {
+		return exprValue{kind: compiled.resultType, unknown: true}
 	}
-	return broken
+	result, err := d.evaluator.run(compiled, values)
+	if err != nil {
+		d.failExpression(at, "this expression fails: ", err)
+		return invalidValue
+	}
+	return result
 }
 
-// verdict is what a condition says.
-type verdict int
-
-const (
-	undecided verdict = iota
-	holds
-	fails
-)
-
-// condition reads an `if`, which needs no `${{ }}` but may have them.
-func (d *decoder) condition(n *node) verdict {
-	text, ok := d.literal(n, "if")
-	if !ok {
-		return undecided
+// lookupAll returns the value of each name in an expression, in order.
+func (d *decoder) lookupAll(at *node, parsed *parsedExpression) (values []exprValue, allKnown bool) {
+	allKnown = true
+	if parsed.callsChanged {
+		allKnown = d.canRead(at, "changed()", bindPass)
 	}
-	text = strings.TrimSpace(text)
-	if inner, wrapped := strings.CutPrefix(text, opener); wrapped && expressionEnd(inner) == len(inner)-len(closer) {
-		text = strings.TrimSuffix(inner, closer)
-	} else if wrapped {
-		d.fail(n.pos, "if takes one expression", "leave out `${{` and `}}`")
-		return undecided
-	}
-	if _, isBool := parseBool(text); isBool {
-		text = strings.ToLower(text)
-	}
-	switch result := d.evaluate(n, text); {
-	case result.kind >= 0 && result.kind != booleanType:
-		d.fail(n.pos, "if must be true or false, and this expression gives "+result.kind.String(),
-			`compare it, as in git.tag != ""`)
-		return undecided
-	case result.unknown:
-		return undecided
-	case result.text == "true":
-		return holds
-	}
-	return fails
-}
-
-func (t valueType) String() string {
-	return [...]string{"text", "a number", "a number", "a boolean"}[t]
-}
-
-// blindIfSkipped keeps a job or step that is skipped from reading the run's
-// values, which need not be valid for it.
-func (d *decoder) blindIfSkipped(v verdict) (restore func()) {
-	known := d.knows
-	if v == fails {
-		d.knows = readsPipeline
-	}
-	return func() { d.knows = known }
-}
-
-// reach is how late a value becomes known.
-type reach int
-
-const (
-	// readsPipeline is params, matrix and args.
-	readsPipeline reach = iota
-	// readsRun is git, event, run, vars and changed().
-	readsRun
-	readsNeeds
-)
-
-// restrict limits what the expressions of a key may read, until restore is called.
-func (d *decoder) restrict(key string, limit reach) (restore func()) {
-	outerKey := d.restrictedKey
-	outerLimit := d.limit
-	if outerKey == "" || limit < outerLimit {
-		d.restrictedKey = key
-		d.limit = limit
-	}
-	return func() {
-		d.restrictedKey = outerKey
-		d.limit = outerLimit
-	}
-}
-
-// mayRead reports whether values of that reach are known in this pass.
-func (d *decoder) mayRead(n *node, name string, wanted reach) bool {
-	d.outerReads++
-	if d.restrictedKey != "" && wanted > d.limit {
-		fix := "it is needed before any job runs"
-		if d.limit == readsPipeline {
-			fix = "it shapes the pipeline, so it can read only params, matrix and args"
+	values = make([]exprValue, len(parsed.names))
+	for i, name := range parsed.names {
+		values[i] = d.lookup(at, name)
+		if values[i].unknown {
+			allKnown = false
 		}
-		d.fail(n.pos, fmt.Sprintf("%s cannot depend on %s", d.restrictedKey, name), fix)
-		return false
 	}
-	d.awaits = max(d.awaits, wanted)
-	return d.knows >= wanted
+	return values, allKnown
+}
+
+// failExpression reports an error of the evaluator, with advice where there is some.
+func (d *decoder) failExpression(at *node, prefix string, err error) {
+	if errors.Is(err, errTooCostly) {
+		d.fail(at.pos, err.Error(), "do such work in a step, and pass the result on as an output")
+		return
+	}
+	fix := ""
+	issue, isIssue := errors.AsType[*celIssue](err)
+	if isIssue && issue.isTypeMismatch {
+		fix = "values of matrix, vars and outputs are text; int(…) and string(…) convert"
+	}
+	d.fail(at.pos, prefix+err.Error(), fix)
 }

@@ -10,20 +10,21 @@ import (
 // maxAlternatives bounds the patterns that one glob multiplies out to.
 const maxAlternatives = 1024
 
-// MatchGlob reports whether a glob of a Plan, without its "!", matches all of a name.
-// A ** crosses folders wherever it stands, so that **.js is every such file.
+// MatchGlob reports whether a glob of a Plan, without its "!", matches the whole of a path or name. A ** crosses
+// folders wherever it stands, so **.js matches every file that ends in .js.
 func MatchGlob(glob, name string) bool {
 	return anyPattern(glob, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) })
 }
 
-// anyPattern calls accept with each doublestar pattern that a glob stands for, until it returns true.
-// That library lets ** cross folders only as a whole name, and reads any other as a single star.
+// anyPattern calls accept with each doublestar pattern that a glob stands for, and reports whether a call returned
+// true. It stops at the first such call. The doublestar library lets ** cross folders only if it is a whole segment
+// of the path, so any other ** is rewritten into two patterns.
 func anyPattern(glob string, accept func(pattern string) bool) bool {
 	start, end := findInnerStars(glob)
 	if start < 0 {
 		return accept(glob)
 	}
-	// What stands beside the stars is known only once the groups are gone.
+	// Groups are expanded first, since they decide what stands beside the stars.
 	choices := expandFirstGroup(glob)
 	if choices == nil {
 		before := glob[:start]
@@ -38,23 +39,24 @@ func anyPattern(glob string, accept func(pattern string) bool) bool {
 	return false
 }
 
-// findInnerStars returns the first run of several stars that is not a whole name of **. Without one, start is -1.
+// findInnerStars returns the bounds of the first run of two or more stars that is not a whole segment of exactly
+// **. If there is none, start is -1.
 func findInnerStars(glob string) (start, end int) {
 	for start = 0; start < len(glob); start = end {
 		end = tokenEnd(glob, start)
 		if !strings.HasPrefix(glob[start:], "**") {
 			continue
 		}
-		opensName := start == 0 || glob[start-1] == '/'
-		closesName := end == len(glob) || glob[end] == '/'
-		if end-start > len("**") || !opensName || !closesName {
+		startsSegment := start == 0 || glob[start-1] == '/'
+		endsSegment := end == len(glob) || glob[end] == '/'
+		if end-start > len("**") || !startsSegment || !endsSegment {
 			return start, end
 		}
 	}
 	return -1, -1
 }
 
-// expandFirstGroup returns the glob with each choice of its first {a,b} group, or nil if it has none.
+// expandFirstGroup returns one glob for each choice of the first {a,b} group, or nil if the glob has no group.
 func expandFirstGroup(glob string) []string {
 	var choices []string
 	depth := 0
@@ -75,8 +77,8 @@ func expandFirstGroup(glob string) []string {
 			choiceStart = i + 1
 		case glob[i] == '}' && depth == 1:
 			choices = append(choices, glob[choiceStart:i])
-			for n, choice := range choices {
-				choices[n] = glob[:open] + choice + glob[i+1:]
+			for j, choice := range choices {
+				choices[j] = glob[:open] + choice + glob[i+1:]
 			}
 			return choices
 		}
@@ -84,7 +86,7 @@ func expandFirstGroup(glob string) []string {
 	return nil
 }
 
-// tokenEnd returns the end of the escape, [class], run of stars or other byte that is at start.
+// tokenEnd returns the end of the token at start, which is an escape, a [class], a run of stars or any other byte.
 func tokenEnd(glob string, start int) int {
 	end := start + 1
 	switch glob[start] {
@@ -104,22 +106,25 @@ func tokenEnd(glob string, start int) int {
 	return min(end, len(glob))
 }
 
-// hasTooManyAlternatives estimates from above how many patterns a glob stands for.
+// hasTooManyAlternatives reports whether a glob may stand for more than maxAlternatives patterns. It overestimates
+// their number, so that it need not expand the glob.
 func hasTooManyAlternatives(glob string) bool {
 	var factors []int
 	start, _ := findInnerStars(glob)
-	if start >= 0 {
+	hasInnerStars := start >= 0
+	if hasInnerStars {
 		// Once the groups are expanded, any two stars may stand together inside a name.
 		factors = slices.Repeat([]int{2}, strings.Count(glob, "*")/2)
 	}
 	for _, group := range strings.Split(glob, "{")[1:] {
 		choices := strings.Count(group, ",") + 1
-		if start >= 0 {
+		if hasInnerStars {
 			// Even a group of one choice then costs a copy of the glob.
 			choices = max(choices, 2)
 		}
 		factors = append(factors, choices)
 	}
+
 	total := 1
 	for _, factor := range factors {
 		total *= factor

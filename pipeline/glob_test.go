@@ -12,7 +12,8 @@ import (
 )
 
 func TestDoubleStarInsideANameMatchesAnyText(t *testing.T) {
-	// No two of these form a longer run of stars, or a ** that is a whole name.
+	// Each pair is a piece of a glob, and the regular expression that it means. No two pieces together form a longer
+	// run of stars, or a ** that is a whole segment.
 	meanings := [][2]string{
 		{"a", "a"}, {"b", "b"}, {"/a", "/a"}, {"b/", "b/"}, {"?", "[^/]"}, {"[ab]", "[ab]"}, {"*a", "[^/]*a"},
 		{"a**b", "a.*b"}, {"/**a", "/.*a"}, {"b**/", "b.*/"}, {"{a,b/{a,b}}", "(a|b/(a|b))"}, {"a{**,b}b", "a(.*|b)b"},
@@ -24,8 +25,8 @@ func TestDoubleStarInsideANameMatchesAnyText(t *testing.T) {
 		expression := "^.*a"
 		for range random.IntN(3) {
 			meaning := meanings[random.IntN(len(meanings))]
-			glob = glob + meaning[0]
-			expression = expression + meaning[1]
+			glob += meaning[0]
+			expression += meaning[1]
 		}
 		want := regexp.MustCompile(expression + "b$")
 		for range 30 {

@@ -7,157 +7,160 @@ import (
 	"strings"
 )
 
-// instance is a job, or one row of a matrix job, before its values are read.
+const (
+	maxJobs = 5000
+	// maxInstanceName keeps a name short enough for a folder, with each slash escaped as %2F.
+	maxInstanceName = 200
+)
+
+// instance is a job, or one row of a matrix job, before its keys are decoded. Each pass decodes a Job from it.
 type instance struct {
+	// name is like build[amd64], and group like build. Without a matrix, the two are equal.
 	name, group string
 	pos         Position
-	// body has its inheritance applied. partial is true if a template is missing from it.
-	body      *node
-	partial   bool
+	// body holds the job's keys, laid over those of its templates and of `defaults`.
+	body *node
+	// lacksTemplate is true if a mistake has kept a template out of body.
+	lacksTemplate bool
+
+	// variables names the matrix's variables in order, and row holds this instance's values for them.
 	variables []string
-	row       row
-	stage     string
-	manual    bool
-	// awaits is the latest reach that its expressions read.
-	awaits reach
+	row       matrixRow
+
+	// stage and manual are read before any job is decoded, because other jobs' needs depend on them.
+	stage  string
+	manual bool
+	// neededPass is the latest pass whose values the job's expressions read.
+	neededPass pass
 }
 
-// bodyKeys replace one another in inheritance.
-var bodyKeys = []string{"run", "steps", "build"}
+// workKeys are the keys that say what a job does. A job has one of them, which replaces any that it inherits.
+var workKeys = []string{"run", "steps", "build"}
 
-// extend lays a job's own keys over those that it inherits.
-func (d *decoder) extend(base, own *node) *node {
-	var body *node
-	for _, p := range own.pairs {
-		if !slices.Contains(bodyKeys, p.key.text) || p.value.kind == nullNode {
+// extendJob lays a job's own keys over the keys that it inherits.
+func (d *decoder) extendJob(inherited, own *node) *node {
+	var workKey *node
+	for _, pair := range own.pairs {
+		if !slices.Contains(workKeys, pair.key.text) || pair.value.kind == nullNode {
 			continue
 		}
-		if body != nil {
-			d.fail(p.key.pos, fmt.Sprintf("a job has either %s or %s, not both", body.text, p.key.text),
+		if workKey != nil {
+			d.fail(pair.key.pos, fmt.Sprintf("a job has either %s or %s, not both", workKey.text, pair.key.text),
 				"keep one; `before` and `after` take further steps")
 		}
-		body = p.key
+		workKey = pair.key
 	}
-	if body != nil {
-		base = base.without(slices.DeleteFunc(slices.Clone(bodyKeys),
-			func(key string) bool { return key == body.text })...)
+
+	if workKey != nil {
+		others := slices.DeleteFunc(slices.Clone(workKeys), func(key string) bool { return key == workKey.text })
+		inherited = inherited.without(others...)
 	}
-	return overlay(base, own)
+	return overlay(inherited, own)
 }
 
-// instantiateJobs names every instance, so that needs can refer to them.
-func (d *decoder) instantiateJobs(jobs []pair) []*instance {
-	var all []*instance
+// instantiateJobs applies templates, defaults and matrices to the entries of `jobs`. It names every instance before
+// any is decoded, so that needs can refer to jobs further down. It returns nil if the pipeline is too large.
+func (d *decoder) instantiateJobs(jobs []keyValue) []*instance {
 	d.instances = map[string]*instance{}
 	d.groups = map[string][]*instance{}
-	for _, p := range jobs {
-		job := instance{group: d.name(p.key, "a job's name"), pos: p.key.pos, body: p.value}
-		job.name = job.group
-		if p.value.kind == nullNode {
-			job.body = &node{kind: mapNode, pos: p.key.pos}
-		}
-		own, complete := d.expand(job.body, nil)
-		job.body = d.extend(d.defaults, own)
-		job.partial = !complete
 
-		rows := []row{nil}
-		matrix := job.body.get("matrix")
-		d.frame = (frame{})
-		if matrix != nil {
-			job.variables, rows = d.matrixRows(matrix)
-		}
-		for _, r := range rows {
-			inst := job
-			inst.row = r
-			if matrix != nil {
-				inst.name = instanceName(job.group, job.variables, r)
-			}
-			if d.admit(&inst, matrix) {
-				all = append(all, &inst)
-			}
-		}
-		if len(all) > maxJobs {
-			d.fail(p.key.pos, fmt.Sprintf("a pipeline has at most %d jobs", maxJobs),
+	var instances []*instance
+	for _, job := range jobs {
+		instances = append(instances, d.instantiateJob(job)...)
+		if len(instances) > maxJobs {
+			d.fail(job.key.pos, fmt.Sprintf("a pipeline has at most %d jobs", maxJobs),
 				"each instance of a matrix counts")
+			return nil
 		}
-		if len(all) > maxJobs || d.overspent() {
+		if d.overWeightLimit() {
 			return nil
 		}
 	}
-	d.setStageNeeds(all)
-	return all
+	d.setStageNeeds(instances)
+	return instances
 }
 
-// admit registers an instance, and reads the keys that concern other jobs.
-func (d *decoder) admit(inst *instance, matrix *node) bool {
-	switch twin := d.instances[inst.name]; {
-	case twin != nil && maps.Equal(twin.row, inst.row):
-		d.fail(matrix.pos, fmt.Sprintf("this matrix has %s twice", inst.name),
+// instantiateJob returns the instances of one entry of `jobs`.
+func (d *decoder) instantiateJob(job keyValue) []*instance {
+	name := d.decodeName(job.key, "a job's name")
+	own := job.value
+	if own.kind == nullNode {
+		own = &node{kind: mapNode, pos: job.key.pos}
+	}
+	expanded, ok := d.expandTemplate(own, nil)
+	body := d.extendJob(d.defaults, expanded)
+	base := instance{name: name, group: name, pos: job.key.pos, body: body, lacksTemplate: !ok}
+
+	d.exprContext = exprContext{}
+	matrix := body.get("matrix")
+	if matrix == nil {
+		d.register(&base)
+		return []*instance{&base}
+	}
+
+	var instances []*instance
+	variables, rows := d.decodeMatrix(matrix)
+	for _, row := range rows {
+		inst := base
+		inst.name = instanceName(name, variables, row)
+		inst.variables = variables
+		inst.row = row
+		if d.checkInstanceName(&inst, matrix.pos) {
+			d.register(&inst)
+			instances = append(instances, &inst)
+		}
+	}
+	return instances
+}
+
+// instanceName returns a name such as build[linux,amd64]. It leaves out the values that are empty.
+func instanceName(group string, variables []string, row matrixRow) string {
+	var values []string
+	for _, variable := range variables {
+		if row[variable] != "" {
+			values = append(values, row[variable])
+		}
+	}
+	return group + "[" + strings.Join(values, ",") + "]"
+}
+
+// checkInstanceName checks the name that a row of the matrix at pos has given. It reports false if the name is taken.
+func (d *decoder) checkInstanceName(inst *instance, pos Position) bool {
+	other := d.instances[inst.name]
+	if other != nil && maps.Equal(other.row, inst.row) {
+		d.fail(pos, fmt.Sprintf("this matrix has %s twice", inst.name),
 			"`include` only adds rows, and does not extend them")
 		return false
-	case twin != nil:
-		d.fail(matrix.pos, fmt.Sprintf("two rows of this matrix are both called %s", inst.name), "")
+	}
+	if other != nil {
+		d.fail(pos, fmt.Sprintf("two rows of this matrix are both called %s", inst.name), "")
 		return false
-	case matrix != nil && len(inst.name)+2*strings.Count(inst.name, "/") > maxInstanceName:
-		d.fail(matrix.pos, fmt.Sprintf("the name of the instance %s is longer than %d bytes", label(inst.name),
-			maxInstanceName), "use shorter values")
 	}
-	d.instances[inst.name], d.groups[inst.group] = inst, append(d.groups[inst.group], inst)
-	d.frame = frame{matrix: inst.row}
-	if n := inst.body.get("stage"); n != nil {
-		inst.stage = d.stage(n)
-	}
-	if n := inst.body.get("manual"); n != nil {
-		inst.manual = d.manual(n)
+
+	folderName := strings.ReplaceAll(inst.name, "/", "%2F")
+	if len(folderName) > maxInstanceName {
+		const format = "the name of the instance %s is longer than %d bytes"
+		d.fail(pos, fmt.Sprintf(format, shorten(inst.name), maxInstanceName), "use shorter values")
 	}
 	return true
 }
 
-func (d *decoder) manual(n *node) bool {
-	defer d.restrict("manual", readsPipeline)()
-	return d.boolean(n, "manual")
+// register makes an instance known by its name, and reads the keys on which other jobs' needs depend.
+func (d *decoder) register(inst *instance) {
+	d.instances[inst.name] = inst
+	d.groups[inst.group] = append(d.groups[inst.group], inst)
+
+	d.exprContext = exprContext{matrix: inst.row}
+	if stage := inst.body.get("stage"); stage != nil {
+		inst.stage = d.decodeStage(stage)
+	}
+	if manual := inst.body.get("manual"); manual != nil {
+		inst.manual = d.decodeManual(manual)
+	}
 }
 
-func (d *decoder) setStages(n *node) {
-	for _, stage := range d.words(n, "a stage") {
-		if slices.Contains(d.stages, stage.Value) {
-			d.fail(stage.Pos, fmt.Sprintf("the stage %q is listed twice", stage.Value), "")
-		} else if d.spend(stage.Pos, len(d.stages)/textPerWeight) {
-			d.stages = append(d.stages, stage.Value)
-		}
-	}
-}
-
-func (d *decoder) stage(n *node) string {
-	defer d.restrict("stage", readsPipeline)()
-	stage, ok := d.word(n, "stage")
-	if ok && !slices.Contains(d.stages, stage) {
-		fix := suggest(stage, d.stages)
-		if len(d.stages) == 0 {
-			fix = "list the stages in order under a top-level `stages:`"
-		}
-		d.fail(n.pos, fmt.Sprintf("there is no stage %q", stage), fix)
-	}
-	return stage
-}
-
-// setStageNeeds makes the needs optional, as a job that is skipped holds up no later stage.
-func (d *decoder) setStageNeeds(all []*instance) {
-	byStage := map[string][]Need{}
-	for _, inst := range all {
-		if !inst.manual {
-			byStage[inst.stage] = append(byStage[inst.stage], Need{
-				Job:       inst.name,
-				Pos:       inst.pos,
-				Artifacts: true,
-				Optional:  true,
-			})
-		}
-	}
-	d.stageNeeds = map[string][]Need{}
-	var earlier []Need
-	for _, stage := range d.stages {
-		d.stageNeeds[stage] = slices.Clip(earlier)
-		earlier = append(earlier, byStage[stage]...)
-	}
+func (d *decoder) decodeManual(value *node) bool {
+	restore := d.restrict("manual", loadPass)
+	defer restore()
+	return d.decodeBool(value, "manual")
 }

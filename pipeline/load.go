@@ -4,186 +4,151 @@ import (
 	"fmt"
 	"io/fs"
 	"strconv"
-	"strings"
 	"sync"
 )
 
-const (
-	formatVersion = 1
-	maxJobs       = 5000
-)
+// formatVersion is the version of the pipeline format that this package reads.
+const formatVersion = 1
 
 // Source is a pipeline file to load.
 type Source struct {
-	// Name is the file's path from the project's root, and how messages refer to it.
+	// Name is the file's path from the project's root. Messages refer to the file by it.
 	Name string
+	// Data is the file's content.
 	Data []byte
-	// Files is the project's root, for includes. No link in it may lead elsewhere.
+	// Files is the project's root, from which includes are read. No link in it may lead outside it.
+	// If Files is nil, an include by path is a mistake.
 	Files fs.FS
-	// Remote returns the files of a git repository at a ref, for includes.
+	// Remote returns the files of a git repository at a ref. If Remote is nil, an include from git is a mistake.
 	Remote func(url, ref string) (fs.FS, error)
 	// Params holds the values that are given for the pipeline's parameters.
 	Params map[string]string
 }
 
-// program is what all jobs of a pipeline share. Jobs are decoded from it again
-// as more of their values become known.
-type program struct {
-	// mu orders those later passes.
-	mu    sync.Mutex
-	lines map[string][]string
-	// contents holds each file as it was read.
-	contents map[string][]byte
-	cel      evaluator
-	// weight is the work of the current pass; see maxWeight.
+// definition is what Load keeps of a pipeline, so that the later passes can decode its jobs again.
+type definition struct {
+	// mu is held for the length of each pass after Load.
+	mu        sync.Mutex
+	evaluator evaluator
+	// weight is the work of the current pass so far. See maxWeight.
 	weight int
-	// incomplete is true where a file could not be read, so that names may seem to be missing.
-	incomplete bool
 
-	params      map[string]*parameter
-	paramValues map[string]value
-	// shapedBy holds the parameters without a value on which the list of jobs depends.
-	shapedBy  []*parameter
-	topEnv    *node
-	defaults  *node
-	templates map[string]*template
-	stages    []string
-	// stageNeeds holds, for each stage, the jobs of the earlier ones.
+	// contents and lines hold each file that was read, by its name in messages.
+	contents map[string][]byte
+	lines    map[string][]string
+
+	params map[string]*parameter
+	// paramValues holds the value of each parameter that is given or has a default.
+	paramValues map[string]exprValue
+	// missingParams holds the parameters that have no value although the list of jobs depends on them.
+	missingParams []*parameter
+
+	// topLevelEnv is the value of the top-level `env`, or nil.
+	topLevelEnv *node
+	defaults    *node
+	templates   map[string]*template
+	stages      []string
+	// stageNeeds holds, for each stage, the jobs of all earlier stages.
 	stageNeeds map[string][]Need
-	instances  map[string]*instance
-	groups     map[string][]*instance
-	openEnded  bool
+	// instances maps the name of each instance, such as build[amd64], to the instance.
+	instances map[string]*instance
+	// groups maps the name of each job as it is typed, such as build, to the job's instances.
+	groups map[string][]*instance
+	// openEnded becomes Plan.OpenEnded.
+	openEnded bool
 }
 
-// The keys are read from the merged files, in an order that their meaning demands.
-var documentShape = shape[struct{}]{name: "the pipeline", extensions: true, fields: []field[struct{}]{
-	{"version", scalar, "The version of the format: 1.", nil},
-	{"name", scalar, "The project, whose caches no other project shares.", nil},
-	{"params", mapOf(named("parameter")), "Inputs of a run, given with -p.", nil},
-	{"env", textByName, "Variables for every job.", nil},
-	{"defaults", named("job"), "Job keys for every job.", nil},
-	{"stages", texts, "Ordered names. A job with a stage and no needs waits for the earlier stages.", nil},
-	{
-		"include", oneOrMore(either(scalar, named("git-include"))),
-		"Other files: paths, globs, or files in a git repository.", nil,
-	},
-	{"templates", mapOf(named("template")), "Named job bodies, for `uses`.", nil},
-	{"on", either(named("triggers"), oneOrMore(oneOf(simpleEvents...))), "What starts a run on a server.", nil},
-	{"jobs", mapOf(named("job")), "Name to job.", nil},
-}}
+func newDefinition() *definition {
+	return &definition{contents: map[string][]byte{}, lines: map[string][]string{}, defaults: &node{kind: mapNode}}
+}
 
-// Load reads a pipeline and reports every problem in it. The Plan is never nil,
-// so that callers can add checks of their own, but it may run only if none of
-// the problems is an error.
+// Load reads a pipeline, and reports every problem in it. The Plan is never nil, so that callers can add checks of
+// their own. It may be run only if none of the problems is an error.
 func Load(source Source) (*Plan, Problems) {
-	d := newDecoder(newProgram())
+	d := newDecoder(newDefinition())
 	plan := d.load(source)
 	return plan, d.problems.Sorted()
 }
 
-func newProgram() *program {
-	return &program{lines: map[string][]string{}, contents: map[string][]byte{}, defaults: &node{kind: mapNode}}
-}
-
-// newDecoder starts a pass.
-func newDecoder(p *program) *decoder {
-	p.weight = 0
-	p.cel.spent = 0
-	return &decoder{collector: &collector{}, program: p}
-}
-
 func (d *decoder) load(source Source) *Plan {
-	plan := &Plan{byName: map[string]*Job{}, program: d.program}
-	in := &includer{decoder: d, source: source}
-	in.read(source.Name, source.Data, origin{files: source.Files})
-	root := in.merged()
-	if d.incomplete {
+	plan := &Plan{byName: map[string]*Job{}, definition: d.definition}
+	root, complete := d.readFiles(source)
+	if !complete {
+		// Any name that the unread file defines would be reported as missing.
 		return plan
 	}
 
-	d.setParameters(root.get("params"), source.Params, root.pos)
+	d.setParameters(root, source.Params)
 	d.setTemplates(root.get("templates").pairs)
-	d.readSettings(root, plan)
+	d.decodeTopLevel(root, plan)
+
 	jobs := root.get("jobs").pairs
 	if len(jobs) == 0 {
 		d.fail(root.pos, "the pipeline has no jobs", "add `jobs:` with at least one job")
 	}
-	instances := d.instantiateJobs(jobs)
-	for _, inst := range instances {
-		d.frame = frame{}
-		job := d.job(inst)
-		if d.overspent() {
+	for _, inst := range d.instantiateJobs(jobs) {
+		job := d.decodeJob(inst, exprContext{knownPass: loadPass})
+		if d.overWeightLimit() {
 			return plan
 		}
-		inst.awaits = d.awaits
+		inst.neededPass = d.neededPass
 		plan.Jobs = append(plan.Jobs, job)
 		plan.byName[job.Name] = job
 	}
+
 	d.checkUnusedTemplates()
-	d.order(plan)
+	d.sortByNeeds(plan)
 	plan.OpenEnded = d.openEnded
 	return plan
 }
 
-// readSettings reads the top level, but for its jobs.
-func (d *decoder) readSettings(root *node, plan *Plan) {
-	restore := d.restrict("the top level", readsPipeline)
-	if n := root.get("name"); n != nil {
-		plan.Name, _ = d.word(n, "name")
+// decodeTopLevel reads the keys of topLevelKeys that are not files, parameters, templates or jobs.
+func (d *decoder) decodeTopLevel(root *node, plan *Plan) {
+	restore := d.restrict("the top level", loadPass)
+	if name := root.get("name"); name != nil {
+		plan.Name, _ = d.decodeNonBlank(name, "name")
 	}
-	if n := root.get("stages"); n != nil {
-		d.setStages(n)
+	if stages := root.get("stages"); stages != nil {
+		d.setStages(stages)
 	}
 	restore()
-	plan.On = d.triggers(root.get("on"))
-	// These are checked alone too, as no job may inherit a given value.
-	d.topEnv = root.get("env")
-	if d.topEnv != nil {
-		d.apart(func() { d.env(d.topEnv, "env") })
+
+	plan.On = d.decodeTriggers(root.get("on"))
+
+	// Each job decodes env and defaults as its own. They are checked here too, as all jobs may override a value.
+	d.topLevelEnv = root.get("env")
+	if d.topLevelEnv != nil {
+		d.outsideJob(func() { d.decodeVariables(d.topLevelEnv, "env") })
 	}
-	d.pairs(d.defaults, "defaults")
+	d.decodePairs(d.defaults, "defaults")
 	if d.defaults.kind != mapNode {
 		d.defaults = &node{kind: mapNode}
 	}
-	d.defaults, _ = d.expand(d.defaults, nil)
+	d.defaults, _ = d.expandTemplate(d.defaults, nil)
 	d.checkPartialJob(d.defaults)
 }
 
-// knownVersion is false for a newer format, whose other keys would only add noise.
-func (d *decoder) knownVersion(root *node) bool {
-	n := root.get("version")
-	if n == nil {
+// checkVersion checks a file's `version`. It reports false for a newer format, whose other keys would only add
+// misleading problems.
+func (d *decoder) checkVersion(root *node) bool {
+	value := root.get("version")
+	if value == nil {
 		return true
 	}
-	text, ok := d.literal(n, "version")
-	switch version, err := strconv.ParseFloat(text, 64); {
-	case err == nil && version > formatVersion:
-		d.fail(n.pos, fmt.Sprintf("version %s of the pipeline format needs a newer ingot", n.text),
+	text, ok := d.decodeLiteral(value, "version")
+	if !ok {
+		return true
+	}
+
+	version, err := strconv.ParseFloat(text, 64)
+	if err == nil && version > formatVersion {
+		d.fail(value.pos, fmt.Sprintf("version %s of the pipeline format needs a newer ingot", text),
 			fmt.Sprintf("this one reads version %d", formatVersion))
 		return false
-	case ok && version != formatVersion:
-		d.fail(n.pos, fmt.Sprintf("version must be %d", formatVersion),
+	}
+	if version != formatVersion {
+		d.fail(value.pos, fmt.Sprintf("version must be %d", formatVersion),
 			"it is the version of the pipeline format, and may be left out")
 	}
 	return true
-}
-
-// spend accounts for work, and is false once the pipeline has taken too much.
-func (d *decoder) spend(pos Position, weight int) bool {
-	if d.overspent() {
-		d.failures++
-		return false
-	}
-	d.weight += weight
-	if d.overspent() {
-		d.fail(pos, "with what they inherit and use, the jobs up to here hold more than a million values",
-			"move less into `defaults:`, `env:` and templates")
-	}
-	return !d.overspent()
-}
-
-func (d *decoder) overspent() bool { return d.weight > maxWeight }
-
-func isExtension(key string) bool {
-	return strings.HasPrefix(key, "x-")
 }

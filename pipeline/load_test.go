@@ -110,8 +110,9 @@ func samplePlan() []*Job {
 }
 
 func TestLoadGivesOnePlanHoweverTheFileIsSaved(t *testing.T) {
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).
-		NewEncoder().String(strings.ReplaceAll(sample, "\n", "\r\n"))
+	encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	utf16, _ := encoder.String(strings.ReplaceAll(sample, "\n", "\r\n"))
+	addQuotes := strings.NewReplacer("version: 1", `"version": "1"`, "false", "'False'", "1.20", `'1.20'`)
 	for name, text := range map[string]string{
 		"clean":            sample,
 		"CRLF":             strings.ReplaceAll(sample, "\n", "\r\n"),
@@ -120,14 +121,14 @@ func TestLoadGivesOnePlanHoweverTheFileIsSaved(t *testing.T) {
 		"UTF-16":           utf16,
 		"document markers": "\n\n---\n" + sample + "---\n",
 		"no final newline": strings.TrimSpace(sample),
-		"quotes": strings.NewReplacer("version: 1", `"version": "1"`, "false", "'False'", "1.20", `'1.20'`).
-			Replace(sample),
+		"quotes":           addQuotes.Replace(sample),
 	} {
 		plan, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)})
 		if len(problems) > 0 || plan.Name != "shop" {
 			t.Errorf("%s: project %q with problems:\n%s", name, plan.Name, describe(problems))
 		}
-		if diff := cmp.Diff(samplePlan(), plan.Jobs, cmpopts.IgnoreTypes(Position{}), cmpopts.IgnoreUnexported(Job{})); diff != "" {
+		diff := cmp.Diff(samplePlan(), plan.Jobs, cmpopts.IgnoreTypes(Position{}), cmpopts.IgnoreUnexported(Job{}))
+		if diff != "" {
 			t.Errorf("%s: -want +got:\n%s", name, diff)
 		}
 	}
@@ -159,8 +160,8 @@ func TestLoadNamesWhatAPasteHasAdded(t *testing.T) {
 		strings.Replace(clean, "image: ", "image:\u00a0", 1): "no-break space",
 		strings.Replace(clean, "run: ", "run:\u00a0", 1):     "no-break space",
 	} {
-		if _, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)}); !strings.Contains(describe(problems),
-			want) {
+		_, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)})
+		if !strings.Contains(describe(problems), want) {
 			t.Errorf("%q gives:\n%s", text, describe(problems))
 		}
 	}

@@ -9,112 +9,28 @@ import (
 )
 
 const (
+	// maxInstances bounds the instances of one matrix.
 	maxInstances = 1000
-	// maxRows bounds a matrix before `exclude` has thinned it out.
-	maxRows = 20 * maxInstances
-	// maxInstanceName leaves a name short enough for a folder, with each / escaped.
-	maxInstanceName = 200
+	// maxCombinations bounds a matrix before `exclude` has thinned it out.
+	maxCombinations = 20 * maxInstances
 )
 
+// matrixSchema is written out because a matrix has no table of keys: all but two of its keys are the user's variables.
 var matrixSchema = &schema{
-	Type:   []string{"object"},
-	Others: &others{texts},
+	Type:                 []string{"object"},
+	AdditionalProperties: &additionalProperties{scalarListSchema},
 	Properties: map[string]*schema{
-		"exclude": either(oneOrMore(textByName), null),
-		"include": either(oneOrMore(textByName), null),
+		"exclude": anyOf(oneOrMore(scalarMapSchema), nullSchema),
+		"include": anyOf(oneOrMore(scalarMapSchema), nullSchema),
 	},
 }
 
-// row is the values of one instance.
-type row map[string]string
+// matrixRow maps each variable of a matrix to its value in one instance.
+type matrixRow map[string]string
 
-// matrixRows returns the variables in order, and a row for each instance.
-func (d *decoder) matrixRows(n *node) (variables []string, rows []row) {
-	defer d.restrict("matrix", readsPipeline)()
-	failures := d.failures
-	var columns [][]string
-	count := 1
-	for _, p := range d.pairs(n.without("include", "exclude"), "matrix") {
-		name, _ := d.variableName(p.key, "a matrix variable's name")
-		var column []string
-		for _, item := range list(p.value) {
-			column = append(column, d.matrixValue(item))
-		}
-		if len(column) == 0 {
-			d.fail(p.value.pos, fmt.Sprintf("the matrix variable %s has no values", p.key.text), "")
-		}
-		variables = append(variables, name)
-		columns = append(columns, column)
-		count = min(count*len(column), maxRows+1)
-	}
-	if count > maxRows {
-		d.tooManyInstances(n)
-	}
-	if d.failures == failures && len(columns) > 0 && d.spend(n.pos, count*len(columns)/textPerWeight) {
-		rows = product(variables, columns)
-	}
-
-	for _, unwanted := range d.listedRows(n.get("exclude"), "exclude", &variables, false) {
-		if d.spend(n.pos, len(rows)/textPerWeight) {
-			rows = slices.DeleteFunc(rows, func(r row) bool { return r.has(unwanted) })
-		}
-	}
-	rows = append(rows, d.listedRows(n.get("include"), "include", &variables, true)...)
-	if len(rows) > maxInstances {
-		d.tooManyInstances(n)
-	} else if len(rows) == 0 && d.failures == failures {
-		d.fail(n.pos, "this matrix has no instances", "")
-	}
-	// One blank instance lets the rest of the job be checked.
-	if d.failures > failures || len(rows) == 0 || !d.spend(n.pos, len(rows)*len(variables)) {
-		rows = []row{{}}
-	}
-	for _, r := range rows {
-		for _, variable := range variables {
-			r[variable] += ""
-		}
-	}
-	return variables, rows
-}
-
-func (d *decoder) tooManyInstances(n *node) {
-	d.fail(n.pos, fmt.Sprintf("this matrix has more than %d instances", maxInstances),
-		"use fewer values, or list the wanted rows under `include`")
-}
-
-func (d *decoder) matrixValue(n *node) string {
-	text, ok := d.text(n, "a matrix value")
-	if !ok {
-		// It depends on a parameter that only a run gives.
-		return n.text
-	}
-	if strings.ContainsFunc(text, unicode.IsControl) {
-		d.fail(n.pos, "a matrix value is part of a job's name, and cannot hold a line break or control character", "")
-	}
-	return text
-}
-
-func product(variables []string, columns [][]string) []row {
-	rows := []row{{}}
-	for i, column := range columns {
-		var longer []row
-		for _, r := range rows {
-			for j, text := range column {
-				next := r
-				if j < len(column)-1 {
-					next = maps.Clone(r)
-				}
-				next[variables[i]] = text
-				longer = append(longer, next)
-			}
-		}
-		rows = longer
-	}
-	return rows
-}
-
-func (r row) has(part row) bool {
-	for variable, text := range part {
+// matches reports whether the row has all values of the pattern.
+func (r matrixRow) matches(pattern matrixRow) bool {
+	for variable, text := range pattern {
 		if r[variable] != text {
 			return false
 		}
@@ -122,43 +38,163 @@ func (r row) has(part row) bool {
 	return true
 }
 
-// listedRows reads `include`, whose rows may bring new variables, or `exclude`.
-func (d *decoder) listedRows(n *node, what string, variables *[]string, mayAdd bool) []row {
-	if n == nil {
-		return nil
-	}
-	known := map[string]bool{}
-	for _, variable := range *variables {
-		known[variable] = true
-	}
-	var rows []row
-	for _, item := range list(n) {
-		r := row{}
-		for _, p := range d.pairs(item, "a row of "+what) {
-			name, _ := d.variableName(p.key, "a matrix variable's name")
-			r[name] = ""
-			if p.value.kind != nullNode {
-				r[name] = d.matrixValue(p.value)
-			}
-			if !known[name] && mayAdd {
-				known[name] = true
-				*variables = append(*variables, name)
-			} else if !known[name] {
-				d.noSuch(p.key, "variable of this matrix", name, *variables)
+// decodeMatrix returns a matrix's variables in order, and a row for each instance. Every row has every variable.
+// After a mistake it returns one blank row, so that the rest of the job is still checked.
+func (d *decoder) decodeMatrix(matrix *node) (variables []string, rows []matrixRow) {
+	restore := d.restrict("matrix", loadPass)
+	defer restore()
+	failuresBefore := d.failures
+
+	variables, rows = d.decodeCombinations(matrix)
+	if exclude := matrix.get("exclude"); exclude != nil {
+		for _, pattern := range d.decodeExcludedRows(exclude, variables) {
+			if d.addWeight(matrix.pos, len(rows)/operationsPerWeight) {
+				rows = slices.DeleteFunc(rows, func(row matrixRow) bool { return row.matches(pattern) })
 			}
 		}
-		rows = append(rows, r)
+	}
+	if include := matrix.get("include"); include != nil {
+		included, newVariables := d.decodeIncludedRows(include, variables)
+		rows = append(rows, included...)
+		variables = append(variables, newVariables...)
+	}
+
+	if len(rows) > maxInstances {
+		d.failTooManyInstances(matrix)
+	}
+	if len(rows) == 0 && d.failures == failuresBefore {
+		d.fail(matrix.pos, "this matrix has no instances", "")
+	}
+	if d.failures > failuresBefore || !d.addWeight(matrix.pos, len(rows)*len(variables)) {
+		rows = []matrixRow{{}}
+	}
+
+	for _, row := range rows {
+		for _, variable := range variables {
+			if _, isSet := row[variable]; !isSet {
+				row[variable] = ""
+			}
+		}
+	}
+	return variables, rows
+}
+
+// decodeCombinations reads the variables of a matrix, and returns a row for each combination of their values.
+// After a mistake it returns no rows.
+func (d *decoder) decodeCombinations(matrix *node) (variables []string, rows []matrixRow) {
+	failuresBefore := d.failures
+	var columns [][]string
+	count := 1
+	for _, pair := range d.decodePairs(matrix.without("include", "exclude"), "matrix") {
+		name, _ := d.decodeVariableName(pair.key, "a matrix variable's name")
+		var column []string
+		for _, item := range pair.value.asList() {
+			column = append(column, d.decodeMatrixValue(item))
+		}
+		if len(column) == 0 {
+			d.fail(pair.value.pos, fmt.Sprintf("the matrix variable %s has no values", pair.key.text), "")
+		}
+		variables = append(variables, name)
+		columns = append(columns, column)
+		// The cap keeps the product from overflowing.
+		count = min(count*len(column), maxCombinations+1)
+	}
+	if count > maxCombinations {
+		d.failTooManyInstances(matrix)
+	}
+
+	if d.failures > failuresBefore || len(columns) == 0 {
+		return variables, nil
+	}
+	if !d.addWeight(matrix.pos, count*len(columns)/operationsPerWeight) {
+		return variables, nil
+	}
+	return variables, combine(variables, columns)
+}
+
+// combine returns a row for each choice of one value from each column. The last variable changes fastest.
+func combine(variables []string, columns [][]string) []matrixRow {
+	rows := []matrixRow{{}}
+	for i, column := range columns {
+		var extended []matrixRow
+		for _, row := range rows {
+			for j, text := range column {
+				// The last value can take the row itself, which spares a copy.
+				next := row
+				if j < len(column)-1 {
+					next = maps.Clone(row)
+				}
+				next[variables[i]] = text
+				extended = append(extended, next)
+			}
+		}
+		rows = extended
 	}
 	return rows
 }
 
-// instanceName leaves out the values that are empty.
-func instanceName(group string, variables []string, r row) string {
-	var values []string
-	for _, variable := range variables {
-		if r[variable] != "" {
-			values = append(values, r[variable])
-		}
+func (d *decoder) failTooManyInstances(matrix *node) {
+	d.fail(matrix.pos, fmt.Sprintf("this matrix has more than %d instances", maxInstances),
+		"use fewer values, or list the wanted rows under `include`")
+}
+
+func (d *decoder) decodeMatrixValue(value *node) string {
+	text, ok := d.decodeText(value, "a matrix value")
+	if !ok {
+		// The value may depend on a parameter that only a run gives. Its text as typed keeps the rows apart.
+		return value.text
 	}
-	return group + "[" + strings.Join(values, ",") + "]"
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		const message = "a matrix value is part of a job's name, and cannot hold a line break or control character"
+		d.fail(value.pos, message, "")
+	}
+	return text
+}
+
+// decodeExcludedRows reads a matrix's `exclude`, whose rows may name only the given variables.
+func (d *decoder) decodeExcludedRows(exclude *node, variables []string) []matrixRow {
+	known := setOf(variables)
+	return d.decodeRows(exclude, "exclude", func(key *node, name string) {
+		if !known[name] {
+			d.failUnknownName(key, "variable of this matrix", name, variables)
+		}
+	})
+}
+
+// decodeIncludedRows reads a matrix's `include`. It also returns the variables that its rows add to the given ones.
+func (d *decoder) decodeIncludedRows(include *node, variables []string) (rows []matrixRow, added []string) {
+	known := setOf(variables)
+	rows = d.decodeRows(include, "include", func(_ *node, name string) {
+		if !known[name] {
+			known[name] = true
+			added = append(added, name)
+		}
+	})
+	return rows, added
+}
+
+// decodeRows reads a list of rows, and calls visit for each variable of each row.
+func (d *decoder) decodeRows(list *node, what string, visit func(key *node, name string)) []matrixRow {
+	var rows []matrixRow
+	for _, item := range list.asList() {
+		row := matrixRow{}
+		for _, pair := range d.decodePairs(item, "a row of "+what) {
+			name, _ := d.decodeVariableName(pair.key, "a matrix variable's name")
+			row[name] = ""
+			if pair.value.kind != nullNode {
+				row[name] = d.decodeMatrixValue(pair.value)
+			}
+			visit(pair.key, name)
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func setOf(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
 }

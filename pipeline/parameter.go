@@ -14,205 +14,216 @@ import (
 type Parameter struct {
 	Name string `json:"name"`
 	// Type is string, number or boolean.
-	Type        string   `json:"type"`
-	Description string   `json:"description,omitempty"`
-	Values      []string `json:"values,omitempty"`
-	// Default is nil where a run that reads it has to give it.
+	Type        string `json:"type"`
+	Description string `json:"description,omitempty"`
+	// Values holds the only values that are allowed. If it is empty, any value of the type is.
+	Values []string `json:"values,omitempty"`
+	// Default is nil if a run that reads the parameter has to give a value.
 	Default *string `json:"default,omitempty"`
 }
 
 // Declared returns the pipeline's parameters, in the file's order.
-func (p *Plan) Declared() (declared []Parameter) {
-	for _, param := range slices.SortedFunc(maps.Values(p.program.params), func(a, b *parameter) int {
-		return cmp.Or(cmp.Compare(a.pos.Line, b.pos.Line), cmp.Compare(a.pos.Column, b.pos.Column))
-	}) {
+func (p *Plan) Declared() []Parameter {
+	params := slices.SortedFunc(maps.Values(p.definition.params), func(a, b *parameter) int {
+		return cmp.Or(a.pos.Line-b.pos.Line, a.pos.Column-b.pos.Column)
+	})
+
+	var declared []Parameter
+	for _, param := range params {
 		described := Parameter{
 			Name:        param.name,
 			Type:        cmp.Or(param.typeName, "string"),
-			Description: param.about,
-			Values:      slices.Clone(param.values),
+			Description: param.description,
+			Values:      slices.Clone(param.allowed),
 		}
-		if param.preset != nil {
-			described.Default = new(param.preset.text)
+		if param.defaultValue != nil {
+			described.Default = new(param.defaultValue.text)
 		}
 		declared = append(declared, described)
 	}
 	return declared
 }
 
-// parameter is an input of a run or of a template.
-type parameter struct {
-	name     string
-	pos      Position
-	typeName string
-	// preset is the default, or nil.
-	preset *node
-	values []string
-	about  string
+// Parameters returns the value of each parameter that is given or has a default.
+func (p *Plan) Parameters() map[string]string {
+	values := map[string]string{}
+	for name, value := range p.definition.paramValues {
+		values[name] = value.text
+	}
+	return values
 }
 
-var parameterShape = shape[parameter]{name: "a parameter", fields: []field[parameter]{
-	{"type", oneOf("string", "number", "boolean"), "Default: string.", func(d *decoder, n *node, p *parameter) {
-		p.typeName = d.choice(n, "type", "string", "number", "boolean")
-	}},
-	{"default", scalar, "Without one, a value must be given.", func(d *decoder, n *node, p *parameter) {
-		if _, ok := d.literal(n, "default"); ok {
-			p.preset = n
-		}
-	}},
-	{"values", texts, "The only values that are allowed.", func(d *decoder, n *node, p *parameter) {
-		for _, item := range list(n) {
-			text, _ := d.literal(item, "an allowed value")
-			p.values = append(p.values, text)
-		}
-	}},
+// parameter is an entry of `params`, which declares an input of a run or of a template.
+type parameter struct {
+	name string
+	pos  Position
+	// typeName is string, number or boolean. An empty one means string.
+	typeName string
+	// defaultValue is nil if there is no default. A template's default may hold expressions.
+	defaultValue *node
+	allowed      []string
+	description  string
+}
+
+var parameterTypes = []string{"string", "number", "boolean"}
+
+// parameterKeys lists the keys of an entry of `params`.
+var parameterKeys = keyTable[parameter]{what: "a parameter", keys: []keyEntry[parameter]{
 	{
-		"description", scalar, "What it is for.",
-		func(d *decoder, n *node, p *parameter) { p.about, _ = d.literal(n, "description") },
+		name:   "type",
+		schema: enumOf(parameterTypes...),
+		doc:    "Default: string.",
+		decode: func(d *decoder, value *node, param *parameter) {
+			param.typeName = d.decodeChoice(value, "type", parameterTypes...)
+		},
+	},
+	{
+		name:   "default",
+		schema: scalarSchema,
+		doc:    "Without one, a value must be given.",
+		decode: func(d *decoder, value *node, param *parameter) {
+			if _, ok := d.decodeLiteral(value, "default"); ok {
+				param.defaultValue = value
+			}
+		},
+	},
+	{
+		name:   "values",
+		schema: scalarListSchema,
+		doc:    "The only values that are allowed.",
+		decode: func(d *decoder, value *node, param *parameter) {
+			for _, item := range value.asList() {
+				text, _ := d.decodeLiteral(item, "an allowed value")
+				param.allowed = append(param.allowed, text)
+			}
+		},
+	},
+	{
+		name:   "description",
+		schema: scalarSchema,
+		doc:    "What it is for.",
+		decode: func(d *decoder, value *node, param *parameter) {
+			param.description, _ = d.decodeLiteral(value, "description")
+		},
 	},
 }}
 
-func (d *decoder) parameters(n *node) map[string]*parameter {
-	parameters := map[string]*parameter{}
-	if n == nil {
-		return parameters
-	}
-	for _, p := range d.pairs(n, "params") {
-		declared := &parameter{name: d.name(p.key, "a parameter's name"), pos: p.key.pos}
-		if p.value.kind == textNode {
-			d.wrongType(p.value, "a parameter", "a mapping", fmt.Sprintf("write {default: %s}", label(p.value.text)))
-		} else if p.value.kind != nullNode {
-			parameterShape.decode(d, p.value, declared)
-		}
-		if preset := declared.preset; preset != nil && !strings.Contains(preset.text, opener) {
-			d.convert(declared, preset.text, preset.pos)
-		}
-		parameters[declared.name] = declared
-	}
-	return parameters
+func (p *parameter) hasLiteralDefault() bool {
+	return p.defaultValue != nil && !hasExpression(p.defaultValue.text)
 }
 
-// kind is the type that expressions see. A number is an integer unless one of
-// the parameter's spellings has a fraction.
-func (p *parameter) kind(given string) valueType {
-	switch p.typeName {
-	case "boolean":
+// valueType returns the type that expressions see if the parameter is given a text, which may be empty. A number is an
+// integer unless that text, the default or one of the allowed values is not.
+func (p *parameter) valueType(given string) valueType {
+	if p.typeName == "boolean" {
 		return booleanType
-	case "number":
-		spellings := slices.Concat(p.values, []string{given})
-		if p.preset != nil && !strings.Contains(p.preset.text, opener) {
-			spellings = append(spellings, p.preset.text)
-		}
-		if slices.ContainsFunc(spellings, func(text string) bool {
-			_, err := strconv.ParseInt(text, 10, 64)
-			return err != nil && text != ""
-		}) {
+	}
+	if p.typeName != "number" {
+		return textType
+	}
+
+	numbers := slices.Concat(p.allowed, []string{given})
+	if p.hasLiteralDefault() {
+		numbers = append(numbers, p.defaultValue.text)
+	}
+	for _, number := range numbers {
+		_, err := strconv.ParseInt(number, 10, 64)
+		if err != nil && number != "" {
 			return fractionType
 		}
-		return integerType
 	}
-	return textType
+	return integerType
 }
 
-// convert checks a value that is given for a parameter.
-func (d *decoder) convert(p *parameter, text string, pos Position) value {
-	v := value{kind: p.kind(text), text: text}
-	number, err := strconv.ParseFloat(text, 64)
+// unknownValue returns what expressions see of a parameter whose value is wrong or not known yet.
+func (p *parameter) unknownValue() exprValue {
+	return exprValue{kind: p.valueType(""), unknown: true}
+}
+
+// decodeParameters reads the `params` of the pipeline or of a template. The mapping is nil if there is no such key.
+func (d *decoder) decodeParameters(mapping *node) map[string]*parameter {
+	params := map[string]*parameter{}
+	if mapping == nil {
+		return params
+	}
+
+	for _, pair := range d.decodePairs(mapping, "params") {
+		param := &parameter{name: d.decodeName(pair.key, "a parameter's name"), pos: pair.key.pos}
+		switch pair.value.kind {
+		case nullNode:
+		case textNode:
+			fix := fmt.Sprintf("write {default: %s}", shorten(pair.value.text))
+			d.failType(pair.value, "a parameter", "a mapping", fix)
+		default:
+			parameterKeys.decode(d, pair.value, param)
+		}
+		// The default is checked even if a given value replaces it.
+		if param.hasLiteralDefault() {
+			d.parameterValue(param, param.defaultValue.text, param.defaultValue.pos)
+		}
+		params[param.name] = param
+	}
+	return params
+}
+
+// parameterValue checks a text that is given for a parameter at pos, and returns it as a value for expressions.
+func (d *decoder) parameterValue(param *parameter, text string, pos Position) exprValue {
 	_, isBool := parseBool(text)
 	switch {
-	case v.kind == booleanType && !isBool:
-		d.fail(pos, fmt.Sprintf("%s must be true or false, not %q", p.name, text), "")
-	case p.typeName == "number" && (err != nil || math.IsNaN(number) || math.IsInf(number, 0)):
-		d.fail(pos, fmt.Sprintf("%s must be a number, not %q", p.name, text), "")
-	case len(p.values) > 0 && !slices.Contains(p.values, text):
-		d.fail(pos, fmt.Sprintf("%s cannot be %q", p.name, text), "choose from "+strings.Join(p.values, ", "))
-	case v.kind == booleanType:
-		v.text = strings.ToLower(text)
-		return v
-	default:
-		return v
+	case param.typeName == "boolean" && !isBool:
+		d.fail(pos, fmt.Sprintf("%s must be true or false, not %q", param.name, text), "")
+		return param.unknownValue()
+	case param.typeName == "number" && !isFiniteNumber(text):
+		d.fail(pos, fmt.Sprintf("%s must be a number, not %q", param.name, text), "")
+		return param.unknownValue()
+	case len(param.allowed) > 0 && !slices.Contains(param.allowed, text):
+		d.fail(pos, fmt.Sprintf("%s cannot be %q", param.name, text), "choose from "+strings.Join(param.allowed, ", "))
+		return param.unknownValue()
 	}
-	return value{kind: p.kind(""), unknown: true}
+
+	if param.typeName == "boolean" {
+		text = strings.ToLower(text)
+	}
+	return exprValue{kind: param.valueType(text), text: text}
 }
 
-// setParameters gives each of the pipeline's parameters its value.
-func (d *decoder) setParameters(n *node, given map[string]string, start Position) {
-	d.params = d.parameters(n)
-	d.paramValues = map[string]value{}
-	if n != nil {
-		start = n.pos
+func isFiniteNumber(text string) bool {
+	number, err := strconv.ParseFloat(text, 64)
+	return err == nil && !math.IsNaN(number) && !math.IsInf(number, 0)
+}
+
+// setParameters reads the top-level `params`, and gives each parameter the given value or its default.
+func (d *decoder) setParameters(root *node, given map[string]string) {
+	declarations := root.get("params")
+	d.params = d.decodeParameters(declarations)
+
+	// A given value has no place in the file, so its problem goes to the nearest one.
+	pos := root.pos
+	if declarations != nil {
+		pos = declarations.pos
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if d.params[name] == nil {
-			d.fail(start, fmt.Sprintf("a value is given for %q, which is no parameter of this pipeline", name),
+			d.fail(pos, fmt.Sprintf("a value is given for %q, which is no parameter of this pipeline", name),
 				suggest(name, slices.Sorted(maps.Keys(d.params))))
 		}
 	}
-	for name, p := range d.params {
-		switch text, isGiven := given[name]; {
+
+	d.paramValues = map[string]exprValue{}
+	for name, param := range d.params {
+		text, isGiven := given[name]
+		switch {
 		case isGiven:
-			d.paramValues[name] = d.convert(p, text, p.pos)
-		case p.preset != nil && strings.Contains(p.preset.text, opener):
-			d.fail(p.preset.pos, "the default of a pipeline's parameter cannot hold an expression", "")
-		case p.preset != nil:
-			d.paramValues[name] = d.convert(p, p.preset.text, p.preset.pos)
+			d.paramValues[name] = d.parameterValue(param, text, param.pos)
+		case param.hasLiteralDefault():
+			d.paramValues[name] = d.parameterValue(param, param.defaultValue.text, param.defaultValue.pos)
+		case param.defaultValue != nil:
+			d.fail(param.defaultValue.pos, "the default of a pipeline's parameter cannot hold an expression", "")
 		}
 	}
 }
 
-func (d *decoder) lookupParameter(n *node, name string) value {
-	d.outerReads++
-	p := d.params[name]
-	if p == nil {
-		d.noSuch(n, "parameter of this pipeline", name, slices.Sorted(maps.Keys(d.params)))
-		return value{unknown: true}
-	}
-	v, isSet := d.paramValues[name]
-	if isSet {
-		return v
-	}
-	// Only a run that comes to read it has to give it.
-	d.awaits = max(d.awaits, readsRun)
-	if d.knows >= readsRun {
-		d.missingParameter(p)
-	} else if d.restrictedKey != "" && d.limit == readsPipeline {
-		d.shapedBy = append(d.shapedBy, p)
-	}
-	return value{kind: p.kind(""), unknown: true}
-}
-
-func (d *decoder) missingParameter(p *parameter) {
-	d.fail(p.pos, fmt.Sprintf("the parameter %s has no default, and was not given", p.name),
-		fmt.Sprintf("pass -p %s=VALUE", p.name))
-}
-
-// argument is what one use of a template gives for one of its parameters. It
-// is evaluated where it is read, as it may depend on the job's instance.
-type argument struct {
-	parameter *parameter
-	// given is nil where the template is checked on its own.
-	given *node
-}
-
-func (d *decoder) lookupArgument(n *node, name string) value {
-	arg, found := n.args[name]
-	switch {
-	case n.args == nil:
-		d.fail(n.pos, "args can be read only inside a template", "a pipeline's own parameters are params.NAME")
-	case !found:
-		d.noSuch(n, "parameter of this template", name, slices.Sorted(maps.Keys(n.args)))
-	default:
-		return d.argumentValue(arg)
-	}
-	return value{unknown: true}
-}
-
-func (d *decoder) argumentValue(arg argument) value {
-	// Arguments that each read several others would take exponential time.
-	if arg.given != nil && d.spend(arg.given.pos, 1+len(arg.given.text)/textPerWeight) {
-		if text, ok := d.text(arg.given, "the argument "+arg.parameter.name); ok {
-			return d.convert(arg.parameter, text, arg.given.pos)
-		}
-	}
-	return value{kind: arg.parameter.kind(""), unknown: true}
+func (d *decoder) failMissingParameter(param *parameter) {
+	d.fail(param.pos, fmt.Sprintf("the parameter %s has no default, and was not given", param.name),
+		fmt.Sprintf("pass -p %s=VALUE", param.name))
 }

@@ -43,7 +43,7 @@ func fixtures(t testing.TB) map[string]*txtar.Archive {
 	return archives
 }
 
-// sourcesOf returns a fixture's pipelines. Its files in folders are there to be included.
+// sourcesOf returns a fixture's pipelines. A file in a folder is no pipeline, but is there to be included.
 func sourcesOf(archive *txtar.Archive) []Source {
 	var sources []Source
 	files, _ := txtar.FS(archive)
@@ -55,7 +55,7 @@ func sourcesOf(archive *txtar.Archive) []Source {
 	return sources
 }
 
-// Each fixture holds pipelines, and last the messages that they get.
+// Each fixture holds some pipelines, and in its last file the messages that they must get.
 func TestProblems(t *testing.T) {
 	for path, archive := range fixtures(t) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
@@ -65,7 +65,9 @@ func TestProblems(t *testing.T) {
 				_, problems := Load(source)
 				got += describe(problems)
 			}
-			if want := &archive.Files[last]; *update {
+
+			want := &archive.Files[last]
+			if *update {
 				want.Data = []byte(got)
 				if err := os.WriteFile(path, txtar.Format(archive), 0o644); err != nil {
 					t.Fatal(err)
@@ -77,48 +79,64 @@ func TestProblems(t *testing.T) {
 	}
 }
 
-func TestLimits(t *testing.T) {
-	bomb := "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+// numbered repeats a format, which has one %d for the count so far.
+func numbered(count int, format string) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, format, i)
+	}
+	return text.String()
+}
+
+// nestedAliases returns 40 lists, each of which has nine aliases of the list before.
+func nestedAliases() string {
+	text := "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 40; i++ {
-		bomb += fmt.Sprintf("x-%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+		aliases := strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9)
+		text += fmt.Sprintf("x-%d: &a%d [%s]\n", i, i, aliases)
 	}
-	numbered := func(count int, format string) string {
-		var text strings.Builder
-		for i := range count {
-			fmt.Fprintf(&text, format, i)
-		}
-		return text.String()
+	return text
+}
+
+// nestedTemplates returns a job with a chain of 16 templates. In their body, NEXT names the next one in the chain.
+func nestedTemplates(body string) string {
+	text := `jobs: {a: {image: a, uses: t15, with: {x: y}}}
+templates:
+  t0: {params: {x: {}}, run: b, env: {A: '${{ args.x }}'}}
+`
+	for i := 1; i < 16; i++ {
+		next := fmt.Sprint("t", i-1)
+		text += fmt.Sprintf("  t%d: {params: {x: {}}, %s}\n", i, strings.ReplaceAll(body, "NEXT", next))
 	}
-	doubling := func(use string) string {
-		text := "jobs: {a: {image: a, uses: t15, with: {x: y}}}\ntemplates:\n  t0: {params: {x: {}}, run: b, env: {A: '${{ args.x }}'}}\n"
-		for i := 1; i < 16; i++ {
-			text += fmt.Sprintf("  t%d: {params: {x: {}}, %s}\n", i,
-				strings.ReplaceAll(use, "NEXT", fmt.Sprint("t", i-1)))
-		}
-		return text
-	}
+	return text
+}
+
+func TestLimits(t *testing.T) {
 	const head = "defaults: {image: a, run: b}\n"
+	aliasesOfLongText := "x-a: &a " + strings.Repeat("x", 500_000) + "\nx-b: [" + strings.Repeat("*a, ", 1000) + "]"
+	largeEnvForManyJobs := "env:\n" + numbered(2000, "  V%d: x\n") + "jobs:\n" + numbered(2000, "  j%d:\n")
+	nineUses := "steps: [" + strings.Repeat("{uses: NEXT, with: {x: y}}, ", 9) + "]"
+	nineReads := "uses: NEXT, with: {x: '" + strings.Repeat(`${{ args.x == "" }}`, 9) + "'}"
+
 	for want, text := range map[string]string{
-		"aliases expand to more": bomb,
-		"more than a million values": "x-a: &a " + strings.Repeat("x", 500_000) + "\nx-b: [" + strings.Repeat("*a, ",
-			1000) + "]",
-		"larger than 1 MiB":          strings.Repeat("#\n", MaxFileSize),
-		"nested more than 64 deep":   "x-a: " + strings.Repeat("[", 100) + strings.Repeat("]", 100),
-		"used inside its own anchor": "x-a: &a [*a]",
-		"at most 5000 jobs":          head + "jobs:\n" + numbered(5001, "  j%d:\n"),
-		"at most 128 steps":          head + "jobs:\n  a:\n    steps:\n" + numbered(129, "    - echo %d\n"),
-		"with what they inherit": head + "env:\n" + numbered(2000, "  V%d: x\n") + "jobs:\n" + numbered(2000,
-			"  j%d:\n"),
+		"aliases expand to more":        nestedAliases(),
+		"more than a million values":    aliasesOfLongText,
+		"larger than 1 MiB":             strings.Repeat("#\n", MaxFileSize),
+		"nested more than 64 deep":      "x-a: " + strings.Repeat("[", 100) + strings.Repeat("]", 100),
+		"used inside its own anchor":    "x-a: &a [*a]",
+		"at most 5000 jobs":             head + "jobs:\n" + numbered(5001, "  j%d:\n"),
+		"at most 128 steps":             head + "jobs:\n  a:\n    steps:\n" + numbered(129, "    - echo %d\n"),
+		"with what they inherit":        head + largeEnvForManyJobs,
 		"only the first 100 are shown":  head + "jobs:\n" + numbered(500, "  j%d: {needs: nothing}\n"),
 		"script is longer than 100 KiB": head + "jobs: {a: {run: " + strings.Repeat("x", 200_000) + "}}",
 		"more than 1024 alternatives":   head + "jobs: {a: {inputs: '" + strings.Repeat("{a,b}", 30) + "'}}",
-		"a job has at most 128 steps":   doubling("steps: [" + strings.Repeat("{uses: NEXT, with: {x: y}}, ", 9) + "]"),
-		"the jobs up to here hold more": doubling("uses: NEXT, with: {x: '" + strings.Repeat(`${{ args.x == "" }}`,
-			9) + "'}"),
-		"not valid UTF-8": head + "jobs: {a: {run: caf\xe9}}",
+		"a job has at most 128 steps":   nestedTemplates(nineUses),
+		"the jobs up to here hold more": nestedTemplates(nineReads),
+		"not valid UTF-8":               head + "jobs: {a: {run: caf\xe9}}",
 	} {
 		_, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)})
-		if got := describe(problems); !strings.Contains(got, want) || problems.Errors() == 0 {
+		got := describe(problems)
+		if !strings.Contains(got, want) || problems.Errors() == 0 {
 			t.Errorf("want %q, got:\n%.500s", want, got)
 		}
 	}

@@ -1,57 +1,92 @@
 package pipeline
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
-func (d *decoder) reuse(n *node) *Reuse {
-	text, ok := d.word(n, "reuse")
-	if reuse, isBool := parseBool(text); isBool && !reuse {
-		return &Reuse{Never: "reuse is false"}
-	} else if isBool || !ok {
+// decodeReuse reads `reuse`, which is true, false or an age.
+func (d *decoder) decodeReuse(value *node) *Reuse {
+	text, ok := d.decodeNonBlank(value, "reuse")
+	if !ok {
 		return &Reuse{}
 	}
+	allowed, isBool := parseBool(text)
+	if isBool && allowed {
+		return &Reuse{}
+	}
+	if isBool {
+		return &Reuse{Never: "reuse is false"}
+	}
+
 	age, valid := parseDuration(text)
 	if !valid {
-		d.fail(n.pos, fmt.Sprintf("reuse cannot be %q", text),
+		d.fail(value.pos, fmt.Sprintf("reuse cannot be %q", text),
 			"write true, false, or the longest age of a result, such as 24h or 7d")
 	}
 	return &Reuse{MaxAge: age}
 }
 
-// inheritReuse decides when a step, which has its secrets by now, may be reused.
-func (d *decoder) inheritReuse(step *Step, draft *stepDraft, job *jobDraft) {
-	// The stricter of the job's and the step's wins.
-	for _, reuse := range []*Reuse{job.reuse, draft.reuse} {
-		if reuse != nil {
-			step.Reuse.Never = cmp.Or(step.Reuse.Never, reuse.Never)
-			step.Reuse.MaxAge = min(cmp.Or(step.Reuse.MaxAge, reuse.MaxAge), cmp.Or(reuse.MaxAge, step.Reuse.MaxAge))
-		}
+// decideReuse decides when an earlier execution may stand in for a step. The step has inherited its job's secrets by
+// now. ofStep is the value of the step's own `reuse`, or nil.
+func (d *decoder) decideReuse(step *Step, ofStep *Reuse, job *jobDraft) Reuse {
+	ofJob := job.settings.reuse
+	reuse := stricterReuse(ofJob, ofStep)
+	if reuse.Never != "" {
+		return reuse
 	}
-	if step.Reuse.Never != "" {
-		return
+
+	// An explicit `reuse` on the step or its job overrides all the reasons below. One under `defaults` does not.
+	reuse.Vouched = ofStep != nil || ofJob != nil && !job.settings.reuseFromDefaults
+	if reuse.Vouched {
+		return reuse
 	}
-	step.Reuse.Vouched = draft.reuse != nil || job.reuse != nil && !job.reuseByDefault
-	if step.Reuse.Vouched {
-		return
-	}
-	step.Reuse.Never = d.sideEffect(&job.Job)
-	// A build has a group for the order of its pushes, and those are repeated whatever its layers are.
-	step.Reuse.KeepsLayers = step.Build != nil && step.Reuse.Never == concurrencyReason
+
+	reuse.Never = d.sideEffectReason(&job.Job)
+	// A build has a concurrency group to order its pushes, and those are repeated whether its layers are cached or not.
+	reuse.KeepsLayers = step.Build != nil && reuse.Never == concurrencyReason
 	if len(step.Secrets) > 0 {
-		step.Reuse.WithoutSecrets = step.Reuse.Never
-		step.Reuse.Never = secretsReason(step.Secrets)
+		reuse.WithoutSecrets = reuse.Never
+		reuse.Never = secretsReason(step.Secrets)
 	}
+	return reuse
+}
+
+// stricterReuse combines values of `reuse`, of which any may be nil. False wins over all, and a shorter age over a
+// longer one.
+func stricterReuse(values ...*Reuse) Reuse {
+	var strictest Reuse
+	for _, reuse := range values {
+		if reuse == nil {
+			continue
+		}
+		if strictest.Never == "" {
+			strictest.Never = reuse.Never
+		}
+		strictest.MaxAge = shorterAge(strictest.MaxAge, reuse.MaxAge)
+	}
+	return strictest
+}
+
+// shorterAge returns the shorter of two ages, where zero means no limit.
+func shorterAge(first, second time.Duration) time.Duration {
+	if first == 0 {
+		return second
+	}
+	if second == 0 {
+		return first
+	}
+	return min(first, second)
 }
 
 const concurrencyReason = "its job has a concurrency group"
 
-// sideEffect says why a job may do more than its result shows, or is empty. These words enter the job's key.
-func (d *decoder) sideEffect(job *Job) string {
+// sideEffectReason returns why a job may do more than its result shows, or "". The text enters the job's key, so
+// rewording it changes keys.
+func (d *decoder) sideEffectReason(job *Job) string {
 	switch {
 	case job.SSH != nil:
 		return "it has the SSH agent"
@@ -61,7 +96,7 @@ func (d *decoder) sideEffect(job *Job) string {
 		return "its job has an environment"
 	case job.Manual:
 		return "its job is manual"
-	case d.run != nil && d.run.Event.Name == "schedule":
+	case d.run != nil && d.run.isScheduled():
 		return "the run is scheduled"
 	case job.When == WhenFailed:
 		return "its job runs after a failure"
@@ -71,36 +106,52 @@ func (d *decoder) sideEffect(job *Job) string {
 	return ""
 }
 
-func secretsReason(secrets []Secret) string { return "it has " + describeSecrets(secrets) }
-
-// AlwaysRuns returns Reuse.Never for a run that may lack some of the step's optional secrets.
-func (s *Step) AlwaysRuns(isGiven func(secret string) bool) string {
-	if len(s.Secrets) == 0 || s.Reuse.Never != secretsReason(s.Secrets) {
-		return s.Reuse.Never
+// secretsReason returns why a step with one or more secrets is not reused.
+func secretsReason(secrets []Secret) string {
+	names := make([]string, len(secrets))
+	for i, secret := range secrets {
+		names[i] = secret.Name
 	}
-	given := slices.DeleteFunc(slices.Clone(s.Secrets),
-		func(secret Secret) bool { return secret.Optional && !isGiven(secret.Name) })
-	if len(given) == 0 {
-		return s.Reuse.WithoutSecrets
+	slices.Sort(names)
+	names = slices.Compact(names)
+	if len(names) > 1 {
+		return "it has the secrets " + strings.Join(names, ", ")
 	}
-	return secretsReason(given)
+	return "it has the secret " + names[0]
 }
 
-var hostGlob = regexp.MustCompile(`^[a-z0-9_*-]+(\.[a-z0-9_*-]+)*$`)
+// AlwaysRuns returns the reason why the step is never reused in a run, or "". It differs from Reuse.Never only in that
+// an optional secret does not count if the run does not give it. isGiven reports whether the run gives a secret.
+func (s *Step) AlwaysRuns(isGiven func(secret string) bool) string {
+	isBecauseOfSecrets := len(s.Secrets) > 0 && s.Reuse.Never == secretsReason(s.Secrets)
+	if !isBecauseOfSecrets {
+		return s.Reuse.Never
+	}
 
-// ParseHostGlob checks an item of `downloads`, and returns it as hosts are spelt: in lower case, with no final dot.
+	isAbsent := func(secret Secret) bool { return secret.Optional && !isGiven(secret.Name) }
+	present := slices.DeleteFunc(slices.Clone(s.Secrets), isAbsent)
+	if len(present) == 0 {
+		return s.Reuse.WithoutSecrets
+	}
+	return secretsReason(present)
+}
+
+var hostGlobPattern = regexp.MustCompile(`^[a-z0-9_*-]+(\.[a-z0-9_*-]+)*$`)
+
+// ParseHostGlob checks an item of `downloads`. It returns the glob as hosts are spelt: in lower case, and without a
+// final dot.
 func ParseHostGlob(text string) (string, error) {
 	glob := strings.TrimSuffix(strings.ToLower(text), ".")
-	if !hostGlob.MatchString(glob) {
-		return "", fmt.Errorf("%q is not a host such as dl.example.com or *.example.com, with no scheme, port or path",
-			label(text))
+	if !hostGlobPattern.MatchString(glob) {
+		const format = "%q is not a host such as dl.example.com or *.example.com, with no scheme, port or path"
+		return "", fmt.Errorf(format, shorten(text))
 	}
 	return glob, nil
 }
 
-func (d *decoder) downloads(n *node) []string {
+func (d *decoder) decodeDownloads(value *node) []string {
 	var globs []string
-	for _, host := range d.words(n, "a host") {
+	for _, host := range d.decodeNonBlankList(value, "a host") {
 		glob, err := ParseHostGlob(host.Value)
 		if err != nil {
 			d.fail(host.Pos, err.Error(), "write one name for each item of the list, in quotes if it starts with *")

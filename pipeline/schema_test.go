@@ -16,8 +16,11 @@ import (
 
 func compiledSchema(t *testing.T) *jsonschema.Schema {
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(Schema()))
+	if err != nil {
+		t.Fatal(err)
+	}
 	compiler := jsonschema.NewCompiler()
-	if err != nil || compiler.AddResource("ingot.json", document) != nil {
+	if err := compiler.AddResource("ingot.json", document); err != nil {
 		t.Fatal(err)
 	}
 	return compiler.MustCompile("ingot.json")
@@ -37,9 +40,9 @@ func completeSource(t testing.TB) Source {
 	}
 }
 
-// agree checks that the schema refuses nothing that Load accepts, and all that
-// Load refuses for its shape. It reports whether the schema refuses the file.
-func agree(t *testing.T, schema *jsonschema.Schema, source Source, what string) (refused bool) {
+// schemaRefuses reports whether the JSON Schema refuses a file. It fails the test if the schema and Load disagree:
+// the schema must refuse nothing that Load accepts, and everything that Load refuses for its shape.
+func schemaRefuses(t *testing.T, schema *jsonschema.Schema, source Source, what string) (refused bool) {
 	t.Helper()
 	var generic any
 	if yaml.Unmarshal(source.Data, &generic) != nil {
@@ -51,11 +54,11 @@ func agree(t *testing.T, schema *jsonschema.Schema, source Source, what string) 
 	}
 	instance, _ := jsonschema.UnmarshalJSON(bytes.NewReader(asJSON))
 	refusal := schema.Validate(instance)
-	d := newDecoder(newProgram())
+	d := newDecoder(newDefinition())
 	d.load(source)
 	if refusal != nil && d.errors == 0 {
 		t.Errorf("%s: only the schema refuses it: %v", what, refusal)
-	} else if refusal == nil && d.misshapen {
+	} else if refusal == nil && d.violatesSchema {
 		t.Errorf("%s: only Load refuses its shape:\n%s", what, describe(d.problems))
 	}
 	return refusal != nil
@@ -65,15 +68,22 @@ func TestSchemaAgreesOnAllFixtures(t *testing.T) {
 	schema := compiledSchema(t)
 	for path, archive := range fixtures(t) {
 		for _, source := range sourcesOf(archive) {
-			// What is wrong may be in a file that it includes.
+			// The mistake of a file with includes may be in an included file, which the schema does not see.
 			if !bytes.Contains(source.Data, []byte("include: ")) {
-				agree(t, schema, source, path+": "+source.Name)
+				schemaRefuses(t, schema, source, path+": "+source.Name)
 			}
 		}
 	}
-	if _, problems := Load(completeSource(t)); len(problems) > 0 || agree(t, schema, completeSource(t),
-		"complete.yml") || agree(t, schema, Source{Data: []byte(sample)}, "the sample") {
-		t.Errorf("a valid pipeline is refused:\n%s", describe(problems))
+	checkValid(t, schema, completeSource(t), "complete.yml")
+	checkValid(t, schema, Source{Data: []byte(sample)}, "the sample")
+}
+
+// checkValid fails the test unless both Load and the JSON Schema accept a file, without a warning.
+func checkValid(t *testing.T, schema *jsonschema.Schema, source Source, what string) {
+	t.Helper()
+	_, problems := Load(source)
+	if len(problems) > 0 || schemaRefuses(t, schema, source, what) {
+		t.Errorf("%s is refused:\n%s", what, describe(problems))
 	}
 }
 
@@ -99,7 +109,7 @@ func TestSchemaAgreesOnEveryShape(t *testing.T) {
 				_ = yaml.Unmarshal([]byte(text), &replacement)
 				parent.Content[i] = replacement.Content[0]
 				source.Data, _ = yaml.Marshal(&root)
-				if agree(t, schema, source, fmt.Sprintf("%s at %d:%d", text, child.Line, child.Column)) {
+				if schemaRefuses(t, schema, source, fmt.Sprintf("%s at %d:%d", text, child.Line, child.Column)) {
 					refusals++
 				}
 			}
@@ -120,7 +130,8 @@ func TestSchemaFileIsCurrent(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if written, _ := os.ReadFile(path); !bytes.Equal(written, Schema()) {
+	written, _ := os.ReadFile(path)
+	if !bytes.Equal(written, Schema()) {
 		t.Errorf("%s is out of date; run `go test ./pipeline -update`", path)
 	}
 }
@@ -130,9 +141,9 @@ func TestEachExampleIsCurrent(t *testing.T) {
 	paths, _ := filepath.Glob("../examples/*/ingot.yml")
 	for _, path := range append(paths, "../ingot.yml") {
 		data, err := os.ReadFile(path)
-		source := Source{Name: "ingot.yml", Data: data, Files: os.DirFS(filepath.Dir(path))}
-		if _, problems := Load(source); err != nil || len(problems) > 0 || agree(t, schema, source, path) {
-			t.Errorf("%s: %v\n%s", path, err, describe(problems))
+		if err != nil {
+			t.Fatal(err)
 		}
+		checkValid(t, schema, Source{Name: "ingot.yml", Data: data, Files: os.DirFS(filepath.Dir(path))}, path)
 	}
 }

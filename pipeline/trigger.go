@@ -9,70 +9,86 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// Triggers says what starts a run on a server. An event whose Trigger is nil starts none.
+// Triggers says which events start a run on a server. An event whose Trigger is nil starts none.
 type Triggers struct {
 	Push, Tag, PullRequest *Trigger
 	Schedules              []Schedule
 }
 
-// Trigger narrows one kind of event. A list that is empty allows all.
+// Trigger narrows one kind of event. A list that is empty allows everything.
 type Trigger struct {
-	// Branches holds for a pull request those that it may be for.
+	// Branches and Tags select the branch or tag of the event. For a pull request, Branches selects its target.
 	Branches, Tags Names
-	// Paths holds clean globs, of whose files one must have changed.
-	Paths            []string
+	// Paths holds clean globs. At least one file that they select must have changed.
+	Paths []string
+	// CancelSuperseded is true if a newer run cancels an older one.
 	CancelSuperseded bool
 }
 
-// Schedule starts runs of the default branch.
+// Schedule starts runs of the default branch at the times that Cron gives.
 type Schedule struct{ Name, Cron string }
 
-// Names holds globs of branch or tag names.
+// Names holds globs of branch or tag names. A glob that starts with "!" excludes names.
 type Names []string
 
-// Match goes by the last glob that matches. A list that starts with an exclusion starts from all names.
+// Match reports whether the globs select a name. The last glob that matches decides. If none matches, the name is
+// selected only if the list starts with an exclusion.
 func (n Names) Match(name string) bool {
 	for _, glob := range slices.Backward(n) {
-		if pattern, excludes := strings.CutPrefix(glob, "!"); MatchGlob(pattern, name) {
+		pattern, excludes := strings.CutPrefix(glob, "!")
+		if MatchGlob(pattern, name) {
 			return !excludes
 		}
 	}
 	return len(n) > 0 && strings.HasPrefix(n[0], "!")
 }
 
-// Check fails for a glob that is malformed.
+// Check returns an error if a glob is malformed, or too costly to match.
 func (n Names) Check() error {
 	for _, glob := range n {
-		if pattern := strings.TrimPrefix(glob, "!"); pattern == "" || !doublestar.ValidatePattern(pattern) {
+		pattern := strings.TrimPrefix(glob, "!")
+		if pattern == "" || !doublestar.ValidatePattern(pattern) {
 			return fmt.Errorf("%q is not a valid glob", glob)
 		}
 		if hasTooManyAlternatives(glob) {
-			return fmt.Errorf("%q has more than %d alternatives", label(glob), maxAlternatives)
+			return fmt.Errorf("%q has more than %d alternatives", shorten(glob), maxAlternatives)
 		}
 	}
 	return nil
 }
 
+// allow is like Match, except that an empty list allows every name.
 func (n Names) allow(name string) bool { return len(n) == 0 || n.Match(name) }
 
-// For returns the Trigger that takes an event of a branch or a tag, or nil. Its Paths are still to be checked.
+// For returns the Trigger under which an event starts a run, or nil. The event is push, tag or pull_request, and name
+// is its branch or tag. The caller must still check the Trigger's Paths.
 func (t Triggers) For(event, name string) *Trigger {
-	push := t.Push
-	switch {
-	case event == "push" && push != nil && push.Branches.allow(name) && (len(push.Branches) > 0 || len(push.Tags) == 0):
-		return push
-	case event == "tag" && t.Tag != nil && t.Tag.Tags.allow(name):
-		return t.Tag
-	case event == "tag" && push != nil && push.Tags.Match(name):
-		return push
-	case event == "pull_request" && t.PullRequest != nil && t.PullRequest.Branches.allow(name):
-		return t.PullRequest
+	switch event {
+	case "push":
+		// A push trigger that lists tags and no branches is for tags alone.
+		isForTagsAlone := t.Push != nil && len(t.Push.Tags) > 0 && len(t.Push.Branches) == 0
+		if t.Push != nil && !isForTagsAlone && t.Push.Branches.allow(name) {
+			return t.Push
+		}
+	case "tag":
+		if t.Tag != nil && t.Tag.Tags.allow(name) {
+			return t.Tag
+		}
+		if t.Push != nil && t.Push.Tags.Match(name) {
+			return t.Push
+		}
+	case "pull_request":
+		if t.PullRequest != nil && t.PullRequest.Branches.allow(name) {
+			return t.PullRequest
+		}
 	}
 	return nil
 }
 
-var simpleEvents = []string{"push", "tag", "pull_request"}
+// gitEvents are the events that have a Trigger. `on` may name them without any settings.
+var gitEvents = []string{"push", "tag", "pull_request"}
 
+// set stores the Trigger of one of gitEvents, and ignores any other event.
 func (t *Triggers) set(event string, trigger *Trigger) {
 	switch event {
 	case "push":
@@ -84,55 +100,125 @@ func (t *Triggers) set(event string, trigger *Trigger) {
 	}
 }
 
-var triggersShape = shape[Triggers]{name: "on", fields: []field[Triggers]{
-	triggerField("push", ""), triggerField("tag", "branches"), triggerField("pull_request", "tags"),
-	{"schedule", oneOrMore(named("schedule")), "Runs at fixed times.", func(d *decoder, n *node, t *Triggers) {
-		for _, item := range list(n) {
-			var schedule Schedule
-			scheduleShape.decode(d, item, &schedule)
-			switch name := item.get("name"); {
-			case item.kind != mapNode:
-			case name == nil || item.get("cron") == nil:
-				d.fail(item.pos, "a schedule needs a name and a cron", `write {name: nightly, cron: "0 3 * * *"}`)
-			case slices.ContainsFunc(t.Schedules, func(other Schedule) bool { return other.Name == schedule.Name }):
-				d.fail(name.pos, fmt.Sprintf("two schedules are called %q", name.text), "")
-			default:
-				t.Schedules = append(t.Schedules, schedule)
-			}
-		}
-	}},
+// eventKeys lists the keys of the top-level `on`.
+var eventKeys = keyTable[Triggers]{what: "on", keys: []keyEntry[Triggers]{
+	gitEventKey("push"),
+	gitEventKey("tag", "branches"),
+	gitEventKey("pull_request", "tags"),
+	{
+		name:   "schedule",
+		schema: oneOrMore(schemaRef("schedule")),
+		doc:    "Runs at fixed times.",
+		decode: func(d *decoder, value *node, triggers *Triggers) {
+			triggers.Schedules = d.decodeSchedules(value)
+		},
+	},
 }}
 
-func triggerField(event, meaningless string) field[Triggers] {
-	return field[Triggers]{event, named("trigger"), "Runs for this event.", func(d *decoder, n *node, t *Triggers) {
-		trigger := &Trigger{}
-		triggerShape.decode(d, n, trigger)
-		t.set(event, trigger)
-		if n.get(meaningless) != nil {
-			d.warn(n.get(meaningless).pos, fmt.Sprintf("%s has no effect on the event %s", meaningless, event),
-				"remove it")
-		}
-	}}
+// gitEventKey returns the entry for one of gitEvents. It warns of those triggerKeys that have no effect on the event.
+func gitEventKey(event string, keysWithoutEffect ...string) keyEntry[Triggers] {
+	return keyEntry[Triggers]{
+		name:   event,
+		schema: schemaRef("trigger"),
+		doc:    "Runs for this event.",
+		decode: func(d *decoder, value *node, triggers *Triggers) {
+			trigger := &Trigger{}
+			triggerKeys.decode(d, value, trigger)
+			triggers.set(event, trigger)
+			for _, key := range keysWithoutEffect {
+				if ignored := value.get(key); ignored != nil {
+					d.warn(ignored.pos, fmt.Sprintf("%s has no effect on the event %s", key, event), "remove it")
+				}
+			}
+		},
+	}
 }
 
-var triggerShape = shape[Trigger]{name: "a trigger", fields: []field[Trigger]{
+// triggerKeys lists the keys below one of gitEvents.
+var triggerKeys = keyTable[Trigger]{what: "a trigger", keys: []keyEntry[Trigger]{
 	{
-		"branches", texts, "Globs of branch names.",
-		func(d *decoder, n *node, t *Trigger) { t.Branches = d.nameGlobs(n) },
+		name:   "branches",
+		schema: scalarListSchema,
+		doc:    "Globs of branch names.",
+		decode: func(d *decoder, value *node, trigger *Trigger) {
+			trigger.Branches = d.decodeNameGlobs(value)
+		},
 	},
-	{"tags", texts, "Globs of tag names.", func(d *decoder, n *node, t *Trigger) { t.Tags = d.nameGlobs(n) }},
-	{"paths", texts, "Globs of the files of which one must have changed.", func(d *decoder, n *node, t *Trigger) {
-		for _, glob := range d.globs(n, "paths") {
-			t.Paths = append(t.Paths, glob.Value)
-		}
-	}},
-	{"cancel-superseded", boolean, "Whether a newer run cancels an older one.", func(d *decoder, n *node, t *Trigger) {
-		t.CancelSuperseded = d.boolean(n, "cancel-superseded")
-	}},
+	{
+		name:   "tags",
+		schema: scalarListSchema,
+		doc:    "Globs of tag names.",
+		decode: func(d *decoder, value *node, trigger *Trigger) {
+			trigger.Tags = d.decodeNameGlobs(value)
+		},
+	},
+	{
+		name:   "paths",
+		schema: scalarListSchema,
+		doc:    "Globs of the files of which one must have changed.",
+		decode: func(d *decoder, value *node, trigger *Trigger) {
+			for _, glob := range d.decodeGlobs(value, "paths") {
+				trigger.Paths = append(trigger.Paths, glob.Value)
+			}
+		},
+	},
+	{
+		name:   "cancel-superseded",
+		schema: booleanSchema,
+		doc:    "Whether a newer run cancels an older one.",
+		decode: func(d *decoder, value *node, trigger *Trigger) {
+			trigger.CancelSuperseded = d.decodeBool(value, "cancel-superseded")
+		},
+	},
 }}
 
-func (d *decoder) nameGlobs(n *node) (names Names) {
-	for _, glob := range d.words(n, "a glob") {
+// scheduleKeys lists the keys of an item of `schedule`.
+var scheduleKeys = keyTable[Schedule]{what: "a schedule", keys: []keyEntry[Schedule]{
+	{
+		name:   "name",
+		schema: scalarSchema,
+		doc:    "What event.schedule holds.",
+		decode: func(d *decoder, value *node, schedule *Schedule) {
+			schedule.Name, _ = d.decodeNonBlank(value, "a schedule's name")
+		},
+	},
+	{
+		name:   "cron",
+		schema: scalarSchema,
+		doc:    "Minute, hour, day, month and weekday.",
+		decode: func(d *decoder, value *node, schedule *Schedule) {
+			schedule.Cron = d.decodeCron(value)
+		},
+	},
+}}
+
+// decodeTriggers reads the top-level `on`. The value is nil if there is no such key, and then all gitEvents start runs.
+func (d *decoder) decodeTriggers(value *node) Triggers {
+	if value == nil {
+		return Triggers{Push: &Trigger{}, Tag: &Trigger{}, PullRequest: &Trigger{}}
+	}
+	restore := d.restrict("on", loadPass)
+	defer restore()
+
+	var triggers Triggers
+	if value.kind != mapNode {
+		for _, item := range value.asList() {
+			triggers.set(d.decodeChoice(item, "an event", gitEvents...), &Trigger{})
+		}
+		return triggers
+	}
+
+	// `push:` with nothing after it asks for the event, although a null removes a key anywhere else.
+	for _, pair := range value.pairs {
+		triggers.set(pair.key.text, &Trigger{})
+	}
+	eventKeys.decode(d, value, &triggers)
+	return triggers
+}
+
+func (d *decoder) decodeNameGlobs(value *node) Names {
+	var names Names
+	for _, glob := range d.decodeNonBlankList(value, "a glob") {
 		if err := (Names{glob.Value}).Check(); err != nil {
 			d.fail(glob.Pos, err.Error(), "")
 			continue
@@ -142,40 +228,42 @@ func (d *decoder) nameGlobs(n *node) (names Names) {
 	return names
 }
 
-var scheduleShape = shape[Schedule]{name: "a schedule", fields: []field[Schedule]{
-	{
-		"name", scalar, "What event.schedule holds.",
-		func(d *decoder, n *node, s *Schedule) { s.Name, _ = d.word(n, "a schedule's name") },
-	},
-	{"cron", scalar, "Minute, hour, day, month and weekday.", func(d *decoder, n *node, s *Schedule) {
-		text, ok := d.word(n, "cron")
-		// The library would crash on a time zone with nothing after it.
-		s.Cron = text
-		if ok && strings.Contains(text, "TZ=") && !strings.Contains(text, " ") {
-			text += " "
+func (d *decoder) decodeSchedules(value *node) []Schedule {
+	var schedules []Schedule
+	for _, item := range value.asList() {
+		var schedule Schedule
+		scheduleKeys.decode(d, item, &schedule)
+		if item.kind != mapNode {
+			continue
 		}
-		if _, err := cron.ParseStandard(text); ok && err != nil {
-			d.fail(n.pos, "invalid cron: "+err.Error(), `write minute, hour, day, month and weekday, as in "0 3 * * *"`)
-		}
-	}},
-}}
 
-// triggers takes nil for a pipeline without `on`.
-func (d *decoder) triggers(n *node) (t Triggers) {
-	if n == nil {
-		return Triggers{Push: &Trigger{}, Tag: &Trigger{}, PullRequest: &Trigger{}}
-	}
-	defer d.restrict("on", readsPipeline)()
-	if n.kind != mapNode {
-		for _, item := range list(n) {
-			t.set(d.choice(item, "an event", simpleEvents...), &Trigger{})
+		name := item.get("name")
+		hasSameName := func(other Schedule) bool { return other.Name == schedule.Name }
+		switch {
+		case name == nil || item.get("cron") == nil:
+			d.fail(item.pos, "a schedule needs a name and a cron", `write {name: nightly, cron: "0 3 * * *"}`)
+		case slices.ContainsFunc(schedules, hasSameName):
+			d.fail(name.pos, fmt.Sprintf("two schedules are called %q", name.text), "")
+		default:
+			schedules = append(schedules, schedule)
 		}
-		return t
 	}
-	// `push:` with nothing after it asks for the event, where any other null removes a key.
-	for _, p := range n.pairs {
-		t.set(p.key.text, &Trigger{})
+	return schedules
+}
+
+func (d *decoder) decodeCron(value *node) string {
+	text, ok := d.decodeNonBlank(value, "cron")
+	if !ok {
+		return ""
 	}
-	triggersShape.decode(d, n, &t)
-	return t
+
+	// The library would crash on a time zone with nothing after it.
+	padded := text
+	if strings.Contains(text, "TZ=") && !strings.Contains(text, " ") {
+		padded += " "
+	}
+	if _, err := cron.ParseStandard(padded); err != nil {
+		d.fail(value.pos, "invalid cron: "+err.Error(), `write minute, hour, day, month and weekday, as in "0 3 * * *"`)
+	}
+	return text
 }

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"sort"
-	"strconv"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -15,162 +13,112 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-const (
-	// MaxFileSize is the size in bytes of the largest pipeline file.
-	MaxFileSize = 1 << 20
+// MaxFileSize is the size in bytes of the largest pipeline file.
+const MaxFileSize = 1 << 20
 
-	maxNesting = 64
-	// maxWeight bounds a pipeline with its aliases and inheritance expanded.
-	maxWeight = 1_000_000
-	// textPerWeight is how many bytes of text weigh as much as one value.
-	textPerWeight = 32
-)
+// maxNesting bounds the depth of YAML values, and of expressions.
+const maxNesting = 64
 
-// lineBreaks holds all that the YAML library counts as one.
+// lineBreaks turns everything that the YAML library counts as a line break into "\n".
 var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
 
-// reader turns the YAML of one file into nodes.
-type reader struct {
+// yamlReader turns the YAML of one file into nodes.
+type yamlReader struct {
 	*collector
 	file  string
 	lines []string
-	// anchored holds nil for an anchor whose value is still being read.
-	anchored map[*yaml.Node]*node
-	weight   int
-	stopped  bool
+	// anchors holds the node of each anchor whose value has been read to its end.
+	anchors map[*yaml.Node]*node
+	// weight is the weight of the file so far, with its aliases expanded.
+	weight int
+	// stopped is true once the file has proved too costly to read on.
+	stopped bool
 }
 
-// readYAML returns the file's lines, and its root unless it cannot be read.
-func readYAML(c *collector, file string, data []byte) (*node, []string) {
-	r := &reader{collector: c, file: file, anchored: map[*yaml.Node]*node{}}
-	start := Position{File: file, Line: 1, Column: 1}
-	if len(data) > MaxFileSize {
-		r.fail(start, "the file is larger than 1 MiB", "move long scripts into files of their own")
+// readYAML returns a file's root and its lines. The root is nil if the file cannot be read.
+func readYAML(problems *collector, file string, data []byte) (root *node, lines []string) {
+	reader := &yamlReader{collector: problems, file: file, anchors: map[*yaml.Node]*node{}}
+	text, ok := reader.readText(data)
+	if !ok {
 		return nil, nil
+	}
+	document := reader.parse(text)
+	if document == nil {
+		return nil, reader.lines
+	}
+	root = reader.convert(document, 0)
+	if reader.stopped {
+		return nil, reader.lines
+	}
+	return root, reader.lines
+}
+
+// readText returns a file's content as UTF-8, and sets r.lines. A byte order mark may select UTF-16.
+func (r *yamlReader) readText(data []byte) (string, bool) {
+	if len(data) > MaxFileSize {
+		r.fail(r.startOfLine(1), "the file is larger than 1 MiB", "move long scripts into files of their own")
+		return "", false
 	}
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
 	if err != nil {
-		r.fail(start, err.Error(), "save the file as UTF-8")
-		return nil, nil
+		r.fail(r.startOfLine(1), err.Error(), "save the file as UTF-8")
+		return "", false
 	}
+
 	r.lines = strings.Split(lineBreaks.Replace(text), "\n")
 	for i, line := range r.lines {
 		if !utf8.ValidString(line) {
-			r.fail(Position{File: file, Line: i + 1, Column: 1}, "this line is not valid UTF-8",
-				"save the file as UTF-8")
-			return nil, nil
+			r.fail(r.startOfLine(i+1), "this line is not valid UTF-8", "save the file as UTF-8")
+			return "", false
 		}
 	}
+	return text, true
+}
 
+// parse returns the content of the file's one YAML document, or nil after a mistake. Empty documents do not count.
+func (r *yamlReader) parse(text string) *yaml.Node {
 	var root *yaml.Node
-	for documents := yaml.NewDecoder(strings.NewReader(text)); ; {
+	documents := yaml.NewDecoder(strings.NewReader(text))
+	for {
 		var document yaml.Node
 		err := documents.Decode(&document)
 		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {
-			r.syntaxError(err)
-			return nil, r.lines
+			r.failSyntax(err)
+			return nil
 		}
-		if content := document.Content[0]; content.ShortTag() != "!!null" {
-			if root != nil {
-				r.fail(r.position(content), "a second YAML document starts here", "remove the --- line above it")
-				return nil, r.lines
-			}
-			root = content
+
+		content := document.Content[0]
+		if isNull(content) {
+			continue
 		}
+		if root != nil {
+			r.fail(r.position(content), "a second YAML document starts here", "remove the --- line above it")
+			return nil
+		}
+		root = content
 	}
+
 	if root == nil {
-		r.fail(start, "the file is empty", "add `jobs:` with at least one job")
-		return nil, r.lines
+		r.fail(r.startOfLine(1), "the file is empty", "add `jobs:` with at least one job")
 	}
-	if converted := r.convert(root, 0); !r.stopped {
-		return converted, r.lines
-	}
-	return nil, r.lines
+	return root
 }
 
-var (
-	syntaxMessage = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
+func isNull(raw *yaml.Node) bool { return raw.ShortTag() == "!!null" }
 
-// syntaxError places the YAML library's error, which has at best a line.
-func (r *reader) syntaxError(err error) {
-	line := 1
-	message := err.Error()
-	if m := syntaxMessage.FindStringSubmatch(message); m != nil {
-		line, _ = strconv.Atoi(m[1])
-		message = m[2]
-	}
-	// The library counts lines from 0 in its parser, and from 1 in its scanner.
-	if strings.HasPrefix(message, "did not find expected ',") ||
-		strings.HasPrefix(message, "did not find expected node") {
-		line++
-	}
-	// For a misplaced line, it names the start of the block around it.
-	if strings.HasPrefix(message, "did not find expected key") ||
-		strings.HasPrefix(message, "did not find expected '-'") {
-		line = sort.Search(len(r.lines), func(count int) bool {
-			early := yaml.Unmarshal([]byte(strings.Join(r.lines[:count], "\n")), &yaml.Node{})
-			return early != nil && early.Error() == err.Error()
-		})
-	}
-	line = min(max(line, 1), len(r.lines))
-
-	fix := "check the indentation and the quotes, here and in the lines that follow"
-	tabbed := r.findLine(line, func(text string) bool { return strings.HasPrefix(strings.TrimLeft(text, " "), "\t") })
-	pasted := r.findLine(max(line-1, 1), func(text string) bool {
-		return strings.Contains(text, ":\u00a0") || strings.HasPrefix(strings.TrimLeft(text, " -"), "\u00a0")
-	})
-	switch anchor := unknownAnchor.FindStringSubmatch(message); {
-	case anchor != nil:
-		line = max(1, r.findLine(1, func(text string) bool { return strings.Contains(text, "*"+anchor[1]) }))
-		fix = fmt.Sprintf("define &%s above this line, or put quotes around a value that starts with *", anchor[1])
-	case tabbed != 0 && (tabbed <= line+1 || strings.Contains(message, "tab character")):
-		line = tabbed
-		message = "this line is indented with a tab"
-		fix = "YAML indents with spaces only"
-	case pasted != 0 && pasted <= line+1:
-		line = pasted
-		message = "this line has a no-break space"
-		fix = "type a plain space in its place"
-	case strings.HasPrefix(r.lines[line-1], "```"):
-		message = "this line is a Markdown fence"
-		fix = "remove it, and the one that closes it"
-	case strings.Contains(message, "alphabetic or numeric"):
-		fix = `put quotes around a value that starts with * or &, as in "*.go"`
-	case strings.Contains(message, "expected ','") &&
-		(strings.Contains(r.lines[line-1], opener) || strings.Count(r.lines[line-1], "[") > 1):
-		fix = `inside [ ] or { }, put quotes around a value with brackets or braces, as in "build[amd64]" or "${{ git.sha }}"`
-	case strings.Contains(message, "mapping values are not allowed"):
-		fix = "put quotes around a value that contains `: `, or check the indentation"
-	}
-	text := r.lines[line-1]
-	r.fail(Position{
-		File:   r.file,
-		Line:   line,
-		Column: 1 + len(text) - len(strings.TrimLeft(text, " ")),
-	}, "invalid YAML: "+message, fix)
+func (r *yamlReader) position(raw *yaml.Node) Position {
+	return Position{File: r.file, Line: raw.Line, Column: raw.Column}
 }
 
-// findLine returns the first line from start on that matches, or 0.
-func (r *reader) findLine(start int, match func(string) bool) int {
-	for line := start; line <= len(r.lines); line++ {
-		if match(r.lines[line-1]) {
-			return line
-		}
-	}
-	return 0
+func (r *yamlReader) startOfLine(line int) Position {
+	return Position{File: r.file, Line: line, Column: 1}
 }
 
-func (r *reader) position(y *yaml.Node) Position {
-	return Position{File: r.file, Line: y.Line, Column: y.Column}
-}
-
-// stop gives up on a file that would be too costly to read on.
-func (r *reader) stop(pos Position, message, fix string) *node {
+// stop gives up on the file, and returns a node to stand for the value at pos. Only the first call reports its problem.
+func (r *yamlReader) stop(pos Position, message, fix string) *node {
 	if !r.stopped {
 		r.stopped = true
 		r.fail(pos, message, fix)
@@ -178,137 +126,164 @@ func (r *reader) stop(pos Position, message, fix string) *node {
 	return &node{kind: brokenNode, pos: pos}
 }
 
-func (r *reader) convert(y *yaml.Node, depth int) *node {
-	pos := r.position(y)
-	if r.stopped || depth > maxNesting {
+// convert turns one of the library's nodes, which lies at the given depth, into a node.
+func (r *yamlReader) convert(raw *yaml.Node, depth int) *node {
+	pos := r.position(raw)
+	if r.stopped {
+		return &node{kind: brokenNode, pos: pos}
+	}
+	if depth > maxNesting {
 		return r.stop(pos, fmt.Sprintf("values are nested more than %d deep", maxNesting), "")
 	}
-	if y.Kind == yaml.AliasNode {
-		target := r.anchored[y.Alias]
-		if target == nil {
-			return r.stop(pos, fmt.Sprintf("the alias *%s is used inside its own anchor", y.Value), "")
-		}
-		r.weight += target.weight
-		if r.weight > maxWeight {
-			return r.stop(pos, "aliases expand to more than a million values", "use fewer aliases inside anchors")
-		}
-		return target
+	if raw.Kind == yaml.AliasNode {
+		return r.resolveAlias(raw)
 	}
 
-	n := &node{pos: pos}
-	before := r.weight
-	r.weight += 1 + len(y.Value)/textPerWeight
-	switch y.Kind {
-	case yaml.SequenceNode:
-		n.kind = listNode
-		for _, item := range y.Content {
-			n.items = append(n.items, r.convertItem(item, depth+1)...)
+	weightBefore := r.weight
+	r.weight += 1 + len(raw.Value)/bytesPerWeight
+	converted := &node{kind: nullNode, pos: pos}
+	switch {
+	case raw.Kind == yaml.SequenceNode:
+		converted.kind = listNode
+		for _, item := range raw.Content {
+			converted.items = append(converted.items, r.convertItem(item, depth+1)...)
 		}
-	case yaml.MappingNode:
-		n.kind = mapNode
-		n.pairs = r.convertPairs(y, depth+1)
-	default:
-		if y.ShortTag() != "!!null" {
-			n.kind = textNode
-			n.text = y.Value
-		}
+	case raw.Kind == yaml.MappingNode:
+		converted.kind = mapNode
+		converted.pairs = r.convertPairs(raw, depth+1)
+	case !isNull(raw):
+		converted.kind = textNode
+		converted.text = raw.Value
 	}
-	if r.tagged(y) {
+
+	if r.hasAccidentalTag(raw) {
 		r.fail(pos, "YAML reads a value that starts with ! as a tag, and drops it",
 			`put quotes around the value, as in "!docs/**"`)
-		n = &node{kind: brokenNode, pos: pos}
+		converted = &node{kind: brokenNode, pos: pos}
 	}
-	n.weight = r.weight - before
-	if y.Anchor != "" {
-		r.anchored[y] = n
+	converted.weight = r.weight - weightBefore
+	if raw.Anchor != "" {
+		r.anchors[raw] = converted
 	}
-	return n
+	return converted
 }
 
-// convertItem returns what one item of a list stands for. YAML cannot join lists, so the items of one
-// that has an anchor take its place. Any other list stays, to be refused: it may be a command like [ -f x ].
-func (r *reader) convertItem(y *yaml.Node, depth int) []*node {
-	item := r.convert(y, depth)
+// resolveAlias returns the node of an alias's anchor. The node is shared, but its weight counts for each alias.
+func (r *yamlReader) resolveAlias(alias *yaml.Node) *node {
+	pos := r.position(alias)
+	target := r.anchors[alias.Alias]
+	if target == nil {
+		return r.stop(pos, fmt.Sprintf("the alias *%s is used inside its own anchor", alias.Value), "")
+	}
+	r.weight += target.weight
+	if r.weight > maxWeight {
+		return r.stop(pos, "aliases expand to more than a million values", "use fewer aliases inside anchors")
+	}
+	return target
+}
+
+// convertItem returns the items that one item of a list stands for.
+//
+// YAML has no way to join lists. So if the item is a list with an anchor, or an alias of one, its items take its place.
+// Any other list stays an item and is refused later, because it may be a command such as [ -f x ].
+func (r *yamlReader) convertItem(raw *yaml.Node, depth int) []*node {
+	item := r.convert(raw, depth)
 	if item.kind != listNode {
 		return []*node{item}
 	}
-	if y.Kind == yaml.AliasNode || y.Anchor != "" {
+	if raw.Kind == yaml.AliasNode || raw.Anchor != "" {
 		return item.items
 	}
 	item.nested = true
 	return []*node{item}
 }
 
-// tagged finds `!docs/**` and `! grep x`. The second leaves no trace in the
-// node, yet without its mark the command means the opposite.
-func (r *reader) tagged(y *yaml.Node) bool {
-	if y.Style&yaml.TaggedStyle != 0 {
-		return !strings.HasPrefix(y.Tag, "!!")
+// hasAccidentalTag reports whether a value starts with a "!" that YAML has taken for a tag, as in `!docs/**` and
+// `! grep x`. The second form leaves no trace in the library's node, yet without its "!" the command means the
+// opposite. So the file's text is examined too.
+func (r *yamlReader) hasAccidentalTag(raw *yaml.Node) bool {
+	if raw.Style&yaml.TaggedStyle != 0 {
+		isStandardTag := strings.HasPrefix(raw.Tag, "!!")
+		return !isStandardTag
 	}
-	if y.Kind != yaml.ScalarNode || y.Value == "" || y.Line > len(r.lines) {
+	if raw.Kind != yaml.ScalarNode || raw.Value == "" || raw.Line > len(r.lines) {
 		return false
 	}
-	// Scanning a huge one-line file once for each of its values would be quadratic.
+	// To scan a huge one-line file once for each of its values would take quadratic time.
 	const maxColumn = 1000
-	if y.Column > maxColumn {
+	if raw.Column > maxColumn {
 		return false
 	}
-	rest := r.lines[y.Line-1]
-	for range y.Column - 1 {
-		_, size := utf8.DecodeRuneInString(rest)
-		rest = rest[size:]
-	}
-	// A value starts at its anchor, after which there may be comments.
-	rest = strings.TrimLeft(strings.TrimPrefix(rest, "&"+y.Anchor), " \t")
-	for next := y.Line; y.Anchor != "" && next < len(r.lines) && (rest == "" || rest[0] == '#'); next++ {
-		rest = strings.TrimLeft(r.lines[next], " \t")
-	}
-	return strings.HasPrefix(rest, "!")
+	return strings.HasPrefix(r.textOfValue(raw), "!")
 }
 
-func (r *reader) convertPairs(y *yaml.Node, depth int) []pair {
-	var own, merged []pair
-	defined := map[string]Position{}
-	for i := 0; i+1 < len(y.Content); i += 2 {
-		key := r.convert(y.Content[i], depth)
-		value := r.convert(y.Content[i+1], depth)
-		if key.kind == nullNode && y.Content[i].Value != "" {
-			key = &node{kind: textNode, pos: key.pos, text: y.Content[i].Value}
+// textOfValue returns the file's text from where a value starts to the end of that line.
+func (r *yamlReader) textOfValue(raw *yaml.Node) string {
+	text := r.lines[raw.Line-1]
+	for range raw.Column - 1 {
+		_, size := utf8.DecodeRuneInString(text)
+		text = text[size:]
+	}
+	text = strings.TrimLeft(strings.TrimPrefix(text, "&"+raw.Anchor), " \t")
+	if raw.Anchor == "" {
+		return text
+	}
+
+	// The node's position is that of its anchor. Comments and blank lines may lie between the anchor and the value.
+	for _, nextLine := range r.lines[raw.Line:] {
+		if text != "" && text[0] != '#' {
+			break
 		}
-		first, repeated := defined[key.text]
+		text = strings.TrimLeft(nextLine, " \t")
+	}
+	return text
+}
+
+// convertPairs returns the entries of a mapping: first those that `<<` keys bring in and the mapping does not set
+// itself, and then its own.
+func (r *yamlReader) convertPairs(mapping *yaml.Node, depth int) []keyValue {
+	var own, merged []keyValue
+	definedAt := map[string]Position{}
+	for rawPair := range slices.Chunk(mapping.Content, 2) {
+		rawKey := rawPair[0]
+		key := r.convert(rawKey, depth)
+		value := r.convert(rawPair[1], depth)
+		if key.kind == nullNode && rawKey.Value != "" {
+			// As a key, the word null is just text.
+			key = &node{kind: textNode, pos: key.pos, text: rawKey.Value}
+		}
+
+		earlier, isRepeated := definedAt[key.text]
 		switch {
 		case key.kind == brokenNode:
-		case y.Content[i].ShortTag() == "!!merge":
-			merged = append(merged, r.mergedPairs(value)...)
+		case rawKey.ShortTag() == "!!merge":
+			merged = append(merged, r.pairsToMerge(value)...)
 		case key.kind != textNode:
 			r.fail(key.pos, "a key must be text, not "+key.describe(),
 				"put quotes around a value that starts with { or [")
-		case repeated:
+		case isRepeated:
 			r.fail(key.pos, fmt.Sprintf("duplicate key %q", key.text),
-				fmt.Sprintf("it is already set on line %d; keep one of the two", first.Line))
+				fmt.Sprintf("it is already set on line %d; keep one of the two", earlier.Line))
 		default:
-			defined[key.text] = key.pos
-			own = append(own, pair{key, value})
+			definedAt[key.text] = key.pos
+			own = append(own, keyValue{key: key, value: value})
 		}
 	}
-	var pairs []pair
-	for _, p := range merged {
-		if _, taken := defined[p.key.text]; !taken {
-			defined[p.key.text] = p.key.pos
-			pairs = append(pairs, p)
+
+	var pairs []keyValue
+	for _, pair := range merged {
+		if _, taken := definedAt[pair.key.text]; !taken {
+			definedAt[pair.key.text] = pair.key.pos
+			pairs = append(pairs, pair)
 		}
 	}
 	return append(pairs, own...)
 }
 
-// mergedPairs returns what a `<<` key brings in, strongest first.
-func (r *reader) mergedPairs(value *node) []pair {
-	sources := []*node{value}
-	if value.kind == listNode {
-		sources = value.items
-	}
-	var pairs []pair
-	for _, source := range sources {
+// pairsToMerge returns the entries that the value of a `<<` key brings in. Of two with one key, the first wins.
+func (r *yamlReader) pairsToMerge(value *node) []keyValue {
+	var pairs []keyValue
+	for _, source := range value.asList() {
 		if source.kind != mapNode && source.kind != brokenNode {
 			r.fail(source.pos, "<< merges mappings, not "+source.describe(), "")
 		}

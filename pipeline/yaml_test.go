@@ -23,7 +23,7 @@ jobs:
     after: [*own]`
 	source := Source{Data: []byte(text)}
 	plan, problems := Load(source)
-	if len(problems) > 0 || agree(t, compiledSchema(t), source, "aliases") {
+	if len(problems) > 0 || schemaRefuses(t, compiledSchema(t), source, "aliases") {
 		t.Fatal(describe(problems))
 	}
 	var scripts, inputs []string

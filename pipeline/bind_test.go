@@ -16,9 +16,15 @@ func fixedRun() *Run {
 	}
 }
 
+// bindOne loads a pipeline whose second job has the given body, and binds it to fixedRun. It returns that job.
 func bindOne(t *testing.T, job string) (*Plan, *Job, Problems) {
 	t.Helper()
-	const head = "params: {n: {type: number, default: 010}, f: {type: number, default: 1.20}, b: {type: boolean, default: True}}\ndefaults: {image: a, run: b}\njobs:\n  need: {}\n  job: "
+	const head = `
+params: {n: {type: number, default: 010}, f: {type: number, default: 1.20}, b: {type: boolean, default: True}}
+defaults: {image: a, run: b}
+jobs:
+  need: {}
+  job: `
 	plan, problems := Load(Source{Name: "ingot.yml", Data: []byte(head + job)})
 	if problems.Errors() > 0 {
 		t.Fatalf("%s:\n%s", job, describe(problems))
@@ -39,7 +45,8 @@ func TestExpressions(t *testing.T) {
 		`${{ changed("./src/") }} ${{ changed(["docs"]) }}`:     "true false",
 	} {
 		_, job, problems := bindOne(t, "\n    env:\n      V: |-\n        "+text)
-		if got := job.Env[len(job.Env)-1].Value; got != want || len(problems) > 0 {
+		got := job.Env[len(job.Env)-1].Value
+		if got != want || len(problems) > 0 {
 			t.Errorf("%s gives %q, want %q\n%s", text, got, want, describe(problems))
 		}
 	}
@@ -48,18 +55,22 @@ func TestExpressions(t *testing.T) {
 func TestAValueIsOneWordOfACommand(t *testing.T) {
 	_, job, _ := bindOne(t,
 		`{services: {db: {image: a, command: "serve --name=${{ vars.WORDS }} '${{ git.sha }} x'"}}}`)
-	if got, want := job.Services[0].Command, []string{"serve", `--name=a b "c`, "abc x"}; !slices.Equal(got, want) {
+	got := job.Services[0].Command
+	want := []string{"serve", `--name=a b "c`, "abc x"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
 func TestOnlyAJobThatRunsNeedsValidValues(t *testing.T) {
 	const image = `image: "tool:${{ git.tag }}"}`
-	if _, job, problems := bindOne(t, `{if: git.tag != "", `+image); job.Skip == "" || len(problems) > 0 {
+	_, job, problems := bindOne(t, `{if: git.tag != "", `+image)
+	if job.Skip == "" || len(problems) > 0 {
 		t.Errorf("skipped for %q, with problems:\n%s", job.Skip, describe(problems))
 	}
-	if _, _, problems := bindOne(t, "{"+image); !strings.Contains(describe(problems),
-		`"tool:" is not an image reference`) {
+
+	_, _, problems = bindOne(t, "{"+image)
+	if !strings.Contains(describe(problems), `"tool:" is not an image reference`) {
 		t.Errorf("the problems are:\n%s", describe(problems))
 	}
 }
@@ -86,15 +97,14 @@ jobs:
 	for _, need := range plan.Job("all").Needs {
 		names = append(names, need.Job)
 	}
-	if want := []string{"m[a,1.20]", "m[a,1.3]", "m[b,1.20]", "m[c,x]"}; !slices.Equal(names, want) ||
-		len(problems) > 0 {
+	wantNames := []string{"m[a,1.20]", "m[a,1.3]", "m[b,1.20]", "m[c,x]"}
+	if !slices.Equal(names, wantNames) || len(problems) > 0 {
 		t.Errorf("got %q\n%s", names, describe(problems))
 	}
-	if env := plan.Job("m[c,x]").Env[1:]; !slices.Equal(env, []Variable{
-		{Name: "OS", Value: "c"},
-		{Name: "GO"},
-		{Name: "EXTRA", Value: "x"},
-	}) {
+
+	env := plan.Job("m[c,x]").Env[1:]
+	wantEnv := []Variable{{Name: "OS", Value: "c"}, {Name: "GO"}, {Name: "EXTRA", Value: "x"}}
+	if !slices.Equal(env, wantEnv) {
 		t.Errorf("the variables are %v", env)
 	}
 }
@@ -102,10 +112,11 @@ jobs:
 func FuzzExpression(f *testing.F) {
 	f.Add(`git.branch == "main" && changed("src") ? string(event.number + 1) : vars["A"]`)
 	f.Fuzz(func(t *testing.T, text string) {
-		d := newDecoder(newProgram())
-		d.cel.changed = fixedRun().Changed
-		d.frame = frame{run: fixedRun(), knows: readsRun}
-		if _, ok := d.text(&node{kind: textNode, text: opener + text + closer}, "it"); !ok && d.errors == 0 {
+		d := newDecoder(newDefinition())
+		d.evaluator.setRun(fixedRun())
+		d.exprContext = exprContext{run: fixedRun(), knownPass: bindPass}
+		_, ok := d.decodeText(&node{kind: textNode, text: expressionOpen + text + expressionClose}, "it")
+		if !ok && d.errors == 0 {
 			t.Error("there is neither a value nor a message")
 		}
 	})
