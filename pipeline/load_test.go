@@ -179,3 +179,11 @@ func TestNoNegationIsDropped(t *testing.T) {
 		}
 	}
 }
+
+func TestJobWithTheNameOfAnInstanceIsAMistake(t *testing.T) {
+	const text = "defaults: {image: a, run: b}\njobs:\n  a: {matrix: {X: [x]}}\n  a[x]: {}\n"
+	_, problems := Load(Source{Name: "ingot.yml", Data: []byte(text)})
+	if !strings.Contains(describe(problems), `"a[x]" cannot be a job's name`) {
+		t.Errorf("the problems are:\n%s", describe(problems))
+	}
+}
