@@ -133,7 +133,7 @@ func TestADamagedBlobStopsTheRunAndTheNextAttemptRepeatsNoSideEffect(t *testing.
 
 	f.execute = func(_ context.Context, task *Task) (job.Outcome, error) {
 		if task.Spec.Name == "test" {
-			return job.Outcome{}, fmt.Errorf("reading the source: %f", cas.ErrDamaged)
+			return job.Outcome{}, fmt.Errorf("reading the source: %w", cas.ErrDamaged)
 		}
 		return job.Outcome{Status: job.Passed}, nil
 	}
