@@ -5,17 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net"
 	"os"
-	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
-	buildkit "github.com/moby/buildkit/client"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
@@ -24,211 +17,160 @@ import (
 )
 
 const (
-	// patience is how long a daemon may take to start, to answer or to stop.
-	patience = 30 * time.Second
-	poll     = 10 * time.Millisecond
+	// responseTimeout is how long a daemon may take to answer or to stop.
+	responseTimeout = 30 * time.Second
+	// pollInterval is the pause between two tries to take a file lock.
+	pollInterval = 10 * time.Millisecond
+	// busyPollInterval is the pause between two tries to replace a daemon of another build that has clients.
+	busyPollInterval = 200 * time.Millisecond
+	// maxStarts is how often Connect starts a daemon before it gives up.
+	maxStarts = 5
 )
 
-// ErrNotRunning is the error when nothing listens on a home's socket.
-var ErrNotRunning = errors.New("the daemon is not running")
-
-func (f Files) dial(ctx context.Context) (conn net.Conn, err error) {
-	err = f.WithSocket(func(path string) error {
-		conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
-		return err
-	})
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
-		return nil, ErrNotRunning
-	}
-	return conn, err
-}
-
-// link is a connection to one daemon process. It never reconnects: a new
-// daemon knows nothing of the locks that were held in the old one.
-type link struct {
-	conn *grpc.ClientConn
-	pid  int
-	// socket is closed by conn once it is in use.
-	socket net.Conn
-}
-
-func (f Files) link(ctx context.Context) (*link, error) {
-	socket, err := f.dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	l, err := linkOver(socket)
-	l.pid = peerOf(socket)
-	return l, err
-}
-
-func linkOver(socket net.Conn) (l *link, err error) {
-	l = &link{socket: socket}
-	unused := make(chan net.Conn, 1)
-	unused <- socket
-	close(unused)
-	l.conn, err = grpc.NewClient("passthrough:///ingot", grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithIdleTimeout(0),
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
-			if socket, first := <-unused; first {
-				return socket, nil
-			}
-			return nil, ErrNotRunning
-		}))
-	return l, err
-}
-
-func (l *link) close() {
-	_ = l.conn.Close()
-	_ = l.socket.Close()
-}
-
-// Options says which daemon to use, and how.
+// Options says whose daemon to use, and how.
 type Options struct {
-	Home       home.Home
+	Home home.Home
+	// DiskBudget is the size that the daemon evicts down to once the client has left.
 	DiskBudget int64
 	// Notice is told of a wait that the user should know about.
 	Notice func(message string)
 }
 
-// Connect attaches to the home's daemon. It starts one if none runs, and
-// replaces that of another build once it is idle. The context bounds only this call.
+// Connect attaches to the home's daemon. It starts one if none is running, and replaces a daemon of another build as
+// soon as that is idle. The context bounds only this call.
 func Connect(ctx context.Context, options Options) (*Client, error) {
-	const maxFailures = 5
 	files := FilesOf(options.Home)
-	for failures, noticed := 0, false; ; {
-		client, reply, err := files.attach(ctx, options.DiskBudget)
+	starts := 0
+	hasNoticed := false
+	for {
+		client, reply, err := attachToHome(ctx, options)
 		switch {
-		case ctx.Err() != nil && client == nil:
-			return nil, ctx.Err()
 		case client != nil:
-			client.home = options.Home
 			return client, nil
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
 		case err == nil && !reply.Stopping:
-			if !noticed {
-				options.Notice(fmt.Sprintf("waiting for the daemon of ingot %s to finish its runs; `ingot daemon stop` ends them", reply.Status.Version))
+			// The daemon is of another build, and still has clients.
+			if !hasNoticed {
+				const format = "waiting for the daemon of ingot %s to finish its runs; `ingot daemon stop` ends them"
+				options.Notice(fmt.Sprintf(format, reply.Status.Version))
+				hasNoticed = true
 			}
-			noticed = true
-			pause(ctx, 20*poll)
-		case errors.Is(err, context.DeadlineExceeded) || failures == maxFailures:
-			return nil, fault.WithFix(fmt.Errorf("the daemon does not answer: %w", cmp.Or(err, ErrNotRunning)),
-				"run `ingot daemon stop`, and see "+files.Log())
+			sleep(ctx, busyPollInterval)
+		case errors.Is(err, context.DeadlineExceeded) || starts == maxStarts:
+			err = fmt.Errorf("the daemon does not answer: %w", cmp.Or(err, ErrNotRunning))
+			return nil, fault.WithFix(err, "run `ingot daemon stop`, and see "+files.Log())
 		default:
-			// It is absent, stopping or has just died.
-			if err := files.start(ctx, options.Home); err != nil {
+			// The daemon is absent, is stopping, or has just died.
+			if err := Start(ctx, options.Home); err != nil {
 				return nil, err
 			}
-			failures++
+			starts++
 		}
 	}
 }
 
-func pause(ctx context.Context, duration time.Duration) {
+// sleep returns early if the context ends.
+func sleep(ctx context.Context, duration time.Duration) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(duration):
 	}
 }
 
-func (f Files) attach(ctx context.Context, diskBudget int64) (*Client, AttachReply, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// attachToHome tries once to attach to the home's daemon. If the daemon turns the client away, it returns the reply
+// with neither a client nor an error.
+func attachToHome(ctx context.Context, options Options) (*Client, AttachReply, error) {
+	ctx, cancel := context.WithTimeout(ctx, responseTimeout)
 	defer cancel()
-	l, err := f.link(ctx)
+	files := FilesOf(options.Home)
+	conn, err := files.connect(ctx)
 	if err != nil {
 		return nil, AttachReply{}, err
 	}
-	stopWaiting := context.AfterFunc(ctx, l.close)
-	var reply AttachReply
-	session, err := MethodAttach.open(context.WithoutCancel(ctx), l.conn, AttachRequest{
-		Build:      version.Build(),
-		DiskBudget: diskBudget,
-	})
-	if err == nil {
-		reply, err = session.next()
-	}
-	if !stopWaiting() {
+
+	attachment, reply, err := conn.attach(ctx, AttachRequest{Build: version.Build(), DiskBudget: options.DiskBudget})
+	if errors.Is(err, errAttachInterrupted) {
 		return nil, reply, ctx.Err()
 	}
 	if err != nil || !reply.Accepted {
-		l.close()
+		conn.close()
 		return nil, reply, err
 	}
-	client := &Client{link: l, files: f, session: session, Status: reply.Status}
-	client.BuildKit, err = buildkit.New(ctx, "",
-		buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return f.dial(ctx) }))
+
+	client := &Client{Status: reply.Status, conn: conn, attachment: attachment, home: options.Home}
+	client.BuildKit, err = newBuildKitClient(ctx, files.dial)
 	if err != nil {
-		l.close()
+		conn.close()
 		return nil, reply, err
 	}
 	return client, reply, nil
 }
 
-// Start returns once the home has a daemon, of whichever build.
-func Start(ctx context.Context, h home.Home) error { return FilesOf(h).start(ctx, h) }
+// Start returns once the home has a daemon, of whichever build. Of several commands that race to start one, only the
+// first does. The others wait for it, and then find that there is nothing left to do.
+func Start(ctx context.Context, ingotHome home.Home) error {
+	files := FilesOf(ingotHome)
+	if err := files.Create(); err != nil {
+		return err
+	}
+	startLock := flock.New(files.startLock())
+	defer startLock.Close()
+	if err := awaitStartLock(ctx, startLock); err != nil {
+		return err
+	}
+	if files.isListening(ctx) {
+		return nil
+	}
 
-// start returns once some daemon listens. Commands that race take turns, and
-// all but the first find that there is nothing left to do.
-func (f Files) start(ctx context.Context, h home.Home) error {
-	if err := f.Create(); err != nil {
-		return err
-	}
-	turn := flock.New(filepath.Join(f.Dir, "start.lock"))
-	defer turn.Close()
-	// The command whose turn it is may be suspended. If two daemons start, the daemon's own lock picks one.
-	waiting, cancel := context.WithTimeout(ctx, cas.MaxSilence)
-	defer cancel()
-	if _, err := turn.TryLockContext(waiting, poll); err != nil && (ctx.Err() != nil || waiting.Err() == nil) {
-		return err
-	}
-	if socket, err := f.dial(ctx); err == nil {
-		return socket.Close()
-	}
-	err := startInBackground(ctx, h)
-	if err != nil {
-		// A command that was killed in its turn may have left one that was starting.
-		if socket, absent := f.dial(ctx); absent == nil {
-			return socket.Close()
-		}
+	err := startInBackground(ctx, ingotHome)
+	if err != nil && files.isListening(ctx) {
+		// A command that was killed while it held the lock has left a daemon that was still starting.
+		return nil
 	}
 	return err
 }
 
-// Create makes the daemon's folder, which is what keeps other users from the socket.
-func (f Files) Create() error {
-	err := os.MkdirAll(f.Dir, 0o700)
-	if err == nil {
-		err = os.Chmod(f.Dir, 0o700)
+// awaitStartLock takes the lock, or else returns without it after a while, as its holder may be suspended. If two
+// daemons then start, the daemon's own lock picks one.
+func awaitStartLock(ctx context.Context, lock *flock.Flock) error {
+	waitCtx, cancel := context.WithTimeout(ctx, cas.MaxSilence)
+	defer cancel()
+	_, err := lock.TryLockContext(waitCtx, pollInterval)
+	if timedOut := waitCtx.Err() != nil && ctx.Err() == nil; timedOut {
+		return nil
 	}
-	if err != nil {
-		return fault.WithFix(fmt.Errorf("cannot create the daemon's folder: %w", err),
-			"set INGOT_HOME to a folder of your own")
-	}
-	return nil
+	return err
 }
 
 // StatusOf describes the home's daemon, or fails with ErrNotRunning.
-func StatusOf(ctx context.Context, h home.Home) (Status, error) {
-	return FilesOf(h).describe(ctx, MethodStatus, patience)
+func StatusOf(ctx context.Context, ingotHome home.Home) (Status, error) {
+	return FilesOf(ingotHome).askStatus(ctx, MethodStatus, responseTimeout)
 }
 
-func (f Files) describe(ctx context.Context, method Method[None, Status], limit time.Duration) (Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+// askStatus calls a method that replies with the status. Once it has connected, it returns the daemon's PID even
+// with an error.
+func (f Files) askStatus(ctx context.Context, method Method[None, Status], timeout time.Duration) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	l, err := f.link(ctx)
+	conn, err := f.connect(ctx)
 	if err != nil {
 		return Status{}, err
 	}
-	defer l.close()
-	status, err := method.ask(ctx, l.conn, None{})
-	status.PID = l.pid
+	defer conn.close()
+	// The call may end in the closing of the socket, so the PID is read first.
+	pid := peerPID(conn.socket)
+	status, err := method.ask(ctx, conn.rpc, None{})
+	status.PID = pid
 	return status, err
 }
 
-// Stop ends the home's daemon and waits until it is gone, or fails with ErrNotRunning.
-func Stop(ctx context.Context, h home.Home) (Status, error) {
-	const gracefully = 5 * time.Second
-	files := FilesOf(h)
-	status, err := files.describe(ctx, MethodStop, gracefully)
+// Stop ends the home's daemon and waits until it is gone, or fails with ErrNotRunning. It kills a daemon that does
+// not answer, or does not stop by itself.
+func Stop(ctx context.Context, ingotHome home.Home) (Status, error) {
+	const gracePeriod = 5 * time.Second
+	files := FilesOf(ingotHome)
+	status, err := files.askStatus(ctx, MethodStop, gracePeriod)
 	if status.PID == 0 {
 		return status, err
 	}
@@ -237,21 +179,25 @@ func Stop(ctx context.Context, h home.Home) (Status, error) {
 	if err != nil {
 		return status, err
 	}
-	if files.awaitExit(ctx, gracefully) == nil || ctx.Err() != nil {
+
+	err = files.awaitExit(ctx, gracePeriod)
+	if err == nil || ctx.Err() != nil {
 		return status, ctx.Err()
 	}
-	if errors.Is(process.Kill(), os.ErrProcessDone) {
-		return status, nil // The lock is a new daemon's.
+	if err := process.Kill(); errors.Is(err, os.ErrProcessDone) {
+		// The daemon has ended, and it is a new one that holds the lock.
+		return status, nil
 	}
-	return status, files.awaitExit(ctx, patience)
+	return status, files.awaitExit(ctx, responseTimeout)
 }
 
-func (f Files) awaitExit(ctx context.Context, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+// awaitExit returns once no daemon holds the home's lock.
+func (f Files) awaitExit(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	alive := flock.New(f.Lock())
-	defer alive.Close()
-	if _, err := alive.TryRLockContext(ctx, poll); err != nil {
+	lock := flock.New(f.Lock())
+	defer lock.Close()
+	if _, err := lock.TryRLockContext(ctx, pollInterval); err != nil {
 		return fmt.Errorf("the daemon has not stopped: %w", err)
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 )
 
-// ErrNeedsLinux is the error for all that would start a daemon here.
+// ErrNeedsLinux is the error of everything that would start a daemon on another system.
 var ErrNeedsLinux = fault.Mistake(errors.New("ingot's own daemon needs Linux"),
 	"use --host docker://, which is the default, or another machine")
 
@@ -24,5 +24,5 @@ func CheckRootless() error { return ErrNeedsLinux }
 
 func startInBackground(context.Context, home.Home) error { return ErrNeedsLinux }
 func sweep(context.Context, home.Home) error             { return ErrNeedsLinux }
-func peerOf(net.Conn) int                                { return 0 }
+func peerPID(net.Conn) int                               { return 0 }
 func allocate(file *os.File, size int64) error           { return file.Truncate(size) }

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,32 +10,55 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// Launched is the daemon's side of launch.
+// Launched is what the daemon's process has from the command that launched it.
 type Launched struct {
-	// Orphaned is closed when a launcher that the daemon is tied to has gone.
-	Orphaned <-chan struct{}
 	Settings Settings
-	ready    *os.File
+	// Orphaned is closed when the launcher has gone, if the daemon is tied to its launcher.
+	Orphaned <-chan struct{}
+	// ready is the pipe for Report.
+	ready *os.File
 }
 
-// Enter returns nil unless this process was launched as the daemon. Otherwise
-// it returns once the process is root in its namespaces.
+// Enter finds out whether this process has been launched as the daemon, and returns nil if it has not. Otherwise it
+// returns once the process is root in its namespaces.
 func Enter() (*Launched, error) {
 	stage := os.Getenv(stageVariable)
 	if stage == "" || os.Getpid() != 1 {
 		return nil, nil
 	}
 	if stage != stageRegained {
+		// The launcher sends a byte once it has mapped the ids.
 		if _, err := os.Stdin.Read(make([]byte, 1)); err != nil {
 			return nil, fmt.Errorf("the command that started the daemon has gone: %w", err)
 		}
 	}
 	if stage == stageUnmapped {
-		// A process without ids loses its capabilities at exec. Another exec brings them back.
-		err := os.Setenv(stageVariable, stageRegained)
-		return nil, errors.Join(err, syscall.Exec(os.Args[0], os.Args, os.Environ()))
+		return nil, regainCapabilities()
 	}
+
 	syscall.CloseOnExec(readyFD)
+	launched := &Launched{Orphaned: watchLauncher(), ready: os.NewFile(readyFD, "ready")}
+	if err := json.Unmarshal([]byte(os.Getenv(settingsVariable)), &launched.Settings); err != nil {
+		return nil, err
+	}
+	// The settings may hold the password of a proxy, which the programs that the daemon runs have no need of.
+	if err := os.Unsetenv(settingsVariable); err != nil {
+		return nil, err
+	}
+	return launched, nil
+}
+
+// regainCapabilities runs the program anew in this process, and returns only if that fails. A process without ids
+// loses its capabilities at exec, and another exec after the ids are mapped brings them back.
+func regainCapabilities() error {
+	if err := os.Setenv(stageVariable, stageRegained); err != nil {
+		return err
+	}
+	return syscall.Exec(os.Args[0], os.Args, os.Environ())
+}
+
+// watchLauncher returns the channel for Launched.Orphaned.
+func watchLauncher() <-chan struct{} {
 	orphaned := make(chan struct{})
 	if os.Getenv(tiedVariable) != "" {
 		go func() {
@@ -44,17 +66,15 @@ func Enter() (*Launched, error) {
 			close(orphaned)
 		}()
 	}
-	launched := &Launched{Orphaned: orphaned, ready: os.NewFile(readyFD, "ready")}
-	return launched, errors.Join(json.Unmarshal([]byte(os.Getenv(settingsVariable)), &launched.Settings),
-		os.Unsetenv(settingsVariable))
+	return orphaned
 }
 
-// Report tells the launcher that the daemon is ready, or why it is not.
+// Report tells the launcher that the daemon is ready or, if there is an error, why it is not.
 func (l *Launched) Report(err error) {
-	var answer readiness
+	var report readiness
 	if err != nil {
-		answer = readiness{Error: err.Error(), Fix: fault.Fix(err)}
+		report = readiness{Error: err.Error(), Fix: fault.Fix(err)}
 	}
-	_ = json.NewEncoder(l.ready).Encode(answer)
+	_ = json.NewEncoder(l.ready).Encode(report)
 	_ = l.ready.Close()
 }

@@ -1,23 +1,23 @@
-// Package daemon starts and talks to a home's embedded BuildKit daemon.
-// Package server is the other end.
+// Package daemon is the client of a daemon, which runs the steps of jobs. It starts, replaces and stops the home's
+// own daemon, connects to daemons on other hosts, and defines the protocol that Ingot's daemon speaks beside
+// BuildKit's. Package serve is the daemon itself.
 package daemon
 
 import (
-	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/store/budget"
+	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
 )
 
-// These three methods are the only ones used across versions of ingot, so
-// their fields must keep their names and meanings.
+// All messages travel as JSON, so the name of a field without a tag is part of the protocol.
+
+// These three methods are the only ones that are used across versions of Ingot, so the fields of their messages must
+// keep their names and meanings for ever.
 const (
-	// MethodAttach keeps the daemon from being replaced while the call lasts.
+	// MethodAttach introduces a client, and keeps the daemon from being replaced while the call lasts.
 	MethodAttach Method[AttachRequest, AttachReply] = "Attach"
 	// MethodStatus describes the daemon.
 	MethodStatus Method[None, Status] = "Status"
@@ -25,23 +25,23 @@ const (
 	MethodStop Method[None, Status] = "Stop"
 )
 
-// Protocol is the version of the other methods. A home's own daemon must be the
-// same build as its client, and one on another machine must speak this version.
+// Protocol is the version of the other methods. A daemon on another machine must speak its client's version. A home's
+// own daemon must even be the same build as its client.
 const Protocol = 2
 
-// The other methods.
+// These methods belong to one version of the Protocol.
 const (
 	// MethodLock holds a lock while the call lasts.
 	MethodLock Method[LockRequest, LockReply] = "Lock"
-	// MethodWatch allows one execution of a step, and reports on it.
+	// MethodWatch allows one execution of a step while the call lasts, and reports on that execution.
 	MethodWatch Method[WatchRequest, StepReport] = "Watch"
 	// MethodNetwork gives a job a network of its own while the call lasts.
 	MethodNetwork Method[NetworkRequest, NetworkReply] = "Network"
-	// MethodReached takes a network's token, and reports its connections to the outside since the last call.
+	// MethodReached takes a network's token, and reports the network's connections to the outside since the last call.
 	MethodReached Method[netip.Addr, Reached] = "Reached"
 	// MethodAbandon says that no later run will use the filesystem of an execution that has passed.
 	MethodAbandon Method[job.Execution, None] = "Abandon"
-	// MethodDropLayers says that no later build will use the layers of a generation.
+	// MethodDropLayers takes the generation of an image build, and says that no later build will use its layers.
 	MethodDropLayers Method[string, None] = "DropLayers"
 	// MethodDiscard deletes the filesystems that no later run can use.
 	MethodDiscard Method[None, None] = "Discard"
@@ -52,194 +52,198 @@ const (
 // NotWatched is in the error of a step that BuildKit tried to execute without a Watch.
 const NotWatched = "ingot: this execution was not asked for"
 
-// MaxExport is one byte more than a step may write to $INGOT_ENV or $INGOT_OUTPUT.
-const MaxExport = 512<<10 + 1
-
-// None is a request or reply without content.
+// None is a request or a reply without content.
 type None struct{}
 
 // Status describes a running daemon.
 type Status struct {
+	// Version is the daemon's release of Ingot, and Build identifies its very binary.
 	Version     string    `json:"version"`
 	Build       string    `json:"build"`
 	Started     time.Time `json:"started"`
 	Rootless    bool      `json:"rootless"`
 	Snapshotter string    `json:"snapshotter"`
-	// BuildKit and Runtime, which is runc, are versions.
+	// BuildKit and Runtime are the versions of BuildKit and of runc.
 	BuildKit string `json:"buildkit"`
 	Runtime  string `json:"runtime"`
 	// Clients counts the commands that are attached.
 	Clients int `json:"clients"`
 	// PID is filled in by the client, as the daemon sees itself as PID 1.
 	PID int `json:"pid"`
-	// Running counts the containers, and Free the bytes left on the home's disk.
-	Running int   `json:"running"`
-	Free    int64 `json:"free"`
+	// Running counts the containers that are running.
+	Running int `json:"running"`
+	// Free is the number of bytes left on the home's disk.
+	Free int64 `json:"free"`
 	Offer
 }
 
-// Offer is what a daemon's own settings say to clients on other machines.
+// Offer is what a daemon's configuration offers to clients on other machines.
 type Offer struct {
+	// Capabilities holds the names that a job's runs-on can ask for.
 	Capabilities []string `json:"capabilities,omitempty"`
-	Slots        int      `json:"slots,omitempty"`
-	Privileged   bool     `json:"privileged,omitempty"`
-}
-
-// Settings is what a daemon is told when it is launched. It applies to clients on other machines.
-type Settings struct {
-	Offer
-	DiskBudget   int64
-	HostLoopback bool
-	Proxies      Proxies
-	// Public is true where such clients have no account on this machine.
-	Public bool
-	// SweepOnly makes the daemon discard what a dead one has left, and end without taking a client.
-	SweepOnly bool
+	// Slots is how many jobs of all clients together may run at once, or 0 for no limit.
+	Slots int `json:"slots,omitempty"`
+	// Privileged is true if such clients may run privileged steps.
+	Privileged bool `json:"privileged,omitempty"`
 }
 
 // AttachRequest introduces a client.
 type AttachRequest struct {
-	// Build is set by a client of the daemon's own home, and Protocol by any other.
+	// Build is set by a client of the daemon's own home, and Protocol by any other client.
 	Build    string `json:"build"`
 	Protocol int    `json:"protocol,omitempty"`
-	// DiskBudget is what the daemon trims to once the client has left.
+	// DiskBudget is the size that the daemon evicts down to once the client has left.
 	DiskBudget int64 `json:"disk_budget"`
 }
 
-// AttachReply turns away a client of another build. If the daemon is idle, it
-// then stops.
+// AttachReply accepts a client, or turns away one of another build or protocol.
 type AttachReply struct {
-	Accepted bool   `json:"accepted"`
+	Accepted bool `json:"accepted"`
+	// Stopping is true if the daemon is ending, as an idle one does to make way for another build.
 	Stopping bool   `json:"stopping"`
 	Status   Status `json:"status"`
 }
 
-// WatchRequest announces an execution before it is solved.
+// LockRequest asks for a named lock.
+//
+// A lock has numbered slots. A request without a Group and a Limit gets slot 0, and is the lock's only holder.
+type LockRequest struct {
+	Name string
+	// Group lets the request share a slot with others of its group. Each other group gets a slot of its own.
+	Group string
+	// Limit lets that many requests hold the lock at once, each alone in its slot.
+	Limit int
+	// Holder and Optional come from the cas.Claim. Client.Lock fills them in.
+	Holder   cas.Holder
+	Optional bool
+}
+
+// LockReply either grants a lock, or says that the request has to wait.
+type LockReply struct {
+	// Waiting is true if the request has to wait for Holder. Such a reply comes again whenever Holder changes.
+	Waiting bool
+	Holder  cas.Holder
+	// Slot and Overtook are the fields of the granted Lock.
+	Slot     int `json:"Lane"`
+	Overtook bool
+	// WantsHeartbeats asks for an empty Input at each heartbeat. An older daemon would take one for a hang-up.
+	WantsHeartbeats bool
+}
+
+// WatchRequest announces the execution of a step, before the client has BuildKit solve the step.
 type WatchRequest struct {
 	Execution job.Execution
-	// Step is the same for this step of this job in every run.
+	// Step identifies this step of this job in every run.
 	Step string
 	// Caches holds the paths of the step's cache mounts.
 	Caches []string
-	// Recipe and Variables say when what is in them is outdated; see mtimes.Step.
-	Recipe, Variables string
-	// ColdRun is the run for which they are emptied once, or empty.
+	// Recipe and Variables say when the content of the cache mounts is outdated; see mtimes.Step.
+	Recipe    string
+	Variables string
+	// ColdRun names a run for which the cache mounts are to be emptied, once. It is empty in all other runs.
 	ColdRun string
-	// Exposed is true where the step may have a secret to leave in them, and Secrets holds the values that are known.
+	// Exposed is true if the step may have a secret to leave in its cache mounts.
 	Exposed bool
+	// Secrets holds the values of those secrets, as far as the client knows them.
 	Secrets []string
-	// Network is the job's, unless it has none.
+	// Network is the token of the job's network. It is the zero address for a job without a network.
 	Network netip.Addr
-	// Env overrides the variables in the LLB. Earlier steps wrote it, and it may hold secrets.
+	// Env overrides the variables in the LLB. Earlier steps have written it, and it may hold secrets.
 	Env []string
-	// Interactive passes each Input to the process, and Terminal gives that a terminal.
-	Interactive, Terminal bool
+	// Interactive passes the client's keys to the step's process, and Terminal gives the process a terminal.
+	Interactive bool
+	Terminal    bool
 }
 
-// Input is keys, the end of them, the terminal's size, or the wish to cancel.
+// Input is a message that a client sends during a call. For a step, it is one of: keys, the end of the keys, the
+// terminal's size, or a cancellation. For a lock, it is an empty heartbeat.
 type Input struct {
-	Data          []byte
-	End           bool
-	Rows, Columns uint32
-	// Cancel sends TERM to the step's processes, and KILL after a grace.
+	// Data goes to the step's standard input, and End closes that.
+	Data []byte
+	End  bool
+	// Rows and Columns are the terminal's new size, unless they are 0.
+	Rows    uint32
+	Columns uint32
+	// Cancel sends TERM to the step's processes, and KILL after a grace period.
 	Cancel bool
 }
 
-// NetworkRequest describes a job's network.
-type NetworkRequest struct {
-	Services []string
-	Outbound bool
-	// HostLoopback lets the job reach all of the host's loopback, and HostPorts just those addresses.
-	HostLoopback bool
-	HostPorts    []netip.AddrPort
-	// Env is added to each process that does not set those variables itself.
-	Env []string
-	// Proxies holds those that Env names.
-	Proxies []Endpoint
-	// HostDecides has the daemon's own settings stand for the four above.
-	HostDecides bool
-}
-
-// Endpoint is a TCP port of a host, as a job calls it.
-type Endpoint struct {
-	Host string
-	Port uint16
-}
-
-// NetworkReply names the network, or says why the host cannot make one.
-type NetworkReply struct {
-	// Token is an address that leads nowhere. A container joins the network by
-	// having it among its extra hosts, the one thing that every kind of request
-	// can carry outside BuildKit's key. A service also has its name as host name.
-	Token netip.Addr
-	// Shared is the cause for which the job gets the host's network, or empty.
-	Shared string
-	// HostLoopback says what was decided.
-	HostLoopback bool
-}
-
-// StepReport is one piece of news on an execution. The first is empty, and
-// says that the daemon is ready for it.
+// StepReport is one message about an execution. The first is empty, and says that the daemon is ready for the step.
 type StepReport struct {
 	Started bool   `json:",omitempty"`
 	Output  []byte `json:",omitempty"`
 	Exit    *Exit  `json:",omitempty"`
 }
 
-// Exit is the end of a step's process. BuildKit sees every exit as a success,
-// and so keeps the filesystem that a failed step left.
+// MaxExport is one byte more than a step may write to $INGOT_ENV or to $INGOT_OUTPUT.
+const MaxExport = 512<<10 + 1
+
+// TimedOutCode is the exit code of a step that its wrapper script has ended, at its time-out or on cancellation.
+const TimedOutCode = 124
+
+// Exit describes the end of a step's process. BuildKit is told that every exit is a success, so that it keeps the
+// filesystem that a failed step has left.
 type Exit struct {
-	Code                  int
-	DiskFull, OutOfMemory bool
-	// Env and Outputs are the files $INGOT_ENV and $INGOT_OUTPUT, cut off after MaxExport bytes.
-	Env, Outputs []byte
+	Code        int
+	DiskFull    bool
+	OutOfMemory bool
+	// Env and Outputs are the content of $INGOT_ENV and $INGOT_OUTPUT, each cut off after MaxExport bytes.
+	Env     []byte
+	Outputs []byte
 	// Leaked holds the paths of the cache mounts to which the step wrote a secret.
 	Leaked []string
-	// Disturbed is true where the step has shared a cache mount with one that was cut off, and may have read what that left.
-	// Spared is true where it has had an empty folder in the place of one.
-	Disturbed, Spared bool
+	// Disturbed is true if the step shared a cache mount with a step that was cut off, and so may have read files
+	// that were half written.
+	Disturbed bool
+	// Spared is true if the step had an empty folder in place of a cache mount that held such files.
+	Spared bool
 }
-
-// TimedOutCode is the exit code of a step that its wrapper has ended.
-const TimedOutCode = 124
 
 // CutOff reports whether the step was ended from outside, and so may have left its writes half done.
 func (e *Exit) CutOff() bool {
-	// A shell reports a signal as 128 plus its number, and Linux has 64 of them.
-	bySignal := e.Code > 128 && e.Code <= 128+64
+	// A shell reports a signal as 128 plus its number.
+	const signalBase, lastSignal = 128, 64
+	bySignal := e.Code > signalBase && e.Code <= signalBase+lastSignal
 	return bySignal || e.Code == TimedOutCode || e.OutOfMemory || e.DiskFull
 }
 
-// Files locates what a home's daemon keeps on disk.
-type Files struct {
-	Dir string
+// NetworkRequest describes a job's network.
+type NetworkRequest struct {
+	// Services holds the names of the job's services.
+	Services []string
+	// Outbound lets the job reach hosts outside its network.
+	Outbound bool
+	// HostLoopback lets the job reach all of the host's loopback, and HostPorts just those addresses on it.
+	HostLoopback bool
+	HostPorts    []netip.AddrPort
+	// Env holds variables for each process of the job that does not set them itself.
+	Env []string
+	// Proxies holds the proxies that Env names.
+	Proxies []Endpoint
+	// HostDecides replaces HostLoopback, HostPorts, Env and Proxies with the daemon's own settings.
+	HostDecides bool
 }
 
-// FilesOf returns the files of a home's daemon.
-func FilesOf(h home.Home) Files { return Files{Dir: h.Daemon()} }
+// Endpoint is a TCP port of a host. The host has the name or address by which a job knows it.
+type Endpoint struct {
+	Host string
+	Port uint16
+}
 
-// Socket is the daemon's address.
-func (f Files) Socket() string { return filepath.Join(f.Dir, "ingot.sock") }
+// NetworkReply names a job's network.
+type NetworkReply struct {
+	// Token is an address that leads nowhere. A container joins the network by having the token among its extra
+	// hosts, which is the one thing that every kind of request to BuildKit can carry outside its cache key. A
+	// service's container also has the service's name as its host name.
+	Token netip.Addr
+	// Shared is empty if the job has a network of its own. Otherwise it says why the job gets the host's network.
+	Shared string
+	// HostLoopback says whether the job may reach the host's loopback.
+	HostLoopback bool
+}
 
-// Log is where a daemon that was started on demand writes.
-func (f Files) Log() string { return filepath.Join(f.Dir, "daemon.log") }
-
-// Lock is held for as long as a daemon lives.
-func (f Files) Lock() string { return filepath.Join(f.Dir, "daemon.lock") }
-
-// BuildKit is BuildKit's state.
-func (f Files) BuildKit() string { return filepath.Join(f.Dir, "buildkit") }
-
-// Devices holds CDI descriptions, beside the system's.
-func (f Files) Devices() string { return filepath.Join(filepath.Dir(f.Dir), "cdi") }
-
-// WithSocket calls use with a short path of the socket. An address has at most
-// 107 bytes, which a deep home exceeds.
-func (f Files) WithSocket(use func(path string) error) error {
-	dir, err := os.Open(f.Dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(f.Socket())))
+// Reached holds the hosts outside a job that the job's containers have connected to.
+type Reached struct {
+	BySteps    []job.Host
+	ByServices []job.Host
 }

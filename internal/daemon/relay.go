@@ -12,17 +12,23 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 )
 
-// Relay joins a stream to the home's daemon, until either ends.
-func Relay(ctx context.Context, h home.Home, in io.Reader, out io.Writer) error {
-	socket, err := FilesOf(h).dial(ctx)
+// handshakeTimeout is how long a remote client may take over its TLS handshake.
+const handshakeTimeout = 10 * time.Second
+
+// Relay connects a pair of streams to the home's daemon, until either side or the context ends.
+func Relay(ctx context.Context, ingotHome home.Home, in io.Reader, out io.Writer) error {
+	socket, err := FilesOf(ingotHome).dial(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = socket.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	closeSocket := func() { _ = socket.Close() }
+	defer closeSocket()
+	stopWatching := context.AfterFunc(ctx, closeSocket)
+	defer stopWatching()
+
 	go func() {
 		_, _ = io.Copy(socket, in)
-		_ = socket.Close()
+		closeSocket()
 	}()
 	_, err = io.Copy(out, socket)
 	if errors.Is(err, net.ErrClosed) {
@@ -31,25 +37,34 @@ func Relay(ctx context.Context, h home.Home, in io.Reader, out io.Writer) error 
 	return err
 }
 
-// Admit relays each client of a listener that shows a certificate, until the context ends.
-func Admit(ctx context.Context, h home.Home, listener net.Listener, config *tls.Config) {
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+// Admit relays each client of a listener to the home's daemon, if the client completes a TLS handshake with the
+// configuration. It returns, and closes the listener, when the context ends.
+func Admit(ctx context.Context, ingotHome home.Home, listener net.Listener, config *tls.Config) {
+	stopWatching := context.AfterFunc(ctx, func() { _ = listener.Close() })
+	defer stopWatching()
 	for ctx.Err() == nil {
-		plain, err := listener.Accept()
+		conn, err := listener.Accept()
 		if err != nil {
-			time.Sleep(poll)
+			// The cause may pass, as a lack of descriptors does.
+			time.Sleep(pollInterval)
 			continue
 		}
-		go func() {
-			client := tls.Server(plain, config)
-			defer func() { _ = client.Close() }()
-			greeting, cancel := context.WithTimeout(ctx, 10*time.Second)
-			defer cancel()
-			if err := client.HandshakeContext(greeting); err == nil {
-				_ = Relay(ctx, h, client, client)
-			} else if !errors.Is(err, io.EOF) {
-				slog.Warn("a client was refused", "from", plain.RemoteAddr(), "cause", err)
-			}
-		}()
+		go relayAfterHandshake(ctx, ingotHome, tls.Server(conn, config))
 	}
+}
+
+func relayAfterHandshake(ctx context.Context, ingotHome home.Home, client *tls.Conn) {
+	defer func() { _ = client.Close() }()
+	handshakeCtx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	err := client.HandshakeContext(handshakeCtx)
+	if errors.Is(err, io.EOF) {
+		// The client has only looked whether the port is open.
+		return
+	}
+	if err != nil {
+		slog.Warn("a client was refused", "from", client.RemoteAddr(), "cause", err)
+		return
+	}
+	_ = Relay(ctx, ingotHome, client, client)
 }

@@ -117,13 +117,29 @@ func (c *clientCall[Reply]) hangUp() {
 	}
 }
 
-// ask makes a call that has one reply.
-func (m Method[Request, Reply]) ask(ctx context.Context, conn *grpc.ClientConn, request Request) (Reply, error) {
+// begin is open for a call that goes on after its first reply. It also waits for that reply.
+func (m Method[Request, Reply]) begin(
+	ctx context.Context, conn *grpc.ClientConn, request Request,
+) (*clientCall[Reply], Reply, error) {
+	var none Reply
 	call, err := m.open(ctx, conn, request)
 	if err != nil {
-		var none Reply
-		return none, err
+		return nil, none, err
 	}
-	defer call.cancel()
-	return call.next()
+	reply, err := call.next()
+	if err != nil {
+		call.cancel()
+		return nil, none, err
+	}
+	return call, reply, nil
+}
+
+// ask makes a call that has one reply.
+func (m Method[Request, Reply]) ask(ctx context.Context, conn *grpc.ClientConn, request Request) (Reply, error) {
+	call, reply, err := m.begin(ctx, conn, request)
+	if err != nil {
+		return reply, err
+	}
+	call.cancel()
+	return reply, nil
 }

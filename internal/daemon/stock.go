@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -14,61 +13,72 @@ import (
 	"github.com/ingot-ci/ingot/translate/stepcall"
 )
 
-// SnapshotOf reads what any client of BuildKit can tell from one of its records.
-func SnapshotOf(record *buildkit.UsageInfo) budget.Snapshot {
-	call, isStep := stepcall.Described(record.Description)
-	_, mark := stepcall.CutMark(record.Description)
-	return budget.Snapshot{
-		ID:         record.ID,
-		Parents:    record.Parents,
-		Size:       max(record.Size, 0),
-		LastUsed:   *cmp.Or(record.LastUsedAt, &record.CreatedAt),
-		InUse:      record.InUse,
-		CacheMount: record.RecordType == buildkit.UsageRecordTypeCacheMount,
-		Once:       isStep && call.Once || mark == stepcall.MarkOnce,
-		Running:    record.InUse && record.Mutable && strings.HasPrefix(record.Description, stepcall.DescriptionPrefix),
-	}
-}
+// This file has the clean-up that a client does for a stock daemon, and that Ingot's daemon does by itself.
 
-// stockDisk is the snapshots of a daemon, as any BuildKit client sees them.
-type stockDisk struct {
-	client *buildkit.Client
-}
-
-func (d stockDisk) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
-	records, err := d.client.DiskUsage(ctx)
-	snapshots := make([]budget.Snapshot, len(records))
-	for i, record := range records {
-		snapshots[i] = SnapshotOf(record)
-	}
-	return snapshots, err
-}
-
-func (d stockDisk) Remove(ctx context.Context, ids []string) (int64, error) {
-	filters := make([]string, len(ids))
-	for i, id := range ids {
-		filters[i] = "id==" + id
-	}
-	return 0, d.client.Prune(ctx, nil, buildkit.PruneAll, buildkit.WithFilter(filters))
-}
-
-// DiscardInterrupted is Discard on a stock daemon, for steps that may still be ending.
+// DiscardInterrupted is Discard after an interrupted run, whose steps may still be ending. It tries for a few seconds.
 func (c *Client) DiscardInterrupted(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	const timeout, pause = 3 * time.Second, 100 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	for c.Discard(ctx) == nil {
-		if left, _ := (stockDisk{c.BuildKit}).Snapshots(ctx); !slices.ContainsFunc(left,
-			func(s budget.Snapshot) bool { return s.Once }) {
-			// BuildKit may have dropped one itself, whose files only go with the next prune.
-			_, _ = stockDisk{c.BuildKit}.Remove(ctx, []string{"none"})
+	for {
+		if err := c.Discard(ctx); err != nil {
 			return
 		}
-		time.Sleep(100 * time.Millisecond)
+		remaining, _ := c.snapshots().Snapshots(ctx)
+		if !slices.ContainsFunc(remaining, func(snapshot budget.Snapshot) bool { return snapshot.Once }) {
+			break
+		}
+		time.Sleep(pause)
 	}
+	// BuildKit may have dropped a snapshot by itself, whose files go only with the next prune, even one of nothing.
+	_, _ = c.snapshots().Remove(ctx, []string{"none"})
 }
 
-// RemoveVolume deletes a cache mount, unless it is in use.
+// RemoveVolume deletes the volume of a cache mount, unless it is in use.
 func (c *Client) RemoveVolume(ctx context.Context, id string) error {
-	return c.BuildKit.Prune(ctx, nil, buildkit.PruneAll,
-		buildkit.WithFilter([]string{"type==exec.cachemount,description~=" + strconv.Quote(id)}))
+	filter := "type==exec.cachemount,description~=" + strconv.Quote(id)
+	return c.BuildKit.Prune(ctx, nil, buildkit.PruneAll, buildkit.WithFilter([]string{filter}))
+}
+
+// TrackLayers returns a function that deletes the layers of image builds that have appeared since this call. It
+// stands in for the marks that Ingot's daemon puts on the layers of a build with secrets. The function may delete the
+// layers of another build too, which costs only time.
+func (c *Client) TrackLayers(ctx context.Context) (remove func(context.Context) error, err error) {
+	before, err := c.BuildKit.DiskUsage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	known := make(map[string]bool, len(before))
+	for _, record := range before {
+		known[record.ID] = true
+	}
+	return func(ctx context.Context) error { return c.removeLayersExcept(ctx, known) }, nil
+}
+
+func (c *Client) removeLayersExcept(ctx context.Context, keptIDs map[string]bool) error {
+	records, err := c.BuildKit.DiskUsage(ctx)
+	if err != nil {
+		return err
+	}
+	var ids []string
+	for _, record := range records {
+		if !keptIDs[record.ID] && isBuildLayer(record) {
+			ids = append(ids, record.ID)
+		}
+	}
+	// A prune without a filter would delete everything.
+	if len(ids) == 0 {
+		return nil
+	}
+	_, err = c.snapshots().Remove(ctx, ids)
+	return err
+}
+
+// isBuildLayer reports whether an image build may have written a snapshot. It is false for pulled images, steps and
+// cache mounts, which are slow to get again.
+func isBuildLayer(record *buildkit.UsageInfo) bool {
+	_, isStep := stepcall.Described(record.Description)
+	isPulled := strings.HasPrefix(record.Description, "pulled from ")
+	isOrdinary := record.RecordType == "" || record.RecordType == buildkit.UsageRecordTypeRegular
+	return isOrdinary && !isStep && !isPulled
 }
