@@ -12,46 +12,48 @@ import (
 	"github.com/ingot-ci/ingot/cache/bundle"
 )
 
-// The files of a bundle.
+// The names of the files and folders in a bundle.
 const (
 	RunFile       = "run.dsse.json"
 	jobSuffix     = ".intoto.json"
 	earlierDir    = "earlier"
 	reproducedDir = "reproduced"
 
-	// MaxBundle bounds all envelopes of a run together, as they are read into memory.
+	// MaxBundle bounds the total size of a run's envelopes, as they are all read into memory.
 	MaxBundle = 256 << 20
 )
 
-// Bundle holds a run's envelopes by their paths. Nothing in it has been checked.
+// Bundle holds the signed envelopes of one run, by their paths in an evidence folder. Nothing in it has been
+// checked; see Verify.
 type Bundle map[string][]byte
 
-// JobFile is the path of the statement that stands for a job.
+// JobFile returns the path of the statement for one of the run's jobs.
 func JobFile(name string) string { return bundle.Folder(name) + jobSuffix }
 
-// EarlierFile is the path of a statement to which only a reused one leads.
+// EarlierFile returns the path of a statement from an earlier run that is no job of this run. The bundle needs it
+// because a job that this run has reused was built on it.
 func EarlierFile(statement digest.Digest) string {
 	_, hex, _ := strings.Cut(string(statement), ":")
 	return earlierDir + "/" + hex + jobSuffix
 }
 
-// ReproductionFile is the path of a Reproduction.
+// ReproductionFile returns the path of a Reproduction, given the ID of its signer and the digest of its statement.
 func ReproductionFile(signer string, statement digest.Digest) string {
 	return fmt.Sprintf("%s/%.12s-%.12s.dsse.json", reproducedDir, signer, statement.Encoded())
 }
 
 // Files lists the envelopes in a folder.
-func Files(dir string) (names []string) {
-	for _, pattern := range []string{
-		RunFile, "*" + jobSuffix, earlierDir + "/*" + jobSuffix, reproducedDir + "/*.dsse.json",
-	} {
+func Files(dir string) []string {
+	patterns := []string{RunFile, "*" + jobSuffix, earlierDir + "/*" + jobSuffix, reproducedDir + "/*.dsse.json"}
+	var names []string
+	for _, pattern := range patterns {
 		found, _ := fs.Glob(os.DirFS(dir), pattern)
 		names = append(names, found...)
 	}
 	return names
 }
 
-// ReadBundle reads a folder.
+// ReadBundle reads the envelopes in a folder.
 func ReadBundle(dir string) (Bundle, error) {
 	if _, err := os.ReadDir(dir); err != nil {
 		return nil, fmt.Errorf("there is no evidence: %w", err)
@@ -63,7 +65,8 @@ func ReadBundle(dir string) (Bundle, error) {
 		info, err := fs.Stat(files, name)
 		if err != nil {
 			return nil, err
-		} else if !info.Mode().IsRegular() {
+		}
+		if !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a file", name)
 		}
 		left -= info.Size()

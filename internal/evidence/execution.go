@@ -1,6 +1,7 @@
-// Package evidence defines the signed statements about runs, and checks them. It signs nothing.
+// Package evidence defines the signed statements about jobs and runs, and verifies them. It signs nothing: package
+// attest does. Package admit judges verified evidence by a policy.
 //
-// The JSON names here are a stored format, and what policies read: a field may be added, but none may change.
+// The JSON names here are a stored format, and policies read them. A field may be added, but none may change.
 package evidence
 
 import (
@@ -12,7 +13,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Execution is what a runner says of one job that it has executed.
+// Execution is a runner's statement about one job that it has executed.
 type Execution struct {
 	Name     string    `json:"name"`
 	Run      string    `json:"run"`
@@ -24,7 +25,7 @@ type Execution struct {
 	Subjects []Subject `json:"subjects"`
 }
 
-// Request is what the caller of a run decides.
+// Request is what whoever started a run has chosen: the source, the pipeline and its settings.
 type Request struct {
 	Source     Source            `json:"source"`
 	Pipeline   Pipeline          `json:"pipeline"`
@@ -35,22 +36,24 @@ type Request struct {
 
 // Source is what was built.
 type Source struct {
-	// Repository is the git remote without scheme and credentials, or empty. Path is the project's folder in it.
+	// Repository is the git remote without scheme and credentials, or empty.
 	Repository string `json:"repository"`
-	Path       string `json:"path,omitempty"`
-	Commit     string `json:"commit"`
-	// Dirty is false only where the source and the pipeline are known to be the commit's.
+	// Path is the project's folder in the repository.
+	Path   string `json:"path,omitempty"`
+	Commit string `json:"commit"`
+	// Dirty is false only if the source and the pipeline are known to be exactly those of the commit.
 	Dirty  bool   `json:"dirty"`
 	Branch string `json:"branch,omitempty"`
 	Tag    string `json:"tag,omitempty"`
 }
 
-// Pipeline is the definition.
+// Pipeline identifies the files that define the pipeline.
 type Pipeline struct {
 	File string `json:"file"`
-	// Files has that file and all that it includes. Includes has the commit of each git include.
-	Files    map[string]digest.Digest `json:"files"`
-	Includes map[string]string        `json:"includes,omitempty"`
+	// Files has the digests of File and of all files that it includes.
+	Files map[string]digest.Digest `json:"files"`
+	// Includes has the commit of each git include.
+	Includes map[string]string `json:"includes,omitempty"`
 }
 
 // Event is what started a run.
@@ -63,12 +66,12 @@ type Event struct {
 	BaseCommit string `json:"base_commit,omitempty"`
 }
 
-// Setup is what the runner made of a Request for one job.
+// Setup is what the runner derived from a Request for one job: everything that the job was given.
 type Setup struct {
 	Project string  `json:"project"`
 	Scope   string  `json:"scope"`
 	Key     job.Key `json:"key"`
-	// Inputs identifies all that the job saw of the source.
+	// Inputs is the digest of the source files that the job was given.
 	Inputs      digest.Digest `json:"inputs"`
 	Platform    string        `json:"platform"`
 	Images      []Image       `json:"images,omitempty"`
@@ -83,15 +86,16 @@ type Setup struct {
 	AlwaysRuns string `json:"always_runs,omitempty"`
 }
 
-// Image is one that a step, a service or a Dockerfile has used.
+// Image is an image that a step, a service or a Dockerfile has used.
 type Image struct {
 	// Name starts with the registry.
 	Name string `json:"name"`
-	// Digest is that of the platform's manifest.
+	// Digest is the digest of the platform's manifest.
 	Digest digest.Digest `json:"digest"`
-	// Imported is true where the name is only that of a local import. Job names the job that built it, if one did.
-	Imported bool   `json:"imported,omitempty"`
-	Job      string `json:"job,omitempty"`
+	// Imported is true if the name comes from a local import, and no registry vouches for it.
+	Imported bool `json:"imported,omitempty"`
+	// Job names the job that built the image, if one did.
+	Job string `json:"job,omitempty"`
 }
 
 // Step is one step of an Execution.
@@ -99,7 +103,8 @@ type Step struct {
 	Name     string     `json:"name"`
 	Status   job.Status `json:"status"`
 	ExitCode int        `json:"exit_code,omitempty"`
-	// Reused is true where it, or some layer of its build, may be from an earlier execution, which Started then dates.
+	// Reused is true if the step, or a layer of its build, may come from an earlier execution. Started is then the
+	// time of that execution.
 	Reused  bool          `json:"reused,omitempty"`
 	Started time.Time     `json:"started,omitzero"`
 	Image   digest.Digest `json:"image,omitempty"`
@@ -107,7 +112,7 @@ type Step struct {
 	Shell   []string      `json:"shell,omitempty"`
 	Workdir string        `json:"workdir,omitempty"`
 	User    string        `json:"user,omitempty"`
-	// Variables holds a build's arguments.
+	// Variables holds the step's variables or, for a build, its arguments.
 	Variables  map[string]string `json:"variables,omitempty"`
 	Secrets    []string          `json:"secrets,omitempty"`
 	Dockerfile digest.Digest     `json:"dockerfile,omitempty"`
@@ -122,7 +127,8 @@ type Service struct {
 	Variables map[string]string `json:"variables,omitempty"`
 }
 
-// Link is the execution of another job from which this one took artifacts, an image or, with neither, outputs.
+// Link names the execution of another job that this job has built on. This job took its artifacts or its image or,
+// if both digests are empty, only its outputs.
 type Link struct {
 	Job       string        `json:"job"`
 	Statement digest.Digest `json:"statement"`
@@ -130,24 +136,26 @@ type Link struct {
 	Image     digest.Digest `json:"image,omitempty"`
 }
 
-// Runner is the command that signs, and the host that it had run the steps.
+// Runner describes the process that signs a statement, and the host on which it had the steps executed.
 type Runner struct {
-	// Name is the machine's. Key is the ID of its key, and Config a hash of its settings.
-	Name   string        `json:"name"`
-	Key    string        `json:"key"`
+	// Name is the name of the runner's machine.
+	Name string `json:"name"`
+	// Key is the ID of the key that signs.
+	Key string `json:"key"`
+	// Config is a hash of the runner's settings.
 	Config digest.Digest `json:"config"`
 	Host
 	Ingot string `json:"ingot"`
 }
 
-// Host is where steps ran, as it describes itself.
+// Host describes where the steps were executed, in the host's own words.
 type Host struct {
 	Host         string   `json:"host,omitempty"`
 	Executor     Executor `json:"executor,omitempty"`
 	Capabilities []string `json:"capabilities,omitempty"`
 	Rootless     bool     `json:"rootless,omitempty"`
 	BuildKit     string   `json:"buildkit,omitempty"`
-	// Daemon and Runtime are the versions of Ingot and runc there. A stock daemon tells neither.
+	// Daemon and Runtime are the host's versions of Ingot and runc. A stock daemon reports neither.
 	Daemon  string `json:"daemon,omitempty"`
 	Runtime string `json:"runtime,omitempty"`
 }
@@ -163,7 +171,7 @@ const (
 	Bare     Executor = "host"
 )
 
-// Weaknesses is the ways in which something outside a job's key could have shaped its result.
+// Weaknesses lists the ways in which something that a job's key does not cover could have shaped the job's result.
 type Weaknesses struct {
 	Network      bool     `json:"network"`
 	HostLoopback bool     `json:"host_loopback"`
@@ -195,7 +203,7 @@ type Subject struct {
 	Traits
 }
 
-// Traits is what else is known of a Subject.
+// Traits describes a Subject beyond its name and digest.
 type Traits struct {
 	Kind Kind  `json:"kind"`
 	Size int64 `json:"size"`
@@ -206,7 +214,7 @@ type Traits struct {
 // Kind is a kind of Subject.
 type Kind string
 
-// The kinds. A statement needs a subject, so a job that made nothing has its key as one.
+// The kinds of Subject. An in-toto statement must have a subject, so a job that made nothing has its key as one.
 const (
 	KindArtifact Kind = "artifact"
 	KindReport   Kind = "report"

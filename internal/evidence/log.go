@@ -13,10 +13,11 @@ import (
 	"github.com/ingot-ci/ingot/internal/keys"
 )
 
-// maxLogLine holds a run of as many jobs as a pipeline may have.
+// maxLogLine is long enough for the statement of a run with as many jobs as a pipeline may have.
 const maxLogLine = 32 << 20
 
-// LogEntry is one line of a log: the envelope of a Run.
+// LogEntry describes one line of a log. A runner's log holds the envelope of each Run that it has signed, and each
+// Run names the one before it, so that a gap or a change shows.
 type LogEntry struct {
 	Line int    `json:"line"`
 	Run  string `json:"run"`
@@ -28,16 +29,19 @@ type LogEntry struct {
 func LogLines(log io.Reader, visit func(number int, line []byte) error) error {
 	lines := bufio.NewScanner(log)
 	lines.Buffer(nil, maxLogLine)
-	number := 1
-	for ; lines.Scan(); number++ {
-		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
-			if err := visit(number, line); err != nil {
-				return err
-			}
+	number := 0
+	for lines.Scan() {
+		number++
+		line := bytes.TrimSpace(lines.Bytes())
+		if len(line) == 0 {
+			continue
+		}
+		if err := visit(number, line); err != nil {
+			return err
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is longer than 32 MiB", number)
+		return fmt.Errorf("line %d is longer than %d MiB", number+1, maxLogLine>>20)
 	}
 	return lines.Err()
 }
@@ -51,10 +55,13 @@ func readEntry(data []byte, trusted []keys.Public) (LogEntry, error) {
 	return LogEntry{Run: run.ID, Place: run.Log, Statement: digest.FromBytes(payload)}, err
 }
 
-// VerifyLog returns a log's entries, or the first thing that is wrong with it. Each
-// witness is the envelope of a run from elsewhere, which shows if the log has lost its end.
-func VerifyLog(log io.Reader, trusted []keys.Public, witnesses ...[]byte) (entries []LogEntry, err error) {
-	err = LogLines(log, func(number int, line []byte) error {
+// VerifyLog returns a log's entries, or the first thing that is wrong with the log.
+//
+// A log that has lost its end is still consistent. So the caller can give witnesses: envelopes of runs that were kept
+// elsewhere, each of which the log must hold.
+func VerifyLog(log io.Reader, trusted []keys.Public, witnesses ...[]byte) ([]LogEntry, error) {
+	var entries []LogEntry
+	err := LogLines(log, func(number int, line []byte) error {
 		entry, err := readEntry(line, trusted)
 		if err != nil {
 			return fmt.Errorf("line %d %w", number, err)
@@ -65,51 +72,64 @@ func VerifyLog(log io.Reader, trusted []keys.Public, witnesses ...[]byte) (entri
 	})
 	if err != nil {
 		return nil, err
-	} else if len(entries) == 0 {
+	}
+	if len(entries) == 0 {
 		return nil, errors.New("it has no entry")
 	}
 	if err := checkOrder(entries); err != nil {
 		return nil, err
 	}
-	for _, data := range witnesses {
-		witness, err := readEntry(data, trusted)
-		switch at := witness.Index - entries[0].Index; {
-		case err != nil:
+
+	for _, envelope := range witnesses {
+		witness, err := readEntry(envelope, trusted)
+		if err != nil {
 			return nil, fmt.Errorf("the run statement that it is compared with %w", err)
-		case at >= len(entries):
-			return nil, fmt.Errorf("its end was removed: it stops at entry %d, and run %s is entry %d",
-				entries[len(entries)-1].Index, witness.Run, witness.Index)
-		case at < 0:
-			return nil, fmt.Errorf("run %s is entry %d, and the log keeps only those from %d on", witness.Run,
-				witness.Index, entries[0].Index)
-		case entries[at].Statement != witness.Statement:
-			return nil, fmt.Errorf("it was rewritten, or is another runner's: entry %d is run %s, and not run %s",
-				witness.Index, entries[at].Run, witness.Run)
+		}
+		if err := checkWitness(entries, witness); err != nil {
+			return nil, err
 		}
 	}
 	return entries, nil
 }
 
+// checkWitness fails unless a log, whose order has been checked, holds the witness in its place.
+func checkWitness(entries []LogEntry, witness LogEntry) error {
+	at := witness.Index - entries[0].Index
+	switch {
+	case at >= len(entries):
+		return fmt.Errorf("its end was removed: it stops at entry %d, and run %s is entry %d",
+			entries[len(entries)-1].Index, witness.Run, witness.Index)
+	case at < 0:
+		return fmt.Errorf("run %s is entry %d, and the log keeps only those from %d on",
+			witness.Run, witness.Index, entries[0].Index)
+	case entries[at].Statement != witness.Statement:
+		return fmt.Errorf("it was rewritten, or is another runner's: entry %d is run %s, and not run %s",
+			witness.Index, entries[at].Run, witness.Run)
+	}
+	return nil
+}
+
+// checkOrder fails unless the entries are numbered without a gap, and each names the one before it.
 func checkOrder(entries []LogEntry) error {
-	// Only a signed entry can say that retention took the start.
-	next := min(entries[0].Index, entries[len(entries)-1].First)
+	// Retention removes old entries. The log may therefore start late, but no later than its last entry has signed for.
+	expected := min(entries[0].Index, entries[len(entries)-1].First)
+	isExpected := func(entry LogEntry) bool { return entry.Index == expected }
 	for i, entry := range entries {
 		switch {
-		case entry.Index < next:
+		case entry.Index < expected:
 			return fmt.Errorf("line %d repeats entry %d, or is from another log", entry.Line, entry.Index)
-		case entry.Index > next &&
-			slices.ContainsFunc(entries[i:], func(later LogEntry) bool { return later.Index == next }):
-			return fmt.Errorf("it was reordered: line %d has entry %d, which belongs after entry %d", entry.Line,
-				entry.Index, next)
-		case entry.Index == next+1:
-			return fmt.Errorf("entry %d was removed before line %d", next, entry.Line)
-		case entry.Index > next:
-			return fmt.Errorf("entries %d to %d were removed before line %d", next, entry.Index-1, entry.Line)
+		case entry.Index > expected && slices.ContainsFunc(entries[i:], isExpected):
+			return fmt.Errorf("it was reordered: line %d has entry %d, which belongs after entry %d",
+				entry.Line, entry.Index, expected)
+		case entry.Index == expected+1:
+			return fmt.Errorf("entry %d was removed before line %d", expected, entry.Line)
+		case entry.Index > expected:
+			return fmt.Errorf("entries %d to %d were removed before line %d", expected, entry.Index-1, entry.Line)
 		case i > 0 && entry.Previous != entries[i-1].Statement:
-			return fmt.Errorf("an entry was replaced: line %d is not the one that line %d follows", entries[i-1].Line,
-				entry.Line)
+			return fmt.Errorf("an entry was replaced: line %d is not the one that line %d follows",
+				entries[i-1].Line, entry.Line)
 		}
-		next++
+		expected++
 	}
 	return nil
 }

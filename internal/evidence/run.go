@@ -13,7 +13,8 @@ const (
 	reproductionType = ownTypes + "reproduction/v1"
 )
 
-// Run binds a commit to the executions that stand for its jobs. So a cache hit never claims a build.
+// Run is the statement about a whole run. It binds a commit to the executions that count for its jobs, which may be
+// from earlier runs. A cache hit therefore needs no statement of its own, and never claims to be a build.
 type Run struct {
 	ID       string     `json:"id"`
 	Status   job.Status `json:"status"`
@@ -22,13 +23,14 @@ type Run struct {
 	Project  string     `json:"project"`
 	Scope    string     `json:"scope"`
 	Request
-	// Named holds the jobs that were asked for. None means all.
+	// Named holds the jobs that were asked for. It is empty if all were.
 	Named []string `json:"named,omitempty"`
-	// Platform is that of the jobs that name none, and Images what each tag stood for.
-	Platform string                   `json:"platform"`
-	Images   map[string]digest.Digest `json:"images,omitempty"`
-	Runner   Runner                   `json:"runner"`
-	// Jobs has each after its needs.
+	// Platform is the platform of the jobs that name none.
+	Platform string `json:"platform"`
+	// Images maps each tag to the digest that it had in this run.
+	Images map[string]digest.Digest `json:"images,omitempty"`
+	Runner Runner                   `json:"runner"`
+	// Jobs lists each job after the jobs that it needs.
 	Jobs []Entry `json:"jobs"`
 	Log  Place   `json:"log"`
 }
@@ -39,24 +41,25 @@ type Entry struct {
 	Status  job.Status `json:"status"`
 	Allowed bool       `json:"allowed_failure,omitempty"`
 	Key     job.Key    `json:"key,omitempty"`
-	// Statement is empty for a job that no runner has begun.
+	// Statement is the digest of the job's Execution. It is empty for a job that no runner has begun.
 	Statement digest.Digest `json:"statement,omitempty"`
-	// Reused is true where that is of an execution in another run.
+	// Reused is true if that execution took place in another run.
 	Reused bool `json:"reused"`
 	// Pushed holds the tags that the job's image was pushed to.
 	Pushed []string `json:"pushed,omitempty"`
 }
 
-// Place is where a Run stands in its runner's log.
+// Place is the position of a Run in its runner's log.
 type Place struct {
 	// Index starts at 1.
-	Index    int           `json:"index"`
+	Index int `json:"index"`
+	// Previous is the digest of the statement before this one in the log.
 	Previous digest.Digest `json:"previous,omitempty"`
-	// First is the oldest entry that the log has to hold from then on.
+	// First is the index of the oldest entry that the log must still hold. Retention may have removed those before it.
 	First int `json:"first"`
 }
 
-// Payload returns a statement whose subjects are the run's statements.
+// Payload returns the run as an in-toto statement, whose subjects are the statements of its jobs.
 func (r *Run) Payload() ([]byte, error) {
 	var subjects []Resource
 	for _, entry := range r.Jobs {
@@ -64,6 +67,7 @@ func (r *Run) Payload() ([]byte, error) {
 			subjects = append(subjects, Describe(entry.Name, entry.Statement))
 		}
 	}
+	// A statement must have a subject.
 	if len(subjects) == 0 {
 		subjects = append(subjects, Describe(r.Pipeline.File, r.Pipeline.Files[r.Pipeline.File]))
 	}
@@ -76,7 +80,7 @@ func ParseRun(payload []byte) (*Run, error) {
 	return &statement.Predicate, err
 }
 
-// Reproduction says that some jobs came out the same when they were built afresh from a commit.
+// Reproduction is the statement that some jobs gave the same files when they were built afresh from a commit.
 type Reproduction struct {
 	Commit   string    `json:"commit"`
 	Started  time.Time `json:"started"`
@@ -88,11 +92,12 @@ type Reproduction struct {
 // Match is one job of a Reproduction.
 type Match struct {
 	Name string `json:"name"`
-	// Statement is that of the original. Key and Host are those of the rebuild.
+	// Statement is the digest of the original Execution.
 	Statement digest.Digest `json:"statement"`
-	Key       job.Key       `json:"key"`
-	Host      string        `json:"host"`
-	// Assumed names the jobs in its chain whose outputs were taken from the original.
+	// Key and Host describe the rebuild.
+	Key  job.Key `json:"key"`
+	Host string  `json:"host"`
+	// Assumed names the jobs that this job builds on and that were not rebuilt. Their results came from the original.
 	Assumed []string `json:"assumed,omitempty"`
 }
 

@@ -62,21 +62,30 @@ func Payload[P any](predicateType string, subjects []Resource, predicate P) ([]b
 	})
 }
 
-func parseStatement[P any](payload []byte, predicateType string) (statement Statement[P], err error) {
-	err = json.Unmarshal(payload, &statement)
-	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
-	switch {
-	case err != nil && !mistyped:
-	case statement.Type != statementType:
-		return statement, fmt.Errorf("is no in-toto statement of version 1, but of the type %.100q", statement.Type)
-	case statement.PredicateType != predicateType:
-		return statement, wrongType(statement.PredicateType, predicateType)
-	case err == nil:
-		return statement, nil
+// parseStatement reads a statement that must have a type of predicate.
+func parseStatement[P any](payload []byte, predicateType string) (Statement[P], error) {
+	var statement Statement[P]
+	err := json.Unmarshal(payload, &statement)
+
+	// A statement of another type may well have fields of other JSON types. Its type then explains more than
+	// the error does.
+	_, hasMistypedField := errors.AsType[*json.UnmarshalTypeError](err)
+	if err == nil || hasMistypedField {
+		if statement.Type != statementType {
+			return statement, fmt.Errorf("is no in-toto statement of version 1, but of the type %.100q", statement.Type)
+		}
+		if statement.PredicateType != predicateType {
+			return statement, wrongType(statement.PredicateType, predicateType)
+		}
 	}
-	return statement, fmt.Errorf("holds a malformed statement: %w", err)
+	if err != nil {
+		return statement, fmt.Errorf("holds a malformed statement: %w", err)
+	}
+	return statement, nil
 }
 
+// wrongType returns the error for a type that is not the wanted one. If only the version at its end differs, the
+// type comes from a newer release.
 func wrongType(got, want string) error {
 	if strings.HasPrefix(got, strings.TrimSuffix(want, "1")) {
 		return fmt.Errorf("is of the type %.100q, which needs a newer ingot", got)
@@ -84,7 +93,8 @@ func wrongType(got, want string) error {
 	return fmt.Errorf("is a statement of the type %.100q, and not %s", got, want)
 }
 
-// provenance is SLSA's predicate. Its resolvedDependencies repeat for other tools what the parameters say.
+// provenance is the predicate of SLSA provenance. Ingot reads only its parameters. ResolvedDependencies repeats
+// parts of them, for other tools.
 type provenance struct {
 	BuildDefinition struct {
 		BuildType          string `json:"buildType"`
@@ -137,14 +147,15 @@ func (e *Execution) Payload() ([]byte, error) {
 	return Payload(provenanceType, describeAll(subjects), p)
 }
 
-func (e *Execution) dependencies() (all []Resource) {
-	if source := e.Source; source.Commit != "" {
-		all = append(all, Resource{Name: "source", Digest: map[string]string{"gitCommit": source.Commit}})
-		if strings.HasPrefix(source.Repository, "/") {
-			all[0].URI = "git+file://" + source.Repository
-		} else if source.Repository != "" {
-			all[0].URI = "git+https://" + source.Repository
-		}
+// dependencies lists all that the execution has used, in SLSA's form.
+func (e *Execution) dependencies() []Resource {
+	var all []Resource
+	if e.Source.Commit != "" {
+		all = append(all, Resource{
+			Name:   "source",
+			URI:    e.Source.uri(),
+			Digest: map[string]string{"gitCommit": e.Source.Commit},
+		})
 	}
 	all = append(all, Describe("inputs", e.Inputs))
 	for _, name := range slices.Sorted(maps.Keys(e.Pipeline.Files)) {
@@ -161,14 +172,27 @@ func (e *Execution) dependencies() (all []Resource) {
 	return all
 }
 
+// uri returns the repository as SLSA spells it, or "" if the source has none.
+func (s Source) uri() string {
+	switch {
+	case s.Repository == "":
+		return ""
+	case strings.HasPrefix(s.Repository, "/"):
+		return "git+file://" + s.Repository
+	default:
+		return "git+https://" + s.Repository
+	}
+}
+
 // ParseExecution is the reverse of Payload.
 func ParseExecution(payload []byte) (*Execution, error) {
 	statement, err := parseStatement[provenance](payload, provenanceType)
-	definition := &statement.Predicate.BuildDefinition
-	details := &statement.Predicate.RunDetails
 	if err != nil {
 		return nil, err
-	} else if definition.BuildType != buildType {
+	}
+	definition := &statement.Predicate.BuildDefinition
+	details := &statement.Predicate.RunDetails
+	if definition.BuildType != buildType {
 		return nil, wrongType(definition.BuildType, buildType)
 	}
 	e := &Execution{
@@ -183,7 +207,9 @@ func ParseExecution(payload []byte) (*Execution, error) {
 	for _, subject := range statement.Subject {
 		if subject.Annotations.Kind != kindKey {
 			e.Subjects = append(e.Subjects, Subject{
-				subject.Name, digest.NewDigestFromEncoded(digest.SHA256, subject.Digest["sha256"]), subject.Annotations,
+				Name:   subject.Name,
+				Digest: digest.NewDigestFromEncoded(digest.SHA256, subject.Digest["sha256"]),
+				Traits: subject.Annotations,
 			})
 		}
 	}

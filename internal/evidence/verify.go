@@ -13,14 +13,15 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Trust is whose word counts.
+// Trust holds the keys whose signatures count.
 type Trust struct {
+	// Runners may sign any statement.
 	Runners []keys.Public
 	// Reproducers may sign nothing but a Reproduction.
 	Reproducers []keys.Public
 }
 
-// Seal is how a statement was found signed.
+// Seal records that a statement's signature has been verified, and whose it is.
 type Seal struct {
 	Statement digest.Digest `json:"statement"`
 	// Signer is the name of the key.
@@ -33,7 +34,7 @@ type Job struct {
 	Seal
 	// Reused is true for an execution in another run.
 	Reused bool `json:"reused"`
-	// ReproducedBy names the keys that vouch for a matching rebuild, and have signed none of the run's own evidence.
+	// ReproducedBy names the keys that have signed a matching rebuild of the job, and none of the run's own evidence.
 	ReproducedBy []string `json:"reproduced_by,omitempty"`
 }
 
@@ -48,10 +49,11 @@ type Verified struct {
 	Run SealedRun
 	// Jobs holds the run's jobs that have a statement.
 	Jobs map[string]*Job
-	// Signers holds the IDs of the keys that have signed any of it.
+	// Signers holds the IDs of the keys that have signed any of the statements.
 	Signers map[string]bool
-	// Inputs holds the envelopes that were relied on, and Ignored says why a Reproduction was not.
-	Inputs  Bundle
+	// Inputs holds the envelopes that the verification relied on.
+	Inputs Bundle
+	// Ignored has a reason for each Reproduction in the bundle that does not count.
 	Ignored []string
 
 	bundle     Bundle
@@ -59,7 +61,8 @@ type Verified struct {
 	statements map[digest.Digest]*Job
 }
 
-// Verify checks a whole bundle, as a policy may read any job: one that was dropped must not go unnoticed.
+// Verify checks every signature and every link in a bundle. It checks all jobs, because a policy may read any of
+// them, and a job whose statement was dropped must not go unnoticed.
 func Verify(b Bundle, trust Trust) (*Verified, error) {
 	v := &Verified{
 		Jobs:       map[string]*Job{},
@@ -83,30 +86,33 @@ func Verify(b Bundle, trust Trust) (*Verified, error) {
 		}
 	}
 	for _, entry := range run.Jobs {
-		if err := v.checkLinks(v.Jobs[entry.Name]); err != nil {
+		j, hasStatement := v.Jobs[entry.Name]
+		if !hasStatement {
+			continue
+		}
+		if err := v.checkLinks(j); err != nil {
 			return nil, err
 		}
 	}
 	return v, v.addReproductions()
 }
 
-func open[T any](
-	v *Verified,
-	name string,
-	parse func([]byte) (*T, error),
-) (content *T, seal Seal, signer keys.Public, err error) {
+// open verifies that a runner has signed one of the bundle's files, and parses the statement in it.
+func open[T any](v *Verified, name string, parse func([]byte) (*T, error)) (*T, Seal, keys.Public, error) {
 	payload, signer, err := openSigned(v.bundle[name], v.trust.Runners)
-	if err == nil {
-		content, err = parse(payload)
-	}
 	if err != nil {
-		return nil, seal, signer, fmt.Errorf("%s %w", name, err)
+		return nil, Seal{}, signer, fmt.Errorf("%s %w", name, err)
+	}
+	content, err := parse(payload)
+	if err != nil {
+		return nil, Seal{}, signer, fmt.Errorf("%s %w", name, err)
 	}
 	v.Signers[signer.ID()] = true
 	v.Inputs[name] = v.bundle[name]
-	return content, Seal{digest.FromBytes(payload), signer.Name}, signer, nil
+	return content, Seal{Statement: digest.FromBytes(payload), Signer: signer.Name}, signer, nil
 }
 
+// openJob verifies the statement of an execution, and checks that this run may build on it.
 func (v *Verified) openJob(name string) (*Job, error) {
 	execution, seal, signer, err := open(v, name, ParseExecution)
 	switch {
@@ -124,6 +130,7 @@ func (v *Verified) openJob(name string) (*Job, error) {
 	return &Job{Execution: *execution, Seal: seal, Reused: execution.Run != v.Run.ID}, nil
 }
 
+// checkEntry verifies the statement that the run names for one of its jobs.
 func (v *Verified) checkEntry(entry Entry) error {
 	name := JobFile(entry.Name)
 	switch {
@@ -139,7 +146,7 @@ func (v *Verified) checkEntry(entry Entry) error {
 	switch {
 	case err != nil:
 		return err
-	// The digest decides. The cases before it say what kind of swap it was.
+	// Comparing the statement's digest would catch every swap. The cases before that one give a better message.
 	case j.Name != entry.Name:
 		return fmt.Errorf("%s is the statement of another job, %s", name, j.Name)
 	case isOwn && j.Source.Commit != v.Run.Source.Commit:
@@ -160,17 +167,15 @@ func (v *Verified) checkEntry(entry Entry) error {
 	return nil
 }
 
-// checkLinks ends, as a statement cannot hold its own digest.
+// checkLinks verifies the executions that a job builds on, and theirs in turn. Links are digests, so they cannot
+// form a cycle.
 func (v *Verified) checkLinks(j *Job) error {
-	if j == nil {
-		return nil
-	}
 	for _, link := range j.Needs {
 		need, err := v.follow(j, link)
 		switch {
 		case err != nil:
 			return err
-		// The outputs of a job that failed may be read, and the chain then shows it.
+		// A job may read the outputs of a job that failed, but may take neither its artifacts nor its image.
 		case need.Status != job.Passed && (link.Artifacts != "" || link.Image != ""):
 			return fmt.Errorf("job %s builds on job %s, which did not pass", j.Name, link.Job)
 		case link.Artifacts != "" && link.Artifacts != need.Artifacts, link.Image != "" && link.Image != need.Image:
@@ -180,40 +185,42 @@ func (v *Verified) checkLinks(j *Job) error {
 	return nil
 }
 
+// follow returns the execution that a link names, and verifies it if that has not been done yet.
 func (v *Verified) follow(from *Job, link Link) (*Job, error) {
 	if need := v.statements[link.Statement]; need != nil {
 		return need, nil
 	}
 	name := EarlierFile(link.Statement)
 	if v.bundle[name] == nil {
-		return nil, fmt.Errorf("a link of the chain is missing: job %s builds on an execution of job %s whose statement is not there", from.Name, link.Job)
+		return nil, fmt.Errorf(
+			"a link of the chain is missing: job %s builds on an execution of job %s whose statement is not there",
+			from.Name, link.Job)
 	}
 	need, err := v.openJob(name)
 	if err != nil {
 		return nil, err
-	} else if need.Statement != link.Statement {
+	}
+	if need.Statement != link.Statement {
 		return nil, fmt.Errorf("%s is not the statement of job %s that job %s binds", name, link.Job, from.Name)
 	}
 	v.statements[need.Statement] = need
 	return need, v.checkLinks(need)
 }
 
+// addReproductions fills in each job's ReproducedBy. A rebuild counts only if another party has made it.
 func (v *Verified) addReproductions() error {
-	// The keys of one name, as during a rotation, are one party's.
+	// Keys that share a name, as during a rotation, belong to one party. So both IDs and names are compared.
 	producerKeys := maps.Clone(v.Signers)
 	producerNames := map[string]bool{v.Run.Signer: true}
 	for _, j := range v.statements {
 		producerNames[j.Signer] = true
 	}
+
 	for _, name := range slices.Sorted(maps.Keys(v.bundle)) {
 		if !isReproduction(name) {
 			continue
 		}
-		payload, signer, err := openSigned(v.bundle[name], slices.Concat(v.trust.Runners, v.trust.Reproducers))
-		var statement Statement[Reproduction]
-		if err == nil {
-			statement, err = parseStatement[Reproduction](payload, reproductionType)
-		}
+		reproduction, signer, err := v.openReproduction(name)
 		switch {
 		case errors.Is(err, errUntrusted):
 			v.Ignored = append(v.Ignored, fmt.Sprintf("%s %v", name, err))
@@ -222,21 +229,35 @@ func (v *Verified) addReproductions() error {
 		case producerKeys[signer.ID()] || producerNames[signer.Name]:
 			v.Ignored = append(v.Ignored,
 				fmt.Sprintf("%s is signed by the key %s, which also signed the original", name, signer.Name))
-		case statement.Predicate.Commit != v.Run.Source.Commit:
+		case reproduction.Commit != v.Run.Source.Commit:
 			v.Ignored = append(v.Ignored,
-				fmt.Sprintf("%s is a rebuild of another commit, %.12s", name, statement.Predicate.Commit))
+				fmt.Sprintf("%s is a rebuild of another commit, %.12s", name, reproduction.Commit))
 		default:
 			v.Signers[signer.ID()] = true
 			v.Inputs[name] = v.bundle[name]
-			for _, match := range statement.Predicate.Jobs {
-				if j := v.statements[match.Statement]; j != nil &&
-					len(match.Assumed) == 0 && !slices.Contains(j.ReproducedBy, signer.Name) {
-					j.ReproducedBy = append(j.ReproducedBy, signer.Name)
-				}
-			}
+			v.credit(reproduction, signer.Name)
 		}
 	}
 	return nil
+}
+
+func (v *Verified) openReproduction(name string) (Reproduction, keys.Public, error) {
+	payload, signer, err := openSigned(v.bundle[name], slices.Concat(v.trust.Runners, v.trust.Reproducers))
+	if err != nil {
+		return Reproduction{}, signer, err
+	}
+	statement, err := parseStatement[Reproduction](payload, reproductionType)
+	return statement.Predicate, signer, err
+}
+
+// credit adds a signer to the ReproducedBy of each job that it has rebuilt together with all that the job builds on.
+func (v *Verified) credit(reproduction Reproduction, signer string) {
+	for _, match := range reproduction.Jobs {
+		j := v.statements[match.Statement]
+		if j != nil && len(match.Assumed) == 0 && !slices.Contains(j.ReproducedBy, signer) {
+			j.ReproducedBy = append(j.ReproducedBy, signer)
+		}
+	}
 }
 
 // Follow returns the job at the end of a link.
@@ -263,31 +284,42 @@ type Origin struct {
 	Job     *Job
 }
 
-// Find returns the first job that passed and made a subject, preferably under
-// that name. A job that only hands it on comes later.
+// Find returns the job that made a file or an image, given its digest and its base name.
+//
+// Several jobs may have a subject with that digest. Find prefers a job that passed, then a subject of that name, and
+// then the earliest job, as a later job may only have handed the file on.
 func (v *Verified) Find(d digest.Digest, name string) (Origin, error) {
 	var found Origin
-	refusal := fmt.Errorf("no job of run %s made it: its digest is %s", v.Run.ID, d)
+	notFound := fmt.Errorf("no job of run %s made it: its digest is %s", v.Run.ID, d)
 	for _, entry := range v.Run.Jobs {
-		j := v.Jobs[entry.Name]
-		for i := 0; j != nil && i < len(j.Subjects); i++ {
-			switch subject := j.Subjects[i]; {
-			case subject.Digest != d && path.Base(subject.Name) == name:
-				refusal = fmt.Errorf("it differs from %s of job %s: its digest is %s, and not %s", subject.Name, j.Name,
-					d, subject.Digest)
-			case subject.Digest != d:
-			case j.Status == job.Passed && path.Base(subject.Name) == name:
-				return Origin{subject, j}, nil
-			case found.Job == nil || found.Job.Status != job.Passed:
-				found = Origin{subject, j}
+		j, hasStatement := v.Jobs[entry.Name]
+		if !hasStatement {
+			continue
+		}
+		for _, subject := range j.Subjects {
+			hasName := path.Base(subject.Name) == name
+			if subject.Digest != d {
+				if hasName {
+					notFound = fmt.Errorf("it differs from %s of job %s: its digest is %s, and not %s",
+						subject.Name, j.Name, d, subject.Digest)
+				}
+				continue
+			}
+			if j.Status == job.Passed && hasName {
+				return Origin{Subject: subject, Job: j}, nil
+			}
+			if found.Job == nil || found.Job.Status != job.Passed {
+				found = Origin{Subject: subject, Job: j}
 			}
 		}
 	}
+
 	if found.Job == nil {
-		return found, refusal
-	} else if found.Job.Status != job.Passed {
-		return Origin{}, fmt.Errorf("it is %s of job %s, which did not pass: its status is %s", found.Subject.Name,
-			found.Job.Name, found.Job.Status)
+		return Origin{}, notFound
+	}
+	if found.Job.Status != job.Passed {
+		return Origin{}, fmt.Errorf("it is %s of job %s, which did not pass: its status is %s",
+			found.Subject.Name, found.Job.Name, found.Job.Status)
 	}
 	return found, nil
 }
