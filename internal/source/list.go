@@ -1,5 +1,3 @@
-// Package source finds a project's files, hashes them, and freezes them into
-// archives. Owners, mtimes, the umask and the checkout's path reach neither.
 package source
 
 import (
@@ -8,17 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
-	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
-	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fault/panics"
@@ -27,278 +20,234 @@ import (
 
 // Options says which files are the source.
 type Options struct {
-	// Root is absolute, and has no links in it.
+	// Root is the project's folder. It is absolute, and has no links in it.
 	Root string
 	// Omit holds absolute paths that are never source, such as a file of secrets.
 	Omit []string
-	// Outputs holds absolute paths that the run will write. They are left
-	// out, and it is a mistake if git tracks a file in one.
+	// Outputs holds absolute paths that the run will write. They are not source, and it is a mistake if git tracks a
+	// file in one.
 	Outputs []string
-	// Unfiltered says that Root holds an exported commit, all of which is source.
-	// Neither git, .gitignore files, Omit nor Outputs apply.
+	// Unfiltered is true if Root holds an exported commit, all of which is source. Git, .gitignore files, Omit and
+	// Outputs then have no effect.
 	Unfiltered bool
-	// Memory may be nil. With Reread, it is written but not read.
+	// Memory stores the stat cache. It may be nil.
 	Memory Memory
+	// Reread has every file hashed afresh. The stat cache is then written, but not read.
 	Reread bool
 }
 
-type lister struct {
-	*Tree
-	root          string
-	omit, outputs map[string]bool
-	// plain remembers for a folder whether it, and each above it, is no link.
-	plain map[string]bool
-
-	// looking fills in earlier, the files of another listing, and seen, what is at their paths now.
-	looking errgroup.Group
-	earlier []file
-	seen    []sighting
-	// next is the index in earlier of the path that is likely to come next.
-	next int
-}
-
-// List finds the source files. It does not read them yet.
+// List finds the source files. In a checkout, they are the files that git tracks or would add. Elsewhere, they are
+// the files that no .gitignore excludes. List does not read them yet.
 func List(ctx context.Context, options Options) (*Tree, error) {
 	return list(ctx, options, func() []file {
 		if options.Memory == nil || options.Reread {
 			return nil
 		}
 		data, _ := options.Memory.Read()
-		return decodeStats(data)
+		return decodeStatCache(data)
 	})
 }
 
-// Again lists the same source afresh, and leaves t as it is.
+// Again lists the same source afresh, and leaves t unchanged. The new Tree keeps the hashes of t that are still valid.
 func (t *Tree) Again(ctx context.Context) (*Tree, error) {
 	return list(ctx, t.options, func() []file { return t.files })
 }
 
-// Copy returns a Tree that another goroutine can use.
-func (t *Tree) Copy() *Tree {
-	copied := newTree(t.options)
-	copied.files = slices.Clone(t.files)
-	copied.gaps = t.gaps
-	copied.listed = t.listed
-	return copied
+// lister fills a Tree. All of its paths start at the root.
+type lister struct {
+	*Tree
+	omit, outputs pathSet
+	// realFolders remembers the results of isRealFolder.
+	realFolders map[string]bool
+
+	// prefetch sets previous and previousInfo, and makes room in the Tree's files. Wait for it before using them.
+	prefetch errgroup.Group
+	// previous holds the files of an earlier listing, sorted by path.
+	previous []file
+	// previousInfo holds what is now at the path of each file in previous.
+	previousInfo []fileInfo
+	// next is the index in previous of the path that is likely to be added next.
+	next int
 }
 
-func newTree(options Options) *Tree {
-	return &Tree{
-		options:  options,
-		listed:   time.Now(),
-		selected: map[string]Set{},
-		digests:  map[setID]digest.Digest{},
-		devices:  map[uint64]bool{},
+// list makes a Tree. loadPrevious returns the files of an earlier listing, whose hashes may still be valid.
+func list(ctx context.Context, options Options, loadPrevious func() []file) (*Tree, error) {
+	lister := &lister{Tree: newTree(options), realFolders: map[string]bool{".": true}}
+	if !options.Unfiltered {
+		lister.omit = newPathSet(options.Root, options.Omit)
+		lister.outputs = newPathSet(options.Root, options.Outputs)
 	}
-}
 
-func list(ctx context.Context, options Options, earlier func() []file) (*Tree, error) {
-	l := &lister{
-		Tree:    newTree(options),
-		root:    options.Root,
-		omit:    relativeTo(options.Root, options.Omit),
-		outputs: relativeTo(options.Root, options.Outputs),
-		plain:   map[string]bool{".": true},
-	}
-	// Most files are those of last time. They are looked at while git finds out which.
-	l.looking.Go(panics.Guard(func() error {
-		files := earlier()
-		l.seen = lookAt(l.root, files)
-		l.earlier = files
-		l.files = make([]file, 0, len(files)+64)
+	// Most files are those of the earlier listing. Their stats are taken while git is still listing the present ones.
+	lister.prefetch.Go(panics.Guard(func() error {
+		const roomForNewFiles = 64
+		previous := loadPrevious()
+		lister.previousInfo = lstatAll(options.Root, previous)
+		lister.previous = previous
+		lister.files = make([]file, 0, len(previous)+roomForNewFiles)
 		return nil
 	}))
-	defer func() { _ = l.looking.Wait() }()
-	var err error
-	if options.Unfiltered {
-		l.omit = nil
-		l.outputs = nil
-		err = l.listAll(ctx, ".")
-	} else if repo := gitrepo.Open(ctx, l.root); repo != nil {
-		err = l.listCheckout(ctx, repo, ".")
-	} else {
-		err = l.listFolder(ctx, nil, nil)
-	}
-	if err := errors.Join(l.looking.Wait(), err); err != nil {
+	defer func() { _ = lister.prefetch.Wait() }()
+	listErr := lister.addAll(ctx)
+	prefetchErr := lister.prefetch.Wait()
+	if err := errors.Join(prefetchErr, listErr); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(l.files, func(a, b file) int { return byPath(a, b.path) })
-	// git lists a file with a merge conflict once for each side.
-	l.files = slices.CompactFunc(l.files, func(a, b file) bool { return a.path == b.path })
-	return l.Tree, nil
+
+	tree := lister.Tree
+	slices.SortFunc(tree.files, func(a, b file) int { return comparePath(a, b.path) })
+	// Git lists a file with a merge conflict once for each side.
+	tree.files = slices.CompactFunc(tree.files, func(a, b file) bool { return a.path == b.path })
+	return tree, nil
 }
 
-func relativeTo(root string, paths []string) map[string]bool {
-	set := map[string]bool{}
+func (l *lister) addAll(ctx context.Context) error {
+	if l.options.Unfiltered {
+		return l.addFolder(ctx, ".")
+	}
+	if repo := gitrepo.Open(ctx, l.options.Root); repo != nil {
+		return l.addCheckout(ctx, repo, ".")
+	}
+	return l.addFolderWithIgnores(ctx, nil, nil)
+}
+
+// add adds the file or link at a path. It passes over a path that is not source or is gone from the disk. For a folder
+// it adds nothing and reports isDir, so that the caller can descend.
+func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
+	if l.outputs.covers(name) {
+		if tracked {
+			return false, outputError(name)
+		}
+		return false, nil
+	}
+	if l.omit.covers(name) {
+		if tracked {
+			l.noteMissing(name, missingOmitted)
+		}
+		return false, nil
+	}
+	if !l.isRealFolder(folderAbove(name)) {
+		return false, nil
+	}
+
+	previous, info := l.findPrevious(name)
+	if info.mode == unknownMode {
+		info, err = lstat(l.diskPath(name))
+		if isGone(err) {
+			return false, nil
+		}
+		if err != nil {
+			return false, unreadableError(err)
+		}
+	}
+
+	switch {
+	case info.mode.IsDir():
+		return true, nil
+	case info.mode.IsRegular() || info.mode == linkMode:
+		l.addFile(name, info, previous)
+	default:
+		l.noteMissing(name, missingSpecial)
+	}
+	return false, nil
+}
+
+// addFile adds a file or link. previous is the same path in the earlier listing, or nil. If its hash is still valid,
+// the file takes it over.
+func (l *lister) addFile(name string, info fileInfo, previous *file) {
+	entry := file{path: name, mode: info.mode, stat: info.stat}
+	if previous == nil {
+		l.unsavedWork += lstatCost
+	} else if previous.cacheable && previous.mode == entry.mode && previous.stat == entry.stat {
+		entry.cacheable = true
+		entry.hashed = true
+		entry.size = entry.stat.size
+		entry.sum = previous.sum
+	}
+	l.files = append(l.files, entry)
+}
+
+// findPrevious returns the file of the earlier listing at a path, and what is at the path now. For a new path it
+// returns nil and the zero fileInfo.
+func (l *lister) findPrevious(name string) (*file, fileInfo) {
+	_ = l.prefetch.Wait()
+
+	// Paths mostly come in sorted order, so a search is rarely needed.
+	index := l.next
+	if index >= len(l.previous) || l.previous[index].path != name {
+		var found bool
+		index, found = slices.BinarySearchFunc(l.previous, name, comparePath)
+		if !found {
+			l.next = index
+			return nil, fileInfo{}
+		}
+	}
+	l.next = index + 1
+	return &l.previous[index], l.previousInfo[index]
+}
+
+// isRealFolder reports false if a folder, or one above it, has been replaced by a link or a file. Through such a link,
+// the files that git tracks in the folder would seem to exist still.
+func (l *lister) isRealFolder(name string) bool {
+	if isReal, known := l.realFolders[name]; known {
+		return isReal
+	}
+	// A folder that cannot be examined passes here. The error shows again when one of its files is added.
+	info, err := os.Lstat(l.diskPath(name))
+	isReplaced := err == nil && !info.IsDir()
+	isReal := l.isRealFolder(folderAbove(name)) && !isReplaced
+	l.realFolders[name] = isReal
+	return isReal
+}
+
+// folderAbove is a faster path.Dir, for a relative path that is clean already.
+func folderAbove(name string) string {
+	slash := strings.LastIndexByte(name, '/')
+	if slash < 0 {
+		return "."
+	}
+	return name[:slash]
+}
+
+// pathSet holds paths that start at the root.
+type pathSet map[string]bool
+
+// newPathSet returns those of the absolute paths that lie in root.
+func newPathSet(root string, paths []string) pathSet {
+	set := pathSet{}
 	for _, name := range paths {
-		if rel, err := filepath.Rel(root, name); err == nil && filepath.IsLocal(rel) {
-			set[filepath.ToSlash(rel)] = true
+		relative, err := filepath.Rel(root, name)
+		if err == nil && filepath.IsLocal(relative) {
+			set[filepath.ToSlash(relative)] = true
 		}
 	}
 	return set
 }
 
-// covers reports whether the set holds the path or a folder above it.
-func covers(set map[string]bool, name string) bool {
-	for ; len(set) > 0 && name != "."; name = folderAbove(name) {
-		if set[name] {
+// covers reports whether the set holds a path, or a folder above it other than the root.
+func (s pathSet) covers(name string) bool {
+	if len(s) == 0 {
+		return false
+	}
+	for name != "." {
+		if s[name] {
 			return true
 		}
+		name = folderAbove(name)
 	}
 	return false
 }
 
-// add takes in a file or link. It passes over anything else, and a path that
-// git lists but that is gone.
-func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
-	if covers(l.outputs, name) && tracked {
-		return false, fault.Mistake(fmt.Errorf("the output would replace the source file %s, and a run never writes to the source", name), "give -o a folder of its own, and likewise --evidence, and --trace a file of its own")
-	}
-	if covers(l.omit, name) && tracked {
-		l.leaveOut(name, gapOmitted)
-	}
-	if covers(l.omit, name) || covers(l.outputs, name) || !l.plainFolder(folderAbove(name)) {
-		return false, nil
-	}
-	before, seen := l.recall(name)
-	if seen.mode == 0 {
-		seen, err = look(filepath.Join(l.root, name))
-		if isGone(err) {
-			return false, nil
-		} else if err != nil {
-			return false, unreadable(err)
-		}
-	}
-	if seen.mode.IsRegular() || seen.mode == linkMode {
-		f := file{path: name, mode: seen.mode, stat: seen.stat}
-		if before == nil {
-			l.learnt += fileCost / 4
-		} else if before.vouched && before.mode == f.mode && before.stat == f.stat {
-			f.vouched = true
-			f.hashed = true
-			f.size = f.stat.size
-			f.sum = before.sum
-		}
-		l.files = append(l.files, f)
-	} else if !seen.mode.IsDir() {
-		l.leaveOut(name, gapSpecial)
-	}
-	return seen.mode.IsDir(), nil
-}
-
-// recall returns a file of the earlier listing, and what is at its path now.
-func (l *lister) recall(name string) (*file, sighting) {
-	_ = l.looking.Wait()
-	if l.next >= len(l.earlier) || l.earlier[l.next].path != name {
-		var found bool
-		l.next, found = slices.BinarySearchFunc(l.earlier, name, byPath)
-		if !found {
-			return nil, sighting{}
-		}
-	}
-	l.next++
-	return &l.earlier[l.next-1], l.seen[l.next-1]
-}
-
-func folderAbove(name string) string {
-	if slash := strings.LastIndexByte(name, '/'); slash >= 0 {
-		return name[:slash]
-	}
-	return "."
-}
-
-// plainFolder is false where a tracked folder has become a link, through
-// which its old files would seem to exist still.
-func (l *lister) plainFolder(name string) bool {
-	plain, known := l.plain[name]
-	if !known {
-		info, err := os.Lstat(filepath.Join(l.root, name))
-		plain = l.plainFolder(folderAbove(name)) && (err != nil || info.IsDir())
-		l.plain[name] = plain
-	}
-	return plain
-}
-
-// listAll adds every file below root/dir.
-func (l *lister) listAll(ctx context.Context, dir string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(filepath.Join(l.root, dir))
-	if err != nil {
-		return unreadable(err)
-	}
-	for _, entry := range entries {
-		name := path.Join(dir, entry.Name())
-		isDir, err := l.add(name, false)
-		if err == nil && isDir {
-			err = l.listAll(ctx, name)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// listFolder walks a project that is outside git, obeying its .gitignore files.
-func (l *lister) listFolder(ctx context.Context, dir []string, ignored []gitignore.Pattern) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	folder := filepath.Join(l.root, filepath.Join(dir...))
-	entries, err := os.ReadDir(folder)
-	if err != nil && !isGone(err) {
-		return unreadable(err)
-	}
-	if slices.ContainsFunc(entries,
-		func(e fs.DirEntry) bool { return e.Name() == ".gitignore" && e.Type().IsRegular() }) {
-		rules, err := readIgnoreFile(filepath.Join(folder, ".gitignore"), dir)
-		if err != nil {
-			return unreadable(err)
-		}
-		ignored = slices.Concat(ignored, rules)
-	}
-	matcher := gitignore.NewMatcher(ignored)
-	for _, entry := range entries {
-		parts := slices.Concat(dir, []string{entry.Name()})
-		if entry.Name() == ".git" || matcher.Match(parts, entry.IsDir()) {
-			continue
-		}
-		isDir, err := l.add(path.Join(parts...), false)
-		if err == nil && isDir {
-			err = l.listFolder(ctx, parts, ignored)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func readIgnoreFile(name string, dir []string) ([]gitignore.Pattern, error) {
-	data, err := os.ReadFile(name)
-	if err != nil {
-		return nil, err
-	}
-	text, err := unicode.UTF8BOM.NewDecoder().String(string(data))
-	var patterns []gitignore.Pattern
-	for line := range strings.Lines(text) {
-		line = strings.TrimRight(line, "\r\n")
-		if strings.TrimSpace(line) != "" && line[0] != '#' {
-			patterns = append(patterns, gitignore.ParsePattern(line, dir))
-		}
-	}
-	return patterns, err
-}
-
+// isGone reports whether an error means that a path does not exist, or that one of its folders has become a file.
 func isGone(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-func unreadable(err error) error {
+func unreadableError(err error) error {
 	return fault.WithFix(fmt.Errorf("cannot read the source: %w", err), "make it readable, or list it in .gitignore")
 }
 
-// Root returns the folder that the tree was listed from.
-func (t *Tree) Root() string { return t.options.Root }
+func outputError(name string) error {
+	err := fmt.Errorf("the output would replace the source file %s, and a run never writes to the source", name)
+	return fault.Mistake(err, "give -o a folder of its own, and likewise --evidence, and --trace a file of its own")
+}

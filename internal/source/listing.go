@@ -10,7 +10,12 @@ import (
 	"strconv"
 )
 
-// Version is one state of a path. The zero Version is that of a path with no file.
+// A listing describes a set of files, and the set's digest is the hash of its listing. For each file, in the order of
+// paths, a listing has the mode in octal, a space, the path, a NUL, and the 32 bytes of the content's hash.
+
+var errListing = errors.New("a listing of source files is malformed")
+
+// Version is one state of a path. The zero Version means that no file is at the path.
 type Version struct {
 	Mode fs.FileMode
 	Sum  [sha256.Size]byte
@@ -22,35 +27,93 @@ type Change struct {
 	Before, After Version
 }
 
-// WriteListing writes what the Digest of a hashed set is the hash of: for each
-// file its mode in octal, a space, its path, a NUL, and its content's hash.
+func (f *file) version() Version { return Version{Mode: f.mode, Sum: f.sum} }
+
+// WriteListing writes the listing of a hashed set.
 func (t *Tree) WriteListing(set Set, w io.Writer) error {
-	out := bufio.NewWriterSize(w, min(copyBuffer, 128*len(set)))
+	// A small set gets a small buffer.
+	const typicalRecordSize = 128
+	out := bufio.NewWriterSize(w, min(copyBufferSize, typicalRecordSize*len(set)))
 	for _, i := range set {
-		f := &t.files[i]
-		line := append(strconv.AppendUint(out.AvailableBuffer(), uint64(f.mode), 8), ' ')
-		_, _ = out.Write(append(append(append(line, f.path...), 0), f.sum[:]...))
+		entry := &t.files[i]
+		record := strconv.AppendUint(out.AvailableBuffer(), uint64(entry.mode), 8)
+		record = append(record, ' ')
+		record = append(record, entry.path...)
+		record = append(record, 0)
+		record = append(record, entry.sum[:]...)
+		// Flush returns the error of any write.
+		_, _ = out.Write(record)
 	}
 	return out.Flush()
 }
 
-// ChangedSince returns the paths at which a Tree differs from an earlier one.
-// Where either has not hashed a file, its stat decides.
-func (t *Tree) ChangedSince(earlier *Tree) (paths []string) {
-	for before, after := earlier.files, t.files; len(before) > 0 || len(after) > 0; {
+// cutRecord reads the first record of a listing, and returns the listing's rest.
+func cutRecord(listing []byte) (path []byte, version Version, rest []byte, err error) {
+	octal, rest, _ := bytes.Cut(listing, []byte{' '})
+	path, rest, _ = bytes.Cut(rest, []byte{0})
+	mode, err := strconv.ParseUint(string(octal), 8, 32)
+	if err != nil || len(rest) < sha256.Size {
+		return nil, Version{}, nil, errListing
+	}
+	version = Version{Mode: fs.FileMode(mode), Sum: [sha256.Size]byte(rest)}
+	return path, version, rest[sha256.Size:], nil
+}
+
+// Compare returns how a hashed set differs from an earlier listing, in the order of paths. It also returns the files
+// of the set that are new or changed.
+func (t *Tree) Compare(listing []byte, set Set) (changes []Change, changed Set, err error) {
+	addChange := func(index int32, before Version) {
+		entry := &t.files[index]
+		changes = append(changes, Change{Path: entry.path, Before: before, After: entry.version()})
+		changed = append(changed, index)
+	}
+
+	// Both are sorted by path, so they are consumed side by side.
+	for len(listing) > 0 {
+		path, before, rest, err := cutRecord(listing)
+		if err != nil {
+			return nil, nil, err
+		}
+		listing = rest
+
+		for len(set) > 0 && t.files[set[0]].path < string(path) {
+			addChange(set[0], Version{})
+			set = set[1:]
+		}
+		isRemoved := len(set) == 0 || t.files[set[0]].path != string(path)
+		if isRemoved {
+			changes = append(changes, Change{Path: string(path), Before: before})
+			continue
+		}
+		if t.files[set[0]].version() != before {
+			addChange(set[0], before)
+		}
+		set = set[1:]
+	}
+	for _, index := range set {
+		addChange(index, Version{})
+	}
+	return changes, changed, nil
+}
+
+// ChangedSince returns the paths at which a Tree differs from an earlier one, sorted.
+func (t *Tree) ChangedSince(earlier *Tree) []string {
+	var paths []string
+	before := earlier.files
+	after := t.files
+	for len(before) > 0 || len(after) > 0 {
 		switch {
 		case len(after) == 0 || len(before) > 0 && before[0].path < after[0].path:
+			// The file has been removed.
 			paths = append(paths, before[0].path)
 			before = before[1:]
 		case len(before) == 0 || after[0].path < before[0].path:
+			// The file is new.
 			paths = append(paths, after[0].path)
 			after = after[1:]
 		default:
-			was := &before[0]
-			is := &after[0]
-			if hashed := was.hashed && is.hashed; was.mode != is.mode ||
-				hashed && was.sum != is.sum || !hashed && was.stat != is.stat {
-				paths = append(paths, is.path)
+			if after[0].differsFrom(&before[0]) {
+				paths = append(paths, after[0].path)
 			}
 			before = before[1:]
 			after = after[1:]
@@ -59,38 +122,13 @@ func (t *Tree) ChangedSince(earlier *Tree) (paths []string) {
 	return paths
 }
 
-var errListing = errors.New("a listing of source files is malformed")
-
-// Compare returns how a hashed set differs from a listing, in order, and the
-// set's files among those changes.
-func (t *Tree) Compare(listing []byte, set Set) (changes []Change, changed Set, err error) {
-	differs := func(before Version) {
-		f := &t.files[set[0]]
-		changes = append(changes, Change{f.path, before, Version{f.mode, f.sum}})
-		changed = append(changed, set[0])
+// differsFrom compares two files by their hashes. If either is not hashed, their stats decide.
+func (f *file) differsFrom(other *file) bool {
+	if f.mode != other.mode {
+		return true
 	}
-	for len(listing) > 0 {
-		octal, rest, _ := bytes.Cut(listing, []byte{' '})
-		name, rest, _ := bytes.Cut(rest, []byte{0})
-		mode, err := strconv.ParseUint(string(octal), 8, 32)
-		if err != nil || len(rest) < sha256.Size {
-			return nil, nil, errListing
-		}
-		before := Version{fs.FileMode(mode), [sha256.Size]byte(rest)}
-		for listing = rest[sha256.Size:]; len(set) > 0 && t.files[set[0]].path < string(name); set = set[1:] {
-			differs(Version{})
-		}
-		if len(set) == 0 || t.files[set[0]].path != string(name) {
-			changes = append(changes, Change{Path: string(name), Before: before})
-			continue
-		}
-		if f := &t.files[set[0]]; before != (Version{f.mode, f.sum}) {
-			differs(before)
-		}
-		set = set[1:]
+	if f.hashed && other.hashed {
+		return f.sum != other.sum
 	}
-	for ; len(set) > 0; set = set[1:] {
-		differs(Version{})
-	}
-	return changes, changed, nil
+	return f.stat != other.stat
 }

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -16,97 +14,114 @@ import (
 )
 
 const (
-	readLimit = 1 << 20
-	linkLimit = 40
+	maxReadSize = 1 << 20
+	// maxLinks is how many links one path may lead through, as on Linux.
+	maxLinks = 40
 )
 
 var errTooLarge = fault.Mistake(errors.New("the file is larger than 1 MiB"), "split it into smaller files")
 
-// ReadFile returns a source file of at most 1 MiB. It follows links only through
-// the source, so an ignored or omitted file is fs.ErrNotExist by any route. It
-// fails with ErrChanged if the bytes are not those that Digest has hashed.
+// ReadFile returns a source file of at most 1 MiB. It follows only links that stay within the source, so a file that is
+// ignored or omitted is fs.ErrNotExist by any route. It fails with ErrChanged if Digest has hashed other bytes.
 func (t *Tree) ReadFile(ctx context.Context, name string) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	_, f, err := t.follow(name)
-	if err == nil && f == nil {
-		err = fs.ErrNotExist
-	}
+	_, entry, err := t.resolve(name)
 	if err != nil {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: err}
 	}
-	var content smallBuffer
-	if _, sum, err := t.read(f, &content, make([]byte, copyBuffer)); err != nil {
+	if entry == nil {
+		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrNotExist}
+	}
+
+	var content limitedBuffer
+	_, sum, err := t.copyAndHash(&content, entry, make([]byte, copyBufferSize))
+	if err != nil {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: err}
-	} else if f.hashed && sum != f.sum {
-		f.vouched = false
-		return nil, fmt.Errorf("%s %w", f.path, ErrChanged)
+	}
+	if entry.hashed {
+		if err := entry.checkSum(sum); err != nil {
+			return nil, err
+		}
 	}
 	return content.data.Bytes(), nil
 }
 
-// Folder returns the path without links of a folder that holds source files, or fs.ErrNotExist.
+// Folder resolves the links in the path of a folder. It fails with fs.ErrNotExist unless the folder is the root or
+// holds source files.
 func (t *Tree) Folder(name string) (string, error) {
-	folder, _, err := t.follow(name)
-	if err == nil && folder != "." && !t.HasFolder(t.All(), folder) {
-		err = fs.ErrNotExist
+	folder, _, err := t.resolve(name)
+	if err != nil {
+		return "", err
 	}
-	return folder, err
+	if folder != "." && !t.HasFolder(t.All(), folder) {
+		return folder, fs.ErrNotExist
+	}
+	return folder, nil
 }
 
-// follow resolves a path against the list of files and not the disk. Where it
-// ends at no file, that is nil.
-func (t *Tree) follow(name string) (string, *file, error) {
+// resolve follows the links in a path. It goes by the list of files and not by the disk, and takes any name that is no
+// file for a folder. It also returns the regular file at the resolved path, or nil if there is none.
+func (t *Tree) resolve(name string) (resolved string, entry *file, err error) {
 	if path.IsAbs(name) {
 		return "", nil, fs.ErrNotExist
 	}
-	at := "."
-	rest := strings.Split(name, "/")
-	for links := 0; len(rest) > 0; {
-		next := path.Join(at, rest[0])
-		rest = rest[1:]
+
+	folder := "."
+	segments := strings.Split(name, "/")
+	links := 0
+	for len(segments) > 0 {
+		next := path.Join(folder, segments[0])
+		segments = segments[1:]
 		if !filepath.IsLocal(next) {
 			return "", nil, fs.ErrNotExist
 		}
-		i, found := t.find(next)
-		if !found {
-			at = next
+		index, isFile := t.find(next)
+		if !isFile {
+			folder = next
 			continue
 		}
-		f := &t.files[i]
-		if f.mode.IsRegular() {
-			if len(rest) > 0 {
-				return "", nil, fs.ErrNotExist
-			}
-			return next, f, nil
+
+		entry := &t.files[index]
+		if entry.mode.IsRegular() && len(segments) > 0 {
+			return "", nil, fs.ErrNotExist
 		}
+		if entry.mode.IsRegular() {
+			return next, entry, nil
+		}
+
 		links++
-		if links > linkLimit {
+		if links > maxLinks {
 			return "", nil, fault.Mistake(syscall.ELOOP, "make the link point at a file")
 		}
-		target := f.link
-		if !f.hashed {
-			var err error
-			target, err = os.Readlink(filepath.Join(t.options.Root, f.path))
-			if err != nil {
-				return "", nil, readError(f, err)
-			}
+		target, err := t.linkTarget(entry)
+		if err != nil {
+			return "", nil, err
 		}
 		if path.IsAbs(target) {
 			return "", nil, fs.ErrNotExist
 		}
-		rest = append(strings.Split(target, "/"), rest...)
+		segments = append(strings.Split(target, "/"), segments...)
 	}
-	return at, nil, nil
+	return folder, nil, nil
 }
 
-type smallBuffer struct {
+// linkTarget returns the target that Digest has hashed, or else the link's present target.
+func (t *Tree) linkTarget(link *file) (string, error) {
+	if link.hashed {
+		return link.linkTarget, nil
+	}
+	return t.readLink(link)
+}
+
+// limitedBuffer collects up to maxReadSize bytes, and fails beyond that.
+type limitedBuffer struct {
 	data bytes.Buffer
 }
 
-func (b *smallBuffer) Write(p []byte) (int, error) {
-	if b.data.Len()+len(p) > readLimit {
+func (b *limitedBuffer) Write(p []byte) (int, error) {
+	if b.data.Len()+len(p) > maxReadSize {
 		return 0, errTooLarge
 	}
 	return b.data.Write(p)

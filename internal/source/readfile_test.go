@@ -11,9 +11,9 @@ import (
 )
 
 func TestReadFileStaysInTheSource(t *testing.T) {
-	tree := folderOf(t, map[string]string{
+	tree := listFiles(t, map[string]string{
 		".gitignore": "ignored\n", "ignored": "", "secrets.env": "", "ci/deep/a": "text", "ci/b": "text",
-		"full": strings.Repeat("x", readLimit), "big": strings.Repeat("x", readLimit+1),
+		"full": strings.Repeat("x", maxReadSize), "big": strings.Repeat("x", maxReadSize+1),
 	})
 	root := tree.options.Root
 	for name, target := range map[string]string{

@@ -9,24 +9,30 @@ import (
 	"testing"
 )
 
-func folderOf(t *testing.T, files map[string]string) *Tree {
+// check fails the test on any error.
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// listFiles writes files into a new folder, and lists it. The file secrets.env is omitted.
+func listFiles(t *testing.T, files map[string]string) *Tree {
 	t.Helper()
 	root := t.TempDir()
 	for name, content := range files {
 		path := filepath.Join(root, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
-			t.Fatal(err)
-		}
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check(t, os.WriteFile(path, []byte(content), 0o644))
 	}
 	tree, err := List(t.Context(), Options{Root: root, Omit: []string{filepath.Join(root, "secrets.env")}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	return tree
 }
 
 func TestFolderOutsideGitObeysIgnoreFiles(t *testing.T) {
-	tree := folderOf(t, map[string]string{
+	tree := listFiles(t, map[string]string{
 		".gitignore":     "\uFEFF*.log\r\n\r\n# comment\r\n/build/\r\n",
 		"a.log":          "",
 		"build/x":        "",
@@ -39,12 +45,9 @@ func TestFolderOutsideGitObeysIgnoreFiles(t *testing.T) {
 		"local":          "",
 		"sub/.git/HEAD":  "",
 	})
-	var got []string
-	for _, f := range tree.files {
-		got = append(got, f.path)
-	}
-	if want := []string{".gitignore", "local", "sub/.gitignore", "sub/build/y", "sub/keep.log"}; !slices.Equal(got,
-		want) {
+	got := tree.Paths()
+	want := []string{".gitignore", "local", "sub/.gitignore", "sub/build/y", "sub/keep.log"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -57,11 +60,10 @@ func TestPackRefusesAFileThatChangedAfterHashing(t *testing.T) {
 		"a link":    func(path string) error { return errors.Join(os.Remove(path), os.Symlink("/dev/zero", path)) },
 		"a folder":  func(path string) error { return errors.Join(os.Remove(path), os.Mkdir(path, 0o755)) },
 	} {
-		tree := folderOf(t, map[string]string{"file": "first"})
-		if _, err := tree.Digest(t.Context(), tree.All()); err != nil ||
-			change(filepath.Join(tree.options.Root, "file")) != nil {
-			t.Fatal(err)
-		}
+		tree := listFiles(t, map[string]string{"file": "first"})
+		_, err := tree.Digest(t.Context(), tree.All())
+		check(t, err)
+		check(t, change(tree.diskPath("file")))
 		if err := tree.Pack(t.Context(), tree.All(), io.Discard); !errors.Is(err, ErrChanged) {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -69,8 +71,9 @@ func TestPackRefusesAFileThatChangedAfterHashing(t *testing.T) {
 }
 
 func TestUnfilteredListsEveryFileAndFilterPicksSome(t *testing.T) {
-	options := folderOf(t, map[string]string{".gitignore": "*.log\n", "out/a.log": "", "secrets.env": ""}).options
-	options.Unfiltered, options.Outputs = true, []string{filepath.Join(options.Root, "out")}
+	options := listFiles(t, map[string]string{".gitignore": "*.log\n", "out/a.log": "", "secrets.env": ""}).options
+	options.Unfiltered = true
+	options.Outputs = []string{filepath.Join(options.Root, "out")}
 	tree, err := List(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)

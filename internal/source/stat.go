@@ -2,34 +2,49 @@ package source
 
 import (
 	"io/fs"
-	"strings"
 	"time"
 )
 
-// stat is what changes with every edit of a file. No program can set ctime.
+// Of a file's permissions, the source keeps only whether its owner may execute it.
+const (
+	fileMode       fs.FileMode = 0o644
+	executableMode fs.FileMode = 0o755
+	linkMode                   = fs.ModeSymlink | 0o777
+	// unknownMode is the mode of no file.
+	unknownMode fs.FileMode = 0
+
+	ownerExecuteBit = 0o100
+)
+
+// stat holds metadata of which some part changes with every edit of a file. No program can set a file's ctime.
+// The times are in nanoseconds since 1970.
 type stat struct {
 	size, mtime, ctime int64
 	inode, device      uint64
 }
 
-// sighting is what was at a path. Its mode is 0 if nothing is known.
-type sighting struct {
+// fileInfo describes what is at a path. The zero value means that nothing is known.
+type fileInfo struct {
+	// mode is one of the modes above, fs.ModeDir, or fs.ModeIrregular for anything else.
 	mode fs.FileMode
 	stat stat
 }
 
-const linkMode = fs.ModeSymlink | 0o777
+const (
+	// clockTick is a generous bound on one tick of a filesystem's clock.
+	clockTick = 100 * time.Millisecond
+	// coarseClockTick is added for a filesystem that seems to keep only whole seconds.
+	coarseClockTick = 2 * time.Second
+	// slowestWrite is the speed of a slow write in bytes a millisecond, which is 10 MiB a second.
+	slowestWrite = (10 << 20) / 1000
+)
 
-// settledBy reports whether any edit after that moment has to change the stat.
-// One within the same tick of the filesystem's clock would not, and neither
-// would the rest of a write that was under way.
+// settledBy reports whether every edit after a moment has to change the stat. An edit within the same tick of the
+// filesystem's clock as the last one would not, and neither would the rest of a write that was under way.
 func (s stat) settledBy(moment time.Time) bool {
-	const slowestWrite = 10 << 20 // Bytes a second.
-	margin := 100*time.Millisecond + time.Duration(s.size/(slowestWrite/1000))*time.Millisecond
+	margin := clockTick + time.Duration(s.size/slowestWrite)*time.Millisecond
 	if s.ctime%int64(time.Second) == 0 {
-		margin += 2 * time.Second
+		margin += coarseClockTick
 	}
 	return s.ctime < moment.Add(-margin).UnixNano()
 }
-
-func byPath(f file, name string) int { return strings.Compare(f.path, name) }

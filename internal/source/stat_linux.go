@@ -15,85 +15,112 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault/panics"
 )
 
-// readFlags is for a file that may have become a link or a pipe since it was listed.
+// readFlags opens a file safely although it may have become a link or a pipe since it was listed.
 const readFlags = os.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK
 
-func look(name string) (sighting, error) { return lstat(unix.AT_FDCWD, name) }
+// lstat describes what is at an absolute path, without following a link there.
+func lstat(name string) (fileInfo, error) { return lstatAt(unix.AT_FDCWD, name) }
 
-func lstat(folder int, name string) (sighting, error) {
+// lstatAt is like lstat, for a name in the folder that is open as folderFD.
+func lstatAt(folderFD int, name string) (fileInfo, error) {
 	var raw unix.Stat_t
-	err := unix.Fstatat(folder, name, &raw, unix.AT_SYMLINK_NOFOLLOW)
-	if errors.Is(err, unix.EINTR) {
-		return lstat(folder, name)
-	} else if err != nil {
-		return sighting{}, &fs.PathError{Op: "lstat", Path: name, Err: err}
+	for {
+		err := unix.Fstatat(folderFD, name, &raw, unix.AT_SYMLINK_NOFOLLOW)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if err != nil {
+			return fileInfo{}, &fs.PathError{Op: "lstat", Path: name, Err: err}
+		}
+		return fileInfo{mode: modeOf(&raw), stat: statOf(&raw)}, nil
 	}
-	return sightingOf(&raw), nil
 }
 
-// hasStat reports whether an open file is the one that was listed, and unchanged.
+// hasStat reports whether an open file is the one that was listed, and is unchanged.
 func hasStat(opened *os.File, listed stat) bool {
 	var raw unix.Stat_t
-	return unix.Fstat(int(opened.Fd()), &raw) == nil && sightingOf(&raw).stat == listed
+	err := unix.Fstat(int(opened.Fd()), &raw)
+	return err == nil && statOf(&raw) == listed
 }
 
-func sightingOf(raw *unix.Stat_t) sighting {
-	seen := sighting{
-		mode: fs.ModeIrregular,
-		stat: stat{raw.Size, raw.Mtim.Nano(), raw.Ctim.Nano(), raw.Ino, uint64(raw.Dev)},
-	} //nolint:unconvert // Its type varies.
-	switch kind := raw.Mode & unix.S_IFMT; {
-	case kind == unix.S_IFDIR:
-		seen.mode = fs.ModeDir
-	case kind == unix.S_IFLNK:
-		seen.mode = linkMode
-	case kind == unix.S_IFREG && raw.Mode&0o100 != 0:
-		seen.mode = 0o755
-	case kind == unix.S_IFREG:
-		seen.mode = 0o644
+func statOf(raw *unix.Stat_t) stat {
+	return stat{
+		size:   raw.Size,
+		mtime:  raw.Mtim.Nano(),
+		ctime:  raw.Ctim.Nano(),
+		inode:  raw.Ino,
+		device: uint64(raw.Dev), //nolint:unconvert // The field's type depends on the architecture.
 	}
-	return seen
 }
 
-// lookAt stats files on all cores. Within an open folder, the kernel has just one name to look up.
-func lookAt(root string, files []file) []sighting {
+func modeOf(raw *unix.Stat_t) fs.FileMode {
+	switch raw.Mode & unix.S_IFMT {
+	case unix.S_IFDIR:
+		return fs.ModeDir
+	case unix.S_IFLNK:
+		return linkMode
+	case unix.S_IFREG:
+		if raw.Mode&ownerExecuteBit != 0 {
+			return executableMode
+		}
+		return fileMode
+	default:
+		return fs.ModeIrregular
+	}
+}
+
+// lstatAll describes what is now at the path of each file, using all cores. A path that fails gets the zero fileInfo.
+func lstatAll(root string, files []file) []fileInfo {
 	const batchSize = 512
-	seen := make([]sighting, len(files))
+	infos := make([]fileInfo, len(files))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for start := 0; start < len(files); start += batchSize {
+		end := min(start+batchSize, len(files))
 		group.Go(panics.Guard(func() error {
-			open := "/"
-			descriptor := -1
-			defer func() { _ = unix.Close(descriptor) }()
-			for i := start; i < min(start+batchSize, len(files)); i++ {
-				folder, name := path.Split(files[i].path)
-				if folder != open {
-					_ = unix.Close(descriptor)
-					open = folder
-					descriptor, _ = unix.Open(filepath.Join(root, folder),
-						unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-				}
-				seen[i], _ = lstat(descriptor, name)
-			}
+			lstatBatch(root, files[start:end], infos[start:end])
 			return nil
 		}))
 	}
-	// The only error is a panic, which goes on in the goroutine of the caller.
+	// The only error is a panic, which goes on in the caller's goroutine.
 	if err := group.Wait(); err != nil {
 		panic(err)
 	}
-	return seen
+	return infos
 }
 
-// keepsCtime reports whether a folder's filesystem is known to keep true
-// ctimes by this machine's clock. FAT has none, FUSE and NFS promise nothing,
-// and tmpfs misses a write through a mapping.
-func keepsCtime(folder string) bool {
-	const zfs = 0x2fc12fc1
-	var disk unix.Statfs_t
-	return unix.Statfs(folder, &disk) == nil && slices.Contains([]uint32{
-		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
-		unix.BCACHEFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
-	}, uint32(disk.Type))
+// lstatBatch fills infos for sorted files. It keeps their folder open, so that the kernel has to look up only one name
+// for each file.
+func lstatBatch(root string, files []file, infos []fileInfo) {
+	const folderFlags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC
+	// No file is in the folder "/", as paths are relative. A folder that cannot be opened has the descriptor -1.
+	openFolder := "/"
+	folderFD := -1
+	defer func() { _ = unix.Close(folderFD) }()
+
+	for i := range files {
+		folder, name := path.Split(files[i].path)
+		if folder != openFolder {
+			_ = unix.Close(folderFD)
+			openFolder = folder
+			folderFD, _ = unix.Open(filepath.Join(root, folder), folderFlags, 0)
+		}
+		infos[i], _ = lstatAt(folderFD, name)
+	}
+}
+
+const zfsSuperMagic = 0x2fc12fc1
+
+// ctimeFilesystems lists the filesystems that keep true ctimes, by this machine's clock. FAT has no ctimes, FUSE and
+// NFS promise nothing, and tmpfs misses a write through a memory mapping.
+var ctimeFilesystems = []uint32{
+	unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
+	unix.BCACHEFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfsSuperMagic,
+}
+
+// keepsCtime reports whether a path is on one of ctimeFilesystems.
+func keepsCtime(name string) bool {
+	var filesystem unix.Statfs_t
+	err := unix.Statfs(name, &filesystem)
+	return err == nil && slices.Contains(ctimeFilesystems, uint32(filesystem.Type))
 }

@@ -7,29 +7,37 @@ import (
 	"os"
 )
 
-// These systems have no stat cache, so each file is read.
+// Only on Linux does the stat cache trust a stat. On other systems, each file is read for each command.
 
 const readFlags = os.O_RDONLY
 
-func look(name string) (sighting, error) {
+// lstat describes what is at an absolute path, without following a link there.
+func lstat(name string) (fileInfo, error) {
 	info, err := os.Lstat(name)
 	if err != nil {
-		return sighting{}, err
+		return fileInfo{}, err
 	}
-	seen := sighting{mode: fs.ModeIrregular, stat: stat{size: info.Size(), mtime: info.ModTime().UnixNano()}}
-	switch mode := info.Mode(); {
-	case mode.IsDir():
-		seen.mode = fs.ModeDir
-	case mode.Type() == fs.ModeSymlink:
-		seen.mode = linkMode
-	case mode.IsRegular() && mode&0o100 != 0:
-		seen.mode = 0o755
-	case mode.IsRegular():
-		seen.mode = 0o644
-	}
-	return seen, nil
+	return fileInfo{mode: modeOf(info.Mode()), stat: stat{size: info.Size(), mtime: info.ModTime().UnixNano()}}, nil
 }
 
-func lookAt(_ string, files []file) []sighting { return make([]sighting, len(files)) }
-func hasStat(*os.File, stat) bool              { return false }
-func keepsCtime(string) bool                   { return false }
+func modeOf(mode fs.FileMode) fs.FileMode {
+	switch {
+	case mode.IsDir():
+		return fs.ModeDir
+	case mode.Type() == fs.ModeSymlink:
+		return linkMode
+	case mode.IsRegular() && mode&ownerExecuteBit != 0:
+		return executableMode
+	case mode.IsRegular():
+		return fileMode
+	default:
+		return fs.ModeIrregular
+	}
+}
+
+// lstatAll returns the zero fileInfo for each file, so that the lister calls lstat itself.
+func lstatAll(_ string, files []file) []fileInfo { return make([]fileInfo, len(files)) }
+
+func hasStat(*os.File, stat) bool { return false }
+
+func keepsCtime(string) bool { return false }

@@ -1,6 +1,7 @@
-// Package frozen puts sets of source files into the store. A set that is much
-// like an earlier one becomes that one's archive, its base, and what differs.
-// BuildKit has the base unpacked already, so an edit costs only its own size.
+// Package frozen puts sets of source files into the store, as archives that later edits cannot change.
+//
+// A set that is much like an earlier one is stored as the earlier one's archive, called its base, with a list of
+// removals and a patch. BuildKit has the base unpacked already, so an edit costs only its own size.
 package frozen
 
 import (
@@ -8,9 +9,6 @@ import (
 	"context"
 	"encoding/gob"
 	"io"
-	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -23,28 +21,23 @@ import (
 const (
 	listingMediaType  = "application/vnd.ingot.source-listing.v1"
 	snapshotMediaType = "application/vnd.ingot.snapshot.v1+gob"
-
-	// Costs are in bytes of content. layerCost is that of one more layer in BuildKit.
-	layerCost   = 256 << 10
-	removalCost = 128 << 10
-	// maxRemoved keeps a definition small.
-	maxRemoved = 500
 )
 
-// Snapshot is a set of files in the store.
+// Snapshot describes a set of files in the store. It is stored with gob, so its fields must keep their names.
 type Snapshot struct {
 	// Set is the digest of the files.
 	Set digest.Digest
-	// Base is an archive, and Listing says what is in it.
+	// Base is an archive, and Listing lists the files in that archive.
 	Base, Listing ocispec.Descriptor
-	// Changes is how the set differs from the base, if it does. To get it,
-	// remove Removed from the base, and unpack Patch, if any, over it.
+	// Changes says how the set differs from the base. It is empty for a set that is its own base.
 	Changes []source.Change
+	// Removed and Patch turn the base into the set: first remove those paths, and then unpack the patch, unless it is
+	// nil. Removed is sorted.
 	Removed []string
 	Patch   *ocispec.Descriptor
 }
 
-// Files leaves out what only comparing needs.
+// Files returns the part of the snapshot that is needed to unpack it.
 func (s *Snapshot) Files() archive.Files {
 	files := archive.Files{Base: s.Base.Digest, Removed: s.Removed}
 	if s.Patch != nil {
@@ -54,159 +47,143 @@ func (s *Snapshot) Files() archive.Files {
 }
 
 func (s *Snapshot) blobs() []ocispec.Descriptor {
-	if s.Patch == nil {
-		return []ocispec.Descriptor{s.Base, s.Listing}
+	blobs := []ocispec.Descriptor{s.Base, s.Listing}
+	if s.Patch != nil {
+		blobs = append(blobs, *s.Patch)
 	}
-	return []ocispec.Descriptor{s.Base, s.Listing, *s.Patch}
+	return blobs
 }
 
-// lineage is the successive sets of one selection of files.
-type lineage struct {
-	Base digest.Digest `json:"base"`
-	// Spent is the cost of all patches to that base.
-	Spent int64 `json:"spent"`
+// familyBase is the current base of a family. A family is the sets that one selection of files gives over time.
+type familyBase struct {
+	// Set is the digest of the set whose archive is the base.
+	Set digest.Digest `json:"base"`
+	// PatchCost is the cost of all patches to that base so far.
+	PatchCost int64 `json:"spent"`
 }
 
 // Store freezes the sets of one Tree. It is not safe for concurrent use.
 type Store struct {
-	blobs     *cas.Store
-	tree      *source.Tree
+	blobs *cas.Store
+	tree  *source.Tree
+	// snapshots maps the digest of a set to the blob of its Snapshot.
 	snapshots cas.Table[digest.Digest]
-	lineages  cas.Table[lineage]
-	loaded    map[digest.Digest]*Snapshot
-	compared  map[[2]digest.Digest]comparison
+	// families maps the name of a family to its base.
+	families cas.Table[familyBase]
+
+	// loaded and compared remember the results of load and compare. loaded holds nil for a set that the store lacks.
+	loaded   map[digest.Digest]*Snapshot
+	compared map[comparisonKey]comparison
 }
 
-// New returns the Store of a Tree.
+// New returns a Store that puts the sets of a Tree into blobs.
 func New(blobs *cas.Store, tree *source.Tree) *Store {
 	return &Store{
 		blobs:     blobs,
 		tree:      tree,
-		loaded:    map[digest.Digest]*Snapshot{},
-		compared:  map[[2]digest.Digest]comparison{},
 		snapshots: cas.NewTable[digest.Digest](blobs, "snapshot.v1"),
-		lineages:  cas.NewTable[lineage](blobs, "lineage.v1"),
+		families:  cas.NewTable[familyBase](blobs, "lineage.v1"),
+		loaded:    map[digest.Digest]*Snapshot{},
+		compared:  map[comparisonKey]comparison{},
 	}
 }
 
-// load returns nil for a set that was never frozen, or has been evicted.
-func (s *Store) load(set digest.Digest) *Snapshot {
-	snapshot, known := s.loaded[set]
-	if !known {
-		if blob, found := s.snapshots.Get(set.String()); found {
-			if data, err := s.blobs.Get(blob); err != nil ||
-				gob.NewDecoder(bytes.NewReader(data)).Decode(&snapshot) != nil || snapshot.Set != set {
-				snapshot = nil
-			}
-		}
-		s.loaded[set] = snapshot
-	}
-	return snapshot
-}
-
-// whole returns a snapshot only if all its blobs are there.
-func (s *Store) whole(set digest.Digest) *Snapshot {
-	if snapshot := s.load(set); snapshot != nil && s.blobs.Keep(snapshot.blobs()...) {
-		return snapshot
-	}
-	return nil
-}
-
-// Keep counts as a use of what Diff needs to know of a set.
-func (s *Store) Keep(set digest.Digest) {
-	if _, known := s.loaded[set]; !known && s.load(set) != nil {
-		s.blobs.Keep(s.load(set).Listing)
-	}
-}
-
-// Freeze makes sure that the store has a set. Sets that are likely to be alike
-// have the same family. A set keeps the form that it first got, as BuildKit
-// finds a cached step only on top of the same archives.
+// Freeze makes sure that the store has a set of files. Sets that are likely to be alike should have the same
+// family. A set keeps the base and patch that it first got, since BuildKit finds a cached step only on top of the
+// same archives.
 func (s *Store) Freeze(ctx context.Context, files source.Set, family string) (*Snapshot, error) {
 	set, err := s.tree.Digest(ctx, files)
 	if err != nil {
 		return nil, err
 	}
-	if snapshot := s.whole(set); snapshot != nil {
+	if snapshot := s.loadComplete(set); snapshot != nil {
 		return snapshot, nil
 	}
-	line, _ := s.lineages.Get(family)
-	snapshot, err := s.patch(ctx, files, set, &line)
-	if snapshot == nil && err == nil {
-		snapshot = &Snapshot{Set: set}
-		line = lineage{Base: set}
-		snapshot.Base, err = s.blobs.Write(archive.MediaType,
-			func(w io.Writer) error { return s.tree.Pack(ctx, files, w) })
-		if err == nil {
-			snapshot.Listing, err = s.blobs.Write(listingMediaType,
-				func(w io.Writer) error { return s.tree.WriteListing(files, w) })
-		}
+
+	var snapshot *Snapshot
+	base, _ := s.families.Get(family)
+	if patch := s.planPatch(base, files, set); patch != nil {
+		base.PatchCost += patch.cost
+		snapshot, err = s.writePatch(ctx, patch, set)
+	} else {
+		base = familyBase{Set: set}
+		snapshot, err = s.writeBase(ctx, files, set)
 	}
 	if err != nil {
 		return nil, err
 	}
+
+	if err := s.save(snapshot); err != nil {
+		return nil, err
+	}
+	return snapshot, s.families.Set(family, base)
+}
+
+// writeBase stores all files of a set in one archive.
+func (s *Store) writeBase(ctx context.Context, files source.Set, set digest.Digest) (*Snapshot, error) {
+	base, err := s.blobs.Write(archive.MediaType, func(w io.Writer) error { return s.tree.Pack(ctx, files, w) })
+	if err != nil {
+		return nil, err
+	}
+	listing, err := s.blobs.Write(listingMediaType, func(w io.Writer) error { return s.tree.WriteListing(files, w) })
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{Set: set, Base: base, Listing: listing}, nil
+}
+
+func (s *Store) save(snapshot *Snapshot) error {
+	s.loaded[snapshot.Set] = snapshot
 	blob, err := s.blobs.Write(snapshotMediaType, func(w io.Writer) error { return gob.NewEncoder(w).Encode(snapshot) })
-	if err == nil {
-		err = s.snapshots.Set(set.String(), blob.Digest)
-	}
-	s.loaded[set] = snapshot
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return snapshot, s.lineages.Set(family, line)
+	return s.snapshots.Set(snapshot.Set.String(), blob.Digest)
 }
 
-// patch returns nil where a new base is the better choice. That is so once the
-// patches have cost as much as it would, which at worst doubles the least cost.
-func (s *Store) patch(ctx context.Context, files source.Set, set digest.Digest, line *lineage) (*Snapshot, error) {
-	full := s.tree.Cost(files)
-	base := s.whole(line.Base)
-	if base == nil || len(base.Changes) > 0 || full < 2*layerCost {
-		return nil, nil
+// load returns the snapshot of a set, or nil if the set was never frozen or its snapshot has been evicted.
+func (s *Store) load(set digest.Digest) *Snapshot {
+	snapshot, known := s.loaded[set]
+	if !known {
+		snapshot = s.read(set)
+		s.loaded[set] = snapshot
 	}
-	differences, known := s.compare(base.Listing.Digest, files, set)
-	removed := s.removals(differences.changes, files)
-	cost := s.tree.Cost(differences.changed) + removalCost*int64(len(removed))
-	// LLB holds only UTF-8.
-	unspeakable := slices.ContainsFunc(removed, func(name string) bool { return !utf8.ValidString(name) })
-	line.Spent += cost
-	if !known || unspeakable || len(removed) > maxRemoved || 2*cost > full || line.Spent > full {
-		return nil, nil
-	}
-	snapshot := &Snapshot{
-		Set:     set,
-		Base:    base.Base,
-		Listing: base.Listing,
-		Changes: differences.changes,
-		Removed: removed,
-	}
-	// BuildKit would take an archive of nothing for a plain file.
-	if len(differences.changed) == 0 &&
-		!slices.ContainsFunc(removed, func(name string) bool { return strings.Contains(name, "/") }) {
-		return snapshot, nil
-	}
-	// A removal would otherwise leave the present as its folder's mtime.
-	patch, err := s.blobs.Write(archive.MediaType,
-		func(w io.Writer) error { return s.tree.Pack(ctx, differences.changed, w, removed...) })
-	snapshot.Patch = &patch
-	return snapshot, err
+	return snapshot
 }
 
-// removals returns for each file that is gone the highest folder that went with it, or else the file.
-func (s *Store) removals(changes []source.Change, files source.Set) []string {
-	var removed []string
-	for _, change := range changes {
-		if change.After != (source.Version{}) {
-			continue
-		}
-		name := change.Path
-		for end := 0; end < len(name); end++ {
-			if name[end] == '/' && !s.tree.HasFolder(files, name[:end]) {
-				name = name[:end]
-			}
-		}
-		removed = append(removed, name)
+// read is load without its memory. A damaged snapshot counts as missing.
+func (s *Store) read(set digest.Digest) *Snapshot {
+	blob, found := s.snapshots.Get(set.String())
+	if !found {
+		return nil
 	}
-	slices.Sort(removed)
-	return slices.Compact(removed)
+	data, err := s.blobs.Get(blob)
+	if err != nil {
+		return nil
+	}
+	var snapshot Snapshot
+	err = gob.NewDecoder(bytes.NewReader(data)).Decode(&snapshot)
+	if err != nil || snapshot.Set != set {
+		return nil
+	}
+	return &snapshot
+}
+
+// loadComplete is like load, but returns nil unless the store has all of the snapshot's blobs. It marks them as used.
+func (s *Store) loadComplete(set digest.Digest) *Snapshot {
+	snapshot := s.load(set)
+	if snapshot == nil || !s.blobs.Keep(snapshot.blobs()...) {
+		return nil
+	}
+	return snapshot
+}
+
+// Keep marks as used what Diff needs to know of a set, so that eviction spares it for longer.
+func (s *Store) Keep(set digest.Digest) {
+	if _, known := s.loaded[set]; known {
+		return
+	}
+	if snapshot := s.load(set); snapshot != nil {
+		s.blobs.Keep(snapshot.Listing)
+	}
 }

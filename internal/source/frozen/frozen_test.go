@@ -1,7 +1,6 @@
 package frozen
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -30,7 +29,7 @@ func check(err error) {
 	}
 }
 
-// contents describes each file and folder, apart from folders that hold no file if onlyFiles is set.
+// contents describes each file below root and, unless onlyFiles is set, each folder.
 func contents(root string, onlyFiles bool) map[string]string {
 	found := map[string]string{}
 	check(fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -45,15 +44,17 @@ func contents(root string, onlyFiles bool) map[string]string {
 	return found
 }
 
-// thaw does what BuildKit does with a snapshot.
-func thaw(t *testing.T, blobs *cas.Store, base digest.Digest, removed []string, snapshot *Snapshot) string {
+// unpackSnapshot does with a snapshot what BuildKit does, and returns the resulting folder.
+func unpackSnapshot(t *testing.T, blobs *cas.Store, base digest.Digest, removed []string, snapshot *Snapshot) string {
 	dir := t.TempDir()
 	root := must(os.OpenRoot(dir))
 	defer root.Close()
 	unpack := func(blob digest.Digest) {
-		r := must(blobs.Reader(blob))
-		check(errors.Join(archive.Extract(r, root, "w"), r.Close()))
+		reader := must(blobs.Reader(blob))
+		check(archive.Extract(reader, root, "w"))
+		check(reader.Close())
 	}
+
 	unpack(base)
 	for _, name := range removed {
 		check(root.RemoveAll("w/" + name))
@@ -68,9 +69,11 @@ func editAtRandom(random *rand.Rand, root string) {
 	parts := make([]string, 1+random.IntN(3))
 	for i := range parts {
 		parts[i] = []string{"a", "a.b", "b"}[random.IntN(3)]
-		// A file is in the way of a folder.
-		if above := filepath.Join(root, filepath.Join(parts[:i]...)); os.MkdirAll(above, 0o755) != nil {
-			check(errors.Join(os.Remove(above), os.Mkdir(above, 0o755)))
+		above := filepath.Join(root, filepath.Join(parts[:i]...))
+		if err := os.MkdirAll(above, 0o755); err != nil {
+			// A file is in the way of the folder.
+			check(os.Remove(above))
+			check(os.Mkdir(above, 0o755))
 		}
 	}
 	path := filepath.Join(root, filepath.Join(parts...))
@@ -81,50 +84,72 @@ func editAtRandom(random *rand.Rand, root string) {
 	}
 }
 
+// withFolders adds to a description of files the folders above them.
+func withFolders(files map[string]string) map[string]string {
+	all := maps.Clone(files)
+	for name := range files {
+		for name != "." {
+			name = filepath.Dir(name)
+			all[name] = "folder"
+		}
+	}
+	return all
+}
+
+// checkChanges compares the changes that Diff has found with descriptions of the files before and after.
+func checkChanges(t *testing.T, changes []source.Change, before, after map[string]string) {
+	t.Helper()
+	both := maps.Clone(before)
+	maps.Copy(both, after)
+	isUnchanged := func(name string) bool { return before[name] == after[name] }
+	want := slices.DeleteFunc(slices.Sorted(maps.Keys(both)), isUnchanged)
+
+	describes := func(change source.Change, name string) bool {
+		isAdded := change.Before.Mode == 0
+		isRemoved := change.After.Mode == 0
+		return change.Path == name && isAdded == (before[name] == "") && isRemoved == (after[name] == "")
+	}
+	if !slices.EqualFunc(changes, want, describes) {
+		t.Fatalf("the changes are %v, want those of %v", changes, want)
+	}
+}
+
 func TestSnapshotsAndDiffsAgreeWithTheFiles(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	root := t.TempDir()
 	blobs := must(cas.Open(t.TempDir()))
-	check(os.WriteFile(filepath.Join(root, "ballast"), []byte(strings.Repeat("x", 4*layerCost)), 0o644))
+	// Only a large source is stored as patches.
+	check(os.WriteFile(filepath.Join(root, "large"), []byte(strings.Repeat("x", 4*layerCost)), 0o644))
+
 	earlier := map[digest.Digest]map[string]string{"": {}}
-	forms := map[string]int{}
+	type form struct{ hasChanges, hasRemovals bool }
+	forms := map[form]int{}
 	for range 80 {
 		editAtRandom(random, root)
+		files := contents(root, true)
 		tree := must(source.List(t.Context(), source.Options{Root: root, Unfiltered: true}))
 		store := New(blobs, tree)
 		snapshot := must(store.Freeze(t.Context(), tree.All(), "family"))
-		forms[fmt.Sprint(len(snapshot.Changes) > 0, len(snapshot.Removed) > 0)]++
+		forms[form{hasChanges: len(snapshot.Changes) > 0, hasRemovals: len(snapshot.Removed) > 0}]++
 
-		want := contents(root, true)
-		for name := range maps.Clone(want) {
-			for ; name != "."; want[name] = "folder" {
-				name = filepath.Dir(name)
-			}
-		}
-		patched := thaw(t, blobs, snapshot.Base.Digest, snapshot.Removed, snapshot)
-		trimmed := thaw(t, blobs, must(Trim(blobs, snapshot.Base.Digest, snapshot.Removed)), nil, snapshot)
-		if !maps.Equal(contents(patched, false), want) || !maps.Equal(contents(trimmed, false), want) {
-			t.Fatalf("%+v gives\n%v and\n%v, want\n%v", snapshot, contents(patched, false), contents(trimmed, false),
-				want)
+		trimmedBase := must(Trim(blobs, snapshot.Base.Digest, snapshot.Removed))
+		patched := contents(unpackSnapshot(t, blobs, snapshot.Base.Digest, snapshot.Removed, snapshot), false)
+		trimmed := contents(unpackSnapshot(t, blobs, trimmedBase, nil, snapshot), false)
+		want := withFolders(files)
+		if !maps.Equal(patched, want) || !maps.Equal(trimmed, want) {
+			t.Fatalf("%+v gives\n%v and\n%v, want\n%v", snapshot, patched, trimmed, want)
 		}
 
-		now := contents(root, true)
-		for set, files := range earlier {
-			both := maps.Clone(files)
-			maps.Copy(both, now)
-			wanted := slices.DeleteFunc(slices.Sorted(maps.Keys(both)),
-				func(name string) bool { return files[name] == now[name] })
+		for set, earlierFiles := range earlier {
 			changes, known := store.Diff(t.Context(), set, tree.All())
-			if !known || !slices.EqualFunc(changes, wanted, func(c source.Change, name string) bool {
-				return c.Path == name &&
-					(c.Before.Mode == 0) == (files[name] == "") && (c.After.Mode == 0) == (now[name] == "")
-			}) {
-				t.Fatalf("the changes are %v, want those of %v", changes, wanted)
+			if !known {
+				t.Fatalf("the set %s is not known", set)
 			}
+			checkChanges(t, changes, earlierFiles, files)
 		}
-		earlier[snapshot.Set] = now
+		earlier[snapshot.Set] = files
 	}
-	if len(forms) != 3 || forms["false false"] < 2 {
+	if len(forms) != 3 || forms[form{}] < 2 {
 		t.Errorf("the edits do not exercise patches, removals and new bases: %v", forms)
 	}
 }

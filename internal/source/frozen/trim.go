@@ -13,44 +13,64 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
-// Trim returns a base without the paths to be removed from it, which are
-// sorted. It is the slow way, for a workspace that has its own files there.
+// Trim returns a copy of a base without the removed paths, which must be sorted. It is slower than removing them after
+// the base is unpacked, and is for a workspace that already has files of its own at those paths.
 func Trim(blobs *cas.Store, base digest.Digest, removed []string) (digest.Digest, error) {
-	return Archive(blobs, fmt.Sprintf("%s without %q", base, removed), func(w io.Writer) error {
-		in, err := blobs.Reader(base)
+	name := fmt.Sprintf("%s without %q", base, removed)
+	return Archive(blobs, name, func(w io.Writer) error {
+		original, err := blobs.Reader(base)
 		if err != nil {
 			return err
 		}
-		defer in.Close()
-		out := archive.NewWriter(w)
-		err = archive.Walk(in, func(entry archive.Entry, content io.Reader) error {
-			for name := entry.Path; name != "."; name = path.Dir(name) {
-				if _, gone := slices.BinarySearch(removed, name); gone {
-					return nil
-				}
-			}
-			err := out.Add(entry)
-			if err == nil && entry.Size > 0 {
-				_, err = io.CopyN(out, content, entry.Size)
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		return out.Close()
+		defer original.Close()
+		return copyArchiveWithout(w, original, removed)
 	})
 }
 
-// Archive returns the blob that pack writes, which is the same for the same name.
-func Archive(blobs *cas.Store, name string, pack func(io.Writer) error) (digest.Digest, error) {
-	known := cas.NewTable[ocispec.Descriptor](blobs, "archive.v1")
-	if blob, found := known.Get(name); found && blobs.Keep(blob) {
-		return blob.Digest, nil
+func copyArchiveWithout(w io.Writer, original io.Reader, removed []string) error {
+	trimmed := archive.NewWriter(w)
+	err := archive.Walk(original, func(entry archive.Entry, content io.Reader) error {
+		if isRemoved(entry.Path, removed) {
+			return nil
+		}
+		if err := trimmed.Add(entry); err != nil {
+			return err
+		}
+		if entry.Size == 0 {
+			return nil
+		}
+		_, err := io.CopyN(trimmed, content, entry.Size)
+		return err
+	})
+	if err != nil {
+		return err
 	}
+	return trimmed.Close()
+}
+
+// isRemoved reports whether a path, or a folder above it, is among the sorted paths.
+func isRemoved(name string, removed []string) bool {
+	for name != "." {
+		if _, found := slices.BinarySearch(removed, name); found {
+			return true
+		}
+		name = path.Dir(name)
+	}
+	return false
+}
+
+// Archive returns the blob of the archive with the given name. It calls pack to write the archive only if the store
+// lacks it, so the name must determine the content.
+func Archive(blobs *cas.Store, name string, pack func(io.Writer) error) (digest.Digest, error) {
+	archives := cas.NewTable[ocispec.Descriptor](blobs, "archive.v1")
+	stored, found := archives.Get(name)
+	if found && blobs.Keep(stored) {
+		return stored.Digest, nil
+	}
+
 	blob, err := blobs.Write(archive.MediaType, pack)
 	if err != nil {
 		return "", err
 	}
-	return blob.Digest, known.Set(name, blob)
+	return blob.Digest, archives.Set(name, blob)
 }

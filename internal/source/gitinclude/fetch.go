@@ -15,9 +15,13 @@ import (
 // RefLister runs `git ls-remote` on one remote for the refs that match the patterns, and returns its output.
 type RefLister func(ctx context.Context, patterns ...string) (string, error)
 
-// ResolveRef returns the commit that a ref, which must not be empty, has in a remote. As in git, a tag wins over a
-// branch of the same name.
+// ResolveRef returns the commit of a tag, a branch or a full commit id in a remote. An empty ref means HEAD. As in git,
+// a tag wins over a branch of the same name.
 func ResolveRef(ctx context.Context, remote gitcmd.Address, ref string, listRefs RefLister) (string, error) {
+	if id, ok := asCommitID(ref); ok {
+		return id, nil
+	}
+	ref = cmp.Or(ref, "HEAD")
 	unknown := fault.Mistake(fmt.Errorf("%s has no branch or tag %q", remote, ref),
 		"name a branch, a tag or a full commit id")
 	// Git would take such a ref for an option or a pattern.
@@ -43,6 +47,12 @@ func ResolveRef(ctx context.Context, remote gitcmd.Address, ref string, listRefs
 		}
 	}
 	return "", unknown
+}
+
+// asCommitID returns a ref in lower case, and reports whether it is a full commit id.
+func asCommitID(ref string) (string, bool) {
+	id := strings.ToLower(ref)
+	return id, gitcmd.IsID(id)
 }
 
 // listerOf returns a RefLister that reaches the remote with the user's own git settings.

@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -40,8 +39,7 @@ func (c Cache) Resolve(ctx context.Context, url, ref string) (commit string, err
 	if err != nil {
 		return "", err
 	}
-	id := strings.ToLower(ref)
-	if gitcmd.IsID(id) {
+	if id, ok := asCommitID(ref); ok {
 		return id, nil
 	}
 

@@ -66,8 +66,10 @@ func TestCacheFindsACommitThatIsNotServedByID(t *testing.T) {
 	review := repo.Commit("a.yml", "review")
 	repo.Git("update-ref", "refs/pull/1/head", repo.Commit())
 	repo.Git("reset", "--hard", review+"~1")
-	gittest.Equal(t, gittest.Contents(gittest.Must(cache.Files(t.Context(), "file://"+repo.Dir, old)))["a.yml"], "old")
-	gittest.Equal(t, gittest.Contents(gittest.Must(cache.Files(t.Context(), "file://"+repo.Dir, review)))["a.yml"], "review")
+	for commit, want := range map[string]string{old: "old", review: "review"} {
+		files := gittest.Must(cache.Files(t.Context(), "file://"+repo.Dir, commit))
+		gittest.Equal(t, gittest.Contents(files)["a.yml"], want)
+	}
 }
 
 func TestCachesRaceToReplaceADamagedEntry(t *testing.T) {
@@ -84,5 +86,6 @@ func TestCachesRaceToReplaceADamagedEntry(t *testing.T) {
 	}
 	gittest.Check(group.Wait())
 	cache.Offline = true
-	gittest.Equal(t, gittest.Contents(gittest.Must(cache.Files(t.Context(), repo.Dir, commit))), map[string]string{"a.yml": "1"})
+	files := gittest.Must(cache.Files(t.Context(), repo.Dir, commit))
+	gittest.Equal(t, gittest.Contents(files), map[string]string{"a.yml": "1"})
 }

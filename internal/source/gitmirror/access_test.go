@@ -90,7 +90,7 @@ func TestMirrorDecidesHowToRead(t *testing.T) {
 			}
 		}
 		if got != want {
-			t.Errorf("%s: got %v for a member and a fork, want %v", text, got, want)
+			t.Errorf("%s: got %v for a member and for a fork, want %v", text, got, want)
 		}
 	}
 }
@@ -177,14 +177,14 @@ func FuzzLocation(f *testing.F) {
 	base := gittest.Must(parseLocation("https://git.example/app"))
 	libs := gittest.Must(parseLocation("https://git.example/libs"))
 	f.Fuzz(func(t *testing.T, text string) {
-		l, err := base.resolve(text)
-		if err != nil || !libs.covers(l) || libs.sameRepository(l) {
+		target, err := base.resolve(text)
+		if err != nil || !libs.covers(target) || libs.sameRepository(target) {
 			return
 		}
-		parsed, err := url.Parse(l.String())
+		parsed, err := url.Parse(target.String())
 		if err != nil || parsed.Scheme != "https" ||
 			parsed.Host != "git.example" || !strings.HasPrefix(path.Clean(parsed.Path), "/libs/") {
-			t.Errorf("%q, as %s, passes for being below %s: %v", text, l, libs, err)
+			t.Errorf("%q, as %s, passes for being below %s: %v", text, target, libs, err)
 		}
 	})
 }

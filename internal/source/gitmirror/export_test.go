@@ -23,7 +23,8 @@ func TestMirrorExportsAsACheckoutDoes(t *testing.T) {
 	lib.Write("l", "lib")
 	repo.Write("run", "#!", "a.bat", "a\n", ".gitattributes", "*.bat eol=crlf\nrun export-ignore\n")
 	gittest.Check(errors.Join(os.Chmod(repo.Path("run"), 0o755), os.Symlink("run", repo.Path("link"))))
-	commit := repo.CommitSubmodule("vendor/lib", "../libs/lib", lib.CommitSubmodule("deep", "../../../public/old", behindTip))
+	libCommit := lib.CommitSubmodule("deep", "../../../public/old", behindTip)
+	commit := repo.CommitSubmodule("vendor/lib", "../libs/lib", libCommit)
 
 	got := gittest.NewFolder(t)
 	want := gittest.NewFolder(t)
@@ -37,7 +38,8 @@ func TestMirrorExportsAsACheckoutDoes(t *testing.T) {
 	}
 	gittest.Equal(t, forge.gotCredentials(), "team/app team/libs/lib")
 
-	_, err := exported(t, mirror, repo.CommitSubmodule("vendor/lib", "../libs/lib", strings.Repeat("1", gitcmd.SHA1Length)))
+	withLostSubmodule := repo.CommitSubmodule("vendor/lib", "../libs/lib", strings.Repeat("1", gitcmd.SHA1Length))
+	_, err := exported(t, mirror, withLostSubmodule)
 	gittest.WantMistake(t, err, "--read URL")
 	gittest.Equal(t, errors.Is(err, ErrGone), false)
 }
@@ -66,8 +68,8 @@ func TestMirrorRefusesATreeBeforeWritingIt(t *testing.T) {
 	start := repo.Commit("a", "1")
 	defer func(limit int) { maxFiles = limit }(maxFiles)
 	maxFiles = 20_000
-	// bomb has 10^levels entries.
-	bomb := func(mode, id string, levels int) string {
+	// hugeTree makes a tree of 10^levels entries from a few objects.
+	hugeTree := func(mode, id string, levels int) string {
 		for range levels {
 			var triples []string
 			for i := range 10 {
@@ -85,11 +87,11 @@ func TestMirrorRefusesATreeBeforeWritingIt(t *testing.T) {
 	for range maxSubmoduleDepth + 1 {
 		nested = repo.CommitSubmodule("self", "./", nested)
 	}
-	for name, c := range map[string]struct{ tree, want string }{
-		"files":               {bomb("100644", blob, 12), "files or folders"},
-		"folders":             {bomb("40000", repo.Tree(), 12), "files or folders"},
-		"bytes":               {bomb("100644", repo.Object("blob", strings.Repeat("x", 2<<20)), 4), "16 GiB"},
-		"submodules":          {bomb("160000", start, 3), "500 submodules"},
+	for name, test := range map[string]struct{ tree, want string }{
+		"files":               {hugeTree("100644", blob, 12), "files or folders"},
+		"folders":             {hugeTree("40000", repo.Tree(), 12), "files or folders"},
+		"bytes":               {hugeTree("100644", repo.Object("blob", strings.Repeat("x", 2<<20)), 4), "16 GiB"},
+		"submodules":          {hugeTree("160000", start, 3), "500 submodules"},
 		"nesting":             {nested + "^{tree}", "8 deep"},
 		"long path":           {repo.Tree("100644", strings.Repeat("x", 5000), blob), "longer"},
 		"no URL":              {repo.Tree("160000", "lib", start), "no URL"},
@@ -100,15 +102,15 @@ func TestMirrorRefusesATreeBeforeWritingIt(t *testing.T) {
 		"module behind link":  {repo.Tree("120000", "a", link, "160000", "a", start), "safely"},
 		"git folder for NTFS": {repo.Tree("40000", "git~1", subtree), "invalid path"},
 	} {
-		files, err := exported(t, mirror, repo.Git("commit-tree", "-m", name, c.tree))
+		files, err := exported(t, mirror, repo.Git("commit-tree", "-m", name, test.tree))
 		gittest.WantMistake(t, err, "")
-		if err == nil || !strings.Contains(err.Error(), c.want) || len(files) > 0 {
-			t.Errorf("%s: got %v and %d files, want %q and none", name, err, len(files), c.want)
+		if err == nil || !strings.Contains(err.Error(), test.want) || len(files) > 0 {
+			t.Errorf("%s: got %v and %d files, want %q and none", name, err, len(files), test.want)
 		}
 	}
 	gittest.Equal(t, len(gittest.Must(os.ReadDir(outside.Dir))), 0)
 
-	huge := repo.Git("commit-tree", "-m", "huge", bomb("100644", blob, 12))
+	huge := repo.Git("commit-tree", "-m", "huge", hugeTree("100644", blob, 12))
 	used, _, err := mirror.Compare(t.Context(), start, huge, false)
 	gittest.Check(err)
 	gittest.Equal(t, used, "")

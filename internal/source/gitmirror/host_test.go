@@ -27,8 +27,8 @@ type host struct {
 
 	mu sync.Mutex
 	// authorized holds the repositories for which a request has brought any credentials.
-	authorized   []string
-	redirects map[string]string
+	authorized []string
+	redirects  map[string]string
 }
 
 func newHost(t *testing.T) *host {

@@ -4,7 +4,6 @@
 package gitmirror
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -109,10 +108,10 @@ func (m Mirror) Include(ctx context.Context, url, ref, pinned string) (files fs.
 		return nil, "", err
 	}
 
-	commit = cmp.Or(pinned, strings.ToLower(ref))
-	if pinned == "" && !gitcmd.IsID(commit) {
-		remote := included.remote
-		commit, err = gitinclude.ResolveRef(ctx, gitcmd.Address(remote.String()), cmp.Or(ref, "HEAD"), remote.listRefs)
+	commit = pinned
+	if commit == "" {
+		address := gitcmd.Address(included.remote.String())
+		commit, err = gitinclude.ResolveRef(ctx, address, ref, included.remote.listRefs)
 		if err != nil {
 			return nil, "", err
 		}

@@ -101,7 +101,7 @@ func TestMirrorOfALocalRepositoryWithLongIDs(t *testing.T) {
 	wantGone(t, mirror, "refs/heads/main", commit)
 }
 
-func TestMirrorHeals(t *testing.T) {
+func TestMirrorRepairsItself(t *testing.T) {
 	repo := gittest.NewRepo(t)
 	content := strings.Repeat("some text\n", 100)
 	commit := repo.Commit("a", content)
@@ -113,8 +113,8 @@ func TestMirrorHeals(t *testing.T) {
 	}
 	for name, damage := range map[string]func(gittest.Folder){
 		"locks": func(dir gittest.Folder) {
-			dir.Write("packed-refs.lock", "", "shallow.lock", "", "refs/heads/main.lock", "", "objects/pack/tmp_pack_1",
-				"")
+			dir.Write("packed-refs.lock", "", "shallow.lock", "", "refs/heads/main.lock", "")
+			dir.Write("objects/pack/tmp_pack_1", "")
 		},
 		"config":     func(dir gittest.Folder) { dir.Write("config", "[") },
 		"head":       func(dir gittest.Folder) { dir.Write("HEAD", "") },
@@ -203,9 +203,12 @@ func TestMirrorHasTheHistoryOfAClone(t *testing.T) {
 	repo.Git("tag", "later")
 	gittest.Must(mirror.Fetch(ctx, "refs/heads/main", commit))
 	repo.Git("tag", "--delete", "deleted")
-	gittest.Equal(t, gittest.Must(mirror.History(ctx, commit, "main", "")).Digest(), gittest.Must(open(repo).History(ctx, commit, "main")).Digest())
-	got := gittest.Must(mirror.History(ctx, commit, "", "v2"))
-	want := gittest.Must(open(repo).History(ctx, commit, ""))
+	got := gittest.Must(mirror.History(ctx, commit, "main", ""))
+	want := gittest.Must(open(repo).History(ctx, commit, "main"))
+	gittest.Equal(t, got.Digest(), want.Digest())
+
+	got = gittest.Must(mirror.History(ctx, commit, "", "v2"))
+	want = gittest.Must(open(repo).History(ctx, commit, ""))
 	gittest.Check(open(repo).WithTag(ctx, want, "v2"))
 	gittest.Equal(t, got.Digest(), want.Digest())
 	gittest.Check(got.Pack(ctx, io.Discard))
@@ -223,9 +226,9 @@ func TestMirrorCompares(t *testing.T) {
 	repo.Git("checkout", "-b", "topic", start)
 	topic := repo.Commit("b", "1")
 	unrelated := repo.Git("commit-tree", "-m", "root", start+"^{tree}")
-	for _, c := range []struct {
+	for _, test := range []struct {
 		base, commit  string
-		fromFork      bool
+		fromMergeBase bool
 		used, changed string
 	}{
 		{start, added, false, start, ".gitmodules lib lib/x lib/y"},
@@ -238,9 +241,9 @@ func TestMirrorCompares(t *testing.T) {
 		{strings.Repeat("0", gitcmd.SHA1Length), topic, false, "", ""},
 		{strings.Repeat("2", gitcmd.SHA1Length), topic, false, "", ""},
 	} {
-		used, changed, err := mirror.Compare(t.Context(), c.base, c.commit, c.fromFork)
+		used, changed, err := mirror.Compare(t.Context(), test.base, test.commit, test.fromMergeBase)
 		gittest.Check(err)
-		gittest.Equal(t, []string{used, strings.Join(changed, " ")}, []string{c.used, c.changed})
+		gittest.Equal(t, []string{used, strings.Join(changed, " ")}, []string{test.used, test.changed})
 	}
 }
 
@@ -252,8 +255,8 @@ func FuzzGitListings(f *testing.F) {
 		if refs := parseRefs(text); refs.Default != "" && !gitcmd.IsID(refs.Commits[refs.Default]) {
 			t.Errorf("the default branch of %v has no commit", refs)
 		}
-		if e, _ := parseTreeEntry(text); e.size < 0 {
-			t.Errorf("%v has a negative size", e)
+		if entry, _ := parseTreeEntry(text); entry.size < 0 {
+			t.Errorf("%v has a negative size", entry)
 		}
 	})
 }

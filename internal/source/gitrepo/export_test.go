@@ -14,8 +14,8 @@ func TestGitExportIsLikeACheckout(t *testing.T) {
 	repo.Write("app/run", "#!")
 	gittest.Check(os.Chmod(repo.Path("app/run"), 0o755))
 	gittest.Check(os.Symlink("run", repo.Path("app/link")))
-	commit := repo.Commit(".gitattributes", "app/*.bat eol=crlf\napp/run export-ignore\n", "app/a.bat", "a\n", "app/app/b",
-		"b", "other/c", "")
+	repo.Write(".gitattributes", "app/*.bat eol=crlf\napp/run export-ignore\n")
+	commit := repo.Commit("app/a.bat", "a\n", "app/app/b", "b", "other/c", "")
 	repo.Commit(".gitattributes", "", "app/a.bat", "later")
 	repo.Git("sparse-checkout", "set", "app/app")
 	checkout := open(repo.In("app"))

@@ -72,7 +72,7 @@ func (r *Repo) checkBranchName(ctx context.Context, branch string) error {
 	_, err := r.Git().Output(ctx, "check-ref-format", "refs/heads/"+branch)
 	if gitcmd.ExitCode(err) > 0 {
 		return fault.Mistake(fmt.Errorf("%q is not a valid branch name", branch),
-"use a name that `git branch` accepts")
+			"use a name that `git branch` accepts")
 	}
 	return err
 }

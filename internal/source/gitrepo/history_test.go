@@ -55,7 +55,8 @@ func TestGitHistoryWorksInAJob(t *testing.T) {
 			gittest.Equal(t, job.Git("log", "--format=%s"), "change\nchange")
 			gittest.Equal(t, job.Git("rev-parse", "--abbrev-ref", "HEAD"), "main")
 			gittest.Equal(t, job.Git("for-each-ref", "--format=%(refname:short)"), "main\nlight\nv1")
-			gittest.Equal(t, strings.Contains(job.Git("cat-file", "--batch-check", "--batch-all-objects"), private), false)
+			objects := job.Git("cat-file", "--batch-check", "--batch-all-objects")
+			gittest.Equal(t, strings.Contains(objects, private), false)
 
 			shallow := repo.Clone("--depth=1", "--branch=main")
 			job = unpack(shallow, gittest.Must(open(shallow).History(ctx, commit, "")))
@@ -79,7 +80,11 @@ func TestGitHistoryDigest(t *testing.T) {
 	shallow := repo.Clone("--depth=1")
 	gittest.Equal(t, sum(repo.Clone("--single-branch"), "main"), sum(repo, "main"))
 	gittest.Equal(t, sum(repo.Clone("--depth=1", "--no-single-branch"), "main"), sum(shallow, "main"))
-	seen := map[string]bool{sum(repo, "main"): true, sum(repo, ""): true, sum(repo, "x"): true, sum(shallow, "main"): true}
+
+	seen := map[string]bool{sum(shallow, "main"): true}
+	for _, branch := range []string{"main", "", "x"} {
+		seen[sum(repo, branch)] = true
+	}
 	for _, message := range []string{"one", "two"} {
 		repo.Git("tag", "-fam", message, "v1", first)
 		seen[sum(repo, "main")] = true

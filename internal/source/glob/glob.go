@@ -1,4 +1,4 @@
-// Package glob matches paths against the pipeline format's lists of globs.
+// Package glob matches paths against the lists of globs in a pipeline, such as inputs and artifacts.
 package glob
 
 import (
@@ -8,107 +8,82 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-const special = `*?[{\`
+// specialChars are the characters with which something other than plain text starts in a glob.
+const specialChars = `*?[{\`
 
 // Pattern is one clean, valid glob.
 type Pattern struct {
 	// Negated is true for a glob that starts with "!".
 	Negated bool
-	text    string
-	literal bool
+	// text is the glob without its "!".
+	text string
+	// isLiteral is true if text has none of specialChars.
+	isLiteral bool
 }
 
-// List is globs in order. The last one that matches a path decides.
+// List is a list of globs. The last one that matches a path decides whether the path is selected.
 type List []Pattern
 
-// Compile takes globs that the pipeline package has checked.
+// Compile turns globs that the pipeline package has checked into a List.
 func Compile(globs []string) List {
 	list := make(List, len(globs))
 	for i, glob := range globs {
 		text, negated := strings.CutPrefix(glob, "!")
-		list[i] = Pattern{Negated: negated, text: text, literal: !strings.ContainsAny(text, special)}
+		list[i] = Pattern{Negated: negated, text: text, isLiteral: !strings.ContainsAny(text, specialChars)}
 	}
 	return list
 }
 
-// Match reports whether the pattern names the path or a folder above it. A
-// pattern also matches as plain text, so that app/[id] needs no escapes.
+// Match reports whether the pattern names the path or a folder above it. A pattern also matches as plain text, so that
+// a folder such as app/[id] needs no escapes.
 func (p Pattern) Match(path string) bool {
-	if p.text == "." || p.text == "**" || within(path, p.text) {
+	if p.text == "." || p.text == "**" || isWithin(path, p.text) {
 		return true
 	}
-	for !p.literal {
+	if p.isLiteral {
+		return false
+	}
+
+	for {
 		if pipeline.MatchGlob(p.text, path) {
 			return true
 		}
 		slash := strings.LastIndexByte(path, '/')
 		if slash < 0 {
-			break
+			return false
 		}
 		path = path[:slash]
 	}
-	return false
 }
 
-// Prefix returns what each path that the pattern matches begins with.
+// Prefix returns text with which every path that the pattern matches begins.
 func (p Pattern) Prefix() string {
-	switch {
-	case p.text == ".":
+	if p.text == "." {
 		return ""
-	case p.literal:
+	}
+	if p.isLiteral {
 		return p.text
 	}
-	// a/** matches a.
-	return strings.TrimSuffix(p.text[:strings.IndexAny(p.text, special)], "/")
+	// The final slash is dropped because a/** also matches a itself.
+	literalPart := p.text[:strings.IndexAny(p.text, specialChars)]
+	return strings.TrimSuffix(literalPart, "/")
 }
 
-// Match reports whether the list selects the path.
-func (l List) Match(path string) bool {
-	p, matched := l.last(path)
-	return matched && !p.Negated
-}
-
-// Excludes reports whether a "!" glob has the last word on the path.
-func (l List) Excludes(path string) bool {
-	p, matched := l.last(path)
-	return matched && p.Negated
-}
-
-func (l List) last(path string) (Pattern, bool) {
-	for _, p := range slices.Backward(l) {
-		if p.Match(path) {
-			return p, true
-		}
-	}
-	return Pattern{}, false
-}
-
-// Reaches is false only if the list selects nothing below the folder, so that
-// a walk can leave it out.
-func (l List) Reaches(folder string) bool {
-	for _, p := range slices.Backward(l) {
-		if p.Match(folder) {
-			return !p.Negated
-		}
-		if !p.Negated && p.leadsThrough(folder) {
-			return true
-		}
-	}
-	return false
-}
-
-func (p Pattern) leadsThrough(folder string) bool {
-	if within(p.text, folder) {
+// mayMatchBelow reports false only if the pattern matches no path below a folder that it does not match itself.
+func (p Pattern) mayMatchBelow(folder string) bool {
+	if isWithin(p.text, folder) {
 		return true
 	}
+
+	// Compare the pattern with the folder segment by segment.
 	rest := p.text
 	for name := range strings.SplitSeq(folder, "/") {
-		segment, after, more := strings.Cut(rest, "/")
-		// A double star, group, class or escape may hide a slash, so the split means nothing.
+		segment, after, hasMore := strings.Cut(rest, "/")
+		// A double star, group, class or escape may stand for a slash or hold one, so the segments prove nothing.
 		if strings.Contains(segment, "**") || strings.ContainsAny(segment, `{[\`) {
 			return true
 		}
-		if !more || !pipeline.MatchGlob(segment, name) {
+		if !hasMore || !pipeline.MatchGlob(segment, name) {
 			return false
 		}
 		rest = after
@@ -116,6 +91,41 @@ func (p Pattern) leadsThrough(folder string) bool {
 	return true
 }
 
-func within(path, folder string) bool {
+// Match reports whether the list selects the path.
+func (l List) Match(path string) bool {
+	pattern, found := l.lastMatch(path)
+	return found && !pattern.Negated
+}
+
+// Excludes reports whether the last glob that matches the path starts with "!".
+func (l List) Excludes(path string) bool {
+	pattern, found := l.lastMatch(path)
+	return found && pattern.Negated
+}
+
+func (l List) lastMatch(path string) (Pattern, bool) {
+	for _, pattern := range slices.Backward(l) {
+		if pattern.Match(path) {
+			return pattern, true
+		}
+	}
+	return Pattern{}, false
+}
+
+// Reaches reports whether the list may select anything below a folder. If it is false, a walk can skip the folder.
+func (l List) Reaches(folder string) bool {
+	for _, pattern := range slices.Backward(l) {
+		if pattern.Match(folder) {
+			return !pattern.Negated
+		}
+		if !pattern.Negated && pattern.mayMatchBelow(folder) {
+			return true
+		}
+	}
+	return false
+}
+
+// isWithin reports whether path is folder or lies below it.
+func isWithin(path, folder string) bool {
 	return strings.HasPrefix(path, folder) && (len(path) == len(folder) || path[len(folder)] == '/')
 }

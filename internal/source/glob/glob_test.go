@@ -8,7 +8,7 @@ import (
 )
 
 func TestMatch(t *testing.T) {
-	for _, c := range []struct{ globs, selected, left string }{
+	for _, test := range []struct{ globs, selected, left string }{
 		{"src", "src src/a src/deep/.b", "src2 other/src"},
 		{"*.go", "a.go .hidden.go", "src/a.go"},
 		{"**/*.go", "a.go src/deep/a.go", "a.got"},
@@ -22,11 +22,11 @@ func TestMatch(t *testing.T) {
 		{"{a,b/c}/*", "a/x b/c/x/y", "a b/x"},
 		{"app/[id]", "app/[id]/page app/i", "app/x"},
 	} {
-		list := Compile(strings.Fields(c.globs))
-		for want, names := range map[bool]string{true: c.selected, false: c.left} {
+		list := Compile(strings.Fields(test.globs))
+		for want, names := range map[bool]string{true: test.selected, false: test.left} {
 			for _, name := range strings.Fields(names) {
 				if list.Match(name) != want {
-					t.Errorf("%q on %s: want %t", c.globs, name, want)
+					t.Errorf("%q on %s: want %t", test.globs, name, want)
 				}
 			}
 		}
@@ -46,8 +46,8 @@ func TestReachesNeverHidesAMatch(t *testing.T) {
 	for range 20000 {
 		globs := make([]string, 1+random.IntN(3))
 		for i := range globs {
-			globs[i] = []string{"", "", "!"}[random.IntN(3)] + join("a", "b", "*", "**", "a**", "**b", "?", "[ab]",
-				"{a,b/a}")
+			negation := []string{"", "", "!"}[random.IntN(3)]
+			globs[i] = negation + join("a", "b", "*", "**", "a**", "**b", "?", "[ab]", "{a,b/a}")
 		}
 		list := Compile(globs)
 		name := join("a", "b", "c")

@@ -1,5 +1,5 @@
-// Package watch waits for an edit of the source. It lists the files again and
-// again, and so sees just what a run would, on any filesystem and at any size.
+// Package watch waits for an edit of the source. It polls by listing the files again and again, and so sees exactly
+// what a run would see, on any filesystem and for any number of files.
 package watch
 
 import (
@@ -13,101 +13,153 @@ import (
 )
 
 const (
-	shortestPause = 150 * time.Millisecond
-	// pauseFactor keeps watching to about a tenth of the time.
+	minPause = 150 * time.Millisecond
+	// pauseFactor is the pause between polls as a multiple of one poll's duration. It keeps a large source from being
+	// polled more than a tenth of the time.
 	pauseFactor = 9
-	// A checkout or a formatter writes many files. Await waits for their end, but not for ever.
-	quiet, patience = 50 * time.Millisecond, 2 * time.Second
+
+	// A checkout or a formatter writes many files. So after an edit, Await polls every burstPause until a poll finds
+	// nothing new, but for no longer than maxBurst.
+	burstPause = 50 * time.Millisecond
+	maxBurst   = 2 * time.Second
+
+	// loopRepeats is how often the same edit must follow a run's start before the runs seem to cause it themselves.
+	loopRepeats = 5
+
+	maxFileSize = 1 << 20
 )
 
-// Files holds the content of files that count whether or not they are source.
+// Files maps absolute paths to contents. It holds files that are watched whether or not they are source.
 type Files map[string]string
 
-// Read returns the present content of some files. A missing one is empty.
+// Read returns the present content of some files.
 func Read(paths ...string) Files {
 	files := Files{}
 	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() <= 1<<20 {
-			data, _ := os.ReadFile(path)
-			files[path] = string(data)
-		} else {
-			files[path] = ""
-		}
+		files[path] = readFile(path)
 	}
 	return files
 }
 
-// Watcher knows the source as it last saw it.
+// readFile returns "" for a file that is missing, too large or not a regular file.
+func readFile(path string) string {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxFileSize {
+		return ""
+	}
+	data, _ := os.ReadFile(path)
+	return string(data)
+}
+
+// Watcher waits for the edit that follows one run. It holds the source as it last saw it.
 type Watcher struct {
 	tree  *source.Tree
 	files Files
-	// last is what Await last returned. repeats counts how often it has done so at its first look.
-	last    []string
-	repeats int
+	// lastEdit is what Await last returned. repeats counts how often in a row Await has found those same paths again
+	// at its first poll.
+	lastEdit []string
+	repeats  int
 }
 
-// Next returns the successor of a Watcher, which may be nil. It starts from the
-// listing that a run is about to use, so that no edit can fall between the two.
+// Next returns the Watcher for the next run. For the first run, w is nil. The new Watcher starts from the listing that
+// the run is about to use, so that no edit can fall between the run's listing and the Watcher's.
 func (w *Watcher) Next(ctx context.Context, tree *source.Tree, files Files) *Watcher {
-	// A file that cannot be hashed is compared by its stat.
-	_, _ = tree.Digest(ctx, tree.All())
+	hashAll(ctx, tree)
 	next := &Watcher{tree: tree.Copy(), files: files}
 	if w != nil {
-		next.last = w.last
+		next.lastEdit = w.lastEdit
 		next.repeats = w.repeats
 	}
 	return next
 }
 
-// Echoes is true, once, when the same files have changed right at the start of several runs in a row.
-func (w *Watcher) Echoes() bool { return w.repeats == 5 }
+// hashAll ignores errors, because a file without a hash is compared by its stat.
+func hashAll(ctx context.Context, tree *source.Tree) {
+	_, _ = tree.Digest(ctx, tree.All())
+}
 
-// Await returns the paths that have changed, once the edits have paused, or nil if the context ends.
-// It passes over source files that do not matter.
-func (w *Watcher) Await(ctx context.Context, matters func(path string) bool) (paths []string) {
-	var first time.Time
-	for pause, idleLooks := shortestPause, 0; ; {
-		select {
-		case <-ctx.Done():
+// Echoes reports whether the runs seem to start one another: the same files have changed right at the start of several
+// runs in a row. It is true for only one run of such a series, so that the caller warns once.
+func (w *Watcher) Echoes() bool { return w.repeats == loopRepeats }
+
+// Await waits for an edit, and then for the edits to pause. It returns the paths that have changed, sorted, or nil if
+// the context ends first. It ignores the source files for which matters is false.
+func (w *Watcher) Await(ctx context.Context, matters func(path string) bool) []string {
+	pause := minPause
+	for polls := 1; ; polls++ {
+		if !sleep(ctx, pause) {
 			return nil
-		case <-time.After(pause):
 		}
 		began := time.Now()
-		changed := w.look(ctx, matters)
-		pause = max(shortestPause, pauseFactor*time.Since(began))
+		paths := w.poll(ctx, matters)
 		if len(paths) == 0 {
-			first = began
+			pause = max(minPause, pauseFactor*time.Since(began))
+			continue
 		}
-		paths = append(paths, changed...)
-		if len(changed) > 0 && time.Since(first) < patience {
-			pause = quiet
-		} else if len(paths) > 0 {
-			slices.Sort(paths)
-			paths = slices.Compact(paths)
-			w.repeats = w.repeats + 1
-			if idleLooks > 0 || !slices.Equal(paths, w.last) {
-				w.repeats = 0
-			}
-			w.last = paths
-			return paths
-		} else {
-			idleLooks++
+
+		later, ok := w.awaitEndOfBurst(ctx, matters, began)
+		if !ok {
+			return nil
 		}
+		paths = append(paths, later...)
+		slices.Sort(paths)
+		paths = slices.Compact(paths)
+		w.recordEdit(paths, polls == 1)
+		return paths
 	}
 }
 
-func (w *Watcher) look(ctx context.Context, matters func(string) bool) (changed []string) {
-	// What cannot be listed now, as in the middle of a rebase, can be later.
+// awaitEndOfBurst returns the further paths that change in a burst of edits. It reports false if the context ends.
+func (w *Watcher) awaitEndOfBurst(ctx context.Context, matters func(string) bool, began time.Time) ([]string, bool) {
+	var paths []string
+	for time.Since(began) < maxBurst {
+		if !sleep(ctx, burstPause) {
+			return nil, false
+		}
+		changed := w.poll(ctx, matters)
+		if len(changed) == 0 {
+			break
+		}
+		paths = append(paths, changed...)
+	}
+	return paths, true
+}
+
+func (w *Watcher) recordEdit(paths []string, atFirstPoll bool) {
+	if atFirstPoll && slices.Equal(paths, w.lastEdit) {
+		w.repeats++
+	} else {
+		w.repeats = 0
+	}
+	w.lastEdit = paths
+}
+
+// poll returns the paths that have changed since the last poll. One of the Files appears by its base name.
+func (w *Watcher) poll(ctx context.Context, matters func(string) bool) []string {
+	var changed []string
+	// If the source cannot be listed now, as in the middle of a rebase, a later poll finds the changes.
 	if tree, err := w.tree.Again(ctx); err == nil {
-		_, _ = tree.Digest(ctx, tree.All())
+		hashAll(ctx, tree)
 		changed = slices.DeleteFunc(tree.ChangedSince(w.tree), func(path string) bool { return !matters(path) })
 		w.tree = tree
 	}
-	for path, content := range w.files {
-		w.files[path] = Read(path)[path]
-		if w.files[path] != content {
+
+	for path, before := range w.files {
+		now := readFile(path)
+		if now != before {
+			w.files[path] = now
 			changed = append(changed, filepath.Base(path))
 		}
 	}
 	return changed
+}
+
+// sleep reports false if the context ends before the pause does.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause):
+		return true
+	}
 }

@@ -1,36 +1,33 @@
 package source
 
 import (
-	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/ingot-ci/ingot/internal/source/gittest"
 )
 
 func TestWhatTheSourceLeavesOutIsNoted(t *testing.T) {
-	tree := folderOf(t, map[string]string{
-		"kept": "", "deleted": "", "docs/a": "", "docs/b": "", "secrets.env": "", "pipe": "", "was-a-file": "",
-	})
-	at := func(name string) string { return filepath.Join(tree.options.Root, name) }
-	git := gitIn(t, tree.options.Root)
-	git("init")
-	git("add", "--all")
-	git("update-index", "--skip-worktree", "docs/a", "docs/b", "kept")
+	repo := gittest.NewRepo(t)
+	for _, name := range []string{"kept", "deleted", "docs/a", "docs/b", "secrets.env", "pipe", "was-a-file"} {
+		repo.Write(name, "")
+	}
+	repo.Git("add", "--all")
+	repo.Git("update-index", "--skip-worktree", "docs/a", "docs/b", "kept")
 	for _, submodule := range []string{"copied", "empty"} {
-		git("update-index", "--add", "--cacheinfo", "160000,"+strings.Repeat("1", 40)+","+submodule)
+		repo.Git("update-index", "--add", "--cacheinfo", "160000,"+strings.Repeat("1", 40)+","+submodule)
 	}
-	err := errors.Join(
-		os.RemoveAll(at("docs")), os.Remove(at("deleted")), os.Remove(at("pipe")), syscall.Mkfifo(at("pipe"), 0o644),
-		os.Mkdir(at("empty"), 0o755), os.Mkdir(at("copied"), 0o755), os.WriteFile(at("copied/a"), nil, 0o644),
-		os.Remove(at("was-a-file")), os.Mkdir(at("was-a-file"), 0o755), os.WriteFile(at("was-a-file/a"), nil, 0o644),
-	)
-	if err != nil {
-		t.Fatal(err)
+	for _, name := range []string{"docs", "deleted", "pipe", "was-a-file"} {
+		check(t, os.RemoveAll(repo.Path(name)))
 	}
+	check(t, syscall.Mkfifo(repo.Path("pipe"), 0o644))
+	check(t, os.Mkdir(repo.Path("empty"), 0o755))
+	repo.Write("copied/a", "", "was-a-file/a", "")
+
 	want := []string{
 		"the submodule copied is not checked out, so no job sees it",
 		"the submodule empty is not checked out, so no job sees it",
@@ -40,15 +37,12 @@ func TestWhatTheSourceLeavesOutIsNoted(t *testing.T) {
 	}
 	// Root can read any folder.
 	if os.Geteuid() != 0 {
-		if err := os.Mkdir(at("closed"), 0); err != nil {
-			t.Fatal(err)
-		}
+		check(t, os.Mkdir(repo.Path("closed"), 0))
 		want = append(want[:4:4], "closed cannot be read, so no job sees it", want[4])
 	}
-	tree, err = tree.Again(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+
+	tree, err := List(t.Context(), Options{Root: repo.Dir, Omit: []string{repo.Path("secrets.env")}})
+	check(t, err)
 	var got []string
 	for _, note := range tree.Copy().Notes() {
 		fact, _, _ := strings.Cut(note, ";")
