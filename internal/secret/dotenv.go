@@ -12,45 +12,78 @@ import (
 )
 
 const (
-	// MaxValue keeps a value under Linux's limit for one variable.
+	// MaxValue is the size of the largest secret. It keeps a value under Linux's limit for one variable.
 	MaxValue = 100 << 10
-	maxFile  = 256 << 10
+
+	maxDotenvSize = 256 << 10
 )
 
-// The dotenv libraries expand $NAME, drop backslashes, or quote the file in
-// their errors. Each would spoil or leak a password.
+// These are the parts of an entry of a dotenv file. Each captures the name, or the value without its quotes.
+const (
+	entryName    = `[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=`
+	doubleQuoted = `"((?:[^"\\]|\\[\s\S])*)"`
+	singleQuoted = `'([^']*)'`
+	// A value in quotes may span lines, and a comment may follow it directly.
+	quotedValue = `[ \t]*(?:` + doubleQuoted + `|` + singleQuoted + `)[ \t]*(?:#.*)?`
+	// A value without quotes may be empty. It may hold a #, so only a # after a space starts a comment.
+	bareValue = `(|[ \t]*[^"'\s].*?)(?:[ \t]+#.*)?[ \t]*`
+)
+
 var (
-	ignoredLine = regexp.MustCompile(`^[ \t]*(#.*)?(\n|$)`)
-	entry       = regexp.MustCompile(`^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=` +
-		`(?:[ \t]*(?:"((?:[^"\\]|\\[\s\S])*)"|'([^']*)')[ \t]*(?:#.*)?|(|[ \t]*[^"'\s].*?)(?:[ \t]+#.*)?[ \t]*)(?:\n|$)`)
-	unescape = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
+	entryPattern = regexp.MustCompile(`^` + entryName + `(?:` + quotedValue + `|` + bareValue + `)(?:\n|$)`)
+	// ignoredLinePattern matches a blank line or a comment.
+	ignoredLinePattern = regexp.MustCompile(`^[ \t]*(#.*)?(\n|$)`)
+	// doubleQuoteEscapes undoes the escapes within double quotes. Any other backslash stays.
+	doubleQuoteEscapes = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
 )
 
-// ParseDotenv reads NAME=VALUE lines. Its errors name a line, and never quote it.
-func ParseDotenv(r io.Reader) (map[string]string, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFile+1))
-	switch {
-	case err != nil:
+// ParseDotenv reads NAME=VALUE lines. Its errors give a line's number, and never its text.
+//
+// It uses no dotenv library, because those expand $NAME, drop backslashes, or quote the file in their errors. Any of
+// these would spoil or leak a password.
+func ParseDotenv(file io.Reader) (map[string]string, error) {
+	text, err := readDotenvText(file)
+	if err != nil {
 		return nil, err
-	case len(data) > maxFile:
-		return nil, errors.New("the file is larger than 256 KiB")
-	case strings.ContainsRune(string(data), 0):
-		return nil, errors.New("the file is not text; save it as UTF-8")
 	}
+
 	values := map[string]string{}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	for rest := text; rest != ""; {
-		if skipped := ignoredLine.FindString(rest); skipped != "" {
-			rest = rest[len(skipped):]
+	offset := 0
+	for offset < len(text) {
+		if ignored := ignoredLinePattern.FindString(text[offset:]); ignored != "" {
+			offset += len(ignored)
 			continue
 		}
-		m := entry.FindStringSubmatch(rest)
-		if m == nil {
-			line := 1 + strings.Count(text[:len(text)-len(rest)], "\n")
+		match := entryPattern.FindStringSubmatch(text[offset:])
+		if match == nil {
+			line := 1 + strings.Count(text[:offset], "\n")
 			return nil, fmt.Errorf("line %d is not NAME=VALUE, or its quote is never closed", line)
 		}
-		values[m[1]] = unescape.Replace(m[2]) + m[3] + strings.TrimSpace(m[4])
-		rest = rest[len(m[0]):]
+		offset += len(match[0])
+
+		// At most one of the three kinds of value has matched, and the others are empty.
+		name := match[1]
+		inDoubleQuotes := doubleQuoteEscapes.Replace(match[2])
+		inSingleQuotes := match[3]
+		bare := strings.TrimSpace(match[4])
+		values[name] = inDoubleQuotes + inSingleQuotes + bare
 	}
 	return values, nil
+}
+
+// readDotenvText returns a file as UTF-8 whose lines end in "\n". A byte order mark may select UTF-16.
+func readDotenvText(file io.Reader) (string, error) {
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(decoded, maxDotenvSize+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxDotenvSize {
+		return "", errors.New("the file is larger than 256 KiB")
+	}
+	text := string(data)
+	if strings.ContainsRune(text, 0) {
+		return "", errors.New("the file is not text; save it as UTF-8")
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
 }

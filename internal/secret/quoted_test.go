@@ -8,7 +8,8 @@ import (
 	"testing"
 )
 
-// awkward holds values in which programs escape something. Each has Zq81 and Kw42 around that.
+// awkward holds values in which programs escape something. In each, the markers Zq81 and Kw42 stand around
+// the characters that are escaped.
 var awkward = []string{
 	"Zq81é-Kw42",
 	"éZq81\tKw42€",
@@ -61,7 +62,7 @@ func checkOutput(t *testing.T, command []string, value, locale string) {
 	t.Helper()
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "LC_ALL=" + locale, "T=" + value}
-	// Some of them print the value in an error.
+	// Some commands print the value in an error, so their exit codes do not matter.
 	output, _ := cmd.CombinedOutput()
 	if !strings.Contains(string(output), "Zq81") {
 		t.Fatalf("%q has not printed the value:\n%s", command, output)
@@ -74,7 +75,7 @@ func checkOutput(t *testing.T, command []string, value, locale string) {
 }
 
 func TestAQuotedValueIsFoundInAFile(t *testing.T) {
-	p := Sought([]string{"clé\tsecrète"})
+	patterns := Sought([]string{"clé\tsecrète"})
 	for text, want := range map[string]string{
 		`T=$'cl\303\251\tsecr\303\250te'`:     `T=$'***'`,
 		`"cl\u00E9\tsecr\u00E8te"`:            `"***"`,
@@ -82,7 +83,7 @@ func TestAQuotedValueIsFoundInAFile(t *testing.T) {
 		`T=$'cl\303\250\tsecr\303\250te'`:     `T=$'cl\303\250\tsecr\303\250te'`,
 		"cle\tsecrete, clé, secrète, clé\tse": "cle\tsecrete, clé, secrète, clé\tse",
 	} {
-		if got := p.Mask(text); got != want {
+		if got := patterns.Mask(text); got != want {
 			t.Errorf("%q gives %q, want %q", text, got, want)
 		}
 	}
@@ -111,8 +112,8 @@ func FuzzQuoted(f *testing.F) {
 			spellings := spellingsOfByte()[value[i]]
 			text.WriteString(spellings[int(choices[i%len(choices)])%len(spellings)])
 		}
-		p := Masked([]string{"a" + value + "z"})
-		if got := inPieces(p, "a"+text.String()+"z", uint64(choices[0])); got != replacement {
+		patterns := Masked([]string{"a" + value + "z"})
+		if got := inPieces(patterns, "a"+text.String()+"z", uint64(choices[0])); got != replacement {
 			t.Errorf("%q leaves %q", text.String(), got)
 		}
 	})
