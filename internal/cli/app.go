@@ -1,13 +1,26 @@
+// Package cli holds the commands of ingot. A command parses its flags, calls the package that does the work, and
+// turns the result into output and an exit code.
+//
+// The prefix of a file names the group of its commands in `ingot --help`:
+//
+//	pipeline_  Write and run
+//	inspect_   Look into a run
+//	evidence_  Check evidence
+//	remote_    Run on a server
+//	deploy_    Deploy
+//	fleet_     Keep a fleet
+//	machine_   Set up this machine
+//
+// The files app, flags and display hold what the commands share.
 package cli
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -17,43 +30,35 @@ import (
 	"github.com/ingot-ci/ingot/internal/system/version"
 )
 
-// exitCode as an error ends a command that has already said why.
-type exitCode int
-
-const (
-	exitFailed         exitCode = 1
-	exitMistake        exitCode = 2
-	exitInfrastructure exitCode = 3
-	exitInterrupted    exitCode = 130
-)
-
-func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
-
 // app is what all commands share. Results go to stdout, and all else to screen.
 type app struct {
-	stdin  *os.File
-	stdout io.Writer
-	screen report.Screen
-	// guard is nil outside another CI, and outer also outside that system's checkout.
+	process *process
+	stdin   *os.File
+	stdout  io.Writer
+	screen  report.Screen
+	// guard is nil outside another CI system.
 	guard *outer.Guard
-	outer *report.Outer
+	// helpErr is set if the user has asked for the help of a command that does not exist.
+	helpErr error
 }
 
-func run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) int {
+// run runs the command that args names, and returns its exit code.
+func (p *process) run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) int {
 	results := &resultWriter{Writer: stdout}
+	// A terminal has no disk to fill, and the displays must see that it is a terminal.
 	if !report.NewScreen(stdout).IsTerminal() {
 		stdout = results
 	}
-	a := &app{stdin: stdin, stdout: stdout, screen: report.NewScreen(stderr)}
+	a := &app{process: p, stdin: stdin, stdout: stdout, screen: report.NewScreen(stderr)}
 	root := a.root()
-	defer a.guardOutput(root)()
+	closeGuard := a.guardOutput(root)
+	defer closeGuard()
+
 	err := root.Run(ctx, args)
-	if err == nil {
-		err = results.fullDisk()
-	}
-	return int(a.conclude(ctx, err))
+	return int(a.conclude(ctx, cmp.Or(err, a.helpErr, results.fullDisk())))
 }
 
+// root returns the tree of all commands.
 func (a *app) root() *cli.Command {
 	root := &cli.Command{
 		Name:        "ingot",
@@ -71,78 +76,63 @@ func (a *app) root() *cli.Command {
 			&cli.BoolFlag{Name: "version", Local: true, HideDefault: true, Usage: "print the version"},
 		},
 		Commands: slices.Concat(
-			category("Write and run", a.initCommand(), a.checkCommand(), a.lockCommand(), a.planCommand(),
-				a.runCommand()),
-			category("Look into a run", a.logsCommand(), a.whyCommand(), a.shellCommand(), a.runsCommand()),
-			category("Check evidence", a.verifyCommand(), a.admitCommand(), a.reproduceCommand(), a.keyCommand()),
-			category("Run on a server", a.startCommand(), a.attachCommand(), a.cancelCommand(), a.rerunCommand()),
-			category("Deploy", a.approveCommand(), a.rejectCommand(), a.promoteCommand(), a.rollbackCommand(),
-				a.deploymentsCommand()),
-			category("Keep a fleet", a.serverCommand(), a.agentCommand(), a.adminCommand()),
-			category("Set up this machine", a.doctorCommand(), a.cacheCommand(), a.imageCommand(), a.hostsCommand(),
-				a.daemonCommand(),
+			category("Write and run",
+				a.initCommand(), a.checkCommand(), a.lockCommand(), a.planCommand(), a.runCommand()),
+			category("Look into a run",
+				a.logsCommand(), a.whyCommand(), a.shellCommand(), a.runsCommand()),
+			category("Check evidence",
+				a.verifyCommand(), a.admitCommand(), a.reproduceCommand(), a.keyCommand()),
+			category("Run on a server",
+				a.startCommand(), a.attachCommand(), a.cancelCommand(), a.rerunCommand()),
+			category("Deploy",
+				a.approveCommand(), a.rejectCommand(), a.promoteCommand(), a.rollbackCommand(), a.deploymentsCommand()),
+			category("Keep a fleet",
+				a.serverCommand(), a.agentCommand(), a.adminCommand()),
+			category("Set up this machine",
+				a.doctorCommand(), a.cacheCommand(), a.imageCommand(), a.hostsCommand(), a.daemonCommand(),
 				a.completionCommand(), a.completeCommand(), a.schemaCommand()),
 		),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			if !cmd.Bool("version") {
 				return showCommands(ctx, cmd)
 			}
-			_, err := fmt.Fprintf(a.stdout, "ingot %s (BuildKit %s)\n", version.Release(), version.BuildKit())
-			return err
+			return a.printf("ingot %s (BuildKit %s)\n", version.Release(), version.BuildKit())
 		},
-		// The library would end the process.
+		// The library's own handler would end the process.
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
 	}
-	configure(root)
+	a.configure(root)
 	return root
 }
 
-func configure(cmd *cli.Command) {
+// configure gives a command, and all commands below it, the conduct that they share.
+func (a *app) configure(cmd *cli.Command) {
 	cmd.DisableSliceFlagSeparator = true
-	// A job may be called "help".
+	// Only a command with subcommands has one for help, as a job may be called "help".
 	cmd.HideHelpCommand = len(cmd.Commands) == 0
 	cmd.OnUsageError = func(_ context.Context, cmd *cli.Command, err error, _ bool) error {
 		return usageError(cmd, err)
 	}
-	if cmd.Action == nil {
-		cmd.Action = showCommands
+	// The library calls this hook only when it is asked for help, and takes no error from it.
+	cmd.CommandNotFound = func(_ context.Context, _ *cli.Command, name string) {
+		//nolint:staticcheck // The wording is the library's own.
+		a.helpErr = fault.Mistake(fmt.Errorf("No help topic for '%s'", name), "")
 	}
+
+	action := cmd.Action
+	if action == nil {
+		action = showCommands
+	}
+	cmd.Action = func(ctx context.Context, cmd *cli.Command) error { return withHelpHint(cmd, action(ctx, cmd)) }
+
 	for _, sub := range cmd.Commands {
-		configure(sub)
+		a.configure(sub)
 	}
-	lendExamples(cmd)
+	inheritExamples(cmd)
 }
 
-func showCommands(_ context.Context, cmd *cli.Command) error {
-	if cmd.Args().Present() {
-		var names []string
-		for _, sub := range cmd.VisibleCommands() {
-			names = append(names, sub.Name)
-		}
-		return fault.Mistake(fmt.Errorf("%s has no command %q", cmd.FullName(), cmd.Args().First()),
-			"choose from "+strings.Join(names, ", "))
-	}
-	if cmd.Root() == cmd {
-		return cli.ShowRootCommandHelp(cmd)
-	}
-	return cli.ShowSubcommandHelp(cmd)
-}
-
-// conclude prints a command's error, and returns its exit code.
-func (a *app) conclude(ctx context.Context, err error) exitCode {
-	code, said := errors.AsType[exitCode](err)
-	switch {
-	case err == nil:
-		return 0
-	case ctx.Err() != nil:
-		return exitInterrupted
-	case said:
-		return code
-	}
-	err = explainFullDisk(err)
-	a.screen.Error(err.Error(), fault.Fix(err))
-	if fault.IsMistake(err) || strings.HasPrefix(err.Error(), "No help topic") {
-		return exitMistake
-	}
-	return exitInfrastructure
+// printf prints a command's result.
+func (a *app) printf(format string, args ...any) error {
+	_, err := fmt.Fprintf(a.stdout, format, args...)
+	return err
 }

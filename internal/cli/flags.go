@@ -8,47 +8,95 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/project"
 )
 
 // This file reads the arguments and flags of any command.
 
+// usageError blames the call of a command, and points to its help.
 func usageError(cmd *cli.Command, err error) error {
 	return fault.Mistake(err, fmt.Sprintf("see `%s --help`", cmd.FullName()))
 }
 
+// withHelpHint points to a command's help if a package has found a mistake in its call. Other errors stay as they are.
+func withHelpHint(cmd *cli.Command, err error) error {
+	if fault.IsUsage(err) {
+		return usageError(cmd, err)
+	}
+	return err
+}
+
 // wantArgs checks the number of a command's arguments.
 func wantArgs(cmd *cli.Command, least, most int) error {
-	switch n := cmd.NArg(); {
-	case n < least:
+	if cmd.NArg() < least {
 		return usageError(cmd, fmt.Errorf("%s needs %s", cmd.FullName(), cmd.ArgsUsage))
-	case n > most:
+	}
+	if cmd.NArg() > most {
 		return usageError(cmd, fmt.Errorf("%s does not expect %q", cmd.FullName(), cmd.Args().Get(most)))
 	}
 	return nil
 }
 
-// listFlag returns the values of a flag that may be repeated, or have commas between them.
-func listFlag(cmd *cli.Command, flag string) (values []string) {
-	for value := range strings.SplitSeq(strings.Join(cmd.StringSlice(flag), ","), ",") {
+// wantFlag checks that a flag has a value.
+func wantFlag(cmd *cli.Command, flag string) error {
+	if cmd.String(flag) == "" {
+		return usageError(cmd, fmt.Errorf("%s needs --%s", cmd.FullName(), flag))
+	}
+	return nil
+}
+
+// checkChoice checks that a flag is empty, or has one of some values.
+func checkChoice(cmd *cli.Command, flag string, choices ...string) error {
+	value := cmd.String(flag)
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	return usageError(cmd, fmt.Errorf("--%s cannot be %q; choose from %s", flag, value, strings.Join(choices, ", ")))
+}
+
+// findProject returns the project that -C and -f name.
+func findProject(cmd *cli.Command) (project.Project, error) {
+	return project.Find(cmd.String("directory"), cmd.String("file"))
+}
+
+// listFlag returns the values of a flag that may be repeated, or have commas between its values.
+func listFlag(cmd *cli.Command, flag string) []string {
+	return withoutBlanks(strings.Split(strings.Join(cmd.StringSlice(flag), ","), ","))
+}
+
+// globsFlag returns the values of a flag that may be repeated. It splits at no comma, as a glob may hold one.
+func globsFlag(cmd *cli.Command, flag string) []string { return withoutBlanks(cmd.StringSlice(flag)) }
+
+// withoutBlanks trims values, and drops those that are then empty.
+func withoutBlanks(values []string) []string {
+	var kept []string
+	for _, value := range values {
 		value = strings.TrimSpace(value)
 		if value != "" {
-			values = append(values, value)
+			kept = append(kept, value)
 		}
 	}
-	return values
+	return kept
 }
 
-// globsFlag splits at no comma, as a glob may hold one.
-func globsFlag(cmd *cli.Command, name string) (globs []string) {
-	for _, glob := range cmd.StringSlice(name) {
-		glob = strings.TrimSpace(glob)
-		if glob != "" {
-			globs = append(globs, glob)
-		}
+// filesFlag returns the file that a flag names, as a list that is empty if it names none.
+func filesFlag(cmd *cli.Command, flag string) []string {
+	if cmd.String(flag) == "" {
+		return nil
 	}
-	return globs
+	return []string{cmd.String(flag)}
 }
 
+// optionalFlag returns the value of a flag, which may be empty, or nil if the flag was not given.
+func optionalFlag(cmd *cli.Command, flag string) *string {
+	if !cmd.IsSet(flag) {
+		return nil
+	}
+	value := cmd.String(flag)
+	return &value
+}
+
+// assignments returns the values of a flag that is repeated as NAME=VALUE.
 func assignments(cmd *cli.Command, flag string) (map[string]string, error) {
 	values := map[string]string{}
 	for _, assignment := range cmd.StringSlice(flag) {
@@ -61,18 +109,11 @@ func assignments(cmd *cli.Command, flag string) (map[string]string, error) {
 	return values, nil
 }
 
-func checkChoice(cmd *cli.Command, flag string, choices ...string) error {
-	if value := cmd.String(flag); value != "" && !slices.Contains(choices, value) {
-		return usageError(cmd,
-			fmt.Errorf("--%s cannot be %q; choose from %s", flag, value, strings.Join(choices, ", ")))
-	}
-	return nil
-}
-
-func parseFlag[T any](cmd *cli.Command, flag string, parse func(string) (T, error), into *T) (err error) {
-	*into, err = parse(cmd.String(flag))
+// parseFlag parses the value of a flag, and names the flag in its error.
+func parseFlag[T any](cmd *cli.Command, flag string, parse func(string) (T, error)) (T, error) {
+	value, err := parse(cmd.String(flag))
 	if err != nil {
-		return usageError(cmd, fmt.Errorf("--%s: %w", flag, err))
+		return value, usageError(cmd, fmt.Errorf("--%s: %w", flag, err))
 	}
-	return nil
+	return value, nil
 }

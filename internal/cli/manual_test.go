@@ -9,17 +9,23 @@ import (
 	"testing"
 
 	"github.com/urfave/cli/v3"
-
-	"github.com/ingot-ci/ingot/internal/cli/report"
 )
 
 var manualFile = flag.String("manual", "", "write the man page to this file, as scripts/dist does")
 
-// roff keeps text from being read as requests, and its hyphens and quotes fit to paste into a shell.
-func roff(text string) string {
-	return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`, "\n",
-		"\n\\&").Replace(text)
-}
+// roffEscapes keeps a line from being read as a request, and keeps hyphens and quotes fit to paste into a shell.
+var roffEscapes = strings.NewReplacer(
+	`\`, `\e`,
+	"-", `\-`,
+	"'", `\(aq`,
+	"`", `\(ga`,
+	"~", `\(ti`,
+	"^", `\(ha`,
+	"\n", "\n\\&",
+)
+
+// roff returns text as a man page has to spell it.
+func roff(text string) string { return `\&` + roffEscapes.Replace(text) }
 
 const manualHead = `.TH INGOT 1 "" Ingot
 .nh
@@ -49,17 +55,18 @@ The settings and the state. With INGOT_HOME set, both are in that folder.
 The settings of the services ingot\-server and ingot\-agent.
 `
 
+// writeManual writes the man page's sections for a command and those below it. parent holds the words before its name.
 func writeManual(w io.Writer, parent string, cmd *cli.Command) {
 	name := strings.TrimSpace(parent + " " + cmd.Name)
-	text, example, _ := strings.Cut(cmd.Description, "Example: ")
-	_, _ = fmt.Fprintf(w, ".SS \"%s\"\n%s\n", roff(strings.TrimSpace(name+" "+cmd.ArgsUsage)),
-		roff(strings.Join(strings.Fields(strings.ToUpper(cmd.Usage[:1])+cmd.Usage[1:]+". "+text), " ")))
-	if example != "" {
-		_, _ = fmt.Fprintf(w, ".PP\n.RS 4\n.EX\n%s\n.EE\n.RE\n", roff(example))
+	heading := strings.TrimSpace(name + " " + cmd.ArgsUsage)
+	text := strings.Join(strings.Fields(describe(cmd, " ")), " ")
+	_, _ = fmt.Fprintf(w, ".SS \"%s\"\n%s\n", roff(heading), roff(text))
+	if examples := examplesOf(cmd); len(examples) > 0 {
+		_, _ = fmt.Fprintf(w, ".PP\n.RS 4\n.EX\n%s\n.EE\n.RE\n", roff(strings.Join(examples, "\n")))
 	}
-	for _, f := range cmd.VisibleFlags() {
-		names, usage, _ := strings.Cut(f.String(), "\t")
-		names, _, _ = strings.Cut(names, " [")
+
+	for _, visible := range cmd.VisibleFlags() {
+		names, usage, _ := describeFlag(visible)
 		_, _ = fmt.Fprintf(w, ".TP\n\\fB%s\\fR\n%s\n", roff(names), roff(usage))
 	}
 	for _, sub := range cmd.VisibleCommands() {
@@ -68,7 +75,7 @@ func writeManual(w io.Writer, parent string, cmd *cli.Command) {
 }
 
 func TestManual(t *testing.T) {
-	root := (&app{stdout: io.Discard, screen: report.NewScreen(io.Discard)}).root()
+	root := quietRoot()
 	var page strings.Builder
 	_, _ = fmt.Fprintf(&page, manualHead, root.Usage)
 	writeManual(&page, "", root)

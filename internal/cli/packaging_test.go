@@ -14,14 +14,14 @@ import (
 	"github.com/urfave/cli/v3"
 	"gopkg.in/yaml.v3"
 
-	"github.com/ingot-ci/ingot/internal/cli/report"
 	"github.com/ingot-ci/ingot/internal/fleet/agent"
 	"github.com/ingot-ci/ingot/internal/home"
 )
 
-// shipped returns the text of the repository's files that match the globs.
-func shipped(t *testing.T, globs ...string) (text string) {
+// shipped returns the text of the repository's files that match the globs. Each file starts a YAML document.
+func shipped(t *testing.T, globs ...string) string {
 	t.Helper()
+	var text strings.Builder
 	for _, glob := range globs {
 		files, _ := filepath.Glob("../../" + glob)
 		if len(files) == 0 {
@@ -32,24 +32,53 @@ func shipped(t *testing.T, globs ...string) (text string) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			text += "---\n" + string(content)
+			text.WriteString("---\n" + string(content))
 		}
 	}
-	return text
+	return text.String()
+}
+
+var (
+	scriptCall    = regexp.MustCompile(`(?m)^\s*ingot (.+)`)
+	serviceCall   = regexp.MustCompile(`(?s)ExecStart=/usr/bin/ingot (\w+) \$FLAGS\n.*#FLAGS=([^\n]+)`)
+	ingotVariable = regexp.MustCompile(`INGOT_\w+`)
+)
+
+// callsInYAML returns the arguments of each call of ingot in some YAML documents.
+func callsInYAML(t *testing.T, text string) [][]string {
+	t.Helper()
+	var calls [][]string
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return calls
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		calls = append(calls, callsIn(&document)...)
+	}
 }
 
 // callsIn returns ingot's arguments from each list that holds them, and from each line of a script that calls it.
-func callsIn(node *yaml.Node) (calls [][]string) {
+func callsIn(node *yaml.Node) [][]string {
+	var calls [][]string
 	var words []string
-	if node.Kind == yaml.SequenceNode && node.Style == yaml.FlowStyle && node.Decode(&words) == nil && len(words) > 1 {
-		if words[0] == "ingot" {
+	isInlineList := node.Kind == yaml.SequenceNode && node.Style == yaml.FlowStyle
+	if isInlineList && node.Decode(&words) == nil && len(words) > 1 {
+		switch words[0] {
+		case "ingot":
 			calls = append(calls, words[1:])
-		} else if slices.Contains([]string{"server", "agent", "daemon"}, words[0]) {
+		case "server", "agent", "daemon":
 			calls = append(calls, words)
 		}
 	}
-	for _, match := range regexp.MustCompile(`(?m)^\s*ingot (.+)`).FindAllStringSubmatch(node.Value, -1) {
-		calls = append(calls, strings.Fields(strings.Split(match[1], ">")[0]))
+
+	for _, match := range scriptCall.FindAllStringSubmatch(node.Value, -1) {
+		arguments, _, _ := strings.Cut(match[1], ">")
+		calls = append(calls, strings.Fields(arguments))
 	}
 	for _, child := range node.Content {
 		calls = append(calls, callsIn(child)...)
@@ -59,7 +88,7 @@ func callsIn(node *yaml.Node) (calls [][]string) {
 
 // idleRoot returns commands that only read their arguments, and the variables of their flags.
 func idleRoot() (root *cli.Command, variables []string) {
-	root = (&app{stdout: io.Discard, screen: report.NewScreen(io.Discard)}).root()
+	root = quietRoot()
 	_ = root.Walk(func(cmd *cli.Command) error {
 		cmd.Action = func(_ context.Context, cmd *cli.Command) error {
 			if cmd.ArgsUsage == "" {
@@ -77,20 +106,10 @@ func idleRoot() (root *cli.Command, variables []string) {
 
 func TestPackagingIsCurrent(t *testing.T) {
 	deployments := shipped(t, "examples/compose/*.yml", "examples/kubernetes/*.yml")
-	var calls [][]string
-	for decoder := yaml.NewDecoder(strings.NewReader(deployments)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			t.Fatal(err)
-		}
-		calls = append(calls, callsIn(&document)...)
-	}
+	calls := callsInYAML(t, deployments)
 	for _, role := range []string{"server", "agent"} {
-		service := shipped(t, "packaging/ingot-"+role+".service", "packaging/"+role+".env")
-		match := regexp.MustCompile(`(?s)ExecStart=/usr/bin/ingot (\w+) \$FLAGS\n.*#FLAGS=([^\n]+)`).
-			FindStringSubmatch(service)
+		unit := shipped(t, "packaging/ingot-"+role+".service", "packaging/"+role+".env")
+		match := serviceCall.FindStringSubmatch(unit)
 		if match == nil {
 			t.Fatalf("the %s's service does not take its flags from its file", role)
 		}
@@ -99,24 +118,23 @@ func TestPackagingIsCurrent(t *testing.T) {
 	if len(calls) != 9 {
 		t.Errorf("found %d calls of ingot, want 9: %q", len(calls), calls)
 	}
-	for _, call := range calls {
+	for _, arguments := range calls {
 		root, _ := idleRoot()
-		if err := root.Run(t.Context(), append([]string{"ingot"}, call...)); err != nil {
-			t.Errorf("ingot %s: %v", strings.Join(call, " "), err)
+		if err := root.Run(t.Context(), append([]string{"ingot"}, arguments...)); err != nil {
+			t.Errorf("ingot %s: %v", strings.Join(arguments, " "), err)
 		}
 	}
 
 	_, known := idleRoot()
 	known = append(known, "INGOT_HOME", "INGOT_TOKEN")
-	for _, name := range regexp.MustCompile(`INGOT_\w+`).
-		FindAllString(deployments+shipped(t, "packaging/*", "Dockerfile"), -1) {
+	for _, name := range ingotVariable.FindAllString(deployments+shipped(t, "packaging/*", "Dockerfile"), -1) {
 		if !slices.Contains(known, name) && !home.IsSetting(name) {
 			t.Errorf("ingot does not read %s", name)
 		}
 	}
 
-	_, conduct, _ := strings.Cut(agent.Unit("", nil, nil, false), "ExecStart=\n")
-	if conduct == "" || !strings.HasSuffix(shipped(t, "packaging/ingot-agent.service"), conduct) {
-		t.Errorf("ingot-agent.service does not end like the unit of `ingot agent install`:\n%s", conduct)
+	_, unitEnd, _ := strings.Cut(agent.Unit("", nil, nil, false), "ExecStart=\n")
+	if unitEnd == "" || !strings.HasSuffix(shipped(t, "packaging/ingot-agent.service"), unitEnd) {
+		t.Errorf("ingot-agent.service does not end like the unit of `ingot agent install`:\n%s", unitEnd)
 	}
 }

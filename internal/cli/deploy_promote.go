@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/remote"
+)
+
+func (a *app) promoteCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "promote",
+		Usage:       "Deploy to an environment what a run has built, and build nothing",
+		ArgsUsage:   "ENVIRONMENT",
+		Description: "Example: ingot promote production --from staging",
+		Flags: append(followFlags(),
+			projectFlag(),
+			&cli.StringFlag{Name: "from", Usage: "take what is in the environment `NAME`"},
+			&cli.StringFlag{Name: "run", Usage: "take what the run `ID` has built"},
+		),
+		Action: a.deploy,
+	}
+}
+
+func (a *app) rollbackCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "rollback",
+		Usage:       "Deploy again what an environment had before, and build nothing",
+		ArgsUsage:   "ENVIRONMENT",
+		Description: "Example: ingot rollback production",
+		Flags: append(followFlags(),
+			projectFlag(),
+			&cli.StringFlag{Name: "run", Usage: "go back to what the run `ID` has deployed"},
+		),
+		Action: a.deploy,
+	}
+}
+
+// deploy is the action of promote and of rollback.
+func (a *app) deploy(ctx context.Context, cmd *cli.Command) error {
+	if err := wantArgs(cmd, 1, 1); err != nil {
+		return err
+	}
+	request := api.DeployRequest{
+		EnvironmentRef: environmentOf(cmd),
+		Nonce:          rand.Text(),
+		Run:            cmd.String("run"),
+		From:           cmd.String("from"),
+	}
+	if cmd.Name == "promote" && (request.Run == "") == (request.From == "") {
+		return usageError(cmd, errors.New("ingot promote takes either --from or --run"))
+	}
+	return a.startAndFollow(ctx, cmd, func(client *api.Client) (api.Accepted, error) {
+		return remote.Call(ctx, client, api.Deploy, request)
+	})
+}
+
+// environmentOf returns the environment that a command's first argument and --project name.
+func environmentOf(cmd *cli.Command) api.EnvironmentRef {
+	return api.EnvironmentRef{ProjectRef: projectOf(cmd), Environment: cmd.Args().First()}
+}

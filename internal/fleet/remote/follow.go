@@ -1,0 +1,184 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/engine/runner"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// FollowOptions says how a run is followed.
+type FollowOptions struct {
+	// Events gets the run's events, as the engine would emit them on this machine.
+	Events func(job.Event)
+	// Cancels is called if the context ends. If it returns true, the run is cancelled and followed to its end, for at
+	// most CancelWithin. Otherwise Follow returns, and the run goes on.
+	Cancels      func() bool
+	CancelWithin time.Duration
+}
+
+// follower is the state of one call of Follow.
+type follower struct {
+	*Run
+	show func(job.Event)
+	// started holds the jobs that have started, by name.
+	started map[string]*stepRecorder
+	// serverIsFull is true for as long as the server says that it has no room.
+	serverIsFull bool
+}
+
+// Follow shows the run from its start to its end. After an error, the run may still be going.
+func (r *Run) Follow(ctx context.Context, options FollowOptions) error {
+	following, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	forget := context.AfterFunc(ctx, func() {
+		if !options.Cancels() {
+			stop()
+			return
+		}
+		time.AfterFunc(options.CancelWithin, stop)
+		_, err := api.Cancel.Insist(following, r.mirror.Client, callPatience, api.RunRef{Run: r.ID})
+		// A server that cannot be reached will not report the run's end either.
+		if api.IsPassing(err) {
+			stop()
+		}
+	})
+	defer forget()
+
+	f := &follower{Run: r, show: options.Events, started: map[string]*stepRecorder{}}
+	f.show(job.Notice{Message: fmt.Sprintf("run %s of %s is on %s", r.ID, r.mirror.Project, r.mirror.Server())})
+	return r.mirror.Explain(f.follow(following))
+}
+
+func (f *follower) follow(ctx context.Context) error {
+	cursor := api.Cursor{Run: f.ID}
+	for {
+		asked := time.Now()
+		page, err := f.nextPage(ctx, cursor)
+		if err != nil {
+			return err
+		}
+		f.showTrouble(page.Trouble)
+		if err := f.mirror.Fetch(ctx, shownBlobs(page.Events)...); err != nil {
+			return err
+		}
+		for _, event := range page.Events {
+			if err := f.handle(ctx, event); err != nil {
+				return err
+			}
+		}
+
+		if page.Ended != nil {
+			f.ended = page.Ended
+			return nil
+		}
+		cursor.After = page.Next
+		time.Sleep(api.FollowPause - time.Since(asked))
+	}
+}
+
+// nextPage waits for the events after a cursor. While the server is away, it warns once and keeps trying.
+func (f *follower) nextPage(ctx context.Context, cursor api.Cursor) (api.News, error) {
+	var page api.News
+	warned := false
+	err := api.Retry(ctx, runPatience, func() error {
+		var err error
+		page, err = api.Follow.Call(ctx, f.mirror.Client, cursor)
+		if api.IsPassing(err) && !warned && ctx.Err() == nil {
+			f.warn(f.mirror.Explain(err).Error() + "; the run goes on, and this keeps trying")
+			warned = true
+		}
+		return err
+	})
+	return page, err
+}
+
+func (f *follower) warn(message string) { f.show(job.Notice{Message: message, Warning: true}) }
+
+// showTrouble tells when the server runs out of room, and when it has room again.
+func (f *follower) showTrouble(trouble string) {
+	switch {
+	case trouble != "" && !f.serverIsFull:
+		f.warn(trouble + "; the run waits until the server's admin has made room")
+	case trouble == "" && f.serverIsFull:
+		f.show(job.Notice{Message: "the server has room again"})
+	}
+	f.serverIsFull = trouble != ""
+}
+
+// shownBlobs returns the blobs that the summary and `ingot logs` read of the jobs that have ended: their logs, the
+// listings of their files, and the reports of those that have failed.
+func shownBlobs(events []api.Event) []digest.Digest {
+	var blobs []digest.Digest
+	for _, event := range events {
+		if event.Outcome == nil {
+			continue
+		}
+
+		shown := *event.Outcome
+		if artifacts := shown.Result.Artifacts; artifacts != nil {
+			blobs = append(blobs, artifacts.Listing.Digest)
+			shown.Result.Artifacts = nil
+		}
+		if reports := shown.Result.Reports; reports != nil && shown.Failure == nil {
+			blobs = append(blobs, reports.Listing.Digest)
+			shown.Result.Reports = nil
+		}
+		shown.Result.Image = nil
+		shown.Result.Evidence = nil
+		blobs = append(blobs, api.BlobsOf(&shown)...)
+	}
+	return blobs
+}
+
+// handle records one of the server's events, and shows it even if it cannot be recorded.
+func (f *follower) handle(ctx context.Context, event api.Event) error {
+	var err error
+	shown := event.Local()
+	recorder := f.started[event.Job]
+	switch e := shown.(type) {
+	case nil:
+		return nil
+	case job.Started:
+		f.started[e.Job] = &stepRecorder{blobs: f.mirror.Store, names: e.Steps}
+	case job.Waiting:
+		if recorder == nil {
+			// A job that is reused has no start, but may still wait to push.
+			shown = job.Notice{Message: e.Job + ": " + e.Reason}
+		} else if event.Kind == api.JobRequeued {
+			f.warn(e.Job + ": " + e.Reason)
+			err = recorder.loseAttempt()
+		}
+	case job.Ended:
+		if recorder != nil {
+			err = recorder.complete(&e.Outcome)
+		} else if e.Outcome.Cached {
+			err = f.replay(ctx, &e.Outcome)
+		}
+		f.outcomes[event.Job] = e.Outcome
+	default:
+		if recorder != nil {
+			err = recorder.record(shown)
+		}
+	}
+	f.show(shown)
+	return err
+}
+
+// replay shows the stored logs of a job that was reused.
+func (f *follower) replay(ctx context.Context, outcome *job.Outcome) error {
+	started := job.Started{Job: outcome.Name}
+	for _, step := range outcome.Result.Steps {
+		started.Steps = append(started.Steps, step.Name)
+	}
+	f.show(started)
+
+	replayer := runner.Runner{Blobs: f.mirror.Store, Secrets: f.secrets, Events: f.show}
+	_, err := replayer.Replay(ctx, &job.Spec{Name: outcome.Name}, &outcome.Result)
+	return err
+}

@@ -1,0 +1,72 @@
+package remote
+
+import (
+	"context"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+)
+
+// This file reads the lists that a server sends in pages. No list is nil, so that an empty one is [] in JSON.
+
+// Runs returns up to limit of a project's latest runs, or of the latest runs of all projects if it names none.
+func Runs(ctx context.Context, client *api.Client, project api.ProjectRef, limit int) (api.RunList, error) {
+	var all api.RunList
+	all.Items = []api.Run{}
+	filter := api.RunFilter{ProjectRef: project}
+	for len(all.Items) < limit {
+		filter.Limit = limit - len(all.Items)
+		page, err := Call(ctx, client, api.ListRuns, filter)
+		if err != nil {
+			return api.RunList{}, err
+		}
+		if len(page.Items) == 0 {
+			break
+		}
+
+		all.Items = append(all.Items, page.Items...)
+		all.Waiting = append(all.Waiting, page.Waiting...)
+		filter.Before = page.Items[len(page.Items)-1].ID
+	}
+	return all, nil
+}
+
+// Deployments returns up to limit of the latest deployments that match a filter.
+func Deployments(
+	ctx context.Context,
+	client *api.Client,
+	filter api.DeploymentFilter,
+	limit int,
+) ([]api.Deployment, error) {
+	all := []api.Deployment{}
+	for len(all) < limit {
+		page, err := Call(ctx, client, api.ListDeployed, filter)
+		if err != nil {
+			return nil, err
+		}
+		if len(page.Items) == 0 {
+			break
+		}
+
+		all = append(all, page.Items...)
+		filter.Before = all[len(all)-1].ID
+	}
+	return all[:min(len(all), limit)], nil
+}
+
+// AuditLog returns the server's whole audit log, oldest entry first.
+func AuditLog(ctx context.Context, client *api.Client) ([]api.Deed, error) {
+	all := []api.Deed{}
+	var cursor api.Cursor
+	for {
+		page, err := Call(ctx, client, api.ListAudit, cursor)
+		if err != nil {
+			return nil, err
+		}
+		if len(page.Items) == 0 {
+			return all, nil
+		}
+
+		all = append(all, page.Items...)
+		cursor.After = all[len(all)-1].ID
+	}
+}
