@@ -16,6 +16,7 @@ import (
 	"github.com/ingot-ci/ingot/cache/history"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -186,7 +187,7 @@ func fillHistory(ctx context.Context, address string, runs int) error {
 		err = db.Write(ctx, func(tx database.Tx) (err error) {
 			for i := range batch {
 				began := time.Now().Add(-time.Duration(runs-done-i) * time.Second)
-				run := api.Run{
+				run := record.Run{
 					ID:       history.NewID(began),
 					Project:  "shop",
 					Scope:    "branch",
@@ -194,12 +195,12 @@ func fillHistory(ctx context.Context, address string, runs int) error {
 					Started:  began,
 					Finished: began,
 				}
-				charge := database.Charge{Run: run.ID}
-				end := api.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
-				_, failure := tx.AddRun(ctx, run, database.Plan{Submission: api.Submission{Nonce: run.ID}}, nil)
-				err = cmp.Or(err, failure, tx.EndJob(ctx, charge, database.End{Completion: end}),
-					tx.PutEntry(ctx, "shop", run.ID, []byte("{}")), tx.Audit(ctx, "someone", "submit run", run.ID),
-					tx.FinishRun(ctx, charge, run, false))
+				charge := record.RunLease{Run: run.ID}
+				end := record.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
+				_, failure := tx.Runs().Add(ctx, run, record.Plan{Submission: record.Submission{Nonce: run.ID}}, nil)
+				err = cmp.Or(err, failure, tx.Jobs().RecordEnd(ctx, charge, record.JobEnd{Completion: end}),
+					tx.Cache().PutEntry(ctx, "shop", run.ID, []byte("{}")), tx.AuditLog().Add(ctx, "someone", "submit run", run.ID),
+					tx.Runs().Finish(ctx, charge, run, false))
 			}
 			return err
 		})

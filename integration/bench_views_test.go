@@ -19,6 +19,7 @@ import (
 	"github.com/ingot-ci/ingot/cache/history"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -81,7 +82,7 @@ func fillList(ctx context.Context, address string, runs int) error {
 		err = db.Write(ctx, func(tx database.Tx) (err error) {
 			for i := done; i < done+batch && err == nil; i++ {
 				began := first.Add(time.Duration(i) * time.Second)
-				run := api.Run{
+				run := record.Run{
 					ID:       history.NewID(began),
 					Project:  "shop",
 					Scope:    "branch",
@@ -89,7 +90,7 @@ func fillList(ctx context.Context, address string, runs int) error {
 					Started:  began,
 					Finished: began,
 					Event:    "manual",
-					Commit:   api.Commit{Branch: "release", Title: "A change"},
+					Commit:   record.Commit{Branch: "release", Title: "A change"},
 				}
 				switch {
 				case i < batch:
@@ -102,12 +103,12 @@ func fillList(ctx context.Context, address string, runs int) error {
 				default:
 					run.Event = "push"
 				}
-				_, err = tx.AddRun(ctx, run, database.Plan{Submission: api.Submission{Nonce: run.ID}}, nil)
+				_, err = tx.Runs().Add(ctx, run, record.Plan{Submission: record.Submission{Nonce: run.ID}}, nil)
 			}
 			return err
 		})
 	}
-	return cmp.Or(err, db.AddProject(ctx, "shop"), db.AddProject(ctx, "other"))
+	return cmp.Or(err, db.Projects().Add(ctx, "shop"), db.Projects().Add(ctx, "other"))
 }
 
 func BenchmarkRunList(b *testing.B) {

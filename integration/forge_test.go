@@ -184,7 +184,7 @@ func TestFromAPushOnGiteaToAGovernedRelease(t *testing.T) {
 	requireText(t, (<-deployed)[0], "one")
 	history := decode[struct{ Deployments []api.Deployment }](t,
 		h.ok("deployments", "production", "--json")).Deployments
-	requireText(t, h.ok("deployments", "--digest", history[0].Cargo[0].Digest.String()), "v1 "+first[:8], "dist/shop",
+	requireText(t, h.ok("deployments", "--digest", history[0].Deliverables[0].Digest.String()), "v1 "+first[:8], "dist/shop",
 		"!v2", "!refused")
 	requireText(t, h.admin("audit"), "approve deployment", "stop job deploy", "rollback of")
 

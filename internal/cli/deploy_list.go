@@ -56,11 +56,11 @@ func (a *app) listDeployments(ctx context.Context, cmd *cli.Command) error {
 
 func deploymentRow(deployment api.Deployment) []string {
 	what := "-"
-	if len(deployment.Cargo) > 0 {
-		first := deployment.Cargo[0]
+	if len(deployment.Deliverables) > 0 {
+		first := deployment.Deliverables[0]
 		what = fmt.Sprintf("%s %.19s", first.Name, first.Digest)
 	}
-	if more := len(deployment.Cargo) + deployment.MoreCargo - 1; more > 0 {
+	if more := len(deployment.Deliverables) + deployment.MoreDeliverables - 1; more > 0 {
 		what += fmt.Sprintf(" and %d more", more)
 	}
 

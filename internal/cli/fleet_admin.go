@@ -110,8 +110,8 @@ func listCommand[T any](
 }
 
 // nameRequest makes the request of a command whose one argument names what it acts on.
-func nameRequest(cmd *cli.Command) (api.Named, error) {
-	return api.Named{Name: cmd.Args().First()}, nil
+func nameRequest(cmd *cli.Command) (api.NameRef, error) {
+	return api.NameRef{Name: cmd.Args().First()}, nil
 }
 
 func (a *app) audit(ctx context.Context, cmd *cli.Command) error {
@@ -127,10 +127,10 @@ func (a *app) audit(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 
-	format := listFormat[api.Deed]{
+	format := listFormat[api.AuditEntry]{
 		noun:   "entries",
 		header: []string{"TIME (UTC)", "WHO", "WHAT"},
-		row: func(entry api.Deed) []string {
+		row: func(entry api.AuditEntry) []string {
 			return []string{entry.Time.Format(time.DateTime), entry.Actor, entry.Action + " " + entry.Target}
 		},
 	}

@@ -43,7 +43,7 @@ func (a *app) adminAgentCommand() *cli.Command {
 		header: []string{"AGENT", "ID", "POOL", "VERSION", "JOBS", "STATE", "CAPABILITIES"},
 		row:    agentRow,
 	})
-	change := func(name, usage string, method api.Method[api.Named, api.None]) *cli.Command {
+	change := func(name, usage string, method api.Method[api.NameRef, api.None]) *cli.Command {
 		return &cli.Command{
 			Name:        name,
 			Usage:       usage,

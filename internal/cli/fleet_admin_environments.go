@@ -75,7 +75,7 @@ func (a *app) listEnvironments(ctx context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 0, 0); err != nil {
 		return err
 	}
-	list, err := call(ctx, cmd, api.ListTargets, projectOf(cmd))
+	list, err := call(ctx, cmd, api.ListEnvironments, projectOf(cmd))
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (a *app) setEnvironment(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	ref := environmentOf(cmd)
-	list, err := remote.Call(ctx, client, api.ListTargets, ref.ProjectRef)
+	list, err := remote.Call(ctx, client, api.ListEnvironments, ref.ProjectRef)
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func (a *app) projectCommand() *cli.Command {
 // environment or its project. The server creates both on first use, so a new one may be a typing error.
 func (a *app) noteCreated(ctx context.Context, client *api.Client, in api.EnvironmentRef, change func() error) error {
 	viewer, _ := remote.Call(ctx, client, api.View, api.None{})
-	environments, _ := remote.Call(ctx, client, api.ListTargets, in.ProjectRef)
+	environments, _ := remote.Call(ctx, client, api.ListEnvironments, in.ProjectRef)
 	if err := change(); err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func (a *app) start(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	request := api.StartRequest{
-		RefOf:      api.RefOf{ProjectRef: projectOf(cmd), Ref: cmd.String("ref")},
+		GitRef:     api.GitRef{ProjectRef: projectOf(cmd), Ref: cmd.String("ref")},
 		Nonce:      rand.Text(),
 		Jobs:       cmd.Args().Slice(),
 		Parameters: params,

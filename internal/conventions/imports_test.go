@@ -23,11 +23,13 @@ func TestImportTable(t *testing.T) {
 		"internal/fleet/agent": {
 			ingot + "internal/fleet/server", ingot + "internal/fleet/database", ingot + "internal/cli/report",
 		},
-		"internal/fleet/server":   {ingot + "internal/fleet/agent", ingot + "internal/cli/report"},
-		"internal/fleet/database": {ingot + "engine", ingot + "internal/fleet/server", buildkit},
-		"internal/fleet/forge":    {ingot + "internal/fleet/server", ingot + "internal/fleet/database"},
-		"internal/fleet/signin":   {ingot + "internal/fleet/server", ingot + "internal/fleet/database"},
-		"internal/fleet/web":      {ingot + "internal/fleet/server", ingot + "internal/fleet/database"},
+		"internal/fleet/server": {ingot + "internal/fleet/agent", ingot + "internal/cli/report"},
+		"internal/fleet/database": {
+			ingot + "engine", ingot + "internal/fleet/server", ingot + "internal/fleet/api", buildkit,
+		},
+		"internal/fleet/forge":  {ingot + "internal/fleet/server", ingot + "internal/fleet/database"},
+		"internal/fleet/signin": {ingot + "internal/fleet/server", ingot + "internal/fleet/database"},
+		"internal/fleet/web":    {ingot + "internal/fleet/server", ingot + "internal/fleet/database"},
 		"engine": {
 			ingot + "internal/cli/report", ingot + "internal/daemon/serve", ingot + "internal/fleet/api",
 		},

@@ -151,7 +151,7 @@ func (l *listener) pauseReason() string {
 }
 
 type answer struct {
-	api.Orders
+	api.PollResponse
 	err error
 }
 
@@ -213,12 +213,12 @@ func (l *listener) poll(life context.Context) (chan answer, context.CancelFunc) 
 		var a answer
 		away := false
 		a.err = api.Retry(ctx, forever, func() (err error) {
-			a.Orders, err = api.Poll.Call(ctx, client, profile)
+			a.PollResponse, err = api.Poll.Call(ctx, client, profile)
 			if api.IsPassing(err) && ctx.Err() == nil && !away {
 				l.log.Warn("it is offline, and keeps trying", "error", client.Explain(err))
 				// The answer then comes at once.
 				away = true
-				profile.Heard = ""
+				profile.SeenDigest = ""
 			}
 			return err
 		})
@@ -256,8 +256,8 @@ func (l *listener) obey(ctx context.Context, a answer) error {
 			worker.cancel()
 		}
 	}
-	if a.Bulletin != l.profile.Heard {
-		l.hear(a.Orders)
+	if a.Digest != l.profile.SeenDigest {
+		l.hear(a.PollResponse)
 	}
 	if len(a.Release) > 0 && l.stopping == "" && time.Since(l.triedUpdate) > 10*time.Minute {
 		l.tryUpdate(ctx, a.Release)
@@ -266,12 +266,12 @@ func (l *listener) obey(ctx context.Context, a answer) error {
 	return nil
 }
 
-func (l *listener) hear(orders api.Orders) {
-	if l.profile.Heard == "" {
+func (l *listener) hear(orders api.PollResponse) {
+	if l.profile.SeenDigest == "" {
 		l.log.Info("it is online", "name", l.Name, "pool", l.identity.Pool, "slots", l.Slots, "capabilities",
 			l.profile.Capabilities)
 	}
-	l.profile.Heard = orders.Bulletin
+	l.profile.SeenDigest = orders.Digest
 	if orders.Newer != "" {
 		l.log.Warn("it is outdated", "version", version.Release(), "server", orders.Newer)
 	}
@@ -284,7 +284,7 @@ func (l *listener) hear(orders api.Orders) {
 func (l *listener) leave(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	_, _ = api.Leave.Insist(ctx, l.client.As(l.identity.Credential), time.Second, api.Farewell{Reason: l.stopping})
+	_, _ = api.Leave.Insist(ctx, l.client.As(l.identity.Credential), time.Second, api.LeaveRequest{Reason: l.stopping})
 	l.log.Info("it is offline, as " + l.stopping)
 	if l.update.file == "" {
 		return nil

@@ -91,7 +91,7 @@ func (l *listener) startWorker(assignment *api.Assignment) {
 		log.Warn("it " + reason)
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
-		_, _ = api.Release.Insist(ctx, client, time.Second, api.Farewell{Reason: reason})
+		_, _ = api.Release.Insist(ctx, client, time.Second, api.LeaveRequest{Reason: reason})
 	}
 	if refusal := l.refusal(task); refusal != "" {
 		l.rest()

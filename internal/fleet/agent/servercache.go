@@ -19,7 +19,7 @@ type serverCache struct{ api.Mirror }
 const cachePatience = 2 * time.Second
 
 func (s serverCache) Entry(ctx context.Context, tag string) ([]byte, error) {
-	entry, err := api.GetEntry.Insist(ctx, s.Client, cachePatience, api.Entry{Tag: tag})
+	entry, err := api.GetEntry.Insist(ctx, s.Client, cachePatience, api.CacheEntry{Tag: tag})
 	if err == nil && entry.Data == nil {
 		return nil, fs.ErrNotExist
 	}
@@ -27,7 +27,7 @@ func (s serverCache) Entry(ctx context.Context, tag string) ([]byte, error) {
 }
 
 func (s serverCache) PutEntry(ctx context.Context, tag string, data []byte) error {
-	_, err := api.PutEntry.Insist(ctx, s.Client, cachePatience, api.Entry{Tag: tag, Data: data})
+	_, err := api.PutEntry.Insist(ctx, s.Client, cachePatience, api.CacheEntry{Tag: tag, Data: data})
 	return err
 }
 
@@ -45,7 +45,7 @@ func (s serverCache) PutBlob(
 	_ bool,
 	open func() (io.ReadCloser, error),
 ) error {
-	missing, err := api.Missing.Insist(ctx, s.Client, cachePatience, api.Digests{Digests: []digest.Digest{blob.Digest}})
+	missing, err := api.MissingBlobs.Insist(ctx, s.Client, cachePatience, api.Digests{Digests: []digest.Digest{blob.Digest}})
 	if err != nil || len(missing.Digests) == 0 {
 		return err
 	}

@@ -127,7 +127,7 @@ func Work(ctx context.Context, input io.Reader, diary io.Writer) (err error) {
 func (w *worker) release(ctx context.Context, reason string) {
 	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	_, _ = api.Release.Insist(parting, w.mirror.Client, time.Second, api.Farewell{Reason: reason})
+	_, _ = api.Release.Insist(parting, w.mirror.Client, time.Second, api.LeaveRequest{Reason: reason})
 }
 
 // decline gives back a job that this machine cannot begin, as on a full disk. Those who follow the run see the cause.
@@ -176,7 +176,7 @@ func (w *worker) carryOut(leased, running context.Context) (api.Completion, erro
 func (w *worker) execute(ctx, leased context.Context) (outcome job.Outcome, err error) {
 	t := w.task
 	store := w.mirror.Store
-	spec := t.Whole()
+	spec := t.Spec.Spec
 	w.reporter.add(job.Waiting{Reason: "on " + w.Agent, Slow: true})
 	if err := w.mirror.Fetch(ctx, t.Inputs...); err != nil {
 		return outcome, err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/specjson"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/keys/signing"
 	"github.com/ingot-ci/ingot/job"
@@ -43,7 +44,7 @@ func TestAJobThatCannotBeSetUpHasNotBegun(t *testing.T) {
 		t.Fatal(err)
 	}
 	brief := briefing{
-		Assignment: api.Assignment{Lease: time.Minute, Task: api.Task{Spec: spec, Limits: api.LimitsOf(spec)}},
+		Assignment: api.Assignment{Lease: time.Minute, Task: api.Task{Spec: specjson.Spec{Spec: spec}}},
 		Servers:    server.URL, Key: key.Marshal(), Home: home.At(t.TempDir()), Folder: filepath.Join(file, "folder"),
 	}
 	input, listener := io.Pipe()

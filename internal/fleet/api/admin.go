@@ -8,8 +8,8 @@ import (
 // ReleaseProject holds the binaries that agents update to. No other project's name starts with a dot.
 const ReleaseProject = ".releases"
 
-// Named names an agent or a token, by its id or its name.
-type Named struct {
+// NameRef names an agent or a token, by its id or its name.
+type NameRef struct {
 	Name string `json:"name"`
 }
 
@@ -68,8 +68,8 @@ type Variable struct {
 	Value       string `json:"value,omitempty"`
 }
 
-// Deed is an entry of the audit log.
-type Deed struct {
+// AuditEntry is an entry of the audit log.
+type AuditEntry struct {
 	ID     int64     `json:"id"`
 	Time   time.Time `json:"time"`
 	Actor  string    `json:"actor"`

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/fleet/specjson"
 	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -51,17 +52,17 @@ type Profile struct {
 	Updates bool `json:"updates,omitempty"`
 	// Paused says why it takes no work, or is empty.
 	Paused string `json:"paused,omitempty"`
-	// Heard is the Bulletin of the last Orders.
-	Heard digest.Digest `json:"heard,omitempty"`
+	// SeenDigest is the Digest of the last PollResponse.
+	SeenDigest digest.Digest `json:"heard,omitempty"`
 }
 
-// Orders is the answer to a poll. It comes at once if the Bulletin, which is a hash of the fields below it, is new to the agent.
-type Orders struct {
+// PollResponse is the answer to a poll. It comes at once if the Digest, which is a hash of the fields below it, is new to the agent.
+type PollResponse struct {
 	Job *Assignment `json:"job,omitempty"`
 	// Cancel holds the IDs of assignments that are to stop.
-	Cancel   []string      `json:"cancel,omitempty"`
-	Bulletin digest.Digest `json:"bulletin"`
-	Drain    bool          `json:"drain,omitempty"`
+	Cancel []string      `json:"cancel,omitempty"`
+	Digest digest.Digest `json:"bulletin"`
+	Drain  bool          `json:"drain,omitempty"`
 	// Newer is the server's version, if the agent's is older. Release is an envelope for its platform, if there is one.
 	Newer   string `json:"newer,omitempty"`
 	Release []byte `json:"release,omitempty"`
@@ -87,9 +88,8 @@ type Task struct {
 	// Fork tells the forks of a project apart. It is empty in the other scopes.
 	Fork cache.ForkID `json:"fork,omitempty"`
 
-	Spec *job.Spec `json:"spec"`
-	// Limits holds what the Spec's JSON leaves out: for the job, and then for each step.
-	Limits   []Limits                        `json:"limits"`
+	// Spec has every field of the job, including those that its key leaves out.
+	Spec     specjson.Spec                   `json:"spec"`
 	Archives map[digest.Digest]archive.Files `json:"archives,omitempty"`
 	Source   digest.Digest                   `json:"source,omitempty"`
 	// Inputs holds the blobs to fetch.
@@ -126,40 +126,6 @@ type Need struct {
 	Evidence []ocispec.Descriptor `json:"evidence"`
 }
 
-// Limits is what no key holds of a job or a step.
-type Limits struct {
-	Name      string        `json:"name,omitempty"`
-	Timeout   time.Duration `json:"timeout_ns,omitempty"`
-	Retries   int           `json:"retries,omitempty"`
-	MaxAge    time.Duration `json:"max_age_ns,omitempty"`
-	Downloads job.Downloads `json:"downloads,omitzero"`
-}
-
-// LimitsOf returns the Limits of a Task.
-func LimitsOf(spec *job.Spec) []Limits {
-	all := []Limits{{Timeout: spec.Timeout, Retries: spec.Retries}}
-	for _, step := range spec.Steps {
-		all = append(all, Limits{step.Name, step.Timeout, step.Retries, step.MaxAge, step.Downloads})
-	}
-	return all
-}
-
-// Whole returns the Spec with its Limits put back.
-func (t *Task) Whole() *job.Spec {
-	spec := t.Spec
-	spec.Timeout = t.Limits[0].Timeout
-	spec.Retries = t.Limits[0].Retries
-	for i, limits := range t.Limits[1:] {
-		step := &spec.Steps[i]
-		step.Name = limits.Name
-		step.Timeout = limits.Timeout
-		step.Retries = limits.Retries
-		step.MaxAge = limits.MaxAge
-		step.Downloads = limits.Downloads
-	}
-	return spec
-}
-
 // Progress is a batch of a job's events, which may be empty.
 type Progress struct {
 	// Batch counts the earlier batches of this lease that had events. One that is sent again is stored once.
@@ -169,8 +135,8 @@ type Progress struct {
 	Begin bool `json:"begin,omitempty"`
 }
 
-// Standing says whether to go on.
-type Standing struct {
+// ProgressResponse says whether to go on.
+type ProgressResponse struct {
 	Cancel bool `json:"cancel,omitempty"`
 }
 
@@ -190,13 +156,13 @@ func BlobsOf(outcome *job.Outcome) []digest.Digest {
 	return DigestsOf(append(outcome.Result.Blobs(), logs.Blobs()...)...)
 }
 
-// Farewell gives a reason.
-type Farewell struct {
+// LeaveRequest gives a reason.
+type LeaveRequest struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Entry is one of a shared cache.
-type Entry struct {
+// CacheEntry is one of a shared cache.
+type CacheEntry struct {
 	Tag  string `json:"tag"`
 	Data []byte `json:"data,omitempty"`
 }

@@ -125,7 +125,7 @@ func (m Mirror) Send(ctx context.Context, announce func(size int64), digests ...
 	if len(digests) == 0 {
 		return nil
 	}
-	missing, err := Missing.Insist(ctx, m.Client, m.Patience, Digests{ProjectRef{m.Project}, digests})
+	missing, err := MissingBlobs.Insist(ctx, m.Client, m.Patience, Digests{ProjectRef{m.Project}, digests})
 	if err != nil || len(missing.Digests) == 0 {
 		return err
 	}

@@ -71,9 +71,9 @@ type Deployment struct {
 	// Cleared is when it was let through.
 	Cleared  time.Time `json:"cleared,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
-	// Cargo holds what its needs have made. MoreCargo counts what is past the first 200, which a filter finds too.
-	Cargo     []Cargo `json:"cargo,omitempty"`
-	MoreCargo int     `json:"more_cargo,omitempty"`
+	// Deliverables holds what its needs have made. MoreDeliverables counts what is past the first 200, which a filter finds too.
+	Deliverables     []Deliverable `json:"cargo,omitempty"`
+	MoreDeliverables int           `json:"more_cargo,omitempty"`
 	// Policy is the digest of the one that gave the Verdicts, or empty.
 	Policy    digest.Digest `json:"policy,omitempty"`
 	Verdicts  []Verdict     `json:"verdicts,omitempty"`
@@ -82,15 +82,15 @@ type Deployment struct {
 	MayApprove bool `json:"may_approve,omitempty"`
 }
 
-// Cargo is an artifact or an image that is deployed.
-type Cargo struct {
+// Deliverable is an artifact or an image that is deployed.
+type Deliverable struct {
 	Job    string        `json:"job"`
 	Name   string        `json:"name"`
 	Kind   string        `json:"kind"`
 	Digest digest.Digest `json:"digest"`
 }
 
-// Verdict is what a rule says of all Cargo. Subject names the first that has failed it.
+// Verdict is what a rule says of all Deliverable. Subject names the first that has failed it.
 type Verdict struct {
 	Rule    string `json:"rule"`
 	Passed  bool   `json:"passed"`

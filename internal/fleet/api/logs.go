@@ -9,9 +9,9 @@ import (
 
 // The routes that show a job's log.
 var (
-	GetLog = method[Watch, Log]("LogService/Get", "Lists the parts of a job's log, and their sizes.", Admin,
+	GetLog = method[WatchRequest, Log]("LogService/Get", "Lists the parts of a job's log, and their sizes.", Admin,
 		Member, Reader)
-	ReadLog = method[Window, Lines]("LogService/Read", "Up to 5,000 lines or 1 MiB of one part.", Admin, Member,
+	ReadLog = method[LogWindow, Lines]("LogService/Read", "Up to 5,000 lines or 1 MiB of one part.", Admin, Member,
 		Reader)
 	SearchLog   = method[Search, Matches]("LogService/Search", "Finds up to 200 lines.", Admin, Member, Reader)
 	DownloadLog = route(http.MethodGet, "/v1/log",
@@ -50,8 +50,8 @@ type LogPart struct {
 	Expired bool `json:"expired,omitempty"`
 }
 
-// Window selects lines of a part.
-type Window struct {
+// LogWindow selects lines of a part.
+type LogWindow struct {
 	JobRef
 	Part string `json:"part"`
 	// From counts from 1. With 0, it is the last lines that are wanted.
@@ -71,7 +71,7 @@ type Line struct {
 	Cut int64 `json:"cut,omitempty"`
 }
 
-// Lines is a Window's. Total counts those of the whole part.
+// Lines is a LogWindow's. Total counts those of the whole part.
 type Lines struct {
 	Lines []Line `json:"lines"`
 	Total int64  `json:"total"`

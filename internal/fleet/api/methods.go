@@ -12,7 +12,7 @@ import (
 )
 
 // Protocol is the version of what agents and the server say to each other. It changes only if an older agent would do wrong.
-const Protocol = 2
+const Protocol = 3
 
 // MaxMessage bounds a request. Blobs travel apart.
 const MaxMessage = 16 << 20
@@ -79,28 +79,28 @@ var (
 	GetBlob = route(http.MethodGet, "/v1/blobs/{digest}",
 		"A blob of the bearer's project, or of `?project=`. A job gets only its own, and an agent only releases.",
 		Admin, Member, Reader, Agent, Worker)
-	PutBlob  = route(http.MethodPut, "/v1/blobs/{digest}", "Stores a blob likewise.", Admin, Member, Worker)
-	Identify = method[None, Token]("RunService/Identify", "Describes the bearer's token.", Admin, Member, Reader)
-	Missing  = method[Digests, Digests]("BlobService/Missing", "Says which blobs have to be sent.", Admin, Member,
+	PutBlob      = route(http.MethodPut, "/v1/blobs/{digest}", "Stores a blob likewise.", Admin, Member, Worker)
+	Identify     = method[None, Token]("RunService/Identify", "Describes the bearer's token.", Admin, Member, Reader)
+	MissingBlobs = method[Digests, Digests]("BlobService/Missing", "Says which blobs have to be sent.", Admin, Member,
 		Worker)
 	Submit = method[Submission, Accepted]("RunService/Submit", "Starts a run, or lists its mistakes.", Admin, Member)
 	GetRun = method[RunRef, RunDetail]("RunService/Get", "Describes a run.", Admin, Member, Reader)
-	Follow = method[Cursor, News]("RunService/Follow", "Waits for the events after a cursor.", Admin, Member, Reader)
+	Follow = method[Cursor, EventPage]("RunService/Follow", "Waits for the events after a cursor.", Admin, Member, Reader)
 	Cancel = method[RunRef, None]("RunService/Cancel", "Stops a run.", Admin, Member)
 	Rerun  = method[RerunRequest, Accepted]("RunService/Rerun", "Starts a run in which the jobs that passed stand.",
 		Admin, Member)
 
 	View = method[None, Viewer]("RunService/View", "Lists the bearer's projects, and its role in each.", Admin,
 		Member, Reader)
-	GetForm = method[RefOf, Form]("RunService/Form", "Describes what a manual run of a branch or a tag takes.",
+	GetForm = method[GitRef, StartForm]("RunService/Form", "Describes what a manual run of a branch or a tag takes.",
 		Admin, Member)
 	Start = method[StartRequest, Accepted]("RunService/Start",
 		"Starts a manual run of a branch or a tag, or lists its mistakes.", Admin, Member)
 	Decide = method[Decision, None]("RunService/Decide", "Approves or rejects a fork's run, or a deployment.",
 		Admin, Member)
-	ListTargets = method[ProjectRef, List[EnvironmentState]]("DeployService/ListEnvironments",
+	ListEnvironments = method[ProjectRef, List[EnvironmentState]]("DeployService/ListEnvironments",
 		"Lists environments, and what is in each.", Admin, Member, Reader)
-	ListDeployed = method[DeploymentFilter, List[Deployment]]("DeployService/ListDeployments",
+	ListDeployments = method[DeploymentFilter, List[Deployment]]("DeployService/ListDeployments",
 		"The 50 deployments that were last asked for. `ListEnvironments` says which are current.", Admin, Member,
 		Reader)
 	Deploy = method[DeployRequest, Accepted]("DeployService/Deploy",
@@ -109,16 +109,16 @@ var (
 	Register = method[Registration, Identity]("AgentService/Register", "Joins the token's pool.", Registrar)
 	Rotate   = method[None, Identity]("AgentService/Rotate",
 		"Gives a new credential. The old one ends when that is first used.", Agent)
-	Poll  = method[Profile, Orders]("AgentService/Poll", "Says what the agent has, and waits for a job.", Agent)
-	Leave = method[Farewell, None]("AgentService/Leave", "Says why the agent goes offline.", Agent)
+	Poll  = method[Profile, PollResponse]("AgentService/Poll", "Says what the agent has, and waits for a job.", Agent)
+	Leave = method[LeaveRequest, None]("AgentService/Leave", "Says why the agent goes offline.", Agent)
 
-	Report   = method[Progress, Standing]("JobService/Report", "Adds events, and renews the lease.", Worker)
+	Report   = method[Progress, ProgressResponse]("JobService/Report", "Adds events, and renews the lease.", Worker)
 	Complete = method[Completion, None]("JobService/Complete", "Hands in the outcome.", Worker)
-	Release  = method[Farewell, None]("JobService/Release",
+	Release  = method[LeaveRequest, None]("JobService/Release",
 		"Ends the lease. A job without an outcome is requeued or lost.", Worker)
-	GetEntry = method[Entry, Entry]("JobService/GetEntry",
+	GetEntry = method[CacheEntry, CacheEntry]("JobService/GetEntry",
 		"Reads a step or a cache mount of the job's project and scope.", Worker)
-	PutEntry = method[Entry, None]("JobService/PutEntry", "Writes one.", Worker)
+	PutEntry = method[CacheEntry, None]("JobService/PutEntry", "Writes one.", Worker)
 
 	ListPools = method[None, List[Pool]]("AdminService/ListPools",
 		"Lists the pools that serve the bearer's projects.", Admin, Member, Reader)
@@ -127,20 +127,20 @@ var (
 	PutProject   = method[Project, None]("AdminService/PutProject", "Creates or replaces a project.", Admin)
 	ListAgents   = method[None, List[AgentState]]("AdminService/ListAgents", "Lists the agents of those pools.",
 		Admin, Member, Reader)
-	DrainAgent  = method[Named, None]("AdminService/DrainAgent", "Has an agent end its jobs, and exit.", Admin)
-	RetireAgent = method[Named, None]("AdminService/RetireAgent",
+	DrainAgent  = method[NameRef, None]("AdminService/DrainAgent", "Has an agent end its jobs, and exit.", Admin)
+	RetireAgent = method[NameRef, None]("AdminService/RetireAgent",
 		"Ends an agent's credential and its jobs. Its key stays trusted.", Admin)
-	RevokeAgent = method[Named, None]("AdminService/RevokeAgent",
+	RevokeAgent = method[NameRef, None]("AdminService/RevokeAgent",
 		"Also ends the trust in its key, and empties the cache.", Admin)
 	ListTokens  = method[None, List[Token]]("AdminService/ListTokens", "Lists tokens, without their values.", Admin)
 	CreateToken = method[Token, Token]("AdminService/CreateToken", "Makes a token. Its value is shown only here.",
 		Admin)
-	RevokeToken   = method[Named, None]("AdminService/RevokeToken", "Deletes a token.", Admin)
+	RevokeToken   = method[NameRef, None]("AdminService/RevokeToken", "Deletes a token.", Admin)
 	ListVariables = method[ProjectRef, List[Variable]]("AdminService/ListVariables",
 		"Lists vars, and the names of secrets.", Admin, Member, Reader)
 	PutVariable    = method[Variable, None]("AdminService/PutVariable", "Sets a var or a secret.", Admin)
 	DeleteVariable = method[Variable, None]("AdminService/DeleteVariable", "Removes one.", Admin)
-	ListAudit      = method[Cursor, List[Deed]]("AdminService/ListAudit",
+	ListAudit      = method[Cursor, List[AuditEntry]]("AdminService/ListAudit",
 		"Up to 1,000 entries of the audit log after a cursor.", Admin)
 	PublishRelease = method[SignedRelease, None]("AdminService/PublishRelease",
 		"Offers agents a binary that has been stored in the project `.releases`.", Admin)
@@ -158,7 +158,7 @@ var (
 	ListGrants  = method[None, List[Grant]]("AdminService/ListGrants", "Lists the roles of users.", Admin)
 	PutGrant    = method[Grant, None]("AdminService/PutGrant", "Gives a role.", Admin)
 	DeleteGrant = method[Grant, None]("AdminService/DeleteGrant", "Takes a role away.", Admin)
-	ForgetUser  = method[Named, None]("AdminService/ForgetUser",
+	ForgetUser  = method[NameRef, None]("AdminService/ForgetUser",
 		"Signs a user out, and frees the name for another account.", Admin)
 	PutSignIn      = method[SignIn, None]("AdminService/PutSignIn", "Sets who vouches for users.", Admin)
 	RotateIdentity = method[Rotation, None]("AdminService/RotateIdentity", "Replaces the key that signs id-tokens.",

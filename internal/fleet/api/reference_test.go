@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ingot-ci/ingot/job"
+	"github.com/ingot-ci/ingot/internal/fleet/specjson"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated part of docs/reference/api.md")
@@ -43,7 +43,7 @@ func (m *messages) name(t reflect.Type) string {
 		return "evidence's " + t.Name()
 	case strings.Contains(t.PkgPath(), "opencontainers"):
 		return "OCI " + t.Name()
-	case t != reflect.TypeFor[job.Spec]() && !slices.Contains(m.structs, t):
+	case t != reflect.TypeFor[specjson.Spec]() && !slices.Contains(m.structs, t):
 		m.structs = append(m.structs, t)
 	}
 	return t.Name()

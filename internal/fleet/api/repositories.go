@@ -45,15 +45,15 @@ type Commit struct {
 	Link string `json:"link,omitempty"`
 }
 
-// RefOf names a branch or a tag of a project's repository. A branch goes first, and none means the default branch.
-type RefOf struct {
+// GitRef names a branch or a tag of a project's repository. A branch goes first, and none means the default branch.
+type GitRef struct {
 	ProjectRef
 	Ref string `json:"ref,omitempty"`
 }
 
 // StartRequest asks for a manual run.
 type StartRequest struct {
-	RefOf
+	GitRef
 	Nonce      string            `json:"nonce"`
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Jobs       []string          `json:"jobs,omitempty"`
@@ -62,8 +62,8 @@ type StartRequest struct {
 	Cold bool `json:"cold,omitempty"`
 }
 
-// Form is what a manual run can be given.
-type Form struct {
+// StartForm is what a manual run can be given.
+type StartForm struct {
 	Commit     Commit               `json:"commit"`
 	Parameters []pipeline.Parameter `json:"parameters,omitempty"`
 	Jobs       []Node               `json:"jobs,omitempty"`

@@ -172,11 +172,11 @@ type Cursor struct {
 	After int64  `json:"after"`
 }
 
-// FollowPause is how often to ask for News at most, so that events come in batches.
+// FollowPause is how often to ask for EventPage at most, so that events come in batches.
 const FollowPause = 40 * time.Millisecond
 
-// News is some events. Ended is set once there are no more.
-type News struct {
+// EventPage is some events. Ended is set once there are no more.
+type EventPage struct {
 	Events []Event `json:"events"`
 	Next   int64   `json:"next"`
 	Ended  *Run    `json:"ended,omitempty"`

@@ -9,7 +9,7 @@ import (
 // The routes that show runs.
 var (
 	ListRuns = method[RunFilter, RunList]("RunService/List", "The latest runs.", Admin, Member, Reader)
-	GetJobs  = method[Watch, RunState]("RunService/Jobs",
+	GetJobs  = method[WatchRequest, RunState]("RunService/Jobs",
 		"Says how the jobs of a run stand, or with `job` how that one does.", Admin, Member, Reader)
 	GetStatistics = method[ProjectRef, Statistics]("RunService/Statistics",
 		"Counts the jobs and cache hits of a project, or of all that the bearer sees.", Admin, Member, Reader)
@@ -41,8 +41,8 @@ type JobRef struct {
 	Job string `json:"job"`
 }
 
-// Watch asks how something stands.
-type Watch struct {
+// WatchRequest asks how something stands.
+type WatchRequest struct {
 	JobRef
 	// Seen is the Version of an earlier answer. The next is then held back until it differs, for up to 20 seconds.
 	Seen string `json:"seen,omitempty"`
@@ -93,8 +93,8 @@ type JobState struct {
 	Deployment *Deployment `json:"deployment,omitempty"`
 }
 
-// Tally counts the jobs that have passed or failed, without those that only stand from an earlier run.
-type Tally struct {
+// JobCounts counts the jobs that have passed or failed, without those that only stand from an earlier run.
+type JobCounts struct {
 	Jobs   int64 `json:"jobs"`
 	Cached int64 `json:"cached"`
 	// Saved is how long the executions took that were reused, of whole jobs and of steps.
@@ -102,16 +102,16 @@ type Tally struct {
 }
 
 // HitRate is the share of the jobs that were cached, from 0 to 1.
-func (t Tally) HitRate() float64 { return float64(t.Cached) / float64(max(t.Jobs, 1)) }
+func (t JobCounts) HitRate() float64 { return float64(t.Cached) / float64(max(t.Jobs, 1)) }
 
-// Day is the Tally of the day that begins at Date, in UTC.
-type Day struct {
+// DayCounts is the JobCounts of the day that begins at Date, in UTC.
+type DayCounts struct {
 	Date time.Time `json:"date"`
-	Tally
+	JobCounts
 }
 
-// Statistics is the Tally of all time, and that of each of the last 30 days, with today last.
+// Statistics is the JobCounts of all time, and that of each of the last 30 days, with today last.
 type Statistics struct {
-	Tally
-	Days []Day `json:"days"`
+	JobCounts
+	Days []DayCounts `json:"days"`
 }

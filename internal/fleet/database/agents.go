@@ -4,120 +4,130 @@ import (
 	"context"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 )
 
-// Standing is what an agent may do.
-type Standing string
+// Pools stores the pools of agents.
+type Pools struct{ tx sqldb.Tx }
 
-// The standings. The key of a Retired agent is still trusted.
-const (
-	Active   Standing = "active"
-	Draining Standing = "draining"
-	Retired  Standing = "retired"
-	Revoked  Standing = "revoked"
-)
+// Pools returns the store of pools.
+func (t Tx) Pools() Pools { return Pools(t) }
 
-// Agent is one that has registered.
-type Agent struct {
-	ID, Name, Pool string
-	Ephemeral      bool
-	KeyID, Key     string
-	Standing       Standing
-	// Hash is that of its credential.
-	Hash    string
-	Expires time.Time
-	Profile api.Profile
-	Seen    time.Time
-	// Gone says why it is known to be offline, or is empty.
-	Gone string
+// List returns all pools, by name.
+func (s Pools) List(ctx context.Context) ([]record.Pool, error) {
+	return sqldb.All(ctx, s.tx, sqldb.Document[record.Pool], "SELECT data FROM pools ORDER BY name")
 }
 
-const selectAgents = "SELECT id, name, pool, ephemeral, key_id, public_key, state, hash, expires, profile, seen, gone FROM agents "
+// Put creates or replaces a pool. It needs a transaction.
+func (s Pools) Put(ctx context.Context, pool record.Pool) error {
+	s.tx.Notify(QueueTopic)
+	const query = "INSERT INTO pools VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET data = $2"
+	return s.tx.Exec(ctx, query, pool.Name, sqldb.JSON(&pool))
+}
 
-func agentColumns(a *Agent) []any {
+// Agents stores the agents that have registered, with their credentials and keys.
+type Agents struct{ tx sqldb.Tx }
+
+// Agents returns the store of agents.
+func (t Tx) Agents() Agents { return Agents(t) }
+
+const selectAgents = `SELECT id, name, pool, ephemeral, key_id, public_key, state, hash, expires, profile, seen, gone
+	FROM agents `
+
+func agentColumns(agent *record.Agent) []any {
 	return []any{
-		&a.ID, &a.Name, &a.Pool, &a.Ephemeral, &a.KeyID, &a.Key, &a.Standing, &a.Hash, (*moment)(&a.Expires),
-		document(&a.Profile), (*moment)(&a.Seen), &a.Gone,
+		&agent.ID, &agent.Name, &agent.Pool, &agent.Ephemeral, &agent.KeyID, &agent.Key, &agent.Status,
+		&agent.CredentialHash, sqldb.Time(&agent.Expires), sqldb.JSON(&agent.Profile), sqldb.Time(&agent.Seen),
+		&agent.OfflineReason,
 	}
 }
 
-// AddAgent registers one. It is false if another has its key.
-func (tx Tx) AddAgent(ctx context.Context, a Agent) (bool, error) {
-	return tx.exec(ctx,
-		`INSERT INTO agents (id, name, pool, ephemeral, key_id, public_key, state, hash, expires, seen, gone)
-		VALUES ($1, $2, $3, $4, $5, $6, 'active', $7, $8, $9, 'it has not connected since it registered') ON CONFLICT DO NOTHING`,
-		a.ID, a.Name, a.Pool, a.Ephemeral, a.KeyID, a.Key, a.Hash, a.Expires.UnixMilli(), now())
+// Add registers an agent, as active and offline. It returns false if another agent has the same key.
+func (s Agents) Add(ctx context.Context, agent record.Agent) (bool, error) {
+	const query = `INSERT INTO agents (id, name, pool, ephemeral, key_id, public_key, state, hash, expires, seen, gone)
+		VALUES ($1, $2, $3, $4, $5, $6, 'active', $7, $8, $9, 'it has not connected since it registered')
+		ON CONFLICT DO NOTHING`
+	return s.tx.ExecAffected(ctx, query, agent.ID, agent.Name, agent.Pool, agent.Ephemeral, agent.KeyID, agent.Key,
+		agent.CredentialHash, agent.Expires.UnixMilli(), nowMillis())
 }
 
-// Agents returns all but the retired.
-func (tx Tx) Agents(ctx context.Context) ([]Agent, error) {
-	return all(ctx, tx, agentColumns, selectAgents+"WHERE state <> 'retired' ORDER BY pool, name, id")
+// List returns all agents but the retired ones.
+func (s Agents) List(ctx context.Context) ([]record.Agent, error) {
+	return sqldb.All(ctx, s.tx, agentColumns, selectAgents+"WHERE state <> 'retired' ORDER BY pool, name, id")
 }
 
-// Agent returns one by its id.
-func (tx Tx) Agent(ctx context.Context, id string) (Agent, error) {
-	return one(ctx, tx, agentColumns, selectAgents+"WHERE id = $1", id)
+// Get returns the agent with an ID.
+func (s Agents) Get(ctx context.Context, id string) (record.Agent, error) {
+	return sqldb.One(ctx, s.tx, agentColumns, selectAgents+"WHERE id = $1", id)
 }
 
-// AgentWith returns the one that has a credential. The first use of a new one ends the old.
-func (tx Tx) AgentWith(ctx context.Context, hash string) (Agent, error) {
-	a, err := one(ctx, tx, agentColumns, selectAgents+"WHERE hash = $1 OR next_hash = $1", hash)
-	if err != nil || a.Hash == hash {
-		return a, err
+// ByCredential returns the agent whose credential has a hash. The first use of a credential from OfferCredential ends
+// the previous credential.
+func (s Agents) ByCredential(ctx context.Context, hash string) (record.Agent, error) {
+	agent, err := sqldb.One(ctx, s.tx, agentColumns, selectAgents+"WHERE hash = $1 OR next_hash = $1", hash)
+	if err != nil || agent.CredentialHash == hash {
+		return agent, err
 	}
-	if err := tx.do(ctx, "UPDATE agents SET hash = next_hash, expires = next_expires, next_hash = '' WHERE next_hash = $1", hash); err != nil {
-		return a, err
+
+	const promote = "UPDATE agents SET hash = next_hash, expires = next_expires, next_hash = '' WHERE next_hash = $1"
+	if err := s.tx.Exec(ctx, promote, hash); err != nil {
+		return agent, err
 	}
-	return one(ctx, tx, agentColumns, selectAgents+"WHERE hash = $1", hash)
+	return sqldb.One(ctx, s.tx, agentColumns, selectAgents+"WHERE hash = $1", hash)
 }
 
-// OfferCredential gives an agent a second one, so that an answer that is lost does not lock it out.
-func (tx Tx) OfferCredential(ctx context.Context, id, hash string, expires time.Time) error {
-	return tx.change(ctx, "UPDATE agents SET next_hash = $2, next_expires = $3 WHERE id = $1", id, hash,
-		expires.UnixMilli())
+// OfferCredential gives an agent a second credential. The first one stays valid for now, so that an answer which gets
+// lost does not lock the agent out.
+func (s Agents) OfferCredential(ctx context.Context, id, hash string, expires time.Time) error {
+	const query = "UPDATE agents SET next_hash = $2, next_expires = $3 WHERE id = $1"
+	return s.tx.ExecFound(ctx, query, id, hash, expires.UnixMilli())
 }
 
-// Keys returns the keys that are trusted, of one pool or else of all.
-func (tx Tx) Keys(ctx context.Context, pool string) ([]string, error) {
-	return all(ctx, tx, only[string],
-		"SELECT public_key FROM agents WHERE state <> 'revoked' AND (pool = $1 OR $1 = '') ORDER BY id", pool)
+// TrustedKeys returns the public keys of a pool's agents that are not revoked. An empty name stands for all pools.
+func (s Agents) TrustedKeys(ctx context.Context, pool string) ([]string, error) {
+	const query = "SELECT public_key FROM agents WHERE state <> 'revoked' AND (pool = $1 OR $1 = '') ORDER BY id"
+	return sqldb.All(ctx, s.tx, sqldb.Scalar[string], query, pool)
 }
 
-// Signer returns the one that has a key, even if it is revoked.
-func (tx Tx) Signer(ctx context.Context, keyID string) (Agent, error) {
-	return one(ctx, tx, agentColumns, selectAgents+"WHERE key_id = $1", keyID)
+// ByKey returns the agent that has a key, even if the agent is revoked.
+func (s Agents) ByKey(ctx context.Context, keyID string) (record.Agent, error) {
+	return sqldb.One(ctx, s.tx, agentColumns, selectAgents+"WHERE key_id = $1", keyID)
 }
 
-// TrustedAgent returns the one that has a key, unless it is revoked.
-func (tx Tx) TrustedAgent(ctx context.Context, keyID string) (Agent, error) {
-	return one(ctx, tx, agentColumns, selectAgents+"WHERE key_id = $1 AND state <> 'revoked'", keyID)
+// ByTrustedKey returns the agent that has a key, unless the agent is revoked.
+func (s Agents) ByTrustedKey(ctx context.Context, keyID string) (record.Agent, error) {
+	return sqldb.One(ctx, s.tx, agentColumns, selectAgents+"WHERE key_id = $1 AND state <> 'revoked'", keyID)
 }
 
-// SeeAgent notes that an agent is there, or with a reason that it is gone.
-func (tx Tx) SeeAgent(ctx context.Context, id string, profile api.Profile, gone string) error {
-	return tx.do(ctx, "UPDATE agents SET profile = $2, seen = $3, gone = $4 WHERE id = $1", id, document(&profile),
-		now(), gone)
+// MarkSeen notes that the server has just heard from an agent. With a reason, the agent is offline from now on.
+func (s Agents) MarkSeen(ctx context.Context, id string, profile record.Profile, offlineReason string) error {
+	const query = "UPDATE agents SET profile = $2, seen = $3, gone = $4 WHERE id = $1"
+	return s.tx.Exec(ctx, query, id, sqldb.JSON(&profile), nowMillis(), offlineReason)
 }
 
-// MissAgent notes that an agent is gone, unless it has been seen since.
-func (tx Tx) MissAgent(ctx context.Context, id string, since time.Time, why string) error {
-	return tx.do(ctx, "UPDATE agents SET gone = $3 WHERE id = $1 AND seen <= $2 AND gone = ''", id, since.UnixMilli(),
-		why)
+// MarkOffline notes why an agent is offline, unless it has been seen after a time or already has a reason.
+func (s Agents) MarkOffline(ctx context.Context, id string, lastSeen time.Time, reason string) error {
+	const query = "UPDATE agents SET gone = $3 WHERE id = $1 AND seen <= $2 AND gone = ''"
+	return s.tx.Exec(ctx, query, id, lastSeen.UnixMilli(), reason)
 }
 
-// SetStanding fails for an agent that is revoked, or that is retired and to be taken back.
-func (tx Tx) SetStanding(ctx context.Context, id string, standing Standing) error {
-	tx.notify(AgentTopic(id))
-	return tx.change(ctx, "UPDATE agents SET state = $2 WHERE id = $1 AND state <> 'revoked' AND (state <> 'retired' OR $2 = 'revoked')", id, standing)
+// SetStatus changes an agent's status. It fails with ErrNotFound for a revoked agent, and for a retired agent unless
+// the new status is Revoked. It needs a transaction.
+func (s Agents) SetStatus(ctx context.Context, id string, status record.AgentStatus) error {
+	s.tx.Notify(AgentTopic(id))
+	const query = `UPDATE agents SET state = $2
+		WHERE id = $1 AND state <> 'revoked' AND (state <> 'retired' OR $2 = 'revoked')`
+	return s.tx.ExecFound(ctx, query, id, status)
 }
 
-// RetireAgents drops from the lists the ephemeral agents that vanished without a word.
-func (tx Tx) RetireAgents(ctx context.Context, before time.Time) error {
-	return tx.do(ctx, "UPDATE agents SET state = 'retired' WHERE ephemeral AND state IN ('active', 'draining') AND seen < $1", before.UnixMilli())
+// RetireSilent retires the ephemeral agents that were last seen before a time, and so have vanished without leaving.
+func (s Agents) RetireSilent(ctx context.Context, before time.Time) error {
+	const query = "UPDATE agents SET state = 'retired' WHERE ephemeral AND state IN ('active', 'draining') AND seen < $1"
+	return s.tx.Exec(ctx, query, before.UnixMilli())
 }
 
-// ExpireAgents deletes the retired agents that were last seen before a time, and with them their keys.
-func (tx Tx) ExpireAgents(ctx context.Context, before time.Time) error {
-	return tx.do(ctx, "DELETE FROM agents WHERE state = 'retired' AND seen < $1", before.UnixMilli())
+// Expire deletes the retired agents that were last seen before a time, and with them their keys.
+func (s Agents) Expire(ctx context.Context, before time.Time) error {
+	return s.tx.Exec(ctx, "DELETE FROM agents WHERE state = 'retired' AND seen < $1", before.UnixMilli())
 }

@@ -7,82 +7,103 @@ import (
 	"time"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 )
 
-// Blob is one that a project has.
-type Blob struct {
-	Project string
-	Digest  digest.Digest
-	Size    int64
-	Used    time.Time
+// Blobs stores which blobs each project has, and which of them each job in the queue may read.
+type Blobs struct{ tx sqldb.Tx }
+
+// Blobs returns the store of blobs.
+func (t Tx) Blobs() Blobs { return Blobs(t) }
+
+// useInterval spares most reads a write: the use of a blob or a cache entry is noted only if the last noted use is
+// longer ago than this.
+const useInterval = time.Hour
+
+func blobColumns(blob *record.Blob) []any {
+	return []any{&blob.Project, &blob.Digest, &blob.Size, sqldb.Time(&blob.Used)}
 }
 
-func blobColumns(b *Blob) []any { return []any{&b.Project, &b.Digest, &b.Size, (*moment)(&b.Used)} }
-
-// AddBlob comes after its content is stored.
-func (tx Tx) AddBlob(ctx context.Context, b Blob) error {
-	return tx.do(ctx, "INSERT INTO blobs VALUES ($1, $2, $3, $4) ON CONFLICT (project, digest) DO UPDATE SET used = $4",
-		b.Project, b.Digest, b.Size, now())
+// Add notes that a project has a blob. Call it after the content has been stored.
+func (s Blobs) Add(ctx context.Context, blob record.Blob) error {
+	const query = "INSERT INTO blobs VALUES ($1, $2, $3, $4) ON CONFLICT (project, digest) DO UPDATE SET used = $4"
+	return s.tx.Exec(ctx, query, blob.Project, blob.Digest, blob.Size, nowMillis())
 }
 
-func without(digests []digest.Digest, found map[digest.Digest]bool) []digest.Digest {
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(digests))),
-		func(d digest.Digest) bool { return found[d] })
+// Get returns a blob. It does not count as a use of the blob.
+func (s Blobs) Get(ctx context.Context, project string, d digest.Digest) (record.Blob, error) {
+	return sqldb.One(ctx, s.tx, blobColumns, "SELECT * FROM blobs WHERE project = $1 AND digest = $2", project, d)
 }
 
-// MissingBlobs counts as a use of the others.
-func (tx Tx) MissingBlobs(ctx context.Context, project string, digests []digest.Digest) ([]digest.Digest, error) {
+// Missing returns the digests of which a project has no blob. It counts as a use of the other blobs.
+func (s Blobs) Missing(ctx context.Context, project string, digests []digest.Digest) ([]digest.Digest, error) {
 	found := map[digest.Digest]bool{}
-	err := inBatches(project, digests, func(list string, args []any) error {
-		blobs, err := all(ctx, tx, blobColumns, "SELECT * FROM blobs WHERE project = $1 AND digest IN ("+list+")",
-			args...)
-		for _, b := range blobs {
-			found[b.Digest] = true
-			if time.Since(b.Used) > grain && err == nil {
-				found[b.Digest], err = tx.exec(ctx, "UPDATE blobs SET used = $3 WHERE project = $1 AND digest = $2",
-					project, b.Digest, now())
+	err := sqldb.InBatches(project, digests, func(list string, args []any) error {
+		query := "SELECT * FROM blobs WHERE project = $1 AND digest IN (" + list + ")"
+		blobs, err := sqldb.All(ctx, s.tx, blobColumns, query, args...)
+		if err != nil {
+			return err
+		}
+
+		for _, blob := range blobs {
+			found[blob.Digest], err = s.noteUse(ctx, blob)
+			if err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
-	return without(digests, found), err
+	return digestsWithout(digests, found), err
 }
 
-// Blob returns one, and does not count as a use.
-func (tx Tx) Blob(ctx context.Context, project string, d digest.Digest) (Blob, error) {
-	return one(ctx, tx, blobColumns, "SELECT * FROM blobs WHERE project = $1 AND digest = $2", project, d)
+// noteUse returns false for a blob that has expired since it was read.
+func (s Blobs) noteUse(ctx context.Context, blob record.Blob) (bool, error) {
+	if time.Since(blob.Used) <= useInterval {
+		return true, nil
+	}
+	const query = "UPDATE blobs SET used = $3 WHERE project = $1 AND digest = $2"
+	return s.tx.ExecAffected(ctx, query, blob.Project, blob.Digest, nowMillis())
 }
 
-// DropBlob is for one whose content is lost.
-func (tx Tx) DropBlob(ctx context.Context, project string, d digest.Digest) error {
-	return tx.do(ctx, "DELETE FROM blobs WHERE project = $1 AND digest = $2", project, d)
+// digestsWithout returns the digests that were not found, sorted, and each only once.
+func digestsWithout(digests []digest.Digest, found map[digest.Digest]bool) []digest.Digest {
+	unique := slices.Compact(slices.Sorted(slices.Values(digests)))
+	return slices.DeleteFunc(unique, func(d digest.Digest) bool { return found[d] })
 }
 
-// ExpireBlobs drops some that were last used before a time, and returns them. Releases stay.
-func (tx Tx) ExpireBlobs(ctx context.Context, before time.Time) ([]Blob, error) {
-	return all(ctx, tx, blobColumns, `DELETE FROM blobs WHERE (project, digest) IN (
-		SELECT project, digest FROM blobs WHERE used < $1 AND project NOT LIKE '.%' LIMIT 100`+
-		tx.skipLocked()+") RETURNING *", before.Add(-grain).UnixMilli())
+// Delete forgets a blob whose content is lost.
+func (s Blobs) Delete(ctx context.Context, project string, d digest.Digest) error {
+	return s.tx.Exec(ctx, "DELETE FROM blobs WHERE project = $1 AND digest = $2", project, d)
 }
 
-// GrantBlobs lets a job read blobs.
-func (tx Tx) GrantBlobs(ctx context.Context, task string, digests ...digest.Digest) error {
-	return inBatches(task, digests, func(list string, args []any) error {
-		return tx.do(ctx, "INSERT INTO grants VALUES ($1, "+strings.ReplaceAll(list, ", ",
-			"), ($1, ")+") ON CONFLICT DO NOTHING", args...)
+// Expire forgets up to 100 blobs that were last used before a time, and returns them for the caller to delete their
+// content. The binaries of releases, whose project's name starts with a dot, never expire.
+func (s Blobs) Expire(ctx context.Context, before time.Time) ([]record.Blob, error) {
+	unused := "SELECT project, digest FROM blobs WHERE used < $1 AND project NOT LIKE '.%' LIMIT 100" + s.tx.SkipLocked()
+	query := "DELETE FROM blobs WHERE (project, digest) IN (" + unused + ") RETURNING *"
+	return sqldb.All(ctx, s.tx, blobColumns, query, before.Add(-useInterval).UnixMilli())
+}
+
+// Grant lets a job in the queue read blobs.
+func (s Blobs) Grant(ctx context.Context, jobID string, digests ...digest.Digest) error {
+	return sqldb.InBatches(jobID, digests, func(list string, args []any) error {
+		rows := "($1, " + strings.ReplaceAll(list, ", ", "), ($1, ") + ")"
+		return s.tx.Exec(ctx, "INSERT INTO grants VALUES "+rows+" ON CONFLICT DO NOTHING", args...)
 	})
 }
 
-// Ungranted returns those blobs that a job may not read.
-func (tx Tx) Ungranted(ctx context.Context, task string, digests []digest.Digest) ([]digest.Digest, error) {
+// Ungranted returns the digests of the blobs that a job in the queue may not read.
+func (s Blobs) Ungranted(ctx context.Context, jobID string, digests []digest.Digest) ([]digest.Digest, error) {
 	found := map[digest.Digest]bool{}
-	err := inBatches(task, digests, func(list string, args []any) error {
-		granted, err := all(ctx, tx, only[digest.Digest],
-			"SELECT digest FROM grants WHERE task = $1 AND digest IN ("+list+")", args...)
+	err := sqldb.InBatches(jobID, digests, func(list string, args []any) error {
+		query := "SELECT digest FROM grants WHERE task = $1 AND digest IN (" + list + ")"
+		granted, err := sqldb.All(ctx, s.tx, sqldb.Scalar[digest.Digest], query, args...)
 		for _, d := range granted {
 			found[d] = true
 		}
 		return err
 	})
-	return without(digests, found), err
+	return digestsWithout(digests, found), err
 }

@@ -1,91 +1,130 @@
 package database
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 )
 
-// grain is how old a row's last use must be for another to be noted.
-const grain = time.Hour
+// Cache stores the server's cache. Its named entries are results, steps, cache mounts, and the notes that explain why
+// a job runs. Its revocations keep agents from reusing steps that they have cached themselves.
+type Cache struct{ tx sqldb.Tx }
 
-// Entries returns those of some results, steps, cache mounts or notes that are there.
-func (tx Tx) Entries(ctx context.Context, project string, names ...string) (map[string][]byte, error) {
-	type entry struct {
+// Cache returns the store of the cache.
+func (t Tx) Cache() Cache { return Cache(t) }
+
+// Entries returns the data of the named entries that exist, by name. It counts as a use of them.
+func (s Cache) Entries(ctx context.Context, project string, names ...string) (map[string][]byte, error) {
+	type row struct {
 		name string
 		data []byte
 		used time.Time
 	}
+	columns := func(entry *row) []any { return []any{&entry.name, &entry.data, sqldb.Time(&entry.used)} }
+
 	found := map[string][]byte{}
-	return found, inBatches(project, names, func(list string, args []any) error {
-		entries, err := all(ctx, tx, func(e *entry) []any { return []any{&e.name, &e.data, (*moment)(&e.used)} },
-			"SELECT name, data, used FROM entries WHERE project = $1 AND name IN ("+list+")", args...)
-		for _, e := range entries {
-			found[e.name] = e.data
-			if time.Since(e.used) > grain && err == nil {
-				err = tx.do(ctx, "UPDATE entries SET used = $3 WHERE project = $1 AND name = $2", project, e.name,
-					now())
+	err := sqldb.InBatches(project, names, func(list string, args []any) error {
+		query := "SELECT name, data, used FROM entries WHERE project = $1 AND name IN (" + list + ")"
+		entries, err := sqldb.All(ctx, s.tx, columns, query, args...)
+		if err != nil {
+			return err
+		}
+
+		for _, entry := range entries {
+			found[entry.name] = entry.data
+			if time.Since(entry.used) <= useInterval {
+				continue
+			}
+			const noteUse = "UPDATE entries SET used = $3 WHERE project = $1 AND name = $2"
+			if err := s.tx.Exec(ctx, noteUse, project, entry.name, nowMillis()); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
+	return found, err
 }
 
-// PutEntry replaces one.
-func (tx Tx) PutEntry(ctx context.Context, project, name string, data []byte) error {
-	return tx.do(ctx, "INSERT INTO entries VALUES ($1, $2, $3, $4) ON CONFLICT (project, name) DO UPDATE SET data = $3, used = $4", project, name, data, now())
+// PutEntry creates or replaces an entry.
+func (s Cache) PutEntry(ctx context.Context, project, name string, data []byte) error {
+	const query = `INSERT INTO entries VALUES ($1, $2, $3, $4)
+		ON CONFLICT (project, name) DO UPDATE SET data = $3, used = $4`
+	return s.tx.Exec(ctx, query, project, name, data, nowMillis())
 }
 
-// RevokeSteps voids the executions of some steps so far, wherever they are cached.
-func (tx Tx) RevokeSteps(ctx context.Context, steps ...digest.Digest) (err error) {
-	for _, step := range slices.Sorted(slices.Values(steps)) {
-		err = cmp.Or(err, tx.do(ctx, "INSERT INTO revocations VALUES ($1, "+tx.clock()+
-			") ON CONFLICT (step) DO UPDATE SET time = excluded.time", step))
-	}
-	return err
+// ExpireEntries deletes the entries that were last used before a time.
+func (s Cache) ExpireEntries(ctx context.Context, before time.Time) error {
+	return s.tx.Exec(ctx, "DELETE FROM entries WHERE used < $1", before.UnixMilli())
 }
 
-// everyStep stands for all in revocations.
+// everyStep is the name of a revocation that applies to all steps.
 const everyStep = "all"
 
-// ForgetAll drops all results, steps and cache mounts, and revokes every step.
-func (tx Tx) ForgetAll(ctx context.Context) error {
-	return cmp.Or(tx.do(ctx, "DELETE FROM entries"), tx.RevokeSteps(ctx, everyStep))
+// Clear deletes all entries, and revokes every step.
+func (s Cache) Clear(ctx context.Context) error {
+	if err := s.tx.Exec(ctx, "DELETE FROM entries"); err != nil {
+		return err
+	}
+	return s.RevokeSteps(ctx, everyStep)
 }
 
-// Revocations returns when each of some steps was last revoked by the database's clock, or the zero time.
-func (tx Tx) Revocations(ctx context.Context, steps []digest.Digest) ([]time.Time, error) {
-	type revocation struct {
+// RevokeSteps voids all executions of some steps up to now, wherever they are cached.
+func (s Cache) RevokeSteps(ctx context.Context, steps ...digest.Digest) error {
+	query := "INSERT INTO revocations VALUES ($1, " + s.tx.Clock() + ")" +
+		" ON CONFLICT (step) DO UPDATE SET time = excluded.time"
+	// The rows are locked in one order, or two transactions could wait for each other.
+	for _, step := range slices.Sorted(slices.Values(steps)) {
+		if err := s.tx.Exec(ctx, query, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Revocations returns when each of some steps was last revoked, by the database's clock. The time is zero for a step
+// that never was.
+func (s Cache) Revocations(ctx context.Context, steps []digest.Digest) ([]time.Time, error) {
+	type row struct {
 		step digest.Digest
 		time time.Time
 	}
+	columns := func(revocation *row) []any { return []any{&revocation.step, sqldb.Time(&revocation.time)} }
+
 	times := make([]time.Time, len(steps))
-	return times, inBatches(everyStep, steps, func(list string, args []any) error {
-		found, err := all(ctx, tx, func(r *revocation) []any { return []any{&r.step, (*moment)(&r.time)} },
-			"SELECT step, time FROM revocations WHERE step IN ($1, "+list+")", args...)
-		for _, r := range found {
+	err := sqldb.InBatches(everyStep, steps, func(list string, args []any) error {
+		query := "SELECT step, time FROM revocations WHERE step IN ($1, " + list + ")"
+		revocations, err := sqldb.All(ctx, s.tx, columns, query, args...)
+		if err != nil {
+			return err
+		}
+
+		for _, revocation := range revocations {
 			for i, step := range steps {
-				if (r.step == step || r.step == everyStep) && r.time.After(times[i]) {
-					times[i] = r.time
+				applies := revocation.step == step || revocation.step == everyStep
+				if applies && revocation.time.After(times[i]) {
+					times[i] = revocation.time
 				}
 			}
 		}
-		return err
+		return nil
 	})
+	return times, err
 }
 
-// ExpireRevocations makes one revocation of every step out of those before a time.
-func (tx Tx) ExpireRevocations(ctx context.Context, before time.Time) error {
-	if expired, err := tx.exec(ctx, "DELETE FROM revocations WHERE time < $1 AND step <> $2", before.UnixMilli(), everyStep); err != nil || !expired {
+// ExpireRevocations replaces the revocations from before a time by a single revocation of every step at that time.
+// It needs a transaction.
+func (s Cache) ExpireRevocations(ctx context.Context, before time.Time) error {
+	const expire = "DELETE FROM revocations WHERE time < $1 AND step <> $2"
+	expired, err := s.tx.ExecAffected(ctx, expire, before.UnixMilli(), everyStep)
+	if err != nil || !expired {
 		return err
 	}
-	return tx.do(ctx, "INSERT INTO revocations VALUES ($1, $2) ON CONFLICT (step) DO UPDATE SET time = $2 WHERE revocations.time < $2", everyStep, before.UnixMilli())
-}
 
-// ExpireEntries drops those that were last used before a time.
-func (tx Tx) ExpireEntries(ctx context.Context, before time.Time) error {
-	return tx.do(ctx, "DELETE FROM entries WHERE used < $1", before.UnixMilli())
+	const revokeAll = `INSERT INTO revocations VALUES ($1, $2)
+		ON CONFLICT (step) DO UPDATE SET time = $2 WHERE revocations.time < $2`
+	return s.tx.Exec(ctx, revokeAll, everyStep, before.UnixMilli())
 }

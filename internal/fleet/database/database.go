@@ -1,133 +1,81 @@
-// Package database keeps a server's state in SQLite or PostgreSQL. One set of statements serves both.
+// Package database keeps a server's state in SQLite or PostgreSQL.
+//
+// It holds all of the server's SQL, arranged as one store for each subject, such as Runs, Queue and Agents. A store
+// is a small value that a part of the server can be handed alone. A store of the DB runs each statement by itself,
+// and a store of a Tx runs its statements in that transaction:
+//
+//	run, err := db.Runs().Get(ctx, id)
+//	err = db.Write(ctx, func(tx database.Tx) error { return tx.Runs().Cancel(ctx, id) })
+//
+// A method that notifies a topic, or that makes several changes which belong together, needs a transaction.
+// The types that are stored are in package record, and the connection is in package sqldb.
 package database
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
-
-	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/internal/fault/panics"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 )
 
-// ErrNotFound is the error for a row that is not there.
-var ErrNotFound = errors.New("there is no such thing")
+var (
+	// ErrNotFound is the error for a row that is not there.
+	ErrNotFound = sqldb.ErrNotFound
+	// ErrFenced is the error for the holder of a lease that has ended, or that has passed to another.
+	ErrFenced = errors.New("its lease has ended")
+)
 
-// DB is safe for concurrent use. Its Tx runs each statement by itself.
+// DB is an open database. It is safe for concurrent use.
 type DB struct {
+	// Tx gives the stores that run each statement by itself.
 	Tx
-	// These differ only for SQLite, whose one writer takes changes.
-	readers, writers *sql.DB
-	changes          chan *change
-	closed           chan struct{}
-	// postgres is nil for SQLite.
-	postgres *pgx.ConnConfig
-	hub      hub
+	conn *sqldb.DB
 }
 
-// Open connects to a postgres:// URL or else a file, and brings the schema up to date.
+// Open connects to a postgres:// URL or else to an SQLite file, and brings the schema up to date.
 func Open(ctx context.Context, address string) (*DB, error) {
-	db, err := connect(address)
+	conn, err := sqldb.Connect(address)
 	if err != nil {
 		return nil, err
 	}
-	if err := db.migrate(ctx, migrations); err != nil {
-		db.Close()
+	if err := conn.Migrate(ctx, migrations); err != nil {
+		conn.Close()
 		return nil, fmt.Errorf("cannot use the database: %w", err)
 	}
-	return db, nil
-}
-
-func connect(address string) (db *DB, err error) {
-	db = &DB{}
-	switch {
-	case strings.HasPrefix(address, "postgres://"), strings.HasPrefix(address, "postgresql://"):
-		db.postgres, err = pgx.ParseConfig(address)
-		if err != nil {
-			// It is not quoted, as it may hold a password.
-			return nil, fault.Mistake(errors.New("the database's URL is malformed"), "write postgres://USER@HOST/NAME")
-		}
-		// A replica that is cut off must not keep its locks.
-		db.postgres.RuntimeParams["idle_in_transaction_session_timeout"] = "10s"
-		db.postgres.ConnectTimeout = 5 * time.Second
-		// A plan that was made while the queue was empty would go on reading all of it.
-		db.postgres.RuntimeParams["enable_seqscan"] = "off"
-		db.postgres.RuntimeParams["jit"] = "off"
-		db.readers = stdlib.OpenDB(*db.postgres)
-		db.readers.SetMaxOpenConns(16)
-		db.readers.SetMaxIdleConns(16)
-		db.writers = db.readers
-		db.closed = make(chan struct{})
-	case strings.Contains(address, "://"):
-		return nil, fault.Mistake(errors.New("the database is neither a file nor a postgres:// URL"), "")
-	default:
-		db.openSQLite(address)
-	}
-	db.Tx = Tx{db: db, executor: db.readers}
-	return db, nil
+	return &DB{Tx: Tx{conn.Autocommit()}, conn: conn}, nil
 }
 
 // Close ends all connections.
-func (db *DB) Close() {
-	close(db.closed)
-	_ = db.readers.Close()
-	_ = db.writers.Close()
-}
+func (db *DB) Close() { db.conn.Close() }
 
-// IsShared reports whether other replicas may be using it.
-func (db *DB) IsShared() bool { return db.postgres != nil }
+// IsShared reports whether other replicas may be using the database.
+func (db *DB) IsShared() bool { return db.conn.IsPostgres() }
 
 // Ping fails unless the database answers.
-func (db *DB) Ping(ctx context.Context) error { return db.readers.PingContext(ctx) }
+func (db *DB) Ping(ctx context.Context) error { return db.conn.Ping(ctx) }
 
-type executor interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
-// Tx runs statements. One that changes a job and its run takes the job's row first, so that no two wait for each other.
+// Tx gives the stores of one transaction. A transaction that changes both a job and its run must take the job's row
+// first, so that no two transactions wait for each other.
 type Tx struct {
-	db       *DB
-	executor executor
-	// topics is nil outside a transaction.
-	topics map[Topic]bool
+	tx sqldb.Tx
 }
 
-// Write runs a transaction. change must not use the DB itself.
+// Write runs a function in a transaction, which it commits unless the function fails. The function must use only the
+// Tx that it is given, and not the DB.
 func (db *DB) Write(ctx context.Context, change func(Tx) error) error {
-	return db.write(ctx, false, change)
+	return db.conn.Write(ctx, func(tx sqldb.Tx) error { return change(Tx{tx}) })
 }
 
-// WriteDurably is Write for what must outlast a power cut, as all does in PostgreSQL.
+// WriteDurably is Write for a change that must outlast a power cut. In PostgreSQL, every change does.
 func (db *DB) WriteDurably(ctx context.Context, change func(Tx) error) error {
-	return db.write(ctx, true, change)
+	return db.conn.WriteDurably(ctx, func(tx sqldb.Tx) error { return change(Tx{tx}) })
 }
 
-func (db *DB) write(ctx context.Context, durable bool, change func(Tx) error) error {
-	if db.postgres == nil {
-		// The change runs in the goroutine of the one writer, where its caller could not recover a panic.
-		return db.queueChange(ctx, durable, func(tx Tx) error {
-			return panics.Catch(func() error { return change(tx) })
-		})
+// fenced turns the ErrNotFound of a statement that names a lease into ErrFenced.
+func fenced(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return ErrFenced
 	}
-	transaction, err := db.writers.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = transaction.Rollback() }()
-	tx := Tx{db: db, executor: transaction, topics: map[Topic]bool{}}
-	if err := change(tx); err != nil {
-		return err
-	}
-	if err := tx.announce(ctx); err != nil {
-		return err
-	}
-	defer db.hub.wakeAll(tx.topics)
-	return transaction.Commit()
+	return err
 }

@@ -1,165 +1,163 @@
 package database
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 	"github.com/ingot-ci/ingot/job"
 )
 
-// keptRuns is how many of the runs that have deployed to an environment outlast the retention, so that it can be rolled back.
-const keptRuns = 10
+const (
+	// keptRuns is how many of the runs that have deployed to an environment outlast the retention, so that the
+	// environment can be rolled back to them.
+	keptRuns = 10
+	// listedDeliverables is how many deliverables the document of a deployment holds.
+	listedDeliverables = 200
+)
 
-const listedCargo = 200
+// Deployments stores the history of the jobs that have come to an environment's gate.
+type Deployments struct{ tx sqldb.Tx }
 
-// Environments returns those of a project.
-func (tx Tx) Environments(ctx context.Context, project string) ([]api.Environment, error) {
-	return all(ctx, tx, asJSON[api.Environment], "SELECT data FROM environments WHERE project = $1 ORDER BY name",
-		project)
-}
+// Deployments returns the store of deployments.
+func (t Tx) Deployments() Deployments { return Deployments(t) }
 
-// Environment returns one.
-func (tx Tx) Environment(ctx context.Context, project, name string) (api.Environment, error) {
-	return one(ctx, tx, asJSON[api.Environment], "SELECT data FROM environments WHERE project = $1 AND name = $2",
-		project, name)
-}
+// Add stores a new deployment. It does nothing for a job that has one.
+func (s Deployments) Add(ctx context.Context, deployment record.Deployment) error {
+	deliverables := deployment.Deliverables
+	deployment.Deliverables = deliverables[:min(len(deliverables), listedDeliverables)]
+	deployment.MoreDeliverables = len(deliverables) - len(deployment.Deliverables)
 
-// PutEnvironment creates or replaces one.
-func (tx Tx) PutEnvironment(ctx context.Context, e api.Environment) error {
-	return tx.do(ctx, "INSERT INTO environments VALUES ($1, $2, $3) ON CONFLICT (project, name) DO UPDATE SET data = $3", e.Project, e.Name, document(&e))
-}
-
-// AddEnvironment creates one without rules, unless it is there.
-func (tx Tx) AddEnvironment(ctx context.Context, project, name string) error {
-	return tx.do(ctx, "INSERT INTO environments VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", project, name,
-		document(&api.Environment{Project: project, Name: name}))
-}
-
-// DeleteEnvironment leaves its history.
-func (tx Tx) DeleteEnvironment(ctx context.Context, project, name string) error {
-	if err := tx.change(ctx, "DELETE FROM environments WHERE project = $1 AND name = $2", project, name); err != nil {
+	const insert = "INSERT INTO deployments VALUES ($1, $2, $3, $4, $5, $6, 0, FALSE, FALSE, $7) ON CONFLICT DO NOTHING"
+	added, err := s.tx.ExecAffected(ctx, insert, deployment.ID, deployment.Project, deployment.Environment,
+		deployment.Run, deployment.Job, deployment.Status, sqldb.JSON(&deployment))
+	if err != nil || !added {
 		return err
 	}
-	return cmp.Or(
-		tx.do(ctx, "DELETE FROM variables WHERE project = $1 AND environment = $2", project, name),
-		tx.do(ctx, "UPDATE deployments SET kept = FALSE WHERE project = $1 AND environment = $2 AND kept", project,
-			name))
-}
 
-// DeploymentsOf returns those of a run.
-func (tx Tx) DeploymentsOf(ctx context.Context, run string) ([]api.Deployment, error) {
-	return all(ctx, tx, asJSON[api.Deployment], "SELECT data FROM deployments WHERE run = $1 ORDER BY id", run)
-}
-
-// LockDeployment returns a job's.
-func (tx Tx) LockDeployment(ctx context.Context, run, name string) (api.Deployment, error) {
-	return one(ctx, tx, asJSON[api.Deployment],
-		"UPDATE deployments SET kept = kept WHERE run = $1 AND job = $2 RETURNING data", run, name)
-}
-
-// AddDeployment does nothing for a job that has one.
-func (tx Tx) AddDeployment(ctx context.Context, d api.Deployment) error {
-	whole := d.Cargo
-	d.Cargo = whole[:min(len(whole), listedCargo)]
-	d.MoreCargo = max(len(whole)-listedCargo, 0)
-	added, err := tx.exec(ctx,
-		"INSERT INTO deployments VALUES ($1, $2, $3, $4, $5, $6, 0, FALSE, FALSE, $7) ON CONFLICT DO NOTHING",
-		d.ID, d.Project, d.Environment, d.Run, d.Job, d.Status, document(&d))
-	for _, cargo := range whole {
-		if added && err == nil {
-			err = tx.do(ctx, "INSERT INTO cargo VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", d.Project, cargo.Digest,
-				d.ID)
+	const index = "INSERT INTO cargo VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+	for _, deliverable := range deliverables {
+		if err := s.tx.Exec(ctx, index, deployment.Project, deliverable.Digest, deployment.ID); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// DecisionsTopic is that of the deployments of a run.
-func DecisionsTopic(run string) Topic { return Topic("decisions " + run) }
+// Lock returns a job's deployment, and locks its row until the transaction ends.
+func (s Deployments) Lock(ctx context.Context, run, jobName string) (record.Deployment, error) {
+	const query = "UPDATE deployments SET kept = kept WHERE run = $1 AND job = $2 RETURNING data"
+	return sqldb.One(ctx, s.tx, sqldb.Document[record.Deployment], query, run, jobName)
+}
 
-// UpdateDeployment replaces one that is locked.
-func (tx Tx) UpdateDeployment(ctx context.Context, d api.Deployment) error {
-	tx.notify(DecisionsTopic(d.Run))
-	tx.notify(EventsTopic(d.Run))
-	passed := d.Status == job.Passed
-	acted := !d.Cleared.IsZero() && !d.Finished.IsZero() && d.Status != job.Skipped
-	finished, err := tx.placeOfEnd(ctx, d)
+// Update replaces a deployment that the transaction has locked.
+func (s Deployments) Update(ctx context.Context, deployment record.Deployment) error {
+	s.tx.Notify(DecisionsTopic(deployment.Run))
+	s.tx.Notify(EventsTopic(deployment.Run))
+	finished, err := s.finishOrder(ctx, deployment)
 	if err != nil {
 		return err
 	}
-	err = tx.do(ctx,
-		"UPDATE deployments SET status = $2, finished = $3, kept = $4, acted = $5, data = $6 WHERE id = $1",
-		d.ID, d.Status, finished, passed, acted, document(&d))
+
+	passed := deployment.Status == job.Passed
+	// A deployment has acted if it may have changed its environment, and has ended.
+	acted := !deployment.Cleared.IsZero() && !deployment.Finished.IsZero() && deployment.Status != job.Skipped
+	const update = "UPDATE deployments SET status = $2, finished = $3, kept = $4, acted = $5, data = $6 WHERE id = $1"
+	err = s.tx.Exec(ctx, update, deployment.ID, deployment.Status, finished, passed, acted, sqldb.JSON(&deployment))
 	if err != nil || !passed {
 		return err
 	}
-	return tx.do(ctx, `UPDATE deployments SET kept = FALSE WHERE id IN (SELECT id FROM deployments WHERE project = $1 AND environment = $2 AND kept AND run NOT IN (
-		SELECT run FROM deployments WHERE project = $1 AND environment = $2 AND kept GROUP BY run ORDER BY max(finished) DESC LIMIT $3)`+tx.skipLocked()+")", d.Project, d.Environment, keptRuns)
+	return s.stopKeepingOldRuns(ctx, deployment.Project, deployment.Environment)
 }
 
-// placeOfEnd returns the value of the column finished, which decides what is current and what a rollback
-// brings back. It is after that of each earlier end in the environment, whatever the clocks have said.
-func (tx Tx) placeOfEnd(ctx context.Context, d api.Deployment) (int64, error) {
-	if d.Finished.IsZero() {
+// finishOrder returns the value of the column "finished", which decides what is current and what a rollback brings
+// back. It is higher than that of every earlier deployment in the environment, whatever the clocks have said.
+func (s Deployments) finishOrder(ctx context.Context, deployment record.Deployment) (int64, error) {
+	if deployment.Finished.IsZero() {
 		return 0, nil
 	}
-	last, err := one(ctx, tx, only[int64],
-		"SELECT coalesce(max(finished), 0) FROM deployments WHERE project = $1 AND environment = $2 AND acted",
-		d.Project, d.Environment)
-	return max(d.Finished.UnixMilli(), last+1), err
+	const query = "SELECT coalesce(max(finished), 0) FROM deployments WHERE project = $1 AND environment = $2 AND acted"
+	last, err := sqldb.One(ctx, s.tx, sqldb.Scalar[int64], query, deployment.Project, deployment.Environment)
+	return max(deployment.Finished.UnixMilli(), last+1), err
 }
 
-// Deployments returns a page, the newest first.
-func (tx Tx) Deployments(ctx context.Context, filter api.DeploymentFilter) ([]api.Deployment, error) {
+// stopKeepingOldRuns lets all but an environment's latest keptRuns expire.
+func (s Deployments) stopKeepingOldRuns(ctx context.Context, project, environment string) error {
+	const (
+		kept       = "FROM deployments WHERE project = $1 AND environment = $2 AND kept"
+		latestRuns = "SELECT run " + kept + " GROUP BY run ORDER BY max(finished) DESC LIMIT $3"
+		older      = "SELECT id " + kept + " AND run NOT IN (" + latestRuns + ")"
+	)
+	query := "UPDATE deployments SET kept = FALSE WHERE id IN (" + older + s.tx.SkipLocked() + ")"
+	return s.tx.Exec(ctx, query, project, environment, keptRuns)
+}
+
+// EndOpen gives a status to the deployments of a run that have not ended. With a name, it ends only that job's.
+// It needs a transaction.
+func (s Deployments) EndOpen(ctx context.Context, run, jobName string, status job.Status) error {
+	const lock = `UPDATE deployments SET kept = kept WHERE run = $1 AND (job = $2 OR $2 = '') AND finished = 0
+		RETURNING data`
+	open, err := sqldb.All(ctx, s.tx, sqldb.Document[record.Deployment], lock, run, jobName)
+	if err != nil {
+		return err
+	}
+
+	for _, deployment := range open {
+		if deployment.Status == record.Waiting {
+			// Nothing has happened in the environment.
+			deployment.Status = job.Canceled
+		} else {
+			deployment.Status = status
+		}
+		deployment.Why = ""
+		deployment.Finished = time.Now().UTC()
+		if err := s.Update(ctx, deployment); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// OfRun returns a run's deployments, the oldest first.
+func (s Deployments) OfRun(ctx context.Context, run string) ([]record.Deployment, error) {
+	const query = "SELECT data FROM deployments WHERE run = $1 ORDER BY id"
+	return sqldb.All(ctx, s.tx, sqldb.Document[record.Deployment], query, run)
+}
+
+// List returns up to 50 deployments that match a filter, the newest first.
+func (s Deployments) List(ctx context.Context, filter record.DeploymentFilter) ([]record.Deployment, error) {
 	query := "SELECT data FROM deployments WHERE project = $1"
 	args := []any{filter.Project}
-	for _, term := range [][2]string{
-		{"environment = $%d", filter.Environment}, {"id < $%d", filter.Before},
-		{"id IN (SELECT deployment FROM cargo WHERE project = $1 AND digest LIKE $%d || '%%')", filter.Digest.String()},
-	} {
-		if term[1] != "" {
-			args = append(args, term[1])
-			query += " AND " + fmt.Sprintf(term[0], len(args))
+	narrow := func(condition, value string) {
+		if value != "" {
+			args = append(args, value)
+			query += " AND " + fmt.Sprintf(condition, len(args))
 		}
 	}
-	return all(ctx, tx, asJSON[api.Deployment], query+" ORDER BY id DESC LIMIT 50", args...)
+
+	narrow("environment = $%d", filter.Environment)
+	narrow("id < $%d", filter.Before)
+	narrow("id IN (SELECT deployment FROM cargo WHERE project = $1 AND digest LIKE $%d || '%%')", filter.Digest.String())
+	return sqldb.All(ctx, s.tx, sqldb.Document[record.Deployment], query+" ORDER BY id DESC LIMIT 50", args...)
 }
 
-// Cleared returns the latest deployments that have been at work in an environment, the last to end first.
-func (tx Tx) Cleared(ctx context.Context, project, environment string) ([]api.Deployment, error) {
-	return all(ctx, tx, asJSON[api.Deployment],
-		"SELECT data FROM deployments WHERE project = $1 AND environment = $2 AND acted ORDER BY finished DESC, id DESC LIMIT 300", project, environment)
+// History returns the last 300 deployments that were let through to an environment and have ended, the last first.
+func (s Deployments) History(ctx context.Context, project, environment string) ([]record.Deployment, error) {
+	const query = `SELECT data FROM deployments WHERE project = $1 AND environment = $2 AND acted
+		ORDER BY finished DESC, id DESC LIMIT 300`
+	return sqldb.All(ctx, s.tx, sqldb.Document[record.Deployment], query, project, environment)
 }
 
-// NewerWaiting counts the runs after one that wait for the same environment's approvers.
-func (tx Tx) NewerWaiting(ctx context.Context, d api.Deployment) (int, error) {
-	return one(ctx, tx, only[int],
-		"SELECT count(DISTINCT run) FROM deployments WHERE project = $1 AND environment = $2 AND status = 'waiting' AND run > $3", d.Project, d.Environment, d.Run)
+// CountNewerWaiting counts the runs that are newer than a deployment's, and wait at the same environment.
+func (s Deployments) CountNewerWaiting(ctx context.Context, deployment record.Deployment) (int, error) {
+	const query = `SELECT count(DISTINCT run) FROM deployments
+		WHERE project = $1 AND environment = $2 AND status = 'waiting' AND run > $3`
+	return sqldb.One(ctx, s.tx, sqldb.Scalar[int], query, deployment.Project, deployment.Environment, deployment.Run)
 }
 
-// KeptRuns returns those that an environment may be rolled back to.
-func (tx Tx) KeptRuns(ctx context.Context) ([]string, error) {
-	return all(ctx, tx, only[string], "SELECT DISTINCT run FROM deployments WHERE kept")
-}
-
-// EndDeployments gives a status to those of a run, or of one of its jobs, that have not ended.
-func (tx Tx) EndDeployments(ctx context.Context, run, name string, status job.Status) error {
-	open, err := all(ctx, tx, asJSON[api.Deployment],
-		"UPDATE deployments SET kept = kept WHERE run = $1 AND (job = $2 OR $2 = '') AND finished = 0 RETURNING data",
-		run, name)
-	for _, d := range open {
-		// Nothing has happened in the environment.
-		if d.Status == api.Waiting {
-			d.Status = job.Canceled
-		} else {
-			d.Status = status
-		}
-		d.Why = ""
-		d.Finished = time.Now().UTC()
-		err = cmp.Or(err, tx.UpdateDeployment(ctx, d))
-	}
-	return err
+// KeptRuns returns the IDs of the runs that an environment may be rolled back to.
+func (s Deployments) KeptRuns(ctx context.Context) ([]string, error) {
+	return sqldb.All(ctx, s.tx, sqldb.Scalar[string], "SELECT DISTINCT run FROM deployments WHERE kept")
 }

@@ -9,6 +9,7 @@ import (
 	sqlitecodes "modernc.org/sqlite/lib"
 )
 
+
 // postgresDiskFull is the SQLSTATE disk_full.
 const postgresDiskFull = "53100"
 
@@ -22,10 +23,5 @@ func IsFull(err error) bool {
 }
 
 // Checkpoint has SQLite write its log from the start again, so that small changes need no more of the disk.
-func (db *DB) Checkpoint(ctx context.Context) error {
-	if db.postgres != nil {
-		return nil
-	}
-	_, err := db.writers.ExecContext(ctx, "PRAGMA wal_checkpoint(PASSIVE)")
-	return err
-}
+// It does nothing for PostgreSQL.
+func (db *DB) Checkpoint(ctx context.Context) error { return db.conn.Checkpoint(ctx) }

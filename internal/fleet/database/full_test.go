@@ -19,17 +19,18 @@ func TestIsFull(t *testing.T) {
 	})
 }
 
-// checkIsFull takes the statements after which the database cannot grow.
-func checkIsFull(t *testing.T, address, limit string) {
+// checkIsFull takes the statements that keep the database from growing.
+func checkIsFull(t *testing.T, address, stopGrowth string) {
 	ctx := t.Context()
 	db, err := Open(ctx, address)
 	servertest.Must(t, err)
 	defer db.Close()
-	servertest.Must(t, db.do(ctx, limit))
-	if err := db.PutEntry(ctx, "shop", "large", make([]byte, 1<<20)); !IsFull(err) {
+	servertest.Must(t, db.tx.Exec(ctx, stopGrowth))
+
+	if err := db.Cache().PutEntry(ctx, "shop", "large", make([]byte, 1<<20)); !IsFull(err) {
 		t.Errorf("%v does not count as full", err)
 	}
-	if err := db.do(ctx, "DELETE FROM no_such_table"); err == nil || IsFull(err) {
+	if err := db.tx.Exec(ctx, "DELETE FROM no_such_table"); err == nil || IsFull(err) {
 		t.Errorf("%v counts as full", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ingot-ci/ingot/cache/history"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 )
 
 const lastIDSetting = "last id"
@@ -12,26 +13,28 @@ const lastIDSetting = "last id"
 // Everything that tells newer from older compares these IDs, so they are a counter that only skips ahead to the clock.
 func (db *DB) NextID(ctx context.Context, project string) (string, error) {
 	var id string
-	err := db.Write(ctx, func(tx Tx) error {
-		last, err := one(ctx, tx, only[[]byte],
-			"INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING value",
-			lastIDSetting, []byte("0"))
+	err := db.Write(ctx, func(t Tx) error {
+		const lock = "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING value"
+		last, err := sqldb.One(ctx, t.tx, sqldb.Scalar[[]byte], lock, lastIDSetting, []byte("0"))
 		if err != nil {
 			return err
 		}
-		// Earlier releases have taken their IDs from the clock alone.
-		taken, err := all(ctx, tx, only[string], `SELECT coalesce(max(id), '') FROM runs
+
+		// Earlier releases took their IDs from the clock alone, so the setting may be behind the IDs in use.
+		const highest = `SELECT coalesce(max(id), '') FROM runs
 			UNION ALL SELECT coalesce(max(id), '') FROM deployments
-			UNION ALL SELECT coalesce(max(run), '') FROM turns WHERE project = $1`, project)
+			UNION ALL SELECT coalesce(max(run), '') FROM turns WHERE project = $1`
+		used, err := sqldb.All(ctx, t.tx, sqldb.Scalar[string], highest, project)
 		if err != nil {
 			return err
 		}
-		now, err := tx.Now(ctx)
+		now, err := t.Now(ctx)
 		if err != nil {
 			return err
 		}
-		id = history.NewIDAfter(now, append(taken, string(last))...)
-		return tx.PutSetting(ctx, lastIDSetting, []byte(id))
+
+		id = history.NewIDAfter(now, append(used, string(last))...)
+		return t.Settings().Put(ctx, lastIDSetting, []byte(id))
 	})
 	return id, err
 }

@@ -1,152 +1,117 @@
 package database
 
 import (
-	"cmp"
 	"context"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/pipeline"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 )
 
-// Repository is one that is connected.
-type Repository struct {
-	api.Repository
-	// Hook is the last part of its webhook's path.
-	Hook string
-	// Secrets is sealed.
-	Secrets []byte
-}
+// Repositories stores the git repository of each project that has one, and the state of its polling.
+type Repositories struct{ tx sqldb.Tx }
+
+// Repositories returns the store of repositories.
+func (t Tx) Repositories() Repositories { return Repositories(t) }
 
 const selectRepositories = "SELECT data, trouble, hook, secrets FROM repositories "
 
-func repositoryColumns(r *Repository) []any {
-	return []any{document(&r.Repository), &r.Trouble, &r.Hook, &r.Secrets}
+func repositoryColumns(repository *record.Repository) []any {
+	return []any{sqldb.JSON(repository), &repository.Trouble, &repository.Hook, &repository.Secrets}
 }
 
-// Repositories returns them by project.
-func (tx Tx) Repositories(ctx context.Context) ([]Repository, error) {
-	return all(ctx, tx, repositoryColumns, selectRepositories+"ORDER BY project")
+// List returns all repositories, by the names of their projects.
+func (s Repositories) List(ctx context.Context) ([]record.Repository, error) {
+	return sqldb.All(ctx, s.tx, repositoryColumns, selectRepositories+"ORDER BY project")
 }
 
-// Repository returns a project's.
-func (tx Tx) Repository(ctx context.Context, project string) (Repository, error) {
-	return one(ctx, tx, repositoryColumns, selectRepositories+"WHERE project = $1", project)
+// Get returns a project's repository.
+func (s Repositories) Get(ctx context.Context, project string) (record.Repository, error) {
+	return sqldb.One(ctx, s.tx, repositoryColumns, selectRepositories+"WHERE project = $1", project)
 }
 
-// Hooked returns the one that has a webhook.
-func (tx Tx) Hooked(ctx context.Context, hook string) (Repository, error) {
-	return one(ctx, tx, repositoryColumns, selectRepositories+"WHERE hook = $1", hook)
+// ByHook returns the repository that has a webhook.
+func (s Repositories) ByHook(ctx context.Context, hook string) (record.Repository, error) {
+	return sqldb.One(ctx, s.tx, repositoryColumns, selectRepositories+"WHERE hook = $1", hook)
 }
 
-// Poll is a repository's refs as they were last seen. Commits is nil where they are not known.
-type Poll struct {
-	Commits map[string]string `json:"commits"`
-}
-
-// PutRepository connects one, or replaces the connection. What has waited for the last is tried again at once.
-func (tx Tx) PutRepository(ctx context.Context, r Repository, seen Poll) error {
-	tx.notify(TriggersTopic)
-	tx.notify(StatusesTopic)
-	due := int64(0)
-	r.Token = ""
-	r.Trouble = ""
-	if r.Poll > 0 {
-		now, err := tx.Now(ctx)
+// Put connects a repository or replaces its connection, and clears its trouble. The triggers and commit statuses that
+// the previous connection has failed at are tried again at once. Put needs a transaction.
+func (s Repositories) Put(ctx context.Context, repository record.Repository, refs record.RefSnapshot) error {
+	s.tx.Notify(TriggersTopic)
+	s.tx.Notify(StatusesTopic)
+	var nextPoll int64
+	if repository.Poll > 0 {
+		now, err := Tx(s).Now(ctx)
 		if err != nil {
 			return err
 		}
-		due = now.Add(r.Poll).UnixMilli()
+		nextPoll = now.Add(repository.Poll).UnixMilli()
 	}
-	return cmp.Or(tx.do(ctx, `INSERT INTO repositories VALUES ($1, $2, $3, $4, '', $5, $6)
-		ON CONFLICT (project) DO UPDATE SET hook = $2, data = $3, secrets = $4, trouble = '', refs = $5, due = $6`,
-		r.Project, r.Hook, document(&r.Repository), r.Secrets, document(&seen), due),
-		tx.do(ctx, "UPDATE triggers SET due = 1 WHERE project = $1 AND due > 0", r.Project),
-		tx.do(ctx, "UPDATE statuses SET sent = FALSE WHERE project = $1 AND refused", r.Project),
-		tx.do(ctx, "INSERT INTO couriers VALUES ($1, 0, 0) ON CONFLICT (project) DO UPDATE SET due = 0, failures = 0",
-			r.Project))
-}
 
-// DeleteRepository leaves the project's runs and settings.
-func (tx Tx) DeleteRepository(ctx context.Context, project string) error {
-	err := tx.change(ctx, "DELETE FROM repositories WHERE project = $1", project)
-	for _, table := range []string{"schedules", "triggers", "statuses", "couriers"} {
-		err = cmp.Or(err, tx.do(ctx, "DELETE FROM "+table+" WHERE project = $1", project))
+	const put = `INSERT INTO repositories VALUES ($1, $2, $3, $4, '', $5, $6)
+		ON CONFLICT (project) DO UPDATE SET hook = $2, data = $3, secrets = $4, trouble = '', refs = $5, due = $6`
+	err := s.tx.Exec(ctx, put,
+		repository.Project, repository.Hook, sqldb.JSON(&repository), repository.Secrets, sqldb.JSON(&refs), nextPoll)
+	if err != nil {
+		return err
 	}
-	return err
-}
 
-// NoteTrouble says what is wrong with a repository. Trouble that starts with topic ends with an empty text.
-func (tx Tx) NoteTrouble(ctx context.Context, project, topic, text string) error {
-	if text == "" {
-		return tx.do(ctx, "UPDATE repositories SET trouble = '' WHERE project = $1 AND trouble LIKE $2", project,
-			topic+"%")
-	}
-	return tx.do(ctx, "UPDATE repositories SET trouble = $2 WHERE project = $1", project, topic+text)
-}
-
-// TakePolls returns the projects whose repository is to be polled, and keeps other replicas from them for a time.
-func (tx Tx) TakePolls(ctx context.Context, lease time.Duration) ([]string, error) {
-	return take(ctx, tx, only[string], "repositories", "project", "due > 0", "", "project", lease)
-}
-
-// LastPoll locks a repository's row.
-func (tx Tx) LastPoll(ctx context.Context, project string) (Poll, error) {
-	return one(ctx, tx, asJSON[Poll], "UPDATE repositories SET due = due WHERE project = $1 RETURNING refs", project)
-}
-
-// PutPoll stores what a poll has seen.
-func (tx Tx) PutPoll(ctx context.Context, project string, seen Poll) error {
-	return tx.do(ctx, "UPDATE repositories SET refs = $2 WHERE project = $1", project, document(&seen))
-}
-
-// PollAfter sets the time of the next poll.
-func (tx Tx) PollAfter(ctx context.Context, project string, pause time.Duration) error {
-	return tx.do(ctx, "UPDATE repositories SET due = "+tx.clock()+" + $2 WHERE project = $1 AND due > 0",
-		project, pause.Milliseconds())
-}
-
-// Schedule is one of a project's default branch. Due is zero for one that never comes.
-type Schedule struct {
-	Project string
-	pipeline.Schedule
-	Due time.Time
-}
-
-const selectSchedules = "SELECT project, name, cron, due FROM schedules "
-
-func scheduleColumns(s *Schedule) []any {
-	return []any{&s.Project, &s.Name, &s.Cron, (*moment)(&s.Due)}
-}
-
-// PutSchedules replaces a project's. One that is as it was keeps its time.
-func (tx Tx) PutSchedules(ctx context.Context, project string, schedules []Schedule) error {
-	earlier, err := all(ctx, tx, scheduleColumns,
-		"DELETE FROM schedules WHERE project = $1 RETURNING project, name, cron, due", project)
-	for _, s := range schedules {
-		for _, was := range earlier {
-			if was.Schedule == s.Schedule {
-				s.Due = was.Due
-			}
+	for _, retry := range []string{
+		"UPDATE triggers SET due = 1 WHERE project = $1 AND due > 0",
+		"UPDATE statuses SET sent = FALSE WHERE project = $1 AND refused",
+		"INSERT INTO couriers VALUES ($1, 0, 0) ON CONFLICT (project) DO UPDATE SET due = 0, failures = 0",
+	} {
+		if err := s.tx.Exec(ctx, retry, repository.Project); err != nil {
+			return err
 		}
-		err = cmp.Or(err, tx.do(ctx, "INSERT INTO schedules VALUES ($1, $2, $3, $4)", project, s.Name, s.Cron,
-			max(s.Due.UnixMilli(), 0)))
 	}
-	return err
+	return nil
 }
 
-// Schedules returns those of all projects.
-func (tx Tx) Schedules(ctx context.Context) ([]Schedule, error) {
-	return all(ctx, tx, scheduleColumns, selectSchedules)
+// Delete disconnects a project's repository, and drops its schedules, triggers and commit statuses. The project's runs
+// and settings stay. It fails with ErrNotFound if the project has no repository.
+func (s Repositories) Delete(ctx context.Context, project string) error {
+	if err := s.tx.ExecFound(ctx, "DELETE FROM repositories WHERE project = $1", project); err != nil {
+		return err
+	}
+	for _, table := range []string{"schedules", "triggers", "statuses", "couriers"} {
+		if err := s.tx.Exec(ctx, "DELETE FROM "+table+" WHERE project = $1", project); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// DueSchedules returns those whose time has come.
-func (tx Tx) DueSchedules(ctx context.Context, at time.Time) ([]Schedule, error) {
-	return all(ctx, tx, scheduleColumns, selectSchedules+"WHERE due > 0 AND due <= $1", at.UnixMilli())
+// NoteTrouble sets a repository's Trouble to a prefix, which names the kind of call that has failed, and a text.
+// An empty text clears the trouble, if that has the same prefix.
+func (s Repositories) NoteTrouble(ctx context.Context, project, prefix, text string) error {
+	if text == "" {
+		const query = "UPDATE repositories SET trouble = '' WHERE project = $1 AND trouble LIKE $2"
+		return s.tx.Exec(ctx, query, project, prefix+"%")
+	}
+	return s.tx.Exec(ctx, "UPDATE repositories SET trouble = $2 WHERE project = $1", project, prefix+text)
 }
 
-// AdvanceSchedule is true for the one caller that finds it still due.
-func (tx Tx) AdvanceSchedule(ctx context.Context, s Schedule, next time.Time) (bool, error) {
-	return tx.exec(ctx, "UPDATE schedules SET due = $4 WHERE project = $1 AND name = $2 AND due = $3", s.Project,
-		s.Name, s.Due.UnixMilli(), max(next.UnixMilli(), 0))
+// TakePolls leases the polls that are due, and returns their projects.
+func (s Repositories) TakePolls(ctx context.Context, lease time.Duration) ([]string, error) {
+	polls := dueRows{table: "repositories", key: "project", condition: "due > 0", returning: "project"}
+	return takeDue(ctx, s.tx, polls, sqldb.Scalar[string], lease)
+}
+
+// PollAfter makes a repository's next poll due after a pause. This also serves to renew the lease on a poll.
+func (s Repositories) PollAfter(ctx context.Context, project string, pause time.Duration) error {
+	query := "UPDATE repositories SET due = " + s.tx.Clock() + " + $2 WHERE project = $1 AND due > 0"
+	return s.tx.Exec(ctx, query, project, pause.Milliseconds())
+}
+
+// LockRefs returns the refs that the last poll has seen, and locks the repository's row until the transaction ends.
+func (s Repositories) LockRefs(ctx context.Context, project string) (record.RefSnapshot, error) {
+	const query = "UPDATE repositories SET due = due WHERE project = $1 RETURNING refs"
+	return sqldb.One(ctx, s.tx, sqldb.Document[record.RefSnapshot], query, project)
+}
+
+// PutRefs stores the refs that a poll has seen.
+func (s Repositories) PutRefs(ctx context.Context, project string, refs record.RefSnapshot) error {
+	return s.tx.Exec(ctx, "UPDATE repositories SET refs = $2 WHERE project = $1", project, sqldb.JSON(&refs))
 }

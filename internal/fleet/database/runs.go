@@ -1,204 +1,149 @@
 package database
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 	"github.com/ingot-ci/ingot/job"
 )
 
-// ErrFenced is the error for a holder whose lease has passed to another.
-var ErrFenced = errors.New("its lease has ended")
+// Runs stores runs and their plans. A method that takes a lease fails with ErrFenced if the lease has passed to another
+// replica.
+type Runs struct{ tx sqldb.Tx }
 
-// AddRun returns the run with the plan's nonce, which is the new one unless that was sent before.
-// The run may have ended already, though not as passed, which takes jobs.
-func (tx Tx) AddRun(ctx context.Context, run api.Run, plan Plan, secrets []byte) (id string, err error) {
-	tx.notify(RunsTopic)
-	plan.Secrets = nil
+// Runs returns the store of runs.
+func (t Tx) Runs() Runs { return Runs(t) }
+
+// Add stores a new run with its plan and its sealed secrets, and returns its ID. If the project has a run with the
+// plan's nonce already, Add stores nothing and returns that run's ID. The new run may have ended from the start, though
+// not as passed, which takes jobs. Add needs a transaction.
+func (s Runs) Add(ctx context.Context, run record.Run, plan record.Plan, secrets []byte) (id string, err error) {
+	s.tx.Notify(RunsTopic)
 	var finished int64
 	if !run.Finished.IsZero() && run.Status != job.Passed {
 		finished = run.Finished.UnixMilli()
 	}
-	added, err := tx.exec(ctx,
-		`INSERT INTO runs (id, project, nonce, data, submission, secrets, held, series, ref, event, finished)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`,
-		run.ID, run.Project, plan.Nonce, document(&run), document(&plan), secrets, run.Held, plan.Series,
-		facet(refOf(run)), facet(run.Event), finished)
-	switch {
-	case err != nil:
+
+	const query = `INSERT INTO runs (id, project, nonce, data, submission, secrets, held, series, ref, event, finished)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`
+	added, err := s.tx.ExecAffected(ctx, query, run.ID, run.Project, plan.Nonce, sqldb.JSON(&run), sqldb.JSON(&plan),
+		secrets, run.Held, plan.Series, facet(refOf(run)), facet(run.Event), finished)
+	if err != nil {
 		return "", err
-	case !added:
-		return tx.RunWith(ctx, run.Project, plan.Nonce)
-	case finished != 0:
-		err = tx.list(ctx, run)
 	}
-	return run.ID, err
+	if !added {
+		return s.ByNonce(ctx, run.Project, plan.Nonce)
+	}
+	if finished == 0 {
+		return run.ID, nil
+	}
+	return run.ID, s.addListings(ctx, run)
 }
 
-// Run returns one.
-func (tx Tx) Run(ctx context.Context, id string) (api.Run, error) {
-	return one(ctx, tx, asJSON[api.Run], "SELECT data FROM runs WHERE id = $1", id)
+// Get returns a run.
+func (s Runs) Get(ctx context.Context, id string) (record.Run, error) {
+	return sqldb.One(ctx, s.tx, sqldb.Document[record.Run], "SELECT data FROM runs WHERE id = $1", id)
 }
 
-// Unfinished counts the runs of a project that have not ended.
-func (tx Tx) Unfinished(ctx context.Context, project string) (int, error) {
-	return one(ctx, tx, only[int], "SELECT count(*) FROM runs WHERE finished = 0 AND project = $1 AND NOT held",
-		project)
+// WithPlan returns a run together with its plan, its sealed secrets and its pinned images.
+func (s Runs) WithPlan(ctx context.Context, id string) (record.PlannedRun, error) {
+	columns := func(planned *record.PlannedRun) []any {
+		return []any{sqldb.JSON(&planned.Run), sqldb.JSON(&planned.Plan), &planned.Secrets, sqldb.JSON(&planned.Images)}
+	}
+	return sqldb.One(ctx, s.tx, columns, "SELECT data, submission, secrets, images FROM runs WHERE id = $1", id)
 }
 
-// Dossier is all that a run starts from.
-type Dossier struct {
-	Run  api.Run
-	Plan Plan
-	// Secrets is sealed. Images holds what tags stood for when the run began, or is nil.
-	Secrets []byte
-	Images  map[string]digest.Digest
+// ByNonce returns the ID of the project's run that has a nonce.
+func (s Runs) ByNonce(ctx context.Context, project, nonce string) (string, error) {
+	const query = "SELECT id FROM runs WHERE project = $1 AND nonce = $2"
+	return sqldb.One(ctx, s.tx, sqldb.Scalar[string], query, project, nonce)
 }
 
-// Dossier returns a run's.
-func (tx Tx) Dossier(ctx context.Context, id string) (Dossier, error) {
-	return one(ctx, tx, func(d *Dossier) []any {
-		return []any{document(&d.Run), document(&d.Plan), &d.Secrets, document(&d.Images)}
-	},
-		"SELECT data, submission, secrets, images FROM runs WHERE id = $1", id)
+// CountUnfinished counts the runs of a project that have not ended, without those that are held.
+func (s Runs) CountUnfinished(ctx context.Context, project string) (int, error) {
+	const query = "SELECT count(*) FROM runs WHERE finished = 0 AND project = $1 AND NOT held"
+	return sqldb.One(ctx, s.tx, sqldb.Scalar[int], query, project)
 }
 
-// Charge is a replica's lease on a run. Whoever takes the run over gets a higher Fence.
-type Charge struct {
-	Run   string
-	Fence int64
-	// Strikes counts the replicas in a row that have died in charge of the run.
-	Strikes int
+// InSeries returns the IDs of the runs in a series that have neither ended nor been cancelled.
+func (s Runs) InSeries(ctx context.Context, project, series string) ([]string, error) {
+	const query = "SELECT id FROM runs WHERE finished = 0 AND project = $1 AND series = $2 AND NOT canceled ORDER BY id"
+	return sqldb.All(ctx, s.tx, sqldb.Scalar[string], query, project, series)
 }
 
-// TakeRuns leases the runs that no replica is in charge of. Among them is at most one with
-// SuspectStrikes or more, and none unless withSuspect is true.
-func (tx Tx) TakeRuns(ctx context.Context, lease time.Duration, limit int, withSuspect bool) ([]Charge, error) {
-	free := "SELECT id FROM runs WHERE finished = 0 AND lease < " + tx.clock() + " AND (canceled OR NOT held)"
-	suspect := free + " AND strikes >= $3 ORDER BY strikes, id LIMIT 1"
-	taken := free + " AND (strikes < $3 OR $4 AND id = (" + suspect + ")) ORDER BY id LIMIT $2" + tx.skipLocked()
-	return all(ctx, tx, func(c *Charge) []any { return []any{&c.Run, &c.Fence, &c.Strikes} },
-		"UPDATE runs SET fence = fence + 1, strikes = strikes + 1, lease = "+tx.clock()+" + $1"+
-			" WHERE id IN ("+taken+") RETURNING id, fence, strikes - 1",
-		lease.Milliseconds(), limit, SuspectStrikes, withSuspect)
-}
-
-// FreeRuns ends all leases on runs, for a server that knows itself to be the only one.
-func (tx Tx) FreeRuns(ctx context.Context) error {
-	return tx.do(ctx, "UPDATE runs SET lease = 0 WHERE finished = 0")
-}
-
-func fenced(err error) error {
+// OldestStart returns when the oldest run that has not ended began. If there is no such run, it returns the fallback.
+func (s Runs) OldestStart(ctx context.Context, fallback time.Time) (time.Time, error) {
+	const query = "SELECT data FROM runs WHERE finished = 0 ORDER BY id LIMIT 1"
+	run, err := sqldb.One(ctx, s.tx, sqldb.Document[record.Run], query)
 	if errors.Is(err, ErrNotFound) {
-		return ErrFenced
-	}
-	return err
-}
-
-// Renew extends a charge, or with no time gives it up.
-func (tx Tx) Renew(ctx context.Context, c Charge, lease time.Duration) error {
-	return fenced(tx.change(ctx, "UPDATE runs SET lease = "+tx.clock()+" + $3 WHERE id = $1 AND fence = $2",
-		c.Run, c.Fence, lease.Milliseconds()-1))
-}
-
-// Check fails unless a charge still holds.
-func (tx Tx) Check(ctx context.Context, c Charge) error {
-	return fenced(tx.change(ctx, "UPDATE runs SET fence = fence WHERE id = $1 AND fence = $2", c.Run, c.Fence))
-}
-
-// PinImages keeps a run's tags from moving when another replica takes it over.
-func (tx Tx) PinImages(ctx context.Context, c Charge, images map[string]digest.Digest) error {
-	return fenced(tx.change(ctx, "UPDATE runs SET images = $3 WHERE id = $1 AND fence = $2", c.Run, c.Fence,
-		document(&images)))
-}
-
-// CancelRun asks the replica in charge to stop it.
-func (tx Tx) CancelRun(ctx context.Context, id string) error {
-	tx.notify(JobsTopic(id))
-	return tx.do(ctx, "UPDATE runs SET canceled = TRUE WHERE id = $1 AND finished = 0", id)
-}
-
-// IsCanceled reports whether CancelRun has been called.
-func (tx Tx) IsCanceled(ctx context.Context, id string) (bool, error) {
-	return one(ctx, tx, only[bool], "SELECT canceled FROM runs WHERE id = $1", id)
-}
-
-// FinishRun ends a run. The secrets that came with it stay only where it may be rerun.
-func (tx Tx) FinishRun(ctx context.Context, c Charge, run api.Run, keepSecrets bool) error {
-	tx.notify(EventsTopic(run.ID))
-	// Jobs are left only where the run could not go on. Their agents find the lease gone.
-	if err := tx.do(ctx, "UPDATE queue SET state = 'taken', lease = 0 WHERE run = $1 AND state <> 'taken'", run.ID); err != nil {
-		return err
-	}
-	if err := tx.change(ctx, "UPDATE runs SET data = $3, finished = $4, secrets = CASE WHEN $5 THEN secrets END WHERE id = $1 AND fence = $2 AND finished = 0",
-		c.Run, c.Fence, document(&run), run.Finished.UnixMilli(), keepSecrets); err != nil {
-		return fenced(err)
-	}
-	return cmp.Or(tx.list(ctx, run), tx.tally(ctx, run))
-}
-
-// ExpireRuns deletes some runs that ended before a time, and reports whether there were any.
-func (tx Tx) ExpireRuns(ctx context.Context, before time.Time) (bool, error) {
-	expired := "SELECT id FROM runs WHERE finished > 0 AND finished < $1" +
-		" AND id NOT IN (SELECT run FROM deployments WHERE kept) LIMIT 20" + tx.skipLocked()
-	runs, err := all(ctx, tx, func(d *Dossier) []any { return []any{document(&d.Run), document(&d.Plan)} },
-		"DELETE FROM runs WHERE id IN ("+expired+") RETURNING data, submission", before.UnixMilli())
-	slices.SortFunc(runs, func(a, b Dossier) int { return cmp.Compare(a.Run.ID, b.Run.ID) })
-	for _, deleted := range runs {
-		err = errors.Join(err,
-			tx.do(ctx, "DELETE FROM events WHERE run = $1", deleted.Run.ID),
-			tx.do(ctx, "DELETE FROM jobs WHERE run = $1", deleted.Run.ID),
-			tx.unlist(ctx, deleted.Run),
-			tx.noteExpiry(ctx, &deleted))
-	}
-	if err == nil && len(runs) == 0 {
-		err = tx.expireDays(ctx, before)
-	}
-	return len(runs) > 0, err
-}
-
-// OldestRun returns when the oldest run that has not ended began, or else the time given.
-func (tx Tx) OldestRun(ctx context.Context, otherwise time.Time) (time.Time, error) {
-	run, err := one(ctx, tx, asJSON[api.Run], "SELECT data FROM runs WHERE finished = 0 ORDER BY id LIMIT 1")
-	if errors.Is(err, ErrNotFound) {
-		return otherwise, nil
+		return fallback, nil
 	}
 	return run.Started, err
 }
 
-// RunWith returns the run that has a nonce.
-func (tx Tx) RunWith(ctx context.Context, project, nonce string) (string, error) {
-	return one(ctx, tx, only[string], "SELECT id FROM runs WHERE project = $1 AND nonce = $2", project, nonce)
+// PutPlan replaces a run's plan.
+func (s Runs) PutPlan(ctx context.Context, lease record.RunLease, plan record.Plan) error {
+	const query = "UPDATE runs SET submission = $3 WHERE id = $1 AND fence = $2"
+	return fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, sqldb.JSON(&plan)))
 }
 
-// Series returns the runs of one that have neither ended nor been cancelled.
-func (tx Tx) Series(ctx context.Context, project, series string) ([]string, error) {
-	return all(ctx, tx, only[string],
-		"SELECT id FROM runs WHERE finished = 0 AND project = $1 AND series = $2 AND NOT canceled ORDER BY id", project,
-		series)
+// PinImages stores the digests of a run's tags, so that the tags keep their meaning when another replica takes over.
+func (s Runs) PinImages(ctx context.Context, lease record.RunLease, images map[string]digest.Digest) error {
+	const query = "UPDATE runs SET images = $3 WHERE id = $1 AND fence = $2"
+	return fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, sqldb.JSON(&images)))
 }
 
-// PutPlan replaces a run's.
-func (tx Tx) PutPlan(ctx context.Context, c Charge, plan Plan) error {
-	return fenced(tx.change(ctx, "UPDATE runs SET submission = $3 WHERE id = $1 AND fence = $2", c.Run, c.Fence,
-		document(&plan)))
+// Held returns the runs that wait for a member's approval, the oldest first.
+func (s Runs) Held(ctx context.Context) ([]record.Run, error) {
+	const query = "SELECT data FROM runs WHERE finished = 0 AND held AND NOT canceled ORDER BY id"
+	return sqldb.All(ctx, s.tx, sqldb.Document[record.Run], query)
 }
 
-// HeldRuns returns those that wait for a member's approval.
-func (tx Tx) HeldRuns(ctx context.Context) ([]api.Run, error) {
-	return all(ctx, tx, asJSON[api.Run],
-		"SELECT data FROM runs WHERE finished = 0 AND held AND NOT canceled ORDER BY id")
+// EndHold replaces a run that waits for approval, and fails with ErrNotFound for any other. The run goes ahead if the
+// replacement is not Held, and is cancelled otherwise. EndHold needs a transaction.
+func (s Runs) EndHold(ctx context.Context, run record.Run) error {
+	s.tx.Notify(RunsTopic)
+	s.tx.Notify(EventsTopic(run.ID))
+	const query = `UPDATE runs SET data = $2, held = $3, canceled = $3
+		WHERE id = $1 AND finished = 0 AND held AND NOT canceled`
+	return s.tx.ExecFound(ctx, query, run.ID, sqldb.JSON(&run), run.Held)
 }
 
-// EndHold replaces a run that is held. It is cancelled if the new one is still held.
-func (tx Tx) EndHold(ctx context.Context, run api.Run) error {
-	tx.notify(RunsTopic)
-	tx.notify(EventsTopic(run.ID))
-	return tx.change(ctx, "UPDATE runs SET data = $2, held = $3, canceled = $3 WHERE id = $1 AND finished = 0 AND held AND NOT canceled", run.ID, document(&run), run.Held)
+// Cancel asks a run's coordinator to stop the run. It needs a transaction.
+func (s Runs) Cancel(ctx context.Context, id string) error {
+	s.tx.Notify(JobsTopic(id))
+	return s.tx.Exec(ctx, "UPDATE runs SET canceled = TRUE WHERE id = $1 AND finished = 0", id)
+}
+
+// IsCanceled reports whether a run has been asked to stop.
+func (s Runs) IsCanceled(ctx context.Context, id string) (bool, error) {
+	return sqldb.One(ctx, s.tx, sqldb.Scalar[bool], "SELECT canceled FROM runs WHERE id = $1", id)
+}
+
+// Finish ends a run. The secrets that came with the run are deleted, unless they are to be kept for a rerun.
+// Finish needs a transaction.
+func (s Runs) Finish(ctx context.Context, lease record.RunLease, run record.Run, keepSecrets bool) error {
+	s.tx.Notify(EventsTopic(run.ID))
+	// Jobs are left in the queue only if the run could not go on. Their agents find the lease gone.
+	const abandonJobs = "UPDATE queue SET state = 'taken', lease = 0 WHERE run = $1 AND state <> 'taken'"
+	if err := s.tx.Exec(ctx, abandonJobs, run.ID); err != nil {
+		return err
+	}
+
+	const finish = `UPDATE runs SET data = $3, finished = $4, secrets = CASE WHEN $5 THEN secrets END
+		WHERE id = $1 AND fence = $2 AND finished = 0`
+	err := s.tx.ExecFound(ctx, finish, lease.Run, lease.Fence, sqldb.JSON(&run), run.Finished.UnixMilli(), keepSecrets)
+	if err != nil {
+		return fenced(err)
+	}
+
+	if err := s.addListings(ctx, run); err != nil {
+		return err
+	}
+	return Statistics(s).addRun(ctx, run)
 }

@@ -4,68 +4,73 @@ import (
 	"context"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 )
 
-// TriggersTopic is that of the triggers that are to be handled.
-const TriggersTopic Topic = "triggers"
+// Triggers stores what may start a run, in a queue for each project. A trigger is open until it has been handled.
+//
+// Taking a trigger counts as a crash in advance, and a replica that has survived the trigger resets the count. So the
+// count is that of the replicas in a row that have died while they handled the trigger.
+type Triggers struct{ tx sqldb.Tx }
 
-// Cause is what may start a run. Without a Ref or a Schedule, it only has the default branch's schedules read.
-type Cause struct {
-	forge.Event
-	Schedule string `json:"schedule,omitempty"`
+// Triggers returns the store of triggers.
+func (t Tx) Triggers() Triggers { return Triggers(t) }
+
+// Add stores a trigger. It returns false if the project has had one with the same ID. It needs a transaction.
+func (s Triggers) Add(ctx context.Context, project, id string, cause record.Cause) (bool, error) {
+	s.tx.Notify(TriggersTopic)
+	// Each open trigger gets a later time than the one before, so that those of one millisecond keep their order.
+	const query = `INSERT INTO triggers (project, id, received, due, attempts, data)
+		SELECT CAST($1 AS TEXT), CAST($2 AS TEXT),
+			CASE WHEN max(received) >= $3 THEN max(received) + 1 ELSE $3 END, 1, 0, $4
+		FROM triggers WHERE project = $1 AND due > 0 ON CONFLICT DO NOTHING`
+	return s.tx.ExecAffected(ctx, query, project, id, nowMillis(), sqldb.JSON(&cause))
 }
 
-// Trigger is a Cause in a project's queue. Its row stays once it is handled, so that the same ID starts nothing again.
-type Trigger struct {
-	Project, ID string
-	Received    time.Time
-	Attempts    int
-	// Strikes counts the replicas in a row that have died while they handled it.
-	Strikes int
-	Cause
+// CountOpen counts the open triggers of a project whose ID has a prefix.
+func (s Triggers) CountOpen(ctx context.Context, project, prefix string) (int, error) {
+	const query = "SELECT count(*) FROM triggers WHERE project = $1 AND due > 0 AND id LIKE $2"
+	return sqldb.One(ctx, s.tx, sqldb.Scalar[int], query, project, prefix+"%")
 }
 
-// AddTrigger is false for one that is known.
-func (tx Tx) AddTrigger(ctx context.Context, project, id string, cause Cause) (bool, error) {
-	tx.notify(TriggersTopic)
-	// Of those that come within a millisecond, the first is handled first.
-	return tx.exec(ctx, `INSERT INTO triggers (project, id, received, due, attempts, data)
-		SELECT CAST($1 AS TEXT), CAST($2 AS TEXT), CASE WHEN max(received) >= $3 THEN max(received) + 1 ELSE $3 END, 1, 0, $4
-		FROM triggers WHERE project = $1 AND due > 0 ON CONFLICT DO NOTHING`, project, id, now(), document(&cause))
+// Take leases the oldest open trigger of each project, so that triggers start runs in the order in which they came.
+func (s Triggers) Take(ctx context.Context, lease time.Duration) ([]record.Trigger, error) {
+	oldest := dueRows{
+		table: "triggers",
+		key:   "project, id",
+		condition: `due > 0 AND NOT EXISTS (SELECT 1 FROM triggers WHERE project = own.project AND due > 0
+			AND (received < own.received OR received = own.received AND id < own.id))`,
+		alsoSet:   ", attempts = attempts + 1, strikes = strikes + 1",
+		returning: "project, id, received, attempts, strikes - 1, data",
+	}
+	columns := func(t *record.Trigger) []any {
+		return []any{&t.Project, &t.ID, sqldb.Time(&t.Received), &t.Attempts, &t.Crashes, sqldb.JSON(&t.Cause)}
+	}
+	return takeDue(ctx, s.tx, oldest, columns, lease)
 }
 
-// OpenTriggers counts those of a project that are to be handled, and whose ID has a prefix.
-func (tx Tx) OpenTriggers(ctx context.Context, project, prefix string) (int, error) {
-	return one(ctx, tx, only[int], "SELECT count(*) FROM triggers WHERE project = $1 AND due > 0 AND id LIKE $2",
-		project, prefix+"%")
+// Postpone makes a trigger due after a pause, which either renews its lease or gives it up. It fails with ErrFenced if
+// the trigger has been closed, or another replica has taken it.
+func (s Triggers) Postpone(ctx context.Context, trigger record.Trigger, pause time.Duration) error {
+	query := "UPDATE triggers SET due = " + s.tx.Clock() + " + $4" +
+		" WHERE project = $1 AND id = $2 AND attempts = $3 AND due > 0"
+	return fenced(s.tx.ExecFound(ctx, query, trigger.Project, trigger.ID, trigger.Attempts, pause.Milliseconds()))
 }
 
-// TakeTriggers leases the oldest of each project, so that they start runs in the order in which they came.
-func (tx Tx) TakeTriggers(ctx context.Context, lease time.Duration) ([]Trigger, error) {
-	return take(ctx, tx, func(t *Trigger) []any {
-		return []any{&t.Project, &t.ID, (*moment)(&t.Received), &t.Attempts, &t.Strikes, document(&t.Cause)}
-	},
-		"triggers", "project, id", `due > 0 AND NOT EXISTS (
-			SELECT 1 FROM triggers WHERE project = own.project AND due > 0 AND (received < own.received OR received = own.received AND id < own.id))`,
-		", attempts = attempts + 1, strikes = strikes + 1", "project, id, received, attempts, strikes - 1, data", lease)
+// ResetCrashes notes that a replica has survived a trigger.
+func (s Triggers) ResetCrashes(ctx context.Context, trigger record.Trigger) error {
+	return s.tx.Exec(ctx, "UPDATE triggers SET strikes = 0 WHERE project = $1 AND id = $2", trigger.Project, trigger.ID)
 }
 
-// PostponeTrigger renews a lease, or gives it up until after a pause.
-func (tx Tx) PostponeTrigger(ctx context.Context, t Trigger, pause time.Duration) error {
-	return fenced(tx.change(ctx, "UPDATE triggers SET due = "+tx.clock()+
-		" + $4 WHERE project = $1 AND id = $2 AND attempts = $3 AND due > 0",
-		t.Project, t.ID, t.Attempts, pause.Milliseconds()))
+// Close marks a trigger as handled, and drops its cause. It needs a transaction.
+func (s Triggers) Close(ctx context.Context, trigger record.Trigger) error {
+	s.tx.Notify(TriggersTopic)
+	const query = "UPDATE triggers SET due = 0, data = $3 WHERE project = $1 AND id = $2"
+	return s.tx.Exec(ctx, query, trigger.Project, trigger.ID, []byte("{}"))
 }
 
-// CloseTrigger marks one as handled.
-func (tx Tx) CloseTrigger(ctx context.Context, t Trigger) error {
-	tx.notify(TriggersTopic)
-	return tx.do(ctx, "UPDATE triggers SET due = 0, data = $3 WHERE project = $1 AND id = $2", t.Project, t.ID,
-		[]byte("{}"))
-}
-
-// ExpireTriggers forgets the deliveries from before a time.
-func (tx Tx) ExpireTriggers(ctx context.Context, before time.Time) error {
-	return tx.do(ctx, "DELETE FROM triggers WHERE due = 0 AND received < $1", before.UnixMilli())
+// Expire deletes the handled triggers that were received before a time.
+func (s Triggers) Expire(ctx context.Context, before time.Time) error {
+	return s.tx.Exec(ctx, "DELETE FROM triggers WHERE due = 0 AND received < $1", before.UnixMilli())
 }

@@ -83,8 +83,8 @@ func (f *follower) follow(ctx context.Context) error {
 }
 
 // nextPage waits for the events after a cursor. While the server is away, it warns once and keeps trying.
-func (f *follower) nextPage(ctx context.Context, cursor api.Cursor) (api.News, error) {
-	var page api.News
+func (f *follower) nextPage(ctx context.Context, cursor api.Cursor) (api.EventPage, error) {
+	var page api.EventPage
 	warned := false
 	err := api.Retry(ctx, runPatience, func() error {
 		var err error

@@ -39,7 +39,7 @@ func Deployments(
 ) ([]api.Deployment, error) {
 	all := []api.Deployment{}
 	for len(all) < limit {
-		page, err := Call(ctx, client, api.ListDeployed, filter)
+		page, err := Call(ctx, client, api.ListDeployments, filter)
 		if err != nil {
 			return nil, err
 		}
@@ -54,8 +54,8 @@ func Deployments(
 }
 
 // AuditLog returns the server's whole audit log, oldest entry first.
-func AuditLog(ctx context.Context, client *api.Client) ([]api.Deed, error) {
-	all := []api.Deed{}
+func AuditLog(ctx context.Context, client *api.Client) ([]api.AuditEntry, error) {
+	all := []api.AuditEntry{}
 	var cursor api.Cursor
 	for {
 		page, err := Call(ctx, client, api.ListAudit, cursor)

@@ -14,7 +14,9 @@ import (
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/release"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 )
 
 // defaultPool is the one that a new server has.
@@ -29,7 +31,7 @@ func (s *Server) audited(ctx context.Context, b *bearer, action, target string, 
 		if err := change(tx); err != nil {
 			return err
 		}
-		return tx.Audit(ctx, b.actor(), action, target)
+		return tx.AuditLog().Add(ctx, b.actor(), action, target)
 	})
 	if err == nil {
 		s.Log.Info(action, "target", target, "actor", b.actor())
@@ -37,8 +39,9 @@ func (s *Server) audited(ctx context.Context, b *bearer, action, target string, 
 	return err
 }
 
-func (s *Server) listAudit(ctx context.Context, _ *bearer, cursor api.Cursor) (api.List[api.Deed], error) {
-	return listOf(s.db.Deeds(ctx, cursor.After))
+func (s *Server) listAudit(ctx context.Context, _ *bearer, cursor api.Cursor) (api.List[api.AuditEntry], error) {
+	entries, err := s.db.AuditLog().List(ctx, cursor.After)
+	return listOf(convert.Each(entries, convert.ToAPIAuditEntry), err)
 }
 
 func (s *Server) putPool(ctx context.Context, b *bearer, pool api.Pool) error {
@@ -62,19 +65,19 @@ func (s *Server) putPool(ctx context.Context, b *bearer, pool api.Pool) error {
 	}
 	target := fmt.Sprintf("%s for %s in %s", pool.Name, cmp.Or(strings.Join(pool.Projects, ", "), "all projects"),
 		strings.Join(pool.Scopes, ", "))
-	return s.audited(ctx, b, "set pool", target, func(tx database.Tx) error { return tx.PutPool(ctx, pool) })
+	return s.audited(ctx, b, "set pool", target, func(tx database.Tx) error { return tx.Pools().Put(ctx, record.Pool(pool)) })
 }
 
 // checkPool takes no name as that of a pool too.
 func (s *Server) checkPool(ctx context.Context, name string) error {
-	pools, err := s.db.Pools(ctx)
-	if err == nil && name != "" && !slices.ContainsFunc(pools, func(p api.Pool) bool { return p.Name == name }) {
+	pools, err := s.db.Pools().List(ctx)
+	if err == nil && name != "" && !slices.ContainsFunc(pools, func(p record.Pool) bool { return p.Name == name }) {
 		return refuse(connect.CodeNotFound, "there is no pool %.200q; `ingot admin pool set` makes one", name)
 	}
 	return err
 }
 
-func serves(pool api.Pool, project, scope string) bool {
+func serves(pool record.Pool, project, scope string) bool {
 	return slices.Contains(pool.Scopes, scope) && (len(pool.Projects) == 0 || slices.Contains(pool.Projects, project))
 }
 
@@ -91,7 +94,7 @@ func (s *Server) putProject(ctx context.Context, b *bearer, project api.Project)
 	target := fmt.Sprintf("%s, which may pull from %s and push to %s", project.Name,
 		cmp.Or(strings.Join(project.Pull, ", "), "nothing private"),
 		cmp.Or(strings.Join(project.Push, ", "), "nothing"))
-	return s.audited(ctx, b, "set project", target, func(tx database.Tx) error { return tx.PutProject(ctx, project) })
+	return s.audited(ctx, b, "set project", target, func(tx database.Tx) error { return tx.Projects().Put(ctx, record.Project(project)) })
 }
 
 // pick returns the one item that has an id, or else a name.
@@ -126,6 +129,6 @@ func (s *Server) publishRelease(ctx context.Context, b *bearer, signed api.Signe
 	}
 	return s.audited(ctx, b, "publish release", printable(fmt.Sprint(r.Version, " for ", r.Platform, ", ", r.Digest)),
 		func(tx database.Tx) error {
-			return tx.PutSetting(ctx, releaseSetting(printable(r.Platform)), signed.Envelope)
+			return tx.Settings().Put(ctx, releaseSetting(printable(r.Platform)), signed.Envelope)
 		})
 }

@@ -10,18 +10,18 @@ import (
 	"github.com/ingot-ci/ingot/cache/history"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/evidence/admit"
-	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/job"
 )
 
 // upstream returns the jobs that the gate's job needs, directly or not. Others may or may not have ended, so no verdict depends on them.
-func (g *gate) upstream() (record history.Record, err error) {
-	ends, err := g.db.EndedJobs(g.life, g.Run.ID)
+func (g *gate) upstream() (runRecord history.Record, err error) {
+	ends, err := g.db.Jobs().Ends(g.life, g.Run.ID)
 	ended := byName(ends)
 	needed := map[string]bool{g.job.Name: true}
-	record = history.Record{ID: g.Run.ID, Started: g.Run.Started, Status: job.Passed}
+	runRecord = history.Record{ID: g.Run.ID, Started: g.Run.Started, Status: job.Passed}
 	for _, node := range slices.Backward(g.Plan.Graph) {
 		if !needed[node.Name] {
 			continue
@@ -33,13 +33,13 @@ func (g *gate) upstream() (record history.Record, err error) {
 			continue
 		}
 		outcome := ended[node.Name].Outcome
-		record.Jobs = append(record.Jobs, outcome)
+		runRecord.Jobs = append(runRecord.Jobs, outcome)
 		if outcome.Status != job.Passed && outcome.Status != job.Skipped && !outcome.Allowed {
-			record.Status = job.Failed
+			runRecord.Status = job.Failed
 		}
 	}
-	slices.Reverse(record.Jobs)
-	return record, err
+	slices.Reverse(runRecord.Jobs)
+	return runRecord, err
 }
 
 // signers returns the keys that a bundle names, each under its agent's pool. A revoked one is left out.
@@ -51,7 +51,7 @@ func (g *gate) signers(bundle evidence.Bundle) (list []keys.Public, err error) {
 			continue
 		}
 		seen[envelope.Claimed()] = true
-		agent, err := g.db.TrustedAgent(g.life, printable(envelope.Claimed()))
+		agent, err := g.db.Agents().ByTrustedKey(g.life, printable(envelope.Claimed()))
 		if err != nil && !errors.Is(err, database.ErrNotFound) {
 			return nil, err
 		}
@@ -66,11 +66,11 @@ func (g *gate) signers(bundle evidence.Bundle) (list []keys.Public, err error) {
 
 // verify checks the evidence of the job's needs. A policy's own keys narrow the agents that count.
 func (g *gate) verify(only []keys.Public) (v *evidence.Verified, flaw, err error) {
-	record, err := g.upstream()
+	runRecord, err := g.upstream()
 	if err != nil {
 		return nil, nil, err
 	}
-	bundle, witness, flaw := g.attestor.Interim(record, g.Plan.Jobs)
+	bundle, witness, flaw := g.attestor.Interim(runRecord, g.Plan.Jobs)
 	if flaw != nil {
 		return nil, flaw, nil
 	}
@@ -106,7 +106,7 @@ func (g *gate) cargo(v *evidence.Verified) (made, needs []evidence.Origin) {
 }
 
 // admission notes a deployment's cargo and the policy's verdicts on it, and says why it is refused, if it is.
-func (g *gate) admission(rules api.Environment, d *api.Deployment) (refusal string, err error) {
+func (g *gate) admission(rules record.Environment, d *record.Deployment) (refusal string, err error) {
 	policy := &admit.Policy{}
 	if rules.Policy != "" {
 		policy, err = readPolicy(rules)
@@ -122,11 +122,11 @@ func (g *gate) admission(rules api.Environment, d *api.Deployment) (refusal stri
 	if flaw == nil {
 		made, needs = g.cargo(v)
 	}
-	d.Cargo = nil
+	d.Deliverables = nil
 	d.Verdicts = nil
 	d.Policy = policy.Digest
 	for _, origin := range made {
-		d.Cargo = append(d.Cargo, api.Cargo{
+		d.Deliverables = append(d.Deliverables, record.Deliverable{
 			Job:    origin.Job.Name,
 			Name:   origin.Subject.Name,
 			Kind:   string(origin.Subject.Kind),
@@ -149,7 +149,7 @@ func (g *gate) admission(rules api.Environment, d *api.Deployment) (refusal stri
 			merge(d, policy.Decide(v, origin, now), origin.Subject.Name)
 		}
 	}
-	if i := slices.IndexFunc(d.Verdicts, func(verdict api.Verdict) bool { return !verdict.Passed }); i == 0 {
+	if i := slices.IndexFunc(d.Verdicts, func(verdict record.Verdict) bool { return !verdict.Passed }); i == 0 {
 		return "its evidence does not hold: " + d.Verdicts[i].Reason, nil
 	} else if i > 0 {
 		return fmt.Sprintf("the policy's rule %s fails for %s: %s", d.Verdicts[i].Rule,
@@ -159,13 +159,13 @@ func (g *gate) admission(rules api.Environment, d *api.Deployment) (refusal stri
 }
 
 // merge keeps for each rule its first failure.
-func merge(d *api.Deployment, decision admit.Decision, subject string) {
+func merge(d *record.Deployment, decision admit.Decision, subject string) {
 	for i, verdict := range decision.Verdicts {
 		if i == len(d.Verdicts) {
-			d.Verdicts = append(d.Verdicts, api.Verdict{Rule: verdict.Rule, Passed: true, Reason: verdict.Reason})
+			d.Verdicts = append(d.Verdicts, record.Verdict{Rule: verdict.Rule, Passed: true, Reason: verdict.Reason})
 		}
 		if d.Verdicts[i].Passed && !verdict.Passed {
-			d.Verdicts[i] = api.Verdict{Rule: verdict.Rule, Subject: subject, Reason: verdict.Reason}
+			d.Verdicts[i] = record.Verdict{Rule: verdict.Rule, Subject: subject, Reason: verdict.Reason}
 		}
 	}
 }

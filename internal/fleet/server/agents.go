@@ -15,6 +15,8 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/system/version"
 )
@@ -32,9 +34,9 @@ func checkProtocol(protocol int) error {
 	return unable("the agent is incompatible: it speaks protocol %d, and the server, which is ingot %s, speaks %d; upgrade %s", protocol, version.Release(), api.Protocol, older)
 }
 
-func (s *Server) newIdentity(agent *database.Agent) api.Identity {
+func (s *Server) newIdentity(agent *record.Agent) api.Identity {
 	identity := api.Identity{ID: agent.ID, Pool: agent.Pool, Issued: time.Now().UTC()}
-	identity.Credential, agent.Hash = newCredential(agentPrefix)
+	identity.Credential, agent.CredentialHash = newCredential(agentPrefix)
 	identity.Expires = identity.Issued.Add(s.CredentialLife)
 	agent.Expires = identity.Expires
 	return identity
@@ -48,7 +50,7 @@ func (s *Server) register(ctx context.Context, b *bearer, r api.Registration) (i
 	if err != nil || len(key) != 1 {
 		return identity, invalid("an agent needs one public ECDSA P-256 key in PEM form")
 	}
-	agent := database.Agent{
+	agent := record.Agent{
 		ID:        newID(),
 		Name:      r.Name,
 		Pool:      b.token.Pool,
@@ -60,7 +62,7 @@ func (s *Server) register(ctx context.Context, b *bearer, r api.Registration) (i
 	return identity, s.audited(ctx, b, "register agent",
 		fmt.Sprintf("%s (%s) in the pool %s, with the key %s", agent.Name, agent.ID, agent.Pool, key[0].Name),
 		func(tx database.Tx) error {
-			added, err := tx.AddAgent(ctx, agent)
+			added, err := tx.Agents().Add(ctx, agent)
 			if err == nil && !added {
 				return refuse(connect.CodeAlreadyExists, "an agent has registered with this key before")
 			}
@@ -71,12 +73,14 @@ func (s *Server) register(ctx context.Context, b *bearer, r api.Registration) (i
 func (s *Server) rotate(ctx context.Context, b *bearer, _ api.None) (api.Identity, error) {
 	identity := s.newIdentity(&b.agent)
 	return identity, s.db.WriteDurably(ctx,
-		func(tx database.Tx) error { return tx.OfferCredential(ctx, b.agent.ID, b.agent.Hash, b.agent.Expires) })
+		func(tx database.Tx) error {
+			return tx.Agents().OfferCredential(ctx, b.agent.ID, b.agent.CredentialHash, b.agent.Expires)
+		})
 }
 
 // see notes that an agent is there, unless that is known well enough.
-func (s *Server) see(ctx context.Context, agent *database.Agent, profile api.Profile) error {
-	profile.Heard, profile.Version, profile.Platform, profile.Paused = "", printable(profile.Version), printable(profile.Platform), printable(profile.Paused)
+func (s *Server) see(ctx context.Context, agent *record.Agent, profile record.Profile) error {
+	profile.Version, profile.Platform, profile.Paused = printable(profile.Version), printable(profile.Platform), printable(profile.Paused)
 	if len(profile.Capabilities) > maxCapabilities || profile.Slots < 0 || profile.Slots > maxSlots ||
 		slices.ContainsFunc(profile.Capabilities,
 			func(capability string) bool { return checkName("", capability) != nil }) {
@@ -84,44 +88,44 @@ func (s *Server) see(ctx context.Context, agent *database.Agent, profile api.Pro
 			maxCapabilities)
 	}
 	if incompatible := checkProtocol(profile.Protocol); incompatible != nil {
-		return cmp.Or(s.db.SeeAgent(ctx, agent.ID, profile,
+		return cmp.Or(s.db.Agents().MarkSeen(ctx, agent.ID, profile,
 			fmt.Sprintf("it is incompatible, as it speaks protocol %d", profile.Protocol)), incompatible)
 	}
-	if agent.Gone == "" && time.Since(agent.Seen) < 5*time.Second && reflect.DeepEqual(profile, agent.Profile) {
+	if agent.OfflineReason == "" && time.Since(agent.Seen) < 5*time.Second && reflect.DeepEqual(profile, agent.Profile) {
 		return nil
 	}
 	agent.Profile = profile
-	err := s.db.SeeAgent(ctx, agent.ID, profile, "")
+	err := s.db.Agents().MarkSeen(ctx, agent.ID, profile, "")
 	agent.Seen = time.Now()
 	return err
 }
 
 // bulletin returns the orders for an agent, but for a job.
-func (s *Server) bulletin(ctx context.Context, agent *database.Agent) (orders api.Orders, err error) {
-	orders.Drain = agent.Standing == database.Draining
+func (s *Server) bulletin(ctx context.Context, agent *record.Agent) (orders api.PollResponse, err error) {
+	orders.Drain = agent.Status == record.Draining
 	if isOutdated(agent.Profile) {
 		orders.Newer = version.Release()
 	}
 	if agent.Profile.Updates {
-		orders.Release, err = s.db.Setting(ctx, releaseSetting(agent.Profile.Platform))
+		orders.Release, err = s.db.Settings().Get(ctx, releaseSetting(agent.Profile.Platform))
 		if errors.Is(err, database.ErrNotFound) {
 			err = nil
 		}
 	}
 	data, _ := json.Marshal(orders)
-	orders.Bulletin = digest.FromBytes(data)
+	orders.Digest = digest.FromBytes(data)
 	return orders, err
 }
 
-func (s *Server) poll(ctx context.Context, b *bearer, profile api.Profile) (api.Orders, error) {
+func (s *Server) poll(ctx context.Context, b *bearer, profile api.Profile) (api.PollResponse, error) {
 	agent := &b.agent
 	told, stop := s.db.Subscribe(database.AgentTopic(agent.ID))
 	defer stop()
-	if err := s.see(ctx, agent, profile); err != nil {
-		return api.Orders{}, err
+	if err := s.see(ctx, agent, convert.ToRecordProfile(profile)); err != nil {
+		return api.PollResponse{}, err
 	}
 	orders, err := s.bulletin(ctx, agent)
-	if err != nil || orders.Bulletin != profile.Heard {
+	if err != nil || orders.Digest != profile.SeenDigest {
 		return orders, err
 	}
 	p := &poller{Agent: *agent, claimed: make(chan *claim, 1)}
@@ -138,7 +142,7 @@ func (s *Server) poll(ctx context.Context, b *bearer, profile api.Profile) (api.
 	case got = <-p.claimed:
 		takes = false
 	case <-told:
-		orders.Cancel, err = s.db.ToCancel(ctx, agent.ID)
+		orders.Cancel, err = s.db.Queue().ToCancel(ctx, agent.ID)
 	case <-timer.C:
 	case <-ctx.Done():
 	}
@@ -156,28 +160,28 @@ func (s *Server) poll(ctx context.Context, b *bearer, profile api.Profile) (api.
 }
 
 // dropPoll is for an answer that will not reach its agent.
-func (s *Server) dropPoll(ctx context.Context, agent *database.Agent, got *claim) {
+func (s *Server) dropPoll(ctx context.Context, agent *record.Agent, got *claim) {
 	hungUp := ctx.Err() != nil && !errors.Is(context.Cause(ctx), errStopping)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	if got != nil && s.takeBack(ctx, got.job, "") == nil && agent.Ephemeral {
-		_ = s.db.Write(ctx, func(tx database.Tx) error { return tx.SetStanding(ctx, agent.ID, database.Active) })
+		_ = s.db.Write(ctx, func(tx database.Tx) error { return tx.Agents().SetStatus(ctx, agent.ID, record.Active) })
 	}
 	if hungUp {
-		_ = s.db.MissAgent(ctx, agent.ID, agent.Seen, "its connection broke on "+stamp(time.Now()))
+		_ = s.db.Agents().MarkOffline(ctx, agent.ID, agent.Seen, "its connection broke on "+stamp(time.Now()))
 	}
 }
 
 func (s *Server) assignment(ctx context.Context, c *claim) (*api.Assignment, error) {
-	task, err := s.db.Task(ctx, c.job.ID)
+	task, sealed, err := s.task(ctx, c.job.ID)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.limitAges(ctx, &task.Task); err != nil {
+	if err := s.limitAges(ctx, task); err != nil {
 		return nil, err
 	}
-	assignment := &api.Assignment{ID: c.job.ID, Credential: c.credential, Lease: s.Lease, Task: task.Task}
-	assignment.Secrets, err = s.safe.openAll(c.job.Project, task.Secrets)
+	assignment := &api.Assignment{ID: c.job.ID, Credential: c.credential, Lease: s.Lease, Task: *task}
+	assignment.Secrets, err = s.safe.openAll(c.job.Project, sealed)
 	if err != nil {
 		return nil, err
 	}
@@ -185,14 +189,14 @@ func (s *Server) assignment(ctx context.Context, c *claim) (*api.Assignment, err
 }
 
 // leave takes an agent that was drained off the list of those to drain, so that it can be started again.
-func (s *Server) leave(ctx context.Context, b *bearer, farewell api.Farewell) error {
-	standing := database.Active
+func (s *Server) leave(ctx context.Context, b *bearer, farewell api.LeaveRequest) error {
+	standing := record.Active
 	if b.agent.Ephemeral {
-		standing = database.Retired
+		standing = record.Retired
 	}
 	err := s.db.Write(ctx, func(tx database.Tx) error {
-		return cmp.Or(tx.SeeAgent(ctx, b.agent.ID, b.agent.Profile,
-			cmp.Or(printable(farewell.Reason), "it has stopped")), tx.SetStanding(ctx, b.agent.ID, standing))
+		return cmp.Or(tx.Agents().MarkSeen(ctx, b.agent.ID, b.agent.Profile,
+			cmp.Or(printable(farewell.Reason), "it has stopped")), tx.Agents().SetStatus(ctx, b.agent.ID, standing))
 	})
 	return cmp.Or(err, s.takeAllBack(ctx, b.agent.ID, "has stopped"))
 }
@@ -201,48 +205,54 @@ func (s *Server) setStanding(
 	ctx context.Context,
 	b *bearer,
 	action, name string,
-	standing database.Standing,
-) (agent database.Agent, err error) {
-	agents, err := s.db.Agents(ctx)
+	standing record.AgentStatus,
+) (agent record.Agent, err error) {
+	agents, err := s.db.Agents().List(ctx)
 	if err != nil {
 		return agent, err
 	}
-	agents = slices.DeleteFunc(agents, func(a database.Agent) bool { return a.Standing == database.Revoked })
+	agents = slices.DeleteFunc(agents, func(a record.Agent) bool { return a.Status == record.Revoked })
 	// One that is gone from the list still has a key to revoke.
-	if retired, err := s.db.Agent(ctx, printable(name)); err == nil &&
-		standing == database.Revoked && retired.Standing == database.Retired {
+	if retired, err := s.db.Agents().Get(ctx, printable(name)); err == nil &&
+		standing == record.Revoked && retired.Status == record.Retired {
 		agents = append(agents, retired)
 	}
-	agent, err = pick("agent", name, agents, func(a database.Agent) (string, string) { return a.ID, a.Name })
+	agent, err = pick("agent", name, agents, func(a record.Agent) (string, string) { return a.ID, a.Name })
 	if err != nil {
 		return agent, err
 	}
 	return agent, s.audited(ctx, b, action, fmt.Sprintf("%s (%s)", agent.Name, agent.ID), func(tx database.Tx) error {
-		if err := tx.SetStanding(ctx, agent.ID, standing); err != nil || standing != database.Revoked {
+		if err := tx.Agents().SetStatus(ctx, agent.ID, standing); err != nil || standing != record.Revoked {
 			return err
 		}
 		// Other agents may have built on its steps and cache mounts, which no signature traces. Its jobs must not add any afterwards.
-		return cmp.Or(tx.VoidCredentials(ctx, agent.ID), tx.ForgetAll(ctx))
+		return cmp.Or(tx.JobLeases().VoidCredentials(ctx, agent.ID), tx.Cache().Clear(ctx))
 	})
 }
 
-func (s *Server) retireAgent(ctx context.Context, b *bearer, named api.Named) error {
-	agent, err := s.setStanding(ctx, b, "retire agent", named.Name, database.Retired)
+func (s *Server) retireAgent(ctx context.Context, b *bearer, named api.NameRef) error {
+	agent, err := s.setStanding(ctx, b, "retire agent", named.Name, record.Retired)
 	if err != nil {
 		return err
 	}
 	return s.takeAllBack(ctx, agent.ID, "was retired")
 }
 
-func (s *Server) drainAgent(ctx context.Context, b *bearer, named api.Named) error {
-	_, err := s.setStanding(ctx, b, "drain agent", named.Name, database.Draining)
+func (s *Server) drainAgent(ctx context.Context, b *bearer, named api.NameRef) error {
+	_, err := s.setStanding(ctx, b, "drain agent", named.Name, record.Draining)
 	return err
 }
 
-func (s *Server) revokeAgent(ctx context.Context, b *bearer, named api.Named) error {
-	agent, err := s.setStanding(ctx, b, "revoke agent", named.Name, database.Revoked)
+func (s *Server) revokeAgent(ctx context.Context, b *bearer, named api.NameRef) error {
+	agent, err := s.setStanding(ctx, b, "revoke agent", named.Name, record.Revoked)
 	if err != nil {
 		return err
 	}
 	return s.takeAllBack(ctx, agent.ID, "was revoked")
+}
+
+// task returns a job's task, and its sealed secrets.
+func (s *Server) task(ctx context.Context, jobID string) (*api.Task, []byte, error) {
+	stored, sealed, err := s.db.Queue().Task(ctx, jobID)
+	return new(convert.ToAPITask(stored)), sealed, err
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 )
 
 // A credential's prefix says where to look it up, and lets a scanner find one that has leaked.
@@ -41,11 +43,11 @@ type bearer struct {
 	role  api.Role
 	roles roles
 	route *api.Route
-	user  database.Session
+	user  record.Session
 	hash  string
 	token api.Token
-	agent database.Agent
-	job   database.Job
+	agent record.Agent
+	job   record.QueuedJob
 }
 
 const unknownToken = "the token is unknown, or has been revoked"
@@ -61,7 +63,7 @@ func (s *Server) authenticate(ctx context.Context, header http.Header) (b *beare
 	case strings.HasPrefix(value, jobPrefix):
 		b.role = api.Worker
 		unknown = "the job's lease has ended"
-		b.job, err = s.db.JobWith(ctx, b.hash)
+		b.job, err = s.db.JobLeases().ByCredential(ctx, b.hash)
 		b.roles = roles{b.job.Project: b.role}
 	case strings.HasPrefix(value, sessionPrefix):
 		err = s.findSession(ctx, b)
@@ -70,9 +72,9 @@ func (s *Server) authenticate(ctx context.Context, header http.Header) (b *beare
 		b.role = api.Agent
 		b.roles = roles{api.ReleaseProject: api.Agent}
 		unknown = "the agent's credential is unknown"
-		b.agent, err = s.db.AgentWith(ctx, b.hash)
-		if b.agent.Standing == database.Revoked || b.agent.Standing == database.Retired {
-			return nil, refuse(connect.CodePermissionDenied, "the agent has been %s", b.agent.Standing)
+		b.agent, err = s.db.Agents().ByCredential(ctx, b.hash)
+		if b.agent.Status == record.Revoked || b.agent.Status == record.Retired {
+			return nil, refuse(connect.CodePermissionDenied, "the agent has been %s", b.agent.Status)
 		} else if err == nil && time.Now().After(b.agent.Expires) {
 			return nil, refuse(connect.CodeUnauthenticated, "the agent's credential expired on %s",
 				stamp(b.agent.Expires))
@@ -87,7 +89,8 @@ func (s *Server) authenticate(ctx context.Context, header http.Header) (b *beare
 }
 
 func (s *Server) findToken(ctx context.Context, b *bearer, hash string) (err error) {
-	b.token, err = s.db.Token(ctx, hash)
+	token, err := s.db.Tokens().ByHash(ctx, hash)
+	b.token = convert.ToAPIToken(token)
 	if err == nil && time.Now().After(b.token.Expires) {
 		return refuse(connect.CodeUnauthenticated, "the token expired on %s", stamp(b.token.Expires))
 	}

@@ -41,11 +41,11 @@ func (s *Server) lacking(
 	if err := checkDigests(digests...); err != nil {
 		return nil, err
 	}
-	missing, err := s.db.MissingBlobs(ctx, project, digests)
+	missing, err := s.db.Blobs().Missing(ctx, project, digests)
 	if err != nil || b.role != api.Worker {
 		return missing, err
 	}
-	ungranted, err := s.db.Ungranted(ctx, b.job.ID, digests)
+	ungranted, err := s.db.Blobs().Ungranted(ctx, b.job.ID, digests)
 	return append(missing, ungranted...), err
 }
 
@@ -81,7 +81,7 @@ func (s *Server) copyBlob(
 	d digest.Digest,
 	use func(content io.Reader, size int64) error,
 ) error {
-	blob, err := s.db.Blob(ctx, project, d)
+	blob, err := s.db.Blobs().Get(ctx, project, d)
 	if errors.Is(err, database.ErrNotFound) {
 		return fmt.Errorf("%w %s", errNoBlob, d)
 	} else if err != nil {
@@ -94,7 +94,7 @@ func (s *Server) copyBlob(
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, cas.ErrDamaged) {
 		s.Log.Warn("a blob is lost", "project", project, "digest", d, "error", err)
-		return errors.Join(fmt.Errorf("%w %s", errNoBlob, d), s.db.DropBlob(context.WithoutCancel(ctx), project, d))
+		return errors.Join(fmt.Errorf("%w %s", errNoBlob, d), s.db.Blobs().Delete(context.WithoutCancel(ctx), project, d))
 	}
 	return err
 }
@@ -105,7 +105,7 @@ func (s *Server) getBlob(w http.ResponseWriter, r *http.Request, b *bearer) erro
 		return err
 	}
 	if b.role == api.Worker {
-		if ungranted, err := s.db.Ungranted(r.Context(), b.job.ID, []digest.Digest{d}); err != nil {
+		if ungranted, err := s.db.Blobs().Ungranted(r.Context(), b.job.ID, []digest.Digest{d}); err != nil {
 			return err
 		} else if len(ungranted) > 0 {
 			return refuse(connect.CodePermissionDenied, "the blob %s is not this job's", d)
@@ -150,9 +150,9 @@ func (s *Server) putBlob(w http.ResponseWriter, r *http.Request, b *bearer) erro
 		return err
 	}
 	return s.db.Write(ctx, func(tx database.Tx) error {
-		if err := tx.AddBlob(ctx, blob); err != nil || b.role != api.Worker {
+		if err := tx.Blobs().Add(ctx, blob); err != nil || b.role != api.Worker {
 			return err
 		}
-		return tx.GrantBlobs(ctx, b.job.ID, d)
+		return tx.Blobs().Grant(ctx, b.job.ID, d)
 	})
 }

@@ -14,8 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
@@ -59,7 +58,7 @@ func (b *blobStore) storeAt(dir string) (_ *cas.Store, err error) {
 func (b *blobStore) scratch(project string) (*cas.Store, error) { return b.store("scratch", project) }
 
 // scratchOf keeps forks apart, as the store has the images that were pulled with the server's credentials.
-func (b *blobStore) scratchOf(run api.Run) (*cas.Store, error) {
+func (b *blobStore) scratchOf(run record.Run) (*cas.Store, error) {
 	if run.Scope == string(cache.Fork) {
 		return b.scratch(".forks of " + run.Project)
 	}
@@ -80,8 +79,8 @@ func (b *blobStore) put(
 	project string,
 	d digest.Digest,
 	content io.Reader,
-) (blob database.Blob, err error) {
-	blob = database.Blob{Project: project, Digest: d}
+) (blob record.Blob, err error) {
+	blob = record.Blob{Project: project, Digest: d}
 	near, err := b.near(project)
 	if err == nil {
 		blob.Size, err = near.Receive(d, content)
@@ -113,7 +112,7 @@ func (b *blobStore) link(scratch *cas.Store, project string, d digest.Digest) bo
 	return err == nil && near != scratch && scratch.Link(near, d)
 }
 
-func (b *blobStore) remove(ctx context.Context, blob database.Blob) error {
+func (b *blobStore) remove(ctx context.Context, blob record.Blob) error {
 	if b.shelf != "" {
 		return b.shelf.Remove(ctx, blob.Project, ocispec.Descriptor{Digest: blob.Digest, Size: blob.Size})
 	}

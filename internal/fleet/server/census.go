@@ -12,8 +12,9 @@ import (
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/release"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/system/version"
 )
 
@@ -23,8 +24,8 @@ const silence = api.Wait + 20*time.Second
 // census is the fleet at one moment.
 type census struct {
 	agents []api.AgentState
-	pools  []api.Pool
-	groups map[database.Group]bool
+	pools  []record.Pool
+	groups map[record.ConcurrencyGroup]bool
 	// reasons holds what whyWaiting has found for each kind of job.
 	reasons sync.Map
 }
@@ -51,14 +52,14 @@ func (s *Server) takeCensus(ctx context.Context) (_ *census, err error) {
 }
 
 func (s *Server) count(ctx context.Context) (*census, error) {
-	agents, agentErr := s.db.Agents(ctx)
-	holdings, holdingErr := s.db.Holdings(ctx)
-	pools, poolErr := s.db.Pools(ctx)
-	c := &census{pools: pools, groups: map[database.Group]bool{}}
+	agents, agentErr := s.db.Agents().List(ctx)
+	holdings, holdingErr := s.db.Queue().BusySlots(ctx)
+	pools, poolErr := s.db.Pools().List(ctx)
+	c := &census{pools: pools, groups: map[record.ConcurrencyGroup]bool{}}
 	busy := map[string]int{}
 	for _, held := range holdings {
 		busy[held.Agent]++
-		c.groups[database.GroupOf(held.Project, held.Scope, held.Group)] = held.Group != ""
+		c.groups[record.GroupOf(held.Project, held.Scope, held.Group)] = held.Group != ""
 	}
 	for _, agent := range agents {
 		state := api.AgentState{
@@ -67,14 +68,14 @@ func (s *Server) count(ctx context.Context) (*census, error) {
 			Pool:      agent.Pool,
 			KeyID:     agent.KeyID,
 			Ephemeral: agent.Ephemeral,
-			Profile:   agent.Profile,
+			Profile:   convert.ToAPIProfile(agent.Profile),
 			Seen:      agent.Seen,
 			Why:       whyOffline(agent),
 			Busy:      busy[agent.ID],
 			Outdated:  isOutdated(agent.Profile),
 		}
 		state.Online = state.Why == ""
-		if state.Online && agent.Standing == database.Draining {
+		if state.Online && agent.Status == record.Draining {
 			state.Why = "it is draining"
 		} else if state.Online {
 			state.Why = agent.Profile.Paused
@@ -84,29 +85,29 @@ func (s *Server) count(ctx context.Context) (*census, error) {
 	return c, errors.Join(agentErr, holdingErr, poolErr)
 }
 
-func isOutdated(profile api.Profile) bool {
+func isOutdated(profile record.Profile) bool {
 	return profile.Version != "" && release.IsNewer(version.Release(), profile.Version)
 }
 
 // whyOffline is empty for an agent that is online.
-func whyOffline(agent database.Agent) string {
+func whyOffline(agent record.Agent) string {
 	switch {
-	case agent.Standing == database.Revoked:
+	case agent.Status == record.Revoked:
 		return "it has been revoked"
 	case time.Now().After(agent.Expires):
 		return "its credential expired on " + stamp(agent.Expires)
-	case agent.Gone == "" && time.Since(agent.Seen) > silence:
+	case agent.OfflineReason == "" && time.Since(agent.Seen) > silence:
 		return "it has been silent since " + stamp(agent.Seen)
 	}
-	return agent.Gone
+	return agent.OfflineReason
 }
 
 // whyWaiting is empty for a job that an agent is about to take.
-func (c *census) whyWaiting(j database.Job) string {
-	if c.groups[database.GroupOf(j.Project, j.Scope, j.Group)] {
+func (c *census) whyWaiting(j record.QueuedJob) string {
+	if c.groups[record.GroupOf(j.Project, j.Scope, j.Group)] {
 		return fmt.Sprintf("waiting for another job of the concurrency group %q", j.Group)
 	}
-	kind := [3]string{j.Project, j.Scope, j.Needs}
+	kind := [3]string{j.Project, j.Scope, j.Capabilities}
 	reason, known := c.reasons.Load(kind)
 	if !known {
 		reason = c.whyUnplaced(j)
@@ -115,9 +116,9 @@ func (c *census) whyWaiting(j database.Job) string {
 	return reason.(string)
 }
 
-func (c *census) whyUnplaced(j database.Job) string {
+func (c *census) whyUnplaced(j record.QueuedJob) string {
 	pools := poolsFor(c.pools, j.Project, j.Scope)
-	needs := strings.Fields(j.Needs)
+	needs := strings.Fields(j.Capabilities)
 	if len(pools) == 0 && j.Scope == string(cache.Fork) {
 		return "no pool serves the forks of " +
 			j.Project + "; an admin makes one with `ingot admin pool set forks --scope fork`"

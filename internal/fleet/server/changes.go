@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -67,13 +67,13 @@ func (l *launch) findChangesOfPush(ctx context.Context) (changes, error) {
 // One that is still under way counts as not passed, as it may yet fail.
 func (l *launch) findBacklog(ctx context.Context) (backlog, error) {
 	// A run with an origin looks back from there. For a late delivery, that is before all other runs.
-	filter := api.RunFilter{Ref: l.Run.Commit.Branch, Event: "push", Before: l.Plan.Origin, Limit: maxRunsBack}
-	runs, err := l.db.Runs(ctx, []string{l.Project}, filter)
+	filter := record.RunFilter{Ref: l.Run.Commit.Branch, Event: "push", Before: l.Plan.Origin, Limit: maxRunsBack}
+	runs, err := l.db.Runs().List(ctx, []string{l.Project}, filter)
 	if err != nil {
 		return backlog{}, err
 	}
 	// In this order, a run that expires meanwhile is found in one place or the other.
-	expiredFailure, err := l.db.LastExpiredFailure(ctx, l.Project, l.Plan.Ref)
+	expiredFailure, err := l.db.Runs().LastExpiredFailure(ctx, l.Project, l.Plan.Ref)
 	if err != nil {
 		return backlog{}, err
 	}
@@ -85,7 +85,7 @@ func (l *launch) findBacklog(ctx context.Context) (backlog, error) {
 		if !run.Commit.Verified {
 			continue
 		}
-		earlier, err := l.db.Dossier(ctx, run.ID)
+		earlier, err := l.db.Runs().WithPlan(ctx, run.ID)
 		if errors.Is(err, database.ErrNotFound) || run.ID < expiredFailure {
 			return backlog{isUnknown: true}, nil
 		}
@@ -110,11 +110,11 @@ func (l *launch) findBacklog(ctx context.Context) (backlog, error) {
 }
 
 // add takes in a run that has not passed, and that is older than those added before.
-func (b *backlog) add(plan *database.Plan) {
+func (b *backlog) add(plan *record.Plan) {
 	b.base = plan.Event.BaseCommit
 	b.files = append(b.files, plan.Changed...)
 	// A run whose pipeline could not be read has compared nothing, but has not begun any work either.
-	if b.base == "" && len(plan.Names) == 0 && plan.Cause != nil {
+	if b.base == "" && len(plan.JobNames) == 0 && plan.Cause != nil {
 		b.base = plan.Cause.Before
 	}
 	if b.base == "" {

@@ -61,7 +61,7 @@ func (b *pushedBranch) skips(run string) {
 
 func (b *pushedBranch) expireRuns() {
 	b.Helper()
-	must(b, failure(b.server.db.ExpireRuns(b.ctx, time.Now().Add(time.Hour))))
+	must(b, failure(b.server.db.Runs().Expire(b.ctx, time.Now().Add(time.Hour))))
 	b.equal(b.latest(), "")
 }
 
@@ -157,14 +157,14 @@ var _ = addWithGit("APushTakesOverNoChangesThatHavePassed", func(f *fixture) {
 
 var _ = addWithGit("AllFilesHaveChangedWhereNoRecentRunHasPassed", func(f *fixture) {
 	b := f.pushedBranch(deployIfChanged)
-	failed, err := f.server.db.Dossier(f.ctx, b.change("ingot.yml", "jobs: {a: {rnu: x}}"))
+	failed, err := f.server.db.Runs().WithPlan(f.ctx, b.change("ingot.yml", "jobs: {a: {rnu: x}}"))
 	must(f, err)
 	for i := range maxRunsBack {
 		failed.Run.ID, err = f.server.db.NextID(f.ctx, "shop")
 		must(f, err)
 		failed.Plan.Nonce = fmt.Sprint(i)
 		must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-			return failure(tx.AddRun(f.ctx, failed.Run, failed.Plan, nil))
+			return failure(tx.Runs().Add(f.ctx, failed.Run, failed.Plan, nil))
 		}))
 	}
 	b.deploys(b.change("ingot.yml", deployIfChanged), job.Passed)

@@ -13,6 +13,8 @@ import (
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/source/frozen"
@@ -64,7 +66,7 @@ func (c *checkout) find(file string) error {
 func (c *checkout) load(
 	ctx context.Context,
 	params map[string]string,
-	into *api.Submission,
+	into *record.Submission,
 ) (*pipeline.Plan, pipeline.Problems, error) {
 	lock, err := c.ReadLock()
 	if err != nil {
@@ -89,13 +91,13 @@ func (c *checkout) load(
 		return loaded.Plan, loaded.Problems, err
 	}
 
-	into.Definition = api.DefinitionOf(c.Name(), loaded.Plan, loaded.IncludeCommits())
+	into.Definition = convert.ToRecordDefinition(api.DefinitionOf(c.Name(), loaded.Plan, loaded.IncludeCommits()))
 	into.Lock = string(lock.Marshal())
 	return loaded.Plan, loaded.Problems, nil
 }
 
 // store makes blobs of the files, and of the history if a job wants it. From there on, a commit is like a working tree.
-func (s *Server) store(ctx context.Context, c checkout, d *database.Dossier, found bound) error {
+func (s *Server) store(ctx context.Context, c checkout, d *record.PlannedRun, found bound) error {
 	into := &d.Plan.Submission
 	scratch, err := s.blobs.scratchOf(d.Run)
 	if err != nil {
@@ -126,7 +128,7 @@ func (s *Server) store(ctx context.Context, c checkout, d *database.Dossier, fou
 	}
 	var missing []digest.Digest
 	if err == nil {
-		missing, err = s.db.MissingBlobs(ctx, into.Project, into.Blobs())
+		missing, err = s.db.Blobs().Missing(ctx, into.Project, new(convert.ToAPISubmission(*into)).Blobs())
 	}
 	for _, blob := range missing {
 		err = cmp.Or(err, s.shelveFrom(ctx, scratch, into.Project, blob))
@@ -147,10 +149,10 @@ func (c *coordinator) storeFork(ctx context.Context, found bound) error {
 	files, remove, err := c.export(ctx, repository.mirror, c.Run.Commit.SHA)
 	defer remove()
 	if err == nil {
-		err = c.store(ctx, files, &c.Dossier, found)
+		err = c.store(ctx, files, &c.PlannedRun, found)
 	}
 	if err != nil {
 		return err
 	}
-	return c.write(func(tx database.Tx) error { return tx.PutPlan(c.life, c.charge, c.Plan) })
+	return c.write(func(tx database.Tx) error { return tx.Runs().PutPlan(c.life, c.charge, c.Plan) })
 }

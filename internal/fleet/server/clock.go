@@ -15,7 +15,7 @@ func (s *Server) mendDates(ctx context.Context) {
 
 func (s *Server) mendSchedules(ctx context.Context) error {
 	// The time is read second, so that it is not from before a schedule last fired.
-	schedules, err := s.db.Schedules(ctx)
+	schedules, err := s.db.Schedules().List(ctx)
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func (s *Server) mendSchedules(ctx context.Context) error {
 		if next.IsZero() || schedule.Due.Sub(next) < time.Minute {
 			continue
 		}
-		if _, err := s.db.AdvanceSchedule(ctx, schedule, next); err != nil {
+		if _, err := s.db.Schedules().Advance(ctx, schedule, next); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/ingot-ci/ingot/cache/history"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -18,13 +19,13 @@ const year = 365 * 24 * time.Hour
 var _ = add("ARunFromTheFutureOvertakesNoLaterOne", func(f *fixture) {
 	agent := f.start().agent(defaultPool, "one")
 	ahead := time.Now().Add(year)
-	past := api.Run{ID: history.NewID(ahead), Project: "shop", Scope: "branch", Status: job.Failed, Finished: ahead}
+	past := record.Run{ID: history.NewID(ahead), Project: "shop", Scope: "branch", Status: job.Failed, Finished: ahead}
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-		return failure(tx.AddRun(f.ctx, past, database.Plan{}, nil))
+		return failure(tx.Runs().Add(f.ctx, past, record.Plan{}, nil))
 	}))
 	// The run that had this turn has expired.
-	turn := database.Job{Project: "shop", Scope: "branch", Group: "prod", Turn: history.NewID(ahead.Add(year))}
-	must(f, failure(f.server.db.TakeTurn(f.ctx, turn)))
+	turn := record.QueuedJob{Project: "shop", Scope: "branch", Group: "prod", GroupOrder: history.NewID(ahead.Add(year))}
+	must(f, failure(f.server.db.Groups().Enter(f.ctx, turn)))
 
 	for range 2 {
 		run := f.submit("  deploy: {run: x, concurrency: prod, reuse: false}\n")
@@ -39,12 +40,12 @@ var _ = add("TheDeploymentThatEndedLastIsCurrent", func(f *fixture) {
 	for i, finished := range []time.Time{time.Now().Add(year), time.Now(), time.Now().Add(-year)} {
 		id, err := db.NextID(f.ctx, "shop")
 		must(f, err)
-		d := api.Deployment{
+		d := record.Deployment{
 			ID: id, Project: "shop", Environment: "production", Run: fmt.Sprint("run ", i), Release: id,
-			Commit: api.Commit{SHA: id}, Status: job.Passed, Cleared: finished, Finished: finished,
+			Commit: record.Commit{SHA: id}, Status: job.Passed, Cleared: finished, Finished: finished,
 		}
-		must(f, db.AddDeployment(f.ctx, d))
-		must(f, db.Write(f.ctx, func(tx database.Tx) error { return tx.UpdateDeployment(f.ctx, d) }))
+		must(f, db.Deployments().Add(f.ctx, d))
+		must(f, db.Write(f.ctx, func(tx database.Tx) error { return tx.Deployments().Update(f.ctx, d) }))
 	}
 	past, err := f.server.rollouts(f.ctx, "shop", "production")
 	must(f, err)
@@ -67,7 +68,7 @@ var _ = add("AWrongClockDeletesNothing", func(f *fixture) {
 	}
 	call(f, f.admin, api.GetRun, api.RunRef{Run: run})
 	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
-	deeds, err := f.server.db.Deeds(f.ctx, 0)
+	deeds, err := f.server.db.AuditLog().List(f.ctx, 0)
 	must(f, err)
 	f.equal(fmt.Sprint(len(deeds) > 0 && deeds[0].ID == 1), "true")
 
@@ -83,18 +84,18 @@ var _ = add("WhatAWrongClockHasPutOffComesBack", func(f *fixture) {
 	run := f.submit("  a: {run: x, concurrency: prod}\n")
 	f.take(agent, "a")
 	db := f.server.db
-	leased := func() database.Job {
-		jobs, err := db.JobsOf(f.ctx, run, database.Leased)
+	leased := func() record.QueuedJob {
+		jobs, err := db.Queue().InState(f.ctx, run, record.Leased)
 		must(f, err)
 		return jobs[0]
 	}
-	must(f, failure(db.Hold(f.ctx, leased(), year)))
+	must(f, failure(db.JobLeases().Renew(f.ctx, leased(), year)))
 	hourly := pipeline.Schedule{Name: "hourly", Cron: "0 * * * *"}
-	must(f, db.PutSchedules(f.ctx, "shop", []database.Schedule{{Schedule: hourly, Due: time.Now().Add(year)}}))
+	must(f, db.Schedules().Replace(f.ctx, "shop", []record.Schedule{{Schedule: hourly, Due: time.Now().Add(year)}}))
 
 	must(f, db.ShortenLeases(f.ctx, f.server.Lease))
 	must(f, f.server.mendSchedules(f.ctx))
-	schedules, err := db.Schedules(f.ctx)
+	schedules, err := db.Schedules().List(f.ctx)
 	must(f, err)
 	if time.Until(leased().Lease) > f.server.Lease || time.Until(schedules[0].Due) > time.Hour {
 		f.Errorf("the lease ends at %v, and the schedule is due at %v", leased().Lease, schedules[0].Due)

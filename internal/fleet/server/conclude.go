@@ -14,6 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -22,7 +23,7 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	if err := c.stopLeftJobs(); err != nil {
 		return err
 	}
-	ends, err := c.db.EndedJobs(c.life, c.Run.ID)
+	ends, err := c.db.Jobs().Ends(c.life, c.Run.ID)
 	if err != nil {
 		return err
 	}
@@ -38,31 +39,31 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 			failure = cmp.Or(failure, fmt.Errorf("job %s was stopped, as the run could not go on", end.Outcome.Name))
 		}
 	}
-	record := history.Record{ID: c.Run.ID, Started: c.Run.Started, Status: job.Passed}
+	runRecord := history.Record{ID: c.Run.ID, Started: c.Run.Started, Status: job.Passed}
 	ended := byName(ends)
-	for _, name := range c.Plan.Names {
+	for _, name := range c.Plan.JobNames {
 		outcome := ended[name].Outcome
 		if outcome.Status == "" && failure == nil {
 			failure = fmt.Errorf("job %s never had its turn", name)
 		}
 		outcome.Name, outcome.Status = name, cmp.Or(outcome.Status, job.Skipped)
-		record.Jobs = append(record.Jobs, outcome)
+		runRecord.Jobs = append(runRecord.Jobs, outcome)
 	}
 	switch {
 	case canceled:
-		record.Status = job.Canceled
+		runRecord.Status = job.Canceled
 		failure = nil
 	case failure != nil:
-		record.Status = job.Lost
-	case slices.ContainsFunc(record.Jobs, func(o job.Outcome) bool { return o.Status == job.Failed && !o.Allowed }):
-		record.Status = job.Failed
+		runRecord.Status = job.Lost
+	case slices.ContainsFunc(runRecord.Jobs, func(o job.Outcome) bool { return o.Status == job.Failed && !o.Allowed }):
+		runRecord.Status = job.Failed
 	case isIncomplete:
-		record.Status = job.Canceled
+		runRecord.Status = job.Canceled
 	}
 	if len(ends) > 0 && c.attestor != nil {
 		// A run that passed must not seem to have its evidence.
-		if unsigned := c.checkSpace(c.sign(record)); unsigned != nil && failure == nil && !canceled {
-			record.Status = job.Lost
+		if unsigned := c.checkSpace(c.sign(runRecord)); unsigned != nil && failure == nil && !canceled {
+			runRecord.Status = job.Lost
 			failure = fmt.Errorf("cannot keep the evidence of the run: %w", unsigned)
 		}
 	}
@@ -70,7 +71,7 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	if isIncomplete {
 		run.Error = "Incomplete: " + incomplete.Error()
 	}
-	run.Status = record.Status
+	run.Status = runRecord.Status
 	run.Finished = time.Now().UTC()
 	if failure != nil {
 		run.Error = failure.Error()
@@ -84,8 +85,8 @@ func (c *coordinator) conclude(failure error, canceled bool) error {
 	return nil
 }
 
-func byName(ends []database.End) map[string]database.End {
-	named := map[string]database.End{}
+func byName(ends []record.JobEnd) map[string]record.JobEnd {
+	named := map[string]record.JobEnd{}
 	for _, end := range ends {
 		named[end.Outcome.Name] = end
 	}
@@ -93,38 +94,38 @@ func byName(ends []database.End) map[string]database.End {
 }
 
 // finish leaves no deployment and no commit status open.
-func (c *coordinator) finish(tx database.Tx, run api.Run, ended map[string]database.End) (err error) {
-	herald := c.herald(&c.Dossier)
+func (c *coordinator) finish(tx database.Tx, run record.Run, ended map[string]record.JobEnd) (err error) {
+	herald := c.herald(&c.PlannedRun)
 	for _, node := range c.Plan.Graph {
 		if _, found := ended[node.Name]; found || run.Held || err != nil {
 			continue
 		} else if node.Environment != "" {
-			err = tx.EndDeployments(c.life, run.ID, node.Name, job.Lost)
+			err = tx.Deployments().EndOpen(c.life, run.ID, node.Name, job.Lost)
 		}
-		err = cmp.Or(err, herald.jobEnded(c.life, tx, node, database.End{}, true))
+		err = cmp.Or(err, herald.jobEnded(c.life, tx, node, record.JobEnd{}, true))
 	}
 	run.Held = false
 	told := run
-	for _, name := range c.Plan.Names {
+	for _, name := range c.Plan.JobNames {
 		if run.Status == job.Passed && ended[name].Overtaken {
 			told.Status = job.Canceled
 			told.Error = "Incomplete: job " + name + " gave way to a newer run's"
 		}
 	}
-	return cmp.Or(err, tx.FinishRun(c.life, c.charge, run, run.Status != job.Passed), herald.ended(c.life, tx, told))
+	return cmp.Or(err, tx.Runs().Finish(c.life, c.charge, run, run.Status != job.Passed), herald.ended(c.life, tx, told))
 }
 
 // stopLeftJobs is for those that an earlier charge enqueued, and that the engine has not come to again.
 func (c *coordinator) stopLeftJobs() error {
 	for {
-		left, err := c.db.Enqueued(c.life, c.Run.ID)
+		left, err := c.db.Queue().UnrecordedJobs(c.life, c.Run.ID)
 		if err != nil || len(left) == 0 {
 			return err
 		}
 		for _, name := range left {
 			err = cmp.Or(err, c.cancelJob(name))
 		}
-		ends, readErr := c.db.Endings(c.life, c.Run.ID, func(string) bool { return true })
+		ends, readErr := c.db.Queue().Completions(c.life, c.Run.ID, func(string) bool { return true })
 		err = cmp.Or(err, readErr)
 		if err != nil {
 			return err
@@ -143,12 +144,12 @@ func (c *coordinator) stopLeftJobs() error {
 	}
 }
 
-func (c *coordinator) sign(record history.Record) error {
+func (c *coordinator) sign(runRecord history.Record) error {
 	bundle, err := c.attestor.Conclude(attest.Vault{
 		Dir:       c.path("evidence"),
 		Retention: c.Config.EvidenceRetention,
 		LogOnly:   true,
-	}, record, c.Plan.Jobs)
+	}, runRecord, c.Plan.Jobs)
 	if err != nil {
 		return err
 	}
@@ -165,5 +166,5 @@ func (c *coordinator) sign(record history.Record) error {
 		return err
 	}
 	c.Run.Evidence = blob.Digest
-	return attest.Attach(c.life, record.Jobs, bundle)
+	return attest.Attach(c.life, runRecord.Jobs, bundle)
 }

@@ -20,6 +20,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault/panics"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -29,8 +31,8 @@ import (
 // abandons the run, and the next one starts from what was recorded.
 type coordinator struct {
 	*Server
-	database.Dossier
-	charge database.Charge
+	record.PlannedRun
+	charge record.RunLease
 	// survived is called once the run has shown that it does not kill the replica.
 	survived func()
 	// life ends when the run is abandoned. The engine's context also ends when it is cancelled.
@@ -39,23 +41,23 @@ type coordinator struct {
 
 	scratch    *cas.Store
 	registries *images.Store
-	project    api.Project
+	project    record.Project
 	secrets    atomic.Pointer[runSecrets]
 	request    evidence.Request
 	attestor   *attest.Attestor
 	notebook   *why.Executions
 	// earlier holds the ends that were recorded before this charge, and enqueued the jobs that were then in the queue.
-	earlier  map[string]database.End
+	earlier  map[string]record.JobEnd
 	enqueued []string
 
 	mu sync.Mutex
 	// steps holds the names of the steps of each job that has its turn.
 	steps map[string][]string
 	// awaited has a place for the end of each job in the queue. Until the engine has ended the job, that is then in delivered.
-	awaited   map[string]chan api.Completion
-	delivered map[string]api.Completion
+	awaited   map[string]chan record.Completion
+	delivered map[string]record.Completion
 	// nodes holds the graph by name, and blocked the jobs that have not passed, or that one of those has kept from running.
-	nodes   map[string]api.Node
+	nodes   map[string]record.Node
 	blocked map[string]bool
 	// lostJob is true once the engine has lost a job on this replica.
 	lostJob atomic.Bool
@@ -67,11 +69,11 @@ type coordinator struct {
 
 // carry takes a run to its end with a new coordinator, or returns why that has abandoned it.
 // With a verdict, the run ends as lost for that reason, and the engine is not called.
-func (s *Server) carry(ctx context.Context, charge database.Charge, verdict error, survived func()) error {
+func (s *Server) carry(ctx context.Context, charge record.RunLease, verdict error, survived func()) error {
 	c := &coordinator{
-		Server: s, charge: charge, survived: survived, earlier: map[string]database.End{},
-		steps: map[string][]string{}, awaited: map[string]chan api.Completion{}, delivered: map[string]api.Completion{},
-		nodes: map[string]api.Node{}, blocked: map[string]bool{},
+		Server: s, charge: charge, survived: survived, earlier: map[string]record.JobEnd{},
+		steps: map[string][]string{}, awaited: map[string]chan record.Completion{}, delivered: map[string]record.Completion{},
+		nodes: map[string]record.Node{}, blocked: map[string]bool{},
 	}
 	c.life, c.abandon = context.WithCancelCause(ctx)
 	defer c.abandon(nil)
@@ -108,7 +110,7 @@ func (c *coordinator) write(change func(database.Tx) error) error {
 }
 
 func (c *coordinator) drive(verdict error) (err error) {
-	c.Dossier, err = c.db.Dossier(c.life, c.charge.Run)
+	c.PlannedRun, err = c.db.Runs().WithPlan(c.life, c.charge.Run)
 	if err != nil {
 		return err
 	}
@@ -155,7 +157,7 @@ func (c *coordinator) drive(verdict error) (err error) {
 	}
 	// A registry that is away during a takeover must not stop the jobs that are running.
 	if verdict != nil && ctx.Err() == nil && !fault.IsMistake(verdict) {
-		if left, err := c.db.Enqueued(c.life, c.Run.ID); err != nil || len(left) > 0 {
+		if left, err := c.db.Queue().UnrecordedJobs(c.life, c.Run.ID); err != nil || len(left) > 0 {
 			return errors.Join(verdict, err)
 		}
 	}
@@ -171,9 +173,9 @@ func (c *coordinator) renew() {
 		}
 		// A database that has gone silent would hold the call for minutes.
 		ctx, cancel := context.WithTimeout(c.life, c.Lease)
-		_ = c.check(c.db.Renew(ctx, c.charge, c.Lease))
+		_ = c.check(c.db.RunLeases().Renew(ctx, c.charge, c.Lease))
 		if !acquitted && c.hasStartedJobs() {
-			acquitted = c.check(c.db.AcquitRun(ctx, c.charge)) == nil
+			acquitted = c.check(c.db.RunLeases().ResetCrashes(ctx, c.charge)) == nil
 			c.survived()
 		}
 		cancel()
@@ -191,7 +193,7 @@ func (c *coordinator) hasStartedJobs() bool {
 func (c *coordinator) watch(cancel func()) {
 	changed, stop := c.db.Subscribe(database.JobsTopic(c.charge.Run))
 	defer stop()
-	tick := time.NewTicker(500*time.Millisecond + time.Duration(min(len(c.Plan.Names), 500))*10*time.Millisecond)
+	tick := time.NewTicker(500*time.Millisecond + time.Duration(min(len(c.Plan.JobNames), 500))*10*time.Millisecond)
 	said := map[string]string{}
 	defer tick.Stop()
 	for c.check(c.deliverEnds(cancel)) == nil {
@@ -206,12 +208,12 @@ func (c *coordinator) watch(cancel func()) {
 }
 
 func (c *coordinator) deliverEnds(cancel func()) error {
-	if canceled, err := c.db.IsCanceled(c.life, c.charge.Run); err != nil {
+	if canceled, err := c.db.Runs().IsCanceled(c.life, c.charge.Run); err != nil {
 		return err
 	} else if canceled {
 		cancel()
 	}
-	ends, err := c.db.Endings(c.life, c.charge.Run, func(name string) bool {
+	ends, err := c.db.Queue().Completions(c.life, c.charge.Run, func(name string) bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return c.awaited[name] != nil
@@ -231,7 +233,7 @@ func (c *coordinator) deliverEnds(cancel func()) error {
 const maxWait = 24 * time.Hour
 
 func (c *coordinator) explainWaits(said map[string]string) error {
-	waiting, err := c.db.JobsOf(c.life, c.charge.Run, database.Queued)
+	waiting, err := c.db.Queue().InState(c.life, c.charge.Run, record.Queued)
 	if err != nil || len(waiting) == 0 {
 		return err
 	}
@@ -239,28 +241,28 @@ func (c *coordinator) explainWaits(said map[string]string) error {
 	if err != nil {
 		return err
 	}
-	var events []api.Event
+	var events []record.Event
 	for _, j := range waiting {
 		reason := fleet.whyWaiting(j)
 		attempt := fmt.Sprint(j.Name, " ", j.Fence)
 		if waited := time.Since(j.Queued); waited > maxWait {
-			end := api.Completion{
+			end := record.Completion{
 				Outcome: job.Outcome{Status: job.Lost},
 				Error:   fmt.Sprintf("job %s has waited for a day: %s", j.Name, reason),
 			}
-			if err := c.db.Write(c.life, func(tx database.Tx) error { return tx.Finish(c.life, j, end) }); err != nil &&
+			if err := c.db.Write(c.life, func(tx database.Tx) error { return tx.Queue().Finish(c.life, j, end) }); err != nil &&
 				!errors.Is(err, database.ErrFenced) {
 				return err
 			}
 		} else if waited > 250*time.Millisecond && reason != "" && said[attempt] != reason {
 			said[attempt] = reason
-			events = append(events, api.Event{Kind: api.JobWaiting, Job: j.Name, Text: reason, Slow: true})
+			events = append(events, record.Event{Kind: record.JobWaiting, Job: j.Name, Text: reason, Slow: true})
 		}
 	}
 	if len(events) == 0 {
 		return nil
 	}
-	return c.write(func(tx database.Tx) error { return tx.Append(c.life, c.charge, events...) })
+	return c.write(func(tx database.Tx) error { return tx.Events().Append(c.life, c.charge, events...) })
 }
 
 // record takes the engine's events. A job's end is stored before any job that needs it has its turn.
@@ -292,12 +294,14 @@ func (c *coordinator) record(event job.Event) {
 		}
 	}
 	if travelling, travels := api.EventOf(event); travels {
-		_ = c.write(func(tx database.Tx) error { return tx.Append(c.life, c.charge, travelling) })
+		_ = c.write(func(tx database.Tx) error {
+			return tx.Events().Append(c.life, c.charge, convert.ToRecordEvent(travelling))
+		})
 	}
 }
 
 // noteEnd returns a job's end, and whether that has come from the queue.
-func (c *coordinator) noteEnd(outcome job.Outcome) (end database.End, delivered bool) {
+func (c *coordinator) noteEnd(outcome job.Outcome) (end record.JobEnd, delivered bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	completion, delivered := c.delivered[outcome.Name]
@@ -310,12 +314,12 @@ func (c *coordinator) noteEnd(outcome job.Outcome) (end database.End, delivered 
 }
 
 // endOf tells the two kinds of skipping apart. Conditions and needs skip a job before it starts, and only its concurrency group afterwards.
-func endOf(completion api.Completion, started bool) database.End {
-	return database.End{Completion: completion, Overtaken: started && completion.Outcome.Status == job.Skipped}
+func endOf(completion record.Completion, started bool) record.JobEnd {
+	return record.JobEnd{Completion: completion, Overtaken: started && completion.Outcome.Status == job.Skipped}
 }
 
 // noteBlocked is called with mu held.
-func (c *coordinator) noteBlocked(end database.End) {
+func (c *coordinator) noteBlocked(end record.JobEnd) {
 	outcome := end.Outcome
 	c.blocked[outcome.Name] = outcome.Status != job.Passed && !outcome.Allowed
 	if outcome.Status == job.Skipped && !end.Overtaken {
@@ -324,17 +328,17 @@ func (c *coordinator) noteBlocked(end database.End) {
 	}
 }
 
-func (c *coordinator) recordEnd(end database.End) {
+func (c *coordinator) recordEnd(end record.JobEnd) {
 	node := c.nodes[end.Outcome.Name]
 	c.mu.Lock()
 	blocked := end.Outcome.Status == job.Skipped && c.blocked[node.Name]
 	c.mu.Unlock()
 	if c.write(func(tx database.Tx) (err error) {
 		if node.Environment != "" {
-			err = tx.EndDeployments(c.life, c.Run.ID, node.Name, end.Outcome.Status)
+			err = tx.Deployments().EndOpen(c.life, c.Run.ID, node.Name, end.Outcome.Status)
 		}
-		return cmp.Or(err, tx.EndJob(c.life, c.charge, end),
-			c.herald(&c.Dossier).jobEnded(c.life, tx, node, end, blocked))
+		return cmp.Or(err, tx.Jobs().RecordEnd(c.life, c.charge, end),
+			c.herald(&c.PlannedRun).jobEnded(c.life, tx, node, end, blocked))
 	}) == nil {
 		c.metrics.countEnd(&end.Outcome)
 	}

@@ -6,26 +6,27 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
 )
 
 const reportTrouble = "cannot report a status: "
 
 func (s *Server) sendStatuses(ctx context.Context) {
-	errands[database.Courier]{
-		what: "send commit statuses", topic: database.StatusesTopic, take: s.db.TakeCouriers, do: s.carryStatuses,
-		put: func(ctx context.Context, c database.Courier, pause time.Duration) error {
-			return s.db.RestCourier(ctx, c, pause)
+	errands[record.StatusSender]{
+		what: "send commit statuses", topic: database.StatusesTopic, take: s.db.CommitStatuses().TakeSenders, do: s.carryStatuses,
+		put: func(ctx context.Context, c record.StatusSender, pause time.Duration) error {
+			return s.db.CommitStatuses().PostponeSender(ctx, c, pause)
 		},
 	}.run(ctx, s)
 }
 
 // carryStatuses sends a project's until there are none, or the forge fails.
-func (s *Server) carryStatuses(ctx context.Context, c *database.Courier) (pause time.Duration, err error) {
+func (s *Server) carryStatuses(ctx context.Context, c *record.StatusSender) (pause time.Duration, err error) {
 	repository, err := s.connection(ctx, c.Project)
 	for err == nil {
-		var status database.Status
-		status, err = s.db.NextStatus(ctx, c.Project)
+		var status record.CommitStatus
+		status, err = s.db.CommitStatuses().Next(ctx, c.Project)
 		if errors.Is(err, database.ErrNotFound) {
 			return 0, nil
 		} else if err != nil {
@@ -39,11 +40,11 @@ func (s *Server) carryStatuses(ctx context.Context, c *database.Courier) (pause 
 		s.noteTrouble(ctx, repository, reportTrouble, failure)
 		if isRefused := errors.Is(failure, forge.ErrRefused); failure == nil || isRefused {
 			c.Failures = 0
-			err = s.db.MarkSent(ctx, status, isRefused)
+			err = s.db.CommitStatuses().MarkSent(ctx, status, isRefused)
 			continue
 		}
 		c.Failures++
-		return retryAfter(failure, c.Failures, 30*time.Second), s.db.Demote(ctx, status)
+		return retryAfter(failure, c.Failures, 30*time.Second), s.db.CommitStatuses().Demote(ctx, status)
 	}
 	return time.Second, err
 }

@@ -15,13 +15,15 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 )
 
 // counted returns the approvals of those who are still approvers.
-func counted(e api.Environment, d api.Deployment) (approvals []api.Approval) {
+func counted(e record.Environment, d record.Deployment) (approvals []record.Approval) {
 	for _, a := range d.Approvals {
 		if slices.Contains(e.Approvers, a.As) &&
-			!slices.ContainsFunc(approvals, func(earlier api.Approval) bool { return earlier.By == a.By }) {
+			!slices.ContainsFunc(approvals, func(earlier record.Approval) bool { return earlier.By == a.By }) {
 			approvals = append(approvals, a)
 		}
 	}
@@ -29,35 +31,36 @@ func counted(e api.Environment, d api.Deployment) (approvals []api.Approval) {
 }
 
 // objection says why a bearer's word on a deployment would not count, or is empty.
-func (b *bearer) objection(e api.Environment, d api.Deployment) string {
+func (b *bearer) objection(e record.Environment, d record.Deployment) string {
 	switch {
 	case b.roles.in(d.Project) == api.Reader || !slices.ContainsFunc(e.Approvers, b.is):
 		return fmt.Sprintf("%s is no approver of %s; those are %s", b.name(), e.Name,
 			cmp.Or(strings.Join(e.Approvers, ", "), "none"))
-	case slices.ContainsFunc(counted(e, d), func(a api.Approval) bool { return a.By == b.name() }):
+	case slices.ContainsFunc(counted(e, d), func(a record.Approval) bool { return a.By == b.name() }):
 		return fmt.Sprintf("%s has approved job %s already", b.name(), d.Job)
 	}
 	return ""
 }
 
 // asSeenBy fills in MayApprove.
-func (s *Server) asSeenBy(ctx context.Context, b *bearer, deployments []api.Deployment) ([]api.Deployment, error) {
+func (s *Server) asSeenBy(ctx context.Context, b *bearer, deployments []record.Deployment) ([]api.Deployment, error) {
+	seen := convert.Each(deployments, convert.ToAPIDeployment)
 	for i, d := range deployments {
-		if d.Status != api.Waiting {
+		if d.Status != record.Waiting {
 			continue
 		}
-		e, err := s.db.Environment(ctx, d.Project, d.Environment)
+		e, err := s.db.Environments().Get(ctx, d.Project, d.Environment)
 		if err != nil && !errors.Is(err, database.ErrNotFound) {
 			return nil, err
 		}
-		deployments[i].MayApprove = b.objection(e, d) == ""
+		seen[i].MayApprove = b.objection(e, d) == ""
 	}
-	return deployments, nil
+	return seen, nil
 }
 
 // deploymentsOf returns those of a run, as a bearer sees them.
 func (s *Server) deploymentsOf(ctx context.Context, b *bearer, run string) ([]api.Deployment, error) {
-	deployments, err := s.db.DeploymentsOf(ctx, run)
+	deployments, err := s.db.Deployments().OfRun(ctx, run)
 	if err != nil {
 		return nil, err
 	}
@@ -84,9 +87,9 @@ func (s *Server) listDeployments(
 			return list, invalid("give a SHA-256 digest, or at least its first six digits")
 		}
 	}
-	deployments, err := s.db.Deployments(ctx, filter)
+	deployments, err := s.db.Deployments().List(ctx, convert.ToRecordDeploymentFilter(filter))
 	if len(deployments) == 0 && err == nil && filter.Environment != "" {
-		_, err = s.db.Environment(ctx, filter.Project, filter.Environment)
+		_, err = s.db.Environments().Get(ctx, filter.Project, filter.Environment)
 		err = lacks(err, "the project %s has no environment %s", filter.Project, printable(filter.Environment))
 	}
 	if err != nil {
@@ -107,9 +110,11 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 	if run.Held && decision.Job == "" {
 		return s.decideHold(ctx, b, action, run, decision)
 	}
-	waiting, err := s.db.DeploymentsOf(ctx, run.ID)
+	waiting, err := s.db.Deployments().OfRun(ctx, run.ID)
 	waiting = slices.DeleteFunc(waiting,
-		func(d api.Deployment) bool { return d.Status != api.Waiting || d.Job != cmp.Or(decision.Job, d.Job) })
+		func(d record.Deployment) bool {
+			return d.Status != record.Waiting || d.Job != cmp.Or(decision.Job, d.Job)
+		})
 	switch {
 	case err != nil:
 		return err
@@ -127,7 +132,7 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 				waiting[0].Environment, d.Environment, waiting[0].Job, d.Job)
 		}
 	}
-	word := api.Approval{
+	word := record.Approval{
 		By:      b.name(),
 		Time:    time.Now().UTC(),
 		Reject:  decision.Reject,
@@ -135,7 +140,7 @@ func (s *Server) decide(ctx context.Context, b *bearer, decision api.Decision) e
 	}
 	target := printable(fmt.Sprintf("run %s to %s: %s", run.ID, waiting[0].Environment, strings.Join(jobs, ", ")))
 	return s.audited(ctx, b, action+" deployment", target, func(tx database.Tx) error {
-		e, err := tx.Environment(ctx, run.Project, waiting[0].Environment)
+		e, err := tx.Environments().Get(ctx, run.Project, waiting[0].Environment)
 		for _, name := range jobs {
 			if err == nil {
 				err = addWord(ctx, tx, b, e, api.JobRef{RunRef: decision.RunRef, Job: name}, word)
@@ -149,14 +154,14 @@ func addWord(
 	ctx context.Context,
 	tx database.Tx,
 	b *bearer,
-	e api.Environment,
+	e record.Environment,
 	ref api.JobRef,
-	word api.Approval,
+	word record.Approval,
 ) error {
-	d, err := tx.LockDeployment(ctx, ref.Run, ref.Job)
+	d, err := tx.Deployments().Lock(ctx, ref.Run, ref.Job)
 	if err != nil {
 		return err
-	} else if d.Status != api.Waiting {
+	} else if d.Status != record.Waiting {
 		return unable("job %s no longer waits for approval", d.Job)
 	}
 	// An approver may still change their mind.
@@ -166,9 +171,9 @@ func addWord(
 	word.As = e.Approvers[slices.IndexFunc(e.Approvers, b.is)]
 	d.Approvals = append(d.Approvals, word)
 	if word.Reject {
-		d.Status = api.Rejected
+		d.Status = record.Rejected
 		d.Why = strings.TrimSuffix(word.By+" has rejected it: "+word.Comment, ": ")
 		d.Finished = word.Time
 	}
-	return tx.UpdateDeployment(ctx, d)
+	return tx.Deployments().Update(ctx, d)
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/cache"
-	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 )
 
 // perKind is how many jobs with the same needs one round looks at.
@@ -29,7 +29,7 @@ type dispatcher struct {
 
 // poller is an agent that waits for a job.
 type poller struct {
-	database.Agent
+	record.Agent
 	// claimed gets a value once the poller has been taken from the dispatcher. It is nil if that came to nothing.
 	claimed chan *claim
 	busy    int
@@ -37,7 +37,7 @@ type poller struct {
 
 // claim is a job that has been leased, and the credential for it.
 type claim struct {
-	job        database.Job
+	job        record.QueuedJob
 	credential string
 	to         *poller
 }
@@ -76,14 +76,14 @@ func hasAll(capabilities []string, needs []string) bool {
 }
 
 // best prefers the warm agent, then the least busy, and then the one with the least to offer other jobs.
-func (d *dispatcher) best(j database.Job, pools []api.Pool) (best *poller) {
-	needs := strings.Fields(j.Needs)
+func (d *dispatcher) best(j record.QueuedJob, pools []record.Pool) (best *poller) {
+	needs := strings.Fields(j.Capabilities)
 	serving := poolsFor(pools, j.Project, j.Scope)
 	fits := func(p *poller) bool {
 		return p != nil &&
 			p.busy < p.Profile.Slots && slices.Contains(serving, p.Pool) && hasAll(p.Profile.Capabilities, needs)
 	}
-	if warm := d.pollers[j.Warm]; fits(warm) {
+	if warm := d.pollers[j.LastAgent]; fits(warm) {
 		return warm
 	}
 	for _, p := range d.pollers {
@@ -95,7 +95,7 @@ func (d *dispatcher) best(j database.Job, pools []api.Pool) (best *poller) {
 	return best
 }
 
-func poolsFor(pools []api.Pool, project, scope string) (names []string) {
+func poolsFor(pools []record.Pool, project, scope string) (names []string) {
 	for _, pool := range pools {
 		if serves(pool, project, scope) {
 			names = append(names, pool.Name)
@@ -106,12 +106,12 @@ func poolsFor(pools []api.Pool, project, scope string) (names []string) {
 
 // match takes the pollers that are to get a job. The project with the fewest jobs
 // running goes first, and among equals the one that has waited longest for its turn.
-func (d *dispatcher) match(waiting []database.Job, holdings []database.Holding, pools []api.Pool) (claims []*claim) {
+func (d *dispatcher) match(waiting []record.QueuedJob, holdings []record.BusySlot, pools []record.Pool) (claims []*claim) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	queues := map[string][]database.Job{}
+	queues := map[string][]record.QueuedJob{}
 	running := map[string]int{}
-	groups := map[database.Group]bool{}
+	groups := map[record.ConcurrencyGroup]bool{}
 	for _, j := range waiting {
 		queues[j.Project] = append(queues[j.Project], j)
 	}
@@ -120,7 +120,7 @@ func (d *dispatcher) match(waiting []database.Job, holdings []database.Holding, 
 	}
 	for _, held := range holdings {
 		running[held.Project]++
-		groups[database.GroupOf(held.Project, held.Scope, held.Group)] = true
+		groups[record.GroupOf(held.Project, held.Scope, held.Group)] = true
 		if p := d.pollers[held.Agent]; p != nil {
 			p.busy++
 		}
@@ -139,8 +139,8 @@ func (d *dispatcher) match(waiting []database.Job, holdings []database.Holding, 
 		if len(queues[project]) == 0 {
 			delete(queues, project)
 		}
-		kind := [3]string{project, j.Scope, j.Needs}
-		group := database.GroupOf(project, j.Scope, j.Group)
+		kind := [3]string{project, j.Scope, j.Capabilities}
+		group := record.GroupOf(project, j.Scope, j.Group)
 		if unplaceable[kind] || j.Group != "" && groups[group] {
 			continue
 		}
@@ -174,15 +174,15 @@ func (s *Server) deal(ctx context.Context) error {
 	if s.dispatcher.isIdle() {
 		return nil
 	}
-	waiting, err := s.db.Waiting(ctx, perKind)
+	waiting, err := s.db.Queue().Waiting(ctx, perKind)
 	if err != nil || len(waiting) == 0 {
 		return err
 	}
-	holdings, err := s.db.Holdings(ctx)
+	holdings, err := s.db.Queue().BusySlots(ctx)
 	if err != nil {
 		return err
 	}
-	pools, err := s.db.Pools(ctx)
+	pools, err := s.db.Pools().List(ctx)
 	if err != nil {
 		return err
 	}
@@ -227,20 +227,20 @@ func (s *Server) lease(ctx context.Context, claims ...*claim) error {
 
 func (s *Server) leaseOne(ctx context.Context, tx database.Tx, c *claim) (err error) {
 	credential, hash := newCredential(jobPrefix)
-	c.job, err = tx.Claim(ctx, c.job.ID, c.to.ID, hash, s.Lease)
+	c.job, err = tx.JobLeases().Take(ctx, c.job.ID, c.to.ID, hash, s.Lease)
 	if err != nil {
 		return err
 	}
 	if c.job.Group != "" {
-		if newer, err := tx.TakeTurn(ctx, c.job); err != nil {
+		if newer, err := tx.Groups().Enter(ctx, c.job); err != nil {
 			return err
 		} else if newer != "" {
-			return tx.Finish(ctx, c.job, api.Completion{Outcome: cache.Overtaken(newer, c.job.Group)})
+			return tx.Queue().Finish(ctx, c.job, record.Completion{Outcome: cache.Overtaken(newer, c.job.Group)})
 		}
 	}
 	c.credential = credential
 	if c.to.Ephemeral {
-		return tx.SetStanding(ctx, c.to.ID, database.Draining)
+		return tx.Agents().SetStatus(ctx, c.to.ID, record.Draining)
 	}
 	return nil
 }

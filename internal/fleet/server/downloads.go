@@ -63,7 +63,7 @@ func attach(w http.ResponseWriter, name string, write func(io.Writer) error) err
 
 // openBlob is for random access, and so checks no digest. A blob in a registry is fetched first.
 func (s *Server) openBlob(ctx context.Context, project string, d digest.Digest) (*os.File, error) {
-	if _, err := s.db.Blob(ctx, project, d); errors.Is(err, database.ErrNotFound) {
+	if _, err := s.db.Blobs().Get(ctx, project, d); errors.Is(err, database.ErrNotFound) {
 		return nil, fmt.Errorf("%w %s", errNoBlob, d)
 	} else if err != nil {
 		return nil, err

@@ -13,10 +13,12 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-func checkEnvironment(e *api.Environment) error {
+func checkEnvironment(e *record.Environment) error {
 	err := cmp.Or(checkName("a project", e.Project), checkName("an environment", e.Name))
 	for i, approver := range e.Approvers {
 		e.Approvers[i] = spell(approver)
@@ -44,7 +46,7 @@ func checkEnvironment(e *api.Environment) error {
 
 // checkSpelling refuses a new name that only its case tells from another's, as it would pass for that but lack its rules.
 func (s *Server) checkSpelling(ctx context.Context, project, name string) error {
-	known, err := s.db.Environments(ctx, project)
+	known, err := s.db.Environments().List(ctx, project)
 	for _, e := range known {
 		if e.Name == name {
 			return nil
@@ -55,12 +57,12 @@ func (s *Server) checkSpelling(ctx context.Context, project, name string) error 
 	return err
 }
 
-func readPolicy(e api.Environment) (*admit.Policy, error) {
+func readPolicy(e record.Environment) (*admit.Policy, error) {
 	return admit.ParseHeld("the policy", []byte(e.Policy))
 }
 
 // sources words the refs that may deploy to an environment.
-func sources(e api.Environment) string {
+func sources(e record.Environment) string {
 	var parts []string
 	if len(e.Branches) > 0 {
 		parts = append(parts, "the branches "+strings.Join(e.Branches, ", "))
@@ -71,7 +73,8 @@ func sources(e api.Environment) string {
 	return cmp.Or(strings.Join(parts, " and "), "any run")
 }
 
-func (s *Server) putEnvironment(ctx context.Context, b *bearer, e api.Environment) error {
+func (s *Server) putEnvironment(ctx context.Context, b *bearer, wanted api.Environment) error {
+	e := convert.ToRecordEnvironment(wanted)
 	if err := checkEnvironment(&e); err != nil {
 		return err
 	}
@@ -89,7 +92,9 @@ func (s *Server) putEnvironment(ctx context.Context, b *bearer, e api.Environmen
 		return err
 	}
 	return s.audited(ctx, b, "set environment", target,
-		func(tx database.Tx) error { return cmp.Or(tx.AddProject(ctx, e.Project), tx.PutEnvironment(ctx, e)) })
+		func(tx database.Tx) error {
+			return cmp.Or(tx.Projects().Add(ctx, e.Project), tx.Environments().Put(ctx, e))
+		})
 }
 
 // deleteEnvironment takes its secrets too, which would otherwise be left without its rules.
@@ -97,7 +102,7 @@ func (s *Server) deleteEnvironment(ctx context.Context, b *bearer, ref api.Envir
 	project := printable(ref.Project)
 	name := printable(ref.Environment)
 	err := s.audited(ctx, b, "delete environment", name+" of "+project,
-		func(tx database.Tx) error { return tx.DeleteEnvironment(ctx, project, name) })
+		func(tx database.Tx) error { return tx.Environments().Delete(ctx, project, name) })
 	return lacks(err, "the project %s has no environment %s", project, name)
 }
 
@@ -110,15 +115,15 @@ func (s *Server) listEnvironments(
 	if err != nil {
 		return list, err
 	}
-	environments, err := s.db.Environments(ctx, project)
+	environments, err := s.db.Environments().List(ctx, project)
 	for _, e := range environments {
 		past, err := s.rollouts(ctx, project, e.Name)
 		if err != nil {
 			return list, err
 		}
-		state := api.EnvironmentState{Environment: e, Current: past.current()}
+		state := api.EnvironmentState{Environment: convert.ToAPIEnvironment(e), Current: convert.Each(past.current(), convert.ToAPIDeployment)}
 		if previous := past.previous(); previous != nil {
-			state.Previous = &previous[0]
+			state.Previous = new(convert.ToAPIDeployment(previous[0]))
 		}
 		list.Items = append(list.Items, state)
 	}

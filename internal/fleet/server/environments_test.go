@@ -9,6 +9,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -24,9 +25,9 @@ func decision(run string) api.Decision {
 
 func (f *fixture) deployment(run string) api.Deployment {
 	f.Helper()
-	found, err := f.server.db.DeploymentsOf(f.ctx, run)
+	found, err := f.server.db.Deployments().OfRun(f.ctx, run)
 	must(f, err)
-	return found[len(found)-1]
+	return convert.ToAPIDeployment(found[len(found)-1])
 }
 
 func (f *fixture) stopped(run string, status job.Status, why string) {
@@ -89,14 +90,14 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 	f.equal(lease.Secrets["KEY"], key.Value)
 	must(f, lease.End(f.ctx, job.Passed))
 	f.ends(run, job.Passed)
-	d := call(f, first, api.ListTargets, api.ProjectRef{}).Items[0].Current[0]
+	d := call(f, first, api.ListEnvironments, api.ProjectRef{}).Items[0].Current[0]
 	f.equal(fmt.Sprint(d.Run == run, d.Status, len(d.Approvals), d.Verdicts[1].Passed, d.Policy != ""),
 		"truepassed2 true true")
 
 	// What was admitted when it began to wait is judged again before it goes.
 	run = push("main", job.Passed)
 	f.says(run, "waiting for 2 of 2 approvals")
-	call(f, f.admin, api.RevokeAgent, api.Named{Name: "one"})
+	call(f, f.admin, api.RevokeAgent, api.NameRef{Name: "one"})
 	call(f, first, api.Decide, decision(run))
 	call(f, second, api.Decide, decision(run))
 	f.stopped(run, api.Refused, "its evidence does not hold")
@@ -163,7 +164,7 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: firstRun}, Job: "deploy"}).Run,
 		job.Canceled, "deploy=skipped")
 	var history []string
-	for _, d := range call(f, f.admin, api.ListDeployed, api.DeploymentFilter{
+	for _, d := range call(f, f.admin, api.ListDeployments, api.DeploymentFilter{
 		EnvironmentRef: ask(api.DeployRequest{}).EnvironmentRef,
 	}).Items {
 		history = append(history, string(d.Status))
@@ -266,7 +267,7 @@ var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 	lease := f.take(agent, "us")
 	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
 	must(f, failure(lease.Print(f.ctx, 0, "")))
-	call(f, lease.Client, api.Release, api.Farewell{})
+	call(f, lease.Client, api.Release, api.LeaveRequest{})
 	f.ends(run, job.Canceled)
 	backTo(mended)
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/job"
@@ -23,9 +24,9 @@ import (
 // silence has a job's lease run out.
 func (f *fixture) silence(lease *servertest.Lease) {
 	f.Helper()
-	jobs, err := f.server.db.JobsOf(f.ctx, lease.Task.Run, database.Leased)
+	jobs, err := f.server.db.Queue().InState(f.ctx, lease.Task.Run, record.Leased)
 	must(f, err)
-	must(f, cmp.Or(failure(f.server.db.Hold(f.ctx, jobs[0], -time.Second)),
+	must(f, cmp.Or(failure(f.server.db.JobLeases().Renew(f.ctx, jobs[0], -time.Second)),
 		f.server.takeAllBack(f.ctx, "", "has stopped answering")))
 }
 
@@ -149,7 +150,7 @@ var _ = add("ACancelOutlastsARestart", func(f *fixture) {
 	f.stop()
 	db, err := database.Open(f.ctx, f.options.database())
 	must(f, err)
-	must(f, db.Write(f.ctx, func(tx database.Tx) error { return tx.CancelRun(f.ctx, run) }))
+	must(f, db.Write(f.ctx, func(tx database.Tx) error { return tx.Runs().Cancel(f.ctx, run) }))
 	db.Close()
 	f.start().queued(0)
 	servertest.Eventually(f, func() error { return lease.End(f.ctx, job.Canceled) })

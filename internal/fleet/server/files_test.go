@@ -95,7 +95,7 @@ var _ = add("AJobShowsItsFilesTestsAndProvenance", func(f *fixture) {
 	tests := call(f, f.admin, api.GetTests, ref)
 	f.equal(fmt.Sprintf("%d %d %d %v %.27s", tests.Total, tests.Failed, tests.Skipped, tests.Failures, tests.Problem),
 		"3 1 1 [{<b> 1 is not 2}] out/torn.xml cannot be read")
-	must(f, f.server.db.DropBlob(f.ctx, "shop", result.Reports.Listing.Digest))
+	must(f, f.server.db.Blobs().Delete(f.ctx, "shop", result.Reports.Listing.Digest))
 	f.equal(fmt.Sprint(call(f, f.admin, api.GetTests, ref).Problem,
 		call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Reports: true}).Expired),
 		"the reports have expiredtrue")
@@ -124,6 +124,6 @@ var _ = add("AJobShowsItsFilesTestsAndProvenance", func(f *fixture) {
 		must(f, failure(servertest.Follow(f.ctx, f.admin, run, func(api.Event) bool { return false })))
 		f.equal(verdict(jobRef(run, "b")), want)
 	}
-	call(f, f.admin, api.RevokeAgent, api.Named{Name: "one"})
+	call(f, f.admin, api.RevokeAgent, api.NameRef{Name: "one"})
 	f.equal(verdict(ref), "a one false its agent has been revoked")
 })

@@ -18,7 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -41,14 +41,14 @@ func (c fleetResults) Lookup(
 ) (_ *job.Result, why string) {
 	if step := spec.AlwaysRunning(); step != nil {
 		return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
-	} else if c.Plan.Afresh {
+	} else if c.Plan.Forced {
 		return nil, "it was asked for by its name"
 	} else if slices.Contains(c.enqueued, spec.Name) {
 		return nil, ""
 	}
 	key := spec.Key()
 	names := slices.Compact([]string{resultEntry(c.namespace(), key), resultEntry(c.namespace().Trusted(), key)})
-	entries, err := c.db.Entries(c.life, c.Run.Project, names...)
+	entries, err := c.db.Cache().Entries(c.life, c.Run.Project, names...)
 	for _, name := range names {
 		data := entries[name]
 		if c.check(err) != nil || string(data) == noResult {
@@ -60,7 +60,7 @@ func (c fleetResults) Lookup(
 		} else if why = cache.Adapt(spec, result); why != "" {
 			continue
 		}
-		missing, err := c.db.MissingBlobs(c.life, c.Run.Project, api.DigestsOf(result.Blobs()...))
+		missing, err := c.db.Blobs().Missing(c.life, c.Run.Project, api.DigestsOf(result.Blobs()...))
 		if c.check(err) != nil || len(missing) > 0 || c.fetchDescription(result) != nil {
 			why = "its result was evicted"
 		} else if accept(result) {
@@ -119,10 +119,10 @@ func (s *Server) shelveFrom(ctx context.Context, scratch *cas.Store, project str
 	if err != nil {
 		return err
 	}
-	return s.db.AddBlob(ctx, blob)
+	return s.db.Blobs().Add(ctx, blob)
 }
 
-func (c *coordinator) imported(fullName string) *api.Import {
+func (c *coordinator) imported(fullName string) *record.Import {
 	for i, imported := range c.Plan.Imports {
 		if ref, err := images.ParseRef(imported.Name); err == nil && ref.FullName() == fullName {
 			return &c.Plan.Imports[i]
@@ -152,7 +152,7 @@ func (c fleetRegistry) Resolve(ctx context.Context, ref images.Ref) (images.Reso
 		c.Images = map[string]digest.Digest{}
 	}
 	c.Images[ref.String()] = found.Digest
-	return found, c.check(c.db.PinImages(c.life, c.charge, c.Images))
+	return found, c.check(c.db.Runs().PinImages(c.life, c.charge, c.Images))
 }
 
 func isBelow(ref images.Ref, prefixes ...string) bool {
@@ -190,11 +190,11 @@ func (c *coordinator) takeTurn(group string) (newer string, err error) {
 	if err := checkGroup(group); err != nil {
 		return "", err
 	}
-	newer, err = c.db.TakeTurn(c.life, database.Job{
-		Project: c.Run.Project,
-		Scope:   c.Run.Scope,
-		Group:   c.groupName(group),
-		Turn:    c.turn(),
+	newer, err = c.db.Groups().Enter(c.life, record.QueuedJob{
+		Project:    c.Run.Project,
+		Scope:      c.Run.Scope,
+		Group:      c.groupName(group),
+		GroupOrder: c.turn(),
 	})
 	return newer, c.check(err)
 }

@@ -52,13 +52,13 @@ var _ = addWithGit("AForkReadsNoEntryOfAnother", func(f *fixture) {
 	var tags []string
 	for _, kind := range []string{"step", "mount"} {
 		tag := fmt.Sprintf("ingot-v1-fork-%s-%s-%s", first.Task.Fork, kind, blob.Digest.Encoded())
-		call(f, first.Client, api.PutEntry, api.Entry{Tag: tag, Data: data})
+		call(f, first.Client, api.PutEntry, api.CacheEntry{Tag: tag, Data: data})
 		tags = append(tags, tag)
 	}
 	must(f, first.End(f.ctx, job.Passed))
 	// This is how all forks' entries were once named.
 	common := "ingot-v1-fork-mount-" + blob.Digest.Encoded()
-	must(f, f.server.db.PutEntry(f.ctx, "shop", common, data))
+	must(f, f.server.db.Cache().PutEntry(f.ctx, "shop", common, data))
 
 	o.approvedPull(8, "opened", head)
 	other := f.take(agent, "test")
@@ -68,7 +68,7 @@ var _ = addWithGit("AForkReadsNoEntryOfAnother", func(f *fixture) {
 	_, err = other.Upload(f.ctx, []byte("a cache mount"))
 	must(f, err)
 	for _, tag := range append(slices.Clone(tags), common) {
-		entry := api.Entry{Tag: tag, Data: data}
+		entry := api.CacheEntry{Tag: tag, Data: data}
 		f.refused(failure(api.GetEntry.Call(f.ctx, other.Client, entry)), connect.CodePermissionDenied, "scope")
 		f.refused(failure(api.PutEntry.Call(f.ctx, other.Client, entry)), connect.CodePermissionDenied, "scope")
 	}
@@ -77,7 +77,7 @@ var _ = addWithGit("AForkReadsNoEntryOfAnother", func(f *fixture) {
 	o.approvedPull(7, "synchronize", o.commit("other", "b"))
 	again := f.take(agent, "test")
 	for _, tag := range tags {
-		f.equal(string(call(f, again.Client, api.GetEntry, api.Entry{Tag: tag}).Data), string(data))
+		f.equal(string(call(f, again.Client, api.GetEntry, api.CacheEntry{Tag: tag}).Data), string(data))
 	}
 })
 
@@ -106,9 +106,9 @@ var _ = addWithGit("AForkGetsNoResultOrNoteOfAnother", func(f *fixture) {
 	// The scope that all forks once had in common holds the same result.
 	key := lease.Task.Spec.Key()
 	own := resultEntry(lease.Task.Namespace(), key)
-	stored, err := f.server.db.Entries(f.ctx, "shop", own)
+	stored, err := f.server.db.Cache().Entries(f.ctx, "shop", own)
 	must(f,
-		cmp.Or(err, f.server.db.PutEntry(f.ctx, "shop", fmt.Sprint("result.v1 ", cache.Fork, " ", key), stored[own])))
+		cmp.Or(err, f.server.db.Cache().PutEntry(f.ctx, "shop", fmt.Sprint("result.v1 ", cache.Fork, " ", key), stored[own])))
 	run = o.approvedPull(8, "opened", head)
 	f.pass(agent, "test")
 	f.ends(run, job.Passed, "test=passed")

@@ -14,6 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -27,7 +28,7 @@ type gate struct {
 	*coordinator
 	job *pipeline.Job
 	// judged holds the rules under which the job has been found fit, apart from its approvals.
-	judged *api.Environment
+	judged *record.Environment
 }
 
 // Admit is the one way to an environment's secrets.
@@ -55,10 +56,10 @@ func (c *coordinator) Admit(ctx context.Context, j *pipeline.Job) (*job.Failure,
 		case c.check(err) != nil:
 			return nil, err
 		// One that was overtaken before a takeover is only found to be so again.
-		case d.Status == api.Running || d.Status == job.Skipped:
+		case d.Status == record.Running || d.Status == job.Skipped:
 			// They may have been changed while it waited.
 			return nil, c.readSecrets()
-		case d.Status != api.Waiting:
+		case d.Status != record.Waiting:
 			return &job.Failure{Message: fmt.Sprintf("it may not deploy to %s: %s", j.Environment, d.Why)}, nil
 		}
 		select {
@@ -71,15 +72,15 @@ func (c *coordinator) Admit(ctx context.Context, j *pipeline.Job) (*job.Failure,
 }
 
 // advance records what has become of the deployment since it was last looked at.
-func (g *gate) advance() (api.Deployment, error) {
-	known, err := g.db.DeploymentsOf(g.life, g.Run.ID)
+func (g *gate) advance() (record.Deployment, error) {
+	known, err := g.db.Deployments().OfRun(g.life, g.Run.ID)
 	if err != nil {
-		return api.Deployment{}, err
+		return record.Deployment{}, err
 	}
-	var was api.Deployment
-	if i := slices.IndexFunc(known, func(d api.Deployment) bool { return d.Job == g.job.Name }); i >= 0 {
+	var was record.Deployment
+	if i := slices.IndexFunc(known, func(d record.Deployment) bool { return d.Job == g.job.Name }); i >= 0 {
 		was = known[i]
-	} else if err := g.db.AddEnvironment(g.life, g.Run.Project, g.job.Environment); err != nil {
+	} else if err := g.db.Environments().Add(g.life, g.Run.Project, g.job.Environment); err != nil {
 		return was, err
 	}
 	d := was
@@ -89,64 +90,64 @@ func (g *gate) advance() (api.Deployment, error) {
 		if err != nil {
 			return was, err
 		}
-		d = api.Deployment{
+		d = record.Deployment{
 			ID: id, Project: g.Run.Project, Environment: g.job.Environment, Run: g.Run.ID, Job: g.job.Name,
-			Release: g.turn(), Purpose: g.Run.Purpose, Commit: g.Run.Commit, Status: api.Waiting, Asked: now,
+			Release: g.turn(), Purpose: g.Run.Purpose, Commit: g.Run.Commit, Status: record.Waiting, Asked: now,
 		}
 	}
-	if d.Status != api.Waiting {
+	if d.Status != record.Waiting {
 		return d, nil
 	} else if err := g.judge(&d); err != nil || d.Status == was.Status && d.Why == was.Why && d.Policy == was.Policy {
 		return d, err
 	}
 	err = g.write(func(tx database.Tx) error {
-		if err := tx.AddDeployment(g.life, d); err != nil {
+		if err := tx.Deployments().Add(g.life, d); err != nil {
 			return err
 		}
 		// An approver who has been quicker has woken the gate, which then looks again.
-		locked, err := tx.LockDeployment(g.life, d.Run, d.Job)
-		if err != nil || was.ID != "" && (locked.Status != api.Waiting || len(locked.Approvals) != len(d.Approvals)) {
+		locked, err := tx.Deployments().Lock(g.life, d.Run, d.Job)
+		if err != nil || was.ID != "" && (locked.Status != record.Waiting || len(locked.Approvals) != len(d.Approvals)) {
 			d = locked
 			return err
 		}
-		d.Cargo = locked.Cargo
-		d.MoreCargo = locked.MoreCargo
-		return cmp.Or(tx.UpdateDeployment(g.life, d), g.announce(tx, d))
+		d.Deliverables = locked.Deliverables
+		d.MoreDeliverables = locked.MoreDeliverables
+		return cmp.Or(tx.Deployments().Update(g.life, d), g.announce(tx, d))
 	})
 	return d, err
 }
 
-func (g *gate) announce(tx database.Tx, d api.Deployment) error {
-	if d.Status == api.Waiting {
-		notice := api.Event{
-			Kind: api.RunNotice,
+func (g *gate) announce(tx database.Tx, d record.Deployment) error {
+	if d.Status == record.Waiting {
+		notice := record.Event{
+			Kind: record.RunNotice,
 			Text: fmt.Sprintf("job %s is %s: `ingot approve %s`, or %s", d.Job, d.Why, d.Run,
 				g.URL+api.JobPage(d.Run, d.Job)),
 		}
-		return cmp.Or(tx.Append(g.life, g.charge, notice),
-			g.herald(&g.Dossier).
+		return cmp.Or(tx.Events().Append(g.life, g.charge, notice),
+			g.herald(&g.PlannedRun).
 				job(g.life, tx, d.Job, forge.Pending, "Waiting for approval to deploy to "+d.Environment))
 	}
 	action := "let through"
 	target := fmt.Sprintf("job %s of run %s to %s of %s", d.Job, d.Run, d.Environment, d.Project)
-	if d.Status != api.Running {
+	if d.Status != record.Running {
 		action = "stop"
 		target = target + ": " + d.Why
 	}
-	return cmp.Or(tx.Check(g.life, g.charge), tx.Audit(g.life, "the server", action, printable(target)))
+	return cmp.Or(tx.RunLeases().Check(g.life, g.charge), tx.AuditLog().Add(g.life, "the server", action, printable(target)))
 }
 
 // judge sets the status of a deployment that has been waiting.
-func (g *gate) judge(d *api.Deployment) error {
+func (g *gate) judge(d *record.Deployment) error {
 	end := func(status job.Status, why string) error {
 		d.Status = status
 		d.Why = why
 		d.Finished = time.Now().UTC()
 		return nil
 	}
-	rules, err := g.db.Environment(g.life, d.Project, d.Environment)
+	rules, err := g.db.Environments().Get(g.life, d.Project, d.Environment)
 	if errors.Is(err, database.ErrNotFound) {
-		return end(api.Refused, "the environment has been deleted")
+		return end(record.Refused, "the environment has been deleted")
 	} else if err != nil {
 		return err
 	}
@@ -158,17 +159,17 @@ func (g *gate) judge(d *api.Deployment) error {
 		if err != nil {
 			return err
 		} else if refusal != "" {
-			return end(api.Refused, refusal)
+			return end(record.Refused, refusal)
 		}
 		g.judged = &rules
 	}
 	if lacking <= 0 {
-		d.Status = api.Running
+		d.Status = record.Running
 		d.Why = ""
 		d.Cleared = time.Now().UTC()
 		return nil
 	}
-	switch newer, err := g.db.NewerWaiting(g.life, *d); {
+	switch newer, err := g.db.Deployments().CountNewerWaiting(g.life, *d); {
 	case err != nil:
 		return err
 	case newer >= maxWaiting:
@@ -185,7 +186,7 @@ func (g *gate) judge(d *api.Deployment) error {
 }
 
 // misplaced says why a commit may not go to an environment, or is empty.
-func misplaced(e api.Environment, commit api.Commit) string {
+func misplaced(e record.Environment, commit record.Commit) string {
 	var of string
 	switch {
 	case len(e.Branches)+len(e.Tags) == 0:

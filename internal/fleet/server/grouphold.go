@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 )
 
 // holdGroup waits until no job has a concurrency group, and keeps all others from it until release is called.
@@ -14,19 +15,19 @@ func (c *coordinator) holdGroup(
 	if err := checkGroup(group); err != nil {
 		return nil, "", err
 	}
-	holder := database.Job{
-		ID: newID(), Project: c.Run.Project, Scope: c.Run.Scope, Group: c.groupName(group), Turn: c.turn(),
+	holder := record.QueuedJob{
+		ID: newID(), Project: c.Run.Project, Scope: c.Run.Scope, Group: c.groupName(group), GroupOrder: c.turn(),
 	}
 	// If this fails, the run is abandoned, and its next coordinator frees the group.
 	release = func() {
-		_ = c.write(func(tx database.Tx) error { return tx.ReleaseGroup(c.life, holder) })
+		_ = c.write(func(tx database.Tx) error { return tx.Groups().Release(c.life, holder) })
 	}
 	changed, stop := c.db.Subscribe(database.QueueTopic)
 	defer stop()
 	for isFirstTry := true; ; isFirstTry = false {
 		held := false
 		err = c.write(func(tx database.Tx) (err error) {
-			held, newer, err = tx.HoldGroup(c.life, c.charge, holder)
+			held, newer, err = tx.Groups().Hold(c.life, c.charge, holder)
 			return err
 		})
 		if err != nil || newer != "" {
@@ -53,5 +54,5 @@ func (c *coordinator) releaseEarlierGroups() error {
 	if isFirstCharge {
 		return nil
 	}
-	return c.write(func(tx database.Tx) error { return tx.ReleaseEarlierGroups(c.life, c.charge) })
+	return c.write(func(tx database.Tx) error { return tx.Groups().ReleaseEarlier(c.life, c.charge) })
 }

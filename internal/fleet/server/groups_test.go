@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -38,9 +38,9 @@ var _ = addWithGit("TrustedAndBranchRunsTakeTurns", func(f *fixture) {
 	f.says(trusted, `waiting for another job of the concurrency group "production"`)
 
 	// Another replica does not know what this one has dealt out, so the database itself has to refuse.
-	waiting, err := f.server.db.JobsOf(f.ctx, trusted, database.Queued)
+	waiting, err := f.server.db.Queue().InState(f.ctx, trusted, record.Queued)
 	must(f, err)
-	if _, err := f.server.db.Claim(f.ctx, waiting[0].ID, agent.ID, "hash", time.Minute); err == nil {
+	if _, err := f.server.db.JobLeases().Take(f.ctx, waiting[0].ID, agent.ID, "hash", time.Minute); err == nil {
 		f.Fatal("two jobs hold the group")
 	}
 

@@ -10,20 +10,21 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
 	"github.com/ingot-ci/ingot/job"
 )
 
 // herald words the commit statuses of a run. Each is stored with the change that it tells of, for a courier to send.
 type herald struct {
-	*database.Dossier
+	*record.PlannedRun
 	url string
 }
 
-func (s *Server) herald(d *database.Dossier) herald { return herald{d, s.URL} }
+func (s *Server) herald(d *record.PlannedRun) herald { return herald{d, s.URL} }
 
 func (h herald) put(ctx context.Context, tx database.Tx, status forge.Status) error {
-	if !h.Plan.Reports {
+	if !h.Plan.ReportsStatus {
 		return nil
 	}
 	// The event is in the name, as a push and a pull request may run different jobs of one commit.
@@ -37,7 +38,7 @@ func (h herald) put(ctx context.Context, tx database.Tx, status forge.Status) er
 	if h.Run.Held {
 		standing = -1
 	}
-	return tx.PutStatus(ctx, h.Run.Project, h.Run.ID, standing, status)
+	return tx.CommitStatuses().Put(ctx, h.Run.Project, h.Run.ID, standing, status)
 }
 
 func (h herald) job(ctx context.Context, tx database.Tx, name string, state forge.State, description string) error {
@@ -58,13 +59,13 @@ func (h herald) run(ctx context.Context, tx database.Tx, state forge.State, desc
 }
 
 // tells is false for a manual job that no one has asked for.
-func (h herald) tells(node api.Node) bool {
-	return h.Plan.Reports && (!node.Manual || len(h.Plan.Jobs) > 0)
+func (h herald) tells(node record.Node) bool {
+	return h.Plan.ReportsStatus && (!node.Manual || len(h.Plan.Jobs) > 0)
 }
 
 // accepted names no job of a fork's run that is held, as a stranger has chosen those names.
 func (h herald) accepted(ctx context.Context, tx database.Tx) error {
-	if h.Run.Status != api.Running {
+	if h.Run.Status != record.Running {
 		return h.ended(ctx, tx, h.Run)
 	} else if h.Run.Held {
 		return h.run(ctx, tx, forge.Pending, "Waiting for a maintainer's approval")
@@ -89,7 +90,7 @@ var forgeStates = map[job.Status]forge.State{
 func took(d time.Duration) time.Duration { return max(d.Round(time.Second), time.Second) }
 
 // jobEnded takes blocked for a job that a failure has kept from running, which must not let a merge through.
-func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end database.End, blocked bool) error {
+func (h herald) jobEnded(ctx context.Context, tx database.Tx, node record.Node, end record.JobEnd, blocked bool) error {
 	outcome := end.Outcome
 	state := forgeStates[outcome.Status]
 	description := fmt.Sprint("Passed in ", took(outcome.Duration))
@@ -115,7 +116,7 @@ func (h herald) jobEnded(ctx context.Context, tx database.Tx, node api.Node, end
 	return h.job(ctx, tx, node.Name, state, description)
 }
 
-func (h herald) ended(ctx context.Context, tx database.Tx, run api.Run) error {
+func (h herald) ended(ctx context.Context, tx database.Tx, run record.Run) error {
 	state := forgeStates[run.Status]
 	description := run.Error
 	if run.Mistake {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 )
 
 // A fork's run is held until a member approves it. No replica takes charge of it before, so it pulls no image and reaches no agent.
@@ -19,8 +20,8 @@ const (
 	maxHeld      = 200
 )
 
-func (s *Server) decideHold(ctx context.Context, b *bearer, action string, run api.Run, decision api.Decision) error {
-	dossier, err := s.db.Dossier(ctx, run.ID)
+func (s *Server) decideHold(ctx context.Context, b *bearer, action string, run record.Run, decision api.Decision) error {
+	dossier, err := s.db.Runs().WithPlan(ctx, run.ID)
 	if err != nil {
 		return err
 	}
@@ -32,7 +33,7 @@ func (s *Server) decideHold(ctx context.Context, b *bearer, action string, run a
 	}
 	err = s.audited(ctx, b, action+" run", fmt.Sprintf("%s of a fork, at %s", run.ID, run.Commit.SHA),
 		func(tx database.Tx) error {
-			if err := tx.EndHold(ctx, run); err != nil || decision.Reject {
+			if err := tx.Runs().EndHold(ctx, run); err != nil || decision.Reject {
 				return err
 			}
 			dossier.Run = run
@@ -43,7 +44,7 @@ func (s *Server) decideHold(ctx context.Context, b *bearer, action string, run a
 
 // expireHolds also ends the oldest of a project that has too many.
 func (s *Server) expireHolds(ctx context.Context, now time.Time) error {
-	held, err := s.db.HeldRuns(ctx)
+	held, err := s.db.Runs().Held(ctx)
 	left := map[string]int{}
 	for _, run := range held {
 		left[run.Project]++
@@ -54,7 +55,7 @@ func (s *Server) expireHolds(ctx context.Context, now time.Time) error {
 			continue
 		}
 		run.Error = "no member has approved it in time"
-		if failure := s.db.Write(ctx, func(tx database.Tx) error { return tx.EndHold(ctx, run) }); !errors.Is(failure,
+		if failure := s.db.Write(ctx, func(tx database.Tx) error { return tx.Runs().EndHold(ctx, run) }); !errors.Is(failure,
 			database.ErrNotFound) {
 			err = errors.Join(err, failure)
 		}

@@ -53,7 +53,7 @@ func (r ring) turned() ring {
 }
 
 func (s *Server) readRing(ctx context.Context) (r ring, err error) {
-	r.stored, err = s.db.Setting(ctx, ringSetting)
+	r.stored, err = s.db.Settings().Get(ctx, ringSetting)
 	if errors.Is(err, database.ErrNotFound) {
 		return r, nil
 	} else if err != nil {
@@ -80,7 +80,7 @@ func (s *Server) ring(ctx context.Context) (ring, error) {
 		return r, err
 	}
 	next := s.sealRing(r.turned())
-	if err := s.db.WriteDurably(ctx, func(tx database.Tx) error { return tx.SwapSetting(ctx, ringSetting, r.stored, next) }); err != nil {
+	if err := s.db.WriteDurably(ctx, func(tx database.Tx) error { return tx.Settings().Swap(ctx, ringSetting, r.stored, next) }); err != nil {
 		return r, err
 	}
 	return s.readRing(ctx)
@@ -97,7 +97,7 @@ func (s *Server) rotateIdentity(ctx context.Context, b *bearer, rotation api.Rot
 	}
 	next := s.sealRing(r.turned())
 	return s.audited(ctx, b, action, "the "+ringSetting,
-		func(tx database.Tx) error { return tx.PutSetting(ctx, ringSetting, next) })
+		func(tx database.Tx) error { return tx.Settings().Put(ctx, ringSetting, next) })
 }
 
 func publish[T any](w http.ResponseWriter, document T) error {

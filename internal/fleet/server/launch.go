@@ -14,7 +14,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/source/glob"
 	"github.com/ingot-ci/ingot/job"
@@ -27,7 +29,7 @@ const branchRefs, tagRefs = "refs/heads/", "refs/tags/"
 type launch struct {
 	*Server
 	*connection
-	cause     database.Cause
+	cause     record.Cause
 	nonce, by string
 	// manual is nil unless someone has asked for the run, and so hears of its mistakes directly.
 	manual *api.StartRequest
@@ -40,14 +42,14 @@ type launch struct {
 	// origin is the run whose turn it has in concurrency groups, if not its own.
 	origin string
 
-	database.Dossier
+	record.PlannedRun
 	// isTip is true if the ref still points at the commit, and isDefault for the default branch, unless the run is manual.
 	isTip, isDefault bool
 }
 
 // start returns no run for a cause that asks for none. After an error, it may be called again.
 func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
-	accepted.Run, err = l.db.RunWith(ctx, l.Project, l.nonce)
+	accepted.Run, err = l.db.Runs().ByNonce(ctx, l.Project, l.nonce)
 	if !errors.Is(err, database.ErrNotFound) {
 		return accepted, err
 	} else if l.cause.Gone {
@@ -73,7 +75,7 @@ func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
 	case isOutOfSpace(err):
 		return accepted, err
 	case l.manual != nil && (err != nil || problems.Errors() > 0):
-		return api.Accepted{Problems: errorsOf(problems)}, outward(err)
+		return api.Accepted{Problems: convert.Each(errorsOf(problems), convert.ToAPIProblem)}, outward(err)
 	case ctx.Err() != nil || err != nil && !isMistake && !l.lastTry:
 		return accepted, cmp.Or(ctx.Err(), err)
 	case !wanted:
@@ -86,7 +88,7 @@ func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
 			return accepted, err
 		}
 	}
-	return l.accept(ctx, l.by, "start run", l.Dossier, func(tx database.Tx) error {
+	return l.accept(ctx, l.by, "start run", l.PlannedRun, func(tx database.Tx) error {
 		if !l.isTip || l.Plan.Series == "" {
 			return nil
 		}
@@ -97,7 +99,7 @@ func (l *launch) start(ctx context.Context) (accepted api.Accepted, err error) {
 // fail makes the run one that has ended before it began.
 func (l *launch) fail(problems pipeline.Problems, err error) {
 	run := &l.Run
-	l.Plan.Names = nil
+	l.Plan.JobNames = nil
 	l.Plan.Graph = nil
 	run.Status = job.Failed
 	run.Finished = run.Started
@@ -115,14 +117,14 @@ func (l *launch) fail(problems pipeline.Problems, err error) {
 
 // supersede cancels the runs of a series, but for one.
 func supersede(ctx context.Context, tx database.Tx, project, series, except, why string) error {
-	runs, err := tx.Series(ctx, project, series)
+	runs, err := tx.Runs().InSeries(ctx, project, series)
 	for _, id := range runs {
 		if id == except || err != nil {
 			continue
-		} else if err = tx.Append(ctx, database.Charge{Run: id}, api.Event{Kind: api.RunNotice, Text: "the run is cancelled, as " + why}); errors.Is(err, database.ErrFenced) {
+		} else if err = tx.Events().Append(ctx, record.RunLease{Run: id}, record.Event{Kind: record.RunNotice, Text: "the run is cancelled, as " + why}); errors.Is(err, database.ErrFenced) {
 			err = nil
 		}
-		err = cmp.Or(err, tx.CancelRun(ctx, id))
+		err = cmp.Or(err, tx.Runs().Cancel(ctx, id))
 	}
 	return err
 }
@@ -164,7 +166,7 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	commit := api.Commit{
+	commit := record.Commit{
 		Verified: true,
 		SHA:      fetched.Commit,
 		Title:    printable(fetched.Title),
@@ -196,13 +198,13 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 	l.Run.Event = event.Name
 	l.Run.Commit = commit
 	l.Run.Held = scope == cache.Fork
-	l.Plan = database.Plan{
-		Ref:     ref,
-		Origin:  l.origin,
-		Cause:   &l.cause,
-		Reports: l.forge != nil,
-		Submission: api.Submission{
-			ProjectRef: api.ProjectRef{Project: l.Project}, Nonce: l.nonce, Event: event, Push: scope != cache.Fork,
+	l.Plan = record.Plan{
+		Ref:           ref,
+		Origin:        l.origin,
+		Cause:         &l.cause,
+		ReportsStatus: l.forge != nil,
+		Submission: record.Submission{
+			Project: l.Project, Nonce: l.nonce, Event: event, Push: scope != cache.Fork,
 			Source: evidence.Source{
 				Repository: l.mirror.Name(),
 				Commit:     commit.SHA,
@@ -221,16 +223,16 @@ func (l *launch) fetch(ctx context.Context) (bool, error) {
 		return true, err
 	}
 	// A delivery that comes after the tip's must not deploy over that, so its turn is before all others.
-	newer, err := l.db.Runs(ctx, []string{l.Project}, api.RunFilter{Ref: commit.Branch, Event: "push", Limit: 20})
+	newer, err := l.db.Runs().List(ctx, []string{l.Project}, record.RunFilter{Ref: commit.Branch, Event: "push", Limit: 20})
 	if slices.ContainsFunc(newer.Items,
-		func(run api.Run) bool { return run.Commit.Verified && run.Commit.SHA == tip }) {
+		func(run record.Run) bool { return run.Commit.Verified && run.Commit.SHA == tip }) {
 		l.Plan.Origin = "0-" + l.Run.ID
 	}
 	return true, err
 }
 
 // scope takes nothing from the pipeline.
-func (l *launch) scope(ctx context.Context, ref string, commit api.Commit) (cache.Scope, error) {
+func (l *launch) scope(ctx context.Context, ref string, commit record.Commit) (cache.Scope, error) {
 	switch pull := l.cause.Pull; {
 	case pull != nil && pull.Fork:
 		return cache.Fork, nil
@@ -287,12 +289,12 @@ func (l *launch) read(ctx context.Context) (problems pipeline.Problems, wanted b
 	if err != nil || !wanted {
 		return nil, wanted, err
 	}
-	found, _, err := l.compose(ctx, &l.Dossier)
+	found, _, err := l.compose(ctx, &l.PlannedRun)
 	// No stranger fills the server's disk without approval.
 	if err != nil || found.problems.Errors() > 0 || l.Run.Held {
 		return found.problems, true, err
 	}
-	return nil, true, l.store(ctx, files, &l.Dossier, found)
+	return nil, true, l.store(ctx, files, &l.PlannedRun, found)
 }
 
 func (l *launch) learnSchedules(ctx context.Context, schedules []pipeline.Schedule) error {

@@ -10,7 +10,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -21,7 +21,7 @@ const wholeStream = 255 << 20
 type logPart struct {
 	api.LogPart
 	// from and to bound it in the job's stream, unless it has a blob.
-	from, to database.Position
+	from, to record.Position
 	blob     *ocispec.Descriptor
 }
 
@@ -41,14 +41,14 @@ func (s *Server) logFor(ctx context.Context, b *bearer, ref api.JobRef) (*jobLog
 	if err != nil {
 		return nil, err
 	}
-	marks, end, err := s.db.Marks(ctx, run.ID, ref.Job)
+	marks, end, err := s.db.Events().Marks(ctx, run.ID, ref.Job)
 	if err != nil {
 		return nil, err
 	}
 	l := &jobLog{Server: s, JobRef: ref, project: run.Project, ended: course.End != nil || run.Status != api.Running}
 	fence := l.replay(marks, end)
 	taken := course.Fence > fence ||
-		course.Fence == fence && course.InQueue != nil && course.InQueue.State == database.Queued
+		course.Fence == fence && course.InQueue != nil && course.InQueue.State == record.Queued
 	outcome := &job.Outcome{Status: job.Lost}
 	if course.End != nil {
 		outcome = &course.End.Outcome
@@ -90,9 +90,9 @@ func (p *logPart) end(result job.StepResult) {
 }
 
 // replay adds the steps that agents have told of, and returns the number of the last one's lease.
-func (l *jobLog) replay(marks []database.Mark, end database.Position) (fence int64) {
+func (l *jobLog) replay(marks []record.Mark, end record.Position) (fence int64) {
 	for _, mark := range marks {
-		if mark.Kind == api.JobStarted {
+		if mark.Kind == record.JobStarted {
 			l.names = mark.Steps
 			continue
 		}
@@ -102,7 +102,7 @@ func (l *jobLog) replay(marks []database.Mark, end database.Position) (fence int
 			part.to = mark.Position
 			part.Status = job.Lost
 		}
-		if !open || mark.Kind != api.StepEnded || mark.Fence != fence || mark.Step != part.Step {
+		if !open || mark.Kind != record.StepEnded || mark.Fence != fence || mark.Step != part.Step {
 			attempt := part.Attempt
 			if mark.Fence != fence || mark.Step <= part.Step {
 				attempt++
@@ -112,7 +112,7 @@ func (l *jobLog) replay(marks []database.Mark, end database.Position) (fence int
 			part.to = mark.Position
 			fence = mark.Fence
 		}
-		if mark.Kind == api.StepStarted {
+		if mark.Kind == record.StepStarted {
 			part.to = end
 			part.Status = api.Running
 			part.Cached = mark.Cached

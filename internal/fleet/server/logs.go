@@ -27,7 +27,7 @@ const (
 	maxSought   = 200
 )
 
-func (s *Server) getLog(ctx context.Context, b *bearer, w api.Watch) (api.Log, error) {
+func (s *Server) getLog(ctx context.Context, b *bearer, w api.WatchRequest) (api.Log, error) {
 	log, version, err := watch(ctx, s, w, func() (log api.Log, err error) {
 		l, err := s.logFor(ctx, b, w.JobRef)
 		if err != nil {
@@ -53,7 +53,7 @@ func (s *Server) getLog(ctx context.Context, b *bearer, w api.Watch) (api.Log, e
 	return log, err
 }
 
-func (s *Server) readLog(ctx context.Context, b *bearer, w api.Window) (lines api.Lines, err error) {
+func (s *Server) readLog(ctx context.Context, b *bearer, w api.LogWindow) (lines api.Lines, err error) {
 	l, err := s.logFor(ctx, b, w.JobRef)
 	if err != nil {
 		return lines, err

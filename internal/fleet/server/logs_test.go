@@ -13,7 +13,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -21,12 +21,12 @@ import (
 func (f *fixture) outline(ref api.JobRef) string {
 	f.Helper()
 	var parts []string
-	for _, part := range call(f, f.admin, api.GetLog, api.Watch{JobRef: ref}).Parts {
+	for _, part := range call(f, f.admin, api.GetLog, api.WatchRequest{JobRef: ref}).Parts {
 		words := []string{part.ID, string(part.Status)}
 		if part.Cached {
 			words[1] = "cached"
 		}
-		lines := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: part.ID, From: 1})
+		lines := call(f, f.admin, api.ReadLog, api.LogWindow{JobRef: ref, Part: part.ID, From: 1})
 		for _, line := range lines.Lines {
 			words = append(words, line.Text)
 		}
@@ -63,11 +63,11 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 		return api.Event{Kind: api.StepEnded, Step: step, Result: &job.StepResult{Status: status}}
 	}
 	lease := f.take(agent, "a")
-	before := call(f, f.admin, api.GetLog, api.Watch{JobRef: ref})
+	before := call(f, f.admin, api.GetLog, api.WatchRequest{JobRef: ref})
 	f.equal(before.Parts[1].Name+" "+f.outline(ref), "test 1-1 pending, 1-2 pending")
 	changed := make(chan api.Log)
 	go func() {
-		log, _ := api.GetLog.Insist(f.ctx, f.admin, time.Minute, api.Watch{JobRef: ref, Seen: before.Version})
+		log, _ := api.GetLog.Insist(f.ctx, f.admin, time.Minute, api.WatchRequest{JobRef: ref, Seen: before.Version})
 		changed <- log
 	}()
 	// A batch that is sent again counts once.
@@ -77,7 +77,7 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 	f.equal(fmt.Sprint((<-changed).Parts[0].Bytes), "7")
 	f.equal(f.outline(ref), "1-1 running one tw, 1-2 pending")
 	must(f, failure(lease.Tell(f.ctx, 1, prints(0, "o"))))
-	call(f, lease.Client, api.Release, api.Farewell{})
+	call(f, lease.Client, api.Release, api.LeaveRequest{})
 	f.equal(f.outline(ref), "1-1 lost one two, 2-1 pending, 2-2 pending")
 
 	lease = f.take(agent, "a")
@@ -108,14 +108,14 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 
 	ref.Run = f.ends(f.submit(jobs), job.Passed, "a=cached").ID
 	f.equal(f.outline(ref), "1-1 cached built, 1-2 cached shown stored")
-	must(f, f.server.db.DropBlob(f.ctx, "shop", end.Outcome.Result.Steps[0].Log.Digest))
-	log := call(f, f.admin, api.GetLog, api.Watch{JobRef: ref})
+	must(f, f.server.db.Blobs().Delete(f.ctx, "shop", end.Outcome.Result.Steps[0].Log.Digest))
+	log := call(f, f.admin, api.GetLog, api.WatchRequest{JobRef: ref})
 	f.equal(fmt.Sprint(log.Ended, log.Parts[0].Expired, log.Parts[1].Expired), "true true false")
-	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.Window{JobRef: ref, Part: "1-1"})), connect.CodeNotFound,
+	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.LogWindow{JobRef: ref, Part: "1-1"})), connect.CodeNotFound,
 		"expired")
-	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.Window{JobRef: ref, Part: "9-9"})), connect.CodeNotFound,
+	f.refused(failure(api.ReadLog.Call(f.ctx, f.admin, api.LogWindow{JobRef: ref, Part: "9-9"})), connect.CodeNotFound,
 		"no part")
-	f.refused(failure(api.GetLog.Call(f.ctx, f.admin, api.Watch{JobRef: jobRef(ref.Run, "b")})), connect.CodeNotFound,
+	f.refused(failure(api.GetLog.Call(f.ctx, f.admin, api.WatchRequest{JobRef: jobRef(ref.Run, "b")})), connect.CodeNotFound,
 		"no job")
 })
 
@@ -124,7 +124,7 @@ var _ = add("ALongProgressBarGivesItsLastStates", func(f *fixture) {
 	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
 	must(f, failure(f.take(agent, "a").
 		Print(f.ctx, 0, strings.Repeat("1%\r", 400<<10)+"done\r\n"+strings.Repeat("2%\r", 2000)+"3%")))
-	lines := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: "1-1"}).Lines
+	lines := call(f, f.admin, api.ReadLog, api.LogWindow{JobRef: ref, Part: "1-1"}).Lines
 	for i, end := range []string{"\r1%\rdone", "\r2%\r3%"} {
 		f.equal(fmt.Sprint(strings.HasSuffix(lines[i].Text, end), len(lines[i].Text) <= api.MaxLine, lines[i].Cut),
 			"true true 0")
@@ -178,7 +178,7 @@ var _ = add("ALongLogIsReadAndSearchedAtAnyLine", func(f *fixture) {
 			{0, 500, 2746, 3001},
 			{3002, 5, 1, 0},
 		} {
-			got := call(f, f.admin, api.ReadLog, api.Window{JobRef: ref, Part: "1-1", From: int64(w[0]), Count: w[1]})
+			got := call(f, f.admin, api.ReadLog, api.LogWindow{JobRef: ref, Part: "1-1", From: int64(w[0]), Count: w[1]})
 			if got.Total != 3001 || !slices.Equal(got.Lines, want[w[2]-1:w[3]]) {
 				f.Fatalf("the window %v has %d of %d lines: %.200s", w, len(got.Lines), got.Total,
 					fmt.Sprint(got.Lines))
@@ -219,12 +219,12 @@ func FuzzLogWindow(f *testing.F) {
 	f.Add("\n", "\x1b[31mİ\xff\n", "", uint8(0), "i")
 	f.Fuzz(func(t *testing.T, before, text, after string, from uint8, sought string) {
 		text = text[:min(len(text), api.MaxLine)]
-		start := database.Position{}.After([]byte(before))
+		start := record.Position{}.After([]byte(before))
 		part := &logText{
 			from: start,
 			to:   start.After([]byte(text)),
-			near: func(database.Position) (io.Reader, database.Position, error) {
-				return strings.NewReader(before + text + after), database.Position{}, nil
+			near: func(record.Position) (io.Reader, record.Position, error) {
+				return strings.NewReader(before + text + after), record.Position{}, nil
 			},
 		}
 		want := linesOf(text)

@@ -13,14 +13,15 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
 // logText reads one part of a log, from any line on. The caller closes it.
 type logText struct {
-	from, to database.Position
+	from, to record.Position
 	// near returns what follows a place that is not after a position's feed, or without a feed its byte.
-	near  func(database.Position) (io.Reader, database.Position, error)
+	near  func(record.Position) (io.Reader, record.Position, error)
 	close func() error
 
 	// in is at the byte offset.
@@ -44,10 +45,10 @@ func (l *jobLog) open(ctx context.Context, part logPart) (*logText, error) {
 			from:  part.from,
 			to:    part.to,
 			close: func() error { return nil },
-			near: func(after database.Position) (io.Reader, database.Position, error) {
+			near: func(after record.Position) (io.Reader, record.Position, error) {
 				r := &streamReader{ctx: ctx, log: l, end: after, rows: 1}
 				err := r.fill()
-				return r, database.Position{
+				return r, record.Position{
 					Bytes: r.end.Bytes - int64(len(r.text)),
 					Feeds: r.end.Feeds - int64(bytes.Count(r.text, []byte{'\n'})),
 				}, err
@@ -65,7 +66,7 @@ func (l *jobLog) open(ctx context.Context, part logPart) (*logText, error) {
 	return &logText{
 		to:    index[len(index)-1],
 		close: file.Close,
-		near: func(after database.Position) (io.Reader, database.Position, error) {
+		near: func(after record.Position) (io.Reader, record.Position, error) {
 			i := sort.Search(len(index), func(i int) bool {
 				return index[i].Feeds > after.Feeds || index[i].Feeds == after.Feeds && index[i].Bytes > after.Bytes
 			})
@@ -75,16 +76,16 @@ func (l *jobLog) open(ctx context.Context, part logPart) (*logText, error) {
 }
 
 // lineIndex returns positions in a blob from its start to its end. Those of a large one are kept.
-func (l *jobLog) lineIndex(file *os.File, d digest.Digest) ([]database.Position, error) {
+func (l *jobLog) lineIndex(file *os.File, d digest.Digest) ([]record.Position, error) {
 	scratch, err := l.blobs.scratch(l.project)
 	if err != nil {
 		return nil, err
 	}
-	kept := cas.NewTable[[]database.Position](scratch, "lines.v1")
+	kept := cas.NewTable[[]record.Position](scratch, "lines.v1")
 	if index, found := kept.Get(d.String()); found && len(index) > 0 {
 		return index, nil
 	}
-	index := []database.Position{{}}
+	index := []record.Position{{}}
 	piece := make([]byte, 256<<10)
 	for err == nil {
 		var n int
@@ -105,7 +106,7 @@ type streamReader struct {
 	log *jobLog
 	// text has not been read, and lasts until end. rows is how many to ask for next.
 	text []byte
-	end  database.Position
+	end  record.Position
 	rows int
 }
 
@@ -113,7 +114,7 @@ func (r *streamReader) fill() (err error) {
 	const aim = 1 << 20
 	if err := r.ctx.Err(); err != nil {
 		return err
-	} else if r.text, r.end, err = r.log.db.Output(r.ctx, r.log.Run, r.log.Job, r.end, r.rows); err != nil {
+	} else if r.text, r.end, err = r.log.db.Events().Output(r.ctx, r.log.Run, r.log.Job, r.end, r.rows); err != nil {
 		return err
 	} else if len(r.text) == 0 {
 		// The run has expired meanwhile.
@@ -147,7 +148,7 @@ func (t *logText) seek(line int64) error {
 	feeds := t.from.Feeds + line - 1
 	after := t.from
 	if line > 1 {
-		after = database.Position{Feeds: feeds - 1, Bytes: math.MaxInt64}
+		after = record.Position{Feeds: feeds - 1, Bytes: math.MaxInt64}
 	}
 	r, at, err := t.near(after)
 	if err != nil {

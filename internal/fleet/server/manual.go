@@ -6,8 +6,9 @@ import (
 	"strings"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 )
 
 // launchOf prepares a manual run. The ref is one that the repository lists, so no pull request can be named.
@@ -30,7 +31,7 @@ func (s *Server) launchOf(ctx context.Context, b *bearer, request api.StartReque
 	}
 	for _, ref := range []string{name, branchRefs + name, tagRefs + name} {
 		if refs.Commits[ref] != "" {
-			cause := database.Cause{Event: forge.Event{Ref: ref}}
+			cause := record.Cause{Event: forge.Event{Ref: ref}}
 			return &launch{
 				Server:     s,
 				connection: c,
@@ -54,8 +55,8 @@ func (s *Server) startManually(ctx context.Context, b *bearer, request api.Start
 	return l.start(ctx)
 }
 
-func (s *Server) getForm(ctx context.Context, b *bearer, ref api.RefOf) (form api.Form, err error) {
-	l, err := s.launchOf(ctx, b, api.StartRequest{RefOf: ref})
+func (s *Server) getForm(ctx context.Context, b *bearer, ref api.GitRef) (form api.StartForm, err error) {
+	l, err := s.launchOf(ctx, b, api.StartRequest{GitRef: ref})
 	if err != nil {
 		return form, err
 	} else if _, err := l.fetch(ctx); err != nil {
@@ -73,5 +74,5 @@ func (s *Server) getForm(ctx context.Context, b *bearer, ref api.RefOf) (form ap
 	} else if mistakes := errorsOf(problems); len(mistakes) > 0 {
 		return form, unable("%s: %s", mistakes[0].Position, mistakes[0].Message)
 	}
-	return api.Form{Commit: l.Run.Commit, Parameters: plan.Declared(), Jobs: graphOf(plan.Jobs)}, nil
+	return api.StartForm{Commit: convert.ToAPICommit(l.Run.Commit), Parameters: plan.Declared(), Jobs: convert.Each(graphOf(plan.Jobs), convert.ToAPINode)}, nil
 }

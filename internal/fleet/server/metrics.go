@@ -86,7 +86,7 @@ func (m *metrics) Collect(to chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	fleet, err := m.server.count(ctx)
-	depths, depthErr := m.server.db.Depths(ctx)
+	depths, depthErr := m.server.db.Queue().Depths(ctx)
 	if err != nil || depthErr != nil {
 		to <- prometheus.NewInvalidMetric(queueGauge, refuse(connect.CodeUnavailable, "the database does not answer"))
 		return
@@ -102,7 +102,7 @@ func (m *metrics) Collect(to chan<- prometheus.Metric) {
 			pools = []string{""}
 		}
 		for _, pool := range pools {
-			values[series{queueGauge, pool, strings.ReplaceAll(depth.Needs, " ", ",")}] += depth.Jobs
+			values[series{queueGauge, pool, strings.ReplaceAll(depth.Capabilities, " ", ",")}] += depth.Jobs
 		}
 	}
 	for _, agent := range fleet.agents {

@@ -24,7 +24,7 @@ func (c *coordinator) hasCompleted(newer, name string) (bool, error) {
 		if isFirstLook {
 			c.record(job.Notice{Message: fmt.Sprintf("waiting for the newer run %s to complete job %s", newer, name)})
 		}
-		canceled, err := c.db.IsCanceled(c.life, c.Run.ID)
+		canceled, err := c.db.Runs().IsCanceled(c.life, c.Run.ID)
 		if c.check(err) != nil || canceled {
 			return false, err
 		}
@@ -39,11 +39,11 @@ func (c *coordinator) hasCompleted(newer, name string) (bool, error) {
 // outcomeIn returns what another run has recorded of a job, or else what its agent has handed in, if anything.
 func (c *coordinator) outcomeIn(run, name string) (outcome job.Outcome, isRecorded bool, err error) {
 	// A job frees its group before its run records its end. In this order, the end is found in one place or the other.
-	handedIn, err := c.db.Endings(c.life, run, func(ended string) bool { return ended == name })
+	handedIn, err := c.db.Queue().Completions(c.life, run, func(ended string) bool { return ended == name })
 	if err != nil {
 		return outcome, false, err
 	}
-	courses, err := c.db.Courses(c.life, run, name)
+	courses, err := c.db.Jobs().Progress(c.life, run, name)
 	if err != nil {
 		return outcome, false, err
 	}

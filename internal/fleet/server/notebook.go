@@ -16,13 +16,13 @@ func (c *coordinator) pageEntry(job string) string {
 }
 
 func (c *coordinator) readNotebook() error {
-	names := make([]string, len(c.Plan.Names))
-	for i, job := range c.Plan.Names {
+	names := make([]string, len(c.Plan.JobNames))
+	for i, job := range c.Plan.JobNames {
 		names[i] = c.pageEntry(job)
 	}
-	entries, err := c.db.Entries(c.life, c.Run.Project, names...)
+	entries, err := c.db.Cache().Entries(c.life, c.Run.Project, names...)
 	pages := map[string][]byte{}
-	for _, job := range c.Plan.Names {
+	for _, job := range c.Plan.JobNames {
 		pages[job] = entries[c.pageEntry(job)]
 	}
 	c.notebook = why.InMemory(c.scratch, pages)
@@ -34,7 +34,7 @@ func (c *coordinator) writeNotebook() error {
 	return c.write(func(tx database.Tx) (err error) {
 		// In one order, or two runs could wait for each other's rows.
 		for _, job := range slices.Sorted(maps.Keys(pages)) {
-			err = cmp.Or(err, tx.PutEntry(c.life, c.Run.Project, c.pageEntry(job), pages[job]))
+			err = cmp.Or(err, tx.Cache().PutEntry(c.life, c.Run.Project, c.pageEntry(job), pages[job]))
 		}
 		return err
 	})

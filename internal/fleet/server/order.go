@@ -17,7 +17,10 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
+	"github.com/ingot-ci/ingot/internal/fleet/specjson"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -25,11 +28,11 @@ import (
 func (c fleetExecutor) Execute(ctx context.Context, order *engine.Task) (job.Outcome, error) {
 	name := order.Spec.Name
 	usesBuildMounts := order.Provenance.UsesBuildMounts(ctx)
-	order.NoCache = order.NoCache || c.Plan.Afresh
+	order.NoCache = order.NoCache || c.Plan.Forced
 	if skipped, found := c.earlier[name]; found {
 		return skipped.Outcome, nil
 	}
-	place := make(chan api.Completion, 1)
+	place := make(chan record.Completion, 1)
 	c.mu.Lock()
 	c.awaited[name] = place
 	c.mu.Unlock()
@@ -54,7 +57,7 @@ func (c fleetExecutor) Execute(ctx context.Context, order *engine.Task) (job.Out
 	}
 }
 
-func errorOf(end api.Completion) error {
+func errorOf(end record.Completion) error {
 	switch end.Outcome.Status {
 	case job.Canceled:
 		return context.Canceled
@@ -66,12 +69,12 @@ func errorOf(end api.Completion) error {
 
 func (c *coordinator) cancelJob(name string) error {
 	return c.write(func(tx database.Tx) error {
-		j, err := tx.CancelJob(c.life, c.Run.ID, name)
-		err = cmp.Or(err, tx.Check(c.life, c.charge))
-		if err != nil || j.State != database.Queued {
+		j, err := tx.Queue().Cancel(c.life, c.Run.ID, name)
+		err = cmp.Or(err, tx.RunLeases().Check(c.life, c.charge))
+		if err != nil || j.State != record.Queued {
 			return err
 		}
-		return tx.Finish(c.life, j, api.Completion{Outcome: job.Outcome{Status: job.Canceled}})
+		return tx.Queue().Finish(c.life, j, record.Completion{Outcome: job.Outcome{Status: job.Canceled}})
 	})
 }
 
@@ -110,8 +113,7 @@ func (c *coordinator) task(
 		Project:     c.Run.Project,
 		Scope:       c.Run.Scope,
 		Fork:        c.namespace().Fork,
-		Spec:        order.Spec,
-		Limits:      api.LimitsOf(order.Spec),
+		Spec:        specjson.Spec{Spec: order.Spec},
 		Archives:    order.Archives,
 		Source:      order.Source,
 		Inputs:      blobs,
@@ -143,7 +145,7 @@ func (c *coordinator) enqueue(order *engine.Task, usesBuildMounts bool) error {
 	if err != nil {
 		return err
 	}
-	lacking, err := c.db.MissingBlobs(c.life, c.Run.Project, blobs)
+	lacking, err := c.db.Blobs().Missing(c.life, c.Run.Project, blobs)
 	if c.check(err) != nil {
 		return err
 	}
@@ -175,31 +177,31 @@ func (c *coordinator) enqueue(order *engine.Task, usesBuildMounts bool) error {
 			return fmt.Errorf("the secret %s was deleted while job %s waited", name, spec.Name)
 		}
 	}
-	j := database.Job{
-		ID:      newID(),
-		Run:     c.Run.ID,
-		Name:    spec.Name,
-		Project: c.Run.Project,
-		Scope:   c.Run.Scope,
-		Needs:   capabilitiesFor(order),
-		Group:   c.groupName(order.Group),
-		Turn:    c.turn(),
-		Effects: spec.HasEffects(),
-		Afresh:  order.NoCache,
-		Steps:   len(spec.Steps),
+	j := record.QueuedJob{
+		ID:           newID(),
+		Run:          c.Run.ID,
+		Name:         spec.Name,
+		Project:      c.Run.Project,
+		Scope:        c.Run.Scope,
+		Capabilities: capabilitiesFor(order),
+		Group:        c.groupName(order.Group),
+		GroupOrder:   c.turn(),
+		HasEffects:   spec.HasEffects(),
+		NoCache:      order.NoCache,
+		Steps:        len(spec.Steps),
 	}
-	if err := cmp.Or(checkGroup(order.Group), checkText("what a job runs on", j.Needs)); err != nil {
+	if err := cmp.Or(checkGroup(order.Group), checkText("what a job runs on", j.Capabilities)); err != nil {
 		return err
 	}
 	c.mu.Lock()
-	started := api.Event{Kind: api.JobStarted, Job: j.Name, Steps: c.steps[j.Name]}
+	started := record.Event{Kind: record.JobStarted, Job: j.Name, Steps: c.steps[j.Name]}
 	c.mu.Unlock()
 	return c.write(func(tx database.Tx) error {
-		if added, err := tx.Enqueue(c.life, j, task, c.safe.sealAll(j.Project, secrets)); err != nil || !added {
+		if added, err := tx.Queue().Add(c.life, j, convert.ToRecordTask(*task), c.safe.sealAll(j.Project, secrets)); err != nil || !added {
 			return err
 		}
-		return cmp.Or(tx.GrantBlobs(c.life, j.ID, granted...), tx.Append(c.life, c.charge, started),
-			c.herald(&c.Dossier).job(c.life, tx, j.Name, forge.Running, "Queued or running"))
+		return cmp.Or(tx.Blobs().Grant(c.life, j.ID, granted...), tx.Events().Append(c.life, c.charge, started),
+			c.herald(&c.PlannedRun).job(c.life, tx, j.Name, forge.Running, "Queued or running"))
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/fleet/signin"
 	"github.com/ingot-ci/ingot/internal/fleet/web"
 )
@@ -24,7 +25,7 @@ func (b *bearer) is(who string) bool {
 		return found && name != "" && (name == b.token.Name || name == b.token.ID) && b.user.Name == ""
 	} else if group, found := strings.CutPrefix(who, "group:"); found {
 		return slices.Contains(b.user.Groups, group) ||
-			b.user.Folded && slices.Contains(b.user.Groups, strings.ToLower(group))
+			b.user.FoldsCase && slices.Contains(b.user.Groups, strings.ToLower(group))
 	} else if strings.HasPrefix(b.user.Name, "sub:") {
 		// That is no address, whatever it looks like.
 		return who == b.user.Name
@@ -43,9 +44,9 @@ func spell(who string) string {
 }
 
 func (s *Server) findRoles(ctx context.Context, b *bearer) error {
-	grants, err := s.db.Grants(ctx)
+	grants, err := s.db.Users().Grants(ctx)
 	b.roles = roles{}
-	for _, grant := range grants {
+	for _, grant := range convert.Each(grants, convert.ToAPIGrant) {
 		if b.is(grant.User) {
 			b.roles[grant.Project], b.role = higher(b.roles[grant.Project], grant.Role), higher(b.role, grant.Role)
 		}
@@ -83,31 +84,31 @@ func (s *Server) putGrant(ctx context.Context, b *bearer, g api.Grant) error {
 	}
 	return s.audited(ctx, b, "give the role "+string(g.Role)+" to", describeGrant(g), func(tx database.Tx) error {
 		if g.Project != "" {
-			if err := tx.AddProject(ctx, g.Project); err != nil {
+			if err := tx.Projects().Add(ctx, g.Project); err != nil {
 				return err
 			}
 		}
-		return tx.PutGrant(ctx, g)
+		return tx.Users().PutGrant(ctx, convert.ToRecordGrant(g))
 	})
 }
 
 func (s *Server) deleteGrant(ctx context.Context, b *bearer, g api.Grant) error {
 	g.User, g.Project = printable(spell(g.User)), printable(g.Project)
 	err := s.audited(ctx, b, "take the role from", describeGrant(g),
-		func(tx database.Tx) error { return tx.DeleteGrant(ctx, g) })
+		func(tx database.Tx) error { return tx.Users().DeleteGrant(ctx, convert.ToRecordGrant(g)) })
 	return lacks(err, "there is no role of %s", describeGrant(g))
 }
 
-func (s *Server) forgetUser(ctx context.Context, b *bearer, named api.Named) error {
+func (s *Server) forgetUser(ctx context.Context, b *bearer, named api.NameRef) error {
 	name := printable(spell(named.Name))
-	err := s.audited(ctx, b, "forget user", name, func(tx database.Tx) error { return tx.ForgetPerson(ctx, name) })
+	err := s.audited(ctx, b, "forget user", name, func(tx database.Tx) error { return tx.Users().Forget(ctx, name) })
 	return lacks(err, "no one has signed in as %s", name)
 }
 
 // provider is database.ErrNotFound where there are only tokens.
 func (s *Server) provider(ctx context.Context) (signin.Provider, error) {
 	var set api.SignIn
-	data, err := s.db.Setting(ctx, signInSetting)
+	data, err := s.db.Settings().Get(ctx, signInSetting)
 	if err == nil {
 		data, err = s.safe.open(signInSetting, data)
 	}
@@ -146,10 +147,10 @@ func (s *Server) putSignIn(ctx context.Context, b *bearer, set api.SignIn) error
 	return s.audited(ctx, b, "set sign-in to", printable(cmp.Or(set.Provider, "tokens alone")+" "+set.URL),
 		func(tx database.Tx) error {
 			if earlier.Kind != set.Provider || earlier.URL != set.URL {
-				if err := tx.ForgetPeople(ctx); err != nil {
+				if err := tx.Users().ForgetAll(ctx); err != nil {
 					return err
 				}
 			}
-			return tx.PutSetting(ctx, signInSetting, s.safe.seal(signInSetting, data))
+			return tx.Settings().Put(ctx, signInSetting, s.safe.seal(signInSetting, data))
 		})
 }

@@ -45,7 +45,7 @@ var _ = add("AUserHasTheRolesThatAreGivenAtPresent", func(f *fixture) {
 
 	person.Subject = "3"
 	f.refused(failure(f.server.welcome(f.ctx, person)), connect.CodePermissionDenied, "another account")
-	call(f, f.admin, api.ForgetUser, api.Named{Name: person.Name})
+	call(f, f.admin, api.ForgetUser, api.NameRef{Name: person.Name})
 	f.refused(failure(api.View.Call(f.ctx, user, api.None{})), connect.CodeUnauthenticated, "session has ended")
 	f.signIn(person)
 
@@ -60,7 +60,7 @@ var _ = add("AUserHasTheRolesThatAreGivenAtPresent", func(f *fixture) {
 	must(f, err)
 	f.refused(failure(door.WithToken(f.ctx, session.Value)), connect.CodeUnauthenticated, "unknown")
 	f.equal(call(f, f.admin.As(session.Value), api.View, api.None{}).Name, "token:brief")
-	call(f, f.admin, api.RevokeToken, api.Named{Name: "brief"})
+	call(f, f.admin, api.RevokeToken, api.NameRef{Name: "brief"})
 	f.refused(failure(api.View.Call(f.ctx, f.admin.As(session.Value), api.None{})), connect.CodeUnauthenticated,
 		"session has ended")
 	f.refused(failure(door.Finish(f.ctx, "made-up", nil)), connect.CodeUnauthenticated, "another browser")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -36,7 +37,7 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 	if err != nil {
 		return accepted, err
 	}
-	dossier, err := s.db.Dossier(ctx, id)
+	dossier, err := s.db.Runs().WithPlan(ctx, id)
 	if err != nil {
 		return accepted, lacks(err, "run %s has expired", id)
 	}
@@ -55,9 +56,9 @@ func (s *Server) deploy(ctx context.Context, b *bearer, request api.DeployReques
 	// It delivers what was built, so it does not take over a wish to build everything again.
 	dossier.Plan.NoCache = false
 	dossier.Plan.Cold = false
-	dossier.Plan.Afresh = false
+	dossier.Plan.Forced = false
 	// The commit's statuses tell of its own deployment.
-	dossier.Plan.Reports = dossier.Plan.Reports && purpose != "rollback"
+	dossier.Plan.ReportsStatus = dossier.Plan.ReportsStatus && purpose != "rollback"
 	return s.runAlone(ctx, b, purpose, request.Nonce, dossier, names)
 }
 
@@ -87,7 +88,7 @@ func (s *Server) releaseFor(
 }
 
 // jobsFor returns those of a run's pipeline that deploy to an environment. A manual one counts if it has deployed before, or where there is no other.
-func jobsFor(d database.Dossier, environment string, earlier rollout) ([]string, error) {
+func jobsFor(d record.PlannedRun, environment string, earlier rollout) ([]string, error) {
 	d.Plan.Jobs = nil
 	found, err := bindAgain(&d)
 	if err != nil {
@@ -96,7 +97,7 @@ func jobsFor(d database.Dossier, environment string, earlier rollout) ([]string,
 	var usual, manual []string
 	groups := map[string]bool{}
 	for _, j := range found.jobs {
-		if slices.ContainsFunc(earlier, func(was api.Deployment) bool { return was.Job == j.Name }) ||
+		if slices.ContainsFunc(earlier, func(was record.Deployment) bool { return was.Job == j.Name }) ||
 			j.Environment == environment && !j.Manual && j.Skip == "" {
 			usual = append(usual, j.Name)
 		} else if j.Environment == environment && j.Manual {
@@ -118,14 +119,14 @@ func jobsFor(d database.Dossier, environment string, earlier rollout) ([]string,
 }
 
 // recorded returns the ends of a run's jobs, and where that has none, those of the runs that it repeats.
-func (s *Server) recorded(ctx context.Context, id string) (map[string]database.End, error) {
-	latest := map[string]database.End{}
+func (s *Server) recorded(ctx context.Context, id string) (map[string]record.JobEnd, error) {
+	latest := map[string]record.JobEnd{}
 	for id != "" {
-		d, err := s.db.Dossier(ctx, id)
+		d, err := s.db.Runs().WithPlan(ctx, id)
 		if errors.Is(err, database.ErrNotFound) {
 			break
 		}
-		ends, endsErr := s.db.EndedJobs(ctx, id)
+		ends, endsErr := s.db.Jobs().Ends(ctx, id)
 		err = cmp.Or(err, endsErr)
 		if err != nil {
 			return nil, err
@@ -152,7 +153,7 @@ func (s *Server) runAlone(
 	ctx context.Context,
 	b *bearer,
 	purpose, nonce string,
-	d database.Dossier,
+	d record.PlannedRun,
 	names []string,
 ) (accepted api.Accepted, err error) {
 	earlier := d.Run
@@ -178,7 +179,7 @@ func (s *Server) runAlone(
 	if !slices.ContainsFunc(found.jobs, isWanted) {
 		return accepted, invalid("write the job as its run does, such as %s", found.jobs[len(found.jobs)-1].Name)
 	}
-	var carried []database.End
+	var carried []record.JobEnd
 	for _, j := range found.jobs {
 		switch outcome := ends[j.Name].Outcome; {
 		case isWanted(j):

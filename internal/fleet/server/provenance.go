@@ -12,6 +12,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/keys"
 )
 
@@ -63,7 +64,7 @@ func (s *Server) getProvenance(ctx context.Context, b *bearer, ref api.JobRef) (
 	case forged != nil:
 		p.Signer = ""
 		p.Problem = "its signature does not hold"
-	case signer.Standing == database.Revoked:
+	case signer.Status == record.Revoked:
 		p.Problem = "its agent has been revoked"
 	case p.Execution.Key != result.Key || p.Execution.Project != project:
 		p.Problem = "it is the statement of another job"
@@ -73,11 +74,11 @@ func (s *Server) getProvenance(ctx context.Context, b *bearer, ref api.JobRef) (
 	return p, nil
 }
 
-func (s *Server) signer(ctx context.Context, keyID string) (database.Agent, error) {
+func (s *Server) signer(ctx context.Context, keyID string) (record.Agent, error) {
 	if own := s.key.Public(); own.ID() == keyID {
-		return database.Agent{Name: "the server", Key: string(own.PEM())}, nil
+		return record.Agent{Name: "the server", Key: string(own.PEM())}, nil
 	}
-	return s.db.Signer(ctx, keyID)
+	return s.db.Agents().ByKey(ctx, keyID)
 }
 
 func (s *Server) downloadEnvelope(w http.ResponseWriter, r *http.Request, b *bearer) error {

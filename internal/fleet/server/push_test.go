@@ -16,7 +16,7 @@ import (
 
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -148,14 +148,14 @@ func (r *gatedRegistry) requireTagsAt(want digest.Digest) {
 func (r *gatedRegistry) requireGroupIsHeld(run string) {
 	r.Helper()
 	servertest.Eventually(r, func() error {
-		if waiting, err := r.server.db.JobsOf(r.ctx, run, database.Queued); err != nil || len(waiting) == 0 {
+		if waiting, err := r.server.db.Queue().InState(r.ctx, run, record.Queued); err != nil || len(waiting) == 0 {
 			return fmt.Errorf("the run has no job in the queue (%w)", err)
 		}
 		return nil
 	})
-	waiting, err := r.server.db.JobsOf(r.ctx, run, database.Queued)
+	waiting, err := r.server.db.Queue().InState(r.ctx, run, record.Queued)
 	must(r, err)
-	if _, err := r.server.db.Claim(r.ctx, waiting[0].ID, r.worker.ID, "hash", time.Minute); err == nil {
+	if _, err := r.server.db.JobLeases().Take(r.ctx, waiting[0].ID, r.worker.ID, "hash", time.Minute); err == nil {
 		r.Fatal("a job has got the group while a tag moves")
 	}
 }
@@ -205,7 +205,7 @@ var _ = add("APushIsLeftOutOnceANewerRunHasHadItsGroup", func(f *fixture) {
 	if !strings.Contains(ended.Error, "job image gave way to the newer run "+newer) {
 		f.Error(ended.Error)
 	}
-	ends, err := f.server.db.EndedJobs(f.ctx, older)
+	ends, err := f.server.db.Jobs().Ends(f.ctx, older)
 	must(f, err)
 	f.equal(fmt.Sprint(ends[0].Outcome.Pushed, len(ends[0].Outcome.Warnings)), "[] 2")
 	r.requireTagsAt(latest)

@@ -190,7 +190,7 @@ func (o *origin) pull(action, head string, repository int) string {
 func (o *origin) settle() {
 	o.Helper()
 	servertest.Eventually(o, func() error {
-		if open, err := o.server.db.OpenTriggers(o.ctx, "shop", ""); err != nil || open > 0 {
+		if open, err := o.server.db.Triggers().CountOpen(o.ctx, "shop", ""); err != nil || open > 0 {
 			return fmt.Errorf("%d triggers are open (%w)", open, err)
 		}
 		return nil

@@ -18,7 +18,9 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/source/gitmirror"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -31,30 +33,30 @@ const (
 
 // connection is a repository with its secrets opened.
 type connection struct {
-	database.Repository
+	record.Repository
 	mirror gitmirror.Mirror
 	// forge is nil for plain git.
 	forge      forge.Forge
 	hookSecret string
 }
 
-func (s *Server) mirrorDir(r api.Repository) string {
+func (s *Server) mirrorDir(r record.Repository) string {
 	return s.path("mirrors", digest.FromString(r.Project + " " + r.URL).Encoded()[:32])
 }
 
 // secretsPlace keeps a token from opening for another address.
-func secretsPlace(r api.Repository) string {
+func secretsPlace(r record.Repository) string {
 	return fmt.Sprint("the repository ", r.URL, " of ", r.Project)
 }
 
-func (s *Server) open(r database.Repository) (*connection, error) {
-	secrets, err := s.safe.openAll(secretsPlace(r.Repository), r.Secrets)
+func (s *Server) open(r record.Repository) (*connection, error) {
+	secrets, err := s.safe.openAll(secretsPlace(r), r.Secrets)
 	if err != nil {
 		return nil, err
 	}
 	c := &connection{Repository: r, hookSecret: secrets["hook"]}
 	token := secrets["token"]
-	c.mirror = gitmirror.Mirror{Dir: s.mirrorDir(r.Repository), URL: r.URL, Reads: r.Reads}
+	c.mirror = gitmirror.Mirror{Dir: s.mirrorDir(r), URL: r.URL, Reads: r.Reads}
 	if r.Forge == plainGit {
 		c.mirror.User, c.mirror.Password, _ = strings.Cut(token, ":")
 		return c, c.mirror.Check()
@@ -69,7 +71,7 @@ func (s *Server) open(r database.Repository) (*connection, error) {
 }
 
 func (s *Server) connection(ctx context.Context, project string) (*connection, error) {
-	r, err := s.db.Repository(ctx, project)
+	r, err := s.db.Repositories().Get(ctx, project)
 	if err != nil {
 		return nil, lacks(err,
 			"the project %s has no repository; an admin connects one with `ingot admin repo connect URL`", project)
@@ -77,7 +79,7 @@ func (s *Server) connection(ctx context.Context, project string) (*connection, e
 	return s.open(r)
 }
 
-func (s *Server) hookURL(r database.Repository) string {
+func (s *Server) hookURL(r record.Repository) string {
 	return s.URL + strings.Replace(api.Hook.Path, "{id}", r.Hook, 1)
 }
 
@@ -91,7 +93,7 @@ func (s *Server) noteTrouble(ctx context.Context, c *connection, topic string, f
 		return
 	}
 	c.Trouble = ""
-	if s.db.NoteTrouble(ctx, c.Project, topic, text) == nil && text != "" {
+	if s.db.Repositories().NoteTrouble(ctx, c.Project, topic, text) == nil && text != "" {
 		c.Trouble = topic + text
 	}
 }
@@ -133,7 +135,8 @@ func (s *Server) connect(ctx context.Context, b *bearer, wanted api.Repository) 
 	if err := s.checkRepository(&wanted); err != nil {
 		return err
 	}
-	r := database.Repository{Repository: wanted, Hook: strings.ToLower(rand.Text())}
+	r := convert.ToRecordRepository(wanted)
+	r.Hook = strings.ToLower(rand.Text())
 	secrets := map[string]string{"token": wanted.Token, "hook": rand.Text()}
 	// Its runs, caches and secrets must not pass to another repository by a slip.
 	earlier, err := s.connection(ctx, wanted.Project)
@@ -147,7 +150,7 @@ func (s *Server) connect(ctx context.Context, b *bearer, wanted api.Repository) 
 	case connect.CodeOf(err) != connect.CodeNotFound:
 		return err
 	}
-	r.Secrets = s.safe.sealAll(secretsPlace(wanted), secrets)
+	r.Secrets = s.safe.sealAll(secretsPlace(r), secrets)
 	c, err := s.open(r)
 	if err != nil {
 		return outward(err)
@@ -170,15 +173,15 @@ func (s *Server) connect(ctx context.Context, b *bearer, wanted api.Repository) 
 	}
 	return s.audited(ctx, b, "connect", printable(target), func(tx database.Tx) error {
 		seen := seenOf(refs)
-		if last, err := tx.LastPoll(ctx, r.Project); err == nil && earlier != nil && earlier.Poll > 0 {
+		if last, err := tx.Repositories().LockRefs(ctx, r.Project); err == nil && earlier != nil && earlier.Poll > 0 {
 			seen = last
 		} else if r.Poll == 0 {
 			seen.Commits = nil
 		}
-		if err := cmp.Or(tx.AddProject(ctx, r.Project), tx.PutRepository(ctx, r, seen)); err != nil {
+		if err := cmp.Or(tx.Projects().Add(ctx, r.Project), tx.Repositories().Put(ctx, r, seen)); err != nil {
 			return err
 		}
-		_, err := tx.AddTrigger(ctx, r.Project, "connect "+newID(), database.Cause{})
+		_, err := tx.Triggers().Add(ctx, r.Project, "connect "+newID(), record.Cause{})
 		return err
 	})
 }
@@ -189,7 +192,7 @@ func (s *Server) disconnect(ctx context.Context, b *bearer, ref api.ProjectRef) 
 	if err != nil {
 		return err
 	}
-	if err := s.audited(ctx, b, "disconnect", c.mirror.Name()+" from "+c.Project, func(tx database.Tx) error { return tx.DeleteRepository(ctx, c.Project) }); err != nil || c.Poll > 0 {
+	if err := s.audited(ctx, b, "disconnect", c.mirror.Name()+" from "+c.Project, func(tx database.Tx) error { return tx.Repositories().Delete(ctx, c.Project) }); err != nil || c.Poll > 0 {
 		return err
 	}
 	if err := c.forge.RemoveHook(ctx, s.hookURL(c.Repository)); err != nil {
@@ -198,22 +201,14 @@ func (s *Server) disconnect(ctx context.Context, b *bearer, ref api.ProjectRef) 
 	return nil
 }
 
-func (s *Server) listRepositories(ctx context.Context) (list []api.Repository, err error) {
-	connected, err := s.db.Repositories(ctx)
-	for _, r := range connected {
-		list = append(list, r.Repository)
-	}
-	return list, err
-}
-
 // dropMirrors deletes this replica's copies of the repositories that are no longer connected.
 func (s *Server) dropMirrors(ctx context.Context) error {
 	folders, _ := os.ReadDir(s.path("mirrors"))
-	connected, err := s.listRepositories(ctx)
+	connected, err := s.db.Repositories().List(ctx)
 	for _, folder := range folders {
 		dir := s.path("mirrors", folder.Name())
 		if err == nil && !slices.ContainsFunc(connected,
-			func(r api.Repository) bool { return strings.HasPrefix(dir, s.mirrorDir(r)) }) {
+			func(r record.Repository) bool { return strings.HasPrefix(dir, s.mirrorDir(r)) }) {
 			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -24,26 +26,26 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 		return accepted, err
 	}
 	repeatsAll := earlier.Status == job.Passed && (request.NoCache || request.Cold)
-	if request.Job == "" && !repeatsAll && (earlier.Status == api.Running || earlier.Status == job.Passed) {
+	if request.Job == "" && !repeatsAll && (earlier.Status == record.Running || earlier.Status == job.Passed) {
 		return accepted, unable("run %s has the status %s, so there is nothing to rerun", earlier.ID, earlier.Status)
 	}
-	dossier, err := s.db.Dossier(ctx, earlier.ID)
+	dossier, err := s.db.Runs().WithPlan(ctx, earlier.ID)
 	if err != nil {
 		return accepted, err
 	}
 	dossier.Plan.NoCache = dossier.Plan.NoCache || request.NoCache
 	dossier.Plan.Cold = dossier.Plan.Cold || request.Cold
-	if len(dossier.Plan.Names) == 0 {
+	if len(dossier.Plan.JobNames) == 0 {
 		return s.relaunch(ctx, b, dossier, request.Nonce)
 	}
 	dossier.Plan.Origin = cmp.Or(dossier.Plan.Origin, earlier.ID)
 	if request.Job != "" {
-		dossier.Plan.Afresh = true
+		dossier.Plan.Forced = true
 		return s.runAlone(ctx, b, "manual job", request.Nonce, dossier, []string{request.Job})
 	}
-	var ends []database.End
+	var ends []record.JobEnd
 	if !repeatsAll {
-		ends, err = s.db.EndedJobs(ctx, earlier.ID)
+		ends, err = s.db.Jobs().Ends(ctx, earlier.ID)
 		if err != nil {
 			return accepted, err
 		}
@@ -64,7 +66,7 @@ func (s *Server) rerun(ctx context.Context, b *bearer, request api.RerunRequest)
 func (s *Server) relaunch(
 	ctx context.Context,
 	b *bearer,
-	d database.Dossier,
+	d record.PlannedRun,
 	nonce string,
 ) (accepted api.Accepted, err error) {
 	c, err := s.connection(ctx, d.Run.Project)
@@ -93,7 +95,7 @@ func (s *Server) relaunch(
 }
 
 // repeat returns a new run of the same commit. Whoever repeats a fork's has approved it.
-func (s *Server) repeat(ctx context.Context, b *bearer, earlier api.Run, purpose string) (api.Run, error) {
+func (s *Server) repeat(ctx context.Context, b *bearer, earlier record.Run, purpose string) (record.Run, error) {
 	run, err := s.newRun(ctx, b.actor(), earlier.Project, earlier.Scope)
 	run.Parameters = earlier.Parameters
 	run.Event = earlier.Event
@@ -106,7 +108,7 @@ func (s *Server) repeat(ctx context.Context, b *bearer, earlier api.Run, purpose
 	return run, err
 }
 
-func bindAgain(d *database.Dossier) (bound, error) {
+func bindAgain(d *record.PlannedRun) (bound, error) {
 	found, err := bind(d.Run, &d.Plan)
 	if mistakes := errorsOf(found.problems); err == nil && len(mistakes) > 0 {
 		err = unable("%s: %s", mistakes[0].Position, mistakes[0].Message)
@@ -119,11 +121,11 @@ func (s *Server) acceptRepeat(
 	ctx context.Context,
 	b *bearer,
 	action string,
-	d database.Dossier,
+	d record.PlannedRun,
 	found bound,
-	carried []database.End,
+	carried []record.JobEnd,
 ) (accepted api.Accepted, err error) {
-	if missing, err := s.db.MissingBlobs(ctx, d.Run.Project, blobsOf(d, carried)); err != nil {
+	if missing, err := s.db.Blobs().Missing(ctx, d.Run.Project, blobsOf(d, carried)); err != nil {
 		return accepted, err
 	} else if len(missing) > 0 {
 		return accepted, unable("the files of run %s have expired; start a new run", d.Run.Repeats)
@@ -133,8 +135,8 @@ func (s *Server) acceptRepeat(
 	}
 	return s.accept(ctx, b.actor(), action, d, func(tx database.Tx) (err error) {
 		for _, end := range carried {
-			node := api.Node{Name: end.Outcome.Name}
-			err = cmp.Or(err, tx.EndJob(ctx, database.Charge{Run: d.Run.ID}, end),
+			node := record.Node{Name: end.Outcome.Name}
+			err = cmp.Or(err, tx.Jobs().RecordEnd(ctx, record.RunLease{Run: d.Run.ID}, end),
 				s.herald(&d).jobEnded(ctx, tx, node, end, false))
 		}
 		return err
@@ -142,9 +144,9 @@ func (s *Server) acceptRepeat(
 }
 
 // blobsOf returns all that it takes to build on some jobs of a run.
-func blobsOf(d database.Dossier, ends []database.End) []digest.Digest {
+func blobsOf(d record.PlannedRun, ends []record.JobEnd) []digest.Digest {
 	// A fork's commit is stored only once it is approved.
-	blobs := slices.DeleteFunc(d.Plan.Blobs(), func(blob digest.Digest) bool { return blob == "" })
+	blobs := slices.DeleteFunc(new(convert.ToAPISubmission(d.Plan.Submission)).Blobs(), func(blob digest.Digest) bool { return blob == "" })
 	for _, end := range ends {
 		blobs = append(blobs, api.BlobsOf(&end.Outcome)...)
 	}
@@ -152,7 +154,7 @@ func blobsOf(d database.Dossier, ends []database.End) []digest.Digest {
 }
 
 // carry returns the outcomes that stand in a rerun. A job that its condition skipped holds up no other.
-func carry(jobs []*pipeline.Job, ends []database.End, run string) (carried []database.End) {
+func carry(jobs []*pipeline.Job, ends []record.JobEnd, run string) (carried []record.JobEnd) {
 	ended := byName(ends)
 	stands := map[string]bool{}
 	for _, j := range jobs {
@@ -167,7 +169,7 @@ func carry(jobs []*pipeline.Job, ends []database.End, run string) (carried []dat
 	return carried
 }
 
-func standing(outcome job.Outcome, run string) database.End {
+func standing(outcome job.Outcome, run string) record.JobEnd {
 	outcome.Cached = true
 	outcome.Duration = 0
 	outcome.Pushed = nil
@@ -176,11 +178,11 @@ func standing(outcome job.Outcome, run string) database.End {
 	for i, step := range outcome.Result.Steps {
 		outcome.Result.Steps[i].Cached = step.Status == job.Passed
 	}
-	return database.End{Completion: api.Completion{Outcome: outcome}}
+	return record.JobEnd{Completion: record.Completion{Outcome: outcome}}
 }
 
 // checkSigners refuses to build on the work of an agent that has been revoked. To repeat that unasked could repeat its side effects.
-func (s *Server) checkSigners(ctx context.Context, project string, carried []database.End) error {
+func (s *Server) checkSigners(ctx context.Context, project string, carried []record.JobEnd) error {
 	checked := map[digest.Digest]bool{}
 	for _, end := range carried {
 		for _, blob := range end.Outcome.Result.Evidence {
@@ -191,7 +193,7 @@ func (s *Server) checkSigners(ctx context.Context, project string, carried []dat
 			err := s.copyBlob(ctx, project, blob.Digest, func(content io.Reader, _ int64) error {
 				data, err := io.ReadAll(io.LimitReader(content, evidence.MaxBundle))
 				if envelope, malformed := evidence.ParseEnvelope(data); err == nil && malformed == nil {
-					_, err = s.db.TrustedAgent(ctx, printable(envelope.Claimed()))
+					_, err = s.db.Agents().ByTrustedKey(ctx, printable(envelope.Claimed()))
 				}
 				return err
 			})

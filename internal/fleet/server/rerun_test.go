@@ -35,7 +35,7 @@ var _ = addWithGit("AStartWithoutTheCacheReusesNothing", func(f *fixture) {
 	o.commit("ingot.yml", "jobs: {test: {run: x}}")
 	o.connect(api.Repository{})
 	for _, noCache := range []bool{false, true} {
-		request := api.StartRequest{RefOf: api.RefOf{ProjectRef: api.ProjectRef{Project: "shop"}}, NoCache: noCache}
+		request := api.StartRequest{GitRef: api.GitRef{ProjectRef: api.ProjectRef{Project: "shop"}}, NoCache: noCache}
 		run := call(f, f.admin, api.Start, request).Run
 		must(f, f.takeAfresh(agent, "test", noCache).End(f.ctx, job.Passed))
 		f.ends(run, job.Passed, "test=passed")

@@ -32,13 +32,13 @@ func (s *Server) expireAll(ctx context.Context, now time.Time) error {
 	return errors.Join(
 		s.expire(ctx, runs.Add(s.Retention)),
 		s.trimScratch(ctx, now.Sub(runs)),
-		s.db.ExpireTriggers(ctx, audit),
-		s.db.ExpireDeeds(ctx, audit),
-		s.db.Write(ctx, func(tx database.Tx) error { return tx.ExpireRevocations(ctx, audit) }),
-		s.db.ExpireAgents(ctx, agents),
+		s.db.Triggers().Expire(ctx, audit),
+		s.db.AuditLog().Expire(ctx, audit),
+		s.db.Write(ctx, func(tx database.Tx) error { return tx.Cache().ExpireRevocations(ctx, audit) }),
+		s.db.Agents().Expire(ctx, agents),
 		// These two delete nothing.
 		s.expireHolds(ctx, now),
-		s.db.RetireAgents(ctx, now.Add(-time.Hour)),
+		s.db.Agents().RetireSilent(ctx, now.Add(-time.Hour)),
 	)
 }
 
@@ -47,14 +47,14 @@ func (s *Server) expire(ctx context.Context, now time.Time) error {
 	cutoff := now.Add(-s.Retention)
 	for more := true; more; {
 		if err := s.db.Write(ctx, func(tx database.Tx) (err error) {
-			more, err = tx.ExpireRuns(ctx, cutoff)
+			more, err = tx.Runs().Expire(ctx, cutoff)
 			return err
 		}); err != nil {
 			return err
 		}
 	}
-	oldest, err := s.db.OldestRun(ctx, now)
-	err = errors.Join(err, s.keepReleases(ctx), s.db.ExpireStatuses(ctx, cutoff), s.db.ExpireEntries(ctx, cutoff))
+	oldest, err := s.db.Runs().OldestStart(ctx, now)
+	err = errors.Join(err, s.keepReleases(ctx), s.db.CommitStatuses().Expire(ctx, cutoff), s.db.Cache().ExpireEntries(ctx, cutoff))
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (s *Server) expire(ctx context.Context, now time.Time) error {
 		cutoff = oldest
 	}
 	for {
-		blobs, err := s.db.ExpireBlobs(ctx, cutoff)
+		blobs, err := s.db.Blobs().Expire(ctx, cutoff)
 		if err != nil || len(blobs) == 0 {
 			return err
 		}
@@ -77,13 +77,13 @@ func (s *Server) expire(ctx context.Context, now time.Time) error {
 
 // keepReleases counts as a use of all that a rollback needs.
 func (s *Server) keepReleases(ctx context.Context) error {
-	runs, err := s.db.KeptRuns(ctx)
+	runs, err := s.db.Deployments().KeptRuns(ctx)
 	for _, id := range runs {
-		dossier, failure := s.db.Dossier(ctx, id)
-		ends, endsErr := s.db.EndedJobs(ctx, id)
+		dossier, failure := s.db.Runs().WithPlan(ctx, id)
+		ends, endsErr := s.db.Jobs().Ends(ctx, id)
 		failure = cmp.Or(failure, endsErr)
 		if failure == nil {
-			_, failure = s.db.MissingBlobs(ctx, dossier.Run.Project,
+			_, failure = s.db.Blobs().Missing(ctx, dossier.Run.Project,
 				append(blobsOf(dossier, ends), dossier.Run.Evidence))
 		}
 		err = errors.Join(err, failure)

@@ -8,6 +8,8 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 )
 
 // roles holds a bearer's role by project. That of "" is in all.
@@ -67,14 +69,14 @@ func (b *bearer) project(named string) (string, error) {
 
 func (s *Server) view(ctx context.Context, b *bearer, _ api.None) (api.Viewer, error) {
 	viewer := api.Viewer{Name: b.name(), Everywhere: b.roles[""], Projects: []api.Membership{}}
-	projects, err := s.db.Projects(ctx)
+	projects, err := s.db.Projects().List(ctx)
 	if err != nil {
 		return viewer, err
 	}
-	connected, err := s.db.Repositories(ctx)
-	repositories := map[string]api.Repository{}
+	connected, err := s.db.Repositories().List(ctx)
+	repositories := map[string]record.Repository{}
 	for _, r := range connected {
-		repositories[r.Project] = r.Repository
+		repositories[r.Project] = r
 	}
 	for _, p := range projects {
 		if role, r := b.roles.in(p.Name), repositories[p.Name]; role != "" {
@@ -91,12 +93,12 @@ func (s *Server) view(ctx context.Context, b *bearer, _ api.None) (api.Viewer, e
 
 // poolsOf returns the pools that serve a bearer's projects, and names no other project.
 func (s *Server) poolsOf(ctx context.Context, b *bearer) (seen []api.Pool, err error) {
-	pools, err := s.db.Pools(ctx)
+	pools, err := s.db.Pools().List(ctx)
 	for _, pool := range pools {
 		forAll := len(pool.Projects) == 0
 		pool.Projects = slices.DeleteFunc(pool.Projects, func(project string) bool { return b.roles.in(project) == "" })
 		if forAll || len(pool.Projects) > 0 {
-			seen = append(seen, pool)
+			seen = append(seen, convert.ToAPIPool(pool))
 		}
 	}
 	return seen, err

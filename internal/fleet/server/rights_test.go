@@ -20,6 +20,7 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/internal/fleet/signin"
 	"github.com/ingot-ci/ingot/job"
@@ -50,7 +51,7 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	expired := api.Token{ID: "expired", Role: api.Admin, Expires: time.Now().Add(-time.Second)}
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return addToken(f.ctx, tx, &expired) }))
 	revoked := f.token(api.Token{Name: "revoked", Role: api.Admin})
-	call(f, f.admin, api.RevokeToken, api.Named{Name: "revoked"})
+	call(f, f.admin, api.RevokeToken, api.NameRef{Name: "revoked"})
 
 	// Each message takes from this the fields that it has.
 	var fields map[string]json.RawMessage
@@ -168,7 +169,7 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 		"ingot-v1-trusted-step-" + stranger.Encoded(), "ingot-v1-branch-result-" + stranger.Encoded(),
 		resultEntry(cache.Namespace{Scope: cache.Branch}, "x"),
 	} {
-		f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, api.Entry{Tag: tag, Data: []byte("{}")})),
+		f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, api.CacheEntry{Tag: tag, Data: []byte("{}")})),
 			connect.CodePermissionDenied, "scope")
 	}
 	must(f, lease.End(f.ctx, job.Passed))
@@ -265,7 +266,7 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	run = f.submit("  a: {run: x}\n  c: {run: x}\n")
 	lease := f.take(agent, "c")
 	before := published()
-	call(f, f.admin, api.RevokeAgent, api.Named{Name: "one"})
+	call(f, f.admin, api.RevokeAgent, api.NameRef{Name: "one"})
 	f.equal(fmt.Sprint(before, published()), "true false")
 	f.refused(failure(agent.Poll(f.ctx)), connect.CodePermissionDenied, "revoked")
 	f.refused(lease.End(f.ctx, job.Passed), connect.CodeUnauthenticated, "lease has ended")
@@ -278,11 +279,11 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	second := f.agent(defaultPool, "two")
 	run = f.submit("  a: {run: x}\n")
 	lease = f.take(second, "a")
-	if lease.Task.Whole().Steps[0].MaxAge == 0 {
+	if lease.Task.Spec.Steps[0].MaxAge == 0 {
 		f.Error("a step from before the revocation may be reused")
 	}
 	must(f, cmp.Or(lease.End(f.ctx, job.Passed),
-		f.server.db.OfferCredential(f.ctx, second.ID, digest.FromString(agentPrefix).Encoded(),
+		f.server.db.Agents().OfferCredential(f.ctx, second.ID, digest.FromString(agentPrefix).Encoded(),
 			time.Now().Add(-time.Hour))))
 	f.ends(run, job.Passed, "a=passed")
 	f.refused(failure(api.Poll.Call(f.ctx, old.As(agentPrefix), second.Profile)), connect.CodeUnauthenticated,
@@ -297,7 +298,7 @@ var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
 	lease := f.take(agent, "a")
 	blob, err := lease.Upload(f.ctx, []byte("a cache mount"))
 	must(f, err)
-	entry := api.Entry{
+	entry := api.CacheEntry{
 		Tag:  "ingot-v1-branch-step-" + blob.Digest.Encoded(),
 		Data: fmt.Appendf(nil, `{"config": {"digest": %q}}`, blob.Digest),
 	}
@@ -307,12 +308,12 @@ var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
 	slow, err := f.server.authenticate(f.ctx, http.Header{"Authorization": {"Bearer " + lease.Credential}})
 	must(f, err)
 	// The server may die before it has taken the agent's jobs back.
-	must(f, failure(f.server.setStanding(f.ctx, operator, "revoke agent", "one", database.Revoked)))
+	must(f, failure(f.server.setStanding(f.ctx, operator, "revoke agent", "one", record.Revoked)))
 	if err := f.server.putEntry(f.ctx, slow, entry); !errors.Is(err, database.ErrFenced) {
 		f.Errorf("the slow request has ended with %v", err)
 	}
 	f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, entry)), connect.CodeUnauthenticated, "lease has ended")
-	if left, err := f.server.db.Entries(f.ctx, "shop", entry.Tag); err != nil || len(left) > 0 {
+	if left, err := f.server.db.Cache().Entries(f.ctx, "shop", entry.Tag); err != nil || len(left) > 0 {
 		f.Errorf("the cache has %s (%v)", left, err)
 	}
 })

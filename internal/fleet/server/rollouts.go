@@ -4,24 +4,24 @@ import (
 	"context"
 	"slices"
 
-	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/job"
 )
 
 // rollout is what one release has done in an environment: the last deployment of each job that was let through, the latest first.
-type rollout []api.Deployment
+type rollout []record.Deployment
 
 func (r rollout) passed() rollout {
-	return slices.DeleteFunc(slices.Clone(r), func(d api.Deployment) bool { return d.Status != job.Passed })
+	return slices.DeleteFunc(slices.Clone(r), func(d record.Deployment) bool { return d.Status != job.Passed })
 }
 
 func (r rollout) isWhole() bool { return len(r.passed()) == len(r) }
 
 // repeats reports whether it has deployed nothing that another has not.
 func (r rollout) repeats(other rollout) bool {
-	return !slices.ContainsFunc(r, func(d api.Deployment) bool {
-		return !slices.ContainsFunc(other, func(o api.Deployment) bool {
-			return o.Job == d.Job && o.Commit.SHA == d.Commit.SHA && slices.Equal(o.Cargo, d.Cargo)
+	return !slices.ContainsFunc(r, func(d record.Deployment) bool {
+		return !slices.ContainsFunc(other, func(o record.Deployment) bool {
+			return o.Job == d.Job && o.Commit.SHA == d.Commit.SHA && slices.Equal(o.Deliverables, d.Deliverables)
 		})
 	})
 }
@@ -30,12 +30,12 @@ func (r rollout) repeats(other rollout) bool {
 type rollouts []rollout
 
 func (s *Server) rollouts(ctx context.Context, project, environment string) (all rollouts, err error) {
-	ended, err := s.db.Cleared(ctx, project, environment)
+	ended, err := s.db.Deployments().History(ctx, project, environment)
 	for _, d := range ended {
 		i := slices.IndexFunc(all, func(r rollout) bool { return r[0].Release == d.Release })
 		if i < 0 {
 			all = append(all, rollout{d})
-		} else if !slices.ContainsFunc(all[i], func(later api.Deployment) bool { return later.Job == d.Job }) {
+		} else if !slices.ContainsFunc(all[i], func(later record.Deployment) bool { return later.Job == d.Job }) {
 			all[i] = append(all[i], d)
 		}
 	}

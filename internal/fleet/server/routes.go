@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 )
 
 // handler answers a bearer that has one of its route's roles. The bearer is nil where the route has none.
@@ -35,7 +36,7 @@ func (s *Server) routes() *http.ServeMux {
 		api.DownloadEnvelope: s.downloadEnvelope,
 	}}
 	answer(r, api.Identify, func(_ context.Context, b *bearer, _ api.None) (api.Token, error) { return b.token, nil })
-	answer(r, api.Missing, s.missingBlobs)
+	answer(r, api.MissingBlobs, s.missingBlobs)
 	answer(r, api.Submit, s.submit)
 	answer(r, api.GetRun, s.getRun)
 	answer(r, api.Follow, s.follow)
@@ -45,8 +46,8 @@ func (s *Server) routes() *http.ServeMux {
 	answer(r, api.GetForm, s.getForm)
 	answer(r, api.Start, s.startManually)
 	perform(r, api.Decide, s.decide)
-	answer(r, api.ListTargets, s.listEnvironments)
-	answer(r, api.ListDeployed, s.listDeployments)
+	answer(r, api.ListEnvironments, s.listEnvironments)
+	answer(r, api.ListDeployments, s.listDeployments)
 	answer(r, api.Deploy, s.deploy)
 
 	answer(r, api.ListRuns, s.listRuns)
@@ -71,13 +72,13 @@ func (s *Server) routes() *http.ServeMux {
 
 	answer(r, api.ListPools, s.listPools)
 	perform(r, api.PutPool, s.putPool)
-	list(r, api.ListProjects, s.db.Projects)
+	list(r, api.ListProjects, s.db.Projects().List, convert.ToAPIProject)
 	perform(r, api.PutProject, s.putProject)
 	answer(r, api.ListAgents, s.listAgents)
 	perform(r, api.DrainAgent, s.drainAgent)
 	perform(r, api.RetireAgent, s.retireAgent)
 	perform(r, api.RevokeAgent, s.revokeAgent)
-	list(r, api.ListTokens, s.db.Tokens)
+	list(r, api.ListTokens, s.db.Tokens().List, convert.ToAPIToken)
 	answer(r, api.CreateToken, s.createToken)
 	perform(r, api.RevokeToken, s.revokeToken)
 	answer(r, api.ListVariables, s.listVariables)
@@ -85,12 +86,12 @@ func (s *Server) routes() *http.ServeMux {
 	perform(r, api.DeleteVariable, s.deleteVariable)
 	answer(r, api.ListAudit, s.listAudit)
 	perform(r, api.PublishRelease, s.publishRelease)
-	list(r, api.ListRepositories, s.listRepositories)
+	list(r, api.ListRepositories, s.db.Repositories().List, convert.ToAPIRepository)
 	perform(r, api.Connect, s.connect)
 	perform(r, api.Disconnect, s.disconnect)
 	perform(r, api.PutEnvironment, s.putEnvironment)
 	perform(r, api.DeleteEnvironment, s.deleteEnvironment)
-	list(r, api.ListGrants, s.db.Grants)
+	list(r, api.ListGrants, s.db.Users().Grants, convert.ToAPIGrant)
 	perform(r, api.PutGrant, s.putGrant)
 	perform(r, api.DeleteGrant, s.deleteGrant)
 	perform(r, api.ForgetUser, s.forgetUser)
@@ -182,8 +183,11 @@ func perform[Request any](r router, m api.Method[Request, api.None], do func(con
 	})
 }
 
-func list[T any](r router, m api.Method[api.None, api.List[T]], all func(context.Context) ([]T, error)) {
-	answer(r, m, func(ctx context.Context, _ *bearer, _ api.None) (api.List[T], error) { return listOf(all(ctx)) })
+func list[R, T any](r router, m api.Method[api.None, api.List[T]], all func(context.Context) ([]R, error), toAPI func(R) T) {
+	answer(r, m, func(ctx context.Context, _ *bearer, _ api.None) (api.List[T], error) {
+		items, err := all(ctx)
+		return listOf(convert.Each(items, toAPI), err)
+	})
 }
 
 func listOf[T any](items []T, err error) (api.List[T], error) {
@@ -209,7 +213,7 @@ func (s *Server) publishKeys(w http.ResponseWriter, r *http.Request, _ *bearer) 
 	if err := s.checkPool(r.Context(), pool); err != nil {
 		return err
 	}
-	keys, err := s.db.Keys(r.Context(), pool)
+	keys, err := s.db.Agents().TrustedKeys(r.Context(), pool)
 	if err != nil {
 		return err
 	}

@@ -10,16 +10,18 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 )
 
 // runFor answers for another project's run as for one that does not exist.
-func (s *Server) runFor(ctx context.Context, b *bearer, id string) (run api.Run, err error) {
+func (s *Server) runFor(ctx context.Context, b *bearer, id string) (run record.Run, err error) {
 	err = database.ErrNotFound
 	if checkName("", id) == nil {
-		run, err = s.db.Run(ctx, id)
+		run, err = s.db.Runs().Get(ctx, id)
 	}
 	if errors.Is(err, database.ErrNotFound) || err == nil && b.roles.in(run.Project) == "" {
-		return api.Run{}, refuse(connect.CodeNotFound, "there is no run %.100q", id)
+		return record.Run{}, refuse(connect.CodeNotFound, "there is no run %.100q", id)
 	}
 	return run, cmp.Or(err, b.checkRole(run.Project))
 }
@@ -28,11 +30,11 @@ func (s *Server) getRun(ctx context.Context, b *bearer, ref api.RunRef) (api.Run
 	if _, err := s.runFor(ctx, b, ref.Run); err != nil {
 		return api.RunDetail{}, err
 	}
-	dossier, err := s.db.Dossier(ctx, ref.Run)
-	return api.RunDetail{Run: dossier.Run, Jobs: dossier.Plan.Names, Definition: dossier.Plan.Definition}, err
+	dossier, err := s.db.Runs().WithPlan(ctx, ref.Run)
+	return api.RunDetail{Run: convert.ToAPIRun(dossier.Run), Jobs: dossier.Plan.JobNames, Definition: convert.ToAPIDefinition(dossier.Plan.Definition)}, err
 }
 
-func (s *Server) follow(ctx context.Context, b *bearer, cursor api.Cursor) (news api.News, err error) {
+func (s *Server) follow(ctx context.Context, b *bearer, cursor api.Cursor) (news api.EventPage, err error) {
 	changed, stop := s.db.Subscribe(database.EventsTopic(cursor.Run))
 	defer stop()
 	for began := time.Now(); ; {
@@ -42,13 +44,15 @@ func (s *Server) follow(ctx context.Context, b *bearer, cursor api.Cursor) (news
 			return news, err
 		}
 		news.Trouble = s.troubleFor(run)
-		news.Events, news.Next, err = s.db.Events(ctx, run.ID, cursor.After)
+		events, next, err := s.db.Events().After(ctx, run.ID, cursor.After)
+		news.Events = convert.Each(events, convert.ToAPIEvent)
+		news.Next = next
 		if err != nil || len(news.Events) > 0 {
 			return news, err
 		}
 		news.Events = []api.Event{}
-		if run.Status != api.Running {
-			news.Ended = &run
+		if run.Status != record.Running {
+			news.Ended = new(convert.ToAPIRun(run))
 		}
 		// Trouble is told early, though not at once, or a client would do nothing but ask.
 		waited := time.Since(began)
@@ -65,8 +69,8 @@ func (s *Server) follow(ctx context.Context, b *bearer, cursor api.Cursor) (news
 }
 
 // troubleFor says what may be holding a run up on this replica, or is empty.
-func (s *Server) troubleFor(run api.Run) string {
-	if run.Status != api.Running {
+func (s *Server) troubleFor(run record.Run) string {
+	if run.Status != record.Running {
 		return ""
 	}
 	return s.space.trouble()
@@ -76,8 +80,8 @@ func (s *Server) cancelRun(ctx context.Context, b *bearer, ref api.RunRef) error
 	run, err := s.runFor(ctx, b, ref.Run)
 	if err != nil {
 		return err
-	} else if run.Status != api.Running {
+	} else if run.Status != record.Running {
 		return unable("run %s has ended already, as %s", run.ID, run.Status)
 	}
-	return s.audited(ctx, b, "cancel run", run.ID, func(tx database.Tx) error { return tx.CancelRun(ctx, run.ID) })
+	return s.audited(ctx, b, "cancel run", run.ID, func(tx database.Tx) error { return tx.Runs().Cancel(ctx, run.ID) })
 }

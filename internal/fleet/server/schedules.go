@@ -8,6 +8,7 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -29,13 +30,13 @@ func (s *Server) putSchedules(ctx context.Context, project string, planned []pip
 	if err != nil {
 		return err
 	}
-	var schedules []database.Schedule
+	var schedules []record.Schedule
 	for _, schedule := range planned[:min(len(planned), maxSchedules)] {
 		if checkName("", schedule.Name) == nil && checkText("", schedule.Cron) == nil {
-			schedules = append(schedules, database.Schedule{Schedule: schedule, Due: nextTime(schedule, now)})
+			schedules = append(schedules, record.Schedule{Schedule: schedule, Due: nextTime(schedule, now)})
 		}
 	}
-	return s.db.Write(ctx, func(tx database.Tx) error { return tx.PutSchedules(ctx, project, schedules) })
+	return s.db.Write(ctx, func(tx database.Tx) error { return tx.Schedules().Replace(ctx, project, schedules) })
 }
 
 func (s *Server) keepSchedules(ctx context.Context) {
@@ -50,20 +51,20 @@ func (s *Server) keepSchedules(ctx context.Context) {
 
 // fire starts one run for all the times that a schedule has missed.
 func (s *Server) fire(ctx context.Context, now time.Time) error {
-	due, err := s.db.DueSchedules(ctx, now)
+	due, err := s.db.Schedules().Due(ctx, now)
 	for _, schedule := range due {
 		if err != nil {
 			break
 		}
 		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
-			if first, err := tx.AdvanceSchedule(ctx, schedule, nextTime(schedule.Schedule, now)); err != nil || !first {
+			if first, err := tx.Schedules().Advance(ctx, schedule, nextTime(schedule.Schedule, now)); err != nil || !first {
 				return err
 			}
 			prefix := "schedule " + digest.FromString(schedule.Name).Encoded()[:16] + " "
-			if open, err := tx.OpenTriggers(ctx, schedule.Project, prefix); err != nil || open > 0 {
+			if open, err := tx.Triggers().CountOpen(ctx, schedule.Project, prefix); err != nil || open > 0 {
 				return err
 			}
-			_, err := tx.AddTrigger(ctx, schedule.Project, prefix+newID(), database.Cause{Schedule: schedule.Name})
+			_, err := tx.Triggers().Add(ctx, schedule.Project, prefix+newID(), record.Cause{Schedule: schedule.Name})
 			return err
 		})
 	}

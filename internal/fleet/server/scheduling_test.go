@@ -27,7 +27,7 @@ func (f *fixture) metric(line string) {
 func (f *fixture) queued(count int) {
 	f.Helper()
 	servertest.Eventually(f, func() error {
-		waiting, err := f.server.db.Waiting(f.ctx, 100)
+		waiting, err := f.server.db.Queue().Waiting(f.ctx, 100)
 		if len(waiting) != count {
 			return fmt.Errorf("%d jobs wait, want %d (%w)", len(waiting), count, err)
 		}
@@ -70,7 +70,7 @@ var _ = add("NoAgentReusesAStepThatHasFailedOrBeenReplaced", func(f *fixture) {
 		submission.NoCache = afresh
 		run := f.send(submission)
 		lease := f.take(agent, name)
-		for _, step := range lease.Task.Whole().Steps {
+		for _, step := range lease.Task.Spec.Steps {
 			limited = append(limited, step.MaxAge > 0)
 		}
 		end, err := lease.Sign(f.ctx, job.Passed)
@@ -104,7 +104,7 @@ var _ = add("AWaitingJobSaysWhy", func(f *fixture) {
 	go func() { _, _ = private.Take(f.ctx) }()
 	full := f.agent(defaultPool, "full", "gpu")
 	full.Profile.Paused = "its disk is nearly full"
-	full.Profile.Heard = ""
+	full.Profile.SeenDigest = ""
 	must(f, failure(full.Poll(f.ctx)))
 	f.says(run, "agent full could run it, but its disk is nearly full")
 	full.Profile.Protocol++
@@ -224,7 +224,7 @@ var _ = add("AnEphemeralAgentGetsOneJob", func(f *fixture) {
 	f.says(run, "agent once could run it, but it is draining")
 	orders, err := agent.Poll(f.ctx)
 	f.equal(fmt.Sprint(orders.Drain, orders.Job, err), "true <nil> <nil>")
-	call(f, agent.Client, api.Leave, api.Farewell{})
+	call(f, agent.Client, api.Leave, api.LeaveRequest{})
 	f.equal(fmt.Sprint(call(f, f.admin, api.ListAgents, api.None{}).Items), "[]")
 	f.pass(f.agent(defaultPool, "next"), "b")
 	f.ends(run, job.Passed)

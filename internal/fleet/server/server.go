@@ -22,8 +22,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fault/panics"
-	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/keys/signing"
 )
@@ -132,7 +132,7 @@ func (s *Server) Close() {
 func (s *Server) establish(ctx context.Context) error {
 	const signingKey = "signing key"
 	keyFile := cmp.Or(s.KeyFile, s.path("secrets.key"))
-	sealed, err := s.db.Setting(ctx, signingKey)
+	sealed, err := s.db.Settings().Get(ctx, signingKey)
 	isNew := errors.Is(err, database.ErrNotFound)
 	if err != nil && !isNew {
 		return err
@@ -147,15 +147,15 @@ func (s *Server) establish(ctx context.Context) error {
 			return err
 		}
 		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
-			if first, err := tx.AddSetting(ctx, signingKey, s.safe.seal(signingKey, s.key.Marshal())); err != nil ||
+			if first, err := tx.Settings().Add(ctx, signingKey, s.safe.seal(signingKey, s.key.Marshal())); err != nil ||
 				!first {
 				return err
 			}
-			return cmp.Or(tx.PutPool(ctx, api.Pool{Name: defaultPool, Scopes: defaultScopes}),
+			return cmp.Or(tx.Pools().Put(ctx, record.Pool{Name: defaultPool, Scopes: defaultScopes}),
 				s.writeAdminToken(ctx, tx))
 		})
 		if err == nil {
-			sealed, err = s.db.Setting(ctx, signingKey)
+			sealed, err = s.db.Settings().Get(ctx, signingKey)
 		}
 	}
 	if err != nil {
@@ -229,7 +229,7 @@ func (s *Server) ClaimHome(ctx context.Context) error {
 	if err := cmp.Or(s.checkBlobStore(ctx), os.RemoveAll(s.path("sources"))); err != nil || s.db.IsShared() {
 		return err
 	}
-	return s.db.FreeRuns(ctx)
+	return s.db.RunLeases().EndAll(ctx)
 }
 
 // checkBlobStore keeps out a replica that would not find the others' blobs, and declare them lost.
@@ -244,10 +244,10 @@ func (s *Server) checkBlobStore(ctx context.Context) error {
 			}
 		}
 	}
-	if _, err := s.db.AddSetting(ctx, database.BlobsSetting, own); err != nil || !s.db.IsShared() {
+	if _, err := s.db.Settings().Add(ctx, database.BlobsSetting, own); err != nil || !s.db.IsShared() {
 		return err
 	}
-	used, err := s.db.Setting(ctx, database.BlobsSetting)
+	used, err := s.db.Settings().Get(ctx, database.BlobsSetting)
 	if err == nil && !bytes.Equal(used, own) {
 		return fault.Mistake(fmt.Errorf("this database's blobs are in %s, and this server's in %s", used, own),
 			"give all replicas the same --blobs; `ingot server backup` and `restore` move a server to a registry")

@@ -14,6 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/signin"
 	"github.com/ingot-ci/ingot/internal/fleet/web"
 )
@@ -88,14 +89,14 @@ func (d doorkeeper) Finish(ctx context.Context, state string, query url.Values) 
 
 // welcome gives a name to the first account that has it, as a forge lets another take the name of one that has left.
 func (s *Server) welcome(ctx context.Context, person signin.Person) (web.Session, error) {
-	b := &bearer{user: database.Session{Name: person.Name, Groups: person.Groups, Folded: s.signsInByForge(ctx)}}
+	b := &bearer{user: record.Session{Name: person.Name, Groups: person.Groups, FoldsCase: s.signsInByForge(ctx)}}
 	if err := checkName("a user", person.Name); err != nil {
 		return web.Session{}, err
 	} else if err := s.findRoles(ctx, b); err != nil {
 		return web.Session{}, err
 	}
 	return s.openSession(ctx, b, b.user, time.Now().Add(sessionLife), func(tx database.Tx) error {
-		owner, err := tx.BindName(ctx, person.Name, printable(person.Subject))
+		owner, err := tx.Users().BindName(ctx, person.Name, printable(person.Subject))
 		if err == nil && owner != printable(person.Subject) {
 			return refuse(connect.CodePermissionDenied,
 				"another account has signed in as %s before; an admin frees the name with `ingot admin user forget %[1]s`", person.Name)
@@ -114,7 +115,7 @@ func (d doorkeeper) WithToken(ctx context.Context, token string) (web.Session, e
 	case b.role == api.Registrar:
 		return web.Session{}, refuse(connect.CodePermissionDenied, "that token is for agents to join a pool")
 	}
-	session, err := d.openSession(ctx, b, database.Session{Token: b.hash}, time.Now().Add(sessionLife),
+	session, err := d.openSession(ctx, b, record.Session{Token: b.hash}, time.Now().Add(sessionLife),
 		func(database.Tx) error { return nil })
 	return session, d.worded(ctx, err)
 }
@@ -122,7 +123,7 @@ func (d doorkeeper) WithToken(ctx context.Context, token string) (web.Session, e
 func (s *Server) openSession(
 	ctx context.Context,
 	b *bearer,
-	who database.Session,
+	who record.Session,
 	expires time.Time,
 	check func(database.Tx) error,
 ) (web.Session, error) {
@@ -132,17 +133,17 @@ func (s *Server) openSession(
 			if err := check(tx); err != nil {
 				return err
 			}
-			return tx.AddSession(ctx, hash, who, expires)
+			return tx.Sessions().Add(ctx, hash, who, expires)
 		})
 }
 
 func (d doorkeeper) End(ctx context.Context, session string) error {
-	return d.worded(ctx, d.db.DeleteSession(ctx, hashOf(session)))
+	return d.worded(ctx, d.db.Sessions().Delete(ctx, hashOf(session)))
 }
 
 // findSession reads the roles afresh, so that one that is taken away is gone at once.
 func (s *Server) findSession(ctx context.Context, b *bearer) error {
-	session, err := s.db.Session(ctx, b.hash)
+	session, err := s.db.Sessions().Get(ctx, b.hash)
 	if err != nil {
 		return err
 	} else if session.Token != "" {

@@ -19,6 +19,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/keys"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/source"
@@ -92,12 +93,12 @@ func (c *coordinator) importedNames() []images.Alias {
 
 // recall reads how far the run has come.
 func (c *coordinator) recall() error {
-	ends, err := c.db.EndedJobs(c.life, c.Run.ID)
+	ends, err := c.db.Jobs().Ends(c.life, c.Run.ID)
 	if err == nil {
-		c.enqueued, err = c.db.Enqueued(c.life, c.Run.ID)
+		c.enqueued, err = c.db.Queue().UnrecordedJobs(c.life, c.Run.ID)
 	}
 	if err == nil {
-		c.project, err = c.db.Project(c.life, c.Run.Project)
+		c.project, err = c.db.Projects().Get(c.life, c.Run.Project)
 	}
 	if c.check(err) != nil {
 		return err
@@ -110,11 +111,11 @@ func (c *coordinator) recall() error {
 }
 
 func (c *coordinator) readSecrets() error {
-	stored, err := c.db.Variables(c.life, c.Run.Project)
+	stored, err := c.db.Variables().List(c.life, c.Run.Project)
 	if c.check(err) != nil {
 		return err
 	}
-	given, err := c.safe.openAll(c.Run.Project, c.Dossier.Secrets)
+	given, err := c.safe.openAll(c.Run.Project, c.PlannedRun.Secrets)
 	if err != nil {
 		return err
 	}
@@ -140,7 +141,7 @@ func (c *coordinator) startAttesting() error {
 	}
 	c.request = evidence.Request{
 		Source:     c.Plan.Source,
-		Pipeline:   c.Plan.Definition.Describe(),
+		Pipeline:   convert.ToAPIDefinition(c.Plan.Definition).Describe(),
 		Parameters: masked(c.Plan.Definition.Parameters),
 		Vars:       masked(c.Plan.Vars),
 		Event:      c.Plan.Event,
@@ -162,7 +163,7 @@ func (c *coordinator) startAttesting() error {
 }
 
 func (c *coordinator) agentKey(id string) []keys.Public {
-	agent, err := c.db.TrustedAgent(c.life, printable(id))
+	agent, err := c.db.Agents().ByTrustedKey(c.life, printable(id))
 	if !errors.Is(err, database.ErrNotFound) {
 		_ = c.check(err)
 	}

@@ -36,14 +36,14 @@ func failedSteps(task *api.Task, outcome *job.Outcome) (failed []digest.Digest) 
 }
 
 func (s *Server) limitAges(ctx context.Context, task *api.Task) error {
-	revoked, err := s.db.Revocations(ctx, stepNames(task))
+	revoked, err := s.db.Cache().Revocations(ctx, stepNames(task))
 	if err != nil || !slices.ContainsFunc(revoked, func(at time.Time) bool { return !at.IsZero() }) {
 		return err
 	}
 	// A replica whose clock is ahead of the one that dated a revocation would let the old pass through.
 	now, err := s.db.Now(ctx)
 	for i, at := range revoked {
-		if limit, age := &task.Limits[i+1].MaxAge, max(now.Sub(at), 1); !at.IsZero() {
+		if limit, age := &task.Spec.Steps[i].MaxAge, max(now.Sub(at), 1); !at.IsZero() {
 			*limit = min(cmp.Or(*limit, age), age)
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/source/glob"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -33,7 +35,7 @@ type bound struct {
 }
 
 // bind gives the same jobs whenever a replica calls it for the same run.
-func bind(run api.Run, plan *database.Plan) (b bound, err error) {
+func bind(run record.Run, plan *record.Plan) (b bound, err error) {
 	b.lock = (&images.Lock{})
 	if plan.Lock != "" {
 		b.lock, err = images.ParseLock("the lock", []byte(plan.Lock))
@@ -41,7 +43,7 @@ func bind(run api.Run, plan *database.Plan) (b bound, err error) {
 			return b, fault.Mistake(err, "")
 		}
 	}
-	b.plan, b.problems = plan.Definition.Load()
+	b.plan, b.problems = convert.ToAPIDefinition(plan.Definition).Load()
 	if b.problems.Errors() > 0 {
 		return b, nil
 	}
@@ -99,10 +101,10 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 	if err != nil {
 		return accepted, err
 	}
-	dossier := database.Dossier{Run: run, Plan: database.Plan{Submission: submission}}
+	dossier := record.PlannedRun{Run: run, Plan: record.Plan{Submission: convert.ToRecordSubmission(submission)}}
 	from := submission.Source
 	dossier.Run.Event = printable(submission.Event.Name)
-	dossier.Run.Commit = api.Commit{
+	dossier.Run.Commit = record.Commit{
 		SHA:    printable(from.Commit),
 		Branch: printable(from.Branch),
 		Tag:    printable(from.Tag),
@@ -116,8 +118,8 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 	if err != nil {
 		return accepted, err
 	}
-	accepted.Problems = errorsOf(append(found.problems,
-		secretProblems(found.jobs, secrets, stored, submission.Project)...))
+	accepted.Problems = convert.Each(errorsOf(append(found.problems,
+		secretProblems(found.jobs, secrets, stored, submission.Project)...)), convert.ToAPIProblem)
 	if len(accepted.Problems) > 0 {
 		return accepted, nil
 	}
@@ -127,9 +129,9 @@ func (s *Server) submit(ctx context.Context, b *bearer, submission api.Submissio
 // compose gives a new run its project's vars, and its jobs.
 func (s *Server) compose(
 	ctx context.Context,
-	d *database.Dossier,
-) (found bound, stored []database.Variable, err error) {
-	stored, err = s.db.Variables(ctx, d.Run.Project)
+	d *record.PlannedRun,
+) (found bound, stored []record.Variable, err error) {
+	stored, err = s.db.Variables().List(ctx, d.Run.Project)
 	if err != nil {
 		return found, nil, err
 	}
@@ -137,11 +139,7 @@ func (s *Server) compose(
 	for name, value := range d.Plan.Definition.Parameters {
 		d.Run.Parameters[printable(name)] = printable(value)
 	}
-	var vars []api.Variable
-	for _, v := range stored {
-		v.Value = string(v.Stored)
-		vars = append(vars, v.Variable)
-	}
+	vars := convert.Each(stored, convert.ToAPIVariable)
 	d.Plan.Vars, d.Plan.EnvironmentVars = api.Vars(vars, d.Plan.Vars)
 	found, err = bind(d.Run, &d.Plan)
 	if err != nil {
@@ -150,19 +148,19 @@ func (s *Server) compose(
 	return found, stored, setJobs(&d.Plan, found.jobs)
 }
 
-func setJobs(plan *database.Plan, jobs []*pipeline.Job) (err error) {
-	plan.Names = nil
+func setJobs(plan *record.Plan, jobs []*pipeline.Job) (err error) {
+	plan.JobNames = nil
 	plan.Graph = graphOf(jobs)
 	for _, j := range jobs {
-		plan.Names = append(plan.Names, j.Name)
+		plan.JobNames = append(plan.JobNames, j.Name)
 		err = cmp.Or(err, checkText("a job's name", j.Name))
 	}
 	return err
 }
 
-func graphOf(jobs []*pipeline.Job) (graph []api.Node) {
+func graphOf(jobs []*pipeline.Job) (graph []record.Node) {
 	for _, j := range jobs {
-		node := api.Node{Name: j.Name, Manual: j.Manual, Environment: j.Environment}
+		node := record.Node{Name: j.Name, Manual: j.Manual, Environment: j.Environment}
 		for _, need := range j.Needs {
 			node.Needs = append(node.Needs, need.Job)
 		}
@@ -171,10 +169,10 @@ func graphOf(jobs []*pipeline.Job) (graph []api.Node) {
 	return graph
 }
 
-func errorsOf(problems pipeline.Problems) (list []api.Problem) {
+func errorsOf(problems pipeline.Problems) (list []record.Problem) {
 	for _, p := range problems.Sorted() {
 		if !p.Warning {
-			list = append(list, api.Problem{Position: p.Pos, Message: p.Message, Fix: p.Fix})
+			list = append(list, record.Problem{Position: p.Pos, Message: p.Message, Fix: p.Fix})
 		}
 	}
 	return list
@@ -183,7 +181,7 @@ func errorsOf(problems pipeline.Problems) (list []api.Problem) {
 func secretProblems(
 	jobs []*pipeline.Job,
 	secrets runSecrets,
-	stored []database.Variable,
+	stored []record.Variable,
 	project string,
 ) (problems pipeline.Problems) {
 	hidden := secret.Sought(secrets.values())
@@ -204,7 +202,7 @@ func secretProblems(
 					Fix: fmt.Sprintf("have an admin run `ingot admin secret set %s`, or export it and pass --secret %[1]s", wanted.Name),
 				}
 				if slices.ContainsFunc(stored,
-					func(v database.Variable) bool { return v.Name == wanted.Name && v.TrustedOnly }) {
+					func(v record.Variable) bool { return v.Name == wanted.Name && v.TrustedOnly }) {
 					problem.Message = fmt.Sprintf("the secret %s is only for trusted runs, and a working tree is never trusted", wanted.Name)
 					problem.Fix = "pass a value of your own with --secret"
 				}
@@ -215,10 +213,10 @@ func secretProblems(
 	return problems
 }
 
-func (s *Server) newRun(ctx context.Context, by, project, scope string) (api.Run, error) {
+func (s *Server) newRun(ctx context.Context, by, project, scope string) (record.Run, error) {
 	id, err := s.db.NextID(ctx, project)
 	now := time.Now().UTC()
-	return api.Run{ID: id, Project: project, Scope: scope, Submitter: by, Status: api.Running, Started: now}, err
+	return record.Run{ID: id, Project: project, Scope: scope, Submitter: by, Status: record.Running, Started: now}, err
 }
 
 func checkNonce(nonce string) error {
@@ -232,7 +230,7 @@ func checkNonce(nonce string) error {
 func (s *Server) accept(
 	ctx context.Context,
 	by, action string,
-	d database.Dossier,
+	d record.PlannedRun,
 	further func(database.Tx) error,
 ) (accepted api.Accepted, err error) {
 	if err := checkNonce(d.Plan.Nonce); err != nil {
@@ -241,27 +239,27 @@ func (s *Server) accept(
 	d.Plan.Nonce = cmp.Or(d.Plan.Nonce, newID())
 	if full := s.space.require(); full != nil {
 		// Whoever sends a run again must not be told that it was refused if it was accepted the first time.
-		accepted.Run, err = s.db.RunWith(ctx, d.Run.Project, d.Plan.Nonce)
+		accepted.Run, err = s.db.Runs().ByNonce(ctx, d.Run.Project, d.Plan.Nonce)
 		if err != nil {
 			return accepted, full
 		}
 		return accepted, nil
 	}
-	if unfinished, err := s.db.Unfinished(ctx, d.Run.Project); err != nil {
+	if unfinished, err := s.db.Runs().CountUnfinished(ctx, d.Run.Project); err != nil {
 		return accepted, err
 	} else if unfinished >= maxUnfinished {
 		return accepted, refuse(connect.CodeResourceExhausted,
 			"the project %s has %d runs under way; wait for some, or cancel them", d.Run.Project, unfinished)
 	}
 	err = s.db.WriteDurably(ctx, func(tx database.Tx) (err error) {
-		accepted.Run, err = tx.AddRun(ctx, d.Run, d.Plan, d.Secrets)
+		accepted.Run, err = tx.Runs().Add(ctx, d.Run, d.Plan, d.Secrets)
 		if err != nil || accepted.Run != d.Run.ID {
 			return err
 		}
 		if d.Images != nil {
-			err = tx.PinImages(ctx, database.Charge{Run: d.Run.ID}, d.Images)
+			err = tx.Runs().PinImages(ctx, record.RunLease{Run: d.Run.ID}, d.Images)
 		}
-		err = cmp.Or(err, tx.AddProject(ctx, d.Run.Project), tx.Audit(ctx, by, action, d.Run.ID+" of "+d.Run.Project),
+		err = cmp.Or(err, tx.Projects().Add(ctx, d.Run.Project), tx.AuditLog().Add(ctx, by, action, d.Run.ID+" of "+d.Run.Project),
 			s.herald(&d).accepted(ctx, tx))
 		if err != nil || further == nil {
 			return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fault/panics"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -45,10 +46,10 @@ func (s *Server) takeRuns(ctx context.Context) {
 		// A charge that is taken as the server stops has to be known, to be given up.
 		taking, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		charges, err := s.db.TakeRuns(taking, s.Lease, 100, !tryingSuspect.Load())
+		charges, err := s.db.RunLeases().Take(taking, s.Lease, 100, !tryingSuspect.Load())
 		for _, charge := range charges {
 			survived := func() {}
-			if charge.Strikes >= database.SuspectStrikes {
+			if charge.Crashes >= database.SuspectCrashes {
 				tryingSuspect.Store(true)
 				survived = sync.OnceFunc(func() { tryingSuspect.Store(false) })
 			}
@@ -59,7 +60,7 @@ func (s *Server) takeRuns(ctx context.Context) {
 }
 
 // coordinate ends a run, or else gives up its charge. It calls survived once the run has proved harmless.
-func (s *Server) coordinate(ctx context.Context, charge database.Charge, survived func()) {
+func (s *Server) coordinate(ctx context.Context, charge record.RunLease, survived func()) {
 	defer survived()
 	err := s.endRun(ctx, charge, survived)
 	if err == nil {
@@ -73,18 +74,18 @@ func (s *Server) coordinate(ctx context.Context, charge database.Charge, survive
 	}
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = s.db.AcquitRun(leaving, charge)
-	_ = s.db.Renew(leaving, charge, pause)
+	_ = s.db.RunLeases().ResetCrashes(leaving, charge)
+	_ = s.db.RunLeases().Renew(leaving, charge, pause)
 }
 
 // endRun tries up to three ways, each of which reads less of the run than the one before:
 // to carry it through, to stop its jobs and conclude it, and only to mark it as lost.
-func (s *Server) endRun(ctx context.Context, charge database.Charge, survived func()) error {
+func (s *Server) endRun(ctx context.Context, charge record.RunLease, survived func()) error {
 	var verdict error
 	switch {
-	case charge.Strikes > maxStrikes:
+	case charge.Crashes > maxStrikes:
 		return s.forfeit(ctx, charge, errFatal)
-	case charge.Strikes == maxStrikes:
+	case charge.Crashes == maxStrikes:
 		verdict = errFatal
 	case charge.Fence > maxTakeovers:
 		verdict = errTakeovers
@@ -102,22 +103,22 @@ func (s *Server) endRun(ctx context.Context, charge database.Charge, survived fu
 
 // tryTrigger keeps a commit that kills each replica that reads it from being tried for ever.
 // At maxStrikes it becomes a run that is lost. If even that is fatal, it starts no run.
-func (s *Server) tryTrigger(ctx context.Context, t *database.Trigger) (pause time.Duration, err error) {
-	if t.Strikes > maxStrikes {
+func (s *Server) tryTrigger(ctx context.Context, t *record.Trigger) (pause time.Duration, err error) {
+	if t.Crashes > maxStrikes {
 		s.Log.Error("a commit does not run", "project", t.Project, "ref", t.Ref, "commit", t.Commit, "error", errFatal)
-		return 0, s.db.Write(ctx, func(tx database.Tx) error { return tx.CloseTrigger(ctx, *t) })
+		return 0, s.db.Write(ctx, func(tx database.Tx) error { return tx.Triggers().Close(ctx, *t) })
 	}
 	pause, err = s.handleTrigger(ctx, t)
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = s.db.AcquitTrigger(leaving, *t)
+	_ = s.db.Triggers().ResetCrashes(leaving, *t)
 	return pause, err
 }
 
 // forfeit ends a run as lost without reading its plan. The agents of its jobs find their leases gone.
-func (s *Server) forfeit(ctx context.Context, charge database.Charge, verdict error) error {
+func (s *Server) forfeit(ctx context.Context, charge record.RunLease, verdict error) error {
 	return panics.Catch(func() error {
-		run, err := s.db.Run(ctx, charge.Run)
+		run, err := s.db.Runs().Get(ctx, charge.Run)
 		if err != nil {
 			return err
 		}
@@ -127,10 +128,10 @@ func (s *Server) forfeit(ctx context.Context, charge database.Charge, verdict er
 		run.Held = false
 		s.Log.Error("a run cannot be concluded, and is marked as lost", "run", run.ID, "error", verdict)
 		return s.db.Write(ctx, func(tx database.Tx) error {
-			if err := tx.EndDeployments(ctx, run.ID, "", job.Lost); err != nil {
+			if err := tx.Deployments().EndOpen(ctx, run.ID, "", job.Lost); err != nil {
 				return err
 			}
-			return tx.FinishRun(ctx, charge, run, true)
+			return tx.Runs().Finish(ctx, charge, run, true)
 		})
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
@@ -68,17 +69,17 @@ var _ = add("APanicAtAJobsEndLosesOnlyItsRun", func(f *fixture) {
 })
 
 // die leaves the database as it is after some replicas in a row have taken the runs, and have been killed at once.
-func (f *fixture) die(times int) (last []database.Charge) {
+func (f *fixture) die(times int) (last []record.RunLease) {
 	f.stop()
 	db, err := database.Open(f.ctx, f.options.database())
 	must(f, err)
 	defer db.Close()
 	for range times {
-		must(f, db.FreeRuns(f.ctx))
-		last, err = db.TakeRuns(f.ctx, time.Minute, 100, true)
+		must(f, db.RunLeases().EndAll(f.ctx))
+		last, err = db.RunLeases().Take(f.ctx, time.Minute, 100, true)
 		must(f, err)
 	}
-	must(f, db.FreeRuns(f.ctx))
+	must(f, db.RunLeases().EndAll(f.ctx))
 	return last
 }
 
@@ -90,7 +91,7 @@ var _ = add("ARunThatKillsEachReplicaIsLostAndOthersGoOn", func(f *fixture) {
 	f.equal(f.start().ends(fatal, job.Lost).Error, errFatal.Error())
 
 	bystanders := []string{f.submit("  a: {run: x, reuse: false}\n"), f.submit("  a: {run: x, reuse: false}\n")}
-	if taken := f.die(database.SuspectStrikes + 1); len(taken) != 1 {
+	if taken := f.die(database.SuspectCrashes + 1); len(taken) != 1 {
 		f.Fatalf("a replica has taken %d suspects at once", len(taken))
 	}
 	f.start().pass(agent, "a", "a")
@@ -110,23 +111,23 @@ var _ = addWithGit("ACommitThatKillsEachReplicaBecomesARunThatIsLost", func(f *f
 	f.start()
 	commit := f.origin().connect(api.Repository{}).commit("ingot.yml", "jobs: {a: {run: x}}")
 	servertest.Eventually(f, func() error {
-		if open, err := f.server.db.OpenTriggers(f.ctx, "shop", ""); err != nil || open > 0 {
+		if open, err := f.server.db.Triggers().CountOpen(f.ctx, "shop", ""); err != nil || open > 0 {
 			return fmt.Errorf("%d triggers are open (%w)", open, err)
 		}
 		return nil
 	})
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-		cause := database.Cause{Event: forge.Event{Ref: "refs/heads/main", Commit: commit}}
-		_, err := tx.AddTrigger(f.ctx, "shop", "fatal", cause)
+		cause := record.Cause{Event: forge.Event{Ref: "refs/heads/main", Commit: commit}}
+		_, err := tx.Triggers().Add(f.ctx, "shop", "fatal", cause)
 		for range maxStrikes {
 			// Each takes the trigger, with a lease that has ended by the time of the next.
-			err = errors.Join(err, failure(tx.TakeTriggers(f.ctx, -time.Second)))
+			err = errors.Join(err, failure(tx.Triggers().Take(f.ctx, -time.Second)))
 		}
 		return err
 	}))
 	var run string
 	servertest.Eventually(f, func() (err error) {
-		run, err = f.server.db.RunWith(f.ctx, "shop", "fatal")
+		run, err = f.server.db.Runs().ByNonce(f.ctx, "shop", "fatal")
 		return err
 	})
 	f.equal(f.ends(run, job.Lost).Error, errFatal.Error())

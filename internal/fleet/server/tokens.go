@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
@@ -18,14 +19,14 @@ var operator = &bearer{role: api.Admin, token: api.Token{Name: "the server's ope
 func addToken(ctx context.Context, tx database.Tx, token *api.Token) error {
 	var hash string
 	token.Value, hash = newCredential(tokenPrefix)
-	return tx.AddToken(ctx, *token, hash)
+	return tx.Tokens().Add(ctx, convert.ToRecordToken(*token), hash)
 }
 
 func (s *Server) writeAdminToken(ctx context.Context, tx database.Tx) error {
 	token := api.Token{ID: newID(), Name: "admin-token", Role: api.Admin, Expires: time.Now().AddDate(1, 0, 0).UTC()}
 	if err := addToken(ctx, tx, &token); err != nil {
 		return err
-	} else if err := tx.Audit(ctx, operator.actor(), "create token", describeToken(token)); err != nil {
+	} else if err := tx.AuditLog().Add(ctx, operator.actor(), "create token", describeToken(token)); err != nil {
 		return err
 	}
 	return atomicfile.WriteFile(s.Home.AdminToken(), []byte(token.Value+"\n"), 0o600)
@@ -82,7 +83,7 @@ func (s *Server) createToken(ctx context.Context, b *bearer, token api.Token) (a
 	token.ID, token.Name, token.Expires = newID(), printable(token.Name), token.Expires.UTC()
 	err := s.audited(ctx, b, "create token", describeToken(token), func(tx database.Tx) error {
 		if token.Project != "" {
-			if err := tx.AddProject(ctx, token.Project); err != nil {
+			if err := tx.Projects().Add(ctx, token.Project); err != nil {
 				return err
 			}
 		}
@@ -91,15 +92,15 @@ func (s *Server) createToken(ctx context.Context, b *bearer, token api.Token) (a
 	return token, err
 }
 
-func (s *Server) revokeToken(ctx context.Context, b *bearer, named api.Named) error {
-	tokens, err := s.db.Tokens(ctx)
+func (s *Server) revokeToken(ctx context.Context, b *bearer, named api.NameRef) error {
+	tokens, err := s.db.Tokens().List(ctx)
 	if err != nil {
 		return err
 	}
-	token, err := pick("token", named.Name, tokens, func(t api.Token) (string, string) { return t.ID, t.Name })
+	token, err := pick("token", named.Name, convert.Each(tokens, convert.ToAPIToken), func(t api.Token) (string, string) { return t.ID, t.Name })
 	if err != nil {
 		return err
 	}
 	return s.audited(ctx, b, "revoke token", describeToken(token),
-		func(tx database.Tx) error { return tx.DeleteToken(ctx, token.ID) })
+		func(tx database.Tx) error { return tx.Tokens().Delete(ctx, token.ID) })
 }

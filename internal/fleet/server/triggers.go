@@ -16,6 +16,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
 	"github.com/ingot-ci/ingot/internal/source/gitmirror"
 )
@@ -34,7 +35,7 @@ const (
 
 func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) error {
 	ctx := r.Context()
-	repository, err := s.db.Hooked(ctx, printable(r.PathValue("id")))
+	repository, err := s.db.Repositories().ByHook(ctx, printable(r.PathValue("id")))
 	if err != nil {
 		return lacks(err, "no repository has this webhook")
 	}
@@ -58,11 +59,11 @@ func (s *Server) receiveHook(w http.ResponseWriter, r *http.Request, _ *bearer) 
 		// A forge does not send a delivery twice, so this must not wait for the next look at the disk.
 		s.space.tendReserve()
 		err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
-			if open, err := tx.OpenTriggers(ctx, c.Project, ""); err != nil || open >= maxOpenTriggers {
+			if open, err := tx.Triggers().CountOpen(ctx, c.Project, ""); err != nil || open >= maxOpenTriggers {
 				return cmp.Or(err,
 					refuse(connect.CodeResourceExhausted, "%d events of this repository are still to be handled", open))
 			}
-			added, err := tx.AddTrigger(ctx, c.Project, deliveryID(c, r.Header, body), database.Cause{Event: *event})
+			added, err := tx.Triggers().Add(ctx, c.Project, deliveryID(c, r.Header, body), record.Cause{Event: *event})
 			answer = "accepted"
 			if !added {
 				answer = "this event has been delivered before"
@@ -90,9 +91,9 @@ func (s *Server) pollRepositories(ctx context.Context) {
 	errands[string]{
 		what:  "poll a repository",
 		topic: database.TriggersTopic,
-		take:  s.db.TakePolls,
+		take:  s.db.Repositories().TakePolls,
 		do:    s.pollRepository,
-		put:   s.db.PollAfter,
+		put:   s.db.Repositories().PollAfter,
 	}.run(ctx, s)
 }
 
@@ -108,49 +109,49 @@ func (s *Server) pollRepository(ctx context.Context, project *string) (pause tim
 	}
 	refs.Commits = seenOf(refs).Commits
 	return c.Poll, s.db.Write(ctx, func(tx database.Tx) error {
-		last, err := tx.LastPoll(ctx, c.Project)
+		last, err := tx.Repositories().LockRefs(ctx, c.Project)
 		if err != nil || last.Commits != nil && maps.Equal(last.Commits, refs.Commits) {
 			return err
 		} else if last.Commits == nil {
-			return tx.PutPoll(ctx, c.Project, seenOf(refs))
+			return tx.Repositories().PutRefs(ctx, c.Project, seenOf(refs))
 		}
 		all := slices.AppendSeq(slices.Collect(maps.Keys(last.Commits)), maps.Keys(refs.Commits))
 		for _, ref := range slices.Compact(slices.Sorted(slices.Values(all))) {
 			if event := (forge.Event{Ref: ref, Before: last.Commits[ref], Commit: refs.Commits[ref]}); event.Before != event.Commit && err == nil {
 				event.Gone = event.Commit == ""
-				_, err = tx.AddTrigger(ctx, c.Project, "poll "+newID(), database.Cause{Event: event})
+				_, err = tx.Triggers().Add(ctx, c.Project, "poll "+newID(), record.Cause{Event: event})
 			}
 		}
-		return cmp.Or(err, tx.PutPoll(ctx, c.Project, seenOf(refs)))
+		return cmp.Or(err, tx.Repositories().PutRefs(ctx, c.Project, seenOf(refs)))
 	})
 }
 
-func seenOf(refs gitmirror.Refs) database.Poll {
-	seen := database.Poll{Commits: maps.Collect(maps.All(refs.Commits))}
+func seenOf(refs gitmirror.Refs) record.RefSnapshot {
+	seen := record.RefSnapshot{Commits: maps.Collect(maps.All(refs.Commits))}
 	// JSON would change such a name, which would then be new at each poll.
 	maps.DeleteFunc(seen.Commits, func(ref, _ string) bool { return !utf8.ValidString(ref) })
 	return seen
 }
 
 func (s *Server) handleTriggers(ctx context.Context) {
-	errands[database.Trigger]{
+	errands[record.Trigger]{
 		what:  "start a run",
 		topic: database.TriggersTopic,
 		take:  s.takeTriggers,
 		do:    s.tryTrigger,
-		put:   s.db.PostponeTrigger,
+		put:   s.db.Triggers().Postpone,
 	}.run(ctx, s)
 }
 
 // takeTriggers leaves them waiting while a disk is full, for however long, or to a replica that has room.
-func (s *Server) takeTriggers(ctx context.Context, lease time.Duration) ([]database.Trigger, error) {
+func (s *Server) takeTriggers(ctx context.Context, lease time.Duration) ([]record.Trigger, error) {
 	if s.space.measure() != "" {
 		return nil, nil
 	}
-	return s.db.TakeTriggers(ctx, lease)
+	return s.db.Triggers().Take(ctx, lease)
 }
 
-func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause time.Duration, err error) {
+func (s *Server) handleTrigger(ctx context.Context, t *record.Trigger) (pause time.Duration, err error) {
 	c, err := s.connection(ctx, t.Project)
 	if err != nil {
 		return time.Second, err
@@ -163,7 +164,7 @@ func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause 
 		by:         senderOf(t.Cause),
 		lastTry:    t.Attempts >= briefAttempts,
 	}
-	l.isFatal = t.Strikes >= maxStrikes
+	l.isFatal = t.Crashes >= maxStrikes
 	l.lastTry = l.lastTry || l.isFatal
 	_, err = l.start(ctx)
 	isGone := errors.Is(err, gitmirror.ErrGone)
@@ -184,10 +185,10 @@ func (s *Server) handleTrigger(ctx context.Context, t *database.Trigger) (pause 
 		s.space.note(err, pause)
 		return pause, nil
 	}
-	return 0, errors.Join(err, s.db.Write(ctx, func(tx database.Tx) error { return tx.CloseTrigger(ctx, *t) }))
+	return 0, errors.Join(err, s.db.Write(ctx, func(tx database.Tx) error { return tx.Triggers().Close(ctx, *t) }))
 }
 
-func senderOf(cause database.Cause) string {
+func senderOf(cause record.Cause) string {
 	if cause.Schedule != "" {
 		return printable("the schedule " + cause.Schedule)
 	}

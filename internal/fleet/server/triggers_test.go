@@ -236,7 +236,7 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 	f.equal(fmt.Sprint(len(o.runs())), "2")
 
 	member := f.token(api.Token{Role: api.Member, Project: "shop"})
-	form := call(f, member, api.GetForm, api.RefOf{})
+	form := call(f, member, api.GetForm, api.GitRef{})
 	f.equal(fmt.Sprint(form.Commit.Branch, form.Parameters[0].Values, form.Parameters[0].Description),
 		"main[beta stable]Where it goes.")
 	start := api.StartRequest{Nonce: "once", Parameters: map[string]string{"channel": "nightly"}}
@@ -245,7 +245,7 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 	f.equal(call(f, member, api.Start, start).Run, call(f, member, api.Start, start).Run)
 	takes("manual  stable true")
 	o.git("update-ref", "refs/pull/7/head", "HEAD")
-	f.refused(failure(api.Start.Call(f.ctx, member, api.StartRequest{RefOf: api.RefOf{Ref: "refs/pull/7/head"}})),
+	f.refused(failure(api.Start.Call(f.ctx, member, api.StartRequest{GitRef: api.GitRef{Ref: "refs/pull/7/head"}})),
 		connect.CodeInvalidArgument, "no branch or tag")
 
 	must(f, os.Rename(o.dir, o.dir+".away"))
@@ -323,7 +323,7 @@ var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 	o.push("refs/heads/main", "", using("first"))
 	f.pass(agent, "a")
 	run := o.pull("opened", using("second"), 2)
-	if held, err := f.server.db.Dossier(f.ctx, run); err != nil || held.Plan.Files.Base != "" {
+	if held, err := f.server.db.Runs().WithPlan(f.ctx, run); err != nil || held.Plan.Files.Base != "" {
 		f.Fatalf("the commit is stored before its approval (%v)", err)
 	}
 	call(f, f.admin, api.Decide, decision(run))

@@ -10,6 +10,8 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/secret"
 )
 
@@ -43,14 +45,8 @@ func (s *Server) listVariables(
 	if err != nil {
 		return list, err
 	}
-	stored, err := s.db.Variables(ctx, project)
-	for _, v := range stored {
-		if !v.Secret {
-			v.Value = string(v.Stored)
-		}
-		list.Items = append(list.Items, v.Variable)
-	}
-	return listOf(list.Items, err)
+	stored, err := s.db.Variables().List(ctx, project)
+	return listOf(convert.Each(stored, convert.ToAPIVariable), err)
 }
 
 func (s *Server) putVariable(ctx context.Context, b *bearer, v api.Variable) error {
@@ -71,22 +67,22 @@ func (s *Server) putVariable(ctx context.Context, b *bearer, v api.Variable) err
 	case v.TrustedOnly && !v.Secret:
 		return invalid("only a secret can be kept for trusted runs")
 	}
-	stored := database.Variable{Variable: v, Stored: []byte(v.Value)}
+	stored := convert.ToRecordVariable(v)
 	if v.Secret {
-		stored.Stored = s.safe.seal(placeOf(v), stored.Stored)
+		stored.Value = s.safe.seal(placeOf(v), []byte(v.Value))
 	}
 	return s.audited(ctx, b, "set", placeOf(v), func(tx database.Tx) error {
 		if v.Environment != "" {
-			if err := tx.AddEnvironment(ctx, v.Project, v.Environment); err != nil {
+			if err := tx.Environments().Add(ctx, v.Project, v.Environment); err != nil {
 				return err
 			}
 		}
-		return cmp.Or(tx.AddProject(ctx, v.Project), tx.PutVariable(ctx, stored))
+		return cmp.Or(tx.Projects().Add(ctx, v.Project), tx.Variables().Put(ctx, stored))
 	})
 }
 
 func (s *Server) deleteVariable(ctx context.Context, b *bearer, v api.Variable) error {
-	err := s.audited(ctx, b, "delete", placeOf(v), func(tx database.Tx) error { return tx.DeleteVariable(ctx, v) })
+	err := s.audited(ctx, b, "delete", placeOf(v), func(tx database.Tx) error { return tx.Variables().Delete(ctx, convert.ToRecordVariable(v)) })
 	return lacks(err, "there is no %s", printable(placeOf(v)))
 }
 
@@ -94,7 +90,7 @@ func (s *Server) deleteVariable(ctx context.Context, b *bearer, v api.Variable) 
 type runSecrets map[string]map[string]string
 
 // secretsFor lays an environment's over the project's, and those that came with the run over both.
-func (s *Server) secretsFor(stored []database.Variable, scope string, given map[string]string) (runSecrets, error) {
+func (s *Server) secretsFor(stored []record.Variable, scope string, given map[string]string) (runSecrets, error) {
 	secrets := runSecrets{"": {}}
 	for _, v := range stored {
 		if !v.Secret {
@@ -108,7 +104,7 @@ func (s *Server) secretsFor(stored []database.Variable, scope string, given map[
 			delete(secrets[v.Environment], v.Name)
 			continue
 		}
-		value, err := s.safe.open(placeOf(v.Variable), v.Stored)
+		value, err := s.safe.open(placeOf(convert.ToAPIVariable(v)), v.Value)
 		if err != nil {
 			return nil, err
 		}

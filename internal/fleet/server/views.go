@@ -13,6 +13,8 @@ import (
 	"github.com/ingot-ci/ingot/cache/history"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -37,7 +39,8 @@ func (s *Server) listRuns(ctx context.Context, b *bearer, filter api.RunFilter) 
 		return list, invalid("the limit is a number from 1 to %d", most)
 	}
 	filter.Limit = min(cmp.Or(filter.Limit, most), most)
-	return s.db.Runs(ctx, projects, filter)
+	runs, err := s.db.Runs().List(ctx, projects, convert.ToRecordRunFilter(filter))
+	return convert.ToAPIRunList(runs), err
 }
 
 func (s *Server) getStatistics(ctx context.Context, b *bearer, ref api.ProjectRef) (api.Statistics, error) {
@@ -45,14 +48,15 @@ func (s *Server) getStatistics(ctx context.Context, b *bearer, ref api.ProjectRe
 	if err != nil {
 		return api.Statistics{}, err
 	}
-	return s.db.Statistics(ctx, projects)
+	statistics, err := s.db.Statistics().Get(ctx, projects)
+	return convert.ToAPIStatistics(statistics), err
 }
 
 // watch looks at something of a run until its version is not the one that was seen, or for api.Wait.
 func watch[T any](
 	ctx context.Context,
 	s *Server,
-	w api.Watch,
+	w api.WatchRequest,
 	look func() (T, error),
 ) (state T, version string, err error) {
 	changed, stop := s.db.Subscribe(database.EventsTopic(w.Run))
@@ -84,12 +88,12 @@ func noSuchJob(ref api.JobRef) error {
 }
 
 // nodesOf returns the jobs of a run, or only the one that is named.
-func (s *Server) nodesOf(ctx context.Context, ref api.JobRef) ([]api.Node, error) {
-	dossier, err := s.db.Dossier(ctx, ref.Run)
+func (s *Server) nodesOf(ctx context.Context, ref api.JobRef) ([]record.Node, error) {
+	dossier, err := s.db.Runs().WithPlan(ctx, ref.Run)
 	if err != nil || ref.Job == "" {
 		return dossier.Plan.Graph, err
 	}
-	i := slices.IndexFunc(dossier.Plan.Graph, func(node api.Node) bool { return node.Name == ref.Job })
+	i := slices.IndexFunc(dossier.Plan.Graph, func(node record.Node) bool { return node.Name == ref.Job })
 	if i < 0 {
 		return nil, noSuchJob(ref)
 	}
@@ -101,31 +105,32 @@ func (s *Server) courseFor(
 	ctx context.Context,
 	b *bearer,
 	ref api.JobRef,
-) (run api.Run, course database.Course, err error) {
+) (run record.Run, course record.JobProgress, err error) {
 	run, err = s.runFor(ctx, b, ref.Run)
 	if err != nil {
 		return run, course, err
 	} else if ref.Job == "" || checkText("", ref.Job) != nil {
 		return run, course, noSuchJob(ref)
 	}
-	courses, err := s.db.Courses(ctx, run.ID, ref.Job)
+	courses, err := s.db.Jobs().Progress(ctx, run.ID, ref.Job)
 	if err == nil && len(courses) == 0 {
 		_, err = s.nodesOf(ctx, ref)
 	}
 	return run, courses[ref.Job], err
 }
 
-func (s *Server) getJobs(ctx context.Context, b *bearer, w api.Watch) (api.RunState, error) {
-	var graph []api.Node
+func (s *Server) getJobs(ctx context.Context, b *bearer, w api.WatchRequest) (api.RunState, error) {
+	var graph []record.Node
 	state, version, err := watch(ctx, s, w, func() (state api.RunState, err error) {
 		// Read first, as no job changes after its run's end.
-		state.Run, err = s.runFor(ctx, b, w.Run)
+		run, err := s.runFor(ctx, b, w.Run)
+		state.Run = convert.ToAPIRun(run)
 		if err == nil && graph == nil {
 			graph, err = s.nodesOf(ctx, w.JobRef)
 		}
 		if err == nil {
-			state.Trouble = s.troubleFor(state.Run)
-			state.Jobs, err = s.statesOf(ctx, b, state.Run, graph, w.Job)
+			state.Trouble = s.troubleFor(run)
+			state.Jobs, err = s.statesOf(ctx, b, run, graph, w.Job)
 		}
 		return state, err
 	})
@@ -136,8 +141,8 @@ func (s *Server) getJobs(ctx context.Context, b *bearer, w api.Watch) (api.RunSt
 func (s *Server) statesOf(
 	ctx context.Context,
 	b *bearer,
-	run api.Run,
-	graph []api.Node,
+	run record.Run,
+	graph []record.Node,
 	only string,
 ) ([]api.JobState, error) {
 	list, err := s.deploymentsOf(ctx, b, run.ID)
@@ -148,16 +153,16 @@ func (s *Server) statesOf(
 	for i := range list {
 		deployments[list[i].Job] = &list[i]
 	}
-	courses, err := s.db.Courses(ctx, run.ID, only)
+	courses, err := s.db.Jobs().Progress(ctx, run.ID, only)
 	var started []string
 	if err == nil && run.Status == job.Lost {
-		started, err = s.db.StartedJobs(ctx, run.ID)
+		started, err = s.db.Events().StartedJobs(ctx, run.ID)
 	}
 	if err != nil {
 		return nil, err
 	}
 	states := make([]api.JobState, len(graph))
-	for i, node := range graph {
+	for i, node := range convert.Each(graph, convert.ToAPINode) {
 		c := courses[node.Name]
 		state := api.JobState{
 			Node:       node,
@@ -176,22 +181,22 @@ func (s *Server) statesOf(
 		case slices.Contains(started, node.Name):
 			state = api.JobState{Node: node, Status: job.Lost, Error: run.Error, Deployment: state.Deployment}
 			state.Outcome = &job.Outcome{Name: node.Name, Status: job.Lost}
-		case run.Status != api.Running:
+		case run.Status != record.Running:
 			state.Status, state.Outcome = job.Skipped, &job.Outcome{Name: node.Name, Status: job.Skipped}
 		case run.Held:
-			state.Status = api.Waiting
+			state.Status = record.Waiting
 			state.Why = "waiting for a member to approve the run"
 		case c.InQueue != nil && c.Claimed.IsZero():
 			fleet, err := s.takeCensus(ctx)
 			if err != nil {
 				return nil, err
 			}
-			state.Status = api.Waiting
+			state.Status = record.Waiting
 			state.Why = cmp.Or(fleet.whyWaiting(*c.InQueue), "waiting for an agent to take it")
 		case c.InQueue != nil:
-			state.Status = api.Running
-		case state.Deployment != nil && state.Deployment.Status == api.Waiting:
-			state.Status = api.Waiting
+			state.Status = record.Running
+		case state.Deployment != nil && state.Deployment.Status == record.Waiting:
+			state.Status = record.Waiting
 			state.Why = state.Deployment.Why
 			state.Queued = state.Deployment.Asked
 		}

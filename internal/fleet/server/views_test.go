@@ -16,6 +16,7 @@ import (
 	"github.com/ingot-ci/ingot/cache/history"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -23,11 +24,11 @@ import (
 func jobRef(run, name string) api.JobRef { return api.JobRef{RunRef: api.RunRef{Run: run}, Job: name} }
 
 // addRun stores one that no coordinator takes: it has ended, or is held.
-func (f *fixture) addRun(run api.Run, graph ...api.Node) {
+func (f *fixture) addRun(run record.Run, graph ...record.Node) {
 	f.Helper()
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-		return failure(tx.AddRun(f.ctx, run, database.Plan{
-			Submission: api.Submission{Nonce: run.ID},
+		return failure(tx.Runs().Add(f.ctx, run, record.Plan{
+			Submission: record.Submission{Nonce: run.ID},
 			Graph:      graph,
 		}, nil))
 	}))
@@ -36,7 +37,7 @@ func (f *fixture) addRun(run api.Run, graph ...api.Node) {
 // stands waits until the jobs of a run are as NAME=STATUS says.
 func (f *fixture) stands(run, want string) api.RunState {
 	f.Helper()
-	for w := (api.Watch{JobRef: jobRef(run, "")}); ; {
+	for w := (api.WatchRequest{JobRef: jobRef(run, "")}); ; {
 		state := call(f, f.admin, api.GetJobs, w)
 		var got []string
 		for _, j := range state.Jobs {
@@ -58,17 +59,17 @@ func (f *fixture) complete(lease *api.Client, end api.Completion) {
 
 var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 	f.start()
-	var runs []api.Run
+	var runs []record.Run
 	for i := range 60 {
 		began := time.Now().Add(time.Duration(i-100) * time.Second)
-		run := api.Run{
+		run := record.Run{
 			ID:       history.NewID(began),
 			Project:  []string{"shop", "other"}[i%2],
 			Status:   []job.Status{job.Failed, job.Canceled, api.Running}[i%3],
 			Started:  began,
 			Finished: began,
 			Event:    []string{"push", "", "manual", "push", "push"}[i%5],
-			Commit: []api.Commit{
+			Commit: []record.Commit{
 				{Branch: "main"},
 				{Tag: "v1"},
 				{Branch: "main", Number: 7},
@@ -85,7 +86,7 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 		f.addRun(run)
 		runs = slices.Insert(runs, 0, run)
 	}
-	refs := map[string][]api.Commit{
+	refs := map[string][]record.Commit{
 		"main":        {{Branch: "main"}},
 		"v1":          {{Tag: "v1"}, {Branch: "v1"}},
 		"#7":          {{Branch: "main", Number: 7}},
@@ -127,7 +128,7 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 		}
 	}
 	for want, projects := range map[int][]string{0: {}, 30: {"other", "unknown"}, 60: {"shop", "other"}} {
-		list, err := f.server.db.Runs(f.ctx, projects, api.RunFilter{Limit: 100})
+		list, err := f.server.db.Runs().List(f.ctx, projects, record.RunFilter{Limit: 100})
 		must(f, err)
 		f.equal(fmt.Sprint(len(list.Items)), fmt.Sprint(want))
 	}
@@ -151,19 +152,19 @@ var _ = add("JobsSayHowTheyStand", func(f *fixture) {
 	f.equal(f.stands(run, "a=running b=pending c=pending").Jobs[0].Agent, "one")
 	must(f, cmp.Or(lease.End(f.ctx, job.Passed), f.take(agent, "b").End(f.ctx, job.Failed)))
 	f.ends(run, job.Failed)
-	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return tx.Sweep(f.ctx) }))
+	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return tx.Queue().Sweep(f.ctx) }))
 	state = f.stands(run, "a=passed b=failed c=skipped")
 	a := state.Jobs[0]
 	b := state.Jobs[1]
 	if times := []time.Time{state.Run.Started.Truncate(time.Millisecond), a.Queued, a.Began, a.Ended, b.Queued, b.Began, b.Ended, state.Run.Finished}; !slices.IsSortedFunc(times, time.Time.Compare) {
 		f.Errorf("the times are out of order: %v", times)
 	}
-	alone := call(f, f.admin, api.GetJobs, api.Watch{JobRef: jobRef(run, "b")}).Jobs
+	alone := call(f, f.admin, api.GetJobs, api.WatchRequest{JobRef: jobRef(run, "b")}).Jobs
 	f.equal(fmt.Sprint(len(alone), alone[0].Agent, alone[0].Outcome.Status), "1onefailed")
-	f.refused(failure(api.GetJobs.Call(f.ctx, f.admin, api.Watch{JobRef: jobRef(run, "\x00")})), connect.CodeNotFound,
+	f.refused(failure(api.GetJobs.Call(f.ctx, f.admin, api.WatchRequest{JobRef: jobRef(run, "\x00")})), connect.CodeNotFound,
 		"has no job")
 
-	f.addRun(api.Run{ID: "1-held", Project: "shop", Status: api.Running, Held: true}, api.Node{Name: "a"})
+	f.addRun(record.Run{ID: "1-held", Project: "shop", Status: api.Running, Held: true}, record.Node{Name: "a"})
 	f.equal(f.stands("1-held", "a=waiting").Jobs[0].Why, "waiting for a member to approve the run")
 })
 
@@ -180,14 +181,14 @@ var _ = add("StatisticsCountHitsAndOutlastRuns", func(f *fixture) {
 	f.ends(run, job.Failed)
 	tally := func(client *api.Client, project string) string {
 		s := call(f, client, api.GetStatistics, api.ProjectRef{Project: project})
-		var sum api.Tally
+		var sum api.JobCounts
 		for _, day := range s.Days {
-			sum = api.Tally{Jobs: sum.Jobs + day.Jobs, Cached: sum.Cached + day.Cached, Saved: sum.Saved + day.Saved}
+			sum = api.JobCounts{Jobs: sum.Jobs + day.Jobs, Cached: sum.Cached + day.Cached, Saved: sum.Saved + day.Saved}
 		}
-		if sum != s.Tally || len(s.Days) != 30 || time.Since(s.Days[29].Date).Abs() > 25*time.Hour {
+		if sum != s.JobCounts || len(s.Days) != 30 || time.Since(s.Days[29].Date).Abs() > 25*time.Hour {
 			f.Errorf("the days do not add up: %+v", s)
 		}
-		return fmt.Sprint(s.Tally)
+		return fmt.Sprint(s.JobCounts)
 	}
 	f.equal(tally(f.admin, "shop"), "{2 0 0s}")
 
@@ -225,7 +226,7 @@ var _ = add("WhatIsShownIsRestored", func(f *fixture) {
 	}
 	f.stands(underWay, "a=passed b=lost c=skipped")
 	f.equal(f.outline(jobRef(underWay, "b")), "1-1 lost so far")
-	f.equal(fmt.Sprint(call(f, f.admin, api.GetStatistics, api.ProjectRef{}).Tally), "{2 1 0s}")
+	f.equal(fmt.Sprint(call(f, f.admin, api.GetStatistics, api.ProjectRef{}).JobCounts), "{2 1 0s}")
 })
 
 var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {

@@ -48,10 +48,10 @@ func Register(
 }
 
 // Poll asks once.
-func (s *StandIn) Poll(ctx context.Context) (api.Orders, error) {
+func (s *StandIn) Poll(ctx context.Context) (api.PollResponse, error) {
 	orders, err := api.Poll.Insist(ctx, s.Client, patience, s.Profile)
 	if err == nil {
-		s.Profile.Heard = orders.Bulletin
+		s.Profile.SeenDigest = orders.Digest
 	}
 	return orders, err
 }
@@ -77,12 +77,12 @@ func (s *StandIn) Take(ctx context.Context) (*Lease, error) {
 }
 
 // Print begins the job, and sends a batch with some output of its first step.
-func (l *Lease) Print(ctx context.Context, batch int, text string) (api.Standing, error) {
+func (l *Lease) Print(ctx context.Context, batch int, text string) (api.ProgressResponse, error) {
 	return l.Tell(ctx, batch, api.Event{Kind: api.StepOutput, Data: []byte(text)})
 }
 
 // Tell begins the job, and sends a batch of events.
-func (l *Lease) Tell(ctx context.Context, batch int, events ...api.Event) (api.Standing, error) {
+func (l *Lease) Tell(ctx context.Context, batch int, events ...api.Event) (api.ProgressResponse, error) {
 	return api.Report.Insist(ctx, l.Client, patience, api.Progress{Begin: true, Batch: batch, Events: events})
 }
 

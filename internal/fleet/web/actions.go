@@ -11,7 +11,7 @@ type question struct {
 	frame
 	Explanation, Verb, Back string
 	Commit                  api.Commit
-	Cargo                   []api.Cargo
+	Deliverables            []api.Deliverable
 	// Commented is true where the answer takes a comment.
 	Commented bool
 }

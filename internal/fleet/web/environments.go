@@ -34,11 +34,11 @@ func environmentsPage(v *visit) (err error) {
 	view.Projects, view.Next, err = eachProject(v,
 		func(ctx context.Context, m api.Membership) (environmentsCard, error) {
 			project := api.ProjectRef{Project: m.Project}
-			targets, err := api.ListTargets.Call(ctx, v.client, project)
+			targets, err := api.ListEnvironments.Call(ctx, v.client, project)
 			if err != nil || len(targets.Items) == 0 {
 				return environmentsCard{}, err
 			}
-			latest, err := api.ListDeployed.Call(ctx, v.client, api.DeploymentFilter{
+			latest, err := api.ListDeployments.Call(ctx, v.client, api.DeploymentFilter{
 				EnvironmentRef: api.EnvironmentRef{ProjectRef: project},
 			})
 			return environmentsCard{
@@ -82,13 +82,13 @@ func (view environmentView) MayRestore(d api.Deployment) bool {
 
 func (view environmentView) has(d api.Deployment) bool {
 	return slices.ContainsFunc(view.Current, func(current api.Deployment) bool {
-		return current.Commit.SHA == d.Commit.SHA && slices.Equal(current.Cargo, d.Cargo)
+		return current.Commit.SHA == d.Commit.SHA && slices.Equal(current.Deliverables, d.Deliverables)
 	})
 }
 
 func environmentPage(v *visit) error {
 	ref := v.environment()
-	targets, err := api.ListTargets.Call(v.ctx, v.client, ref.ProjectRef)
+	targets, err := api.ListEnvironments.Call(v.ctx, v.client, ref.ProjectRef)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func environmentPage(v *visit) error {
 		Before:         v.query.Get("before"),
 		Digest:         digest.Digest(strings.TrimSpace(v.query.Get("digest"))),
 	}
-	history, err := api.ListDeployed.Call(v.ctx, v.client, filter)
+	history, err := api.ListDeployments.Call(v.ctx, v.client, filter)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func environmentPage(v *visit) error {
 func confirmDeploy(v *visit) error {
 	ref := v.environment()
 	from := v.query.Get("from")
-	state, err := api.GetJobs.Call(v.ctx, v.client, api.Watch{
+	state, err := api.GetJobs.Call(v.ctx, v.client, api.WatchRequest{
 		JobRef: api.JobRef{RunRef: api.RunRef{Run: v.query.Get("run")}},
 	})
 	if err != nil {
@@ -152,7 +152,7 @@ func confirmDeploy(v *visit) error {
 			"that run has not been deployed there; choose one on the environment's page")
 	}
 	for _, j := range deployed {
-		q.Cargo = append(q.Cargo, j.Deployment.Cargo...)
+		q.Deliverables = append(q.Deliverables, j.Deployment.Deliverables...)
 	}
 	return v.show("question", q)
 }

@@ -38,7 +38,7 @@ func jobPage(v *visit) error {
 	if ref.Job == "" {
 		return v.redirect(api.RunPage(ref.Run))
 	}
-	state, err := api.GetJobs.Call(v.ctx, v.client, api.Watch{JobRef: ref})
+	state, err := api.GetJobs.Call(v.ctx, v.client, api.WatchRequest{JobRef: ref})
 	if err != nil {
 		return err
 	} else if len(state.Jobs) != 1 {

@@ -76,7 +76,7 @@ func (v *visit) place() place { return place{v.number("from"), v.number("to"), v
 func readWindow(v *visit, part string, at place) (window, error) {
 	w := window{JobRef: v.job(), Part: part, Marked: at.around, AtEnd: at.from == 0 && at.around == 0}
 	first := at.from
-	request := api.Window{JobRef: w.JobRef, Part: part, Count: windowLines}
+	request := api.LogWindow{JobRef: w.JobRef, Part: part, Count: windowLines}
 	if at.around > 0 {
 		first = max(1, at.around-leadIn)
 	} else if at.to > 0 && at.from == 0 {
@@ -136,7 +136,7 @@ type logView struct {
 }
 
 func readLog(v *visit) (log logView, err error) {
-	outline, err := api.GetLog.Call(v.ctx, v.client, api.Watch{JobRef: v.job()})
+	outline, err := api.GetLog.Call(v.ctx, v.client, api.WatchRequest{JobRef: v.job()})
 	if err != nil {
 		return log, err
 	}

@@ -149,7 +149,7 @@ func TestRefusedAndExpiredJob(t *testing.T) {
 
 func TestStartKeepsWhatWasTyped(t *testing.T) {
 	s := newStandIn(t)
-	answer(s, api.GetForm, api.Form{Jobs: []api.Node{{Name: "a"}}, Parameters: []pipeline.Parameter{
+	answer(s, api.GetForm, api.StartForm{Jobs: []api.Node{{Name: "a"}}, Parameters: []pipeline.Parameter{
 		{Name: "note", Default: new("usual"), Description: hostile}, {Name: "count", Type: "number"}, {
 			Name:    "quick",
 			Type:    "boolean",

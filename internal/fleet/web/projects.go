@@ -45,13 +45,13 @@ func eachProject[T any](
 
 // savings is what the cache has done in the last 30 days.
 type savings struct {
-	api.Tally
+	api.JobCounts
 	Days []dayBar
 }
 
 // dayBar is a column of a chart that is chartHeight high: all of a day's jobs, and those that were cached.
 type dayBar struct {
-	api.Day
+	api.DayCounts
 	X, All, Hits int64
 }
 

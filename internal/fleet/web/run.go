@@ -70,7 +70,7 @@ type runView struct {
 }
 
 func runPage(v *visit) error {
-	state, err := api.GetJobs.Call(v.ctx, v.client, api.Watch{JobRef: api.JobRef{RunRef: v.job().RunRef}})
+	state, err := api.GetJobs.Call(v.ctx, v.client, api.WatchRequest{JobRef: api.JobRef{RunRef: v.job().RunRef}})
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ type jobChoice struct {
 
 type startView struct {
 	frame
-	api.RefOf
+	api.GitRef
 	// Commit is nil where the ref gives no form. Problem then says why.
 	Commit   *api.Commit
 	Fields   []field
@@ -36,8 +36,8 @@ type startView struct {
 	Problems []api.Problem
 }
 
-func (v *visit) ref() api.RefOf {
-	return api.RefOf{
+func (v *visit) ref() api.GitRef {
+	return api.GitRef{
 		ProjectRef: api.ProjectRef{Project: v.query.Get("project")},
 		Ref:        strings.TrimSpace(v.query.Get("ref")),
 	}
@@ -59,9 +59,9 @@ func startPage(v *visit) error { return showStart(v, startView{}) }
 // showStart keeps what has been typed.
 func showStart(v *visit, view startView) error {
 	view.frame = v.frame("Start a run", "runs")
-	view.RefOf = v.ref()
+	view.GitRef = v.ref()
 	view.NoCache = v.r.PostForm.Has("no-cache")
-	form, err := api.GetForm.Call(v.ctx, v.client, view.RefOf)
+	form, err := api.GetForm.Call(v.ctx, v.client, view.GitRef)
 	if err == nil {
 		view.Commit = &form.Commit
 	} else if view.Problem, err = mistakeIn(err); err != nil {
@@ -90,7 +90,7 @@ func showStart(v *visit, view startView) error {
 func start(v *visit) error {
 	form := v.r.PostForm
 	request := api.StartRequest{
-		RefOf:      v.ref(),
+		GitRef:     v.ref(),
 		Nonce:      form.Get("nonce"),
 		Jobs:       form["job"],
 		Parameters: map[string]string{},

@@ -1,0 +1,44 @@
+package database
+
+import (
+	"context"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/store/age"
+)
+
+// AuditLog stores who has done what.
+type AuditLog struct{ tx sqldb.Tx }
+
+// AuditLog returns the store of the audit log.
+func (t Tx) AuditLog() AuditLog { return AuditLog(t) }
+
+// Add writes an entry. Call it in the transaction that makes the change which the entry describes.
+func (s AuditLog) Add(ctx context.Context, actor, action, target string) error {
+	const query = "INSERT INTO audit (time, actor, action, target) VALUES ($1, $2, $3, $4)"
+	return s.tx.Exec(ctx, query, nowMillis(), actor, action, target)
+}
+
+// List returns up to 1,000 of the entries after an ID, the oldest first.
+func (s AuditLog) List(ctx context.Context, afterID int64) ([]record.AuditEntry, error) {
+	const query = "SELECT id, time, actor, action, target FROM audit WHERE id > $1 ORDER BY id LIMIT 1000"
+	columns := func(entry *record.AuditEntry) []any {
+		return []any{&entry.ID, sqldb.Time(&entry.Time), &entry.Actor, &entry.Action, &entry.Target}
+	}
+	return sqldb.All(ctx, s.tx, columns, query, afterID)
+}
+
+// Expire deletes the entries from before a time.
+func (s AuditLog) Expire(ctx context.Context, before time.Time) error {
+	return s.tx.Exec(ctx, "DELETE FROM audit WHERE time < $1", before.UnixMilli())
+}
+
+// clockReadings returns a sample of the entries' times. They stand in for readings of the clock where none have been
+// kept yet.
+func (s AuditLog) clockReadings(ctx context.Context, period time.Duration) (age.Readings, error) {
+	const query = "SELECT min(time) FROM audit GROUP BY time / $1 ORDER BY min(id)"
+	columns := func(reading *time.Time) []any { return []any{sqldb.Time(reading)} }
+	return sqldb.All(ctx, s.tx, columns, query, age.Spacing(period).Milliseconds())
+}

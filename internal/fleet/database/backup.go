@@ -1,0 +1,139 @@
+package database
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ingot-ci/ingot/internal/fleet/database/dump"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// dumpedTables leaves out the queue, as the jobs in it may have had their side effects by the time of a restore.
+// It also leaves out the listings, which a restore makes anew.
+var dumpedTables = []string{
+	"settings", "pools", "projects", "tokens", "variables", "audit", "agents", "runs", "events", "jobs", "tallies",
+	"turns", "placements", "revocations", "blobs", "entries",
+	"repositories", "schedules", "triggers", "couriers", "environments", "deployments", "cargo", "roles", "people",
+	"expired_failures",
+}
+
+// BlobsSetting names the setting that says where the blobs are. A restore drops it, as it may move the blobs.
+const BlobsSetting = "blobs"
+
+// Dump writes the state of one moment, while the server goes on. It returns the blobs of that moment.
+func (db *DB) Dump(ctx context.Context, w io.Writer) ([]record.Blob, error) {
+	var blobs []record.Blob
+	err := db.conn.ReadSnapshot(ctx, func(tx sqldb.Tx) (err error) {
+		if err := dump.Write(ctx, tx, dumpedTables, w); err != nil {
+			return err
+		}
+		blobs, err = sqldb.All(ctx, tx, blobColumns, "SELECT * FROM blobs")
+		return err
+	})
+	return blobs, err
+}
+
+// Restore fills a new database, of either kind, from a dump. The runs that were under way end as lost.
+// It calls finish last, and keeps nothing if finish fails.
+func Restore(ctx context.Context, address string, r io.Reader, finish func() error) error {
+	reader, err := dump.NewReader(r)
+	if err != nil {
+		return err
+	}
+	if reader.Version < 1 || reader.Version > len(migrations) {
+		return fmt.Errorf("the backup has version %d, which needs a newer ingot", reader.Version)
+	}
+
+	conn, err := sqldb.Connect(address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := conn.Migrate(ctx, migrations[:reader.Version]); err != nil {
+		return err
+	}
+
+	return conn.WriteDurably(ctx, func(tx sqldb.Tx) error {
+		if tx.IsPostgres() {
+			// The transaction is idle for as long as finish takes.
+			_ = tx.Exec(ctx, "SET LOCAL idle_in_transaction_session_timeout = 0")
+		}
+		if err := checkUnused(ctx, tx); err != nil {
+			return err
+		}
+		if err := reader.Load(ctx, tx, dumpedTables); err != nil {
+			return err
+		}
+		if err := adjustRestored(ctx, tx); err != nil {
+			return err
+		}
+		return finish()
+	})
+}
+
+func checkUnused(ctx context.Context, tx sqldb.Tx) error {
+	settings, err := sqldb.One(ctx, tx, sqldb.Scalar[int], "SELECT count(*) FROM settings")
+	if err != nil {
+		return err
+	}
+	if settings > 0 {
+		return errors.New("a server has used this database, and a backup is restored only into a new one")
+	}
+	return nil
+}
+
+// adjustRestored makes the rows of a dump fit for a server that starts later, and perhaps elsewhere.
+func adjustRestored(ctx context.Context, tx sqldb.Tx) error {
+	if err := tx.Exec(ctx, "DELETE FROM settings WHERE name = $1", BlobsSetting); err != nil {
+		return err
+	}
+	if err := loseUnfinishedRuns(ctx, tx); err != nil {
+		return err
+	}
+
+	// What was pushed since the dump may have been deployed since, so none of it starts a run.
+	if err := tx.Exec(ctx, "UPDATE triggers SET due = 0"); err != nil {
+		return err
+	}
+	if err := tx.Exec(ctx, "UPDATE repositories SET refs = NULL"); err != nil {
+		return err
+	}
+
+	if err := (Runs{tx}).addAllListings(ctx); err != nil {
+		return err
+	}
+	if !tx.IsPostgres() {
+		return nil
+	}
+	return tx.Exec(ctx, "SELECT setval('audit_id_seq', (SELECT coalesce(max(id), 1) FROM audit))")
+}
+
+func loseUnfinishedRuns(ctx context.Context, tx sqldb.Tx) error {
+	runs, err := sqldb.All(ctx, tx, sqldb.Document[record.Run], "SELECT data FROM runs WHERE finished = 0")
+	if err != nil {
+		return err
+	}
+
+	for _, run := range runs {
+		run.Status = job.Lost
+		run.Error = "the server was restored from a backup"
+		run.Finished = run.Started
+		run.Held = false
+
+		if err := (Deployments{tx}).EndOpen(ctx, run.ID, "", job.Lost); err != nil {
+			return err
+		}
+		const update = "UPDATE runs SET data = $2, finished = $3 WHERE id = $1"
+		if err := tx.Exec(ctx, update, run.ID, sqldb.JSON(&run), nowMillis()); err != nil {
+			return err
+		}
+		if err := (Statistics{tx}).addRun(ctx, run); err != nil {
+			return err
+		}
+	}
+	return nil
+}

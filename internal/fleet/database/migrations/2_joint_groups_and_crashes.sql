@@ -1,0 +1,4 @@
+ALTER TABLE queue ADD COLUMN joint BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE UNIQUE INDEX queue_joint_group ON queue (project, grp) WHERE state = 'leased' AND grp <> '' AND joint;
+ALTER TABLE runs ADD COLUMN strikes BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE triggers ADD COLUMN strikes BIGINT NOT NULL DEFAULT 0;

@@ -1,0 +1,91 @@
+package record
+
+import (
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/store/archive"
+)
+
+// Plan is what the server has accepted a run as: its submission, and what the server has derived from it.
+type Plan struct {
+	Submission
+	// Origin is the first run in the chain of runs that this one repeats, if any. A rerun keeps that run's place in
+	// concurrency groups.
+	Origin string `json:"origin,omitempty"`
+	// Forced is true if a job was asked for again by its name. No stored result or step may then stand in for it.
+	Forced bool `json:"afresh,omitempty"`
+	// JobNames holds the names of the run's jobs. Graph holds the same jobs with their needs.
+	JobNames        []string                     `json:"names"`
+	Graph           []Node                       `json:"graph"`
+	EnvironmentVars map[string]map[string]string `json:"environment_vars,omitempty"`
+	// Ref is the git ref that the server has fetched the commit from. It is empty for a working tree.
+	Ref string `json:"ref,omitempty"`
+	// Cause is what has started the run. It is nil for a working tree.
+	Cause *Cause `json:"cause,omitempty"`
+	// ReportsStatus is true if the forge is to get commit statuses for the run.
+	ReportsStatus bool `json:"reports,omitempty"`
+	// Series is shared by runs of which a newer one cancels the older ones. It is empty if none may cancel this run.
+	Series string `json:"series,omitempty"`
+}
+
+// Submission holds the pipeline, the files and the options of a run. The secrets that came with it are stored apart.
+type Submission struct {
+	Project string `json:"project,omitempty"`
+	// Nonce keeps a submission that is sent twice from starting two runs.
+	Nonce      string     `json:"nonce"`
+	Definition Definition `json:"definition"`
+	Lock       string     `json:"lock,omitempty"`
+	// Jobs holds the jobs that were asked for. It is empty for the whole pipeline.
+	Jobs []string `json:"jobs,omitempty"`
+
+	Files archive.Files `json:"files"`
+	// History is the archive of the git history, if a job needs one.
+	History digest.Digest `json:"history,omitempty"`
+	Imports []Import      `json:"imports,omitempty"`
+	// Uncommitted holds the tracked files that differ from the history's commit.
+	Uncommitted []string `json:"uncommitted,omitempty"`
+
+	// For a working tree, Source and Event are only what the client claims.
+	Source evidence.Source `json:"source"`
+	Event  evidence.Event  `json:"event"`
+	// Changed holds the paths that differ from the event's base.
+	Changed []string          `json:"changed,omitempty"`
+	Vars    map[string]string `json:"vars,omitempty"`
+
+	Platform string `json:"platform,omitempty"`
+	NoCache  bool   `json:"no_cache,omitempty"`
+	Locked   bool   `json:"locked,omitempty"`
+	Push     bool   `json:"push,omitempty"`
+	// Cold is NoCache with empty cache mounts.
+	Cold bool `json:"cold,omitempty"`
+}
+
+// Definition holds all that decides which jobs a run has.
+type Definition struct {
+	// File is the name of the pipeline's file.
+	File string `json:"file"`
+	// Files holds the content of the pipeline's file, and of the files that it includes.
+	Files map[string][]byte `json:"files"`
+	// Includes holds the commit of each git include, by URL#REF.
+	Includes   map[string]string `json:"includes,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+}
+
+// Import is an image that the client has imported, and sent with the run.
+type Import struct {
+	Name string        `json:"name"`
+	Root digest.Digest `json:"root"`
+	// Documents holds the image's indexes, manifests and configurations.
+	Documents []digest.Digest `json:"documents"`
+	Layers    []digest.Digest `json:"layers"`
+}
+
+// Node is a job's place in the graph of its run.
+type Node struct {
+	Name  string   `json:"name"`
+	Needs []string `json:"needs,omitempty"`
+	// Manual is true for a job that runs only when it is asked for.
+	Manual      bool   `json:"manual,omitempty"`
+	Environment string `json:"environment,omitempty"`
+}

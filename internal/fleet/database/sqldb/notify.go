@@ -1,0 +1,140 @@
+package sqldb
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	// notifyChannel is the PostgreSQL channel on which replicas tell each other of changes. A message is the ID of the
+	// sender's hub, a space, and a topic.
+	notifyChannel = "ingot"
+	// reconnectPause is how long Listen waits after its connection has failed.
+	reconnectPause = time.Second
+)
+
+// Topic names something that a transaction can change. A notification may be lost, so a subscriber must also look for
+// changes now and then.
+type Topic string
+
+// Notify has the topic's subscribers woken on all replicas, if the transaction commits. It must be called in a
+// transaction of Write or WriteDurably.
+func (tx Tx) Notify(topic Topic) { tx.topics[topic] = true }
+
+// notifyOtherReplicas has PostgreSQL send the transaction's topics when it commits.
+func (tx Tx) notifyOtherReplicas(ctx context.Context) error {
+	if len(tx.topics) == 0 {
+		return nil
+	}
+
+	var messages []string
+	for topic := range tx.topics {
+		messages = append(messages, tx.db.hub.id+" "+string(topic))
+	}
+	return tx.Exec(ctx, "SELECT pg_notify($1, message) FROM unnest($2::text[]) AS message", notifyChannel, messages)
+}
+
+// Subscribe returns a channel that is ready whenever the topic has changed since the channel was last read.
+func (db *DB) Subscribe(topic Topic) (changed <-chan struct{}, stop func()) {
+	subscriber := make(chan struct{}, 1)
+	db.hub.add(topic, subscriber)
+	return subscriber, func() { db.hub.remove(topic, subscriber) }
+}
+
+// Wake wakes the topic's subscribers on this replica alone.
+func (db *DB) Wake(topic Topic) { db.hub.wake(topic) }
+
+// Listen passes the notifications of other replicas on to this replica's subscribers, until the context ends.
+// For SQLite, which has no other replicas, it returns at once.
+func (db *DB) Listen(ctx context.Context) {
+	if !db.IsPostgres() {
+		return
+	}
+
+	for ctx.Err() == nil {
+		db.listenUntilFailure(ctx)
+		select {
+		case <-ctx.Done():
+		case <-time.After(reconnectPause):
+		}
+	}
+}
+
+// listenUntilFailure reports no error, as a lost notification only delays a subscriber.
+func (db *DB) listenUntilFailure(ctx context.Context) {
+	conn, err := pgx.ConnectConfig(ctx, db.postgres)
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.Close(ctx) }()
+
+	if _, err := conn.Exec(ctx, "LISTEN "+notifyChannel); err != nil {
+		return
+	}
+	for {
+		notification, err := conn.WaitForNotification(ctx)
+		if err != nil {
+			return
+		}
+		sender, topic, _ := strings.Cut(notification.Payload, " ")
+		if sender != db.hub.id {
+			db.hub.wake(Topic(topic))
+		}
+	}
+}
+
+// hub holds the subscribers of one replica.
+type hub struct {
+	// id tells this replica's notifications from those of others.
+	id string
+
+	mu          sync.Mutex
+	subscribers map[Topic]map[chan struct{}]bool
+}
+
+func newHub() *hub {
+	return &hub{id: rand.Text(), subscribers: map[Topic]map[chan struct{}]bool{}}
+}
+
+func (h *hub) add(topic Topic, subscriber chan struct{}) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+
+	if h.subscribers[topic] == nil {
+		h.subscribers[topic] = map[chan struct{}]bool{}
+	}
+	h.subscribers[topic][subscriber] = true
+}
+
+func (h *hub) remove(topic Topic, subscriber chan struct{}) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+
+	delete(h.subscribers[topic], subscriber)
+	if len(h.subscribers[topic]) == 0 {
+		delete(h.subscribers, topic)
+	}
+}
+
+func (h *hub) wake(topic Topic) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+
+	for subscriber := range h.subscribers[topic] {
+		select {
+		case subscriber <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (h *hub) wakeAll(topics map[Topic]bool) {
+	for topic := range topics {
+		h.wake(topic)
+	}
+}

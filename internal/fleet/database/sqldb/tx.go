@@ -1,0 +1,140 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// ErrNotFound is the error for a row that is not there.
+var ErrNotFound = errors.New("there is no such thing")
+
+// executor is what sql.DB and sql.Tx have in common.
+type executor interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Tx runs statements, in a transaction or each by itself. A statement that only reads must begin with SELECT.
+type Tx struct {
+	db       *DB
+	executor executor
+	// topics holds the topics to announce when the transaction commits. It is nil unless Write has made the Tx.
+	topics map[Topic]bool
+}
+
+// Exec runs a statement.
+func (tx Tx) Exec(ctx context.Context, query string, args ...any) error {
+	_, err := tx.ExecAffected(ctx, query, args...)
+	return err
+}
+
+// ExecAffected runs a statement, and reports whether it has affected any row.
+func (tx Tx) ExecAffected(ctx context.Context, query string, args ...any) (bool, error) {
+	if tx.needsWriter(query) {
+		affected := false
+		err := tx.db.Write(ctx, func(tx Tx) (err error) {
+			affected, err = tx.ExecAffected(ctx, query, args...)
+			return err
+		})
+		return affected, err
+	}
+
+	result, err := tx.executor.ExecContext(tx.statementContext(ctx), query, args...)
+	if err != nil {
+		return false, err
+	}
+	count, _ := result.RowsAffected()
+	return count > 0, nil
+}
+
+// ExecFound runs a statement that must affect a row. It fails with ErrNotFound otherwise.
+func (tx Tx) ExecFound(ctx context.Context, query string, args ...any) error {
+	found, err := tx.ExecAffected(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return ErrNotFound
+	}
+	return nil
+}
+
+// Query runs a SELECT whose rows the caller reads one by one, and closes. Most callers use All or One.
+func (tx Tx) Query(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	return tx.executor.QueryContext(tx.statementContext(ctx), query, args...)
+}
+
+// QueryLong is Query for a SELECT that may take long, and so has to stop when the context ends.
+func (tx Tx) QueryLong(ctx context.Context, query string) (*sql.Rows, error) {
+	return tx.executor.QueryContext(ctx, query)
+}
+
+// statementContext drops the cancellation for SQLite, whose driver would start a goroutine for each statement to
+// watch it. No such statement takes long.
+func (tx Tx) statementContext(ctx context.Context) context.Context {
+	if tx.IsPostgres() {
+		return ctx
+	}
+	return context.WithoutCancel(ctx)
+}
+
+// needsWriter reports whether a statement outside a transaction has to wait for SQLite's one writer.
+func (tx Tx) needsWriter(query string) bool {
+	return tx.topics == nil && !tx.IsPostgres() && !strings.HasPrefix(query, "SELECT")
+}
+
+// IsPostgres reports whether the database is PostgreSQL, as against SQLite.
+func (tx Tx) IsPostgres() bool { return tx.db.IsPostgres() }
+
+// SkipLocked returns the clause that ends a SELECT whose rows another replica may be taking at the same time.
+func (tx Tx) SkipLocked() string {
+	if tx.IsPostgres() {
+		return " FOR UPDATE SKIP LOCKED"
+	}
+	return ""
+}
+
+// Clock returns an SQL expression for the database's own time, in milliseconds since 1970.
+func (tx Tx) Clock() string {
+	if tx.IsPostgres() {
+		return "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)"
+	}
+	return "CAST(unixepoch('subsec') * 1000 AS BIGINT)"
+}
+
+// OpaqueLimit returns a LIMIT clause whose number PostgreSQL's planner cannot see. The planner then follows the index,
+// and does not sort all matching rows in the belief that they are few.
+func OpaqueLimit(number string) string {
+	return " LIMIT (SELECT CAST(" + number + " AS BIGINT))"
+}
+
+// Placeholders returns count placeholders, of which the first has the given number, such as $2, $3 and $4.
+func Placeholders(first, count int) []string {
+	placeholders := make([]string, count)
+	for i := range placeholders {
+		placeholders[i] = "$" + strconv.Itoa(first+i)
+	}
+	return placeholders
+}
+
+// batchSize bounds the placeholders of one statement, and with that the number of statements that stay prepared.
+const batchSize = 50
+
+// InBatches calls a function for each batch of names, and stops at its first error. The function gets the list
+// "$2, $3, …", and the arguments of a statement: first for $1, and then the names of the batch.
+func InBatches[T ~string](first string, names []T, use func(list string, args []any) error) error {
+	for batch := range slices.Chunk(names, batchSize) {
+		args := []any{first}
+		for _, name := range batch {
+			args = append(args, string(name))
+		}
+		if err := use(strings.Join(Placeholders(2, len(batch)), ", "), args); err != nil {
+			return err
+		}
+	}
+	return nil
+}
