@@ -135,11 +135,14 @@ func (b *Builder) solveWithRestart(
 // inspect has the runner look at a finished image. If the runner refuses it, no layer of its generation comes back.
 func inspect(image *job.Image, request sandbox.Build, layers *layerCache) (sandbox.Built, error) {
 	failure, err := request.Inspect(image)
-	if failure == nil {
-		return sandbox.Built{Image: image}, err
+	if failure != nil {
+		forgetErr := layers.forget()
+		return sandbox.Built{Failure: failure}, errors.Join(err, forgetErr)
 	}
-	forgetErr := layers.forget()
-	return sandbox.Built{Failure: failure}, errors.Join(err, forgetErr)
+	if err != nil {
+		return sandbox.Built{}, err
+	}
+	return sandbox.Built{Image: image}, nil
 }
 
 // explain turns the error of a build into a failure of its Dockerfile, unless the machine is the cause.
