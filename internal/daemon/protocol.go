@@ -49,9 +49,6 @@ const (
 	MethodTrim Method[budget.Policy, budget.Report] = "Trim"
 )
 
-// NotWatched is in the error of a step that BuildKit tried to execute without a Watch.
-const NotWatched = "ingot: this execution was not asked for"
-
 // None is a request or a reply without content.
 type None struct{}
 
