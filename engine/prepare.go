@@ -31,7 +31,7 @@ func (r *run) prepare(ctx context.Context, use func(context.Context) error) erro
 	for attempt := 1; ; attempt++ {
 		err := r.hashAndUse(ctx, use)
 		if !errors.Is(err, source.ErrChanged) {
-			r.Source.Remember()
+			r.Source.SaveStatCache()
 			r.noticeUnpinned()
 			return err
 		}
@@ -40,7 +40,7 @@ func (r *run) prepare(ctx context.Context, use func(context.Context) error) erro
 			return fault.WithFix(err, fix)
 		}
 
-		r.Source, err = r.Source.Again(ctx)
+		r.Source, err = r.Source.Relist(ctx)
 		if err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func (a *attempt) newLeakFinder() *leakFinder {
 		value := a.job.Secrets[name]
 		f.sought[name] = secret.Sought([]string{value})
 		if secret.IsShort(value) {
-			f.short[name] = secret.Masked([]string{value})
+			f.short[name] = secret.ForLogs([]string{value})
 		}
 	}
 	return f
@@ -59,7 +59,7 @@ func (f *leakFinder) copy(w io.Writer, subject string, entry archive.Entry, cont
 	for _, name := range short.finish() {
 		delete(f.short, name)
 		f.warn(fmt.Sprintf("%s holds the value of the secret %s; as that is under %d characters, "+
-			"this may be chance, and the job does not fail for it", subject, name, secret.MinSought))
+			"this may be chance, and the job does not fail for it", subject, name, secret.MinLengthInFiles))
 	}
 	found := sought.finish()
 	if len(found) > 0 {

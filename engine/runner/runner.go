@@ -214,11 +214,11 @@ func (r *Runner) masked(spec *job.Spec) *secret.Patterns {
 	own := sandbox.SecretNames(spec.Steps...)
 	values := proxyPasswords()
 	for name, value := range r.Secrets {
-		if len(value) >= secret.MinSought || slices.Contains(own, name) {
+		if len(value) >= secret.MinLengthInFiles || slices.Contains(own, name) {
 			values = append(values, value)
 		}
 	}
-	return secret.Masked(values)
+	return secret.ForLogs(values)
 }
 
 // proxyPasswords returns the passwords in this process's proxy settings, which steps inherit.

@@ -48,7 +48,7 @@ func (d *display) ProjectFound(ctx context.Context, root string) {
 // Problems prints all that is wrong with a project, and masks the secrets in all that an outer system gets from now on.
 func (d *display) Problems(loaded *local.Loaded, secrets map[string]string) {
 	if d.outer != nil {
-		d.outer.Secrets = secret.Masked(slices.Collect(maps.Values(secrets)))
+		d.outer.Secrets = secret.ForLogs(slices.Collect(maps.Values(secrets)))
 	}
 	d.showProblems(loaded)
 }

@@ -104,7 +104,7 @@ func (a *app) findOuter(ctx context.Context, root string) *report.Outer {
 		Log:     outer.Log{Build: build, Guard: a.guard},
 		Root:    root,
 		Path:    pathInCheckout,
-		Secrets: secret.Masked(nil),
+		Secrets: secret.ForLogs(nil),
 	}
 }
 

@@ -102,11 +102,11 @@ func (r *Run) describeRequest(ctx context.Context, listed *source.Tree) (evidenc
 // source was hashed, so an edit that was undone before git is asked still shows as a change since the listing.
 func (r *Run) isCommitted(ctx context.Context, listed *source.Tree) bool {
 	repo := r.Revision.Repo()
-	hides := inBackground(func() (bool, error) { return repo.Hides(ctx, r.notSource) })
+	hides := inBackground(func() (bool, error) { return repo.MayHideChanges(ctx, r.notSource) })
 	dirty, dirtyErr := repo.Strict().Dirty(ctx, r.notSource)
 	state, _ := r.Revision.State()
 	head, headErr := repo.Head(ctx)
-	current, listErr := listed.Again(ctx)
+	current, listErr := listed.Relist(ctx)
 	hidden, hiddenErr := hides()
 	if cmp.Or(dirtyErr, headErr, listErr, hiddenErr) != nil {
 		return false

@@ -165,7 +165,7 @@ func (r *Run) sourceOptions(secretFiles []string) source.Options {
 		options.Outputs = append(options.Outputs, userfile.Resolve(file))
 	}
 	if r.exported == "" {
-		options.Memory = r.State.Blobs.Record("stats.v1", r.Loaded.Root)
+		options.StatCache = r.State.Blobs.Record("stats.v1", r.Loaded.Root)
 	}
 	return options
 }

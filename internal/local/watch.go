@@ -56,7 +56,7 @@ func (w Watch) Run(ctx context.Context) error {
 		}
 
 		w.Edited(paths)
-		if state.watcher.Echoes() {
+		if state.watcher.IsLooping() {
 			w.Display.Notice(paths[0] + " changes with every run; if that is the cause, list it in .gitignore")
 		}
 	}

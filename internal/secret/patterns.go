@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// MinSought is the length of the shortest value that is looked for in a file.
-const MinSought = 8
+// MinLengthInFiles is the length of the shortest value that is looked for in a file.
+const MinLengthInFiles = 8
 
 // Patterns holds all the forms in which some secret values may appear. It is safe for concurrent use.
 type Patterns struct {
@@ -21,8 +21,8 @@ type Patterns struct {
 	quoted []*quotedPattern
 }
 
-// Masked returns the patterns to hide in logs: every form of every value, and each line of a value that has several.
-func Masked(values []string) *Patterns {
+// ForLogs returns the patterns to hide in logs: every form of every value, and each line of a value that has several.
+func ForLogs(values []string) *Patterns {
 	var lines []string
 	for _, value := range values {
 		lines = append(lines, lineForms(value)...)
@@ -36,9 +36,9 @@ func Sought(values []string) *Patterns {
 	return newPatterns(slices.DeleteFunc(slices.Clone(values), IsShort), nil)
 }
 
-// InCache returns the patterns that a cache mount must not keep. They are the patterns for a file, and the short values
+// ForCacheMounts returns the patterns that a cache mount must not keep. They are the patterns for a file, and the short values
 // too, because a match by chance costs only a colder cache.
-func InCache(values []string) *Patterns {
+func ForCacheMounts(values []string) *Patterns {
 	patterns := Sought(values)
 	for _, value := range values {
 		trimmed := strings.TrimSpace(value)
@@ -51,7 +51,7 @@ func InCache(values []string) *Patterns {
 
 // IsShort reports whether a value is so short that a file may hold it by chance.
 func IsShort(value string) bool {
-	return len(strings.TrimSpace(value)) < MinSought
+	return len(strings.TrimSpace(value)) < MinLengthInFiles
 }
 
 // newPatterns returns the patterns of the values and of the lines. Only the values are looked for in encoded forms too.

@@ -67,7 +67,7 @@ func checkOutput(t *testing.T, command []string, value, locale string) {
 	if !strings.Contains(string(output), "Zq81") {
 		t.Fatalf("%q has not printed the value:\n%s", command, output)
 	}
-	for line := range strings.Lines(inPieces(Masked([]string{value}), string(output), 1)) {
+	for line := range strings.Lines(inPieces(ForLogs([]string{value}), string(output), 1)) {
 		if strings.Contains(line, "Zq81") || strings.Contains(line, "Kw42") {
 			t.Errorf("%q in the locale %s leaves %q", value, locale, line)
 		}
@@ -92,7 +92,7 @@ func TestAQuotedValueIsFoundInAFile(t *testing.T) {
 func TestMaskedJSONStaysValid(t *testing.T) {
 	for _, value := range []string{`"quoted"`, `ends with \`, `\starts`, `""twice""`, `\"both\"`, "$'shell'"} {
 		document, _ := json.Marshal([]string{value, "next"})
-		if got := Masked([]string{value}).Mask(string(document)); got != `["***","next"]` {
+		if got := ForLogs([]string{value}).Mask(string(document)); got != `["***","next"]` {
 			t.Errorf("%s gives %s", document, got)
 		}
 	}
@@ -112,7 +112,7 @@ func FuzzQuoted(f *testing.F) {
 			spellings := spellingsOfByte()[value[i]]
 			text.WriteString(spellings[int(choices[i%len(choices)])%len(spellings)])
 		}
-		patterns := Masked([]string{"a" + value + "z"})
+		patterns := ForLogs([]string{"a" + value + "z"})
 		if got := inPieces(patterns, "a"+text.String()+"z", uint64(choices[0])); got != replacement {
 			t.Errorf("%q leaves %q", text.String(), got)
 		}

@@ -35,7 +35,7 @@ func wrap(text string, width int, newline string) (wrapped string) {
 }
 
 func TestMaskedForms(t *testing.T) {
-	patterns := Masked([]string{token, key, "abab", "q"})
+	patterns := ForLogs([]string{token, key, "abab", "q"})
 	for text, want := range map[string]string{
 		"a " + token + " z":                              "a *** z",
 		token + token:                                    "******",
@@ -67,7 +67,7 @@ func TestMaskedForms(t *testing.T) {
 }
 
 func TestBase64IsMaskedAtEveryOffsetAndWrapping(t *testing.T) {
-	patterns := Masked([]string{key})
+	patterns := ForLogs([]string{key})
 	for offset := range 120 {
 		amidZeros := strings.Repeat("\x00", offset) + key + strings.Repeat("\x00", 30)
 		encoded := base64.StdEncoding.EncodeToString([]byte(amidZeros))
@@ -84,14 +84,14 @@ func TestBase64IsMaskedAtEveryOffsetAndWrapping(t *testing.T) {
 
 func TestWholeLinesAreNotHeldBack(t *testing.T) {
 	var out strings.Builder
-	writer := Masked([]string{token}).Writer(&out)
+	writer := ForLogs([]string{token}).Writer(&out)
 	_, _ = writer.Write([]byte("started t\nprompt: "))
 	if out.String() != "started t\nprompt: " {
 		t.Errorf("only %q has come through", out.String())
 	}
 }
 
-func TestSoughtIgnoresWhatOccursByChance(t *testing.T) {
+func TestForFilesIgnoresWhatOccursByChance(t *testing.T) {
 	const text = "admin -----BEGIN-----"
 	if got := Sought([]string{"admin", key}).Mask(text + key); got != text+"***\n" {
 		t.Errorf("got %q", got)
@@ -106,7 +106,7 @@ func FuzzMask(f *testing.F) {
 		if trimmed == "" || strings.Contains(value, "*") || len(value) > 500 {
 			return
 		}
-		patterns := Masked([]string{value})
+		patterns := ForLogs([]string{value})
 		text := before + value + after
 		got := inPieces(patterns, text, seed)
 		if strings.Contains(got, trimmed) {

@@ -30,8 +30,8 @@ type Options struct {
 	// Unfiltered is true if Root holds an exported commit, all of which is source. Git, .gitignore files, Omit and
 	// Outputs then have no effect.
 	Unfiltered bool
-	// Memory stores the stat cache. It may be nil.
-	Memory Memory
+	// StatCache stores the stat cache. It may be nil.
+	StatCache StatCache
 	// Reread has every file hashed afresh. The stat cache is then written, but not read.
 	Reread bool
 }
@@ -40,16 +40,16 @@ type Options struct {
 // the files that no .gitignore excludes. List does not read them yet.
 func List(ctx context.Context, options Options) (*Tree, error) {
 	return list(ctx, options, func() []file {
-		if options.Memory == nil || options.Reread {
+		if options.StatCache == nil || options.Reread {
 			return nil
 		}
-		data, _ := options.Memory.Read()
+		data, _ := options.StatCache.Read()
 		return decodeStatCache(data)
 	})
 }
 
-// Again lists the same source afresh, and leaves t unchanged. The new Tree keeps the hashes of t that are still valid.
-func (t *Tree) Again(ctx context.Context) (*Tree, error) {
+// Relist lists the same source afresh, and leaves t unchanged. The new Tree keeps the hashes of t that are still valid.
+func (t *Tree) Relist(ctx context.Context) (*Tree, error) {
 	return list(ctx, t.options, func() []file { return t.files })
 }
 

@@ -24,7 +24,7 @@ func TestReadFileStaysInTheSource(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	tree, err := tree.Again(t.Context())
+	tree, err := tree.Relist(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,8 +10,8 @@ import (
 // The stat cache holds each file's hash beside its stat, so that the next command need not read a file whose stat is
 // unchanged.
 
-// Memory stores the stat cache from one command to the next.
-type Memory interface {
+// StatCache stores the stat cache from one command to the next.
+type StatCache interface {
 	Read() (data []byte, found bool)
 	Write(data []byte) error
 }
@@ -24,13 +24,13 @@ const (
 	saveCost = 32
 )
 
-// Remember saves the stat cache, unless saving takes longer than it would spare the next command.
-func (t *Tree) Remember() {
-	if t.options.Memory == nil || t.unsavedWork <= int64(len(t.files))*saveCost {
+// SaveStatCache saves the stat cache, unless saving takes longer than it would spare the next command.
+func (t *Tree) SaveStatCache() {
+	if t.options.StatCache == nil || t.unsavedWork <= int64(len(t.files))*saveCost {
 		return
 	}
 	// After a failure, the next command is only slower.
-	_ = t.options.Memory.Write(encodeStatCache(t.files))
+	_ = t.options.StatCache.Write(encodeStatCache(t.files))
 	t.unsavedWork = 0
 }
 

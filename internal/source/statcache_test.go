@@ -32,7 +32,7 @@ func listAndHash(t *testing.T, options Options) (*Tree, digest.Digest) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	tree.Remember()
+	tree.SaveStatCache()
 	return tree, sum
 }
 
@@ -50,7 +50,7 @@ func cachedSource(t *testing.T) (Options, digest.Digest) {
 	}
 
 	// A file is cached only once the filesystem's clock has moved on from its ctime.
-	options.Memory = &fakeStatCache{}
+	options.StatCache = &fakeStatCache{}
 	deadline := time.Now().Add(time.Minute)
 	for time.Now().Before(deadline) {
 		tree, sum := listAndHash(t, options)
@@ -151,7 +151,7 @@ func TestAFileIsCachedOnlyOnceTheClockHasMovedOn(t *testing.T) {
 
 func TestAFileThatChangesWhileItIsReadIsNotRemembered(t *testing.T) {
 	options, before := cachedSource(t)
-	options.Memory = &fakeStatCache{}
+	options.StatCache = &fakeStatCache{}
 	tree, err := List(t.Context(), options)
 	check(t, err)
 
@@ -161,7 +161,7 @@ func TestAFileThatChangesWhileItIsReadIsNotRemembered(t *testing.T) {
 	check(t, swap(left, right))
 	_, err = tree.Digest(t.Context(), tree.All())
 	check(t, err)
-	tree.Remember()
+	tree.SaveStatCache()
 	check(t, swap(left, right))
 	if _, after := listAndHash(t, options); after != before {
 		t.Error("the stat cache has kept what was there for a moment")
@@ -170,7 +170,7 @@ func TestAFileThatChangesWhileItIsReadIsNotRemembered(t *testing.T) {
 
 func TestADamagedStatCacheIsRebuilt(t *testing.T) {
 	options, want := cachedSource(t)
-	stored := options.Memory.(*fakeStatCache)
+	stored := options.StatCache.(*fakeStatCache)
 	good := stored.data
 	for i := range good {
 		flipped := slices.Clone(good)
@@ -187,7 +187,7 @@ func TestADamagedStatCacheIsRebuilt(t *testing.T) {
 
 func TestAWrongHashIsUsedUnreadButNeverPacked(t *testing.T) {
 	options, want := cachedSource(t)
-	stored := options.Memory.(*fakeStatCache)
+	stored := options.StatCache.(*fakeStatCache)
 	files := decodeStatCache(stored.data)
 	files[0].sum[0]++
 	stored.data = encodeStatCache(files)
@@ -198,7 +198,7 @@ func TestAWrongHashIsUsedUnreadButNeverPacked(t *testing.T) {
 	if err := tree.Pack(t.Context(), tree.All(), io.Discard); !errors.Is(err, ErrChanged) {
 		t.Fatalf("packing gives %v", err)
 	}
-	tree, err := tree.Again(t.Context())
+	tree, err := tree.Relist(t.Context())
 	check(t, err)
 	got, err = tree.Digest(t.Context(), tree.All())
 	if got != want || err != nil {

@@ -81,7 +81,7 @@ func (d *driver) checkWrites(p *buildkit.Process, mount job.Cache) bool {
 		return true
 	}
 
-	scanner := secret.InCache(p.Request.Secrets).Writer(io.Discard)
+	scanner := secret.ForCacheMounts(p.Request.Secrets).Writer(io.Discard)
 	err := d.runInVolume(p, p.Volumes[mount.Name], writtenScript, scanner)
 	_ = scanner.Close()
 	if scanner.Found() {

@@ -148,7 +148,7 @@ func (w *worker) carryOut(leased, running context.Context) (api.Completion, erro
 		end.Outcome.Status = job.Canceled
 		end.Outcome.Failure = nil
 	} else if err != nil {
-		hidden := secret.Masked(slices.Collect(maps.Values(w.Assignment.Secrets)))
+		hidden := secret.ForLogs(slices.Collect(maps.Values(w.Assignment.Secrets)))
 		end.Outcome.Status = job.Lost
 		end.Outcome.Failure = nil
 		end.Error = hidden.Mask(fmt.Sprintf("agent %s has failed at job %s: %v", w.Agent, w.task.Spec.Name,

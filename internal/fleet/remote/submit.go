@@ -145,14 +145,14 @@ func (s *Server) freezeSource(ctx context.Context, tree *source.Tree, root strin
 	for attempt := 1; ; attempt++ {
 		snapshot, err := frozen.New(s.mirror.Store, tree).Freeze(ctx, tree.All(), "sent from "+root)
 		if err == nil {
-			tree.Remember()
+			tree.SaveStatCache()
 			return snapshot.Files(), nil
 		}
 		if !errors.Is(err, source.ErrChanged) || attempt == freezeAttempts {
 			return archive.Files{}, err
 		}
 
-		tree, err = tree.Again(ctx)
+		tree, err = tree.Relist(ctx)
 		if err != nil {
 			return archive.Files{}, err
 		}

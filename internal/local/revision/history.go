@@ -37,7 +37,7 @@ func (r *Revision) History(ctx context.Context) (*History, error) {
 		return nil, err
 	}
 	if state.Tag != "" {
-		if err := repo.WithTag(ctx, commits, state.Tag); err != nil {
+		if err := repo.AddTag(ctx, commits, state.Tag); err != nil {
 			return nil, err
 		}
 	}

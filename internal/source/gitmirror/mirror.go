@@ -90,7 +90,7 @@ func (c clone) currentHistory(ctx context.Context, commit, branch, tag string) (
 	if tag == "" {
 		return history, nil
 	}
-	if err := c.repo().WithTag(ctx, history, tag); err != nil {
+	if err := c.repo().AddTag(ctx, history, tag); err != nil {
 		return nil, err
 	}
 	return history, nil

@@ -209,7 +209,7 @@ func TestMirrorHasTheHistoryOfAClone(t *testing.T) {
 
 	got = gittest.Must(mirror.History(ctx, commit, "", "v2"))
 	want = gittest.Must(open(repo).History(ctx, commit, ""))
-	gittest.Check(open(repo).WithTag(ctx, want, "v2"))
+	gittest.Check(open(repo).AddTag(ctx, want, "v2"))
 	gittest.Equal(t, got.Digest(), want.Digest())
 	gittest.Check(got.Pack(ctx, io.Discard))
 }

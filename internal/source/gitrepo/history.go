@@ -92,8 +92,8 @@ func (r *Repo) mergedTags(ctx context.Context, commit string) ([]ref, error) {
 	return tags, nil
 }
 
-// WithTag changes history so that a tag points at its commit, as the tag would in a server's run for it.
-func (r *Repo) WithTag(ctx context.Context, history *History, tag string) error {
+// AddTag changes history so that a tag points at its commit, as the tag would in a server's run for it.
+func (r *Repo) AddTag(ctx context.Context, history *History, tag string) error {
 	name := "refs/tags/" + tag
 	_, err := r.Git().Output(ctx, "check-ref-format", name)
 	if gitcmd.ExitCode(err) > 0 {

@@ -78,9 +78,9 @@ func hashAll(ctx context.Context, tree *source.Tree) {
 	_, _ = tree.Digest(ctx, tree.All())
 }
 
-// Echoes reports whether the runs seem to start one another: the same files have changed right at the start of several
+// IsLooping reports whether the runs seem to start one another: the same files have changed right at the start of several
 // runs in a row. It is true for only one run of such a series, so that the caller warns once.
-func (w *Watcher) Echoes() bool { return w.repeats == loopRepeats }
+func (w *Watcher) IsLooping() bool { return w.repeats == loopRepeats }
 
 // Await waits for an edit, and then for the edits to pause. It returns the paths that have changed, sorted, or nil if
 // the context ends first. It ignores the source files for which matters is false.
@@ -138,7 +138,7 @@ func (w *Watcher) recordEdit(paths []string, atFirstPoll bool) {
 func (w *Watcher) poll(ctx context.Context, matters func(string) bool) []string {
 	var changed []string
 	// If the source cannot be listed now, as in the middle of a rebase, a later poll finds the changes.
-	if tree, err := w.tree.Again(ctx); err == nil {
+	if tree, err := w.tree.Relist(ctx); err == nil {
 		hashAll(ctx, tree)
 		changed = slices.DeleteFunc(tree.ChangedSince(w.tree), func(path string) bool { return !matters(path) })
 		w.tree = tree

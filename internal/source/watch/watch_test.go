@@ -73,8 +73,8 @@ func TestRunsThatEditTheSourceAreNoticedOnce(t *testing.T) {
 			watcher = nextWatcher(t, watcher, root, nil)
 			write(t, root, "log", strconv.Itoa(run))
 			watcher.Await(t.Context(), everything)
-			if watcher.Echoes() != (run == loopRepeats) {
-				t.Errorf("after run %d, a loop is reported: %t", run, watcher.Echoes())
+			if watcher.IsLooping() != (run == loopRepeats) {
+				t.Errorf("after run %d, a loop is reported: %t", run, watcher.IsLooping())
 			}
 		}
 	})

@@ -217,7 +217,7 @@ func (u *Use) updateLedgers(ctx context.Context) error {
 func (u *Use) vetWrites(writer *writer, mountPath string, exit *daemon.Exit, leftovers leftovers) (keep bool) {
 	folder := writer.volume.path(writer.folder())
 	if secrets := u.step.Request.Secrets; len(secrets) > 0 {
-		found, err := changesContain(folder, writer.began, secret.InCache(secrets))
+		found, err := changesContain(folder, writer.began, secret.ForCacheMounts(secrets))
 		if found {
 			exit.Leaked = append(exit.Leaked, mountPath)
 		}
