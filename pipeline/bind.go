@@ -46,7 +46,8 @@ type Event struct {
 	// Number is the number of a pull request, and Fork is true if the pull request comes from a fork.
 	Number int
 	Fork   bool
-	// Base is the branch that a pull request is for. BaseSHA is the commit that changed() compares with.
+	// Base names what the run is compared with, such as the target branch of a pull request. BaseSHA is the commit that
+	// changed() compares with.
 	Base, BaseSHA string
 }
 

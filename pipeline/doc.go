@@ -31,7 +31,8 @@
 //  3. If the value is needed before the job is ready to run, limit what its expressions may read with restrict.
 //  4. Use the key in testdata/complete.yml, and put its mistakes into testdata/problems. Then run
 //     `go test ./pipeline -update`, which rewrites the expected messages and docs/ingot.schema.json.
-//  5. If the key changes what a job does, have the engine copy it into job.Spec, so that it enters the job's key.
-//     TestEveryKeyOfTheFormatReachesAJobKeyUnlessExempt fails until the key does, or is listed with a reason.
-//  6. Describe the key in docs/reference.
+//  5. If the value changes what a job does, add it to job.Spec and copy it there in package engine/jobspec. It then
+//     enters the hash under which the job's result is cached. A test in engine/jobspec fails until keycases_test.go
+//     has either a sample that changes that hash, or the reason why the value need not.
+//  6. Describe the key in docs/reference/pipeline.md.
 package pipeline

@@ -36,8 +36,8 @@ func Sought(values []string) *Patterns {
 	return newPatterns(slices.DeleteFunc(slices.Clone(values), IsShort), nil)
 }
 
-// ForCacheMounts returns the patterns that a cache mount must not keep. They are the patterns for a file, and the short values
-// too, because a match by chance costs only a colder cache.
+// ForCacheMounts returns the patterns that a cache mount must not keep. They are the patterns for a file, and the
+// short values too, because a match by chance costs only a colder cache.
 func ForCacheMounts(values []string) *Patterns {
 	patterns := Sought(values)
 	for _, value := range values {

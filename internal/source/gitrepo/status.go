@@ -66,9 +66,9 @@ func (r *Repo) Uncommitted(ctx context.Context) ([]string, error) {
 	return paths, nil
 }
 
-// MayHideChanges reports whether the folder, without the absolute paths in omit, may differ from its commit although git
-// sees no change. That happens if git converts line ends, overlooks a file as in a sparse checkout, or tracks a file
-// that is omitted.
+// MayHideChanges reports whether the folder, without the absolute paths in omit, may differ from its commit
+// although git sees no change. That happens if git converts line ends, overlooks a file as in a sparse checkout, or
+// tracks a file that is omitted.
 func (r *Repo) MayHideChanges(ctx context.Context, omit []string) (bool, error) {
 	autoCRLF, _ := r.Git().Line(ctx, "config", "--type=bool-or-str", "core.autocrlf")
 	if autoCRLF == "true" {

@@ -78,8 +78,8 @@ func hashAll(ctx context.Context, tree *source.Tree) {
 	_, _ = tree.Digest(ctx, tree.All())
 }
 
-// IsLooping reports whether the runs seem to start one another: the same files have changed right at the start of several
-// runs in a row. It is true for only one run of such a series, so that the caller warns once.
+// IsLooping reports whether the runs seem to start one another: the same files have changed right at the start of
+// several runs in a row. It is true for only one run of such a series, so that the caller warns once.
 func (w *Watcher) IsLooping() bool { return w.repeats == loopRepeats }
 
 // Await waits for an edit, and then for the edits to pause. It returns the paths that have changed, sorted, or nil if
