@@ -9,9 +9,20 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-const sample = "version: 1\nparallel: 3\ndisk-budget: 1.5 GiB\nmirrors:\n  docker.io: one.example.com\n  quay.io: [a.example.com, b.example.com]\n" +
-	"hosts:\n  - local\n  - {name: lab, address: 'ssh://lab', capabilities: [gpu, fast], slots: 2}\nshared-cache: oci://r.example.com/c\ntrust-keys: ci.pub\nevidence-retention: 30d\n" +
-	"downloads: [DL.example.com., '*.example.org']\n"
+const sample = `version: 1
+parallel: 3
+disk-budget: 1.5 GiB
+mirrors:
+  docker.io: one.example.com
+  quay.io: [a.example.com, b.example.com]
+hosts:
+  - local
+  - {name: lab, address: 'ssh://lab', capabilities: [gpu, fast], slots: 2}
+shared-cache: oci://r.example.com/c
+trust-keys: ci.pub
+evidence-retention: 30d
+downloads: [DL.example.com., '*.example.org']
+`
 
 func TestParseConfig(t *testing.T) {
 	want := Config{
@@ -33,20 +44,40 @@ func TestParseConfig(t *testing.T) {
 		EvidenceRetention:  30 * day,
 		Downloads:          []job.HostGlob{"dl.example.com", "*.example.org"},
 	}
-	for _, text := range []string{
-		sample, "\uFEFF" + strings.ReplaceAll(sample, "\n", "\r\n"), strings.Replace(sample, "3", `"3"`, 1),
-	} {
-		if got, err := parseConfig("config.yml", []byte(text)); err != nil || !reflect.DeepEqual(got, want) {
+	windows := "\uFEFF" + strings.ReplaceAll(sample, "\n", "\r\n")
+	quoted := strings.Replace(sample, "3", `"3"`, 1)
+	for _, text := range []string{sample, windows, quoted} {
+		got, err := parseConfig("config.yml", []byte(text))
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gives %+v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"parallel: 0", "disk-budget: 20", "disk-budget: 1,5GB", "version: 2", "mirrors: [a]",
-		"parallel: 1\nparallel: 2", "- a", "parallel: 1\n---\nparallel: 2",
-		"hosts: [a, a]", "hosts: [{name: a}]", "hosts: [{address: a, slot: 1}]", "hosts: [{address: a, slots: 0}]",
-		"host-timeout: 5", "evidence-retention: 30", "shared-cache: [a]",
-		"downloads: https://dl.example.com", "downloads: ['dl.example.com:443']", "downloads: {a: b}"} {
-		if _, err := parseConfig("config.yml", []byte(text)); err == nil ||
-			!strings.HasPrefix(err.Error(), "config.yml:") {
+}
+
+func TestAMistakeInTheConfigNamesItsFile(t *testing.T) {
+	mistakes := []string{
+		"parallel: 0",
+		"disk-budget: 20",
+		"disk-budget: 1,5GB",
+		"version: 2",
+		"mirrors: [a]",
+		"parallel: 1\nparallel: 2",
+		"- a",
+		"parallel: 1\n---\nparallel: 2",
+		"hosts: [a, a]",
+		"hosts: [{name: a}]",
+		"hosts: [{address: a, slot: 1}]",
+		"hosts: [{address: a, slots: 0}]",
+		"host-timeout: 5",
+		"evidence-retention: 30",
+		"shared-cache: [a]",
+		"downloads: https://dl.example.com",
+		"downloads: ['dl.example.com:443']",
+		"downloads: {a: b}",
+	}
+	for _, text := range mistakes {
+		_, err := parseConfig("config.yml", []byte(text))
+		if err == nil || !strings.HasPrefix(err.Error(), "config.yml:") {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}
@@ -63,8 +94,8 @@ func TestVariablesBeatTheFile(t *testing.T) {
 func FuzzParseConfig(f *testing.F) {
 	f.Add(sample)
 	f.Fuzz(func(t *testing.T, text string) {
-		if config, err := parseConfig("config.yml", []byte(text)); err == nil &&
-			(config.Parallel < 1 || config.DiskBudget < 1) {
+		config, err := parseConfig("config.yml", []byte(text))
+		if err == nil && (config.Parallel < 1 || config.DiskBudget < 1) {
 			t.Errorf("%+v is accepted", config)
 		}
 	})

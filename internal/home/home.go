@@ -11,26 +11,33 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// Home is one set of state, with a daemon of its own.
+// Home is a folder of Ingot's state, with the file of its settings. Each home has a daemon of its own.
 type Home struct {
 	// Dir is absolute. It may not exist yet.
 	Dir        string
 	ConfigFile string
 }
 
-// Find returns INGOT_HOME, or else the XDG folders.
+// Find returns the home at INGOT_HOME, or else the home in the user's XDG folders.
 func Find() (Home, error) {
 	if dir := os.Getenv("INGOT_HOME"); dir != "" {
-		dir, err := filepath.Abs(dir)
-		return At(dir), err
+		absolute, err := filepath.Abs(dir)
+		if err != nil {
+			return Home{}, err
+		}
+		return At(absolute), nil
 	}
+
 	user, err := os.UserHomeDir()
 	if err != nil {
 		return Home{}, fault.Mistake(fmt.Errorf("there is no folder for ingot's state: %w", err), "set INGOT_HOME")
 	}
 	data, err := filepath.Abs(cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(user, ".local", "share")))
+	if err != nil {
+		return Home{}, err
+	}
 	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(user, ".config"))
-	return Home{Dir: filepath.Join(data, "ingot"), ConfigFile: filepath.Join(config, "ingot", "config.yml")}, err
+	return Home{Dir: filepath.Join(data, "ingot"), ConfigFile: filepath.Join(config, "ingot", "config.yml")}, nil
 }
 
 // At returns the home that has everything in one folder.
@@ -38,12 +45,13 @@ func At(dir string) Home {
 	return Home{Dir: dir, ConfigFile: filepath.Join(dir, "config.yml")}
 }
 
-// Locate resolves a path in config.yml, which starts at that file's folder or at ~.
+// Locate resolves a path that config.yml holds. A relative path starts at that file's folder, or at ~.
 func (h Home) Locate(path string) string {
 	if rest, found := strings.CutPrefix(path, "~/"); found {
 		user, _ := os.UserHomeDir()
 		return filepath.Join(user, rest)
-	} else if path == "" || filepath.IsAbs(path) {
+	}
+	if path == "" || filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(filepath.Dir(h.ConfigFile), path)
@@ -70,8 +78,8 @@ func (h Home) Server() string { return filepath.Join(h.Dir, "server") }
 // ServerAddress is the file with the URL at which the home's server last listened.
 func (h Home) ServerAddress() string { return filepath.Join(h.Server(), "address") }
 
-// AdminToken is the file that a server's first start writes.
+// AdminToken is the file with the admin's token, which a server's first start writes.
 func (h Home) AdminToken() string { return filepath.Join(h.Dir, "admin-token") }
 
-// Agents is the folder in which each agent has one.
+// Agents is the folder that holds a folder for each of the home's agents.
 func (h Home) Agents() string { return filepath.Join(h.Dir, "agents") }

@@ -1,87 +1,83 @@
 package home
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"gopkg.in/yaml.v3"
 )
 
-// Host is a machine that runs jobs.
+// Host is a build host, as config.yml lists it.
 type Host struct {
 	// Name defaults to Address.
 	Name, Address string
 	// TLS is the folder of the client's certificate, or empty for the default.
 	TLS          string
 	Capabilities []string
-	// Slots is how many jobs it runs at a time, or 0 for what the host says.
+	// Slots is how many jobs the host runs at a time, or 0 to let the host decide.
 	Slots int
 }
 
-func words(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
-
-func decodeWords(n *yaml.Node) ([]string, error) {
-	var list oneOrMore
-	if n.Decode(&list) != nil {
-		return nil, errors.New("write a list of words")
+// decodeHosts reads a list of hosts, or a single host.
+func decodeHosts(c *Config, node *yaml.Node) error {
+	items := node.Content
+	if node.Kind != yaml.SequenceNode {
+		items = []*yaml.Node{node}
 	}
-	return words(strings.Join(list, " ")), nil
-}
 
-func decodeHosts(c *Config, n *yaml.Node) error {
-	items := n.Content
-	if n.Kind != yaml.SequenceNode {
-		items = []*yaml.Node{n}
-	}
 	for _, item := range items {
 		host, err := decodeHost(item)
-		if host.Name == "" {
-			host.Name = host.Address
-		}
-		if err == nil && slices.ContainsFunc(c.Hosts, func(other Host) bool { return other.Name == host.Name }) {
-			err = fmt.Errorf("%s is listed twice", host.Name)
-		}
 		if err != nil {
 			return fmt.Errorf("line %d: %w", item.Line, err)
+		}
+		if slices.ContainsFunc(c.Hosts, func(other Host) bool { return other.Name == host.Name }) {
+			return fmt.Errorf("line %d: %s is listed twice", item.Line, host.Name)
 		}
 		c.Hosts = append(c.Hosts, host)
 	}
 	return nil
 }
 
-func decodeHost(n *yaml.Node) (host Host, err error) {
+// decodeHost reads an address, or a mapping of a host's fields.
+func decodeHost(node *yaml.Node) (Host, error) {
+	var host Host
 	var fields map[string]yaml.Node
-	if n.Decode(&host.Address) != nil && n.Decode(&fields) != nil {
-		return host, errors.New("a host is an address, or a mapping that has each key once")
+	isAddress := node.Decode(&host.Address) == nil
+	if !isAddress && node.Decode(&fields) != nil {
+		return Host{}, errors.New("a host is an address, or a mapping that has each key once")
 	}
+
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		switch value := fields[key]; key {
-		case "name":
-			err = value.Decode(&host.Name)
-		case "address":
-			err = value.Decode(&host.Address)
-		case "tls":
-			err = value.Decode(&host.TLS)
-		case "capabilities":
-			host.Capabilities, err = decodeWords(&value)
-		case "slots":
-			host.Slots, err = strconv.Atoi(value.Value)
-			if err != nil || host.Slots < 1 {
-				err = fmt.Errorf("%q is not a number of jobs from 1 up", value.Value)
-			}
-		default:
-			err = errors.New("choose from name, address, tls, capabilities, slots")
-		}
-		if err != nil {
-			return host, fmt.Errorf("%s: %w", key, err)
+		value := fields[key]
+		if err := host.decodeField(key, &value); err != nil {
+			return Host{}, fmt.Errorf("%s: %w", key, err)
 		}
 	}
 	if host.Address == "" {
-		err = errors.New("a host needs an address")
+		return Host{}, errors.New("a host needs an address")
 	}
-	return host, err
+	host.Name = cmp.Or(host.Name, host.Address)
+	return host, nil
+}
+
+func (h *Host) decodeField(key string, value *yaml.Node) error {
+	var err error
+	switch key {
+	case "name":
+		err = value.Decode(&h.Name)
+	case "address":
+		err = value.Decode(&h.Address)
+	case "tls":
+		err = value.Decode(&h.TLS)
+	case "capabilities":
+		h.Capabilities, err = decodeWords(value)
+	case "slots":
+		h.Slots, err = parseJobCount(value.Value)
+	default:
+		err = errors.New("choose from name, address, tls, capabilities, slots")
+	}
+	return err
 }

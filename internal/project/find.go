@@ -72,7 +72,8 @@ func FindInCommit(dir, file, commit string) (Project, error) {
 			_, err := root.Stat(read)
 			mayBeAbsent := read != name && errors.Is(err, fs.ErrNotExist)
 			if err != nil && !mayBeAbsent {
-				return Project{}, fault.Mistake(fmt.Errorf("%s is a link that leads to no file of the commit", read), "")
+				err := fmt.Errorf("%s is a link that leads to no file of the commit", read)
+				return Project{}, fault.Mistake(err, "")
 			}
 		}
 		return found, nil

@@ -52,7 +52,7 @@ func (p Project) LoadIncluding(params map[string]string, includes Includes) (Pip
 		return files, err
 	}
 
-	plan, problems, err := p.Load(pipeline.Source{Params: params, Remote: remote})
+	plan, problems, err := p.load(pipeline.Source{Params: params, Remote: remote})
 	loaded := Pipeline{Plan: plan, Problems: problems, Includes: commits}
 	if err != nil {
 		return loaded, err

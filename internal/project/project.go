@@ -1,4 +1,5 @@
-// Package project finds a pipeline file, and the lock and source that go with it.
+// Package project finds a pipeline file, and reads the pipeline with its lock and its git includes. The command and
+// the server both use it.
 package project
 
 import (
@@ -10,10 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/ingot-ci/ingot/internal/system/atomicfile"
-
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -33,7 +33,8 @@ func cause(err error) error {
 	return err
 }
 
-// name is how messages refer to a file: from the root where it lies below it.
+// name returns how messages refer to a file: by its path from the root, or by its absolute path if it lies
+// elsewhere.
 func (p Project) name(file string) string {
 	if rel, err := filepath.Rel(p.Root, file); err == nil && filepath.IsLocal(rel) {
 		return filepath.ToSlash(rel)
@@ -41,22 +42,26 @@ func (p Project) name(file string) string {
 	return file
 }
 
-// read stops one byte past the limit, so that a huge file is refused at once.
+// read returns the content of a file. It stops one byte past the limit, so that a huge file is refused at once.
 func (p Project) read(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	var data []byte
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, pipeline.MaxFileSize+1))
+	unreadable := func(err error) error {
+		return fault.Mistake(fmt.Errorf("cannot read %s: %w", p.name(path), cause(err)), "")
 	}
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, fault.Mistake(fmt.Errorf("cannot read %s: %w", p.name(path), cause(err)), "")
+		return nil, unreadable(err)
+	}
+	defer file.Close()
+
+	data, err := io.ReadAll(io.LimitReader(file, pipeline.MaxFileSize+1))
+	if err != nil {
+		return nil, unreadable(err)
 	}
 	return data, nil
 }
 
-// Load reads the pipeline, and fills in the source's file and folder.
-func (p Project) Load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems, error) {
+// load reads the pipeline. It fills in the name, the content and the folder of the source.
+func (p Project) load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems, error) {
 	data, err := p.read(p.File)
 	if err != nil {
 		return nil, nil, err
@@ -66,6 +71,7 @@ func (p Project) Load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems
 		return nil, nil, err
 	}
 	defer root.Close()
+
 	source.Name = p.Name()
 	source.Data = data
 	source.Files = root.FS()
@@ -73,10 +79,11 @@ func (p Project) Load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems
 	return plan, problems, nil
 }
 
-// In returns the same project in a copy of its root.
+// In returns the project as it is in another folder, which holds the files of one of its commits.
 func (p Project) In(root string) (Project, error) {
 	if filepath.IsAbs(p.Name()) {
-		return p, fault.Mistake(fmt.Errorf("%s lies outside the project, and so is in none of its commits", p.File), "")
+		err := fmt.Errorf("%s lies outside the project, and so is in none of its commits", p.File)
+		return Project{}, fault.Mistake(err, "")
 	}
 	return Project{Root: root, File: filepath.Join(root, p.Name())}, nil
 }
@@ -87,32 +94,34 @@ func (p Project) Name() string { return p.name(p.File) }
 // LockName returns how messages refer to the lock.
 func (p Project) LockName() string { return p.name(p.LockFile()) }
 
-// LockFile is named after the pipeline, so that two in one folder keep their own pins.
+// LockFile returns the path of the lock. It is named after the pipeline, so that two pipelines in one folder keep
+// their own pins.
 func (p Project) LockFile() string {
 	return strings.TrimSuffix(strings.TrimSuffix(p.File, ".yml"), ".yaml") + ".lock"
 }
 
-// ReadLock returns an empty lock where there is no file.
+// ReadLock reads the lock. It returns an empty lock if there is no file.
 func (p Project) ReadLock() (*images.Lock, error) {
 	data, err := p.read(p.LockFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return &images.Lock{}, nil
-	} else if err != nil {
-		return nil, err
-	}
-	var lock *images.Lock
-	if len(data) > pipeline.MaxFileSize {
-		err = fmt.Errorf("%s is larger than 1 MiB", p.LockName())
-	} else {
-		lock, err = images.ParseLock(p.LockName(), data)
 	}
 	if err != nil {
-		return nil, fault.Mistake(err, "repair it, or delete it and run `ingot lock`")
+		return nil, err
+	}
+
+	const fix = "repair it, or delete it and run `ingot lock`"
+	if len(data) > pipeline.MaxFileSize {
+		return nil, fault.Mistake(fmt.Errorf("%s is larger than 1 MiB", p.LockName()), fix)
+	}
+	lock, err := images.ParseLock(p.LockName(), data)
+	if err != nil {
+		return nil, fault.Mistake(err, fix)
 	}
 	return lock, nil
 }
 
-// WriteLock replaces the lock in one move.
+// WriteLock replaces the lock. The earlier lock stays until the new one is whole.
 func (p Project) WriteLock(lock *images.Lock) error {
 	if err := atomicfile.WriteFile(p.LockFile(), lock.Marshal(), 0o666); err != nil {
 		return fault.Writing(p.LockFile(), fmt.Errorf("cannot write %s: %w", p.LockName(), cause(err)))

@@ -21,11 +21,16 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 	windows := strings.ReplaceAll(sample, "\n", "\r\n")
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
 	for _, text := range []string{
-		sample, "\uFEFF" + windows, utf16, strings.ReplaceAll(sample, "\n", "\r"), "\n---\n" + sample + "---\n# end\n",
+		sample,
+		"\uFEFF" + windows,
+		utf16,
+		strings.ReplaceAll(sample, "\n", "\r"),
+		"\n---\n" + sample + "---\n# end\n",
 		strings.TrimSpace(sample),
 	} {
 		var got content
-		if err := Decode("f.yml", []byte(text), &got); err != nil || got.Town != "Zürich" || got.Sizes["small"] != 1 {
+		err := Decode("f.yml", []byte(text), &got)
+		if err != nil || got.Town != "Zürich" || got.Sizes["small"] != 1 {
 			t.Errorf("%q gives %+v, %v", text, got, err)
 		}
 	}
@@ -44,8 +49,8 @@ func TestAccidentsAreNamed(t *testing.T) {
 		sample + "---\n---\ntown: Bern\n":          "f.yml:5: a second YAML document",
 		strings.Replace(sample, "town", "city", 1): "field city not found",
 	} {
-		if err := Decode("f.yml", []byte(text), &content{}); err == nil ||
-			!strings.HasPrefix(err.Error(), "f.yml:") || !strings.Contains(err.Error(), want) {
+		err := Decode("f.yml", []byte(text), &content{})
+		if err == nil || !strings.HasPrefix(err.Error(), "f.yml:") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
 		}
 	}
