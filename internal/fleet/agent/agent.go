@@ -1,9 +1,10 @@
-// Package agent runs a server's jobs on this machine. A listener polls for
-// them, and hands each to a worker, which is a process of its own.
+// Package agent runs a server's jobs on this machine.
+//
+// An agent is several processes. The listener, which Run starts, registers with the server and polls for jobs.
+// It starts a worker process for each job, which calls Work, so that a job which crashes takes no other job with it.
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
-	"time"
 
-	"connectrpc.com/connect"
-	"github.com/dustin/go-humanize"
 	"github.com/gofrs/flock"
 	"gopkg.in/natefinch/lumberjack.v2"
 
@@ -23,9 +20,14 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/keys"
-	"github.com/ingot-ci/ingot/internal/system"
 	"github.com/ingot-ci/ingot/internal/system/proctree"
 	"github.com/ingot-ci/ingot/internal/system/version"
+)
+
+// The agent's log file is rotated at this size, and this many older files are kept.
+const (
+	logMegabytes = 10
+	logBackups   = 5
 )
 
 // Options configures an agent.
@@ -34,260 +36,108 @@ type Options struct {
 	Config home.Config
 	// Host executes the jobs that run in containers.
 	Host home.Host
-	// Servers and Authority are as api.NewClient takes them.
-	Servers, Authority string
-	// Token is called only when the agent has to register.
+	// Servers and Authority are the arguments of api.NewClient.
+	Servers   string
+	Authority string
+	// Token returns the token with which to join a pool. It is called only when the agent has to register.
 	Token func(context.Context) (string, error)
 
-	// Name tells apart the agents of one home, and is that of a folder.
-	Name                     string
-	Capabilities             []string
-	Slots                    int
-	Ephemeral, AllowHostJobs bool
-	// MinFree is the free space on the home's disk below which it takes no job.
+	// Name tells apart the agents of one home. It is also the name of the agent's folder.
+	Name string
+	// Capabilities is added to the capabilities that the agent detects.
+	Capabilities []string
+	// Slots is how many jobs the agent runs at a time.
+	Slots int
+	// Ephemeral is true for an agent that takes one job, and then ends and deletes its folder.
+	Ephemeral     bool
+	AllowHostJobs bool
+	// MinFree is the free space on the home's disk below which the agent takes no job.
 	MinFree int64
-	// UpdateKeys holds the keys whose releases it updates itself to.
+	// UpdateKeys holds the keys that may sign a release for the agent to update itself to.
 	UpdateKeys []keys.Public
-	Console    slog.Handler
+	// Console gets the agent's log, which also goes to a file.
+	Console slog.Handler
 }
 
-// ErrUpdated is the error with which an agent ends once it has replaced its program.
+// ErrUpdated is the error with which an agent ends once it has replaced its own program.
 var ErrUpdated = errors.New("the agent has updated itself, and has to be started again")
 
-// listener is the state of one call of Run.
-type listener struct {
-	Options
-	dir      string
-	log      *slog.Logger
-	client   *api.Client
-	identity identity
-	profile  api.Profile
-
-	workers map[string]*workerProcess
-	exited  chan exit
-	// resting is the time until which it takes no job, and breakdowns counts those in a row.
-	resting    time.Time
-	breakdowns int
-	// stopping says why the agent ends once its jobs have, or is empty.
-	stopping    string
-	update      update
-	triedUpdate time.Time
-}
-
-// Run takes jobs until it is drained, which the end of the context does too. It then lets them finish.
-func Run(ctx context.Context, options Options) (err error) {
-	l := &listener{
-		Options: options,
-		dir:     filepath.Join(options.Home.Agents(), options.Name),
-		workers: map[string]*workerProcess{},
-		exited:  make(chan exit),
-	}
-	l.client, err = api.NewClient(l.Servers, l.Authority, "")
+// Run takes jobs until an admin drains the agent or the context ends. It then lets the running jobs finish.
+func Run(ctx context.Context, options Options) error {
+	l, err := newListener(options)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(l.dir, 0o700); err != nil {
-		return fault.WithFix(err, "set INGOT_HOME to a folder that you can write")
+
+	lock, err := l.lockFolder()
+	if err != nil {
+		return err
 	}
-	alone := flock.New(filepath.Join(l.dir, "lock"))
-	if taken, err := alone.TryLock(); err != nil || !taken {
-		return cmp.Or(err,
-			fault.Mistake(fmt.Errorf("an agent called %s is running here", l.Name), "give this one another --name"))
-	}
-	defer alone.Close()
-	if _, absent := os.Stat(l.identityFile()); l.Ephemeral && absent == nil {
-		return fault.Mistake(fmt.Errorf("%s is the name of an agent here that is not ephemeral", l.Name),
-			"give this one another --name")
-	} else if l.Ephemeral {
+	defer lock.Close()
+
+	if l.Ephemeral {
+		if _, err := os.Stat(l.identityFile()); err == nil {
+			return fault.Mistake(fmt.Errorf("%s is the name of an agent here that is not ephemeral", l.Name),
+				"give this one another --name")
+		}
 		defer func() { _ = proctree.RemoveAll(l.dir) }()
 	}
-	diary := &lumberjack.Logger{Filename: filepath.Join(l.dir, "agent.log"), MaxSize: 10, MaxBackups: 5}
-	defer func() { _ = diary.Close() }()
-	l.log = slog.New(slog.NewMultiHandler(l.Console, slog.NewJSONHandler(diary, nil)))
-	// A power cut leaves these behind.
-	_ = proctree.RemoveAll(l.jobFolders())
 
-	l.profile = api.Profile{
-		Protocol: api.Protocol,
-		Version:  version.Release(),
-		Platform: runtime.GOOS + "/" + runtime.GOARCH,
-		Slots:    l.Slots,
-		Updates:  len(l.UpdateKeys) > 0,
+	logFile := &lumberjack.Logger{
+		Filename:   filepath.Join(l.dir, "agent.log"),
+		MaxSize:    logMegabytes,
+		MaxBackups: logBackups,
 	}
-	l.profile.Capabilities, err = l.detect(ctx)
-	if err == nil {
-		err = l.join(ctx)
-	}
-	if err == nil {
-		err = l.listen(ctx)
-	}
+	defer func() { _ = logFile.Close() }()
+	fileHandler := slog.NewJSONHandler(logFile, nil)
+	l.log = slog.New(slog.NewMultiHandler(l.Console, fileHandler))
+
+	err = l.serve(ctx)
 	if err != nil && !errors.Is(err, ErrUpdated) {
-		slog.New(slog.NewJSONHandler(diary, nil)).Error("the agent has failed", "error", err)
+		// The caller shows the error on the console.
+		slog.New(fileHandler).Error("the agent has failed", "error", err)
 	}
 	return err
 }
 
-func (l *listener) jobFolders() string { return filepath.Join(l.dir, "jobs") }
+// lockFolder makes the agent's folder, and keeps any other agent of the same name out of it.
+func (l *listener) lockFolder() (*flock.Flock, error) {
+	if err := os.MkdirAll(l.dir, 0o700); err != nil {
+		return nil, fault.WithFix(err, "set INGOT_HOME to a folder that you can write")
+	}
 
-// rest keeps an agent that fails each job at once from emptying the queue.
-func (l *listener) rest() {
-	l.resting = time.Now().Add(time.Second << min(l.breakdowns, 8))
-	l.breakdowns = l.breakdowns + 1
+	lock := flock.New(filepath.Join(l.dir, "lock"))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return nil, err
+	}
+	if !locked {
+		return nil, fault.Mistake(fmt.Errorf("an agent called %s is running here", l.Name),
+			"give this one another --name")
+	}
+	return lock, nil
 }
 
-// pauseReason says why the agent takes no job, or is empty.
-func (l *listener) pauseReason() string {
-	if l.stopping != "" {
-		return "it is draining"
-	}
-	// This comes first, as a full disk is also why it may have broken down.
-	if free, err := system.FreeSpace(l.Home.Dir); err == nil && free < l.MinFree {
-		return fmt.Sprintf("its disk has less than %s free", humanize.Bytes(uint64(l.MinFree)))
-	}
-	if time.Now().Before(l.resting) {
-		return "it has just broken down, and rests; its log says why"
-	}
-	return ""
-}
+// serve finds out what this machine can do, joins the server, and takes jobs.
+func (l *listener) serve(ctx context.Context) error {
+	// A power cut leaves the folders of jobs behind.
+	_ = proctree.RemoveAll(l.jobFolders())
 
-type answer struct {
-	api.PollResponse
-	err error
-}
+	capabilities, err := l.detectCapabilities(ctx)
+	if err != nil {
+		return err
+	}
+	l.profile = api.Profile{
+		Protocol:     api.Protocol,
+		Version:      version.Release(),
+		Platform:     runtime.GOOS + "/" + runtime.GOARCH,
+		Capabilities: capabilities,
+		Slots:        l.Slots,
+		Updates:      len(l.UpdateKeys) > 0,
+	}
 
-// listen keeps one poll open, also when all slots are busy, so that it hears what is to stop.
-func (l *listener) listen(ctx context.Context) error {
-	life := context.WithoutCancel(ctx)
-	signalled := ctx.Done()
-	tick := time.NewTicker(2 * time.Second)
-	defer tick.Stop()
-	var answers chan answer
-	hangUp := func() {}
-	tidy := false
-	for l.stopping == "" || len(l.workers) > 0 || answers != nil {
-		if paused := l.pauseReason(); paused != l.profile.Paused {
-			l.log.Info(cmp.Or(paused, "it takes jobs again"))
-			l.profile.Paused = paused
-			hangUp()
-		}
-		if l.stopping != "" && len(l.workers) == 0 {
-			hangUp()
-		} else if answers == nil {
-			answers, hangUp = l.poll(life)
-		}
-		select {
-		case <-signalled:
-			signalled = nil
-			l.stopping = cmp.Or(l.stopping, "it was stopped")
-		case ended := <-l.exited:
-			delete(l.workers, ended.worker)
-			tidy = false
-			if ended.broken {
-				l.rest()
-			} else {
-				l.breakdowns = 0
-			}
-		case <-tick.C:
-			if len(l.workers) == 0 && !tidy {
-				debug.FreeOSMemory()
-				tidy = true
-			}
-		case a := <-answers:
-			hangUp()
-			answers = nil
-			if err := l.obey(ctx, a); err != nil {
-				l.dismissWorkers()
-				return err
-			}
-		}
+	if err := l.join(ctx); err != nil {
+		return err
 	}
-	return l.leave(life)
-}
-
-func (l *listener) poll(life context.Context) (chan answer, context.CancelFunc) {
-	ctx, hangUp := context.WithCancel(life)
-	answers := make(chan answer, 1)
-	profile := l.profile
-	client := l.client.As(l.identity.Credential)
-	go func() {
-		var a answer
-		away := false
-		a.err = api.Retry(ctx, forever, func() (err error) {
-			a.PollResponse, err = api.Poll.Call(ctx, client, profile)
-			if api.IsPassing(err) && ctx.Err() == nil && !away {
-				l.log.Warn("it is offline, and keeps trying", "error", client.Explain(err))
-				// The answer then comes at once.
-				away = true
-				profile.SeenDigest = ""
-			}
-			return err
-		})
-		if a.err == nil && away {
-			l.log.Info("it is online again", "server", client.Server())
-		} else if a.err != nil && ctx.Err() != nil {
-			a.err = context.Canceled
-		}
-		answers <- a
-	}()
-	return answers, hangUp
-}
-
-func (l *listener) obey(ctx context.Context, a answer) error {
-	switch {
-	case errors.Is(a.err, context.Canceled):
-		return nil
-	case connect.CodeOf(a.err) == connect.CodeUnauthenticated && !l.Ephemeral:
-		l.log.Warn("it has to register again", "error", l.client.Explain(a.err))
-		return l.register(ctx)
-	case connect.CodeOf(a.err) == connect.CodePermissionDenied:
-		return fault.Mistake(l.client.Explain(a.err),
-			"to have this machine join as a new agent, delete "+l.dir+", and give it a token")
-	case a.err != nil:
-		return l.client.Explain(a.err)
-	}
-	if a.Job != nil {
-		l.startWorker(a.Job)
-		if l.Ephemeral {
-			l.stopping = "it has had its one job"
-		}
-	}
-	for _, id := range a.Cancel {
-		if worker := l.workers[id]; worker != nil {
-			worker.cancel()
-		}
-	}
-	if a.Digest != l.profile.SeenDigest {
-		l.hear(a.PollResponse)
-	}
-	if len(a.Release) > 0 && l.stopping == "" && time.Since(l.triedUpdate) > 10*time.Minute {
-		l.tryUpdate(ctx, a.Release)
-	}
-	l.rotateIfDue(ctx)
-	return nil
-}
-
-func (l *listener) hear(orders api.PollResponse) {
-	if l.profile.SeenDigest == "" {
-		l.log.Info("it is online", "name", l.Name, "pool", l.identity.Pool, "slots", l.Slots, "capabilities",
-			l.profile.Capabilities)
-	}
-	l.profile.SeenDigest = orders.Digest
-	if orders.Newer != "" {
-		l.log.Warn("it is outdated", "version", version.Release(), "server", orders.Newer)
-	}
-	if orders.Drain {
-		l.stopping = cmp.Or(l.stopping, "an admin has drained it")
-	}
-	l.triedUpdate = time.Time{}
-}
-
-func (l *listener) leave(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	_, _ = api.Leave.Insist(ctx, l.client.As(l.identity.Credential), time.Second, api.LeaveRequest{Reason: l.stopping})
-	l.log.Info("it is offline, as " + l.stopping)
-	if l.update.file == "" {
-		return nil
-	}
-	return cmp.Or(l.update.install(), ErrUpdated)
+	return l.listen(ctx)
 }

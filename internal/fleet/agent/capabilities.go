@@ -14,8 +14,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
-// detect returns what the agent's host can do, and what its owner has declared.
-func (l *listener) detect(ctx context.Context) ([]string, error) {
+// detectCapabilities returns what the agent's host can do, together with what the agent's owner has declared.
+func (l *listener) detectCapabilities(ctx context.Context) ([]string, error) {
 	blobs, err := cas.Open(l.Home.Store())
 	if err != nil {
 		return nil, err
@@ -29,28 +29,37 @@ func (l *listener) detect(ctx context.Context) ([]string, error) {
 		Notice:  func(message string) { l.log.Info(message) },
 	})
 	defer pool.Close(ctx, false)
-	h := pool.Hosts[0]
-	all := slices.Concat(l.Capabilities, l.Config.Capabilities)
+
+	capabilities := slices.Concat(l.Capabilities, l.Config.Capabilities)
 	if l.AllowHostJobs {
-		all = append(all, api.CanHostJobs, runtime.GOOS, runtime.GOARCH)
+		capabilities = append(capabilities, api.CanHostJobs, runtime.GOOS, runtime.GOARCH)
 	}
+
+	host := pool.Hosts[0]
 	switch {
-	case h.Err != nil && !l.AllowHostJobs:
-		return nil, fmt.Errorf("the agent cannot run containers: %w", h.Err)
-	case h.Err != nil:
-		l.log.Warn("it takes only host jobs, as it cannot run containers", "error", h.Err)
+	case host.Err == nil:
+		capabilities = append(capabilities, l.containerCapabilities(host)...)
+	case l.AllowHostJobs:
+		l.log.Warn("it takes only host jobs, as it cannot run containers", "error", host.Err)
 	default:
-		all = slices.Concat(all, []string{api.CanContain}, h.Capabilities, h.Devices)
-		for _, platform := range h.Platforms {
-			all = append(all, platforms.Format(platforms.Normalize(platform)))
-		}
-		if h.OwnPorts {
-			all = append(all, api.CanServices)
-		}
-		if l.Config.AllowPrivileged {
-			all = append(all, api.CanPrivilege)
-		}
+		return nil, fmt.Errorf("the agent cannot run containers: %w", host.Err)
 	}
-	slices.Sort(all)
-	return slices.Compact(all), nil
+
+	slices.Sort(capabilities)
+	return slices.Compact(capabilities), nil
+}
+
+// containerCapabilities returns what a host with a working daemon adds.
+func (l *listener) containerCapabilities(host *hosts.Host) []string {
+	capabilities := slices.Concat([]string{api.CanContain}, host.Capabilities, host.Devices)
+	for _, platform := range host.Platforms {
+		capabilities = append(capabilities, platforms.Format(platforms.Normalize(platform)))
+	}
+	if host.OwnPorts {
+		capabilities = append(capabilities, api.CanServices)
+	}
+	if l.Config.AllowPrivileged {
+		capabilities = append(capabilities, api.CanPrivilege)
+	}
+	return capabilities
 }

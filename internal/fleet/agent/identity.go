@@ -13,91 +13,116 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ingot-ci/ingot/internal/system/atomicfile"
-
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/keys/signing"
+	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 )
 
 const (
+	// identityVersion is the version of the format of identity.json.
 	identityVersion = 1
-	forever         = time.Duration(math.MaxInt64)
+	// longestRotationInterval is how often a credential is replaced at least, however long it would be valid.
+	longestRotationInterval = 24 * time.Hour
+	// forever is how long an agent keeps trying to reach its server.
+	forever = time.Duration(math.MaxInt64)
 )
 
 // identity is what an agent keeps between its starts.
 type identity struct {
 	Version int `json:"version"`
-	// Servers holds the addresses that the credential is for. It is sent to no others.
+	// Servers holds the addresses of the server that has issued the credential. No other server is sent it.
 	Servers []string `json:"servers"`
 	api.Identity
-	// Received is by this machine's clock.
+	// Received is when the credential arrived, by this machine's clock.
 	Received time.Time `json:"received"`
-	// Key signs evidence.
+	// Key is the private key that signs the agent's statements.
 	Key []byte `json:"key"`
 }
 
 func (l *listener) identityFile() string { return filepath.Join(l.dir, "identity.json") }
 
-// join registers, unless the agent has an identity at this server.
+// serverAddresses returns the addresses of the server's replicas.
+func (l *listener) serverAddresses() []string { return strings.Split(l.client.Servers(), ",") }
+
+// join loads the agent's identity at this server, and registers if the agent has none.
 func (l *listener) join(ctx context.Context) error {
-	data, err := os.ReadFile(l.identityFile())
-	if err == nil {
-		err = json.Unmarshal(data, &l.identity)
+	err := l.loadIdentity()
+	if errors.Is(err, fs.ErrNotExist) {
+		return l.register(ctx)
 	}
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
+	if err != nil {
 		return fault.WithFix(fmt.Errorf("cannot read %s: %w", l.identityFile(), err),
 			"delete it, and the agent registers again")
-	case l.identity.Version > identityVersion:
+	}
+	if l.identity.Version > identityVersion {
 		return fmt.Errorf("%s needs a newer ingot", l.identityFile())
-	case slices.ContainsFunc(strings.Split(l.client.Servers(), ","),
-		func(server string) bool { return slices.Contains(l.identity.Servers, server) }):
+	}
+
+	isIssuer := func(server string) bool { return slices.Contains(l.identity.Servers, server) }
+	if slices.ContainsFunc(l.serverAddresses(), isIssuer) {
 		return nil
 	}
 	return l.register(ctx)
 }
 
+func (l *listener) loadIdentity() error {
+	data, err := os.ReadFile(l.identityFile())
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, &l.identity)
+}
+
+// register joins the token's pool as a new agent. It keeps trying for as long as the server is away.
 func (l *listener) register(ctx context.Context) error {
 	token, err := l.Token(ctx)
 	if err != nil {
 		return err
 	}
+
 	var fresh identity
-	away := false
-	err = api.Retry(ctx, forever, func() error {
-		// The server takes each key once, and an answer may have been lost.
-		key, err := signing.New()
-		if err != nil {
-			return err
-		}
-		fresh.Key = key.Marshal()
-		fresh.Identity, err = api.Register.Call(ctx, l.client.As(token), api.Registration{
-			Name:      l.Name,
-			Key:       string(key.Public().PEM()),
-			Ephemeral: l.Ephemeral,
-			Protocol:  api.Protocol,
-		})
-		if api.IsPassing(err) && !away && ctx.Err() == nil {
+	hasWarned := false
+	err = api.Retry(ctx, forever, func() (err error) {
+		fresh, err = l.registerOnce(ctx, token)
+		if api.IsPassing(err) && !hasWarned && ctx.Err() == nil {
 			l.log.Warn("it cannot register yet, and keeps trying", "error", l.client.Explain(err))
-			away = true
+			hasWarned = true
 		}
 		return err
 	})
 	if err != nil {
 		return l.client.Explain(err)
 	}
+
 	l.log.Info("it has registered", "id", fresh.ID, "pool", fresh.Pool)
-	return l.keep(fresh)
+	return l.adoptIdentity(fresh)
 }
 
-// keep comes before a credential's first use, which ends the one before it.
-func (l *listener) keep(fresh identity) error {
+// registerOnce makes a new key each time, as the server takes a key only once, and its answer may have been lost.
+func (l *listener) registerOnce(ctx context.Context, token string) (identity, error) {
+	key, err := signing.New()
+	if err != nil {
+		return identity{}, err
+	}
+	issued, err := api.Register.Call(ctx, l.client.As(token), api.Registration{
+		Name:      l.Name,
+		Key:       string(key.Public().PEM()),
+		Ephemeral: l.Ephemeral,
+		Protocol:  api.Protocol,
+	})
+	return identity{Identity: issued, Key: key.Marshal()}, err
+}
+
+// adoptIdentity stores an identity, and only then puts it to use, as the first use of a credential ends the previous
+// one. An ephemeral agent stores nothing.
+func (l *listener) adoptIdentity(fresh identity) error {
 	fresh.Version = identityVersion
-	fresh.Servers = strings.Split(l.client.Servers(), ",")
+	fresh.Servers = l.serverAddresses()
 	fresh.Received = time.Now()
-	if data, _ := json.Marshal(fresh); !l.Ephemeral {
+
+	if !l.Ephemeral {
+		data, _ := json.Marshal(fresh)
 		if err := atomicfile.WriteFile(l.identityFile(), data, 0o600); err != nil {
 			return err
 		}
@@ -106,20 +131,27 @@ func (l *listener) keep(fresh identity) error {
 	return nil
 }
 
-// rotateIfDue leaves a failure to the next poll's end.
+// rotateIfDue replaces the credential once a third of its life is over. After a failure, the end of the next poll tries
+// again.
 func (l *listener) rotateIfDue(ctx context.Context) {
-	fresh := l.identity
-	if time.Since(fresh.Received).Abs() < min(24*time.Hour, fresh.Expires.Sub(fresh.Issued)/3) {
+	// A clock that has been set back far also makes the rotation due.
+	age := time.Since(l.identity.Received).Abs()
+	life := l.identity.Expires.Sub(l.identity.Issued)
+	if age < min(longestRotationInterval, life/3) {
 		return
 	}
-	var err error
-	fresh.Identity, err = api.Rotate.Call(context.WithoutCancel(ctx), l.client.As(fresh.Credential), api.None{})
-	if err == nil {
-		err = l.keep(fresh)
-	}
-	if err != nil {
+
+	if err := l.rotate(ctx); err != nil {
 		l.log.Warn("it cannot rotate its credential", "error", l.client.Explain(err))
-	} else {
-		l.log.Info("it has rotated its credential", "expires", fresh.Expires)
+		return
 	}
+	l.log.Info("it has rotated its credential", "expires", l.identity.Expires)
+}
+
+func (l *listener) rotate(ctx context.Context) error {
+	issued, err := api.Rotate.Call(context.WithoutCancel(ctx), l.agentClient(), api.None{})
+	if err != nil {
+		return err
+	}
+	return l.adoptIdentity(identity{Identity: issued, Key: l.identity.Key})
 }

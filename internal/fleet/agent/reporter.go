@@ -14,98 +14,119 @@ import (
 )
 
 const (
-	batchSize = 512 << 10
-	// maxLive bounds the output of one job that is shown as it comes. The stored log has all of it.
-	maxLive = 256 << 20
+	// batchBytes is the size from which a batch takes no further event.
+	batchBytes = 512 << 10
+	// maxLiveOutput bounds the output of one job that is sent as it comes. The stored log has all of it.
+	maxLiveOutput = 256 << 20
+	// batchPause lets lines gather between two batches, as they come in bursts.
+	batchPause = 25 * time.Millisecond
 )
 
-// reporter sends a job's events, and so keeps its lease. They wait in a file, so
-// that no step is held up and no line is lost while the server is away.
+// reporter sends a job's events to the server, which also renews the job's lease. The events wait in a file, so that no
+// step is held up and no line is lost while the server is away.
 type reporter struct {
 	client *api.Client
-	lease  time.Duration
-	// stop cancels the job, and endLease gives it up.
-	stop, endLease context.CancelCauseFunc
-	// fence is nil unless the job must stop before its lease could pass to another.
-	fence *time.Timer
+	// lease is how long the lease lasts from each renewal.
+	lease time.Duration
+	// cancel stops the job, and abandon also gives up its lease.
+	cancel  context.CancelCauseFunc
+	abandon context.CancelCauseFunc
+	// added is ready when there are events to send.
 	added chan struct{}
 
-	mu              sync.Mutex
-	spool           *os.File
-	written, output int64
-	// finished drops what follows the job's end. broken is why an event could not be kept.
+	// spoolMu guards the fields of this group.
+	spoolMu sync.Mutex
+	spool   *os.File
+	// spooled is the size of the spool, and outputBytes counts all that the job has printed.
+	spooled     int64
+	outputBytes int64
+	// finished is true from the job's end on. Later events are dropped.
 	finished bool
-	broken   error
+	// spoolErr is why an event could not be written to the spool.
+	spoolErr error
 
-	// sending orders the batches. next is sent until the server has answered.
-	sending sync.Mutex
-	sent    int64
-	next    api.Progress
+	// sendMu guards the fields of this group, and so keeps the batches in order.
+	sendMu sync.Mutex
+	// batched is how much of the spool has been read into batches.
+	batched int64
+	// batch is sent again and again, until the server has answered.
+	batch api.Progress
+	// leaseTimer abandons the job before its lease could pass to another agent. It is nil unless the job is exclusive.
+	leaseTimer *time.Timer
 }
 
+// startReporter reports in the background until the context ends.
 func startReporter(
-	ctx context.Context,
-	mirror api.Mirror,
-	assignment *api.Assignment,
-	stop, endLease context.CancelCauseFunc,
-) (r *reporter, err error) {
-	r = &reporter{
-		client:   mirror.Client,
-		lease:    assignment.Lease,
-		stop:     stop,
-		endLease: endLease,
-		added:    make(chan struct{}, 1),
-	}
-	r.spool, err = mirror.Store.Temp()
+	ctx context.Context, mirror api.Mirror, assignment *api.Assignment, cancel, abandon context.CancelCauseFunc,
+) (*reporter, error) {
+	spool, err := mirror.Store.Temp()
 	if err != nil {
 		return nil, err
 	}
-	if assignment.Task.Exclusive {
-		r.fence = time.AfterFunc(r.safeFor(),
-			func() { endLease(errors.New("it cannot renew the lease on a job in a concurrency group")) })
+
+	r := &reporter{
+		client:  mirror.Client,
+		lease:   assignment.Lease,
+		cancel:  cancel,
+		abandon: abandon,
+		added:   make(chan struct{}, 1),
+		spool:   spool,
 	}
-	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-r.added:
-			case <-time.After(r.lease / 6):
-			}
-			if err := r.flush(ctx, false); err != nil {
-				endLease(err)
-			}
-			// Lines come in bursts.
-			time.Sleep(25 * time.Millisecond)
-		}
-	}()
+	if assignment.Task.Exclusive {
+		r.leaseTimer = time.AfterFunc(r.safeTime(), func() {
+			abandon(errors.New("it cannot renew the lease on a job in a concurrency group"))
+		})
+	}
+	go r.keepReporting(ctx)
 	return r, nil
 }
 
-// safeFor is how long after a request that renewed it the lease surely holds, with time to stop.
-func (r *reporter) safeFor() time.Duration { return r.lease * 4 / 5 }
+// keepReporting sends events as they are added. Without any, it renews the lease six times in the lease's duration.
+func (r *reporter) keepReporting(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.added:
+		case <-time.After(r.lease / 6):
+		}
 
-func (r *reporter) add(event job.Event) {
-	travelling, travels := api.EventOf(event)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	size := int64(len(travelling.Data))
-	r.output += size
-	if size > 0 && r.output > maxLive {
-		travels = r.output-size <= maxLive
-		travelling = api.Event{
+		if err := r.flush(ctx, false); err != nil {
+			r.abandon(err)
+		}
+		time.Sleep(batchPause)
+	}
+}
+
+// safeTime is how long a job may go on after a request that has renewed its lease. The rest of the lease is the job's
+// time to stop.
+func (r *reporter) safeTime() time.Duration { return r.lease * 4 / 5 }
+
+// add queues an event to be sent. It is safe for concurrent use, and never waits for the server.
+func (r *reporter) add(local job.Event) {
+	event, shouldSend := api.EventOf(local)
+	r.spoolMu.Lock()
+	defer r.spoolMu.Unlock()
+
+	size := int64(len(event.Data))
+	r.outputBytes += size
+	if size > 0 && r.outputBytes > maxLiveOutput {
+		// The output that crosses the limit becomes a notice, and all later output is dropped.
+		shouldSend = r.outputBytes-size <= maxLiveOutput
+		event = api.Event{
 			Kind: api.JobWaiting,
 			Slow: true,
 			Text: "no more than 256 MiB of its output is shown; `ingot logs` will have all",
 		}
 	}
-	if !travels || r.finished || r.broken != nil {
+	if !shouldSend || r.finished || r.spoolErr != nil {
 		return
 	}
-	line, _ := json.Marshal(travelling)
-	_, r.broken = r.spool.WriteAt(line, r.written)
-	if r.broken == nil {
-		r.written += int64(len(line))
+
+	data, _ := json.Marshal(event)
+	_, r.spoolErr = r.spool.WriteAt(data, r.spooled)
+	if r.spoolErr == nil {
+		r.spooled += int64(len(data))
 	}
 	select {
 	case r.added <- struct{}{}:
@@ -113,70 +134,80 @@ func (r *reporter) add(event job.Event) {
 	}
 }
 
-// fill reads the next batch, and reports whether that is the last for now.
-func (r *reporter) fill() (last bool, err error) {
-	r.mu.Lock()
-	written := r.written
-	broken := r.broken
-	r.mu.Unlock()
-	// The server may have this batch already, and would then pass over what was added to it.
-	if len(r.next.Events) > 0 {
-		return false, broken
+// fillBatch reads the next batch from the spool, and reports whether that has emptied the spool.
+func (r *reporter) fillBatch() (isLast bool, err error) {
+	r.spoolMu.Lock()
+	spooled := r.spooled
+	spoolErr := r.spoolErr
+	r.spoolMu.Unlock()
+
+	// A batch that got no answer must stay as it is. The server may have it already, and would ignore any addition.
+	if len(r.batch.Events) > 0 {
+		return false, spoolErr
 	}
-	events := json.NewDecoder(io.NewSectionReader(r.spool, r.sent, written-r.sent))
-	for events.InputOffset() < batchSize && events.More() {
+
+	events := json.NewDecoder(io.NewSectionReader(r.spool, r.batched, spooled-r.batched))
+	for events.InputOffset() < batchBytes && events.More() {
 		var event api.Event
 		if err := events.Decode(&event); err != nil {
 			return false, err
 		}
-		r.next.Events = append(r.next.Events, event)
+		r.batch.Events = append(r.batch.Events, event)
 	}
-	r.sent += events.InputOffset()
-	return r.sent == written, broken
+	r.batched += events.InputOffset()
+	return r.batched == spooled, spoolErr
 }
 
-// flush sends all events so far, or else a batch without any.
-func (r *reporter) flush(ctx context.Context, begin bool) (err error) {
-	r.sending.Lock()
-	defer r.sending.Unlock()
-	r.next.Begin = r.next.Begin || begin
-	for last := false; !last; {
-		last, err = r.fill()
+// flush sends all events so far, or else an empty batch. With begin, this batch and all later ones ask to begin.
+func (r *reporter) flush(ctx context.Context, begin bool) error {
+	r.sendMu.Lock()
+	defer r.sendMu.Unlock()
+
+	r.batch.Begin = r.batch.Begin || begin
+	for {
+		isLast, err := r.fillBatch()
 		if err != nil {
 			return err
 		}
-		if err := api.Retry(ctx, patience, func() error { return r.send(ctx) }); err != nil {
+		if err := api.Retry(ctx, maxServerOutage, func() error { return r.sendBatch(ctx) }); err != nil {
 			return err
 		}
-		if len(r.next.Events) > 0 {
-			r.next.Batch = r.next.Batch + 1
-			r.next.Events = nil
+
+		if len(r.batch.Events) > 0 {
+			r.batch.Batch++
+			r.batch.Events = nil
+		}
+		if isLast {
+			return nil
 		}
 	}
-	return nil
 }
 
-func (r *reporter) send(ctx context.Context) error {
-	// There is then time to try another replica.
+// sendBatch makes one attempt to send the batch, and acts on the server's answer.
+func (r *reporter) sendBatch(ctx context.Context) error {
+	// The time-out leaves enough of the lease to try another replica.
 	ctx, cancel := context.WithTimeout(ctx, r.lease/3)
 	defer cancel()
+
 	asked := time.Now()
-	standing, refusal := api.Report.Call(ctx, r.client, r.next)
-	err := refusal
-	// A server that has no room for the events may still renew the lease. They are sent again all the same.
-	if api.IsDiskFull(refusal) && len(r.next.Events) > 0 {
-		standing, err = api.Report.Call(ctx, r.client, api.Progress{Batch: r.next.Batch})
+	response, sendErr := api.Report.Call(ctx, r.client, r.batch)
+	renewErr := sendErr
+	// A server that has no room for the events may still renew the lease. The batch then still counts as not sent.
+	if api.IsDiskFull(sendErr) && len(r.batch.Events) > 0 {
+		response, renewErr = api.Report.Call(ctx, r.client, api.Progress{Batch: r.batch.Batch})
 	}
-	if err == nil && r.fence != nil {
-		r.fence.Reset(r.safeFor() - time.Since(asked))
+
+	if renewErr == nil && r.leaseTimer != nil {
+		r.leaseTimer.Reset(r.safeTime() - time.Since(asked))
 	}
-	if standing.Cancel {
-		r.stop(errCanceled)
+	if response.Cancel {
+		r.cancel(errCanceled)
 	}
-	return refusal
+	return sendErr
 }
 
-// begin returns once the server knows that the job may have side effects from now on.
+// begin returns once the server knows that the job may have side effects from now on. It fails for a job that has been
+// cancelled.
 func (r *reporter) begin(running context.Context) error {
 	if err := r.flush(running, true); err != nil {
 		return err
@@ -184,17 +215,20 @@ func (r *reporter) begin(running context.Context) error {
 	return running.Err()
 }
 
-// finish sends the last events. The lease is still renewed afterwards.
+// finish sends the last events. The reporter goes on renewing the lease afterwards.
 func (r *reporter) finish(ctx context.Context) error {
-	r.mu.Lock()
+	r.spoolMu.Lock()
 	r.finished = true
-	r.mu.Unlock()
+	r.spoolMu.Unlock()
+
 	err := r.flush(ctx, false)
-	r.sending.Lock()
-	if r.fence != nil {
-		r.fence.Stop()
-		r.fence = nil
+
+	// The job's steps have ended, so they need not be stopped before the lease ends.
+	r.sendMu.Lock()
+	defer r.sendMu.Unlock()
+	if r.leaseTimer != nil {
+		r.leaseTimer.Stop()
+		r.leaseTimer = nil
 	}
-	r.sending.Unlock()
 	return err
 }

@@ -5,20 +5,22 @@ import (
 	"strings"
 )
 
-// unitWord keeps systemd from splitting a word, or expanding its specifiers.
-func unitWord(word string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`, "\r", `\r`).Replace(word) + `"`
-}
+var unitEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`, "\r", `\r`)
 
-// Unit returns a systemd service that runs a command with some variables, each as NAME=VALUE.
+// quoteForUnit quotes a word, so that systemd neither splits it nor expands specifiers in it.
+func quoteForUnit(word string) string { return `"` + unitEscaper.Replace(word) + `"` }
+
+// Unit returns the text of a systemd service that runs the named agent with a command. Each variable of the environment
+// has the form NAME=VALUE. With forUser, the service is for a user's own instance of systemd.
 func Unit(name string, command, environment []string, forUser bool) string {
 	var start, variables strings.Builder
 	for _, word := range command {
-		start.WriteString(" " + strings.ReplaceAll(unitWord(word), "$", "$$"))
+		start.WriteString(" " + strings.ReplaceAll(quoteForUnit(word), "$", "$$"))
 	}
 	for _, variable := range environment {
-		variables.WriteString("Environment=" + unitWord(variable) + "\n")
+		variables.WriteString("Environment=" + quoteForUnit(variable) + "\n")
 	}
+
 	target := "multi-user.target"
 	if forUser {
 		target = "default.target"

@@ -123,7 +123,8 @@ func (s Agents) SetStatus(ctx context.Context, id string, status record.AgentSta
 
 // RetireSilent retires the ephemeral agents that were last seen before a time, and so have vanished without leaving.
 func (s Agents) RetireSilent(ctx context.Context, before time.Time) error {
-	const query = "UPDATE agents SET state = 'retired' WHERE ephemeral AND state IN ('active', 'draining') AND seen < $1"
+	const query = `UPDATE agents SET state = 'retired'
+		WHERE ephemeral AND state IN ('active', 'draining') AND seen < $1`
 	return s.tx.Exec(ctx, query, before.UnixMilli())
 }
 

@@ -81,8 +81,8 @@ func (s Blobs) Delete(ctx context.Context, project string, d digest.Digest) erro
 // Expire forgets up to 100 blobs that were last used before a time, and returns them for the caller to delete their
 // content. The binaries of releases, whose project's name starts with a dot, never expire.
 func (s Blobs) Expire(ctx context.Context, before time.Time) ([]record.Blob, error) {
-	unused := "SELECT project, digest FROM blobs WHERE used < $1 AND project NOT LIKE '.%' LIMIT 100" + s.tx.SkipLocked()
-	query := "DELETE FROM blobs WHERE (project, digest) IN (" + unused + ") RETURNING *"
+	const unused = "SELECT project, digest FROM blobs WHERE used < $1 AND project NOT LIKE '.%' LIMIT 100"
+	query := "DELETE FROM blobs WHERE (project, digest) IN (" + unused + s.tx.SkipLocked() + ") RETURNING *"
 	return sqldb.All(ctx, s.tx, blobColumns, query, before.Add(-useInterval).UnixMilli())
 }
 

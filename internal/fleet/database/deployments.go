@@ -139,7 +139,8 @@ func (s Deployments) List(ctx context.Context, filter record.DeploymentFilter) (
 
 	narrow("environment = $%d", filter.Environment)
 	narrow("id < $%d", filter.Before)
-	narrow("id IN (SELECT deployment FROM cargo WHERE project = $1 AND digest LIKE $%d || '%%')", filter.Digest.String())
+	narrow("id IN (SELECT deployment FROM cargo WHERE project = $1 AND digest LIKE $%d || '%%')",
+		filter.Digest.String())
 	return sqldb.All(ctx, s.tx, sqldb.Document[record.Deployment], query+" ORDER BY id DESC LIMIT 50", args...)
 }
 

@@ -16,7 +16,8 @@ type Jobs struct{ tx sqldb.Tx }
 func (t Tx) Jobs() Jobs { return Jobs(t) }
 
 // queueTimesFields reads a record.QueueTimes from a row of the queue.
-const queueTimesFields = "queued, claimed, coalesce((SELECT agents.name FROM agents WHERE agents.id = agent), ''), fence"
+const queueTimesFields = `queued, claimed,
+	coalesce((SELECT agents.name FROM agents WHERE agents.id = agent), ''), fence`
 
 func queueTimesColumns(times *record.QueueTimes) []any {
 	return []any{sqldb.Time(&times.Queued), sqldb.Time(&times.Claimed), &times.Agent, &times.Fence}

@@ -10,6 +10,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/keys/signing"
 )
 
+// FuzzOpen looks for an envelope that passes as signed, but holds another release than the one that was signed.
 func FuzzOpen(f *testing.F) {
 	key, _ := signing.New()
 	stranger, _ := signing.New()
@@ -18,16 +19,20 @@ func FuzzOpen(f *testing.F) {
 	signed, _ := genuine.Sign(key)
 	foreign, _ := other.Sign(stranger)
 	statement, _ := attest.Seal(key, []byte(`{"version": "v9.0.0", "digest": "`+other.Digest+`"}`))
+
 	trusted := []keys.Public{key.Public()}
-	if r, isSigned, err := Open(signed, trusted); r != genuine || !isSigned {
-		f.Fatal(r, isSigned, err)
+	opened, isSigned, err := Open(signed, trusted)
+	if opened != genuine || !isSigned {
+		f.Fatal(opened, isSigned, err)
 	}
+
 	for _, seed := range [][]byte{signed, foreign, statement} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if r, isSigned, _ := Open(data, trusted); isSigned && r != genuine {
-			t.Errorf("%+v passes as signed", r)
+		opened, isSigned, _ := Open(data, trusted)
+		if isSigned && opened != genuine {
+			t.Errorf("%+v passes as signed", opened)
 		}
 	})
 }
