@@ -23,7 +23,7 @@ func WriteLLB(ctx context.Context, options Options, backend Backend, w io.Writer
 	var chains []translate.Chain
 	for _, j := range r.jobs {
 		if spec := j.prediction.spec; spec != nil {
-			chains = append(chains, translate.Whole(spec.Spec))
+			chains = append(chains, translate.WholeJob(spec.Spec))
 		}
 		if gap := gapInLLB(j); gap != "" {
 			r.notice(gap)

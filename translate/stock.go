@@ -35,13 +35,13 @@ type Stock struct {
 	Services map[string]netip.Addr
 }
 
-// Volume returns the content with which the volume of a cache mount starts on a stock daemon. Its folders are
+// EmptyVolume returns the content with which the volume of a cache mount starts on a stock daemon. Its folders are
 // writable by all, as nothing there could give them to a step's user.
-func Volume(spec *job.Spec) Chain {
-	return Chain{spec: spec, state: emptyVolume()}
+func EmptyVolume(spec *job.Spec) Chain {
+	return Chain{spec: spec, state: emptyVolumeState()}
 }
 
-func emptyVolume() llb.State {
+func emptyVolumeState() llb.State {
 	return llb.Scratch().File(llb.Mkdir("/"+stepcall.VolumeData, 0o777).Mkdir("/"+stepcall.VolumeMeta, 0o777))
 }
 
@@ -72,8 +72,8 @@ func stockOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
 	for i, cache := range sandbox.Caches {
 		volume := llb.AsPersistentCacheDir(settings.CacheIDs[cache.Name], llb.CacheMountShared)
 		options = append(options,
-			llb.AddMount(cache.Path, emptyVolume(), volume, llb.SourcePath(stepcall.VolumeData)),
-			llb.AddMount(fmt.Sprint("/dev/ingot-cache/", i), emptyVolume(), volume),
+			llb.AddMount(cache.Path, emptyVolumeState(), volume, llb.SourcePath(stepcall.VolumeData)),
+			llb.AddMount(fmt.Sprint("/dev/ingot-cache/", i), emptyVolumeState(), volume),
 		)
 	}
 	return options

@@ -93,7 +93,7 @@ func TestEachStepHasOneOutputAndItsCall(t *testing.T) {
 			continue
 		}
 		calls = append(calls, call)
-		described, _ := stepcall.Described("mount / from exec " + strings.Join(exec.Meta.Args, " "))
+		described, _ := stepcall.ParseDescription("mount / from exec " + strings.Join(exec.Meta.Args, " "))
 		if described != call {
 			t.Errorf("its snapshot is described as %v, not %v", described, call)
 		}

@@ -11,10 +11,10 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Whole returns a job's filesystem as it is if all its steps pass, for showing the job's LLB without running it. In
+// WholeJob returns a job's filesystem as it is if all its steps pass, for showing the job's LLB without running it. In
 // place of the names that only a run knows, an execution is named by its step's key, a volume by its cache mount,
 // and an archive by the digest of its files.
-func Whole(spec *job.Spec) Chain {
+func WholeJob(spec *job.Spec) Chain {
 	settings := Settings{CacheIDs: map[string]string{}, Archives: map[digest.Digest]archive.Files{}}
 	for _, step := range spec.Steps {
 		for _, files := range append(step.Extras(), step.Source) {

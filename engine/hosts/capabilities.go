@@ -43,31 +43,31 @@ func (h *Host) allCapabilities() []string {
 }
 
 // missing returns what the host lacks to run a job, in words for the user.
-func (h *Host) missing(need Need) []string {
+func (h *Host) missing(required Need) []string {
 	var missing []string
-	for _, capability := range need.Capabilities {
+	for _, capability := range required.Capabilities {
 		if !slices.Contains(h.Capabilities, capability) {
 			missing = append(missing, capability)
 		}
 	}
-	for _, device := range need.Devices {
+	for _, device := range required.Devices {
 		if !h.hasDevice(device) {
 			missing = append(missing, "the device "+device)
 		}
 	}
-	if need.Platform != "" && !slices.ContainsFunc(h.Platforms, canRun(need.Platform)) {
-		missing = append(missing, "the platform "+need.Platform)
+	if required.Platform != "" && !slices.ContainsFunc(h.Platforms, canRun(required.Platform)) {
+		missing = append(missing, "the platform "+required.Platform)
 	}
 
 	isStock := h.Client.Stock
 	switch {
-	case need.Services && !h.OwnPorts:
+	case required.Services && !h.OwnPorts:
 		missing = append(missing, "a bridge network, for services")
-	case need.Services && need.NoNetwork && isStock:
+	case required.Services && required.NoNetwork && isStock:
 		missing = append(missing, "ingot's daemon, for services with `network: none`")
-	case need.Shell && isStock:
+	case required.Shell && isStock:
 		missing = append(missing, "ingot's daemon, for a shell")
-	case need.Privileged && h.Client.Remote && !isStock && !h.Client.Status.Privileged:
+	case required.Privileged && h.Client.Remote && !isStock && !h.Client.Status.Privileged:
 		missing = append(missing, "the setting allow-privileged")
 	}
 	return missing

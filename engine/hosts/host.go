@@ -37,7 +37,7 @@ type Host struct {
 	endLife context.CancelCauseFunc
 	// busy counts this run's jobs on the host. The Pool's mutex guards it.
 	busy int
-	// examineOnce lets Examined ask a host that Open has not asked.
+	// examineOnce lets FetchCapabilities ask a host that Open has not asked.
 	examineOnce sync.Once
 }
 
@@ -93,8 +93,8 @@ func (h *Host) examine(ctx context.Context) error {
 	return nil
 }
 
-// Examined returns the host's capabilities. It first fills in the host's Abilities, if Open had no need to.
-func (h *Host) Examined(ctx context.Context) []string {
+// FetchCapabilities returns the host's capabilities. It first fills in the host's Abilities, if Open had no need to.
+func (h *Host) FetchCapabilities(ctx context.Context) []string {
 	h.examineOnce.Do(func() {
 		if len(h.Platforms) == 0 {
 			_ = h.examine(ctx)
@@ -109,7 +109,7 @@ func (h *Host) Describe(ctx context.Context) evidence.Host {
 	description := evidence.Host{
 		Host:         h.Name,
 		Executor:     evidence.Remote,
-		Capabilities: h.Examined(ctx),
+		Capabilities: h.FetchCapabilities(ctx),
 		Rootless:     status.Rootless,
 		BuildKit:     status.BuildKit,
 		Daemon:       status.Version,

@@ -115,15 +115,15 @@ func (p *Pool) discard(ctx context.Context, host *Host) {
 }
 
 // fits reports whether a host is up, and has all that a job requires.
-func (p *Pool) fits(host *Host, need Need) bool {
-	return host.life.Err() == nil && (p.onlyLocal || len(host.missing(need)) == 0)
+func (p *Pool) fits(host *Host, required Need) bool {
+	return host.life.Err() == nil && (p.onlyLocal || len(host.missing(required)) == 0)
 }
 
 // Check returns nil if some host can run a job, and else an error with each host's reason. The error is the user's
 // mistake, unless a host is down.
-func (p *Pool) Check(need Need) error {
+func (p *Pool) Check(required Need) error {
 	for _, host := range p.Hosts {
-		if p.fits(host, need) {
+		if p.fits(host, required) {
 			return nil
 		}
 	}
@@ -131,7 +131,7 @@ func (p *Pool) Check(need Need) error {
 		return context.Cause(p.Hosts[0].life)
 	}
 
-	lines := []string{fmt.Sprintf("no host can run job %s:", need.Job)}
+	lines := []string{fmt.Sprintf("no host can run job %s:", required.Job)}
 	anyIsDown := false
 	fix := ""
 	for _, host := range p.Hosts {
@@ -140,8 +140,8 @@ func (p *Pool) Check(need Need) error {
 			lines = append(lines, fmt.Sprintf("%s cannot be reached: %v", host.Name, host.Err))
 			anyIsDown = true
 			fix = cmp.Or(fix, fault.Fix(host.Err))
-		case len(host.missing(need)) > 0:
-			lines = append(lines, fmt.Sprintf("%s lacks %s", host.Name, strings.Join(host.missing(need), ", ")))
+		case len(host.missing(required)) > 0:
+			lines = append(lines, fmt.Sprintf("%s lacks %s", host.Name, strings.Join(host.missing(required), ", ")))
 		default:
 			lines = append(lines, host.Name+" has stopped answering")
 			anyIsDown = true

@@ -12,20 +12,20 @@ import (
 
 // Request asks for a slot in which to run one job.
 type Request struct {
-	Need
+	Requirements Need
 	// Holder describes the job to other runs that wait for its slot.
 	Holder cas.Holder
-	// Warm names the host that last ran the job, and so probably has its caches.
-	Warm string
-	// Ahead is the expected duration of the longest chain of jobs that begins with this one. The job with the
+	// LastHost names the host that last ran the job, and so probably has its caches.
+	LastHost string
+	// CriticalPath is the expected duration of the longest chain of jobs that begins with this one. The job with the
 	// longest chain gets a slot first.
-	Ahead time.Duration
+	CriticalPath time.Duration
 	// Waiting is called if the job has to wait. slow is true if it waits for other runs.
 	Waiting func(reason string, slow bool)
 }
 
-// Lease is a slot on a host, which a job holds until it calls Release.
-type Lease struct {
+// Slot is a slot on a host, which a job holds until it calls Release.
+type Slot struct {
 	*Host
 	// Context ends with the context that was given to Acquire, or when the host is lost.
 	Context context.Context
@@ -40,9 +40,9 @@ type waiter struct {
 }
 
 // Acquire waits for a slot on a host that fits the job.
-func (p *Pool) Acquire(ctx context.Context, request Request) (*Lease, error) {
+func (p *Pool) Acquire(ctx context.Context, request Request) (*Slot, error) {
 	if p.onlyLocal {
-		return &Lease{Host: p.Hosts[0], Context: ctx, Release: func() {}}, p.Check(request.Need)
+		return &Slot{Host: p.Hosts[0], Context: ctx, Release: func() {}}, p.Check(request.Requirements)
 	}
 	host, err := p.awaitSlot(ctx, request)
 	if err != nil {
@@ -55,7 +55,7 @@ func (p *Pool) Acquire(ctx context.Context, request Request) (*Lease, error) {
 		cancel()
 		p.releaseSlot(host)
 	}
-	return &Lease{Host: host, Context: ctx, Release: release}, nil
+	return &Slot{Host: host, Context: ctx, Release: release}, nil
 }
 
 // awaitSlot queues a request behind this run's other jobs, and returns the host that it is assigned to.
@@ -72,7 +72,7 @@ func (p *Pool) awaitSlot(ctx context.Context, request Request) (*Host, error) {
 	select {
 	case host := <-queued.assigned:
 		if host == nil {
-			return nil, p.Check(request.Need)
+			return nil, p.Check(request.Requirements)
 		}
 		return host, nil
 	case <-ctx.Done():
@@ -112,11 +112,11 @@ func (p *Pool) releaseSlot(host *Host) {
 func (p *Pool) assignSlots() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	slices.SortStableFunc(p.waiters, func(a, b *waiter) int { return cmp.Compare(b.Ahead, a.Ahead) })
+	slices.SortStableFunc(p.waiters, func(a, b *waiter) int { return cmp.Compare(b.CriticalPath, a.CriticalPath) })
 
 	var stillWaiting []*waiter
 	for _, queued := range p.waiters {
-		free, anyFits := p.freeHosts(queued.Need)
+		free, anyFits := p.freeHosts(queued.Requirements)
 		switch {
 		case !anyFits:
 			queued.assigned <- nil
@@ -132,9 +132,9 @@ func (p *Pool) assignSlots() {
 }
 
 // freeHosts returns the hosts that fit a job and have a free slot. anyFits also counts the hosts that are full.
-func (p *Pool) freeHosts(need Need) (free []*Host, anyFits bool) {
+func (p *Pool) freeHosts(required Need) (free []*Host, anyFits bool) {
 	for _, host := range p.Hosts {
-		if !p.fits(host, need) {
+		if !p.fits(host, required) {
 			continue
 		}
 		anyFits = true
@@ -148,10 +148,10 @@ func (p *Pool) freeHosts(need Need) (free []*Host, anyFits bool) {
 // compareHosts puts the better host for the request first. In order of weight, the better host needs no emulation,
 // ran the job last, has a smaller share of its slots in use, and has fewer capabilities that other jobs may need.
 func (r Request) compareHosts(a, b *Host) int {
-	isNative := canRun(r.Platform)
+	isNative := canRun(r.Requirements.Platform)
 	return cmp.Or(
 		trueFirst(isNative(a.Platforms[0]), isNative(b.Platforms[0])),
-		trueFirst(a.Name == r.Warm, b.Name == r.Warm),
+		trueFirst(a.Name == r.LastHost, b.Name == r.LastHost),
 		cmp.Compare(a.busy*b.Slots, b.busy*a.Slots),
 		cmp.Compare(len(a.Capabilities), len(b.Capabilities)),
 	)

@@ -32,9 +32,10 @@ func TestWhichHostAJobGets(t *testing.T) {
 	warm := testHost(t, "warm", "linux/amd64")
 	pool := &Pool{Hosts: []*Host{emulating, gpu, plain, warm}}
 
+	request := Request{Requirements: Need{Platform: "linux/amd64"}, LastHost: "warm"}
 	var got []string
 	for range 7 {
-		lease, err := pool.Acquire(t.Context(), Request{Need: Need{Platform: "linux/amd64"}, Warm: "warm"})
+		lease, err := pool.Acquire(t.Context(), request)
 		must(t, err)
 		got = append(got, lease.Name)
 	}
@@ -47,8 +48,8 @@ func TestWhichHostAJobGets(t *testing.T) {
 func TestTheJobWithTheMostWorkAheadGoesFirst(t *testing.T) {
 	host := testHost(t, "full", "linux/amd64")
 	host.busy = host.Slots
-	short := &waiter{Request: Request{Ahead: time.Second}, assigned: make(chan *Host, 1)}
-	long := &waiter{Request: Request{Ahead: time.Hour}, assigned: make(chan *Host, 1)}
+	short := &waiter{Request: Request{CriticalPath: time.Second}, assigned: make(chan *Host, 1)}
+	long := &waiter{Request: Request{CriticalPath: time.Hour}, assigned: make(chan *Host, 1)}
 	pool := &Pool{Hosts: []*Host{host}, waiters: []*waiter{short, long}}
 
 	pool.releaseSlot(host)

@@ -172,7 +172,7 @@ func (e *executor) Execute(ctx context.Context, task *engine.Task) (job.Outcome,
 			outcome.Warnings = append(outcome.Warnings, warning)
 			return outcome, cause
 		}
-		if noOtherHost := e.pool.Check(request.Need); noOtherHost != nil {
+		if noOtherHost := e.pool.Check(request.Requirements); noOtherHost != nil {
 			return outcome, cause
 		}
 		request.Waiting(cause.Error()+"; moving to another", true)
@@ -184,15 +184,15 @@ func (e *executor) Execute(ctx context.Context, task *engine.Task) (job.Outcome,
 func (e *executor) requestFor(task *engine.Task) hosts.Request {
 	name := task.Spec.Name
 	request := hosts.Request{
-		Need:   task.Need,
-		Ahead:  task.CriticalPath,
-		Holder: cas.HolderOf(e.options.ID, name),
+		Requirements: task.Need,
+		CriticalPath: task.CriticalPath,
+		Holder:       cas.HolderOf(e.options.ID, name),
 		Waiting: func(reason string, slow bool) {
 			task.Emit(job.Waiting{Job: name, Reason: reason, Slow: slow})
 		},
 	}
 	if len(e.options.Hosts) > 1 {
-		request.Warm = e.executions.LastHost(name)
+		request.LastHost = e.executions.LastHost(name)
 	}
 	return request
 }
@@ -200,7 +200,7 @@ func (e *executor) requestFor(task *engine.Task) hosts.Request {
 // executeOn executes a job on the host of a lease.
 func (e *executor) executeOn(
 	ctx context.Context,
-	lease *hosts.Lease,
+	lease *hosts.Slot,
 	jobRunner *runner.Runner,
 	task *engine.Task,
 ) (job.Outcome, error) {

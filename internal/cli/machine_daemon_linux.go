@@ -18,7 +18,7 @@ import (
 
 func (a *app) serve(ctx context.Context, cmd *cli.Command, own home.Home) error {
 	// The command starts itself again in new namespaces. launched is set in that second process, which is the daemon.
-	launched, err := daemon.Enter()
+	launched, err := daemon.EnterIfLaunched()
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (a *app) serveWithTCP(ctx context.Context, cmd *cli.Command, own home.Home)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	return daemon.Serve(ctx, own, true, func() {
-		go daemon.Admit(ctx, own, listener, config)
+		go daemon.RelayTLS(ctx, own, listener, config)
 		a.announceListening(daemon.FilesOf(own).Socket() + " and tcp://" + listener.Addr().String())
 	})
 }

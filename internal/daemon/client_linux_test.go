@@ -157,7 +157,7 @@ func TestALockIsReleasedByTheTimeThatReleaseReturns(t *testing.T) {
 		Waiting: func(holder cas.Holder) { waitedFor = holder.Job },
 	})
 	must(t, err)
-	if waitedFor != "other" || lock.Lane != 2 || !isHeld.Load() {
+	if waitedFor != "other" || lock.Slot != 2 || !isHeld.Load() {
 		t.Errorf("got %+v, after waiting for %q", lock, waitedFor)
 	}
 	lock.Release()

@@ -22,7 +22,8 @@ import (
 // then ends its steps and drops their mounts.
 //
 // The command that launches the daemon talks to it through variables and two pipes. The daemon waits for one byte on
-// its standard input before it begins, and writes its readiness to readyFD. Enter is the daemon's side of this.
+// its standard input before it begins, and writes its readiness to readyFD. The daemon's side of this is
+// EnterIfLaunched.
 const (
 	// RuncVariable holds the path of the runc that the launcher has found.
 	RuncVariable = "INGOT_DAEMON_RUNC"

@@ -19,9 +19,9 @@ type Launched struct {
 	ready *os.File
 }
 
-// Enter finds out whether this process has been launched as the daemon, and returns nil if it has not. Otherwise it
-// returns once the process is root in its namespaces.
-func Enter() (*Launched, error) {
+// EnterIfLaunched finds out whether this process has been launched as the daemon, and returns nil if it has not.
+// Otherwise it returns once the process is root in its namespaces.
+func EnterIfLaunched() (*Launched, error) {
 	stage := os.Getenv(stageVariable)
 	if stage == "" || os.Getpid() != 1 {
 		return nil, nil

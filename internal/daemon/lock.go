@@ -9,8 +9,8 @@ import (
 
 // Lock is a lock that a client holds until it calls Release, or until the context of the request ends.
 type Lock struct {
-	// Lane is the slot that the client has got; see LockRequest.
-	Lane int
+	// Slot is the slot that the client has got; see LockRequest.
+	Slot int
 	// Overtook is true if a suspended job still believes that it holds the lock. That job's step may be running.
 	Overtook bool
 	Release  func()
@@ -47,7 +47,7 @@ func (c *Client) Lock(ctx context.Context, request LockRequest, claim cas.Claim)
 		stopHeartbeats()
 		call.hangUp()
 	}
-	return &Lock{Lane: reply.Slot, Overtook: reply.Overtook, Release: release}, nil
+	return &Lock{Slot: reply.Slot, Overtook: reply.Overtook, Release: release}, nil
 }
 
 // lockInStore stands in for Lock on a stock daemon, with a file in the client's store. Such a lock has no slots, so a

@@ -37,9 +37,9 @@ func Relay(ctx context.Context, ingotHome home.Home, in io.Reader, out io.Writer
 	return err
 }
 
-// Admit relays each client of a listener to the home's daemon, if the client completes a TLS handshake with the
+// RelayTLS relays each client of a listener to the home's daemon, if the client completes a TLS handshake with the
 // configuration. It returns, and closes the listener, when the context ends.
-func Admit(ctx context.Context, ingotHome home.Home, listener net.Listener, config *tls.Config) {
+func RelayTLS(ctx context.Context, ingotHome home.Home, listener net.Listener, config *tls.Config) {
 	stopWatching := context.AfterFunc(ctx, func() { _ = listener.Close() })
 	defer stopWatching()
 	for ctx.Err() == nil {

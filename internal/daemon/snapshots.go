@@ -16,7 +16,7 @@ func SnapshotOf(record *buildkit.UsageInfo) budget.Snapshot {
 	if record.LastUsedAt != nil {
 		lastUsed = *record.LastUsedAt
 	}
-	call, isStep := stepcall.Described(record.Description)
+	call, isStep := stepcall.ParseDescription(record.Description)
 	_, mark := stepcall.CutMark(record.Description)
 	isOfProcess := strings.HasPrefix(record.Description, stepcall.DescriptionPrefix)
 	return budget.Snapshot{

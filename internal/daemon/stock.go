@@ -77,7 +77,7 @@ func (c *Client) removeLayersExcept(ctx context.Context, keptIDs map[string]bool
 // isBuildLayer reports whether an image build may have written a snapshot. It is false for pulled images, steps and
 // cache mounts, which are slow to get again.
 func isBuildLayer(record *buildkit.UsageInfo) bool {
-	_, isStep := stepcall.Described(record.Description)
+	_, isStep := stepcall.ParseDescription(record.Description)
 	isPulled := strings.HasPrefix(record.Description, "pulled from ")
 	isOrdinary := record.RecordType == "" || record.RecordType == buildkit.UsageRecordTypeRegular
 	return isOrdinary && !isStep && !isPulled

@@ -68,7 +68,7 @@ const LoopbackURL = `(?i)^(https?|git)://([^/]*@)?(localhost|127\.[\d.]+|0\.0\.0
 const DescriptionPrefix = "mount / from exec "
 
 const (
-	// scriptName is the wrapper script's $0, by which Parse and Described find the call.
+	// scriptName is the wrapper script's $0, by which Parse and ParseDescription find the call.
 	scriptName = "ingot"
 	// oncePrefix goes before the execution in the arguments of a call that is Once.
 	oncePrefix = "ingot-once:"
@@ -109,8 +109,9 @@ func Parse(args []string) (Call, bool) {
 	return decodeCall(args[i+1]), true
 }
 
-// Described finds the call in BuildKit's description of a snapshot. It returns false if no step has left the snapshot.
-func Described(description string) (Call, bool) {
+// ParseDescription finds the call in BuildKit's description of a snapshot. It returns false if no step has left the
+// snapshot.
+func ParseDescription(description string) (Call, bool) {
 	_, afterName, found := strings.Cut(description, "\n "+scriptName+" ")
 	encoded, _, _ := strings.Cut(afterName, " ")
 	return decodeCall(encoded), found && strings.HasPrefix(description, DescriptionPrefix)

@@ -66,7 +66,7 @@ func (backend) MountVolume(ctx context.Context, gw gateway.Client, spec *job.Spe
 // mountVolume returns the mount of a cache mount's volume. BuildKit finds a volume by its id and by the filesystem that
 // it starts from, so the mount must name the same filesystem as a step's does.
 func mountVolume(ctx context.Context, gw gateway.Client, spec *job.Spec, id string) (gateway.Mount, error) {
-	initial, err := solve.Chain(ctx, gw, translate.Volume(spec))
+	initial, err := solve.Chain(ctx, gw, translate.EmptyVolume(spec))
 	if err != nil {
 		return gateway.Mount{}, err
 	}

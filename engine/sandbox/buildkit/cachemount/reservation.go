@@ -116,7 +116,7 @@ func (r *Reservation) lock(
 	}
 
 	id, releaseVolume, err := r.backend.HoldVolume(ctx, r.client, Request{
-		ID:     digest.FromString(name + strconv.Itoa(lock.Lane)).Encoded(),
+		ID:     digest.FromString(name + strconv.Itoa(lock.Slot)).Encoded(),
 		Locked: mount.Locked,
 		Group:  group,
 	})

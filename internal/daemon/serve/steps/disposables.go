@@ -43,7 +43,7 @@ func (d *Disposables) DropLayers(generation string) {
 
 // Contains reports whether one of BuildKit's snapshots has been abandoned or dropped.
 func (d *Disposables) Contains(snapshot *client.UsageInfo) bool {
-	if call, isStep := stepcall.Described(snapshot.Description); isStep {
+	if call, isStep := stepcall.ParseDescription(snapshot.Description); isStep {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		_, isAbandoned := d.abandoned[call.Execution]
@@ -58,7 +58,7 @@ func (d *Disposables) ForgetMissing(listing []*client.UsageInfo, now time.Time) 
 	listedSteps := map[job.Execution]bool{}
 	oldestLayers := map[string]time.Time{}
 	for _, snapshot := range listing {
-		if call, isStep := stepcall.Described(snapshot.Description); isStep {
+		if call, isStep := stepcall.ParseDescription(snapshot.Description); isStep {
 			listedSteps[call.Execution] = true
 			continue
 		}
