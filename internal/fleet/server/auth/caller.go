@@ -1,0 +1,100 @@
+// Package auth decides who makes a request and what they may do. It keeps the tokens, the users with their roles
+// and sessions, and the audit log.
+//
+// Rights are checked twice. The Guard lets a request reach its handler only if the route is open to the caller in
+// some project. The handler then names the project, through Caller.Project or Caller.CheckRole.
+package auth
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+)
+
+// Caller is whoever makes a request: the holder of a token, a user, an agent or a job.
+type Caller struct {
+	// Role is the highest of the caller's roles in any project.
+	Role api.Role
+	// Agent is set if the role is api.Agent, and Job if it is api.Worker.
+	Agent record.Agent
+	Job   record.QueuedJob
+
+	// token is the caller's token. For a user, it has only the user's name and highest role.
+	token api.Token
+	// user is set for someone who has signed in through the provider.
+	user  record.Session
+	roles roles
+	// route is what the request asks for.
+	route *api.Route
+	// credentialHash identifies the credential that came with the request.
+	credentialHash string
+}
+
+// Operator stands for whoever has the server's files, and so needs no token.
+func Operator() *Caller {
+	return &Caller{Role: api.Admin, token: api.Token{Name: "the server's operator", ID: "local"}}
+}
+
+// Name is how a user or a token is known as an approver.
+func (c *Caller) Name() string {
+	if c.user.Name != "" {
+		return c.user.Name
+	}
+	return "token:" + cmp.Or(c.token.Name, c.token.ID)
+}
+
+// Actor is how the caller is known in logs.
+func (c *Caller) Actor() string {
+	switch {
+	case c.Role == api.Agent:
+		return fmt.Sprintf("agent %s (%s)", c.Agent.Name, c.Agent.ID)
+	case c.Role == api.Worker:
+		return fmt.Sprintf("job %s of run %s", c.Job.Name, c.Job.Run)
+	case c.user.Name != "":
+		return c.user.Name
+	}
+	return fmt.Sprintf("%s (%s)", cmp.Or(c.token.Name, string(c.Role)), c.token.ID)
+}
+
+// Pool returns the pool that the caller's token lets agents join.
+func (c *Caller) Pool() string { return c.token.Pool }
+
+// Matches reports whether a pattern means the caller. The patterns of grants and approvers are NAME, *@DOMAIN,
+// group:NAME and token:NAME.
+func (c *Caller) Matches(pattern string) bool {
+	isUser := c.user.Name != ""
+	if name, isToken := strings.CutPrefix(pattern, "token:"); isToken {
+		return !isUser && name != "" && (name == c.token.Name || name == c.token.ID)
+	}
+	if !isUser {
+		return false
+	}
+	if group, isGroup := strings.CutPrefix(pattern, "group:"); isGroup {
+		return c.isInGroup(group)
+	}
+	// A name that begins with sub: is a provider's ID of an account. It is no address, whatever it looks like.
+	domain, isDomain := strings.CutPrefix(pattern, "*@")
+	if isDomain && !strings.HasPrefix(c.user.Name, "sub:") {
+		return strings.HasSuffix(c.user.Name, "@"+domain)
+	}
+	return pattern == c.user.Name
+}
+
+func (c *Caller) isInGroup(group string) bool {
+	if slices.Contains(c.user.Groups, group) {
+		return true
+	}
+	return c.user.FoldsCase && slices.Contains(c.user.Groups, strings.ToLower(group))
+}
+
+// NormalizePattern gives a login or an address the lower case in which it signs in. Groups and tokens keep their case.
+func NormalizePattern(pattern string) string {
+	if strings.Contains(pattern, ":") {
+		return pattern
+	}
+	return strings.ToLower(pattern)
+}
