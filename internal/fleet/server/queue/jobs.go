@@ -1,0 +1,281 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/auth"
+	"github.com/ingot-ci/ingot/internal/fleet/server/blobs"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
+	"github.com/ingot-ci/ingot/internal/fleet/server/refusal"
+	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
+	"github.com/ingot-ci/ingot/internal/fleet/server/text"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// MaxBreakdowns is how many agents may report that they have failed at a job before the job is lost.
+const MaxBreakdowns = 3
+
+// Jobs takes in what the worker of a leased job reports. Each call is about the job of the caller's credential,
+// and renews that job's lease in the transaction that changes anything, so a worker whose lease has ended changes
+// nothing.
+type Jobs struct {
+	db     *database.DB
+	leases *Leases
+	blobs  *blobs.Store
+	disk   *storage.Monitor
+}
+
+// NewJobs returns the Jobs of a database.
+func NewJobs(db *database.DB, leases *Leases, store *blobs.Store, disk *storage.Monitor) *Jobs {
+	return &Jobs{db: db, leases: leases, blobs: store, disk: disk}
+}
+
+// taskOf returns the task of a job in the queue. A task is large, so it is read only where it is needed.
+func (j *Jobs) taskOf(ctx context.Context, leased record.QueuedJob) (*api.Task, error) {
+	stored, _, err := j.db.Queue().Task(ctx, leased.ID)
+	if err != nil {
+		return nil, err
+	}
+	task := convert.ToAPITask(stored)
+	return &task, nil
+}
+
+// Report renews a job's lease, stores a batch of its events, and gives it leave to begin if it asks for that.
+// The answer says whether the job is to stop.
+func (j *Jobs) Report(ctx context.Context, caller *auth.Caller, progress api.Progress) (api.ProgressResponse, error) {
+	if err := cleanEvents(caller.Job, progress.Events); err != nil {
+		return api.ProgressResponse{}, err
+	}
+	// The events would use up SQLite's reserve. The agent keeps them, and renews its lease without them.
+	if len(progress.Events) > 0 && j.disk.IsSQLiteFull() {
+		return api.ProgressResponse{}, api.DiskFull(string(storage.DatabaseShortage))
+	}
+	// While a disk is full, the run may have no coordinator to pass on that it is cancelled.
+	mayLackCoordinator := j.disk.IsFull()
+
+	asksToBegin := progress.Begin && !caller.Job.Began
+	var replacedSteps []digest.Digest
+	if asksToBegin && caller.Job.NoCache {
+		task, err := j.taskOf(ctx, caller.Job)
+		if err != nil {
+			return api.ProgressResponse{}, err
+		}
+		replacedSteps = stepNames(task)
+	}
+	write := j.db.Write
+	// If a power cut lost the record that the job has begun, its side effects would be repeated.
+	if asksToBegin && caller.Job.HasEffects {
+		write = j.db.WriteDurably
+	}
+
+	var response api.ProgressResponse
+	err := write(ctx, func(tx database.Tx) error {
+		locked, err := j.leases.renew(ctx, tx, caller)
+		if err != nil {
+			return err
+		}
+		if progress.Begin && !locked.Began || mayLackCoordinator {
+			locked, err = cancelWithRun(ctx, tx, locked)
+			if err != nil {
+				return err
+			}
+		}
+		response.Cancel = locked.Canceled
+		if locked.State != record.Leased {
+			return nil
+		}
+		return storeProgress(ctx, tx, locked, progress, replacedSteps)
+	})
+	return response, err
+}
+
+// cleanEvents keeps a job from speaking for another job, and from sending what would upset those who follow the run.
+func cleanEvents(leased record.QueuedJob, events []api.Event) error {
+	for i := range events {
+		event := &events[i]
+		if !mayHaveEvent(leased, event) {
+			return refusal.Invalid("the job cannot have an event of the kind %.50q for step %d", event.Kind, event.Step)
+		}
+		event.Job = leased.Name
+		event.Outcome = nil
+		event.Steps = nil
+	}
+	return nil
+}
+
+func mayHaveEvent(leased record.QueuedJob, event *api.Event) bool {
+	switch event.Kind {
+	case api.StepStarted, api.StepOutput, api.StepEnded:
+		return event.Step >= 0 && event.Step < leased.Steps
+	case api.JobWaiting, api.RunNotice:
+		return event.Step >= 0
+	}
+	return false
+}
+
+// cancelWithRun cancels a locked job if its run has been cancelled, and returns the job as it then is.
+// It does not leave that to the run's coordinator, whose replica may have died.
+func cancelWithRun(ctx context.Context, tx database.Tx, locked record.QueuedJob) (record.QueuedJob, error) {
+	isCanceled, err := tx.Runs().IsCanceled(ctx, locked.Run)
+	if err != nil || !isCanceled {
+		return locked, err
+	}
+	return tx.Queue().Cancel(ctx, locked.Run, locked.Name)
+}
+
+// storeProgress stores that a locked job begins, and a batch of its events that has not been stored before.
+// A job that begins revokes the earlier executions of replacedSteps.
+func storeProgress(
+	ctx context.Context, tx database.Tx, locked record.QueuedJob, progress api.Progress, replacedSteps []digest.Digest,
+) error {
+	if progress.Batch > locked.Batches {
+		return refusal.Invalid("batch %d cannot follow %d others", progress.Batch, locked.Batches)
+	}
+
+	updated := locked
+	if progress.Begin && !locked.Began && !locked.Canceled {
+		updated.Began = true
+		if err := tx.Queue().RecordPlacement(ctx, locked); err != nil {
+			return err
+		}
+		if err := tx.Cache().RevokeSteps(ctx, replacedSteps...); err != nil {
+			return err
+		}
+	}
+	if len(progress.Events) > 0 && progress.Batch == locked.Batches {
+		updated.Batches++
+		events := convert.Each(progress.Events, convert.ToRecordEvent)
+		if err := tx.Events().AppendFromAgent(ctx, &updated, events); err != nil {
+			return err
+		}
+	}
+	if updated == locked {
+		return nil
+	}
+	return tx.Queue().SaveProgress(ctx, updated)
+}
+
+// Complete takes a job's outcome, and stores its result for reuse. If the agent has failed, and not the job,
+// the job may start again.
+func (j *Jobs) Complete(ctx context.Context, caller *auth.Caller, completion api.Completion) error {
+	task, err := j.taskOf(ctx, caller.Job)
+	if err != nil {
+		return err
+	}
+	spec := task.Spec.Spec
+	outcome := &completion.Outcome
+	if err := checkOutcome(spec, outcome); err != nil {
+		return err
+	}
+	cleanOutcome(outcome)
+	if err := j.blobs.Require(ctx, caller, caller.Job.Project, api.BlobsOf(outcome)); err != nil {
+		return err
+	}
+	if outcome.Status == job.Passed {
+		outcome.Outside = spec.Outside(&outcome.Result)
+	}
+	entry := []byte(NoResult)
+	if cache.Reusable(spec, outcome) {
+		entry, err = json.Marshal(outcome.Result)
+		if err != nil {
+			return err
+		}
+	}
+
+	return j.db.Write(ctx, func(tx database.Tx) error {
+		locked, err := j.leases.renew(ctx, tx, caller)
+		if err != nil {
+			return err
+		}
+		switch {
+		case locked.State != record.Leased:
+			// The worker has sent the outcome before.
+			return nil
+		case outcome.Status == job.Canceled && !locked.Canceled:
+			return refusal.Invalid("the job has not been cancelled")
+		case outcome.Status == job.Lost && locked.Fence < MaxBreakdowns && mayStartAgain(locked):
+			return j.leases.requeue(ctx, tx, locked, text.Printable(cmp.Or(completion.Error, "its agent has failed")))
+		}
+
+		if err := tx.Queue().Finish(ctx, locked, convert.ToRecordCompletion(completion)); err != nil {
+			return err
+		}
+		if err := tx.Cache().RevokeSteps(ctx, failedSteps(task, outcome)...); err != nil {
+			return err
+		}
+		if spec.AlwaysRunning() != nil || !hasVerdict(outcome) {
+			return nil
+		}
+		return tx.Cache().PutEntry(ctx, locked.Project, ResultEntry(task.Namespace(), outcome.Result.Key), entry)
+	})
+}
+
+// hasVerdict reports whether a job has come to an end of its own, and so has evidence.
+func hasVerdict(outcome *job.Outcome) bool {
+	return outcome.Status == job.Passed || outcome.Status == job.Failed
+}
+
+// checkOutcome refuses what is not an outcome of this very job.
+func checkOutcome(spec *job.Spec, outcome *job.Outcome) error {
+	switch {
+	case !hasVerdict(outcome) && outcome.Status != job.Lost && outcome.Status != job.Canceled:
+		return refusal.Invalid("a job cannot end as %.50q", outcome.Status)
+	case hasVerdict(outcome) && outcome.Result.Key != spec.Key():
+		return refusal.Invalid("the outcome is that of another job; the agent may be too old to understand this one")
+	case hasVerdict(outcome) && len(outcome.Result.Evidence) == 0:
+		return refusal.Invalid("the outcome has no evidence")
+	case !fitsSteps(spec, outcome):
+		return refusal.Invalid("the outcome does not fit the job's steps")
+	}
+	return nil
+}
+
+func fitsSteps(spec *job.Spec, outcome *job.Outcome) bool {
+	ended := len(outcome.Result.Steps)
+	if ended > len(spec.Steps) || outcome.Status == job.Passed && ended < len(spec.Steps) {
+		return false
+	}
+	if failure := outcome.Failure; failure != nil && failure.Step != nil {
+		if *failure.Step < 0 || *failure.Step >= ended {
+			return false
+		}
+	}
+	buildsImage := slices.ContainsFunc(spec.Steps, func(step job.Step) bool { return step.Build != nil })
+	return buildsImage || outcome.Result.Image == nil
+}
+
+// cleanOutcome drops what is not for an agent to say.
+func cleanOutcome(outcome *job.Outcome) {
+	outcome.OvertakenBy = ""
+	outcome.Cached = false
+	outcome.Allowed = false
+	outcome.Pushed = nil
+	outcome.Outside = nil
+	// No job may build on what has no evidence.
+	if !hasVerdict(outcome) {
+		outcome.Result.Artifacts = nil
+		outcome.Result.Image = nil
+		outcome.Result.Outputs = nil
+	}
+}
+
+// Release ends the lease of a job that its worker is done with, with or without an outcome.
+func (j *Jobs) Release(ctx context.Context, caller *auth.Caller, request api.LeaveRequest) error {
+	why := leaseEnd(cmp.Or(text.Printable(request.Reason), "gave it back"))
+	return j.db.Write(ctx, func(tx database.Tx) error {
+		locked, err := j.leases.renew(ctx, tx, caller)
+		if err != nil {
+			return err
+		}
+		return j.leases.end(ctx, tx, locked, why)
+	})
+}
