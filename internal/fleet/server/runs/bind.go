@@ -1,0 +1,137 @@
+package runs
+
+import (
+	"slices"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/engine/preflight"
+	"github.com/ingot-ci/ingot/images"
+	"github.com/ingot-ci/ingot/internal/evidence/attest"
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
+	"github.com/ingot-ci/ingot/internal/fleet/server/refusal"
+	"github.com/ingot-ci/ingot/internal/fleet/server/text"
+	"github.com/ingot-ci/ingot/internal/source/glob"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// Bound is a run's pipeline, read from the run's plan and bound to the run's context.
+type Bound struct {
+	Pipeline *pipeline.Plan
+	// Jobs holds the jobs of this run.
+	Jobs     []*pipeline.Job
+	Lock     *images.Lock
+	Problems pipeline.Problems
+}
+
+// Bind reads a run's pipeline. It goes only by what is stored, so every replica gets the same jobs.
+// The mistakes in the pipeline are in the Problems, and are no error.
+func Bind(planned *record.PlannedRun) (Bound, error) {
+	plan := &planned.Plan
+	bound := Bound{Lock: &images.Lock{}}
+	if plan.Lock != "" {
+		lock, err := images.ParseLock("the lock", []byte(plan.Lock))
+		if err != nil {
+			return bound, fault.Mistake(err, "")
+		}
+		bound.Lock = lock
+	}
+	bound.Pipeline, bound.Problems = convert.ToAPIDefinition(plan.Definition).Load()
+	if bound.Problems.Errors() > 0 {
+		return bound, nil
+	}
+
+	var err error
+	bound.Jobs, bound.Problems, err = bound.Pipeline.Bind(contextOf(planned))
+	if err != nil {
+		return bound, fault.Mistake(err, "")
+	}
+	bound.Problems = append(bound.Problems, preflight.CheckFleet(bound.Jobs)...)
+	return bound, nil
+}
+
+// contextOf returns what a pipeline's expressions know of a run.
+func contextOf(planned *record.PlannedRun) *pipeline.Run {
+	plan := &planned.Plan
+	from := plan.Source
+	event := plan.Event
+	return &pipeline.Run{
+		ID:              planned.Run.ID,
+		Trusted:         planned.Run.Scope == string(cache.Trusted),
+		Deploys:         planned.Run.Commit.Verified,
+		Jobs:            plan.Jobs,
+		Vars:            plan.Vars,
+		EnvironmentVars: plan.EnvironmentVars,
+		Event:           attest.PipelineEvent(event),
+		Git: func() (pipeline.Git, error) {
+			return pipeline.Git{SHA: from.Commit, Branch: from.Branch, Tag: from.Tag}, nil
+		},
+		Dirty: func() (bool, error) { return from.Dirty, nil },
+		Changed: func(globs []string) (bool, error) {
+			// Without a commit to compare with, all files count as changed.
+			return event.BaseCommit == "" || slices.ContainsFunc(plan.Changed, glob.Compile(globs).Match), nil
+		},
+	}
+}
+
+// Rebind is Bind for a plan that was accepted before. It refuses with the first mistake in the pipeline.
+func Rebind(planned *record.PlannedRun) (Bound, error) {
+	bound, err := Bind(planned)
+	if err != nil {
+		return bound, err
+	}
+	return bound, RefuseFirstMistake(bound.Problems)
+}
+
+// NeedsHistory reports whether any job of the pipeline wants the git history. It also counts the jobs that are
+// left out of this run, as someone may ask for those later.
+func (b Bound) NeedsHistory() bool {
+	return slices.ContainsFunc(slices.Concat(b.Pipeline.Jobs, b.Jobs), func(j *pipeline.Job) bool { return j.Git })
+}
+
+// setJobs stores the names and the graph of a run's jobs in its plan.
+func setJobs(plan *record.Plan, jobs []*pipeline.Job) error {
+	plan.JobNames = nil
+	plan.Graph = GraphOf(jobs)
+	for _, j := range jobs {
+		if err := text.CheckStorable("a job's name", j.Name); err != nil {
+			return err
+		}
+		plan.JobNames = append(plan.JobNames, j.Name)
+	}
+	return nil
+}
+
+// GraphOf returns the nodes of some jobs.
+func GraphOf(jobs []*pipeline.Job) []record.Node {
+	var graph []record.Node
+	for _, j := range jobs {
+		node := record.Node{Name: j.Name, Manual: j.Manual, Environment: j.Environment}
+		for _, need := range j.Needs {
+			node.Needs = append(node.Needs, need.Job)
+		}
+		graph = append(graph, node)
+	}
+	return graph
+}
+
+// Mistakes returns the problems that are no warnings, in their order in the files.
+func Mistakes(problems pipeline.Problems) []record.Problem {
+	var mistakes []record.Problem
+	for _, problem := range problems.Sorted() {
+		if !problem.Warning {
+			mistakes = append(mistakes, record.Problem{Position: problem.Pos, Message: problem.Message, Fix: problem.Fix})
+		}
+	}
+	return mistakes
+}
+
+// RefuseFirstMistake returns a refusal that tells of the first problem that is no warning, or nil if there is none.
+func RefuseFirstMistake(problems pipeline.Problems) error {
+	mistakes := Mistakes(problems)
+	if len(mistakes) == 0 {
+		return nil
+	}
+	return refusal.Unable("%s: %s", mistakes[0].Position, mistakes[0].Message)
+}

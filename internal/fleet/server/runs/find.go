@@ -1,0 +1,129 @@
+// Package runs adds runs to the database, repeats them, and shows how they are doing.
+// It executes nothing: a coordinator takes each run from the database.
+package runs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/auth"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
+	"github.com/ingot-ci/ingot/internal/fleet/server/refusal"
+	"github.com/ingot-ci/ingot/internal/fleet/server/text"
+)
+
+// MaxCrashes ends a run, or a trigger, that kills its replicas in a way that none can recover from, as by using up
+// their memory.
+const MaxCrashes = 5
+
+// ErrCrashed is the reason for which a run is lost after MaxCrashes.
+var ErrCrashed = fmt.Errorf("the server has died %d times in a row while it was working on this run", MaxCrashes)
+
+// Find returns a run, if the request's route is open to the caller in the run's project.
+// For the run of a project that the caller may not see, it answers as for a run that does not exist.
+func Find(ctx context.Context, db *database.DB, caller *auth.Caller, id string) (record.Run, error) {
+	if !text.IsName(id) {
+		return record.Run{}, errNoRun(id)
+	}
+	run, err := db.Runs().Get(ctx, id)
+	if errors.Is(err, database.ErrNotFound) {
+		return record.Run{}, errNoRun(id)
+	}
+	if err != nil {
+		return record.Run{}, err
+	}
+	if caller.RoleIn(run.Project) == "" {
+		return record.Run{}, errNoRun(id)
+	}
+	if err := caller.CheckRole(run.Project); err != nil {
+		return record.Run{}, err
+	}
+	return run, nil
+}
+
+func errNoRun(id string) error { return refusal.NotFound("there is no run %.100q", id) }
+
+func errNoJob(ref api.JobRef) error {
+	return refusal.NotFound("run %s has no job %.200q", ref.Run, ref.Job)
+}
+
+// FindJob is Find for a job. It also returns the job's progress, which is empty until the job is queued or has ended.
+func FindJob(
+	ctx context.Context, db *database.DB, caller *auth.Caller, ref api.JobRef,
+) (record.Run, record.JobProgress, error) {
+	run, err := Find(ctx, db, caller, ref.Run)
+	if err != nil {
+		return run, record.JobProgress{}, err
+	}
+	if ref.Job == "" || !text.IsStorable(ref.Job) {
+		return run, record.JobProgress{}, errNoJob(ref)
+	}
+	progress, err := db.Jobs().Progress(ctx, run.ID, ref.Job)
+	if err != nil {
+		return run, record.JobProgress{}, err
+	}
+	if len(progress) > 0 {
+		return run, progress[ref.Job], nil
+	}
+	// Only the plan, which is large, tells a job that is still to come from one that the run does not have.
+	_, err = nodesOf(ctx, db, ref)
+	return run, record.JobProgress{}, err
+}
+
+// nodesOf returns the jobs of a run, or only the job that is named.
+func nodesOf(ctx context.Context, db *database.DB, ref api.JobRef) ([]record.Node, error) {
+	planned, err := db.Runs().WithPlan(ctx, ref.Run)
+	if err != nil {
+		return nil, err
+	}
+	graph := planned.Plan.Graph
+	if ref.Job == "" {
+		return graph, nil
+	}
+	i := slices.IndexFunc(graph, func(node record.Node) bool { return node.Name == ref.Job })
+	if i < 0 {
+		return nil, errNoJob(ref)
+	}
+	return graph[i : i+1], nil
+}
+
+// JobInQuery returns the job that the query of a download names.
+func JobInQuery(r *http.Request) api.JobRef {
+	query := r.URL.Query()
+	return api.JobRef{RunRef: api.RunRef{Run: query.Get("run")}, Job: query.Get("job")}
+}
+
+// EndsByName returns the ends of a run's jobs by the names of the jobs.
+func EndsByName(ends []record.JobEnd) map[string]record.JobEnd {
+	byName := map[string]record.JobEnd{}
+	for _, end := range ends {
+		byName[end.Outcome.Name] = end
+	}
+	return byName
+}
+
+// GroupOrder returns the ID that gives a run's age in concurrency groups. A rerun has the age of the run that it
+// repeats, so that it does not deploy its old files over newer ones.
+func GroupOrder(planned *record.PlannedRun) string {
+	return cmp.Or(planned.Plan.Origin, planned.Run.ID)
+}
+
+// BlobsOf returns all blobs that it takes to build on some jobs of a run.
+func BlobsOf(planned *record.PlannedRun, ends []record.JobEnd) []digest.Digest {
+	submission := convert.ToAPISubmission(planned.Plan.Submission)
+	// A fork's run has no files until it is approved.
+	digests := slices.DeleteFunc(submission.Blobs(), func(id digest.Digest) bool { return id == "" })
+	for _, end := range ends {
+		digests = append(digests, api.BlobsOf(&end.Outcome)...)
+	}
+	return digests
+}

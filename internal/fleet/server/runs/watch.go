@@ -1,0 +1,53 @@
+package runs
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+)
+
+const (
+	// versionLength is how many digits of a state's hash are its version.
+	versionLength = 16
+	// pausePerRead is how many times as long as a read has taken Watch pauses before the next.
+	pausePerRead = 10
+)
+
+// Watch calls read until the state that it returns has another version than the caller has seen, or for api.Wait.
+// It returns the last state and its version. read checks the caller's rights, so a watch ends when those do.
+func Watch[State any](
+	ctx context.Context, db *database.DB, request api.WatchRequest, read func() (State, error),
+) (State, string, error) {
+	changed, unsubscribe := db.Subscribe(database.EventsTopic(request.Run))
+	defer unsubscribe()
+	deadline := time.Now().Add(api.Wait)
+	for {
+		began := time.Now()
+		state, err := read()
+		if err != nil {
+			return state, "", err
+		}
+		data, err := json.Marshal(state)
+		if err != nil {
+			return state, "", err
+		}
+		version := digest.FromBytes(data).Encoded()[:versionLength]
+		if version != request.Seen || time.Now().After(deadline) {
+			return state, version, nil
+		}
+
+		// Each line that any job prints is a change, and those who watch must not crowd out those who work.
+		time.Sleep(min(max(api.FollowPause, pausePerRead*time.Since(began)), time.Second))
+		select {
+		case <-ctx.Done():
+			return state, "", ctx.Err()
+		case <-changed:
+		case <-time.After(time.Second):
+		}
+	}
+}

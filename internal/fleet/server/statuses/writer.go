@@ -1,0 +1,195 @@
+// Package statuses tells a forge how the runs of its commits are doing.
+//
+// A Writer stores each commit status in the transaction that makes the change which the status tells of.
+// A Sender later sends the stored statuses in their order, so none is lost while a forge is away.
+package statuses
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/server/text"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// Writer words and stores the commit statuses of runs. A run has one status for itself, and one for each job.
+// For a run that reports to no forge, its methods do nothing.
+type Writer struct {
+	// serverURL begins the link of each status.
+	serverURL string
+}
+
+// NewWriter returns a Writer whose statuses link to the pages of the server at a URL.
+func NewWriter(serverURL string) *Writer { return &Writer{serverURL: serverURL} }
+
+// RunAccepted stores the first statuses of a run, when the run is added and when its hold ends.
+// It names no job of a fork's run that is held, as a stranger has chosen those names.
+func (w *Writer) RunAccepted(ctx context.Context, tx database.Tx, planned *record.PlannedRun) error {
+	if planned.Run.Status != record.Running {
+		return w.RunEnded(ctx, tx, planned, planned.Run)
+	}
+	if planned.Run.Held {
+		return w.putForRun(ctx, tx, planned, forge.Pending, "Waiting for a maintainer's approval")
+	}
+
+	if err := w.putForRun(ctx, tx, planned, forge.Running, "Running"); err != nil {
+		return err
+	}
+	for _, node := range planned.Plan.Graph {
+		if !hasStatus(planned, node) {
+			continue
+		}
+		if err := w.putForJob(ctx, tx, planned, node.Name, forge.Pending, "Waiting"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// JobAwaitsApproval stores that a job waits for the approvers of an environment.
+func (w *Writer) JobAwaitsApproval(
+	ctx context.Context, tx database.Tx, planned *record.PlannedRun, name, environment string,
+) error {
+	return w.putForJob(ctx, tx, planned, name, forge.Pending, "Waiting for approval to deploy to "+environment)
+}
+
+// JobQueued stores that a job has been put into the queue.
+func (w *Writer) JobQueued(ctx context.Context, tx database.Tx, planned *record.PlannedRun, name string) error {
+	return w.putForJob(ctx, tx, planned, name, forge.Running, "Queued or running")
+}
+
+// JobEnded stores how a job has ended. isBlocked is true for a job that a failure has kept from running.
+// Such a job does not show as skipped, which would let a merge through.
+func (w *Writer) JobEnded(
+	ctx context.Context, tx database.Tx, planned *record.PlannedRun, node record.Node, end record.JobEnd, isBlocked bool,
+) error {
+	if !hasStatus(planned, node) {
+		return nil
+	}
+	state, description := describeJobEnd(end, isBlocked)
+	return w.putForJob(ctx, tx, planned, node.Name, state, description)
+}
+
+// RunEnded stores how a run has ended. ended is the run as the forge is to see it.
+func (w *Writer) RunEnded(ctx context.Context, tx database.Tx, planned *record.PlannedRun, ended record.Run) error {
+	state := forgeStates[ended.Status]
+	if ended.Mistake {
+		state = forge.Failed
+	}
+	description := ended.Error
+	if description == "" {
+		description = fmt.Sprint(runEndings[ended.Status], wholeSeconds(ended.Finished.Sub(ended.Started)))
+	}
+	return w.putForRun(ctx, tx, planned, state, description)
+}
+
+var forgeStates = map[job.Status]forge.State{
+	job.Passed:   forge.Passed,
+	job.Failed:   forge.Failed,
+	job.Skipped:  forge.Skipped,
+	job.Canceled: forge.Canceled,
+	job.Lost:     forge.Broken,
+}
+
+// runEndings holds the words before a run's duration.
+var runEndings = map[job.Status]string{
+	job.Passed:   "Passed in ",
+	job.Failed:   "Failed after ",
+	job.Canceled: "Cancelled after ",
+}
+
+// wholeSeconds rounds a duration, to one second at least.
+func wholeSeconds(duration time.Duration) time.Duration {
+	return max(duration.Round(time.Second), time.Second)
+}
+
+func describeJobEnd(end record.JobEnd, isBlocked bool) (forge.State, string) {
+	outcome := end.Outcome
+	state := forgeStates[outcome.Status]
+	switch {
+	case outcome.Allowed:
+		return forge.Passed, "Failed, which is allowed"
+	case outcome.Cached:
+		return state, "Passed, from the cache"
+	case outcome.Failure != nil:
+		return state, "Failed: " + outcome.Failure.Message
+	case isBlocked || end.Overtaken:
+		return forge.Canceled, "Not run: " + firstReason(outcome, "the run has stopped")
+	case outcome.Status == job.Skipped:
+		return state, "Skipped: " + firstReason(outcome, "it is not needed")
+	case outcome.Status == job.Passed:
+		return state, fmt.Sprint("Passed in ", wholeSeconds(outcome.Duration))
+	case end.Error != "":
+		return state, end.Error
+	case outcome.Status == job.Canceled:
+		return state, "Cancelled"
+	case outcome.Status == job.Failed:
+		return state, "Failed"
+	}
+	return state, "Lost"
+}
+
+func firstReason(outcome job.Outcome, fallback string) string {
+	if len(outcome.Why) == 0 {
+		return fallback
+	}
+	return outcome.Why[0]
+}
+
+// isPartial reports whether a run is of only some jobs, which someone has named.
+func isPartial(planned *record.PlannedRun) bool { return len(planned.Plan.Jobs) > 0 }
+
+// hasStatus is false for a manual job that no one has asked for.
+func hasStatus(planned *record.PlannedRun, node record.Node) bool {
+	return planned.Plan.ReportsStatus && (!node.Manual || isPartial(planned))
+}
+
+// putForRun stores nothing for a partial run, which must not make the whole commit look good.
+func (w *Writer) putForRun(
+	ctx context.Context, tx database.Tx, planned *record.PlannedRun, state forge.State, description string,
+) error {
+	if isPartial(planned) {
+		return nil
+	}
+	status := forge.Status{State: state, Description: description, Link: api.RunPage(planned.Run.ID)}
+	return w.put(ctx, tx, planned, status)
+}
+
+func (w *Writer) putForJob(
+	ctx context.Context, tx database.Tx, planned *record.PlannedRun, name string, state forge.State, description string,
+) error {
+	link := api.JobPage(planned.Run.ID, name)
+	status := forge.Status{Context: "/" + name, State: state, Description: description, Link: link}
+	return w.put(ctx, tx, planned, status)
+}
+
+// put completes a status, whose context and link have only their ends, and stores it.
+func (w *Writer) put(ctx context.Context, tx database.Tx, planned *record.PlannedRun, status forge.Status) error {
+	if !planned.Plan.ReportsStatus {
+		return nil
+	}
+	run := &planned.Run
+	status.Commit = run.Commit.SHA
+	status.Ref = planned.Plan.Ref
+	// The event is in the context, as a push and a pull request may run different jobs of one commit.
+	status.Context = "ingot/" + run.Event + status.Context
+	status.Description = text.Printable(status.Description)
+	status.Link = w.serverURL + status.Link
+	return tx.CommitStatuses().Put(ctx, run.Project, run.ID, rankOf(run), status)
+}
+
+// rankOf decides between the statuses that several runs have for one commit: that of the higher rank stands.
+// A stranger who proposes the same commit must not spoil its status, nor a side branch mend that of a protected branch.
+func rankOf(run *record.Run) int {
+	if run.Held {
+		return -1
+	}
+	return slices.Index([]cache.Scope{cache.Fork, cache.Branch, cache.Trusted}, cache.Scope(run.Scope))
+}

@@ -1,0 +1,137 @@
+package triggers
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// MaxRunsBack bounds the search for a branch's last run that has passed. Beyond it, all files count as changed.
+const MaxRunsBack = 50
+
+// changes is what `changed()` and a trigger's `paths` go by: the files that differ from a base commit.
+// Without a base, all files count as changed.
+type changes struct {
+	base  string
+	files []string
+}
+
+// backlog is the changes that the earlier runs of a branch have not passed, and so leave to the next push.
+type backlog struct {
+	// changes holds the files of those runs, and the commit that the branch had before them.
+	changes
+	// isUnknown is true if any file may have a change that no run has passed.
+	isUnknown bool
+}
+
+// findChanges returns what the run's commit has changed.
+func (l *launch) findChanges(ctx context.Context) (changes, error) {
+	commit := l.planned.Run.Commit
+	if pull := l.cause.Pull; pull != nil {
+		base, files, err := l.connection.Mirror.Compare(ctx, branchPrefix+pull.Base, commit.SHA, true)
+		return changes{base: base, files: files}, err
+	}
+	if commit.Tag != "" || l.cause.Before == "" {
+		return changes{}, nil
+	}
+	return l.findChangesOfPush(ctx)
+}
+
+// findChangesOfPush adds the branch's backlog to the push's own changes. It is not enough to compare with the last
+// commit that has passed: a revert has the files of that commit, and must still undo what a failed run has done.
+func (l *launch) findChangesOfPush(ctx context.Context) (changes, error) {
+	unpassed, err := findBacklog(ctx, l.launcher.db, &l.planned)
+	if err != nil || unpassed.isUnknown {
+		return changes{}, err
+	}
+	// The backlog's base also covers the pushes that have had no run, as when a delivery was missed.
+	bases := []string{l.cause.Before}
+	if unpassed.base != "" && unpassed.base != l.cause.Before {
+		bases = append(bases, unpassed.base)
+	}
+
+	found := unpassed.changes
+	for _, from := range bases {
+		base, files, err := l.connection.Mirror.Compare(ctx, from, l.planned.Run.Commit.SHA, false)
+		if err != nil || base == "" {
+			return changes{}, err
+		}
+		found.base = base
+		found.files = append(found.files, files...)
+	}
+	slices.Sort(found.files)
+	found.files = slices.Compact(found.files)
+	return found, nil
+}
+
+// findBacklog goes back through the runs of the pushes to a new run's branch, up to the last that has passed.
+// A run that is still under way counts as not passed, as it may yet fail.
+func findBacklog(ctx context.Context, db *database.DB, planned *record.PlannedRun) (backlog, error) {
+	project := planned.Run.Project
+	// A run with an origin looks back from there. For a late delivery, that is before all other runs.
+	filter := record.RunFilter{
+		Ref:    planned.Run.Commit.Branch,
+		Event:  "push",
+		Before: planned.Plan.Origin,
+		Limit:  MaxRunsBack,
+	}
+	newestFirst, err := db.Runs().List(ctx, []string{project}, filter)
+	if err != nil {
+		return backlog{}, err
+	}
+	// This is read second, so that a run that expires meanwhile is found in one place or the other.
+	expiredFailure, err := db.Runs().LastExpiredFailure(ctx, project, planned.Plan.Ref)
+	if err != nil {
+		return backlog{}, err
+	}
+
+	var unpassed backlog
+	// passedOnRerun holds the IDs of the runs whose work a later run of the same commit has completed.
+	passedOnRerun := map[string]bool{}
+	for _, run := range newestFirst.Items {
+		// A working tree may claim any branch and event.
+		if !run.Commit.Verified {
+			continue
+		}
+		earlier, err := db.Runs().WithPlan(ctx, run.ID)
+		if errors.Is(err, database.ErrNotFound) || run.ID < expiredFailure {
+			return backlog{isUnknown: true}, nil
+		}
+		if err != nil {
+			return backlog{}, err
+		}
+
+		origin := earlier.Plan.Origin
+		hasPassedAllJobs := run.Status == job.Passed && len(earlier.Plan.Jobs) == 0
+		switch {
+		case origin == "" && (hasPassedAllJobs || passedOnRerun[run.ID]):
+			unpassed.base = run.Commit.SHA
+			return unpassed, nil
+		case hasPassedAllJobs:
+			passedOnRerun[origin] = true
+		case run.Repeats == "" && !passedOnRerun[origin]:
+			unpassed.add(&earlier.Plan)
+		}
+	}
+	if expiredFailure != "" || len(newestFirst.Items) == MaxRunsBack {
+		unpassed.isUnknown = true
+	}
+	return unpassed, nil
+}
+
+// add takes in the plan of a run that has not passed, and that is older than those added before.
+func (b *backlog) add(plan *record.Plan) {
+	b.base = plan.Event.BaseCommit
+	b.files = append(b.files, plan.Changed...)
+	// A run whose pipeline could not be read has compared nothing, but has not begun any work either.
+	if b.base == "" && len(plan.JobNames) == 0 && plan.Cause != nil {
+		b.base = plan.Cause.Before
+	}
+	if b.base == "" {
+		b.isUnknown = true
+	}
+}

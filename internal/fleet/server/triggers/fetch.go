@@ -1,0 +1,193 @@
+package triggers
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ingot-ci/ingot/cache"
+	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/text"
+	"github.com/ingot-ci/ingot/internal/source/gitmirror"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+const (
+	branchPrefix = "refs/heads/"
+	tagPrefix    = "refs/tags/"
+	// recentPushes is how many of a branch's runs are searched for that of its tip.
+	recentPushes = 20
+)
+
+// fetch brings the commit into the mirror, and describes its run in l.planned.
+//
+// isFetched is true once there is such a run, and may come with an error from a later step. It is false without an
+// error for a repository that is empty.
+func (l *launch) fetch(ctx context.Context) (isFetched bool, err error) {
+	pull := l.cause.Pull
+	mirror := &l.connection.Mirror
+	mirror.FromFork = pull != nil && pull.Fork
+
+	// Only the push to a branch and a schedule need the repository's refs. A manual run has had its ref looked up,
+	// is of the tip, and sets no schedules.
+	ref := l.cause.Ref
+	tip := ""
+	if pull == nil && l.manual == nil && !strings.HasPrefix(ref, tagPrefix) {
+		refs, err := mirror.Refs(ctx)
+		if err != nil {
+			return false, err
+		}
+		ref = cmp.Or(ref, refs.Default)
+		if ref == "" {
+			return false, nil
+		}
+		l.isDefaultBranch = ref == refs.Default
+		tip = refs.Commits[ref]
+	}
+	fetched, err := mirror.Fetch(ctx, ref, l.cause.Commit)
+	if err != nil {
+		return false, err
+	}
+	l.isTip = fetched.Tip
+
+	commit := l.describeCommit(ref, fetched)
+	// If the scope cannot be told, the run may still be needed to show that failure.
+	scope, scopeErr := l.scopeOf(ctx, ref, commit)
+	run, err := l.launcher.starter.NewRun(ctx, l.submitter, l.connection.Project, scope)
+	if err != nil {
+		return false, err
+	}
+	run.Event = l.eventName()
+	run.Commit = commit
+	run.Held = scope == cache.Fork
+	l.planned = record.PlannedRun{Run: run, Plan: l.newPlan(ref, commit, scope)}
+	if scopeErr != nil {
+		return true, scopeErr
+	}
+
+	if l.isTip || tip == "" {
+		return true, nil
+	}
+	return true, l.yieldToTip(ctx, tip)
+}
+
+// eventName returns the name of the run's event. It is empty if the launch is only to read the schedules.
+func (l *launch) eventName() string {
+	switch {
+	case l.manual != nil:
+		return "manual"
+	case l.cause.Schedule != "":
+		return "schedule"
+	case l.cause.Pull != nil:
+		return "pull_request"
+	case strings.HasPrefix(l.cause.Ref, tagPrefix):
+		return "tag"
+	case l.cause.Ref != "":
+		return "push"
+	}
+	return ""
+}
+
+func (l *launch) describeCommit(ref string, fetched gitmirror.Fetched) record.Commit {
+	commit := record.Commit{
+		Verified: true,
+		SHA:      fetched.Commit,
+		Title:    text.Printable(fetched.Title),
+		Author:   text.Printable(fetched.Author),
+	}
+	if pull := l.cause.Pull; pull != nil {
+		commit.Number = pull.Number
+		commit.Title = text.Printable(pull.Title)
+		commit.Link = pull.Link
+		return commit
+	}
+
+	if l.connection.Client != nil {
+		commit.Link = l.connection.Client.CommitLink(commit.SHA)
+	}
+	if tag, isTag := strings.CutPrefix(ref, tagPrefix); isTag {
+		commit.Tag = tag
+	} else {
+		commit.Branch = strings.TrimPrefix(ref, branchPrefix)
+	}
+	return commit
+}
+
+// scopeOf decides how far a run is trusted. It takes nothing from the pipeline, which the run's author has written.
+// With an error, the scope is branch.
+func (l *launch) scopeOf(ctx context.Context, ref string, commit record.Commit) (cache.Scope, error) {
+	pull := l.cause.Pull
+	connection := l.connection
+	switch {
+	case pull != nil && pull.Fork:
+		return cache.Fork, nil
+	case pull != nil:
+		return cache.Branch, nil
+	case commit.Tag != "" && pipeline.Names(connection.TrustedTags).Match(commit.Tag):
+		return cache.Trusted, nil
+	case commit.Branch != "" && pipeline.Names(connection.TrustedBranches).Match(commit.Branch):
+		return cache.Trusted, nil
+	case connection.Client == nil:
+		return cache.Branch, nil
+	}
+
+	isProtected, err := connection.Client.IsProtected(ctx, ref)
+	if err != nil || !isProtected {
+		return cache.Branch, err
+	}
+	return cache.Trusted, nil
+}
+
+// newPlan returns as much of the run's plan as is known without the commit's files.
+func (l *launch) newPlan(ref string, commit record.Commit, scope cache.Scope) record.Plan {
+	event := evidence.Event{Name: l.eventName(), Schedule: l.cause.Schedule}
+	if pull := l.cause.Pull; pull != nil {
+		event.Number = pull.Number
+		event.Fork = pull.Fork
+		event.Base = pull.Base
+	}
+	plan := record.Plan{
+		Ref:           ref,
+		Origin:        l.origin,
+		Cause:         &l.cause,
+		ReportsStatus: l.connection.Client != nil,
+		Submission: record.Submission{
+			Project: l.connection.Project,
+			Nonce:   l.nonce,
+			Event:   event,
+			Push:    scope != cache.Fork,
+			NoCache: l.noCache,
+			Cold:    l.cold,
+			Source: evidence.Source{
+				Repository: l.connection.Mirror.Name(),
+				Commit:     commit.SHA,
+				Branch:     commit.Branch,
+				Tag:        commit.Tag,
+			},
+		},
+	}
+	// Each commit of a fork needs an approval of its own, so a newer commit cancels the run of the last.
+	if scope == cache.Fork {
+		plan.Series = ref
+	}
+	return plan
+}
+
+// yieldToTip is for a delivery that may have come late. If the branch's tip already has a run, this run must not deploy
+// over that, and so gets a place in concurrency groups that is older than all others.
+func (l *launch) yieldToTip(ctx context.Context, tip string) error {
+	run := l.planned.Run
+	filter := record.RunFilter{Ref: run.Commit.Branch, Event: "push", Limit: recentPushes}
+	recent, err := l.launcher.db.Runs().List(ctx, []string{run.Project}, filter)
+	if err != nil {
+		return err
+	}
+	isOfTip := func(other record.Run) bool { return other.Commit.Verified && other.Commit.SHA == tip }
+	if slices.ContainsFunc(recent.Items, isOfTip) {
+		// This sorts before the ID of every run.
+		l.planned.Plan.Origin = "0-" + run.ID
+	}
+	return nil
+}

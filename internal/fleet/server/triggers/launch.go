@@ -1,0 +1,174 @@
+package triggers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
+	"github.com/ingot-ci/ingot/internal/fleet/server/refusal"
+	"github.com/ingot-ci/ingot/internal/fleet/server/repos"
+	"github.com/ingot-ci/ingot/internal/fleet/server/runs"
+	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
+	"github.com/ingot-ci/ingot/internal/source/gitmirror"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// launch is one attempt to make a run of a commit, from the pipeline in that commit.
+type launch struct {
+	launcher   *Launcher
+	connection *repos.Connection
+	cause      record.Cause
+	nonce      string
+	submitter  string
+	// manual is the request of someone who has asked for the run, and who hears of its mistakes directly.
+	// It is nil for any other launch.
+	manual *api.StartRequest
+	// isLastTry makes a lost run of a commit whose files cannot be read. Before that, the launch fails.
+	isLastTry bool
+	// crashesReplicas makes a lost run without a look at the commit's files, as reading them kills the server.
+	crashesReplicas bool
+	// noCache makes a run that reuses no result and no step. With cold, it also starts with empty cache mounts.
+	noCache, cold bool
+	// origin is the run that this one repeats, if any. The new run keeps that run's place in concurrency groups.
+	origin string
+
+	// The fields below are set by fetch.
+
+	planned record.PlannedRun
+	// isTip is true if the ref still points at the commit.
+	isTip bool
+	// isDefaultBranch is true if the ref is the default branch. It stays false for a manual run.
+	isDefaultBranch bool
+}
+
+// start adds the run, and returns its ID. The ID is empty if the cause or the pipeline asks for no run.
+// After an error, another launch may try again with the same nonce.
+func (l *launch) start(ctx context.Context) (api.Accepted, error) {
+	db := l.launcher.db
+	project := l.connection.Project
+	startedBefore, err := db.Runs().ByNonce(ctx, project, l.nonce)
+	if !errors.Is(err, database.ErrNotFound) {
+		return api.Accepted{Run: startedBefore}, err
+	}
+	if l.cause.Gone {
+		return api.Accepted{}, db.Write(ctx, func(tx database.Tx) error {
+			return cancelSeries(ctx, tx, project, l.cause.Ref, "", "its branch or pull request is gone")
+		})
+	}
+	if err := l.launcher.disk.RequireSpace(); err != nil {
+		return api.Accepted{}, err
+	}
+
+	isFetched, err := l.fetch(ctx)
+	switch {
+	case !isFetched:
+		return api.Accepted{}, err
+	case errors.Is(err, forge.ErrRefused):
+		// A forge that will not say whether this ref is protected must not hold up the triggers of all other refs.
+		return l.finish(ctx, reading{isWanted: l.planned.Run.Event != "", err: err})
+	case err != nil:
+		return api.Accepted{}, err
+	}
+	return l.finish(ctx, l.read(ctx))
+}
+
+// finish adds the run of a commit that has been read. If the reading has failed for good, that run has ended already.
+func (l *launch) finish(ctx context.Context, read reading) (api.Accepted, error) {
+	hasFailed := read.err != nil || read.problems.Errors() > 0
+	switch {
+	case storage.IsOutOfSpace(read.err):
+		return api.Accepted{}, read.err
+	case hasFailed && l.manual != nil:
+		mistakes := convert.Each(runs.Mistakes(read.problems), convert.ToAPIProblem)
+		return api.Accepted{Problems: mistakes}, refusal.Disclose(read.err)
+	case ctx.Err() != nil:
+		return api.Accepted{}, ctx.Err()
+	case read.err != nil && !fault.IsMistake(read.err) && !l.isLastTry:
+		return api.Accepted{}, read.err
+	case !read.isWanted:
+		return api.Accepted{}, nil
+	case hasFailed:
+		l.markFailed(read)
+	}
+
+	run := l.planned.Run
+	// This makes way for the new run among those that are held.
+	if run.Held {
+		if err := l.launcher.holds.Expire(ctx, run.Started); err != nil {
+			return api.Accepted{}, err
+		}
+	}
+	return l.launcher.starter.Accept(ctx, "start run", l.planned, func(tx database.Tx) error {
+		series := l.planned.Plan.Series
+		if series == "" || !l.isTip {
+			return nil
+		}
+		return cancelSeries(ctx, tx, run.Project, series, run.ID, "run "+run.ID+" has superseded it")
+	})
+}
+
+// markFailed makes the run one that has ended before it began: failed for a mistake in the commit, and otherwise lost.
+func (l *launch) markFailed(read reading) {
+	l.planned.Plan.JobNames = nil
+	l.planned.Plan.Graph = nil
+
+	run := &l.planned.Run
+	run.Finished = run.Started
+	run.Held = false
+	run.Problems = runs.Mistakes(read.problems)
+	run.Mistake = read.err == nil || fault.IsMistake(read.err)
+	run.Status = job.Lost
+	if run.Mistake {
+		run.Status = job.Failed
+	}
+
+	if read.err != nil {
+		run.Error = read.err.Error()
+		run.Fix = fault.Fix(read.err)
+		return
+	}
+	first := run.Problems[0]
+	run.Error = fmt.Sprintf("%s: %s", first.Position, first.Message)
+	run.Fix = first.Fix
+}
+
+// cancelSeries cancels the unfinished runs of a series but for one, and tells each of them why.
+func cancelSeries(ctx context.Context, tx database.Tx, project, series, exceptRun, why string) error {
+	runIDs, err := tx.Runs().InSeries(ctx, project, series)
+	if err != nil {
+		return err
+	}
+	notice := record.Event{Kind: record.RunNotice, Text: "the run is cancelled, as " + why}
+	for _, id := range runIDs {
+		if id == exceptRun {
+			continue
+		}
+		// A run that has ended meanwhile takes no more events.
+		err := tx.Events().Append(ctx, record.RunLease{Run: id}, notice)
+		if err != nil && !errors.Is(err, database.ErrFenced) {
+			return err
+		}
+		if err := tx.Runs().Cancel(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isCommitGone reports whether the error of start means that the repository does not have the commit.
+func (l *launch) isCommitGone(ctx context.Context, startErr error) bool {
+	// A stranger's commit that cannot be fetched from a repository that answers must not hold up the other triggers.
+	wasFetched := l.planned.Run.ID != ""
+	mirror := l.connection.Mirror
+	if startErr != nil && l.isLastTry && mirror.FromFork && !wasFetched && !storage.IsOutOfSpace(startErr) {
+		_, err := mirror.Refs(ctx)
+		return err == nil
+	}
+	return errors.Is(startErr, gitmirror.ErrGone)
+}

@@ -1,0 +1,152 @@
+package triggers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/background"
+	"github.com/ingot-ci/ingot/internal/fleet/server/repos"
+	"github.com/ingot-ci/ingot/internal/fleet/server/runs"
+	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
+	"github.com/ingot-ci/ingot/internal/fleet/server/text"
+)
+
+const (
+	// triggerLife is how long a repository may be unreadable before its triggers are dropped.
+	triggerLife = 24 * time.Hour
+	// patientAttempts is how often a trigger is tried before a commit that cannot be read counts as such. A forge may
+	// announce a commit before it serves it, and a submodule's host may be away for a moment.
+	patientAttempts = 4
+	// longestPause bounds the pause between two attempts, unless the forge names a time.
+	longestPause = time.Minute
+)
+
+// LauncherOptions names what a Launcher needs.
+type LauncherOptions struct {
+	DB           *database.DB
+	Repositories *repos.Repositories
+	Checkouts    *repos.Checkouts
+	Scheduler    *Scheduler
+	Starter      *runs.Starter
+	Holds        *runs.Holds
+	Disk         *storage.Monitor
+	Log          *slog.Logger
+}
+
+// Launcher makes runs of the commits in connected repositories, for triggers and for those who ask.
+type Launcher struct {
+	db           *database.DB
+	repositories *repos.Repositories
+	checkouts    *repos.Checkouts
+	scheduler    *Scheduler
+	starter      *runs.Starter
+	holds        *runs.Holds
+	disk         *storage.Monitor
+	log          *slog.Logger
+}
+
+// NewLauncher returns a Launcher, which handles no trigger until Run is called.
+func NewLauncher(options LauncherOptions) *Launcher {
+	return &Launcher{
+		db:           options.DB,
+		repositories: options.Repositories,
+		checkouts:    options.Checkouts,
+		scheduler:    options.Scheduler,
+		starter:      options.Starter,
+		holds:        options.Holds,
+		disk:         options.Disk,
+		log:          options.Log,
+	}
+}
+
+// Run handles the oldest open trigger of each project, until the context ends.
+func (l *Launcher) Run(ctx context.Context, runner *background.Runner) {
+	background.LeasedTasks[record.Trigger]{
+		What:     "start a run",
+		Topic:    database.TriggersTopic,
+		Take:     l.takeTriggers,
+		Do:       l.handleTrigger,
+		Postpone: l.db.Triggers().Postpone,
+	}.Run(ctx, runner)
+}
+
+// takeTriggers takes none while a disk is full. The triggers then wait, for however long, or go to another replica.
+func (l *Launcher) takeTriggers(ctx context.Context, lease time.Duration) ([]record.Trigger, error) {
+	if l.disk.IsFull() {
+		return nil, nil
+	}
+	return l.db.Triggers().Take(ctx, lease)
+}
+
+// handleTrigger makes one attempt at a trigger, and returns the pause before the next.
+//
+// A commit that kills each replica that reads it is not tried for ever. At runs.MaxCrashes it becomes a run that is
+// lost, without a look at its files. If even that kills a replica, the trigger is closed without a run.
+func (l *Launcher) handleTrigger(ctx context.Context, trigger *record.Trigger) (time.Duration, error) {
+	if trigger.Crashes > runs.MaxCrashes {
+		l.log.Error("a commit does not run",
+			"project", trigger.Project, "ref", trigger.Ref, "commit", trigger.Commit, "error", runs.ErrCrashed)
+		return 0, l.closeTrigger(ctx, trigger)
+	}
+	pause, err := l.attempt(ctx, trigger)
+
+	// The replica has lived through the trigger. That is noted even while the server is stopping.
+	noting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = l.db.Triggers().ResetCrashes(noting, *trigger)
+	return pause, err
+}
+
+// attempt tries to start a trigger's run. It closes the trigger, or else returns the pause before the next attempt.
+func (l *Launcher) attempt(ctx context.Context, trigger *record.Trigger) (time.Duration, error) {
+	connection, err := l.repositories.Open(ctx, trigger.Project)
+	if err != nil {
+		return time.Second, err
+	}
+	crashesReplicas := trigger.Crashes >= runs.MaxCrashes
+	attempt := &launch{
+		launcher:        l,
+		connection:      connection,
+		cause:           trigger.Cause,
+		nonce:           trigger.ID,
+		submitter:       submitterOf(trigger.Cause),
+		isLastTry:       trigger.Attempts >= patientAttempts || crashesReplicas,
+		crashesReplicas: crashesReplicas,
+	}
+	_, startErr := attempt.start(ctx)
+
+	isGone := attempt.isCommitGone(ctx, startErr)
+	if isGone && attempt.isLastTry {
+		l.log.Warn("a commit cannot be fetched, and so does not run",
+			"project", trigger.Project, "ref", trigger.Ref, "commit", trigger.Commit, "error", startErr)
+		return 0, l.closeTrigger(ctx, trigger)
+	}
+	if !isGone && ctx.Err() == nil {
+		l.repositories.NoteTrouble(ctx, connection, repos.StartTrouble, startErr)
+	}
+
+	hasExpired := attempt.isLastTry && time.Since(trigger.Received) >= triggerLife
+	if startErr != nil && !hasExpired {
+		pause := repos.RetryAfter(startErr, trigger.Attempts, longestPause)
+		l.disk.NoteFailure(startErr, pause)
+		return pause, nil
+	}
+	return 0, errors.Join(startErr, l.closeTrigger(ctx, trigger))
+}
+
+func (l *Launcher) closeTrigger(ctx context.Context, trigger *record.Trigger) error {
+	return l.db.Write(ctx, func(tx database.Tx) error { return tx.Triggers().Close(ctx, *trigger) })
+}
+
+// submitterOf returns who a run is shown to be started by.
+func submitterOf(cause record.Cause) string {
+	if cause.Schedule != "" {
+		return text.Printable("the schedule " + cause.Schedule)
+	}
+	return cmp.Or(text.Printable(cause.Sender), "a push")
+}

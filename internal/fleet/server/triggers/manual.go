@@ -1,0 +1,143 @@
+package triggers
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/server/auth"
+	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
+	"github.com/ingot-ci/ingot/internal/fleet/server/refusal"
+	"github.com/ingot-ci/ingot/internal/fleet/server/repos"
+	"github.com/ingot-ci/ingot/internal/fleet/server/runs"
+	"github.com/ingot-ci/ingot/internal/fleet/server/text"
+)
+
+// Start starts a run of the tip of a branch or a tag, because the caller asks for it. The mistakes in the pipeline
+// are the answer, and make no run.
+func (l *Launcher) Start(ctx context.Context, caller *auth.Caller, request api.StartRequest) (api.Accepted, error) {
+	manual, err := l.manualLaunch(ctx, caller, request)
+	if err != nil {
+		return api.Accepted{}, err
+	}
+	return manual.start(ctx)
+}
+
+// Form returns what someone can choose for a run of a branch or a tag: the parameters and the jobs at its tip.
+func (l *Launcher) Form(ctx context.Context, caller *auth.Caller, ref api.GitRef) (api.StartForm, error) {
+	manual, err := l.manualLaunch(ctx, caller, api.StartRequest{GitRef: ref})
+	if err != nil {
+		return api.StartForm{}, err
+	}
+	if _, err := manual.fetch(ctx); err != nil {
+		return api.StartForm{}, refusal.Disclose(err)
+	}
+	commit := manual.planned.Run.Commit
+	checkout, err := l.checkouts.Export(ctx, manual.connection.Mirror, commit.SHA)
+	if err != nil {
+		return api.StartForm{}, refusal.Disclose(err)
+	}
+	defer checkout.Remove()
+
+	plan, problems, err := checkout.LoadPipeline(ctx, manual.connection.File, nil, &manual.planned.Plan.Submission)
+	if err != nil {
+		return api.StartForm{}, refusal.Disclose(err)
+	}
+	if err := runs.RefuseFirstMistake(problems); err != nil {
+		return api.StartForm{}, err
+	}
+	return api.StartForm{
+		Commit:     convert.ToAPICommit(commit),
+		Parameters: plan.Declared(),
+		Jobs:       convert.Each(runs.GraphOf(plan.Jobs), convert.ToAPINode),
+	}, nil
+}
+
+// manualLaunch prepares the launch that a caller asks for.
+func (l *Launcher) manualLaunch(ctx context.Context, caller *auth.Caller, request api.StartRequest) (*launch, error) {
+	project, err := caller.Project(request.Project)
+	if err != nil {
+		return nil, err
+	}
+	connection, err := l.repositories.Open(ctx, project)
+	if err != nil {
+		return nil, err
+	}
+	ref, err := resolveRef(ctx, connection, request.Ref)
+	if err != nil {
+		return nil, err
+	}
+	if err := runs.CheckNonce(request.Nonce); err != nil {
+		return nil, err
+	}
+	return &launch{
+		launcher:   l,
+		connection: connection,
+		cause:      record.Cause{Event: forge.Event{Ref: ref}},
+		nonce:      cmp.Or(request.Nonce, text.RandomID()),
+		submitter:  caller.Actor(),
+		manual:     &request,
+		noCache:    request.NoCache,
+		cold:       request.Cold,
+	}, nil
+}
+
+// resolveRef returns the full name of a branch or a tag, or for an empty name that of the default branch.
+// It finds only what the mirror lists, so no one can name a pull request, and run a fork's code as a branch's.
+func resolveRef(ctx context.Context, connection *repos.Connection, name string) (string, error) {
+	refs, err := connection.Mirror.Refs(ctx)
+	if err != nil {
+		return "", refusal.Disclose(err)
+	}
+	name = cmp.Or(name, refs.Default)
+	if name == "" {
+		return "", refusal.Unable("%s has no default branch yet; push one", connection.Mirror.Name())
+	}
+	for _, ref := range []string{name, branchPrefix + name, tagPrefix + name} {
+		if refs.Commits[ref] != "" {
+			return ref, nil
+		}
+	}
+	return "", refusal.Invalid("%s has no branch or tag %.200q",
+		connection.Mirror.Name(), strings.TrimPrefix(name, branchPrefix))
+}
+
+// Relaunch reads the commit of an earlier run again, which could not be read the first time.
+// A submodule's host may be back, for example.
+func (l *Launcher) Relaunch(
+	ctx context.Context, caller *auth.Caller, earlier record.PlannedRun, nonce string,
+) (api.Accepted, error) {
+	connection, err := l.repositories.Open(ctx, earlier.Run.Project)
+	if err != nil {
+		return api.Accepted{}, err
+	}
+	if err := runs.CheckNonce(nonce); err != nil {
+		return api.Accepted{}, err
+	}
+	cause := *earlier.Plan.Cause
+	cause.Ref = earlier.Plan.Ref
+	cause.Commit = earlier.Run.Commit.SHA
+	again := &launch{
+		launcher:   l,
+		connection: connection,
+		cause:      cause,
+		nonce:      cmp.Or(nonce, text.RandomID()),
+		submitter:  caller.Actor(),
+		isLastTry:  true,
+		noCache:    earlier.Plan.NoCache,
+		cold:       earlier.Plan.Cold,
+		origin:     runs.GroupOrder(&earlier),
+	}
+
+	accepted, err := again.start(ctx)
+	if err != nil {
+		return api.Accepted{}, refusal.Disclose(err)
+	}
+	if accepted.Run == "" {
+		return api.Accepted{}, refusal.Unable("the commit's pipeline asks for no run")
+	}
+	return accepted, nil
+}

@@ -1,0 +1,128 @@
+package triggers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime/debug"
+	"slices"
+
+	"github.com/ingot-ci/ingot/internal/fleet/server/repos"
+	"github.com/ingot-ci/ingot/internal/fleet/server/runs"
+	"github.com/ingot-ci/ingot/internal/project"
+	"github.com/ingot-ci/ingot/internal/source/glob"
+	"github.com/ingot-ci/ingot/pipeline"
+)
+
+// reading is what a launch has learnt from a commit's files.
+type reading struct {
+	// isWanted is false if the commit asks for no run. It stays true where a failure keeps that from being told.
+	isWanted bool
+	// problems holds the mistakes in the pipeline, and err any other reason why the run cannot start.
+	problems pipeline.Problems
+	err      error
+}
+
+// read completes the run's plan from the commit's files. It survives a panic, as a stranger's commit must not take
+// down each replica in turn.
+func (l *launch) read(ctx context.Context) (result reading) {
+	result.isWanted = l.planned.Run.Event != ""
+	if l.crashesReplicas {
+		result.err = runs.ErrCrashed
+		return result
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			l.launcher.log.Error("cannot read a commit",
+				"project", l.connection.Project, "panic", cause, "stack", string(debug.Stack()))
+			result.err = errors.New("the server has failed to read the commit; its log says why")
+		}
+	}()
+
+	checkout, err := l.launcher.checkouts.Export(ctx, l.connection.Mirror, l.planned.Run.Commit.SHA)
+	if err != nil {
+		result.err = err
+		return result
+	}
+	defer checkout.Remove()
+	return l.readCheckout(ctx, checkout)
+}
+
+func (l *launch) readCheckout(ctx context.Context, checkout *repos.Checkout) reading {
+	hasEvent := l.planned.Run.Event != ""
+	var parameters map[string]string
+	if l.manual != nil {
+		parameters = l.manual.Parameters
+		l.planned.Plan.Jobs = l.manual.Jobs
+	}
+	plan, problems, err := checkout.LoadPipeline(ctx, l.connection.File, parameters, &l.planned.Plan.Submission)
+	if errors.Is(err, project.ErrNoPipeline) && l.manual == nil {
+		return reading{err: l.updateSchedules(ctx, nil)}
+	}
+	if err != nil || problems.Errors() > 0 {
+		return reading{isWanted: hasEvent, problems: problems, err: err}
+	}
+	if err := l.updateSchedules(ctx, plan.On.Schedules); err != nil {
+		return reading{isWanted: hasEvent, err: err}
+	}
+	if !hasEvent {
+		return reading{}
+	}
+
+	isWanted, err := l.applyTriggers(ctx, plan.On)
+	if err != nil {
+		return reading{isWanted: true, err: err}
+	}
+	if !isWanted {
+		return reading{}
+	}
+	bound, _, err := l.launcher.starter.PlanJobs(ctx, &l.planned)
+	if err != nil || bound.Problems.Errors() > 0 {
+		return reading{isWanted: true, problems: bound.Problems, err: err}
+	}
+	// No stranger fills the server's disk without approval. The coordinator stores the files of a run that was held.
+	if l.planned.Run.Held {
+		return reading{isWanted: true}
+	}
+	return reading{isWanted: true, err: checkout.Store(ctx, &l.planned, bound.NeedsHistory())}
+}
+
+// updateSchedules makes some schedules the project's, if the commit is the tip of the default branch.
+func (l *launch) updateSchedules(ctx context.Context, schedules []pipeline.Schedule) error {
+	if !l.isDefaultBranch || !l.isTip {
+		return nil
+	}
+	return l.launcher.scheduler.replace(ctx, l.connection.Project, schedules)
+}
+
+// applyTriggers reports whether the pipeline's `on` asks for the run. For a push or a pull request, it also puts into
+// the plan what has changed, and whether the run cancels those that it supersedes.
+func (l *launch) applyTriggers(ctx context.Context, on pipeline.Triggers) (bool, error) {
+	if l.manual != nil {
+		return true, nil
+	}
+	plan := &l.planned.Plan
+	if name := plan.Event.Schedule; name != "" {
+		isFired := func(schedule pipeline.Schedule) bool { return schedule.Name == name }
+		return slices.ContainsFunc(on.Schedules, isFired), nil
+	}
+
+	commit := l.planned.Run.Commit
+	trigger := on.For(plan.Event.Name, cmp.Or(plan.Event.Base, commit.Tag, commit.Branch))
+	if trigger == nil {
+		return false, nil
+	}
+	if trigger.CancelSuperseded {
+		plan.Series = plan.Ref
+	}
+	changed, err := l.findChanges(ctx)
+	if err != nil {
+		return false, err
+	}
+	plan.Event.BaseCommit = changed.base
+	plan.Changed = changed.files
+	if changed.base == "" || len(trigger.Paths) == 0 {
+		return true, nil
+	}
+	return slices.ContainsFunc(changed.files, glob.Compile(trigger.Paths).Match), nil
+}
