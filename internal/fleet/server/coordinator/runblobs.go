@@ -1,0 +1,79 @@
+package coordinator
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	ctdimages "github.com/containerd/containerd/v2/core/images"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/blobs"
+	"github.com/ingot-ci/ingot/internal/store/cas"
+	"github.com/ingot-ci/ingot/job"
+)
+
+// runBlobs moves blobs between the project's store, which lasts, and the scratch store that the engine works in.
+// A blob that is missing is only an error. Any other failure also abandons the run.
+type runBlobs struct {
+	run     *leasedRun
+	store   *blobs.Store
+	scratch *cas.Store
+
+	mu sync.Mutex
+	// adding holds for each blob a function that adds it at its first call, and gives later callers the same result.
+	adding map[digest.Digest]func() error
+}
+
+func (b *runBlobs) abandonUnlessMissing(err error) error {
+	if errors.Is(err, blobs.ErrMissing) {
+		return err
+	}
+	return b.run.abandonOn(err)
+}
+
+// fetch brings blobs of the project into the scratch store.
+func (b *runBlobs) fetch(digests ...digest.Digest) error {
+	for _, id := range digests {
+		if err := b.store.Fetch(b.run.life, b.scratch, b.run.Run.Project, id); err != nil {
+			return b.abandonUnlessMissing(err)
+		}
+	}
+	return nil
+}
+
+// fetchDescription fetches what the engine reads of a result: its evidence, the listing of its artifacts, and all of
+// its image but the layers.
+func (b *runBlobs) fetchDescription(result *job.Result) error {
+	wanted := slices.Clone(result.Evidence)
+	if result.Artifacts != nil {
+		wanted = append(wanted, result.Artifacts.Listing)
+	}
+	if result.Image != nil {
+		wanted = append(wanted, result.Image.Blobs...)
+	}
+	wanted = slices.DeleteFunc(wanted, func(blob ocispec.Descriptor) bool { return ctdimages.IsLayerType(blob.MediaType) })
+	return b.fetch(api.DigestsOf(wanted...)...)
+}
+
+// add makes a blob of the scratch store one of the project's.
+func (b *runBlobs) add(id digest.Digest) error {
+	return b.abandonUnlessMissing(b.store.Add(b.run.life, b.scratch, b.run.Run.Project, id))
+}
+
+// addOnce is add for the inputs of jobs, as many jobs lack the same inputs at the same time.
+func (b *runBlobs) addOnce(id digest.Digest) error {
+	b.mu.Lock()
+	if b.adding == nil {
+		b.adding = map[digest.Digest]func() error{}
+	}
+	add := b.adding[id]
+	if add == nil {
+		add = sync.OnceValue(func() error { return b.add(id) })
+		b.adding[id] = add
+	}
+	b.mu.Unlock()
+	return add()
+}

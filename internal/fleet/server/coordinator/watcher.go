@@ -1,0 +1,170 @@
+package coordinator
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
+	"github.com/ingot-ci/ingot/job"
+)
+
+const (
+	// maxQueueWait ends a job for which no agent ever comes.
+	maxQueueWait = 24 * time.Hour
+	// minExplainedWait is how long a job waits before its run says why.
+	minExplainedWait = 250 * time.Millisecond
+
+	// A run looks at its waiting jobs after minExplainInterval, and less often the more jobs it has.
+	minExplainInterval    = 500 * time.Millisecond
+	explainIntervalPerJob = 10 * time.Millisecond
+	maxExplainInterval    = 5500 * time.Millisecond
+)
+
+// watcher watches the database for what others do to a run: the completions of its jobs in the queue, and its
+// cancelling. It also tells those who follow the run why its jobs wait.
+type watcher struct {
+	run   *leasedRun
+	fleet *queue.Fleet
+	// cancelEngine is called once the run has been cancelled.
+	cancelEngine func()
+	// explained holds the last reason that was given for each wait. Only watch uses it.
+	explained map[queueWait]string
+
+	mu sync.Mutex
+	// awaited holds a channel for the completion of each job that the executor waits for.
+	awaited map[string]chan record.Completion
+}
+
+// queueWait identifies one wait of a job. A job that is taken back from an agent waits anew, with a higher fence.
+type queueWait struct {
+	job   string
+	fence int64
+}
+
+func newWatcher(run *leasedRun, fleet *queue.Fleet, cancelEngine func()) *watcher {
+	return &watcher{
+		run:          run,
+		fleet:        fleet,
+		cancelEngine: cancelEngine,
+		explained:    map[queueWait]string{},
+		awaited:      map[string]chan record.Completion{},
+	}
+}
+
+// await returns a channel that gets the completion of a job.
+func (w *watcher) await(name string) <-chan record.Completion {
+	completed := make(chan record.Completion, 1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.awaited[name] = completed
+	return completed
+}
+
+func (w *watcher) isAwaited(name string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.awaited[name] != nil
+}
+
+// watch polls at each change and now and then, until the run is abandoned. Any failure abandons the run.
+func (w *watcher) watch() {
+	run := w.run
+	changed, unsubscribe := run.db.Subscribe(database.JobsTopic(run.lease.Run))
+	defer unsubscribe()
+	interval := minExplainInterval + time.Duration(len(run.Plan.JobNames))*explainIntervalPerJob
+	ticker := time.NewTicker(min(interval, maxExplainInterval))
+	defer ticker.Stop()
+
+	for {
+		if err := w.poll(); err != nil {
+			run.abandon(err)
+			return
+		}
+		select {
+		case <-run.life.Done():
+			return
+		case <-changed:
+		case <-ticker.C:
+			_ = run.abandonOn(w.explainWaits())
+		}
+	}
+}
+
+// poll passes on that the run has been cancelled, and the completions that are awaited.
+func (w *watcher) poll() error {
+	run := w.run
+	isCanceled, err := run.db.Runs().IsCanceled(run.life, run.lease.Run)
+	if err != nil {
+		return err
+	}
+	if isCanceled {
+		w.cancelEngine()
+	}
+	completions, err := run.db.Queue().Completions(run.life, run.lease.Run, w.isAwaited)
+	if err != nil {
+		return err
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, completion := range completions {
+		name := completion.Outcome.Name
+		if completed := w.awaited[name]; completed != nil {
+			completed <- completion
+			delete(w.awaited, name)
+		}
+	}
+	return nil
+}
+
+// explainWaits adds an event for each job whose reason to wait has changed, and ends the jobs that have waited too long.
+func (w *watcher) explainWaits() error {
+	run := w.run
+	waiting, err := run.db.Queue().InState(run.life, run.lease.Run, record.Queued)
+	if err != nil || len(waiting) == 0 {
+		return err
+	}
+	snapshot, err := w.fleet.RecentSnapshot(run.life)
+	if err != nil {
+		return err
+	}
+
+	var events []record.Event
+	for _, queued := range waiting {
+		reason := snapshot.WhyWaiting(queued)
+		waited := time.Since(queued.Queued)
+		if waited > maxQueueWait {
+			if err := w.giveUp(queued, reason); err != nil {
+				return err
+			}
+			continue
+		}
+		wait := queueWait{job: queued.Name, fence: queued.Fence}
+		if waited > minExplainedWait && reason != "" && reason != w.explained[wait] {
+			w.explained[wait] = reason
+			events = append(events, record.Event{Kind: record.JobWaiting, Job: queued.Name, Text: reason, Slow: true})
+		}
+	}
+	if len(events) == 0 {
+		return nil
+	}
+	return run.appendEvents(events...)
+}
+
+// giveUp ends a waiting job as lost, unless an agent has just taken it.
+func (w *watcher) giveUp(queued record.QueuedJob, reason string) error {
+	run := w.run
+	lost := record.Completion{
+		Outcome: job.Outcome{Status: job.Lost},
+		Error:   fmt.Sprintf("job %s has waited for a day: %s", queued.Name, reason),
+	}
+	err := run.db.Write(run.life, func(tx database.Tx) error { return tx.Queue().Finish(run.life, queued, lost) })
+	if errors.Is(err, database.ErrFenced) {
+		return nil
+	}
+	return err
+}
