@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/fleet/server"
+	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
 	"github.com/ingot-ci/ingot/internal/fleet/service"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/system/headroom"
@@ -120,12 +121,12 @@ func (a *app) serverCommand() *cli.Command {
 	}
 }
 
-func storageOf(cmd *cli.Command) (server.Storage, error) {
+func storageOf(cmd *cli.Command) (storage.Location, error) {
 	own, err := home.Find()
 	if err != nil {
-		return server.Storage{}, err
+		return storage.Location{}, err
 	}
-	return server.Storage{
+	return storage.Location{
 		Home:     own,
 		Database: cmd.String("database"),
 		Blobs:    cmd.String("blobs"),
@@ -134,14 +135,14 @@ func storageOf(cmd *cli.Command) (server.Storage, error) {
 }
 
 func serverOptions(cmd *cli.Command) (server.Options, error) {
-	storage, err := storageOf(cmd)
+	location, err := storageOf(cmd)
 	if err != nil {
 		return server.Options{}, err
 	}
 	if cmd.Int("rate") < 1 {
 		return server.Options{}, usageError(cmd, errors.New("--rate must be 1 or more"))
 	}
-	config, err := storage.Home.Config()
+	config, err := location.Home.Config()
 	if err != nil {
 		return server.Options{}, err
 	}
@@ -157,7 +158,7 @@ func serverOptions(cmd *cli.Command) (server.Options, error) {
 	}
 
 	return server.Options{
-		Storage:        storage,
+		Storage:        location,
 		Config:         config,
 		Rate:           cmd.Int("rate"),
 		Retention:      retention,

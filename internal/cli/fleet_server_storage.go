@@ -10,29 +10,31 @@ import (
 	"github.com/ingot-ci/ingot/internal/cli/report"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/server"
+	"github.com/ingot-ci/ingot/internal/fleet/server/backup"
+	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
 	"github.com/ingot-ci/ingot/internal/fleet/service"
 )
 
 // This file has the commands that work on a server's storage, and need no server to be running.
 
 // usedStorage returns the storage that the flags name, which a server must have used before.
-func usedStorage(cmd *cli.Command) (server.Storage, error) {
-	storage, err := storageOf(cmd)
+func usedStorage(cmd *cli.Command) (storage.Location, error) {
+	location, err := storageOf(cmd)
 	if err != nil {
-		return server.Storage{}, err
+		return storage.Location{}, err
 	}
-	return storage, storage.CheckUsed()
+	return location, location.CheckUsed()
 }
 
 func (a *app) backup(ctx context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 1, 1); err != nil {
 		return err
 	}
-	storage, err := usedStorage(cmd)
+	location, err := usedStorage(cmd)
 	if err != nil {
 		return err
 	}
-	lost, err := service.WriteBackup(ctx, storage, cmd.Args().First())
+	lost, err := service.WriteBackup(ctx, location, cmd.Args().First())
 	if err != nil {
 		return err
 	}
@@ -49,7 +51,7 @@ func (a *app) restore(ctx context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 1, 1); err != nil {
 		return err
 	}
-	storage, err := storageOf(cmd)
+	location, err := storageOf(cmd)
 	if err != nil {
 		return err
 	}
@@ -59,7 +61,7 @@ func (a *app) restore(ctx context.Context, cmd *cli.Command) error {
 	}
 	defer file.Close()
 
-	if err := server.Restore(ctx, storage, file); err != nil {
+	if err := backup.Restore(ctx, location, file); err != nil {
 		return err
 	}
 	a.screen.Notice("restored; start the server with the secrets.key of the one that was backed up. " +
@@ -71,11 +73,11 @@ func (a *app) renewAdminToken(ctx context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 0, 0); err != nil {
 		return err
 	}
-	storage, err := usedStorage(cmd)
+	location, err := usedStorage(cmd)
 	if err != nil {
 		return err
 	}
-	opened, err := server.Open(ctx, server.Options{Storage: storage})
+	opened, err := server.Open(ctx, server.Options{Storage: location})
 	if err != nil {
 		return err
 	}
@@ -84,5 +86,5 @@ func (a *app) renewAdminToken(ctx context.Context, cmd *cli.Command) error {
 	if err := opened.RenewAdminToken(ctx); err != nil {
 		return err
 	}
-	return a.printf("wrote %s; the last one holds until `ingot admin token revoke ID`\n", storage.Home.AdminToken())
+	return a.printf("wrote %s; the last one holds until `ingot admin token revoke ID`\n", location.Home.AdminToken())
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
+	"github.com/ingot-ci/ingot/internal/fleet/server/triggers"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -20,7 +22,7 @@ type pushedBranch struct {
 }
 
 func (f *fixture) pushedBranch(pipeline string) *pushedBranch {
-	b := &pushedBranch{worker: f.start().hostAgent(defaultPool, "one"), origin: f.origin().connect(api.Repository{})}
+	b := &pushedBranch{worker: f.start().hostAgent(queue.DefaultPool, "one"), origin: f.origin().connect(api.Repository{})}
 	b.deploys(b.change("ingot.yml", pipeline, "deploy/app", "first"), job.Passed)
 	return b
 }
@@ -78,7 +80,7 @@ func init() {
 			b.ends(run, job.Canceled)
 		},
 		"ARunUnderWay": func(b *pushedBranch) {
-			busy := b.hostAgent(defaultPool, "two")
+			busy := b.hostAgent(queue.DefaultPool, "two")
 			b.change("deploy/app", "second")
 			b.take(busy, "deploy")
 		},
@@ -159,7 +161,7 @@ var _ = addWithGit("AllFilesHaveChangedWhereNoRecentRunHasPassed", func(f *fixtu
 	b := f.pushedBranch(deployIfChanged)
 	failed, err := f.server.db.Runs().WithPlan(f.ctx, b.change("ingot.yml", "jobs: {a: {rnu: x}}"))
 	must(f, err)
-	for i := range maxRunsBack {
+	for i := range triggers.MaxRunsBack {
 		failed.Run.ID, err = f.server.db.NextID(f.ctx, "shop")
 		must(f, err)
 		failed.Plan.Nonce = fmt.Sprint(i)

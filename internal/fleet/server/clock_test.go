@@ -10,6 +10,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/deploy"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -17,7 +19,7 @@ import (
 const year = 365 * 24 * time.Hour
 
 var _ = add("ARunFromTheFutureOvertakesNoLaterOne", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	ahead := time.Now().Add(year)
 	past := record.Run{ID: history.NewID(ahead), Project: "shop", Scope: "branch", Status: job.Failed, Finished: ahead}
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
@@ -47,24 +49,24 @@ var _ = add("TheDeploymentThatEndedLastIsCurrent", func(f *fixture) {
 		must(f, db.Deployments().Add(f.ctx, d))
 		must(f, db.Write(f.ctx, func(tx database.Tx) error { return tx.Deployments().Update(f.ctx, d) }))
 	}
-	past, err := f.server.rollouts(f.ctx, "shop", "production")
+	past, err := deploy.ReadHistory(f.ctx, db, "shop", "production")
 	must(f, err)
-	f.equal(past.current()[0].Run+", "+past.previous()[0].Run, "run 2, run 1")
+	f.equal(past.Current()[0].Run+", "+past.Previous()[0].Run, "run 2, run 1")
 })
 
 var _ = add("AWrongClockDeletesNothing", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
 	f.ends(run, job.Passed)
 	now := time.Now()
 	// One replica is years ahead, first by itself for a day, and then beside one that is right.
 	for hour := range 24 {
-		must(f, f.server.expireAll(f.ctx, now.Add(10*year+time.Duration(hour)*time.Hour)))
+		must(f, f.server.cleaner.ExpireAll(f.ctx, now.Add(10*year+time.Duration(hour)*time.Hour)))
 	}
 	for range 60 {
-		must(f, f.server.expireAll(f.ctx, now))
-		must(f, f.server.expireAll(f.ctx, now.Add(10*year)))
+		must(f, f.server.cleaner.ExpireAll(f.ctx, now))
+		must(f, f.server.cleaner.ExpireAll(f.ctx, now.Add(10*year)))
 	}
 	call(f, f.admin, api.GetRun, api.RunRef{Run: run})
 	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
@@ -74,13 +76,13 @@ var _ = add("AWrongClockDeletesNothing", func(f *fixture) {
 
 	// Time that is seen to pass does count.
 	for passed := time.Duration(0); passed < defaultRetention+48*time.Hour; passed += 12 * time.Hour {
-		must(f, f.server.expireAll(f.ctx, now.Add(passed)))
+		must(f, f.server.cleaner.ExpireAll(f.ctx, now.Add(passed)))
 	}
 	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: run})), connect.CodeNotFound, "no run")
 })
 
 var _ = add("WhatAWrongClockHasPutOffComesBack", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x, concurrency: prod}\n")
 	f.take(agent, "a")
 	db := f.server.db
@@ -93,11 +95,11 @@ var _ = add("WhatAWrongClockHasPutOffComesBack", func(f *fixture) {
 	hourly := pipeline.Schedule{Name: "hourly", Cron: "0 * * * *"}
 	must(f, db.Schedules().Replace(f.ctx, "shop", []record.Schedule{{Schedule: hourly, Due: time.Now().Add(year)}}))
 
-	must(f, db.ShortenLeases(f.ctx, f.server.Lease))
-	must(f, f.server.mendSchedules(f.ctx))
+	must(f, db.ShortenLeases(f.ctx, f.server.options.Lease))
+	must(f, f.server.scheduler.MendDueTimes(f.ctx))
 	schedules, err := db.Schedules().List(f.ctx)
 	must(f, err)
-	if time.Until(leased().Lease) > f.server.Lease || time.Until(schedules[0].Due) > time.Hour {
+	if time.Until(leased().Lease) > f.server.options.Lease || time.Until(schedules[0].Due) > time.Hour {
 		f.Errorf("the lease ends at %v, and the schedule is due at %v", leased().Lease, schedules[0].Due)
 	}
 })

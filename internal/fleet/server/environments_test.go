@@ -10,6 +10,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -39,7 +40,7 @@ func (f *fixture) stopped(run string, status job.Status, why string) {
 }
 
 var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	key := api.Variable{Project: "shop", Environment: "production", Name: "KEY", Value: "the-first-value", Secret: true}
 	call(f, f.admin, api.PutVariable, key)
@@ -102,7 +103,7 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 	call(f, second, api.Decide, decision(run))
 	f.stopped(run, api.Refused, "its evidence does not hold")
 
-	agent = f.hostAgent(defaultPool, "two")
+	agent = f.hostAgent(queue.DefaultPool, "two")
 	run = push("main", job.Passed)
 	f.says(run, "waiting for 2 of 2 approvals")
 	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
@@ -111,7 +112,7 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 })
 
 var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	release := func() (commit, run string) {
 		commit = o.commit("ingot.yml", `jobs:
@@ -155,7 +156,7 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 	f.ends(failed, job.Failed)
 	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{Run: failed}))),
 		connect.CodeFailedPrecondition, "needs job build, which has not passed")
-	must(f, f.server.expire(f.ctx, time.Now().Add(f.server.Retention+time.Minute)))
+	must(f, f.server.cleaner.ExpireRuns(f.ctx, time.Now().Add(f.server.options.Retention+time.Minute)))
 	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: failed})), connect.CodeNotFound, "no run")
 	deploys(api.DeployRequest{}, first, "rollback", job.Passed)
 
@@ -173,7 +174,7 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 })
 
 var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	commit := o.commit("ingot.yml",
 		"jobs: {a: {run: x, environment: 'eu:ref:x', id-tokens: {TOKEN: cloud, OTHER: vault}}}")
@@ -228,7 +229,7 @@ var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 })
 
 var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	push := func() (commit, run string) {
 		commit = o.commit("ingot.yml",
@@ -281,7 +282,7 @@ var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 })
 
 var _ = addWithGit("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	run := o.push("refs/heads/main", "",
 		o.commit("ingot.yml", "jobs: {build: {run: x}, test: {run: x, needs: build}, deploy: {run: x, needs: [build, test], manual: true, environment: production}}"))

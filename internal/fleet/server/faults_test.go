@@ -16,6 +16,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/backup"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
+	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/job"
@@ -27,12 +30,12 @@ func (f *fixture) silence(lease *servertest.Lease) {
 	jobs, err := f.server.db.Queue().InState(f.ctx, lease.Task.Run, record.Leased)
 	must(f, err)
 	must(f, cmp.Or(failure(f.server.db.JobLeases().Renew(f.ctx, jobs[0], -time.Second)),
-		f.server.takeAllBack(f.ctx, "", "has stopped answering")))
+		f.server.leases.TakeBackOverdue(f.ctx)))
 }
 
 var _ = add("AJobWithoutEffectsIsRequeuedAndItsFirstAgentFenced", func(f *fixture) {
-	stale := f.start().agent(defaultPool, "stale")
-	next := f.agent(defaultPool, "next")
+	stale := f.start().agent(queue.DefaultPool, "stale")
+	next := f.agent(queue.DefaultPool, "next")
 	run := f.submit("  a: {run: x}\n")
 	first := f.take(stale, "a")
 	must(f, failure(first.Print(f.ctx, 0, "first ")))
@@ -49,7 +52,7 @@ var _ = add("AJobWithoutEffectsIsRequeuedAndItsFirstAgentFenced", func(f *fixtur
 })
 
 var _ = add("AJobWithEffectsIsLostOnceItHasBegun", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  deploy: {run: x, reuse: false}\n  after: {run: x, needs: deploy}\n")
 	f.silence(f.take(agent, "deploy"))
 	lease := f.take(agent, "deploy")
@@ -60,7 +63,7 @@ var _ = add("AJobWithEffectsIsLostOnceItHasBegun", func(f *fixture) {
 })
 
 var _ = add("NoJobBuildsOnOneThatWasLost", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x, reuse: false, artifacts: out}\n  b: {run: x, needs: a, when: always}\n")
 	lease := f.take(agent, "a")
 	blob, err := servertest.Put(f.ctx, lease.Client, "", []byte("[]"))
@@ -75,7 +78,7 @@ var _ = add("NoJobBuildsOnOneThatWasLost", func(f *fixture) {
 })
 
 var _ = add("ARerunDoesNotGoAheadWithoutItsSecret", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	secret := api.Variable{Project: "shop", Name: "S", Secret: true, Value: "value"}
 	call(f, f.admin, api.PutVariable, secret)
 	run := f.submit("  a: {run: x, secrets: [S]}\n")
@@ -87,17 +90,17 @@ var _ = add("ARerunDoesNotGoAheadWithoutItsSecret", func(f *fixture) {
 
 var _ = add("ALeaseRunsOutByItself", func(f *fixture) {
 	f.options.Lease = 2 * time.Second
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	f.take(agent, "a")
 	f.says(run, "agent one has stopped answering")
 })
 
 var _ = add("AnAgentThatHangsUpIsOfflineAtOnce", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	awaitIdle := func(want bool) {
 		servertest.Eventually(f, func() error {
-			if f.server.dispatcher.isIdle() != want {
+			if isIdle := f.server.dispatcher.Pollers() == 0; isIdle != want {
 				return fmt.Errorf("the dispatcher has not come to idle=%t", want)
 			}
 			return nil
@@ -112,9 +115,9 @@ var _ = add("AnAgentThatHangsUpIsOfflineAtOnce", func(f *fixture) {
 })
 
 var _ = add("AJobThatBreaksEachAgentIsLost", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
-	for range maxBreakdowns {
+	for range queue.MaxBreakdowns {
 		call(f, f.take(agent, "a").Client, api.Complete, api.Completion{
 			Outcome: job.Outcome{Status: job.Lost},
 			Error:   "the daemon has died",
@@ -124,7 +127,7 @@ var _ = add("AJobThatBreaksEachAgentIsLost", func(f *fixture) {
 })
 
 var _ = add("ARestartLosesNoRunAndNoLine", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x, reuse: false}\n  b: {run: x, needs: a, reuse: false}\n  c: {run: x, needs: b}\n")
 	f.pass(agent, "a")
 	lease := f.take(agent, "b")
@@ -143,12 +146,12 @@ var _ = add("ARestartLosesNoRunAndNoLine", func(f *fixture) {
 })
 
 var _ = add("ACancelOutlastsARestart", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n  b: {run: x, runs-on: rare}\n")
 	lease := f.take(agent, "a")
 	f.queued(1)
 	f.stop()
-	db, err := database.Open(f.ctx, f.options.database())
+	db, err := database.Open(f.ctx, f.options.Storage.DatabaseAddress())
 	must(f, err)
 	must(f, db.Write(f.ctx, func(tx database.Tx) error { return tx.Runs().Cancel(f.ctx, run) }))
 	db.Close()
@@ -159,7 +162,7 @@ var _ = add("ACancelOutlastsARestart", func(f *fixture) {
 
 var _ = add("ABackupIsRestored", func(f *fixture) {
 	const jobs = "  a: {run: x}\n  b: {run: x, needs: a, secrets: [S]}\n"
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "S", Secret: true, Value: "value"})
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "EMPTY"})
 	ended := f.submit(jobs)
@@ -167,29 +170,29 @@ var _ = add("ABackupIsRestored", func(f *fixture) {
 	f.ends(ended, job.Passed)
 	underWay := f.submit(jobs)
 	f.take(agent, "b")
-	var backup bytes.Buffer
-	must(f, failure(Backup(f.ctx, f.options.Storage, &backup)))
+	var saved bytes.Buffer
+	must(f, failure(backup.Write(f.ctx, f.options.Storage, &saved)))
 	f.stop()
 
-	key := f.options.path("secrets.key")
-	if err := Restore(f.ctx, f.options.Storage, bytes.NewReader(backup.Bytes())); err == nil ||
+	key := f.options.Storage.Path("secrets.key")
+	if err := backup.Restore(f.ctx, f.options.Storage, bytes.NewReader(saved.Bytes())); err == nil ||
 		!strings.Contains(err.Error(), "only into a new one") {
 		f.Fatalf("restoring over a server gives %v", err)
 	}
 	// Each database's backup goes into the other kind.
-	f.options.Storage = Storage{Home: home.At(f.TempDir())}
-	if f.server.Database == "" {
+	f.options.Storage = storage.Location{Home: home.At(f.TempDir())}
+	if f.server.options.Storage.Database == "" {
 		postgres := servertest.StartPostgres(f, "")
-		f.options.Database = postgres.URL(postgres.Create())
+		f.options.Storage.Database = postgres.URL(postgres.Create())
 	}
-	if Restore(f.ctx, f.options.Storage, bytes.NewReader(backup.Bytes()[:backup.Len()-2048])) == nil {
+	if backup.Restore(f.ctx, f.options.Storage, bytes.NewReader(saved.Bytes()[:saved.Len()-2048])) == nil {
 		f.Fatal("half a backup was restored")
 	}
-	must(f, Restore(f.ctx, f.options.Storage, &backup))
+	must(f, backup.Restore(f.ctx, f.options.Storage, &saved))
 	if _, err := Open(f.ctx, f.options); err == nil || !strings.Contains(err.Error(), "key of the secrets is missing") {
 		f.Fatalf("starting without the key gives %v", err)
 	}
-	f.options.KeyFile = key
+	f.options.Storage.KeyFile = key
 	f.start()
 	defer f.stop()
 	f.ends(ended, job.Passed, "a=passed", "b=passed")
@@ -202,35 +205,35 @@ var _ = add("ABackupIsRestored", func(f *fixture) {
 })
 
 var _ = add("WhatHasExpiredIsDeleted", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	old := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
 	f.ends(old, job.Passed)
 	blobs := func() int {
-		files, _ := filepath.Glob(f.options.path("blobs", "*", "blobs", "sha256", "*"))
+		files, _ := filepath.Glob(f.options.Storage.Path("blobs", "*", "blobs", "sha256", "*"))
 		return len(files)
 	}
-	must(f, f.server.expire(f.ctx, time.Now()))
+	must(f, f.server.cleaner.ExpireRuns(f.ctx, time.Now()))
 	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
 
 	later := time.Now().Add(defaultRetention + 2*time.Hour)
 	waiting := f.submit("  b: {run: x}\n")
-	must(f, f.server.expire(f.ctx, later))
+	must(f, f.server.cleaner.ExpireRuns(f.ctx, later))
 	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: old})), connect.CodeNotFound, "no run")
 	f.pass(agent, "b")
 	f.ends(waiting, job.Passed)
 	before := blobs()
-	must(f, f.server.expire(f.ctx, later))
+	must(f, f.server.cleaner.ExpireRuns(f.ctx, later))
 	f.equal(fmt.Sprint(before > 0, blobs()), "true 0")
 })
 
 var _ = add("ALostBlobIsMadeAfresh", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
 	f.ends(run, job.Passed)
 	f.stop()
-	must(f, cmp.Or(os.RemoveAll(f.options.path("blobs")), os.RemoveAll(f.options.path("scratch"))))
+	must(f, cmp.Or(os.RemoveAll(f.options.Storage.Path("blobs")), os.RemoveAll(f.options.Storage.Path("scratch"))))
 	run = f.start().submit("  a: {run: x}\n")
 	f.pass(agent, "a")
 	f.ends(run, job.Passed, "a=passed")
@@ -240,7 +243,7 @@ var _ = add("ASourceCannotLeaveItsFolder", func(f *fixture) {
 	f.start()
 	for _, headers := range [][]tar.Header{
 		{{Name: "../escaped"}},
-		{{Name: "link", Typeflag: tar.TypeSymlink, Linkname: f.options.Home.Dir}, {Name: "link/escaped"}},
+		{{Name: "link", Typeflag: tar.TypeSymlink, Linkname: f.options.Storage.Home.Dir}, {Name: "link/escaped"}},
 	} {
 		var archive bytes.Buffer
 		files := tar.NewWriter(&archive)

@@ -14,6 +14,8 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
+	"github.com/ingot-ci/ingot/internal/fleet/server/results"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/job"
@@ -49,7 +51,7 @@ func (f *fixture) bundle(lease *servertest.Lease, kinds []string, files ...strin
 }
 
 var _ = add("AJobShowsItsFilesTestsAndProvenance", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
 	lease := f.take(agent, "a")
 	f.equal(fmt.Sprint(call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref}).Total,
@@ -58,7 +60,7 @@ var _ = add("AJobShowsItsFilesTestsAndProvenance", func(f *fixture) {
 	must(f, err)
 	const odd = "a\"; b\r\n<é>.html"
 	files := []string{odd + "=<script>", "empty="}
-	for i := range filesPerPage {
+	for i := range results.FilesPerPage {
 		files = append(files, fmt.Sprint(i, "=x"))
 	}
 	result := &end.Outcome.Result
@@ -69,7 +71,7 @@ var _ = add("AJobShowsItsFilesTestsAndProvenance", func(f *fixture) {
 	f.ends(ref.Run, job.Failed)
 
 	first := call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref})
-	rest := call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Skip: filesPerPage})
+	rest := call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Skip: results.FilesPerPage})
 	f.equal(fmt.Sprint(first.Total, first.Bytes, len(first.Files), len(rest.Files), rest.Files[1].Path),
 		"502 508 500 2out/499")
 	f.equal(fmt.Sprint(call(f, f.admin, api.ListFiles, api.FileFilter{JobRef: ref, Reports: true}).Files[0].Kinds),

@@ -19,6 +19,7 @@ import (
 
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -105,7 +106,7 @@ var _ = addWithGit("AForkGetsNoResultOrNoteOfAnother", func(f *fixture) {
 
 	// The scope that all forks once had in common holds the same result.
 	key := lease.Task.Spec.Key()
-	own := resultEntry(lease.Task.Namespace(), key)
+	own := queue.ResultEntry(lease.Task.Namespace(), key)
 	stored, err := f.server.db.Cache().Entries(f.ctx, "shop", own)
 	must(f,
 		cmp.Or(err, f.server.db.Cache().PutEntry(f.ctx, "shop", fmt.Sprint("result.v1 ", cache.Fork, " ", key), stored[own])))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -25,8 +26,8 @@ func (f *fixture) trustedAndBranch() (o *origin, commit string) {
 }
 
 var _ = addWithGit("TrustedAndBranchRunsTakeTurns", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
-	other := f.hostAgent(defaultPool, "two")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
+	other := f.hostAgent(queue.DefaultPool, "two")
 	o, commit := f.trustedAndBranch()
 	trusted := o.push("refs/heads/main", "", commit)
 	slowBuild := f.take(agent, "build")
@@ -52,8 +53,8 @@ var _ = addWithGit("TrustedAndBranchRunsTakeTurns", func(f *fixture) {
 })
 
 var _ = addWithGit("ABranchDoesNotDeployOverANewerTrustedRun", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
-	other := f.hostAgent(defaultPool, "two")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
+	other := f.hostAgent(queue.DefaultPool, "two")
 	o, commit := f.trustedAndBranch()
 	branch := o.push("refs/heads/side", "", commit)
 	slowBuild := f.take(agent, "build")
@@ -76,8 +77,8 @@ func init() {
 		"DoesNotPassIfTheNewerRunIsCancelled": {deploy: job.Canceled, undone: "deploy"},
 	} {
 		addWithGit("AnOvertakenRun"+name, func(f *fixture) {
-			agent := f.start().hostAgent(defaultPool, "one")
-			other := f.hostAgent(defaultPool, "two")
+			agent := f.start().hostAgent(queue.DefaultPool, "one")
+			other := f.hostAgent(queue.DefaultPool, "two")
 			o, first := f.trustedAndBranch()
 			older := o.push("refs/heads/main", "", first)
 			slowBuild := f.take(agent, "build")
@@ -116,8 +117,8 @@ func init() {
 }
 
 var _ = addWithGit("ADeploymentWithOtherParametersStandsInForNone", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
-	other := f.hostAgent(defaultPool, "two")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
+	other := f.hostAgent(queue.DefaultPool, "two")
 	f.origin().connect(api.Repository{}).commit("ingot.yml", `params: {target: {default: staging}}
 jobs:
   build: {run: x, reuse: false}

@@ -13,6 +13,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/job"
@@ -30,7 +31,7 @@ func TestSuite(t *testing.T) {
 				f := &fixture{
 					T: t,
 					options: Options{
-						Storage: Storage{Home: home.At(t.TempDir()), Database: address},
+						Storage: storage.Location{Home: home.At(t.TempDir()), Database: address},
 						Lease:   time.Minute,
 					},
 				}
@@ -83,6 +84,7 @@ func (f *fixture) start() *fixture {
 	listener, err := net.FileListener(f.socket)
 	must(f, err)
 	f.options.Log = slog.New(slog.NewTextHandler(f.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	f.options.URL = "http://" + listener.Addr().String()
 	f.options.Config.EvidenceRetention = time.Hour
 	s, err := Open(f.ctx, f.options)
 	must(f, err)
@@ -97,9 +99,9 @@ func (f *fixture) start() *fixture {
 		s.Close()
 	}
 	if f.admin == nil {
-		token, err := os.ReadFile(f.options.Home.AdminToken())
+		token, err := os.ReadFile(f.options.Storage.Home.AdminToken())
 		must(f, err)
-		f.admin, err = api.NewClient("http://"+listener.Addr().String(), "", strings.TrimSpace(string(token)))
+		f.admin, err = api.NewClient(f.options.URL, "", strings.TrimSpace(string(token)))
 		must(f, err)
 	}
 	return f

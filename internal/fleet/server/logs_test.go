@@ -1,19 +1,17 @@
 package server
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"net/url"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -53,7 +51,7 @@ func with(query url.Values, name, value string) url.Values {
 
 var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 	const jobs = "  a: {steps: [{name: build, run: x}, {name: test, run: y}]}\n"
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	ref := jobRef(f.submit(jobs), "a")
 	starts := func(step int) api.Event { return api.Event{Kind: api.StepStarted, Step: step} }
 	prints := func(step int, text string) api.Event {
@@ -120,7 +118,7 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 })
 
 var _ = add("ALongProgressBarGivesItsLastStates", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
 	must(f, failure(f.take(agent, "a").
 		Print(f.ctx, 0, strings.Repeat("1%\r", 400<<10)+"done\r\n"+strings.Repeat("2%\r", 2000)+"3%")))
@@ -194,7 +192,7 @@ var _ = add("ALongLogIsReadAndSearchedAtAnyLine", func(f *fixture) {
 			f.Fatal("the download is not what was printed")
 		}
 	}
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	ref := jobRef(f.submit("  a: {run: x}\n"), "a")
 	lease := f.take(agent, "a")
 	for batch, rest := 0, text; rest != ""; batch++ {
@@ -212,28 +210,3 @@ var _ = add("ALongLogIsReadAndSearchedAtAnyLine", func(f *fixture) {
 	check(ref)
 	check(jobRef(f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached").ID, "a"))
 })
-
-// FuzzLogWindow reads a part that lies between others in a stream.
-func FuzzLogWindow(f *testing.F) {
-	f.Add("before", "one\r\n\ntwo", "after\n", uint8(2), "O")
-	f.Add("\n", "\x1b[31mİ\xff\n", "", uint8(0), "i")
-	f.Fuzz(func(t *testing.T, before, text, after string, from uint8, sought string) {
-		text = text[:min(len(text), api.MaxLine)]
-		start := record.Position{}.After([]byte(before))
-		part := &logText{
-			from: start,
-			to:   start.After([]byte(text)),
-			near: func(record.Position) (io.Reader, record.Position, error) {
-				return strings.NewReader(before + text + after), record.Position{}, nil
-			},
-		}
-		want := linesOf(text)
-		got, err := part.window(int64(from), windowLines)
-		must(t, err)
-		if !slices.Equal(got.Lines, want[min(max(int(from), 1)-1, len(want)):]) {
-			t.Errorf("from line %d, got %v of %v", from, got.Lines, want)
-		}
-		found := search{sought: bytes.ToLower([]byte(sought)), left: searchBytes}
-		must(t, found.through(part, api.LogPlace{After: int64(from)}))
-	})
-}

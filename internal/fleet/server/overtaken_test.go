@@ -2,6 +2,7 @@ package server
 
 import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -23,7 +24,7 @@ func init() {
 		"NoPush":             {func(s *api.Submission) { s.Push = true }, job.Canceled},
 	} {
 		add("ARunIsOvertakenByOneWith"+name, func(f *fixture) {
-			agent, other := f.start().agent(defaultPool, "one"), f.agent(defaultPool, "two")
+			agent, other := f.start().agent(queue.DefaultPool, "one"), f.agent(queue.DefaultPool, "two")
 			prepare := func() api.Submission {
 				submission := f.prepare("shop", deploymentToTarget)
 				submission.Definition.Parameters = map[string]string{"target": "east"}

@@ -11,7 +11,7 @@ import (
 
 func (f *fixture) signIn(person signin.Person) *api.Client {
 	f.Helper()
-	session, err := f.server.welcome(f.ctx, person)
+	session, err := f.server.sessions.OpenFor(f.ctx, person)
 	must(f, err)
 	return f.admin.As(session.Value)
 }
@@ -23,12 +23,12 @@ var _ = add("AUserHasTheRolesThatAreGivenAtPresent", func(f *fixture) {
 		runs[project] = api.RunRef{Run: f.send(f.prepare(project, "  a: {run: x}"))}
 	}
 	person := signin.Person{Subject: "1", Name: "developer@example.com", Groups: []string{"writers"}}
-	f.refused(failure(f.server.welcome(f.ctx, person)), connect.CodeUnauthenticated, "has no role")
+	f.refused(failure(f.server.sessions.OpenFor(f.ctx, person)), connect.CodeUnauthenticated, "has no role")
 	membership := api.Grant{User: "group:writers", Role: api.Member, Project: "shop"}
 	call(f, f.admin, api.PutGrant, membership)
 	call(f, f.admin, api.PutGrant, api.Grant{User: "*@Example.com", Role: api.Reader, Project: "blog"})
 	for _, name := range []string{"sub:x@example.com", "x@notexample.com", "group:writers"} {
-		f.refused(failure(f.server.welcome(f.ctx, signin.Person{Subject: "2", Name: name})),
+		f.refused(failure(f.server.sessions.OpenFor(f.ctx, signin.Person{Subject: "2", Name: name})),
 			connect.CodeUnauthenticated, "has no role")
 	}
 	user := f.signIn(person)
@@ -44,24 +44,23 @@ var _ = add("AUserHasTheRolesThatAreGivenAtPresent", func(f *fixture) {
 	f.refused(failure(api.GetRun.Call(f.ctx, user, runs["shop"])), connect.CodeNotFound, "no run")
 
 	person.Subject = "3"
-	f.refused(failure(f.server.welcome(f.ctx, person)), connect.CodePermissionDenied, "another account")
+	f.refused(failure(f.server.sessions.OpenFor(f.ctx, person)), connect.CodePermissionDenied, "another account")
 	call(f, f.admin, api.ForgetUser, api.NameRef{Name: person.Name})
 	f.refused(failure(api.View.Call(f.ctx, user, api.None{})), connect.CodeUnauthenticated, "session has ended")
 	f.signIn(person)
 
 	// A session ends with the token that has opened it.
-	door := doorkeeper{f.server}
 	token := call(f, f.admin, api.CreateToken, api.Token{
 		Name:    "brief",
 		Role:    api.Admin,
 		Expires: f.run(runs["shop"].Run).Started.AddDate(0, 0, 1),
 	})
-	session, err := door.WithToken(f.ctx, token.Value+"\r\n")
+	session, err := f.server.sessions.WithToken(f.ctx, token.Value+"\r\n")
 	must(f, err)
-	f.refused(failure(door.WithToken(f.ctx, session.Value)), connect.CodeUnauthenticated, "unknown")
+	f.refused(failure(f.server.sessions.WithToken(f.ctx, session.Value)), connect.CodeUnauthenticated, "unknown")
 	f.equal(call(f, f.admin.As(session.Value), api.View, api.None{}).Name, "token:brief")
 	call(f, f.admin, api.RevokeToken, api.NameRef{Name: "brief"})
 	f.refused(failure(api.View.Call(f.ctx, f.admin.As(session.Value), api.None{})), connect.CodeUnauthenticated,
 		"session has ended")
-	f.refused(failure(door.Finish(f.ctx, "made-up", nil)), connect.CodeUnauthenticated, "another browser")
+	f.refused(failure(f.server.sessions.Finish(f.ctx, "made-up", nil)), connect.CodeUnauthenticated, "another browser")
 })

@@ -17,6 +17,7 @@ import (
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -53,7 +54,7 @@ func (f *fixture) gatedRegistry() *gatedRegistry {
 		server.Close()
 	})
 	r.address = server.Listener.Addr().String()
-	r.worker = f.agent(defaultPool, "one")
+	r.worker = f.agent(queue.DefaultPool, "one")
 	call(f, f.admin, api.PutProject, api.Project{Name: "shop", Push: []string{r.address}})
 	return r
 }
@@ -246,7 +247,7 @@ func init() {
 	} {
 		add("AnOvertakenBuild"+name, func(f *fixture) {
 			r := f.gatedRegistry()
-			slowAgent := f.agent(defaultPool, "two")
+			slowAgent := f.agent(queue.DefaultPool, "two")
 			older := r.submitBuild(afterATest)
 			slowTest := f.take(slowAgent, "test")
 			newer := r.submitBuild(afterATest)

@@ -18,6 +18,7 @@ import (
 	"sync"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/text"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 )
 
@@ -127,7 +128,7 @@ func (o *origin) commit(files ...string) string {
 		must(o, os.WriteFile(filepath.Join(o.dir, files[i]), []byte(content), 0o666))
 	}
 	o.git("add", "--all")
-	o.git("commit", "--quiet", "--allow-empty", "--message", "change "+newID())
+	o.git("commit", "--quiet", "--allow-empty", "--message", "change "+text.RandomID())
 	return o.git("rev-parse", "HEAD")
 }
 
@@ -141,7 +142,7 @@ func (o *origin) deliver(event, body, secret string) int {
 	mac.Write([]byte(body))
 	request.Header = http.Header{
 		"X-Github-Event":      {event},
-		"X-Github-Delivery":   {newID()},
+		"X-Github-Delivery":   {text.RandomID()},
 		"X-Hub-Signature-256": {fmt.Sprintf("sha256=%x", mac.Sum(nil))},
 	}
 	response, err := http.DefaultClient.Do(request)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -17,7 +18,7 @@ func (f *fixture) takeAfresh(agent *servertest.StandIn, name string, afresh bool
 }
 
 var _ = add("ARerunWithoutTheCacheKeepsWhatPassed", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  build: {run: x}\n  test: {run: y, needs: build}\n")
 	f.pass(agent, "build")
 	must(f, f.take(agent, "test").End(f.ctx, job.Failed))
@@ -30,7 +31,7 @@ var _ = add("ARerunWithoutTheCacheKeepsWhatPassed", func(f *fixture) {
 })
 
 var _ = addWithGit("AStartWithoutTheCacheReusesNothing", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin()
 	o.commit("ingot.yml", "jobs: {test: {run: x}}")
 	o.connect(api.Repository{})

@@ -21,6 +21,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/auth"
+	"github.com/ingot-ci/ingot/internal/fleet/server/backup"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/internal/fleet/signin"
 	"github.com/ingot-ci/ingot/job"
@@ -46,10 +49,10 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	run := f.send(submission)
 	blob := submission.Files.Patch
 	f.send(f.prepare("other", "  b: {run: x}\n"))
-	holder := f.agent(defaultPool, "holder")
-	idle := f.agent(defaultPool, "idle")
+	holder := f.agent(queue.DefaultPool, "holder")
+	idle := f.agent(queue.DefaultPool, "idle")
 	expired := api.Token{ID: "expired", Role: api.Admin, Expires: time.Now().Add(-time.Second)}
-	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return addToken(f.ctx, tx, &expired) }))
+	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return auth.AddToken(f.ctx, tx, &expired) }))
 	revoked := f.token(api.Token{Name: "revoked", Role: api.Admin})
 	call(f, f.admin, api.RevokeToken, api.NameRef{Name: "revoked"})
 
@@ -78,12 +81,12 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 		passes []string
 	}{
 		{"no token", f.admin.As(""), nil},
-		{"a made-up token", f.admin.As(tokenPrefix + "x"), nil},
+		{"a made-up token", f.admin.As(string(auth.TokenPrefix) + "x"), nil},
 		{"an expired token", f.admin.As(expired.Value), nil},
 		{"a revoked token", revoked, nil},
 		{"another project's member", f.token(api.Token{Role: api.Member, Project: "other"}), own},
 		{"another project's reader", f.token(api.Token{Role: api.Reader, Project: "other"}), own},
-		{"an agent's token", f.token(api.Token{Role: api.Registrar, Pool: defaultPool}), []string{"Register"}},
+		{"an agent's token", f.token(api.Token{Role: api.Registrar, Pool: queue.DefaultPool}), []string{"Register"}},
 		{"an agent", idle.Client, []string{"AgentService/Rotate", "AgentService/Poll", "AgentService/Leave"}},
 		// These are about its own job, whatever they name.
 		{"another project's job", f.take(holder, "b").Client, []string{"Report", "Complete", "JobService/Release"}},
@@ -118,7 +121,7 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 })
 
 var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	for _, v := range []api.Variable{
 		{Name: "A", Value: "project-a-value"}, {Name: "B", Value: "project-b-value"}, {
 			Name:        "A",
@@ -167,7 +170,7 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeInvalidArgument, "another job")
 	for _, tag := range []string{
 		"ingot-v1-trusted-step-" + stranger.Encoded(), "ingot-v1-branch-result-" + stranger.Encoded(),
-		resultEntry(cache.Namespace{Scope: cache.Branch}, "x"),
+		queue.ResultEntry(cache.Namespace{Scope: cache.Branch}, "x"),
 	} {
 		f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, api.CacheEntry{Tag: tag, Data: []byte("{}")})),
 			connect.CodePermissionDenied, "scope")
@@ -188,12 +191,12 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 		"the secret A is only for trusted runs, and a working tree is never trusted")
 
 	// The submitter has put B's value into a var, which is no secret.
-	var backup bytes.Buffer
-	must(f, failure(Backup(f.ctx, f.options.Storage, &backup)))
+	var saved bytes.Buffer
+	must(f, failure(backup.Write(f.ctx, f.options.Storage, &saved)))
 	listed, _ := json.Marshal(call(f, f.admin, api.ListVariables, api.ProjectRef{Project: "shop"}))
 	audit, _ := json.Marshal(call(f, f.admin, api.ListAudit, api.Cursor{}))
-	for _, value := range []string{"-a-value", "-c-value", tokenPrefix, agentPrefix, jobPrefix} {
-		if bytes.Contains(slices.Concat(backup.Bytes(), listed, audit), []byte(value)) {
+	for _, value := range []string{"-a-value", "-c-value", string(auth.TokenPrefix), string(auth.AgentPrefix), string(auth.JobPrefix)} {
+		if bytes.Contains(slices.Concat(saved.Bytes(), listed, audit), []byte(value)) {
 			f.Errorf("%s is stored or shown in the clear", value)
 		}
 	}
@@ -203,7 +206,7 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 })
 
 var _ = add("ProjectsShareNoBlobAndNoResult", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	submission := f.prepare("shop", "  a: {run: x}\n")
 	run := f.send(submission)
 	f.pass(agent, "a")
@@ -243,7 +246,7 @@ var _ = add("WhatIsTooLargeOrTooFrequentIsRefused", func(f *fixture) {
 })
 
 var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	lost := call(f, agent.Client, api.Rotate, api.None{})
 	fresh := call(f, agent.Client, api.Rotate, api.None{})
 	old := agent.Client
@@ -257,7 +260,7 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	failed := f.ends(run, job.Failed).ID
 
 	published := func() bool {
-		keys, err := f.admin.As("").Open(f.ctx, api.Keys, "", url.Values{"pool": {defaultPool}}, nil)
+		keys, err := f.admin.As("").Open(f.ctx, api.Keys, "", url.Values{"pool": {queue.DefaultPool}}, nil)
 		must(f, err)
 		defer keys.Close()
 		text, _ := io.ReadAll(keys)
@@ -276,24 +279,24 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 		connect.CodeFailedPrecondition, "since been revoked")
 
 	// What it has signed is no longer reused.
-	second := f.agent(defaultPool, "two")
+	second := f.agent(queue.DefaultPool, "two")
 	run = f.submit("  a: {run: x}\n")
 	lease = f.take(second, "a")
 	if lease.Task.Spec.Steps[0].MaxAge == 0 {
 		f.Error("a step from before the revocation may be reused")
 	}
 	must(f, cmp.Or(lease.End(f.ctx, job.Passed),
-		f.server.db.Agents().OfferCredential(f.ctx, second.ID, digest.FromString(agentPrefix).Encoded(),
+		f.server.db.Agents().OfferCredential(f.ctx, second.ID, digest.FromString(string(auth.AgentPrefix)).Encoded(),
 			time.Now().Add(-time.Hour))))
 	f.ends(run, job.Passed, "a=passed")
-	f.refused(failure(api.Poll.Call(f.ctx, old.As(agentPrefix), second.Profile)), connect.CodeUnauthenticated,
+	f.refused(failure(api.Poll.Call(f.ctx, old.As(string(auth.AgentPrefix)), second.Profile)), connect.CodeUnauthenticated,
 		"expired")
 	f.says(f.submit("  d: {run: x}\n"),
 		"no agent in pool default is online; agent two could run it, but its credential expired on")
 })
 
 var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	f.submit("  a: {run: x}\n")
 	lease := f.take(agent, "a")
 	blob, err := lease.Upload(f.ctx, []byte("a cache mount"))
@@ -305,11 +308,11 @@ var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
 	call(f, lease.Client, api.PutEntry, entry)
 
 	// A request is let in before its body has come, which its sender may hold back.
-	slow, err := f.server.authenticate(f.ctx, http.Header{"Authorization": {"Bearer " + lease.Credential}})
+	slow, err := f.server.guard.Authenticate(f.ctx, http.Header{"Authorization": {"Bearer " + lease.Credential}})
 	must(f, err)
 	// The server may die before it has taken the agent's jobs back.
-	must(f, failure(f.server.setStanding(f.ctx, operator, "revoke agent", "one", record.Revoked)))
-	if err := f.server.putEntry(f.ctx, slow, entry); !errors.Is(err, database.ErrFenced) {
+	must(f, failure(f.server.agents.SetStatus(f.ctx, auth.Operator(), "revoke agent", "one", record.Revoked)))
+	if err := f.server.jobs.PutEntry(f.ctx, slow, entry); !errors.Is(err, database.ErrFenced) {
 		f.Errorf("the slow request has ended with %v", err)
 	}
 	f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, entry)), connect.CodeUnauthenticated, "lease has ended")
@@ -319,7 +322,7 @@ var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
 })
 
 var _ = add("ARequestCannotBeHeldBackForGood", func(f *fixture) {
-	f.options.bodyTime = 50 * time.Millisecond
+	f.options.bodyTimeout = 50 * time.Millisecond
 	body, sender := io.Pipe()
 	defer context.AfterFunc(f.ctx, func() { _ = sender.Close() })()
 	defer func() { _ = sender.Close() }()

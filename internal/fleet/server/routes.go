@@ -3,223 +3,155 @@ package server
 import (
 	"context"
 	"fmt"
-	"net"
+	"io"
 	"net/http"
 	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
-	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
+	"github.com/ingot-ci/ingot/internal/fleet/server/auth"
+	"github.com/ingot-ci/ingot/internal/fleet/server/refusal"
 )
 
-// handler answers a bearer that has one of its route's roles. The bearer is nil where the route has none.
-type handler func(w http.ResponseWriter, r *http.Request, b *bearer) error
+// healthTimeout is how long the health check waits for the database.
+const healthTimeout = 2 * time.Second
 
-type router struct {
-	*Server
-	handlers map[*api.Route]handler
+// routes returns the handler of the API. The package api says which roles each route is open to.
+func (s *Server) routes() http.Handler {
+	r := newRouter(s.guard, s.translator, s.options.bodyTimeout)
+	s.routeServer(r)
+	s.routeRuns(r)
+	s.routeAgents(r)
+	s.routeAdministration(r)
+	return r.mux()
 }
 
-func (s *Server) routes() *http.ServeMux {
-	r := router{s, map[*api.Route]handler{
-		api.Health:           s.health,
-		api.Keys:             s.publishKeys,
-		api.Metrics:          s.metrics.serve,
-		api.GetBlob:          s.getBlob,
-		api.PutBlob:          s.putBlob,
-		api.Hook:             s.receiveHook,
-		api.Discovery:        s.publishDiscovery,
-		api.IdentityKeys:     s.publishIdentityKeys,
-		api.DownloadLog:      s.downloadLog,
-		api.DownloadFile:     s.downloadFile,
-		api.DownloadEnvelope: s.downloadEnvelope,
-	}}
-	answer(r, api.Identify, func(_ context.Context, b *bearer, _ api.None) (api.Token, error) { return b.token, nil })
-	answer(r, api.MissingBlobs, s.missingBlobs)
-	answer(r, api.Submit, s.submit)
-	answer(r, api.GetRun, s.getRun)
-	answer(r, api.Follow, s.follow)
-	perform(r, api.Cancel, s.cancelRun)
-	answer(r, api.Rerun, s.rerun)
-	answer(r, api.View, s.view)
-	answer(r, api.GetForm, s.getForm)
-	answer(r, api.Start, s.startManually)
-	perform(r, api.Decide, s.decide)
-	answer(r, api.ListEnvironments, s.listEnvironments)
-	answer(r, api.ListDeployments, s.listDeployments)
-	answer(r, api.Deploy, s.deploy)
+// routeServer adds the routes that are about the server as a whole, and those of blobs.
+func (s *Server) routeServer(r *router) {
+	r.handle(api.Health, s.serveHealth)
+	r.handle(api.Keys, s.serveKeys)
+	r.handle(api.Metrics, s.metricsPage.Serve)
+	r.handle(api.Discovery, s.issuer.ServeDiscovery)
+	r.handle(api.IdentityKeys, s.issuer.ServeKeys)
+	handleCall(r, api.Identify, s.tokens.Identify)
+	handleCall(r, api.View, s.users.View)
 
-	answer(r, api.ListRuns, s.listRuns)
-	answer(r, api.GetJobs, s.getJobs)
-	answer(r, api.GetStatistics, s.getStatistics)
-	answer(r, api.GetLog, s.getLog)
-	answer(r, api.ReadLog, s.readLog)
-	answer(r, api.SearchLog, s.searchLog)
-	answer(r, api.ListFiles, s.listFiles)
-	answer(r, api.GetTests, s.getTests)
-	answer(r, api.GetProvenance, s.getProvenance)
-
-	answer(r, api.Register, s.register)
-	answer(r, api.Rotate, s.rotate)
-	answer(r, api.Poll, s.poll)
-	perform(r, api.Leave, s.leave)
-	answer(r, api.Report, s.report)
-	perform(r, api.Complete, s.complete)
-	perform(r, api.Release, s.release)
-	answer(r, api.GetEntry, s.getEntry)
-	perform(r, api.PutEntry, s.putEntry)
-
-	answer(r, api.ListPools, s.listPools)
-	perform(r, api.PutPool, s.putPool)
-	list(r, api.ListProjects, s.db.Projects().List, convert.ToAPIProject)
-	perform(r, api.PutProject, s.putProject)
-	answer(r, api.ListAgents, s.listAgents)
-	perform(r, api.DrainAgent, s.drainAgent)
-	perform(r, api.RetireAgent, s.retireAgent)
-	perform(r, api.RevokeAgent, s.revokeAgent)
-	list(r, api.ListTokens, s.db.Tokens().List, convert.ToAPIToken)
-	answer(r, api.CreateToken, s.createToken)
-	perform(r, api.RevokeToken, s.revokeToken)
-	answer(r, api.ListVariables, s.listVariables)
-	perform(r, api.PutVariable, s.putVariable)
-	perform(r, api.DeleteVariable, s.deleteVariable)
-	answer(r, api.ListAudit, s.listAudit)
-	perform(r, api.PublishRelease, s.publishRelease)
-	list(r, api.ListRepositories, s.db.Repositories().List, convert.ToAPIRepository)
-	perform(r, api.Connect, s.connect)
-	perform(r, api.Disconnect, s.disconnect)
-	perform(r, api.PutEnvironment, s.putEnvironment)
-	perform(r, api.DeleteEnvironment, s.deleteEnvironment)
-	list(r, api.ListGrants, s.db.Users().Grants, convert.ToAPIGrant)
-	perform(r, api.PutGrant, s.putGrant)
-	perform(r, api.DeleteGrant, s.deleteGrant)
-	perform(r, api.ForgetUser, s.forgetUser)
-	perform(r, api.PutSignIn, s.putSignIn)
-	perform(r, api.RotateIdentity, s.rotateIdentity)
-
-	mux := http.NewServeMux()
-	for _, route := range api.Routes {
-		mux.Handle(route.Verb+" "+route.Path, s.guard(route, r.handlers[route]))
-	}
-	return mux
+	r.handle(api.GetBlob, s.blobs.ServeGet)
+	r.handle(api.PutBlob, s.blobs.ServePut)
+	handleCall(r, api.MissingBlobs, s.blobs.Missing)
 }
 
-// guard is the one way to a handler. It decides before any of the body is read.
-func (s *Server) guard(route *api.Route, handle handler) http.HandlerFunc {
-	errorWriter := connect.NewErrorWriter()
-	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		// Otherwise a request that was let in could be held back until long after its token was revoked.
-		if route.Verb == http.MethodPost {
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.bodyTime))
-		}
-		b, err := s.letIn(route, r)
-		if err == nil {
-			err = handle(w, r, b)
-		}
-		if err != nil {
-			_ = errorWriter.Write(w, r, s.refusal(r.Context(), route, err))
-		}
-	}
+// routeRuns adds the routes that start, steer and show runs.
+func (s *Server) routeRuns(r *router) {
+	r.handle(api.Hook, s.webhooks.Receive)
+	handleCall(r, api.Submit, s.submissions.Submit)
+	handleCall(r, api.GetForm, s.launcher.Form)
+	handleCall(r, api.Start, s.launcher.Start)
+	handleCall(r, api.Rerun, s.reruns.Rerun)
+	handleAction(r, api.Cancel, s.runs.Cancel)
+
+	handleAction(r, api.Decide, s.deployments.Decide)
+	handleCall(r, api.Deploy, s.promoter.Deploy)
+	handleList(r, api.ListEnvironments, s.environments.List)
+	handleList(r, api.ListDeployments, s.deployments.List)
+
+	handleCall(r, api.ListRuns, s.runs.List)
+	handleCall(r, api.GetRun, s.runs.Get)
+	handleCall(r, api.GetJobs, s.runs.Jobs)
+	handleCall(r, api.Follow, s.runs.Follow)
+	handleCall(r, api.GetStatistics, s.runs.Statistics)
+
+	handleCall(r, api.GetLog, s.logs.Get)
+	handleCall(r, api.ReadLog, s.logs.Read)
+	handleCall(r, api.SearchLog, s.logs.Search)
+	r.handle(api.DownloadLog, s.logs.Download)
+
+	handleCall(r, api.ListFiles, s.results.ListFiles)
+	handleCall(r, api.GetTests, s.results.Tests)
+	handleCall(r, api.GetProvenance, s.results.Provenance)
+	r.handle(api.DownloadFile, s.results.DownloadFile)
+	r.handle(api.DownloadEnvelope, s.results.DownloadEnvelope)
 }
 
-// letIn checks the token, the rate and the role.
-func (s *Server) letIn(route *api.Route, r *http.Request) (b *bearer, err error) {
-	if len(route.Roles) > 0 {
-		b, err = s.authenticate(r.Context(), r.Header)
-	}
-	name, _, _ := net.SplitHostPort(r.RemoteAddr)
-	if b != nil && err == nil {
-		name = b.hash
-		b.route = route
-	} else if len(route.Roles) == 0 {
-		// Behind a proxy, a forge has the same address as any stranger, who does not know its webhook's path.
-		name += r.URL.Path
-	}
-	// A proxy's health check must not suffer for strangers who come through it.
-	if route != api.Health {
-		if tooMany := s.limits.allow(name, s.Rate); tooMany != nil {
-			return nil, tooMany
-		}
-	}
-	if err == nil && b != nil && !b.mayAsk() {
-		err = refuse(connect.CodePermissionDenied, "a token of the role %s may not do this", b.role)
-	}
-	return b, err
+// routeAgents adds the routes that agents and their workers call.
+func (s *Server) routeAgents(r *router) {
+	handleCall(r, api.Register, s.agents.Register)
+	handleCall(r, api.Rotate, s.agents.Rotate)
+	handleCall(r, api.Poll, s.dispatcher.Poll)
+	handleAction(r, api.Leave, s.agents.Leave)
+
+	handleCall(r, api.Report, s.jobs.Report)
+	handleAction(r, api.Complete, s.jobs.Complete)
+	handleAction(r, api.Release, s.jobs.Release)
+	handleCall(r, api.GetEntry, s.jobs.GetEntry)
+	handleAction(r, api.PutEntry, s.jobs.PutEntry)
 }
 
-type bearerKey struct{}
+// routeAdministration adds the routes of the fleet's and the projects' settings.
+func (s *Server) routeAdministration(r *router) {
+	handleList(r, api.ListPools, s.pools.List)
+	handleAction(r, api.PutPool, s.pools.Put)
+	handleList(r, api.ListAgents, s.agents.List)
+	handleAction(r, api.DrainAgent, s.agents.Drain)
+	handleAction(r, api.RetireAgent, s.agents.Retire)
+	handleAction(r, api.RevokeAgent, s.agents.Revoke)
+	handleAction(r, api.PublishRelease, s.releases.Publish)
 
-func answer[Request, Response any](
-	r router,
-	m api.Method[Request, Response],
-	do func(context.Context, *bearer, Request) (Response, error),
-) {
-	procedure := connect.NewUnaryHandler(m.Path,
-		func(ctx context.Context, request *connect.Request[Request]) (*connect.Response[Response], error) {
-			response, err := do(ctx, ctx.Value(bearerKey{}).(*bearer), *request.Msg)
-			if err != nil {
-				return nil, r.refusal(ctx, m.Route, err)
-			}
-			return connect.NewResponse(&response), nil
-		}, connect.WithCodec(api.Codec{}), connect.WithCodec(api.CharsetCodec{}),
-		connect.WithReadMaxBytes(api.MaxMessage),
-		connect.WithCompression("gzip", nil, nil))
-	r.handlers[m.Route] = func(w http.ResponseWriter, request *http.Request, b *bearer) error {
-		if request.ContentLength > api.MaxMessage {
-			return refuse(connect.CodeResourceExhausted, "a request may have %d MiB, and this has more",
-				api.MaxMessage>>20)
-		}
-		request.Body = http.MaxBytesReader(w, request.Body, api.MaxMessage)
-		procedure.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), bearerKey{}, b)))
-		return nil
-	}
+	handleList(r, api.ListProjects, s.projects.List)
+	handleAction(r, api.PutProject, s.projects.Put)
+	handleList(r, api.ListVariables, s.variables.List)
+	handleAction(r, api.PutVariable, s.variables.Put)
+	handleAction(r, api.DeleteVariable, s.variables.Delete)
+	handleList(r, api.ListRepositories, s.repositories.List)
+	handleAction(r, api.Connect, s.repositories.Connect)
+	handleAction(r, api.Disconnect, s.repositories.Disconnect)
+	handleAction(r, api.PutEnvironment, s.environments.Put)
+	handleAction(r, api.DeleteEnvironment, s.environments.Delete)
+
+	handleList(r, api.ListTokens, s.tokens.List)
+	handleCall(r, api.CreateToken, s.tokens.Create)
+	handleAction(r, api.RevokeToken, s.tokens.Revoke)
+	handleList(r, api.ListGrants, s.users.ListGrants)
+	handleAction(r, api.PutGrant, s.users.PutGrant)
+	handleAction(r, api.DeleteGrant, s.users.DeleteGrant)
+	handleAction(r, api.ForgetUser, s.users.Forget)
+	handleAction(r, api.PutSignIn, s.provider.Put)
+	handleAction(r, api.RotateIdentity, s.issuer.Rotate)
+	handleList(r, api.ListAudit, s.audit.List)
 }
 
-func perform[Request any](r router, m api.Method[Request, api.None], do func(context.Context, *bearer, Request) error) {
-	answer(r, m, func(ctx context.Context, b *bearer, request Request) (api.None, error) {
-		return api.None{}, do(ctx, b, request)
-	})
-}
-
-func list[R, T any](r router, m api.Method[api.None, api.List[T]], all func(context.Context) ([]R, error), toAPI func(R) T) {
-	answer(r, m, func(ctx context.Context, _ *bearer, _ api.None) (api.List[T], error) {
-		items, err := all(ctx)
-		return listOf(convert.Each(items, toAPI), err)
-	})
-}
-
-func listOf[T any](items []T, err error) (api.List[T], error) {
-	return api.List[T]{Items: append([]T{}, items...)}, err
-}
-
-func (s *Server) health(w http.ResponseWriter, r *http.Request, _ *bearer) error {
-	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+// serveHealth answers "ok" if this replica has space and reaches its database.
+func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request, _ *auth.Caller) error {
+	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
 	defer cancel()
-	s.space.probe()
-	if trouble := s.space.trouble(); trouble != "" {
-		return api.DiskFull(trouble)
+	s.disk.Probe()
+	if shortage := s.disk.Shortage(); shortage != "" {
+		return api.DiskFull(string(shortage))
 	}
-	if s.db.Ping(ctx) != nil {
-		return refuse(connect.CodeUnavailable, "the database does not answer")
+	if err := s.db.Ping(ctx); err != nil {
+		return refusal.New(connect.CodeUnavailable, "the database does not answer")
 	}
 	_, _ = fmt.Fprintln(w, "ok")
 	return nil
 }
 
-func (s *Server) publishKeys(w http.ResponseWriter, r *http.Request, _ *bearer) error {
+// serveKeys answers with the public keys that verify evidence: the server's own, and those of the trusted agents of
+// the pool that the query names, or else of all pools.
+func (s *Server) serveKeys(w http.ResponseWriter, r *http.Request, _ *auth.Caller) error {
 	pool := r.URL.Query().Get("pool")
-	if err := s.checkPool(r.Context(), pool); err != nil {
+	if err := s.pools.CheckExists(r.Context(), pool); err != nil {
 		return err
 	}
-	keys, err := s.db.Agents().TrustedKeys(r.Context(), pool)
+	agentKeys, err := s.db.Agents().TrustedKeys(r.Context(), pool)
 	if err != nil {
 		return err
 	}
+
 	w.Header().Set("Content-Type", "application/x-pem-file")
-	for _, key := range append([]string{string(s.key.Public().PEM())}, keys...) {
-		_, _ = fmt.Fprint(w, key)
+	_, _ = w.Write(s.keys.signing.Public().PEM())
+	for _, key := range agentKeys {
+		_, _ = io.WriteString(w, key)
 	}
 	return nil
 }

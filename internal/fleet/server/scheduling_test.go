@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -37,7 +38,7 @@ func (f *fixture) queued(count int) {
 
 var _ = add("ACachedJobNeedsNoAgent", func(f *fixture) {
 	const jobs = "  a: {run: x}\n  b: {run: x, needs: a}\n"
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	submission := f.prepare("shop", jobs)
 	run := f.send(submission)
 	f.equal(f.send(submission), run)
@@ -63,7 +64,7 @@ var _ = add("ACachedJobNeedsNoAgent", func(f *fixture) {
 })
 
 var _ = add("NoAgentReusesAStepThatHasFailedOrBeenReplaced", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	// It returns for each step whether its age is limited.
 	execute := func(name, steps string, afresh bool, failing int) (limited []bool) {
 		submission := f.prepare("shop", fmt.Sprintf("  %s: {inputs: [], steps: [%s]}\n", name, steps))
@@ -93,16 +94,16 @@ var _ = add("AWaitingJobSaysWhy", func(f *fixture) {
 	f.start()
 	run := f.submit("  train: {run: x, runs-on: gpu}\n  more: {run: x, runs-on: gpu}\n")
 	f.says(run, "no agent in pool default is online")
-	f.agent(defaultPool, "plain")
+	f.agent(queue.DefaultPool, "plain")
 	f.says(run, "no online agent in pool default has gpu")
 	f.metric(fmt.Sprintf(`ingot_queued_jobs{capabilities="containers,gpu,%s",pool="default"} 2`,
-		f.agent(defaultPool, "other").Profile.Capabilities[1]))
+		f.agent(queue.DefaultPool, "other").Profile.Capabilities[1]))
 
 	// Its pool is for another project.
 	call(f, f.admin, api.PutPool, api.Pool{Name: "private", Projects: []string{"other"}})
 	private := f.agent("private", "private", "gpu")
 	go func() { _, _ = private.Take(f.ctx) }()
-	full := f.agent(defaultPool, "full", "gpu")
+	full := f.agent(queue.DefaultPool, "full", "gpu")
 	full.Profile.Paused = "its disk is nearly full"
 	full.Profile.SeenDigest = ""
 	must(f, failure(full.Poll(f.ctx)))
@@ -115,12 +116,12 @@ var _ = add("AWaitingJobSaysWhy", func(f *fixture) {
 	full.Profile.Protocol = api.Protocol
 	must(f, failure(full.Take(f.ctx)))
 	f.says(run, "waiting for a free slot in pool default")
-	call(f, f.admin, api.PutPool, api.Pool{Name: defaultPool, Scopes: []string{"trusted"}})
+	call(f, f.admin, api.PutPool, api.Pool{Name: queue.DefaultPool, Scopes: []string{"trusted"}})
 	f.says(run, "no pool serves the project shop in the scope branch")
 })
 
 var _ = add("ProjectsTakeTurns", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	const jobs = "  a: {run: x, matrix: {N: [1, 2, 3]}}\n"
 	f.submit(jobs)
 	f.queued(3)
@@ -138,8 +139,8 @@ var _ = add("ProjectsTakeTurns", func(f *fixture) {
 
 var _ = add("TheWarmAgentIsPreferred", func(f *fixture) {
 	// By itself, the one with less to offer would get the job.
-	warm := f.start().agent(defaultPool, "warm", "gpu")
-	cold := f.agent(defaultPool, "cold")
+	warm := f.start().agent(queue.DefaultPool, "warm", "gpu")
+	cold := f.agent(queue.DefaultPool, "cold")
 	run := f.submit("  a: {run: x}\n")
 	f.pass(warm, "a")
 	f.ends(run, job.Passed)
@@ -152,9 +153,7 @@ var _ = add("TheWarmAgentIsPreferred", func(f *fixture) {
 		}()
 	}
 	servertest.Eventually(f, func() error {
-		f.server.dispatcher.mu.Lock()
-		defer f.server.dispatcher.mu.Unlock()
-		if polling := len(f.server.dispatcher.pollers); polling < 2 {
+		if polling := f.server.dispatcher.Pollers(); polling < 2 {
 			return fmt.Errorf("%d agents are polling", polling)
 		}
 		return nil
@@ -164,8 +163,8 @@ var _ = add("TheWarmAgentIsPreferred", func(f *fixture) {
 })
 
 var _ = add("AConcurrencyGroupHoldsAcrossAgents", func(f *fixture) {
-	one := f.start().agent(defaultPool, "one")
-	two := f.agent(defaultPool, "two", "slow")
+	one := f.start().agent(queue.DefaultPool, "one")
+	two := f.agent(queue.DefaultPool, "two", "slow")
 	older := f.submit("  build: {run: x, runs-on: slow}\n  deploy: {run: x, needs: build, concurrency: prod, reuse: false}\n")
 	first := f.submit("  first: {run: x, concurrency: prod, reuse: false}\n")
 	lease := f.take(one, "first")
@@ -183,7 +182,7 @@ var _ = add("AConcurrencyGroupHoldsAcrossAgents", func(f *fixture) {
 })
 
 var _ = add("ARunIsCancelledAndRerun", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit(`
   never: {run: x, if: 'event.name == "tag"'}
   deploy: {run: x, reuse: false, needs: {job: never, optional: true}}
@@ -207,13 +206,13 @@ var _ = add("ARunIsCancelledAndRerun", func(f *fixture) {
 
 	run = call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run
 	f.pass(agent, "test", "after")
-	f.pass(f.agent(defaultPool, "two", "rare"), "rare")
+	f.pass(f.agent(queue.DefaultPool, "two", "rare"), "rare")
 	f.ends(run, job.Passed, "never=skipped", "deploy=cached", "test=passed", "after=passed")
 })
 
 var _ = add("AnEphemeralAgentGetsOneJob", func(f *fixture) {
 	f.start()
-	agent, err := servertest.Register(f.ctx, f.token(api.Token{Role: api.Registrar, Pool: defaultPool}),
+	agent, err := servertest.Register(f.ctx, f.token(api.Token{Role: api.Registrar, Pool: queue.DefaultPool}),
 		api.Registration{
 			Name:      "once",
 			Ephemeral: true,
@@ -226,7 +225,7 @@ var _ = add("AnEphemeralAgentGetsOneJob", func(f *fixture) {
 	f.equal(fmt.Sprint(orders.Drain, orders.Job, err), "true <nil> <nil>")
 	call(f, agent.Client, api.Leave, api.LeaveRequest{})
 	f.equal(fmt.Sprint(call(f, f.admin, api.ListAgents, api.None{}).Items), "[]")
-	f.pass(f.agent(defaultPool, "next"), "b")
+	f.pass(f.agent(queue.DefaultPool, "next"), "b")
 	f.ends(run, job.Passed)
 	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
 })

@@ -13,6 +13,11 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
+	"github.com/ingot-ci/ingot/internal/fleet/server/coordinator"
+	"github.com/ingot-ci/ingot/internal/fleet/server/metrics"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
+	"github.com/ingot-ci/ingot/internal/fleet/server/runs"
+	"github.com/ingot-ci/ingot/internal/fleet/server/seal"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -22,7 +27,7 @@ func (f *fixture) keepLog() (read func() string) {
 	file, err := os.Create(filepath.Join(f.TempDir(), "log"))
 	must(f, err)
 	f.Cleanup(func() { _ = file.Close() })
-	*f.server.Log = *slog.New(slog.NewTextHandler(file, nil))
+	*f.server.options.Log = *slog.New(slog.NewTextHandler(file, nil))
 	return func() string {
 		text, err := os.ReadFile(file.Name())
 		must(f, err)
@@ -32,7 +37,7 @@ func (f *fixture) keepLog() (read func() string) {
 
 // panicsAfter breaks a part of the server while a run's first job is with an agent, and mends it once the run is lost.
 func (f *fixture) panicsAfter(damage func(*Server) (mend func()), inStack string) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	log := f.keepLog()
 	submission := f.prepare("shop", "  a: {run: x}\n  b: {run: x, needs: a, secrets: KEY}\n")
 	submission.Secrets = map[string]string{"KEY": "a long enough value"}
@@ -40,7 +45,7 @@ func (f *fixture) panicsAfter(damage func(*Server) (mend func()), inStack string
 	lease := f.take(agent, "a")
 	mend := damage(f.server)
 	must(f, lease.End(f.ctx, job.Passed))
-	f.equal(f.ends(run, job.Lost).Error, errPanicked.Error())
+	f.equal(f.ends(run, job.Lost).Error, coordinator.ErrPanicked.Error())
 	if !strings.Contains(log(), inStack) {
 		f.Errorf("the log lacks the stack: %s", log())
 	}
@@ -54,24 +59,24 @@ func (f *fixture) panicsAfter(damage func(*Server) (mend func()), inStack string
 // A job's secrets are sealed within a transaction, which on SQLite is in yet another goroutine.
 var _ = add("APanicInAJobsTurnLosesOnlyItsRun", func(f *fixture) {
 	f.panicsAfter(func(s *Server) func() {
-		whole := s.safe
-		s.safe = safe{}
-		return func() { s.safe = whole }
-	}, "safe.sealAll")
+		whole := *s.keys.sealing
+		*s.keys.sealing = seal.Key{}
+		return func() { *s.keys.sealing = whole }
+	}, "(*Key).SealSecrets")
 })
 
 var _ = add("APanicAtAJobsEndLosesOnlyItsRun", func(f *fixture) {
 	f.panicsAfter(func(s *Server) func() {
-		whole := s.metrics.ends
-		s.metrics.ends = nil
-		return func() { s.metrics.ends = whole }
-	}, "countEnd")
+		whole := *s.counters
+		*s.counters = metrics.Counters{}
+		return func() { *s.counters = whole }
+	}, "CountEnd")
 })
 
 // die leaves the database as it is after some replicas in a row have taken the runs, and have been killed at once.
 func (f *fixture) die(times int) (last []record.RunLease) {
 	f.stop()
-	db, err := database.Open(f.ctx, f.options.database())
+	db, err := database.Open(f.ctx, f.options.Storage.DatabaseAddress())
 	must(f, err)
 	defer db.Close()
 	for range times {
@@ -84,11 +89,11 @@ func (f *fixture) die(times int) (last []record.RunLease) {
 }
 
 var _ = add("ARunThatKillsEachReplicaIsLostAndOthersGoOn", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	fatal := f.submit("  fatal: {run: x, runs-on: nowhere}\n")
 	f.says(fatal, "has nowhere")
-	f.die(maxStrikes)
-	f.equal(f.start().ends(fatal, job.Lost).Error, errFatal.Error())
+	f.die(runs.MaxCrashes)
+	f.equal(f.start().ends(fatal, job.Lost).Error, runs.ErrCrashed.Error())
 
 	bystanders := []string{f.submit("  a: {run: x, reuse: false}\n"), f.submit("  a: {run: x, reuse: false}\n")}
 	if taken := f.die(database.SuspectCrashes + 1); len(taken) != 1 {
@@ -102,8 +107,8 @@ var _ = add("ARunThatKillsEachReplicaIsLostAndOthersGoOn", func(f *fixture) {
 
 var _ = add("ARunThatCannotEvenBeConcludedIsLost", func(f *fixture) {
 	run := f.start().submit("  fatal: {run: x}\n")
-	f.die(maxStrikes + 1)
-	f.equal(f.start().ends(run, job.Lost).Error, errFatal.Error())
+	f.die(runs.MaxCrashes + 1)
+	f.equal(f.start().ends(run, job.Lost).Error, runs.ErrCrashed.Error())
 	f.equal(string(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items[0].Status), "lost")
 })
 
@@ -119,7 +124,7 @@ var _ = addWithGit("ACommitThatKillsEachReplicaBecomesARunThatIsLost", func(f *f
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
 		cause := record.Cause{Event: forge.Event{Ref: "refs/heads/main", Commit: commit}}
 		_, err := tx.Triggers().Add(f.ctx, "shop", "fatal", cause)
-		for range maxStrikes {
+		for range runs.MaxCrashes {
 			// Each takes the trigger, with a lease that has ended by the time of the next.
 			err = errors.Join(err, failure(tx.Triggers().Take(f.ctx, -time.Second)))
 		}
@@ -130,5 +135,5 @@ var _ = addWithGit("ACommitThatKillsEachReplicaBecomesARunThatIsLost", func(f *f
 		run, err = f.server.db.Runs().ByNonce(f.ctx, "shop", "fatal")
 		return err
 	})
-	f.equal(f.ends(run, job.Lost).Error, errFatal.Error())
+	f.equal(f.ends(run, job.Lost).Error, runs.ErrCrashed.Error())
 })

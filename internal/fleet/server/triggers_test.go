@@ -16,12 +16,15 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
+	"github.com/ingot-ci/ingot/internal/fleet/server/repos"
+	"github.com/ingot-ci/ingot/internal/fleet/server/runs"
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 	"github.com/ingot-ci/ingot/job"
 )
 
 var _ = addWithGit("APushStartsOneRunAndItsStatusesOutlastAnOutage", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	o.failures = []int{http.StatusBadGateway, http.StatusTooManyRequests}
 	first := o.commit("ingot.yml", `jobs:
@@ -122,7 +125,7 @@ var _ = addWithGit("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run.ID}}).Run, job.Failed)
 
 	// The error would quote the file.
-	key := f.options.path("secrets.key")
+	key := f.options.Storage.Path("secrets.key")
 	for _, name := range []string{"ingot.lock", "ingot.yml"} {
 		_ = os.Remove(filepath.Join(o.dir, name))
 		must(f, os.Symlink(key, filepath.Join(o.dir, name)))
@@ -133,7 +136,7 @@ var _ = addWithGit("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 })
 
 var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
-	usual := f.start().hostAgent(defaultPool, "usual")
+	usual := f.start().hostAgent(queue.DefaultPool, "usual")
 	o := f.origin().connect(api.Repository{TrustedBranches: []string{"**"}})
 	call(f, f.admin, api.PutVariable, api.Variable{
 		Project: "shop",
@@ -165,7 +168,7 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 	f.says(run, "no pool serves the forks")
 
 	f.refused(failure(api.PutPool.Call(f.ctx, f.admin, api.Pool{
-		Name:   defaultPool,
+		Name:   queue.DefaultPool,
 		Scopes: []string{"fork", "branch"},
 	})), connect.CodeInvalidArgument, "no other scope")
 	call(f, f.admin, api.PutPool, api.Pool{Name: "forks", Scopes: []string{"fork"}})
@@ -181,7 +184,7 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 		func(run string) {
 			call(f, f.admin, api.Decide, api.Decision{JobRef: api.JobRef{RunRef: api.RunRef{Run: run}}, Reject: true})
 		},
-		func(string) { must(f, f.server.expireHolds(f.ctx, time.Now().Add(approvalLife))) },
+		func(string) { must(f, f.server.holds.Expire(f.ctx, time.Now().Add(runs.ApprovalLife))) },
 		func(string) { o.pull("closed", head, 2) },
 	} {
 		head = o.commit("other", fmt.Sprint(i))
@@ -198,7 +201,7 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 })
 
 var _ = addWithGit("PlainGitIsPolledAndAScheduleFiresOnce", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin()
 	const pipeline = `on: {push: , schedule: [{name: nightly, cron: '%s'}]}
 params: {channel: {values: [beta, stable], default: beta, description: Where it goes.}}
@@ -222,7 +225,7 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 	// Replicas look at the same moment, and three years have been missed.
 	var replicas sync.WaitGroup
 	for range 4 {
-		replicas.Go(func() { _ = f.server.fire(f.ctx, time.Now().AddDate(3, 0, 0)) })
+		replicas.Go(func() { _ = f.server.scheduler.FireDue(f.ctx, time.Now().AddDate(3, 0, 0)) })
 	}
 	replicas.Wait()
 	takes("schedule nightly beta true")
@@ -231,7 +234,7 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 
 	o.commit("ingot.yml", fmt.Sprintf(pipeline, "0 0 30 2 *"))
 	takes("push  beta true")
-	must(f, f.server.fire(f.ctx, time.Now().AddDate(9, 0, 0)))
+	must(f, f.server.scheduler.FireDue(f.ctx, time.Now().AddDate(9, 0, 0)))
 	o.settle()
 	f.equal(fmt.Sprint(len(o.runs())), "2")
 
@@ -251,7 +254,7 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 	must(f, os.Rename(o.dir, o.dir+".away"))
 	servertest.Eventually(f, func() error {
 		if listed := call(f, f.admin, api.ListRepositories, api.None{}).Items[0]; !strings.HasPrefix(listed.Trouble,
-			readTrouble) || strings.Contains(fmt.Sprint(listed), forgeToken) {
+			string(repos.ReadTrouble)) || strings.Contains(fmt.Sprint(listed), forgeToken) {
 			return fmt.Errorf("%v", listed)
 		}
 		return nil
@@ -261,8 +264,8 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 })
 
 var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
-	agent := f.start().hostAgent(defaultPool, "one")
-	other := f.hostAgent(defaultPool, "two")
+	agent := f.start().hostAgent(queue.DefaultPool, "one")
+	other := f.hostAgent(queue.DefaultPool, "two")
 	o := f.origin().connect(api.Repository{})
 	commit := o.commit("ingot.yml", `jobs:
   build: {run: x, if: 'git.branch != "side"'}
@@ -314,7 +317,7 @@ var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 		}
 	}))
 	f.Cleanup(registry.Close)
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	using := func(repository string) string {
 		return o.commit("ingot.yml", fmt.Sprintf("jobs: {a: {run: %s, image: '%s/%[1]s@%[3]s'}}", repository,

@@ -17,6 +17,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/server/backup"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
+	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -137,7 +140,7 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 	f.refused(failure(api.ListRuns.Call(f.ctx, f.admin, api.RunFilter{Before: "\x00"})), connect.CodeInvalidArgument,
 		"not the ID of a run")
 
-	must(f, f.server.expire(f.ctx, time.Now().Add(defaultRetention+time.Hour)))
+	must(f, f.server.cleaner.ExpireRuns(f.ctx, time.Now().Add(defaultRetention+time.Hour)))
 	f.equal(fmt.Sprint(len(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items)), "20")
 })
 
@@ -147,7 +150,7 @@ var _ = add("JobsSayHowTheyStand", func(f *fixture) {
 	state := f.stands(run, "a=waiting b=pending c=pending")
 	f.equal(fmt.Sprint(state.Jobs[0].Why, state.Jobs[1].Needs, state.Jobs[0].Began.IsZero()),
 		"no agent in pool default is online[a] true")
-	agent := f.agent(defaultPool, "one")
+	agent := f.agent(queue.DefaultPool, "one")
 	lease := f.take(agent, "a")
 	f.equal(f.stands(run, "a=running b=pending c=pending").Jobs[0].Agent, "one")
 	must(f, cmp.Or(lease.End(f.ctx, job.Passed), f.take(agent, "b").End(f.ctx, job.Failed)))
@@ -170,7 +173,7 @@ var _ = add("JobsSayHowTheyStand", func(f *fixture) {
 
 var _ = add("StatisticsCountHitsAndOutlastRuns", func(f *fixture) {
 	const jobs = "  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n"
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit(jobs)
 	lease := f.take(agent, "a")
 	end, err := lease.Sign(f.ctx, job.Passed)
@@ -200,25 +203,25 @@ var _ = add("StatisticsCountHitsAndOutlastRuns", func(f *fixture) {
 	run = f.send(f.prepare("other", "  a: {run: x}\n"))
 	f.pass(agent, "a")
 	f.ends(run, job.Passed)
-	must(f, f.server.expire(f.ctx, time.Now().Add(defaultRetention+2*time.Hour)))
+	must(f, f.server.cleaner.ExpireRuns(f.ctx, time.Now().Add(defaultRetention+2*time.Hour)))
 	f.equal(tally(f.admin, "shop")+tally(f.admin, "")+tally(f.token(api.Token{Role: api.Reader, Project: "other"}), ""),
 		"{7 3 1m0s}{8 3 1m0s}{1 0 0s}")
 })
 
 var _ = add("WhatIsShownIsRestored", func(f *fixture) {
-	agent := f.start().agent(defaultPool, "one")
+	agent := f.start().agent(queue.DefaultPool, "one")
 	ended := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
 	f.ends(ended, job.Passed)
 	underWay := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n")
 	must(f, failure(f.take(agent, "b").Print(f.ctx, 0, "so far")))
-	var backup bytes.Buffer
-	must(f, failure(Backup(f.ctx, f.options.Storage, &backup)))
+	var saved bytes.Buffer
+	must(f, failure(backup.Write(f.ctx, f.options.Storage, &saved)))
 	f.stop()
-	key := f.options.path("secrets.key")
-	f.options.Storage = Storage{Home: home.At(f.TempDir())}
-	f.options.KeyFile = key
-	must(f, Restore(f.ctx, f.options.Storage, &backup))
+	key := f.options.Storage.Path("secrets.key")
+	f.options.Storage = storage.Location{Home: home.At(f.TempDir())}
+	f.options.Storage.KeyFile = key
+	must(f, backup.Restore(f.ctx, f.options.Storage, &saved))
 	defer f.start().stop()
 
 	for status, want := range map[job.Status]string{job.Passed: ended, job.Lost: underWay} {
@@ -234,10 +237,10 @@ var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {
 	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n")
 	f.submit("  c: {run: x}\n")
 	driver := "pgx"
-	address := f.options.Database
+	address := f.options.Storage.Database
 	if address == "" {
 		driver = "sqlite"
-		address = "file:" + filepath.ToSlash(f.options.database()) + "?_pragma=busy_timeout(10000)"
+		address = "file:" + filepath.ToSlash(f.options.Storage.DatabaseAddress()) + "?_pragma=busy_timeout(10000)"
 	}
 	db, err := sql.Open(driver, address)
 	must(f, err)

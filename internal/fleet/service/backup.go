@@ -6,7 +6,8 @@ import (
 	"io/fs"
 
 	"github.com/ingot-ci/ingot/internal/fault"
-	"github.com/ingot-ci/ingot/internal/fleet/server"
+	"github.com/ingot-ci/ingot/internal/fleet/server/backup"
+	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
 	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 	"github.com/ingot-ci/ingot/internal/system/userfile"
 )
@@ -16,7 +17,7 @@ const backupMode = 0o600
 
 // WriteBackup writes a server's database and blobs to the named file. An earlier file stays until the new one is
 // whole. lost is the number of blobs that the database names and the storage lacks.
-func WriteBackup(ctx context.Context, storage server.Storage, name string) (lost int, err error) {
+func WriteBackup(ctx context.Context, location storage.Location, name string) (lost int, err error) {
 	created := false
 	err = atomicfile.File{Path: name, Mode: backupMode}.Write(func(content io.Writer) error {
 		created = true
@@ -25,7 +26,7 @@ func WriteBackup(ctx context.Context, storage server.Storage, name string) (lost
 			// Some filesystems have no modes.
 			_ = file.Chmod(backupMode)
 		}
-		lost, err = server.Backup(ctx, storage, content)
+		lost, err = backup.Write(ctx, location, content)
 		return err
 	})
 

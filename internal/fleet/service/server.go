@@ -80,14 +80,14 @@ func (s Server) Run(ctx context.Context) error {
 	}
 
 	// Commands in the same home read the address while the server starts. Each start writes it again.
-	addressFile := atomicfile.File{Path: options.Home.ServerAddress(), Mode: 0o600, NoSync: true}
+	addressFile := atomicfile.File{Path: options.Storage.Home.ServerAddress(), Mode: 0o600, NoSync: true}
 	if err := addressFile.WriteBytes([]byte(address + "\n")); err != nil {
 		return err
 	}
-	if _, err := os.Stat(options.Home.AdminToken()); err == nil {
-		opened.Log.Info("an admin's token is in " + options.Home.AdminToken())
+	if _, err := os.Stat(options.Storage.Home.AdminToken()); err == nil {
+		s.Options.Log.Info("an admin's token is in " + options.Storage.Home.AdminToken())
 	}
-	opened.Log.Info("listening", "url", address, "page", options.URL, "version", version.Release())
+	s.Options.Log.Info("listening", "url", address, "page", options.URL, "version", version.Release())
 	if s.WithAgent {
 		return s.serveWithAgent(ctx, opened, listener, address)
 	}
@@ -160,7 +160,7 @@ func (s Server) runAgent(ctx context.Context, opened *server.Server, url string)
 	err = agent.Run(ctx, options)
 	// An admin may have shut the agent out.
 	if fault.IsMistake(err) {
-		opened.Log.Warn("going on without the agent", "error", err)
+		s.Options.Log.Warn("going on without the agent", "error", err)
 		return nil
 	}
 	return err

@@ -1,0 +1,167 @@
+package server
+
+import (
+	"github.com/ingot-ci/ingot/internal/fleet/server/auth"
+	"github.com/ingot-ci/ingot/internal/fleet/server/blobs"
+	"github.com/ingot-ci/ingot/internal/fleet/server/coordinator"
+	"github.com/ingot-ci/ingot/internal/fleet/server/deploy"
+	"github.com/ingot-ci/ingot/internal/fleet/server/idtoken"
+	"github.com/ingot-ci/ingot/internal/fleet/server/logs"
+	"github.com/ingot-ci/ingot/internal/fleet/server/metrics"
+	"github.com/ingot-ci/ingot/internal/fleet/server/projects"
+	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
+	"github.com/ingot-ci/ingot/internal/fleet/server/refusal"
+	"github.com/ingot-ci/ingot/internal/fleet/server/repos"
+	"github.com/ingot-ci/ingot/internal/fleet/server/results"
+	"github.com/ingot-ci/ingot/internal/fleet/server/retention"
+	"github.com/ingot-ci/ingot/internal/fleet/server/runs"
+	"github.com/ingot-ci/ingot/internal/fleet/server/statuses"
+	"github.com/ingot-ci/ingot/internal/fleet/server/triggers"
+)
+
+// parts holds the parts of a replica that answer requests or run in the background.
+type parts struct {
+	counters    *metrics.Counters
+	metricsPage *metrics.Page
+	translator  *refusal.Translator
+	blobs       *blobs.Store
+
+	// Who may do what.
+	guard    *auth.Guard
+	audit    *auth.AuditLog
+	tokens   *auth.Tokens
+	users    *auth.Users
+	provider *auth.ProviderSetting
+	sessions *auth.Sessions
+	issuer   *idtoken.Issuer
+
+	// Agents and the queue.
+	fleet      *queue.Fleet
+	pools      *queue.Pools
+	agents     *queue.Agents
+	releases   *queue.Releases
+	dispatcher *queue.Dispatcher
+	leases     *queue.Leases
+	jobs       *queue.Jobs
+
+	// What an admin sets for a project.
+	projects     *projects.Settings
+	variables    *projects.Variables
+	repositories *repos.Repositories
+	environments *deploy.Environments
+
+	// Starting runs.
+	webhooks    *triggers.Webhooks
+	poller      *triggers.Poller
+	scheduler   *triggers.Scheduler
+	launcher    *triggers.Launcher
+	submissions *runs.Submissions
+	reruns      *runs.Reruns
+	promoter    *deploy.Promoter
+	holds       *runs.Holds
+
+	// Carrying runs through, showing them, and deleting them.
+	supervisor   *coordinator.Supervisor
+	deployments  *deploy.Deployments
+	statusSender *statuses.Sender
+	runs         *runs.Service
+	logs         *logs.Service
+	results      *results.Service
+	cleaner      *retention.Cleaner
+}
+
+// wire makes the parts, each after those that it needs.
+func (s *Server) wire(backend *blobs.Backend) {
+	s.counters = metrics.NewCounters()
+	s.translator = refusal.NewTranslator(s.disk, s.counters, s.options.Log)
+	s.audit = auth.NewAuditLog(s.db, s.options.Log)
+	s.blobs = blobs.NewStore(s.db, backend, s.disk, s.options.MaxBlob, s.options.Log)
+	s.wireQueue()
+	s.wireAuth()
+	s.wireProjects()
+	s.wireRuns()
+}
+
+func (s *Server) wireQueue() {
+	options := &s.options
+	s.issuer = idtoken.NewIssuer(s.db, s.keys.sealing, s.audit, options.URL, options.IDTokenLife)
+	s.fleet = queue.NewFleet(s.db)
+	s.pools = queue.NewPools(s.db, s.audit)
+	s.leases = queue.NewLeases(s.db, s.disk, s.counters, options.Lease, options.Log)
+	s.agents = queue.NewAgents(s.db, s.audit, s.pools, s.fleet, s.leases, options.CredentialLife)
+	s.releases = queue.NewReleases(s.audit, s.blobs)
+	s.dispatcher = queue.NewDispatcher(s.db, s.leases, s.keys.sealing, s.issuer, s.counters)
+	s.jobs = queue.NewJobs(s.db, s.leases, s.blobs, s.disk)
+	s.metricsPage = metrics.NewPage(s.counters, s.db, s.fleet)
+}
+
+func (s *Server) wireAuth() {
+	s.guard = auth.NewGuard(s.db, s.options.Rate)
+	s.tokens = auth.NewTokens(s.db, s.audit, s.pools)
+	s.provider = auth.NewProviderSetting(s.db, s.keys.sealing, s.audit, s.options.URL)
+	s.users = auth.NewUsers(s.db, s.audit, s.provider)
+	s.sessions = auth.NewSessions(s.db, s.keys.sealing, s.audit, s.provider, s.translator)
+}
+
+func (s *Server) wireProjects() {
+	options := &s.options
+	s.projects = projects.NewSettings(s.db, s.audit)
+	s.environments = deploy.NewEnvironments(s.db, s.audit)
+	s.variables = projects.NewVariables(s.db, s.keys.sealing, s.audit, s.environments)
+	s.repositories = repos.NewRepositories(s.db, s.keys.sealing, s.audit, options.Storage, options.URL, options.Log)
+}
+
+func (s *Server) wireRuns() {
+	options := &s.options
+	statusWriter := statuses.NewWriter(options.URL)
+	checkouts := repos.NewCheckouts(s.db, s.blobs, s.disk, options.Storage)
+	starter := runs.NewStarter(s.db, s.disk, statusWriter)
+
+	s.holds = runs.NewHolds(s.db, s.audit, statusWriter)
+	s.webhooks = triggers.NewWebhooks(s.db, s.repositories, s.disk)
+	s.poller = triggers.NewPoller(s.db, s.repositories)
+	s.scheduler = triggers.NewScheduler(s.db)
+	s.launcher = triggers.NewLauncher(triggers.LauncherOptions{
+		DB:           s.db,
+		Repositories: s.repositories,
+		Checkouts:    checkouts,
+		Scheduler:    s.scheduler,
+		Starter:      starter,
+		Holds:        s.holds,
+		Disk:         s.disk,
+		Log:          options.Log,
+	})
+	s.submissions = runs.NewSubmissions(starter, s.blobs, s.keys.sealing)
+	s.reruns = runs.NewReruns(s.db, starter, s.blobs, statusWriter, s.launcher)
+	s.promoter = deploy.NewPromoter(s.db, s.reruns)
+
+	s.supervisor = coordinator.NewSupervisor(coordinator.Options{
+		DB:           s.db,
+		Blobs:        s.blobs,
+		Disk:         s.disk,
+		Location:     options.Storage,
+		SealKey:      s.keys.sealing,
+		SigningKey:   s.keys.signing,
+		Fleet:        s.fleet,
+		Gates:        deploy.NewGates(s.db, s.environments, statusWriter, options.URL),
+		Statuses:     statusWriter,
+		Repositories: s.repositories,
+		Checkouts:    checkouts,
+		Config:       options.Config,
+		Lease:        options.Lease,
+		Metrics:      s.counters,
+		Log:          options.Log,
+	})
+	s.deployments = deploy.NewDeployments(s.db, s.audit, s.holds)
+	s.statusSender = statuses.NewSender(s.db, s.repositories)
+	s.runs = runs.NewService(s.db, s.audit, s.disk, s.fleet, s.deployments)
+	s.logs = logs.NewService(s.db, s.blobs)
+	s.results = results.NewService(s.db, s.blobs, s.keys.signing.Public())
+
+	policy := retention.Policy{
+		Runs:         options.Retention,
+		Evidence:     options.Config.EvidenceRetention,
+		ScratchBytes: options.Config.DiskBudget,
+	}
+	s.cleaner = retention.NewCleaner(s.db, s.blobs.Backend, s.holds, s.repositories, policy, options.Log)
+}
