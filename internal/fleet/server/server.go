@@ -127,7 +127,7 @@ func (s *Server) Close() {
 }
 
 // ClaimHome makes this the only server in its home, and clears away what the last one has left there.
-// It must be called before Serve.
+// It must be called before Serve. A server that is refused the home, or that has the wrong blobs, deletes nothing.
 func (s *Server) ClaimHome(ctx context.Context) error {
 	location := s.options.Storage
 	isLocked, err := s.homeLock.TryLock()
@@ -138,9 +138,11 @@ func (s *Server) ClaimHome(ctx context.Context) error {
 		return fault.Mistake(fmt.Errorf("another server is using %s", location.Home.Dir),
 			"give each replica an INGOT_HOME of its own")
 	}
-	checkErr := s.blobs.CheckSameAsOtherReplicas(ctx)
-	removeErr := os.RemoveAll(location.Path(storage.SourcesFolder))
-	if err := cmp.Or(checkErr, removeErr); err != nil {
+	if err := s.blobs.CheckSameAsOtherReplicas(ctx); err != nil {
+		return err
+	}
+
+	if err := os.RemoveAll(location.Path(storage.SourcesFolder)); err != nil {
 		return err
 	}
 	if s.db.IsShared() {
