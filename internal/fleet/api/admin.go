@@ -5,26 +5,28 @@ import (
 	"time"
 )
 
-// ReleaseProject holds the binaries that agents update to. No other project's name starts with a dot.
+// ReleaseProject is the project whose blobs are the binaries that agents update to. No other project's name starts with
+// a dot.
 const ReleaseProject = ".releases"
 
-// NameRef names an agent or a token, by its id or its name.
+// NameRef names an agent or a token by its ID or its name, or a user by name.
 type NameRef struct {
 	Name string `json:"name"`
 }
 
-// Pool is a group of agents, and what it serves.
+// Pool is a group of agents, and the projects and scopes that they serve.
 type Pool struct {
 	Name string `json:"name"`
-	// Projects is empty for all.
+	// Projects is empty for a pool that serves all projects.
 	Projects []string `json:"projects,omitempty"`
 	Scopes   []string `json:"scopes"`
 }
 
-// Project has runs, caches, vars and secrets of its own.
+// Project holds the settings of a project, which has runs, caches, vars and secrets of its own.
 type Project struct {
 	Name string `json:"name"`
-	// Pull holds the repositories, and those below them, that its runs may read with the server's credentials, and Push those that they may also write.
+	// Pull holds the image repositories that the project's runs may read with the server's credentials. Push holds the
+	// repositories that they may also write. Each entry includes the repositories below it.
 	Pull []string `json:"pull,omitempty"`
 	Push []string `json:"push,omitempty"`
 }
@@ -39,28 +41,28 @@ type AgentState struct {
 	Profile   Profile   `json:"profile"`
 	Seen      time.Time `json:"seen"`
 	Online    bool      `json:"online"`
-	// Why says why it is offline or takes no work, where that is known.
+	// Why says why the agent is offline or takes no work, where that is known.
 	Why      string `json:"why,omitempty"`
 	Busy     int    `json:"busy"`
 	Outdated bool   `json:"outdated,omitempty"`
 }
 
-// Token is a bearer's rights.
+// Token describes the rights of a token's bearer. Only the answer of CreateToken has its Value.
 type Token struct {
 	ID   string `json:"id,omitempty"`
 	Name string `json:"name,omitempty"`
 	Role Role   `json:"role"`
-	// Project is required for a member, and Pool for an agent.
+	// Project is required for the role Member, and Pool for the role Registrar.
 	Project string    `json:"project,omitempty"`
 	Pool    string    `json:"pool,omitempty"`
 	Expires time.Time `json:"expires"`
 	Value   string    `json:"value,omitempty"`
 }
 
-// Variable is a var or a secret.
+// Variable is a var or a secret. No answer has the Value of a secret.
 type Variable struct {
 	Project string `json:"project"`
-	// Environment limits it to the jobs of that one, where it goes before the project's.
+	// Environment limits the variable to the jobs of one environment, where it overrides the project's.
 	Environment string `json:"environment,omitempty"`
 	Name        string `json:"name"`
 	Secret      bool   `json:"secret,omitempty"`
@@ -77,27 +79,34 @@ type AuditEntry struct {
 	Target string    `json:"target"`
 }
 
-// SignedRelease is an envelope about a binary.
+// SignedRelease holds the signed envelope that describes a binary, as package release makes it.
 type SignedRelease struct {
 	Envelope []byte `json:"envelope"`
 }
 
-// Vars lays those that come with a run over a project's, and over those of each of its environments.
+// Vars merges a project's stored vars with those that are given for one run, which override them all. It returns the
+// vars of the whole run, and the vars that each environment adds.
 func Vars(
-	stored []Variable,
-	given map[string]string,
+	stored []Variable, given map[string]string,
 ) (vars map[string]string, byEnvironment map[string]map[string]string) {
-	byEnvironment = map[string]map[string]string{"": {}}
-	for _, v := range stored {
-		if _, overridden := given[v.Name]; v.Secret || overridden {
+	vars = map[string]string{}
+	byEnvironment = map[string]map[string]string{}
+	for _, variable := range stored {
+		_, overridden := given[variable.Name]
+		if variable.Secret || overridden {
 			continue
-		} else if byEnvironment[v.Environment] == nil {
-			byEnvironment[v.Environment] = map[string]string{}
 		}
-		byEnvironment[v.Environment][v.Name] = v.Value
+		if variable.Environment == "" {
+			vars[variable.Name] = variable.Value
+			continue
+		}
+
+		if byEnvironment[variable.Environment] == nil {
+			byEnvironment[variable.Environment] = map[string]string{}
+		}
+		byEnvironment[variable.Environment][variable.Name] = variable.Value
 	}
-	vars = byEnvironment[""]
+
 	maps.Copy(vars, given)
-	delete(byEnvironment, "")
 	return vars, byEnvironment
 }

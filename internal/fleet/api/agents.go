@@ -22,16 +22,16 @@ const (
 	CanHostJobs  = "host-jobs"
 )
 
-// Registration introduces an agent.
+// Registration is an agent's request to join a pool.
 type Registration struct {
 	Name string `json:"name"`
-	// Key is the public half of the key that it signs evidence with, in PEM form.
+	// Key is the public half of the key that the agent signs statements with, in PEM form.
 	Key       string `json:"key"`
 	Ephemeral bool   `json:"ephemeral,omitempty"`
 	Protocol  int    `json:"protocol"`
 }
 
-// Identity is an agent's way in.
+// Identity is an agent's ID, and the credential with which it calls the server.
 type Identity struct {
 	ID         string    `json:"id"`
 	Pool       string    `json:"pool"`
@@ -40,47 +40,50 @@ type Identity struct {
 	Expires    time.Time `json:"expires"`
 }
 
-// Profile is what an agent has at present.
+// Profile is what an agent says about itself in each poll.
 type Profile struct {
 	Protocol int    `json:"protocol"`
 	Version  string `json:"version"`
-	// Platform is that of its binary.
+	// Platform is the platform of the agent's binary.
 	Platform     string   `json:"platform"`
 	Capabilities []string `json:"capabilities"`
 	Slots        int      `json:"slots"`
-	// Updates is true if it wants to hear of releases.
+	// Updates is true if the agent wants to hear of releases.
 	Updates bool `json:"updates,omitempty"`
-	// Paused says why it takes no work, or is empty.
+	// Paused says why the agent takes no work, or is empty.
 	Paused string `json:"paused,omitempty"`
-	// SeenDigest is the Digest of the last PollResponse.
+	// SeenDigest is the Digest of the last PollResponse that the agent has got.
 	SeenDigest digest.Digest `json:"heard,omitempty"`
 }
 
-// PollResponse is the answer to a poll. It comes at once if the Digest, which is a hash of the fields below it, is new to the agent.
+// PollResponse is the answer to a poll. Its Digest is a hash of Drain, Newer and Release. The server answers at once if
+// that digest is new to the agent, and otherwise waits for a job to start or to cancel.
 type PollResponse struct {
 	Job *Assignment `json:"job,omitempty"`
-	// Cancel holds the IDs of assignments that are to stop.
+	// Cancel holds the IDs of the assignments that are to stop.
 	Cancel []string      `json:"cancel,omitempty"`
 	Digest digest.Digest `json:"bulletin"`
 	Drain  bool          `json:"drain,omitempty"`
-	// Newer is the server's version, if the agent's is older. Release is an envelope for its platform, if there is one.
+	// Newer is the server's version, if the agent's is older. Release is the envelope of the release for the agent's
+	// platform, if there is one.
 	Newer   string `json:"newer,omitempty"`
 	Release []byte `json:"release,omitempty"`
 }
 
-// Assignment is a lease on a job.
+// Assignment is a job that is leased to an agent.
 type Assignment struct {
 	ID string `json:"id"`
-	// Credential is also the fencing token: a later lease on the job has another.
+	// Credential lets the agent act for the job. It also serves as a fencing token, as a later lease on the job has
+	// another credential.
 	Credential string            `json:"credential"`
 	Lease      time.Duration     `json:"lease_ns"`
 	Task       Task              `json:"task"`
 	Secrets    map[string]string `json:"secrets,omitempty"`
 }
 
-// Task is a job with nothing left to resolve.
+// Task is all that an agent needs to execute a job, apart from the secrets.
 type Task struct {
-	// Server tells apart the projects of two servers on one machine.
+	// Server identifies the server, so that the projects of two servers stay apart on one machine.
 	Server  string `json:"server"`
 	Run     string `json:"run"`
 	Project string `json:"project"`
@@ -89,20 +92,23 @@ type Task struct {
 	Fork cache.ForkID `json:"fork,omitempty"`
 
 	// Spec has every field of the job, including those that its key leaves out.
-	Spec     specjson.Spec                   `json:"spec"`
+	Spec specjson.Spec `json:"spec"`
+	// Archives holds the sets of files that the steps add, by digest. Source is the digest of the whole source.
 	Archives map[digest.Digest]archive.Files `json:"archives,omitempty"`
 	Source   digest.Digest                   `json:"source,omitempty"`
-	// Inputs holds the blobs to fetch.
+	// Inputs holds the blobs that the agent fetches before it begins.
 	Inputs  []digest.Digest `json:"inputs,omitempty"`
 	NoCache bool            `json:"no_cache,omitempty"`
 	// Cold empties each cache mount before the run's first use of it on the agent.
 	Cold bool `json:"cold,omitempty"`
-	// Audiences holds that of each secret that is an id-token. Ref is empty for a working tree.
+	// Audiences holds the audience of each secret that is an id-token, by the secret's name. Ref is the git ref of the
+	// run, and is empty for a working tree.
 	Audiences map[string]string `json:"audiences,omitempty"`
 	Ref       string            `json:"ref,omitempty"`
-	// Exclusive is true in a concurrency group. Such a job stops when its lease may have ended.
+	// Exclusive is true for a job in a concurrency group. Such a job stops when its lease may have ended.
 	Exclusive bool `json:"exclusive,omitempty"`
 
+	// The remaining fields go into the job's statement.
 	Request     evidence.Request `json:"request"`
 	Environment string           `json:"environment,omitempty"`
 	BuildMounts bool             `json:"build_mounts,omitempty"`
@@ -120,7 +126,7 @@ func (t *Task) Namespace() cache.Namespace {
 	return namespace
 }
 
-// Need is a link for a job's statement, and the envelopes behind it.
+// Need links a job's statement to a job that it needs, and names the envelopes behind that link.
 type Need struct {
 	evidence.Link
 	Evidence []ocispec.Descriptor `json:"evidence"`
@@ -128,25 +134,25 @@ type Need struct {
 
 // Progress is a batch of a job's events, which may be empty.
 type Progress struct {
-	// Batch counts the earlier batches of this lease that had events. One that is sent again is stored once.
+	// Batch counts the earlier batches of this lease that had events. A batch that is sent twice is stored once.
 	Batch  int     `json:"batch"`
 	Events []Event `json:"events,omitempty"`
-	// Begin asks for leave to execute. Until then, the job has had no side effect.
+	// Begin asks for permission to execute the job. Until the server has answered, the job has no side effect.
 	Begin bool `json:"begin,omitempty"`
 }
 
-// ProgressResponse says whether to go on.
+// ProgressResponse tells an agent whether to cancel the job that it has reported on.
 type ProgressResponse struct {
 	Cancel bool `json:"cancel,omitempty"`
 }
 
-// Completion is the end of a job, whose blobs have been sent.
+// Completion is the end of a job. The agent sends the blobs that it names first.
 type Completion struct {
 	Outcome job.Outcome `json:"outcome"`
 	// Error says how the infrastructure failed, if it did.
 	Error string `json:"error,omitempty"`
 	Fix   string `json:"fix,omitempty"`
-	// Uploading keeps the lease for the job's steps and cache mounts, until Release.
+	// Uploading keeps the lease until Release is called, so that the agent can upload the job's steps and cache mounts.
 	Uploading bool `json:"uploading,omitempty"`
 }
 
@@ -156,12 +162,12 @@ func BlobsOf(outcome *job.Outcome) []digest.Digest {
 	return DigestsOf(append(outcome.Result.Blobs(), logs.Blobs()...)...)
 }
 
-// LeaveRequest gives a reason.
+// LeaveRequest says why an agent goes offline, or why it ends its lease on a job.
 type LeaveRequest struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// CacheEntry is one of a shared cache.
+// CacheEntry is an entry of the server's cache, which describes a step or a cache mount.
 type CacheEntry struct {
 	Tag  string `json:"tag"`
 	Data []byte `json:"data,omitempty"`

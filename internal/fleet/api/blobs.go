@@ -2,13 +2,10 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
-	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -19,146 +16,131 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
+// parallelBlobs is how many blobs one call of Fetch or Send transfers at a time.
 const parallelBlobs = 4
 
-// Open sends a request to a route that is no procedure, and returns the body of a good answer.
-func (c *Client) Open(
-	ctx context.Context,
-	r *Route,
-	d digest.Digest,
-	query url.Values,
-	body io.Reader,
-) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, r.Verb,
-		c.Server()+strings.Replace(r.Path, "{digest}", d.String(), 1)+"?"+query.Encode(), body)
-	if err != nil {
-		return nil, err
-	}
-	response, err := c.Do(request)
-	if err != nil {
-		return nil, connect.NewError(connect.CodeUnavailable, err)
-	} else if response.StatusCode == http.StatusOK {
-		return response.Body, nil
-	}
-	defer response.Body.Close()
-	var said struct {
-		Code    connect.Code
-		Message string
-	}
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&said) != nil || said.Code == 0 {
-		return nil, connect.NewError(connect.CodeUnavailable, errors.New(response.Status))
-	}
-	failure := connect.NewWireError(said.Code, errors.New(said.Message))
-	failure.Meta().Set("Retry-After", response.Header.Get("Retry-After"))
-	failure.Meta().Set(causeHeader, response.Header.Get(causeHeader))
-	return nil, failure
-}
-
-// Ping fails unless the server is healthy.
-func (c *Client) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, Wait)
-	defer cancel()
-	answer, err := c.Open(ctx, Health, "", nil, nil)
-	if err != nil {
-		return err
-	}
-	return answer.Close()
-}
-
-// Mirror moves a project's blobs between a store and the server.
+// Mirror copies a project's blobs between a local store and the server.
 type Mirror struct {
 	*Client
 	Project string
 	Store   *cas.Store
-	// Patience is how long the server may be away.
+	// Patience is how long a transfer is retried while the server is away.
 	Patience time.Duration
 }
 
-func each(ctx context.Context, digests []digest.Digest, do func(context.Context, digest.Digest) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelBlobs)
-	for _, d := range slices.Compact(slices.Sorted(slices.Values(digests))) {
-		group.Go(func() error { return do(ctx, d) })
-	}
-	return group.Wait()
-}
-
-// DigestsOf names some blobs.
-func DigestsOf(blobs ...ocispec.Descriptor) (digests []digest.Digest) {
+// DigestsOf returns the digests of some blobs.
+func DigestsOf(blobs ...ocispec.Descriptor) []digest.Digest {
+	var digests []digest.Digest
 	for _, blob := range blobs {
 		digests = append(digests, blob.Digest)
 	}
 	return digests
 }
 
-// Fetch brings those blobs into the store that it lacks.
+// forEachBlob calls a function once for each distinct digest, several at a time. The first error cancels the rest.
+func forEachBlob(
+	ctx context.Context, digests []digest.Digest, transfer func(context.Context, digest.Digest) error,
+) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelBlobs)
+	for _, d := range slices.Compact(slices.Sorted(slices.Values(digests))) {
+		group.Go(func() error { return transfer(ctx, d) })
+	}
+	return group.Wait()
+}
+
+// Fetch downloads the blobs that the store lacks.
 func (m Mirror) Fetch(ctx context.Context, digests ...digest.Digest) error {
-	return each(ctx, digests, func(ctx context.Context, d digest.Digest) error {
-		if err := d.Validate(); err != nil || m.Store.Has(d) {
+	return forEachBlob(ctx, digests, func(ctx context.Context, d digest.Digest) error {
+		if err := d.Validate(); err != nil {
 			return err
 		}
-		return Retry(ctx, m.Patience, func() error {
-			body, err := m.Open(ctx, GetBlob, d, url.Values{"project": {m.Project}}, nil)
-			if err != nil {
-				return err
-			}
-			defer body.Close()
-			_, err = m.Store.Receive(d, passing{body})
-			return err
-		})
+		if m.Store.Has(d) {
+			return nil
+		}
+		return Retry(ctx, m.Patience, func() error { return m.download(ctx, d) })
 	})
 }
 
-// passing marks a broken download as worth another try, unlike a full disk.
-type passing struct{ io.Reader }
+func (m Mirror) download(ctx context.Context, d digest.Digest) error {
+	body, err := m.Open(ctx, GetBlob, d, url.Values{"project": {m.Project}}, nil)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
 
-func (p passing) Read(data []byte) (int, error) {
-	n, err := p.Reader.Read(data)
+	_, err = m.Store.Receive(d, retryableReader{body})
+	return err
+}
+
+// retryableReader marks the errors of a download as worth another try. The store's own errors, such as a full disk,
+// stay unmarked.
+type retryableReader struct {
+	body io.Reader
+}
+
+func (r retryableReader) Read(data []byte) (int, error) {
+	n, err := r.body.Read(data)
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = connect.NewError(connect.CodeUnavailable, err)
 	}
 	return n, err
 }
 
-// Send uploads those blobs that the server lacks. It tells announce their size first, unless there are none.
+// Send uploads the blobs that the server lacks. If there are any, it first calls announce with their total size.
 func (m Mirror) Send(ctx context.Context, announce func(size int64), digests ...digest.Digest) error {
 	if len(digests) == 0 {
 		return nil
 	}
-	missing, err := MissingBlobs.Insist(ctx, m.Client, m.Patience, Digests{ProjectRef{m.Project}, digests})
+	request := Digests{ProjectRef: ProjectRef{Project: m.Project}, Digests: digests}
+	missing, err := MissingBlobs.Insist(ctx, m.Client, m.Patience, request)
 	if err != nil || len(missing.Digests) == 0 {
 		return err
 	}
-	// The server must not pick what else to read from this store.
+
+	// A server must not be able to read other blobs of this store by naming them as missing.
 	wanted := slices.DeleteFunc(missing.Digests, func(d digest.Digest) bool { return !slices.Contains(digests, d) })
-	var total int64
-	for _, d := range wanted {
-		file, size, err := m.Store.File(d)
-		if err != nil {
-			return err
-		}
-		total += size
-		_ = file.Close()
+	size, err := m.totalSize(wanted)
+	if err != nil {
+		return err
 	}
-	announce(total)
-	return each(ctx, wanted, func(ctx context.Context, d digest.Digest) error {
-		return Retry(ctx, m.Patience, func() error {
-			content, err := m.Store.Reader(d)
-			if err != nil {
-				return err
-			}
-			return m.Put(ctx, m.Project, d, content)
-		})
+	announce(size)
+
+	return forEachBlob(ctx, wanted, func(ctx context.Context, d digest.Digest) error {
+		return Retry(ctx, m.Patience, func() error { return m.upload(ctx, d) })
 	})
 }
 
-// Put uploads one blob, and closes it.
-func (c *Client) Put(ctx context.Context, project string, d digest.Digest, content io.ReadCloser) error {
-	answer, err := c.Open(ctx, PutBlob, d, url.Values{"project": {project}}, content)
-	if errors.Is(err, cas.ErrDamaged) {
-		return errors.Unwrap(err)
-	} else if err != nil {
+func (m Mirror) totalSize(digests []digest.Digest) (int64, error) {
+	var total int64
+	for _, d := range digests {
+		file, size, err := m.Store.File(d)
+		if err != nil {
+			return 0, err
+		}
+		_ = file.Close()
+		total += size
+	}
+	return total, nil
+}
+
+func (m Mirror) upload(ctx context.Context, d digest.Digest) error {
+	content, err := m.Store.Reader(d)
+	if err != nil {
 		return err
 	}
-	return answer.Close()
+	return m.Put(ctx, m.Project, d, content)
+}
+
+// Put uploads one blob, and closes its content.
+func (c *Client) Put(ctx context.Context, project string, d digest.Digest, content io.ReadCloser) error {
+	body, err := c.Open(ctx, PutBlob, d, url.Values{"project": {project}}, content)
+	// A blob that is damaged here must not look like a server that is away, which would be retried.
+	if errors.Is(err, cas.ErrDamaged) {
+		return errors.Unwrap(err)
+	}
+	if err != nil {
+		return err
+	}
+	return body.Close()
 }

@@ -6,7 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -16,194 +16,201 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// Wait is the longest that a server holds back an answer. It is below the idle limit of common proxies.
-const Wait = 20 * time.Second
+const (
+	// Wait is the longest that a server holds back an answer. It is below the idle limit of common proxies.
+	Wait = 20 * time.Second
+	// callTimeout leaves time for an answer to arrive after the server has held it back.
+	callTimeout = Wait + 15*time.Second
+	// maxResponse bounds the size of a procedure's answer.
+	maxResponse = 16 * MaxMessage
+)
 
-// Client talks to a server, through the proxy that HTTPS_PROXY names, if any.
+// Client calls a server, through the proxy that HTTPS_PROXY names, if any. It is safe for concurrent use.
 type Client struct {
-	// addresses holds the replicas, of which the first that answers is used.
-	addresses *replicas
-	http      *http.Client
-	token     string
+	// replicas holds the server's addresses. The client stays with one until a request to it fails.
+	replicas *replicas
+	http     *http.Client
+	token    string
 }
 
-// IsLoopback reports whether a host's name or address is this machine's alone.
+// IsLoopback reports whether a host's name or address can only mean this machine.
 func IsLoopback(host string) bool {
+	if host == "localhost" {
+		return true
+	}
 	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
+	return err == nil && address.IsLoopback()
 }
 
-// NewClient takes one URL, or several with commas between. authority is a file of certificates to trust, or empty.
+// NewClient returns a client of a server. servers is one URL, or the URLs of several replicas with commas between.
+// authority is a file of the certificates to trust, or is empty for the system's.
 func NewClient(servers, authority, token string) (*Client, error) {
-	c := &Client{addresses: &replicas{}, token: token}
+	var addresses []string
 	for server := range strings.SplitSeq(servers, ",") {
-		parsed, err := url.Parse(strings.TrimSpace(server))
-		switch {
-		case err != nil ||
-			parsed.Host == "" || parsed.User != nil || parsed.Scheme != "http" && parsed.Scheme != "https":
-			return nil, fault.Mistake(errors.New("the server's address is malformed"),
-				"write https://HOST[:PORT], without credentials")
-		case parsed.Scheme == "http" && !IsLoopback(parsed.Hostname()):
-			return nil, fault.Mistake(fmt.Errorf("%s would get tokens and secrets in the clear", parsed),
-				"use https://; plain HTTP is only for loopback")
+		address, err := parseServer(server)
+		if err != nil {
+			return nil, err
 		}
-		c.addresses.all = append(c.addresses.all, strings.TrimSuffix(parsed.String(), "/"))
+		addresses = append(addresses, address)
 	}
-	transport := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-		TLSHandshakeTimeout: 10 * time.Second,
-		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
-		MaxIdleConnsPerHost: 8,
-		IdleConnTimeout:     time.Minute,
-		// A connection that has gone silent would hold a call for minutes.
-		ForceAttemptHTTP2: true,
-		HTTP2:             &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
+
+	transport, err := newTransport(authority)
+	if err != nil {
+		return nil, err
 	}
+	httpClient := &http.Client{
+		Transport: transport,
+		// A redirect could lead the token elsewhere.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return &Client{replicas: &replicas{all: addresses}, http: httpClient, token: token}, nil
+}
+
+// parseServer checks a server's URL, and returns it without a slash at its end.
+func parseServer(server string) (string, error) {
+	parsed, err := url.Parse(strings.TrimSpace(server))
+	isHTTP := err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https")
+	if !isHTTP || parsed.Host == "" || parsed.User != nil {
+		return "", fault.Mistake(errors.New("the server's address is malformed"),
+			"write https://HOST[:PORT], without credentials")
+	}
+	if parsed.Scheme == "http" && !IsLoopback(parsed.Hostname()) {
+		return "", fault.Mistake(fmt.Errorf("%s would get tokens and secrets in the clear", parsed),
+			"use https://; plain HTTP is only for loopback")
+	}
+	return strings.TrimSuffix(parsed.String(), "/"), nil
+}
+
+func newTransport(authority string) (*http.Transport, error) {
+	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
 	if authority != "" {
-		data, err := os.ReadFile(authority)
-		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if err != nil || !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(data) {
+		tlsConfig.RootCAs = x509.NewCertPool()
+		certificates, err := os.ReadFile(authority)
+		if err != nil || !tlsConfig.RootCAs.AppendCertsFromPEM(certificates) {
 			return nil, fault.Mistake(fmt.Errorf("%s is no file of certificates in PEM form", authority), "")
 		}
 	}
-	// A redirect could lead the token elsewhere.
-	c.http = &http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	return c, nil
+
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		TLSClientConfig:     tlsConfig,
+		MaxIdleConnsPerHost: 8,
+		IdleConnTimeout:     time.Minute,
+		// Without the pings of HTTP/2, a connection that has gone silent would hold a call for minutes.
+		ForceAttemptHTTP2: true,
+		HTTP2:             &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
+	}, nil
 }
 
-// InProcess returns a client without a token of a server in this program.
+// InProcess returns a client of a server in this same program, to which dial connects. The client has no token.
 func InProcess(dial func(context.Context) (net.Conn, error)) *Client {
-	// A deadline of a connection in memory may strike after it was lifted, and so cancel all later requests on that connection.
 	transport := &http.Transport{
+		// The deadline of a connection in memory may strike after it was lifted, and would then cancel all later
+		// requests on that connection.
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 	}
-	return &Client{addresses: &replicas{all: []string{"http://server"}}, http: &http.Client{Transport: transport}}
+	return &Client{replicas: &replicas{all: []string{"http://server"}}, http: &http.Client{Transport: transport}}
 }
 
-// As returns a client for another bearer, on the same connections.
-func (c *Client) As(token string) *Client { return &Client{c.addresses, c.http, token} }
+// As returns a client with another token, on the same connections.
+func (c *Client) As(token string) *Client {
+	return &Client{replicas: c.replicas, http: c.http, token: token}
+}
 
-// Server returns the address in use.
-func (c *Client) Server() string { return c.addresses.current() }
+// Server returns the address of the replica in use.
+func (c *Client) Server() string { return c.replicas.current() }
 
-// Servers returns all addresses, starting with that one, as NewClient takes them.
-func (c *Client) Servers() string { return c.addresses.String() }
+// Servers returns all addresses in the form that NewClient takes, starting with the one in use.
+func (c *Client) Servers() string { return c.replicas.String() }
 
-// Do implements connect.HTTPClient. After a failure, the next request goes to the next replica.
+// Do implements connect.HTTPClient. After a replica has failed, the next request goes to the next replica.
 func (c *Client) Do(request *http.Request) (*http.Response, error) {
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := c.http.Do(request)
-	if err != nil && !errors.Is(err, context.Canceled) || err == nil && isAway(response) {
-		c.addresses.pass(request.URL.String())
+	if isReplicaDown(response, err) {
+		c.replicas.skip(request.URL.String())
 	}
 	return response, err
 }
 
-func isAway(response *http.Response) bool {
-	return response.StatusCode >= http.StatusBadGateway ||
-		response.StatusCode != http.StatusOK && response.Header.Get("Content-Type") != "application/json"
-}
-
-// Call tries once.
-func (m Method[Request, Response]) Call(
-	ctx context.Context,
-	c *Client,
-	request Request,
-) (response Response, err error) {
-	ctx, cancel := context.WithTimeout(ctx, Wait+15*time.Second)
-	defer cancel()
-	answer, err := connect.NewClient[Request, Response](c, c.Server()+m.Path, connect.WithCodec(Codec{}),
-		connect.WithReadMaxBytes(16*MaxMessage)).CallUnary(ctx, connect.NewRequest(&request))
+func isReplicaDown(response *http.Response, err error) bool {
 	if err != nil {
-		return response, err
+		return !errors.Is(err, context.Canceled)
 	}
-	return *answer.Msg, nil
+	if response.StatusCode >= http.StatusBadGateway {
+		return true
+	}
+	// A server's own errors are JSON, so any other error comes from a proxy.
+	return response.StatusCode != http.StatusOK && response.Header.Get("Content-Type") != "application/json"
 }
 
-// Insist calls until the server has answered, or has been away for as long as patience.
+// Call calls the procedure once.
+func (m Method[Request, Response]) Call(ctx context.Context, c *Client, request Request) (Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+
+	procedure := connect.NewClient[Request, Response](c, c.Server()+m.Path,
+		connect.WithCodec(Codec{}), connect.WithReadMaxBytes(maxResponse))
+	response, err := procedure.CallUnary(ctx, connect.NewRequest(&request))
+	if err != nil {
+		var none Response
+		return none, err
+	}
+	return *response.Msg, nil
+}
+
+// Insist calls the procedure until the server has answered, or has been away for longer than retryFor.
 func (m Method[Request, Response]) Insist(
-	ctx context.Context,
-	c *Client,
-	patience time.Duration,
-	request Request,
-) (response Response, err error) {
-	err = Retry(ctx, patience, func() (err error) {
+	ctx context.Context, c *Client, retryFor time.Duration, request Request,
+) (Response, error) {
+	var response Response
+	err := Retry(ctx, retryFor, func() (err error) {
 		response, err = m.Call(ctx, c, request)
 		return err
 	})
 	return response, err
 }
 
-// IsPassing reports whether the same request may succeed later.
-func IsPassing(err error) bool {
-	failure, fromServer := errors.AsType[*connect.Error](err)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || !fromServer {
-		return false
+// Open sends a request to a route that is no procedure, and returns the body of a successful answer, which the caller
+// closes. The digest fills the route's path, if that has a place for one.
+func (c *Client) Open(
+	ctx context.Context, r *Route, d digest.Digest, query url.Values, body io.Reader,
+) (io.ReadCloser, error) {
+	address := c.Server() + strings.Replace(r.Path, "{digest}", d.String(), 1) + "?" + query.Encode()
+	request, err := http.NewRequestWithContext(ctx, r.Verb, address, body)
+	if err != nil {
+		return nil, err
 	}
-	// That may be a proxy's answer while it has no server behind it.
-	if !connect.IsWireError(err) {
-		return true
+
+	response, err := c.Do(request)
+	if err != nil {
+		return nil, connect.NewError(connect.CodeUnavailable, err)
 	}
-	switch failure.Code() {
-	case connect.CodeResourceExhausted:
-		return failure.Meta().Get("Retry-After") != ""
-	case connect.CodeUnavailable, connect.CodeDeadlineExceeded, connect.CodeUnknown, connect.CodeInternal, connect.CodeCanceled:
-		return true
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		return nil, errorInResponse(response)
 	}
-	return false
+	return response.Body, nil
 }
 
-// Retry repeats what fails in passing.
-func Retry(ctx context.Context, patience time.Duration, try func() error) error {
-	var firstFailure time.Time
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		err := try()
-		if firstFailure.IsZero() {
-			firstFailure = time.Now()
-		}
-		if !IsPassing(err) || time.Since(firstFailure) > patience {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause/2 + rand.N(pause)):
-		}
-	}
-}
+// Ping fails unless the server is healthy.
+func (c *Client) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, Wait)
+	defer cancel()
 
-// Explain words an error of a call for a user.
-func (c *Client) Explain(err error) error {
-	failure, ok := errors.AsType[*connect.Error](err)
-	if !ok {
+	body, err := c.Open(ctx, Health, "", nil, nil)
+	if err != nil {
 		return err
 	}
-	said := errors.New("the server says: " + failure.Message())
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return fault.WithFix(fmt.Errorf("the server %s cannot be trusted: %w", c.Server(), failure.Unwrap()),
-			"name its authority's certificate with --ca")
-	}
-	switch code := failure.Code(); {
-	case code == connect.CodeUnauthenticated && connect.IsWireError(err):
-		return fault.Mistake(said, "get one from an admin, who runs `ingot admin token create`; on the server's machine, `ingot server token` makes an admin's")
-	case IsDiskFull(err):
-		return fault.WithFix(errors.New(failure.Message()), "have the server's admin make room there, and try again")
-	case !IsPassing(err):
-		return fault.Mistake(said, "")
-	case connect.IsWireError(err):
-		return said
-	}
-	return fault.WithFix(fmt.Errorf("the server %s cannot be reached: %s", c.Server(), failure.Message()),
-		"check the address and whether it is https://, the network and HTTPS_PROXY")
+	return body.Close()
 }

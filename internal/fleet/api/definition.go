@@ -19,23 +19,33 @@ func DefinitionOf(file string, plan *pipeline.Plan, includes map[string]string) 
 
 // Load reads the pipeline from the definition alone, so that no include makes the server fetch or open anything.
 func (d Definition) Load() (*pipeline.Plan, pipeline.Problems) {
-	below := func(prefix string) fs.FS {
-		files := fstest.MapFS{}
-		for name, data := range d.Files {
-			if path, found := strings.CutPrefix(name, prefix); found &&
-				fs.ValidPath(path) && (prefix != "" || !d.isRemote(name)) {
-				files[path] = &fstest.MapFile{Data: data}
-			}
-		}
-		return files
-	}
 	return pipeline.Load(pipeline.Source{
-		Name: d.File, Data: d.Files[d.File], Files: below(""), Params: d.Parameters,
-		Remote: func(url, ref string) (fs.FS, error) { return below(url + "@" + ref + "/"), nil },
+		Name:   d.File,
+		Data:   d.Files[d.File],
+		Files:  d.filesBelow(""),
+		Params: d.Parameters,
+		Remote: func(url, ref string) (fs.FS, error) { return d.filesBelow(url + "@" + ref + "/"), nil },
 	})
 }
 
-// Describe returns the definition as evidence names it.
+// filesBelow returns the files of the git include whose names start with a prefix, which has the form URL@REF/.
+// For the empty prefix, it returns the files of the pipeline's own repository.
+func (d Definition) filesBelow(prefix string) fs.FS {
+	files := fstest.MapFS{}
+	for name, data := range d.Files {
+		path, found := strings.CutPrefix(name, prefix)
+		if !found || !fs.ValidPath(path) {
+			continue
+		}
+		if prefix == "" && d.isRemote(name) {
+			continue
+		}
+		files[path] = &fstest.MapFile{Data: data}
+	}
+	return files
+}
+
+// Describe returns the definition as a statement describes it, with a digest for each file.
 func (d Definition) Describe() evidence.Pipeline {
 	described := evidence.Pipeline{File: d.File, Files: map[string]digest.Digest{}, Includes: d.Includes}
 	for name, data := range d.Files {
@@ -44,6 +54,7 @@ func (d Definition) Describe() evidence.Pipeline {
 	return described
 }
 
+// isRemote reports whether a file belongs to a git include.
 func (d Definition) isRemote(name string) bool {
 	for include := range d.Includes {
 		if strings.HasPrefix(name, strings.Replace(include, "#", "@", 1)+"/") {

@@ -8,24 +8,26 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Environment has the rules for the jobs that name it.
+// Environment holds the rules for the jobs that deploy to it.
 type Environment struct {
 	Project string `json:"project"`
 	Name    string `json:"name"`
 	// Branches and Tags are globs. With neither, any run but a fork's may deploy.
 	Branches []string `json:"branches,omitempty"`
 	Tags     []string `json:"tags,omitempty"`
-	// Approvers holds users, as a Grant names them, and token:NAME. Approvals is how many of them it takes.
+	// Approvers holds users, as a Grant names them, and tokens as token:NAME. Approvals is how many of them must
+	// approve a deployment.
 	Approvers []string `json:"approvers,omitempty"`
 	Approvals int      `json:"approvals,omitempty"`
-	// Policy is the text of an admission policy, or empty.
+	// Policy is the text of an admission policy, or is empty.
 	Policy string `json:"policy,omitempty"`
 }
 
-// EnvironmentState is an environment, and what is in it.
+// EnvironmentState is an environment, and what is deployed to it.
 type EnvironmentState struct {
 	Environment
-	// Current holds the deployments of the last release that was whole there. Previous is one of those that a rollback would bring back.
+	// Current holds the deployments of the last release of which all have passed. Previous is one of the deployments
+	// that a rollback would bring back.
 	Current  []Deployment `json:"current,omitempty"`
 	Previous *Deployment  `json:"previous,omitempty"`
 }
@@ -39,46 +41,48 @@ type EnvironmentRef struct {
 // DeploymentFilter selects deployments. A field that is empty selects all.
 type DeploymentFilter struct {
 	EnvironmentRef
-	// Digest is that of an artifact or an image, or its first six digits or more.
+	// Digest is the digest of an artifact or an image, or at least its first six digits.
 	Digest digest.Digest `json:"digest,omitempty"`
-	// Before is the last deployment of the page before.
+	// Before is the ID of the last deployment on the previous page.
 	Before string `json:"before,omitempty"`
 }
 
-// The statuses of a deployment that was not let through. Others are Waiting, Running or as their job has ended.
+// The statuses of a deployment that was not let through. Any other deployment is Waiting or Running, or has the status
+// with which its job has ended.
 const (
-	// Refused is by the environment's branches or its policy.
+	// Refused means that the environment's branches, tags or policy do not allow the deployment.
 	Refused job.Status = "refused"
-	// Rejected is by an approver.
+	// Rejected means that an approver has turned the deployment down.
 	Rejected job.Status = "rejected"
 )
 
-// Deployment is the record of a job that came to an environment.
+// Deployment is the history of a job that has come to the gate of an environment.
 type Deployment struct {
 	ID          string `json:"id"`
 	Project     string `json:"project"`
 	Environment string `json:"environment"`
 	Run         string `json:"run"`
 	Job         string `json:"job"`
-	// Release is the same for a run and its reruns. Purpose is its run's.
+	// Purpose is the purpose of the run. Release is an ID that a run shares with its reruns.
 	Purpose string     `json:"purpose,omitempty"`
 	Release string     `json:"release"`
 	Commit  Commit     `json:"commit"`
 	Status  job.Status `json:"status"`
-	// Why says what it waits for, or why it was not let through.
+	// Why says what the deployment waits for, or why it was not let through.
 	Why   string    `json:"why,omitempty"`
 	Asked time.Time `json:"asked"`
-	// Cleared is when it was let through.
+	// Cleared is when the deployment was let through.
 	Cleared  time.Time `json:"cleared,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
-	// Deliverables holds what its needs have made. MoreDeliverables counts what is past the first 200, which a filter finds too.
+	// Deliverables holds the first 200 things that the job's needs have made. MoreDeliverables counts the rest, which a
+	// DeploymentFilter still finds.
 	Deliverables     []Deliverable `json:"cargo,omitempty"`
 	MoreDeliverables int           `json:"more_cargo,omitempty"`
-	// Policy is the digest of the one that gave the Verdicts, or empty.
+	// Policy is the digest of the policy that gave the Verdicts, or is empty.
 	Policy    digest.Digest `json:"policy,omitempty"`
 	Verdicts  []Verdict     `json:"verdicts,omitempty"`
 	Approvals []Approval    `json:"approvals,omitempty"`
-	// MayApprove is true if it waits, and the bearer's word would count.
+	// MayApprove is true if the deployment waits, and an approval by the caller would count.
 	MayApprove bool `json:"may_approve,omitempty"`
 }
 
@@ -90,7 +94,8 @@ type Deliverable struct {
 	Digest digest.Digest `json:"digest"`
 }
 
-// Verdict is what a rule says of all Deliverable. Subject names the first that has failed it.
+// Verdict is what one rule of a policy says of all deliverables. Subject names the first deliverable that has failed
+// the rule.
 type Verdict struct {
 	Rule    string `json:"rule"`
 	Passed  bool   `json:"passed"`
@@ -98,28 +103,30 @@ type Verdict struct {
 	Reason  string `json:"reason"`
 }
 
-// Approval is one person's word on a deployment.
+// Approval is one approver's decision on a deployment.
 type Approval struct {
 	By string `json:"by"`
-	// As is the entry of the approvers that they are meant by. An approval counts while that is there.
+	// As is the entry of the environment's approvers that matched. The approval counts while that entry is there.
 	As      string    `json:"as"`
 	Time    time.Time `json:"time"`
 	Reject  bool      `json:"reject,omitempty"`
 	Comment string    `json:"comment,omitempty"`
 }
 
-// Decision approves or rejects a fork's run, or a deployment. Without a job, it is about all that the run waits for.
+// Decision approves or rejects a fork's run, or a deployment. Without a job, it applies to all that the run waits for.
 type Decision struct {
 	JobRef
 	Reject  bool   `json:"reject,omitempty"`
 	Comment string `json:"comment,omitempty"`
 }
 
-// DeployRequest promotes or rolls back: it runs the jobs that a run has for an environment, on what their needs made then.
+// DeployRequest promotes or rolls back. It repeats the jobs that an earlier run has for an environment, on what their
+// needs made in that run.
 type DeployRequest struct {
 	EnvironmentRef
 	Nonce string `json:"nonce"`
-	// Run names that run. Otherwise it is the one that is in the environment From, and without that the one before the current.
+	// Run names the earlier run. Without Run, it is the run that is deployed to the environment From. Without either,
+	// it is the run that was deployed before the current one.
 	Run  string `json:"run,omitempty"`
 	From string `json:"from,omitempty"`
 }

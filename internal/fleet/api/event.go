@@ -7,10 +7,10 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// EventKind says which of an Event's fields count. Ignore those that you do not know.
+// EventKind says which of an Event's fields count. A client must ignore the kinds that it does not know.
 type EventKind string
 
-// The kinds. A job that is cached has only an end, which names its logs.
+// The kinds of event. A job whose result is reused has only an end, which names its logs.
 const (
 	JobStarted  EventKind = "started"
 	JobWaiting  EventKind = "waiting"
@@ -22,10 +22,10 @@ const (
 	RunNotice   EventKind = "notice"
 )
 
-// Event is a job.Event as it travels and is stored.
+// Event is a job.Event in the form in which it is sent.
 type Event struct {
 	Kind EventKind `json:"kind"`
-	// Time is when the server took it.
+	// Time is when the server stored the event.
 	Time    time.Time       `json:"time,omitzero"`
 	Job     string          `json:"job,omitempty"`
 	Steps   []string        `json:"steps,omitempty"`
@@ -39,7 +39,7 @@ type Event struct {
 	Outcome *job.Outcome    `json:"outcome,omitempty"`
 }
 
-// EventOf returns false for a kind that does not travel.
+// EventOf converts an event for sending. It returns false for a kind that agents and the engine do not send.
 func EventOf(event job.Event) (Event, bool) {
 	switch e := event.(type) {
 	case job.Waiting:
@@ -56,7 +56,7 @@ func EventOf(event job.Event) (Event, bool) {
 	return Event{}, false
 }
 
-// Local returns nil for a kind that it does not know.
+// Local converts a received event back into a job.Event. It returns nil for a kind that it does not know.
 func (e Event) Local() job.Event {
 	switch {
 	case e.Kind == JobStarted:

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// replicas holds the addresses of a server's replicas. The first is in use.
+// replicas holds the addresses of a server's replicas. The first address is the one in use.
 type replicas struct {
 	mu  sync.Mutex
 	all []string
@@ -18,11 +18,11 @@ func (r *replicas) current() string {
 	return r.all[0]
 }
 
-// pass moves on, unless another request that failed has done so already.
-func (r *replicas) pass(failed string) {
+// skip moves on to the next replica after a request to a URL has failed, unless another failure has done so already.
+func (r *replicas) skip(failedURL string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if strings.HasPrefix(failed, r.all[0]+"/") {
+	if strings.HasPrefix(failedURL, r.all[0]+"/") {
 		r.all = slices.Concat(r.all[1:], r.all[:1])
 	}
 }

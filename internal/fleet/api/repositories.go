@@ -6,46 +6,48 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Repository is where a project's commits come from.
+// Repository is the git repository that a project's commits come from.
 type Repository struct {
 	Project string `json:"project"`
-	// Forge is github, gitlab, gitea or git, and URL what git clones.
+	// Forge is github, gitlab, gitea or git. URL is what git clones.
 	Forge string `json:"forge"`
 	URL   string `json:"url"`
-	// ForgeURL is the forge's own address, where that has a path.
+	// ForgeURL is the forge's own address. It is needed only if that address has a path.
 	ForgeURL string `json:"forge_url,omitempty"`
-	// Token is write-only. For plain git, it is USER:PASSWORD.
+	// Token is the credential for the forge, or USER:PASSWORD for plain git. No answer has it.
 	Token string `json:"token,omitempty"`
-	// File is the pipeline's path, and ingot.yml by default.
+	// File is the path of the pipeline, and is ingot.yml by default.
 	File string `json:"file,omitempty"`
-	// Poll is how often to look for new commits. Without it, a webhook tells of them.
+	// Poll is how often to look for new commits. It is zero where a webhook announces them.
 	Poll time.Duration `json:"poll_ns,omitempty"`
-	// TrustedBranches and TrustedTags are globs, beyond what the forge protects.
+	// TrustedBranches and TrustedTags are globs of what is trusted besides what the forge protects.
 	TrustedBranches []string `json:"trusted_branches,omitempty"`
 	TrustedTags     []string `json:"trusted_tags,omitempty"`
 	// Reads holds the URLs at or below which submodules and includes are read with the token.
 	Reads []string `json:"reads,omitempty"`
-	// Trouble is the last failure to read it or to report to it, until that has passed.
+	// Trouble describes the last failure to read the repository or to report to it, until the next success.
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// Commit is what a run is of.
+// Commit describes the source of a run.
 type Commit struct {
-	// Verified is true where the server has fetched it. Otherwise it is a working tree, and all this the client's word.
+	// Verified is true if the server has fetched the commit. Otherwise the run is of a working tree, and the other
+	// fields are only what the client claims.
 	Verified bool   `json:"verified,omitempty"`
 	SHA      string `json:"sha,omitempty"`
 	Branch   string `json:"branch,omitempty"`
 	Tag      string `json:"tag,omitempty"`
-	// Number is that of a pull request.
+	// Number is the number of a pull request, or zero.
 	Number int `json:"number,omitempty"`
-	// Title is the first line of its message, or the pull request's title.
+	// Title is the first line of the commit's message, or the pull request's title.
 	Title  string `json:"title,omitempty"`
 	Author string `json:"author,omitempty"`
-	// Link is its page on the forge, or the pull request's.
+	// Link is the address of the commit or the pull request on the forge.
 	Link string `json:"link,omitempty"`
 }
 
-// GitRef names a branch or a tag of a project's repository. A branch goes first, and none means the default branch.
+// GitRef names a branch or a tag of a project's repository. If both have the name, it is the branch. An empty name
+// stands for the default branch.
 type GitRef struct {
 	ProjectRef
 	Ref string `json:"ref,omitempty"`
@@ -62,7 +64,7 @@ type StartRequest struct {
 	Cold bool `json:"cold,omitempty"`
 }
 
-// StartForm is what a manual run can be given.
+// StartForm describes the parameters and the jobs that a manual run can be given.
 type StartForm struct {
 	Commit     Commit               `json:"commit"`
 	Parameters []pipeline.Parameter `json:"parameters,omitempty"`

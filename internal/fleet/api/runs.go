@@ -20,39 +20,40 @@ type List[T any] struct {
 	Items []T `json:"items"`
 }
 
-// ProjectRef names a project. It counts only where the bearer has none of its own.
+// ProjectRef names a project. A caller whose token is for a single project may leave it empty.
 type ProjectRef struct {
 	Project string `json:"project,omitempty"`
 }
 
-// Digests names blobs.
+// Digests names blobs of a project.
 type Digests struct {
 	ProjectRef
 	Digests []digest.Digest `json:"digests"`
 }
 
-// Import is an image that the client has imported.
+// Import is an image that the client has imported, and sends with a run.
 type Import struct {
 	Name string        `json:"name"`
 	Root digest.Digest `json:"root"`
-	// Documents holds its indexes, manifests and configurations.
+	// Documents holds the image's indexes, manifests and configurations.
 	Documents []digest.Digest `json:"documents"`
 	Layers    []digest.Digest `json:"layers"`
 }
 
-// Definition is all that decides which jobs a run has.
+// Definition holds all that decides which jobs a run has. File is the name of the pipeline's file.
 type Definition struct {
 	File string `json:"file"`
-	// Files holds that file and those that it includes, and Includes the commit of each URL#REF.
+	// Files holds the content of the pipeline's file, and of the files that it includes. Includes holds the commit of
+	// each git include, by URL#REF.
 	Files      map[string][]byte `json:"files"`
 	Includes   map[string]string `json:"includes,omitempty"`
 	Parameters map[string]string `json:"parameters,omitempty"`
 }
 
-// Submission is a run of a working tree, whose blobs have been sent.
+// Submission asks for a run of a working tree. The client sends the blobs that it names first.
 type Submission struct {
 	ProjectRef
-	// Nonce makes it safe to send again.
+	// Nonce keeps a submission that is sent twice from starting two runs.
 	Nonce      string     `json:"nonce"`
 	Definition Definition `json:"definition"`
 	Lock       string     `json:"lock,omitempty"`
@@ -64,12 +65,12 @@ type Submission struct {
 	// Uncommitted holds the tracked files that differ from the history's commit.
 	Uncommitted []string `json:"uncommitted,omitempty"`
 
-	// Source and Event are the client's word. Changed holds the paths that differ from the event's base.
+	// Source and Event are only what the client claims. Changed holds the paths that differ from the event's base.
 	Source  evidence.Source   `json:"source"`
 	Event   evidence.Event    `json:"event"`
 	Changed []string          `json:"changed,omitempty"`
 	Vars    map[string]string `json:"vars,omitempty"`
-	// Secrets go before the project's own.
+	// Secrets override the project's own secrets.
 	Secrets map[string]string `json:"secrets,omitempty"`
 
 	Platform string `json:"platform,omitempty"`
@@ -80,7 +81,7 @@ type Submission struct {
 	Cold bool `json:"cold,omitempty"`
 }
 
-// Blobs returns those that are sent before it.
+// Blobs returns the blobs that the submission names.
 func (s *Submission) Blobs() []digest.Digest {
 	blobs := []digest.Digest{s.Files.Base}
 	for _, optional := range []digest.Digest{s.Files.Patch, s.History} {
@@ -101,7 +102,7 @@ type Problem struct {
 	Fix     string `json:"fix,omitempty"`
 }
 
-// Accepted has a run, or else problems.
+// Accepted has the ID of the run that has started, or else the mistakes that have kept it from starting.
 type Accepted struct {
 	Run      string    `json:"run,omitempty"`
 	Problems []Problem `json:"problems,omitempty"`
@@ -112,13 +113,13 @@ type RunRef struct {
 	Run string `json:"run"`
 }
 
-// RerunRequest names a run that has ended.
+// RerunRequest asks to repeat a run that has ended.
 type RerunRequest struct {
 	RunRef
 	Nonce string `json:"nonce"`
-	// Job names one job to execute afresh, on what its needs made. The run may then have passed, or be under way.
+	// Job names one job to execute again, on what its needs made. The run may then have passed, or be under way.
 	Job string `json:"job,omitempty"`
-	// NoCache has the jobs that are repeated reuse no result and no step. A run that has passed is then repeated whole.
+	// NoCache has the repeated jobs reuse no result and no step. A run that has passed is then repeated whole.
 	NoCache bool `json:"no_cache,omitempty"`
 	// Cold is NoCache with empty cache mounts.
 	Cold bool `json:"cold,omitempty"`
@@ -127,7 +128,7 @@ type RerunRequest struct {
 // Running is the status of a run that has not ended.
 const Running job.Status = "running"
 
-// Run is how a run stands.
+// Run says how a run stands.
 type Run struct {
 	ID        string     `json:"id"`
 	Project   string     `json:"project"`
@@ -138,48 +139,49 @@ type Run struct {
 	Finished  time.Time  `json:"finished,omitzero"`
 	Event     string     `json:"event,omitempty"`
 	Commit    Commit     `json:"commit"`
-	// Parameters holds the start of each one's value.
+	// Parameters holds the beginning of each parameter's value, for display.
 	Parameters map[string]string `json:"parameters,omitempty"`
-	// Repeats is the run whose outcomes it starts from, and Purpose says why: rerun, manual job, promotion or rollback.
+	// Repeats is the run whose outcomes this run starts from. Purpose says why: rerun, manual job, promotion or
+	// rollback.
 	Repeats string `json:"repeats,omitempty"`
 	Purpose string `json:"purpose,omitempty"`
 	// Held is true while a fork's run waits for a member's approval.
 	Held       bool   `json:"held,omitempty"`
 	ApprovedBy string `json:"approved_by,omitempty"`
-	// Problems holds the mistakes of a pipeline that has kept it from starting.
+	// Problems holds the mistakes in the pipeline that have kept the run from starting.
 	Problems []Problem `json:"problems,omitempty"`
-	// Error says how a run was lost, or with Mistake what was wrong with it.
+	// Error says how the run was lost. If Mistake is true, it says what was wrong with the run.
 	Error   string `json:"error,omitempty"`
 	Fix     string `json:"fix,omitempty"`
 	Mistake bool   `json:"mistake,omitempty"`
-	// Evidence is a blob with its Envelopes.
+	// Evidence is the blob that holds the run's Envelopes, as JSON.
 	Evidence digest.Digest `json:"evidence,omitempty"`
 }
 
-// Envelopes is a bundle of evidence, by path.
+// Envelopes holds the signed statements of a run, by their paths in a bundle of evidence.
 type Envelopes map[string]string
 
-// RunDetail is what it takes to show a run.
+// RunDetail is a run together with the names of its jobs and its definition.
 type RunDetail struct {
 	Run
 	Jobs       []string   `json:"jobs"`
 	Definition Definition `json:"definition"`
 }
 
-// Cursor is a place in a run's events, or without a run in the audit log. The start is 0.
+// Cursor is a place in a run's events or, without a run, in the audit log. The start is 0.
 type Cursor struct {
 	Run   string `json:"run,omitempty"`
 	After int64  `json:"after"`
 }
 
-// FollowPause is how often to ask for EventPage at most, so that events come in batches.
+// FollowPause is the least time that a client leaves between two calls of Follow, so that events come in batches.
 const FollowPause = 40 * time.Millisecond
 
-// EventPage is some events. Ended is set once there are no more.
+// EventPage holds some events of a run, and the cursor after them. Ended is set once there are no more.
 type EventPage struct {
 	Events []Event `json:"events"`
 	Next   int64   `json:"next"`
 	Ended  *Run    `json:"ended,omitempty"`
-	// Trouble says what the server has no room for. It is no event, as the server may be unable to store one.
+	// Trouble says what the server has no room for. It is not an event, as the server may be unable to store one.
 	Trouble string `json:"trouble,omitempty"`
 }

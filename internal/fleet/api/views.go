@@ -6,24 +6,15 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// The routes that show runs.
-var (
-	ListRuns = method[RunFilter, RunList]("RunService/List", "The latest runs.", Admin, Member, Reader)
-	GetJobs  = method[WatchRequest, RunState]("RunService/Jobs",
-		"Says how the jobs of a run stand, or with `job` how that one does.", Admin, Member, Reader)
-	GetStatistics = method[ProjectRef, Statistics]("RunService/Statistics",
-		"Counts the jobs and cache hits of a project, or of all that the bearer sees.", Admin, Member, Reader)
-)
-
 // RunFilter selects runs. A field that is empty selects all.
 type RunFilter struct {
 	ProjectRef
-	// Status may also be Waiting, for the runs that wait for an approval.
+	// Status may also be Waiting, which selects the runs that wait for an approval.
 	Status job.Status `json:"status,omitempty"`
 	// Ref is the name of a branch or a tag, or #NUMBER for a pull request.
 	Ref   string `json:"ref,omitempty"`
 	Event string `json:"event,omitempty"`
-	// Before is the last run of the page before. Limit is at most 100, which is the default.
+	// Before is the ID of the last run on the previous page. Limit is at most 100, which is the default.
 	Before string `json:"before,omitempty"`
 	Limit  int    `json:"limit,omitempty"`
 }
@@ -31,7 +22,7 @@ type RunFilter struct {
 // RunList is a page of runs, with the latest first.
 type RunList struct {
 	Items []Run `json:"items"`
-	// Waiting holds the IDs of those that wait for an approval, as a whole or for a deployment.
+	// Waiting holds the IDs of the items that wait for an approval, as a whole or for a deployment.
 	Waiting []string `json:"waiting,omitempty"`
 }
 
@@ -41,24 +32,24 @@ type JobRef struct {
 	Job string `json:"job"`
 }
 
-// WatchRequest asks how something stands.
+// WatchRequest asks how a run, a job or a log stands, and can wait for a change.
 type WatchRequest struct {
 	JobRef
-	// Seen is the Version of an earlier answer. The next is then held back until it differs, for up to 20 seconds.
+	// Seen is the Version of an earlier answer. The server then waits up to 20 seconds for the answer to differ.
 	Seen string `json:"seen,omitempty"`
 }
 
-// RunState is how a run and its jobs stand.
+// RunState says how a run and its jobs stand.
 type RunState struct {
 	Run Run `json:"run"`
-	// Jobs has each after its needs.
+	// Jobs lists each job after its needs.
 	Jobs    []JobState `json:"jobs"`
 	Version string     `json:"version"`
 	// Trouble says what the server has no room for, if the run is under way.
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// Node is a job's place in its run.
+// Node is a job's place in the graph of its run.
 type Node struct {
 	Name  string   `json:"name"`
 	Needs []string `json:"needs,omitempty"`
@@ -69,48 +60,48 @@ type Node struct {
 
 // The statuses of a job that has not ended, besides Running.
 const (
-	// Pending is that of a job whose needs have not ended.
+	// Pending is the status of a job whose needs have not ended.
 	Pending job.Status = "pending"
-	// Waiting is that of a job that lacks an agent, its concurrency group or an approval.
+	// Waiting is the status of a job that lacks an agent, its concurrency group or an approval.
 	Waiting job.Status = "waiting"
 )
 
-// JobState is how a job stands.
+// JobState says how a job stands.
 type JobState struct {
 	Node
 	Status job.Status `json:"status"`
-	// Why says why it waits.
+	// Why says why the job waits.
 	Why string `json:"why,omitempty"`
-	// Queued is when it had its turn, and Began when an agent took it. One that no agent took has no Began.
+	// Queued is when the job became ready, and Began is when an agent took it. Began is zero if no agent did.
 	Queued time.Time `json:"queued,omitzero"`
 	Began  time.Time `json:"began,omitzero"`
 	Ended  time.Time `json:"ended,omitzero"`
 	Agent  string    `json:"agent,omitempty"`
-	// Outcome is nil until it has ended. Error says how it was lost.
+	// Outcome is nil until the job has ended. Error says how the job was lost.
 	Outcome *job.Outcome `json:"outcome,omitempty"`
 	Error   string       `json:"error,omitempty"`
-	// Deployment is nil unless it has come to its environment.
+	// Deployment is nil unless the job has come to the gate of its environment.
 	Deployment *Deployment `json:"deployment,omitempty"`
 }
 
-// JobCounts counts the jobs that have passed or failed, without those that only stand from an earlier run.
+// JobCounts counts the jobs that have passed or failed, without those that were carried over from an earlier run.
 type JobCounts struct {
 	Jobs   int64 `json:"jobs"`
 	Cached int64 `json:"cached"`
-	// Saved is how long the executions took that were reused, of whole jobs and of steps.
+	// Saved is how long the reused executions took, of whole jobs and of steps.
 	Saved time.Duration `json:"saved_ns"`
 }
 
-// HitRate is the share of the jobs that were cached, from 0 to 1.
+// HitRate returns the share of the jobs that were cached, from 0 to 1.
 func (t JobCounts) HitRate() float64 { return float64(t.Cached) / float64(max(t.Jobs, 1)) }
 
-// DayCounts is the JobCounts of the day that begins at Date, in UTC.
+// DayCounts holds the counts of the day that begins at Date, in UTC.
 type DayCounts struct {
 	Date time.Time `json:"date"`
 	JobCounts
 }
 
-// Statistics is the JobCounts of all time, and that of each of the last 30 days, with today last.
+// Statistics holds the counts of all time, and those of each of the last 30 days, with today last.
 type Statistics struct {
 	JobCounts
 	Days []DayCounts `json:"days"`

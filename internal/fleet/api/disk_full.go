@@ -7,7 +7,10 @@ import (
 )
 
 // An answer with this header and value says that the server has no room for what it was asked to store.
-const causeHeader, causeDiskFull = "Ingot-Cause", "disk-full"
+const (
+	causeHeader   = "Ingot-Cause"
+	causeDiskFull = "disk-full"
+)
 
 // DiskFull returns the refusal of a server that has no room. The same request may succeed later, or on another replica.
 func DiskFull(message string) *connect.Error {
@@ -16,7 +19,7 @@ func DiskFull(message string) *connect.Error {
 	return refusal
 }
 
-// IsDiskFull reports whether an error is such a refusal.
+// IsDiskFull reports whether an error is a refusal that DiskFull has made.
 func IsDiskFull(err error) bool {
 	refusal, ok := errors.AsType[*connect.Error](err)
 	return ok && refusal.Meta().Get(causeHeader) == causeDiskFull
