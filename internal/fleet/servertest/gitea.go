@@ -2,142 +2,42 @@ package servertest
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"code.gitea.io/sdk/gitea"
 )
 
-// Gitea is a forge on loopback that lasts as long as its test. Its webhooks reach only loopback.
+// Gitea is a forge on loopback that lasts as long as its test. Its webhooks can reach only loopback.
 type Gitea struct {
 	// URL has no slash at its end.
 	URL string
-	// Admin is the site's administrator, and the only one.
+	// Admin is the site's only administrator.
 	Admin GiteaUser
-	t     testing.TB
+
+	t testing.TB
 }
 
-// GiteaUser is an account. Token has every scope, and Client uses it.
+// GiteaUser is an account at a Gitea.
 type GiteaUser struct {
-	Name, Password, Token string
-	Client                *gitea.Client
+	Name     string
+	Password string
+	// Token has every scope. Client calls the API with it.
+	Token  string
+	Client *gitea.Client
 }
 
-// Passwords are hashed cheaply, and queues are kept in memory.
-const giteaSettings = `RUN_MODE = prod
-WORK_PATH = %s
-[server]
-HTTP_ADDR = 127.0.0.1
-HTTP_PORT = %d
-ROOT_URL = %s/
-OFFLINE_MODE = true
-DISABLE_SSH = true
-[database]
-DB_TYPE = sqlite3
-SQLITE_JOURNAL_MODE = WAL
-SQLITE_TIMEOUT = 60000
-[security]
-INSTALL_LOCK = true
-PASSWORD_HASH_ALGO = pbkdf2$1$50
-[oauth2]
-JWT_SIGNING_ALGORITHM = ES256
-[webhook]
-ALLOWED_HOST_LIST = loopback
-DELIVER_TIMEOUT = 60
-[queue]
-TYPE = channel
-[indexer]
-ISSUE_INDEXER_TYPE = db
-[cron.update_checker]
-ENABLED = false
-[actions]
-ENABLED = false
-[log]
-LEVEL = Info
-`
+var giteaHTTP = &http.Client{Timeout: hangLimit}
 
-func giteaProgram(t testing.TB) string {
-	candidates := []string{"gitea"}
-	dir, err := os.Getwd()
-	Must(t, err)
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			candidates = append(candidates, filepath.Join(dir, "bin", "_peers", "gitea"))
-			break
-		}
-	}
-	for _, candidate := range candidates {
-		if path, err := exec.LookPath(candidate); err == nil {
-			path, err = filepath.EvalSymlinks(path)
-			Must(t, err)
-			return path
-		}
-	}
-	if os.Getenv("CI") == "true" {
-		t.Fatal("this test needs Gitea")
-	}
-	t.Skip("this test needs Gitea; scripts/setup installs it")
-	return ""
-}
-
-// StartGitea returns once the forge answers.
+// StartGitea starts a forge, and returns once the forge answers and has its administrator.
 func StartGitea(t testing.TB) *Gitea {
 	t.Helper()
-	args := []string{giteaProgram(t)}
-	// Another user must be able to reach it.
-	dir, err := os.MkdirTemp("/tmp", "ingot-gitea")
-	Must(t, err)
-	// Its git commands may outlive it by a moment.
-	t.Cleanup(func() { Eventually(t, func() error { return os.RemoveAll(dir) }) })
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
-	forge := &Gitea{URL: "http://" + listener.Addr().String(), t: t}
-	settings := filepath.Join(dir, "app.ini")
-	Must(t, os.WriteFile(settings, fmt.Appendf(nil, giteaSettings, dir, listener.Addr().(*net.TCPAddr).Port, forge.URL),
-		0o600))
-	// It refuses to run as root, and the program may lie where only root can go.
-	if os.Geteuid() == 0 {
-		reachable := filepath.Join(dir, "gitea")
-		if os.Link(args[0], reachable) != nil {
-			Must(t, exec.Command("cp", args[0], reachable).Run())
-		}
-		Must(t, errors.Join(os.Chown(dir, 65534, 65534), os.Chown(settings, 65534, 65534)))
-		args = []string{
-			"setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups", "--pdeathsig", "KILL", reachable,
-		}
-	}
-	log, err := os.Create(filepath.Join(dir, "output"))
-	Must(t, err)
-	defer func() { _ = log.Close() }()
-	server := exec.Command(args[0], append(args[1:], "web", "--config", settings)...)
-	server.Dir = dir
-	server.Stdout = log
-	server.Stderr = log
-	server.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "USER=gitea"}
-	Must(t, listener.Close())
-	Must(t, server.Start())
-	ended := make(chan struct{})
-	go func() {
-		_ = server.Wait()
-		close(ended)
-	}()
-	t.Cleanup(func() {
-		_ = server.Process.Kill()
-		<-ended
-		if t.Failed() {
-			text, _ := os.ReadFile(log.Name())
-			t.Logf("the end of Gitea's log:\n%s", text[max(0, len(text)-8<<10):])
-		}
-	})
+	skipIfShort(t, "Gitea")
+	address, ended := startGiteaProcess(t)
+	forge := &Gitea{URL: address, t: t}
 	Eventually(t, func() error {
 		select {
 		case <-ended:
@@ -146,22 +46,26 @@ func StartGitea(t testing.TB) *Gitea {
 		}
 		return forge.request(http.MethodGet, "/api/healthz", nil)
 	})
-	// The first to sign up is made the administrator.
+
+	// Gitea makes the first account that signs up its administrator.
 	password := rand.Text()
 	Must(t, forge.request(http.MethodPost, "/user/sign_up", url.Values{
-		"user_name": {"operator"}, "email": {"operator@example.com"}, "password": {password}, "retype": {password},
+		"user_name": {"operator"},
+		"email":     {"operator@example.com"},
+		"password":  {password},
+		"retype":    {password},
 	}))
 	forge.Admin = forge.signIn("operator", password)
 	return forge
 }
 
-var giteaWeb = &http.Client{Timeout: 2 * time.Minute}
-
+// request sends a form, and fails unless the answer has the status 200.
 func (g *Gitea) request(method, path string, form url.Values) error {
 	request, err := http.NewRequest(method, g.URL+path, strings.NewReader(form.Encode()))
 	Must(g.t, err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	response, err := giteaWeb.Do(request)
+
+	response, err := giteaHTTP.Do(request)
 	if err != nil {
 		return err
 	}
@@ -177,22 +81,25 @@ func (g *Gitea) CreateUser(name string) GiteaUser {
 	g.t.Helper()
 	password := rand.Text()
 	_, _, err := g.Admin.Client.AdminCreateUser(gitea.CreateUserOption{
-		Username: name, Email: name + "@example.com", Password: password, MustChangePassword: new(false),
+		Username:           name,
+		Email:              name + "@example.com",
+		Password:           password,
+		MustChangePassword: new(false),
 	})
 	Must(g.t, err)
 	return g.signIn(name, password)
 }
 
-// CreateToken returns one more token of an account.
+// CreateToken makes a further token for an account.
 func (g *Gitea) CreateToken(user GiteaUser, scopes ...gitea.AccessTokenScope) string {
 	g.t.Helper()
-	token, _, err := g.client(gitea.SetBasicAuth(user.Name, user.Password)).
-		CreateAccessToken(gitea.CreateAccessTokenOption{Name: rand.Text(), Scopes: scopes})
+	client := g.client(gitea.SetBasicAuth(user.Name, user.Password))
+	token, _, err := client.CreateAccessToken(gitea.CreateAccessTokenOption{Name: rand.Text(), Scopes: scopes})
 	Must(g.t, err)
 	return token.Token
 }
 
-// Remote returns the address at which git reaches OWNER/NAME as that user.
+// Remote returns the address at which git reaches the repository OWNER/NAME as a user.
 func (g *Gitea) Remote(user GiteaUser, repository string) string {
 	address, err := url.Parse(g.URL + "/" + repository + ".git")
 	Must(g.t, err)
@@ -210,7 +117,7 @@ func (g *Gitea) signIn(name, password string) GiteaUser {
 
 func (g *Gitea) client(credentials gitea.ClientOption) *gitea.Client {
 	g.t.Helper()
-	client, err := gitea.NewClient(g.URL, credentials, gitea.SetHTTPClient(giteaWeb))
+	client, err := gitea.NewClient(g.URL, credentials, gitea.SetHTTPClient(giteaHTTP))
 	Must(g.t, err)
 	return client
 }

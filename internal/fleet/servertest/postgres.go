@@ -1,5 +1,3 @@
-// Package servertest has what tests and benchmarks of a server need: a real
-// PostgreSQL, and stand-ins for clients and agents that speak only the protocol.
 package servertest
 
 import (
@@ -13,63 +11,70 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 )
 
-// Postgres is a server that lasts as long as its test, and trusts whoever reaches it.
+// postgresAccess lets in whoever reaches the server through its socket, or from its own subnet.
+const postgresAccess = "local all all trust\nhost all all samenet trust\n"
+
+// Postgres is a PostgreSQL server that lasts as long as its test, and asks for no password.
 type Postgres struct {
-	t   testing.TB
+	t testing.TB
+	// dir holds the server's socket and its data.
 	dir string
 }
 
+// postgresPrograms returns the folder of PostgreSQL's programs.
 func postgresPrograms(t testing.TB) string {
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
+	t.Helper()
 	if path, err := exec.LookPath("initdb"); err == nil {
-		found = append(found, path)
+		return filepath.Dir(path)
 	}
-	if len(found) > 0 {
-		return filepath.Dir(found[len(found)-1])
-	} else if os.Getenv("CI") == "true" {
-		t.Fatal("this test needs PostgreSQL")
+
+	installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
+	if len(installed) == 0 {
+		skipForLackOf(t, "PostgreSQL")
 	}
-	t.Skip("this test needs PostgreSQL; scripts/setup installs it")
-	return ""
+	return filepath.Dir(installed[len(installed)-1])
 }
 
-// StartPostgres listens on a socket, and on an address unless that is empty. enter is a program to start it through.
-func StartPostgres(t testing.TB, address string, enter ...string) *Postgres {
+// StartPostgres starts a server on a Unix socket. Unless the address is empty, the server also listens there, on
+// PostgreSQL's default port. The wrapper is a command to start the server through, such as one that enters a namespace.
+func StartPostgres(t testing.TB, address string, wrapper ...string) *Postgres {
 	t.Helper()
+	skipIfShort(t, "PostgreSQL")
 	programs := postgresPrograms(t)
-	// A socket needs a short path, and one that another user can reach.
-	dir, err := os.MkdirTemp("/tmp", "ingot-postgres")
-	Must(t, err)
+	dir := sharedTempDir(t, "ingot-postgres")
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	// It refuses to run as root.
+
+	// PostgreSQL refuses to run as root.
 	if os.Geteuid() == 0 {
-		Must(t, os.Chown(dir, 65534, 65534))
-		enter = append(enter, "setpriv", "--reuid", "65534", "--regid", "65534",
-			"--clear-groups", "--pdeathsig", "QUIT")
+		Must(t, os.Chown(dir, nobody, nobody))
+		wrapper = slices.Concat(wrapper, asNobody("QUIT"))
 	}
+	data := filepath.Join(dir, "data")
 	command := func(program string, args ...string) *exec.Cmd {
-		args = slices.Concat(enter, []string{filepath.Join(programs, program), "-D", filepath.Join(dir, "data")}, args)
-		cmd := exec.Command(args[0], args[1:]...)
+		words := slices.Concat(wrapper, []string{filepath.Join(programs, program), "-D", data}, args)
+		cmd := exec.Command(words[0], words[1:]...)
 		cmd.Dir = dir
 		return cmd
 	}
-	if out, err := command("initdb", "--no-sync", "--auth", "trust", "--username", "ingot", "--encoding", "UTF8", "--locale", "C").CombinedOutput(); err != nil {
-		t.Fatalf("initdb: %v\n%s", err, out)
+
+	initdb := command("initdb",
+		"--no-sync", "--auth", "trust", "--username", "ingot", "--encoding", "UTF8", "--locale", "C")
+	if output, err := initdb.CombinedOutput(); err != nil {
+		t.Fatalf("initdb: %v\n%s", err, output)
 	}
-	Must(t, os.WriteFile(filepath.Join(dir, "data", "pg_hba.conf"),
-		[]byte("local all all trust\nhost all all samenet trust\n"), 0o600))
+	Must(t, os.WriteFile(filepath.Join(data, "pg_hba.conf"), []byte(postgresAccess), 0o600))
+
 	server := command("postgres", "-k", dir, "-h", address, "-c", "max_connections=300")
 	Must(t, server.Start())
 	t.Cleanup(func() {
 		_ = server.Process.Signal(syscall.SIGQUIT)
 		_ = server.Wait()
 	})
-	return &Postgres{t, dir}
+	return &Postgres{t: t, dir: dir}
 }
 
 // URL returns the address of a database through the socket.
@@ -77,36 +82,19 @@ func (p *Postgres) URL(name string) string {
 	return fmt.Sprintf("postgres://ingot@/%s?host=%s", name, p.dir)
 }
 
-// Create returns the name of a new database.
+// Create waits for the server to answer, creates a database, and returns the database's name.
 func (p *Postgres) Create() string {
 	p.t.Helper()
+	ctx := context.Background()
 	var conn *pgx.Conn
 	Eventually(p.t, func() (err error) {
-		conn, err = pgx.Connect(context.Background(), p.URL("postgres"))
+		conn, err = pgx.Connect(ctx, p.URL("postgres"))
 		return err
 	})
-	defer func() { _ = conn.Close(context.Background()) }()
+	defer func() { _ = conn.Close(ctx) }()
+
 	name := "test" + strings.ToLower(rand.Text())
-	_, err := conn.Exec(context.Background(), "CREATE DATABASE "+name)
+	_, err := conn.Exec(ctx, "CREATE DATABASE "+name)
 	Must(p.t, err)
 	return name
-}
-
-// Must ends a test at an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Eventually waits for a check to pass. Its limit only turns a hang into a failure.
-func Eventually(t testing.TB, check func() error) {
-	t.Helper()
-	for deadline, err := time.Now().Add(2*time.Minute), check(); err != nil; err = check() {
-		if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// StandIn speaks an agent's protocol, and signs for jobs that it does not execute.
+// StandIn speaks an agent's protocol, and signs statements for jobs that it does not execute.
 type StandIn struct {
 	api.Identity
 	// Client has the agent's credential.
@@ -22,38 +22,42 @@ type StandIn struct {
 	Key     *signing.Key
 }
 
-// Register takes a client with an agent's token. The stand-in has one slot, and says that it can run containers.
+// Register has a new stand-in join a pool, through a client with a token for agents. The stand-in has one slot, and
+// claims to run containers of this machine's platform.
 func Register(
-	ctx context.Context,
-	client *api.Client,
-	registration api.Registration,
-	capabilities ...string,
-) (s *StandIn, err error) {
-	s = &StandIn{
+	ctx context.Context, client *api.Client, registration api.Registration, capabilities ...string,
+) (*StandIn, error) {
+	key, err := signing.New()
+	if err != nil {
+		return nil, err
+	}
+	registration.Key = string(key.Public().PEM())
+	registration.Protocol = api.Protocol
+	identity, err := api.Register.Insist(ctx, client, retryFor, registration)
+	if err != nil {
+		return nil, err
+	}
+
+	return &StandIn{
+		Identity: identity,
+		Client:   client.As(identity.Credential),
+		Key:      key,
 		Profile: api.Profile{
 			Protocol:     api.Protocol,
 			Slots:        1,
 			Capabilities: append(capabilities, api.CanContain, images.HostPlatform()),
 		},
-	}
-	s.Key, err = signing.New()
-	if err != nil {
-		return nil, err
-	}
-	registration.Key = string(s.Key.Public().PEM())
-	registration.Protocol = api.Protocol
-	s.Identity, err = api.Register.Insist(ctx, client, patience, registration)
-	s.Client = client.As(s.Credential)
-	return s, err
+	}, nil
 }
 
-// Poll asks once.
+// Poll polls once.
 func (s *StandIn) Poll(ctx context.Context) (api.PollResponse, error) {
-	orders, err := api.Poll.Insist(ctx, s.Client, patience, s.Profile)
-	if err == nil {
-		s.Profile.SeenDigest = orders.Digest
+	response, err := api.Poll.Insist(ctx, s.Client, retryFor, s.Profile)
+	if err != nil {
+		return response, err
 	}
-	return orders, err
+	s.Profile.SeenDigest = response.Digest
+	return response, nil
 }
 
 // Lease is a job that a stand-in holds.
@@ -61,17 +65,19 @@ type Lease struct {
 	*api.Assignment
 	// Client has the job's credential.
 	Client *api.Client
-	key    *signing.Key
+
+	key *signing.Key
 }
 
-// Take polls until there is a job.
+// Take polls until the stand-in gets a job.
 func (s *StandIn) Take(ctx context.Context) (*Lease, error) {
 	for {
-		orders, err := s.Poll(ctx)
+		response, err := s.Poll(ctx)
 		if err != nil {
 			return nil, err
-		} else if orders.Job != nil {
-			return &Lease{orders.Job, s.Client.As(orders.Job.Credential), s.Key}, nil
+		}
+		if response.Job != nil {
+			return &Lease{Assignment: response.Job, Client: s.Client.As(response.Job.Credential), key: s.Key}, nil
 		}
 	}
 }
@@ -83,7 +89,7 @@ func (l *Lease) Print(ctx context.Context, batch int, text string) (api.Progress
 
 // Tell begins the job, and sends a batch of events.
 func (l *Lease) Tell(ctx context.Context, batch int, events ...api.Event) (api.ProgressResponse, error) {
-	return api.Report.Insist(ctx, l.Client, patience, api.Progress{Begin: true, Batch: batch, Events: events})
+	return api.Report.Insist(ctx, l.Client, retryFor, api.Progress{Begin: true, Batch: batch, Events: events})
 }
 
 // Upload sends a blob for an outcome to name.
@@ -92,42 +98,51 @@ func (l *Lease) Upload(ctx context.Context, content []byte) (*ocispec.Descriptor
 	return &ocispec.Descriptor{Digest: d, Size: int64(len(content))}, err
 }
 
-// Sign uploads the statement of an execution, and returns the end that goes with it.
-func (l *Lease) Sign(ctx context.Context, status job.Status) (end api.Completion, err error) {
-	task := &l.Task
-	result := job.Result{
-		Key:      task.Spec.Key(),
-		Run:      task.Run,
-		Evidence: []ocispec.Descriptor{{MediaType: evidence.MediaType}},
+// Sign uploads the statement of an execution in which every step has ended with a status. It returns the completion
+// that names the statement.
+func (l *Lease) Sign(ctx context.Context, status job.Status) (api.Completion, error) {
+	envelope, err := l.envelope(status)
+	if err != nil {
+		return api.Completion{}, err
 	}
-	for range task.Spec.Steps {
+	statement, err := l.Upload(ctx, envelope)
+	if err != nil {
+		return api.Completion{}, err
+	}
+	statement.MediaType = evidence.MediaType
+
+	result := job.Result{Key: l.Task.Spec.Key(), Run: l.Task.Run, Evidence: []ocispec.Descriptor{*statement}}
+	for range l.Task.Spec.Steps {
 		result.Steps = append(result.Steps, job.StepResult{Status: status})
 	}
+	return api.Completion{Outcome: job.Outcome{Status: status, Result: result}}, nil
+}
+
+// envelope returns the job's signed statement.
+func (l *Lease) envelope(status job.Status) ([]byte, error) {
+	task := &l.Task
 	execution := evidence.Execution{
 		Name:    task.Spec.Name,
 		Run:     task.Run,
 		Request: task.Request,
-		Setup:   evidence.Setup{Project: task.Project, Scope: task.Scope, Key: result.Key},
+		Setup:   evidence.Setup{Project: task.Project, Scope: task.Scope, Key: task.Spec.Key()},
 	}
 	execution.Status = status
 	execution.Runner.Key = l.key.Public().ID()
+
 	payload, err := execution.Payload()
 	if err != nil {
-		return end, err
+		return nil, err
 	}
-	envelope, err := attest.Seal(l.key, payload)
-	result.Evidence[0].Size = int64(len(envelope))
-	if err == nil {
-		result.Evidence[0].Digest, err = Put(ctx, l.Client, "", envelope)
-	}
-	return api.Completion{Outcome: job.Outcome{Status: status, Result: result}}, err
+	return attest.Seal(l.key, payload)
 }
 
 // End hands in a signed outcome.
 func (l *Lease) End(ctx context.Context, status job.Status) error {
-	end, err := l.Sign(ctx, status)
-	if err == nil {
-		_, err = api.Complete.Insist(ctx, l.Client, patience, end)
+	completion, err := l.Sign(ctx, status)
+	if err != nil {
+		return err
 	}
+	_, err = api.Complete.Insist(ctx, l.Client, retryFor, completion)
 	return err
 }
