@@ -42,13 +42,8 @@ func newStoreImages(
 	stores := map[string]content.Store{"oci:" + stepcall.Store: store.Offer()}
 	own.Allow(sessioncontent.NewAttachable(stores))
 
-	dialInMemory := func(ctx context.Context, _ string, headers map[string][]string) (net.Conn, error) {
-		clientEnd, serverEnd := net.Pipe()
-		go func() { _ = sessions.HandleConn(ctx, serverEnd, headers) }()
-		return clientEnd, nil
-	}
 	go func() {
-		err := own.Run(ctx, dialInMemory)
+		err := own.Run(ctx, inMemoryDialer(sessions))
 		if ctx.Err() == nil {
 			slog.Warn("images now come from the clients", "error", err)
 		}
@@ -61,6 +56,15 @@ func newStoreImages(
 		return storeImages{}, err
 	}
 	return storeImages{Source: images, store: store, ownSession: own.ID()}, nil
+}
+
+// inMemoryDialer connects a session to the daemon's own manager of sessions, without a socket.
+func inMemoryDialer(sessions *session.Manager) session.Dialer {
+	return func(ctx context.Context, _ string, headers map[string][]string) (net.Conn, error) {
+		clientEnd, serverEnd := net.Pipe()
+		go func() { _ = sessions.HandleConn(ctx, serverEnd, headers) }()
+		return clientEnd, nil
+	}
 }
 
 // Resolve implements source.Source.

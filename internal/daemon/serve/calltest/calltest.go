@@ -17,7 +17,8 @@ type Call[Reply any] struct {
 
 	ctx    context.Context
 	cancel context.CancelFunc
-	ended  chan error
+	// ended is closed when the handler has returned.
+	ended chan struct{}
 }
 
 // Start calls a handler on a new goroutine. The client hangs up when the context ends, or in HangUp.
@@ -28,10 +29,13 @@ func Start[Request, Reply any](
 	call := &Call[Reply]{
 		Replies: make(chan Reply, maxReplies),
 		Inputs:  make(chan daemon.Input),
-		ended:   make(chan error, 1),
+		ended:   make(chan struct{}),
 	}
 	call.ctx, call.cancel = context.WithCancel(ctx)
-	go func() { call.ended <- handle(request, call) }()
+	go func() {
+		defer close(call.ended)
+		_ = handle(request, call)
+	}()
 	return call
 }
 
