@@ -75,7 +75,7 @@ func NewStandIn(outcome job.Outcome) StandIn {
 type Executor interface {
 	// Check fails if no host can meet one of the needs. The engine calls it before any job starts, and only if some
 	// job is sure to execute.
-	Check(needs []hosts.Need) error
+	Check(needs []hosts.Requirements) error
 
 	// Refusal returns why the Executor never executes a job of this kind, or nil.
 	Refusal(j *pipeline.Job) *job.Failure

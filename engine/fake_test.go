@@ -238,7 +238,7 @@ func (f *fixture) Record(description *why.Description) func(*job.Outcome) {
 	return f.executions().Begin(f.options.ID, description)
 }
 
-func (f *fixture) Check([]hosts.Need) error { return f.hostErr }
+func (f *fixture) Check([]hosts.Requirements) error { return f.hostErr }
 
 func (f *fixture) Refusal(*pipeline.Job) *job.Failure { return nil }
 

@@ -22,7 +22,7 @@ import (
 type Task struct {
 	Spec *job.Spec
 	// Need is what the job asks of its host.
-	Need hosts.Need
+	Need hosts.Requirements
 	// CriticalPath is the expected duration of the longest chain of jobs that begins with this job. Of the jobs that
 	// wait for a host, the one with the longest should go first.
 	CriticalPath time.Duration
@@ -107,9 +107,9 @@ func (r *run) pull(image *images.Image) error {
 }
 
 // hostNeed returns what a job asks of its host.
-func (r *run) hostNeed(j *pipeline.Job) hosts.Need {
+func (r *run) hostNeed(j *pipeline.Job) hosts.Requirements {
 	isPrivileged := func(service pipeline.Service) bool { return service.Privileged != nil }
-	need := hosts.Need{
+	need := hosts.Requirements{
 		Job:          j.Name,
 		Capabilities: inspect.Values(j.RunsOn),
 		Devices:      j.Devices,
@@ -127,8 +127,8 @@ func (r *run) hostNeed(j *pipeline.Job) hosts.Need {
 
 // hostNeeds returns what the jobs that are likely to execute ask of their hosts. It leaves out each job that depends
 // on a condition, as a missing host is no error unless the condition turns out to hold.
-func (r *run) hostNeeds() []hosts.Need {
-	var needs []hosts.Need
+func (r *run) hostNeeds() []hosts.Requirements {
+	var needs []hosts.Requirements
 	for _, j := range r.jobs {
 		isConditional := j.Deferred || j.When == pipeline.WhenFailed
 		if j.mayExecute() && !isConditional {

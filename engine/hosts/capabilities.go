@@ -8,8 +8,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// Need is what a job requires of its host.
-type Need struct {
+// Requirements is what a job requires of its host.
+type Requirements struct {
 	// Job is the job's name, for messages.
 	Job          string
 	Capabilities []string
@@ -43,7 +43,7 @@ func (h *Host) allCapabilities() []string {
 }
 
 // missing returns what the host lacks to run a job, in words for the user.
-func (h *Host) missing(required Need) []string {
+func (h *Host) missing(required Requirements) []string {
 	var missing []string
 	for _, capability := range required.Capabilities {
 		if !slices.Contains(h.Capabilities, capability) {

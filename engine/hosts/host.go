@@ -152,8 +152,8 @@ func (h *Host) Life() context.Context {
 	return h.life
 }
 
-// Bound returns a child of the context that also ends with the host's Life.
-func (h *Host) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
+// BindContext returns a child of the context that also ends with the host's Life.
+func (h *Host) BindContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stopWatching := context.AfterFunc(h.life, cancel)
 	return ctx, func() {

@@ -115,13 +115,13 @@ func (p *Pool) discard(ctx context.Context, host *Host) {
 }
 
 // fits reports whether a host is up, and has all that a job requires.
-func (p *Pool) fits(host *Host, required Need) bool {
+func (p *Pool) fits(host *Host, required Requirements) bool {
 	return host.life.Err() == nil && (p.onlyLocal || len(host.missing(required)) == 0)
 }
 
 // Check returns nil if some host can run a job, and else an error with each host's reason. The error is the user's
 // mistake, unless a host is down.
-func (p *Pool) Check(required Need) error {
+func (p *Pool) Check(required Requirements) error {
 	for _, host := range p.Hosts {
 		if p.fits(host, required) {
 			return nil

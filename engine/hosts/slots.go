@@ -12,7 +12,7 @@ import (
 
 // Request asks for a slot in which to run one job.
 type Request struct {
-	Requirements Need
+	Requirements Requirements
 	// Holder describes the job to other runs that wait for its slot.
 	Holder cas.Holder
 	// LastHost names the host that last ran the job, and so probably has its caches.
@@ -49,7 +49,7 @@ func (p *Pool) Acquire(ctx context.Context, request Request) (*Slot, error) {
 		return nil, err
 	}
 
-	ctx, cancel := host.Bound(ctx)
+	ctx, cancel := host.BindContext(ctx)
 	host.awaitDaemonSlot(ctx, request)
 	release := func() {
 		cancel()
@@ -132,7 +132,7 @@ func (p *Pool) assignSlots() {
 }
 
 // freeHosts returns the hosts that fit a job and have a free slot. anyFits also counts the hosts that are full.
-func (p *Pool) freeHosts(required Need) (free []*Host, anyFits bool) {
+func (p *Pool) freeHosts(required Requirements) (free []*Host, anyFits bool) {
 	for _, host := range p.Hosts {
 		if !p.fits(host, required) {
 			continue

@@ -32,7 +32,7 @@ func TestWhichHostAJobGets(t *testing.T) {
 	warm := testHost(t, "warm", "linux/amd64")
 	pool := &Pool{Hosts: []*Host{emulating, gpu, plain, warm}}
 
-	request := Request{Requirements: Need{Platform: "linux/amd64"}, LastHost: "warm"}
+	request := Request{Requirements: Requirements{Platform: "linux/amd64"}, LastHost: "warm"}
 	var got []string
 	for range 7 {
 		lease, err := pool.Acquire(t.Context(), request)
@@ -67,13 +67,13 @@ func TestTheJobWithTheMostWorkAheadGoesFirst(t *testing.T) {
 func TestAJobThatFitsNoHostIsAMistakeUnlessOneIsDown(t *testing.T) {
 	host := testHost(t, "lab", "linux/amd64")
 	pool := &Pool{Hosts: []*Host{host}}
-	err := pool.Check(Need{Job: "train", Capabilities: []string{"gpu"}})
+	err := pool.Check(Requirements{Job: "train", Capabilities: []string{"gpu"}})
 	if !fault.IsMistake(err) || !strings.Contains(err.Error(), "lab lacks gpu") {
 		t.Errorf("got %v", err)
 	}
 
 	host.endLife(daemon.ErrGone)
-	err = pool.Check(Need{Job: "test"})
+	err = pool.Check(Requirements{Job: "test"})
 	if fault.IsMistake(err) || !strings.Contains(err.Error(), "lab has stopped answering") {
 		t.Errorf("got %v", err)
 	}

@@ -80,7 +80,7 @@ func (e *executor) noticeUnreachable() {
 	}
 }
 
-func (e *executor) Check(needs []hosts.Need) error {
+func (e *executor) Check(needs []hosts.Requirements) error {
 	for _, need := range needs {
 		if err := e.connect().Check(need); err != nil {
 			return err

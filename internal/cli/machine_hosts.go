@@ -86,7 +86,7 @@ func (a *app) hosts(ctx context.Context, cmd *cli.Command) error {
 func describeHost(ctx context.Context, host *hosts.Host) hostJSON {
 	described := hostJSON{Name: host.Name, Address: host.Address}
 	if host.Err == nil {
-		asking, cancel := host.Bound(ctx)
+		asking, cancel := host.BindContext(ctx)
 		defer cancel()
 		load, err := host.Client.Load(asking)
 		described.Load = &load

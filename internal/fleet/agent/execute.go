@@ -103,9 +103,9 @@ func (w *worker) executeInContainers(leased, running context.Context, e *executi
 	}
 
 	// The loss of the host stops the job at once, and is then the job's error.
-	running, unbindRunning := host.Bound(running)
+	running, unbindRunning := host.BindContext(running)
 	defer unbindRunning()
-	abort, unbindAbort := host.Bound(leased)
+	abort, unbindAbort := host.BindContext(leased)
 	defer unbindAbort()
 	defer func() {
 		if lost, cause := host.Lost(err); lost {

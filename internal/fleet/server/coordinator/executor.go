@@ -43,7 +43,7 @@ type fleetExecutor struct {
 }
 
 // Check accepts any need, as a job waits in the queue until a fitting agent comes.
-func (*fleetExecutor) Check([]hosts.Need) error { return nil }
+func (*fleetExecutor) Check([]hosts.Requirements) error { return nil }
 
 // Refusal refuses nothing, as an agent may have opted in to host jobs.
 func (*fleetExecutor) Refusal(*pipeline.Job) *job.Failure { return nil }
