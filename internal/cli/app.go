@@ -25,7 +25,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/cli/outer"
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/system/version"
 )
@@ -35,7 +35,7 @@ type app struct {
 	process *process
 	stdin   *os.File
 	stdout  io.Writer
-	screen  report.Screen
+	screen  screen.Screen
 	// guard is nil outside another CI system.
 	guard *outer.Guard
 	// helpErr is set if the user has asked for the help of a command that does not exist.
@@ -46,10 +46,10 @@ type app struct {
 func (p *process) run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) int {
 	results := &resultWriter{Writer: stdout}
 	// A terminal has no disk to fill, and the displays must see that it is a terminal.
-	if !report.NewScreen(stdout).IsTerminal() {
+	if !screen.New(stdout).IsTerminal() {
 		stdout = results
 	}
-	a := &app{process: p, stdin: stdin, stdout: stdout, screen: report.NewScreen(stderr)}
+	a := &app{process: p, stdin: stdin, stdout: stdout, screen: screen.New(stderr)}
 	root := a.root()
 	closeGuard := a.guardOutput(root)
 	defer closeGuard()

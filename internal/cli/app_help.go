@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
@@ -19,7 +19,7 @@ const exampleMark = "Example: "
 
 // The library's own help fits no narrow terminal, and sorts categories by name.
 func init() {
-	cli.HelpPrinter = func(w io.Writer, _ string, cmd any) { printHelp(report.NewScreen(w), cmd.(*cli.Command)) }
+	cli.HelpPrinter = func(w io.Writer, _ string, cmd any) { printHelp(screen.New(w), cmd.(*cli.Command)) }
 }
 
 // category puts commands under one heading of the help.
@@ -70,7 +70,7 @@ func describe(cmd *cli.Command, separator string) string {
 	return strings.TrimSpace(sentence + separator + description)
 }
 
-func printHelp(out report.Screen, cmd *cli.Command) {
+func printHelp(out screen.Screen, cmd *cli.Command) {
 	commands := slices.DeleteFunc(cmd.VisibleCommands(), func(sub *cli.Command) bool { return sub.Name == "help" })
 	call := cmd.FullName() + " [FLAGS] " + cmd.ArgsUsage
 	if len(commands) > 0 {
@@ -95,7 +95,7 @@ func printHelp(out report.Screen, cmd *cli.Command) {
 }
 
 // printCommands lists commands in their order, with a heading for each category.
-func printCommands(out report.Screen, commands []*cli.Command) {
+func printCommands(out screen.Screen, commands []*cli.Command) {
 	var terms [][2]string
 	for i, sub := range commands {
 		terms = append(terms, [2]string{fmt.Sprintf("%-11s", sub.Name), sub.Usage})
@@ -107,7 +107,7 @@ func printCommands(out report.Screen, commands []*cli.Command) {
 	}
 }
 
-func printFlags(out report.Screen, title string, flags []cli.Flag) {
+func printFlags(out screen.Screen, title string, flags []cli.Flag) {
 	var terms [][2]string
 	for _, flag := range flags {
 		names, usage, repeatable := describeFlag(flag)

@@ -10,12 +10,12 @@ import (
 	"github.com/google/shlex"
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 )
 
 // quietRoot returns the tree of commands, with their output discarded.
 func quietRoot() *cli.Command {
-	return (&app{stdout: io.Discard, screen: report.NewScreen(io.Discard)}).root()
+	return (&app{stdout: io.Discard, screen: screen.New(io.Discard)}).root()
 }
 
 // eachCommand visits a command and the commands below it that are not hidden, each with the words that call it.

@@ -10,6 +10,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
+	"github.com/ingot-ci/ingot/internal/cli/report/progress"
 	"github.com/ingot-ci/ingot/internal/local"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/job"
@@ -31,7 +33,7 @@ func (a *app) display(cmd *cli.Command) *display { return &display{app: a, cmd: 
 func (d *display) Notice(message string) { d.screen.Notice(message) }
 
 func (d *display) warn(message string) {
-	d.screen.Quiet().Handle(job.Notice{Message: message, Warning: true})
+	progress.Quiet(d.screen).Handle(job.Notice{Message: message, Warning: true})
 }
 
 // ProjectFound looks for the outer CI system whose checkout the project is.
@@ -55,12 +57,12 @@ func (d *display) Problems(loaded *local.Loaded, secrets map[string]string) {
 
 func (d *display) showProblems(loaded *local.Loaded) {
 	problems := loaded.Problems.Sorted()
-	d.screen.Problems(loaded.Plan, problems)
+	report.PrintProblems(d.screen, loaded.Plan, problems)
 	if d.outer != nil {
 		d.outer.Problems(problems)
 	}
 	if errors.Is(loaded.Err(), local.ErrMistakes) {
-		_, _ = fmt.Fprintf(d.screen, "%s found\n", report.Count(problems.Errors(), "mistake"))
+		_, _ = fmt.Fprintf(d.screen, "%s found\n", human.Count(problems.Errors(), "mistake"))
 	}
 }
 
@@ -74,7 +76,7 @@ func (d *display) isLive() bool {
 }
 
 // startProgress starts to show jobs in the form that --progress and the surroundings ask for.
-func (d *display) startProgress(jobs []*pipeline.Job) report.Progress {
+func (d *display) startProgress(jobs []*pipeline.Job) progress.Display {
 	names := make([]string, len(jobs))
 	for i, j := range jobs {
 		names[i] = j.Name
@@ -83,13 +85,13 @@ func (d *display) startProgress(jobs []*pipeline.Job) report.Progress {
 	mode := d.cmd.String("progress")
 	switch {
 	case mode == "quiet":
-		return d.screen.Quiet()
+		return progress.Quiet(d.screen)
 	case d.isLive():
-		return d.screen.Live(names)
+		return progress.Live(d.screen, names)
 	case d.outer != nil && d.outer.System.Folds() && mode != "plain" && !opensShell(d.cmd):
-		return d.screen.Folded(names, d.outer.Fold)
+		return progress.Folded(d.screen, names, d.outer.Fold)
 	}
-	return d.screen.Plain(names)
+	return progress.Plain(d.screen, names)
 }
 
 func opensShell(cmd *cli.Command) bool { return cmd.Name == "shell" || cmd.Bool("debug") }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/cli/outer"
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/local/revision"
 	"github.com/ingot-ci/ingot/internal/secret"
@@ -28,7 +29,7 @@ func (a *app) guardOutput(root *cli.Command) (closeGuard func()) {
 	}
 	unguarded := a.screen
 	a.guard = outer.NewGuard(unguarded.Writer, outer.Text)
-	a.screen = report.NewScreen(a.guard)
+	a.screen = screen.New(a.guard)
 	root.ErrWriter = a.screen
 
 	// The standard output is guarded only once the flags have said which format it has.

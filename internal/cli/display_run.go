@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/cache/history"
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/progress"
 	"github.com/ingot-ci/ingot/internal/cli/terminal"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/local"
@@ -26,7 +27,7 @@ type runDisplay struct {
 	// source is nil for a run whose files are not known here.
 	source *source.Tree
 	// trace is nil without --trace.
-	trace *report.Trace
+	trace *progress.Trace
 	// anyEnded is true once a job has ended. Until then, there is nothing to summarize.
 	anyEnded bool
 }
@@ -45,7 +46,7 @@ func (d *display) forRun(run *local.Run) (*runDisplay, error) {
 	if err := userfile.CheckReplaceable(name); err != nil {
 		return nil, userfile.AsMistake(fault.Writing(name, fmt.Errorf("cannot write the trace: %w", err)), "")
 	}
-	shown.trace = report.NewTrace(run.Began)
+	shown.trace = progress.NewTrace(run.Began)
 	return shown, nil
 }
 
@@ -69,21 +70,21 @@ func (d *display) execute(ctx context.Context, run *local.Run) error {
 
 // startAttempt starts to show an attempt at a run on this machine.
 func (d *runDisplay) startAttempt(ctx context.Context, run *local.Run) local.Progress {
-	progress := d.startProgress(run.Jobs)
-	attempt := local.Progress{Close: progress.Close}
+	view := d.startProgress(run.Jobs)
+	attempt := local.Progress{Close: view.Close}
 	attempt.Events = func(event job.Event) {
 		d.observe(event)
 		// After an edit, the next run of the watch says what becomes of the jobs that this one leaves.
 		if _, ended := event.(job.Ended); !ended || !isEdited(ctx) {
-			progress.Handle(event)
+			view.Handle(event)
 		}
 	}
 
 	if run.Options.Shell {
-		attempt.Terminal = terminal.New(d.stdin, d.stdout, progress.Pause)
+		attempt.Terminal = terminal.New(d.stdin, d.stdout, view.Pause)
 	} else if d.cmd.Bool("debug") {
 		// The standard output is for the run's result.
-		attempt.Terminal = terminal.New(d.stdin, d.screen, progress.Pause)
+		attempt.Terminal = terminal.New(d.stdin, d.screen, view.Pause)
 	}
 	return attempt
 }
@@ -117,7 +118,7 @@ func (d *runDisplay) finish(
 	summary := report.Summary{Record: record, Plan: plan, Blobs: d.blobs, ListJobs: !d.isLive()}
 	if d.anyEnded {
 		d.tellOuter(ctx, summary, fetch)
-		d.screen.Summary(summary)
+		report.PrintSummary(d.screen, summary)
 	}
 	// The result of `reproduce` is its comparison, and not its run.
 	var printErr error

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
@@ -18,7 +19,7 @@ const jsonVersion = 1
 func jsonListFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print the list as JSON"} }
 
 // table starts a table on the standard output. Its cells end in tabs, and Flush prints it.
-func (a *app) table() *report.Table { return report.NewScreen(a.stdout).Table() }
+func (a *app) table() *screen.Table { return screen.New(a.stdout).Table() }
 
 // listFormat says how a list is printed.
 type listFormat[T any] struct {
@@ -49,7 +50,7 @@ func (f listFormat[T]) print(a *app, cmd *cli.Command, items []T) error {
 	return table.Flush()
 }
 
-func addRow(table *report.Table, cells ...string) {
+func addRow(table *screen.Table, cells ...string) {
 	_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
 }
 

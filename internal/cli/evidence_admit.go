@@ -8,6 +8,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/provenance"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/evidence/admit"
 	"github.com/ingot-ci/ingot/internal/evidence/verify"
 )
@@ -81,7 +83,7 @@ func (a *app) admit(ctx context.Context, cmd *cli.Command) error {
 	if cmd.Bool("json") {
 		return exitUnless(decision.Admitted, report.PrintJSON(a.stdout, document))
 	}
-	report.NewScreen(a.stdout).Decision(subject.Name, decision.Decision)
+	provenance.PrintDecision(screen.New(a.stdout), subject.Name, decision.Decision)
 	return exitUnless(decision.Admitted, nil)
 }
 

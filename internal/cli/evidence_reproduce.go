@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/local"
 )
 
@@ -87,11 +88,11 @@ func (a *app) reproduce(ctx context.Context, cmd *cli.Command) error {
 		document := reproducedJSON{Version: jsonVersion, Comparison: comparison}
 		return exitUnless(comparison.Reproduced, report.PrintJSON(a.stdout, document))
 	}
-	printComparison(report.NewScreen(a.stdout), comparison)
+	printComparison(screen.New(a.stdout), comparison)
 	return exitUnless(comparison.Reproduced, nil)
 }
 
-func printComparison(out report.Screen, comparison local.Comparison) {
+func printComparison(out screen.Screen, comparison local.Comparison) {
 	firstDiffering := ""
 	for _, compared := range comparison.Jobs {
 		printJobComparison(out, compared)
@@ -112,7 +113,7 @@ func printComparison(out report.Screen, comparison local.Comparison) {
 	}
 }
 
-func printJobComparison(out report.Screen, compared local.JobComparison) {
+func printJobComparison(out screen.Screen, compared local.JobComparison) {
 	name := compared.Name
 	switch {
 	case !compared.Rebuilt:

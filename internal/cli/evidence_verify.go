@@ -7,6 +7,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/provenance"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/evidence/verify"
@@ -125,7 +127,7 @@ func (a *app) verify(ctx context.Context, cmd *cli.Command) error {
 
 	a.noteIgnored(finding.Verified)
 	if !cmd.Bool("json") {
-		report.NewScreen(a.stdout).Origin(subject.Name, finding.Verified, finding.Origin)
+		provenance.PrintOrigin(screen.New(a.stdout), subject.Name, finding.Verified, finding.Origin)
 		return nil
 	}
 	return report.PrintJSON(a.stdout, verifyJSON{
@@ -181,6 +183,6 @@ func (a *app) verifyLog(cmd *cli.Command) error {
 	first := finding.Entries[0]
 	last := finding.Entries[len(finding.Entries)-1]
 	const format = "the log %s is intact from entry %d to entry %d, which is run %s"
-	report.NewScreen(a.stdout).Check(true, format, finding.Path, first.Index, last.Index, last.Run)
+	screen.New(a.stdout).Check(true, format, finding.Path, first.Index, last.Index, last.Run)
 	return nil
 }

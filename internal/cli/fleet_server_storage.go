@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/server"
 	"github.com/ingot-ci/ingot/internal/fleet/server/backup"
@@ -41,7 +41,7 @@ func (a *app) backup(ctx context.Context, cmd *cli.Command) error {
 
 	if lost > 0 {
 		const format = "the backup lacks %s that the server has lost; check that --blobs is the server's"
-		a.screen.Notice(fmt.Sprintf(format, report.Count(lost, "blob")))
+		a.screen.Notice(fmt.Sprintf(format, human.Count(lost, "blob")))
 	}
 	a.screen.Notice("the backup is of no use without the key of the secrets, which it does not hold; keep that apart")
 	return nil

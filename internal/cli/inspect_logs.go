@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/progress"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/local"
 	"github.com/ingot-ci/ingot/internal/store/cas"
@@ -91,7 +91,7 @@ func printLog(out io.Writer, blobs *cas.Store, name string, step job.StepResult,
 	}
 	if prefixed {
 		_, _ = fmt.Fprintf(out, "%s > %s\n", name, step.Name)
-		lines := report.NewLineWriter(out, name+" | ")
+		lines := progress.NewLineWriter(out, name+" | ")
 		defer func() { _ = lines.Flush() }()
 		out = lines
 	}

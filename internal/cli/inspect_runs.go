@@ -13,6 +13,7 @@ import (
 
 	"github.com/ingot-ci/ingot/cache/history"
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/remote"
 	"github.com/ingot-ci/ingot/internal/local"
@@ -60,7 +61,7 @@ func (a *app) runs(ctx context.Context, cmd *cli.Command) error {
 	for _, record := range records {
 		took := "-"
 		if record.Duration != 0 {
-			took = report.Duration(record.Duration)
+			took = human.Duration(record.Duration)
 		}
 		jobs := cmp.Or(report.Tally(record.Jobs), "-")
 		addRow(table, record.ID, string(record.Status), humanize.Time(record.Started), took, jobs)
@@ -164,7 +165,7 @@ func serverRunRow(run api.Run, isWaiting bool) []string {
 	}
 	took := "-"
 	if !run.Finished.IsZero() {
-		took = report.Duration(run.Finished.Sub(run.Started))
+		took = human.Duration(run.Finished.Sub(run.Started))
 	}
 	of := describeRelease(run.Purpose, run.Commit)
 	return []string{run.ID, run.Project, status, humanize.Time(run.Started), took, of, run.Submitter}

@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/local"
 )
 
@@ -39,16 +40,16 @@ func (a *app) why(_ context.Context, cmd *cli.Command) error {
 		return err
 	}
 
-	accounts := make([]report.Account, len(outcomes))
+	explanations := make([]report.Explanation, len(outcomes))
 	for i, outcome := range outcomes {
-		accounts[i] = report.Account{Run: runID, Outcome: outcome, Executed: executions[outcome.Name]}
+		explanations[i] = report.Explanation{Run: runID, Outcome: outcome, Executed: executions[outcome.Name]}
 	}
 	if cmd.Bool("json") {
-		return report.WriteAccounts(a.stdout, accounts)
+		return report.WriteExplanations(a.stdout, explanations)
 	}
-	out := report.NewScreen(a.stdout)
-	for _, account := range accounts {
-		out.Account(account)
+	out := screen.New(a.stdout)
+	for _, explanation := range explanations {
+		report.PrintExplanation(out, explanation)
 	}
 	return nil
 }

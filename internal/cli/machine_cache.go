@@ -10,6 +10,7 @@ import (
 
 	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/internal/local"
 	"github.com/ingot-ci/ingot/internal/store/budget"
@@ -114,13 +115,13 @@ func (a *app) trimHome(ctx context.Context, cmd *cli.Command, policy *budget.Pol
 	}
 	table := a.table()
 	if policy != nil {
-		_, _ = fmt.Fprintf(table, "freed %s\n\n", report.Size(usage.Freed))
+		_, _ = fmt.Fprintf(table, "freed %s\n\n", human.Size(usage.Freed))
 	}
-	addRow(table, "results, logs, source and pulled images", report.Size(usage.Results))
-	addRow(table, "imported images", report.Size(usage.Imported))
-	addRow(table, "filesystems of images and steps", report.Size(usage.Steps))
-	addRow(table, "cache mounts", report.Size(usage.Mounts))
-	addRow(table, "total", report.Size(usage.Total())+" of a budget of "+report.Size(diskBudget))
+	addRow(table, "results, logs, source and pulled images", human.Size(usage.Results))
+	addRow(table, "imported images", human.Size(usage.Imported))
+	addRow(table, "filesystems of images and steps", human.Size(usage.Steps))
+	addRow(table, "cache mounts", human.Size(usage.Mounts))
+	addRow(table, "total", human.Size(usage.Total())+" of a budget of "+human.Size(diskBudget))
 	return table.Flush()
 }
 
@@ -149,9 +150,9 @@ func (a *app) trimShared(ctx context.Context, cmd *cli.Command, policy *budget.P
 	}
 	table := a.table()
 	if policy != nil {
-		addRow(table, "entries removed", fmt.Sprint(usage.Removed), report.Size(usage.Freed))
+		addRow(table, "entries removed", fmt.Sprint(usage.Removed), human.Size(usage.Freed))
 	}
-	addRow(table, "entries", fmt.Sprint(usage.Entries), report.Size(usage.Size))
+	addRow(table, "entries", fmt.Sprint(usage.Entries), human.Size(usage.Size))
 	if usage.Removed > 0 && shared.Folder(address) == "" {
 		defer a.screen.Notice("the registry frees the space when it next collects its garbage")
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/internal/cli/doctor"
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
 	"github.com/ingot-ci/ingot/job"
@@ -25,7 +25,7 @@ func (a *app) doctorCommand() *cli.Command {
 }
 
 func (a *app) doctor(ctx context.Context, _ *cli.Command, own home.Home) error {
-	out := report.NewScreen(a.stdout)
+	out := screen.New(a.stdout)
 	canRun := true
 	for finding := range doctor.Examine(ctx, own) {
 		mark := out.Mark(job.Passed)

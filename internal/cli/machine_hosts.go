@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/engine/hosts"
 	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/local"
@@ -117,9 +118,9 @@ func (a *app) printHosts(list []hostJSON) error {
 			continue
 		}
 
-		disk := report.Size(host.Used) + " used"
+		disk := human.Size(host.Used) + " used"
 		if host.Free >= 0 {
-			disk += ", " + report.Size(host.Free) + " free"
+			disk += ", " + human.Size(host.Free) + " free"
 		}
 		services := "no"
 		if host.Services {

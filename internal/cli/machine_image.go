@@ -7,7 +7,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/ingot-ci/ingot/images"
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/local"
 )
@@ -102,7 +102,7 @@ func (a *app) listImages(_ context.Context, _ *cli.Command, store *images.Store)
 	table := a.table()
 	addRow(table, "NAME", "SIZE", "DIGEST")
 	for _, image := range imports {
-		addRow(table, image.Name, report.Size(image.Size), image.Digest.String())
+		addRow(table, image.Name, human.Size(image.Size), image.Digest.String())
 	}
 	return table.Flush()
 }

@@ -12,7 +12,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/cli/starter"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/project"
@@ -58,7 +59,7 @@ func (a *app) init(ctx context.Context, cmd *cli.Command) error {
 		a.screen.Hang(a.screen.WarningMark()+" ", skipped.Error()+", so it has no job")
 	}
 	const nothing = "no kind of project that ingot knows, so the pipeline is yours to fill in"
-	out := report.NewScreen(a.stdout)
+	out := screen.New(a.stdout)
 	out.Hang("found ", cmp.Or(strings.Join(draft.Found, ", "), nothing))
 	out.Hang("wrote ", written)
 	_, err = fmt.Fprintln(out, "next:", runCall(cmd))
@@ -107,10 +108,10 @@ func pipelineExists(name string) error {
 func runCall(cmd *cli.Command) string {
 	line := "ingot run"
 	if dir := cmd.String("directory"); dir != "" {
-		line += " -C " + report.ShellWord(dir)
+		line += " -C " + human.ShellWord(dir)
 	}
 	if file := cmd.String("file"); file != "" {
-		line += " -f " + report.ShellWord(file)
+		line += " -f " + human.ShellWord(file)
 	}
 	return line
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
 	"github.com/ingot-ci/ingot/internal/local"
 )
 
@@ -52,7 +52,7 @@ func (a *app) lock(ctx context.Context, cmd *cli.Command) error {
 
 	if !result.Written {
 		pins := len(result.Lock.Images) + len(result.Lock.Includes)
-		return a.printf("%s is up to date: %s\n", here.LockName(), report.Count(pins, "pin"))
+		return a.printf("%s is up to date: %s\n", here.LockName(), human.Count(pins, "pin"))
 	}
 	wrote := fmt.Sprintf("wrote %s for %s", here.LockName(), result.Lock.Platform)
 	return a.printf("%s\n", strings.Join(append(result.Changes, wrote), "\n"))

@@ -8,7 +8,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/forecast"
+	"github.com/ingot-ci/ingot/internal/cli/report/progress"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/local"
 )
@@ -80,7 +82,7 @@ func (a *app) plan(ctx context.Context, cmd *cli.Command, graph graphFormat) err
 	}
 	defer run.Close()
 
-	events := a.screen.Quiet().Handle
+	events := progress.Quiet(a.screen).Handle
 	if cmd.Bool("llb") {
 		return run.WriteLLB(ctx, events, a.stdout)
 	}
@@ -88,7 +90,7 @@ func (a *app) plan(ctx context.Context, cmd *cli.Command, graph graphFormat) err
 	if err != nil {
 		return err
 	}
-	return a.printPlan(cmd, graph, report.Outlook{Jobs: run.Jobs, Forecasts: forecasts})
+	return a.printPlan(cmd, graph, forecast.Run{Jobs: run.Jobs, Forecasts: forecasts})
 }
 
 // checkPlanOutput checks that the flags ask for one form of output, and that it can be printed.
@@ -97,25 +99,25 @@ func (a *app) checkPlanOutput(cmd *cli.Command) error {
 	if len(chosen) > 1 {
 		return usageError(cmd, fmt.Errorf("--%s and --%s cannot both have the output", chosen[0], chosen[1]))
 	}
-	if cmd.Bool("llb") && report.NewScreen(a.stdout).IsTerminal() {
+	if cmd.Bool("llb") && screen.New(a.stdout).IsTerminal() {
 		return fault.Mistake(errors.New("LLB is binary, and standard output is a terminal"),
 			"try `ingot plan --llb | buildctl debug dump-llb`")
 	}
 	return nil
 }
 
-func (a *app) printPlan(cmd *cli.Command, graph graphFormat, outlook report.Outlook) error {
+func (a *app) printPlan(cmd *cli.Command, graph graphFormat, predicted forecast.Run) error {
 	switch {
 	case cmd.Bool("json"):
-		return outlook.WriteJSON(a.stdout)
+		return predicted.WriteJSON(a.stdout)
 	case graph == "mermaid":
-		return outlook.WriteMermaid(a.stdout)
+		return predicted.WriteMermaid(a.stdout)
 	case graph == "dot":
-		return outlook.WriteDOT(a.stdout)
+		return predicted.WriteDOT(a.stdout)
 	case graph == "text":
-		report.NewScreen(a.stdout).Graph(outlook)
+		predicted.PrintGraph(screen.New(a.stdout))
 	default:
-		report.NewScreen(a.stdout).Outlook(outlook)
+		predicted.PrintList(screen.New(a.stdout))
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/ingot-ci/ingot/internal/cli/report"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
 	"github.com/ingot-ci/ingot/internal/fleet/remote"
 	"github.com/ingot-ci/ingot/internal/local"
 )
@@ -140,6 +140,6 @@ func (a *app) runOnServer(ctx context.Context, cmd *cli.Command) error {
 func (a *app) announceUpload(size int64) {
 	const noticeable = 1 << 20
 	if size >= noticeable {
-		a.screen.Notice(fmt.Sprintf("sending %s to the server", report.Size(size)))
+		a.screen.Notice(fmt.Sprintf("sending %s to the server", human.Size(size)))
 	}
 }

@@ -99,17 +99,17 @@ func (d *display) showRefusal(plan *pipeline.Plan, accepted api.Accepted) error 
 
 // follow shows a server's run from its start to its end, and keeps its record and its files.
 func (d *runDisplay) follow(ctx context.Context, run followed) error {
-	progress := d.startProgress(run.Jobs)
+	view := d.startProgress(run.Jobs)
 	err := run.Follow(ctx, remote.FollowOptions{
 		Events: func(event job.Event) {
 			d.observe(event)
-			progress.Handle(event)
+			view.Handle(event)
 		},
 		// An interruption cancels a run that this command has started. A terminal that closes is no wish to stop.
 		Cancels:      func() bool { return d.cmd.Name != "attach" && !errors.Is(context.Cause(ctx), errHungUp) },
 		CancelWithin: cancelWithin,
 	})
-	progress.Close()
+	view.Close()
 	if err != nil {
 		const format = "the run may still be going; `ingot attach %s` follows it, and `ingot cancel %[1]s` stops it"
 		d.Notice(fmt.Sprintf(format, run.ID))

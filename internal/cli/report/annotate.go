@@ -2,76 +2,93 @@ package report
 
 import (
 	"cmp"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/ingot-ci/ingot/internal/cli/outer"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Outer tells the CI system that Ingot runs inside of mistakes and results.
+// Outer reports problems and outcomes to the CI system that Ingot runs inside.
 type Outer struct {
 	outer.Log
-	// Root is the project's folder, and Path the way to it from the top of the checkout.
-	Root, Path string
-	// Sources returns the project's files with a base name. It is nil if they are not known.
+	// Root is the project's folder.
+	Root string
+	// Path is the project's folder, relative to the top of the checkout.
+	Path string
+	// Sources returns the project's files that have a base name. It is nil if the project's files are not known.
 	Sources func(base string) []string
-	// Secrets are masked once more, as decoding a report or dropping an escape can put one together.
+	// Secrets are masked once more here, as decoding a report or dropping an escape sequence can put one together.
 	Secrets *secret.Patterns
 }
 
-// Problems annotates each problem.
+// Problems annotates each problem of a pipeline.
 func (o Outer) Problems(problems pipeline.Problems) {
 	for _, problem := range problems {
-		a := o.at(problem.Pos)
-		a.Warning = problem.Warning
-		a.Message = withFix(problem.Message, problem.Fix)
-		o.annotate(a)
+		annotation := o.annotationAt(problem.Pos)
+		annotation.Warning = problem.Warning
+		annotation.Message = withFix(problem.Message, problem.Fix)
+		o.send(annotation)
 	}
 }
 
-// Failures annotates failed jobs, and only then their tests, as a system shows just the first few.
+// Failures annotates the failed jobs of a run. Their failed tests come last, as a system shows only the first few
+// annotations.
 func (o Outer) Failures(summary Summary) {
 	if summary.Record.Error != "" {
-		o.annotate(outer.Annotation{Message: summary.Record.Error})
+		o.send(outer.Annotation{Message: summary.Record.Error})
 	}
+
 	var ofTests []outer.Annotation
 	for _, outcome := range summary.Record.Jobs {
 		if outcome.Failure == nil {
 			continue
 		}
-		a := o.at(blame(summary.Plan.Job(outcome.Name), outcome.Failure))
-		a.Warning = outcome.Allowed
-		a.Title = "job " + outcome.Name
-		a.Message = strings.Join(append([]string{withFix(outcome.Failure.Message, outcome.Failure.Fix)},
-			o.failedLines(summary.Blobs, outcome)...), "\n")
-		o.annotate(a)
+		ofJob := o.jobAnnotation(summary, outcome)
+		o.send(ofJob)
+		ofTests = append(ofTests, o.testAnnotations(summary.Blobs, outcome, ofJob)...)
+	}
+	for _, annotation := range ofTests {
+		o.send(annotation)
+	}
+}
 
-		tests, _ := failedTests(summary.Blobs, outcome.Result.Reports)
-		for i, test := range tests.Failures {
-			b := a
-			if file, line := o.locate(tests.Details[i]); file != "" {
-				b.File = path.Join(o.Path, file)
-				b.Line = line
-				b.Column = 0
-			}
-			b.Title = outcome.Name + ": " + test.Test
-			b.Message = cmp.Or(test.Message, "the test failed")
-			ofTests = append(ofTests, b)
+func (o Outer) jobAnnotation(summary Summary, outcome job.Outcome) outer.Annotation {
+	lines := []string{withFix(outcome.Failure.Message, outcome.Failure.Fix)}
+	lines = append(lines, o.failedStepLines(summary.Blobs, outcome)...)
+
+	annotation := o.annotationAt(summary.failurePosition(outcome))
+	annotation.Warning = outcome.Allowed
+	annotation.Title = "job " + outcome.Name
+	annotation.Message = strings.Join(lines, "\n")
+	return annotation
+}
+
+// testAnnotations returns an annotation for each failed test of a job. A test whose failure names no file of the
+// project gets the position of the job's annotation.
+func (o Outer) testAnnotations(blobs *cas.Store, outcome job.Outcome, ofJob outer.Annotation) []outer.Annotation {
+	var annotations []outer.Annotation
+	tests, _ := readTests(blobs, outcome.Result.Reports)
+	for i, test := range tests.Failures {
+		annotation := ofJob
+		annotation.Title = outcome.Name + ": " + test.Test
+		annotation.Message = cmp.Or(test.Message, "the test failed")
+		if file, line := o.locate(tests.Details[i]); file != "" {
+			annotation.File = path.Join(o.Path, file)
+			annotation.Line = line
+			annotation.Column = 0
 		}
+		annotations = append(annotations, annotation)
 	}
-	for _, a := range ofTests {
-		o.annotate(a)
-	}
+	return annotations
 }
 
 func withFix(message, fix string) string {
@@ -81,86 +98,88 @@ func withFix(message, fix string) string {
 	return message + "\nfix: " + fix
 }
 
-func (o Outer) annotate(a outer.Annotation) {
-	a.Title, a.Message = clipLong(o.safe(a.Title)), o.safe(a.Message)
-	o.Annotate(a)
+// send sanitizes an annotation, and gives it to the system.
+func (o Outer) send(annotation outer.Annotation) {
+	annotation.Title = clipLine(o.sanitize(annotation.Title))
+	annotation.Message = o.sanitize(annotation.Message)
+	o.Annotate(annotation)
 }
 
-// safe comes before any clipping or escaping, which would hide a secret from the mask.
-func (o Outer) safe(text string) string { return o.Secrets.Mask(printableLines(text)) }
+// sanitize makes text printable, and masks the secrets in it. It must come before any clipping or escaping, which
+// would hide a secret from the mask.
+func (o Outer) sanitize(text string) string { return o.Secrets.Mask(screen.PrintableLines(text)) }
 
-// at leads from a file that another repository holds to the `uses` in this one.
-func (o Outer) at(pos pipeline.Position) outer.Annotation {
-	for p := &pos; p != nil; p = p.UsedAt {
-		if o.has(p.File) {
-			return outer.Annotation{File: path.Join(o.Path, filepath.ToSlash(p.File)), Line: p.Line, Column: p.Column}
+// annotationAt returns an empty annotation at a position. For a position in a file of another repository, it takes
+// the `uses` in this project that led there.
+func (o Outer) annotationAt(pos pipeline.Position) outer.Annotation {
+	for at := &pos; at != nil; at = at.UsedAt {
+		if o.hasFile(at.File) {
+			file := path.Join(o.Path, filepath.ToSlash(at.File))
+			return outer.Annotation{File: file, Line: at.Line, Column: at.Column}
 		}
 	}
 	return outer.Annotation{}
 }
 
-func (o Outer) has(file string) bool {
-	if !filepath.IsLocal(file) {
+// hasFile reports whether a relative path names a file in the project's folder.
+func (o Outer) hasFile(name string) bool {
+	if !filepath.IsLocal(name) {
 		return false
 	}
-	info, err := os.Stat(filepath.Join(o.Root, file))
+	info, err := os.Stat(filepath.Join(o.Root, name))
 	return err == nil && !info.IsDir()
 }
 
-// failedLines returns the end of the log of the step that failed.
-func (o Outer) failedLines(blobs *cas.Store, outcome job.Outcome) []string {
-	step := outcome.Failure.Step
-	if step == nil || *step >= len(outcome.Result.Steps) || outcome.Result.Steps[*step].Log == nil {
+// failedStepLines returns the sanitized end of the log of the step that failed.
+func (o Outer) failedStepLines(blobs *cas.Store, outcome job.Outcome) []string {
+	index := outcome.Failure.Step
+	if index == nil || *index >= len(outcome.Result.Steps) {
 		return nil
 	}
-	lines := tailOf(blobs, outcome.Result.Steps[*step])
+	lines := logTail(blobs, outcome.Result.Steps[*index])
 	for i, line := range lines {
-		lines[i] = clipLong(o.safe(line))
+		lines[i] = clipLine(o.sanitize(line))
 	}
 	return lines
 }
 
-// tailOf returns the last lines of a step that has a log, or nil if that is gone.
-func tailOf(blobs *cas.Store, step job.StepResult) []string {
-	log, size, err := blobs.File(step.Log.Digest)
-	if err != nil {
-		return nil
-	}
-	defer log.Close()
-	const tailSize = 64 << 10
-	tail, _ := io.ReadAll(io.NewSectionReader(log, max(0, size-tailSize), tailSize))
-	return lastLines(tail, failureLines)
-}
+// fileAndLine matches a file and a line, as the test tools of Go, Node, Java, Rust, .NET and Python write them.
+var fileAndLine = regexp.MustCompile(`([\w./@+-]+\.\w+)(?::|:line |", line )(\d{1,9})`)
 
-// mention finds a file and a line, as the test tools of Go, Node, Java, Rust, .NET and Python write them.
-var mention = regexp.MustCompile(`([\w./@+-]+\.\w+)(?::|:line |", line )(\d{1,9})`)
-
-// locate returns the first place in a test's failure that is in the project.
-func (o Outer) locate(detail string) (file string, line int) {
-	const tried = 20
-	for _, found := range mention.FindAllStringSubmatch(detail, tried) {
-		file = o.source(found[1])
+// locate returns the first place in the text of a test's failure that lies in the project. The file is empty if there
+// is no such place.
+func (o Outer) locate(failureText string) (file string, line int) {
+	const maxCandidates = 20
+	for _, match := range fileAndLine.FindAllStringSubmatch(failureText, maxCandidates) {
+		file = o.resolveSource(match[1])
 		if file != "" {
-			line, _ = strconv.Atoi(found[2])
+			line, _ = strconv.Atoi(match[2])
 			return file, line
 		}
 	}
 	return "", 0
 }
 
-// source returns the one file of the project that a name can mean. A tool may leave out its first folders.
-func (o Outer) source(name string) string {
-	name, exact := strings.CutPrefix(strings.TrimPrefix(path.Clean(name), "/workspace"), "/")
-	if o.Sources == nil && o.has(name) {
-		return name
-	} else if o.Sources == nil {
+// resolveSource returns the one file of the project that a tool can mean by a name, or "" if there are none or
+// several. A tool may leave out the first folders of a relative name.
+func (o Outer) resolveSource(name string) string {
+	name = strings.TrimPrefix(path.Clean(name), "/workspace")
+	name, isAbsolute := strings.CutPrefix(name, "/")
+	if o.Sources == nil {
+		if o.hasFile(name) {
+			return name
+		}
 		return ""
 	}
-	files := slices.DeleteFunc(o.Sources(path.Base(name)), func(file string) bool {
-		return file != name && (exact || !strings.HasSuffix(file, "/"+name))
-	})
-	if len(files) != 1 {
+
+	var candidates []string
+	for _, file := range o.Sources(path.Base(name)) {
+		if file == name || !isAbsolute && strings.HasSuffix(file, "/"+name) {
+			candidates = append(candidates, file)
+		}
+	}
+	if len(candidates) != 1 {
 		return ""
 	}
-	return files[0]
+	return candidates[0]
 }

@@ -14,8 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// The types below are the document of `ingot run --json`. Programs rely on it,
-// so fields may be added, but none may change or go.
+// The types below are the document of `ingot run --json`. Programs rely on it, so fields may only be added.
 
 type runJSON struct {
 	Version      int        `json:"version"`
@@ -76,28 +75,29 @@ type failureJSON struct {
 	Tests   []junit.Failure `json:"tests,omitempty"`
 }
 
-// WriteJSON prints a run for a program to read.
+// WriteJSON writes a run for a program to read.
 func WriteJSON(w io.Writer, summary Summary) error {
 	record := summary.Record
 	document := runJSON{
-		Version:    1,
-		Run:        record.ID,
-		Status:     record.Status,
-		DurationMS: record.Duration.Milliseconds(),
-		Error:      record.Error,
-		Jobs:       []jobJSON{},
+		Version:      1,
+		Run:          record.ID,
+		Status:       record.Status,
+		DurationMS:   record.Duration.Milliseconds(),
+		SavedMS:      savedTime(record.Jobs).Milliseconds(),
+		CriticalPath: []string{},
+		Error:        record.Error,
+		Jobs:         []jobJSON{},
 	}
-	document.SavedMS = saved(record.Jobs).Milliseconds()
-	document.CriticalPath = []string{}
 	for _, outcome := range criticalPath(summary) {
 		document.CriticalPath = append(document.CriticalPath, outcome.Name)
 	}
+
 	for _, outcome := range record.Jobs {
-		described, err := describeJob(summary, outcome)
+		entry, err := toJobJSON(summary, outcome)
 		if err != nil {
 			return err
 		}
-		document.Jobs = append(document.Jobs, described)
+		document.Jobs = append(document.Jobs, entry)
 	}
 	return PrintJSON(w, document)
 }
@@ -110,8 +110,17 @@ func PrintJSON[T any](w io.Writer, document T) error {
 	return encoder.Encode(document)
 }
 
-func describeJob(summary Summary, outcome job.Outcome) (jobJSON, error) {
-	described := jobJSON{
+func toJobJSON(summary Summary, outcome job.Outcome) (jobJSON, error) {
+	artifacts, err := toFilesJSON(summary.Blobs, outcome.Result.Artifacts)
+	if err != nil {
+		return jobJSON{}, err
+	}
+	reports, err := toFilesJSON(summary.Blobs, outcome.Result.Reports)
+	if err != nil {
+		return jobJSON{}, err
+	}
+
+	entry := jobJSON{
 		Name:       outcome.Name,
 		Status:     outcome.Status,
 		Cached:     outcome.Cached,
@@ -119,60 +128,73 @@ func describeJob(summary Summary, outcome job.Outcome) (jobJSON, error) {
 		Host:       cmp.Or(outcome.Result.Host, "local"),
 		DurationMS: outcome.Duration.Milliseconds(),
 		Why:        append([]string{}, outcome.Why...),
+		Since:      outcome.Since,
 		Outputs:    map[string]string{},
-		Warnings:   outcome.Warnings,
+		Artifacts:  artifacts,
+		Reports:    reports,
 		Allowed:    outcome.Allowed,
 		Attempts:   outcome.Attempts,
 		Pushed:     outcome.Pushed,
-		Since:      outcome.Since,
+		Warnings:   outcome.Warnings,
 		Outside:    outcome.Outside,
 	}
-	maps.Copy(described.Outputs, outcome.Result.Outputs)
+	maps.Copy(entry.Outputs, outcome.Result.Outputs)
 	for _, step := range outcome.Result.Steps {
-		entry := stepJSON{
-			Name:       step.Name,
-			Status:     step.Status,
-			Cached:     step.Cached,
-			Allowed:    step.Allowed,
-			DurationMS: step.Duration.Milliseconds(),
-		}
-		entry.Reached = step.Reached
-		if step.Status == job.Passed || step.ExitCode != 0 {
-			entry.ExitCode = &step.ExitCode
-		}
-		described.Steps = append(described.Steps, entry)
+		entry.Steps = append(entry.Steps, toStepJSON(step))
 	}
-	if failure := outcome.Failure; failure != nil {
-		pos := blame(summary.Plan.Job(outcome.Name), failure)
-		// The summary has warned of a report that cannot be read.
-		tests, _ := failedTests(summary.Blobs, outcome.Result.Reports)
-		described.Failure = &failureJSON{
-			Message: failure.Message,
-			File:    pos.File,
-			Line:    pos.Line,
-			Column:  pos.Column,
-			Tests:   tests.Failures,
-		}
+	if outcome.Failure != nil {
+		entry.Failure = toFailureJSON(summary, outcome)
 	}
-	var artifactErr, reportErr error
-	described.Artifacts, artifactErr = describeFiles(summary.Blobs, outcome.Result.Artifacts)
-	described.Reports, reportErr = describeFiles(summary.Blobs, outcome.Result.Reports)
-	return described, cmp.Or(artifactErr, reportErr)
+	return entry, nil
 }
 
-func describeFiles(blobs *cas.Store, b *job.Bundle) ([]fileJSON, error) {
-	entries, err := bundle.List(blobs, b)
+func toStepJSON(step job.StepResult) stepJSON {
+	entry := stepJSON{
+		Name:       step.Name,
+		Status:     step.Status,
+		Cached:     step.Cached,
+		Allowed:    step.Allowed,
+		DurationMS: step.Duration.Milliseconds(),
+		Reached:    step.Reached,
+	}
+	if step.Status == job.Passed || step.ExitCode != 0 {
+		entry.ExitCode = &step.ExitCode
+	}
+	return entry
+}
+
+func toFailureJSON(summary Summary, outcome job.Outcome) *failureJSON {
+	pos := summary.failurePosition(outcome)
+	// PrintSummary warns of a report that cannot be read.
+	tests, _ := readTests(summary.Blobs, outcome.Result.Reports)
+	return &failureJSON{
+		Message: outcome.Failure.Message,
+		File:    pos.File,
+		Line:    pos.Line,
+		Column:  pos.Column,
+		Tests:   tests.Failures,
+	}
+}
+
+// toFilesJSON lists the files and links of a bundle, which may be nil.
+func toFilesJSON(blobs *cas.Store, stored *job.Bundle) ([]fileJSON, error) {
+	entries, err := bundle.List(blobs, stored)
+	if err != nil {
+		return nil, err
+	}
+
 	files := []fileJSON{}
 	for _, entry := range entries {
-		if !entry.Mode.IsDir() {
-			files = append(files, fileJSON{
-				Path:   entry.Path,
-				Digest: entry.Digest,
-				Size:   entry.Size,
-				Link:   entry.Link,
-				Kinds:  entry.Kinds,
-			})
+		if entry.Mode.IsDir() {
+			continue
 		}
+		files = append(files, fileJSON{
+			Path:   entry.Path,
+			Digest: entry.Digest,
+			Size:   entry.Size,
+			Link:   entry.Link,
+			Kinds:  entry.Kinds,
+		})
 	}
-	return files, err
+	return files, nil
 }

@@ -2,75 +2,104 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/job"
 )
 
+// These limits keep a summary well below the 1 MiB at which GitHub drops it.
 const (
-	// These keep a summary well below the 1 MiB at which GitHub drops it.
-	tabledJobs        = 100
-	explainedFailures = 10
+	maxTableRows         = 100
+	maxNotes             = 10
+	maxExplainedFailures = 10
 )
 
 // Markdown describes a run for the page of a build.
 func (o Outer) Markdown(summary Summary) string {
 	var page strings.Builder
 	record := summary.Record
-	fmt.Fprintf(&page, "### Ingot: %s in %s\n\n%s (run %s)\n\n", record.Status, Duration(record.Duration),
-		Tally(record.Jobs), record.ID)
+	fmt.Fprintf(&page, "### Ingot: %s in %s\n\n", record.Status, human.Duration(record.Duration))
+	fmt.Fprintf(&page, "%s (run %s)\n\n", Tally(record.Jobs), record.ID)
 	if record.Error != "" {
 		fmt.Fprintf(&page, "%s\n\n", o.inline(record.Error))
 	}
 
-	passed := func(outcome job.Outcome) bool { return outcome.Status == job.Passed || outcome.Status == job.Skipped }
-	jobs := slices.Concat(
-		slices.DeleteFunc(slices.Clone(record.Jobs), passed),
-		slices.DeleteFunc(slices.Clone(record.Jobs), func(outcome job.Outcome) bool { return !passed(outcome) }))
-	page.WriteString("| | Job | Result | Why |\n|---|---|---|---|\n")
-	for _, outcome := range jobs[:min(len(jobs), tabledJobs)] {
-		fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", Screen{}.markOf(outcome.Status, outcome.Allowed),
-			o.inline(outcome.Name), o.inline(verdict(outcome)), o.inline(strings.TrimPrefix(cause(outcome), "why: ")))
-	}
-	if more := len(jobs) - tabledJobs; more > 0 {
-		fmt.Fprintf(&page, "| | and %d more | | |\n", more)
-	}
+	outcomes := unsuccessfulFirst(record.Jobs)
+	o.writeJobTable(&page, outcomes)
 
-	notes := uncachedNotes(jobs)
-	for _, note := range notes[:min(len(notes), explainedFailures)] {
+	notes := uncachedNotes(outcomes)
+	for _, note := range notes[:min(len(notes), maxNotes)] {
 		fmt.Fprintf(&page, "\n%s\n", o.inline(note))
 	}
 
-	jobs = slices.DeleteFunc(jobs, func(outcome job.Outcome) bool { return outcome.Failure == nil })
-	for _, outcome := range jobs[:min(len(jobs), explainedFailures)] {
-		o.explain(&page, summary, outcome)
+	explained := 0
+	for _, outcome := range outcomes {
+		if outcome.Failure != nil && explained < maxExplainedFailures {
+			o.writeFailure(&page, summary, outcome)
+			explained++
+		}
 	}
 	return page.String() + "\n"
 }
 
-func (o Outer) explain(page *strings.Builder, summary Summary, outcome job.Outcome) {
-	pos := blame(summary.Plan.Job(outcome.Name), outcome.Failure)
-	fmt.Fprintf(page, "\n#### %s\n\nAt %s: %s\n\n", o.inline(outcome.Name), o.inline(pos.String()),
-		o.inline(withFix(outcome.Failure.Message, outcome.Failure.Fix)))
-	// No line can end a block that is indented.
-	for _, line := range o.failedLines(summary.Blobs, outcome) {
-		fmt.Fprintf(page, "    %s\n", line)
+// unsuccessfulFirst returns the outcomes with the passed and skipped jobs at the end, and otherwise in their order.
+func unsuccessfulFirst(outcomes []job.Outcome) []job.Outcome {
+	var unsuccessful, others []job.Outcome
+	for _, outcome := range outcomes {
+		if outcome.Status == job.Passed || outcome.Status == job.Skipped {
+			others = append(others, outcome)
+		} else {
+			unsuccessful = append(unsuccessful, outcome)
+		}
 	}
-	tests, _ := failedTests(summary.Blobs, outcome.Result.Reports)
-	if tests.Failed > 0 {
-		fmt.Fprintf(page, "\n%d of %s failed:\n\n", tests.Failed, Count(tests.Tests, "test"))
+	return append(unsuccessful, others...)
+}
+
+func (o Outer) writeJobTable(page *strings.Builder, outcomes []job.Outcome) {
+	var colorless screen.Screen
+	page.WriteString("| | Job | Result | Why |\n|---|---|---|---|\n")
+	for _, outcome := range outcomes[:min(len(outcomes), maxTableRows)] {
+		mark := colorless.OutcomeMark(outcome.Status, outcome.Allowed)
+		verdict := o.inline(Verdict(outcome))
+		reason := o.inline(strings.TrimPrefix(Reason(outcome), "why: "))
+		fmt.Fprintf(page, "| %s | %s | %s | %s |\n", mark, o.inline(outcome.Name), verdict, reason)
 	}
-	for _, test := range tests.Failures {
-		fmt.Fprintf(page, "- %s\n", o.inline(strings.TrimSuffix(test.Test+": "+test.Message, ": ")))
+	if more := len(outcomes) - maxTableRows; more > 0 {
+		fmt.Fprintf(page, "| | and %d more | | |\n", more)
 	}
 }
 
-// inline makes text a part of one line in which nothing is markup.
+// writeFailure writes the section of a failed job, with the end of its log and its failed tests.
+func (o Outer) writeFailure(page *strings.Builder, summary Summary, outcome job.Outcome) {
+	pos := summary.failurePosition(outcome)
+	message := withFix(outcome.Failure.Message, outcome.Failure.Fix)
+	fmt.Fprintf(page, "\n#### %s\n\n", o.inline(outcome.Name))
+	fmt.Fprintf(page, "At %s: %s\n\n", o.inline(pos.String()), o.inline(message))
+
+	// The code block is indented, since a line of the log could end a fenced block.
+	for _, line := range o.failedStepLines(summary.Blobs, outcome) {
+		fmt.Fprintf(page, "    %s\n", line)
+	}
+
+	tests, _ := readTests(summary.Blobs, outcome.Result.Reports)
+	if tests.Failed > 0 {
+		fmt.Fprintf(page, "\n%d of %s failed:\n\n", tests.Failed, human.Count(tests.Tests, "test"))
+	}
+	for _, test := range tests.Failures {
+		fmt.Fprintf(page, "- %s\n", o.inline(describeTest(test)))
+	}
+}
+
+// inline returns text as a part of one line of Markdown, in which no character counts as markup.
 func (o Outer) inline(text string) string {
+	const markup = "\\`*_~[]<>&|#$@"
+	oneLine := strings.Join(strings.Fields(o.sanitize(text)), " ")
+
 	var escaped strings.Builder
-	for _, r := range clipLong(strings.Join(strings.Fields(o.safe(text)), " ")) {
-		if strings.ContainsRune("\\`*_~[]<>&|#$@", r) {
+	for _, r := range clipLine(oneLine) {
+		if strings.ContainsRune(markup, r) {
 			fmt.Fprintf(&escaped, "&#%d;", r)
 		} else {
 			escaped.WriteRune(r)

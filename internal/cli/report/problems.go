@@ -7,74 +7,107 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Problems prints each problem with its line underlined and its fix.
-func (s Screen) Problems(plan *pipeline.Plan, problems pipeline.Problems) {
+// These widths, in cells, shape the excerpt of a pipeline's line.
+const (
+	// minExcerptWidth applies on even the narrowest terminal.
+	minExcerptWidth = 8
+	// maxWidthBefore limits the text before the position, and maxWidthAfter the text from the position on.
+	maxWidthBefore = 60
+	maxWidthAfter  = 80
+)
+
+// PrintProblems prints each problem of a pipeline, with its line underlined and with its fix.
+func PrintProblems(out screen.Screen, plan *pipeline.Plan, problems pipeline.Problems) {
 	for _, problem := range problems {
-		t := red
+		style := screen.Red
 		label := ""
 		if problem.Warning {
-			t = yellow
-			label = s.paint(yellow, "warning:") + " "
+			style = screen.Yellow
+			label = warningLabel(out)
 		}
-		s.hang(s.paint(bold, problem.Pos.String()+":")+" ", label+printable(problem.Message))
-		s.place(plan, problem.Pos, t)
-		s.fix(problem.Fix)
+		out.HangStyled(positionLabel(out, problem.Pos), label+screen.Printable(problem.Message))
+		printPosition(out, plan, problem.Pos, style)
+		out.Fix(problem.Fix)
 	}
 }
 
-// place shows a position and, inside a template, each `uses` that led there.
-func (s Screen) place(plan *pipeline.Plan, pos pipeline.Position, t tone) {
-	s.excerpt(plan, pos, t)
+func warningLabel(out screen.Screen) string { return out.Paint(screen.Yellow, "warning:") + " " }
+
+func positionLabel(out screen.Screen, pos pipeline.Position) string {
+	return out.Paint(screen.Bold, pos.String()+":") + " "
+}
+
+// printPosition prints the line at a position and, inside a template, the line of each `uses` that led there.
+func printPosition(out screen.Screen, plan *pipeline.Plan, pos pipeline.Position, style screen.Style) {
+	printExcerpt(out, plan, pos, style)
 	for use := pos.UsedAt; use != nil; use = use.UsedAt {
-		s.hang("  ", "in the template used at "+s.paint(bold, printable(use.String())))
-		s.excerpt(plan, *use, dim)
+		out.HangStyled("  ", "in the template used at "+out.Paint(screen.Bold, screen.Printable(use.String())))
+		printExcerpt(out, plan, *use, screen.Dim)
 	}
 }
 
-// excerpt prints a line of the pipeline with the value at pos underlined.
-func (s Screen) excerpt(plan *pipeline.Plan, pos pipeline.Position, t tone) {
-	// A line that wraps would not stand above its marks.
-	number := strconv.Itoa(pos.Line)
-	room := max(s.columns()-len(number)-len("   | "), 8)
-	line := []rune(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, plan.Line(pos)))
+// printExcerpt prints a line of the pipeline with the value at pos underlined.
+func printExcerpt(out screen.Screen, plan *pipeline.Plan, pos pipeline.Position, style screen.Style) {
+	line := []rune(strings.Map(controlToSpace, plan.Line(pos)))
 	if len(line) == 0 {
 		return
 	}
+
+	// The line is shortened to fit, as a line that wraps would not stand above its underline.
+	number := strconv.Itoa(pos.Line)
+	width := max(out.WrapWidth()-len(number)-len("   | "), minExcerptWidth)
 	start := min(max(pos.Column-1, 0), len(line))
-	before := string(line[:start])
-	rest := string(line[start:])
-	context := min(60, max(room/3, room-1-ansi.StringWidth(rest)))
-	if excess := ansi.StringWidth(before) - context; excess > 0 {
-		before = ansi.TruncateLeft(before, excess, "…")
-	}
-	rest = ansi.Truncate(rest, min(80, room-ansi.StringWidth(before)), "…")
-	s.printf("  %s %s%s\n", s.paint(dim, number+" |"), before, rest)
-	s.printf("  %s %s%s\n", s.paint(dim, pad("", len(number))+" |"), pad("", ansi.StringWidth(before)),
-		s.paint(t, strings.Repeat("^", max(1, ansi.StringWidth(firstValue(before, rest))))))
+	before, after := shortenAround(string(line[:start]), string(line[start:]), width)
+	out.Printf("  %s %s%s\n", out.Paint(screen.Dim, number+" |"), before, after)
+
+	gutter := out.Paint(screen.Dim, screen.Spaces(len(number))+" |")
+	underline := strings.Repeat("^", max(1, ansi.StringWidth(firstValue(before, after))))
+	out.Printf("  %s %s%s\n", gutter, screen.Spaces(ansi.StringWidth(before)), out.Paint(style, underline))
 }
 
-// firstValue returns the YAML key or value that text starts with.
+// controlToSpace replaces a control character, and so keeps the columns of a line as they are.
+func controlToSpace(r rune) rune {
+	if unicode.IsControl(r) {
+		return ' '
+	}
+	return r
+}
+
+// shortenAround shortens the two parts of a line at their outer ends, so that they fit into width. The first part
+// keeps a third of the width, or more if the second part is short.
+func shortenAround(before, after string, width int) (shortBefore, shortAfter string) {
+	widthBefore := max(width/3, width-1-ansi.StringWidth(after))
+	widthBefore = min(widthBefore, maxWidthBefore)
+	if excess := ansi.StringWidth(before) - widthBefore; excess > 0 {
+		before = ansi.TruncateLeft(before, excess, "…")
+	}
+
+	widthAfter := min(maxWidthAfter, width-ansi.StringWidth(before))
+	return before, ansi.Truncate(after, widthAfter, "…")
+}
+
+// firstValue returns the YAML key or value that text starts with. The argument before is the line up to that text.
 func firstValue(before, text string) string {
-	if text != "" && (text[0] == '"' || text[0] == '\'') {
-		if end := strings.IndexByte(text[1:], text[0]); end >= 0 {
-			return text[:end+2]
+	if strings.HasPrefix(text, `"`) || strings.HasPrefix(text, `'`) {
+		quote := text[:1]
+		if content, _, closed := strings.Cut(text[1:], quote); closed {
+			return quote + content + quote
 		}
 	}
-	enders := []string{": ", " #"}
-	if strings.ContainsAny(before, "[{") {
-		enders = append(enders, ",", "]", "}")
+
+	terminators := []string{": ", " #"}
+	inFlowCollection := strings.ContainsAny(before, "[{")
+	if inFlowCollection {
+		terminators = append(terminators, ",", "]", "}")
 	}
+	// The space lets a colon at the end of the line terminate a key.
 	text += " "
-	for _, ender := range enders {
-		text, _, _ = strings.Cut(text, ender)
+	for _, terminator := range terminators {
+		text, _, _ = strings.Cut(text, terminator)
 	}
 	return strings.TrimRight(text, " ")
 }

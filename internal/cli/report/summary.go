@@ -1,205 +1,143 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
-	"github.com/ingot-ci/ingot/cache/bundle"
 	"github.com/ingot-ci/ingot/cache/history"
-	"github.com/ingot-ci/ingot/internal/evidence/junit"
-	"github.com/ingot-ci/ingot/internal/store/archive"
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-const (
-	failureLines = 15
-	shownTests   = 10
-	// listedJobs is the most jobs that the summary lists even if they passed.
-	listedJobs = 20
-)
+// maxListedJobs is the number of jobs above which the summary leaves out jobs that passed.
+const maxListedJobs = 20
 
-// Summary is the end of a run, with what is needed to explain its failures.
+// Summary is a run that has ended, with all that is needed to explain its failures.
 type Summary struct {
 	Record history.Record
 	Plan   *pipeline.Plan
 	Blobs  *cas.Store
-	// ListJobs is false where the display has left each job on the screen.
+	// ListJobs is false where the progress display has left each job on the screen.
 	ListJobs bool
 }
 
-// Summary prints each failure, and then the verdict.
-func (s Screen) Summary(summary Summary) {
-	record := summary.Record
-	for _, outcome := range record.Jobs {
-		for _, warning := range outcome.Warnings {
-			s.hang(s.paint(yellow, "warning:")+" ", outcome.Name+": "+printable(warning))
-		}
-	}
-	for _, note := range uncachedNotes(record.Jobs) {
-		s.hang(s.paint(dim, "note:")+" ", printable(note))
-	}
-	for _, outcome := range record.Jobs {
+// PrintSummary prints a run's warnings and failures, then its jobs and timing, and last its verdict.
+func PrintSummary(out screen.Screen, summary Summary) {
+	outcomes := summary.Record.Jobs
+	printWarnings(out, outcomes)
+	for _, outcome := range outcomes {
 		if outcome.Failure != nil {
-			s.failure(summary, outcome)
+			printFailure(out, summary, outcome)
 		}
 	}
-	s.printf("\n")
-	s.listJobs(summary)
-	for _, outcome := range record.Jobs {
+
+	out.Printf("\n")
+	if summary.ListJobs {
+		printJobs(out, outcomes)
+	}
+	for _, outcome := range outcomes {
 		for _, tag := range outcome.Pushed {
-			s.printf("pushed %s@%s\n", tag, outcome.Result.Image.Root.Digest)
+			out.Printf("pushed %s@%s\n", tag, outcome.Result.Image.Root.Digest)
 		}
 	}
-	s.timing(summary)
-	t := red
+	printTiming(out, summary)
+	printRunVerdict(out, summary.Record)
+}
+
+func printWarnings(out screen.Screen, outcomes []job.Outcome) {
+	for _, outcome := range outcomes {
+		for _, warning := range outcome.Warnings {
+			out.HangStyled(warningLabel(out), outcome.Name+": "+screen.Printable(warning))
+		}
+	}
+	for _, note := range uncachedNotes(outcomes) {
+		out.HangStyled(out.Paint(screen.Dim, "note:")+" ", screen.Printable(note))
+	}
+}
+
+func printRunVerdict(out screen.Screen, record history.Record) {
+	style := screen.Red
 	if record.Status == job.Passed {
-		t = green
+		style = screen.Green
 	}
-	status := strings.ToUpper(string(record.Status[:1])) + string(record.Status[1:])
-	s.hang("", fmt.Sprintf("%s in %s: %s %s", s.paint(t, status), Duration(record.Duration), Tally(record.Jobs),
-		s.paint(dim, "(run "+record.ID+")")))
+	status := string(record.Status)
+	status = out.Paint(style, strings.ToUpper(status[:1])+status[1:])
+	runID := out.Paint(screen.Dim, "(run "+record.ID+")")
+	duration := human.Duration(record.Duration)
+	out.HangStyled("", fmt.Sprintf("%s in %s: %s %s", status, duration, Tally(record.Jobs), runID))
 }
 
-// uncachedNotes names the connections that keep jobs from being cached. Jobs with the same ones share a note.
-func uncachedNotes(jobs []job.Outcome) []string {
-	var causes []string
-	namesByCause := map[string][]string{}
-	for _, outcome := range jobs {
-		if outcome.Outside == nil || outcome.Cached {
-			continue
-		}
-		cause := outcome.Outside.Cause() + "; " + outcome.Outside.Fix()
-		if namesByCause[cause] == nil {
-			causes = append(causes, cause)
-		}
-		namesByCause[cause] = append(namesByCause[cause], outcome.Name)
+// printJobs prints a line for each job. Of too many jobs, it leaves out the cached ones, and then all that passed.
+func printJobs(out screen.Screen, outcomes []job.Outcome) {
+	listed := slices.Clone(outcomes)
+	if len(listed) > maxListedJobs {
+		listed = slices.DeleteFunc(listed, isCachedPass)
 	}
-	var notes []string
-	for _, cause := range causes {
-		names := namesByCause[cause]
-		who := names[0]
-		if len(names) > 1 {
-			who += " and " + Count(len(names)-1, "other job")
-		}
-		notes = append(notes, who+" will run again next time: "+cause)
+	if len(listed) > maxListedJobs {
+		listed = slices.DeleteFunc(listed, func(outcome job.Outcome) bool { return outcome.Status == job.Passed })
 	}
-	return notes
-}
 
-func (s Screen) listJobs(summary Summary) {
-	jobs := slices.Clone(summary.Record.Jobs)
-	for _, isDull := range []func(job.Outcome) bool{
-		func(o job.Outcome) bool { return o.Status == job.Passed && o.Cached },
-		func(o job.Outcome) bool { return o.Status == job.Passed },
-	} {
-		if len(jobs) > listedJobs {
-			jobs = slices.DeleteFunc(jobs, isDull)
-		}
-	}
-	if !summary.ListJobs {
-		return
-	}
 	var names []string
-	for _, outcome := range jobs {
+	for _, outcome := range listed {
 		names = append(names, outcome.Name)
 	}
-	width := nameWidth(names)
-	for _, outcome := range jobs {
-		s.hang(s.markOf(outcome.Status, outcome.Allowed)+" "+pad(outcome.Name, width)+"  ",
-			verdict(outcome)+"  "+s.paint(dim, cause(outcome)))
+	nameWidth := screen.NameWidth(names)
+	for _, outcome := range listed {
+		head := out.OutcomeMark(outcome.Status, outcome.Allowed) + " " + screen.Pad(outcome.Name, nameWidth) + "  "
+		out.HangStyled(head, Verdict(outcome)+"  "+out.Paint(screen.Dim, Reason(outcome)))
 	}
 }
 
-// blame returns the place in the pipeline that a failure points to.
-func blame(planned *pipeline.Job, failure *job.Failure) pipeline.Position {
-	if failure.Step != nil && *failure.Step < len(planned.Steps) {
-		return planned.Steps[*failure.Step].Pos
-	}
-	if i := slices.IndexFunc(planned.Artifacts, func(t pipeline.Text) bool { return t.Value == failure.Artifact }); i >= 0 {
-		return planned.Artifacts[i].Pos
-	}
-	if i := slices.IndexFunc(planned.Services, func(s pipeline.Service) bool { return s.Name == failure.Service }); i >= 0 {
-		return planned.Services[i].Pos
-	}
-	return planned.Pos
-}
-
-func (s Screen) failure(summary Summary, outcome job.Outcome) {
+// printFailure prints where and why a job failed, with the ends of its logs and its failed tests.
+func printFailure(out screen.Screen, summary Summary, outcome job.Outcome) {
 	failure := outcome.Failure
-	pos := blame(summary.Plan.Job(outcome.Name), failure)
-	s.printf("\n")
-	s.hang(s.paint(bold, pos.String()+":")+" ", s.paint(red, "job "+outcome.Name)+": "+printable(failure.Message))
-	s.place(summary.Plan, pos, red)
+	pos := summary.failurePosition(outcome)
+	message := out.Paint(screen.Red, "job "+outcome.Name) + ": " + screen.Printable(failure.Message)
+	out.Printf("\n")
+	out.HangStyled(positionLabel(out, pos), message)
+	printPosition(out, summary.Plan, pos, screen.Red)
+
+	logsCommand := "ingot logs " + human.ShellWord(outcome.Name)
 	if failure.Step != nil {
-		s.logTail(summary.Blobs, outcome.Result.Steps[*failure.Step], "its last lines", ShellWord(outcome.Name))
+		lines := logTail(summary.Blobs, outcome.Result.Steps[*failure.Step])
+		printLogTail(out, lines, "its last lines", logsCommand)
 	}
 	for _, service := range outcome.Services {
-		s.logTail(summary.Blobs, service, "the last lines of service "+service.Name,
-			ShellWord(outcome.Name)+" --service "+service.Name)
+		lines := logTail(summary.Blobs, service)
+		printLogTail(out, lines, "the last lines of service "+service.Name, logsCommand+" --service "+service.Name)
 	}
-	tests, err := failedTests(summary.Blobs, outcome.Result.Reports)
+
+	printFailedTests(out, summary.Blobs, outcome.Result.Reports)
+	out.Fix(failure.Fix)
+}
+
+// printLogTail prints the last lines of a log, if there are any, and names the command that prints the whole log.
+func printLogTail(out screen.Screen, lines []string, title, logsCommand string) {
+	if len(lines) == 0 {
+		return
+	}
+	out.HangStyled("  ", title+" "+out.Paint(screen.Dim, "(`"+logsCommand+"` has all)")+":")
+	for _, line := range lines {
+		out.Printf("    %s %s\n", out.Paint(screen.Dim, "│"), clipLine(line))
+	}
+}
+
+func printFailedTests(out screen.Screen, blobs *cas.Store, reports *job.Bundle) {
+	tests, err := readTests(blobs, reports)
 	if tests.Failed > 0 {
-		s.printf("  %d of %s failed:\n", tests.Failed, Count(tests.Tests, "test"))
+		out.Printf("  %d of %s failed:\n", tests.Failed, human.Count(tests.Tests, "test"))
 	}
 	for _, test := range tests.Failures {
-		s.hang("    "+s.Mark(job.Failed)+" ",
-			clipLong(printable(strings.TrimSuffix(test.Test+": "+test.Message, ": "))))
+		out.HangStyled("    "+out.Mark(job.Failed)+" ", clipLine(screen.Printable(describeTest(test))))
 	}
 	if more := tests.Failed - len(tests.Failures); more > 0 {
-		s.printf("    and %d more\n", more)
+		out.Printf("    and %d more\n", more)
 	}
 	if err != nil {
-		s.hang("  "+s.paint(yellow, "warning:")+" ", printable(err.Error()))
+		out.HangStyled("  "+warningLabel(out), screen.Printable(err.Error()))
 	}
-	s.fix(failure.Fix)
-}
-
-func (s Screen) logTail(blobs *cas.Store, step job.StepResult, title, arguments string) {
-	if step.Log == nil {
-		return
-	}
-	lines := tailOf(blobs, step)
-	if lines == nil {
-		return
-	}
-	s.hang("  ", title+" "+s.paint(dim, "(`ingot logs "+arguments+"` has all)")+":")
-	for _, line := range lines {
-		s.printf("    %s %s\n", s.paint(dim, "│"), clipLong(line))
-	}
-}
-
-func junitFiles(blobs *cas.Store, reports *job.Bundle) (map[string]bool, error) {
-	entries, err := bundle.List(blobs, reports)
-	paths := map[string]bool{}
-	for _, entry := range entries {
-		if entry.Mode.IsRegular() && slices.Contains(entry.Kinds, string(pipeline.ReportJUnit)) {
-			paths[entry.Path] = true
-		}
-	}
-	junit.KeepReports(paths)
-	return paths, err
-}
-
-// failedTests reads a job's JUnit reports. The error names the first that is unreadable.
-func failedTests(blobs *cas.Store, reports *job.Bundle) (tests junit.Summary, err error) {
-	isJUnit, err := junitFiles(blobs, reports)
-	if len(isJUnit) == 0 {
-		return tests, err
-	}
-	var unreadable error
-	err = bundle.Walk(blobs, reports, func(entry archive.Entry, content io.Reader) error {
-		if !isJUnit[entry.Path] {
-			return nil
-		}
-		if err := tests.Read(content, shownTests); err != nil && unreadable == nil {
-			unreadable = fmt.Errorf("%s cannot be read as JUnit XML: %w", entry.Path, err)
-		}
-		return nil
-	})
-	return tests, cmp.Or(err, unreadable)
 }

@@ -6,11 +6,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ingot-ci/ingot/internal/cli/report/human"
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/job"
 )
 
-// saved adds up how long the reused steps took when they executed.
-func saved(outcomes []job.Outcome) (total time.Duration) {
+// savedTime adds up how long the reused steps took when they were executed.
+func savedTime(outcomes []job.Outcome) time.Duration {
+	var total time.Duration
 	for _, outcome := range outcomes {
 		for _, step := range outcome.Result.Steps {
 			if step.Cached {
@@ -21,64 +24,81 @@ func saved(outcomes []job.Outcome) (total time.Duration) {
 	return total
 }
 
-// criticalPath returns the jobs that executed along the chain of needs that
-// took longest. No number of slots would have made the run faster than that.
+// chain is a job with the longest chain of needs that leads to it. The zero value is the empty chain.
+type chain struct {
+	last *job.Outcome
+	// rest is the chain without its last job.
+	rest *chain
+	// duration is how long the executed jobs of the chain took together.
+	duration time.Duration
+}
+
+// criticalPath returns the executed jobs along the chain of needs that took longest. No number of slots would have
+// made the run faster than that chain.
 func criticalPath(summary Summary) []job.Outcome {
-	type link struct {
-		outcome *job.Outcome
-		before  *link
-		length  time.Duration
-	}
-	byName := map[string]*link{}
-	longest := &link{}
+	chainTo := map[string]*chain{}
+	longest := &chain{}
+	// The record has each job after its needs.
 	for i := range summary.Record.Jobs {
-		l := &link{outcome: &summary.Record.Jobs[i], before: &link{}}
-		for _, need := range summary.Plan.Job(l.outcome.Name).Needs {
-			if other := byName[need.Job]; other != nil && other.length > l.before.length {
-				l.before = other
+		outcome := &summary.Record.Jobs[i]
+		rest := &chain{}
+		for _, need := range summary.Plan.Job(outcome.Name).Needs {
+			if candidate := chainTo[need.Job]; candidate != nil && candidate.duration > rest.duration {
+				rest = candidate
 			}
 		}
-		l.length = l.before.length
-		if executed(*l.outcome) {
-			l.length += l.outcome.Duration
+
+		current := &chain{last: outcome, rest: rest, duration: rest.duration}
+		if wasExecuted(*outcome) {
+			current.duration += outcome.Duration
 		}
-		byName[l.outcome.Name] = l
-		if l.length > longest.length {
-			longest = l
+		chainTo[outcome.Name] = current
+		if current.duration > longest.duration {
+			longest = current
 		}
 	}
+
 	var path []job.Outcome
-	for l := longest; l.outcome != nil; l = l.before {
-		if executed(*l.outcome) {
-			path = append(path, *l.outcome)
+	for c := longest; c.last != nil; c = c.rest {
+		if wasExecuted(*c.last) {
+			path = append(path, *c.last)
 		}
 	}
 	slices.Reverse(path)
 	return path
 }
 
-func executed(outcome job.Outcome) bool {
+func wasExecuted(outcome job.Outcome) bool {
 	return !outcome.Cached && outcome.Status != job.Skipped && outcome.Duration > 0
 }
 
-func (s Screen) timing(summary Summary) {
-	const shownJobs = 8
-	if total := saved(summary.Record.Jobs); total >= time.Millisecond {
-		s.printf("%s\n", s.paint(dim, "The cache saved "+Duration(total)+" of work."))
+// printTiming prints how much time the cache saved, and the critical path of a run with several jobs.
+func printTiming(out screen.Screen, summary Summary) {
+	if saved := savedTime(summary.Record.Jobs); saved >= time.Millisecond {
+		out.Printf("%s\n", out.Paint(screen.Dim, "The cache saved "+human.Duration(saved)+" of work."))
 	}
+
+	path := criticalPath(summary)
+	if len(path) > 0 && len(summary.Record.Jobs) > 1 {
+		out.HangStyled("", out.Paint(screen.Dim, "Critical path: "+describePath(path)))
+	}
+}
+
+// describePath lists jobs with their durations and the total. Of a long path, it leaves out the middle.
+func describePath(path []job.Outcome) string {
+	const maxNamed = 8
 	var parts []string
 	var total time.Duration
-	for _, outcome := range criticalPath(summary) {
-		parts = append(parts, outcome.Name+" "+Duration(outcome.Duration))
-		total = total + outcome.Duration
+	for _, outcome := range path {
+		parts = append(parts, outcome.Name+" "+human.Duration(outcome.Duration))
+		total += outcome.Duration
 	}
-	if more := len(parts) - shownJobs; more > 1 {
-		parts = slices.Replace(parts, shownJobs/2, shownJobs/2+more, fmt.Sprintf("%d more", more))
+	if len(parts) == 1 {
+		return parts[0]
 	}
-	if len(parts) > 1 {
-		parts[len(parts)-1] += " = " + Duration(total)
+
+	if more := len(parts) - maxNamed; more > 1 {
+		parts = slices.Replace(parts, maxNamed/2, maxNamed/2+more, fmt.Sprintf("%d more", more))
 	}
-	if len(parts) > 0 && len(summary.Record.Jobs) > 1 {
-		s.hang("", s.paint(dim, "Critical path: "+strings.Join(parts, " → ")))
-	}
+	return strings.Join(parts, " → ") + " = " + human.Duration(total)
 }

@@ -5,89 +5,82 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 	"github.com/ingot-ci/ingot/job"
 )
 
-// brief returns the first of some reasons, and how many follow.
-func brief(reasons []string) string {
-	if len(reasons) == 1 {
-		return printable(reasons[0])
-	}
-	return fmt.Sprintf("%s (and %d more)", printable(reasons[0]), len(reasons)-1)
-}
-
-// cause says in one line why a job was not taken from the cache, or is empty.
-func cause(outcome job.Outcome) string {
-	switch {
-	case len(outcome.Why) == 0 || outcome.Status == job.Skipped:
-		return ""
-	case outcome.Cached:
-		return "not repeated: " + brief(outcome.Why)
-	}
-	return "why: " + brief(outcome.Why)
-}
-
-// Account is a job's latest turn, and the execution behind it.
-type Account struct {
+// Explanation is what `ingot why` knows of a job: its outcome in a run, and the execution behind that outcome.
+type Explanation struct {
+	// Run is the ID of the run in which the job had the Outcome.
 	Run     string
 	Outcome job.Outcome
-	// Executed is the outcome in the run that executed the job, or nil if there is no record of that.
+	// Executed is the job's outcome in the run that executed it, or nil if there is no record of that run.
 	Executed *job.Outcome
 }
 
-func (a Account) reasons() (reasons []string, since string) {
-	if a.Executed == nil {
+// reasons returns why the job was executed, and the run with which it was compared. Both may be empty.
+func (e Explanation) reasons() (reasons []string, sinceRun string) {
+	if e.Executed == nil {
 		return nil, ""
 	}
-	return a.Executed.Why, a.Executed.Since
+	return e.Executed.Why, e.Executed.Since
 }
 
-// Account prints why a job last ran.
-func (s Screen) Account(account Account) {
-	outcome := account.Outcome
-	reasons, since := account.reasons()
-	s.printf("%s %s ", s.markOf(outcome.Status, outcome.Allowed), s.paint(bold, outcome.Name))
+// describeOutcome returns the words behind the job's name. They lack the final punctuation.
+func (e Explanation) describeOutcome() string {
+	outcome := e.Outcome
 	switch {
 	case outcome.Status == job.Skipped:
-		s.printf("was skipped (run %s)", account.Run)
+		return fmt.Sprintf("was skipped (run %s)", e.Run)
 	case !outcome.Cached:
-		s.printf("%s (run %s)", verdict(outcome), account.Run)
+		return fmt.Sprintf("%s (run %s)", Verdict(outcome), e.Run)
 	case outcome.Status == job.Failed:
-		s.printf("failed in run %s, and was not repeated in run %s", outcome.Result.Run, account.Run)
-	case account.Executed == nil:
-		s.printf("was cached (run %s).\nIts result is from run %s, of which this folder has no record", account.Run,
-			printable(outcome.Result.Run))
-	default:
-		s.printf("was cached (run %s).\nIts result is from run %s", account.Run, printable(outcome.Result.Run))
+		return fmt.Sprintf("failed in run %s, and was not repeated in run %s", outcome.Result.Run, e.Run)
 	}
+
+	text := fmt.Sprintf("was cached (run %s).\nIts result is from run %s", e.Run, screen.Printable(outcome.Result.Run))
+	if e.Executed == nil {
+		text += ", of which this folder has no record"
+	}
+	return text
+}
+
+// PrintExplanation prints how a job last ended, and why it ran.
+func PrintExplanation(out screen.Screen, explanation Explanation) {
+	outcome := explanation.Outcome
+	mark := out.OutcomeMark(outcome.Status, outcome.Allowed)
+	out.Printf("%s %s %s", mark, out.Paint(screen.Bold, outcome.Name), explanation.describeOutcome())
+
+	reasons, sinceRun := explanation.reasons()
 	switch {
 	case len(reasons) == 0:
-		s.printf(".\n")
+		out.Printf(".\n")
 	case outcome.Status == job.Skipped:
-		s.printf(":\n")
-	case since != "":
-		s.printf(".\nWhy it ran, compared with run %s:\n", since)
+		out.Printf(":\n")
+	case sinceRun != "":
+		out.Printf(".\nWhy it ran, compared with run %s:\n", sinceRun)
 	default:
-		s.printf(".\nWhy it ran:\n")
+		out.Printf(".\nWhy it ran:\n")
 	}
 	for _, reason := range reasons {
-		s.hang("  ", printable(reason))
+		out.HangStyled("  ", screen.Printable(reason))
 	}
+
 	if outside := outcome.Outside; outside != nil {
-		s.printf("Why it is not cached:\n")
-		s.hang("  ", printable(outside.Cause()))
-		s.hang("  ", printable(outside.Fix()))
+		out.Printf("Why it is not cached:\n")
+		out.HangStyled("  ", screen.Printable(outside.Cause()))
+		out.HangStyled("  ", screen.Printable(outside.Fix()))
 	}
 }
 
-// The types below are the document of `ingot why --json`, to which fields may only be added.
+// The types below are the document of `ingot why --json`. Programs rely on it, so fields may only be added.
 
-type accountsJSON struct {
-	Version int           `json:"version"`
-	Jobs    []accountJSON `json:"jobs"`
+type explanationsJSON struct {
+	Version int               `json:"version"`
+	Jobs    []explanationJSON `json:"jobs"`
 }
 
-type accountJSON struct {
+type explanationJSON struct {
 	Name   string     `json:"name"`
 	Run    string     `json:"run"`
 	Status job.Status `json:"status"`
@@ -99,20 +92,21 @@ type accountJSON struct {
 	Outside *job.Outside `json:"outside,omitempty"`
 }
 
-// WriteAccounts prints accounts for a program to read.
-func WriteAccounts(w io.Writer, accounts []Account) error {
-	document := accountsJSON{Version: 1}
-	for _, a := range accounts {
-		reasons, since := a.reasons()
-		document.Jobs = append(document.Jobs, accountJSON{
-			Name:    a.Outcome.Name,
-			Run:     a.Run,
-			Status:  a.Outcome.Status,
-			Cached:  a.Outcome.Cached,
-			WhyRun:  cmp.Or(a.Outcome.Result.Run, a.Run),
+// WriteExplanations writes explanations for a program to read.
+func WriteExplanations(w io.Writer, explanations []Explanation) error {
+	document := explanationsJSON{Version: 1}
+	for _, explanation := range explanations {
+		outcome := explanation.Outcome
+		reasons, sinceRun := explanation.reasons()
+		document.Jobs = append(document.Jobs, explanationJSON{
+			Name:    outcome.Name,
+			Run:     explanation.Run,
+			Status:  outcome.Status,
+			Cached:  outcome.Cached,
+			WhyRun:  cmp.Or(outcome.Result.Run, explanation.Run),
 			Why:     append([]string{}, reasons...),
-			Since:   since,
-			Outside: a.Outcome.Outside,
+			Since:   sinceRun,
+			Outside: outcome.Outside,
 		})
 	}
 	return PrintJSON(w, document)
