@@ -14,6 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/ingot-ci/ingot/engine/runner"
+	// Its initialiser puts off the first garbage collection, which speeds up every short command.
 	_ "github.com/ingot-ci/ingot/internal/system/headroom"
 )
 

@@ -19,10 +19,13 @@ func (a *app) startCommand() *cli.Command {
 		ArgsUsage:   "[JOB...]",
 		Description: "Example: ingot start --ref main -p channel=stable",
 		Action:      a.start,
-		Flags: append(followFlags(), projectFlag(), paramFlag(),
+		Flags: append(followFlags(),
+			projectFlag(),
+			paramFlag(),
 			&cli.StringFlag{Name: "ref", Usage: "run the branch or tag `NAME`, and not the default branch"},
 			&cli.BoolFlag{Name: "no-cache", Usage: "execute every step, and reuse none"},
-			&cli.BoolFlag{Name: "cold", Usage: "as --no-cache, and start with empty cache mounts"}),
+			&cli.BoolFlag{Name: "cold", Usage: "as --no-cache, and start with empty cache mounts"},
+		),
 	}
 }
 
@@ -54,7 +57,8 @@ func (a *app) rerunCommand() *cli.Command {
 				Name:  "no-cache",
 				Usage: "execute every step of those jobs, or of all jobs if the run has passed",
 			},
-			&cli.BoolFlag{Name: "cold", Usage: "as --no-cache, and start with empty cache mounts"}),
+			&cli.BoolFlag{Name: "cold", Usage: "as --no-cache, and start with empty cache mounts"},
+		),
 	}
 }
 
