@@ -22,6 +22,9 @@ const (
 	maxPackageLines = 3000
 )
 
+// root is the module's folder.
+var root = os.DirFS("../..")
+
 // largePackages may exceed maxPackageLines: pipeline has one API that is promised, and cli has a file per command.
 var largePackages = map[string]bool{"pipeline": true, "internal/cli": true}
 
@@ -40,9 +43,8 @@ func (f goFile) line(position token.Pos) int {
 // moduleFiles returns all Go files of the module, for every operating system.
 func moduleFiles(t *testing.T) []goFile {
 	t.Helper()
-	module := os.DirFS("../..")
 	var files []goFile
-	err := fs.WalkDir(module, ".", func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -58,11 +60,12 @@ func moduleFiles(t *testing.T) []goFile {
 		}
 
 		file := goFile{path: name, positions: token.NewFileSet()}
-		file.content, err = fs.ReadFile(module, name)
+		file.content, err = fs.ReadFile(root, name)
 		if err != nil {
 			return err
 		}
-		file.syntax, err = parser.ParseFile(file.positions, name, file.content, parser.SkipObjectResolution)
+		const mode = parser.ParseComments | parser.SkipObjectResolution
+		file.syntax, err = parser.ParseFile(file.positions, name, file.content, mode)
 		files = append(files, file)
 		return err
 	})
