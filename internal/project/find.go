@@ -48,8 +48,8 @@ func Find(dir, file string) (Project, error) {
 		"write one with `ingot init`, or name the folder with -C or the file with -f")
 }
 
-// FindInCommit looks for the pipeline in dir, which holds the files of a commit that is not trusted. It takes file,
-// or if that is empty the first of DefaultFiles that exists. It refuses a pipeline or a lock that is a link to
+// FindInCommit looks for the pipeline in dir, which holds the files of a commit that is not trusted. It takes file
+// or, if that is empty, the one of DefaultFiles that exists. It refuses a pipeline or a lock that is a link to
 // anything outside dir, so that a commit cannot make a server read a file of its own.
 func FindInCommit(dir, file, commit string) (Project, error) {
 	root, err := os.OpenRoot(dir)
@@ -58,27 +58,32 @@ func FindInCommit(dir, file, commit string) (Project, error) {
 	}
 	defer root.Close()
 
-	names := DefaultFiles
-	if file != "" {
-		names = []string{file}
-	}
-	for _, name := range names {
-		if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
-			continue
+	if file == "" {
+		names := DefaultFilesIn(dir)
+		// To pick one would pass the commit without the jobs of the other.
+		if len(names) > 1 {
+			err := fmt.Errorf("commit %.12s has both %s", commit, strings.Join(names, " and "))
+			return Project{}, fault.Mistake(err, "remove one")
 		}
+		file = DefaultFiles[0]
+		if len(names) == 1 {
+			file = names[0]
+		}
+	}
+	if _, err := root.Lstat(file); errors.Is(err, fs.ErrNotExist) {
+		return Project{}, fault.Mistake(fmt.Errorf("%w in commit %.12s", ErrNoPipeline, commit), "")
+	}
 
-		found := Project{Root: dir, File: filepath.Join(dir, name)}
-		for _, read := range []string{found.Name(), found.LockName()} {
-			_, err := root.Stat(read)
-			mayBeAbsent := read != name && errors.Is(err, fs.ErrNotExist)
-			if err != nil && !mayBeAbsent {
-				err := fmt.Errorf("%s is a link that leads to no file of the commit", read)
-				return Project{}, fault.Mistake(err, "")
-			}
+	found := Project{Root: dir, File: filepath.Join(dir, file)}
+	for _, name := range []string{found.Name(), found.LockName()} {
+		_, err := root.Stat(name)
+		mayBeAbsent := name != file && errors.Is(err, fs.ErrNotExist)
+		if err != nil && !mayBeAbsent {
+			err := fmt.Errorf("%s is a link that leads to no file of the commit", name)
+			return Project{}, fault.Mistake(err, "")
 		}
-		return found, nil
 	}
-	return Project{}, fault.Mistake(fmt.Errorf("%w in commit %.12s", ErrNoPipeline, commit), "")
+	return found, nil
 }
 
 // DefaultFilesIn returns those of DefaultFiles that exist in dir.

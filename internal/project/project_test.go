@@ -38,6 +38,17 @@ func TestFindInCommitTakesTheNamedFileOrADefault(t *testing.T) {
 	}
 }
 
+func TestFindInCommitRefusesTwoDefaultFiles(t *testing.T) {
+	dir := write(t, map[string]string{"ingot.yml": "", "ingot.yaml": ""}).Root
+	// ErrNoPipeline would make a server pass over the commit without a word.
+	if _, err := FindInCommit(dir, "", "abc"); !fault.IsMistake(err) || errors.Is(err, ErrNoPipeline) {
+		t.Errorf("got %v", err)
+	}
+	if _, err := FindInCommit(dir, "ingot.yaml", "abc"); err != nil {
+		t.Errorf("naming one of the two gives %v", err)
+	}
+}
+
 func TestFindInCommitRefusesALockThatLeadsOutside(t *testing.T) {
 	outside := write(t, map[string]string{"ingot.yml": ""})
 	commit := write(t, map[string]string{"ingot.yml": ""})
