@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/store/budget"
 	"github.com/ingot-ci/ingot/internal/store/cas"
+	"github.com/ingot-ci/ingot/internal/system"
 )
 
 const (
@@ -96,7 +96,7 @@ func (j *janitor) run(ctx context.Context) {
 			retry = time.After(retryIntervals.NextBackOff())
 		}
 		pause = min(max(minPause, pauseFactor*time.Since(started)), maxPause)
-		debug.FreeOSMemory()
+		system.ReleaseMemory()
 	}
 }
 

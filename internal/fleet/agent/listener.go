@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"runtime/debug"
 	"time"
 
 	"connectrpc.com/connect"
@@ -143,7 +142,7 @@ func (l *listener) listen(ctx context.Context) error {
 			hasFreedMemory = false
 		case <-tick.C:
 			if len(l.workers) == 0 && !hasFreedMemory {
-				debug.FreeOSMemory()
+				system.ReleaseMemory()
 				hasFreedMemory = true
 			}
 		case result := <-results:
