@@ -73,9 +73,9 @@ func NewStandIn(outcome job.Outcome) StandIn {
 
 // Executor executes the jobs that have no stored result.
 type Executor interface {
-	// Check fails if no host can meet one of the needs. The engine calls it before any job starts, and only if some
-	// job is sure to execute.
-	Check(needs []hosts.Requirements) error
+	// Check takes the requirements of several jobs, and fails if there is a job that no host fits. The engine calls it
+	// before any job starts, and only if some job is sure to execute.
+	Check(jobs []hosts.Requirements) error
 
 	// Refusal returns why the Executor never executes a job of this kind, or nil.
 	Refusal(j *pipeline.Job) *job.Failure

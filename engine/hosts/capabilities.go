@@ -20,7 +20,7 @@ type Requirements struct {
 	Services   bool
 	NoNetwork  bool
 	Privileged bool
-	// Shell is true if the user may get a shell in one of the job's steps.
+	// Shell is true if the job opens a shell instead of running its steps. It is false for the shell of --debug.
 	Shell bool
 }
 

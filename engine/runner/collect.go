@@ -81,7 +81,8 @@ func (a *attempt) collectReports(ctx context.Context, files sandbox.Filesystem) 
 	if err != nil || len(entries) == 0 {
 		return err
 	}
-	// A tar header states a file's size, which is known only after masking. So each file goes through this one.
+	// A tar header states a file's size, which is known only after masking. So each report is first masked into a
+	// temporary file.
 	spool, err := a.job.Blobs.Temp()
 	if err != nil {
 		return err

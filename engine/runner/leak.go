@@ -16,7 +16,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// leakError is about an artifact or an image that holds a secret. Masking would corrupt either, so the job fails.
+// leakError says that an artifact or an image holds a secret. Masking would corrupt either, so the job fails.
 type leakError struct {
 	subject, secret string
 }

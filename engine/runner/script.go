@@ -106,7 +106,7 @@ func (s *step) runOnce(ctx context.Context, log *stepLog) (cache.Step, *job.Fail
 	failure := p.verdict(exit)
 	switch {
 	case exit == nil && failure != nil:
-		// The process was killed for its time, which is all that the sandbox's error can mean.
+		// The process was killed for exceeding its time limit. The sandbox's error only reports that kill.
 		return record, failure, nil
 	case exit == nil:
 		return record, ending.Failure, err

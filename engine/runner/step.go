@@ -153,7 +153,7 @@ func (s *step) conclude(ctx context.Context, log *stepLog, failure *job.Failure,
 	if err == nil && ctx.Err() == nil {
 		err = s.attempt.noteConnections(ctx, s.spec, &log.result)
 	}
-	// A step that is reported as cancelled must leave no record, which the error sees to.
+	// A step that is reported as cancelled must leave no record. Returning an error keeps the caller from saving one.
 	if err == nil {
 		err = ctx.Err()
 	}

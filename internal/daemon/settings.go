@@ -1,7 +1,7 @@
 package daemon
 
-// Settings is what a daemon is told when it is launched. All but SweepOnly apply only to clients on other machines,
-// as a client of the daemon's own home sends its settings with its requests.
+// Settings is what a daemon is told when it is launched. Except for SweepOnly, the settings apply only to clients on
+// other machines. A client of the daemon's own home sends its settings with its requests.
 type Settings struct {
 	Offer
 	// DiskBudget is the size that the daemon evicts down to once such a client has left.

@@ -94,7 +94,7 @@ func (a *attempt) Connections(ctx context.Context) (sandbox.Connections, error) 
 	return a.driver.Connections(ctx, a.services)
 }
 
-// settings returns what translate needs for an execution, but for its archives.
+// settings returns what translate needs for an execution, except for the archives, which step.settings adds.
 func (a *attempt) settings(execution job.Execution, unrepeatable bool) translate.Settings {
 	return translate.Settings{
 		Execution: execution,

@@ -25,8 +25,8 @@ import (
 
 // Backend is what the kinds of daemon do differently for a build.
 type Backend interface {
-	// TrackLayers is called before a build. The function that it returns has the build's layers deleted, and fails only
-	// if layers that may hold a secret stay. It does not depend on the context.
+	// TrackLayers is called before a build. Calling drop afterwards has the build's layers deleted, even if the context
+	// has ended. Drop fails only if it leaves layers behind that may hold a secret.
 	TrackLayers(ctx context.Context, generation string, mayHoldSecret bool) (drop func() error, err error)
 }
 

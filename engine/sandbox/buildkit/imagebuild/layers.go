@@ -86,8 +86,8 @@ func (b *Builder) stepsWithSecrets() []job.Step {
 	return steps
 }
 
-// hasOneRunSecret reports whether the build may see a secret that must not outlast the run. Such is the secret of a
-// step that always runs, whose filesystem is deleted afterwards.
+// hasOneRunSecret reports whether the build may see a secret that must not outlast the run. That holds for any
+// secret of a step that always runs, as the filesystem of such a step is deleted after the run.
 func (b *Builder) hasOneRunSecret() bool {
 	return slices.ContainsFunc(b.stepsWithSecrets(), func(step job.Step) bool { return step.AlwaysRuns != "" })
 }

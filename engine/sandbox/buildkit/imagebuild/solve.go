@@ -76,7 +76,7 @@ func (b *Builder) solve(
 	_, solveErr := b.Client.Daemon.BuildKit.Solve(ctx, nil, options, progress)
 	_ = archiveWriter.CloseWithError(solveErr)
 	displayErr := group.Wait()
-	// In BuildKit's version of this error, the full disk would seem to be the daemon's.
+	// If this machine's disk is full, the solve fails too, but its error would seem to blame the daemon's disk.
 	if fault.IsDiskFull(readErr) {
 		return nil, readErr
 	}

@@ -94,7 +94,7 @@ func (c Client) InSession(
 	if err != nil {
 		return err
 	}
-	// The error of use goes round BuildKit, which would strip it of its type.
+	// An error that is returned through BuildKit loses its type, so the error of use is passed in a variable.
 	var useErr error
 	build := func(ctx context.Context, gw gateway.Client) (*gateway.Result, error) {
 		useErr = use(ctx, gw)
