@@ -22,8 +22,9 @@ type pushedBranch struct {
 }
 
 func (f *fixture) pushedBranch(pipeline string) *pushedBranch {
-	b := &pushedBranch{worker: f.start().hostAgent(queue.DefaultPool, "one"), origin: f.origin().connect(api.Repository{})}
-	b.deploys(b.change("ingot.yml", pipeline, "deploy/app", "first"), job.Passed)
+	worker := f.start().hostAgent(queue.DefaultPool, "one")
+	b := &pushedBranch{worker: worker, origin: f.origin().connect(api.Repository{})}
+	b.requireDeploy(b.change("ingot.yml", pipeline, "deploy/app", "first"), job.Passed)
 	return b
 }
 
@@ -35,15 +36,16 @@ func (b *pushedBranch) change(files ...string) string {
 	return b.push("refs/heads/main", before, b.tip)
 }
 
-// deploys requires that a run asks for its job, and ends that with a status.
-func (b *pushedBranch) deploys(run string, status job.Status) {
+// requireDeploy requires that a run asks for its job deploy, and ends the job and the run with a status.
+func (b *pushedBranch) requireDeploy(run string, status job.Status) {
 	b.Helper()
-	b.waitsToDeploy(run)
+	b.awaitQueuedJob(run)
 	must(b, b.take(b.worker, "deploy").End(b.ctx, status))
-	b.ends(run, status)
+	b.requireEnd(run, status)
 }
 
-func (b *pushedBranch) waitsToDeploy(run string) {
+// awaitQueuedJob waits until a run has queued a job.
+func (b *pushedBranch) awaitQueuedJob(run string) {
 	b.Helper()
 	if run == "" {
 		b.Fatal("the push has started no run")
@@ -56,28 +58,29 @@ func (b *pushedBranch) waitsToDeploy(run string) {
 	}
 }
 
-func (b *pushedBranch) skips(run string) {
+// requireSkip requires that a run passes without its job deploy.
+func (b *pushedBranch) requireSkip(run string) {
 	b.Helper()
-	b.ends(run, job.Passed, "deploy=skipped")
+	b.requireEnd(run, job.Passed, "deploy=skipped")
 }
 
 func (b *pushedBranch) expireRuns() {
 	b.Helper()
-	must(b, failure(b.server.db.Runs().Expire(b.ctx, time.Now().Add(time.Hour))))
-	b.equal(b.latest(), "")
+	must(b, errOf(b.server.db.Runs().Expire(b.ctx, time.Now().Add(time.Hour))))
+	b.requireEqual(b.latest(), "")
 }
 
 func init() {
 	// Each of these leaves a change of the folder deploy that no run has passed.
 	for name, leaveUndone := range map[string]func(*pushedBranch){
 		"AFailedRun": func(b *pushedBranch) {
-			b.deploys(b.change("deploy/app", "second"), job.Failed)
-			b.deploys(b.change("other", "a"), job.Failed)
+			b.requireDeploy(b.change("deploy/app", "second"), job.Failed)
+			b.requireDeploy(b.change("other", "a"), job.Failed)
 		},
 		"ACancelledRun": func(b *pushedBranch) {
 			run := b.change("deploy/app", "second")
-			call(b.fixture, b.admin, api.Cancel, api.RunRef{Run: run})
-			b.ends(run, job.Canceled)
+			b.cancelRun(run)
+			b.requireEnd(run, job.Canceled)
 		},
 		"ARunUnderWay": func(b *pushedBranch) {
 			busy := b.hostAgent(queue.DefaultPool, "two")
@@ -85,76 +88,76 @@ func init() {
 			b.take(busy, "deploy")
 		},
 		"ABrokenPipeline": func(b *pushedBranch) {
-			b.ends(b.change("deploy/app", "second", "ingot.yml", "jobs: {a: {rnu: x}}"), job.Failed)
+			b.requireEnd(b.change("deploy/app", "second", "ingot.yml", "jobs: {a: {rnu: x}}"), job.Failed)
 			b.commit("ingot.yml", deployIfChanged)
 		},
 		"AFailedRevert": func(b *pushedBranch) {
 			// The files are again those that have passed, but the failed runs may have done half of their work.
-			b.deploys(b.change("deploy/app", "second"), job.Failed)
-			b.deploys(b.change("deploy/app", "first"), job.Failed)
+			b.requireDeploy(b.change("deploy/app", "second"), job.Failed)
+			b.requireDeploy(b.change("deploy/app", "first"), job.Failed)
 		},
 		"AMissedDelivery": func(b *pushedBranch) {
 			b.tip = b.commit("deploy/app", "second")
 		},
 		"AnExpiredRun": func(b *pushedBranch) {
-			b.deploys(b.change("deploy/app", "second"), job.Failed)
+			b.requireDeploy(b.change("deploy/app", "second"), job.Failed)
 			b.expireRuns()
 		},
 		"ARunBeforeALateDelivery": func(b *pushedBranch) {
 			first := b.tip
 			late := b.commit("other", "a")
 			b.tip = late
-			b.deploys(b.change("deploy/app", "second"), job.Failed)
-			b.skips(b.push("refs/heads/main", first, late))
+			b.requireDeploy(b.change("deploy/app", "second"), job.Failed)
+			b.requireSkip(b.push("refs/heads/main", first, late))
 		},
 		"ARunBeforeARerunOfAnOlderOne": func(b *pushedBranch) {
 			older := b.latest()
-			b.deploys(b.change("deploy/app", "second"), job.Failed)
+			b.requireDeploy(b.change("deploy/app", "second"), job.Failed)
 			again := api.RerunRequest{RunRef: api.RunRef{Run: older}, NoCache: true}
-			b.deploys(call(b.fixture, b.admin, api.Rerun, again).Run, job.Passed)
+			b.requireDeploy(call(b.fixture, b.admin, api.Rerun, again).Run, job.Passed)
 		},
 		"ARunBeforeAWorkingTreeThatClaimsTheBranch": func(b *pushedBranch) {
-			b.deploys(b.change("deploy/app", "second"), job.Failed)
+			b.requireDeploy(b.change("deploy/app", "second"), job.Failed)
 			tree := b.prepare("shop", "  nothing: {run: x, if: 'false'}")
 			tree.Event.Name = "push"
 			tree.Source.Branch = "main"
 			tree.Source.Commit = b.tip
-			b.ends(b.send(tree), job.Passed)
+			b.requireEnd(b.send(tree), job.Passed)
 		},
 	} {
 		addWithGit("APushTakesOverTheChangesOf"+name, func(f *fixture) {
 			b := f.pushedBranch(deployIfChanged)
 			leaveUndone(b)
-			b.deploys(b.change("README", "a"), job.Passed)
-			b.skips(b.change("README", "b"))
+			b.requireDeploy(b.change("README", "a"), job.Passed)
+			b.requireSkip(b.change("README", "b"))
 		})
 	}
 }
 
 var _ = addWithGit("PathsTakeOverTheChangesOfAFailedRun", func(f *fixture) {
 	b := f.pushedBranch("on: {push: {paths: [deploy]}}\njobs: {deploy: {run: x, reuse: false}}")
-	f.equal(b.change("README", "a"), "")
-	b.deploys(b.change("deploy/app", "second"), job.Failed)
-	b.deploys(b.change("README", "b"), job.Passed)
-	f.equal(b.change("README", "c"), "")
+	f.requireEqual(b.change("README", "a"), "")
+	b.requireDeploy(b.change("deploy/app", "second"), job.Failed)
+	b.requireDeploy(b.change("README", "b"), job.Passed)
+	f.requireEqual(b.change("README", "c"), "")
 })
 
 var _ = addWithGit("APushTakesOverNoChangesThatHavePassed", func(f *fixture) {
 	b := f.pushedBranch(deployIfChanged)
 	failed := b.change("deploy/app", "second")
-	b.deploys(failed, job.Failed)
-	b.deploys(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: failed}}).Run, job.Passed)
-	b.skips(b.change("README", "a"))
+	b.requireDeploy(failed, job.Failed)
+	b.requireDeploy(f.rerun(failed), job.Passed)
+	b.requireSkip(b.change("README", "a"))
 
-	b.ends(b.change("ingot.yml", "jobs: {a: {rnu: x}}"), job.Failed)
-	b.skips(b.change("ingot.yml", deployIfChanged))
+	b.requireEnd(b.change("ingot.yml", "jobs: {a: {rnu: x}}"), job.Failed)
+	b.requireSkip(b.change("ingot.yml", deployIfChanged))
 
 	b.git("branch", "side")
-	b.deploys(b.push("refs/heads/side", "", b.tip), job.Failed)
-	b.skips(b.change("README", "b"))
+	b.requireDeploy(b.push("refs/heads/side", "", b.tip), job.Failed)
+	b.requireSkip(b.change("README", "b"))
 
 	b.expireRuns()
-	b.skips(b.change("README", "c"))
+	b.requireSkip(b.change("README", "c"))
 })
 
 var _ = addWithGit("AllFilesHaveChangedWhereNoRecentRunHasPassed", func(f *fixture) {
@@ -166,9 +169,9 @@ var _ = addWithGit("AllFilesHaveChangedWhereNoRecentRunHasPassed", func(f *fixtu
 		must(f, err)
 		failed.Plan.Nonce = fmt.Sprint(i)
 		must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-			return failure(tx.Runs().Add(f.ctx, failed.Run, failed.Plan, nil))
+			return errOf(tx.Runs().Add(f.ctx, failed.Run, failed.Plan, nil))
 		}))
 	}
-	b.deploys(b.change("ingot.yml", deployIfChanged), job.Passed)
-	b.skips(b.change("README", "a"))
+	b.requireDeploy(b.change("ingot.yml", deployIfChanged), job.Passed)
+	b.requireSkip(b.change("README", "a"))
 })

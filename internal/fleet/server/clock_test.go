@@ -23,17 +23,18 @@ var _ = add("ARunFromTheFutureOvertakesNoLaterOne", func(f *fixture) {
 	ahead := time.Now().Add(year)
 	past := record.Run{ID: history.NewID(ahead), Project: "shop", Scope: "branch", Status: job.Failed, Finished: ahead}
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-		return failure(tx.Runs().Add(f.ctx, past, record.Plan{}, nil))
+		return errOf(tx.Runs().Add(f.ctx, past, record.Plan{}, nil))
 	}))
-	// The run that had this turn has expired.
-	turn := record.QueuedJob{Project: "shop", Scope: "branch", Group: "prod", GroupOrder: history.NewID(ahead.Add(year))}
-	must(f, failure(f.server.db.Groups().Enter(f.ctx, turn)))
+	// A run from even further ahead has had the concurrency group, and has since expired.
+	expiredRun := history.NewID(ahead.Add(year))
+	entry := record.QueuedJob{Project: "shop", Scope: "branch", Group: "prod", GroupOrder: expiredRun}
+	must(f, errOf(f.server.db.Groups().Enter(f.ctx, entry)))
 
 	for range 2 {
 		run := f.submit("  deploy: {run: x, concurrency: prod, reuse: false}\n")
 		f.pass(agent, "deploy")
-		f.ends(run, job.Passed, "deploy=passed")
-		f.equal(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items[0].ID, run)
+		f.requireEnd(run, job.Passed, "deploy=passed")
+		f.requireEqual(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items[0].ID, run)
 	}
 })
 
@@ -51,14 +52,14 @@ var _ = add("TheDeploymentThatEndedLastIsCurrent", func(f *fixture) {
 	}
 	past, err := deploy.ReadHistory(f.ctx, db, "shop", "production")
 	must(f, err)
-	f.equal(past.Current()[0].Run+", "+past.Previous()[0].Run, "run 2, run 1")
+	f.requireEqual(past.Current()[0].Run+", "+past.Previous()[0].Run, "run 2, run 1")
 })
 
 var _ = add("AWrongClockDeletesNothing", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
-	f.ends(run, job.Passed)
+	f.requireEnd(run, job.Passed)
 	now := time.Now()
 	// One replica is years ahead, first by itself for a day, and then beside one that is right.
 	for hour := range 24 {
@@ -69,16 +70,16 @@ var _ = add("AWrongClockDeletesNothing", func(f *fixture) {
 		must(f, f.server.cleaner.ExpireAll(f.ctx, now.Add(10*year)))
 	}
 	call(f, f.admin, api.GetRun, api.RunRef{Run: run})
-	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
+	f.requireEnd(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
 	deeds, err := f.server.db.AuditLog().List(f.ctx, 0)
 	must(f, err)
-	f.equal(fmt.Sprint(len(deeds) > 0 && deeds[0].ID == 1), "true")
+	f.requireEqual(fmt.Sprint(len(deeds) > 0 && deeds[0].ID == 1), "true")
 
 	// Time that is seen to pass does count.
 	for passed := time.Duration(0); passed < defaultRetention+48*time.Hour; passed += 12 * time.Hour {
 		must(f, f.server.cleaner.ExpireAll(f.ctx, now.Add(passed)))
 	}
-	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: run})), connect.CodeNotFound, "no run")
+	f.requireRefusal(errOf(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: run})), connect.CodeNotFound, "no run")
 })
 
 var _ = add("WhatAWrongClockHasPutOffComesBack", func(f *fixture) {
@@ -91,7 +92,7 @@ var _ = add("WhatAWrongClockHasPutOffComesBack", func(f *fixture) {
 		must(f, err)
 		return jobs[0]
 	}
-	must(f, failure(db.JobLeases().Renew(f.ctx, leased(), year)))
+	must(f, errOf(db.JobLeases().Renew(f.ctx, leased(), year)))
 	hourly := pipeline.Schedule{Name: "hourly", Cron: "0 * * * *"}
 	must(f, db.Schedules().Replace(f.ctx, "shop", []record.Schedule{{Schedule: hourly, Due: time.Now().Add(year)}}))
 

@@ -20,6 +20,7 @@ const releasePipeline = `jobs:
   deploy: {run: x, needs: test, environment: production, secrets: KEY, concurrency: production}
 `
 
+// decision returns the approval of all that a run waits for.
 func decision(run string) api.Decision {
 	return api.Decision{JobRef: api.JobRef{RunRef: api.RunRef{Run: run}}}
 }
@@ -31,9 +32,10 @@ func (f *fixture) deployment(run string) api.Deployment {
 	return convert.ToAPIDeployment(found[len(found)-1])
 }
 
-func (f *fixture) stopped(run string, status job.Status, why string) {
+// requireStopped requires that a run fails because the gate has ended its deployment with a status and a reason.
+func (f *fixture) requireStopped(run string, status job.Status, why string) {
 	f.Helper()
-	f.ends(run, job.Failed, "deploy=failed")
+	f.requireEnd(run, job.Failed, "deploy=failed")
 	if d := f.deployment(run); d.Status != status || !strings.Contains(d.Why, why) {
 		f.Fatalf("the deployment is %s, as %q; want %s, as %q", d.Status, d.Why, status, why)
 	}
@@ -52,8 +54,10 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 		Approvals: 2,
 	}
 	rules.Policy = "version: 1\nkeys: {ci: /etc/passwd}\nrules: {any: 'true'}"
-	f.refused(failure(api.PutEnvironment.Call(f.ctx, f.admin, rules)), connect.CodeInvalidArgument, "reads no file")
-	rules.Policy = "version: 1\nrules: {tested: 'jobs.test.status == \"passed\" && job.signer == \"default\" && run.scope == \"trusted\"'}"
+	f.requireRefusal(errOf(api.PutEnvironment.Call(f.ctx, f.admin, rules)),
+		connect.CodeInvalidArgument, "reads no file")
+	rules.Policy = `version: 1
+rules: {tested: 'jobs.test.status == "passed" && job.signer == "default" && run.scope == "trusted"'}`
 	call(f, f.admin, api.PutEnvironment, rules)
 	first := f.token(api.Token{Name: "first", Role: api.Member, Project: "shop"})
 	second := f.token(api.Token{Name: "second", Role: api.Member, Project: "shop"})
@@ -67,48 +71,50 @@ var _ = addWithGit("AnEnvironmentTakesOnlyWhatItsRulesLetThrough", func(f *fixtu
 	claimed := f.prepare("shop", "  deploy: {run: x, environment: production, secrets: KEY}")
 	claimed.Jobs = []string{"deploy"}
 	claimed.Source.Branch = "main"
-	f.stopped(f.send(claimed), api.Refused, "is of a working tree")
-	f.stopped(push("main/x", job.Passed), api.Refused, "is of the branch main/x")
+	f.requireStopped(f.send(claimed), api.Refused, "is of a working tree")
+	f.requireStopped(push("main/x", job.Passed), api.Refused, "is of the branch main/x")
 	o.git("switch", "--quiet", "--detach")
 	o.git("branch", "--delete", "--force", "main/x")
-	f.stopped(push("main", job.Failed), api.Refused, `rule tested fails for job test: jobs.test.status is "failed"`)
+	f.requireStopped(push("main", job.Failed), api.Refused,
+		`rule tested fails for job test: jobs.test.status is "failed"`)
 	rejected := push("main", job.Passed)
-	f.says(rejected, "waiting for 2 of 2 approvals")
+	f.awaitEvent(rejected, "waiting for 2 of 2 approvals")
 	call(f, second, api.Decide, api.Decision{JobRef: decision(rejected).JobRef, Reject: true, Comment: "not today"})
-	f.stopped(rejected, api.Rejected, "token:second has rejected it: not today")
+	f.requireStopped(rejected, api.Rejected, "token:second has rejected it: not today")
 
 	run := push("main", job.Passed)
-	f.says(run, "waiting for 2 of 2 approvals")
-	f.refused(failure(api.Decide.Call(f.ctx, f.admin, decision(run))), connect.CodePermissionDenied, "is no approver")
+	f.awaitEvent(run, "waiting for 2 of 2 approvals")
+	f.requireRefusal(errOf(api.Decide.Call(f.ctx, f.admin, decision(run))),
+		connect.CodePermissionDenied, "is no approver")
 	call(f, first, api.Decide, decision(run))
-	f.refused(failure(api.Decide.Call(f.ctx, first, decision(run))), connect.CodePermissionDenied, "already")
+	f.requireRefusal(errOf(api.Decide.Call(f.ctx, first, decision(run))), connect.CodePermissionDenied, "already")
 	f.stop()
-	f.start().says(run, "waiting for 1 of 2 approvals")
+	f.start().awaitEvent(run, "waiting for 1 of 2 approvals")
 	key.Value = "the-second-value"
 	call(f, f.admin, api.PutVariable, key)
 	call(f, second, api.Decide, decision(run))
 	lease := f.take(agent, "deploy")
-	f.equal(lease.Secrets["KEY"], key.Value)
+	f.requireEqual(lease.Secrets["KEY"], key.Value)
 	must(f, lease.End(f.ctx, job.Passed))
-	f.ends(run, job.Passed)
+	f.requireEnd(run, job.Passed)
 	d := call(f, first, api.ListEnvironments, api.ProjectRef{}).Items[0].Current[0]
-	f.equal(fmt.Sprint(d.Run == run, d.Status, len(d.Approvals), d.Verdicts[1].Passed, d.Policy != ""),
+	f.requireEqual(fmt.Sprint(d.Run == run, d.Status, len(d.Approvals), d.Verdicts[1].Passed, d.Policy != ""),
 		"truepassed2 true true")
 
 	// What was admitted when it began to wait is judged again before it goes.
 	run = push("main", job.Passed)
-	f.says(run, "waiting for 2 of 2 approvals")
+	f.awaitEvent(run, "waiting for 2 of 2 approvals")
 	call(f, f.admin, api.RevokeAgent, api.NameRef{Name: "one"})
 	call(f, first, api.Decide, decision(run))
 	call(f, second, api.Decide, decision(run))
-	f.stopped(run, api.Refused, "its evidence does not hold")
+	f.requireStopped(run, api.Refused, "its evidence does not hold")
 
 	agent = f.hostAgent(queue.DefaultPool, "two")
 	run = push("main", job.Passed)
-	f.says(run, "waiting for 2 of 2 approvals")
-	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
-	f.ends(run, job.Canceled)
-	f.equal(string(f.deployment(run).Status), "canceled")
+	f.awaitEvent(run, "waiting for 2 of 2 approvals")
+	f.cancelRun(run)
+	f.requireEnd(run, job.Canceled)
+	f.requireEqual(string(f.deployment(run).Status), "canceled")
 })
 
 var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
@@ -122,7 +128,7 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 `)
 		run = o.push("refs/heads/main", "", commit)
 		f.pass(agent, "build", "stage")
-		f.ends(run, job.Passed, "deploy=skipped")
+		f.requireEnd(run, job.Passed, "deploy=skipped")
 		return commit, run
 	}
 	ask := func(request api.DeployRequest) api.DeployRequest {
@@ -135,15 +141,16 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 		run := call(f, f.admin, api.Deploy, ask(request)).Run
 		lease := f.take(agent, "deploy")
 		must(f, lease.End(f.ctx, status))
-		f.equal(lease.Task.Request.Source.Commit+f.ends(run, status, "build=cached", "stage=cached").Purpose,
-			commit+purpose)
+		ended := f.requireEnd(run, status, "build=cached", "stage=cached")
+		f.requireEqual(lease.Task.Request.Source.Commit, commit)
+		f.requireEqual(ended.Purpose, purpose)
 	}
-	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{From: "staging"}))),
+	f.requireRefusal(errOf(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{From: "staging"}))),
 		connect.CodeFailedPrecondition, "nothing has been deployed")
 	first, firstRun := release()
 	deploys(api.DeployRequest{From: "staging"}, first, "promotion", job.Passed)
-	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{}))), connect.CodeFailedPrecondition,
-		"no other release")
+	f.requireRefusal(errOf(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{}))),
+		connect.CodeFailedPrecondition, "no other release")
 	second, _ := release()
 	deploys(api.DeployRequest{From: "staging"}, second, "promotion", job.Passed)
 	third, _ := release()
@@ -153,24 +160,23 @@ var _ = addWithGit("PromotingAndRollingBackBuildNothing", func(f *fixture) {
 	// A run that has deployed nothing is gone after the retention, and those that have stay whole.
 	failed := o.push("refs/heads/main", "", o.commit())
 	must(f, f.take(agent, "build").End(f.ctx, job.Failed))
-	f.ends(failed, job.Failed)
-	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{Run: failed}))),
+	f.requireEnd(failed, job.Failed)
+	f.requireRefusal(errOf(api.Deploy.Call(f.ctx, f.admin, ask(api.DeployRequest{Run: failed}))),
 		connect.CodeFailedPrecondition, "needs job build, which has not passed")
 	must(f, f.server.cleaner.ExpireRuns(f.ctx, time.Now().Add(f.server.options.Retention+time.Minute)))
-	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: failed})), connect.CodeNotFound, "no run")
+	f.requireRefusal(errOf(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: failed})), connect.CodeNotFound, "no run")
 	deploys(api.DeployRequest{}, first, "rollback", job.Passed)
 
 	// A click in an old run is no rollback, and does not go over what is newer.
-	go func() { _, _ = agent.Take(f.ctx) }()
-	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: firstRun}, Job: "deploy"}).Run,
+	f.keepPolling(agent)
+	f.requireEnd(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: firstRun}, Job: "deploy"}).Run,
 		job.Canceled, "deploy=skipped")
 	var history []string
-	for _, d := range call(f, f.admin, api.ListDeployments, api.DeploymentFilter{
-		EnvironmentRef: ask(api.DeployRequest{}).EnvironmentRef,
-	}).Items {
+	filter := api.DeploymentFilter{EnvironmentRef: ask(api.DeployRequest{}).EnvironmentRef}
+	for _, d := range call(f, f.admin, api.ListDeployments, filter).Items {
 		history = append(history, string(d.Status))
 	}
-	f.equal(strings.Join(history, " "), "skipped passed passed failed passed passed")
+	f.requireEqual(strings.Join(history, " "), "skipped passed passed failed passed passed")
 })
 
 var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
@@ -198,101 +204,99 @@ var _ = addWithGit("AJobsTokenIsOneThatCloudsCanVerify", func(f *fixture) {
 		var c struct{ Project, Ref, Commit, Environment, Scope string }
 		return fmt.Sprint(verified.Claims(&c), " ", verified.Subject, " ", c), nil
 	}
-	refuses := func(audience string, later time.Duration, why string) {
+	requireRejected := func(audience string, later time.Duration, why string) {
 		f.Helper()
 		if _, err := verify(token, audience, later); err == nil || !strings.Contains(err.Error(), why) {
 			f.Fatalf("got %v, want %s", err, why)
 		}
 	}
-	says := func(token, want string) {
+	requireClaims := func(token, want string) {
 		f.Helper()
-		said, err := verify(token, "cloud", 0)
+		claims, err := verify(token, "cloud", 0)
 		must(f, err)
-		f.equal(said, "<nil> "+want)
+		f.requireEqual(claims, "<nil> "+want)
 	}
 	want := "project:shop:scope:trusted:environment:eu%3Aref%3Ax:ref:refs/heads/main {shop refs/heads/main " +
 		commit + " eu:ref:x trusted}"
-	says(token, want)
-	refuses("vault", 0, "audience")
-	refuses("cloud", defaultIDTokenLife+time.Minute, "expired")
+	requireClaims(token, want)
+	requireRejected("vault", 0, "audience")
+	requireRejected("cloud", defaultIDTokenLife+time.Minute, "expired")
 	call(f, f.admin, api.RotateIdentity, api.Rotation{})
-	says(token, want)
+	requireClaims(token, want)
 
 	// What a client says of its working tree is in no token.
 	claimed := f.prepare("shop", "  a: {run: x, id-tokens: {TOKEN: cloud}}")
 	claimed.Source.Branch = "main"
 	claimed.Source.Commit = commit
 	f.send(claimed)
-	says(take(agent), "project:shop:scope:branch:environment::ref: {shop    branch}")
+	requireClaims(take(agent), "project:shop:scope:branch:environment::ref: {shop    branch}")
 	call(f, f.admin, api.RotateIdentity, api.Rotation{Discard: true})
-	refuses("cloud", 0, "signature")
+	requireRejected("cloud", 0, "signature")
 })
 
 var _ = addWithGit("ARollbackGoesToTheLastWholeRelease", func(f *fixture) {
 	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin().connect(api.Repository{})
 	push := func() (commit, run string) {
-		commit = o.commit("ingot.yml",
-			"jobs: {eu: {run: x, environment: production, concurrency: eu}, us: {run: x, needs: eu, environment: production}}")
+		commit = o.commit("ingot.yml", `jobs:
+  eu: {run: x, environment: production, concurrency: eu}
+  us: {run: x, needs: eu, environment: production}`)
 		run = o.push("refs/heads/main", "", commit)
 		f.pass(agent, "eu")
 		return commit, run
 	}
-	us := func(run string, status job.Status) string {
+	endSecondRegion := func(run string, status job.Status) string {
 		must(f, f.take(agent, "us").End(f.ctx, status))
-		return f.ends(run, status).ID
+		return f.requireEnd(run, status).ID
 	}
-	again := func(run string) string {
-		return call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run
-	}
-	backTo := func(commit string) {
+	rollBackTo := func(commit string) {
 		f.Helper()
 		run := call(f, f.admin, api.Deploy, api.DeployRequest{
 			EnvironmentRef: api.EnvironmentRef{ProjectRef: api.ProjectRef{Project: "shop"}, Environment: "production"},
 		}).Run
-		f.equal(f.run(run).Commit.SHA, commit)
+		f.requireEqual(f.run(run).Commit.SHA, commit)
 		f.pass(agent, "eu")
-		us(run, job.Passed)
+		endSecondRegion(run, job.Passed)
 	}
 	first, run := push()
-	us(run, job.Passed)
+	endSecondRegion(run, job.Passed)
 	_, run = push()
-	us(again(us(run, job.Failed)), job.Failed)
-	backTo(first)
+	endSecondRegion(f.rerun(endSecondRegion(run, job.Failed)), job.Failed)
+	rollBackTo(first)
 	mended, run := push()
-	us(again(us(run, job.Failed)), job.Passed)
+	endSecondRegion(f.rerun(endSecondRegion(run, job.Failed)), job.Passed)
 	_, run = push()
-	us(run, job.Passed)
-	backTo(mended)
+	endSecondRegion(run, job.Passed)
+	rollBackTo(mended)
 	_, run = push()
 	lease := f.take(agent, "us")
-	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
-	must(f, failure(lease.Print(f.ctx, 0, "")))
+	f.cancelRun(run)
+	must(f, errOf(lease.Print(f.ctx, 0, "")))
 	call(f, lease.Client, api.Release, api.LeaveRequest{})
-	f.ends(run, job.Canceled)
-	backTo(mended)
+	f.requireEnd(run, job.Canceled)
+	rollBackTo(mended)
 
 	// A delivery that comes late deploys over nothing.
-	go func() { _, _ = agent.Take(f.ctx) }()
-	late := f.ends(o.push("refs/heads/main", first, mended), job.Canceled, "eu=skipped").ID
-	o.shows(mended, "ingot/push/eu", "failure: Not run: the newer run")
-	o.shows(mended, "ingot/push", "failure: Incomplete: job eu gave way")
-	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: late}, Job: "us"})),
+	f.keepPolling(agent)
+	late := f.requireEnd(o.push("refs/heads/main", first, mended), job.Canceled, "eu=skipped").ID
+	o.awaitStatus(mended, "ingot/push/eu", "failure: Not run: the newer run")
+	o.awaitStatus(mended, "ingot/push", "failure: Incomplete: job eu gave way")
+	f.requireRefusal(errOf(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: late}, Job: "us"})),
 		connect.CodeFailedPrecondition, "needs job eu, which has not passed")
 })
 
 var _ = addWithGit("ATestOfOneBuildDoesNotStandForAnother", func(f *fixture) {
 	agent := f.start().hostAgent(queue.DefaultPool, "one")
 	o := f.origin().connect(api.Repository{})
-	run := o.push("refs/heads/main", "",
-		o.commit("ingot.yml", "jobs: {build: {run: x}, test: {run: x, needs: build}, deploy: {run: x, needs: [build, test], manual: true, environment: production}}"))
+	run := o.push("refs/heads/main", "", o.commit("ingot.yml", `jobs:
+  build: {run: x}
+  test: {run: x, needs: build}
+  deploy: {run: x, needs: [build, test], manual: true, environment: production}`))
 	f.pass(agent, "build", "test")
-	f.ends(run, job.Passed)
+	f.requireEnd(run, job.Passed)
 	run = call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}, Job: "build"}).Run
 	f.pass(agent, "build")
-	f.ends(run, job.Passed)
-	f.refused(failure(api.Deploy.Call(f.ctx, f.admin, api.DeployRequest{
-		EnvironmentRef: api.EnvironmentRef{Environment: "production"},
-		Run:            run,
-	})), connect.CodeFailedPrecondition, "needs job test")
+	f.requireEnd(run, job.Passed)
+	request := api.DeployRequest{EnvironmentRef: api.EnvironmentRef{Environment: "production"}, Run: run}
+	f.requireRefusal(errOf(api.Deploy.Call(f.ctx, f.admin, request)), connect.CodeFailedPrecondition, "needs job test")
 })

@@ -3,7 +3,6 @@ package server
 import (
 	"archive/tar"
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -24,13 +23,13 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// silence has a job's lease run out.
-func (f *fixture) silence(lease *servertest.Lease) {
+// expireLease has a job's lease run out.
+func (f *fixture) expireLease(lease *servertest.Lease) {
 	f.Helper()
 	jobs, err := f.server.db.Queue().InState(f.ctx, lease.Task.Run, record.Leased)
 	must(f, err)
-	must(f, cmp.Or(failure(f.server.db.JobLeases().Renew(f.ctx, jobs[0], -time.Second)),
-		f.server.leases.TakeBackOverdue(f.ctx)))
+	must(f, errOf(f.server.db.JobLeases().Renew(f.ctx, jobs[0], -time.Second)))
+	must(f, f.server.leases.TakeBackOverdue(f.ctx))
 }
 
 var _ = add("AJobWithoutEffectsIsRequeuedAndItsFirstAgentFenced", func(f *fixture) {
@@ -38,27 +37,29 @@ var _ = add("AJobWithoutEffectsIsRequeuedAndItsFirstAgentFenced", func(f *fixtur
 	next := f.agent(queue.DefaultPool, "next")
 	run := f.submit("  a: {run: x}\n")
 	first := f.take(stale, "a")
-	must(f, failure(first.Print(f.ctx, 0, "first ")))
+	must(f, errOf(first.Print(f.ctx, 0, "first ")))
 	late, err := first.Sign(f.ctx, job.Passed)
 	must(f, err)
-	f.silence(first)
-	f.says(run, "agent stale has stopped answering; it will start again")
+	f.expireLease(first)
+	f.awaitEvent(run, "agent stale has stopped answering; it will start again")
 
 	second := f.take(next, "a")
-	f.refused(failure(first.Print(f.ctx, 1, "late ")), connect.CodeUnauthenticated, "lease has ended")
-	f.refused(failure(api.Complete.Call(f.ctx, first.Client, late)), connect.CodeUnauthenticated, "lease has ended")
-	must(f, cmp.Or(failure(second.Print(f.ctx, 0, "second")), second.End(f.ctx, job.Failed)))
-	f.equal(f.ends(run, job.Failed).log, "first second")
+	f.requireRefusal(errOf(first.Print(f.ctx, 1, "late ")), connect.CodeUnauthenticated, "lease has ended")
+	f.requireRefusal(errOf(api.Complete.Call(f.ctx, first.Client, late)),
+		connect.CodeUnauthenticated, "lease has ended")
+	must(f, errOf(second.Print(f.ctx, 0, "second")))
+	must(f, second.End(f.ctx, job.Failed))
+	f.requireEqual(f.requireEnd(run, job.Failed).log, "first second")
 })
 
 var _ = add("AJobWithEffectsIsLostOnceItHasBegun", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  deploy: {run: x, reuse: false}\n  after: {run: x, needs: deploy}\n")
-	f.silence(f.take(agent, "deploy"))
+	f.expireLease(f.take(agent, "deploy"))
 	lease := f.take(agent, "deploy")
-	must(f, failure(lease.Print(f.ctx, 0, "")))
-	f.silence(lease)
-	f.equal(f.ends(run, job.Lost, "deploy=lost", "after=skipped").Error,
+	must(f, errOf(lease.Print(f.ctx, 0, "")))
+	f.expireLease(lease)
+	f.requireEqual(f.requireEnd(run, job.Lost, "deploy=lost", "after=skipped").Error,
 		"job deploy is lost, as agent one has stopped answering")
 })
 
@@ -67,14 +68,15 @@ var _ = add("NoJobBuildsOnOneThatWasLost", func(f *fixture) {
 	run := f.submit("  a: {run: x, reuse: false, artifacts: out}\n  b: {run: x, needs: a, when: always}\n")
 	lease := f.take(agent, "a")
 	blob, err := servertest.Put(f.ctx, lease.Client, "", []byte("[]"))
-	must(f, cmp.Or(err, failure(lease.Print(f.ctx, 0, ""))))
+	must(f, err)
+	must(f, errOf(lease.Print(f.ctx, 0, "")))
 	end := api.Completion{Outcome: job.Outcome{Status: job.Lost, Result: job.Result{Artifacts: &job.Bundle{}}}}
 	end.Outcome.Result.Artifacts.Archive.Digest = blob
 	end.Outcome.Result.Artifacts.Listing.Digest = blob
 	call(f, lease.Client, api.Complete, end)
 	lease = f.take(agent, "b")
-	f.equal(fmt.Sprint(lease.Task.Spec.Steps[0].Artifacts, lease.End(f.ctx, job.Passed)), "[] <nil>")
-	f.ends(run, job.Lost, "a=lost", "b=passed")
+	f.requireEqual(fmt.Sprint(lease.Task.Spec.Steps[0].Artifacts, lease.End(f.ctx, job.Passed)), "[] <nil>")
+	f.requireEnd(run, job.Lost, "a=lost", "b=passed")
 })
 
 var _ = add("ARerunDoesNotGoAheadWithoutItsSecret", func(f *fixture) {
@@ -83,9 +85,10 @@ var _ = add("ARerunDoesNotGoAheadWithoutItsSecret", func(f *fixture) {
 	call(f, f.admin, api.PutVariable, secret)
 	run := f.submit("  a: {run: x, secrets: [S]}\n")
 	must(f, f.take(agent, "a").End(f.ctx, job.Failed))
-	f.ends(run, job.Failed)
+	f.requireEnd(run, job.Failed)
 	call(f, f.admin, api.DeleteVariable, secret)
-	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run, job.Failed, "a=failed")
+	f.requireEnd(f.rerun(run), job.Failed,
+		"a=failed")
 })
 
 var _ = add("ALeaseRunsOutByItself", func(f *fixture) {
@@ -93,14 +96,15 @@ var _ = add("ALeaseRunsOutByItself", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	f.take(agent, "a")
-	f.says(run, "agent one has stopped answering")
+	f.awaitEvent(run, "agent one has stopped answering")
 })
 
 var _ = add("AnAgentThatHangsUpIsOfflineAtOnce", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	awaitIdle := func(want bool) {
 		servertest.Eventually(f, func() error {
-			if isIdle := f.server.dispatcher.Pollers() == 0; isIdle != want {
+			isIdle := f.server.dispatcher.Pollers() == 0
+			if isIdle != want {
 				return fmt.Errorf("the dispatcher has not come to idle=%t", want)
 			}
 			return nil
@@ -111,7 +115,7 @@ var _ = add("AnAgentThatHangsUpIsOfflineAtOnce", func(f *fixture) {
 	awaitIdle(false)
 	hangUp()
 	awaitIdle(true)
-	f.says(f.submit("  a: {run: x}\n"), "agent one could run it, but its connection broke")
+	f.awaitEvent(f.submit("  a: {run: x}\n"), "agent one could run it, but its connection broke")
 })
 
 var _ = add("AJobThatBreaksEachAgentIsLost", func(f *fixture) {
@@ -123,7 +127,7 @@ var _ = add("AJobThatBreaksEachAgentIsLost", func(f *fixture) {
 			Error:   "the daemon has died",
 		})
 	}
-	f.equal(f.ends(run, job.Lost).Error, "the daemon has died")
+	f.requireEqual(f.requireEnd(run, job.Lost).Error, "the daemon has died")
 })
 
 var _ = add("ARestartLosesNoRunAndNoLine", func(f *fixture) {
@@ -134,30 +138,30 @@ var _ = add("ARestartLosesNoRunAndNoLine", func(f *fixture) {
 	for batch := range 3 {
 		// The answer to the first may have been lost.
 		for range 2 {
-			must(f, failure(lease.Print(f.ctx, batch, fmt.Sprint(batch))))
+			must(f, errOf(lease.Print(f.ctx, batch, fmt.Sprint(batch))))
 			f.stop()
 			f.start()
 		}
 	}
-	f.refused(failure(lease.Print(f.ctx, 4, "gap")), connect.CodeInvalidArgument, "cannot follow")
+	f.requireRefusal(errOf(lease.Print(f.ctx, 4, "gap")), connect.CodeInvalidArgument, "cannot follow")
 	must(f, lease.End(f.ctx, job.Passed))
 	f.pass(agent, "c")
-	f.equal(f.ends(run, job.Passed, "a=passed", "b=passed", "c=passed").log, "012")
+	f.requireEqual(f.requireEnd(run, job.Passed, "a=passed", "b=passed", "c=passed").log, "012")
 })
 
 var _ = add("ACancelOutlastsARestart", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n  b: {run: x, runs-on: rare}\n")
 	lease := f.take(agent, "a")
-	f.queued(1)
+	f.awaitQueued(1)
 	f.stop()
 	db, err := database.Open(f.ctx, f.options.Storage.DatabaseAddress())
 	must(f, err)
 	must(f, db.Write(f.ctx, func(tx database.Tx) error { return tx.Runs().Cancel(f.ctx, run) }))
 	db.Close()
-	f.start().queued(0)
+	f.start().awaitQueued(0)
 	servertest.Eventually(f, func() error { return lease.End(f.ctx, job.Canceled) })
-	f.ends(run, job.Canceled, "a=canceled", "b=canceled")
+	f.requireEnd(run, job.Canceled, "a=canceled", "b=canceled")
 })
 
 var _ = add("ABackupIsRestored", func(f *fixture) {
@@ -167,16 +171,16 @@ var _ = add("ABackupIsRestored", func(f *fixture) {
 	call(f, f.admin, api.PutVariable, api.Variable{Project: "shop", Name: "EMPTY"})
 	ended := f.submit(jobs)
 	f.pass(agent, "a", "b")
-	f.ends(ended, job.Passed)
+	f.requireEnd(ended, job.Passed)
 	underWay := f.submit(jobs)
 	f.take(agent, "b")
 	var saved bytes.Buffer
-	must(f, failure(backup.Write(f.ctx, f.options.Storage, &saved)))
+	must(f, errOf(backup.Write(f.ctx, f.options.Storage, &saved)))
 	f.stop()
 
 	key := f.options.Storage.Path("secrets.key")
-	if err := backup.Restore(f.ctx, f.options.Storage, bytes.NewReader(saved.Bytes())); err == nil ||
-		!strings.Contains(err.Error(), "only into a new one") {
+	err := backup.Restore(f.ctx, f.options.Storage, bytes.NewReader(saved.Bytes()))
+	if err == nil || !strings.Contains(err.Error(), "only into a new one") {
 		f.Fatalf("restoring over a server gives %v", err)
 	}
 	// Each database's backup goes into the other kind.
@@ -189,54 +193,56 @@ var _ = add("ABackupIsRestored", func(f *fixture) {
 		f.Fatal("half a backup was restored")
 	}
 	must(f, backup.Restore(f.ctx, f.options.Storage, &saved))
-	if _, err := Open(f.ctx, f.options); err == nil || !strings.Contains(err.Error(), "key of the secrets is missing") {
+	_, err = Open(f.ctx, f.options)
+	if err == nil || !strings.Contains(err.Error(), "key of the secrets is missing") {
 		f.Fatalf("starting without the key gives %v", err)
 	}
 	f.options.Storage.KeyFile = key
 	f.start()
 	defer f.stop()
-	f.ends(ended, job.Passed, "a=passed", "b=passed")
-	f.ends(underWay, job.Lost)
+	f.requireEnd(ended, job.Passed, "a=passed", "b=passed")
+	f.requireEnd(underWay, job.Lost)
 	run := f.submit(jobs)
 	lease := f.take(agent, "b")
-	f.equal(lease.Secrets["S"], "value")
+	f.requireEqual(lease.Secrets["S"], "value")
 	must(f, lease.End(f.ctx, job.Passed))
-	f.ends(run, job.Passed, "a=cached")
+	f.requireEnd(run, job.Passed, "a=cached")
 })
 
 var _ = add("WhatHasExpiredIsDeleted", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	old := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
-	f.ends(old, job.Passed)
+	f.requireEnd(old, job.Passed)
 	blobs := func() int {
 		files, _ := filepath.Glob(f.options.Storage.Path("blobs", "*", "blobs", "sha256", "*"))
 		return len(files)
 	}
 	must(f, f.server.cleaner.ExpireRuns(f.ctx, time.Now()))
-	f.ends(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
+	f.requireEnd(f.submit("  a: {run: x}\n"), job.Passed, "a=cached")
 
 	later := time.Now().Add(defaultRetention + 2*time.Hour)
 	waiting := f.submit("  b: {run: x}\n")
 	must(f, f.server.cleaner.ExpireRuns(f.ctx, later))
-	f.refused(failure(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: old})), connect.CodeNotFound, "no run")
+	f.requireRefusal(errOf(api.GetRun.Call(f.ctx, f.admin, api.RunRef{Run: old})), connect.CodeNotFound, "no run")
 	f.pass(agent, "b")
-	f.ends(waiting, job.Passed)
+	f.requireEnd(waiting, job.Passed)
 	before := blobs()
 	must(f, f.server.cleaner.ExpireRuns(f.ctx, later))
-	f.equal(fmt.Sprint(before > 0, blobs()), "true 0")
+	f.requireEqual(fmt.Sprint(before > 0, blobs()), "true 0")
 })
 
 var _ = add("ALostBlobIsMadeAfresh", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
-	f.ends(run, job.Passed)
+	f.requireEnd(run, job.Passed)
 	f.stop()
-	must(f, cmp.Or(os.RemoveAll(f.options.Storage.Path("blobs")), os.RemoveAll(f.options.Storage.Path("scratch"))))
+	must(f, os.RemoveAll(f.options.Storage.Path(storage.BlobsFolder)))
+	must(f, os.RemoveAll(f.options.Storage.Path(storage.ScratchFolder)))
 	run = f.start().submit("  a: {run: x}\n")
 	f.pass(agent, "a")
-	f.ends(run, job.Passed, "a=passed")
+	f.requireEnd(run, job.Passed, "a=passed")
 })
 
 var _ = add("ASourceCannotLeaveItsFolder", func(f *fixture) {
@@ -253,7 +259,7 @@ var _ = add("ASourceCannotLeaveItsFolder", func(f *fixture) {
 		must(f, files.Close())
 		submission := f.prepare("shop", "  a: {run: x}\n")
 		submission.Files.Base, _ = servertest.Put(f.ctx, f.admin, "shop", archive.Bytes())
-		if ended := f.ends(f.send(submission), job.Lost); !strings.Contains(ended.Error, "out of place") {
+		if ended := f.requireEnd(f.send(submission), job.Lost); !strings.Contains(ended.Error, "out of place") {
 			f.Error(ended.Error)
 		}
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"log"
@@ -57,7 +56,7 @@ var _ = addWithGit("AForkReadsNoEntryOfAnother", func(f *fixture) {
 		tags = append(tags, tag)
 	}
 	must(f, first.End(f.ctx, job.Passed))
-	// This is how all forks' entries were once named.
+	// Earlier releases gave the entries of all forks such a name, and a database may still have them.
 	common := "ingot-v1-fork-mount-" + blob.Digest.Encoded()
 	must(f, f.server.db.Cache().PutEntry(f.ctx, "shop", common, data))
 
@@ -70,15 +69,15 @@ var _ = addWithGit("AForkReadsNoEntryOfAnother", func(f *fixture) {
 	must(f, err)
 	for _, tag := range append(slices.Clone(tags), common) {
 		entry := api.CacheEntry{Tag: tag, Data: data}
-		f.refused(failure(api.GetEntry.Call(f.ctx, other.Client, entry)), connect.CodePermissionDenied, "scope")
-		f.refused(failure(api.PutEntry.Call(f.ctx, other.Client, entry)), connect.CodePermissionDenied, "scope")
+		f.requireRefusal(errOf(api.GetEntry.Call(f.ctx, other.Client, entry)), connect.CodePermissionDenied, "scope")
+		f.requireRefusal(errOf(api.PutEntry.Call(f.ctx, other.Client, entry)), connect.CodePermissionDenied, "scope")
 	}
 	must(f, other.End(f.ctx, job.Passed))
 
 	o.approvedPull(7, "synchronize", o.commit("other", "b"))
 	again := f.take(agent, "test")
 	for _, tag := range tags {
-		f.equal(string(call(f, again.Client, api.GetEntry, api.CacheEntry{Tag: tag}).Data), string(data))
+		f.requireEqual(string(call(f, again.Client, api.GetEntry, api.CacheEntry{Tag: tag}).Data), string(data))
 	}
 })
 
@@ -90,7 +89,7 @@ var _ = addWithGit("AForkGetsNoResultOrNoteOfAnother", func(f *fixture) {
 	whyItRan := func(run string) string {
 		f.Helper()
 		var why []string
-		must(f, failure(servertest.Follow(f.ctx, f.admin, run, func(event api.Event) bool {
+		must(f, errOf(servertest.Follow(f.ctx, f.admin, run, func(event api.Event) bool {
 			if event.Outcome != nil {
 				why = event.Outcome.Why
 			}
@@ -102,18 +101,19 @@ var _ = addWithGit("AForkGetsNoResultOrNoteOfAnother", func(f *fixture) {
 	lease := f.take(agent, "test")
 	must(f, lease.End(f.ctx, job.Passed))
 	firstReason := whyItRan(run)
-	f.ends(o.approvedPull(7, "synchronize", o.commit("other", "b")), job.Passed, "test=cached")
+	f.requireEnd(o.approvedPull(7, "synchronize", o.commit("other", "b")), job.Passed, "test=cached")
 
-	// The scope that all forks once had in common holds the same result.
+	// The scope that all forks had in common in earlier releases holds the same result.
 	key := lease.Task.Spec.Key()
 	own := queue.ResultEntry(lease.Task.Namespace(), key)
 	stored, err := f.server.db.Cache().Entries(f.ctx, "shop", own)
-	must(f,
-		cmp.Or(err, f.server.db.Cache().PutEntry(f.ctx, "shop", fmt.Sprint("result.v1 ", cache.Fork, " ", key), stored[own])))
+	must(f, err)
+	common := fmt.Sprint("result.v1 ", cache.Fork, " ", key)
+	must(f, f.server.db.Cache().PutEntry(f.ctx, "shop", common, stored[own]))
 	run = o.approvedPull(8, "opened", head)
 	f.pass(agent, "test")
-	f.ends(run, job.Passed, "test=passed")
-	f.equal(whyItRan(run), firstReason)
+	f.requireEnd(run, job.Passed, "test=passed")
+	f.requireEqual(whyItRan(run), firstReason)
 })
 
 var _ = addWithGit("AForkNeitherBlocksNorOvertakesAnother", func(f *fixture) {
@@ -127,9 +127,9 @@ var _ = addWithGit("AForkNeitherBlocksNorOvertakesAnother", func(f *fixture) {
 	holder := f.take(two, "preview")
 	must(f, slow.End(f.ctx, job.Passed))
 	f.pass(one, "preview")
-	f.ends(older, job.Passed, "preview=passed")
+	f.requireEnd(older, job.Passed, "preview=passed")
 	must(f, holder.End(f.ctx, job.Passed))
-	f.ends(newer, job.Passed, "preview=passed")
+	f.requireEnd(newer, job.Passed, "preview=passed")
 })
 
 // serveImage returns the name of an image that anyone may pull.

@@ -32,11 +32,11 @@ var _ = addWithGit("TrustedAndBranchRunsTakeTurns", func(f *fixture) {
 	trusted := o.push("refs/heads/main", "", commit)
 	slowBuild := f.take(agent, "build")
 	branch := o.push("refs/heads/side", "", commit)
-	f.equal(f.run(trusted).Scope+" "+f.run(branch).Scope, "trusted branch")
+	f.requireEqual(f.run(trusted).Scope+" "+f.run(branch).Scope, "trusted branch")
 	f.pass(other, "build")
 	holder := f.take(other, "deploy")
 	must(f, slowBuild.End(f.ctx, job.Passed))
-	f.says(trusted, `waiting for another job of the concurrency group "production"`)
+	f.awaitEvent(trusted, `waiting for another job of the concurrency group "production"`)
 
 	// Another replica does not know what this one has dealt out, so the database itself has to refuse.
 	waiting, err := f.server.db.Queue().InState(f.ctx, trusted, record.Queued)
@@ -46,10 +46,10 @@ var _ = addWithGit("TrustedAndBranchRunsTakeTurns", func(f *fixture) {
 	}
 
 	must(f, holder.End(f.ctx, job.Failed))
-	f.ends(branch, job.Failed)
+	f.requireEnd(branch, job.Failed)
 	// The branch's run is the newer one, and still does not keep the trusted one from deploying.
 	f.pass(agent, "deploy", "verify")
-	f.ends(trusted, job.Passed, "deploy=passed")
+	f.requireEnd(trusted, job.Passed, "deploy=passed")
 })
 
 var _ = addWithGit("ABranchDoesNotDeployOverANewerTrustedRun", func(f *fixture) {
@@ -60,10 +60,10 @@ var _ = addWithGit("ABranchDoesNotDeployOverANewerTrustedRun", func(f *fixture) 
 	slowBuild := f.take(agent, "build")
 	trusted := o.push("refs/heads/main", "", commit)
 	f.pass(other, "build", "deploy", "verify")
-	f.ends(trusted, job.Passed)
+	f.requireEnd(trusted, job.Passed)
 	must(f, slowBuild.End(f.ctx, job.Passed))
-	go func() { _, _ = agent.Take(f.ctx) }()
-	f.ends(branch, job.Canceled, "deploy=skipped")
+	f.keepPolling(agent)
+	f.requireEnd(branch, job.Canceled, "deploy=skipped")
 })
 
 func init() {
@@ -86,7 +86,7 @@ func init() {
 			f.pass(other, "build")
 			deploy := f.take(other, "deploy")
 			if test.deploy == job.Canceled {
-				call(f, f.admin, api.Cancel, api.RunRef{Run: newer})
+				f.cancelRun(newer)
 				servertest.Eventually(f, func() error {
 					if standing, err := deploy.Print(f.ctx, 0, ""); !standing.Cancel {
 						return fmt.Errorf("the job is not told to stop (%w)", err)
@@ -96,19 +96,19 @@ func init() {
 			}
 			must(f, deploy.End(f.ctx, test.deploy))
 			if test.verify == "" {
-				f.ends(newer, test.deploy)
+				f.requireEnd(newer, test.deploy)
 			} else {
 				must(f, f.take(other, "verify").End(f.ctx, test.verify))
-				f.ends(newer, test.verify)
+				f.requireEnd(newer, test.verify)
 			}
 
 			must(f, slowBuild.End(f.ctx, job.Passed))
-			go func() { _, _ = agent.Take(f.ctx) }()
+			f.keepPolling(agent)
 			if test.undone == "" {
-				f.ends(older, job.Passed, "deploy=skipped", "verify=skipped")
+				f.requireEnd(older, job.Passed, "deploy=skipped", "verify=skipped")
 				return
 			}
-			ended := f.ends(older, job.Canceled, "deploy=skipped", "verify=skipped")
+			ended := f.requireEnd(older, job.Canceled, "deploy=skipped", "verify=skipped")
 			if !strings.Contains(ended.Error, "job "+test.undone+" gave way to the newer run "+newer) {
 				f.Error(ended.Error)
 			}
@@ -132,8 +132,8 @@ jobs:
 	slowBuild := f.take(agent, "build")
 	newer := start("staging")
 	f.pass(other, "build", "deploy")
-	f.ends(newer, job.Passed)
+	f.requireEnd(newer, job.Passed)
 	must(f, slowBuild.End(f.ctx, job.Passed))
-	go func() { _, _ = agent.Take(f.ctx) }()
-	f.ends(older, job.Canceled, "deploy=skipped")
+	f.keepPolling(agent)
+	f.requireEnd(older, job.Canceled, "deploy=skipped")
 })

@@ -24,7 +24,8 @@ func init() {
 		"NoPush":             {func(s *api.Submission) { s.Push = true }, job.Canceled},
 	} {
 		add("ARunIsOvertakenByOneWith"+name, func(f *fixture) {
-			agent, other := f.start().agent(queue.DefaultPool, "one"), f.agent(queue.DefaultPool, "two")
+			agent := f.start().agent(queue.DefaultPool, "one")
+			other := f.agent(queue.DefaultPool, "two")
 			prepare := func() api.Submission {
 				submission := f.prepare("shop", deploymentToTarget)
 				submission.Definition.Parameters = map[string]string{"target": "east"}
@@ -36,10 +37,10 @@ func init() {
 			slowBuild := f.take(agent, "build")
 			newer := f.send(prepare())
 			f.pass(other, "build", "deploy")
-			f.ends(newer, job.Passed)
+			f.requireEnd(newer, job.Passed)
 			must(f, slowBuild.End(f.ctx, job.Passed))
-			go func() { _, _ = agent.Take(f.ctx) }()
-			f.ends(older, test.want, "deploy=skipped")
+			f.keepPolling(agent)
+			f.requireEnd(older, test.want, "deploy=skipped")
 		})
 	}
 }

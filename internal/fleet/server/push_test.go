@@ -32,7 +32,7 @@ type gatedRegistry struct {
 	gate *requestGate
 }
 
-// requestGate stops the next PUT whose path has a text. That goes on, or is refused, once the gate is told which.
+// requestGate stops the next PUT whose path has a text. A value on allow lets the request go on, or refuses it.
 type requestGate struct {
 	path    string
 	reached chan struct{}
@@ -43,7 +43,7 @@ func (f *fixture) gatedRegistry() *gatedRegistry {
 	r := &gatedRegistry{fixture: f.start()}
 	backend := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if r.lets(request) {
+		if r.allows(request) {
 			backend.ServeHTTP(w, request)
 		} else {
 			w.WriteHeader(http.StatusForbidden)
@@ -59,7 +59,7 @@ func (f *fixture) gatedRegistry() *gatedRegistry {
 	return r
 }
 
-func (r *gatedRegistry) lets(request *http.Request) bool {
+func (r *gatedRegistry) allows(request *http.Request) bool {
 	r.mu.Lock()
 	gate := r.gate
 	if gate == nil || request.Method != http.MethodPut || !strings.Contains(request.URL.Path, gate.path) {
@@ -77,12 +77,13 @@ func (r *gatedRegistry) lets(request *http.Request) bool {
 	}
 }
 
-// The jobs of these tests push two tags in a concurrency group. Each of these is the end of such a job.
+// These are the last lines of the job that submitBuild submits.
 const (
 	executed   = "    reuse: false\n"
 	afterATest = executed + "    needs: test\n  test: {run: x, reuse: false}\n"
 )
 
+// submitBuild starts a run whose job pushes two tags in a concurrency group.
 func (r *gatedRegistry) submitBuild(ending string) string {
 	r.Helper()
 	jobs := fmt.Sprintf(`  image:
@@ -141,7 +142,7 @@ func (r *gatedRegistry) requireTagsAt(want digest.Digest) {
 		response, err := http.DefaultClient.Do(request)
 		must(r, err)
 		must(r, response.Body.Close())
-		r.equal(response.Header.Get("Docker-Content-Digest"), want.String())
+		r.requireEqual(response.Header.Get("Docker-Content-Digest"), want.String())
 	}
 }
 
@@ -172,61 +173,68 @@ var _ = add("AJobHoldsItsGroupWhileItsTagsMove", func(f *fixture) {
 	_, gate := r.buildUntil(pathOfTag)
 	newer := r.submitBuild(executed)
 	r.requireGroupIsHeld(newer)
-	f.says(newer, `waiting for another job of the concurrency group "release"`)
+	f.awaitEvent(newer, `waiting for another job of the concurrency group "release"`)
 	gate.allow <- true
 	latest := r.build()
-	f.ends(older, job.Passed)
-	f.ends(newer, job.Passed)
+	f.requireEnd(older, job.Passed)
+	f.requireEnd(newer, job.Passed)
 	r.requireTagsAt(latest)
 })
 
-var _ = add("APushWaitsForAnotherPushOfItsGroup", func(f *fixture) {
-	r := f.gatedRegistry()
-	older := r.submitBuild(executed)
-	_, upload := r.buildUntil(pathOfUpload)
-	newer := r.submitBuild(executed)
-	latest, tag := r.buildUntil(pathOfTag)
-	upload.allow <- true
-	f.says(older, `waiting for another job of the concurrency group "release"`)
-	tag.allow <- true
-	f.ends(newer, job.Passed)
-	f.ends(older, job.Canceled)
-	r.requireTagsAt(latest)
-})
+// In each case a newer run gets the group while an older one is still uploading its image. The older one then moves
+// no tag. overtake builds the newer run's image, which it returns, and lets the older run's upload go on.
+func init() {
+	type overtaker func(r *gatedRegistry, older, newer string, upload *requestGate) digest.Digest
+	for name, overtake := range map[string]overtaker{
+		"WaitsForAnotherPushOfItsGroup": func(r *gatedRegistry, older, _ string, upload *requestGate) digest.Digest {
+			latest, tag := r.buildUntil(pathOfTag)
+			upload.allow <- true
+			r.awaitEvent(older, `waiting for another job of the concurrency group "release"`)
+			tag.allow <- true
+			return latest
+		},
+		"IsLeftOutAfterANewerRun": func(r *gatedRegistry, _, newer string, upload *requestGate) digest.Digest {
+			latest := r.build()
+			r.requireEnd(newer, job.Passed)
+			upload.allow <- true
+			return latest
+		},
+	} {
+		add("APush"+name, func(f *fixture) {
+			r := f.gatedRegistry()
+			older := r.submitBuild(executed)
+			_, upload := r.buildUntil(pathOfUpload)
+			newer := r.submitBuild(executed)
+			latest := overtake(r, older, newer, upload)
 
-var _ = add("APushIsLeftOutOnceANewerRunHasHadItsGroup", func(f *fixture) {
-	r := f.gatedRegistry()
-	older := r.submitBuild(executed)
-	_, gate := r.buildUntil(pathOfUpload)
-	newer := r.submitBuild(executed)
-	latest := r.build()
-	f.ends(newer, job.Passed)
-	gate.allow <- true
-	ended := f.ends(older, job.Canceled, "image=passed")
-	if !strings.Contains(ended.Error, "job image gave way to the newer run "+newer) {
-		f.Error(ended.Error)
+			f.requireEnd(newer, job.Passed)
+			ended := f.requireEnd(older, job.Canceled, "image=passed")
+			if !strings.Contains(ended.Error, "job image gave way to the newer run "+newer) {
+				f.Error(ended.Error)
+			}
+			ends, err := f.server.db.Jobs().Ends(f.ctx, older)
+			must(f, err)
+			f.requireEqual(fmt.Sprint(ends[0].Outcome.Pushed, len(ends[0].Outcome.Warnings)), "[] 2")
+			r.requireTagsAt(latest)
+		})
 	}
-	ends, err := f.server.db.Jobs().Ends(f.ctx, older)
-	must(f, err)
-	f.equal(fmt.Sprint(ends[0].Outcome.Pushed, len(ends[0].Outcome.Warnings)), "[] 2")
-	r.requireTagsAt(latest)
-})
+}
 
 var _ = add("APushThatFailsOrIsCancelledFreesItsGroup", func(f *fixture) {
 	r := f.gatedRegistry()
 	refused := r.submitBuild(executed)
 	_, gate := r.buildUntil(pathOfTag)
 	gate.allow <- false
-	f.ends(refused, job.Lost)
+	f.requireEnd(refused, job.Lost)
 
 	canceled := r.submitBuild(executed)
 	r.buildUntil(pathOfTag)
-	call(f, f.admin, api.Cancel, api.RunRef{Run: canceled})
-	f.ends(canceled, job.Canceled)
+	f.cancelRun(canceled)
+	f.requireEnd(canceled, job.Canceled)
 
 	last := r.submitBuild(executed)
 	latest := r.build()
-	f.ends(last, job.Passed)
+	f.requireEnd(last, job.Passed)
 	r.requireTagsAt(latest)
 })
 
@@ -236,7 +244,7 @@ var _ = add("APushIsCompletedAfterATakeover", func(f *fixture) {
 	built, _ := r.buildUntil(pathOfTag)
 	f.stop()
 	f.start()
-	f.ends(run, job.Passed)
+	f.requireEnd(run, job.Passed)
 	r.requireTagsAt(built)
 })
 
@@ -255,13 +263,13 @@ func init() {
 			_, gate := r.buildUntil(pathOfUpload)
 
 			must(f, slowTest.End(f.ctx, job.Passed))
-			go func() { _, _ = slowAgent.Take(f.ctx) }()
-			f.says(older, "waiting for the newer run "+newer)
+			f.keepPolling(slowAgent)
+			f.awaitEvent(older, "waiting for the newer run "+newer)
 			gate.allow <- isPushed
 			if isPushed {
-				f.ends(older, job.Passed, "image=skipped")
+				f.requireEnd(older, job.Passed, "image=skipped")
 			} else {
-				f.ends(older, job.Canceled, "image=skipped")
+				f.requireEnd(older, job.Canceled, "image=skipped")
 			}
 		})
 	}

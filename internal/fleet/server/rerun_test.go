@@ -7,11 +7,11 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// takeAfresh checks whether the agent is told to reuse no step.
-func (f *fixture) takeAfresh(agent *servertest.StandIn, name string, afresh bool) *servertest.Lease {
+// takeWithNoCache checks whether the agent is told to reuse no step.
+func (f *fixture) takeWithNoCache(agent *servertest.StandIn, name string, noCache bool) *servertest.Lease {
 	f.Helper()
 	lease := f.take(agent, name)
-	if lease.Task.NoCache != afresh {
+	if lease.Task.NoCache != noCache {
 		f.Fatalf("job %s has no_cache: %t", name, lease.Task.NoCache)
 	}
 	return lease
@@ -22,11 +22,11 @@ var _ = add("ARerunWithoutTheCacheKeepsWhatPassed", func(f *fixture) {
 	run := f.submit("  build: {run: x}\n  test: {run: y, needs: build}\n")
 	f.pass(agent, "build")
 	must(f, f.take(agent, "test").End(f.ctx, job.Failed))
-	f.ends(run, job.Failed)
+	f.requireEnd(run, job.Failed)
 	for _, noCache := range []bool{false, true} {
 		again := call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}, NoCache: noCache}).Run
-		must(f, f.takeAfresh(agent, "test", noCache).End(f.ctx, job.Passed))
-		f.ends(again, job.Passed, "build=cached", "test=passed")
+		must(f, f.takeWithNoCache(agent, "test", noCache).End(f.ctx, job.Passed))
+		f.requireEnd(again, job.Passed, "build=cached", "test=passed")
 	}
 })
 
@@ -38,7 +38,7 @@ var _ = addWithGit("AStartWithoutTheCacheReusesNothing", func(f *fixture) {
 	for _, noCache := range []bool{false, true} {
 		request := api.StartRequest{GitRef: api.GitRef{ProjectRef: api.ProjectRef{Project: "shop"}}, NoCache: noCache}
 		run := call(f, f.admin, api.Start, request).Run
-		must(f, f.takeAfresh(agent, "test", noCache).End(f.ctx, job.Passed))
-		f.ends(run, job.Passed, "test=passed")
+		must(f, f.takeWithNoCache(agent, "test", noCache).End(f.ctx, job.Passed))
+		f.requireEnd(run, job.Passed, "test=passed")
 	}
 })

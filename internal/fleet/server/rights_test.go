@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,7 +40,8 @@ func (f *fixture) request(client *api.Client, verb, path string, body []byte) (s
 	return response.StatusCode, string(data)
 }
 
-// Each request is about the project shop, its run and its blob. What may pass is spelt out here, apart from the routes' own roles.
+// Each request is about the project shop, its run and its blob. The test lists what each caller may do, and does not
+// take that from the roles that the routes declare.
 var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	f.start()
 	submission := f.prepare("shop", "  a: {run: x, runs-on: rare}\n")
@@ -56,26 +56,28 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	revoked := f.token(api.Token{Name: "revoked", Role: api.Admin})
 	call(f, f.admin, api.RevokeToken, api.NameRef{Name: "revoked"})
 
-	// Each message takes from this the fields that it has.
+	// All routes get the same body, from which each request takes the fields that it has.
 	var fields map[string]json.RawMessage
 	data, _ := json.Marshal(submission)
-	must(f, cmp.Or(json.Unmarshal(data, &fields),
-		json.Unmarshal(fmt.Appendf(nil,
-			`{"run": %q, "job": "a", "event": null, "digests": [%q], "name": "idle", "protocol": 1}`, run, blob),
-			&fields)))
+	must(f, json.Unmarshal(data, &fields))
+	data = fmt.Appendf(nil, `{"run": %q, "job": "a", "event": null, "digests": [%q], "name": "idle", "protocol": 1}`,
+		run, blob)
+	must(f, json.Unmarshal(data, &fields))
 	body, _ := json.Marshal(fields)
 
+	// Each string stands for the routes whose verb and path have it in them.
+	openToAnyone := []string{"/healthz", "/v1/keys.pem", "/.well-known/", "/hooks/"}
 	reading := []string{
 		"RunService/Get", "RunService/List", "Follow", "ListVariables", "GET /v1/blobs",
 		"RunService/Jobs", "RunService/Statistics", "LogService/", "FileService/", "/v1/log", "/v1/files",
 		"/v1/envelope", "DeployService/List",
 	}
-	// These tell only of the bearer's own projects.
+	// These routes tell only of the caller's own projects.
 	own := []string{"Identify", "RunService/View", "ListPools", "ListAgents"}
 	reading = append(reading, own...)
 	call(f, f.admin, api.PutGrant, api.Grant{User: "user", Role: api.Reader, Project: "shop"})
 	call(f, f.admin, api.PutGrant, api.Grant{User: "user", Role: api.Member, Project: "other"})
-	for _, bearer := range []struct {
+	for _, caller := range []struct {
 		name   string
 		client *api.Client
 		passes []string
@@ -88,7 +90,7 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 		{"another project's reader", f.token(api.Token{Role: api.Reader, Project: "other"}), own},
 		{"an agent's token", f.token(api.Token{Role: api.Registrar, Pool: queue.DefaultPool}), []string{"Register"}},
 		{"an agent", idle.Client, []string{"AgentService/Rotate", "AgentService/Poll", "AgentService/Leave"}},
-		// These are about its own job, whatever they name.
+		// These routes are about its own job, whatever they name.
 		{"another project's job", f.take(holder, "b").Client, []string{"Report", "Complete", "JobService/Release"}},
 		{"a reader", f.token(api.Token{Role: api.Reader, Project: "shop"}), reading},
 		{
@@ -105,16 +107,15 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 	} {
 		for _, route := range api.Routes {
 			name := route.Verb + " " + route.Path
-			status, answer := f.request(bearer.client, route.Verb,
+			status, answer := f.request(caller.client, route.Verb,
 				strings.Replace(route.Path, "{digest}", blob.String(), 1)+"?project=shop&job=a&run="+run, body)
 			isRefusal := status == http.StatusUnauthorized || status == http.StatusForbidden ||
 				status == http.StatusNotFound && strings.Contains(answer, "there is no run")
-			meant := slices.ContainsFunc(slices.Concat(bearer.passes,
-				[]string{"/healthz", "/v1/keys.pem", "/.well-known/", "/hooks/"}), func(part string) bool {
+			isMeant := slices.ContainsFunc(slices.Concat(caller.passes, openToAnyone), func(part string) bool {
 				return strings.Contains(name, part)
 			})
-			if isRefusal == meant || status >= 500 {
-				f.Errorf("%s gets %d from %s: %.200s", bearer.name, status, name, answer)
+			if isRefusal == isMeant || status >= 500 {
+				f.Errorf("%s gets %d from %s: %.200s", caller.name, status, name, answer)
 			}
 		}
 	}
@@ -123,11 +124,9 @@ var _ = add("EveryRouteRefusesWhoeverItIsNotFor", func(f *fixture) {
 var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	for _, v := range []api.Variable{
-		{Name: "A", Value: "project-a-value"}, {Name: "B", Value: "project-b-value"}, {
-			Name:        "A",
-			Value:       "staging-a-value",
-			Environment: "staging",
-		},
+		{Name: "A", Value: "project-a-value"},
+		{Name: "B", Value: "project-b-value"},
+		{Name: "A", Value: "staging-a-value", Environment: "staging"},
 		{Name: "A", Value: "prod-a-value", Environment: "prod", TrustedOnly: true},
 	} {
 		v.Project = "shop"
@@ -144,7 +143,12 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 	stranger, _ := servertest.Put(f.ctx, f.admin, "shop", []byte("of another job"))
 	submission := f.prepare("shop", `
   test: {run: x, secrets: [A], env: {U: '${{ vars.URL }}', T: '${{ run.trusted }}'}}
-  deploy: {run: x, needs: test, secrets: [A, C], environment: '${{ event.name == "push" ? "staging" : "none" }}', env: {U: '${{ vars.URL }}'}}
+  deploy:
+    run: x
+    needs: test
+    secrets: [A, C]
+    environment: '${{ event.name == "push" ? "staging" : "none" }}'
+    env: {U: '${{ vars.URL }}'}
   prod: {run: x, secrets: [A], environment: prod}
 `)
 	submission.Jobs = []string{"deploy"}
@@ -155,47 +159,53 @@ var _ = add("AJobGetsOnlyItsOwnSecretsAndBlobs", func(f *fixture) {
 
 	lease := f.take(agent, "test")
 	env := lease.Task.Spec.Steps[0].Env
-	f.equal(fmt.Sprint(lease.Secrets, env["U"], " ", env["T"], " ", lease.Task.Scope, " ",
-		lease.Task.Request.Vars["SLIP"]), "map[A:project-a-value]general false branch ***")
-	f.refused(failure(lease.Client.Open(f.ctx, api.GetBlob, stranger, nil, nil)), connect.CodePermissionDenied,
-		"not this job's")
+	f.requireEqual(fmt.Sprint(lease.Secrets), "map[A:project-a-value]")
+	f.requireEqual(env["U"], "general")
+	f.requireEqual(env["T"], "false")
+	f.requireEqual(lease.Task.Scope, "branch")
+	f.requireEqual(lease.Task.Request.Vars["SLIP"], "***")
+
+	f.requireRefusal(errOf(lease.Client.Open(f.ctx, api.GetBlob, stranger, nil, nil)),
+		connect.CodePermissionDenied, "not this job's")
 	end, err := lease.Sign(f.ctx, job.Passed)
 	must(f, err)
 	end.Outcome.Result.Artifacts = &job.Bundle{}
 	end.Outcome.Result.Artifacts.Archive.Digest = stranger
 	end.Outcome.Result.Artifacts.Listing.Digest = stranger
-	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeFailedPrecondition, "has not been sent")
+	f.requireRefusal(errOf(api.Complete.Call(f.ctx, lease.Client, end)),
+		connect.CodeFailedPrecondition, "has not been sent")
 	end.Outcome.Result.Artifacts = nil
 	end.Outcome.Result.Key = job.Key(stranger)
-	f.refused(failure(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeInvalidArgument, "another job")
+	f.requireRefusal(errOf(api.Complete.Call(f.ctx, lease.Client, end)), connect.CodeInvalidArgument, "another job")
 	for _, tag := range []string{
 		"ingot-v1-trusted-step-" + stranger.Encoded(), "ingot-v1-branch-result-" + stranger.Encoded(),
 		queue.ResultEntry(cache.Namespace{Scope: cache.Branch}, "x"),
 	} {
-		f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, api.CacheEntry{Tag: tag, Data: []byte("{}")})),
+		f.requireRefusal(errOf(api.PutEntry.Call(f.ctx, lease.Client, api.CacheEntry{Tag: tag, Data: []byte("{}")})),
 			connect.CodePermissionDenied, "scope")
 	}
 	must(f, lease.End(f.ctx, job.Passed))
-	f.refused(failure(lease.Client.Open(f.ctx, api.GetBlob, lease.Task.Inputs[0], nil, nil)),
+	f.requireRefusal(errOf(lease.Client.Open(f.ctx, api.GetBlob, lease.Task.Inputs[0], nil, nil)),
 		connect.CodeUnauthenticated, "lease has ended")
 
 	lease = f.take(agent, "deploy")
-	f.equal(fmt.Sprint(lease.Secrets, lease.Task.Spec.Steps[0].Env["U"]),
+	f.requireEqual(fmt.Sprint(lease.Secrets, lease.Task.Spec.Steps[0].Env["U"]),
 		"map[A:staging-a-value C:given-c-value]special")
 	must(f, lease.End(f.ctx, job.Failed))
-	f.ends(run, job.Failed)
+	f.requireEnd(run, job.Failed)
 
 	submission.Jobs = []string{"prod"}
 	submission.Nonce = "another"
-	f.equal(call(f, f.admin, api.Submit, submission).Problems[0].Message,
+	f.requireEqual(call(f, f.admin, api.Submit, submission).Problems[0].Message,
 		"the secret A is only for trusted runs, and a working tree is never trusted")
 
 	// The submitter has put B's value into a var, which is no secret.
 	var saved bytes.Buffer
-	must(f, failure(backup.Write(f.ctx, f.options.Storage, &saved)))
+	must(f, errOf(backup.Write(f.ctx, f.options.Storage, &saved)))
 	listed, _ := json.Marshal(call(f, f.admin, api.ListVariables, api.ProjectRef{Project: "shop"}))
 	audit, _ := json.Marshal(call(f, f.admin, api.ListAudit, api.Cursor{}))
-	for _, value := range []string{"-a-value", "-c-value", string(auth.TokenPrefix), string(auth.AgentPrefix), string(auth.JobPrefix)} {
+	prefixes := []string{string(auth.TokenPrefix), string(auth.AgentPrefix), string(auth.JobPrefix)}
+	for _, value := range append(prefixes, "-a-value", "-c-value") {
 		if bytes.Contains(slices.Concat(saved.Bytes(), listed, audit), []byte(value)) {
 			f.Errorf("%s is stored or shown in the clear", value)
 		}
@@ -210,16 +220,17 @@ var _ = add("ProjectsShareNoBlobAndNoResult", func(f *fixture) {
 	submission := f.prepare("shop", "  a: {run: x}\n")
 	run := f.send(submission)
 	f.pass(agent, "a")
-	f.ends(run, job.Passed)
+	f.requireEnd(run, job.Passed)
 
 	other := f.token(api.Token{Role: api.Member, Project: "other"})
 	submission.Project = ""
-	f.refused(failure(api.Submit.Call(f.ctx, other, submission)), connect.CodeFailedPrecondition, "has not been sent")
-	f.refused(failure(other.Open(f.ctx, api.GetBlob, submission.Files.Base, nil, nil)), connect.CodeNotFound,
-		"lacks the blob")
+	f.requireRefusal(errOf(api.Submit.Call(f.ctx, other, submission)),
+		connect.CodeFailedPrecondition, "has not been sent")
+	f.requireRefusal(errOf(other.Open(f.ctx, api.GetBlob, submission.Files.Base, nil, nil)),
+		connect.CodeNotFound, "lacks the blob")
 	run = f.send(f.prepare("other", "  a: {run: x}\n"))
 	f.pass(agent, "a")
-	f.ends(run, job.Passed, "a=passed")
+	f.requireEnd(run, job.Passed, "a=passed")
 })
 
 var _ = add("WhatIsTooLargeOrTooFrequentIsRefused", func(f *fixture) {
@@ -227,11 +238,11 @@ var _ = add("WhatIsTooLargeOrTooFrequentIsRefused", func(f *fixture) {
 	f.options.Rate = 1
 	f.start()
 	content := make([]byte, 2001)
-	f.refused(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(bytes.NewReader(content))),
+	f.requireRefusal(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(bytes.NewReader(content))),
 		connect.CodeResourceExhausted, "--max-blob")
-	f.refused(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(strings.NewReader("other"))),
+	f.requireRefusal(f.admin.Put(f.ctx, "shop", digest.FromBytes(content), io.NopCloser(strings.NewReader("other"))),
 		connect.CodeInvalidArgument, "does not match its digest")
-	f.refused(failure(api.Submit.Call(f.ctx, f.admin, api.Submission{Lock: strings.Repeat("x", api.MaxMessage)})),
+	f.requireRefusal(errOf(api.Submit.Call(f.ctx, f.admin, api.Submission{Lock: strings.Repeat("x", api.MaxMessage)})),
 		connect.CodeResourceExhausted, "16 MiB")
 	for _, client := range []*api.Client{f.admin, f.admin.As("wrong")} {
 		servertest.Eventually(f, func() error {
@@ -254,10 +265,10 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n")
 	f.pass(agent, "a")
 	for _, client := range []*api.Client{old, old.As(lost.Credential)} {
-		f.refused(failure(api.Poll.Call(f.ctx, client, agent.Profile)), connect.CodeUnauthenticated, "unknown")
+		f.requireRefusal(errOf(api.Poll.Call(f.ctx, client, agent.Profile)), connect.CodeUnauthenticated, "unknown")
 	}
 	must(f, f.take(agent, "b").End(f.ctx, job.Failed))
-	failed := f.ends(run, job.Failed).ID
+	failed := f.requireEnd(run, job.Failed).ID
 
 	published := func() bool {
 		keys, err := f.admin.As("").Open(f.ctx, api.Keys, "", url.Values{"pool": {queue.DefaultPool}}, nil)
@@ -270,12 +281,12 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	lease := f.take(agent, "c")
 	before := published()
 	call(f, f.admin, api.RevokeAgent, api.NameRef{Name: "one"})
-	f.equal(fmt.Sprint(before, published()), "true false")
-	f.refused(failure(agent.Poll(f.ctx)), connect.CodePermissionDenied, "revoked")
-	f.refused(lease.End(f.ctx, job.Passed), connect.CodeUnauthenticated, "lease has ended")
-	call(f, f.admin, api.Cancel, api.RunRef{Run: run})
-	f.ends(run, job.Canceled)
-	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: failed}})),
+	f.requireEqual(fmt.Sprint(before, published()), "true false")
+	f.requireRefusal(errOf(agent.Poll(f.ctx)), connect.CodePermissionDenied, "revoked")
+	f.requireRefusal(lease.End(f.ctx, job.Passed), connect.CodeUnauthenticated, "lease has ended")
+	f.cancelRun(run)
+	f.requireEnd(run, job.Canceled)
+	f.requireRefusal(errOf(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: api.RunRef{Run: failed}})),
 		connect.CodeFailedPrecondition, "since been revoked")
 
 	// What it has signed is no longer reused.
@@ -285,13 +296,14 @@ var _ = add("AnAgentRotatesExpiresAndIsRevoked", func(f *fixture) {
 	if lease.Task.Spec.Steps[0].MaxAge == 0 {
 		f.Error("a step from before the revocation may be reused")
 	}
-	must(f, cmp.Or(lease.End(f.ctx, job.Passed),
-		f.server.db.Agents().OfferCredential(f.ctx, second.ID, digest.FromString(string(auth.AgentPrefix)).Encoded(),
-			time.Now().Add(-time.Hour))))
-	f.ends(run, job.Passed, "a=passed")
-	f.refused(failure(api.Poll.Call(f.ctx, old.As(string(auth.AgentPrefix)), second.Profile)), connect.CodeUnauthenticated,
-		"expired")
-	f.says(f.submit("  d: {run: x}\n"),
+	must(f, lease.End(f.ctx, job.Passed))
+	f.requireEnd(run, job.Passed, "a=passed")
+
+	expired, hash := auth.NewCredential(auth.AgentPrefix)
+	must(f, f.server.db.Agents().OfferCredential(f.ctx, second.ID, hash, time.Now().Add(-time.Hour)))
+	f.requireRefusal(errOf(api.Poll.Call(f.ctx, old.As(expired), second.Profile)),
+		connect.CodeUnauthenticated, "expired")
+	f.awaitEvent(f.submit("  d: {run: x}\n"),
 		"no agent in pool default is online; agent two could run it, but its credential expired on")
 })
 
@@ -311,11 +323,12 @@ var _ = add("ARevokedAgentLeavesNothingInTheCache", func(f *fixture) {
 	slow, err := f.server.guard.Authenticate(f.ctx, http.Header{"Authorization": {"Bearer " + lease.Credential}})
 	must(f, err)
 	// The server may die before it has taken the agent's jobs back.
-	must(f, failure(f.server.agents.SetStatus(f.ctx, auth.Operator(), "revoke agent", "one", record.Revoked)))
+	must(f, errOf(f.server.agents.SetStatus(f.ctx, auth.Operator(), "revoke agent", "one", record.Revoked)))
 	if err := f.server.jobs.PutEntry(f.ctx, slow, entry); !errors.Is(err, database.ErrFenced) {
 		f.Errorf("the slow request has ended with %v", err)
 	}
-	f.refused(failure(api.PutEntry.Call(f.ctx, lease.Client, entry)), connect.CodeUnauthenticated, "lease has ended")
+	f.requireRefusal(errOf(api.PutEntry.Call(f.ctx, lease.Client, entry)),
+		connect.CodeUnauthenticated, "lease has ended")
 	if left, err := f.server.db.Cache().Entries(f.ctx, "shop", entry.Tag); err != nil || len(left) > 0 {
 		f.Errorf("the cache has %s (%v)", left, err)
 	}
@@ -333,5 +346,5 @@ var _ = add("ARequestCannotBeHeldBackForGood", func(f *fixture) {
 	response, err := f.admin.Do(request)
 	must(f, err)
 	defer response.Body.Close()
-	f.equal(response.Status, "504 Gateway Timeout")
+	f.requireEqual(response.Status, "504 Gateway Timeout")
 })

@@ -68,7 +68,8 @@ type callerKey struct{}
 
 // handleCall sets the handler of a procedure, which takes and returns JSON.
 func handleCall[Request, Response any](
-	r *router, method api.Method[Request, Response], call func(context.Context, *auth.Caller, Request) (Response, error),
+	r *router, method api.Method[Request, Response],
+	call func(context.Context, *auth.Caller, Request) (Response, error),
 ) {
 	unary := func(ctx context.Context, request *connect.Request[Request]) (*connect.Response[Response], error) {
 		response, err := call(ctx, ctx.Value(callerKey{}).(*auth.Caller), *request.Msg)

@@ -2,7 +2,6 @@ package server
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -35,8 +34,9 @@ func (f *fixture) keepLog() (read func() string) {
 	}
 }
 
-// panicsAfter breaks a part of the server while a run's first job is with an agent, and mends it once the run is lost.
-func (f *fixture) panicsAfter(damage func(*Server) (mend func()), inStack string) {
+// requirePanicLosesRun breaks a part of the server while a run's first job is with an agent.
+// It requires that only this run is lost, and that the log has a stack with a text in it.
+func (f *fixture) requirePanicLosesRun(damage func(*Server) (mend func()), inStack string) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	log := f.keepLog()
 	submission := f.prepare("shop", "  a: {run: x}\n  b: {run: x, needs: a, secrets: KEY}\n")
@@ -45,7 +45,7 @@ func (f *fixture) panicsAfter(damage func(*Server) (mend func()), inStack string
 	lease := f.take(agent, "a")
 	mend := damage(f.server)
 	must(f, lease.End(f.ctx, job.Passed))
-	f.equal(f.ends(run, job.Lost).Error, coordinator.ErrPanicked.Error())
+	f.requireEqual(f.requireEnd(run, job.Lost).Error, coordinator.ErrPanicked.Error())
 	if !strings.Contains(log(), inStack) {
 		f.Errorf("the log lacks the stack: %s", log())
 	}
@@ -53,12 +53,12 @@ func (f *fixture) panicsAfter(damage func(*Server) (mend func()), inStack string
 	mend()
 	run = f.submit("  c: {run: x, reuse: false}\n")
 	f.pass(agent, "c")
-	f.ends(run, job.Passed)
+	f.requireEnd(run, job.Passed)
 }
 
 // A job's secrets are sealed within a transaction, which on SQLite is in yet another goroutine.
-var _ = add("APanicInAJobsTurnLosesOnlyItsRun", func(f *fixture) {
-	f.panicsAfter(func(s *Server) func() {
+var _ = add("APanicWhileAJobIsQueuedLosesOnlyItsRun", func(f *fixture) {
+	f.requirePanicLosesRun(func(s *Server) func() {
 		whole := *s.keys.sealing
 		*s.keys.sealing = seal.Key{}
 		return func() { *s.keys.sealing = whole }
@@ -66,15 +66,16 @@ var _ = add("APanicInAJobsTurnLosesOnlyItsRun", func(f *fixture) {
 })
 
 var _ = add("APanicAtAJobsEndLosesOnlyItsRun", func(f *fixture) {
-	f.panicsAfter(func(s *Server) func() {
+	f.requirePanicLosesRun(func(s *Server) func() {
 		whole := *s.counters
 		*s.counters = metrics.Counters{}
 		return func() { *s.counters = whole }
 	}, "CountEnd")
 })
 
-// die leaves the database as it is after some replicas in a row have taken the runs, and have been killed at once.
-func (f *fixture) die(times int) (last []record.RunLease) {
+// crashReplicas leaves the database as it is after some replicas in a row have taken the runs and been
+// killed at once. It returns the leases that the last of them has taken.
+func (f *fixture) crashReplicas(times int) (last []record.RunLease) {
 	f.stop()
 	db, err := database.Open(f.ctx, f.options.Storage.DatabaseAddress())
 	must(f, err)
@@ -91,42 +92,37 @@ func (f *fixture) die(times int) (last []record.RunLease) {
 var _ = add("ARunThatKillsEachReplicaIsLostAndOthersGoOn", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	fatal := f.submit("  fatal: {run: x, runs-on: nowhere}\n")
-	f.says(fatal, "has nowhere")
-	f.die(runs.MaxCrashes)
-	f.equal(f.start().ends(fatal, job.Lost).Error, runs.ErrCrashed.Error())
+	f.awaitEvent(fatal, "has nowhere")
+	f.crashReplicas(runs.MaxCrashes)
+	f.requireEqual(f.start().requireEnd(fatal, job.Lost).Error, runs.ErrCrashed.Error())
 
 	bystanders := []string{f.submit("  a: {run: x, reuse: false}\n"), f.submit("  a: {run: x, reuse: false}\n")}
-	if taken := f.die(database.SuspectCrashes + 1); len(taken) != 1 {
+	if taken := f.crashReplicas(database.SuspectCrashes + 1); len(taken) != 1 {
 		f.Fatalf("a replica has taken %d suspects at once", len(taken))
 	}
 	f.start().pass(agent, "a", "a")
 	for _, run := range bystanders {
-		f.ends(run, job.Passed)
+		f.requireEnd(run, job.Passed)
 	}
 })
 
 var _ = add("ARunThatCannotEvenBeConcludedIsLost", func(f *fixture) {
 	run := f.start().submit("  fatal: {run: x}\n")
-	f.die(runs.MaxCrashes + 1)
-	f.equal(f.start().ends(run, job.Lost).Error, runs.ErrCrashed.Error())
-	f.equal(string(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items[0].Status), "lost")
+	f.crashReplicas(runs.MaxCrashes + 1)
+	f.requireEqual(f.start().requireEnd(run, job.Lost).Error, runs.ErrCrashed.Error())
+	f.requireEqual(string(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items[0].Status), "lost")
 })
 
 var _ = addWithGit("ACommitThatKillsEachReplicaBecomesARunThatIsLost", func(f *fixture) {
-	f.start()
-	commit := f.origin().connect(api.Repository{}).commit("ingot.yml", "jobs: {a: {run: x}}")
-	servertest.Eventually(f, func() error {
-		if open, err := f.server.db.Triggers().CountOpen(f.ctx, "shop", ""); err != nil || open > 0 {
-			return fmt.Errorf("%d triggers are open (%w)", open, err)
-		}
-		return nil
-	})
+	o := f.start().origin().connect(api.Repository{})
+	commit := o.commit("ingot.yml", "jobs: {a: {run: x}}")
+	o.awaitTriggers()
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
 		cause := record.Cause{Event: forge.Event{Ref: "refs/heads/main", Commit: commit}}
 		_, err := tx.Triggers().Add(f.ctx, "shop", "fatal", cause)
 		for range runs.MaxCrashes {
 			// Each takes the trigger, with a lease that has ended by the time of the next.
-			err = errors.Join(err, failure(tx.Triggers().Take(f.ctx, -time.Second)))
+			err = errors.Join(err, errOf(tx.Triggers().Take(f.ctx, -time.Second)))
 		}
 		return err
 	}))
@@ -135,5 +131,5 @@ var _ = addWithGit("ACommitThatKillsEachReplicaBecomesARunThatIsLost", func(f *f
 		run, err = f.server.db.Runs().ByNonce(f.ctx, "shop", "fatal")
 		return err
 	})
-	f.equal(f.ends(run, job.Lost).Error, runs.ErrCrashed.Error())
+	f.requireEqual(f.requireEnd(run, job.Lost).Error, runs.ErrCrashed.Error())
 })

@@ -39,90 +39,91 @@ var _ = addWithGit("APushStartsOneRunAndItsStatusesOutlastAnOutage", func(f *fix
 	if status := o.deliver("push", body, "a guess"); status != http.StatusUnauthorized {
 		f.Fatalf("a wrong signature gets %d", status)
 	}
-	run := o.tell("push", body)
+	run := o.deliverAndWait("push", body)
 	lease := f.take(agent, "test")
-	f.equal(fmt.Sprint(lease.Task.Spec.Steps[0].Env["AS"], " ", lease.Task.Request.Source.Dirty),
+	f.requireEqual(fmt.Sprint(lease.Task.Spec.Steps[0].Env["AS"], " ", lease.Task.Request.Source.Dirty),
 		"main push true false false")
 	must(f, lease.End(f.ctx, job.Failed))
-	f.ends(run, job.Failed, "pack=skipped")
-	o.shows(first, "ingot/push", "failure")
-	o.shows(first, "ingot/push/pack", "failure: Not run: it needs test")
-	o.shows(first, "ingot/push/docs", "success: Skipped")
+	f.requireEnd(run, job.Failed, "pack=skipped")
+	o.awaitStatus(first, "ingot/push", "failure")
+	o.awaitStatus(first, "ingot/push/pack", "failure: Not run: it needs test")
+	o.awaitStatus(first, "ingot/push/docs", "success: Skipped")
 	f.stop()
 	f.start()
-	f.equal(o.tell("push", body), "")
+	f.requireEqual(o.deliverAndWait("push", body), "")
 
-	again := call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run
+	again := f.rerun(run)
 	f.pass(agent, "test", "pack")
-	f.ends(again, job.Passed)
-	o.shows(first, "ingot/push/test", "success: Passed")
-	o.shows(first, "ingot/push", "success")
-	o.shows(first, "ingot/push/wipe", "")
+	f.requireEnd(again, job.Passed)
+	o.awaitStatus(first, "ingot/push/test", "success: Passed")
+	o.awaitStatus(first, "ingot/push", "success")
+	o.awaitStatus(first, "ingot/push/wipe", "")
 
 	// A manual job that fails says nothing of the commit as a whole.
 	clicked := call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: again}, Job: "wipe"}).Run
 	must(f, f.take(agent, "wipe").End(f.ctx, job.Failed))
-	f.ends(clicked, job.Failed)
-	o.shows(first, "ingot/push/wipe", "failure")
-	o.shows(first, "ingot/push", "success")
+	f.requireEnd(clicked, job.Failed)
+	o.awaitStatus(first, "ingot/push/wipe", "failure")
+	o.awaitStatus(first, "ingot/push", "success")
 })
 
 var _ = addWithGit("OnDecidesWhatStartsARun", func(f *fixture) {
 	o := f.start().origin().connect(api.Repository{TrustedTags: []string{"v*"}})
 	none := o.commit("README", "a")
-	f.equal(o.push("refs/heads/main", "", none), "")
+	f.requireEqual(o.push("refs/heads/main", "", none), "")
 	base := o.commit("ingot.yml", `on:
   push: {branches: ['**', '!wip/**'], paths: [src], cancel-superseded: true}
   tag: {tags: ['v*', 'rc*']}
 jobs: {a: {run: x}}`)
-	f.equal(o.push("refs/heads/main", none, base), "")
+	f.requireEqual(o.push("refs/heads/main", none, base), "")
 	o.git("switch", "--quiet", "--create", "wip/x")
-	f.equal(o.push("refs/heads/wip/x", "", base), "")
+	f.requireEqual(o.push("refs/heads/wip/x", "", base), "")
 	o.git("switch", "--quiet", "--create", "topic")
 	code := o.commit("src/a", "a")
 	first := o.push("refs/heads/topic", base, code)
-	f.equal(f.run(first).Scope, "branch")
+	f.requireEqual(f.run(first).Scope, "branch")
 
 	// This one changes no source, but has to test what the run that it cancels did not.
 	words := o.commit("README", "b")
 	second := o.push("refs/heads/topic", code, words)
-	f.says(first, "superseded")
-	f.ends(first, job.Canceled)
-	o.shows(code, "ingot/push", "failure: Cancelled")
+	f.awaitEvent(first, "superseded")
+	f.requireEnd(first, job.Canceled)
+	o.awaitStatus(code, "ingot/push", "failure: Cancelled")
 	// One that comes late cancels nothing.
 	late := o.push("refs/heads/topic", none, code)
-	f.says(second, "no agent")
+	f.awaitEvent(second, "no agent")
 
 	o.git("reset", "--quiet", "--hard", base)
 	forced := o.commit("src/b", "b")
 	third := o.push("refs/heads/topic", words, forced)
-	f.ends(second, job.Canceled)
-	f.ends(late, job.Canceled)
+	f.requireEnd(second, job.Canceled)
+	f.requireEnd(late, job.Canceled)
 	o.git("switch", "--quiet", "main")
 	o.git("branch", "--delete", "--force", "topic")
-	f.equal(o.push("refs/heads/topic", forced, ""), "")
-	f.ends(third, job.Canceled)
+	f.requireEqual(o.push("refs/heads/topic", forced, ""), "")
+	f.requireEnd(third, job.Canceled)
 
 	for tag, scope := range map[string]string{"v1": "trusted", "rc1": "branch", "other": ""} {
 		o.git("tag", "--annotate", "--message", tag, tag)
-		if id := o.push("refs/tags/"+tag, "", o.git("rev-parse", tag)); scope == "" {
-			f.equal(id, "")
+		id := o.push("refs/tags/"+tag, "", o.git("rev-parse", tag))
+		if scope == "" {
+			f.requireEqual(id, "")
 		} else {
 			run := f.run(id)
-			f.equal(fmt.Sprint(run.Event, run.Commit.Tag, run.Commit.Branch, run.Commit.SHA, run.Scope),
+			f.requireEqual(fmt.Sprint(run.Event, run.Commit.Tag, run.Commit.Branch, run.Commit.SHA, run.Scope),
 				"tag"+tag+base+scope)
 		}
 	}
-	f.equal(o.pull("opened", forced, 1), "")
+	f.requireEqual(o.pull("opened", forced, 1), "")
 })
 
 var _ = addWithGit("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 	o := f.start().origin().connect(api.Repository{})
 	broken := o.commit("ingot.yml", "jobs: {a: {rnu: x}}")
-	run := f.ends(o.push("refs/heads/main", "", broken), job.Failed)
-	f.equal(run.Problems[0].String(), "ingot.yml:2:12")
-	o.shows(broken, "ingot/push", "failure: ingot.yml:2:")
-	f.ends(call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run.ID}}).Run, job.Failed)
+	run := f.requireEnd(o.push("refs/heads/main", "", broken), job.Failed)
+	f.requireEqual(run.Problems[0].String(), "ingot.yml:2:12")
+	o.awaitStatus(broken, "ingot/push", "failure: ingot.yml:2:")
+	f.requireEnd(f.rerun(run.ID), job.Failed)
 
 	// The error would quote the file.
 	key := f.options.Storage.Path("secrets.key")
@@ -131,7 +132,7 @@ var _ = addWithGit("ABrokenPipelineIsAFailedStatus", func(f *fixture) {
 		must(f, os.Symlink(key, filepath.Join(o.dir, name)))
 		linked := o.commit()
 		o.push("refs/heads/main", broken, linked)
-		o.shows(linked, "ingot/push", "failure: "+name+" is a link")
+		o.awaitStatus(linked, "ingot/push", "failure: "+name+" is a link")
 	}
 })
 
@@ -154,31 +155,33 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 `
 	first := o.commit("ingot.yml", pipeline)
 	stale := o.pull("opened", first, 2)
-	o.shows(first, "ingot/pull_request", "pending: Waiting for a maintainer's approval")
-	o.shows(first, "ingot/pull_request/test", "")
+	o.awaitStatus(first, "ingot/pull_request", "pending: Waiting for a maintainer's approval")
+	o.awaitStatus(first, "ingot/pull_request/test", "")
 	head := o.commit("other", "b")
 	run := o.pull("synchronize", head, 2)
-	f.ends(stale, job.Canceled)
+	f.requireEnd(stale, job.Canceled)
 	approval := api.Decision{JobRef: api.JobRef{RunRef: api.RunRef{Run: run}}}
-	f.refused(failure(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: approval.RunRef, Job: "test"})),
+	f.requireRefusal(errOf(api.Rerun.Call(f.ctx, f.admin, api.RerunRequest{RunRef: approval.RunRef, Job: "test"})),
 		connect.CodeFailedPrecondition, "waits for approval")
-	f.refused(failure(api.Decide.Call(f.ctx, f.token(api.Token{Role: api.Reader, Project: "shop"}), approval)),
+	f.requireRefusal(errOf(api.Decide.Call(f.ctx, f.token(api.Token{Role: api.Reader, Project: "shop"}), approval)),
 		connect.CodePermissionDenied, "role")
 	call(f, f.token(api.Token{Role: api.Member, Project: "shop", Name: "maintainer"}), api.Decide, approval)
-	f.says(run, "no pool serves the forks")
+	f.awaitEvent(run, "no pool serves the forks")
 
-	f.refused(failure(api.PutPool.Call(f.ctx, f.admin, api.Pool{
+	f.requireRefusal(errOf(api.PutPool.Call(f.ctx, f.admin, api.Pool{
 		Name:   queue.DefaultPool,
 		Scopes: []string{"fork", "branch"},
-	})), connect.CodeInvalidArgument, "no other scope")
+	})),
+		connect.CodeInvalidArgument, "no other scope")
 	call(f, f.admin, api.PutPool, api.Pool{Name: "forks", Scopes: []string{"fork"}})
 	lease := f.take(f.hostAgent("forks", "apart"), "test")
-	f.equal(fmt.Sprint(lease.Secrets, lease.Task.Scope, " ", lease.Task.Spec.Steps[0].Env["AS"]),
+	f.requireEqual(fmt.Sprint(lease.Secrets, lease.Task.Scope, " ", lease.Task.Spec.Steps[0].Env["AS"]),
 		"map[]fork true main false false")
 	must(f, lease.End(f.ctx, job.Passed))
-	f.equal(f.ends(run, job.Failed, "steal=failed", "pose=failed", "deploy=failed").ApprovedBy, "token:maintainer")
-	o.shows(head, "ingot/pull_request/steal", "failure: Failed: it asks for the secret KEY")
-	o.shows(head, "ingot/pull_request/deploy", "failure: Failed: a fork's run cannot deploy")
+	f.requireEqual(f.requireEnd(run, job.Failed, "steal=failed", "pose=failed", "deploy=failed").ApprovedBy,
+		"token:maintainer")
+	o.awaitStatus(head, "ingot/pull_request/steal", "failure: Failed: it asks for the secret KEY")
+	o.awaitStatus(head, "ingot/pull_request/deploy", "failure: Failed: a fork's run cannot deploy")
 
 	for i, end := range []func(run string){
 		func(run string) {
@@ -190,13 +193,13 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 		head = o.commit("other", fmt.Sprint(i))
 		run := o.pull("synchronize", head, 2)
 		end(run)
-		f.equal(fmt.Sprint(f.ends(run, job.Canceled).fates), "map[]")
+		f.requireEqual(fmt.Sprint(f.requireEnd(run, job.Canceled).jobStatuses), "map[]")
 	}
 
 	// One from the repository itself is not held, and is never trusted.
 	own := o.pull("opened", o.commit("ingot.yml", "jobs: {test: {run: x, secrets: KEY}}"), 1)
 	lease = f.take(usual, "test")
-	f.equal(fmt.Sprint(lease.Task.Run == own, lease.Secrets, lease.Task.Scope),
+	f.requireEqual(fmt.Sprint(lease.Task.Run == own, lease.Secrets, lease.Task.Scope),
 		"true map[KEY:the-value-of-the-key]branch")
 })
 
@@ -212,13 +215,13 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 		Token:           "robot:" + forgeToken,
 		Poll:            time.Second,
 		TrustedBranches: []string{"main"},
-	}).settle()
-	f.equal(o.latest(), "")
+	}).awaitTriggers()
+	f.requireEqual(o.latest(), "")
 	o.git("branch", "not-text-\xe9")
 	takes := func(want string) {
 		f.Helper()
 		lease := f.take(agent, "a")
-		f.equal(lease.Task.Spec.Steps[0].Env["AS"], want)
+		f.requireEqual(lease.Task.Spec.Steps[0].Env["AS"], want)
 		must(f, lease.End(f.ctx, job.Passed))
 	}
 
@@ -229,38 +232,42 @@ jobs: {a: {run: x, env: {AS: '${{ event.name }} ${{ event.schedule }} ${{ params
 	}
 	replicas.Wait()
 	takes("schedule nightly beta true")
-	o.settle()
-	f.equal(fmt.Sprint(len(o.runs())), "1")
+	o.awaitTriggers()
+	f.requireEqual(fmt.Sprint(len(o.runs())), "1")
 
 	o.commit("ingot.yml", fmt.Sprintf(pipeline, "0 0 30 2 *"))
 	takes("push  beta true")
 	must(f, f.server.scheduler.FireDue(f.ctx, time.Now().AddDate(9, 0, 0)))
-	o.settle()
-	f.equal(fmt.Sprint(len(o.runs())), "2")
+	o.awaitTriggers()
+	f.requireEqual(fmt.Sprint(len(o.runs())), "2")
 
 	member := f.token(api.Token{Role: api.Member, Project: "shop"})
 	form := call(f, member, api.GetForm, api.GitRef{})
-	f.equal(fmt.Sprint(form.Commit.Branch, form.Parameters[0].Values, form.Parameters[0].Description),
+	f.requireEqual(fmt.Sprint(form.Commit.Branch, form.Parameters[0].Values, form.Parameters[0].Description),
 		"main[beta stable]Where it goes.")
 	start := api.StartRequest{Nonce: "once", Parameters: map[string]string{"channel": "nightly"}}
-	f.equal(call(f, member, api.Start, start).Problems[0].Fix, "choose from beta, stable")
+	f.requireEqual(call(f, member, api.Start, start).Problems[0].Fix, "choose from beta, stable")
 	start.Parameters["channel"] = "stable"
-	f.equal(call(f, member, api.Start, start).Run, call(f, member, api.Start, start).Run)
+	f.requireEqual(call(f, member, api.Start, start).Run, call(f, member, api.Start, start).Run)
 	takes("manual  stable true")
 	o.git("update-ref", "refs/pull/7/head", "HEAD")
-	f.refused(failure(api.Start.Call(f.ctx, member, api.StartRequest{GitRef: api.GitRef{Ref: "refs/pull/7/head"}})),
+	f.requireRefusal(errOf(api.Start.Call(f.ctx, member, api.StartRequest{
+		GitRef: api.GitRef{Ref: "refs/pull/7/head"},
+	})),
 		connect.CodeInvalidArgument, "no branch or tag")
 
 	must(f, os.Rename(o.dir, o.dir+".away"))
 	servertest.Eventually(f, func() error {
-		if listed := call(f, f.admin, api.ListRepositories, api.None{}).Items[0]; !strings.HasPrefix(listed.Trouble,
-			string(repos.ReadTrouble)) || strings.Contains(fmt.Sprint(listed), forgeToken) {
+		listed := call(f, f.admin, api.ListRepositories, api.None{}).Items[0]
+		showsTrouble := strings.HasPrefix(listed.Trouble, string(repos.ReadTrouble))
+		if !showsTrouble || strings.Contains(fmt.Sprint(listed), forgeToken) {
 			return fmt.Errorf("%v", listed)
 		}
 		return nil
 	})
 	call(f, f.admin, api.Disconnect, api.ProjectRef{Project: "shop"})
-	f.refused(failure(api.Start.Call(f.ctx, member, api.StartRequest{})), connect.CodeNotFound, "has no repository")
+	f.requireRefusal(errOf(api.Start.Call(f.ctx, member, api.StartRequest{})),
+		connect.CodeNotFound, "has no repository")
 })
 
 var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
@@ -272,9 +279,9 @@ var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
   test: {run: x, needs: build, concurrency: database}`)
 	run := o.push("refs/heads/main", "", commit)
 	must(f, f.take(agent, "build").End(f.ctx, job.Failed))
-	f.ends(run, job.Failed)
+	f.requireEnd(run, job.Failed)
 	o.git("branch", "side")
-	f.ends(o.push("refs/heads/side", "", commit), job.Passed)
+	f.requireEnd(o.push("refs/heads/side", "", commit), job.Passed)
 
 	overtaken := o.pull("opened", commit, 1)
 	slow := f.take(agent, "build")
@@ -282,25 +289,26 @@ var _ = addWithGit("NoOtherRunFalsifiesACommitsStatus", func(f *fixture) {
 	o.number = 8
 	run = o.pull("opened", newer, 1)
 	f.pass(other, "build", "test")
-	f.ends(run, job.Passed)
+	f.requireEnd(run, job.Passed)
 	o.number = 9
 	o.pull("opened", newer, 2)
 	o.pull("closed", newer, 2)
 	must(f, slow.End(f.ctx, job.Passed))
-	go func() { _, _ = agent.Take(f.ctx) }()
-	f.ends(overtaken, job.Canceled, "test=skipped")
+	f.keepPolling(agent)
+	f.requireEnd(overtaken, job.Canceled, "test=skipped")
 	// Statuses go in the order in which they were written.
-	o.shows(commit, "ingot/pull_request", "failure: Incomplete: job test")
-	o.shows(commit, "ingot/pull_request/test", "failure: Not run")
-	o.shows(newer, "ingot/pull_request", "success")
-	o.shows(commit, "ingot/push", "failure")
+	o.awaitStatus(commit, "ingot/pull_request", "failure: Incomplete: job test")
+	o.awaitStatus(commit, "ingot/pull_request/test", "failure: Not run")
+	o.awaitStatus(newer, "ingot/pull_request", "success")
+	o.awaitStatus(commit, "ingot/push", "failure")
 })
 
 var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 	layer := []byte("a private layer")
 	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "rootfs": {"diff_ids": [%q]}}`, runtime.GOARCH,
 		digest.FromBytes(layer))
-	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": {"digest": %q, "size": %d}, "layers": [{"mediaType": %q, "digest": %q, "size": %d}]}`,
+	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": {"digest": %q, "size": %d},
+		"layers": [{"mediaType": %q, "digest": %q, "size": %d}]}`,
 		digest.FromBytes(config), len(config), ocispec.MediaTypeImageLayer, digest.FromBytes(layer), len(layer))
 	// Only the first repository has the layer. The others stand for a stranger's own, whose manifest names it.
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -330,7 +338,7 @@ var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 		f.Fatalf("the commit is stored before its approval (%v)", err)
 	}
 	call(f, f.admin, api.Decide, decision(run))
-	if ended := f.ends(run, job.Lost, "a=lost"); !strings.Contains(ended.Error, "second") {
+	if ended := f.requireEnd(run, job.Lost, "a=lost"); !strings.Contains(ended.Error, "second") {
 		f.Fatal(ended.Error)
 	}
 })

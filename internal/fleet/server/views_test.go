@@ -26,30 +26,32 @@ import (
 
 func jobRef(run, name string) api.JobRef { return api.JobRef{RunRef: api.RunRef{Run: run}, Job: name} }
 
-// addRun stores one that no coordinator takes: it has ended, or is held.
+// addRun stores a run that no coordinator takes, as it has ended or is held.
 func (f *fixture) addRun(run record.Run, graph ...record.Node) {
 	f.Helper()
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-		return failure(tx.Runs().Add(f.ctx, run, record.Plan{
+		return errOf(tx.Runs().Add(f.ctx, run, record.Plan{
 			Submission: record.Submission{Nonce: run.ID},
 			Graph:      graph,
 		}, nil))
 	}))
 }
 
-// stands waits until the jobs of a run are as NAME=STATUS says.
-func (f *fixture) stands(run, want string) api.RunState {
+// awaitJobs waits until the jobs of a run are as NAME=STATUS says.
+func (f *fixture) awaitJobs(run, want string) api.RunState {
 	f.Helper()
-	for w := (api.WatchRequest{JobRef: jobRef(run, "")}); ; {
-		state := call(f, f.admin, api.GetJobs, w)
+	request := api.WatchRequest{JobRef: jobRef(run, "")}
+	for {
+		state := call(f, f.admin, api.GetJobs, request)
 		var got []string
 		for _, j := range state.Jobs {
 			got = append(got, fmt.Sprint(j.Name, "=", j.Status))
 		}
-		w.Seen = state.Version
+		request.Seen = state.Version
 		if strings.Join(got, " ") == want {
 			return state
-		} else if state.Run.Status != api.Running {
+		}
+		if state.Run.Status != api.Running {
 			f.Fatalf("the run has ended with %s, want %s", got, want)
 		}
 	}
@@ -133,42 +135,49 @@ var _ = add("EachFilterListsItsRuns", func(f *fixture) {
 	for want, projects := range map[int][]string{0: {}, 30: {"other", "unknown"}, 60: {"shop", "other"}} {
 		list, err := f.server.db.Runs().List(f.ctx, projects, record.RunFilter{Limit: 100})
 		must(f, err)
-		f.equal(fmt.Sprint(len(list.Items)), fmt.Sprint(want))
+		f.requireEqual(fmt.Sprint(len(list.Items)), fmt.Sprint(want))
 	}
-	f.equal(fmt.Sprint(len(call(f, f.token(api.Token{Role: api.Reader, Project: "shop"}), api.ListRuns,
-		api.RunFilter{}).Items)), "30")
-	f.refused(failure(api.ListRuns.Call(f.ctx, f.admin, api.RunFilter{Before: "\x00"})), connect.CodeInvalidArgument,
-		"not the ID of a run")
+	reader := f.token(api.Token{Role: api.Reader, Project: "shop"})
+	f.requireEqual(fmt.Sprint(len(call(f, reader, api.ListRuns, api.RunFilter{}).Items)), "30")
+	f.requireRefusal(errOf(api.ListRuns.Call(f.ctx, f.admin, api.RunFilter{Before: "\x00"})),
+		connect.CodeInvalidArgument, "not the ID of a run")
 
 	must(f, f.server.cleaner.ExpireRuns(f.ctx, time.Now().Add(defaultRetention+time.Hour)))
-	f.equal(fmt.Sprint(len(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items)), "20")
+	f.requireEqual(fmt.Sprint(len(call(f, f.admin, api.ListRuns, api.RunFilter{}).Items)), "20")
 })
 
 var _ = add("JobsSayHowTheyStand", func(f *fixture) {
 	f.start()
 	run := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n")
-	state := f.stands(run, "a=waiting b=pending c=pending")
-	f.equal(fmt.Sprint(state.Jobs[0].Why, state.Jobs[1].Needs, state.Jobs[0].Began.IsZero()),
+	state := f.awaitJobs(run, "a=waiting b=pending c=pending")
+	f.requireEqual(fmt.Sprint(state.Jobs[0].Why, state.Jobs[1].Needs, state.Jobs[0].Began.IsZero()),
 		"no agent in pool default is online[a] true")
 	agent := f.agent(queue.DefaultPool, "one")
 	lease := f.take(agent, "a")
-	f.equal(f.stands(run, "a=running b=pending c=pending").Jobs[0].Agent, "one")
-	must(f, cmp.Or(lease.End(f.ctx, job.Passed), f.take(agent, "b").End(f.ctx, job.Failed)))
-	f.ends(run, job.Failed)
+	f.requireEqual(f.awaitJobs(run, "a=running b=pending c=pending").Jobs[0].Agent, "one")
+	must(f, lease.End(f.ctx, job.Passed))
+	must(f, f.take(agent, "b").End(f.ctx, job.Failed))
+	f.requireEnd(run, job.Failed)
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error { return tx.Queue().Sweep(f.ctx) }))
-	state = f.stands(run, "a=passed b=failed c=skipped")
+	state = f.awaitJobs(run, "a=passed b=failed c=skipped")
 	a := state.Jobs[0]
 	b := state.Jobs[1]
-	if times := []time.Time{state.Run.Started.Truncate(time.Millisecond), a.Queued, a.Began, a.Ended, b.Queued, b.Began, b.Ended, state.Run.Finished}; !slices.IsSortedFunc(times, time.Time.Compare) {
+	times := []time.Time{
+		state.Run.Started.Truncate(time.Millisecond),
+		a.Queued, a.Began, a.Ended,
+		b.Queued, b.Began, b.Ended,
+		state.Run.Finished,
+	}
+	if !slices.IsSortedFunc(times, time.Time.Compare) {
 		f.Errorf("the times are out of order: %v", times)
 	}
 	alone := call(f, f.admin, api.GetJobs, api.WatchRequest{JobRef: jobRef(run, "b")}).Jobs
-	f.equal(fmt.Sprint(len(alone), alone[0].Agent, alone[0].Outcome.Status), "1onefailed")
-	f.refused(failure(api.GetJobs.Call(f.ctx, f.admin, api.WatchRequest{JobRef: jobRef(run, "\x00")})), connect.CodeNotFound,
-		"has no job")
+	f.requireEqual(fmt.Sprint(len(alone), alone[0].Agent, alone[0].Outcome.Status), "1onefailed")
+	f.requireRefusal(errOf(api.GetJobs.Call(f.ctx, f.admin, api.WatchRequest{JobRef: jobRef(run, "\x00")})),
+		connect.CodeNotFound, "has no job")
 
 	f.addRun(record.Run{ID: "1-held", Project: "shop", Status: api.Running, Held: true}, record.Node{Name: "a"})
-	f.equal(f.stands("1-held", "a=waiting").Jobs[0].Why, "waiting for a member to approve the run")
+	f.requireEqual(f.awaitJobs("1-held", "a=waiting").Jobs[0].Why, "waiting for a member to approve the run")
 })
 
 var _ = add("StatisticsCountHitsAndOutlastRuns", func(f *fixture) {
@@ -181,42 +190,45 @@ var _ = add("StatisticsCountHitsAndOutlastRuns", func(f *fixture) {
 	end.Outcome.Result.Steps[0].Duration = time.Minute
 	f.complete(lease.Client, end)
 	must(f, f.take(agent, "b").End(f.ctx, job.Failed))
-	f.ends(run, job.Failed)
-	tally := func(client *api.Client, project string) string {
+	f.requireEnd(run, job.Failed)
+	counts := func(client *api.Client, project string) string {
 		s := call(f, client, api.GetStatistics, api.ProjectRef{Project: project})
 		var sum api.JobCounts
 		for _, day := range s.Days {
-			sum = api.JobCounts{Jobs: sum.Jobs + day.Jobs, Cached: sum.Cached + day.Cached, Saved: sum.Saved + day.Saved}
+			sum.Jobs += day.Jobs
+			sum.Cached += day.Cached
+			sum.Saved += day.Saved
 		}
 		if sum != s.JobCounts || len(s.Days) != 30 || time.Since(s.Days[29].Date).Abs() > 25*time.Hour {
 			f.Errorf("the days do not add up: %+v", s)
 		}
 		return fmt.Sprint(s.JobCounts)
 	}
-	f.equal(tally(f.admin, "shop"), "{2 0 0s}")
+	f.requireEqual(counts(f.admin, "shop"), "{2 0 0s}")
 
-	run = call(f, f.admin, api.Rerun, api.RerunRequest{RunRef: api.RunRef{Run: run}}).Run
+	run = f.rerun(run)
 	f.pass(agent, "b", "c")
-	f.ends(run, job.Passed, "a=cached")
-	f.equal(tally(f.admin, "shop"), "{4 0 0s}")
-	f.ends(f.submit(jobs), job.Passed)
+	f.requireEnd(run, job.Passed, "a=cached")
+	f.requireEqual(counts(f.admin, "shop"), "{4 0 0s}")
+	f.requireEnd(f.submit(jobs), job.Passed)
 	run = f.send(f.prepare("other", "  a: {run: x}\n"))
 	f.pass(agent, "a")
-	f.ends(run, job.Passed)
+	f.requireEnd(run, job.Passed)
 	must(f, f.server.cleaner.ExpireRuns(f.ctx, time.Now().Add(defaultRetention+2*time.Hour)))
-	f.equal(tally(f.admin, "shop")+tally(f.admin, "")+tally(f.token(api.Token{Role: api.Reader, Project: "other"}), ""),
-		"{7 3 1m0s}{8 3 1m0s}{1 0 0s}")
+	f.requireEqual(counts(f.admin, "shop"), "{7 3 1m0s}")
+	f.requireEqual(counts(f.admin, ""), "{8 3 1m0s}")
+	f.requireEqual(counts(f.token(api.Token{Role: api.Reader, Project: "other"}), ""), "{1 0 0s}")
 })
 
 var _ = add("WhatIsShownIsRestored", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	ended := f.submit("  a: {run: x}\n")
 	f.pass(agent, "a")
-	f.ends(ended, job.Passed)
+	f.requireEnd(ended, job.Passed)
 	underWay := f.submit("  a: {run: x}\n  b: {run: x, needs: a}\n  c: {run: x, needs: b}\n")
-	must(f, failure(f.take(agent, "b").Print(f.ctx, 0, "so far")))
+	must(f, errOf(f.take(agent, "b").Print(f.ctx, 0, "so far")))
 	var saved bytes.Buffer
-	must(f, failure(backup.Write(f.ctx, f.options.Storage, &saved)))
+	must(f, errOf(backup.Write(f.ctx, f.options.Storage, &saved)))
 	f.stop()
 	key := f.options.Storage.Path("secrets.key")
 	f.options.Storage = storage.Location{Home: home.At(f.TempDir())}
@@ -225,11 +237,11 @@ var _ = add("WhatIsShownIsRestored", func(f *fixture) {
 	defer f.start().stop()
 
 	for status, want := range map[job.Status]string{job.Passed: ended, job.Lost: underWay} {
-		f.equal(call(f, f.admin, api.ListRuns, api.RunFilter{Status: status}).Items[0].ID, want)
+		f.requireEqual(call(f, f.admin, api.ListRuns, api.RunFilter{Status: status}).Items[0].ID, want)
 	}
-	f.stands(underWay, "a=passed b=lost c=skipped")
-	f.equal(f.outline(jobRef(underWay, "b")), "1-1 lost so far")
-	f.equal(fmt.Sprint(call(f, f.admin, api.GetStatistics, api.ProjectRef{}).JobCounts), "{2 1 0s}")
+	f.awaitJobs(underWay, "a=passed b=lost c=skipped")
+	f.requireEqual(f.outline(jobRef(underWay, "b")), "1-1 lost so far")
+	f.requireEqual(fmt.Sprint(call(f, f.admin, api.GetStatistics, api.ProjectRef{}).JobCounts), "{2 1 0s}")
 })
 
 var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {
@@ -246,12 +258,12 @@ var _ = add("ADeploymentThatWaitsShowsInItsJobAndItsRun", func(f *fixture) {
 	must(f, err)
 	defer func() { _ = db.Close() }()
 	data, _ := json.Marshal(api.Deployment{Run: run, Job: "b", Status: api.Waiting, Why: "waiting for an approver"})
-	must(f, failure(db.ExecContext(f.ctx,
+	must(f, errOf(db.ExecContext(f.ctx,
 		`INSERT INTO deployments (id, project, environment, run, job, status, finished, kept, acted, data)
 		VALUES ('1', 'shop', 'prod', $1, 'b', 'waiting', 0, FALSE, FALSE, $2)`, run, data)))
-	f.equal(f.stands(run, "a=waiting b=waiting").Jobs[1].Why, "waiting for an approver")
+	f.requireEqual(f.awaitJobs(run, "a=waiting b=waiting").Jobs[1].Why, "waiting for an approver")
 	all := call(f, f.admin, api.ListRuns, api.RunFilter{})
 	waiting := call(f, f.admin, api.ListRuns, api.RunFilter{Status: api.Waiting})
-	f.equal(fmt.Sprint(len(all.Items), all.Waiting, len(waiting.Items), waiting.Waiting),
+	f.requireEqual(fmt.Sprint(len(all.Items), all.Waiting, len(waiting.Items), waiting.Waiting),
 		fmt.Sprintf("2 [%s] 1 [%[1]s]", run))
 })

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ingot-ci/ingot/cache/history"
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
@@ -30,8 +29,7 @@ func (c *coordinator) conclude(failure error, isCanceled bool) error {
 	decided := decide(run.Plan.JobNames, ends, failure, isCanceled)
 
 	if len(ends) > 0 && c.attestor != nil {
-		summary := history.Record{ID: run.Run.ID, Started: run.Run.Started, Status: decided.status, Jobs: decided.outcomes}
-		err := run.abandonIfOutOfSpace(c.sign(summary))
+		err := run.abandonIfOutOfSpace(c.sign(decided))
 		// A run without its evidence must not pass, nor seem to have failed in the usual way.
 		if err != nil && decided.failure == nil && !isCanceled {
 			decided.status = job.Lost

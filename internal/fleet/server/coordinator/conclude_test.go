@@ -36,9 +36,10 @@ func TestARunPassesOnlyIfEachJobHasEndedWell(t *testing.T) {
 		"one was stopped": {
 			second: ended("b", job.Canceled), want: job.Lost, wantWhy: "job b was stopped, as the run could not go on",
 		},
-		"the engine failed":                    {second: ended("b", job.Passed), failure: broken, want: job.Lost, wantWhy: broken.Error()},
-		"it was cancelled":                     {failure: broken, isCanceled: true, want: job.Canceled},
-		"it is incomplete":                     {second: ended("b", job.Skipped), failure: incomplete, want: job.Canceled},
+		"the engine failed": {second: ended("b", job.Passed), failure: broken, want: job.Lost, wantWhy: broken.Error()},
+		"it was cancelled":  {failure: broken, isCanceled: true, want: job.Canceled},
+		"it is incomplete":  {second: ended("b", job.Skipped), failure: incomplete, want: job.Canceled},
+
 		"a failure outweighs being incomplete": {second: ended("b", job.Failed), failure: incomplete, want: job.Failed},
 	}
 	for name, test := range tests {

@@ -113,7 +113,7 @@ func (c *coordinator) checkMayConclude(failure error, isCanceled bool) error {
 		return nil
 	}
 
-	// A failure that may pass, such as a registry that is away during a takeover, must not stop the jobs that are running.
+	// A passing failure, such as a registry that is away during a takeover, must not stop the jobs that are running.
 	unrecorded, err := run.db.Queue().UnrecordedJobs(run.life, run.Run.ID)
 	if err != nil || len(unrecorded) > 0 {
 		return errors.Join(failure, err)

@@ -78,8 +78,9 @@ func trustedAgentKeys(run *leasedRun, id string) []keys.Public {
 
 // sign signs the statement of the whole run, stores that with the jobs' statements as the run's evidence, and attaches
 // the evidence to the images that the run has pushed.
-func (c *coordinator) sign(summary history.Record) error {
+func (c *coordinator) sign(decided verdict) error {
 	run := c.run
+	summary := history.Record{ID: run.Run.ID, Started: run.Run.Started, Status: decided.status, Jobs: decided.outcomes}
 	vault := attest.Vault{
 		Dir:       c.options.Location.Path(storage.EvidenceFolder),
 		Retention: c.options.Config.EvidenceRetention,

@@ -100,7 +100,7 @@ func (g *fleetGroups) hasCompleted(newerID, name string) (bool, error) {
 func (g *fleetGroups) outcomeIn(runID, name string) (outcome job.Outcome, isRecorded bool, err error) {
 	run := g.run
 	// A job frees its group before its run records its end. In this order, the end is found in one place or the other.
-	handedIn, err := run.db.Queue().Completions(run.life, runID, func(completed string) bool { return completed == name })
+	handedIn, err := run.db.Queue().Completions(run.life, runID, func(other string) bool { return other == name })
 	if err != nil {
 		return job.Outcome{}, false, err
 	}

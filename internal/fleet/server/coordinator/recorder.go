@@ -140,7 +140,8 @@ func (r *recorder) noteEnd(outcome job.Outcome) (end record.JobEnd, isFromQueue 
 	end = newEnd(completion, hasStarted)
 
 	if outcome.Status == job.Skipped && !end.Overtaken {
-		r.isBlocking[name] = slices.ContainsFunc(r.nodes[name].Needs, func(need string) bool { return r.isBlocking[need] })
+		isBlocking := func(need string) bool { return r.isBlocking[need] }
+		r.isBlocking[name] = slices.ContainsFunc(r.nodes[name].Needs, isBlocking)
 	} else {
 		r.isBlocking[name] = outcome.Status != job.Passed && !outcome.Allowed
 	}

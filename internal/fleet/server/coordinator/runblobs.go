@@ -54,8 +54,8 @@ func (b *runBlobs) fetchDescription(result *job.Result) error {
 	if result.Image != nil {
 		wanted = append(wanted, result.Image.Blobs...)
 	}
-	wanted = slices.DeleteFunc(wanted, func(blob ocispec.Descriptor) bool { return ctdimages.IsLayerType(blob.MediaType) })
-	return b.fetch(api.DigestsOf(wanted...)...)
+	isLayer := func(blob ocispec.Descriptor) bool { return ctdimages.IsLayerType(blob.MediaType) }
+	return b.fetch(api.DigestsOf(slices.DeleteFunc(wanted, isLayer)...)...)
 }
 
 // add makes a blob of the scratch store one of the project's.

@@ -121,7 +121,7 @@ func (w *watcher) poll() error {
 	return nil
 }
 
-// explainWaits adds an event for each job whose reason to wait has changed, and ends the jobs that have waited too long.
+// explainWaits adds an event for each job whose reason to wait has changed, and ends each that has waited too long.
 func (w *watcher) explainWaits() error {
 	run := w.run
 	waiting, err := run.db.Queue().InState(run.life, run.lease.Run, record.Queued)

@@ -37,7 +37,9 @@ func NewEnvironments(db *database.DB, audit *auth.AuditLog) *Environments {
 }
 
 // List returns the environments of a project, each with its current release and the one that a rollback brings back.
-func (e *Environments) List(ctx context.Context, caller *auth.Caller, ref api.ProjectRef) ([]api.EnvironmentState, error) {
+func (e *Environments) List(
+	ctx context.Context, caller *auth.Caller, ref api.ProjectRef,
+) ([]api.EnvironmentState, error) {
 	project, err := caller.Project(ref.Project)
 	if err != nil {
 		return nil, err

@@ -272,10 +272,9 @@ func (g *Gate) store(ctx context.Context, judged record.Deployment, wasStored bo
 // announceWait tells those who follow the run, and its forge, that a deployment waits.
 func (g *Gate) announceWait(ctx context.Context, tx database.Tx, deployment record.Deployment) error {
 	page := g.gates.serverURL + api.JobPage(deployment.Run, deployment.Job)
-	notice := record.Event{
-		Kind: record.RunNotice,
-		Text: fmt.Sprintf("job %s is %s: `ingot approve %s`, or %s", deployment.Job, deployment.Why, deployment.Run, page),
-	}
+	message := fmt.Sprintf("job %s is %s: `ingot approve %s`, or %s",
+		deployment.Job, deployment.Why, deployment.Run, page)
+	notice := record.Event{Kind: record.RunNotice, Text: message}
 	if err := tx.Events().Append(ctx, g.candidate.Lease, notice); err != nil {
 		return err
 	}

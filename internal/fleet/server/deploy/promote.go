@@ -155,7 +155,8 @@ func deployingJobs(planned record.PlannedRun, environment string, earlier Rollou
 	case len(usual) > 0:
 		return usual, nil
 	case len(manualGroups) > 1:
-		return nil, refusal.Unable("run %s has several manual jobs for %s; name one with `ingot rerun %[1]s --job %[3]s`",
+		return nil, refusal.Unable(
+			"run %s has several manual jobs for %s; name one with `ingot rerun %[1]s --job %[3]s`",
 			planned.Run.ID, environment, manual[0])
 	case len(manual) == 0:
 		return nil, refusal.Unable("the pipeline of run %s has no job for the environment %s that applies to it",

@@ -27,7 +27,8 @@ func FuzzLogWindow(f *testing.F) {
 		// No line is long enough to be cut.
 		content = content[:min(len(content), api.MaxLine)]
 		start := record.Position{}.After([]byte(before))
-		reader := &partReader{source: wholeText(before + content + after), from: start, to: start.After([]byte(content))}
+		stream := wholeText(before + content + after)
+		reader := &partReader{source: stream, from: start, to: start.After([]byte(content))}
 
 		var want []api.Line
 		number := int64(0)

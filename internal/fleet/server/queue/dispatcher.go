@@ -40,7 +40,14 @@ type Dispatcher struct {
 func NewDispatcher(
 	db *database.DB, leases *Leases, sealKey *seal.Key, issuer *idtoken.Issuer, metrics Metrics,
 ) *Dispatcher {
-	return &Dispatcher{db: db, leases: leases, sealKey: sealKey, issuer: issuer, metrics: metrics, matcher: newMatcher()}
+	return &Dispatcher{
+		db:      db,
+		leases:  leases,
+		sealKey: sealKey,
+		issuer:  issuer,
+		metrics: metrics,
+		matcher: newMatcher(),
+	}
 }
 
 // Pollers returns the number of agents that wait for a job at this replica.

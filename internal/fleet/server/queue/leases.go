@@ -89,7 +89,9 @@ func (l *Leases) takeBackFrom(ctx context.Context, agentID string, why leaseEnd)
 }
 
 // takeBackEach tries every job, so that one failure holds up no other job. It returns the first error.
-func (l *Leases) takeBackEach(ctx context.Context, jobs []record.QueuedJob, why leaseEnd) (anyRenewed bool, first error) {
+func (l *Leases) takeBackEach(
+	ctx context.Context, jobs []record.QueuedJob, why leaseEnd,
+) (anyRenewed bool, first error) {
 	for _, leased := range jobs {
 		err := l.takeBack(ctx, leased, why)
 		if errors.Is(err, database.ErrFenced) {

@@ -28,6 +28,7 @@ func TestMatchChoosesJobsAndAgents(t *testing.T) {
 		return queued
 	}
 	inGroup := func(queued *record.QueuedJob) { queued.Group = "production" }
+	ofBlog := func(queued *record.QueuedJob) { queued.Project = "blog" }
 	needingGPU := func(queued *record.QueuedJob) { queued.Capabilities = "gpu" }
 
 	tests := map[string]struct {
@@ -79,7 +80,7 @@ func TestMatchChoosesJobsAndAgents(t *testing.T) {
 		},
 		"the project with fewer jobs running": {
 			agents:  []record.Agent{testAgent("plain", 1)},
-			waiting: []record.QueuedJob{testJob("a"), changed("b", func(queued *record.QueuedJob) { queued.Project = "blog" })},
+			waiting: []record.QueuedJob{testJob("a"), changed("b", ofBlog)},
 			busy:    []record.BusySlot{{Project: "shop"}},
 			want:    "b>plain",
 		},

@@ -194,7 +194,9 @@ func (d *Dispatcher) undoPoll(ctx context.Context, agent record.Agent, claimed *
 		err := d.leases.takeBack(ctx, claimed.job, neverHeard)
 		// An ephemeral agent has not had its one job after all.
 		if err == nil && agent.Ephemeral {
-			_ = d.db.Write(ctx, func(tx database.Tx) error { return tx.Agents().SetStatus(ctx, agent.ID, record.Active) })
+			_ = d.db.Write(ctx, func(tx database.Tx) error {
+				return tx.Agents().SetStatus(ctx, agent.ID, record.Active)
+			})
 		}
 	}
 	if hasHungUp {

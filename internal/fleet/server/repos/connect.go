@@ -70,7 +70,7 @@ func (r *Repositories) Connect(ctx context.Context, caller *auth.Caller, request
 
 	wasPolled := earlier != nil && earlier.Poll > 0
 	return r.audit.Write(ctx, caller, "connect", describe(connection), func(tx database.Tx) error {
-		return store(ctx, tx, repository, refs, wasPolled)
+		return storeConnection(ctx, tx, repository, refs, wasPolled)
 	})
 }
 
@@ -127,7 +127,8 @@ func (r *Repositories) earlierConnection(ctx context.Context, request api.Reposi
 		return nil, err
 	}
 	if strings.TrimSuffix(earlier.URL, ".git") != strings.TrimSuffix(request.URL, ".git") {
-		return nil, refusal.Unable("the project %s has the repository %s; disconnect that first, or name another project",
+		return nil, refusal.Unable(
+			"the project %s has the repository %s; disconnect that first, or name another project",
 			request.Project, earlier.URL)
 	}
 	return earlier, nil
@@ -161,8 +162,10 @@ func describe(connection *Connection) string {
 	return text.Printable(description)
 }
 
-// store writes a connection, and the refs that its first poll compares with.
-func store(ctx context.Context, tx database.Tx, repository record.Repository, refs gitmirror.Refs, wasPolled bool) error {
+// storeConnection writes a connection, and the refs that its first poll compares with.
+func storeConnection(
+	ctx context.Context, tx database.Tx, repository record.Repository, refs gitmirror.Refs, wasPolled bool,
+) error {
 	// A repository that was polled keeps the refs of its last poll, so that the pushes since then still start runs.
 	seen := SnapshotOf(refs)
 	lastSeen, err := tx.Repositories().LockRefs(ctx, repository.Project)

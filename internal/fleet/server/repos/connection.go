@@ -99,7 +99,8 @@ func (r *Repositories) open(repository record.Repository) (*Connection, error) {
 		connection.Mirror.User, connection.Mirror.Password, _ = strings.Cut(token, ":")
 		return connection, connection.Mirror.Check()
 	}
-	connection.Client, err = forge.Open(forge.Address{Kind: kind, URL: repository.URL, Base: repository.ForgeURL}, token)
+	address := forge.Address{Kind: kind, URL: repository.URL, Base: repository.ForgeURL}
+	connection.Client, err = forge.Open(address, token)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,8 @@ func TestThePauseDoublesUpToItsBound(t *testing.T) {
 	for _, failures := range []int{0, 1, 2, 3, 5, 6, 7, 100_000} {
 		pauses = append(pauses, RetryAfter(errors.New("the forge is away"), failures, 30*time.Second))
 	}
-	if got, want := fmt.Sprint(pauses), "[1s 1s 2s 4s 16s 30s 30s 30s]"; got != want {
+	const want = "[1s 1s 2s 4s 16s 30s 30s 30s]"
+	if got := fmt.Sprint(pauses); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -41,7 +41,9 @@ func errUnreadable(what string) error {
 }
 
 // walkListing calls visit for each entry of a bundle's listing that is no folder. The bundle may be nil.
-func (s *Service) walkListing(ctx context.Context, project string, bundle *job.Bundle, visit func(archive.Entry)) error {
+func (s *Service) walkListing(
+	ctx context.Context, project string, bundle *job.Bundle, visit func(archive.Entry),
+) error {
 	if bundle == nil {
 		return nil
 	}

@@ -40,7 +40,8 @@ func (s *Service) Tests(ctx context.Context, caller *auth.Caller, ref api.JobRef
 	return tests, nil
 }
 
-// readReports reads the JUnit files of a bundle, which may be nil. problem says why the summary is incomplete, if it is.
+// readReports reads the JUnit files of a bundle, which may be nil.
+// problem says why the summary is incomplete, if it is.
 func (s *Service) readReports(
 	ctx context.Context, project string, reports *job.Bundle,
 ) (summary junit.Summary, problem string, err error) {

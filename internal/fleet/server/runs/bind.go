@@ -121,7 +121,8 @@ func Mistakes(problems pipeline.Problems) []record.Problem {
 	var mistakes []record.Problem
 	for _, problem := range problems.Sorted() {
 		if !problem.Warning {
-			mistakes = append(mistakes, record.Problem{Position: problem.Pos, Message: problem.Message, Fix: problem.Fix})
+			mistake := record.Problem{Position: problem.Pos, Message: problem.Message, Fix: problem.Fix}
+			mistakes = append(mistakes, mistake)
 		}
 	}
 	return mistakes

@@ -65,7 +65,8 @@ func (r *Reruns) RunOnly(
 	}
 	named := slices.DeleteFunc(slices.Clone(bound.Jobs), func(j *pipeline.Job) bool { return !isNamed(j) })
 	if !slices.ContainsFunc(named, func(j *pipeline.Job) bool { return j.Skip == "" }) {
-		return api.Accepted{}, refusal.Unable("job %s is left out of run %s: %s", named[0].Name, earlier.ID, named[0].Skip)
+		return api.Accepted{}, refusal.Unable("job %s is left out of run %s: %s",
+			named[0].Name, earlier.ID, named[0].Skip)
 	}
 	return r.accept(ctx, fmt.Sprintf("%s of %s as", purpose, earlier.ID), planned, bound, carried)
 }

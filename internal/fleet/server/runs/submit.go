@@ -139,9 +139,10 @@ func missingSecret(name string, pos pipeline.Position, project string, variables
 			Fix:     "pass a value of your own with --secret",
 		}
 	}
+	const fix = "have an admin run `ingot admin secret set %s`, or export it and pass --secret %[1]s"
 	return pipeline.Problem{
 		Pos:     pos,
 		Message: fmt.Sprintf("the project %s has no secret %s", project, name),
-		Fix:     fmt.Sprintf("have an admin run `ingot admin secret set %s`, or export it and pass --secret %[1]s", name),
+		Fix:     fmt.Sprintf(fix, name),
 	}
 }

@@ -68,7 +68,8 @@ func (w *Writer) JobQueued(ctx context.Context, tx database.Tx, planned *record.
 // JobEnded stores how a job has ended. isBlocked is true for a job that a failure has kept from running.
 // Such a job does not show as skipped, which would let a merge through.
 func (w *Writer) JobEnded(
-	ctx context.Context, tx database.Tx, planned *record.PlannedRun, node record.Node, end record.JobEnd, isBlocked bool,
+	ctx context.Context, tx database.Tx, planned *record.PlannedRun,
+	node record.Node, end record.JobEnd, isBlocked bool,
 ) error {
 	if !hasStatus(planned, node) {
 		return nil

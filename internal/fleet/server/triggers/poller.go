@@ -84,7 +84,8 @@ func pushesBetween(before, after map[string]string) []forge.Event {
 	var pushes []forge.Event
 	for _, ref := range slices.Compact(refs) {
 		if before[ref] != after[ref] {
-			pushes = append(pushes, forge.Event{Ref: ref, Before: before[ref], Commit: after[ref], Gone: after[ref] == ""})
+			push := forge.Event{Ref: ref, Before: before[ref], Commit: after[ref], Gone: after[ref] == ""}
+			pushes = append(pushes, push)
 		}
 	}
 	return pushes

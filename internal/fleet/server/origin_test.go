@@ -26,12 +26,14 @@ import (
 type origin struct {
 	*fixture
 	dir, url string
-	number   int
+	// number is that of the pull request that pull tells of, and 7 if it is not set.
+	number int
 
 	mu           sync.Mutex
 	hook, secret string
-	// statuses holds "STATE: DESCRIPTION" by "COMMIT CONTEXT". failures holds the codes with which the next reports are answered.
+	// statuses holds "STATE: DESCRIPTION" by "COMMIT CONTEXT".
 	statuses map[string]string
+	// failures holds the HTTP statuses with which the next commit statuses are refused.
 	failures []int
 }
 
@@ -67,6 +69,7 @@ func (f *fixture) origin() *origin {
 	return o
 }
 
+// answer stands in for GitHub's API.
 func (o *origin) answer(w http.ResponseWriter, r *http.Request) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -75,7 +78,8 @@ func (o *origin) answer(w http.ResponseWriter, r *http.Request) {
 		Config                      struct{ URL, Secret string }
 	}
 	_ = json.NewDecoder(r.Body).Decode(&body)
-	switch kind, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/api/v3/repos/team/shop/"), "/"); {
+	kind, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/api/v3/repos/team/shop/"), "/")
+	switch {
 	case kind == "statuses" && len(o.failures) > 0:
 		w.Header().Set("Retry-After", "1")
 		w.WriteHeader(o.failures[0])
@@ -111,12 +115,16 @@ func (o *origin) git(args ...string) string {
 
 func (o *origin) connect(r api.Repository) *origin {
 	o.Helper()
-	r.Project, r.URL, r.Forge, r.Token = "shop", o.url, cmp.Or(r.Forge, "github"), cmp.Or(r.Token, forgeToken)
+	r.Project = "shop"
+	r.URL = o.url
+	r.Forge = cmp.Or(r.Forge, "github")
+	r.Token = cmp.Or(r.Token, forgeToken)
 	call(o.fixture, o.admin, api.Connect, r)
 	return o
 }
 
-// commit takes names and contents by turns. A pipeline's jobs run on the host, so that they need no image.
+// commit commits pairs of a file's name and its content, and returns the commit.
+// A pipeline's jobs run on the host, so that they need no image.
 func (o *origin) commit(files ...string) string {
 	o.Helper()
 	for i := 0; i < len(files); i += 2 {
@@ -132,6 +140,7 @@ func (o *origin) commit(files ...string) string {
 	return o.git("rev-parse", "HEAD")
 }
 
+// deliver calls the webhook, and returns the HTTP status. Without a secret, it signs with the webhook's own.
 func (o *origin) deliver(event, body, secret string) int {
 	o.Helper()
 	o.mu.Lock()
@@ -154,18 +163,19 @@ func (o *origin) deliver(event, body, secret string) int {
 const noCommit = "0000000000000000000000000000000000000000"
 
 func pushBody(ref, before, after string) string {
-	return fmt.Sprintf(`{"ref": %q, "before": %q, "after": %q, "deleted": %t, "sender": {"login": "maintainer"}, "pusher": {"name": "maintainer"}, "repository": {"id": 1}}`,
+	return fmt.Sprintf(`{"ref": %q, "before": %q, "after": %q, "deleted": %t,
+		"sender": {"login": "maintainer"}, "pusher": {"name": "maintainer"}, "repository": {"id": 1}}`,
 		ref, cmp.Or(before, noCommit), cmp.Or(after, noCommit), after == "")
 }
 
-// tell delivers an event, and returns the run that it has started, or "".
-func (o *origin) tell(event, body string) string {
+// deliverAndWait delivers an event, and returns the run that it has started, or "".
+func (o *origin) deliverAndWait(event, body string) string {
 	o.Helper()
 	before := o.latest()
 	if status := o.deliver(event, body, ""); status != http.StatusOK {
 		o.Fatalf("the webhook has answered %d", status)
 	}
-	o.settle()
+	o.awaitTriggers()
 	if run := o.latest(); run != before {
 		return run
 	}
@@ -174,21 +184,27 @@ func (o *origin) tell(event, body string) string {
 
 func (o *origin) push(ref, before, after string) string {
 	o.Helper()
-	return o.tell("push", pushBody(ref, before, after))
+	return o.deliverAndWait("push", pushBody(ref, before, after))
 }
 
-// pull tells of the pull request 7, or the one that number names. Its head is in the repository of that id. 1 is the project's own.
+// pull delivers the event of a pull request, and returns the run that it has started, or "". repository is the ID of
+// the repository that has the head: 1 for the project's own, and any other for a fork.
 func (o *origin) pull(action, head string, repository int) string {
 	o.Helper()
 	number := cmp.Or(o.number, 7)
 	o.git("update-ref", fmt.Sprintf("refs/pull/%d/head", number), head)
-	return o.tell("pull_request",
-		fmt.Sprintf(`{"action": %q, "number": %d, "repository": {"id": 1}, "sender": {"login": "stranger"}, "pull_request": {
-		"number": %[2]d, "title": "a change", "state": %q, "head": {"sha": %q, "repo": {"id": %d}}, "base": {"ref": "main", "repo": {"id": 1}}}}`,
-			action, number, map[bool]string{true: "closed", false: "open"}[action == "closed"], head, repository))
+	state := "open"
+	if action == "closed" {
+		state = "closed"
+	}
+	const body = `{"action": %q, "number": %d, "repository": {"id": 1}, "sender": {"login": "stranger"},
+		"pull_request": {"number": %[2]d, "title": "a change", "state": %q,
+			"head": {"sha": %q, "repo": {"id": %d}}, "base": {"ref": "main", "repo": {"id": 1}}}}`
+	return o.deliverAndWait("pull_request", fmt.Sprintf(body, action, number, state, head, repository))
 }
 
-func (o *origin) settle() {
+// awaitTriggers waits until the server has handled all triggers.
+func (o *origin) awaitTriggers() {
 	o.Helper()
 	servertest.Eventually(o, func() error {
 		if open, err := o.server.db.Triggers().CountOpen(o.ctx, "shop", ""); err != nil || open > 0 {
@@ -202,9 +218,17 @@ func (o *origin) runs() []api.Run {
 	return call(o.fixture, o.admin, api.ListRuns, api.RunFilter{}).Items
 }
 
-func (o *origin) latest() string { return append(o.runs(), api.Run{})[0].ID }
+// latest returns the ID of the newest run, or "".
+func (o *origin) latest() string {
+	newestFirst := o.runs()
+	if len(newestFirst) == 0 {
+		return ""
+	}
+	return newestFirst[0].ID
+}
 
-func (o *origin) shows(commit, context, want string) {
+// awaitStatus waits until a commit's status for a context begins with a text.
+func (o *origin) awaitStatus(commit, context, want string) {
 	o.Helper()
 	servertest.Eventually(o, func() error {
 		o.mu.Lock()

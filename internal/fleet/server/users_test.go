@@ -23,30 +23,30 @@ var _ = add("AUserHasTheRolesThatAreGivenAtPresent", func(f *fixture) {
 		runs[project] = api.RunRef{Run: f.send(f.prepare(project, "  a: {run: x}"))}
 	}
 	person := signin.Person{Subject: "1", Name: "developer@example.com", Groups: []string{"writers"}}
-	f.refused(failure(f.server.sessions.OpenFor(f.ctx, person)), connect.CodeUnauthenticated, "has no role")
+	f.requireRefusal(errOf(f.server.sessions.OpenFor(f.ctx, person)), connect.CodeUnauthenticated, "has no role")
 	membership := api.Grant{User: "group:writers", Role: api.Member, Project: "shop"}
 	call(f, f.admin, api.PutGrant, membership)
 	call(f, f.admin, api.PutGrant, api.Grant{User: "*@Example.com", Role: api.Reader, Project: "blog"})
 	for _, name := range []string{"sub:x@example.com", "x@notexample.com", "group:writers"} {
-		f.refused(failure(f.server.sessions.OpenFor(f.ctx, signin.Person{Subject: "2", Name: name})),
+		f.requireRefusal(errOf(f.server.sessions.OpenFor(f.ctx, signin.Person{Subject: "2", Name: name})),
 			connect.CodeUnauthenticated, "has no role")
 	}
 	user := f.signIn(person)
-	f.equal(fmt.Sprint(call(f, user, api.View, api.None{}).Projects,
-		len(call(f, user, api.ListRuns, api.RunFilter{}).Items)), "[{blog read-only  } {shop member  }] 2")
+	f.requireEqual(fmt.Sprint(call(f, user, api.View, api.None{}).Projects), "[{blog read-only  } {shop member  }]")
+	f.requireEqual(fmt.Sprint(len(call(f, user, api.ListRuns, api.RunFilter{}).Items)), "2")
 	call(f, user, api.GetRun, runs["blog"])
-	f.refused(failure(api.Cancel.Call(f.ctx, user, runs["blog"])), connect.CodePermissionDenied, "read-only")
-	f.refused(failure(api.Submit.Call(f.ctx, user, f.prepare("blog", "  a: {run: x}"))), connect.CodePermissionDenied,
-		"read-only")
-	f.refused(failure(api.GetRun.Call(f.ctx, user, runs["vault"])), connect.CodeNotFound, "no run")
+	f.requireRefusal(errOf(api.Cancel.Call(f.ctx, user, runs["blog"])), connect.CodePermissionDenied, "read-only")
+	f.requireRefusal(errOf(api.Submit.Call(f.ctx, user, f.prepare("blog", "  a: {run: x}"))),
+		connect.CodePermissionDenied, "read-only")
+	f.requireRefusal(errOf(api.GetRun.Call(f.ctx, user, runs["vault"])), connect.CodeNotFound, "no run")
 	call(f, user, api.Cancel, runs["shop"])
 	call(f, f.admin, api.DeleteGrant, membership)
-	f.refused(failure(api.GetRun.Call(f.ctx, user, runs["shop"])), connect.CodeNotFound, "no run")
+	f.requireRefusal(errOf(api.GetRun.Call(f.ctx, user, runs["shop"])), connect.CodeNotFound, "no run")
 
 	person.Subject = "3"
-	f.refused(failure(f.server.sessions.OpenFor(f.ctx, person)), connect.CodePermissionDenied, "another account")
+	f.requireRefusal(errOf(f.server.sessions.OpenFor(f.ctx, person)), connect.CodePermissionDenied, "another account")
 	call(f, f.admin, api.ForgetUser, api.NameRef{Name: person.Name})
-	f.refused(failure(api.View.Call(f.ctx, user, api.None{})), connect.CodeUnauthenticated, "session has ended")
+	f.requireRefusal(errOf(api.View.Call(f.ctx, user, api.None{})), connect.CodeUnauthenticated, "session has ended")
 	f.signIn(person)
 
 	// A session ends with the token that has opened it.
@@ -57,10 +57,11 @@ var _ = add("AUserHasTheRolesThatAreGivenAtPresent", func(f *fixture) {
 	})
 	session, err := f.server.sessions.WithToken(f.ctx, token.Value+"\r\n")
 	must(f, err)
-	f.refused(failure(f.server.sessions.WithToken(f.ctx, session.Value)), connect.CodeUnauthenticated, "unknown")
-	f.equal(call(f, f.admin.As(session.Value), api.View, api.None{}).Name, "token:brief")
+	f.requireRefusal(errOf(f.server.sessions.WithToken(f.ctx, session.Value)), connect.CodeUnauthenticated, "unknown")
+	f.requireEqual(call(f, f.admin.As(session.Value), api.View, api.None{}).Name, "token:brief")
 	call(f, f.admin, api.RevokeToken, api.NameRef{Name: "brief"})
-	f.refused(failure(api.View.Call(f.ctx, f.admin.As(session.Value), api.None{})), connect.CodeUnauthenticated,
-		"session has ended")
-	f.refused(failure(f.server.sessions.Finish(f.ctx, "made-up", nil)), connect.CodeUnauthenticated, "another browser")
+	f.requireRefusal(errOf(api.View.Call(f.ctx, f.admin.As(session.Value), api.None{})),
+		connect.CodeUnauthenticated, "session has ended")
+	f.requireRefusal(errOf(f.server.sessions.Finish(f.ctx, "made-up", nil)),
+		connect.CodeUnauthenticated, "another browser")
 })
