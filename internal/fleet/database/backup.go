@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/ingot-ci/ingot/internal/fleet/database/cachedb"
 	"github.com/ingot-ci/ingot/internal/fleet/database/dump"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/rundb"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
-	"github.com/ingot-ci/ingot/job"
 )
 
 // dumpedTables leaves out the queue, as the jobs in it may have had their side effects by the time of a restore.
@@ -31,7 +32,7 @@ func (db *DB) Dump(ctx context.Context, w io.Writer) ([]record.Blob, error) {
 		if err := dump.Write(ctx, tx, dumpedTables, w); err != nil {
 			return err
 		}
-		blobs, err = sqldb.All(ctx, tx, blobColumns, "SELECT * FROM blobs")
+		blobs, err = cachedb.NewBlobs(tx).List(ctx)
 		return err
 	})
 	return blobs, err
@@ -91,7 +92,7 @@ func adjustRestored(ctx context.Context, tx sqldb.Tx) error {
 	if err := tx.Exec(ctx, "DELETE FROM settings WHERE name = $1", BlobsSetting); err != nil {
 		return err
 	}
-	if err := loseUnfinishedRuns(ctx, tx); err != nil {
+	if err := rundb.NewRuns(tx).AdjustRestored(ctx); err != nil {
 		return err
 	}
 
@@ -103,37 +104,8 @@ func adjustRestored(ctx context.Context, tx sqldb.Tx) error {
 		return err
 	}
 
-	if err := (Runs{tx}).addAllListings(ctx); err != nil {
-		return err
-	}
 	if !tx.IsPostgres() {
 		return nil
 	}
 	return tx.Exec(ctx, "SELECT setval('audit_id_seq', (SELECT coalesce(max(id), 1) FROM audit))")
-}
-
-func loseUnfinishedRuns(ctx context.Context, tx sqldb.Tx) error {
-	runs, err := sqldb.All(ctx, tx, sqldb.Document[record.Run], "SELECT data FROM runs WHERE finished = 0")
-	if err != nil {
-		return err
-	}
-
-	for _, run := range runs {
-		run.Status = job.Lost
-		run.Error = "the server was restored from a backup"
-		run.Finished = run.Started
-		run.Held = false
-
-		if err := (Deployments{tx}).EndOpen(ctx, run.ID, "", job.Lost); err != nil {
-			return err
-		}
-		const update = "UPDATE runs SET data = $2, finished = $3 WHERE id = $1"
-		if err := tx.Exec(ctx, update, run.ID, sqldb.JSON(&run), nowMillis()); err != nil {
-			return err
-		}
-		if err := (Statistics{tx}).addRun(ctx, run); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -1,6 +1,6 @@
 // Package database keeps a server's state in SQLite or PostgreSQL.
 //
-// It holds all of the server's SQL, arranged as one store for each subject, such as Runs, Queue and Agents. A store
+// The server's SQL is arranged as one store for each subject, such as Runs, Queue and Agents. A store
 // is a small value that a part of the server can be handed alone. A store of the DB runs each statement by itself,
 // and a store of a Tx runs its statements in that transaction:
 //
@@ -8,12 +8,14 @@
 //	err = db.Write(ctx, func(tx database.Tx) error { return tx.Runs().Cancel(ctx, id) })
 //
 // A method that notifies a topic, or that makes several changes which belong together, needs a transaction.
-// The types that are stored are in package record, and the connection is in package sqldb.
+//
+// The stores are in the packages admindb, cachedb, repodb and rundb. This package hands them out, and has what concerns
+// them all: the schema, backups, IDs and the clock. The types that are stored are in package record, the topics in
+// package topic, and the connection in package sqldb.
 package database
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
@@ -23,7 +25,7 @@ var (
 	// ErrNotFound is the error for a row that is not there.
 	ErrNotFound = sqldb.ErrNotFound
 	// ErrFenced is the error for the holder of a lease that has ended, or that has passed to another.
-	ErrFenced = errors.New("its lease has ended")
+	ErrFenced = sqldb.ErrFenced
 )
 
 // DB is an open database. It is safe for concurrent use.
@@ -70,12 +72,4 @@ func (db *DB) Write(ctx context.Context, change func(Tx) error) error {
 // WriteDurably is Write for a change that must outlast a power cut. In PostgreSQL, every change does.
 func (db *DB) WriteDurably(ctx context.Context, change func(Tx) error) error {
 	return db.conn.WriteDurably(ctx, func(tx sqldb.Tx) error { return change(Tx{tx}) })
-}
-
-// fenced turns the ErrNotFound of a statement that names a lease into ErrFenced.
-func fenced(err error) error {
-	if errors.Is(err, ErrNotFound) {
-		return ErrFenced
-	}
-	return err
 }

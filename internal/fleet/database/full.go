@@ -9,7 +9,6 @@ import (
 	sqlitecodes "modernc.org/sqlite/lib"
 )
 
-
 // postgresDiskFull is the SQLSTATE disk_full.
 const postgresDiskFull = "53100"
 

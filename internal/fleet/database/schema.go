@@ -2,7 +2,6 @@ package database
 
 import _ "embed"
 
-
 // migrations holds the statements that lead to each version of the schema. One that has been released never changes.
 //
 // Some tables and columns are named otherwise than the code that uses them:

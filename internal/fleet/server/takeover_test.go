@@ -97,7 +97,7 @@ var _ = add("ARunThatKillsEachReplicaIsLostAndOthersGoOn", func(f *fixture) {
 	f.requireEqual(f.start().requireEnd(fatal, job.Lost).Error, runs.ErrCrashed.Error())
 
 	bystanders := []string{f.submit("  a: {run: x, reuse: false}\n"), f.submit("  a: {run: x, reuse: false}\n")}
-	if taken := f.crashReplicas(database.SuspectCrashes + 1); len(taken) != 1 {
+	if taken := f.crashReplicas(record.SuspectCrashes + 1); len(taken) != 1 {
 		f.Fatalf("a replica has taken %d suspects at once", len(taken))
 	}
 	f.start().pass(agent, "a", "a")

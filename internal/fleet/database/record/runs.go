@@ -82,6 +82,10 @@ type RunLease struct {
 	Crashes int
 }
 
+// SuspectCrashes is the number of crashes from which a run is suspected of killing replicas. A replica takes only one
+// such run at a time.
+const SuspectCrashes = 2
+
 // RunFilter selects runs. A field that is empty selects all.
 type RunFilter struct {
 	// Status may also be Waiting, which selects the runs that wait for an approval.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 const (
@@ -18,13 +20,9 @@ const (
 	reconnectPause = time.Second
 )
 
-// Topic names something that a transaction can change. A notification may be lost, so a subscriber must also look for
-// changes now and then.
-type Topic string
-
 // Notify has the topic's subscribers woken on all replicas, if the transaction commits. It must be called in a
 // transaction of Write or WriteDurably.
-func (tx Tx) Notify(topic Topic) { tx.topics[topic] = true }
+func (tx Tx) Notify(name topic.Name) { tx.topics[name] = true }
 
 // notifyOtherReplicas has PostgreSQL send the transaction's topics when it commits.
 func (tx Tx) notifyOtherReplicas(ctx context.Context) error {
@@ -33,21 +31,21 @@ func (tx Tx) notifyOtherReplicas(ctx context.Context) error {
 	}
 
 	var messages []string
-	for topic := range tx.topics {
-		messages = append(messages, tx.db.hub.id+" "+string(topic))
+	for name := range tx.topics {
+		messages = append(messages, tx.db.hub.id+" "+string(name))
 	}
 	return tx.Exec(ctx, "SELECT pg_notify($1, message) FROM unnest($2::text[]) AS message", notifyChannel, messages)
 }
 
 // Subscribe returns a channel that is ready whenever the topic has changed since the channel was last read.
-func (db *DB) Subscribe(topic Topic) (changed <-chan struct{}, stop func()) {
+func (db *DB) Subscribe(name topic.Name) (changed <-chan struct{}, stop func()) {
 	subscriber := make(chan struct{}, 1)
-	db.hub.add(topic, subscriber)
-	return subscriber, func() { db.hub.remove(topic, subscriber) }
+	db.hub.add(name, subscriber)
+	return subscriber, func() { db.hub.remove(name, subscriber) }
 }
 
 // Wake wakes the topic's subscribers on this replica alone.
-func (db *DB) Wake(topic Topic) { db.hub.wake(topic) }
+func (db *DB) Wake(name topic.Name) { db.hub.wake(name) }
 
 // Listen passes the notifications of other replicas on to this replica's subscribers, until the context ends.
 // For SQLite, which has no other replicas, it returns at once.
@@ -81,9 +79,9 @@ func (db *DB) listenUntilFailure(ctx context.Context) {
 		if err != nil {
 			return
 		}
-		sender, topic, _ := strings.Cut(notification.Payload, " ")
+		sender, name, _ := strings.Cut(notification.Payload, " ")
 		if sender != db.hub.id {
-			db.hub.wake(Topic(topic))
+			db.hub.wake(topic.Name(name))
 		}
 	}
 }
@@ -94,38 +92,38 @@ type hub struct {
 	id string
 
 	mu          sync.Mutex
-	subscribers map[Topic]map[chan struct{}]bool
+	subscribers map[topic.Name]map[chan struct{}]bool
 }
 
 func newHub() *hub {
-	return &hub{id: rand.Text(), subscribers: map[Topic]map[chan struct{}]bool{}}
+	return &hub{id: rand.Text(), subscribers: map[topic.Name]map[chan struct{}]bool{}}
 }
 
-func (h *hub) add(topic Topic, subscriber chan struct{}) {
+func (h *hub) add(name topic.Name, subscriber chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 
-	if h.subscribers[topic] == nil {
-		h.subscribers[topic] = map[chan struct{}]bool{}
+	if h.subscribers[name] == nil {
+		h.subscribers[name] = map[chan struct{}]bool{}
 	}
-	h.subscribers[topic][subscriber] = true
+	h.subscribers[name][subscriber] = true
 }
 
-func (h *hub) remove(topic Topic, subscriber chan struct{}) {
+func (h *hub) remove(name topic.Name, subscriber chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 
-	delete(h.subscribers[topic], subscriber)
-	if len(h.subscribers[topic]) == 0 {
-		delete(h.subscribers, topic)
+	delete(h.subscribers[name], subscriber)
+	if len(h.subscribers[name]) == 0 {
+		delete(h.subscribers, name)
 	}
 }
 
-func (h *hub) wake(topic Topic) {
+func (h *hub) wake(name topic.Name) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 
-	for subscriber := range h.subscribers[topic] {
+	for subscriber := range h.subscribers[name] {
 		select {
 		case subscriber <- struct{}{}:
 		default:
@@ -133,8 +131,8 @@ func (h *hub) wake(topic Topic) {
 	}
 }
 
-func (h *hub) wakeAll(topics map[Topic]bool) {
-	for topic := range topics {
-		h.wake(topic)
+func (h *hub) wakeAll(topics map[topic.Name]bool) {
+	for name := range topics {
+		h.wake(name)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 const (
@@ -112,7 +113,7 @@ func (db *DB) writePostgres(ctx context.Context, change func(Tx) error) error {
 	}
 	defer func() { _ = transaction.Rollback() }()
 
-	tx := Tx{db: db, executor: transaction, topics: map[Topic]bool{}}
+	tx := Tx{db: db, executor: transaction, topics: map[topic.Name]bool{}}
 	if err := change(tx); err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	"modernc.org/sqlite"
 )
 
-
 const (
 	sqliteOptions = "?_txlock=immediate" +
 		"&_pragma=busy_timeout(10000)" +

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ingot-ci/ingot/internal/fault/panics"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // SQLite allows one writer at a time, and a commit costs more than most transactions. So one goroutine runs all
@@ -85,9 +86,9 @@ func (db *DB) commitGroup(group []*pendingWrite) error {
 	}
 	defer func() { _ = transaction.Rollback() }()
 
-	topics := map[Topic]bool{}
+	topics := map[topic.Name]bool{}
 	for _, write := range group {
-		tx := Tx{db: db, executor: transaction, topics: map[Topic]bool{}}
+		tx := Tx{db: db, executor: transaction, topics: map[topic.Name]bool{}}
 		if err := write.runInSavepoint(tx); err != nil {
 			return err
 		}

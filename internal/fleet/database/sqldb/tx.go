@@ -7,10 +7,24 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // ErrNotFound is the error for a row that is not there.
 var ErrNotFound = errors.New("there is no such thing")
+
+// ErrFenced is the error for the holder of a lease that has ended, or that has passed to another.
+var ErrFenced = errors.New("its lease has ended")
+
+// Fenced turns the ErrNotFound of a statement that names a lease into ErrFenced.
+func Fenced(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return ErrFenced
+	}
+	return err
+}
 
 // executor is what sql.DB and sql.Tx have in common.
 type executor interface {
@@ -23,7 +37,7 @@ type Tx struct {
 	db       *DB
 	executor executor
 	// topics holds the topics to announce when the transaction commits. It is nil unless Write has made the Tx.
-	topics map[Topic]bool
+	topics map[topic.Name]bool
 }
 
 // Exec runs a statement.
@@ -105,6 +119,15 @@ func (tx Tx) Clock() string {
 	}
 	return "CAST(unixepoch('subsec') * 1000 AS BIGINT)"
 }
+
+// Now returns the database's time, which is the same for all replicas.
+func (tx Tx) Now(ctx context.Context) (time.Time, error) {
+	milliseconds, err := One(ctx, tx, Scalar[int64], "SELECT "+tx.Clock())
+	return time.UnixMilli(milliseconds).UTC(), err
+}
+
+// LocalMillis returns this replica's time in the form in which times are stored. No lease may go by it.
+func LocalMillis() int64 { return time.Now().UnixMilli() }
 
 // OpaqueLimit returns a LIMIT clause whose number PostgreSQL's planner cannot see. The planner then follows the index,
 // and does not sort all matching rows in the belief that they are few.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/fault/panics"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // LeasedTasks describes a kind of task, such as polling a repository, that one replica works on at a time.
@@ -15,7 +15,7 @@ type LeasedTasks[T any] struct {
 	// What completes "cannot ..." in the log.
 	What string
 	// Topic changes when a task may have become due.
-	Topic database.Topic
+	Topic topic.Name
 	// Take leases the tasks that are due.
 	Take func(ctx context.Context, lease time.Duration) ([]T, error)
 	// Do works on a task, and returns the pause after which the task is due again.

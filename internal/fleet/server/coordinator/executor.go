@@ -18,6 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/server/statuses"
 	"github.com/ingot-ci/ingot/internal/fleet/server/text"
 	"github.com/ingot-ci/ingot/internal/fleet/specjson"
@@ -66,7 +67,7 @@ func (e *fleetExecutor) Execute(ctx context.Context, task *engine.Task) (job.Out
 	completed := e.watcher.await(name)
 	if e.prior.wasQueued(name) {
 		// The job may have completed before it was awaited.
-		run.db.Wake(database.JobsTopic(run.Run.ID))
+		run.db.Wake(topic.Jobs(run.Run.ID))
 	} else if err := e.enqueue(task, usesBuildMounts); err != nil {
 		return job.Outcome{}, run.abandonIfOutOfSpace(err)
 	}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
-	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/server/deploy"
 	"github.com/ingot-ci/ingot/job"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -39,7 +39,7 @@ func (g *fleetGate) Admit(ctx context.Context, j *pipeline.Job) (*job.Failure, e
 		return failure, run.abandonOn(err)
 	}
 
-	decided, unsubscribe := run.db.Subscribe(database.DecisionsTopic(run.Run.ID))
+	decided, unsubscribe := run.db.Subscribe(topic.Decisions(run.Run.ID))
 	defer unsubscribe()
 	for {
 		deployment, err := gate.Advance(run.life)

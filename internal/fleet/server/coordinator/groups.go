@@ -9,6 +9,7 @@ import (
 	"github.com/ingot-ci/ingot/engine"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/server/runs"
 	"github.com/ingot-ci/ingot/internal/fleet/server/text"
 	"github.com/ingot-ci/ingot/pipeline"
@@ -104,7 +105,7 @@ func (m groupMembership) BeforeTagging(
 // hold waits until the holder has its group, or a newer run has had the group.
 func (m groupMembership) hold(ctx context.Context, holder record.QueuedJob) (newer string, err error) {
 	run := m.run
-	changed, unsubscribe := run.db.Subscribe(database.QueueTopic)
+	changed, unsubscribe := run.db.Subscribe(topic.Queue)
 	defer unsubscribe()
 	announceWait := sync.OnceFunc(func() { m.waiting("") })
 	for {

@@ -20,6 +20,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault/panics"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/server/background"
 	"github.com/ingot-ci/ingot/internal/fleet/server/blobs"
 	"github.com/ingot-ci/ingot/internal/fleet/server/deploy"
@@ -95,7 +96,7 @@ func NewSupervisor(options Options) *Supervisor { return &Supervisor{options: op
 
 // Run starts a coordinator for each run that has none. It returns when the context and all coordinators have ended.
 func (s *Supervisor) Run(ctx context.Context, runner *background.Runner) {
-	added, unsubscribe := s.options.DB.Subscribe(database.RunsTopic)
+	added, unsubscribe := s.options.DB.Subscribe(topic.Runs)
 	defer unsubscribe()
 	var coordinating sync.WaitGroup
 	defer coordinating.Wait()
@@ -104,7 +105,7 @@ func (s *Supervisor) Run(ctx context.Context, runner *background.Runner) {
 		leases, err := s.takeRuns(ctx)
 		for _, lease := range leases {
 			survived := func() {}
-			if lease.Crashes >= database.SuspectCrashes {
+			if lease.Crashes >= record.SuspectCrashes {
 				s.isTryingSuspect.Store(true)
 				survived = sync.OnceFunc(func() { s.isTryingSuspect.Store(false) })
 			}

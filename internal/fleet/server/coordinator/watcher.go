@@ -8,6 +8,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -73,7 +74,7 @@ func (w *watcher) isAwaited(name string) bool {
 // watch polls at each change and now and then, until the run is abandoned. Any failure abandons the run.
 func (w *watcher) watch() {
 	run := w.run
-	changed, unsubscribe := run.db.Subscribe(database.JobsTopic(run.lease.Run))
+	changed, unsubscribe := run.db.Subscribe(topic.Jobs(run.lease.Run))
 	defer unsubscribe()
 	interval := minExplainInterval + time.Duration(len(run.Plan.JobNames))*explainIntervalPerJob
 	ticker := time.NewTicker(min(interval, maxExplainInterval))

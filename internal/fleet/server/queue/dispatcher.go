@@ -8,6 +8,7 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/server/auth"
 	"github.com/ingot-ci/ingot/internal/fleet/server/background"
 	"github.com/ingot-ci/ingot/internal/fleet/server/idtoken"
@@ -55,7 +56,7 @@ func (d *Dispatcher) Pollers() int { return d.matcher.count() }
 
 // Run does a round whenever the queue changes or an agent begins to poll, until the context ends.
 func (d *Dispatcher) Run(ctx context.Context, runner *background.Runner) {
-	changed, unsubscribe := d.db.Subscribe(database.QueueTopic)
+	changed, unsubscribe := d.db.Subscribe(topic.Queue)
 	defer unsubscribe()
 	runner.Every(ctx, time.Second, changed, "dispatch", func() error {
 		// Pollers wait for the round, which a database that has gone silent would hold for minutes.
@@ -97,7 +98,7 @@ func (d *Dispatcher) dispatch(ctx context.Context) error {
 	}
 	// There may be more jobs than this round has looked at.
 	if len(ungrouped) >= jobsPerKind {
-		d.db.Wake(database.QueueTopic)
+		d.db.Wake(topic.Queue)
 	}
 	failures = append(failures, d.leaseAll(ctx, ungrouped...))
 	return errors.Join(failures...)

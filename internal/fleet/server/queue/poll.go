@@ -15,6 +15,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/server/auth"
 	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/fleet/server/refusal"
@@ -33,7 +34,7 @@ const (
 // or instructions that it has not seen, and otherwise after api.Wait.
 func (d *Dispatcher) Poll(ctx context.Context, caller *auth.Caller, profile api.Profile) (api.PollResponse, error) {
 	agent := caller.Agent
-	notified, unsubscribe := d.db.Subscribe(database.AgentTopic(agent.ID))
+	notified, unsubscribe := d.db.Subscribe(topic.Agent(agent.ID))
 	defer unsubscribe()
 	if err := d.noteSeen(ctx, &agent, convert.ToRecordProfile(profile)); err != nil {
 		return api.PollResponse{}, err
@@ -69,7 +70,7 @@ func (d *Dispatcher) await(
 	waiting := newPoller(agent)
 	if takesJobs {
 		d.matcher.add(waiting)
-		d.db.Wake(database.QueueTopic)
+		d.db.Wake(topic.Queue)
 	}
 	// The agent must be back in time to rotate its credential.
 	timer := time.NewTimer(min(api.Wait, time.Until(agent.Expires)/3))

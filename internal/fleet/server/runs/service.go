@@ -9,6 +9,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/server/auth"
 	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/fleet/server/queue"
@@ -103,7 +104,7 @@ func (s *Service) Statistics(ctx context.Context, caller *auth.Caller, ref api.P
 // Follow returns the events of a run that come after a cursor. Without any, it waits for one, for the run's end,
 // or for api.Wait.
 func (s *Service) Follow(ctx context.Context, caller *auth.Caller, cursor api.Cursor) (api.EventPage, error) {
-	changed, unsubscribe := s.db.Subscribe(database.EventsTopic(cursor.Run))
+	changed, unsubscribe := s.db.Subscribe(topic.Events(cursor.Run))
 	defer unsubscribe()
 	began := time.Now()
 	for {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/database"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 func Watch[State any](
 	ctx context.Context, db *database.DB, request api.WatchRequest, read func() (State, error),
 ) (State, string, error) {
-	changed, unsubscribe := db.Subscribe(database.EventsTopic(request.Run))
+	changed, unsubscribe := db.Subscribe(topic.Events(request.Run))
 	defer unsubscribe()
 	deadline := time.Now().Add(api.Wait)
 	for {

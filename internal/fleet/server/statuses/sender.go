@@ -7,6 +7,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
 	"github.com/ingot-ci/ingot/internal/fleet/server/background"
 	"github.com/ingot-ci/ingot/internal/fleet/server/repos"
@@ -34,7 +35,7 @@ func NewSender(db *database.DB, repositories *repos.Repositories) *Sender {
 func (s *Sender) Run(ctx context.Context, runner *background.Runner) {
 	background.LeasedTasks[record.StatusSender]{
 		What:     "send commit statuses",
-		Topic:    database.StatusesTopic,
+		Topic:    topic.Statuses,
 		Take:     s.db.CommitStatuses().TakeSenders,
 		Do:       s.sendAll,
 		Postpone: s.db.CommitStatuses().PostponeSender,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/server/background"
 	"github.com/ingot-ci/ingot/internal/fleet/server/repos"
 	"github.com/ingot-ci/ingot/internal/fleet/server/runs"
@@ -68,7 +69,7 @@ func NewLauncher(options LauncherOptions) *Launcher {
 func (l *Launcher) Run(ctx context.Context, runner *background.Runner) {
 	background.LeasedTasks[record.Trigger]{
 		What:     "start a run",
-		Topic:    database.TriggersTopic,
+		Topic:    topic.Triggers,
 		Take:     l.takeTriggers,
 		Do:       l.handleTrigger,
 		Postpone: l.db.Triggers().Postpone,

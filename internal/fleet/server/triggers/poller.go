@@ -8,6 +8,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
 	"github.com/ingot-ci/ingot/internal/fleet/server/background"
 	"github.com/ingot-ci/ingot/internal/fleet/server/repos"
@@ -29,7 +30,7 @@ func NewPoller(db *database.DB, repositories *repos.Repositories) *Poller {
 func (p *Poller) Run(ctx context.Context, runner *background.Runner) {
 	background.LeasedTasks[string]{
 		What:  "poll a repository",
-		Topic: database.TriggersTopic,
+		Topic: topic.Triggers,
 		Take:  p.db.Repositories().TakePolls,
 		Do: func(ctx context.Context, project *string) (time.Duration, error) {
 			return p.poll(ctx, *project)

@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"cmp"
@@ -81,7 +81,7 @@ func (s Runs) noteExpiry(ctx context.Context, expired *record.PlannedRun) error 
 func (s Runs) LastExpiredFailure(ctx context.Context, project, ref string) (string, error) {
 	const query = "SELECT run FROM expired_failures WHERE project = $1 AND ref = $2"
 	run, err := sqldb.One(ctx, s.tx, sqldb.Scalar[string], query, project, facet(ref))
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, sqldb.ErrNotFound) {
 		return "", nil
 	}
 	return run, err

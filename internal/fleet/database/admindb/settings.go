@@ -1,16 +1,19 @@
-package database
+package admindb
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/store/age"
 )
 
 // Settings stores named values that belong to the whole server.
 type Settings struct{ tx sqldb.Tx }
 
-// Settings returns the store of settings.
-func (t Tx) Settings() Settings { return Settings(t) }
+// NewSettings returns the store of settings.
+func NewSettings(tx sqldb.Tx) Settings { return Settings{tx} }
 
 const putSetting = "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2"
 
@@ -32,4 +35,24 @@ func (s Settings) Add(ctx context.Context, name string, value []byte) (bool, err
 // Swap creates a setting, or replaces it if it still has the old value. Otherwise it does nothing.
 func (s Settings) Swap(ctx context.Context, name string, old, value []byte) error {
 	return s.tx.Exec(ctx, putSetting+" WHERE settings.value = $3", name, value, old)
+}
+
+// AddClockReading adds a reading to those that are kept for a purpose, and returns the cutoff for a period that the
+// readings agree on. It needs a transaction.
+func (s Settings) AddClockReading(
+	ctx context.Context, purpose string, now time.Time, period time.Duration,
+) (cutoff time.Time, err error) {
+	name := "clock readings for " + purpose
+	const lock = "UPDATE settings SET value = value WHERE name = $1 RETURNING value"
+	readings, err := sqldb.One(ctx, s.tx, sqldb.Document[age.Readings], lock, name)
+	if errors.Is(err, sqldb.ErrNotFound) {
+		readings, err = AuditLog(s).clockReadings(ctx, period)
+	}
+	if err != nil {
+		return time.Time{}, err
+	}
+
+	cutoff = readings.Cutoff(now, period)
+	readings = readings.Add(now.UTC(), period)
+	return cutoff, s.tx.Exec(ctx, putSetting, name, sqldb.JSON(&readings))
 }

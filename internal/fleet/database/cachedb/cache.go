@@ -1,4 +1,4 @@
-package database
+package cachedb
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 // a job runs. Its revocations keep agents from reusing steps that they have cached themselves.
 type Cache struct{ tx sqldb.Tx }
 
-// Cache returns the store of the cache.
-func (t Tx) Cache() Cache { return Cache(t) }
+// NewCache returns the store of the cache.
+func NewCache(tx sqldb.Tx) Cache { return Cache{tx} }
 
 // Entries returns the data of the named entries that exist, by name. It counts as a use of them.
 func (s Cache) Entries(ctx context.Context, project string, names ...string) (map[string][]byte, error) {
@@ -40,7 +40,7 @@ func (s Cache) Entries(ctx context.Context, project string, names ...string) (ma
 				continue
 			}
 			const noteUse = "UPDATE entries SET used = $3 WHERE project = $1 AND name = $2"
-			if err := s.tx.Exec(ctx, noteUse, project, entry.name, nowMillis()); err != nil {
+			if err := s.tx.Exec(ctx, noteUse, project, entry.name, sqldb.LocalMillis()); err != nil {
 				return err
 			}
 		}
@@ -53,7 +53,7 @@ func (s Cache) Entries(ctx context.Context, project string, names ...string) (ma
 func (s Cache) PutEntry(ctx context.Context, project, name string, data []byte) error {
 	const query = `INSERT INTO entries VALUES ($1, $2, $3, $4)
 		ON CONFLICT (project, name) DO UPDATE SET data = $3, used = $4`
-	return s.tx.Exec(ctx, query, project, name, data, nowMillis())
+	return s.tx.Exec(ctx, query, project, name, data, sqldb.LocalMillis())
 }
 
 // ExpireEntries deletes the entries that were last used before a time.

@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -7,14 +7,15 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // Queue stores the jobs that are for agents to execute, with their tasks. Only runs that have not ended have rows in
 // the queue, so no history slows it down. JobLeases hands the jobs to agents.
 type Queue struct{ tx sqldb.Tx }
 
-// Queue returns the store of the queue.
-func (t Tx) Queue() Queue { return Queue(t) }
+// NewQueue returns the store of the queue.
+func NewQueue(tx sqldb.Tx) Queue { return Queue{tx} }
 
 const (
 	queuedJobFields = `id, run, name, project, scope, needs, grp, turn, warm, effects, afresh, steps, queued, state,
@@ -35,7 +36,7 @@ func queuedJobColumns(j *record.QueuedJob) []any {
 // Add puts a job in the queue, with its task and its sealed secrets. It returns false if the run has a job of that name
 // in the queue already. It needs a transaction.
 func (s Queue) Add(ctx context.Context, queued record.QueuedJob, task record.Task, secrets []byte) (bool, error) {
-	s.tx.Notify(QueueTopic)
+	s.tx.Notify(topic.Queue)
 	const (
 		lastAgent = "coalesce((SELECT agent FROM placements WHERE project = $4 AND scope = $5 AND name = $3), '')"
 		insertJob = `INSERT INTO queue
@@ -45,7 +46,7 @@ func (s Queue) Add(ctx context.Context, queued record.QueuedJob, task record.Tas
 	)
 	added, err := s.tx.ExecAffected(ctx, insertJob, queued.ID, queued.Run, queued.Name, queued.Project, queued.Scope,
 		queued.Capabilities, queued.Group, queued.GroupOrder, queued.HasEffects, queued.NoCache, queued.Steps,
-		nowMillis())
+		sqldb.LocalMillis())
 	if err != nil || !added {
 		return false, err
 	}
@@ -124,15 +125,15 @@ func (s Queue) RecordPlacement(ctx context.Context, queued record.QueuedJob) err
 // Finish gives a job its outcome, and deletes its secrets. It fails with ErrFenced if the job's state or lease has
 // changed since the job was read. It needs a transaction.
 func (s Queue) Finish(ctx context.Context, queued record.QueuedJob, completion record.Completion) error {
-	s.tx.Notify(JobsTopic(queued.Run))
-	s.tx.Notify(QueueTopic)
+	s.tx.Notify(topic.Jobs(queued.Run))
+	s.tx.Notify(topic.Queue)
 	completion.Outcome.Name = queued.Name
 	completion.Outcome.Duration = time.Since(queued.Queued)
 
 	const markDone = `UPDATE queue SET state = 'done', lease = CASE WHEN $4 THEN lease ELSE 0 END
 		WHERE id = $1 AND fence = $2 AND state = $3`
 	if err := s.tx.ExecFound(ctx, markDone, queued.ID, queued.Fence, queued.State, completion.Uploading); err != nil {
-		return fenced(err)
+		return sqldb.Fenced(err)
 	}
 	const storeCompletion = "UPDATE tasks SET completion = $2, secrets = NULL WHERE id = $1"
 	return s.tx.Exec(ctx, storeCompletion, queued.ID, sqldb.JSON(&completion))
@@ -143,7 +144,7 @@ func (s Queue) Cancel(ctx context.Context, run, name string) (record.QueuedJob, 
 	const query = "UPDATE queue SET canceled = TRUE WHERE run = $1 AND name = $2" + returnQueuedJob
 	queued, err := sqldb.One(ctx, s.tx, queuedJobColumns, query, run, name)
 	if queued.State == record.Leased {
-		s.tx.Notify(AgentTopic(queued.Agent))
+		s.tx.Notify(topic.Agent(queued.Agent))
 	}
 	return queued, err
 }

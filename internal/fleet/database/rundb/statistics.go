@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -23,8 +23,8 @@ const (
 // Statistics stores each project's counts of jobs, for each day and for all time. The counts outlast the runs.
 type Statistics struct{ tx sqldb.Tx }
 
-// Statistics returns the store of statistics.
-func (t Tx) Statistics() Statistics { return Statistics(t) }
+// NewStatistics returns the store of statistics.
+func NewStatistics(tx sqldb.Tx) Statistics { return Statistics{tx} }
 
 // dayOf returns the number of a time's day, counted from 1970 in UTC.
 func dayOf(t time.Time) int64 { return t.UnixMilli() / day.Milliseconds() }

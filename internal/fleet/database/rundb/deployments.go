@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -21,8 +22,8 @@ const (
 // Deployments stores the history of the jobs that have come to an environment's gate.
 type Deployments struct{ tx sqldb.Tx }
 
-// Deployments returns the store of deployments.
-func (t Tx) Deployments() Deployments { return Deployments(t) }
+// NewDeployments returns the store of deployments.
+func NewDeployments(tx sqldb.Tx) Deployments { return Deployments{tx} }
 
 // Add stores a new deployment. It does nothing for a job that has one.
 func (s Deployments) Add(ctx context.Context, deployment record.Deployment) error {
@@ -54,8 +55,8 @@ func (s Deployments) Lock(ctx context.Context, run, jobName string) (record.Depl
 
 // Update replaces a deployment that the transaction has locked.
 func (s Deployments) Update(ctx context.Context, deployment record.Deployment) error {
-	s.tx.Notify(DecisionsTopic(deployment.Run))
-	s.tx.Notify(EventsTopic(deployment.Run))
+	s.tx.Notify(topic.Decisions(deployment.Run))
+	s.tx.Notify(topic.Events(deployment.Run))
 	finished, err := s.finishOrder(ctx, deployment)
 	if err != nil {
 		return err

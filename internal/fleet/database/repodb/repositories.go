@@ -1,4 +1,4 @@
-package database
+package repodb
 
 import (
 	"context"
@@ -6,13 +6,14 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // Repositories stores the git repository of each project that has one, and the state of its polling.
 type Repositories struct{ tx sqldb.Tx }
 
-// Repositories returns the store of repositories.
-func (t Tx) Repositories() Repositories { return Repositories(t) }
+// NewRepositories returns the store of repositories.
+func NewRepositories(tx sqldb.Tx) Repositories { return Repositories{tx} }
 
 const selectRepositories = "SELECT data, trouble, hook, secrets FROM repositories "
 
@@ -38,11 +39,11 @@ func (s Repositories) ByHook(ctx context.Context, hook string) (record.Repositor
 // Put connects a repository or replaces its connection, and clears its trouble. The triggers and commit statuses that
 // the previous connection has failed at are tried again at once. Put needs a transaction.
 func (s Repositories) Put(ctx context.Context, repository record.Repository, refs record.RefSnapshot) error {
-	s.tx.Notify(TriggersTopic)
-	s.tx.Notify(StatusesTopic)
+	s.tx.Notify(topic.Triggers)
+	s.tx.Notify(topic.Statuses)
 	var nextPoll int64
 	if repository.Poll > 0 {
-		now, err := Tx(s).Now(ctx)
+		now, err := s.tx.Now(ctx)
 		if err != nil {
 			return err
 		}

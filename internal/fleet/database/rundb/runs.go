@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/job"
 )
 
@@ -16,14 +17,14 @@ import (
 // replica.
 type Runs struct{ tx sqldb.Tx }
 
-// Runs returns the store of runs.
-func (t Tx) Runs() Runs { return Runs(t) }
+// NewRuns returns the store of runs.
+func NewRuns(tx sqldb.Tx) Runs { return Runs{tx} }
 
 // Add stores a new run with its plan and its sealed secrets, and returns its ID. If the project has a run with the
 // plan's nonce already, Add stores nothing and returns that run's ID. The new run may have ended from the start, though
 // not as passed, which takes jobs. Add needs a transaction.
 func (s Runs) Add(ctx context.Context, run record.Run, plan record.Plan, secrets []byte) (id string, err error) {
-	s.tx.Notify(RunsTopic)
+	s.tx.Notify(topic.Runs)
 	var finished int64
 	if !run.Finished.IsZero() && run.Status != job.Passed {
 		finished = run.Finished.UnixMilli()
@@ -80,7 +81,7 @@ func (s Runs) InSeries(ctx context.Context, project, series string) ([]string, e
 func (s Runs) OldestStart(ctx context.Context, fallback time.Time) (time.Time, error) {
 	const query = "SELECT data FROM runs WHERE finished = 0 ORDER BY id LIMIT 1"
 	run, err := sqldb.One(ctx, s.tx, sqldb.Document[record.Run], query)
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, sqldb.ErrNotFound) {
 		return fallback, nil
 	}
 	return run.Started, err
@@ -89,13 +90,13 @@ func (s Runs) OldestStart(ctx context.Context, fallback time.Time) (time.Time, e
 // PutPlan replaces a run's plan.
 func (s Runs) PutPlan(ctx context.Context, lease record.RunLease, plan record.Plan) error {
 	const query = "UPDATE runs SET submission = $3 WHERE id = $1 AND fence = $2"
-	return fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, sqldb.JSON(&plan)))
+	return sqldb.Fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, sqldb.JSON(&plan)))
 }
 
 // PinImages stores the digests of a run's tags, so that the tags keep their meaning when another replica takes over.
 func (s Runs) PinImages(ctx context.Context, lease record.RunLease, images map[string]digest.Digest) error {
 	const query = "UPDATE runs SET images = $3 WHERE id = $1 AND fence = $2"
-	return fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, sqldb.JSON(&images)))
+	return sqldb.Fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, sqldb.JSON(&images)))
 }
 
 // Held returns the runs that wait for a member's approval, the oldest first.
@@ -107,8 +108,8 @@ func (s Runs) Held(ctx context.Context) ([]record.Run, error) {
 // EndHold replaces a run that waits for approval, and fails with ErrNotFound for any other. The run goes ahead if the
 // replacement is not Held, and is cancelled otherwise. EndHold needs a transaction.
 func (s Runs) EndHold(ctx context.Context, run record.Run) error {
-	s.tx.Notify(RunsTopic)
-	s.tx.Notify(EventsTopic(run.ID))
+	s.tx.Notify(topic.Runs)
+	s.tx.Notify(topic.Events(run.ID))
 	const query = `UPDATE runs SET data = $2, held = $3, canceled = $3
 		WHERE id = $1 AND finished = 0 AND held AND NOT canceled`
 	return s.tx.ExecFound(ctx, query, run.ID, sqldb.JSON(&run), run.Held)
@@ -116,7 +117,7 @@ func (s Runs) EndHold(ctx context.Context, run record.Run) error {
 
 // Cancel asks a run's coordinator to stop the run. It needs a transaction.
 func (s Runs) Cancel(ctx context.Context, id string) error {
-	s.tx.Notify(JobsTopic(id))
+	s.tx.Notify(topic.Jobs(id))
 	return s.tx.Exec(ctx, "UPDATE runs SET canceled = TRUE WHERE id = $1 AND finished = 0", id)
 }
 
@@ -128,7 +129,7 @@ func (s Runs) IsCanceled(ctx context.Context, id string) (bool, error) {
 // Finish ends a run. The secrets that came with the run are deleted, unless they are to be kept for a rerun.
 // Finish needs a transaction.
 func (s Runs) Finish(ctx context.Context, lease record.RunLease, run record.Run, keepSecrets bool) error {
-	s.tx.Notify(EventsTopic(run.ID))
+	s.tx.Notify(topic.Events(run.ID))
 	// Jobs are left in the queue only if the run could not go on. Their agents find the lease gone.
 	const abandonJobs = "UPDATE queue SET state = 'taken', lease = 0 WHERE run = $1 AND state <> 'taken'"
 	if err := s.tx.Exec(ctx, abandonJobs, run.ID); err != nil {
@@ -139,7 +140,7 @@ func (s Runs) Finish(ctx context.Context, lease record.RunLease, run record.Run,
 		WHERE id = $1 AND fence = $2 AND finished = 0`
 	err := s.tx.ExecFound(ctx, finish, lease.Run, lease.Fence, sqldb.JSON(&run), run.Finished.UnixMilli(), keepSecrets)
 	if err != nil {
-		return fenced(err)
+		return sqldb.Fenced(err)
 	}
 
 	if err := s.addListings(ctx, run); err != nil {

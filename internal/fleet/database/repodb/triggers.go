@@ -1,4 +1,4 @@
-package database
+package repodb
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // Triggers stores what may start a run, in a queue for each project. A trigger is open until it has been handled.
@@ -14,18 +15,18 @@ import (
 // count is that of the replicas in a row that have died while they handled the trigger.
 type Triggers struct{ tx sqldb.Tx }
 
-// Triggers returns the store of triggers.
-func (t Tx) Triggers() Triggers { return Triggers(t) }
+// NewTriggers returns the store of triggers.
+func NewTriggers(tx sqldb.Tx) Triggers { return Triggers{tx} }
 
 // Add stores a trigger. It returns false if the project has had one with the same ID. It needs a transaction.
 func (s Triggers) Add(ctx context.Context, project, id string, cause record.Cause) (bool, error) {
-	s.tx.Notify(TriggersTopic)
+	s.tx.Notify(topic.Triggers)
 	// Each open trigger gets a later time than the one before, so that those of one millisecond keep their order.
 	const query = `INSERT INTO triggers (project, id, received, due, attempts, data)
 		SELECT CAST($1 AS TEXT), CAST($2 AS TEXT),
 			CASE WHEN max(received) >= $3 THEN max(received) + 1 ELSE $3 END, 1, 0, $4
 		FROM triggers WHERE project = $1 AND due > 0 ON CONFLICT DO NOTHING`
-	return s.tx.ExecAffected(ctx, query, project, id, nowMillis(), sqldb.JSON(&cause))
+	return s.tx.ExecAffected(ctx, query, project, id, sqldb.LocalMillis(), sqldb.JSON(&cause))
 }
 
 // CountOpen counts the open triggers of a project whose ID has a prefix.
@@ -55,7 +56,7 @@ func (s Triggers) Take(ctx context.Context, lease time.Duration) ([]record.Trigg
 func (s Triggers) Postpone(ctx context.Context, trigger record.Trigger, pause time.Duration) error {
 	query := "UPDATE triggers SET due = " + s.tx.Clock() + " + $4" +
 		" WHERE project = $1 AND id = $2 AND attempts = $3 AND due > 0"
-	return fenced(s.tx.ExecFound(ctx, query, trigger.Project, trigger.ID, trigger.Attempts, pause.Milliseconds()))
+	return sqldb.Fenced(s.tx.ExecFound(ctx, query, trigger.Project, trigger.ID, trigger.Attempts, pause.Milliseconds()))
 }
 
 // ResetCrashes notes that a replica has survived a trigger.
@@ -65,7 +66,7 @@ func (s Triggers) ResetCrashes(ctx context.Context, trigger record.Trigger) erro
 
 // Close marks a trigger as handled, and drops its cause. It needs a transaction.
 func (s Triggers) Close(ctx context.Context, trigger record.Trigger) error {
-	s.tx.Notify(TriggersTopic)
+	s.tx.Notify(topic.Triggers)
 	const query = "UPDATE triggers SET due = 0, data = $3 WHERE project = $1 AND id = $2"
 	return s.tx.Exec(ctx, query, trigger.Project, trigger.ID, []byte("{}"))
 }

@@ -1,4 +1,4 @@
-package database
+package repodb
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 // Schedules stores the schedules of projects, and when each fires next.
 type Schedules struct{ tx sqldb.Tx }
 
-// Schedules returns the store of schedules.
-func (t Tx) Schedules() Schedules { return Schedules(t) }
+// NewSchedules returns the store of schedules.
+func NewSchedules(tx sqldb.Tx) Schedules { return Schedules{tx} }
 
 const selectSchedules = "SELECT project, name, cron, due FROM schedules "
 

@@ -1,4 +1,4 @@
-package database
+package repodb
 
 import (
 	"context"
@@ -8,19 +8,20 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 	"github.com/ingot-ci/ingot/internal/fleet/forge"
 )
 
 // CommitStatuses stores the latest status of each commit and context, and whether the forge has got it.
 type CommitStatuses struct{ tx sqldb.Tx }
 
-// CommitStatuses returns the store of commit statuses.
-func (t Tx) CommitStatuses() CommitStatuses { return CommitStatuses(t) }
+// NewCommitStatuses returns the store of commit statuses.
+func NewCommitStatuses(tx sqldb.Tx) CommitStatuses { return CommitStatuses{tx} }
 
 // Put stores a status to be sent. An older run does not overwrite the status of a newer run. Where one commit has runs
 // of different refs and priorities, the higher priority wins, whichever run is newer. Put needs a transaction.
 func (s CommitStatuses) Put(ctx context.Context, project, run string, priority int, status forge.Status) error {
-	s.tx.Notify(StatusesTopic)
+	s.tx.Notify(topic.Statuses)
 	const query = `INSERT INTO statuses VALUES ($1, $2, $3, $4, $5, 0, $6, FALSE, FALSE, $7)
 		ON CONFLICT (project, place) DO UPDATE
 		SET run = $3, ref = $4, standing = $5, version = statuses.version + 1, written = $6, sent = FALSE, data = $7
@@ -28,7 +29,7 @@ func (s CommitStatuses) Put(ctx context.Context, project, run string, priority i
 			THEN statuses.run <= $3 ELSE statuses.standing < $5 END`
 	key := digest.FromString(status.Commit + " " + status.Context).Encoded()
 	ref := digest.FromString(status.Ref).Encoded()
-	return s.tx.Exec(ctx, query, project, key, run, ref, priority, nowMillis(), sqldb.JSON(&status))
+	return s.tx.Exec(ctx, query, project, key, run, ref, priority, sqldb.LocalMillis(), sqldb.JSON(&status))
 }
 
 // TakeSenders leases the sending for projects that have a status to send.
@@ -70,7 +71,7 @@ func (s CommitStatuses) MarkSent(ctx context.Context, status record.CommitStatus
 // Demote puts a status that could not be sent behind the project's others.
 func (s CommitStatuses) Demote(ctx context.Context, status record.CommitStatus) error {
 	const query = "UPDATE statuses SET written = $3 WHERE project = $1 AND place = $2"
-	return s.tx.Exec(ctx, query, status.Project, status.Key, nowMillis())
+	return s.tx.Exec(ctx, query, status.Project, status.Key, sqldb.LocalMillis())
 }
 
 // Expire deletes the statuses that were last written before a time.

@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 // Environments stores the environments of projects, with their rules.
 type Environments struct{ tx sqldb.Tx }
 
-// Environments returns the store of environments.
-func (t Tx) Environments() Environments { return Environments(t) }
+// NewEnvironments returns the store of environments.
+func NewEnvironments(tx sqldb.Tx) Environments { return Environments{tx} }
 
 // List returns a project's environments, by name.
 func (s Environments) List(ctx context.Context, project string) ([]record.Environment, error) {

@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // Groups stores the newest run that has entered each concurrency group, and the groups that the server itself holds.
@@ -16,8 +17,8 @@ import (
 // lasts until the run's coordinator deletes it, or the coordinator that takes over does.
 type Groups struct{ tx sqldb.Tx }
 
-// Groups returns the store of concurrency groups.
-func (t Tx) Groups() Groups { return Groups(t) }
+// NewGroups returns the store of concurrency groups.
+func NewGroups(tx sqldb.Tx) Groups { return Groups{tx} }
 
 // Enter notes that a job's run has had the job's group. If a newer run has had it already, Enter returns that run.
 //
@@ -28,7 +29,7 @@ func (s Groups) Enter(ctx context.Context, queued record.QueuedJob) (newer strin
 		const query = "SELECT run FROM turns WHERE project = $1 AND scope = $2 AND grp = $3"
 		trusted, err := sqldb.One(ctx, s.tx, sqldb.Scalar[string], query,
 			queued.Project, string(cache.Trusted), queued.Group)
-		if err != nil && !errors.Is(err, ErrNotFound) {
+		if err != nil && !errors.Is(err, sqldb.ErrNotFound) {
 			return "", err
 		}
 		if trusted > queued.GroupOrder {
@@ -63,7 +64,7 @@ func (s Groups) Hold(
 		ON CONFLICT DO NOTHING`
 	isJoint := cache.Scope(holder.Scope) != cache.Fork
 	held, err = s.tx.ExecAffected(ctx, insert, holder.ID, serverHolder(lease.Run), holder.Project, holder.Scope,
-		holder.Group, holder.GroupOrder, lease.Fence, isJoint, nowMillis())
+		holder.Group, holder.GroupOrder, lease.Fence, isJoint, sqldb.LocalMillis())
 	if err != nil || !held {
 		return false, "", err
 	}
@@ -80,12 +81,12 @@ func (s Groups) Hold(
 
 // Release undoes Hold. It needs a transaction.
 func (s Groups) Release(ctx context.Context, holder record.QueuedJob) error {
-	s.tx.Notify(QueueTopic)
+	s.tx.Notify(topic.Queue)
 	return s.tx.Exec(ctx, "DELETE FROM queue WHERE id = $1", holder.ID)
 }
 
 // ReleaseEarlier frees the groups that were held under a run's earlier leases. It needs a transaction.
 func (s Groups) ReleaseEarlier(ctx context.Context, lease record.RunLease) error {
-	s.tx.Notify(QueueTopic)
+	s.tx.Notify(topic.Queue)
 	return s.tx.Exec(ctx, "DELETE FROM queue WHERE run = $1 AND fence < $2", serverHolder(lease.Run), lease.Fence)
 }

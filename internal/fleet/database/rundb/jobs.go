@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 // Jobs stores how the jobs of runs have ended.
 type Jobs struct{ tx sqldb.Tx }
 
-// Jobs returns the store of the ends of jobs.
-func (t Tx) Jobs() Jobs { return Jobs(t) }
+// NewJobs returns the store of the ends of jobs.
+func NewJobs(tx sqldb.Tx) Jobs { return Jobs{tx} }
 
 // queueTimesFields reads a record.QueueTimes from a row of the queue.
 const queueTimesFields = `queued, claimed,
@@ -31,7 +31,7 @@ func (s Jobs) RecordEnd(ctx context.Context, lease record.RunLease, end record.J
 	ended := time.Now()
 	const leaveQueue = "UPDATE queue SET state = 'taken' WHERE run = $1 AND name = $2 RETURNING " + queueTimesFields
 	times, err := sqldb.One(ctx, s.tx, queueTimesColumns, leaveQueue, lease.Run, name)
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, sqldb.ErrNotFound) {
 		times.Queued = ended.Add(-end.Outcome.Duration)
 	} else if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // How many bytes of JSON one call reads before it takes no further row.
@@ -25,8 +26,8 @@ const (
 // row's end, and marks where steps begin and end. So a line can be found without reading what comes before it.
 type Events struct{ tx sqldb.Tx }
 
-// Events returns the store of events.
-func (t Tx) Events() Events { return Events(t) }
+// NewEvents returns the store of events.
+func NewEvents(tx sqldb.Tx) Events { return Events{tx} }
 
 // outputIndex is what a row of events says about a job's output.
 type outputIndex struct {
@@ -89,7 +90,7 @@ func (s Events) AppendFromAgent(ctx context.Context, queued *record.QueuedJob, e
 }
 
 func (s Events) appendRow(ctx context.Context, lease record.RunLease, index outputIndex, events []record.Event) error {
-	s.tx.Notify(EventsTopic(lease.Run))
+	s.tx.Notify(topic.Events(lease.Run))
 	for i := range events {
 		events[i].Time = time.Now().UTC()
 	}
@@ -103,7 +104,7 @@ func (s Events) appendRow(ctx context.Context, lease record.RunLease, index outp
 		RETURNING events`
 	number, err := sqldb.One(ctx, s.tx, sqldb.Scalar[int64], nextNumber, lease.Run, lease.Fence)
 	if err != nil {
-		return fenced(err)
+		return sqldb.Fenced(err)
 	}
 
 	var marks any
@@ -190,7 +191,7 @@ func (s Events) Marks(ctx context.Context, run, jobName string) (marks []record.
 	endQuery := `SELECT seq, bytes, feeds, midline FROM events WHERE run = $1 AND job = $2
 		ORDER BY feeds DESC, bytes DESC, seq DESC` + sqldb.OpaqueLimit("1")
 	end, err = sqldb.One(ctx, s.tx, endColumns, endQuery, run, jobName)
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, sqldb.ErrNotFound) {
 		return nil, end, nil
 	}
 	if err != nil {

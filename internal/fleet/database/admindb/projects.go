@@ -1,4 +1,4 @@
-package database
+package admindb
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 // Projects stores the projects.
 type Projects struct{ tx sqldb.Tx }
 
-// Projects returns the store of projects.
-func (t Tx) Projects() Projects { return Projects(t) }
+// NewProjects returns the store of projects.
+func NewProjects(tx sqldb.Tx) Projects { return Projects{tx} }
 
 // List returns all projects, by name.
 func (s Projects) List(ctx context.Context) ([]record.Project, error) {
@@ -38,8 +38,8 @@ func (s Projects) Add(ctx context.Context, name string) error {
 // Variables stores the vars and secrets of projects and their environments.
 type Variables struct{ tx sqldb.Tx }
 
-// Variables returns the store of vars and secrets.
-func (t Tx) Variables() Variables { return Variables(t) }
+// NewVariables returns the store of vars and secrets.
+func NewVariables(tx sqldb.Tx) Variables { return Variables{tx} }
 
 // List returns a project's variables. The project's own come before those of its environments.
 func (s Variables) List(ctx context.Context, project string) ([]record.Variable, error) {

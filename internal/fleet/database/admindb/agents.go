@@ -1,4 +1,4 @@
-package database
+package admindb
 
 import (
 	"context"
@@ -6,13 +6,14 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // Pools stores the pools of agents.
 type Pools struct{ tx sqldb.Tx }
 
-// Pools returns the store of pools.
-func (t Tx) Pools() Pools { return Pools(t) }
+// NewPools returns the store of pools.
+func NewPools(tx sqldb.Tx) Pools { return Pools{tx} }
 
 // List returns all pools, by name.
 func (s Pools) List(ctx context.Context) ([]record.Pool, error) {
@@ -21,7 +22,7 @@ func (s Pools) List(ctx context.Context) ([]record.Pool, error) {
 
 // Put creates or replaces a pool. It needs a transaction.
 func (s Pools) Put(ctx context.Context, pool record.Pool) error {
-	s.tx.Notify(QueueTopic)
+	s.tx.Notify(topic.Queue)
 	const query = "INSERT INTO pools VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET data = $2"
 	return s.tx.Exec(ctx, query, pool.Name, sqldb.JSON(&pool))
 }
@@ -29,8 +30,8 @@ func (s Pools) Put(ctx context.Context, pool record.Pool) error {
 // Agents stores the agents that have registered, with their credentials and keys.
 type Agents struct{ tx sqldb.Tx }
 
-// Agents returns the store of agents.
-func (t Tx) Agents() Agents { return Agents(t) }
+// NewAgents returns the store of agents.
+func NewAgents(tx sqldb.Tx) Agents { return Agents{tx} }
 
 const selectAgents = `SELECT id, name, pool, ephemeral, key_id, public_key, state, hash, expires, profile, seen, gone
 	FROM agents `
@@ -49,7 +50,7 @@ func (s Agents) Add(ctx context.Context, agent record.Agent) (bool, error) {
 		VALUES ($1, $2, $3, $4, $5, $6, 'active', $7, $8, $9, 'it has not connected since it registered')
 		ON CONFLICT DO NOTHING`
 	return s.tx.ExecAffected(ctx, query, agent.ID, agent.Name, agent.Pool, agent.Ephemeral, agent.KeyID, agent.Key,
-		agent.CredentialHash, agent.Expires.UnixMilli(), nowMillis())
+		agent.CredentialHash, agent.Expires.UnixMilli(), sqldb.LocalMillis())
 }
 
 // List returns all agents but the retired ones.
@@ -103,7 +104,7 @@ func (s Agents) ByTrustedKey(ctx context.Context, keyID string) (record.Agent, e
 // MarkSeen notes that the server has just heard from an agent. With a reason, the agent is offline from now on.
 func (s Agents) MarkSeen(ctx context.Context, id string, profile record.Profile, offlineReason string) error {
 	const query = "UPDATE agents SET profile = $2, seen = $3, gone = $4 WHERE id = $1"
-	return s.tx.Exec(ctx, query, id, sqldb.JSON(&profile), nowMillis(), offlineReason)
+	return s.tx.Exec(ctx, query, id, sqldb.JSON(&profile), sqldb.LocalMillis(), offlineReason)
 }
 
 // MarkOffline notes why an agent is offline, unless it has been seen after a time or already has a reason.
@@ -115,7 +116,7 @@ func (s Agents) MarkOffline(ctx context.Context, id string, lastSeen time.Time, 
 // SetStatus changes an agent's status. It fails with ErrNotFound for a revoked agent, and for a retired agent unless
 // the new status is Revoked. It needs a transaction.
 func (s Agents) SetStatus(ctx context.Context, id string, status record.AgentStatus) error {
-	s.tx.Notify(AgentTopic(id))
+	s.tx.Notify(topic.Agent(id))
 	const query = `UPDATE agents SET state = $2
 		WHERE id = $1 AND state <> 'revoked' AND (state <> 'retired' OR $2 = 'revoked')`
 	return s.tx.ExecFound(ctx, query, id, status)

@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -6,13 +6,14 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/database/record"
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
+	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
 // JobLeases stores which agent holds each job in the queue, with which credential, and until when.
 type JobLeases struct{ tx sqldb.Tx }
 
-// JobLeases returns the store of the leases on jobs.
-func (t Tx) JobLeases() JobLeases { return JobLeases(t) }
+// NewJobLeases returns the store of the leases on jobs.
+func NewJobLeases(tx sqldb.Tx) JobLeases { return JobLeases{tx} }
 
 // Take leases a waiting job to an agent, under the hash of a new credential. It fails with ErrNotFound if another
 // replica was quicker, or the agent is not active. An index refuses a second lease in a concurrency group.
@@ -23,7 +24,8 @@ func (s JobLeases) Take(
 		lease = ` + s.tx.Clock() + ` + $4, began = FALSE, batches = 0, claimed = $5, joint = (scope <> 'fork')
 		WHERE id = (SELECT id FROM queue WHERE id = $1 AND state = 'queued'` + s.tx.SkipLocked() + `)
 		AND EXISTS (SELECT 1 FROM agents WHERE id = $2 AND state = 'active')` + returnQueuedJob
-	return sqldb.One(ctx, s.tx, queuedJobColumns, query, jobID, agentID, hash, duration.Milliseconds(), nowMillis())
+	return sqldb.One(ctx, s.tx, queuedJobColumns, query,
+		jobID, agentID, hash, duration.Milliseconds(), sqldb.LocalMillis())
 }
 
 // ByCredential returns the job whose lease has a credential with a hash.
@@ -39,7 +41,7 @@ func (s JobLeases) Renew(
 	query := "UPDATE queue SET lease = " + s.tx.Clock() + " + $3" +
 		" WHERE id = $1 AND fence = $2 AND lease > 0 AND hash <> ''" + returnQueuedJob
 	renewed, err := sqldb.One(ctx, s.tx, queuedJobColumns, query, queued.ID, queued.Fence, duration.Milliseconds())
-	return renewed, fenced(err)
+	return renewed, sqldb.Fenced(err)
 }
 
 // Lock locks a job's row until the transaction ends, and returns the job as it stands. It fails with ErrFenced if the
@@ -47,7 +49,7 @@ func (s JobLeases) Renew(
 func (s JobLeases) Lock(ctx context.Context, queued record.QueuedJob) (record.QueuedJob, error) {
 	const query = "UPDATE queue SET lease = lease WHERE id = $1 AND fence = $2 AND lease = $3" + returnQueuedJob
 	locked, err := sqldb.One(ctx, s.tx, queuedJobColumns, query, queued.ID, queued.Fence, queued.Lease.UnixMilli())
-	return locked, fenced(err)
+	return locked, sqldb.Fenced(err)
 }
 
 // Overdue returns the jobs whose lease has run out. Given an agent, it returns all jobs that the agent holds instead.
@@ -64,7 +66,7 @@ func (s JobLeases) VoidCredentials(ctx context.Context, agentID string) error {
 
 // Requeue takes a job from its agent, and lets it wait for another. It needs a transaction.
 func (s JobLeases) Requeue(ctx context.Context, queued record.QueuedJob) error {
-	s.tx.Notify(QueueTopic)
+	s.tx.Notify(topic.Queue)
 	const query = `UPDATE queue SET state = 'queued', agent = '', hash = '', lease = 0, warm = '', claimed = 0
 		WHERE id = $1`
 	return s.tx.Exec(ctx, query, queued.ID)

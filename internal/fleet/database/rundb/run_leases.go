@@ -1,4 +1,4 @@
-package database
+package rundb
 
 import (
 	"context"
@@ -8,18 +8,14 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/database/sqldb"
 )
 
-// SuspectCrashes is the number of crashes from which a run is suspected of killing replicas. A replica takes only one
-// such run at a time.
-const SuspectCrashes = 2
-
 // RunLeases stores which runs have a coordinator, and until when.
 //
 // Taking a run counts as a crash in advance, and a replica that has survived the run resets the count. So the count is
 // that of the replicas in a row that have died while they coordinated the run.
 type RunLeases struct{ tx sqldb.Tx }
 
-// RunLeases returns the store of the leases on runs.
-func (t Tx) RunLeases() RunLeases { return RunLeases(t) }
+// NewRunLeases returns the store of the leases on runs.
+func NewRunLeases(tx sqldb.Tx) RunLeases { return RunLeases{tx} }
 
 // Take leases runs that have no coordinator. At most one of them has SuspectCrashes or more, and none has unless
 // withSuspect is true.
@@ -33,27 +29,27 @@ func (s RunLeases) Take(
 		" WHERE id IN (" + taken + ") RETURNING id, fence, strikes - 1"
 
 	columns := func(lease *record.RunLease) []any { return []any{&lease.Run, &lease.Fence, &lease.Crashes} }
-	return sqldb.All(ctx, s.tx, columns, query, duration.Milliseconds(), limit, SuspectCrashes, withSuspect)
+	return sqldb.All(ctx, s.tx, columns, query, duration.Milliseconds(), limit, record.SuspectCrashes, withSuspect)
 }
 
 // Renew has a lease last for a duration from now. A duration of zero gives the lease up.
 func (s RunLeases) Renew(ctx context.Context, lease record.RunLease, duration time.Duration) error {
 	query := "UPDATE runs SET lease = " + s.tx.Clock() + " + $3 WHERE id = $1 AND fence = $2"
 	// A run is free only after its lease's last millisecond.
-	return fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, duration.Milliseconds()-1))
+	return sqldb.Fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, duration.Milliseconds()-1))
 }
 
 // Check fails with ErrFenced if a lease has passed to another replica. It locks the run's row until the transaction
 // ends.
 func (s RunLeases) Check(ctx context.Context, lease record.RunLease) error {
 	const query = "UPDATE runs SET fence = fence WHERE id = $1 AND fence = $2"
-	return fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence))
+	return sqldb.Fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence))
 }
 
 // ResetCrashes notes that the holder of a lease has survived the run.
 func (s RunLeases) ResetCrashes(ctx context.Context, lease record.RunLease) error {
 	const query = "UPDATE runs SET strikes = 0 WHERE id = $1 AND fence = $2"
-	return fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence))
+	return sqldb.Fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence))
 }
 
 // EndAll ends all leases on runs. It is for a server that starts, and knows itself to be the only replica.

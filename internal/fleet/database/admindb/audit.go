@@ -1,4 +1,4 @@
-package database
+package admindb
 
 import (
 	"context"
@@ -12,13 +12,13 @@ import (
 // AuditLog stores who has done what.
 type AuditLog struct{ tx sqldb.Tx }
 
-// AuditLog returns the store of the audit log.
-func (t Tx) AuditLog() AuditLog { return AuditLog(t) }
+// NewAuditLog returns the store of the audit log.
+func NewAuditLog(tx sqldb.Tx) AuditLog { return AuditLog{tx} }
 
 // Add writes an entry. Call it in the transaction that makes the change which the entry describes.
 func (s AuditLog) Add(ctx context.Context, actor, action, target string) error {
 	const query = "INSERT INTO audit (time, actor, action, target) VALUES ($1, $2, $3, $4)"
-	return s.tx.Exec(ctx, query, nowMillis(), actor, action, target)
+	return s.tx.Exec(ctx, query, sqldb.LocalMillis(), actor, action, target)
 }
 
 // List returns up to 1,000 of the entries after an ID, the oldest first.

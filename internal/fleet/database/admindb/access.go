@@ -1,4 +1,4 @@
-package database
+package admindb
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 // Tokens stores the rights of tokens, each under the hash of the token's value.
 type Tokens struct{ tx sqldb.Tx }
 
-// Tokens returns the store of tokens.
-func (t Tx) Tokens() Tokens { return Tokens(t) }
+// NewTokens returns the store of tokens.
+func NewTokens(tx sqldb.Tx) Tokens { return Tokens{tx} }
 
 // List returns all tokens, including those that have expired.
 func (s Tokens) List(ctx context.Context) ([]record.Token, error) {
@@ -37,8 +37,8 @@ func (s Tokens) Delete(ctx context.Context, id string) error {
 // Users stores the roles of those who sign in, and which account owns each user's name.
 type Users struct{ tx sqldb.Tx }
 
-// Users returns the store of users.
-func (t Tx) Users() Users { return Users(t) }
+// NewUsers returns the store of users.
+func NewUsers(tx sqldb.Tx) Users { return Users{tx} }
 
 // Grants returns all grants.
 func (s Users) Grants(ctx context.Context) ([]record.Grant, error) {
@@ -82,12 +82,12 @@ func (s Users) ForgetAll(ctx context.Context) error {
 // Sessions stores the sessions of the web page, each under the hash of its credential.
 type Sessions struct{ tx sqldb.Tx }
 
-// Sessions returns the store of sessions.
-func (t Tx) Sessions() Sessions { return Sessions(t) }
+// NewSessions returns the store of sessions.
+func NewSessions(tx sqldb.Tx) Sessions { return Sessions{tx} }
 
 // Add stores a new session, and deletes the sessions that have expired.
 func (s Sessions) Add(ctx context.Context, hash string, session record.Session, expires time.Time) error {
-	if err := s.tx.Exec(ctx, "DELETE FROM sessions WHERE expires < $1", nowMillis()); err != nil {
+	if err := s.tx.Exec(ctx, "DELETE FROM sessions WHERE expires < $1", sqldb.LocalMillis()); err != nil {
 		return err
 	}
 	const query = "INSERT INTO sessions VALUES ($1, $2, $3, $4)"
@@ -97,7 +97,7 @@ func (s Sessions) Add(ctx context.Context, hash string, session record.Session, 
 // Get returns a session, unless it has expired.
 func (s Sessions) Get(ctx context.Context, hash string) (record.Session, error) {
 	const query = "SELECT data FROM sessions WHERE hash = $1 AND expires >= $2"
-	return sqldb.One(ctx, s.tx, sqldb.Document[record.Session], query, hash, nowMillis())
+	return sqldb.One(ctx, s.tx, sqldb.Document[record.Session], query, hash, sqldb.LocalMillis())
 }
 
 // Delete ends a session.

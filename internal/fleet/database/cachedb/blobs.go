@@ -1,4 +1,4 @@
-package database
+package cachedb
 
 import (
 	"context"
@@ -15,8 +15,8 @@ import (
 // Blobs stores which blobs each project has, and which of them each job in the queue may read.
 type Blobs struct{ tx sqldb.Tx }
 
-// Blobs returns the store of blobs.
-func (t Tx) Blobs() Blobs { return Blobs(t) }
+// NewBlobs returns the store of blobs.
+func NewBlobs(tx sqldb.Tx) Blobs { return Blobs{tx} }
 
 // useInterval spares most reads a write: the use of a blob or a cache entry is noted only if the last noted use is
 // longer ago than this.
@@ -29,12 +29,17 @@ func blobColumns(blob *record.Blob) []any {
 // Add notes that a project has a blob. Call it after the content has been stored.
 func (s Blobs) Add(ctx context.Context, blob record.Blob) error {
 	const query = "INSERT INTO blobs VALUES ($1, $2, $3, $4) ON CONFLICT (project, digest) DO UPDATE SET used = $4"
-	return s.tx.Exec(ctx, query, blob.Project, blob.Digest, blob.Size, nowMillis())
+	return s.tx.Exec(ctx, query, blob.Project, blob.Digest, blob.Size, sqldb.LocalMillis())
 }
 
 // Get returns a blob. It does not count as a use of the blob.
 func (s Blobs) Get(ctx context.Context, project string, d digest.Digest) (record.Blob, error) {
 	return sqldb.One(ctx, s.tx, blobColumns, "SELECT * FROM blobs WHERE project = $1 AND digest = $2", project, d)
+}
+
+// List returns the blobs of all projects.
+func (s Blobs) List(ctx context.Context) ([]record.Blob, error) {
+	return sqldb.All(ctx, s.tx, blobColumns, "SELECT * FROM blobs")
 }
 
 // Missing returns the digests of which a project has no blob. It counts as a use of the other blobs.
@@ -64,7 +69,7 @@ func (s Blobs) noteUse(ctx context.Context, blob record.Blob) (bool, error) {
 		return true, nil
 	}
 	const query = "UPDATE blobs SET used = $3 WHERE project = $1 AND digest = $2"
-	return s.tx.ExecAffected(ctx, query, blob.Project, blob.Digest, nowMillis())
+	return s.tx.ExecAffected(ctx, query, blob.Project, blob.Digest, sqldb.LocalMillis())
 }
 
 // digestsWithout returns the digests that were not found, sorted, and each only once.
