@@ -85,7 +85,7 @@ func (l *listener) register(ctx context.Context) error {
 	hasWarned := false
 	err = api.Retry(ctx, forever, func() (err error) {
 		fresh, err = l.registerOnce(ctx, token)
-		if api.IsPassing(err) && !hasWarned && ctx.Err() == nil {
+		if api.IsTransient(err) && !hasWarned && ctx.Err() == nil {
 			l.log.Warn("it cannot register yet, and keeps trying", "error", l.client.Explain(err))
 			hasWarned = true
 		}

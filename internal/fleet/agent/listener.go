@@ -194,7 +194,7 @@ func pollUntilAnswered(
 	wasOffline := false
 	err := api.Retry(ctx, forever, func() (err error) {
 		response, err = api.Poll.Call(ctx, client, profile)
-		if api.IsPassing(err) && ctx.Err() == nil && !wasOffline {
+		if api.IsTransient(err) && ctx.Err() == nil && !wasOffline {
 			log.Warn("it is offline, and keeps trying", "error", client.Explain(err))
 			wasOffline = true
 			// A server that is back then answers at once, and does not hold the poll.

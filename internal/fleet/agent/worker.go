@@ -102,7 +102,7 @@ func newWorker(input *bufio.Reader) (*worker, error) {
 		return nil, err
 	}
 	w.task = &w.Assignment.Task
-	w.mirror = api.Mirror{Client: client, Project: w.task.Project, Patience: maxServerOutage}
+	w.mirror = api.Mirror{Client: client, Project: w.task.Project, RetryFor: maxServerOutage}
 	return w, nil
 }
 

@@ -84,9 +84,9 @@ type SignedRelease struct {
 	Envelope []byte `json:"envelope"`
 }
 
-// Vars merges a project's stored vars with those that are given for one run, which override them all. It returns the
+// MergeVars merges a project's stored vars with those that are given for one run, which override them all. It returns the
 // vars of the whole run, and the vars that each environment adds.
-func Vars(
+func MergeVars(
 	stored []Variable, given map[string]string,
 ) (vars map[string]string, byEnvironment map[string]map[string]string) {
 	vars = map[string]string{}

@@ -76,8 +76,8 @@ func method[Request, Response any](name, purpose string, roles ...Role) Method[R
 
 var pathPrefixes = []string{"/ingot.v1.", "/v1/", "/hooks/", "/.well-known/"}
 
-// Has reports whether a path belongs to the API. All other paths belong to the web page, and are no promise.
-func Has(path string) bool {
+// IsAPIPath reports whether a path belongs to the API. All other paths belong to the web page, and are no promise.
+func IsAPIPath(path string) bool {
 	if path == Health.Path || path == Metrics.Path {
 		return true
 	}

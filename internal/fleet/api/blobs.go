@@ -24,8 +24,8 @@ type Mirror struct {
 	*Client
 	Project string
 	Store   *cas.Store
-	// Patience is how long a transfer is retried while the server is away.
-	Patience time.Duration
+	// RetryFor is how long a transfer is retried while the server is away.
+	RetryFor time.Duration
 }
 
 // DigestsOf returns the digests of some blobs.
@@ -58,7 +58,7 @@ func (m Mirror) Fetch(ctx context.Context, digests ...digest.Digest) error {
 		if m.Store.Has(d) {
 			return nil
 		}
-		return Retry(ctx, m.Patience, func() error { return m.download(ctx, d) })
+		return Retry(ctx, m.RetryFor, func() error { return m.download(ctx, d) })
 	})
 }
 
@@ -93,7 +93,7 @@ func (m Mirror) Send(ctx context.Context, announce func(size int64), digests ...
 		return nil
 	}
 	request := Digests{ProjectRef: ProjectRef{Project: m.Project}, Digests: digests}
-	missing, err := MissingBlobs.Insist(ctx, m.Client, m.Patience, request)
+	missing, err := MissingBlobs.Insist(ctx, m.Client, m.RetryFor, request)
 	if err != nil || len(missing.Digests) == 0 {
 		return err
 	}
@@ -107,7 +107,7 @@ func (m Mirror) Send(ctx context.Context, announce func(size int64), digests ...
 	announce(size)
 
 	return forEachBlob(ctx, wanted, func(ctx context.Context, d digest.Digest) error {
-		return Retry(ctx, m.Patience, func() error { return m.upload(ctx, d) })
+		return Retry(ctx, m.RetryFor, func() error { return m.upload(ctx, d) })
 	})
 }
 

@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// Wait is the longest that a server holds back an answer. It is below the idle limit of common proxies.
-	Wait = 20 * time.Second
+	// MaxWait is the longest that a server holds back an answer. It is below the idle limit of common proxies.
+	MaxWait = 20 * time.Second
 	// callTimeout leaves time for an answer to arrive after the server has held it back.
-	callTimeout = Wait + 15*time.Second
+	callTimeout = MaxWait + 15*time.Second
 	// maxResponse bounds the size of a procedure's answer.
 	maxResponse = 16 * MaxMessage
 )
@@ -205,7 +205,7 @@ func (c *Client) Open(
 
 // Ping fails unless the server is healthy.
 func (c *Client) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, Wait)
+	ctx, cancel := context.WithTimeout(ctx, MaxWait)
 	defer cancel()
 
 	body, err := c.Open(ctx, Health, "", nil, nil)

@@ -28,8 +28,8 @@ const (
 	maxErrorBody = 64 << 10
 )
 
-// IsPassing reports whether a request that has failed with an error may succeed if it is sent again.
-func IsPassing(err error) bool {
+// IsTransient reports whether a request that has failed with an error may succeed if it is sent again.
+func IsTransient(err error) bool {
 	failure, isCallError := errors.AsType[*connect.Error](err)
 	if !isCallError || isUntrusted(err) {
 		return false
@@ -68,7 +68,7 @@ func Retry(ctx context.Context, retryFor time.Duration, try func() error) error 
 
 	err := try()
 	firstFailure := time.Now()
-	for IsPassing(err) && time.Since(firstFailure) <= retryFor {
+	for IsTransient(err) && time.Since(firstFailure) <= retryFor {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -113,7 +113,7 @@ func (c *Client) Explain(err error) error {
 			"on the server's machine, `ingot server token` makes an admin's")
 	case IsDiskFull(err):
 		return fault.WithFix(errors.New(failure.Message()), "have the server's admin make room there, and try again")
-	case !IsPassing(err):
+	case !IsTransient(err):
 		return fault.Mistake(quoted, "")
 	case connect.IsWireError(err):
 		return quoted

@@ -56,8 +56,8 @@ func EventOf(event job.Event) (Event, bool) {
 	return Event{}, false
 }
 
-// Local converts a received event back into a job.Event. It returns nil for a kind that it does not know.
-func (e Event) Local() job.Event {
+// JobEvent converts a received event back into a job.Event. It returns nil for a kind that it does not know.
+func (e Event) JobEvent() job.Event {
 	switch {
 	case e.Kind == JobStarted:
 		return job.Started{Job: e.Job, Steps: e.Steps}

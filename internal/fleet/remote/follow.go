@@ -44,7 +44,7 @@ func (r *Run) Follow(ctx context.Context, options FollowOptions) error {
 		time.AfterFunc(options.CancelWithin, stop)
 		_, err := api.Cancel.Insist(following, r.mirror.Client, callPatience, api.RunRef{Run: r.ID})
 		// A server that cannot be reached will not report the run's end either.
-		if api.IsPassing(err) {
+		if api.IsTransient(err) {
 			stop()
 		}
 	})
@@ -89,7 +89,7 @@ func (f *follower) nextPage(ctx context.Context, cursor api.Cursor) (api.EventPa
 	err := api.Retry(ctx, runPatience, func() error {
 		var err error
 		page, err = api.Follow.Call(ctx, f.mirror.Client, cursor)
-		if api.IsPassing(err) && !warned && ctx.Err() == nil {
+		if api.IsTransient(err) && !warned && ctx.Err() == nil {
 			f.warn(f.mirror.Explain(err).Error() + "; the run goes on, and this keeps trying")
 			warned = true
 		}
@@ -139,7 +139,7 @@ func shownBlobs(events []api.Event) []digest.Digest {
 // handle records one of the server's events, and shows it even if it cannot be recorded.
 func (f *follower) handle(ctx context.Context, event api.Event) error {
 	var err error
-	shown := event.Local()
+	shown := event.JobEvent()
 	recorder := f.started[event.Job]
 	switch e := shown.(type) {
 	case nil:

@@ -72,7 +72,7 @@ func (s *Server) newRun(id string, plan *pipeline.Plan, jobs []*pipeline.Job) (*
 		return nil, fmt.Errorf("the server has named the run %.100q, which is no id", id)
 	}
 	mirror := s.mirror
-	mirror.Patience = runPatience
+	mirror.RetryFor = runPatience
 	return &Run{ID: id, Plan: plan, Jobs: jobs, mirror: mirror, outcomes: map[string]job.Outcome{}}, nil
 }
 

@@ -37,7 +37,7 @@ type Server struct {
 // NewServer returns the server of a client. If project is empty, a submitted run belongs to the project of the
 // client's token, or else to the project that has its pipeline's name.
 func NewServer(client *api.Client, blobs *cas.Store, project string) *Server {
-	return &Server{mirror: api.Mirror{Client: client, Store: blobs, Project: project, Patience: callPatience}}
+	return &Server{mirror: api.Mirror{Client: client, Store: blobs, Project: project, RetryFor: callPatience}}
 }
 
 // AddVars settles the project that a run is submitted to, and gives the run the vars of that project.
@@ -53,7 +53,7 @@ func (s *Server) AddVars(ctx context.Context, projectName string, run *pipeline.
 	if err != nil {
 		return err
 	}
-	run.Vars, run.EnvironmentVars = api.Vars(stored.Items, run.Vars)
+	run.Vars, run.EnvironmentVars = api.MergeVars(stored.Items, run.Vars)
 	return nil
 }
 
@@ -133,7 +133,7 @@ func (s *Server) submitUntilAnswered(ctx context.Context, submission api.Submiss
 	began := time.Now()
 	for {
 		accepted, err := api.Submit.Insist(ctx, s.mirror.Client, callPatience, submission)
-		if !api.IsPassing(err) || api.IsDiskFull(err) || time.Since(began) > runPatience {
+		if !api.IsTransient(err) || api.IsDiskFull(err) || time.Since(began) > runPatience {
 			return accepted, err
 		}
 	}

@@ -70,11 +70,11 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 	}()
 	// A batch that is sent again counts once.
 	for range 2 {
-		must(f, errOf(lease.Tell(f.ctx, 0, stepStarted(0), stepOutput(0, "one\r\ntw"))))
+		must(f, errOf(lease.Report(f.ctx, 0, stepStarted(0), stepOutput(0, "one\r\ntw"))))
 	}
 	f.requireEqual(fmt.Sprint((<-changed).Parts[0].Bytes), "7")
 	f.requireEqual(f.outline(ref), "1-1 running one tw, 1-2 pending")
-	must(f, errOf(lease.Tell(f.ctx, 1, stepOutput(0, "o"))))
+	must(f, errOf(lease.Report(f.ctx, 1, stepOutput(0, "o"))))
 	call(f, lease.Client, api.Release, api.LeaveRequest{})
 	f.requireEqual(f.outline(ref), "1-1 lost one two, 2-1 pending, 2-2 pending")
 
@@ -83,8 +83,8 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 		stepStarted(0), stepOutput(0, "again\n"), stepEnded(0, job.Failed), stepEnded(1, job.Skipped),
 		stepStarted(0), stepOutput(0, "built"),
 	}
-	must(f, errOf(lease.Tell(f.ctx, 0, retried...)))
-	must(f, errOf(lease.Tell(f.ctx, 1, stepEnded(0, job.Passed), stepStarted(1), stepOutput(1, "shown\n"))))
+	must(f, errOf(lease.Report(f.ctx, 0, retried...)))
+	must(f, errOf(lease.Report(f.ctx, 1, stepEnded(0, job.Passed), stepStarted(1), stepOutput(1, "shown\n"))))
 	const earlier = "1-1 lost one two, 2-1 failed again, 2-2 skipped, 3-1 passed built, "
 	f.requireEqual(f.outline(ref), earlier+"3-2 running shown")
 	end, err := lease.Sign(f.ctx, job.Passed)

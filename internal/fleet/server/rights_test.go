@@ -248,7 +248,7 @@ var _ = add("WhatIsTooLargeOrTooFrequentIsRefused", func(f *fixture) {
 		servertest.Eventually(f, func() error {
 			_, err := api.ListPools.Call(f.ctx, client, api.None{})
 			if connect.CodeOf(err) != connect.CodeResourceExhausted ||
-				!api.IsPassing(err) || !strings.Contains(err.Error(), "more than 1 requests a second") {
+				!api.IsTransient(err) || !strings.Contains(err.Error(), "more than 1 requests a second") {
 				return fmt.Errorf("got %w", err)
 			}
 			return nil

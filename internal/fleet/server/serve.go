@@ -122,7 +122,7 @@ func (s *Server) withWebPage(routes http.Handler, inProcess *bufconn.Listener) h
 	limiter := auth.NewRateLimiter(pageRateFactor * s.options.Rate)
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if api.Has(r.URL.Path) {
+		if api.IsAPIPath(r.URL.Path) {
 			routes.ServeHTTP(w, r)
 			return
 		}

@@ -84,11 +84,11 @@ func (s *StandIn) Take(ctx context.Context) (*Lease, error) {
 
 // Print begins the job, and sends a batch with some output of its first step.
 func (l *Lease) Print(ctx context.Context, batch int, text string) (api.ProgressResponse, error) {
-	return l.Tell(ctx, batch, api.Event{Kind: api.StepOutput, Data: []byte(text)})
+	return l.Report(ctx, batch, api.Event{Kind: api.StepOutput, Data: []byte(text)})
 }
 
-// Tell begins the job, and sends a batch of events.
-func (l *Lease) Tell(ctx context.Context, batch int, events ...api.Event) (api.ProgressResponse, error) {
+// Report begins the job, and sends a batch of events.
+func (l *Lease) Report(ctx context.Context, batch int, events ...api.Event) (api.ProgressResponse, error) {
 	return api.Report.Insist(ctx, l.Client, retryFor, api.Progress{Begin: true, Batch: batch, Events: events})
 }
 

@@ -18,7 +18,7 @@ import (
 
 const (
 	// offlineAfter is how long after its last poll began an agent counts as offline.
-	offlineAfter = api.Wait + 20*time.Second
+	offlineAfter = api.MaxWait + 20*time.Second
 
 	// A snapshot is reused for snapshotLife, and for snapshotLifePerAgent more for each agent, as the snapshot
 	// of a large fleet takes longer to make.

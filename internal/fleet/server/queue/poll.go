@@ -73,7 +73,7 @@ func (d *Dispatcher) await(
 		d.db.Wake(topic.Queue)
 	}
 	// The agent must be back in time to rotate its credential.
-	timer := time.NewTimer(min(api.Wait, time.Until(agent.Expires)/3))
+	timer := time.NewTimer(min(api.MaxWait, time.Until(agent.Expires)/3))
 	defer timer.Stop()
 
 	select {

@@ -115,7 +115,7 @@ func (s *Service) Follow(ctx context.Context, caller *auth.Caller, cursor api.Cu
 		waited := time.Since(began)
 		// Trouble is told early, though not at once, or a client would do nothing but ask.
 		tellsOfTrouble := page.Trouble != "" && waited > time.Second
-		if len(page.Events) > 0 || page.Ended != nil || tellsOfTrouble || waited > api.Wait {
+		if len(page.Events) > 0 || page.Ended != nil || tellsOfTrouble || waited > api.MaxWait {
 			return page, nil
 		}
 

@@ -59,7 +59,7 @@ func (s *Starter) PlanJobs(ctx context.Context, planned *record.PlannedRun) (Bou
 	for name, value := range plan.Definition.Parameters {
 		planned.Run.Parameters[text.Printable(name)] = text.Printable(value)
 	}
-	plan.Vars, plan.EnvironmentVars = api.Vars(convert.Each(variables, convert.ToAPIVariable), plan.Vars)
+	plan.Vars, plan.EnvironmentVars = api.MergeVars(convert.Each(variables, convert.ToAPIVariable), plan.Vars)
 
 	bound, err := Bind(planned)
 	if err != nil {

@@ -26,7 +26,7 @@ func Watch[State any](
 ) (State, string, error) {
 	changed, unsubscribe := db.Subscribe(topic.Events(request.Run))
 	defer unsubscribe()
-	deadline := time.Now().Add(api.Wait)
+	deadline := time.Now().Add(api.MaxWait)
 	for {
 		began := time.Now()
 		state, err := read()
