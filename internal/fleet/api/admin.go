@@ -84,8 +84,8 @@ type SignedRelease struct {
 	Envelope []byte `json:"envelope"`
 }
 
-// MergeVars merges a project's stored vars with those that are given for one run, which override them all. It returns the
-// vars of the whole run, and the vars that each environment adds.
+// MergeVars merges a project's stored vars with those that are given for one run, which override them all. It returns
+// the vars of the whole run, and the vars that each environment adds.
 func MergeVars(
 	stored []Variable, given map[string]string,
 ) (vars map[string]string, byEnvironment map[string]map[string]string) {

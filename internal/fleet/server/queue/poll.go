@@ -31,7 +31,7 @@ const (
 )
 
 // Poll answers an agent's long poll. It returns as soon as there is a job for the agent, a job for it to cancel,
-// or instructions that it has not seen, and otherwise after api.Wait.
+// or instructions that it has not seen, and otherwise after api.MaxWait.
 func (d *Dispatcher) Poll(ctx context.Context, caller *auth.Caller, profile api.Profile) (api.PollResponse, error) {
 	agent := caller.Agent
 	notified, unsubscribe := d.db.Subscribe(topic.Agent(agent.ID))

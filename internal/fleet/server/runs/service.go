@@ -102,7 +102,7 @@ func (s *Service) Statistics(ctx context.Context, caller *auth.Caller, ref api.P
 }
 
 // Follow returns the events of a run that come after a cursor. Without any, it waits for one, for the run's end,
-// or for api.Wait.
+// or for api.MaxWait.
 func (s *Service) Follow(ctx context.Context, caller *auth.Caller, cursor api.Cursor) (api.EventPage, error) {
 	changed, unsubscribe := s.db.Subscribe(topic.Events(cursor.Run))
 	defer unsubscribe()

@@ -19,7 +19,7 @@ const (
 	pausePerRead = 10
 )
 
-// Watch calls read until the state that it returns has another version than the caller has seen, or for api.Wait.
+// Watch calls read until the state that it returns has another version than the caller has seen, or for api.MaxWait.
 // It returns the last state and its version. read checks the caller's rights, so a watch ends when those do.
 func Watch[State any](
 	ctx context.Context, db *database.DB, request api.WatchRequest, read func() (State, error),
