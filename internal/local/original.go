@@ -83,12 +83,13 @@ func (r *Run) findClone(ctx context.Context, commit string) *gitrepo.Repo {
 }
 
 // restoreContext gives the pipeline's expressions what they have read in the original.
-func (o *original) restoreContext(run *pipeline.Run) {
+func (o *original) restoreContext(ctx context.Context, run *pipeline.Run, recorded *revision.Revision) {
 	run.ID = o.Run.ID
 	run.Trusted = o.Run.Scope == string(cache.Trusted)
 	run.Vars = o.Run.Vars
 	run.Event = attest.PipelineEvent(o.Run.Event)
 	run.Dirty = func() (bool, error) { return o.Run.Source.Dirty, nil }
+	run.Changed = recorded.ChangedSince(ctx, run.Event.BaseSHA)
 }
 
 // leaveOut skips the jobs that are not rebuilt, and returns the outcomes that stand in for them.

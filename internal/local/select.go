@@ -134,7 +134,7 @@ func (r *Run) gather(ctx context.Context) (runInputs, error) {
 	r.Context.Jobs = r.Options.Jobs
 	r.Context.Vars = maps.Clone(r.Options.Vars)
 	if r.original != nil {
-		r.original.restoreContext(r.Context)
+		r.original.restoreContext(ctx, r.Context, r.Revision)
 	}
 	return runInputs{sharing: sharing, secrets: secrets, source: list, projectName: name}, nil
 }

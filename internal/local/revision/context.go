@@ -55,8 +55,13 @@ func (r *Revision) Changes(ctx context.Context, base string) ([]string, error) {
 	return r.repo().Changed(ctx, base, r.Commit)
 }
 
-// changedSince returns the function behind changed(). Without a base, every file counts as changed. The user hears
-// why there is no base only if the pipeline calls the function.
+// ChangedSince returns the function behind changed() for a base commit. Without a base, every file counts as changed.
+func (r *Revision) ChangedSince(ctx context.Context, base string) func(globs []string) (bool, error) {
+	return r.changedSince(ctx, base, "")
+}
+
+// changedSince is ChangedSince with a reason for a missing base. The user hears the reason only if the pipeline calls
+// changed().
 func (r *Revision) changedSince(ctx context.Context, base, whyNoBase string) func(globs []string) (bool, error) {
 	if base == "" {
 		explain := sync.OnceFunc(func() {
