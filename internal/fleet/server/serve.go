@@ -100,7 +100,7 @@ func (s *Server) startBackgroundWork(ctx context.Context, working *sync.WaitGrou
 	working.Go(func() { s.mendDates(ctx, runner) })
 }
 
-// mendDates brings back the leases and schedules that a clock which was ahead has put off until its own distant future.
+// mendDates corrects the dates of leases and schedules that lie too far in the future because a clock was once ahead.
 func (s *Server) mendDates(ctx context.Context, runner *background.Runner) {
 	lease := s.options.Lease
 	runner.Every(ctx, 2*lease, nil, "mend what a wrong clock has put off", func() error {

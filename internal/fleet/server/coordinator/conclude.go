@@ -30,7 +30,7 @@ func (c *coordinator) conclude(failure error, isCanceled bool) error {
 
 	if len(ends) > 0 && c.attestor != nil {
 		err := run.abandonIfOutOfSpace(c.sign(decided))
-		// A run without its evidence must not pass, nor seem to have failed in the usual way.
+		// A run without its evidence ends as lost, so that nobody takes it for a pass or for an ordinary failure.
 		if err != nil && decided.failure == nil && !isCanceled {
 			decided.status = job.Lost
 			decided.failure = fmt.Errorf("cannot keep the evidence of the run: %w", err)

@@ -16,8 +16,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/system/proctree"
 )
 
-// runEngine prepares the run for the engine, and calls that. It returns what has kept the run from a verdict, if
-// anything has.
+// runEngine prepares the run and has the engine execute it. An error means that the run has reached no verdict.
 func (c *coordinator) runEngine(ctx context.Context) error {
 	run := c.run
 	// The attestor is made even if the prior work cannot be read, so that the jobs that have ended keep their evidence.

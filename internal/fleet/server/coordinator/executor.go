@@ -104,7 +104,7 @@ func errorOf(completion record.Completion) error {
 	return nil
 }
 
-// enqueue stores a job's inputs, and then adds the job to the queue, with leave to read those.
+// enqueue stores a job's inputs, and then adds the job to the queue with the right to read them.
 func (e *fleetExecutor) enqueue(task *engine.Task, usesBuildMounts bool) error {
 	run := e.run
 	forAgent, err := e.agentTask(task, usesBuildMounts)
@@ -239,7 +239,7 @@ func inputBlobs(task *engine.Task) []digest.Digest {
 	return slices.Compact(digests)
 }
 
-// storeInputs makes those of a job's input blobs that the project lacks blobs of the project.
+// storeInputs adds a job's input blobs to the project, if it does not have them yet.
 func (e *fleetExecutor) storeInputs(task *engine.Task, inputDigests []digest.Digest) error {
 	run := e.run
 	missing, err := run.db.Blobs().Missing(run.life, run.Run.Project, inputDigests)

@@ -255,7 +255,7 @@ func (g *Gate) store(ctx context.Context, judged record.Deployment, wasStored bo
 			return nil
 		}
 
-		// The row keeps only some of the deliverables, which Add has chosen.
+		// Add has cut the list of deliverables short, and Update must not store the whole list again.
 		current.Deliverables = locked.Deliverables
 		current.MoreDeliverables = locked.MoreDeliverables
 		if err := tx.Deployments().Update(ctx, current); err != nil {

@@ -49,7 +49,7 @@ func (j *Jobs) taskOf(ctx context.Context, leased record.QueuedJob) (*api.Task, 
 	return &task, nil
 }
 
-// Report renews a job's lease, stores a batch of its events, and gives it leave to begin if it asks for that.
+// Report renews a job's lease, stores a batch of its events, and lets the job begin if it asks to.
 // The answer says whether the job is to stop.
 func (j *Jobs) Report(ctx context.Context, caller *auth.Caller, progress api.Progress) (api.ProgressResponse, error) {
 	if err := cleanEvents(caller.Job, progress.Events); err != nil {

@@ -181,7 +181,7 @@ func storeConnection(
 	if err := tx.Repositories().Put(ctx, repository, seen); err != nil {
 		return err
 	}
-	// A trigger without a cause starts no run. It has the schedules of the default branch read.
+	// A trigger without a cause starts no run. It only makes the server read the default branch's schedules.
 	_, err = tx.Triggers().Add(ctx, repository.Project, "connect "+text.RandomID(), record.Cause{})
 	return err
 }

@@ -101,7 +101,7 @@ func fire(ctx context.Context, tx database.Tx, schedule record.Schedule, now tim
 	return err
 }
 
-// MendDueTimes brings back the schedules that a clock which was ahead has put off until its own distant future.
+// MendDueTimes corrects due times that lie too far in the future because a clock was once ahead.
 func (s *Scheduler) MendDueTimes(ctx context.Context) error {
 	schedules, err := s.db.Schedules().List(ctx)
 	if err != nil {
