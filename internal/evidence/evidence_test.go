@@ -11,43 +11,54 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-func sample() *Execution {
-	e := &Execution{Name: "build[a/b]", Run: "run", Started: time.Unix(1, 0).UTC(), Finished: time.Unix(2, 0).UTC()}
-	e.Source = Source{Repository: "example.com/a", Commit: "c"}
-	e.Key = "sha256:00"
-	e.Status = "passed"
-	e.Needs = []Link{{Job: "first", Statement: digest.FromString("first")}}
-	e.Subjects = []Subject{
+func sampleExecution() *Execution {
+	execution := &Execution{
+		Name:     "build[a/b]",
+		Run:      "run",
+		Started:  time.Unix(1, 0).UTC(),
+		Finished: time.Unix(2, 0).UTC(),
+	}
+	execution.Source = Source{Repository: "example.com/a", Commit: "c"}
+	execution.Key = "sha256:00"
+	execution.Status = "passed"
+	execution.Needs = []Link{{Job: "first", Statement: digest.FromString("first")}}
+	execution.Subjects = []Subject{
 		{Name: "app", Digest: digest.FromString("app"), Traits: Traits{Kind: KindArtifact, Size: 3, Mode: "0755"}},
 	}
-	return e
+	return execution
 }
 
-func TestAnExecutionSurvivesBeingProvenance(t *testing.T) {
-	bare := sample()
-	bare.Subjects = nil
-	for _, want := range []*Execution{sample(), bare} {
+func TestAnExecutionIsParsedBackFromItsPayload(t *testing.T) {
+	withoutSubjects := sampleExecution()
+	withoutSubjects.Subjects = nil
+	for _, want := range []*Execution{sampleExecution(), withoutSubjects} {
 		payload, _ := want.Payload()
-		if got, err := ParseExecution(payload); err != nil ||
-			!reflect.DeepEqual(got, want) || bytes.Contains(payload, []byte(`"subject":null`)) {
+		got, err := ParseExecution(payload)
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s gives %+v, %v", payload, got, err)
+		}
+		if bytes.Contains(payload, []byte(`"subject":null`)) {
+			t.Errorf("the statement has no subject: %s", payload)
 		}
 	}
 }
 
+// No input may cause a panic, or pass verification when no key is trusted.
 func FuzzEnvelope(f *testing.F) {
-	payload, _ := sample().Payload()
+	payload, _ := sampleExecution().Payload()
+	encoded := base64.URLEncoding.EncodeToString(payload)
 	f.Add(payload)
-	f.Add(fmt.Appendf(nil, `{"payloadType": %q, "payload": %q, "signatures": [{"sig": "AA=="}]}`, PayloadType,
-		base64.URLEncoding.EncodeToString(payload)))
+	f.Add(fmt.Appendf(nil, `{"payloadType": %q, "payload": %q, "signatures": [{"sig": "AA=="}]}`, PayloadType, encoded))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if e, err := ParseExecution(data); err == nil {
-			_, _ = e.Payload()
+		if execution, err := ParseExecution(data); err == nil {
+			_, _ = execution.Payload()
 		}
 		_, _ = ParseRun(data)
-		_, logErr := VerifyLog(bytes.NewReader(data), nil)
-		if _, err := Verify(Bundle{RunFile: data}, Trust{}); err == nil || logErr == nil {
-			t.Error("it passes without a key")
+		if _, err := VerifyLog(bytes.NewReader(data), nil); err == nil {
+			t.Error("the log passes without a key")
+		}
+		if _, err := Verify(Bundle{RunFile: data}, Trust{}); err == nil {
+			t.Error("the bundle passes without a key")
 		}
 	})
 }

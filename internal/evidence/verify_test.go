@@ -19,7 +19,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// A policy gives one name to all keys in a file, as during a rotation.
+// A policy gives one name to all keys in a file, as during a rotation. Keys of one name belong to one party, which
+// cannot reproduce its own job.
 func TestAnotherKeyOfTheSameNameIsNoSecondParty(t *testing.T) {
 	first := must(signing.New())
 	second := must(signing.New())
@@ -35,13 +36,15 @@ func TestAnotherKeyOfTheSameNameIsNoSecondParty(t *testing.T) {
 		evidence.JobFile("build"):                  must(attest.Seal(first, payload)),
 		evidence.ReproductionFile("id", statement): must(attest.Seal(second, must(match.Payload(nil)))),
 	}
-	for name, counted := range map[string]int{"auditor": 1, "ci": 0} {
+
+	for name, wantCounted := range map[string]int{"auditor": 1, "ci": 0} {
 		trusted := []keys.Public{first.Public(), second.Public()}
 		trusted[0].Name = "ci"
 		trusted[1].Name = name
-		v := must(evidence.Verify(bundle, evidence.Trust{Runners: trusted}))
-		if by := v.Jobs["build"].ReproducedBy; len(by) != counted || len(v.Ignored) != 1-counted {
-			t.Errorf("with a match by %s, it is reproduced by %q, and %q is ignored", name, by, v.Ignored)
+		verified := must(evidence.Verify(bundle, evidence.Trust{Runners: trusted}))
+		reproducers := verified.Jobs["build"].ReproducedBy
+		if len(reproducers) != wantCounted || len(verified.Ignored) != 1-wantCounted {
+			t.Errorf("signed by %s: the reproducers are %q, and %q is ignored", name, reproducers, verified.Ignored)
 		}
 	}
 }

@@ -14,23 +14,27 @@ import (
 	"github.com/ingot-ci/ingot/internal/keys"
 )
 
-func head() string {
+// policyHeader returns the start of a policy: its version, and a new key called ci.
+func policyHeader() string {
 	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	return fmt.Sprintf("version: 1\nkeys:\n  ci: %q\n", keys.New(&key.PublicKey).PEM())
 }
 
-func decide(p *Policy) Decision {
-	j := &evidence.Job{}
-	j.Name = "test"
-	j.Status = "passed"
-	j.Reports.Tests = &findings.Tests{Total: 3, Passed: 3}
-	j.Started = time.Now().Add(-time.Hour)
-	j.Subjects = make([]evidence.Subject, 200)
-	return p.Decide(&evidence.Verified{Jobs: map[string]*evidence.Job{"test": j}}, evidence.Origin{Job: j}, time.Now())
+// decide applies a policy to a run whose only job has passed three tests.
+func decide(policy *Policy) Decision {
+	job := &evidence.Job{}
+	job.Name = "test"
+	job.Status = "passed"
+	job.Reports.Tests = &findings.Tests{Total: 3, Passed: 3}
+	job.Started = time.Now().Add(-time.Hour)
+	job.Subjects = make([]evidence.Subject, 200)
+	verified := &evidence.Verified{Jobs: map[string]*evidence.Job{"test": job}}
+	return policy.Decide(verified, evidence.Origin{Job: job}, time.Now())
 }
 
 func TestVerdictsAndTheirReasons(t *testing.T) {
-	for condition, reason := range map[string]string{
+	// An empty reason means that the condition holds.
+	reasons := map[string]string{
 		`jobs.test.reports.tests.failed == 0 && job.status == "passed"`: "",
 		`now - job.started < duration("24h")`:                           "",
 		`!has(job.reports.sarif)`:                                       "",
@@ -38,76 +42,112 @@ func TestVerdictsAndTheirReasons(t *testing.T) {
 		`job.reused || run.scope == "trusted"`:                          `job.reused is false, and run.scope is ""`,
 		`chain.all(j, j.name.startsWith("b"))`:                          `for job test, j.name is "test"`,
 		`chain.exists(j, j.reused)`:                                     "is false",
-		// What is missing never reads as zero.
-		`job.reports.sarif.errors == 0`:                                              "the job has no sarif report",
-		`!(job.reports.sarif.errors > 0)`:                                            "the job has no sarif report",
-		`chain.all(j, j.reports.sarif.errors == 0)`:                                  "the job has no sarif report",
-		`!chain.exists(j, j.reports.sarif.errors > 0)`:                               "the job has no sarif report",
-		`jobs["test"].reports.coverage.total >= 0`:                                   "the job has no coverage report",
-		`jobs.lint.status != "failed"`:                                               `nothing on "lint"`,
+
+		// A missing report or job never reads as zero.
+		`job.reports.sarif.errors == 0`:                "the job has no sarif report",
+		`!(job.reports.sarif.errors > 0)`:              "the job has no sarif report",
+		`chain.all(j, j.reports.sarif.errors == 0)`:    "the job has no sarif report",
+		`!chain.exists(j, j.reports.sarif.errors > 0)`: "the job has no sarif report",
+		`jobs["test"].reports.coverage.total >= 0`:     "the job has no coverage report",
+		`jobs.lint.status != "failed"`:                 `nothing on "lint"`,
+
 		`job.subjects.all(a, job.subjects.all(b, job.subjects.all(c, c.size == 0)))`: "too costly",
-	} {
-		p, err := Parse("policy.yml", fmt.Appendf(nil, "%srules: {r: %q}", head(), condition))
+	}
+	for condition, reason := range reasons {
+		policy, err := Parse("policy.yml", fmt.Appendf(nil, "%srules: {r: %q}", policyHeader(), condition))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if d := decide(p); d.Admitted != (reason == "") || !strings.Contains(d.Verdicts[1].Reason, reason) {
-			t.Errorf("%s gives %+v", condition, d)
+		decision := decide(policy)
+		if decision.Admitted != (reason == "") || !strings.Contains(decision.Verdicts[1].Reason, reason) {
+			t.Errorf("%s gives %+v", condition, decision)
 		}
+	}
+}
+
+// This test fails if an upgrade of CEL rewords the error that missingKey matches.
+func TestCELNamesAMissingKey(t *testing.T) {
+	for _, text := range []string{`jobs.lint.reused`, `jobs["lint"].reused`, `{"test": true}["lint"]`} {
+		compiled, err := compile(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = compiled.evaluate(variables{"jobs": map[string]*evidence.Job{}})
+		if err == nil {
+			t.Fatalf("%s gives no error", text)
+		}
+		if key, isMissing := missingKey(err); !isMissing || key != "lint" {
+			t.Errorf("%s gives %q, which is not recognised", text, err)
+		}
+	}
+}
+
+// This test fails if an upgrade of CEL rewords the remark that describeIssue drops.
+func TestAnUnknownVariableIsReportedWithoutContainers(t *testing.T) {
+	const want = "undeclared reference to 'jobz', at 1:1 of the condition"
+	if _, err := compile("jobz"); err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
 	}
 }
 
 func TestMistakesAreNamed(t *testing.T) {
-	h := head()
-	for text, message := range map[string]string{
-		"":                                      "is empty",
-		"- a":                                   "must be a mapping",
-		h:                                       "has no rule",
-		h + "rules:":                            "rules must be a mapping",
-		h + "rule: {a: true}":                   `no key "rule"`,
-		h + "rules: {a: true":                   "did not find expected",
-		h + "rules: {a: true}\n---\nrules: {}":  "second YAML document",
-		h + "rules: {a: false, a: true}":        `has "a" twice`,
-		h + "rules:\n  a: !job.reused && true":  "leading !",
-		h + "rules:\n  a: ! job.reused":         "leading !",
-		h + "rules:\n  a: &b ! job.reused":      "leading !",
-		h + "rules:\n  a: &b # c\n    ! true":   "leading !",
-		h + "rules:\n  a: job.sourc.dirty":      "policy.yml:5:6: the rule a: undefined field 'sourc'",
-		h + "rules:\n  a: job.name":             "must give true or false",
-		h + "rules:\n  a: job.name ==":          "Syntax error",
-		h + "rules:\n  a: {message: text}":      "write a condition",
-		h + "slsa-level: 3\nrules: {a: true}":   "1 or 2",
-		"version: 1\nrules: {a: true}":          "trusts no key",
-		"version: 2\nrules: {a: true}":          "newer ingot",
-		"keys: {a: none.pub}\nrules: {a: true}": "no such file",
-		h[len("version: 1\n"):] + "rules: {}":   "version: 1",
-		strings.Repeat(" ", maxPolicy+1):        "larger than 1 MiB",
-		h + "rules:\n  a: dyn(job).reports.sarif.errors == 0":                            "whose type is not known",
-		h + "rules:\n  a: dyn(job.reports)['sarif']['errors'] == 0":                      "whose type is not known",
-		h + "reproducers:\n  b" + h[strings.LastIndex(h, ": "):] + "rules: {a: true}":    "is the same key as ci",
-		h + "rules:\n  a: " + strings.Repeat("(", 99) + "true" + strings.Repeat(")", 99): "recursion",
-	} {
-		if _, err := Parse("policy.yml", []byte(text)); err == nil || !strings.Contains(err.Error(), message) {
-			t.Errorf("%.300q gives %v", strings.TrimPrefix(text, h), err)
+	header := policyHeader()
+	oneRule := header + "rules:\n  a: "
+	keyValue := header[strings.LastIndex(header, ": "):]
+	tests := []struct{ text, message string }{
+		{"", "is empty"},
+		{"- a", "must be a mapping"},
+		{header, "has no rule"},
+		{header + "rules:", "rules must be a mapping"},
+		{header + "rule: {a: true}", `no key "rule"`},
+		{header + "rules: {a: true", "did not find expected"},
+		{header + "rules: {a: true}\n---\nrules: {}", "second YAML document"},
+		{header + "rules: {a: false, a: true}", `has "a" twice`},
+		{oneRule + "!job.reused && true", "leading !"},
+		{oneRule + "! job.reused", "leading !"},
+		{oneRule + "&b ! job.reused", "leading !"},
+		{oneRule + "&b # c\n    ! true", "leading !"},
+		{oneRule + "job.sourc.dirty", "policy.yml:5:6: the rule a: undefined field 'sourc'"},
+		{oneRule + "job.name", "must give true or false"},
+		{oneRule + "job.name ==", "Syntax error"},
+		{oneRule + "{message: text}", "write a condition"},
+		{oneRule + "dyn(job).reports.sarif.errors == 0", "whose type is not known"},
+		{oneRule + "dyn(job.reports)['sarif']['errors'] == 0", "whose type is not known"},
+		{oneRule + strings.Repeat("(", 99) + "true" + strings.Repeat(")", 99), "recursion"},
+		{header + "slsa-level: 3\nrules: {a: true}", "1 or 2"},
+		{header + "reproducers:\n  b" + keyValue + "rules: {a: true}", "is the same key as ci"},
+		{"version: 1\nrules: {a: true}", "trusts no key"},
+		{"version: 2\nrules: {a: true}", "newer ingot"},
+		{"keys: {a: none.pub}\nrules: {a: true}", "no such file"},
+		{strings.TrimPrefix(header, "version: 1\n") + "rules: {}", "version: 1"},
+		{strings.Repeat(" ", maxPolicySize+1), "larger than 1 MiB"},
+	}
+	for _, test := range tests {
+		_, err := Parse("policy.yml", []byte(test.text))
+		if err == nil || !strings.Contains(err.Error(), test.message) {
+			t.Errorf("%.300q gives %v", strings.TrimPrefix(test.text, header), err)
 		}
 	}
 }
 
-func TestAPolicyIsReadHoweverItWasSaved(t *testing.T) {
-	text := "\uFEFF" + strings.ReplaceAll(head()+
-		"\nrules:\n  a: >\n    job.status == 'passed'\n    && !job.reused\n---\n", "\n", "\r\n")
-	if p, err := Parse("policy.yml", []byte(text)); err != nil || !decide(p).Admitted {
-		t.Errorf("it is not admitted: %v", err)
+func TestAPolicyMayHaveAByteOrderMarkAndCRLF(t *testing.T) {
+	text := policyHeader() + "\nrules:\n  a: >\n    job.status == 'passed'\n    && !job.reused\n---\n"
+	text = "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n")
+	policy, err := Parse("policy.yml", []byte(text))
+	if err != nil || !decide(policy).Admitted {
+		t.Errorf("the job is not admitted: %v", err)
 	}
 }
 
 func TestAnAnchorAloneIsNoMistake(t *testing.T) {
-	if p, err := Parse("policy.yml", []byte(head()+"rules:\n  a: &b # Mind!\n    job.name != ''\n  c: *b\n")); err != nil || !decide(p).Admitted {
-		t.Errorf("it is not admitted: %v", err)
+	text := policyHeader() + "rules:\n  a: &b # Mind!\n    job.name != ''\n  c: *b\n"
+	policy, err := Parse("policy.yml", []byte(text))
+	if err != nil || !decide(policy).Admitted {
+		t.Errorf("the job is not admitted: %v", err)
 	}
 }
 
-func TestADriveIsNoHost(t *testing.T) {
+func TestFileURIKeepsADriveLetterInThePath(t *testing.T) {
 	for path, want := range map[string]string{
 		"/etc/a b.yml":  "file:///etc/a%20b.yml",
 		"C:/policy.yml": "file:///C:/policy.yml",
@@ -119,13 +159,15 @@ func TestADriveIsNoHost(t *testing.T) {
 }
 
 func FuzzPolicy(f *testing.F) {
-	f.Add("rules:\n  a: chain.all(j, size(j.subjects) > 1 && !j.reused)\n  b: {require: 'jobs.x.name in [\"a\"]', message: m}\n")
-	h := head()
+	f.Add("rules:\n  a: chain.all(j, size(j.subjects) > 1 && !j.reused)\n" +
+		"  b: {require: 'jobs.x.name in [\"a\"]', message: m}\n")
+	header := policyHeader()
 	f.Fuzz(func(t *testing.T, text string) {
-		// A key's path could name any file.
-		if p, err := Parse("policy.yml", []byte(h+strings.ReplaceAll(text, "reproducers", ""))); err == nil &&
-			len(decide(p).Verdicts) < 2 {
-			t.Error("a policy without rules was taken")
+		// The path of a reproducer's key could name any file of this machine.
+		text = strings.ReplaceAll(text, "reproducers", "")
+		policy, err := Parse("policy.yml", []byte(header+text))
+		if err == nil && len(decide(policy).Verdicts) < 2 {
+			t.Error("a policy without rules was accepted")
 		}
 	})
 }

@@ -17,26 +17,35 @@ import (
 )
 
 const (
-	maxCondition = 8192
-	maxNesting   = 32
+	maxConditionLength = 8192
+	maxNesting         = 32
 	// maxCost bounds one evaluation. A unit is about one operation.
 	maxCost = 1_000_000
 )
 
-// facts holds the values of a condition's variables, in the form that CEL takes.
-type facts map[string]any
+// variables holds the values that a condition can read, in the form that CEL takes.
+type variables map[string]any
 
+// environment declares the variables and functions of conditions. CEL knows a Go type by the name of its package and
+// its own name, and a field by its JSON tag.
 var environment = sync.OnceValue(func() *cel.Env {
 	jobType := cel.ObjectType("evidence.Job")
 	env, err := cel.NewEnv(
-		ext.NativeTypes(types.ParseStructTag("json"), reflect.TypeFor[evidence.Job](),
-			reflect.TypeFor[evidence.SealedRun]()),
-		ext.Strings(), cel.CrossTypeNumericComparisons(true), cel.EnableMacroCallTracking(),
+		ext.NativeTypes(
+			types.ParseStructTag("json"),
+			reflect.TypeFor[evidence.Job](),
+			reflect.TypeFor[evidence.SealedRun](),
+		),
+		ext.Strings(),
+		cel.CrossTypeNumericComparisons(true),
+		cel.EnableMacroCallTracking(),
 		cel.ASTValidators(cel.ValidateRegexLiterals()),
-		cel.ParserExpressionSizeLimit(maxCondition), cel.ParserRecursionLimit(maxNesting),
+		cel.ParserExpressionSizeLimit(maxConditionLength),
+		cel.ParserRecursionLimit(maxNesting),
 		cel.Variable("subject", cel.ObjectType("evidence.Subject")),
 		cel.Variable("run", cel.ObjectType("evidence.SealedRun")),
-		cel.Variable("job", jobType), cel.Variable("chain", cel.ListType(jobType)),
+		cel.Variable("job", jobType),
+		cel.Variable("chain", cel.ListType(jobType)),
 		cel.Variable("jobs", cel.MapType(cel.StringType, jobType)),
 		cel.Variable("now", cel.TimestampType),
 		func(env *cel.Env) (*cel.Env, error) {
@@ -49,8 +58,8 @@ var environment = sync.OnceValue(func() *cel.Env {
 	return env
 })
 
-// strictReports makes it an error to read a report that a job lacks. CEL would
-// give zeros, and "no findings" would then hold for a scan that never ran.
+// strictReports is a type provider that makes it an error to read a report that a job lacks. CEL would give zeros
+// for the missing report, and "no findings" would then hold for a scan that never ran.
 type strictReports struct{ types.Provider }
 
 func (p strictReports) FindStructFieldType(structType, name string) (*types.FieldType, bool) {
@@ -68,7 +77,7 @@ func (p strictReports) FindStructFieldType(structType, name string) (*types.Fiel
 	return &strict, true
 }
 
-// condition is an expression that has been checked.
+// condition is a CEL expression that has been type-checked and compiled.
 type condition struct {
 	env     *cel.Env
 	text    string
@@ -76,44 +85,56 @@ type condition struct {
 	program cel.Program
 }
 
+// compile compiles the condition of a rule, which must give true or false.
 func compile(text string) (*condition, error) {
-	c, err := compileIn(environment(), text)
+	compiled, err := compileIn(environment(), text)
 	if err != nil {
 		return nil, err
-	} else if !c.tree.OutputType().IsExactType(cel.BoolType) {
-		return nil, fmt.Errorf("it gives %s, and must give true or false", c.tree.OutputType())
 	}
-	// Without a type, a field is not read through strictReports.
-	for _, e := range ast.MatchDescendants(ast.NavigateAST(c.tree.NativeRep()), ast.AllMatcher()) {
-		if e.Type().Kind() == types.DynKind && (e.Kind() == ast.SelectKind || e.Kind() == ast.CallKind) {
+	if outputType := compiled.tree.OutputType(); !outputType.IsExactType(cel.BoolType) {
+		return nil, fmt.Errorf("it gives %s, and must give true or false", outputType)
+	}
+	// CEL reads the fields of a value of unknown type without asking strictReports.
+	for _, expr := range ast.MatchDescendants(ast.NavigateAST(compiled.tree.NativeRep()), ast.AllMatcher()) {
+		if expr.Type().Kind() == types.DynKind && (expr.Kind() == ast.SelectKind || expr.Kind() == ast.CallKind) {
 			return nil, errors.New("it reads a value whose type is not known")
 		}
 	}
-	return c, nil
+	return compiled, nil
 }
 
+// compileIn compiles an expression of any type.
 func compileIn(env *cel.Env, text string) (*condition, error) {
 	tree, issues := env.Compile(text)
 	if issues.Err() != nil {
-		first := issues.Errors()[0]
-		message, _, _ := strings.Cut(first.Message, " (in container")
-		if first.Location.Line() < 1 {
-			return nil, errors.New(message)
-		}
-		return nil, fmt.Errorf("%.300s, at %d:%d of the condition", message, first.Location.Line(),
-			first.Location.Column()+1)
+		return nil, describeIssue(issues.Errors()[0])
 	}
 	program, err := env.Program(tree, cel.CostLimit(maxCost))
-	return &condition{env, strings.Join(strings.Fields(text), " "), tree, program}, err
+	if err != nil {
+		return nil, err
+	}
+	oneLine := strings.Join(strings.Fields(text), " ")
+	return &condition{env: env, text: oneLine, tree: tree, program: program}, nil
 }
 
-func (c *condition) evaluate(given facts) (ref.Val, error) {
-	value, _, err := c.program.Eval(map[string]any(given))
+// describeIssue words a mistake that the compiler has found. It drops CEL's remark on containers, which policies do
+// not have, and which CEL gives only as a part of its text.
+func describeIssue(issue *cel.Error) error {
+	message, _, _ := strings.Cut(issue.Message, " (in container")
+	location := issue.Location
+	if location.Line() < 1 {
+		return errors.New(message)
+	}
+	return fmt.Errorf("%.300s, at %d:%d of the condition", message, location.Line(), location.Column()+1)
+}
+
+func (c *condition) evaluate(values variables) (ref.Val, error) {
+	value, _, err := c.program.Eval(map[string]any(values))
 	return value, err
 }
 
-// holds is false for any error.
-func (c *condition) holds(given facts) bool {
-	value, err := c.evaluate(given)
+// holds reports whether the condition is true. A condition whose evaluation fails does not hold.
+func (c *condition) holds(values variables) bool {
+	value, err := c.evaluate(values)
 	return err == nil && value == types.True
 }

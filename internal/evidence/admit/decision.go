@@ -10,73 +10,77 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence"
 )
 
-// Verdict is what one rule says.
+// Verdict tells whether one rule holds, and why.
 type Verdict struct {
 	Rule   string `json:"rule"`
 	Passed bool   `json:"passed"`
 	Reason string `json:"reason"`
 }
 
-// Decision is what a policy says of one subject.
+// Decision tells whether a policy admits one subject.
 type Decision struct {
 	Admitted bool
 	Time     time.Time
-	// Verdicts begins with that on the evidence itself, which every policy has.
+	// Verdicts begins with the verdict on the evidence itself, which is followed by one for each rule.
 	Verdicts []Verdict
 }
 
+// evidenceRule names the rule that every policy has: the evidence must be genuine, and its reports readable.
 const evidenceRule = "(evidence)"
 
-// Deny is the decision where there is no genuine evidence.
+// Deny returns the decision for a subject that has no genuine evidence.
 func (p *Policy) Deny(cause error, now time.Time) Decision {
-	d := Decision{Time: now, Verdicts: []Verdict{{Rule: evidenceRule, Reason: cause.Error()}}}
-	for _, r := range p.rules {
-		d.Verdicts = append(d.Verdicts, Verdict{Rule: r.name, Reason: "it has no evidence to read"})
+	verdicts := []Verdict{{Rule: evidenceRule, Reason: cause.Error()}}
+	for _, rule := range p.rules {
+		verdicts = append(verdicts, Verdict{Rule: rule.name, Reason: "it has no evidence to read"})
 	}
-	return d
+	return Decision{Time: now, Verdicts: verdicts}
 }
 
-// Decide admits a subject only if every rule holds.
-func (p *Policy) Decide(v *evidence.Verified, origin evidence.Origin, now time.Time) Decision {
-	chain := v.Chain(origin.Job)
-	d := Decision{
-		Time: now,
-		Verdicts: []Verdict{
-			{
-				evidenceRule, true, fmt.Sprintf("job %s made it, and the key %s has signed run %s", origin.Job.Name,
-					v.Run.Signer, v.Run.ID),
-			},
-		},
-	}
-	byName := func(a, b *evidence.Job) int { return cmp.Compare(a.Name, b.Name) }
-	for _, j := range slices.Concat(chain, slices.SortedFunc(maps.Values(v.Jobs), byName)) {
-		// It may be the one that had the bad news.
-		if problems := j.Reports.Unreadable; len(problems) > 0 {
-			d.Verdicts[0] = Verdict{
-				Rule: evidenceRule,
-				Reason: fmt.Sprintf("the report %s of job %s could not be read: %s", problems[0].Path, j.Name,
-					problems[0].Cause),
-			}
-		}
-	}
-	given := facts{
+// Decide evaluates the rules for a subject, and admits the subject only if every rule holds.
+func (p *Policy) Decide(verified *evidence.Verified, origin evidence.Origin, now time.Time) Decision {
+	chain := verified.Chain(origin.Job)
+	values := variables{
 		"subject": origin.Subject,
 		"job":     origin.Job,
 		"chain":   chain,
-		"run":     v.Run,
-		"jobs":    v.Jobs,
+		"run":     verified.Run,
+		"jobs":    verified.Jobs,
 		"now":     now,
 	}
-	for _, r := range p.rules {
-		verdict := Verdict{Rule: r.name, Passed: r.condition.holds(given), Reason: r.condition.text}
-		if !verdict.Passed {
-			verdict.Reason = r.condition.explain(given)
-			if r.message != "" {
-				verdict.Reason = r.message + " (" + verdict.Reason + ")"
-			}
-		}
-		d.Verdicts = append(d.Verdicts, verdict)
+	verdicts := []Verdict{judgeEvidence(verified, origin, chain)}
+	for _, rule := range p.rules {
+		verdicts = append(verdicts, rule.judge(values))
 	}
-	d.Admitted = len(p.rules) > 0 && !slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return !v.Passed })
-	return d
+	anyFailed := slices.ContainsFunc(verdicts, func(verdict Verdict) bool { return !verdict.Passed })
+	return Decision{Admitted: len(p.rules) > 0 && !anyFailed, Time: now, Verdicts: verdicts}
+}
+
+// judgeEvidence returns the verdict of evidenceRule. It fails if any job has a report that could not be read, as
+// that report may be the one that lists a failure.
+func judgeEvidence(verified *evidence.Verified, origin evidence.Origin, chain []*evidence.Job) Verdict {
+	byName := func(a, b *evidence.Job) int { return cmp.Compare(a.Name, b.Name) }
+	jobs := slices.Concat(chain, slices.SortedFunc(maps.Values(verified.Jobs), byName))
+	for _, job := range slices.Backward(jobs) {
+		if len(job.Reports.Unreadable) > 0 {
+			report := job.Reports.Unreadable[0]
+			reason := fmt.Sprintf("the report %s of job %s could not be read: %s", report.Path, job.Name, report.Cause)
+			return Verdict{Rule: evidenceRule, Reason: reason}
+		}
+	}
+	run := &verified.Run
+	reason := fmt.Sprintf("job %s made it, and the key %s has signed run %s", origin.Job.Name, run.Signer, run.ID)
+	return Verdict{Rule: evidenceRule, Passed: true, Reason: reason}
+}
+
+// judge evaluates a rule.
+func (r rule) judge(values variables) Verdict {
+	if r.condition.holds(values) {
+		return Verdict{Rule: r.name, Passed: true, Reason: r.condition.text}
+	}
+	reason := r.condition.explain(values)
+	if r.message != "" {
+		reason = r.message + " (" + reason + ")"
+	}
+	return Verdict{Rule: r.name, Reason: reason}
 }

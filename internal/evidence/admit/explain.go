@@ -18,60 +18,90 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence"
 )
 
-// part returns a part of the condition as one of its own.
-func (c *condition) part(env *cel.Env, e ast.Expr) (*condition, error) {
-	text, err := parser.Unparse(e, c.tree.NativeRep().SourceInfo(), parser.WrapOnOperators())
+// maxShownItems is how many items of a list an explanation shows.
+const maxShownItems = 20
+
+// compilePart compiles a subexpression of the condition as a condition of its own.
+func (c *condition) compilePart(env *cel.Env, expr ast.Expr) (*condition, error) {
+	text, err := parser.Unparse(expr, c.tree.NativeRep().SourceInfo(), parser.WrapOnOperators())
 	if err != nil {
 		return nil, err
 	}
 	return compileIn(env, text)
 }
 
-// explain narrows a condition that does not hold down to the part, and the values, that are to blame.
-func (c *condition) explain(given facts) string {
-	_, err := c.evaluate(given)
-	if _, costly := errors.AsType[interpreter.EvalCancelledError](err); costly {
+// explain returns why a condition does not hold: the part of it that fails, and the values that this part reads.
+func (c *condition) explain(values variables) string {
+	_, evalErr := c.evaluate(values)
+	if _, tooCostly := errors.AsType[interpreter.EvalCancelledError](evalErr); tooCostly {
 		return "it is too costly to evaluate"
 	}
+
 	root := c.tree.NativeRep().Expr()
-	if macro, is := c.tree.NativeRep().SourceInfo().GetMacroCall(root.ID()); is &&
-		macro.AsCall().FunctionName() == operators.All {
-		if reason := c.explainAll(root.AsComprehension(), given); reason != "" {
+	macro, isMacro := c.tree.NativeRep().SourceInfo().GetMacroCall(root.ID())
+	if isMacro && macro.AsCall().FunctionName() == operators.All {
+		if reason := c.explainAll(root.AsComprehension(), values); reason != "" {
 			return reason
 		}
 	}
+
+	// For an expression that is no call, AsCall returns a call without a name or arguments.
 	call := root.AsCall()
+	if call.FunctionName() == operators.LogicalAnd || call.FunctionName() == operators.LogicalOr {
+		return c.explainLogical(call, values)
+	}
+	if evalErr == nil {
+		return c.explainOperands(call, values)
+	}
+	if key, isMissing := missingKey(evalErr); isMissing {
+		return fmt.Sprintf("%s cannot be told: the evidence has nothing on %q", c.text, key)
+	}
+	return fmt.Sprintf("%s cannot be told: %v", c.text, evalErr)
+}
+
+// missingKey returns the key that a map lacked, if that is why an evaluation has failed. CEL exports no type or code
+// for this error, so its text has to be matched.
+func missingKey(err error) (key string, isMissing bool) {
+	return strings.CutPrefix(err.Error(), "no such key: ")
+}
+
+// explainLogical explains the first operand of && that fails, or each operand of ||.
+func (c *condition) explainLogical(call ast.CallExpr, values variables) string {
 	var reasons []string
-	if name := call.FunctionName(); name == operators.LogicalAnd || name == operators.LogicalOr {
-		for _, operand := range call.Args() {
-			if part, err := c.part(c.env, operand); err == nil && !part.holds(given) {
-				reasons = append(reasons, part.explain(given))
-				if name == operators.LogicalAnd {
-					break
-				}
-			}
+	for _, operand := range call.Args() {
+		part, err := c.compilePart(c.env, operand)
+		if err != nil || part.holds(values) {
+			continue
 		}
-		return strings.Join(reasons, ", and ")
-	}
-	if err != nil {
-		if key, lacks := strings.CutPrefix(err.Error(), "no such key: "); lacks {
-			return fmt.Sprintf("%s cannot be told: the evidence has nothing on %q", c.text, key)
+		reasons = append(reasons, part.explain(values))
+		if call.FunctionName() == operators.LogicalAnd {
+			break
 		}
-		return fmt.Sprintf("%s cannot be told: %v", c.text, err)
 	}
+	return strings.Join(reasons, ", and ")
+}
+
+// explainOperands gives the value of each operand of a call, except for literals.
+func (c *condition) explainOperands(call ast.CallExpr, values variables) string {
 	operands := call.Args()
 	if call.IsMemberFunction() {
 		operands = append([]ast.Expr{call.Target()}, operands...)
 	}
+	var reasons []string
 	for _, operand := range operands {
+		// The items of a list tell more than their number.
 		if inner := operand.AsCall(); inner.FunctionName() == "size" && len(inner.Args()) == 1 {
 			operand = inner.Args()[0]
 		}
-		if part, err := c.part(c.env, operand); err == nil &&
-			operand.Kind() != ast.LiteralKind && operand.Kind() != ast.ListKind {
-			value, _ := part.evaluate(given)
-			reasons = append(reasons, fmt.Sprintf("%s is %.200s", part.text, show(value)))
+		if operand.Kind() == ast.LiteralKind || operand.Kind() == ast.ListKind {
+			continue
 		}
+		part, err := c.compilePart(c.env, operand)
+		if err != nil {
+			continue
+		}
+		value, _ := part.evaluate(values)
+		reasons = append(reasons, fmt.Sprintf("%s is %.200s", part.text, formatValue(value)))
 	}
 	if len(reasons) == 0 {
 		return c.text + " is false"
@@ -79,34 +109,46 @@ func (c *condition) explain(given facts) string {
 	return strings.Join(reasons, ", and ")
 }
 
-// explainAll finds the first item for which the body of `all` does not hold.
-func (c *condition) explainAll(loop ast.ComprehensionExpr, given facts) string {
-	list, err := c.part(c.env, loop.IterRange())
-	if err != nil || len(list.tree.OutputType().Parameters()) == 0 {
-		return ""
-	}
-	env, err := c.env.Extend(cel.Variable(loop.IterVar(), list.tree.OutputType().Parameters()[0]))
+// explainAll explains the first item for which the body of an `all` macro does not hold. It returns "" if it finds no
+// such item.
+func (c *condition) explainAll(loop ast.ComprehensionExpr, values variables) string {
+	list, err := c.compilePart(c.env, loop.IterRange())
 	if err != nil {
 		return ""
 	}
-	body, err := c.part(env, loop.LoopStep().AsCall().Args()[1])
-	value, _ := list.evaluate(given)
-	items, isList := value.(traits.Iterable)
-	if err != nil || !isList {
+	itemTypes := list.tree.OutputType().Parameters()
+	if len(itemTypes) == 0 {
 		return ""
 	}
-	given = maps.Clone(given)
-	for each := items.Iterator(); each.HasNext() == types.True; {
-		item := each.Next()
-		given[loop.IterVar()] = item
-		if !body.holds(given) {
-			return fmt.Sprintf("for %s, %s", show(item), body.explain(given))
+	env, err := c.env.Extend(cel.Variable(loop.IterVar(), itemTypes[0]))
+	if err != nil {
+		return ""
+	}
+	// The macro expands to a loop whose step is `result && body`.
+	body, err := c.compilePart(env, loop.LoopStep().AsCall().Args()[1])
+	if err != nil {
+		return ""
+	}
+	listValue, _ := list.evaluate(values)
+	items, isList := listValue.(traits.Iterable)
+	if !isList {
+		return ""
+	}
+
+	values = maps.Clone(values)
+	iterator := items.Iterator()
+	for iterator.HasNext() == types.True {
+		item := iterator.Next()
+		values[loop.IterVar()] = item
+		if !body.holds(values) {
+			return fmt.Sprintf("for %s, %s", formatValue(item), body.explain(values))
 		}
 	}
 	return ""
 }
 
-func show(value ref.Val) string {
+// formatValue returns a value as an explanation shows it. A job, an image or a step is shown by its name.
+func formatValue(value ref.Val) string {
 	if value == nil {
 		return "unknown"
 	}
@@ -123,8 +165,9 @@ func show(value ref.Val) string {
 		return types.Format(value)
 	}
 	var shown []string
-	for each := items.Iterator(); each.HasNext() == types.True && len(shown) < 20; {
-		shown = append(shown, show(each.Next()))
+	iterator := items.Iterator()
+	for iterator.HasNext() == types.True && len(shown) < maxShownItems {
+		shown = append(shown, formatValue(iterator.Next()))
 	}
 	return "[" + strings.Join(shown, ", ") + "]"
 }

@@ -1,4 +1,5 @@
-// Package admit judges verified evidence by a policy. It is apart from all that produces evidence, and signs nothing.
+// Package admit decides whether verified evidence meets a policy. It is separate from the packages that produce
+// evidence, and signs nothing.
 package admit
 
 import (
@@ -21,17 +22,17 @@ import (
 )
 
 const (
-	maxPolicy = 1 << 20
-	maxRules  = 500
+	maxPolicySize = 1 << 20
+	maxRules      = 500
 )
 
-// Policy is whom to believe, and what to require.
+// Policy lists the keys to trust, and the rules that evidence must meet.
 type Policy struct {
-	// File is absolute.
+	// File is the absolute path of the policy.
 	File   string
 	Digest digest.Digest
 	Trust  evidence.Trust
-	// Level is the SLSA Build level that the policy's owner credits its runners with, or empty.
+	// Level is the SLSA Build level that the policy's owner credits its runners with. It may be empty.
 	Level string
 	rules []rule
 }
@@ -39,7 +40,7 @@ type Policy struct {
 type rule struct {
 	name      string
 	condition *condition
-	// message is the owner's word on a failure, or empty.
+	// message is shown when the rule fails. It may be empty.
 	message string
 }
 
@@ -50,180 +51,211 @@ func Read(path string) (*Policy, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxPolicy+1))
+	data, err := io.ReadAll(io.LimitReader(file, maxPolicySize+1))
 	if err != nil {
 		return nil, err
 	}
 	return Parse(path, data)
 }
 
-type reader struct {
+// policyParser builds a Policy from YAML, and collects the mistakes that it finds.
+type policyParser struct {
 	*Policy
-	name     string
+	// path is the policy's file as messages name it.
+	path     string
 	lines    []string
 	problems []error
-	// held is true for a policy on a server.
-	held bool
+	// onServer is true for a policy that a server stores.
+	onServer bool
 }
 
-// Parse reads a policy, whose keys' paths start at its folder.
+// Parse parses the content of a policy's file. Relative paths of keys start at the file's folder.
 func Parse(path string, data []byte) (*Policy, error) { return parse(path, data, false) }
 
-// ParseHeld reads one that a server keeps. It can name no file, and needs no keys.
+// ParseHeld parses a policy that a server stores. Such a policy cannot name the file of a key, and need not list
+// any key.
 func ParseHeld(name string, data []byte) (*Policy, error) { return parse(name, data, true) }
 
-func parse(path string, data []byte, held bool) (*Policy, error) {
-	if len(data) > maxPolicy {
+func parse(path string, data []byte, onServer bool) (*Policy, error) {
+	if len(data) > maxPolicySize {
 		return nil, fmt.Errorf("%s is larger than 1 MiB", path)
 	}
 	var document yaml.Node
-	switch err := yamlfile.Decode(path, data, &document); {
-	case errors.Is(err, io.EOF):
+	err := yamlfile.Decode(path, data, &document)
+	if errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("%s is empty, and so admits nothing", path)
-	case err != nil:
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w; a condition needs quotes if it has a leading ! or quote, or holds \": \"", err)
 	}
-	r := &reader{Policy: &Policy{Digest: digest.FromBytes(data)}, name: path, lines: yamlfile.Lines(data), held: held}
-	r.File, _ = filepath.Abs(path)
-	r.readRoot(document.Content[0])
-	return r.Policy, errors.Join(r.problems...)
+
+	policy := &Policy{Digest: digest.FromBytes(data)}
+	policy.File, _ = filepath.Abs(path)
+	parser := &policyParser{Policy: policy, path: path, lines: yamlfile.Lines(data), onServer: onServer}
+	parser.readRoot(document.Content[0])
+	return policy, errors.Join(parser.problems...)
 }
 
-func (r *reader) fail(n *yaml.Node, format string, args ...any) {
-	r.problems = append(r.problems, fmt.Errorf("%s:%d:%d: %s", r.name, n.Line, n.Column, fmt.Sprintf(format, args...)))
+// fail records a mistake at the position of a node.
+func (p *policyParser) fail(node *yaml.Node, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	p.problems = append(p.problems, fmt.Errorf("%s:%d:%d: %s", p.path, node.Line, node.Column, message))
 }
 
-// each visits the entries of a mapping. If there are choices, each key must be one.
-func (r *reader) each(n *yaml.Node, what string, choices []string, visit func(key, value *yaml.Node)) {
-	if n.Kind != yaml.MappingNode {
-		r.fail(n, "%s must be a mapping, of `name: value` lines", what)
+// eachEntry visits the entries of a mapping, which messages call label. If choices is not nil, each key must be among
+// them.
+func (p *policyParser) eachEntry(node *yaml.Node, label string, choices []string, visit func(key, value *yaml.Node)) {
+	if node.Kind != yaml.MappingNode {
+		p.fail(node, "%s must be a mapping, of `name: value` lines", label)
 		return
 	}
 	seen := map[string]bool{}
-	for pair := range slices.Chunk(n.Content, 2) {
-		switch key := pair[0]; {
+	for pair := range slices.Chunk(node.Content, 2) {
+		key := pair[0]
+		value := cmp.Or(pair[1].Alias, pair[1])
+		switch {
 		case key.Kind != yaml.ScalarNode || key.Value == "":
-			r.fail(key, "a name in %s must be a word", what)
+			p.fail(key, "a name in %s must be a word", label)
 		case seen[key.Value]:
-			r.fail(key, "%s has %q twice", what, key.Value)
+			p.fail(key, "%s has %q twice", label, key.Value)
 		case choices != nil && !slices.Contains(choices, key.Value):
-			r.fail(key, "%s has no key %q; choose from %s", what, key.Value, strings.Join(choices, ", "))
+			p.fail(key, "%s has no key %q; choose from %s", label, key.Value, strings.Join(choices, ", "))
 		default:
 			seen[key.Value] = true
-			visit(key, cmp.Or(pair[1].Alias, pair[1]))
+			visit(key, value)
 		}
 	}
 }
 
-func (r *reader) readRoot(root *yaml.Node) {
-	versioned := false
-	r.each(root, "the policy", []string{"version", "keys", "reproducers", "slsa-level", "rules"},
-		func(key, value *yaml.Node) {
-			switch key.Value {
-			case "version":
-				versioned = true
-				if value.Value != "1" {
-					r.fail(value, "version %q needs a newer ingot; this one reads version 1", value.Value)
-				}
-			case "keys":
-				r.readKeys(value, key.Value, &r.Trust.Runners)
-			case "reproducers":
-				r.readKeys(value, key.Value, &r.Trust.Reproducers)
-			case "slsa-level":
-				r.Level = "SLSA_BUILD_LEVEL_" + value.Value
-				if value.Value != "1" && value.Value != "2" {
-					r.fail(value, "slsa-level is 1 or 2, as no way of running ingot reaches more")
-				}
-			case "rules":
-				r.each(value, "rules", nil, r.readRule)
+func (p *policyParser) readRoot(root *yaml.Node) {
+	hasVersion := false
+	choices := []string{"version", "keys", "reproducers", "slsa-level", "rules"}
+	p.eachEntry(root, "the policy", choices, func(key, value *yaml.Node) {
+		switch key.Value {
+		case "version":
+			hasVersion = true
+			if value.Value != "1" {
+				p.fail(value, "version %q needs a newer ingot; this one reads version 1", value.Value)
 			}
-		})
+		case "keys":
+			p.readKeys(value, key.Value, &p.Trust.Runners)
+		case "reproducers":
+			p.readKeys(value, key.Value, &p.Trust.Reproducers)
+		case "slsa-level":
+			p.Level = "SLSA_BUILD_LEVEL_" + value.Value
+			if value.Value != "1" && value.Value != "2" {
+				p.fail(value, "slsa-level is 1 or 2, as no way of running ingot reaches more")
+			}
+		case "rules":
+			p.eachEntry(value, "rules", nil, p.readRule)
+		}
+	})
+
 	switch {
-	case len(r.problems) > 0:
-	case !versioned:
-		r.fail(root, "the policy lacks the line `version: 1`")
-	case len(r.Trust.Runners) == 0 && !r.held:
-		r.fail(root, "the policy trusts no key, and so admits nothing; add `keys: {NAME: FILE.pub}`")
-	case len(r.rules) == 0:
-		r.fail(root, "the policy has no rule, and so admits nothing; add `rules: {NAME: CONDITION}`")
+	case len(p.problems) > 0:
+		// A part may seem to be missing only because of a mistake that has been reported.
+	case !hasVersion:
+		p.fail(root, "the policy lacks the line `version: 1`")
+	case len(p.Trust.Runners) == 0 && !p.onServer:
+		p.fail(root, "the policy trusts no key, and so admits nothing; add `keys: {NAME: FILE.pub}`")
+	case len(p.rules) == 0:
+		p.fail(root, "the policy has no rule, and so admits nothing; add `rules: {NAME: CONDITION}`")
 	}
 }
 
-func (r *reader) readKeys(n *yaml.Node, what string, into *[]keys.Public) {
-	r.each(n, what, nil, func(name, value *yaml.Node) {
-		var list []keys.Public
-		var err error
-		switch text := value.Value; {
-		case text == "":
-			err = errors.New("write the path of a .pub file, or its content")
-		case keys.IsPEM(text):
-			list, err = keys.Parse(text)
-		case r.held:
-			err = errors.New("a server reads no file; write the key's content, or leave out `keys` to trust all of its agents")
-		case filepath.IsAbs(text):
-			list, err = keys.Read(text)
-		default:
-			list, err = keys.Read(filepath.Join(filepath.Dir(r.name), text))
-		}
+// readKeys reads a mapping of names to public keys, and appends the keys to one of the policy's lists.
+func (p *policyParser) readKeys(node *yaml.Node, label string, list *[]keys.Public) {
+	p.eachEntry(node, label, nil, func(name, value *yaml.Node) {
+		loaded, err := p.loadKeys(value.Value)
 		if err != nil {
-			r.fail(value, "the key %s: %v", name.Value, err)
+			p.fail(value, "the key %s: %v", name.Value, err)
 		}
-		for _, key := range list {
-			// One party must not pass for two.
-			known := slices.Concat(r.Trust.Runners, r.Trust.Reproducers)
-			if i := slices.IndexFunc(known, func(other keys.Public) bool { return other.ID() == key.ID() && other.Name != name.Value }); i >= 0 {
-				r.fail(name, "%s is the same key as %s", name.Value, known[i].Name)
-			}
+		for _, key := range loaded {
 			key.Name = name.Value
-			*into = append(*into, key)
+			// A key with two names would let one party pass for two.
+			if otherName, found := p.otherNameOf(key); found {
+				p.fail(name, "%s is the same key as %s", key.Name, otherName)
+			}
+			*list = append(*list, key)
 		}
 	})
 }
 
-// leadingBang also looks behind an anchor, and the comments after that.
+// loadKeys returns the public keys in a text, which is either PEM or the path of a file.
+func (p *policyParser) loadKeys(text string) ([]keys.Public, error) {
+	switch {
+	case text == "":
+		return nil, errors.New("write the path of a .pub file, or its content")
+	case keys.IsPEM(text):
+		return keys.Parse(text)
+	case p.onServer:
+		return nil, errors.New(
+			"a server reads no file; write the key's content, or leave out `keys` to trust all of its agents")
+	case filepath.IsAbs(text):
+		return keys.Read(text)
+	default:
+		return keys.Read(filepath.Join(filepath.Dir(p.path), text))
+	}
+}
+
+// otherNameOf returns a different name under which the policy already lists a key.
+func (p *policyParser) otherNameOf(key keys.Public) (name string, found bool) {
+	for _, known := range slices.Concat(p.Trust.Runners, p.Trust.Reproducers) {
+		if known.ID() == key.ID() && known.Name != key.Name {
+			return known.Name, true
+		}
+	}
+	return "", false
+}
+
+// leadingBang matches a "!" at the start of a value, also if an anchor and comments come before it.
 var leadingBang = regexp.MustCompile(`^(&[\w-]+(\s|#.*\n)+)?!`)
 
-// startsWithBang finds a lone "!", of which the parser leaves no trace.
-func (r *reader) startsWithBang(n *yaml.Node) bool {
-	if n.Line > len(r.lines) {
+// startsWithBang reports whether a node's source starts with "!". It reads the source because the YAML parser leaves
+// no trace of a "!" that stands alone.
+func (p *policyParser) startsWithBang(node *yaml.Node) bool {
+	if node.Line > len(p.lines) {
 		return false
 	}
-	line := []rune(r.lines[n.Line-1])
-	text := string(line[min(n.Column-1, len(line)):])
-	if n.Anchor != "" {
-		text += "\n" + strings.Join(r.lines[n.Line:], "\n")
+	line := []rune(p.lines[node.Line-1])
+	text := string(line[min(node.Column-1, len(line)):])
+	if node.Anchor != "" {
+		text += "\n" + strings.Join(p.lines[node.Line:], "\n")
 	}
 	return leadingBang.MatchString(text)
 }
 
-func (r *reader) readRule(name, n *yaml.Node) {
-	made := rule{name: name.Value}
-	text := n
-	if n.Kind == yaml.MappingNode {
-		r.each(n, "a rule", []string{"require", "message"}, func(key, value *yaml.Node) {
+// readRule reads a rule, which is either a condition or a mapping with a condition and a message.
+func (p *policyParser) readRule(name, node *yaml.Node) {
+	parsed := rule{name: name.Value}
+	conditionNode := node
+	if node.Kind == yaml.MappingNode {
+		p.eachEntry(node, "a rule", []string{"require", "message"}, func(key, value *yaml.Node) {
 			if key.Value == "require" {
-				text = value
+				conditionNode = value
 			} else {
-				made.message = strings.TrimSpace(value.Value)
+				parsed.message = strings.TrimSpace(value.Value)
 			}
 		})
 	}
+
 	var err error
 	switch {
-	case len(r.rules) > maxRules:
+	case len(p.rules) > maxRules:
+		// The first rule beyond the limit has been reported.
 		return
-	case len(r.rules) == maxRules:
+	case len(p.rules) == maxRules:
 		err = fmt.Errorf("a policy has at most %d rules", maxRules)
-	// YAML would drop the "!" of `! job.reused`, and so turn it around.
-	case text.Style&yaml.TaggedStyle != 0 || r.startsWithBang(text):
+	case conditionNode.Style&yaml.TaggedStyle != 0 || p.startsWithBang(conditionNode):
+		// YAML would drop the "!" of `! job.reused`, and so negate the condition.
 		err = errors.New("YAML reads a leading ! as a tag; put the condition in quotes")
-	case text.Kind != yaml.ScalarNode || text.Value == "":
+	case conditionNode.Kind != yaml.ScalarNode || conditionNode.Value == "":
 		err = errors.New("write a condition, or {require: CONDITION, message: TEXT}")
 	default:
-		made.condition, err = compile(text.Value)
+		parsed.condition, err = compile(conditionNode.Value)
 	}
-	r.rules = append(r.rules, made)
+	p.rules = append(p.rules, parsed)
 	if err != nil {
-		r.fail(text, "the rule %s: %v", name.Value, err)
+		p.fail(conditionNode, "the rule %s: %v", name.Value, err)
 	}
 }

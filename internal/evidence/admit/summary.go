@@ -15,16 +15,20 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence"
 )
 
-// Question is what a Summary says was asked, and of whom.
+// Question describes what was verified, and by whom, for a verification summary.
 type Question struct {
 	Subject evidence.Resource
 	// URI is where consumers get the subject from.
-	URI    string
+	URI string
+	// Inputs holds the envelopes that the verification relied on.
 	Inputs evidence.Bundle
-	// Verifier is the ID of the key that will sign, and Ingot a version.
-	Verifier, Ingot string
+	// Verifier is the ID of the key that will sign the summary.
+	Verifier string
+	// Ingot is the version of the verifying program.
+	Ingot string
 }
 
+// summary is the predicate of a SLSA verification summary.
 type summary struct {
 	Verifier struct {
 		ID      string            `json:"id"`
@@ -42,33 +46,46 @@ type summary struct {
 
 const summaryType = "https://slsa.dev/verification_summary/v1"
 
-// IsSummary reports whether an envelope, whoever has signed it, holds a Summary.
+// IsSummary reports whether an envelope holds a verification summary. It does not check who has signed it.
 func IsSummary(data []byte) bool {
-	var statement evidence.Statement[struct{}]
 	envelope, err := evidence.ParseEnvelope(data)
-	return err == nil && json.Unmarshal(envelope.Payload, &statement) == nil && statement.PredicateType == summaryType
+	if err != nil {
+		return false
+	}
+	var statement evidence.Statement[struct{}]
+	if err := json.Unmarshal(envelope.Payload, &statement); err != nil {
+		return false
+	}
+	return statement.PredicateType == summaryType
 }
 
-// FileURI returns the URI of an absolute path, which may start with a drive.
+// FileURI returns the URI of an absolute path, which may start with a Windows drive letter.
 func FileURI(path string) string {
-	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
+	return uri.String()
 }
 
-// Summary returns a decision as a SLSA verification summary, for someone else to sign.
-func (p *Policy) Summary(d Decision, q Question) ([]byte, error) {
-	s := summary{
-		TimeVerified: d.Time.UTC().Truncate(time.Second), ResourceURI: q.URI, Policy: evidence.Describe("", p.Digest),
-		VerificationResult: "FAILED", VerifiedLevels: []string{"FAILED"}, SLSAVersion: "1.0", Verdicts: d.Verdicts,
+// Summary returns a decision as the payload of a SLSA verification summary, for the caller to sign.
+func (p *Policy) Summary(decision Decision, request Question) ([]byte, error) {
+	predicate := summary{
+		TimeVerified:       decision.Time.UTC().Truncate(time.Second),
+		ResourceURI:        request.URI,
+		Policy:             evidence.Describe("", p.Digest),
+		VerificationResult: "FAILED",
+		VerifiedLevels:     []string{"FAILED"},
+		SLSAVersion:        "1.0",
+		Verdicts:           decision.Verdicts,
 	}
-	s.Verifier.ID = "urn:ingot:verifier:" + q.Verifier
-	s.Verifier.Version = map[string]string{"ingot": q.Ingot}
-	s.Policy.URI = FileURI(p.File)
-	if d.Admitted {
-		s.VerificationResult = "PASSED"
-		s.VerifiedLevels[0] = cmp.Or(p.Level, "SLSA_BUILD_LEVEL_UNEVALUATED")
+	predicate.Verifier.ID = "urn:ingot:verifier:" + request.Verifier
+	predicate.Verifier.Version = map[string]string{"ingot": request.Ingot}
+	predicate.Policy.URI = FileURI(p.File)
+	if decision.Admitted {
+		predicate.VerificationResult = "PASSED"
+		predicate.VerifiedLevels = []string{cmp.Or(p.Level, "SLSA_BUILD_LEVEL_UNEVALUATED")}
 	}
-	for _, name := range slices.Sorted(maps.Keys(q.Inputs)) {
-		s.InputAttestations = append(s.InputAttestations, evidence.Describe(name, digest.FromBytes(q.Inputs[name])))
+	for _, name := range slices.Sorted(maps.Keys(request.Inputs)) {
+		input := evidence.Describe(name, digest.FromBytes(request.Inputs[name]))
+		predicate.InputAttestations = append(predicate.InputAttestations, input)
 	}
-	return evidence.Payload(summaryType, []evidence.Resource{q.Subject}, s)
+	return evidence.Payload(summaryType, []evidence.Resource{request.Subject}, predicate)
 }

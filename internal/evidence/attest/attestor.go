@@ -1,4 +1,5 @@
-// Package attest produces evidence: it signs statements, and keeps them with the runner's log.
+// Package attest produces evidence. It signs a statement for each execution of a job and for each run, and keeps
+// the statements on disk with a log of the runs.
 package attest
 
 import (
@@ -22,23 +23,26 @@ import (
 	"github.com/ingot-ci/ingot/internal/secret"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/internal/system/version"
-	"github.com/ingot-ci/ingot/job"
 )
 
-// Seal signs a statement, and returns its envelope as one line.
+// Seal signs a statement, and returns its envelope as one line of JSON.
 func Seal(key *signing.Key, payload []byte) ([]byte, error) {
 	signature, err := key.Sign(dsse.PAE(evidence.PayloadType, payload))
 	if err != nil {
 		return nil, err
 	}
 	envelope, err := json.Marshal(dsse.Envelope{
-		PayloadType: evidence.PayloadType, Payload: base64.StdEncoding.EncodeToString(payload),
-		Signatures: []dsse.Signature{{KeyID: key.Public().ID(), Sig: base64.StdEncoding.EncodeToString(signature)}},
+		PayloadType: evidence.PayloadType,
+		Payload:     base64.StdEncoding.EncodeToString(payload),
+		Signatures:  []dsse.Signature{{KeyID: key.Public().ID(), Sig: base64.StdEncoding.EncodeToString(signature)}},
 	})
-	return append(envelope, '\n'), err
+	if err != nil {
+		return nil, err
+	}
+	return append(envelope, '\n'), nil
 }
 
-// Runner describes this command, under a name.
+// Runner describes this process as statements record it: its name, its key, its settings and its version.
 func Runner(name string, key *signing.Key, config home.Config) evidence.Runner {
 	settings, _ := json.Marshal(config)
 	return evidence.Runner{
@@ -51,55 +55,64 @@ func Runner(name string, key *signing.Key, config home.Config) evidence.Runner {
 
 // Options describes a run that is signed.
 type Options struct {
+	// Key signs the run's statements.
 	Key *signing.Key
 	// Trusted holds the other keys whose executions the run may reuse.
 	Trusted []keys.Public
-	// KeyWith returns a further such key, if there is one of that ID. It may be nil.
-	KeyWith   func(id string) []keys.Public
-	Blobs     *cas.Store
+	// KeyWith looks up further trusted keys by their ID. It may be nil.
+	KeyWith func(id string) []keys.Public
+	// Blobs holds the files of results, and receives the signed envelopes.
+	Blobs *cas.Store
+	// Run is the run's ID.
 	Run       string
 	Namespace cache.Namespace
 	Runner    evidence.Runner
-	// Request is called once, after the source has been hashed.
+	// Request describes what the run was asked to do. It is called once, after the source has been hashed.
 	Request func() (evidence.Request, error)
-	// Secrets holds the values that must not appear, even where they were also given as something else.
+	// Secrets holds the values that no statement may contain, even where a value was also given as a plain variable.
 	Secrets []string
 }
 
-// Attestor signs for one run. It is safe for concurrent use.
+// Attestor signs the statements of one run. It is safe for concurrent use.
 type Attestor struct {
 	Options
-	hidden *secret.Patterns
-	// opened holds a *signed for each envelope's digest.
-	opened sync.Map
+	secretPatterns *secret.Patterns
+	// verified maps the digest of an envelope to its *signedExecution.
+	verified sync.Map
 
+	// mu guards the fields below.
 	mu       sync.Mutex
 	platform string
 	images   map[string]digest.Digest
 }
 
-// signed is a statement that is the run's own, or that a trusted key has signed.
-type signed struct {
+// signedExecution is the statement of an execution that this run or a trusted key has signed.
+type signedExecution struct {
 	*evidence.Execution
 	statement digest.Digest
 	signer    keys.Public
 	envelope  []byte
 }
 
-// New returns an Attestor.
+// New returns an Attestor, which trusts its own key besides options.Trusted.
 func New(options Options) *Attestor {
-	a := &Attestor{Options: options, hidden: secret.Sought(options.Secrets), images: map[string]digest.Digest{}}
+	a := &Attestor{
+		Options:        options,
+		secretPatterns: secret.Sought(options.Secrets),
+		images:         map[string]digest.Digest{},
+	}
 	a.Trusted = slices.Concat([]keys.Public{a.Key.Public()}, a.Trusted)
 	a.Request = sync.OnceValues(options.Request)
 	return a
 }
 
-// Begin is called once the source has been hashed, with the platform of the jobs that name none.
+// Begin records the platform of the jobs that name none, and starts to compute the request in the background. Call
+// it once the source has been hashed.
 func (a *Attestor) Begin(platform string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.platform = platform
-	// Whoever asks for the request later gets its error, or its panic, again.
+	// An error or a panic can be dropped here, as each later call of Request repeats it.
 	go func() {
 		_ = panics.Catch(func() error {
 			_, err := a.Request()
@@ -108,77 +121,64 @@ func (a *Attestor) Begin(platform string) {
 	}()
 }
 
-// Resolved notes what an image's tag stands for in this run.
+// Resolved records the digest that an image's tag resolves to in this run.
 func (a *Attestor) Resolved(tag string, root digest.Digest) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.images[tag] = root
 }
 
-// Reveals reports whether a text holds one of the secrets.
-func (a *Attestor) Reveals(text string) bool { return a.hidden.Mask(text) != text }
+// Reveals reports whether a text contains one of the run's secrets.
+func (a *Attestor) Reveals(text string) bool { return a.secretPatterns.Mask(text) != text }
 
-// masked works on the whole payload, so that no field can be forgotten.
-func (a *Attestor) masked(payload []byte, err error) ([]byte, error) {
-	payload = []byte(a.hidden.Mask(string(payload)))
-	if err == nil && !json.Valid(payload) {
-		err = errors.New("the value of a secret is also a part of the statement's format")
+// maskedPayload encodes a statement, and masks the secrets in it. It masks the whole payload, so that no field can
+// be forgotten.
+func (a *Attestor) maskedPayload(statement interface{ Payload() ([]byte, error) }) ([]byte, error) {
+	payload, err := statement.Payload()
+	if err != nil {
+		return nil, err
 	}
-	return payload, err
+	payload = []byte(a.secretPatterns.Mask(string(payload)))
+	if !json.Valid(payload) {
+		return nil, errors.New("the value of a secret is also a part of the statement's format")
+	}
+	return payload, nil
 }
 
-func (a *Attestor) open(blob ocispec.Descriptor) (*signed, error) {
-	if known, found := a.opened.Load(blob.Digest); found {
-		return known.(*signed), nil
+// openEnvelope reads the statement of an execution from the blobs, and verifies that a trusted key has signed it.
+// Its errors have no subject, so that the caller can put one before them.
+func (a *Attestor) openEnvelope(blob ocispec.Descriptor) (*signedExecution, error) {
+	if known, found := a.verified.Load(blob.Digest); found {
+		return known.(*signedExecution), nil
 	}
-	envelope, err := a.Blobs.Get(blob.Digest)
+	data, err := a.Blobs.Get(blob.Digest)
 	if err != nil {
 		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
-	parsed, err := evidence.ParseEnvelope(envelope)
+	envelope, err := evidence.ParseEnvelope(data)
 	if err != nil {
 		return nil, err
 	}
-	s := &signed{statement: digest.FromBytes(parsed.Payload), envelope: envelope}
+
 	trusted := a.Trusted
 	if a.KeyWith != nil {
-		trusted = slices.Concat(trusted, a.KeyWith(parsed.Claimed()))
+		trusted = slices.Concat(trusted, a.KeyWith(envelope.Claimed()))
 	}
-	s.signer, err = parsed.Signer(trusted)
+	signer, err := envelope.Signer(trusted)
 	if err != nil {
 		return nil, err
 	}
-	s.Execution, err = evidence.ParseExecution(parsed.Payload)
+	execution, err := evidence.ParseExecution(envelope.Payload)
 	if err != nil {
 		return nil, err
 	}
-	a.opened.Store(blob.Digest, s)
-	return s, nil
-}
 
-// Objection says why the run cannot vouch for a stored result, or is empty. Outside
-// the trusted scope, anyone who can write to a cache could pair a genuine statement with other files.
-func (a *Attestor) Objection(result *job.Result) string {
-	if len(result.Evidence) == 0 {
-		return "its result was made without --sign-key, and so has no evidence"
+	signed := &signedExecution{
+		Execution: execution,
+		statement: digest.FromBytes(envelope.Payload),
+		signer:    signer,
+		envelope:  data,
 	}
-	chain := map[digest.Digest]*signed{}
-	for _, blob := range result.Evidence {
-		s, err := a.open(blob)
-		if err != nil {
-			return "the evidence of its result " + err.Error()
-		}
-		chain[s.statement] = s
-	}
-	own, _ := a.open(result.Evidence[0])
-	fits := own.Status == job.Passed && own.Key == result.Key && sameOutcome(own.Outcome, a.outcomeOf(result))
-	for _, s := range chain {
-		fits = fits && s.Project == a.Namespace.Project &&
-			(s.Scope == string(a.Namespace.Scope) || s.Scope == string(cache.Trusted)) &&
-			!slices.ContainsFunc(s.Needs, func(link evidence.Link) bool { return chain[link.Statement] == nil })
-	}
-	if !fits {
-		return "its result does not match its evidence"
-	}
-	return ""
+	a.verified.Store(blob.Digest, signed)
+	return signed, nil
 }

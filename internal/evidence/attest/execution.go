@@ -13,163 +13,194 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Circumstances is what a job's Spec and Outcome do not say of its execution.
+// Circumstances holds the facts about an execution that are in neither the job's Spec nor its Outcome.
 type Circumstances struct {
-	Started      time.Time
-	Host         evidence.Host
+	Started time.Time
+	Host    evidence.Host
+	// HostLoopback is true if the steps could reach the host's loopback interface.
 	HostLoopback bool
 	Environment  string
-	// BuildMounts is true where a Dockerfile may use a cache mount.
+	// BuildMounts is true if a Dockerfile may use a cache mount.
 	BuildMounts bool
 	Images      []evidence.Image
 	Needs       []Need
 }
 
-// Need is a Link that may still lack its statement, which is the first of Evidence.
+// Need is a link to a job that an execution builds on. Its Statement may be empty until Attestor.Link fills it in.
 type Need struct {
 	evidence.Link
+	// Evidence lists the envelope of the needed job, and then the envelopes of all that the job builds on.
 	Evidence []ocispec.Descriptor
 }
 
-// Link fills in a need's statement.
+// Link returns a need with the digest of its statement filled in.
 func (a *Attestor) Link(need Need) (Need, error) {
 	if need.Statement != "" {
 		return need, nil
-	} else if len(need.Evidence) == 0 {
+	}
+	if len(need.Evidence) == 0 {
 		return need, fmt.Errorf("job %s has no statement", need.Job)
 	}
-	s, err := a.open(need.Evidence[0])
+	signed, err := a.openEnvelope(need.Evidence[0])
 	if err != nil {
 		return need, fmt.Errorf("the statement of job %s %w", need.Job, err)
 	}
-	need.Statement = s.statement
+	need.Statement = signed.statement
 	return need, nil
 }
 
-// Witness returns what signs the execution of a job under a context, however that ends.
+// Witness returns the function that signs an execution of a job when it ends. The function takes the execution's
+// outcome and error. After an error it signs the job as canceled if ctx is done, and otherwise as lost.
 func (a *Attestor) Witness(
 	ctx context.Context,
 	spec *job.Spec,
-	circumstances func() Circumstances,
+	getDetails func() Circumstances,
 ) func(*job.Outcome, error) error {
-	return func(outcome *job.Outcome, err error) error {
+	return func(outcome *job.Outcome, executionErr error) error {
 		status := outcome.Status
-		c := circumstances()
-		if err != nil {
+		details := getDetails()
+		if executionErr != nil {
 			status = job.Lost
 			if ctx.Err() != nil {
 				status = job.Canceled
 			}
 		}
-		c.HostLoopback = c.HostLoopback || outcome.HostLoopback
-		return a.Attest(spec, status, outcome, c)
+		details.HostLoopback = details.HostLoopback || outcome.HostLoopback
+		return a.Attest(spec, status, outcome, details)
 	}
 }
 
-// Attest signs the statement of an execution, and adds it to the result with all that it builds on.
-func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcome, c Circumstances) (err error) {
-	result := &outcome.Result
-	e := &evidence.Execution{
-		Name:     spec.Name,
-		Run:      a.Run,
-		Started:  c.Started.UTC(),
-		Finished: time.Now().UTC(),
-		Setup:    a.setupOf(spec, result, c),
-		Outcome:  a.outcomeOf(result),
-	}
-	e.Request, err = a.Request()
+// Attest signs the statement of an execution. It sets the Evidence of the outcome's result to the new envelope,
+// followed by the envelopes of all that the execution builds on.
+func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcome, details Circumstances) error {
+	execution, err := a.describeExecution(spec, &outcome.Result, details)
 	if err != nil {
 		return err
 	}
-	e.Subjects, e.Symlinks, err = Subjects(a.Blobs, result)
-	if err != nil {
-		return err
+	execution.Status = status
+	for _, problem := range execution.Reports.Unreadable {
+		const format = "the report %s cannot be read, so no policy will admit this run: %s"
+		outcome.Warnings = append(outcome.Warnings, fmt.Sprintf(format, problem.Path, problem.Cause))
 	}
-	e.Reports, err = summarise(a.Blobs, result.Reports)
-	if err != nil {
-		return err
-	}
-	for _, problem := range e.Reports.Unreadable {
-		outcome.Warnings = append(outcome.Warnings,
-			fmt.Sprintf("the report %s cannot be read, so no policy will admit this run: %s", problem.Path,
-				problem.Cause))
-	}
-	chain := []ocispec.Descriptor{{}}
-	seen := map[digest.Digest]bool{}
-	for _, need := range c.Needs {
-		need, err = a.Link(need)
+	for _, need := range details.Needs {
+		linked, err := a.Link(need)
 		if err != nil {
 			return err
 		}
-		e.Needs = append(e.Needs, need.Link)
+		execution.Needs = append(execution.Needs, linked.Link)
+	}
+
+	envelope, err := a.signExecution(execution)
+	if err != nil {
+		return err
+	}
+	outcome.Result.Evidence = append([]ocispec.Descriptor{envelope}, envelopesOf(details.Needs)...)
+	return nil
+}
+
+// envelopesOf returns the envelopes in the evidence of some needs, each once.
+func envelopesOf(needs []Need) []ocispec.Descriptor {
+	var envelopes []ocispec.Descriptor
+	seen := map[digest.Digest]bool{}
+	for _, need := range needs {
 		for _, blob := range need.Evidence {
 			if !seen[blob.Digest] {
-				chain = append(chain, blob)
+				envelopes = append(envelopes, blob)
 				seen[blob.Digest] = true
 			}
 		}
 	}
-
-	e.Status = status
-	payload, err := a.masked(e.Payload())
-	if err != nil {
-		return err
-	}
-	s := &signed{Execution: e, statement: digest.FromBytes(payload), signer: a.Key.Public()}
-	s.envelope, err = Seal(a.Key, payload)
-	if err != nil {
-		return err
-	}
-	chain[0], err = a.Blobs.Put(evidence.MediaType, s.envelope)
-	if err != nil {
-		return err
-	}
-	a.opened.Store(chain[0].Digest, s)
-	result.Evidence = chain
-	return nil
+	return envelopes
 }
 
-func (a *Attestor) setupOf(spec *job.Spec, result *job.Result, c Circumstances) evidence.Setup {
-	sandbox := &spec.Sandbox
+// signExecution signs a statement, and puts its envelope into the blobs.
+func (a *Attestor) signExecution(execution *evidence.Execution) (ocispec.Descriptor, error) {
+	payload, err := a.maskedPayload(execution)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	envelope, err := Seal(a.Key, payload)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	blob, err := a.Blobs.Put(evidence.MediaType, envelope)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	a.verified.Store(blob.Digest, &signedExecution{
+		Execution: execution,
+		statement: digest.FromBytes(payload),
+		signer:    a.Key.Public(),
+		envelope:  envelope,
+	})
+	return blob, nil
+}
+
+// describeExecution returns the statement of an execution, without its status and its needs.
+func (a *Attestor) describeExecution(
+	spec *job.Spec,
+	result *job.Result,
+	details Circumstances,
+) (*evidence.Execution, error) {
+	execution := &evidence.Execution{
+		Name:     spec.Name,
+		Run:      a.Run,
+		Started:  details.Started.UTC(),
+		Finished: time.Now().UTC(),
+		Setup:    a.describeSetup(spec, result, details),
+		Outcome:  a.describeOutcome(result),
+	}
+	var err error
+	execution.Request, err = a.Request()
+	if err != nil {
+		return nil, err
+	}
+	execution.Subjects, execution.Symlinks, err = Subjects(a.Blobs, result)
+	if err != nil {
+		return nil, err
+	}
+	execution.Reports, err = summariseReports(a.Blobs, result.Reports)
+	if err != nil {
+		return nil, err
+	}
+	return execution, nil
+}
+
+// describeSetup returns what an execution ran, where, and what weakened its isolation.
+func (a *Attestor) describeSetup(spec *job.Spec, result *job.Result, details Circumstances) evidence.Setup {
 	setup := evidence.Setup{
 		Project:     a.Namespace.Project,
 		Scope:       string(a.Namespace.Scope),
 		Key:         result.Key,
-		Platform:    sandbox.Platform,
-		Images:      c.Images,
+		Platform:    spec.Sandbox.Platform,
+		Images:      details.Images,
 		Runner:      a.Runner,
-		Environment: c.Environment,
-		Weaknesses: evidence.Weaknesses{
-			Network:      !sandbox.NoNetwork,
-			HostLoopback: !sandbox.NoNetwork && c.HostLoopback,
-			Privileged:   sandbox.Privileged,
-			SSH:          sandbox.SSH,
-			Devices:      sandbox.Devices,
-		},
+		Environment: details.Environment,
+		Weaknesses:  sandboxWeaknesses(&spec.Sandbox, details.HostLoopback),
 	}
-	weak := &setup.Weaknesses
-	inputs := digest.SHA256.Digester()
-	setup.Runner.Host = c.Host
+	setup.Runner.Host = details.Host
 	if step := spec.AlwaysRunning(); step != nil {
 		setup.AlwaysRuns = step.AlwaysRuns
 	}
-	for _, cache := range sandbox.Caches {
-		weak.CacheMounts = append(weak.CacheMounts, cache.Name)
-	}
+
+	weaknesses := &setup.Weaknesses
+	inputs := digest.SHA256.Digester()
 	for i := range spec.Steps {
 		step := &spec.Steps[i]
-		ended := job.StepResult{Status: job.Skipped}
+		stepResult := job.StepResult{Status: job.Skipped}
 		if i < len(result.Steps) {
-			ended = result.Steps[i]
+			stepResult = result.Steps[i]
 		}
-		described := a.stepOf(step, ended, c.Started)
-		setup.Steps, setup.Secrets = append(setup.Steps, described), append(setup.Secrets, described.Secrets...)
+		described := a.describeStep(step, stepResult, details.Started)
+		setup.Steps = append(setup.Steps, described)
+		setup.Secrets = append(setup.Secrets, described.Secrets...)
 		_, _ = fmt.Fprintln(inputs.Hash(), step.Source, step.History, described.Dockerfile)
+
 		if described.Reused {
-			weak.ReusedSteps = append(weak.ReusedSteps, described.Name)
+			weaknesses.ReusedSteps = append(weaknesses.ReusedSteps, described.Name)
 		}
-		if step.Build != nil && c.BuildMounts {
-			weak.CacheMounts = append(weak.CacheMounts, step.Build.File)
+		if step.Build != nil && details.BuildMounts {
+			weaknesses.CacheMounts = append(weaknesses.CacheMounts, step.Build.File)
 		}
 		for _, service := range step.Services {
 			setup.Services = append(setup.Services, evidence.Service{
@@ -177,22 +208,39 @@ func (a *Attestor) setupOf(spec *job.Spec, result *job.Result, c Circumstances) 
 				Image:     service.Image,
 				Variables: service.Env,
 			})
-			weak.Privileged = weak.Privileged || service.Privileged
+			weaknesses.Privileged = weaknesses.Privileged || service.Privileged
 		}
 	}
+
 	slices.Sort(setup.Secrets)
 	setup.Secrets = slices.Compact(setup.Secrets)
 	setup.Inputs = inputs.Digest()
 	return setup
 }
 
-func (a *Attestor) stepOf(step *job.Step, ended job.StepResult, jobStarted time.Time) evidence.Step {
+// sandboxWeaknesses returns the weaknesses that apply to all steps of a job.
+func sandboxWeaknesses(sandbox *job.Sandbox, hostLoopback bool) evidence.Weaknesses {
+	weaknesses := evidence.Weaknesses{
+		Network:      !sandbox.NoNetwork,
+		HostLoopback: !sandbox.NoNetwork && hostLoopback,
+		Privileged:   sandbox.Privileged,
+		SSH:          sandbox.SSH,
+		Devices:      sandbox.Devices,
+	}
+	for _, mount := range sandbox.Caches {
+		weaknesses.CacheMounts = append(weaknesses.CacheMounts, mount.Name)
+	}
+	return weaknesses
+}
+
+// describeStep returns a step and its result as a statement records them.
+func (a *Attestor) describeStep(step *job.Step, result job.StepResult, jobStarted time.Time) evidence.Step {
 	described := evidence.Step{
 		Name:      step.Name,
-		Status:    ended.Status,
-		ExitCode:  ended.ExitCode,
-		Reused:    ended.Cached,
-		Started:   ended.Started.UTC(),
+		Status:    result.Status,
+		ExitCode:  result.ExitCode,
+		Reused:    result.Cached,
+		Started:   result.Started.UTC(),
 		Image:     step.Image,
 		Run:       step.Run,
 		Shell:     step.Shell,
@@ -200,22 +248,23 @@ func (a *Attestor) stepOf(step *job.Step, ended job.StepResult, jobStarted time.
 		User:      step.User,
 		Variables: step.Env,
 	}
-	// Its name may be the start of its script, cut off within the value.
+	// A step's name may be the start of its script, cut off within a secret. Masking would miss such a fragment.
 	if a.Reveals(step.Run) {
 		described.Name = "***"
 	}
-	for _, s := range step.Secrets {
-		described.Secrets = append(described.Secrets, s.Name)
+	for _, secret := range step.Secrets {
+		described.Secrets = append(described.Secrets, secret.Name)
 	}
 	if build := step.Build; build != nil {
 		described.Dockerfile = digest.FromBytes(build.Dockerfile)
 		described.Target = build.Target
 		described.Variables = build.Args
-		// A build starts when its oldest layer may have.
-		described.Reused = !ended.Started.IsZero() && ended.Started.Before(jobStarted)
+		// A build's start is the earliest time at which its oldest layer may have been made. So a start before
+		// the job's means that a layer may have been reused.
+		described.Reused = !result.Started.IsZero() && result.Started.Before(jobStarted)
 	}
-	if ended.Log != nil {
-		described.Log = ended.Log.Digest
+	if result.Log != nil {
+		described.Log = result.Log.Digest
 	}
 	return described
 }

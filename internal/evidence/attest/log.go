@@ -1,12 +1,9 @@
 package attest
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
-	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"time"
 
@@ -15,179 +12,142 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/evidence"
 	"github.com/ingot-ci/ingot/internal/keys/signing"
-	"github.com/ingot-ci/ingot/internal/store/age"
 )
 
-// Log returns the file that has the envelope of each run on a line. Each names the one before it.
-func (v Vault) Log() string { return v.path("log.intoto.jsonl") }
+// Log returns the path of the log. Each line is the envelope of a run, and names the digest of the run before it.
+func (s Vault) Log() string { return s.path("log.intoto.jsonl") }
 
-// Head returns the file with a copy of the last entry. The chain goes on from
-// there, so that later runs do not cover up the loss of the log's end.
-func (v Vault) Head() string { return v.path("head.dsse.json") }
+// Head returns the path of a copy of the log's last entry. The next entry links to this copy, so that later runs
+// do not cover up the loss of the log's end.
+func (s Vault) Head() string { return s.path("head.dsse.json") }
 
-// appendToLog signs a run in its place in the log, and hands the envelope to keep.
-func (v Vault) appendToLog(key *signing.Key, run *evidence.Run, keep func(envelope []byte) error) error {
-	if err := os.MkdirAll(v.Dir, 0o777); err != nil {
+// logEntry is a line of the log. Its signature has not been verified.
+type logEntry struct {
+	run       *evidence.Run
+	statement digest.Digest
+	envelope  []byte
+}
+
+// appendToLog gives a run the next place in the log, signs the run and appends it. It then calls save with the
+// envelope, while it still holds the lock. From time to time it also removes what has outlasted the retention.
+func (s Vault) appendToLog(key *signing.Key, run *evidence.Run, save func(envelope []byte) error) error {
+	if err := os.MkdirAll(s.Dir, 0o777); err != nil {
 		return err
 	}
-	lock := flock.New(v.path("lock"))
+	lock := flock.New(s.path("lock"))
 	if err := lock.Lock(); err != nil {
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	log, err := os.OpenFile(v.Log(), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	log, err := os.OpenFile(s.Log(), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 
 	run.Log = evidence.Place{Index: 1, First: 1}
-	if head, last, statement := v.readHead(log); head != nil {
-		run.Log = evidence.Place{Index: last.Log.Index + 1, Previous: statement, First: last.Log.First}
-		if err := completeLog(log, head); err != nil {
+	if head, found := s.readHead(log); found {
+		run.Log = evidence.Place{Index: head.run.Log.Index + 1, Previous: head.statement, First: head.run.Log.First}
+		if err := repairLogEnd(log, head.envelope); err != nil {
 			return err
 		}
 	}
-	var horizon time.Time
-	trims := v.isTrimDue()
-	if trims {
-		horizon = readingsOf(log).Cutoff(run.Finished, v.Retention)
-		run.Log.First = firstAfter(log, horizon, run.Log)
+	// The run's statement says where the log starts, so a trim is planned before the run is signed.
+	var cutoff time.Time
+	trimming := s.claimTrim()
+	if trimming {
+		cutoff = finishTimes(log).Cutoff(run.Finished, s.Retention)
+		run.Log.First = firstIndexToKeep(log, cutoff, run.Log)
 	}
-	payload, err := run.Payload()
+
+	envelope, err := signRun(key, run)
 	if err != nil {
 		return err
 	}
-	envelope, err := Seal(key, payload)
-	if err == nil {
-		err = WriteFile(v.Head(), envelope)
+	if err := WriteFile(s.Head(), envelope); err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = log.Write(envelope)
+	if _, err := log.Write(envelope); err != nil {
+		return err
 	}
+	// The entry is in the log by now, so it is flushed even if save fails.
+	saveErr := save(envelope)
+	syncErr := log.Sync()
+	if err := cmp.Or(saveErr, syncErr); err != nil {
+		return err
+	}
+
+	if !trimming {
+		return nil
+	}
+	s.expire(cutoff)
+	return s.trimLog(log, run.Log.First)
+}
+
+// parseEntry parses a line of the log, and reports whether the line is sound. The entry refers to the line's bytes.
+func parseEntry(line []byte) (logEntry, bool) {
+	envelope, err := evidence.ParseEnvelope(line)
 	if err != nil {
-		return err
+		return logEntry{}, false
 	}
-	if err := cmp.Or(keep(envelope), log.Sync()); err != nil || !trims {
-		return err
+	run, err := evidence.ParseRun(envelope.Payload)
+	if err != nil {
+		return logEntry{}, false
 	}
-	v.expire(horizon)
-	return v.trimLog(log, run.Log.First)
+	return logEntry{run: run, statement: digest.FromBytes(envelope.Payload), envelope: line}, true
 }
 
-func parseEntry(line []byte) (run *evidence.Run, statement digest.Digest) {
-	if envelope, err := evidence.ParseEnvelope(line); err == nil {
-		if run, err := evidence.ParseRun(envelope.Payload); err == nil {
-			return run, digest.FromBytes(envelope.Payload)
-		}
-	}
-	return nil, ""
-}
-
+// eachLine visits the log's lines from its start, without moving the file's offset.
 func eachLine(log *os.File, visit func(line []byte) error) error {
-	return evidence.LogLines(io.NewSectionReader(log, 0, 1<<62), func(_ int, line []byte) error { return visit(line) })
+	const anySize = 1 << 62
+	return evidence.LogLines(io.NewSectionReader(log, 0, anySize), func(_ int, line []byte) error {
+		return visit(line)
+	})
 }
 
-func (v Vault) readHead(log *os.File) (head []byte, last *evidence.Run, statement digest.Digest) {
-	head, _ = os.ReadFile(v.Head())
-	last, statement = parseEntry(head)
-	if last != nil {
-		return bytes.TrimSpace(head), last, statement
+// readHead returns the entry in the head file. If that file is missing or damaged, it returns the last sound entry of
+// the log.
+func (s Vault) readHead(log *os.File) (head logEntry, found bool) {
+	data, _ := os.ReadFile(s.Head())
+	head, found = parseEntry(data)
+	if found {
+		head.envelope = bytes.TrimSpace(data)
+		return head, true
 	}
-	head = nil
 	_ = eachLine(log, func(line []byte) error {
-		if run, d := parseEntry(line); run != nil {
-			head = bytes.Clone(line)
-			last = run
-			statement = d
+		if entry, ok := parseEntry(line); ok {
+			head = entry
+			head.envelope = bytes.Clone(line)
+			found = true
 		}
 		return nil
 	})
-	return head, last, statement
+	return head, found
 }
 
-// completeLog makes the log end in the head and a newline, which a crash may have kept it from.
-func completeLog(log *os.File, head []byte) error {
-	const slack = 4096
+// repairLogEnd makes the log end with the head's envelope and a newline. A crash after the head file was written
+// may have left out that line, or a part of it.
+func repairLogEnd(log *os.File, head []byte) error {
+	// margin leaves room for the white space around the last line.
+	const margin = 4096
 	size, err := log.Seek(0, io.SeekEnd)
-	tail := make([]byte, min(size, int64(len(head)+slack)))
-	if err == nil {
-		_, err = log.ReadAt(tail, size-int64(len(tail)))
+	if err != nil {
+		return err
 	}
-	unfinished := tail[bytes.LastIndexByte(tail, '\n')+1:]
+	tail := make([]byte, min(size, int64(len(head)+margin)))
+	if _, err := log.ReadAt(tail, size-int64(len(tail))); err != nil {
+		return err
+	}
+
+	unfinishedLine := tail[bytes.LastIndexByte(tail, '\n')+1:]
+	endsWithHead := bytes.HasSuffix(bytes.TrimSpace(tail), head)
 	missing := ""
 	switch {
-	case err != nil:
-		return err
-	case !bytes.HasSuffix(bytes.TrimSpace(tail), head) && bytes.HasPrefix(head, unfinished):
-		missing = string(head[len(unfinished):]) + "\n"
-	case len(unfinished) > 0:
+	case !endsWithHead && bytes.HasPrefix(head, unfinishedLine):
+		missing = string(head[len(unfinishedLine):]) + "\n"
+	case len(unfinishedLine) > 0:
 		missing = "\n"
 	}
 	_, err = log.WriteString(missing)
 	return err
-}
-
-// isTrimDue spaces out the work, which reads all of the vault's folders.
-func (v Vault) isTrimDue() bool {
-	stamp := v.path("trimmed")
-	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()).Abs() < min(24*time.Hour, v.Retention/10) {
-		return false
-	}
-	return os.WriteFile(stamp, []byte("\n"), 0o666) == nil
-}
-
-// readingsOf returns what the clock said as each run of the log ended.
-func readingsOf(log *os.File) (readings age.Readings) {
-	_ = eachLine(log, func(line []byte) error {
-		if run, _ := parseEntry(line); run != nil {
-			readings = append(readings, run.Finished)
-		}
-		return nil
-	})
-	return readings
-}
-
-// firstAfter returns the index of the oldest entry to keep. It stops at
-// damage, which trimming must not erase.
-func firstAfter(log *os.File, horizon time.Time, place evidence.Place) int {
-	first := place.First
-	_ = eachLine(log, func(line []byte) error {
-		run, _ := parseEntry(line)
-		if run == nil || !run.Finished.Before(horizon) {
-			return fs.SkipAll
-		}
-		first = max(first, min(run.Log.Index+1, place.Index))
-		return nil
-	})
-	return first
-}
-
-func (v Vault) trimLog(log *os.File, first int) error {
-	if first == 1 {
-		return nil
-	}
-	trimmed, err := os.Create(v.Log() + ".new")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(trimmed.Name())
-	out := bufio.NewWriter(trimmed)
-	keeping := false
-	err = eachLine(log, func(line []byte) error {
-		if !keeping {
-			run, _ := parseEntry(line)
-			keeping = run == nil || run.Log.Index >= first
-		}
-		if !keeping {
-			return nil
-		}
-		_, _ = out.Write(line)
-		return out.WriteByte('\n')
-	})
-	err = errors.Join(err, out.Flush(), trimmed.Sync(), trimmed.Close(), log.Close())
-	if err != nil {
-		return err
-	}
-	return os.Rename(trimmed.Name(), v.Log())
 }

@@ -22,11 +22,11 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// outcomeOf fills in what a result's record alone tells.
-func (a *Attestor) outcomeOf(result *job.Result) (outcome evidence.Outcome) {
-	outcome.Outputs = map[string]string{}
+// describeOutcome returns the parts of an outcome that a result gives without any of its blobs being read.
+func (a *Attestor) describeOutcome(result *job.Result) evidence.Outcome {
+	outcome := evidence.Outcome{Outputs: map[string]string{}}
 	for name, value := range result.Outputs {
-		outcome.Outputs[name] = a.hidden.Mask(value)
+		outcome.Outputs[name] = a.secretPatterns.Mask(value)
 	}
 	if result.Artifacts != nil {
 		outcome.Artifacts = result.Artifacts.Archive.Digest
@@ -40,91 +40,100 @@ func (a *Attestor) outcomeOf(result *job.Result) (outcome evidence.Outcome) {
 	return outcome
 }
 
-func sameOutcome(a, b evidence.Outcome) bool {
-	return a.Artifacts == b.Artifacts &&
-		a.ReportFiles == b.ReportFiles && a.Image == b.Image && maps.Equal(a.Outputs, b.Outputs)
-}
-
-// Subjects returns the files and the image of a result, and the targets of the links among its artifacts.
+// Subjects returns the files and the image of a result, and the target of each symbolic link among its artifacts.
 func Subjects(
 	blobs *cas.Store,
 	result *job.Result,
 ) (subjects []evidence.Subject, symlinks map[string]string, err error) {
+	archives := []struct {
+		files *job.Bundle
+		kind  evidence.Kind
+	}{
+		{result.Artifacts, evidence.KindArtifact},
+		{result.Reports, evidence.KindReport},
+	}
 	symlinks = map[string]string{}
+	// A file that is both an artifact and a report is listed once.
 	listed := map[string]digest.Digest{}
-	for _, files := range []struct {
-		*job.Bundle
-		kind evidence.Kind
-	}{{result.Artifacts, evidence.KindArtifact}, {result.Reports, evidence.KindReport}} {
-		entries, err := bundle.List(blobs, files.Bundle)
+	for _, source := range archives {
+		entries, err := bundle.List(blobs, source.files)
 		if err != nil {
 			return nil, nil, err
 		}
 		for _, entry := range entries {
-			if entry.Mode.Type() == fs.ModeSymlink && files.kind == evidence.KindArtifact {
+			switch {
+			case entry.Mode.Type() == fs.ModeSymlink && source.kind == evidence.KindArtifact:
 				symlinks[entry.Path] = entry.Link
-			} else if entry.Mode.IsRegular() && listed[entry.Path] != entry.Digest {
+			case entry.Mode.IsRegular() && listed[entry.Path] != entry.Digest:
 				listed[entry.Path] = entry.Digest
-				traits := evidence.Traits{
-					Kind: files.kind,
-					Size: entry.Size,
-					Mode: fmt.Sprintf("%04o", archive.UnixMode(entry.Mode)),
-				}
+				mode := fmt.Sprintf("%04o", archive.UnixMode(entry.Mode))
+				traits := evidence.Traits{Kind: source.kind, Size: entry.Size, Mode: mode}
 				subjects = append(subjects, evidence.Subject{Name: entry.Path, Digest: entry.Digest, Traits: traits})
 			}
 		}
 	}
-	if result.Image == nil {
-		return subjects, symlinks, nil
-	}
-	// A runtime knows an image of several platforms by the digest of one manifest.
-	for _, blob := range slices.Backward(result.Image.Blobs) {
-		subject := evidence.Subject{
-			Name:   "image",
-			Digest: blob.Digest,
-			Traits: evidence.Traits{Kind: evidence.KindImage, Size: blob.Size},
-		}
-		if blob.Digest != result.Image.Root.Digest {
-			subject.Name += "@" + blob.Digest.String()
-		}
-		if images.IsIndexType(blob.MediaType) || images.IsManifestType(blob.MediaType) {
-			subjects = append(subjects, subject)
-		}
+	if result.Image != nil {
+		subjects = append(subjects, imageSubjects(result.Image)...)
 	}
 	return subjects, symlinks, nil
 }
 
-// summarise passes over the archive once for each kind, as a file may be of several.
-func summarise(blobs *cas.Store, reports *job.Bundle) (findings.Summary, error) {
-	var reader findings.Reader
+// imageSubjects returns a subject for each index and manifest of an image. The root alone would not do, as a
+// container runtime knows an image of several platforms by the digest of one manifest.
+func imageSubjects(image *job.Image) []evidence.Subject {
+	var subjects []evidence.Subject
+	for _, blob := range slices.Backward(image.Blobs) {
+		if !images.IsIndexType(blob.MediaType) && !images.IsManifestType(blob.MediaType) {
+			continue
+		}
+		name := "image"
+		if blob.Digest != image.Root.Digest {
+			name += "@" + blob.Digest.String()
+		}
+		traits := evidence.Traits{Kind: evidence.KindImage, Size: blob.Size}
+		subjects = append(subjects, evidence.Subject{Name: name, Digest: blob.Digest, Traits: traits})
+	}
+	return subjects
+}
+
+// summariseReports reads a job's reports. It passes over their archive once for each kind of report, as one file may
+// be of several kinds.
+func summariseReports(blobs *cas.Store, reports *job.Bundle) (findings.Summary, error) {
 	entries, err := bundle.List(blobs, reports)
-	paths := map[findings.Kind]map[string]bool{}
+	if err != nil {
+		return findings.Summary{}, err
+	}
+	pathsByKind := map[findings.Kind]map[string]bool{}
 	for _, entry := range entries {
 		for _, name := range entry.Kinds {
 			kind := findings.Kind(name)
-			if paths[kind] == nil {
-				paths[kind] = map[string]bool{}
+			if pathsByKind[kind] == nil {
+				pathsByKind[kind] = map[string]bool{}
 			}
-			paths[kind][entry.Path] = true
+			pathsByKind[kind][entry.Path] = true
 		}
 	}
-	// Those are only collected.
-	delete(paths, "files")
-	junit.KeepReports(paths[findings.KindJUnit])
-	for _, kind := range slices.Sorted(maps.Keys(paths)) {
-		if err == nil {
-			err = bundle.Walk(blobs, reports, func(entry archive.Entry, content io.Reader) error {
-				// What it leads to was not collected.
-				if entry.Link != "" {
-					content = iotest.ErrReader(errors.New("it is a link; name the file itself"))
-				}
-				if paths[kind][entry.Path] &&
-					(entry.Link == "" || !paths[kind][path.Join(path.Dir(entry.Path), entry.Link)]) {
-					reader.Add(kind, entry.Path, content)
-				}
-				return nil
-			})
+	// Reports of the kind "files" are collected, but never read.
+	delete(pathsByKind, "files")
+	junit.KeepReports(pathsByKind[findings.KindJUnit])
+
+	var reader findings.Reader
+	for _, kind := range slices.Sorted(maps.Keys(pathsByKind)) {
+		paths := pathsByKind[kind]
+		err := bundle.Walk(blobs, reports, func(entry archive.Entry, content io.Reader) error {
+			switch {
+			case !paths[entry.Path]:
+			case entry.Link == "":
+				reader.Add(kind, entry.Path, content)
+			case !paths[path.Join(path.Dir(entry.Path), entry.Link)]:
+				// The link's target was not collected, so the report counts as unreadable.
+				reader.Add(kind, entry.Path, iotest.ErrReader(errors.New("it is a link; name the file itself")))
+			}
+			return nil
+		})
+		if err != nil {
+			return findings.Summary{}, err
 		}
 	}
-	return reader.Summary(), err
+	return reader.Summary(), nil
 }

@@ -9,25 +9,29 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Referrers is the form in which a bundle stands beside an image in its registry.
+// Referrers describes how a bundle is stored in a registry, as an artifact that refers to an image.
 var Referrers = images.Attachment{
 	ArtifactType: "application/vnd.ingot.evidence.v1",
 	FileType:     evidence.MediaType,
 	MaxSize:      evidence.MaxBundle,
 }
 
-// Attach sends a run's bundle after each image that the run has pushed.
-func Attach(ctx context.Context, outcomes []job.Outcome, b evidence.Bundle) (err error) {
+// Attach attaches a run's bundle to each image that the run has pushed. If one registry fails, the other images still
+// get the bundle, and the first error is returned.
+func Attach(ctx context.Context, outcomes []job.Outcome, bundle evidence.Bundle) error {
+	var firstErr error
 	attached := map[images.Ref]bool{}
 	for _, outcome := range outcomes {
 		for _, tag := range outcome.Pushed {
 			ref, _ := images.ParseRef(tag)
 			ref = ref.At(outcome.Result.Image)
-			if !attached[ref] && ctx.Err() == nil {
-				attached[ref] = true
-				err = cmp.Or(err, Referrers.Attach(ctx, ref, outcome.Result.Image.Root, b))
+			if attached[ref] || ctx.Err() != nil {
+				continue
 			}
+			attached[ref] = true
+			err := Referrers.Attach(ctx, ref, outcome.Result.Image.Root, bundle)
+			firstErr = cmp.Or(firstErr, err)
 		}
 	}
-	return err
+	return firstErr
 }

@@ -12,15 +12,15 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// signAt keeps a run that has ended while the clock said a time, and returns its ID.
-func signAt(t *testing.T, v Vault, key *signing.Key, at time.Time) string {
+// signAt adds a run that ended at a given time on the clock, with a trim due, and returns the run's ID.
+func signAt(t *testing.T, store Vault, key *signing.Key, at time.Time) string {
 	t.Helper()
-	_ = os.Remove(v.path("trimmed"))
+	_ = os.Remove(store.path("trimmed"))
 	run := &evidence.Run{ID: history.NewID(at), Status: job.Passed, Started: at, Finished: at, Jobs: []evidence.Entry{}}
-	if err := v.add(key, run, evidence.Bundle{}, nil); err != nil {
+	if err := store.add(key, run, evidence.Bundle{}, nil); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.Chtimes(v.path(runsDir, run.ID, evidence.RunFile), at, at); err != nil {
+	if err := os.Chtimes(store.path(runsDir, run.ID, evidence.RunFile), at, at); err != nil {
 		t.Fatal(err)
 	}
 	return run.ID
@@ -28,25 +28,26 @@ func signAt(t *testing.T, v Vault, key *signing.Key, at time.Time) string {
 
 func TestAWrongYearDeletesNoEvidence(t *testing.T) {
 	const day = 24 * time.Hour
-	v := Vault{Dir: t.TempDir(), Retention: 730 * day}
+	store := Vault{Dir: t.TempDir(), Retention: 730 * day}
 	key, err := signing.New()
 	if err != nil {
 		t.Fatal(err)
 	}
-	// The story ends in the present, which is the date that a new file gets.
-	now := time.Now().Add(-v.Retention - 60*day)
-	var signed []string
-	for _, years := range []int{0, 10, 10, 0, -50, 0} {
-		signed = slices.Insert(signed, 0, signAt(t, v, key, now.AddDate(years, 0, 0)))
+	// The simulated time ends in the present, because a new file gets the real date.
+	start := time.Now().Add(-store.Retention - 60*day)
+	var newestFirst []string
+	for _, yearsOff := range []int{0, 10, 10, 0, -50, 0} {
+		id := signAt(t, store, key, start.AddDate(yearsOff, 0, 0))
+		newestFirst = slices.Insert(newestFirst, 0, id)
 	}
-	if kept := v.Runs(""); !slices.Equal(kept, signed) {
-		t.Fatalf("the vault has %q, want %q", kept, signed)
+	if kept := store.Runs(""); !slices.Equal(kept, newestFirst) {
+		t.Fatalf("the store has %q, want %q", kept, newestFirst)
 	}
 
-	for passed := 14 * day; passed < v.Retention+60*day; passed += 14 * day {
-		signAt(t, v, key, now.Add(passed))
+	for elapsed := 14 * day; elapsed < store.Retention+60*day; elapsed += 14 * day {
+		signAt(t, store, key, start.Add(elapsed))
 	}
-	if slices.Contains(v.Runs(""), signed[0]) {
+	if slices.Contains(store.Runs(""), newestFirst[0]) {
 		t.Error("a run has outlasted the retention")
 	}
 }

@@ -1,4 +1,4 @@
-// Package reproduce decides which jobs of a run to build again, and compares what comes out with the evidence.
+// Package reproduce chooses the jobs of a run to build again, and compares the rebuilt results with the evidence.
 package reproduce
 
 import (
@@ -11,87 +11,114 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Choice divides a run's jobs.
+// Choice tells which jobs of a run are rebuilt, and which cannot be.
 type Choice struct {
 	// Rebuilt holds the names of the jobs to execute.
 	Rebuilt map[string]bool
-	// Barred says why a job that made something cannot be among them.
+	// Barred holds the reason for each job that was asked for, but cannot be rebuilt.
 	Barred map[string]string
-	// Assumed holds for each job those in its chain whose recorded outputs stand in.
+	// Assumed lists, for each job, the jobs in its chain that cannot be rebuilt. Their recorded outputs are used.
 	Assumed map[string][]string
 }
 
-func makes(j *evidence.Job) bool {
-	return j != nil && j.Status == job.Passed && (j.Artifacts != "" || j.Image != "")
+// madeSomething reports whether a job has passed, and has made artifacts or an image. The job may be nil.
+func madeSomething(executed *evidence.Job) bool {
+	return executed != nil && executed.Status == job.Passed && (executed.Artifacts != "" || executed.Image != "")
 }
 
-// Choose takes the named jobs, or else all that made artifacts or an image, with
-// all that they build on. One that may have side effects is never taken. If only
-// its outputs were read, those on record stand in.
-func Choose(v *evidence.Verified, names []string) (Choice, error) {
-	c := Choice{Rebuilt: map[string]bool{}, Barred: map[string]string{}, Assumed: map[string][]string{}}
-	isNamed := func(job, name string) bool { return job == name || strings.HasPrefix(job, name+"[") }
-	for _, name := range names {
-		if !slices.ContainsFunc(v.Run.Jobs,
-			func(e evidence.Entry) bool { return isNamed(e.Name, name) && makes(v.Jobs[e.Name]) }) {
-			return c, fault.Mistake(fmt.Errorf("in run %s, no job %q has made artifacts or an image", v.Run.ID, name),
-				"")
-		}
+// matchesName reports whether a name selects a job: it is the job's own name, or the name of the job's matrix.
+func matchesName(jobName, name string) bool {
+	return jobName == name || strings.HasPrefix(jobName, name+"[")
+}
+
+// Choose selects the named jobs, or without names all jobs that made artifacts or an image, together with all that
+// they build on. It never selects a job that may have side effects. If other jobs read only the outputs of such a job,
+// they are rebuilt with its recorded outputs.
+func Choose(verified *evidence.Verified, names []string) (Choice, error) {
+	if err := checkNames(verified, names); err != nil {
+		return Choice{}, err
 	}
-	barred := map[string]string{}
-	for _, entry := range v.Run.Jobs {
-		j := v.Jobs[entry.Name]
-		if j == nil {
-			continue
-		}
-		for _, link := range j.Needs {
-			if barred[link.Job] != "" && (link.Artifacts != "" || link.Image != "") {
-				barred[entry.Name] = "it builds on " + link.Job + ", which cannot be rebuilt"
-			}
-			assumed := slices.Concat(c.Assumed[entry.Name], c.Assumed[link.Job])
-			if barred[link.Job] != "" {
-				assumed = append(assumed, link.Job)
-			}
-			slices.Sort(assumed)
-			c.Assumed[entry.Name] = slices.Compact(assumed)
-		}
+	obstacles, assumed := findObstacles(verified)
+	choice := Choice{Rebuilt: map[string]bool{}, Barred: map[string]string{}, Assumed: assumed}
+
+	// A job comes after its needs, so going backwards marks each need before the loop reaches it.
+	for _, entry := range slices.Backward(verified.Run.Jobs) {
+		executed := verified.Jobs[entry.Name]
+		isNamed := slices.ContainsFunc(names, func(name string) bool { return matchesName(entry.Name, name) })
+		wanted := madeSomething(executed) && (len(names) == 0 || isNamed)
 		switch {
-		case j.AlwaysRuns != "":
-			barred[entry.Name] = "it may have side effects, as " + j.AlwaysRuns
-		case j.Environment != "":
-			barred[entry.Name] = "it may have side effects, as it has an environment"
-		case j.Status != job.Passed:
-			barred[entry.Name] = "it did not pass"
-		}
-	}
-	for _, entry := range slices.Backward(v.Run.Jobs) {
-		j := v.Jobs[entry.Name]
-		wanted := makes(j) &&
-			(len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return isNamed(entry.Name, name) }))
-		switch {
-		case wanted && barred[entry.Name] != "":
-			c.Barred[entry.Name] = barred[entry.Name]
-		case wanted || c.Rebuilt[entry.Name]:
-			c.Rebuilt[entry.Name] = true
-			for _, link := range j.Needs {
-				if barred[link.Job] == "" && v.Jobs[link.Job] != nil {
-					c.Rebuilt[link.Job] = true
+		case wanted && obstacles[entry.Name] != "":
+			choice.Barred[entry.Name] = obstacles[entry.Name]
+		case wanted || choice.Rebuilt[entry.Name]:
+			choice.Rebuilt[entry.Name] = true
+			for _, link := range executed.Needs {
+				if obstacles[link.Job] == "" && verified.Jobs[link.Job] != nil {
+					choice.Rebuilt[link.Job] = true
 				}
 			}
 		}
 	}
-	return c, nil
+	return choice, nil
 }
 
-// StandIn returns what the dependants of a job that is not rebuilt read of it.
-func StandIn(v *evidence.Verified, name string) job.Outcome {
-	outcome := job.Outcome{Name: name, Status: job.Skipped}
-	if i := slices.IndexFunc(v.Run.Jobs, func(e evidence.Entry) bool { return e.Name == name }); i >= 0 {
-		outcome.Status = v.Run.Jobs[i].Status
-		outcome.Allowed = v.Run.Jobs[i].Allowed
+// checkNames returns an error unless each name selects a job that has made artifacts or an image.
+func checkNames(verified *evidence.Verified, names []string) error {
+	for _, name := range names {
+		found := slices.ContainsFunc(verified.Run.Jobs, func(entry evidence.Entry) bool {
+			return matchesName(entry.Name, name) && madeSomething(verified.Jobs[entry.Name])
+		})
+		if !found {
+			err := fmt.Errorf("in run %s, no job %q has made artifacts or an image", verified.Run.ID, name)
+			return fault.Mistake(err, "")
+		}
 	}
-	if j := v.Jobs[name]; j != nil {
-		outcome.Result.Outputs = j.Outputs
+	return nil
+}
+
+// findObstacles returns the reason for each job that cannot be rebuilt, and the value of Choice.Assumed.
+func findObstacles(verified *evidence.Verified) (obstacles map[string]string, assumed map[string][]string) {
+	obstacles = map[string]string{}
+	assumed = map[string][]string{}
+	for _, entry := range verified.Run.Jobs {
+		executed := verified.Jobs[entry.Name]
+		if executed == nil {
+			continue
+		}
+		for _, link := range executed.Needs {
+			names := slices.Concat(assumed[entry.Name], assumed[link.Job])
+			if obstacles[link.Job] != "" {
+				names = append(names, link.Job)
+				if link.Artifacts != "" || link.Image != "" {
+					obstacles[entry.Name] = "it builds on " + link.Job + ", which cannot be rebuilt"
+				}
+			}
+			slices.Sort(names)
+			assumed[entry.Name] = slices.Compact(names)
+		}
+		switch {
+		case executed.AlwaysRuns != "":
+			obstacles[entry.Name] = "it may have side effects, as " + executed.AlwaysRuns
+		case executed.Environment != "":
+			obstacles[entry.Name] = "it may have side effects, as it has an environment"
+		case executed.Status != job.Passed:
+			obstacles[entry.Name] = "it did not pass"
+		}
+	}
+	return obstacles, assumed
+}
+
+// StandIn returns the recorded status and outputs of a job that is not rebuilt, for the jobs that need it.
+func StandIn(verified *evidence.Verified, name string) job.Outcome {
+	outcome := job.Outcome{Name: name, Status: job.Skipped}
+	for _, entry := range verified.Run.Jobs {
+		if entry.Name == name {
+			outcome.Status = entry.Status
+			outcome.Allowed = entry.Allowed
+			break
+		}
+	}
+	if executed := verified.Jobs[name]; executed != nil {
+		outcome.Result.Outputs = executed.Outputs
 	}
 	return outcome
 }

@@ -20,8 +20,9 @@ func TestTheOutputsThatAnImageReplacesAreNotCompared(t *testing.T) {
 		"digest":  original.Image.String(),
 		"version": "2",
 	}
-	if found, err := Compare(nil, original, rebuilt); err != nil ||
-		len(found) != 1 || found[0].How != `its output version was "1", and is "2"` {
-		t.Errorf("it finds %q, %v", found, err)
+
+	differences, err := Compare(nil, original, rebuilt)
+	if err != nil || len(differences) != 1 || differences[0].How != `its output version was "1", and is "2"` {
+		t.Errorf("Compare gives %q, %v", differences, err)
 	}
 }
