@@ -11,170 +11,200 @@ import (
 	"strings"
 )
 
-// Merging needs memory for all that is measured, so these bound a job's reports together.
+// Merging needs memory for all that is measured, so these limits apply to all of a job's coverage reports together.
 const (
-	maxSpans     = 1_000_000 // Go blocks, and runs of 64 lines.
+	// maxSpans bounds the number of Go blocks and line groups.
+	maxSpans     = 1_000_000
 	maxFiles     = 200_000
 	maxNameBytes = 16 << 20
 )
 
-var (
-	errCoverageFormat = errors.New("it is in none of the coverage formats that are read: Cobertura XML, JaCoCo XML, LCOV and Go profiles")
-	errTooManySpans   = fmt.Errorf("the reports measure more than %d blocks or runs of 64 lines", maxSpans)
+const (
+	// linesPerGroup is how many lines share an entry in a map, at one bit each.
+	linesPerGroup = 64
+	// positionBits bounds line and column numbers, and countBits how often a line or a block has run.
+	positionBits = 31
+	countBits    = 64
 )
 
-// tally merges coverage reports: a line or block counts once, and is covered
-// if any report says so.
-type tally struct {
-	files     map[source]fileID
-	firstRoot map[string]string // By file name.
+var (
+	errCoverageFormat = errors.New(
+		"it is in none of the coverage formats that are read: Cobertura XML, JaCoCo XML, LCOV and Go profiles")
+	errTooManySpans = fmt.Errorf("the reports measure more than %d blocks or runs of 64 lines", maxSpans)
+)
+
+// coverageMerger merges coverage reports. A line or a block counts once, and is covered if any report covers it.
+// The zero value is ready to use.
+type coverageMerger struct {
+	files map[sourceFile]fileID
+	// firstRoot holds, for each file name, the first root that a report has given for it.
+	firstRoot map[string]string
+	// nameBytes is the size of the roots and names in the two maps above.
 	nameBytes int
-	lines     map[lineRun]lineBits
-	blocks    map[block]statements
+	lines     map[lineGroup]lineBits
+	blocks    map[block]blockStatements
 }
 
-type (
-	source struct{ root, name string }
-	fileID uint32
+// sourceFile is a file's path below a root, such as the folder of its module.
+type sourceFile struct{ root, name string }
 
-	lineRun struct {
-		file  fileID
-		index uint32
-	}
-	lineBits struct{ measured, covered uint64 }
+type fileID uint32
 
-	block struct {
-		file                                       fileID
-		startLine, startColumn, endLine, endColumn uint32
-	}
-	statements struct {
-		count   uint32
-		covered bool
-	}
-)
+// lineGroup identifies linesPerGroup consecutive lines of a file.
+type lineGroup struct {
+	file  fileID
+	index uint32
+}
 
-func (t *tally) read(content io.Reader) error {
-	if t.files == nil {
-		*t = tally{
-			files:     map[source]fileID{},
+// lineBits has two bits for each line of a lineGroup.
+type lineBits struct{ measured, covered uint64 }
+
+// block is a range of source in a Go profile.
+type block struct {
+	file                   fileID
+	startLine, startColumn uint32
+	endLine, endColumn     uint32
+}
+
+// blockStatements tells how many statements a block has, and whether they have run.
+type blockStatements struct {
+	count   uint32
+	covered bool
+}
+
+// read adds a report, whose format it detects from the first bytes.
+func (m *coverageMerger) read(content io.Reader) error {
+	if m.files == nil {
+		*m = coverageMerger{
+			files:     map[sourceFile]fileID{},
 			firstRoot: map[string]string{},
-			lines:     map[lineRun]lineBits{},
-			blocks:    map[block]statements{},
+			lines:     map[lineGroup]lineBits{},
+			blocks:    map[block]blockStatements{},
 		}
 	}
-	text, head, err := decode(content)
-	switch {
-	case err != nil:
+	text, head, err := decodeText(content)
+	if err != nil {
 		return err
-	case startsWith(head, "<"):
-		return t.readXML(text)
-	case startsWith(head, "mode:"):
-		return t.readProfile(text)
-	case startsWith(head, "TN:", "SF:", "#"):
-		return t.readLCOV(text)
 	}
-	return errCoverageFormat
+	switch {
+	case startsWith(head, "<"):
+		return m.readXML(text)
+	case startsWith(head, "mode:"):
+		return m.readGoProfile(text)
+	case startsWith(head, "TN:", "SF:", "#"):
+		return m.readLCOV(text)
+	default:
+		return errCoverageFormat
+	}
 }
 
-// file identifies a source file. Two modules can each have an "index.js", and
-// merging those would overstate coverage, so differing roots keep them apart.
-// A report that names no root means the first.
-func (t *tally) file(root, name string) (fileID, error) {
+// addFile returns the ID of a source file, which it registers if the file is new.
+//
+// Files of one name under different roots stay apart: two modules can each have an "index.js", and merging the two
+// would overstate coverage. An empty root means the first root that any report gives for the name.
+func (m *coverageMerger) addFile(root, name string) (fileID, error) {
 	if name == "" {
 		return 0, errors.New("a source file has no name")
 	}
 	name = path.Clean(strings.ReplaceAll(name, `\`, "/"))
-	if _, known := t.firstRoot[name]; !known && root != "" {
-		t.firstRoot[name] = root
-		t.nameBytes += len(root) + len(name)
+	if _, known := m.firstRoot[name]; !known && root != "" {
+		m.firstRoot[name] = root
+		m.nameBytes += len(root) + len(name)
 	}
-	if root == t.firstRoot[name] {
+	if root == m.firstRoot[name] {
 		root = ""
 	}
-	id, known := t.files[source{root, name}]
+
+	id, known := m.files[sourceFile{root, name}]
 	if !known {
-		id = fileID(len(t.files))
-		t.files[source{root, strings.Clone(name)}] = id
-		t.nameBytes += len(root) + len(name)
+		id = fileID(len(m.files))
+		// Without the copy, the name would keep its whole line in memory.
+		m.files[sourceFile{root, strings.Clone(name)}] = id
+		m.nameBytes += len(root) + len(name)
 	}
-	if len(t.files) > maxFiles || t.nameBytes > maxNameBytes {
+	if len(m.files) > maxFiles || m.nameBytes > maxNameBytes {
 		return 0, fmt.Errorf("the reports name more than %d files, or %d MiB of paths", maxFiles, maxNameBytes>>20)
 	}
 	return id, nil
 }
 
-func (t *tally) addLine(file fileID, number, hits string) error {
-	line, err := natural(number, "line number", 31)
+// addLine records a line, given its number and its count of executions as the report spells them.
+func (m *coverageMerger) addLine(file fileID, number, hits string) error {
+	line, err := parseUnsigned(number, "line number", positionBits)
 	if err != nil {
 		return err
 	}
-	ran, err := hasRun(hits)
+	covered, err := isCovered(hits)
 	if err != nil {
 		return err
 	}
-	run := lineRun{file, uint32(line / 64)}
-	bit := uint64(1) << (line % 64)
-	state, known := t.lines[run]
-	if !known && t.full() {
+
+	group := lineGroup{file: file, index: uint32(line / linesPerGroup)}
+	state, known := m.lines[group]
+	if !known && m.isFull() {
 		return errTooManySpans
 	}
+	bit := uint64(1) << (line % linesPerGroup)
 	state.measured |= bit
-	if ran {
+	if covered {
 		state.covered |= bit
 	}
-	t.lines[run] = state
+	m.lines[group] = state
 	return nil
 }
 
-// hitCount is a number as any language prints one, such as 1e+06, or what JavaScript prints for a lost one.
+// hitCount matches a number as any language prints it, such as 1e+06, and what JavaScript prints for a lost count.
 var hitCount = regexp.MustCompile(`^(-?\d+(\.\d+)?([eE][-+]?\d+)?|NaN|undefined)$`)
 
-// hasRun reads how often a line was executed. gcov gives a negative count where threads
-// have raced for its counters. That proves nothing, so the line is not covered.
-func hasRun(hits string) (bool, error) {
+// isCovered reports whether a count of executions is at least one. gcov gives a negative count if threads have raced
+// for its counters. Such a count proves nothing, so the line is not covered.
+func isCovered(hits string) (bool, error) {
 	const maxLength = 64
-	// The common case is much faster this way.
-	count, err := natural(hits, "count", 64)
+	// Most counts are plain integers, which need no regular expression.
+	count, err := parseUnsigned(hits, "count", countBits)
 	if err == nil {
 		return count > 0, nil
 	}
 	if len(hits) > maxLength || !hitCount.MatchString(hits) {
 		return false, err
 	}
-	// A number that is out of range comes back as an infinity, which compares rightly.
+	// A number that is out of range is parsed as an infinity, which compares correctly.
 	number, _ := strconv.ParseFloat(hits, 64)
 	return number >= 1, nil
 }
 
-func (t *tally) addBlock(b block, now statements) error {
-	before, known := t.blocks[b]
-	switch {
-	case !known && t.full():
+// addBlock records a block of a Go profile.
+func (m *coverageMerger) addBlock(position block, added blockStatements) error {
+	earlier, known := m.blocks[position]
+	if !known && m.isFull() {
 		return errTooManySpans
-	case known && before.count != now.count:
-		return fmt.Errorf("a block has %d statements here and %d earlier", now.count, before.count)
 	}
-	t.blocks[b] = statements{now.count, now.covered || before.covered}
+	if known && earlier.count != added.count {
+		return fmt.Errorf("a block has %d statements here and %d earlier", added.count, earlier.count)
+	}
+	m.blocks[position] = blockStatements{count: added.count, covered: added.covered || earlier.covered}
 	return nil
 }
 
-func (t *tally) full() bool { return len(t.lines)+len(t.blocks) >= maxSpans }
+func (m *coverageMerger) isFull() bool { return len(m.lines)+len(m.blocks) >= maxSpans }
 
-func (t *tally) sum() *Coverage {
-	var c Coverage
-	for _, run := range t.lines {
-		c.Total += bits.OnesCount64(run.measured)
-		c.Covered += bits.OnesCount64(run.covered)
+// totals returns the coverage of all reports so far.
+func (m *coverageMerger) totals() *Coverage {
+	var coverage Coverage
+	for _, group := range m.lines {
+		coverage.Total += bits.OnesCount64(group.measured)
+		coverage.Covered += bits.OnesCount64(group.covered)
 	}
-	for _, b := range t.blocks {
-		c.Total += int(b.count)
-		if b.covered {
-			c.Covered += int(b.count)
+	for _, statements := range m.blocks {
+		coverage.Total += int(statements.count)
+		if statements.covered {
+			coverage.Covered += int(statements.count)
 		}
 	}
-	if c.Total > 0 {
+	if coverage.Total > 0 {
 		// Dividing integers rounds down exactly, so no threshold is met by rounding.
-		c.Percent = float64(int64(c.Covered)*10_000/int64(c.Total)) / 100
+		hundredths := int64(coverage.Covered) * 10_000 / int64(coverage.Total)
+		coverage.Percent = float64(hundredths) / 100
 	}
-	return &c
+	return &coverage
 }

@@ -9,47 +9,64 @@ import (
 // statementBits bounds the statements of one block, at about a million.
 const statementBits = 20
 
-func (t *tally) readProfile(text io.Reader) error {
-	return eachLine(text, t.profileLine, func() error { return nil })
+// profileFields describes the numbers in a line of a Go profile, in order.
+var profileFields = [...]struct {
+	// separator follows the number. The last number ends with its line.
+	separator string
+	name      string
+	bits      int
+}{
+	{".", "line number", positionBits},
+	{",", "column", positionBits},
+	{".", "line number", positionBits},
+	{" ", "column", positionBits},
+	{" ", "number of statements", statementBits},
+	{"\n", "count", countBits},
 }
 
-// profileLine reads "file:line.column,line.column statements count".
-func (t *tally) profileLine(line string, ended bool) error {
-	// The format has no end mark, so this is the only sign of a cut.
-	if !ended {
-		return errMidLine
+// readGoProfile reads the output of `go test -coverprofile`.
+func (m *coverageMerger) readGoProfile(text io.Reader) error {
+	return eachLine(text, m.readProfileLine, func() error { return nil })
+}
+
+// readProfileLine reads a line of the form "file:line.column,line.column statements count".
+func (m *coverageMerger) readProfileLine(line string, hasLineBreak bool) error {
+	// The format has no end marker, so a missing line break is the only sign of a truncated file.
+	if !hasLineBreak {
+		return errTruncatedLine
 	}
-	// Profiles that were joined repeat it.
+	// Profiles that were concatenated repeat their header.
 	if line == "mode: set" || line == "mode: count" || line == "mode: atomic" {
 		return nil
 	}
+
 	colon := strings.LastIndexByte(line, ':')
 	rest := line[colon+1:]
-	var numbers [6]uint64
-	for i, field := range [...]struct {
-		end, what string
-		bits      int
-	}{
-		{".", "line number", 31}, {",", "column", 31}, {".", "line number", 31}, {" ", "column", 31},
-		{" ", "number of statements", statementBits}, {"\n", "count", 64},
-	} {
-		digits, after, found := strings.Cut(rest, field.end)
-		if colon < 0 || !found && i < len(numbers)-1 {
+	var numbers [len(profileFields)]uint64
+	for i, field := range &profileFields {
+		digits, after, hasSeparator := strings.Cut(rest, field.separator)
+		isLast := i == len(profileFields)-1
+		if colon < 0 || (!hasSeparator && !isLast) {
 			return fmt.Errorf("%.40q is not a block of a Go profile", line)
 		}
-		n, err := natural(digits, field.what, field.bits)
+		number, err := parseUnsigned(digits, field.name, field.bits)
 		if err != nil {
 			return err
 		}
-		numbers[i] = n
+		numbers[i] = number
 		rest = after
 	}
-	file, err := t.file("", line[:colon])
+
+	file, err := m.addFile("", line[:colon])
 	if err != nil {
 		return err
 	}
-	return t.addBlock(
-		block{file, uint32(numbers[0]), uint32(numbers[1]), uint32(numbers[2]), uint32(numbers[3])},
-		statements{uint32(numbers[4]), numbers[5] > 0},
-	)
+	position := block{
+		file:        file,
+		startLine:   uint32(numbers[0]),
+		startColumn: uint32(numbers[1]),
+		endLine:     uint32(numbers[2]),
+		endColumn:   uint32(numbers[3]),
+	}
+	return m.addBlock(position, blockStatements{count: uint32(numbers[4]), covered: numbers[5] > 0})
 }

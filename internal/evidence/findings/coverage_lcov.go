@@ -10,77 +10,102 @@ import (
 
 const endOfRecord = "end_of_record"
 
-// lcov is the state of reading a tracefile.
-type lcov struct {
-	*tally
-	records  int
-	named    bool // A TN line has announced a record.
-	open     bool
-	current  fileID
-	claimed  bool // The record's LF says that it has lines.
-	hasLines bool
+// lcovReader reads an LCOV tracefile. Each record in it covers one source file: an optional TN line names the test,
+// an SF line names the file, each DA line gives the count of one source line, and end_of_record ends the record.
+type lcovReader struct {
+	merger *coverageMerger
+	// records counts the records that have ended.
+	records int
+	record  lcovRecord
 }
 
-func (t *tally) readLCOV(text io.Reader) error {
-	l := lcov{tally: t}
-	return eachLine(text, l.line, l.end)
+// lcovRecord is what has been read of the current record.
+type lcovRecord struct {
+	hasTestName bool
+	hasFile     bool
+	file        fileID
+	// claimsLines is true if the record's LF line gives a total of more than zero lines.
+	claimsLines bool
+	hasLines    bool
 }
 
-func (l *lcov) line(line string, ended bool) (err error) {
+func (r lcovRecord) hasStarted() bool { return r.hasTestName || r.hasFile }
+
+func (m *coverageMerger) readLCOV(text io.Reader) error {
+	reader := lcovReader{merger: m}
+	return eachLine(text, reader.readLine, reader.checkEnd)
+}
+
+func (r *lcovReader) readLine(line string, hasLineBreak bool) error {
 	tag, value, _ := strings.Cut(line, ":")
 	switch {
 	case line[0] == '#':
-	case l.open && strings.HasPrefix(line, endOfRecord):
-		if l.claimed && !l.hasLines {
-			return errors.New("a record has totals but no DA lines")
-		}
-		*l = lcov{tally: l.tally, records: l.records + 1}
-		// Some tools end a file without a line break, so that cat joins the next one to this line.
-		if line != endOfRecord {
-			return l.line(strings.TrimPrefix(line, endOfRecord), ended)
-		}
-	case !ended && (l.open || l.named):
-		return errMidLine
-	case l.open:
-		return l.field(tag, value)
+		return nil
+	case r.record.hasFile && strings.HasPrefix(line, endOfRecord):
+		return r.endRecord(strings.TrimPrefix(line, endOfRecord), hasLineBreak)
+	case !hasLineBreak && r.record.hasStarted():
+		return errTruncatedLine
+	case r.record.hasFile:
+		return r.readField(tag, value)
 	case tag == "TN":
-		l.named = true
+		r.record.hasTestName = true
+		return nil
 	case tag == "SF":
-		l.open = true
-		l.current, err = l.file("", value)
-	case l.records == 0:
+		file, err := r.merger.addFile("", value)
+		r.record.hasFile = true
+		r.record.file = file
+		return err
+	case r.records == 0:
 		return errCoverageFormat
 	default:
 		return fmt.Errorf("%.24q is outside any LCOV record", line)
 	}
-	return err
 }
 
-func (l *lcov) field(tag, value string) error {
+// endRecord ends the current record, and reads the rest of its last line as a line of its own. Some tools end a file
+// without a line break, so that cat joins the start of the next file to that line.
+func (r *lcovReader) endRecord(restOfLine string, hasLineBreak bool) error {
+	if r.record.claimsLines && !r.record.hasLines {
+		return errors.New("a record has totals but no DA lines")
+	}
+	r.records++
+	r.record = lcovRecord{}
+	if restOfLine == "" {
+		return nil
+	}
+	return r.readLine(restOfLine, hasLineBreak)
+}
+
+// readField reads a line that follows a record's SF line.
+func (r *lcovReader) readField(tag, value string) error {
 	switch tag {
 	case "DA":
 		number, rest, _ := strings.Cut(value, ",")
 		hits, _, _ := strings.Cut(rest, ",") // A checksum may follow.
-		l.hasLines = true
-		return l.addLine(l.current, number, hits)
+		r.record.hasLines = true
+		return r.merger.addLine(r.record.file, number, hits)
 	case "LF":
-		// It is not compared with the DA lines, as tools differ in what it counts.
-		n, err := natural(value, "count", 31)
-		l.claimed = n > 0
+		// The total is not compared with the number of DA lines, as tools differ in what they count.
+		total, err := parseUnsigned(value, "count", positionBits)
+		r.record.claimsLines = total > 0
 		return err
-	case "LH", "VER", "FN", "FNDA", "FNF", "FNH", "FNL", "FNA", "BRDA", "BRF", "BRH", "MCDC", "MCF", "MCH", "MRF", "MRH":
+	case "LH", "VER", "FN", "FNDA", "FNF", "FNH", "FNL", "FNA",
+		"BRDA", "BRF", "BRH", "MCDC", "MCF", "MCH", "MRF", "MRH":
+		// Other totals, versions, functions, branches and conditions do not enter line coverage.
 		return nil
 	case "TN", "SF":
 		return errors.New("a record starts before the last one's end_of_record")
+	default:
+		return fmt.Errorf("%.24q is not an LCOV field", cmp.Or(tag, value))
 	}
-	return fmt.Errorf("%.24q is not an LCOV field", cmp.Or(tag, value))
 }
 
-func (l *lcov) end() error {
-	switch {
-	case l.open || l.named:
+// checkEnd returns an error unless the file has a record, and its last record is complete.
+func (r *lcovReader) checkEnd() error {
+	if r.record.hasStarted() {
 		return errors.New("it is cut short: the last record has no end_of_record")
-	case l.records == 0:
+	}
+	if r.records == 0 {
 		return errCoverageFormat
 	}
 	return nil

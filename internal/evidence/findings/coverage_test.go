@@ -8,13 +8,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
+// cobertura returns a report on one file, whose lines have run the given numbers of times.
 func cobertura(root string, hits ...int) string {
 	lines := ""
-	for i, n := range hits {
-		lines += fmt.Sprintf(`<line number="%d" hits="%d"/>`, i+1, n)
+	for i, count := range hits {
+		lines += fmt.Sprintf(`<line number="%d" hits="%d"/>`, i+1, count)
 	}
-	return `<coverage><sources><source>` +
-		root + `</source></sources><packages><class filename="src\a.js">` + lines + `</class></packages></coverage>`
+	return `<coverage><sources><source>` + root + `</source></sources>` +
+		`<packages><class filename="src\a.js">` + lines + `</class></packages></coverage>`
 }
 
 func TestCoverageMerges(t *testing.T) {
@@ -77,7 +78,7 @@ func TestCoverageProblems(t *testing.T) {
 		strings.Replace(cobertura("", 7), "7", "", 1):     "not a count",
 		"<coverage><packages><class/></packages>":         "has no name",
 	} {
-		refused(t, text, summarize(KindCoverage, text), cause)
+		checkRefused(t, text, summarize(KindCoverage, text), cause)
 	}
 }
 
@@ -86,5 +87,5 @@ func TestCoverageNamesAreBounded(t *testing.T) {
 	for i := 0; text.Len() < 2*maxNameBytes; i++ {
 		fmt.Fprintf(&text, "SF:%0500000d\nend_of_record\n", i)
 	}
-	refused(t, "long names", summarize(KindCoverage, text.String()), "MiB of paths")
+	checkRefused(t, "long names", summarize(KindCoverage, text.String()), "MiB of paths")
 }

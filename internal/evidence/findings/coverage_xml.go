@@ -8,74 +8,93 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence/junit/xmlscan"
 )
 
-// coverageXML is the state of reading Cobertura or JaCoCo.
-type coverageXML struct {
+// xmlCoverageReader reads a Cobertura or JaCoCo report. Its scanner keeps the first error.
+type xmlCoverageReader struct {
 	*xmlscan.Scanner
-	tally *tally
+	merger *coverageMerger
 }
 
-func (t *tally) readXML(text io.Reader) error {
-	x := coverageXML{xmlscan.New(text), t}
-	// Other formats use these roots too, such as Clover, so the children decide.
-	switch root := x.Root(); {
-	case root == "coverage" && x.cobertura(), root == "report" && x.jacoco(""):
-		return x.Close()
+func (m *coverageMerger) readXML(text io.Reader) error {
+	reader := xmlCoverageReader{Scanner: xmlscan.New(text), merger: m}
+	// Other formats, such as Clover, use these root elements too. So the root's children decide.
+	recognized := false
+	switch reader.Root() {
+	case "coverage":
+		recognized = reader.readCobertura()
+	case "report":
+		recognized = reader.readJaCoCo("")
 	}
-	return cmp.Or(x.Err(), errCoverageFormat)
+	if err := reader.Err(); err != nil {
+		return err
+	}
+	if !recognized {
+		return errCoverageFormat
+	}
+	return reader.Close()
 }
 
-func (x coverageXML) cobertura() (recognized bool) {
-	root := ""
-	x.Children(func(name string) {
+// readCobertura reads the children of the root element, and reports whether they are Cobertura's.
+func (r xmlCoverageReader) readCobertura() (recognized bool) {
+	firstSource := ""
+	r.Children(func(name string) {
 		switch name {
 		case "sources":
-			x.each("source", func() { root = cmp.Or(root, strings.TrimSpace(x.Text())) })
+			r.eachDescendant("source", func() {
+				source := strings.TrimSpace(r.Text())
+				firstSource = cmp.Or(firstSource, source)
+			})
 		case "packages":
 			recognized = true
-			x.each("class", func() { x.lines(root, x.Attr("filename"), "number", "hits") })
+			r.eachDescendant("class", func() { r.readLines(firstSource, r.Attr("filename"), "number", "hits") })
 		}
 	})
 	return recognized
 }
 
-func (x coverageXML) jacoco(group string) (recognized bool) {
-	x.Children(func(name string) {
+// readJaCoCo reads the children of the root element or of a group, and reports whether they are JaCoCo's.
+func (r xmlCoverageReader) readJaCoCo(group string) (recognized bool) {
+	r.Children(func(name string) {
 		switch name {
 		case "group":
-			x.jacoco(x.Attr("name"))
+			recognized = true
+			r.readJaCoCo(r.Attr("name"))
 		case "package":
-			folder := cmp.Or(x.Attr("name"), ".")
-			// JaCoCo takes a line for covered if any of its instructions ran.
-			x.each("sourcefile", func() { x.lines(group, folder+"/"+x.Attr("name"), "nr", "ci") })
+			recognized = true
+			folder := r.Attr("name")
+			if folder == "" {
+				folder = "."
+			}
+			// The attribute ci counts a line's covered instructions. JaCoCo calls a line covered if any has run.
+			r.eachDescendant("sourcefile", func() { r.readLines(group, folder+"/"+r.Attr("name"), "nr", "ci") })
 		case "sessioninfo":
-		default:
-			return
+			recognized = true
 		}
-		recognized = true
 	})
 	return recognized
 }
 
-// lines reads a file's lines. Those that Cobertura repeats by method merge.
-func (x coverageXML) lines(root, name, number, hits string) {
-	file, err := x.tally.file(root, name)
-	x.check(err)
-	x.each("line", func() { x.check(x.tally.addLine(file, x.Attr(number), x.Attr(hits))) })
-}
-
-// each visits the elements of a name, at any depth below the current one.
-func (x coverageXML) each(want string, visit func()) {
-	x.Children(func(name string) {
-		if name == want {
-			visit()
-		} else {
-			x.each(want, visit)
+// readLines reads the line elements of one source file. Cobertura repeats lines under their methods, and such
+// repeats count once.
+func (r xmlCoverageReader) readLines(root, name, numberAttribute, hitsAttribute string) {
+	file, err := r.merger.addFile(root, name)
+	if err != nil {
+		r.Failf("%w", err)
+		return
+	}
+	r.eachDescendant("line", func() {
+		if err := r.merger.addLine(file, r.Attr(numberAttribute), r.Attr(hitsAttribute)); err != nil {
+			r.Failf("%w", err)
 		}
 	})
 }
 
-func (x coverageXML) check(err error) {
-	if err != nil {
-		x.Failf("%w", err)
-	}
+// eachDescendant visits the elements that have the wanted name, at any depth below the current element.
+func (r xmlCoverageReader) eachDescendant(wanted string, visit func()) {
+	r.Children(func(name string) {
+		if name == wanted {
+			visit()
+		} else {
+			r.eachDescendant(wanted, visit)
+		}
+	})
 }

@@ -1,15 +1,16 @@
-// Package findings sums up a job's reports, for policies to decide on.
+// Package findings summarises a job's reports of tests, coverage and static analysis, and its SBOMs, for policies
+// to decide on.
 //
-// A report that cannot be read whole is a Problem, and withholds the figures
-// of its kind: those of the rest could look better than the truth.
+// A report that cannot be read completely is listed as a Problem, and the summary then has no figures for that kind
+// of report. Figures from the other reports alone could look better than the truth.
 package findings
 
 import "github.com/opencontainers/go-digest"
 
-// Kind is what a pipeline says that a report is.
+// Kind is the type of a report, as the pipeline declares it.
 type Kind string
 
-// The kinds that are read.
+// The kinds of report that a Reader reads.
 const (
 	KindJUnit    Kind = "junit"
 	KindCoverage Kind = "coverage"
@@ -17,8 +18,8 @@ const (
 	KindSBOM     Kind = "sbom"
 )
 
-// Summary is what a job's reports say. Tests, Coverage and SARIF are each nil
-// without a report of their kind, or if any of those is unreadable.
+// Summary holds the figures of a job's reports. Tests, Coverage and SARIF are each nil if the job has no report of
+// that kind, or if any report of that kind is unreadable.
 type Summary struct {
 	Tests      *Tests    `json:"tests,omitempty"`
 	Coverage   *Coverage `json:"coverage,omitempty"`
@@ -27,7 +28,7 @@ type Summary struct {
 	Unreadable []Problem `json:"unreadable,omitempty"`
 }
 
-// Tests counts tests by outcome. Total is the sum of the others.
+// Tests counts tests by outcome. Total is the sum of the other fields.
 type Tests struct {
 	Total   int `json:"total"`
 	Passed  int `json:"passed"`
@@ -39,7 +40,7 @@ type Tests struct {
 type Coverage struct {
 	Covered int `json:"covered"`
 	Total   int `json:"total"`
-	// Percent is rounded down to hundredths, and 0 when Total is.
+	// Percent is rounded down to hundredths, and is 0 if Total is 0.
 	Percent float64 `json:"percent"`
 }
 
@@ -50,7 +51,7 @@ type Levels struct {
 	Notes    int `json:"notes"`
 }
 
-// SBOM identifies a bill of materials.
+// SBOM identifies a software bill of materials.
 type SBOM struct {
 	Path string `json:"path"`
 	// Digest is the SHA-256 of the file's bytes.

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// bigReport is a head, a body that repeats, and a tail.
+// bigReport describes a report of any size: a head, a body that repeats, and a tail.
 type bigReport struct {
 	name             string
 	kind             Kind
@@ -37,6 +37,7 @@ var oneToken = []bigReport{
 	{"sbom-string", KindSBOM, `{"bomFormat":"CycloneDX","license":"`, "text ", `"}`},
 }
 
+// manyTokens holds reports that consist of many small tokens.
 var manyTokens = []bigReport{
 	{
 		"junit-cases", KindJUnit, "<testsuite>",
@@ -54,7 +55,7 @@ var manyTokens = []bigReport{
 	{"go-profile", KindCoverage, "mode: set\n", "example.com/shop/cart/cart.go:3.30,5.27 2 1\n", ""},
 }
 
-// probe calls its function when it is read, and is empty.
+// probe is an empty reader that calls its function when it is read.
 type probe func()
 
 func (p probe) Read([]byte) (int, error) {
@@ -62,16 +63,18 @@ func (p probe) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
-// read streams about so many megabytes, and calls between after each.
+// read feeds about the given number of megabytes to a Reader, and calls between after each megabyte.
 func (b bigReport) read(t testing.TB, megabytes int, between probe) {
 	chunk := strings.Repeat(b.body, 1<<20/len(b.body))
 	parts := []io.Reader{strings.NewReader(b.head)}
 	for range megabytes {
 		parts = append(parts, strings.NewReader(chunk), between)
 	}
-	var r Reader
-	r.Add(b.kind, b.name, io.MultiReader(append(parts, strings.NewReader(b.tail))...))
-	if problems := r.Summary().Unreadable; problems != nil {
+	parts = append(parts, strings.NewReader(b.tail))
+
+	var reader Reader
+	reader.Add(b.kind, b.name, io.MultiReader(parts...))
+	if problems := reader.Summary().Unreadable; problems != nil {
 		t.Error(problems)
 	}
 }
@@ -82,7 +85,7 @@ func TestHugeTokenIsNotHeld(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		report.read(t, 8, func() {})
 		runtime.ReadMemStats(&after)
-		// One megabyte is the test's own.
+		// The test itself allocates one megabyte, for the body.
 		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 2<<20 {
 			t.Errorf("%s: reading 8 MiB allocates %d bytes", report.name, allocated)
 		}
@@ -102,13 +105,14 @@ func TestManyTokensAreNotHeld(t *testing.T) {
 	}
 }
 
+// heap returns the bytes that objects take on the heap.
 func heap() uint64 {
 	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
 }
 
-// Benchmark100MB reports the largest heap seen, garbage included.
+// Benchmark100MB also reports the largest heap that it sees, including garbage.
 func Benchmark100MB(b *testing.B) {
 	for _, report := range append(oneToken, manyTokens...) {
 		b.Run(report.name, func(b *testing.B) {

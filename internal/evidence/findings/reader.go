@@ -13,19 +13,21 @@ import (
 // maxCause is the most bytes in a Problem's cause.
 const maxCause = 200
 
-// Reader gathers reports. Its zero value is ready.
+// Reader reads the reports of one job, and sums them up. Its zero value is ready to use.
 type Reader struct {
 	tests    junit.Summary
-	coverage tally
+	coverage coverageMerger
 	levels   Levels
 	sboms    []SBOM
 
-	last     map[Kind]string // The path of each kind's latest report.
-	spoiled  map[Kind]bool
-	problems []Problem
+	// lastPath holds the path of the latest report of each kind.
+	lastPath map[Kind]string
+	// hasProblem holds the kinds of which a report could not be read.
+	hasProblem map[Kind]bool
+	problems   []Problem
 }
 
-// Add reads one report. One of an unknown kind is left unread.
+// Add reads one report. It ignores a report of an unknown kind.
 func (r *Reader) Add(kind Kind, path string, content io.Reader) {
 	var err error
 	switch kind {
@@ -34,62 +36,76 @@ func (r *Reader) Add(kind Kind, path string, content io.Reader) {
 	case KindCoverage:
 		err = r.coverage.read(content)
 	case KindSARIF:
-		err = r.levels.read(content)
+		err = readSARIF(content, &r.levels)
 	case KindSBOM:
-		var sbom SBOM
-		sbom, err = readSBOM(path, content)
-		if err == nil {
-			r.sboms = append(r.sboms, sbom)
-		}
+		err = r.addSBOM(path, content)
 	default:
 		return
 	}
-	if r.last == nil {
-		r.last = map[Kind]string{}
-		r.spoiled = map[Kind]bool{}
+
+	if r.lastPath == nil {
+		r.lastPath = map[Kind]string{}
+		r.hasProblem = map[Kind]bool{}
 	}
-	r.last[kind] = path
+	r.lastPath[kind] = path
 	if err != nil {
-		r.spoiled[kind] = true
-		r.problems = append(r.problems, Problem{path, cause(err)})
+		r.hasProblem[kind] = true
+		r.problems = append(r.problems, Problem{Path: path, Cause: printableCause(err)})
 	}
 }
 
-// Summary returns what the reports so far say. Its lists are sorted by path.
+func (r *Reader) addSBOM(path string, content io.Reader) error {
+	sbom, err := readSBOM(path, content)
+	if err != nil {
+		return err
+	}
+	r.sboms = append(r.sboms, sbom)
+	return nil
+}
+
+// Summary returns the figures of the reports that have been added. Its lists are sorted by path.
 func (r *Reader) Summary() Summary {
-	s := Summary{SBOMs: slices.Clone(r.sboms), Unreadable: slices.Clone(r.problems)}
-	switch t := r.tests; {
-	case !r.whole(KindJUnit):
-	case t.Tests == 0:
-		// Jest reports just this when no suite loads, and "none failed" would hold.
-		s.Unreadable = append(s.Unreadable, Problem{r.last[KindJUnit], "no JUnit report of the job holds a test"})
+	summary := Summary{SBOMs: slices.Clone(r.sboms), Unreadable: slices.Clone(r.problems)}
+	switch {
+	case !r.isComplete(KindJUnit):
+	case r.tests.Tests == 0:
+		// Jest writes a report without tests when no suite loads. "No test failed" must not hold then.
+		problem := Problem{Path: r.lastPath[KindJUnit], Cause: "no JUnit report of the job holds a test"}
+		summary.Unreadable = append(summary.Unreadable, problem)
 	default:
-		s.Tests = &Tests{Total: t.Tests, Passed: t.Tests - t.Failed - t.Skipped, Failed: t.Failed, Skipped: t.Skipped}
+		summary.Tests = &Tests{
+			Total:   r.tests.Tests,
+			Passed:  r.tests.Tests - r.tests.Failed - r.tests.Skipped,
+			Failed:  r.tests.Failed,
+			Skipped: r.tests.Skipped,
+		}
 	}
-	if r.whole(KindCoverage) {
-		s.Coverage = r.coverage.sum()
+	if r.isComplete(KindCoverage) {
+		summary.Coverage = r.coverage.totals()
 	}
-	if r.whole(KindSARIF) {
-		s.SARIF = new(r.levels)
+	if r.isComplete(KindSARIF) {
+		summary.SARIF = new(r.levels)
 	}
-	slices.SortStableFunc(s.SBOMs, func(a, b SBOM) int { return cmp.Compare(a.Path, b.Path) })
-	slices.SortStableFunc(s.Unreadable, func(a, b Problem) int { return cmp.Compare(a.Path, b.Path) })
-	return s
+
+	slices.SortStableFunc(summary.SBOMs, func(a, b SBOM) int { return cmp.Compare(a.Path, b.Path) })
+	slices.SortStableFunc(summary.Unreadable, func(a, b Problem) int { return cmp.Compare(a.Path, b.Path) })
+	return summary
 }
 
-// whole reports whether there are reports of a kind, and all were read.
-func (r *Reader) whole(kind Kind) bool {
-	_, found := r.last[kind]
-	return found && !r.spoiled[kind]
+// isComplete reports whether there are reports of a kind, and all of them could be read.
+func (r *Reader) isComplete(kind Kind) bool {
+	_, found := r.lastPath[kind]
+	return found && !r.hasProblem[kind]
 }
 
-// cause makes an error, which may quote the report, fit to sign and to print.
-func cause(err error) string {
-	text := strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
+// printableCause returns an error's text in a short form that is safe to sign and to print. The error may quote
+// the report, which can contain anything.
+func printableCause(err error) string {
+	text := strings.Map(func(char rune) rune {
+		if !unicode.IsPrint(char) {
 			return '?'
 		}
-		return r
+		return char
 	}, err.Error())
 	if len(text) > maxCause {
 		text = strings.ToValidUTF8(text[:maxCause-len("…")], "") + "…"

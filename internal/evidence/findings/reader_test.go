@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// samples are what real tools wrote, less the details of the machine.
+// samples lists reports that real tools have written. Only the details of the machine were removed from them.
 var samples = []struct {
 	file string
 	kind Kind
@@ -59,64 +59,72 @@ func sample(t testing.TB, file string) string {
 }
 
 func summarize(kind Kind, texts ...string) Summary {
-	var r Reader
+	var reader Reader
 	for _, text := range texts {
-		r.Add(kind, "report", strings.NewReader(text))
+		reader.Add(kind, "report", strings.NewReader(text))
 	}
-	return r.Summary()
+	return reader.Summary()
 }
 
-// refused checks that a summary holds one problem, with such a cause, and nothing else.
-func refused(t *testing.T, name string, got Summary, cause string) {
+// checkRefused checks that a summary holds nothing but one problem, whose cause contains a text.
+func checkRefused(t *testing.T, name string, got Summary, cause string) {
 	t.Helper()
-	if len(got.Unreadable) != 1 ||
-		!strings.Contains(got.Unreadable[0].Cause, cause) || !cmp.Equal(got, Summary{Unreadable: got.Unreadable}) {
+	hasOnlyOneProblem := len(got.Unreadable) == 1 && cmp.Equal(got, Summary{Unreadable: got.Unreadable})
+	if !hasOnlyOneProblem || !strings.Contains(got.Unreadable[0].Cause, cause) {
 		t.Errorf("%.200q: got %+v, want only a problem with %q", name, got, cause)
 	}
 }
 
-func TestSamplesHoweverSaved(t *testing.T) {
-	for _, s := range samples {
-		text := sample(t, s.file)
-		little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
-		big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).
-			NewEncoder().String(strings.Replace(text, `"UTF-8"`, `"UTF-16"`, 1))
-		for form, saved := range map[string]string{
-			"clean": text, "BOM": "\uFEFF" + text, "UTF-16LE": little, "UTF-16BE": big,
+func TestSamplesInEachEncoding(t *testing.T) {
+	toUTF16 := func(order unicode.Endianness, text string) string {
+		encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+		return encoded
+	}
+	for _, test := range samples {
+		text := sample(t, test.file)
+		forms := map[string]string{
+			"clean":       text,
+			"BOM":         "\uFEFF" + text,
+			"UTF-16LE":    toUTF16(unicode.LittleEndian, text),
+			"UTF-16BE":    toUTF16(unicode.BigEndian, strings.Replace(text, `"UTF-8"`, `"UTF-16"`, 1)),
 			"CRLF":        strings.ReplaceAll(text, "\n", "\r\n"),
 			"blank lines": "\n" + strings.ReplaceAll(text, "\n", "\n \n"),
-		} {
-			if s.kind == KindSBOM {
-				s.want.SBOMs[0].Digest = digest.FromString(saved)
+		}
+		for form, saved := range forms {
+			if test.kind == KindSBOM {
+				test.want.SBOMs[0].Digest = digest.FromString(saved)
 			}
-			if diff := cmp.Diff(s.want, summarize(s.kind, saved)); diff != "" {
-				t.Errorf("%s, %s: %s", s.file, form, diff)
+			if diff := cmp.Diff(test.want, summarize(test.kind, saved)); diff != "" {
+				t.Errorf("%s, %s: %s", test.file, form, diff)
 			}
 		}
 	}
 }
 
 func TestDamagedSamples(t *testing.T) {
-	for _, s := range samples {
-		text := strings.TrimSpace(sample(t, s.file))
-		for n := range len(text) {
-			// A profile that is cut between two lines is a valid profile.
-			if s.file != "go.cover" || !strings.HasSuffix(text[:n], "\n") {
-				refused(t, s.file+" ending "+text[max(0, n-20):n], summarize(s.kind, text[:n]), "")
+	for _, test := range samples {
+		text := strings.TrimSpace(sample(t, test.file))
+		for length := range len(text) {
+			truncated := text[:length]
+			// A Go profile that is truncated between two lines is still valid.
+			if test.file == "go.cover" && strings.HasSuffix(truncated, "\n") {
+				continue
 			}
+			name := test.file + " ending " + truncated[max(0, length-20):]
+			checkRefused(t, name, summarize(test.kind, truncated), "")
 		}
-		refused(t, s.file, summarize(s.kind, text+"\nKilled by signal 9\n"), "line ")
-		refused(t, s.file, summarize(s.kind, text+"\n\x00\x00\x00"), "line ")
+		checkRefused(t, test.file, summarize(test.kind, text+"\nKilled by signal 9\n"), "line ")
+		checkRefused(t, test.file, summarize(test.kind, text+"\n\x00\x00\x00"), "line ")
 
-		for _, n := range []int{len(text) / 2, len(text)} {
-			var r Reader
-			r.Add(s.kind, "report",
-				io.MultiReader(strings.NewReader(text[:n]), iotest.ErrReader(errors.New("bad disk"))))
-			refused(t, s.file, r.Summary(), "bad disk")
+		for _, length := range []int{len(text) / 2, len(text)} {
+			failing := io.MultiReader(strings.NewReader(text[:length]), iotest.ErrReader(errors.New("bad disk")))
+			var reader Reader
+			reader.Add(test.kind, "report", failing)
+			checkRefused(t, test.file, reader.Summary(), "bad disk")
 		}
 		for _, kind := range []Kind{KindJUnit, KindCoverage, KindSARIF, KindSBOM} {
-			if kind != s.kind {
-				refused(t, s.file+" as "+string(kind), summarize(kind, text+"\n"), "")
+			if kind != test.kind {
+				checkRefused(t, test.file+" as "+string(kind), summarize(kind, text+"\n"), "")
 			}
 		}
 	}
@@ -133,86 +141,91 @@ func TestJUnitProblems(t *testing.T) {
 		`<test-run failed="3"><test-case/></test-run>`:        "<test-run>",
 		`<testsuite>` + strings.Repeat("<testsuite>", 10_000): "deep",
 	} {
-		refused(t, text, summarize(KindJUnit, text), cause)
+		checkRefused(t, text, summarize(KindJUnit, text), cause)
 	}
-	if got := summarize(KindJUnit, `<testsuite><testcase/></testsuite>`, `<testsuite tests="0"/>`); !cmp.Equal(got,
-		Summary{Tests: &Tests{1, 1, 0, 0}}) {
+
+	got := summarize(KindJUnit, `<testsuite><testcase/></testsuite>`, `<testsuite tests="0"/>`)
+	if !cmp.Equal(got, Summary{Tests: &Tests{1, 1, 0, 0}}) {
 		t.Errorf("an empty suite beside another: got %+v", got)
 	}
 }
 
 func TestProblemWithholdsOnlyItsKind(t *testing.T) {
-	var r Reader
-	if got := r.Summary(); !cmp.Equal(got, Summary{}) {
+	var reader Reader
+	if got := reader.Summary(); !cmp.Equal(got, Summary{}) {
 		t.Errorf("no report: got %+v", got)
 	}
-	r.Add("files", "log", iotest.ErrReader(errors.New("it was read")))
-	r.Add(KindCoverage, "b.lcov", strings.NewReader(""))
-	r.Add(KindCoverage, "a.lcov", strings.NewReader(sample(t, "jest.lcov")))
-	r.Add(KindJUnit, "a.xml", strings.NewReader(sample(t, "jest.xml")))
-	r.Add(KindJUnit, "b.xml", strings.NewReader(sample(t, "surefire.xml")))
-	r.Add(KindSARIF, "a.sarif", strings.NewReader(sarif(`"results": []`)))
-	const want = `{"tests":{"total":10,"passed":4,"failed":3,"skipped":3},"sarif":{"errors":0,"warnings":0,"notes":0},` +
+	reader.Add("files", "log", iotest.ErrReader(errors.New("it was read")))
+	reader.Add(KindCoverage, "b.lcov", strings.NewReader(""))
+	reader.Add(KindCoverage, "a.lcov", strings.NewReader(sample(t, "jest.lcov")))
+	reader.Add(KindJUnit, "a.xml", strings.NewReader(sample(t, "jest.xml")))
+	reader.Add(KindJUnit, "b.xml", strings.NewReader(sample(t, "surefire.xml")))
+	reader.Add(KindSARIF, "a.sarif", strings.NewReader(sarif(`"results": []`)))
+	const want = `{"tests":{"total":10,"passed":4,"failed":3,"skipped":3},` +
+		`"sarif":{"errors":0,"warnings":0,"notes":0},` +
 		`"unreadable":[{"path":"b.lcov","cause":"it is empty"}]}`
-	if got, err := json.Marshal(r.Summary()); string(got) != want {
+	if got, err := json.Marshal(reader.Summary()); string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
 
 func TestCauseIsShortAndPrintable(t *testing.T) {
-	got := cause(errors.New("\x1b[2J\n" + strings.Repeat("é", 1000)))
+	got := printableCause(errors.New("\x1b[2J\n" + strings.Repeat("é", 1000)))
 	if len(got) > maxCause || !utf8.ValidString(got) || !strings.HasPrefix(got, "?[2J?é") {
 		t.Errorf("got %q", got)
 	}
 }
 
-// fuzz checks what holds of any report, alone and repeated.
-func fuzz(f *testing.F, kind Kind, seeds ...string) {
-	for _, s := range samples {
-		if s.kind == kind {
-			f.Add(sample(f, s.file))
+// fuzzReports checks the properties that hold for any report of a kind, when it is read once and when it is read twice.
+func fuzzReports(f *testing.F, kind Kind, seeds ...string) {
+	for _, test := range samples {
+		if test.kind == kind {
+			f.Add(sample(f, test.file))
 		}
 	}
 	for _, seed := range seeds {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		got := summarize(kind, text)
-		if len(got.Unreadable) > 0 {
-			refused(t, text, got, "")
-			if cause := got.Unreadable[0].Cause; cause == "" || len(cause) > maxCause || !utf8.ValidString(cause) {
+		once := summarize(kind, text)
+		if len(once.Unreadable) > 0 {
+			checkRefused(t, text, once, "")
+			cause := once.Unreadable[0].Cause
+			if cause == "" || len(cause) > maxCause || !utf8.ValidString(cause) {
 				t.Errorf("the cause is %q", cause)
 			}
 			return
 		}
+
 		twice := summarize(kind, text, text)
-		var sound bool
+		var consistent bool
 		switch kind {
 		case KindJUnit:
-			n := got.Tests
-			sound = min(n.Passed, n.Failed, n.Skipped) >= 0 && *twice.Tests == Tests{
-				2 * n.Total, 2 * n.Passed, 2 * n.Failed, 2 * n.Skipped,
-			}
+			tests := once.Tests
+			doubled := Tests{2 * tests.Total, 2 * tests.Passed, 2 * tests.Failed, 2 * tests.Skipped}
+			consistent = min(tests.Passed, tests.Failed, tests.Skipped) >= 0 && *twice.Tests == doubled
 		case KindCoverage:
-			c := got.Coverage
-			sound = c.Covered <= c.Total &&
-				(c.Percent == 100) == (c.Total > 0 && c.Covered == c.Total) && *twice.Coverage == *c
+			coverage := *once.Coverage
+			isFull := coverage.Total > 0 && coverage.Covered == coverage.Total
+			consistent = coverage.Covered <= coverage.Total &&
+				(coverage.Percent == 100) == isFull &&
+				*twice.Coverage == coverage
 		case KindSARIF:
-			l := got.SARIF
-			sound = *twice.SARIF == Levels{2 * l.Errors, 2 * l.Warnings, 2 * l.Notes}
+			levels := once.SARIF
+			consistent = *twice.SARIF == Levels{2 * levels.Errors, 2 * levels.Warnings, 2 * levels.Notes}
 		case KindSBOM:
-			sound = got.SBOMs[0].Digest == digest.FromString(text)
+			consistent = once.SBOMs[0].Digest == digest.FromString(text)
 		}
-		if !sound {
-			t.Errorf("once and twice: %s", cmp.Diff(got, twice))
+		if !consistent {
+			t.Errorf("once and twice: %s", cmp.Diff(once, twice))
 		}
 	})
 }
 
-func FuzzJUnit(f *testing.F)    { fuzz(f, KindJUnit) }
-func FuzzCoverage(f *testing.F) { fuzz(f, KindCoverage) }
-func FuzzSBOM(f *testing.F)     { fuzz(f, KindSBOM, tagValue, cycloneXML) }
+func FuzzJUnit(f *testing.F)    { fuzzReports(f, KindJUnit) }
+func FuzzCoverage(f *testing.F) { fuzzReports(f, KindCoverage) }
+func FuzzSBOM(f *testing.F)     { fuzzReports(f, KindSBOM, tagValue, cycloneXML) }
 func FuzzSARIF(f *testing.F) {
-	fuzz(f, KindSARIF,
-		sarif(overrides+`, "results": [{"ruleId": "E/x"}, {"rule": {"index": 0, "toolComponent": {"index": 0}}}]`))
+	const results = `"results": [{"ruleId": "E/x"}, {"rule": {"index": 0, "toolComponent": {"index": 0}}}]`
+	fuzzReports(f, KindSARIF, sarif(overrides+", "+results))
 }

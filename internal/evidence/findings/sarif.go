@@ -8,80 +8,90 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence/findings/jsonscan"
 )
 
-// Section numbers are those of the OASIS standard SARIF 2.1.0.
+// Section numbers refer to the OASIS standard SARIF 2.1.0.
 
-func (l *Levels) read(content io.Reader) error {
-	text, head, err := decode(content)
+// readSARIF adds the results in a SARIF log to levels.
+func readSARIF(content io.Reader, levels *Levels) error {
+	text, head, err := decodeText(content)
 	if err != nil {
 		return err
 	}
 	if !startsWith(head, "{") {
 		return errors.New("it is not SARIF, which is a JSON object")
 	}
-	s := jsonscan.New(text)
+
+	scanner := jsonscan.New(text)
 	version := ""
 	runs := 0
-	s.Object(func(key string) {
+	scanner.Object(func(key string) {
 		switch {
-		case key == "version" && s.Peek() == '"':
-			version = s.Text()
+		case key == "version" && scanner.Peek() == '"':
+			version = scanner.Text()
 			if version != "2.1.0" {
-				s.Failf("its version is %.24q, and only SARIF 2.1.0 is read", version)
+				scanner.Failf("its version is %.24q, and only SARIF 2.1.0 is read", version)
 			}
 		case key == "runs":
-			s.Array(func(int) {
+			scanner.Array(func(int) {
 				runs++
-				(&run{Scanner: s, levels: l}).read()
+				run := sarifRun{Scanner: scanner, levels: levels}
+				run.read()
 			})
 		}
 	})
-	switch err := s.Close(); {
-	case err != nil:
+
+	if err := scanner.Close(); err != nil {
 		return err
-	case version == "":
+	}
+	if version == "" {
 		return errors.New(`it is not SARIF: it lacks "version": "2.1.0"`)
-	case runs == 0:
+	}
+	if runs == 0 {
 		return errors.New(`"runs" is absent, null or empty, so no tool ran`)
 	}
 	return nil
 }
 
-func (l *Levels) add(level level, n int) {
+func (l *Levels) add(level level, count int) {
 	switch level {
 	case levelError:
-		l.Errors += n
+		l.Errors += count
 	case levelWarning:
-		l.Warnings += n
+		l.Warnings += count
 	case levelNote:
-		l.Notes += n
+		l.Notes += count
 	}
 }
 
-// run is the state of reading one run. Its members come in any order, so
-// what depends on a rule waits in a catalog until the run ends.
-type run struct {
+// sarifRun reads one run of an analysis tool. Its scanner keeps the first error.
+//
+// A result may leave its level to its rule, and the members of a run come in any order. So such a result waits in a
+// catalog, and is counted when the run ends. Notifications, which are the tool's messages about itself, work alike.
+type sarifRun struct {
 	*jsonscan.Scanner
-	levels         *Levels
-	rules, notices catalog
-	components     components
-	invocations    int
-	retained       int
+	levels        *Levels
+	rules         catalog
+	notifications catalog
+	// components holds the tool's components by their GUIDs.
+	components  map[string]component
+	invocations int
+	// retainedBytes estimates the memory that the catalogs and components take.
+	retainedBytes int
 }
 
-const failedNotice = "the tool reports an error of its own, so its results may be incomplete"
+const toolErrorMessage = "the tool reports an error of its own, so its results may be incomplete"
 
-func (r *run) read() {
+func (r *sarifRun) read() {
 	var hasTool, hasResults bool
 	r.Object(func(key string) {
 		switch key {
 		case "tool":
-			hasTool = r.tool()
+			hasTool = r.readTool()
 		case "invocations":
-			r.Array(r.invocation)
+			r.Array(r.readInvocation)
 		case "results":
-			hasResults = r.Array(func(int) { r.result() })
+			hasResults = r.Array(func(int) { r.readResult() })
 		case "externalPropertyFileReferences":
-			r.Object(r.external)
+			r.Object(r.refuseExternalProperty)
 		}
 	})
 	if !hasResults {
@@ -90,101 +100,104 @@ func (r *run) read() {
 	if !hasTool {
 		r.Failf("a run names no tool")
 	}
-	r.settle(&r.rules, r.levels)
-	var notices Levels
-	r.settle(&r.notices, &notices)
-	if notices.Errors > 0 {
-		r.Failf(failedNotice)
+
+	r.countPending(&r.rules, r.levels)
+	var notificationLevels Levels
+	r.countPending(&r.notifications, &notificationLevels)
+	if notificationLevels.Errors > 0 {
+		r.Failf(toolErrorMessage)
 	}
 }
 
-// external refuses a run that has part of what decides the counts elsewhere (§3.15).
-func (r *run) external(key string) {
-	refuse := func(int) { r.Failf("a run keeps its %s in another file", key) }
-	switch key {
+// refuseExternalProperty fails if the run keeps a property that affects the counts in another file (§3.15).
+func (r *sarifRun) refuseExternalProperty(property string) {
+	refuse := func() { r.Failf("a run keeps its %s in another file", property) }
+	switch property {
 	case "results", "invocations", "extensions":
-		r.Array(refuse)
+		r.Array(func(int) { refuse() })
 	case "driver":
-		r.Object(func(string) { refuse(0) })
+		r.Object(func(string) { refuse() })
 	}
 }
 
-func (r *run) invocation(index int) {
+func (r *sarifRun) readInvocation(index int) {
 	r.invocations++
 	r.Object(func(key string) {
 		switch key {
 		case "executionSuccessful":
-			if r.False() {
+			if r.IsFalse() {
 				r.Failf("the tool failed: executionSuccessful is false")
 			}
 		case "ruleConfigurationOverrides":
-			r.Array(func(int) { r.override(&r.rules, index) })
+			r.Array(func(int) { r.readOverride(&r.rules, index) })
 		case "notificationConfigurationOverrides":
-			r.Array(func(int) { r.override(&r.notices, index) })
+			r.Array(func(int) { r.readOverride(&r.notifications, index) })
 		case "toolExecutionNotifications", "toolConfigurationNotifications":
-			r.Array(func(int) { r.notice(index) })
+			r.Array(func(int) { r.readNotification(index) })
 		}
 	})
 }
 
-// notice reads a notification. One that is an error fails the run (§3.20.21).
-func (r *run) notice(invocation int) {
-	u := use{noReference, invocation}
-	stated := levelUnset
+// readNotification reads a notification. A notification of the level error means that the run has failed (§3.20.21).
+func (r *sarifRun) readNotification(invocation int) {
+	usage := descriptorUsage{reference: noReference, invocation: invocation}
+	statedLevel := levelUnset
 	r.Object(func(key string) {
 		switch key {
 		case "level":
-			stated = r.level()
+			statedLevel = r.readLevel()
 		case "descriptor":
-			r.reference(&u.reference)
+			r.readReference(&usage.reference)
 		}
 	})
-	switch stated {
+	switch statedLevel {
 	case levelError:
-		r.Failf(failedNotice)
+		r.Failf(toolErrorMessage)
 	case levelUnset:
-		r.postpone(&r.notices, u)
+		r.addPending(&r.notifications, usage)
 	}
 }
 
 var resultKinds = []string{"", "fail", "pass", "open", "informational", "notApplicable", "review"}
 
-// result counts a result (§3.27.10). Suppressions are ignored: whether in the
-// source or in a file beside it, they are the word of the code under test.
-func (r *run) result() {
-	u := use{noReference, -1}
-	stated := levelUnset
+// readResult reads and counts a result (§3.27.10). It ignores suppressions: whether they are in the source or in a
+// file beside it, the code under test controls them.
+func (r *sarifRun) readResult() {
+	usage := descriptorUsage{reference: noReference, invocation: -1}
+	statedLevel := levelUnset
 	kind := ""
-	gone := false
-	found := r.Object(func(key string) {
+	onlyInBaseline := false
+	isObject := r.Object(func(key string) {
 		switch key {
 		case "level":
-			stated = r.level()
+			statedLevel = r.readLevel()
 		case "kind":
 			kind = r.Text()
 			if !slices.Contains(resultKinds, kind) {
 				r.Failf("%.24q is not a kind of result", kind)
 			}
 		case "ruleId":
-			u.setID(r.Text())
+			usage.setID(r.Text())
 		case "ruleIndex":
-			u.setIndex(r.Index())
+			usage.setIndex(r.Index())
 		case "rule":
-			r.reference(&u.reference)
+			r.readReference(&usage.reference)
 		case "provenance":
-			r.Member("invocationIndex", func() { u.invocation = r.Index() })
+			r.Member("invocationIndex", func() { usage.invocation = r.Index() })
 		case "baselineState":
-			gone = r.Text() == "absent" // Only an earlier run found it (§3.27.24).
+			onlyInBaseline = r.Text() == "absent"
 		}
 	})
+
 	switch {
-	case !found:
+	case !isObject:
 		r.Failf("a result is null")
-	case gone:
-	case stated != levelUnset:
-		// Only "fail" may have a level, but a tool that states one is believed.
-		r.levels.add(stated, 1)
+	case onlyInBaseline:
+		// Only an earlier run of the tool has found this result (§3.27.24).
+	case statedLevel != levelUnset:
+		// The standard gives a level only to the kind "fail", but a stated level counts for any kind.
+		r.levels.add(statedLevel, 1)
 	case kind == "" || kind == "fail":
-		r.postpone(&r.rules, u)
+		r.addPending(&r.rules, usage)
 	}
 }

@@ -6,15 +6,17 @@ import (
 	"strings"
 )
 
+// This file finds the level of a SARIF result or notification that states none. Section numbers refer to the OASIS
+// standard SARIF 2.1.0.
+
 const (
-	// maxRetained bounds the bytes that a run's rules, and the distinct
-	// references to them, take until the run ends.
+	// maxRetained bounds the bytes that are kept until a run ends: its rules, and the distinct references to them.
 	maxRetained = 16 << 20
-	// entrySize is what one of those is charged on top of its names.
+	// entrySize is the estimated size of one rule or reference, without its strings.
 	entrySize = 256
 )
 
-// level is ordered by severity.
+// level is the severity of a result. A higher level is more severe.
 type level int8
 
 const (
@@ -25,23 +27,23 @@ const (
 	levelError
 )
 
+// levelNames holds the name of each level, at the level's index.
 var levelNames = []string{"", "none", "note", "warning", "error"}
 
-// component is the index of one of a tool's extensions, or one of these.
+// component identifies a part of a tool. It is the index of an extension, or one of the constants below.
 type component int
 
 const (
-	driver       component = -1
+	// driver is the tool's main component.
+	driver component = -1
+	// anyComponent stands for all components in a lookup by ID.
 	anyComponent component = -2
 )
 
-// components holds a tool's components by GUID.
-type components map[string]component
-
 // descriptor describes a rule or a notification (§3.49).
 type descriptor struct {
-	id    string
-	level level
+	id           string
+	defaultLevel level
 }
 
 // reference points to a descriptor (§3.52). An absent index is -1.
@@ -54,109 +56,127 @@ type reference struct {
 
 var noReference = reference{index: -1, componentIndex: -1}
 
-func (ref *reference) setID(id string)    { ref.id = cmp.Or(id, ref.id) }
+// setID sets the ID unless the new one is absent. A result can give it in two places.
+func (ref *reference) setID(id string) { ref.id = cmp.Or(id, ref.id) }
+
+// setIndex sets the index. A result can give it in two places, and the higher one counts.
 func (ref *reference) setIndex(index int) { ref.index = max(index, ref.index) }
 
-// use is a reference, and the invocation in which it is made.
-type use struct {
+// descriptorUsage is a reference, with the index of the invocation in which it is made, or -1.
+type descriptorUsage struct {
 	reference
 	invocation int
 }
 
-// catalog holds either a run's rules or its notifications.
+// catalog holds either the rules or the notifications of a run, and all that refers to them.
 type catalog struct {
-	descriptors map[address]*descriptor
+	descriptors map[descriptorKey]*descriptor
 	overrides   []override
-	pending     map[use]int
-	order       []use // Of pending, so that a file always gives the same error.
+	// pending counts the results or notifications whose level is not known yet.
+	pending map[descriptorUsage]int
+	// pendingOrder lists the keys of pending as they were found, so that a file always gives the same error.
+	pendingOrder []descriptorUsage
 }
 
-// address is one way to find a descriptor: only one of the last three is set.
-type address struct {
+// descriptorKey finds a descriptor within a component. Exactly one of position, id and guid is set.
+type descriptorKey struct {
 	component component
-	position  int // The index plus one.
-	id, guid  string
+	// position is the descriptor's index plus one.
+	position int
+	id, guid string
 }
 
+// override changes the level of a descriptor for one invocation.
 type override struct {
-	use
+	descriptorUsage
 	level level
 }
 
-func (r *run) tool() (hasDriver bool) {
-	r.components = components{}
+func (r *sarifRun) readTool() (hasDriver bool) {
+	r.components = map[string]component{}
 	r.Object(func(key string) {
 		switch key {
 		case "driver":
-			hasDriver = r.component(driver)
+			hasDriver = r.readComponent(driver)
 		case "extensions":
-			r.Array(func(index int) { r.component(component(index)) })
+			r.Array(func(index int) { r.readComponent(component(index)) })
 		}
 	})
 	return hasDriver
 }
 
-func (r *run) component(c component) bool {
+// readComponent reads the driver or an extension, and reports whether it is present.
+func (r *sarifRun) readComponent(owner component) bool {
 	return r.Object(func(key string) {
 		switch key {
 		case "guid":
-			guid := r.guid()
-			r.retain(guid)
-			r.components[guid] = c
+			guid := r.readGUID()
+			r.countRetained(guid)
+			r.components[guid] = owner
 		case "rules":
-			r.Array(func(index int) { r.descriptor(&r.rules, c, index) })
+			r.Array(func(index int) { r.readDescriptor(&r.rules, owner, index) })
 		case "notifications":
-			r.Array(func(index int) { r.descriptor(&r.notices, c, index) })
+			r.Array(func(index int) { r.readDescriptor(&r.notifications, owner, index) })
 		}
 	})
 }
 
-func (r *run) descriptor(in *catalog, c component, index int) {
-	d := &descriptor{level: levelWarning}
+// readDescriptor reads a rule or a notification, and adds it to a catalog under each of its keys.
+func (r *sarifRun) readDescriptor(catalog *catalog, owner component, index int) {
+	added := &descriptor{defaultLevel: levelWarning}
 	guid := ""
 	r.Object(func(key string) {
 		switch key {
 		case "id":
-			d.id = r.Text()
+			added.id = r.Text()
 		case "guid":
-			guid = r.guid()
+			guid = r.readGUID()
 		case "defaultConfiguration":
-			r.Member("level", func() { d.level = cmp.Or(r.level(), d.level) })
+			r.Member("level", func() {
+				if stated := r.readLevel(); stated != levelUnset {
+					added.defaultLevel = stated
+				}
+			})
 		}
 	})
-	r.retain(d.id, guid)
-	if in.descriptors == nil {
-		in.descriptors = map[address]*descriptor{}
+	r.countRetained(added.id, guid)
+
+	catalog.add(descriptorKey{component: owner, position: index + 1}, added)
+	if added.id != "" {
+		catalog.add(descriptorKey{component: owner, id: added.id}, added)
+		catalog.add(descriptorKey{component: anyComponent, id: added.id}, added)
 	}
-	for _, a := range []address{
-		{c, index + 1, "", ""},
-		{c, 0, d.id, ""},
-		{c, 0, "", guid},
-		{anyComponent, 0, d.id, ""},
-	} {
-		// Rules may share an id, which then means the most severe.
-		if other := in.descriptors[a]; a != (address{component: a.component}) &&
-			(other == nil || other.level < d.level) {
-			in.descriptors[a] = d
-		}
+	if guid != "" {
+		catalog.add(descriptorKey{component: owner, guid: guid}, added)
 	}
 }
 
-func (r *run) override(in *catalog, invocation int) {
-	o := override{use: use{noReference, invocation}}
+// add files a descriptor under a key. Rules may share an ID, which then means the most severe of them.
+func (c *catalog) add(key descriptorKey, added *descriptor) {
+	if c.descriptors == nil {
+		c.descriptors = map[descriptorKey]*descriptor{}
+	}
+	existing := c.descriptors[key]
+	if existing == nil || existing.defaultLevel < added.defaultLevel {
+		c.descriptors[key] = added
+	}
+}
+
+func (r *sarifRun) readOverride(catalog *catalog, invocation int) {
+	added := override{descriptorUsage: descriptorUsage{reference: noReference, invocation: invocation}}
 	r.Object(func(key string) {
 		switch key {
 		case "descriptor":
-			r.reference(&o.reference)
+			r.readReference(&added.reference)
 		case "configuration":
-			r.Member("level", func() { o.level = r.level() })
+			r.Member("level", func() { added.level = r.readLevel() })
 		}
 	})
-	r.retain(o.id, o.guid, o.componentGUID)
-	in.overrides = append(in.overrides, o)
+	r.countRetained(added.id, added.guid, added.componentGUID)
+	catalog.overrides = append(catalog.overrides, added)
 }
 
-func (r *run) reference(ref *reference) {
+func (r *sarifRun) readReference(ref *reference) {
 	r.Object(func(key string) {
 		switch key {
 		case "id":
@@ -164,118 +184,138 @@ func (r *run) reference(ref *reference) {
 		case "index":
 			ref.setIndex(r.Index())
 		case "guid":
-			ref.guid = r.guid()
+			ref.guid = r.readGUID()
 		case "toolComponent":
 			r.Object(func(key string) {
 				switch key {
 				case "index":
 					ref.componentIndex = r.Index()
 				case "guid":
-					ref.componentGUID = r.guid()
+					ref.componentGUID = r.readGUID()
 				}
 			})
 		}
 	})
 }
 
-func (r *run) guid() string { return strings.ToLower(r.Text()) }
+func (r *sarifRun) readGUID() string { return strings.ToLower(r.Text()) }
 
-func (r *run) level() level {
+func (r *sarifRun) readLevel() level {
 	name := r.Text()
 	index := slices.Index(levelNames, name)
 	if index < 0 {
 		r.Failf("%.24q is not a level: those are error, warning, note and none", name)
+		return levelUnset
 	}
-	return level(max(index, 0))
+	return level(index)
 }
 
-func (r *run) postpone(in *catalog, u use) {
-	if in.pending == nil {
-		in.pending = map[use]int{}
+// addPending records a result or a notification that is counted when the run ends.
+func (r *sarifRun) addPending(catalog *catalog, usage descriptorUsage) {
+	if catalog.pending == nil {
+		catalog.pending = map[descriptorUsage]int{}
 	}
-	in.pending[u]++
-	if in.pending[u] == 1 {
-		r.retain(u.id, u.guid, u.componentGUID)
-		in.order = append(in.order, u)
+	catalog.pending[usage]++
+	if catalog.pending[usage] == 1 {
+		r.countRetained(usage.id, usage.guid, usage.componentGUID)
+		catalog.pendingOrder = append(catalog.pendingOrder, usage)
 	}
 }
 
-func (r *run) retain(names ...string) {
-	r.retained += entrySize
+// countRetained accounts for the memory of one entry with some strings, and fails the scan beyond maxRetained.
+func (r *sarifRun) countRetained(names ...string) {
+	r.retainedBytes += entrySize
 	for _, name := range names {
-		r.retained += len(name)
+		r.retainedBytes += len(name)
 	}
-	if r.retained > maxRetained {
+	if r.retainedBytes > maxRetained {
 		r.Failf("a run's rules take more than %d MiB", maxRetained>>20)
 	}
 }
 
-// settle counts what was postponed: by the invocation's override, else by the
-// descriptor's default, else as a warning (§3.27.10).
-func (r *run) settle(in *catalog, levels *Levels) {
-	type setting struct {
-		invocation int
-		descriptor *descriptor
-		id         string // Stands in for a descriptor that the tool left out.
+// overrideKey identifies a rule or a notification within one invocation.
+type overrideKey struct {
+	invocation int
+	descriptor *descriptor
+	// id is set only if the tool gives no descriptor.
+	id string
+}
+
+func newOverrideKey(usage descriptorUsage, found *descriptor) overrideKey {
+	if found != nil {
+		return overrideKey{invocation: usage.invocation, descriptor: found}
 	}
-	settingOf := func(u use, d *descriptor) setting {
-		if d != nil {
-			return setting{u.invocation, d, ""}
+	return overrideKey{invocation: usage.invocation, id: usage.id}
+}
+
+// countPending adds a catalog's pending entries to levels. An entry gets the level of its invocation's override, or
+// else its descriptor's default level, or else the level warning (§3.27.10).
+func (r *sarifRun) countPending(catalog *catalog, levels *Levels) {
+	overridden := map[overrideKey]level{}
+	for _, override := range catalog.overrides {
+		found := r.findDescriptor(catalog, override.reference)
+		if found != nil || override.id != "" {
+			key := newOverrideKey(override.descriptorUsage, found)
+			overridden[key] = max(overridden[key], override.level)
 		}
-		return setting{u.invocation, nil, u.id}
 	}
-	overridden := map[setting]level{}
-	for _, o := range in.overrides {
-		if d := r.find(in, o.reference); d != nil || o.id != "" {
-			key := settingOf(o.use, d)
-			overridden[key] = max(overridden[key], o.level)
-		}
-	}
-	for _, u := range in.order {
-		count := in.pending[u]
-		fallback := levelWarning
-		d := r.find(in, u.reference)
+
+	for _, usage := range catalog.pendingOrder {
+		count := catalog.pending[usage]
+		defaultLevel := levelWarning
+		found := r.findDescriptor(catalog, usage.reference)
 		switch {
-		case d != nil:
-			fallback = d.level
-		case u.index >= 0 || u.guid != "":
-			r.Failf("a level is left to a rule that the run does not describe (id %.40q, index %d)", u.id, u.index)
+		case found != nil:
+			defaultLevel = found.defaultLevel
+		case usage.index >= 0 || usage.guid != "":
+			r.Failf("a level is left to a rule that the run does not describe (id %.40q, index %d)",
+				usage.id, usage.index)
 		}
-		if u.invocation >= r.invocations {
-			r.Failf("a result names invocation %d, which the run lacks", u.invocation)
+		if usage.invocation >= r.invocations {
+			r.Failf("a result names invocation %d, which the run lacks", usage.invocation)
 		}
-		if u.invocation < 0 && r.invocations == 1 {
-			u.invocation = 0 // §3.48.6
+		// A result that names no invocation belongs to the only one (§3.48.6).
+		if usage.invocation < 0 && r.invocations == 1 {
+			usage.invocation = 0
 		}
-		levels.add(cmp.Or(overridden[settingOf(u, d)], fallback), count)
+		key := newOverrideKey(usage, found)
+		levels.add(cmp.Or(overridden[key], defaultLevel), count)
 	}
 }
 
-// find returns the descriptor that a reference means, or nil (§3.52.3). The
-// standard looks up by index and GUID alone, but many tools give only an id.
-func (r *run) find(in *catalog, ref reference) *descriptor {
-	c := driver
-	wider := anyComponent
-	if ref.componentIndex >= 0 {
-		c = component(ref.componentIndex)
-		wider = component(ref.componentIndex)
-	} else if named, found := r.components[ref.componentGUID]; found && ref.componentGUID != "" {
-		c = named
-		wider = named
+// findDescriptor returns the descriptor that a reference points to, or nil (§3.52.3). The standard looks it up only by
+// index and GUID, but many tools give nothing but an ID.
+func (r *sarifRun) findDescriptor(catalog *catalog, ref reference) *descriptor {
+	// Without a component, a reference points into the driver. Its ID is then also sought in the extensions.
+	owner := driver
+	fallback := anyComponent
+	if named, found := r.componentOf(ref); found {
+		owner = named
+		fallback = named
 	}
-	// An id may add one component to its rule's (§3.52.4).
-	parent := ref.id[:max(0, strings.LastIndexByte(ref.id, '/'))]
-	indexed := in.descriptors[address{component: c, position: ref.index + 1}]
-	// A bare index may be into an extension (§3.27.7), which the id gives away.
-	if indexed != nil && (ref.id == "" || indexed.id == ref.id || indexed.id == parent) {
-		return indexed
+	// A reference's ID may be the rule's ID with one more segment, such as "E/md5" for "E" (§3.52.4).
+	parentID := ref.id[:max(0, strings.LastIndexByte(ref.id, '/'))]
+
+	// An index without a component may point into an extension (§3.27.7). The IDs then do not match.
+	byIndex := catalog.descriptors[descriptorKey{component: owner, position: ref.index + 1}]
+	if byIndex != nil && (ref.id == "" || byIndex.id == ref.id || byIndex.id == parentID) {
+		return byIndex
 	}
 	return cmp.Or(
-		in.descriptors[address{component: c, guid: ref.guid}],
-		in.descriptors[address{component: c, id: ref.id}],
-		in.descriptors[address{component: c, id: parent}],
-		in.descriptors[address{component: wider, id: ref.id}],
-		in.descriptors[address{component: wider, id: parent}],
-		indexed,
+		catalog.descriptors[descriptorKey{component: owner, guid: ref.guid}],
+		catalog.descriptors[descriptorKey{component: owner, id: ref.id}],
+		catalog.descriptors[descriptorKey{component: owner, id: parentID}],
+		catalog.descriptors[descriptorKey{component: fallback, id: ref.id}],
+		catalog.descriptors[descriptorKey{component: fallback, id: parentID}],
+		byIndex,
 	)
+}
+
+// componentOf returns the component that a reference names by its index or its GUID.
+func (r *sarifRun) componentOf(ref reference) (named component, found bool) {
+	if ref.componentIndex >= 0 {
+		return component(ref.componentIndex), true
+	}
+	named, found = r.components[ref.componentGUID]
+	return named, found && ref.componentGUID != ""
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// sarif returns a log whose tool comes after the run's other members.
+// sarif returns a log of one run with the given members. The tool comes last, so that rules are used before they
+// are described.
 func sarif(members string) string {
 	return `{"runs": [{` + members + `, "tool": {
 		"driver": {"notifications": [{"id": "crash", "defaultConfiguration": {"level": "error"}}], "rules": [
@@ -28,11 +29,12 @@ const overrides = `"invocations": [{"executionSuccessful": true, "ruleConfigurat
 	{"descriptor": {"id": "E"}, "configuration": {"enabled": true}}]}]`
 
 func TestSARIFLevels(t *testing.T) {
+	// Each log has its result twice.
 	failure := Levels{Errors: 2}
 	warning := Levels{Warnings: 2}
 	note := Levels{Notes: 2}
 	none := Levels{}
-	second := strings.Replace(overrides, "[", "[{},", 1)
+	inSecondInvocation := strings.Replace(overrides, "[", "[{},", 1)
 	for _, test := range []struct {
 		invocations, result string
 		want                Levels
@@ -63,24 +65,25 @@ func TestSARIFLevels(t *testing.T) {
 		{overrides, `"ruleId": "N", "level": "note"`, note},
 		{overrides, `"ruleId": "E"`, failure},
 		{overrides, `"ruleId": "undescribed"`, failure},
-		{second, `"ruleId": "N"`, note},
-		{second, `"ruleId": "N", "provenance": {"invocationIndex": 0}`, note},
-		{second, `"ruleId": "N", "provenance": {"invocationIndex": 1}`, failure},
+		{inSecondInvocation, `"ruleId": "N"`, note},
+		{inSecondInvocation, `"ruleId": "N", "provenance": {"invocationIndex": 0}`, note},
+		{inSecondInvocation, `"ruleId": "N", "provenance": {"invocationIndex": 1}`, failure},
 	} {
 		members := fmt.Sprintf(`"results": [{%s}, {%[1]s}], %s`, test.result, test.invocations)
-		if diff := cmp.Diff(Summary{SARIF: &test.want}, summarize(KindSARIF, sarif(strings.TrimSuffix(members, ", ")))); diff != "" {
+		got := summarize(KindSARIF, sarif(strings.TrimSuffix(members, ", ")))
+		if diff := cmp.Diff(Summary{SARIF: &test.want}, got); diff != "" {
 			t.Errorf("%s: %s", members, diff)
 		}
 	}
 }
 
 func TestSARIFProblems(t *testing.T) {
-	invoked := func(members string) string { return sarif(`"results": [], "invocations": [{` + members + `}]`) }
+	withInvocation := func(members string) string { return sarif(`"results": [], "invocations": [{` + members + `}]`) }
 	var distinct strings.Builder
 	for i := range maxRetained / entrySize {
 		fmt.Fprintf(&distinct, `{"ruleId": "%d"},`, i)
 	}
-	for _, test := range [][2]string{
+	for _, test := range []struct{ log, cause string }{
 		{`{"version": "2.1.0"}`, "no tool ran"},
 		{`{"version": "2.1.0", "runs": null}`, "no tool ran"},
 		{`{"version": "2.1.0", "runs": []}`, "no tool ran"},
@@ -100,11 +103,11 @@ func TestSARIFProblems(t *testing.T) {
 		{sarif(`"results": [{"provenance": {"invocationIndex": 0}}]`), "which the run lacks"},
 		{sarif(`"results": [], "externalPropertyFileReferences": {"results": [{}]}`), "in another file"},
 		{sarif(`"results": [` + distinct.String() + `{}]`), "MiB"},
-		{invoked(`"executionSuccessful": false`), "executionSuccessful is false"},
-		{invoked(`"executionSuccessful": "false"`), "expected true or false"},
-		{invoked(`"toolConfigurationNotifications": [{"level": "error"}]`), "may be incomplete"},
-		{invoked(`"toolExecutionNotifications": [{"descriptor": {"id": "crash"}}]`), "may be incomplete"},
+		{withInvocation(`"executionSuccessful": false`), "executionSuccessful is false"},
+		{withInvocation(`"executionSuccessful": "false"`), "expected true or false"},
+		{withInvocation(`"toolConfigurationNotifications": [{"level": "error"}]`), "may be incomplete"},
+		{withInvocation(`"toolExecutionNotifications": [{"descriptor": {"id": "crash"}}]`), "may be incomplete"},
 	} {
-		refused(t, test[0], summarize(KindSARIF, test[0]), test[1])
+		checkRefused(t, test.log, summarize(KindSARIF, test.log), test.cause)
 	}
 }

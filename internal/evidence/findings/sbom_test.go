@@ -49,6 +49,6 @@ func TestSBOMProblems(t *testing.T) {
 		"<html><body>404</body></html>":  "another kind",
 		`{"bomFormat":1, "bomFormat":2}`: "repeated",
 	} {
-		refused(t, text, summarize(KindSBOM, text), cause)
+		checkRefused(t, text, summarize(KindSBOM, text), cause)
 	}
 }

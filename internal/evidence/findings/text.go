@@ -13,24 +13,25 @@ import (
 )
 
 const (
-	// maxHead is how far into a file its format has to show.
+	// maxHead is how many bytes at the start of a file are used to detect its format.
 	maxHead = 64 << 10
-	// maxLine is the most bytes in a line of a format that is made of lines.
+	// maxLine is the most bytes in a line of a line-based format.
 	maxLine = 1 << 20
 )
 
-var errMidLine = errors.New("it is cut short: the last line has no line break")
+var errTruncatedLine = errors.New("it is cut short: the last line has no line break")
 
-// decode returns a file's text, and how that starts after any blank space.
-// The head is valid until the text is read.
-func decode(content io.Reader) (text io.Reader, head []byte, err error) {
+// decodeText returns a file's content as UTF-8, following its byte order mark. It also returns the head of that text,
+// without the white space around it. The head is valid until the text is read.
+func decodeText(content io.Reader) (text io.Reader, head []byte, err error) {
 	buffered := bufio.NewReaderSize(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), maxHead)
 	head, err = buffered.Peek(maxHead)
-	head = bytes.TrimSpace(head)
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
+	isWholeFile := errors.Is(err, io.EOF)
+	if err != nil && !isWholeFile {
 		return nil, nil, err
-	case err != nil && len(head) == 0:
+	}
+	head = bytes.TrimSpace(head)
+	if isWholeFile && len(head) == 0 {
 		return nil, nil, errors.New("it is empty")
 	}
 	return buffered, head, nil
@@ -45,40 +46,49 @@ func startsWith(head []byte, prefixes ...string) bool {
 	return false
 }
 
-// eachLine visits the lines that are not blank, trimmed, and says of each
-// whether a line break ends it. Then it calls end. Errors gain a line number.
-func eachLine(text io.Reader, visit func(line string, ended bool) error, end func() error) error {
+// eachLine calls visit with each line that is not blank, trimmed of white space, and then calls checkEnd. It adds the
+// line's number to any error.
+func eachLine(text io.Reader, visit func(line string, hasLineBreak bool) error, checkEnd func() error) error {
 	lines := bufio.NewReaderSize(text, maxLine)
 	for number := 1; ; number++ {
-		raw, err := lines.ReadSlice('\n')
-		last := errors.Is(err, io.EOF)
-		switch line := bytes.TrimSpace(raw); {
-		case errors.Is(err, bufio.ErrBufferFull):
-			err = fmt.Errorf("it is longer than %d bytes", maxLine)
-		case err != nil && !last:
-		case len(line) > 0:
-			err = visit(string(line), !last)
-		default:
-			err = nil
-		}
-		if err == nil && last {
-			err = end()
-		}
+		isLast, err := visitNextLine(lines, visit)
 		if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
-		if last {
-			return nil
+		if !isLast {
+			continue
 		}
+		if err := checkEnd(); err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+		return nil
 	}
 }
 
-// natural parses a whole number that is not negative and fits in so many bits.
-func natural(text, what string, bits int) (uint64, error) {
-	const maxDigits = 20 // More are zeros, of an attribute whose end may not have been kept.
-	n, err := strconv.ParseUint(text, 10, bits)
-	if err != nil || len(text) > maxDigits {
-		return 0, fmt.Errorf("%.24q is not a %s", text, what)
+// visitNextLine reads one line, and calls visit unless the line is blank.
+func visitNextLine(lines *bufio.Reader, visit func(line string, hasLineBreak bool) error) (isLast bool, err error) {
+	line, err := lines.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		return false, fmt.Errorf("it is longer than %d bytes", maxLine)
 	}
-	return n, nil
+	isLast = errors.Is(err, io.EOF)
+	if err != nil && !isLast {
+		return false, err
+	}
+	line = bytes.TrimSpace(line)
+	if len(line) == 0 {
+		return isLast, nil
+	}
+	return isLast, visit(string(line), !isLast)
+}
+
+// parseUnsigned parses a decimal integer that fits in the given number of bits. Its error calls the integer label.
+func parseUnsigned(text, label string, bits int) (uint64, error) {
+	// A longer number that fits is padded with zeros. It may be the start of an attribute that the scanner has clipped.
+	const maxDigits = 20
+	number, err := strconv.ParseUint(text, 10, bits)
+	if err != nil || len(text) > maxDigits {
+		return 0, fmt.Errorf("%.24q is not a %s", text, label)
+	}
+	return number, nil
 }

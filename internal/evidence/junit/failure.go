@@ -1,7 +1,6 @@
 package junit
 
 import (
-	"cmp"
 	"strings"
 	"unicode"
 
@@ -14,31 +13,36 @@ type Failure struct {
 	Message string `json:"message,omitempty"`
 }
 
-func (r *reader) fail(test, message, detail string) {
-	s := r.summary
-	s.Tests++
-	s.Failed++
-	if len(s.Failures) < r.limit {
-		s.Failures = append(s.Failures, Failure{Test: printable(test), Message: message})
-		s.Details = append(s.Details, detail)
+// addFailure counts a failed test, and lists it if the summary has room.
+func (r *reader) addFailure(test, message, detail string) {
+	summary := r.summary
+	summary.Tests++
+	summary.Failed++
+	if len(summary.Failures) < r.maxFailures {
+		summary.Failures = append(summary.Failures, Failure{Test: printable(test), Message: message})
+		summary.Details = append(summary.Details, detail)
 	}
 }
 
-// message reads a failure's element, if there is room for the failure.
-func (r *reader) message() (message, detail string) {
-	if len(r.summary.Failures) >= r.limit {
+// readFailure reads a failure's element, and returns a message of one line and the whole text. It reads nothing if the
+// summary has no room for another failure.
+func (r *reader) readFailure() (message, detail string) {
+	if len(r.summary.Failures) >= r.maxFailures {
 		return "", ""
 	}
-	stated := r.Attr("message")
+	attribute := r.Attr("message")
 	text := r.Text()
-	// Go's converters give every failure this message.
-	message = firstLine(stated)
+	message = firstLine(attribute)
+	// The converters for Go's tests give every failure the message "Failed".
 	if message == "" || message == "Failed" {
-		message = cmp.Or(firstLine(text), message)
+		if line := firstLine(text); line != "" {
+			message = line
+		}
 	}
-	return message, stated + "\n" + text
+	return message, attribute + "\n" + text
 }
 
+// testName joins a test's class and name, unless the name already starts with the class.
 func testName(class, name string) string {
 	if strings.HasPrefix(name, class) {
 		return name
@@ -46,6 +50,7 @@ func testName(class, name string) string {
 	return class + " " + name
 }
 
+// firstLine returns the first line of a text that is neither blank nor a progress line of `go test`.
 func firstLine(text string) string {
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(printable(line))
@@ -56,12 +61,13 @@ func firstLine(text string) string {
 	return ""
 }
 
-// printable removes what a terminal would act on.
+// printable removes escape sequences from a text, and replaces control characters and invalid UTF-8.
 func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+	text = ansi.Strip(strings.ToValidUTF8(text, "\uFFFD"))
+	return strings.Map(func(char rune) rune {
+		if unicode.IsControl(char) {
 			return ' '
 		}
-		return r
-	}, ansi.Strip(strings.ToValidUTF8(text, "\uFFFD")))
+		return char
+	}, text)
 }

@@ -13,133 +13,146 @@ import (
 )
 
 const (
-	// maxClaim is the largest count that a suite may state.
-	maxClaim = 100_000_000
-	// jestRoot is the name that jest-junit gives a report, unless told another.
+	// maxStatedCount is the largest count that a suite's attribute may give.
+	maxStatedCount = 100_000_000
+	// jestRoot is the name that jest-junit gives a report by default.
 	jestRoot = "jest tests"
 )
 
-// Summary is what one or more reports say.
+// Summary holds the counts and the first failures of one or more reports.
 type Summary struct {
-	// Tests includes the failed and the skipped.
+	// Tests counts all tests, including the failed and the skipped.
 	Tests   int
 	Failed  int
 	Skipped int
-	// Failures holds the first of the failed tests. A failure that a suite
-	// only counts has no name, and is not here.
+	// Failures lists the first failed tests. It leaves out failures that a suite only counts, as they have no name.
 	Failures []Failure
-	// Details holds for each of those the start of all that is said of it, and then
-	// the test's FILE:LINE if that is given. They are not printable.
+	// Details holds a text for each entry of Failures: the start of the failure's message and output, and then the
+	// test's FILE:LINE if the report gives it. The texts may contain control characters.
 	Details []string
 }
 
-// Read adds a report to the summary, and keeps up to limit failures in all.
-// It streams. After an error, the summary holds the tests up to there.
-func (s *Summary) Read(r io.Reader, limit int) error {
+// Read adds a report to the summary, which lists up to maxFailures failures in all. It reads the report as a stream.
+// After an error, the summary includes the tests that came before the error.
+func (s *Summary) Read(content io.Reader, maxFailures int) error {
 	report := reader{
-		Scanner: xmlscan.New(transform.NewReader(r, unicode.BOMOverride(transform.Nop))),
-		summary: s,
-		limit:   limit,
+		Scanner:     xmlscan.New(transform.NewReader(content, unicode.BOMOverride(transform.Nop))),
+		summary:     s,
+		maxFailures: maxFailures,
 	}
 	if root := report.Root(); root != "testsuites" && root != "testsuite" {
 		report.Failf("it holds no test suite: its root is <%.40s>", root)
 	}
 	report.isJest = report.Attr("name") == jestRoot
-	before := s.Tests
-	statesSkips := report.claim("skipped") > 0
-	report.suite(false)
-	// With no test shown and no word of skips, it is a report of totals only, whose outcomes are not known.
-	if report.unlisted > 0 && s.Tests-before == report.unlisted && !statesSkips {
+	statesSkips := report.countAttr("skipped") > 0
+	testsBefore := s.Tests
+
+	report.readSuite(true)
+
+	// A report that lists no test and states no skips has only totals, so the outcomes of its tests are not known.
+	if report.unlisted > 0 && s.Tests-testsBefore == report.unlisted && !statesSkips {
 		report.Failf("a suite counts %d tests and shows none", report.unlisted)
 	}
 	return report.Close()
 }
 
+// reader reads one report. Its scanner keeps the first error.
 type reader struct {
 	*xmlscan.Scanner
-	summary *Summary
-	limit   int
-	isJest  bool
-	// attempts counts the failures seen the way that suites do: Surefire's
-	// include each rerun, even of a test that passed in the end.
-	attempts int
-	// unlisted counts the tests of the suites that show none of theirs.
+	summary     *Summary
+	maxFailures int
+	isJest      bool
+	// failedAttempts counts failures as the attributes of suites count them. Surefire's attributes include each rerun,
+	// even of a test that passed in the end.
+	failedAttempts int
+	// unlisted counts the tests of the suites that list none of their tests.
 	unlisted int
 }
 
-// suite reads a suite, and believes the worse of its attributes and its cases.
-func (r *reader) suite(isInner bool) {
-	s := r.summary
+// statedCounts holds the counts that a suite gives in its attributes.
+type statedCounts struct {
+	tests int
+	// failures includes errors.
+	failures int
+	skipped  int
+}
+
+// readSuite reads a suite. Where the suite's attributes and its test cases disagree, the worse outcome counts.
+func (r *reader) readSuite(isRoot bool) {
+	summary := r.summary
 	name := r.Attr("name")
-	tests := r.claim("tests")
-	failures := r.claim("failures") + r.claim("errors")
-	skips := r.claim("skipped")
-	statesTests := r.Attr("tests") != ""
-	before := *s
-	attemptsBefore := r.attempts
-	r.Children(func(child string) { r.member(name, child) })
+	stated := statedCounts{
+		tests:    r.countAttr("tests"),
+		failures: r.countAttr("failures") + r.countAttr("errors"),
+		skipped:  r.countAttr("skipped"),
+	}
+	isJestSuite := r.isJest && name != jestRoot && r.Attr("tests") != ""
+	before := *summary
+	attemptsBefore := r.failedAttempts
+	r.Children(func(child string) { r.readChild(name, child) })
 	if r.Err() != nil {
 		return
 	}
 
-	unseen := max(0, failures-(r.attempts-attemptsBefore))
-	r.attempts += unseen
-	s.Tests += unseen
-	s.Failed += unseen
+	// Each failure that the suite states but does not list counts as a further test.
+	unlistedFailures := max(0, stated.failures-(r.failedAttempts-attemptsBefore))
+	r.failedAttempts += unlistedFailures
+	summary.Tests += unlistedFailures
+	summary.Failed += unlistedFailures
 
-	cases := s.Tests - before.Tests
-	skipped := s.Skipped - before.Skipped
-	passed := cases - skipped - (s.Failed - before.Failed)
-	if cases == 0 && tests > skips {
-		if !isInner {
-			r.Failf("a suite counts %d tests and shows none", tests)
+	tests := summary.Tests - before.Tests
+	skipped := summary.Skipped - before.Skipped
+	passed := tests - skipped - (summary.Failed - before.Failed)
+	if tests == 0 && stated.tests > stated.skipped {
+		if isRoot {
+			r.Failf("a suite counts %d tests and shows none", stated.tests)
 		}
-		// Mocha writes a suite that was skipped whole like this.
-		r.unlisted += tests
-		skips = tests
+		// Mocha writes a suite that was skipped as a whole with a count, but without test cases.
+		r.unlisted += stated.tests
+		stated.skipped = stated.tests
 	}
-	// Skips that are only counted are first those that have no case.
-	unseen = max(0, skips-skipped)
-	caseless := min(unseen, max(0, tests-cases))
-	demoted := unseen - caseless
-	if r.isJest && name != jestRoot && statesTests {
-		// jest-junit writes a todo like a pass, but leaves it out of the count.
-		demoted = max(demoted, passed-max(0, tests-failures-skips))
+
+	// Skips that are stated but not listed go first to the stated tests that have no test case. The remaining skips
+	// go to test cases that seemed to pass.
+	unlistedSkips := max(0, stated.skipped-skipped)
+	skipsWithoutCase := min(unlistedSkips, max(0, stated.tests-tests))
+	skipsAmongPassed := unlistedSkips - skipsWithoutCase
+	if isJestSuite {
+		// jest-junit lists a todo like a test that passed, but leaves it out of the suite's count.
+		statedPassed := max(0, stated.tests-stated.failures-stated.skipped)
+		skipsAmongPassed = max(skipsAmongPassed, passed-statedPassed)
 	}
-	s.Tests += caseless
-	s.Skipped += caseless + min(demoted, passed)
+	summary.Tests += skipsWithoutCase
+	summary.Skipped += skipsWithoutCase + min(skipsAmongPassed, passed)
 }
 
-func (r *reader) member(suite, name string) {
-	switch name {
+// readChild reads an element within the suite or test case called parentName.
+func (r *reader) readChild(parentName, element string) {
+	switch element {
 	case "testsuite", "testsuites":
-		r.suite(true)
+		r.readSuite(false)
 	case "testcase":
-		r.testCase()
+		r.readTestCase()
 	case "failure", "error":
-		// Such as a suite's setup: it counts as a test of its own.
-		r.attempts++
-		message, detail := r.message()
-		r.fail(suite, message, detail)
+		// A failure that belongs to no test case, as in a suite's setup, counts as a test of its own.
+		r.failedAttempts++
+		message, detail := r.readFailure()
+		r.addFailure(parentName, message, detail)
 	case "system-out", "system-err", "properties":
 	default:
-		r.Children(func(child string) { r.member(suite, child) })
+		// An unknown element may wrap test cases or failures.
+		r.Children(func(child string) { r.readChild(parentName, child) })
 	}
 }
 
-func (r *reader) testCase() {
+func (r *reader) readTestCase() {
 	name := testName(r.Attr("classname"), r.Attr("name"))
-	var failed, skipped bool
-	// CTest and GoogleTest may give the outcome in an attribute alone.
-	switch cmp.Or(r.Attr("result"), r.Attr("status")) {
-	case "fail", "failed", "failure", "error":
-		failed = true
-	case "notrun", "disabled", "skipped", "suppressed":
-		skipped = true
-	}
-	var message, detail string
 	file := r.Attr("file")
-	line := cmp.Or(r.Attr("line"), "1")
+	line := r.Attr("line")
+	failed, skipped := r.outcomeAttr()
+
+	var message, detail string
+	// A suite counts at most one failure and one error for a test case, but each of its reruns.
 	var failures, errors, reruns int
 	r.Children(func(child string) {
 		switch child {
@@ -150,28 +163,32 @@ func (r *reader) testCase() {
 		case "rerunFailure", "rerunError":
 			reruns++
 		case "flakyFailure", "flakyError":
-			r.attempts++
+			// The test has passed in a later attempt.
+			r.failedAttempts++
 			return
 		case "skipped":
 			skipped = true
 			return
 		default:
-			r.member(name, child)
+			r.readChild(name, child)
 			return
 		}
 		failed = true
 		if message == "" {
-			message, detail = r.message()
+			message, detail = r.readFailure()
 		}
 	})
+	if r.Err() != nil {
+		return
+	}
+
 	switch {
-	case r.Err() != nil:
 	case failed:
-		r.attempts += max(1, failures+errors+reruns)
+		r.failedAttempts += max(1, failures+errors+reruns)
 		if file != "" {
-			detail += "\n" + file + ":" + line
+			detail += "\n" + file + ":" + cmp.Or(line, "1")
 		}
-		r.fail(name, message, detail)
+		r.addFailure(name, message, detail)
 	case skipped:
 		r.summary.Tests++
 		r.summary.Skipped++
@@ -180,13 +197,33 @@ func (r *reader) testCase() {
 	}
 }
 
-// claim reads a count from an attribute. An absent one is 0.
-func (r *reader) claim(attribute string) int {
-	text := cmp.Or(r.Attr(attribute), "0")
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 0 || n > maxClaim || len(text) >= xmlscan.MaxValue {
+// outcomeAttr returns the outcome that a test case gives in an attribute. CTest and GoogleTest may give no other.
+func (r *reader) outcomeAttr() (failed, skipped bool) {
+	outcome := r.Attr("result")
+	if outcome == "" {
+		outcome = r.Attr("status")
+	}
+	switch outcome {
+	case "fail", "failed", "failure", "error":
+		return true, false
+	case "notrun", "disabled", "skipped", "suppressed":
+		return false, true
+	default:
+		return false, false
+	}
+}
+
+// countAttr returns the count in an attribute, or 0 if the attribute is absent.
+func (r *reader) countAttr(attribute string) int {
+	text := r.Attr(attribute)
+	if text == "" {
+		return 0
+	}
+	count, err := strconv.Atoi(text)
+	mayBeClipped := len(text) >= xmlscan.MaxValue
+	if err != nil || count < 0 || count > maxStatedCount || mayBeClipped {
 		r.Failf("%s=%.24q is not a plausible count", attribute, text)
 		return 0
 	}
-	return n
+	return count
 }

@@ -54,26 +54,38 @@ func TestReadKeepsWhatCameBeforeTheDamage(t *testing.T) {
 }
 
 func TestReadCounts(t *testing.T) {
-	for text, want := range map[string][3]int{ // Tests, failed, skipped.
-		`<testsuite><testcase/><error/></testsuite>`:                                                          {2, 1, 0},
-		`<testsuites><failure/><testsuite errors="1"><error/></testsuite></testsuites>`:                       {2, 2, 0},
-		`<testsuite failures="2" errors="1"><testcase><failure/></testcase></testsuite>`:                      {3, 3, 0},
-		`<testsuites failures="2"><testsuite failures="2"><testcase/></testsuite></testsuites>`:               {3, 2, 0},
-		`<testsuite tests="1" failures="0"><testcase><failure/><failure/></testcase></testsuite>`:             {1, 1, 0},
-		`<testsuite failures="1" errors="1"><testcase><failure/><error/></testcase></testsuite>`:              {1, 1, 0},
-		`<testsuite><testcase><skipped/><error/></testcase></testsuite>`:                                      {1, 1, 0},
-		`<testsuite><testcase><rerunFailure/></testcase></testsuite>`:                                         {1, 1, 0},
-		`<testsuite><testcase status="fail"/><testcase status="notrun"/><testcase status="run"/></testsuite>`: {3, 1, 1},
-		`<testsuite tests="2" skipped="1"><testcase/><testcase/></testsuite>`:                                 {2, 0, 1},
-		`<testsuite tests="2" skipped="1"><testcase/></testsuite>`:                                            {2, 0, 1},
-		`<testsuites><testsuite tests="2"/><testsuite><testcase/></testsuite></testsuites>`:                   {3, 0, 2},
-		`<testsuite tests="900"><testcase/></testsuite>`:                                                      {1, 0, 0},
-		`<testsuite><group><testcase><steps><failure/></steps></testcase></group></testsuite>`:                {2, 1, 0},
-		`<testsuite><testcase><system-out><![CDATA[<failure/>]]></system-out></testcase></testsuite>`:         {1, 0, 0},
-	} {
-		var s Summary
-		if err := s.Read(strings.NewReader(text), 1); err != nil || [3]int{s.Tests, s.Failed, s.Skipped} != want {
-			t.Errorf("%s: got %+v, %v, want %v", text, s, err, want)
+	type counts struct{ tests, failed, skipped int }
+	tests := []struct {
+		report string
+		want   counts
+	}{
+		{`<testsuite><testcase/><error/></testsuite>`, counts{2, 1, 0}},
+		{`<testsuites><failure/><testsuite errors="1"><error/></testsuite></testsuites>`, counts{2, 2, 0}},
+		{`<testsuite failures="2" errors="1"><testcase><failure/></testcase></testsuite>`, counts{3, 3, 0}},
+		{`<testsuites failures="2"><testsuite failures="2"><testcase/></testsuite></testsuites>`, counts{3, 2, 0}},
+		{`<testsuite tests="1" failures="0"><testcase><failure/><failure/></testcase></testsuite>`, counts{1, 1, 0}},
+		{`<testsuite failures="1" errors="1"><testcase><failure/><error/></testcase></testsuite>`, counts{1, 1, 0}},
+		{`<testsuite><testcase><skipped/><error/></testcase></testsuite>`, counts{1, 1, 0}},
+		{`<testsuite><testcase><rerunFailure/></testcase></testsuite>`, counts{1, 1, 0}},
+		{
+			`<testsuite><testcase status="fail"/><testcase status="notrun"/><testcase status="run"/></testsuite>`,
+			counts{3, 1, 1},
+		},
+		{`<testsuite tests="2" skipped="1"><testcase/><testcase/></testsuite>`, counts{2, 0, 1}},
+		{`<testsuite tests="2" skipped="1"><testcase/></testsuite>`, counts{2, 0, 1}},
+		{`<testsuites><testsuite tests="2"/><testsuite><testcase/></testsuite></testsuites>`, counts{3, 0, 2}},
+		{`<testsuite tests="900"><testcase/></testsuite>`, counts{1, 0, 0}},
+		{`<testsuite><group><testcase><steps><failure/></steps></testcase></group></testsuite>`, counts{2, 1, 0}},
+		{
+			`<testsuite><testcase><system-out><![CDATA[<failure/>]]></system-out></testcase></testsuite>`,
+			counts{1, 0, 0},
+		},
+	}
+	for _, test := range tests {
+		var got Summary
+		err := got.Read(strings.NewReader(test.report), 1)
+		if err != nil || (counts{got.Tests, got.Failed, got.Skipped}) != test.want {
+			t.Errorf("%s: got %+v, %v, want %+v", test.report, got, err, test.want)
 		}
 	}
 }
@@ -81,29 +93,31 @@ func TestReadCounts(t *testing.T) {
 // Tests may share a name, so a later pass must not hide a failure.
 func TestReadCountsEachCaseOfARetriedTest(t *testing.T) {
 	const text = `<testsuite><testcase name="a"><failure/></testcase><testcase name="a"/></testsuite>`
-	var s Summary
-	if err := s.Read(strings.NewReader(text), 1); err != nil || s.Tests != 2 || s.Failed != 1 {
-		t.Errorf("got %+v, %v", s, err)
+	var got Summary
+	if err := got.Read(strings.NewReader(text), 1); err != nil || got.Tests != 2 || got.Failed != 1 {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
-func TestReadTakesEscapesAndPassesNoneOn(t *testing.T) {
-	const text = "<testsuite><testcase name='a&#27;[2Jb'><failure>\x1b[31mred&#x1b;[0m\x00\xff</failure></testcase></testsuite>"
+func TestReadAcceptsAndRemovesEscapeSequences(t *testing.T) {
+	const text = "<testsuite><testcase name='a&#27;[2Jb'>" +
+		"<failure>\x1b[31mred&#x1b;[0m\x00\xff</failure></testcase></testsuite>"
 	var got Summary
-	if err := got.Read(strings.NewReader(text), 1); err != nil ||
-		!reflect.DeepEqual(got.Failures, []Failure{{"ab", "red \uFFFD"}}) {
+	err := got.Read(strings.NewReader(text), 1)
+	if err != nil || !reflect.DeepEqual(got.Failures, []Failure{{"ab", "red \uFFFD"}}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func FuzzRead(f *testing.F) {
 	f.Add(report)
-	f.Add(`<testsuites name="jest tests"><testsuite tests="3" failures="1" skipped="2"><testcase/><error/></testsuite></testsuites>`)
+	f.Add(`<testsuites name="jest tests"><testsuite tests="3" failures="1" skipped="2">` +
+		`<testcase/><error/></testsuite></testsuites>`)
 	f.Fuzz(func(t *testing.T, text string) {
-		var s Summary
-		_ = s.Read(strings.NewReader(text), 3)
-		if len(s.Failures) > min(3, s.Failed) || s.Failed+s.Skipped > s.Tests || s.Skipped < 0 {
-			t.Errorf("the counts disagree: %+v", s)
+		var got Summary
+		_ = got.Read(strings.NewReader(text), 3)
+		if len(got.Failures) > min(3, got.Failed) || got.Failed+got.Skipped > got.Tests || got.Skipped < 0 {
+			t.Errorf("the counts disagree: %+v", got)
 		}
 	})
 }

@@ -7,36 +7,37 @@ import (
 	"testing"
 )
 
-const document = `{"skip": [1.5e3, {"text": true}, "\"", null, {"text": []}], "te\u0078t": "a\nb", "list": [0, -1, null, 7], "ok": false}`
+const document = `{"skip": [1.5e3, {"text": true}, "\"", null, {"text": []}], ` +
+	`"te\u0078t": "a\nb", "list": [0, -1, null, 7], "ok": false}`
 
 func TestScan(t *testing.T) {
-	s := New(strings.NewReader(document))
+	scanner := New(strings.NewReader(document))
 	var got []any
-	s.Object(func(key string) {
+	scanner.Object(func(key string) {
 		switch key {
 		case "text":
-			got = append(got, s.Text())
+			got = append(got, scanner.Text())
 		case "list":
-			s.Array(func(int) { got = append(got, s.Index()) })
+			scanner.Array(func(int) { got = append(got, scanner.Index()) })
 		case "ok":
-			got = append(got, s.False())
+			got = append(got, scanner.IsFalse())
 		}
 	})
-	if err := s.Close(); err != nil || fmt.Sprint(got) != "[a\nb 0 -1 -1 7 true]" {
+	if err := scanner.Close(); err != nil || fmt.Sprint(got) != "[a\nb 0 -1 -1 7 true]" {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
 
 func check(text string) error {
-	s := New(strings.NewReader(text))
-	s.skip()
-	return s.Close()
+	scanner := New(strings.NewReader(text))
+	scanner.skipValue()
+	return scanner.Close()
 }
 
 func TestErrors(t *testing.T) {
-	var crowded strings.Builder
+	var tooManyKeys strings.Builder
 	for i := range maxKeys + 1 {
-		fmt.Fprintf(&crowded, `"%d":0,`, i)
+		fmt.Fprintf(&tooManyKeys, `"%d":0,`, i)
 	}
 	for text, want := range map[string]string{
 		"{\n\"a\": [1,":                 "line 2, byte 10: it is cut short",
@@ -48,7 +49,7 @@ func TestErrors(t *testing.T) {
 		`"\x"`:                          "bad escape",
 		"\"\n\"":                        "control character",
 		strings.Repeat("[", maxDepth+1): "deep",
-		"{" + crowded.String():          "keys",
+		"{" + tooManyKeys.String():      "keys",
 		`{"` + strings.Repeat("k", maxString+1) + `": 1}`: "longer",
 	} {
 		if err := check(text); err == nil || !strings.Contains(err.Error(), want) {
@@ -57,13 +58,16 @@ func TestErrors(t *testing.T) {
 	}
 }
 
-// FuzzScan checks that the grammar is that of encoding/json.
+// FuzzScan checks that the scanner accepts the same grammar as encoding/json.
 func FuzzScan(f *testing.F) {
 	f.Add(document)
 	f.Fuzz(func(t *testing.T, text string) {
 		err := check(text)
-		stricter := err != nil && (len(text) > maxDepth || strings.Contains(err.Error(), "repeated"))
-		if !stricter && (err == nil) != json.Valid([]byte(text)) {
+		// Unlike encoding/json, the scanner has limits, and refuses repeated keys.
+		if err != nil && (len(text) > maxDepth || strings.Contains(err.Error(), "repeated")) {
+			return
+		}
+		if (err == nil) != json.Valid([]byte(text)) {
 			t.Errorf("encoding/json disagrees with %v", err)
 		}
 	})

@@ -8,22 +8,24 @@ import (
 	"strings"
 )
 
-func (s *Scanner) skip() {
+// skipValue reads any value, and checks its syntax.
+func (s *Scanner) skipValue() {
 	switch s.Peek() {
 	case '{':
 		s.Object(func(string) {})
 	case '[':
 		s.Array(func(int) {})
 	case '"':
-		s.quoted()
+		s.scanString()
 	case 't', 'f', 'n':
-		s.False()
+		s.IsFalse()
 	default:
-		s.number()
+		s.scanNumber()
 	}
 }
 
-func (s *Scanner) null() bool {
+// acceptNull reads null if it comes next, and reports whether it did.
+func (s *Scanner) acceptNull() bool {
 	if s.Peek() != 'n' {
 		return false
 	}
@@ -31,78 +33,95 @@ func (s *Scanner) null() bool {
 	return true
 }
 
-func (s *Scanner) text() string {
-	s.quoted()
-	if len(s.scratch) > maxString {
+// readString reads a string, and returns it with its escapes decoded.
+func (s *Scanner) readString() string {
+	s.scanString()
+	if len(s.token) > maxString {
 		s.Failf("a string is longer than %d bytes", maxString)
 	}
 	if s.err != nil {
 		return ""
 	}
-	if bytes.IndexByte(s.scratch, '\\') < 0 {
-		return string(s.scratch)
+	if bytes.IndexByte(s.token, '\\') < 0 {
+		return string(s.token)
 	}
 	var text string
-	if err := json.Unmarshal([]byte(`"`+string(s.scratch)+`"`), &text); err != nil {
+	if err := json.Unmarshal([]byte(`"`+string(s.token)+`"`), &text); err != nil {
 		s.Failf("%w", err)
 	}
 	return text
 }
 
-// quoted checks a string, and leaves its start in scratch, still escaped.
-func (s *Scanner) quoted() {
+// scanString reads and checks a string. It leaves the start of the string in token, with its escapes not decoded.
+func (s *Scanner) scanString() {
 	s.expect(`"`, "a string")
-	s.scratch = s.scratch[:0]
-	for c := s.next(); c != '"' && s.err == nil; c = s.next() {
-		s.keep(c)
+	s.token = s.token[:0]
+	for {
+		char := s.readByte()
+		if char == '"' || s.err != nil {
+			return
+		}
+		s.appendToToken(char)
 		switch {
-		case c < ' ':
+		case char < ' ':
 			s.Failf("a string holds a control character")
-		case c == '\\' && s.escape(`"\/bfnrtu`) == 'u':
-			for range 4 {
-				s.escape("0123456789abcdefABCDEF")
-			}
+		case char == '\\':
+			s.scanEscape()
 		}
 	}
 }
 
-func (s *Scanner) escape(allowed string) byte {
-	c := s.next()
-	s.keep(c)
-	if strings.IndexByte(allowed, c) < 0 {
+// scanEscape reads and checks what follows a backslash.
+func (s *Scanner) scanEscape() {
+	if s.scanEscapeByte(`"\/bfnrtu`) != 'u' {
+		return
+	}
+	for range 4 {
+		s.scanEscapeByte("0123456789abcdefABCDEF")
+	}
+}
+
+// scanEscapeByte reads one byte of an escape, which must be among the allowed bytes.
+func (s *Scanner) scanEscapeByte(allowed string) byte {
+	char := s.readByte()
+	s.appendToToken(char)
+	if strings.IndexByte(allowed, char) < 0 {
 		s.Failf("a string holds a bad escape")
 	}
-	return c
+	return char
 }
 
-func (s *Scanner) keep(c byte) {
-	if len(s.scratch) <= maxString {
-		s.scratch = append(s.scratch, c)
+// appendToToken keeps up to one byte more than maxString, so that a token that is too long can be told.
+func (s *Scanner) appendToToken(char byte) {
+	if len(s.token) <= maxString {
+		s.token = append(s.token, char)
 	}
 }
 
-func (s *Scanner) number() []byte {
-	s.scratch = s.scratch[:0]
-	for strings.IndexByte("0123456789+-.eE", s.peek()) >= 0 {
-		s.keep(s.next())
+// scanNumber reads and checks a number, and leaves it in token.
+func (s *Scanner) scanNumber() {
+	s.token = s.token[:0]
+	for strings.IndexByte("0123456789+-.eE", s.peekByte()) >= 0 {
+		s.appendToToken(s.readByte())
 	}
-	if len(s.scratch) > maxString || !json.Valid(s.scratch) {
-		s.next() // At the end of the file, that is the better cause.
+	if len(s.token) > maxString || !json.Valid(s.token) {
+		// At the end of the file, this read fails first, and with the better message.
+		s.readByte()
 		s.Failf("expected a number or another JSON value")
 	}
-	return s.scratch
 }
 
-func (s *Scanner) expect(text, what string) {
+// expect reads a literal text, and otherwise fails with the given description of it.
+func (s *Scanner) expect(text, description string) {
 	for i := range len(text) {
-		if s.next() != text[i] {
-			s.Failf("expected %s", what)
+		if s.readByte() != text[i] {
+			s.Failf("expected %s", description)
 		}
 	}
 }
 
-// peek returns 0 at the end, and after an error.
-func (s *Scanner) peek() byte {
+// peekByte returns the next byte without reading it. It returns 0 at the end, and after an error.
+func (s *Scanner) peekByte() byte {
 	if s.err != nil {
 		return 0
 	}
@@ -116,12 +135,12 @@ func (s *Scanner) peek() byte {
 	return 0
 }
 
-// next reads a byte that has to be there.
-func (s *Scanner) next() byte {
+// readByte reads the next byte. At the end of the text, it fails the scan.
+func (s *Scanner) readByte() byte {
 	if s.err != nil {
 		return 0
 	}
-	c, err := s.in.ReadByte()
+	char, err := s.in.ReadByte()
 	switch {
 	case err == nil:
 		s.offset++
@@ -130,5 +149,5 @@ func (s *Scanner) next() byte {
 	default:
 		s.Failf("%w", err)
 	}
-	return c
+	return char
 }

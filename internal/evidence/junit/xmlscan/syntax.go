@@ -9,44 +9,48 @@ import (
 	"unicode/utf8"
 )
 
-// advance reads past the next tag, and reports whether it is a start tag.
+// advance reads past the next start tag or end tag, and reports whether it is a start tag. It appends the text on the
+// way to s.text.
 func (s *Scanner) advance() bool {
 	if s.selfClosed {
-		s.selfClosed, s.open = false, s.open[:len(s.open)-1]
+		s.selfClosed = false
+		s.openElements = s.openElements[:len(s.openElements)-1]
 		return false
 	}
 	for s.err == nil {
-		s.text = s.value(s.text, MaxValue, '<')
+		s.text = s.appendValue(s.text, MaxValue, '<')
 		switch {
 		case s.accept("/"):
-			s.endTag()
+			s.readEndTag()
 			return false
 		case s.accept("![CDATA["):
-			s.until("]]>", &s.text)
-		case !s.aside():
-			s.startTag()
+			s.readUntil("]]>", &s.text)
+		case !s.skipCommentOrInstruction():
+			s.readStartTag()
 			return s.err == nil
 		}
 	}
 	return false
 }
 
-// aside skips a comment or a processing instruction, if one follows the "<".
-func (s *Scanner) aside() bool {
+// skipCommentOrInstruction skips a comment or a processing instruction whose "<" has been read, and reports whether
+// there was one.
+func (s *Scanner) skipCommentOrInstruction() bool {
 	switch {
 	case s.accept("!--"):
-		s.until("-->", nil)
+		s.readUntil("-->", nil)
 	case s.accept("?"):
-		s.until("?>", nil)
+		s.readUntil("?>", nil)
 	default:
 		return false
 	}
 	return true
 }
 
-func (s *Scanner) startTag() {
-	s.open = append(s.open, string(s.word()))
-	if len(s.open) > maxDepth {
+// readStartTag reads a start tag whose "<" has been read.
+func (s *Scanner) readStartTag() {
+	s.openElements = append(s.openElements, string(s.readName()))
+	if len(s.openElements) > maxDepth {
 		s.Failf("elements nest more than %d deep", maxDepth)
 	}
 	s.readAttributes()
@@ -54,179 +58,212 @@ func (s *Scanner) startTag() {
 	s.expect(">")
 }
 
-func (s *Scanner) endTag() {
-	name := s.word()
-	want := s.open[len(s.open)-1]
-	s.spaces()
+// readEndTag reads an end tag whose "</" has been read.
+func (s *Scanner) readEndTag() {
+	name := s.readName()
+	innermost := s.openElements[len(s.openElements)-1]
+	s.skipSpaces()
 	s.expect(">")
-	if string(name) != want {
-		s.Failf("<%.40s> is closed by </%.40s>", want, name)
+	if string(name) != innermost {
+		s.Failf("<%.40s> is closed by </%.40s>", innermost, name)
 	}
-	s.open = s.open[:len(s.open)-1]
+	s.openElements = s.openElements[:len(s.openElements)-1]
 }
 
+// readAttributes replaces s.attributes with the attributes that come next.
 func (s *Scanner) readAttributes() {
 	s.attributes = s.attributes[:0]
-	s.values = s.values[:0]
-	for s.spaces(); startsName(s.peek()); s.spaces() {
-		start := len(s.values)
-		s.values = append(s.values, s.word()...)
-		middle := len(s.values)
-		s.spaces()
-		s.expect("=")
-		s.spaces()
-		quote := s.next()
-		if quote != '"' && quote != '\'' {
-			s.Failf("an attribute's value has no quotes")
-		}
-		s.values = s.value(s.values, middle+MaxValue, quote)
-		added := attribute{s.values[start:middle], s.values[middle:]}
-		for _, a := range s.attributes {
-			if bytes.Equal(a.name, added.name) {
-				s.Failf("the attribute %.40q is repeated", a.name)
+	s.attributeBytes = s.attributeBytes[:0]
+	s.skipSpaces()
+	for isNameStart(s.peekByte()) {
+		added := s.readAttribute()
+		for _, earlier := range s.attributes {
+			if bytes.Equal(earlier.name, added.name) {
+				s.Failf("the attribute %.40q is repeated", earlier.name)
 			}
 		}
 		s.attributes = append(s.attributes, added)
 		if len(s.attributes) > maxAttributes {
 			s.Failf("an element has more than %d attributes", maxAttributes)
 		}
+		s.skipSpaces()
 	}
 }
 
-// value reads past end, and appends what precedes it until kept has limit bytes.
-func (s *Scanner) value(kept []byte, limit int, end byte) []byte {
-	for c := s.next(); c != end && s.err == nil; c = s.next() {
+// readAttribute reads one name="value" into s.attributeBytes.
+func (s *Scanner) readAttribute() attribute {
+	nameStart := len(s.attributeBytes)
+	s.attributeBytes = append(s.attributeBytes, s.readName()...)
+	valueStart := len(s.attributeBytes)
+	s.skipSpaces()
+	s.expect("=")
+	s.skipSpaces()
+	quote := s.readByte()
+	if quote != '"' && quote != '\'' {
+		s.Failf("an attribute's value has no quotes")
+	}
+	s.attributeBytes = s.appendValue(s.attributeBytes, valueStart+MaxValue, quote)
+	return attribute{name: s.attributeBytes[nameStart:valueStart], value: s.attributeBytes[valueStart:]}
+}
+
+// appendValue reads a text or an attribute's value, and the byte end after it. It appends the decoded value to buffer,
+// until the buffer has limit bytes.
+func (s *Scanner) appendValue(buffer []byte, limit int, end byte) []byte {
+	for {
+		char := s.readByte()
 		switch {
-		case c == '<':
+		case char == end || s.err != nil:
+			return buffer
+		case char == '<':
 			s.Failf(`an attribute's value holds "<"`)
-		case c == '&':
-			if r := s.reference(); len(kept) < limit {
-				kept = utf8.AppendRune(kept, r)
+		case char == '&':
+			decoded := s.readReference()
+			if len(buffer) < limit {
+				buffer = utf8.AppendRune(buffer, decoded)
 			}
-		case len(kept) < limit:
-			kept = append(kept, c)
+		case len(buffer) < limit:
+			buffer = append(buffer, char)
 		}
 	}
-	return kept
 }
 
 var entities = map[string]rune{"lt": '<', "gt": '>', "amp": '&', "apos": '\'', "quot": '"'}
 
-// reference reads what follows an "&".
-func (s *Scanner) reference() rune {
-	s.scratch = s.scratch[:0]
-	for c := s.peek(); (c == '#' || inName(c)) && len(s.scratch) < maxName; c = s.peek() {
-		s.scratch = append(s.scratch, s.next())
-	}
-	r, known := entities[string(s.scratch)]
-	if digits, isNumber := bytes.CutPrefix(s.scratch, []byte("#")); isNumber {
-		base := 10
-		if hex, isHex := bytes.CutPrefix(digits, []byte("x")); isHex {
-			digits = hex
-			base = 16
+// readReference reads an entity or character reference whose "&" has been read, and returns its character.
+func (s *Scanner) readReference() rune {
+	s.token = s.token[:0]
+	for {
+		char := s.peekByte()
+		if (char != '#' && !isNameByte(char)) || len(s.token) >= maxName {
+			break
 		}
-		n, err := strconv.ParseUint(string(digits), base, 21)
-		r = rune(n)
-		known = err == nil
+		s.token = append(s.token, s.readByte())
 	}
-	if s.next() != ';' || !known {
+	decoded, known := decodeReference(s.token)
+	if s.readByte() != ';' || !known {
 		s.Failf(`an "&" starts no known entity`)
 	}
-	return r
+	return decoded
 }
 
-// until reads past end, and adds to kept, if there is one.
-func (s *Scanner) until(end string, kept *[]byte) {
-	for c := s.next(); s.err == nil && (c != end[0] || !s.accept(end[1:])); c = s.next() {
-		if kept != nil && len(*kept) < MaxValue {
-			*kept = append(*kept, c)
+// decodeReference returns the character for a name such as "lt", "#60" or "#x3c".
+func decodeReference(name []byte) (decoded rune, known bool) {
+	const codePointBits = 21
+	digits, isNumber := bytes.CutPrefix(name, []byte("#"))
+	if !isNumber {
+		decoded, known = entities[string(name)]
+		return decoded, known
+	}
+	base := 10
+	if hex, isHex := bytes.CutPrefix(digits, []byte("x")); isHex {
+		digits = hex
+		base = 16
+	}
+	codePoint, err := strconv.ParseUint(string(digits), base, codePointBits)
+	return rune(codePoint), err == nil
+}
+
+// readUntil reads past the text end. Unless buffer is nil, it appends what precedes end, up to MaxValue bytes in all.
+func (s *Scanner) readUntil(end string, buffer *[]byte) {
+	for {
+		char := s.readByte()
+		if s.err != nil || (char == end[0] && s.accept(end[1:])) {
+			return
+		}
+		if buffer != nil && len(*buffer) < MaxValue {
+			*buffer = append(*buffer, char)
 		}
 	}
 }
 
-// word reads a name, which is valid until the next one is read.
-func (s *Scanner) word() []byte {
-	s.scratch = s.scratch[:0]
-	if !startsName(s.peek()) {
-		s.next()
+// readName reads the name of an element or an attribute. The result is valid until the next name or reference is read.
+func (s *Scanner) readName() []byte {
+	s.token = s.token[:0]
+	if !isNameStart(s.peekByte()) {
+		// At the end of the file, this read fails first, and with the better message.
+		s.readByte()
 		s.Failf("a tag has no name")
 	}
-	for inName(s.peek()) {
-		s.scratch = append(s.scratch, s.next())
-		if len(s.scratch) > maxName {
+	for isNameByte(s.peekByte()) {
+		s.token = append(s.token, s.readByte())
+		if len(s.token) > maxName {
 			s.Failf("a name is longer than %d bytes", maxName)
 		}
 	}
-	return s.scratch
+	return s.token
 }
 
-func startsName(c byte) bool {
-	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || c == '_' || c == ':' || c >= utf8.RuneSelf
+func isNameStart(char byte) bool {
+	isLetter := ('a' <= char && char <= 'z') || ('A' <= char && char <= 'Z')
+	return isLetter || char == '_' || char == ':' || char >= utf8.RuneSelf
 }
 
-func inName(c byte) bool {
-	return startsName(c) || '0' <= c && c <= '9' || c == '-' || c == '.'
+func isNameByte(char byte) bool {
+	return isNameStart(char) || ('0' <= char && char <= '9') || char == '-' || char == '.'
 }
 
-func (s *Scanner) spaces() {
-	for strings.IndexByte(" \t\r\n", s.peek()) >= 0 {
-		s.next()
+func (s *Scanner) skipSpaces() {
+	for strings.IndexByte(" \t\r\n", s.peekByte()) >= 0 {
+		s.readByte()
 	}
 }
 
+// expect reads a literal part of a tag, and otherwise fails the scan.
 func (s *Scanner) expect(text string) {
 	for i := range len(text) {
-		if s.next() != text[i] {
+		if s.readByte() != text[i] {
 			s.Failf("a tag lacks its %q", text)
 		}
 	}
 }
 
-// accept reads text, which has no line break, if it comes next.
+// accept reads a literal text if it comes next, and reports whether it did. The text must have no line break, as
+// accept does not count lines.
 func (s *Scanner) accept(text string) bool {
-	if string(s.ahead(len(text))) != text {
+	if string(s.peekBytes(len(text))) != text {
 		return false
 	}
 	_, err := s.in.Discard(len(text))
 	return err == nil
 }
 
-// peek returns 0 at the end, and after an error.
-func (s *Scanner) peek() byte {
-	if ahead := s.ahead(1); len(ahead) > 0 {
+// peekByte returns the next byte without reading it. It returns 0 at the end, and after an error.
+func (s *Scanner) peekByte() byte {
+	if ahead := s.peekBytes(1); len(ahead) > 0 {
 		return ahead[0]
 	}
 	return 0
 }
 
-func (s *Scanner) ahead(n int) []byte {
+// peekBytes returns up to count bytes without reading them.
+func (s *Scanner) peekBytes(count int) []byte {
 	if s.err != nil {
 		return nil
 	}
-	ahead, err := s.in.Peek(n)
+	ahead, err := s.in.Peek(count)
 	if err != nil && !errors.Is(err, io.EOF) {
 		s.Failf("%w", err)
 	}
 	return ahead
 }
 
-// next reads a byte that has to be there.
-func (s *Scanner) next() byte {
+// readByte reads the next byte. At the end of the text, it fails the scan.
+func (s *Scanner) readByte() byte {
 	if s.err != nil {
 		return 0
 	}
-	c, err := s.in.ReadByte()
+	char, err := s.in.ReadByte()
 	switch {
 	case err == nil:
-		if c == '\n' {
+		if char == '\n' {
 			s.line++
 		}
 	case !errors.Is(err, io.EOF):
 		s.Failf("%w", err)
-	case len(s.open) > 0:
-		s.Failf("it is cut short inside <%.40s>", s.open[len(s.open)-1])
+	case len(s.openElements) > 0:
+		s.Failf("it is cut short inside <%.40s>", s.openElements[len(s.openElements)-1])
 	default:
 		s.Failf("it is cut short")
 	}
-	return c
+	return char
 }

@@ -14,33 +14,40 @@ const document = `<?xml version="1.0"?>
 `
 
 func TestScan(t *testing.T) {
-	s := New(strings.NewReader(document))
-	got := []string{s.Root(), s.Attr("k"), fmt.Sprint(s.Declares("urn:"), s.Declares("x"))}
-	s.Children(func(name string) {
+	scanner := New(strings.NewReader(document))
+	got := []string{
+		scanner.Root(),
+		scanner.Attr("k"),
+		fmt.Sprint(scanner.DeclaresNamespace("urn:"), scanner.DeclaresNamespace("x")),
+	}
+	scanner.Children(func(name string) {
 		if name == "b" {
-			got = append(got, s.Attr("k"), s.Text())
+			got = append(got, scanner.Attr("k"), scanner.Text())
 		}
 	})
-	if err, want := s.Close(), []string{"a", "x>&A", "true false", "1", "", "", "x<<y>]]B"}; err != nil ||
-		!slices.Equal(got, want) {
+	want := []string{"a", "x>&A", "true false", "1", "", "", "x<<y>]]B"}
+	if err := scanner.Close(); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
 
 func TestLongValuesAreClipped(t *testing.T) {
 	long := strings.Repeat("&lt;", 2*MaxValue)
-	s := New(strings.NewReader(`<a k="` + long + `" next="1">` + long + `</a>`))
-	s.Root()
-	if k, next, text := s.Attr("k"), s.Attr("next"), s.Text(); len(k) != MaxValue ||
-		next != "1" || text != k || s.Close() != nil {
-		t.Errorf("kept %d and %d bytes, and %q: %v", len(k), len(text), next, s.Err())
+	scanner := New(strings.NewReader(`<a k="` + long + `" next="1">` + long + `</a>`))
+	scanner.Root()
+	value := scanner.Attr("k")
+	next := scanner.Attr("next")
+	text := scanner.Text()
+	err := scanner.Close()
+	if err != nil || len(value) != MaxValue || next != "1" || text != value {
+		t.Errorf("kept %d and %d bytes, and %q: %v", len(value), len(text), next, err)
 	}
 }
 
 func TestErrors(t *testing.T) {
-	crowded := "<a"
+	tooManyAttributes := "<a"
 	for i := range maxAttributes + 1 {
-		crowded += fmt.Sprintf(" k%d=''", i)
+		tooManyAttributes += fmt.Sprintf(" k%d=''", i)
 	}
 	for text, want := range map[string]string{
 		"":                                   "no XML element",
@@ -57,25 +64,27 @@ func TestErrors(t *testing.T) {
 		"<?xml encoding='morse'?><a/>":       "morse",
 		strings.Repeat("<a>", maxDepth+1):    "deep",
 		"<" + strings.Repeat("a", maxName+1): "longer",
-		crowded:                              "attributes",
+		tooManyAttributes:                    "attributes",
 	} {
-		s := New(strings.NewReader(text))
-		s.Root()
-		if err := s.Close(); err == nil || !strings.Contains(err.Error(), want) {
+		scanner := New(strings.NewReader(text))
+		scanner.Root()
+		if err := scanner.Close(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
 		}
 	}
 }
 
+// node is an element, of which only the shape of its tree is compared.
 type node struct {
 	Children []node `xml:",any"`
 }
 
 func (n node) String() string { return fmt.Sprint(n.Children) }
 
-func scan(s *Scanner) (n node) {
-	s.Children(func(string) { n.Children = append(n.Children, scan(s)) })
-	return n
+func scanTree(scanner *Scanner) node {
+	var tree node
+	scanner.Children(func(string) { tree.Children = append(tree.Children, scanTree(scanner)) })
+	return tree
 }
 
 // FuzzScan checks that where encoding/xml also reads a document, it sees the same tree.
@@ -83,12 +92,17 @@ func FuzzScan(f *testing.F) {
 	f.Add(document)
 	f.Add("<a><b k='1'><c/></b><![CDATA[<d/>]]><!-- <e/> --></a>")
 	f.Fuzz(func(t *testing.T, text string) {
-		s := New(strings.NewReader(text))
-		s.Root()
-		got := scan(s)
-		want := node{}
-		if s.Close() == nil && !strings.Contains(text, "<!DOCTYPE") &&
-			xml.Unmarshal([]byte(text), &want) == nil && got.String() != want.String() {
+		scanner := New(strings.NewReader(text))
+		scanner.Root()
+		got := scanTree(scanner)
+		if scanner.Close() != nil || strings.Contains(text, "<!DOCTYPE") {
+			return
+		}
+		var want node
+		if err := xml.Unmarshal([]byte(text), &want); err != nil {
+			return
+		}
+		if got.String() != want.String() {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})
