@@ -82,14 +82,6 @@ func TestCELNamesAMissingKey(t *testing.T) {
 	}
 }
 
-// This test fails if an upgrade of CEL rewords the remark that describeIssue drops.
-func TestAnUnknownVariableIsReportedWithoutContainers(t *testing.T) {
-	const want = "undeclared reference to 'jobz', at 1:1 of the condition"
-	if _, err := compile("jobz"); err == nil || err.Error() != want {
-		t.Errorf("got %v, want %s", err, want)
-	}
-}
-
 func TestMistakesAreNamed(t *testing.T) {
 	header := policyHeader()
 	oneRule := header + "rules:\n  a: "

@@ -117,15 +117,13 @@ func compileIn(env *cel.Env, text string) (*condition, error) {
 	return &condition{env: env, text: oneLine, tree: tree, program: program}, nil
 }
 
-// describeIssue words a mistake that the compiler has found. It drops CEL's remark on containers, which policies do
-// not have, and which CEL gives only as a part of its text.
+// describeIssue words a mistake that the compiler has found, with its position if it has one.
 func describeIssue(issue *cel.Error) error {
-	message, _, _ := strings.Cut(issue.Message, " (in container")
 	location := issue.Location
 	if location.Line() < 1 {
-		return errors.New(message)
+		return errors.New(issue.Message)
 	}
-	return fmt.Errorf("%.300s, at %d:%d of the condition", message, location.Line(), location.Column()+1)
+	return fmt.Errorf("%.300s, at %d:%d of the condition", issue.Message, location.Line(), location.Column()+1)
 }
 
 func (c *condition) evaluate(values variables) (ref.Val, error) {
