@@ -1,4 +1,8 @@
-// Package forge talks to GitHub, GitLab and Gitea or Forgejo about one repository.
+// Package forge connects one repository on GitHub, GitLab, Gitea or Forgejo. It manages the repository's webhook,
+// parses the webhook's deliveries, reads the protection of refs, and writes commit statuses.
+//
+// To add a forge, add a Kind, implement driver in a file of its own, and add the kind to Open, ParseHook and
+// unknownKind.
 package forge
 
 import (
@@ -7,10 +11,10 @@ import (
 	"time"
 )
 
-// Kind is a make of forge.
+// Kind names the software that a forge runs.
 type Kind string
 
-// The kinds. Gitea stands for Forgejo too.
+// The kinds of forge. Gitea also covers Forgejo.
 const (
 	GitHub Kind = "github"
 	GitLab Kind = "gitlab"
@@ -20,29 +24,33 @@ const (
 // Address says where a repository is.
 type Address struct {
 	Kind Kind
-	// URL is what git clones over HTTP. Base is the forge's own address, and by default the URL's origin.
-	URL, Base string
+	// URL is the address from which git clones over HTTP.
+	URL string
+	// Base is the forge's own address. It defaults to the origin of URL.
+	Base string
 }
 
-// Forge is safe for concurrent use. No call is repeated, and no error holds the token.
+// Forge is a client for one repository. It is safe for concurrent use. It retries no request, and none of its errors
+// contains the token.
 type Forge interface {
-	// GitUser is the name that goes with the token in git's requests.
+	// GitUser returns the user name that git sends with the token.
 	GitUser() string
 	// CommitLink returns the address of a commit's page.
 	CommitLink(commit string) string
-	// SetHook makes the one webhook for a URL, for pushes, tags and pull requests.
+	// SetHook makes sure that exactly one webhook delivers to a URL, for pushes, tags and pull requests.
 	SetHook(ctx context.Context, url, secret string) error
-	// RemoveHook passes if there is none.
+	// RemoveHook removes the webhooks that deliver to a URL. It succeeds if there is none.
 	RemoveHook(ctx context.Context, url string) error
-	// IsProtected takes refs/heads/NAME or refs/tags/NAME. It is false for one that is gone.
+	// IsProtected reports whether refs/heads/NAME or refs/tags/NAME is protected. A ref that does not exist is not.
 	IsProtected(ctx context.Context, ref string) (bool, error)
+	// Report writes a commit status.
 	Report(ctx context.Context, status Status) error
 }
 
-// State is how a job or a run stands, as a forge shows it.
+// State is the state of a job or a run in a commit status.
 type State string
 
-// The states. Skipped does not hold up a merge, and Broken is a failure of the infrastructure.
+// The states of a commit status. Skipped does not block a merge, and Broken means a failure of the infrastructure.
 const (
 	Pending  State = "pending"
 	Running  State = "running"
@@ -53,48 +61,50 @@ const (
 	Broken   State = "broken"
 )
 
-// Status is a commit status. Report shortens its texts to what the forge takes.
+// Status is a commit status. Report shortens its texts to the forge's limits.
 type Status struct {
 	Commit string `json:"commit"`
-	// Ref is as in an Event.
-	Ref         string `json:"ref"`
+	// Ref has the same form as Event.Ref.
+	Ref string `json:"ref"`
+	// Context names the status. A later status with the same context replaces it.
 	Context     string `json:"context"`
 	State       State  `json:"state"`
 	Description string `json:"description"`
 	Link        string `json:"link"`
 }
 
-// ErrRefused marks the failure of a request that would fail again however long one waited.
+// ErrRefused is wrapped by the error of a request that would fail again, however long one waited.
 var ErrRefused = errors.New("the forge refuses")
 
-// Limited is the error while a rate limit holds.
+// Limited is the error for a request that has hit a rate limit. Until is when the limit ends.
 type Limited struct{ Until time.Time }
 
 func (l *Limited) Error() string {
 	return "the forge limits requests until " + l.Until.UTC().Format(time.DateTime+" UTC")
 }
 
-// Event is what a webhook tells of.
+// Event is a change to a ref or a pull request, as a webhook reports it.
 type Event struct {
-	// Ref is refs/heads/NAME, refs/tags/NAME, or where the repository itself keeps a pull request's head.
+	// Ref is refs/heads/NAME, refs/tags/NAME, or the ref under which the repository keeps a pull request's head.
 	Ref string `json:"ref"`
-	// Gone is true for a ref that was deleted, and a pull request that was closed.
+	// Gone is true if the ref was deleted, or the pull request was closed.
 	Gone bool `json:"gone,omitempty"`
-	// Commit may be the id of an annotated tag. Before is empty for a new ref.
+	// Commit is the ID that the ref points to, which may be that of an annotated tag.
 	Commit string `json:"commit,omitempty"`
+	// Before is the ID that the ref pointed to before a push. It is empty for a new ref.
 	Before string `json:"before,omitempty"`
-	// Sender is the account that has caused it.
+	// Sender is the account that has caused the event.
 	Sender string `json:"sender,omitempty"`
-	// Pull is nil unless it is about a pull request.
+	// Pull is nil unless the event is about a pull request.
 	Pull *PullRequest `json:"pull,omitempty"`
 }
 
-// PullRequest is one that was opened, reopened, pushed to or closed.
+// PullRequest describes a pull request that was opened, reopened, pushed to or closed.
 type PullRequest struct {
 	Number int    `json:"number"`
 	Title  string `json:"title"`
 	Link   string `json:"link"`
-	// Base is the name of the branch that it is for.
+	// Base is the name of the branch that it would be merged into.
 	Base string `json:"base"`
 	// Fork is true unless its head is known to be in the same repository.
 	Fork bool `json:"fork,omitempty"`

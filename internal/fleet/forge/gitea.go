@@ -9,25 +9,38 @@ import (
 	"code.gitea.io/sdk/gitea"
 )
 
+const (
+	giteaPageSize       = 50
+	giteaMaxDescription = 255
+)
+
+// giteaDriver is the driver for Gitea and Forgejo.
 type giteaDriver struct {
 	location
 	token string
 }
 
-func openGitea(at location, token string) (driver, error) { return &giteaDriver{at, token}, nil }
+func openGitea(repo location, token string) (driver, error) {
+	return &giteaDriver{location: repo, token: token}, nil
+}
 
-// client is made for each call, as it holds the context.
+// client returns a new client for one call, as Gitea's client holds its context.
 func (g *giteaDriver) client(ctx context.Context) *gitea.Client {
-	// Only asking for the server's version could fail, and that is turned off.
-	client, _ := gitea.NewClient(g.base.String(), gitea.SetGiteaVersion(""), gitea.SetToken(g.token),
-		gitea.SetHTTPClient(httpClient()), gitea.SetContext(ctx))
+	// NewClient can fail only when it asks for the server's version, which SetGiteaVersion("") turns off.
+	client, _ := gitea.NewClient(
+		g.base.String(),
+		gitea.SetGiteaVersion(""),
+		gitea.SetToken(g.token),
+		gitea.SetHTTPClient(httpClient()),
+		gitea.SetContext(ctx),
+	)
 	return client
 }
 
-func (*giteaDriver) GitUser() string     { return "oauth2" }
-func (*giteaDriver) commitPages() string { return "/commit/" }
+func (*giteaDriver) GitUser() string          { return "oauth2" }
+func (*giteaDriver) commitPagePrefix() string { return "/commit/" }
 
-func (*giteaDriver) needs() permissions {
+func (*giteaDriver) neededPermissions() permissions {
 	const admin = "the scope write:repository, from an administrator of the repository"
 	return permissions{
 		hooks:      admin,
@@ -36,19 +49,22 @@ func (*giteaDriver) needs() permissions {
 	}
 }
 
-func (g *giteaDriver) reach(ctx context.Context) error {
+func (g *giteaDriver) checkAccess(ctx context.Context) error {
 	_, _, err := g.client(ctx).GetRepo(g.owner, g.name)
 	return err
 }
 
-func (g *giteaDriver) findHooks(ctx context.Context, url string) (ids []int64, _ error) {
-	// This list has no link to its next page, and the server may shorten the pages.
+func (g *giteaDriver) findHooks(ctx context.Context, url string) ([]int64, error) {
+	var ids []int64
+	// Only an empty page marks the end: this list has no link to its next page, and the server may shorten the pages.
 	for page := 1; ; page++ {
-		hooks, _, err := g.client(ctx).ListRepoHooks(g.owner, g.name, gitea.ListHooksOptions{
-			ListOptions: gitea.ListOptions{Page: page, PageSize: 50},
-		})
-		if err != nil || len(hooks) == 0 {
-			return ids, err
+		options := gitea.ListHooksOptions{ListOptions: gitea.ListOptions{Page: page, PageSize: giteaPageSize}}
+		hooks, _, err := g.client(ctx).ListRepoHooks(g.owner, g.name, options)
+		if err != nil {
+			return nil, err
+		}
+		if len(hooks) == 0 {
+			return ids, nil
 		}
 		for _, hook := range hooks {
 			if hook != nil && hook.Config["url"] == url {
@@ -58,7 +74,7 @@ func (g *giteaDriver) findHooks(ctx context.Context, url string) (ids []int64, _
 	}
 }
 
-// putHook always makes a new one, as Gitea ignores the secret in an edit.
+// putHook always creates a new webhook, as Gitea ignores the secret when a webhook is edited.
 func (g *giteaDriver) putHook(ctx context.Context, _ int64, url, secret string) (int64, error) {
 	hook, _, err := g.client(ctx).CreateRepoHook(g.owner, g.name, gitea.CreateHookOption{
 		Type:   gitea.HookTypeGitea,
@@ -79,49 +95,64 @@ func (g *giteaDriver) deleteHook(ctx context.Context, id int64) error {
 
 func (g *giteaDriver) isBranchProtected(ctx context.Context, name string) (bool, error) {
 	branch, _, err := g.client(ctx).GetRepoBranch(g.owner, g.name, name)
-	return branch != nil && branch.Name == name && branch.Protected, goneIfNotFound(err)
+	if err != nil {
+		return false, asNoSuchRef(err)
+	}
+	return branch != nil && branch.Name == name && branch.Protected, nil
 }
 
+// isTagProtected matches a tag against the repository's protection rules. If no rule matches, and the pattern of any
+// rule cannot be read, it returns an error.
 func (g *giteaDriver) isTagProtected(ctx context.Context, name string) (bool, error) {
 	client := g.client(ctx)
-	if tag, _, err := client.GetTag(g.owner, g.name, name); err != nil || tag == nil || tag.Name != name {
-		return false, goneIfNotFound(err)
+	tag, _, err := client.GetTag(g.owner, g.name, name)
+	if err != nil {
+		return false, asNoSuchRef(err)
 	}
+	if tag == nil || tag.Name != name {
+		return false, nil
+	}
+
 	// This list has no pages.
-	rules, _, err := client.ListTagProtection(g.owner, g.name, gitea.ListRepoTagProtectionsOptions{
-		ListOptions: gitea.ListOptions{Page: -1},
-	})
+	options := gitea.ListRepoTagProtectionsOptions{ListOptions: gitea.ListOptions{Page: -1}}
+	rules, _, err := client.ListTagProtection(g.owner, g.name, options)
 	if err != nil {
 		return false, err
 	}
-	var unclear error
+	var patternErr error
 	for _, rule := range rules {
 		if rule == nil {
 			continue
 		}
-		if pattern, err := compileGiteaPattern(rule.NamePattern); err != nil {
-			unclear = fmt.Errorf("%w: the tag protection %q is unclear (%w); write it as a /regular expression/",
+		pattern, err := compileGiteaPattern(rule.NamePattern)
+		if err != nil {
+			patternErr = fmt.Errorf("%w: the tag protection %q is unclear (%w); write it as a /regular expression/",
 				ErrRefused, rule.NamePattern, err)
-		} else if pattern.MatchString(name) {
+			continue
+		}
+		if pattern.MatchString(name) {
 			return true, nil
 		}
 	}
-	return false, unclear
+	return false, patternErr
 }
 
 func (g *giteaDriver) report(ctx context.Context, status Status) error {
 	_, _, err := g.client(ctx).CreateStatus(g.owner, g.name, status.Commit, gitea.CreateStatusOption{
-		State: gitea.StatusState(commonStates[status.State]), Context: status.Context,
-		Description: oneLine(status.Description, 255), TargetURL: status.Link,
+		State:       gitea.StatusState(commonStates[status.State]),
+		Context:     status.Context,
+		Description: oneLine(status.Description, giteaMaxDescription),
+		TargetURL:   status.Link,
 	})
 	return err
 }
 
-// giteaGlobToken is an escaped sign, a set of characters, or one character.
+// giteaGlobToken matches one token of a glob: escaped punctuation, a character class, or any other character.
 var giteaGlobToken = regexp.MustCompile(`(?s)\\[[:punct:]]|\[(?:[^][\\^]|\\[[:punct:]])+\]|.`)
 
-// compileGiteaPattern takes an unanchored /regular expression/, or a glob whose wildcards also match a slash.
-// It refuses the globs that Gitea's releases and Forgejo read differently, such as \d, [^a] and an open brace.
+// compileGiteaPattern compiles the pattern of a tag protection. The pattern is either an unanchored /regular
+// expression/, or a glob whose wildcards also match a slash. It refuses the globs that Gitea's releases and Forgejo
+// read differently, such as those with \d, [^a] or an unclosed brace.
 func compileGiteaPattern(pattern string) (*regexp.Regexp, error) {
 	if len(pattern) > 1 && pattern[0] == '/' && pattern[len(pattern)-1] == '/' {
 		return regexp.Compile(pattern[1 : len(pattern)-1])

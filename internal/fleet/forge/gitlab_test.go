@@ -21,14 +21,14 @@ func TestGitLabHooks(t *testing.T) {
 }
 
 func TestGitLabProtection(t *testing.T) {
-	checkProtection(t, serve(t, forge.GitLab, routes{
-		"GET":                           ok("{}"),
-		"GET /repository/branches/main": ok(`{"name": "main", "protected": true}`),
-		"GET /repository/branches/refs%2Fheads%2Fmain": ok(`{"name": "main", "protected": true}`),
-		"GET /repository/branches/topic":               ok(`{"name": "topic", "protected": false}`),
-		"GET /repository/branches/null":                ok("null"),
-		"GET /repository/tags/v1%2E0%2F5%25%23":        ok(`{"name": "v1.0/5%#", "protected": true}`),
-		"GET /repository/tags/main":                    ok(`{"name": "main", "protected": false}`),
+	checkProtection(t, startFakeForge(t, forge.GitLab, routes{
+		"GET":                           respondOK("{}"),
+		"GET /repository/branches/main": respondOK(`{"name": "main", "protected": true}`),
+		"GET /repository/branches/refs%2Fheads%2Fmain": respondOK(`{"name": "main", "protected": true}`),
+		"GET /repository/branches/topic":               respondOK(`{"name": "topic", "protected": false}`),
+		"GET /repository/branches/null":                respondOK("null"),
+		"GET /repository/tags/v1%2E0%2F5%25%23":        respondOK(`{"name": "v1.0/5%#", "protected": true}`),
+		"GET /repository/tags/main":                    respondOK(`{"name": "main", "protected": false}`),
 	}), map[string]bool{
 		"refs/heads/main":            true,
 		"refs/heads/refs/heads/main": false,
@@ -42,14 +42,19 @@ func TestGitLabProtection(t *testing.T) {
 }
 
 func TestGitLabStatusRefs(t *testing.T) {
-	repository := serve(t, forge.GitLab, routes{
-		"GET /merge_requests/1":   ok(`{"source_branch": "topic", "source_project_id": 5, "target_project_id": 5}`),
-		"GET /merge_requests/2":   ok(`{"source_branch": "main", "source_project_id": 6, "target_project_id": 5}`),
-		"POST /statuses/" + newer: answer(http.StatusCreated, "{}"),
+	repository := startFakeForge(t, forge.GitLab, routes{
+		"GET /merge_requests/1": respondOK(
+			`{"source_branch": "topic", "source_project_id": 5, "target_project_id": 5}`),
+		"GET /merge_requests/2": respondOK(
+			`{"source_branch": "main", "source_project_id": 6, "target_project_id": 5}`),
+		"POST /statuses/" + newer: respond(http.StatusCreated, "{}"),
 	})
 	for ref, want := range map[string]string{
-		"refs/heads/a/b": "a/b", "refs/tags/v1": "v1", "": "",
-		"refs/merge-requests/1/head": "topic", "refs/merge-requests/2/head": "refs/merge-requests/2/head",
+		"refs/heads/a/b":             "a/b",
+		"refs/tags/v1":               "v1",
+		"":                           "",
+		"refs/merge-requests/1/head": "topic",
+		"refs/merge-requests/2/head": "refs/merge-requests/2/head",
 	} {
 		status := forge.Status{
 			Ref:     ref,
@@ -68,13 +73,18 @@ func TestGitLabRepeatedStates(t *testing.T) {
 		`"Cannot transition status via :run from :running"`: true,
 		`{"name": ["is taken"]}`:                            false,
 	} {
-		repository := serve(t, forge.GitLab, routes{"*": answer(http.StatusBadRequest, `{"message": `+message+"}")})
+		repository := startFakeForge(t, forge.GitLab, routes{
+			"*": respond(http.StatusBadRequest, `{"message": `+message+"}"),
+		})
 		for _, state := range states {
 			status := passed
 			status.State = state
 			err := repository.Report(t.Context(), status)
-			if passes := harmless && (state == forge.Pending || state == forge.Running); passes != (err == nil) ||
-				!passes && !errors.Is(err, forge.ErrRefused) {
+			var want error
+			if !harmless || (state != forge.Pending && state != forge.Running) {
+				want = forge.ErrRefused
+			}
+			if !errors.Is(err, want) {
 				t.Errorf("%s after %s: %v", state, message, err)
 			}
 		}

@@ -1,7 +1,6 @@
 package forge
 
 import (
-	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -11,34 +10,38 @@ import (
 	"strings"
 )
 
-// ErrSignature marks a delivery that does not prove to come from the forge.
+// ErrSignature is the error for a delivery that does not prove that it comes from the forge.
 var ErrSignature = errors.New("the webhook's signature is missing or wrong")
 
-// ParseHook returns the event of a delivery, or nil if it starts and ends nothing.
-// It reads the body only once the signature holds.
+// maxEventText bounds the characters of an event's title and sender.
+const maxEventText = 256
+
+// ParseHook returns the event in a webhook's delivery, or nil if the delivery neither starts nor ends anything. It
+// parses the body only after it has verified the signature.
 func ParseHook(kind Kind, header http.Header, body []byte, secret string) (*Event, error) {
-	var genuine bool
+	var isGenuine bool
 	var parse func(http.Header, []byte) (*Event, error)
 	switch kind {
 	case GitHub:
-		signature, ok := strings.CutPrefix(header.Get("X-Hub-Signature-256"), "sha256=")
-		genuine = ok && isSigned(body, secret, signature)
+		signature, hasPrefix := strings.CutPrefix(header.Get("X-Hub-Signature-256"), "sha256=")
+		isGenuine = hasPrefix && isValidSignature(body, secret, signature)
 		parse = parseGitHub
 	case Gitea:
-		genuine = isSigned(body, secret, giteaHeader(header, "Signature"))
+		isGenuine = isValidSignature(body, secret, giteaHeader(header, "Signature"))
 		parse = parseGitea
 	case GitLab:
-		// Comparing digests hides the secret's length too.
+		// GitLab sends the secret itself. Comparing digests keeps the timing from revealing even the secret's length.
 		given := sha256.Sum256([]byte(header.Get("X-Gitlab-Token")))
 		wanted := sha256.Sum256([]byte(secret))
-		genuine = hmac.Equal(given[:], wanted[:])
+		isGenuine = hmac.Equal(given[:], wanted[:])
 		parse = parseGitLab
 	default:
 		return nil, unknownKind(kind)
 	}
-	if !genuine || secret == "" {
+	if !isGenuine || secret == "" {
 		return nil, ErrSignature
 	}
+
 	event, err := parse(header, body)
 	if err != nil {
 		return nil, fmt.Errorf("the webhook's body is not what %s sends: %w", kind, err)
@@ -46,49 +49,60 @@ func ParseHook(kind Kind, header http.Header, body []byte, secret string) (*Even
 	return event, nil
 }
 
+// giteaHeader returns a header under Forgejo's name for it, or else under Gitea's.
 func giteaHeader(header http.Header, name string) string {
-	return cmp.Or(header.Get("X-Forgejo-"+name), header.Get("X-Gitea-"+name))
+	if value := header.Get("X-Forgejo-" + name); value != "" {
+		return value
+	}
+	return header.Get("X-Gitea-" + name)
 }
 
-func isSigned(body []byte, secret, signature string) bool {
+// isValidSignature reports whether a signature in hex is the HMAC-SHA256 of a body.
+func isValidSignature(body []byte, secret, signature string) bool {
 	given, err := hex.DecodeString(signature)
+	if err != nil {
+		return false
+	}
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write(body)
-	return err == nil && hmac.Equal(given, mac.Sum(nil))
+	return hmac.Equal(given, mac.Sum(nil))
 }
 
-// pushEvent takes an id of zeros for none.
+// pushEvent returns the event for a push, or nil if the ref is neither a branch nor a tag. An ID of zeros means
+// that the ref did not exist before, or does not exist after.
 func pushEvent(ref, before, after, sender string) (*Event, error) {
 	switch {
 	case !strings.HasPrefix(ref, "refs/") || !objectID.MatchString(before) || !objectID.MatchString(after):
 		return nil, errors.New("a push needs a ref and the ids before and after it")
 	case !isBranchOrTag(ref):
 		return nil, nil
-	case isZero(after):
-		return checked(Event{Ref: ref, Gone: true, Sender: sender})
-	case isZero(before):
+	case isZeroID(after):
+		return checkEvent(Event{Ref: ref, Gone: true, Sender: sender})
+	case isZeroID(before):
 		before = ""
 	}
-	return checked(Event{Ref: ref, Commit: after, Before: before, Sender: sender})
+	return checkEvent(Event{Ref: ref, Commit: after, Before: before, Sender: sender})
 }
 
-func isZero(id string) bool { return strings.Trim(id, "0") == "" }
+func isZeroID(id string) bool { return strings.Trim(id, "0") == "" }
 
-// pullEvent drops the head of a closed one, which may be unknown by then.
+// pullEvent returns the event for a pull request, whose number fills refFormat. It drops the head of a closed pull
+// request, which the forge may no longer know.
 func pullEvent(refFormat string, pull PullRequest, closed bool, head, sender string) (*Event, error) {
 	if closed {
 		head = ""
-	} else if !objectID.MatchString(head) || isZero(head) {
+	}
+	if !closed && (!objectID.MatchString(head) || isZeroID(head)) {
 		return nil, errors.New("a pull request needs the id of its head")
 	}
-	if pull.Number <= 0 || !isRef(branches+pull.Base) {
+	if pull.Number <= 0 || !isValidRef(branchPrefix+pull.Base) {
 		return nil, errors.New("a pull request needs a number and a base branch")
 	}
-	pull.Title = oneLine(pull.Title, 256)
-	if !isLink(pull.Link) {
+	pull.Title = oneLine(pull.Title, maxEventText)
+	if !isHTTPURL(pull.Link) {
 		pull.Link = ""
 	}
-	return checked(Event{
+	return checkEvent(Event{
 		Ref:    fmt.Sprintf(refFormat, pull.Number),
 		Gone:   closed,
 		Commit: head,
@@ -97,13 +111,15 @@ func pullEvent(refFormat string, pull PullRequest, closed bool, head, sender str
 	})
 }
 
-func checked(event Event) (*Event, error) {
-	if !isRef(event.Ref) {
-		return nil, fmt.Errorf("git allows no ref %q", oneLine(event.Ref, 100))
+// checkEvent refuses an event whose ref is not valid, and makes its sender safe to show.
+func checkEvent(event Event) (*Event, error) {
+	if !isValidRef(event.Ref) {
+		return nil, fmt.Errorf("git allows no ref %q", oneLine(event.Ref, maxQuotedRef))
 	}
-	event.Sender = oneLine(event.Sender, 256)
+	event.Sender = oneLine(event.Sender, maxEventText)
 	return &event, nil
 }
 
-// isSameRepository is false for ids that are missing, as that of a deleted fork is.
+// isSameRepository compares the IDs of a pull request's two repositories. It is false if an ID is missing, as after
+// a fork was deleted.
 func isSameRepository(head, base int64) bool { return head > 0 && head == base }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,8 +25,9 @@ var (
 	older, newer, zeroID = strings.Repeat("a", 40), strings.Repeat("b", 40), strings.Repeat("0", 40)
 )
 
-// signed gives Gitea's kind the headers of Forgejo, as the real one shows its own.
-func signed(kind forge.Kind, eventType string, body []byte, secret string) http.Header {
+// signedHeader returns the headers of a delivery. For the kind Gitea it uses Forgejo's names, as TestRealGitea
+// covers Gitea's own.
+func signedHeader(kind forge.Kind, eventType string, body []byte, secret string) http.Header {
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write(body)
 	signature := hex.EncodeToString(mac.Sum(nil))
@@ -36,11 +38,11 @@ func signed(kind forge.Kind, eventType string, body []byte, secret string) http.
 	}[kind]
 }
 
-// checkOtherTypes wants no other event from a body, whichever type its header claims.
+// checkOtherTypes checks that a body gives the wanted event or none, whichever type of event its header claims.
 func checkOtherTypes(t *testing.T, kind forge.Kind, body []byte, want *forge.Event) {
 	t.Helper()
 	for _, claimed := range []string{"push", "create", "delete", "pull_request", "Push Hook", "Merge Request Hook"} {
-		if event, _ := forge.ParseHook(kind, signed(kind, claimed, body, secret), body, secret); event != nil &&
+		if event, _ := forge.ParseHook(kind, signedHeader(kind, claimed, body, secret), body, secret); event != nil &&
 			!cmp.Equal(event, want) {
 			t.Errorf("as %s it gives %+v", claimed, event)
 		}
@@ -54,7 +56,13 @@ type hookCase struct {
 	malformed             bool
 }
 
-func hookCases() (cases []hookCase) {
+func hookCases() []hookCase {
+	return slices.Concat(pushCases(), pullRequestCases(), mergeRequestCases(), otherCases())
+}
+
+// pushCases returns pushes to branches, tags and other refs, on each kind of forge.
+func pushCases() []hookCase {
+	var cases []hookCase
 	for _, kind := range kinds {
 		push := func(name, ref, before, after string, want *forge.Event, malformed bool) {
 			eventType := "push"
@@ -69,14 +77,13 @@ func hookCases() (cases []hookCase) {
 			if want != nil {
 				want.Ref = ref
 				want.Sender = "maintainer"
+				// Gitea reports a deletion with an event of another type.
 				if want.Gone && kind == forge.Gitea {
 					want = nil
 				}
 			}
-			cases = append(cases, hookCase{
-				kind, name, eventType, fmt.Sprintf(`{"ref": %q, "before": %q, "after": %q, %s}`, ref, before, after,
-					rest), want, malformed,
-			})
+			body := fmt.Sprintf(`{"ref": %q, "before": %q, "after": %q, %s}`, ref, before, after, rest)
+			cases = append(cases, hookCase{kind, name, eventType, body, want, malformed})
 		}
 		long := strings.Repeat("c", 64)
 		push("new branch", "refs/heads/a/ü#%", zeroID, newer, &forge.Event{Commit: newer}, false)
@@ -91,29 +98,38 @@ func hookCases() (cases []hookCase) {
 		push("option for an id", "refs/heads/main", older, "--upload-pack=x", nil, true)
 		push("short id", "refs/heads/main", "abc", newer, nil, true)
 	}
+	return cases
+}
 
-	pullEvent := func(ref string, gone, fork bool) *forge.Event {
-		event := &forge.Event{
-			Ref:    ref,
-			Gone:   gone,
-			Sender: "stranger",
-			Pull: &forge.PullRequest{
-				Number: 7,
-				Title:  "A change",
-				Link:   "https://example.com/7",
-				Base:   "main",
-				Fork:   fork,
-			},
-		}
-		if !gone {
-			event.Commit = newer
-		}
-		return event
+// pullEvent returns the event that the cases of pull requests and merge requests expect.
+func pullEvent(ref string, gone, fork bool) *forge.Event {
+	event := &forge.Event{
+		Ref:    ref,
+		Gone:   gone,
+		Sender: "stranger",
+		Pull: &forge.PullRequest{
+			Number: 7,
+			Title:  "A change",
+			Link:   "https://example.com/7",
+			Base:   "main",
+			Fork:   fork,
+		},
 	}
+	if !gone {
+		event.Commit = newer
+	}
+	return event
+}
+
+// pullRequestCases returns pull requests on GitHub and Gitea. A case's edits are pairs of old and new text in the body.
+func pullRequestCases() []hookCase {
+	var cases []hookCase
 	for kind, synchronize := range map[forge.Kind]string{forge.GitHub: "synchronize", forge.Gitea: "synchronized"} {
 		pull := func(name, action string, want *forge.Event, malformed bool, edits ...string) {
-			body := fmt.Sprintf(`{"action": %q, "number": 7, "before": %q, "after": %q, "sender": {"login": "stranger"}, "pull_request": {
-				"number": 7, "title": "A\u0000change", "html_url": "https://example.com/7", "base": {"ref": "main", "repo": {"id": 1}},
+			body := fmt.Sprintf(`{"action": %q, "number": 7, "before": %q, "after": %q,
+				"sender": {"login": "stranger"}, "pull_request": {
+				"number": 7, "title": "A\u0000change", "html_url": "https://example.com/7",
+				"base": {"ref": "main", "repo": {"id": 1}},
 				"head": {"repo": {"id": 1}, "label": "topic", "ref": "topic", "sha": %[3]q}}}`, action, older, newer)
 			cases = append(cases,
 				hookCase{kind, name, "pull_request", strings.NewReplacer(edits...).Replace(body), want, malformed})
@@ -137,10 +153,16 @@ func hookCases() (cases []hookCase) {
 			pull("AGit", "opened", pullEvent(ref, false, true), false, `"base":`, `"flow": 1, "base":`)
 		}
 	}
+	return cases
+}
 
+// mergeRequestCases returns merge requests on GitLab. A case's edits are pairs of old and new text in the body.
+func mergeRequestCases() []hookCase {
+	var cases []hookCase
 	merge := func(name, action string, want *forge.Event, edits ...string) {
-		body := fmt.Sprintf(`{"object_kind": "merge_request", "user": {"username": "stranger"}, "object_attributes": {"id": 900, "iid": 7,
-			"action": %q, "state": "opened", "title": "A change", "url": "https://example.com/7", "target_branch": "main",
+		body := fmt.Sprintf(`{"object_kind": "merge_request", "user": {"username": "stranger"},
+			"object_attributes": {"id": 900, "iid": 7, "action": %q, "state": "opened",
+			"title": "A change", "url": "https://example.com/7", "target_branch": "main",
 			"source_project_id": 1, "target_project_id": 1, "last_commit": {"id": %q}}}`, action, newer)
 		cases = append(cases, hookCase{
 			forge.GitLab, name, "Merge Request Hook", strings.NewReplacer(edits...).Replace(body), want, false,
@@ -157,59 +179,72 @@ func hookCases() (cases []hookCase) {
 	merge("comment", "open", nil, `"merge_request"`, `"note"`)
 	merge("fork", "open", pullEvent(ref, false, true), `"source_project_id": 1`, `"source_project_id": 2`)
 	merge("deleted fork", "reopen", pullEvent(ref, false, true), `"source_project_id": 1`, `"source_project_id": null`)
+	return cases
+}
 
-	return append(cases,
-		hookCase{forge.GitHub, "ping", "ping", `{"hook_id": 1}`, nil, false},
-		hookCase{
-			forge.GitHub, "deletion beside its push", "delete",
-			`{"ref": "v1", "ref_type": "tag", "pusher_type": "user"}`, nil, false,
+// otherCases returns deliveries that are neither pushes nor pull requests.
+func otherCases() []hookCase {
+	return []hookCase{
+		{kind: forge.GitHub, name: "ping", eventType: "ping", body: `{"hook_id": 1}`},
+		{kind: forge.GitHub, name: "form", eventType: "push", body: `payload=%7B%7D`, malformed: true},
+		{
+			kind:      forge.GitHub,
+			name:      "deletion beside its push",
+			eventType: "delete",
+			body:      `{"ref": "v1", "ref_type": "tag", "pusher_type": "user"}`,
 		},
-		hookCase{forge.GitHub, "form", "push", `payload=%7B%7D`, nil, true},
-		hookCase{
-			forge.Gitea, "creation beside its push", "create",
-			`{"ref": "v1", "ref_type": "tag", "sha": "` + newer + `"}`, nil, false,
+		{
+			kind:      forge.Gitea,
+			name:      "creation beside its push",
+			eventType: "create",
+			body:      `{"ref": "v1", "ref_type": "tag", "sha": "` + newer + `"}`,
 		},
-		hookCase{
-			forge.Gitea, "closed issue", "issues", `{"action": "closed", "number": 7, "issue": {"number": 7}}`, nil,
-			false,
+		{
+			kind:      forge.Gitea,
+			name:      "closed issue",
+			eventType: "issues",
+			body:      `{"action": "closed", "number": 7, "issue": {"number": 7}}`,
 		},
-		hookCase{forge.Gitea, "deletion", "delete",
-			`{"ref": "refs/tags/v1", "ref_type": "branch", "pusher_type": "user"}`, &forge.Event{
-				Ref:  "refs/heads/refs/tags/v1",
-				Gone: true,
-			}, false},
-	)
+		{
+			kind:      forge.Gitea,
+			name:      "deletion",
+			eventType: "delete",
+			body:      `{"ref": "refs/tags/v1", "ref_type": "branch", "pusher_type": "user"}`,
+			want:      &forge.Event{Ref: "refs/heads/refs/tags/v1", Gone: true},
+		},
+	}
 }
 
 func TestParseHook(t *testing.T) {
-	for _, c := range hookCases() {
-		t.Run(string(c.kind)+"/"+c.name, func(t *testing.T) {
-			body := []byte(c.body)
-			event, err := forge.ParseHook(c.kind, signed(c.kind, c.eventType, body, secret), body, secret)
-			if diff := cmp.Diff(c.want, event); diff != "" ||
-				(err != nil) != c.malformed || errors.Is(err, forge.ErrSignature) {
+	for _, test := range hookCases() {
+		t.Run(string(test.kind)+"/"+test.name, func(t *testing.T) {
+			body := []byte(test.body)
+			event, err := forge.ParseHook(test.kind, signedHeader(test.kind, test.eventType, body, secret), body,
+				secret)
+			diff := cmp.Diff(test.want, event)
+			if diff != "" || (err != nil) != test.malformed || errors.Is(err, forge.ErrSignature) {
 				t.Errorf("error: %v\n%s", err, diff)
 			}
-			checkOtherTypes(t, c.kind, body, c.want)
+			checkOtherTypes(t, test.kind, body, test.want)
 		})
 	}
 }
 
-func TestSignatureComesFirst(t *testing.T) {
+func TestSignatureIsCheckedBeforeTheBody(t *testing.T) {
 	body := []byte("no JSON")
 	for _, kind := range kinds {
 		refuse := func(name string, header http.Header, secret string) {
-			if event, err := forge.ParseHook(kind, header, body, secret); event != nil ||
-				!errors.Is(err, forge.ErrSignature) {
+			event, err := forge.ParseHook(kind, header, body, secret)
+			if event != nil || !errors.Is(err, forge.ErrSignature) {
 				t.Errorf("%s, %s: %v, %v", kind, name, event, err)
 			}
 		}
 		refuse("unsigned", http.Header{}, secret)
-		refuse("another secret", signed(kind, "push", body, secret+"x"), secret)
-		refuse("a ping with another secret", signed(kind, "ping", body, "x"), secret)
-		refuse("no secret", signed(kind, "push", body, ""), "")
+		refuse("another secret", signedHeader(kind, "push", body, secret+"x"), secret)
+		refuse("a ping with another secret", signedHeader(kind, "ping", body, "x"), secret)
+		refuse("no secret", signedHeader(kind, "push", body, ""), "")
 		if kind != forge.GitLab {
-			refuse("another body", signed(kind, "push", []byte("{}"), secret), secret)
+			refuse("another body", signedHeader(kind, "push", []byte("{}"), secret), secret)
 		}
 	}
 }
@@ -222,16 +257,18 @@ func TestGitAgreesOnWhatARefIs(t *testing.T) {
 	} {
 		ref := "refs/heads/" + name
 		body := fmt.Appendf(nil, `{"ref": %q, "before": %q, "after": %q}`, ref, older, newer)
-		_, err := forge.ParseHook(forge.GitHub, signed(forge.GitHub, "push", body, secret), body, secret)
-		if valid := exec.Command("git", "check-ref-format", ref).Run() == nil; valid != (err == nil) {
+		_, err := forge.ParseHook(forge.GitHub, signedHeader(forge.GitHub, "push", body, secret), body, secret)
+		valid := exec.Command("git", "check-ref-format", ref).Run() == nil
+		if valid != (err == nil) {
 			t.Errorf("%q: git says %v, and the error is %v", ref, valid, err)
 		}
 	}
 }
 
+// No delivery may give an event with a malformed ref, ID or link.
 func FuzzParseHook(f *testing.F) {
-	for _, c := range hookCases() {
-		f.Add(c.eventType, []byte(c.body))
+	for _, test := range hookCases() {
+		f.Add(test.eventType, []byte(test.body))
 	}
 	id := regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 	pushed := regexp.MustCompile(`^refs/(heads|tags)/[^\x00- ~^:]+$`)
@@ -239,7 +276,7 @@ func FuzzParseHook(f *testing.F) {
 	link := regexp.MustCompile(`^$|^(?i)https?://`)
 	f.Fuzz(func(t *testing.T, eventType string, body []byte) {
 		for _, kind := range kinds {
-			event, err := forge.ParseHook(kind, signed(kind, eventType, body, secret), body, secret)
+			event, err := forge.ParseHook(kind, signedHeader(kind, eventType, body, secret), body, secret)
 			if event == nil {
 				continue
 			}

@@ -33,11 +33,12 @@ func TestGiteaPatterns(t *testing.T) {
 	}
 	for _, pattern := range []string{`v\d`, `v\`, "v[", "v[]", "v[!]", "v[^a]", "v[[:digit:]]", "{a,b", "/(/"} {
 		if _, err := compileGiteaPattern(pattern); err == nil {
-			t.Errorf("%s is taken", pattern)
+			t.Errorf("%s is accepted", pattern)
 		}
 	}
 }
 
+// covers reports whether a ruleset with one pattern to include and one to exclude covers a ref.
 func covers(include, exclude, ref string) bool {
 	return coversRef(&github.RepositoryRulesetRefConditionParameters{
 		Include: []string{include},
@@ -56,14 +57,15 @@ func TestGitHubPatterns(t *testing.T) {
 	} {
 		for want, list := range map[bool]string{true: names.matched, false: names.others} {
 			for name := range strings.FieldsSeq(list) {
-				if covers(tags+pattern, "", tags+name) != want || covers("~ALL", tags+pattern, tags+name) == want {
+				if covers(tagPrefix+pattern, "", tagPrefix+name) != want ||
+					covers("~ALL", tagPrefix+pattern, tagPrefix+name) == want {
 					t.Errorf("%s on %s is not %v", pattern, name, want)
 				}
 			}
 		}
 	}
 	for _, unclear := range []string{"v[^a]", `\v1`, "v["} {
-		if covers(tags+unclear, "", tags+"v1") || covers("~ALL", tags+unclear, tags+"x") {
+		if covers(tagPrefix+unclear, "", tagPrefix+"v1") || covers("~ALL", tagPrefix+unclear, tagPrefix+"x") {
 			t.Errorf("%s protects a tag", unclear)
 		}
 	}
@@ -71,26 +73,28 @@ func TestGitHubPatterns(t *testing.T) {
 
 func TestGitHubAPI(t *testing.T) {
 	for origin, want := range map[string]string{
-		"https://GitHub.com": "https://api.github.com/", "https://team.ghe.com": "https://api.team.ghe.com/",
+		"https://GitHub.com":             "https://api.github.com/",
+		"https://team.ghe.com":           "https://api.team.ghe.com/",
 		"https://github.com.example.com": "https://github.com.example.com/api/v3/",
 	} {
-		if at, err := (Address{Kind: GitHub, URL: origin + "/team/shop"}).locate(); err != nil ||
-			githubAPI(at) != want {
-			t.Errorf("%s: %v, %v", origin, at, err)
+		repo, err := (Address{Kind: GitHub, URL: origin + "/team/shop"}).locate()
+		if err != nil || githubAPI(repo) != want {
+			t.Errorf("%s: %v, %v", origin, repo, err)
 		}
 	}
 }
 
-// FuzzPatterns wants a pattern without wildcards to match itself and nothing longer.
+// FuzzPatterns checks that a pattern without wildcards matches itself, and nothing longer.
 func FuzzPatterns(f *testing.F) {
 	for _, seed := range []string{"v1.0+(a)|$", "{a,[!b]}*", `/\d/`, "**/a/**"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, pattern string) {
 		compiled, err := compileGiteaPattern(pattern)
-		itself := covers(tags+pattern, "", tags+pattern)
-		longer := covers(tags+pattern, "", tags+pattern+"x")
-		if !isRef(tags+pattern) || strings.Contains(pattern, "{") || strings.ToValidUTF8(pattern, "") != pattern {
+		itself := covers(tagPrefix+pattern, "", tagPrefix+pattern)
+		longer := covers(tagPrefix+pattern, "", tagPrefix+pattern+"x")
+		if !isValidRef(tagPrefix+pattern) ||
+			strings.Contains(pattern, "{") || strings.ToValidUTF8(pattern, "") != pattern {
 			return
 		}
 		if err != nil || !compiled.MatchString(pattern) || compiled.MatchString(pattern+"x") || !itself || longer {
@@ -103,10 +107,13 @@ func FuzzAddress(f *testing.F) {
 	f.Add("https://example.com/git/team/web/shop.git", "https://example.com/git/")
 	f.Add("http://[::1]:3000/team/shop", "")
 	f.Fuzz(func(t *testing.T, url, base string) {
-		at, err := Address{Kind: GitLab, URL: url, Base: base}.locate()
-		if err == nil && (at.base.User != nil || at.owner == "" ||
-			at.name == "" || strings.ContainsAny(at.path(), "%?# ") || strings.Contains("/"+at.path()+"/", "/../")) {
-			t.Fatalf("%+v", at)
+		repo, err := Address{Kind: GitLab, URL: url, Base: base}.locate()
+		if err != nil {
+			return
+		}
+		hasUnsafePath := strings.ContainsAny(repo.path(), "%?# ") || strings.Contains("/"+repo.path()+"/", "/../")
+		if repo.base.User != nil || repo.owner == "" || repo.name == "" || hasUnsafePath {
+			t.Fatalf("%+v", repo)
 		}
 	})
 }

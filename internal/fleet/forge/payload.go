@@ -6,28 +6,32 @@ import (
 	"net/http"
 )
 
+// commonPullRef is the format of the ref at which GitHub and Gitea keep a pull request's head.
 const commonPullRef = "refs/pull/%d/head"
 
-// commonPayload has what is read of GitHub's payloads, and of Gitea's, which are modelled on them.
-// The header that names the type is not signed, so each type is also told by fields that no other has.
+// commonPayload has the fields that are read from GitHub's webhooks, and from Gitea's, which are modelled on
+// GitHub's.
+//
+// The header that names the type of a delivery is not signed. So each type is also recognised by fields that no
+// other type has, and a delivery cannot be replayed as another type.
 type commonPayload struct {
 	Ref    string `json:"ref"`
 	Before string `json:"before"`
 	After  string `json:"after"`
 
-	// Gitea's creations and deletions differ only in the last two.
+	// Gitea's payloads for the creation and the deletion of a ref differ only in PusherType and SHA.
 	RefType    string `json:"ref_type"`
 	PusherType string `json:"pusher_type"`
 	SHA        string `json:"sha"`
 
 	Action string `json:"action"`
 	Pull   struct {
-		Number int     `json:"number"`
-		Title  string  `json:"title"`
-		Link   string  `json:"html_url"`
-		Head   pullEnd `json:"head"`
-		Base   pullEnd `json:"base"`
-		// Flow is Forgejo's, and 0 for a pull request from a branch.
+		Number int        `json:"number"`
+		Title  string     `json:"title"`
+		Link   string     `json:"html_url"`
+		Head   pullBranch `json:"head"`
+		Base   pullBranch `json:"base"`
+		// Flow is sent only by Forgejo. It is 0 for a pull request from a branch.
 		Flow int `json:"flow"`
 	} `json:"pull_request"`
 
@@ -36,7 +40,8 @@ type commonPayload struct {
 	} `json:"sender"`
 }
 
-type pullEnd struct {
+// pullBranch is the head or the base of a pull request.
+type pullBranch struct {
 	Label      string `json:"label"`
 	Ref        string `json:"ref"`
 	SHA        string `json:"sha"`
@@ -46,64 +51,85 @@ type pullEnd struct {
 }
 
 func parseGitHub(header http.Header, body []byte) (*Event, error) {
-	kind := header.Get("X-GitHub-Event")
-	if kind != "push" && kind != "pull_request" {
+	eventType := header.Get("X-GitHub-Event")
+	if eventType != "push" && eventType != "pull_request" {
 		return nil, nil
 	}
-	var p commonPayload
-	if err := json.Unmarshal(body, &p); err != nil {
+	var payload commonPayload
+	if err := json.Unmarshal(body, &payload); err != nil {
 		return nil, err
-	} else if kind == "push" {
-		return pushEvent(p.Ref, p.Before, p.After, p.Sender.Login)
 	}
-	return p.pullEvent(true)
+	if eventType == "push" {
+		return payload.pushEvent()
+	}
+	return payload.pullEvent(true)
 }
 
 func parseGitea(header http.Header, body []byte) (*Event, error) {
-	kind := giteaHeader(header, "Event")
-	if kind != "push" && kind != "delete" && kind != "pull_request" {
+	eventType := giteaHeader(header, "Event")
+	if eventType != "push" && eventType != "delete" && eventType != "pull_request" {
 		return nil, nil
 	}
-	var p commonPayload
-	if err := json.Unmarshal(body, &p); err != nil {
+	var payload commonPayload
+	if err := json.Unmarshal(body, &payload); err != nil {
 		return nil, err
 	}
-	switch kind {
+	switch eventType {
 	case "push":
-		// Every deletion comes as "delete", and that of a tag as a push too.
-		if event, err := pushEvent(p.Ref, p.Before, p.After, p.Sender.Login); event == nil || !event.Gone {
-			return event, err
+		event, err := payload.pushEvent()
+		if err != nil {
+			return nil, err
 		}
-		return nil, nil
+		// Gitea sends every deletion as "delete". It also sends the deletion of a tag as a push, which is ignored.
+		if event != nil && event.Gone {
+			return nil, nil
+		}
+		return event, nil
 	case "delete":
-		prefix, known := map[string]string{"branch": branches, "tag": tags}[p.RefType]
-		if !known || p.PusherType == "" || p.SHA != "" {
-			return nil, errors.New("it tells of no deletion")
-		}
-		return checked(Event{Ref: prefix + p.Ref, Gone: true, Sender: p.Sender.Login})
+		return payload.deletionEvent()
+	default:
+		// Anyone who can read a repository may open a pull request by pushing to refs/for/BRANCH. The head of such a
+		// pull request names this very repository, but no branch in it.
+		head := payload.Pull.Head
+		isFromBranch := payload.Pull.Flow == 0 && head.Label != "" && head.Label == head.Ref
+		return payload.pullEvent(isFromBranch)
 	}
-	// Whoever can read may open one by pushing to refs/for/BRANCH. Its head then names this very repository, but no branch.
-	head := p.Pull.Head
-	return p.pullEvent(p.Pull.Flow == 0 && head.Label != "" && head.Label == head.Ref)
 }
 
+func (p *commonPayload) pushEvent() (*Event, error) {
+	return pushEvent(p.Ref, p.Before, p.After, p.Sender.Login)
+}
+
+// deletionEvent returns the event for a "delete" from Gitea, whose Ref is a short name.
+func (p *commonPayload) deletionEvent() (*Event, error) {
+	prefixes := map[string]string{"branch": branchPrefix, "tag": tagPrefix}
+	prefix, isKnown := prefixes[p.RefType]
+	if !isKnown || p.PusherType == "" || p.SHA != "" {
+		return nil, errors.New("it tells of no deletion")
+	}
+	return checkEvent(Event{Ref: prefix + p.Ref, Gone: true, Sender: p.Sender.Login})
+}
+
+// pullEvent returns the event for a pull request, or nil if the action neither starts nor ends a run. A pull
+// request whose head is not a branch counts as a fork's.
 func (p *commonPayload) pullEvent(fromBranch bool) (*Event, error) {
 	switch p.Action {
 	case "opened", "reopened", "synchronize", "synchronized", "closed":
 	default:
 		return nil, nil
 	}
-	own := fromBranch && isSameRepository(p.Pull.Head.Repository.ID, p.Pull.Base.Repository.ID)
+	isOwn := fromBranch && isSameRepository(p.Pull.Head.Repository.ID, p.Pull.Base.Repository.ID)
 	pull := PullRequest{
 		Number: p.Pull.Number,
 		Title:  p.Pull.Title,
 		Link:   p.Pull.Link,
 		Base:   p.Pull.Base.Ref,
-		Fork:   !own,
+		Fork:   !isOwn,
 	}
 	return pullEvent(commonPullRef, pull, p.Action == "closed", p.Pull.Head.SHA, p.Sender.Login)
 }
 
+// gitlabPush has the fields that are read from GitLab's payload for a push.
 type gitlabPush struct {
 	Ref    string `json:"ref"`
 	Before string `json:"before"`
@@ -111,6 +137,7 @@ type gitlabPush struct {
 	Sender string `json:"user_username"`
 }
 
+// gitlabMergeRequest has the fields that are read from GitLab's payload for a merge request.
 type gitlabMergeRequest struct {
 	User struct {
 		Name string `json:"username"`
@@ -124,7 +151,7 @@ type gitlabMergeRequest struct {
 		Base   string `json:"target_branch"`
 		Source int64  `json:"source_project_id"`
 		Target int64  `json:"target_project_id"`
-		// OldHead is there only if an update has brought commits.
+		// OldHead is set only if an update has added commits.
 		OldHead string `json:"oldrev"`
 		Head    struct {
 			ID string `json:"id"`
@@ -132,7 +159,7 @@ type gitlabMergeRequest struct {
 	} `json:"object_attributes"`
 }
 
-// parseGitLab needs no header, as the body names its type.
+// parseGitLab needs no header, as the body names its own type.
 func parseGitLab(_ http.Header, body []byte) (*Event, error) {
 	var envelope struct {
 		Kind string `json:"object_kind"`
@@ -142,29 +169,38 @@ func parseGitLab(_ http.Header, body []byte) (*Event, error) {
 	}
 	switch envelope.Kind {
 	case "push", "tag_push":
-		var p gitlabPush
-		if err := json.Unmarshal(body, &p); err != nil {
+		var push gitlabPush
+		if err := json.Unmarshal(body, &push); err != nil {
 			return nil, err
 		}
-		return pushEvent(p.Ref, p.Before, p.After, p.Sender)
+		return pushEvent(push.Ref, push.Before, push.After, push.Sender)
 	case "merge_request":
-		var p gitlabMergeRequest
-		if err := json.Unmarshal(body, &p); err != nil {
+		var payload gitlabMergeRequest
+		if err := json.Unmarshal(body, &payload); err != nil {
 			return nil, err
 		}
-		r := p.Request
-		closed := r.Action == "close" || r.Action == "merge"
-		pushed := r.Action == "update" && r.OldHead != "" && r.State != "closed" && r.State != "merged"
-		if closed || pushed || r.Action == "open" || r.Action == "reopen" {
-			pull := PullRequest{
-				Number: r.Number,
-				Title:  r.Title,
-				Link:   r.Link,
-				Base:   r.Base,
-				Fork:   !isSameRepository(r.Source, r.Target),
-			}
-			return pullEvent(gitlabPullRef, pull, closed, r.Head.ID, p.User.Name)
-		}
+		return payload.event()
+	default:
+		return nil, nil
 	}
-	return nil, nil
+}
+
+// event returns the event for a merge request, or nil if the action neither starts nor ends a run.
+func (p *gitlabMergeRequest) event() (*Event, error) {
+	request := p.Request
+	isOpen := request.State != "closed" && request.State != "merged"
+	opened := request.Action == "open" || request.Action == "reopen"
+	closed := request.Action == "close" || request.Action == "merge"
+	pushed := request.Action == "update" && request.OldHead != "" && isOpen
+	if !opened && !closed && !pushed {
+		return nil, nil
+	}
+	pull := PullRequest{
+		Number: request.Number,
+		Title:  request.Title,
+		Link:   request.Link,
+		Base:   request.Base,
+		Fork:   !isSameRepository(request.Source, request.Target),
+	}
+	return pullEvent(gitlabPullRef, pull, closed, request.Head.ID, p.User.Name)
 }

@@ -10,109 +10,136 @@ import (
 	"time"
 )
 
-// driver is what differs between the makes of forge. Its arguments have been checked.
+// driver calls the API of one kind of forge. The repository around it checks the arguments, sets the time limit, and
+// words the errors.
 type driver interface {
 	GitUser() string
-	commitPages() string
-	needs() permissions
-	// reach fails unless the token can see the repository.
-	reach(ctx context.Context) error
+	// commitPagePrefix returns what stands between the repository's path and a commit's ID in the address of its page.
+	commitPagePrefix() string
+	neededPermissions() permissions
+	// checkAccess returns an error unless the token can see the repository.
+	checkAccess(ctx context.Context) error
+
+	// findHooks returns the IDs of the webhooks that deliver to a URL.
 	findHooks(ctx context.Context, url string) ([]int64, error)
-	// putHook may change the hook old, unless that is 0. It returns the one that is now in use.
-	putHook(ctx context.Context, old int64, url, secret string) (int64, error)
+	// putHook creates a webhook, or may edit the existing one if that ID is not 0. It returns the ID that is in use.
+	putHook(ctx context.Context, existing int64, url, secret string) (int64, error)
 	deleteHook(ctx context.Context, id int64) error
-	// These two return errGone for a ref that is missing.
+
+	// isBranchProtected and isTagProtected take a short name. They return errNoSuchRef if the forge does not find it.
 	isBranchProtected(ctx context.Context, name string) (bool, error)
 	isTagProtected(ctx context.Context, name string) (bool, error)
+
+	// report writes a commit status.
 	report(ctx context.Context, status Status) error
 }
 
-// permissions says what a token needs for each task, in the forge's words.
+// permissions describes what a token needs for each task, in the forge's own terms. Errors quote it as advice.
 type permissions struct{ hooks, protection, statuses string }
 
 // errGone is for a ref that the forge does not find.
-var errGone = errors.New("no such ref")
+var errNoSuchRef = errors.New("no such ref")
 
-func goneIfNotFound(err error) error {
-	if answered(err, http.StatusNotFound, "") {
-		return errGone
+// asNoSuchRef turns a response with the status 404 into errNoSuchRef, and returns any other error unchanged.
+func asNoSuchRef(err error) error {
+	if isNotFound(err) {
+		return errNoSuchRef
 	}
 	return err
 }
 
-// callLimit is for all the requests of a call together.
-const callLimit = 30 * time.Second
+// callTimeout bounds one call of a Forge's method, with all of its requests.
+const callTimeout = 30 * time.Second
 
+// repository implements Forge with the driver for its kind.
 type repository struct {
 	driver
 	location
 	token string
 }
 
-// Open checks the address, and sends no request. Without a token, only GitUser and CommitLink are of use.
+// Open returns the client for a repository. It checks the address, but sends no request. Without a token, only GitUser
+// and CommitLink are of use.
 func Open(address Address, token string) (Forge, error) {
-	open, known := map[Kind]func(location, string) (driver, error){
-		GitHub: openGitHub,
-		GitLab: openGitLab,
-		Gitea:  openGitea,
-	}[address.Kind]
-	if !known {
+	openDriver, isKnown := drivers[address.Kind]
+	if !isKnown {
 		return nil, unknownKind(address.Kind)
 	}
-	at, err := address.locate()
+	repo, err := address.locate()
 	if err != nil {
 		return nil, err
 	}
 	if err := checkToken(token); err != nil {
 		return nil, err
 	}
-	driver, err := open(at, token)
+	driver, err := openDriver(repo, token)
 	if err != nil {
 		return nil, err
 	}
-	return &repository{driver, at, token}, nil
+	return &repository{driver: driver, location: repo, token: token}, nil
+}
+
+// drivers holds the function that opens the driver for each kind of forge.
+var drivers = map[Kind]func(repo location, token string) (driver, error){
+	GitHub: openGitHub,
+	GitLab: openGitLab,
+	Gitea:  openGitea,
 }
 
 func (r *repository) CommitLink(commit string) string {
-	return r.base.String() + "/" + r.path() + r.commitPages() + url.PathEscape(commit)
+	return r.base.String() + "/" + r.path() + r.commitPagePrefix() + url.PathEscape(commit)
 }
 
 func (r *repository) SetHook(ctx context.Context, url, secret string) error {
-	if !isLink(url) || secret == "" {
+	if !isHTTPURL(url) || secret == "" {
 		return fmt.Errorf("%w a webhook without an HTTP address and a secret", ErrRefused)
 	}
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	var kept int64
-	found, err := r.findHooks(ctx, url)
-	if err == nil {
-		if len(found) > 0 {
-			kept = found[0]
-		}
-		kept, err = r.putHook(ctx, kept, url, secret)
+	if err := r.replaceHooks(ctx, url, secret); err != nil {
+		return r.describeError(err, "set the webhook", r.neededPermissions().hooks, secret)
 	}
-	if err == nil {
-		err = r.deleteHooks(ctx, found, kept)
+	return nil
+}
+
+// replaceHooks creates or edits one webhook for a URL, and then deletes any others for that URL.
+func (r *repository) replaceHooks(ctx context.Context, url, secret string) error {
+	ids, err := r.findHooks(ctx, url)
+	if err != nil {
+		return err
 	}
-	return r.explain(err, "set the webhook", r.needs().hooks, secret)
+	var existing int64
+	if len(ids) > 0 {
+		existing = ids[0]
+	}
+	inUse, err := r.putHook(ctx, existing, url, secret)
+	if err != nil {
+		return err
+	}
+	return r.deleteHooks(ctx, ids, inUse)
 }
 
 func (r *repository) RemoveHook(ctx context.Context, url string) error {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	const task = "remove the webhook"
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	found, err := r.findHooks(ctx, url)
-	if err == nil {
-		err = r.deleteHooks(ctx, found, 0)
+	ids, err := r.findHooks(ctx, url)
+	if err != nil {
+		return r.describeError(err, task, r.neededPermissions().hooks)
 	}
-	return r.explain(err, "remove the webhook", r.needs().hooks)
+	if err := r.deleteHooks(ctx, ids, 0); err != nil {
+		return r.describeError(err, task, r.neededPermissions().hooks)
+	}
+	return nil
 }
 
+// deleteHooks deletes all listed webhooks but one. A webhook that is gone already is no error.
 func (r *repository) deleteHooks(ctx context.Context, ids []int64, except int64) error {
 	for _, id := range ids {
 		if id == except {
 			continue
 		}
-		if err := r.deleteHook(ctx, id); err != nil && !answered(err, http.StatusNotFound, "") {
+		if err := r.deleteHook(ctx, id); err != nil && !isNotFound(err) {
 			return err
 		}
 	}
@@ -120,45 +147,47 @@ func (r *repository) deleteHooks(ctx context.Context, ids []int64, except int64)
 }
 
 func (r *repository) IsProtected(ctx context.Context, ref string) (bool, error) {
-	if !isBranchOrTag(ref) || !isRef(ref) {
-		return false, fmt.Errorf("%w %q, which is neither a branch nor a tag", ErrRefused, oneLine(ref, 100))
+	if !isBranchOrTag(ref) || !isValidRef(ref) {
+		return false, fmt.Errorf("%w %q, which is neither a branch nor a tag", ErrRefused, oneLine(ref, maxQuotedRef))
 	}
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	ask := r.isBranchProtected
-	if strings.HasPrefix(ref, tags) {
-		ask = r.isTagProtected
-	}
-	protected, err := ask(ctx, shortName(ref))
-	if errors.Is(err, errGone) {
-		// Forges give the same answer for a repository that they hide from the token.
-		protected = false
-		err = r.reach(ctx)
-	}
-	return protected && err == nil, r.explain(err, "read the protection of "+ref, r.needs().protection)
-}
 
-func shortName(ref string) string {
-	if name, ok := strings.CutPrefix(ref, branches); ok {
-		return name
+	isProtected := r.isBranchProtected
+	if strings.HasPrefix(ref, tagPrefix) {
+		isProtected = r.isTagProtected
 	}
-	return strings.TrimPrefix(ref, tags)
+	protected, err := isProtected(ctx, shortName(ref))
+	if errors.Is(err, errNoSuchRef) {
+		// A forge also answers "not found" for a repository that it hides from the token.
+		protected = false
+		err = r.checkAccess(ctx)
+	}
+	if err != nil {
+		return false, r.describeError(err, "read the protection of "+ref, r.neededPermissions().protection)
+	}
+	return protected, nil
 }
 
 func (r *repository) Report(ctx context.Context, status Status) error {
-	if _, known := commonStates[status.State]; !known || !objectID.MatchString(status.Commit) || status.Context == "" {
+	_, isKnownState := commonStates[status.State]
+	if !isKnownState || !objectID.MatchString(status.Commit) || status.Context == "" {
 		return fmt.Errorf("%w a status without a known state, a commit's whole id and a context", ErrRefused)
 	}
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	status.Context = fitContext(status.Context)
-	if !isLink(status.Link) {
+	if !isHTTPURL(status.Link) {
 		status.Link = ""
 	}
-	return r.explain(r.report(ctx, status), "set a commit's status", r.needs().statuses)
+	if err := r.report(ctx, status); err != nil {
+		return r.describeError(err, "set a commit's status", r.neededPermissions().statuses)
+	}
+	return nil
 }
 
-// commonStates is for GitHub and Gitea. Gitea's "warning" would let a merge through, and only its latest releases know "skipped".
+// commonStates maps each state to the state that both GitHub and Gitea know. It avoids Gitea's "warning", which
+// would let a merge through, and "skipped", which only Gitea's latest releases know.
 var commonStates = map[State]string{
 	Pending:  "pending",
 	Running:  "pending",
@@ -169,7 +198,8 @@ var commonStates = map[State]string{
 	Broken:   "error",
 }
 
-// callError has a text without secrets, though a forge or a proxy may quote the request.
+// callError is the error of a failed call. Its text has no secrets, even if a forge or a proxy has quoted the
+// request.
 type callError struct {
 	text  string
 	cause error
@@ -178,36 +208,49 @@ type callError struct {
 func (c *callError) Error() string { return c.text }
 func (c *callError) Unwrap() error { return c.cause }
 
-func (r *repository) explain(err error, task, permission string, secrets ...string) error {
-	if err == nil {
-		return nil
-	} else if limited, ok := errors.AsType[*Limited](err); ok {
+// describeError words the failure of a task, with advice that names the permission that the task needs. It masks the
+// token and any further secrets. A rate limit is returned as it is.
+func (r *repository) describeError(err error, task, permission string, secrets ...string) error {
+	const maxText = 400
+	if limited, isLimited := errors.AsType[*Limited](err); isLimited {
 		return limited
 	}
+
 	text := err.Error()
+	cause := err
 	advice := ""
-	if answer, ok := errors.AsType[*answerError](err); ok {
-		text = answer.Error()
-		err = nil
-		if answer.isFinal() {
+	// A response is not kept as the cause, as its message is not masked.
+	if response, isResponse := errors.AsType[*responseError](err); isResponse {
+		text = response.Error()
+		cause = nil
+		advice = adviceFor(response, permission)
+		if response.isPermanent() {
 			text = ErrRefused.Error() + ": " + text
-			err = ErrRefused
-		}
-		switch {
-		case answer.status == http.StatusUnauthorized:
-			advice = "; the token is wrong or has expired: make one with " + permission
-		case answer.status == http.StatusForbidden:
-			advice = "; the token needs " + permission
-		case answer.status/100 == 3:
-			advice = "; connect the repository by its new address"
-		case answer.isFinal():
-			advice = "; check the repository's address, and that the token has " + permission
+			cause = ErrRefused
 		}
 	}
+
 	for _, secret := range append(secrets, r.token) {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "***")
 		}
 	}
-	return &callError{fmt.Sprintf("cannot %s in %s: %s%s", task, r.path(), oneLine(text, 400), advice), err}
+	text = fmt.Sprintf("cannot %s in %s: %s%s", task, r.path(), oneLine(text, maxText), advice)
+	return &callError{text: text, cause: cause}
+}
+
+// adviceFor returns a clause that tells an admin what to do about a response, or "" if waiting may help.
+func adviceFor(response *responseError, permission string) string {
+	switch {
+	case response.status == http.StatusUnauthorized:
+		return "; the token is wrong or has expired: make one with " + permission
+	case response.status == http.StatusForbidden:
+		return "; the token needs " + permission
+	case isRedirect(response.status):
+		return "; connect the repository by its new address"
+	case response.isPermanent():
+		return "; check the repository's address, and that the token has " + permission
+	default:
+		return ""
+	}
 }

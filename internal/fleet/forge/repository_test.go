@@ -18,7 +18,7 @@ import (
 
 var passed = forge.Status{Commit: newer, Ref: "refs/heads/main", Context: "ingot", State: forge.Passed}
 
-// calls has every call that makes a request.
+// calls returns a function for each kind of call that makes a request. The tests use it where each call must fail.
 func calls(t *testing.T, repository forge.Forge) map[string]func(context.Context) error {
 	protection := func(ref string) func(context.Context) error {
 		return func(ctx context.Context) error {
@@ -76,12 +76,13 @@ func TestOpen(t *testing.T) {
 		{Kind: forge.Gitea, URL: "https://example.com/gitea/team/shop", Base: "https://example.com/git"},
 		{Kind: forge.Gitea, URL: "https://example.com/team/shop", Base: "example.com"},
 	} {
-		if _, err := forge.Open(address, token); !fault.IsMistake(err) ||
-			fault.Fix(err) == "" || strings.Contains(err.Error(), "hidden") {
+		_, err := forge.Open(address, token)
+		if !fault.IsMistake(err) || fault.Fix(err) == "" || strings.Contains(err.Error(), "hidden") {
 			t.Errorf("%v: %v", address, err)
 		}
 	}
-	if _, err := forge.Open(forge.Address{Kind: forge.Gitea, URL: "https://example.com/team/shop"}, "hidden\n"); !fault.IsMistake(err) || strings.Contains(err.Error(), "hidden") {
+	_, err := forge.Open(forge.Address{Kind: forge.Gitea, URL: "https://example.com/team/shop"}, "hidden\n")
+	if !fault.IsMistake(err) || strings.Contains(err.Error(), "hidden") {
 		t.Errorf("a token with a line break: %v", err)
 	}
 }
@@ -100,9 +101,9 @@ func TestFailures(t *testing.T) {
 			503: false,
 		} {
 			var requests atomic.Int32
-			repository := serve(t, kind, routes{"*": func(w http.ResponseWriter, r *http.Request) {
+			repository := startFakeForge(t, kind, routes{"*": func(w http.ResponseWriter, r *http.Request) {
 				requests.Add(1)
-				answer(status, quoting)(w, r)
+				respond(status, quoting)(w, r)
 			}})
 			for name, call := range calls(t, repository) {
 				err := call(t.Context())
@@ -117,10 +118,10 @@ func TestFailures(t *testing.T) {
 			}
 		}
 		for failure, handler := range map[string]http.HandlerFunc{
-			"a proxy's page": ok("<html>"),
-			"a cut line":     func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+			"a proxy's page":      respondOK("<html>"),
+			"a broken connection": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 		} {
-			for name, call := range calls(t, serve(t, kind, routes{"*": handler})) {
+			for name, call := range calls(t, startFakeForge(t, kind, routes{"*": handler})) {
 				if err := call(t.Context()); err == nil || errors.Is(err, forge.ErrRefused) {
 					t.Errorf("%s, %s, %s: %v", kind, name, failure, err)
 				}
@@ -132,7 +133,7 @@ func TestFailures(t *testing.T) {
 func TestCallsEndWithTheirContext(t *testing.T) {
 	for _, kind := range kinds {
 		ctx, cancel := context.WithCancel(t.Context())
-		repository := serve(t, kind, routes{"*": func(_ http.ResponseWriter, r *http.Request) {
+		repository := startFakeForge(t, kind, routes{"*": func(_ http.ResponseWriter, r *http.Request) {
 			cancel()
 			<-r.Context().Done()
 		}})
@@ -148,38 +149,39 @@ func TestCallsEndWithTheirContext(t *testing.T) {
 func TestRateLimits(t *testing.T) {
 	reset := time.Now().Add(50 * time.Minute).Truncate(time.Second)
 	epoch := strconv.FormatInt(reset.Unix(), 10)
-	for name, c := range map[string]struct {
+	for name, test := range map[string]struct {
 		handler http.HandlerFunc
 		// wait is 0 for a limit that ends at the reset.
 		wait time.Duration
 	}{
-		"primary": {answer(403, "{}", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", epoch), 0},
+		"primary": {respond(403, "{}", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", epoch), 0},
 		"secondary": {
-			answer(403, "{}", "Retry-After", "90", "X-RateLimit-Remaining", "9", "X-RateLimit-Reset", epoch),
+			respond(403, "{}", "Retry-After", "90", "X-RateLimit-Remaining", "9", "X-RateLimit-Reset", epoch),
 			90 * time.Second,
 		},
 		"secondary in words": {
-			answer(403, `{"message": "a secondary rate limit"}`, "X-RateLimit-Remaining", "9", "X-RateLimit-Reset",
+			respond(403, `{"message": "a secondary rate limit"}`, "X-RateLimit-Remaining", "9", "X-RateLimit-Reset",
 				epoch), time.Minute,
 		},
-		"reset as a time":  {answer(429, "later", "RateLimit-Reset", epoch), 0},
-		"reset in seconds": {answer(429, "", "RateLimit-Reset", "30"), 30 * time.Second},
-		"date":             {answer(429, "", "Retry-After", reset.UTC().Format(http.TimeFormat)), 0},
-		"proxy":            {answer(429, "<html>"), time.Minute},
-		"past":             {answer(429, "", "RateLimit-Reset", "1500000000"), time.Second},
-		"far":              {answer(429, "", "Retry-After", "99999999"), time.Hour},
+		"reset as a time":  {respond(429, "later", "RateLimit-Reset", epoch), 0},
+		"reset in seconds": {respond(429, "", "RateLimit-Reset", "30"), 30 * time.Second},
+		"date":             {respond(429, "", "Retry-After", reset.UTC().Format(http.TimeFormat)), 0},
+		"proxy":            {respond(429, "<html>"), time.Minute},
+		"past":             {respond(429, "", "RateLimit-Reset", "1500000000"), time.Second},
+		"far":              {respond(429, "", "Retry-After", "99999999"), time.Hour},
 	} {
 		for _, kind := range kinds {
-			for callName, call := range calls(t, serve(t, kind, routes{"*": c.handler})) {
+			for callName, call := range calls(t, startFakeForge(t, kind, routes{"*": test.handler})) {
 				start := time.Now()
 				err := call(t.Context())
-				earliest := start.Add(c.wait)
-				latest := time.Now().Add(c.wait)
-				if c.wait == 0 {
+				earliest := start.Add(test.wait)
+				latest := time.Now().Add(test.wait)
+				if test.wait == 0 {
 					earliest = reset
 					latest = reset
 				}
-				if limited, ok := errors.AsType[*forge.Limited](err); !ok ||
+				limited, ok := errors.AsType[*forge.Limited](err)
+				if !ok ||
 					errors.Is(err, forge.ErrRefused) || limited.Until.Before(earliest) || limited.Until.After(latest) {
 					t.Errorf("%s, %s, %s: %v", name, kind, callName, err)
 				}
@@ -195,21 +197,22 @@ func TestRedirects(t *testing.T) {
 	defer other.Close()
 	for _, kind := range kinds {
 		for _, status := range []int{301, 302, 307} {
-			for name, call := range calls(t, serve(t, kind, routes{"*": answer(status, "", "Location", other.URL)})) {
-				if err := call(t.Context()); !errors.Is(err, forge.ErrRefused) ||
-					!strings.Contains(err.Error(), other.URL) {
+			for name, call := range calls(t,
+				startFakeForge(t, kind, routes{"*": respond(status, "", "Location", other.URL)})) {
+				err := call(t.Context())
+				if !errors.Is(err, forge.ErrRefused) || !strings.Contains(err.Error(), other.URL) {
 					t.Errorf("%s, %s, %d: %v", kind, name, status, err)
 				}
 			}
 		}
 		for status, follows := range map[int]bool{301: false, 307: true} {
-			repository := serve(t, kind, routes{
-				"POST /statuses/" + newer: answer(status, "", "Location", "moved"),
-				"*":                       ok("{}"),
+			repository := startFakeForge(t, kind, routes{
+				"POST /statuses/" + newer: respond(status, "", "Location", "moved"),
+				"*":                       respondOK("{}"),
 			})
 			err := repository.Report(t.Context(), passed)
-			if writes := repository.written(); (err == nil) != follows ||
-				follows && (len(writes) != 2 || writes[0].Body != writes[1].Body) {
+			writes := repository.takeWrites()
+			if (err == nil) != follows || follows && (len(writes) != 2 || writes[0].Body != writes[1].Body) {
 				t.Errorf("%s, a status after %d: %v, %v", kind, status, writes, err)
 			}
 		}
@@ -217,7 +220,7 @@ func TestRedirects(t *testing.T) {
 }
 
 func TestBadArgumentsMakeNoRequest(t *testing.T) {
-	repository := serve(t, forge.GitHub, routes{
+	repository := startFakeForge(t, forge.GitHub, routes{
 		"*": func(_ http.ResponseWriter, r *http.Request) { t.Errorf("asked for %s", r.URL) },
 	})
 	refusals := []error{
@@ -246,7 +249,7 @@ func TestStatuses(t *testing.T) {
 		forge.GitHub: {"pending pending success failure success failure error", 140},
 		forge.GitLab: {"pending running success failed success canceled failed", 255},
 	} {
-		repository := serve(t, kind, routes{"*": answer(http.StatusCreated, "{}")})
+		repository := startFakeForge(t, kind, routes{"*": respond(http.StatusCreated, "{}")})
 		for i, state := range states {
 			sent := repository.report(t, forge.Status{
 				State:       state,
@@ -269,11 +272,18 @@ func TestStatuses(t *testing.T) {
 				Link:        "/runs/1",
 			})
 			name := sent.Context + sent.Name
-			if seen[name] ||
-				utf8.RuneCountInString(name) > 255 || (name == context) != (context == long) || sent.Link != "" ||
-				utf8.RuneCountInString(sent.Description) != want.limit || !strings.HasSuffix(sent.Description, "ü…") ||
-				kind == forge.GitHub && strings.ContainsAny(name+sent.Description, "🔥🧊\n") {
-				t.Errorf("%s: %+v", kind, sent)
+			// Only the first context fits unchanged, and the others must stay distinct.
+			if seen[name] || utf8.RuneCountInString(name) > 255 || (name == context) != (context == long) {
+				t.Errorf("%s: the context is %q", kind, name)
+			}
+			if utf8.RuneCountInString(sent.Description) != want.limit || !strings.HasSuffix(sent.Description, "ü…") {
+				t.Errorf("%s: the description is %q", kind, sent.Description)
+			}
+			if sent.Link != "" {
+				t.Errorf("%s: the link %q was sent", kind, sent.Link)
+			}
+			if kind == forge.GitHub && strings.ContainsAny(name+sent.Description, "🔥🧊\n") {
+				t.Errorf("GitHub would refuse %+v", sent)
 			}
 			seen[name] = true
 		}

@@ -1,7 +1,6 @@
 package forge
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,77 +12,102 @@ import (
 	"time"
 )
 
-// httpClient is under each forge's client. It turns every answer but a success into an error of this
-// package, as the clients differ in which redirects they follow and in what their errors keep.
+const (
+	maxRedirects = 5
+	// maxBodySize bounds the body of a successful response, and maxErrorBodySize that of any other.
+	maxBodySize      = 32 << 20
+	maxErrorBodySize = 64 << 10
+)
+
+// httpClient returns the HTTP client for a forge's library. It turns every response but a success into an error of this
+// package, as the libraries differ in which redirects they follow and in what their errors keep.
 func httpClient() *http.Client { return &http.Client{Transport: transport{}} }
 
+// transport follows safe redirects itself, so that a library sees only a success or an error.
 type transport struct{}
 
-var redirector = &http.Client{CheckRedirect: func(next *http.Request, via []*http.Request) error {
-	// Another origin would get the token. A write that turns into a read would seem to pass.
+var redirectingClient = &http.Client{CheckRedirect: checkRedirect}
+
+// checkRedirect stops at a redirect to another origin, which would get the token, and at a redirect that changes the
+// method, as a write that became a read would seem to succeed.
+func checkRedirect(next *http.Request, via []*http.Request) error {
 	first := via[0]
-	if len(via) > 5 ||
-		next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host || next.Method != first.Method {
+	isSameOrigin := next.URL.Scheme == first.URL.Scheme && next.URL.Host == first.URL.Host
+	if len(via) > maxRedirects || !isSameOrigin || next.Method != first.Method {
 		return http.ErrUseLastResponse
 	}
 	return nil
-}}
-
-func (transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := redirector.Do(request)
-	if err != nil {
-		// The client above names the request again.
-		if failed, ok := errors.AsType[*url.Error](err); ok {
-			err = failed.Err
-		}
-		return nil, err
-	}
-	if response.StatusCode/100 == 2 {
-		response.Body = http.MaxBytesReader(nil, response.Body, 32<<20)
-		return response, nil
-	}
-	defer func() { _ = response.Body.Close() }()
-	answer := &answerError{status: response.StatusCode, message: readMessage(response)}
-	if answer.isRateLimit(response.Header) {
-		return nil, &Limited{Until: limitEnd(response.Header, time.Now())}
-	}
-	return nil, answer
 }
 
-// answerError is an answer that is neither a success nor a rate limit.
-type answerError struct {
+func (transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := redirectingClient.Do(request)
+	// The http.Client around this transport adds the request's method and URL again.
+	if wrapped, isWrapped := errors.AsType[*url.Error](err); isWrapped {
+		return nil, wrapped.Err
+	}
+	if err != nil {
+		return nil, err
+	}
+	if isSuccess(response.StatusCode) {
+		response.Body = http.MaxBytesReader(nil, response.Body, maxBodySize)
+		return response, nil
+	}
+
+	defer func() { _ = response.Body.Close() }()
+	failure := &responseError{status: response.StatusCode, message: readMessage(response)}
+	if failure.isRateLimit(response.Header) {
+		return nil, &Limited{Until: rateLimitEnd(response.Header, time.Now())}
+	}
+	return nil, failure
+}
+
+func isSuccess(status int) bool  { return status/100 == 2 }
+func isRedirect(status int) bool { return status/100 == 3 }
+
+// responseError is a response that is neither a success nor a rate limit.
+type responseError struct {
 	status  int
 	message string
 }
 
-func (a *answerError) Error() string {
-	return strings.TrimSuffix(fmt.Sprintf("%d %s: %s", a.status, http.StatusText(a.status), a.message), ": ")
+func (e *responseError) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("%d %s: %s", e.status, http.StatusText(e.status), e.message), ": ")
 }
 
-func (a *answerError) isFinal() bool {
-	switch a.status {
-	// GitLab answers with a conflict while it writes another status of the commit.
-	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, http.StatusProxyAuthRequired:
+// isPermanent reports whether the same request would fail again, however long one waited.
+func (e *responseError) isPermanent() bool {
+	switch e.status {
+	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusProxyAuthRequired:
 		return false
+	case http.StatusConflict:
+		// GitLab answers with a conflict while it writes another status of the same commit.
+		return false
+	default:
+		return e.status < http.StatusInternalServerError
 	}
-	return a.status < http.StatusInternalServerError
 }
 
-func (a *answerError) isRateLimit(header http.Header) bool {
-	return a.status == http.StatusTooManyRequests || a.status == http.StatusForbidden &&
-		(header.Get("Retry-After") != "" ||
-			header.Get("X-RateLimit-Remaining") == "0" || strings.Contains(a.message, "rate limit"))
+// isRateLimit reports whether a response means a rate limit. GitHub also uses the status 403 for one, and may then say
+// so in nothing but the message.
+func (e *responseError) isRateLimit(header http.Header) bool {
+	if e.status != http.StatusForbidden {
+		return e.status == http.StatusTooManyRequests
+	}
+	return header.Get("Retry-After") != "" ||
+		header.Get("X-RateLimit-Remaining") == "0" ||
+		strings.Contains(e.message, "rate limit")
 }
 
-// answered reports whether the forge gave that status, with a message that holds the text.
-func answered(err error, status int, text string) bool {
-	answer, ok := errors.AsType[*answerError](err)
-	return ok && answer.status == status && strings.Contains(answer.message, text)
+// isNotFound reports whether an error is a response with the status 404.
+func isNotFound(err error) bool {
+	failure, isResponse := errors.AsType[*responseError](err)
+	return isResponse && failure.status == http.StatusNotFound
 }
 
-// readMessage leaves out what is not JSON, such as a proxy's page.
+// readMessage returns the target of a redirect, or the message in the JSON body of an error. It ignores any other body,
+// such as a proxy's page.
 func readMessage(response *http.Response) string {
-	if target, err := response.Location(); err == nil && response.StatusCode/100 == 3 {
+	if target, err := response.Location(); err == nil && isRedirect(response.StatusCode) {
 		return "it has moved to " + target.Scheme + "://" + target.Host + target.EscapedPath()
 	}
 	var body struct {
@@ -91,12 +115,14 @@ func readMessage(response *http.Response) string {
 		Error   json.RawMessage `json:"error"`
 		Errors  json.RawMessage `json:"errors"`
 	}
-	_ = json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&body)
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxErrorBodySize)).Decode(&body)
+
 	var parts []string
-	for _, part := range []json.RawMessage{body.Message, body.Error, body.Errors} {
+	for _, field := range []json.RawMessage{body.Message, body.Error, body.Errors} {
 		var text string
-		if json.Unmarshal(part, &text) != nil {
-			text = string(part)
+		// A field that is not a string is shown as JSON.
+		if err := json.Unmarshal(field, &text); err != nil {
+			text = string(field)
 		}
 		if text != "" {
 			parts = append(parts, text)
@@ -105,22 +131,34 @@ func readMessage(response *http.Response) string {
 	return strings.Join(parts, " ")
 }
 
-// limitEnd is between a second and an hour away, whatever the forge's clock says.
-func limitEnd(header http.Header, now time.Time) time.Time {
-	value := cmp.Or(header.Get("Retry-After"), header.Get("RateLimit-Reset"))
-	// GitHub sends this one with a secondary limit too, where it tells of the primary one.
-	if header.Get("X-RateLimit-Remaining") == "0" {
-		value = cmp.Or(value, header.Get("X-RateLimit-Reset"))
+// rateLimitEnd returns when a rate limit ends. The time is between a second and an hour away, whatever the forge's
+// clock says.
+func rateLimitEnd(header http.Header, now time.Time) time.Time {
+	value := header.Get("Retry-After")
+	if value == "" {
+		value = header.Get("RateLimit-Reset")
 	}
-	wait := time.Minute
+	// GitHub sends X-RateLimit-Reset with a secondary limit too, but it always refers to the primary limit.
+	if value == "" && header.Get("X-RateLimit-Remaining") == "0" {
+		value = header.Get("X-RateLimit-Reset")
+	}
+	return now.Add(min(max(parseWait(value, now), time.Second), time.Hour))
+}
+
+// parseWait returns how long a header's value says to wait, or a minute if the value cannot be read. The value is a
+// date or a number of seconds, which forges count from 1970, and proxies from now.
+func parseWait(value string, now time.Time) time.Duration {
+	// A number of secondsBits fits into a Duration. One above minUnixTime, in the year 2001, is counted from 1970.
+	const secondsBits, minUnixTime = 33, 1e9
 	if date, err := http.ParseTime(value); err == nil {
-		wait = date.Sub(now)
-	} else if seconds, err := strconv.ParseUint(value, 10, 33); err == nil {
-		// Forges count from 1970, and proxies from now.
-		wait = time.Duration(seconds) * time.Second
-		if seconds > 1e9 {
-			wait = time.Unix(int64(seconds), 0).Sub(now)
-		}
+		return date.Sub(now)
 	}
-	return now.Add(min(max(wait, time.Second), time.Hour))
+	seconds, err := strconv.ParseUint(value, 10, secondsBits)
+	if err != nil {
+		return time.Minute
+	}
+	if seconds > minUnixTime {
+		return time.Unix(int64(seconds), 0).Sub(now)
+	}
+	return time.Duration(seconds) * time.Second
 }

@@ -15,123 +15,145 @@ import (
 )
 
 const (
-	answerLimit = 8 << 20
-	pageLimit   = 100
+	maxResponseSize = 8 << 20
+	// maxPages bounds the pages of a user's organizations, and those of their teams.
+	maxPages = 100
 )
 
+// forge describes how users sign in with one kind of forge, through OAuth 2.
 type forge struct {
-	label, home      string
-	authorize, token string
-	scopes           []string
-	// api gives the start of the paths that identify reads.
-	api      func(address string) string
-	identify func(context.Context, account) (Person, error)
+	label string
+	// defaultURL is the address of the forge's public instance, if it has one.
+	defaultURL    string
+	authorizePath string
+	tokenPath     string
+	scopes        []string
+	// apiURL returns the address of the API, given the address of the forge.
+	apiURL func(address string) string
+	// identify asks the API who the user is.
+	identify func(context.Context, apiClient) (Person, error)
 }
 
+// forges holds the forges by their Provider.Kind.
 var forges = map[string]forge{
 	"github": {
-		label:     "GitHub",
-		home:      "https://github.com",
-		authorize: "/login/oauth/authorize",
-		token:     "/login/oauth/access_token",
-		scopes:    []string{"read:org"},
-		api:       githubAPI,
-		identify:  readMemberships,
+		label:         "GitHub",
+		defaultURL:    "https://github.com",
+		authorizePath: "/login/oauth/authorize",
+		tokenPath:     "/login/oauth/access_token",
+		scopes:        []string{"read:org"},
+		apiURL:        githubAPI,
+		identify:      readMemberships,
 	},
 	"gitea": {
-		label:     "Gitea",
-		authorize: "/login/oauth/authorize",
-		token:     "/login/oauth/access_token",
-		scopes:    []string{"read:user", "read:organization"},
-		api:       func(address string) string { return address + "/api/v1" },
-		identify:  readMemberships,
+		label:         "Gitea",
+		authorizePath: "/login/oauth/authorize",
+		tokenPath:     "/login/oauth/access_token",
+		scopes:        []string{"read:user", "read:organization"},
+		apiURL:        func(address string) string { return address + "/api/v1" },
+		identify:      readMemberships,
 	},
-	// GitLab's API lists groups only with read_api, which opens every repository too.
+	// GitLab's userinfo endpoint is used, as its API lists groups only with the scope read_api, which also grants
+	// access to every repository.
 	"gitlab": {
-		label:     "GitLab",
-		home:      "https://gitlab.com",
-		authorize: "/oauth/authorize",
-		token:     "/oauth/token",
-		scopes:    []string{"openid"},
-		api:       func(address string) string { return address + "/oauth" },
-		identify:  readUserinfo,
+		label:         "GitLab",
+		defaultURL:    "https://gitlab.com",
+		authorizePath: "/oauth/authorize",
+		tokenPath:     "/oauth/token",
+		scopes:        []string{"openid"},
+		apiURL:        func(address string) string { return address + "/oauth" },
+		identify:      readUserinfo,
 	},
 }
 
+// githubAPI returns the address of GitHub's API. It has a host of its own if GitHub hosts the forge, and is a path on
+// an Enterprise Server.
 func githubAPI(address string) string {
-	if host := strings.TrimPrefix(lower(address), "https://"); host == "github.com" ||
-		strings.HasSuffix(host, ".ghe.com") {
+	host := strings.TrimPrefix(lowerASCII(address), "https://")
+	if host == "github.com" || strings.HasSuffix(host, ".ghe.com") {
 		return "https://api." + host
 	}
 	return address + "/api/v3"
 }
 
+// flow returns the flow for the forge's instance at an address.
 func (f forge) flow(address string) flow {
 	return flow{
 		endpoint: oauth2.Endpoint{
-			AuthURL:   address + f.authorize,
-			TokenURL:  address + f.token,
+			AuthURL:   address + f.authorizePath,
+			TokenURL:  address + f.tokenPath,
 			AuthStyle: oauth2.AuthStyleInParams,
 		},
 		scopes: f.scopes,
 		identify: func(ctx context.Context, token *oauth2.Token, _ Attempt) (Person, error) {
-			return f.identify(ctx, account{label: f.label, api: f.api(address), token: token})
+			return f.identify(ctx, apiClient{label: f.label, url: f.apiURL(address), token: token})
 		},
 	}
 }
 
-// account reads a forge as the person who is signing in.
-type account struct {
-	label, api string
-	token      *oauth2.Token
+// apiClient reads a forge's API with the token of the user who is signing in.
+type apiClient struct {
+	label string
+	url   string
+	token *oauth2.Token
 }
 
-func get[T any](ctx context.Context, a account, path string) (answer T, err error) {
-	task := "ask " + a.label + " about you"
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.api+path, nil)
+// getJSON requests a path of the API, and decodes the response into result.
+func (c apiClient) getJSON(ctx context.Context, path string, result any) error {
+	task := "ask " + c.label + " about you"
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+path, nil)
 	if err != nil {
-		return answer, failure(task, err)
+		return requestError(task, err)
 	}
-	a.token.SetAuthHeader(request)
+	c.token.SetAuthHeader(request)
 	request.Header.Set("Accept", "application/json")
-	response, err := client.Do(request)
+	response, err := httpClient.Do(request)
 	if err != nil {
-		return answer, failure(task, err)
+		return requestError(task, err)
 	}
 	defer response.Body.Close()
+
 	if status := response.StatusCode; status != http.StatusOK {
-		err = fmt.Errorf("cannot %s: it answers %d %s", task, status, http.StatusText(status))
+		err := fmt.Errorf("cannot %s: it answers %d %s", task, status, http.StatusText(status))
 		if status == http.StatusUnauthorized || status == http.StatusForbidden {
-			return answer, fault.Mistake(err, askAdmin)
+			return fault.Mistake(err, askAdmin)
 		}
-		return answer, fault.WithFix(err, askAdmin)
+		return fault.WithFix(err, askAdmin)
 	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, answerLimit)).Decode(&answer); err != nil {
-		return answer, failure(task, err)
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxResponseSize)).Decode(result); err != nil {
+		return requestError(task, err)
 	}
-	return answer, nil
+	return nil
 }
 
-// list reads up to an empty page, since Gitea chooses the size of a page and does not always link to the next.
-func list[T any](ctx context.Context, a account, path string) (all []T, err error) {
-	for page := 1; page <= pageLimit; page++ {
-		items, err := get[[]T](ctx, a, fmt.Sprintf("%s?page=%d&per_page=100&limit=100", path, page))
-		if len(items) == 0 || err != nil {
-			return all, err
+// getAllPages reads a list up to its first empty page. Nothing else marks the end, as Gitea chooses the size of a page
+// itself, and does not always link to the next.
+func getAllPages[Item any](ctx context.Context, api apiClient, path string) ([]Item, error) {
+	var all []Item
+	for page := 1; page <= maxPages; page++ {
+		var items []Item
+		// GitHub calls the size of a page per_page, and Gitea calls it limit.
+		pagePath := fmt.Sprintf("%s?page=%d&per_page=100&limit=100", path, page)
+		if err := api.getJSON(ctx, pagePath, &items); err != nil {
+			return nil, err
+		}
+		if len(items) == 0 {
+			return all, nil
 		}
 		all = append(all, items...)
 	}
-	return nil, fault.Mistake(fmt.Errorf("%s lists %d pages or more of your organizations or teams", a.label,
-		pageLimit), "sign in with a token")
+	err := fmt.Errorf("%s lists %d pages or more of your organizations or teams", api.label, maxPages)
+	return nil, fault.Mistake(err, "sign in with a token")
 }
 
-// organization has GitHub's and Gitea's field for the unique name. On GitHub, `name` is free text.
+// organization has the unique name of an organization, which GitHub calls login, and Gitea username. The field
+// "name" would not do, as it is free text on GitHub.
 type organization struct {
 	Login    string `json:"login"`
 	Username string `json:"username"`
 }
 
-func (o organization) String() string { return lower(cmp.Or(o.Login, o.Username)) }
+func (o organization) groupName() string { return lowerASCII(cmp.Or(o.Login, o.Username)) }
 
 type team struct {
 	// Only GitHub has a slug.
@@ -140,39 +162,47 @@ type team struct {
 	Organization organization `json:"organization"`
 }
 
-// readMemberships serves GitHub and Gitea, whose paths agree.
-func readMemberships(ctx context.Context, a account) (Person, error) {
-	user, err := get[struct {
+// readMemberships identifies a user of GitHub or Gitea, whose APIs have the same paths for this.
+func readMemberships(ctx context.Context, api apiClient) (Person, error) {
+	var user struct {
 		ID    json.Number `json:"id"`
 		Login string      `json:"login"`
-	}](ctx, a, "/user")
+	}
+	if err := api.getJSON(ctx, "/user", &user); err != nil {
+		return Person{}, err
+	}
+	organizations, err := getAllPages[organization](ctx, api, "/user/orgs")
 	if err != nil {
 		return Person{}, err
 	}
-	person := Person{Subject: user.ID.String(), Name: lower(user.Login)}
-	organizations, err := list[organization](ctx, a, "/user/orgs")
+	teams, err := getAllPages[team](ctx, api, "/user/teams")
 	if err != nil {
 		return Person{}, err
 	}
-	for _, o := range organizations {
-		person.Groups = append(person.Groups, o.String())
+
+	person := Person{Subject: user.ID.String(), Name: lowerASCII(user.Login)}
+	for _, organization := range organizations {
+		person.Groups = append(person.Groups, organization.groupName())
 	}
-	teams, err := list[team](ctx, a, "/user/teams")
-	for _, t := range teams {
-		person.Groups = append(person.Groups, t.Organization.String()+"/"+lower(cmp.Or(t.Slug, t.Name)))
+	for _, team := range teams {
+		teamName := lowerASCII(cmp.Or(team.Slug, team.Name))
+		person.Groups = append(person.Groups, team.Organization.groupName()+"/"+teamName)
 	}
-	return person, err
+	return person, nil
 }
 
-// readUserinfo serves GitLab, which gives the login as the nickname, and all groups at once by their full paths.
-func readUserinfo(ctx context.Context, a account) (Person, error) {
-	info, err := get[struct {
+// readUserinfo identifies a user of GitLab, which gives the login as the nickname, and all groups by their full paths.
+func readUserinfo(ctx context.Context, api apiClient) (Person, error) {
+	var info struct {
 		Subject string   `json:"sub"`
 		Login   string   `json:"nickname"`
 		Groups  []string `json:"groups"`
-	}](ctx, a, "/userinfo")
-	for i, group := range info.Groups {
-		info.Groups[i] = lower(group)
 	}
-	return Person{Subject: info.Subject, Name: lower(info.Login), Groups: info.Groups}, err
+	if err := api.getJSON(ctx, "/userinfo", &info); err != nil {
+		return Person{}, err
+	}
+	for i, group := range info.Groups {
+		info.Groups[i] = lowerASCII(group)
+	}
+	return Person{Subject: info.Subject, Name: lowerASCII(info.Login), Groups: info.Groups}, nil
 }

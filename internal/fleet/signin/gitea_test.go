@@ -15,13 +15,16 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 )
 
-// submit sends the page's form that has a field of the first name, with its hidden fields and the pairs.
+// submit posts a form of a page, with the form's hidden fields and the given pairs of names and values. It picks
+// the form that has a field with the first name.
 func submit(t *testing.T, browser *http.Client, page *http.Response, pairs ...string) *http.Response {
 	t.Helper()
 	defer page.Body.Close()
-	attribute := func(n *html.Node, name string) string {
-		if i := slices.IndexFunc(n.Attr, func(a html.Attribute) bool { return a.Key == name }); i >= 0 {
-			return n.Attr[i].Val
+	attribute := func(node *html.Node, name string) string {
+		for _, attr := range node.Attr {
+			if attr.Key == name {
+				return attr.Val
+			}
 		}
 		return ""
 	}
@@ -39,16 +42,17 @@ func submit(t *testing.T, browser *http.Client, page *http.Response, pairs ...st
 			for pair := range slices.Chunk(pairs, 2) {
 				values.Set(pair[0], pair[1])
 			}
-			return must(browser.PostForm(must(page.Request.URL.Parse(attribute(form, "action"))).String(),
-				values)) //nolint:bodyclose // The caller closes it.
+			action := must(page.Request.URL.Parse(attribute(form, "action")))
+			return must(browser.PostForm(action.String(), values)) //nolint:bodyclose // The caller closes it.
 		}
 	}
 	t.Fatalf("%s (%s) has no form with %s", page.Request.URL, page.Status, pairs[0])
 	return nil
 }
 
-// visit signs in to Gitea in a new browser, and answers its question whether to grant access.
-func visit(t *testing.T, p Provider, user servertest.GiteaUser, granted string) (Attempt, url.Values) {
+// authorize signs in to Gitea in a new browser, and answers its question whether to grant access. It returns the
+// attempt, and the query of the callback.
+func authorize(t *testing.T, provider Provider, user servertest.GiteaUser, granted string) (Attempt, url.Values) {
 	browser := &http.Client{
 		Jar: must(cookiejar.New(nil)),
 		CheckRedirect: func(next *http.Request, _ []*http.Request) error {
@@ -58,7 +62,7 @@ func visit(t *testing.T, p Provider, user servertest.GiteaUser, granted string) 
 			return nil
 		},
 	}
-	location, attempt, err := p.Begin(t.Context())
+	location, attempt, err := provider.Begin(t.Context())
 	servertest.Must(t, err)
 	page := must(browser.Get(location)) //nolint:bodyclose // submit closes it.
 	for _, answers := range [][]string{{"user_name", user.Name, "password", user.Password}, {"granted", granted}} {
@@ -78,7 +82,7 @@ func TestGitea(t *testing.T) {
 	}
 	asForge := []string{"works"}
 	asOIDC := []string{"Works"}
-	// A page holds 50.
+	// One page of Gitea's list holds 50 teams.
 	for i := range 51 {
 		name := fmt.Sprintf("team%02d", i)
 		team, _, err := admin.CreateTeam("Works", gitea.CreateTeamOption{
@@ -103,32 +107,32 @@ func TestGitea(t *testing.T) {
 				RedirectURIs:       []string{callback},
 			})
 			servertest.Must(t, err)
-			p := Provider{
+			provider := Provider{
 				Kind:     kind,
 				URL:      forge.URL,
 				ClientID: app.ClientID,
 				Secret:   app.ClientSecret,
 				Callback: callback,
 			}
-			servertest.Must(t, p.Check(t.Context()))
+			servertest.Must(t, provider.Check(t.Context()))
 
-			attempt, query := visit(t, p, user, "false")
-			_, err = p.Finish(t.Context(), attempt, query)
+			attempt, query := authorize(t, provider, user, "false")
+			_, err = provider.Finish(t.Context(), attempt, query)
 			wantError(t, err, true, "access_denied")
 
-			attempt, query = visit(t, p, user, "true")
+			attempt, query = authorize(t, provider, user, "true")
 			stolen := attempt
-			misconfigured := p
+			misconfigured := provider
 			stolen.Verifier = strings.Repeat("a", 43)
 			misconfigured.Secret = clientSecret
-			_, err = p.Finish(t.Context(), stolen, query)
+			_, err = provider.Finish(t.Context(), stolen, query)
 			wantError(t, err, true, "refused")
 			_, err = misconfigured.Finish(t.Context(), attempt, query)
 			wantError(t, err, true, "refused")
-			person, err := p.Finish(t.Context(), attempt, query)
+			person, err := provider.Finish(t.Context(), attempt, query)
 			servertest.Must(t, err)
 			equal(t, person, want)
-			_, err = p.Finish(t.Context(), attempt, query)
+			_, err = provider.Finish(t.Context(), attempt, query)
 			wantError(t, err, true, "refused")
 		})
 	}

@@ -42,6 +42,7 @@ func equal[T any](t *testing.T, got, want T) {
 	}
 }
 
+// wantError checks an error's text, whether the error is the user's mistake, and that it shows no secret.
 func wantError(t *testing.T, err error, mistake bool, text string) {
 	t.Helper()
 	if err == nil || fault.IsMistake(err) != mistake || !strings.Contains(err.Error(), text) ||
@@ -50,24 +51,27 @@ func wantError(t *testing.T, err error, mistake bool, text string) {
 	}
 }
 
-// standIn is a provider on loopback. Its code is the challenge, so it can check PKCE without state.
-type standIn struct {
+// fakeProvider is a provider on the loopback interface. Its authorization code is the PKCE challenge, so that it
+// can check the verifier without keeping state.
+type fakeProvider struct {
 	Provider
 	*http.ServeMux
 }
 
-func newStandIn(t *testing.T, kind string) standIn {
+func newFakeProvider(t *testing.T, kind string) fakeProvider {
 	mux := http.NewServeMux()
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	return standIn{
+	return fakeProvider{
 		Provider{Kind: kind, URL: server.URL, ClientID: "ingot", Secret: clientSecret, Callback: callback},
 		mux,
 	}
 }
 
-func (s standIn) grants(path string, answer func(http.ResponseWriter)) {
-	s.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
+// serveToken serves the token endpoint, which calls answer for a request with the right secret, callback and
+// verifier.
+func (fake fakeProvider) serveToken(path string, answer func(http.ResponseWriter)) {
+	fake.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
 		_, secret, _ := r.BasicAuth()
 		if secret+r.FormValue("client_secret") == clientSecret && r.FormValue("redirect_uri") == callback &&
 			r.FormValue("code") == oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) {
@@ -84,8 +88,10 @@ func reply(w http.ResponseWriter, body string) {
 	_, _ = io.WriteString(w, body)
 }
 
-func (s standIn) serves(path string, pages ...string) {
-	s.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+// servePages serves the pages of an API's response to the holder of the access token. An empty page gives an error
+// that quotes the token.
+func (fake fakeProvider) servePages(path string, pages ...string) {
+	fake.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
 		page := 1
 		_, _ = fmt.Sscan(r.FormValue("page"), &page)
 		switch {
@@ -101,9 +107,10 @@ func (s standIn) serves(path string, pages ...string) {
 	})
 }
 
-// begin returns the query with which the browser would come back.
-func (s standIn) begin(t *testing.T, path, scope string) (Attempt, url.Values) {
-	location, attempt, err := s.Begin(t.Context())
+// begin starts a sign-in, and checks the path and the scope that it requests. It returns the attempt, and the query
+// with which the browser would come back.
+func (fake fakeProvider) begin(t *testing.T, path, scope string) (Attempt, url.Values) {
+	location, attempt, err := fake.Begin(t.Context())
 	asked := must(url.Parse(must(location, err)))
 	query := asked.Query()
 	equal(t, []string{asked.Path, query.Get("scope"), query.Get("nonce")}, []string{path, scope, attempt.Nonce})
@@ -111,24 +118,24 @@ func (s standIn) begin(t *testing.T, path, scope string) (Attempt, url.Values) {
 }
 
 func TestGitHub(t *testing.T) {
-	s := newStandIn(t, "github")
-	s.grants("/login/oauth/access_token", func(w http.ResponseWriter) {
+	fake := newFakeProvider(t, "github")
+	fake.serveToken("/login/oauth/access_token", func(w http.ResponseWriter) {
 		w.Header().Set("Content-Type", "application/x-www-form-urlencoded")
 		_, _ = io.WriteString(w, "token_type=bearer&access_token="+accessToken)
 	})
-	s.serves("/api/v3/user", `{"id": 7, "login": "Maintainer", "name": "operator"}`)
-	s.serves("/api/v3/user/orgs", `[{"login": "Works"}]`, `[{"login": "labs"}]`)
-	s.serves("/api/v3/user/teams",
+	fake.servePages("/api/v3/user", `{"id": 7, "login": "Maintainer", "name": "operator"}`)
+	fake.servePages("/api/v3/user/orgs", `[{"login": "Works"}]`, `[{"login": "labs"}]`)
+	fake.servePages("/api/v3/user/teams",
 		`[{"slug": "on-call", "name": "On Call", "organization": {"login": "Works", "name": "other"}}]`)
-	attempt, query := s.begin(t, "/login/oauth/authorize", "read:org")
-	equal(t, must(s.Finish(t.Context(), attempt, query)), Person{
-		Subject: s.URL + "#7",
+	attempt, query := fake.begin(t, "/login/oauth/authorize", "read:org")
+	equal(t, must(fake.Finish(t.Context(), attempt, query)), Person{
+		Subject: fake.URL + "#7",
 		Name:    "maintainer",
 		Groups:  []string{"labs", "works", "works/on-call"},
 	})
 
-	other, _ := s.begin(t, "/login/oauth/authorize", "read:org")
-	for _, c := range []struct {
+	other, _ := fake.begin(t, "/login/oauth/authorize", "read:org")
+	for _, test := range []struct {
 		attempt Attempt
 		query   url.Values
 		want    string
@@ -140,8 +147,8 @@ func TestGitHub(t *testing.T) {
 		{attempt, url.Values{"state": query["state"], "error": {"access_denied"}}, "access_denied"},
 		{attempt, url.Values{"state": query["state"], "error": {"Visit another site"}}, "no reason"},
 	} {
-		_, err := s.Finish(t.Context(), c.attempt, c.query)
-		wantError(t, err, true, c.want)
+		_, err := fake.Finish(t.Context(), test.attempt, test.query)
+		wantError(t, err, true, test.want)
 	}
 	equal(t, githubAPI(Provider{Kind: "github"}.address()), "https://api.github.com")
 	equal(t, githubAPI("https://works.ghe.com"), "https://api.works.ghe.com")
@@ -154,16 +161,17 @@ func TestGitLab(t *testing.T) {
 		`<html>`:       "not valid",
 		"":             "502",
 	} {
-		s := newStandIn(t, "gitlab")
-		s.grants("/oauth/token",
+		fake := newFakeProvider(t, "gitlab")
+		fake.serveToken("/oauth/token",
 			func(w http.ResponseWriter) { reply(w, `{"token_type": "Bearer", "access_token": "`+accessToken+`"}`) })
-		s.serves("/oauth/userinfo", info)
-		attempt, query := s.begin(t, "/oauth/authorize", "openid")
-		if person, err := s.Finish(t.Context(), attempt, query); problem != "" {
+		fake.servePages("/oauth/userinfo", info)
+		attempt, query := fake.begin(t, "/oauth/authorize", "openid")
+		person, err := fake.Finish(t.Context(), attempt, query)
+		if problem != "" {
 			wantError(t, err, false, problem)
 		} else {
 			equal(t, must(person, err), Person{
-				Subject: s.URL + "#7",
+				Subject: fake.URL + "#7",
 				Name:    "maintainer",
 				Groups:  []string{"works", "works/infra"},
 			})
@@ -172,25 +180,34 @@ func TestGitLab(t *testing.T) {
 }
 
 func TestTheSecretFollowsNoRedirect(t *testing.T) {
-	s := newStandIn(t, "gitlab")
-	s.Handle("/oauth/token", http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect))
-	s.HandleFunc("/elsewhere", func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") })
-	attempt, query := s.begin(t, "/oauth/authorize", "openid")
-	_, err := s.Finish(t.Context(), attempt, query)
+	fake := newFakeProvider(t, "gitlab")
+	fake.Handle("/oauth/token", http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect))
+	fake.HandleFunc("/elsewhere", func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") })
+	attempt, query := fake.begin(t, "/oauth/authorize", "openid")
+	_, err := fake.Finish(t.Context(), attempt, query)
 	wantError(t, err, false, "cannot get a token")
 }
 
-func (s standIn) describes(tokenURL string) {
-	s.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, fmt.Sprintf(`{"issuer": %q, "authorization_endpoint": "%[1]s/auth", "token_endpoint": %q, "jwks_uri": "%[1]s/keys",
-			"userinfo_endpoint": "%[1]s/userinfo", "scopes_supported": ["openid", "email"], "id_token_signing_alg_values_supported": ["ES256"]}`, s.URL, tokenURL))
+// serveDiscovery serves the OIDC discovery document.
+func (fake fakeProvider) serveDiscovery(tokenURL string) {
+	const document = `{
+		"issuer": %q,
+		"token_endpoint": %q,
+		"authorization_endpoint": "%[1]s/auth",
+		"jwks_uri": "%[1]s/keys",
+		"userinfo_endpoint": "%[1]s/userinfo",
+		"scopes_supported": ["openid", "email"],
+		"id_token_signing_alg_values_supported": ["ES256"]
+	}`
+	fake.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, fmt.Sprintf(document, fake.URL, tokenURL))
 	})
 }
 
 func TestOIDC(t *testing.T) {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	otherKey := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	for name, c := range map[string]struct {
+	for name, test := range map[string]struct {
 		claims, info, want, refusal string
 		forged                      bool
 	}{
@@ -227,47 +244,48 @@ func TestOIDC(t *testing.T) {
 		"expired":                {claims: `"exp": 1`, refusal: "expired"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStandIn(t, kindOIDC)
-			s.describes(s.URL + "/token")
-			s.Handle("/keys", &oidctest.Server{
+			fake := newFakeProvider(t, kindOIDC)
+			fake.serveDiscovery(fake.URL + "/token")
+			fake.Handle("/keys", &oidctest.Server{
 				PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "1", Algorithm: oidc.ES256}},
 			})
-			s.serves("/userinfo", `{"sub": "Id7"`+c.info+`}`)
-			attempt, query := s.begin(t, "/auth", "openid email")
+			fake.servePages("/userinfo", `{"sub": "Id7"`+test.info+`}`)
+			attempt, query := fake.begin(t, "/auth", "openid email")
 			all := map[string]json.RawMessage{}
-			usual := fmt.Sprintf(`"iss": %q, "aud": "ingot", "sub": "Id7", "nonce": %q, "exp": %d`, s.URL,
+			usual := fmt.Sprintf(`"iss": %q, "aud": "ingot", "sub": "Id7", "nonce": %q, "exp": %d`, fake.URL,
 				attempt.Nonce, time.Now().Add(time.Hour).Unix())
-			for _, fields := range []string{usual, c.claims} {
+			for _, fields := range []string{usual, test.claims} {
 				equal(t, json.Unmarshal([]byte("{"+fields+"}"), &all), nil)
 			}
 			signer := key
-			if c.forged {
+			if test.forged {
 				signer = otherKey
 			}
 			id := oidctest.SignIDToken(signer, "1", oidc.ES256, string(must(json.Marshal(all))))
-			s.grants("/token", func(w http.ResponseWriter) {
+			fake.serveToken("/token", func(w http.ResponseWriter) {
 				reply(w, fmt.Sprintf(`{"token_type": "Bearer", "access_token": %q, "id_token": %q}`, accessToken, id))
 			})
-			if person, err := s.Finish(t.Context(), attempt, query); c.refusal != "" {
-				wantError(t, err, true, c.refusal)
+			person, err := fake.Finish(t.Context(), attempt, query)
+			if test.refusal != "" {
+				wantError(t, err, true, test.refusal)
 			} else {
-				equal(t, fmt.Sprint(must(person, err).Name, " ", person.Groups), c.want)
-				equal(t, person.Subject, s.URL+"#Id7")
+				equal(t, fmt.Sprint(must(person, err).Name, " ", person.Groups), test.want)
+				equal(t, person.Subject, fake.URL+"#Id7")
 			}
 		})
 	}
 }
 
 func TestCheck(t *testing.T) {
-	for _, p := range []Provider{
+	for _, provider := range []Provider{
 		{Kind: "github"},
 		{Kind: "gitlab"},
 		{Kind: "gitea", URL: "http://localhost:3000/git/"},
 	} {
-		wantError(t, p.Check(t.Context()), true, "client id")
-		p.ClientID = "ingot"
-		equal(t, p.Check(t.Context()), nil)
-		equal(t, lower(p.Label()), p.Kind)
+		wantError(t, provider.Check(t.Context()), true, "client id")
+		provider.ClientID = "ingot"
+		equal(t, provider.Check(t.Context()), nil)
+		equal(t, lowerASCII(provider.Label()), provider.Kind)
 	}
 	wantError(t, Provider{Kind: "ldap"}.Check(t.Context()), true, "no kind")
 	for _, address := range []string{
@@ -275,12 +293,12 @@ func TestCheck(t *testing.T) {
 	} {
 		wantError(t, Provider{Kind: "gitea", URL: address}.Check(t.Context()), true, "URL")
 	}
-	s := newStandIn(t, kindOIDC)
-	equal(t, "http://"+s.Label(), s.URL)
-	wantError(t, s.Check(t.Context()), false, "describes no provider")
-	s.describes("http://id.example/token")
-	wantError(t, s.Check(t.Context()), true, "not HTTPS")
-	slashed := s.Provider
+	fake := newFakeProvider(t, kindOIDC)
+	equal(t, "http://"+fake.Label(), fake.URL)
+	wantError(t, fake.Check(t.Context()), false, "describes no provider")
+	fake.serveDiscovery("http://id.example/token")
+	wantError(t, fake.Check(t.Context()), true, "not HTTPS")
+	slashed := fake.Provider
 	slashed.URL += "/"
 	wantError(t, slashed.Check(t.Context()), true, "calls itself")
 }
@@ -288,10 +306,13 @@ func TestCheck(t *testing.T) {
 func FuzzClaims(f *testing.F) {
 	f.Add(`{"email": "a@b", "email_verified": "true", "groups": "a"}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		var c claims
-		if json.Unmarshal([]byte(text), &c) == nil &&
-			c.email() != "" && (!strings.Contains(text, "true") || strings.HasPrefix(c.email(), "sub:")) {
-			t.Errorf("%s gives the name %q", text, c.email())
+		var parsed claims
+		if err := json.Unmarshal([]byte(text), &parsed); err != nil {
+			return
+		}
+		email := parsed.verifiedEmail()
+		if email != "" && (!strings.Contains(text, "true") || strings.HasPrefix(email, "sub:")) {
+			t.Errorf("%s gives the name %q", text, email)
 		}
 	})
 }
