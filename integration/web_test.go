@@ -154,7 +154,7 @@ func TestWebPage(t *testing.T) {
 	s.holds(`location.search === "?project=shop" && document.cookie === ""`)
 
 	failed := s.start("1")
-	s.showsAsText("h1", ".ref", ".box", ".lanes a")
+	s.showsAsText("h1", ".ref", ".box", ".timeline-rows a")
 	s.press("#box-test a")
 	followLog(s)
 	s.shows("#status", "Failed")
@@ -171,7 +171,7 @@ func TestWebPage(t *testing.T) {
 	s.approve()
 	s.press("#box-deploy a")
 	s.shows("#admission", "Approved by token:maintainer")
-	s.showsAsText("#admission .rows", "#admission .cargo")
+	s.showsAsText("#admission .rows", "#admission .deliverables")
 	s.shows(".lines", "<script>alert(1)</script>")
 	downloadArtifact(s, maintainer, first)
 
@@ -312,7 +312,7 @@ func rollBackAndPromote(s webSite) {
 	s.press(".tile a[href*=production]")
 	s.showsAsText("#current", "#history")
 	s.press("#roll-back")
-	s.showsAsText(".cargo")
+	s.showsAsText(".deliverables")
 	s.press("#confirm")
 	s.approve()
 	s.press("#box-deploy a")
@@ -334,7 +334,7 @@ func rollBackAndPromote(s webSite) {
 
 func cancelManualJob(s webSite, run string) {
 	s.open(api.RunPage(run))
-	s.press("#lane-idle button")
+	s.press("#timeline-idle button")
 	s.shows("#box-idle .running", "")
 	s.press("#cancel")
 	s.press("#confirm")

@@ -84,6 +84,9 @@ type JobState struct {
 	Deployment *Deployment `json:"deployment,omitempty"`
 }
 
+// AwaitsApproval reports whether the job is a deployment that waits for an approval.
+func (j JobState) AwaitsApproval() bool { return j.Deployment != nil && j.Deployment.Status == Waiting }
+
 // JobCounts counts the jobs that have passed or failed, without those that were carried over from an earlier run.
 type JobCounts struct {
 	Jobs   int64 `json:"jobs"`

@@ -6,91 +6,111 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
-// question asks before something is done that cannot be undone. Its form is posted to the page's own address.
-type question struct {
-	frame
-	Explanation, Verb, Back string
-	Commit                  api.Commit
-	Deliverables            []api.Deliverable
-	// Commented is true where the answer takes a comment.
-	Commented bool
+// confirmView asks the user to confirm an action that cannot be undone. Its form is posted to the page's own address.
+type confirmView struct {
+	layout
+	Explanation string
+	// ButtonLabel names the action.
+	ButtonLabel string
+	// Back is the address that declines the action.
+	Back         string
+	Commit       api.Commit
+	Deliverables []api.Deliverable
+	// TakesComment adds a field for a comment to the form.
+	TakesComment bool
 }
 
-func confirmRun(v *visit, q question, heading string) error {
-	run, err := api.GetRun.Call(v.ctx, v.client, v.job().RunRef)
+// confirmRunAction shows the confirmation of an action on the run that the address names.
+func confirmRunAction(req *request, heading string, view confirmView) error {
+	run, err := api.GetRun.Call(req.ctx, req.client, req.jobRef().RunRef)
 	if err != nil {
 		return err
-	} else if err := v.viewer.need(run.Project); err != nil {
+	}
+	if err := req.viewer.requireMember(run.Project); err != nil {
 		return err
 	}
-	q.frame = v.frame(heading, "runs")
-	q.Commit = run.Commit
-	q.Back = api.RunPage(run.ID)
-	return v.show("question", q)
+	view.layout = req.layout(heading, "runs")
+	view.Commit = run.Commit
+	view.Back = api.RunPage(run.ID)
+	return req.show("confirm", view)
 }
 
-func confirmCancel(v *visit) error {
-	return confirmRun(v, question{
-		Verb:        "Cancel the run",
+func confirmCancel(req *request) error {
+	return confirmRunAction(req, "Cancel this run?", confirmView{
+		ButtonLabel: "Cancel the run",
 		Explanation: "Its running jobs stop, and the others do not start. A rerun keeps the jobs that have passed.",
-	}, "Cancel this run?")
+	})
 }
 
-func cancel(v *visit) error {
-	if _, err := api.Cancel.Call(v.ctx, v.client, v.job().RunRef); err != nil {
+func cancel(req *request) error {
+	run := req.jobRef().RunRef
+	if _, err := api.Cancel.Call(req.ctx, req.client, run); err != nil {
 		return err
 	}
-	return v.redirect(api.RunPage(v.job().Run))
+	return req.redirect(api.RunPage(run.Run))
 }
 
-func confirmReject(v *visit) error {
-	if name := v.job().Job; name != "" {
-		return confirmRun(v, question{
-			Verb:        "Reject",
-			Commented:   true,
-			Explanation: "The job " + name + " does not run, and your decision is recorded.",
-		}, "Reject this deployment?")
+// confirmReject asks before it rejects a deployment or, if the address names no job, a fork's run.
+func confirmReject(req *request) error {
+	view := confirmView{ButtonLabel: "Reject", TakesComment: true}
+	if name := req.jobRef().Job; name != "" {
+		view.Explanation = "The job " + name + " does not run, and your decision is recorded."
+		return confirmRunAction(req, "Reject this deployment?", view)
 	}
-	return confirmRun(v, question{
-		Verb:        "Reject",
-		Commented:   true,
-		Explanation: "None of its jobs runs, and your decision is recorded.",
-	}, "Reject this run?")
+	view.Explanation = "None of its jobs runs, and your decision is recorded."
+	return confirmRunAction(req, "Reject this run?", view)
 }
 
-func decide(reject bool) handler {
-	return func(v *visit) error {
-		if _, err := api.Decide.Call(v.ctx, v.client, api.Decision{JobRef: v.job(), Reject: reject, Comment: v.r.PostFormValue("comment")}); err != nil {
-			return err
-		} else if back := v.back(); !reject && back != "/" {
-			return v.redirect(back)
-		}
-		return v.redirect(api.RunPage(v.job().Run))
+// approve approves a deployment or a fork's run, and returns to the page that had the button.
+func approve(req *request) error {
+	decision := api.Decision{JobRef: req.jobRef(), Comment: req.raw.PostFormValue("comment")}
+	if _, err := api.Decide.Call(req.ctx, req.client, decision); err != nil {
+		return err
 	}
+	if previous := req.previousPage(); previous != "/" {
+		return req.redirect(previous)
+	}
+	return req.redirect(api.RunPage(decision.Run))
 }
 
-// rerun also runs a manual job.
-func rerun(v *visit) error {
-	return v.follow(api.Rerun.Call(v.ctx, v.client, api.RerunRequest{
-		RunRef: v.job().RunRef,
-		Job:    v.job().Job,
-		Nonce:  v.r.PostFormValue("nonce"),
-	}))
+// reject rejects a deployment or a fork's run, and goes to the run's page.
+func reject(req *request) error {
+	decision := api.Decision{JobRef: req.jobRef(), Reject: true, Comment: req.raw.PostFormValue("comment")}
+	if _, err := api.Decide.Call(req.ctx, req.client, decision); err != nil {
+		return err
+	}
+	return req.redirect(api.RunPage(decision.Run))
 }
 
+// rerun repeats a run. If the address names a manual job, the new run executes that job.
+func rerun(req *request) error {
+	ref := req.jobRef()
+	accepted, err := api.Rerun.Call(req.ctx, req.client, api.RerunRequest{
+		RunRef: ref.RunRef,
+		Job:    ref.Job,
+		Nonce:  req.raw.PostFormValue("nonce"),
+	})
+	if err != nil {
+		return err
+	}
+	return req.goToNewRun(accepted)
+}
+
+// problemsView lists the mistakes in a pipeline that keep a run from starting.
 type problemsView struct {
-	frame
+	layout
 	Problems []api.Problem
 	Back     string
 }
 
-// follow goes to a run that has been started, or shows why it was not.
-func (v *visit) follow(accepted api.Accepted, err error) error {
-	if err != nil {
-		return err
-	} else if accepted.Run == "" {
-		return v.render(http.StatusBadRequest, "problems",
-			problemsView{v.frame("The run cannot start", "runs"), accepted.Problems, v.back()})
+// goToNewRun redirects to a run that has just started, or shows why it has not started.
+func (req *request) goToNewRun(accepted api.Accepted) error {
+	if accepted.Run != "" {
+		return req.redirect(api.RunPage(accepted.Run))
 	}
-	return v.redirect(api.RunPage(accepted.Run))
+	return req.render(http.StatusBadRequest, "problems", problemsView{
+		layout:   req.layout("The run cannot start", "runs"),
+		Problems: accepted.Problems,
+		Back:     req.previousPage(),
+	})
 }

@@ -1,73 +1,59 @@
 package web
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
+// agentsPerPool is how many agents of one pool the page lists.
 const agentsPerPool = 100
 
 type agentRow struct {
 	api.AgentState
-	Look look
+	Style statusStyle
 }
 
-// load counts the agents that are online, and their slots.
-type load struct{ Online, Busy, Slots int }
+// capacity counts the agents that are online, their slots, and the slots that are busy.
+type capacity struct{ Online, Busy, Slots int }
 
-func (l *load) add(agent api.AgentState) {
+func (c *capacity) add(agent api.AgentState) {
 	if agent.Online {
-		l.Online = l.Online + 1
-		l.Busy = l.Busy + agent.Busy
-		l.Slots = l.Slots + agent.Profile.Slots
+		c.Online++
+		c.Busy += agent.Busy
+		c.Slots += agent.Profile.Slots
 	}
 }
 
 type poolCard struct {
 	api.Pool
-	load
-	// Agents has the first of the Matching ones.
-	Agents   []agentRow
+	capacity
+	// Matching counts the pool's agents that match the search. Agents lists up to agentsPerPool of them.
 	Matching int
+	Agents   []agentRow
 }
 
 type agentsView struct {
-	frame
-	load
+	layout
+	capacity
 	Pools []poolCard
 }
 
-func agentLook(agent api.AgentState) look {
-	switch {
-	case !agent.Online:
-		return look{"skipped", "Offline"}
-	case agent.Why != "":
-		return look{"warning", "Takes no work"}
-	case agent.Busy > 0:
-		return look{"running", "Busy"}
+func agentsPage(req *request) error {
+	pools, err := api.ListPools.Call(req.ctx, req.client, api.None{})
+	if err != nil {
+		return err
 	}
-	return look{"passed", "Idle"}
-}
+	agents, err := api.ListAgents.Call(req.ctx, req.client, api.None{})
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(agents.Items, compareAgents)
 
-func agentsPage(v *visit) error {
-	pools, err := api.ListPools.Call(v.ctx, v.client, api.None{})
-	if err != nil {
-		return err
-	}
-	agents, err := api.ListAgents.Call(v.ctx, v.client, api.None{})
-	if err != nil {
-		return err
-	}
-	offline := map[bool]int{false: 1}
-	slices.SortFunc(agents.Items, func(a, b api.AgentState) int {
-		return cmp.Or(offline[a.Online]-offline[b.Online], strings.Compare(a.Name, b.Name))
-	})
-	view := agentsView{frame: v.frame("Agents", "agents")}
-	sought := strings.ToLower(strings.TrimSpace(v.query.Get("q")))
-	view.Live = leisurely
+	view := agentsView{layout: req.layout("Agents", "agents")}
+	view.RefreshSeconds = slowRefresh
+	search := strings.ToLower(strings.TrimSpace(req.query.Get("q")))
 	for _, pool := range pools.Items {
 		card := poolCard{Pool: pool}
 		for _, agent := range agents.Items {
@@ -76,14 +62,33 @@ func agentsPage(v *visit) error {
 			}
 			card.add(agent)
 			view.add(agent)
-			if !strings.Contains(strings.ToLower(agent.Name+"\n"+strings.Join(agent.Profile.Capabilities, "\n")),
-				sought) {
+			if !agentMatches(agent, search) {
 				continue
-			} else if card.Matching++; card.Matching <= agentsPerPool {
-				card.Agents = append(card.Agents, agentRow{agent, agentLook(agent)})
+			}
+			card.Matching++
+			if card.Matching <= agentsPerPool {
+				card.Agents = append(card.Agents, agentRow{AgentState: agent, Style: agentStyle(agent)})
 			}
 		}
 		view.Pools = append(view.Pools, card)
 	}
-	return v.show("agents", view)
+	return req.show("agents", view)
+}
+
+// compareAgents puts the agents that are online first, and otherwise sorts by name.
+func compareAgents(a, b api.AgentState) int {
+	switch {
+	case a.Online == b.Online:
+		return strings.Compare(a.Name, b.Name)
+	case a.Online:
+		return -1
+	default:
+		return 1
+	}
+}
+
+// agentMatches reports whether an agent's name or one of its capabilities contains a text, which is in lower case.
+func agentMatches(agent api.AgentState, search string) bool {
+	text := agent.Name + "\n" + strings.Join(agent.Profile.Capabilities, "\n")
+	return strings.Contains(strings.ToLower(text), search)
 }

@@ -13,154 +13,193 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// deploymentsPerPage is the API's.
+// deploymentsPerPage is how many deployments the API lists at a time.
 const deploymentsPerPage = 50
 
+// environmentsCard shows the environments of one project.
 type environmentsCard struct {
 	Project      string
 	Environments []api.EnvironmentState
-	Waiting      []api.Deployment
+	// Waiting lists the deployments that wait for an approval.
+	Waiting []api.Deployment
 }
 
 type environmentsView struct {
-	frame
+	layout
 	Projects []environmentsCard
-	Next     string
+	// Next is the project after which the next page starts. It is empty on the last page.
+	Next string
 }
 
-func environmentsPage(v *visit) (err error) {
-	view := environmentsView{frame: v.frame("Environments", "environments")}
-	view.Live = leisurely
-	view.Projects, view.Next, err = eachProject(v,
-		func(ctx context.Context, m api.Membership) (environmentsCard, error) {
-			project := api.ProjectRef{Project: m.Project}
-			targets, err := api.ListEnvironments.Call(ctx, v.client, project)
-			if err != nil || len(targets.Items) == 0 {
-				return environmentsCard{}, err
-			}
-			latest, err := api.ListDeployments.Call(ctx, v.client, api.DeploymentFilter{
-				EnvironmentRef: api.EnvironmentRef{ProjectRef: project},
-			})
-			return environmentsCard{
-				m.Project, targets.Items,
-				slices.DeleteFunc(latest.Items, func(d api.Deployment) bool { return d.Status != api.Waiting }),
-			}, err
-		})
+func environmentsPage(req *request) error {
+	cards, next, err := loadProjectPage(req, loadEnvironmentsCard)
 	if err != nil {
 		return err
 	}
-	view.Projects = slices.DeleteFunc(view.Projects, func(card environmentsCard) bool { return card.Project == "" })
-	return v.show("environments", view)
+	view := environmentsView{
+		layout:   req.layout("Environments", "environments"),
+		Projects: slices.DeleteFunc(cards, func(card environmentsCard) bool { return len(card.Environments) == 0 }),
+		Next:     next,
+	}
+	view.RefreshSeconds = slowRefresh
+	return req.show("environments", view)
+}
+
+// loadEnvironmentsCard returns an empty card for a project that has no environment.
+func loadEnvironmentsCard(ctx context.Context, client *api.Client, member api.Membership) (environmentsCard, error) {
+	project := api.ProjectRef{Project: member.Project}
+	environments, err := api.ListEnvironments.Call(ctx, client, project)
+	if err != nil {
+		return environmentsCard{}, err
+	}
+	if len(environments.Items) == 0 {
+		return environmentsCard{}, nil
+	}
+	filter := api.DeploymentFilter{EnvironmentRef: api.EnvironmentRef{ProjectRef: project}}
+	latest, err := api.ListDeployments.Call(ctx, client, filter)
+	if err != nil {
+		return environmentsCard{}, err
+	}
+	waiting := slices.DeleteFunc(latest.Items, func(deployment api.Deployment) bool {
+		return deployment.Status != api.Waiting
+	})
+	return environmentsCard{Project: member.Project, Environments: environments.Items, Waiting: waiting}, nil
 }
 
 type environmentView struct {
-	frame
+	layout
 	api.EnvironmentState
 	MayAct bool
-	// Sources holds the other environments that have something else in them.
+	// Sources lists the environments to promote from: those that hold something else than this environment.
 	Sources []api.EnvironmentState
 	History []api.Deployment
-	Next    string
+	// Next is the deployment before which the next page of the history starts. It is empty on the last page.
+	Next string
 }
 
-func (v *visit) environment() api.EnvironmentRef {
+// environmentRef returns the environment that the address names.
+func (req *request) environmentRef() api.EnvironmentRef {
 	return api.EnvironmentRef{
-		ProjectRef:  api.ProjectRef{Project: v.query.Get("project")},
-		Environment: v.query.Get("name"),
+		ProjectRef:  api.ProjectRef{Project: req.query.Get("project")},
+		Environment: req.query.Get("name"),
 	}
 }
 
-// IsCurrent reports whether a deployment is among the latest.
-func (view environmentView) IsCurrent(d api.Deployment) bool {
-	return slices.ContainsFunc(view.Current, func(current api.Deployment) bool { return current.Release == d.Release })
-}
-
-// MayRestore reports whether the viewer can put a deployment back.
-func (view environmentView) MayRestore(d api.Deployment) bool {
-	return view.MayAct && d.Status == job.Passed && !view.IsCurrent(d)
-}
-
-func (view environmentView) has(d api.Deployment) bool {
-	return slices.ContainsFunc(view.Current, func(current api.Deployment) bool {
-		return current.Commit.SHA == d.Commit.SHA && slices.Equal(current.Deliverables, d.Deliverables)
+// IsCurrent reports whether a deployment belongs to the release that is in the environment.
+func (v environmentView) IsCurrent(deployment api.Deployment) bool {
+	return slices.ContainsFunc(v.Current, func(current api.Deployment) bool {
+		return current.Release == deployment.Release
 	})
 }
 
-func environmentPage(v *visit) error {
-	ref := v.environment()
-	targets, err := api.ListEnvironments.Call(v.ctx, v.client, ref.ProjectRef)
+// MayRestore reports whether the viewer can roll back to a deployment.
+func (v environmentView) MayRestore(deployment api.Deployment) bool {
+	return v.MayAct && deployment.Status == job.Passed && !v.IsCurrent(deployment)
+}
+
+// holdsSameAs reports whether the environment already holds the commit and the deliverables of a deployment.
+func (v environmentView) holdsSameAs(deployment api.Deployment) bool {
+	return slices.ContainsFunc(v.Current, func(current api.Deployment) bool {
+		return current.Commit.SHA == deployment.Commit.SHA &&
+			slices.Equal(current.Deliverables, deployment.Deliverables)
+	})
+}
+
+func environmentPage(req *request) error {
+	ref := req.environmentRef()
+	environments, err := api.ListEnvironments.Call(req.ctx, req.client, ref.ProjectRef)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(targets.Items, func(e api.EnvironmentState) bool { return e.Name == ref.Environment })
-	if i < 0 {
-		return refuse(connect.CodeNotFound, "the project has no environment of this name")
+	index := slices.IndexFunc(environments.Items, func(environment api.EnvironmentState) bool {
+		return environment.Name == ref.Environment
+	})
+	if index < 0 {
+		return userError(connect.CodeNotFound, "the project has no environment of this name")
 	}
-	filter := api.DeploymentFilter{
+	history, err := api.ListDeployments.Call(req.ctx, req.client, api.DeploymentFilter{
 		EnvironmentRef: ref,
-		Before:         v.query.Get("before"),
-		Digest:         digest.Digest(strings.TrimSpace(v.query.Get("digest"))),
-	}
-	history, err := api.ListDeployments.Call(v.ctx, v.client, filter)
+		Before:         req.query.Get("before"),
+		Digest:         digest.Digest(strings.TrimSpace(req.query.Get("digest"))),
+	})
 	if err != nil {
 		return err
 	}
+
 	view := environmentView{
-		frame:            v.frame(ref.Environment+" · "+ref.Project, "environments"),
-		EnvironmentState: targets.Items[i],
+		layout:           req.layout(ref.Environment+" · "+ref.Project, "environments"),
+		EnvironmentState: environments.Items[index],
 		History:          history.Items,
 	}
-	view.Live, view.MayAct = leisurely, v.viewer.MayAct(view.Project)
+	view.RefreshSeconds = slowRefresh
+	view.MayAct = req.viewer.MayAct(view.Project)
 	if len(view.History) == deploymentsPerPage {
 		view.Next = view.History[deploymentsPerPage-1].ID
 	}
-	view.Sources = slices.DeleteFunc(targets.Items,
-		func(e api.EnvironmentState) bool { return len(e.Current) == 0 || view.has(e.Current[0]) })
-	return v.show("environment", view)
+	view.Sources = slices.DeleteFunc(environments.Items, func(other api.EnvironmentState) bool {
+		return len(other.Current) == 0 || view.holdsSameAs(other.Current[0])
+	})
+	return req.show("environment", view)
 }
 
-// confirmDeploy always names a run, so that what is deployed is what was shown, whatever has happened since.
-func confirmDeploy(v *visit) error {
-	ref := v.environment()
-	from := v.query.Get("from")
-	state, err := api.GetJobs.Call(v.ctx, v.client, api.WatchRequest{
-		JobRef: api.JobRef{RunRef: api.RunRef{Run: v.query.Get("run")}},
+// confirmDeploy asks before a promotion from another environment, or before a rollback. Its address always names a
+// run, so that what is deployed is what was shown, whatever has happened since.
+func confirmDeploy(req *request) error {
+	target := req.environmentRef()
+	source := req.query.Get("from")
+	run := api.JobRef{RunRef: api.RunRef{Run: req.query.Get("run")}}
+	state, err := api.GetJobs.Call(req.ctx, req.client, api.WatchRequest{JobRef: run})
+	if err != nil {
+		return err
+	}
+	if err := req.viewer.requireMember(state.Run.Project); err != nil {
+		return err
+	}
+	// Anyone can write a link to this page, so what the page will claim about the run is checked.
+	deliverables, wasDeployed := deployedTo(cmp.Or(source, target.Environment), state.Jobs)
+	if !wasDeployed || state.Run.Project != target.Project {
+		return userError(connect.CodeFailedPrecondition,
+			"that run has not been deployed there; choose one on the environment's page")
+	}
+
+	const rulesApply = " Nothing is built, and the environment's rules apply."
+	view := confirmView{
+		Commit:       state.Run.Commit,
+		Deliverables: deliverables,
+		Back:         link("/environment", "project", target.Project, "name", target.Environment),
+	}
+	if source == "" {
+		view.layout = req.layout("Roll back "+target.Environment+"?", "environments")
+		view.ButtonLabel = "Roll back"
+		view.Explanation = "Its deployment runs again with what was built then." + rulesApply
+	} else {
+		view.layout = req.layout("Promote "+source+" to "+target.Environment+"?", "environments")
+		view.ButtonLabel = "Promote"
+		view.Explanation = "What is in " + source + " is deployed as it is." + rulesApply
+	}
+	return req.show("confirm", view)
+}
+
+// deployedTo returns what some jobs have deployed to an environment, and whether any of them has deployed there.
+func deployedTo(environment string, jobs []api.JobState) (deliverables []api.Deliverable, found bool) {
+	for _, state := range jobs {
+		deployment := state.Deployment
+		if deployment != nil && deployment.Status == job.Passed && deployment.Environment == environment {
+			deliverables = append(deliverables, deployment.Deliverables...)
+			found = true
+		}
+	}
+	return deliverables, found
+}
+
+func deploy(req *request) error {
+	accepted, err := api.Deploy.Call(req.ctx, req.client, api.DeployRequest{
+		EnvironmentRef: req.environmentRef(),
+		Run:            req.query.Get("run"),
+		Nonce:          req.raw.PostFormValue("nonce"),
 	})
 	if err != nil {
 		return err
-	} else if err := v.viewer.need(state.Run.Project); err != nil {
-		return err
 	}
-	q := question{
-		frame: v.frame("Roll back "+ref.Environment+"?", "environments"), Verb: "Roll back", Commit: state.Run.Commit,
-		Back:        link("/environment", "project", ref.Project, "name", ref.Environment),
-		Explanation: "Its deployment runs again with what was built then. Nothing is built, and the environment's rules apply.",
-	}
-	if from != "" {
-		q.Title = "Promote " + from + " to " + ref.Environment + "?"
-		q.Verb = "Promote"
-		q.Explanation = "What is in " +
-			from + " is deployed as it is. Nothing is built, and the environment's rules apply."
-	}
-	deployed := slices.DeleteFunc(state.Jobs, func(j api.JobState) bool {
-		return j.Deployment == nil ||
-			j.Deployment.Status != job.Passed || j.Deployment.Environment != cmp.Or(from, ref.Environment)
-	})
-	// Anyone can write such a link, and the question must be true.
-	if len(deployed) == 0 || state.Run.Project != ref.Project {
-		return refuse(connect.CodeFailedPrecondition,
-			"that run has not been deployed there; choose one on the environment's page")
-	}
-	for _, j := range deployed {
-		q.Deliverables = append(q.Deliverables, j.Deployment.Deliverables...)
-	}
-	return v.show("question", q)
-}
-
-func deploy(v *visit) error {
-	return v.follow(api.Deploy.Call(v.ctx, v.client, api.DeployRequest{
-		EnvironmentRef: v.environment(),
-		Run:            v.query.Get("run"),
-		Nonce:          v.r.PostFormValue("nonce"),
-	}))
+	return req.goToNewRun(accepted)
 }

@@ -1,191 +1,90 @@
 package web
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/job"
 )
 
-// The bounds of one window, which are those of what a browser has to lay out at once. The script knows them too.
-const (
-	windowLines = 400
-	// windowWeight is in bytes of text, of which a span counts as spanWeight.
-	windowWeight, spanWeight = 128 << 10, 32
-	// leadIn is how many lines before a window are read for the colour that they leave set.
-	leadIn = 10
-	// openParts is how many steps are unfolded at first.
-	openParts = 4
-)
+// maxOpenParts is how many parts of a log are unfolded when its page loads.
+const maxOpenParts = 4
 
-type line struct {
-	Number, Cut int64
-	Spans       []span
-}
-
-func (l line) weight() (weight int) {
-	for _, s := range l.Spans {
-		weight += len(s.Text) + spanWeight
-	}
-	return weight
-}
-
-// window is some lines of one part of a log.
-type window struct {
-	frame
-	api.JobRef
-	Part  string
-	Lines []line
-	Total int64
-	// Marked is the line that a link has led to. AtEnd is true where the reader starts at the bottom.
-	Marked int64
-	AtEnd  bool
-}
-
-// Link is the job's page with another window of the part open, which where and number select.
-func (w window) Link(where string, number int64) string {
-	anchor := "#step-" + w.Part
-	if where == "line" {
-		anchor = fmt.Sprintf("#L%d-%s", number, w.Part)
-	}
-	return below(w.Run, "job", "name", w.Job, "part", w.Part, where, strconv.FormatInt(number, 10)) + anchor
-}
-
-// Before and After are the numbers of the lines next to the window, or 0 where there is none.
-func (w window) Before() int64 {
-	if len(w.Lines) == 0 {
-		return 0
-	}
-	return w.Lines[0].Number - 1
-}
-
-func (w window) After() int64 {
-	if len(w.Lines) == 0 || w.Lines[len(w.Lines)-1].Number >= w.Total {
-		return 0
-	}
-	return w.Lines[len(w.Lines)-1].Number + 1
-}
-
-// place selects a window: from a line, up to one, around one, or with none of them the last.
-type place struct{ from, to, around int64 }
-
-func (v *visit) place() place { return place{v.number("from"), v.number("to"), v.number("line")} }
-
-func readWindow(v *visit, part string, at place) (window, error) {
-	w := window{JobRef: v.job(), Part: part, Marked: at.around, AtEnd: at.from == 0 && at.around == 0}
-	first := at.from
-	request := api.LogWindow{JobRef: w.JobRef, Part: part, Count: windowLines}
-	if at.around > 0 {
-		first = max(1, at.around-leadIn)
-	} else if at.to > 0 && at.from == 0 {
-		// No more than the API gives at once, however long the lines, so that the last is among them.
-		first = max(1, at.to+1-windowLines/2)
-		request.Count = int(at.to + 1 - first)
-	}
-	if first > 0 {
-		request.From = max(1, first-leadIn)
-		request.Count += int(first - request.From)
-	}
-	read, err := api.ReadLog.Call(v.ctx, v.client, request)
-	w.Total, w.Lines = read.Total, paint(read.Lines, first, w.AtEnd)
-	return w, err
-}
-
-// paint colours the lines from first on. Of more than a window can weigh, it keeps the last or the first.
-func paint(all []api.Line, first int64, keepLast bool) (lines []line) {
-	var p pen
-	weight := 0
-	for _, read := range all {
-		l := line{read.Number, read.Cut, p.read(read.Text)}
-		if l.Number < first {
-			continue
-		} else if weight += l.weight(); weight > windowWeight && !keepLast {
-			break
-		}
-		for lines = append(lines, l); weight > windowWeight; lines = lines[1:] {
-			weight -= lines[0].weight()
-		}
-	}
-	return lines
-}
-
-func linesFragment(v *visit) error {
-	w, err := readWindow(v, v.query.Get("part"), v.place())
-	if err != nil {
-		return err
-	}
-	return v.show("lines", w)
-}
-
-// step is a part of a log. Its Window has lines only if it is Open.
-type step struct {
+// logPartView is the output of one step or service. Its Window has lines only if the part is Open.
+type logPartView struct {
 	api.LogPart
 	Open   bool
-	Window window
+	Window logWindow
 }
 
+// logView is the log on a job's page.
 type logView struct {
-	Steps   []step
-	Ended   bool
+	Parts []logPartView
+	Ended bool
+	// Retried is true if the job has had more than one attempt.
 	Retried bool
-	Found   []found
-	// Further is the address of the next matches, or empty.
-	Further string
+	// Matches lists the lines that a search has found.
+	Matches []searchMatch
+	// MoreMatches is the address that continues the search. It is empty if the search has reached the log's end.
+	MoreMatches string
 }
 
-func readLog(v *visit) (log logView, err error) {
-	outline, err := api.GetLog.Call(v.ctx, v.client, api.WatchRequest{JobRef: v.job()})
+// loadLog loads the log of the job that the address names. For a refresh it loads no lines and repeats no search, as
+// the script keeps those that the page has.
+func loadLog(req *request) (logView, error) {
+	outline, err := api.GetLog.Call(req.ctx, req.client, api.WatchRequest{JobRef: req.jobRef()})
 	if err != nil {
-		return log, err
+		return logView{}, err
 	}
-	log.Ended = outline.Ended
-	asked := v.query.Get("part")
-	open := unfolded(outline.Parts, asked)
+	requested := req.query.Get("part")
+	open := partsToOpen(outline.Parts, requested)
+
+	log := logView{Ended: outline.Ended}
 	for _, part := range outline.Parts {
-		s := step{part, slices.Contains(open, part.ID), window{
-			JobRef: v.job(),
-			Part:   part.ID,
-			Total:  part.Lines,
-			AtEnd:  true,
-		}}
-		// The script keeps the lines of a page that is open.
-		if s.Open && part.Lines > 0 && !part.Expired && !v.isUpdate() {
-			var at place
-			if part.ID == asked {
-				at = v.place()
+		view := logPartView{
+			LogPart: part,
+			Open:    slices.Contains(open, part.ID),
+			Window:  logWindow{JobRef: req.jobRef(), Part: part.ID, Total: part.Lines, AtEnd: true},
+		}
+		if view.Open && part.Lines > 0 && !part.Expired && !req.isRefresh() {
+			var position windowPosition
+			if part.ID == requested {
+				position = req.windowPosition()
 			}
-			s.Window, err = readWindow(v, part.ID, at)
+			view.Window, err = loadWindow(req, part.ID, position)
 			if err != nil {
-				return log, err
+				return logView{}, err
 			}
 		}
-		log.Steps = append(log.Steps, s)
+		log.Parts = append(log.Parts, view)
 		log.Retried = log.Retried || part.Attempt > 1
 	}
-	if v.query.Get("q") != "" && !v.isUpdate() {
-		err = log.search(v)
+
+	if req.query.Get("q") != "" && !req.isRefresh() {
+		if err := log.search(req); err != nil {
+			return logView{}, err
+		}
 	}
-	return log, err
+	return log, nil
 }
 
-// unfolded picks the part that was asked for, or else the latest that run or have failed, or else the last that has printed anything.
-func unfolded(parts []api.LogPart, asked string) (ids []string) {
-	if slices.ContainsFunc(parts, func(part api.LogPart) bool { return part.ID == asked }) {
-		return []string{asked}
+// partsToOpen returns the IDs of the parts to unfold: the requested part, or else the latest parts that are running or
+// have failed, or else the last step that has printed anything.
+func partsToOpen(parts []api.LogPart, requested string) []string {
+	if slices.ContainsFunc(parts, func(part api.LogPart) bool { return part.ID == requested }) {
+		return []string{requested}
 	}
-	var last []string
+	var runningOrFailed, lastWithOutput []string
 	for _, part := range parts {
 		switch {
 		case part.Status == api.Running && !part.Service, part.Status == job.Failed, part.Status == job.Lost:
-			ids = append(ids, part.ID)
+			runningOrFailed = append(runningOrFailed, part.ID)
 		case part.Lines > 0 && !part.Service:
-			last = []string{part.ID}
+			lastWithOutput = []string{part.ID}
 		}
 	}
-	if ids == nil {
-		return last
+	if len(runningOrFailed) == 0 {
+		return lastWithOutput
 	}
-	return ids[max(0, len(ids)-openParts):]
+	return runningOrFailed[max(0, len(runningOrFailed)-maxOpenParts):]
 }

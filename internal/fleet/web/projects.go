@@ -12,62 +12,98 @@ import (
 
 const (
 	projectsPerPage = 20
-	latestRuns      = 3
+	// runsPerCard is how many of a project's latest runs its card lists.
+	runsPerCard = 3
+	// maxParallelLoads is how many projects of a page are loaded at a time.
+	maxParallelLoads = 4
 )
 
-// eachProject describes a page of the viewer's projects. next is the last of them, if more follow.
-func eachProject[T any](
-	v *visit,
-	describe func(context.Context, api.Membership) (T, error),
-) (described []T, next string, err error) {
-	only := v.query.Get("project")
-	sought := strings.ToLower(v.query.Get("q"))
-	after := v.query.Get("after")
-	projects := slices.DeleteFunc(slices.Clone(v.viewer.Projects), func(m api.Membership) bool {
-		return only != "" && m.Project != only ||
-			m.Project <= after || !strings.Contains(strings.ToLower(m.Project), sought)
-	})
-	slices.SortFunc(projects, func(a, b api.Membership) int { return strings.Compare(a.Project, b.Project) })
+// loadProjectPage loads a card for each project on the requested page of the viewer's projects. If more projects
+// follow, next names the last project on this page.
+func loadProjectPage[Card any](
+	req *request,
+	loadCard func(context.Context, *api.Client, api.Membership) (Card, error),
+) (cards []Card, next string, err error) {
+	projects := matchingProjects(req)
 	if len(projects) > projectsPerPage {
-		projects, next = projects[:projectsPerPage], projects[projectsPerPage-1].Project
+		projects = projects[:projectsPerPage]
+		next = projects[projectsPerPage-1].Project
 	}
-	described = make([]T, len(projects))
-	group, ctx := errgroup.WithContext(v.ctx)
-	group.SetLimit(4)
+
+	cards = make([]Card, len(projects))
+	group, ctx := errgroup.WithContext(req.ctx)
+	group.SetLimit(maxParallelLoads)
 	for i, project := range projects {
-		group.Go(func() (err error) {
-			described[i], err = describe(ctx, project)
+		group.Go(func() error {
+			var err error
+			cards[i], err = loadCard(ctx, req.client, project)
 			return err
 		})
 	}
-	return described, next, group.Wait()
+	if err := group.Wait(); err != nil {
+		return nil, "", err
+	}
+	return cards, next, nil
 }
 
-// savings is what the cache has done in the last 30 days.
+// matchingProjects returns the viewer's projects that pass the filters in the address, sorted by name.
+func matchingProjects(req *request) []api.Membership {
+	only := req.query.Get("project")
+	search := strings.ToLower(req.query.Get("q"))
+	after := req.query.Get("after")
+	var projects []api.Membership
+	for _, member := range req.viewer.Projects {
+		name := member.Project
+		if (only == "" || name == only) && name > after && strings.Contains(strings.ToLower(name), search) {
+			projects = append(projects, member)
+		}
+	}
+	slices.SortFunc(projects, func(a, b api.Membership) int { return strings.Compare(a.Project, b.Project) })
+	return projects
+}
+
+// savings tells how many jobs were cached in the last 30 days, and how much time that has saved.
 type savings struct {
 	api.JobCounts
 	Days []dayBar
 }
 
-// dayBar is a column of a chart that is chartHeight high: all of a day's jobs, and those that were cached.
+// The geometry of the chart of savings, in the units of its viewBox in pages/shared/parts.html.
+const (
+	chartHeight  = 40
+	chartStep    = 7
+	minBarHeight = 2
+)
+
+// dayBar is one day in the chart: a bar for all of its jobs, and over that a bar for the cached jobs.
 type dayBar struct {
 	api.DayCounts
-	X, All, Hits int64
+	X, JobsHeight, CachedHeight int64
 }
 
-const chartHeight, chartStep = 40, 7
-
-func savingsOf(ctx context.Context, client *api.Client, project string) (s savings, err error) {
+// loadSavings returns the savings of a project, or of all of the viewer's projects if project is empty.
+func loadSavings(ctx context.Context, client *api.Client, project string) (savings, error) {
 	statistics, err := api.GetStatistics.Call(ctx, client, api.ProjectRef{Project: project})
-	most := int64(1)
+	if err != nil {
+		return savings{}, err
+	}
+	var total savings
+	mostJobs := int64(1)
 	for _, day := range statistics.Days {
-		s.Jobs, s.Cached, s.Saved, most = s.Jobs+day.Jobs, s.Cached+day.Cached, s.Saved+day.Saved, max(most, day.Jobs)
+		total.Jobs += day.Jobs
+		total.Cached += day.Cached
+		total.Saved += day.Saved
+		mostJobs = max(mostJobs, day.Jobs)
 	}
 	for i, day := range statistics.Days {
-		s.Days = append(s.Days,
-			dayBar{day, int64(i) * chartStep, max(2, day.Jobs*chartHeight/most), day.Cached * chartHeight / most})
+		total.Days = append(total.Days, dayBar{
+			DayCounts:    day,
+			X:            int64(i) * chartStep,
+			JobsHeight:   max(minBarHeight, day.Jobs*chartHeight/mostJobs),
+			CachedHeight: day.Cached * chartHeight / mostJobs,
+		})
 	}
-	return s, err
+	return total, nil
 }
 
 type projectCard struct {
@@ -77,33 +113,36 @@ type projectCard struct {
 }
 
 type projectsView struct {
-	frame
+	layout
 	Savings  savings
 	Projects []projectCard
-	Next     string
+	// Next is the project after which the next page starts. It is empty on the last page.
+	Next string
 }
 
-func projectsPage(v *visit) (err error) {
-	view := projectsView{frame: v.frame("Projects", "projects")}
-	view.Live = leisurely
-	view.Savings, err = savingsOf(v.ctx, v.client, "")
+func projectsPage(req *request) error {
+	total, err := loadSavings(req.ctx, req.client, "")
 	if err != nil {
 		return err
 	}
-	view.Projects, view.Next, err = eachProject(v, func(ctx context.Context, m api.Membership) (projectCard, error) {
-		runs, err := api.ListRuns.Call(ctx, v.client, api.RunFilter{
-			ProjectRef: api.ProjectRef{Project: m.Project},
-			Limit:      latestRuns,
-		})
-		if err != nil {
-			return projectCard{}, err
-		}
-		card := projectCard{Membership: m, Runs: listed(runs)}
-		card.Savings, err = savingsOf(ctx, v.client, m.Project)
-		return card, err
-	})
+	cards, next, err := loadProjectPage(req, loadProjectCard)
 	if err != nil {
 		return err
 	}
-	return v.show("projects", view)
+	view := projectsView{layout: req.layout("Projects", "projects"), Savings: total, Projects: cards, Next: next}
+	view.RefreshSeconds = slowRefresh
+	return req.show("projects", view)
+}
+
+func loadProjectCard(ctx context.Context, client *api.Client, member api.Membership) (projectCard, error) {
+	filter := api.RunFilter{ProjectRef: api.ProjectRef{Project: member.Project}, Limit: runsPerCard}
+	runs, err := api.ListRuns.Call(ctx, client, filter)
+	if err != nil {
+		return projectCard{}, err
+	}
+	projectSavings, err := loadSavings(ctx, client, member.Project)
+	if err != nil {
+		return projectCard{}, err
+	}
+	return projectCard{Membership: member, Runs: listedRuns(runs), Savings: projectSavings}, nil
 }

@@ -11,167 +11,152 @@ import (
 	"path"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/web/terminal"
 )
 
 //go:embed pages static
 var files embed.FS
 
-// The seconds between updates of what is under way, and of lists.
+// The seconds between the refreshes of an open page: fast for a run or a job that is under way, and slow for lists.
 const (
-	briskly   = 1
-	leisurely = 5
+	fastRefresh = 1
+	slowRefresh = 5
 )
 
-// frame is what surrounds each page.
-type frame struct {
-	Title, Section string
-	// URL is the server's.
-	URL    string
-	Viewer viewer
-	// Live is the seconds until the script asks for the page again, or 0 for never.
-	Live  int
+// view is the data of a page's template. Each view embeds a layout.
+type view interface{ isView() }
+
+// layout holds what all pages have in common.
+type layout struct {
+	Title string
+	// Section is the entry of the main menu that is highlighted.
+	Section string
+	// ServerURL is the address at which users reach the server.
+	ServerURL string
+	Viewer    viewer
+	// RefreshSeconds is how long the script waits before it loads the page again. At 0, it never does.
+	RefreshSeconds int
+
+	// path and query make up the page's own address.
 	path  string
 	query url.Values
 }
 
-func (v *visit) frame(title, section string) frame {
-	return frame{
-		Title:   title,
-		Section: section,
-		URL:     v.origin,
-		Viewer:  v.viewer,
-		path:    v.r.URL.EscapedPath(),
-		query:   v.query,
+func (layout) isView() {}
+
+func (req *request) layout(title, section string) layout {
+	return layout{
+		Title:     title,
+		Section:   section,
+		ServerURL: req.serverURL,
+		Viewer:    req.viewer,
+		path:      req.raw.URL.EscapedPath(),
+		query:     req.query,
 	}
 }
 
-// Asked returns a part of the page's query.
-func (f frame) Asked(name string) string { return f.query.Get(name) }
+// Param returns a query parameter of the page's address.
+func (l layout) Param(name string) string { return l.query.Get(name) }
 
-// With returns the page's address, with one part of its query replaced.
-func (f frame) With(name, value string) string {
-	var pairs []string
-	for other := range f.query {
+// WithParam returns the page's address with one query parameter replaced. An empty value removes the parameter.
+func (l layout) WithParam(name, value string) string {
+	var params []string
+	for other := range l.query {
 		if other != name {
-			pairs = append(pairs, other, f.query.Get(other))
+			params = append(params, other, l.query.Get(other))
 		}
 	}
-	return link(f.path, append(pairs, name, value)...)
+	return link(l.path, append(params, name, value)...)
 }
 
-func (frame) isView() {}
-
-// view is the data of a page.
-type view interface{ isView() }
-
-// link adds names and values to a path as its query, but for the empty ones.
-func link(path string, pairs ...string) string {
+// link adds a query to a path. The params alternate between names and values, and empty values are left out.
+func link(path string, params ...string) string {
 	query := url.Values{}
-	for i := 0; i+1 < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			query.Set(pairs[i], pairs[i+1])
+	for i := 0; i+1 < len(params); i += 2 {
+		if params[i+1] != "" {
+			query.Set(params[i], params[i+1])
 		}
 	}
 	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
 }
 
-// below is the address of something of a run's.
-func below(run, what string, pairs ...string) string {
-	return link(api.RunPage(run)+"/"+what, pairs...)
+// runLink returns the address of a page below a run's page, with params as for link.
+func runLink(run, page string, params ...string) string {
+	return link(api.RunPage(run)+"/"+page, params...)
 }
 
-// templates are parsed at their first use, as most commands of the binary show no page.
+// templateFuncs holds the functions that templates can call.
+var templateFuncs = template.FuncMap{
+	// Addresses.
+	"assetURL":    assetURL,
+	"externalURL": externalURL,
+	"link":        link,
+	"runLink":     runLink,
+	"runPage":     api.RunPage,
+	"jobPage":     api.JobPage,
+
+	// Times and numbers.
+	"duration":  formatDuration,
+	"elapsed":   elapsed,
+	"ago":       ago,
+	"timestamp": timestamp,
+	"byteSize":  byteSize,
+	"plural":    plural,
+	"comma":     humanize.Comma,
+	"percent":   percent,
+
+	// Text.
+	"sentence":   sentence,
+	"plainText":  terminal.PlainText,
+	"shortHash":  shortHash,
+	"shellQuote": shellQuote,
+	"join":       strings.Join,
+	"nonce":      rand.Text,
+
+	// Commits, runs and jobs.
+	"commitTitle":     commitTitle,
+	"refName":         refName,
+	"runCause":        runCause,
+	"timeSaved":       timeSaved,
+	"weaknessNames":   weaknessNames,
+	"styleOf":         styleOf,
+	"jobStyle":        jobStyle,
+	"logPartStyle":    logPartStyle,
+	"deploymentStyle": deploymentStyle,
+}
+
+// templates returns the template of each page by the name of its file, and the template of the fragment "lines". They
+// are parsed at their first use, as most commands of the binary show no page.
+//
+// Each file in pages defines the template "main", which the shared template "page" puts into the layout.
 var templates = sync.OnceValue(func() map[string]*template.Template {
-	shared := template.Must(template.New("").Funcs(template.FuncMap{
-		"asset":          asset,
-		"link":           link,
-		"below":          below,
-		"runPage":        api.RunPage,
-		"jobPage":        api.JobPage,
-		"nonce":          rand.Text,
-		"duration":       duration,
-		"took":           took,
-		"ago":            ago,
-		"stamp":          stamp,
-		"size":           size,
-		"count":          count,
-		"comma":          humanize.Comma,
-		"percent":        percent,
-		"sentence":       sentence,
-		"plain":          plain,
-		"short":          short,
-		"join":           strings.Join,
-		"external":       external,
-		"quote":          quote,
-		"weaknesses":     weaknesses,
-		"title":          title,
-		"ref":            refOf,
-		"cause":          cause,
-		"saved":          saved,
-		"look":           lookOf,
-		"jobLook":        jobLook,
-		"partLook":       partLook,
-		"deploymentLook": deploymentLook,
-	}).ParseFS(files, "pages/shared/*.html"))
-	pages := map[string]*template.Template{}
-	names, _ := fs.Glob(files, "pages/*.html")
-	for _, name := range names {
-		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).
-			ParseFS(files, name)).Lookup("page")
+	shared := template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, "pages/shared/*.html"))
+	byName := map[string]*template.Template{}
+	pageFiles, _ := fs.Glob(files, "pages/*.html")
+	for _, file := range pageFiles {
+		page := template.Must(shared.Clone())
+		page = template.Must(page.ParseFS(files, file))
+		byName[strings.TrimSuffix(path.Base(file), ".html")] = page.Lookup("page")
 	}
-	pages["lines"] = shared.Lookup("lines")
-	return pages
+	byName["lines"] = shared.Lookup("lines")
+	return byName
 })
 
-// render writes nothing if it fails.
-func (v *visit) render(status int, page string, data view) error {
+// render sends a page with an HTTP status. If the template fails, it sends nothing, so an error page can follow.
+func (req *request) render(status int, page string, data view) error {
 	var html bytes.Buffer
 	if err := templates()[page].Execute(&html, data); err != nil {
 		return err
 	}
-	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.w.WriteHeader(status)
-	_, _ = html.WriteTo(v.w)
+	req.writer.Header().Set("Content-Type", "text/html; charset=utf-8")
+	req.writer.WriteHeader(status)
+	_, _ = html.WriteTo(req.writer)
 	return nil
 }
 
-func (v *visit) show(page string, data view) error { return v.render(http.StatusOK, page, data) }
-
-var assetTypes = map[string]string{
-	".css": "text/css; charset=utf-8",
-	".js":  "text/javascript; charset=utf-8",
-	".svg": "image/svg+xml",
-}
-
-var assetVersion = sync.OnceValue(func() string {
-	all := digest.Canonical.Digester()
-	names, _ := fs.Glob(files, "static/*")
-	for _, name := range names {
-		content, _ := files.ReadFile(name)
-		_, _ = all.Hash().Write(content)
-	}
-	return all.Digest().Encoded()[:12]
-})
-
-func asset(name string) string { return link("/static/"+name, "v", assetVersion()) }
-
-func serveAsset(v *visit) error {
-	name := v.r.PathValue("file")
-	content, err := files.ReadFile("static/" + name)
-	if err != nil {
-		return notFound(v)
-	}
-	// During an upgrade, a replica may be asked for another one's version.
-	if v.query.Get("v") == assetVersion() {
-		v.w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
-	}
-	v.w.Header().Set("Content-Type", assetTypes[path.Ext(name)])
-	http.ServeContent(v.w, v.r, "", time.Time{}, bytes.NewReader(content))
-	return nil
-}
+// show sends a page with the status 200.
+func (req *request) show(page string, data view) error { return req.render(http.StatusOK, page, data) }

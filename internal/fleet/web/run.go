@@ -1,26 +1,27 @@
 package web
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/web/diagram"
 	"github.com/ingot-ci/ingot/job"
 )
 
 const (
-	// shownLanes bounds a timeline until all its jobs are asked for.
-	shownLanes   = 60
-	shownNotices = 5
-	// longWait is when a job's wait becomes worth a notice.
+	// defaultTimelineRows is how many jobs the timeline shows, unless the viewer asks for all.
+	defaultTimelineRows = 60
+	// maxNotices bounds the notices about failed jobs, and those about delays.
+	maxNotices = 5
+	// longWait is how long a job has to wait before the page tells why.
 	longWait = 5 * time.Second
 )
 
-// tally counts the jobs of one look.
-type tally struct {
-	look
+// statusCount counts the jobs that are shown with one status.
+type statusCount struct {
+	statusStyle
 	Count int64
 }
 
@@ -30,100 +31,130 @@ type delay struct {
 	Count int
 }
 
-// standing is a run, and what the viewer may do to it.
-type standing struct {
+// viewedRun is a run, with the actions that the viewer may take on it.
+type viewedRun struct {
 	listedRun
 	MayAct bool
-	// Trouble says what the server has no room for, or is empty.
+	// Trouble is set if the run waits because the server lacks room, such as on its disk.
 	Trouble string
 }
 
-func (v *visit) standing(state api.RunState) standing {
-	run := listedRun{Run: state.Run, Approval: slices.ContainsFunc(state.Jobs, awaitsApproval)}
-	return standing{listedRun: run, MayAct: v.viewer.MayAct(state.Run.Project), Trouble: state.Trouble}
+func newViewedRun(state api.RunState, user viewer) viewedRun {
+	awaitsApproval := slices.ContainsFunc(state.Jobs, api.JobState.AwaitsApproval)
+	return viewedRun{
+		listedRun: listedRun{Run: state.Run, AwaitsApproval: awaitsApproval},
+		MayAct:    user.MayAct(state.Run.Project),
+		Trouble:   state.Trouble,
+	}
 }
 
-func (s standing) MayCancel() bool { return s.MayAct && s.Status == api.Running }
+// MayCancel reports whether the viewer can cancel the run.
+func (r viewedRun) MayCancel() bool { return r.MayAct && r.Status == api.Running }
 
-func (s standing) MayRerun() bool {
-	return s.MayAct && s.Status != api.Running && s.Status != job.Passed && len(s.Problems) == 0
+// MayRerun reports whether the viewer can repeat the jobs that have not passed.
+func (r viewedRun) MayRerun() bool {
+	return r.MayAct && r.Status != api.Running && r.Status != job.Passed && len(r.Problems) == 0
 }
 
-// MayRun reports whether a manual job can be asked for.
-func (s standing) MayRun(j api.JobState) bool {
-	return s.MayAct && !s.Held && j.Manual && j.Status == job.Skipped
+// MayRun reports whether a job is a manual job that the viewer can start.
+func (r viewedRun) MayRun(state api.JobState) bool {
+	return r.MayAct && !r.Held && state.Manual && state.Status == job.Skipped
 }
 
 type runView struct {
-	frame
-	Run     standing
-	Jobs    []api.JobState
-	Tallies []tally
-	// Failed and Waiting hold the first jobs that have failed, and all that wait for an approval.
-	Failed, Waiting []api.JobState
-	Delays          []delay
-	Saved           time.Duration
-	Path            []api.JobState
-	PathLength      time.Duration
-	Graph           graph
-	Timeline        timeline
+	layout
+	Run          viewedRun
+	Jobs         []api.JobState
+	StatusCounts []statusCount
+	// Failed lists the first maxNotices jobs that have failed.
+	Failed []api.JobState
+	// Waiting lists all jobs that wait for an approval.
+	Waiting []api.JobState
+	Delays  []delay
+	// Saved is the time that reused steps have saved.
+	Saved              time.Duration
+	CriticalPath       []api.JobState
+	CriticalPathLength time.Duration
+	Graph              diagram.Graph
+	Timeline           diagram.Timeline
 }
 
-func runPage(v *visit) error {
-	state, err := api.GetJobs.Call(v.ctx, v.client, api.WatchRequest{JobRef: api.JobRef{RunRef: v.job().RunRef}})
+func runPage(req *request) error {
+	run := api.JobRef{RunRef: req.jobRef().RunRef}
+	state, err := api.GetJobs.Call(req.ctx, req.client, api.WatchRequest{JobRef: run})
 	if err != nil {
 		return err
 	}
-	view := runView{Run: v.standing(state), Jobs: state.Jobs}
-	view.frame = v.frame(view.Run.Look().Label+" · "+title(state.Run.Commit)+" · "+state.Run.Project, "runs")
+	view := runView{Run: newViewedRun(state, req.viewer), Jobs: state.Jobs}
+	title := view.Run.Style().Label + " · " + commitTitle(state.Run.Commit) + " · " + state.Run.Project
+	view.layout = req.layout(title, "runs")
 	if state.Run.Status == api.Running {
-		view.Live = briskly
+		view.RefreshSeconds = fastRefresh
 	}
-	for _, j := range state.Jobs {
-		view.add(j)
+
+	for _, jobState := range state.Jobs {
+		view.countStatus(jobStyle(jobState))
+		view.addNotice(jobState)
+		view.Saved += timeSaved(jobState)
 	}
-	slices.SortFunc(view.Tallies, func(a, b tally) int { return strings.Compare(a.Label, b.Label) })
-	whole := stretch{state.Run.Started, cmp.Or(state.Run.Finished, time.Now())}
-	lanes := shownLanes
-	if v.query.Has("all") {
-		lanes = len(state.Jobs)
+	slices.SortFunc(view.StatusCounts, func(a, b statusCount) int { return strings.Compare(a.Label, b.Label) })
+
+	wholeRun := diagram.Interval{From: state.Run.Started, To: orNow(state.Run.Finished)}
+	rows := defaultTimelineRows
+	if req.query.Has("all") {
+		rows = len(state.Jobs)
 	}
-	view.Path, view.PathLength = criticalPath(state.Jobs, whole.to)
-	view.Graph, view.Timeline = layOut(state.Jobs, view.Path), newTimeline(whole, state.Jobs, view.Path, lanes)
-	return v.show("run", view)
+	view.CriticalPath, view.CriticalPathLength = diagram.CriticalPath(state.Jobs, wholeRun.To)
+	view.Graph = diagram.NewGraph(state.Jobs, view.CriticalPath)
+	view.Timeline = diagram.NewTimeline(wholeRun, state.Jobs, view.CriticalPath, rows)
+	return req.show("run", view)
 }
 
-// Hold is what a decision on a fork's run is about.
-func (view runView) Hold() api.JobRef { return api.JobRef{RunRef: api.RunRef{Run: view.Run.ID}} }
+// WholeRun returns a reference to the run and to none of its jobs, as the approval of a fork's run needs it.
+func (v runView) WholeRun() api.JobRef { return api.JobRef{RunRef: api.RunRef{Run: v.Run.ID}} }
 
-func (view *runView) add(j api.JobState) {
-	looks := jobLook(j)
-	if i := slices.IndexFunc(view.Tallies, func(t tally) bool { return t.look == looks }); i >= 0 {
-		view.Tallies[i].Count++
-	} else {
-		view.Tallies = append(view.Tallies, tally{looks, 1})
-	}
-	switch {
-	case awaitsApproval(j):
-		view.Waiting = append(view.Waiting, j)
-	case (j.Status == job.Failed || j.Status == job.Lost) && looks != allowedFailure && len(view.Failed) < shownNotices:
-		view.Failed = append(view.Failed, j)
-	case j.Status == api.Waiting && !view.Run.Held && time.Since(j.Queued) > longWait:
-		if i := slices.IndexFunc(view.Delays, func(d delay) bool { return d.Why == j.Why }); i >= 0 {
-			view.Delays[i].Count++
-		} else if len(view.Delays) < shownNotices {
-			view.Delays = append(view.Delays, delay{j.Why, 1})
+func (v *runView) countStatus(style statusStyle) {
+	for i := range v.StatusCounts {
+		if v.StatusCounts[i].statusStyle == style {
+			v.StatusCounts[i].Count++
+			return
 		}
 	}
-	view.Saved += saved(j)
+	v.StatusCounts = append(v.StatusCounts, statusCount{statusStyle: style, Count: 1})
 }
 
-// saved adds up how long a job's reused steps took when they were executed.
-func saved(j api.JobState) (total time.Duration) {
-	if j.Outcome == nil {
+// addNotice lists a job at the top of the page if it waits for an approval, has failed, or has waited long.
+func (v *runView) addNotice(state api.JobState) {
+	hasFailed := (state.Status == job.Failed || state.Status == job.Lost) && jobStyle(state) != allowedFailureStyle
+	switch {
+	case state.AwaitsApproval():
+		v.Waiting = append(v.Waiting, state)
+	case hasFailed && len(v.Failed) < maxNotices:
+		v.Failed = append(v.Failed, state)
+	case state.Status == api.Waiting && !v.Run.Held && time.Since(state.Queued) > longWait:
+		v.countDelay(state.Why)
+	}
+}
+
+func (v *runView) countDelay(reason string) {
+	for i := range v.Delays {
+		if v.Delays[i].Why == reason {
+			v.Delays[i].Count++
+			return
+		}
+	}
+	if len(v.Delays) < maxNotices {
+		v.Delays = append(v.Delays, delay{Why: reason, Count: 1})
+	}
+}
+
+// timeSaved adds up how long a job's reused steps took when they were executed.
+func timeSaved(state api.JobState) time.Duration {
+	if state.Outcome == nil {
 		return 0
 	}
-	for _, step := range j.Outcome.Result.Steps {
+	var total time.Duration
+	for _, step := range state.Outcome.Result.Steps {
 		if step.Cached {
 			total += step.Duration
 		}

@@ -16,8 +16,12 @@ type choice struct{ Value, Label string }
 
 var (
 	statusChoices = []choice{
-		{string(api.Running), "Running"}, {string(api.Waiting), needsApproval.Label}, {string(job.Passed), "Passed"},
-		{string(job.Failed), "Failed"}, {string(job.Canceled), "Canceled"}, {string(job.Lost), "Lost"},
+		{string(api.Running), "Running"},
+		{string(api.Waiting), needsApprovalStyle.Label},
+		{string(job.Passed), "Passed"},
+		{string(job.Failed), "Failed"},
+		{string(job.Canceled), "Canceled"},
+		{string(job.Lost), "Lost"},
 	}
 	eventChoices = []choice{
 		{"push", "Push"},
@@ -29,57 +33,63 @@ var (
 	}
 )
 
-// listedRun has Approval while it, or one of its deployments, waits for one.
+// listedRun is a run as a list shows it.
 type listedRun struct {
 	api.Run
-	Approval bool
+	// AwaitsApproval is true while the run, or one of its deployments, waits for an approval.
+	AwaitsApproval bool
 }
 
-func listed(list api.RunList) (runs []listedRun) {
+func listedRuns(list api.RunList) []listedRun {
+	var runs []listedRun
 	for _, run := range list.Items {
-		runs = append(runs, listedRun{run, slices.Contains(list.Waiting, run.ID)})
+		runs = append(runs, listedRun{Run: run, AwaitsApproval: slices.Contains(list.Waiting, run.ID)})
 	}
 	return runs
 }
 
 type runsView struct {
-	frame
+	layout
 	Filter           api.RunFilter
 	Statuses, Events []choice
 	Savings          savings
 	Runs             []listedRun
-	Next             string
+	// Next is the run before which the next page starts. It is empty on the last page.
+	Next string
 }
 
-func runsPage(v *visit) error {
+func runsPage(req *request) error {
 	filter := api.RunFilter{
-		ProjectRef: api.ProjectRef{Project: v.query.Get("project")},
-		Status:     job.Status(v.query.Get("status")),
-		Ref:        strings.TrimSpace(v.query.Get("ref")),
-		Event:      v.query.Get("event"),
-		Before:     v.query.Get("before"),
-		Limit:      runsPerPage + 1,
+		ProjectRef: api.ProjectRef{Project: req.query.Get("project")},
+		Status:     job.Status(req.query.Get("status")),
+		Ref:        strings.TrimSpace(req.query.Get("ref")),
+		Event:      req.query.Get("event"),
+		Before:     req.query.Get("before"),
+		// One run more than fits tells whether there is a next page.
+		Limit: runsPerPage + 1,
 	}
-	runs, err := api.ListRuns.Call(v.ctx, v.client, filter)
+	runs, err := api.ListRuns.Call(req.ctx, req.client, filter)
 	if err != nil {
 		return err
 	}
+
 	view := runsView{
-		frame:    v.frame(cmp.Or(filter.Project, "Runs"), "runs"),
+		layout:   req.layout(cmp.Or(filter.Project, "Runs"), "runs"),
 		Filter:   filter,
 		Statuses: statusChoices,
 		Events:   eventChoices,
-		Runs:     listed(runs),
+		Runs:     listedRuns(runs),
 	}
-	view.Live = leisurely
+	view.RefreshSeconds = slowRefresh
 	if len(view.Runs) > runsPerPage {
-		view.Runs, view.Next = view.Runs[:runsPerPage], view.Runs[runsPerPage-1].ID
+		view.Runs = view.Runs[:runsPerPage]
+		view.Next = view.Runs[runsPerPage-1].ID
 	}
 	if filter.Project != "" {
-		view.Savings, err = savingsOf(v.ctx, v.client, filter.Project)
+		view.Savings, err = loadSavings(req.ctx, req.client, filter.Project)
 		if err != nil {
 			return err
 		}
 	}
-	return v.show("runs", view)
+	return req.show("runs", view)
 }

@@ -6,52 +6,60 @@ import (
 	"strings"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/fleet/web/terminal"
 )
 
-// found is a line that a search has found, split around the match.
-type found struct {
-	Step, Link           string
+// searchMatch is a line of a log that a search has found, split around the matching text.
+type searchMatch struct {
+	// Step is the name of the log's part.
+	Step string
+	// Link is the address that shows the line in its log.
+	Link                 string
 	Number               int64
 	Before, Match, After string
 }
 
-func (log *logView) search(v *visit) error {
-	ref := v.job()
-	text := strings.ToValidUTF8(v.query.Get("q"), "\uFFFD")
-	matches, err := api.SearchLog.Call(v.ctx, v.client, api.Search{
+// search searches the log for the text in the address, and fills in Matches and MoreMatches.
+func (v *logView) search(req *request) error {
+	ref := req.jobRef()
+	text := strings.ToValidUTF8(req.query.Get("q"), "\uFFFD")
+	result, err := api.SearchLog.Call(req.ctx, req.client, api.Search{
 		JobRef:   ref,
 		Text:     text,
-		LogPlace: api.LogPlace{Part: v.query.Get("in"), After: v.number("after")},
+		LogPlace: api.LogPlace{Part: req.query.Get("in"), After: req.numberParam("after")},
 	})
 	if err != nil {
 		return err
 	}
-	sought, err := regexp.Compile("(?i)" + regexp.QuoteMeta(text))
+	pattern, err := regexp.Compile("(?i)" + regexp.QuoteMeta(text))
 	if err != nil {
 		return err
 	}
-	names := map[string]string{}
-	for _, s := range log.Steps {
-		names[s.ID] = s.Name
+
+	partNames := map[string]string{}
+	for _, part := range v.Parts {
+		partNames[part.ID] = part.Name
 	}
-	for _, match := range matches.Matches {
-		shown := plain(strings.ReplaceAll(match.Text, "\r", " "))
-		f := found{
-			Step:   names[match.Part],
-			Link:   window{JobRef: ref, Part: match.Part}.Link("line", match.Number),
-			Number: match.Number,
-			Before: shown,
+	for _, found := range result.Matches {
+		// The match may be in a state of the line that a carriage return has replaced, so all states are shown.
+		line := terminal.PlainText(strings.ReplaceAll(found.Text, "\r", " "))
+		match := searchMatch{
+			Step:   partNames[found.Part],
+			Link:   logWindow{JobRef: ref, Part: found.Part}.Link("line", found.Number),
+			Number: found.Number,
+			Before: line,
 		}
-		if at := sought.FindStringIndex(shown); at != nil {
-			f.Before = shown[:at[0]]
-			f.Match = shown[at[0]:at[1]]
-			f.After = shown[at[1]:]
+		if bounds := pattern.FindStringIndex(line); bounds != nil {
+			match.Before = line[:bounds[0]]
+			match.Match = line[bounds[0]:bounds[1]]
+			match.After = line[bounds[1]:]
 		}
-		log.Found = append(log.Found, f)
+		v.Matches = append(v.Matches, match)
 	}
-	if next := matches.Next; next != nil {
-		log.Further = below(ref.Run, "job", "name", ref.Job, "q", text, "in", next.Part, "after",
-			strconv.FormatInt(next.After, 10)) + "#log"
+
+	if next := result.Next; next != nil {
+		after := strconv.FormatInt(next.After, 10)
+		v.MoreMatches = runLink(ref.Run, "job", "name", ref.Job, "q", text, "in", next.Part, "after", after) + "#log"
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,64 +14,72 @@ import (
 	"connectrpc.com/connect"
 )
 
-// door knows the token "good", and a provider that answers with the code "good".
-type door struct{ ended []string }
+// fakeSignIn accepts the token "good", and a provider's code "good". It records the sessions that have ended.
+type fakeSignIn struct{ ended []string }
 
-func (*door) Provider(context.Context) (string, error) { return "Gitea", nil }
+func (*fakeSignIn) Provider(context.Context) (string, error) { return "Gitea", nil }
 
-func (*door) Begin(context.Context) (string, string, error) {
+func (*fakeSignIn) Begin(context.Context) (string, string, error) {
 	return "https://id.example.com/authorize", `a "state"; odd`, nil
 }
 
-func (d *door) Finish(ctx context.Context, state string, query url.Values) (Session, error) {
+func (f *fakeSignIn) Finish(ctx context.Context, state string, query url.Values) (Session, error) {
 	if state != `a "state"; odd` {
-		return Session{}, refuse(connect.CodeUnauthenticated, "the state differs")
+		return Session{}, userError(connect.CodeUnauthenticated, "the state differs")
 	}
-	return d.WithToken(ctx, query.Get("code"))
+	return f.WithToken(ctx, query.Get("code"))
 }
 
-func (*door) WithToken(_ context.Context, token string) (Session, error) {
+func (*fakeSignIn) WithToken(_ context.Context, token string) (Session, error) {
 	if token != "good" {
-		return Session{}, refuse(connect.CodeUnauthenticated, "the token <"+token+"> is unknown")
+		return Session{}, userError(connect.CodeUnauthenticated, "the token <"+token+"> is unknown")
 	}
 	return Session{"session", time.Now().Add(time.Hour)}, nil
 }
 
-func (d *door) End(_ context.Context, session string) error {
-	d.ended = append(d.ended, session)
+func (f *fakeSignIn) End(_ context.Context, session string) error {
+	f.ended = append(f.ended, session)
 	return nil
 }
 
-// newRequest posts the form, if there is one.
+// newRequest returns a request that posts a form, or a GET request if the form is nil.
 func newRequest(path string, form url.Values) *http.Request {
-	r := httptest.NewRequest(http.MethodGet, path, strings.NewReader(form.Encode()))
+	req := httptest.NewRequest(http.MethodGet, path, strings.NewReader(form.Encode()))
 	if form != nil {
-		r.Method = http.MethodPost
-		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		req.Method = http.MethodPost
+		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
-	return r
+	return req
 }
 
-func ask(d *door, path string, form url.Values, cookies ...*http.Cookie) (*httptest.ResponseRecorder, []*http.Cookie) {
-	r := newRequest(path, form)
-	w := httptest.NewRecorder()
+// send serves a request, and returns the response with the cookies that it sets, except for those that it deletes.
+func send(
+	signIn *fakeSignIn,
+	path string,
+	form url.Values,
+	cookies ...*http.Cookie,
+) (*httptest.ResponseRecorder, []*http.Cookie) {
+	req := newRequest(path, form)
 	for _, cookie := range cookies {
-		r.AddCookie(cookie)
+		req.AddCookie(cookie)
 	}
-	New(Options{URL: "https://ci.example.com", Doorkeeper: d, Log: slog.Default()}).ServeHTTP(w, r)
+	response := httptest.NewRecorder()
+	New(Options{URL: "https://ci.example.com", Doorkeeper: signIn, Log: slog.Default()}).ServeHTTP(response, req)
+
 	var set []*http.Cookie
-	for _, line := range w.Header().Values("Set-Cookie") {
-		if cookie, err := http.ParseSetCookie(line); err == nil && cookie.MaxAge >= 0 {
+	for _, line := range response.Header().Values("Set-Cookie") {
+		cookie, err := http.ParseSetCookie(line)
+		if err == nil && cookie.MaxAge >= 0 {
 			set = append(set, cookie)
 		}
 	}
-	return w, set
+	return response, set
 }
 
 func TestSignInLeadsBackButNeverToAnotherSite(t *testing.T) {
-	if w, _ := ask(&door{}, "/runs/r/job?name=a", nil); w.Header().
-		Get("Location") != "/sign-in?next=%2Fruns%2Fr%2Fjob%3Fname%3Da" {
-		t.Errorf("a stranger is sent to %q", w.Header().Get("Location"))
+	response, _ := send(&fakeSignIn{}, "/runs/r/job?name=a", nil)
+	if got := response.Header().Get("Location"); got != "/sign-in?next=%2Fruns%2Fr%2Fjob%3Fname%3Da" {
+		t.Errorf("a user without a session is sent to %q", got)
 	}
 	for next, want := range map[string]string{
 		"/runs/r/job?name=a%20b":    "/runs/r/job?name=a%20b",
@@ -81,40 +90,46 @@ func TestSignInLeadsBackButNeverToAnotherSite(t *testing.T) {
 		"/\t/other.example.com":     "/",
 		"javascript:alert(1)":       "/",
 	} {
-		w, _ := ask(&door{}, "/sign-in", url.Values{"token": {" good\n"}, "next": {next}})
-		_, cookies := ask(&door{}, link("/sign-in/provider", "next", next), nil)
-		back, _ := ask(&door{}, CallbackPath+"?code=good", nil, cookies...)
-		if w.Header().Get("Location") != want || back.Header().Get("Location") != want {
-			t.Errorf("%q leads to %q and %q", next, w.Header().Get("Location"), back.Header().Get("Location"))
+		withToken, _ := send(&fakeSignIn{}, "/sign-in", url.Values{"token": {" good\n"}, "next": {next}})
+		if got := withToken.Header().Get("Location"); got != want {
+			t.Errorf("with a token, %q leads to %q", next, got)
+		}
+		_, cookies := send(&fakeSignIn{}, link("/sign-in/provider", "next", next), nil)
+		withProvider, _ := send(&fakeSignIn{}, CallbackPath+"?code=good", nil, cookies...)
+		if got := withProvider.Header().Get("Location"); got != want {
+			t.Errorf("with a provider, %q leads to %q", next, got)
 		}
 	}
 }
 
 func TestSessionCookie(t *testing.T) {
-	d := &door{}
-	_, cookies := ask(d, "/sign-in", url.Values{"token": {"good"}})
-	if c := cookies[0]; c.Name != "__Host-ingot-session" ||
-		!c.Secure || !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || c.Path != "/" || c.Expires.IsZero() {
-		t.Errorf("got %v", c)
+	signIn := &fakeSignIn{}
+	_, cookies := send(signIn, "/sign-in", url.Values{"token": {"good"}})
+	cookie := cookies[0]
+	isProtected := cookie.Secure && cookie.HttpOnly && cookie.SameSite == http.SameSiteLaxMode
+	if cookie.Name != "__Host-ingot-session" || !isProtected || cookie.Path != "/" || cookie.Expires.IsZero() {
+		t.Errorf("got %v", cookie)
 	}
-	if w, _ := ask(d, "/sign-out", url.Values{}, cookies...); len(d.ended) != 1 ||
-		d.ended[0] != "session" || !strings.Contains(w.Header().Get("Set-Cookie"), "Max-Age=0") {
-		t.Errorf("signing out has ended %q, and set %q", d.ended, w.Header().Get("Set-Cookie"))
+
+	response, _ := send(signIn, "/sign-out", url.Values{}, cookies...)
+	setCookie := response.Header().Get("Set-Cookie")
+	if !slices.Equal(signIn.ended, []string{"session"}) || !strings.Contains(setCookie, "Max-Age=0") {
+		t.Errorf("signing out has ended %q, and set %q", signIn.ended, setCookie)
 	}
 }
 
 func TestFailedSignInSaysWhy(t *testing.T) {
-	for want, c := range map[string]struct {
+	for want, test := range map[string]struct {
 		path string
 		form url.Values
 	}{
 		"The token &lt;script&gt; is unknown.": {"/sign-in", url.Values{"token": {"script"}}},
 		"began elsewhere":                      {CallbackPath + "?code=good", nil},
-		"more than 1 MiB":                      {"/sign-in", url.Values{"token": {strings.Repeat("x", maxForm)}}},
+		"more than 1 MiB":                      {"/sign-in", url.Values{"token": {strings.Repeat("x", maxFormSize)}}},
 	} {
-		if w, cookies := ask(&door{}, c.path, c.form); w.Code < 400 ||
-			cookies != nil || !strings.Contains(w.Body.String(), want) {
-			t.Errorf("got %d and %v, want %q in:\n%s", w.Code, cookies, want, w.Body)
+		response, cookies := send(&fakeSignIn{}, test.path, test.form)
+		if response.Code < 400 || cookies != nil || !strings.Contains(response.Body.String(), want) {
+			t.Errorf("got %d and %v, want %q in:\n%s", response.Code, cookies, want, response.Body)
 		}
 	}
 }
@@ -125,12 +140,19 @@ func TestHeaders(t *testing.T) {
 		"/runs":                   "no-store",
 		"/nowhere":                "no-store",
 		"/static/page.js?v=other": "no-store",
-		asset("page.js"):          "public, max-age=31536000, immutable",
+		assetURL("page.js"):       "public, max-age=31536000, immutable",
 	} {
-		w, _ := ask(&door{}, path, nil)
-		if h := w.Header(); h.Get("Cache-Control") != caching || h.Get("Content-Security-Policy") != policy ||
-			h.Get("X-Content-Type-Options") != "nosniff" || h.Get("Referrer-Policy") != "same-origin" {
-			t.Errorf("%s has %v", path, h)
+		response, _ := send(&fakeSignIn{}, path, nil)
+		wantHeaders := map[string]string{
+			"Cache-Control":           caching,
+			"Content-Security-Policy": contentSecurityPolicy,
+			"X-Content-Type-Options":  "nosniff",
+			"Referrer-Policy":         "same-origin",
+		}
+		for name, want := range wantHeaders {
+			if got := response.Header().Get(name); got != want {
+				t.Errorf("%s has %s: %s", path, name, got)
+			}
 		}
 	}
 }

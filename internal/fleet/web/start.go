@@ -3,6 +3,7 @@ package web
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -12,101 +13,133 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
+// parameterPrefix starts the name of each form field that holds a parameter of the pipeline.
 const parameterPrefix = "param."
 
-type field struct {
+// parameterField is the form field for one parameter of the pipeline.
+type parameterField struct {
 	pipeline.Parameter
-	Field, Value string
+	FieldName string
+	Value     string
 }
 
+// jobChoice is the checkbox for one job.
 type jobChoice struct {
 	api.Node
 	Chosen bool
 }
 
+// startView is the form that starts a run.
 type startView struct {
-	frame
+	layout
 	api.GitRef
-	// Commit is nil where the ref gives no form. Problem then says why.
-	Commit   *api.Commit
-	Fields   []field
-	Jobs     []jobChoice
-	NoCache  bool
+	// Commit is nil if no pipeline could be loaded for the ref. Problem then tells why.
+	Commit  *api.Commit
+	Fields  []parameterField
+	Jobs    []jobChoice
+	NoCache bool
+	// Problem is a mistake in the form, and Problems lists the mistakes in the pipeline or its parameters.
 	Problem  string
 	Problems []api.Problem
 }
 
-func (v *visit) ref() api.GitRef {
+// gitRef returns the project and the branch or tag that the address names.
+func (req *request) gitRef() api.GitRef {
 	return api.GitRef{
-		ProjectRef: api.ProjectRef{Project: v.query.Get("project")},
-		Ref:        strings.TrimSpace(v.query.Get("ref")),
+		ProjectRef: api.ProjectRef{Project: req.query.Get("project")},
+		Ref:        strings.TrimSpace(req.query.Get("ref")),
 	}
 }
 
-// mistakeIn returns the message of an error that another value in the form may put right, or else the error.
-func mistakeIn(err error) (string, error) {
-	if failure, ok := errors.AsType[*connect.Error](err); ok &&
-		slices.Contains([]connect.Code{
-			connect.CodeInvalidArgument, connect.CodeNotFound, connect.CodeFailedPrecondition,
-		}, failure.Code()) {
-		return sentence(failure.Message()), nil
+// formMistake returns the message of an error that the user may put right by changing the form.
+func formMistake(err error) (message string, isMistake bool) {
+	failure, isAPIError := errors.AsType[*connect.Error](err)
+	if !isAPIError {
+		return "", false
 	}
-	return "", err
+	switch failure.Code() {
+	case connect.CodeInvalidArgument, connect.CodeNotFound, connect.CodeFailedPrecondition:
+		return sentence(failure.Message()), true
+	default:
+		return "", false
+	}
 }
 
-func startPage(v *visit) error { return showStart(v, startView{}) }
+func startPage(req *request) error { return showStartForm(req, startView{}) }
 
-// showStart keeps what has been typed.
-func showStart(v *visit, view startView) error {
-	view.frame = v.frame("Start a run", "runs")
-	view.GitRef = v.ref()
-	view.NoCache = v.r.PostForm.Has("no-cache")
-	form, err := api.GetForm.Call(v.ctx, v.client, view.GitRef)
-	if err == nil {
-		view.Commit = &form.Commit
-	} else if view.Problem, err = mistakeIn(err); err != nil {
+// showStartForm completes a view and shows it. If the request has posted the form, the fields keep what was typed.
+func showStartForm(req *request, view startView) error {
+	posted := req.raw.PostForm
+	view.layout = req.layout("Start a run", "runs")
+	view.GitRef = req.gitRef()
+	view.NoCache = posted.Has("no-cache")
+
+	form, err := api.GetForm.Call(req.ctx, req.client, view.GitRef)
+	mistake, isMistake := formMistake(err)
+	switch {
+	case isMistake:
+		view.Problem = mistake
+	case err != nil:
 		return err
+	default:
+		view.Commit = &form.Commit
 	}
 	for _, parameter := range form.Parameters {
-		f := field{Parameter: parameter, Field: parameterPrefix + parameter.Name}
-		f.Value = v.r.PostForm.Get(f.Field)
-		if !v.r.PostForm.Has(f.Field) && f.Default != nil {
-			f.Value = *f.Default
-		}
-		if f.Type == "boolean" && len(f.Values) == 0 {
-			f.Values = []string{"true", "false"}
-		}
-		view.Fields = append(view.Fields, f)
+		view.Fields = append(view.Fields, newParameterField(parameter, posted))
 	}
 	for _, node := range form.Jobs {
-		view.Jobs = append(view.Jobs, jobChoice{node, slices.Contains(v.r.PostForm["job"], node.Name)})
+		view.Jobs = append(view.Jobs, jobChoice{Node: node, Chosen: slices.Contains(posted["job"], node.Name)})
 	}
+
 	if view.Problem != "" || view.Problems != nil {
-		return v.render(http.StatusBadRequest, "start", view)
+		return req.render(http.StatusBadRequest, "start", view)
 	}
-	return v.show("start", view)
+	return req.show("start", view)
 }
 
-func start(v *visit) error {
-	form := v.r.PostForm
-	request := api.StartRequest{
-		GitRef:     v.ref(),
-		Nonce:      form.Get("nonce"),
-		Jobs:       form["job"],
-		Parameters: map[string]string{},
+// newParameterField returns a parameter's field, with the posted value or else the default.
+func newParameterField(parameter pipeline.Parameter, posted url.Values) parameterField {
+	name := parameterPrefix + parameter.Name
+	field := parameterField{Parameter: parameter, FieldName: name, Value: posted.Get(name)}
+	if !posted.Has(name) && parameter.Default != nil {
+		field.Value = *parameter.Default
 	}
-	request.NoCache = form.Has("no-cache")
-	for key := range form {
-		// An empty field counts as not given, unless it takes the place of a default.
-		if name, ok := strings.CutPrefix(key, parameterPrefix); ok &&
-			(form.Get(key) != "" || slices.Contains(form["preset"], name)) {
-			request.Parameters[name] = form.Get(key)
+	if field.Type == "boolean" && len(field.Values) == 0 {
+		field.Values = []string{"true", "false"}
+	}
+	return field
+}
+
+// start starts a run from the posted form. After a mistake, it shows the form again.
+func start(req *request) error {
+	posted := req.raw.PostForm
+	accepted, err := api.Start.Call(req.ctx, req.client, api.StartRequest{
+		GitRef:     req.gitRef(),
+		Nonce:      posted.Get("nonce"),
+		Jobs:       posted["job"],
+		Parameters: postedParameters(posted),
+		NoCache:    posted.Has("no-cache"),
+	})
+	mistake, isMistake := formMistake(err)
+	if err != nil && !isMistake {
+		return err
+	}
+	if accepted.Run == "" {
+		return showStartForm(req, startView{Problem: mistake, Problems: accepted.Problems})
+	}
+	return req.redirect(api.RunPage(accepted.Run))
+}
+
+// postedParameters returns the pipeline's parameters in a posted form. An empty field counts as not given, unless
+// the user has cleared a default. The field "preset" names the parameters that have defaults.
+func postedParameters(posted url.Values) map[string]string {
+	parameters := map[string]string{}
+	for field := range posted {
+		name, isParameter := strings.CutPrefix(field, parameterPrefix)
+		value := posted.Get(field)
+		if isParameter && (value != "" || slices.Contains(posted["preset"], name)) {
+			parameters[name] = value
 		}
 	}
-	accepted, err := api.Start.Call(v.ctx, v.client, request)
-	problem, err := mistakeIn(err)
-	if err == nil && accepted.Run == "" {
-		return showStart(v, startView{Problem: problem, Problems: accepted.Problems})
-	}
-	return v.follow(accepted, err)
+	return parameters
 }

@@ -1,40 +1,46 @@
 package web
 
 import (
-	"slices"
-
 	"connectrpc.com/connect"
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
-// viewer decides which buttons to show. The API decides what they do.
+// viewer is the user who looks at a page. Its methods only decide which buttons to show, as the API checks each action
+// itself.
 type viewer struct {
 	api.Viewer
-	Known bool
+	SignedIn bool
 }
 
-// In has no Project where the viewer does not know of it.
-func (v viewer) In(project string) api.Membership {
-	if i := slices.IndexFunc(v.Projects, func(m api.Membership) bool { return m.Project == project }); i >= 0 {
-		return v.Projects[i]
+// MembershipIn returns the viewer's membership in a project, or the zero value if the viewer cannot see the project.
+func (v viewer) MembershipIn(project string) api.Membership {
+	for _, membership := range v.Projects {
+		if membership.Project == project {
+			return membership
+		}
 	}
 	return api.Membership{}
 }
 
+// MayAct reports whether the viewer may do more in a project than look at it.
 func (v viewer) MayAct(project string) bool {
-	return v.IsAdmin() || v.In(project).Role == api.Member || v.In(project).Role == api.Admin
+	role := v.MembershipIn(project).Role
+	return v.IsAdmin() || role == api.Member || role == api.Admin
 }
 
+// MayStart reports whether the viewer can start a run from the page, for which the project needs a repository.
 func (v viewer) MayStart(project string) bool {
-	return v.MayAct(project) && v.In(project).Repository != ""
+	return v.MayAct(project) && v.MembershipIn(project).Repository != ""
 }
 
+// IsAdmin reports whether the viewer is an admin of the whole server.
 func (v viewer) IsAdmin() bool { return v.Everywhere == api.Admin }
 
-func (v viewer) need(project string) error {
+// requireMember returns an error unless the viewer may act in a project.
+func (v viewer) requireMember(project string) error {
 	if !v.MayAct(project) {
-		return refuse(connect.CodePermissionDenied, "this takes a member of the project")
+		return userError(connect.CodePermissionDenied, "this takes a member of the project")
 	}
 	return nil
 }

@@ -1,4 +1,8 @@
-// Package web is the server's page. It is a client of the API, so a user can do nothing there that the API refuses them.
+// Package web serves the server's web pages. It is a client of the API, so a user can do nothing on a page that the
+// API would refuse them.
+//
+// Each page has a handler that calls the API and fills a view, and a template in the folder pages that shows the
+// view. The compiler does not check the names of fields and methods in templates.
 package web
 
 import (
@@ -14,7 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
-// CallbackPath is where a provider sends a user back to.
+// CallbackPath is the path to which an identity provider sends a user back.
 const CallbackPath = "/sign-in/callback"
 
 // Session is a credential that the API takes as a token.
@@ -23,50 +27,72 @@ type Session struct {
 	Expires time.Time
 }
 
-// Doorkeeper signs users in. Its errors are Connect's, and fit to be shown.
+// Doorkeeper signs users in and out. The messages of the Connect errors that it returns are shown to the user.
 type Doorkeeper interface {
-	// Provider names whoever vouches for users. It is empty where there are only tokens.
+	// Provider returns the name of the identity provider, or "" if users sign in with tokens only.
 	Provider(ctx context.Context) (string, error)
-	// Begin returns where to send a browser, and what that has to bring back to Finish.
+	// Begin starts a sign-in at the provider. It returns where to send the browser, and the state to pass to Finish.
 	Begin(ctx context.Context) (location, state string, err error)
+	// Finish completes a sign-in, given the query with which the provider has sent the browser back.
 	Finish(ctx context.Context, state string, query url.Values) (Session, error)
+	// WithToken starts a session for the holder of an API token.
 	WithToken(ctx context.Context, token string) (Session, error)
+	// End ends a session.
 	End(ctx context.Context, session string) error
 }
 
-// Options configures the page.
+// Options configures the web pages.
 type Options struct {
 	// URL is where users reach the server. It has no path.
 	URL string
-	// API has no token.
+	// API is a client without a token. Each request uses it with the user's session.
 	API        *api.Client
 	Doorkeeper Doorkeeper
 	Log        *slog.Logger
 }
 
-// policy lets nothing run or load but the page's own files. Signing in with a provider starts from a link, so no form leaves the site.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+// contentSecurityPolicy lets a page load and run nothing but this server's own files. A sign-in with a provider starts
+// from a link, so no form has to leave the site.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+	"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-const maxForm = 1 << 20
+// maxFormSize bounds the body of a request.
+const maxFormSize = 1 << 20
 
+// site holds what all requests share.
 type site struct {
 	Options
+	// secure is true if users reach the server over HTTPS.
 	secure bool
 }
 
-// New returns the handler of every path that is not the API's.
+// New returns the handler of every path that does not belong to the API.
 func New(options Options) http.Handler {
-	s := &site{options, strings.HasPrefix(options.URL, "https://")}
-	mux := http.NewServeMux()
-	for pattern, serve := range map[string]handler{
-		"GET /static/{file}": serveAsset, "/": notFound,
-		"GET /sign-in": s.signInPage, "POST /sign-in": s.signInWithToken, "POST /sign-out": s.signOut,
-		"GET /sign-in/provider": s.beginSignIn, "GET " + CallbackPath: s.finishSignIn,
-	} {
-		mux.Handle(pattern, s.public(serve))
+	s := &site{Options: options, secure: strings.HasPrefix(options.URL, "https://")}
+	routes := s.denyCrossOrigin(s.routes())
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", contentSecurityPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Referrer-Policy", "same-origin")
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Cache-Control", "no-store")
+		r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
+		routes.ServeHTTP(w, r)
+	})
+}
+
+func (s *site) routes() http.Handler {
+	public := map[string]handler{
+		"/":                     notFound,
+		"GET /static/{file}":    serveAsset,
+		"GET /sign-in":          s.signInPage,
+		"POST /sign-in":         s.signInWithToken,
+		"GET /sign-in/provider": s.beginSignIn,
+		"GET " + CallbackPath:   s.finishSignIn,
+		"POST /sign-out":        s.signOut,
 	}
-	for pattern, serve := range map[string]handler{
+	signedIn := map[string]handler{
 		"GET /{$}":                 projectsPage,
 		"GET /runs":                runsPage,
 		"GET /agents":              agentsPage,
@@ -78,32 +104,33 @@ func New(options Options) http.Handler {
 		"POST /runs/{run}/cancel":  cancel,
 		"POST /runs/{run}/rerun":   rerun,
 		"GET /runs/{run}/reject":   confirmReject,
-		"POST /runs/{run}/reject":  decide(true),
-		"POST /runs/{run}/approve": decide(false),
+		"POST /runs/{run}/reject":  reject,
+		"POST /runs/{run}/approve": approve,
 		"GET /start":               startPage,
 		"POST /start":              start,
 		"GET /environments":        environmentsPage,
 		"GET /environment":         environmentPage,
 		"GET /deploy":              confirmDeploy,
 		"POST /deploy":             deploy,
-	} {
-		mux.Handle(pattern, s.public(s.private(serve)))
 	}
+
+	mux := http.NewServeMux()
+	for pattern, serve := range public {
+		mux.Handle(pattern, s.httpHandler(serve))
+	}
+	for pattern, serve := range signedIn {
+		mux.Handle(pattern, s.httpHandler(s.requireSession(serve)))
+	}
+	return mux
+}
+
+// denyCrossOrigin wraps a handler so that another site cannot make a browser post a form to it.
+func (s *site) denyCrossOrigin(next http.Handler) http.Handler {
 	protection := http.NewCrossOriginProtection()
-	// A proxy may have changed the Host header, which is all that an old browser's Origin is compared with.
-	_ = protection.AddTrustedOrigin(options.URL)
-	protection.SetDenyHandler(s.public(func(*visit) error {
-		return refuse(connect.CodePermissionDenied, "this request came from another site, so nothing was done")
+	// An old browser's Origin header is compared only with the Host header, which a proxy may have changed.
+	_ = protection.AddTrustedOrigin(s.URL)
+	protection.SetDenyHandler(s.httpHandler(func(*request) error {
+		return userError(connect.CodePermissionDenied, "this request came from another site, so nothing was done")
 	}))
-	protected := protection.Handler(mux)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		header := w.Header()
-		header.Set("Content-Security-Policy", policy)
-		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("Referrer-Policy", "same-origin")
-		header.Set("Cross-Origin-Resource-Policy", "same-origin")
-		header.Set("Cache-Control", "no-store")
-		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
-		protected.ServeHTTP(w, r)
-	})
+	return protection.Handler(next)
 }

@@ -1,4 +1,4 @@
-package web
+package terminal
 
 import (
 	"fmt"
@@ -9,12 +9,14 @@ import (
 	"unicode/utf8"
 )
 
-func describe(spans []span) (text string) {
-	for _, s := range spans {
-		if s.Class == "" {
-			text += s.Text
+// formatSpans writes each span that has a class as {class|text}.
+func formatSpans(spans []Span) string {
+	text := ""
+	for _, piece := range spans {
+		if piece.Class == "" {
+			text += piece.Text
 		} else {
-			text += fmt.Sprintf("{%s|%s}", s.Class, s.Text)
+			text += fmt.Sprintf("{%s|%s}", piece.Class, piece.Text)
 		}
 	}
 	return text
@@ -33,45 +35,50 @@ var colourCases = []struct{ name, line, want string }{
 	{"a return to the first column", "old\x1b[2K\x1b[1Gnew", "new"},
 	{"a link", "\x1b]8;;javascript:alert(1)\x1b\\here\x1b]8;;\a!", "here!"},
 	{"an endless title", "a\x1b]0;title", "a"},
+	{"a title with the byte 0x9C", "\x1b]0;✓ done\aa", "a"},
+	{"a parameter out of place", "\x1b[1?2 3hb", "b"},
+	{"a final byte that also starts strings", "\x1b(Xa", "a"},
 	{"other escapes", "\x1b(Ba\x1b7\x1bPq#0\x1b\\b\x1b[1", "ab"},
 	{"controls", "a\x00\a\b\u009b\u202eb", "ab"},
 	{"invalid UTF-8", "a\xff\x1b\xc3", "a\uFFFD\uFFFD"},
 }
 
 func TestColours(t *testing.T) {
-	for _, c := range colourCases {
-		if got := describe(new(pen).read(c.line)); got != c.want {
-			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+	for _, test := range colourCases {
+		if got := formatSpans(ParseLine(test.line, &Style{})); got != test.want {
+			t.Errorf("%s: got %q, want %q", test.name, got, test.want)
 		}
 	}
 }
 
 func TestColourCarriesOverLines(t *testing.T) {
-	var p pen
-	p.read("\x1b[33mfirst")
-	if got := describe(p.read("second")); got != "{c3|second}" {
+	var style Style
+	ParseLine("\x1b[33mfirst", &style)
+	if got := formatSpans(ParseLine("second", &style)); got != "{c3|second}" {
 		t.Errorf("got %q", got)
 	}
 }
 
+// No output of a job may give too many spans, an unknown class, invalid UTF-8 or a control character.
 func FuzzColours(f *testing.F) {
-	for _, c := range colourCases {
-		f.Add(c.line)
+	for _, test := range colourCases {
+		f.Add(test.line)
 	}
 	f.Add(strings.Repeat("\x1b[31ma\x1b[32mb", 100))
-	known := regexp.MustCompile(`^((on )?c(\d|1[0-5]))?( ?[biu])*$`)
+	knownClass := regexp.MustCompile(`^((on )?c(\d|1[0-5]))?( ?[biu])*$`)
+	isControl := func(char rune) bool { return char != '\t' && unicode.IsControl(char) }
 	f.Fuzz(func(t *testing.T, line string) {
-		spans := new(pen).read(line)
+		spans := ParseLine(line, &Style{})
 		if len(spans) > maxSpans+1 {
 			t.Errorf("%d spans", len(spans))
 		}
-		for _, s := range spans {
-			if !known.MatchString(s.Class) || !utf8.ValidString(s.Text) ||
-				strings.ContainsFunc(s.Text, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
-				t.Errorf("got %q", s)
+		for _, piece := range spans {
+			isClean := utf8.ValidString(piece.Text) && !strings.ContainsFunc(piece.Text, isControl)
+			if !isClean || !knownClass.MatchString(piece.Class) {
+				t.Errorf("got %q", piece)
 			}
 		}
-		if shown := plain(line); plain(shown) != shown {
+		if shown := PlainText(line); PlainText(shown) != shown {
 			t.Errorf("%q changes when it is read again", shown)
 		}
 	})
