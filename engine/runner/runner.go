@@ -135,6 +135,7 @@ func (r *Runner) newExecution(ctx context.Context, task Task) *execution {
 			Source:       task.Source,
 			ShellOnly:    task.Shell,
 			Blobs:        r.Blobs,
+			Archives:     task.Archives,
 			Cache:        r.Cache,
 			Shared:       r.Shared,
 			NoCache:      r.NoCache,

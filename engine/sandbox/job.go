@@ -10,6 +10,7 @@ import (
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/cache/shared"
 	"github.com/ingot-ci/ingot/internal/secret"
+	"github.com/ingot-ci/ingot/internal/store/archive"
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/job"
 )
@@ -28,6 +29,8 @@ type Job struct {
 
 	// Blobs holds the job's images and archives.
 	Blobs *cas.Store
+	// Archives maps each step's Source to the blobs that hold it.
+	Archives map[digest.Digest]archive.Files
 	// Cache holds the records of steps.
 	Cache *cache.Cache
 	// Shared is the shared cache, or nil.

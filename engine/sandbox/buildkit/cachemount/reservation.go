@@ -1,9 +1,9 @@
 // Package cachemount gives a job's cache mounts their volumes in a BuildKit daemon, and keeps what is in them sound.
 //
 // A volume is the folder that BuildKit keeps behind a cache mount. One cache mount has several volumes when jobs that
-// must not see each other's files overlap. This package decides which jobs share a volume (reservation.go), whether a
-// step whose files have been overwritten there may be reused (writers.go), and how a volume travels through the
-// shared cache (shared.go).
+// must not see each other's files overlap, or when make builds differently for each job (makefiles.go). This package
+// decides which jobs share a volume (reservation.go), whether a step whose files have been overwritten there may be
+// reused (writers.go), and how a volume travels through the shared cache (shared.go).
 //
 // This package is not stable: only pipeline and job keep their exported names.
 package cachemount
@@ -56,6 +56,8 @@ type Reservation struct {
 	seeds   *Seeds
 	// variables is the result of variablesOf for the job.
 	variables string
+	// owner is the job's name if the job has volumes that no other job uses, and is empty otherwise.
+	owner string
 	// volumes maps the name of each cache mount to the id of its volume.
 	volumes  map[string]string
 	releases []func()
@@ -72,6 +74,17 @@ func Reserve(ctx context.Context, client solve.Client, backend Backend, seeds *S
 
 	r.variables = variablesOf(j.Spec)
 	group := sharingGroup(j, r.variables)
+	byGoal, err := dependsOnGoal(j)
+	if err != nil {
+		return nil, err
+	}
+	if byGoal {
+		// In a common volume, each job would have to rebuild everything after any other. Another pipeline may have a
+		// job of the same name, so the scripts count as well.
+		r.owner = j.Spec.Name
+		group += " " + scriptsOf(j.Spec).Encoded()
+	}
+
 	for _, mount := range j.Spec.Sandbox.Caches {
 		claim := j.Claim(fmt.Sprintf("the locked cache %q, which another job has", mount.Name))
 		id, release, err := r.lock(ctx, mount, group, claim)
@@ -105,7 +118,7 @@ func (r *Reservation) lock(
 		return own, func() { r.removeVolume(ctx, own) }, nil
 	}
 
-	name := r.job.Cache.Namespace().Name(volumeFormat, r.job.Spec.Sandbox.Platform, mount.Name)
+	name := r.job.Cache.Namespace().Name(volumeFormat, r.job.Spec.Sandbox.Platform, r.nameOf(mount))
 	request := daemon.LockRequest{Name: name}
 	if !mount.Locked {
 		request.Group = group
@@ -128,6 +141,25 @@ func (r *Reservation) lock(
 		releaseVolume()
 		lock.Release()
 	}, nil
+}
+
+// nameOf returns the name under which the job shares a cache mount, with other jobs or only with its own later runs.
+func (r *Reservation) nameOf(mount job.Cache) string {
+	if r.owner == "" {
+		return mount.Name
+	}
+	return mount.Name + " of " + r.owner
+}
+
+// scriptsOf identifies the scripts that a job runs.
+func scriptsOf(spec *job.Spec) digest.Digest {
+	var scripts []string
+	for _, step := range spec.Steps {
+		if !step.Skip {
+			scripts = append(scripts, step.Run)
+		}
+	}
+	return digest.FromString(fmt.Sprintf("%q", scripts))
 }
 
 // removeVolume ignores a failure, as a volume that stays is evicted in time.

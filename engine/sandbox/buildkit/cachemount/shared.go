@@ -76,7 +76,7 @@ func (m *Mounts) Sync(ctx context.Context, uploads *shared.Uploads) {
 
 // sharedKey returns the name of a cache mount in the shared cache.
 func (r *Reservation) sharedKey(mount job.Cache) string {
-	return volumeFormat + " " + r.job.Spec.Sandbox.Platform + " " + mount.Name
+	return volumeFormat + " " + r.job.Spec.Sandbox.Platform + " " + r.nameOf(mount)
 }
 
 // describe names a cache mount in a message.

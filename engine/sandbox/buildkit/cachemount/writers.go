@@ -19,14 +19,19 @@ import (
 // A step with its own inputs has no such record unless it builds: it then installs dependencies, of which a cache
 // mount keeps every version.
 //
+// Jobs that begin with the same steps reuse each other's executions, but may have different volumes. So each key of a
+// step that builds also has an execution record, which says into which volumes it last executed.
+//
 // Another job may replace a step's output too. So each volume has a generation, which is part of the writer records.
 // The generation changes when a job with other variables calls a build tool in the volume, and when a shell opens.
 
 var (
 	// trustsMtimes matches the tools that take a file for their own output by its mtime, whoever has made it and how.
 	trustsMtimes = regexp.MustCompile(`\b(g?make|cmake|meson|ninja)\b`)
-	// otherBuilders matches the other commands that may replace their output in a cache mount.
-	otherBuilders = regexp.MustCompile(`\bcargo\s+(\+\S+\s+)?(build|test|install)\b|\.(ba)?sh\b`)
+	// cargoBuild matches the commands of cargo that may replace their output in a cache mount.
+	cargoBuild = regexp.MustCompile(`\bcargo\s+(\+\S+\s+)?(build|test|install)\b`)
+	// shellScript matches the end of a shell script's name.
+	shellScript = regexp.MustCompile(`\.(ba)?sh\b`)
 	// assignment matches a variable that a script sets, as in `make MODE=release`. Its first group is the whole
 	// assignment, and its second the name.
 	assignment = regexp.MustCompile(`(?:^|[\s;&|(])(([A-Za-z]\w*)=(?:"[^"]*"|'[^']*'|[^\s;&|)])*)`)
@@ -35,7 +40,9 @@ var (
 func callsMake(step job.Step) bool { return trustsMtimes.MatchString(step.Run) }
 
 // CallsBuilder reports whether a step's script calls a tool that may keep its output in a cache mount.
-func CallsBuilder(step job.Step) bool { return callsMake(step) || otherBuilders.MatchString(step.Run) }
+func CallsBuilder(step job.Step) bool {
+	return callsMake(step) || cargoBuild.MatchString(step.Run) || shellScript.MatchString(step.Run)
+}
 
 // variablesOf identifies the variables that any of a job's steps has or sets, and the images in which it calls make.
 func variablesOf(spec *job.Spec) string {
@@ -85,7 +92,14 @@ func (m *Mounts) NoteWriter(index int, key job.Key) error {
 			return err
 		}
 	}
-	return m.reservation.job.Cache.SetWriter(name, m.writtenBy(key))
+	records := m.reservation.job.Cache
+	written := m.writtenBy(key)
+	if m.mayBuild(m.spec.Steps[index]) {
+		if err := records.SetWriter(m.executionName(key), written); err != nil {
+			return err
+		}
+	}
+	return records.SetWriter(name, written)
 }
 
 // NoteShell starts a new generation of each volume, as no one knows with which variables a shell's user will build.
@@ -97,8 +111,18 @@ func (m *Mounts) IsOverwritten(index int, key job.Key) bool {
 	if !hasRecord {
 		return false
 	}
-	latest, known := m.reservation.job.Cache.Writer(name)
-	return known && latest != m.writtenBy(key)
+	written := m.writtenBy(key)
+	return m.recordDiffers(name, written) || m.recordDiffers(m.executionName(key), written)
+}
+
+// recordDiffers reports whether there is a record of a name, and it holds another digest.
+func (m *Mounts) recordDiffers(name string, expected digest.Digest) bool {
+	stored, known := m.reservation.job.Cache.Writer(name)
+	return known && stored != expected
+}
+
+func (m *Mounts) executionName(key job.Key) string {
+	return fmt.Sprintf("%s execution of %s", m.reservation.job.Host, key)
 }
 
 // writerName returns the name of a step's writer record, if it needs one. The instances of a matrix share their
