@@ -24,8 +24,8 @@ func TestScripts(t *testing.T) { runScripts(t, false, "*") }
 
 // TestScriptsOnAStockDaemon runs those that do not concern Ingot's daemon itself.
 func TestScriptsOnAStockDaemon(t *testing.T) {
-	runScripts(t, true, "artifacts_*", "build_image", "cache_levels", "cache_mounts", "cache_reuse", "control_outputs",
-		"control_steps", "run_failure", "run_json",
+	runScripts(t, true, "artifacts_*", "build_image", "cache_levels", "cache_mounts", "cache_reuse", "cache_wrappers",
+		"control_outputs", "control_steps", "run_failure", "run_json",
 		"run_parallel", "run_steps", "run_timeout", "secrets_*", "services_basics", "source_patch")
 }
 

@@ -137,6 +137,8 @@ type WatchRequest struct {
 	// Recipe and Variables say when the content of the cache mounts is outdated; see mtimes.Step.
 	Recipe    string
 	Variables string
+	// WatchCaches asks for Exit.Intact, which costs two walks of each cache mount.
+	WatchCaches bool
 	// ColdRun names a run for which the cache mounts are to be emptied, once. It is empty in all other runs.
 	ColdRun string
 	// Exposed is true if the step may have a secret to leave in its cache mounts.
@@ -189,6 +191,8 @@ type Exit struct {
 	Outputs []byte
 	// Leaked holds the paths of the cache mounts to which the step wrote a secret.
 	Leaked []string
+	// Intact holds the paths of the watched cache mounts in which no file was replaced or removed during the step.
+	Intact []string
 	// Disturbed is true if the step shared a cache mount with a step that was cut off, and so may have read files
 	// that were half written.
 	Disturbed bool

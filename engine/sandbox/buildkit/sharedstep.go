@@ -50,14 +50,15 @@ func describeStep(spec *job.Spec, name string) string {
 }
 
 // isShareable reports whether the step may come from the shared cache, or go there. None may from the job's first
-// step with a secret on. Nor may any from its first step that builds into a cache mount on: a step travels without its
-// cache mounts, and what seeds them on another machine may be of any commit.
+// step with a secret on. Nor may any from its first step that may build into a cache mount on: a step travels without
+// its cache mounts, and what seeds them on another machine may be of any commit.
 func (s *step) isShareable() bool {
 	j := s.attempt.job
 	if j.Shared == nil || s.attempt.hasSeenSecret(s.index) {
 		return false
 	}
-	return len(j.Spec.Sandbox.Caches) == 0 || !slices.ContainsFunc(j.Spec.Steps[:s.index+1], cachemount.CallsBuilder)
+	mayBuild := func(step job.Step) bool { return cachemount.MayBuild(j.Spec, step) }
+	return len(j.Spec.Sandbox.Caches) == 0 || !slices.ContainsFunc(j.Spec.Steps[:s.index+1], mayBuild)
 }
 
 // shareLater notes for upload a step that has just passed or been reused. The job's last step is left out, as the

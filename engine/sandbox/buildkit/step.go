@@ -1,6 +1,7 @@
 package buildkit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +30,6 @@ type step struct {
 	archives map[digest.Digest]archive.Files
 	// before is where the attempt stood when the step began. Each of the step's processes starts from there.
 	before position
-	// hasRun is true once Run has been called.
-	hasRun bool
 }
 
 // settings returns what translate needs for an execution of the step.
@@ -74,19 +73,18 @@ func (s *step) Build(ctx context.Context, request sandbox.Build) (sandbox.Built,
 
 func (s *step) Run(ctx context.Context, script sandbox.Script) (sandbox.Ending, error) {
 	a := s.attempt
-	if !s.hasRun {
-		s.hasRun = true
-		if err := a.mounts.NoteWriter(s.index, s.key); err != nil {
-			return sandbox.Ending{}, err
-		}
-		a.mounts.Sync(ctx, a.uploads)
+	if err := a.mounts.NoteWriter(s.index, s.key); err != nil {
+		return sandbox.Ending{}, err
 	}
+	a.mounts.Sync(ctx, a.uploads)
 
 	a.position = s.before
 	a.timeout.Store(int64(script.Limit / time.Second))
 	p := s.newProcess(ctx, script)
 	defer p.kill()
 	err := a.driver.Execute(p)
+	noteErr := s.noteWrites(p)
+	err = cmp.Or(err, noteErr)
 	if p.Exit != nil {
 		s.warnOfLeaks(p.Exit)
 		return sandbox.Ending{Exit: p.describeExit()}, err
@@ -102,6 +100,15 @@ func (s *step) Run(ctx context.Context, script sandbox.Script) (sandbox.Ending, 
 		s.addFilesOnly(s.before.name)
 	}
 	return sandbox.Ending{Failure: failure}, err
+}
+
+// noteWrites records what a process that has ended may have done to the job's cache mounts.
+func (s *step) noteWrites(p *Process) error {
+	var intact []string
+	if p.Exit != nil {
+		intact = p.Exit.Intact
+	}
+	return s.attempt.mounts.NoteWrites(s.index, intact)
 }
 
 // watchRequest announces an execution of the step at an index to the daemon.

@@ -46,7 +46,11 @@ func (c *stepCache) Reuse(ctx context.Context, replay func(cache.Step) error) (b
 	if err := c.lock(ctx); err != nil {
 		return false, err
 	}
-	if reused, err := c.reuseAny(ctx, replay); reused || err != nil {
+	reused, err := c.reuseAny(ctx, replay)
+	if reused {
+		c.attempt.mounts.NoteReuse(c.index, c.key)
+	}
+	if reused || err != nil {
 		return reused, err
 	}
 	// No other job can reuse a step that connects to the outside. So the others need to wait for it only if they would

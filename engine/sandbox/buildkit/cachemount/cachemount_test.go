@@ -34,16 +34,17 @@ func TestWhichJobsShareAVolume(t *testing.T) {
 		a, b *sandbox.Job
 		want bool
 	}{
-		"other variables":         {plain("a", "A=1 go test"), plain("b", "A=2 go vet"), true},
-		"other runs":              {plain("a", ""), changed(plain("a", ""), otherRun), true},
-		"other source":            {plain("a", ""), changed(plain("a", ""), otherSource), false},
-		"a cold run":              {plain("a", ""), changed(plain("a", ""), cold), false},
-		"make with other targets": {plain("a", "make one"), plain("b", "make two"), true},
-		"make with other modes":   {plain("a", "make mode=debug"), plain("b", "make mode=release"), false},
-		"instances of a matrix":   {plain("a[1]", "A=1 go test"), plain("a[2]", "A=2 go test"), false},
-		"a secret and none":       {newJob("a", withSecret), plain("b", ""), false},
-		"a secret in one run":     {newJob("a", withSecret), newJob("b", withSecret), true},
-		"a secret in two runs":    {newJob("a", withSecret), changed(newJob("a", withSecret), otherRun), false},
+		"other variables":           {plain("a", "A=1 go test"), plain("b", "A=2 go vet"), true},
+		"other runs":                {plain("a", ""), changed(plain("a", ""), otherRun), true},
+		"other source":              {plain("a", ""), changed(plain("a", ""), otherSource), false},
+		"a cold run":                {plain("a", ""), changed(plain("a", ""), cold), false},
+		"make with other targets":   {plain("a", "make one"), plain("b", "make two"), true},
+		"make with other modes":     {plain("a", "make mode=debug"), plain("b", "make mode=release"), false},
+		"wrappers with other modes": {plain("a", "A=1 npm run build"), plain("b", "A=2 npm run build"), false},
+		"instances of a matrix":     {plain("a[1]", "A=1 go test"), plain("a[2]", "A=2 go test"), false},
+		"a secret and none":         {newJob("a", withSecret), plain("b", ""), false},
+		"a secret in one run":       {newJob("a", withSecret), newJob("b", withSecret), true},
+		"a secret in two runs":      {newJob("a", withSecret), changed(newJob("a", withSecret), otherRun), false},
 	} {
 		got := sharingGroup(c.a, variablesOf(c.a.Spec)) == sharingGroup(c.b, variablesOf(c.b.Spec))
 		if got != c.want {
@@ -90,6 +91,54 @@ func TestWhenAStepIsOverwritten(t *testing.T) {
 				t.Fatal("the step is overwritten at once")
 			}
 			execute(c.laterJob, c.later, "two")
+			if got := first.IsOverwritten(0, "one"); got != c.want {
+				t.Errorf("got %t", got)
+			}
+		})
+	}
+}
+
+func TestWhenAWatchedStepIsOverwritten(t *testing.T) {
+	intact := []string{"/out"}
+	for name, c := range map[string]struct {
+		// The step executes under one key. Then laterJob executes it under another, and the daemon reports intact.
+		laterJob string
+		intact   []string
+		isKilled bool
+		want     bool
+	}{
+		"not by adding files":              {laterJob: "first", intact: intact},
+		"not by another job's added files": {laterJob: "second", intact: intact},
+		"by replacing files":               {laterJob: "first", want: true},
+		"by another job":                   {laterJob: "second", want: true},
+		"by a run that was killed":         {laterJob: "first", isKilled: true, want: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			must := func(err error) {
+				t.Helper()
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			store, err := cas.Open(t.TempDir())
+			must(err)
+			begin := func(name string, key job.Key) *Mounts {
+				j := newJob(name, job.Step{Run: "python build.py", OwnInputs: true})
+				j.Cache = cache.New(store, cache.Namespace{Project: "project"})
+				mounts := (&Reservation{job: j, volumes: map[string]string{"out": "volume"}}).NewMounts()
+				must(mounts.NoteWriter(0, key))
+				return mounts
+			}
+
+			first := begin("first", "one")
+			must(first.NoteWrites(0, nil))
+			if first.IsOverwritten(0, "one") {
+				t.Fatal("the step is overwritten at once")
+			}
+			later := begin(c.laterJob, "two")
+			if !c.isKilled {
+				must(later.NoteWrites(0, c.intact))
+			}
 			if got := first.IsOverwritten(0, "one"); got != c.want {
 				t.Errorf("got %t", got)
 			}

@@ -18,6 +18,8 @@ type Mounts struct {
 	spec        *job.Spec
 	// volumes maps the name of each cache mount to the id of its volume. It is replaced, never changed.
 	volumes map[string]string
+	// passed holds the key of each step with records that the attempt has executed or reused, by the step's index.
+	passed map[int]job.Key
 	// spares holds the ids of the volumes that last only for this attempt.
 	spares []string
 	// synced is true once the shared cache has nothing more to do with this attempt's volumes.
@@ -26,7 +28,7 @@ type Mounts struct {
 
 // NewMounts returns the cache mounts for an attempt. The caller must call RemoveSpares when its session has ended.
 func (r *Reservation) NewMounts() *Mounts {
-	return &Mounts{reservation: r, spec: r.job.Spec, volumes: r.volumes}
+	return &Mounts{reservation: r, spec: r.job.Spec, volumes: r.volumes, passed: map[int]job.Key{}}
 }
 
 // Volumes maps the name of each cache mount to the id of its volume.
@@ -67,6 +69,7 @@ func (m *Mounts) Describe(request *daemon.WatchRequest, index int) {
 	}
 	request.Recipe = m.recipeOf(&m.spec.Steps[index], request.Env)
 	request.Variables = m.reservation.variables
+	request.WatchCaches = m.hasRecords(index) && m.isWatched(index)
 	request.ColdRun = j.ColdRun()
 	// An earlier step may have left its own secrets to this one.
 	request.Secrets = j.SecretValues(m.spec.Steps[:index+1]...)

@@ -169,11 +169,12 @@ func (r *Reservation) removeVolume(ctx context.Context, id string) {
 
 // sharingGroup returns a name that is the same for the jobs that may use one volume at the same time.
 //
-// Jobs with other source or parameters would take each other's outputs for their own. So would jobs that call make
+// Jobs with other source or parameters would take each other's outputs for their own. So would jobs that may build
 // with other variables, and the instances of a matrix, which do the same work in different ways.
 func sharingGroup(j *sandbox.Job, variables string) string {
 	isInMatrix := strings.Contains(j.Spec.Name, "[")
-	if !isInMatrix && !slices.ContainsFunc(j.Spec.Steps, callsMake) {
+	mayBuild := func(step job.Step) bool { return MayBuild(j.Spec, step) }
+	if !isInMatrix && !slices.ContainsFunc(j.Spec.Steps, mayBuild) {
 		variables = ""
 	}
 	// A secret may be in the volume until its step has ended, and a cold run must not find what another run writes.

@@ -14,35 +14,22 @@ import (
 )
 
 // A step that is reused does not write its cache mounts again. After a revert, a `make` step would be reused, and the
-// next step would ship what the reverted commit has left in the cache mount. So each step of a job with cache mounts
-// has a writer record, which says under which key the step last executed, and the step is reused only under that key.
-// A step with its own inputs has no such record unless it builds: it then installs dependencies, of which a cache
-// mount keeps every version.
+// next step would ship what the reverted commit has left in the cache mount. Three kinds of record prevent that:
 //
-// Jobs that begin with the same steps reuse each other's executions, but may have different volumes. So each key of a
-// step that builds also has an execution record, which says into which volumes it last executed.
-//
-// Another job may replace a step's output too. So each volume has a generation, which is part of the writer records.
-// The generation changes when a job with other variables calls a build tool in the volume, and when a shell opens.
+//   - A step's writer record says under which key the step last executed, and the step is reused only under that key.
+//     A step with its own inputs may install dependencies, of which a cache mount keeps every version. It has no writer
+//     record if its script is plain, and its record allows any key once the daemon has seen it replace no file.
+//   - A key's execution record says that a step which may build has executed in these very volumes. Jobs that begin
+//     with the same steps reuse each other's executions, but may have different volumes.
+//   - A volume's generation is part of both other records, and changes when its files may have been replaced: when a
+//     job with other variables calls a known builder, when a watched step has replaced a file, and when a shell opens.
 
-var (
-	// trustsMtimes matches the tools that take a file for their own output by its mtime, whoever has made it and how.
-	trustsMtimes = regexp.MustCompile(`\b(g?make|cmake|meson|ninja)\b`)
-	// cargoBuild matches the commands of cargo that may replace their output in a cache mount.
-	cargoBuild = regexp.MustCompile(`\bcargo\s+(\+\S+\s+)?(build|test|install)\b`)
-	// shellScript matches the end of a shell script's name.
-	shellScript = regexp.MustCompile(`\.(ba)?sh\b`)
-	// assignment matches a variable that a script sets, as in `make MODE=release`. Its first group is the whole
-	// assignment, and its second the name.
-	assignment = regexp.MustCompile(`(?:^|[\s;&|(])(([A-Za-z]\w*)=(?:"[^"]*"|'[^']*'|[^\s;&|)])*)`)
-)
+// anyKey is the writer record of a step whose last execution has replaced nothing.
+var anyKey = digest.FromString("any key")
 
-func callsMake(step job.Step) bool { return trustsMtimes.MatchString(step.Run) }
-
-// CallsBuilder reports whether a step's script calls a tool that may keep its output in a cache mount.
-func CallsBuilder(step job.Step) bool {
-	return callsMake(step) || cargoBuild.MatchString(step.Run) || shellScript.MatchString(step.Run)
-}
+// assignment matches a variable that a script sets, as in `make MODE=release`. Its first group is the whole assignment,
+// and its second the name.
+var assignment = regexp.MustCompile(`(?:^|[\s;&|(])(([A-Za-z]\w*)=(?:"[^"]*"|'[^']*'|[^\s;&|)])*)`)
 
 // variablesOf identifies the variables that any of a job's steps has or sets, and the images in which it calls make.
 func variablesOf(spec *job.Spec) string {
@@ -79,72 +66,121 @@ func Position(spec *job.Spec, index int) int {
 	return position
 }
 
-// NoteWriter updates the writer record of the step at an index. It must be called before each execution of the step,
-// also one that nothing will reuse.
+// NoteWriter updates the records of the step at an index. It must be called before each execution of the step, also
+// one that nothing will reuse.
 func (m *Mounts) NoteWriter(index int, key job.Key) error {
-	name, hasRecord := m.writerName(index)
-	if !hasRecord {
+	if !m.hasRecords(index) {
 		return nil
 	}
-	// The generation starts with the job's first record, or the job's build would outdate its own earlier steps.
-	if slices.ContainsFunc(m.spec.Steps, CallsBuilder) {
-		if err := m.noteBuilder(m.reservation.variables); err != nil {
+	if slices.ContainsFunc(m.spec.Steps, callsBuilder) {
+		if err := m.noteBuilder(m.reservation.variables, m.volumes); err != nil {
 			return err
 		}
 	}
+	m.passed[index] = key
+	return m.writeRecords(index, key, false)
+}
+
+// NoteReuse must be called when the step at an index has been reused.
+func (m *Mounts) NoteReuse(index int, key job.Key) {
+	if m.hasRecords(index) {
+		m.passed[index] = key
+	}
+}
+
+// NoteWrites must be called after each execution of the step at an index. intact holds the paths of the cache mounts in
+// which the daemon has seen the step replace nothing. A watched step is taken to have built in all others.
+func (m *Mounts) NoteWrites(index int, intact []string) error {
+	if !m.hasRecords(index) || !m.isWatched(index) {
+		return nil
+	}
+	replaced := maps.Clone(m.volumes)
+	for _, mount := range m.spec.Sandbox.Caches {
+		if slices.Contains(intact, mount.Path) {
+			delete(replaced, mount.Name)
+		}
+	}
+	// The build is like no other, as nothing tells which of the job's settings it has depended on.
+	if err := m.noteBuilder(rand.Text(), replaced); err != nil {
+		return err
+	}
+	if !m.mayInstall(index) {
+		return nil
+	}
+	// What the step has replaced shows in the generations from here on.
+	return m.reservation.job.Cache.SetWriter(m.writerName(index), anyKey)
+}
+
+// NoteShell starts a new generation of each volume, as no one knows with which variables a shell's user will build.
+func (m *Mounts) NoteShell() error {
+	clear(m.passed)
+	return m.noteBuilder(rand.Text(), m.volumes)
+}
+
+// IsOverwritten reports whether the volumes may hold something other than what the step at an index wrote under a key.
+func (m *Mounts) IsOverwritten(index int, key job.Key) bool {
+	if !m.hasRecords(index) {
+		return false
+	}
 	records := m.reservation.job.Cache
 	written := m.writtenBy(key)
-	if m.mayBuild(m.spec.Steps[index]) {
+	if MayBuild(m.spec, m.spec.Steps[index]) {
+		if executed, _ := records.Writer(m.executionName(key)); executed != written {
+			return true
+		}
+	}
+	latest, known := records.Writer(m.writerName(index))
+	allowsAnyKey := latest == anyKey && m.mayInstall(index)
+	return known && latest != written && !allowsAnyKey
+}
+
+// hasRecords reports whether the reuse of the step at an index depends on what the volumes hold.
+func (m *Mounts) hasRecords(index int) bool {
+	// A rebuild has volumes of its own, which go with it.
+	if len(m.spec.Sandbox.Caches) == 0 || m.reservation.job.Rebuild {
+		return false
+	}
+	step := m.spec.Steps[index]
+	return !step.OwnInputs || MayBuild(m.spec, step) || namesMount(m.spec, step)
+}
+
+// isWatched reports whether only the daemon can tell if the step at an index builds.
+func (m *Mounts) isWatched(index int) bool {
+	step := m.spec.Steps[index]
+	return MayBuild(m.spec, step) && !callsBuilder(step)
+}
+
+// mayInstall reports whether the step at an index is watched, and nothing shows that it does more than install.
+func (m *Mounts) mayInstall(index int) bool {
+	step := m.spec.Steps[index]
+	return step.OwnInputs && m.isWatched(index) && !namesMount(m.spec, step)
+}
+
+// writeRecords records that the volumes hold what the step at an index writes under a key. With keepAnyKey, a writer
+// record that allows any key stays.
+func (m *Mounts) writeRecords(index int, key job.Key, keepAnyKey bool) error {
+	records := m.reservation.job.Cache
+	written := m.writtenBy(key)
+	if MayBuild(m.spec, m.spec.Steps[index]) {
 		if err := records.SetWriter(m.executionName(key), written); err != nil {
 			return err
 		}
 	}
-	return records.SetWriter(name, written)
-}
-
-// NoteShell starts a new generation of each volume, as no one knows with which variables a shell's user will build.
-func (m *Mounts) NoteShell() error { return m.noteBuilder(rand.Text()) }
-
-// IsOverwritten reports whether the volumes may hold something other than what the step at an index wrote under a key.
-func (m *Mounts) IsOverwritten(index int, key job.Key) bool {
-	name, hasRecord := m.writerName(index)
-	if !hasRecord {
-		return false
+	if latest, _ := records.Writer(m.writerName(index)); keepAnyKey && latest == anyKey {
+		return nil
 	}
-	written := m.writtenBy(key)
-	return m.recordDiffers(name, written) || m.recordDiffers(m.executionName(key), written)
+	return records.SetWriter(m.writerName(index), written)
 }
 
-// recordDiffers reports whether there is a record of a name, and it holds another digest.
-func (m *Mounts) recordDiffers(name string, expected digest.Digest) bool {
-	stored, known := m.reservation.job.Cache.Writer(name)
-	return known && stored != expected
+// writerName returns the name of a step's writer record. The instances of a matrix share their records, as they do
+// their volumes.
+func (m *Mounts) writerName(index int) string {
+	withoutMatrix, _, _ := strings.Cut(m.spec.Name, "[")
+	return fmt.Sprintf("%s %s %d", m.reservation.job.Host, withoutMatrix, Position(m.spec, index))
 }
 
 func (m *Mounts) executionName(key job.Key) string {
-	return fmt.Sprintf("%s execution of %s", m.reservation.job.Host, key)
-}
-
-// writerName returns the name of a step's writer record, if it needs one. The instances of a matrix share their
-// records, as they do their volumes.
-func (m *Mounts) writerName(index int) (name string, hasRecord bool) {
-	j := m.reservation.job
-	// A rebuild has volumes of its own, which go with it.
-	if len(m.spec.Sandbox.Caches) == 0 || j.Rebuild {
-		return "", false
-	}
-	step := m.spec.Steps[index]
-	if step.OwnInputs && !m.mayBuild(step) {
-		return "", false
-	}
-	withoutMatrix, _, _ := strings.Cut(m.spec.Name, "[")
-	return fmt.Sprintf("%s %s %d", j.Host, withoutMatrix, Position(m.spec, index)), true
-}
-
-// mayBuild reports whether a step's script shows any sign of building into one of the cache mounts.
-func (m *Mounts) mayBuild(step job.Step) bool {
-	isNamed := func(mount job.Cache) bool { return strings.Contains(step.Run, mount.Path) }
-	return CallsBuilder(step) || slices.ContainsFunc(m.spec.Sandbox.Caches, isNamed)
+	return fmt.Sprintf("%s execution of %s in %q", m.reservation.job.Host, key, m.volumes)
 }
 
 // writtenBy identifies what the step with a key writes, and into which generation of which volumes.
@@ -160,22 +196,39 @@ func (m *Mounts) generationName(volume string) string {
 	return m.reservation.job.Host + " generation of " + volume
 }
 
-// noteBuilder starts a new generation of each volume in which the latest build had other variables.
-func (m *Mounts) noteBuilder(variables string) error {
+// noteBuilder starts a new generation of each of some volumes in which the latest build had other variables. The steps
+// that the attempt has passed go on into the new generation, or a job's build would outdate its own earlier steps.
+func (m *Mounts) noteBuilder(variables string, volumes map[string]string) error {
 	j := m.reservation.job
 	builder := digest.FromString(variables)
-	for _, volume := range m.volumes {
-		name := j.Host + " builder of " + volume
-		latest, _ := j.Cache.Writer(name)
-		if latest == builder {
-			continue
+	var outdated []string
+	for _, volume := range volumes {
+		if latest, _ := j.Cache.Writer(m.builderName(volume)); latest != builder {
+			outdated = append(outdated, volume)
 		}
+	}
+	if len(outdated) == 0 {
+		return nil
+	}
+
+	// Another job may have overwritten some of the steps meanwhile.
+	maps.DeleteFunc(m.passed, m.IsOverwritten)
+	for _, volume := range outdated {
 		if err := j.Cache.SetWriter(m.generationName(volume), digest.FromString(rand.Text())); err != nil {
 			return err
 		}
-		if err := j.Cache.SetWriter(name, builder); err != nil {
+		if err := j.Cache.SetWriter(m.builderName(volume), builder); err != nil {
+			return err
+		}
+	}
+	for index, key := range m.passed {
+		if err := m.writeRecords(index, key, true); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (m *Mounts) builderName(volume string) string {
+	return m.reservation.job.Host + " builder of " + volume
 }

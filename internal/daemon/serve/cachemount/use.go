@@ -43,6 +43,8 @@ type Use struct {
 	// writers has one item for each of the step's mounts, in their order.
 	writers []*writer
 	mtimes  *mtimes.Use
+	// inventories holds what each watched cache mount held when the step began, by the mount's index.
+	inventories map[int]inventory
 }
 
 // Begin makes each of a step's cache mounts sound and writable for the step's user, and gives the workspace's files
@@ -88,7 +90,31 @@ func (u *Use) prepare(ctx context.Context) error {
 	if err := u.markExposed(); err != nil {
 		return err
 	}
+	if u.step.Request.WatchCaches {
+		u.takeInventories()
+	}
 	return u.setMtimes(ctx)
+}
+
+// takeInventories lists the step's cache mounts. A cache mount that cannot be listed is never reported as intact.
+func (u *Use) takeInventories() {
+	u.inventories = map[int]inventory{}
+	for i, writer := range u.writers {
+		if files, err := takeInventory(writer.volume.path(writer.folder())); err == nil {
+			u.inventories[i] = files
+		}
+	}
+}
+
+// isIntact reports whether the step's i-th cache mount is watched, and still has all that it had before the step.
+func (u *Use) isIntact(i int) bool {
+	before, isWatched := u.inventories[i]
+	if !isWatched {
+		return false
+	}
+	writer := u.writers[i]
+	after, err := takeInventory(writer.volume.path(writer.folder()))
+	return err == nil && before.isIntactIn(after)
 }
 
 // enter prepares a volume for the step's user, and adds the step to the volume's writers.
@@ -180,6 +206,9 @@ func (u *Use) End(ctx context.Context, exit *daemon.Exit, openFiles []byte) {
 		leftovers := parseLeftovers(openFiles)
 		for i, writer := range u.writers {
 			keep[i] = u.vetWrites(writer, u.step.Mounts[i].Path, exit, leftovers)
+			if keep[i] && u.isIntact(i) {
+				exit.Intact = append(exit.Intact, u.step.Mounts[i].Path)
+			}
 		}
 	}
 
