@@ -134,8 +134,9 @@ type WatchRequest struct {
 	Step string
 	// Caches holds the paths of the step's cache mounts.
 	Caches []string
-	// Recipe and Variables say when the content of the cache mounts is outdated; see mtimes.Step.
+	// Recipe, Command and Variables say when the content of the cache mounts is outdated; see mtimes.Step.
 	Recipe    string
+	Command   string
 	Variables string
 	// WatchCaches asks for Exit.Intact, which costs two walks of each cache mount.
 	WatchCaches bool

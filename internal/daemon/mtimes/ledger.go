@@ -81,6 +81,10 @@ func (r *record) hasOtherContent(current *file) bool {
 	return r.Sum != checksum{} && r.Sum != current.sum
 }
 
+// isUnwrittenSource reports whether the file is source that no step has written. Such a file has lost its fixed mtime
+// if it was moved forward for an earlier step of the job.
+func (r *record) isUnwrittenSource() bool { return r.Delivered && r.WrittenAt == 0 }
+
 func newLedger() *ledger {
 	return &ledger{Version: ledgerVersion, Files: map[string]*record{}, Recipes: map[string]string{}}
 }
@@ -148,8 +152,7 @@ func (l *ledger) beginStep(files workspaceFiles, step Step, now instant) {
 		if current.isDelivered() && (outdatesAllSource || isNewToStep) {
 			floor = now
 		}
-		// A file that an earlier step of the job has had moved forward is still source, unless a step wrote it.
-		isSource := current.isDelivered() || known.Delivered && known.WrittenAt == 0
+		isSource := current.isDelivered() || known.isUnwrittenSource()
 		*known = record{
 			Stat:      current.stat,
 			Sum:       current.sum,

@@ -33,6 +33,9 @@ type Step struct {
 	Name string
 	// Recipe is a hash that changes with the step's image, script and variables.
 	Recipe string
+	// Command is the step's script, if that may run other scripts from the workspace. Their content counts as part of
+	// the recipe.
+	Command string
 	// Variables is a hash that changes with the variables of any step of the job. It tells apart jobs that would
 	// build different things from the same files.
 	Variables string
@@ -71,6 +74,7 @@ func Begin(ctx context.Context, workspace string, step Step, mounts []Mount) (*U
 		return nil, err
 	}
 
+	step.Recipe = recipeWithScripts(workspace, files, ledgers, step)
 	for i, ledger := range ledgers {
 		ledger.beginStep(files, step, began)
 		if err := ledger.write(mounts[i]); err != nil {

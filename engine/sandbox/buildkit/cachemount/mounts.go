@@ -68,6 +68,9 @@ func (m *Mounts) Describe(request *daemon.WatchRequest, index int) {
 		request.Caches = append(request.Caches, mount.Path)
 	}
 	request.Recipe = m.recipeOf(&m.spec.Steps[index], request.Env)
+	if MayBuild(m.spec, m.spec.Steps[index]) {
+		request.Command = m.spec.Steps[index].Run
+	}
 	request.Variables = m.reservation.variables
 	request.WatchCaches = m.hasRecords(index) && m.isWatched(index)
 	request.ColdRun = j.ColdRun()

@@ -185,7 +185,12 @@ func (u *Use) setMtimes(ctx context.Context) error {
 		return err
 	}
 	request := u.step.Request
-	step := mtimes.Step{Name: request.Step, Recipe: request.Recipe, Variables: request.Variables}
+	step := mtimes.Step{
+		Name:      request.Step,
+		Recipe:    request.Recipe,
+		Command:   request.Command,
+		Variables: request.Variables,
+	}
 	u.mtimes, err = mtimes.Begin(ctx, workspace, step, mounts)
 	return err
 }
