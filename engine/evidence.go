@@ -21,7 +21,7 @@ func (r *run) objectionTo(result *job.Result) string {
 	if r.Attestor == nil {
 		return ""
 	}
-	return r.Attestor.Objection(result)
+	return r.Attestor.WhyNotReusable(result)
 }
 
 func (r *run) provenance(j *activeJob) Provenance {

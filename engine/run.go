@@ -97,7 +97,7 @@ func newSpecBuilder(options Options, backend Backend) *jobspec.Builder {
 		Locked: options.Locked,
 	}
 	if options.Attestor != nil {
-		imageSet.OnResolved = options.Attestor.Resolved
+		imageSet.OnResolved = options.Attestor.RecordImage
 	}
 	return &jobspec.Builder{
 		Images:    imageSet,

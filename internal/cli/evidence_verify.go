@@ -74,12 +74,12 @@ func trustedKeys(cmd *cli.Command) ([]keys.Public, error) {
 func evidenceSources(cmd *cli.Command) verify.Sources {
 	return verify.Sources{
 		Bundle: cmd.String("evidence"),
-		Vault: func() (attest.Vault, error) {
+		OpenStore: func() (attest.Store, error) {
 			state, err := local.OpenUnleased()
 			if err != nil {
-				return attest.Vault{}, err
+				return attest.Store{}, err
 			}
-			return state.Vault(), nil
+			return state.EvidenceStore(), nil
 		},
 	}
 }

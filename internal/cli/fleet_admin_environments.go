@@ -196,7 +196,7 @@ func readPolicy(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := admit.ParseHeld(name, data); err != nil {
+	if _, err := admit.ParseStored(name, data); err != nil {
 		return "", err
 	}
 	return string(data), nil

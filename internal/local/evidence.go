@@ -50,7 +50,7 @@ func (r *Run) startAttesting(ctx context.Context, sharing shared.Options) error 
 		// A run that is interrupted is signed too.
 		Request: func() (evidence.Request, error) { return r.describeRequest(context.WithoutCancel(ctx), listed) },
 	})
-	if slices.ContainsFunc(r.Jobs, func(j *pipeline.Job) bool { return attestor.Reveals(j.Name) }) {
+	if slices.ContainsFunc(r.Jobs, func(j *pipeline.Job) bool { return attestor.ContainsSecret(j.Name) }) {
 		return fault.Mistake(errors.New("the name of a job holds a secret, which its evidence would publish"),
 			"pass the value only as a secret")
 	}
@@ -154,7 +154,7 @@ func (l *Loaded) isIncludedFromGit(name string) bool {
 // sign signs a run that has ended. It keeps the evidence in the home, writes it to the user's folder, and attaches it
 // to the images that the run has pushed.
 func (r *Run) sign(ctx context.Context, record history.Record) error {
-	bundle, err := r.engine.Attestor.Conclude(r.State.Vault(), record, r.Options.Jobs)
+	bundle, err := r.engine.Attestor.SignRun(r.State.EvidenceStore(), record, r.Options.Jobs)
 	if err != nil {
 		return fmt.Errorf("cannot keep the evidence of the run: %w", err)
 	}

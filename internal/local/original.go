@@ -98,7 +98,7 @@ func (o *original) leaveOut(jobs []*pipeline.Job, given givenSecrets) map[string
 	for _, j := range jobs {
 		if !o.Rebuilt[j.Name] {
 			j.Skip = "it is not rebuilt"
-			standIns[j.Name] = reproduce.StandIn(o.Verified, j.Name)
+			standIns[j.Name] = reproduce.RecordedOutcome(o.Verified, j.Name)
 		}
 	}
 

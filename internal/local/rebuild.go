@@ -87,10 +87,10 @@ func NewRebuild(run *Run, options RebuildOptions) (*Rebuild, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(choice.Rebuilt) == 0 && len(choice.Barred) == 0 {
+	if len(choice.Rebuilt) == 0 && len(choice.Excluded) == 0 {
 		return nil, fault.Mistake(fmt.Errorf("run %s has made no artifact or image to compare", recorded.ID), "")
 	}
-	b.Possible = len(choice.Rebuilt) > 0 && (len(named) == 0 || len(choice.Barred) == 0)
+	b.Possible = len(choice.Rebuilt) > 0 && (len(named) == 0 || len(choice.Excluded) == 0)
 	run.original = &original{Verified: verified, Choice: choice}
 	run.Options.Jobs = recorded.Named
 	return b, nil
@@ -108,7 +108,7 @@ func (b *Rebuild) trustedKeys(options RebuildOptions) ([]keys.Public, error) {
 	}
 
 	if options.Bundle == nil && len(options.Keys) == 0 {
-		return append(trusted, state.Vault().Keys()...), nil
+		return append(trusted, state.EvidenceStore().Keys()...), nil
 	}
 	if len(trusted) == 0 {
 		return nil, verify.ErrNoKey
@@ -125,21 +125,21 @@ func (b *Rebuild) findBundle(options RebuildOptions) (string, error) {
 		return *options.Bundle, nil
 	}
 
-	vault := b.run.State.Vault()
+	store := b.run.State.EvidenceStore()
 	if options.RunID != nil {
-		ids := vault.Runs(*options.RunID)
+		ids := store.Runs(*options.RunID)
 		if len(ids) != 1 {
 			err := fmt.Errorf("this home has the evidence of %d runs whose id contains %q", len(ids), *options.RunID)
 			return "", fault.Mistake(err, "`ingot runs` lists runs; only those with --sign-key have evidence")
 		}
-		return vault.Bundle(ids[0]), nil
+		return store.Bundle(ids[0]), nil
 	}
 
-	signed := vault.Runs("")
+	signed := store.Runs("")
 	here, _ := project.Find(b.run.Options.Dir, b.run.Options.File)
 	for record, err := range b.run.State.History(here).Records("") {
 		if err == nil && slices.Contains(signed, record.ID) {
-			return vault.Bundle(record.ID), nil
+			return store.Bundle(record.ID), nil
 		}
 	}
 	return "", fault.Mistake(errors.New("this folder has had no signed run"),
@@ -174,7 +174,7 @@ func (b *Rebuild) Compare() (Comparison, error) {
 	original := b.run.original
 	comparison := Comparison{Reproduced: b.Possible, Run: original.Run.ID}
 	for _, entry := range original.Run.Jobs {
-		if reason := original.Barred[entry.Name]; reason != "" {
+		if reason := original.Excluded[entry.Name]; reason != "" {
 			comparison.Jobs = append(comparison.Jobs, JobComparison{Name: entry.Name, Reason: reason})
 			continue
 		}

@@ -72,9 +72,9 @@ func (s *State) History(p project.Project) history.History {
 	return history.Open(s.Home.Runs(), p.Root, s.Blobs.Leased)
 }
 
-// Vault returns the evidence of the home's signed runs.
-func (s *State) Vault() attest.Vault {
-	return attest.Vault{Dir: s.Home.Evidence(), Retention: s.Config.EvidenceRetention}
+// EvidenceStore returns the evidence of the home's signed runs.
+func (s *State) EvidenceStore() attest.Store {
+	return attest.Store{Dir: s.Home.Evidence(), Retention: s.Config.EvidenceRetention}
 }
 
 // HostChoice names the build hosts that a command uses. The zero value leaves the choice to the settings.

@@ -72,9 +72,9 @@ type policyParser struct {
 // Parse parses the content of a policy's file. Relative paths of keys start at the file's folder.
 func Parse(path string, data []byte) (*Policy, error) { return parse(path, data, false) }
 
-// ParseHeld parses a policy that a server stores. Such a policy cannot name the file of a key, and need not list
+// ParseStored parses a policy that a server stores. Such a policy cannot name the file of a key, and need not list
 // any key.
-func ParseHeld(name string, data []byte) (*Policy, error) { return parse(name, data, true) }
+func ParseStored(name string, data []byte) (*Policy, error) { return parse(name, data, true) }
 
 func parse(path string, data []byte, onServer bool) (*Policy, error) {
 	if len(data) > maxPolicySize {

@@ -15,8 +15,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence"
 )
 
-// Question describes what was verified, and by whom, for a verification summary.
-type Question struct {
+// SummaryRequest describes what was verified, and by whom, for a verification summary.
+type SummaryRequest struct {
 	Subject evidence.Resource
 	// URI is where consumers get the subject from.
 	URI string
@@ -66,7 +66,7 @@ func FileURI(path string) string {
 }
 
 // Summary returns a decision as the payload of a SLSA verification summary, for the caller to sign.
-func (p *Policy) Summary(decision Decision, request Question) ([]byte, error) {
+func (p *Policy) Summary(decision Decision, request SummaryRequest) ([]byte, error) {
 	predicate := summary{
 		TimeVerified:       decision.Time.UTC().Truncate(time.Second),
 		ResourceURI:        request.URI,

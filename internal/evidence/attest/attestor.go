@@ -59,8 +59,8 @@ type Options struct {
 	Key *signing.Key
 	// Trusted holds the other keys whose executions the run may reuse.
 	Trusted []keys.Public
-	// KeyWith looks up further trusted keys by their ID. It may be nil.
-	KeyWith func(id string) []keys.Public
+	// KeysByID looks up further trusted keys by their ID. It may be nil.
+	KeysByID func(id string) []keys.Public
 	// Blobs holds the files of results, and receives the signed envelopes.
 	Blobs *cas.Store
 	// Run is the run's ID.
@@ -121,15 +121,15 @@ func (a *Attestor) Begin(platform string) {
 	}()
 }
 
-// Resolved records the digest that an image's tag resolves to in this run.
-func (a *Attestor) Resolved(tag string, root digest.Digest) {
+// RecordImage records the digest that an image's tag resolves to in this run.
+func (a *Attestor) RecordImage(tag string, root digest.Digest) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.images[tag] = root
 }
 
-// Reveals reports whether a text contains one of the run's secrets.
-func (a *Attestor) Reveals(text string) bool { return a.secretPatterns.Mask(text) != text }
+// ContainsSecret reports whether a text contains one of the run's secrets.
+func (a *Attestor) ContainsSecret(text string) bool { return a.secretPatterns.Mask(text) != text }
 
 // maskedPayload encodes a statement, and masks the secrets in it. It masks the whole payload, so that no field can
 // be forgotten.
@@ -161,8 +161,8 @@ func (a *Attestor) openEnvelope(blob ocispec.Descriptor) (*signedExecution, erro
 	}
 
 	trusted := a.Trusted
-	if a.KeyWith != nil {
-		trusted = slices.Concat(trusted, a.KeyWith(envelope.Claimed()))
+	if a.KeysByID != nil {
+		trusted = slices.Concat(trusted, a.KeysByID(envelope.Claimed()))
 	}
 	signer, err := envelope.Signer(trusted)
 	if err != nil {

@@ -249,7 +249,7 @@ func (a *Attestor) describeStep(step *job.Step, result job.StepResult, jobStarte
 		Variables: step.Env,
 	}
 	// A step's name may be the start of its script, cut off within a secret. Masking would miss such a fragment.
-	if a.Reveals(step.Run) {
+	if a.ContainsSecret(step.Run) {
 		described.Name = "***"
 	}
 	for _, secret := range step.Secrets {

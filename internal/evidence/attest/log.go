@@ -15,11 +15,11 @@ import (
 )
 
 // Log returns the path of the log. Each line is the envelope of a run, and names the digest of the run before it.
-func (s Vault) Log() string { return s.path("log.intoto.jsonl") }
+func (s Store) Log() string { return s.path("log.intoto.jsonl") }
 
 // Head returns the path of a copy of the log's last entry. The next entry links to this copy, so that later runs
 // do not cover up the loss of the log's end.
-func (s Vault) Head() string { return s.path("head.dsse.json") }
+func (s Store) Head() string { return s.path("head.dsse.json") }
 
 // logEntry is a line of the log. Its signature has not been verified.
 type logEntry struct {
@@ -30,7 +30,7 @@ type logEntry struct {
 
 // appendToLog gives a run the next place in the log, signs the run and appends it. It then calls save with the
 // envelope, while it still holds the lock. From time to time it also removes what has outlasted the retention.
-func (s Vault) appendToLog(key *signing.Key, run *evidence.Run, save func(envelope []byte) error) error {
+func (s Store) appendToLog(key *signing.Key, run *evidence.Run, save func(envelope []byte) error) error {
 	if err := os.MkdirAll(s.Dir, 0o777); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func eachLine(log *os.File, visit func(line []byte) error) error {
 
 // readHead returns the entry in the head file. If that file is missing or damaged, it returns the last sound entry of
 // the log.
-func (s Vault) readHead(log *os.File) (head logEntry, found bool) {
+func (s Store) readHead(log *os.File) (head logEntry, found bool) {
 	data, _ := os.ReadFile(s.Head())
 	head, found = parseEntry(data)
 	if found {

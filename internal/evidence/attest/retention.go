@@ -15,7 +15,7 @@ import (
 
 // claimTrim reports whether a trim is due, and if so records the present as the time of the last trim. Trims are
 // spaced out because each one reads all of the store's folders.
-func (s Vault) claimTrim() bool {
+func (s Store) claimTrim() bool {
 	interval := min(24*time.Hour, s.Retention/10)
 	stamp := s.path("trimmed")
 	info, err := os.Stat(stamp)
@@ -53,7 +53,7 @@ func firstIndexToKeep(log *os.File, cutoff time.Time, next evidence.Place) int {
 }
 
 // trimLog replaces the log with a copy that starts at the index first. It may close the log.
-func (s Vault) trimLog(log *os.File, first int) error {
+func (s Store) trimLog(log *os.File, first int) error {
 	if first == 1 {
 		return nil
 	}
@@ -90,7 +90,7 @@ func copyLogFrom(target io.Writer, log *os.File, first int) error {
 
 // expire removes the bundles and the pooled statements that are older than cutoff. A bundle is as old as its run
 // statement, or as its folder if the run was killed before it had a statement.
-func (s Vault) expire(cutoff time.Time) {
+func (s Store) expire(cutoff time.Time) {
 	for _, dir := range []string{runsDir, poolDir} {
 		entries, _ := os.ReadDir(s.path(dir))
 		for _, entry := range entries {

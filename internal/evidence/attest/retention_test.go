@@ -13,7 +13,7 @@ import (
 )
 
 // signAt adds a run that ended at a given time on the clock, with a trim due, and returns the run's ID.
-func signAt(t *testing.T, store Vault, key *signing.Key, at time.Time) string {
+func signAt(t *testing.T, store Store, key *signing.Key, at time.Time) string {
 	t.Helper()
 	_ = os.Remove(store.path("trimmed"))
 	run := &evidence.Run{ID: history.NewID(at), Status: job.Passed, Started: at, Finished: at, Jobs: []evidence.Entry{}}
@@ -28,7 +28,7 @@ func signAt(t *testing.T, store Vault, key *signing.Key, at time.Time) string {
 
 func TestAWrongYearDeletesNoEvidence(t *testing.T) {
 	const day = 24 * time.Hour
-	store := Vault{Dir: t.TempDir(), Retention: 730 * day}
+	store := Store{Dir: t.TempDir(), Retention: 730 * day}
 	key, err := signing.New()
 	if err != nil {
 		t.Fatal(err)

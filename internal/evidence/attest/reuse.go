@@ -9,11 +9,11 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Objection returns why a signed run cannot reuse a stored result, or "" if it can.
+// WhyNotReusable returns why a signed run cannot reuse a stored result, or "" if it can.
 //
 // A genuine signature is not enough: outside the trusted scope, anyone who can write to a cache could pair a genuine
 // statement with other files. So the result is also compared with its statement.
-func (a *Attestor) Objection(result *job.Result) string {
+func (a *Attestor) WhyNotReusable(result *job.Result) string {
 	if len(result.Evidence) == 0 {
 		return "its result was made without --sign-key, and so has no evidence"
 	}

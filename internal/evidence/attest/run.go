@@ -14,9 +14,9 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Conclude signs a run that has ended, adds it to the store, and returns its bundle. namedJobs lists the jobs that the
+// SignRun signs a run that has ended, adds it to the store, and returns its bundle. namedJobs lists the jobs that the
 // run was asked for.
-func (a *Attestor) Conclude(store Vault, record history.Record, namedJobs []string) (evidence.Bundle, error) {
+func (a *Attestor) SignRun(store Store, record history.Record, namedJobs []string) (evidence.Bundle, error) {
 	unsigned, err := a.collectRun(record, namedJobs)
 	if err != nil {
 		return nil, err
@@ -25,9 +25,10 @@ func (a *Attestor) Conclude(store Vault, record history.Record, namedJobs []stri
 	return unsigned.bundle, err
 }
 
-// Interim returns a bundle of some jobs of a run that is still going, and the key that has signed its run statement.
-// The key is made for this bundle alone, so that the bundle can never pass for the evidence of the whole run.
-func (a *Attestor) Interim(record history.Record, namedJobs []string) (evidence.Bundle, keys.Public, error) {
+// InterimBundle returns a bundle of some jobs of a run that is still going, and the key that has signed its run
+// statement. The key is made for this bundle alone, so that the bundle can never pass for the evidence of the whole
+// run.
+func (a *Attestor) InterimBundle(record history.Record, namedJobs []string) (evidence.Bundle, keys.Public, error) {
 	unsigned, err := a.collectRun(record, namedJobs)
 	if err != nil {
 		return nil, keys.Public{}, err

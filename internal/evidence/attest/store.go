@@ -17,9 +17,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 )
 
-// Vault is the folder in which a runner stores its evidence: a bundle for each run, and the log of the runs. It is
+// Store is the folder in which a runner stores its evidence: a bundle for each run, and the log of the runs. It is
 // separate from all caches.
-type Vault struct {
+type Store struct {
 	Dir string
 	// Retention is how long a run is kept.
 	Retention time.Duration
@@ -39,13 +39,13 @@ const (
 	maxParallelWrites = 16
 )
 
-func (s Vault) path(names ...string) string { return filepath.Join(s.Dir, filepath.Join(names...)) }
+func (s Store) path(names ...string) string { return filepath.Join(s.Dir, filepath.Join(names...)) }
 
 // Bundle returns the folder of a run's bundle.
-func (s Vault) Bundle(run string) string { return s.path(runsDir, run) }
+func (s Store) Bundle(run string) string { return s.path(runsDir, run) }
 
 // Runs returns the IDs of the signed runs, newest first. It leaves out the IDs that do not contain substring.
-func (s Vault) Runs(substring string) []string {
+func (s Store) Runs(substring string) []string {
 	var ids []string
 	folders, _ := os.ReadDir(s.path(runsDir))
 	for _, folder := range folders {
@@ -60,11 +60,11 @@ func (s Vault) Runs(substring string) []string {
 }
 
 // order returns the record of the order in which the runs were added.
-func (s Vault) order() history.Order { return history.Order(s.path("order")) }
+func (s Store) order() history.Order { return history.Order(s.path("order")) }
 
 // Keys returns the keys that have signed the stored evidence. Anyone who can write to the store can add a key, so
 // these keys prove nothing against such a person.
-func (s Vault) Keys() []keys.Public {
+func (s Store) Keys() []keys.Public {
 	var all []keys.Public
 	files, _ := os.ReadDir(s.path(keysDir))
 	for _, file := range files {
@@ -76,7 +76,7 @@ func (s Vault) Keys() []keys.Public {
 }
 
 // Find returns the folders of up to limit runs that claim to have made a subject, newest first. It verifies nothing.
-func (s Vault) Find(subject digest.Digest, limit int) []string {
+func (s Store) Find(subject digest.Digest, limit int) []string {
 	var dirs []string
 	// Runs share most statements, so each statement is read once.
 	hasSubject := map[digest.Digest]bool{}
@@ -103,7 +103,7 @@ func (s Vault) Find(subject digest.Digest, limit int) []string {
 }
 
 // jobHasSubject reports whether the statement of a job lists a subject with the wanted digest.
-func (s Vault) jobHasSubject(runID, jobName string, wanted digest.Digest) bool {
+func (s Store) jobHasSubject(runID, jobName string, wanted digest.Digest) bool {
 	execution, err := readUnverified(s.path(runsDir, runID, evidence.JobFile(jobName)), evidence.ParseExecution)
 	if err != nil {
 		return false
@@ -127,7 +127,7 @@ func readUnverified[T any](path string, parse func([]byte) (*T, error)) (*T, err
 }
 
 // add signs a run, adds its envelope to the bundle and to the log, and stores the bundle with its signers' keys.
-func (s Vault) add(key *signing.Key, run *evidence.Run, bundle evidence.Bundle, signers map[string][]byte) error {
+func (s Store) add(key *signing.Key, run *evidence.Run, bundle evidence.Bundle, signers map[string][]byte) error {
 	if s.LogOnly {
 		return s.appendToLog(key, run, func(envelope []byte) error {
 			bundle[evidence.RunFile] = envelope
@@ -160,7 +160,7 @@ func (s Vault) add(key *signing.Key, run *evidence.Run, bundle evidence.Bundle, 
 }
 
 // writePooled puts an envelope into the pool, and makes path a hard link to it. If the link fails, path gets a copy.
-func (s Vault) writePooled(path string, envelope []byte) error {
+func (s Store) writePooled(path string, envelope []byte) error {
 	pooled := s.path(poolDir, digest.FromBytes(envelope).Encoded())
 	// The content is compared, as someone may have edited the pooled file through its link in an earlier bundle.
 	existing, _ := os.ReadFile(pooled)

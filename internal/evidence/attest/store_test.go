@@ -12,7 +12,7 @@ import (
 )
 
 func TestRetentionAlsoRemovesARunThatWasNeverSigned(t *testing.T) {
-	store := Vault{Dir: t.TempDir()}
+	store := Store{Dir: t.TempDir()}
 	cutoff := time.Now().Add(-time.Hour)
 	old := cutoff.Add(-time.Hour)
 	err := errors.Join(

@@ -15,8 +15,8 @@ import (
 type Choice struct {
 	// Rebuilt holds the names of the jobs to execute.
 	Rebuilt map[string]bool
-	// Barred holds the reason for each job that was asked for, but cannot be rebuilt.
-	Barred map[string]string
+	// Excluded holds the reason for each job that was asked for, but cannot be rebuilt.
+	Excluded map[string]string
 	// Assumed lists, for each job, the jobs in its chain that cannot be rebuilt. Their recorded outputs are used.
 	Assumed map[string][]string
 }
@@ -39,7 +39,7 @@ func Choose(verified *evidence.Verified, names []string) (Choice, error) {
 		return Choice{}, err
 	}
 	obstacles, assumed := findObstacles(verified)
-	choice := Choice{Rebuilt: map[string]bool{}, Barred: map[string]string{}, Assumed: assumed}
+	choice := Choice{Rebuilt: map[string]bool{}, Excluded: map[string]string{}, Assumed: assumed}
 
 	// A job comes after its needs, so going backwards marks each need before the loop reaches it.
 	for _, entry := range slices.Backward(verified.Run.Jobs) {
@@ -48,7 +48,7 @@ func Choose(verified *evidence.Verified, names []string) (Choice, error) {
 		wanted := madeSomething(executed) && (len(names) == 0 || isNamed)
 		switch {
 		case wanted && obstacles[entry.Name] != "":
-			choice.Barred[entry.Name] = obstacles[entry.Name]
+			choice.Excluded[entry.Name] = obstacles[entry.Name]
 		case wanted || choice.Rebuilt[entry.Name]:
 			choice.Rebuilt[entry.Name] = true
 			for _, link := range executed.Needs {
@@ -107,8 +107,8 @@ func findObstacles(verified *evidence.Verified) (obstacles map[string]string, as
 	return obstacles, assumed
 }
 
-// StandIn returns the recorded status and outputs of a job that is not rebuilt, for the jobs that need it.
-func StandIn(verified *evidence.Verified, name string) job.Outcome {
+// RecordedOutcome returns the recorded status and outputs of a job that is not rebuilt, for the jobs that need it.
+func RecordedOutcome(verified *evidence.Verified, name string) job.Outcome {
 	outcome := job.Outcome{Name: name, Status: job.Skipped}
 	for _, entry := range verified.Run.Jobs {
 		if entry.Name == name {

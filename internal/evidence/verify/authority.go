@@ -137,7 +137,7 @@ func (a *Authority) WriteSummary(subject *Subject, decision Decision) error {
 		return nil
 	}
 
-	question := admit.Question{
+	question := admit.SummaryRequest{
 		Subject:  evidence.Describe(filepath.Base(subject.Name), subject.Digest),
 		URI:      subject.uri,
 		Ingot:    version.Release(),

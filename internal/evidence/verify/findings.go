@@ -14,12 +14,12 @@ import (
 // maxRuns is how many of the latest runs that claim a subject are looked at.
 const maxRuns = 20
 
-// Sources says where evidence is looked for: in Bundle, or else in the registry of an image, or else in the vault.
+// Sources says where evidence is looked for: in Bundle, or else in the registry of an image, or else in the store.
 type Sources struct {
 	// Bundle is a folder, or empty.
 	Bundle string
-	// Vault opens the evidence of the user's home. It is called only if it is needed.
-	Vault func() (attest.Vault, error)
+	// OpenStore opens the evidence of the user's home. It is called only if it is needed.
+	OpenStore func() (attest.Store, error)
 }
 
 // Finding is what one bundle says of a subject.
@@ -65,7 +65,7 @@ func (s *Subject) findings(ctx context.Context, sources Sources, trust evidence.
 		case s.ref != nil:
 			s.findInRegistry(ctx, trust, yield)
 		default:
-			s.findInVault(sources, trust, yield)
+			s.findInStore(sources, trust, yield)
 		}
 	}
 }
@@ -89,13 +89,13 @@ func (s *Subject) findInRegistry(ctx context.Context, trust evidence.Trust, yiel
 	}
 }
 
-func (s *Subject) findInVault(sources Sources, trust evidence.Trust, yield func(Finding, error) bool) {
-	vault, err := sources.Vault()
+func (s *Subject) findInStore(sources Sources, trust evidence.Trust, yield func(Finding, error) bool) {
+	store, err := sources.OpenStore()
 	if err != nil {
 		yield(Finding{}, err)
 		return
 	}
-	dirs := vault.Find(cmp.Or(s.archived, s.Digest), maxRuns)
+	dirs := store.Find(cmp.Or(s.archived, s.Digest), maxRuns)
 	if len(dirs) == 0 {
 		unknown := fmt.Errorf("no run in this home has made %s, and --evidence names no bundle", s.Digest)
 		yield(Finding{Refusal: cmp.Or(s.damage, unknown)}, nil)

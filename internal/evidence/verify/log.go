@@ -23,19 +23,19 @@ type LogFinding struct {
 	Refusal error
 }
 
-// Log checks the log at path, or the log of the vault if path is empty. If sources names a bundle, the log must have
+// Log checks the log at path, or the log of the store if path is empty. If sources names a bundle, the log must have
 // the run of that bundle.
 func Log(path string, sources Sources, trusted []keys.Public) (LogFinding, error) {
 	// A witness is a signed file from outside the log, whose run the log must have.
 	var witnessFiles []string
 	if path == "" {
-		vault, err := sources.Vault()
+		store, err := sources.OpenStore()
 		if err != nil {
 			return LogFinding{}, err
 		}
-		path = vault.Log()
-		if runs := vault.Runs(""); len(runs) > 0 {
-			witnessFiles = append(witnessFiles, vault.Head(), filepath.Join(vault.Bundle(runs[0]), evidence.RunFile))
+		path = store.Log()
+		if runs := store.Runs(""); len(runs) > 0 {
+			witnessFiles = append(witnessFiles, store.Head(), filepath.Join(store.Bundle(runs[0]), evidence.RunFile))
 		}
 	}
 	if sources.Bundle != "" {

@@ -76,10 +76,10 @@ type Status struct {
 // ErrRefused is wrapped by the error of a request that would fail again, however long one waited.
 var ErrRefused = errors.New("the forge refuses")
 
-// Limited is the error for a request that has hit a rate limit. Until is when the limit ends.
-type Limited struct{ Until time.Time }
+// RateLimitError is the error for a request that has hit a rate limit. Until is when the limit ends.
+type RateLimitError struct{ Until time.Time }
 
-func (l *Limited) Error() string {
+func (l *RateLimitError) Error() string {
 	return "the forge limits requests until " + l.Until.UTC().Format(time.DateTime+" UTC")
 }
 

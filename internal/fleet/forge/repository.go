@@ -212,7 +212,7 @@ func (c *callError) Unwrap() error { return c.cause }
 // token and any further secrets. A rate limit is returned as it is.
 func (r *repository) describeError(err error, task, permission string, secrets ...string) error {
 	const maxText = 400
-	if limited, isLimited := errors.AsType[*Limited](err); isLimited {
+	if limited, isLimited := errors.AsType[*RateLimitError](err); isLimited {
 		return limited
 	}
 

@@ -107,7 +107,7 @@ func TestFailures(t *testing.T) {
 			}})
 			for name, call := range calls(t, repository) {
 				err := call(t.Context())
-				_, limited := errors.AsType[*forge.Limited](err)
+				_, limited := errors.AsType[*forge.RateLimitError](err)
 				if err == nil || limited || errors.Is(err, forge.ErrRefused) != refused ||
 					!strings.Contains(err.Error(), "about ***") || strings.Contains(err.Error(), "scope") != refused {
 					t.Errorf("%s, %s, %d: %v", kind, name, status, err)
@@ -180,7 +180,7 @@ func TestRateLimits(t *testing.T) {
 					earliest = reset
 					latest = reset
 				}
-				limited, ok := errors.AsType[*forge.Limited](err)
+				limited, ok := errors.AsType[*forge.RateLimitError](err)
 				if !ok ||
 					errors.Is(err, forge.ErrRefused) || limited.Until.Before(earliest) || limited.Until.After(latest) {
 					t.Errorf("%s, %s, %s: %v", name, kind, callName, err)

@@ -56,7 +56,7 @@ func (transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	defer func() { _ = response.Body.Close() }()
 	failure := &responseError{status: response.StatusCode, message: readMessage(response)}
 	if failure.isRateLimit(response.Header) {
-		return nil, &Limited{Until: rateLimitEnd(response.Header, time.Now())}
+		return nil, &RateLimitError{Until: rateLimitEnd(response.Header, time.Now())}
 	}
 	return nil, failure
 }

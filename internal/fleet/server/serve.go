@@ -114,10 +114,10 @@ func (s *Server) mendDates(ctx context.Context, runner *background.Runner) {
 // session as the credential, so rights are checked in one place.
 func (s *Server) withWebPage(routes http.Handler, inProcess *bufconn.Listener) http.Handler {
 	page := web.New(web.Options{
-		URL:        s.options.URL,
-		API:        api.InProcess(inProcess.DialContext),
-		Doorkeeper: s.sessions,
-		Log:        s.options.Log,
+		URL:           s.options.URL,
+		API:           api.InProcess(inProcess.DialContext),
+		Authenticator: s.sessions,
+		Log:           s.options.Log,
 	})
 	limiter := auth.NewRateLimiter(pageRateFactor * s.options.Rate)
 

@@ -89,7 +89,7 @@ func (s *site) signInPage(req *request) error { return s.showSignIn(req, req.que
 // showSignIn shows the sign-in page, with the failure of a sign-in if there is one. The page offers the form for
 // tokens whatever has failed, as an admin needs it to repair the provider's settings.
 func (s *site) showSignIn(req *request, next string, failure error) error {
-	provider, providerErr := s.Doorkeeper.Provider(req.ctx)
+	provider, providerErr := s.Authenticator.Provider(req.ctx)
 	if failure == nil {
 		failure = providerErr
 	}
@@ -105,7 +105,7 @@ func (s *site) showSignIn(req *request, next string, failure error) error {
 func (s *site) signInWithToken(req *request) error {
 	next := req.raw.PostFormValue("next")
 	token := strings.TrimSpace(req.raw.PostFormValue("token"))
-	session, err := s.Doorkeeper.WithToken(req.ctx, token)
+	session, err := s.Authenticator.WithToken(req.ctx, token)
 	if err != nil {
 		return s.showSignIn(req, next, err)
 	}
@@ -115,7 +115,7 @@ func (s *site) signInWithToken(req *request) error {
 // beginSignIn sends the browser to the identity provider.
 func (s *site) beginSignIn(req *request) error {
 	next := localPath(req.query.Get("next"))
-	location, state, err := s.Doorkeeper.Begin(req.ctx)
+	location, state, err := s.Authenticator.Begin(req.ctx)
 	if err != nil {
 		return s.showSignIn(req, next, err)
 	}
@@ -134,7 +134,7 @@ func (s *site) finishSignIn(req *request) error {
 		message := "this sign-in has expired, or began elsewhere; start again at " + s.URL
 		return s.showSignIn(req, next, userError(connect.CodeInvalidArgument, message))
 	}
-	session, err := s.Doorkeeper.Finish(req.ctx, state, req.query)
+	session, err := s.Authenticator.Finish(req.ctx, state, req.query)
 	if err != nil {
 		return s.showSignIn(req, next, err)
 	}
@@ -149,7 +149,7 @@ func (s *site) startSession(req *request, session Session, next string) error {
 
 func (s *site) signOut(req *request) error {
 	if session := s.cookie(req, sessionCookie); session != "" {
-		if err := s.Doorkeeper.End(req.ctx, session); err != nil {
+		if err := s.Authenticator.End(req.ctx, session); err != nil {
 			return err
 		}
 	}

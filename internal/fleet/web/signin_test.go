@@ -64,7 +64,7 @@ func send(
 		req.AddCookie(cookie)
 	}
 	response := httptest.NewRecorder()
-	New(Options{URL: "https://ci.example.com", Doorkeeper: signIn, Log: slog.Default()}).ServeHTTP(response, req)
+	New(Options{URL: "https://ci.example.com", Authenticator: signIn, Log: slog.Default()}).ServeHTTP(response, req)
 
 	var set []*http.Cookie
 	for _, line := range response.Header().Values("Set-Cookie") {

@@ -27,8 +27,8 @@ type Session struct {
 	Expires time.Time
 }
 
-// Doorkeeper signs users in and out. The messages of the Connect errors that it returns are shown to the user.
-type Doorkeeper interface {
+// Authenticator signs users in and out. The messages of the Connect errors that it returns are shown to the user.
+type Authenticator interface {
 	// Provider returns the name of the identity provider, or "" if users sign in with tokens only.
 	Provider(ctx context.Context) (string, error)
 	// Begin starts a sign-in at the provider. It returns where to send the browser, and the state to pass to Finish.
@@ -46,9 +46,9 @@ type Options struct {
 	// URL is where users reach the server. It has no path.
 	URL string
 	// API is a client without a token. Each request uses it with the user's session.
-	API        *api.Client
-	Doorkeeper Doorkeeper
-	Log        *slog.Logger
+	API           *api.Client
+	Authenticator Authenticator
+	Log           *slog.Logger
 }
 
 // contentSecurityPolicy lets a page load and run nothing but this server's own files. A sign-in with a provider starts

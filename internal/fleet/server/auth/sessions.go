@@ -40,7 +40,7 @@ type Sessions struct {
 	translator *refusal.Translator
 }
 
-var _ web.Doorkeeper = (*Sessions)(nil)
+var _ web.Authenticator = (*Sessions)(nil)
 
 // NewSessions returns the sessions of a database.
 func NewSessions(

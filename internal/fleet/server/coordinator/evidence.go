@@ -28,7 +28,7 @@ func (c *coordinator) startAttesting(secrets *fleetSecrets) (evidence.Request, e
 	hostname, _ := os.Hostname()
 	c.attestor = attest.New(attest.Options{
 		Key:       c.options.SigningKey,
-		KeyWith:   func(id string) []keys.Public { return trustedAgentKeys(run, id) },
+		KeysByID:  func(id string) []keys.Public { return trustedAgentKeys(run, id) },
 		Blobs:     c.blobs.scratch,
 		Run:       run.Run.ID,
 		Namespace: run.namespace(),
@@ -81,12 +81,12 @@ func trustedAgentKeys(run *leasedRun, id string) []keys.Public {
 func (c *coordinator) sign(decided verdict) error {
 	run := c.run
 	summary := history.Record{ID: run.Run.ID, Started: run.Run.Started, Status: decided.status, Jobs: decided.outcomes}
-	vault := attest.Vault{
+	store := attest.Store{
 		Dir:       c.options.Location.Path(storage.EvidenceFolder),
 		Retention: c.options.Config.EvidenceRetention,
 		LogOnly:   true,
 	}
-	bundle, err := c.attestor.Conclude(vault, summary, run.Plan.Jobs)
+	bundle, err := c.attestor.SignRun(store, summary, run.Plan.Jobs)
 	if err != nil {
 		return err
 	}

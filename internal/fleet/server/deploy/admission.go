@@ -77,7 +77,7 @@ func (g *Gate) verify(ctx context.Context, policyKeys []keys.Public) (verified *
 	}
 	// The statement of the run so far is signed with a key that is then thrown away,
 	// so that it cannot pass for the run's final statement.
-	bundle, interimKey, flaw := g.candidate.Attestor.Interim(upstream, g.candidate.Run.Plan.Jobs)
+	bundle, interimKey, flaw := g.candidate.Attestor.InterimBundle(upstream, g.candidate.Run.Plan.Jobs)
 	if flaw != nil {
 		return nil, flaw, nil
 	}

@@ -137,7 +137,7 @@ func policyOf(environment record.Environment) (*admit.Policy, error) {
 	if environment.Policy == "" {
 		return &admit.Policy{}, nil
 	}
-	return admit.ParseHeld("the policy", []byte(environment.Policy))
+	return admit.ParseStored("the policy", []byte(environment.Policy))
 }
 
 // CheckSpelling returns a user's mistake for a new name that differs from an existing environment's only in case.

@@ -175,7 +175,7 @@ func (r *Repositories) NoteTrouble(ctx context.Context, connection *Connection, 
 // RetryAfter returns the pause after a number of failures in a row to reach a repository or its forge. The pause
 // doubles from a second up to longest, unless the forge has named a time.
 func RetryAfter(failure error, failures int, longest time.Duration) time.Duration {
-	if limited, ok := errors.AsType[*forge.Limited](failure); ok {
+	if limited, ok := errors.AsType[*forge.RateLimitError](failure); ok {
 		return min(max(time.Until(limited.Until), time.Second), time.Hour)
 	}
 	// Only the count of failures is stored, as the next try may be another replica's. So the series starts over here.

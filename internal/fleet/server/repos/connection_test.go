@@ -22,7 +22,7 @@ func TestThePauseDoublesUpToItsBound(t *testing.T) {
 
 func TestThePauseLastsUntilTheTimeThatAForgeNames(t *testing.T) {
 	for wait, want := range map[time.Duration]time.Duration{-time.Minute: time.Second, 48 * time.Hour: time.Hour} {
-		if got := RetryAfter(&forge.Limited{Until: time.Now().Add(wait)}, 3, 30*time.Second); got != want {
+		if got := RetryAfter(&forge.RateLimitError{Until: time.Now().Add(wait)}, 3, 30*time.Second); got != want {
 			t.Errorf("a wait of %s gives a pause of %s, want %s", wait, got, want)
 		}
 	}
