@@ -9,8 +9,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// foreignFilesystems have no owners, locks or mounts that the daemon can rely on.
-var foreignFilesystems = map[uint32]string{
+// unsuitableFilesystems names, by their magic numbers, the filesystems that have no owners, locks or mounts on
+// which the daemon can rely.
+var unsuitableFilesystems = map[uint32]string{
 	unix.NFS_SUPER_MAGIC:   "NFS",
 	unix.CIFS_SUPER_MAGIC:  "SMB",
 	unix.SMB2_SUPER_MAGIC:  "SMB",
@@ -20,35 +21,40 @@ var foreignFilesystems = map[uint32]string{
 	unix.EXFAT_SUPER_MAGIC: "exFAT",
 }
 
-func filesystem(dir string) []Finding {
+// checkFilesystem returns the problems of the filesystem that holds a folder.
+func checkFilesystem(dir string) []Finding {
 	var stat unix.Statfs_t
-	if unix.Statfs(dir, &stat) != nil {
+	if err := unix.Statfs(dir, &stat); err != nil {
 		return nil
 	}
-	return judgeFilesystem(dir, stat)
+	return filesystemProblems(dir, stat)
 }
 
-func judgeFilesystem(dir string, stat unix.Statfs_t) (findings []Finding) {
-	const tooFew, few = 1_000, 100_000
-	add := func(isMinor bool, problem, fix string) {
-		findings = append(findings, Finding{
-			Subject: "disk",
-			Problem: fault.WithFix(errors.New(problem), fix),
-			Minor:   isMinor,
-		})
+func filesystemProblems(dir string, stat unix.Statfs_t) []Finding {
+	const (
+		warnBelowInodes = 100_000
+		failBelowInodes = 1_000
+	)
+	var findings []Finding
+	add := func(level severity, problem, fix string) {
+		findings = append(findings, findingsOf("disk", "", level, fault.WithFix(errors.New(problem), fix))...)
 	}
-	// One that makes inodes as it goes, like btrfs, counts none.
-	if stat.Files > 0 && stat.Ffree < few {
-		add(stat.Ffree >= tooFew,
-			fmt.Sprintf("only %d inodes are free, and each file of an image takes one", stat.Ffree), makeRoom)
+
+	// A filesystem that makes inodes on demand, such as btrfs, reports a total of zero.
+	if stat.Files > 0 && stat.Ffree < warnBelowInodes {
+		level := minor
+		if stat.Ffree < failBelowInodes {
+			level = fatal
+		}
+		add(level, fmt.Sprintf("only %d inodes are free, and each file of an image takes one", stat.Ffree), fixFullDisk)
 	}
 	if stat.Flags&unix.ST_NOEXEC != 0 {
-		add(minor, dir+" is mounted with noexec, so programs there, as in a cache mount, may not run",
-			"mount it with exec, or set INGOT_HOME to a folder on another disk")
+		problem := dir + " is mounted with noexec, so programs there, as in a cache mount, may not run"
+		add(minor, problem, "mount it with exec, or set INGOT_HOME to a folder on another disk")
 	}
-	if name := foreignFilesystems[uint32(stat.Type)]; name != "" {
-		add(minor, dir+" is on "+name+", where steps are slow or fail",
-			"set INGOT_HOME to a folder on a local disk with ext4, xfs or btrfs")
+	if name := unsuitableFilesystems[uint32(stat.Type)]; name != "" {
+		problem := dir + " is on " + name + ", where steps are slow or fail"
+		add(minor, problem, "set INGOT_HOME to a folder on a local disk with ext4, xfs or btrfs")
 	}
 	return findings
 }

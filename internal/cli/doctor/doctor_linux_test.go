@@ -25,7 +25,8 @@ func TestKernelProblems(t *testing.T) {
 			name, content, _ := strings.Cut(file, "=")
 			proc[name] = &fstest.MapFile{Data: []byte(content + "\n")}
 		}
-		finds(t, conclude("", "well", fatal, kernelProblems(proc, "/opt/my tools/ingot")...), want)
+		problems := kernelProblems(proc, "/opt/my tools/ingot")
+		expectFindings(t, findingsOf("", "well", fatal, problems...), want)
 	}
 }
 
@@ -36,21 +37,22 @@ func TestRanges(t *testing.T) {
 		"tester:100000:65536\nstranger:165535:65536": "in subuid, the range of tester overlaps one of stranger",
 	} {
 		ranges, _ := user.ParseSubID(strings.NewReader(file))
-		finds(t, conclude("", "well", minor, checkRanges("subuid", ranges, "tester", 1000)), want)
+		expectFindings(t, findingsOf("", "well", minor, checkRanges("subuid", ranges, "tester", 1000)), want)
 	}
 }
 
 func TestMapperWithoutRights(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("PATH", dir)
-	finds(t, conclude("", "well", fatal, checkMapper("newuidmap")), "well")
+	expectFindings(t, findingsOf("", "well", fatal, checkMapper("newuidmap")), "well")
 	if err := os.WriteFile(filepath.Join(dir, "newuidmap"), nil, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	finds(t, conclude("", "well", fatal, checkMapper("newuidmap")), ".* is not setuid")
+	expectFindings(t, findingsOf("", "well", fatal, checkMapper("newuidmap")), ".* is not setuid")
 }
 
 func TestFilesystemOfTheNetwork(t *testing.T) {
-	finds(t, judgeFilesystem("/home", unix.Statfs_t{Type: unix.NFS_SUPER_MAGIC}), "/home is on NFS.*local disk")
-	finds(t, judgeFilesystem("/home", unix.Statfs_t{Type: unix.EXT4_SUPER_MAGIC}), "$")
+	onNFS := unix.Statfs_t{Type: unix.NFS_SUPER_MAGIC}
+	expectFindings(t, filesystemProblems("/home", onNFS), "/home is on NFS.*local disk")
+	expectFindings(t, filesystemProblems("/home", unix.Statfs_t{Type: unix.EXT4_SUPER_MAGIC}), "$")
 }

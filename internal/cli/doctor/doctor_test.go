@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,25 +19,29 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 )
 
-// finds matches all findings, each written as "DETAIL" or "PROBLEM: FIX" on a line.
-func finds(t *testing.T, findings []Finding, pattern string) {
+// expectFindings fails unless the findings match a pattern from their start, and show no password. For the match, each
+// finding is a line of the form "DETAIL" or "PROBLEM: FIX".
+func expectFindings(t *testing.T, findings []Finding, pattern string) {
 	t.Helper()
 	var lines []string
-	for _, f := range findings {
-		if f.Problem != nil {
-			f.Detail = fmt.Sprintf("%v: %s", f.Problem, fault.Fix(f.Problem))
+	for _, finding := range findings {
+		line := finding.Detail
+		if finding.Problem != nil {
+			line = fmt.Sprintf("%v: %s", finding.Problem, fault.Fix(finding.Problem))
 		}
-		lines = append(lines, f.Detail)
+		lines = append(lines, line)
 	}
-	if text := strings.Join(lines, "\n"); !regexp.MustCompile(`\A`+pattern+`.*\z`).MatchString(text) ||
-		strings.Contains(text, "hunter2") {
+
+	text := strings.Join(lines, "\n")
+	if !regexp.MustCompile(`\A`+pattern+`.*\z`).MatchString(text) || strings.Contains(text, "hunter2") {
 		t.Errorf("want %q, and no password, in:\n%s", pattern, text)
 	}
 }
 
-// only sets these variables, and none of the others that name a machine.
-func only(t *testing.T, variables ...string) {
-	for _, name := range strings.Fields("HTTP_PROXY HTTPS_PROXY ALL_PROXY FTP_PROXY NO_PROXY INGOT_SERVER INGOT_CA INGOT_MIRRORS INGOT_SHARED_CACHE") {
+// setOnly sets variables, each given as NAME=VALUE, and clears all others that name a machine.
+func setOnly(t *testing.T, variables ...string) {
+	others := []string{"NO_PROXY", "INGOT_SERVER", "INGOT_CA", "INGOT_MIRRORS", "INGOT_SHARED_CACHE"}
+	for _, name := range slices.Concat(proxyVariables, others) {
 		t.Setenv(name, "")
 		t.Setenv(strings.ToLower(name), "")
 	}
@@ -54,6 +59,7 @@ func serve(t *testing.T, start func(*httptest.Server), handle http.HandlerFunc) 
 	return server
 }
 
+// answering starts a server that answers every request with a status, and whose clock is ahead by some time.
 func answering(t *testing.T, status int, ahead time.Duration) *httptest.Server {
 	return serve(t, (*httptest.Server).Start, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Date", time.Now().Add(ahead).UTC().Format(http.TimeFormat))
@@ -81,8 +87,8 @@ func TestProxy(t *testing.T) {
 		`NO_PROXY has "\*.example"`:          {"no_proxy=localhost,*.example"},
 		`NO_PROXY has "a.example;b.example"`: {"NO_PROXY=a.example;b.example"},
 	} {
-		only(t, variables...)
-		finds(t, proxy(t.Context(), home.Home{}), want)
+		setOnly(t, variables...)
+		expectFindings(t, checkProxies(t.Context(), home.Home{}), want)
 	}
 }
 
@@ -93,11 +99,13 @@ func TestPeers(t *testing.T) {
 	redirects := serve(t, (*httptest.Server).Start, http.RedirectHandler(unnamed.URL, http.StatusFound).ServeHTTP)
 	secure := serve(t, (*httptest.Server).StartTLS, http.NotFound)
 	authority := filepath.Join(h.Dir, "ca.pem")
-	if err := os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o644); err != nil {
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})
+	if err := os.WriteFile(authority, certificate, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	// Only the proxy is ever told this name.
-	const hidden = "INGOT_MIRRORS=docker.io=mirror.invalid"
+
+	// This mirror does not exist, and its name goes only to the test's proxy.
+	const proxiedMirror = "INGOT_MIRRORS=docker.io=mirror.invalid"
 	for want, variables := range map[string][]string{
 		"$":                nil,
 		`\S+ answers`:      {"INGOT_SERVER=" + redirects.URL},
@@ -110,28 +118,38 @@ func TestPeers(t *testing.T) {
 		},
 		`.* is 1\dm0s ahead of`:               {"INGOT_SERVER=" + answering(t, http.StatusOK, -10*time.Minute).URL},
 		".* cannot be reached.*SSL_CERT_FILE": {"INGOT_SERVER=" + secure.URL},
-		".*add mirror.invalid to NO_PROXY":    {hidden, "HTTPS_PROXY=" + answering(t, http.StatusForbidden, 0).URL},
+		".*add mirror.invalid to NO_PROXY": {
+			proxiedMirror, "HTTPS_PROXY=" + answering(t, http.StatusForbidden, 0).URL,
+		},
 		".*USER:PASSWORD@": {
-			hidden, "HTTPS_PROXY=" + answering(t, http.StatusProxyAuthRequired, 0).URL,
+			proxiedMirror, "HTTPS_PROXY=" + answering(t, http.StatusProxyAuthRequired, 0).URL,
+		},
+		".*Proxy Authentication Required: put USER:PASSWORD@": {
+			"INGOT_MIRRORS=docker.io=http://mirror.invalid",
+			"HTTP_PROXY=" + answering(t, http.StatusProxyAuthRequired, 0).URL,
 		},
 		"INGOT_CA cannot be read.*no such file": {"INGOT_SERVER=" + secure.URL, "INGOT_CA=" + authority + ".gone"},
 		"its address is malformed": {
 			"INGOT_SERVER=https://user:hunter2@" + secure.Listener.Addr().String(),
 		},
 	} {
-		only(t, variables...)
-		finds(t, peers(t.Context(), h), want)
+		setOnly(t, variables...)
+		expectFindings(t, checkPeers(t.Context(), h), want)
 	}
 }
 
 func TestClock(t *testing.T) {
 	h := home.At(t.TempDir())
 	now := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
-	finds(t, clockAt(now, h), "2030-01-02 03:04:05 UTC")
-	finds(t, clockAt(time.Unix(0, 0), h), "it is not 1970-01-01 .*timedatectl")
-	finds(t, clockAt(now.AddDate(70, 0, 0), h), "it is not 2100")
-	if err := os.Mkdir(h.Store(), 0o755); err != nil || os.Chtimes(h.Store(), now, now.Add(3*time.Hour)) != nil {
-		t.Fatal("cannot date the store:", err)
+	expectFindings(t, checkClockAt(now, h), "2030-01-02 03:04:05 UTC")
+	expectFindings(t, checkClockAt(time.Unix(0, 0), h), "it is not 1970-01-01 .*timedatectl")
+	expectFindings(t, checkClockAt(now.AddDate(70, 0, 0), h), "it is not 2100")
+
+	if err := os.Mkdir(h.Store(), 0o755); err != nil {
+		t.Fatal(err)
 	}
-	finds(t, clockAt(now, h), "files in .* up to 3h0m0s ahead.*touch")
+	if err := os.Chtimes(h.Store(), now, now.Add(3*time.Hour)); err != nil {
+		t.Fatal(err)
+	}
+	expectFindings(t, checkClockAt(now, h), "files in .* up to 3h0m0s ahead.*touch")
 }

@@ -8,8 +8,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 )
 
-// Here the daemon runs in Docker, on a disk and with rights of its own.
+// On systems other than Linux, the daemon runs in Docker, with a disk and rights of its own. So these checks have
+// nothing to examine.
 
-func filesystem(string) []Finding { return nil }
+func checkFilesystem(string) []Finding { return nil }
 
-func rights(context.Context, home.Home) []Finding { return nil }
+func checkRights(context.Context, home.Home) []Finding { return nil }

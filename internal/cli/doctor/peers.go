@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -22,32 +21,32 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 )
 
+// role is what a peer is used for. Its value is the subject of the peer's finding.
+type role string
+
+// A mirror and a shared cache are registries, and a server is not.
+const (
+	roleServer role = "server"
+	roleMirror role = "mirror"
+	roleCache  role = "cache"
+)
+
 // peer is a machine that the user's settings name.
-type peer struct{ role, address string }
+type peer struct {
+	role    role
+	address string
+}
 
-// serverRole is that of the peers that are no registries.
-const serverRole = "server"
-
-// peers asks each for its time, with no credentials. It asks no other machine.
-func peers(ctx context.Context, h home.Home) []Finding {
-	config, _ := h.Config()
-	var all []peer
-	for server := range strings.FieldsSeq(strings.ReplaceAll(os.Getenv("INGOT_SERVER"), ",", " ")) {
-		all = append(all, peer{serverRole, server})
-	}
-	for _, mirror := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(config.Mirrors))...)))) {
-		all = append(all, peer{"mirror", mirror})
-	}
-	if registry, found := strings.CutPrefix(config.SharedCache, "oci://"); found {
-		all = append(all, peer{"cache", registry})
-	}
-	findings := make([]Finding, len(all))
+// checkPeers asks each peer for its time, without credentials. It contacts no other machine but a proxy.
+func checkPeers(ctx context.Context, h home.Home) []Finding {
+	peers := configuredPeers(h)
+	findings := make([]Finding, len(peers))
 	var asking sync.WaitGroup
-	for i, p := range all {
+	for i, p := range peers {
 		asking.Go(func() {
 			host, err := p.examine(ctx)
 			findings[i] = Finding{
-				Subject: p.role,
+				Subject: string(p.role),
 				Detail:  host + " answers, and its clock agrees",
 				Problem: err,
 				Minor:   true,
@@ -58,79 +57,150 @@ func peers(ctx context.Context, h home.Home) []Finding {
 	return findings
 }
 
+func configuredPeers(h home.Home) []peer {
+	// Settings that cannot be read are reported by checkSettings.
+	config, _ := h.Config()
+
+	var peers []peer
+	for server := range strings.FieldsSeq(strings.ReplaceAll(os.Getenv("INGOT_SERVER"), ",", " ")) {
+		peers = append(peers, peer{role: roleServer, address: server})
+	}
+
+	var mirrors []string
+	for _, ofRegistry := range config.Mirrors {
+		mirrors = append(mirrors, ofRegistry...)
+	}
+	slices.Sort(mirrors)
+	for _, mirror := range slices.Compact(mirrors) {
+		peers = append(peers, peer{role: roleMirror, address: mirror})
+	}
+
+	if registry, found := strings.CutPrefix(config.SharedCache, "oci://"); found {
+		peers = append(peers, peer{role: roleCache, address: registry})
+	}
+	return peers
+}
+
+// examine returns the peer's host, and an error if the peer does not answer or if its clock differs.
 func (p peer) examine(ctx context.Context) (host string, err error) {
-	scheme, rest, explicit := strings.Cut(p.address, "://")
-	if !explicit {
-		scheme = "https"
-		rest = p.address
-	}
-	target, err := url.Parse(scheme + "://" + rest)
-	if err != nil || target.Host == "" || target.User != nil {
-		return "", fault.WithFix(errors.New("its address is malformed"),
-			"write https://HOST[:PORT], without credentials")
-	}
-	host = target.Host
-	if p.role != serverRole {
-		target.Path = "/v2/"
+	target, err := p.probeURL()
+	if err != nil {
+		return "", err
 	}
 	authorities, err := p.authorities()
 	if err != nil {
-		return host, err
+		return target.Host, err
 	}
-	response, err := ask(ctx, target, authorities)
-	// A registry at a private address may have no TLS.
-	if registry, _ := name.NewRegistry(host); errors.Is(err, http.ErrSchemeMismatch) &&
-		!explicit && registry.Scheme() == "http" {
+
+	header, err := fetchHeader(ctx, target, authorities)
+	if errors.Is(err, http.ErrSchemeMismatch) && !p.hasScheme() && mayLackTLS(target.Host) {
 		target.Scheme = "http"
-		response, err = ask(ctx, target, authorities)
+		header, err = fetchHeader(ctx, target, authorities)
 	}
 	if err != nil {
-		return host, explainSilence(target, err)
+		problem := fmt.Errorf("%s cannot be reached: %w", target.Host, err)
+		return target.Host, fault.WithFix(problem, fixForUnreachable(target, err))
 	}
-	theirs, err := http.ParseTime(response.Get("Date"))
-	if err != nil {
-		return host, fault.WithFix(fmt.Errorf("%s answers, but does not tell its time", host),
-			"compare the two clocks yourself")
-	} else if skew := time.Since(theirs); skew.Abs() > tolerance {
-		side := "behind"
-		if skew > 0 {
-			side = "ahead of"
-		}
-		return host, fault.WithFix(fmt.Errorf("this machine's clock is %s %s that of %s", skew.Abs().Round(time.Minute),
-			side, host), setClock+", on whichever is wrong")
-	}
-	return host, nil
+	return target.Host, compareClocks(target.Host, header.Get("Date"))
 }
 
-func proxyFor(target *url.URL) (*url.URL, error) {
-	return httpproxy.FromEnvironment().ProxyFunc()(target)
+func (p peer) hasScheme() bool { return strings.Contains(p.address, "://") }
+
+// probeURL returns the URL at which the peer is asked.
+func (p peer) probeURL() (*url.URL, error) {
+	address := p.address
+	if !p.hasScheme() {
+		address = "https://" + address
+	}
+	target, err := url.Parse(address)
+	if err != nil || target.Host == "" || target.User != nil {
+		// The message leaves out the address, which may hold a password.
+		problem := errors.New("its address is malformed")
+		return nil, fault.WithFix(problem, "write https://HOST[:PORT], without credentials")
+	}
+	if p.role != roleServer {
+		target.Path = "/v2/"
+	}
+	return target, nil
 }
 
-// authorities returns nil for the system's.
+// mayLackTLS reports whether a host has a local or private address, at which a registry may speak plain HTTP.
+func mayLackTLS(host string) bool {
+	registry, _ := name.NewRegistry(host)
+	return registry.Scheme() == "http"
+}
+
+// authorities returns the certificate authorities that are trusted for the peer. Nil stands for those of the system.
 func (p peer) authorities() (*x509.CertPool, error) {
 	file := os.Getenv("INGOT_CA")
-	if p.role != serverRole || file == "" {
+	if p.role != roleServer || file == "" {
 		return nil, nil
 	}
 	certificates, err := os.ReadFile(file)
 	if err != nil {
-		return nil, fault.WithFix(fmt.Errorf("INGOT_CA cannot be read: %w", err),
-			"name a file with the certificate of the server's authority, or unset it")
+		const fix = "name a file with the certificate of the server's authority, or unset it"
+		return nil, fault.WithFix(fmt.Errorf("INGOT_CA cannot be read: %w", err), fix)
 	}
 	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM(certificates)
 	return pool, nil
 }
 
-func ask(ctx context.Context, target *url.URL, authorities *x509.CertPool) (http.Header, error) {
-	transport := &http.Transport{
-		Proxy:           func(r *http.Request) (*url.URL, error) { return proxyFor(r.URL) },
-		TLSClientConfig: &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12}, DisableKeepAlives: true,
+// compareClocks returns an error unless the Date header of a host's answer agrees with this machine's clock.
+func compareClocks(host, date string) error {
+	peerTime, err := http.ParseTime(date)
+	if err != nil {
+		problem := fmt.Errorf("%s answers, but does not tell its time", host)
+		return fault.WithFix(problem, "compare the two clocks yourself")
 	}
-	// A redirect would lead to a machine that the user has not named.
+
+	skew := time.Since(peerTime)
+	if skew.Abs() <= maxClockSkew {
+		return nil
+	}
+	direction := "behind"
+	if skew > 0 {
+		direction = "ahead of"
+	}
+	problem := fmt.Errorf("this machine's clock is %s %s that of %s", skew.Abs().Round(time.Minute), direction, host)
+	return fault.WithFix(problem, fixClock+", on whichever is wrong")
+}
+
+// proxyFor returns the proxy that the environment names for a URL, or nil.
+func proxyFor(target *url.URL) (*url.URL, error) {
+	return httpproxy.FromEnvironment().ProxyFunc()(target)
+}
+
+// proxyAuthError is the answer of a proxy that wants credentials.
+type proxyAuthError struct{ reason string }
+
+func (e *proxyAuthError) Error() string { return e.reason }
+
+// detectProxyAuth examines a proxy's answer to CONNECT. It returns a proxyAuthError for the status 407, which net/http
+// would report only as text.
+func detectProxyAuth(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {
+	if response.StatusCode != http.StatusProxyAuthRequired {
+		return nil
+	}
+	_, reason, found := strings.Cut(response.Status, " ")
+	if !found {
+		reason = http.StatusText(response.StatusCode)
+	}
+	return &proxyAuthError{reason: reason}
+}
+
+// fetchHeader returns the header of the answer to a HEAD request. Any answer will do, unless it comes from a proxy or
+// gateway in the target's place.
+func fetchHeader(ctx context.Context, target *url.URL, authorities *x509.CertPool) (http.Header, error) {
 	client := http.Client{
-		Transport:     transport,
-		Timeout:       patience,
+		Transport: &http.Transport{
+			Proxy:                  func(request *http.Request) (*url.URL, error) { return proxyFor(request.URL) },
+			OnProxyConnectResponse: detectProxyAuth,
+			TLSClientConfig:        &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12},
+			DisableKeepAlives:      true,
+		},
+		Timeout: answerTimeout,
+		// A redirect would lead to a machine that the user has not named.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodHead, target.String(), nil)
@@ -139,28 +209,35 @@ func ask(ctx context.Context, target *url.URL, authorities *x509.CertPool) (http
 	}
 	response, err := client.Do(request)
 	if err != nil {
+		// The outer error only repeats the method and the URL.
 		return nil, errors.Unwrap(err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusProxyAuthRequired || response.StatusCode >= http.StatusBadGateway {
-		return nil, errors.New(http.StatusText(response.StatusCode))
+
+	status := response.StatusCode
+	if status == http.StatusProxyAuthRequired {
+		return nil, &proxyAuthError{reason: http.StatusText(status)}
+	}
+	if status >= http.StatusBadGateway {
+		return nil, errors.New(http.StatusText(status))
 	}
 	return response.Header, nil
 }
 
-func explainSilence(target *url.URL, err error) error {
-	fix := "check the address, the network and HTTPS_PROXY"
-	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
-	_, isUnknown := errors.AsType[x509.UnknownAuthorityError](err)
-	switch via, _ := proxyFor(target); {
-	case isInvalid && invalid.Reason == x509.Expired:
-		fix = setClock + "; if it is right, the certificate has to be renewed"
-	case isUnknown:
-		fix = "name the certificate of its authority, or of a proxy that inspects TLS, in SSL_CERT_FILE; for a server, in INGOT_CA"
-	case strings.Contains(err.Error(), http.StatusText(http.StatusProxyAuthRequired)):
-		fix = "put USER:PASSWORD@ before the proxy's host, with special characters percent-encoded"
-	case via != nil:
-		fix = "it is asked through the proxy; if it is on your own network, add " + target.Hostname() + " to NO_PROXY"
+// fixForUnreachable returns the likeliest remedy for the error of a request to a peer.
+func fixForUnreachable(target *url.URL, err error) string {
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return fixClock + "; if it is right, the certificate has to be renewed"
 	}
-	return fault.WithFix(fmt.Errorf("%s cannot be reached: %w", target.Host, err), fix)
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return "name the certificate of its authority, or of a proxy that inspects TLS, in SSL_CERT_FILE; " +
+			"for a server, in INGOT_CA"
+	}
+	if _, ok := errors.AsType[*proxyAuthError](err); ok {
+		return "put USER:PASSWORD@ before the proxy's host, with special characters percent-encoded"
+	}
+	if proxy, _ := proxyFor(target); proxy != nil {
+		return "it is asked through the proxy; if it is on your own network, add " + target.Hostname() + " to NO_PROXY"
+	}
+	return "check the address, the network and HTTPS_PROXY"
 }
