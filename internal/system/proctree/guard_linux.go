@@ -10,60 +10,71 @@ import (
 )
 
 const (
-	// guardVariable holds the guard's process id, for the process that it guards.
+	// guardVariable gives the worker the process ID of its guard.
 	guardVariable = "INGOT_GUARD"
-	guardGone     = syscall.SIGUSR2
+	// guardDiedSignal is what the kernel sends to the worker when its guard dies.
+	guardDiedSignal = syscall.SIGUSR2
 )
 
-// Guard keeps the processes of Run from outliving a caller that gets KILL. Call
-// it first of all, before any input is read.
+// Guard keeps the processes of Run from outliving a caller that gets KILL. Call it first of all, before any input is
+// read.
 //
-// It starts the program again, with the same arguments and open files. There it
-// returns at once, and that process does the work. The first process stays as
-// its guard and passes on TERM, INT and HUP. Whichever of the two dies, the
-// other kills all descendants. In the guard, done is true when the work has
-// ended, and the caller is to exit with the code.
+// Guard starts the program a second time, with the same arguments and standard streams. In that second process, the
+// worker, Guard returns at once with done set to false, and the caller does its work. The first process stays as the
+// guard, and passes TERM, INT and HUP on to the worker. If either process dies, the other kills all its descendants.
+// In the guard, Guard returns with done set to true once the worker has ended, and the caller is to exit with the code.
 func Guard() (code int, done bool, err error) {
-	if guard, guarded := os.LookupEnv(guardVariable); guarded {
-		dieWith(guard)
+	if guardPID, isWorker := os.LookupEnv(guardVariable); isWorker {
+		dieWithGuard(guardPID)
 		return 0, false, os.Unsetenv(guardVariable)
 	}
-	// The signal comes when the parent's thread ends, and not its process.
+
+	// The kernel sends guardDiedSignal when the thread that started the worker ends, even if its process lives on.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer signal.Stop(signals)
-	t, err := start(&exec.Cmd{
-		// This is the same program even after an upgrade has replaced its file.
-		Path: "/proc/self/exe", Args: os.Args, Env: append(os.Environ(), guardVariable+"="+strconv.Itoa(os.Getpid())),
-		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Pdeathsig: guardGone},
+
+	worker, err := startTree(&exec.Cmd{
+		// This path leads to the running program even after an upgrade has replaced its file.
+		Path:        "/proc/self/exe",
+		Args:        os.Args,
+		Env:         append(os.Environ(), guardVariable+"="+strconv.Itoa(os.Getpid())),
+		Stdin:       os.Stdin,
+		Stdout:      os.Stdout,
+		Stderr:      os.Stderr,
+		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: guardDiedSignal},
 	})
 	if err != nil {
 		return 0, false, err
 	}
-	defer t.close()
+	defer worker.close()
+
 	for {
 		select {
 		case sig := <-signals:
-			_ = t.first.Signal(sig)
-		case code := <-t.exited:
-			t.killAll()
+			_ = worker.first.Signal(sig)
+		case code := <-worker.exited:
+			worker.killAll()
 			return code, true, nil
 		}
 	}
 }
 
-// dieWith ends this process and its descendants once the guard is no longer its parent.
-func dieWith(guard string) {
-	gone := make(chan os.Signal, 1)
-	signal.Notify(gone, guardGone)
+// dieWithGuard arranges that this process kills its descendants and exits, once the guard is no longer its parent.
+func dieWithGuard(guardPID string) {
+	guardDied := make(chan os.Signal, 1)
+	signal.Notify(guardDied, guardDiedSignal)
 	go func() {
-		for strconv.Itoa(os.Getppid()) == guard {
-			<-gone
+		// The parent's ID decides, since the guard may have died already, and others can send the signal too.
+		for strconv.Itoa(os.Getppid()) == guardPID {
+			<-guardDied
 		}
-		alive.Lock()
-		(&tree{first: &os.Process{}}).killAll()
+		lifecycle.Lock()
+		descendants := &tree{first: &os.Process{}}
+		descendants.killAll()
 		os.Exit(killedCode)
 	}()
 }

@@ -1,76 +1,86 @@
-// Package proctree runs a command directly on the machine, so that none of its
-// processes and none of its files stay behind.
+// Package proctree runs a command directly on the machine, so that none of its processes and none of its files stay
+// behind. Each operating system has its own form of the type tree, which tracks the descendants of a command.
 package proctree
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"os"
 	"os/exec"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 const (
-	// killedCode is what a shell reports for a process that got KILL.
-	killedCode = 128 + 9
-	// killWithin ends the wait for what cannot be killed, such as another user's process.
-	killWithin = 10 * time.Second
+	// For a process that a signal has ended, a shell reports signalCodeBase plus the signal's number.
+	signalCodeBase = 128
+	// killedCode is the exit code of a process that got KILL.
+	killedCode = signalCodeBase + 9
+	// killTimeout ends the wait for a process that cannot be killed, such as one of another user.
+	killTimeout = 10 * time.Second
 )
 
 // Command is a process to run. Its standard input is empty.
 type Command struct {
-	// Path is absolute, and Args starts with the program's name.
-	Path      string
-	Args, Env []string
-	Dir       string
-	// Output gets standard output and error, in their order. An error from it ends the command.
+	// Path is absolute.
+	Path string
+	// Args starts with the program's name.
+	Args []string
+	// Env is the whole environment. Nothing is inherited.
+	Env []string
+	Dir string
+	// Output gets standard output and standard error, in their order. An error from Output ends the command.
 	Output io.Writer
-	// After Limit, unless that is zero, all processes get TERM, and after Grace more, KILL.
-	Limit, Grace time.Duration
-	// Canceled brings the Limit forward to the moment when it is closed. It may be nil.
+	// Limit is the time after which all processes get TERM. Zero means no limit.
+	Limit time.Duration
+	// Grace is the time between TERM and KILL.
+	Grace time.Duration
+	// Canceled, once it is closed, ends the command as if the Limit had passed. It may be nil.
 	Canceled <-chan struct{}
 }
 
 // Exit is how a command ended.
 type Exit struct {
-	// Code is 128 plus the signal for a process that a signal has ended.
-	Code     int
+	// Code is the exit code or, for a process that a signal has ended, 128 plus the signal's number.
+	Code int
+	// TimedOut is true if the command was ended by its Limit, or through Canceled.
 	TimedOut bool
-	// Survivors is true where some of its processes could not be killed.
+	// Survivors is true if some of the command's processes could not be killed.
 	Survivors bool
 }
 
-// StartError is a command that never ran.
+// StartError is the error of a command that could not be started.
 type StartError struct{ Err error }
 
 func (s *StartError) Error() string { return s.Err.Error() }
 func (s *StartError) Unwrap() error { return s.Err }
 
-// Run returns once the command has ended and all its descendants are killed.
-// The end of the context kills them at once, and is an error.
+// Run runs a command, and returns once the command has ended and all its descendants are killed. If the context ends,
+// Run kills them at once, and returns the context's cause.
 //
-// On Linux the calling process becomes a subreaper, and cannot tell whose
-// orphans it adopts. So it must have no other children while Run lasts.
+// On Linux the calling process becomes a subreaper, and cannot tell whose orphans it adopts. So it must have no other
+// children while Run lasts.
 func Run(ctx context.Context, command Command) (Exit, error) {
 	if ctx.Err() != nil {
 		return Exit{}, context.Cause(ctx)
 	}
-	output, outputEnd, err := os.Pipe()
+	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return Exit{}, err
 	}
-	defer output.Close()
-	// A nil Env would stand for the caller's.
-	t, err := start(&exec.Cmd{
-		Path:   command.Path,
-		Args:   command.Args,
+	defer readEnd.Close()
+
+	t, err := startTree(&exec.Cmd{
+		Path: command.Path,
+		Args: command.Args,
+		// A nil Env would stand for the environment of the caller.
 		Env:    append([]string{}, command.Env...),
 		Dir:    command.Dir,
-		Stdout: outputEnd,
-		Stderr: outputEnd,
+		Stdout: writeEnd,
+		Stderr: writeEnd,
 	})
-	outputEnd.Close()
+	writeEnd.Close()
 	if err != nil {
 		return Exit{}, err
 	}
@@ -78,50 +88,62 @@ func Run(ctx context.Context, command Command) (Exit, error) {
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	over := make(chan struct{})
-	relayed := make(chan error, 1)
+	treeGone := make(chan struct{})
+	relayDone := make(chan error, 1)
 	go func() {
-		err := relay(command.Output, output, over)
+		err := relay(command.Output, readEnd, treeGone)
 		if err != nil {
 			cancel(err)
 		}
-		relayed <- err
+		relayDone <- err
 	}()
-	exit, err := t.await(ctx, command)
+
+	exit, err := t.wait(ctx, command)
 	exit.Survivors = !t.killAll()
-	close(over)
-	return exit, cmp.Or(err, <-relayed)
+	close(treeGone)
+
+	// Even after an error, Run waits for the relay, so that nothing writes to Output once Run has returned.
+	relayErr := <-relayDone
+	if err != nil {
+		return exit, err
+	}
+	return exit, relayErr
 }
 
-// await returns when it is time to kill what is left.
-func (t *tree) await(ctx context.Context, command Command) (Exit, error) {
-	var late <-chan time.Time
+// wait returns when it is time to kill what is left of the tree: when the first process has exited, when the context
+// has ended, or when the limit and the grace have passed.
+func (t *tree) wait(ctx context.Context, command Command) (Exit, error) {
+	var limitPassed <-chan time.Time
 	if command.Limit > 0 {
-		late = time.After(command.Limit)
+		limitPassed = time.After(command.Limit)
 	}
 	select {
 	case code := <-t.exited:
 		return Exit{Code: code}, nil
 	case <-ctx.Done():
 		return Exit{Code: killedCode}, context.Cause(ctx)
-	case <-late:
+	case <-limitPassed:
 	case <-command.Canceled:
 	}
+
+	// The grace is for the whole tree: the shell is often the first to exit, while its children still tidy up.
 	t.terminate()
-	// The shell is often the first to go, and its children still get their time.
-	poll(command.Grace, func() bool { return t.empty() || ctx.Err() != nil })
+	poll(command.Grace, func() bool { return t.isEmpty() || ctx.Err() != nil })
+
 	exit := Exit{Code: killedCode, TimedOut: true}
 	select {
-	case exit.Code = <-t.exited:
+	case code := <-t.exited:
+		exit.Code = code
 	default:
 	}
 	return exit, context.Cause(ctx)
 }
 
-// killAll repeats itself, as a process may fork while the others are killed.
-func (t *tree) killAll() (gone bool) {
-	return poll(killWithin, func() bool {
-		if t.empty() {
+// killAll kills the processes of the tree, and reports whether all are gone. It kills repeatedly, as a process may
+// fork while the others are killed.
+func (t *tree) killAll() (allGone bool) {
+	return poll(killTimeout, func() bool {
+		if t.isEmpty() {
 			return true
 		}
 		t.kill()
@@ -129,14 +151,20 @@ func (t *tree) killAll() (gone bool) {
 	})
 }
 
-// poll reports whether done became true within the limit.
+// poll calls done, with growing pauses, until it returns true. It reports whether that happened within the limit. It
+// calls done at least once, and once more after the limit has passed during a pause.
 func poll(limit time.Duration, done func() bool) bool {
 	deadline := time.Now().Add(limit)
-	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
+	pauses := backoff.ExponentialBackOff{
+		InitialInterval: time.Millisecond,
+		Multiplier:      2,
+		MaxInterval:     50 * time.Millisecond,
+	}
+	for !done() {
 		if time.Now().After(deadline) {
 			return false
 		}
-		time.Sleep(pause)
+		time.Sleep(pauses.NextBackOff())
 	}
 	return true
 }

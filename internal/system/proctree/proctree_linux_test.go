@@ -19,14 +19,16 @@ import (
 
 // No test here is parallel, as Run kills all children of the process.
 
-// scatter leaves a child, an orphan and an orphan in another session, which all hold the output. It prints their ids.
-const scatter = `
+// leaveDescendants is a script that leaves a child, an orphan, and an orphan in another session. All three keep the
+// output open. It prints their IDs.
+const leaveDescendants = `
 sleep 600 & a=$!
 b=$(sleep 600 >&2 & echo $!)
 c=$(setsid sh -c 'trap "" TERM; sleep 600 >&2 & echo $!')
 echo $a $b $c
 `
 
+// workerVariable holds a script. If it is set, the test binary runs that script under Guard, and runs no tests.
 const workerVariable = "PROCTREE_TEST_WORKER"
 
 func TestMain(m *testing.M) {
@@ -36,10 +38,13 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+// worker prints the ID of the guarded process, runs a script in it, and returns the exit code.
 func worker(script string) int {
-	if code, done, err := Guard(); err != nil {
+	code, done, err := Guard()
+	if err != nil {
 		panic(err)
-	} else if done {
+	}
+	if done {
 		return code
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
@@ -84,8 +89,8 @@ func TestExit(t *testing.T) {
 		`p=$(sleep 600 >&2 & echo $!); kill -9 $p; while kill -0 $p 2>/dev/null; do sleep 0.01; done`: {0, ""},
 	} {
 		var output strings.Builder
-		if exit, err := Run(t.Context(), shell(script, &output)); err != nil ||
-			exit != (Exit{Code: want.code}) || output.String() != want.output {
+		exit, err := Run(t.Context(), shell(script, &output))
+		if err != nil || exit != (Exit{Code: want.code}) || output.String() != want.output {
 			t.Errorf("%s: got %+v, %v, %.40q", script, exit, err, output.String())
 		}
 	}
@@ -97,7 +102,8 @@ func TestExit(t *testing.T) {
 
 func TestEndKillsAll(t *testing.T) {
 	var output strings.Builder
-	if exit, err := Run(t.Context(), shell(scatter, &output)); err != nil || exit != (Exit{}) {
+	exit, err := Run(t.Context(), shell(leaveDescendants, &output))
+	if err != nil || exit != (Exit{}) {
 		t.Errorf("got %+v, %v", exit, err)
 	}
 	requireGone(t, output.String())
@@ -107,14 +113,15 @@ func TestCancelAndWriteErrorKillAll(t *testing.T) {
 	for _, want := range []error{context.Canceled, io.ErrClosedPipe} {
 		ctx, cancel := context.WithCancel(t.Context())
 		var ids string
-		_, err := Run(ctx, shell(scatter+"sleep 600", writerFunc(func(p []byte) error {
+		output := writerFunc(func(p []byte) error {
 			ids = string(p)
 			if errors.Is(want, context.Canceled) {
 				cancel()
 				return nil
 			}
 			return want
-		})))
+		})
+		_, err := Run(ctx, shell(leaveDescendants+"sleep 600", output))
 		cancel()
 		if !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
@@ -123,16 +130,19 @@ func TestCancelAndWriteErrorKillAll(t *testing.T) {
 	}
 }
 
-// timeOut doubles the limit and the grace until the script has printed a text, so a slow machine only takes longer.
+// timeOut runs a script into its time limit, and returns the output. It doubles the limit and the grace until the
+// script has printed a text, so a slow machine only takes longer.
 func timeOut(t *testing.T, script, text string) string {
 	for limit := 200 * time.Millisecond; limit < time.Minute; limit *= 2 {
 		var output strings.Builder
 		command := shell(script, &output)
 		command.Limit = limit
 		command.Grace = limit
-		if exit, err := Run(t.Context(), command); err != nil || !exit.TimedOut || exit.Survivors {
+		exit, err := Run(t.Context(), command)
+		if err != nil || !exit.TimedOut || exit.Survivors {
 			t.Fatalf("got %+v, %v", exit, err)
-		} else if strings.Contains(output.String(), text) {
+		}
+		if strings.Contains(output.String(), text) {
 			return output.String()
 		}
 	}
@@ -141,7 +151,7 @@ func timeOut(t *testing.T, script, text string) string {
 }
 
 func TestTimeOutKillsWhatIgnoresTerm(t *testing.T) {
-	requireGone(t, timeOut(t, scatter+"sleep 600", "\n"))
+	requireGone(t, timeOut(t, leaveDescendants+"sleep 600", "\n"))
 }
 
 func TestTimeOutLetsChildrenTidyUp(t *testing.T) {
@@ -156,20 +166,22 @@ func TestRelayLeavesAPipeThatAnotherHolds(t *testing.T) {
 	defer pipe.Close()
 	defer end.Close()
 	_, _ = end.WriteString("last")
-	over := make(chan struct{})
-	if err := relay(writerFunc(func([]byte) error {
-		close(over)
+
+	treeGone := make(chan struct{})
+	output := writerFunc(func([]byte) error {
+		close(treeGone)
 		return nil
-	}), pipe, over); err != nil {
+	})
+	if err := relay(output, pipe, treeGone); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestGuard(t *testing.T) {
 	for name, c := range map[string]struct {
-		worker bool
-		signal syscall.Signal
-		code   int
+		toWorker bool
+		signal   syscall.Signal
+		code     int
 	}{
 		"the worker is killed": {true, syscall.SIGKILL, 137},
 		"the guard is killed":  {false, syscall.SIGKILL, -1},
@@ -177,18 +189,21 @@ func TestGuard(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			guard := exec.Command("/proc/self/exe")
-			guard.Env = append(os.Environ(), workerVariable+"="+scatter+"sleep 600")
+			guard.Env = append(os.Environ(), workerVariable+"="+leaveDescendants+"sleep 600")
 			pipe, err := guard.StdoutPipe()
-			err = errors.Join(err, guard.Start())
 			if err != nil {
 				t.Fatal(err)
 			}
+			if err := guard.Start(); err != nil {
+				t.Fatal(err)
+			}
+
 			output := bufio.NewReader(pipe)
-			first, _ := output.ReadString('\n')
+			workerPID, _ := output.ReadString('\n')
 			ids, _ := output.ReadString('\n')
 			target := guard.Process.Pid
-			if c.worker {
-				target, err = strconv.Atoi(strings.TrimSpace(first))
+			if c.toWorker {
+				target, err = strconv.Atoi(strings.TrimSpace(workerPID))
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -196,7 +211,8 @@ func TestGuard(t *testing.T) {
 			if err := syscall.Kill(target, c.signal); err != nil {
 				t.Fatal(err)
 			}
-			// It ends when both have gone.
+
+			// The output ends when both the guard and the worker have exited.
 			_, _ = io.Copy(io.Discard, output)
 			_ = guard.Wait()
 			if guard.ProcessState.ExitCode() != c.code {
@@ -210,17 +226,27 @@ func TestGuard(t *testing.T) {
 func TestRemoveAll(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "job")
 	outside := t.TempDir()
-	script := `mkdir -p "$0/a/b" "$0/$(printf '\377')/c" "$1/kept" && touch "$0/a/b/f" && ln -s "$1/kept" "$0/a/link" && chmod 500 "$1/kept" "$0"/* && chmod 0 "$0/a/b" "$0"`
-	if output, err := exec.Command("sh", "-c", script, dir, outside).CombinedOutput(); err != nil {
+	const script = `
+		set -e
+		mkdir -p "$0/a/b" "$0/$(printf '\377')/c" "$1/kept"
+		touch "$0/a/b/f"
+		ln -s "$1/kept" "$0/a/link"
+		chmod 500 "$1/kept" "$0"/*
+		chmod 0 "$0/a/b" "$0"`
+	output, err := exec.Command("sh", "-c", script, dir, outside).CombinedOutput()
+	if err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
+
+	// The second call finds nothing to remove, which is no error.
 	if err := errors.Join(RemoveAll(dir), RemoveAll(dir)); err != nil {
 		t.Error(err)
 	}
 	if _, err := os.Lstat(dir); err == nil {
 		t.Error("the folder is still there")
 	}
-	if info, err := os.Stat(filepath.Join(outside, "kept")); err != nil || info.Mode().Perm() != 0o500 {
+	info, err := os.Stat(filepath.Join(outside, "kept"))
+	if err != nil || info.Mode().Perm() != 0o500 {
 		t.Errorf("the link was followed: %v, %v", info, err)
 	}
 }

@@ -7,37 +7,43 @@ import (
 	"time"
 )
 
-// RemoveAll removes a folder that commands have worked in, even if they left
-// parts of it read-only, as Go does with its modules. It follows no link.
+// RemoveAll removes a folder that commands have worked in, even if they left parts of it read-only, as Go does with
+// its modules. It follows no link.
 func RemoveAll(dir string) error {
 	dir = filepath.Clean(dir)
-	if os.RemoveAll(dir) == nil {
+	if err := os.RemoveAll(dir); err == nil {
 		return nil
 	}
+
 	parent, err := os.OpenRoot(filepath.Dir(dir))
 	if err != nil {
 		return err
 	}
 	defer parent.Close()
-	unlock(parent, filepath.Base(dir))
-	var patience time.Duration
-	// A virus scanner, or a process that is just ending, may still hold a file.
+	name := filepath.Base(dir)
+	makeWritable(parent, name)
+
+	// On Windows, a file cannot be removed while a virus scanner, or a process that is just ending, has it open.
+	var retryFor time.Duration
 	if runtime.GOOS == "windows" {
-		patience = 5 * time.Second
+		retryFor = 5 * time.Second
 	}
-	poll(patience, func() bool {
-		err = parent.RemoveAll(filepath.Base(dir))
+	poll(retryFor, func() bool {
+		err = parent.RemoveAll(name)
 		return err == nil
 	})
 	return err
 }
 
-// unlock makes a folder and those below it writable. What it cannot do, the removal reports.
-func unlock(parent *os.Root, name string) {
-	if info, err := parent.Lstat(name); err != nil || !info.IsDir() {
+// makeWritable makes a folder and the folders below it writable. It ignores errors, since the removal that follows
+// reports what is still in its way.
+func makeWritable(parent *os.Root, name string) {
+	info, err := parent.Lstat(name)
+	if err != nil || !info.IsDir() {
 		return
 	}
 	_ = parent.Chmod(name, 0o700)
+
 	root, err := parent.OpenRoot(name)
 	if err != nil {
 		return
@@ -49,7 +55,8 @@ func unlock(parent *os.Root, name string) {
 	}
 	children, _ := folder.Readdirnames(-1)
 	folder.Close()
+
 	for _, child := range children {
-		unlock(root, child)
+		makeWritable(root, child)
 	}
 }

@@ -4,9 +4,10 @@ package proctree
 
 import "syscall"
 
+// exitCode returns the code that a shell would report for a process that has ended.
 func exitCode(status syscall.WaitStatus) int {
 	if status.Signaled() {
-		return 128 + int(status.Signal())
+		return signalCodeBase + int(status.Signal())
 	}
 	return status.ExitStatus()
 }

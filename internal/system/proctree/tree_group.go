@@ -8,21 +8,23 @@ import (
 	"syscall"
 )
 
-// tree is a process group. A process that starts another group leaves it.
+// tree is the process group of a command. A process that starts another group leaves the tree.
 type tree struct {
 	group int
 	// exited gets the exit code of the first process.
 	exited chan int
-	// watcher kills the group if this process dies, which closes the watcher's input.
+	// watcher is a shell that kills the group if this process dies.
 	watcher *exec.Cmd
 }
 
-func start(cmd *exec.Cmd) (*tree, error) {
-	// It has no terminal to ask at, and leads a group of its own.
+// startTree starts a command as the first process of a tree. The caller closes the tree.
+func startTree(cmd *exec.Cmd) (*tree, error) {
+	// In a session of its own, the command has no terminal to prompt at, and leads a process group of its own.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
-		return nil, &StartError{err}
+		return nil, &StartError{Err: err}
 	}
+
 	t := &tree{group: cmd.Process.Pid, exited: make(chan int, 1)}
 	go func() {
 		code := killedCode
@@ -32,21 +34,28 @@ func start(cmd *exec.Cmd) (*tree, error) {
 		}
 		t.exited <- code
 	}()
-	t.watcher = exec.Command("/bin/sh", "-c", `read -r line; kill -s KILL -- "-$0"`, strconv.Itoa(t.group))
-	t.watcher.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	_, err := t.watcher.StdinPipe()
-	if err == nil {
-		err = t.watcher.Start()
-	}
-	if err != nil {
+
+	if err := t.startWatcher(); err != nil {
 		t.killAll()
 		return nil, err
 	}
 	return t, nil
 }
 
-// empty takes any error for a yes, as macOS answers EPERM for a group of zombies.
-func (t *tree) empty() bool { return syscall.Kill(-t.group, 0) != nil }
+// startWatcher starts a shell that waits for the end of its input, and then kills the group. Only this process holds
+// the other end of that pipe, so the input ends when this process dies.
+func (t *tree) startWatcher() error {
+	t.watcher = exec.Command("/bin/sh", "-c", `read -r line; kill -s KILL -- "-$0"`, strconv.Itoa(t.group))
+	t.watcher.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if _, err := t.watcher.StdinPipe(); err != nil {
+		return err
+	}
+	return t.watcher.Start()
+}
+
+// isEmpty reports whether no process of the group is alive. Any error counts as an empty group, since macOS answers
+// EPERM for a group of zombies.
+func (t *tree) isEmpty() bool { return syscall.Kill(-t.group, 0) != nil }
 
 func (t *tree) terminate() { _ = syscall.Kill(-t.group, syscall.SIGTERM) }
 func (t *tree) kill()      { _ = syscall.Kill(-t.group, syscall.SIGKILL) }

@@ -14,62 +14,74 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tree is all descendants of this process. As their subreaper it adopts each
-// orphan, so neither setsid nor a double fork leads out.
+// tree is all descendants of this process. As their subreaper, this process adopts each orphan, so neither setsid nor
+// a double fork takes a process out of the tree.
 type tree struct {
 	first *os.Process
 	// exited gets the exit code of the first process.
-	exited  chan int
-	changed chan os.Signal
-	reaper  sync.WaitGroup
+	exited chan int
+	// childSignals gets SIGCHLD, on which the goroutine in reaper reaps the children that have ended.
+	childSignals chan os.Signal
+	reaper       sync.WaitGroup
 
-	mu     sync.Mutex
-	reaped bool
+	mu sync.Mutex
+	// firstReaped is true once the first process is reaped. Its ID may then go to another descendant.
+	firstReaped bool
 }
 
-// alive is locked for good by a process that has lost its guard. It must start
-// nothing more, and not report what it kills as a command's own end.
-var alive sync.Mutex
+// lifecycle is held while a tree starts or closes. A worker that has lost its guard locks it for good, since it must
+// start nothing more, and Run must not return and report a killed command as one that has ended by itself.
+var lifecycle sync.Mutex
 
-func start(cmd *exec.Cmd) (*tree, error) {
-	alive.Lock()
-	defer alive.Unlock()
+// startTree starts a command as the first process of a tree. The caller closes the tree.
+func startTree(cmd *exec.Cmd) (*tree, error) {
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot become a subreaper: %w", err)
 	}
+
+	// In a session of its own, the command has no terminal to prompt at, and its `kill 0` does not reach the caller.
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	// It has no terminal to ask at, and its `kill 0` does not reach the caller.
 	cmd.SysProcAttr.Setsid = true
-	t := &tree{exited: make(chan int, 1), changed: make(chan os.Signal, 1)}
-	signal.Notify(t.changed, syscall.SIGCHLD)
+
+	t := &tree{exited: make(chan int, 1), childSignals: make(chan os.Signal, 1)}
+	signal.Notify(t.childSignals, syscall.SIGCHLD)
 	if err := cmd.Start(); err != nil {
-		signal.Stop(t.changed)
-		return nil, &StartError{err}
+		signal.Stop(t.childSignals)
+		return nil, &StartError{Err: err}
 	}
 	t.first = cmd.Process
-	// A script that waits for a daemon to go would take its zombie for alive.
+
+	// Orphans are reaped at once, as a script that waits for a daemon to exit would take its zombie for alive.
 	t.reaper.Go(func() {
-		for range t.changed {
-			t.empty()
+		for range t.childSignals {
+			t.reap()
 		}
 	})
 	return t, nil
 }
 
-// empty reaps what has ended. A subreaper without children has no descendants.
-func (t *tree) empty() bool {
+// isEmpty reports whether no descendant is alive. A subreaper without children has no descendants.
+func (t *tree) isEmpty() bool { return t.reap() }
+
+// reap reaps each child that has ended, and reports whether no child is left.
+func (t *tree) reap() (noChildren bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for {
 		var status syscall.WaitStatus
-		switch pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil); {
-		case errors.Is(err, syscall.EINTR):
-		case pid <= 0:
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if pid <= 0 {
 			return errors.Is(err, syscall.ECHILD)
-		case pid == t.first.Pid && !t.reaped:
-			t.reaped = true
+		}
+		if pid == t.first.Pid && !t.firstReaped {
+			t.firstReaped = true
 			t.exited <- exitCode(status)
 		}
 	}
@@ -79,52 +91,79 @@ func (t *tree) terminate() { signalDescendants(syscall.SIGTERM) }
 func (t *tree) kill()      { signalDescendants(syscall.SIGKILL) }
 
 func (t *tree) close() {
-	alive.Lock()
-	defer alive.Unlock()
-	signal.Stop(t.changed)
-	close(t.changed)
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	signal.Stop(t.childSignals)
+	close(t.childSignals)
 	t.reaper.Wait()
 	_ = t.first.Release()
 }
 
-// identity tells a process from a later one with the same id.
+// identity tells a process from a later process with the same ID.
 type identity struct {
-	pid     int
-	started string
+	pid       int
+	startTime string
 }
 
+// signalDescendants sends a signal to each descendant of this process, to parents before their children.
 func signalDescendants(sig syscall.Signal) {
+	children := childrenByParent()
+	queue := children[os.Getpid()]
+	for len(queue) > 0 {
+		next := queue[0]
+		queue = append(queue[1:], children[next.pid]...)
+		// IDs can be reused while /proc is read, so the map may hold a cycle.
+		delete(children, next.pid)
+		next.signal(sig)
+	}
+}
+
+// childrenByParent lists all processes of the machine, by the ID of their parent.
+func childrenByParent() map[int][]identity {
 	children := map[int][]identity{}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if id, parent, found := inspect(pid); found {
-				children[parent] = append(children[parent], id)
-			}
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		if id, parent, found := readStat(pid); found {
+			children[parent] = append(children[parent], id)
 		}
 	}
-	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
-		id := queue[0]
-		queue = append(queue, children[id.pid]...)
-		delete(children, id.pid)
-		// The handle stays with one process, so the id cannot change hands after the check.
-		if process, err := os.FindProcess(id.pid); err == nil {
-			if now, _, _ := inspect(id.pid); now == id {
-				_ = process.Signal(sig)
-			}
-			_ = process.Release()
-		}
-	}
+	return children
 }
 
-func inspect(pid int) (id identity, parent int, found bool) {
-	const parentField, startedField = 1, 19
+// signal sends a signal to the process, unless another process has got its ID meanwhile.
+func (id identity) signal(sig syscall.Signal) {
+	// The handle is bound to one process, so the signal cannot reach another that gets the ID after the check.
+	process, err := os.FindProcess(id.pid)
+	if err != nil {
+		return
+	}
+	if current, _, _ := readStat(id.pid); current == id {
+		_ = process.Signal(sig)
+	}
+	_ = process.Release()
+}
+
+// readStat reads the identity of a process, and the ID of its parent, from /proc.
+func readStat(pid int) (id identity, parent int, found bool) {
+	// These are indexes among the fields that follow the program's name.
+	const (
+		parentField    = 1
+		startTimeField = 19
+	)
 	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The fields follow the program's name, which may hold anything.
+	if err != nil {
+		return identity{}, 0, false
+	}
+
+	// The program's name stands in parentheses, and may itself hold spaces and parentheses.
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if err != nil || len(fields) <= startedField {
-		return id, 0, false
+	if len(fields) <= startTimeField {
+		return identity{}, 0, false
 	}
 	parent, err = strconv.Atoi(string(fields[parentField]))
-	return identity{pid, string(fields[startedField])}, parent, err == nil
+	return identity{pid: pid, startTime: string(fields[startTimeField])}, parent, err == nil
 }
