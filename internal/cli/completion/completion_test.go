@@ -9,11 +9,8 @@ import (
 
 var root = &cli.Command{
 	Flags: []cli.Flag{
-		&cli.StringFlag{Name: "directory", Aliases: []string{"C"}, Usage: "look in `DIR`"}, &cli.StringFlag{
-			Name:    "file",
-			Aliases: []string{"f"},
-			Usage:   "read `FILE`",
-		},
+		&cli.StringFlag{Name: "directory", Aliases: []string{"C"}, Usage: "look in `DIR`"},
+		&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read `FILE`"},
 		&cli.BoolFlag{Name: "version", Local: true},
 	},
 	Commands: []*cli.Command{
@@ -25,6 +22,7 @@ var root = &cli.Command{
 	},
 }
 
+// jobs returns awkward job names or, if -C or -f has a value, one name that shows those values.
 func jobs(dir, file string) []string {
 	if dir+file != "" {
 		return []string{dir + "+" + file}
@@ -53,22 +51,27 @@ func TestAnswerBash(t *testing.T) {
 		"ingot completion |z":          "words zsh",
 	} {
 		head, tail, _ := strings.Cut(line, "|")
-		if got := strings.ReplaceAll(AnswerBash(root, head+tail, tail, jobs), "\n", " "); got != want {
+		got := strings.ReplaceAll(AnswerBash(root, head+tail, tail, jobs), "\n", " ")
+		if got != want {
 			t.Errorf("%s gives %s, want %s", line, got, want)
 		}
 	}
 }
 
-// FuzzAnswerBash holds that a name, once inserted, is read back as that name.
+// FuzzAnswerBash checks that no line causes a panic, and that a job name, once inserted, is read back as that name.
 func FuzzAnswerBash(f *testing.F) {
 	f.Add(`ingot run "b\`, "a[$(b) 'c' \"d\" \\]")
 	f.Fuzz(func(t *testing.T, line, name string) {
 		AnswerBash(root, line, name, jobs)
-		for _, open := range []string{"", `'`, `"`} {
-			_, inserted, found := strings.Cut(AnswerBash(root, "ingot run "+open, "",
-				func(string, string) []string { return []string{name} }), "\n")
-			if _, got, _ := split("ingot run " + open + inserted); found && got != string([]rune(name)) {
-				t.Errorf("%q is inserted as %s%s", name, open, inserted)
+
+		onlyName := func(string, string) []string { return []string{name} }
+		for _, openQuote := range []string{"", `'`, `"`} {
+			start := "ingot run " + openQuote
+			_, inserted, offered := strings.Cut(AnswerBash(root, start, "", onlyName), "\n")
+			_, readBack, _ := splitLine(start + inserted)
+			// The conversion to runes replaces invalid UTF-8, as the quoting does.
+			if offered && readBack != string([]rune(name)) {
+				t.Errorf("%q is inserted as %s%s", name, openQuote, inserted)
 			}
 		}
 	})

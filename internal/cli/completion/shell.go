@@ -16,66 +16,88 @@ const Command = "__complete"
 //go:embed ingot.*
 var scripts embed.FS
 
-// Script returns a shell's script, if there is one.
+// Script returns the completion script for a shell, if there is one.
 func Script(shell string) (script []byte, found bool) {
 	script, err := scripts.ReadFile("ingot." + shell)
 	return script, err == nil
 }
 
-// Answer is for zsh and fish, which filter and quote by themselves. The line ends at the cursor.
-// The answer's first line is its kind, and each other is a word, with its meaning behind a tab.
+// Answer completes a line, which ends at the cursor, for zsh and fish. These shells filter and quote the choices by
+// themselves. The answer's first line is its kind. Each other line is a word, with its description behind a tab.
 func Answer(root *cli.Command, line string, jobs Jobs) string {
-	finished, unfinished, _ := split(line)
-	kind, choices := read(root, finished).next(unfinished, jobs)
-	lines := []string{string(kind)}
-	for _, c := range choices {
-		lines = append(lines, strings.TrimSuffix(c.word+"\t"+c.meaning, "\t"))
+	finished, unfinished, _ := splitLine(line)
+	kind, choices := parse(root, finished).complete(unfinished, jobs)
+
+	answer := []string{string(kind)}
+	for _, choice := range choices {
+		answer = append(answer, strings.TrimSuffix(choice.word+"\t"+choice.description, "\t"))
 	}
-	return strings.Join(lines, "\n")
+	return strings.Join(answer, "\n")
 }
 
-// AnswerBash has what bash is to insert, as it is, in the place of the line's tail.
-// That is less than a word after a colon, an equals sign or an open quote.
+// AnswerBash completes a line, which ends at the cursor, for bash. The answer's first line is its kind. Each other
+// line is a text that bash inserts as it is, in the place of tail. The tail is the end of the line that bash regards as
+// the current word. After a colon, an equals sign or an open quote, it is less than the whole word.
 func AnswerBash(root *cli.Command, line, tail string, jobs Jobs) string {
-	finished, unfinished, open := split(line)
-	_, kept, _ := split(strings.TrimSuffix(line, tail))
-	kind, choices := read(root, finished).next(unfinished, jobs)
-	flag := ""
+	finished, unfinished, openQuote := splitLine(line)
+	_, beforeTail, _ := splitLine(strings.TrimSuffix(line, tail))
+	kind, choices := parse(root, finished).complete(unfinished, jobs)
+
+	// In a word such as "--flag=value", the choices stand only for the value.
+	flagPrefix := ""
 	if strings.HasPrefix(unfinished, "-") {
-		flag = unfinished[:strings.IndexByte(unfinished, '=')+1]
+		flagPrefix = unfinished[:strings.IndexByte(unfinished, '=')+1]
 	}
-	lines := []string{string(kind)}
-	for _, c := range choices {
-		if word := flag + c.word; strings.HasPrefix(word, unfinished) {
-			lines = append(lines, quote(strings.TrimPrefix(word, kept), open))
+
+	answer := []string{string(kind)}
+	for _, choice := range choices {
+		word := flagPrefix + choice.word
+		if strings.HasPrefix(word, unfinished) {
+			answer = append(answer, quoteForBash(strings.TrimPrefix(word, beforeTail), openQuote))
 		}
 	}
-	return strings.Join(lines, "\n")
+	return strings.Join(answer, "\n")
 }
 
-// split returns the words after the program's name, and the quote that is still open, if any.
-func split(line string) (finished []string, unfinished, open string) {
-	// The mark makes a word of nothing, and is what a last backslash escapes.
-	const mark = "x"
-	for _, open := range []string{"", `'`, `"`} {
-		if all, err := shlex.Split(line + mark + open); err == nil && len(all) > 1 {
-			return slices.Clip(all[1 : len(all)-1]), strings.TrimSuffix(all[len(all)-1], mark), open
+// splitLine returns the words after the program's name, and the quote that is still open at the end, if any.
+func splitLine(line string) (finished []string, unfinished, openQuote string) {
+	// The sentinel ensures that there is a last word even after a space, and that a last backslash has something to
+	// escape.
+	const sentinel = "x"
+	// The open quote is the one with which the line can be closed.
+	for _, quote := range []string{"", `'`, `"`} {
+		words, err := shlex.Split(line + sentinel + quote)
+		if err != nil || len(words) < 2 {
+			continue
 		}
+		last := len(words) - 1
+		return slices.Clip(words[1:last]), strings.TrimSuffix(words[last], sentinel), quote
 	}
 	return nil, "", ""
 }
 
-// quote makes text plain for bash. Within an open quote, it leaves that for each special character.
-func quote(text, open string) string {
+// quoteForBash escapes each character of a text that is special to bash. Inside an open quote, it closes the quote
+// before such a character, and opens it again afterwards.
+func quoteForBash(text, openQuote string) string {
 	var quoted strings.Builder
 	for _, r := range text {
-		plain := r > unicode.MaxASCII ||
-			unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_.:-/=,+@%", r)
-		if plain || open == `'` && r != '\'' || open == `"` && !strings.ContainsRune("\"$`\\!", r) {
-			quoted.WriteRune(r)
+		if isSpecial(r, openQuote) {
+			quoted.WriteString(openQuote + `\` + string(r) + openQuote)
 		} else {
-			quoted.WriteString(open + `\` + string(r) + open)
+			quoted.WriteRune(r)
 		}
 	}
 	return quoted.String()
+}
+
+// isSpecial reports whether bash may give a character a meaning, inside a quote or outside of any.
+func isSpecial(r rune, openQuote string) bool {
+	switch openQuote {
+	case `'`:
+		return r == '\''
+	case `"`:
+		return strings.ContainsRune("\"$`\\!", r)
+	}
+	isPlain := r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r)
+	return !isPlain && !strings.ContainsRune("_.:-/=,+@%", r)
 }

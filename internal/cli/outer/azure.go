@@ -11,30 +11,36 @@ func azureWorkspace(env Env) (string, bool) {
 
 func readAzure(env Env) Build {
 	reason := env("BUILD_REASON")
-	events := map[string]Event{
-		"IndividualCI":   Push,
-		"BatchedCI":      Push,
-		"Schedule":       Schedule,
-		"ScheduleForced": Schedule,
+	build := Build{
+		System:      Azure,
+		ID:          env("BUILD_BUILDID") + " " + env("SYSTEM_JOBID") + " " + env("SYSTEM_JOBATTEMPT"),
+		Commit:      env("BUILD_SOURCEVERSION"),
+		Event:       azureEvent(reason),
+		Schedule:    env("BUILD_CRONSCHEDULE_DISPLAYNAME"),
+		summaryPath: env("AGENT_TEMPDIRECTORY"),
 	}
-	b := Build{
-		System:   Azure,
-		ID:       env("BUILD_BUILDID") + " " + env("SYSTEM_JOBID") + " " + env("SYSTEM_JOBATTEMPT"),
-		Commit:   env("BUILD_SOURCEVERSION"),
-		Event:    cmp.Or(events[reason], Manual),
-		Schedule: env("BUILD_CRONSCHEDULE_DISPLAYNAME"),
-		summary:  env("AGENT_TEMPDIRECTORY"),
-	}
-	pull := func(name string) string { return env("SYSTEM_PULLREQUEST_" + name) }
-	b.setRef(env("BUILD_SOURCEBRANCH"))
-	if reason == "PullRequest" || pull("PULLREQUESTID") != "" {
-		b.Pull = &Pull{
-			// For a repository on GitHub, the id is not the number.
-			Number: number(cmp.Or(pull("PULLREQUESTNUMBER"), pull("PULLREQUESTID"))),
-			Fork:   !strings.EqualFold(pull("ISFORK"), "false"),
-			Target: strings.TrimPrefix(pull("TARGETBRANCH"), "refs/heads/"),
-			Head:   pull("SOURCECOMMITID"),
+	build.setRef(env("BUILD_SOURCEBRANCH"))
+
+	pullID := env("SYSTEM_PULLREQUEST_PULLREQUESTID")
+	if reason == "PullRequest" || pullID != "" {
+		// For a repository on GitHub, the ID differs from the number, which has a variable of its own.
+		number := env("SYSTEM_PULLREQUEST_PULLREQUESTNUMBER")
+		build.Pull = &Pull{
+			Number: parseNumber(cmp.Or(number, pullID)),
+			Fork:   !strings.EqualFold(env("SYSTEM_PULLREQUEST_ISFORK"), "false"),
+			Target: strings.TrimPrefix(env("SYSTEM_PULLREQUEST_TARGETBRANCH"), "refs/heads/"),
+			Head:   env("SYSTEM_PULLREQUEST_SOURCECOMMITID"),
 		}
 	}
-	return b
+	return build
+}
+
+func azureEvent(reason string) Event {
+	switch reason {
+	case "IndividualCI", "BatchedCI":
+		return Push
+	case "Schedule", "ScheduleForced":
+		return Schedule
+	}
+	return Manual
 }

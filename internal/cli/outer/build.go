@@ -1,5 +1,5 @@
-// Package outer knows the CI systems that Ingot can run inside: what their variables
-// say of a build, and which text in a log they take for a command.
+// Package outer knows the CI systems that Ingot can run inside. It reads a build from a system's variables, writes
+// the system's log commands, and keeps all other output from being taken for such commands.
 package outer
 
 import (
@@ -19,10 +19,10 @@ const (
 	Jenkins System = "Jenkins"
 )
 
-// Event is what started a build, as a pipeline's `event.name` has it.
+// Event is what started a build. Its values are those of `event.name` in a pipeline.
 type Event string
 
-// The events. Manual stands for all that is none of the others.
+// The events. Manual stands for every event that has no name of its own here.
 const (
 	Push        Event = "push"
 	Tag         Event = "tag"
@@ -37,41 +37,49 @@ type Env func(name string) string
 // Build is one job of an outer system.
 type Build struct {
 	System System
-	// ID tells the job from earlier ones in the same folder.
+	// ID tells the job from earlier jobs in the same workspace.
 	ID string
-	// Workspace is the folder that the system checks out into. It has no links in it.
+	// Workspace is the folder that the system checks out into, with symbolic links resolved.
 	Workspace string
-	// Commit is what the system checks out unless it is told otherwise. It may be unknown.
-	Commit                string
-	Event                 Event
-	Branch, Tag, Schedule string
-	// Before is what the branch held before a push. It is empty for a new one.
+	// Commit is the commit that the system checks out by default. It is empty if the system does not name it.
+	Commit string
+	Event  Event
+	Branch string
+	Tag    string
+	// Schedule is the name of the schedule that started the build, if any.
+	Schedule string
+	// Before is the commit that the branch held before a push. It is empty for a new branch.
 	Before string
 	// Pull is set exactly if the event is PullRequest.
 	Pull *Pull
-	// summary is the file of GitHub's summary, or the folder for Azure's.
-	summary string
+	// summaryPath is the file of GitHub's summary, or the folder for Azure's. It is empty for other systems.
+	summaryPath string
 }
 
 // Pull is a pull request, or anything else that may run the code of one.
 type Pull struct {
 	Number int
-	// Fork is also true where the system does not say.
+	// Fork is true if the code comes from another repository, and also where the system does not say.
 	Fork bool
-	// Target is the branch that it would be merged into, and Base a commit of that, if known.
-	Target, Base string
-	// Head is its last commit, if known.
+	// Target is the branch that the pull request would be merged into.
+	Target string
+	// Base is a commit of the Target, if one is known.
+	Base string
+	// Head is the last commit of the pull request, if it is known.
 	Head string
-	// Indirect is true where the build's Commit does not have its changes.
+	// Indirect is true where the build's Commit does not have the changes of the pull request.
 	Indirect bool
 }
 
+// systems lists how each system is recognized and read.
 var systems = []struct {
-	// workspace returns false outside the system.
-	workspace func(Env) (string, bool)
+	// workspace returns the system's checkout folder, and whether this process runs inside the system.
+	workspace func(Env) (dir string, inside bool)
 	read      func(Env) Build
 }{
-	{githubWorkspace, readGitHub}, {gitlabWorkspace, readGitLab}, {azureWorkspace, readAzure},
+	{githubWorkspace, readGitHub},
+	{gitlabWorkspace, readGitLab},
+	{azureWorkspace, readAzure},
 	{jenkinsWorkspace, readJenkins},
 }
 
@@ -85,7 +93,7 @@ func Present(env Env) bool {
 	return false
 }
 
-// Find returns the build whose workspace holds a folder, or nil. The folder has no links in it.
+// Find returns the build whose workspace holds a folder, or nil. The caller has resolved the folder's symbolic links.
 func Find(env Env, dir string) *Build {
 	for _, system := range systems {
 		workspace, inside := system.workspace(env)
@@ -93,43 +101,59 @@ func Find(env Env, dir string) *Build {
 			continue
 		}
 		workspace, err := filepath.EvalSymlinks(workspace)
-		if below, relErr := filepath.Rel(workspace, dir); err != nil || relErr != nil || !filepath.IsLocal(below) {
+		if err != nil || !contains(workspace, dir) {
 			continue
 		}
-		b := system.read(env)
-		b.Workspace = workspace
-		b.settle()
-		return &b
+
+		build := system.read(env)
+		build.Workspace = workspace
+		build.readMergeQueue()
+		build.normalize()
+		return &build
 	}
 	return nil
 }
 
-// setRef takes the full name of a ref.
+// contains reports whether dir is the workspace or lies below it.
+func contains(workspace, dir string) bool {
+	relative, err := filepath.Rel(workspace, dir)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// setRef sets the branch, tag or pull request from the full name of a ref.
 func (b *Build) setRef(ref string) {
 	if name, ok := strings.CutPrefix(ref, "refs/heads/"); ok {
 		b.Branch = name
 	} else if name, ok := strings.CutPrefix(ref, "refs/tags/"); ok {
 		b.Tag = name
 	} else if strings.HasPrefix(ref, "refs/pull/") || strings.HasPrefix(ref, "refs/merge-requests/") {
-		b.Pull = &Pull{Number: number(strings.Split(ref, "/")[2]), Fork: true}
+		// The ref does not say where the code comes from, so it counts as a fork's.
+		b.Pull = &Pull{Number: parseNumber(strings.Split(ref, "/")[2]), Fork: true}
 	}
 }
 
-// queuePrefix, then TARGET/pr-NUMBER-COMMIT, names a branch of GitHub's merge queue, which any system may build.
+// queuePrefix starts the name of a branch of GitHub's merge queue, which any system may build. The rest of the name
+// is TARGET/pr-NUMBER-COMMIT.
 const queuePrefix = "gh-readonly-queue/"
 
-// settle applies what holds for all systems.
-func (b *Build) settle() {
-	if queued, ok := strings.CutPrefix(b.Branch, queuePrefix); ok {
-		if b.Pull == nil {
-			b.Pull = &Pull{}
-		}
-		if i := strings.LastIndex(queued, "/pr-"); i >= 0 {
-			digits, _, _ := strings.Cut(queued[i+len("/pr-"):], "-")
-			b.Pull.Target = queued[:i]
-			b.Pull.Number = number(digits)
-		}
+// readMergeQueue makes the build of a merge queue's branch the build of a pull request.
+func (b *Build) readMergeQueue() {
+	queued, isQueued := strings.CutPrefix(b.Branch, queuePrefix)
+	if !isQueued {
+		return
 	}
+	if b.Pull == nil {
+		b.Pull = &Pull{}
+	}
+	if i := strings.LastIndex(queued, "/pr-"); i >= 0 {
+		digits, _, _ := strings.Cut(queued[i+len("/pr-"):], "-")
+		b.Pull.Target = queued[:i]
+		b.Pull.Number = parseNumber(digits)
+	}
+}
+
+// normalize decides the event in the same way for all systems, and clears the fields that do not belong to it.
+func (b *Build) normalize() {
 	switch {
 	case b.Pull != nil:
 		b.Event = PullRequest
@@ -138,18 +162,31 @@ func (b *Build) settle() {
 	case b.Event == Push && b.Tag != "":
 		b.Event = Tag
 	}
+
 	if b.Tag != "" {
 		b.Branch = ""
 	}
 	if b.Event != Schedule {
 		b.Schedule = ""
 	}
+	// For a new branch, systems give a commit ID of zeros.
 	if b.Event != Push || strings.Trim(b.Before, "0") == "" {
 		b.Before = ""
 	}
 }
 
-// FetchFix says how a system is made to fetch the history.
+// eventNamed returns the event for a name that GitHub or GitLab gives it.
+func eventNamed(name string) Event {
+	switch name {
+	case "push":
+		return Push
+	case "schedule":
+		return Schedule
+	}
+	return Manual
+}
+
+// FetchFix tells the user how to make the system fetch the whole history of the repository.
 func (s System) FetchFix() string {
 	switch s {
 	case GitHub:
@@ -164,11 +201,11 @@ func (s System) FetchFix() string {
 
 func isTrue(value string) bool { return strings.EqualFold(value, "true") }
 
-// number is 0 for what is none.
-func number(text string) int {
-	n, _ := strconv.Atoi(text)
-	return max(n, 0)
+// parseNumber returns the number of a pull request, or 0 if the text is no such number.
+func parseNumber(text string) int {
+	number, _ := strconv.Atoi(text)
+	return max(number, 0)
 }
 
-// differ reports whether two names of a repository are not known to be the same.
-func differ(a, b string) bool { return a == "" || a != b }
+// mayBeFork reports whether the repository that code comes from is unknown, or differs from the one it goes to.
+func mayBeFork(source, target string) bool { return source == "" || source != target }

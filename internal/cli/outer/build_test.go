@@ -8,16 +8,23 @@ import (
 	"testing"
 )
 
+// These are the variables of each system. The first three end with the variable that names the event.
 const (
-	github  = "GITHUB_ACTIONS=true GITHUB_WORKSPACE=@ GITHUB_REPOSITORY=team/shop GITHUB_REF=refs/heads/main GITHUB_EVENT_NAME="
+	github = "GITHUB_ACTIONS=true GITHUB_WORKSPACE=@ GITHUB_REPOSITORY=team/shop GITHUB_REF=refs/heads/main " +
+		"GITHUB_EVENT_NAME="
 	gitlab  = "GITLAB_CI=true CI_PROJECT_DIR=@ CI_PIPELINE_SOURCE="
 	azure   = "TF_BUILD=True BUILD_SOURCESDIRECTORY=@ SYSTEM_PULLREQUEST_ISFORK=False BUILD_REASON="
 	jenkins = "BUILD_TAG=jenkins-shop-1 WORKSPACE=@ "
+)
+
+// These are repositories, as GitHub's payloads name them.
+const (
 	own     = `{"full_name": "team/shop"}`
 	foreign = `{"full_name": "stranger/shop"}`
 )
 
-// environment has a workspace in the place of each "@".
+// environment makes a workspace with GitHub's payload in it. It returns the variables, in which the workspace has
+// replaced each "@".
 func environment(t *testing.T, variables, payload string) (env Env, workspace string) {
 	workspace, _ = filepath.EvalSymlinks(t.TempDir())
 	values := map[string]string{"GITHUB_EVENT_PATH": filepath.Join(workspace, "event.json")}
@@ -38,6 +45,21 @@ func pullFrom(repository string) string {
 
 func runOf(event, repository string) string {
 	return fmt.Sprintf(`{"workflow_run": {"event": %q, "head_sha": "h", "head_repository": %s}}`, event, repository)
+}
+
+// describe returns a build as "EVENT BRANCH SCHEDULE #TAG since BEFORE {PULL}", without the parts that are empty.
+func describe(build *Build) string {
+	text := fmt.Sprintf("%s %s %s", build.Event, build.Branch, build.Schedule)
+	if build.Tag != "" {
+		text += " #" + build.Tag
+	}
+	if build.Before != "" {
+		text += " since " + build.Before
+	}
+	if build.Pull != nil {
+		text += fmt.Sprint(" ", *build.Pull)
+	}
+	return strings.Join(strings.Fields(text), " ")
 }
 
 func TestFind(t *testing.T) {
@@ -77,10 +99,14 @@ func TestFind(t *testing.T) {
 		},
 		{gitlab + "web CI_COMMIT_TAG=v1", "", "manual #v1"},
 		{
-			gitlab + "parent_pipeline CI_MERGE_REQUEST_IID=7 CI_MERGE_REQUEST_PROJECT_ID=1 CI_MERGE_REQUEST_SOURCE_PROJECT_ID=1 CI_MERGE_REQUEST_DIFF_BASE_SHA=b", "", "pull_request {7 false b false}",
+			gitlab + "parent_pipeline CI_MERGE_REQUEST_IID=7 CI_MERGE_REQUEST_PROJECT_ID=1 " +
+				"CI_MERGE_REQUEST_SOURCE_PROJECT_ID=1 CI_MERGE_REQUEST_DIFF_BASE_SHA=b",
+			"", "pull_request {7 false b false}",
 		},
 		{
-			gitlab + "merge_request_event CI_MERGE_REQUEST_PROJECT_ID=1 CI_MERGE_REQUEST_SOURCE_PROJECT_ID=2 CI_MERGE_REQUEST_DIFF_BASE_SHA=b CI_MERGE_REQUEST_TARGET_BRANCH_SHA=t", "", "pull_request {0 true t false}",
+			gitlab + "merge_request_event CI_MERGE_REQUEST_PROJECT_ID=1 CI_MERGE_REQUEST_SOURCE_PROJECT_ID=2 " +
+				"CI_MERGE_REQUEST_DIFF_BASE_SHA=b CI_MERGE_REQUEST_TARGET_BRANCH_SHA=t",
+			"", "pull_request {0 true t false}",
 		},
 		{
 			gitlab + "external_pull_request_event CI_COMMIT_BRANCH=main CI_EXTERNAL_PULL_REQUEST_IID=7", "",
@@ -91,7 +117,9 @@ func TestFind(t *testing.T) {
 		{azure + "IndividualCI BUILD_SOURCEBRANCH=refs/tags/v1", "", "tag #v1"},
 		{azure + "Manual BUILD_SOURCEBRANCH=refs/pull/7/merge", "", "pull_request {7 true false}"},
 		{
-			azure + "PullRequest SYSTEM_PULLREQUEST_PULLREQUESTID=99 SYSTEM_PULLREQUEST_PULLREQUESTNUMBER=7 SYSTEM_PULLREQUEST_TARGETBRANCH=refs/heads/main", "", "pull_request {7 false main false}",
+			azure + "PullRequest SYSTEM_PULLREQUEST_PULLREQUESTID=99 SYSTEM_PULLREQUEST_PULLREQUESTNUMBER=7 " +
+				"SYSTEM_PULLREQUEST_TARGETBRANCH=refs/heads/main",
+			"", "pull_request {7 false main false}",
 		},
 		{
 			azure + "PullRequest SYSTEM_PULLREQUEST_PULLREQUESTID=7 SYSTEM_PULLREQUEST_ISFORK=True", "",
@@ -106,18 +134,7 @@ func TestFind(t *testing.T) {
 		{jenkins + "GIT_BRANCH=main ghprbPullId=7", "", "pull_request {7 true false}"},
 	} {
 		env, workspace := environment(t, c.variables, c.payload)
-		b := Find(env, filepath.Join(workspace, "project"))
-		got := fmt.Sprintf("%s %s %s", b.Event, b.Branch, b.Schedule)
-		if b.Tag != "" {
-			got += " #" + b.Tag
-		}
-		if b.Before != "" {
-			got += " since " + b.Before
-		}
-		if b.Pull != nil {
-			got += fmt.Sprint(" ", *b.Pull)
-		}
-		got = strings.Join(strings.Fields(got), " ")
+		got := describe(Find(env, filepath.Join(workspace, "project")))
 		if got != c.want {
 			t.Errorf("%s %s:\n got %s\nwant %s", c.variables, c.payload, got, c.want)
 		}
@@ -130,17 +147,24 @@ func TestFind(t *testing.T) {
 	}
 }
 
+// FuzzGitHubPayload checks that no payload or ref makes a pull request count as a branch or a tag, and that a pull
+// request counts as a fork's unless the payload names its repository.
 func FuzzGitHubPayload(f *testing.F) {
 	f.Add(pullFrom(own), "refs/pull/7/merge")
 	f.Add(runOf("pull_request", foreign), "refs/heads/gh-readonly-queue/pr-")
 	f.Fuzz(func(t *testing.T, payload, ref string) {
 		env, workspace := environment(t, github+"pull_request_target", payload)
-		b := Find(func(name string) string {
-			return map[bool]string{true: ref, false: env(name)}[name == "GITHUB_REF"]
-		}, workspace)
-		if b.Event != PullRequest || b.Branch+b.Tag != "" ||
-			!b.Pull.Fork && !strings.Contains(strings.ToLower(payload), "name") && !strings.Contains(payload, `\u`) {
-			t.Errorf("got %+v, %+v", b, b.Pull)
+		envWithRef := func(name string) string {
+			if name == "GITHUB_REF" {
+				return ref
+			}
+			return env(name)
+		}
+		build := Find(envWithRef, workspace)
+
+		mayNameRepository := strings.Contains(strings.ToLower(payload), "name") || strings.Contains(payload, `\u`)
+		if build.Event != PullRequest || build.Branch+build.Tag != "" || !build.Pull.Fork && !mayNameRepository {
+			t.Errorf("got %+v, %+v", build, build.Pull)
 		}
 	})
 }

@@ -38,7 +38,7 @@ type githubPull struct {
 	}
 }
 
-// githubRun is another run or check, which this workflow follows.
+// githubRun is the workflow run or check whose event has started this workflow.
 type githubRun struct {
 	Event          string
 	HeadSHA        string           `json:"head_sha"`
@@ -52,43 +52,56 @@ func githubWorkspace(env Env) (string, bool) {
 }
 
 func readGitHub(env Env) Build {
-	// What cannot be read stays empty, and a pull request then counts as a fork's.
+	// If the payload cannot be read, its fields stay empty, and a pull request then counts as a fork's.
 	var payload githubPayload
 	data, _ := os.ReadFile(env("GITHUB_EVENT_PATH"))
 	_ = json.Unmarshal(data, &payload)
 
-	name := env("GITHUB_EVENT_NAME")
-	b := Build{
-		System: GitHub, ID: env("GITHUB_RUN_ID") + " " + env("GITHUB_RUN_ATTEMPT") + " " + env("GITHUB_JOB"),
-		Commit: env("GITHUB_SHA"), Before: payload.Before, summary: env("GITHUB_STEP_SUMMARY"),
-		Event: cmp.Or(map[string]Event{"push": Push, "schedule": Schedule}[name], Manual),
+	eventName := env("GITHUB_EVENT_NAME")
+	build := Build{
+		System:      GitHub,
+		ID:          env("GITHUB_RUN_ID") + " " + env("GITHUB_RUN_ATTEMPT") + " " + env("GITHUB_JOB"),
+		Commit:      env("GITHUB_SHA"),
+		Event:       eventNamed(eventName),
+		Before:      payload.Before,
+		summaryPath: env("GITHUB_STEP_SUMMARY"),
 	}
-	b.setRef(env("GITHUB_REF"))
-	if name == "release" && b.Tag != "" {
-		b.Event = Tag
+	build.setRef(env("GITHUB_REF"))
+	if eventName == "release" && build.Tag != "" {
+		build.Event = Tag
 	}
-	if pull := payload.pull(name, cmp.Or(env("GITHUB_REPOSITORY"), payload.Repository.FullName)); pull != nil {
-		pull.Target = cmp.Or(pull.Target, env("GITHUB_BASE_REF"))
-		if b.Pull != nil {
-			pull.Number = cmp.Or(pull.Number, b.Pull.Number)
-		}
-		b.Pull = pull
+
+	repository := cmp.Or(env("GITHUB_REPOSITORY"), payload.Repository.FullName)
+	pull := payload.pull(eventName, repository)
+	if pull == nil {
+		return build
 	}
-	return b
+	// The variables fill in what the payload lacks.
+	pull.Target = cmp.Or(pull.Target, env("GITHUB_BASE_REF"))
+	if build.Pull != nil {
+		pull.Number = cmp.Or(pull.Number, build.Pull.Number)
+	}
+	build.Pull = pull
+	return build
 }
 
-// pull returns nil for an event that has nothing to do with a pull request.
+// pull returns the pull request whose code an event may run, or nil if the event has nothing to do with one.
 func (p githubPayload) pull(event, repository string) *Pull {
 	switch {
 	case strings.HasPrefix(event, "pull_request"):
-		from := p.PullRequest
+		request := p.PullRequest
 		return &Pull{
-			Number: from.Number, Fork: differ(from.Head.Repo.FullName, cmp.Or(from.Base.Repo.FullName, repository)),
-			Target: from.Base.Ref, Base: from.Base.SHA, Head: from.Head.SHA, Indirect: event == "pull_request_target",
+			Number:   request.Number,
+			Fork:     mayBeFork(request.Head.Repo.FullName, cmp.Or(request.Base.Repo.FullName, repository)),
+			Target:   request.Base.Ref,
+			Base:     request.Base.SHA,
+			Head:     request.Head.SHA,
+			Indirect: event == "pull_request_target",
 		}
 	case event == "merge_group":
 		return &Pull{Target: strings.TrimPrefix(p.MergeGroup.BaseRef, "refs/heads/"), Base: p.MergeGroup.BaseSHA}
 	case event == "issue_comment" && (p.Issue.PullRequest != nil || p.Issue.Number == 0):
+		// Without a number, the payload was unreadable, and the comment may be on a pull request.
 		return &Pull{Number: p.Issue.Number, Fork: true, Indirect: true}
 	case event == "workflow_run":
 		return p.WorkflowRun.pull(repository)
@@ -100,23 +113,30 @@ func (p githubPayload) pull(event, repository string) *Pull {
 	return nil
 }
 
-// pull goes by the run's event, as its list of pull requests leaves out those of forks.
+// eventsOnOwnCode lists the events of GitHub that do not come from a pull request.
+var eventsOnOwnCode = []string{"push", "schedule", "workflow_dispatch", "release"}
+
+// pull returns the pull request whose code the run had, or nil. It decides by the run's event, since the run's list
+// of pull requests leaves out those of forks.
 func (r githubRun) pull(repository string) *Pull {
-	fork := differ(r.HeadRepository.FullName, repository)
-	if !fork && slices.Contains([]string{"push", "schedule", "workflow_dispatch", "release"}, r.Event) &&
-		!strings.HasPrefix(r.HeadBranch, queuePrefix) {
+	fork := mayBeFork(r.HeadRepository.FullName, repository)
+	inMergeQueue := strings.HasPrefix(r.HeadBranch, queuePrefix)
+	if !fork && !inMergeQueue && slices.Contains(eventsOnOwnCode, r.Event) {
 		return nil
 	}
-	// After a comment or a third workflow, the head is the default branch, whatever code is meant.
-	if !strings.HasPrefix(r.Event, "pull_request") && r.Event != "merge_group" && r.Event != "push" {
+
+	// If a comment or a third workflow started the run, its head is the default branch, whatever code is meant.
+	headIsTheCode := strings.HasPrefix(r.Event, "pull_request") || r.Event == "merge_group" || r.Event == "push"
+	if !headIsTheCode {
 		return &Pull{Fork: true, Indirect: true}
 	}
+
 	pull := &Pull{Fork: fork, Head: r.HeadSHA, Indirect: true}
 	if !fork && len(r.PullRequests) == 1 {
-		only := r.PullRequests[0]
-		pull.Number = only.Number
-		pull.Target = only.Base.Ref
-		pull.Base = only.Base.SHA
+		request := r.PullRequests[0]
+		pull.Number = request.Number
+		pull.Target = request.Base.Ref
+		pull.Base = request.Base.SHA
 	}
 	return pull
 }

@@ -6,35 +6,52 @@ import (
 )
 
 func jenkinsWorkspace(env Env) (string, bool) {
-	// JENKINS_URL alone is also a setting of Jenkins's client.
-	return env("WORKSPACE"), strings.HasPrefix(env("BUILD_TAG"), "jenkins-") ||
-		env("JENKINS_URL") != "" && env("WORKSPACE") != ""
+	workspace := env("WORKSPACE")
+	// JENKINS_URL alone proves nothing, since it is also a setting of Jenkins's command-line client.
+	inside := strings.HasPrefix(env("BUILD_TAG"), "jenkins-") || env("JENKINS_URL") != "" && workspace != ""
+	return workspace, inside
 }
 
-// readJenkins knows no schedule, as no variable tells what started a build.
+// readJenkins never gives the events Schedule and Manual, as no variable of Jenkins tells what started a build.
 func readJenkins(env Env) Build {
-	b := Build{
-		System: Jenkins, ID: env("BUILD_TAG"), Commit: env("GIT_COMMIT"), Before: env("GIT_PREVIOUS_SUCCESSFUL_COMMIT"),
-		Event: Push, Branch: env("BRANCH_NAME"), Tag: env("TAG_NAME"),
+	build := Build{
+		System: Jenkins,
+		ID:     env("BUILD_TAG"),
+		Commit: env("GIT_COMMIT"),
+		Event:  Push,
+		Branch: env("BRANCH_NAME"),
+		Tag:    env("TAG_NAME"),
+		Before: env("GIT_PREVIOUS_SUCCESSFUL_COMMIT"),
 	}
-	// Outside a multibranch project there is only the git plugin's name, such as origin/main.
-	if b.Branch == "" {
-		name := strings.TrimPrefix(strings.TrimPrefix(env("GIT_BRANCH"), "refs/remotes/"), "origin/")
+
+	// Outside a multibranch project, only the git plugin names the branch, in a form such as origin/main.
+	if build.Branch == "" {
+		name := strings.TrimPrefix(env("GIT_BRANCH"), "refs/remotes/")
+		name = strings.TrimPrefix(name, "origin/")
 		if strings.HasPrefix(name, "refs/") {
-			b.setRef(name)
+			build.setRef(name)
 		} else {
-			b.Branch = name
+			build.Branch = name
 		}
 	}
+
+	if pull := jenkinsPull(env); pull != nil {
+		build.Pull = pull
+	}
+	return build
+}
+
+// jenkinsPull returns the pull request that a multibranch project or a trigger plugin names, or nil.
+func jenkinsPull(env Env) *Pull {
 	if id := env("CHANGE_ID"); id != "" {
-		b.Pull = &Pull{Number: number(id), Fork: env("CHANGE_FORK") != "", Target: env("CHANGE_TARGET")}
-	} else if id := cmp.Or(env("ghprbPullId"), env("gitlabMergeRequestIid"), env("GERRIT_CHANGE_NUMBER")); id != "" {
-		// These are the plugins that trigger a plain job.
-		b.Pull = &Pull{
-			Number: number(id),
-			Fork:   true,
-			Target: cmp.Or(env("ghprbTargetBranch"), env("gitlabTargetBranch"), env("GERRIT_BRANCH")),
-		}
+		return &Pull{Number: parseNumber(id), Fork: env("CHANGE_FORK") != "", Target: env("CHANGE_TARGET")}
 	}
-	return b
+
+	// These variables come from the plugins with which GitHub, GitLab and Gerrit trigger a plain job.
+	id := cmp.Or(env("ghprbPullId"), env("gitlabMergeRequestIid"), env("GERRIT_CHANGE_NUMBER"))
+	if id == "" {
+		return nil
+	}
+	target := cmp.Or(env("ghprbTargetBranch"), env("gitlabTargetBranch"), env("GERRIT_BRANCH"))
+	return &Pull{Number: parseNumber(id), Fork: true, Target: target}
 }

@@ -3,57 +3,73 @@ package starter
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
+// dotnetJob drafts a job that builds and tests the first solution of a folder, or else its first project.
 func dotnetJob(f folder) (*job, error) {
 	solutions := f.find("*.{sln,slnx}")
-	target := append(solutions, f.find("*.{cs,fs,vb}proj")...)[0]
+	target := slices.Concat(solutions, f.find("*.{cs,fs,vb}proj"))[0]
 	if !plainPath.MatchString(target) {
 		return nil, fmt.Errorf("the name of the file %q has special characters", f.path(target))
-	} else if strings.Contains(target, " ") {
+	}
+	if strings.Contains(target, " ") {
 		target = "'" + target + "'"
 	}
-	projects := f.text("**/*.{csproj,fsproj,vbproj,props}") + f.setting("Directory.Build.props")
-	global := f.setting("global.json")
+
+	projects := f.readAll("**/*.{csproj,fsproj,vbproj,props}") + f.readNearest("Directory.Build.props")
+	globalJSON := f.readNearest("global.json")
+	sdk := dotnetSDK(globalJSON, projects).String()
 	j := &job{
-		title: ".NET", image: "mcr.microsoft.com/dotnet/sdk:" + cmp.Or(dotnetSDK(global, projects).String(), "10.0"),
+		title: ".NET",
+		image: "mcr.microsoft.com/dotnet/sdk:" + cmp.Or(sdk, "10.0"),
 		// The image has only its own runtime, and tests may be built for an older one.
-		env:    map[string]string{"DOTNET_ROLL_FORWARD": "Major"},
-		caches: map[string]string{"nuget": "/root/.nuget/packages"}, locked: true,
-		// MSBuild looks for settings in all folders above.
-		reachesOut: true,
+		env:          map[string]string{"DOTNET_ROLL_FORWARD": "Major"},
+		caches:       map[string]string{"nuget": "/root/.nuget/packages"},
+		lockedCaches: true,
+		// MSBuild looks for settings in all folders above the project.
+		readsOutside: true,
 	}
-	test := target
-	switch platform := strings.Contains(global, "Microsoft.Testing.Platform"); {
-	case platform && solutions != nil:
-		test = "--solution " + target
-	case platform:
-		test = "--project " + target
-	case mentions(strings.ToLower(projects), "junitxml.testlogger"):
-		test = target + " --logger junit"
+
+	testArguments := target
+	usesTestingPlatform := strings.Contains(globalJSON, "Microsoft.Testing.Platform")
+	switch {
+	case usesTestingPlatform && solutions != nil:
+		testArguments = "--solution " + target
+	case usesTestingPlatform:
+		testArguments = "--project " + target
+	case strings.Contains(strings.ToLower(projects), "junitxml.testlogger"):
+		testArguments = target + " --logger junit"
 		j.reports = map[string]string{"junit": "**/TestResults/*.xml"}
-	case mentions(projects, "Microsoft.NET.Test.Sdk", "MSTest.Sdk"):
-		test = target + " --logger trx"
+	case containsAny(projects, "Microsoft.NET.Test.Sdk", "MSTest.Sdk"):
+		testArguments = target + " --logger trx"
 		j.reports = map[string]string{"files": "**/TestResults/*.trx"}
 	}
+
 	j.steps = []step{{
-		name: "build and test", run: "dotnet build " + target + "\ndotnet test --no-build " + test, downloads: true,
-		remark: "Keep these in one step: after a cached build, an empty cache makes dotnet skip all tests and pass.",
+		name:      "build and test",
+		run:       "dotnet build " + target + "\ndotnet test --no-build " + testArguments,
+		downloads: true,
+		comment:   "Keep these in one step: after a cached build, an empty cache makes dotnet skip all tests and pass.",
 	}}
 	return j, nil
 }
 
-// dotnetSDK returns an SDK that global.json allows, or else that of the newest target framework.
-func dotnetSDK(global, projects string) version {
+// dotnetSDK returns an SDK that global.json allows, or else the SDK of the newest target framework in the projects.
+func dotnetSDK(globalJSON, projects string) version {
 	framework := newest(`[>;]\s*net(\d{1,2}\.\d)\b`, projects)
-	// global.json may have comments. Unless it says otherwise, only a patch of its SDK will do.
-	pinned := parseVersion(capture(`"version"\s*:\s*"(\d{1,2}\.\d\.[1-9]\d\d)"`, global))
-	global = strings.ToLower(global)
+	// The file is searched as text, since it may have comments, which a JSON decoder refuses.
+	pinned := parseVersion(capture(`"version"\s*:\s*"(\d{1,2}\.\d\.[1-9]\d\d)"`, globalJSON))
+
+	// The setting rollForward has values such as "minor" and "latestMinor". Without it, only a patch will do.
+	lowerJSON := strings.ToLower(globalJSON)
+	allowsNewerMajor := strings.Contains(lowerJSON, `major"`)
+	allowsNewerFeature := containsAny(lowerJSON, `feature"`, `minor"`, `major"`)
 	switch {
-	case pinned == nil || mentions(global, `major"`) && pinned.before(framework...):
+	case pinned == nil || allowsNewerMajor && pinned.before(framework...):
 		return framework
-	case mentions(global, `feature"`, `minor"`, `major"`):
+	case allowsNewerFeature:
 		return pinned[:2]
 	}
 	return pinned

@@ -15,51 +15,65 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// folder is a part of the source that may be a project.
+// maxDepth is how many folders below the root a project is looked for.
+const maxDepth = 2
+
+// ignoredFolder matches the folders whose projects are not the repository's own.
+var ignoredFolder = regexp.MustCompile(`(^|/)(\.[^/]+|node_modules|vendor|third[-_]party|venv|testdata|` +
+	`(__)?fixtures(__)?|examples?|samples?|templates?|docs?)(/|$)`)
+
+// folder is a part of the source that may be a project. Its methods take names and globs that are relative to it.
 type folder struct {
+	// files is the whole repository.
 	files fs.FS
-	// dir is "." for the root.
+	// dir is the folder's path from the root. It is "." for the root.
 	dir string
-	// names has the files in it and below it, from there.
+	// names lists the files in the folder and below it.
 	names []string
 }
 
-// foldersOf returns each folder after those above it.
-func foldersOf(files fs.FS, paths []string) (folders []folder) {
-	names := map[string][]string{".": paths}
+// candidateFolders returns the folders that may be projects, each after the folders above it.
+func candidateFolders(files fs.FS, paths []string) []folder {
+	namesByDir := map[string][]string{}
 	for _, name := range paths {
-		parts := strings.SplitN(name, "/", deepest+1)
+		parts := strings.SplitN(name, "/", maxDepth+1)
 		for depth := 1; depth < len(parts); depth++ {
 			dir := strings.Join(parts[:depth], "/")
-			names[dir] = append(names[dir], name[len(dir)+1:])
+			namesByDir[dir] = append(namesByDir[dir], name[len(dir)+1:])
 		}
 	}
-	for _, dir := range slices.SortedFunc(maps.Keys(names),
-		func(a, b string) int { return cmp.Compare(a+"/", b+"/") }) {
-		if f := (folder{files, dir, names[dir]}); dir == "." {
-			folders = slices.Insert(folders, 0, f)
-		} else if !foreign.MatchString(dir) {
-			folders = append(folders, f)
+	// With the slashes, the folders below a folder follow it directly.
+	dirs := slices.SortedFunc(maps.Keys(namesByDir), func(a, b string) int { return cmp.Compare(a+"/", b+"/") })
+
+	folders := []folder{{files: files, dir: ".", names: paths}}
+	for _, dir := range dirs {
+		if !ignoredFolder.MatchString(dir) {
+			folders = append(folders, folder{files: files, dir: dir, names: namesByDir[dir]})
 		}
 	}
 	return folders
 }
 
+// within reports whether a path is dir or lies below it.
 func within(name, dir string) bool {
 	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
 }
 
-// matches takes a folder for all in it, as a pipeline's globs do.
+// matches reports whether any glob matches a file. As in a pipeline, a glob that matches a folder matches all in it.
 func matches(name string, globs ...string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
 		return doublestar.MatchUnvalidated(glob, name) || doublestar.MatchUnvalidated(glob+"/**", name)
 	})
 }
 
-// path leads from the root.
+func (f folder) isRoot() bool { return f.dir == "." }
+
+// path returns a name or glob relative to the root.
 func (f folder) path(name string) string { return path.Join(f.dir, name) }
 
-func (f folder) find(glob string) (found []string) {
+// find returns the files that match a glob.
+func (f folder) find(glob string) []string {
+	var found []string
 	for _, name := range f.names {
 		if doublestar.MatchUnvalidated(glob, name) {
 			found = append(found, name)
@@ -68,24 +82,28 @@ func (f folder) find(glob string) (found []string) {
 	return found
 }
 
+// has reports whether any file matches a glob.
 func (f folder) has(glob string) bool {
 	return slices.ContainsFunc(f.names, func(name string) bool { return doublestar.MatchUnvalidated(glob, name) })
 }
 
-// present returns, from the root, the globs that match something. Any other would get a warning.
-func (f folder) present(globs ...string) (found []string) {
+// matchingGlobs returns those globs that match a file, relative to the root. Any other glob would get a warning in a
+// pipeline.
+func (f folder) matchingGlobs(globs ...string) []string {
+	var matching []string
 	for _, glob := range globs {
 		if slices.ContainsFunc(f.names, func(name string) bool { return matches(name, glob) }) {
-			found = append(found, f.path(glob))
+			matching = append(matching, f.path(glob))
 		}
 	}
-	return found
+	return matching
 }
 
-// raw returns the start of a file, or nothing if it cannot be read.
-func (f folder) raw(name string) string {
-	const limit = 1 << 20
-	if info, err := fs.Stat(f.files, f.path(name)); err != nil || !info.Mode().IsRegular() {
+// readRaw returns the start of a file as it is saved, or "" if the file cannot be read.
+func (f folder) readRaw(name string) string {
+	const maxBytes = 1 << 20
+	info, err := fs.Stat(f.files, f.path(name))
+	if err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
 	file, err := f.files.Open(f.path(name))
@@ -93,18 +111,19 @@ func (f folder) raw(name string) string {
 		return ""
 	}
 	defer file.Close()
-	data, _ := io.ReadAll(io.LimitReader(file, limit))
+
+	data, _ := io.ReadAll(io.LimitReader(file, maxBytes))
 	return string(data)
 }
 
-// read returns a file as UTF-8 with plain line ends, however it was saved.
+// read is like readRaw, but returns UTF-8 with "\n" as the line ending, however the file was saved.
 func (f folder) read(name string) string {
-	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), f.raw(name))
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), f.readRaw(name))
 	return strings.ReplaceAll(text, "\r\n", "\n")
 }
 
-// text joins the files that match.
-func (f folder) text(glob string) string {
+// readAll reads the files that match a glob, and joins their texts.
+func (f folder) readAll(glob string) string {
 	var texts []string
 	for _, name := range f.find(glob) {
 		texts = append(texts, f.read(name))
@@ -112,27 +131,32 @@ func (f folder) text(glob string) string {
 	return strings.Join(texts, "\n")
 }
 
-// setting is the text of the nearest files that match: in the folder, or else above it, as version managers look.
-func (f folder) setting(names ...string) string {
+// readNearest reads the first of some files that is not empty. Like a version manager, it looks in the folder, and
+// then in each folder above it.
+func (f folder) readNearest(names ...string) string {
 	for _, name := range names {
 		if text := f.read(name); text != "" {
 			return text
 		}
 	}
-	if f.dir == "." {
+	if f.isRoot() {
 		return ""
 	}
-	return folder{files: f.files, dir: path.Dir(f.dir)}.setting(names...)
+	parent := folder{files: f.files, dir: path.Dir(f.dir)}
+	return parent.readNearest(names...)
 }
 
-// capture returns the first group of the first match. What a pipeline takes from a file passes through such a pattern.
+// capture returns the first group of a pattern's first match, or "". All text that goes from a project's files into
+// the pipeline passes through such a pattern, which keeps out commands and expressions.
 func capture(pattern, text string) string {
-	if match := regexp.MustCompile(pattern).FindStringSubmatch(text); match != nil {
-		return match[1]
+	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	if match == nil {
+		return ""
 	}
-	return ""
+	return match[1]
 }
 
-func mentions(text string, words ...string) bool {
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
+// containsAny reports whether a text contains any of some substrings.
+func containsAny(text string, substrings ...string) bool {
+	return slices.ContainsFunc(substrings, func(substring string) bool { return strings.Contains(text, substring) })
 }

@@ -10,7 +10,12 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// pyproject is a pyproject.toml.
+const defaultPython = "3.13"
+
+// oldestPython is the oldest release line on which current tools run.
+var oldestPython = version{3, 10}
+
+// pyproject is what the starter reads of a pyproject.toml.
 type pyproject struct {
 	BuildSystem *struct{} `toml:"build-system"`
 	Project     struct {
@@ -18,127 +23,197 @@ type pyproject struct {
 		Dependencies []string
 		Extras       map[string][]string `toml:"optional-dependencies"`
 	}
-	// An item of a group is a requirement or a table.
+	// An item of a group is either a requirement or a table. Only the names of the groups are used.
 	Groups map[string][]any `toml:"dependency-groups"`
 	Tool   struct {
 		UV *struct{ Workspace *struct{} }
 	}
 }
 
-// forTests returns those of the usual names for what tests need that are keys of the map.
-func forTests[T any](named map[string]T) []string {
-	return slices.DeleteFunc([]string{"dev", "test", "tests", "testing"}, func(name string) bool {
-		_, found := named[name]
-		return !found
-	})
+// pythonProject is a folder with a Python project.
+type pythonProject struct {
+	folder folder
+	config pyproject
+	// testCommand runs the project's tests or, if it has none, compiles its files.
+	testCommand string
+	usesPytest  bool
 }
 
+// testDependencies returns the names of those extras or groups that usually hold what tests need.
+func testDependencies[T any](byName map[string]T) []string {
+	var names []string
+	for _, name := range []string{"dev", "test", "tests", "testing"} {
+		if _, found := byName[name]; found {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// pythonJob drafts a job that installs a Python project with uv or pip, and tests it.
 func pythonJob(f folder) (*job, error) {
 	if !f.has("**/*.py") {
 		return nil, nil
 	}
-	var p pyproject
-	manifest := f.read("pyproject.toml")
-	if err := toml.Unmarshal([]byte(manifest), &p); err != nil {
+	project := pythonProject{folder: f}
+	if err := toml.Unmarshal([]byte(f.read("pyproject.toml")), &project.config); err != nil {
 		return nil, fmt.Errorf("%q cannot be read: %w", f.path("pyproject.toml"), err)
 	}
-	declared := f.text("{pyproject.toml,setup.py,setup.cfg,*requirements*.txt,requirements/*.txt}")
-	release := cmp.Or(capture(`(?m)^\s*(?:cpython[-@])?(3\.\d{1,2}(?:\.\d{1,2})?)\b`, f.setting(".python-version")),
-		oldestIn(p.Project.Python, version{3, 10}), "3.13")
+
+	manifests := f.readAll("{pyproject.toml,setup.py,setup.cfg,*requirements*.txt,requirements/*.txt}")
+	versionFromTag := containsAny(manifests, "setuptools_scm", "setuptools-scm", "hatch-vcs", "uv-dynamic-versioning")
 	j := &job{
-		image: "python:" + release, reachesOut: strings.Contains(declared, "../"),
-		git: f.dir == "." &&
-			mentions(declared, "setuptools_scm", "setuptools-scm", "hatch-vcs", "uv-dynamic-versioning"),
+		image:        "python:" + project.release(),
+		git:          f.isRoot() && versionFromTag,
+		readsOutside: strings.Contains(manifests, "../"),
 	}
-	test := "python -m compileall -q ."
-	withPytest := false
-	if f.has("manage.py") && !strings.Contains(declared, "pytest") {
-		test = "python manage.py test"
-	} else if f.has("**/{test_*,*_test}.py") {
-		test = "python -m pytest --junitxml junit.xml"
+
+	usesUV := f.has("uv.lock") || project.config.Tool.UV != nil
+	switch {
+	case f.has("manage.py") && !strings.Contains(manifests, "pytest"):
+		project.testCommand = "python manage.py test"
+	case f.has("**/{test_*,*_test}.py"):
+		project.testCommand = "python -m pytest --junitxml junit.xml"
+		project.usesPytest = true
 		j.reports = map[string]string{"junit": "junit.xml"}
-		withPytest = true
+	case usesUV:
+		// uv installs the dependencies inside the project, where they are not to be compiled.
+		project.testCommand = "python -m compileall -x /.venv/ -q ."
+	default:
+		project.testCommand = "python -m compileall -q ."
 	}
-	if f.has("uv.lock") || p.Tool.UV != nil {
-		// There the dependencies are inside the project.
-		test = strings.Replace(test, "compileall", "compileall -x /.venv/", 1)
-		useUV(j, f, p, test, withPytest)
+
+	if usesUV {
+		project.addUVSteps(j)
 	} else {
-		usePip(j, f, p, test, withPytest)
+		project.addPipSteps(j)
 	}
 	return j, nil
 }
 
-func useUV(j *job, f folder, p pyproject, test string, withPytest bool) {
+// release returns the version of Python that .python-version names, or else the oldest that the project allows.
+func (p pythonProject) release() string {
+	const versionLine = `(?m)^\s*(?:cpython[-@])?(3\.\d{1,2}(?:\.\d{1,2})?)\b`
+	pinned := capture(versionLine, p.folder.readNearest(".python-version"))
+	oldestAllowed := oldestIn(p.config.Project.Python, oldestPython)
+	return cmp.Or(pinned, oldestAllowed, defaultPython)
+}
+
+func (p pythonProject) addUVSteps(j *job) {
 	const cache = "/cache/uv"
 	j.title = "Python (uv)"
 	j.caches = map[string]string{"uv": cache}
-	flags := onlyIf(p.Tool.UV != nil && p.Tool.UV.Workspace != nil, " --all-packages")
-	for _, extra := range forTests(p.Project.Extras) {
+
+	uv := p.config.Tool.UV
+	flags := onlyIf(uv != nil && uv.Workspace != nil, " --all-packages")
+	for _, extra := range testDependencies(p.config.Project.Extras) {
 		flags += " --extra " + extra
 	}
-	for _, group := range forTests(p.Groups) {
+	for _, group := range testDependencies(p.config.Groups) {
 		flags += " --group " + group
 	}
-	pinned := f.has("uv.lock")
+
+	hasLock := p.folder.has("uv.lock")
 	install := step{
-		name: "install",
-		run: "uv sync --no-install-local" + onlyIf(pinned, " --frozen") + flags + onlyIf(withPytest,
-			"\nuv pip install pytest"),
+		name:      "install",
+		run:       "uv sync --no-install-local" + onlyIf(hasLock, " --frozen") + flags,
 		downloads: true,
-		// The environment must not link to a cache, which may be empty when the install is reused.
-		env:    map[string]string{"UV_CACHE_DIR": cache, "UV_LINK_MODE": "copy"},
-		remark: "Only this step uses the cache: uv would reuse its build of your own code after an edit.",
+		// The environment must not link to the cache, which may be empty when this step is reused.
+		env:     map[string]string{"UV_CACHE_DIR": cache, "UV_LINK_MODE": "copy"},
+		comment: "Only this step uses the cache: uv would reuse its build of your own code after an edit.",
 	}
-	if pinned {
-		install.inputs = f.present("**/pyproject.toml", "uv.lock", "uv.toml", ".python-version")
+	if p.usesPytest {
+		install.run += "\nuv pip install pytest"
 	}
+	if hasLock {
+		install.inputs = p.folder.matchingGlobs("**/pyproject.toml", "uv.lock", "uv.toml", ".python-version")
+	}
+
 	j.steps = append(j.steps, step{name: "uv", inputs: []string{}, run: "pip install uv"}, install)
-	// It builds the project, for which it fetches the build backend.
-	j.download("uv run" + onlyIf(pinned, " --locked") + flags + " " + test)
+	// The last step downloads too, since `uv run` builds the project, and fetches the build backend for that.
+	j.addDownloadStep("uv run" + onlyIf(hasLock, " --locked") + flags + " " + p.testCommand)
 }
 
 var (
-	requirementFiles = []string{
-		"requirements.txt", "requirements-dev.txt", "requirements_dev.txt", "dev-requirements.txt",
+	usualRequirementFiles = []string{
+		"requirements.txt",
+		"requirements-dev.txt",
+		"requirements_dev.txt",
+		"dev-requirements.txt",
 		"requirements/dev.txt",
-		"requirements-test.txt", "requirements_test.txt", "test-requirements.txt", "requirements/test.txt",
+		"requirements-test.txt",
+		"requirements_test.txt",
+		"test-requirements.txt",
+		"requirements/test.txt",
 	}
-	// localRequirement matches a line that may name another file.
-	localRequirement = regexp.MustCompile(`(?m)^\s*(-[ecrf]|--(editable|constraint|requirement|find-links)|\.|[\w.-]+/|\S+\.(whl|gz|zip)\s*$|.*file:).*`)
+	// localRequirement matches a line of a requirements file that may name another file.
+	localRequirement = regexp.MustCompile(`(?m)^\s*(-[ecrf]|--(editable|constraint|requirement|find-links)|` +
+		`\.|[\w.-]+/|\S+\.(whl|gz|zip)\s*$|.*file:).*`)
 )
 
-func usePip(j *job, f folder, p pyproject, test string, withPytest bool) {
+func (p pythonProject) addPipSteps(j *job) {
 	j.title = "Python (pip)"
 	j.caches = map[string]string{"pip": "/root/.cache/pip"}
-	files := slices.DeleteFunc(slices.Clone(requirementFiles), func(name string) bool { return !f.has(name) })
-	install := step{name: "install", inputs: append([]string{}, f.present(files...)...), downloads: true}
+
+	p.addRequirementsStep(j)
+
+	extras := testDependencies(p.config.Project.Extras)
+	if len(extras) > 0 {
+		j.addDownloadStep("pip install --editable '.[" + strings.Join(extras, ",") + "]'")
+	} else if p.isInstallable() {
+		j.addDownloadStep("pip install --editable .")
+	}
+
+	if groups := testDependencies(p.config.Groups); len(groups) > 0 {
+		// The pip of older images knows no groups.
+		j.addDownloadStep("pip install 'pip>=25.1' && pip install --group " + strings.Join(groups, " --group "))
+	}
+	j.addStep(p.testCommand)
+}
+
+// isInstallable reports whether the project is a package for pip to install, and not just a folder of scripts.
+func (p pythonProject) isInstallable() bool {
+	if p.config.BuildSystem != nil || len(p.config.Project.Dependencies) > 0 || p.folder.has("setup.py") {
+		return true
+	}
+	return p.folder.has("pyproject.toml") && p.folder.has("src/*/__init__.py")
+}
+
+// addRequirementsStep adds a step that installs the requirements files and pytest, if the project has any of them.
+func (p pythonProject) addRequirementsStep(j *job) {
+	var files []string
+	arguments := ""
+	for _, name := range usualRequirementFiles {
+		if p.folder.has(name) {
+			files = append(files, name)
+			arguments += " -r " + name
+		}
+	}
+	if p.usesPytest {
+		arguments += " pytest"
+	}
+	if arguments == "" {
+		return
+	}
+
+	install := step{name: "install", run: "pip install" + arguments, downloads: true}
+	if p.areSelfContained(files) {
+		install.inputs = append([]string{}, p.folder.matchingGlobs(files...)...)
+	}
+	j.steps = append(j.steps, install)
+}
+
+// areSelfContained reports whether requirements files name no file but one another.
+func (p pythonProject) areSelfContained(files []string) bool {
 	for _, name := range files {
-		install.run += " -r " + name
-		for _, line := range localRequirement.FindAllString(f.read(name), -1) {
-			if strings.Contains(name, "/") ||
-				!slices.Contains(files, strings.TrimSpace(strings.TrimPrefix(line, "-r"))) {
-				install.inputs = nil
+		// A file in a subfolder names other files relative to that subfolder.
+		inSubfolder := strings.Contains(name, "/")
+		for _, line := range localRequirement.FindAllString(p.folder.read(name), -1) {
+			included := strings.TrimSpace(strings.TrimPrefix(line, "-r"))
+			if inSubfolder || !slices.Contains(files, included) {
+				return false
 			}
 		}
 	}
-	install.run += onlyIf(withPytest, " pytest")
-	if install.run != "" {
-		install.run = "pip install" + install.run
-		j.steps = append(j.steps, install)
-	}
-	extras := forTests(p.Project.Extras)
-	if p.BuildSystem != nil || f.has("setup.py") ||
-		len(p.Project.Dependencies)+len(extras) > 0 || f.has("pyproject.toml") && f.has("src/*/__init__.py") {
-		target := "."
-		if len(extras) > 0 {
-			target = "'.[" + strings.Join(extras, ",") + "]'"
-		}
-		j.download("pip install --editable " + target)
-	}
-	if groups := forTests(p.Groups); len(groups) > 0 {
-		// The pip of older images knows no groups.
-		j.download("pip install 'pip>=25.1' && pip install --group " + strings.Join(groups, " --group "))
-	}
-	j.run(test)
+	return true
 }

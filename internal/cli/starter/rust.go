@@ -5,28 +5,33 @@ import (
 	"strings"
 )
 
+// rustJob drafts a job that tests a Cargo package or workspace.
 func rustJob(f folder) (*job, error) {
-	// For a channel such as nightly, rustup in the image reads the file by itself.
-	release := capture(`(?m)^\s*(?:channel\s*=\s*["'])?(1\.\d{1,3}(?:\.\d{1,3})?)\b`,
-		f.setting("rust-toolchain", "rust-toolchain.toml"))
+	// Only a numbered release picks the image. For a channel such as nightly, rustup reads the file by itself.
+	toolchain := f.readNearest("rust-toolchain", "rust-toolchain.toml")
+	release := capture(`(?m)^\s*(?:channel\s*=\s*["'])?(1\.\d{1,3}(?:\.\d{1,3})?)\b`, toolchain)
 	j := &job{
-		title: "Rust",
-		image: "rust:" + cmp.Or(release, "1"),
-		env:   map[string]string{"CARGO_TARGET_DIR": "/cache/target"},
-		// Cargo's own lock is outside these folders.
-		caches:     map[string]string{"cargo-registry": "/usr/local/cargo/registry", "cargo-target": "/cache/target"},
-		locked:     true,
-		manifest:   f.text("**/{Cargo.toml,build.rs}"),
-		reachesOut: strings.Contains(f.read("Cargo.toml"), "../"),
+		title:  "Rust",
+		image:  "rust:" + cmp.Or(release, "1"),
+		env:    map[string]string{"CARGO_TARGET_DIR": "/cache/target"},
+		caches: map[string]string{"cargo-registry": "/usr/local/cargo/registry", "cargo-target": "/cache/target"},
+		// Cargo's own lock file is outside these folders, so it does not protect them.
+		lockedCaches: true,
+		manifest:     f.readAll("**/{Cargo.toml,build.rs}"),
+		readsOutside: strings.Contains(f.read("Cargo.toml"), "../"),
 	}
-	if !strings.Contains(f.text("**/*.rs"), "include_") {
-		j.reads = []string{"**/Cargo.{toml,lock}", "**/{*.rs,tests}", ".cargo", "rust-toolchain*"}
+
+	// Code with include_str! or include_bytes! may need any file of the folder.
+	if !strings.Contains(f.readAll("**/*.rs"), "include_") {
+		j.usualFiles = []string{"**/Cargo.{toml,lock}", "**/{*.rs,tests}", ".cargo", "rust-toolchain*"}
 	}
-	if capture(`\b(git)\s*=`, j.manifest) != "" {
+	hasGitDependency := capture(`\b(git)\s*=`, j.manifest) != ""
+	if hasGitDependency {
 		j.caches["cargo-git"] = "/usr/local/cargo/git"
 	}
-	locked := onlyIf(f.has("Cargo.lock"), " --locked")
-	j.download("cargo fetch" + locked)
-	j.run("cargo test --workspace" + locked)
+
+	lockedFlag := onlyIf(f.has("Cargo.lock"), " --locked")
+	j.addDownloadStep("cargo fetch" + lockedFlag)
+	j.addStep("cargo test --workspace" + lockedFlag)
 	return j, nil
 }

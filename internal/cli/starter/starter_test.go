@@ -14,6 +14,7 @@ import (
 	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/tools/txtar"
 
@@ -22,19 +23,21 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the pipelines in testdata")
 
-func readProject(t testing.TB, name string, save func([]byte) []byte) fstest.MapFS {
+// readProject reads the files of a txtar archive, and passes the content of each through convert.
+func readProject(t testing.TB, name string, convert func([]byte) []byte) fstest.MapFS {
 	archive, err := txtar.ParseFile(name)
 	if err != nil {
 		t.Fatal(err)
 	}
 	files := fstest.MapFS{}
 	for _, file := range archive.Files {
-		files[file.Name] = &fstest.MapFile{Data: save(file.Data)}
+		files[file.Name] = &fstest.MapFile{Data: convert(file.Data)}
 	}
 	return files
 }
 
-// drafted fails if `ingot check` would have anything to say.
+// drafted returns the pipeline for some files, followed by a comment for each skipped project. It fails the test if
+// `ingot check` would have anything to say about that pipeline.
 func drafted(t *testing.T, files fstest.MapFS) string {
 	t.Helper()
 	paths := slices.Sorted(maps.Keys(files))
@@ -61,6 +64,14 @@ func drafted(t *testing.T, files fstest.MapFS) string {
 	return text
 }
 
+// savedOnWindows returns a conversion that gives a file an encoding, and the line endings of Windows.
+func savedOnWindows(charset encoding.Encoding) func([]byte) []byte {
+	return func(data []byte) []byte {
+		encoded, _ := charset.NewEncoder().Bytes(bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n")))
+		return encoded
+	}
+}
+
 func TestPipelines(t *testing.T) {
 	projects, _ := filepath.Glob("testdata/*.txtar")
 	for _, name := range projects {
@@ -74,14 +85,11 @@ func TestPipelines(t *testing.T) {
 			if diff := cmp.Diff(string(want), got); diff != "" {
 				t.Errorf("run `go test ./internal/cli/starter -update` if this is meant:\n%s", diff)
 			}
+
 			utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-			for _, encode := range []func([]byte) ([]byte, error){
-				unicode.UTF8BOM.NewEncoder().Bytes, utf16.NewEncoder().Bytes,
-			} {
-				if diff := cmp.Diff(got, drafted(t, readProject(t, name, func(data []byte) []byte {
-					data, _ = encode(bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n")))
-					return data
-				}))); diff != "" {
+			for _, charset := range []encoding.Encoding{unicode.UTF8BOM, utf16} {
+				fromWindows := drafted(t, readProject(t, name, savedOnWindows(charset)))
+				if diff := cmp.Diff(got, fromWindows); diff != "" {
 					t.Errorf("files from Windows give another pipeline:\n%s", diff)
 				}
 			}
@@ -129,7 +137,7 @@ func TestOldestIn(t *testing.T) {
 	}
 }
 
-// FuzzWrite moves a project's file into any folder with its neighbours, and gives it any content.
+// FuzzWrite puts the files of all test projects into one folder with any name, and gives one of them any content.
 func FuzzWrite(f *testing.F) {
 	all := fstest.MapFS{}
 	projects, _ := filepath.Glob("testdata/*.txtar")
@@ -139,8 +147,9 @@ func FuzzWrite(f *testing.F) {
 		}
 	}
 	names := slices.Sorted(maps.Keys(all))
+	awkwardDirs := []string{".", "null", "x-a", "é", "a: b", "1.0"}
 	for i, name := range names {
-		f.Add([]string{".", "null", "x-a", "é", "a: b", "1.0"}[i%6], uint8(i), all[name].Data)
+		f.Add(awkwardDirs[i%len(awkwardDirs)], uint8(i), all[name].Data)
 	}
 	f.Fuzz(func(t *testing.T, dir string, pick uint8, content []byte) {
 		if !fs.ValidPath(dir) {
@@ -150,7 +159,8 @@ func FuzzWrite(f *testing.F) {
 		for name, file := range all {
 			files[filepath.ToSlash(filepath.Join(dir, name))] = file
 		}
-		files[filepath.ToSlash(filepath.Join(dir, names[int(pick)%len(names)]))] = &fstest.MapFile{Data: content}
+		picked := names[int(pick)%len(names)]
+		files[filepath.ToSlash(filepath.Join(dir, picked))] = &fstest.MapFile{Data: content}
 		drafted(t, files)
 	})
 }

@@ -1,9 +1,8 @@
-// Package terminal lends the user's terminal to one shell at a time.
+// Package terminal connects the user's terminal to a shell inside a job, to one shell at a time.
 package terminal
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -16,32 +15,36 @@ import (
 	"github.com/ingot-ci/ingot/internal/system"
 )
 
-// Terminal is the command's standard input and output, which may be pipes.
+// Terminal is the command's standard input and output, which may be pipes. It implements sandbox.Terminal.
 type Terminal struct {
 	in  *os.File
 	out io.Writer
-	// pause clears the screen of a run's progress, until its result is called.
+	// pause takes a run's progress off the screen, until resume is called.
 	pause func(greeting string) (resume func())
-	free  chan struct{}
-	// A read cannot be called off, so one reader serves all sessions.
-	reading sync.Once
-	keys    chan []byte
+	// free holds a token while no session is open.
+	free chan struct{}
+
+	// A read cannot be interrupted, so one goroutine reads the input for all sessions, and sends it to typed.
+	startReading sync.Once
+	typed        chan []byte
 }
 
-// New returns the terminal. Its input is not read until a session opens.
+// New returns a Terminal. Its input is not read until a session opens.
 func New(in *os.File, out io.Writer, pause func(greeting string) (resume func())) *Terminal {
-	t := &Terminal{in: in, out: out, pause: pause, free: make(chan struct{}, 1), keys: make(chan []byte)}
+	t := &Terminal{in: in, out: out, pause: pause, free: make(chan struct{}, 1), typed: make(chan []byte)}
 	t.free <- struct{}{}
 	return t
 }
 
-func (t *Terminal) read() {
-	defer close(t.keys)
+// readInput sends the input to t.typed, and closes that channel at the end of the input.
+func (t *Terminal) readInput() {
+	const bufferSize = 32 << 10
+	defer close(t.typed)
 	for {
-		buffer := make([]byte, 32<<10)
+		buffer := make([]byte, bufferSize)
 		n, err := t.in.Read(buffer)
 		if n > 0 {
-			t.keys <- buffer[:n]
+			t.typed <- buffer[:n]
 		}
 		if err != nil {
 			return
@@ -49,7 +52,8 @@ func (t *Terminal) read() {
 	}
 }
 
-// Open waits until the terminal is free, and puts it in raw mode.
+// Open waits until no other session is open, prints the greeting, and puts the terminal in raw mode. The caller
+// closes the session.
 func (t *Terminal) Open(ctx context.Context, greeting string) (*sandbox.TerminalSession, error) {
 	select {
 	case <-t.free:
@@ -57,12 +61,14 @@ func (t *Terminal) Open(ctx context.Context, greeting string) (*sandbox.Terminal
 		return nil, ctx.Err()
 	}
 	resume := t.pause(greeting)
+
+	// If the input is a pipe or a file, it has no raw mode.
 	fd := int(t.in.Fd())
-	cooked, err := term.MakeRaw(fd)
+	oldMode, err := term.MakeRaw(fd)
 	input := make(chan daemon.Input)
 	session := &sandbox.TerminalSession{Writer: t.out, IsTerminal: err == nil, Input: input}
 	if session.IsTerminal {
-		session.Env = []string{fmt.Sprint("TERM=", os.Getenv("TERM"))}
+		session.Env = []string{"TERM=" + os.Getenv("TERM")}
 	}
 
 	ctx, stop := context.WithCancel(ctx)
@@ -72,7 +78,7 @@ func (t *Terminal) Open(ctx context.Context, greeting string) (*sandbox.Terminal
 		stop()
 		forwarding.Wait()
 		if session.IsTerminal {
-			_ = term.Restore(fd, cooked)
+			_ = term.Restore(fd, oldMode)
 		}
 		resume()
 		t.free <- struct{}{}
@@ -80,15 +86,20 @@ func (t *Terminal) Open(ctx context.Context, greeting string) (*sandbox.Terminal
 	return session, nil
 }
 
+// forward sends a session the user's input, and the size of a terminal at each change, until the context ends.
 func (t *Terminal) forward(ctx context.Context, input chan<- daemon.Input, isTerminal bool) {
-	t.reading.Do(func() { go t.read() })
+	t.startReading.Do(func() { go t.readInput() })
+
 	resized := make(chan os.Signal, 1)
 	if isTerminal {
+		// The session first needs the size that the terminal has already.
 		resized <- nil
 		system.NotifyResize(resized)
 		defer signal.Stop(resized)
 	}
-	for keys := t.keys; ; {
+
+	typed := t.typed
+	for {
 		var next daemon.Input
 		select {
 		case <-ctx.Done():
@@ -96,12 +107,14 @@ func (t *Terminal) forward(ctx context.Context, input chan<- daemon.Input, isTer
 		case <-resized:
 			columns, rows, _ := term.GetSize(int(t.in.Fd()))
 			next = daemon.Input{Rows: uint32(rows), Columns: uint32(columns)}
-		case data, open := <-keys:
-			next = (daemon.Input{Data: data, End: !open})
+		case data, open := <-typed:
+			next = daemon.Input{Data: data, End: !open}
 			if !open {
-				keys = nil
+				// The end of the input is sent only once.
+				typed = nil
 			}
 		}
+
 		select {
 		case input <- next:
 		case <-ctx.Done():
