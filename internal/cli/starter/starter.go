@@ -118,7 +118,7 @@ func (d *discovery) freeName(kind projectKind, dir string) string {
 	var preferred []string
 	switch {
 	case folderName == "" || strings.HasPrefix(folderName, "x-"):
-		// A pipeline ignores keys that start with "x-".
+		// A pipeline reserves the prefix "x-" for keys that it ignores.
 		preferred = []string{kind.name}
 	case kind.nests:
 		preferred = []string{folderName + "-" + kind.name}

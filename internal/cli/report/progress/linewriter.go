@@ -3,7 +3,6 @@ package progress
 import (
 	"bytes"
 	"io"
-	"slices"
 
 	"github.com/ingot-ci/ingot/internal/cli/report/screen"
 )
@@ -46,7 +45,7 @@ func (w *LineWriter) Flush() error {
 	w.pending = w.pending[:0]
 
 	// Most lines are plain ASCII, and skip the slower Printable.
-	if slices.ContainsFunc(line, mayBeUnprintable) {
+	if !isPlainASCII(line) {
 		line = []byte(screen.Printable(string(line)))
 	}
 	if _, err := io.WriteString(w.out, w.prefix); err != nil {
@@ -56,7 +55,12 @@ func (w *LineWriter) Flush() error {
 	return err
 }
 
-// mayBeUnprintable reports whether a byte is neither a tab nor a printable ASCII character.
-func mayBeUnprintable(c byte) bool {
-	return c < ' ' && c != '\t' || c > '~'
+// isPlainASCII reports whether a line has only tabs and printable ASCII characters.
+func isPlainASCII(line []byte) bool {
+	for _, c := range line {
+		if c < ' ' && c != '\t' || c > '~' {
+			return false
+		}
+	}
+	return true
 }
