@@ -7,15 +7,15 @@ import (
 
 func TestARunThatIsInterruptedTwiceKeepsItsRecord(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline(`  stubborn:
+	env := newTestEnv(t)
+	env.writePipeline(`  stubborn:
     run: trap 'echo refused' TERM; echo started; while :; do sleep 987641 & wait || true; done
 `)
-	run := s.start("run").says("| started")
+	run := env.start("run").waitFor("| started")
 	must(t, run.cmd.Process.Signal(os.Interrupt))
-	run.says("| refused")
+	run.waitFor("| refused")
 	must(t, run.cmd.Process.Signal(os.Interrupt))
-	run.exits(130).says("1 canceled")
-	s.start("logs", "stubborn").exits(0)
-	noProcessWith(t, "987641")
+	run.exits(130).waitFor("1 canceled")
+	env.start("logs", "stubborn").exits(0)
+	awaitNoProcess(t, "987641")
 }

@@ -18,24 +18,25 @@ import (
 
 func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
+	fleet := newFleet(t)
 	machine := newMachine(t)
-	doomed := f.startAgent(machine, "doomed", "--allow-host-jobs")
-	requireText(t, machine.start(f.agentArgs(machine, "doomed")...).exits(2).stderr.String(), "another --name")
+	doomed := fleet.startAgent(machine, "doomed", "--allow-host-jobs")
+	requireText(t, machine.start(fleet.agentArgs(machine, "doomed")...).exits(2).stderr.String(), "another --name")
 	// No other process sleeps for just this long, so the test can find this one and end it.
 	seconds := strconv.Itoa(7_000_000 + os.Getpid())
 	sleeper := "sleep\x00" + seconds + "\x00"
-	f.pipeline(fmt.Sprintf(`  pure: {run: 'echo waiting; sleep %s || true'}
+	fleet.writePipeline(fmt.Sprintf(`  pure: {run: 'echo waiting; sleep %s || true'}
   deploy: {image: host, run: 'setsid sleep 7004 & echo deploying; sleep 7004'}
 `, seconds))
-	client := f.start("run", "--json").says("| waiting").says("| deploying")
+	client := fleet.start("run", "--json").waitFor("| waiting").waitFor("| deploying")
 	doomed.kill()
-	// The job can be dealt to the dead agent before the server sees its connection break. It then counts as silent.
-	client.says("agent doomed could run it, but it")
-	noProcessWith(t, sleeper)
-	noProcessWith(t, "sleep\x007004")
+	// The server may give the job to the dead agent before it sees the connection break. The agent then counts as
+	// silent, so the message can end in two ways.
+	client.waitFor("agent doomed could run it, but it")
+	awaitNoProcess(t, sleeper)
+	awaitNoProcess(t, "sleep\x007004")
 
-	once := f.startAgent(machine, "once", "--ephemeral")
+	once := fleet.startAgent(machine, "once", "--ephemeral")
 	eventually(t, func() error {
 		pids := processesWith(sleeper)
 		if len(pids) != 1 {
@@ -43,80 +44,84 @@ func TestAgentsShareAMachineAndOneThatDiesLosesOnlySideEffects(t *testing.T) {
 		}
 		return syscall.Kill(pids[0], syscall.SIGTERM)
 	})
-	requireText(t, client.exits(3).fates()+client.stderr.String(), "pure=ran@once deploy=lost@doomed",
+	requireText(t, client.exits(3).outcomes()+client.stderr.String(), "pure=ran@once deploy=lost@doomed",
 		"it may have had side effects", "ingot rerun "+client.runID())
-	requireText(t, f.ok("logs", "deploy")+f.ok("logs", "pure"), "deploying\nwaiting\nwaiting\n")
+	requireText(t, fleet.mustRun("logs", "deploy")+fleet.mustRun("logs", "pure"), "deploying\nwaiting\nwaiting\n")
 	once.exits(0)
-	if entries, _ := os.ReadDir(filepath.Join(machine.home(), "agents")); len(entries) != 1 ||
-		f.agentState("once").ID != "" {
+	entries, _ := os.ReadDir(filepath.Join(machine.home(), "agents"))
+	if len(entries) != 1 ||
+		fleet.agentState("once").ID != "" {
 		t.Errorf("the ephemeral agent has left %v", entries)
 	}
 
-	// It comes back as itself, and needs no token for that.
-	id := f.agentState("doomed").ID
-	back := machine.daemonize("agent", "--server", f.url, "--name", "doomed", "--min-free", "1000PB").
-		says("it is online")
-	f.pipeline("  other: {run: 'true'}\n")
-	f.start("run").says("agent doomed could run it, but its disk has less than 1.0 EB free")
-	requireText(t, f.agentState("doomed").ID+contentOf(t,
-		filepath.Join(machine.home(), "agents", "doomed", "agent.log")), id, `"job":"deploy"`)
-	f.admin("agent", "revoke", "doomed")
+	// The killed agent comes back with its old identity, and needs no token for that.
+	id := fleet.agentState("doomed").ID
+	back := machine.startService("agent", "--server", fleet.url, "--name", "doomed", "--min-free", "1000PB").
+		waitFor("it is online")
+	fleet.writePipeline("  other: {run: 'true'}\n")
+	fleet.start("run").waitFor("agent doomed could run it, but its disk has less than 1.0 EB free")
+	agentLog := filepath.Join(machine.home(), "agents", "doomed", "agent.log")
+	requireText(t, fleet.agentState("doomed").ID+contentOf(t, agentLog), id, `"job":"deploy"`)
+	fleet.admin("agent", "revoke", "doomed")
 	requireText(t, back.exits(2).stderr.String(), "the agent has been revoked")
 }
 
 func TestAJobStartsAgainWhenItsAgentsDaemonDies(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
+	fleet := newFleet(t)
 	machine := newMachine(t)
-	agent := f.startAgent(machine, "one")
-	f.pipeline("  a: {run: 'echo begun; sleep 7005'}\n")
-	client := f.start("run").says("| begun")
-	machine.ok("daemon", "stop")
-	agent.says("it has just broken down, and rests")
-	client.says("the daemon stopped during the run; it will start again")
+	agent := fleet.startAgent(machine, "one")
+	fleet.writePipeline("  a: {run: 'echo begun; sleep 7005'}\n")
+	client := fleet.start("run").waitFor("| begun")
+	machine.mustRun("daemon", "stop")
+	agent.waitFor("it has just broken down, and rests")
+	client.waitFor("the daemon stopped during the run; it will start again")
 	eventually(t, func() error {
 		if display := client.stderr.String(); strings.Count(display, "| begun") < 2 {
 			return fmt.Errorf("it has not begun again:\n%s", display)
 		}
 		return nil
 	})
-	f.ok("cancel", client.runID())
+	fleet.mustRun("cancel", client.runID())
 	client.exits(130)
 }
 
 func TestADrainedAgentFinishesItsJobs(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
+	fleet := newFleet(t)
 	machine := newMachine(t)
-	f.pipeline(fmt.Sprintf("  a: {image: host, run: 'echo begun; until rm %s/gate 2>/dev/null; do sleep 0.05; done'}\n  b: {image: host, needs: a, run: 'true'}\n", f.dir))
-	for _, drain := range []func(*running){
-		func(agent *running) { must(t, agent.cmd.Process.Signal(syscall.SIGTERM)) },
-		func(*running) { f.admin("agent", "drain", "one") },
+	fleet.writePipeline(fmt.Sprintf(`  a: {image: host, run: 'echo begun; until rm %s/gate 2>/dev/null; do sleep 0.05; done'}
+  b: {image: host, needs: a, run: 'true'}
+`, fleet.dir))
+	for _, drain := range []func(*process){
+		func(agent *process) { must(t, agent.cmd.Process.Signal(syscall.SIGTERM)) },
+		func(*process) { fleet.admin("agent", "drain", "one") },
 	} {
-		agent := f.startAgent(machine, "one", "--allow-host-jobs")
-		client := f.start("run").says("| begun")
+		agent := fleet.startAgent(machine, "one", "--allow-host-jobs")
+		client := fleet.start("run").waitFor("| begun")
 		drain(agent)
-		agent.says("it is draining")
-		f.write("../gate", "")
+		agent.waitFor("it is draining")
+		fleet.write("../gate", "")
 		agent.exits(0)
-		client.says("a : passed").says("b : no agent in pool default is online; agent one could run it")
-		f.ok("cancel", client.runID())
+		client.waitFor("a : passed").waitFor("b : no agent in pool default is online; agent one could run it")
+		fleet.mustRun("cancel", client.runID())
 		client.exits(130)
 	}
 
-	f.startAgent(machine, "contained")
-	f.start("run").says("no online agent in pool default has host-jobs")
-	f.pipeline("  a: {image: host, run: x, caches: {c: /c}, user: nobody}\n")
-	requireText(t, f.start("run").exits(2).stderr.String(), "job a runs on the host, and so cannot have a user, caches")
+	fleet.startAgent(machine, "contained")
+	fleet.start("run").waitFor("no online agent in pool default has host-jobs")
+	fleet.writePipeline("  a: {image: host, run: x, caches: {c: /c}, user: nobody}\n")
+	requireText(t, fleet.start("run").exits(2).stderr.String(),
+		"job a runs on the host, and so cannot have a user, caches")
 }
 
 func TestAnAgentDialsOutThroughAProxyAndKeepsItsCredentialFresh(t *testing.T) {
 	t.Parallel()
-	f := &fleet{site: newSite(t), server: newMachine(t)}
-	certs, _ := f.server.makeCerts("ci.test", "127.0.0.1")
+	fleet := &testFleet{testEnv: newTestEnv(t), server: newMachine(t)}
+	certs, _ := fleet.server.makeCerts("ci.test", "127.0.0.1")
 	authority := filepath.Join(certs, "ca.pem")
-	f.server.env = append(f.server.env, "INGOT_CA="+authority)
-	_, direct := f.server.startServer("--listen", "127.0.0.1:0", "--tls-cert", filepath.Join(certs, "cert.pem"),
+	fleet.server.vars = append(fleet.server.vars, "INGOT_CA="+authority)
+	_, direct := fleet.server.startServer("--listen", "127.0.0.1:0", "--tls-cert", filepath.Join(certs, "cert.pem"),
 		"--tls-key", filepath.Join(certs, "key.pem"), "--credential-life", "6s")
 	var tunnels atomic.Int64
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -137,70 +142,76 @@ func TestAnAgentDialsOutThroughAProxyAndKeepsItsCredentialFresh(t *testing.T) {
 		_, _ = io.Copy(client, server)
 	}))
 	t.Cleanup(proxy.Close)
-	f.url = "https://ci.test"
+	fleet.url = "https://ci.test"
 	machine := newMachine(t, "HTTPS_PROXY="+proxy.URL)
-	requireText(t, machine.start(f.agentArgs(machine, "one")...).exits(3).stderr.String(), "cannot be trusted", "--ca")
-	agent := f.startAgent(machine, "one", "--ca", authority).says("it has rotated its credential")
+	withoutCA := machine.start(fleet.agentArgs(machine, "one")...).exits(3)
+	requireText(t, withoutCA.stderr.String(), "cannot be trusted", "--ca")
+	agent := fleet.startAgent(machine, "one", "--ca", authority).waitFor("it has rotated its credential")
 
-	f.env = append(f.env, "INGOT_TOKEN="+f.admin("token", "create", "--project", "shop"))
-	f.pipeline("  a: {run: 'true'}\n")
-	f.ok("run", "--server", direct, "--ca", authority)
+	fleet.vars = append(fleet.vars, "INGOT_TOKEN="+fleet.admin("token", "create", "--project", "shop"))
+	fleet.writePipeline("  a: {run: 'true'}\n")
+	fleet.mustRun("run", "--server", direct, "--ca", authority)
 	agent.kill()
 	if tunnels.Load() < 3 {
 		t.Errorf("there were %d tunnels, and so none for the worker", tunnels.Load())
 	}
-	f.start("run", "--server", direct, "--ca", authority, "--no-cache").
-		says("agent one could run it, but its credential expired")
-	f.startAgent(machine, "one", "--ca", authority).says("it has to register again").says("the job has ended as passed")
+	fleet.start("run", "--server", direct, "--ca", authority, "--no-cache").
+		waitFor("agent one could run it, but its credential expired")
+	fleet.startAgent(machine, "one", "--ca", authority).
+		waitFor("it has to register again").waitFor("the job has ended as passed")
 }
 
 func TestAnAgentUpdatesItselfOnlyToASignedRelease(t *testing.T) {
 	t.Parallel()
-	f := &fleet{site: newSite(t), server: newMachine(t)}
-	// The site's own binary follows as an argument.
+	fleet := &testFleet{testEnv: newTestEnv(t), server: newMachine(t)}
+	// through returns a prefix that runs another program in place of the usual binary, which it drops from the
+	// arguments.
 	through := func(program string) []string { return []string{"sh", "-c", `shift; exec "$0" "$@"`, program} }
-	f.server.prefix = through(otherBinary(t))
-	// An agent hears of a release when its poll ends, and this makes those short.
-	_, f.url = f.server.startServer("--listen", "127.0.0.1:0", "--credential-life", "15s")
+	fleet.server.prefix = through(otherBinary(t))
+	// An agent learns of a release when its poll ends, and a short credential life makes the polls short.
+	_, fleet.url = fleet.server.startServer("--listen", "127.0.0.1:0", "--credential-life", "15s")
 	machine := newMachine(t)
 	program := filepath.Join(machine.dir, "ingot")
 	machine.runTool("cp", binary(t), program)
 	machine.prefix = through(program)
 	for _, name := range []string{"makers", "stranger"} {
-		f.server.ok("key", "generate", name)
+		fleet.server.mustRun("key", "generate", name)
 	}
-	agent := f.startAgent(machine, "one", "--update-key", filepath.Join(f.server.dir, "makers.pub")).
-		says("it is outdated")
-	requireText(t, f.admin("agent", "list"), "(outdated)")
+	agent := fleet.startAgent(machine, "one", "--update-key", filepath.Join(fleet.server.dir, "makers.pub")).
+		waitFor("it is outdated")
+	requireText(t, fleet.admin("agent", "list"), "(outdated)")
 
 	for _, wrong := range []struct{ version, key, refusal string }{
 		{otherVersion, "stranger.key", "no --update-key has signed"}, {"v999.0.1", "makers.key", "has another version"},
 	} {
-		f.admin("release", wrong.version, otherBinary(t), "--sign-key", wrong.key)
-		agent.says(wrong.refusal)
+		fleet.admin("release", wrong.version, otherBinary(t), "--sign-key", wrong.key)
+		agent.waitFor(wrong.refusal)
 	}
-	requireText(t, machine.ok("--version"), "!"+otherVersion)
-	f.admin("release", otherVersion, otherBinary(t), "--sign-key", "makers.key")
-	agent.says("it is updating itself to " + otherVersion)
+	requireText(t, machine.mustRun("--version"), "!"+otherVersion)
+	fleet.admin("release", otherVersion, otherBinary(t), "--sign-key", "makers.key")
+	agent.waitFor("it is updating itself to " + otherVersion)
 	eventually(t, func() error {
-		if state := f.agentState("one"); state.Profile.Version != otherVersion || !state.Online || state.Outdated {
+		state := fleet.agentState("one")
+		if state.Profile.Version != otherVersion || !state.Online || state.Outdated {
 			return fmt.Errorf("the agent is %+v", state)
 		}
 		return nil
 	})
-	requireText(t, machine.ok("--version"), otherVersion)
+	requireText(t, machine.mustRun("--version"), otherVersion)
 }
 
 func TestInstallWritesAServiceThatSystemdAccepts(t *testing.T) {
 	t.Parallel()
 	machine := newMachine(t, "INGOT_TOKEN=never-written", "INGOT_DISK_BUDGET=5GB")
 	machine.write("100% $odd/token", "ingot_token_x\n")
-	machine.ok("agent", "install", "--server", "https://ci.example.com", "--token-file", "100% $odd/token",
+	machine.mustRun("agent", "install", "--server", "https://ci.example.com", "--token-file", "100% $odd/token",
 		"--name", "one", "--capability", "gpu", "--capability", "big", "--allow-host-jobs", "--unit-dir", "units")
 	requireText(t, machine.read("units/ingot-agent-one.service"),
 		`"--token-file=`+machine.dir+`/100%% $$odd/token"`, `"--capability=gpu" "--capability=big"`,
 		`"--allow-host-jobs=true"`, `Environment="INGOT_DISK_BUDGET=5GB"`, "!never-written", "!--slots")
-	if out, err := exec.Command(program(t, "systemd-analyze"), "verify", filepath.Join(machine.dir, "units", "ingot-agent-one.service")).CombinedOutput(); err != nil || strings.Contains(string(out), "ingot-agent-one") {
+	unit := filepath.Join(machine.dir, "units", "ingot-agent-one.service")
+	out, err := exec.Command(program(t, "systemd-analyze"), "verify", unit).CombinedOutput()
+	if err != nil || strings.Contains(string(out), "ingot-agent-one") {
 		t.Errorf("systemd says %v: %s", err, out)
 	}
 }

@@ -8,19 +8,20 @@ import (
 	"testing"
 )
 
-// BenchmarkSigning runs the same jobs in two scopes of one home, of which one is signed.
+// BenchmarkSigning measures what signing adds to each job. It runs the same jobs in two scopes of one home, and
+// signs the runs of one scope.
 func BenchmarkSigning(b *testing.B) {
 	const jobs = 50
-	s := newBenchSite(b)
+	env := newBenchEnv(b)
 	var pipeline strings.Builder
 	for i := range jobs {
 		fmt.Fprintf(&pipeline, "  job%d: {inputs: [], network: none, run: echo %[1]d > out, artifacts: out}\n", i)
 	}
-	s.pipeline(pipeline.String())
-	s.runTool("git", "init")
-	s.runTool("git", "add", ".")
-	s.runTool("git", "commit", "--message", "Add jobs")
-	s.ok("key", "generate", "../ci")
+	env.writePipeline(pipeline.String())
+	env.runTool("git", "init")
+	env.runTool("git", "add", ".")
+	env.runTool("git", "commit", "--message", "Add jobs")
+	env.mustRun("key", "generate", "../ci")
 	for _, c := range []struct {
 		name   string
 		rounds int
@@ -28,7 +29,7 @@ func BenchmarkSigning(b *testing.B) {
 	}{{"executed", 15, []string{"--no-cache"}}, {"cached", 31, nil}} {
 		timeWith := func(args ...string) func() seconds {
 			return func() seconds {
-				took, document, display := s.timeRun(append(args, c.args...)...)
+				took, document, display := env.timeRun(append(args, c.args...)...)
 				if document.Jobs[jobs-1].Cached != (c.args == nil) {
 					b.Fatal(display)
 				}
@@ -48,21 +49,22 @@ func BenchmarkSigning(b *testing.B) {
 	}
 }
 
+// BenchmarkLargeReport measures the memory of a signed run whose job has a very large JUnit report.
 func BenchmarkLargeReport(b *testing.B) {
-	s := newBenchSite(b)
-	s.pipeline(`  test:
+	env := newBenchEnv(b)
+	env.writePipeline(`  test:
     inputs: []
     run: |
       { echo '<testsuite>'; yes '<testcase classname="shop.cart" name="adds an item"><system-out>some output of the test</system-out></testcase>' | head -n 900000; echo '</testsuite>'; } > tests.xml
     reports: {junit: tests.xml}
 `)
-	s.ok("key", "generate", "../ci")
-	took, peak := timeAndMemory(b, s.command("run", "--sign-key", "../ci.key", "-o", "../out"))
-	requireText(b, s.ok("verify", "../out/test/tests.xml", "--key", "../ci.pub"), "900000 tests passed")
-	info, err := os.Stat(filepath.Join(s.dir, "out", "test", "tests.xml"))
+	env.mustRun("key", "generate", "../ci")
+	took, peak := timeAndMemory(b, env.command("run", "--sign-key", "../ci.key", "-o", "../out"))
+	requireText(b, env.mustRun("verify", "../out/test/tests.xml", "--key", "../ci.pub"), "900000 tests passed")
+	info, err := os.Stat(filepath.Join(env.dir, "out", "test", "tests.xml"))
 	must(b, err)
-	r := under(fmt.Sprintf("A signed run with a JUnit report of %s: the command's memory", megabytes(info.Size())/1e6),
-		peak, 100)
-	r.ingot += ", in " + took.String()
-	r.print()
+	work := fmt.Sprintf("A signed run with a JUnit report of %s: the command's memory", megabytes(info.Size())/1e6)
+	result := underLimit(work, peak, 100)
+	result.ingot += ", in " + took.String()
+	result.print()
 }

@@ -21,17 +21,22 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-func (r *running) memory(field string) megabytes {
-	return kibibytes(r.t, regexp.MustCompile(field + `:\s*(\d+) kB`).
-		FindStringSubmatch(contentOf(r.t, fmt.Sprintf("/proc/%d/status", r.cmd.Process.Pid)))[1])
+// memory returns a field of the process's /proc/PID/status, such as VmRSS.
+func (p *process) memory(field string) megabytes {
+	status := contentOf(p.t, fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindStringSubmatch(status)
+	return kibibytes(p.t, match[1])
 }
 
-func (f *fleet) client(token string) *api.Client {
-	client, err := api.NewClient(f.url, "", cmp.Or(token, strings.TrimSpace(f.server.read(".home/admin-token"))))
+// client returns a client of the server's API. An empty token stands for the admin's.
+func (f *testFleet) client(token string) *api.Client {
+	adminToken := strings.TrimSpace(f.server.read(".home/admin-token"))
+	client, err := api.NewClient(f.url, "", cmp.Or(token, adminToken))
 	must(f.t, err)
 	return client
 }
 
+// eachDatabase runs a benchmark with an empty SQLite database, and again with an empty PostgreSQL database.
 func eachDatabase(b *testing.B, measure func(b *testing.B, name, address string)) {
 	b.Run("SQLite", func(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
@@ -44,87 +49,95 @@ func eachDatabase(b *testing.B, measure func(b *testing.B, name, address string)
 	})
 }
 
+// percentile sorts the samples, and returns the smallest that is no less than the given share of them.
 func percentile(samples []seconds, percent int) seconds {
 	slices.Sort(samples)
 	return samples[(len(samples)*percent+99)/100-1]
 }
 
-// BenchmarkQueuedToStarted reads the times at which the server has stored a job's events.
+// BenchmarkQueuedToStarted measures how long a queued job waits for an idle agent. It reads the times at which the
+// server has stored the job's events.
 func BenchmarkQueuedToStarted(b *testing.B) {
 	eachDatabase(b, func(b *testing.B, name, address string) {
-		f := newFleet(b, "--database", address)
+		fleet := newFleet(b, "--database", address)
 		machine := newMachine(b)
-		agent := f.startAgent(machine, "one")
-		admin := f.client("")
-		var started, running []seconds
+		agent := fleet.startAgent(machine, "one")
+		admin := fleet.client("")
+		var started, firstStep []seconds
 		for i := range 101 {
-			f.pipeline(fmt.Sprintf("  a: {inputs: [], run: echo %d}\n", i))
+			fleet.writePipeline(fmt.Sprintf("  a: {inputs: [], run: echo %d}\n", i))
 			times := map[api.EventKind]time.Time{}
-			_, err := servertest.Follow(b.Context(), admin, f.start("run").exits(0).runID(),
-				func(event api.Event) bool {
-					if event.Kind != api.JobWaiting || event.Text == "on one" {
-						times[event.Kind] = event.Time
-					}
-					return false
-				})
-			// The first brings the image.
+			run := fleet.start("run").exits(0).runID()
+			_, err := servertest.Follow(b.Context(), admin, run, func(event api.Event) bool {
+				if event.Kind != api.JobWaiting || event.Text == "on one" {
+					times[event.Kind] = event.Time
+				}
+				return false
+			})
 			must(b, err)
+			// The first run also transfers the image, so it does not count.
 			if i > 0 {
 				started = append(started, seconds(times[api.JobWaiting].Sub(times[api.JobStarted]).Seconds()))
-				running = append(running, seconds(times[api.StepStarted].Sub(times[api.JobStarted]).Seconds()))
+				firstStep = append(firstStep, seconds(times[api.StepStarted].Sub(times[api.JobStarted]).Seconds()))
 			}
-			noWorkerIn(b, machine.home())
+			awaitNoWorker(b, machine.home())
 			machine.awaitQuiet()
 		}
-		r := under("From queued until a job's worker has started, p95, on "+name, percentile(started, 95), 0.05)
-		r.other = "the median: " + percentile(started, 50).String()
-		r.print()
+		work := "From queued until a job's worker has started, p95, on " + name
+		result := underLimit(work, percentile(started, 95), 0.05)
+		result.other = "the median: " + percentile(started, 50).String()
+		result.print()
 		if name == "SQLite" {
-			alone("From queued until its first step runs in a container, p95", percentile(running, 95)).print()
+			plainRow("From queued until its first step runs in a container, p95", percentile(firstStep, 95)).print()
 			time.Sleep(5 * time.Second)
-			r = under("An idle agent's resident memory", agent.memory("VmRSS"), 40)
-			r.other = "its daemon: " + machine.daemonMemory("VmRSS").String()
-			r.print()
+			result = underLimit("An idle agent's resident memory", agent.memory("VmRSS"), 40)
+			result.other = "its daemon: " + machine.daemonMemory("VmRSS").String()
+			result.print()
 		}
 	})
 }
 
-// serveJobs has a stand-in take jobs, and end each at once, with a line of log and a signed statement.
+// serveJobs makes a stand-in agent take jobs until an error occurs. It ends each job at once, with a line of log and
+// a signed statement.
 func serveJobs(ctx context.Context, agent *servertest.StandIn) error {
 	for {
 		lease, err := agent.Take(ctx)
-		if err == nil {
-			_, err = lease.Print(ctx, 0, "a line\n")
-		}
-		if err == nil {
-			err = lease.End(ctx, job.Passed)
-		}
 		if err != nil {
+			return err
+		}
+		if _, err := lease.Print(ctx, 0, "a line\n"); err != nil {
+			return err
+		}
+		if err := lease.End(ctx, job.Passed); err != nil {
 			return err
 		}
 	}
 }
 
+// BenchmarkTwoThousandStandIns measures how many jobs a second a server gets through 2,000 agents that do no work.
 func BenchmarkTwoThousandStandIns(b *testing.B) {
 	const agents, runs, jobsEach = 2000, 40, 100
 	eachDatabase(b, func(b *testing.B, name, address string) {
-		f := newFleet(b, "--database", address)
+		fleet := newFleet(b, "--database", address)
 		ctx, stop := context.WithCancel(b.Context())
 		group, ctx := errgroup.WithContext(ctx)
 		defer func() {
 			stop()
 			_ = group.Wait()
 		}()
-		token := f.admin("token", "create", "--pool", "default")
-		admin := f.client("")
+		token := fleet.admin("token", "create", "--pool", "default")
+		admin := fleet.client("")
 		for i := range agents {
-			agent, err := servertest.Register(ctx, f.client(token), api.Registration{Name: fmt.Sprint("stand-in", i)})
+			agent, err := servertest.Register(ctx, fleet.client(token), api.Registration{
+				Name: fmt.Sprint("stand-in", i),
+			})
 			must(b, err)
 			group.Go(func() error { return serveJobs(ctx, agent) })
 		}
 		eventually(b, func() error {
 			list, err := api.ListAgents.Call(ctx, admin, api.None{})
-			if online := len(slices.DeleteFunc(list.Items, func(a api.AgentState) bool { return !a.Online })); online < agents {
+			online := len(slices.DeleteFunc(list.Items, func(a api.AgentState) bool { return !a.Online }))
+			if online < agents {
 				return fmt.Errorf("%d are online (%w)", online, err)
 			}
 			return nil
@@ -137,7 +150,7 @@ func BenchmarkTwoThousandStandIns(b *testing.B) {
 			for k := range jobsEach {
 				fmt.Fprintf(&jobs, "  job%d: {run: echo %d}\n", k, i)
 			}
-			member := f.client(f.admin("token", "create", "--project", fmt.Sprint("project", i%10)))
+			member := fleet.client(fleet.admin("token", "create", "--project", fmt.Sprint("project", i%10)))
 			submission, err := servertest.Prepare(ctx, member, "", jobs.String(), "content")
 			must(b, err)
 			starts = append(starts, func() error {
@@ -172,10 +185,11 @@ func BenchmarkTwoThousandStandIns(b *testing.B) {
 			target: "200 a second",
 			met:    rate >= 200,
 		}.print()
-		under("The server's peak memory for that", f.process.memory("VmHWM"), 500).print()
+		underLimit("The server's peak memory for that", fleet.process.memory("VmHWM"), 500).print()
 	})
 }
 
+// fillHistory adds passed runs to a database, each with a job, a cache entry and an audit entry.
 func fillHistory(ctx context.Context, address string, runs int) error {
 	db, err := database.Open(ctx, address)
 	if err != nil {
@@ -183,51 +197,72 @@ func fillHistory(ctx context.Context, address string, runs int) error {
 	}
 	defer db.Close()
 	const batch = 500
-	for done := 0; done < runs && err == nil; done += batch {
-		err = db.Write(ctx, func(tx database.Tx) (err error) {
+	for done := 0; done < runs; done += batch {
+		err := db.Write(ctx, func(tx database.Tx) error {
 			for i := range batch {
 				began := time.Now().Add(-time.Duration(runs-done-i) * time.Second)
-				run := record.Run{
-					ID:       history.NewID(began),
-					Project:  "shop",
-					Scope:    "branch",
-					Status:   job.Passed,
-					Started:  began,
-					Finished: began,
+				if err := addPassedRun(ctx, tx, began); err != nil {
+					return err
 				}
-				charge := record.RunLease{Run: run.ID}
-				end := record.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
-				_, failure := tx.Runs().Add(ctx, run, record.Plan{Submission: record.Submission{Nonce: run.ID}}, nil)
-				err = cmp.Or(err, failure, tx.Jobs().RecordEnd(ctx, charge, record.JobEnd{Completion: end}),
-					tx.Cache().PutEntry(ctx, "shop", run.ID, []byte("{}")), tx.AuditLog().Add(ctx, "someone", "submit run", run.ID),
-					tx.Runs().Finish(ctx, charge, run, false))
 			}
-			return err
+			return nil
 		})
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// BenchmarkLongHistory times all from a run's submission until a stand-in has its job.
+// addPassedRun adds one of fillHistory's runs.
+func addPassedRun(ctx context.Context, tx database.Tx, began time.Time) error {
+	run := record.Run{
+		ID:       history.NewID(began),
+		Project:  "shop",
+		Scope:    "branch",
+		Status:   job.Passed,
+		Started:  began,
+		Finished: began,
+	}
+	lease := record.RunLease{Run: run.ID}
+	end := record.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
+
+	if _, err := tx.Runs().Add(ctx, run, record.Plan{Submission: record.Submission{Nonce: run.ID}}, nil); err != nil {
+		return err
+	}
+	if err := tx.Jobs().RecordEnd(ctx, lease, record.JobEnd{Completion: end}); err != nil {
+		return err
+	}
+	if err := tx.Cache().PutEntry(ctx, "shop", run.ID, []byte("{}")); err != nil {
+		return err
+	}
+	if err := tx.AuditLog().Add(ctx, "someone", "submit run", run.ID); err != nil {
+		return err
+	}
+	return tx.Runs().Finish(ctx, lease, run, false)
+}
+
+// BenchmarkLongHistory measures the time from a run's submission until a stand-in agent has its job, on a new server
+// and on one with a long history.
 func BenchmarkLongHistory(b *testing.B) {
 	const runs = 100_000
 	eachDatabase(b, func(b *testing.B, name, address string) {
-		f := newFleet(b, "--database", address)
+		fleet := newFleet(b, "--database", address)
 		ctx := b.Context()
-		admin := f.client("")
-		agent, err := servertest.Register(ctx, f.client(f.admin("token", "create", "--pool", "default")),
+		admin := fleet.client("")
+		agent, err := servertest.Register(ctx, fleet.client(fleet.admin("token", "create", "--pool", "default")),
 			api.Registration{Name: "stand-in"})
 		must(b, err)
 		count := 0
 		claim := func() (took seconds) {
 			count++
-			submission, err := servertest.Prepare(ctx, admin, "shop", fmt.Sprintf("  a: {run: echo %d}\n", count),
-				"content")
+			jobs := fmt.Sprintf("  a: {run: echo %d}\n", count)
+			submission, err := servertest.Prepare(ctx, admin, "shop", jobs, "content")
 			must(b, err)
 			var accepted api.Accepted
 			var lease *servertest.Lease
 			took = timed(func() {
-				accepted, err = api.Submit.Insist(ctx, admin, patience, submission)
+				accepted, err = api.Submit.Insist(ctx, admin, hangTimeout, submission)
 				if err == nil {
 					lease, err = agent.Take(ctx)
 				}
@@ -239,10 +274,11 @@ func BenchmarkLongHistory(b *testing.B) {
 			return took
 		}
 		empty := median(201, claim)
-		f.process.kill()
+		fleet.process.kill()
 		must(b, fillHistory(ctx, address, runs))
-		f.server.startServer("--listen", strings.TrimPrefix(f.url, "http://"), "--database", address)
-		compare(fmt.Sprintf("From a run's submission to its job's claim, with %s runs in the history, on %s",
-			thousands(runs), name), median(201, claim), "a new server", empty).atMost(1.25).print()
+		fleet.server.startServer("--listen", strings.TrimPrefix(fleet.url, "http://"), "--database", address)
+		work := fmt.Sprintf("From a run's submission to its job's claim, with %s runs in the history, on %s",
+			thousands(runs), name)
+		compare(work, median(201, claim), "a new server", empty).atMost(1.25).print()
 	})
 }

@@ -12,16 +12,16 @@ const (
 	peerJobs, peerSteps = 10, 5
 )
 
-// bashRoot has bash, as the peers need it.
+// bashRoot is a root filesystem with bash, which the peers need.
 var bashRoot = fixture("bash", "scripts/rootfs", "$OUT", "bash")
 
 // peer is another engine that runs pipelines on this machine, in Docker.
 type peer struct {
 	name string
 	args []string
-	// file holds the pipeline, which the three formats spell out.
+	// file is where the peer reads its pipeline. head, job and step are its syntax, as tenJobs takes it.
 	file, head, job, step string
-	// slower is how many times as long it should take as Ingot, with every step executed.
+	// slower is how many times as long as Ingot the peer should take, with every step executed.
 	slower float64
 }
 
@@ -46,9 +46,8 @@ var peers = []peer{{
 	slower: 7,
 }}
 
-// tenJobs spells the common work in one engine's syntax. No two steps are
-// alike, or Ingot would share them. None prints what its script says, as the
-// engines echo the scripts too.
+// tenJobs returns the pipeline that all engines run, in one engine's syntax. No two steps are alike, or Ingot would
+// share them. No step's output is part of its script, as the engines echo the scripts too.
 func tenJobs(head, job, step string) string {
 	text := head
 	for i := range peerJobs {
@@ -60,6 +59,7 @@ func tenJobs(head, job, step string) string {
 	return text
 }
 
+// ranEveryStep fails the test unless an engine's output has the line of each step of tenJobs.
 func ranEveryStep(t testing.TB, engine, output string) {
 	t.Helper()
 	for i := range peerJobs {
@@ -71,54 +71,56 @@ func ranEveryStep(t testing.TB, engine, output string) {
 	}
 }
 
-func newTenJobSite(b *testing.B) *site {
-	s := newBenchSite(b)
-	s.ok("image", "import", peerImage, bashRoot(b))
-	s.write("ingot.yml",
+// newTenJobEnv returns an environment whose pipeline is tenJobs.
+func newTenJobEnv(b *testing.B) *testEnv {
+	env := newBenchEnv(b)
+	env.mustRun("image", "import", peerImage, bashRoot(b))
+	env.write("ingot.yml",
 		tenJobs("name: bench\ndefaults: {image: '"+peerImage+"'}\njobs:\n", "  %s:\n    steps:\n", "      - %s\n"))
-	return s
+	return env
 }
 
+// BenchmarkTenJobsOfFiveSteps compares Ingot with the peers on a pipeline of trivial steps.
 func BenchmarkTenJobsOfFiveSteps(b *testing.B) {
-	s := newTenJobSite(b)
-	s.env = append(s.env, "ACT_DISABLE_VERSION_CHECK=1")
+	env := newTenJobEnv(b)
+	env.vars = append(env.vars, "ACT_DISABLE_VERSION_CHECK=1")
 	for _, p := range peers {
-		s.write(p.file, tenJobs(p.head, p.job, p.step))
+		env.write(p.file, tenJobs(p.head, p.job, p.step))
 	}
-	s.runTool("sh", "-ec", "git init --initial-branch main; git add .; git commit --message Begin")
-	noDocker := s.startDocker()
+	env.runTool("sh", "-ec", "git init --initial-branch main; git add .; git commit --message Begin")
+	noDocker := env.startDocker()
 	if noDocker == nil {
-		s.runTool("sh", "-ec", `tar -C "$0" --owner 0 --group 0 -c . | docker import - "$1"`, bashRoot(b), peerImage)
+		env.runTool("sh", "-ec", `tar -C "$0" --owner 0 --group 0 -c . | docker import - "$1"`, bashRoot(b), peerImage)
 	}
 
 	contenders := []func() seconds{
 		func() seconds {
-			took, display := s.timeExecuted(peerJobs*peerSteps, "--no-cache")
+			took, display := env.timeExecuted(peerJobs*peerSteps, "--no-cache")
 			ranEveryStep(b, "ingot", display)
 			return took
 		},
-		func() seconds { return median(9, func() seconds { return s.timeCached(peerJobs) }) },
+		func() seconds { return median(9, func() seconds { return env.timeCached(peerJobs) }) },
 	}
 	absent := make([]error, len(peers))
 	for i, p := range peers {
-		path, err := installed(p.name)
+		path, err := findOptional(p.name)
 		absent[i] = cmp.Or(err, noDocker)
 		contenders = append(contenders, func() seconds {
 			if absent[i] != nil {
 				return 0
 			}
-			took, stdout, stderr := timeCommand(b, s.tool(path, p.args...))
+			took, stdout, stderr := timeCommand(b, env.tool(path, p.args...))
 			ranEveryStep(b, p.name, stdout+stderr)
 			return took
 		})
 	}
-	medians(1, contenders...) // Warms each up.
+	medians(1, contenders...) // This round warms each contender up.
 	times := medians(3, contenders...)
 
 	// The peers keep no results, so their time is the same whether or not something changed.
 	against := func(i int, work string, ingot seconds, target float64) row {
 		if absent[i] != nil {
-			return skipped(work, ingot, peers[i].name, absent[i])
+			return skippedRow(work, ingot, peers[i].name, absent[i])
 		}
 		return compare(work, ingot, peers[i].name, times[2+i]).fasterBy(target)
 	}

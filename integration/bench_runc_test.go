@@ -9,12 +9,12 @@ import (
 	"testing"
 )
 
-// bareRunc returns what times one container of small:1's files, which runs a
-// trivial step. Only the command and the terminal differ from `runc spec`.
+// bareRunc returns a function that times one container with small:1's files, which runs a trivial step. Only the
+// command and the terminal differ from `runc spec`.
 func bareRunc(b *testing.B) func() seconds {
 	runc := program(b, "runc")
 	bundle := b.TempDir()
-	// It is a copy, as runc adds its mount points.
+	// The root filesystem is a copy, as runc adds its mount points to it.
 	timeCommand(b, exec.Command("cp", "-a", smallRoot(b), filepath.Join(bundle, "rootfs")))
 	timeCommand(b, exec.Command(runc, "spec", "--bundle", bundle))
 	file := filepath.Join(bundle, "config.json")
@@ -36,23 +36,24 @@ func bareRunc(b *testing.B) func() seconds {
 	}
 }
 
+// BenchmarkOneMoreStep compares what each further step adds to a job with the time of a bare container.
 func BenchmarkOneMoreStep(b *testing.B) {
 	const work, other, more = "One more step in a job", "`runc run`", 40
-	s := newBenchSite(b)
-	s.pipeline("  short: " + trivialSteps(1, "short") + "  long: " + trivialSteps(1+more, "long"))
-	s.ok("run", "short")
+	env := newBenchEnv(b)
+	env.writePipeline("  short: " + trivialSteps(1, "short") + "  long: " + trivialSteps(1+more, "long"))
+	env.mustRun("run", "short")
 	slope := func() seconds {
-		short, _ := s.timeExecuted(1, "--no-cache", "short")
-		long, _ := s.timeExecuted(1+more, "--no-cache", "long")
+		short, _ := env.timeExecuted(1, "--no-cache", "short")
+		long, _ := env.timeExecuted(1+more, "--no-cache", "long")
 		return (long - short) / more
 	}
 	if os.Geteuid() != 0 {
-		skipped(work, median(5, slope), other, errNotRoot).print()
+		skippedRow(work, median(5, slope), other, errNotRoot).print()
 		return
 	}
 	container := bareRunc(b)
 	container()
-	// The slope is a mean, so this is one too.
+	// The slope is a mean over many steps, so the container's time is a mean too.
 	times := medians(5, slope, func() (mean seconds) {
 		for range more {
 			mean += container() / more

@@ -15,23 +15,25 @@ import (
 
 var sourceFiles = flag.Int("files", 50_000, "give the benchmarks of source this many files, and ten times as many")
 
-// tree is a project in git with many files, of about 1 KB each and 50 to a
+// sourceTree is a project in git with many files, of about 1 KB each and 50 to a
 // folder. Each of its jobs sees them all.
-type tree struct {
-	*site
+type sourceTree struct {
+	*testEnv
 	name  string
 	edits int
 }
 
+// sourcePath returns the path of a sourceTree's file number i.
 func sourcePath(i int) string { return fmt.Sprintf("src/%d/%d/file%d.txt", i/2500, i/50%50, i) }
 
+// sourceText returns about 1 KB of text, whose first line is the label.
 func sourceText(label string) string {
 	return label + "\n" + strings.Repeat("A line that stands in for code, and is as long.\n", 20)
 }
 
-func newTree(b *testing.B, files int) *tree {
-	t := &tree{site: newBenchSite(b), name: thousands(files) + " files"}
-	t.pipeline(fmt.Sprintf(`  plain: {run: head -n 1 %[1]s}
+func newSourceTree(b *testing.B, files int) *sourceTree {
+	t := &sourceTree{testEnv: newBenchEnv(b), name: thousands(files) + " files"}
+	t.writePipeline(fmt.Sprintf(`  plain: {run: head -n 1 %[1]s}
   mounted: {run: head -n 1 %[1]s, caches: {build: /cache}}
   count: {run: find src -type f | wc -l}
 `, sourcePath(0)))
@@ -48,9 +50,10 @@ func newTree(b *testing.B, files int) *tree {
 		add(sourcePath(i), sourceText(fmt.Sprint("file ", i)))
 	}
 	must(b, w.Flush())
-	t.runTool("sh", "-ec", `git init --initial-branch main; git fast-import <"$0"; rm "$0"; git -c checkout.workers=0 reset --hard`, stream.Name())
+	t.runTool("sh", "-ec", `git init --initial-branch main; git fast-import <"$0"; rm "$0"; `+
+		`git -c checkout.workers=0 reset --hard`, stream.Name())
 
-	// git reads a file again while it is as young as the index.
+	// git reads a file again for as long as the file is no older than the index, so the index is written later.
 	syscall.Sync()
 	time.Sleep(3 * time.Second)
 	t.runTool("git", "update-index", "--refresh", "--force-write-index")
@@ -58,27 +61,30 @@ func newTree(b *testing.B, files int) *tree {
 }
 
 // edit changes one file, and returns what the jobs then print.
-func (t *tree) edit() string {
+func (t *sourceTree) edit() string {
 	t.edits++
 	label := fmt.Sprintf("edit %d.", t.edits)
 	t.write(sourcePath(0), sourceText(label))
 	return label
 }
 
-func (t *tree) gitStatus() seconds {
+// gitStatus times `git status`, which is the yardstick for reading a tree.
+func (t *sourceTree) gitStatus() seconds {
 	took, _, _ := timeCommand(t.t, t.tool("git", "status"))
 	return took
 }
 
-// first is the first run in a home, so it also starts the daemon.
-func (t *tree) first() seconds {
+// first times the first run in the home, which also starts the daemon.
+func (t *sourceTree) first() seconds {
 	took, _ := t.timeExecuted(1, "plain")
 	return took
 }
 
-func (t *tree) unchanged() seconds { return t.timeCached(1, "plain") }
+// unchanged times a run that finds its job cached.
+func (t *sourceTree) unchanged() seconds { return t.timeCached(1, "plain") }
 
-func (t *tree) edited(job string) func() seconds {
+// edited returns a function that edits a file, and times the run of the job after that.
+func (t *sourceTree) edited(job string) func() seconds {
 	return func() seconds {
 		label := t.edit()
 		took, display := t.timeExecuted(1, job)
@@ -89,12 +95,14 @@ func (t *tree) edited(job string) func() seconds {
 	}
 }
 
-func (t *tree) unchangedMemory() megabytes {
+// unchangedMemory returns the command's peak memory in a run that finds its job cached.
+func (t *sourceTree) unchangedMemory() megabytes {
 	_, peak := timeAndMemory(t.t, t.command("run", "plain"))
 	return peak
 }
 
-func (t *tree) editedMemory() megabytes {
+// editedMemory returns the command's peak memory in a run after an edit.
+func (t *sourceTree) editedMemory() megabytes {
 	t.edit()
 	_, peak := timeAndMemory(t.t, t.command("run", "plain"))
 	return peak
@@ -102,27 +110,28 @@ func (t *tree) editedMemory() megabytes {
 
 func BenchmarkFiftyThousandFiles(b *testing.B) {
 	const git = "`git status`"
-	t := newTree(b, *sourceFiles)
-	first := t.first()
-	unchanged := medians(15, t.unchanged, t.gitStatus)
-	edited := medians(7, t.edited("plain"), t.gitStatus)
+	tree := newSourceTree(b, *sourceFiles)
+	first := tree.first()
+	unchanged := medians(15, tree.unchanged, tree.gitStatus)
+	edited := medians(7, tree.edited("plain"), tree.gitStatus)
 	// The cache mount's first use is not an edit.
-	t.edited("mounted")()
-	mounted := medians(5, t.edited("mounted"), t.gitStatus)
+	tree.edited("mounted")()
+	mounted := medians(5, tree.edited("mounted"), tree.gitStatus)
 
-	t.timeRun("count")
-	if seen := strings.TrimSpace(t.ok("logs", "count")); seen != strconv.Itoa(*sourceFiles) {
+	tree.timeRun("count")
+	seen := strings.TrimSpace(tree.mustRun("logs", "count"))
+	if seen != strconv.Itoa(*sourceFiles) {
 		b.Fatalf("a job sees %s files", seen)
 	}
-	compare(t.name+", nothing changed", unchanged[0], git, unchanged[1]).atMost(2).print()
-	compare(t.name+", one edited", edited[0], git, edited[1]).atMost(6).print()
-	compare(t.name+", one edited, a job with a cache mount", mounted[0], git, mounted[1]).print()
-	compare(t.name+", the first run", first, git, unchanged[1]).print()
+	compare(tree.name+", nothing changed", unchanged[0], git, unchanged[1]).atMost(2).print()
+	compare(tree.name+", one edited", edited[0], git, edited[1]).atMost(6).print()
+	compare(tree.name+", one edited, a job with a cache mount", mounted[0], git, mounted[1]).print()
+	compare(tree.name+", the first run", first, git, unchanged[1]).print()
 }
 
 func BenchmarkHalfAMillionFiles(b *testing.B) {
-	large := newTree(b, 10**sourceFiles)
-	small := newTree(b, *sourceFiles)
+	large := newSourceTree(b, 10**sourceFiles)
+	small := newSourceTree(b, *sourceFiles)
 	first := medians(1, large.first, small.first)
 	// What the first runs wrote would reach the disk during the next ones.
 	syscall.Sync()

@@ -7,17 +7,17 @@ import (
 )
 
 func BenchmarkAThousandJobs(b *testing.B) {
-	filled := func(count int) (*site, func() seconds) {
-		s := newBenchSite(b)
+	filled := func(count int) (*testEnv, func() seconds) {
+		env := newBenchEnv(b)
 		var jobs strings.Builder
 		for i := range count {
 			// Each job has a result of its own, and one execution fills them all.
 			fmt.Fprintf(&jobs, "  job%d: %s", i, trivialSteps(1, "alike"))
 		}
-		s.pipeline(jobs.String())
-		s.timeRun()
-		s.awaitQuiet()
-		return s, func() seconds { return s.timeCached(count) }
+		env.writePipeline(jobs.String())
+		env.timeRun()
+		env.awaitQuiet()
+		return env, func() seconds { return env.timeCached(count) }
 	}
 	s, thousand := filled(1000)
 	_, ten := filled(10)
@@ -27,5 +27,5 @@ func BenchmarkAThousandJobs(b *testing.B) {
 		return peak
 	})
 	compare("1,000 jobs, nothing changed", times[0], "10 jobs", times[1]).atMost(15).print()
-	under("1,000 jobs, nothing changed: the CLI's memory", memory, 150).print()
+	underLimit("1,000 jobs, nothing changed: the CLI's memory", memory, 150).print()
 }

@@ -8,23 +8,23 @@ import (
 	"testing"
 )
 
-// once runs a command whose output goes nowhere, and prints its time and peak memory.
-func (s *site) once(work string, args ...string) {
-	took, peak := timeAndMemory(s.t, s.command(args...))
+// measureOnce runs a command once, discards its output, and prints a row with its time and peak memory.
+func (e *testEnv) measureOnce(work string, args ...string) {
+	took, peak := timeAndMemory(e.t, e.command(args...))
 	row{work: work, ingot: fmt.Sprintf("%s, %s", took, peak)}.print()
 }
 
 func BenchmarkOverlappingRunsOfFortySteps(b *testing.B) {
-	s := newBenchSite(b)
+	env := newBenchEnv(b)
 	round := 0
 	together := func(runs int) func() seconds {
 		return func() seconds {
 			round++
-			s.pipeline("  long: " + trivialSteps(40, fmt.Sprint("round", round)))
+			env.writePipeline("  long: " + trivialSteps(40, fmt.Sprint("round", round)))
 			return timed(func() {
-				started := make([]*running, runs)
+				started := make([]*process, runs)
 				for i := range started {
-					started[i] = s.start("run")
+					started[i] = env.start("run")
 				}
 				for _, run := range started {
 					run.exits(0)
@@ -38,14 +38,14 @@ func BenchmarkOverlappingRunsOfFortySteps(b *testing.B) {
 }
 
 func BenchmarkArtifactOfTwoGiB(b *testing.B) {
-	s := newBenchSite(b)
-	s.pipeline(`  make: {run: "head -c 1048576 /dev/urandom > part; for i in $(seq 2048); do cat part; done > big; md5sum big > sum", artifacts: [big, sum]}
+	env := newBenchEnv(b)
+	env.writePipeline(`  make: {run: "head -c 1048576 /dev/urandom > part; for i in $(seq 2048); do cat part; done > big; md5sum big > sum", artifacts: [big, sum]}
   use: {needs: make, run: 'test "$(md5sum big)" = "$(cat sum)"'}
 `)
-	out := filepath.Join(s.dir, "out")
-	s.once("A 2 GiB artifact: made and stored", "run", "make")
-	s.once("A 2 GiB artifact: used by another job", "run", "use")
-	s.once("A 2 GiB artifact: written out with `-o`", "run", "make", "-o", out)
+	out := filepath.Join(env.dir, "out")
+	env.measureOnce("A 2 GiB artifact: made and stored", "run", "make")
+	env.measureOnce("A 2 GiB artifact: used by another job", "run", "use")
+	env.measureOnce("A 2 GiB artifact: written out with `-o`", "run", "make", "-o", out)
 	if info, err := os.Stat(filepath.Join(out, "make", "big")); err != nil || info.Size() != 2<<30 {
 		b.Fatalf("the artifact is %v, %v", info, err)
 	}
@@ -61,45 +61,46 @@ func (c *counter) Write(p []byte) (int, error) {
 
 func BenchmarkLogOf200MiB(b *testing.B) {
 	const size = 200 << 20
-	s := newBenchSite(b)
-	s.env = append(s.env, "TOKEN=a-secret-to-look-for")
-	s.pipeline(fmt.Sprintf("  loud: {run: 'yes a line of ordinary length, as a compiler or a test runner would print it | head -c %d'}\n", size))
-	s.once("A 200 MiB log, with a secret to mask", "run", "--no-cache", "--secret", "TOKEN")
-	s.once("A 200 MiB log", "run", "--no-cache")
-	s.once("A 200 MiB log, from the cache", "run")
+	env := newBenchEnv(b)
+	env.vars = append(env.vars, "TOKEN=a-secret-to-look-for")
+	env.writePipeline(fmt.Sprintf("  loud: {run: 'yes a line of ordinary length, "+
+		"as a compiler or a test runner would print it | head -c %d'}\n", size))
+	env.measureOnce("A 200 MiB log, with a secret to mask", "run", "--no-cache", "--secret", "TOKEN")
+	env.measureOnce("A 200 MiB log", "run", "--no-cache")
+	env.measureOnce("A 200 MiB log, from the cache", "run")
 
 	var printed counter
-	cmd := s.command("logs", "loud")
+	cmd := env.command("logs", "loud")
 	cmd.Stdout = &printed
-	launch(b, cmd).exits(0)
+	startProcess(b, cmd).exits(0)
 	if printed != size {
 		b.Fatalf("the log has %d bytes", printed)
 	}
 }
 
 func BenchmarkInterrupt(b *testing.B) {
-	s := newBenchSite(b)
-	marker := endless(s)
-	stop := func(run *running) seconds {
+	env := newBenchEnv(b)
+	marker := writeEndlessJob(env)
+	stop := func(run *process) seconds {
 		return timed(func() {
 			must(b, run.cmd.Process.Signal(os.Interrupt))
 			run.exits(130)
-			noProcessWith(b, marker)
+			awaitNoProcess(b, marker)
 		})
 	}
-	alone("From a second interrupt until no process is left, of a step that ignores TERM", median(9, func() seconds {
-		run := s.start("run", "endless").says("begun\n")
+	plainRow("From a second interrupt until no process is left, of a step that ignores TERM", median(9, func() seconds {
+		run := env.start("run", "endless").waitFor("begun\n")
 		must(b, run.cmd.Process.Signal(os.Interrupt))
-		return stop(run.says("stopping"))
+		return stop(run.waitFor("stopping"))
 	})).print()
-	s.pipeline("  willing: {run: 'echo begun; sleep 9999; : " + marker + "'}\n")
-	alone("From an interrupt until no process is left", median(9, func() seconds {
-		return stop(s.start("run").says("begun\n"))
+	env.writePipeline("  willing: {run: 'echo begun; sleep 9999; : " + marker + "'}\n")
+	plainRow("From an interrupt until no process is left", median(9, func() seconds {
+		return stop(env.start("run").waitFor("begun\n"))
 	})).print()
 }
 
 func BenchmarkCheckOfAThousandJobs(b *testing.B) {
-	s := newBenchSite(b)
+	env := newBenchEnv(b)
 	text := `params: {channel: {default: beta}}
 stages: [s0, s1, s2, s3]
 templates:
@@ -111,18 +112,20 @@ templates:
 jobs:
 `
 	for i := range 1000 {
-		text += fmt.Sprintf("  job%d: {uses: service, with: {name: n%d}, stage: s%d, if: 'git.branch == \"b%d\" || changed(\"n%d/**\")'}\n", i, i, i/250, i, i)
+		const job = "  job%d: {uses: service, with: {name: n%d}, stage: s%d, " +
+			`if: 'git.branch == "b%d" || changed("n%d/**")'}` + "\n"
+		text += fmt.Sprintf(job, i, i, i/250, i, i)
 	}
-	s.write("ingot.yml", text)
-	_, peak := timeAndMemory(b, s.command("check"))
-	r := alone("`ingot check` of 1,000 jobs from a template",
-		median(9, func() seconds { return timed(func() { s.ok("check") }) }))
-	r.ingot += ", " + peak.String()
-	r.print()
+	env.write("ingot.yml", text)
+	_, peak := timeAndMemory(b, env.command("check"))
+	result := plainRow("`ingot check` of 1,000 jobs from a template",
+		median(9, func() seconds { return timed(func() { env.mustRun("check") }) }))
+	result.ingot += ", " + peak.String()
+	result.print()
 }
 
 func BenchmarkRefusingBadInput(b *testing.B) {
-	s := newBenchSite(b)
+	env := newBenchEnv(b)
 	const head, ten = "defaults: {image: a, run: b}\n", "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
 	bomb := "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 30; i++ {
@@ -142,9 +145,9 @@ func BenchmarkRefusingBadInput(b *testing.B) {
 			"too costly",
 		},
 	} {
-		s.write("ingot.yml", bad.text)
-		s.start("check").exits(2).says(bad.message)
-		alone("Refusing "+bad.name, median(9, func() seconds { return timed(func() { s.start("check").exits(2) }) })).
-			print()
+		env.write("ingot.yml", bad.text)
+		env.start("check").exits(2).waitFor(bad.message)
+		took := median(9, func() seconds { return timed(func() { env.start("check").exits(2) }) })
+		plainRow("Refusing "+bad.name, took).print()
 	}
 }

@@ -26,7 +26,7 @@ func (s seconds) String() string {
 
 func (m megabytes) String() string { return rounded(float64(m)) + " MB" }
 
-// rounded keeps three digits, and all that are before the point.
+// rounded formats a number with three digits, or with more if it has more before the point.
 func rounded(x float64) string {
 	switch {
 	case x >= 100:
@@ -37,6 +37,7 @@ func rounded(x float64) string {
 	return fmt.Sprintf("%.2f", x)
 }
 
+// thousands formats a number with commas between its groups of digits.
 func thousands(count int) string {
 	if count < 1000 {
 		return strconv.Itoa(count)
@@ -44,14 +45,16 @@ func thousands(count int) string {
 	return fmt.Sprintf("%s,%03d", thousands(count/1000), count%1000)
 }
 
-// row is a line of the table, which scripts/bench gathers and gives a head.
+// row is a line of the table of results. scripts/bench gathers the rows, and adds the heading.
 type row struct {
 	work, ingot, other, ratio, target string
 	met                               bool
 }
 
-func alone[F figure](work string, ingot F) row { return row{work: work, ingot: ingot.String()} }
+// plainRow returns a row with Ingot's figure, and no comparison or target.
+func plainRow[F figure](work string, ingot F) row { return row{work: work, ingot: ingot.String()} }
 
+// print writes the row in Markdown.
 func (r row) print() {
 	result := ""
 	if r.target != "" {
@@ -60,11 +63,12 @@ func (r row) print() {
 	fmt.Printf("| %s |\n", strings.Join([]string{r.work, r.ingot, r.other, r.ratio, r.target, result}, " | "))
 }
 
-func under[F figure](work string, ingot, limit F) row {
-	r := alone(work, ingot)
-	r.target = "under " + strings.Replace(limit.String(), ".0 ", " ", 1)
-	r.met = ingot < limit
-	return r
+// underLimit returns a row whose target is a figure below the limit.
+func underLimit[F figure](work string, ingot, limit F) row {
+	result := plainRow(work, ingot)
+	result.target = "under " + strings.Replace(limit.String(), ".0 ", " ", 1)
+	result.met = ingot < limit
+	return result
 }
 
 // comparison is a row that can be given a target for its ratio.
@@ -73,18 +77,22 @@ type comparison struct {
 	times float64
 }
 
+// compare returns a comparison of Ingot's figure with the figure of something else, which name describes.
 func compare[F figure](work string, ingot F, name string, other F) comparison {
-	c := comparison{alone(work, ingot), float64(ingot / other)}
-	c.other, c.ratio = name+": "+other.String(), rounded(c.times)+"×"
+	c := comparison{plainRow(work, ingot), float64(ingot / other)}
+	c.other = name + ": " + other.String()
+	c.ratio = rounded(c.times) + "×"
 	return c
 }
 
+// atMost sets the target that Ingot's figure is at most so many times the other.
 func (c comparison) atMost(times float64) row {
 	c.target = fmt.Sprintf("at most %g×", times)
 	c.met = c.times <= times
 	return c.row
 }
 
+// fasterBy sets the target that Ingot is at least so many times as fast.
 func (c comparison) fasterBy(times float64) row {
 	c.ratio = rounded(1/c.times) + "× as fast"
 	c.target = fmt.Sprintf("%g× as fast", times)
@@ -92,9 +100,9 @@ func (c comparison) fasterBy(times float64) row {
 	return c.row
 }
 
-// skipped is the row of a comparison that this machine cannot make.
-func skipped[F figure](work string, ingot F, name string, why error) row {
-	r := alone(work, ingot)
-	r.other = fmt.Sprintf("%s: skipped, as %v", name, why)
-	return r
+// skippedRow returns the row of a comparison that this machine cannot make.
+func skippedRow[F figure](work string, ingot F, name string, why error) row {
+	result := plainRow(work, ingot)
+	result.other = fmt.Sprintf("%s: skipped, as %v", name, why)
+	return result
 }

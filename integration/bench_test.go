@@ -20,26 +20,27 @@ import (
 
 var mostRounds = flag.Int("rounds", 0, "take each median of a benchmark over at most this many rounds")
 
-// sweep deletes most of a folder, many files at a time. One by one, it takes
-// minutes on a filesystem that waits for the disk to discard each.
-const sweep = `
+// deleteScript is a script that deletes most of a folder, many files at a time. Deleting them one by one takes minutes
+// on a filesystem that waits for the disk to discard each.
+const deleteScript = `
 find "$0" -type f -print0 | xargs -0 -P 32 -n 500 rm -f
 find "$0" -depth -mindepth 1 -type d -print0 | xargs -0 -P 32 -n 100 rmdir`
 
-func newBenchSite(b *testing.B) (s *site) {
+// newBenchEnv returns an environment for a benchmark, which is quick to delete however many files it has.
+func newBenchEnv(b *testing.B) (env *testEnv) {
 	b.ReportMetric(0, "ns/op")
-	// In this order, the sweep comes after the daemon's end and before TempDir's own removal.
+	// Clean-ups run in reverse, so the sweep comes after the daemon's end and before TempDir's own removal.
 	b.TempDir()
 	b.Cleanup(func() {
-		if s != nil {
-			_ = exec.Command("sh", "-c", sweep, s.dir).Run()
+		if env != nil {
+			_ = exec.Command("sh", "-c", deleteScript, env.dir).Run()
 		}
 	})
-	return newSite(b)
+	return newTestEnv(b)
 }
 
-// medians gives each contender a turn in each round, so that a change in the
-// machine's load hits all alike.
+// medians returns the median figure of each contender. It calls every contender once in each round, so that a change
+// in the machine's load hits all alike.
 func medians[F figure](rounds int, contenders ...func() F) []F {
 	if *mostRounds > 0 {
 		rounds = min(rounds, *mostRounds)
@@ -58,16 +59,17 @@ func medians[F figure](rounds int, contenders ...func() F) []F {
 	return middles
 }
 
+// median returns the median figure of several calls.
 func median[F figure](rounds int, once func() F) F { return medians(rounds, once)[0] }
 
+// timed returns how long the work takes.
 func timed(work func()) seconds {
 	began := time.Now()
 	work()
 	return seconds(time.Since(began).Seconds())
 }
 
-// timeCommand runs a command that must pass. It returns what went to those of
-// its streams that the caller has not set.
+// timeCommand times a command that must pass. It returns the output of the streams that the caller has not set.
 func timeCommand(t testing.TB, cmd *exec.Cmd) (took seconds, stdout, stderr string) {
 	t.Helper()
 	var out, errs bytes.Buffer
@@ -77,15 +79,17 @@ func timeCommand(t testing.TB, cmd *exec.Cmd) (took seconds, stdout, stderr stri
 	if cmd.Stderr == nil {
 		cmd.Stderr = &errs
 	}
-	cmd.WaitDelay = patience
+	cmd.WaitDelay = hangTimeout
 	var err error
 	took = timed(func() {
 		err = cmd.Start()
-		if err == nil {
-			// The time-out of go test does not cover benchmarks.
-			defer time.AfterFunc(10*patience, func() { _ = cmd.Process.Kill() }).Stop()
-			err = cmd.Wait()
+		if err != nil {
+			return
 		}
+		// The time-out of go test does not cover benchmarks.
+		watchdog := time.AfterFunc(10*hangTimeout, func() { _ = cmd.Process.Kill() })
+		defer watchdog.Stop()
+		err = cmd.Wait()
 	})
 	if err != nil {
 		t.Fatalf("%s: %v\n%s%s", cmd, err, &out, &errs)
@@ -93,8 +97,8 @@ func timeCommand(t testing.TB, cmd *exec.Cmd) (took seconds, stdout, stderr stri
 	return took, out.String(), errs.String()
 }
 
-// timeAndMemory also returns the peak of a command whose output goes nowhere. It
-// asks GNU time, as Linux counts this process's own peak towards that of its children.
+// timeAndMemory returns the time and the peak memory of a command, and discards its output. It asks GNU time, as
+// Linux counts this process's own peak towards that of its children.
 func timeAndMemory(t testing.TB, cmd *exec.Cmd) (seconds, megabytes) {
 	t.Helper()
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
@@ -110,13 +114,7 @@ func timeAndMemory(t testing.TB, cmd *exec.Cmd) (seconds, megabytes) {
 	return took, kibibytes(t, contentOf(t, file))
 }
 
-func contentOf(t testing.TB, file string) string {
-	t.Helper()
-	content, err := os.ReadFile(file)
-	must(t, err)
-	return string(content)
-}
-
+// kibibytes converts a number of KiB, as Linux prints it.
 func kibibytes(t testing.TB, text string) megabytes {
 	t.Helper()
 	count, err := strconv.Atoi(strings.TrimSpace(text))
@@ -124,71 +122,59 @@ func kibibytes(t testing.TB, text string) megabytes {
 	return megabytes(count) * 1024 / 1e6
 }
 
-// tool is one of this machine's programs, to be run in the project.
-func (s *site) tool(name string, args ...string) *exec.Cmd {
-	cmd := exec.Command(name, args...)
-	cmd.Dir = s.project
-	cmd.Env = s.env
-	return cmd
+// timeRun times an `ingot run` that must pass, and also returns its document and its standard error.
+func (e *testEnv) timeRun(args ...string) (seconds, runDocument, string) {
+	e.t.Helper()
+	took, stdout, stderr := timeCommand(e.t, e.command(slices.Concat([]string{"run", "--json"}, args)...))
+	return took, decode[runDocument](e.t, stdout), stderr
 }
 
-func (s *site) runTool(name string, args ...string) (stdout string) {
-	s.t.Helper()
-	_, stdout, _ = timeCommand(s.t, s.tool(name, args...))
-	return stdout
-}
-
-// timeRun times `ingot run`, and returns its result and its display.
-func (s *site) timeRun(args ...string) (seconds, runDocument, string) {
-	s.t.Helper()
-	took, stdout, stderr := timeCommand(s.t, s.command(slices.Concat([]string{"run", "--json"}, args)...))
-	return took, decode[runDocument](s.t, stdout), stderr
-}
-
-// timeCached times a run that must find so many jobs, all cached.
-func (s *site) timeCached(jobs int, args ...string) seconds {
-	s.t.Helper()
-	took, document, display := s.timeRun(args...)
+// timeCached times a run that must have the given number of jobs, all cached.
+func (e *testEnv) timeCached(jobs int, args ...string) seconds {
+	e.t.Helper()
+	took, document, display := e.timeRun(args...)
 	if len(document.Jobs) != jobs ||
 		slices.ContainsFunc(document.Jobs, func(job jobDocument) bool { return !job.Cached }) {
-		s.t.Fatalf("want %d cached jobs:\n%s", jobs, display)
+		e.t.Fatalf("want %d cached jobs:\n%s", jobs, display)
 	}
 	return took
 }
 
-// timeExecuted times a run that must execute so many steps, and returns its display.
-func (s *site) timeExecuted(steps int, args ...string) (seconds, string) {
-	s.t.Helper()
-	took, document, display := s.timeRun(args...)
+// timeExecuted times a run that must execute the given number of steps, and also returns its standard error.
+func (e *testEnv) timeExecuted(steps int, args ...string) (seconds, string) {
+	e.t.Helper()
+	took, document, display := e.timeRun(args...)
 	executed := 0
 	for _, job := range document.Jobs {
 		for _, step := range job.Steps {
-			if !job.Cached && fate(step.Status, step.Cached) == "ran" {
+			if !job.Cached && outcomeLabel(step.Status, step.Cached) == "ran" {
 				executed++
 			}
 		}
 	}
 	if executed != steps {
-		s.t.Fatalf("%d steps were executed, want %d:\n%s", executed, steps, display)
+		e.t.Fatalf("%d steps were executed, want %d:\n%s", executed, steps, display)
 	}
-	s.awaitQuiet()
+	e.awaitQuiet()
 	return took, display
 }
 
 // awaitQuiet waits while the daemon tidies up after a run, which would slow the next contender.
-func (s *site) awaitQuiet() {
-	s.t.Helper()
-	stat := fmt.Sprintf("/proc/%d/stat", s.daemonPID())
+func (e *testEnv) awaitQuiet() {
+	e.t.Helper()
+	stat := fmt.Sprintf("/proc/%d/stat", e.daemonPID())
+	// ticks returns the processor time that the daemon has used, in user and kernel mode.
 	ticks := func() (sum int) {
-		for _, field := range strings.Fields(contentOf(s.t, stat))[13:15] {
+		for _, field := range strings.Fields(contentOf(e.t, stat))[13:15] {
 			count, _ := strconv.Atoi(field)
 			sum += count
 		}
 		return sum
 	}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	deadline := time.Now().Add(hangTimeout)
+	for time.Now().Before(deadline) {
 		before := ticks()
-		// Its janitor sets to work half a second after a run.
+		// The daemon starts to tidy up half a second after a run.
 		time.Sleep(600 * time.Millisecond)
 		if ticks()-before <= 2 {
 			return
@@ -196,7 +182,7 @@ func (s *site) awaitQuiet() {
 	}
 }
 
-// trivialSteps is a job whose steps differ from those of any other word.
+// trivialSteps returns a job in YAML with count steps. Jobs that are made with different words share no step.
 func trivialSteps(count int, word string) string {
 	steps := make([]string, count)
 	for i := range steps {

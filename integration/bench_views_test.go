@@ -2,7 +2,6 @@ package integration
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -24,17 +23,18 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// viewer is an admin who has signed in to the page of a server, which does not limit requests.
-type viewer struct {
-	*fleet
+// pageClient is an admin who has signed in to a server's web pages, over plain HTTP requests. The server does not limit
+// the rate of requests.
+type pageClient struct {
+	*testFleet
 	browser *http.Client
 	args    []string
 }
 
-func newViewer(b *testing.B, address string) *viewer {
+func newPageClient(b *testing.B, address string) *pageClient {
 	jar, _ := cookiejar.New(nil)
-	v := &viewer{browser: &http.Client{Jar: jar}, args: []string{"--database", address, "--rate", "1000000"}}
-	v.fleet = newFleet(b, v.args...)
+	v := &pageClient{browser: &http.Client{Jar: jar}, args: []string{"--database", address, "--rate", "1000000"}}
+	v.testFleet = newFleet(b, v.args...)
 	response, err := v.browser.PostForm(v.url+"/sign-in", url.Values{
 		"token": {strings.TrimSpace(v.server.read(".home/admin-token"))},
 	})
@@ -43,33 +43,33 @@ func newViewer(b *testing.B, address string) *viewer {
 	return v
 }
 
-// open times a page, which must have a text.
-func (v *viewer) open(path, text string) seconds {
+// open times the request for a page, which must hold the text.
+func (c *pageClient) open(path, text string) seconds {
 	var page []byte
 	took := timed(func() {
-		response, err := v.browser.Get(v.url + path)
-		must(v.t, err)
+		response, err := c.browser.Get(c.url + path)
+		must(c.t, err)
 		defer response.Body.Close()
 		page, err = io.ReadAll(response.Body)
-		must(v.t, err)
+		must(c.t, err)
 	})
 	if !bytes.Contains(page, []byte(text)) {
-		v.t.Fatalf("%s lacks %q:\n%.3000s", path, text, page)
+		c.t.Fatalf("%s lacks %q:\n%.3000s", path, text, page)
 	}
 	return took
 }
 
-// restart also takes away all that the server has noted beside its database and its blobs.
-func (v *viewer) restart() {
-	v.process.kill()
-	v.browser.CloseIdleConnections()
-	must(v.t, os.RemoveAll(filepath.Join(v.server.home(), "server", "scratch")))
-	v.process, _ = v.server.startServer(append([]string{"--listen", strings.TrimPrefix(v.url, "http://")},
-		v.args...)...)
+// restart kills the server and starts it again, with nothing but its database and its blobs.
+func (c *pageClient) restart() {
+	c.process.kill()
+	c.browser.CloseIdleConnections()
+	must(c.t, os.RemoveAll(filepath.Join(c.server.home(), "server", "scratch")))
+	args := append([]string{"--listen", strings.TrimPrefix(c.url, "http://")}, c.args...)
+	c.process, _ = c.server.startServer(args...)
 }
 
-// fillList makes the oldest 100 runs the only ones that are failed, manual, of the branch release and of the project shop.
-// Each later one is so in all but one respect, which leaves no index of one column a short way to them.
+// fillList adds runs to a database. Only the oldest 100 are failed, manual, of the branch release and of the project
+// shop. Each later run differs from those in one respect, so that no index of a single column finds them quickly.
 func fillList(ctx context.Context, address string, runs int) error {
 	db, err := database.Open(ctx, address)
 	if err != nil {
@@ -78,9 +78,9 @@ func fillList(ctx context.Context, address string, runs int) error {
 	defer db.Close()
 	const batch = 100
 	first := time.Now().Add(-time.Duration(runs) * time.Second)
-	for done := 0; done < runs && err == nil; done += batch {
-		err = db.Write(ctx, func(tx database.Tx) (err error) {
-			for i := done; i < done+batch && err == nil; i++ {
+	for done := 0; done < runs; done += batch {
+		err := db.Write(ctx, func(tx database.Tx) error {
+			for i := done; i < done+batch; i++ {
 				began := first.Add(time.Duration(i) * time.Second)
 				run := record.Run{
 					ID:       history.NewID(began),
@@ -103,14 +103,24 @@ func fillList(ctx context.Context, address string, runs int) error {
 				default:
 					run.Event = "push"
 				}
-				_, err = tx.Runs().Add(ctx, run, record.Plan{Submission: record.Submission{Nonce: run.ID}}, nil)
+				plan := record.Plan{Submission: record.Submission{Nonce: run.ID}}
+				if _, err := tx.Runs().Add(ctx, run, plan, nil); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
+		if err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, db.Projects().Add(ctx, "shop"), db.Projects().Add(ctx, "other"))
+	if err := db.Projects().Add(ctx, "shop"); err != nil {
+		return err
+	}
+	return db.Projects().Add(ctx, "other")
 }
 
+// BenchmarkRunList compares the page that lists runs on a server with many runs and on one with few.
 func BenchmarkRunList(b *testing.B) {
 	const few, many = 100, 100_000
 	eachDatabase(b, func(b *testing.B, name, address string) {
@@ -119,9 +129,10 @@ func BenchmarkRunList(b *testing.B) {
 			postgres := servertest.StartPostgres(b, "")
 			another = postgres.URL(postgres.Create())
 		}
-		must(b, cmp.Or(fillList(b.Context(), address, many), fillList(b.Context(), another, few)))
-		long := newViewer(b, address)
-		short := newViewer(b, another)
+		must(b, fillList(b.Context(), address, many))
+		must(b, fillList(b.Context(), another, few))
+		long := newPageClient(b, address)
+		short := newPageClient(b, another)
 		for _, list := range []struct{ what, query, text string }{
 			{"no filter", "", "A change"},
 			{"one filter", "?ref=release", "A change"},
@@ -133,8 +144,9 @@ func BenchmarkRunList(b *testing.B) {
 		} {
 			took := medians(201, func() seconds { return long.open("/runs"+list.query, list.text) },
 				func() seconds { return short.open("/runs"+list.query, list.text) })
-			compare(fmt.Sprintf("The page that lists runs, with %s runs and %s, on %s", thousands(many), list.what,
-				name), took[0], "with 100 runs", took[1]).atMost(1.25).print()
+			work := fmt.Sprintf("The page that lists runs, with %s runs and %s, on %s",
+				thousands(many), list.what, name)
+			compare(work, took[0], "with 100 runs", took[1]).atMost(1.25).print()
 		}
 	})
 }
@@ -149,16 +161,16 @@ func BenchmarkLongLog(b *testing.B) {
 			fmt.Sprintf("%018x", uint64(i)*0x9e3779b97f4a7c15), fmt.Sprintf("%019d", i*7919))
 	}
 	eachDatabase(b, func(b *testing.B, name, address string) {
-		v := newViewer(b, address)
+		viewer := newPageClient(b, address)
 		ctx := b.Context()
-		admin := v.client("")
-		agent, err := servertest.Register(ctx, v.client(v.admin("token", "create", "--pool", "default")),
+		admin := viewer.client("")
+		agent, err := servertest.Register(ctx, viewer.client(viewer.admin("token", "create", "--pool", "default")),
 			api.Registration{Name: "stand-in"})
 		must(b, err)
 		submit := func() string {
 			submission, err := servertest.Prepare(ctx, admin, "shop", "  a: {run: x}\n", "content")
 			must(b, err)
-			accepted, err := api.Submit.Insist(ctx, admin, patience, submission)
+			accepted, err := api.Submit.Insist(ctx, admin, hangTimeout, submission)
 			must(b, err)
 			return accepted.Run
 		}
@@ -166,18 +178,18 @@ func BenchmarkLongLog(b *testing.B) {
 			page := api.JobPage(run, "a")
 			cold := func(path, text string) seconds {
 				return median(3, func() seconds {
-					v.restart()
-					return v.open(path, text)
+					viewer.restart()
+					return viewer.open(path, text)
 				})
 			}
-			r := under(fmt.Sprintf("The page of %s with a log of 100 MB, from a cold server, on %s", kind, name),
-				cold(page, "line 1000000"), 0.5)
-			r.other = "at a line in the middle: " + cold(page+"&part=1-1&line=500000", "line 0500000").String()
-			r.print()
-			r = alone("A search of all that log",
-				v.open(page+"&q=LINE+0999000", fmt.Sprintf("%x", fmt.Sprintf("%019d", int64(999_000*7919)))))
-			r.other = "the server's peak memory: " + v.process.memory("VmHWM").String()
-			r.print()
+			work := fmt.Sprintf("The page of %s with a log of 100 MB, from a cold server, on %s", kind, name)
+			result := underLimit(work, cold(page, "line 1000000"), 0.5)
+			result.other = "at a line in the middle: " + cold(page+"&part=1-1&line=500000", "line 0500000").String()
+			result.print()
+			result = plainRow("A search of all that log",
+				viewer.open(page+"&q=LINE+0999000", fmt.Sprintf("%x", fmt.Sprintf("%019d", int64(999_000*7919)))))
+			result.other = "the server's peak memory: " + viewer.process.memory("VmHWM").String()
+			result.print()
 		}
 		ended := func(run string) string {
 			_, err := servertest.Follow(ctx, admin, run, func(api.Event) bool { return false })
@@ -197,7 +209,7 @@ func BenchmarkLongLog(b *testing.B) {
 		must(b, err)
 		end.Outcome.Result.Steps[0].Log, err = lease.Upload(ctx, text)
 		must(b, err)
-		_, err = api.Complete.Insist(ctx, lease.Client, patience, end)
+		_, err = api.Complete.Insist(ctx, lease.Client, hangTimeout, end)
 		must(b, err)
 		measure("a job that has ended", ended(run))
 		measure("a cached job", ended(submit()))

@@ -23,24 +23,26 @@ var (
 	chaosSeed = flag.Uint64("seed", 1, "which faults it makes")
 )
 
-// node is a replica or an agent, in a network of its own that hangs on the hub's bridge.
+// node is a replica or an agent. It has a network namespace of its own, which port connects to the hub's bridge.
 type node struct {
-	*site
+	*testEnv
 	port    string
 	args    []string
-	process *running
+	process *process
 }
 
-// cluster has PostgreSQL, a registry and the developer in the hub, at 10.7.0.1.
-type cluster struct {
-	*site
+// testCluster is two replicas and three agents around a hub. The hub is a network namespace with the address 10.7.0.1,
+// in which PostgreSQL, a registry and the developer's commands run.
+type testCluster struct {
+	*testEnv
 	hub              netns
 	replicas, agents []*node
 }
 
-func (c *cluster) addNode(number int) *node {
+// addNode returns a machine with the address 10.7.0.number, on which nothing runs yet.
+func (c *testCluster) addNode(number int) *node {
 	network := newNetns(c.t)
-	n := &node{site: newMachine(c.t), port: fmt.Sprint("port", number)}
+	n := &node{testEnv: newMachine(c.t), port: fmt.Sprint("port", number)}
 	c.hub.ip(fmt.Sprintf("link add %s type veth peer name eth0 netns %s", n.port, network.pid),
 		"link set "+n.port+" master bridge up")
 	network.ip("link set lo up", fmt.Sprintf("address add 10.7.0.%d/24 dev eth0", number), "link set eth0 up")
@@ -48,51 +50,59 @@ func (c *cluster) addNode(number int) *node {
 	return n
 }
 
-func newCluster(t *testing.T) *cluster {
-	c := &cluster{hub: newNetns(t)}
-	c.hub.ip("link set lo up", "link add bridge address 02:00:00:00:00:01 type bridge",
+func newCluster(t *testing.T) *testCluster {
+	cluster := &testCluster{hub: newNetns(t)}
+	cluster.hub.ip("link set lo up", "link add bridge address 02:00:00:00:00:01 type bridge",
 		"address add 10.7.0.1/24 dev bridge", "link set bridge up")
-	postgres := servertest.StartPostgres(t, "10.7.0.1", c.hub.enter()...)
+	postgres := servertest.StartPostgres(t, "10.7.0.1", cluster.hub.enter()...)
 	database := "postgres://ingot@10.7.0.1/" + postgres.Create()
-	c.site = newSite(t)
-	c.write("../registry.yml", fmt.Sprintf("version: 0.1\nlog: {level: error, accesslog: {disabled: true}}\nstorage: {filesystem: {rootdirectory: %s/blobs}}\nhttp: {addr: '10.7.0.1:5000'}\n", c.dir))
-	registry := exec.Command(c.hub.enter()[0],
-		append(c.hub.enter()[1:], program(t, "docker-registry", "registry"), "serve",
-			filepath.Join(c.dir, "registry.yml"))...)
+	cluster.testEnv = newTestEnv(t)
+	cluster.write("../registry.yml", fmt.Sprintf(`version: 0.1
+log: {level: error, accesslog: {disabled: true}}
+storage: {filesystem: {rootdirectory: %s/blobs}}
+http: {addr: '10.7.0.1:5000'}
+`, cluster.dir))
+	serve := append(cluster.hub.enter(), program(t, "docker-registry", "registry"), "serve",
+		filepath.Join(cluster.dir, "registry.yml"))
+	registry := exec.Command(serve[0], serve[1:]...)
 	registry.Env = []string{"OTEL_TRACES_EXPORTER=none"}
-	launch(t, registry)
+	startProcess(t, registry)
 
 	addresses := []string{"https://10.7.0.2:7420", "https://10.7.0.3:7420"}
-	certs, _ := c.makeCerts("10.7.0.2", "10.7.0.3")
+	certs, _ := cluster.makeCerts("10.7.0.2", "10.7.0.3")
 	for i := range addresses {
-		n := c.addNode(2 + i)
+		n := cluster.addNode(2 + i)
 		n.args = []string{
 			"server", "--listen", ":7420", "--database", database, "--blobs", "oci+http://10.7.0.1:5000/ingot",
 			"--lease", "4s",
-			"--secrets-key", filepath.Join(c.dir, "secrets.key"), "--tls-cert", filepath.Join(certs, "cert.pem"),
+			"--secrets-key", filepath.Join(cluster.dir, "secrets.key"), "--tls-cert", filepath.Join(certs, "cert.pem"),
 			"--tls-key", filepath.Join(certs, "key.pem"),
 		}
-		n.process, c.replicas = n.daemonize(n.args...).says(`"msg":"listening"`), append(c.replicas, n)
+		n.process = n.startService(n.args...).waitFor(`"msg":"listening"`)
+		cluster.replicas = append(cluster.replicas, n)
 	}
-	c.prefix = c.hub.enter()
-	c.env = append(c.env, "INGOT_SERVER="+strings.Join(addresses, ","), "INGOT_CA="+filepath.Join(certs, "ca.pem"),
-		"INGOT_TOKEN="+c.replicas[0].read(".home/admin-token"))
-	c.write("../token", c.ok("admin", "token", "create", "--pool", "default"))
+	cluster.prefix = cluster.hub.enter()
+	cluster.vars = append(cluster.vars, "INGOT_SERVER="+strings.Join(addresses, ","),
+		"INGOT_CA="+filepath.Join(certs, "ca.pem"),
+		"INGOT_TOKEN="+cluster.replicas[0].read(".home/admin-token"))
+	cluster.write("../token", cluster.mustRun("admin", "token", "create", "--pool", "default"))
 	for i := range 3 {
-		n := c.addNode(4 + i)
+		n := cluster.addNode(4 + i)
 		slices.Reverse(addresses)
 		n.args = []string{
 			"agent", "--server", strings.Join(addresses, ","), "--ca", filepath.Join(certs, "ca.pem"), "--token-file",
-			filepath.Join(c.dir, "token"),
+			filepath.Join(cluster.dir, "token"),
 			"--name", fmt.Sprint("agent", i), "--slots", "2", "--allow-host-jobs", "--min-free", "1MB",
 		}
-		n.process, c.agents = n.daemonize(n.args...).says("it is online"), append(c.agents, n)
+		n.process = n.startService(n.args...).waitFor("it is online")
+		cluster.agents = append(cluster.agents, n)
 	}
-	return c
+	return cluster
 }
 
-// strike makes one fault, and returns the way to mend it.
-func (c *cluster) strike(random *rand.Rand, counts map[string]int) (mend func()) {
+// injectFault cuts off or kills a random node, and adds the fault to counts. It returns a function that repairs the
+// fault.
+func (c *testCluster) injectFault(random *rand.Rand, counts map[string]int) (mend func()) {
 	kind := "a replica"
 	nodes := c.replicas
 	if random.IntN(2) == 0 {
@@ -102,7 +112,7 @@ func (c *cluster) strike(random *rand.Rand, counts map[string]int) (mend func())
 	n := nodes[random.IntN(len(nodes))]
 	if random.IntN(2) == 0 {
 		counts["cut off "+kind]++
-		// Its link stays up, so its packets vanish without a word.
+		// The node's link stays up, so its packets vanish and it gets no error.
 		c.hub.ip("link set " + n.port + " nomaster")
 		return func() { c.hub.ip("link set " + n.port + " master bridge") }
 	}
@@ -115,12 +125,14 @@ func (c *cluster) strike(random *rand.Rand, counts map[string]int) (mend func())
 			}
 		}
 	}
-	return func() { n.process = n.daemonize(n.args...) }
+	return func() { n.process = n.startService(n.args...) }
 }
 
+// chaosLines is the number of lines that each of chaosJobs prints.
 const chaosLines = 30
 
-// The jobs with side effects note each start in a file, and one of them notes if it finds another of its group at work.
+// chaosJobs is the pipeline of TestChaos. Its jobs with side effects record each of their starts in a file. The job
+// deploy also records if it finds another job of its concurrency group at work.
 const chaosJobs = `  build:
     env: {RUN: '${{ run.id }}'}
     run: for i in $(seq %[2]d); do echo line $i; sleep 0.03; done; echo "$RUN" > made
@@ -144,39 +156,47 @@ const chaosJobs = `  build:
       for i in $(seq %[2]d); do echo line $i; sleep 0.05; done
 `
 
+// TestChaos keeps submitting runs while it kills and cuts off replicas and agents. Every accepted run must end, no
+// log may have a gap, and no side effect may happen twice.
 func TestChaos(t *testing.T) {
-	c := newCluster(t)
+	cluster := newCluster(t)
 	random := rand.New(rand.NewPCG(*chaosSeed, 0))
-	effects := filepath.Join(c.dir, "effects")
-	c.pipeline(fmt.Sprintf(chaosJobs, effects, chaosLines))
-	c.ok("run")
+	effects := filepath.Join(cluster.dir, "effects")
+	cluster.writePipeline(fmt.Sprintf(chaosJobs, effects, chaosLines))
+	cluster.mustRun("run")
 
-	var clients []*running
+	var clients []*process
+	// feed keeps four runs going for the duration.
 	feed := func(duration time.Duration) {
-		for deadline := time.Now().Add(duration); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
-			if len(slices.DeleteFunc(slices.Clone(clients), (*running).hasEnded)) < 4 {
-				clients = append(clients, c.start("run", "--json"))
+		deadline := time.Now().Add(duration)
+		for time.Now().Before(deadline) {
+			active := slices.DeleteFunc(slices.Clone(clients), (*process).hasEnded)
+			if len(active) < 4 {
+				clients = append(clients, cluster.start("run", "--json"))
 			}
+			time.Sleep(200 * time.Millisecond)
 		}
 	}
 	counts := map[string]int{}
-	for deadline := time.Now().Add(*chaosTime); time.Now().Before(deadline); {
-		first := c.strike(random, counts)
+	deadline := time.Now().Add(*chaosTime)
+	for time.Now().Before(deadline) {
+		repairFirst := cluster.injectFault(random, counts)
 		feed(time.Duration(random.IntN(3000)) * time.Millisecond)
-		first()
+		repairFirst()
 		feed(500 * time.Millisecond)
-		// This one outlasts a lease more often than not.
-		second := c.strike(random, counts)
+		// The second fault outlasts a lease more often than not.
+		repairSecond := cluster.injectFault(random, counts)
 		feed(time.Duration(2000+random.IntN(6000)) * time.Millisecond)
-		second()
+		repairSecond()
 	}
 
 	for _, client := range clients {
 		client.wait()
 	}
 	eventually(t, func() error {
-		runs := decode[struct{ Runs []api.Run }](t, c.ok("runs", "--json", "--limit", "100")).Runs
-		if i := slices.IndexFunc(runs, func(run api.Run) bool { return run.Status == api.Running }); i >= 0 {
+		runs := decode[struct{ Runs []api.Run }](t, cluster.mustRun("runs", "--json", "--limit", "100")).Runs
+		i := slices.IndexFunc(runs, func(run api.Run) bool { return run.Status == api.Running })
+		if i >= 0 {
 			return fmt.Errorf("run %s has not ended", runs[i].ID)
 		}
 		return nil
@@ -196,25 +216,18 @@ func TestChaos(t *testing.T) {
 	}
 }
 
-func (r *running) hasEnded() bool {
-	select {
-	case <-r.ended:
-		return true
-	default:
-		return false
-	}
-}
-
+// chaosLine matches the start of a step, or a numbered line, in the output of a run of chaosJobs.
 var chaosLine = regexp.MustCompile(`(?m)^(\w+) +(>|\| line (\d+))`)
 
-func checkChaosRun(t *testing.T, client *running, effects string, counts map[string]int) {
+// checkChaosRun checks the log and the outcomes of one run of TestChaos against the recorded side effects.
+func checkChaosRun(t *testing.T, client *process, effects string, counts map[string]int) {
 	display := client.stderr.String()
-	if !runID.MatchString(display) {
+	if !runIDPattern.MatchString(display) {
 		counts["runs not accepted"]++
 		requireText(t, display, "the server")
 		return
 	}
-	// Each attempt at a job counts from 1, and the one that passes to the end.
+	// Each attempt at a job counts from 1, and an attempt that passes counts up to chaosLines.
 	last := map[string]int{}
 	for _, match := range chaosLine.FindAllStringSubmatch(display, -1) {
 		number, _ := strconv.Atoi(match[3])
@@ -232,8 +245,10 @@ func checkChaosRun(t *testing.T, client *running, effects string, counts map[str
 		switch {
 		case job.Status == "passed" && (last[job.Name] != chaosLines || hasEffects && !happened):
 			t.Errorf("%s has passed without all its lines, or without its effect:\n%s", job.Name, display)
-		case job.Status == "passed", job.Status == "lost" && hasEffects, job.Status == "skipped" &&
-			job.Name == "deploy" && !happened:
+		case job.Status == "passed",
+			job.Status == "lost" && hasEffects,
+			job.Status == "skipped" && job.Name == "deploy" && !happened:
+			// These are the outcomes that a fault may lead to.
 		default:
 			t.Errorf("%s has ended as %s:\n%s", job.Name, job.Status, display)
 		}

@@ -9,14 +9,14 @@ import (
 
 func TestANewDaemonTakesNoFilesOfAStepForACache(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	env := newTestEnv(t)
 	elsewhere := filepath.Join(t.TempDir(), "file")
 	must(t, os.WriteFile(elsewhere, nil, 0o644))
-	s.pipeline("  alike: {run: mkdir /meta && touch /meta/writing.x /owner && ln -s " +
+	env.writePipeline("  alike: {run: mkdir /meta && touch /meta/writing.x /owner && ln -s " +
 		filepath.Dir(elsewhere) + " /data}\n")
-	s.ok("run")
-	s.ok("daemon", "stop")
-	s.ok("run", "--no-cache")
+	env.mustRun("run")
+	env.mustRun("daemon", "stop")
+	env.mustRun("run", "--no-cache")
 	if _, err := os.Stat(elsewhere); err != nil {
 		t.Errorf("a file of the machine is gone: %v", err)
 	}
@@ -25,13 +25,14 @@ func TestANewDaemonTakesNoFilesOfAStepForACache(t *testing.T) {
 func TestACacheKeepsNoSecretOfAStepThatDiedWithItsDaemon(t *testing.T) {
 	t.Parallel()
 	const token = "the-token-in-the-cache"
-	s := newSite(t)
-	s.env = append(s.env, "TOKEN="+token)
-	s.pipeline("  login: {secrets: TOKEN, caches: {home: /c}, run: echo $TOKEN > /c/token; echo started; sleep 9999}\n")
-	run := s.start("run", "--secret", "TOKEN").says("| started")
-	must(t, syscall.Kill(s.daemonPID(), syscall.SIGKILL))
+	env := newTestEnv(t)
+	env.vars = append(env.vars, "TOKEN="+token)
+	env.writePipeline("  login: {secrets: TOKEN, caches: {home: /c}, run: echo $TOKEN > /c/token; " +
+		"echo started; sleep 9999}\n")
+	run := env.start("run", "--secret", "TOKEN").waitFor("| started")
+	must(t, syscall.Kill(env.daemonPID(), syscall.SIGKILL))
 	run.wait()
-	if path := fileWith(s.home(), token); path != "" {
+	if path := fileWith(env.home(), token); path != "" {
 		t.Errorf("%s holds the secret", path)
 	}
 }

@@ -10,10 +10,10 @@ import (
 )
 
 // startCompose brings examples/compose up, with stand-ins for PostgreSQL and the registry.
-func (e *example) startCompose() {
+func (e *exampleProject) startCompose() {
 	e.t.Helper()
 	e.loadImage("ingot")
-	e.env = append(e.env, "COMPOSE_FILE="+absolute(e.t, "../examples/compose/compose.yml"),
+	e.vars = append(e.vars, "COMPOSE_FILE="+absolute(e.t, "../examples/compose/compose.yml"),
 		"POSTGRES_PASSWORD=p@ss/word")
 	e.t.Cleanup(func() {
 		if e.t.Failed() {
@@ -33,22 +33,24 @@ func (e *example) startCompose() {
 		standInRoot("postgres")(e.t), absolute(e.t, "../scripts/rootfs"))
 }
 
-// runOnCompose is a developer's run, through the port that the server publishes.
-func (e *example) runOnCompose(want string) (agents []string) {
+// runOnCompose makes a developer's first run, through the port that the server publishes. All jobs must have the
+// outcome label want.
+func (e *exampleProject) runOnCompose(want string) (agents []string) {
 	e.t.Helper()
-	return e.passes(e.sh(`docker run --rm --network host -v "$HOME:/home/dev" -w /home/dev/project --entrypoint sh \
+	return e.checkFirstRun(e.sh(`docker run --rm --network host -v "$HOME:/home/dev" -w /home/dev/project --entrypoint sh \
 		-e INGOT_SERVER=https://localhost:7420 -e INGOT_CA=/home/dev/ca.pem -e INGOT_TOKEN="$(cat ../token)" ingot -ec "$1"`, firstRun), *distVersion, want)
 }
 
-// TestDistDeployments has one server for both examples.
+// TestDistDeployments runs examples/compose, and then examples/kubernetes with the server of the first.
 func TestDistDeployments(t *testing.T) {
-	e := newUser(t)
-	e.startCompose()
-	e.checkCompose()
-	e.checkKubernetes()
+	example := newDistUser(t)
+	example.startCompose()
+	example.checkCompose()
+	example.checkKubernetes()
 }
 
-func (e *example) checkCompose() {
+// checkCompose checks that the deployment runs jobs, and keeps its state when its containers are replaced.
+func (e *exampleProject) checkCompose() {
 	t := e.t
 	e.runOnCompose("ran")
 	e.sh(`docker-compose exec -T registry ls /var/lib/registry/docker/registry/v2/repositories/ingot`)
@@ -58,14 +60,15 @@ func (e *example) checkCompose() {
 
 	e.sh(`docker-compose rm --stop --force certificates server enrol agent; docker-compose up --detach`)
 	e.runOnCompose("cached")
-	e.soon(`docker-compose exec -T server ingot admin agent list | grep -w online`)
-	if agents := e.sh(`docker-compose exec -T server ingot admin agent list`); strings.Count(agents, "compose") != 1 {
+	e.retry(`docker-compose exec -T server ingot admin agent list | grep -w online`)
+	agents := e.sh(`docker-compose exec -T server ingot admin agent list`)
+	if strings.Count(agents, "compose") != 1 {
 		t.Errorf("the agent has not kept its identity:\n%s", agents)
 	}
 }
 
 // startKubernetes runs the API server and the controllers that make pods. There is no node.
-func (e *example) startKubernetes() {
+func (e *exampleProject) startKubernetes() {
 	e.t.Helper()
 	etcd := "http://" + freeAddress(e.t, "127.0.0.1")
 	peers := "http://" + freeAddress(e.t, "127.0.0.1")
@@ -75,18 +78,20 @@ func (e *example) startKubernetes() {
 		kubectl config set-cluster test --server "https://$1" --insecure-skip-tls-verify; kubectl config set-credentials admin --token secret
 		kubectl config set-context test --cluster test --user admin --namespace ingot; kubectl config use-context test`,
 		api)
-	start := func(command string) { launch(e.t, e.tool("sh", "-c", "cd; exec "+command)) }
-	start("etcd --unsafe-no-fsync --listen-client-urls " +
-		etcd + " --advertise-client-urls " + etcd + " --listen-peer-urls " + peers)
-	start("kube-apiserver --etcd-servers " +
-		etcd + " --bind-address 127.0.0.1 --secure-port " + port + " --cert-dir api --token-auth-file tokens.csv" +
+	start := func(command string) { startProcess(e.t, e.tool("sh", "-c", "cd; exec "+command)) }
+	start("etcd --unsafe-no-fsync --listen-client-urls " + etcd + " --advertise-client-urls " + etcd +
+		" --listen-peer-urls " + peers)
+	start("kube-apiserver --etcd-servers " + etcd + " --bind-address 127.0.0.1 --secure-port " + port +
+		" --cert-dir api --token-auth-file tokens.csv" +
 		" --allow-privileged --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/24" +
-		" --service-account-issuer test --service-account-key-file accounts.key --service-account-signing-key-file accounts.key")
-	e.soon(`kubectl get --raw /readyz`)
-	start("kube-controller-manager --kubeconfig .kube/config --secure-port 0 --leader-elect=false --controllers job,statefulset,serviceaccount")
+		" --service-account-issuer test --service-account-key-file accounts.key " +
+		"--service-account-signing-key-file accounts.key")
+	e.retry(`kubectl get --raw /readyz`)
+	start("kube-controller-manager --kubeconfig .kube/config --secure-port 0 --leader-elect=false " +
+		"--controllers job,statefulset,serviceaccount")
 }
 
-// pod is what runPod reads of one.
+// pod is what runPod reads of a Kubernetes pod.
 type pod struct {
 	Metadata struct{ Name string }
 	Spec     struct {
@@ -112,7 +117,7 @@ type pod struct {
 }
 
 // runPod stands in for a node: it has Docker run a pod's container, with its rights, variables and secrets.
-func (e *example) runPod(selector string, flags ...string) (p pod) {
+func (e *exampleProject) runPod(selector string, flags ...string) (p pod) {
 	e.t.Helper()
 	p = decode[struct{ Items []pod }](e.t,
 		e.sh(`kubectl get pods --output json --field-selector status.phase=Pending --selector "$1"`, selector)).Items[0]
@@ -152,7 +157,9 @@ func (e *example) runPod(selector string, flags ...string) (p pod) {
 	return p
 }
 
-func (e *example) checkKubernetes() {
+// checkKubernetes applies examples/kubernetes, runs its pods in Docker, and checks that each agent takes one job and
+// exits.
+func (e *exampleProject) checkKubernetes() {
 	t := e.t
 	e.startKubernetes()
 	e.write("pages/index.txt", e.read("pages/index.txt")+"\nAn edit for each job.\n")
@@ -165,17 +172,19 @@ func (e *example) checkKubernetes() {
 		kubectl create secret generic client-tls --from-file certs/client
 		kubectl create secret generic server --from-literal url=https://server:7420 --from-file token=agent-token --from-file ca.pem`,
 		absolute(t, "../examples/kubernetes"))
-	hosts := e.sh(`kubectl get service hosts --output go-template='{{range $k, $v := .spec.selector}},{{$k}}={{$v}}{{end}}'`)[1:]
-	const waiting = `[ "$(kubectl get pods --no-headers --field-selector status.phase=Pending --selector "$1" | wc -l)" = "$2" ]`
-	e.soon(waiting, hosts, "2")
+	const selectorTemplate = `{{range $k, $v := .spec.selector}},{{$k}}={{$v}}{{end}}`
+	hosts := e.sh(`kubectl get service hosts --output go-template='` + selectorTemplate + `'`)[1:]
+	const waiting = `[ "$(kubectl get pods --no-headers --field-selector status.phase=Pending --selector "$1" |` +
+		` wc -l)" = "$2" ]`
+	e.retry(waiting, hosts, "2")
 	e.sh(`kubectl get persistentvolumeclaim home-hosts-0 home-hosts-1`)
 	host := e.runPod(hosts, "--network-alias", "hosts")
-	e.soon(`docker exec "$@"`,
+	e.retry(`docker exec "$@"`,
 		append([]string{host.Metadata.Name}, host.Spec.Containers[0].ReadinessProbe.Exec.Command...)...)
 
 	var agents []string
 	for range 3 {
-		e.soon(waiting, "job-name=agents", "8")
+		e.retry(waiting, "job-name=agents", "8")
 		agents = append(agents, e.runPod("job-name=agents").Metadata.Name)
 		// The Job replaces a pod that has ended.
 		e.sh(`kubectl patch pod "$1" --subresource status --patch '{"status": {"phase": "Succeeded"}}'`,
@@ -184,5 +193,5 @@ func (e *example) checkKubernetes() {
 	if used := e.runOnCompose("ran"); used[0] == used[1] || used[1] == used[2] {
 		t.Errorf("an agent took two jobs: %v", used)
 	}
-	e.holds(e.sh(`docker wait "$@" | xargs`, agents...), "0 0 0")
+	e.contains(e.sh(`docker wait "$@" | xargs`, agents...), "0 0 0")
 }

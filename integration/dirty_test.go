@@ -5,11 +5,11 @@ import "testing"
 // A server has no checkout to ask, and a host job unpacks its files without BuildKit.
 func TestAHostJobOnAServerKnowsWhetherTheTreeIsDirty(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
-	f.startAgent(newMachine(t), "bare", "--allow-host-jobs")
-	f.write("src/a", "")
-	f.write("README", "")
-	f.pipeline(`  version:
+	fleet := newFleet(t)
+	fleet.startAgent(newMachine(t), "bare", "--allow-host-jobs")
+	fleet.write("src/a", "")
+	fleet.write("README", "")
+	fleet.writePipeline(`  version:
     image: host
     git: true
     inputs: [src]
@@ -17,12 +17,12 @@ func TestAHostJobOnAServerKnowsWhetherTheTreeIsDirty(t *testing.T) {
       - {inputs: [], run: 'echo "first <$(git describe --dirty)>"'}
       - echo "second <$(git describe --dirty)>"
 `)
-	f.runTool("git", "init")
-	f.runTool("git", "add", "src", "README", "ingot.yml")
-	f.runTool("git", "commit", "--message", "Add a job")
-	f.runTool("git", "tag", "--message", "First", "v1")
-	requireText(t, f.start("run").exits(0).stderr.String(), "first <v1>", "second <v1>")
+	fleet.runTool("git", "init")
+	fleet.runTool("git", "add", "src", "README", "ingot.yml")
+	fleet.runTool("git", "commit", "--message", "Add a job")
+	fleet.runTool("git", "tag", "--message", "First", "v1")
+	requireText(t, fleet.start("run").exits(0).stderr.String(), "first <v1>", "second <v1>")
 
-	f.write("README", "edited")
-	requireText(t, f.start("run").exits(0).stderr.String(), "first <v1-dirty>", "second <v1-dirty>")
+	fleet.write("README", "edited")
+	requireText(t, fleet.start("run").exits(0).stderr.String(), "first <v1-dirty>", "second <v1-dirty>")
 }

@@ -12,33 +12,37 @@ import (
 
 var distVersion = flag.String("dist", "", "test the release of this version in dist, and the images in out/images")
 
-// newUser returns a site with no ingot, whose project is a copy of examples/site. Beside that is the root of its image.
-func newUser(t *testing.T) *example {
+// newDistUser returns the environment of a new user, who has not installed ingot. The project is a copy of
+// examples/site, and ../busybox is the root filesystem for its image.
+func newDistUser(t *testing.T) *exampleProject {
 	t.Helper()
 	if *distVersion == "" {
 		t.Skip("`make dist-test` runs this")
 	}
-	s := &site{t: t, dir: t.TempDir()}
-	s.project, s.env = filepath.Join(s.dir, "project"), []string{
-		"PATH=" + absolute(t, "../bin/_peers") + ":" + os.Getenv("PATH"), "HOME=" + s.dir,
+	env := &testEnv{t: t, dir: t.TempDir()}
+	env.project = filepath.Join(env.dir, "project")
+	env.vars = []string{
+		"PATH=" + absolute(t, "../bin/_peers") + ":" + os.Getenv("PATH"), "HOME=" + env.dir,
 	}
-	must(t, os.CopyFS(s.project, os.DirFS("../examples/site")))
-	e := &example{site: s}
-	e.sh(`git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm Start; "$1" ../busybox`, absolute(t, "../scripts/rootfs"))
-	return e
+	must(t, os.CopyFS(env.project, os.DirFS("../examples/site")))
+	example := &exampleProject{testEnv: env}
+	example.sh(`git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm Start; `+
+		`"$1" ../busybox`, absolute(t, "../scripts/rootfs"))
+	return example
 }
 
 // sh runs a script in the project, and returns its output.
-func (e *example) sh(script string, args ...string) string {
+func (e *exampleProject) sh(script string, args ...string) string {
 	e.t.Helper()
 	return strings.TrimSpace(e.runTool("sh", append([]string{"-ec", script, "sh"}, args...)...))
 }
 
-// soon repeats a script until it passes.
-func (e *example) soon(script string, args ...string) {
+// retry repeats a shell script until it passes.
+func (e *exampleProject) retry(script string, args ...string) {
 	e.t.Helper()
 	eventually(e.t, func() error {
-		if out, err := e.tool("sh", append([]string{"-ec", "sleep 0.5; " + script, "sh"}, args...)...).CombinedOutput(); err != nil {
+		out, err := e.tool("sh", append([]string{"-ec", "sleep 0.5; " + script, "sh"}, args...)...).CombinedOutput()
+		if err != nil {
 			return fmt.Errorf("%s %q: %w\n%s", script, args, err, out)
 		}
 		return nil
@@ -46,24 +50,24 @@ func (e *example) soon(script string, args ...string) {
 }
 
 // loadImage starts Docker with one of the images that scripts/dist-images has made.
-func (e *example) loadImage(name string) {
+func (e *exampleProject) loadImage(name string) {
 	e.t.Helper()
 	must(e.t, e.startDocker())
 	e.t.Cleanup(func() { e.sh(`docker ps --all --quiet | xargs -r docker rm --force`) })
 	e.runTool("docker", "load", "--input", absolute(e.t, "../out/images/"+name+".tar"))
 }
 
-// lendGo gives the site this machine's Go settings and caches.
-func (e *example) lendGo() {
+// shareGoCaches gives the environment this machine's Go settings and caches.
+func (e *exampleProject) shareGoCaches() {
 	e.t.Helper()
 	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOFLAGS", "CGO_ENABLED"} {
-		value, err := (&site{}).tool("go", "env", name).Output()
+		value, err := (&testEnv{}).tool("go", "env", name).Output()
 		must(e.t, err)
-		e.env = append(e.env, name+"="+strings.TrimSpace(string(value)))
+		e.vars = append(e.vars, name+"="+strings.TrimSpace(string(value)))
 	}
 }
 
-// distFile is the name of this machine's archive or package.
+// distFile returns the name of the release's archive or package for this machine.
 func distFile(extension string) string {
 	return "ingot_" + strings.TrimPrefix(*distVersion, "v") + "_linux_" + runtime.GOARCH + extension
 }
@@ -71,14 +75,15 @@ func distFile(extension string) string {
 // firstRun is what a new user does in the project. It prints the version, and then the run's document.
 const firstRun = `ingot --version; ingot image import busybox:1.37 ../busybox >&2; ingot run --json`
 
-// passes checks what firstRun has printed, and returns the hosts of the jobs.
-func (e *example) passes(printed, version, want string) (hosts []string) {
+// checkFirstRun checks the output of firstRun: ingot has the version, and all three jobs have the outcome label want.
+// It returns the hosts of the jobs.
+func (e *exampleProject) checkFirstRun(printed, version, want string) (hosts []string) {
 	e.t.Helper()
 	first, document, _ := strings.Cut(printed, "\n")
-	e.holds(first, "ingot "+version+" ")
+	e.contains(first, "ingot "+version+" ")
 	for _, job := range decode[runDocument](e.t, document).Jobs {
 		hosts = append(hosts, job.Host)
-		if fate(job.Status, job.Cached) != want {
+		if outcomeLabel(job.Status, job.Cached) != want {
 			e.t.Errorf("want all jobs %s: %+v", want, job)
 		}
 	}

@@ -13,51 +13,52 @@ import (
 	"github.com/ingot-ci/ingot/internal/keys/certs"
 )
 
-// startDockerWithBuildKitImage gives the site a dockerd that has the image which docker:// runs.
-func (s *site) startDockerWithBuildKitImage() {
-	if err := s.startDocker(); err != nil {
-		unavailable(s.t, "Docker: "+err.Error())
+// startDockerWithBuildKitImage gives the environment a dockerd that has the image which the host docker:// runs.
+func (e *testEnv) startDockerWithBuildKitImage() {
+	if err := e.startDocker(); err != nil {
+		skipMissing(e.t, "Docker: "+err.Error())
 	}
 	const script = `"$0" "$@"
 tar -C "$1" -c . | docker import --change 'ENTRYPOINT ["/bin/buildkitd"]' - moby/buildkit:v0.35.1`
-	s.runTool("sh", "-ec", script,
-		absolute(s.t, "../scripts/buildkit-image"), filepath.Join(s.dir, "image"), buildkitd(s.t), buildctl(s.t))
+	e.runTool("sh", "-ec", script,
+		absolute(e.t, "../scripts/buildkit-image"), filepath.Join(e.dir, "image"), buildkitd(e.t), buildctl(e.t))
 }
 
 func TestDockerIsFoundThroughTheUsersContexts(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.startDockerWithBuildKitImage()
-	hostVariable := slices.IndexFunc(s.env, func(entry string) bool { return strings.HasPrefix(entry, "DOCKER_HOST=") })
-	socket := strings.TrimPrefix(s.env[hostVariable], "DOCKER_HOST=unix://")
-	hostCerts, clientCerts := s.makeCerts("127.0.0.1")
+	env := newTestEnv(t)
+	env.startDockerWithBuildKitImage()
+	hostVariable := slices.IndexFunc(env.vars,
+		func(entry string) bool { return strings.HasPrefix(entry, "DOCKER_HOST=") })
+	socket := strings.TrimPrefix(env.vars[hostVariable], "DOCKER_HOST=unix://")
+	hostCerts, clientCerts := env.makeCerts("127.0.0.1")
 
-	s.env = append(s.env, "DOCKER_CONFIG="+filepath.Join(s.dir, "docker-config"))
+	env.vars = append(env.vars, "DOCKER_CONFIG="+filepath.Join(env.dir, "docker-config"))
 	secure := fmt.Sprintf("host=tcp://%s,ca=%[2]s/ca.pem,cert=%[2]s/cert.pem,key=%[2]s/key.pem",
 		relayOverTLS(t, hostCerts, socket), clientCerts)
-	s.runTool("docker", "context", "create", "secure", "--docker", secure)
-	s.runTool("docker", "context", "create", "remote", "--docker", "host=ssh://builder"+socket)
-	s.runTool("docker", "create", "--name", "broken", "moby/buildkit:v0.35.1", "--no-such-flag")
-	s.env = slices.Delete(s.env, hostVariable, hostVariable+1)
-	s.runTool("docker", "context", "use", "secure")
+	env.runTool("docker", "context", "create", "secure", "--docker", secure)
+	env.runTool("docker", "context", "create", "remote", "--docker", "host=ssh://builder"+socket)
+	env.runTool("docker", "create", "--name", "broken", "moby/buildkit:v0.35.1", "--no-such-flag")
+	env.vars = slices.Delete(env.vars, hostVariable, hostVariable+1)
+	env.runTool("docker", "context", "use", "secure")
 
 	// The current context leads through TLS.
-	s.pipeline("  a: {run: echo first}\n")
-	s.start("run", "--host", "docker://").exits(0).says("starting moby/buildkit")
+	env.writePipeline("  a: {run: echo first}\n")
+	env.start("run", "--host", "docker://").exits(0).waitFor("starting moby/buildkit")
 
 	// DOCKER_CONTEXT overrides the current context. This ssh runs the remote command on this machine.
-	calls := filepath.Join(s.dir, "ssh-calls")
-	s.addProgram("ssh", `for command; do :; done; echo "$*" >>`+calls+`; exec sh -c "$command"`)
-	s.env = append(s.env, "DOCKER_CONTEXT=remote")
-	s.pipeline("  a: {run: echo second}\n")
-	s.ok("run", "--host", "docker://")
+	calls := filepath.Join(env.dir, "ssh-calls")
+	env.addProgram("ssh", `for command; do :; done; echo "$*" >>`+calls+`; exec sh -c "$command"`)
+	env.vars = append(env.vars, "DOCKER_CONTEXT=remote")
+	env.writePipeline("  a: {run: echo second}\n")
+	env.mustRun("run", "--host", "docker://")
 	requireText(t, contentOf(t, calls), "builder", "system dial-stdio")
 
 	// The container called broken ends as soon as it has started.
-	s.start("hosts", "--host", "docker://broken").exits(1).says("BuildKit does not start")
+	env.start("hosts", "--host", "docker://broken").exits(1).waitFor("BuildKit does not start")
 
-	s.env = append(s.env, "DOCKER_CONTEXT=absent")
-	s.start("hosts", "--host", "docker://").exits(1).says(`cannot use the Docker context "absent"`)
+	env.vars = append(env.vars, "DOCKER_CONTEXT=absent")
+	env.start("hosts", "--host", "docker://").exits(1).waitFor(`cannot use the Docker context "absent"`)
 }
 
 // relayOverTLS offers a Unix socket on the loopback, to clients with a certificate. It returns the address.

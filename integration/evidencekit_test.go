@@ -13,14 +13,16 @@ import (
 	"github.com/ingot-ci/ingot/internal/keys/signing"
 )
 
-// This file has a project whose runs are signed.
+// This file has the helpers for tests of signed runs.
 
+// signedPipeline is the ingot.yml of a signedProject.
 const signedPipeline = `name: test
 params: {flavour: {default: plain}}
 include: jobs.yml
 defaults: {image: 'small:1', network: none}
 `
 
+// signedJobs is the jobs.yml that signedPipeline includes.
 const signedJobs = `jobs:
   build:
     inputs: main
@@ -36,15 +38,18 @@ const signedJobs = `jobs:
 `
 
 const (
-	pkg        = "../out/package/app.pkg"
-	cleanSARIF = `{"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "lint"}}, "results": [{"level": "warning", "message": {"text": "x"}}]}]}`
+	// packageFile is the artifact of the job package, as sign writes it out.
+	packageFile = "../out/package/app.pkg"
+	// cleanSARIF is a report with one warning and no error.
+	cleanSARIF = `{"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "lint"}}, ` +
+		`"results": [{"level": "warning", "message": {"text": "x"}}]}]}`
 )
 
-// signer is a site with a committed project, and beside it the keys ci, second and authority.
-type signer struct{ *site }
+// signedProject is an environment whose project is committed, and has the key pairs ci, second and authority beside it.
+type signedProject struct{ *testEnv }
 
-func newSigner(t *testing.T) signer {
-	s := signer{newSite(t)}
+func newSignedProject(t *testing.T) signedProject {
+	s := signedProject{newTestEnv(t)}
 	for name, content := range map[string]string{
 		"ingot.yml":  signedPipeline,
 		"jobs.yml":   signedJobs,
@@ -56,7 +61,7 @@ func newSigner(t *testing.T) signer {
 		s.write(name, content)
 	}
 	for _, key := range []string{"ci", "second", "authority"} {
-		s.ok("key", "generate", "../"+key)
+		s.mustRun("key", "generate", "../"+key)
 	}
 	s.runTool("git", "init", "--initial-branch", "main")
 	s.runTool("git", "remote", "add", "origin", "https://user:a-token@git.example.com/team/shop.git")
@@ -64,52 +69,59 @@ func newSigner(t *testing.T) signer {
 	return s
 }
 
-func (s signer) commit() string {
-	s.runTool("git", "add", ".")
-	s.runTool("git", "commit", "--allow-empty", "--message", "Change something")
-	return strings.TrimSpace(s.runTool("git", "rev-parse", "HEAD"))
+// commit commits all files, and returns the ID of the commit.
+func (p signedProject) commit() string {
+	p.runTool("git", "add", ".")
+	p.runTool("git", "commit", "--allow-empty", "--message", "Change something")
+	return strings.TrimSpace(p.runTool("git", "rev-parse", "HEAD"))
 }
 
-// sign runs, and writes the bundle to ../name.
-func (s signer) sign(name string, args ...string) *running {
-	return s.start(slices.Concat([]string{"run", "--sign-key", "../ci.key", "--evidence", "../" + name, "-o", "../out"},
-		args)...)
+// sign starts a run that is signed with the key ci. The run writes its bundle to ../name, and its artifacts to
+// ../out.
+func (p signedProject) sign(name string, args ...string) *process {
+	run := []string{"run", "--sign-key", "../ci.key", "--evidence", "../" + name, "-o", "../out"}
+	return p.start(slices.Concat(run, args)...)
 }
 
-func (s signer) verify(file, bundle string, args ...string) *running {
-	return s.start(slices.Concat([]string{"verify", file, "--evidence", "../" + bundle, "--key", "../ci.pub"}, args)...)
+// verify starts `ingot verify` of a file against the bundle in ../bundle, trusting the key ci.
+func (p signedProject) verify(file, bundle string, args ...string) *process {
+	return p.start(slices.Concat([]string{"verify", file, "--evidence", "../" + bundle, "--key", "../ci.pub"}, args)...)
 }
 
+// verifiedDocument is what the tests read of `ingot verify --json`.
 type verifiedDocument struct {
 	Run   evidence.SealedRun
 	Chain []evidence.Job
 	Jobs  map[string]evidence.Job
 }
 
-func (s signer) verified(file, bundle string, args ...string) verifiedDocument {
-	s.t.Helper()
-	return decode[verifiedDocument](s.t, s.verify(file, bundle, append(args, "--json")...).exits(0).stdout.String())
+// verified requires verify to pass, and returns what it has found.
+func (p signedProject) verified(file, bundle string, args ...string) verifiedDocument {
+	p.t.Helper()
+	return decode[verifiedDocument](p.t, p.verify(file, bundle, append(args, "--json")...).exits(0).stdout.String())
 }
 
-// admit applies one of the example policies.
-func (s signer) admit(policy, bundle string, code int, args ...string) string {
-	s.t.Helper()
-	s.write("../policy.yml", contentOf(s.t, filepath.Join("..", "examples", "policies", policy+".yml")))
-	return s.start(slices.Concat([]string{"admit", pkg, "--policy", "../policy.yml", "--evidence", "../" + bundle},
-		args)...).exits(code).stdout.String()
+// admit applies one of the example policies to packageFile, requires the exit code, and returns the output.
+func (p signedProject) admit(policy, bundle string, code int, args ...string) string {
+	p.t.Helper()
+	p.write("../policy.yml", contentOf(p.t, filepath.Join("..", "examples", "policies", policy+".yml")))
+	admit := []string{"admit", packageFile, "--policy", "../policy.yml", "--evidence", "../" + bundle}
+	return p.start(slices.Concat(admit, args)...).exits(code).stdout.String()
 }
 
-// elsewhere returns an empty home with a clone of the project, and copies of the keys and some bundles.
-func (s signer) elsewhere(bundles ...string) signer {
-	other := signer{newSite(s.t)}
-	must(s.t, os.RemoveAll(other.project))
-	s.runTool("git", "clone", ".", other.project)
-	s.runTool("cp", slices.Concat([]string{
+// cloneElsewhere returns another environment, with a clone of the project and copies of the keys ci and second and of
+// the given bundles.
+func (p signedProject) cloneElsewhere(bundles ...string) signedProject {
+	other := signedProject{newTestEnv(p.t)}
+	must(p.t, os.RemoveAll(other.project))
+	p.runTool("git", "clone", ".", other.project)
+	p.runTool("cp", slices.Concat([]string{
 		"-r", "-t", other.dir, "../ci.key", "../ci.pub", "../second.key", "../second.pub",
 	}, bundles)...)
 	return other
 }
 
+// payloadOf returns the payload of a signed envelope.
 func payloadOf(t testing.TB, envelope string) []byte {
 	t.Helper()
 	parsed, err := evidence.ParseEnvelope([]byte(envelope))
@@ -117,16 +129,16 @@ func payloadOf(t testing.TB, envelope string) []byte {
 	return parsed.Payload
 }
 
-// seal signs a payload with one of the site's keys, as only their holder could.
-func (s signer) seal(key string, payload []byte) string {
-	private, err := signing.Read(filepath.Join(s.dir, key+".key"))
-	must(s.t, err)
+// seal signs a payload with one of the project's keys, as only the key's holder could, and returns the envelope.
+func (p signedProject) seal(key string, payload []byte) string {
+	private, err := signing.Read(filepath.Join(p.dir, key+".key"))
+	must(p.t, err)
 	envelope, err := attest.Seal(private, payload)
-	must(s.t, err)
+	must(p.t, err)
 	return string(envelope)
 }
 
-// withPayload keeps an envelope's signature.
+// withPayload returns the envelope with another payload and its old signature.
 func withPayload(t testing.TB, envelope string, payload []byte) string {
 	fields := decode[map[string]json.RawMessage](t, envelope)
 	fields["payload"], _ = json.Marshal(payload)

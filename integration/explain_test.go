@@ -29,7 +29,8 @@ func requireAgreement(t testing.TB, plan, run runDocument) {
 	}
 }
 
-// planned CODE ARGS... runs `plan`, `run`, which must end with that code, and `why`. All three must agree.
+// planned implements `planned CODE ARGS...`. It runs `ingot plan`, `ingot run`, which must end with the code, and
+// `ingot why`. All three must agree.
 func (s *script) planned(args []string) {
 	s.ingot(slices.Concat([]string{"plan", "--json"}, args[1:]))
 	plan := decode[runDocument](s.t, s.lastRun)
@@ -44,20 +45,20 @@ func (s *script) planned(args []string) {
 	}
 }
 
-// why JOB PATTERN... matches all reasons of a job in the last run.
+// why implements `why JOB PATTERN...`, which matches all reasons of a job in the last run, one pattern for each.
 func (s *script) why(args []string) {
 	got := s.job(args[0]).Why
-	if !slices.EqualFunc(got, args[1:],
-		func(reason, pattern string) bool { return regexp.MustCompile("^" + pattern + "$").MatchString(reason) }) {
+	matches := func(reason, pattern string) bool { return regexp.MustCompile("^" + pattern + "$").MatchString(reason) }
+	if !slices.EqualFunc(got, args[1:], matches) {
 		s.ts.Fatalf("the reasons are %q, want %q", got, args[1:])
 	}
 }
 
 func TestTraceNestsStepsInTheirJobs(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline("  first: {steps: [echo a, touch b], artifacts: b}\n  second: {needs: first, run: 'false'}\n")
-	s.start("run", "--trace", "trace.json").exits(1)
+	env := newTestEnv(t)
+	env.writePipeline("  first: {steps: [echo a, touch b], artifacts: b}\n  second: {needs: first, run: 'false'}\n")
+	env.start("run", "--trace", "trace.json").exits(1)
 	type event struct {
 		Name, Cat, Ph string
 		Ts, Dur, Tid  int
@@ -65,8 +66,9 @@ func TestTraceNestsStepsInTheirJobs(t *testing.T) {
 	}
 	jobs := map[int]event{}
 	steps := []string{}
-	for _, e := range decode[struct{ TraceEvents []event }](t, s.read("trace.json")).TraceEvents {
-		switch job := jobs[e.Tid]; e.Cat {
+	for _, e := range decode[struct{ TraceEvents []event }](t, env.read("trace.json")).TraceEvents {
+		job := jobs[e.Tid]
+		switch e.Cat {
 		case "job":
 			jobs[e.Tid] = e
 		case "step", "wait":
@@ -76,36 +78,38 @@ func TestTraceNestsStepsInTheirJobs(t *testing.T) {
 			}
 		}
 	}
-	want := "first: preparing files |first: echo a passed|first: touch b passed|first: saving artifacts |second: preparing files |second: false failed"
+	want := "first: preparing files |first: echo a passed|first: touch b passed|first: saving artifacts |" +
+		"second: preparing files |second: false failed"
 	if got := strings.Join(steps, "|"); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	// The trace is not source.
-	s.start("run", "--trace", "trace.json", "first").exits(0).says("1 cached")
+	env.start("run", "--trace", "trace.json", "first").exits(0).waitFor("1 cached")
 	for _, args := range [][]string{{"init", "-q"}, {"add", "ingot.yml"}} {
 		git := exec.Command("git", args...)
-		git.Dir = s.project
-		git.Env = s.env
+		git.Dir = env.project
+		git.Env = env.vars
 		must(t, git.Run())
 	}
-	s.start("run", "--trace", "ingot.yml").exits(2).says("never writes to the source")
+	env.start("run", "--trace", "ingot.yml").exits(2).waitFor("never writes to the source")
 }
 
 func TestJobsStartByTheirEarlierDurations(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline("  quick: {run: 'true'}\n  slow: {run: 'true'}\n")
-	s.ok("run")
-	// Stated and not measured, as a busy machine can make any job slow.
-	notes, _ := filepath.Glob(filepath.Join(s.home(), "store", "notes", "*"))
-	run := decode[runDocument](t, s.ok("run", "--json"))
+	env := newTestEnv(t)
+	env.writePipeline("  quick: {run: 'true'}\n  slow: {run: 'true'}\n")
+	env.mustRun("run")
+	// The test writes the slow job's duration into its record, as a busy machine can make any job slow.
+	notes, _ := filepath.Glob(filepath.Join(env.home(), "store", "notes", "*"))
+	run := decode[runDocument](t, env.mustRun("run", "--json"))
 	for _, name := range notes {
 		if note, _ := os.ReadFile(name); strings.Contains(string(note), run.Jobs[1].Key) {
-			must(t, os.WriteFile(name,
-				regexp.MustCompile(`"duration_ns":\d+`).ReplaceAll(note, []byte(`"duration_ns":3600000000000`)), 0o600))
+			slow := regexp.MustCompile(`"duration_ns":\d+`).ReplaceAll(note, []byte(`"duration_ns":3600000000000`))
+			must(t, os.WriteFile(name, slow, 0o600))
 		}
 	}
-	if log := s.start("run", "--no-cache", "-j", "1").exits(0).stderr.String(); !strings.HasPrefix(log, "slow") {
+	log := env.start("run", "--no-cache", "-j", "1").exits(0).stderr.String()
+	if !strings.HasPrefix(log, "slow") {
 		t.Errorf("the slow job is not the first:\n%s", log)
 	}
 }

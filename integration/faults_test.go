@@ -14,82 +14,92 @@ import (
 	"time"
 )
 
-// endless writes a pipeline with a step that resists every signal it can, and
-// returns a text that only its processes have in their arguments.
-func endless(s *site) (marker string) {
+// writeEndlessJob writes a pipeline with a step that ignores every signal that it can. It returns a text that only the
+// step's processes have in their arguments.
+func writeEndlessJob(env *testEnv) (marker string) {
 	marker = rand.Text()
-	s.pipeline("  endless:\n    run: |\n      trap '' INT TERM HUP\n      setsid sh -c 'sleep 9999; : " +
-		marker + "' &\n      echo begun; sleep 9999\n" +
-		"  after: {needs: endless, run: 'true'}\n  quick: {run: 'true'}\n")
+	env.writePipeline(`  endless:
+    run: |
+      trap '' INT TERM HUP
+      setsid sh -c 'sleep 9999; : ` + marker + `' &
+      echo begun; sleep 9999
+  after: {needs: endless, run: 'true'}
+  quick: {run: 'true'}
+`)
 	return marker
 }
 
 func TestInterruptStopsTheSteps(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	marker := endless(s)
-	run := s.start("run", "after", "--json").says("begun\n")
+	env := newTestEnv(t)
+	marker := writeEndlessJob(env)
+	run := env.start("run", "after", "--json").waitFor("begun\n")
 	must(t, run.cmd.Process.Signal(os.Interrupt))
 	document := run.exits(130).document()
-	noProcessWith(t, marker)
-	if got := fmt.Sprint(document.Status, " ", document.Jobs[0].Status, " ", document.Jobs[1].Status); got != "canceled canceled canceled" {
+	awaitNoProcess(t, marker)
+	got := fmt.Sprint(document.Status, " ", document.Jobs[0].Status, " ", document.Jobs[1].Status)
+	if got != "canceled canceled canceled" {
 		t.Errorf("the run and its jobs are %s", got)
 	}
-	if log := s.ok("logs", "endless"); log != "begun\n" {
+	if log := env.mustRun("logs", "endless"); log != "begun\n" {
 		t.Errorf("the log is %q", log)
 	}
 }
 
 func TestKilledCommandLeavesNoStep(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	marker := endless(s)
-	run := s.start("run", "endless").says("begun\n")
-	if runs := s.ok("runs"); !strings.Contains(runs, "running") {
+	env := newTestEnv(t)
+	marker := writeEndlessJob(env)
+	run := env.start("run", "endless").waitFor("begun\n")
+	if runs := env.mustRun("runs"); !strings.Contains(runs, "running") {
 		t.Errorf("the history is:\n%s", runs)
 	}
 	must(t, run.cmd.Process.Kill())
 	run.wait()
-	noProcessWith(t, marker)
-	if runs := s.ok("runs"); !strings.Contains(runs, "lost") {
+	awaitNoProcess(t, marker)
+	if runs := env.mustRun("runs"); !strings.Contains(runs, "lost") {
 		t.Errorf("the history is:\n%s", runs)
 	}
 	// The step's lock is free again.
-	s.start("run", "endless").says("begun\n")
+	env.start("run", "endless").waitFor("begun\n")
 }
 
 func TestKilledDaemonLeavesNothing(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	marker := endless(s)
+	env := newTestEnv(t)
+	marker := writeEndlessJob(env)
 	const value = "a-secret-in-a-running-step"
-	s.write("ingot.yml", strings.Replace(s.read("ingot.yml"), "  endless:\n",
+	env.write("ingot.yml", strings.Replace(env.read("ingot.yml"), "  endless:\n",
 		"  endless:\n    secrets: [TOKEN, {name: TOKEN, file: /token}]\n", 1))
-	cmd := s.command("run", "endless", "--json", "--secret", "TOKEN")
+	cmd := env.command("run", "endless", "--json", "--secret", "TOKEN")
 	cmd.Env = append(cmd.Environ(), "TOKEN="+value)
-	run := launch(t, cmd).says("begun\n")
+	run := startProcess(t, cmd).waitFor("begun\n")
 
-	must(t, syscall.Kill(s.daemonPID(), syscall.SIGKILL))
-	if document := run.exits(3).says("the daemon stopped during the run").document(); document.Status != "lost" ||
+	must(t, syscall.Kill(env.daemonPID(), syscall.SIGKILL))
+	document := run.exits(3).waitFor("the daemon stopped during the run").document()
+	if document.Status != "lost" ||
 		document.Jobs[0].Status != "lost" {
 		t.Errorf("the run is %+v", document)
 	}
-	noProcessWith(t, marker)
-	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); strings.Contains(string(mounts), s.home()) {
+	awaitNoProcess(t, marker)
+	mounts, _ := os.ReadFile("/proc/self/mountinfo")
+	if strings.Contains(string(mounts), env.home()) {
 		t.Errorf("mounts are left:\n%s", mounts)
 	}
-	if path := fileWith(s.home(), value); path != "" {
+	if path := fileWith(env.home(), value); path != "" {
 		t.Errorf("%s holds the secret", path)
 	}
-	s.ok("run", "quick")
+	env.mustRun("run", "quick")
 }
 
 // A power cut may tear BuildKit's databases while they are not being flushed.
 func TestStateIsDroppedOnlyAfterAPowerCut(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline("  count: {reuse: false, caches: {c: /c}, run: echo >> /c/n; echo count $(wc -l < /c/n)}\n  wait: {run: echo begun; sleep 9999}\n")
-	mark := filepath.Join(s.home(), "daemon", "unflushed")
+	env := newTestEnv(t)
+	env.writePipeline(`  count: {reuse: false, caches: {c: /c}, run: echo >> /c/n; echo count $(wc -l < /c/n)}
+  wait: {run: echo begun; sleep 9999}
+`)
+	mark := filepath.Join(env.home(), "daemon", "unflushed")
 	isMarked := func(want bool) {
 		eventually(t, func() error {
 			if _, err := os.Stat(mark); (err == nil) != want {
@@ -99,42 +109,43 @@ func TestStateIsDroppedOnlyAfterAPowerCut(t *testing.T) {
 		})
 	}
 	kill := func() {
-		run := s.start("run", "wait").says("begun\n")
+		run := env.start("run", "wait").waitFor("begun\n")
 		isMarked(true)
-		must(t, syscall.Kill(s.daemonPID(), syscall.SIGKILL))
+		must(t, syscall.Kill(env.daemonPID(), syscall.SIGKILL))
 		run.exits(3)
 	}
-	s.start("run", "count").exits(0).says("count 1")
+	env.start("run", "count").exits(0).waitFor("count 1")
 	isMarked(false)
 	kill()
-	s.start("run", "count").exits(0).says("count 2")
+	env.start("run", "count").exits(0).waitFor("count 2")
 	kill()
+	// A mark from another boot is what a power cut leaves behind.
 	must(t, os.WriteFile(mark, []byte("another boot"), 0o600))
-	s.start("run", "count").exits(0).says("count 1")
+	env.start("run", "count").exits(0).waitFor("count 1")
 }
 
 // A kill at any moment must leave either a whole result or none.
 func TestKillsAtRandomMoments(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	env := newTestEnv(t)
 	marker := rand.Text()
-	s.pipeline(`  make:
+	env.writePipeline(`  make:
     caches: {state: /state}
     steps: ["cp input out; : ` + marker + `", "seq 20000 | tee -a out /state/x; cat input >> out"]
     artifacts: out
   use: {needs: make, inputs: [], run: "sed -n '1p;$p' out > ends; wc -l < out >> ends", artifacts: ends}
 `)
-	round := func(i int) { s.write("input", fmt.Sprintln("round", i)) }
+	round := func(i int) { env.write("input", fmt.Sprintln("round", i)) }
 	round(-1)
 	began := time.Now()
-	s.ok("run")
+	env.mustRun("run")
 	whole := time.Since(began)
 
 	random := mathrand.New(mathrand.NewPCG(1, 2))
 	for i := range 16 {
 		round(i)
-		daemon := s.daemonPID()
-		run := s.start("run")
+		daemon := env.daemonPID()
+		run := env.start("run")
 		time.Sleep(time.Duration(random.Float64() * float64(whole)))
 		if i%2 == 0 {
 			_ = run.cmd.Process.Kill()
@@ -142,70 +153,77 @@ func TestKillsAtRandomMoments(t *testing.T) {
 			must(t, syscall.Kill(daemon, syscall.SIGKILL))
 		}
 		run.wait()
-		noProcessWith(t, marker)
+		awaitNoProcess(t, marker)
 
-		out := filepath.Join(s.dir, "out")
-		s.ok("run", "-o", out)
-		if ends, _ := os.ReadFile(filepath.Join(out, "use", "ends")); string(ends) != fmt.Sprintf("round %d\nround %d\n20002\n", i, i) {
+		out := filepath.Join(env.dir, "out")
+		env.mustRun("run", "-o", out)
+		ends, _ := os.ReadFile(filepath.Join(out, "use", "ends"))
+		if string(ends) != fmt.Sprintf("round %d\nround %d\n20002\n", i, i) {
 			t.Fatalf("round %d gave %q", i, ends)
 		}
-		if lines := strings.Count(s.ok("logs", "make"), "\n"); lines != 20000 {
+		if lines := strings.Count(env.mustRun("logs", "make"), "\n"); lines != 20000 {
 			t.Fatalf("round %d has a log of %d lines", i, lines)
 		}
-		s.ok("doctor")
+		env.mustRun("doctor")
 	}
 }
 
 func TestForegroundDaemonEndsWithItsCommand(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline("  job: {reuse: false, run: 'true'}\n")
+	env := newTestEnv(t)
+	env.writePipeline("  job: {reuse: false, run: 'true'}\n")
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		serve := s.start("daemon", "serve").says("listening on")
-		s.ok("run")
+		serve := env.start("daemon", "serve").waitFor("listening on")
+		env.mustRun("run")
 		must(t, serve.cmd.Process.Signal(signal))
 		// The daemon holds the other end of standard error until it is gone.
 		if code := serve.wait(); signal == syscall.SIGTERM && code != 0 {
 			t.Errorf("the exit code is %d", code)
 		}
-		s.start("daemon", "status").exits(1)
+		env.start("daemon", "status").exits(1)
 	}
 }
 
 func TestDaemonEndsWhenItsHomeIsDeleted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	serve := s.start("daemon", "serve").says("listening on")
-	must(t, os.Remove(filepath.Join(s.home(), "daemon", "ingot.sock")))
+	env := newTestEnv(t)
+	serve := env.start("daemon", "serve").waitFor("listening on")
+	must(t, os.Remove(filepath.Join(env.home(), "daemon", "ingot.sock")))
 	serve.exits(0)
 }
 
 func TestDaemonKeepsToTheDiskBudget(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.env = append(s.env, "INGOT_DISK_BUDGET=60MB")
-	s.pipeline("  job:\n    caches: {warm: /warm}\n    run: echo >> /warm/runs; echo run $(wc -l < /warm/runs); head -c 10000000 /dev/urandom > blob\n    artifacts: blob\n")
+	env := newTestEnv(t)
+	env.vars = append(env.vars, "INGOT_DISK_BUDGET=60MB")
+	env.writePipeline(`  job:
+    caches: {warm: /warm}
+    run: echo >> /warm/runs; echo run $(wc -l < /warm/runs); head -c 10000000 /dev/urandom > blob
+    artifacts: blob
+`)
 	for i := 1; i <= 6; i++ {
-		s.write("input", fmt.Sprint(i))
-		s.start("run").exits(0).says(fmt.Sprintf("| run %d\n", i))
+		env.write("input", fmt.Sprint(i))
+		env.start("run").exits(0).waitFor(fmt.Sprintf("| run %d\n", i))
 	}
 	// The budget leaves out the daemon's reserve and databases.
 	const limit = 60e6 + 12e6
 	eventually(t, func() error {
-		if used := diskUsage(s.home()); used > limit {
+		if used := diskUsage(env.home()); used > limit {
 			return fmt.Errorf("the home takes %d bytes", used)
 		}
 		return nil
 	})
-	s.start("run").exits(0).says("1 cached")
+	env.start("run").exits(0).waitFor("1 cached")
 }
 
+// diskUsage returns the bytes that the files below dir take on disk.
 func diskUsage(dir string) (total int64) {
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				total += info.Sys().(*syscall.Stat_t).Blocks * 512
-			}
+		if err != nil {
+			return nil //nolint:nilerr // The daemon may be deleting files meanwhile.
+		}
+		if info, err := entry.Info(); err == nil {
+			total += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}
 		return nil
 	})
@@ -215,14 +233,14 @@ func diskUsage(dir string) (total int64) {
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
 	needRoot(t)
-	s := newSite(t)
-	s.pipeline(`  step: {run: cat /dev/zero > huge}
+	env := newTestEnv(t)
+	env.writePipeline(`  step: {run: cat /dev/zero > huge}
   artifact: {run: head -c 40000000 /dev/zero > big, artifacts: big}
   log: {run: yes}
   small: {run: 'true'}
 `)
 	// The small disk exists only in this shell's mount namespace.
-	cmd := s.command()
+	cmd := env.command()
 	cmd.Path = program(t, "unshare")
 	cmd.Args = []string{"unshare", "--mount", "sh", "-ec", `
 		mount -t tmpfs -o size=80m small "$INGOT_HOME"
@@ -236,8 +254,9 @@ func TestFullDisk(t *testing.T) {
 			ingot cache prune --all >&2
 			ingot run small >&2
 		done`, smallRoot(t)}
-	run := launch(t, cmd).exits(0)
-	if got, want := run.stdout.String(), "step 3 1 1 1\nartifact 3 1 1 1\nlog 3 1 1 1\n"; got != want {
+	run := startProcess(t, cmd).exits(0)
+	const want = "step 3 1 1 1\nartifact 3 1 1 1\nlog 3 1 1 1\n"
+	if got := run.stdout.String(); got != want {
 		t.Errorf("job, exit code, messages, causes and fixes are:\n%s\nwant:\n%s\n%s", got, want, run.stderr.String())
 	}
 }

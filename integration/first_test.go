@@ -14,25 +14,26 @@ import (
 	"golang.org/x/tools/txtar"
 )
 
-// initialised is a site whose project has these files, and the pipeline that init writes for them.
-func initialised(t *testing.T, image, files string, env ...string) *example {
+// newInitProject returns a project with the files of a txtar archive, and the pipeline that `ingot init` writes for
+// them. vars go into the stand-in for the image.
+func newInitProject(t *testing.T, image, files string, vars ...string) *exampleProject {
 	t.Helper()
-	e := &example{site: newSite(t)}
-	e.importStandIn(image, env...)
-	must(t, os.Remove(filepath.Join(e.project, "ingot.yml")))
+	example := &exampleProject{testEnv: newTestEnv(t)}
+	example.importStandIn(image, vars...)
+	must(t, os.Remove(filepath.Join(example.project, "ingot.yml")))
 	for _, file := range txtar.Parse([]byte(files)).Files {
-		e.write(file.Name, string(file.Data))
+		example.write(file.Name, string(file.Data))
 	}
-	e.holds(e.ok("init"), "next: ingot run\n")
-	if warnings := e.start("check").exits(0).stderr.String(); warnings != "" {
+	example.contains(example.mustRun("init"), "next: ingot run\n")
+	if warnings := example.start("check").exits(0).stderr.String(); warnings != "" {
 		t.Errorf("check has something to say:\n%s", warnings)
 	}
-	return e
+	return example
 }
 
 func TestInitGo(t *testing.T) {
 	t.Parallel()
-	e := initialised(t, "golang:1.26", `
+	example := newInitProject(t, "golang:1.26", `
 -- go.mod --
 module example.com/sum
 
@@ -55,15 +56,15 @@ func TestSum(t *testing.T) {
 FROM scratch
 COPY sum.go /
 `, "GOFLAGS='-gcflags=all=-N -l -dwarf=false'") // Most of the time goes into compiling the standard library.
-	e.run("go=ran image=ran")
-	e.holds(e.output("go/coverage.out"), "example.com/sum/sum.go:")
-	e.write("README.md", "No Go job reads this.\n")
-	e.run("go=cached", "go")
+	example.runExpecting("go=ran image=ran")
+	example.contains(example.output("go/coverage.out"), "example.com/sum/sum.go:")
+	example.write("README.md", "No Go job reads this.\n")
+	example.runExpecting("go=cached", "go")
 }
 
 func TestInitNode(t *testing.T) {
 	t.Parallel()
-	e := initialised(t, "node:22", `
+	example := newInitProject(t, "node:22", `
 -- .nvmrc --
 22
 -- package.json --
@@ -75,15 +76,15 @@ module.exports = (a, b) => a + b;
 -- sum.test.js --
 require("node:test")("adds up", () => require("node:assert").equal(require("sum")(1, 2), 3));
 `)
-	e.run("node=ran")
-	e.holds(e.output("node/junit.xml"), `name="adds up"`)
-	e.replace("packages/sum/index.js", "a + b", "a - b")
-	e.stepsAre(e.run("node=failed"), "node", "cached", "failed")
+	example.runExpecting("node=ran")
+	example.contains(example.output("node/junit.xml"), `name="adds up"`)
+	example.replace("packages/sum/index.js", "a + b", "a - b")
+	example.expectSteps(example.runExpecting("node=failed"), "node", "cached", "failed")
 }
 
 func TestInitPython(t *testing.T) {
 	t.Parallel()
-	e := initialised(t, "python:3.13", `
+	example := newInitProject(t, "python:3.13", `
 -- requirements.txt --
 psycopg
 -- stock.py --
@@ -94,28 +95,28 @@ import stock
 def test_count():
     assert stock.COUNT == 3
 `)
-	e.run("python=ran")
-	e.holds(e.output("python/junit.xml"), `tests="1"`, `failures="0"`)
-	e.replace("stock.py", "3", "4")
-	e.stepsAre(e.run("python=failed"), "python", "cached", "failed")
+	example.runExpecting("python=ran")
+	example.contains(example.output("python/junit.xml"), `tests="1"`, `failures="0"`)
+	example.replace("stock.py", "3", "4")
+	example.expectSteps(example.runExpecting("python=failed"), "python", "cached", "failed")
 }
 
 func TestInitReplacesNothing(t *testing.T) {
 	t.Parallel()
-	e := initialised(t, "alpine:3.22", "")
-	e.run("test=ran")
-	if e.read("ingot.schema.json") != e.ok("schema") {
+	example := newInitProject(t, "alpine:3.22", "")
+	example.runExpecting("test=ran")
+	if example.read("ingot.schema.json") != example.mustRun("schema") {
 		t.Error("the schema line leads to no schema")
 	}
-	e.write("ingot.yml", "mine")
-	e.write("ingot.schema.json", "mine")
-	e.write("long/ingot.yaml", "mine")
-	must(t, os.Symlink("elsewhere", filepath.Join(e.project, "link.yml")))
+	example.write("ingot.yml", "mine")
+	example.write("ingot.schema.json", "mine")
+	example.write("long/ingot.yaml", "mine")
+	must(t, os.Symlink("elsewhere", filepath.Join(example.project, "link.yml")))
 	for _, args := range [][]string{{"init"}, {"init", "-C", "long"}, {"init", "-f", "link.yml"}} {
-		e.start(args...).exits(2).says("is there already")
+		example.start(args...).exits(2).waitFor("is there already")
 	}
-	e.holds(e.ok("init", "-f", "my own.yml"), "next: ingot run -f 'my own.yml'\n")
-	if e.read("ingot.yml")+e.read("ingot.schema.json") != "minemine" {
+	example.contains(example.mustRun("init", "-f", "my own.yml"), "next: ingot run -f 'my own.yml'\n")
+	if example.read("ingot.yml")+example.read("ingot.schema.json") != "minemine" {
 		t.Error("init has replaced a file")
 	}
 }
@@ -129,16 +130,23 @@ func TestCompletionInShells(t *testing.T) {
 	} {
 		t.Run(shell, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
+			env := newTestEnv(t)
 			words := strings.Fields(shell)
-			// The mistake keeps no name from being offered.
-			s.write("sub/other.yml", "jobs:\n  build: {image: a, matrix: {os: [\"it's $(mine)\"]}, run: b}\n  test:unit: {image: a, rnu: b}\n")
+			// The file has a mistake, which must not keep any name from being offered.
+			env.write("sub/other.yml", `jobs:
+  build: {image: a, matrix: {os: ["it's $(mine)"]}, run: b}
+  test:unit: {image: a, rnu: b}
+`)
 			cmd := exec.Command(program(t, words[0]), words[1:]...)
-			cmd.Dir = s.project
-			cmd.Env = append(slices.Clone(s.env), "TERM=dumb")
+			cmd.Dir = env.project
+			cmd.Env = append(slices.Clone(env.vars), "TERM=dumb")
 			terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: 200, Rows: 24})
 			must(t, err)
-			t.Cleanup(func() { _, _, _ = cmd.Process.Kill(), cmd.Wait(), terminal.Close() })
+			t.Cleanup(func() {
+				_ = cmd.Process.Kill()
+				_ = cmd.Wait()
+				_ = terminal.Close()
+			})
 			shown := &syncBuffer{}
 			go func() { _, _ = terminal.WriteTo(shown) }()
 			exchange := func(keys, answer string) {
@@ -161,10 +169,12 @@ func TestCompletionInShells(t *testing.T) {
 
 func TestNarrowTerminalWithoutColour(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.env = append(s.env, "NO_COLOR=1")
-	s.pipeline("  test: {steps: ['true', 'echo a command that is longer than the line >/dev/null; exit 3']}\n")
-	s.write("wrong.yml", "jobs:\n  test: {image: 'small:1', run: 'a long command that comes first', artefacts: dist}\n")
+	env := newTestEnv(t)
+	env.vars = append(env.vars, "NO_COLOR=1")
+	env.writePipeline("  test: {steps: ['true', 'echo a command that is longer than the line >/dev/null; exit 3']}\n")
+	env.write("wrong.yml", `jobs:
+  test: {image: 'small:1', run: 'a long command that comes first', artefacts: dist}
+`)
 	for _, c := range [][2]string{
 		{"run", "Failed in"},
 		{"check -f wrong.yml", "1 mistake found"},
@@ -172,7 +182,7 @@ func TestNarrowTerminalWithoutColour(t *testing.T) {
 		{"--help", "show help"},
 		{"run --help", "to -C"},
 	} {
-		run, _, output := onTerminal(s, 40, 24, strings.Fields(c[0])...)
+		run, _, output := onTerminal(env, 40, 24, strings.Fields(c[0])...)
 		run.wait()
 		eventually(t, func() error {
 			if !strings.Contains(output.String(), c[1]) {
@@ -198,13 +208,13 @@ func TestDoctorOnACrampedDisk(t *testing.T) {
 	cmd := exec.Command(program(t, "unshare"), "--mount", "sh",
 		"-ec", `mount -t tmpfs -o size=8m,nr_inodes=500,noexec disk "$0"; INGOT_HOME=$0 ingot doctor`, dir)
 	cmd.Env = baseEnv(t, dir)
-	(&example{site: &site{t: t}}).holds(launch(t, cmd).exits(3).stdout.String(), "MB free\n  fix: ", "inodes are free",
-		"mounted with noexec")
+	report := startProcess(t, cmd).exits(3).stdout.String()
+	requireText(t, report, "MB free\n  fix: ", "inodes are free", "mounted with noexec")
 }
 
 func TestDoctorWithoutNewPrivileges(t *testing.T) {
 	t.Parallel()
-	run := launch(t, asUser(t, true, "ingot doctor; setpriv --no-new-privs ingot doctor")).exits(3)
-	(&example{site: &site{t: t}}).holds(run.stdout.String(), "✓ rights", "✓ daemon",
+	run := startProcess(t, asUser(t, true, "ingot doctor; setpriv --no-new-privs ingot doctor")).exits(3)
+	requireText(t, run.stdout.String(), "✓ rights", "✓ daemon",
 		"✗ rights    this process may gain no privileges")
 }

@@ -10,25 +10,25 @@ import (
 
 func TestAColdRunOnAServerStartsWithEmptyCacheMounts(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
-	f.startAgent(newMachine(t), "one")
+	fleet := newFleet(t)
+	fleet.startAgent(newMachine(t), "one")
 	images, stop := startRegistry(t, t.TempDir(), false)
 	defer stop()
 	images.push(t, "small:1")
-	f.write("ingot.yml", fmt.Sprintf(`jobs:
+	fleet.write("ingot.yml", fmt.Sprintf(`jobs:
   mark:
     image: %s/small:1
     caches: {c: /c}
     run: echo found $(cat /c/mark 2> /dev/null || echo nothing); echo a mark > /c/mark
 `, images.host))
-	f.runTool("git", "init", "--initial-branch", "main")
-	f.runTool("git", "add", ".")
-	f.runTool("git", "commit", "--message", "Add a job")
-	f.admin("repo", "connect", f.project, "--forge", "git", "--project", "shop")
+	fleet.runTool("git", "init", "--initial-branch", "main")
+	fleet.runTool("git", "add", ".")
+	fleet.runTool("git", "commit", "--message", "Add a job")
+	fleet.admin("repo", "connect", fleet.project, "--forge", "git", "--project", "shop")
 	finds := func(what string, args ...string) string {
 		t.Helper()
-		client := f.start(append(args, "--json")...).exits(0)
-		requireText(t, client.fates()+client.stderr.String(), "mark=ran@one", "| found "+what)
+		client := fleet.start(append(args, "--json")...).exits(0)
+		requireText(t, client.outcomes()+client.stderr.String(), "mark=ran@one", "| found "+what)
 		return client.runID()
 	}
 	first := finds("nothing", "run")
@@ -43,26 +43,26 @@ func TestAServersSettingSaysWhichHostsOnlyServeDownloads(t *testing.T) {
 	t.Parallel()
 	mirror := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer mirror.Close()
-	f := newFleet(t)
-	f.startAgent(newMachine(t, "INGOT_HOST_LOOPBACK=true"), "one")
+	fleet := newFleet(t)
+	fleet.startAgent(newMachine(t, "INGOT_HOST_LOOPBACK=true"), "one")
 	address := strings.Replace(mirror.URL, "127.0.0.1", "host.ingot.internal", 1)
-	f.pipeline(fmt.Sprintf("  fetch: {run: 'wget -qO- %s'}\n", address))
-	runs := func(fates string) {
+	fleet.writePipeline(fmt.Sprintf("  fetch: {run: 'wget -qO- %s'}\n", address))
+	expectRun := func(outcomes string) {
 		t.Helper()
-		requireText(t, f.start("run", "--json").exits(0).fates(), fates)
+		requireText(t, fleet.start("run", "--json").exits(0).outcomes(), outcomes)
 	}
 	restartWith := func(hosts string) {
-		f.process.kill()
-		f.server.env = append(f.server.env, "INGOT_DOWNLOADS="+hosts)
-		f.process, _ = f.server.startServer("--listen", strings.TrimPrefix(f.url, "http://"))
+		fleet.process.kill()
+		fleet.server.vars = append(fleet.server.vars, "INGOT_DOWNLOADS="+hosts)
+		fleet.process, _ = fleet.server.startServer("--listen", strings.TrimPrefix(fleet.url, "http://"))
 	}
-	// The client's own setting has no say.
-	f.env = append(f.env, "INGOT_DOWNLOADS=host.ingot.internal")
-	runs("fetch=ran@one")
-	runs("fetch=ran@one")
+	// The client's own setting has no effect on a server.
+	fleet.vars = append(fleet.vars, "INGOT_DOWNLOADS=host.ingot.internal")
+	expectRun("fetch=ran@one")
+	expectRun("fetch=ran@one")
 	restartWith("host.ingot.internal")
-	f.ok("run")
-	runs("fetch=cached@one")
+	fleet.mustRun("run")
+	expectRun("fetch=cached@one")
 	restartWith("other.example.com")
-	runs("fetch=ran@one")
+	expectRun("fetch=ran@one")
 }

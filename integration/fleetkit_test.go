@@ -14,39 +14,35 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
-// newMachine is a site without an image, for a server or an agent.
-func newMachine(t testing.TB, env ...string) *site {
+// newMachine returns an environment for a server or an agent. It has no image, and its commands run in dir itself.
+func newMachine(t testing.TB, vars ...string) *testEnv {
 	t.Helper()
 	needEngine(t)
-	s := &site{t: t, dir: t.TempDir()}
-	s.project, s.env = s.dir, append(baseEnv(t, s.dir), env...)
+	machine := &testEnv{t: t, dir: t.TempDir()}
+	machine.project = machine.dir
+	machine.vars = append(baseEnv(t, machine.dir), vars...)
 	t.Cleanup(func() {
-		noWorkerIn(t, s.home())
-		retireHome(t, s.env, s.home())
+		awaitNoWorker(t, machine.home())
+		stopDaemon(t, machine.vars, machine.home())
 	})
-	return s
+	return machine
 }
 
-// daemonize starts a server or an agent. At the test's end it is stopped, and its workers with it.
-func (s *site) daemonize(args ...string) *running {
-	process := s.start(args...)
-	s.t.Cleanup(func() {
-		_ = process.cmd.Process.Signal(syscall.SIGTERM)
+// startService starts a server or an agent. When the test ends, the process is stopped, and an agent's workers with it.
+func (e *testEnv) startService(args ...string) *process {
+	service := e.start(args...)
+	e.t.Cleanup(func() {
+		_ = service.cmd.Process.Signal(syscall.SIGTERM)
 		select {
-		case <-process.ended:
+		case <-service.ended:
 		case <-time.After(5 * time.Second):
-			process.kill()
+			service.kill()
 		}
-		if s.t.Failed() {
-			s.t.Logf("%s:\n%s", process.cmd, process.stderr.String())
+		if e.t.Failed() {
+			e.t.Logf("%s:\n%s", service.cmd, service.stderr.String())
 		}
 	})
-	return process
-}
-
-func (r *running) kill() {
-	_ = r.cmd.Process.Kill()
-	<-r.ended
+	return service
 }
 
 // workersIn returns the ids of the workers of a home's agents.
@@ -57,7 +53,8 @@ func workersIn(home string) []int {
 	})
 }
 
-func noWorkerIn(t testing.TB, home string) {
+// awaitNoWorker waits until the agents of a home have no worker left.
+func awaitNoWorker(t testing.TB, home string) {
 	eventually(t, func() error {
 		if pids := workersIn(home); len(pids) > 0 {
 			return fmt.Errorf("the workers %v live on", pids)
@@ -66,56 +63,67 @@ func noWorkerIn(t testing.TB, home string) {
 	})
 }
 
-// fleet is a server, and a developer who has a token for its project shop.
-type fleet struct {
-	*site
-	server  *site
-	process *running
+// testFleet is a server and a developer. The embedded environment is the developer's, and has a token for the project
+// shop.
+type testFleet struct {
+	*testEnv
+	// server is the server's machine, and process is its `ingot server`.
+	server  *testEnv
+	process *process
 	url     string
 }
 
-var listening = regexp.MustCompile(`"url":"([^"]+)"`)
+// serverURLPattern finds the server's URL in its log.
+var serverURLPattern = regexp.MustCompile(`"url":"([^"]+)"`)
 
-func (s *site) startServer(args ...string) (process *running, url string) {
-	s.t.Helper()
-	process = s.daemonize(append([]string{"server"}, args...)...).says(`"msg":"listening"`)
-	return process, listening.FindStringSubmatch(process.stderr.String())[1]
+// startServer starts `ingot server`, and waits until it listens.
+func (e *testEnv) startServer(args ...string) (server *process, url string) {
+	e.t.Helper()
+	server = e.startService(append([]string{"server"}, args...)...).waitFor(`"msg":"listening"`)
+	return server, serverURLPattern.FindStringSubmatch(server.stderr.String())[1]
 }
 
-func newFleet(t testing.TB, args ...string) *fleet {
+// newFleet starts a server with the arguments. The fleet has no agent until startAgent adds one.
+func newFleet(t testing.TB, args ...string) *testFleet {
 	t.Helper()
-	f := &fleet{server: newMachine(t)}
-	f.process, f.url = f.server.startServer(append([]string{"--listen", "127.0.0.1:0"}, args...)...)
-	f.site = newSite(t)
-	f.env = append(f.env, "INGOT_SERVER="+f.url, "INGOT_TOKEN="+f.admin("token", "create", "--project", "shop"))
-	return f
+	fleet := &testFleet{server: newMachine(t)}
+	fleet.process, fleet.url = fleet.server.startServer(append([]string{"--listen", "127.0.0.1:0"}, args...)...)
+	fleet.testEnv = newTestEnv(t)
+	fleet.vars = append(fleet.vars, "INGOT_SERVER="+fleet.url,
+		"INGOT_TOKEN="+fleet.admin("token", "create", "--project", "shop"))
+	return fleet
 }
 
-func (f *fleet) admin(args ...string) string {
+// admin runs `ingot admin` on the server's machine, and returns its output.
+func (f *testFleet) admin(args ...string) string {
 	f.server.t.Helper()
-	return strings.TrimSpace(f.server.ok(append([]string{"admin"}, args...)...))
+	return strings.TrimSpace(f.server.mustRun(append([]string{"admin"}, args...)...))
 }
 
-func (f *fleet) setSecret(name, value string, args ...string) {
+// setSecret stores a secret of the project shop. The value arrives with a Windows line ending.
+func (f *testFleet) setSecret(name, value string, args ...string) {
 	cmd := f.server.command(append([]string{"admin", "secret", "set", name, "--project", "shop"}, args...)...)
 	cmd.Stdin = strings.NewReader(value + "\r\n")
-	launch(f.t, cmd).exits(0)
+	startProcess(f.t, cmd).exits(0)
 }
 
-// agentArgs saves the token as Notepad would.
-func (f *fleet) agentArgs(machine *site, name string, args ...string) []string {
+// agentArgs returns the arguments that start an agent with a new token. It saves the token as Notepad would, with a
+// byte order mark and CRLF.
+func (f *testFleet) agentArgs(machine *testEnv, name string, args ...string) []string {
 	file := filepath.Join(machine.dir, name+".token")
 	must(f.t, os.WriteFile(file, []byte("\ufeff"+f.admin("token", "create", "--pool", "default")+"\r\n"), 0o600))
 	return append([]string{"agent", "--server", f.url, "--token-file", file, "--name", name, "--min-free", "1MB"},
 		args...)
 }
 
-func (f *fleet) startAgent(machine *site, name string, args ...string) *running {
+// startAgent starts an agent on the machine, and waits until it is online.
+func (f *testFleet) startAgent(machine *testEnv, name string, args ...string) *process {
 	f.t.Helper()
-	return machine.daemonize(f.agentArgs(machine, name, args...)...).says("it is online")
+	return machine.startService(f.agentArgs(machine, name, args...)...).waitFor("it is online")
 }
 
-func (f *fleet) agentState(name string) (found api.AgentState) {
+// agentState returns what the server knows of an agent, or the zero value if it knows no agent of that name.
+func (f *testFleet) agentState(name string) (found api.AgentState) {
 	for _, agent := range decode[struct{ Agents []api.AgentState }](f.t, f.admin("agent", "list", "--json")).Agents {
 		if agent.Name == name {
 			found = agent
@@ -124,19 +132,11 @@ func (f *fleet) agentState(name string) (found api.AgentState) {
 	return found
 }
 
-var runID = regexp.MustCompile(`run (\S+) of \S+ is on`)
+// runIDPattern finds the ID of a run in the output of the client that has submitted it.
+var runIDPattern = regexp.MustCompile(`run (\S+) of \S+ is on`)
 
-func (r *running) runID() string {
-	r.t.Helper()
-	return runID.FindStringSubmatch(r.says(" is on ").stderr.String())[1]
-}
-
-// fates describes a run's jobs as NAME=FATE@HOST.
-func (r *running) fates() string {
-	var fates []string
-	for _, job := range r.document().Jobs {
-		fates = append(fates,
-			strings.TrimSuffix(fmt.Sprintf("%s=%s@%s", job.Name, fate(job.Status, job.Cached), job.Host), "@"))
-	}
-	return strings.Join(fates, " ")
+// runID waits until the server has accepted the client's run, and returns the run's ID.
+func (p *process) runID() string {
+	p.t.Helper()
+	return runIDPattern.FindStringSubmatch(p.waitFor(" is on ").stderr.String())[1]
 }

@@ -29,53 +29,60 @@ func TestStoredFormatsStayReadable(t *testing.T) {
 	versions, err := os.ReadDir(formatsDir)
 	must(t, err)
 	for _, version := range versions {
-		for name, open := range map[string]func(stage){
-			"home": stage.openHome, "shared cache": stage.openSharedCache, "evidence": stage.openEvidence,
-			"release": stage.openRelease, "database": stage.openDatabase, "backup": stage.openBackup,
+		for name, open := range map[string]func(stagingArea){
+			"home":         stagingArea.openHome,
+			"shared cache": stagingArea.openSharedCache,
+			"evidence":     stagingArea.openEvidence,
+			"release":      stagingArea.openRelease,
+			"database":     stagingArea.openDatabase,
+			"backup":       stagingArea.openBackup,
 		} {
 			t.Run(version.Name()+" "+name, func(t *testing.T) {
-				s := newStage(t)
-				s.hasOlderKeys = version.Name() == "v1.tar.gz"
+				staging := newStagingArea(t)
+				staging.hasOlderKeys = version.Name() == "v1.tar.gz"
 				timeCommand(t, exec.Command("tar", "--extract", "--touch", "--file",
-					filepath.Join(formatsDir, version.Name()), "--directory", s.project))
-				open(s)
+					filepath.Join(formatsDir, version.Name()), "--directory", staging.project))
+				open(staging)
 			})
 		}
 	}
 }
 
-func (s stage) prints(m *site, want string, args ...string) {
+// expectOutput runs ingot on the machine, and requires a text in its output.
+func (s stagingArea) expectOutput(machine *testEnv, want string, args ...string) {
 	s.t.Helper()
-	if got := m.ok(args...); !strings.Contains(got, want) {
+	if got := machine.mustRun(args...); !strings.Contains(got, want) {
 		s.t.Errorf("ingot %s prints\n%s\nwant %q", args, got, want)
 	}
 }
 
-// isCached also holds the format of job keys, as no other key finds the results.
-func (s stage) isCached(m *site, args ...string) {
+// expectCached requires a run of the fixture's pipeline to be cached, with its log, outputs and files. That also checks
+// the format of job keys, as no other key finds the results.
+func (s stagingArea) expectCached(machine *testEnv, args ...string) {
 	s.t.Helper()
-	run := m.start(append([]string{"run", "--locked", "--offline", "--json", "-o", "../again"}, args...)...).
-		exits(0).says("| prepared")
+	run := machine.start(append([]string{"run", "--locked", "--offline", "--json", "-o", "../again"}, args...)...).
+		exits(0).waitFor("| prepared")
 	document := decode[soakDocument](s.t, run.stdout.String())
-	if got := run.fates(); strings.Count(got, "=cached") != 2 || document.Jobs[0].Outputs["version"] != "1.0" {
+	if got := run.outcomes(); strings.Count(got, "=cached") != 2 || document.Jobs[0].Outputs["version"] != "1.0" {
 		s.t.Errorf("the jobs are %s: %s", got, run.stdout.String())
 	}
-	if got := s.read("again/package/app.pkg") + s.read("again/build/tests.xml"); !strings.HasPrefix(got,
-		"ONE\n<testsuite>") {
+	got := s.read("again/package/app.pkg") + s.read("again/build/tests.xml")
+	if !strings.HasPrefix(got, "ONE\n<testsuite>") {
 		s.t.Errorf("the artifact and the report hold %q", got)
 	}
 }
 
 var fixtureNamespace = cache.Namespace{Project: "shop", Scope: cache.Trusted}
 
-// opensResults finds the results of the last run under the keys that it had, and reads their files.
-func (s stage) opensResults(m *site, find func(*cas.Store, job.Key) *job.Result) {
+// expectResults finds the results of the fixture's last run under the keys that its jobs had, and checks their
+// artifacts.
+func (s stagingArea) expectResults(machine *testEnv, find func(*cas.Store, job.Key) *job.Result) {
 	s.t.Helper()
 	store, err := cas.Open(filepath.Join(s.project, "home", "store"))
 	must(s.t, err)
 	type listedRun struct{ Jobs []struct{ Key job.Key } }
 	var files strings.Builder
-	for _, listed := range decode[struct{ Runs []listedRun }](s.t, m.ok("runs", "--json")).Runs[0].Jobs {
+	for _, listed := range decode[struct{ Runs []listedRun }](s.t, machine.mustRun("runs", "--json")).Runs[0].Jobs {
 		result := find(store, listed.Key)
 		if result == nil || !store.Keep(result.Blobs()...) {
 			s.t.Fatalf("the result under %s is %+v", listed.Key, result)
@@ -91,47 +98,50 @@ func (s stage) opensResults(m *site, find func(*cas.Store, job.Key) *job.Result)
 	}
 }
 
-func (s stage) fromSharedCache(store *cas.Store, key job.Key) *job.Result {
+// fromSharedCache returns the result under a key in the fixture's shared cache.
+func (s stagingArea) fromSharedCache(store *cas.Store, key job.Key) *job.Result {
 	trusted, err := keys.Read(filepath.Join(s.project, "ci.pub"))
 	must(s.t, err)
 	opened, err := sharedcache.Open(sharedcache.Options{
 		Address: filepath.Join(s.project, "shared"), Namespace: fixtureNamespace, Blobs: store,
-		Trusted: trusted, Timeout: patience, Events: func(job.Event) {},
+		Trusted: trusted, Timeout: hangTimeout, Events: func(job.Event) {},
 	})
 	must(s.t, err)
 	return opened.Result(s.t.Context(), key, func(*job.Result) bool { return true })
 }
 
-func (s stage) openHome() {
-	m := s.machine("home", "shop")
-	if runs := m.ok("runs"); strings.Count(runs, "passed") < 2 {
+// openHome checks the history, logs, images, results and step records of the fixture's home.
+func (s stagingArea) openHome() {
+	machine := s.machine("home", "shop")
+	if runs := machine.mustRun("runs"); strings.Count(runs, "passed") < 2 {
 		s.t.Errorf("the history is:\n%s", runs)
 	}
-	s.prints(m, "prepared\n", "logs", "build")
-	s.prints(m, "notes:1", "image", "list")
-	s.prints(m, "of a budget of 1", "cache")
+	s.expectOutput(machine, "prepared\n", "logs", "build")
+	s.expectOutput(machine, "notes:1", "image", "list")
+	s.expectOutput(machine, "of a budget of 1", "cache")
 	if s.hasOlderKeys {
-		s.prints(m, "its result is from an earlier release", "plan", "--offline", "--scope", "trusted")
-		s.opensResults(m, func(store *cas.Store, key job.Key) *job.Result {
+		s.expectOutput(machine, "its result is from an earlier release", "plan", "--offline", "--scope", "trusted")
+		s.expectResults(machine, func(store *cas.Store, key job.Key) *job.Result {
 			result, _ := cache.New(store, fixtureNamespace).Load(key)
 			return result
 		})
 	} else {
-		s.isCached(m, "--scope", "trusted")
+		s.expectCached(machine, "--scope", "trusted")
 	}
 	s.write("shop/main", "two\n")
-	s.prints(m, "input changed: main", "plan", "--offline", "--scope", "trusted")
+	s.expectOutput(machine, "input changed: main", "plan", "--offline", "--scope", "trusted")
 
-	// No command shows these without a daemon that has their filesystems.
+	// No command shows imported images and step records without a daemon that has their filesystems.
 	store, err := cas.Open(filepath.Join(s.project, "home", "store"))
 	must(s.t, err)
 	image, err := store.Pins()
 	if err != nil || len(image) != 1 || !store.Keep(image[0].Blobs...) {
 		s.t.Errorf("the imported images are %+v: %v", image, err)
 	}
-	records := globbed(filepath.Join(s.project, "home", "store", "records", "step.*"))
+	records := glob(filepath.Join(s.project, "home", "store", "records", "step.*"))
 	for _, record := range records {
-		if step := decode[cache.Step](s.t, contentOf(s.t, record)); step.Execution == "" ||
+		step := decode[cache.Step](s.t, contentOf(s.t, record))
+		if step.Execution == "" ||
 			step.Result.Status != job.Passed || !store.Keep(step.Blobs()...) {
 			s.t.Errorf("a step's record is %+v", step)
 		}
@@ -141,50 +151,54 @@ func (s stage) openHome() {
 	}
 }
 
-func (s stage) openSharedCache() {
+// openSharedCache checks that the fixture's shared cache still gives its results.
+func (s stagingArea) openSharedCache() {
 	// The home loses its results. It keeps the record that its image came from the registry, which it cannot ask.
-	for _, record := range globbed(filepath.Join(s.project, "home", "store", "records", "*")) {
+	for _, record := range glob(filepath.Join(s.project, "home", "store", "records", "*")) {
 		if !strings.HasPrefix(filepath.Base(record), "tag.") {
 			must(s.t, os.Remove(record))
 		}
 	}
-	m := s.machine("home", "shop")
+	machine := s.machine("home", "shop")
 	if s.hasOlderKeys {
-		s.opensResults(m, s.fromSharedCache)
+		s.expectResults(machine, s.fromSharedCache)
 	} else {
-		s.isCached(m, "--shared-cache", "../shared")
+		s.expectCached(machine, "--shared-cache", "../shared")
 	}
-	s.prints(m, fmt.Sprint("entries  ", len(globbed(s.project+"/shared/entries/*"))), "cache",
+	s.expectOutput(machine, fmt.Sprint("entries  ", len(glob(s.project+"/shared/entries/*"))), "cache",
 		"--shared-cache", "../shared")
 }
 
-func (s stage) openEvidence() {
-	m := s.machine("home", ".")
+// openEvidence checks that the fixture's evidence still verifies, and that its log can be continued.
+func (s stagingArea) openEvidence() {
+	machine := s.machine("home", ".")
 	file := "out/package/app.pkg"
-	s.prints(m, "build", "verify", file, "--evidence", "evidence")
-	s.prints(m, "build", "verify", file)
-	s.prints(m, "Admitted", "admit", file, "--evidence", "evidence", "--policy", "policy.yml")
-	// The log goes on from the fixture's, with its key.
+	s.expectOutput(machine, "build", "verify", file, "--evidence", "evidence")
+	s.expectOutput(machine, "build", "verify", file)
+	s.expectOutput(machine, "Admitted", "admit", file, "--evidence", "evidence", "--policy", "policy.yml")
+	// A new signed run continues the fixture's log, with the fixture's key.
 	signed := []string{"--scope", "trusted", "--sign-key", "../ci.key"}
 	shop := s.machine("home", "shop")
 	if s.hasOlderKeys {
 		// The fixture has no layers, so its own jobs cannot execute.
 		s.write("shop/ingot.yml", "name: shop\njobs: {later: {image: 'later:1', network: none, run: 'true'}}\n")
-		shop.ok("image", "import", "later:1", smallRoot(s.t))
-		shop.ok(append([]string{"run"}, signed...)...)
+		shop.mustRun("image", "import", "later:1", smallRoot(s.t))
+		shop.mustRun(append([]string{"run"}, signed...)...)
 	} else {
-		s.isCached(shop, signed...)
+		s.expectCached(shop, signed...)
 	}
-	s.prints(m, "from entry 1 to entry 3", "verify", "--log", "--evidence", "evidence")
+	s.expectOutput(machine, "from entry 1 to entry 3", "verify", "--log", "--evidence", "evidence")
 }
 
-func (s stage) openRelease() {
+// openRelease checks the fixture's signed release and its key pair.
+func (s stagingArea) openRelease() {
 	private, err := signing.Read(filepath.Join(s.project, "ci.key"))
 	must(s.t, err)
 	public, err := keys.Read(filepath.Join(s.project, "ci.pub"))
 	must(s.t, err)
 	got, signed, err := release.Open([]byte(s.read("release.json")), public)
-	if want := (release.Release{Version: "v1.2.3", Platform: "linux/amd64", Digest: digest.FromString("program"), Size: 7}); got != want || !signed || err != nil {
+	want := release.Release{Version: "v1.2.3", Platform: "linux/amd64", Digest: digest.FromString("program"), Size: 7}
+	if got != want || !signed || err != nil {
 		s.t.Errorf("the release is %+v, signed %t: %v", got, signed, err)
 	}
 	if private.Public().ID() != public[0].ID() {
@@ -192,29 +206,32 @@ func (s stage) openRelease() {
 	}
 }
 
-func (s stage) openDatabase() { s.openServer("server") }
+// openDatabase checks a server on the fixture's database.
+func (s stagingArea) openDatabase() { s.openServer("server") }
 
-func (s stage) openBackup() {
+// openBackup checks a server that is restored from the fixture's backup.
+func (s stagingArea) openBackup() {
 	s.write("restored/server/secrets.key", s.read("server/server/secrets.key"))
-	s.machine("restored", ".").ok("server", "restore", "backup.tar")
+	s.machine("restored", ".").mustRun("server", "restore", "backup.tar")
 	s.openServer("restored")
 }
 
-// The agent has no token, so only its identity lets it in.
-func (s stage) openServer(home string) {
-	s.machine(home, ".").ok("server", "token")
-	server, stop := s.fleet(home, func(*site) []string { return nil })
+// openServer starts a server in the home, reads the fixture's run, and deploys it again. The agent has no token, so
+// only its stored identity lets it in.
+func (s stagingArea) openServer(home string) {
+	s.machine(home, ".").mustRun("server", "token")
+	server, stop := s.startFleet(home, func(*testEnv) []string { return nil })
 	defer stop()
-	runs := decode[struct{ Runs []struct{ ID string } }](s.t, server.ok("runs", "--json")).Runs
+	runs := decode[struct{ Runs []struct{ ID string } }](s.t, server.mustRun("runs", "--json")).Runs
 	if len(runs) != 1 {
 		s.t.Fatalf("the runs are %v", runs)
 	}
 	deployed := fmt.Sprintf("deployed one with %x", sha256.Sum256([]byte(sealedSecret)))
-	server.start("attach", runs[0].ID, "-o", "../again", "--evidence", "../signed").exits(0).says(deployed)
-	s.write("keys.pem", server.ok("admin", "keys"))
-	s.prints(server, "build", "verify", "../again/build/app", "--evidence", "../signed", "--key", "../keys.pem")
-	s.prints(server, runs[0].ID, "deployments", "production")
-	// It takes the run's files, the environment's policy and the sealed secret.
-	server.start("rollback", "production", "--run", runs[0].ID).exits(0).says(deployed)
-	s.prints(server, `"built"`, "deployments", "production", "--json", "-n", "1")
+	server.start("attach", runs[0].ID, "-o", "../again", "--evidence", "../signed").exits(0).waitFor(deployed)
+	s.write("keys.pem", server.mustRun("admin", "keys"))
+	s.expectOutput(server, "build", "verify", "../again/build/app", "--evidence", "../signed", "--key", "../keys.pem")
+	s.expectOutput(server, runs[0].ID, "deployments", "production")
+	// A rollback needs the run's files, the environment's policy and the sealed secret.
+	server.start("rollback", "production", "--run", runs[0].ID).exits(0).waitFor(deployed)
+	s.expectOutput(server, `"built"`, "deployments", "production", "--json", "-n", "1")
 }

@@ -5,28 +5,30 @@ import (
 	"testing"
 )
 
-// onSmallDisk runs a shell script with a disk of that size at the folder. The disk exists only in the script's own mounts.
-func (s *site) onSmallDisk(folder, size, script string) *running {
-	s.t.Helper()
-	needRoot(s.t)
-	cmd := s.command()
-	cmd.Path = program(s.t, "unshare")
+// onSmallDisk runs a shell script that must pass, with a disk of the given size at the folder. The disk exists only
+// in the script's own mount namespace. In the script, `fails COMMAND` runs a command that should fail, and prints
+// its error message.
+func (e *testEnv) onSmallDisk(folder, size, script string) *process {
+	e.t.Helper()
+	needRoot(e.t)
+	cmd := e.command()
+	cmd.Path = program(e.t, "unshare")
 	cmd.Args = []string{"unshare", "--mount", "sh", "-ec", `
 		mkdir -p "` + folder + `"
 		mount -t tmpfs -o size=` + size + ` small "` + folder + `"
 		trap 'ingot daemon stop >&2' EXIT
 		fails() { ! "$@" 2>../stderr; cat ../stderr >&2; grep '^ingot: ' ../stderr; }
-		` + script, smallRoot(s.t)}
-	return launch(s.t, cmd).exits(0)
+		` + script, smallRoot(e.t)}
+	return startProcess(e.t, cmd).exits(0)
 }
 
 func TestAFullDiskElsewhereIsNamedAndKeepsTheEarlierFiles(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline("  app: {run: cp size a; head -c $(cat size) /dev/zero > b; cp size c, artifacts: [a, b, c]}\n")
-	s.write("size", "1000\n")
-	s.ok("key", "generate", "../ci")
-	run := s.onSmallDisk("../small", "1m", `
+	env := newTestEnv(t)
+	env.writePipeline("  app: {run: cp size a; head -c $(cat size) /dev/zero > b; cp size c, artifacts: [a, b, c]}\n")
+	env.write("size", "1000\n")
+	env.mustRun("key", "generate", "../ci")
+	run := env.onSmallDisk("../small", "1m", `
 		signed="--sign-key ../ci.key --evidence ../small/evidence"
 		ingot run -o ../small/out --trace ../small/trace $signed >&2
 		cp -a ../small ../before
@@ -47,7 +49,7 @@ func TestAFullDiskElsewhereIsNamedAndKeepsTheEarlierFiles(t *testing.T) {
 	for i, place := range []string{
 		"small/out", "small/trace", "small/evidence", "small/key", "small/certs", "standard output",
 	} {
-		if i >= len(said) || !strings.Contains(said[i], place) || strings.Contains(said[i], s.home()) {
+		if i >= len(said) || !strings.Contains(said[i], place) || strings.Contains(said[i], env.home()) {
 			t.Fatalf("message %d does not blame %s:\n%s", i, place, run.stdout.String())
 		}
 	}
@@ -55,13 +57,13 @@ func TestAFullDiskElsewhereIsNamedAndKeepsTheEarlierFiles(t *testing.T) {
 
 func TestTheLockOnAFullDiskStaysWhole(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	r, stop := startRegistry(t, t.TempDir(), false)
+	env := newTestEnv(t)
+	registry, stop := startRegistry(t, t.TempDir(), false)
 	t.Cleanup(stop)
-	r.push(t, "base:1")
-	r.push(t, "base:2", "VERSION=2")
-	run := s.onSmallDisk("../small", "1m", `
-		echo 'jobs: {j: {image: "`+r.host+`/base:1", run: "true"}}' > ../small/ingot.yml
+	registry.push(t, "base:1")
+	registry.push(t, "base:2", "VERSION=2")
+	run := env.onSmallDisk("../small", "1m", `
+		echo 'jobs: {j: {image: "`+registry.host+`/base:1", run: "true"}}' > ../small/ingot.yml
 		ingot -C ../small lock >&2
 		cp ../small/ingot.lock ../before
 		sed -i s/base:1/base:2/ ../small/ingot.yml
@@ -77,16 +79,16 @@ func TestTheLockOnAFullDiskStaysWhole(t *testing.T) {
 
 func TestALogThatFillsTheDiskGivesItBack(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline(`  log: {run: echo first; yes}
+	env := newTestEnv(t)
+	env.writePipeline(`  log: {run: echo first; yes}
   small: {reuse: false, run: head -c 20000000 /dev/zero > needs-room}
 `)
-	run := s.onSmallDisk("$INGOT_HOME", "80m", `
+	run := env.onSmallDisk("$INGOT_HOME", "80m", `
 		ingot image import small:1 "$0" >&2
 		fails ingot run log --progress quiet
 		ingot logs log | grep -v '^y*$' | cut -c1-24
 		ingot run small >&2`)
-	want := "ingot: the disk that holds " + s.home() + " is full\nfirst\ningot: the disk was full\n"
+	want := "ingot: the disk that holds " + env.home() + " is full\nfirst\ningot: the disk was full\n"
 	if got := run.stdout.String(); got != want {
 		t.Errorf("the message and the log are:\n%s\nwant:\n%s", got, want)
 	}

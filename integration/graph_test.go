@@ -7,18 +7,20 @@ import (
 	"testing"
 )
 
-// modelJob is a job as the format's page describes it.
+// modelJob is a job in a model of the rules for needs and conditions, as the pipeline reference describes them.
 type modelJob struct {
-	needs                            map[int]bool // The value says whether the need is optional.
+	// needs maps the index of each needed job to whether the need is optional.
+	needs                            map[int]bool
 	when                             string
 	fails, allowed, disabled, manual bool
 	status                           string
 	// excused is true for a job that conditions alone have skipped.
 	excused bool
-	// followsFailure is true where a job that it needs has failed, directly or not.
+	// followsFailure is true if a job that this one needs, directly or not, has failed.
 	followsFailure bool
 }
 
+// decide sets the job's status. The jobs that it needs must have been decided.
 func (j *modelJob) decide(jobs []*modelJob) {
 	allPassed := true
 	troubled := false
@@ -43,7 +45,7 @@ func (j *modelJob) decide(jobs []*modelJob) {
 
 func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	env := newTestEnv(t)
 	seen := map[string]int{}
 	for seed := range uint64(25) {
 		random := rand.New(rand.NewPCG(seed, 3))
@@ -63,13 +65,14 @@ func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
 					needs = append(needs, fmt.Sprintf("{job: j%d, optional: %t}", earlier, j.needs[earlier]))
 				}
 			}
-			// Some conditions are known at once, and some only at the job's turn.
+			// Some conditions are known at once, and some only when the job is ready.
 			condition := fmt.Sprint(!j.disabled)
 			if len(needs) > 0 && chance(50) {
 				name, _, _ := strings.Cut(strings.TrimPrefix(needs[0], "{job: "), ",")
 				condition = fmt.Sprintf(`(needs.%s.status != "") == %t`, name, !j.disabled)
 			}
-			lines[i] = fmt.Sprintf("  j%d: {needs: [%s], when: %s, if: '%s', allow-failure: %t, manual: %t, inputs: [], run: '%t'}\n",
+			lines[i] = fmt.Sprintf("  j%d: {needs: [%s], when: %s, if: '%s', allow-failure: %t, manual: %t, "+
+				"inputs: [], run: '%t'}\n",
 				i, strings.Join(needs, ", "), j.when, condition, j.allowed, j.manual, !j.fails)
 			jobs[i] = j
 			j.decide(jobs)
@@ -78,12 +81,14 @@ func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
 			}
 			seen[j.when+" "+j.status]++
 		}
-		random.Shuffle(len(lines), func(a, b int) { lines[a], lines[b] = lines[b], lines[a] })
-		s.pipeline(strings.Join(lines, ""))
+		random.Shuffle(len(lines), func(a, b int) {
+			lines[a], lines[b] = lines[b], lines[a]
+		})
+		env.writePipeline(strings.Join(lines, ""))
 
-		for _, got := range s.start("run", "--json").exits(wantCode).document().Jobs {
+		for _, got := range env.start("run", "--json").exits(wantCode).document().Jobs {
 			if want := jobs[got.Name[1]-'0'].status; got.Status != want {
-				t.Fatalf("seed %d: %s is %s, want %s, in\n%s", seed, got.Name, got.Status, want, s.read("ingot.yml"))
+				t.Fatalf("seed %d: %s is %s, want %s, in\n%s", seed, got.Name, got.Status, want, env.read("ingot.yml"))
 			}
 		}
 	}
@@ -92,28 +97,30 @@ func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
 	}
 }
 
+// TestConcurrencyGroup checks that runs hold a group one at a time, and that an older run skips its job once a newer
+// run has had the group.
 func TestConcurrencyGroup(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	early := newGate(s)
-	inside := newGate(s)
-	s.write("ingot.yml", `params: {early: {default: "true"}, inside: {default: "true"}}
+	env := newTestEnv(t)
+	early := newBarrier(env)
+	inside := newBarrier(env)
+	env.write("ingot.yml", `params: {early: {default: "true"}, inside: {default: "true"}}
 defaults: {image: "small:1", reuse: false}
 jobs:
   build: {env: {WAIT: "${{ params.early }}"}, run: $WAIT}
   deploy: {needs: build, concurrency: production, env: {WAIT: "${{ params.inside }}"}, run: $WAIT}
   verify: {needs: {job: deploy, optional: true}, run: "true"}
 `)
-	oldest := s.start("run", "-p", "early="+early.command())
+	oldest := env.start("run", "-p", "early="+early.command())
 	early.awaitArrivals(t, 1)
-	holder := s.start("run", "-p", "inside="+inside.command())
+	holder := env.start("run", "-p", "inside="+inside.command())
 	inside.awaitArrivals(t, 1)
 	// A shell neither waits for the group nor takes it.
-	s.ok("shell", "deploy")
-	newest := s.start("run").says("waiting for another job of the concurrency group")
+	env.mustRun("shell", "deploy")
+	newest := env.start("run").waitFor("waiting for another job of the concurrency group")
 	inside.open()
-	holder.exits(0).says("3 passed")
-	newest.exits(0).says("3 passed")
+	holder.exits(0).waitFor("3 passed")
+	newest.exits(0).waitFor("3 passed")
 	early.open()
-	oldest.exits(0).says("has had the concurrency group").says("1 passed, 2 skipped")
+	oldest.exits(0).waitFor("has had the concurrency group").waitFor("1 passed, 2 skipped")
 }

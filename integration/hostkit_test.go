@@ -23,32 +23,33 @@ var (
 
 const cniPlugins = "/usr/lib/cni"
 
-// shortDir is for sockets, whose paths must be short.
+// shortDir returns a new folder whose path is short enough for a socket.
 func shortDir(t testing.TB) string {
-	dir, err := os.MkdirTemp(shared, "")
+	dir, err := os.MkdirTemp(fixtureDir, "")
 	must(t, err)
 	return dir
 }
 
-// isolated runs a program in namespaces that take its containers, mounts and,
-// with CLONE_NEWNET, bridges and firewall rules with them, however it ends.
-func isolated(t testing.TB, flags uintptr, args ...string) *running {
+// startIsolated starts a program in PID and mount namespaces of its own, so that its containers and mounts end with it,
+// however it ends. With the flag CLONE_NEWNET, so do its bridges and firewall rules.
+func startIsolated(t testing.TB, flags uintptr, args ...string) *process {
 	t.Helper()
 	const script = `mount -n -t proc proc /proc; mount -n -t tmpfs tmpfs /run; exec "$@"`
 	cmd := exec.Command("sh", slices.Concat([]string{"-ec", script, "sh"}, args)...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH") + ":/usr/sbin:/sbin"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | flags, Unshareflags: syscall.CLONE_NEWNS}
-	process := launch(t, cmd)
+	child := startProcess(t, cmd)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("%s:\n%s", args[0], process.stderr.String())
+			t.Logf("%s:\n%s", args[0], child.stderr.String())
 		}
 	})
-	return process
+	return child
 }
 
-// startStock runs a stock buildkitd. With a bridge, it has a network of its own.
-func startStock(t testing.TB, bridge bool, args ...string) (address string, process *running) {
+// startStock starts a stock buildkitd, and returns its address. With bridge, the daemon has a network namespace of
+// its own, and gives its steps a bridge network.
+func startStock(t testing.TB, bridge bool, args ...string) (address string, daemon *process) {
 	t.Helper()
 	needRoot(t)
 	dir := shortDir(t)
@@ -65,23 +66,25 @@ func startStock(t testing.TB, bridge bool, args ...string) (address string, proc
 		must(t, os.RemoveAll(dir))
 	})
 	config := filepath.Join(dir, "buildkitd.toml")
-	must(t, os.WriteFile(config, fmt.Appendf(nil,
-		"[worker.oci]\ndefaultCgroupParent = %q\ncniBinaryPath = %q\n[worker.containerd]\nenabled = false\n", cgroup,
-		cniPlugins), 0o600))
+	const settings = "[worker.oci]\ndefaultCgroupParent = %q\ncniBinaryPath = %q\n" +
+		"[worker.containerd]\nenabled = false\n"
+	must(t, os.WriteFile(config, fmt.Appendf(nil, settings, cgroup, cniPlugins), 0o600))
+
 	args = append([]string{buildkitd(t), "--config", config, "--root", filepath.Join(dir, "root"), "--addr", address},
 		args...)
 	if !bridge {
-		return address, isolated(t, 0, append(args, "--oci-worker-net", "host")...).says("running server on")
+		return address, startIsolated(t, 0, append(args, "--oci-worker-net", "host")...).waitFor("running server on")
 	}
 	program(t, "iptables")
 	program(t, cniPlugins+"/bridge")
-	// The plugins keep their leases there.
+	// The CNI plugins keep their leases in /var/lib, so the daemon gets an empty one.
 	args = append([]string{"sh", "-ec", `mount -n -t tmpfs tmpfs /var/lib; exec "$@"`, "sh"}, args...)
-	return address, isolated(t, syscall.CLONE_NEWNET, append(args, "--oci-worker-net", "bridge")...).
-		says("running server on")
+	daemon = startIsolated(t, syscall.CLONE_NEWNET, append(args, "--oci-worker-net", "bridge")...)
+	return address, daemon.waitFor("running server on")
 }
 
-// freeAddress is for a program that cannot be given port 0. On an address of its own, no other test takes its port.
+// freeAddress returns an address with a free port, for a program that cannot be given port 0. If the test has the IP
+// address to itself, no other test can take the port meanwhile.
 func freeAddress(t testing.TB, ip string) string {
 	listener, err := net.Listen("tcp", ip+":0")
 	must(t, err)
@@ -89,64 +92,83 @@ func freeAddress(t testing.TB, ip string) string {
 	return listener.Addr().String()
 }
 
-// makeCerts returns the folders for a host at the addresses, and for its clients.
-func (s *site) makeCerts(names ...string) (host, client string) {
-	dir := filepath.Join(s.dir, "certs")
-	s.ok(append([]string{"daemon", "certs", dir}, names...)...)
+// makeCerts makes certificates for hosts with the given names or addresses. It returns the folder for the first
+// host, and the folder for clients.
+func (e *testEnv) makeCerts(names ...string) (host, client string) {
+	dir := filepath.Join(e.dir, "certs")
+	e.mustRun(append([]string{"daemon", "certs", dir}, names...)...)
 	return filepath.Join(dir, names[0]), filepath.Join(dir, "client")
 }
 
-// serve makes the site a build host on TCP.
-func (s *site) serve(listen, certs string) (address string, process *running) {
-	process = s.start("daemon", "serve", "--listen", listen, "--tls", certs).says("listening on")
-	return regexp.MustCompile(`tcp://\S+`).FindString(process.stderr.String()), process
+// serve starts the home's daemon as a build host on TCP, and returns its address.
+func (e *testEnv) serve(listen, certs string) (address string, daemon *process) {
+	daemon = e.start("daemon", "serve", "--listen", listen, "--tls", certs).waitFor("listening on")
+	return regexp.MustCompile(`tcp://\S+`).FindString(daemon.stderr.String()), daemon
 }
 
-func (s *site) configure(config string) {
-	must(s.t, os.WriteFile(filepath.Join(s.home(), "config.yml"), []byte(config), 0o600))
+// writeConfig replaces the home's config.yml.
+func (e *testEnv) writeConfig(config string) {
+	must(e.t, os.WriteFile(filepath.Join(e.home(), "config.yml"), []byte(config), 0o600))
 }
 
+// writeProgram writes an executable shell script into a new folder.
 func writeProgram(t testing.TB, name, script string) (path string) {
 	path = filepath.Join(shortDir(t), name)
-	// Written by another process, as a file that this one holds open while it forks cannot be executed.
+	// Another process writes the file. If this process held it open while it forks, it could not be executed.
 	write := exec.Command("sh", "-c", `cat > "$0" && chmod 755 "$0"`, path)
 	write.Stdin = strings.NewReader("#!/bin/sh\n" + script + "\n")
 	must(t, write.Run())
 	return path
 }
 
-// addProgram puts a script on the site's PATH.
-func (s *site) addProgram(name, script string) {
-	dir := filepath.Dir(writeProgram(s.t, name, script))
-	s.env = slices.Clone(s.env)
-	s.env[0] = "PATH=" + dir + ":" + strings.TrimPrefix(s.env[0], "PATH=")
+// addProgram puts a shell script on the environment's PATH.
+func (e *testEnv) addProgram(name, script string) {
+	dir := filepath.Dir(writeProgram(e.t, name, script))
+	e.vars = slices.Clone(e.vars)
+	e.vars[0] = "PATH=" + dir + ":" + strings.TrimPrefix(e.vars[0], "PATH=")
 }
 
-// allowSSH lets the client reach the site's daemon as ssh://builder, through a real sshd.
-func (s *site) allowSSH(client *site) {
-	needRoot(s.t)
-	sshd := program(s.t, "sshd")
-	ssh := program(s.t, "ssh")
-	dir := shortDir(s.t)
+// allowSSH lets the client reach this environment's daemon as ssh://builder, through a real sshd.
+func (e *testEnv) allowSSH(client *testEnv) {
+	needRoot(e.t)
+	sshd := program(e.t, "sshd")
+	ssh := program(e.t, "ssh")
+	dir := shortDir(e.t)
 	for _, key := range []string{"host", "user"} {
-		s.runTool("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(dir, key))
+		e.runTool("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(dir, key))
 	}
-	address := freeAddress(s.t, "127.0.5.1")
+	address := freeAddress(e.t, "127.0.5.1")
 	host, port, _ := net.SplitHostPort(address)
+	const serverConfig = `ListenAddress %s
+HostKey %[2]s/host
+AuthorizedKeysFile %[2]s/user.pub
+StrictModes no
+UsePAM no
+PidFile none
+ForceCommand PATH=%s:/usr/sbin:/usr/bin:/bin INGOT_HOME=%s sh -c "$SSH_ORIGINAL_COMMAND"
+`
+	const clientConfig = `Host builder
+HostName %s
+Port %s
+HostKeyAlias builder
+IdentityFile %[3]s/user
+IdentitiesOnly yes
+UserKnownHostsFile %[3]s/known_hosts
+`
 	for name, content := range map[string]string{
-		"sshd_config": fmt.Sprintf("ListenAddress %s\nHostKey %[2]s/host\nAuthorizedKeysFile %[2]s/user.pub\nStrictModes no\nUsePAM no\nPidFile none\n"+
-			"ForceCommand PATH=%s:/usr/sbin:/usr/bin:/bin INGOT_HOME=%s sh -c \"$SSH_ORIGINAL_COMMAND\"\n", address,
-			dir, filepath.Dir(binary(s.t)), s.home()),
-		"ssh_config":  fmt.Sprintf("Host builder\nHostName %s\nPort %s\nHostKeyAlias builder\nIdentityFile %[3]s/user\nIdentitiesOnly yes\nUserKnownHostsFile %[3]s/known_hosts\n", host, port, dir),
-		"known_hosts": "builder " + contentOf(s.t, filepath.Join(dir, "host.pub")),
-		// The machine's own root may be locked.
+		"sshd_config": fmt.Sprintf(serverConfig, address, dir, filepath.Dir(binary(e.t)), e.home()),
+		"ssh_config":  fmt.Sprintf(clientConfig, host, port, dir),
+		"known_hosts": "builder " + contentOf(e.t, filepath.Join(dir, "host.pub")),
+		// The machine's own root account may be locked, so sshd gets other accounts.
 		"passwd": "root:x:0:0::" + dir + ":/bin/sh\nsshd:x:65534:65534::/:/bin/false\n",
 		"shadow": "root:*:20000:0:99999:7:::\n",
 	} {
-		must(s.t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+		must(e.t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	isolated(s.t, 0, "sh", "-ec",
-		`mkdir /run/sshd; mount -n --bind "$1/passwd" /etc/passwd; mount -n --bind "$1/shadow" /etc/shadow; exec "$0" -D -e -f "$1/sshd_config"`, sshd, dir).says("listening on")
+
+	const startSSHD = `mkdir /run/sshd; mount -n --bind "$1/passwd" /etc/passwd; ` +
+		`mount -n --bind "$1/shadow" /etc/shadow; exec "$0" -D -e -f "$1/sshd_config"`
+	startIsolated(e.t, 0, "sh", "-ec", startSSHD, sshd, dir).waitFor("listening on")
 	client.addProgram("ssh", fmt.Sprintf(`exec %s -F %s/ssh_config "$@"`, ssh, dir))
 }
 
@@ -160,11 +182,13 @@ func newNetns(t testing.TB) netns {
 	needRoot(t)
 	cmd := exec.Command("sleep", "3600")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	return netns{t, strconv.Itoa(launch(t, cmd).cmd.Process.Pid)}
+	return netns{t, strconv.Itoa(startProcess(t, cmd).cmd.Process.Pid)}
 }
 
+// enter returns the prefix that runs a command in the namespace.
 func (n netns) enter() []string { return []string{program(n.t, "nsenter"), "--target", n.pid, "--net"} }
 
+// ip runs commands of the program ip in the namespace.
 func (n netns) ip(commands ...string) {
 	cmd := exec.Command(n.enter()[0], append(n.enter()[1:], program(n.t, "ip"), "-batch", "-")...)
 	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")

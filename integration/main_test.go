@@ -1,5 +1,24 @@
-// Package integration tests the built binary against real parts: BuildKit,
-// runc, git and a registry.
+// Package integration tests the built binary against real parts: BuildKit, runc, git and a registry.
+//
+// Most tests have one shape. newTestEnv gives the test a home and a project folder of its own, the test writes a
+// pipeline there, and it runs ingot as a user would. mustRun is for a command that has to pass. start returns a
+// process, whose checks can be chained: waitFor awaits a text on standard error, and exits awaits an exit code.
+// Whatever a helper starts is stopped when the test ends.
+//
+// The helpers that many tests share are in these files:
+//
+//   - main_test.go builds the binary and the root filesystems, once for all tests.
+//   - testenv_test.go has testEnv, and process_test.go has process.
+//   - assert_test.go has must, requireText and eventually. document_test.go decodes the output of --json.
+//   - script_test.go runs the transcripts in testdata/script, and defines their commands.
+//   - fleetkit_test.go starts servers and agents, hostkit_test.go build hosts, and registry_test.go registries.
+//   - evidencekit_test.go has a project whose runs are signed.
+//   - webkit_test.go drives a browser, and distkit_test.go installs a release.
+//   - bench_test.go measures commands, and bench_table_test.go prints the figures.
+//
+// Tests describe a job or a step by its outcome label: "ran" or "cached" if it passed, and otherwise its status.
+//
+// A test that needs a missing program, or root, is skipped, except in CI, where it fails.
 package integration
 
 import (
@@ -12,28 +31,33 @@ import (
 	"testing"
 )
 
-// shared holds what is built once for all tests. Every user can read it.
-var shared string
+// fixtureDir is the folder of the fixtures, which are built once for all tests. Every user can read it.
+var fixtureDir string
 
 func TestMain(m *testing.M) {
-	var err error
-	shared, err = os.MkdirTemp("", "ingot-shared")
-	if err == nil {
-		err = os.Chmod(shared, 0o755)
-	}
-	if err != nil {
+	if err := makeFixtureDir(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	code := m.Run()
-	_ = os.RemoveAll(shared)
+	_ = os.RemoveAll(fixtureDir)
 	os.Exit(code)
 }
 
-// fixture makes a file or folder in shared the first time that it is asked for.
+func makeFixtureDir() error {
+	var err error
+	fixtureDir, err = os.MkdirTemp("", "ingot-shared")
+	if err != nil {
+		return err
+	}
+	return os.Chmod(fixtureDir, 0o755)
+}
+
+// fixture returns a function that gives the path of a file or folder in fixtureDir. The first call makes it, by
+// running the command in the repository's root with $OUT replaced by the path.
 func fixture(name string, command ...string) func(testing.TB) string {
 	build := sync.OnceValues(func() (string, error) {
-		path := filepath.Join(shared, name)
+		path := filepath.Join(fixtureDir, name)
 		args := make([]string, len(command))
 		for i, arg := range command {
 			args[i] = strings.ReplaceAll(arg, "$OUT", path)
@@ -55,20 +79,22 @@ func fixture(name string, command ...string) func(testing.TB) string {
 	}
 }
 
-// otherVersion is newer than any other.
+// otherVersion is the version of otherBinary. It is newer than any real one.
 const otherVersion = "v999.0.0-other"
 
 var (
+	// binary is the ingot under test, and otherBinary is the same code with another version.
 	binary      = fixture("bin/ingot", "go", "build", "-o", "$OUT", "./cmd/ingot")
 	otherBinary = fixture("other/ingot", "go", "build", "-ldflags",
 		"-X github.com/ingot-ci/ingot/internal/system/version.release="+otherVersion, "-o", "$OUT", "./cmd/ingot")
-	// smallRoot has BusyBox alone, and toolsRoot also bash, make and git.
+	// smallRoot is a root filesystem with BusyBox alone. toolsRoot also has bash, make and git.
 	smallRoot = fixture("small", "scripts/rootfs", "$OUT")
 	toolsRoot = fixture("tools", "scripts/rootfs", "$OUT", "bash", "make", "git")
 )
 
-// unavailable skips a test on a laptop. In CI, nothing may be missing.
-func unavailable(t testing.TB, what string) {
+// skipMissing ends a test that needs something which this machine lacks. It skips the test on a laptop, and fails it
+// in CI, where nothing may be missing.
+func skipMissing(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("this test needs %s", what)
@@ -76,7 +102,7 @@ func unavailable(t testing.TB, what string) {
 	t.Skipf("this test needs %s; scripts/setup installs the programs", what)
 }
 
-// program returns the path of the first of the names that is installed.
+// program returns the path of the first of the named programs that is installed. The test needs one of them.
 func program(t testing.TB, names ...string) string {
 	t.Helper()
 	for _, name := range names {
@@ -86,10 +112,11 @@ func program(t testing.TB, names ...string) string {
 			}
 		}
 	}
-	unavailable(t, names[0])
+	skipMissing(t, names[0])
 	return ""
 }
 
+// needEngine ends the test unless the programs that any run needs are installed.
 func needEngine(t testing.TB) {
 	t.Helper()
 	for _, name := range []string{"runc", "busybox", "git", "bash", "make"} {
@@ -97,14 +124,16 @@ func needEngine(t testing.TB) {
 	}
 }
 
+// needRoot ends the test unless it runs as root.
 func needRoot(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		unavailable(t, "root")
+		skipMissing(t, "root")
 	}
 }
 
-// baseEnv is an environment in which nothing of the user's own setup counts.
+// baseEnv returns the variables for commands whose $HOME is dir. None of the user's own settings reach them. PATH is
+// the first entry.
 func baseEnv(t testing.TB, dir string) []string {
 	return []string{
 		"PATH=" + filepath.Dir(binary(t)) + string(os.PathListSeparator) + os.Getenv("PATH"),

@@ -9,9 +9,9 @@ import (
 
 func TestARunOnAServerReportsToTheOuterSystem(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
-	f.startAgent(newMachine(t), "one")
-	f.pipeline(`  good:
+	fleet := newFleet(t)
+	fleet.startAgent(newMachine(t), "one")
+	fleet.writePipeline(`  good:
     run: echo '<testsuite><testcase name="fine"/></testsuite>' > r.xml; echo '##[error]'
     reports: {junit: r.xml}
   bad:
@@ -19,12 +19,13 @@ func TestARunOnAServerReportsToTheOuterSystem(t *testing.T) {
     env: {BRANCH: '${{ git.branch }}'}
     run: echo "on $BRANCH"; exit 1
 `)
-	summary := filepath.Join(f.dir, "summary.md")
-	f.env = append(f.env, "GITHUB_ACTIONS=true", "GITHUB_WORKSPACE="+f.project, "GITHUB_STEP_SUMMARY="+summary,
+	summary := filepath.Join(fleet.dir, "summary.md")
+	fleet.vars = append(fleet.vars, "GITHUB_ACTIONS=true", "GITHUB_WORKSPACE="+fleet.project,
+		"GITHUB_STEP_SUMMARY="+summary,
 		"GITHUB_EVENT_NAME=push", "GITHUB_REF=refs/heads/topic")
-	for _, fates := range []string{"good=ran", "good=cached"} {
-		f.env = append(f.env, "GITHUB_RUN_ID="+fates)
-		ran := f.start("run", "--json").exits(1)
+	for _, outcome := range []string{"good=ran", "good=cached"} {
+		fleet.vars = append(fleet.vars, "GITHUB_RUN_ID="+outcome)
+		ran := fleet.start("run", "--json").exits(1)
 		for _, want := range []string{
 			"\n::group::good\n", "| ## [error]\n", "\n::error file=ingot.yml,line=10,", "%0Aon topic\n",
 		} {
@@ -32,14 +33,15 @@ func TestARunOnAServerReportsToTheOuterSystem(t *testing.T) {
 				t.Errorf("the log lacks %q:\n%s", want, ran.stderr.String())
 			}
 		}
-		if !strings.HasPrefix(ran.fates(), fates) || !strings.Contains(f.read("ingot-junit/good/r.xml"), "fine") {
-			t.Errorf("the jobs are %s, want %s and its report", ran.fates(), fates)
+		if !strings.HasPrefix(ran.outcomes(), outcome) ||
+			!strings.Contains(fleet.read("ingot-junit/good/r.xml"), "fine") {
+			t.Errorf("the jobs are %s, want %s and its report", ran.outcomes(), outcome)
 		}
 	}
 	if text, _ := os.ReadFile(summary); strings.Count(string(text), "### Ingot: failed") != 2 {
 		t.Errorf("the summary is:\n%s", text)
 	}
 
-	f.env = append(f.env, "GITHUB_EVENT_NAME=pull_request_target")
-	f.start("run").exits(2).says("this may be a fork's code")
+	fleet.vars = append(fleet.vars, "GITHUB_EVENT_NAME=pull_request_target")
+	fleet.start("run").exits(2).waitFor("this may be a fork's code")
 }

@@ -15,15 +15,16 @@ import (
 	"time"
 )
 
-// serveOutside serves on the host's loopback, which it lets the site's steps reach. It returns their address for it.
-func (s *site) serveOutside(handler http.Handler) string {
-	s.env = append(s.env, "INGOT_HOST_LOOPBACK=true")
+// serveOutside starts a server on the host's loopback, and lets the environment's steps reach it. It returns the URL
+// that the steps use.
+func (e *testEnv) serveOutside(handler http.Handler) string {
+	e.vars = append(e.vars, "INGOT_HOST_LOOPBACK=true")
 	server := httptest.NewServer(handler)
-	s.t.Cleanup(server.Close)
+	e.t.Cleanup(server.Close)
 	return fmt.Sprintf("http://host.ingot.internal:%d", server.Listener.Addr().(*net.TCPAddr).Port)
 }
 
-// requestLog is a server that remembers what it was asked for.
+// requestLog is an HTTP handler that records the paths that it was asked for.
 type requestLog struct {
 	mu    sync.Mutex
 	paths []string
@@ -36,7 +37,7 @@ func (l *requestLog) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, "ok\n")
 }
 
-// expect checks the requests since its last call, in any order.
+// expect checks the paths that were requested since its last call, in any order. want must be sorted.
 func (l *requestLog) expect(t testing.TB, want ...string) {
 	t.Helper()
 	l.mu.Lock()
@@ -48,44 +49,45 @@ func (l *requestLog) expect(t testing.TB, want ...string) {
 	l.paths = nil
 }
 
-// runs makes a run that passes, and checks its jobs, each as NAME=FATE.
-func (s *site) runs(want string, args ...string) *running {
-	s.t.Helper()
-	run := s.start(append([]string{"run", "--json"}, args...)...).exits(0)
+// runExpectingJobs makes a run that must pass, and checks its jobs. want has the form "NAME=OUTCOME ...".
+func (e *testEnv) runExpectingJobs(want string, args ...string) *process {
+	e.t.Helper()
+	run := e.start(append([]string{"run", "--json"}, args...)...).exits(0)
 	var got []string
 	for _, job := range run.document().Jobs {
-		got = append(got, job.Name+"="+fate(job.Status, job.Cached))
+		got = append(got, job.Name+"="+outcomeLabel(job.Status, job.Cached))
 	}
 	if strings.Join(got, " ") != want {
-		s.t.Errorf("the jobs are %s, want %s:\n%s", got, want, run.stderr.String())
+		e.t.Errorf("the jobs are %s, want %s:\n%s", got, want, run.stderr.String())
 	}
 	return run
 }
 
 func TestARevertIsDeployed(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	env := newTestEnv(t)
 	outside := &requestLog{}
-	url := s.serveOutside(outside)
-	s.pipeline(`  build: {run: "mkdir dist; cp version dist", artifacts: dist}
+	url := env.serveOutside(outside)
+	env.writePipeline(`  build: {run: "mkdir dist; cp version dist", artifacts: dist}
   deploy: {needs: build, steps: [echo prepare, {name: upload, run: 'wget -qO- ` +
 		url + `/$(cat dist/version)'}, echo after]}
 `)
 	for _, version := range []string{"A", "B"} {
-		s.write("version", version)
-		s.runs("build=ran deploy=ran")
+		env.write("version", version)
+		env.runExpectingJobs("build=ran deploy=ran")
 		outside.expect(t, "/"+version)
 	}
-	s.write("version", "A")
-	run := s.runs("build=cached deploy=ran")
+	env.write("version", "A")
+	run := env.runExpectingJobs("build=cached deploy=ran")
 	outside.expect(t, "/A")
-	if steps := run.document().Jobs[1].Steps; !steps[0].Cached || steps[1].Cached || steps[2].Cached {
+	steps := run.document().Jobs[1].Steps
+	if !steps[0].Cached || steps[1].Cached || steps[2].Cached {
 		t.Errorf("the steps are %v, want only the first reused", steps)
 	}
 	for where, text := range map[string]string{
 		"the summary": run.stderr.String(),
-		"why":         s.ok("why", "deploy"),
-		"plan":        s.ok("plan"),
+		"why":         env.mustRun("why", "deploy"),
+		"plan":        env.mustRun("plan"),
 	} {
 		if !strings.Contains(text, `step "upload" connected to host.ingot.internal`) {
 			t.Errorf("%s names no host:\n%s", where, text)
@@ -98,9 +100,9 @@ func TestARevertIsDeployed(t *testing.T) {
 
 func TestWhatCountsAsADownload(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	env := newTestEnv(t)
 	outside := &requestLog{}
-	s.write("ingot.yml", strings.ReplaceAll(`name: test
+	env.write("ingot.yml", strings.ReplaceAll(`name: test
 defaults: {image: "small:1", reuse: 7d}
 jobs:
   by-default: {run: wget -qO- URL/by-default}
@@ -109,59 +111,62 @@ jobs:
   install: {steps: [{inputs: [], run: wget -qO- URL/install}, "true"]}
   listed: {downloads: "*.Ingot.internal", run: wget -qO- URL/listed}
   unlisted: {downloads: other.test, run: wget -qO- URL/unlisted}
-`, "URL", s.serveOutside(outside)))
-	s.ok("run")
+`, "URL", env.serveOutside(outside)))
+	env.mustRun("run")
 	outside.expect(t, "/by-default", "/by-job", "/by-step", "/install", "/listed", "/unlisted")
-	s.runs("by-default=ran by-job=cached by-step=cached install=cached listed=cached unlisted=ran").
-		says("`downloads: [other.test, host.ingot.internal]`")
+	env.runExpectingJobs("by-default=ran by-job=cached by-step=cached install=cached listed=cached unlisted=ran").
+		waitFor("`downloads: [other.test, host.ingot.internal]`")
 	outside.expect(t, "/by-default", "/unlisted")
 
-	s.configure("downloads: [host.ingot.internal]\n")
-	s.runs("by-default=ran", "by-default")
-	s.runs("by-default=cached", "by-default")
-	s.configure("")
-	s.runs("by-default=ran", "by-default").says("its result cannot be reused")
+	env.writeConfig("downloads: [host.ingot.internal]\n")
+	env.runExpectingJobs("by-default=ran", "by-default")
+	env.runExpectingJobs("by-default=cached", "by-default")
+	env.writeConfig("")
+	env.runExpectingJobs("by-default=ran", "by-default").waitFor("its result cannot be reused")
 }
 
-// ageSteps makes the executions in a home's step records older, and drops its results, which lead to the same ages.
-func (s *site) ageSteps(by time.Duration) {
-	records := filepath.Join(s.home(), "store", "records")
-	for _, path := range globbed(records + "/result.*") {
-		must(s.t, os.Remove(path))
+// ageSteps makes the executions in the home's step records older. It drops the jobs' results, which would still have
+// the true ages.
+func (e *testEnv) ageSteps(by time.Duration) {
+	records := filepath.Join(e.home(), "store", "records")
+	for _, path := range glob(records + "/result.*") {
+		must(e.t, os.Remove(path))
 	}
-	for _, path := range globbed(records + "/step.*") {
-		text := contentOf(s.t, path)
+	for _, path := range glob(records + "/step.*") {
+		text := contentOf(e.t, path)
 		_, rest, _ := strings.Cut(text, `"started":"`)
 		started, _, _ := strings.Cut(rest, `"`)
 		when, err := time.Parse(time.RFC3339Nano, started)
-		must(s.t, err)
+		must(e.t, err)
 		older := when.Add(-by).Format(time.RFC3339Nano)
-		must(s.t, os.WriteFile(path, []byte(strings.Replace(text, started, older, 1)), 0o600))
+		must(e.t, os.WriteFile(path, []byte(strings.Replace(text, started, older, 1)), 0o600))
 	}
 }
 
 func TestADownloadIsReusedForADay(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	env := newTestEnv(t)
 	outside := &requestLog{}
-	s.pipeline(strings.ReplaceAll(`  always: {reuse: true, run: wget -qO- URL/always}
+	env.writePipeline(strings.ReplaceAll(`  always: {reuse: true, run: wget -qO- URL/always}
   install: {steps: [{inputs: [], run: wget -qO- URL/install}]}
   listed: {downloads: host.ingot.internal, run: wget -qO- URL/listed}
   offline: {steps: [{inputs: [], run: "true"}]}
-`, "URL", s.serveOutside(outside)))
-	s.ok("run")
+`, "URL", env.serveOutside(outside)))
+	env.mustRun("run")
 	outside.expect(t, "/always", "/install", "/listed")
-	s.ageSteps(23 * time.Hour)
-	s.ok("run")
+	env.ageSteps(23 * time.Hour)
+	env.mustRun("run")
 	outside.expect(t)
-	s.ageSteps(2 * time.Hour)
-	run := s.start("run", "--json").exits(0)
+	env.ageSteps(2 * time.Hour)
+	run := env.start("run", "--json").exits(0)
 	outside.expect(t, "/install", "/listed")
 	if !run.document().Jobs[3].Steps[0].Cached {
 		t.Error("a step that has connected to nothing has expired")
 	}
 }
 
+// servicesPipeline has jobs that connect only to their own services or loopback, and jobs in which a step or a
+// service runs CONNECT, which a test replaces.
 const servicesPipeline = `  inside:
     services: {web: {image: "small:1", command: httpd -f -p 80, ready: nc 127.0.0.1 80 </dev/null}}
     run: nc web 80 </dev/null
@@ -179,51 +184,52 @@ const servicesPipeline = `  inside:
 
 func TestServicesAreInsideButWhatTheyReachIsNot(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline(strings.ReplaceAll(servicesPipeline, "CONNECT", "wget -qO- "+s.serveOutside(&requestLog{})))
-	s.ok("run")
-	s.runs("inside=cached loopback=cached relayed=ran direct=ran beside=ran")
+	env := newTestEnv(t)
+	env.writePipeline(strings.ReplaceAll(servicesPipeline, "CONNECT", "wget -qO- "+env.serveOutside(&requestLog{})))
+	env.mustRun("run")
+	env.runExpectingJobs("inside=cached loopback=cached relayed=ran direct=ran beside=ran")
 }
 
 func TestAStockDaemonTellsWhetherAStepConnected(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	env := newTestEnv(t)
 	// The daemon's network namespace holds only this test, so its bridge is the outside, and refuses.
-	s.pipeline(strings.ReplaceAll(servicesPipeline, "CONNECT", "nc 10.10.0.1 9 </dev/null || true"))
+	env.writePipeline(strings.ReplaceAll(servicesPipeline, "CONNECT", "nc 10.10.0.1 9 </dev/null || true"))
 	bridged, _ := startStock(t, true)
-	s.ok("run", "--host", bridged)
-	s.runs("inside=cached loopback=cached relayed=ran direct=ran beside=ran", "--host", bridged).says("`reuse: 24h`")
+	env.mustRun("run", "--host", bridged)
+	env.runExpectingJobs("inside=cached loopback=cached relayed=ran direct=ran beside=ran", "--host", bridged).
+		waitFor("`reuse: 24h`")
 
 	unbridged, _ := startStock(t, false)
-	s.pipeline("  unknown: {run: 'true'}\n  cut-off: {network: none, run: 'true'}\n")
-	s.ok("run", "--host", unbridged)
-	s.runs("unknown=ran cut-off=cached", "--host", unbridged).says("may have connected to the outside")
+	env.writePipeline("  unknown: {run: 'true'}\n  cut-off: {network: none, run: 'true'}\n")
+	env.mustRun("run", "--host", unbridged)
+	env.runExpectingJobs("unknown=ran cut-off=cached", "--host", unbridged).waitFor("may have connected to the outside")
 }
 
 func TestHostsAreKnownThroughAProxy(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	env := newTestEnv(t)
 	proxy := httptest.NewServer(&requestLog{})
 	defer proxy.Close()
-	s.env = append(s.env, "http_proxy="+proxy.URL)
-	s.pipeline(`  fetch: {downloads: dl.test, run: wget -qO- http://dl.test/}
+	env.vars = append(env.vars, "http_proxy="+proxy.URL)
+	env.writePipeline(`  fetch: {downloads: dl.test, run: wget -qO- http://dl.test/}
   both: {downloads: dl.test, run: wget -qO- http://dl.test/ http://hook.test/}
 `)
-	s.ok("run")
-	s.runs("fetch=cached both=ran").says("connected to hook.test;")
+	env.mustRun("run")
+	env.runExpectingJobs("fetch=cached both=ran").waitFor("connected to hook.test;")
 }
 
 func TestAFleetRepeatsWhatConnected(t *testing.T) {
 	t.Parallel()
 	outside := &requestLog{}
-	f := newFleet(t)
+	fleet := newFleet(t)
 	machine := newMachine(t)
-	f.pipeline(strings.ReplaceAll(`  deploy: {run: wget -qO- URL/deploy}
+	fleet.writePipeline(strings.ReplaceAll(`  deploy: {run: wget -qO- URL/deploy}
   fetch: {downloads: host.ingot.internal, run: wget -qO- URL/fetch}
 `, "URL", machine.serveOutside(outside)))
-	f.startAgent(machine, "one")
-	f.ok("run")
+	fleet.startAgent(machine, "one")
+	fleet.mustRun("run")
 	outside.expect(t, "/deploy", "/fetch")
-	f.runs("deploy=ran fetch=cached").says("`downloads: [host.ingot.internal]`")
+	fleet.runExpectingJobs("deploy=ran fetch=cached").waitFor("`downloads: [host.ingot.internal]`")
 	outside.expect(t, "/deploy")
 }

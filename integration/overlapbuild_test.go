@@ -35,11 +35,11 @@ func (s stalledStore) Info(ctx context.Context, _ digest.Digest) (content.Info, 
 	return content.Info{}, ctx.Err()
 }
 
-// stallLookup stands in for another run, which is in the middle of looking up an image in the site's daemon.
+// stallLookup stands in for another run, which is in the middle of looking up an image in the home's daemon.
 // BuildKit makes any build that needs the image wait for that same lookup. die cuts the stand-in's connection.
-func (s *site) stallLookup(ref string) (die func()) {
-	t := s.t
-	conn, err := s.dialDaemon()
+func (e *testEnv) stallLookup(ref string) (die func()) {
+	t := e.t
+	conn, err := e.dialDaemon()
 	must(t, err)
 	client, err := buildkit.New(t.Context(), "",
 		buildkit.WithContextDialer(func(context.Context, string) (net.Conn, error) { return conn, nil }))
@@ -78,7 +78,7 @@ func TestABuildOutlastsARunThatDiesWhileLoadingItsBase(t *testing.T) {
 		// A build announces its lookup a moment before it joins the stalled one. If the other run dies within
 		// that moment, the build passes undisturbed and shows nothing, so the round is repeated.
 		eventually(t, func() error {
-			fromDaemon := buildBesideADyingRun(newSite(t), job)
+			fromDaemon := buildBesideADyingRun(newTestEnv(t), job)
 			if !lostConnection.MatchString(fromDaemon) {
 				return errors.New("the build has not shared the lookup of the run that died")
 			}
@@ -93,44 +93,45 @@ var lostConnection = regexp.MustCompile(`Unavailable: |Canceled: |code = Unavail
 // buildBesideADyingRun runs a build job while another run dies in the lookup of the build's base image.
 // It requires the job to pass, and returns all that the daemon sent to the command. The job's own output would
 // not do, as it leaves out both the lookup and its failure.
-func buildBesideADyingRun(s *site, job string) string {
+func buildBesideADyingRun(env *testEnv, job string) string {
 	// The first run starts the daemon.
-	s.pipeline("  start: {run: 'true'}\n")
-	s.ok("run")
-	s.write("Dockerfile", "FROM small:1\nRUN echo built\n")
-	s.pipeline("  image: " + job + "\n")
-	base := strings.TrimSpace(s.ok("image", "import", "small:1", smallRoot(s.t)))
+	env.writePipeline("  start: {run: 'true'}\n")
+	env.mustRun("run")
+	env.write("Dockerfile", "FROM small:1\nRUN echo built\n")
+	env.writePipeline("  image: " + job + "\n")
+	base := strings.TrimSpace(env.mustRun("image", "import", "small:1", smallRoot(env.t)))
 
-	die := s.stallLookup("docker.io/library/small:1@" + base)
-	socket, fromDaemon := s.tapDaemon()
-	run := s.start("run", "--host", "unix://"+socket)
-	eventually(s.t, func() error {
+	die := env.stallLookup("docker.io/library/small:1@" + base)
+	socket, fromDaemon := env.tapDaemon()
+	run := env.start("run", "--host", "unix://"+socket)
+	eventually(env.t, func() error {
 		if !strings.Contains(fromDaemon.String(), "load metadata for ") {
 			return fmt.Errorf("the build has not begun to look up its base:\n%s", run.stderr.String())
 		}
 		return nil
 	})
 	if lostConnection.MatchString(fromDaemon.String()) {
-		s.t.Fatal("the daemon tells of a lost connection before any is lost, so that is no sign of a shared lookup")
+		env.t.Fatal("the daemon tells of a lost connection before any is lost, so that is no sign of a shared lookup")
 	}
 	die()
-	run.exits(0).says(" built")
+	run.exits(0).waitFor(" built")
 	return fromDaemon.String()
 }
 
-func (s *site) dialDaemon() (net.Conn, error) {
-	return (&net.Dialer{}).DialContext(s.t.Context(), "unix", filepath.Join(s.home(), "daemon", "ingot.sock"))
+// dialDaemon connects to the socket of the home's daemon.
+func (e *testEnv) dialDaemon() (net.Conn, error) {
+	return (&net.Dialer{}).DialContext(e.t.Context(), "unix", filepath.Join(e.home(), "daemon", "ingot.sock"))
 }
 
-// tapDaemon returns a socket that leads to the site's daemon, and a copy of all that the daemon sends through it.
-func (s *site) tapDaemon() (socket string, fromDaemon *syncBuffer) {
-	// The site's own folder has too long a path for a socket.
+// tapDaemon returns a socket that leads to the home's daemon, and a copy of all that the daemon sends through it.
+func (e *testEnv) tapDaemon() (socket string, fromDaemon *syncBuffer) {
+	// The environment's own folder has too long a path for a socket.
 	folder, err := os.MkdirTemp("", "tap")
-	must(s.t, err)
+	must(e.t, err)
 	socket = filepath.Join(folder, "sock")
-	listener, err := (&net.ListenConfig{}).Listen(s.t.Context(), "unix", socket)
-	must(s.t, err)
-	s.t.Cleanup(func() {
+	listener, err := (&net.ListenConfig{}).Listen(e.t.Context(), "unix", socket)
+	must(e.t, err)
+	e.t.Cleanup(func() {
 		_ = listener.Close()
 		_ = os.RemoveAll(folder)
 	})
@@ -138,7 +139,7 @@ func (s *site) tapDaemon() (socket string, fromDaemon *syncBuffer) {
 	fromDaemon = &syncBuffer{}
 	relay := func(command net.Conn) {
 		defer func() { _ = command.Close() }()
-		daemon, err := s.dialDaemon()
+		daemon, err := e.dialDaemon()
 		if err != nil {
 			return
 		}

@@ -15,20 +15,21 @@ jobs:
   smoke: {manual: true, concurrency: production, run: "true"}
 `
 
-// scripts writes what the jobs build and deploy do in the next run. Runs that differ only in their files are
-// of the same work, so one may stand in for another.
-func (s *site) scripts(build, deploy string) {
-	s.write("build.sh", build+"\n")
-	s.write("deploy.sh", deploy+"\n")
+// writeScripts writes what the jobs build and deploy do in the next run. Runs that differ only in their files count as
+// the same work, so a newer one may replace an older one.
+func (e *testEnv) writeScripts(build, deploy string) {
+	e.write("build.sh", build+"\n")
+	e.write("deploy.sh", deploy+"\n")
 }
 
 func TestAnOvertakenRunDoesNotPassUnlessItsWorkWasDone(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
-		// These are the arguments of the two runs.
+		// older and newer are the arguments of the two runs.
 		older, newer []string
 		// exit is the code of the newer run's deployment, and so of that run.
-		exit   int
+		exit int
+		// undone is the job that the older run must name as not done.
 		undone string
 	}{
 		"the newer job fails":                {exit: 1, undone: "deploy"},
@@ -40,35 +41,35 @@ func TestAnOvertakenRunDoesNotPassUnlessItsWorkWasDone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
-			early := newGate(s)
-			s.write("ingot.yml", overtakenPipeline)
-			s.scripts(early.command(), "true")
-			older := s.start(append([]string{"run"}, test.older...)...)
+			env := newTestEnv(t)
+			early := newBarrier(env)
+			env.write("ingot.yml", overtakenPipeline)
+			env.writeScripts(early.command(), "true")
+			older := env.start(append([]string{"run"}, test.older...)...)
 			early.awaitArrivals(t, 1)
-			s.scripts("true", fmt.Sprint("exit ", test.exit))
-			s.start(append([]string{"run"}, test.newer...)...).exits(test.exit)
+			env.writeScripts("true", fmt.Sprint("exit ", test.exit))
+			env.start(append([]string{"run"}, test.newer...)...).exits(test.exit)
 			early.open()
-			older.exits(130).says("job " + test.undone + " gave way to the newer run")
-			requireText(t, s.ok("runs"), "canceled")
+			older.exits(130).waitFor("job " + test.undone + " gave way to the newer run")
+			requireText(t, env.mustRun("runs"), "canceled")
 		})
 	}
 }
 
 func TestAnOvertakenRunDoesNotPassOnAJobThatWasInterrupted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	early := newGate(s)
-	inside := newGate(s)
-	s.write("ingot.yml", overtakenPipeline)
-	s.scripts(early.command(), "true")
-	older := s.start("run", "deploy")
+	env := newTestEnv(t)
+	early := newBarrier(env)
+	inside := newBarrier(env)
+	env.write("ingot.yml", overtakenPipeline)
+	env.writeScripts(early.command(), "true")
+	older := env.start("run", "deploy")
 	early.awaitArrivals(t, 1)
-	s.scripts("true", inside.command())
-	newer := s.start("run", "deploy")
+	env.writeScripts("true", inside.command())
+	newer := env.start("run", "deploy")
 	inside.awaitArrivals(t, 1)
 	must(t, newer.cmd.Process.Signal(os.Interrupt))
 	newer.exits(130)
 	early.open()
-	older.exits(130).says("job deploy gave way to the newer run")
+	older.exits(130).waitFor("job deploy gave way to the newer run")
 }

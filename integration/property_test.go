@@ -14,10 +14,10 @@ import (
 	"time"
 )
 
-// editor makes random edits to a tree and a pipeline. Each job's artifact
+// projectEditor makes random edits to a tree and a pipeline. Each job's artifact
 // records all that its steps saw, so a wrong hit gives a different digest.
-type editor struct {
-	*site
+type projectEditor struct {
+	*testEnv
 	random *rand.Rand
 	// knobs are the parts of the pipeline that vary, each an index into its choices.
 	knobs map[string]int
@@ -70,7 +70,8 @@ jobs:
     artifacts: built/log
 `
 
-func (e *editor) writePipeline() {
+// writePipeline writes editedPipeline with the current choice for each knob.
+func (e *projectEditor) writePipeline() {
 	text := editedPipeline
 	for knob, options := range choices {
 		text = strings.ReplaceAll(text, "@"+knob+"@", options[e.knobs[knob]])
@@ -78,16 +79,17 @@ func (e *editor) writePipeline() {
 	e.write("ingot.yml", text)
 }
 
+// pick returns a random item.
 func pick[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(items))] }
 
-// edit makes one change, and describes it.
-func (e *editor) edit() string {
+// edit makes one random change, and returns a description of it.
+func (e *projectEditor) edit() string {
 	name := pick(e.random, editedPaths)
 	otherName := pick(e.random, editedPaths)
 	path := filepath.Join(e.project, name)
 	other := filepath.Join(e.project, otherName)
 	must(e.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	// Few contents of one size, so that states recur and only content tells them apart.
+	// There are few contents, all of one size, so that states recur and only their content tells them apart.
 	content := pick(e.random, []string{"1\n", "2\n", "3\n"})
 	kind := pick(e.random, []string{
 		"write", "write", "write", "remove", "chmod", "link", "folder", "swap", "knob", "knob", "knob", "prune",
@@ -110,9 +112,11 @@ func (e *editor) edit() string {
 		must(e.t, os.RemoveAll(path))
 		e.write(name+"/inside", content)
 	case "swap":
-		// Either may be absent.
+		// Either path may be absent, so errors are ignored.
 		aside := filepath.Join(e.dir, "aside")
-		_, _, _ = os.Rename(path, aside), os.Rename(other, path), os.Rename(aside, other)
+		_ = os.Rename(path, aside)
+		_ = os.Rename(other, path)
+		_ = os.Rename(aside, other)
 		must(e.t, os.RemoveAll(aside))
 	case "knob":
 		name = pick(e.random, slices.Sorted(maps.Keys(choices)))
@@ -120,70 +124,81 @@ func (e *editor) edit() string {
 		e.writePipeline()
 	case "prune":
 		name = pick(e.random, []string{"30MB", "60MB"})
-		e.ok("cache", "prune", "--keep", name)
+		e.mustRun("cache", "prune", "--keep", name)
 	}
 	return kind + " " + name
 }
 
-// lineagesOf returns the records that name the bases for patches.
-func lineagesOf(s *site) []string {
-	names, _ := filepath.Glob(filepath.Join(s.home(), "store", "records", "lineage.*"))
+// lineagesOf returns the paths of a home's lineage records, which name the source trees that later ones are sent as
+// patches to.
+func lineagesOf(env *testEnv) []string {
+	names, _ := filepath.Glob(filepath.Join(env.home(), "store", "records", "lineage.*"))
 	return names
 }
 
+// TestCachedResultsEqualFreshOnes makes random edits, and after each compares a run that may use the cache with one
+// that executes everything.
 func TestCachedResultsEqualFreshOnes(t *testing.T) {
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			e := &editor{site: newSite(t), random: rand.New(rand.NewPCG(seed, 0)), knobs: map[string]int{}}
-			// The fresh runs have their own home, or they would renew what the cached ones find.
-			fresh := newSite(t)
-			for _, s := range []*site{e.site, fresh} {
-				s.ok("image", "import", "small:2", smallRoot(t), "--env", "EDITION=2")
+			editor := &projectEditor{
+				testEnv: newTestEnv(t),
+				random:  rand.New(rand.NewPCG(seed, 0)),
+				knobs:   map[string]int{},
 			}
-			e.writePipeline()
+			// The fresh runs have their own home, or they would renew what the cached ones find.
+			fresh := newTestEnv(t)
+			for _, s := range []*testEnv{editor.testEnv, fresh} {
+				s.mustRun("image", "import", "small:2", smallRoot(t), "--env", "EDITION=2")
+			}
+			editor.writePipeline()
 			for _, name := range editedPaths {
-				e.write(name, "1\n")
+				editor.write(name, "1\n")
 			}
 
-			// It makes the source worth sending as a base and a patch.
-			e.write("src/ballast/a", strings.Repeat("ballast\n", 400_000))
+			// The ballast makes the source large enough to be sent as a base and a patch.
+			editor.write("src/ballast/a", strings.Repeat("ballast\n", 400_000))
 
 			var edits []string
-			fates := map[string]int{}
+			counts := map[string]int{}
 			for range 30 {
-				plan := decode[runDocument](t, e.ok("plan", "--json"))
-				cached := decode[runDocument](t, e.ok("run", "--json"))
+				plan := decode[runDocument](t, editor.mustRun("plan", "--json"))
+				cached := decode[runDocument](t, editor.mustRun("run", "--json"))
 				requireAgreement(t, plan, cached)
-				// With --no-cache it reads every file, and without these it packs them all.
+				// With --no-cache the fresh run reads every file, and without lineage records it packs them all.
 				for _, name := range lineagesOf(fresh) {
 					must(t, os.Remove(name))
 				}
-				wanted := decode[runDocument](t, fresh.ok("run", "--json", "--no-cache", "-C", e.project))
+				wanted := decode[runDocument](t, fresh.mustRun("run", "--json", "--no-cache", "-C", editor.project))
 				for i, job := range cached.Jobs {
-					if want := wanted.Jobs[i]; job.Key != want.Key ||
+					want := wanted.Jobs[i]
+					if job.Key != want.Key ||
 						!reflect.DeepEqual(job.Artifacts, want.Artifacts) {
 						t.Fatalf("after %q, the job is\n%+v, but afresh\n%+v", edits, job, want)
 					}
 					if !job.Cached && job.Steps[0].Cached {
-						fates["partly cached"]++
+						counts["partly cached"]++
 					}
-					fates[fate(job.Status, job.Cached)]++
+					counts[outcomeLabel(job.Status, job.Cached)]++
 				}
-				if got, want := e.ok("logs"), fresh.ok("logs", "-C", e.project); got != want {
+				got := editor.mustRun("logs")
+				want := fresh.mustRun("logs", "-C", editor.project)
+				if got != want {
 					t.Fatalf("after %q, the logs are\n%s\nbut afresh\n%s", edits, got, want)
 				}
-				for _, name := range lineagesOf(e.site) {
-					if record, _ := os.ReadFile(name); decode[struct{ Spent int }](t,
-						cmp.Or(string(record), "{}")).Spent > 0 {
-						fates["patched"]++
+				for _, name := range lineagesOf(editor.testEnv) {
+					record, _ := os.ReadFile(name)
+					lineage := decode[struct{ Spent int }](t, cmp.Or(string(record), "{}"))
+					if lineage.Spent > 0 {
+						counts["patched"]++
 					}
 				}
-				edits = append(edits, e.edit())
+				edits = append(edits, editor.edit())
 			}
-			if fates["cached"] == 0 ||
-				fates["partly cached"] == 0 || fates["patched"] == 0 || fates["ran"] <= len(choices)/2 {
-				t.Errorf("the edits do not exercise both levels of the cache, and patches: %v", fates)
+			if counts["cached"] == 0 || counts["partly cached"] == 0 || counts["patched"] == 0 ||
+				counts["ran"] <= len(choices)/2 {
+				t.Errorf("the edits do not exercise both levels of the cache, and patches: %v", counts)
 			}
 		})
 	}

@@ -27,25 +27,32 @@ import (
 
 const registryUser, registryPassword = "tester", "registry-password"
 
+// smallTar is smallRoot's content as a layer.
 var smallTar = fixture("small.tar", "sh", "-c", `scripts/rootfs "$0.d" && tar -C "$0.d" --owner 0 --group 0 -cf "$0" .`,
 	"$OUT")
 
-// registry is a real registry, behind a proxy on loopback that counts requests.
-type registry struct {
+// testRegistry is a real registry, behind a proxy on loopback that counts requests.
+type testRegistry struct {
 	host     string
-	front    *httptest.Server
+	proxy    *httptest.Server
 	requests atomic.Int64
 }
 
-func startRegistry(t testing.TB, dir string, private bool) (*registry, func()) {
+// startRegistry starts a registry with its files in dir, and returns it with the function that stops it. A private
+// registry asks for registryUser and registryPassword.
+func startRegistry(t testing.TB, dir string, private bool) (*testRegistry, func()) {
 	t.Helper()
-	// A socket in a short path has no port to race for.
-	sockets, err := os.MkdirTemp(shared, "")
+	// The registry listens on a socket, as tests would race for a port. The socket's path must be short.
+	sockets, err := os.MkdirTemp(fixtureDir, "")
 	if err != nil {
 		t.Fatal(err)
 	}
 	socket := filepath.Join(sockets, "sock")
-	config := fmt.Sprintf("version: 0.1\nlog: {level: error}\nstorage: {filesystem: {rootdirectory: %q}, delete: {enabled: true}}\nhttp: {net: unix, addr: %q, relativeurls: true}\n", filepath.Join(dir, "data"), socket)
+	config := fmt.Sprintf(`version: 0.1
+log: {level: error}
+storage: {filesystem: {rootdirectory: %q}, delete: {enabled: true}}
+http: {net: unix, addr: %q, relativeurls: true}
+`, filepath.Join(dir, "data"), socket)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		t.Fatal(err)
 	}
@@ -69,20 +76,20 @@ func startRegistry(t testing.TB, dir string, private bool) (*registry, func()) {
 	})
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "registry"})
 	proxy.Transport = &http.Transport{DialContext: dial}
-	r := &registry{}
-	r.front = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		r.requests.Add(1)
+	registry := &testRegistry{}
+	registry.proxy = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		registry.requests.Add(1)
 		proxy.ServeHTTP(w, request)
 	}))
-	r.host = r.front.Listener.Addr().String()
-	return r, func() {
-		r.front.Close()
+	registry.host = registry.proxy.Listener.Addr().String()
+	return registry, func() {
+		registry.proxy.Close()
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	}
 }
 
-// smallImage is BusyBox for this machine, with variables that set it apart.
+// smallImage returns an image of BusyBox for this machine, with variables that set it apart from others.
 func smallImage(t testing.TB, env ...string) v1.Image {
 	t.Helper()
 	layer, err := tarball.LayerFromFile(smallTar(t))
@@ -102,7 +109,7 @@ func smallImage(t testing.TB, env ...string) v1.Image {
 }
 
 // push publishes smallImage below an index, and returns the index's digest.
-func (r *registry) push(t testing.TB, repository string, env ...string) string {
+func (r *testRegistry) push(t testing.TB, repository string, env ...string) string {
 	t.Helper()
 	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{
 		Add:        smallImage(t, env...),
@@ -115,11 +122,4 @@ func (r *registry) push(t testing.TB, repository string, env ...string) string {
 	digest, err := index.Digest()
 	must(t, err)
 	return digest.String()
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

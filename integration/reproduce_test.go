@@ -8,8 +8,8 @@ import (
 
 func TestARunIsReproducedElsewhere(t *testing.T) {
 	t.Parallel()
-	s := newSigner(t)
-	s.write("jobs.yml", signedJobs+
+	env := newSignedProject(t)
+	env.write("jobs.yml", signedJobs+
 		`  ticket: {inputs: [], secrets: TOKEN, run: "echo took a ticket; echo number=$RANDOM$$ >> $INGOT_OUTPUT"}
   stamp:
     needs: [ticket, test]
@@ -24,16 +24,17 @@ func TestARunIsReproducedElsewhere(t *testing.T) {
   staged: {environment: stage, reuse: true, inputs: [], run: echo deployed | tee receipt, artifacts: receipt}
   after: {needs: deploy, inputs: [], run: cp receipt copy, artifacts: copy}
 `)
-	s.commit()
-	s.env = append(s.env, "TOKEN=a-secret-value", "INGOT_SHARED_CACHE="+t.TempDir(), "INGOT_SCOPE=branch")
-	s.sign("evidence", "-p", "flavour=sweet", "--var", "v=1", "--secret", "TOKEN", "after", "stamp", "staged").exits(0)
-	s.write("main", "two\n")
-	s.commit()
+	env.commit()
+	env.vars = append(env.vars, "TOKEN=a-secret-value", "INGOT_SHARED_CACHE="+t.TempDir(), "INGOT_SCOPE=branch")
+	env.sign("evidence", "-p", "flavour=sweet", "--var", "v=1", "--secret", "TOKEN", "after", "stamp", "staged").
+		exits(0)
+	env.write("main", "two\n")
+	env.commit()
 
-	other := s.elsewhere("../evidence", "../out")
+	other := env.cloneElsewhere("../evidence", "../out")
 	stock, _ := startStock(t, false)
-	shared := t.TempDir()
-	other.env = append(other.env, "INGOT_SHARED_CACHE="+shared, "INGOT_SCOPE=branch")
+	cacheDir := t.TempDir()
+	other.vars = append(other.vars, "INGOT_SHARED_CACHE="+cacheDir, "INGOT_SCOPE=branch")
 	other.admit("reproduced", "evidence", 1)
 	// A second rebuild on one host finds nothing of the first.
 	for _, c := range [][]string{
@@ -50,38 +51,40 @@ func TestARunIsReproducedElsewhere(t *testing.T) {
 		other.admit("reproduced", "evidence", map[string]int{"ci": 1, "second": 0}[c[0]])
 	}
 	other.start("reproduce", "deploy", "--evidence", "../evidence", "--key", "../ci.pub").exits(1)
-	other.start("reproduce", "--evidence", "../evidence", "--key", "../second.pub").exits(1).says("not trusted")
+	other.start("reproduce", "--evidence", "../evidence", "--key", "../second.pub").exits(1).waitFor("not trusted")
 	other.start("reproduce", "--evidence", "../evidence", "--key", "../ci.pub", "-C", other.dir).
-		exits(2).says("in a clone of git.example.com/team/shop")
+		exits(2).waitFor("in a clone of git.example.com/team/shop")
 
 	// No cache has been written.
 	other.runTool("git", "checkout", "HEAD~")
-	requireText(t, other.ok("plan", "build", "-p", "flavour=sweet"), "it has not run here before")
-	if written, _ := filepath.Glob(filepath.Join(shared, "*")); len(written) > 0 {
+	requireText(t, other.mustRun("plan", "build", "-p", "flavour=sweet"), "it has not run here before")
+	if written, _ := filepath.Glob(filepath.Join(cacheDir, "*")); len(written) > 0 {
 		t.Errorf("the shared cache has %v", written)
 	}
 	// In the home that has the caches, too, everything executes.
-	requireText(t, s.start("reproduce", "stamp").exits(0).stderr.String(), "1 passed", "!cached")
+	requireText(t, env.start("reproduce", "stamp").exits(0).stderr.String(), "1 passed", "!cached")
 }
 
 func TestAJobThatWritesTheDateIsCaught(t *testing.T) {
 	t.Parallel()
-	s := newSigner(t)
-	s.write("Dockerfile", "FROM small:1\nRUN cat /proc/sys/kernel/random/uuid > /id\n")
-	s.write("jobs.yml", strings.Replace(signedJobs, "mkdir dist;",
-		`mkdir dist; echo steady > dist/steady; { echo built; date; cat /proc/uptime; } > dist/when; touch dist/$(cat /proc/sys/kernel/random/uuid);`, 1)+
+	env := newSignedProject(t)
+	env.write("Dockerfile", "FROM small:1\nRUN cat /proc/sys/kernel/random/uuid > /id\n")
+	const unsteady = `mkdir dist; echo steady > dist/steady; { echo built; date; cat /proc/uptime; } > dist/when; ` +
+		`touch dist/$(cat /proc/sys/kernel/random/uuid);`
+	env.write("jobs.yml", strings.Replace(signedJobs, "mkdir dist;", unsteady, 1)+
 		"  copy: {needs: build, inputs: [], run: cp dist/when copy, artifacts: copy}\n  image: {build: {}}\n")
-	s.commit()
-	s.sign("evidence").exits(0)
-	said := s.start("reproduce", "--sign-key", "../second.key").exits(1).stdout.String()
+	env.commit()
+	env.sign("evidence").exits(0)
+	said := env.start("reproduce", "--sign-key", "../second.key").exits(1).stdout.String()
 	requireText(t, said, "✗ build differs", "dist/when was", "; line ", "is missing", "is new", "!steady",
 		"✓ package is the same",
 		"✗ copy differs, and what it was given differs too", "/id differs in layer 2",
 		"the first job that differs is build")
-	if signed, _ := filepath.Glob(filepath.Join(s.home(), "evidence", "runs", "*", "reproduced", "*")); len(signed) > 0 {
+	signed, _ := filepath.Glob(filepath.Join(env.home(), "evidence", "runs", "*", "reproduced", "*"))
+	if len(signed) > 0 {
 		t.Errorf("a mismatch was signed: %v", signed)
 	}
-	other := s.elsewhere("../evidence")
+	other := env.cloneElsewhere("../evidence")
 	requireText(t, other.start("reproduce", "copy", "--evidence", "../evidence", "--key", "../ci.pub", "--json").
 		exits(1).stdout.String(), `"path": "dist/when"`, `"reproduced": false`, "!image")
 }

@@ -7,19 +7,19 @@ import (
 
 func TestAJobThatIsAskedForAgainExecutesAllItsSteps(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
-	f.startAgent(newMachine(t), "one")
-	f.pipeline(`  build: {run: echo built > out, artifacts: out}
+	fleet := newFleet(t)
+	fleet.startAgent(newMachine(t), "one")
+	fleet.writePipeline(`  build: {run: echo built > out, artifacts: out}
   test:
     needs: build
     steps: [cat /proc/sys/kernel/random/uuid, cat out]
 `)
 	stamps := map[string]bool{}
 	// executes returns the run's id, once it has seen that the first step of test has printed something new.
-	executes := func(fates string, args ...string) string {
+	executes := func(outcomes string, args ...string) string {
 		t.Helper()
-		client := f.start(append(args, "--json")...).exits(0)
-		requireText(t, client.fates(), fates)
+		client := fleet.start(append(args, "--json")...).exits(0)
+		requireText(t, client.outcomes(), outcomes)
 		stamp := regexp.MustCompile(`\| [0-9a-f-]{36}`).FindString(client.stderr.String())
 		if stamp == "" || stamps[stamp] {
 			t.Fatalf("%s has not executed the first step:\n%s", args, client.stderr.String())
@@ -30,7 +30,7 @@ func TestAJobThatIsAskedForAgainExecutesAllItsSteps(t *testing.T) {
 	first := executes("build=ran@one test=ran@one", "run")
 	second := executes("build=cached@one test=ran@one", "rerun", first, "--job", "test")
 	executes("build=cached@one test=ran@one", "rerun", second, "--job", "test")
-	f.start("rerun", first).exits(2).says("nothing to rerun")
+	fleet.start("rerun", first).exits(2).waitFor("nothing to rerun")
 	executes("build=ran@one test=ran@one", "rerun", first, "--no-cache")
-	requireText(t, f.start("run", "--json").exits(0).fates(), "build=cached@one test=cached@one")
+	requireText(t, fleet.start("run", "--json").exits(0).outcomes(), "build=cached@one test=cached@one")
 }

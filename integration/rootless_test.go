@@ -9,15 +9,15 @@ import (
 	"testing"
 )
 
-// asUser returns a shell that runs as an ordinary user, who exists only in the
-// shell's mount namespace. Its home is its working folder.
+// asUser returns a command that runs a script as an ordinary user, who exists only in the command's mount namespace.
+// The script starts in the user's home folder, which has a copy of examples/site.
 func asUser(t *testing.T, withSubordinateIDs bool, script string) *exec.Cmd {
 	t.Helper()
 	needEngine(t)
 	needRoot(t)
 	program(t, "newuidmap")
 	const uid = 61234
-	dir, err := os.MkdirTemp(shared, "user")
+	dir, err := os.MkdirTemp(fixtureDir, "user")
 	must(t, err)
 	home := filepath.Join(dir, "home")
 	must(t, os.Chmod(dir, 0o755))
@@ -48,7 +48,7 @@ func asUser(t *testing.T, withSubordinateIDs bool, script string) *exec.Cmd {
 
 func TestRootless(t *testing.T) {
 	t.Parallel()
-	run := launch(t, asUser(t, true, `
+	run := startProcess(t, asUser(t, true, `
 		ingot image import busybox:1.37 "$SMALL_ROOT"
 		ingot -C site run -o out
 		ingot -C site run
@@ -90,6 +90,6 @@ func TestRootless(t *testing.T) {
 
 func TestRootlessWithoutSubordinateIDs(t *testing.T) {
 	t.Parallel()
-	launch(t, asUser(t, false, `ingot image import busybox:1.37 "$SMALL_ROOT"; ingot -C site run`)).
-		exits(3).says("/etc/subuid has no range for user tester").says("fix: add ranges")
+	startProcess(t, asUser(t, false, `ingot image import busybox:1.37 "$SMALL_ROOT"; ingot -C site run`)).
+		exits(3).waitFor("/etc/subuid has no range for user tester").waitFor("fix: add ranges")
 }

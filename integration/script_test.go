@@ -22,13 +22,14 @@ import (
 // with a home of its own that has the images small:1 and tools:1.
 func TestScripts(t *testing.T) { runScripts(t, false, "*") }
 
-// TestScriptsOnAStockDaemon runs those that do not concern Ingot's daemon itself.
+// TestScriptsOnAStockDaemon runs, on a stock buildkitd, the transcripts that do not concern Ingot's own daemon.
 func TestScriptsOnAStockDaemon(t *testing.T) {
 	runScripts(t, true, "artifacts_*", "build_image", "cache_levels", "cache_mounts", "cache_reuse", "cache_wrappers",
 		"control_outputs", "control_steps", "run_failure", "run_json",
 		"run_parallel", "run_steps", "run_timeout", "secrets_*", "services_basics", "source_patch")
 }
 
+// runScripts runs the transcripts whose names match the patterns.
 func runScripts(t *testing.T, onStock bool, patterns ...string) {
 	needEngine(t)
 	var files []string
@@ -46,20 +47,20 @@ func runScripts(t *testing.T, onStock bool, patterns ...string) {
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			t := env.T().(testing.TB)
-			// Outside $WORK, where it would count as source.
-			s := newSite(t)
-			s.ok("image", "import", "tools:1", toolsRoot(t))
+			// The home lies outside $WORK, where it would count as source.
+			s := newTestEnv(t)
+			s.mustRun("image", "import", "tools:1", toolsRoot(t))
 			if onStock {
 				address, _ := startStock(t, true)
-				s.configure("hosts: [{name: local, address: " + address + "}]\n")
+				s.writeConfig("hosts: [{name: local, address: " + address + "}]\n")
 			}
-			env.Vars = append(env.Vars, s.env...)
+			env.Vars = append(env.Vars, s.vars...)
 			env.Vars = append(env.Vars, "SMALL_ROOT="+smallRoot(t), "TOOLS_ROOT="+toolsRoot(t), "SCRATCH="+s.dir,
 				"REPOSITORY="+repository, "ARCH="+runtime.GOARCH)
 			if strings.HasSuffix(t.Name(), "plan_output") {
 				env.Setenv("BUILDCTL", buildctl(t))
 			}
-			env.Values[scriptKey{}] = &script{site: s, registries: map[string]*registry{}}
+			env.Values[scriptKey{}] = &script{testEnv: s, registries: map[string]*testRegistry{}}
 			return nil
 		},
 		Condition: func(condition string) (bool, error) {
@@ -70,36 +71,38 @@ func runScripts(t *testing.T, onStock bool, patterns ...string) {
 			return holds, nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"ingot":    command((*script).ingot),
-			"exits":    command((*script).exits),
-			"jobs":     command((*script).jobs),
-			"steps":    command((*script).steps),
-			"planned":  command((*script).planned),
-			"why":      command((*script).why),
-			"key":      command((*script).key),
+			"ingot":    scriptCommand((*script).ingot),
+			"exits":    scriptCommand((*script).exits),
+			"jobs":     scriptCommand((*script).jobs),
+			"steps":    scriptCommand((*script).steps),
+			"planned":  scriptCommand((*script).planned),
+			"why":      scriptCommand((*script).why),
+			"key":      scriptCommand((*script).key),
 			"same":     same,
 			"revision": revision,
-			"edit":     command((*script).edit),
-			"expand":   command((*script).expand),
-			"nowhere":  command((*script).nowhere),
-			"registry": command((*script).registry),
-			"export":   command((*script).export),
+			"edit":     scriptCommand((*script).edit),
+			"expand":   scriptCommand((*script).expand),
+			"nowhere":  scriptCommand((*script).nowhere),
+			"registry": scriptCommand((*script).registry),
+			"export":   scriptCommand((*script).export),
 		},
 	})
 }
 
+// scriptKey is the key under which testscript keeps a transcript's script.
 type scriptKey struct{}
 
-// script is the state of one transcript.
+// script is the state of one transcript. Its methods are the commands that transcripts can use.
 type script struct {
-	*site
+	*testEnv
 	ts *testscript.TestScript
 	// lastRun is the output of the last command with --json.
 	lastRun    string
-	registries map[string]*registry
+	registries map[string]*testRegistry
 }
 
-func command(run func(*script, []string)) func(*testscript.TestScript, bool, []string) {
+// scriptCommand turns a method of script into a testscript command that cannot be negated.
+func scriptCommand(run func(*script, []string)) func(*testscript.TestScript, bool, []string) {
 	return func(ts *testscript.TestScript, negated bool, args []string) {
 		if negated {
 			ts.Fatalf("this command cannot be negated")
@@ -110,17 +113,18 @@ func command(run func(*script, []string)) func(*testscript.TestScript, bool, []s
 	}
 }
 
-// ingot ARGS... must succeed.
+// ingot implements `ingot ARGS...`, which runs ingot and requires it to pass.
 func (s *script) ingot(args []string) { s.exits(slices.Concat([]string{"0", "ingot"}, args)) }
 
-// exits CODE PROGRAM ARGS... must end with exactly that code.
+// exits implements `exits CODE PROGRAM ARGS...`, which requires the program to end with exactly that code.
 func (s *script) exits(args []string) {
 	code := 0
 	err := s.ts.Exec(args[1], args[2:]...)
-	if exit, ok := errors.AsType[interface {
+	type exitError interface {
 		error
 		ExitCode() int
-	}](err); ok {
+	}
+	if exit, ok := errors.AsType[exitError](err); ok {
 		code = exit.ExitCode()
 	} else {
 		s.ts.Check(err)
@@ -133,17 +137,18 @@ func (s *script) exits(args []string) {
 	}
 }
 
-// jobs NAME=FATE... lists all jobs of the last run; see fate.
+// jobs implements `jobs NAME=OUTCOME...`, which lists all jobs of the last run with their outcome labels.
 func (s *script) jobs(want []string) {
 	var got []string
 	for _, job := range decode[runDocument](s.t, s.lastRun).Jobs {
-		got = append(got, job.Name+"="+fate(job.Status, job.Cached))
+		got = append(got, job.Name+"="+outcomeLabel(job.Status, job.Cached))
 	}
 	if !slices.Equal(got, want) {
 		s.ts.Fatalf("the jobs are %v, want %v", got, want)
 	}
 }
 
+// job returns the named job of the last run.
 func (s *script) job(name string) jobDocument {
 	jobs := decode[runDocument](s.t, s.lastRun).Jobs
 	i := slices.IndexFunc(jobs, func(job jobDocument) bool { return job.Name == name })
@@ -153,34 +158,35 @@ func (s *script) job(name string) jobDocument {
 	return jobs[i]
 }
 
-// steps JOB FATE... lists all steps of a job in the last run.
+// steps implements `steps JOB OUTCOME...`, which lists the outcome labels of all steps of a job in the last run.
 func (s *script) steps(args []string) {
 	var got []string
 	for _, step := range s.job(args[0]).Steps {
-		got = append(got, fate(step.Status, step.Cached))
+		got = append(got, outcomeLabel(step.Status, step.Cached))
 	}
 	if !slices.Equal(got, args[1:]) {
 		s.ts.Fatalf("the steps are %v, want %v", got, args[1:])
 	}
 }
 
-// key VARIABLE JOB keeps a job's key in the last run.
+// key implements `key VARIABLE JOB`, which sets the variable to the job's key in the last run.
 func (s *script) key(args []string) { s.ts.Setenv(args[0], s.job(args[1]).Key) }
 
-// same A B compares two values that are not empty.
+// same implements `same A B`, which requires two values to be equal, or to differ if it is negated. Neither may be
+// empty.
 func same(ts *testscript.TestScript, negated bool, args []string) {
 	if len(args) != 2 || args[0] == "" || args[1] == "" || (args[0] == args[1]) == negated {
 		ts.Fatalf("the values are %q", args)
 	}
 }
 
-// revision VARIABLE REV keeps the id of a commit.
+// revision implements `revision VARIABLE REV`, which sets the variable to the ID of a commit.
 func revision(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(ts.Exec("git", "rev-parse", args[1]))
 	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
 }
 
-// edit FILE OLD NEW replaces text that must be there.
+// edit implements `edit FILE OLD NEW`, which replaces a text that must be in the file.
 func (s *script) edit(args []string) {
 	content := s.ts.ReadFile(args[0])
 	if !strings.Contains(content, args[1]) {
@@ -189,14 +195,14 @@ func (s *script) edit(args []string) {
 	s.ts.Check(os.WriteFile(s.ts.MkAbs(args[0]), []byte(strings.ReplaceAll(content, args[1], args[2])), 0o644))
 }
 
-// expand FILE VARIABLE... replaces each @VARIABLE@ in a file.
+// expand implements `expand FILE VARIABLE...`, which replaces each @VARIABLE@ in the file by its value.
 func (s *script) expand(args []string) {
 	for _, variable := range args[1:] {
 		s.edit([]string{args[0], "@" + variable + "@", s.ts.Getenv(variable)})
 	}
 }
 
-// nowhere TEXT DIR... fails if a file below the folders holds the text.
+// nowhere implements `nowhere TEXT DIR...`, which fails if a file below the folders holds the text.
 func (s *script) nowhere(args []string) {
 	for _, dir := range args[1:] {
 		if path := fileWith(s.ts.MkAbs(dir), args[0]); path != "" {
@@ -205,35 +211,41 @@ func (s *script) nowhere(args []string) {
 	}
 }
 
-// registry VARIABLE start [private] sets the variable to a new registry's address.
-// registry VARIABLE push REPOSITORY:TAG [NAME=VALUE...] sets $DIGEST.
-// registry VARIABLE idle fails if it has had a request since the last such command.
-// registry VARIABLE reset|stop
+// registry implements the commands for a registry whose address is in VARIABLE:
+//
+//   - `registry VARIABLE start [private]` starts a registry, and sets the variable.
+//   - `registry VARIABLE push REPOSITORY:TAG [NAME=VALUE...]` pushes an image with those variables, and sets $DIGEST.
+//   - `registry VARIABLE idle` fails if the registry has had a request since the last of these commands.
+//   - `registry VARIABLE stop` makes the registry unreachable.
+//   - `registry VARIABLE reset` does nothing else.
+//
+// Each of them resets the count of requests.
 func (s *script) registry(args []string) {
-	r := s.registries[args[0]]
+	registry := s.registries[args[0]]
 	switch args[1] {
 	case "start":
 		started, stop := startRegistry(s.t, filepath.Join(s.dir, args[0]), len(args) > 2)
 		s.ts.Defer(stop)
 		s.registries[args[0]] = started
-		r = started
-		s.ts.Setenv(args[0], r.host)
+		registry = started
+		s.ts.Setenv(args[0], registry.host)
 	case "push":
-		s.ts.Setenv("DIGEST", r.push(s.t, args[2], args[3:]...))
+		s.ts.Setenv("DIGEST", registry.push(s.t, args[2], args[3:]...))
 	case "idle":
-		if n := r.requests.Load(); n > 0 {
+		if n := registry.requests.Load(); n > 0 {
 			s.ts.Fatalf("the registry has had %d requests", n)
 		}
 	case "stop":
-		r.front.Close()
+		registry.proxy.Close()
 	case "reset":
 	default:
 		s.ts.Fatalf("unknown verb %s", args[1])
 	}
-	r.requests.Store(0)
+	registry.requests.Store(0)
 }
 
-// export layout|docker PATH NAME=VALUE... writes an image as other tools do, and sets $DIGEST.
+// export implements `export layout|docker PATH NAME=VALUE...`, which writes an image as other tools do, and sets
+// $DIGEST.
 func (s *script) export(args []string) {
 	image := smallImage(s.t, args[2:]...)
 	path := s.ts.MkAbs(args[1])

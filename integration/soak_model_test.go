@@ -21,6 +21,7 @@ type soakCase struct {
 	jobs  []soakJob
 }
 
+// soakJob is what the model expects of one job.
 type soakJob struct {
 	name, status string
 	// sums holds what each step prints, which is a hash of all that it can see.
@@ -32,17 +33,23 @@ type soakJob struct {
 
 const (
 	soakSecret = "the-secret-of-the-soak"
-	// Only cat writes files: on a full disk, BusyBox's cut exits with 0, and its head names no cause.
-	hashStep = `{ echo $SALT %d; cat state src/* out/* 2>/dev/null || true; } | sha256sum | cut -c-64 | cat > next; mv next state; cat state`
+	// hashStep prints a hash of all that the step can see. In these scripts only cat writes files: on a full disk,
+	// BusyBox's cut exits with 0, and its head names no cause.
+	hashStep = `{ echo $SALT %d; cat state src/* out/* 2>/dev/null || true; ` +
+		`} | sha256sum | cut -c-64 | cat > next; mv next state; cat state`
 	// deployStep prints the receipt that the outside has given it.
 	deployStep = `wget -qO- $OUTSIDE`
-	// makeStep trusts a file that looks fresh, as make does. It fails if that is what an earlier step has left half written.
-	makeStep = `if [ -z "$(find /made -name $SALT -mtime -1)" ]; then { echo first; sleep 0.3; echo second; } | cat > /made/$SALT; fi; ` +
+	// makeStep trusts a file that looks fresh, as make does. It fails if an earlier step has left that file half
+	// written.
+	makeStep = `if [ -z "$(find /made -name $SALT -mtime -1)" ]; then { echo first; sleep 0.3; echo second; ` +
+		`} | cat > /made/$SALT; fi; ` +
 		`grep -q second /made/$SALT`
+	// packStep writes the job's artifact and its output.
 	packStep = `mkdir -p out; yes $(cat state) | head -c %d | cat > out/%s; echo sum=$(cat state) >> $INGOT_OUTPUT`
 )
 
-// jobFeatures must change nothing of what a job gives. Each is a key of the job, and the start of its first script.
+// jobFeatures lists features that must not change what a job gives. Each is YAML for the job, and the start of its
+// first script.
 var jobFeatures = [][2]string{
 	{"caches: {warm: /warm}", "date > /warm/last; test ! -s /warm/token"},
 	{"caches: {one: {path: /one, sharing: locked}}", "date > /one/last"},
@@ -63,8 +70,8 @@ var jobFeatures = [][2]string{
 	{"secrets: TOKEN\n    caches: {warm: /warm}", "echo $TOKEN | cat > /warm/token"},
 }
 
-// newSoakCase gives neighbouring runs one of a few pipelines and little choice
-// of source, so that they share jobs and steps. Later runs always have new ones.
+// newSoakCase returns the project for the run of that number. Neighbouring runs get one of a few pipelines and
+// little choice of source, so that they share jobs and steps. Later runs always get new pipelines.
 func newSoakCase(seed uint64, run int, outside string) soakCase {
 	random := rand.New(rand.NewPCG(seed, uint64(run)))
 	edition := run/8 + random.IntN(2)
@@ -99,7 +106,14 @@ func newSoakCase(seed uint64, run int, outside string) soakCase {
 		}
 		feature := pick(shape, jobFeatures)
 		salt := fmt.Sprint("edition", edition)
-		text += fmt.Sprintf("  %s:\n    inputs: [%s]\n    needs: [%s]\n    env: {SALT: %s}\n    artifacts: out/%[1]s\n    %[5]s\n    steps:\n",
+		text += fmt.Sprintf(`  %s:
+    inputs: [%s]
+    needs: [%s]
+    env: {SALT: %s}
+    artifacts: out/%[1]s
+    %[5]s
+    steps:
+`,
 			j.name, strings.Join(inputs, ", "), strings.Join(needs, ", "), salt, feature[0])
 
 		j.deploys = feature[1] == deployStep
@@ -139,7 +153,7 @@ func newSoakCase(seed uint64, run int, outside string) soakCase {
 	return c
 }
 
-// concatenated is `cat FOLDER*`.
+// concatenated returns what `cat FOLDER*` prints.
 func concatenated(files map[string]string, folder string) (content string) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasPrefix(name, folder) {
@@ -149,6 +163,7 @@ func concatenated(files map[string]string, folder string) (content string) {
 	return content
 }
 
+// exitCode returns the exit code of an undisturbed run.
 func (c soakCase) exitCode() int {
 	if slices.ContainsFunc(c.jobs, func(j soakJob) bool { return j.status == "failed" }) {
 		return 1
@@ -164,9 +179,9 @@ type soakDocument struct {
 	}
 }
 
-// judge returns how a run differs from the model. One that was cut short may have
-// left jobs undone, but what it says has passed must be right.
-func (c soakCase) judge(document soakDocument, log string, cutShort bool) (wrong []string) {
+// differences lists how a run differs from the model. A run that was cut short may have left jobs undone, but each job
+// that it reports as passed must be right.
+func (c soakCase) differences(document soakDocument, log string, cutShort bool) (wrong []string) {
 	if !cutShort && len(document.Jobs) != len(c.jobs) {
 		wrong = append(wrong, fmt.Sprintf("it has %d jobs of %d", len(document.Jobs), len(c.jobs)))
 	}
@@ -195,7 +210,7 @@ func (c soakCase) judge(document soakDocument, log string, cutShort bool) (wrong
 	return wrong
 }
 
-// soakOutside is what jobs deploy to. It answers each request with a new receipt.
+// soakOutside is the server that jobs deploy to. It answers each request with a new receipt.
 type soakOutside struct {
 	issued atomic.Int64
 	// claimed holds the receipts that some run has shown.
@@ -208,8 +223,9 @@ func (o *soakOutside) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 
 var receiptInLog = regexp.MustCompile(`(?m)^(\S+) +\| receipt (\d+)$`)
 
-// judge finds the jobs that have passed without a deployment of their own. issued is the last receipt from before the run.
-func (o *soakOutside) judge(c soakCase, document soakDocument, log string, issued int64) (wrong []string) {
+// missedDeployments lists the jobs that have passed without a deployment of their own. issued is the last receipt from
+// before the run.
+func (o *soakOutside) missedDeployments(c soakCase, document soakDocument, log string, issued int64) (wrong []string) {
 	deployed := map[string]bool{}
 	for _, match := range receiptInLog.FindAllStringSubmatch(log, -1) {
 		receipt, _ := strconv.ParseInt(match[2], 10, 64)

@@ -13,17 +13,17 @@ import (
 // A command that is killed while it starts the daemon leaves one that holds the lock, and listens only later.
 func TestADaemonThatListensLateIsUsed(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline("  job: {reuse: false, run: 'true'}\n")
-	s.ok("run")
-	first := s.daemonPID()
-	dir := filepath.Join(s.home(), "daemon")
+	env := newTestEnv(t)
+	env.writePipeline("  job: {reuse: false, run: 'true'}\n")
+	env.mustRun("run")
+	first := env.daemonPID()
+	dir := filepath.Join(env.home(), "daemon")
 	socket := filepath.Join(dir, "ingot.sock")
 	// A daemon that finds its socket gone would stop.
 	must(t, syscall.Kill(first, syscall.SIGSTOP))
 	defer func() { _ = syscall.Kill(first, syscall.SIGCONT) }()
 	eventually(t, func() error {
-		for _, path := range globbed(fmt.Sprintf("/proc/%d/task/*/stat", first)) {
+		for _, path := range glob(fmt.Sprintf("/proc/%d/task/*/stat", first)) {
 			if stat, err := os.ReadFile(path); err == nil && !bytes.Contains(stat, []byte(") T ")) {
 				return fmt.Errorf("the daemon still runs: %s", stat)
 			}
@@ -32,11 +32,12 @@ func TestADaemonThatListensLateIsUsed(t *testing.T) {
 	})
 	must(t, os.Rename(socket, socket+".later"))
 
-	run := s.start("run")
+	run := env.start("run")
 	eventually(t, func() error {
 		for _, pid := range processesWith("daemon\x00serve") {
-			if environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)); pid != first &&
-				bytes.Contains(environment, []byte(s.home())) {
+			environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+			if pid != first &&
+				bytes.Contains(environment, []byte(env.home())) {
 				return nil
 			}
 		}
@@ -44,7 +45,7 @@ func TestADaemonThatListensLateIsUsed(t *testing.T) {
 	})
 	must(t, errors.Join(os.Rename(socket+".later", socket), syscall.Kill(first, syscall.SIGCONT)))
 	run.exits(0)
-	if s.daemonPID() != first {
+	if env.daemonPID() != first {
 		t.Error("the daemon was replaced")
 	}
 }

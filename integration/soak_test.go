@@ -18,7 +18,7 @@ import (
 	"time"
 )
 
-var soakRuns = flag.Int("soak", 2*len(soakDeck), "how many runs the soak makes")
+var soakRuns = flag.Int("soak", 2*len(soakFaults), "how many runs the soak makes")
 
 func init() {
 	flag.Func("ingot", "test the binary at this `path`, and build none", func(path string) error {
@@ -27,6 +27,7 @@ func init() {
 	})
 }
 
+// soakFault is a fault that the soak injects during a run. The empty string is no fault.
 type soakFault string
 
 const (
@@ -36,6 +37,7 @@ const (
 	prune       soakFault = "prune"
 	fullDisk    soakFault = "full disk"
 
+	// soakOverlap is the number of runs at a time.
 	soakOverlap = 5
 	soakDisk    = 300e6
 	soakBudget  = 40e6
@@ -43,106 +45,119 @@ const (
 	soakSlack = 25e6
 )
 
-// soakDeck is shuffled again and again. Each run draws the fault that strikes during it, if any.
-var soakDeck = append(make([]soakFault, 15), interrupt, interrupt, interrupt, killCommand, killCommand, killDaemon,
+// soakFaults holds the faults in the proportion in which they occur. It is shuffled again and again, and each run
+// draws one entry.
+var soakFaults = append(make([]soakFault, 15), interrupt, interrupt, interrupt, killCommand, killCommand, killDaemon,
 	prune, prune, prune, fullDisk)
 
-// outage counts a fault that strikes every run, so that each can tell whether it was exposed.
+// outage counts the starts and ends of a fault that affects every run, so that each run can tell whether it was
+// exposed.
 type outage struct{ begun, over atomic.Int64 }
 
+// during counts an outage that lasts while do runs.
 func (o *outage) during(do func()) {
 	o.begun.Add(1)
 	defer o.over.Add(1)
 	do()
 }
 
-// watch returns a way to ask whether there has been one at any time since.
+// watch returns a function that reports whether there has been an outage at any time since this call.
 func (o *outage) watch() func() bool {
 	over := o.over.Load()
 	return func() bool { return o.begun.Load() > over }
 }
 
+// soak is the state of TestSoak.
 type soak struct {
-	*site
+	*testEnv
 	disk       smallDisk
 	dead, full outage
 	outside    soakOutside
-	// outsideURL is how a step reaches that.
+	// outsideURL is the URL at which a step reaches outside.
 	outsideURL string
 	// pace is how long a run has lately taken, so that faults strike within runs on any machine.
 	pace atomic.Int64
 
-	mu    sync.Mutex
-	tally map[string]int
+	mu     sync.Mutex
+	counts map[string]int
 }
 
+// count adds one to a line of the summary that the test logs.
 func (s *soak) count(what string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tally[what]++
+	s.counts[what]++
 }
 
-// The daemon is killed only in the first rounds. In the rest, one process lives on, and what it leaks adds up.
+// TestSoak makes many overlapping runs of random projects while it injects faults. It compares each run with a
+// model, and checks that the daemon leaks nothing.
+//
+// The daemon is killed only in the first rounds. In the others one process lives on, so that its leaks add up.
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	s := &soak{site: newSite(t), tally: map[string]int{}}
+	s := &soak{testEnv: newTestEnv(t), counts: map[string]int{}}
 	s.disk = newSmallDisk(t, s.home(), soakDisk)
 	s.outsideURL = s.serveOutside(&s.outside)
 	scratch := t.TempDir()
-	s.prefix, s.env = s.disk.enter, append(s.env, fmt.Sprintf("INGOT_DISK_BUDGET=%.0fMB", soakBudget/1e6),
+	s.prefix = s.disk.enter
+	s.vars = append(s.vars, fmt.Sprintf("INGOT_DISK_BUDGET=%.0fMB", soakBudget/1e6),
 		"TOKEN="+soakSecret, "TMPDIR="+scratch)
 	t.Cleanup(func() {
 		s.start("daemon", "stop").wait()
-		if log, _ := os.ReadFile(filepath.Join(s.disk.path, "daemon", "daemon.log")); t.Failed() {
+		if t.Failed() {
+			log, _ := os.ReadFile(filepath.Join(s.disk.path, "daemon", "daemon.log"))
 			t.Logf("the daemon's log:\n%s", log)
 		}
 	})
-	s.ok("image", "import", "small:1", smallRoot(t))
-	s.pipeline("  warm: {reuse: false, run: 'true'}\n")
+	s.mustRun("image", "import", "small:1", smallRoot(t))
+	s.writePipeline("  warm: {reuse: false, run: 'true'}\n")
 	began := time.Now()
-	s.ok("run", "-C", s.project)
+	s.mustRun("run", "-C", s.project)
 	s.pace.Store(int64(time.Since(began)))
-	s.ok("daemon", "stop")
-	s.ok("cache")
-	idle := holdingsOf(s.daemonPID(), s.home())
+	s.mustRun("daemon", "stop")
+	s.mustRun("cache")
+	idle := resourcesOf(s.daemonPID(), s.home())
 
-	perRound := max(len(soakDeck), *soakRuns/10)
+	perRound := max(len(soakFaults), *soakRuns/10)
 	rounds := max(2, *soakRuns/perRound)
 	var daemons []int
 	var memory []int64
 	for round := range rounds {
-		stormy := round < max(1, rounds*3/10)
-		s.round(round*perRound, perRound, stormy)
-		s.ok("run", "-C", s.project)
+		killsDaemon := round < max(1, rounds*3/10)
+		s.round(round*perRound, perRound, killsDaemon)
+		s.mustRun("run", "-C", s.project)
 		pid := s.daemonPID()
-		eventually(t, func() error { return holdingsOf(pid, s.home()).beyond(idle) })
+		eventually(t, func() error { return resourcesOf(pid, s.home()).beyond(idle) })
 		eventually(t, func() error { return s.usesAtMost(soakBudget + soakSlack) })
 		daemons = append(daemons, pid)
-		if !stormy && pid != daemons[round-1] {
+		if !killsDaemon && pid != daemons[round-1] {
 			t.Errorf("the daemon ended by itself in round %d", round+1)
 		}
 		memory = append(memory, s.settledMemory(pid, rounds))
-		held := holdingsOf(pid, s.home())
+		held := resourcesOf(pid, s.home())
 		t.Logf("%d runs, %s: daemon %d has %.1f MB of memory, %d descriptors and %d mounts; the disk holds %.1f MB",
 			(round+1)*perRound,
 			time.Since(began).Round(time.Second), pid, float64(memory[round])/1e6, len(held["descriptors"]),
 			len(held["mounts"]), float64(s.disk.used())/1e6)
 	}
 	if rounds >= 10 {
-		if middle, last := slices.Max(memory[rounds-6:rounds-3]), slices.Min(memory[rounds-2:]); last > middle*12/10 {
+		middle := slices.Max(memory[rounds-6 : rounds-3])
+		last := slices.Min(memory[rounds-2:])
+		if last > middle*12/10 {
 			t.Errorf("the daemon's memory does not level off: %d", memory)
 		}
 	}
-	for _, what := range slices.Sorted(maps.Keys(s.tally)) {
-		t.Logf("%5d %s", s.tally[what], what)
+	for _, what := range slices.Sorted(maps.Keys(s.counts)) {
+		t.Logf("%5d %s", s.counts[what], what)
 	}
-	if s.tally["jobs: ran"] == 0 || s.tally["jobs: cached"] == 0 {
+	if s.counts["jobs: ran"] == 0 || s.counts["jobs: cached"] == 0 {
 		t.Error("the runs do not exercise the cache")
 	}
 	s.leavesNothing(scratch)
 }
 
-// settledMemory gives the daemon time to return what it has freed, where the figure is judged.
+// settledMemory returns the daemon's memory. In a soak that is long enough to check that figure, it gives the daemon
+// time to return what it has freed.
 func (s *soak) settledMemory(pid, rounds int) int64 {
 	least := anonymousMemory(s.t, pid)
 	for range rounds / 10 * 50 {
@@ -152,6 +167,7 @@ func (s *soak) settledMemory(pid, rounds int) int64 {
 	return least
 }
 
+// usesAtMost returns an error if the disk holds more bytes than the limit.
 func (s *soak) usesAtMost(limit int64) error {
 	if used := s.disk.used(); used > limit {
 		return fmt.Errorf("the disk holds %d bytes, want at most %d", used, limit)
@@ -159,53 +175,66 @@ func (s *soak) usesAtMost(limit int64) error {
 	return nil
 }
 
+// leavesNothing checks that no secret is on disk, and that pruning and stopping the daemon leave no files or cgroups
+// behind.
 func (s *soak) leavesNothing(scratch string) {
-	if path := cmp.Or(fileWith(s.disk.path+"/", soakSecret), fileWith(scratch, soakSecret)); path != "" {
+	inHome := fileWith(s.disk.path+"/", soakSecret)
+	inScratch := fileWith(scratch, soakSecret)
+	if path := cmp.Or(inHome, inScratch); path != "" {
 		s.t.Errorf("%s holds the secret", path)
 	}
 	// What a full disk has kept BuildKit from deleting goes at the next start.
-	s.ok("daemon", "stop")
+	s.mustRun("daemon", "stop")
 	usage := decode[struct {
 		Total    int64
 		Imported int64 `json:"imported_images"`
-	}](s.t, s.ok("cache", "prune", "--all", "--json"))
-	if err := s.usesAtMost(usage.Imported + soakSlack); err != nil || usage.Total != usage.Imported {
+	}](s.t, s.mustRun("cache", "prune", "--all", "--json"))
+	err := s.usesAtMost(usage.Imported + soakSlack)
+	if err != nil || usage.Total != usage.Imported {
 		s.t.Errorf("after pruning all, the usage is %+v: %v", usage, err)
 	}
 	s.t.Logf("after pruning all, the disk holds %.1f MB", float64(s.disk.used())/1e6)
-	s.ok("daemon", "stop")
-	if left := slices.Concat(cgroupsOf(s.home(), ""), globbed(scratch+"/*"), globbed(s.disk.path+"/daemon/buildkit/*/snapshots/snapshots/*")); len(left) > 0 {
+	s.mustRun("daemon", "stop")
+	left := slices.Concat(cgroupsOf(s.home(), ""), glob(scratch+"/*"),
+		glob(s.disk.path+"/daemon/buildkit/*/snapshots/snapshots/*"))
+	if len(left) > 0 {
 		s.t.Errorf("these are left: %q", left)
 	}
 }
 
-func (s *soak) round(first, runs int, stormy bool) {
+// round makes the runs with the numbers from first on, soakOverlap at a time.
+func (s *soak) round(first, runs int, killsDaemon bool) {
 	random := rand.New(rand.NewPCG(*chaosSeed, uint64(first)))
 	var faults []soakFault
 	for len(faults) < runs {
-		for _, card := range random.Perm(len(soakDeck)) {
-			faults = append(faults, soakDeck[card])
+		for _, index := range random.Perm(len(soakFaults)) {
+			faults = append(faults, soakFaults[index])
 		}
 	}
 	var next atomic.Int64
-	var lanes sync.WaitGroup
-	for lane := range soakOverlap {
-		lanes.Go(func() {
-			for i := int(next.Add(1) - 1); i < runs; i = int(next.Add(1) - 1) {
-				if faults[i] == killDaemon && !stormy {
+	var workers sync.WaitGroup
+	for worker := range soakOverlap {
+		workers.Go(func() {
+			for {
+				i := int(next.Add(1) - 1)
+				if i >= runs {
+					return
+				}
+				if faults[i] == killDaemon && !killsDaemon {
 					faults[i] = ""
 				}
-				s.run(first+i, filepath.Join(s.dir, fmt.Sprint("lane", lane)), faults[i])
+				s.run(first+i, filepath.Join(s.dir, fmt.Sprint("lane", worker)), faults[i])
 			}
 		})
 	}
-	lanes.Wait()
+	workers.Wait()
 }
 
+// run makes one run in dir, injects the fault at a random moment of it, and compares the run with the model.
 func (s *soak) run(number int, dir string, fault soakFault) {
 	c := newSoakCase(*chaosSeed, number, s.outsideURL)
 	random := rand.New(rand.NewPCG(uint64(number), *chaosSeed))
-	checkout := &site{t: s.t, project: filepath.Join(dir, "project")}
+	checkout := &testEnv{t: s.t, project: filepath.Join(dir, "project")}
 	out := filepath.Join(dir, "out")
 	for name, content := range c.files {
 		checkout.write(name, content)
@@ -220,13 +249,13 @@ func (s *soak) run(number int, dir string, fault soakFault) {
 		case <-run.ended:
 		case <-time.After(time.Duration(random.Int64N(s.pace.Load()))):
 		}
-		s.strike(fault, run, random)
+		s.injectFault(fault, run, random)
 	}
 	code := run.wait()
 	log := run.stderr.String()
 	cause := exposure(code, log)
 	switch {
-	// A command has no handler for its first moments.
+	// A command has no signal handler in its first moments, so an interrupt may also kill it.
 	case fault == interrupt && (code == 130 || code == -1), fault == killCommand && code == -1:
 		cause = fault
 	case code == 0:
@@ -235,14 +264,15 @@ func (s *soak) run(number int, dir string, fault soakFault) {
 
 	var document soakDocument
 	unread := json.Unmarshal([]byte(run.stdout.String()), &document)
-	wrong := c.judge(document, log, cause != "")
-	wrong = append(wrong, s.outside.judge(c, document, log, issued)...)
+	wrong := c.differences(document, log, cause != "")
+	wrong = append(wrong, s.outside.missedDeployments(c, document, log, issued)...)
 	if cause == "" && (code != c.exitCode() || unread != nil) {
 		wrong = append(wrong, fmt.Sprintf("it exited with %d, want %d", code, c.exitCode()))
 	}
 	for _, j := range c.jobs {
 		for path, want := range j.artifacts {
-			if got, _ := os.ReadFile(filepath.Join(out, j.name, path)); cause == "" && string(got) != want {
+			got, _ := os.ReadFile(filepath.Join(out, j.name, path))
+			if cause == "" && string(got) != want {
 				wrong = append(wrong, fmt.Sprintf("it delivered %s with %.70q", path, got))
 			}
 		}
@@ -256,11 +286,12 @@ func (s *soak) run(number int, dir string, fault soakFault) {
 	}
 	s.count(fmt.Sprintf("runs: exit %d, %s", code, cmp.Or(cause, "as the model says")))
 	for _, j := range document.Jobs {
-		s.count("jobs: " + fate(j.Status, j.Cached))
+		s.count("jobs: " + outcomeLabel(j.Status, j.Cached))
 	}
 }
 
-// exposure returns a way to find the outage since now that explains a command's end, which the command has to name.
+// exposure returns a function that finds the outage since this call that explains a command's exit code. An outage
+// counts only if the command's log names it.
 func (s *soak) exposure() func(code int, log string) soakFault {
 	dead := s.dead.watch()
 	full := s.full.watch()
@@ -278,7 +309,8 @@ func (s *soak) exposure() func(code int, log string) soakFault {
 	}
 }
 
-func (s *soak) strike(fault soakFault, run *running, random *rand.Rand) {
+// injectFault injects a fault while the run is going on.
+func (s *soak) injectFault(fault soakFault, run *process, random *rand.Rand) {
 	s.count("faults: " + string(fault))
 	switch fault {
 	case interrupt:
@@ -291,7 +323,7 @@ func (s *soak) strike(fault soakFault, run *running, random *rand.Rand) {
 			pid := decode[struct{ PID int }](s.t, status.stdout.String()).PID
 			s.dead.during(func() {
 				_ = syscall.Kill(pid, syscall.SIGKILL)
-				for len(globbed(fmt.Sprintf("/proc/%d/task/*/fd/*", pid))) > 0 {
+				for len(glob(fmt.Sprintf("/proc/%d/task/*/fd/*", pid))) > 0 {
 					time.Sleep(time.Millisecond)
 				}
 			})
@@ -306,7 +338,7 @@ func (s *soak) strike(fault soakFault, run *running, random *rand.Rand) {
 		s.full.during(func() {
 			free, err := s.disk.fill(pick(random, []int64{0, 0, 100e3, 2e6}))
 			must(s.t, err)
-			// Every run that starts meanwhile fails at once, so it is brief.
+			// Every run that starts meanwhile fails at once, so the outage is brief.
 			time.Sleep(time.Duration(random.Int64N(s.pace.Load() / 3)))
 			must(s.t, free())
 		})

@@ -24,11 +24,12 @@ type standIn struct {
 	config v1.Config
 }
 
+// standInRoot returns the fixture that scripts/standin makes for an image.
 func standInRoot(name string) func(testing.TB) string {
 	return fixture("standin/"+name, "scripts/standin", "$OUT", name)
 }
 
-// standIns is by the image's name, whatever its tag.
+// standIns holds the stand-in for each image by the image's name, whatever its tag.
 var standIns = map[string]standIn{
 	"alpine":  {root: smallRoot},
 	"busybox": {root: smallRoot},
@@ -47,7 +48,7 @@ var standIns = map[string]standIn{
 		Env:        []string{"PATH=/usr/bin:/bin", "PGDATA=/var/lib/postgresql/data"},
 		Entrypoint: []string{"docker-entrypoint.sh"}, Cmd: []string{"postgres"},
 	}},
-	// It has the example's requirements already, so pip has nothing to fetch.
+	// This stand-in has the example's requirements already, so pip has nothing to fetch.
 	"python": {
 		root: standInRoot("python"),
 		needs: []string{
@@ -58,26 +59,27 @@ var standIns = map[string]standIn{
 	},
 }
 
-// importStandIn gives a reference its stand-in, with more variables. That hides its registry.
-func (s *site) importStandIn(ref string, env ...string) {
-	s.t.Helper()
+// importStandIn imports the stand-in for an image under its reference, with more variables. Ingot then does not ask
+// the image's registry.
+func (e *testEnv) importStandIn(ref string, env ...string) {
+	e.t.Helper()
 	name, _, _ := strings.Cut(ref, ":")
 	image := standIns[name]
 	for _, glob := range image.needs {
 		if found, _ := filepath.Glob(glob); len(found) == 0 {
-			unavailable(s.t, glob)
+			skipMissing(e.t, glob)
 		}
 	}
 	image.config.Env = slices.Concat(image.config.Env, env)
 	if image.config.Entrypoint != nil {
-		s.ok("image", "import", ref, image.layout(s.t))
+		e.mustRun("image", "import", ref, image.layout(e.t))
 		return
 	}
-	args := []string{"image", "import", ref, image.root(s.t)}
+	args := []string{"image", "import", ref, image.root(e.t)}
 	for _, variable := range image.config.Env {
 		args = append(args, "--env", variable)
 	}
-	s.ok(args...)
+	e.mustRun(args...)
 }
 
 // layout writes an OCI layout, because an imported root filesystem cannot have an entrypoint.
@@ -86,7 +88,7 @@ func (i standIn) layout(t testing.TB) string {
 	dir := t.TempDir()
 	archive := filepath.Join(dir, "root.tar")
 	path := filepath.Join(dir, "layout")
-	launch(t, exec.Command("tar", "-C", i.root(t), "--owner", "0", "--group", "0", "-cf", archive, ".")).exits(0)
+	startProcess(t, exec.Command("tar", "-C", i.root(t), "--owner", "0", "--group", "0", "-cf", archive, ".")).exits(0)
 	layer, err := tarball.LayerFromFile(archive, tarball.WithCompressionLevel(0))
 	must(t, err)
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{

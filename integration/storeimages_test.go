@@ -16,14 +16,14 @@ import (
 // Runs share the loading of an image, so it must not depend on a client, which may be suspended.
 func TestTheDaemonLoadsAnImageWithoutItsClient(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	image := strings.TrimSpace(s.ok("image", "import", "small:1", smallRoot(t)))
-	s.start("daemon", "serve").says("listening on")
-	client, err := buildkit.New(t.Context(), "unix://"+filepath.Join(s.home(), "daemon", "ingot.sock"))
+	env := newTestEnv(t)
+	image := strings.TrimSpace(env.mustRun("image", "import", "small:1", smallRoot(t)))
+	env.start("daemon", "serve").waitFor("listening on")
+	client, err := buildkit.New(t.Context(), "unix://"+filepath.Join(env.home(), "daemon", "ingot.sock"))
 	must(t, err)
 	defer func() { _ = client.Close() }()
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	defer cancel()
 	silent := stalledStore{asked: make(chan struct{})}
 	go func() {

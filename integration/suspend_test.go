@@ -9,52 +9,53 @@ import (
 )
 
 // suspend does to a run what Ctrl-Z does.
-func (r *running) suspend() *running {
-	must(r.t, r.cmd.Process.Signal(syscall.SIGSTOP))
-	return r
+func (p *process) suspend() *process {
+	must(p.t, p.cmd.Process.Signal(syscall.SIGSTOP))
+	return p
 }
 
-func (r *running) resume() *running {
-	must(r.t, r.cmd.Process.Signal(syscall.SIGCONT))
-	return r
+// resume lets a suspended run go on.
+func (p *process) resume() *process {
+	must(p.t, p.cmd.Process.Signal(syscall.SIGCONT))
+	return p
 }
 
 func TestASuspendedRunDoesNotHoldUpItsStep(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	g := newGate(s)
+	env := newTestEnv(t)
+	barrier := newBarrier(env)
 	// As make does, the step takes a target that is there for a whole one.
-	s.pipeline(`  app:
+	env.writePipeline(`  app:
     caches: {obj: /obj}
-    run: '[ ! -e /obj/app ] || { echo found $(cat /obj/app); exit 1; }; echo half > /obj/app; ` + g.command() + `'
+    run: '[ ! -e /obj/app ] || { echo found $(cat /obj/app); exit 1; }; echo half > /obj/app; ` + barrier.command() + `'
 `)
-	first := s.start("run")
-	g.awaitArrivals(t, 1)
-	second := s.start("run").says(fmt.Sprintf("(process %d)", first.cmd.Process.Pid))
+	first := env.start("run")
+	barrier.awaitArrivals(t, 1)
+	second := env.start("run").waitFor(fmt.Sprintf("(process %d)", first.cmd.Process.Pid))
 	first.suspend()
-	second.says("a run that is suspended")
-	g.awaitArrivals(t, 2)
-	g.open()
+	second.waitFor("a run that is suspended")
+	barrier.awaitArrivals(t, 2)
+	barrier.open()
 	first.resume().exits(0)
 	second.exits(0)
 }
 
 func TestARunWhoseOutputIsNotReadDoesNotHoldUpItsStep(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline("  noisy: {run: seq 1000000}\n")
+	env := newTestEnv(t)
+	env.writePipeline("  noisy: {run: seq 1000000}\n")
 	unread, output, err := os.Pipe()
 	must(t, err)
 	defer unread.Close()
-	cmd := s.command("run")
+	cmd := env.command("run")
 	cmd.Stderr = output
-	first := launch(t, cmd)
+	first := startProcess(t, cmd)
 	must(t, output.Close())
-	// That much comes only from the step.
+	// Only the step prints that much, so it has started.
 	_, err = io.CopyN(io.Discard, unread, 10_000)
 	must(t, err)
 
-	s.ok("run", "--progress", "quiet")
+	env.mustRun("run", "--progress", "quiet")
 	_, err = io.Copy(io.Discard, unread)
 	must(t, err)
 	first.exits(0)
@@ -68,18 +69,18 @@ func TestARunSaysWhoHoldsWhatItMustWaitFor(t *testing.T) {
 	} {
 		t.Run(subject, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
-			g := newGate(s)
-			s.pipeline("  deploy: {reuse: false, " + keys + ", run: '" + g.command() + "'}\n")
-			first := s.start("run")
-			g.awaitArrivals(t, 1)
+			env := newTestEnv(t)
+			barrier := newBarrier(env)
+			env.writePipeline("  deploy: {reuse: false, " + keys + ", run: '" + barrier.command() + "'}\n")
+			first := env.start("run")
+			barrier.awaitArrivals(t, 1)
 			first.suspend()
-			second := s.start("run").says(subject + ": job deploy of run ")
-			second.says(fmt.Sprintf("(process %d), which is suspended", first.cmd.Process.Pid))
-			if len(g.arrivals) > 1 {
+			second := env.start("run").waitFor(subject + ": job deploy of run ")
+			second.waitFor(fmt.Sprintf("(process %d), which is suspended", first.cmd.Process.Pid))
+			if len(barrier.arrivals) > 1 {
 				t.Error("the second run has not waited")
 			}
-			g.open()
+			barrier.open()
 			first.resume().exits(0)
 			second.exits(0)
 		})

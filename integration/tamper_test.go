@@ -16,11 +16,13 @@ import (
 	"github.com/ingot-ci/ingot/internal/keys"
 )
 
-// eachAlteration calls try with a copy of a JSON value for each of its leaves, in which that leaf is another.
+// eachAlteration calls try once for each leaf of a JSON value, with a copy of the value in which that leaf is
+// changed.
 func eachAlteration(path string, value json.RawMessage, try func(path string, altered json.RawMessage)) {
 	var fields map[string]json.RawMessage
 	var items []json.RawMessage
-	switch text := string(value); {
+	text := string(value)
+	switch {
 	case json.Unmarshal(value, &fields) == nil:
 		for name, field := range fields {
 			eachAlteration(path+"."+name, field, func(path string, altered json.RawMessage) {
@@ -50,22 +52,23 @@ func eachAlteration(path string, value json.RawMessage, try func(path string, al
 
 func TestTamperedEvidenceIsRefused(t *testing.T) {
 	t.Parallel()
-	s := newSigner(t)
-	s.write("jobs.yml",
+	env := newSignedProject(t)
+	env.write("jobs.yml",
 		signedJobs+"  broken: {inputs: [], allow-failure: true, run: echo bad > log; false, reports: {files: log}}\n")
-	s.commit()
-	s.sign("earlier-commit").exits(0)
-	s.commit()
-	s.sign("earlier-run", "--no-cache").exits(0)
-	s.sign("good", "--no-cache").exits(0)
-	s.sign("cached").exits(0)
+	env.commit()
+	env.sign("earlier-commit").exits(0)
+	env.commit()
+	env.sign("earlier-run", "--no-cache").exits(0)
+	env.sign("good", "--no-cache").exits(0)
+	env.sign("cached").exits(0)
 	const build, run = "build.intoto.json", evidence.RunFile
-	from := func(bundle, name string) string { return s.read("../" + bundle + "/" + name) }
+	// from returns the content of a file of a bundle.
+	from := func(bundle, name string) string { return env.read("../" + bundle + "/" + name) }
 
 	t.Run("each field", func(t *testing.T) {
-		good, err := evidence.ReadBundle(filepath.Join(s.dir, "good"))
+		good, err := evidence.ReadBundle(filepath.Join(env.dir, "good"))
 		must(t, err)
-		trusted, err := keys.Read(filepath.Join(s.dir, "ci.pub"))
+		trusted, err := keys.Read(filepath.Join(env.dir, "ci.pub"))
 		must(t, err)
 		fields := 0
 		for name, envelope := range good {
@@ -78,8 +81,9 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 					t.Errorf("with another %s, %s gives %v", path, name, err)
 				}
 				// Even the key cannot change a statement that a run has bound.
-				bundle[name] = []byte(s.seal("ci", altered))
-				if _, err := evidence.Verify(bundle, evidence.Trust{Runners: trusted}); err == nil && name != run {
+				bundle[name] = []byte(env.seal("ci", altered))
+				_, err := evidence.Verify(bundle, evidence.Trust{Runners: trusted})
+				if err == nil && name != run {
 					t.Errorf("with another %s, %s passes once it is signed again", path, name)
 				}
 			})
@@ -98,13 +102,13 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 		after, _ := execution.Payload()
 		bound := strings.ReplaceAll(string(payloadOf(t, from("good", run))), digest.FromBytes(before).Encoded(),
 			digest.FromBytes(after).Encoded())
-		return map[string]string{name: s.seal("ci", after), run: s.seal("ci", []byte(bound))}
+		return map[string]string{name: env.seal("ci", after), run: env.seal("ci", []byte(bound))}
 	}
 	edited := func(name, old, replacement string) []byte {
 		return []byte(strings.ReplaceAll(string(payloadOf(t, from("good", name))), old, replacement))
 	}
 	const packaged, gone = "package.intoto.json", "(gone)"
-	failed := s.verified(pkg, "good").Jobs["broken"].Statement
+	failed := env.verified(packageFile, "good").Jobs["broken"].Statement
 	reasons := map[string]bool{}
 	for _, c := range []struct {
 		name, base, reason string
@@ -135,10 +139,10 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 		{"a dropped run", "good", "has no run statement", map[string]string{run: gone}},
 		{"a job for a run", "good", "is a statement of the type", map[string]string{run: from("good", build)}},
 		{"a wrong key", "good", "which is not trusted", map[string]string{
-			build: s.seal("authority", payloadOf(t, from("good", build))),
+			build: env.seal("authority", payloadOf(t, from("good", build))),
 		}},
 		{"another trusted key", "good", "but is signed by the key second", map[string]string{
-			build: s.seal("second", payloadOf(t, from("good", build))),
+			build: env.seal("second", payloadOf(t, from("good", build))),
 		}},
 		{"no signature", "good", "is not signed", map[string]string{
 			build: regexp.MustCompile(`\[\{.*\}\]`).ReplaceAllString(from("good", build), "[]"),
@@ -152,10 +156,10 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 			build: strings.Replace(from("good", build), "in-toto+", "other+", 1),
 		}},
 		{"a newer format", "good", "needs a newer ingot", map[string]string{
-			run: s.seal("ci", edited(run, "run/v1", "run/v2")),
+			run: env.seal("ci", edited(run, "run/v1", "run/v2")),
 		}},
 		{"a failure passed off", "good", "says that job broken passed", map[string]string{
-			run: s.seal("ci", edited(run, `"failed"`, `"passed"`)),
+			run: env.seal("ci", edited(run, `"failed"`, `"passed"`)),
 		}},
 		{"a failed need", "good", "which did not pass", rebind(packaged, func(e *evidence.Execution) {
 			e.Needs[0] = evidence.Link{Job: "broken", Statement: failed, Artifacts: failed}
@@ -170,54 +174,54 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 			rebind(packaged, func(e *evidence.Execution) { e.Project = "other" }),
 		},
 		{"a lower scope", "good", "from which a trusted run takes nothing", map[string]string{
-			run: s.seal("ci", edited(run, `"scope":"local"`, `"scope":"trusted"`)),
+			run: env.seal("ci", edited(run, `"scope":"local"`, `"scope":"trusted"`)),
 		}},
 	} {
-		dir := filepath.Join(s.dir, "tampered")
+		dir := filepath.Join(env.dir, "tampered")
 		must(t, os.RemoveAll(dir))
-		must(t, os.CopyFS(dir, os.DirFS(filepath.Join(s.dir, c.base))))
+		must(t, os.CopyFS(dir, os.DirFS(filepath.Join(env.dir, c.base))))
 		for name, content := range c.files {
-			s.write("../tampered/"+name, content)
+			env.write("../tampered/"+name, content)
 			if content == gone {
 				must(t, os.Remove(filepath.Join(dir, name)))
 			}
 		}
-		said := s.verify(pkg, "tampered", "--key", "../second.pub").exits(1).stderr.String()
+		said := env.verify(packageFile, "tampered", "--key", "../second.pub").exits(1).stderr.String()
 		if !strings.Contains(said, c.reason) || reasons[said] {
 			t.Errorf("%s: %s", c.name, said)
 		}
 		reasons[said] = true
-		s.admit("no-network", "tampered", 1)
+		env.admit("no-network", "tampered", 1)
 	}
 
 	// A copy through another system is no tampering.
 	for _, name := range []string{build, run} {
 		indented, _ := json.MarshalIndent(json.RawMessage(from("good", name)), "", "  ")
-		s.write("../good/"+name, "\uFEFF"+strings.ReplaceAll(string(indented), "\n", "\r\n"))
+		env.write("../good/"+name, "\uFEFF"+strings.ReplaceAll(string(indented), "\n", "\r\n"))
 	}
-	s.verify(pkg, "good").exits(0)
+	env.verify(packageFile, "good").exits(0)
 }
 
 func TestTheLogShowsWhatWasDoneToIt(t *testing.T) {
 	t.Parallel()
-	s := newSigner(t)
-	s.sign("first").exits(0)
-	var runs []*running
+	env := newSignedProject(t)
+	env.sign("first").exits(0)
+	var runs []*process
 	for i := range 3 {
-		runs = append(runs, s.start("run", "--sign-key", "../ci.key", "--evidence", fmt.Sprint("../parallel", i)))
+		runs = append(runs, env.start("run", "--sign-key", "../ci.key", "--evidence", fmt.Sprint("../parallel", i)))
 	}
 	for _, run := range runs {
 		run.exits(0)
 	}
-	s.sign("last").exits(0)
+	env.sign("last").exits(0)
 	const log = "../.home/evidence/log.intoto.jsonl"
 	check := func(code int, args ...string) string {
 		t.Helper()
-		run := s.start(append([]string{"verify", "--log", "--key", "../ci.pub"}, args...)...).exits(code)
+		run := env.start(append([]string{"verify", "--log", "--key", "../ci.pub"}, args...)...).exits(code)
 		return run.stdout.String() + run.stderr.String()
 	}
 	requireText(t, check(0, "--evidence", "../first"), "intact from entry 1 to entry 5")
-	line := strings.SplitAfter(s.read(log), "\n")
+	line := strings.SplitAfter(env.read(log), "\n")
 	changed := []byte(strings.Replace(string(payloadOf(t, line[2])), "passed", "failed", 1))
 	for reason, lines := range map[string][]string{
 		"entry 1 was removed":         {line[1], line[2], line[3], line[4]},
@@ -226,34 +230,34 @@ func TestTheLogShowsWhatWasDoneToIt(t *testing.T) {
 		"it was reordered":            {line[0], line[2], line[1], line[3], line[4]},
 		"repeats entry 2":             {line[0], line[1], line[1], line[2], line[3], line[4]},
 		"line 3 was altered":          {line[0], line[1], withPayload(t, line[2], changed), "\n", line[3], line[4]},
-		"an entry was replaced":       {line[0], line[1], s.seal("ci", changed), line[3], line[4]},
-		"which is not trusted":        {line[0], line[1], s.seal("second", changed), line[3], line[4]},
+		"an entry was replaced":       {line[0], line[1], env.seal("ci", changed), line[3], line[4]},
+		"which is not trusted":        {line[0], line[1], env.seal("second", changed), line[3], line[4]},
 		"line 5 is truncated":         {line[0], line[1], line[2], line[3], line[4][:100]},
 		"it has no entry":             {},
 	} {
-		s.write(log, strings.Join(lines, ""))
+		env.write(log, strings.Join(lines, ""))
 		requireText(t, check(1), reason)
 	}
 	// A copy alone cannot show that its end is missing, but a bundle can.
-	s.write("../copy", strings.Join(line[:3], "\r\n"))
+	env.write("../copy", strings.Join(line[:3], "\r\n"))
 	check(0, "../copy")
 	requireText(t, check(1, "../copy", "--evidence", "../last"), "its end was removed")
 
 	// A write that a crash has cut short is completed, and a removal is not covered up.
-	s.write(log, strings.Join(line[:4], "")+line[4][:100])
-	s.sign("last").exits(0)
+	env.write(log, strings.Join(line[:4], "")+line[4][:100])
+	env.sign("last").exits(0)
 	requireText(t, check(0), "to entry 6")
-	whole := s.read(log)
-	s.write(log, strings.Join(line[:3], ""))
-	s.sign("last").exits(0)
+	whole := env.read(log)
+	env.write(log, strings.Join(line[:3], ""))
+	env.sign("last").exits(0)
 	requireText(t, check(1), "entries 4 to 5 were removed")
 
-	s.write(log, whole+s.read("../last/"+evidence.RunFile))
-	s.env = append(s.env, "INGOT_EVIDENCE_RETENTION=1ms")
-	s.sign("last").exits(0)
+	env.write(log, whole+env.read("../last/"+evidence.RunFile))
+	env.vars = append(env.vars, "INGOT_EVIDENCE_RETENTION=1ms")
+	env.sign("last").exits(0)
 	requireText(t, check(0), "from entry 8 to entry 8")
-	if kept, _ := os.ReadDir(filepath.Join(s.home(), "evidence", "runs")); len(kept) != 1 {
+	if kept, _ := os.ReadDir(filepath.Join(env.home(), "evidence", "runs")); len(kept) != 1 {
 		t.Errorf("%d runs are kept", len(kept))
 	}
-	s.ok("verify", pkg, "--key", "../ci.pub")
+	env.mustRun("verify", packageFile, "--key", "../ci.pub")
 }

@@ -15,12 +15,14 @@ import (
 
 var cursorUp = regexp.MustCompile(`\r\x1b\[(\d*)A`)
 
-// screenOf replays what the live view wrote, which only ever moves up and rewrites whole lines.
+// screenOf returns the lines that a terminal shows after the output. It relies on the live view only ever moving up
+// and rewriting whole lines.
 func screenOf(output string) []string {
 	var lines []string
 	moves := cursorUp.FindAllStringSubmatch(output, -1)
 	for i, part := range cursorUp.Split(output, -1) {
-		if up := 1; i > 0 {
+		if i > 0 {
+			up := 1
 			_, _ = fmt.Sscan(moves[i-1][1], &up)
 			lines = lines[:len(lines)-up]
 		}
@@ -30,20 +32,21 @@ func screenOf(output string) []string {
 	return lines
 }
 
-// onTerminal starts ingot on a pseudo-terminal, and collects all that it shows.
-func onTerminal(s *site, width, height uint16, args ...string) (*running, *os.File, *syncBuffer) {
+// onTerminal starts ingot on a pseudo-terminal. It returns the process, the terminal to type into, and all that
+// ingot has written to it.
+func onTerminal(env *testEnv, width, height uint16, args ...string) (*process, *os.File, *syncBuffer) {
 	terminal, device, err := pty.Open()
-	must(s.t, err)
-	s.t.Cleanup(func() { _ = terminal.Close() })
-	must(s.t, pty.Setsize(terminal, &pty.Winsize{Cols: width, Rows: height}))
-	cmd := s.command(args...)
+	must(env.t, err)
+	env.t.Cleanup(func() { _ = terminal.Close() })
+	must(env.t, pty.Setsize(terminal, &pty.Winsize{Cols: width, Rows: height}))
+	cmd := env.command(args...)
 	cmd.Env = append(cmd.Environ(), "TERM=xterm")
 	cmd.Stdin = device
 	cmd.Stdout = device
 	cmd.Stderr = device
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	run := launch(s.t, cmd)
-	must(s.t, device.Close())
+	run := startProcess(env.t, cmd)
+	must(env.t, device.Close())
 	output := &syncBuffer{}
 	go func() { _, _ = io.Copy(output, terminal) }()
 	return run, terminal, output
@@ -51,8 +54,8 @@ func onTerminal(s *site, width, height uint16, args ...string) (*running, *os.Fi
 
 func TestDebugShellOnATerminal(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.pipeline(`  test:
+	env := newTestEnv(t)
+	env.writePipeline(`  test:
     image: small:1
     caches: {state: /state}
     services: {db: {image: "small:1", command: "httpd -f -p 80 -h /etc", ready: nc 127.0.0.1 80 </dev/null}}
@@ -61,7 +64,7 @@ func TestDebugShellOnATerminal(t *testing.T) {
       - {name: fail, user: app, workdir: sub, env: {OWN: own}, run: echo left > trace; echo warm > /state/file; exit 3}
     after: test ! -e sub/by-hand; echo cleaned up
 `)
-	run, terminal, output := onTerminal(s, 100, 30, "run", "--debug")
+	run, terminal, output := onTerminal(env, 100, 30, "run", "--debug")
 	read := 0
 	exchange := func(keys, answer string) {
 		t.Helper()
@@ -89,27 +92,27 @@ func TestDebugShellOnATerminal(t *testing.T) {
 	exchange("echo still $((1+1))\r", "still 2")
 	exchange("exit\r", "Failed in")
 	run.exits(1)
-	if log := s.ok("logs", "test"); log != "cleaned up\n" {
+	if log := env.mustRun("logs", "test"); log != "cleaned up\n" {
 		t.Errorf("the job's log is %q", log)
 	}
 }
 
 func TestLiveViewOnATerminal(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	g := newGate(s)
-	s.pipeline(`  build:
+	env := newTestEnv(t)
+	barrier := newBarrier(env)
+	env.writePipeline(`  build:
     downloads: host.ingot.internal
     steps:
       - {name: prepare, run: 'true'}
       - name: compile
         run: |
           seq 100; printf '\033]0;title\007\033[2Jclean %0200d\n' 0
-          ` + g.command() + `
+          ` + barrier.command() + `
   wait: {needs: build, run: echo waiting; sleep 9999}
 `)
 	const width, height = 60, 12
-	run, terminal, output := onTerminal(s, width, height, "run")
+	run, terminal, output := onTerminal(env, width, height, "run")
 
 	shows := func(pattern string) (screen []string) {
 		t.Helper()
@@ -122,7 +125,8 @@ func TestLiveViewOnATerminal(t *testing.T) {
 		})
 		return screen
 	}
-	frame := shows(`^. build +\S+s  step 2 of 2\n  ✓ prepare  \S+s\n  . compile  \S+s\n(    │ \d+\n)+    │ clean 0+…\n0 of 2 jobs ended, 1 running`)
+	frame := shows(`^. build +\S+s  step 2 of 2\n  ✓ prepare  \S+s\n  . compile  \S+s\n` +
+		`(    │ \d+\n)+    │ clean 0+…\n0 of 2 jobs ended, 1 running`)
 	if len(frame) >= height {
 		t.Errorf("the frame has %d lines", len(frame))
 	}
@@ -132,13 +136,15 @@ func TestLiveViewOnATerminal(t *testing.T) {
 		}
 	}
 
-	g.open()
+	barrier.open()
 	shows(`^✓ build  passed in \S+\n(?s:.*)│ waiting\n1 of 2 jobs ended`)
 	_, err := terminal.WriteString("\x03")
 	must(t, err)
 	run.exits(130)
-	shows(`\n! wait   canceled\n  why: .*\n\nCritical path: build \S+ → wait .*\nCanceled in \S+: 1 passed, 1 canceled \(run\n\S+\)$`)
-	if text := output.String(); strings.Contains(text, "\x1b]0;") || strings.Contains(text, "\x1b[2J") {
+	shows(`\n! wait   canceled\n  why: .*\n\nCritical path: build \S+ → wait .*\n` +
+		`Canceled in \S+: 1 passed, 1 canceled \(run\n\S+\)$`)
+	text := output.String()
+	if strings.Contains(text, "\x1b]0;") || strings.Contains(text, "\x1b[2J") {
 		t.Error("a step has driven the terminal")
 	}
 }

@@ -20,10 +20,12 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/servertest"
 )
 
-// hostile would leave an element, and run a script, if it were taken for HTML. It is fit for the name of a branch, and of a file.
+// hostile would leave an element, and run a script, if it were taken for HTML. It is valid as the name of a branch
+// and of a file.
 const hostile = `"'><hostile><svg><animate,onbegin=alert(1)>`
 
-// webPipeline's test waits for files in the folder $GATE, and fails until one says otherwise.
+// webPipeline has a job test that waits for the files more, most and end in the folder $GATE, and then fails unless
+// the file pass is there too.
 const webPipeline = `name: shop
 on: {schedule: [{name: rarely, cron: "0 0 29 2 *"}]}
 params:
@@ -56,202 +58,216 @@ jobs:
   idle: {manual: true, run: sleep 600}
 `
 
-// webSite is a browser on a server with an agent, and a connected repository.
-type webSite struct {
+// webEnv is a browser on a server that has an agent and a connected repository.
+type webEnv struct {
 	*browser
-	fleet *fleet
-	gate  string
+	fleet *testFleet
+	// gate is the folder $GATE of webPipeline.
+	gate string
 }
 
-func newWebSite(t *testing.T) webSite {
-	f := newFleet(t)
+func newWebEnv(t *testing.T) webEnv {
+	fleet := newFleet(t)
 	gate := t.TempDir()
-	f.startAgent(newMachine(t), "one", "--allow-host-jobs", "--capability", "gpu")
-	f.write("ingot.yml", fmt.Sprintf(webPipeline, gate, hostile, html.EscapeString(hostile)))
+	fleet.startAgent(newMachine(t), "one", "--allow-host-jobs", "--capability", "gpu")
+	fleet.write("ingot.yml", fmt.Sprintf(webPipeline, gate, hostile, html.EscapeString(hostile)))
 	for _, args := range [][]string{{"init", "-b", hostile}, {"add", "."}, {"commit", "-m", "title " + hostile}} {
 		git := exec.Command("git", args...)
-		git.Dir = f.project
-		git.Env = f.env
-		launch(t, git).exits(0)
+		git.Dir = fleet.project
+		git.Env = fleet.vars
+		startProcess(t, git).exits(0)
 	}
-	f.admin("repo", "connect", f.project, "--forge", "git", "--project", "shop")
-	f.admin("environment", "set", "production", "--project", "shop", "--approver", "token:maintainer")
-	f.admin("environment", "set", "staging", "--project", "shop")
-	return webSite{newBrowser(t, f.url), f, gate}
+	fleet.admin("repo", "connect", fleet.project, "--forge", "git", "--project", "shop")
+	fleet.admin("environment", "set", "production", "--project", "shop", "--approver", "token:maintainer")
+	fleet.admin("environment", "set", "staging", "--project", "shop")
+	return webEnv{newBrowser(t, fleet.url), fleet, gate}
 }
 
-func (s webSite) allow(names ...string) {
+// allow makes the files that the job test waits for.
+func (w webEnv) allow(names ...string) {
 	for _, name := range names {
-		must(s.t, os.WriteFile(filepath.Join(s.gate, name), nil, 0o644))
+		must(w.t, os.WriteFile(filepath.Join(w.gate, name), nil, 0o644))
 	}
 }
 
-func (s webSite) showsAsText(selectors ...string) {
-	s.t.Helper()
+// showsAsText requires each selected element to show hostile as text, and the page to have no element that came from
+// it.
+func (w webEnv) showsAsText(selectors ...string) {
+	w.t.Helper()
 	for _, selector := range selectors {
-		s.shows(selector, hostile)
+		w.shows(selector, hostile)
 	}
-	s.holds(`!document.querySelector("hostile, animate, main script, [href^=javascript]")`)
+	w.expect(`!document.querySelector("hostile, animate, main script, [href^=javascript]")`)
 }
 
-func (s webSite) run() string {
-	return strings.Split(evaluate[string](s.browser, "location.pathname"), "/")[2]
+// currentRunID returns the ID of the run whose page is open.
+func (w webEnv) currentRunID() string {
+	return strings.Split(evaluate[string](w.browser, "location.pathname"), "/")[2]
 }
 
-// start fills in the form for a run.
-func (s webSite) start(release string) string {
-	s.t.Helper()
-	s.open("/runs?project=shop")
-	s.press("#start")
-	s.showsAsText(".inset strong", ".ref", ".choices")
-	s.holds(`document.querySelector("[name='param.release']").value = %q`, release)
-	s.press("#confirm")
-	return s.run()
+// start starts a run through the form, with a value for the parameter release, and returns the run's ID.
+func (w webEnv) start(release string) string {
+	w.t.Helper()
+	w.open("/runs?project=shop")
+	w.click("#start")
+	w.showsAsText(".inset strong", ".ref", ".choices")
+	w.expect(`document.querySelector("[name='param.release']").value = %q`, release)
+	w.click("#confirm")
+	return w.currentRunID()
 }
 
-func (s webSite) approve() {
-	s.t.Helper()
-	s.shows("#status", "Needs approval")
-	s.fill("[name=comment]", hostile)
-	s.press(".approval button")
-	s.shows("#status", "Passed")
+// approve approves the deployment of the run whose page is open, and waits until the run has passed.
+func (w webEnv) approve() {
+	w.t.Helper()
+	w.shows("#status", "Needs approval")
+	w.fill("[name=comment]", hostile)
+	w.click(".approval button")
+	w.shows("#status", "Passed")
 }
 
-// send makes a request as a browser would, with the session of a token.
-func (s webSite) send(token, path string, form url.Values, header ...string) (http.Response, string) {
-	s.t.Helper()
-	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+path,
+// send makes a request as a browser would, with the session of a token. With a form, the request is a POST. header
+// holds pairs of name and value.
+func (w webEnv) send(token, path string, form url.Values, header ...string) (http.Response, string) {
+	w.t.Helper()
+	request, err := http.NewRequestWithContext(w.t.Context(), http.MethodGet, w.url+path,
 		strings.NewReader(form.Encode()))
-	must(s.t, err)
+	must(w.t, err)
 	if form != nil {
 		request.Method = http.MethodPost
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
 	if token != "" {
-		signedIn, _ := s.send("", "/sign-in", url.Values{"token": {token}})
+		signedIn, _ := w.send("", "/sign-in", url.Values{"token": {token}})
 		request.AddCookie(signedIn.Cookies()[0])
 	}
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])
 	}
 	response, err := http.DefaultTransport.RoundTrip(request)
-	must(s.t, err)
+	must(w.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	must(s.t, err)
+	must(w.t, err)
 	return *response, string(body)
 }
 
 // TestWebPage takes one browser through a release. Each part builds on those before it.
 func TestWebPage(t *testing.T) {
 	t.Parallel()
-	s := newWebSite(t)
-	maintainer := s.fleet.admin("token", "create", "--project", "shop", "--name", "maintainer")
+	web := newWebEnv(t)
+	maintainer := web.fleet.admin("token", "create", "--project", "shop", "--name", "maintainer")
 
-	s.open("/runs?project=shop")
-	s.signIn(maintainer)
-	s.shows("#runs", "No run yet")
-	s.holds(`location.search === "?project=shop" && document.cookie === ""`)
+	web.open("/runs?project=shop")
+	web.signIn(maintainer)
+	web.shows("#runs", "No run yet")
+	web.expect(`location.search === "?project=shop" && document.cookie === ""`)
 
-	failed := s.start("1")
-	s.showsAsText("h1", ".ref", ".box", ".timeline-rows a")
-	s.press("#box-test a")
-	followLog(s)
-	s.shows("#status", "Failed")
-	s.showsAsText("#tests strong", "#tests code", "summary")
-	s.holds(`document.querySelector("main > section").id === "tests"`)
-	s.until(`!document.querySelector("main").dataset.live`)
-	findLines(s)
+	failed := web.start("1")
+	web.showsAsText("h1", ".ref", ".box", ".timeline-rows a")
+	web.click("#box-test a")
+	followLog(web)
+	web.shows("#status", "Failed")
+	web.showsAsText("#tests strong", "#tests code", "summary")
+	web.expect(`document.querySelector("main > section").id === "tests"`)
+	web.waitUntil(`!document.querySelector("main").dataset.live`)
+	findLines(web)
 
-	s.allow("pass")
-	s.press("#rerun button")
-	s.shows("#status", "Needs approval")
-	first := s.run()
-	refuseStrangers(s, maintainer, failed, first)
-	s.approve()
-	s.press("#box-deploy a")
-	s.shows("#admission", "Approved by token:maintainer")
-	s.showsAsText("#admission .rows", "#admission .deliverables")
-	s.shows(".lines", "<script>alert(1)</script>")
-	downloadArtifact(s, maintainer, first)
+	web.allow("pass")
+	web.click("#rerun button")
+	web.shows("#status", "Needs approval")
+	first := web.currentRunID()
+	refuseStrangers(web, maintainer, failed, first)
+	web.approve()
+	web.click("#box-deploy a")
+	web.shows("#admission", "Approved by token:maintainer")
+	web.showsAsText("#admission .rows", "#admission .deliverables")
+	web.shows(".lines", "<script>alert(1)</script>")
+	downloadArtifact(web, maintainer, first)
 
-	s.start("2")
-	s.approve()
-	rollBackAndPromote(s)
-	cancelManualJob(s, first)
-	fitPhone(s, failed)
+	web.start("2")
+	web.approve()
+	rollBackAndPromote(web)
+	cancelManualJob(web, first)
+	fitPhone(web, failed)
 
-	s.press(".account button")
-	s.open("/runs")
-	s.shows("h1", "Sign in")
+	web.click(".account button")
+	web.open("/runs")
+	web.shows("h1", "Sign in")
 }
 
 const (
+	// lastLine is JavaScript for the number of the last line that a log shows, and pane for the element that
+	// scrolls.
 	lastLine = `Number(document.querySelector(".lines").lastChild.firstChild.textContent)`
 	pane     = `document.querySelector(".window")`
 )
 
-func followLog(s webSite) {
-	s.shows(".lines .c1", "red")
-	s.shows(".lines", "link \uFFFD")
-	s.shows(".lines", "10%")
-	s.showsAsText(".lines")
+// followLog checks how the page of a running job shows its growing log.
+func followLog(web webEnv) {
+	web.shows(".lines .c1", "red")
+	web.shows(".lines", "link \uFFFD")
+	web.shows(".lines", "10%")
+	web.showsAsText(".lines")
 
 	// Neither typing nor a hidden tab is disturbed.
-	s.fill("[name=q]", "typed")
-	s.holds(`Object.defineProperty(document, "hidden", {value: true, configurable: true}) && document.dispatchEvent(new Event("visibilitychange"))`)
-	s.allow("more")
-	asked := s.requestsWith("/job?")
+	web.fill("[name=q]", "typed")
+	web.expect(`Object.defineProperty(document, "hidden", {value: true, configurable: true}) && ` +
+		`document.dispatchEvent(new Event("visibilitychange"))`)
+	web.allow("more")
+	asked := web.requestsWith("/job?")
 	time.Sleep(1500 * time.Millisecond)
-	if s.requestsWith("/job?") > asked {
-		s.t.Error("a hidden tab goes on asking")
+	if web.requestsWith("/job?") > asked {
+		web.t.Error("a hidden tab goes on asking")
 	}
-	s.holds(`delete document.hidden && document.dispatchEvent(new Event("visibilitychange"))`)
-	s.until(lastLine + " === 4999")
-	s.holds(`document.activeElement.value === "typed" && document.querySelector(".lines").children.length <= 1600`)
+	web.expect(`delete document.hidden && document.dispatchEvent(new Event("visibilitychange"))`)
+	web.waitUntil(lastLine + " === 4999")
+	web.expect(`document.activeElement.value === "typed" && document.querySelector(".lines").children.length <= 1600`)
 
 	// A reader who has scrolled up and selected a line keeps both.
-	s.holds(`(%s.scrollTop -= 200, getSelection().selectAllChildren(document.querySelector("[id^=L4980-] span")), true)`, pane)
+	web.expect(`(%s.scrollTop -= 200, `+
+		`getSelection().selectAllChildren(document.querySelector("[id^=L4980-] span")), true)`, pane)
 	const where = `document.querySelector("[id^=L4980-]").getBoundingClientRect().top - ` +
 		pane + `.getBoundingClientRect().top`
-	before := evaluate[float64](s.browser, where)
-	s.allow("most")
-	s.shows("summary", "5,099 lines")
-	s.holds(`%s === %v && getSelection().toString() === "4981"`, where, before)
-	s.holds(`(getSelection().empty(), true)`)
-	s.until(lastLine + " === 5099")
-	s.holds(`%s === %v`, where, before)
-	s.allow("end")
+	before := evaluate[float64](web.browser, where)
+	web.allow("most")
+	web.shows("summary", "5,099 lines")
+	web.expect(`%s === %v && getSelection().toString() === "4981"`, where, before)
+	web.expect(`(getSelection().empty(), true)`)
+	web.waitUntil(lastLine + " === 5099")
+	web.expect(`%s === %v`, where, before)
+	web.allow("end")
 }
 
-func findLines(s webSite) {
-	s.holds(`(%s.focus(), true)`, pane)
-	s.do(chromedp.KeyEvent("/"))
-	s.holds(`document.activeElement.name === "q" && !(document.activeElement.value = "")`)
-	s.load(chromedp.KeyEvent(hostile + "\r"))
-	s.showsAsText("#found mark")
-	s.press("#found a")
-	s.shows(".marked", "1red")
-	s.shows("[id^=L3-]", "3done")
+// findLines checks searching and scrolling in a long log, also without JavaScript.
+func findLines(web webEnv) {
+	web.expect(`(%s.focus(), true)`, pane)
+	web.do(chromedp.KeyEvent("/"))
+	web.expect(`document.activeElement.name === "q" && !(document.activeElement.value = "")`)
+	web.load(chromedp.KeyEvent(hostile + "\r"))
+	web.showsAsText("#found mark")
+	web.click("#found a")
+	web.shows(".marked", "1red")
+	web.shows("[id^=L3-]", "3done")
 	// Scrolling brings later lines, and lets go of earlier ones.
-	s.until(`(%s.scrollTop = 1e9, %s > 2000)`, pane, lastLine)
-	s.holds(`[...document.querySelector(".lines").children].every((line, i, all) => all.length <= 1600 && line.firstChild.textContent - i == all[0].firstChild.textContent)`)
+	web.waitUntil(`(%s.scrollTop = 1e9, %s > 2000)`, pane, lastLine)
+	web.expect(`[...document.querySelector(".lines").children].every((line, i, all) => all.length <= 1600 && ` +
+		`line.firstChild.textContent - i == all[0].firstChild.textContent)`)
 
 	scripts := func(disabled bool) {
-		_, err := chromedp.Call(s.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{
-			Value: disabled,
-		})
-		must(s.t, err)
+		params := emulation.SetScriptExecutionDisabledParams{Value: disabled}
+		_, err := chromedp.Call(web.ctx, emulation.SetScriptExecutionDisabled, params)
+		must(web.t, err)
 	}
 	scripts(true)
-	s.press(".jumps [data-from='1']")
-	s.press(".more")
-	s.shows(".lines > :first-child", "401402")
+	web.click(".jumps [data-from='1']")
+	web.click(".more")
+	web.shows(".lines > :first-child", "401402")
 	scripts(false)
 }
 
-func refuseStrangers(s webSite, maintainer, failed, waiting string) {
-	reader := s.fleet.admin("token", "create", "--role", "read-only")
+// refuseStrangers checks that neither another site nor a read-only token can change anything.
+func refuseStrangers(web webEnv, maintainer, failed, waiting string) {
+	reader := web.fleet.admin("token", "create", "--role", "read-only")
 	for _, path := range []string{
 		"/runs/" + waiting + "/approve?name=deploy", "/runs/" + waiting + "/cancel", "/runs/" + failed + "/rerun",
 		"/start?project=shop",
@@ -264,85 +280,92 @@ func refuseStrangers(s webSite, maintainer, failed, waiting string) {
 			{maintainer, "another site", []string{"Origin", "https://other.example.com"}},
 			{reader, "not allowed", nil},
 		} {
-			if response, body := s.send(c.token, path, url.Values{}, c.header...); response.StatusCode != http.StatusForbidden || !strings.Contains(body, c.want) {
-				s.t.Errorf("%s with %v got %s:\n%s", path, c.header, response.Status, body)
+			response, body := web.send(c.token, path, url.Values{}, c.header...)
+			if response.StatusCode != http.StatusForbidden || !strings.Contains(body, c.want) {
+				web.t.Errorf("%s with %v got %s:\n%s", path, c.header, response.Status, body)
 			}
 		}
 	}
 	for _, path := range []string{
 		"/", api.RunPage(failed), api.RunPage(waiting), api.JobPage(waiting, "deploy"), "/environments",
 	} {
-		if response, body := s.send(reader, path, nil); response.StatusCode != http.StatusOK || strings.Count(body,
+		response, body := web.send(reader, path, nil)
+		if response.StatusCode != http.StatusOK || strings.Count(body,
 			`method="post"`) != 1 || strings.Contains(body, "…</a>") || strings.Contains(body, "/start") {
-			s.t.Errorf("%s offers a reader more than to sign out:\n%s", path, body)
+			web.t.Errorf("%s offers a reader more than to sign out:\n%s", path, body)
 		}
 	}
 
-	// What is said of an uploaded tree is its sender's word.
-	client := s.fleet.client(maintainer)
-	submission, err := servertest.Prepare(s.t.Context(), client, "shop", "  a: {manual: true, run: x}\n", "content")
-	must(s.t, err)
+	// The branch of an uploaded tree is only its sender's claim, and the page has to say so.
+	client := web.fleet.client(maintainer)
+	submission, err := servertest.Prepare(web.t.Context(), client, "shop", "  a: {manual: true, run: x}\n", "content")
+	must(web.t, err)
 	submission.Source.Branch = hostile
-	accepted, err := api.Submit.Call(s.t.Context(), client, submission)
-	must(s.t, err)
-	s.open(api.RunPage(accepted.Run))
-	s.showsAsText(".ref")
-	s.shows(".chip", "not verified")
-	s.open(api.RunPage(waiting))
+	accepted, err := api.Submit.Call(web.t.Context(), client, submission)
+	must(web.t, err)
+	web.open(api.RunPage(accepted.Run))
+	web.showsAsText(".ref")
+	web.shows(".chip", "not verified")
+	web.open(api.RunPage(waiting))
 }
 
-func downloadArtifact(s webSite, token, run string) {
-	s.open(api.RunPage(run))
-	s.press("[id^=box-build] a")
-	s.showsAsText("h1", "#artifacts a")
-	s.shows("#provenance", "Signature verified")
-	response, body := s.send(token,
-		evaluate[string](s.browser, `document.querySelector(".files a").getAttribute("href")`), nil)
-	if h := response.Header; body != "<script>alert(1)</script>\n" ||
+// downloadArtifact checks that an artifact is served as a download, which a browser cannot run as a page.
+func downloadArtifact(web webEnv, token, run string) {
+	web.open(api.RunPage(run))
+	web.click("[id^=box-build] a")
+	web.showsAsText("h1", "#artifacts a")
+	web.shows("#provenance", "Signature verified")
+	response, body := web.send(token,
+		evaluate[string](web.browser, `document.querySelector(".files a").getAttribute("href")`), nil)
+	h := response.Header
+	if body != "<script>alert(1)</script>\n" ||
 		!strings.HasPrefix(h.Get("Content-Disposition"), "attachment;") ||
 		h.Get("Content-Type") != "application/octet-stream" ||
 		!strings.HasPrefix(h.Get("Content-Security-Policy"), "sandbox;") {
-		s.t.Errorf("the download is %q, with %v", body, h)
+		web.t.Errorf("the download is %q, with %v", body, h)
 	}
 }
 
-func rollBackAndPromote(s webSite) {
-	s.open("/environments")
-	s.showsAsText(".tile")
-	s.press(".tile a[href*=production]")
-	s.showsAsText("#current", "#history")
-	s.press("#roll-back")
-	s.showsAsText(".deliverables")
-	s.press("#confirm")
-	s.approve()
-	s.press("#box-deploy a")
-	s.shows(".lines", "alert(1)")
+// rollBackAndPromote rolls production back to the first release, and promotes that release to staging.
+func rollBackAndPromote(web webEnv) {
+	web.open("/environments")
+	web.showsAsText(".tile")
+	web.click(".tile a[href*=production]")
+	web.showsAsText("#current", "#history")
+	web.click("#roll-back")
+	web.showsAsText(".deliverables")
+	web.click("#confirm")
+	web.approve()
+	web.click("#box-deploy a")
+	web.shows(".lines", "alert(1)")
 
-	s.open("/environment?project=shop&name=staging")
-	s.press(".promote")
+	web.open("/environment?project=shop&name=staging")
+	web.click(".promote")
 	// A form that is sent twice starts one run.
-	twice := evaluate[[]string](s.browser, `Promise.all([1, 2].map(async () =>
+	twice := evaluate[[]string](web.browser, `Promise.all([1, 2].map(async () =>
 		(await fetch(location, {method: "POST", body: new URLSearchParams(new FormData(document.querySelector("main form")))})).url))`)
-	s.press("#confirm")
-	if want := s.url + api.RunPage(s.run()); twice[0] != want || twice[1] != want {
-		s.t.Errorf("one form has led to %v and %s", twice, want)
+	web.click("#confirm")
+	if want := web.url + api.RunPage(web.currentRunID()); twice[0] != want || twice[1] != want {
+		web.t.Errorf("one form has led to %v and %s", twice, want)
 	}
-	s.shows("#status", "Passed")
-	s.press("#box-stage a")
-	s.shows(".lines", "alert(1)")
+	web.shows("#status", "Passed")
+	web.click("#box-stage a")
+	web.shows(".lines", "alert(1)")
 }
 
-func cancelManualJob(s webSite, run string) {
-	s.open(api.RunPage(run))
-	s.press("#timeline-idle button")
-	s.shows("#box-idle .running", "")
-	s.press("#cancel")
-	s.press("#confirm")
-	s.shows("#status", "Canceled")
+// cancelManualJob starts a manual job from the page of a run, and cancels it.
+func cancelManualJob(web webEnv, run string) {
+	web.open(api.RunPage(run))
+	web.click("#timeline-idle button")
+	web.shows("#box-idle .running", "")
+	web.click("#cancel")
+	web.click("#confirm")
+	web.shows("#status", "Canceled")
 }
 
-func fitPhone(s webSite, failed string) {
-	s.do(chromedp.EmulateViewport(375, 700))
+// fitPhone checks that no page is wider than a phone's screen.
+func fitPhone(web webEnv, failed string) {
+	web.do(chromedp.EmulateViewport(375, 700))
 	for path, text := range map[string]string{
 		"/": "Cache hit rate",
 		"/runs?status=failed&ref=" + url.QueryEscape(hostile): "title " + hostile,
@@ -352,9 +375,9 @@ func fitPhone(s webSite, failed string) {
 		api.JobPage(failed, "test"): "1 of 1 test failed",
 		"/environment?project=shop&name=production": "Current",
 	} {
-		s.open(path)
-		s.shows("main", text)
-		s.showsAsText()
-		s.holds(`document.documentElement.scrollWidth <= 375`)
+		web.open(path)
+		web.shows("main", text)
+		web.showsAsText()
+		web.expect(`document.documentElement.scrollWidth <= 375`)
 	}
 }

@@ -17,17 +17,19 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
-// browser is a tab of Chromium on a server's page. Its test fails if anything reaches the console, or a request leaves the server.
+// browser is a tab of Chromium on a server's pages. Its test fails if anything reaches the console, or if a request
+// goes to another server.
 type browser struct {
 	t   testing.TB
 	ctx context.Context
 	url string
 
-	mu         sync.Mutex
-	complaints []string
-	requests   []string
+	mu       sync.Mutex
+	problems []string
+	requests []string
 }
 
+// newBrowser starts Chromium for the server at url. It has opened no page yet.
 func newBrowser(t testing.TB, url string) *browser {
 	t.Helper()
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
@@ -44,7 +46,7 @@ func newBrowser(t testing.TB, url string) *browser {
 		stopAllocator()
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		for _, complaint := range b.complaints {
+		for _, complaint := range b.problems {
 			t.Errorf("the browser: %s", complaint)
 		}
 	})
@@ -53,82 +55,88 @@ func newBrowser(t testing.TB, url string) *browser {
 		defer b.mu.Unlock()
 		switch e := event.(type) {
 		case *log.EventEntryAdded:
-			// That includes what a content security policy has refused.
+			// The log also reports what a content security policy has refused.
 			if e.Entry.Level == "error" || e.Entry.Level == "warning" {
-				b.complaints = append(b.complaints, e.Entry.Text+" at "+e.Entry.URL)
+				b.problems = append(b.problems, e.Entry.Text+" at "+e.Entry.URL)
 			}
 		case *runtime.EventExceptionThrown:
-			b.complaints = append(b.complaints, e.ExceptionDetails.Text+" "+e.ExceptionDetails.Exception.Description)
+			b.problems = append(b.problems, e.ExceptionDetails.Text+" "+e.ExceptionDetails.Exception.Description)
 		case *runtime.EventConsoleAPICalled, *page.EventJavascriptDialogOpening:
-			b.complaints = append(b.complaints, fmt.Sprintf("a script has caused %+v", e))
+			b.problems = append(b.problems, fmt.Sprintf("a script has caused %+v", e))
 		case *network.EventRequestWillBeSent:
 			// The browser draws some of its controls from data URLs.
 			b.requests = append(b.requests, e.Request.URL)
 			if !strings.HasPrefix(e.Request.URL, url+"/") && !strings.HasPrefix(e.Request.URL, "data:") {
-				b.complaints = append(b.complaints, "a request has gone to "+e.Request.URL)
+				b.problems = append(b.problems, "a request has gone to "+e.Request.URL)
 			}
 		}
 	}))
 	return b
 }
 
+// requestsWith counts how often the text occurs in the URLs that the tab has requested.
 func (b *browser) requestsWith(text string) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return strings.Count(strings.Join(b.requests, "\n"), text)
 }
 
+// do performs actions that stay on the page.
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, hangTimeout)
 	defer cancel()
 	must(b.t, chromedp.Do(ctx, steps...))
 }
 
-// load does what leads to another page, and waits for that.
+// load performs actions that lead to another page, and waits until that page has loaded.
 func (b *browser) load(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, hangTimeout)
 	defer cancel()
 	_, err := chromedp.RunResponse(ctx, steps...)
 	must(b.t, err)
 }
 
+// open goes to a path on the server.
 func (b *browser) open(path string) {
 	b.t.Helper()
 	b.load(chromedp.Navigate(b.url + path))
 }
 
-// press clicks a link or a button with the mouse, once it is there.
-func (b *browser) press(selector string) {
+// click waits for a link or a button, clicks it with the mouse, and waits for the next page.
+func (b *browser) click(selector string) {
 	b.t.Helper()
 	b.shows(selector, "")
 	b.load(chromedp.Click(chromedp.CSS(selector)))
 }
 
+// fill types the text into a field.
 func (b *browser) fill(selector, text string) {
 	b.t.Helper()
 	b.do(chromedp.SendKeys(chromedp.CSS(selector), text))
 }
 
+// signIn submits the sign-in form, which must be open.
 func (b *browser) signIn(token string) {
 	b.t.Helper()
 	b.fill("[name=token]", token)
-	b.press("main button")
+	b.click("main button")
 }
 
-// evaluate waits for a promise.
+// evaluate returns the value of a JavaScript expression, given as for fmt.Sprintf. If the value is a promise,
+// evaluate waits for it.
 func evaluate[T any](b *browser, format string, args ...any) T {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, hangTimeout)
 	defer cancel()
 	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
 	must(b.t, err)
 	return value
 }
 
-// until waits for an expression to be true, without loading the page again.
-func (b *browser) until(format string, args ...any) {
+// waitUntil waits until a JavaScript expression is true, without loading the page again.
+func (b *browser) waitUntil(format string, args ...any) {
 	b.t.Helper()
 	eventually(b.t, func() error {
 		if evaluate[bool](b, "Boolean("+format+")", args...) {
@@ -140,15 +148,16 @@ func (b *browser) until(format string, args ...any) {
 	})
 }
 
-func (b *browser) holds(format string, args ...any) {
+// expect fails the test unless a JavaScript expression is true at once.
+func (b *browser) expect(format string, args ...any) {
 	b.t.Helper()
 	if !evaluate[bool](b, "Boolean("+format+")", args...) {
 		b.t.Errorf("%s is false on %s", fmt.Sprintf(format, args...), evaluate[string](b, "location.href"))
 	}
 }
 
-// shows waits for an element that has the text.
+// shows waits for an element that matches the selector and has the text.
 func (b *browser) shows(selector, text string) {
 	b.t.Helper()
-	b.until("[...document.querySelectorAll(%q)].some((e) => e.textContent.includes(%q))", selector, text)
+	b.waitUntil("[...document.querySelectorAll(%q)].some((e) => e.textContent.includes(%q))", selector, text)
 }

@@ -31,43 +31,46 @@ import (
 	"github.com/ingot-ci/ingot/images/distribution"
 )
 
-// The tests in this file put a real registry behind a front that has one habit of a well-known registry.
+// The tests in this file put a real registry behind a proxy that has one quirk of a well-known registry.
 
-// habit answers a request, or hands it on to the registry.
-type habit func(w http.ResponseWriter, request *http.Request, registry http.Handler)
+// quirk is the behaviour of a proxy. It answers a request itself, or hands it on to the registry.
+type quirk func(w http.ResponseWriter, request *http.Request, registry http.Handler)
 
-// newFront returns a front that has yet to start, and the registry behind it.
-func newFront(t *testing.T, h habit) (*httptest.Server, *registry) {
-	r, stop := startRegistry(t, t.TempDir(), false)
+// newProxy returns a proxy that has yet to start, and the registry behind it.
+func newProxy(t *testing.T, h quirk) (*httptest.Server, *testRegistry) {
+	registry, stop := startRegistry(t, t.TempDir(), false)
 	t.Cleanup(stop)
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.host})
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry.host})
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		h(w, request, proxy)
 	}))
 	front.Config.ErrorLog = proxy.ErrorLog
 	t.Cleanup(front.Close)
-	return front, r
+	return front, registry
 }
 
-// startFront returns the address of a front, and the registry behind it.
-func startFront(t *testing.T, h habit) (string, *registry) {
-	front, r := newFront(t, h)
+// startProxy starts a proxy, and returns its address and the registry behind it.
+func startProxy(t *testing.T, h quirk) (string, *testRegistry) {
+	front, r := newProxy(t, h)
 	front.Start()
 	return front.Listener.Addr().String(), r
 }
 
+// refuseWith sends an error in the format of the distribution API.
 func refuseWith(w http.ResponseWriter, status int, code, message, detail string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_, _ = fmt.Fprintf(w, `{"errors": [{"code": %q, "message": %q, "detail": %q}]}`, code, message, detail)
 }
 
+// isRequest reports whether a request has the method, and is for the collection, such as "blobs" or "manifests".
 func isRequest(request *http.Request, method, collection string) bool {
 	return request.Method == method && strings.Contains(request.URL.Path, "/"+collection+"/")
 }
 
-// fetchBeside returns the registry's answer to a GET in the repository of a request for a manifest.
+// fetchBeside returns the registry's answer to a GET of the path what, in the repository of a request for a
+// manifest.
 func fetchBeside(request *http.Request, registry http.Handler, what string) *httptest.ResponseRecorder {
 	repository, _, _ := strings.Cut(request.URL.Path, "/manifests/")
 	question := httptest.NewRequestWithContext(request.Context(), http.MethodGet, repository+"/"+what, nil)
@@ -81,7 +84,7 @@ func fetchBeside(request *http.Request, registry http.Handler, what string) *htt
 }
 
 // pushWide publishes smallImage with two more layers, of random content.
-func (r *registry) pushWide(t *testing.T, repository string) {
+func (r *testRegistry) pushWide(t *testing.T, repository string) {
 	image := smallImage(t)
 	for range 2 {
 		layer, err := random.Layer(wideLayerSize, types.DockerLayer)
@@ -111,7 +114,7 @@ func TestNoLayerWaitsForThoseOfAnotherImage(t *testing.T) {
 	// The images have seven layers. None ends before five have begun.
 	var begun atomic.Int64
 	enough := make(chan struct{})
-	host, r := startFront(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	host, r := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 		answer := httptest.NewRecorder()
 		registry.ServeHTTP(answer, request)
 		replay(w, answer, wideLayerSize/2)
@@ -128,25 +131,26 @@ func TestNoLayerWaitsForThoseOfAnotherImage(t *testing.T) {
 			t.Errorf("only %d layers have begun", begun.Load())
 		}
 	})
-	s := newSite(t)
+	env := newTestEnv(t)
 	var jobs string
 	for _, repository := range []string{"a", "b", "c"} {
 		r.pushWide(t, repository+":1")
 		jobs += fmt.Sprintf("  %s: {image: '%s/%[1]s:1', run: 'true'}\n", repository, host)
 	}
-	s.pipeline(jobs)
-	s.ok("run")
+	env.writePipeline(jobs)
+	env.mustRun("run")
 }
 
-// breaking cuts off the first upload, and the first answers for each manifest and blob. It notes their ranges.
-type breaking struct {
+// brokenTransfers is a quirk that cuts off the first upload, and the first answers for each manifest and blob. It
+// records the Range header of each download.
+type brokenTransfers struct {
 	ignoresRange bool
 	uploads      atomic.Int64
 	mu           sync.Mutex
 	ranges       map[string][]string
 }
 
-func (b *breaking) serve(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+func (b *brokenTransfers) serve(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 	if request.Method == http.MethodPatch && b.uploads.Add(1) == 1 {
 		_, _ = io.Copy(io.Discard, request.Body)
 		panic(http.ErrAbortHandler)
@@ -163,7 +167,7 @@ func (b *breaking) serve(w http.ResponseWriter, request *http.Request, registry 
 	if b.ignoresRange {
 		request.Header.Del("Range")
 	} else if isRequest(request, http.MethodGet, "blobs") {
-		// These are more than a download bears of attempts that bring nothing.
+		// A download would give up before so many attempts, if they brought nothing.
 		breaks = 4
 	}
 	answer := httptest.NewRecorder()
@@ -182,24 +186,24 @@ func TestABrokenTransferIsResumed(t *testing.T) {
 	for _, kind := range []string{"HTTP/1", "HTTP/2", "no ranges"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			b := &breaking{ignoresRange: kind == "no ranges", ranges: map[string][]string{}}
-			front, r := newFront(t, b.serve)
+			b := &brokenTransfers{ignoresRange: kind == "no ranges", ranges: map[string][]string{}}
+			front, r := newProxy(t, b.serve)
 			front.EnableHTTP2 = kind == "HTTP/2"
 			front.StartTLS()
 			host := front.Listener.Addr().String()
 			r.pushWide(t, "base:1")
 			certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})
-			newRunner := func() *site {
-				s := newSite(t)
-				s.write("../ca.pem", string(certificate))
-				s.env = append(s.env, "SSL_CERT_FILE="+filepath.Join(s.dir, "ca.pem"), "INGOT_SCOPE=branch",
+			newRunner := func() *testEnv {
+				env := newTestEnv(t)
+				env.write("../ca.pem", string(certificate))
+				env.vars = append(env.vars, "SSL_CERT_FILE="+filepath.Join(env.dir, "ca.pem"), "INGOT_SCOPE=branch",
 					"INGOT_SHARED_CACHE=oci://"+host+"/cache", "INGOT_SHARED_CACHE_TIMEOUT=1m")
-				s.pipeline("  j: {image: '" + host + "/base:1', run: echo whole > o, artifacts: o}\n")
-				return s
+				env.writePipeline("  j: {image: '" + host + "/base:1', run: echo whole > o, artifacts: o}\n")
+				return env
 			}
-			requireText(t, newRunner().fates("ran"), "!warning")
+			requireText(t, newRunner().runExpectingSteps("ran"), "!warning")
 			second := newRunner()
-			requireText(t, second.fates("cached", "-o", "../out"), "!warning")
+			requireText(t, second.runExpectingSteps("cached", "-o", "../out"), "!warning")
 			requireText(t, second.read("../out/j/o"), "whole")
 
 			b.mu.Lock()
@@ -218,7 +222,7 @@ func TestATagIsResolvedWithoutAPull(t *testing.T) {
 	t.Parallel()
 	var pulls atomic.Int64
 	var refusesHead, isOverLimit atomic.Bool
-	host, r := startFront(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	host, r := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 		isPull := isRequest(request, http.MethodGet, "manifests")
 		if isPull {
 			pulls.Add(1)
@@ -233,23 +237,23 @@ func TestATagIsResolvedWithoutAPull(t *testing.T) {
 		}
 	})
 	r.push(t, "base:1", "EDITION=one")
-	s := newSite(t)
-	s.pipeline("  j: {image: '" + host + "/base:1', run: echo edition $EDITION}\n")
-	s.ok("run")
+	env := newTestEnv(t)
+	env.writePipeline("  j: {image: '" + host + "/base:1', run: echo edition $EDITION}\n")
+	env.mustRun("run")
 	pulls.Store(0)
-	s.ok("run")
-	s.ok("lock")
+	env.mustRun("run")
+	env.mustRun("lock")
 	if pulls.Load() > 0 {
 		t.Errorf("%d manifests were pulled again", pulls.Load())
 	}
 
 	moved := r.push(t, "base:1", "EDITION=two")
 	isOverLimit.Store(true)
-	s.start("lock", "--update").exits(3).says("(DENIED: the quota is used up: until Monday)")
+	env.start("lock", "--update").exits(3).waitFor("(DENIED: the quota is used up: until Monday)")
 	isOverLimit.Store(false)
 	refusesHead.Store(true)
-	s.ok("lock", "--update")
-	requireText(t, s.read("ingot.lock"), moved)
+	env.mustRun("lock", "--update")
+	requireText(t, env.read("ingot.lock"), moved)
 }
 
 // takeKnownTypes refuses what GitLab's registry does, which has a list of media
@@ -285,24 +289,25 @@ func takeKnownTypes(w http.ResponseWriter, request *http.Request, registry http.
 
 func TestARegistryThatTakesOnlyKnownTypes(t *testing.T) {
 	t.Parallel()
-	host, r := startFront(t, takeKnownTypes)
+	host, r := startProxy(t, takeKnownTypes)
 	address := "oci://" + host + "/cache"
-	requireText(t, runner(t, address, "a").fates("ran:ran ran"), "uploaded 2 results, 1 step, 1 cache mount",
-		"!warning")
-	requireText(t, runner(t, address, "b").fates("cached:ran ran"), "warm with a", "!warning")
+	stderr := newCacheClient(t, address, "a").runExpectingSteps("ran:ran ran")
+	requireText(t, stderr, "uploaded 2 results, 1 step, 1 cache mount", "!warning")
+	requireText(t, newCacheClient(t, address, "b").runExpectingSteps("cached:ran ran"), "warm with a", "!warning")
 
-	s := newSigner(t)
-	s.write("Dockerfile", "FROM small:1\nCOPY main /main\n")
-	s.write("jobs.yml", fmt.Sprintf("jobs:\n  image: {build: {push: ['%s/app:1', '%s/lenient:1']}}\n", host, r.host))
-	s.commit()
-	s.sign("evidence", "--push").exits(0)
-	requireText(t, s.ok("verify", host+"/app:1", "--key", "../ci.pub"), "is genuine")
+	env := newSignedProject(t)
+	env.write("Dockerfile", "FROM small:1\nCOPY main /main\n")
+	env.write("jobs.yml", fmt.Sprintf("jobs:\n  image: {build: {push: ['%s/app:1', '%s/lenient:1']}}\n", host, r.host))
+	env.commit()
+	env.sign("evidence", "--push").exits(0)
+	requireText(t, env.mustRun("verify", host+"/app:1", "--key", "../ci.pub"), "is genuine")
 
-	// A registry that takes the evidence's own type gets that, as other tools search by it.
-	image := decode[struct {
+	// A registry that accepts the evidence's own artifact type gets that type, as other tools search by it.
+	type verification struct {
 		Jobs map[string]struct{ Image string }
-	}](t,
-		s.ok("verify", r.host+"/lenient:1", "--key", "../ci.pub", "--json")).Jobs["image"].Image
+	}
+	verified := env.mustRun("verify", r.host+"/lenient:1", "--key", "../ci.pub", "--json")
+	image := decode[verification](t, verified).Jobs["image"].Image
 	subject, err := name.NewDigest(r.host + "/lenient@" + image)
 	must(t, err)
 	referrers, err := distribution.Anonymous().Referrers(t.Context(), subject)
@@ -314,7 +319,7 @@ func TestARegistryThatTakesOnlyKnownTypes(t *testing.T) {
 func TestARegistryWithImmutableTags(t *testing.T) {
 	t.Parallel()
 	// Harbor does not compare the digests.
-	host, _ := startFront(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	host, _ := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 		tag := path.Base(request.URL.Path)
 		if isRequest(request, http.MethodPut, "manifests") && !strings.Contains(tag, ":") &&
 			fetchBeside(request, registry, "manifests/"+tag).Code == http.StatusOK {
@@ -323,24 +328,26 @@ func TestARegistryWithImmutableTags(t *testing.T) {
 		}
 		registry.ServeHTTP(w, request)
 	})
-	s := newSite(t)
-	s.pipeline("  image: {build: {push: '" + host + "/app:1'}}\n")
-	s.write("Dockerfile", "FROM small:1\nENV EDITION=one\n")
-	s.ok("run", "--push")
-	s.start("run", "--push").exits(0).says("pushed " + host + "/app:1")
-	s.write("Dockerfile", "FROM small:1\nENV EDITION=two\n")
-	s.start("run", "--push").exits(3).says("(PRECONDITION: '1' is configured as immutable)").says("push to a new tag")
+	env := newTestEnv(t)
+	env.writePipeline("  image: {build: {push: '" + host + "/app:1'}}\n")
+	env.write("Dockerfile", "FROM small:1\nENV EDITION=one\n")
+	env.mustRun("run", "--push")
+	env.start("run", "--push").exits(0).waitFor("pushed " + host + "/app:1")
+	env.write("Dockerfile", "FROM small:1\nENV EDITION=two\n")
+	env.start("run", "--push").
+		exits(3).waitFor("(PRECONDITION: '1' is configured as immutable)").waitFor("push to a new tag")
 
 	// An entry that cannot be replaced does not keep the others from the cache.
 	address := "oci://" + host + "/cache"
-	runner(t, address, "a").fates("ran:ran ran")
-	said := runner(t, address, "b").fates("ran:ran ran", "--no-cache")
+	newCacheClient(t, address, "a").runExpectingSteps("ran:ran ran")
+	said := newCacheClient(t, address, "b").runExpectingSteps("ran:ran ran", "--no-cache")
 	requireText(t, said, "its tags are immutable", "uploaded 2 results", "!cannot be written")
 }
 
-// deleteTagsFirst is like Google's registry. The one behind it cannot delete
-// a tag, so it only notes that, and leaves it to go with its manifest.
-func deleteTagsFirst() habit {
+// deleteTagsFirst returns the quirk of Google's registry, which deletes a manifest only after its tag. The real
+// registry behind the proxy cannot delete a tag, so the proxy only records the deletion, and the tag goes with its
+// manifest.
+func deleteTagsFirst() quirk {
 	var untagged sync.Map
 	return func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 		if !isRequest(request, http.MethodDelete, "manifests") {
@@ -364,25 +371,25 @@ func deleteTagsFirst() habit {
 
 func TestARegistryThatDeletesAManifestOnlyAfterItsTag(t *testing.T) {
 	t.Parallel()
-	host, _ := startFront(t, deleteTagsFirst())
+	host, _ := startProxy(t, deleteTagsFirst())
 	address := "oci://" + host + "/cache"
-	s := runner(t, address, "a")
-	s.fates("ran:ran ran")
-	requireText(t, s.ok("cache", "prune", "--shared-cache", address, "--all"), "entries removed  4")
-	requireText(t, s.ok("cache", "--shared-cache", address), "entries  0")
+	env := newCacheClient(t, address, "a")
+	env.runExpectingSteps("ran:ran ran")
+	requireText(t, env.mustRun("cache", "prune", "--shared-cache", address, "--all"), "entries removed  4")
+	requireText(t, env.mustRun("cache", "--shared-cache", address), "entries  0")
 }
 
 func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 	t.Parallel()
 	deleting := deleteTagsFirst()
-	host, r := startFront(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	host, r := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 		if request.Method == http.MethodDelete {
 			deleting(w, request, registry)
 		} else {
 			takeKnownTypes(w, request, registry)
 		}
 	})
-	shelf, err := sharedcache.OpenBlobRegistry("oci://" + host + "/blobs")
+	blobs, err := sharedcache.OpenBlobRegistry("oci://" + host + "/blobs")
 	must(t, err)
 	repository, err := name.NewRepository(r.host + "/blobs/" + digest.FromString("shop").Encoded()[:32])
 	must(t, err)
@@ -392,7 +399,7 @@ func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 		}
 	}
 
-	// The first release made a blob the configuration of its own holder.
+	// The first release stored a blob as the configuration of the manifest that holds it.
 	client := distribution.Anonymous()
 	old := describe("old")
 	holder := ocispec.Manifest{
@@ -409,24 +416,24 @@ func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 	for _, content := range []string{"old", "new"} {
 		blob := describe(content)
 		open := func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil }
-		must(t, shelf.Put(t.Context(), "shop", blob, open))
-		stored, err := shelf.Open(t.Context(), "shop", blob.Digest)
+		must(t, blobs.Put(t.Context(), "shop", blob, open))
+		stored, err := blobs.Open(t.Context(), "shop", blob.Digest)
 		must(t, err)
 		got, err := io.ReadAll(stored)
 		_ = stored.Close()
 		if string(got) != content || err != nil {
 			t.Errorf("got %q for %q: %v", got, content, err)
 		}
-		must(t, shelf.Remove(t.Context(), "shop", blob))
+		must(t, blobs.Remove(t.Context(), "shop", blob))
 	}
 	if tags, err := client.Tags(t.Context(), repository); len(tags) > 0 || err != nil {
 		t.Errorf("the tags %q are left: %v", tags, err)
 	}
 }
 
-// grantByToken is like Quay. A repository is made by asking for a token to push to it, and until then
-// a token for it grants nothing. It knows no action but to push and to pull.
-func grantByToken(mayCreate *atomic.Bool) habit {
+// grantByToken returns the quirk of Quay. A repository is made by asking for a token to push to it, and until then a
+// token for it grants nothing. The only actions that Quay knows are push and pull.
+func grantByToken(mayCreate *atomic.Bool) quirk {
 	var exists atomic.Bool
 	return func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 		scopes := strings.Join(request.URL.Query()["scope"], " ")
@@ -452,19 +459,19 @@ func grantByToken(mayCreate *atomic.Bool) habit {
 func TestARegistryThatDeniesARepositoryWhichIsNotThereYet(t *testing.T) {
 	t.Parallel()
 	var mayCreate atomic.Bool
-	host, _ := startFront(t, grantByToken(&mayCreate))
+	host, _ := startProxy(t, grantByToken(&mayCreate))
 	address := "oci+http://" + host + "/team/cache"
-	s := runner(t, address, "a")
-	said := s.fates("ran:ran ran")
+	env := newCacheClient(t, address, "a")
+	said := env.runExpectingSteps("ran:ran ran")
 	requireText(t, said, "cannot be written: access is denied")
 	if strings.Count(said, "warning:") != 1 {
 		t.Errorf("want one warning:\n%s", said)
 	}
-	requireText(t, s.start("plan", "--scope", "local").exits(0).stderr.String(),
+	requireText(t, env.start("plan", "--scope", "local").exits(0).stderr.String(),
 		"cannot be read: access is denied (UNAUTHORIZED: access is not authorized)")
 
 	mayCreate.Store(true)
-	requireText(t, runner(t, address, "a").fates("ran:ran ran"), "uploaded 2 results", "!warning")
-	requireText(t, runner(t, address, "a").fates("cached cached"), "!warning")
-	requireText(t, s.ok("cache", "prune", "--shared-cache", address, "--all"), "entries          0")
+	requireText(t, newCacheClient(t, address, "a").runExpectingSteps("ran:ran ran"), "uploaded 2 results", "!warning")
+	requireText(t, newCacheClient(t, address, "a").runExpectingSteps("cached cached"), "!warning")
+	requireText(t, env.mustRun("cache", "prune", "--shared-cache", address, "--all"), "entries          0")
 }
