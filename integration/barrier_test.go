@@ -22,15 +22,15 @@ type stepBarrier struct {
 func newBarrier(env *testEnv) *stepBarrier {
 	t := env.t
 	env.vars = append(env.vars, "INGOT_HOST_LOOPBACK=true")
-	g := &stepBarrier{arrivals: make(chan struct{}, 100), opened: make(chan struct{})}
-	g.open = sync.OnceFunc(func() { close(g.opened) })
-	g.server = httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-		g.arrivals <- struct{}{}
-		<-g.opened
+	barrier := &stepBarrier{arrivals: make(chan struct{}, 100), opened: make(chan struct{})}
+	barrier.open = sync.OnceFunc(func() { close(barrier.opened) })
+	barrier.server = httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		barrier.arrivals <- struct{}{}
+		<-barrier.opened
 	}))
-	t.Cleanup(g.server.Close)
-	t.Cleanup(g.open)
-	return g
+	t.Cleanup(barrier.server.Close)
+	t.Cleanup(barrier.open)
+	return barrier
 }
 
 // command returns a shell command that waits at the barrier.

@@ -31,33 +31,36 @@ func sourceText(label string) string {
 	return label + "\n" + strings.Repeat("A line that stands in for code, and is as long.\n", 20)
 }
 
+// newSourceTree returns a project with that many files, committed and checked out.
 func newSourceTree(b *testing.B, files int) *sourceTree {
-	t := &sourceTree{testEnv: newBenchEnv(b), name: thousands(files) + " files"}
-	t.writePipeline(fmt.Sprintf(`  plain: {run: head -n 1 %[1]s}
+	tree := &sourceTree{testEnv: newBenchEnv(b), name: thousands(files) + " files"}
+	tree.writePipeline(fmt.Sprintf(`  plain: {run: head -n 1 %[1]s}
   mounted: {run: head -n 1 %[1]s, caches: {build: /cache}}
   count: {run: find src -type f | wc -l}
 `, sourcePath(0)))
 
 	// `git add` would write a loose object for each file, and take far longer.
-	stream, err := os.Create(filepath.Join(t.dir, "stream"))
+	stream, err := os.Create(filepath.Join(tree.dir, "stream"))
 	must(b, err)
 	defer stream.Close()
-	w := bufio.NewWriter(stream)
-	_, _ = w.WriteString("commit refs/heads/main\ncommitter test <test@example.com> 0 +0000\ndata 0\n")
-	add := func(path, text string) { _, _ = fmt.Fprintf(w, "M 644 inline %s\ndata %d\n%s", path, len(text), text) }
-	add("ingot.yml", t.read("ingot.yml"))
+	writer := bufio.NewWriter(stream)
+	_, _ = writer.WriteString("commit refs/heads/main\ncommitter test <test@example.com> 0 +0000\ndata 0\n")
+	add := func(path, text string) {
+		_, _ = fmt.Fprintf(writer, "M 644 inline %s\ndata %d\n%s", path, len(text), text)
+	}
+	add("ingot.yml", tree.read("ingot.yml"))
 	for i := range files {
 		add(sourcePath(i), sourceText(fmt.Sprint("file ", i)))
 	}
-	must(b, w.Flush())
-	t.runTool("sh", "-ec", `git init --initial-branch main; git fast-import <"$0"; rm "$0"; `+
+	must(b, writer.Flush())
+	tree.runTool("sh", "-ec", `git init --initial-branch main; git fast-import <"$0"; rm "$0"; `+
 		`git -c checkout.workers=0 reset --hard`, stream.Name())
 
 	// git reads a file again for as long as the file is no older than the index, so the index is written later.
 	syscall.Sync()
 	time.Sleep(3 * time.Second)
-	t.runTool("git", "update-index", "--refresh", "--force-write-index")
-	return t
+	tree.runTool("git", "update-index", "--refresh", "--force-write-index")
+	return tree
 }
 
 // edit changes one file, and returns what the jobs then print.
@@ -108,6 +111,7 @@ func (t *sourceTree) editedMemory() megabytes {
 	return peak
 }
 
+// BenchmarkFiftyThousandFiles compares runs in a large tree with `git status` in the same tree.
 func BenchmarkFiftyThousandFiles(b *testing.B) {
 	const git = "`git status`"
 	tree := newSourceTree(b, *sourceFiles)
@@ -129,6 +133,7 @@ func BenchmarkFiftyThousandFiles(b *testing.B) {
 	compare(tree.name+", the first run", first, git, unchanged[1]).print()
 }
 
+// BenchmarkHalfAMillionFiles checks that time and memory grow in proportion when a tree has ten times as many files.
 func BenchmarkHalfAMillionFiles(b *testing.B) {
 	large := newSourceTree(b, 10**sourceFiles)
 	small := newSourceTree(b, *sourceFiles)

@@ -6,6 +6,7 @@ import (
 	"testing"
 )
 
+// BenchmarkAThousandJobs compares a cached run of 1,000 jobs with one of 10.
 func BenchmarkAThousandJobs(b *testing.B) {
 	filled := func(count int) (*testEnv, func() seconds) {
 		env := newBenchEnv(b)
@@ -19,11 +20,11 @@ func BenchmarkAThousandJobs(b *testing.B) {
 		env.awaitQuiet()
 		return env, func() seconds { return env.timeCached(count) }
 	}
-	s, thousand := filled(1000)
+	large, thousand := filled(1000)
 	_, ten := filled(10)
 	times := medians(15, thousand, ten)
 	memory := median(3, func() megabytes {
-		_, peak := timeAndMemory(b, s.command("run"))
+		_, peak := timeAndMemory(b, large.command("run"))
 		return peak
 	})
 	compare("1,000 jobs, nothing changed", times[0], "10 jobs", times[1]).atMost(15).print()

@@ -26,6 +26,7 @@ func (e *testEnv) daemonMemory(field string) (sum megabytes) {
 	return sum
 }
 
+// BenchmarkIdleDaemon measures the daemon's memory a few seconds after a run.
 func BenchmarkIdleDaemon(b *testing.B) {
 	env := newTenJobEnv(b)
 	env.timeExecuted(peerJobs * peerSteps)

@@ -78,6 +78,7 @@ func BenchmarkLogOf200MiB(b *testing.B) {
 	}
 }
 
+// BenchmarkInterrupt measures the time from an interrupt until no process of the step is left.
 func BenchmarkInterrupt(b *testing.B) {
 	env := newBenchEnv(b)
 	marker := writeEndlessJob(env)
@@ -124,6 +125,7 @@ jobs:
 	result.print()
 }
 
+// BenchmarkRefusingBadInput times `ingot check` on pipelines that would expand or compute without end.
 func BenchmarkRefusingBadInput(b *testing.B) {
 	env := newBenchEnv(b)
 	const head, ten = "defaults: {image: a, run: b}\n", "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"

@@ -31,16 +31,17 @@ type pageClient struct {
 	args    []string
 }
 
+// newPageClient starts a server on the database at the address, and signs in.
 func newPageClient(b *testing.B, address string) *pageClient {
 	jar, _ := cookiejar.New(nil)
-	v := &pageClient{browser: &http.Client{Jar: jar}, args: []string{"--database", address, "--rate", "1000000"}}
-	v.testFleet = newFleet(b, v.args...)
-	response, err := v.browser.PostForm(v.url+"/sign-in", url.Values{
-		"token": {strings.TrimSpace(v.server.read(".home/admin-token"))},
+	client := &pageClient{browser: &http.Client{Jar: jar}, args: []string{"--database", address, "--rate", "1000000"}}
+	client.testFleet = newFleet(b, client.args...)
+	response, err := client.browser.PostForm(client.url+"/sign-in", url.Values{
+		"token": {strings.TrimSpace(client.server.read(".home/admin-token"))},
 	})
 	must(b, err)
 	must(b, response.Body.Close())
-	return v
+	return client
 }
 
 // open times the request for a page, which must hold the text.

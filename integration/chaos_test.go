@@ -42,14 +42,15 @@ type testCluster struct {
 // addNode returns a machine with the address 10.7.0.number, on which nothing runs yet.
 func (c *testCluster) addNode(number int) *node {
 	network := newNetns(c.t)
-	n := &node{testEnv: newMachine(c.t), port: fmt.Sprint("port", number)}
-	c.hub.ip(fmt.Sprintf("link add %s type veth peer name eth0 netns %s", n.port, network.pid),
-		"link set "+n.port+" master bridge up")
+	member := &node{testEnv: newMachine(c.t), port: fmt.Sprint("port", number)}
+	c.hub.ip(fmt.Sprintf("link add %s type veth peer name eth0 netns %s", member.port, network.pid),
+		"link set "+member.port+" master bridge up")
 	network.ip("link set lo up", fmt.Sprintf("address add 10.7.0.%d/24 dev eth0", number), "link set eth0 up")
-	n.prefix = network.enter()
-	return n
+	member.prefix = network.enter()
+	return member
 }
 
+// newCluster starts all parts of a cluster, and waits until its agents are online.
 func newCluster(t *testing.T) *testCluster {
 	cluster := &testCluster{hub: newNetns(t)}
 	cluster.hub.ip("link set lo up", "link add bridge address 02:00:00:00:00:01 type bridge",
@@ -71,15 +72,15 @@ http: {addr: '10.7.0.1:5000'}
 	addresses := []string{"https://10.7.0.2:7420", "https://10.7.0.3:7420"}
 	certs, _ := cluster.makeCerts("10.7.0.2", "10.7.0.3")
 	for i := range addresses {
-		n := cluster.addNode(2 + i)
-		n.args = []string{
+		member := cluster.addNode(2 + i)
+		member.args = []string{
 			"server", "--listen", ":7420", "--database", database, "--blobs", "oci+http://10.7.0.1:5000/ingot",
 			"--lease", "4s",
 			"--secrets-key", filepath.Join(cluster.dir, "secrets.key"), "--tls-cert", filepath.Join(certs, "cert.pem"),
 			"--tls-key", filepath.Join(certs, "key.pem"),
 		}
-		n.process = n.startService(n.args...).waitFor(`"msg":"listening"`)
-		cluster.replicas = append(cluster.replicas, n)
+		member.process = member.startService(member.args...).waitFor(`"msg":"listening"`)
+		cluster.replicas = append(cluster.replicas, member)
 	}
 	cluster.prefix = cluster.hub.enter()
 	cluster.vars = append(cluster.vars, "INGOT_SERVER="+strings.Join(addresses, ","),
@@ -87,15 +88,15 @@ http: {addr: '10.7.0.1:5000'}
 		"INGOT_TOKEN="+cluster.replicas[0].read(".home/admin-token"))
 	cluster.write("../token", cluster.mustRun("admin", "token", "create", "--pool", "default"))
 	for i := range 3 {
-		n := cluster.addNode(4 + i)
+		member := cluster.addNode(4 + i)
 		slices.Reverse(addresses)
-		n.args = []string{
+		member.args = []string{
 			"agent", "--server", strings.Join(addresses, ","), "--ca", filepath.Join(certs, "ca.pem"), "--token-file",
 			filepath.Join(cluster.dir, "token"),
 			"--name", fmt.Sprint("agent", i), "--slots", "2", "--allow-host-jobs", "--min-free", "1MB",
 		}
-		n.process = n.startService(n.args...).waitFor("it is online")
-		cluster.agents = append(cluster.agents, n)
+		member.process = member.startService(member.args...).waitFor("it is online")
+		cluster.agents = append(cluster.agents, member)
 	}
 	return cluster
 }
@@ -109,23 +110,23 @@ func (c *testCluster) injectFault(random *rand.Rand, counts map[string]int) (men
 		kind = "an agent"
 		nodes = c.agents
 	}
-	n := nodes[random.IntN(len(nodes))]
+	victim := nodes[random.IntN(len(nodes))]
 	if random.IntN(2) == 0 {
 		counts["cut off "+kind]++
 		// The node's link stays up, so its packets vanish and it gets no error.
-		c.hub.ip("link set " + n.port + " nomaster")
-		return func() { c.hub.ip("link set " + n.port + " master bridge") }
+		c.hub.ip("link set " + victim.port + " nomaster")
+		return func() { c.hub.ip("link set " + victim.port + " master bridge") }
 	}
 	counts["killed "+kind]++
-	n.process.kill()
+	victim.process.kill()
 	if random.IntN(2) == 0 {
-		for _, pid := range workersIn(n.home()) {
+		for _, pid := range workersIn(victim.home()) {
 			if worker, err := os.FindProcess(pid); err == nil {
 				_ = worker.Kill()
 			}
 		}
 	}
-	return func() { n.process = n.startService(n.args...) }
+	return func() { victim.process = victim.startService(victim.args...) }
 }
 
 // chaosLines is the number of lines that each of chaosJobs prints.

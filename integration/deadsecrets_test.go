@@ -47,8 +47,8 @@ func TestARunDeletesTheSecretsThatItsDeadDaemonHasLeft(t *testing.T) {
 			env := newTestEnv(t)
 			run := startWritingSecrets(env)
 			end(env)
-			if said := run.exits(3).stderr.String(); strings.Contains(said, "stay on disk") {
-				t.Error(said)
+			if stderr := run.exits(3).stderr.String(); strings.Contains(stderr, "stay on disk") {
+				t.Error(stderr)
 			}
 			must(t, env.checkNoSecret())
 			env.start("daemon", "status").exits(1)

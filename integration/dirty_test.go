@@ -2,7 +2,8 @@ package integration
 
 import "testing"
 
-// A server has no checkout to ask, and a host job unpacks its files without BuildKit.
+// TestAHostJobOnAServerKnowsWhetherTheTreeIsDirty covers the hardest case for `git describe --dirty`: a server has
+// no checkout to ask, and a host job unpacks its files without BuildKit.
 func TestAHostJobOnAServerKnowsWhetherTheTreeIsDirty(t *testing.T) {
 	t.Parallel()
 	fleet := newFleet(t)

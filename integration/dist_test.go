@@ -6,6 +6,8 @@ import (
 	"testing"
 )
 
+// TestDistIsReproducible builds the release again at another path, with another umask and time zone, and compares
+// the checksums.
 func TestDistIsReproducible(t *testing.T) {
 	example := newDistUser(t)
 	example.shareGoCaches()
@@ -37,6 +39,7 @@ func (e *exampleProject) checkInstalled(dir, version string) {
 	e.checkFirstRun(e.sh(`PATH=$1:$PATH; `+firstRun, dir), version, "ran")
 }
 
+// TestDistArchive unpacks the release's archive, checks its manual page and notices, and runs a pipeline with it.
 func TestDistArchive(t *testing.T) {
 	example := newDistUser(t)
 	example.sh(`tar -C .. -xf "$1.tar.gz"; mandoc -T lint -W error ../*/ingot.1; `+
@@ -57,6 +60,7 @@ func TestDistGoInstall(t *testing.T) {
 	example.checkInstalled(filepath.Join(example.dir, "go", "bin"), version)
 }
 
+// TestDistImage runs a pipeline in Ingot's container image: as root, as an ordinary user, and as a build host.
 func TestDistImage(t *testing.T) {
 	example := newDistUser(t)
 	example.loadImage("ingot")

@@ -40,6 +40,8 @@ func TestCosignVerifiesAnArtifact(t *testing.T) {
 	env.verify(packageFile, "evidence").exits(1).waitFor("it differs from app.pkg of job package")
 }
 
+// TestAStatementSaysWhatHappened compares the fields of a run's signed statements with what the run did, and checks
+// that they hold no secret.
 func TestAStatementSaysWhatHappened(t *testing.T) {
 	t.Parallel()
 	const value = "a-secret-for-no-statement"
@@ -231,6 +233,8 @@ func TestACachedRunOfANewCommitIsAdmitted(t *testing.T) {
 		"the evidence of its result is signed by the key")
 }
 
+// TestTheExamplePolicies applies the policies in examples/policies to runs that meet them and to runs that break
+// them.
 func TestTheExamplePolicies(t *testing.T) {
 	t.Parallel()
 	env := newSignedProject(t)

@@ -48,8 +48,9 @@ const (
 // signedProject is an environment whose project is committed, and has the key pairs ci, second and authority beside it.
 type signedProject struct{ *testEnv }
 
+// newSignedProject writes and commits signedPipeline with its inputs, and generates the keys.
 func newSignedProject(t *testing.T) signedProject {
-	s := signedProject{newTestEnv(t)}
+	project := signedProject{newTestEnv(t)}
 	for name, content := range map[string]string{
 		"ingot.yml":  signedPipeline,
 		"jobs.yml":   signedJobs,
@@ -58,15 +59,15 @@ func newSignedProject(t *testing.T) signedProject {
 		"tests.xml":  `<testsuite><testcase name="a"/><testcase name="b"/></testsuite>`,
 		"lcov.info":  "SF:main\nDA:1,1\nDA:2,1\nDA:3,1\nDA:4,1\nDA:5,0\nend_of_record\n",
 	} {
-		s.write(name, content)
+		project.write(name, content)
 	}
 	for _, key := range []string{"ci", "second", "authority"} {
-		s.mustRun("key", "generate", "../"+key)
+		project.mustRun("key", "generate", "../"+key)
 	}
-	s.runTool("git", "init", "--initial-branch", "main")
-	s.runTool("git", "remote", "add", "origin", "https://user:a-token@git.example.com/team/shop.git")
-	s.commit()
-	return s
+	project.runTool("git", "init", "--initial-branch", "main")
+	project.runTool("git", "remote", "add", "origin", "https://user:a-token@git.example.com/team/shop.git")
+	project.commit()
+	return project
 }
 
 // commit commits all files, and returns the ID of the commit.

@@ -92,7 +92,8 @@ func TestKilledDaemonLeavesNothing(t *testing.T) {
 	env.mustRun("run", "quick")
 }
 
-// A power cut may tear BuildKit's databases while they are not being flushed.
+// TestStateIsDroppedOnlyAfterAPowerCut checks that cache mounts outlast a killed daemon, but not a power cut, which
+// may tear BuildKit's databases while they are not being flushed.
 func TestStateIsDroppedOnlyAfterAPowerCut(t *testing.T) {
 	t.Parallel()
 	env := newTestEnv(t)
@@ -124,7 +125,8 @@ func TestStateIsDroppedOnlyAfterAPowerCut(t *testing.T) {
 	env.start("run", "count").exits(0).waitFor("count 1")
 }
 
-// A kill at any moment must leave either a whole result or none.
+// TestKillsAtRandomMoments checks that a kill of the command or the daemon, at any moment, leaves either a whole
+// result or none.
 func TestKillsAtRandomMoments(t *testing.T) {
 	t.Parallel()
 	env := newTestEnv(t)
@@ -230,6 +232,8 @@ func diskUsage(dir string) (total int64) {
 	return total
 }
 
+// TestFullDisk fills the home's disk with a step's files, an artifact and a log in turn. Each time, the run must end
+// with one message that names the cause and the fix, and the next run must pass after a prune.
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
 	needRoot(t)

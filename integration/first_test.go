@@ -121,6 +121,8 @@ func TestInitReplacesNothing(t *testing.T) {
 	}
 }
 
+// TestCompletionInShells presses Tab in real shells, and checks the commands, flags and job names that they
+// complete.
 func TestCompletionInShells(t *testing.T) {
 	t.Parallel()
 	for shell, setup := range map[string]string{

@@ -134,6 +134,8 @@ func (c countedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// TestAFleetKeepsSecrets checks that jobs get their secrets, and that no log or file of the client, the server or
+// the agent holds one.
 func TestAFleetKeepsSecrets(t *testing.T) {
 	t.Parallel()
 	const stored, given = "stored-on-the-server", "given-with-the-run"

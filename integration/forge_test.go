@@ -178,10 +178,10 @@ func TestFromAPushOnGiteaToAGovernedRelease(t *testing.T) {
 		}
 		repo.start("approve", run).exits(2).waitFor("is no approver")
 		approve(run)
-		said := repo.start("attach", run).exits(0).stderr.String()
+		stderr := repo.start("attach", run).exits(0).stderr.String()
 		got = <-deployed
 		requireText(t, strings.Join(got, " "), []string{"one", "two"}[tag]+" shop the-key-of-production ")
-		requireText(t, said, "| ***", "!"+got[3])
+		requireText(t, stderr, "| ***", "!"+got[3])
 	}
 	verifyIDToken(t, repo.url, got[3], "project:shop:scope:trusted:environment:production:ref:refs/tags/v2")
 

@@ -23,7 +23,8 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Each archive in formatsDir is what one version wrote, and every later one has to read.
+// TestStoredFormatsStayReadable opens each archive in formatsDir. An archive is what one version wrote, and every
+// later version has to read it.
 func TestStoredFormatsStayReadable(t *testing.T) {
 	t.Parallel()
 	versions, err := os.ReadDir(formatsDir)

@@ -45,11 +45,11 @@ func TestAFullDiskElsewhereIsNamedAndKeepsTheEarlierFiles(t *testing.T) {
 		rm -rf ../small/filler*
 		rmdir ../small/certs 2>/dev/null || true
 		diff -r ../before ../small`)
-	said := strings.Split(strings.TrimSpace(run.stdout.String()), "\n")
+	messages := strings.Split(strings.TrimSpace(run.stdout.String()), "\n")
 	for i, place := range []string{
 		"small/out", "small/trace", "small/evidence", "small/key", "small/certs", "standard output",
 	} {
-		if i >= len(said) || !strings.Contains(said[i], place) || strings.Contains(said[i], env.home()) {
+		if i >= len(messages) || !strings.Contains(messages[i], place) || strings.Contains(messages[i], env.home()) {
 			t.Fatalf("message %d does not blame %s:\n%s", i, place, run.stdout.String())
 		}
 	}
@@ -71,9 +71,9 @@ func TestTheLockOnAFullDiskStaysWhole(t *testing.T) {
 		fails ingot -C ../small lock
 		cmp ../before ../small/ingot.lock
 		ls -A ../small | xargs`)
-	said := run.stdout.String()
-	if !strings.HasSuffix(said, "small/ingot.lock is full\nfiller ingot.lock ingot.yml\n") {
-		t.Errorf("the message and the files are:\n%s", said)
+	stdout := run.stdout.String()
+	if !strings.HasSuffix(stdout, "small/ingot.lock is full\nfiller ingot.lock ingot.yml\n") {
+		t.Errorf("the message and the files are:\n%s", stdout)
 	}
 }
 

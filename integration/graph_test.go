@@ -54,32 +54,32 @@ func TestRandomGraphsAgreeWithTheModel(t *testing.T) {
 		lines := make([]string, 10)
 		wantCode := 0
 		for i := range jobs {
-			j := &modelJob{
+			model := &modelJob{
 				needs: map[int]bool{}, when: pick(random, []string{"passed", "passed", "passed", "failed", "always"}),
 				fails: chance(25), allowed: chance(30), disabled: chance(15), manual: chance(5),
 			}
 			var needs []string
 			for earlier := range i {
 				if chance(200 / (i + 1)) {
-					j.needs[earlier] = chance(40)
-					needs = append(needs, fmt.Sprintf("{job: j%d, optional: %t}", earlier, j.needs[earlier]))
+					model.needs[earlier] = chance(40)
+					needs = append(needs, fmt.Sprintf("{job: j%d, optional: %t}", earlier, model.needs[earlier]))
 				}
 			}
 			// Some conditions are known at once, and some only when the job is ready.
-			condition := fmt.Sprint(!j.disabled)
+			condition := fmt.Sprint(!model.disabled)
 			if len(needs) > 0 && chance(50) {
 				name, _, _ := strings.Cut(strings.TrimPrefix(needs[0], "{job: "), ",")
-				condition = fmt.Sprintf(`(needs.%s.status != "") == %t`, name, !j.disabled)
+				condition = fmt.Sprintf(`(needs.%s.status != "") == %t`, name, !model.disabled)
 			}
 			lines[i] = fmt.Sprintf("  j%d: {needs: [%s], when: %s, if: '%s', allow-failure: %t, manual: %t, "+
 				"inputs: [], run: '%t'}\n",
-				i, strings.Join(needs, ", "), j.when, condition, j.allowed, j.manual, !j.fails)
-			jobs[i] = j
-			j.decide(jobs)
-			if j.status == "failed" && !j.allowed {
+				i, strings.Join(needs, ", "), model.when, condition, model.allowed, model.manual, !model.fails)
+			jobs[i] = model
+			model.decide(jobs)
+			if model.status == "failed" && !model.allowed {
 				wantCode = 1
 			}
-			seen[j.when+" "+j.status]++
+			seen[model.when+" "+model.status]++
 		}
 		random.Shuffle(len(lines), func(a, b int) {
 			lines[a], lines[b] = lines[b], lines[a]

@@ -68,19 +68,20 @@ func TestNoImageGoesByTheNameOfARepositoryThatLacksIt(t *testing.T) {
 	t.Run("home", func(t *testing.T) {
 		t.Parallel()
 		env := newTestEnv(t)
-		r := testNamesOfImages(t, env)
-		env.writeLock(r.host+"/base:1", strings.TrimSpace(env.mustRun("image", "import", "mine:1", smallRoot(t))))
-		env.writeJobIn(r.host + "/base:1")
+		registry := testNamesOfImages(t, env)
+		env.writeLock(registry.host+"/base:1",
+			strings.TrimSpace(env.mustRun("image", "import", "mine:1", smallRoot(t))))
+		env.writeJobIn(registry.host + "/base:1")
 		env.start("run", "--offline").exits(3).waitFor("no record that it is from that repository")
 	})
 	t.Run("server", func(t *testing.T) {
 		t.Parallel()
 		fleet := newFleet(t)
 		fleet.startAgent(newMachine(t), "one")
-		r := testNamesOfImages(t, fleet.testEnv)
+		registry := testNamesOfImages(t, fleet.testEnv)
 
-		imported := strings.TrimSpace(fleet.mustRun("image", "import", r.host+"/base:1", smallRoot(t)))
-		fleet.writeJobIn(r.host + "/base@" + imported)
+		imported := strings.TrimSpace(fleet.mustRun("image", "import", registry.host+"/base:1", smallRoot(t)))
+		fleet.writeJobIn(registry.host + "/base@" + imported)
 		fleet.mustRun("run", "--evidence", "../evidence", "-o", "../out")
 		fleet.write("../ci.pub", fleet.admin("keys"))
 		images := signedProject{fleet.testEnv}.verified("../out/j/o", "evidence").Jobs["j"].Images

@@ -107,6 +107,7 @@ func (e *snippetEnv) runPeer(code int, args []string, scopes string, patterns ..
 	}
 }
 
+// TestSnippetUnderAct runs the snippet for GitHub Actions, for a push and for a pull request from a fork.
 func TestSnippetUnderAct(t *testing.T) {
 	env := newSnippetEnv(t, "act", "github.yml", ".github/workflows/ingot.yml", "ubuntu-24.04", "bench",
 		"example.com/ingot_amd64.deb", "invalid")
@@ -137,6 +138,7 @@ func TestSnippetUnderAct(t *testing.T) {
 		`❗ +::error file=ingot.yml,line=13,`)
 }
 
+// TestSnippetUnderGitLabCILocal runs the snippet for GitLab CI, for a push and for a merge request from a branch.
 func TestSnippetUnderGitLabCILocal(t *testing.T) {
 	env := newSnippetEnv(t, "gitlab-ci-local", "gitlab.yml", ".gitlab-ci.yml", "registry.example.com/team/ingot",
 		runnerImage)

@@ -37,24 +37,24 @@ import (
 type quirk func(w http.ResponseWriter, request *http.Request, registry http.Handler)
 
 // newProxy returns a proxy that has yet to start, and the registry behind it.
-func newProxy(t *testing.T, h quirk) (*httptest.Server, *testRegistry) {
+func newProxy(t *testing.T, handle quirk) (*httptest.Server, *testRegistry) {
 	registry, stop := startRegistry(t, t.TempDir(), false)
 	t.Cleanup(stop)
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry.host})
-	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		h(w, request, proxy)
+	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry.host})
+	forward.ErrorLog = log.New(io.Discard, "", 0)
+	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		handle(w, request, forward)
 	}))
-	front.Config.ErrorLog = proxy.ErrorLog
-	t.Cleanup(front.Close)
-	return front, registry
+	proxy.Config.ErrorLog = forward.ErrorLog
+	t.Cleanup(proxy.Close)
+	return proxy, registry
 }
 
 // startProxy starts a proxy, and returns its address and the registry behind it.
-func startProxy(t *testing.T, h quirk) (string, *testRegistry) {
-	front, r := newProxy(t, h)
-	front.Start()
-	return front.Listener.Addr().String(), r
+func startProxy(t *testing.T, handle quirk) (string, *testRegistry) {
+	proxy, backend := newProxy(t, handle)
+	proxy.Start()
+	return proxy.Listener.Addr().String(), backend
 }
 
 // refuseWith sends an error in the format of the distribution API.
@@ -114,7 +114,7 @@ func TestNoLayerWaitsForThoseOfAnotherImage(t *testing.T) {
 	// The images have seven layers. None ends before five have begun.
 	var begun atomic.Int64
 	enough := make(chan struct{})
-	host, r := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	host, backend := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 		answer := httptest.NewRecorder()
 		registry.ServeHTTP(answer, request)
 		replay(w, answer, wideLayerSize/2)
@@ -134,7 +134,7 @@ func TestNoLayerWaitsForThoseOfAnotherImage(t *testing.T) {
 	env := newTestEnv(t)
 	var jobs string
 	for _, repository := range []string{"a", "b", "c"} {
-		r.pushWide(t, repository+":1")
+		backend.pushWide(t, repository+":1")
 		jobs += fmt.Sprintf("  %s: {image: '%s/%[1]s:1', run: 'true'}\n", repository, host)
 	}
 	env.writePipeline(jobs)
@@ -186,13 +186,13 @@ func TestABrokenTransferIsResumed(t *testing.T) {
 	for _, kind := range []string{"HTTP/1", "HTTP/2", "no ranges"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			b := &brokenTransfers{ignoresRange: kind == "no ranges", ranges: map[string][]string{}}
-			front, r := newProxy(t, b.serve)
-			front.EnableHTTP2 = kind == "HTTP/2"
-			front.StartTLS()
-			host := front.Listener.Addr().String()
-			r.pushWide(t, "base:1")
-			certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})
+			broken := &brokenTransfers{ignoresRange: kind == "no ranges", ranges: map[string][]string{}}
+			proxy, backend := newProxy(t, broken.serve)
+			proxy.EnableHTTP2 = kind == "HTTP/2"
+			proxy.StartTLS()
+			host := proxy.Listener.Addr().String()
+			backend.pushWide(t, "base:1")
+			certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})
 			newRunner := func() *testEnv {
 				env := newTestEnv(t)
 				env.write("../ca.pem", string(certificate))
@@ -206,9 +206,9 @@ func TestABrokenTransferIsResumed(t *testing.T) {
 			requireText(t, second.runExpectingSteps("cached", "-o", "../out"), "!warning")
 			requireText(t, second.read("../out/j/o"), "whole")
 
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			for asked, ranges := range b.ranges {
+			broken.mu.Lock()
+			defer broken.mu.Unlock()
+			for asked, ranges := range broken.ranges {
 				isResumed := strings.Contains(strings.Join(ranges, " "), "bytes=")
 				if strings.Contains(asked, "/blobs/") && !isResumed {
 					t.Errorf("%s was asked for with the ranges %q", asked, ranges)
@@ -222,7 +222,7 @@ func TestATagIsResolvedWithoutAPull(t *testing.T) {
 	t.Parallel()
 	var pulls atomic.Int64
 	var refusesHead, isOverLimit atomic.Bool
-	host, r := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	host, backend := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 		isPull := isRequest(request, http.MethodGet, "manifests")
 		if isPull {
 			pulls.Add(1)
@@ -236,7 +236,7 @@ func TestATagIsResolvedWithoutAPull(t *testing.T) {
 			registry.ServeHTTP(w, request)
 		}
 	})
-	r.push(t, "base:1", "EDITION=one")
+	backend.push(t, "base:1", "EDITION=one")
 	env := newTestEnv(t)
 	env.writePipeline("  j: {image: '" + host + "/base:1', run: echo edition $EDITION}\n")
 	env.mustRun("run")
@@ -247,7 +247,7 @@ func TestATagIsResolvedWithoutAPull(t *testing.T) {
 		t.Errorf("%d manifests were pulled again", pulls.Load())
 	}
 
-	moved := r.push(t, "base:1", "EDITION=two")
+	moved := backend.push(t, "base:1", "EDITION=two")
 	isOverLimit.Store(true)
 	env.start("lock", "--update").exits(3).waitFor("(DENIED: the quota is used up: until Monday)")
 	isOverLimit.Store(false)
@@ -289,7 +289,7 @@ func takeKnownTypes(w http.ResponseWriter, request *http.Request, registry http.
 
 func TestARegistryThatTakesOnlyKnownTypes(t *testing.T) {
 	t.Parallel()
-	host, r := startProxy(t, takeKnownTypes)
+	host, backend := startProxy(t, takeKnownTypes)
 	address := "oci://" + host + "/cache"
 	stderr := newCacheClient(t, address, "a").runExpectingSteps("ran:ran ran")
 	requireText(t, stderr, "uploaded 2 results, 1 step, 1 cache mount", "!warning")
@@ -297,7 +297,8 @@ func TestARegistryThatTakesOnlyKnownTypes(t *testing.T) {
 
 	env := newSignedProject(t)
 	env.write("Dockerfile", "FROM small:1\nCOPY main /main\n")
-	env.write("jobs.yml", fmt.Sprintf("jobs:\n  image: {build: {push: ['%s/app:1', '%s/lenient:1']}}\n", host, r.host))
+	env.write("jobs.yml",
+		fmt.Sprintf("jobs:\n  image: {build: {push: ['%s/app:1', '%s/lenient:1']}}\n", host, backend.host))
 	env.commit()
 	env.sign("evidence", "--push").exits(0)
 	requireText(t, env.mustRun("verify", host+"/app:1", "--key", "../ci.pub"), "is genuine")
@@ -306,9 +307,9 @@ func TestARegistryThatTakesOnlyKnownTypes(t *testing.T) {
 	type verification struct {
 		Jobs map[string]struct{ Image string }
 	}
-	verified := env.mustRun("verify", r.host+"/lenient:1", "--key", "../ci.pub", "--json")
+	verified := env.mustRun("verify", backend.host+"/lenient:1", "--key", "../ci.pub", "--json")
 	image := decode[verification](t, verified).Jobs["image"].Image
-	subject, err := name.NewDigest(r.host + "/lenient@" + image)
+	subject, err := name.NewDigest(backend.host + "/lenient@" + image)
 	must(t, err)
 	referrers, err := distribution.Anonymous().Referrers(t.Context(), subject)
 	if len(referrers) != 1 || referrers[0].ArtifactType != "application/vnd.ingot.evidence.v1" {
@@ -340,8 +341,8 @@ func TestARegistryWithImmutableTags(t *testing.T) {
 	// An entry that cannot be replaced does not keep the others from the cache.
 	address := "oci://" + host + "/cache"
 	newCacheClient(t, address, "a").runExpectingSteps("ran:ran ran")
-	said := newCacheClient(t, address, "b").runExpectingSteps("ran:ran ran", "--no-cache")
-	requireText(t, said, "its tags are immutable", "uploaded 2 results", "!cannot be written")
+	stderr := newCacheClient(t, address, "b").runExpectingSteps("ran:ran ran", "--no-cache")
+	requireText(t, stderr, "its tags are immutable", "uploaded 2 results", "!cannot be written")
 }
 
 // deleteTagsFirst returns the quirk of Google's registry, which deletes a manifest only after its tag. The real
@@ -382,7 +383,7 @@ func TestARegistryThatDeletesAManifestOnlyAfterItsTag(t *testing.T) {
 func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 	t.Parallel()
 	deleting := deleteTagsFirst()
-	host, r := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+	host, backend := startProxy(t, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
 		if request.Method == http.MethodDelete {
 			deleting(w, request, registry)
 		} else {
@@ -391,7 +392,7 @@ func TestAServersBlobsInAParticularRegistry(t *testing.T) {
 	})
 	blobs, err := sharedcache.OpenBlobRegistry("oci://" + host + "/blobs")
 	must(t, err)
-	repository, err := name.NewRepository(r.host + "/blobs/" + digest.FromString("shop").Encoded()[:32])
+	repository, err := name.NewRepository(backend.host + "/blobs/" + digest.FromString("shop").Encoded()[:32])
 	must(t, err)
 	describe := func(content string) ocispec.Descriptor {
 		return ocispec.Descriptor{
@@ -462,10 +463,10 @@ func TestARegistryThatDeniesARepositoryWhichIsNotThereYet(t *testing.T) {
 	host, _ := startProxy(t, grantByToken(&mayCreate))
 	address := "oci+http://" + host + "/team/cache"
 	env := newCacheClient(t, address, "a")
-	said := env.runExpectingSteps("ran:ran ran")
-	requireText(t, said, "cannot be written: access is denied")
-	if strings.Count(said, "warning:") != 1 {
-		t.Errorf("want one warning:\n%s", said)
+	stderr := env.runExpectingSteps("ran:ran ran")
+	requireText(t, stderr, "cannot be written: access is denied")
+	if strings.Count(stderr, "warning:") != 1 {
+		t.Errorf("want one warning:\n%s", stderr)
 	}
 	requireText(t, env.start("plan", "--scope", "local").exits(0).stderr.String(),
 		"cannot be read: access is denied (UNAUTHORIZED: access is not authorized)")

@@ -37,18 +37,18 @@ func TestARunIsReproducedElsewhere(t *testing.T) {
 	other.vars = append(other.vars, "INGOT_SHARED_CACHE="+cacheDir, "INGOT_SCOPE=branch")
 	other.admit("reproduced", "evidence", 1)
 	// A second rebuild on one host finds nothing of the first.
-	for _, c := range [][]string{
+	for _, rebuild := range []struct{ key, host, message string }{
 		{"ci", "local", "no policy counts"},
 		{"ci", stock, "no policy counts"},
 		{"second", "local", "!no policy counts"},
 	} {
 		run := other.start("reproduce", "--evidence", "../evidence", "--key", "../ci.pub",
-			"--sign-key", "../"+c[0]+".key", "--host", c[1]).exits(0)
-		requireText(t, run.stderr.String(), "3 passed", "!cached", "!| deployed", "!| took a ticket", c[2])
+			"--sign-key", "../"+rebuild.key+".key", "--host", rebuild.host).exits(0)
+		requireText(t, run.stderr.String(), "3 passed", "!cached", "!| deployed", "!| took a ticket", rebuild.message)
 		requireText(t, run.stdout.String(), "✓ build is the same",
 			"stamp is the same given the recorded outputs of ticket", "deploy is not rebuilt: it may have side effects",
 			"staged is not rebuilt", "after is not rebuilt: it builds on deploy")
-		other.admit("reproduced", "evidence", map[string]int{"ci": 1, "second": 0}[c[0]])
+		other.admit("reproduced", "evidence", map[string]int{"ci": 1, "second": 0}[rebuild.key])
 	}
 	other.start("reproduce", "deploy", "--evidence", "../evidence", "--key", "../ci.pub").exits(1)
 	other.start("reproduce", "--evidence", "../evidence", "--key", "../second.pub").exits(1).waitFor("not trusted")
@@ -75,8 +75,8 @@ func TestAJobThatWritesTheDateIsCaught(t *testing.T) {
 		"  copy: {needs: build, inputs: [], run: cp dist/when copy, artifacts: copy}\n  image: {build: {}}\n")
 	env.commit()
 	env.sign("evidence").exits(0)
-	said := env.start("reproduce", "--sign-key", "../second.key").exits(1).stdout.String()
-	requireText(t, said, "✗ build differs", "dist/when was", "; line ", "is missing", "is new", "!steady",
+	report := env.start("reproduce", "--sign-key", "../second.key").exits(1).stdout.String()
+	requireText(t, report, "✗ build differs", "dist/when was", "; line ", "is missing", "is new", "!steady",
 		"✓ package is the same",
 		"✗ copy differs, and what it was given differs too", "/id differs in layer 2",
 		"the first job that differs is build")

@@ -46,6 +46,8 @@ func asUser(t *testing.T, withSubordinateIDs bool, script string) *exec.Cmd {
 	return cmd
 }
 
+// TestRootless runs pipelines as an ordinary user, with other users in steps, secrets, services, a build and a
+// time-out.
 func TestRootless(t *testing.T) {
 	t.Parallel()
 	run := startProcess(t, asUser(t, true, `

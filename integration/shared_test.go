@@ -45,7 +45,7 @@ func newCacheClient(t *testing.T, address, main string, vars ...string) *testEnv
 
 // runExpectingSteps makes a run that must pass, checks its jobs, and returns its standard error. want has a word for
 // each job: "cached", or the outcome labels of the job's steps with colons between them, such as "cached:ran".
-func (e *testEnv) runExpectingSteps(want string, args ...string) (said string) {
+func (e *testEnv) runExpectingSteps(want string, args ...string) (stderr string) {
 	e.t.Helper()
 	run := e.start(append([]string{"run", "--json"}, args...)...).exits(0)
 	var got []string
@@ -80,6 +80,8 @@ func eachKindOfCache(t *testing.T, test func(t *testing.T, address string)) {
 	})
 }
 
+// TestNoRunnerStartsCold checks that empty homes take results, steps and cache mounts from the shared cache, and
+// that the cache can be pruned.
 func TestNoRunnerStartsCold(t *testing.T) {
 	eachKindOfCache(t, func(t *testing.T, address string) {
 		first := newCacheClient(t, address, "a")
@@ -180,19 +182,19 @@ func TestOnlyWhatATrustedKeySignedIsTrusted(t *testing.T) {
 		env.writePipeline(job)
 		return env
 	}
-	s := use(dir, "a", "INGOT_SIGN_KEY="+keys+"/ci.key")
-	s.mustRun("key", "generate", keys+"/ci")
-	s.mustRun("key", "generate", keys+"/other")
-	s.start("key", "generate", keys+"/ci").exits(2)
-	s.runExpectingSteps("ran")
+	client := use(dir, "a", "INGOT_SIGN_KEY="+keys+"/ci.key")
+	client.mustRun("key", "generate", keys+"/ci")
+	client.mustRun("key", "generate", keys+"/other")
+	client.start("key", "generate", keys+"/ci").exits(2)
+	client.runExpectingSteps("ran")
 	genuine := entriesIn(t, dir, "trusted-result")[0]
 	original := decode[ocispec.Manifest](t, contentOf(t, genuine))
 	// elsewhere returns the entry that a changed run writes to another cache, and copies its blobs to this one.
 	elsewhere := func(change func(*testEnv)) ocispec.Manifest {
 		other := t.TempDir()
-		s := use(other, "a", "INGOT_SIGN_KEY="+keys+"/ci.key")
-		change(s)
-		s.runExpectingSteps("ran")
+		client := use(other, "a", "INGOT_SIGN_KEY="+keys+"/ci.key")
+		change(client)
+		client.runExpectingSteps("ran")
 		must(t, os.CopyFS(filepath.Join(dir, "blobs"), os.DirFS(filepath.Join(other, "blobs"))))
 		return decode[ocispec.Manifest](t, contentOf(t, entriesIn(t, other, "*-result")[0]))
 	}
@@ -209,9 +211,9 @@ func TestOnlyWhatATrustedKeySignedIsTrusted(t *testing.T) {
 		env.vars = append(env.vars, "INGOT_SIGN_KEY="+keys+"/other.key")
 		env.write("main", "e")
 	})
-	renamed := func(m ocispec.Manifest) ocispec.Manifest {
-		m.Annotations["io.ingot.cache.name"] = original.Annotations["io.ingot.cache.name"]
-		return m
+	renamed := func(manifest ocispec.Manifest) ocispec.Manifest {
+		manifest.Annotations["io.ingot.cache.name"] = original.Annotations["io.ingot.cache.name"]
+		return manifest
 	}
 	altered := original
 	altered.Config = otherKey.Config
@@ -220,7 +222,7 @@ func TestOnlyWhatATrustedKeySignedIsTrusted(t *testing.T) {
 		requireText(t, use(dir, "a", "INGOT_SCOPE="+scope).mustRun("plan"), "1 cached")
 	}
 	reader := use(dir, "a")
-	for _, c := range []struct {
+	for _, forged := range []struct {
 		warning string
 		entry   func() ocispec.Manifest
 	}{
@@ -232,9 +234,9 @@ func TestOnlyWhatATrustedKeySignedIsTrusted(t *testing.T) {
 		{"which no --trust-key names", func() ocispec.Manifest { return renamed(stranger) }},
 		{"it is damaged", func() ocispec.Manifest { return ocispec.Manifest{} }},
 	} {
-		data, _ := json.Marshal(c.entry())
+		data, _ := json.Marshal(forged.entry())
 		must(t, os.WriteFile(genuine, data, 0o644))
-		plan := reader.start("plan").exits(0).waitFor("warning: ignoring a trusted entry").waitFor(c.warning)
+		plan := reader.start("plan").exits(0).waitFor("warning: ignoring a trusted entry").waitFor(forged.warning)
 		requireText(t, plan.stdout.String(), "1 will run")
 	}
 	requireText(t, reader.runExpectingSteps("ran"), "a trusted run needs --sign-key", "!uploaded 1")
@@ -280,8 +282,8 @@ func TestNoSecretIsUploaded(t *testing.T) {
   copies: {needs: login, caches: {c: /c}, inputs: [], steps: [cp /c/token ., "true"]}
   odd: {inputs: .wh.file, steps: [ls -A, "true"]}
 `)
-	said := env.start("run", "--secret", "TOKEN").exits(0).stderr.String()
-	requireText(t, said, `the cache "c" is not uploaded, as a step with a secret has used it`,
+	stderr := env.start("run", "--secret", "TOKEN").exits(0).stderr.String()
+	requireText(t, stderr, `the cache "c" is not uploaded, as a step with a secret has used it`,
 		`whose name starts with ".wh."`, "3 results to")
 	// This run cannot know the value, and one job passes it on to another cache.
 	env.writePipeline(`  copies: {caches: {c: /c, d: /d}, inputs: [], steps: [cp /c/token /d, 'true']}
@@ -416,7 +418,7 @@ func TestAFaultyCacheCostsAWarning(t *testing.T) {
 		return request.Method != http.MethodGet && request.Method != http.MethodHead
 	}
 	blobs := func(request *http.Request) bool { return strings.Contains(request.URL.Path, "/blobs/sha256") }
-	for _, c := range []struct {
+	for _, test := range []struct {
 		name, main, outcomes, warning string
 		fault                         func(http.ResponseWriter, *http.Request) bool
 	}{
@@ -432,11 +434,12 @@ func TestAFaultyCacheCostsAWarning(t *testing.T) {
 			refuse(http.StatusInsufficientStorage, writes),
 		},
 	} {
-		fault.Store(&c.fault)
-		timeout := map[bool]string{true: "2s", false: "1m"}[strings.Contains(c.warning, "2s")]
-		said := newCacheClient(t, address, c.main, "INGOT_SHARED_CACHE_TIMEOUT="+timeout).runExpectingSteps(c.outcomes)
-		if !strings.Contains(said, c.warning) || strings.Count(said, "warning:") != 1 {
-			t.Errorf("a cache that is %s:\n%s", c.name, said)
+		fault.Store(&test.fault)
+		timeout := map[bool]string{true: "2s", false: "1m"}[strings.Contains(test.warning, "2s")]
+		stderr := newCacheClient(t, address, test.main, "INGOT_SHARED_CACHE_TIMEOUT="+timeout).
+			runExpectingSteps(test.outcomes)
+		if !strings.Contains(stderr, test.warning) || strings.Count(stderr, "warning:") != 1 {
+			t.Errorf("a cache that is %s:\n%s", test.name, stderr)
 		}
 	}
 }
@@ -454,10 +457,10 @@ func TestLostBlobsAreMadeAfresh(t *testing.T) {
   after: {needs: [deploy, test], when: always, inputs: [], reuse: false, run: echo at the end}
 `)
 		env.write("check", fmt.Sprint(env.dir))
-		said := env.runExpectingSteps("cached:ran ran ran ran")
-		requireText(t, said, "lacks a blob", "starting again", "| install bulk-a", "!BULK")
-		if strings.Count(said, "| deployed") != 1 || strings.Count(said, "| at the end") != 1 {
-			t.Errorf("a job has run twice:\n%s", said)
+		stderr := env.runExpectingSteps("cached:ran ran ran ran")
+		requireText(t, stderr, "lacks a blob", "starting again", "| install bulk-a", "!BULK")
+		if strings.Count(stderr, "| deployed") != 1 || strings.Count(stderr, "| at the end") != 1 {
+			t.Errorf("a job has run twice:\n%s", stderr)
 		}
 		// That run has repaired the cache.
 		requireText(t, newCacheClient(t, dir, "a").runExpectingSteps("cached cached", "-o", "out"), "!warning")

@@ -77,30 +77,30 @@ func newSoakCase(seed uint64, run int, outside string) soakCase {
 	edition := run/8 + random.IntN(2)
 	shape := rand.New(rand.NewPCG(^seed, uint64(edition)))
 	sources := []string{"src/a", "src/b", "src/c"}
-	c := soakCase{
+	project := soakCase{
 		files: map[string]string{"Dockerfile": fmt.Sprintf("FROM small:1\nCOPY src/a /a\nRUN cat /a > /%d\n", edition)},
 	}
 	for _, name := range sources {
-		c.files[name] = fmt.Sprintln(name, random.IntN(4)/3)
+		project.files[name] = fmt.Sprintln(name, random.IntN(4)/3)
 	}
 	text := fmt.Sprintf("name: soak%d\nenv: {OUTSIDE: %q}\ndefaults: {image: 'small:1'}\njobs:\n", shape.IntN(2),
 		outside)
 	for i := range 1 + shape.IntN(4) {
-		j := soakJob{name: fmt.Sprint("j", i), status: "passed"}
+		job := soakJob{name: fmt.Sprint("j", i), status: "passed"}
 		visible := map[string]string{}
 		var inputs, needs []string
 		for _, name := range sources {
 			if shape.IntN(2) == 0 {
 				inputs = append(inputs, name)
-				visible[name] = c.files[name]
+				visible[name] = project.files[name]
 			}
 		}
-		for _, need := range c.jobs {
+		for _, need := range project.jobs {
 			if shape.IntN(2) == 0 {
 				needs = append(needs, need.name)
 				maps.Copy(visible, need.artifacts)
 				if need.status != "passed" {
-					j.status = "skipped"
+					job.status = "skipped"
 				}
 			}
 		}
@@ -114,9 +114,9 @@ func newSoakCase(seed uint64, run int, outside string) soakCase {
     %[5]s
     steps:
 `,
-			j.name, strings.Join(inputs, ", "), strings.Join(needs, ", "), salt, feature[0])
+			job.name, strings.Join(inputs, ", "), strings.Join(needs, ", "), salt, feature[0])
 
-		j.deploys = feature[1] == deployStep
+		job.deploys = feature[1] == deployStep
 
 		var scripts []string
 		state := ""
@@ -125,32 +125,32 @@ func newSoakCase(seed uint64, run int, outside string) soakCase {
 			seen := fmt.Sprintln(salt, word) + state + concatenated(visible, "src/") + concatenated(visible, "out/")
 			state = fmt.Sprintf("%x\n", sha256.Sum256([]byte(seen)))
 			scripts = append(scripts, fmt.Sprintf(hashStep, word))
-			j.sums = append(j.sums, state)
+			job.sums = append(job.sums, state)
 		}
 		size := pick(shape, []int{100, 50_000, 1_000_000})
 		ending := ""
 		if shape.IntN(8) == 0 {
 			ending = "; exit 7"
-			if j.status == "passed" {
-				j.status = "failed"
+			if job.status == "passed" {
+				job.status = "failed"
 			}
 		}
 		scripts[0] = feature[1] + "; " + scripts[0]
-		scripts[len(scripts)-1] += "; " + fmt.Sprintf(packStep, size, j.name) + ending
+		scripts[len(scripts)-1] += "; " + fmt.Sprintf(packStep, size, job.name) + ending
 		for _, script := range scripts {
 			text += fmt.Sprintf("      - %q\n", script)
 		}
-		if j.status == "passed" {
-			j.artifacts = map[string]string{"out/" + j.name: strings.Repeat(state, size/len(state)+1)[:size]}
+		if job.status == "passed" {
+			job.artifacts = map[string]string{"out/" + job.name: strings.Repeat(state, size/len(state)+1)[:size]}
 		}
-		c.jobs = append(c.jobs, j)
+		project.jobs = append(project.jobs, job)
 	}
 	if shape.IntN(5) == 0 {
 		text += "  image: {inputs: [Dockerfile, src/a], build: {}}\n"
-		c.jobs = append(c.jobs, soakJob{name: "image", status: "passed"})
+		project.jobs = append(project.jobs, soakJob{name: "image", status: "passed"})
 	}
-	c.files["ingot.yml"] = text
-	return c
+	project.files["ingot.yml"] = text
+	return project
 }
 
 // concatenated returns what `cat FOLDER*` prints.

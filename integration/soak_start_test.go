@@ -10,7 +10,8 @@ import (
 	"testing"
 )
 
-// A command that is killed while it starts the daemon leaves one that holds the lock, and listens only later.
+// TestADaemonThatListensLateIsUsed covers a command that is killed while it starts the daemon. That leaves a daemon
+// which holds the lock and listens only later, and the next command must use it.
 func TestADaemonThatListensLateIsUsed(t *testing.T) {
 	t.Parallel()
 	env := newTestEnv(t)

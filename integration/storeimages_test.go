@@ -13,7 +13,8 @@ import (
 	"github.com/ingot-ci/ingot/translate/stepcall"
 )
 
-// Runs share the loading of an image, so it must not depend on a client, which may be suspended.
+// TestTheDaemonLoadsAnImageWithoutItsClient checks that the daemon never asks a client for an image's blobs. Runs
+// share the loading of an image, so it must not depend on one client, which may be suspended.
 func TestTheDaemonLoadsAnImageWithoutItsClient(t *testing.T) {
 	t.Parallel()
 	env := newTestEnv(t)

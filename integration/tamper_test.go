@@ -50,6 +50,8 @@ func eachAlteration(path string, value json.RawMessage, try func(path string, al
 	}
 }
 
+// TestTamperedEvidenceIsRefused changes each field of a bundle, and then the bundle's make-up in many ways.
+// Verification must refuse each change, and give each of the latter a reason of its own.
 func TestTamperedEvidenceIsRefused(t *testing.T) {
 	t.Parallel()
 	env := newSignedProject(t)
@@ -110,7 +112,7 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 	const packaged, gone = "package.intoto.json", "(gone)"
 	failed := env.verified(packageFile, "good").Jobs["broken"].Statement
 	reasons := map[string]bool{}
-	for _, c := range []struct {
+	for _, test := range []struct {
 		name, base, reason string
 		files              map[string]string
 	}{
@@ -179,18 +181,18 @@ func TestTamperedEvidenceIsRefused(t *testing.T) {
 	} {
 		dir := filepath.Join(env.dir, "tampered")
 		must(t, os.RemoveAll(dir))
-		must(t, os.CopyFS(dir, os.DirFS(filepath.Join(env.dir, c.base))))
-		for name, content := range c.files {
+		must(t, os.CopyFS(dir, os.DirFS(filepath.Join(env.dir, test.base))))
+		for name, content := range test.files {
 			env.write("../tampered/"+name, content)
 			if content == gone {
 				must(t, os.Remove(filepath.Join(dir, name)))
 			}
 		}
-		said := env.verify(packageFile, "tampered", "--key", "../second.pub").exits(1).stderr.String()
-		if !strings.Contains(said, c.reason) || reasons[said] {
-			t.Errorf("%s: %s", c.name, said)
+		stderr := env.verify(packageFile, "tampered", "--key", "../second.pub").exits(1).stderr.String()
+		if !strings.Contains(stderr, test.reason) || reasons[stderr] {
+			t.Errorf("%s: %s", test.name, stderr)
 		}
-		reasons[said] = true
+		reasons[stderr] = true
 		env.admit("no-network", "tampered", 1)
 	}
 

@@ -8,17 +8,17 @@ import (
 )
 
 // awaitRound waits until a watch has become idle count times, and returns what it printed in the last of those rounds.
-func (p *process) awaitRound(count int) (said string) {
+func (p *process) awaitRound(count int) (output string) {
 	p.t.Helper()
 	eventually(p.t, func() error {
 		parts := strings.Split(p.stderr.String(), "watching for changes")
 		if len(parts) <= count {
 			return fmt.Errorf("%s has not come to rest %d times:\n%s", p.cmd, count, p.stderr.String())
 		}
-		said = parts[count-1]
+		output = parts[count-1]
 		return nil
 	})
-	return said
+	return output
 }
 
 func TestWatchRepeatsOnlyWhatAnEditAffects(t *testing.T) {

@@ -66,6 +66,7 @@ type webEnv struct {
 	gate string
 }
 
+// newWebEnv starts a fleet, connects a repository with webPipeline, and opens a browser that has not signed in.
 func newWebEnv(t *testing.T) webEnv {
 	fleet := newFleet(t)
 	gate := t.TempDir()
@@ -272,7 +273,7 @@ func refuseStrangers(web webEnv, maintainer, failed, waiting string) {
 		"/runs/" + waiting + "/approve?name=deploy", "/runs/" + waiting + "/cancel", "/runs/" + failed + "/rerun",
 		"/start?project=shop",
 	} {
-		for _, c := range []struct {
+		for _, test := range []struct {
 			token, want string
 			header      []string
 		}{
@@ -280,9 +281,9 @@ func refuseStrangers(web webEnv, maintainer, failed, waiting string) {
 			{maintainer, "another site", []string{"Origin", "https://other.example.com"}},
 			{reader, "not allowed", nil},
 		} {
-			response, body := web.send(c.token, path, url.Values{}, c.header...)
-			if response.StatusCode != http.StatusForbidden || !strings.Contains(body, c.want) {
-				web.t.Errorf("%s with %v got %s:\n%s", path, c.header, response.Status, body)
+			response, body := web.send(test.token, path, url.Values{}, test.header...)
+			if response.StatusCode != http.StatusForbidden || !strings.Contains(body, test.want) {
+				web.t.Errorf("%s with %v got %s:\n%s", path, test.header, response.Status, body)
 			}
 		}
 	}
@@ -317,12 +318,12 @@ func downloadArtifact(web webEnv, token, run string) {
 	web.shows("#provenance", "Signature verified")
 	response, body := web.send(token,
 		evaluate[string](web.browser, `document.querySelector(".files a").getAttribute("href")`), nil)
-	h := response.Header
+	header := response.Header
 	if body != "<script>alert(1)</script>\n" ||
-		!strings.HasPrefix(h.Get("Content-Disposition"), "attachment;") ||
-		h.Get("Content-Type") != "application/octet-stream" ||
-		!strings.HasPrefix(h.Get("Content-Security-Policy"), "sandbox;") {
-		web.t.Errorf("the download is %q, with %v", body, h)
+		!strings.HasPrefix(header.Get("Content-Disposition"), "attachment;") ||
+		header.Get("Content-Type") != "application/octet-stream" ||
+		!strings.HasPrefix(header.Get("Content-Security-Policy"), "sandbox;") {
+		web.t.Errorf("the download is %q, with %v", body, header)
 	}
 }
 
