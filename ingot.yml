@@ -10,16 +10,26 @@ x-modules: &modules
   inputs: [go.mod, go.sum]
   run: go mod download
 
+# The Go files, and the files that they embed.
+x-code: &code
+  - go.mod
+  - go.sum
+  - "**/*.go"
+  - translate/*.sh
+  - internal/cli/completion
+  - internal/fleet/database/migrations
+  - internal/fleet/web
+
 defaults:
   image: golang:1.26
-  inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", internal/fleet/web, internal/cli/completion, "**/testdata", "!examples"]
+  inputs: [*code, "**/testdata", "!examples"]
   caches:
     modules: /go/pkg/mod
     build: /root/.cache/go-build
 
 jobs:
   build:
-    inputs: [go.mod, go.sum, "**/*.go", "translate/*.sh", internal/fleet/web, internal/cli/completion, "!**/*_test.go", "!examples"]
+    inputs: [*code, "!**/*_test.go", "!examples"]
     steps:
       - *modules
       - go build -v -o dist/ingot ./cmd/ingot
@@ -36,7 +46,7 @@ jobs:
     needs: {job: build, artifacts: false}
     steps:
       - *modules
-      # Left out are the tests that make namespaces, which a step has no right to
-      # do, those that need git, Gitea or PostgreSQL, and those that would make the docs an input.
+      # -short leaves out the tests that need Gitea or PostgreSQL. The other tests that are left out either make
+      # namespaces, which a step has no right to do, or would make the docs an input.
       - name: unit tests
-        run: go test -skip 'IsCurrent|TestGit|TestMirror|TestRealGitea|Test/PostgreSQL|TestSuite/SQLite/(ABackup|Git_)' $(go list ./... | grep -vE '/(integration|jobnet)$')
+        run: go test -short -skip IsCurrent $(go list ./... | grep -vE '/(integration|jobnet|conventions)$')
