@@ -134,7 +134,7 @@ func payloadOf(t testing.TB, envelope string) []byte {
 func (p signedProject) seal(key string, payload []byte) string {
 	private, err := signing.Read(filepath.Join(p.dir, key+".key"))
 	must(p.t, err)
-	envelope, err := attest.Seal(private, payload)
+	envelope, err := attest.Sign(private, payload)
 	must(p.t, err)
 	return string(envelope)
 }

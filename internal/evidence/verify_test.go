@@ -32,9 +32,9 @@ func TestAnotherKeyOfTheSameNameIsNoSecondParty(t *testing.T) {
 	run := &evidence.Run{Jobs: []evidence.Entry{{Name: "build", Status: job.Passed, Statement: statement}}}
 	match := &evidence.Reproduction{Jobs: []evidence.Match{{Name: "build", Statement: statement}}}
 	bundle := evidence.Bundle{
-		evidence.RunFile:                           must(attest.Seal(first, must(run.Payload()))),
-		evidence.JobFile("build"):                  must(attest.Seal(first, payload)),
-		evidence.ReproductionFile("id", statement): must(attest.Seal(second, must(match.Payload(nil)))),
+		evidence.RunFile:                           must(attest.Sign(first, must(run.Payload()))),
+		evidence.JobFile("build"):                  must(attest.Sign(first, payload)),
+		evidence.ReproductionFile("id", statement): must(attest.Sign(second, must(match.Payload(nil)))),
 	}
 
 	for name, wantCounted := range map[string]int{"auditor": 1, "ci": 0} {

@@ -270,7 +270,7 @@ func (b *Rebuild) signMatch() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	envelope, err := attest.Seal(b.key, payload)
+	envelope, err := attest.Sign(b.key, payload)
 	if err != nil {
 		return "", err
 	}

@@ -25,8 +25,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/system/version"
 )
 
-// Seal signs a statement, and returns its envelope as one line of JSON.
-func Seal(key *signing.Key, payload []byte) ([]byte, error) {
+// Sign signs a statement, and returns its envelope as one line of JSON.
+func Sign(key *signing.Key, payload []byte) ([]byte, error) {
 	signature, err := key.Sign(dsse.PAE(evidence.PayloadType, payload))
 	if err != nil {
 		return nil, err

@@ -119,7 +119,7 @@ func (a *Attestor) signExecution(execution *evidence.Execution) (ocispec.Descrip
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}
-	envelope, err := Seal(a.Key, payload)
+	envelope, err := Sign(a.Key, payload)
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}

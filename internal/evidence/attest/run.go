@@ -51,7 +51,7 @@ func signRun(key *signing.Key, run *evidence.Run) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Seal(key, payload)
+	return Sign(key, payload)
 }
 
 // unsignedRun is the evidence of a run whose own statement is not signed yet.

@@ -150,7 +150,7 @@ func (a *Authority) WriteSummary(subject *Subject, decision Decision) error {
 	if err != nil {
 		return err
 	}
-	envelope, err := attest.Seal(a.key, payload)
+	envelope, err := attest.Sign(a.key, payload)
 	if err != nil {
 		return err
 	}

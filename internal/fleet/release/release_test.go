@@ -18,7 +18,7 @@ func FuzzOpen(f *testing.F) {
 	other := Release{Version: "v9.0.0", Digest: digest.FromString("")}
 	signed, _ := genuine.Sign(key)
 	foreign, _ := other.Sign(stranger)
-	statement, _ := attest.Seal(key, []byte(`{"version": "v9.0.0", "digest": "`+other.Digest+`"}`))
+	statement, _ := attest.Sign(key, []byte(`{"version": "v9.0.0", "digest": "`+other.Digest+`"}`))
 
 	trusted := []keys.Public{key.Public()}
 	opened, isSigned, err := Open(signed, trusted)

@@ -134,7 +134,7 @@ func (l *Lease) envelope(status job.Status) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return attest.Seal(l.key, payload)
+	return attest.Sign(l.key, payload)
 }
 
 // End hands in a signed outcome.
