@@ -80,7 +80,7 @@ func (g *Guard) Write(p []byte) (int, error) {
 
 	safe := g.buffer[:0]
 	for _, c := range p {
-		if g.format == Text {
+		if g.format == Text && !g.isOrdinary(c) {
 			var keep bool
 			c, keep = g.filterText(c)
 			if !keep {
@@ -105,6 +105,12 @@ func (g *Guard) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return len(p), nil
+}
+
+// isOrdinary reports whether filterText would keep a byte, and leave its own state as it is. Most bytes are ordinary,
+// and this test is much cheaper than that call.
+func (g *Guard) isOrdinary(c byte) bool {
+	return c >= ' ' && c != ansi.DEL && g.escape == outsideSequence && !g.afterReturn
 }
 
 // filterText returns the byte to pass on for the next byte of a text, if there is one. It drops control sequences,
