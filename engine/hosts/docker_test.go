@@ -41,6 +41,23 @@ func useDockerConfig(t *testing.T, content string) {
 	must(t, os.WriteFile(filepath.Join(config.Dir(), config.ConfigFileName), []byte(content), 0o600))
 }
 
+func TestPingDockerNeedsAnAnswerAndNoProgram(t *testing.T) {
+	useDockerConfig(t, "{}")
+	t.Setenv("PATH", "")
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	want := "tcp://" + server.Listener.Addr().String()
+	t.Setenv("DOCKER_HOST", want)
+	if address, err := PingDocker(t.Context()); address != want || err != nil {
+		t.Errorf("got %s, %v", address, err)
+	}
+
+	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(t.TempDir(), "absent"))
+	server.Close()
+	if _, err := PingDocker(t.Context()); err == nil {
+		t.Error("a Docker that does not exist has answered")
+	}
+}
+
 func TestWhichDockerIsUsed(t *testing.T) {
 	for _, test := range []struct {
 		name, current, contextVariable, hostVariable, want string

@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -47,6 +48,17 @@ func newDockerClient() (*dockerClient, error) {
 		return nil, fault.WithFix(fmt.Errorf("cannot use the Docker context %q: %w", contextName, err), dockerFix)
 	}
 	return &dockerClient{Client: api, config: userConfig}, nil
+}
+
+// PingDocker asks the Docker that docker:// would use for a sign of life, and returns its address.
+func PingDocker(ctx context.Context) (address string, err error) {
+	engine, err := newDockerClient()
+	if err != nil {
+		return "", err
+	}
+	defer engine.close()
+	_, err = engine.Ping(ctx, client.PingOptions{})
+	return engine.DaemonHost(), err
 }
 
 func newContextClient(contextName string, userConfig *configfile.ConfigFile) (*client.Client, error) {

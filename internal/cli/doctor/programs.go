@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"time"
 
+	"github.com/ingot-ci/ingot/engine/hosts"
 	"github.com/ingot-ci/ingot/internal/daemon"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/home"
@@ -34,14 +36,18 @@ func checkGit(context.Context, home.Home) []Finding {
 	return findingsOf("git", path, minor, err)
 }
 
-// checkDocker looks for Docker, in which the daemon runs on systems other than Linux.
-func checkDocker(context.Context, home.Home) Finding {
-	path, err := exec.LookPath("docker")
+// checkDocker checks that Docker answers. On systems other than Linux, the daemon runs in Docker.
+func checkDocker(ctx context.Context, _ home.Home) Finding {
+	const timeout = 10 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	address, err := hosts.PingDocker(ctx)
 	if err != nil {
-		problem := errors.New("docker is not installed, so jobs run only on other machines")
-		err = fault.WithFix(problem, "install Docker, or name a build host with --host")
+		problem := fmt.Errorf("there is no answer from Docker, so jobs run only on other machines: %w", err)
+		err = fault.WithFix(problem, "install and start Docker, or name a build host with --host")
 	}
-	return Finding{Subject: "docker", Detail: path, Problem: err, Minor: true}
+	return Finding{Subject: "docker", Detail: address, Problem: err, Minor: true}
 }
 
 // checkDaemon checks that the daemon answers, and that it can use overlayfs.
