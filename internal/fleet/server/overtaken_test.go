@@ -7,7 +7,8 @@ import (
 )
 
 // The parameter reaches the deployment only through the artifacts of the job before it.
-const deploymentToTarget = `  build: {run: x, reuse: false, env: {FOR: '${{ params.target }} ${{ vars.REGION }}'}, artifacts: app}
+const deploymentToTarget = `
+  build: {run: x, reuse: false, env: {FOR: '${{ params.target }} ${{ vars.REGION }}'}, artifacts: app}
   deploy: {run: x, needs: build, concurrency: production}
 params: {target: {default: east}}`
 

@@ -148,7 +148,10 @@ var _ = addWithGit("AForkWaitsAndGetsNothing", func(f *fixture) {
 	o.commit("README", "a")
 	o.git("switch", "--quiet", "--detach")
 	const pipeline = `jobs:
-  test: {run: x, secrets: [{name: KEY, optional: true}], env: {AS: '${{ event.fork }} ${{ event.base }} ${{ changed("README") }} ${{ run.trusted }}'}}
+  test:
+    run: x
+    secrets: [{name: KEY, optional: true}]
+    env: {AS: '${{ event.fork }} ${{ event.base }} ${{ changed("README") }} ${{ run.trusted }}'}
   steal: {run: x, secrets: KEY}
   pose: {run: x, id-tokens: {T: cloud}}
   deploy: {run: x, environment: production, allow-failure: true}
