@@ -49,9 +49,9 @@ func describeStep(spec *job.Spec, name string) string {
 	return fmt.Sprintf("step %q of %s", name, spec.Name)
 }
 
-// isShareable reports whether the step may come from the shared cache, or go there. None may from the job's first
-// step with a secret on. Nor may any from its first step that may build into a cache mount on: a step travels without
-// its cache mounts, and what seeds them on another machine may be of any commit.
+// isShareable reports whether the step may come from the shared cache, or go there. That is ruled out once this
+// step or an earlier one has a secret, or may build into a cache mount. A step travels without its cache mounts, and
+// another machine may seed them with the output of any commit.
 func (s *step) isShareable() bool {
 	j := s.attempt.job
 	if j.Shared == nil || s.attempt.hasSeenSecret(s.index) {
@@ -77,7 +77,7 @@ func (s *step) shareLater(record cache.Step) {
 // is of no use without the steps before it.
 func (a *attempt) shareSteps(ctx context.Context) {
 	sharedCache := a.job.Shared
-	// A reused step may be missing there, if it is from before there was a shared cache, or from when that was down.
+	// The shared cache may lack a reused step, which may have executed before that cache existed or while it was down.
 	steps := slices.DeleteFunc(a.toShare, func(s sharedStep) bool {
 		return s.record.Result.Cached && sharedCache.HasStep(ctx, s.key)
 	})
@@ -122,7 +122,8 @@ func (a *attempt) layersOfImages() (map[digest.Digest]bool, error) {
 	return images.LayerSet(a.job.Blobs, manifests)
 }
 
-// exportChecked exports a chain's filesystem, and checks each layer that is in neither set. It adds those to checked.
+// exportChecked exports a chain's filesystem, and calls checkLayer for each layer that is in neither inImages nor
+// checked. It adds those layers to checked.
 func (a *attempt) exportChecked(
 	ctx context.Context,
 	chain translate.Chain,

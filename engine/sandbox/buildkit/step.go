@@ -39,18 +39,19 @@ func (s *step) settings(execution job.Execution, unrepeatable bool) translate.Se
 	return settings
 }
 
-// addFilesOnly moves the attempt to the filesystem that has the step's files and nothing else of it, under a name.
+// addFilesOnly adds the step's source and artifacts to the filesystem from before the step, without running anything.
+// The result becomes the attempt's position, under the given name.
 func (s *step) addFilesOnly(name job.Execution) {
 	s.attempt.position = position{chain: s.before.chain.AddFiles(s.spec, s.settings("", false)), name: name}
 }
 
-// Skip names the filesystem by the step's key, which describes all that a step without a process adds.
+// Skip adds only the step's files. The step's key describes those completely, and so can name the new filesystem.
 func (s *step) Skip() {
 	s.attempt.skipped[s.index] = true
 	s.addFilesOnly(job.Execution(s.key))
 }
 
-// Build changes the job's filesystem no more than Skip does.
+// Build builds the step's image. Like Skip, it adds only the step's files to the job's filesystem.
 func (s *step) Build(ctx context.Context, request sandbox.Build) (sandbox.Built, error) {
 	a := s.attempt
 	s.addFilesOnly(job.Execution(s.key))

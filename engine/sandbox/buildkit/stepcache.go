@@ -61,7 +61,8 @@ func (c *stepCache) Reuse(ctx context.Context, replay func(cache.Step) error) (b
 	return false, c.forget()
 }
 
-// connects reports whether the step's last execution did more than download, as its next will then.
+// connects reports whether the step's last execution connected to the outside for more than a download. Its next
+// execution is then likely to do so too.
 func (c *stepCache) connects() bool { return c.job.Cache.Connects(c.job.Host, c.key, c.spec) }
 
 // forget drops the step's record before the step executes. A note that the step connects to the outside stays.
