@@ -4,9 +4,36 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/ingot-ci/ingot/job"
 )
+
+// sideEffects calls a Task's NoteSideEffect when that is due. It is safe for concurrent use.
+type sideEffects struct {
+	// note is nil if nothing is to be called.
+	note func() error
+	// step is the step that is running, or that has run last.
+	step atomic.Pointer[job.Step]
+}
+
+// beforeConnection is sandbox.Job.BeforeConnection.
+func (s *sideEffects) beforeConnection(host job.Host) error {
+	step := s.step.Load()
+	// What an image build fetches does not count, as in noteConnections.
+	if step == nil || step.Build != nil {
+		return nil
+	}
+	return s.check(step, []job.Host{job.Host(strings.ToLower(string(host)))})
+}
+
+// check notes a side effect if a step's `downloads` does not allow all of some hosts.
+func (s *sideEffects) check(step *job.Step, hosts []job.Host) error {
+	if s.note == nil || len(step.Downloads.Unlisted(hosts)) == 0 {
+		return nil
+	}
+	return s.note()
+}
 
 // noteConnections adds to a step's result the hosts that the step or a service has connected to.
 func (a *attempt) noteConnections(ctx context.Context, spec *job.Step, result *job.StepResult) error {
@@ -29,7 +56,7 @@ func (a *attempt) noteConnections(ctx context.Context, spec *job.Step, result *j
 	}
 	slices.Sort(result.Reached)
 	result.Reached = slices.Compact(result.Reached)
-	return nil
+	return a.sideEffects.check(spec, result.Reached)
 }
 
 // noteLateConnections counts against the last step that ran what the services have connected to since it ended.

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 
@@ -74,6 +75,10 @@ type Task struct {
 	Shell bool
 	// Abort kills the job at once when it ends, as when the job's host is lost. It may be nil.
 	Abort context.Context
+	// NoteSideEffect is called when a job that declares no side effect reaches a host that its step's `downloads` does
+	// not allow. Where the sandbox can hold the traffic back, the traffic waits for the call, and is refused if the
+	// call fails. Elsewhere the call comes when the step has ended. It comes at most once, and may be nil.
+	NoteSideEffect func() error
 	// Witness may be nil.
 	Witness Witness
 }
@@ -118,6 +123,8 @@ type execution struct {
 	results  sandbox.Results
 	events   *jobEvents
 	contexts *contexts
+	// sideEffects is told which step is running.
+	sideEffects sideEffects
 }
 
 func (r *Runner) newExecution(ctx context.Context, task Task) *execution {
@@ -149,6 +156,10 @@ func (r *Runner) newExecution(ctx context.Context, task Task) *execution {
 			Waiting:      events.waiting,
 			Claim:        events.claim,
 		},
+	}
+	if task.NoteSideEffect != nil && !task.Spec.HasEffects() {
+		e.sideEffects.note = sync.OnceValue(task.NoteSideEffect)
+		e.job.BeforeConnection = e.sideEffects.beforeConnection
 	}
 	// Neither a shell nor a rebuild has any bearing on the job's stored result.
 	if task.Shell || r.Rebuild {

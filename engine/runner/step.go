@@ -23,6 +23,7 @@ type step struct {
 // runStep skips, reuses or executes the step at an index.
 func (a *attempt) runStep(ctx context.Context, index int) error {
 	spec := &a.spec.Steps[index]
+	a.sideEffects.step.Store(spec)
 	if len(spec.Services) > 0 && !a.hasFailed() && !a.contexts.isCanceled() {
 		// No later step may be reused alone, or a cached migration would leave an empty database.
 		a.unrepeatable = true

@@ -53,6 +53,10 @@ type Job struct {
 	// HostLoopback lets the job reach the loopback of its machine.
 	HostLoopback bool
 
+	// BeforeConnection may be nil. A sandbox that can hold back the job's traffic calls it before the job reaches a
+	// host outside, and refuses the traffic if it fails. It is safe for concurrent use.
+	BeforeConnection func(job.Host) error
+
 	// Waiting tells the user what the job is waiting for. It is safe for concurrent use.
 	Waiting func(reason string, slow bool)
 	// Claim returns a request for a lock in the job's name. The subject tells the user what the job is waiting for.

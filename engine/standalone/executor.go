@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -149,6 +150,16 @@ func (e *executor) Execute(ctx context.Context, task *engine.Task) (job.Outcome,
 		jobRunner.Terminal = e.options.Terminal
 	}
 
+	// With a single host, the job cannot start again elsewhere, so its connections need not be held up.
+	var hasConnected atomic.Bool
+	var noteSideEffect func() error
+	if len(e.options.Hosts) > 1 {
+		noteSideEffect = func() error {
+			hasConnected.Store(true)
+			return nil
+		}
+	}
+
 	request := e.requestFor(task)
 	for {
 		lease, err := e.connect().Acquire(ctx, request)
@@ -158,7 +169,7 @@ func (e *executor) Execute(ctx context.Context, task *engine.Task) (job.Outcome,
 		if lease.Address != hosts.Local || len(e.options.Hosts) > 1 {
 			request.Waiting("on "+lease.Name, true)
 		}
-		outcome, err := e.executeOn(ctx, lease, jobRunner, task)
+		outcome, err := e.executeOn(ctx, lease, jobRunner, task, noteSideEffect)
 		isLost, cause := lease.Lost(err)
 		lease.Release()
 		if !isLost || ctx.Err() != nil {
@@ -167,7 +178,7 @@ func (e *executor) Execute(ctx context.Context, task *engine.Task) (job.Outcome,
 
 		markStepsLost(outcome.Result.Steps)
 		// A lost host cannot say whether a step with side effects has begun.
-		if task.Spec.HasEffects() || task.Shell {
+		if task.Spec.HasEffects() || hasConnected.Load() || task.Shell {
 			const warning = "it may have had side effects, and so is not run again on another host"
 			outcome.Warnings = append(outcome.Warnings, warning)
 			return outcome, cause
@@ -203,18 +214,20 @@ func (e *executor) executeOn(
 	lease *hosts.Slot,
 	jobRunner *runner.Runner,
 	task *engine.Task,
+	noteSideEffect func() error,
 ) (job.Outcome, error) {
 	abort, stop := e.withAbort(lease.Life())
 	defer stop()
 	return jobRunner.Execute(lease.Context, runner.Task{
-		Spec:     task.Spec,
-		Sandbox:  e.sandboxes.Select(task.Spec, lease.Client, ""),
-		Host:     lease.Name,
-		Archives: task.Archives,
-		Source:   task.Source,
-		Shell:    task.Shell,
-		Abort:    abort,
-		Witness:  e.witness(ctx, task, lease.Host),
+		Spec:           task.Spec,
+		Sandbox:        e.sandboxes.Select(task.Spec, lease.Client, ""),
+		Host:           lease.Name,
+		Archives:       task.Archives,
+		Source:         task.Source,
+		Shell:          task.Shell,
+		Abort:          abort,
+		NoteSideEffect: noteSideEffect,
+		Witness:        e.witness(ctx, task, lease.Host),
 	})
 }
 

@@ -156,7 +156,7 @@ type WatchRequest struct {
 }
 
 // Input is a message that a client sends during a call. For a step, it is one of: keys, the end of the keys, the
-// terminal's size, or a cancellation. For a lock, it is an empty heartbeat.
+// terminal's size, or a cancellation. For a lock it is an empty heartbeat, and for a network an empty approval.
 type Input struct {
 	// Data goes to the step's standard input, and End closes that.
 	Data []byte
@@ -224,6 +224,8 @@ type NetworkRequest struct {
 	Proxies []Endpoint
 	// HostDecides replaces HostLoopback, HostPorts, Env and Proxies with the daemon's own settings.
 	HostDecides bool
+	// AsksApproval holds back traffic to each further host until the client has approved it; see NetworkReply.Asks.
+	AsksApproval bool
 }
 
 // Endpoint is a TCP port of a host. The host has the name or address by which a job knows it.
@@ -242,6 +244,9 @@ type NetworkReply struct {
 	Shared string
 	// HostLoopback says whether the job may reach the host's loopback.
 	HostLoopback bool
+	// Asks is the only field of each reply after the first. It is a host that the job is about to reach. The client
+	// approves with an empty Input, which holds until its next call of MethodReached.
+	Asks job.Host `json:",omitempty"`
 }
 
 // Reached holds the hosts outside a job that the job's containers have connected to.

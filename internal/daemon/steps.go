@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"net/netip"
+
+	"github.com/ingot-ci/ingot/job"
 )
 
 // Watch lets the daemon execute one step while solve runs, and passes each of the daemon's reports to handle. solve
@@ -71,12 +73,40 @@ func receiveReports(call *clientCall[StepReport], handle func(StepReport) error)
 }
 
 // Network makes a job's network, which lasts until release is called or the context ends.
-func (c *Client) Network(ctx context.Context, request NetworkRequest) (reply NetworkReply, release func(), err error) {
+//
+// Unless approve is nil, the job's traffic to a host waits until approve has returned for that host. If approve fails,
+// the job reaches no further host.
+func (c *Client) Network(
+	ctx context.Context,
+	request NetworkRequest,
+	approve func(job.Host) error,
+) (reply NetworkReply, release func(), err error) {
+	request.AsksApproval = approve != nil
 	call, reply, err := MethodNetwork.begin(ctx, c.conn.rpc, request)
 	if err != nil {
 		return NetworkReply{}, nil, err
 	}
+	if approve != nil {
+		go approveHosts(call, approve)
+	}
 	return reply, call.cancel, nil
+}
+
+// approveHosts answers the daemon's questions about a network, and ends the call at the first failure.
+func approveHosts(call *clientCall[NetworkReply], approve func(job.Host) error) {
+	defer call.cancel()
+	for {
+		question, err := call.next()
+		if err != nil {
+			return
+		}
+		if err := approve(question.Asks); err != nil {
+			return
+		}
+		if err := call.stream.SendMsg(&Input{}); err != nil {
+			return
+		}
+	}
 }
 
 // Reached returns the hosts that the containers of a network have connected to since the last call.

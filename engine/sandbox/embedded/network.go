@@ -48,7 +48,7 @@ func openNetwork(
 		daemon.OwnProxies().AddTo(&request)
 	}
 
-	reply, leave, err := client.Network(ctx, request)
+	reply, leave, err := client.Network(ctx, request, j.BeforeConnection)
 	if err != nil {
 		return nil, err
 	}

@@ -93,6 +93,11 @@ func (g *gateway) configure(link *stackLink) tcpip.Error {
 	return g.stack.SetSpoofing(nic, true)
 }
 
+// isApproved waits for the policy's decision on traffic to a host, given by its name or its address.
+func (g *gateway) isApproved(name string) bool {
+	return g.policy.Approve == nil || g.policy.Approve(g.ctx, g.reached.hostOf(name))
+}
+
 // spawn starts a task that close waits for. It returns false, and starts nothing, once the gateway is closing.
 func (g *gateway) spawn(task func()) bool {
 	g.spawnMu.Lock()

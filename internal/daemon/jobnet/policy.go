@@ -1,8 +1,11 @@
 package jobnet
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
+
+	"github.com/ingot-ci/ingot/job"
 )
 
 // Policy says what the members of a network reach besides each other.
@@ -18,6 +21,9 @@ type Policy struct {
 	HostPorts []netip.AddrPort
 	// Proxies holds the job's proxies. A connection to a proxy counts as one to the hosts that the proxy is asked for.
 	Proxies []Endpoint
+	// Approve, unless it is nil, is called before a connection or a flow of datagrams can reach a host. The traffic
+	// waits for the answer, and is refused if that is false. The context ends when the network closes.
+	Approve func(context.Context, job.Host) bool
 }
 
 // Endpoint is a TCP port of a host. The host has the name or address by which the members know it.

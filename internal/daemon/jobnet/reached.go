@@ -109,6 +109,14 @@ func (l *reachLog) nameOf(address netip.Addr) string {
 	return address.String()
 }
 
+// hostOf returns the host that a name or an address stands for in a report.
+func (l *reachLog) hostOf(name string) job.Host {
+	if address, err := netip.ParseAddr(name); err == nil {
+		name = l.nameOf(address.Unmap())
+	}
+	return hostNamed(name)
+}
+
 // isProxy reports whether a destination is one of the policy's proxies, by its name or by its address.
 func (l *reachLog) isProxy(to netip.AddrPort) bool {
 	name := l.nameOf(to.Addr())
@@ -132,12 +140,10 @@ func (l *reachLog) track(from netip.Addr) *tracker {
 
 // reach records that the traffic leads to a host, given by its name or its address.
 func (t *tracker) reach(name string) {
-	if address, err := netip.ParseAddr(name); err == nil {
-		name = t.log.nameOf(address.Unmap())
-	}
+	host := t.log.hostOf(name)
 	t.log.mu.Lock()
 	defer t.log.mu.Unlock()
-	t.host = hostNamed(name)
+	t.host = host
 	t.addToReport()
 	if t.fromService {
 		t.log.serviceConnections[t] = true

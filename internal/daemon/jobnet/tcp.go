@@ -43,6 +43,10 @@ func (g *gateway) forwardTCP(request *tcp.ForwarderRequest) {
 	defer conn.tracker.close()
 	if !conn.toProxy && !isDNS(to) {
 		conn.tracker.reach(to.Addr().String())
+		if !g.isApproved(to.Addr().String()) {
+			request.Complete(true)
+			return
+		}
 	}
 
 	// The argument of Complete says whether the member gets a reset.
@@ -99,11 +103,17 @@ type tcpConnection struct {
 // relay copies between the member's side of a connection, inner, and the host's side, outer, until both directions
 // have ended. On the way it records the hosts that requests to a proxy and answers of a name server tell of.
 func (g *gateway) relay(conn *tcpConnection, inner, outer stream) {
+	reach := func(name string) {
+		conn.tracker.reach(name)
+		if !g.isApproved(name) {
+			conn.reset()
+		}
+	}
 	sent := newTap(inner, func(client *bufio.Reader) {
 		// A pipeline may name a proxy of its own, so any connection may turn out to be to one.
-		understood := readProxyRequests(client, conn.tracker.reach)
+		understood := readProxyRequests(client, reach)
 		if conn.toProxy && !understood {
-			conn.tracker.reach(string(job.UnknownHost))
+			reach(string(job.UnknownHost))
 		}
 	})
 	received := newTap(outer, func(server *bufio.Reader) {

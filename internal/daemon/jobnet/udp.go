@@ -41,7 +41,13 @@ func (g *gateway) acceptUDP(request *udp.ForwarderRequest) bool {
 	if err != nil {
 		return false
 	}
-	started := g.startFlow(request, udpIdleTimeout, func(flow *udpFlow) { forwardUDP(flow, outer, recordDatagram) })
+	started := g.startFlow(request, udpIdleTimeout, func(flow *udpFlow) {
+		if !g.isApproved(to.Addr().String()) {
+			_ = outer.Close()
+			return
+		}
+		forwardUDP(flow, outer, recordDatagram)
+	})
 	if !started {
 		_ = outer.Close()
 	}

@@ -65,11 +65,12 @@ func (w *worker) newExecution(leased context.Context) (*execution, error) {
 			Cold:         w.task.Cold,
 		},
 		task: runner.Task{
-			Spec:     w.task.Spec.Spec,
-			Host:     w.Host.Name,
-			Source:   w.task.Source,
-			Archives: w.task.Archives,
-			Abort:    leased,
+			Spec:           w.task.Spec.Spec,
+			Host:           w.Host.Name,
+			Source:         w.task.Source,
+			Archives:       w.task.Archives,
+			Abort:          leased,
+			NoteSideEffect: func() error { return w.reporter.noteSideEffect(leased) },
 		},
 		key: key,
 		circumstances: attest.Circumstances{

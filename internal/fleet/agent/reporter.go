@@ -215,6 +215,14 @@ func (r *reporter) begin(running context.Context) error {
 	return running.Err()
 }
 
+// noteSideEffect returns once the server knows that the job has side effects, although it declares none.
+func (r *reporter) noteSideEffect(leased context.Context) error {
+	r.sendMu.Lock()
+	r.batch.SideEffect = true
+	r.sendMu.Unlock()
+	return r.flush(leased, false)
+}
+
 // finish sends the last events. The reporter goes on renewing the lease afterwards.
 func (r *reporter) finish(ctx context.Context) error {
 	r.spoolMu.Lock()

@@ -139,6 +139,9 @@ type Progress struct {
 	Events []Event `json:"events,omitempty"`
 	// Begin asks for permission to execute the job. Until the server has answered, the job has no side effect.
 	Begin bool `json:"begin,omitempty"`
+	// SideEffect says that the job is about to connect to a host that its `downloads` does not allow, and so must not
+	// start again. The connection waits until the server has answered.
+	SideEffect bool `json:"side_effect,omitempty"`
 }
 
 // ProgressResponse tells an agent whether to cancel the job that it has reported on.

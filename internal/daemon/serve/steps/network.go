@@ -44,6 +44,8 @@ type jobNetwork struct {
 	own *jobnet.Network
 	// resolvConf is the path of the file that the containers in own get as /etc/resolv.conf.
 	resolvConf string
+	// approvals is used only if the request asks for them.
+	approvals *approvals
 	// containers keeps the namespaces open while a container may still enter one.
 	containers sync.WaitGroup
 }
@@ -55,9 +57,13 @@ func (n *Networks) Hold(request daemon.NetworkRequest, call daemon.Call[daemon.N
 		request = n.withHostSettings(request)
 	}
 	reply := daemon.NetworkReply{HostLoopback: request.HostLoopback}
-	network := &jobNetwork{request: request}
+	network := &jobNetwork{request: request, approvals: newApprovals(call)}
+	policy := policyFor(request)
+	if request.AsksApproval {
+		policy.Approve = network.approvals.await
+	}
 
-	own, err := jobnet.New(policyFor(request), request.Services)
+	own, err := jobnet.New(policy, request.Services)
 	if err != nil {
 		reply.Shared = err.Error()
 	} else {
@@ -72,7 +78,7 @@ func (n *Networks) Hold(request daemon.NetworkRequest, call daemon.Call[daemon.N
 
 	reply.Token = n.add(network)
 	err = call.Send(reply)
-	call.AwaitHangUp()
+	network.approvals.receiveUntilHangUp()
 	n.remove(reply.Token)
 	network.containers.Wait()
 	return err
@@ -83,6 +89,7 @@ func (n *Networks) withHostSettings(request daemon.NetworkRequest) daemon.Networ
 	replaced := daemon.NetworkRequest{
 		Services:     request.Services,
 		Outbound:     request.Outbound,
+		AsksApproval: request.AsksApproval,
 		HostLoopback: n.settings.HostLoopback,
 	}
 	n.settings.Proxies.AddTo(&replaced)
@@ -148,6 +155,8 @@ func (n *Networks) Reached(token netip.Addr, call daemon.Call[daemon.Reached]) e
 		// On the host's network, the job's connections pass no gateway that could record them.
 		return call.Send(daemon.Reached{BySteps: []job.Host{job.UnknownHost}})
 	}
+	// The client asks when a step has ended, and the next step may allow other hosts.
+	network.approvals.expire()
 	return call.Send(daemon.Reached(network.own.Reached()))
 }
 

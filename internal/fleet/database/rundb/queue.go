@@ -109,10 +109,11 @@ func (s Queue) Depths(ctx context.Context) ([]record.QueueDepth, error) {
 	return sqldb.All(ctx, s.tx, columns, query)
 }
 
-// SaveProgress stores whether a job has begun, and how much of its events and its output has been stored.
+// SaveProgress stores whether a job has begun, whether it has side effects, and how much of its events and its output
+// has been stored.
 func (s Queue) SaveProgress(ctx context.Context, queued record.QueuedJob) error {
-	const query = "UPDATE queue SET began = $2, batches = $3, printed = $4 WHERE id = $1"
-	return s.tx.Exec(ctx, query, queued.ID, queued.Began, queued.Batches, sqldb.JSON(&queued.Output))
+	const query = "UPDATE queue SET began = $2, batches = $3, printed = $4, effects = $5 WHERE id = $1"
+	return s.tx.Exec(ctx, query, queued.ID, queued.Began, queued.Batches, sqldb.JSON(&queued.Output), queued.HasEffects)
 }
 
 // RecordPlacement notes on which agent a job has begun. That agent is the LastAgent of the next job of the same name.

@@ -73,7 +73,7 @@ func (j *Jobs) Report(ctx context.Context, caller *auth.Caller, progress api.Pro
 	}
 	write := j.db.Write
 	// If a power cut lost the record that the job has begun, its side effects would be repeated.
-	if asksToBegin && caller.Job.HasEffects {
+	if asksToBegin && caller.Job.HasEffects || progress.SideEffect && !caller.Job.HasEffects {
 		write = j.db.WriteDurably
 	}
 
@@ -142,6 +142,7 @@ func storeProgress(
 	}
 
 	updated := locked
+	updated.HasEffects = locked.HasEffects || progress.SideEffect
 	if progress.Begin && !locked.Began && !locked.Canceled {
 		updated.Began = true
 		if err := tx.Queue().RecordPlacement(ctx, locked); err != nil {
