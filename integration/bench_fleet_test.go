@@ -227,7 +227,7 @@ func addPassedRun(ctx context.Context, tx database.Tx, began time.Time) error {
 	lease := record.RunLease{Run: run.ID}
 	end := record.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
 
-	if _, err := tx.Runs().Add(ctx, run, record.Plan{Submission: record.Submission{Nonce: run.ID}}, nil); err != nil {
+	if _, err := tx.Runs().Add(ctx, run, record.RunSetup{Submission: record.Submission{Nonce: run.ID}}, nil); err != nil {
 		return err
 	}
 	if err := tx.Jobs().RecordEnd(ctx, lease, record.JobEnd{Completion: end}); err != nil {

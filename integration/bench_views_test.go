@@ -104,7 +104,7 @@ func fillList(ctx context.Context, address string, runs int) error {
 				default:
 					run.Event = "push"
 				}
-				plan := record.Plan{Submission: record.Submission{Nonce: run.ID}}
+				plan := record.RunSetup{Submission: record.Submission{Nonce: run.ID}}
 				if _, err := tx.Runs().Add(ctx, run, plan, nil); err != nil {
 					return err
 				}

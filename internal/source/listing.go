@@ -103,7 +103,7 @@ func (t *Tree) ChangedSince(earlier *Tree) []string {
 	after := t.files
 	for len(before) > 0 || len(after) > 0 {
 		switch {
-		case len(after) == 0 || len(before) > 0 && before[0].path < after[0].path:
+		case len(after) == 0 || (len(before) > 0 && before[0].path < after[0].path):
 			// The file has been removed.
 			paths = append(paths, before[0].path)
 			before = before[1:]

@@ -29,7 +29,7 @@ type execution struct {
 // gracefully. When leased ends they get none, as another agent may have the job by then.
 func (w *worker) execute(leased, running context.Context) (job.Outcome, error) {
 	w.reporter.add(job.Waiting{Reason: "on " + w.Agent, Slow: true})
-	if err := w.mirror.Fetch(running, w.task.Inputs...); err != nil {
+	if err := w.blobs.Fetch(running, w.task.Inputs...); err != nil {
 		return job.Outcome{}, err
 	}
 
@@ -56,11 +56,11 @@ func (w *worker) newExecution(leased context.Context) (*execution, error) {
 	e := &execution{
 		runner: &runner.Runner{
 			Run:          w.task.Run,
-			Blobs:        w.mirror.Store,
+			Blobs:        w.blobs.Store,
 			NoCache:      w.task.NoCache,
 			Secrets:      w.Assignment.Secrets,
 			HostLoopback: w.Config.HostLoopback,
-			Cache:        cache.New(w.mirror.Store, localNamespace),
+			Cache:        cache.New(w.blobs.Store, localNamespace),
 			Events:       w.reporter.add,
 			Cold:         w.task.Cold,
 		},
@@ -119,10 +119,10 @@ func (w *worker) executeInContainers(leased, running context.Context, e *executi
 	e.circumstances.Host = host.Describe(running)
 	e.circumstances.HostLoopback = host.SharesNetwork()
 	e.runner.Shared, err = shared.Open(shared.Options{
-		Address:   "of the server",
-		Storage:   serverCache{w.mirror},
+		Address:   serverCacheLabel,
+		Storage:   serverCache{w.blobs},
 		Namespace: w.task.Namespace(),
-		Blobs:     w.mirror.Store,
+		Blobs:     w.blobs.Store,
 		Signer:    e.key,
 		Timeout:   w.Config.SharedCacheTimeout,
 		Events:    w.reporter.add,
@@ -138,7 +138,7 @@ func (w *worker) connectHost(ctx context.Context) (*hosts.Host, error) {
 		Hosts:  []home.Host{w.Host},
 		Home:   w.Home,
 		Config: w.Config,
-		Blobs:  w.mirror.Store,
+		Blobs:  w.blobs.Store,
 		Notice: func(message string) { w.reporter.add(job.Waiting{Reason: message, Slow: true}) },
 	})
 	host := w.pool.Hosts[0]
@@ -154,7 +154,7 @@ func (w *worker) begin(running context.Context, e *execution) (job.Outcome, erro
 
 	attestor := attest.New(attest.Options{
 		Key:       e.key,
-		Blobs:     w.mirror.Store,
+		Blobs:     w.blobs.Store,
 		Run:       w.task.Run,
 		Namespace: w.task.Namespace(),
 		Runner:    attest.Runner(w.Agent, e.key, w.Config),

@@ -57,15 +57,15 @@ type reporter struct {
 
 // startReporter reports in the background until the context ends.
 func startReporter(
-	ctx context.Context, mirror api.Mirror, assignment *api.Assignment, cancel, abandon context.CancelCauseFunc,
+	ctx context.Context, blobs api.BlobClient, assignment *api.Assignment, cancel, abandon context.CancelCauseFunc,
 ) (*reporter, error) {
-	spool, err := mirror.Store.Temp()
+	spool, err := blobs.Store.Temp()
 	if err != nil {
 		return nil, err
 	}
 
 	r := &reporter{
-		client:  mirror.Client,
+		client:  blobs.Client,
 		lease:   assignment.Lease,
 		cancel:  cancel,
 		abandon: abandon,

@@ -16,13 +16,17 @@ import (
 // cacheRetryFor is short, as a cache that is away only means a miss, and is not worth waiting for.
 const cacheRetryFor = 2 * time.Second
 
+// serverCacheLabel takes the place of the shared cache's address. Because a Storage is supplied, nothing connects to
+// it. It appears in messages ("the shared cache of the server cannot be read") and in the keys of local records.
+const serverCacheLabel = "of the server"
+
 // serverCache is the server as a shared.Storage, in which agents share their steps and cache mounts.
 type serverCache struct {
-	mirror api.Mirror
+	blobs api.BlobClient
 }
 
 func (s serverCache) Entry(ctx context.Context, tag string) ([]byte, error) {
-	entry, err := api.GetEntry.Insist(ctx, s.mirror.Client, cacheRetryFor, api.CacheEntry{Tag: tag})
+	entry, err := api.GetEntry.Insist(ctx, s.blobs.Client, cacheRetryFor, api.CacheEntry{Tag: tag})
 	if err != nil {
 		return nil, err
 	}
@@ -33,12 +37,12 @@ func (s serverCache) Entry(ctx context.Context, tag string) ([]byte, error) {
 }
 
 func (s serverCache) PutEntry(ctx context.Context, tag string, data []byte) error {
-	_, err := api.PutEntry.Insist(ctx, s.mirror.Client, cacheRetryFor, api.CacheEntry{Tag: tag, Data: data})
+	_, err := api.PutEntry.Insist(ctx, s.blobs.Client, cacheRetryFor, api.CacheEntry{Tag: tag, Data: data})
 	return err
 }
 
 func (s serverCache) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
-	content, err := s.mirror.Open(ctx, api.GetBlob, blob.Digest, nil, nil)
+	content, err := s.blobs.Open(ctx, api.GetBlob, blob.Digest, nil, nil)
 	code := connect.CodeOf(err)
 	if code == connect.CodeNotFound || code == connect.CodePermissionDenied {
 		return nil, fs.ErrNotExist
@@ -50,7 +54,7 @@ func (s serverCache) PutBlob(
 	ctx context.Context, blob ocispec.Descriptor, _ bool, open func() (io.ReadCloser, error),
 ) error {
 	request := api.Digests{Digests: []digest.Digest{blob.Digest}}
-	missing, err := api.MissingBlobs.Insist(ctx, s.mirror.Client, cacheRetryFor, request)
+	missing, err := api.MissingBlobs.Insist(ctx, s.blobs.Client, cacheRetryFor, request)
 	if err != nil || len(missing.Digests) == 0 {
 		return err
 	}
@@ -59,5 +63,5 @@ func (s serverCache) PutBlob(
 	if err != nil {
 		return err
 	}
-	return s.mirror.Put(ctx, s.mirror.Project, blob.Digest, content)
+	return s.blobs.Put(ctx, s.blobs.Project, blob.Digest, content)
 }

@@ -46,7 +46,7 @@ var (
 type worker struct {
 	workerConfig
 	task     *api.Task
-	mirror   api.Mirror
+	blobs    api.BlobClient
 	reporter *reporter
 	// pool is nil until the job has connected to its host, and so is always nil for a host job.
 	pool      *hosts.Pool
@@ -63,11 +63,11 @@ func Work(ctx context.Context, input io.Reader, log io.Writer) error {
 		return err
 	}
 
-	w.mirror.Store, err = cas.Open(w.Home.Store())
+	w.blobs.Store, err = cas.Open(w.Home.Store())
 	if err != nil {
 		return w.decline(ctx, log, err)
 	}
-	storeLease, err := w.mirror.Store.Lease(rand.Text())
+	storeLease, err := w.blobs.Store.Lease(rand.Text())
 	if err != nil {
 		return w.decline(ctx, log, err)
 	}
@@ -82,7 +82,7 @@ func Work(ctx context.Context, input io.Reader, log io.Writer) error {
 	defer cancel(nil)
 	go watchListener(lines, cancel, abandon)
 
-	w.reporter, err = startReporter(leased, w.mirror, &w.Assignment, cancel, abandon)
+	w.reporter, err = startReporter(leased, w.blobs, &w.Assignment, cancel, abandon)
 	if err != nil {
 		return w.decline(ctx, log, err)
 	}
@@ -102,7 +102,7 @@ func newWorker(input *bufio.Reader) (*worker, error) {
 		return nil, err
 	}
 	w.task = &w.Assignment.Task
-	w.mirror = api.Mirror{Client: client, Project: w.task.Project, RetryFor: maxServerOutage}
+	w.blobs = api.BlobClient{Client: client, Project: w.task.Project, RetryFor: maxServerOutage}
 	return w, nil
 }
 
@@ -166,7 +166,7 @@ func (w *worker) completionOf(running context.Context, outcome job.Outcome, err 
 	}
 
 	completion.Outcome.Status = job.Lost
-	message := fmt.Sprintf("agent %s has failed at job %s: %v", w.Agent, w.task.Spec.Name, w.mirror.Explain(err))
+	message := fmt.Sprintf("agent %s has failed at job %s: %v", w.Agent, w.task.Spec.Name, w.blobs.Explain(err))
 	completion.Error = secret.ForLogs(w.secretValues()).Mask(message)
 	completion.Fix = fault.Fix(err)
 	if fault.IsDiskFull(err) {
@@ -180,13 +180,13 @@ func (w *worker) secretValues() []string { return slices.Collect(maps.Values(w.A
 // handIn sends the job's blobs, its last events and its outcome. Only then does it wait for the uploads of steps and
 // cache mounts, so that those do not hold up the run.
 func (w *worker) handIn(leased context.Context, completion api.Completion) error {
-	if err := w.mirror.Send(leased, func(int64) {}, api.BlobsOf(&completion.Outcome)...); err != nil {
+	if err := w.blobs.Send(leased, func(int64) {}, api.BlobsOf(&completion.Outcome)...); err != nil {
 		return err
 	}
 	if err := w.reporter.finish(leased); err != nil {
 		return err
 	}
-	if _, err := api.Complete.Insist(leased, w.mirror.Client, maxServerOutage, completion); err != nil {
+	if _, err := api.Complete.Insist(leased, w.blobs.Client, maxServerOutage, completion); err != nil {
 		return err
 	}
 	w.uploads.Finish()
@@ -201,7 +201,7 @@ func (w *worker) releaseReason(err error) string {
 	case errors.Is(err, errAbandoned):
 		return errAbandoned.Error()
 	default:
-		return "has failed: " + w.mirror.Explain(err).Error()
+		return "has failed: " + w.blobs.Explain(err).Error()
 	}
 }
 
@@ -209,7 +209,7 @@ func (w *worker) releaseReason(err error) string {
 func (w *worker) release(ctx context.Context, reason string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	_, _ = api.Release.Insist(ctx, w.mirror.Client, leaveRetryFor, api.LeaveRequest{Reason: reason})
+	_, _ = api.Release.Insist(ctx, w.blobs.Client, leaveRetryFor, api.LeaveRequest{Reason: reason})
 }
 
 // decline gives back a job that this machine cannot begin, as on a full disk. Those who follow the run see the cause.
@@ -223,6 +223,6 @@ func (w *worker) decline(ctx context.Context, log io.Writer, cause error) error 
 // trimStore keeps the store within its budget. After a job on the home's own daemon, that daemon does so.
 func (w *worker) trimStore(ctx context.Context) {
 	if w.pool == nil || w.Host.Address != hosts.Local {
-		_, _ = budget.Disk{Store: w.mirror.Store}.Trim(ctx, budget.Policy{Limit: w.Config.DiskBudget})
+		_, _ = budget.Disk{Store: w.blobs.Store}.Trim(ctx, budget.Policy{Limit: w.Config.DiskBudget})
 	}
 }

@@ -19,8 +19,8 @@ import (
 // parallelBlobs is how many blobs one call of Fetch or Send transfers at a time.
 const parallelBlobs = 4
 
-// Mirror copies a project's blobs between a local store and the server.
-type Mirror struct {
+// BlobClient copies a project's blobs between a local store and the server.
+type BlobClient struct {
 	*Client
 	Project string
 	Store   *cas.Store
@@ -50,26 +50,26 @@ func forEachBlob(
 }
 
 // Fetch downloads the blobs that the store lacks.
-func (m Mirror) Fetch(ctx context.Context, digests ...digest.Digest) error {
+func (b BlobClient) Fetch(ctx context.Context, digests ...digest.Digest) error {
 	return forEachBlob(ctx, digests, func(ctx context.Context, d digest.Digest) error {
 		if err := d.Validate(); err != nil {
 			return err
 		}
-		if m.Store.Has(d) {
+		if b.Store.Has(d) {
 			return nil
 		}
-		return Retry(ctx, m.RetryFor, func() error { return m.download(ctx, d) })
+		return Retry(ctx, b.RetryFor, func() error { return b.download(ctx, d) })
 	})
 }
 
-func (m Mirror) download(ctx context.Context, d digest.Digest) error {
-	body, err := m.Open(ctx, GetBlob, d, url.Values{"project": {m.Project}}, nil)
+func (b BlobClient) download(ctx context.Context, d digest.Digest) error {
+	body, err := b.Open(ctx, GetBlob, d, url.Values{"project": {b.Project}}, nil)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
 
-	_, err = m.Store.Receive(d, retryableReader{body})
+	_, err = b.Store.Receive(d, retryableReader{body})
 	return err
 }
 
@@ -88,33 +88,33 @@ func (r retryableReader) Read(data []byte) (int, error) {
 }
 
 // Send uploads the blobs that the server lacks. If there are any, it first calls announce with their total size.
-func (m Mirror) Send(ctx context.Context, announce func(size int64), digests ...digest.Digest) error {
+func (b BlobClient) Send(ctx context.Context, announce func(size int64), digests ...digest.Digest) error {
 	if len(digests) == 0 {
 		return nil
 	}
-	request := Digests{ProjectRef: ProjectRef{Project: m.Project}, Digests: digests}
-	missing, err := MissingBlobs.Insist(ctx, m.Client, m.RetryFor, request)
+	request := Digests{ProjectRef: ProjectRef{Project: b.Project}, Digests: digests}
+	missing, err := MissingBlobs.Insist(ctx, b.Client, b.RetryFor, request)
 	if err != nil || len(missing.Digests) == 0 {
 		return err
 	}
 
 	// A server must not be able to read other blobs of this store by naming them as missing.
 	wanted := slices.DeleteFunc(missing.Digests, func(d digest.Digest) bool { return !slices.Contains(digests, d) })
-	size, err := m.totalSize(wanted)
+	size, err := b.totalSize(wanted)
 	if err != nil {
 		return err
 	}
 	announce(size)
 
 	return forEachBlob(ctx, wanted, func(ctx context.Context, d digest.Digest) error {
-		return Retry(ctx, m.RetryFor, func() error { return m.upload(ctx, d) })
+		return Retry(ctx, b.RetryFor, func() error { return b.upload(ctx, d) })
 	})
 }
 
-func (m Mirror) totalSize(digests []digest.Digest) (int64, error) {
+func (b BlobClient) totalSize(digests []digest.Digest) (int64, error) {
 	var total int64
 	for _, d := range digests {
-		file, size, err := m.Store.File(d)
+		file, size, err := b.Store.File(d)
 		if err != nil {
 			return 0, err
 		}
@@ -124,12 +124,12 @@ func (m Mirror) totalSize(digests []digest.Digest) (int64, error) {
 	return total, nil
 }
 
-func (m Mirror) upload(ctx context.Context, d digest.Digest) error {
-	content, err := m.Store.Reader(d)
+func (b BlobClient) upload(ctx context.Context, d digest.Digest) error {
+	content, err := b.Store.Reader(d)
 	if err != nil {
 		return err
 	}
-	return m.Put(ctx, m.Project, d, content)
+	return b.Put(ctx, b.Project, d, content)
 }
 
 // Put uploads one blob, and closes its content.

@@ -42,7 +42,7 @@ func (r *Run) Follow(ctx context.Context, options FollowOptions) error {
 			return
 		}
 		time.AfterFunc(options.CancelWithin, stop)
-		_, err := api.Cancel.Insist(following, r.mirror.Client, callPatience, api.RunRef{Run: r.ID})
+		_, err := api.Cancel.Insist(following, r.blobs.Client, callPatience, api.RunRef{Run: r.ID})
 		// A server that cannot be reached will not report the run's end either.
 		if api.IsTransient(err) {
 			stop()
@@ -51,8 +51,8 @@ func (r *Run) Follow(ctx context.Context, options FollowOptions) error {
 	defer forget()
 
 	f := &follower{Run: r, show: options.Events, started: map[string]*stepRecorder{}}
-	f.show(job.Notice{Message: fmt.Sprintf("run %s of %s is on %s", r.ID, r.mirror.Project, r.mirror.Server())})
-	return r.mirror.Explain(f.follow(following))
+	f.show(job.Notice{Message: fmt.Sprintf("run %s of %s is on %s", r.ID, r.blobs.Project, r.blobs.Server())})
+	return r.blobs.Explain(f.follow(following))
 }
 
 func (f *follower) follow(ctx context.Context) error {
@@ -64,7 +64,7 @@ func (f *follower) follow(ctx context.Context) error {
 			return err
 		}
 		f.showTrouble(page.Trouble)
-		if err := f.mirror.Fetch(ctx, shownBlobs(page.Events)...); err != nil {
+		if err := f.blobs.Fetch(ctx, shownBlobs(page.Events)...); err != nil {
 			return err
 		}
 		for _, event := range page.Events {
@@ -88,9 +88,9 @@ func (f *follower) nextPage(ctx context.Context, cursor api.Cursor) (api.EventPa
 	warned := false
 	err := api.Retry(ctx, runPatience, func() error {
 		var err error
-		page, err = api.Follow.Call(ctx, f.mirror.Client, cursor)
+		page, err = api.Follow.Call(ctx, f.blobs.Client, cursor)
 		if api.IsTransient(err) && !warned && ctx.Err() == nil {
-			f.warn(f.mirror.Explain(err).Error() + "; the run goes on, and this keeps trying")
+			f.warn(f.blobs.Explain(err).Error() + "; the run goes on, and this keeps trying")
 			warned = true
 		}
 		return err
@@ -145,7 +145,7 @@ func (f *follower) handle(ctx context.Context, event api.Event) error {
 	case nil:
 		return nil
 	case job.Started:
-		f.started[e.Job] = &stepRecorder{blobs: f.mirror.Store, names: e.Steps}
+		f.started[e.Job] = &stepRecorder{blobs: f.blobs.Store, names: e.Steps}
 	case job.Waiting:
 		if recorder == nil {
 			// A job that is reused has no start, but may still wait to push.
@@ -178,7 +178,7 @@ func (f *follower) replay(ctx context.Context, outcome *job.Outcome) error {
 	}
 	f.show(started)
 
-	replayer := runner.Runner{Blobs: f.mirror.Store, Secrets: f.secrets, Events: f.show}
+	replayer := runner.Runner{Blobs: f.blobs.Store, Secrets: f.secrets, Events: f.show}
 	_, err := replayer.Replay(ctx, &job.Spec{Name: outcome.Name}, &outcome.Result)
 	return err
 }

@@ -28,7 +28,7 @@ type Run struct {
 	Plan *pipeline.Plan
 	Jobs []*pipeline.Job
 
-	mirror api.Mirror
+	blobs api.BlobClient
 	// secrets holds the values that this machine has sent with the run, which it masks in the logs that it replays.
 	secrets map[string]string
 	// outcomes holds the jobs that have ended, by name. ended is nil until the run has.
@@ -48,11 +48,11 @@ func (s *Server) Submitted(id string, selection local.Selection) (*Run, error) {
 
 // Find returns a run whose pipeline this machine has not read, and what the server says of the run so far.
 func (s *Server) Find(ctx context.Context, id string) (*Run, api.Run, error) {
-	detail, err := Call(ctx, s.mirror.Client, api.GetRun, api.RunRef{Run: id})
+	detail, err := Call(ctx, s.blobs.Client, api.GetRun, api.RunRef{Run: id})
 	if err != nil {
 		return nil, api.Run{}, err
 	}
-	s.mirror.Project = detail.Project
+	s.blobs.Project = detail.Project
 
 	plan, _ := detail.Definition.Load()
 	jobs := make([]*pipeline.Job, len(detail.Jobs))
@@ -71,9 +71,9 @@ func (s *Server) newRun(id string, plan *pipeline.Plan, jobs []*pipeline.Job) (*
 	if !history.IsID(id) {
 		return nil, fmt.Errorf("the server has named the run %.100q, which is no id", id)
 	}
-	mirror := s.mirror
-	mirror.RetryFor = runPatience
-	return &Run{ID: id, Plan: plan, Jobs: jobs, mirror: mirror, outcomes: map[string]job.Outcome{}}, nil
+	blobs := s.blobs
+	blobs.RetryFor = runPatience
+	return &Run{ID: id, Plan: plan, Jobs: jobs, blobs: blobs, outcomes: map[string]job.Outcome{}}, nil
 }
 
 // Finish returns the record of a run that has ended. Unless ctx has ended too, it writes the run's files and evidence
@@ -98,19 +98,19 @@ func (r *Run) Finish(ctx context.Context, outputs *output.Folders) (history.Reco
 	}
 
 	// The evidence goes to a folder of its own, so it is written even if the jobs' files cannot be.
-	filesErr := outputs.Deliver(ctx, r.mirror.Store, record.Jobs, func(outcome *job.Outcome) error {
-		return r.mirror.Fetch(ctx, api.BlobsOf(outcome)...)
+	filesErr := outputs.Deliver(ctx, r.blobs.Store, record.Jobs, func(outcome *job.Outcome) error {
+		return r.blobs.Fetch(ctx, api.BlobsOf(outcome)...)
 	})
 	evidenceErr := r.exportEvidence(ctx, outputs.Evidence())
 	if err := cmp.Or(filesErr, evidenceErr); err != nil {
-		return record, r.mirror.Explain(err)
+		return record, r.blobs.Explain(err)
 	}
 	return record, verdictOf(r.ended)
 }
 
 // FetchReports brings a job's reports from the server into the store.
 func (r *Run) FetchReports(ctx context.Context, _ string, reports *job.Bundle) error {
-	return r.mirror.Fetch(ctx, reports.Listing.Digest, reports.Archive.Digest)
+	return r.blobs.Fetch(ctx, reports.Listing.Digest, reports.Archive.Digest)
 }
 
 // exportEvidence writes the run's signed statements to a folder, unless dir is empty or the run has none.
@@ -119,10 +119,10 @@ func (r *Run) exportEvidence(ctx context.Context, dir string) error {
 	if dir == "" || blob == "" {
 		return nil
 	}
-	if err := r.mirror.Fetch(ctx, blob); err != nil {
+	if err := r.blobs.Fetch(ctx, blob); err != nil {
 		return err
 	}
-	data, err := r.mirror.Store.Get(blob)
+	data, err := r.blobs.Store.Get(blob)
 	if err != nil {
 		return err
 	}

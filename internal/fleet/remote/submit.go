@@ -31,25 +31,25 @@ const freezeAttempts = 3
 
 // Server is a server together with the store on this machine that its blobs travel from and to.
 type Server struct {
-	mirror api.Mirror
+	blobs api.BlobClient
 }
 
 // NewServer returns the server of a client. If project is empty, a submitted run belongs to the project of the
 // client's token, or else to the project that has its pipeline's name.
 func NewServer(client *api.Client, blobs *cas.Store, project string) *Server {
-	return &Server{mirror: api.Mirror{Client: client, Store: blobs, Project: project, RetryFor: callPatience}}
+	return &Server{blobs: api.BlobClient{Client: client, Store: blobs, Project: project, RetryFor: callPatience}}
 }
 
 // AddVars settles the project that a run is submitted to, and gives the run the vars of that project.
 // It implements local.Server.
 func (s *Server) AddVars(ctx context.Context, projectName string, run *pipeline.Run) error {
-	token, err := Call(ctx, s.mirror.Client, api.Identify, api.None{})
+	token, err := Call(ctx, s.blobs.Client, api.Identify, api.None{})
 	if err != nil {
 		return err
 	}
-	s.mirror.Project = cmp.Or(s.mirror.Project, token.Project, projectName)
+	s.blobs.Project = cmp.Or(s.blobs.Project, token.Project, projectName)
 
-	stored, err := Call(ctx, s.mirror.Client, api.ListVariables, api.ProjectRef{Project: s.mirror.Project})
+	stored, err := Call(ctx, s.blobs.Client, api.ListVariables, api.ProjectRef{Project: s.blobs.Project})
 	if err != nil {
 		return err
 	}
@@ -76,12 +76,12 @@ func (s *Server) Submit(ctx context.Context, run *local.Run, announce func(size 
 		return api.Accepted{}, err
 	}
 
-	if err := s.mirror.Send(ctx, announce, submission.Blobs()...); err != nil {
-		return api.Accepted{}, s.mirror.Explain(err)
+	if err := s.blobs.Send(ctx, announce, submission.Blobs()...); err != nil {
+		return api.Accepted{}, s.blobs.Explain(err)
 	}
 	// An interruption must not leave a run going of which no one knows.
 	accepted, err := s.submitUntilAnswered(context.WithoutCancel(ctx), submission)
-	return accepted, s.mirror.Explain(err)
+	return accepted, s.blobs.Explain(err)
 }
 
 // Problems returns the mistakes for which a server has refused a run.
@@ -108,7 +108,7 @@ func (s *Server) describe(ctx context.Context, run *local.Run) (api.Submission, 
 	}
 
 	return api.Submission{
-		ProjectRef: api.ProjectRef{Project: s.mirror.Project},
+		ProjectRef: api.ProjectRef{Project: s.blobs.Project},
 		Nonce:      rand.Text(),
 		Definition: run.Loaded.Definition(),
 		Lock:       string(run.Loaded.Lock.Marshal()),
@@ -132,7 +132,7 @@ func (s *Server) describe(ctx context.Context, run *local.Run) (api.Submission, 
 func (s *Server) submitUntilAnswered(ctx context.Context, submission api.Submission) (api.Accepted, error) {
 	began := time.Now()
 	for {
-		accepted, err := api.Submit.Insist(ctx, s.mirror.Client, callPatience, submission)
+		accepted, err := api.Submit.Insist(ctx, s.blobs.Client, callPatience, submission)
 		if !api.IsTransient(err) || api.IsDiskFull(err) || time.Since(began) > runPatience {
 			return accepted, err
 		}
@@ -143,7 +143,7 @@ func (s *Server) submitUntilAnswered(ctx context.Context, submission api.Submiss
 // sent from there, so that an edit costs only its own size.
 func (s *Server) freezeSource(ctx context.Context, tree *source.Tree, root string) (archive.Files, error) {
 	for attempt := 1; ; attempt++ {
-		snapshot, err := frozen.New(s.mirror.Store, tree).Freeze(ctx, tree.All(), "sent from "+root)
+		snapshot, err := frozen.New(s.blobs.Store, tree).Freeze(ctx, tree.All(), "sent from "+root)
 		if err == nil {
 			tree.SaveStatCache()
 			return snapshot.Files(), nil
@@ -172,13 +172,13 @@ func (s *Server) freezeHistory(ctx context.Context, selection local.Selection, s
 
 	pack := func(w io.Writer) error { return history.Pack(ctx, w) }
 	submission.Uncommitted = history.Uncommitted()
-	submission.History, err = frozen.Archive(s.mirror.Store, history.Digest().String(), pack)
+	submission.History, err = frozen.Archive(s.blobs.Store, history.Digest().String(), pack)
 	return err
 }
 
 // importedImages returns the images that the user has imported and that the jobs name, by tag or by digest.
 func (s *Server) importedImages(ctx context.Context, selection local.Selection) ([]api.Import, error) {
-	pins, err := s.mirror.Store.Pins()
+	pins, err := s.blobs.Store.Pins()
 	if err != nil {
 		return nil, err
 	}

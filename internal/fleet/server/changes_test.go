@@ -162,14 +162,14 @@ var _ = addWithGit("APushTakesOverNoChangesThatHavePassed", func(f *fixture) {
 
 var _ = addWithGit("AllFilesHaveChangedWhereNoRecentRunHasPassed", func(f *fixture) {
 	b := f.pushedBranch(deployIfChanged)
-	failed, err := f.server.db.Runs().WithPlan(f.ctx, b.change("ingot.yml", "jobs: {a: {rnu: x}}"))
+	failed, err := f.server.db.Runs().WithSetup(f.ctx, b.change("ingot.yml", "jobs: {a: {rnu: x}}"))
 	must(f, err)
 	for i := range triggers.MaxRunsBack {
 		failed.Run.ID, err = f.server.db.NextID(f.ctx, "shop")
 		must(f, err)
-		failed.Plan.Nonce = fmt.Sprint(i)
+		failed.Setup.Nonce = fmt.Sprint(i)
 		must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-			return errOf(tx.Runs().Add(f.ctx, failed.Run, failed.Plan, nil))
+			return errOf(tx.Runs().Add(f.ctx, failed.Run, failed.Setup, nil))
 		}))
 	}
 	b.requireDeploy(b.change("ingot.yml", deployIfChanged), job.Passed)

@@ -23,7 +23,7 @@ var _ = add("ARunFromTheFutureOvertakesNoLaterOne", func(f *fixture) {
 	ahead := time.Now().Add(year)
 	past := record.Run{ID: history.NewID(ahead), Project: "shop", Scope: "branch", Status: job.Failed, Finished: ahead}
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-		return errOf(tx.Runs().Add(f.ctx, past, record.Plan{}, nil))
+		return errOf(tx.Runs().Add(f.ctx, past, record.RunSetup{}, nil))
 	}))
 	// A run from even further ahead has had the concurrency group, and has since expired.
 	expiredRun := history.NewID(ahead.Add(year))

@@ -121,7 +121,7 @@ var _ = add("AnAgentThatHangsUpIsOfflineAtOnce", func(f *fixture) {
 var _ = add("AJobThatBreaksEachAgentIsLost", func(f *fixture) {
 	agent := f.start().agent(queue.DefaultPool, "one")
 	run := f.submit("  a: {run: x}\n")
-	for range queue.MaxBreakdowns {
+	for range queue.MaxLeasesOnAgentFailure {
 		call(f, f.take(agent, "a").Client, api.Complete, api.Completion{
 			Outcome: job.Outcome{Status: job.Lost},
 			Error:   "the daemon has died",

@@ -84,26 +84,26 @@ func shutDown(httpServer *http.Server) {
 
 // startBackgroundWork starts all that a replica does without being asked. That work ends with the context.
 func (s *Server) startBackgroundWork(ctx context.Context, working *sync.WaitGroup) {
-	runner := background.NewRunner(s.db, s.disk, s.options.Lease, s.options.Log)
+	repeater := background.NewRepeater(s.db, s.disk, s.options.Lease, s.options.Log)
 	working.Go(func() { s.db.Listen(ctx) })
-	working.Go(func() { s.disk.Watch(ctx, runner, s.db, s.options.Log) })
+	working.Go(func() { s.disk.Watch(ctx, repeater, s.db, s.options.Log) })
 
-	working.Go(func() { s.poller.Run(ctx, runner) })
-	working.Go(func() { s.scheduler.Run(ctx, runner) })
-	working.Go(func() { s.launcher.Run(ctx, runner) })
-	working.Go(func() { s.supervisor.Run(ctx, runner) })
-	working.Go(func() { s.dispatcher.Run(ctx, runner) })
-	working.Go(func() { s.leases.Run(ctx, runner) })
-	working.Go(func() { s.statusSender.Run(ctx, runner) })
+	working.Go(func() { s.poller.Run(ctx, repeater) })
+	working.Go(func() { s.scheduler.Run(ctx, repeater) })
+	working.Go(func() { s.launcher.Run(ctx, repeater) })
+	working.Go(func() { s.supervisor.Run(ctx, repeater) })
+	working.Go(func() { s.dispatcher.Run(ctx, repeater) })
+	working.Go(func() { s.leases.Run(ctx, repeater) })
+	working.Go(func() { s.statusSender.Run(ctx, repeater) })
 
-	working.Go(func() { s.cleaner.Run(ctx, runner) })
-	working.Go(func() { s.mendDates(ctx, runner) })
+	working.Go(func() { s.cleaner.Run(ctx, repeater) })
+	working.Go(func() { s.mendDates(ctx, repeater) })
 }
 
 // mendDates corrects the dates of leases and schedules that lie too far in the future because a clock was once ahead.
-func (s *Server) mendDates(ctx context.Context, runner *background.Runner) {
+func (s *Server) mendDates(ctx context.Context, repeater *background.Repeater) {
 	lease := s.options.Lease
-	runner.Every(ctx, 2*lease, nil, "mend what a wrong clock has put off", func() error {
+	repeater.Every(ctx, 2*lease, nil, "mend what a wrong clock has put off", func() error {
 		leasesErr := s.db.ShortenLeases(ctx, lease)
 		schedulesErr := s.scheduler.MendDueTimes(ctx)
 		return errors.Join(leasesErr, schedulesErr)

@@ -337,7 +337,7 @@ var _ = addWithGit("AForkGetsNoImageThatOthersHavePulled", func(f *fixture) {
 	o.push("refs/heads/main", "", using("first"))
 	f.pass(agent, "a")
 	run := o.pull("opened", using("second"), 2)
-	if held, err := f.server.db.Runs().WithPlan(f.ctx, run); err != nil || held.Plan.Files.Base != "" {
+	if held, err := f.server.db.Runs().WithSetup(f.ctx, run); err != nil || held.Setup.Files.Base != "" {
 		f.Fatalf("the commit is stored before its approval (%v)", err)
 	}
 	call(f, f.admin, api.Decide, decision(run))

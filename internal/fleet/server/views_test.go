@@ -30,7 +30,7 @@ func jobRef(run, name string) api.JobRef { return api.JobRef{RunRef: api.RunRef{
 func (f *fixture) addRun(run record.Run, graph ...record.Node) {
 	f.Helper()
 	must(f, f.server.db.Write(f.ctx, func(tx database.Tx) error {
-		return errOf(tx.Runs().Add(f.ctx, run, record.Plan{
+		return errOf(tx.Runs().Add(f.ctx, run, record.RunSetup{
 			Submission: record.Submission{Nonce: run.ID},
 			Graph:      graph,
 		}, nil))

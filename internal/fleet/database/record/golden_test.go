@@ -25,7 +25,7 @@ func TestStoredDocumentsKeepTheirJSON(t *testing.T) {
 	checkGolden[record.JobEnd](t, "job_end")
 	checkGolden[record.Mark](t, "mark")
 	checkGolden[record.OutputProgress](t, "output_progress")
-	checkGolden[record.Plan](t, "plan")
+	checkGolden[record.RunSetup](t, "plan")
 	checkGolden[record.Pool](t, "pool")
 	checkGolden[record.Profile](t, "profile")
 	checkGolden[record.Project](t, "project")

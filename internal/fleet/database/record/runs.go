@@ -65,8 +65,8 @@ type Problem struct {
 
 // PlannedRun is a run together with all that a coordinator needs to carry it out.
 type PlannedRun struct {
-	Run  Run
-	Plan Plan
+	Run   Run
+	Setup RunSetup
 	// Secrets holds the secrets that came with the run, sealed.
 	Secrets []byte
 	// Images holds the digest that each tag was resolved to for this run. It is nil until one is resolved.

@@ -20,7 +20,7 @@ func (s Runs) Expire(ctx context.Context, before time.Time) (bool, error) {
 		AND id NOT IN (SELECT run FROM deployments WHERE kept) LIMIT 20` + s.tx.SkipLocked()
 	query := "DELETE FROM runs WHERE id IN (" + old + ") RETURNING data, submission"
 	columns := func(planned *record.PlannedRun) []any {
-		return []any{sqldb.JSON(&planned.Run), sqldb.JSON(&planned.Plan)}
+		return []any{sqldb.JSON(&planned.Run), sqldb.JSON(&planned.Setup)}
 	}
 	expired, err := sqldb.All(ctx, s.tx, columns, query, before.UnixMilli())
 	if err != nil {
@@ -61,7 +61,7 @@ func (s Runs) noteExpiry(ctx context.Context, expired *record.PlannedRun) error 
 		return nil
 	}
 
-	ref := facet(expired.Plan.Ref)
+	ref := facet(expired.Setup.Ref)
 	if run.Status != job.Passed {
 		const noteFailure = `INSERT INTO expired_failures VALUES ($1, $2, $3)
 			ON CONFLICT (project, ref) DO UPDATE SET run = $3 WHERE expired_failures.run < $3`
@@ -69,7 +69,7 @@ func (s Runs) noteExpiry(ctx context.Context, expired *record.PlannedRun) error 
 	}
 
 	// A run with an origin is of older files, so its pass says nothing of the runs before it.
-	if expired.Plan.Origin != "" {
+	if expired.Setup.Origin != "" {
 		return nil
 	}
 	const forgetFailure = "DELETE FROM expired_failures WHERE project = $1 AND ref = $2 AND run < $3"

@@ -23,7 +23,7 @@ func NewRuns(tx sqldb.Tx) Runs { return Runs{tx} }
 // Add stores a new run with its plan and its sealed secrets, and returns its ID. If the project has a run with the
 // plan's nonce already, Add stores nothing and returns that run's ID. The new run may have ended from the start, though
 // not as passed, which takes jobs. Add needs a transaction.
-func (s Runs) Add(ctx context.Context, run record.Run, plan record.Plan, secrets []byte) (id string, err error) {
+func (s Runs) Add(ctx context.Context, run record.Run, setup record.RunSetup, secrets []byte) (id string, err error) {
 	s.tx.Notify(topic.Runs)
 	var finished int64
 	if !run.Finished.IsZero() && run.Status != job.Passed {
@@ -32,13 +32,13 @@ func (s Runs) Add(ctx context.Context, run record.Run, plan record.Plan, secrets
 
 	const query = `INSERT INTO runs (id, project, nonce, data, submission, secrets, held, series, ref, event, finished)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`
-	added, err := s.tx.ExecAffected(ctx, query, run.ID, run.Project, plan.Nonce, sqldb.JSON(&run), sqldb.JSON(&plan),
-		secrets, run.Held, plan.Series, facet(refOf(run)), facet(run.Event), finished)
+	added, err := s.tx.ExecAffected(ctx, query, run.ID, run.Project, setup.Nonce, sqldb.JSON(&run), sqldb.JSON(&setup),
+		secrets, run.Held, setup.Series, facet(refOf(run)), facet(run.Event), finished)
 	if err != nil {
 		return "", err
 	}
 	if !added {
-		return s.ByNonce(ctx, run.Project, plan.Nonce)
+		return s.ByNonce(ctx, run.Project, setup.Nonce)
 	}
 	if finished == 0 {
 		return run.ID, nil
@@ -51,10 +51,10 @@ func (s Runs) Get(ctx context.Context, id string) (record.Run, error) {
 	return sqldb.One(ctx, s.tx, sqldb.Document[record.Run], "SELECT data FROM runs WHERE id = $1", id)
 }
 
-// WithPlan returns a run together with its plan, its sealed secrets and its pinned images.
-func (s Runs) WithPlan(ctx context.Context, id string) (record.PlannedRun, error) {
+// WithSetup returns a run together with its plan, its sealed secrets and its pinned images.
+func (s Runs) WithSetup(ctx context.Context, id string) (record.PlannedRun, error) {
 	columns := func(planned *record.PlannedRun) []any {
-		return []any{sqldb.JSON(&planned.Run), sqldb.JSON(&planned.Plan), &planned.Secrets, sqldb.JSON(&planned.Images)}
+		return []any{sqldb.JSON(&planned.Run), sqldb.JSON(&planned.Setup), &planned.Secrets, sqldb.JSON(&planned.Images)}
 	}
 	return sqldb.One(ctx, s.tx, columns, "SELECT data, submission, secrets, images FROM runs WHERE id = $1", id)
 }
@@ -87,10 +87,10 @@ func (s Runs) OldestStart(ctx context.Context, fallback time.Time) (time.Time, e
 	return run.Started, err
 }
 
-// PutPlan replaces a run's plan.
-func (s Runs) PutPlan(ctx context.Context, lease record.RunLease, plan record.Plan) error {
+// PutSetup replaces a run's plan.
+func (s Runs) PutSetup(ctx context.Context, lease record.RunLease, setup record.RunSetup) error {
 	const query = "UPDATE runs SET submission = $3 WHERE id = $1 AND fence = $2"
-	return sqldb.Fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, sqldb.JSON(&plan)))
+	return sqldb.Fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, sqldb.JSON(&setup)))
 }
 
 // PinImages stores the digests of a run's tags, so that the tags keep their meaning when another replica takes over.

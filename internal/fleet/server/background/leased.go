@@ -26,41 +26,41 @@ type LeasedTasks[T any] struct {
 }
 
 // Run takes tasks and works on each in a goroutine. It returns when the context and those goroutines have ended.
-func (t LeasedTasks[T]) Run(ctx context.Context, runner *Runner) {
-	changed, unsubscribe := runner.db.Subscribe(t.Topic)
+func (t LeasedTasks[T]) Run(ctx context.Context, repeater *Repeater) {
+	changed, unsubscribe := repeater.db.Subscribe(t.Topic)
 	defer unsubscribe()
 	var working sync.WaitGroup
 	defer working.Wait()
 
-	runner.Every(ctx, runner.LeaseCheckInterval(), changed, t.What, func() error {
-		tasks, err := t.Take(ctx, runner.lease)
+	repeater.Every(ctx, repeater.LeaseCheckInterval(), changed, t.What, func() error {
+		tasks, err := t.Take(ctx, repeater.lease)
 		for _, task := range tasks {
-			working.Go(func() { t.work(ctx, runner, task) })
+			working.Go(func() { t.work(ctx, repeater, task) })
 		}
 		return err
 	})
 }
 
 // work does one task under its lease, and then sets the time at which the task is due again.
-func (t LeasedTasks[T]) work(ctx context.Context, runner *Runner, task T) {
+func (t LeasedTasks[T]) work(ctx context.Context, repeater *Repeater, task T) {
 	leased, endLease := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	// Do may change the task, so the renewals get a copy.
 	asTaken := task
 	renewing.Go(func() {
-		t.renew(leased, asTaken, runner.lease)
+		t.renew(leased, asTaken, repeater.lease)
 		endLease()
 	})
 
 	// After a panic, the task is due again when its lease would have ended.
-	pause := runner.lease
+	pause := repeater.lease
 	err := panics.Catch(func() error {
 		var err error
 		pause, err = t.Do(leased, &task)
 		return err
 	})
 	if err != nil && leased.Err() == nil {
-		runner.log.Error("cannot "+t.What, "error", err)
+		repeater.log.Error("cannot "+t.What, "error", err)
 	}
 	endLease()
 	renewing.Wait()
@@ -70,7 +70,7 @@ func (t LeasedTasks[T]) work(ctx context.Context, runner *Runner, task T) {
 	defer cancel()
 	err = t.Postpone(releasing, task, pause)
 	if err == nil && pause == 0 {
-		runner.db.Wake(t.Topic)
+		repeater.db.Wake(t.Topic)
 	}
 }
 

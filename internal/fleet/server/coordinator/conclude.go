@@ -26,7 +26,7 @@ func (c *coordinator) conclude(failure error, isCanceled bool) error {
 	if err != nil {
 		return err
 	}
-	decided := decide(run.Plan.JobNames, ends, failure, isCanceled)
+	decided := decide(run.Setup.JobNames, ends, failure, isCanceled)
 
 	if len(ends) > 0 && c.attestor != nil {
 		err := run.abandonIfOutOfSpace(c.sign(decided))
@@ -78,7 +78,7 @@ func decide(jobNames []string, ends []record.JobEnd, failure error, isCanceled b
 				decided.failure = fmt.Errorf("job %s never had its turn", name)
 			}
 		}
-		anyFailed = anyFailed || outcome.Status == job.Failed && !outcome.Allowed
+		anyFailed = anyFailed || (outcome.Status == job.Failed && !outcome.Allowed)
 		decided.outcomes = append(decided.outcomes, outcome)
 	}
 
@@ -144,7 +144,7 @@ func (c *coordinator) finish(tx database.Tx, ended record.Run, endOf map[string]
 
 	// A newer run may have passed a job in this run's stead. That says nothing for this run's commit on the forge.
 	reported := ended
-	for _, name := range run.Plan.JobNames {
+	for _, name := range run.Setup.JobNames {
 		if ended.Status == job.Passed && endOf[name].Overtaken {
 			reported.Status = job.Canceled
 			reported.Error = "Incomplete: job " + name + " gave way to a newer run's"
@@ -156,7 +156,7 @@ func (c *coordinator) finish(tx database.Tx, ended record.Run, endOf map[string]
 // closeUnendedJobs ends the deployments and the commit statuses of the jobs that have no recorded end.
 func (c *coordinator) closeUnendedJobs(tx database.Tx, endOf map[string]record.JobEnd) error {
 	run := c.run
-	for _, node := range run.Plan.Graph {
+	for _, node := range run.Setup.Graph {
 		if _, hasEnded := endOf[node.Name]; hasEnded {
 			continue
 		}
@@ -165,7 +165,10 @@ func (c *coordinator) closeUnendedJobs(tx database.Tx, endOf map[string]record.J
 				return err
 			}
 		}
-		if err := c.options.Statuses.JobEnded(run.life, tx, &run.PlannedRun, node, record.JobEnd{}, true); err != nil {
+		// The job must not show as skipped on the forge, which would allow a merge.
+		const isBlocked = true
+		err := c.options.Statuses.JobEnded(run.life, tx, &run.PlannedRun, node, record.JobEnd{}, isBlocked)
+		if err != nil {
 			return err
 		}
 	}
@@ -193,7 +196,9 @@ func (c *coordinator) stopLeftoverJobs() error {
 		for _, completion := range completions {
 			// A job's end counts even if its evidence is lost, which then shows when the run is signed.
 			_ = c.blobs.fetchDescription(&completion.Outcome.Result)
-			c.recorder.recordEnd(newEnd(completion, true))
+			// Every job that has been in the queue counts as started.
+			const hasStarted = true
+			c.recorder.recordEnd(newEnd(completion, hasStarted))
 		}
 
 		select {

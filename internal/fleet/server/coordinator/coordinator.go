@@ -20,7 +20,7 @@ type coordinator struct {
 
 	prior    *priorWork
 	recorder *recorder
-	watcher  *watcher
+	poller   *poller
 	// blobs is nil for a run that is held.
 	blobs *runBlobs
 	// attestor is nil until the engine is about to start.
@@ -50,7 +50,7 @@ func coordinate(ctx context.Context, options *Options, lease record.RunLease, wh
 // drive reads the run, calls the engine unless the run is lost already, and concludes the run.
 func (c *coordinator) drive(whyLost error) error {
 	run := c.run
-	planned, err := run.db.Runs().WithPlan(run.life, run.lease.Run)
+	planned, err := run.db.Runs().WithSetup(run.life, run.lease.Run)
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,8 @@ func (c *coordinator) drive(whyLost error) error {
 	c.recorder = newRecorder(run, c.prior, c.options.Statuses, c.options.Disk, c.options.Metrics)
 	// A run that is held comes here only to be cancelled.
 	if run.Run.Held {
-		return c.conclude(nil, true)
+		const isCanceled = true
+		return c.conclude(nil, isCanceled)
 	}
 
 	scratch, err := c.options.Blobs.ScratchForScope(run.Run.Project, run.scope())
@@ -78,12 +79,12 @@ func (c *coordinator) drive(whyLost error) error {
 	// The engine's context ends when the run is cancelled, which it may be already.
 	ctx, cancel := context.WithCancel(run.life)
 	defer cancel()
-	c.watcher = newWatcher(run, c.options.Fleet, cancel)
-	if err := c.watcher.poll(); err != nil {
+	c.poller = newPoller(run, c.options.Fleet, cancel)
+	if err := c.poller.poll(); err != nil {
 		return err
 	}
 	run.spawn(c.renewLease)
-	run.spawn(c.watcher.watch)
+	run.spawn(c.poller.keepPolling)
 
 	if whyLost != nil {
 		return c.conclude(whyLost, ctx.Err() != nil)

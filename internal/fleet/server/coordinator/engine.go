@@ -53,11 +53,11 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 		History:   func() (inputs.History, error) { return historyOf(run, c.blobs) },
 		Namespace: run.namespace(),
 		Lock:      bound.Lock,
-		Locked:    run.Plan.Locked,
-		Platform:  run.Plan.Platform,
-		NoCache:   run.Plan.NoCache || run.Plan.Cold,
-		Cold:      run.Plan.Cold,
-		Push:      run.Plan.Push,
+		Locked:    run.Setup.Locked,
+		Platform:  run.Setup.Platform,
+		NoCache:   run.Setup.NoCache || run.Setup.Cold,
+		Cold:      run.Setup.Cold,
+		Push:      run.Setup.Push,
 		Attestor:  c.attestor,
 		Blobs:     c.blobs.scratch,
 		Images:    registry.images,
@@ -115,7 +115,7 @@ func (c *coordinator) bind(ctx context.Context) (runs.Bound, error) {
 		first := bound.Problems.Sorted()[0]
 		return bound, fault.Mistake(fmt.Errorf("this version of the server finds a mistake: %s", first), "")
 	}
-	if c.run.Plan.Files.Base != "" {
+	if c.run.Setup.Files.Base != "" {
 		return bound, nil
 	}
 	return bound, c.storeForkFiles(ctx, bound.NeedsHistory())
@@ -130,7 +130,7 @@ func (c *coordinator) storeForkFiles(ctx context.Context, withHistory bool) erro
 	}
 	mirror := connection.Mirror
 	mirror.FromFork = true
-	if _, err := mirror.Fetch(ctx, run.Plan.Ref, run.Run.Commit.SHA); err != nil {
+	if _, err := mirror.Fetch(ctx, run.Setup.Ref, run.Run.Commit.SHA); err != nil {
 		return err
 	}
 	checkout, err := c.options.Checkouts.Export(ctx, mirror, run.Run.Commit.SHA)
@@ -142,7 +142,7 @@ func (c *coordinator) storeForkFiles(ctx context.Context, withHistory bool) erro
 	if err := checkout.Store(ctx, &run.PlannedRun, withHistory); err != nil {
 		return err
 	}
-	return run.write(func(tx database.Tx) error { return tx.Runs().PutPlan(run.life, run.lease, run.Plan) })
+	return run.write(func(tx database.Tx) error { return tx.Runs().PutSetup(run.life, run.lease, run.Setup) })
 }
 
 func (c *coordinator) newExecutor(secrets *fleetSecrets, request evidence.Request) *fleetExecutor {
@@ -151,7 +151,7 @@ func (c *coordinator) newExecutor(secrets *fleetSecrets, request evidence.Reques
 		prior:      c.prior,
 		blobs:      c.blobs,
 		secrets:    secrets,
-		watcher:    c.watcher,
+		poller:     c.poller,
 		recorder:   c.recorder,
 		statuses:   c.options.Statuses,
 		attestor:   c.attestor,

@@ -51,11 +51,11 @@ func requestOf(run *leasedRun, secretValues []string) evidence.Request {
 		return masked
 	}
 	request := evidence.Request{
-		Source:     run.Plan.Source,
-		Pipeline:   convert.ToAPIDefinition(run.Plan.Definition).Describe(),
-		Parameters: maskAll(run.Plan.Definition.Parameters),
-		Vars:       maskAll(run.Plan.Vars),
-		Event:      run.Plan.Event,
+		Source:     run.Setup.Source,
+		Pipeline:   convert.ToAPIDefinition(run.Setup.Definition).Describe(),
+		Parameters: maskAll(run.Setup.Definition.Parameters),
+		Vars:       maskAll(run.Setup.Vars),
+		Event:      run.Setup.Event,
 	}
 	// That a working tree has the files of a commit is only the client's word.
 	request.Source.Dirty = !run.Run.Commit.Verified
@@ -86,7 +86,7 @@ func (c *coordinator) sign(decided verdict) error {
 		Retention: c.options.Config.EvidenceRetention,
 		LogOnly:   true,
 	}
-	bundle, err := c.attestor.SignRun(store, summary, run.Plan.Jobs)
+	bundle, err := c.attestor.SignRun(store, summary, run.Setup.Jobs)
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ type fleetExecutor struct {
 	prior    *priorWork
 	blobs    *runBlobs
 	secrets  *fleetSecrets
-	watcher  *watcher
+	poller   *poller
 	recorder *recorder
 	statuses *statuses.Writer
 
@@ -58,13 +58,13 @@ func (e *fleetExecutor) Execute(ctx context.Context, task *engine.Task) (job.Out
 	run := e.run
 	name := task.Spec.Name
 	usesBuildMounts := task.Provenance.UsesBuildMounts(ctx)
-	task.NoCache = task.NoCache || run.Plan.Forced
+	task.NoCache = task.NoCache || run.Setup.RerunNoCache
 	// The only job with a recorded end that gets here is one that was overtaken in the queue. It stays skipped.
 	if end, found := e.prior.ends[name]; found {
 		return end.Outcome, nil
 	}
 
-	completed := e.watcher.await(name)
+	completed := e.poller.await(name)
 	if e.prior.wasQueued(name) {
 		// The job may have completed before it was awaited.
 		run.db.Wake(topic.Jobs(run.Run.ID))
@@ -157,10 +157,10 @@ func (e *fleetExecutor) agentTask(task *engine.Task, usesBuildMounts bool) (reco
 		Source:      task.Source,
 		Inputs:      inputBlobs(task),
 		NoCache:     task.NoCache,
-		Cold:        run.Plan.Cold,
+		Cold:        run.Setup.Cold,
 		Exclusive:   task.Group != "",
 		Audiences:   task.Audiences,
-		Ref:         run.Plan.Ref,
+		Ref:         run.Setup.Ref,
 		Request:     e.request,
 		Environment: task.Spec.Sandbox.Environment,
 		BuildMounts: usesBuildMounts,

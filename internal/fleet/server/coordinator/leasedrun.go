@@ -83,7 +83,7 @@ func (r *leasedRun) namespace() cache.Namespace {
 	namespace := cache.Namespace{Project: r.Run.Project, Scope: r.scope()}
 	if r.isFork() {
 		// The numbers start again if the project is connected to another repository.
-		namespace.Fork = cache.NewForkID("pull request", r.Plan.Source.Repository, strconv.Itoa(r.Run.Commit.Number))
+		namespace.Fork = cache.NewForkID("pull request", r.Setup.Source.Repository, strconv.Itoa(r.Run.Commit.Number))
 	}
 	return namespace
 }

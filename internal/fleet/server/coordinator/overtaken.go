@@ -20,7 +20,7 @@ const pushPollInterval = 250 * time.Millisecond
 // HasPassed reports whether a newer run has passed a job in this run's stead.
 func (g *fleetGroups) HasPassed(newerID, name string) (bool, error) {
 	run := g.run
-	newer, err := run.db.Runs().WithPlan(run.life, newerID)
+	newer, err := run.db.Runs().WithSetup(run.life, newerID)
 	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
 	}
@@ -40,10 +40,10 @@ func continues(newer, older *record.PlannedRun) bool {
 	if newer.Run.Repeats != "" || older.Run.Repeats != "" {
 		return false
 	}
-	if newer.Run.Scope != older.Run.Scope || newer.Plan.Ref != older.Plan.Ref {
+	if newer.Run.Scope != older.Run.Scope || newer.Setup.Ref != older.Setup.Ref {
 		return false
 	}
-	isWorkingTree := older.Plan.Ref == ""
+	isWorkingTree := older.Setup.Ref == ""
 	if isWorkingTree {
 		return newer.Run.Submitter == older.Run.Submitter && newer.Run.Commit.Branch == older.Run.Commit.Branch
 	}
@@ -52,8 +52,8 @@ func continues(newer, older *record.PlannedRun) bool {
 
 // asksTheSame reports whether a newer run has this run's settings, or differs only in some that do not reach a job.
 func (g *fleetGroups) asksTheSame(newer *record.PlannedRun, name string) bool {
-	own := &g.run.Plan
-	other := &newer.Plan
+	own := &g.run.Setup
+	other := &newer.Setup
 	if other.Platform != own.Platform || other.Push != own.Push {
 		return false
 	}

@@ -43,7 +43,7 @@ func newRecorder(
 	run *leasedRun, prior *priorWork, writer *statuses.Writer, disk *storage.Monitor, metrics Metrics,
 ) *recorder {
 	nodes := map[string]record.Node{}
-	for _, node := range run.Plan.Graph {
+	for _, node := range run.Setup.Graph {
 		nodes[node.Name] = node
 	}
 	return &recorder{

@@ -40,7 +40,7 @@ func newFleetRegistry(run *leasedRun, store *runBlobs, config home.Config) (*fle
 	maps.Copy(registry.pinned, run.Images)
 
 	var aliases []images.Alias
-	for _, imported := range run.Plan.Imports {
+	for _, imported := range run.Setup.Imports {
 		documents := append([]digest.Digest{imported.Root}, imported.Documents...)
 		aliases = append(aliases, images.Alias{Name: imported.Name, Blobs: documents})
 	}
@@ -54,7 +54,7 @@ func newFleetRegistry(run *leasedRun, store *runBlobs, config home.Config) (*fle
 		return nil, err
 	}
 
-	for _, imported := range run.Plan.Imports {
+	for _, imported := range run.Setup.Imports {
 		if err := store.fetch(imported.Documents...); err != nil {
 			return nil, err
 		}
@@ -65,7 +65,7 @@ func newFleetRegistry(run *leasedRun, store *runBlobs, config home.Config) (*fle
 // Resolve gives a tag one meaning for the whole run, whichever replica asks.
 func (r *fleetRegistry) Resolve(ctx context.Context, ref images.Ref) (images.Resolution, error) {
 	run := r.run
-	for _, imported := range run.Plan.Imports {
+	for _, imported := range run.Setup.Imports {
 		name, err := images.ParseRef(imported.Name)
 		if err == nil && name.FullName() == ref.FullName() {
 			return images.Resolution{Digest: imported.Root, Imported: true}, nil

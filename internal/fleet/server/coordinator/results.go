@@ -40,7 +40,7 @@ func (r *fleetResults) Lookup(
 	if step := spec.AlwaysRunning(); step != nil {
 		return nil, fmt.Sprintf("step %q always runs: %s", step.Name, step.AlwaysRuns)
 	}
-	if run.Plan.Forced {
+	if run.Setup.RerunNoCache {
 		return nil, "it was asked for by its name"
 	}
 	// A job that is in the queue already is waited for, even if a result has appeared since.
@@ -113,8 +113,8 @@ func executionsEntry(run *leasedRun, jobName string) string {
 
 // readExecutions reads the executions of all jobs of a run at once, as the engine asks for each several times.
 func readExecutions(run *leasedRun, scratch *cas.Store) (*why.Executions, error) {
-	names := make([]string, len(run.Plan.JobNames))
-	for i, jobName := range run.Plan.JobNames {
+	names := make([]string, len(run.Setup.JobNames))
+	for i, jobName := range run.Setup.JobNames {
 		names[i] = executionsEntry(run, jobName)
 	}
 	entries, err := run.db.Cache().Entries(run.life, run.Run.Project, names...)
@@ -123,7 +123,7 @@ func readExecutions(run *leasedRun, scratch *cas.Store) (*why.Executions, error)
 	}
 
 	byJob := map[string][]byte{}
-	for i, jobName := range run.Plan.JobNames {
+	for i, jobName := range run.Setup.JobNames {
 		byJob[jobName] = entries[names[i]]
 	}
 	return why.InMemory(scratch, byJob), nil

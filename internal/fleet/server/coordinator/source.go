@@ -34,7 +34,7 @@ func unpackSource(ctx context.Context, run *leasedRun, store *runBlobs, dir stri
 	}
 	defer root.Close()
 
-	if err := unpackFiles(store, run.Plan.Files, root); err != nil {
+	if err := unpackFiles(store, run.Setup.Files, root); err != nil {
 		return nil, fmt.Errorf("cannot unpack the source: %w", err)
 	}
 	return source.List(ctx, source.Options{Root: filepath.Join(dir, treeFolder), Unfiltered: true})
@@ -94,26 +94,26 @@ func checkArchiveSize(scratch *cas.Store, id digest.Digest) error {
 // storedHistory is the inputs.History that came with a run. It is known by the digest of its archive, and not by the
 // commit that a client says it is of.
 type storedHistory struct {
-	plan  *record.Plan
+	setup *record.RunSetup
 	blobs *runBlobs
 }
 
 func historyOf(run *leasedRun, store *runBlobs) (inputs.History, error) {
-	if run.Plan.History == "" {
+	if run.Setup.History == "" {
 		return nil, fault.Mistake(errors.New("the run was sent without its git history"), "")
 	}
-	return storedHistory{plan: &run.Plan, blobs: store}, nil
+	return storedHistory{setup: &run.Setup, blobs: store}, nil
 }
 
-func (h storedHistory) Digest() digest.Digest { return h.plan.History }
+func (h storedHistory) Digest() digest.Digest { return h.setup.History }
 
-func (h storedHistory) Uncommitted() []string { return h.plan.Uncommitted }
+func (h storedHistory) Uncommitted() []string { return h.setup.Uncommitted }
 
-func (h storedHistory) InSubfolder() bool { return h.plan.Source.Path != "" }
+func (h storedHistory) InSubfolder() bool { return h.setup.Source.Path != "" }
 
 func (h storedHistory) Pack(_ context.Context, w io.Writer) error {
-	if err := h.blobs.fetch(h.plan.History); err != nil {
+	if err := h.blobs.fetch(h.setup.History); err != nil {
 		return err
 	}
-	return h.blobs.scratch.Copy(w, h.plan.History)
+	return h.blobs.scratch.Copy(w, h.setup.History)
 }

@@ -38,6 +38,8 @@ import (
 const (
 	// maxTakeovers ends a run that is abandoned again and again.
 	maxTakeovers = 50
+	// coordinateAttempts allows one attempt to execute a run and, if that panics, one to conclude the run as lost.
+	coordinateAttempts = 2
 	// runsPerRound is the most runs that a replica takes at once.
 	runsPerRound = 100
 	// takeTimeout bounds the query that takes runs.
@@ -95,13 +97,13 @@ type Supervisor struct {
 func NewSupervisor(options Options) *Supervisor { return &Supervisor{options: options} }
 
 // Run starts a coordinator for each run that has none. It returns when the context and all coordinators have ended.
-func (s *Supervisor) Run(ctx context.Context, runner *background.Runner) {
+func (s *Supervisor) Run(ctx context.Context, repeater *background.Repeater) {
 	added, unsubscribe := s.options.DB.Subscribe(topic.Runs)
 	defer unsubscribe()
 	var coordinating sync.WaitGroup
 	defer coordinating.Wait()
 
-	runner.Every(ctx, runner.LeaseCheckInterval(), added, "take runs", func() error {
+	repeater.Every(ctx, repeater.LeaseCheckInterval(), added, "take runs", func() error {
 		leases, err := s.takeRuns(ctx)
 		for _, lease := range leases {
 			survived := func() {}
@@ -161,7 +163,7 @@ func (s *Supervisor) endRun(ctx context.Context, lease record.RunLease, survived
 		whyLost = errTakeovers
 	}
 
-	for range 2 {
+	for range coordinateAttempts {
 		err := coordinate(ctx, &s.options, lease, whyLost, survived)
 		if !panics.Is(err) {
 			return err

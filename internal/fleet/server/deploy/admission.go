@@ -77,7 +77,7 @@ func (g *Gate) verify(ctx context.Context, policyKeys []keys.Public) (verified *
 	}
 	// The statement of the run so far is signed with a key that is then thrown away,
 	// so that it cannot pass for the run's final statement.
-	bundle, interimKey, flaw := g.candidate.Attestor.InterimBundle(upstream, g.candidate.Run.Plan.Jobs)
+	bundle, interimKey, flaw := g.candidate.Attestor.InterimBundle(upstream, g.candidate.Run.Setup.Jobs)
 	if flaw != nil {
 		return nil, flaw, nil
 	}
@@ -111,7 +111,7 @@ func (g *Gate) upstreamRecord(ctx context.Context) (history.Record, error) {
 	ownName := g.candidate.Job.Name
 	isNeeded := map[string]bool{ownName: true}
 	// The graph lists each job after its needs.
-	for _, node := range slices.Backward(planned.Plan.Graph) {
+	for _, node := range slices.Backward(planned.Setup.Graph) {
 		if !isNeeded[node.Name] {
 			continue
 		}
@@ -173,7 +173,7 @@ func originsOf(deploying *pipeline.Job, verified *evidence.Verified) (needs, del
 			continue
 		}
 		for _, subject := range needed.Subjects {
-			if subject.Kind == evidence.KindImage || subject.Kind == evidence.KindArtifact && need.Artifacts {
+			if subject.Kind == evidence.KindImage || (subject.Kind == evidence.KindArtifact && need.Artifacts) {
 				deliverables = append(deliverables, evidence.Origin{Subject: subject, Job: needed})
 			}
 		}

@@ -183,7 +183,7 @@ func (d *Deployments) findWaiting(
 		return "", nil, err
 	}
 	for _, deployment := range deployments {
-		if deployment.Status != record.Waiting || onlyJob != "" && deployment.Job != onlyJob {
+		if deployment.Status != record.Waiting || (onlyJob != "" && deployment.Job != onlyJob) {
 			continue
 		}
 		if len(jobNames) > 0 && deployment.Environment != environment {

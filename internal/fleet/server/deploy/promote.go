@@ -45,7 +45,7 @@ func (p *Promoter) Deploy(ctx context.Context, caller *auth.Caller, request api.
 	if err != nil {
 		return api.Accepted{}, err
 	}
-	planned, err := p.db.Runs().WithPlan(ctx, runID)
+	planned, err := p.db.Runs().WithSetup(ctx, runID)
 	if err != nil {
 		return api.Accepted{}, refusal.IfNotFound(err, "run %s has expired", runID)
 	}
@@ -61,17 +61,17 @@ func (p *Promoter) Deploy(ctx context.Context, caller *auth.Caller, request api.
 		return api.Accepted{}, err
 	}
 
-	plan := &planned.Plan
-	plan.Nonce = request.Nonce
+	setup := &planned.Setup
+	setup.Nonce = request.Nonce
 	// The run is meant to deploy over newer runs, so it has its own age in concurrency groups.
-	plan.Origin = ""
+	setup.Origin = ""
 	// It delivers what was built, so it does not take over a wish to build everything again.
-	plan.NoCache = false
-	plan.Cold = false
-	plan.Forced = false
+	setup.NoCache = false
+	setup.Cold = false
+	setup.RerunNoCache = false
 	// The commit's statuses go on telling of its first deployment.
 	if purpose == rollback {
-		plan.ReportsStatus = false
+		setup.ReportsStatus = false
 	}
 	return p.reruns.RunOnly(ctx, caller, purpose, planned, jobNames)
 }
@@ -129,7 +129,7 @@ func errNothingDeployed(project, environment string) error {
 // deployingJobs returns the names of the jobs in a run's pipeline that deploy to an environment. A manual job counts
 // if it was part of the release's earlier rollout there, which may be nil, or if there is no other job.
 func deployingJobs(planned record.PlannedRun, environment string, earlier Rollout) ([]string, error) {
-	planned.Plan.Jobs = nil
+	planned.Setup.Jobs = nil
 	bound, err := runs.Rebind(&planned)
 	if err != nil {
 		return nil, err

@@ -52,7 +52,7 @@ func (s *Service) outlineFor(ctx context.Context, caller *auth.Caller, ref api.J
 	log := &outline{job: ref, project: run.Project, hasEnded: progress.End != nil || run.Status != record.Running}
 	reportedFence := log.addReported(marks, streamEnd)
 	isQueued := progress.InQueue != nil && progress.InQueue.State == record.Queued
-	wasTakenBack := progress.Fence > reportedFence || progress.Fence == reportedFence && isQueued
+	wasTakenBack := progress.Fence > reportedFence || (progress.Fence == reportedFence && isQueued)
 	log.addUnreported(outcome, wasTakenBack)
 	log.chooseSources(outcome)
 	return log, nil

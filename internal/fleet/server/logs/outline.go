@@ -118,7 +118,7 @@ func (o *outline) addUnreported(outcome *job.Outcome, wasTakenBack bool) {
 	attempt := o.last().Attempt
 	firstStep := o.last().Step + 1
 	// A job that was taken back has another attempt if it is still to run, or if it has run without reporting.
-	if attempt == 0 || wasTakenBack && (!o.hasEnded || len(stepResults) > 0) {
+	if attempt == 0 || (wasTakenBack && (!o.hasEnded || len(stepResults) > 0)) {
 		attempt++
 		firstStep = 0
 	}

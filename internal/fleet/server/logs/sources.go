@@ -83,7 +83,7 @@ type blobSource struct {
 func (b blobSource) openNear(target record.Position) (io.Reader, record.Position, error) {
 	firstBeyond := sort.Search(len(b.index), func(i int) bool {
 		position := b.index[i]
-		return position.Feeds > target.Feeds || position.Feeds == target.Feeds && position.Bytes > target.Bytes
+		return position.Feeds > target.Feeds || (position.Feeds == target.Feeds && position.Bytes > target.Bytes)
 	})
 	start := b.index[firstBeyond-1]
 	return io.NewSectionReader(b.file, start.Bytes, math.MaxInt64), start, nil

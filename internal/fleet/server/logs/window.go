@@ -96,7 +96,7 @@ func (r *partReader) readLine(number int64) (api.Line, error) {
 func (r *partReader) readRestOfLine(number, start int64, tail []byte) ([]byte, error) {
 	for {
 		read := r.offset - start
-		if read > maxRedrawnRead || read > maxPlainRead && !bytes.ContainsRune(tail, '\r') {
+		if read > maxRedrawnRead || (read > maxPlainRead && !bytes.ContainsRune(tail, '\r')) {
 			return nil, r.seek(number + 1)
 		}
 		chunk, endsLine, err := r.readChunk()

@@ -31,7 +31,7 @@ func OpenSecrets(
 		}
 		values := secrets[variable.Environment]
 
-		isWithheld := scope == cache.Fork || variable.TrustedOnly && scope != cache.Trusted
+		isWithheld := scope == cache.Fork || (variable.TrustedOnly && scope != cache.Trusted)
 		if isWithheld {
 			// A deployment must not go ahead with the project's value in the place of the environment's.
 			delete(values, variable.Name)

@@ -55,10 +55,10 @@ func NewDispatcher(
 func (d *Dispatcher) Pollers() int { return d.matcher.count() }
 
 // Run does a round whenever the queue changes or an agent begins to poll, until the context ends.
-func (d *Dispatcher) Run(ctx context.Context, runner *background.Runner) {
+func (d *Dispatcher) Run(ctx context.Context, repeater *background.Repeater) {
 	changed, unsubscribe := d.db.Subscribe(topic.Queue)
 	defer unsubscribe()
-	runner.Every(ctx, time.Second, changed, "dispatch", func() error {
+	repeater.Every(ctx, time.Second, changed, "dispatch", func() error {
 		// Pollers wait for the round, which a database that has gone silent would hold for minutes.
 		round, cancel := context.WithTimeout(ctx, d.leases.duration)
 		defer cancel()

@@ -227,7 +227,7 @@ func (s *Snapshot) findCandidates(pools, capabilities []string) candidates {
 			}
 		case agent.Why != "":
 			earlier := found.unavailable
-			if earlier == nil || agent.Online || !earlier.Online && agent.Seen.After(earlier.Seen) {
+			if earlier == nil || agent.Online || (!earlier.Online && agent.Seen.After(earlier.Seen)) {
 				found.unavailable = agent
 			}
 		case agent.Busy < agent.Profile.Slots:

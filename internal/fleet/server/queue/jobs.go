@@ -21,8 +21,8 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// MaxBreakdowns is how many agents may report that they have failed at a job before the job is lost.
-const MaxBreakdowns = 3
+// MaxLeasesOnAgentFailure is how many agents may report that they have failed at a job before the job is lost.
+const MaxLeasesOnAgentFailure = 3
 
 // Jobs takes in what the worker of a leased job reports. Each call is about the job of the caller's credential,
 // and renews that job's lease in the transaction that changes anything, so a worker whose lease has ended changes
@@ -73,7 +73,7 @@ func (j *Jobs) Report(ctx context.Context, caller *auth.Caller, progress api.Pro
 	}
 	write := j.db.Write
 	// If a power cut lost the record that the job has begun, its side effects would be repeated.
-	if asksToBegin && caller.Job.HasEffects || progress.SideEffect && !caller.Job.HasEffects {
+	if (asksToBegin && caller.Job.HasEffects) || (progress.SideEffect && !caller.Job.HasEffects) {
 		write = j.db.WriteDurably
 	}
 
@@ -83,7 +83,7 @@ func (j *Jobs) Report(ctx context.Context, caller *auth.Caller, progress api.Pro
 		if err != nil {
 			return err
 		}
-		if progress.Begin && !locked.Began || mayLackCoordinator {
+		if (progress.Begin && !locked.Began) || mayLackCoordinator {
 			locked, err = cancelWithRun(ctx, tx, locked)
 			if err != nil {
 				return err
@@ -184,6 +184,7 @@ func (j *Jobs) Complete(ctx context.Context, caller *auth.Caller, completion api
 	if outcome.Status == job.Passed {
 		outcome.Outside = spec.Outside(&outcome.Result)
 	}
+	// An outcome that cannot be reused is stored as a tombstone, so that no earlier pass with this key is reused.
 	entry := []byte(NoResult)
 	if cache.Reusable(spec, outcome) {
 		entry, err = json.Marshal(outcome.Result)
@@ -203,7 +204,7 @@ func (j *Jobs) Complete(ctx context.Context, caller *auth.Caller, completion api
 			return nil
 		case outcome.Status == job.Canceled && !locked.Canceled:
 			return refusal.Invalid("the job has not been cancelled")
-		case outcome.Status == job.Lost && locked.Fence < MaxBreakdowns && mayStartAgain(locked):
+		case outcome.Status == job.Lost && locked.Fence < MaxLeasesOnAgentFailure && mayStartAgain(locked):
 			return j.leases.requeue(ctx, tx, locked, text.Printable(cmp.Or(completion.Error, "its agent has failed")))
 		}
 
@@ -242,7 +243,7 @@ func checkOutcome(spec *job.Spec, outcome *job.Outcome) error {
 
 func fitsSteps(spec *job.Spec, outcome *job.Outcome) bool {
 	ended := len(outcome.Result.Steps)
-	if ended > len(spec.Steps) || outcome.Status == job.Passed && ended < len(spec.Steps) {
+	if ended > len(spec.Steps) || (outcome.Status == job.Passed && ended < len(spec.Steps)) {
 		return false
 	}
 	if failure := outcome.Failure; failure != nil && failure.Step != nil {

@@ -46,10 +46,10 @@ func NewLeases(
 //
 // While the server or its database was away or full, no agent could renew a lease. So Run takes no job back
 // until the database has been writable for as long as a lease lasts.
-func (l *Leases) Run(ctx context.Context, runner *background.Runner) {
+func (l *Leases) Run(ctx context.Context, repeater *background.Repeater) {
 	writableSince := time.Now()
 	lastRound := time.Now()
-	runner.Every(ctx, runner.LeaseCheckInterval(), nil, "end the leases that have run out", func() error {
+	repeater.Every(ctx, repeater.LeaseCheckInterval(), nil, "end the leases that have run out", func() error {
 		round, cancel := context.WithTimeout(ctx, l.duration)
 		defer cancel()
 		err := l.db.Write(round, func(tx database.Tx) error { return tx.Queue().Sweep(round) })

@@ -101,7 +101,7 @@ func (m *matcher) match(waiting []record.QueuedJob, usedSlots []record.BusySlot,
 	for len(queues) > 0 && len(m.pollers) > 0 {
 		next := m.takeNext(queues, running)
 		group := record.GroupOf(next.Project, next.Scope, next.Group)
-		if hasNoPoller[kindOf(next)] || next.Group != "" && heldGroups[group] {
+		if hasNoPoller[kindOf(next)] || (next.Group != "" && heldGroups[group]) {
 			continue
 		}
 		p := m.bestPoller(next, pools)

@@ -123,7 +123,7 @@ func (c *Checkout) LoadPipeline(
 // From there on, the run is like that of a working tree.
 func (c *Checkout) Store(ctx context.Context, planned *record.PlannedRun, withHistory bool) error {
 	run := planned.Run
-	submission := &planned.Plan.Submission
+	submission := &planned.Setup.Submission
 	scratch, err := c.checkouts.blobs.ScratchForScope(run.Project, cache.Scope(run.Scope))
 	if err != nil {
 		return err

@@ -53,9 +53,9 @@ func NewCleaner(
 }
 
 // Run cleans up ten times in each period of retention, and at least hourly, until the context ends.
-func (c *Cleaner) Run(ctx context.Context, runner *background.Runner) {
+func (c *Cleaner) Run(ctx context.Context, repeater *background.Repeater) {
 	interval := min(time.Hour, max(c.policy.Runs/10, time.Second))
-	runner.Every(ctx, interval, nil, "delete what has expired", func() error {
+	repeater.Every(ctx, interval, nil, "delete what has expired", func() error {
 		expireErr := c.ExpireAll(ctx, time.Now())
 		return errors.Join(expireErr, c.repositories.DropUnusedMirrors(ctx))
 	})
@@ -148,7 +148,7 @@ func (c *Cleaner) touchReleases(ctx context.Context) error {
 }
 
 func (c *Cleaner) touchBlobsOf(ctx context.Context, runID string) error {
-	planned, err := c.db.Runs().WithPlan(ctx, runID)
+	planned, err := c.db.Runs().WithSetup(ctx, runID)
 	if err != nil {
 		return err
 	}

@@ -28,16 +28,16 @@ type Bound struct {
 // Bind reads a run's pipeline. It goes only by what is stored, so every replica gets the same jobs.
 // The mistakes in the pipeline are in the Problems, and are no error.
 func Bind(planned *record.PlannedRun) (Bound, error) {
-	plan := &planned.Plan
+	setup := &planned.Setup
 	bound := Bound{Lock: &images.Lock{}}
-	if plan.Lock != "" {
-		lock, err := images.ParseLock("the lock", []byte(plan.Lock))
+	if setup.Lock != "" {
+		lock, err := images.ParseLock("the lock", []byte(setup.Lock))
 		if err != nil {
 			return bound, fault.Mistake(err, "")
 		}
 		bound.Lock = lock
 	}
-	bound.Pipeline, bound.Problems = convert.ToAPIDefinition(plan.Definition).Load()
+	bound.Pipeline, bound.Problems = convert.ToAPIDefinition(setup.Definition).Load()
 	if bound.Problems.Errors() > 0 {
 		return bound, nil
 	}
@@ -53,16 +53,16 @@ func Bind(planned *record.PlannedRun) (Bound, error) {
 
 // contextOf returns what a pipeline's expressions know of a run.
 func contextOf(planned *record.PlannedRun) *pipeline.Run {
-	plan := &planned.Plan
-	from := plan.Source
-	event := plan.Event
+	setup := &planned.Setup
+	from := setup.Source
+	event := setup.Event
 	return &pipeline.Run{
 		ID:              planned.Run.ID,
 		Trusted:         planned.Run.Scope == string(cache.Trusted),
 		Deploys:         planned.Run.Commit.Verified,
-		Jobs:            plan.Jobs,
-		Vars:            plan.Vars,
-		EnvironmentVars: plan.EnvironmentVars,
+		Jobs:            setup.Jobs,
+		Vars:            setup.Vars,
+		EnvironmentVars: setup.EnvironmentVars,
 		Event:           attest.PipelineEvent(event),
 		Git: func() (pipeline.Git, error) {
 			return pipeline.Git{SHA: from.Commit, Branch: from.Branch, Tag: from.Tag}, nil
@@ -70,7 +70,7 @@ func contextOf(planned *record.PlannedRun) *pipeline.Run {
 		Dirty: func() (bool, error) { return from.Dirty, nil },
 		Changed: func(globs []string) (bool, error) {
 			// Without a commit to compare with, all files count as changed.
-			return event.BaseCommit == "" || slices.ContainsFunc(plan.Changed, glob.Compile(globs).Match), nil
+			return event.BaseCommit == "" || slices.ContainsFunc(setup.Changed, glob.Compile(globs).Match), nil
 		},
 	}
 }
@@ -91,14 +91,14 @@ func (b Bound) NeedsHistory() bool {
 }
 
 // setJobs stores the names and the graph of a run's jobs in its plan.
-func setJobs(plan *record.Plan, jobs []*pipeline.Job) error {
-	plan.JobNames = nil
-	plan.Graph = GraphOf(jobs)
+func setJobs(setup *record.RunSetup, jobs []*pipeline.Job) error {
+	setup.JobNames = nil
+	setup.Graph = GraphOf(jobs)
 	for _, j := range jobs {
 		if err := text.CheckStorable("a job's name", j.Name); err != nil {
 			return err
 		}
-		plan.JobNames = append(plan.JobNames, j.Name)
+		setup.JobNames = append(setup.JobNames, j.Name)
 	}
 	return nil
 }

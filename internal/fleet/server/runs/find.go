@@ -81,11 +81,11 @@ func FindJob(
 
 // nodesOf returns the jobs of a run, or only the job that is named.
 func nodesOf(ctx context.Context, db *database.DB, ref api.JobRef) ([]record.Node, error) {
-	planned, err := db.Runs().WithPlan(ctx, ref.Run)
+	planned, err := db.Runs().WithSetup(ctx, ref.Run)
 	if err != nil {
 		return nil, err
 	}
-	graph := planned.Plan.Graph
+	graph := planned.Setup.Graph
 	if ref.Job == "" {
 		return graph, nil
 	}
@@ -114,12 +114,12 @@ func EndsByName(ends []record.JobEnd) map[string]record.JobEnd {
 // GroupOrder returns the ID that gives a run's age in concurrency groups. A rerun has the age of the run that it
 // repeats, so that it does not deploy its old files over newer ones.
 func GroupOrder(planned *record.PlannedRun) string {
-	return cmp.Or(planned.Plan.Origin, planned.Run.ID)
+	return cmp.Or(planned.Setup.Origin, planned.Run.ID)
 }
 
 // BlobsOf returns all blobs that it takes to build on some jobs of a run.
 func BlobsOf(planned *record.PlannedRun, ends []record.JobEnd) []digest.Digest {
-	submission := convert.ToAPISubmission(planned.Plan.Submission)
+	submission := convert.ToAPISubmission(planned.Setup.Submission)
 	// A fork's run has no files until it is approved.
 	digests := slices.DeleteFunc(submission.Blobs(), func(id digest.Digest) bool { return id == "" })
 	for _, end := range ends {

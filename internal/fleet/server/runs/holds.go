@@ -38,7 +38,7 @@ func NewHolds(db *database.DB, audit *auth.AuditLog, writer *statuses.Writer) *H
 
 // Decide approves or rejects a run that is held, and that Find has returned for the caller.
 func (h *Holds) Decide(ctx context.Context, caller *auth.Caller, run record.Run, decision api.Decision) error {
-	planned, err := h.db.Runs().WithPlan(ctx, run.ID)
+	planned, err := h.db.Runs().WithSetup(ctx, run.ID)
 	if err != nil {
 		return err
 	}

@@ -58,19 +58,19 @@ func (r *Reruns) Rerun(ctx context.Context, caller *auth.Caller, request api.Rer
 			earlier.ID, earlier.Status)
 	}
 
-	planned, err := r.db.Runs().WithPlan(ctx, earlier.ID)
+	planned, err := r.db.Runs().WithSetup(ctx, earlier.ID)
 	if err != nil {
 		return api.Accepted{}, err
 	}
-	planned.Plan.NoCache = planned.Plan.NoCache || request.NoCache
-	planned.Plan.Cold = planned.Plan.Cold || request.Cold
-	if len(planned.Plan.JobNames) == 0 {
+	planned.Setup.NoCache = planned.Setup.NoCache || request.NoCache
+	planned.Setup.Cold = planned.Setup.Cold || request.Cold
+	if len(planned.Setup.JobNames) == 0 {
 		return r.relauncher.Relaunch(ctx, caller, planned, request.Nonce)
 	}
-	planned.Plan.Origin = GroupOrder(&planned)
-	planned.Plan.Nonce = request.Nonce
+	planned.Setup.Origin = GroupOrder(&planned)
+	planned.Setup.Nonce = request.Nonce
 	if request.Job != "" {
-		planned.Plan.Forced = true
+		planned.Setup.RerunNoCache = true
 		return r.RunOnly(ctx, caller, "manual job", planned, []string{request.Job})
 	}
 
@@ -159,7 +159,7 @@ func (r *Reruns) accept(
 	if len(missing) > 0 {
 		return api.Accepted{}, refusal.Unable("the files of run %s have expired; start a new run", run.Repeats)
 	}
-	if err := setJobs(&planned.Plan, bound.Jobs); err != nil {
+	if err := setJobs(&planned.Setup, bound.Jobs); err != nil {
 		return api.Accepted{}, err
 	}
 	if err := r.checkSigners(ctx, run.Project, carried); err != nil {

@@ -31,8 +31,8 @@ func (r *Reruns) RunOnly(
 	if err != nil {
 		return api.Accepted{}, err
 	}
-	planned.Plan.Jobs = slices.Clone(names)
-	planned.Plan.Series = ""
+	planned.Setup.Jobs = slices.Clone(names)
+	planned.Setup.Series = ""
 	planned.Run, err = r.newRepeat(ctx, caller, earlier, purpose)
 	if err != nil {
 		return api.Accepted{}, err
@@ -56,7 +56,7 @@ func (r *Reruns) RunOnly(
 	// The plan also names the jobs that have passed, as a manual one among them would otherwise be skipped.
 	for _, end := range carried {
 		if hasPassed(end.Outcome) {
-			planned.Plan.Jobs = append(planned.Plan.Jobs, end.Outcome.Name)
+			planned.Setup.Jobs = append(planned.Setup.Jobs, end.Outcome.Name)
 		}
 	}
 	bound, err = Rebind(&planned)
@@ -93,7 +93,7 @@ func carryNeeded(needed []*pipeline.Job, ends map[string]record.JobEnd, earlierI
 func (r *Reruns) latestEnds(ctx context.Context, id string) (map[string]record.JobEnd, error) {
 	latest := map[string]record.JobEnd{}
 	for id != "" {
-		planned, err := r.db.Runs().WithPlan(ctx, id)
+		planned, err := r.db.Runs().WithSetup(ctx, id)
 		if errors.Is(err, database.ErrNotFound) {
 			break
 		}
@@ -104,7 +104,7 @@ func (r *Reruns) latestEnds(ctx context.Context, id string) (map[string]record.J
 		if err != nil {
 			return nil, err
 		}
-		addOlderEnds(latest, planned.Plan.Graph, EndsByName(ends))
+		addOlderEnds(latest, planned.Setup.Graph, EndsByName(ends))
 		id = planned.Run.Repeats
 	}
 	return latest, nil

@@ -51,14 +51,14 @@ func (s *Service) Get(ctx context.Context, caller *auth.Caller, ref api.RunRef) 
 	if _, err := Find(ctx, s.db, caller, ref.Run); err != nil {
 		return api.RunDetail{}, err
 	}
-	planned, err := s.db.Runs().WithPlan(ctx, ref.Run)
+	planned, err := s.db.Runs().WithSetup(ctx, ref.Run)
 	if err != nil {
 		return api.RunDetail{}, err
 	}
 	return api.RunDetail{
 		Run:        convert.ToAPIRun(planned.Run),
-		Jobs:       planned.Plan.JobNames,
-		Definition: convert.ToAPIDefinition(planned.Plan.Definition),
+		Jobs:       planned.Setup.JobNames,
+		Definition: convert.ToAPIDefinition(planned.Setup.Definition),
 	}, nil
 }
 

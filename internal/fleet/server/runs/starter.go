@@ -54,18 +54,18 @@ func (s *Starter) PlanJobs(ctx context.Context, planned *record.PlannedRun) (Bou
 	if err != nil {
 		return Bound{}, nil, err
 	}
-	plan := &planned.Plan
+	setup := &planned.Setup
 	planned.Run.Parameters = map[string]string{}
-	for name, value := range plan.Definition.Parameters {
+	for name, value := range setup.Definition.Parameters {
 		planned.Run.Parameters[text.Printable(name)] = text.Printable(value)
 	}
-	plan.Vars, plan.EnvironmentVars = api.MergeVars(convert.Each(variables, convert.ToAPIVariable), plan.Vars)
+	setup.Vars, setup.EnvironmentVars = api.MergeVars(convert.Each(variables, convert.ToAPIVariable), setup.Vars)
 
 	bound, err := Bind(planned)
 	if err != nil {
 		return bound, nil, err
 	}
-	return bound, variables, setJobs(plan, bound.Jobs)
+	return bound, variables, setJobs(setup, bound.Jobs)
 }
 
 // CheckNonce refuses a nonce that cannot be stored. A nonce may be empty.
@@ -84,17 +84,17 @@ func CheckNonce(nonce string) error {
 func (s *Starter) Accept(
 	ctx context.Context, action string, planned record.PlannedRun, alsoWrite func(database.Tx) error,
 ) (api.Accepted, error) {
-	if err := CheckNonce(planned.Plan.Nonce); err != nil {
+	if err := CheckNonce(planned.Setup.Nonce); err != nil {
 		return api.Accepted{}, err
 	}
-	if planned.Plan.Nonce == "" {
-		planned.Plan.Nonce = text.RandomID()
+	if planned.Setup.Nonce == "" {
+		planned.Setup.Nonce = text.RandomID()
 	}
 	run := planned.Run
 
 	if noSpace := s.disk.RequireSpace(); noSpace != nil {
 		// Whoever sends a run again must not be told that it was refused if it was accepted the first time.
-		id, err := s.db.Runs().ByNonce(ctx, run.Project, planned.Plan.Nonce)
+		id, err := s.db.Runs().ByNonce(ctx, run.Project, planned.Setup.Nonce)
 		if err != nil {
 			return api.Accepted{}, noSpace
 		}
@@ -111,7 +111,7 @@ func (s *Starter) Accept(
 
 	var accepted api.Accepted
 	err = s.db.WriteDurably(ctx, func(tx database.Tx) error {
-		id, err := tx.Runs().Add(ctx, run, planned.Plan, planned.Secrets)
+		id, err := tx.Runs().Add(ctx, run, planned.Setup, planned.Secrets)
 		if err != nil {
 			return err
 		}

@@ -61,7 +61,7 @@ func (s *Submissions) Submit(
 	}
 	planned := record.PlannedRun{
 		Run:     run,
-		Plan:    record.Plan{Submission: convert.ToRecordSubmission(submission)},
+		Setup:   record.RunSetup{Submission: convert.ToRecordSubmission(submission)},
 		Secrets: s.sealKey.SealSecrets(project, submission.Secrets),
 	}
 	bound, variables, err := s.starter.PlanJobs(ctx, &planned)

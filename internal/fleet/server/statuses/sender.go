@@ -32,14 +32,14 @@ func NewSender(db *database.DB, repositories *repos.Repositories) *Sender {
 }
 
 // Run sends statuses until the context ends.
-func (s *Sender) Run(ctx context.Context, runner *background.Runner) {
+func (s *Sender) Run(ctx context.Context, repeater *background.Repeater) {
 	background.LeasedTasks[record.StatusSender]{
 		What:     "send commit statuses",
 		Topic:    topic.Statuses,
 		Take:     s.db.CommitStatuses().TakeSenders,
 		Do:       s.sendAll,
 		Postpone: s.db.CommitStatuses().PostponeSender,
-	}.Run(ctx, runner)
+	}.Run(ctx, repeater)
 }
 
 // sendAll sends a project's statuses until none is left, or the forge fails.

@@ -42,7 +42,7 @@ func (w *Writer) RunAccepted(ctx context.Context, tx database.Tx, planned *recor
 	if err := w.putForRun(ctx, tx, planned, forge.Running, "Running"); err != nil {
 		return err
 	}
-	for _, node := range planned.Plan.Graph {
+	for _, node := range planned.Setup.Graph {
 		if !hasStatus(planned, node) {
 			continue
 		}
@@ -145,11 +145,11 @@ func firstReason(outcome job.Outcome, fallback string) string {
 }
 
 // isPartial reports whether a run is of only some jobs, which someone has named.
-func isPartial(planned *record.PlannedRun) bool { return len(planned.Plan.Jobs) > 0 }
+func isPartial(planned *record.PlannedRun) bool { return len(planned.Setup.Jobs) > 0 }
 
 // hasStatus is false for a manual job that no one has asked for.
 func hasStatus(planned *record.PlannedRun, node record.Node) bool {
-	return planned.Plan.ReportsStatus && (!node.Manual || isPartial(planned))
+	return planned.Setup.ReportsStatus && (!node.Manual || isPartial(planned))
 }
 
 // putForRun stores nothing for a partial run, which must not make the whole commit look good.
@@ -173,12 +173,12 @@ func (w *Writer) putForJob(
 
 // put completes a status, whose context and link have only their ends, and stores it.
 func (w *Writer) put(ctx context.Context, tx database.Tx, planned *record.PlannedRun, status forge.Status) error {
-	if !planned.Plan.ReportsStatus {
+	if !planned.Setup.ReportsStatus {
 		return nil
 	}
 	run := &planned.Run
 	status.Commit = run.Commit.SHA
-	status.Ref = planned.Plan.Ref
+	status.Ref = planned.Setup.Ref
 	// The event is in the context, as a push and a pull request may run different jobs of one commit.
 	status.Context = "ingot/" + run.Event + status.Context
 	status.Description = text.Printable(status.Description)

@@ -160,9 +160,9 @@ func (m *Monitor) AdjustReserve() {
 
 // Watch adjusts the reserve, and logs when space runs out and when it is back, until the context ends.
 // On a full disk it keeps SQLite's log from growing.
-func (m *Monitor) Watch(ctx context.Context, runner *background.Runner, db *database.DB, log *slog.Logger) {
+func (m *Monitor) Watch(ctx context.Context, repeater *background.Repeater, db *database.DB, log *slog.Logger) {
 	var logged Shortage
-	runner.Every(ctx, time.Second, nil, "write the database back", func() error {
+	repeater.Every(ctx, time.Second, nil, "write the database back", func() error {
 		m.AdjustReserve()
 		shortage := m.Shortage()
 		switch shortage {

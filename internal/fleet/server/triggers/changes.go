@@ -76,7 +76,7 @@ func findBacklog(ctx context.Context, db *database.DB, planned *record.PlannedRu
 	filter := record.RunFilter{
 		Ref:    planned.Run.Commit.Branch,
 		Event:  "push",
-		Before: planned.Plan.Origin,
+		Before: planned.Setup.Origin,
 		Limit:  MaxRunsBack,
 	}
 	newestFirst, err := db.Runs().List(ctx, []string{project}, filter)
@@ -84,7 +84,7 @@ func findBacklog(ctx context.Context, db *database.DB, planned *record.PlannedRu
 		return backlog{}, err
 	}
 	// This is read second, so that a run that expires meanwhile is found in one place or the other.
-	expiredFailure, err := db.Runs().LastExpiredFailure(ctx, project, planned.Plan.Ref)
+	expiredFailure, err := db.Runs().LastExpiredFailure(ctx, project, planned.Setup.Ref)
 	if err != nil {
 		return backlog{}, err
 	}
@@ -97,7 +97,7 @@ func findBacklog(ctx context.Context, db *database.DB, planned *record.PlannedRu
 		if !run.Commit.Verified {
 			continue
 		}
-		earlier, err := db.Runs().WithPlan(ctx, run.ID)
+		earlier, err := db.Runs().WithSetup(ctx, run.ID)
 		if errors.Is(err, database.ErrNotFound) || run.ID < expiredFailure {
 			return backlog{isUnknown: true}, nil
 		}
@@ -105,8 +105,8 @@ func findBacklog(ctx context.Context, db *database.DB, planned *record.PlannedRu
 			return backlog{}, err
 		}
 
-		origin := earlier.Plan.Origin
-		hasPassedAllJobs := run.Status == job.Passed && len(earlier.Plan.Jobs) == 0
+		origin := earlier.Setup.Origin
+		hasPassedAllJobs := run.Status == job.Passed && len(earlier.Setup.Jobs) == 0
 		switch {
 		case origin == "" && (hasPassedAllJobs || passedOnRerun[run.ID]):
 			unpassed.base = run.Commit.SHA
@@ -114,7 +114,7 @@ func findBacklog(ctx context.Context, db *database.DB, planned *record.PlannedRu
 		case hasPassedAllJobs:
 			passedOnRerun[origin] = true
 		case run.Repeats == "" && !passedOnRerun[origin]:
-			unpassed.add(&earlier.Plan)
+			unpassed.add(&earlier.Setup)
 		}
 	}
 	if expiredFailure != "" || len(newestFirst.Items) == MaxRunsBack {
@@ -124,12 +124,12 @@ func findBacklog(ctx context.Context, db *database.DB, planned *record.PlannedRu
 }
 
 // add takes in the plan of a run that has not passed, and that is older than those added before.
-func (b *backlog) add(plan *record.Plan) {
-	b.base = plan.Event.BaseCommit
-	b.files = append(b.files, plan.Changed...)
+func (b *backlog) add(setup *record.RunSetup) {
+	b.base = setup.Event.BaseCommit
+	b.files = append(b.files, setup.Changed...)
 	// A run whose pipeline could not be read has compared nothing, but has not begun any work either.
-	if b.base == "" && len(plan.JobNames) == 0 && plan.Cause != nil {
-		b.base = plan.Cause.Before
+	if b.base == "" && len(setup.JobNames) == 0 && setup.Cause != nil {
+		b.base = setup.Cause.Before
 	}
 	if b.base == "" {
 		b.isUnknown = true

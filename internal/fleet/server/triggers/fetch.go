@@ -3,6 +3,7 @@ package triggers
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -21,11 +22,15 @@ const (
 	recentPushes = 20
 )
 
-// fetch brings the commit into the mirror, and describes its run in l.planned.
-//
-// isFetched is true once there is such a run, and may come with an error from a later step. It is false without an
-// error for a repository that is empty.
-func (l *launch) fetch(ctx context.Context) (isFetched bool, err error) {
+// errEmptyRepository means that the repository has no default branch yet, so there is no commit to fetch.
+var errEmptyRepository = errors.New("the repository is empty")
+
+// isFetched reports whether fetch has got as far as filling l.planned.
+func (l *launch) isFetched() bool { return l.planned.Run.ID != "" }
+
+// fetch brings the commit into the mirror, and describes its run in l.planned. Some errors, such as a failure to
+// determine the scope, come after l.planned has been filled; isFetched distinguishes them.
+func (l *launch) fetch(ctx context.Context) error {
 	pull := l.cause.Pull
 	mirror := &l.connection.Mirror
 	mirror.FromFork = pull != nil && pull.Fork
@@ -37,18 +42,18 @@ func (l *launch) fetch(ctx context.Context) (isFetched bool, err error) {
 	if pull == nil && l.manual == nil && !strings.HasPrefix(ref, tagPrefix) {
 		refs, err := mirror.Refs(ctx)
 		if err != nil {
-			return false, err
+			return err
 		}
 		ref = cmp.Or(ref, refs.Default)
 		if ref == "" {
-			return false, nil
+			return errEmptyRepository
 		}
 		l.isDefaultBranch = ref == refs.Default
 		tip = refs.Commits[ref]
 	}
 	fetched, err := mirror.Fetch(ctx, ref, l.cause.Commit)
 	if err != nil {
-		return false, err
+		return err
 	}
 	l.isTip = fetched.Tip
 
@@ -57,20 +62,20 @@ func (l *launch) fetch(ctx context.Context) (isFetched bool, err error) {
 	scope, scopeErr := l.scopeOf(ctx, ref, commit)
 	run, err := l.launcher.starter.NewRun(ctx, l.submitter, l.connection.Project, scope)
 	if err != nil {
-		return false, err
+		return err
 	}
 	run.Event = l.eventName()
 	run.Commit = commit
 	run.Held = scope == cache.Fork
-	l.planned = record.PlannedRun{Run: run, Plan: l.newPlan(ref, commit, scope)}
+	l.planned = record.PlannedRun{Run: run, Setup: l.newSetup(ref, commit, scope)}
 	if scopeErr != nil {
-		return true, scopeErr
+		return scopeErr
 	}
 
 	if l.isTip || tip == "" {
-		return true, nil
+		return nil
 	}
-	return true, l.yieldToTip(ctx, tip)
+	return l.yieldToTip(ctx, tip)
 }
 
 // eventName returns the name of the run's event. It is empty if the launch is only to read the schedules.
@@ -140,15 +145,15 @@ func (l *launch) scopeOf(ctx context.Context, ref string, commit record.Commit) 
 	return cache.Trusted, nil
 }
 
-// newPlan returns as much of the run's plan as is known without the commit's files.
-func (l *launch) newPlan(ref string, commit record.Commit, scope cache.Scope) record.Plan {
+// newSetup returns as much of the run's plan as is known without the commit's files.
+func (l *launch) newSetup(ref string, commit record.Commit, scope cache.Scope) record.RunSetup {
 	event := evidence.Event{Name: l.eventName(), Schedule: l.cause.Schedule}
 	if pull := l.cause.Pull; pull != nil {
 		event.Number = pull.Number
 		event.Fork = pull.Fork
 		event.Base = pull.Base
 	}
-	plan := record.Plan{
+	setup := record.RunSetup{
 		Ref:           ref,
 		Origin:        l.origin,
 		Cause:         &l.cause,
@@ -170,9 +175,9 @@ func (l *launch) newPlan(ref string, commit record.Commit, scope cache.Scope) re
 	}
 	// Each commit of a fork needs an approval of its own, so a newer commit cancels the run of the last.
 	if scope == cache.Fork {
-		plan.Series = ref
+		setup.Series = ref
 	}
-	return plan
+	return setup
 }
 
 // yieldToTip is for a delivery that may have come late. If the branch's tip already has a run, this run must not deploy
@@ -187,7 +192,7 @@ func (l *launch) yieldToTip(ctx context.Context, tip string) error {
 	isOfTip := func(other record.Run) bool { return other.Commit.Verified && other.Commit.SHA == tip }
 	if slices.ContainsFunc(recent.Items, isOfTip) {
 		// This sorts before the ID of every run.
-		l.planned.Plan.Origin = "0-" + run.ID
+		l.planned.Setup.Origin = "0-" + run.ID
 	}
 	return nil
 }

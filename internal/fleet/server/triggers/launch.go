@@ -24,8 +24,9 @@ type launch struct {
 	launcher   *Launcher
 	connection *repos.Connection
 	cause      record.Cause
-	nonce      string
-	submitter  string
+	// nonce is the idempotency key: launches with the same nonce add only one run.
+	nonce     string
+	submitter string
 	// manual is the request of someone who has asked for the run, and who hears of its mistakes directly.
 	// It is nil for any other launch.
 	manual *api.StartRequest
@@ -52,10 +53,15 @@ type launch struct {
 func (l *launch) start(ctx context.Context) (api.Accepted, error) {
 	db := l.launcher.db
 	project := l.connection.Project
-	startedBefore, err := db.Runs().ByNonce(ctx, project, l.nonce)
-	if !errors.Is(err, database.ErrNotFound) {
-		return api.Accepted{Run: startedBefore}, err
+	earlierRun, err := db.Runs().ByNonce(ctx, project, l.nonce)
+	if err == nil {
+		// An earlier attempt has already added the run.
+		return api.Accepted{Run: earlierRun}, nil
 	}
+	if !errors.Is(err, database.ErrNotFound) {
+		return api.Accepted{}, err
+	}
+
 	if l.cause.Gone {
 		return api.Accepted{}, db.Write(ctx, func(tx database.Tx) error {
 			return cancelSeries(ctx, tx, project, l.cause.Ref, "", "its branch or pull request is gone")
@@ -65,12 +71,13 @@ func (l *launch) start(ctx context.Context) (api.Accepted, error) {
 		return api.Accepted{}, err
 	}
 
-	isFetched, err := l.fetch(ctx)
+	err = l.fetch(ctx)
 	switch {
-	case !isFetched:
-		return api.Accepted{}, err
-	case errors.Is(err, forge.ErrRefused):
-		// A forge that will not say whether this ref is protected must not hold up the triggers of all other refs.
+	case errors.Is(err, errEmptyRepository):
+		return api.Accepted{}, nil
+	case l.isFetched() && errors.Is(err, forge.ErrRefused):
+		// The forge refuses to say whether the ref is protected. Treat that like a failure to read the commit, which
+		// is retried only a few times, so that this trigger does not block those of all other refs.
 		return l.finish(ctx, reading{isWanted: l.planned.Run.Event != "", err: err})
 	case err != nil:
 		return api.Accepted{}, err
@@ -105,7 +112,7 @@ func (l *launch) finish(ctx context.Context, read reading) (api.Accepted, error)
 		}
 	}
 	return l.launcher.starter.Accept(ctx, "start run", l.planned, func(tx database.Tx) error {
-		series := l.planned.Plan.Series
+		series := l.planned.Setup.Series
 		if series == "" || !l.isTip {
 			return nil
 		}
@@ -115,8 +122,8 @@ func (l *launch) finish(ctx context.Context, read reading) (api.Accepted, error)
 
 // markFailed makes the run one that has ended before it began: failed for a mistake in the commit, and otherwise lost.
 func (l *launch) markFailed(read reading) {
-	l.planned.Plan.JobNames = nil
-	l.planned.Plan.Graph = nil
+	l.planned.Setup.JobNames = nil
+	l.planned.Setup.Graph = nil
 
 	run := &l.planned.Run
 	run.Finished = run.Started
@@ -164,9 +171,8 @@ func cancelSeries(ctx context.Context, tx database.Tx, project, series, exceptRu
 // isCommitGone reports whether the error of start means that the repository does not have the commit.
 func (l *launch) isCommitGone(ctx context.Context, startErr error) bool {
 	// A stranger's commit that cannot be fetched from a repository that answers must not hold up the other triggers.
-	wasFetched := l.planned.Run.ID != ""
 	mirror := l.connection.Mirror
-	if startErr != nil && l.isLastTry && mirror.FromFork && !wasFetched && !storage.IsOutOfSpace(startErr) {
+	if startErr != nil && l.isLastTry && mirror.FromFork && !l.isFetched() && !storage.IsOutOfSpace(startErr) {
 		_, err := mirror.Refs(ctx)
 		return err == nil
 	}

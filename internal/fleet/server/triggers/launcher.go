@@ -20,9 +20,9 @@ import (
 const (
 	// triggerLife is how long a repository may be unreadable before its triggers are dropped.
 	triggerLife = 24 * time.Hour
-	// patientAttempts is how often a trigger is tried before a commit that cannot be read counts as such. A forge may
+	// maxReadAttempts is how often a trigger is tried before a commit that cannot be read counts as such. A forge may
 	// announce a commit before it serves it, and a submodule's host may be away for a moment.
-	patientAttempts = 4
+	maxReadAttempts = 4
 	// longestPause bounds the pause between two attempts, unless the forge names a time.
 	longestPause = time.Minute
 )
@@ -66,14 +66,14 @@ func NewLauncher(options LauncherOptions) *Launcher {
 }
 
 // Run handles the oldest open trigger of each project, until the context ends.
-func (l *Launcher) Run(ctx context.Context, runner *background.Runner) {
+func (l *Launcher) Run(ctx context.Context, repeater *background.Repeater) {
 	background.LeasedTasks[record.Trigger]{
 		What:     "start a run",
 		Topic:    topic.Triggers,
 		Take:     l.takeTriggers,
 		Do:       l.handleTrigger,
 		Postpone: l.db.Triggers().Postpone,
-	}.Run(ctx, runner)
+	}.Run(ctx, repeater)
 }
 
 // takeTriggers takes none while a disk is full. The triggers then wait, for however long, or go to another replica.
@@ -116,7 +116,7 @@ func (l *Launcher) attempt(ctx context.Context, trigger *record.Trigger) (time.D
 		cause:           trigger.Cause,
 		nonce:           trigger.ID,
 		submitter:       submitterOf(trigger.Cause),
-		isLastTry:       trigger.Attempts >= patientAttempts || crashesReplicas,
+		isLastTry:       trigger.Attempts >= maxReadAttempts || crashesReplicas,
 		crashesReplicas: crashesReplicas,
 	}
 	_, startErr := attempt.start(ctx)

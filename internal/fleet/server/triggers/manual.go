@@ -32,7 +32,7 @@ func (l *Launcher) Form(ctx context.Context, caller *auth.Caller, ref api.GitRef
 	if err != nil {
 		return api.StartForm{}, err
 	}
-	if _, err := manual.fetch(ctx); err != nil {
+	if err := manual.fetch(ctx); err != nil {
 		return api.StartForm{}, refusal.Disclose(err)
 	}
 	commit := manual.planned.Run.Commit
@@ -42,7 +42,7 @@ func (l *Launcher) Form(ctx context.Context, caller *auth.Caller, ref api.GitRef
 	}
 	defer checkout.Remove()
 
-	plan, problems, err := checkout.LoadPipeline(ctx, manual.connection.File, nil, &manual.planned.Plan.Submission)
+	plan, problems, err := checkout.LoadPipeline(ctx, manual.connection.File, nil, &manual.planned.Setup.Submission)
 	if err != nil {
 		return api.StartForm{}, refusal.Disclose(err)
 	}
@@ -117,8 +117,8 @@ func (l *Launcher) Relaunch(
 	if err := runs.CheckNonce(nonce); err != nil {
 		return api.Accepted{}, err
 	}
-	cause := *earlier.Plan.Cause
-	cause.Ref = earlier.Plan.Ref
+	cause := *earlier.Setup.Cause
+	cause.Ref = earlier.Setup.Ref
 	cause.Commit = earlier.Run.Commit.SHA
 	again := &launch{
 		launcher:   l,
@@ -127,8 +127,8 @@ func (l *Launcher) Relaunch(
 		nonce:      cmp.Or(nonce, text.RandomID()),
 		submitter:  caller.Actor(),
 		isLastTry:  true,
-		noCache:    earlier.Plan.NoCache,
-		cold:       earlier.Plan.Cold,
+		noCache:    earlier.Setup.NoCache,
+		cold:       earlier.Setup.Cold,
 		origin:     runs.GroupOrder(&earlier),
 	}
 

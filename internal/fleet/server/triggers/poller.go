@@ -27,7 +27,7 @@ func NewPoller(db *database.DB, repositories *repos.Repositories) *Poller {
 }
 
 // Run polls each repository when it is due, until the context ends.
-func (p *Poller) Run(ctx context.Context, runner *background.Runner) {
+func (p *Poller) Run(ctx context.Context, repeater *background.Repeater) {
 	background.LeasedTasks[string]{
 		What:  "poll a repository",
 		Topic: topic.Triggers,
@@ -36,7 +36,7 @@ func (p *Poller) Run(ctx context.Context, runner *background.Runner) {
 			return p.poll(ctx, *project)
 		},
 		Postpone: p.db.Repositories().PollAfter,
-	}.Run(ctx, runner)
+	}.Run(ctx, repeater)
 }
 
 // poll looks at the refs of a project's repository once, and returns the pause before the next poll.

@@ -53,9 +53,9 @@ func (l *launch) readCheckout(ctx context.Context, checkout *repos.Checkout) rea
 	var parameters map[string]string
 	if l.manual != nil {
 		parameters = l.manual.Parameters
-		l.planned.Plan.Jobs = l.manual.Jobs
+		l.planned.Setup.Jobs = l.manual.Jobs
 	}
-	plan, problems, err := checkout.LoadPipeline(ctx, l.connection.File, parameters, &l.planned.Plan.Submission)
+	plan, problems, err := checkout.LoadPipeline(ctx, l.connection.File, parameters, &l.planned.Setup.Submission)
 	if errors.Is(err, project.ErrNoPipeline) && l.manual == nil {
 		return reading{err: l.updateSchedules(ctx, nil)}
 	}
@@ -69,7 +69,7 @@ func (l *launch) readCheckout(ctx context.Context, checkout *repos.Checkout) rea
 		return reading{}
 	}
 
-	isWanted, err := l.applyTriggers(ctx, plan.On)
+	isWanted, err := l.matchOnFilter(ctx, plan.On)
 	if err != nil {
 		return reading{isWanted: true, err: err}
 	}
@@ -95,32 +95,32 @@ func (l *launch) updateSchedules(ctx context.Context, schedules []pipeline.Sched
 	return l.launcher.scheduler.replace(ctx, l.connection.Project, schedules)
 }
 
-// applyTriggers reports whether the pipeline's `on` asks for the run. For a push or a pull request, it also puts into
+// matchOnFilter reports whether the pipeline's `on` asks for the run. For a push or a pull request, it also puts into
 // the plan what has changed, and whether the run cancels those that it supersedes.
-func (l *launch) applyTriggers(ctx context.Context, on pipeline.Triggers) (bool, error) {
+func (l *launch) matchOnFilter(ctx context.Context, on pipeline.Triggers) (bool, error) {
 	if l.manual != nil {
 		return true, nil
 	}
-	plan := &l.planned.Plan
-	if name := plan.Event.Schedule; name != "" {
+	setup := &l.planned.Setup
+	if name := setup.Event.Schedule; name != "" {
 		isFired := func(schedule pipeline.Schedule) bool { return schedule.Name == name }
 		return slices.ContainsFunc(on.Schedules, isFired), nil
 	}
 
 	commit := l.planned.Run.Commit
-	trigger := on.For(plan.Event.Name, cmp.Or(plan.Event.Base, commit.Tag, commit.Branch))
+	trigger := on.For(setup.Event.Name, cmp.Or(setup.Event.Base, commit.Tag, commit.Branch))
 	if trigger == nil {
 		return false, nil
 	}
 	if trigger.CancelSuperseded {
-		plan.Series = plan.Ref
+		setup.Series = setup.Ref
 	}
 	changed, err := l.findChanges(ctx)
 	if err != nil {
 		return false, err
 	}
-	plan.Event.BaseCommit = changed.base
-	plan.Changed = changed.files
+	setup.Event.BaseCommit = changed.base
+	setup.Changed = changed.files
 	if changed.base == "" || len(trigger.Paths) == 0 {
 		return true, nil
 	}

@@ -59,8 +59,8 @@ func (s *Scheduler) replace(ctx context.Context, project string, declared []pipe
 }
 
 // Run fires the schedules as they become due, until the context ends.
-func (s *Scheduler) Run(ctx context.Context, runner *background.Runner) {
-	runner.Every(ctx, time.Second, nil, "fire a schedule", func() error {
+func (s *Scheduler) Run(ctx context.Context, repeater *background.Repeater) {
+	repeater.Every(ctx, time.Second, nil, "fire a schedule", func() error {
 		now, err := s.db.Now(ctx)
 		if err != nil {
 			return err

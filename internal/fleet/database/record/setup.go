@@ -7,14 +7,14 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/archive"
 )
 
-// Plan is what the server has accepted a run as: its submission, and what the server has derived from it.
-type Plan struct {
+// RunSetup is what the server has accepted a run as: its submission, and what the server has derived from it.
+type RunSetup struct {
 	Submission
 	// Origin is the first run in the chain of runs that this one repeats, if any. A rerun keeps that run's place in
 	// concurrency groups.
 	Origin string `json:"origin,omitempty"`
-	// Forced is true if a job was asked for again by its name. No stored result or step may then stand in for it.
-	Forced bool `json:"afresh,omitempty"`
+	// RerunNoCache is true if a job was asked for again by its name. No stored result or step may then stand in for it.
+	RerunNoCache bool `json:"afresh,omitempty"`
 	// JobNames holds the names of the run's jobs. Graph holds the same jobs with their needs.
 	JobNames        []string                     `json:"names"`
 	Graph           []Node                       `json:"graph"`

@@ -25,14 +25,14 @@ const (
 	maxExplainInterval    = 5500 * time.Millisecond
 )
 
-// watcher watches the database for what others do to a run: the completions of its jobs in the queue, and its
+// poller watches the database for what others do to a run: the completions of its jobs in the queue, and its
 // cancelling. It also tells those who follow the run why its jobs wait.
-type watcher struct {
+type poller struct {
 	run   *leasedRun
 	fleet *queue.Fleet
 	// cancelEngine is called once the run has been cancelled.
 	cancelEngine func()
-	// explained holds the last reason that was given for each wait. Only watch uses it.
+	// explained holds the last reason that was given for each wait. Only keepPolling uses it.
 	explained map[queueWait]string
 
 	mu sync.Mutex
@@ -46,8 +46,8 @@ type queueWait struct {
 	fence int64
 }
 
-func newWatcher(run *leasedRun, fleet *queue.Fleet, cancelEngine func()) *watcher {
-	return &watcher{
+func newPoller(run *leasedRun, fleet *queue.Fleet, cancelEngine func()) *poller {
+	return &poller{
 		run:          run,
 		fleet:        fleet,
 		cancelEngine: cancelEngine,
@@ -57,31 +57,31 @@ func newWatcher(run *leasedRun, fleet *queue.Fleet, cancelEngine func()) *watche
 }
 
 // await returns a channel that gets the completion of a job.
-func (w *watcher) await(name string) <-chan record.Completion {
+func (p *poller) await(name string) <-chan record.Completion {
 	completed := make(chan record.Completion, 1)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.awaited[name] = completed
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.awaited[name] = completed
 	return completed
 }
 
-func (w *watcher) isAwaited(name string) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.awaited[name] != nil
+func (p *poller) isAwaited(name string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.awaited[name] != nil
 }
 
-// watch polls at each change and now and then, until the run is abandoned. Any failure abandons the run.
-func (w *watcher) watch() {
-	run := w.run
+// keepPolling polls at each change and now and then, until the run is abandoned. Any failure abandons the run.
+func (p *poller) keepPolling() {
+	run := p.run
 	changed, unsubscribe := run.db.Subscribe(topic.Jobs(run.lease.Run))
 	defer unsubscribe()
-	interval := minExplainInterval + time.Duration(len(run.Plan.JobNames))*explainIntervalPerJob
+	interval := minExplainInterval + time.Duration(len(run.Setup.JobNames))*explainIntervalPerJob
 	ticker := time.NewTicker(min(interval, maxExplainInterval))
 	defer ticker.Stop()
 
 	for {
-		if err := w.poll(); err != nil {
+		if err := p.poll(); err != nil {
 			run.abandon(err)
 			return
 		}
@@ -90,46 +90,46 @@ func (w *watcher) watch() {
 			return
 		case <-changed:
 		case <-ticker.C:
-			_ = run.abandonOn(w.explainWaits())
+			_ = run.abandonOn(p.explainWaits())
 		}
 	}
 }
 
 // poll passes on that the run has been cancelled, and the completions that are awaited.
-func (w *watcher) poll() error {
-	run := w.run
+func (p *poller) poll() error {
+	run := p.run
 	isCanceled, err := run.db.Runs().IsCanceled(run.life, run.lease.Run)
 	if err != nil {
 		return err
 	}
 	if isCanceled {
-		w.cancelEngine()
+		p.cancelEngine()
 	}
-	completions, err := run.db.Queue().Completions(run.life, run.lease.Run, w.isAwaited)
+	completions, err := run.db.Queue().Completions(run.life, run.lease.Run, p.isAwaited)
 	if err != nil {
 		return err
 	}
 
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, completion := range completions {
 		name := completion.Outcome.Name
-		if completed := w.awaited[name]; completed != nil {
+		if completed := p.awaited[name]; completed != nil {
 			completed <- completion
-			delete(w.awaited, name)
+			delete(p.awaited, name)
 		}
 	}
 	return nil
 }
 
 // explainWaits adds an event for each job whose reason to wait has changed, and ends each that has waited too long.
-func (w *watcher) explainWaits() error {
-	run := w.run
+func (p *poller) explainWaits() error {
+	run := p.run
 	waiting, err := run.db.Queue().InState(run.life, run.lease.Run, record.Queued)
 	if err != nil || len(waiting) == 0 {
 		return err
 	}
-	snapshot, err := w.fleet.RecentSnapshot(run.life)
+	snapshot, err := p.fleet.RecentSnapshot(run.life)
 	if err != nil {
 		return err
 	}
@@ -139,14 +139,14 @@ func (w *watcher) explainWaits() error {
 		reason := snapshot.WhyWaiting(queued)
 		waited := time.Since(queued.Queued)
 		if waited > maxQueueWait {
-			if err := w.giveUp(queued, reason); err != nil {
+			if err := p.giveUp(queued, reason); err != nil {
 				return err
 			}
 			continue
 		}
 		wait := queueWait{job: queued.Name, fence: queued.Fence}
-		if waited > minExplainedWait && reason != "" && reason != w.explained[wait] {
-			w.explained[wait] = reason
+		if waited > minExplainedWait && reason != "" && reason != p.explained[wait] {
+			p.explained[wait] = reason
 			events = append(events, record.Event{Kind: record.JobWaiting, Job: queued.Name, Text: reason, Slow: true})
 		}
 	}
@@ -157,8 +157,8 @@ func (w *watcher) explainWaits() error {
 }
 
 // giveUp ends a waiting job as lost, unless an agent has just taken it.
-func (w *watcher) giveUp(queued record.QueuedJob, reason string) error {
-	run := w.run
+func (p *poller) giveUp(queued record.QueuedJob, reason string) error {
+	run := p.run
 	lost := record.Completion{
 		Outcome: job.Outcome{Status: job.Lost},
 		Error:   fmt.Sprintf("job %s has waited for a day: %s", queued.Name, reason),

@@ -16,25 +16,25 @@ type DiskMonitor interface {
 	NoteFailure(err error, retryAfter time.Duration)
 }
 
-// Runner repeats tasks, and logs their errors and panics.
-type Runner struct {
+// Repeater repeats tasks, and logs their errors and panics.
+type Repeater struct {
 	db    *database.DB
 	disk  DiskMonitor
 	lease time.Duration
 	log   *slog.Logger
 }
 
-// NewRunner returns a Runner. lease is how long a replica may stay silent before its tasks go to another.
-func NewRunner(db *database.DB, disk DiskMonitor, lease time.Duration, log *slog.Logger) *Runner {
-	return &Runner{db: db, disk: disk, lease: lease, log: log}
+// NewRepeater returns a Runner. lease is how long a replica may stay silent before its tasks go to another.
+func NewRepeater(db *database.DB, disk DiskMonitor, lease time.Duration, log *slog.Logger) *Repeater {
+	return &Repeater{db: db, disk: disk, lease: lease, log: log}
 }
 
 // LeaseCheckInterval is how often to look for leases that have run out.
-func (r *Runner) LeaseCheckInterval() time.Duration { return min(time.Second, r.lease/6) }
+func (r *Repeater) LeaseCheckInterval() time.Duration { return min(time.Second, r.lease/6) }
 
 // Every calls task at once, and again after each interval and each signal, until the context ends.
 // signal may be nil. An error is logged as "cannot " + what.
-func (r *Runner) Every(
+func (r *Repeater) Every(
 	ctx context.Context, interval time.Duration, signal <-chan struct{}, what string, task func() error,
 ) {
 	ticker := time.NewTicker(interval)
