@@ -98,8 +98,8 @@ func (r *run) runJobs(ctx context.Context) error {
 	r.Session.Cancel(func(name string) bool { return r.isObsolete(ctx, name) })
 
 	// The check turns a daemon that cannot start into one message, in place of one for each job.
-	if r.mustExecute {
-		if err := r.Executor.Check(r.hostNeeds()); err != nil {
+	if r.anyMayExecute {
+		if err := r.Executor.Check(r.likelyRequirements()); err != nil {
 			return err
 		}
 	}

@@ -39,21 +39,21 @@ type Forecast struct {
 	Since string
 }
 
-// Predict says what Run would do with each job, in the plan's order. It executes nothing.
-func Predict(ctx context.Context, options Options, backend Backend) ([]Forecast, error) {
+// ForecastJobs says what Run would do with each job, in the plan's order. It executes nothing.
+func ForecastJobs(ctx context.Context, options Options, backend Backend) ([]Forecast, error) {
 	r := newRun(ctx, options, backend)
-	if err := r.prepare(ctx, r.predictAll); err != nil {
+	if err := r.prepare(ctx, r.forecastAll); err != nil {
 		return nil, err
 	}
 	forecasts := make([]Forecast, len(r.jobs))
 	for i, j := range r.jobs {
-		forecasts[i] = j.prediction.Forecast
+		forecasts[i] = j.forecast.Forecast
 	}
 	return forecasts, nil
 }
 
-// prediction is a Forecast, and what else was found out in making it.
-type prediction struct {
+// jobForecast is a Forecast, and what else was found out in making it.
+type jobForecast struct {
 	Forecast
 	// mayBeSkipped is true if a need that has yet to execute decides whether the job runs at all.
 	mayBeSkipped bool
@@ -62,17 +62,17 @@ type prediction struct {
 }
 
 // mayExecute reports whether the job's outputs, artifacts and image are unknown until the run.
-func (p *prediction) mayExecute() bool { return p.Decision == Runs || p.Decision == Depends }
+func (p *jobForecast) mayExecute() bool { return p.Decision == Runs || p.Decision == Depends }
 
 // willFail predicts that a job starts and fails at once.
-func (p *prediction) willFail(message string) {
+func (p *jobForecast) willFail(message string) {
 	p.Decision = Runs
 	p.On = nil
 	p.Why = []string{"it will fail: " + message}
 }
 
-// predictAll simulates a run in which every job that is not skipped passes.
-func (r *run) predictAll(ctx context.Context) error {
+// forecastAll simulates a run in which every job that is not skipped passes.
+func (r *run) forecastAll(ctx context.Context) error {
 	simulation := r.newSchedule()
 	for {
 		ready, ok := simulation.Next()
@@ -80,14 +80,14 @@ func (r *run) predictAll(ctx context.Context) error {
 			return nil
 		}
 		j := r.byName[ready.Job]
-		j.prediction = prediction{Forecast: Forecast{Name: j.Name, Decision: Depends}}
+		j.forecast = jobForecast{Forecast: Forecast{Name: j.Name, Decision: Depends}}
 		j.outcome = job.Outcome{Status: job.Passed}
-		if err := r.predict(ctx, j, ready); err != nil {
+		if err := r.forecastJob(ctx, j, ready); err != nil {
 			return err
 		}
 
 		ending := schedule.Passed
-		if j.prediction.Decision == Skipped {
+		if j.forecast.Decision == Skipped {
 			j.outcome.Status = job.Skipped
 			ending = ready.Ending
 		}
@@ -95,9 +95,9 @@ func (r *run) predictAll(ctx context.Context) error {
 	}
 }
 
-// predict sets the prediction of a ready job. The job's Decision stays Depends unless more can be told.
-func (r *run) predict(ctx context.Context, j *jobRun, ready schedule.Ready) error {
-	p := &j.prediction
+// forecastJob sets the forecast of a ready job. The job's Decision stays Depends unless more can be told.
+func (r *run) forecastJob(ctx context.Context, j *jobRun, ready schedule.Ready) error {
+	p := &j.forecast
 	p.On = r.decidingNeeds(j, ready)
 	p.mayBeSkipped = len(p.On) > 0
 	if p.mayBeSkipped {
@@ -145,7 +145,7 @@ func (r *run) predict(ctx context.Context, j *jobRun, ready schedule.Ready) erro
 	if err != nil {
 		return err
 	}
-	r.predictLookup(ctx, j, resolved)
+	r.forecastLookup(ctx, j, resolved)
 	return nil
 }
 
@@ -159,7 +159,7 @@ func (r *run) decidingNeeds(j *jobRun, ready schedule.Ready) []string {
 
 	var names []string
 	for _, need := range j.Needs {
-		other := &r.byName[need.Job].prediction
+		other := &r.byName[need.Job].forecast
 		if other.mayExecute() && (j.Deferred || runsAfterFailure || other.mayBeSkipped) {
 			names = append(names, need.Job)
 		}
@@ -171,7 +171,7 @@ func (r *run) decidingNeeds(j *jobRun, ready schedule.Ready) []string {
 	// A failure further upstream starts the job too, although all its own needs are cached.
 	upstream := r.upstream(j.Job)
 	for _, other := range r.jobs {
-		if upstream[other.Name] && other.prediction.mayExecute() {
+		if upstream[other.Name] && other.forecast.mayExecute() {
 			names = append(names, other.Name)
 		}
 	}
@@ -183,7 +183,7 @@ func (r *run) pendingProducers(j *jobRun, resolved *pipeline.Job) []string {
 	var names []string
 	for _, need := range j.Needs {
 		other := r.byName[need.Job]
-		if !other.prediction.mayExecute() {
+		if !other.forecast.mayExecute() {
 			continue
 		}
 		mayHaveArtifacts := len(other.Artifacts) > 0 || other.Deferred
@@ -195,9 +195,9 @@ func (r *run) pendingProducers(j *jobRun, resolved *pipeline.Job) []string {
 	return names
 }
 
-// predictLookup completes the prediction of a job that has a Spec, by what is stored under the Spec's key.
-func (r *run) predictLookup(ctx context.Context, j *jobRun, resolved *pipeline.Job) {
-	p := &j.prediction
+// forecastLookup completes the forecast of a job that has a Spec, by what is stored under the Spec's key.
+func (r *run) forecastLookup(ctx context.Context, j *jobRun, resolved *pipeline.Job) {
+	p := &j.forecast
 	isKeyFinal := len(p.On) == 0
 	found := r.lookup(ctx, p.spec.Spec)
 	if isKeyFinal {

@@ -16,13 +16,13 @@ import (
 // emits a notice for each part that is not known before a run.
 func WriteLLB(ctx context.Context, options Options, backend Backend, w io.Writer) error {
 	r := newRun(ctx, options, backend)
-	if err := r.prepare(ctx, r.predictAll); err != nil {
+	if err := r.prepare(ctx, r.forecastAll); err != nil {
 		return err
 	}
 
 	var chains []translate.Chain
 	for _, j := range r.jobs {
-		if spec := j.prediction.spec; spec != nil {
+		if spec := j.forecast.spec; spec != nil {
 			chains = append(chains, translate.WholeJob(spec.Spec))
 		}
 		if gap := gapInLLB(j); gap != "" {
@@ -43,13 +43,13 @@ func WriteLLB(ctx context.Context, options Options, backend Backend, w io.Writer
 // gapInLLB says what the definition lacks of a job, or returns "".
 func gapInLLB(j *jobRun) string {
 	switch {
-	case j.prediction.Decision == Skipped:
+	case j.forecast.Decision == Skipped:
 		return ""
-	case j.prediction.spec == nil:
+	case j.forecast.spec == nil:
 		return "the LLB lacks " + j.Name + ", which is not known until its needs have run"
 	case inspect.Build(j.Job) != nil:
 		return "the LLB lacks the layers of " + j.Name + ", which BuildKit's Dockerfile frontend makes"
-	case j.prediction.Key == "":
+	case j.forecast.Key == "":
 		return "the LLB of " + j.Name + " lacks the artifacts that are still to be made"
 	}
 	return ""

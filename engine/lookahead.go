@@ -49,7 +49,7 @@ func (j *jobRun) mayExecute() bool {
 // settleJobs simulates the run for as far as it can tell the outcomes without executing anything. A job whose outcome
 // it can tell is settled. Any other job never ends in the simulation, so the jobs that need it stay unsettled too.
 func (r *run) settleJobs(ctx context.Context) error {
-	r.mustExecute = false
+	r.anyMayExecute = false
 	for _, j := range r.jobs {
 		j.settled = false
 		j.storedResult = nil
@@ -93,7 +93,7 @@ func (r *run) endInSimulation(simulation *schedule.Schedule, ready schedule.Read
 	}
 	switch {
 	case !j.settled:
-		r.mustExecute = true
+		r.anyMayExecute = true
 	case j.outcome.Status == job.Skipped:
 		simulation.End(j.Name, ready.Ending)
 	case j.outcome.Status == job.Passed || j.AllowFailure:

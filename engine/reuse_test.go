@@ -161,7 +161,7 @@ func TestAPredictionExecutesNothing(t *testing.T) {
 	alert := newJob("alert", "build")
 	alert.When = pipeline.WhenFailed
 	options, backend := f.prepare(handBuiltPlan{jobs: []*pipeline.Job{newJob("lint"), build, manual, alert}})
-	forecasts, err := Predict(t.Context(), options, backend)
+	forecasts, err := ForecastJobs(t.Context(), options, backend)
 	must(t, err)
 
 	var got []Decision

@@ -15,7 +15,7 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// run is the state of one call of Run, Predict or WriteLLB.
+// run is the state of one call of Run, ForecastJobs or WriteLLB.
 type run struct {
 	Options
 	Backend
@@ -28,8 +28,8 @@ type run struct {
 	// jobs is in the plan's order, so each job comes after its needs.
 	jobs   []*jobRun
 	byName map[string]*jobRun
-	// mustExecute is true if lookAhead has found a ready job whose outcome it could not tell.
-	mustExecute bool
+	// anyMayExecute is true if lookAhead has found a ready job whose outcome it could not tell.
+	anyMayExecute bool
 
 	// eventsMu lets one goroutine at a time call Events.
 	eventsMu sync.Mutex
@@ -66,8 +66,8 @@ type jobRun struct {
 	// outcome is what later jobs read of the job. Until the run dispatches jobs, it is the expected outcome.
 	outcome job.Outcome
 
-	// prediction is set only by Predict and WriteLLB.
-	prediction prediction
+	// forecast is set only by ForecastJobs and WriteLLB.
+	forecast jobForecast
 }
 
 func newRun(ctx context.Context, options Options, backend Backend) *run {

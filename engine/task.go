@@ -21,8 +21,8 @@ import (
 // Task is a job for an Executor to execute.
 type Task struct {
 	Spec *job.Spec
-	// Need is what the job asks of its host.
-	Need hosts.Requirements
+	// Requirements is what the job asks of its host.
+	Requirements hosts.Requirements
 	// CriticalPath is the expected duration of the longest chain of jobs that begins with this job. Of the jobs that
 	// wait for a host, the one with the longest should go first.
 	CriticalPath time.Duration
@@ -37,8 +37,8 @@ type Task struct {
 	NoCache bool
 	// Shell opens a shell among the job's files, and runs no step.
 	Shell bool
-	// Group is the job's concurrency group, or empty.
-	Group string
+	// ConcurrencyGroup is the job's concurrency group, or empty.
+	ConcurrencyGroup string
 	// Audiences holds the audience of each secret that is an identity token, by the secret's name.
 	Audiences map[string]string
 
@@ -74,17 +74,17 @@ func (r *run) newTask(ctx context.Context, j *activeJob, noCache bool) (*Task, e
 	}
 
 	task := &Task{
-		Spec:         j.spec.Spec,
-		Need:         r.hostNeed(j.Job),
-		CriticalPath: j.criticalPath,
-		Archives:     archives,
-		Source:       wholeSource,
-		NoCache:      noCache,
-		Shell:        j.Name == r.Shell,
-		Group:        j.Concurrency,
-		Audiences:    map[string]string{},
-		Provenance:   r.provenance(j),
-		Emit:         j.emit,
+		Spec:             j.spec.Spec,
+		Requirements:     r.requirementsOf(j.Job),
+		CriticalPath:     j.criticalPath,
+		Archives:         archives,
+		Source:           wholeSource,
+		NoCache:          noCache,
+		Shell:            j.Name == r.Shell,
+		ConcurrencyGroup: j.Concurrency,
+		Audiences:        map[string]string{},
+		Provenance:       r.provenance(j),
+		Emit:             j.emit,
 	}
 	for _, token := range j.Audiences {
 		task.Audiences[jobspec.IDTokenName(token.Name)] = token.Value
@@ -106,10 +106,10 @@ func (r *run) pull(image *images.Image) error {
 	})
 }
 
-// hostNeed returns what a job asks of its host.
-func (r *run) hostNeed(j *pipeline.Job) hosts.Requirements {
+// requirementsOf returns what a job asks of its host.
+func (r *run) requirementsOf(j *pipeline.Job) hosts.Requirements {
 	isPrivileged := func(service pipeline.Service) bool { return service.Privileged != nil }
-	need := hosts.Requirements{
+	requirements := hosts.Requirements{
 		Job:          j.Name,
 		Capabilities: inspect.Values(j.RunsOn),
 		Devices:      j.Devices,
@@ -120,20 +120,20 @@ func (r *run) hostNeed(j *pipeline.Job) hosts.Requirements {
 	}
 	// A job that starts no container of its own, as it only builds an image or runs on the host, fits any platform.
 	if len(inspect.Images(j)) > 0 && !inspect.IsHostJob(j) {
-		need.Platform = r.specs.PlatformOf(j)
+		requirements.Platform = r.specs.PlatformOf(j)
 	}
-	return need
+	return requirements
 }
 
-// hostNeeds returns what the jobs that are likely to execute ask of their hosts. It leaves out each job that depends
+// likelyRequirements returns what the jobs that are likely to execute ask of their hosts. It leaves out each job that depends
 // on a condition, as a missing host is no error unless the condition turns out to hold.
-func (r *run) hostNeeds() []hosts.Requirements {
-	var needs []hosts.Requirements
+func (r *run) likelyRequirements() []hosts.Requirements {
+	var all []hosts.Requirements
 	for _, j := range r.jobs {
 		isConditional := j.Deferred || j.When == pipeline.WhenFailed
 		if j.mayExecute() && !isConditional {
-			needs = append(needs, r.hostNeed(j.Job))
+			all = append(all, r.requirementsOf(j.Job))
 		}
 	}
-	return needs
+	return all
 }

@@ -31,7 +31,7 @@ func (d *decoder) decodeImage(value *node) Image {
 	image := Image{Pos: value.pos}
 	if value.kind == mapNode {
 		builtImageKeys.decode(d, value, &image)
-		isEmpty := len(value.pairs) == 0 || len(value.pairs) == 1 && value.pairs[0].value.kind == nullNode
+		isEmpty := len(value.pairs) == 0 || (len(value.pairs) == 1 && value.pairs[0].value.kind == nullNode)
 		if isEmpty {
 			d.fail(value.pos, "this image names no job", "write {job: NAME}")
 		}

@@ -81,7 +81,7 @@ func (t *keyTable[T]) find(name string) *keyEntry[T] {
 
 // accepts reports whether a mapping may have the key.
 func (t *keyTable[T]) accepts(name string) bool {
-	return t.find(name) != nil || t.allowsExtensions && isExtension(name)
+	return t.find(name) != nil || (t.allowsExtensions && isExtension(name))
 }
 
 // hasUnknownKey reports whether a mapping has a key that the table does not accept.

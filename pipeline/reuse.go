@@ -40,7 +40,7 @@ func (d *decoder) decideReuse(step *Step, ofStep *Reuse, job *jobDraft) Reuse {
 	}
 
 	// An explicit `reuse` on the step or its job overrides all the reasons below. One under `defaults` does not.
-	reuse.Vouched = ofStep != nil || ofJob != nil && !job.settings.reuseFromDefaults
+	reuse.Vouched = ofStep != nil || (ofJob != nil && !job.settings.reuseFromDefaults)
 	if reuse.Vouched {
 		return reuse
 	}

@@ -67,8 +67,8 @@ var goldenCases = map[string]func(t *testing.T) string{
 		}
 		chain := Start(spec).
 			Run(&spec.Steps[0], Settings{Execution: "first"}).
-			Run(&spec.Steps[1], Settings{Execution: "second", Once: true}).
-			Run(&spec.Steps[2], Settings{Execution: "third", Once: true})
+			Run(&spec.Steps[1], Settings{Execution: "second", Unrepeatable: true}).
+			Run(&spec.Steps[2], Settings{Execution: "third", Unrepeatable: true})
 		return dumpChain(t, chain)
 	},
 	"build": func(t *testing.T) string {
@@ -146,15 +146,15 @@ func fullSpec() *job.Spec {
 
 func fullSettings() Settings {
 	return Settings{
-		Execution: "first",
-		Once:      true,
+		Execution:    "first",
+		Unrepeatable: true,
 		Archives: map[digest.Digest]archive.Files{
 			"source":  {Base: fakeDigest("1"), Removed: []string{"old.txt"}, Patch: fakeDigest("2")},
 			"folders": {Base: fakeDigest("3")},
 			"history": {Base: fakeDigest("4")},
 			"index":   {Base: fakeDigest("5")},
 		},
-		CacheIDs: map[string]string{"go": "volume-go", "modules": "volume-modules"},
+		Volumes: map[string]string{"go": "volume-go", "modules": "volume-modules"},
 	}
 }
 

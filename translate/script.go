@@ -47,7 +47,7 @@ func runOptions(spec *job.Spec, step *job.Step, settings Settings) []llb.RunOpti
 		options = stockOptions(&spec.Sandbox, settings)
 	}
 
-	call := stepcall.Call{Execution: settings.Execution, Once: settings.Once}
+	call := stepcall.Call{Execution: settings.Execution, Unrepeatable: settings.Unrepeatable}
 	options = append(options,
 		llb.Args(call.Args(script, slices.Concat([]string{step.Run}, step.Shell))),
 		llb.Dir(step.Workdir),
@@ -68,7 +68,7 @@ func embeddedOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
 	}
 	for _, cache := range sandbox.Caches {
 		// BuildKit would lock a cache mount only for one step. The job holds a lock of its own for all its steps.
-		volume := llb.AsPersistentCacheDir(settings.CacheIDs[cache.Name], llb.CacheMountShared)
+		volume := llb.AsPersistentCacheDir(settings.Volumes[cache.Name], llb.CacheMountShared)
 		options = append(options, llb.AddMount(cache.Path, llb.Scratch(), volume))
 	}
 	return options

@@ -70,7 +70,7 @@ func stockOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
 
 	// The step sees only a volume's data. stock.sh gets the whole volume as well, for the marker files.
 	for i, cache := range sandbox.Caches {
-		volume := llb.AsPersistentCacheDir(settings.CacheIDs[cache.Name], llb.CacheMountShared)
+		volume := llb.AsPersistentCacheDir(settings.Volumes[cache.Name], llb.CacheMountShared)
 		options = append(options,
 			llb.AddMount(cache.Path, emptyVolumeState(), volume, llb.SourcePath(stepcall.VolumeData)),
 			llb.AddMount(fmt.Sprint("/dev/ingot-cache/", i), emptyVolumeState(), volume),

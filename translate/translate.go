@@ -28,12 +28,12 @@ type Settings struct {
 	// Execution sets this step apart from all others in BuildKit's cache. llb.IgnoreCache would not do that:
 	// overlapping runs would still share the step, and with it one run's secrets.
 	Execution job.Execution
-	// Once is true if no later run can use the step's filesystem.
-	Once bool
+	// Unrepeatable is true if no later run can use the step's filesystem.
+	Unrepeatable bool
 	// Archives maps the step's Source and Extras to the blobs that hold their files.
 	Archives map[digest.Digest]archive.Files
-	// CacheIDs maps the name of each of the job's cache mounts to the id of its volume in BuildKit.
-	CacheIDs map[string]string
+	// Volumes maps the name of each of the job's cache mounts to the id of its volume in BuildKit.
+	Volumes map[string]string
 	// Stock is nil for Ingot's own daemon.
 	Stock *Stock
 }
@@ -106,7 +106,7 @@ func (c Chain) Resume(step *job.Step, settings Settings, filesystem digest.Diges
 // needsChown reports whether the workspace has to be given to the user of the next step. One name may be different
 // users in different images.
 func (c Chain) needsChown(next *job.Step) bool {
-	if !c.hasWorkspace || next.Image == c.image && next.User == c.user {
+	if !c.hasWorkspace || (next.Image == c.image && next.User == c.user) {
 		return false
 	}
 	if !isRoot(next.User) {
@@ -140,7 +140,7 @@ func (c Chain) switchImage(image digest.Digest, settings Settings) Chain {
 		target = imageState(image)
 	}
 	if c.hasWorkspace {
-		target = c.copyWorkspace(target, c.hadSecret && settings.Once)
+		target = c.copyWorkspace(target, c.hadSecret && settings.Unrepeatable)
 	}
 
 	// The shorter chains share the map, so this one needs a copy.
@@ -156,16 +156,16 @@ func (c Chain) switchImage(image digest.Digest, settings Settings) Chain {
 
 // copyWorkspace returns the target with its workspace replaced by the chain's.
 //
-// If once is true, the copy may hold a secret, and gets a mark that has it deleted after the run. It is no descendant
+// If unrepeatable is true, the copy may hold a secret, and gets a mark that has it deleted after the run. It is no descendant
 // of the step that had the secret, so it would not be deleted together with that step's filesystem.
-func (c Chain) copyWorkspace(target llb.State, once bool) llb.State {
+func (c Chain) copyWorkspace(target llb.State, unrepeatable bool) llb.State {
 	removal := llb.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
-	if !once {
+	if !unrepeatable {
 		return target.File(removal.Copy(c.state, pipeline.Workspace, "/"))
 	}
 	// A second removal gives the copy a cache key of its own, so that no reusable step comes to build on it.
 	removal = removal.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
-	markedName := llb.WithCustomName("copy the workspace" + stepcall.MarkOnce)
+	markedName := llb.WithCustomName("copy the workspace" + stepcall.MarkUnrepeatable)
 	return target.File(removal.Copy(c.state, pipeline.Workspace, "/"), markedName)
 }
 

@@ -42,10 +42,10 @@ func lower(t *testing.T, spec *job.Spec, execution job.Execution) [][]byte {
 	chain := Start(spec)
 	for i := range spec.Steps {
 		chain = chain.Run(&spec.Steps[i], Settings{
-			Execution: execution,
-			Once:      i > 0,
-			Archives:  map[digest.Digest]archive.Files{"set": {Base: digest.FromString("archive")}},
-			CacheIDs:  map[string]string{"go": "id"},
+			Execution:    execution,
+			Unrepeatable: i > 0,
+			Archives:     map[digest.Digest]archive.Files{"set": {Base: digest.FromString("archive")}},
+			Volumes:      map[string]string{"go": "id"},
 		})
 	}
 	definition, err := chain.Marshal(t.Context())
@@ -98,7 +98,7 @@ func TestEachStepHasOneOutputAndItsCall(t *testing.T) {
 			t.Errorf("its snapshot is described as %v, not %v", described, call)
 		}
 	}
-	want := []stepcall.Call{{Execution: "x"}, {Execution: "x", Once: true}}
+	want := []stepcall.Call{{Execution: "x"}, {Execution: "x", Unrepeatable: true}}
 	if !slices.Equal(calls, want) {
 		t.Errorf("the calls are %v, want %v", calls, want)
 	}

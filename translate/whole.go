@@ -15,14 +15,14 @@ import (
 // place of the names that only a run knows, an execution is named by its step's key, a volume by its cache mount,
 // and an archive by the digest of its files.
 func WholeJob(spec *job.Spec) Chain {
-	settings := Settings{CacheIDs: map[string]string{}, Archives: map[digest.Digest]archive.Files{}}
+	settings := Settings{Volumes: map[string]string{}, Archives: map[digest.Digest]archive.Files{}}
 	for _, step := range spec.Steps {
 		for _, files := range append(step.Extras(), step.Source) {
 			settings.Archives[files] = archive.Files{Base: files}
 		}
 	}
 	for _, cache := range spec.Sandbox.Caches {
-		settings.CacheIDs[cache.Name] = cache.Name
+		settings.Volumes[cache.Name] = cache.Name
 	}
 
 	chain := Start(spec)

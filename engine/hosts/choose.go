@@ -61,5 +61,5 @@ func lookUp(config home.Config, names []string) []home.Host {
 
 // OnlyLocal reports whether all jobs run on the home's own daemon.
 func OnlyLocal(list []home.Host) bool {
-	return len(list) == 0 || len(list) == 1 && list[0].Address == Local
+	return len(list) == 0 || (len(list) == 1 && list[0].Address == Local)
 }

@@ -35,10 +35,10 @@ type contexts struct {
 
 // newContexts takes the context that cancels a job, and one that kills it, which may be nil. The caller must call kill
 // when the job has ended.
-func newContexts(cancel, abort context.Context) *contexts {
-	life, kill := context.WithCancel(context.WithoutCancel(cancel))
+func newContexts(ctx, abort context.Context) *contexts {
+	life, kill := context.WithCancel(context.WithoutCancel(ctx))
 	cleanup, endCleanup := context.WithCancel(life)
-	work, endWork := context.WithCancel(cancel)
+	work, endWork := context.WithCancel(ctx)
 	c := &contexts{work: work, cleanup: cleanup, life: life, kill: kill}
 
 	if abort != nil {

@@ -25,15 +25,15 @@ import (
 const token = "correct-horse-battery"
 
 // behaviour stands in for one process of a step.
-type behaviour func(ctx context.Context, script sandbox.Script) (sandbox.Ending, error)
+type behaviour func(ctx context.Context, script sandbox.Script) (sandbox.Termination, error)
 
 // exits returns a process that prints some output, and ends as given.
 func exits(exit sandbox.Exit, output ...string) behaviour {
-	return func(_ context.Context, script sandbox.Script) (sandbox.Ending, error) {
+	return func(_ context.Context, script sandbox.Script) (sandbox.Termination, error) {
 		script.Monitor.Started()
 		defer script.Monitor.Stopped()
 		_, err := io.WriteString(script.Monitor, strings.Join(output, ""))
-		return sandbox.Ending{Exit: &exit}, err
+		return sandbox.Termination{Exit: &exit}, err
 	}
 }
 
@@ -132,7 +132,7 @@ func (s fakeStep) noteStored(verb string) error {
 
 func (s fakeStep) Skip() { s.noteCall("skip") }
 
-func (s fakeStep) Run(ctx context.Context, script sandbox.Script) (sandbox.Ending, error) {
+func (s fakeStep) Run(ctx context.Context, script sandbox.Script) (sandbox.Termination, error) {
 	s.noteCall("run")
 	queue := s.box.processes[s.box.current]
 	if len(queue) == 0 {

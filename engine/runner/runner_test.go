@@ -26,13 +26,13 @@ var (
 
 // neverStarts returns a process that the sandbox fails to start.
 func neverStarts(err error) behaviour {
-	return func(context.Context, sandbox.Script) (sandbox.Ending, error) { return sandbox.Ending{}, err }
+	return func(context.Context, sandbox.Script) (sandbox.Termination, error) { return sandbox.Termination{}, err }
 }
 
 // isLost is a process that the sandbox loses after its start.
-func isLost(_ context.Context, script sandbox.Script) (sandbox.Ending, error) {
+func isLost(_ context.Context, script sandbox.Script) (sandbox.Termination, error) {
 	script.Monitor.Started()
-	return sandbox.Ending{}, errLost
+	return sandbox.Termination{}, errLost
 }
 
 func TestWhenDecidesWhichStepsRun(t *testing.T) {
@@ -121,8 +121,8 @@ func TestAnErrorRestartsAJobOnlyBeforeAnyProcess(t *testing.T) {
 
 func TestAStepThatCannotStartFailsItsJob(t *testing.T) {
 	f := newFixture(t, job.Step{Name: "only"})
-	f.step("only", func(context.Context, sandbox.Script) (sandbox.Ending, error) {
-		return sandbox.Ending{Failure: &job.Failure{Message: "no such user"}}, nil
+	f.step("only", func(context.Context, sandbox.Script) (sandbox.Termination, error) {
+		return sandbox.Termination{Failure: &job.Failure{Message: "no such user"}}, nil
 	})
 	f.wantStatuses(f.execute("no such user"), job.Failed)
 }
@@ -174,7 +174,7 @@ func TestWhatIsStored(t *testing.T) {
 			want:    []string{"forget result", "save a", "revoke b"},
 		},
 		"a cache mount that was missed": {
-			arrange: func(f *fixture) { f.step("b", exits(sandbox.Exit{MissedCache: true})) },
+			arrange: func(f *fixture) { f.step("b", exits(sandbox.Exit{Spared: true})) },
 			want:    []string{"forget result", "save a", "save result"},
 		},
 		"a service": {
@@ -223,7 +223,7 @@ func TestAReusedStepPassesOnItsExports(t *testing.T) {
 		Result:  job.StepResult{Name: "install", Status: job.Passed, Cached: true},
 	}}
 	var exported []string
-	f.step("test", func(ctx context.Context, script sandbox.Script) (sandbox.Ending, error) {
+	f.step("test", func(ctx context.Context, script sandbox.Script) (sandbox.Termination, error) {
 		exported = script.Exported
 		return passes(ctx, script)
 	})

@@ -128,7 +128,7 @@ func (s *step) noteExit(exit *sandbox.Exit, result *job.StepResult) {
 	result.ExitCode = exit.Code
 	result.Disturbed = exit.Disturbed
 	// The cache mounts lack what the process wrote, so a later run must not skip the step.
-	if exit.Disturbed || exit.MissedCache {
+	if exit.Disturbed || exit.Spared {
 		s.attempt.unrepeatable = true
 	}
 }

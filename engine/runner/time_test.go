@@ -15,7 +15,7 @@ import (
 
 // takes returns a process that passes after a while, unless it reaches its limit or is cancelled first.
 func takes(duration time.Duration) behaviour {
-	return func(ctx context.Context, script sandbox.Script) (sandbox.Ending, error) {
+	return func(ctx context.Context, script sandbox.Script) (sandbox.Termination, error) {
 		script.Monitor.Started()
 		defer script.Monitor.Stopped()
 		exit := &sandbox.Exit{}
@@ -26,15 +26,15 @@ func takes(duration time.Duration) behaviour {
 		case <-ctx.Done():
 			exit = &sandbox.Exit{Code: 143, Env: []byte("LEFT=over")}
 		}
-		return sandbox.Ending{Exit: exit}, nil
+		return sandbox.Termination{Exit: exit}, nil
 	}
 }
 
 // hangs is a process that heeds neither its limit nor TERM.
-func hangs(_ context.Context, script sandbox.Script) (sandbox.Ending, error) {
+func hangs(_ context.Context, script sandbox.Script) (sandbox.Termination, error) {
 	script.Monitor.Started()
 	<-script.Kill.Done()
-	return sandbox.Ending{}, script.Kill.Err()
+	return sandbox.Termination{}, script.Kill.Err()
 }
 
 // executeCanceled runs the job, cancels it after a second, and also returns how long it has gone on after that.
@@ -61,7 +61,7 @@ func TestACancelLeavesOnlyTheStepsThatAlwaysRun(t *testing.T) {
 		)
 		f.spec.Retries = 1
 		f.step("work", takes(time.Minute))
-		f.step("tidy", func(ctx context.Context, script sandbox.Script) (sandbox.Ending, error) {
+		f.step("tidy", func(ctx context.Context, script sandbox.Script) (sandbox.Termination, error) {
 			if ctx.Err() != nil || len(script.Exported) != 1 || !script.Unrepeatable {
 				t.Errorf("the clean-up got %+v, and %v", script, ctx.Err())
 			}
@@ -77,9 +77,9 @@ func TestACancelLeavesOnlyTheStepsThatAlwaysRun(t *testing.T) {
 func TestNothingIsCleanedUpBeforeAStepHasStarted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, job.Step{Name: "work"}, job.Step{Name: "tidy", When: job.WhenAlways})
-		f.step("work", func(_ context.Context, script sandbox.Script) (sandbox.Ending, error) {
+		f.step("work", func(_ context.Context, script sandbox.Script) (sandbox.Termination, error) {
 			<-script.Kill.Done()
-			return sandbox.Ending{}, script.Kill.Err()
+			return sandbox.Termination{}, script.Kill.Err()
 		})
 		outcome, took := f.executeCanceled()
 		f.wantCalls("run work")

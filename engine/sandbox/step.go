@@ -32,7 +32,7 @@ type Step interface {
 	//
 	// When the context ends, the process gets TERM, and KILL after TermGrace. A process that has not started by then
 	// need not start.
-	Run(ctx context.Context, script Script) (Ending, error)
+	Run(ctx context.Context, script Script) (Termination, error)
 	// Build builds the step's image.
 	Build(ctx context.Context, build Build) (Built, error)
 	// Cache returns the records of the step's executions. A sandbox that keeps no filesystems returns NoStepCache.
@@ -68,8 +68,8 @@ type Script struct {
 	Monitor Monitor
 }
 
-// Ending says how a script has ended. Both fields are nil for a process that was killed or lost.
-type Ending struct {
+// Termination says how a script has ended. Both fields are nil for a process that was killed or lost.
+type Termination struct {
 	// Exit is set if the process has exited.
 	Exit *Exit
 	// Failure is set if the process could not start through a fault of the pipeline's, such as an unknown user.
@@ -87,8 +87,8 @@ type Exit struct {
 	// Disturbed is true where the process has shared a cache mount with one that was cut off, and may have read
 	// half-written files.
 	Disturbed bool
-	// MissedCache is true where the process had an empty folder in the place of a cache mount.
-	MissedCache bool
+	// Spared is true where the process had an empty folder in the place of a cache mount.
+	Spared bool
 }
 
 // Build says how to build a step's image.

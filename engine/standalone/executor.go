@@ -162,16 +162,16 @@ func (e *executor) Execute(ctx context.Context, task *engine.Task) (job.Outcome,
 
 	request := e.requestFor(task)
 	for {
-		lease, err := e.connect().Acquire(ctx, request)
+		slot, err := e.connect().Acquire(ctx, request)
 		if err != nil {
 			return job.Outcome{}, err
 		}
-		if lease.Address != hosts.Local || len(e.options.Hosts) > 1 {
-			request.Waiting("on "+lease.Name, true)
+		if slot.Address != hosts.Local || len(e.options.Hosts) > 1 {
+			request.Waiting("on "+slot.Name, true)
 		}
-		outcome, err := e.executeOn(ctx, lease, jobRunner, task, noteSideEffect)
-		isLost, cause := lease.Lost(err)
-		lease.Release()
+		outcome, err := e.executeOn(ctx, slot, jobRunner, task, noteSideEffect)
+		isLost, cause := slot.Lost(err)
+		slot.Release()
 		if !isLost || ctx.Err() != nil {
 			return outcome, err
 		}
@@ -195,7 +195,7 @@ func (e *executor) Execute(ctx context.Context, task *engine.Task) (job.Outcome,
 func (e *executor) requestFor(task *engine.Task) hosts.Request {
 	name := task.Spec.Name
 	request := hosts.Request{
-		Requirements: task.Need,
+		Requirements: task.Requirements,
 		CriticalPath: task.CriticalPath,
 		Holder:       cas.HolderOf(e.options.ID, name),
 		Waiting: func(reason string, slow bool) {
@@ -208,26 +208,26 @@ func (e *executor) requestFor(task *engine.Task) hosts.Request {
 	return request
 }
 
-// executeOn executes a job on the host of a lease.
+// executeOn executes a job on the host of a slot.
 func (e *executor) executeOn(
 	ctx context.Context,
-	lease *hosts.Slot,
+	slot *hosts.Slot,
 	jobRunner *runner.Runner,
 	task *engine.Task,
 	noteSideEffect func() error,
 ) (job.Outcome, error) {
-	abort, stop := e.withAbort(lease.Life())
+	abort, stop := e.withAbort(slot.Life())
 	defer stop()
-	return jobRunner.Execute(lease.Context, runner.Task{
+	return jobRunner.Execute(slot.Context, runner.Task{
 		Spec:           task.Spec,
-		Sandbox:        e.sandboxes.Select(task.Spec, lease.Client, ""),
-		Host:           lease.Name,
+		Sandbox:        e.sandboxes.Select(task.Spec, slot.Client, ""),
+		Host:           slot.Name,
 		Archives:       task.Archives,
 		Source:         task.Source,
 		Shell:          task.Shell,
 		Abort:          abort,
 		NoteSideEffect: noteSideEffect,
-		Witness:        e.witness(ctx, task, lease.Host),
+		Witness:        e.witness(ctx, task, slot.Host),
 	})
 }
 

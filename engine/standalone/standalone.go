@@ -77,10 +77,10 @@ func Run(ctx context.Context, options Options) ([]job.Outcome, error) {
 	return outcomes, err
 }
 
-// Predict says what Run would do with each job, as engine.Predict does. It starts no daemon.
-func Predict(ctx context.Context, options Options) ([]engine.Forecast, error) {
+// ForecastJobs says what Run would do with each job, as engine.ForecastJobs does. It starts no daemon.
+func ForecastJobs(ctx context.Context, options Options) ([]engine.Forecast, error) {
 	r := newRun(ctx, options)
-	return engine.Predict(ctx, r.engineOptions, r.backend)
+	return engine.ForecastJobs(ctx, r.engineOptions, r.backend)
 }
 
 // WriteLLB writes the steps of all jobs as one definition, as engine.WriteLLB does. It starts no daemon.

@@ -11,8 +11,8 @@ import (
 type Lock struct {
 	// Slot is the slot that the client has got; see LockRequest.
 	Slot int
-	// Overtook is true if a suspended job still believes that it holds the lock. That job's step may be running.
-	Overtook bool
+	// Bypassed is true if a suspended job still believes that it holds the lock. That job's step may be running.
+	Bypassed bool
 	Release  func()
 }
 
@@ -47,7 +47,7 @@ func (c *Client) Lock(ctx context.Context, request LockRequest, claim cas.Claim)
 		stopHeartbeats()
 		call.hangUp()
 	}
-	return &Lock{Slot: reply.Slot, Overtook: reply.Overtook, Release: release}, nil
+	return &Lock{Slot: reply.Slot, Bypassed: reply.Overtook, Release: release}, nil
 }
 
 // lockInStore stands in for Lock on a stock daemon, with a file in the client's store. Such a lock has no slots, so a
@@ -56,9 +56,9 @@ func (c *Client) lockInStore(ctx context.Context, request LockRequest, claim cas
 	if request.Group != "" || request.Limit > 0 {
 		return &Lock{Release: func() {}}, nil
 	}
-	release, overtook, err := c.store.Hold(ctx, c.hostName+" "+request.Name, claim)
+	release, bypassed, err := c.store.Hold(ctx, c.hostName+" "+request.Name, claim)
 	if err != nil {
 		return nil, err
 	}
-	return &Lock{Release: release, Overtook: overtook}, nil
+	return &Lock{Release: release, Bypassed: bypassed}, nil
 }

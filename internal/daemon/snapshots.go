@@ -20,14 +20,14 @@ func SnapshotOf(record *buildkit.UsageInfo) budget.Snapshot {
 	_, mark := stepcall.CutMark(record.Description)
 	isOfProcess := strings.HasPrefix(record.Description, stepcall.DescriptionPrefix)
 	return budget.Snapshot{
-		ID:         record.ID,
-		Parents:    record.Parents,
-		Size:       max(record.Size, 0),
-		LastUsed:   lastUsed,
-		InUse:      record.InUse,
-		CacheMount: record.RecordType == buildkit.UsageRecordTypeCacheMount,
-		Once:       isStep && call.Once || mark == stepcall.MarkOnce,
-		Running:    isOfProcess && record.InUse && record.Mutable,
+		ID:           record.ID,
+		Parents:      record.Parents,
+		Size:         max(record.Size, 0),
+		LastUsed:     lastUsed,
+		InUse:        record.InUse,
+		CacheMount:   record.RecordType == buildkit.UsageRecordTypeCacheMount,
+		Unrepeatable: (isStep && call.Unrepeatable) || mark == stepcall.MarkUnrepeatable,
+		Running:      isOfProcess && record.InUse && record.Mutable,
 	}
 }
 

@@ -25,7 +25,7 @@ func (c *Client) DiscardInterrupted(ctx context.Context) {
 			return
 		}
 		remaining, _ := c.snapshots().Snapshots(ctx)
-		if !slices.ContainsFunc(remaining, func(snapshot budget.Snapshot) bool { return snapshot.Once }) {
+		if !slices.ContainsFunc(remaining, func(snapshot budget.Snapshot) bool { return snapshot.Unrepeatable }) {
 			break
 		}
 		time.Sleep(pause)

@@ -30,7 +30,7 @@ func (r *Run) startAttesting(ctx context.Context, sharing shared.Options) error 
 	if sharing.Signer == nil && r.Outputs.Evidence() != "" {
 		return fault.Mistake(errors.New("--evidence needs --sign-key"), "make a key with `ingot key generate`")
 	}
-	if sharing.Signer == nil || r.engine.Shell != "" {
+	if sharing.Signer == nil || r.engineOptions.Shell != "" {
 		return nil
 	}
 	if r.isKeyTracked(ctx) {
@@ -44,7 +44,7 @@ func (r *Run) startAttesting(ctx context.Context, sharing shared.Options) error 
 		Trusted:   sharing.Trusted,
 		Blobs:     r.State.Blobs,
 		Run:       r.State.id,
-		Namespace: r.engine.Namespace,
+		Namespace: r.engineOptions.Namespace,
 		Runner:    r.describeRunner(sharing.Signer),
 		Secrets:   slices.Collect(maps.Values(r.Secrets)),
 		// A run that is interrupted is signed too.
@@ -54,7 +54,7 @@ func (r *Run) startAttesting(ctx context.Context, sharing shared.Options) error 
 		return fault.Mistake(errors.New("the name of a job holds a secret, which its evidence would publish"),
 			"pass the value only as a secret")
 	}
-	r.engine.Attestor = attestor
+	r.engineOptions.Attestor = attestor
 	return nil
 }
 
@@ -154,7 +154,7 @@ func (l *Loaded) isIncludedFromGit(name string) bool {
 // sign signs a run that has ended. It keeps the evidence in the home, writes it to the user's folder, and attaches it
 // to the images that the run has pushed.
 func (r *Run) sign(ctx context.Context, record history.Record) error {
-	bundle, err := r.engine.Attestor.SignRun(r.State.EvidenceStore(), record, r.Options.Jobs)
+	bundle, err := r.engineOptions.Attestor.SignRun(r.State.EvidenceStore(), record, r.Options.Jobs)
 	if err != nil {
 		return fmt.Errorf("cannot keep the evidence of the run: %w", err)
 	}

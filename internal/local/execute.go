@@ -35,11 +35,11 @@ type Progress struct {
 
 // Begin gives a prepared run its place in concurrency groups, and opens its output folders. Execute follows it.
 func (r *Run) Begin(ctx context.Context) error {
-	arrival, err := cache.New(r.State.Blobs, r.engine.Namespace).Arrive(context.WithoutCancel(ctx), r.State.id)
+	arrival, err := cache.New(r.State.Blobs, r.engineOptions.Namespace).Arrive(context.WithoutCancel(ctx), r.State.id)
 	if err != nil {
 		return err
 	}
-	r.engine.Arrival = arrival
+	r.engineOptions.Arrival = arrival
 	return r.Outputs.Open(r.Project.Root)
 }
 
@@ -55,17 +55,17 @@ func (r *Run) Execute(ctx, abort context.Context, show func() Progress) (*histor
 		return nil, err
 	}
 
-	r.engine.Abort = abort
+	r.engineOptions.Abort = abort
 	repair := engine.Repair{Jobs: r.Jobs, Blobs: r.State.Blobs, Notice: r.display.Notice}
 	outcomes, err := repair.Run(func(done map[string]job.Outcome) ([]job.Outcome, error) {
-		r.engine.Done = done
+		r.engineOptions.Done = done
 		return r.attempt(ctx, show())
 	})
 	r.outcomes = outcomes
 	record.Jobs = outcomes
 	verdict := setStatus(ctx, &record, err)
 
-	if r.anyEnded && r.engine.Attestor != nil {
+	if r.anyEnded && r.engineOptions.Attestor != nil {
 		// A run whose evidence is missing must not pass, as it would seem to have its evidence.
 		if err := r.sign(ctx, record); err != nil && record.Status != job.Lost {
 			verdict = setStatus(ctx, &record, err)
@@ -92,8 +92,8 @@ func (r *Run) attempt(ctx context.Context, progress Progress) ([]job.Outcome, er
 			deliveries.Go(func() error { return r.deliver(context.WithoutCancel(ctx), end.Outcome) })
 		}
 	})
-	r.engine.Terminal = progress.Terminal
-	outcomes, runErr := standalone.Run(ctx, r.engine)
+	r.engineOptions.Terminal = progress.Terminal
+	outcomes, runErr := standalone.Run(ctx, r.engineOptions)
 
 	// The jobs that have ended deliver their files even if the infrastructure has failed for others.
 	var deliverErr error
@@ -110,13 +110,14 @@ func (r *Run) attempt(ctx context.Context, progress Progress) ([]job.Outcome, er
 // deliver writes the files of jobs to the output folder. Those of a reused job may have to come from the shared cache.
 func (r *Run) deliver(ctx context.Context, outcomes ...job.Outcome) error {
 	return r.Outputs.Deliver(ctx, r.State.Blobs, outcomes, func(outcome *job.Outcome) error {
-		return r.engine.Shared.FetchAllDeferred(ctx, outcome.Name, &outcome.Result)
+		return r.engineOptions.Shared.FetchAllDeferred(ctx, outcome.Name, &outcome.Result)
 	})
 }
 
 // FetchReports brings the reports of the named job into the store, if they are only in the shared cache.
 func (r *Run) FetchReports(ctx context.Context, name string, reports *job.Bundle) error {
-	return r.engine.Shared.FetchDeferred(ctx, "the reports of "+name, reports.Listing.Digest, reports.Archive.Digest)
+	return r.engineOptions.Shared.FetchDeferred(ctx, "the reports of "+name, reports.Listing.Digest,
+		reports.Archive.Digest)
 }
 
 // setStatus sets a run's status from its jobs and from the error that it has ended with, and returns its verdict.

@@ -50,7 +50,7 @@ func (r *Run) loadOriginal(ctx context.Context) error {
 	root := filepath.Join(top, path)
 	r.Project = project.Project{Root: root, File: filepath.Join(root, file)}
 	r.Revision = revision.Recorded(repo, recorded.Source)
-	r.engine.Platform = recorded.Platform
+	r.engineOptions.Platform = recorded.Platform
 	options := LoadOptions{
 		Params:   recorded.Parameters,
 		Offline:  r.Options.Offline,

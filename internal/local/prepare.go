@@ -30,10 +30,10 @@ func (r *Run) Prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.engine.Hosts = chosen
+	r.engineOptions.Hosts = chosen
 
 	return r.prepareHere(ctx, func(jobs []*pipeline.Job, given givenSecrets) pipeline.Problems {
-		problems := preflight.CheckHost(jobs, r.engine.Config, r.engine.Hosts, r.engine.SSHAgent)
+		problems := preflight.CheckHost(jobs, r.engineOptions.Config, r.engineOptions.Hosts, r.engineOptions.SSHAgent)
 		return append(problems, given.missing(jobs)...)
 	})
 }
@@ -44,7 +44,7 @@ func (r *Run) Forecast(ctx context.Context, events func(job.Event)) ([]engine.Fo
 		return nil, err
 	}
 	r.events.listen(events)
-	return standalone.Predict(ctx, r.engine)
+	return standalone.ForecastJobs(ctx, r.engineOptions)
 }
 
 // WriteLLB writes the run's steps as a BuildKit definition. It starts no daemon, and needs no secrets.
@@ -53,7 +53,7 @@ func (r *Run) WriteLLB(ctx context.Context, events func(job.Event), w io.Writer)
 		return err
 	}
 	r.events.listen(events)
-	return standalone.WriteLLB(ctx, r.engine, w)
+	return standalone.WriteLLB(ctx, r.engineOptions, w)
 }
 
 // assumeSecrets is the jobCheck of a run that executes nothing.
@@ -106,13 +106,13 @@ func (r *Run) prepareHere(ctx context.Context, check jobCheck) error {
 		return err
 	}
 
-	r.engine.Plan = engine.BoundPlan(r.Loaded.Plan, r.Jobs)
-	r.engine.Lock = r.Loaded.Lock
-	r.engine.Source = r.Source
-	r.engine.Vars = r.Context.Vars
-	r.engine.Secrets = r.Secrets
-	r.engine.History = sync.OnceValues(func() (inputs.History, error) { return r.Revision.History(ctx) })
-	r.engine.Namespace = cache.Namespace{
+	r.engineOptions.Plan = engine.BoundPlan(r.Loaded.Plan, r.Jobs)
+	r.engineOptions.Lock = r.Loaded.Lock
+	r.engineOptions.Source = r.Source
+	r.engineOptions.Vars = r.Context.Vars
+	r.engineOptions.Secrets = r.Secrets
+	r.engineOptions.History = sync.OnceValues(func() (inputs.History, error) { return r.Revision.History(ctx) })
+	r.engineOptions.Namespace = cache.Namespace{
 		Project: gathered.projectName(),
 		Scope:   cmp.Or(r.Revision.Scope, cache.Local),
 	}
@@ -121,7 +121,7 @@ func (r *Run) prepareHere(ctx context.Context, check jobCheck) error {
 		return nil
 	}
 
-	r.engine.Namespace.Fork, err = r.forkID(ctx)
+	r.engineOptions.Namespace.Fork, err = r.forkID(ctx)
 	if err != nil {
 		return err
 	}
@@ -133,20 +133,20 @@ func (r *Run) prepareHere(ctx context.Context, check jobCheck) error {
 
 // configureEngine fills in the engine's options that depend only on the run's options, hosts and settings.
 func (r *Run) configureEngine() {
-	r.engine.ID = r.State.id
-	r.engine.Home = r.State.Home
-	r.engine.Blobs = r.State.Blobs
-	r.engine.Events = r.events.emit
-	r.engine.SSHAgent = os.Getenv("SSH_AUTH_SOCK")
-	r.engine.Platform = r.Options.Platform
-	r.engine.NoCache = r.Options.NoCache
-	r.engine.Cold = r.Options.Cold
-	r.engine.Locked = r.Options.Locked
-	r.engine.Push = r.Options.Push
+	r.engineOptions.ID = r.State.id
+	r.engineOptions.Home = r.State.Home
+	r.engineOptions.Blobs = r.State.Blobs
+	r.engineOptions.Events = r.events.emit
+	r.engineOptions.SSHAgent = os.Getenv("SSH_AUTH_SOCK")
+	r.engineOptions.Platform = r.Options.Platform
+	r.engineOptions.NoCache = r.Options.NoCache
+	r.engineOptions.Cold = r.Options.Cold
+	r.engineOptions.Locked = r.Options.Locked
+	r.engineOptions.Push = r.Options.Push
 
-	r.engine.Config = r.State.Config
-	r.engine.Config.AllowPrivileged = r.Options.AllowPrivileged || r.State.Config.AllowPrivileged
-	r.engine.Config.Parallel = parallelJobs(r.Options.Parallel, r.State.Config, r.engine.Hosts)
+	r.engineOptions.Config = r.State.Config
+	r.engineOptions.Config.AllowPrivileged = r.Options.AllowPrivileged || r.State.Config.AllowPrivileged
+	r.engineOptions.Config.Parallel = parallelJobs(r.Options.Parallel, r.State.Config, r.engineOptions.Hosts)
 }
 
 // parallelJobs returns how many jobs a run executes at a time. asked is the user's number for this run, or 0.
@@ -171,17 +171,17 @@ func (r *Run) openSharedCache(options shared.Options) error {
 	if options.Address == "" {
 		return nil
 	}
-	if r.Loaded.Plan.Name == "" && r.engine.Namespace.Project == r.Project.Root {
+	if r.Loaded.Plan.Name == "" && r.engineOptions.Namespace.Project == r.Project.Root {
 		r.display.Notice("the pipeline has no `name:` and its folder no git remote, " +
 			"so only a checkout at this same path shares its cache")
 	}
 
-	options.Namespace = r.engine.Namespace
+	options.Namespace = r.engineOptions.Namespace
 	options.Events = r.events.emit
 	opened, err := shared.Open(options)
 	if err != nil {
 		return err
 	}
-	r.engine.Shared = opened
+	r.engineOptions.Shared = opened
 	return nil
 }

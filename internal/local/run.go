@@ -102,9 +102,9 @@ type Run struct {
 	// before the run read them.
 	definitionFiles watch.Files
 
-	// engine is filled in while the run is prepared.
-	engine standalone.Options
-	events eventRelay
+	// engineOptions is filled in while the run is prepared.
+	engineOptions standalone.Options
+	events        eventRelay
 	// anyEnded is true once a job has ended, in any attempt. outcomes holds those of the last attempt.
 	anyEnded bool
 	outcomes []job.Outcome
@@ -138,7 +138,7 @@ func (r *Run) Close() {
 }
 
 // isWatched reports whether the run is one of a Watch.
-func (r *Run) isWatched() bool { return r.engine.Session != nil }
+func (r *Run) isWatched() bool { return r.engineOptions.Session != nil }
 
 // eventRelay passes the events of the engine and of the shared cache to a listener, one at a time. The shared cache
 // outlives an attempt, so the listener can be changed.

@@ -32,7 +32,7 @@ func (r *Run) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.engine.Images = store
+	r.engineOptions.Images = store
 	if r.original != nil {
 		return r.loadOriginal(ctx)
 	}
@@ -124,6 +124,7 @@ func (r *Run) gather(ctx context.Context) (runInputs, error) {
 		}
 		return gitrepo.DefaultProject(ctx, r.Project.Root)
 	})
+	// Finding the name may call git, so it starts in the background. A later call waits for the same result.
 	go name()
 
 	r.Context, err = r.Revision.Context(ctx, r.notSource)
@@ -149,7 +150,7 @@ func (r *Run) sourceOptions(secretFiles []string) source.Options {
 		Omit:       slices.Concat([]string{userfile.Resolve(r.State.Home.Dir)}, secretFiles),
 		Outputs:    r.Outputs.Paths(r.Loaded.Plan),
 	}
-	for _, host := range r.engine.Hosts {
+	for _, host := range r.engineOptions.Hosts {
 		if strings.HasPrefix(host.Address, "tcp:") {
 			options.Omit = append(options.Omit, userfile.Resolve(filepath.Join(host.TLS, "key.pem")))
 		}
@@ -182,7 +183,7 @@ func (r *Run) selectJobs(ctx context.Context, gathered runInputs, check jobCheck
 		nameErr = fault.Mistake(nameErr, "")
 	}
 	if r.original != nil {
-		r.engine.Rebuild = r.original.leaveOut(jobs, gathered.secrets)
+		r.engineOptions.Rebuild = r.original.leaveOut(jobs, gathered.secrets)
 	}
 	loaded.Problems = slices.Concat(loaded.Problems, problems, check(jobs, gathered.secrets))
 	r.Jobs = jobs
@@ -225,7 +226,7 @@ func (r *Run) chooseShell() error {
 		return fault.Mistake(fmt.Errorf("job %s is skipped: %s", last.Name, last.Skip),
 			"give the context that it runs in, with --event, --branch or -p")
 	}
-	r.engine.Shell = last.Name
+	r.engineOptions.Shell = last.Name
 	return nil
 }
 

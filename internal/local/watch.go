@@ -117,7 +117,7 @@ func (w *watching) open(first bool) (*Run, error) {
 		return nil, err
 	}
 
-	run.engine.Session = w.session
+	run.engineOptions.Session = w.session
 	if w.oldest == nil {
 		w.oldest = run
 	}

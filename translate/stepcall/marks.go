@@ -7,8 +7,8 @@ import "strings"
 // outlasts a daemon that is killed.
 const (
 	markPrefix = " ingot-mark:"
-	// MarkOnce is the mark of a snapshot that no later run may use.
-	MarkOnce = markPrefix + "once"
+	// MarkUnrepeatable is the mark of a snapshot that no later run may use.
+	MarkUnrepeatable = markPrefix + "once"
 )
 
 // GenerationMark returns the mark for the layers of a build that later builds of the same generation may reuse.

@@ -70,31 +70,31 @@ const DescriptionPrefix = "mount / from exec "
 const (
 	// scriptName is the wrapper script's $0, by which Parse and ParseDescription find the call.
 	scriptName = "ingot"
-	// oncePrefix goes before the execution in the arguments of a call that is Once.
-	oncePrefix = "ingot-once:"
+	// unrepeatablePrefix goes before the execution in the arguments of a call that is Unrepeatable.
+	unrepeatablePrefix = "ingot-once:"
 )
 
 // Call identifies the execution of a step. It is written into the arguments of the step's process, which BuildKit
 // shows to its executor and repeats in the description of the step's snapshot.
 type Call struct {
 	Execution job.Execution
-	// Once is true for a step whose filesystem no later run can use.
-	Once bool
+	// Unrepeatable is true for a step whose filesystem no later run can use.
+	Unrepeatable bool
 }
 
 // Args returns the arguments of a process that runs a wrapper script, which must end in a newline. The script gets
 // the call as its first argument, and then the rest.
 func (c Call) Args(wrapper string, rest []string) []string {
 	encoded := string(c.Execution)
-	if c.Once {
-		encoded = oncePrefix + encoded
+	if c.Unrepeatable {
+		encoded = unrepeatablePrefix + encoded
 	}
 	return slices.Concat([]string{"/bin/sh", "-c", wrapper, scriptName, encoded}, rest)
 }
 
 func decodeCall(encoded string) Call {
-	execution, once := strings.CutPrefix(encoded, oncePrefix)
-	return Call{Execution: job.Execution(execution), Once: once}
+	execution, unrepeatable := strings.CutPrefix(encoded, unrepeatablePrefix)
+	return Call{Execution: job.Execution(execution), Unrepeatable: unrepeatable}
 }
 
 // Parse finds the call in a process's arguments, which may start with an emulator. It returns false for a process

@@ -97,10 +97,10 @@ func (a *attempt) Connections(ctx context.Context) (sandbox.Connections, error) 
 // settings returns what translate needs for an execution, except for the archives, which step.settings adds.
 func (a *attempt) settings(execution job.Execution, unrepeatable bool) translate.Settings {
 	return translate.Settings{
-		Execution: execution,
-		Once:      unrepeatable,
-		CacheIDs:  a.mounts.Volumes(),
-		Stock:     a.driver.Lowering().Stock,
+		Execution:    execution,
+		Unrepeatable: unrepeatable,
+		Volumes:      a.mounts.Volumes(),
+		Stock:        a.driver.Lowering().Stock,
 	}
 }
 

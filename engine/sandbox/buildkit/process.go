@@ -104,7 +104,7 @@ func (p *Process) describeExit() *sandbox.Exit {
 		Env:         p.Exit.Env,
 		Outputs:     p.Exit.Outputs,
 		Disturbed:   p.Exit.Disturbed,
-		MissedCache: p.Exit.Spared,
+		Spared:      p.Exit.Spared,
 	}
 	if buildkiterr.CannotStart(string(p.firstOutput), "/bin/sh") {
 		exit.Fix = "steps need /bin/sh, which this image lacks; use one that has a shell"

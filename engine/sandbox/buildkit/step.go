@@ -72,10 +72,10 @@ func (s *step) Build(ctx context.Context, request sandbox.Build) (sandbox.Built,
 	return builder.Build(ctx, request)
 }
 
-func (s *step) Run(ctx context.Context, script sandbox.Script) (sandbox.Ending, error) {
+func (s *step) Run(ctx context.Context, script sandbox.Script) (sandbox.Termination, error) {
 	a := s.attempt
 	if err := a.mounts.NoteWriter(s.index, s.key); err != nil {
-		return sandbox.Ending{}, err
+		return sandbox.Termination{}, err
 	}
 	a.mounts.Sync(ctx, a.uploads)
 
@@ -88,19 +88,19 @@ func (s *step) Run(ctx context.Context, script sandbox.Script) (sandbox.Ending, 
 	err = cmp.Or(err, noteErr)
 	if p.Exit != nil {
 		s.warnOfLeaks(p.Exit)
-		return sandbox.Ending{Exit: p.describeExit()}, err
+		return sandbox.Termination{Exit: p.describeExit()}, err
 	}
 	if err == nil {
-		return sandbox.Ending{}, errors.New("the daemon did not execute the step")
+		return sandbox.Termination{}, errors.New("the daemon did not execute the step")
 	}
 
 	// The process has left no filesystem, so later steps get the one from before it. If it has neither started nor
 	// failed, the step is not over, and may yet be skipped.
 	failure, err := explainSetup(s.spec, err)
-	if p.HasStarted() || failure != nil && ctx.Err() == nil {
+	if p.HasStarted() || (failure != nil && ctx.Err() == nil) {
 		s.addFilesOnly(s.before.name)
 	}
-	return sandbox.Ending{Failure: failure}, err
+	return sandbox.Termination{Failure: failure}, err
 }
 
 // noteWrites records what a process that has ended may have done to the job's cache mounts.

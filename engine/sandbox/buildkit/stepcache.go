@@ -95,7 +95,7 @@ func (c *stepCache) lock(ctx context.Context) error {
 		endHolding()
 	})
 
-	if lock.Overtook {
+	if lock.Bypassed {
 		c.job.Waiting(fmt.Sprintf("not waiting for step %q of a run that is suspended", c.spec.Name), true)
 		a.mounts.UseSpares()
 	}

@@ -40,13 +40,13 @@ func (s *step) Build(context.Context, sandbox.Build) (sandbox.Built, error) {
 }
 
 // Run cannot restore a filesystem, so a retry starts from what the process before it has left.
-func (s *step) Run(ctx context.Context, script sandbox.Script) (sandbox.Ending, error) {
+func (s *step) Run(ctx context.Context, script sandbox.Script) (sandbox.Termination, error) {
 	if err := s.folder.prepare(); err != nil {
-		return sandbox.Ending{}, err
+		return sandbox.Termination{}, err
 	}
 	workdir, failure := s.makeWorkdir()
 	if failure != nil {
-		return sandbox.Ending{Failure: failure}, nil
+		return sandbox.Termination{Failure: failure}, nil
 	}
 
 	secrets := &secretFiles{root: s.folder.root}
@@ -76,21 +76,21 @@ func (s *step) runWithSecrets(
 	script sandbox.Script,
 	workdir string,
 	secrets *secretFiles,
-) (sandbox.Ending, error) {
+) (sandbox.Termination, error) {
 	failure, err := secrets.placeAll(s.spec, s.job.Secrets)
 	if failure != nil || err != nil {
-		return sandbox.Ending{Failure: failure}, err
+		return sandbox.Termination{Failure: failure}, err
 	}
 
 	script.Monitor.Started()
 	code, err := s.runShell(ctx, script, workdir)
 	// A reader of the log that stalls can hold a process up until it is killed for its time. That is still an exit.
 	if err != nil && !errors.Is(err, sandbox.ErrTimeUp) {
-		return sandbox.Ending{}, err
+		return sandbox.Termination{}, err
 	}
 	exit := &sandbox.Exit{Code: code, Env: s.folder.readExport(envFile), Outputs: s.folder.readExport(outputFile)}
 	script.Monitor.Stopped()
-	return sandbox.Ending{Exit: exit}, nil
+	return sandbox.Termination{Exit: exit}, nil
 }
 
 // runShell does what translate's wrapper does in a container: it picks the shell, and enforces the time limit.
@@ -164,5 +164,5 @@ func (s *step) isWithheld(variable string) bool {
 
 // sameVariable compares the names of two variables as this system does.
 func sameVariable(a, b string) bool {
-	return a == b || runtime.GOOS == "windows" && strings.EqualFold(a, b)
+	return a == b || (runtime.GOOS == "windows" && strings.EqualFold(a, b))
 }

@@ -125,7 +125,7 @@ func classesOf(err error) []error {
 	add(ErrSourceDenied, has(phraseSourceDenied))
 	add(ErrEntitlementDenied, has(phraseEntitlement))
 	add(ErrOutOfMemory, has(phraseOutOfMemory))
-	add(ErrUser, exited && has(phraseChown) || has(phraseNoUser) || has(phraseNoGroup))
+	add(ErrUser, (exited && has(phraseChown)) || has(phraseNoUser) || has(phraseNoGroup))
 	add(ErrWorkdir, has(phraseWorkdir))
 	add(ErrNotFound, strings.HasSuffix(text, phraseNotFound))
 	if _, detail, found := strings.Cut(text, phraseDevice); found {

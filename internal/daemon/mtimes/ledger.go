@@ -253,7 +253,7 @@ func (l *ledger) hasHiddenChange(files workspaceFiles, step Step) bool {
 		if !known.hasOtherContent(current) {
 			continue
 		}
-		if current.isLink || current.isDelivered() && buildScript.MatchString(name) {
+		if current.isLink || (current.isDelivered() && buildScript.MatchString(name)) {
 			return true
 		}
 	}

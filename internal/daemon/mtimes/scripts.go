@@ -110,7 +110,7 @@ func readScript(file string) (commands string, isScript bool) {
 
 	firstLine, _, _ := strings.Cut(string(text), "\n")
 	hasInterpreter := strings.HasPrefix(firstLine, "#!")
-	if shellScript.MatchString(file) || hasInterpreter && strings.Contains(firstLine, "sh") {
+	if shellScript.MatchString(file) || (hasInterpreter && strings.Contains(firstLine, "sh")) {
 		return string(text), true
 	}
 	return "", hasInterpreter

@@ -52,7 +52,7 @@ type workspaceFiles map[string]*file
 // listFiles returns the files of a workspace, without their sums. It finds none if a step has removed the workspace.
 func listFiles(ctx context.Context, workspace string) (workspaceFiles, error) {
 	info, err := os.Lstat(workspace)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+	if errors.Is(err, fs.ErrNotExist) || (err == nil && !info.IsDir()) {
 		return workspaceFiles{}, nil
 	}
 

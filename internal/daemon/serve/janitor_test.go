@@ -70,7 +70,7 @@ func TestARoundEvictsInOrderAndThenDeletesTheFiles(t *testing.T) {
 		budget.Snapshot{ID: "cache mount", Size: 1, LastUsed: hoursAgo(9), CacheMount: true},
 		budget.Snapshot{ID: "recent step", Size: 1, LastUsed: hoursAgo(2)},
 		budget.Snapshot{ID: "old step", Size: 1, LastUsed: hoursAgo(3)},
-		budget.Snapshot{ID: "step with a secret", Size: 1, LastUsed: hoursAgo(1), Once: true},
+		budget.Snapshot{ID: "step with a secret", Size: 1, LastUsed: hoursAgo(1), Unrepeatable: true},
 	)
 	janitor.wake(2)
 	// A client without a budget leaves the last one in force.
@@ -107,7 +107,7 @@ func TestRoundsRepeatAtGrowingIntervalsWhileOverBudget(t *testing.T) {
 }
 
 func TestADaemonThatStopsBeforeItsRoundStillDiscardsSecrets(t *testing.T) {
-	janitor, cache := newTestJanitor(t, budget.Snapshot{ID: "secret", Once: true}, budget.Snapshot{ID: "plain"})
+	janitor, cache := newTestJanitor(t, budget.Snapshot{ID: "secret", Unrepeatable: true}, budget.Snapshot{ID: "plain"})
 	janitor.discardBeforeStop()
 	if cache.log != nil {
 		t.Errorf("with no round due, it does %q", cache.log)

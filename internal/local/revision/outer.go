@@ -41,7 +41,7 @@ func OuterBuild(ctx context.Context, root string) (build *outer.Build, path stri
 	}
 	// A workspace may hold several repositories. The build's own has the build's commit.
 	head, err := repo.Head(ctx)
-	if err == nil && (head == build.Commit || build.Pull != nil && head == build.Pull.Head) {
+	if err == nil && (head == build.Commit || (build.Pull != nil && head == build.Pull.Head)) {
 		return build, path
 	}
 	return nil, ""

@@ -25,8 +25,8 @@ type Snapshot struct {
 	InUse    bool
 	// CacheMount is true for the volume of a cache mount.
 	CacheMount bool
-	// Once is true for the filesystem of a step that no later run can reuse.
-	Once bool
+	// Unrepeatable is true for the filesystem of a step that no later run can reuse.
+	Unrepeatable bool
 	// Running is true for the filesystem of a step that has not ended.
 	Running bool
 }
@@ -200,7 +200,7 @@ func (d Disk) survey(ctx context.Context) (report Report, items []item, err erro
 
 func rankOf(snapshot *node) rank {
 	switch {
-	case snapshot.Once:
+	case snapshot.Unrepeatable:
 		return rankUseless
 	case snapshot.CacheMount && time.Since(snapshot.LastUsed) < mountGrace:
 		return rankWarmMount
@@ -215,7 +215,7 @@ func (d Disk) Discard(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	useless := slices.DeleteFunc(snapshots, func(snapshot *node) bool { return !snapshot.Once })
+	useless := slices.DeleteFunc(snapshots, func(snapshot *node) bool { return !snapshot.Unrepeatable })
 	if len(useless) == 0 {
 		return nil
 	}

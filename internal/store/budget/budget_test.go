@@ -34,7 +34,7 @@ func TestOrderOfEviction(t *testing.T) {
 		{ID: "image", Size: 10, LastUsed: daysAgo(30)},
 		{ID: "old step", Size: 10, LastUsed: daysAgo(3), Parents: []string{"image"}},
 		{ID: "new step", Size: 10, LastUsed: daysAgo(1), Parents: []string{"image"}},
-		{ID: "deploy", Size: 10, LastUsed: daysAgo(2), Parents: []string{"image"}, Once: true},
+		{ID: "deploy", Size: 10, LastUsed: daysAgo(2), Parents: []string{"image"}, Unrepeatable: true},
 		{ID: "after deploy", Size: 10, LastUsed: daysAgo(2), Parents: []string{"deploy"}},
 		{ID: "busy image", Size: 10, LastUsed: daysAgo(40)},
 		{ID: "busy step", Size: 10, LastUsed: daysAgo(40), Parents: []string{"busy image"}, InUse: true},

@@ -6,7 +6,7 @@ import (
 )
 
 // node is a snapshot whose fields take its relatives into account. It is in use if any descendant is, and was last
-// used when its latest descendant was. It is Once if any ancestor is.
+// used when its latest descendant was. It is Unrepeatable if any ancestor is.
 type node struct {
 	Snapshot
 	// height is the length of the longest line of descendants.
@@ -36,8 +36,8 @@ func (d Disk) snapshotTree(ctx context.Context) ([]*node, error) {
 		child := &node{Snapshot: snapshot}
 		for _, parentID := range child.Parents {
 			place(parentID)
-			if parent := byID[parentID]; parent != nil && parent.Once {
-				child.Once = true
+			if parent := byID[parentID]; parent != nil && parent.Unrepeatable {
+				child.Unrepeatable = true
 			}
 		}
 		byID[id] = child

@@ -16,8 +16,8 @@ const holderSuffix = ".holder"
 var errHolderSuspended = errors.New("the holder of the lock is suspended")
 
 // Hold takes a named lock as Lock does, for a job that keeps it for long. Jobs that wait are told who holds the lock.
-// If the holder is suspended and the claim is Optional, Hold returns without the lock, and overtook is true.
-func (s *Store) Hold(ctx context.Context, name string, claim Claim) (release func(), overtook bool, err error) {
+// If the holder is suspended and the claim is Optional, Hold returns without the lock, and bypassed is true.
+func (s *Store) Hold(ctx context.Context, name string, claim Claim) (release func(), bypassed bool, err error) {
 	holderFile := s.lockPath(name) + holderSuffix
 	waiting, stopWaiting := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup

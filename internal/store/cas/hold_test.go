@@ -28,8 +28,8 @@ func TestASuspendedHolderIsNamedOrPassedOver(t *testing.T) {
 		taken <- err
 	}()
 
-	if _, overtook, err := store.Hold(t.Context(), "lock", Claim{Optional: true}); !overtook {
-		t.Fatalf("an optional claim has not overtaken the holder: %v", err)
+	if _, bypassed, err := store.Hold(t.Context(), "lock", Claim{Optional: true}); !bypassed {
+		t.Fatalf("an optional claim has not bypassed the holder: %v", err)
 	}
 	if got := <-news; got != first {
 		t.Errorf("the holder is %+v", got)

@@ -171,7 +171,7 @@ func (m *makefiles) add(name, text string) {
 func (m *makefiles) addIncludes(files []string, isOptional bool) {
 	for _, file := range files {
 		// An optional include with a computed name is nearly always the list of headers that a compiler has written.
-		listsHeaders := path.Ext(file) == ".d" || isOptional && file == "$"
+		listsHeaders := path.Ext(file) == ".d" || (isOptional && file == "$")
 		if !listsHeaders && path.Ext(file) != ".env" {
 			m.includes = append(m.includes, path.Base(file))
 		}

@@ -106,7 +106,7 @@ func (r *Reservation) seed(ctx context.Context, mount job.Cache, volume string) 
 		return err
 	}
 	defer lock.Release()
-	if lock.Overtook {
+	if lock.Bypassed {
 		return errSeederSuspended
 	}
 

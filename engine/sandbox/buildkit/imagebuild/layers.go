@@ -47,7 +47,7 @@ func (b *Builder) chooseLayers() (*layerCache, error) {
 	if hasEffects || b.hasOneRunSecret() || b.HasServices || j.Rebuild {
 		layers := &layerCache{Generation: cache.Generation{Name: rand.Text(), Began: time.Now()}}
 		if len(withSecrets) > 0 {
-			layers.mark = stepcall.MarkOnce
+			layers.mark = stepcall.MarkUnrepeatable
 		}
 		return layers, nil
 	}

@@ -19,7 +19,7 @@ func (i *Instance) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 	var snapshots []budget.Snapshot
 	for _, record := range records {
 		snapshot := daemon.SnapshotOf(record)
-		snapshot.Once = snapshot.Once || disposables.Contains(record)
+		snapshot.Unrepeatable = snapshot.Unrepeatable || disposables.Contains(record)
 		snapshots = append(snapshots, snapshot)
 	}
 	if err != nil {

@@ -143,9 +143,9 @@ func TestAStepWaitsForOneThatIsBeingCutOff(t *testing.T) {
 	v := newWarmVolume(t)
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	cancelled := v.step(daemon.WatchRequest{Execution: "cancelled"})
-	cancelled.Stopping = ended
-	v.beginStep(cancelled, "half")
+	canceled := v.step(daemon.WatchRequest{Execution: "cancelled"})
+	canceled.Stopping = ended
+	v.beginStep(canceled, "half")
 
 	if err := v.awaitStoppingSteps(ended); err == nil {
 		t.Error("the next step does not wait")

@@ -30,9 +30,9 @@ type holder struct {
 	request       daemon.LockRequest
 	slot          int
 	lastHeartbeat time.Time
-	// overtaken is true once another client may have the holder's slot, as the holder was suspended. The holder is
+	// bypassed is true once another client may have the holder's slot, as the holder was suspended. The holder is
 	// not told.
-	overtaken bool
+	bypassed bool
 }
 
 // isSuspended reports whether the holder's heartbeats have stopped. It is false for a client that has not described
@@ -100,7 +100,7 @@ func (t *Table) tryAcquire(client *holder) (reply daemon.LockReply, released <-c
 	if blocker != nil && client.request.Optional {
 		// The lock only saves work, which is no reason to wait for a client that may never go on.
 		for _, other := range others {
-			other.overtaken = other.overtaken || other.isSuspended()
+			other.bypassed = other.bypassed || other.isSuspended()
 		}
 		slot, blocker = findSlot(client.request, others)
 	}
@@ -113,8 +113,8 @@ func (t *Table) tryAcquire(client *holder) (reply daemon.LockReply, released <-c
 	client.slot = slot
 	client.lastHeartbeat = time.Now()
 	t.holders[client.request.Name] = append(others, client)
-	overtook := slices.ContainsFunc(others, func(other *holder) bool { return other.overtaken })
-	return daemon.LockReply{Slot: slot, Overtook: overtook, WantsHeartbeats: true}, nil
+	bypassed := slices.ContainsFunc(others, func(other *holder) bool { return other.bypassed })
+	return daemon.LockReply{Slot: slot, Overtook: bypassed, WantsHeartbeats: true}, nil
 }
 
 // findSlot returns the first slot that a request may use, or else a holder that the request has to wait for.
@@ -134,10 +134,10 @@ func findSlot(request daemon.LockRequest, holders []*holder) (slot int, blocker 
 	}
 }
 
-// occupantOf returns the first holder in a slot that has not been overtaken, or nil.
+// occupantOf returns the first holder in a slot that has not been bypassed, or nil.
 func occupantOf(slot int, holders []*holder) *holder {
 	for _, candidate := range holders {
-		if candidate.slot == slot && !candidate.overtaken {
+		if candidate.slot == slot && !candidate.bypassed {
 			return candidate
 		}
 	}

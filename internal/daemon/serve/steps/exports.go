@@ -100,7 +100,7 @@ func (e exportsFolder) relayCancel(client *watcher) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	stopWatching := context.AfterFunc(client.cancelled, func() { _, _ = fmt.Fprintln(pipe, client.request.Execution) })
+	stopWatching := context.AfterFunc(client.canceled, func() { _, _ = fmt.Fprintln(pipe, client.request.Execution) })
 	return func() {
 		stopWatching()
 		pipe.Close()

@@ -26,14 +26,14 @@ func (w *Watchers) Watch(request daemon.WatchRequest, call daemon.Call[daemon.St
 	connected, disconnect := context.WithCancel(call.Context())
 	stopping, markStopping := context.WithCancel(connected)
 	defer markStopping()
-	cancelled, markCancelled := context.WithCancel(context.Background())
-	defer markCancelled()
+	canceled, markCanceled := context.WithCancel(context.Background())
+	defer markCanceled()
 	stdin, stdinWriter := io.Pipe()
 	context.AfterFunc(connected, func() { _ = stdinWriter.Close() })
 	client := &watcher{
 		request:   request,
 		connected: connected,
-		cancelled: cancelled,
+		canceled:  canceled,
 		stopping:  stopping,
 		stdin:     stdin,
 		sizes:     make(chan executor.WinSize, 1),
@@ -48,7 +48,7 @@ func (w *Watchers) Watch(request daemon.WatchRequest, call daemon.Call[daemon.St
 
 	client.relayInput(stdinWriter, func() {
 		markStopping()
-		markCancelled()
+		markCanceled()
 	})
 
 	w.take(request.Execution)
@@ -73,8 +73,8 @@ type watcher struct {
 	request daemon.WatchRequest
 	// connected ends with the client's call. The step is then killed.
 	connected context.Context
-	// cancelled ends when the client asks for the step to be ended gracefully.
-	cancelled context.Context
+	// canceled ends when the client asks for the step to be ended gracefully.
+	canceled context.Context
 	// stopping ends with either of those two, after which the step is sure to be cut off.
 	stopping context.Context
 	// stdin and sizes carry the user's keys and the sizes of the terminal. Only an interactive step reads them.

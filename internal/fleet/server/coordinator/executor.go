@@ -158,7 +158,7 @@ func (e *fleetExecutor) agentTask(task *engine.Task, usesBuildMounts bool) (reco
 		Inputs:      inputBlobs(task),
 		NoCache:     task.NoCache,
 		Cold:        run.Setup.Cold,
-		Exclusive:   task.Group != "",
+		Exclusive:   task.ConcurrencyGroup != "",
 		Audiences:   task.Audiences,
 		Ref:         run.Setup.Ref,
 		Request:     e.request,
@@ -178,7 +178,7 @@ func (e *fleetExecutor) agentTask(task *engine.Task, usesBuildMounts bool) (reco
 
 // queuedJob returns a job's row in the queue.
 func (e *fleetExecutor) queuedJob(task *engine.Task) (record.QueuedJob, error) {
-	queued, err := groupEntry(e.run, task.Group)
+	queued, err := groupEntry(e.run, task.ConcurrencyGroup)
 	if err != nil {
 		return queued, err
 	}
@@ -194,7 +194,7 @@ func (e *fleetExecutor) queuedJob(task *engine.Task) (record.QueuedJob, error) {
 
 // capabilitiesFor returns, sorted, all capabilities that an agent must have for a job.
 func capabilitiesFor(task *engine.Task) []string {
-	need := task.Need
+	need := task.Requirements
 	capabilities := slices.Clone(need.Capabilities)
 	if task.Spec.Sandbox.Host {
 		capabilities = append(capabilities, api.CanHostJobs)
