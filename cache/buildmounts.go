@@ -8,7 +8,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/cas"
 )
 
-// buildMountsRecord is the stored state of the cache mounts that some Dockerfiles share.
+// buildMountsRecord is the stored state of the cache mounts that a group of Dockerfiles shares.
 //
 // BuildKit manages those mounts itself, so Ingot cannot remove what an interrupted build has half written there.
 // Instead it gives all the mounts a new name, under which they start empty.

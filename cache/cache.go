@@ -29,7 +29,7 @@ type Cache struct {
 	// that was forgotten.
 	results cas.Table[ocispec.Descriptor]
 	steps   cas.Table[Step]
-	// revocations holds notes, which eviction spares, as a revocation must outlast the records that it voids.
+	// revocations holds notes, which are never evicted, as a revocation must outlast the records that it voids.
 	revocations cas.Table[string]
 	writers     cas.Table[digest.Digest]
 }

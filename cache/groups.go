@@ -8,7 +8,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Overtaken returns the outcome of a job that is skipped because a newer run has had its concurrency group.
+// Overtaken returns the outcome of a job that is skipped because a newer run has already held its concurrency group.
 func Overtaken(newer, group string) job.Outcome {
 	reason := fmt.Sprintf("the newer run %s has had the concurrency group %q", newer, group)
 	return job.Outcome{Status: job.Skipped, Why: []string{reason}, OvertakenBy: newer}
@@ -26,13 +26,13 @@ type Arrival struct {
 type groupsRecord struct {
 	// Counter is the highest number that a run has been given.
 	Counter int64 `json:"counter"`
-	// Newest holds the newest run that has had each group.
+	// Newest holds the newest run that has held each group.
 	Newest map[string]Arrival `json:"newest"`
 }
 
 // groupNamespace returns the namespace of the run's concurrency groups. A project's scopes share their groups, as they
-// deploy to the same targets. Each fork has groups of its own, so that a stranger can neither hold up nor overtake
-// anyone else.
+// deploy to the same targets. Each fork has groups of its own, so that an untrusted contributor can neither block nor
+// overtake other people's runs.
 func (c *Cache) groupNamespace() Namespace {
 	if c.namespace.Scope == Fork {
 		return c.namespace
@@ -70,8 +70,8 @@ func (c *Cache) Arrive(ctx context.Context, run string) (Arrival, error) {
 	return arrival, err
 }
 
-// HoldGroup waits until no other job holds a concurrency group, and holds the group until release is called.
-// If a run that arrived later has had the group, HoldGroup returns that run's ID instead, and holds nothing.
+// HoldGroup waits until no other job holds a concurrency group, and holds the group until release is called. If a run
+// that arrived later has held the group, HoldGroup returns that run's ID instead, and holds nothing.
 //
 // It calls arrivalOf after the wait, because in a watch a newer run may have taken the waiting job over.
 func (c *Cache) HoldGroup(

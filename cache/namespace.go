@@ -18,8 +18,7 @@ const (
 	Trusted Scope = "trusted"
 )
 
-// ForkID tells one fork from the others. The command or server that starts a run works it out, and a pipeline
-// cannot influence it.
+// ForkID identifies a fork. The command or server that starts a run works it out, and a pipeline cannot influence it.
 type ForkID string
 
 // NewForkID hashes the facts that identify a fork. The result is short and plain enough for a registry's tag.

@@ -19,7 +19,8 @@ type Request struct {
 	// A Request has either the run's Parameters and Vars, or else the Definition.
 	Parameters map[string]string
 	Vars       map[string]string
-	// Definition identifies what the run's parameters and vars have made of the one job.
+	// Definition is the digest of the job's definition with the run's parameters and vars applied; see
+	// engine.DefinitionDigest.
 	Definition digest.Digest
 }
 

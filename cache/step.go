@@ -56,7 +56,7 @@ func (c *Cache) stepName(host string, key job.Key) string {
 	return c.namespace.Name(host, string(key)+c.revocation(key))
 }
 
-// RevokeStep drops a step's records on all hosts.
+// RevokeStep invalidates a step's records on all hosts, as after a failure. ForgetStep affects only one host.
 func (c *Cache) RevokeStep(key job.Key) error {
 	return c.revocations.Set(c.nameOf(key), rand.Text())
 }

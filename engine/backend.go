@@ -12,8 +12,8 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Backend is all that differs between a run on the user's machine and a run on a fleet. No interface or pointer in it
-// may be nil, and each must be safe for concurrent use.
+// Backend holds everything that differs between a run on the user's machine and a run on a fleet. No interface or
+// pointer in it may be nil, and each must be safe for concurrent use.
 type Backend struct {
 	Results  Results
 	Executor Executor
@@ -27,10 +27,11 @@ type Backend struct {
 
 	// Parallel is the most jobs that run at a time.
 	Parallel int
-	// ParallelLookups is how many results to look up at a time, if that is more than there are processors.
-	// A Backend sets it if its lookups wait for the network.
+	// ParallelLookups raises the number of concurrent calls of Results.Lookup, which is at least the number of
+	// processors. A Backend sets it if its lookups wait for the network.
 	ParallelLookups int
-	// Downloads holds the hosts that only serve downloads according to the settings, beside those that a job lists.
+	// Downloads holds the download hosts from the settings of the home or server. They apply to every job, in addition
+	// to the job's own `downloads`; see job.Downloads.
 	Downloads []job.HostGlob
 }
 
@@ -40,9 +41,9 @@ type Results interface {
 	// that ended before another replica took the run over. A rebuild has one for each job that it leaves out.
 	StandIn(name string) (StandIn, bool)
 
-	// Lookup returns a stored result of a job for which accept is true. Without one it may give a reason, for the
-	// user. The run's store then has the result's evidence, the listings of its files, and all of its image but
-	// the layers.
+	// Lookup returns a stored result of the job for which accept returns true. On a hit, it makes sure that the run's
+	// store has the result's evidence, its file listings, and its image apart from the layers. On a miss, it returns
+	// nil and may give a reason to show to the user.
 	Lookup(ctx context.Context, spec *job.Spec, accept func(*job.Result) bool) (result *job.Result, reason string)
 
 	// Reuse returns the outcome of a job whose result Lookup has found. It may emit the result's logs.
@@ -74,7 +75,7 @@ func NewStandIn(outcome job.Outcome) StandIn {
 // Executor executes the jobs that have no stored result.
 type Executor interface {
 	// Check takes the requirements of several jobs, and fails if there is a job that no host fits. The engine calls it
-	// before any job starts, and only if some job is sure to execute.
+	// before any job starts, and only if at least one job may have to execute.
 	Check(jobs []hosts.Requirements) error
 
 	// Refusal returns why the Executor never executes a job of this kind, or nil.
@@ -94,21 +95,22 @@ type Gate interface {
 	Admit(ctx context.Context, j *pipeline.Job) (*job.Failure, error)
 }
 
-// Groups keeps the two rules of a concurrency group: one job at a time has the group, and no job takes effect after
-// a job of a newer run has had the group. The older job is then overtaken. Each method that can find this out
-// returns the newer run's ID as newer, and "" otherwise.
+// Groups enforces the two rules of a concurrency group. First, only one job at a time holds the group. Second, once a
+// job of a newer run has held the group, no job of an older run may take effect in it; such a job is "overtaken". A
+// method that detects this returns the newer run's ID as newer, which is otherwise "".
 type Groups interface {
-	// Join is called for a job with a group before the job's result is looked up. Unless it fails or the job is
+	// Join enters a job into its concurrency group, before the job's result is looked up. Unless it fails or the job is
 	// overtaken, the engine calls Leave on the Membership when the job has ended.
 	//
-	// Join and the Membership call waiting when they start to wait for the group. Its argument describes the job
-	// that has the group, or is empty if that is not known.
+	// Join and the Membership call waiting when they start to wait for the group. Its argument describes the job that
+	// holds the group, or is empty if that is not known.
 	Join(ctx context.Context, name, group string, waiting func(holder string)) (m Membership, newer string, err error)
 
-	// NotePass is called for each job that has passed, with a group or without, so that HasPassed can tell older runs.
+	// NotePass records that a job has passed, whether or not it has a group. Older runs read the record through
+	// HasPassed.
 	NotePass(name string)
 
-	// HasPassed reports whether a run that has overtaken this run has done the work of one of this run's jobs.
+	// HasPassed reports whether the run newer, which has overtaken this run, has passed the named job in its place.
 	HasPassed(newer, name string) (bool, error)
 }
 
@@ -121,20 +123,20 @@ type Membership interface {
 	BeforeReuse() (newer string, err error)
 
 	// BeforeTagging is called before the job's image gets its tags in a registry. Unless it fails or the job is
-	// overtaken, the job has the group until release is called. A Membership that does not have the group yet calls
+	// overtaken, the job holds the group until release is called. A Membership that does not hold the group yet calls
 	// upload first, so that the slow part of a push holds up no other job.
 	BeforeTagging(ctx context.Context, upload func() error) (release func(), newer string, err error)
 
 	Leave()
 }
 
-// HeldGroup is the Membership of a job that has its group from Join to Leave. The function releases the group.
+// HeldGroup is the Membership of a job that holds its group from Join to Leave. The function releases the group.
 type HeldGroup func()
 
 // NoGroup returns the Membership of a job that waits for no other.
 func NoGroup() Membership { return HeldGroup(func() {}) }
 
-// BeforeReuse has nothing to check, as no newer run can have had the group since Join.
+// BeforeReuse has nothing to check, as no newer run can have held the group since Join.
 func (HeldGroup) BeforeReuse() (string, error) { return "", nil }
 
 // BeforeTagging has nothing to wait for.

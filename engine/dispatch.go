@@ -30,8 +30,8 @@ func (r *run) dispatch(ctx context.Context) error {
 	running := 0
 	var firstErr error
 	for {
-		// After the loss of a blob the run is attempted again. Until then no job may start, as a job that runs after
-		// a failure would take the loss for one.
+		// If a blob is missing or damaged, the whole run starts again; see Repair. No further job starts in this
+		// attempt, because a job that runs only after a failure would mistake the lost blob for a failure.
 		for running < r.Parallel && !Repairable(firstErr) {
 			ready, ok := jobs.Next()
 			if !ok {
@@ -161,7 +161,8 @@ func failed(failure job.Failure) job.Outcome {
 
 // admitAndProduce builds the Spec of a resolved job, takes the job through its gate, and produces its outcome.
 func (r *run) admitAndProduce(ctx context.Context, j *jobRun) (job.Outcome, error) {
-	// A stored result does not make this check needless, as a key does not say which of the needs need each other.
+	// This check comes before the lookup. Whether two artifacts clash depends on which of the needs depend on each
+	// other, and that is not in the job's key.
 	clash, err := r.findArtifactClash(j)
 	if err != nil {
 		return job.Outcome{}, err

@@ -33,7 +33,7 @@ type Options struct {
 	Lock *images.Lock
 	// Locked refuses an image that Lock does not pin.
 	Locked bool
-	// Platform is the platform of the jobs that name none. It defaults to the lock's, and then to this machine's.
+	// Platform is the platform for jobs that do not set one. It defaults to the lock's, and then to this machine's.
 	Platform string
 
 	// NoCache executes every step afresh.
@@ -84,7 +84,8 @@ func Run(ctx context.Context, options Options, backend Backend) ([]job.Outcome, 
 // runJobs prepares the run, and returns when all its jobs have ended.
 func (r *run) runJobs(ctx context.Context) error {
 	err := r.prepare(ctx, r.lookAhead)
-	// lookAhead has left the outcomes that it expects. A job that the run never reaches counts as skipped.
+	// Reset the outcomes that lookAhead has simulated, so that a job which the run never reaches is reported as
+	// skipped.
 	for _, j := range r.jobs {
 		j.outcome = job.Outcome{Name: j.Name, Status: job.Skipped}
 	}

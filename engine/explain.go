@@ -71,7 +71,8 @@ func (r *run) explain(
 	return why.Answer{Reasons: []string{lookupReason}}
 }
 
-// noteReuse keeps what will explain the job's next miss for as long as the store keeps the reused result.
+// noteReuse records the job's description, so that its next cache miss can be explained. The record lasts as long as
+// the reused result.
 func (r *run) noteReuse(j *activeJob, result *job.Result) {
 	r.Executions.Reuse(j.Name, result, func() *why.Description { return r.describe(j.jobRun, j.spec) })
 	r.freezer.KeepListings(&j.files)

@@ -95,7 +95,7 @@ func (r *run) forecastAll(ctx context.Context) error {
 	}
 }
 
-// forecastJob sets the forecast of a ready job. The job's Decision stays Depends unless more can be told.
+// forecastJob sets the forecast of a ready job. The job's Decision stays Depends unless its outcome can be determined.
 func (r *run) forecastJob(ctx context.Context, j *jobRun, ready schedule.Ready) error {
 	p := &j.forecast
 	p.On = r.decidingNeeds(j, ready)

@@ -15,12 +15,13 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// defaultDuration is the expected duration of a job that has never executed. If no job has, the longest critical
-// path is simply the chain with the most jobs.
+// defaultDuration is the expected duration of a job that has never executed. In a pipeline's first run all jobs get
+// this duration, so the scheduler starts with the chain that has the most jobs.
 const defaultDuration = time.Second
 
-// lookAhead copies the files of each job that may execute into the store, before any job starts, so that no later
-// edit can reach the run. A run whose jobs are all cached copies nothing.
+// lookAhead simulates the run before any job starts, to find the jobs that may have to execute. For each of those jobs
+// it estimates the duration, which the scheduler uses, and copies the job's files into the store, so that later edits
+// cannot affect the run. A run whose jobs are all cached copies nothing.
 func (r *run) lookAhead(ctx context.Context) error {
 	if err := r.settleJobs(ctx); err != nil {
 		return err
@@ -41,13 +42,13 @@ func (r *run) lookAhead(ctx context.Context) error {
 	return nil
 }
 
-// mayExecute reports whether settleJobs has left open that this run starts an execution of the job.
+// mayExecute reports whether this run may have to execute the job, according to settleJobs.
 func (j *jobRun) mayExecute() bool {
 	return !j.settled && j.Skip == "" && !j.takenOver
 }
 
-// settleJobs simulates the run for as far as it can tell the outcomes without executing anything. A job whose outcome
-// it can tell is settled. Any other job never ends in the simulation, so the jobs that need it stay unsettled too.
+// settleJobs simulates the run as far as it can determine the outcomes without executing anything. A job whose outcome
+// is determined is "settled". Any other job never ends in the simulation, so the jobs that need it stay unsettled too.
 func (r *run) settleJobs(ctx context.Context) error {
 	r.anyMayExecute = false
 	for _, j := range r.jobs {

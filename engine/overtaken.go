@@ -18,8 +18,8 @@ func (e *IncompleteError) Error() string {
 	return fmt.Sprintf("job %s gave way to the newer run %s, which has not done its work", e.Job, e.NewerRun)
 }
 
-// checkOvertaken keeps a run from passing if it has skipped jobs for a newer run, and the newer run has not passed
-// them. It is called when all jobs have ended.
+// checkOvertaken returns an error if a newer run has overtaken one of this run's jobs and has not passed that job
+// itself. No run has then done the job's work, so this run must not pass. It is called when all jobs have ended.
 func (r *run) checkOvertaken() error {
 	for _, j := range r.jobs {
 		if isFailure(&j.outcome) {

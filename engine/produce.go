@@ -47,8 +47,8 @@ func (r *run) produce(ctx context.Context, j *activeJob) (job.Outcome, error) {
 		return outcome, err
 	}
 
-	// An older run that waits for the group asks for this pass as soon as the job leaves, which is before
-	// runAndReport would note it.
+	// Record the pass before leaving the group. An older run that is waiting for the group checks for the pass as soon
+	// as the group is free, which is before runAndReport would record it.
 	if j.Concurrency != "" {
 		r.Groups.NotePass(j.Name)
 	}
@@ -83,8 +83,8 @@ func (r *run) reuseOrExecute(ctx context.Context, j *activeJob) (job.Outcome, er
 
 	description := r.describe(j.jobRun, j.spec)
 	explanation := r.explain(ctx, j.jobRun, description, found.reason, nil)
-	// If only the evidence of a stored result was wrong, the runner could reuse all its steps, and would then sign
-	// an execution in which it has seen nothing happen.
+	// A result that was rejected for its evidence needs a real execution. Without noCache, the runner could reuse every
+	// step, and would sign evidence for work that it has not observed.
 	noCache := r.NoCache || found.lacksEvidence
 	outcome, err := r.execute(ctx, j, description, noCache)
 

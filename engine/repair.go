@@ -45,8 +45,9 @@ func (r Repair) Run(attempt func(done map[string]job.Outcome) ([]job.Outcome, er
 	}
 }
 
-// keep returns the outcomes of the jobs that have executed, in the last attempt or an earlier one, so that they
-// stand in the next. safe is false if the next attempt would have to repeat a job that may have had side effects.
+// keep returns the outcomes of the jobs that have executed, in the last attempt or an earlier one, so that the next
+// attempt does not repeat them. safe is false if the next attempt would have to repeat a job that may have had side
+// effects.
 func (r Repair) keep(earlier map[string]job.Outcome, last []job.Outcome) (done map[string]job.Outcome, safe bool) {
 	done = map[string]job.Outcome{}
 	for i, outcome := range last {

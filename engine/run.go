@@ -28,7 +28,8 @@ type run struct {
 	// jobs is in the plan's order, so each job comes after its needs.
 	jobs   []*jobRun
 	byName map[string]*jobRun
-	// anyMayExecute is true if lookAhead has found a ready job whose outcome it could not tell.
+	// anyMayExecute is true if lookAhead could not determine the outcome of a ready job, so that the job may have to
+	// execute.
 	anyMayExecute bool
 
 	// eventsMu lets one goroutine at a time call Events.
@@ -48,7 +49,7 @@ type jobRun struct {
 	depth int
 	files inputs.Files
 
-	// settled is true if lookAhead could tell the job's outcome.
+	// settled is true if lookAhead could determine the job's outcome.
 	settled bool
 	// storedResult is the result that lookAhead has found for the job, or nil.
 	storedResult *job.Result

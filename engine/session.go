@@ -56,8 +56,8 @@ func (SingleRun) IsEdited(*pipeline.Job, *job.Spec) bool { return false }
 // Cancel has nothing to stop.
 func (SingleRun) Cancel(func(name string) bool) {}
 
-// isObsolete reports whether this run is sure to have no use for a job that an earlier run has left running.
-// If only the job's needs can tell, it returns false, and Session.Do decides when the job is ready.
+// isObsolete reports whether this run is sure to have no use for a job that an earlier run has left running. If that
+// depends on the outcomes of the job's needs, it returns false, and Session.Do decides when the job is ready.
 func (r *run) isObsolete(ctx context.Context, name string) bool {
 	j := r.byName[name]
 	if j == nil || j.Skip != "" || j.settled {

@@ -50,7 +50,7 @@ type Task struct {
 // TaskImage is an image that a Task uses.
 type TaskImage struct {
 	*images.Image
-	// Built is true if an earlier job of the run has built the image, so no registry need have it.
+	// Built is true if an earlier job of the run has built the image, so it may not be in any registry.
 	Built bool
 	// Pull fetches the image's layers into the run's store, once for all jobs of the run.
 	Pull func() error
@@ -62,7 +62,7 @@ type Provenance struct {
 	// Needs holds the jobs whose artifacts or image the job gets, and the jobs whose outputs it may read.
 	Needs []attest.Need
 	// UsesBuildMounts reports whether the job's Dockerfile, if it has one, may use a cache mount. It is a function
-	// because it parses the Dockerfile, which a run that signs nothing can spare itself.
+	// because it parses the Dockerfile, which is wasted work in a run that signs nothing.
 	UsesBuildMounts func(context.Context) bool
 }
 
@@ -125,8 +125,8 @@ func (r *run) requirementsOf(j *pipeline.Job) hosts.Requirements {
 	return requirements
 }
 
-// likelyRequirements returns what the jobs that are likely to execute ask of their hosts. It leaves out each job that depends
-// on a condition, as a missing host is no error unless the condition turns out to hold.
+// likelyRequirements returns what the jobs that are likely to execute ask of their hosts. It leaves out each job that
+// depends on a condition, as a missing host is no error unless the condition turns out to hold.
 func (r *run) likelyRequirements() []hosts.Requirements {
 	var all []hosts.Requirements
 	for _, j := range r.jobs {

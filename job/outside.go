@@ -12,8 +12,8 @@ import (
 // case, or an IP address if the step used no name.
 type Host string
 
-// UnknownHost stands for a connection whose other end has no known name. It also stands for a connection that a
-// step may have made on a build host that cannot tell.
+// UnknownHost stands for a connection whose other end has no known name. It also stands for a connection that a step
+// may have made on a build host that cannot observe connections.
 const UnknownHost Host = "?"
 
 // HostGlob matches hosts. Its * stands for any text, dots included.
@@ -95,7 +95,7 @@ func (s *Spec) Outside(result *Result) *Outside {
 	return &outside
 }
 
-// allowingLine returns the line of YAML that makes the connections to some hosts count as downloads. The line
+// allowingLine returns the line of YAML that makes the connections to the given hosts count as downloads. The line
 // repeats the globs that are listed already, because a job's `downloads` replaces the list in `defaults`.
 func allowingLine(listed []HostGlob, hosts []Host) string {
 	// `downloads` can list neither an unknown host nor an IPv6 address. `reuse` allows every connection.

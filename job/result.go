@@ -96,8 +96,8 @@ type Outcome struct {
 	Allowed bool `json:"allowed,omitempty"`
 	// Why says why the job was executed or skipped.
 	Why []string `json:"why,omitempty"`
-	// OvertakenBy is the newer run that has had the job's concurrency group, if that
-	// has kept the job from running, or from pushing its image.
+	// OvertakenBy is the newer run that has held the job's concurrency group, if that has kept the job from running, or
+	// from pushing its image.
 	OvertakenBy string `json:"overtaken_by,omitempty"`
 	// Since is the earlier run that Why compares the job with, if any.
 	Since    string        `json:"since,omitempty"`

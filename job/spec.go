@@ -22,9 +22,9 @@ const keyFormat = 2
 // Key is the hash of all that a job or a step can see. Two jobs with the same key may share a result.
 type Key digest.Digest
 
-// Spec is a job with nothing left to resolve. Its key is the hash of its JSON, so each field is in the key unless
-// it is tagged "-". Empty fields are omitted, so that adding a field leaves the keys of existing pipelines
-// unchanged.
+// Spec is a job with nothing left to resolve. Its key is the hash of its JSON. Tag a new field omitempty, so that the
+// keys of existing pipelines stay the same. To keep a field out of the key, tag it json:"-" and add it to the list
+// exempt in spec_test.go.
 type Spec struct {
 	Name      string        `json:"name"`
 	Sandbox   Sandbox       `json:"sandbox"`
@@ -229,7 +229,9 @@ func (s *Spec) AlwaysRunning() *Step {
 	return nil
 }
 
-// HasEffects reports whether executing the job may have side effects, whether the job passes or fails.
+// HasEffects reports whether the job declares a side effect: one of its steps always runs and is not skipped. That
+// includes a step that runs only after a failure. A job that declares none may still have one, by connecting to a host
+// that its `downloads` does not allow, but that shows only while the job executes.
 func (s *Spec) HasEffects() bool {
 	return slices.ContainsFunc(s.Steps, func(step Step) bool { return step.AlwaysRuns != "" && !step.Skip })
 }

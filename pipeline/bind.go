@@ -23,7 +23,7 @@ type Run struct {
 	// EnvironmentVars holds the vars of each environment. In a job of that environment, they override Vars.
 	EnvironmentVars map[string]map[string]string
 	Event           Event
-	// Git returns the commit that the run is of. If it is nil, the run is of no commit.
+	// Git returns the run's commit, branch and tag. If Git is nil, all three are empty.
 	Git func() (Git, error)
 	// Dirty returns the value of git.dirty. If it is nil, that value is false.
 	Dirty func() (bool, error)
@@ -34,7 +34,7 @@ type Run struct {
 	Unconditional bool
 }
 
-// Git names the commit that a run is of. A field that does not apply is empty.
+// Git identifies the commit that a run builds. A field that does not apply is empty.
 type Git struct {
 	SHA, Branch, Tag string
 }
@@ -51,7 +51,7 @@ type Event struct {
 	Base, BaseSHA string
 }
 
-// Ending is how a job has ended, as far as the jobs that need it can read that.
+// Ending is the status and outputs of an ended job, which the jobs that need it can read.
 type Ending struct {
 	// Status is passed, failed, skipped, canceled or lost.
 	Status  string

@@ -55,7 +55,7 @@ type evaluator struct {
 	env      *cel.Env
 	parsed   map[string]*parsedExpression
 	compiled map[string]*compiledExpression
-	// currentRun is the run that changed() asks about.
+	// currentRun is the run for which changed() is evaluated.
 	currentRun *Run
 	// totalCost is the cost of the current pass so far.
 	totalCost uint64
@@ -109,7 +109,8 @@ func (e *evaluator) setUp() {
 	e.compiled = map[string]*compiledExpression{}
 }
 
-// setRun makes changed() ask about a run. It forgets the results of any other run, for which changed() may differ.
+// setRun sets the run for which changed() is evaluated. It forgets the results of any other run, for which changed()
+// may differ.
 func (e *evaluator) setRun(run *Run) {
 	if e.currentRun != run {
 		e.currentRun = run

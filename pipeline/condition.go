@@ -6,7 +6,7 @@ import "strings"
 type conditionResult int
 
 const (
-	// conditionUnknown means that only a later pass can tell, or that the condition has a mistake.
+	// conditionUnknown means that only a later pass can evaluate the condition, or that the condition has a mistake.
 	conditionUnknown conditionResult = iota
 	conditionTrue
 	conditionFalse

@@ -33,7 +33,8 @@ func (d *decoder) failType(value *node, what, want, fix string) {
 	message := fmt.Sprintf("%s must be %s, not %s", what, want, value.describe())
 	switch {
 	case value.nested:
-		// The JSON Schema has to allow a list inside a list, as an editor cannot tell it from an alias of a list.
+		// The JSON Schema has to allow a list inside a list, as an editor cannot distinguish it from an alias of a
+		// list.
 		d.fail(value.pos, message, fix)
 	case value.kind != brokenNode:
 		d.failSchema(value.pos, message, fix)

@@ -100,8 +100,8 @@ func (d *decoder) interpolate(value *node) (string, bool) {
 	return text, true
 }
 
-// expressionEnd returns the index of the `}}` that closes the expression with which text starts, or -1. It passes over
-// the braces in the expression's strings and maps.
+// expressionEnd returns the index of the `}}` that closes the expression with which text starts, or -1. It skips the
+// braces in the expression's strings and maps.
 func expressionEnd(text string) int {
 	// quote is the character that has opened the current string, or 0 outside a string.
 	var quote byte

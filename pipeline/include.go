@@ -232,7 +232,7 @@ func (in *includer) includePath(pos Position, path string, from repository) {
 	in.readFile(name, data, from)
 }
 
-// readRegularFile reads up to one byte more than MaxFileSize, so that readYAML can tell that a file is too large.
+// readRegularFile reads up to one byte more than MaxFileSize, so that readYAML can detect that a file is too large.
 func readRegularFile(files fs.FS, path string) ([]byte, error) {
 	info, err := fs.Stat(files, path)
 	if err != nil {

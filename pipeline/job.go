@@ -46,7 +46,8 @@ func (d *decoder) decodeJob(inst *instance, context exprContext) *Job {
 	job.Needs = d.needs
 	job.Deferred = d.neededPass > context.knownPass
 
-	// The engine copies the job's variables for each step.
+	// Count the job towards the pipeline's size limit; see maxWeight. Its variables count once for each step, because
+	// the engine copies them into every step.
 	operations := len(steps)*len(job.Env) + len(job.Needs)
 	d.addWeight(inst.pos, inst.body.weight+len(job.Env)+operations/operationsPerWeight)
 	d.checkComplete(inst, &draft, steps)

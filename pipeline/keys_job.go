@@ -229,7 +229,7 @@ var jobOnlyKeys = []keyEntry[jobDraft]{
 	{
 		name:   "privileged",
 		schema: booleanSchema,
-		doc:    "Lifts the sandbox, if the host consents.",
+		doc:    "Runs without the sandbox's restrictions. The host must allow this with allow-privileged.",
 		decode: func(d *decoder, value *node, job *jobDraft) {
 			job.Privileged = d.decodePermission(value, "privileged")
 		},
@@ -282,7 +282,7 @@ var jobOnlyKeys = []keyEntry[jobDraft]{
 	{
 		name:   "environment",
 		schema: scalarSchema,
-		doc:    "The target of a deployment. In a working tree, the job runs only when named.",
+		doc:    "The environment to deploy to. A run of a working tree skips the job unless you name it.",
 		decode: func(d *decoder, value *node, job *jobDraft) {
 			restore := d.restrict("environment", bindPass)
 			defer restore()

@@ -74,7 +74,7 @@ func (d *decoder) load(source Source) *Plan {
 	plan := &Plan{byName: map[string]*Job{}, definition: d.definition}
 	root, complete := d.readFiles(source)
 	if !complete {
-		// Any name that the unread file defines would be reported as missing.
+		// Stop here, or every name that the unreadable file defines would be reported as missing.
 		return plan
 	}
 
@@ -102,7 +102,8 @@ func (d *decoder) load(source Source) *Plan {
 	return plan
 }
 
-// decodeTopLevel reads the keys of topLevelKeys that are not files, parameters, templates or jobs.
+// decodeTopLevel reads the plain top-level keys, such as name and stages. Other functions read include, params,
+// templates and jobs.
 func (d *decoder) decodeTopLevel(root *node, plan *Plan) {
 	restore := d.restrict("the top level", loadPass)
 	if name := root.get("name"); name != nil {

@@ -119,7 +119,7 @@ func combine(variables []string, columns [][]string) []matrixRow {
 		var extended []matrixRow
 		for _, row := range rows {
 			for j, text := range column {
-				// The last value can take the row itself, which spares a copy.
+				// The last value can take the row itself, which saves a copy.
 				next := row
 				if j < len(column)-1 {
 					next = maps.Clone(row)

@@ -9,7 +9,7 @@ const (
 	textNode
 	listNode
 	mapNode
-	// brokenNode stands for a value whose mistake is reported already, so decoders pass over it in silence.
+	// brokenNode stands for a value whose mistake is reported already, so decoders skip it without a further problem.
 	brokenNode
 )
 

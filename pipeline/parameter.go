@@ -197,7 +197,7 @@ func (d *decoder) setParameters(root *node, given map[string]string) {
 	declarations := root.get("params")
 	d.params = d.decodeParameters(declarations)
 
-	// A given value has no place in the file, so its problem goes to the nearest one.
+	// A value from the caller has no position in the file, so its problem is reported at the nearest position.
 	pos := root.pos
 	if declarations != nil {
 		pos = declarations.pos

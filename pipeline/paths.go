@@ -40,7 +40,7 @@ func (d *decoder) decodeGlobs(value *node, what string) []Text {
 	return globs
 }
 
-// decodeInputs reads `inputs`. They cannot wait for a need, because the source is read before any job runs.
+// decodeInputs reads `inputs`. They cannot depend on a need's outputs, because the source is read before any job runs.
 func (d *decoder) decodeInputs(value *node) []Text {
 	restore := d.restrict("inputs", bindPass)
 	defer restore()
@@ -91,7 +91,7 @@ func cleanPath(text, what string) (string, *Problem) {
 	return clean, nil
 }
 
-// decodeSourcePath reads a path from the project's root. Like inputs, it cannot wait for a need.
+// decodeSourcePath reads a path from the project's root. Like inputs, it cannot depend on a need's outputs.
 func (d *decoder) decodeSourcePath(value *node, what string) string {
 	restore := d.restrict(what, bindPass)
 	defer restore()

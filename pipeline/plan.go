@@ -272,7 +272,8 @@ type Reuse struct {
 	// Never is the reason why the step always runs. It is empty if the step may be reused. Step.AlwaysRuns adjusts it
 	// for a run that lacks optional secrets.
 	Never string
-	// WithoutSecrets is what Never would be if the step had no secrets. It is set only if they are the reason in Never.
+	// WithoutSecrets replaces Never in a run that gives the step none of its secrets, which is possible if all are
+	// optional. It holds the step's other reason to always run, if any. It is empty for a step without secrets.
 	WithoutSecrets string
 	// KeepsLayers is true for a build that always runs, but may still use its cached layers.
 	KeepsLayers bool

@@ -80,7 +80,7 @@ type collector struct {
 	// errors and warnings count the two kinds in problems.
 	errors, warnings int
 	// failures counts every error, including one that repeats an earlier error and so is not listed. Code compares it
-	// before and after some work, to learn whether that work has failed.
+	// before and after a piece of work, to learn whether that work has failed.
 	failures int
 	// violatesSchema is true after a mistake that the JSON Schema must refuse too. Tests check that it does.
 	violatesSchema bool

@@ -49,7 +49,7 @@ var serviceKeys = keyTable[Service]{what: "a service", keys: []keyEntry[Service]
 	{
 		name:   "privileged",
 		schema: booleanSchema,
-		doc:    "Lifts the sandbox, if the host consents.",
+		doc:    "Runs without the sandbox's restrictions. The host must allow this with allow-privileged.",
 		decode: func(d *decoder, value *node, service *Service) {
 			service.Privileged = d.decodePermission(value, "privileged")
 		},

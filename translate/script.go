@@ -24,7 +24,10 @@ import (
 //   - runs the script in the foreground, since a shell starts background commands with SIGINT ignored.
 //   - shows the shell's message about a signal that ended the script, unless the wrapper sent the signal. To catch
 //     the message it needs the idle `:`, without which ash would redirect the subshell and not itself.
-//   - lists the open files of all processes, if the script has left any running and the daemon asks for the list.
+//   - looks for background processes that the script has left running, if the daemon has created /dev/ingot/leftovers.
+//     In /proc/PID/stat, such a process is no zombie and has the parent 1, and it is not one of the wrapper's own two.
+//     If there is one, the wrapper stops all processes, and writes "left" and a listing of their open files to that
+//     file. The daemon then removes from the cache mounts the files that they were still writing.
 //
 //go:embed wrapper.sh
 var wrapper string

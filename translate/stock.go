@@ -63,8 +63,8 @@ func stockOptions(sandbox *job.Sandbox, settings Settings) []llb.RunOption {
 		options = append(options, llb.AddExtraHost(name, services[name].AsSlice()))
 	}
 	if len(services) > 0 {
-		// With a host name, the container gets a new network namespace and not one from BuildKit's pool. The ARP
-		// table, from which stock.sh tells whether the step has left the job's network, then starts empty.
+		// With a host name, the container gets a new network namespace and not one from BuildKit's pool. The ARP table,
+		// from which stock.sh determines whether the step has left the job's network, then starts empty.
 		options = append(options, llb.Hostname("buildkitsandbox"))
 	}
 

@@ -156,14 +156,15 @@ func (c Chain) switchImage(image digest.Digest, settings Settings) Chain {
 
 // copyWorkspace returns the target with its workspace replaced by the chain's.
 //
-// If unrepeatable is true, the copy may hold a secret, and gets a mark that has it deleted after the run. It is no descendant
-// of the step that had the secret, so it would not be deleted together with that step's filesystem.
+// If unrepeatable is true, the copy may hold a secret, and gets a mark that has it deleted after the run. It is no
+// descendant of the step that had the secret, so it would not be deleted together with that step's filesystem.
 func (c Chain) copyWorkspace(target llb.State, unrepeatable bool) llb.State {
 	removal := llb.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
 	if !unrepeatable {
 		return target.File(removal.Copy(c.state, pipeline.Workspace, "/"))
 	}
-	// A second removal gives the copy a cache key of its own, so that no reusable step comes to build on it.
+	// Removing the workspace a second time changes no file, but gives this copy a different cache key in BuildKit.
+	// Otherwise a reusable step could share the copy, and would be deleted together with it.
 	removal = removal.Rm(pipeline.Workspace, llb.WithAllowNotFound(true))
 	markedName := llb.WithCustomName("copy the workspace" + stepcall.MarkUnrepeatable)
 	return target.File(removal.Copy(c.state, pipeline.Workspace, "/"), markedName)
@@ -182,7 +183,7 @@ func (c Chain) owner() *llb.ChownOpt {
 	return new(llb.WithUser(c.user).(llb.ChownOpt))
 }
 
-// isRoot takes a step's user, which is empty, USER or USER:GROUP.
+// isRoot reports whether a step's user is root. The user is empty, USER or USER:GROUP.
 func isRoot(user string) bool {
 	name, _, _ := strings.Cut(user, ":")
 	return name == "" || name == "root" || name == "0"

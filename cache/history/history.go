@@ -74,7 +74,7 @@ func (h History) Save(record Record) error {
 		return err
 	}
 
-	// A flush would slow every run down, and readers pass over a record that a power cut has left incomplete.
+	// A flush would slow every run down, and readers skip a record that a power cut has left incomplete.
 	file := atomicfile.File{Path: h.path(record.ID), Mode: 0o600, NoSync: true}
 	if err := file.WriteBytes(data); err != nil {
 		return err
@@ -127,8 +127,8 @@ func (h History) ids() ([]string, error) {
 	return ids, nil
 }
 
-// Records yields the records of the runs whose ID contains part, newest first. It passes over a record that a power
-// cut has left incomplete.
+// Records yields the records of the runs whose ID contains part, newest first. It skips a record that a power cut has
+// left incomplete.
 func (h History) Records(part string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		ids, err := h.ids()

@@ -22,7 +22,7 @@ func NewID(now time.Time) string {
 	return stamp + strings.ToLower(rand.Text()[:idRandomLength])
 }
 
-// NewIDAfter returns an ID that sorts after some other IDs. If the clock is behind the time in one of them, the new ID
+// NewIDAfter returns an ID that sorts after the given IDs. If the clock is behind the time in one of them, the new ID
 // has that time plus a millisecond.
 func NewIDAfter(now time.Time, others ...string) string {
 	for _, other := range others {

@@ -31,7 +31,7 @@ type Options struct {
 	// Storage may be nil, in which case Open opens the Address.
 	Storage   Storage
 	Namespace cache.Namespace
-	// Blobs is the local store, which blobs are downloaded to and uploaded from.
+	// Blobs is the local store, the target of downloads and the source of uploads.
 	Blobs *cas.Store
 	// Signer signs the entries of a trusted run. It may be nil. Its own key counts as one of Trusted.
 	Signer *signing.Key
@@ -59,7 +59,7 @@ type Cache struct {
 	// hasWritten is set once an entry has been uploaded.
 	hasWritten bool
 	// lookupDenied is set if a registry has denied a lookup before the first upload. Some registries give that answer
-	// for a repository that does not exist yet, so only the first upload can tell whether access is really denied.
+	// for a repository that does not exist yet, so only the first upload shows whether access is really denied.
 	lookupDenied bool
 	// fetchesEagerly is set once a deferred blob could not be fetched. From then on, Result defers none.
 	fetchesEagerly bool
@@ -67,7 +67,7 @@ type Cache struct {
 	warned map[string]bool
 	// deferred holds the large blobs of the results that Result has returned, which FetchDeferred downloads on demand.
 	deferred map[digest.Digest]ocispec.Descriptor
-	// lost holds the blobs that the storage has turned out to lack, or to have only a damaged copy of.
+	// lost holds the blobs that the storage has turned out to lack, or whose stored copy is damaged.
 	lost map[digest.Digest]bool
 	// sentEntries and sentBytes count what has been uploaded since the last summary.
 	sentEntries map[kind]int

@@ -12,7 +12,7 @@ import (
 	"github.com/ingot-ci/ingot/images/distribution"
 )
 
-// Fetch downloads those of some blobs that the local store lacks, and reports whether the store then has them all.
+// Fetch downloads any of the given blobs that the local store lacks, and reports whether the store then has them all.
 // what names the blobs in progress events.
 func (c *Cache) Fetch(ctx context.Context, what string, blobs ...ocispec.Descriptor) bool {
 	var missing []ocispec.Descriptor

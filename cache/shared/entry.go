@@ -69,7 +69,7 @@ func (n entryName) tag() string {
 	return tagStart(namespace, n.Kind) + digest.FromString(n.String()).Encoded()
 }
 
-// tagStart returns the readable part of a tag, from which a server can tell the entry's scope and kind.
+// tagStart returns the readable part of a tag, from which a server can read the entry's scope and kind.
 func tagStart(namespace cache.Namespace, kind kind) string {
 	return fmt.Sprintf("%s%s-%s-", tagPrefix, namespace.ScopeName(), kind)
 }
@@ -96,7 +96,8 @@ func BlobsOf(entry []byte) ([]ocispec.Descriptor, error) {
 }
 
 // signedBytes returns what the signature of a trusted entry covers. It binds the record to one name, and with the
-// record all blobs whose digests are in it. The first line keeps the signature from passing for one of another kind.
+// record all blobs whose digests are in it. The first line keeps the signature from being accepted for another kind of
+// document.
 func signedBytes(name entryName, record digest.Digest) []byte {
 	return fmt.Appendf(nil, "%s\n%s\n%s\n", entryType, name, record)
 }

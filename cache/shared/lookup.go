@@ -78,8 +78,8 @@ func (c *Cache) noteAnswerTime(ctx context.Context, took time.Duration) {
 	}
 }
 
-// loadRecord checks an entry that was found under a name, and downloads its record. It returns nil, after a warning,
-// if the entry must not be believed or its record cannot be had.
+// loadRecord checks an entry that was found under a name, and downloads its record. It returns nil, after a warning, if
+// the entry must not be believed or its record cannot be downloaded.
 func loadRecord[T any](ctx context.Context, c *Cache, name entryName, entry []byte) *T {
 	ignore := func(cause error) *T {
 		c.Warn("ignoring a %s entry of the shared cache: %v", name.Scope, cause)
@@ -105,7 +105,7 @@ func loadRecord[T any](ctx context.Context, c *Cache, name entryName, entry []by
 	return record
 }
 
-// findRecord returns the first record under some names that is usable, or nil.
+// findRecord returns the first usable record under the given names, or nil.
 func findRecord[T any](ctx context.Context, c *Cache, names []entryName, isUsable func(*T) bool) *T {
 	for _, name := range names {
 		entry, found := c.getEntry(ctx, name)

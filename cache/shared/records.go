@@ -68,7 +68,7 @@ func (c *Cache) fetchResult(ctx context.Context, result *job.Result) bool {
 	return true
 }
 
-// splitBlobs separates the blobs that it takes to show a result from its archives and layers.
+// splitBlobs separates the blobs that are needed to show a result from its archives and layers.
 func splitBlobs(result *job.Result) (small, large []ocispec.Descriptor) {
 	isArchive := map[digest.Digest]bool{}
 	for _, bundle := range []*job.Bundle{result.Artifacts, result.Reports} {
@@ -152,7 +152,7 @@ func (c *Cache) Step(ctx context.Context, key job.Key, what string, accept func(
 	return findRecord(ctx, c, c.namesInOwnScope(stepKind, string(key)), isUsable)
 }
 
-// HasStep reports whether the run's scope has an entry for a step, whichever execution that is of.
+// HasStep reports whether the run's scope has an entry for a step, whichever execution the entry records.
 func (c *Cache) HasStep(ctx context.Context, key job.Key) bool {
 	_, found := c.getEntry(ctx, nameIn(c.Namespace, stepKind, string(key)))
 	return found

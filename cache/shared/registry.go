@@ -47,8 +47,8 @@ func openRegistry(address string, timeout time.Duration) (registry, error) {
 	return registry{repository: repository, client: distribution.New(timeout)}, nil
 }
 
-// userError words a client's error for the user, and makes it match the errors that a Storage promises. It leaves
-// out the request's URL, which may hold a token. It returns nil for nil.
+// userError rewords a client's error for the user, and makes it match the errors that a Storage promises. It leaves out
+// the request's URL, which may hold a token. It returns nil for nil.
 func (r registry) userError(err error) error {
 	status := distribution.Status(err)
 	remark := distribution.Remark(err)

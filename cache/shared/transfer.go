@@ -54,7 +54,7 @@ func (l transferLimiter) acquire(ctx context.Context, blob ocispec.Descriptor) (
 	}, nil
 }
 
-// progressMeter emits events about the transfer of some blobs. It is safe for concurrent use.
+// progressMeter emits events about the transfer of a set of blobs. It is safe for concurrent use.
 type progressMeter struct {
 	events func(job.Event)
 

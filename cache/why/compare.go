@@ -184,7 +184,7 @@ func servicesOf(spec *job.Spec) []job.Service {
 	return services
 }
 
-// compareNamed adds a reason for each thing of some kind that was added, was removed, or has another value.
+// compareNamed adds a reason for each item of the given kind that was added, was removed, or has another value.
 func (c *comparison) compareNamed(kind string, before, after map[string]string) {
 	for _, name := range allKeys(before, after) {
 		valueBefore, existed := before[name]
@@ -240,7 +240,7 @@ var pipelineKeys = map[string]string{
 	"runs_on":       "runs-on",
 }
 
-// differingKeys returns the pipeline keys behind the fields in which two parts of a Spec differ, but for the ignored
+// differingKeys returns the pipeline keys behind the fields in which two parts of a Spec differ, except for the ignored
 // fields. It compares the JSON, which is what a job's key hashes, so no new field can go unexplained.
 func differingKeys[T any](before, after T, ignored ...string) []string {
 	fieldsBefore := jsonFields(before)

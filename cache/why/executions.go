@@ -25,7 +25,7 @@ type Description struct {
 	Spec *job.Spec `json:"spec"`
 	// Steps holds the names of the steps.
 	Steps []string `json:"steps"`
-	// Images holds the reference that each image's digest came from.
+	// Images holds the reference from which each image's digest was resolved.
 	Images map[digest.Digest]string `json:"images,omitempty"`
 	// Artifacts holds the artifacts that each need hands to the job.
 	Artifacts map[string]*job.Bundle `json:"artifacts,omitempty"`

@@ -16,14 +16,14 @@ type storage interface {
 	// get returns a list that the caller may change.
 	get(name string) []execution
 	set(name string, list []execution)
-	// attach makes the JSON of a Description that of an execution.
+	// attach stores the JSON of a Description as the description of an execution.
 	attach(entry *execution, description []byte)
 	// unsaved returns the JSON of each list that its owner has yet to save, by job.
 	unsaved() map[string][]byte
 }
 
-// diskStorage is the storage in a home's store. The lists are notes, which eviction spares, and the descriptions are
-// blobs, which it may take.
+// diskStorage is the storage in a home's store. The lists are stored as notes, which are never evicted. The
+// descriptions are blobs, which may be evicted.
 type diskStorage struct {
 	blobs     *cas.Store
 	namespace cache.Namespace

@@ -33,7 +33,7 @@ const addressFix = "write local, unix:///PATH, tcp://HOST:PORT, ssh://[USER@]HOS
 const dialStdioScript = "if command -v ingot >/dev/null; " +
 	"then exec ingot daemon dial-stdio; else exec buildctl dial-stdio; fi"
 
-// plainWord matches text that a program cannot take for an option, and that a remote shell does not interpret.
+// plainWord matches text that a program cannot mistake for an option, and that a remote shell does not interpret.
 var plainWord = regexp.MustCompile(`^[\w/][\w./:@+-]*$`)
 
 // podOptions holds the query parameters of a kube-pod:// address. Each is an option of kubectl.

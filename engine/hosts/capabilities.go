@@ -73,7 +73,8 @@ func (h *Host) missing(required Requirements) []string {
 	return missing
 }
 
-// hasDevice takes the name of one device, or that of a kind with or without "=*".
+// hasDevice reports whether the host has a device. It takes the name of one device, or that of a kind with or without
+// "=*".
 func (h *Host) hasDevice(wanted string) bool {
 	kindPrefix := strings.TrimSuffix(wanted, "=*") + "="
 	return slices.ContainsFunc(h.Devices, func(device string) bool {

@@ -41,7 +41,7 @@ func Choose(ingotHome home.Home, config home.Config, names []string, tlsDir stri
 	return chosen, nil
 }
 
-// lookUp returns the host for each name or address, without duplicates. It takes an unknown name for an address.
+// lookUp returns the host for each name or address, without duplicates. It treats an unknown name as an address.
 func lookUp(config home.Config, names []string) []home.Host {
 	var hosts []home.Host
 	for _, name := range names {

@@ -88,7 +88,7 @@ func newExecConn(streams *client.HijackedResponse) *execConn {
 	go func() {
 		var stderr strings.Builder
 		_, err := stdcopy.StdCopy(stdoutWriter, &stderr, streams.Reader)
-		// What the process has complained of says more than the end of its output.
+		// The process's standard error is a better explanation than a bare end of output.
 		if complaint := strings.TrimSpace(stderr.String()); complaint != "" {
 			err = errors.New(complaint)
 		}

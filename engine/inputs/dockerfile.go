@@ -98,7 +98,8 @@ type emptyFolders struct {
 	digest digest.Digest
 }
 
-// selectContext returns the files that a build can see among some source files, and the folders that it sees empty.
+// selectContext returns the files that a build can see among the given source files, and the folders that it sees
+// empty.
 func selectContext(tree *source.Tree, files source.Set, build Dockerfile) (source.Set, emptyFolders) {
 	isVisible := build.visibility()
 	kept := tree.Filter(files, isVisible)

@@ -62,8 +62,8 @@ func gitIndexes(tree *source.Tree, j *pipeline.Job, files Files) []gitIndex {
 	return indexes
 }
 
-// addEdits tells a view of the uncommitted changes. The job sees a change to a file that it has, and the deletion of
-// a file that it asks for. Of other changes it learns only that there are some.
+// addEdits adds the uncommitted changes to a view. The job sees a change to a file that it has, and the deletion of a
+// file that it asks for. Of other changes it learns only that there are some.
 func addEdits(view *gitrepo.View, tree *source.Tree, history History, isRequested func(path string) bool) {
 	for _, name := range history.Uncommitted() {
 		_, isPresent := slices.BinarySearch(view.Present, name)

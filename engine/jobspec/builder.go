@@ -26,11 +26,12 @@ const hostPlatform = "host"
 type Builder struct {
 	Images  *ImageSet
 	Secrets Secrets
-	// Platform is the platform of the jobs that name none.
+	// Platform is the platform for jobs that do not set one.
 	Platform string
-	// Scope is the trust in the pipeline. A fork's jobs get no identity tokens.
+	// Scope is the run's level of trust. Jobs in the scope Fork get no identity tokens.
 	Scope cache.Scope
-	// Downloads holds the hosts that only serve downloads according to the settings, beside those that a job lists.
+	// Downloads holds the download hosts from the settings of the home or server. They apply to every job, in addition
+	// to the job's own `downloads`; see job.Downloads.
 	Downloads []job.HostGlob
 }
 
@@ -63,7 +64,8 @@ type Resolved struct {
 	Images []*images.Image
 }
 
-// UnrunnableError is a mistake in a job that shows only once its needs have ended. It fails the job, and not the run.
+// UnrunnableError says that no Spec can be built for a job because of what the job asks for, such as a secret that it
+// does not get. The engine reports it as an ordinary failure of the job, and not as an error of the infrastructure.
 type UnrunnableError struct {
 	job.Failure
 }

@@ -39,7 +39,7 @@ type ImageSet struct {
 	roots memo[images.Ref, digest.Digest]
 	// named holds the images that a repository has served, or that were imported under their names.
 	named memo[imageKey, *images.Image]
-	// built holds the images that jobs of the run have built. No repository need have them.
+	// built holds the images that jobs of the run have built. They may not be in any repository.
 	built memo[imageKey, *images.Image]
 	pulls memo[*images.Image, struct{}]
 

@@ -70,7 +70,7 @@ func privilegeRequests(j *pipeline.Job) []*pipeline.Position {
 	return positions
 }
 
-// missingCapabilities leaves out devices, as only a running daemon can tell which it has.
+// missingCapabilities leaves out devices, as only a running daemon can list them.
 func missingCapabilities(j *pipeline.Job, capabilities []string) pipeline.Problems {
 	var problems pipeline.Problems
 	for _, wanted := range j.RunsOn {

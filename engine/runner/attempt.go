@@ -31,11 +31,12 @@ type attempt struct {
 	timeUsed time.Duration
 	// anyProcessStarted is true once a step, a service or a shell has started.
 	anyProcessStarted bool
-	// unrepeatable is true once no later run can reach the same filesystem. From then on no step is reused or recorded.
+	// unrepeatable is true once no later run can reproduce the attempt's filesystem from cached steps, for example
+	// because a service has started or a step has had a side effect. From then on no step is reused or recorded.
 	unrepeatable bool
 }
 
-// newAttempt returns the attempt with a number, which counts from 1.
+// newAttempt returns the attempt with the given number, which counts from 1.
 func (e *execution) newAttempt(key job.Key, number int) *attempt {
 	spec := e.task.Spec
 	return &attempt{
@@ -52,7 +53,7 @@ func (e *execution) newAttempt(key job.Key, number int) *attempt {
 	}
 }
 
-// run runs the job's steps, and collects what they leave. The context is the one that services last for.
+// run runs the job's steps, and collects what they leave. The job's services run until run returns or life ends.
 func (a *attempt) run(life context.Context, box sandbox.Attempt) error {
 	a.sandbox = box
 	defer a.stopServices(life)
@@ -78,7 +79,7 @@ func (a *attempt) run(life context.Context, box sandbox.Attempt) error {
 	return a.collect(a.contexts.work)
 }
 
-// hasFailed reports whether the attempt has a verdict against it.
+// hasFailed reports whether the attempt has failed.
 func (a *attempt) hasFailed() bool { return a.outcome.Status != job.Passed }
 
 // Fail implements sandbox.Reporter. The first failure stands.

@@ -29,7 +29,7 @@ func (s *step) buildImage(ctx context.Context) error {
 		failure = p.outOfMemory(built.Code)
 	}
 	if log.hasBegun() {
-		// A result is as old as its oldest layer may be.
+		// For expiry, the result counts as being as old as its oldest layer.
 		log.result.Started = built.OldestLayer
 		if failure != nil && a.terminal != nil && a.isLast {
 			a.Warn("--debug opens no shell in a build; " +

@@ -113,7 +113,7 @@ func (a *attempt) collectReports(ctx context.Context, files sandbox.Filesystem) 
 
 // findReports returns the files of all reports in the order of their paths, each with the kinds of report it is in.
 func (a *attempt) findReports(ctx context.Context, files sandbox.Filesystem) ([]archive.Entry, error) {
-	// A report is not missed if the step that writes it may have been skipped for a failure.
+	// Do not warn of a missing report if a failure has skipped steps, as one of those may be the step that writes it.
 	anySkipped := slices.ContainsFunc(a.outcome.Result.Steps, func(step job.StepResult) bool {
 		return step.Status == job.Skipped
 	})

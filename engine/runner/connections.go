@@ -9,7 +9,8 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// sideEffects calls a Task's NoteSideEffect when that is due. It is safe for concurrent use.
+// sideEffects calls a Task's NoteSideEffect when the job first reaches a host that it may not download from. It is safe
+// for concurrent use.
 type sideEffects struct {
 	// note is nil if nothing is to be called.
 	note func() error
@@ -27,7 +28,7 @@ func (s *sideEffects) beforeConnection(host job.Host) error {
 	return s.check(step, []job.Host{job.Host(strings.ToLower(string(host)))})
 }
 
-// check notes a side effect if a step's `downloads` does not allow all of some hosts.
+// check notes a side effect if a step's `downloads` does not allow all of the given hosts.
 func (s *sideEffects) check(step *job.Step, hosts []job.Host) error {
 	if s.note == nil || len(step.Downloads.Unlisted(hosts)) == 0 {
 		return nil
@@ -59,7 +60,8 @@ func (a *attempt) noteConnections(ctx context.Context, spec *job.Step, result *j
 	return a.sideEffects.check(spec, result.Reached)
 }
 
-// noteLateConnections counts against the last step that ran what the services have connected to since it ended.
+// noteLateConnections attributes to the last step that ran any connections that the services have made since that step
+// ended.
 func (a *attempt) noteLateConnections(ctx context.Context) error {
 	if len(a.outcome.Services) == 0 {
 		return nil

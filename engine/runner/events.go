@@ -30,7 +30,7 @@ func (e *jobEvents) waiting(reason string, slow bool) {
 }
 
 // claim returns a request for a lock in the job's name. While the job waits for the lock, the user is told the subject
-// and the holder. While the job has the lock and its events are stuck, other jobs take it for suspended.
+// and the holder. While the job has the lock and its events are stuck, other jobs treat it as suspended.
 func (e *jobEvents) claim(subject string) cas.Claim {
 	var handledBefore int64
 	return cas.Claim{

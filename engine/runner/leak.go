@@ -30,7 +30,7 @@ type leakFinder struct {
 	// sought holds, by the name of each secret, the patterns that prove a leak.
 	sought map[string]*secret.Patterns
 	// short holds the secrets that are too short to prove a leak, such as "admin", and have not been found yet. A file
-	// may hold one by chance, so a find gives only a warning.
+	// may hold one by chance, so a match gives only a warning.
 	short map[string]*secret.Patterns
 	warn  func(message string)
 }

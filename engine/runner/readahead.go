@@ -29,7 +29,7 @@ type chunk struct {
 	err  error
 }
 
-// contentReader reads the content of some files in chunks, ahead of its caller.
+// contentReader reads the content of the given files in chunks, ahead of its caller.
 type contentReader struct {
 	files sandbox.Filesystem
 	// pending holds, in order, a channel for each read that has begun.

@@ -46,7 +46,7 @@ func (s *service) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// startServices starts some services, and returns when all are ready. If one does not become ready, the job fails.
+// startServices starts the given services, and returns when all are ready. If one does not become ready, the job fails.
 func (a *attempt) startServices(ctx context.Context, specs []job.Service) error {
 	err := a.startAndAwait(ctx, specs)
 	if notReady, ok := errors.AsType[*sandbox.NotReadyError](err); ok {

@@ -25,7 +25,8 @@ func (a *attempt) runStep(ctx context.Context, index int) error {
 	spec := &a.spec.Steps[index]
 	a.sideEffects.step.Store(spec)
 	if len(spec.Services) > 0 && !a.hasFailed() && !a.contexts.isCanceled() {
-		// No later step may be reused alone, or a cached migration would leave an empty database.
+		// The state of a service is not cached, so no step from here on may be reused. Reusing a migration step, for
+		// example, would leave the new database empty.
 		a.unrepeatable = true
 		if err := a.startServices(ctx, spec.Services); err != nil {
 			return err
@@ -112,8 +113,8 @@ func (a *attempt) prepareSource(ctx context.Context, spec *job.Step) error {
 	return nil
 }
 
-// reuseOrExecute takes the step from an earlier execution if it can. Otherwise it executes the step, and decides what
-// later runs may make of that execution.
+// reuseOrExecute takes the step from an earlier execution if it can. Otherwise it executes the step, and decides
+// whether later runs may reuse that execution.
 func (s *step) reuseOrExecute(ctx context.Context) error {
 	records := s.sandbox.Cache()
 	defer records.Close()
@@ -145,8 +146,8 @@ func (s *step) replay(ctx context.Context, record cache.Step) error {
 	return replayer{blobs: a.job.Blobs, masked: a.job.Masked, events: a.events}.replay(ctx, s.index, record.Result)
 }
 
-// conclude ends a step that was to execute, with its failure or error if it has one. A step that has neither started
-// nor failed gets no result.
+// conclude completes and reports the result of a step that the runner has tried to execute. failure and err are nil if
+// the step has passed. If the step's process never started and there is no failure, nothing is reported.
 func (s *step) conclude(ctx context.Context, log *stepLog, failure *job.Failure, err error) (job.StepResult, error) {
 	if !log.hasBegun() && failure == nil {
 		return log.result, err

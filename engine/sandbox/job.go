@@ -29,7 +29,8 @@ type Job struct {
 
 	// Blobs holds the job's images and archives.
 	Blobs *cas.Store
-	// Archives maps each step's Source to the blobs that hold it.
+	// Archives maps each step's Source and Extras to blobs, as they are before the first attempt. The runner may
+	// rewrite a step's archives, so unpack a step's files from the map that BeginStep gets.
 	Archives map[digest.Digest]archive.Files
 	// Cache holds the records of steps.
 	Cache *cache.Cache
@@ -57,7 +58,8 @@ type Job struct {
 	// host outside, and refuses the traffic if it fails. It is safe for concurrent use.
 	BeforeConnection func(job.Host) error
 
-	// Waiting tells the user what the job is waiting for. It is safe for concurrent use.
+	// Waiting tells the user what the job is waiting for. If slow is true, the reason gets a line in the log; otherwise
+	// only a live display shows it. It is safe for concurrent use.
 	Waiting func(reason string, slow bool)
 	// Claim returns a request for a lock in the job's name. The subject tells the user what the job is waiting for.
 	Claim func(subject string) cas.Claim

@@ -21,7 +21,8 @@
 // that there is no verdict.
 //
 // To add a sandbox, implement these interfaces in a new package, and return it from selector.Selector.Select. Package
-// host is the shortest example. Another kind of BuildKit daemon needs only a buildkit.Backend.
+// host is the example to follow, as it is the only sandbox that does not use BuildKit. Another kind of BuildKit daemon
+// needs only a buildkit.Backend.
 //
 // This package is not stable: only pipeline and job keep their exported names.
 package sandbox
@@ -50,7 +51,8 @@ type Sandbox interface {
 
 // Results stores the results of jobs. *cache.Cache implements it.
 type Results interface {
-	// Forget drops the result under a key, before the job executes again.
+	// Forget drops the result under a key before the job executes again, so that an old pass is not reused if the new
+	// execution fails. For single steps, see StepCache.Abandon and StepCache.Revoke.
 	Forget(job.Key) error
 	// Save stores the result of a job that has passed.
 	Save(*job.Spec, *job.Result) error

@@ -16,14 +16,16 @@ const (
 	TermGrace = 5 * time.Second
 	// TimedOutCode is the exit code of a step that has been ended at its time limit.
 	TimedOutCode = daemon.TimedOutCode
-	// MaxExport is one byte more than a step may write to $INGOT_ENV or $INGOT_OUTPUT.
+	// MaxExport is how many bytes are read from $INGOT_ENV and from $INGOT_OUTPUT. It is the size limit plus one, so
+	// reading that many bytes shows that the file is too large.
 	MaxExport = daemon.MaxExport
 )
 
 // ErrTimeUp is the cause with which a Kill context ends when its process has outlived its time limit.
 var ErrTimeUp = errors.New("the step's time is up")
 
-// Step is one step of an Attempt. Whichever method is called, the step's source and artifacts arrive in the workspace.
+// Step is one step of an Attempt. The step's source and artifacts must be in the workspace after Skip, Run, Build or a
+// successful StepCache.Reuse. A sandbox may add them as early as BeginStep.
 type Step interface {
 	// Skip runs nothing.
 	Skip()
@@ -87,7 +89,7 @@ type Exit struct {
 	// Disturbed is true where the process has shared a cache mount with one that was cut off, and may have read
 	// half-written files.
 	Disturbed bool
-	// Spared is true where the process had an empty folder in the place of a cache mount.
+	// Spared is true if the process got an empty spare folder in place of a cache mount that held half-written files.
 	Spared bool
 }
 
@@ -115,18 +117,20 @@ type Built struct {
 	Failure               *job.Failure
 }
 
-// StepCache holds the executions that can stand in for one step. The runner uses it only while a later run could
-// reach the same filesystem. It calls Reuse first, and Close last. If the step had to execute, it calls at most one of
-// Save, Abandon and Revoke in between.
+// StepCache stores the executions of one step for reuse. The runner stops using it once an attempt is unrepeatable,
+// which means that no later run can arrive at the same filesystem. The runner calls Reuse first, and Close last. If the
+// step had to execute, it calls at most one of Save, Abandon and Revoke in between.
 type StepCache interface {
 	// Reuse looks for an earlier execution whose filesystem still exists. If there is one, Reuse moves the attempt on
 	// to that filesystem, and calls replay with the record.
 	Reuse(ctx context.Context, replay func(cache.Step) error) (reused bool, err error)
 	// Save records an execution that has passed, for later runs to reuse.
 	Save(record cache.Step) error
-	// Abandon notes an execution that has passed, but has done more than download and so must not be reused.
+	// Abandon is for an execution that has passed but must not be reused, as it has connected to a host that
+	// `downloads` does not allow. It records those connections, and lets the daemon delete the execution's filesystem.
 	Abandon(ctx context.Context, record cache.Step) error
-	// Revoke drops all records of a step that has failed, so that no earlier pass comes back.
+	// Revoke is for an execution that has failed. It invalidates the step's records on all hosts, so that no earlier
+	// pass is reused. Forgetting a record, which Reuse does before every execution, affects only this host.
 	Revoke() error
 	// Close lets other jobs that wait for the same step go on.
 	Close()

@@ -31,7 +31,7 @@ type Need struct {
 	Optional bool
 }
 
-// Ending is how a job ended, as far as the jobs that need it care.
+// Ending is how a job ended, reduced to what decides whether the jobs that need it run.
 type Ending int
 
 // The endings.

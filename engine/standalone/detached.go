@@ -35,13 +35,13 @@ func (d *detachedJob) hasEnded() bool {
 	}
 }
 
-// eventRelay passes a job's events to the run that has the job at the moment. A run that takes the job over first
-// gets the job's progress so far, and the output that no run has seen.
+// eventRelay passes a job's events to the run that currently owns the job. A run that takes the job over first gets the
+// job's progress so far, and the output that no run has seen.
 type eventRelay struct {
 	mu sync.Mutex
 	// listener is nil between two runs.
 	listener func(job.Event)
-	// backlog holds all events so far, but for the output that a listener has had.
+	// backlog holds all events so far, except the output that a listener has already received.
 	backlog []job.Event
 	// bufferedOutput counts the bytes of output in backlog.
 	bufferedOutput int

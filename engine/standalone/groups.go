@@ -65,9 +65,9 @@ func (g *groups) HasPassed(newer, name string) (bool, error) {
 	return false, nil
 }
 
-// requestsFor returns the descriptions of what this run asks of a job. Another run has done the job's work if it
-// shares one of them: it has the same parameters and vars, whatever a commit has changed in the pipeline, or it has
-// other parameters and vars that do not reach the job.
+// requestsFor returns the cache.Requests that describe what this run asks of a job. Another run has done the job's work
+// if it matches any of them. It matches if it has the same parameters and vars, even if a commit has changed the
+// pipeline. It also matches if its parameters and vars differ only in ways that do not affect the job.
 func (g *groups) requestsFor(name string) []cache.Request {
 	common := cache.Request{Folder: g.options.Source.Root(), Platform: g.options.Platform, Push: g.options.Push}
 

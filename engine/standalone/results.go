@@ -32,7 +32,7 @@ func (r *results) Lookup(ctx context.Context, spec *job.Spec, accept func(*job.R
 		return result, ""
 	}
 	key := spec.Key()
-	// Once a job has failed here, an older pass must not come back from elsewhere.
+	// Once a job has failed here, an older pass from the trusted scope or the shared cache must not be reused.
 	if spec.AlwaysRunning() != nil || r.cache.IsForgotten(key) {
 		return nil, reason
 	}

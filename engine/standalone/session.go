@@ -159,7 +159,8 @@ func (w *watchRun) find(j *pipeline.Job, spec *job.Spec) *detachedJob {
 	if detached.err != nil || outcome.Status == job.Skipped {
 		return nil
 	}
-	// Once a run has reported a job whose result was stored, the cache decides as it does outside a watch.
+	// Once a run has reported a job whose result was stored, later runs find that result through the cache, as they do
+	// outside a watch.
 	isStored := cache.Reusable(spec, outcome) && len(outcome.Warnings) == 0
 	if detached.reported && isStored {
 		return nil
@@ -240,8 +241,8 @@ func (w *watchRun) Cancel(isObsolete func(name string) bool) {
 	}
 }
 
-// identity is all that can make a job end differently. A key alone would not do, as a watch also keeps failures and
-// pushes, which depend on time-outs, retries, tags and the values of secrets.
+// identity covers everything that can change a job's outcome. A key alone would not do, as a watch also keeps failures
+// and pushes, which depend on time-outs, retries, tags and the values of secrets.
 type identity struct {
 	key job.Key
 	// withoutArtifacts covers all of that but the artifacts of the job's needs.

@@ -30,13 +30,14 @@ import (
 	"github.com/ingot-ci/ingot/internal/system/version"
 )
 
-// app is what all commands share. Results go to stdout, and all else to screen.
+// app holds the state that all commands share. Results go to stdout, and everything else to screen.
 type app struct {
 	process *process
 	stdin   *os.File
 	stdout  io.Writer
 	screen  screen.Screen
-	// guard is nil outside another CI system.
+	// guard filters the output when Ingot runs inside another CI system, so that the system takes no line for one of
+	// its own commands. It is nil elsewhere.
 	guard *outer.Guard
 	// helpErr is set if the user has asked for the help of a command that does not exist.
 	helpErr error
@@ -45,7 +46,8 @@ type app struct {
 // run runs the command that args names, and returns its exit code.
 func (p *process) run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) int {
 	results := &resultWriter{Writer: stdout}
-	// A terminal has no disk to fill, and the displays must see that it is a terminal.
+	// The wrapper detects a full disk. A terminal is not wrapped: it cannot fill up, and the displays would not
+	// recognise it as a terminal.
 	if !screen.New(stdout).IsTerminal() {
 		stdout = results
 	}
@@ -105,10 +107,10 @@ func (a *app) root() *cli.Command {
 	return root
 }
 
-// configure gives a command, and all commands below it, the conduct that they share.
+// configure sets the parsing options and error handlers that all commands share, on cmd and on its subcommands.
 func (a *app) configure(cmd *cli.Command) {
 	cmd.DisableSliceFlagSeparator = true
-	// Only a command with subcommands has one for help, as a job may be called "help".
+	// A command without subcommands gets no "help" subcommand, which would hide a job named "help".
 	cmd.HideHelpCommand = len(cmd.Commands) == 0
 	cmd.OnUsageError = func(_ context.Context, cmd *cli.Command, err error, _ bool) error {
 		return usageError(cmd, err)

@@ -47,7 +47,8 @@ func (a *app) conclude(ctx context.Context, err error) exitCode {
 	return exitInfrastructure
 }
 
-// exitUnless returns the error of a command that answers yes or no, and has tried to print its answer.
+// exitUnless returns the final error of a command whose exit code is a yes-or-no answer. That is printErr if printing
+// the answer failed, exitFailed for no, and nil for yes.
 func exitUnless(yes bool, printErr error) error {
 	if printErr == nil && !yes {
 		return exitFailed
@@ -55,8 +56,8 @@ func exitUnless(yes bool, printErr error) error {
 	return printErr
 }
 
-// resultWriter remembers that the standard output has met a full disk. The displays pass no error on, and a command
-// whose result is cut off must not end as if all were well.
+// resultWriter records whether a write to the standard output has failed on a full disk. The displays ignore write
+// errors, but a command whose output is truncated must not exit with success.
 type resultWriter struct {
 	io.Writer
 	full atomic.Pointer[error]
@@ -70,7 +71,7 @@ func (w *resultWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// fullDisk returns the error of a write that has met a full disk, or nil.
+// fullDisk returns the error of a write that has failed on a full disk, or nil.
 func (w *resultWriter) fullDisk() error {
 	if err := w.full.Load(); err != nil {
 		return *err

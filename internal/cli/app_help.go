@@ -14,10 +14,10 @@ import (
 	"github.com/ingot-ci/ingot/internal/fault"
 )
 
-// exampleMark divides a command's description from its examples, each of which has a line.
+// exampleMark separates a command's description from its examples, which are one to a line.
 const exampleMark = "Example: "
 
-// The library's own help fits no narrow terminal, and sorts categories by name.
+// The library's own help does not fit a narrow terminal, and sorts categories by name.
 func init() {
 	cli.HelpPrinter = func(w io.Writer, _ string, cmd any) { printHelp(screen.New(w), cmd.(*cli.Command)) }
 }
@@ -86,7 +86,7 @@ func printHelp(out screen.Screen, cmd *cli.Command) {
 
 	out.Heading("Example:")
 	for _, example := range examplesOf(cmd) {
-		// An example that only the terminal wraps can still be copied as one line.
+		// Examples are not wrapped here, so that each can be copied as one line.
 		_, _ = fmt.Fprintln(out, " ", example)
 	}
 	printCommands(out, commands)

@@ -19,17 +19,17 @@ import (
 )
 
 const (
-	// exitWithin is how long a command may take to end after the first signal. It leaves the jobs of a cancelled run
-	// their grace.
+	// exitWithin is how long a command may take to end after the first signal. It is longer than runner.Grace, so that
+	// the jobs of a cancelled run have time to clean up.
 	exitWithin = runner.Grace + 4*time.Second
-	// abortWithin leaves a run whose jobs were killed the time to store its record and show its summary.
+	// abortWithin is how long a run gets, after its jobs were killed, to store its record and show its summary.
 	abortWithin = 2 * time.Second
 )
 
 // errHungUp is the cause with which a command is cancelled when its terminal closes.
 var errHungUp = fmt.Errorf("the terminal has closed: %w", context.Canceled)
 
-// process is what the running command and the handler of signals tell each other.
+// process is the state that the running command shares with the signal handler.
 type process struct {
 	// aborted ends at the second signal, and kills the jobs that this process runs. abort ends it.
 	aborted context.Context
@@ -60,7 +60,8 @@ func Main(args []string, stdin *os.File, stdout, stderr io.Writer) int {
 }
 
 // exitOnSignals cancels the command at the first signal. At the second, it kills the command's jobs and ends the
-// process. The signal's default action could not end it, as a command that a script starts with & ignores SIGINT.
+// process. It exits explicitly because restoring the signal's default handling is not enough: a command that a script
+// starts with & inherits an ignored SIGINT.
 func (p *process) exitOnSignals(signals <-chan os.Signal, cancel context.CancelCauseFunc) {
 	if <-signals == syscall.SIGHUP {
 		cancel(errHungUp)

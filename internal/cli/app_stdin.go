@@ -13,8 +13,9 @@ import (
 	"github.com/ingot-ci/ingot/internal/system/userfile"
 )
 
-// readSecret reads the value of a secret from standard input. On a terminal, it prompts for the value and hides it.
-// It drops the newline after a single line, which echo adds. Several lines are a file, and stay as they are.
+// readSecret reads the value of a secret from standard input. On a terminal, it prompts for the value and hides it. It
+// drops the newline after a single line, which echo adds. Input of several lines is treated as a file, and is not
+// changed.
 func (a *app) readSecret(name string) (string, error) {
 	if term.IsTerminal(int(a.stdin.Fd())) {
 		_, _ = fmt.Fprintf(a.screen, "value of %s: ", name)

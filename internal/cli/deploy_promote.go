@@ -59,7 +59,7 @@ func (a *app) deploy(ctx context.Context, cmd *cli.Command) error {
 	})
 }
 
-// environmentOf returns the environment that a command's first argument and --project name.
+// environmentOf returns the environment named by a command's first argument and --project.
 func environmentOf(cmd *cli.Command) api.EnvironmentRef {
 	return api.EnvironmentRef{ProjectRef: projectOf(cmd), Environment: cmd.Args().First()}
 }

@@ -19,10 +19,11 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// This file fits a command's output into the CI system that it runs inside.
+// This file adapts a command's output to an outer CI system, which is another CI system in whose job Ingot runs.
 
-// guardOutput keeps all that a command prints from being taken for the commands of an outer system. The guard holds in
-// any folder, as the system reads the same log. The caller calls closeGuard after the command.
+// guardOutput keeps an outer CI system from interpreting the command's output as its own log commands. The guard
+// applies whichever folder the command runs in, as all output goes to the system's log. The caller calls closeGuard
+// after the command.
 func (a *app) guardOutput(root *cli.Command) (closeGuard func()) {
 	if !outer.Present(os.Getenv) {
 		return func() {}
@@ -131,7 +132,7 @@ func (d *runDisplay) tellOuter(ctx context.Context, summary report.Summary, fetc
 	}
 }
 
-// filesNamed returns the files of the run's source that have a base name.
+// filesNamed returns the files of the run's source that have the given base name.
 func (d *runDisplay) filesNamed(base string) []string {
 	var files []string
 	// Filter serves only to visit the files, so it keeps none.

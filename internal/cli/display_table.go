@@ -54,12 +54,12 @@ func addRow(table *screen.Table, cells ...string) {
 	_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
 }
 
-// listCell returns a table's cell for some words, or the cell ifEmpty if there are none.
+// listCell returns a table's cell for the given words, or the cell ifEmpty if there are none.
 func listCell(words []string, ifEmpty string) string {
 	return cmp.Or(strings.Join(words, ", "), ifEmpty)
 }
 
-// describeRelease says what a server's run is of, and why it was started if that was a promotion or the like.
+// describeRelease says what a server's run builds, and why it was started if that was a promotion or the like.
 func describeRelease(purpose string, commit api.Commit) string {
 	if purpose != "" {
 		return fmt.Sprintf("%s (%s)", describeCommit(commit), purpose)

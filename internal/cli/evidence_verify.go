@@ -141,7 +141,7 @@ func (a *app) verify(ctx context.Context, cmd *cli.Command) error {
 	})
 }
 
-// noteIgnored tells of the statements in a bundle that do not count.
+// noteIgnored reports the statements in a bundle that were ignored.
 func (a *app) noteIgnored(verified *evidence.Verified) {
 	for _, reason := range verified.Ignored {
 		a.screen.Notice("not counted: " + reason)

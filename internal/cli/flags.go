@@ -13,7 +13,7 @@ import (
 
 // This file reads the arguments and flags of any command.
 
-// usageError blames the call of a command, and points to its help.
+// usageError returns the error for a wrong command line, with a pointer to the command's help.
 func usageError(cmd *cli.Command, err error) error {
 	return fault.Mistake(err, fmt.Sprintf("see `%s --help`", cmd.FullName()))
 }
@@ -45,7 +45,7 @@ func wantFlag(cmd *cli.Command, flag string) error {
 	return nil
 }
 
-// checkChoice checks that a flag is empty, or has one of some values.
+// checkChoice checks that a flag is empty, or has one of the given values.
 func checkChoice(cmd *cli.Command, flag string, choices ...string) error {
 	value := cmd.String(flag)
 	if value == "" || slices.Contains(choices, value) {
@@ -54,7 +54,7 @@ func checkChoice(cmd *cli.Command, flag string, choices ...string) error {
 	return usageError(cmd, fmt.Errorf("--%s cannot be %q; choose from %s", flag, value, strings.Join(choices, ", ")))
 }
 
-// findProject returns the project that -C and -f name.
+// findProject returns the project named by -C and -f.
 func findProject(cmd *cli.Command) (project.Project, error) {
 	return project.Find(cmd.String("directory"), cmd.String("file"))
 }
@@ -64,7 +64,7 @@ func listFlag(cmd *cli.Command, flag string) []string {
 	return withoutBlanks(strings.Split(strings.Join(cmd.StringSlice(flag), ","), ","))
 }
 
-// globsFlag returns the values of a flag that may be repeated. It splits at no comma, as a glob may hold one.
+// globsFlag returns the values of a flag that may be repeated. It does not split at commas, as a glob may contain one.
 func globsFlag(cmd *cli.Command, flag string) []string { return withoutBlanks(cmd.StringSlice(flag)) }
 
 // withoutBlanks trims values, and drops those that are then empty.

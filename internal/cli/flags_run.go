@@ -43,20 +43,20 @@ func secretFlags() []cli.Flag {
 	}
 }
 
-// contextFlags returns the flags that say what a run is of.
+// contextFlags returns the flags that set a run's context, such as its commit, event, branch and scope.
 func contextFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "commit", Usage: "use the pipeline, lock and files of `REV`, and not the working tree"},
 		&cli.StringFlag{
 			Name:  "event",
 			Value: "local",
-			Usage: "act as for the event `NAME`: local, push, tag, pull_request, schedule or manual",
+			Usage: "simulate the event `NAME`: local, push, tag, pull_request, schedule or manual",
 		},
 		&cli.StringFlag{Name: "branch", Usage: "make `NAME` the run's branch"},
 		&cli.StringFlag{Name: "tag", Usage: "make `NAME` the run's tag"},
 		&cli.StringFlag{
 			Name:  "base",
-			Usage: "have changed() compare with `REV`; for a pull request, with where it forked from it",
+			Usage: "have changed() compare with `REV`; a pull request is compared with its merge base with REV",
 		},
 		&cli.StringFlag{Name: "schedule", Usage: "make `NAME` the schedule of a scheduled run"},
 		&cli.StringFlag{

@@ -109,7 +109,7 @@ func listCommand[T any](
 	}
 }
 
-// nameRequest makes the request of a command whose one argument names what it acts on.
+// nameRequest builds the request for a command whose only argument is the name of its target.
 func nameRequest(cmd *cli.Command) (api.NameRef, error) {
 	return api.NameRef{Name: cmd.Args().First()}, nil
 }

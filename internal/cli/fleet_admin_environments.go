@@ -89,7 +89,7 @@ func (a *app) listEnvironments(ctx context.Context, cmd *cli.Command) error {
 }
 
 func environmentRow(environment api.EnvironmentState) []string {
-	// An environment that lists neither branches nor tags takes them all.
+	// An environment that lists neither branches nor tags accepts all of them.
 	unlisted := "-"
 	if len(environment.Branches) == 0 && len(environment.Tags) == 0 {
 		unlisted = "all"

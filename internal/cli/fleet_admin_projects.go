@@ -38,8 +38,8 @@ func (a *app) projectCommand() *cli.Command {
 	return &cli.Command{Name: "project", Usage: "List and set projects", Commands: []*cli.Command{list, set}}
 }
 
-// noteCreated makes a change in an environment, which may have no name, and says whether the change has created the
-// environment or its project. The server creates both on first use, so a new one may be a typing error.
+// noteCreated makes a change in an environment, whose name may be empty, and tells the user if the change has created
+// the environment or its project. The server creates both on first use, so a new one may be a typing error.
 func (a *app) noteCreated(ctx context.Context, client *api.Client, in api.EnvironmentRef, change func() error) error {
 	viewer, _ := remote.Call(ctx, client, api.View, api.None{})
 	environments, _ := remote.Call(ctx, client, api.ListEnvironments, in.ProjectRef)

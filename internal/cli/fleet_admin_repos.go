@@ -14,7 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/home"
 )
 
-// knownForges holds the kind of forge of the hosts for which --forge may be left out.
+// knownForges maps well-known hosts to their kind of forge, so that --forge may be left out for them.
 var knownForges = map[string]string{
 	"github.com":   "github",
 	"gitlab.com":   "gitlab",

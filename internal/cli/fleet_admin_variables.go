@@ -131,7 +131,7 @@ func variableOf(cmd *cli.Command, isSecret bool) (api.Variable, error) {
 }
 
 func (a *app) setSecret(ctx context.Context, cmd *cli.Command) error {
-	// The usual error for an argument too many would print the value.
+	// The usual error for an extra argument would print that argument, which may be the secret's value.
 	if cmd.NArg() > 1 || strings.Contains(cmd.Args().First(), "=") {
 		err := errors.New("a secret's value comes on standard input, as other users can read a command line")
 		return fault.Mistake(err, "")

@@ -33,7 +33,8 @@ const maxAgentName = 100
 var (
 	agentName      = regexp.MustCompile(`^\w[\w.-]*$`)
 	capabilityName = regexp.MustCompile(`^\w[\w.:/=+-]*$`)
-	// reservedCapabilities holds the capabilities that an agent finds out itself, or has by consent.
+	// reservedCapabilities holds the capabilities that an agent detects itself, or gets from a flag that grants a
+	// permission.
 	reservedCapabilities = []string{api.CanContain, api.CanHostJobs, api.CanPrivilege, api.CanServices}
 	// agentPathFlags holds the flags of the agent whose values are paths.
 	agentPathFlags = []string{"token-file", "ca", "tls", "update-key"}

@@ -83,7 +83,7 @@ func (a *app) hosts(ctx context.Context, cmd *cli.Command) error {
 	return exitUnless(allReachable, a.printHosts(list))
 }
 
-// describeHost asks a host for its load. If the host does not answer, it gets that error.
+// describeHost asks a host for its load. If the host does not answer, the description holds the error.
 func describeHost(ctx context.Context, host *hosts.Host) hostJSON {
 	described := hostJSON{Name: host.Name, Address: host.Address}
 	if host.Err == nil {

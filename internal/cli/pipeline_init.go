@@ -79,7 +79,7 @@ func draftPipeline(ctx context.Context, dir string) (starter.Draft, error) {
 	return starter.Write(root.FS(), tree.Paths()), nil
 }
 
-// writeDraft writes the pipeline, and the schema unless there is one. It returns words for what it has written.
+// writeDraft writes the pipeline, and the schema unless there is one. It returns a description of what it has written.
 func writeDraft(here project.Project, draft starter.Draft) (string, error) {
 	err := userfile.Create(here.File, draft.Text)
 	if errors.Is(err, fs.ErrExist) {

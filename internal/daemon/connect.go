@@ -32,7 +32,7 @@ type Options struct {
 	Home home.Home
 	// DiskBudget is the size that the daemon evicts down to once the client has left.
 	DiskBudget int64
-	// Notice is told of a wait that the user should know about.
+	// Notice is called with a message for the user when Connect has to wait.
 	Notice func(message string)
 }
 

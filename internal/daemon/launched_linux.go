@@ -41,7 +41,7 @@ func EnterIfLaunched() (*Launched, error) {
 	if err := json.Unmarshal([]byte(os.Getenv(settingsVariable)), &launched.Settings); err != nil {
 		return nil, err
 	}
-	// The settings may hold the password of a proxy, which the programs that the daemon runs have no need of.
+	// The settings may hold the password of a proxy, which the daemon's child processes must not inherit.
 	if err := os.Unsetenv(settingsVariable); err != nil {
 		return nil, err
 	}

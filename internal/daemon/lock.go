@@ -11,12 +11,12 @@ import (
 type Lock struct {
 	// Slot is the slot that the client has got; see LockRequest.
 	Slot int
-	// Bypassed is true if a suspended job still believes that it holds the lock. That job's step may be running.
+	// Bypassed is true if the lock was granted although a suspended job still holds it. That job's step may be running.
 	Bypassed bool
 	Release  func()
 }
 
-// Lock waits for a lock. The claim is told whom the request waits for.
+// Lock waits for a lock. While it waits, it reports the current holder to the claim.
 func (c *Client) Lock(ctx context.Context, request LockRequest, claim cas.Claim) (*Lock, error) {
 	if c.Stock {
 		return c.lockInStore(ctx, request, claim)

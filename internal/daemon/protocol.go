@@ -120,10 +120,11 @@ type LockReply struct {
 	// Waiting is true if the request has to wait for Holder. Such a reply comes again whenever Holder changes.
 	Waiting bool
 	Holder  cas.Holder
-	// Slot and Overtook are the fields of the granted Lock.
+	// Slot and Overtook become Lock.Slot and Lock.Bypassed. Overtook has nothing to do with the overtaking of runs.
 	Slot     int `json:"Lane"`
 	Overtook bool
-	// WantsHeartbeats asks for an empty Input at each heartbeat. An older daemon would take one for a hang-up.
+	// WantsHeartbeats asks for an empty Input at each heartbeat. An older daemon would mistake such an Input for a
+	// hang-up.
 	WantsHeartbeats bool
 }
 
@@ -175,7 +176,8 @@ type StepReport struct {
 	Exit    *Exit  `json:",omitempty"`
 }
 
-// MaxExport is one byte more than a step may write to $INGOT_ENV or to $INGOT_OUTPUT.
+// MaxExport is how many bytes are read from $INGOT_ENV and from $INGOT_OUTPUT. It is the size limit plus one, so
+// reading that many bytes shows that the file is too large.
 const MaxExport = 512<<10 + 1
 
 // TimedOutCode is the exit code of a step that its wrapper script has ended, at its time-out or on cancellation.
@@ -197,7 +199,7 @@ type Exit struct {
 	// Disturbed is true if the step shared a cache mount with a step that was cut off, and so may have read files
 	// that were half written.
 	Disturbed bool
-	// Spared is true if the step had an empty folder in place of a cache mount that held such files.
+	// Spared is true if the step got an empty spare folder in place of a cache mount that held half-written files.
 	Spared bool
 }
 

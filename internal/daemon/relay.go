@@ -45,7 +45,7 @@ func RelayTLS(ctx context.Context, ingotHome home.Home, listener net.Listener, c
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err != nil {
-			// The cause may pass, as a lack of descriptors does.
+			// The error may be transient, such as a lack of file descriptors.
 			time.Sleep(pollInterval)
 			continue
 		}
@@ -59,7 +59,7 @@ func relayAfterHandshake(ctx context.Context, ingotHome home.Home, client *tls.C
 	defer cancel()
 	err := client.HandshakeContext(handshakeCtx)
 	if errors.Is(err, io.EOF) {
-		// The client has only looked whether the port is open.
+		// The client has only checked whether the port is open.
 		return
 	}
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/ingot-ci/ingot/translate/stepcall"
 )
 
-// SnapshotOf returns what any client of BuildKit can tell about a snapshot from BuildKit's record of it.
+// SnapshotOf describes a snapshot from BuildKit's usage record, which is available to any client.
 func SnapshotOf(record *buildkit.UsageInfo) budget.Snapshot {
 	lastUsed := record.CreatedAt
 	if record.LastUsedAt != nil {

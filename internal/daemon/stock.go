@@ -30,7 +30,8 @@ func (c *Client) DiscardInterrupted(ctx context.Context) {
 		}
 		time.Sleep(pause)
 	}
-	// BuildKit may have dropped a snapshot by itself, whose files go only with the next prune, even one of nothing.
+	// BuildKit may have dropped a snapshot by itself, whose files are deleted only by the next prune, even if that
+	// prune matches nothing.
 	_, _ = c.snapshots().Remove(ctx, []string{"none"})
 }
 

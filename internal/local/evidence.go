@@ -58,7 +58,7 @@ func (r *Run) startAttesting(ctx context.Context, sharing shared.Options) error 
 	return nil
 }
 
-// describeRunner returns how evidence names this machine.
+// describeRunner returns the description of this machine for evidence.
 func (r *Run) describeRunner(key *signing.Key) evidence.Runner {
 	name, _ := os.Hostname()
 	return attest.Runner(name, key, r.State.Config)

@@ -33,7 +33,8 @@ type Progress struct {
 	Close func()
 }
 
-// Begin gives a prepared run its place in concurrency groups, and opens its output folders. Execute follows it.
+// Begin gives a prepared run a sequence number, which decides which of two runs is the newer in a concurrency group. It
+// also opens the output folders. Call it between Prepare and Execute.
 func (r *Run) Begin(ctx context.Context) error {
 	arrival, err := cache.New(r.State.Blobs, r.engineOptions.Namespace).Arrive(context.WithoutCancel(ctx), r.State.id)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 // reserve on a full disk, which frees about this much.
 const nearlyFull = 16 << 20
 
-// ExplainFullDisk replaces an error of a full disk from deep inside BuildKit or the store with one that names the disk.
-// It returns other errors as they are, and also an error that has a fix, as such an error has been explained.
+// ExplainFullDisk replaces a disk-full error from deep inside BuildKit or the store with one that names the disk. It
+// returns other errors as they are, and also an error that has a fix, as such an error has been explained.
 func ExplainFullDisk(err error) error {
 	if !fault.IsDiskFull(err) || fault.Fix(err) != "" {
 		return err

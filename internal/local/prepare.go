@@ -62,7 +62,7 @@ func assumeSecrets(jobs []*pipeline.Job, given givenSecrets) pipeline.Problems {
 	return nil
 }
 
-// Server is what preparing a run needs of the server that will execute it.
+// Server is the server that will execute a run, as far as PrepareSubmission uses it.
 type Server interface {
 	// AddVars adds the vars of the server's project to those of a run. projectName is the name that the project has
 	// on this machine.
@@ -75,7 +75,7 @@ func (r *Run) PrepareSubmission(ctx context.Context, server Server) error {
 		return err
 	}
 	if r.Revision.Scope == cache.Fork {
-		err := errors.New("this may be a fork's code, and a server gives what it is sent the scope branch")
+		err := errors.New("this may be a fork's code, but a server would run it in the scope branch")
 		return fault.Mistake(err, "run it here with --server '', or connect the repository to the server")
 	}
 
@@ -157,8 +157,9 @@ func parallelJobs(asked int, config home.Config, chosen []home.Host) int {
 	if hosts.OnlyLocal(chosen) {
 		return config.Parallel
 	}
-	// With other hosts, their slots are the limit. A setting that the user has made still bounds the run, unless this
-	// machine is one of the hosts: the setting is then the number of this machine's own slots.
+	// With remote hosts, each host's slots limit the jobs, so the run needs no limit of its own. An explicit setting of
+	// parallel still limits the whole run, unless this machine is one of the hosts. In that case the setting is only
+	// this machine's number of slots.
 	usesThisMachine := slices.ContainsFunc(chosen, func(host home.Host) bool { return host.Address == hosts.Local })
 	if config.ParallelSet && !usesThisMachine {
 		return config.Parallel

@@ -20,8 +20,8 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// RebuildOptions names the run to build again, and whom to believe about it. With neither Bundle nor RunID, the run
-// is the last signed one of the project.
+// RebuildOptions names the run to build again, and the keys to trust for its evidence. With neither Bundle nor RunID,
+// the run is the last signed one of the project.
 type RebuildOptions struct {
 	// Bundle, unless it is nil, is the folder of the run's evidence.
 	Bundle *string
@@ -50,8 +50,8 @@ type Rebuild struct {
 	key *signing.Key
 }
 
-// NewRebuild makes a run that has not been prepared the rebuild of another. It verifies the evidence first, because
-// the evidence decides which code runs, and with which values.
+// NewRebuild turns a run that has not been prepared yet into a rebuild of an earlier run. It verifies the evidence
+// first, because the evidence decides which code runs, and with which values.
 func NewRebuild(run *Run, options RebuildOptions) (*Rebuild, error) {
 	b := &Rebuild{run: run}
 	trusted, err := b.trustedKeys(options)

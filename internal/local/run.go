@@ -1,8 +1,9 @@
 // Package local assembles and performs a run on this machine. It knows nothing of flags or of the terminal's layout.
 //
-// A run is opened with Open. Prepare reads its pipeline, source and secrets, and chooses its jobs. Execute hands the
-// jobs to the engine, and keeps the run's record, outputs and evidence. Forecast takes the place of both to predict a
-// run, and PrepareSubmission takes the place of Prepare for a run that a server executes. Watch repeats a run after
+// A caller uses a run in this order: Open, Prepare, Begin, Execute, Close. Prepare reads the pipeline, source and
+// secrets, and chooses the jobs. Begin registers the run for concurrency groups and opens its output folders. Execute
+// hands the jobs to the engine, and keeps the run's record, outputs and evidence. To find out what a run would do, call
+// Forecast after Open. For a run that a server executes, call PrepareSubmission after Open. Watch repeats a run after
 // each edit, and a Rebuild repeats a run from its evidence.
 package local
 
@@ -22,7 +23,8 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Options is what the user asks of a run. A field that is left empty takes its value from the home's settings.
+// Options is what the user asks of a run. Sharing, Hosts, Parallel and AllowPrivileged fall back on the home's settings
+// when they are empty. The other fields have no such default.
 type Options struct {
 	// Dir and File say where the pipeline is, as for project.Find.
 	Dir, File string
@@ -37,7 +39,7 @@ type Options struct {
 	Shell   bool
 	Vars    map[string]string
 	Secrets SecretSources
-	// Platform is that of the jobs that name none, as images.ParsePlatform returns it.
+	// Platform is the platform for jobs that do not set one, as images.ParsePlatform returns it.
 	Platform string
 
 	// NoCache executes every step afresh. Cold does too, and also starts with empty cache mounts.
@@ -75,7 +77,7 @@ type Selection struct {
 	Project  project.Project
 	Loaded   *Loaded
 	Revision *revision.Revision
-	// Context is what the pipeline's expressions have read.
+	// Context holds the values that the pipeline's expressions can read in this run, such as git, event and vars.
 	Context *pipeline.Run
 	Jobs    []*pipeline.Job
 	Source  *source.Tree

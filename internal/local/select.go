@@ -106,7 +106,8 @@ type runInputs struct {
 	projectName func() string
 }
 
-// gather reads the keys and secrets, starts to list the source, and sets the run's Context.
+// gather reads the signing keys and the secrets, starts listing the source files in the background, and sets the run's
+// Context.
 func (r *Run) gather(ctx context.Context) (runInputs, error) {
 	r.display.ProjectFound(ctx, r.Project.Root)
 	sharing, keyFiles, err := r.readSharing()
@@ -140,8 +141,8 @@ func (r *Run) gather(ctx context.Context) (runInputs, error) {
 	return runInputs{sharing: sharing, secrets: secrets, source: list, projectName: name}, nil
 }
 
-// sourceOptions keeps from the jobs each file that holds a secret, and all that a run writes. secretFiles holds
-// absolute paths.
+// sourceOptions excludes from the source each file that holds a secret, and everything that a run writes. secretFiles
+// holds absolute paths.
 func (r *Run) sourceOptions(secretFiles []string) source.Options {
 	options := source.Options{
 		Root:       r.Loaded.Root,
@@ -171,7 +172,7 @@ func (r *Run) sourceOptions(secretFiles []string) source.Options {
 	return options
 }
 
-// jobCheck returns what keeps jobs from running where they are meant to run.
+// jobCheck returns the problems that would keep the jobs from running on their hosts or server.
 type jobCheck func(jobs []*pipeline.Job, given givenSecrets) pipeline.Problems
 
 // selectJobs chooses the jobs and their secrets, checks them, and shows the problems. It goes on after an error, so
@@ -215,7 +216,7 @@ func (r *Run) chooseShell() error {
 		return nil
 	}
 
-	// A job follows its needs, so the named job is the last.
+	// Jobs holds the named job and its needs, with the needs first, so the named job is the last.
 	last := r.Jobs[len(r.Jobs)-1]
 	hasSibling := len(r.Jobs) > 1 && r.Jobs[len(r.Jobs)-2].Group == last.Group
 	if hasSibling && r.Options.Jobs[0] == last.Group {
@@ -230,7 +231,7 @@ func (r *Run) chooseShell() error {
 	return nil
 }
 
-// noteUnpinned tells of the includes and the source that may differ in the next run, or on another machine.
+// noteUnpinned warns of the includes and the source that may differ in the next run, or on another machine.
 func (r *Run) noteUnpinned() {
 	for _, include := range sortedKeys(r.Loaded.Includes) {
 		if r.Loaded.Lock.Includes[include] == "" && r.original == nil {

@@ -34,7 +34,8 @@ type watching struct {
 	watcher *watch.Watcher
 	// matters reports whether an edit of a path can affect the jobs.
 	matters func(path string) bool
-	// oldest is the run that stays open while jobs are executing, because its lease covers them all. It may be nil.
+	// oldest is the run that stays open while jobs are executing, because its lease on the store protects their blobs
+	// from eviction. It may be nil.
 	oldest *Run
 }
 
@@ -69,7 +70,8 @@ func (w *watching) runUntilEdit(ctx context.Context, first bool) ([]string, erro
 		return nil, err
 	}
 	runErr := run.Prepare(ctx)
-	// A mistake in the call stays, but one in the pipeline can be edited away, if there is source to watch.
+	// No edit can fix a mistake on the command line. An edit can fix one in the pipeline, provided that there is source
+	// to watch.
 	canBeMended := runErr == nil || errors.Is(runErr, ErrMistakes)
 	if first && (!canBeMended || run.Source == nil) {
 		return nil, runErr

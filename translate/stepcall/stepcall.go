@@ -42,8 +42,8 @@ const (
 	VolumeWriting = "meta/writing."
 	// VolumeEmptiedFor is a file that names the last cold run that emptied the volume.
 	VolumeEmptiedFor = "meta/emptied-for"
-	// VolumeExposed is a file that exists once a step has used the volume while it had a secret, or while it had
-	// another volume with this file.
+	// VolumeExposed is a file that marks a volume as possibly holding a secret, which keeps the volume out of the
+	// shared cache. It is created when a step mounts the volume and either has a secret or also mounts a marked volume.
 	VolumeExposed = "meta/exposed"
 )
 

@@ -27,7 +27,7 @@ type attempt struct {
 	*reservation
 	job      *sandbox.Job
 	reporter sandbox.Reporter
-	// life outlasts a cancel of the job. Locks and services last for it.
+	// life outlasts a cancel of the job. Locks and services are held until it ends.
 	life    context.Context
 	driver  Driver
 	gateway gateway.Client

@@ -15,7 +15,7 @@ import (
 	"github.com/ingot-ci/ingot/translate"
 )
 
-// Backend is all that differs between kinds of BuildKit daemon. It is safe for concurrent use.
+// Backend holds everything that differs between kinds of BuildKit daemon. It is safe for concurrent use.
 type Backend interface {
 	cachemount.Backend
 	imagebuild.Backend
@@ -48,9 +48,10 @@ type Executor interface {
 	Interact(ctx context.Context, shell Shell) (code int, err error)
 }
 
-// Lowering is an Executor's part of translate's settings.
+// Lowering holds the fields of translate.Settings that depend on the kind of daemon.
 type Lowering struct {
-	// Network is the token of the job's network in Ingot's daemon, if the job has one.
+	// Network is the placeholder address by which a container asks Ingot's daemon to join the job's network; see
+	// daemon.NetworkReply.Token. It is zero if the job has no such network.
 	Network netip.Addr
 	// Stock is set for a stock daemon.
 	Stock *translate.Stock
@@ -58,7 +59,7 @@ type Lowering struct {
 
 // Shell is an interactive execution.
 type Shell struct {
-	// Request announces the execution as it would a step's.
+	// Request announces the shell's execution to the daemon, in the same way as a step's.
 	Request daemon.WatchRequest
 	// OpenTerminal must be called before Solve. The caller closes the session.
 	OpenTerminal func() (*sandbox.TerminalSession, error)
@@ -68,7 +69,7 @@ type Shell struct {
 	Started func()
 }
 
-// Network connects the containers of one attempt, and tells what they have connected to outside.
+// Network connects the containers of one attempt, and reports their connections to the outside.
 type Network interface {
 	// HostLoopback reports whether the job may reach the loopback of its machine.
 	HostLoopback() bool

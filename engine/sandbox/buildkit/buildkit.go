@@ -25,7 +25,8 @@ import (
 	"github.com/ingot-ci/ingot/translate"
 )
 
-// Sharing is one run's work with the shared cache. All sandboxes of the run have the same.
+// Sharing tracks one run's use of the shared cache: its pending uploads, and the volumes that it has filled from there.
+// All sandboxes of a run use one Sharing.
 type Sharing struct {
 	uploads *shared.Uploads
 	seeds   cachemount.Seeds

@@ -97,7 +97,7 @@ func (s *Service) run(ctx context.Context, request gateway.StartRequest) error {
 }
 
 // Check implements sandbox.Service. BuildKit ends a whole container when any of its processes fails. So a check is made
-// to exit with 0, with all its output on standard output, and its failure is told on standard error.
+// to exit with 0, with all its output on standard output, and its failure is reported on standard error.
 func (s *Service) Check(ctx context.Context) error {
 	var output, failure solve.Head
 	request := s.request(s.attempt.driver.ReadyCommand(s.Spec.Ready), &output)

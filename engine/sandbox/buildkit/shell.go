@@ -12,7 +12,7 @@ import (
 
 const (
 	shellScript = `if command -v bash >/dev/null; then exec bash; else exec sh; fi`
-	// noTimeout is a number of seconds that no shell reaches, and that every sleep takes.
+	// noTimeout is a number of seconds that no shell reaches, and that every implementation of sleep accepts.
 	noTimeout = math.MaxInt32
 )
 

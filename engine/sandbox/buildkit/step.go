@@ -143,7 +143,7 @@ type ImageError struct {
 
 func (e *ImageError) Error() string { return e.Err.Error() }
 
-// explainSetup sorts the error of a process that has not exited. The result is a failure where the pipeline is to
+// explainSetup classifies the error of a process that has not exited. The result is a failure where the pipeline is to
 // blame, and otherwise an error.
 func explainSetup(spec *job.Step, err error) (*job.Failure, error) {
 	if lacking, ok := errors.AsType[*ImageError](err); ok {
@@ -172,7 +172,7 @@ func explainSetup(spec *job.Step, err error) (*job.Failure, error) {
 	if code, exited := buildkiterr.ExitCode(err); exited && code != buildkiterr.UnknownExitCode {
 		return &job.Failure{
 			Message: fmt.Sprintf("step %q was killed, or could not start (exit code %d)", spec.Name, code),
-			Fix:     "it may lack memory, or its image /bin/sh",
+			Fix:     "it may have run out of memory, or its image may lack /bin/sh",
 		}, nil
 	}
 	return nil, err

@@ -73,8 +73,8 @@ func (c *stepCache) forget() error {
 	return c.job.Cache.ForgetStep(c.job.Host, c.key)
 }
 
-// lock lets one of all the jobs that want the step execute it, so that the others can then reuse it. It waits for no
-// run that is suspended.
+// lock makes sure that only one job at a time executes the step, so that other jobs with the same step can reuse the
+// execution. It does not wait for a holder whose run is suspended.
 func (c *stepCache) lock(ctx context.Context) error {
 	a := c.attempt
 	claim := c.job.Claim(fmt.Sprintf("another job that is running the same step, %q", c.spec.Name))

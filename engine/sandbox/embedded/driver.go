@@ -14,7 +14,7 @@ import (
 // driver implements buildkit.Driver.
 type driver struct {
 	*network
-	// NoSecrets is enough, as a process's settings reach the daemon in its request.
+	// This driver needs no secrets of its own, as a process's settings reach the daemon in the watch request.
 	solve.NoSecrets
 	daemon *daemon.Client
 }

@@ -30,7 +30,8 @@ type backend struct {
 	daemon *daemon.Client
 }
 
-// HoldVolume has nothing to do, as the daemon's lock keeps other groups out of the volume.
+// HoldVolume only returns the requested id. The daemon's lock already keeps out the jobs that must not share the
+// volume; see cachemount.Request.Group.
 func (backend) HoldVolume(_ context.Context, _ solve.Client, request cachemount.Request) (string, func(), error) {
 	return request.ID, func() {}, nil
 }
@@ -39,7 +40,8 @@ func (backend) MountVolume(_ context.Context, _ gateway.Client, _ *job.Spec, id 
 	return solve.VolumeMount(&pb.CacheOpt{ID: id}), nil
 }
 
-// TrackLayers leaves the tracking to the daemon, which marks each snapshot of a build with its generation.
+// TrackLayers records nothing itself, because the daemon labels each layer with its build's generation; see
+// cache.Generation. The returned function asks the daemon to delete the layers of that generation.
 func (b backend) TrackLayers(ctx context.Context, generation string, _ bool) (func() error, error) {
 	return func() error {
 		_ = b.daemon.DropLayers(context.WithoutCancel(ctx), generation)

@@ -23,7 +23,7 @@ type network struct {
 	leave func()
 }
 
-// openNetwork asks the daemon for a job's network, unless the job has neither services nor a way out.
+// openNetwork asks the daemon for a job's network, unless the job has neither services nor outbound access.
 func openNetwork(
 	ctx context.Context,
 	client *daemon.Client,
@@ -81,7 +81,8 @@ func (n *network) ServiceHosts() []*pb.HostIP {
 // ServiceStarted has nothing to do, as the daemon gave each service its address when it made the network.
 func (n *network) ServiceStarted(context.Context, *buildkit.Service) error { return nil }
 
-// ReadyCommand changes nothing. The daemon knows a check by stepcall.CheckVariable, and redirects its output itself.
+// ReadyCommand changes nothing. The daemon recognises a check by stepcall.CheckVariable, and redirects its output
+// itself.
 func (n *network) ReadyCommand(check []string) []string { return check }
 
 func (n *network) Connections(ctx context.Context, _ []*buildkit.Service) (sandbox.Connections, error) {

@@ -68,7 +68,7 @@ func (f *jobFolder) prepare() error {
 	return nil
 }
 
-// ensureDir sees to it that a name is a folder that its owner can use.
+// ensureDir ensures that a name is a folder that its owner can use.
 func (f *jobFolder) ensureDir(name string) error {
 	if info, err := f.root.Lstat(name); err == nil && info.IsDir() {
 		return f.root.Chmod(name, info.Mode()|0o700)

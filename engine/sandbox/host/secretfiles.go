@@ -26,7 +26,8 @@ type secretFiles struct {
 	undo []func() error
 }
 
-// placeAll writes the files of a step's secrets, whose values are given by name. Call remove whatever it returns.
+// placeAll writes the files of a step's secrets, whose values are given by name. Call remove afterwards, even if
+// placeAll fails.
 func (s *secretFiles) placeAll(step *job.Step, values map[string]string) (*job.Failure, error) {
 	for i, secret := range step.Secrets {
 		if secret.File == "" {
@@ -57,7 +58,7 @@ func (s *secretFiles) placeAll(step *job.Step, values map[string]string) (*job.F
 	return nil, nil
 }
 
-// place writes one file. A file that already has the name is moved to aside for as long.
+// place writes one file. A file that already has the name is moved to aside until the secret's file is removed.
 func (s *secretFiles) place(name, aside, value string) error {
 	if err := s.makeFolders(filepath.Dir(name)); err != nil {
 		return err
@@ -124,7 +125,7 @@ func (s *secretFiles) makeFolders(name string) error {
 	return nil
 }
 
-// undoIfPossible adds something to undo whose failure is no error.
+// undoIfPossible adds an action to undo, and ignores that action's failure.
 func (s *secretFiles) undoIfPossible(undo func() error) {
 	s.undo = append(s.undo, func() error {
 		_ = undo()

@@ -101,7 +101,7 @@ func findProgram(name, workdir string, env []string) string {
 	return ""
 }
 
-// searchPath returns the folders of the last PATH among some variables.
+// searchPath returns the folders of the last PATH among the given variables.
 func searchPath(env []string) []string {
 	var list string
 	for _, variable := range env {

@@ -84,7 +84,8 @@ func (s *step) runWithSecrets(
 
 	script.Monitor.Started()
 	code, err := s.runShell(ctx, script, workdir)
-	// A reader of the log that stalls can hold a process up until it is killed for its time. That is still an exit.
+	// A reader of the log that stalls can hold a process up until it is killed at its time limit. That still counts as
+	// an exit.
 	if err != nil && !errors.Is(err, sandbox.ErrTimeUp) {
 		return sandbox.Termination{}, err
 	}

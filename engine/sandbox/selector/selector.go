@@ -1,4 +1,5 @@
-// Package selector picks the sandbox for a job. It is the only package that knows all kinds of sandbox.
+// Package selector picks the sandbox for a job. It is the only package that imports all three sandboxes. Other packages
+// still test whether a job is a host job, or a daemon is a stock one, where that affects their own decisions.
 //
 // This package is not stable: only pipeline and job keep their exported names.
 package selector

@@ -134,7 +134,8 @@ func (d *driver) ensureReader() error {
 
 // watch permits a process, solves it, and passes on what it writes to the pipe.
 func (d *driver) watch(p *buildkit.Process) error {
-	// The mark starts with a character that no text ends in, so no output is held back as the possible start of a mark.
+	// The mark starts with a character that ordinary text does not end with, so no output is held back as the possible
+	// start of a mark.
 	mark := "\x1e" + rand.Text()
 	stream := newStepStream(mark, p.Handle)
 	d.reader.sendTo(stream)

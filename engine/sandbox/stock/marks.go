@@ -17,7 +17,7 @@ import (
 // only if it passes and knows no secret, and otherwise leaves them to settleVolumes.
 //
 // These scripts run at the top of a volume, with $name set to the name of an execution. They cannot rely on a find that
-// knows ctimes. So where Ingot's daemon takes back what one process wrote, they empty the volume.
+// supports ctimes. So where Ingot's daemon rolls back what one process wrote, they empty the volume.
 const (
 	// emptyScript only moves the data aside, as another job's step may have it mounted.
 	emptyScript = `[ ! -e data ] || mv data "trash.$name"

@@ -33,8 +33,8 @@ const (
 )
 
 // network implements buildkit.Network. A stock daemon has no gateway of Ingot's that would see connections. With a
-// bridge, though, each container has a network namespace, whose tables tell whether it has sent anything out. They do
-// not tell where to, so every connection is one to job.UnknownHost.
+// bridge, though, each container has a network namespace, whose tables show whether it has sent anything out. They do
+// not show the destination, so every connection is one to job.UnknownHost.
 type network struct {
 	// life lasts as long as the attempt.
 	life context.Context
@@ -52,7 +52,7 @@ type watchMode string
 const (
 	// watchNothing is for a step without a network, or on the machine's own, where all programs count together.
 	watchNothing watchMode = "nothing"
-	// watchCounters counts the bytes sent. It is for a step that has no one to talk to but the outside.
+	// watchCounters counts the bytes sent. It is for a step without services, all of whose traffic goes to the outside.
 	watchCounters watchMode = "counters"
 	// watchNeighbours is for a step with services. Whatever leaves the bridge goes through its router, which then
 	// appears in the table of neighbours.
@@ -102,7 +102,7 @@ func (n *network) ReadyCommand(check []string) []string {
 	return append([]string{"/bin/sh", "-c", checkScript, "ready"}, check...)
 }
 
-// ServiceStarted asks the service for its address on the bridge, which BuildKit tells no one.
+// ServiceStarted asks the service for its address on the bridge, which BuildKit does not report.
 func (n *network) ServiceStarted(ctx context.Context, service *buildkit.Service) error {
 	watcher := &routerWatcher{service: service}
 	n.watchers[service] = watcher
@@ -116,7 +116,7 @@ func (n *network) ServiceStarted(ctx context.Context, service *buildkit.Service)
 		return nil
 	}
 
-	// If the service has exited, that is the better explanation, but word of it may still be on its way.
+	// If the service has exited, that is the better explanation, but the exit may not have been reported yet.
 	const exitKnownWithin = time.Second
 	select {
 	case <-ctx.Done():
@@ -157,7 +157,7 @@ type routerWatcher struct {
 	mayHaveConnected atomic.Bool
 }
 
-// poll looks again and again, as a busy kernel forgets a neighbour after a minute.
+// poll checks repeatedly, as a busy kernel forgets a neighbour after a minute.
 func (w *routerWatcher) poll(ctx context.Context) {
 	const pause = 10 * time.Second
 	for !w.mayHaveConnected.Load() {

@@ -24,7 +24,7 @@ const (
 
 func isDNS(to netip.AddrPort) bool { return to == netip.AddrPortFrom(Gateway, dnsPort) }
 
-// hostResolvConf reads the host's resolv.conf. Like libc, it takes an unreadable file for an empty one.
+// hostResolvConf reads the host's resolv.conf. Like libc, it treats an unreadable file as empty.
 func hostResolvConf() resolvconf.ResolvConf {
 	settings, _ := resolvconf.Load("/etc/resolv.conf")
 	return settings

@@ -117,7 +117,7 @@ func (g *gateway) close() {
 	g.socket.stopReceiving()
 	g.abortUntilTasksEnd()
 	g.stack.Destroy()
-	// The kernel takes some ten milliseconds to close a packet socket, and nothing depends on that.
+	// The kernel takes about ten milliseconds to close a packet socket, and nothing depends on that.
 	go g.socket.close()
 }
 

@@ -43,7 +43,7 @@ func (l *stackLink) deliver(packet []byte) {
 	l.InjectInbound(header.IPv4ProtocolNumber, copied)
 }
 
-// isAcceptable reports whether the stack may see a packet. The stack takes every address for its own, so it would
+// isAcceptable reports whether the stack may see a packet. The stack treats every address as its own, so it would
 // answer even packets that must be ignored.
 func isAcceptable(packet header.IPv4) bool {
 	if !packet.IsValid(len(packet)) {

@@ -29,8 +29,7 @@ func onDisposableThread(work func() error) error {
 	return <-result
 }
 
-// namespace is a network namespace, held only by a descriptor so that it goes
-// with the process.
+// namespace is a network namespace, held only by a descriptor so that it disappears when the process ends.
 type namespace struct {
 	fd int
 	// netlink configures the namespace from any thread. It is nil once the namespace is set up.

@@ -75,7 +75,7 @@ func newReachLog(proxies []Endpoint) *reachLog {
 func (l *reachLog) take() Reached {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// A lookup without an answer has failed, as far as a member that has given up waiting can tell.
+	// A lookup without an answer counts as failed, as the member may have given up waiting for it.
 	for lookup := range l.pendingLookups {
 		lookup.addToReport()
 	}

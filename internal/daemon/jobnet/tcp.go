@@ -100,8 +100,8 @@ type tcpConnection struct {
 	reset func()
 }
 
-// relay copies between the member's side of a connection, inner, and the host's side, outer, until both directions
-// have ended. On the way it records the hosts that requests to a proxy and answers of a name server tell of.
+// relay copies between the member's side of a connection, inner, and the host's side, outer, until both directions have
+// ended. On the way it records the hosts that are named in requests to a proxy and in answers of a name server.
 func (g *gateway) relay(conn *tcpConnection, inner, outer stream) {
 	reach := func(name string) {
 		conn.tracker.reach(name)
@@ -110,7 +110,7 @@ func (g *gateway) relay(conn *tcpConnection, inner, outer stream) {
 		}
 	}
 	sent := newTap(inner, func(client *bufio.Reader) {
-		// A pipeline may name a proxy of its own, so any connection may turn out to be to one.
+		// A pipeline may name a proxy of its own, so any connection may turn out to lead to a proxy.
 		understood := readProxyRequests(client, reach)
 		if conn.toProxy && !understood {
 			reach(string(job.UnknownHost))

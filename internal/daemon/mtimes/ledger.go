@@ -59,7 +59,7 @@ type ledger struct {
 
 // record is what a ledger knows of one path.
 type record struct {
-	// Stat and Sum describe the file as the last step that had it found it.
+	// Stat and Sum describe the file at the start of the last step whose workspace contained it.
 	Stat stat
 	Sum  checksum
 	// Floor is later than every output that was made from other content.

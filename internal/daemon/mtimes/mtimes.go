@@ -2,9 +2,9 @@
 // mount.
 //
 // Source files all arrive with one old mtime, and the files of a reused step have the time of its execution. Either
-// kind would pass for older than an output that was made from different content. So each cache mount has a ledger of
-// the files that its steps had in their workspaces, and a file whose content differs from the ledger's is moved
-// forward in time. All other files stay as they are, so the tool's work stays incremental.
+// kind would appear older than an output that was made from different content. So each cache mount has a ledger of the
+// files that its steps had in their workspaces, and a file whose content differs from the ledger's is moved forward in
+// time. All other files stay as they are, so the tool's work stays incremental.
 package mtimes
 
 import (
@@ -48,7 +48,7 @@ func (s Step) bit() stepSet {
 	return 1 << (hash.Sum64() % 64)
 }
 
-// Use is one step's use of some cache mounts, from Begin to End.
+// Use is one step's use of its cache mounts, from Begin to End.
 type Use struct {
 	mounts []Mount
 	began  instant

@@ -73,7 +73,7 @@ func recipeWithScripts(workspace string, files workspaceFiles, ledgers []*ledger
 	return fmt.Sprintf("%s %x", step.Recipe, hash.Sum(nil))
 }
 
-// pathsIn returns the words of some commands as the ends of paths, each of which starts with a slash.
+// pathsIn returns the words of the given commands as the ends of paths, each of which starts with a slash.
 func pathsIn(commands string) []string {
 	var paths []string
 	for _, word := range pathWord.FindAllString(commands, -1) {

@@ -6,7 +6,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/daemon"
 )
 
-// clients counts the attached clients, and decides whom the daemon serves and when it makes way for another build.
+// clients counts the attached clients, and decides which clients the daemon serves, and when it stops so that another
+// build of Ingot can start.
 type clients struct {
 	// build identifies the daemon's build of Ingot.
 	build string

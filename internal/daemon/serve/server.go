@@ -83,7 +83,7 @@ func Run(ctx context.Context, ingotHome home.Home, launched *daemon.Launched) er
 	return daemonServer.serve(ctx, launched.Orphaned)
 }
 
-// open takes the home, and opens its store and BuildKit's state.
+// open locks the home, and opens its store and BuildKit's state.
 func (s *server) open(ctx context.Context, ingotHome home.Home) error {
 	if err := s.lockHome(ctx, ingotHome); err != nil {
 		return err

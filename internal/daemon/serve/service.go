@@ -57,7 +57,7 @@ func (s *server) handleAttach(request daemon.AttachRequest, call daemon.Call[dae
 	reply := s.clients.admit(request)
 	reply.Status = s.currentStatus(reply.Status.Clients)
 	if reply.Stopping {
-		// The socket goes before the reply, so that the client does not find this daemon again.
+		// The socket is removed before the reply, so that the client does not find this daemon again.
 		s.refuseClients()
 		defer s.stop()
 	}

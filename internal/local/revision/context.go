@@ -60,7 +60,7 @@ func (r *Revision) ChangedSince(ctx context.Context, base string) func(globs []s
 	return r.changedSince(ctx, base, "")
 }
 
-// changedSince is ChangedSince with a reason for a missing base. The user hears the reason only if the pipeline calls
+// changedSince is ChangedSince with a reason for a missing base. The user sees the reason only if the pipeline calls
 // changed().
 func (r *Revision) changedSince(ctx context.Context, base, whyNoBase string) func(globs []string) (bool, error) {
 	if base == "" {
@@ -104,8 +104,8 @@ func (r *Revision) checkEvent(event pipeline.Event) error {
 	return nil
 }
 
-// givenBase returns the commit of the base that the user has named, or "". A pull request is compared with the
-// commit at which it has left that base.
+// givenBase returns the commit of the base that the user has named, or "". A pull request is compared with the commit
+// at which it branched off that base.
 func (r *Revision) givenBase(ctx context.Context, event pipeline.Event) (string, error) {
 	if event.Base == "" {
 		return "", nil

@@ -39,7 +39,7 @@ func OuterBuild(ctx context.Context, root string) (build *outer.Build, path stri
 	if top == build.Workspace {
 		return build, path
 	}
-	// A workspace may hold several repositories. The build's own has the build's commit.
+	// A workspace may hold several repositories. The repository that is being built is the one with the build's commit.
 	head, err := repo.Head(ctx)
 	if err == nil && (head == build.Commit || (build.Pull != nil && head == build.Pull.Head)) {
 		return build, path
@@ -47,8 +47,8 @@ func OuterBuild(ctx context.Context, root string) (build *outer.Build, path stri
 	return nil, ""
 }
 
-// adopt lets a build say what the run is for, unless the run is of another commit, to which the build's branch or
-// tag does not lead.
+// adopt takes the run's revision from the outer build. It does nothing if the run builds a different commit, since the
+// build's branch or tag does not apply to that commit.
 func (r *Revision) adopt(ctx context.Context, build *outer.Build, commit string) {
 	if build.Pull == nil && build.Commit != "" && commit != "" && commit != build.Commit {
 		// The build may name an annotated tag in place of its commit.

@@ -1,5 +1,5 @@
-// Package revision decides what a run on this machine is of: its commit, branch, tag, event and scope. It takes each
-// from the user's options, or else from the CI system that Ingot runs inside, or else from git.
+// Package revision determines what a run on this machine builds: its commit, branch, tag, event and scope. It takes
+// each from the user's options, or else from the CI system that Ingot runs inside, or else from git.
 package revision
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/source/gitrepo"
 )
 
-// Options is what the user says of a run. The zero value describes a run of the working tree.
+// Options holds the user's choice of revision. The zero value describes a run of the working tree.
 type Options struct {
 	// Commit names the commit whose files are used in place of the working tree's.
 	Commit string
@@ -32,7 +32,8 @@ type Options struct {
 	ScopeGiven bool
 }
 
-// Revision is what a run is of. It asks git only when something is read, as many runs need no answer.
+// Revision is the commit, branch, tag, event and scope of a run. It asks git only when something is read, as many runs
+// need no answer.
 type Revision struct {
 	// Commit is empty for the working tree.
 	Commit string
@@ -45,7 +46,7 @@ type Revision struct {
 	// repo and state compute their answers once.
 	repo  func() *gitrepo.Repo
 	state func() (gitrepo.State, error)
-	// build is nil unless an outer CI system says what the run is for.
+	// build is nil unless the run takes its revision from an outer CI system.
 	build  *outer.Build
 	notice func(string)
 }
@@ -168,7 +169,7 @@ func (r *Revision) withNames(state gitrepo.State) gitrepo.State {
 		state.Tag = ""
 	}
 
-	// An event that the user has not chosen takes away no name that the user has given.
+	// Unless the user has chosen the event, keep the branch and the tag that the user has given.
 	if r.options.Event == "" {
 		state = r.withGivenNames(state)
 	}

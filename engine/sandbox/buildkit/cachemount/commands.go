@@ -10,13 +10,14 @@ import (
 
 // A step's script is of one of three kinds:
 //
-//   - It calls a known builder, such as make, and is taken to replace that builder's output.
+//   - It calls a known builder, such as make, and is assumed to replace that builder's output.
 //   - It is plain: it calls only shell utilities, installers and go. The caches of those tools keep each version under
 //     a name of its own, and a utility writes only where the script tells it to.
 //   - It calls any other program, which may be a wrapper around a build. The daemon watches what such a step does.
 
 var (
-	// trustsMtimes matches the tools that take a file for their own output by its mtime, whoever has made it and how.
+	// trustsMtimes matches the tools that consider a file up to date by its mtime alone, regardless of who built it and
+	// how.
 	trustsMtimes = regexp.MustCompile(`\b(g?make|cmake|meson|ninja)\b`)
 	// cargoBuild matches the commands of cargo that may replace their output in a cache mount.
 	cargoBuild = regexp.MustCompile(`\bcargo\s+(\+\S+\s+)?(build|test|install)\b`)

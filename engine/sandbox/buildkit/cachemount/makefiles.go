@@ -16,9 +16,9 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// make does not record how it has made a file. If `make debug` and `make release` make one file in different ways,
-// each takes the other's file for its own. This file finds out from a job's makefiles whether that can happen. It does
-// not evaluate them, and takes whatever it cannot see to depend on the goal.
+// make does not record how it has made a file. If `make debug` and `make release` make one file in different ways, each
+// mistakes the other's file for its own. This file finds out from a job's makefiles whether that can happen. It does
+// not evaluate them, and assumes that whatever it cannot analyse depends on the goal.
 
 var (
 	// makeCommand matches a call of make itself, and not of a generator such as cmake.

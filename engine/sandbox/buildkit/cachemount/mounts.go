@@ -18,11 +18,13 @@ type Mounts struct {
 	spec        *job.Spec
 	// volumes maps the name of each cache mount to the id of its volume. It is replaced, never changed.
 	volumes map[string]string
-	// passed holds the key of each step with records that the attempt has executed or reused, by the step's index.
+	// passed holds the key of each step that has writer records (see writers.go) and that the attempt has executed or
+	// reused, by the step's index.
 	passed map[int]job.Key
 	// spares holds the ids of the volumes that last only for this attempt.
 	spares []string
-	// synced is true once the shared cache has nothing more to do with this attempt's volumes.
+	// synced is true once this attempt's volumes need no further seeding from the shared cache, or scheduling for
+	// upload.
 	synced bool
 }
 
@@ -35,7 +37,7 @@ func (r *Reservation) NewMounts() *Mounts {
 func (m *Mounts) Volumes() map[string]string { return m.volumes }
 
 // UseSpares gives the job empty volumes for the rest of the attempt. That is for when a suspended run is in the middle
-// of the very same work in the usual volumes, so that its half-written files would pass for whole ones.
+// of the very same work in the usual volumes, so that its half-written files would be mistaken for complete ones.
 func (m *Mounts) UseSpares() {
 	m.volumes = maps.Clone(m.volumes)
 	for _, mount := range m.spec.Sandbox.Caches {

@@ -169,7 +169,7 @@ func (r *Reservation) removeVolume(ctx context.Context, id string) {
 
 // sharingGroup returns a name that is the same for the jobs that may use one volume at the same time.
 //
-// Jobs with other source or parameters would take each other's outputs for their own. So would jobs that may build
+// Jobs with other source or parameters would mistake each other's outputs for their own. So would jobs that may build
 // with other variables, and the instances of a matrix, which do the same work in different ways.
 func sharingGroup(j *sandbox.Job, variables string) string {
 	isInMatrix := strings.Contains(j.Spec.Name, "[")

@@ -33,8 +33,8 @@ const (
 	// probeScript prints nothing if the volume is empty.
 	probeScript = `ls -A data 2>/dev/null | head -n 1`
 
-	// seedScript unpacks a tar from its input. Files move in only once all have arrived. None may pass for fresh:
-	// not by the daemon's ledger of mtimes, and not by the clock of the machine that made it.
+	// seedScript unpacks a tar from its input. Files move in only once all have arrived. No file may look up to date,
+	// either by the daemon's ledger of mtimes or by the clock of the machine that made the file.
 	seedScript = `trap 'cat >/dev/null' EXIT
 ` + prepareStamp + `
 rm -rf seed; mkdir -p seed data

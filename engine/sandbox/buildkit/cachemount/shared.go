@@ -23,8 +23,8 @@ import (
 // errSeederSuspended says that a suspended run is in the middle of seeding a volume.
 var errSeederSuspended = errors.New("a run that is suspended is filling it")
 
-// Seeds remembers which volumes a run has seeded, which is to fill an empty one from the shared cache. The zero value
-// is ready, and safe for concurrent use.
+// Seeds remembers which volumes a run has seeded. To seed a volume is to fill it from the shared cache while it is
+// empty. The zero value is ready, and safe for concurrent use.
 type Seeds struct {
 	mu       sync.Mutex
 	byVolume map[string]*seedState

@@ -89,7 +89,7 @@ func (m *Mounts) NoteReuse(index int, key job.Key) {
 }
 
 // NoteWrites must be called after each execution of the step at an index. intact holds the paths of the cache mounts in
-// which the daemon has seen the step replace nothing. A watched step is taken to have built in all others.
+// which the daemon has seen the step replace nothing. A watched step is assumed to have built in all others.
 func (m *Mounts) NoteWrites(index int, intact []string) error {
 	if !m.hasRecords(index) || !m.isWatched(index) {
 		return nil
@@ -100,7 +100,7 @@ func (m *Mounts) NoteWrites(index int, intact []string) error {
 			delete(replaced, mount.Name)
 		}
 	}
-	// The build is like no other, as nothing tells which of the job's settings it has depended on.
+	// The build is treated as unique, since it is not known which of the job's settings it depended on.
 	if err := m.noteBuilder(rand.Text(), replaced); err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (m *Mounts) IsOverwritten(index int, key job.Key) bool {
 
 // hasRecords reports whether the reuse of the step at an index depends on what the volumes hold.
 func (m *Mounts) hasRecords(index int) bool {
-	// A rebuild has volumes of its own, which go with it.
+	// A rebuild has volumes of its own, which are deleted when it ends.
 	if len(m.spec.Sandbox.Caches) == 0 || m.reservation.job.Rebuild {
 		return false
 	}
@@ -144,7 +144,8 @@ func (m *Mounts) hasRecords(index int) bool {
 	return !step.OwnInputs || MayBuild(m.spec, step) || namesMount(m.spec, step)
 }
 
-// isWatched reports whether only the daemon can tell if the step at an index builds.
+// isWatched reports whether the script of the step at an index leaves open if it builds, so that the daemon has to
+// watch its writes.
 func (m *Mounts) isWatched(index int) bool {
 	step := m.spec.Steps[index]
 	return MayBuild(m.spec, step) && !callsBuilder(step)
@@ -196,8 +197,9 @@ func (m *Mounts) generationName(volume string) string {
 	return m.reservation.job.Host + " generation of " + volume
 }
 
-// noteBuilder starts a new generation of each of some volumes in which the latest build had other variables. The steps
-// that the attempt has passed go on into the new generation, or a job's build would outdate its own earlier steps.
+// noteBuilder starts a new generation of each of the given volumes in which the latest build had other variables. The
+// steps that the attempt has passed go on into the new generation, or a job's build would outdate its own earlier
+// steps.
 func (m *Mounts) noteBuilder(variables string, volumes map[string]string) error {
 	j := m.reservation.job
 	builder := digest.FromString(variables)

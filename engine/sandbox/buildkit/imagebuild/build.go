@@ -132,7 +132,7 @@ func (b *Builder) solveWithRestart(
 	return b.solve(request.Kill, frontend, layers.mark, request.Monitor, writers)
 }
 
-// inspect has the runner look at a finished image. If the runner refuses it, no layer of its generation comes back.
+// inspect has the runner look at a finished image. If the runner refuses it, no layer of its generation is reused.
 func inspect(image *job.Image, request sandbox.Build, layers *layerCache) (sandbox.Built, error) {
 	failure, err := request.Inspect(image)
 	if failure != nil {

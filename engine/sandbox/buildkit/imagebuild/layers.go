@@ -27,7 +27,7 @@ type layerCache struct {
 // reusable reports whether a later build may use the layers.
 func (l *layerCache) reusable() bool { return l.subject != "" }
 
-// forget sees to it that no later build uses a layer of the generation.
+// forget ensures that no later build uses a layer of the generation.
 func (l *layerCache) forget() error {
 	if !l.reusable() {
 		return nil

@@ -86,8 +86,8 @@ func (b *Builder) solve(
 	return image, nil
 }
 
-// keepDockerfileSteps removes from a build's progress how Ingot has brought the files in. The frontend's own vertices
-// have their stage in brackets. The display ignores the logs of a vertex that it has not seen.
+// keepDockerfileSteps removes from a build's progress the operations with which Ingot has loaded the files. The
+// frontend's own vertices have their stage in brackets. The display ignores the logs of a vertex that it has not seen.
 func keepDockerfileSteps(status *client.SolveStatus) *client.SolveStatus {
 	status.Vertexes = slices.DeleteFunc(status.Vertexes, func(vertex *client.Vertex) bool {
 		isInternal := strings.HasPrefix(vertex.Name, "[internal]") || strings.HasPrefix(vertex.Name, "[context ")
@@ -96,7 +96,7 @@ func keepDockerfileSteps(status *client.SolveStatus) *client.SolveStatus {
 	return status
 }
 
-// sourcePolicy keeps the daemon, which fetches for a Dockerfile, to what the job itself may reach.
+// sourcePolicy restricts the daemon's downloads for a Dockerfile to the addresses that the job itself may reach.
 func (b *Builder) sourcePolicy() *policy.Policy {
 	// Every image is pinned, and comes from the store.
 	denied := []string{`^docker-image://`}

@@ -83,7 +83,7 @@ func needsPrivilege(spec *job.Spec) bool {
 	return spec.Sandbox.Privileged
 }
 
-// InSession opens a session that offers some secrets, and calls use with its gateway. Whatever use has solved or
+// InSession opens a session that offers the given secrets, and calls use with its gateway. Whatever use has solved or
 // started lasts until it returns.
 func (c Client) InSession(
 	ctx context.Context,

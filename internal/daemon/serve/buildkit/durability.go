@@ -17,7 +17,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 )
 
-// durability spares each step some thirty flushes of BuildKit's databases.
+// durability saves each step about thirty flushes of BuildKit's databases.
 //
 // While clients are attached, the databases are not flushed, and a marker file holds the id of the machine's present
 // boot. A daemon that finds the marker of another boot drops BuildKit's state, which is only a cache. A daemon that

@@ -42,7 +42,7 @@ func (l *lostSnapshots) Commit(ctx context.Context, id, active string, options .
 	return commitErr
 }
 
-// lossAwareCache makes BuildKit take a lost snapshot for one that was evicted, and so build it again.
+// lossAwareCache makes BuildKit treat a lost snapshot as evicted, and so build it again.
 type lossAwareCache struct {
 	cache.Manager
 	lost *lostSnapshots

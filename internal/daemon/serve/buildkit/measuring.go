@@ -10,7 +10,7 @@ import (
 )
 
 // measuringCache makes a step wait while BuildKit measures the step's cache mount. BuildKit locks a mount to measure
-// it, and would otherwise take it for one in use, and give the step an empty one of that name.
+// it, and would otherwise treat it as in use, and give the step an empty one of that name.
 type measuringCache struct {
 	cache.Manager
 	// measuring is held during each measurement.

@@ -14,7 +14,7 @@ import (
 // Snapshots lists what BuildKit keeps on disk.
 func (i *Instance) Snapshots(ctx context.Context) ([]budget.Snapshot, error) {
 	records, err := i.worker.DiskUsage(ctx, client.DiskUsageInfo{})
-	// After an error, the records that there are can still be evicted.
+	// After an error, the records that were listed can still be evicted.
 	disposables := i.Executor.Disposables
 	var snapshots []budget.Snapshot
 	for _, record := range records {

@@ -48,7 +48,8 @@ type Use struct {
 }
 
 // Begin makes each of a step's cache mounts sound and writable for the step's user, and gives the workspace's files
-// mtimes that are truthful for those mounts. Unless Begin fails, the caller must call End when the step has ended.
+// mtimes that show which of them have changed since the mounts' content was built. Unless Begin fails, the caller must
+// call End when the step has ended.
 func (m *Manager) Begin(ctx context.Context, step Step) (*Use, error) {
 	for _, mount := range step.Mounts {
 		if err := m.volumeAt(mount.Volume).awaitStoppingSteps(ctx); err != nil {
@@ -265,8 +266,8 @@ func (u *Use) vetWrites(writer *writer, mountPath string, exit *daemon.Exit, lef
 		}
 	}
 
-	// Nothing may pass for a finished output that a failed step wrote, that a user built by hand in a shell, or that
-	// a background process had begun.
+	// A file must not look like finished output if a failed step wrote it, a user built it by hand in a shell, or a
+	// background process was still writing it.
 	if exit.Code != 0 || u.step.Request.Interactive || leftovers.exist {
 		return backdateChanged(folder, writer.began) == nil
 	}

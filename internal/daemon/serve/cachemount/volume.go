@@ -20,7 +20,7 @@ import (
 const (
 	// ledgerFile holds the ledger of package mtimes.
 	ledgerFile = "ledger"
-	// ownerFile holds the UID:GID that the data was last given to.
+	// ownerFile holds the UID:GID that last became the owner of the data.
 	ownerFile = "owner"
 	// sparePrefix, followed by an execution, is an empty folder that stands in for the data during that one step.
 	sparePrefix = "spare."
@@ -133,7 +133,7 @@ func (v volume) strayMarkers(running []*writer) ([]job.Execution, error) {
 	return stray, nil
 }
 
-// rollBackTime returns the earliest time in the markers of the executions. All changes since then have to go.
+// rollBackTime returns the earliest time in the markers of the executions. All changes since then must be removed.
 func (v volume) rollBackTime(executions []job.Execution) time.Time {
 	earliest := int64(math.MaxInt64)
 	for _, execution := range executions {

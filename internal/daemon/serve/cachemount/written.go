@@ -80,8 +80,8 @@ func ignoreNotExist(err error) error {
 	return err
 }
 
-// removeChanged removes each file that has changed since a time. It also removes the folders that this leaves empty,
-// as many tools take a folder for proof that its content is complete.
+// removeChanged removes each file that has changed since a time. It also removes the folders that this leaves empty, as
+// many tools treat a folder as proof that its content is complete.
 func removeChanged(path string, since time.Time) error {
 	return walkCache(path, func(folder *os.Root, info fs.FileInfo) error {
 		if !changedSince(info, since) {
@@ -100,7 +100,7 @@ func removeChanged(path string, since time.Time) error {
 }
 
 // backdateChanged makes each file that has changed since a time older than any source file. A command that fails may
-// leave half of its output, which make would otherwise take for finished.
+// leave half of its output, which make would otherwise treat as finished.
 func backdateChanged(path string, since time.Time) error {
 	beforeSource := archive.Epoch.Add(-time.Hour)
 	return walkCache(path, func(folder *os.Root, info fs.FileInfo) error {

@@ -48,8 +48,8 @@ func SetUp(files daemon.Files, rootless bool) error {
 	return MountTmpfs("/run/runc")
 }
 
-// detachMounts keeps the daemon's mounts from the host, and mounts the /proc of the daemon's PID namespace. What the
-// host unmounts still goes here too.
+// detachMounts keeps the daemon's mounts from the host, and mounts the /proc of the daemon's PID namespace. Unmounts on
+// the host still propagate into the namespace.
 func detachMounts() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return err

@@ -40,7 +40,7 @@ func ReapOrphans(ctx context.Context) {
 // deadOrphan reads the content of /proc/PID/stat, and reports whether the process is a zombie that nobody waits for.
 //
 // That excludes the processes that the daemon has started itself, as os/exec needs their exit codes. Those are in the
-// daemon's session. The stages of `runc init` can be in that session too, and are told by their names.
+// daemon's session. The stages of `runc init` can be in that session too, and are recognised by their names.
 func deadOrphan(stat []byte) (pid int, isDeadOrphan bool) {
 	// The process's name is in parentheses, and can hold any character.
 	nameEnd := bytes.LastIndexByte(stat, ')') + 1

@@ -11,8 +11,8 @@ import (
 // maxApproved bounds the memory for a job that connects to very many hosts. Further hosts are asked about each time.
 const maxApproved = 4096
 
-// approvals asks the client of a network before the job reaches a host. So the client can record that the job may have
-// had a side effect before it has had one. It is safe for concurrent use.
+// approvals asks the client of a network before the job reaches a host. That lets the client record a possible side
+// effect before it happens. It is safe for concurrent use.
 type approvals struct {
 	call daemon.Call[daemon.NetworkReply]
 	// answers gets a value for each approval, and is closed when the client has hung up.

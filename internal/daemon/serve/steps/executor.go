@@ -189,7 +189,8 @@ func (e *Executor) runContainer(ctx context.Context, ctr *container) (resources.
 
 	recorder, err := e.inner.Run(networkCtx, ctr.id, ctr.root, ctr.mounts, ctr.process, ctr.started)
 	if err != nil && ctx.Err() != nil {
-		// BuildKit would pass a plain failure on to another run that shares the process.
+		// Report the kill as a cancellation. If another run shares this process, BuildKit then runs it again for that
+		// run, whereas an ordinary error would fail that run too.
 		return nil, context.Cause(ctx)
 	}
 	failure, isExitError := errors.AsType[*gateway.ExitError](err)
@@ -199,7 +200,8 @@ func (e *Executor) runContainer(ctx context.Context, ctr *container) (resources.
 	return recorder, err
 }
 
-// killUntilEnded kills a container again and again, until alive ends.
+// killUntilEnded sends KILL to a container repeatedly until alive ends, as a kill has no effect while runc is still
+// creating the container.
 func (e *Executor) killUntilEnded(alive context.Context, id string) {
 	const pause = 20 * time.Millisecond
 	for alive.Err() == nil {

@@ -57,7 +57,8 @@ func (l *buildLayers) drop(generation string) {
 	}
 }
 
-// isDropped takes a layer's description without its mark, or else the mark alone.
+// isDropped reports whether a layer belongs to a dropped generation. It takes the layer's description without its mark,
+// or else the mark alone.
 func (l *buildLayers) isDropped(description string, created time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
