@@ -21,7 +21,7 @@ type setting struct {
 	variable string
 	// parse reads the text of the variable, and also the file's value unless there is a decode.
 	parse func(c *Config, text string) error
-	// decode reads a value that the file spells otherwise than the variable, such as a list.
+	// decode reads a value that the file spells differently from the variable, such as a list.
 	decode func(c *Config, node *yaml.Node) error
 }
 

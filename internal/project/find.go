@@ -60,7 +60,7 @@ func FindInCommit(dir, file, commit string) (Project, error) {
 
 	if file == "" {
 		names := DefaultFilesIn(dir)
-		// To pick one would pass the commit without the jobs of the other.
+		// Picking one of the files could pass the commit without running the jobs of the other.
 		if len(names) > 1 {
 			err := fmt.Errorf("commit %.12s has both %s", commit, strings.Join(names, " and "))
 			return Project{}, fault.Mistake(err, "remove one")

@@ -123,8 +123,8 @@ func (t *Tree) readLink(link *file) (string, error) {
 	return target, nil
 }
 
-// copyAndHash copies a regular file to w, and returns the size and hash of what it has copied. Of a file that is hashed
-// already, it copies no more than the size that was hashed.
+// copyAndHash copies a regular file to w, and returns the size and hash of what it has copied. If the file is already
+// hashed, it copies no more than the size that was hashed.
 func (t *Tree) copyAndHash(w io.Writer, entry *file, buffer []byte) (size int64, sum [sha256.Size]byte, err error) {
 	opened, err := os.OpenFile(t.diskPath(entry.path), readFlags, 0)
 	if err != nil {

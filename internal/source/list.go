@@ -32,7 +32,7 @@ type Options struct {
 	Unfiltered bool
 	// StatCache stores the stat cache. It may be nil.
 	StatCache StatCache
-	// Reread has every file hashed afresh. The stat cache is then written, but not read.
+	// Reread forces every file to be hashed again. The stat cache is then written, but not read.
 	Reread bool
 }
 
@@ -111,8 +111,8 @@ func (l *lister) addAll(ctx context.Context) error {
 	return l.addFolderWithIgnores(ctx, nil, nil)
 }
 
-// add adds the file or link at a path. It passes over a path that is not source or is gone from the disk. For a folder
-// it adds nothing and reports isDir, so that the caller can descend.
+// add adds the file or link at a path. It skips a path that is not source or is gone from the disk. For a folder it
+// adds nothing and reports isDir, so that the caller can descend.
 func (l *lister) add(name string, tracked bool) (isDir bool, err error) {
 	if l.outputs.covers(name) {
 		if tracked {

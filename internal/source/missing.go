@@ -6,7 +6,8 @@ import (
 	"slices"
 )
 
-// missingReason says why the source lacks a path that a user may count on. A path that git ignores needs no reason.
+// missingReason says why the source lacks a path that a user may expect it to have. A path that git ignores needs no
+// reason.
 type missingReason int
 
 const (

@@ -61,8 +61,8 @@ func (t *Tree) Folder(name string) (string, error) {
 	return folder, nil
 }
 
-// resolve follows the links in a path. It goes by the list of files and not by the disk, and takes any name that is no
-// file for a folder. It also returns the regular file at the resolved path, or nil if there is none.
+// resolve follows the links in a path. It uses the list of files rather than the disk, and treats any name that is not
+// a file as a folder. It also returns the regular file at the resolved path, or nil if there is none.
 func (t *Tree) resolve(name string) (resolved string, entry *file, err error) {
 	if path.IsAbs(name) {
 		return "", nil, fs.ErrNotExist

@@ -65,7 +65,7 @@ func (t *Tree) Select(globs, outer []string) Set {
 	return set
 }
 
-// indexRange is the files from start up to, but without, end.
+// indexRange is the half-open range of files from start to end.
 type indexRange struct{ start, end int }
 
 // candidateRanges returns ranges outside of which the globs select no file, sorted by their starts.

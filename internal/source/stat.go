@@ -5,19 +5,19 @@ import (
 	"time"
 )
 
-// Of a file's permissions, the source keeps only whether its owner may execute it.
+// The only permission that the source keeps for a file is whether its owner may execute it.
 const (
 	fileMode       fs.FileMode = 0o644
 	executableMode fs.FileMode = 0o755
 	linkMode                   = fs.ModeSymlink | 0o777
-	// unknownMode is the mode of no file.
+	// unknownMode is a mode that no real file has.
 	unknownMode fs.FileMode = 0
 
 	ownerExecuteBit = 0o100
 )
 
-// stat holds metadata of which some part changes with every edit of a file. No program can set a file's ctime.
-// The times are in nanoseconds since 1970.
+// stat holds file metadata, at least one field of which changes with every edit. No program can set a file's ctime. The
+// times are in nanoseconds since 1970.
 type stat struct {
 	size, mtime, ctime int64
 	inode, device      uint64
@@ -39,8 +39,8 @@ const (
 	slowestWrite = (10 << 20) / 1000
 )
 
-// settledBy reports whether every edit after a moment has to change the stat. An edit within the same tick of the
-// filesystem's clock as the last one would not, and neither would the rest of a write that was under way.
+// settledBy reports whether every edit after the given moment is sure to change the stat. An edit within the same tick
+// of the filesystem's clock as the last one would not, and neither would the rest of a write that was under way.
 func (s stat) settledBy(moment time.Time) bool {
 	margin := clockTick + time.Duration(s.size/slowestWrite)*time.Millisecond
 	if s.ctime%int64(time.Second) == 0 {

@@ -18,7 +18,7 @@ type StatCache interface {
 
 // These are estimates of work for one file, in bytes of content, like fileCost.
 const (
-	// lstatCost is spared for a file that the stat cache lists, since its stat is then taken in the background.
+	// lstatCost is saved for a file that the stat cache lists, since its stat is then taken in the background.
 	lstatCost = fileCost / 4
 	// saveCost is the work of writing a file's entry.
 	saveCost = 32

@@ -21,7 +21,7 @@ type Tree struct {
 	options Options
 	// files is sorted by path.
 	files []file
-	// missing holds the paths that the source lacks although a user may count on them.
+	// missing holds the paths that the source lacks although a user may expect them.
 	missing map[missingReason][]string
 	// listedAt is a moment before the stat of any file was taken.
 	listedAt time.Time

@@ -42,13 +42,13 @@ type Options struct {
 	// Token returns the token with which to join a pool. It is called only when the agent has to register.
 	Token func(context.Context) (string, error)
 
-	// Name tells apart the agents of one home. It is also the name of the agent's folder.
+	// Name distinguishes the agents of one home. It is also the name of the agent's folder.
 	Name string
 	// Capabilities is added to the capabilities that the agent detects.
 	Capabilities []string
 	// Slots is how many jobs the agent runs at a time.
 	Slots int
-	// Ephemeral is true for an agent that takes one job, and then ends and deletes its folder.
+	// Ephemeral is true for an agent that takes one job, and then exits and deletes its folder.
 	Ephemeral     bool
 	AllowHostJobs bool
 	// MinFree is the free space on the home's disk below which the agent takes no job.
@@ -118,7 +118,7 @@ func (l *listener) lockFolder() (*flock.Flock, error) {
 	return lock, nil
 }
 
-// serve finds out what this machine can do, joins the server, and takes jobs.
+// serve detects what this machine can do, joins the server, and takes jobs.
 func (l *listener) serve(ctx context.Context) error {
 	// A power cut leaves the folders of jobs behind.
 	_ = proctree.RemoveAll(l.jobFolders())

@@ -20,13 +20,13 @@ import (
 type execution struct {
 	runner *runner.Runner
 	task   runner.Task
-	// key signs the job's statement, which describes the circumstances.
+	// key signs the job's statement. circumstances is what the statement records about this execution.
 	key           *signing.Key
 	circumstances attest.Circumstances
 }
 
-// execute fetches the job's inputs, and runs the job. When running ends, the job's steps get their time to stop
-// gracefully. When leased ends they get none, as another agent may have the job by then.
+// execute fetches the job's inputs, and runs the job. When the context running ends, the job's steps get time to stop
+// gracefully. When the context leased ends they are stopped at once, as another agent may hold the job by then.
 func (w *worker) execute(leased, running context.Context) (job.Outcome, error) {
 	w.reporter.add(job.Waiting{Reason: "on " + w.Agent, Slow: true})
 	if err := w.blobs.Fetch(running, w.task.Inputs...); err != nil {
@@ -145,8 +145,8 @@ func (w *worker) connectHost(ctx context.Context) (*hosts.Host, error) {
 	return host, host.Err
 }
 
-// begin tells the server that the job begins, and then runs it. All that can fail in setting up comes before, as a job
-// with side effects that has begun is not given to another agent.
+// begin tells the server that the job begins, and then runs it. Call it after all setup that can fail, because once a
+// job with side effects has begun, the server does not retry it on another agent.
 func (w *worker) begin(running context.Context, e *execution) (job.Outcome, error) {
 	if err := w.reporter.begin(running); err != nil {
 		return job.Outcome{}, err

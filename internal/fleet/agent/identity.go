@@ -22,7 +22,7 @@ import (
 const (
 	// identityVersion is the version of the format of identity.json.
 	identityVersion = 1
-	// longestRotationInterval is how often a credential is replaced at least, however long it would be valid.
+	// longestRotationInterval is the longest that the agent uses one credential, however long the credential is valid.
 	longestRotationInterval = 24 * time.Hour
 	// forever is how long an agent keeps trying to reach its server.
 	forever = time.Duration(math.MaxInt64)
@@ -31,7 +31,8 @@ const (
 // identity is what an agent keeps between its starts.
 type identity struct {
 	Version int `json:"version"`
-	// Servers holds the addresses of the server that has issued the credential. No other server is sent it.
+	// Servers holds the addresses of the server that has issued the credential. The credential is never sent to another
+	// server.
 	Servers []string `json:"servers"`
 	api.Identity
 	// Received is when the credential arrived, by this machine's clock.
@@ -74,7 +75,7 @@ func (l *listener) loadIdentity() error {
 	return json.Unmarshal(data, &l.identity)
 }
 
-// register joins the token's pool as a new agent. It keeps trying for as long as the server is away.
+// register joins the token's pool as a new agent. It keeps trying for as long as the server is unreachable.
 func (l *listener) register(ctx context.Context) error {
 	token, err := l.Token(ctx)
 	if err != nil {
@@ -99,7 +100,8 @@ func (l *listener) register(ctx context.Context) error {
 	return l.adoptIdentity(fresh)
 }
 
-// registerOnce makes a new key each time, as the server takes a key only once, and its answer may have been lost.
+// registerOnce makes one attempt to register. Each attempt uses a new key, because the server accepts a key only once,
+// and an earlier attempt may have succeeded although its response was lost.
 func (l *listener) registerOnce(ctx context.Context, token string) (identity, error) {
 	key, err := signing.New()
 	if err != nil {
@@ -114,8 +116,8 @@ func (l *listener) registerOnce(ctx context.Context, token string) (identity, er
 	return identity{Identity: issued, Key: key.Marshal()}, err
 }
 
-// adoptIdentity stores an identity, and only then puts it to use, as the first use of a credential ends the previous
-// one. An ephemeral agent stores nothing.
+// adoptIdentity stores an identity, and only then puts it to use, as the first use of a credential invalidates the
+// previous one. An ephemeral agent stores nothing.
 func (l *listener) adoptIdentity(fresh identity) error {
 	fresh.Version = identityVersion
 	fresh.Servers = l.serverAddresses()

@@ -20,12 +20,13 @@ import (
 )
 
 const (
-	// checkInterval is how often the listener looks whether it should pause or resume.
+	// checkInterval is how often the listener checks whether it should pause or resume.
 	checkInterval = 2 * time.Second
-	// The pause after a breakdown doubles with each further breakdown in a row, between these bounds.
+	// The pause after a breakdown (a job that failed through a fault of this machine) doubles with each further
+	// breakdown in a row, between these bounds.
 	firstBreakdownPause   = time.Second
 	longestBreakdownPause = 256 * time.Second
-	// An agent that ends waits only briefly for the server to take note.
+	// An agent that exits waits only briefly for the server to acknowledge that it is leaving.
 	leaveTimeout  = 3 * time.Second
 	leaveRetryFor = time.Second
 )
@@ -50,7 +51,8 @@ type listener struct {
 	pausedUntil     time.Time
 	breakdownPauses *backoff.ExponentialBackOff
 
-	// stopReason says why the agent ends once its jobs have. It is empty while the agent goes on.
+	// stopReason says why the agent will exit once its running jobs have ended. It is empty while the agent keeps
+	// working.
 	stopReason    string
 	update        update
 	lastUpdateTry time.Time
@@ -91,7 +93,7 @@ func (l *listener) pauseReason() string {
 	if l.stopReason != "" {
 		return "it is draining"
 	}
-	// A full disk goes before a breakdown, as it may be the breakdown's cause.
+	// A full disk is reported in preference to a breakdown, as it may be the breakdown's cause.
 	free, err := system.FreeSpace(l.Home.Dir)
 	if err == nil && free < l.MinFree {
 		return fmt.Sprintf("its disk has less than %s free", humanize.Bytes(uint64(l.MinFree)))
@@ -108,7 +110,7 @@ func (l *listener) isDrained() bool { return l.stopReason != "" && len(l.workers
 // listen is the listener's main loop. It keeps one poll open even when all slots are busy, so that it hears which jobs
 // are to stop.
 func (l *listener) listen(ctx context.Context) error {
-	// The end of the context only begins the draining, during which the polls go on.
+	// The end of the context only starts the draining. Polling continues until the running jobs have ended.
 	pollCtx := context.WithoutCancel(ctx)
 	interrupted := ctx.Done()
 	tick := time.NewTicker(checkInterval)
@@ -186,7 +188,8 @@ func (l *listener) startPoll(ctx context.Context) (<-chan pollResult, context.Ca
 	return results, cancel
 }
 
-// pollUntilAnswered keeps trying for as long as the server is away. It fails with context.Canceled if it is cancelled.
+// pollUntilAnswered keeps trying for as long as the server is unreachable. It fails with context.Canceled if it is
+// cancelled.
 func pollUntilAnswered(
 	ctx context.Context, client *api.Client, profile api.Profile, log *slog.Logger,
 ) (api.PollResponse, error) {
@@ -197,7 +200,8 @@ func pollUntilAnswered(
 		if api.IsTransient(err) && ctx.Err() == nil && !wasOffline {
 			log.Warn("it is offline, and keeps trying", "error", client.Explain(err))
 			wasOffline = true
-			// A server that is back then answers at once, and does not hold the poll.
+			// With an empty SeenDigest, a server that has come back answers at once instead of holding the long poll
+			// open.
 			profile.SeenDigest = ""
 		}
 		return err
@@ -271,7 +275,7 @@ func (l *listener) handleNotices(response api.PollResponse) {
 	if response.Drain {
 		l.stopReason = cmp.Or(l.stopReason, "an admin has drained it")
 	}
-	// The release may be another, which is then tried at once.
+	// The server may be offering a different release, so reset the pause between attempts to update.
 	l.lastUpdateTry = time.Time{}
 }
 

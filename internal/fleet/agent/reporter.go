@@ -16,14 +16,14 @@ import (
 const (
 	// batchBytes is the size from which a batch takes no further event.
 	batchBytes = 512 << 10
-	// maxLiveOutput bounds the output of one job that is sent as it comes. The stored log has all of it.
+	// maxLiveOutput bounds the output of one job that is streamed live. The stored log has all of it.
 	maxLiveOutput = 256 << 20
 	// batchPause lets lines gather between two batches, as they come in bursts.
 	batchPause = 25 * time.Millisecond
 )
 
 // reporter sends a job's events to the server, which also renews the job's lease. The events wait in a file, so that no
-// step is held up and no line is lost while the server is away.
+// step is held up and no line is lost while the server is unreachable.
 type reporter struct {
 	client *api.Client
 	// lease is how long the lease lasts from each renewal.
@@ -40,7 +40,7 @@ type reporter struct {
 	// spooled is the size of the spool, and outputBytes counts all that the job has printed.
 	spooled     int64
 	outputBytes int64
-	// finished is true from the job's end on. Later events are dropped.
+	// finished is true once the job has ended. Later events are dropped.
 	finished bool
 	// spoolErr is why an event could not be written to the spool.
 	spoolErr error
@@ -98,8 +98,8 @@ func (r *reporter) keepReporting(ctx context.Context) {
 	}
 }
 
-// safeTime is how long a job may go on after a request that has renewed its lease. The rest of the lease is the job's
-// time to stop.
+// safeTime is how long a job may keep running after a request that renewed its lease. The rest of the lease is left for
+// the job to stop in.
 func (r *reporter) safeTime() time.Duration { return r.lease * 4 / 5 }
 
 // add queues an event to be sent. It is safe for concurrent use, and never waits for the server.
@@ -158,7 +158,8 @@ func (r *reporter) fillBatch() (isLast bool, err error) {
 	return r.batched == spooled, spoolErr
 }
 
-// flush sends all events so far, or else an empty batch. With begin, this batch and all later ones ask to begin.
+// flush sends all pending events, or an empty batch if there are none. If begin is true, this batch and all later ones
+// ask the server for permission to begin the job.
 func (r *reporter) flush(ctx context.Context, begin bool) error {
 	r.sendMu.Lock()
 	defer r.sendMu.Unlock()

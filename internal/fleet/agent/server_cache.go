@@ -13,7 +13,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 )
 
-// cacheRetryFor is short, as a cache that is away only means a miss, and is not worth waiting for.
+// cacheRetryFor is short, because an unreachable cache only causes a miss, and is not worth waiting for.
 const cacheRetryFor = 2 * time.Second
 
 // serverCacheLabel takes the place of the shared cache's address. Because a Storage is supplied, nothing connects to

@@ -24,8 +24,8 @@ const (
 	updateTimeout = 10 * time.Minute
 )
 
-// update is a newer program that has been downloaded and checked. It is installed once the agent's jobs have ended.
-// The zero value stands for none.
+// update is a newer program that has been downloaded and checked. It is installed once the agent's jobs have ended. The
+// zero value means no update.
 type update struct {
 	version string
 	// file holds the newer program, in the folder of the program that it is to replace.
@@ -47,7 +47,7 @@ func (l *listener) tryUpdate(ctx context.Context, envelope []byte) {
 	}
 }
 
-// fetchUpdate takes only a newer release, so that a server cannot bring back an old one that was once signed.
+// fetchUpdate accepts only a newer release, so that a server cannot downgrade the agent to an old signed one.
 func (l *listener) fetchUpdate(ctx context.Context, envelope []byte) (update, error) {
 	offered, signed, err := release.Open(envelope, l.UpdateKeys)
 	switch {
@@ -88,7 +88,7 @@ func (l *listener) saveRelease(ctx context.Context, offered release.Release, fil
 		return err
 	}
 
-	// The agent would update itself again and again to a program that is older than its release claims.
+	// If the program were older than its release claims, the agent would update itself in an endless loop.
 	output, _ := exec.CommandContext(ctx, file.Name(), "--version").Output()
 	if !strings.HasPrefix(string(output), "ingot "+offered.Version+" ") {
 		return fmt.Errorf("the release %s does not run here, or has another version", offered.Version)

@@ -35,11 +35,12 @@ const (
 var (
 	// errCanceled is for a job that the server has cancelled.
 	errCanceled = errors.New("the job was cancelled")
-	// errAbandoned is for a job whose worker was told to stop, or whose listener is gone. It continues "agent NAME".
+	// errAbandoned means that the job's worker was told to stop, or that its listener is gone. Its text has no subject,
+	// because the server shows it after the agent's name: "agent NAME was stopped".
 	errAbandoned = errors.New("was stopped")
 )
 
-// worker executes one job. It goes by two contexts:
+// worker executes one job. It uses two contexts:
 //
 //   - leased ends when the lease or the listener is gone. Nothing is reported from then on.
 //   - running also ends when the job is cancelled. Such a job is still reported on.
@@ -125,7 +126,8 @@ func (w *worker) work(leased, running context.Context, log io.Writer) error {
 	completion := w.completionOf(running, outcome, err)
 
 	err = w.handIn(leased, completion)
-	// The end of the lease explains a failure better. Without a failure, the lease has only ended with the outcome.
+	// If handing in failed and the lease has ended, report why the lease ended, which is the root cause. If handing in
+	// succeeded, an ended lease is no error: the server may end the lease when it accepts the outcome.
 	if err != nil && leased.Err() != nil {
 		err = context.Cause(leased)
 	}
@@ -205,14 +207,15 @@ func (w *worker) releaseReason(err error) string {
 	}
 }
 
-// release ends the lease, even if the context has ended. The reason continues the words "agent NAME".
+// release ends the lease, even if the context has ended. The server shows the reason after "agent NAME", so it must be
+// a phrase without a subject, such as "was stopped".
 func (w *worker) release(ctx context.Context, reason string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
 	_, _ = api.Release.Insist(ctx, w.blobs.Client, leaveRetryFor, api.LeaveRequest{Reason: reason})
 }
 
-// decline gives back a job that this machine cannot begin, as on a full disk. Those who follow the run see the cause.
+// decline gives back a job that this machine cannot begin, as on a full disk. The cause appears in the run's events.
 func (w *worker) decline(ctx context.Context, log io.Writer, cause error) error {
 	reason := "cannot begin it: " + cause.Error()
 	w.release(ctx, reason)
@@ -220,7 +223,8 @@ func (w *worker) decline(ctx context.Context, log io.Writer, cause error) error 
 	return ErrBrokeDown
 }
 
-// trimStore keeps the store within its budget. After a job on the home's own daemon, that daemon does so.
+// trimStore keeps the store within its disk budget. It does nothing after a job on the home's own daemon, because that
+// daemon trims the store itself.
 func (w *worker) trimStore(ctx context.Context) {
 	if w.pool == nil || w.Host.Address != hosts.Local {
 		_, _ = budget.Disk{Store: w.blobs.Store}.Trim(ctx, budget.Policy{Limit: w.Config.DiskBudget})

@@ -24,7 +24,7 @@ import (
 const (
 	// WorkerCommand is the hidden subcommand of `ingot agent` that calls Work.
 	WorkerCommand = "work"
-	// GuardFlag is the flag of WorkerCommand that has it call proctree.Guard first.
+	// GuardFlag is the flag of WorkerCommand that makes it call proctree.Guard first.
 	GuardFlag = "guard"
 	// BrokeDownCode is a worker's exit code after ErrBrokeDown.
 	BrokeDownCode = 1
@@ -33,11 +33,11 @@ const (
 	giveBackTimeout = 5 * time.Second
 )
 
-// ErrBrokeDown is the error of Work when this machine has failed the job, and the server has been told so.
+// ErrBrokeDown is the error of Work when the job failed through a fault of this machine, and the server has been told.
 var ErrBrokeDown = errors.New("the worker has broken down")
 
 // workerConfig is all that a worker needs. It is sent as the first line of the worker's standard input, where no other
-// process can read its secrets. A second line cancels the job, and the end of the input has the worker give it up.
+// process can read its secrets. A second line cancels the job, and the end of the input makes the worker abandon it.
 type workerConfig struct {
 	Assignment api.Assignment
 	Servers    string
@@ -143,7 +143,8 @@ func (l *listener) workerConfigFor(assignment *api.Assignment) workerConfig {
 	}
 }
 
-// giveBack ends the lease on a job that has no worker to do so. The reason continues the words "agent NAME".
+// giveBack ends the lease on a job that has no worker to end it. The server shows the reason after "agent NAME", so it
+// must be a phrase without a subject.
 func giveBack(client *api.Client, log *slog.Logger, reason string) {
 	log.Warn("it " + reason)
 	ctx, cancel := context.WithTimeout(context.Background(), giveBackTimeout)
@@ -151,7 +152,7 @@ func giveBack(client *api.Client, log *slog.Logger, reason string) {
 	_, _ = api.Release.Insist(ctx, client, leaveRetryFor, api.LeaveRequest{Reason: reason})
 }
 
-// abandonJobs has each worker give up its job, and waits until all have ended.
+// abandonJobs makes each worker abandon its job, and waits until all have ended.
 func (l *listener) abandonJobs() {
 	for _, worker := range l.workers {
 		_ = worker.input.Close()

@@ -47,7 +47,7 @@ type AgentState struct {
 	Outdated bool   `json:"outdated,omitempty"`
 }
 
-// Token describes the rights of a token's bearer. Only the answer of CreateToken has its Value.
+// Token describes the rights of a token's bearer. Value is set only in the response of CreateToken.
 type Token struct {
 	ID   string `json:"id,omitempty"`
 	Name string `json:"name,omitempty"`
@@ -59,7 +59,7 @@ type Token struct {
 	Value   string    `json:"value,omitempty"`
 }
 
-// Variable is a var or a secret. No answer has the Value of a secret.
+// Variable is a var or a secret. No response contains the Value of a secret.
 type Variable struct {
 	Project string `json:"project"`
 	// Environment limits the variable to the jobs of one environment, where it overrides the project's.

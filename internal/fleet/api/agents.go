@@ -48,7 +48,7 @@ type Profile struct {
 	Platform     string   `json:"platform"`
 	Capabilities []string `json:"capabilities"`
 	Slots        int      `json:"slots"`
-	// Updates is true if the agent wants to hear of releases.
+	// Updates is true if the agent wants to be offered new releases.
 	Updates bool `json:"updates,omitempty"`
 	// Paused says why the agent takes no work, or is empty.
 	Paused string `json:"paused,omitempty"`
@@ -73,8 +73,8 @@ type PollResponse struct {
 // Assignment is a job that is leased to an agent.
 type Assignment struct {
 	ID string `json:"id"`
-	// Credential lets the agent act for the job. It also serves as a fencing token, as a later lease on the job has
-	// another credential.
+	// Credential lets the agent act for the job. Each lease on a job has its own credential, so the server can reject
+	// an agent whose lease has ended.
 	Credential string            `json:"credential"`
 	Lease      time.Duration     `json:"lease_ns"`
 	Task       Task              `json:"task"`
@@ -88,7 +88,7 @@ type Task struct {
 	Run     string `json:"run"`
 	Project string `json:"project"`
 	Scope   string `json:"scope"`
-	// Fork tells the forks of a project apart. It is empty in the other scopes.
+	// Fork identifies which of the project's forks the run belongs to. It is empty in the other scopes.
 	Fork cache.ForkID `json:"fork,omitempty"`
 
 	// Spec has every field of the job, including those that its key leaves out.
@@ -149,7 +149,7 @@ type ProgressResponse struct {
 	Cancel bool `json:"cancel,omitempty"`
 }
 
-// Completion is the end of a job. The agent sends the blobs that it names first.
+// Completion reports the end of a job. The agent first uploads the blobs that the completion refers to.
 type Completion struct {
 	Outcome job.Outcome `json:"outcome"`
 	// Error says how the infrastructure failed, if it did.

@@ -1,6 +1,6 @@
 // Package api defines the server's interface: its routes, their messages, and a client that calls them.
 //
-// The routes and the JSON names here are a promise: a field may be added, but none may change.
+// The routes and the JSON names here are a stable interface: a field may be added, but none may change.
 package api
 
 import (
@@ -15,7 +15,7 @@ import (
 // otherwise do something wrong.
 const Protocol = 3
 
-// MaxMessage bounds the size of a procedure's request. Blobs are sent apart.
+// MaxMessage bounds the size of a procedure's request. Blobs are sent separately.
 const MaxMessage = 16 << 20
 
 // Role is a kind of caller, and decides which routes the caller may use.
@@ -47,7 +47,7 @@ type Route struct {
 	Purpose string
 	// Roles holds the roles that may use the route. It is empty for a route that needs no token.
 	Roles []Role
-	// Request and Response are the types of the messages. They are nil for a route that is no Connect procedure.
+	// Request and Response are the types of the messages. They are nil for a route that is not a Connect procedure.
 	Request  reflect.Type
 	Response reflect.Type
 }
@@ -55,7 +55,7 @@ type Route struct {
 // Routes lists all routes, in the order of their definitions. Besides them, a server has only its web page.
 var Routes []*Route
 
-// route defines a route that is no Connect procedure.
+// route defines a route that is not a Connect procedure.
 func route(verb, path, purpose string, roles ...Role) *Route {
 	r := &Route{Verb: verb, Path: path, Purpose: purpose, Roles: roles}
 	Routes = append(Routes, r)
@@ -76,7 +76,8 @@ func method[Request, Response any](name, purpose string, roles ...Role) Method[R
 
 var pathPrefixes = []string{"/ingot.v1.", "/v1/", "/hooks/", "/.well-known/"}
 
-// IsAPIPath reports whether a path belongs to the API. All other paths belong to the web page, and are no promise.
+// IsAPIPath reports whether a path belongs to the API. All other paths belong to the web page, and are not a stable
+// interface.
 func IsAPIPath(path string) bool {
 	if path == Health.Path || path == Metrics.Path {
 		return true

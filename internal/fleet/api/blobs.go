@@ -19,16 +19,16 @@ import (
 // parallelBlobs is how many blobs one call of Fetch or Send transfers at a time.
 const parallelBlobs = 4
 
-// BlobClient copies a project's blobs between a local store and the server.
+// BlobClient is a Client that copies a project's blobs between a local store and the server.
 type BlobClient struct {
 	*Client
 	Project string
 	Store   *cas.Store
-	// RetryFor is how long a transfer is retried while the server is away.
+	// RetryFor is how long a transfer is retried while the server is unreachable.
 	RetryFor time.Duration
 }
 
-// DigestsOf returns the digests of some blobs.
+// DigestsOf returns the digests of the given blobs.
 func DigestsOf(blobs ...ocispec.Descriptor) []digest.Digest {
 	var digests []digest.Digest
 	for _, blob := range blobs {
@@ -135,7 +135,7 @@ func (b BlobClient) upload(ctx context.Context, d digest.Digest) error {
 // Put uploads one blob, and closes its content.
 func (c *Client) Put(ctx context.Context, project string, d digest.Digest, content io.ReadCloser) error {
 	body, err := c.Open(ctx, PutBlob, d, url.Values{"project": {project}}, content)
-	// A blob that is damaged here must not look like a server that is away, which would be retried.
+	// A blob that is damaged here must not look like a server that is unreachable, which would be retried.
 	if errors.Is(err, cas.ErrDamaged) {
 		return errors.Unwrap(err)
 	}

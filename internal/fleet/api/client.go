@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	// MaxWait is the longest that a server holds back an answer. It is below the idle limit of common proxies.
+	// MaxWait is the longest that a server delays the response to a long poll. It is below the idle limit of common
+	// proxies.
 	MaxWait = 20 * time.Second
 	// callTimeout leaves time for an answer to arrive after the server has held it back.
 	callTimeout = MaxWait + 15*time.Second
@@ -112,7 +113,7 @@ func newTransport(authority string) (*http.Transport, error) {
 // InProcess returns a client of a server in this same program, to which dial connects. The client has no token.
 func InProcess(dial func(context.Context) (net.Conn, error)) *Client {
 	transport := &http.Transport{
-		// The deadline of a connection in memory may strike after it was lifted, and would then cancel all later
+		// The deadline of a connection in memory may fire after it was cleared, and would then cancel all later
 		// requests on that connection.
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
@@ -169,7 +170,7 @@ func (m Method[Request, Response]) Call(ctx context.Context, c *Client, request 
 	return *response.Msg, nil
 }
 
-// Insist calls the procedure until the server has answered, or has been away for longer than retryFor.
+// Insist calls the procedure until the server has answered, or has been unreachable for longer than retryFor.
 func (m Method[Request, Response]) Insist(
 	ctx context.Context, c *Client, retryFor time.Duration, request Request,
 ) (Response, error) {
@@ -181,8 +182,8 @@ func (m Method[Request, Response]) Insist(
 	return response, err
 }
 
-// Open sends a request to a route that is no procedure, and returns the body of a successful answer, which the caller
-// closes. The digest fills the route's path, if that has a place for one.
+// Open sends a request to a route that is not a procedure, and returns the body of a successful answer, which the
+// caller closes. The digest fills the route's path, if the path has a placeholder for one.
 func (c *Client) Open(
 	ctx context.Context, r *Route, d digest.Digest, query url.Values, body io.Reader,
 ) (io.ReadCloser, error) {

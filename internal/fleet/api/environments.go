@@ -12,7 +12,7 @@ import (
 type Environment struct {
 	Project string `json:"project"`
 	Name    string `json:"name"`
-	// Branches and Tags are globs. With neither, any run but a fork's may deploy.
+	// Branches and Tags are globs. If both are empty, any run may deploy, except a fork's.
 	Branches []string `json:"branches,omitempty"`
 	Tags     []string `json:"tags,omitempty"`
 	// Approvers holds users, as a Grant names them, and tokens as token:NAME. Approvals is how many of them must
@@ -26,8 +26,8 @@ type Environment struct {
 // EnvironmentState is an environment, and what is deployed to it.
 type EnvironmentState struct {
 	Environment
-	// Current holds the deployments of the last release of which all have passed. Previous is one of the deployments
-	// that a rollback would bring back.
+	// Current holds the deployments of the last release whose deployments all passed. Previous is one of the
+	// deployments that a rollback would bring back.
 	Current  []Deployment `json:"current,omitempty"`
 	Previous *Deployment  `json:"previous,omitempty"`
 }
@@ -113,15 +113,16 @@ type Approval struct {
 	Comment string    `json:"comment,omitempty"`
 }
 
-// Decision approves or rejects a fork's run, or a deployment. Without a job, it applies to all that the run waits for.
+// Decision approves or rejects a fork's run, or a deployment. Without a job, it applies to every approval that the run
+// waits for.
 type Decision struct {
 	JobRef
 	Reject  bool   `json:"reject,omitempty"`
 	Comment string `json:"comment,omitempty"`
 }
 
-// DeployRequest promotes or rolls back. It repeats the jobs that an earlier run has for an environment, on what their
-// needs made in that run.
+// DeployRequest promotes or rolls back. It repeats an earlier run's jobs for an environment, using the artifacts and
+// images that their needs built in that run.
 type DeployRequest struct {
 	EnvironmentRef
 	Nonce string `json:"nonce"`

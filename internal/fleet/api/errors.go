@@ -20,8 +20,8 @@ const (
 	// The pause between two tries doubles between these bounds.
 	firstRetryPause   = 20 * time.Millisecond
 	longestRetryPause = time.Second
-	// retryJitter is the share by which a pause is shorter or longer at random, so that clients do not come back to a
-	// restarted server all at once.
+	// retryJitter is the fraction by which a pause is randomly shortened or lengthened, so that clients do not come
+	// back to a restarted server all at once.
 	retryJitter = 0.5
 
 	// maxErrorBody bounds how much of an error's JSON is read.
@@ -56,8 +56,8 @@ func isUntrusted(err error) bool {
 	return untrusted
 }
 
-// Retry calls a function until it succeeds or fails for good. It gives up once more than retryFor has gone by since the
-// first failure. A slow first try therefore uses up none of that time.
+// Retry calls a function until it succeeds or fails permanently. It gives up once more than retryFor has gone by since
+// the first failure. A slow first try therefore uses up none of that time.
 func Retry(ctx context.Context, retryFor time.Duration, try func() error) error {
 	pauses := backoff.ExponentialBackOff{
 		InitialInterval:     firstRetryPause,
@@ -79,7 +79,7 @@ func Retry(ctx context.Context, retryFor time.Duration, try func() error) error 
 	return err
 }
 
-// errorInResponse returns the error in an answer of a route that is no procedure, as a procedure would return it.
+// errorInResponse returns the error in an answer of a route that is not a procedure, as a procedure would return it.
 func errorInResponse(response *http.Response) error {
 	var body struct {
 		Code    connect.Code

@@ -7,7 +7,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// EventKind says which of an Event's fields count. A client must ignore the kinds that it does not know.
+// EventKind says which of an Event's fields are set. A client must ignore the kinds that it does not know.
 type EventKind string
 
 // The kinds of event. A job whose result is reused has only an end, which names its logs.

@@ -8,7 +8,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence"
 )
 
-// Query returns the query that names the job to a route that is no procedure.
+// Query returns the query that names the job to a route that is not a procedure.
 func (j JobRef) Query() url.Values { return url.Values{"run": {j.Run}, "job": {j.Job}} }
 
 // FileFilter selects a job's artifacts, or its reports.
@@ -54,7 +54,7 @@ type FailedTest struct {
 	Message string `json:"message,omitempty"`
 }
 
-// Provenance is a job's signed statement, and whether its signature holds.
+// Provenance is a job's signed statement, and whether its signature is valid.
 type Provenance struct {
 	// Execution is nil if the job has no statement, or the statement cannot be read. Trust it only if Verified is true.
 	Execution *evidence.Execution `json:"execution,omitempty"`

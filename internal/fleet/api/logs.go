@@ -49,8 +49,8 @@ type LogWindow struct {
 	Count int `json:"count,omitempty"`
 }
 
-// MaxLine bounds the bytes in a Line. Of a longer line, the beginning is given. If the line redraws itself with
-// carriage returns, its end is given.
+// MaxLine bounds the bytes in a Line. A longer line is cut to its beginning, or to its end if it redraws itself with
+// carriage returns.
 const MaxLine = 4096
 
 // Line is a line of a log, with its colour codes and carriage returns, but without its line ending.

@@ -14,7 +14,7 @@ type Repository struct {
 	URL   string `json:"url"`
 	// ForgeURL is the forge's own address. It is needed only if that address has a path.
 	ForgeURL string `json:"forge_url,omitempty"`
-	// Token is the credential for the forge, or USER:PASSWORD for plain git. No answer has it.
+	// Token is the credential for the forge, or USER:PASSWORD for plain git. No response contains it.
 	Token string `json:"token,omitempty"`
 	// File is the path of the pipeline, and is ingot.yml by default.
 	File string `json:"file,omitempty"`
@@ -31,8 +31,8 @@ type Repository struct {
 
 // Commit describes the source of a run.
 type Commit struct {
-	// Verified is true if the server has fetched the commit. Otherwise the run is of a working tree, and the other
-	// fields are only what the client claims.
+	// Verified is true if the server has fetched the commit. Otherwise the run tests a submitted working tree, and the
+	// other fields are only what the client claims.
 	Verified bool   `json:"verified,omitempty"`
 	SHA      string `json:"sha,omitempty"`
 	Branch   string `json:"branch,omitempty"`
@@ -60,7 +60,7 @@ type StartRequest struct {
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Jobs       []string          `json:"jobs,omitempty"`
 	NoCache    bool              `json:"no_cache,omitempty"`
-	// Cold is NoCache with empty cache mounts.
+	// Cold implies NoCache, and also starts with empty cache mounts.
 	Cold bool `json:"cold,omitempty"`
 }
 

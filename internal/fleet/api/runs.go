@@ -50,10 +50,10 @@ type Definition struct {
 	Parameters map[string]string `json:"parameters,omitempty"`
 }
 
-// Submission asks for a run of a working tree. The client sends the blobs that it names first.
+// Submission asks for a run of a working tree. The client first uploads the blobs that the submission refers to.
 type Submission struct {
 	ProjectRef
-	// Nonce keeps a submission that is sent twice from starting two runs.
+	// Nonce is an idempotency key that the client chooses: a submission that is sent twice starts only one run.
 	Nonce      string     `json:"nonce"`
 	Definition Definition `json:"definition"`
 	Lock       string     `json:"lock,omitempty"`
@@ -77,7 +77,7 @@ type Submission struct {
 	NoCache  bool   `json:"no_cache,omitempty"`
 	Locked   bool   `json:"locked,omitempty"`
 	Push     bool   `json:"push,omitempty"`
-	// Cold is NoCache with empty cache mounts.
+	// Cold implies NoCache, and also starts with empty cache mounts.
 	Cold bool `json:"cold,omitempty"`
 }
 
@@ -117,18 +117,19 @@ type RunRef struct {
 type RerunRequest struct {
 	RunRef
 	Nonce string `json:"nonce"`
-	// Job names one job to execute again, on what its needs made. The run may then have passed, or be under way.
+	// Job names one job to execute again, on the results of its needs. With Job, the earlier run may also have passed,
+	// or still be under way.
 	Job string `json:"job,omitempty"`
-	// NoCache has the repeated jobs reuse no result and no step. A run that has passed is then repeated whole.
+	// NoCache makes the repeated jobs reuse no result and no step. A run that has passed is then repeated whole.
 	NoCache bool `json:"no_cache,omitempty"`
-	// Cold is NoCache with empty cache mounts.
+	// Cold implies NoCache, and also starts with empty cache mounts.
 	Cold bool `json:"cold,omitempty"`
 }
 
 // Running is the status of a run that has not ended.
 const Running job.Status = "running"
 
-// Run says how a run stands.
+// Run describes a run and its current status.
 type Run struct {
 	ID        string     `json:"id"`
 	Project   string     `json:"project"`
@@ -150,7 +151,7 @@ type Run struct {
 	ApprovedBy string `json:"approved_by,omitempty"`
 	// Problems holds the mistakes in the pipeline that have kept the run from starting.
 	Problems []Problem `json:"problems,omitempty"`
-	// Error says how the run was lost. If Mistake is true, it says what was wrong with the run.
+	// Error says why the run was lost or, if Mistake is true, what the user has to correct.
 	Error   string `json:"error,omitempty"`
 	Fix     string `json:"fix,omitempty"`
 	Mistake bool   `json:"mistake,omitempty"`

@@ -15,7 +15,7 @@ type SignIn struct {
 	Provider string `json:"provider"`
 	URL      string `json:"url,omitempty"`
 	ClientID string `json:"client_id,omitempty"`
-	// Secret is the client's secret at the provider. No answer has it.
+	// Secret is the client's secret at the provider. No response contains it.
 	Secret string `json:"secret,omitempty"`
 }
 

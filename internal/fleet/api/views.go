@@ -32,14 +32,14 @@ type JobRef struct {
 	Job string `json:"job"`
 }
 
-// WatchRequest asks how a run, a job or a log stands, and can wait for a change.
+// WatchRequest asks for the state of a run, a job or a log, and can wait for a change.
 type WatchRequest struct {
 	JobRef
 	// Seen is the Version of an earlier answer. The server then waits up to 20 seconds for the answer to differ.
 	Seen string `json:"seen,omitempty"`
 }
 
-// RunState says how a run and its jobs stand.
+// RunState is the current state of a run and its jobs.
 type RunState struct {
 	Run Run `json:"run"`
 	// Jobs lists each job after its needs.
@@ -62,11 +62,11 @@ type Node struct {
 const (
 	// Pending is the status of a job whose needs have not ended.
 	Pending job.Status = "pending"
-	// Waiting is the status of a job that lacks an agent, its concurrency group or an approval.
+	// Waiting is the status of a job that waits for an agent, its concurrency group or an approval.
 	Waiting job.Status = "waiting"
 )
 
-// JobState says how a job stands.
+// JobState is the current state of a job.
 type JobState struct {
 	Node
 	Status job.Status `json:"status"`

@@ -25,7 +25,7 @@ var dumpedTables = []string{
 // BlobsSetting names the setting that says where the blobs are. A restore drops it, as it may move the blobs.
 const BlobsSetting = "blobs"
 
-// Dump writes the state of one moment, while the server goes on. It returns the blobs of that moment.
+// Dump writes a consistent snapshot of the database while the server keeps running. It returns the snapshot's blobs.
 func (db *DB) Dump(ctx context.Context, w io.Writer) ([]record.Blob, error) {
 	var blobs []record.Blob
 	err := db.conn.ReadSnapshot(ctx, func(tx sqldb.Tx) (err error) {
@@ -96,7 +96,7 @@ func adjustRestored(ctx context.Context, tx sqldb.Tx) error {
 		return err
 	}
 
-	// What was pushed since the dump may have been deployed since, so none of it starts a run.
+	// Commits that were pushed after the dump may have been deployed already, so they must not start runs.
 	if err := tx.Exec(ctx, "UPDATE triggers SET due = 0"); err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Leases go by the database's clock. A replica whose own clock is ahead would otherwise take all work from the others,
+// Leases use the database's clock. A replica whose own clock is ahead would otherwise take all work from the others,
 // and still hold that work long after its death.
 
 // Now returns the database's time, which is the same for all replicas.
@@ -16,9 +16,9 @@ func (t Tx) Now(ctx context.Context) (time.Time, error) { return t.tx.Now(ctx) }
 // longestPause is longer than any trigger or commit status is ever postponed for.
 const longestPause = 2 * time.Hour
 
-// ShortenLeases brings back the leases and pauses that end further ahead than any is given for. Only a clock that has
-// since been set back can have made them, and they would hold up later runs until their date.
-// A failure in one table does not keep the others from being mended.
+// ShortenLeases shortens the leases and pauses that end further in the future than any valid one could. They can only
+// come from a clock that was ahead and has since been set back, and they would block later runs until they expire. A
+// failure in one table does not stop the repair of the others.
 func (db *DB) ShortenLeases(ctx context.Context, lease time.Duration) error {
 	shorten := func(table, column string, longest time.Duration, condition string, args ...any) error {
 		query := fmt.Sprintf("UPDATE %[1]s SET %[2]s = %[3]s + $1 WHERE %[4]s AND %[2]s > %[3]s + $2",
@@ -40,8 +40,9 @@ func (db *DB) ShortenLeases(ctx context.Context, lease time.Duration) error {
 	)
 }
 
-// Cutoff adds a replica's reading of its clock to the readings that are kept for a purpose. It returns the time before
-// which things are older than the period, as far as all those readings agree.
+// Cutoff stores a replica's reading of its clock with the earlier readings for the same purpose. It returns the time
+// before which things are older than the period according to all of them, so that one jump of the clock expires
+// nothing.
 func (db *DB) Cutoff(ctx context.Context, purpose string, now time.Time, period time.Duration) (time.Time, error) {
 	var cutoff time.Time
 	err := db.Write(ctx, func(tx Tx) (err error) {

@@ -24,7 +24,7 @@ import (
 var (
 	// ErrNotFound is the error for a row that is not there.
 	ErrNotFound = sqldb.ErrNotFound
-	// ErrFenced is the error for the holder of a lease that has ended, or that has passed to another.
+	// ErrFenced rejects a write by the former holder of a lease that has ended, or that has passed to another holder.
 	ErrFenced = sqldb.ErrFenced
 )
 

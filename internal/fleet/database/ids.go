@@ -9,8 +9,9 @@ import (
 
 const lastIDSetting = "last id"
 
-// NextID returns an ID for a run or a deployment of a project, which sorts after all that were given out before.
-// Everything that tells newer from older compares these IDs, so they are a counter that only skips ahead to the clock.
+// NextID returns an ID for a run or a deployment of a project, which sorts after all that were given out before. These
+// IDs decide which of two runs is newer, so they come from a counter that never goes back, and that jumps forward to
+// the current time when it is behind.
 func (db *DB) NextID(ctx context.Context, project string) (string, error) {
 	var id string
 	err := db.Write(ctx, func(t Tx) error {

@@ -4,7 +4,7 @@ import _ "embed"
 
 // migrations holds the statements that lead to each version of the schema. One that has been released never changes.
 //
-// Some tables and columns are named otherwise than the code that uses them:
+// Some tables and columns have other names than the code uses for them:
 //
 //	cargo          the deliverables of deployments
 //	couriers       record.StatusSender
@@ -26,7 +26,7 @@ var (
 	//go:embed migrations/2_joint_groups_and_crashes.sql
 	jointGroupsAndCrashes string
 
-	// A branch remembers that a run has not passed for longer than the run itself is kept. The ref is a facet.
+	// This table remembers a branch's run that did not pass, even after the run itself has expired. The ref is a facet.
 	//
 	//go:embed migrations/3_expired_failures.sql
 	expiredFailures string

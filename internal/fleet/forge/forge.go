@@ -1,8 +1,13 @@
 // Package forge connects one repository on GitHub, GitLab, Gitea or Forgejo. It manages the repository's webhook,
 // parses the webhook's deliveries, reads the protection of refs, and writes commit statuses.
 //
-// To add a forge, add a Kind, implement driver in a file of its own, and add the kind to Open, ParseHook and
-// unknownKind.
+// To add a forge, add a Kind, implement the unexported interface driver in a file of its own, and add its constructor
+// to the map drivers; Open does not change. Then add the kind to ParseHook and to the message of unknownKind. Outside
+// this package, triggers.deliveryID also has logic for each forge.
+//
+// The package assumes that a forge identifies webhooks and repositories by int64 IDs, sends at most one event per
+// delivery, uses object IDs of 40 or 64 hex digits, and keeps a pull request's head under a ref that git can fetch from
+// the base repository.
 package forge
 
 import (
@@ -41,7 +46,8 @@ type Forge interface {
 	SetHook(ctx context.Context, url, secret string) error
 	// RemoveHook removes the webhooks that deliver to a URL. It succeeds if there is none.
 	RemoveHook(ctx context.Context, url string) error
-	// IsProtected reports whether refs/heads/NAME or refs/tags/NAME is protected. A ref that does not exist is not.
+	// IsProtected reports whether refs/heads/NAME or refs/tags/NAME is protected. A ref that does not exist counts as
+	// unprotected.
 	IsProtected(ctx context.Context, ref string) (bool, error)
 	// Report writes a commit status.
 	Report(ctx context.Context, status Status) error

@@ -153,8 +153,8 @@ func (g *githubDriver) isTagProtected(ctx context.Context, name string) (bool, e
 	return false, nil
 }
 
-// isPlanWithoutRulesets reports whether GitHub has refused to list rulesets because the owner's plan has none. Only
-// the message tells this refusal from a missing permission.
+// isPlanWithoutRulesets reports whether GitHub has refused to list rulesets because the owner's plan has none. Only the
+// message distinguishes this refusal from a missing permission.
 func isPlanWithoutRulesets(err error) bool {
 	failure, isResponse := errors.AsType[*responseError](err)
 	return isResponse && failure.status == http.StatusForbidden &&

@@ -162,8 +162,8 @@ func (g *gitlabDriver) report(ctx context.Context, status Status) error {
 	return err
 }
 
-// isRefusedTransition reports whether GitLab has refused to change a status from its current state to the new one.
-// Only the message tells this refusal from other bad requests.
+// isRefusedTransition reports whether GitLab has refused to change a status from its current state to the new one. Only
+// the message distinguishes this refusal from other bad requests.
 func isRefusedTransition(err error) bool {
 	failure, isResponse := errors.AsType[*responseError](err)
 	return isResponse && failure.status == http.StatusBadRequest &&

@@ -11,7 +11,7 @@ import (
 )
 
 // driver calls the API of one kind of forge. The repository around it checks the arguments, sets the time limit, and
-// words the errors.
+// formats the errors.
 type driver interface {
 	GitUser() string
 	// commitPagePrefix returns what stands between the repository's path and a commit's ID in the address of its page.
@@ -37,7 +37,7 @@ type driver interface {
 // permissions describes what a token needs for each task, in the forge's own terms. Errors quote it as advice.
 type permissions struct{ hooks, protection, statuses string }
 
-// errGone is for a ref that the forge does not find.
+// errNoSuchRef means that the forge does not find a ref.
 var errNoSuchRef = errors.New("no such ref")
 
 // asNoSuchRef turns a response with the status 404 into errNoSuchRef, and returns any other error unchanged.
@@ -133,7 +133,7 @@ func (r *repository) RemoveHook(ctx context.Context, url string) error {
 	return nil
 }
 
-// deleteHooks deletes all listed webhooks but one. A webhook that is gone already is no error.
+// deleteHooks deletes all listed webhooks except the one to keep. A webhook that is already gone is not an error.
 func (r *repository) deleteHooks(ctx context.Context, ids []int64, except int64) error {
 	for _, id := range ids {
 		if id == except {
@@ -208,8 +208,8 @@ type callError struct {
 func (c *callError) Error() string { return c.text }
 func (c *callError) Unwrap() error { return c.cause }
 
-// describeError words the failure of a task, with advice that names the permission that the task needs. It masks the
-// token and any further secrets. A rate limit is returned as it is.
+// describeError describes the failure of a task, with advice that names the permission that the task needs. It masks
+// the token and any further secrets. A rate limit is returned as it is.
 func (r *repository) describeError(err error, task, permission string, secrets ...string) error {
 	const maxText = 400
 	if limited, isLimited := errors.AsType[*RateLimitError](err); isLimited {

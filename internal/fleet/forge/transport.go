@@ -19,7 +19,7 @@ const (
 	maxErrorBodySize = 64 << 10
 )
 
-// httpClient returns the HTTP client for a forge's library. It turns every response but a success into an error of this
+// httpClient returns the HTTP client for a forge's library. It turns every unsuccessful response into an error of this
 // package, as the libraries differ in which redirects they follow and in what their errors keep.
 func httpClient() *http.Client { return &http.Client{Transport: transport{}} }
 
@@ -88,7 +88,7 @@ func (e *responseError) isPermanent() bool {
 }
 
 // isRateLimit reports whether a response means a rate limit. GitHub also uses the status 403 for one, and may then say
-// so in nothing but the message.
+// so only in the message.
 func (e *responseError) isRateLimit(header http.Header) bool {
 	if e.status != http.StatusForbidden {
 		return e.status == http.StatusTooManyRequests

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// callPatience is how long an ordinary call is repeated while the server is away.
+	// callPatience is how long an ordinary call is repeated while the server is unreachable.
 	callPatience = 3 * time.Second
-	// runPatience is how long the server may be away once a run may be under way.
+	// runPatience is how long the server may be unreachable once a run may be under way.
 	runPatience = 10 * time.Minute
 	// maxWordFile bounds what is read of a file that should hold one token or address.
 	maxWordFile = 4096
@@ -116,8 +116,8 @@ func readWord(path string) (string, error) {
 	return word, nil
 }
 
-// Call calls a method of the server, and repeats the call for a few seconds while the server is away. Its error is
-// worded for the user.
+// Call calls a method of the server, and repeats the call for a few seconds while the server is unreachable. Its error
+// is worded for the user.
 func Call[Request, Response any](
 	ctx context.Context,
 	client *api.Client,

@@ -82,7 +82,7 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 }
 
-// nextPage waits for the events after a cursor. While the server is away, it warns once and keeps trying.
+// nextPage waits for the events after a cursor. While the server is unreachable, it warns once and keeps trying.
 func (f *follower) nextPage(ctx context.Context, cursor api.Cursor) (api.EventPage, error) {
 	var page api.EventPage
 	warned := false
@@ -100,7 +100,7 @@ func (f *follower) nextPage(ctx context.Context, cursor api.Cursor) (api.EventPa
 
 func (f *follower) warn(message string) { f.show(job.Notice{Message: message, Warning: true}) }
 
-// showTrouble tells when the server runs out of room, and when it has room again.
+// showTrouble tells the user when the server runs out of room, and when it has room again.
 func (f *follower) showTrouble(trouble string) {
 	switch {
 	case trouble != "" && !f.serverIsFull:

@@ -40,8 +40,8 @@ func NewServer(client *api.Client, blobs *cas.Store, project string) *Server {
 	return &Server{blobs: api.BlobClient{Client: client, Store: blobs, Project: project, RetryFor: callPatience}}
 }
 
-// AddVars settles the project that a run is submitted to, and gives the run the vars of that project.
-// It implements local.Server.
+// AddVars determines the project that a run is submitted to, and gives the run the vars of that project. It implements
+// local.Server.
 func (s *Server) AddVars(ctx context.Context, projectName string, run *pipeline.Run) error {
 	token, err := Call(ctx, s.blobs.Client, api.Identify, api.None{})
 	if err != nil {
@@ -57,7 +57,7 @@ func (s *Server) AddVars(ctx context.Context, projectName string, run *pipeline.
 	return nil
 }
 
-// Submit sends a run that was prepared for this server. If there are blobs to send, it first tells announce their
+// Submit sends a run that was prepared for this server. If there are blobs to send, it first calls announce with their
 // size. The answer has either the id of a run or the mistakes that the server has found.
 func (s *Server) Submit(ctx context.Context, run *local.Run, announce func(size int64)) (api.Accepted, error) {
 	submission, err := s.describe(ctx, run)
@@ -79,7 +79,7 @@ func (s *Server) Submit(ctx context.Context, run *local.Run, announce func(size 
 	if err := s.blobs.Send(ctx, announce, submission.Blobs()...); err != nil {
 		return api.Accepted{}, s.blobs.Explain(err)
 	}
-	// An interruption must not leave a run going of which no one knows.
+	// An interrupt must not leave a run on the server whose ID the user never learns.
 	accepted, err := s.submitUntilAnswered(context.WithoutCancel(ctx), submission)
 	return accepted, s.blobs.Explain(err)
 }

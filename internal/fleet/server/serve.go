@@ -25,8 +25,8 @@ const (
 	shutdownTimeout = 2 * time.Second
 	maxHeaderBytes  = 16 << 10
 
-	// pageRateFactor is how many times as many pages an address may ask for as a caller may make requests.
-	// Behind a proxy, all browsers have the same address.
+	// pageRateFactor is the rate limit on web pages for one address, as a multiple of the limit on one caller's API
+	// requests. It is higher because behind a proxy, all browsers have the same address.
 	pageRateFactor = 5
 	// inProcessBuffer is the size of the buffer of each connection from the web page to the API.
 	inProcessBuffer = 64 << 10
@@ -82,7 +82,7 @@ func shutDown(httpServer *http.Server) {
 	_ = httpServer.Close()
 }
 
-// startBackgroundWork starts all that a replica does without being asked. That work ends with the context.
+// startBackgroundWork starts the replica's background tasks. That work ends with the context.
 func (s *Server) startBackgroundWork(ctx context.Context, working *sync.WaitGroup) {
 	repeater := background.NewRepeater(s.db, s.disk, s.options.Lease, s.options.Log)
 	working.Go(func() { s.db.Listen(ctx) })

@@ -45,8 +45,8 @@ const (
 	defaultBodyTimeout    = time.Minute
 )
 
-// Options configures a server. All replicas have the same options, but for their homes.
-// A duration or a number that is zero has its default.
+// Options configures a server. All replicas have the same options, except for their homes. A duration or a number that
+// is zero has its default.
 type Options struct {
 	Storage storage.Location
 	Config  home.Config
@@ -60,7 +60,7 @@ type Options struct {
 	Retention time.Duration
 	// CredentialLife is how long an agent may be offline before it has to register again.
 	CredentialLife time.Duration
-	// IDTokenLife is how long a job's id-tokens hold.
+	// IDTokenLife is how long a job's id-tokens are valid.
 	IDTokenLife time.Duration
 	// MaxBlob is the size in bytes of the largest blob that a caller may send.
 	MaxBlob int64
@@ -102,7 +102,7 @@ func Open(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	// On a full disk, SQLite needs the space of the reserve in order to open.
+	// On a full disk, SQLite can open only if the monitor frees the space that it keeps in reserve.
 	disk := storage.NewMonitor(location)
 	disk.AdjustReserve()
 	db, err := database.Open(ctx, location.DatabaseAddress())

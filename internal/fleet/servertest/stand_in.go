@@ -22,7 +22,7 @@ type StandIn struct {
 	Key     *signing.Key
 }
 
-// Register has a new stand-in join a pool, through a client with a token for agents. The stand-in has one slot, and
+// Register makes a new stand-in join a pool, through a client with a token for agents. The stand-in has one slot, and
 // claims to run containers of this machine's platform.
 func Register(
 	ctx context.Context, client *api.Client, registration api.Registration, capabilities ...string,

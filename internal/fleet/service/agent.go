@@ -18,7 +18,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/system/userfile"
 )
 
-// DefaultMinFree is the free disk space below which an agent takes no job, unless it is told another.
+// DefaultMinFree is the free disk space below which an agent takes no job, by default.
 const DefaultMinFree = "2GB"
 
 // unitVariables holds the variables, beside Ingot's settings, that an agent's unit takes from the environment.
@@ -26,7 +26,7 @@ var unitVariables = []string{
 	"HOME", "PATH", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY",
 }
 
-// AgentDefaults returns the options of an agent that come from the user's home. The choice must be of one host.
+// AgentDefaults returns the options of an agent that come from the user's home. The choice must name exactly one host.
 func AgentDefaults(choice local.HostChoice) (agent.Options, error) {
 	state, err := local.OpenUnleased()
 	if err != nil {

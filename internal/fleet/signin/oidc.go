@@ -56,7 +56,7 @@ func (p Provider) discover(ctx context.Context) (flow, error) {
 	}, nil
 }
 
-// discoveryError words the failure to read the discovery document.
+// discoveryError describes the failure to read the discovery document.
 func (p Provider) discoveryError(err error) error {
 	if mismatch, isMismatch := errors.AsType[*oidc.IssuerMismatchError](err); isMismatch {
 		err := fmt.Errorf("the provider at %s calls itself %.200q", p.URL, mismatch.Discovered)

@@ -75,7 +75,7 @@ var httpClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// Check returns an error if the settings are wrong. It cannot tell whether the secret is right.
+// Check returns an error if the settings are wrong. It cannot determine whether the secret is right.
 func (p Provider) Check(ctx context.Context) error {
 	_, err := p.flow(ctx)
 	return err
@@ -199,7 +199,7 @@ func (p Provider) authorizationCode(attempt Attempt, query url.Values) (string, 
 	}
 }
 
-// exchangeError words the failure to exchange a code for a token.
+// exchangeError describes the failure to exchange a code for a token.
 func (p Provider) exchangeError(err error) error {
 	refusal, isResponse := errors.AsType[*oauth2.RetrieveError](err)
 	if isResponse && refusal.ErrorCode != "" && refusal.Response.StatusCode < http.StatusInternalServerError {
@@ -216,8 +216,8 @@ func matchesSecret(want, got string) bool {
 // errorCode matches an OAuth error code that is safe to show.
 var errorCode = regexp.MustCompile(`^[a-z_]{1,40}$`)
 
-// refusalError words a provider's refusal. It shows only the error code, as the provider's description may quote the
-// request with its secrets.
+// refusalError describes a provider's refusal. It shows only the error code, as the provider's description may quote
+// the request with its secrets.
 func (p Provider) refusalError(code string) error {
 	if !errorCode.MatchString(code) {
 		code = "no reason that can be shown"
@@ -225,7 +225,7 @@ func (p Provider) refusalError(code string) error {
 	return fault.Mistake(fmt.Errorf("%s refused the sign-in: %s", p.Label(), code), askAdmin)
 }
 
-// requestError words a request to the provider that has failed. It shows the cause only if that lies in the
+// requestError describes a request to the provider that has failed. It shows the cause only if that lies in the
 // network, as the libraries' other errors quote whole responses.
 func requestError(task string, err error) error {
 	if network, ok := errors.AsType[*url.Error](err); ok {

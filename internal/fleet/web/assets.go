@@ -29,7 +29,8 @@ var assetVersion = sync.OnceValue(func() string {
 	return digester.Digest().Encoded()[:12]
 })
 
-// assetURL returns the address of a static file. The address includes assetVersion, so browsers can cache it for good.
+// assetURL returns the address of a static file. The address includes assetVersion, so browsers can cache it
+// indefinitely.
 func assetURL(name string) string { return link("/static/"+name, "v", assetVersion()) }
 
 func serveAsset(req *request) error {

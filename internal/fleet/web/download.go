@@ -50,7 +50,7 @@ func download(req *request) error {
 	header.Set("Content-Security-Policy", "sandbox; default-src 'none'; frame-ancestors 'none'")
 	header.Set("Content-Disposition", disposition)
 	if _, err := io.Copy(req.writer, content); err != nil {
-		// This panic breaks the connection. Otherwise a truncated file would pass for a whole one.
+		// This panic breaks the connection. Otherwise a truncated file would look complete.
 		panic(http.ErrAbortHandler)
 	}
 	return nil

@@ -70,7 +70,7 @@ type environmentView struct {
 	layout
 	api.EnvironmentState
 	MayAct bool
-	// Sources lists the environments to promote from: those that hold something else than this environment.
+	// Sources lists the environments to promote from: those that hold something different from this environment.
 	Sources []api.EnvironmentState
 	History []api.Deployment
 	// Next is the deployment before which the next page of the history starts. It is empty on the last page.
@@ -180,7 +180,7 @@ func confirmDeploy(req *request) error {
 	return req.show("confirm", view)
 }
 
-// deployedTo returns what some jobs have deployed to an environment, and whether any of them has deployed there.
+// deployedTo returns what the given jobs have deployed to an environment, and whether any of them has deployed there.
 func deployedTo(environment string, jobs []api.JobState) (deliverables []api.Deliverable, found bool) {
 	for _, state := range jobs {
 		deployment := state.Deployment

@@ -52,7 +52,7 @@ func elapsed(start, end time.Time) string {
 	return formatDuration(orNow(end).Sub(start))
 }
 
-// ago tells how long ago a time was, such as "5 min ago".
+// ago says how long ago a time was, such as "5 min ago".
 func ago(when time.Time) string {
 	if time.Since(when) < time.Minute {
 		return "just now"

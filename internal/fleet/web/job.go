@@ -81,7 +81,7 @@ func (v *jobView) loadResults(req *request) error {
 	return err
 }
 
-// loadFileList loads a page of files. The query parameter that is named after the kind tells how many files to skip.
+// loadFileList loads a page of files. The query parameter that is named after the kind gives how many files to skip.
 func loadFileList(req *request, kind string) (fileList, error) {
 	skip := int(req.numberParam(kind))
 	filter := api.FileFilter{JobRef: req.jobRef(), Reports: kind == "reports", Skip: skip}

@@ -62,7 +62,7 @@ func matchingProjects(req *request) []api.Membership {
 	return projects
 }
 
-// savings tells how many jobs were cached in the last 30 days, and how much time that has saved.
+// savings shows how many jobs were cached in the last 30 days, and how much time that has saved.
 type savings struct {
 	api.JobCounts
 	Days []dayBar

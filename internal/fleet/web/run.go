@@ -15,7 +15,7 @@ const (
 	defaultTimelineRows = 60
 	// maxNotices bounds the notices about failed jobs, and those about delays.
 	maxNotices = 5
-	// longWait is how long a job has to wait before the page tells why.
+	// longWait is how long a job has to wait before the page shows why.
 	longWait = 5 * time.Second
 )
 

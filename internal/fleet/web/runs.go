@@ -65,7 +65,7 @@ func runsPage(req *request) error {
 		Ref:        strings.TrimSpace(req.query.Get("ref")),
 		Event:      req.query.Get("event"),
 		Before:     req.query.Get("before"),
-		// One run more than fits tells whether there is a next page.
+		// Ask for one run more than the page holds, to determine whether there is a next page.
 		Limit: runsPerPage + 1,
 	}
 	runs, err := api.ListRuns.Call(req.ctx, req.client, filter)

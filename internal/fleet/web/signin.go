@@ -80,7 +80,7 @@ type signInView struct {
 	Provider string
 	// Next is the page to go to after signing in.
 	Next string
-	// Problem tells why a sign-in has failed.
+	// Problem says why a sign-in has failed.
 	Problem string
 }
 

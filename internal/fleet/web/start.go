@@ -33,7 +33,7 @@ type jobChoice struct {
 type startView struct {
 	layout
 	api.GitRef
-	// Commit is nil if no pipeline could be loaded for the ref. Problem then tells why.
+	// Commit is nil if no pipeline could be loaded for the ref. Problem then says why.
 	Commit  *api.Commit
 	Fields  []parameterField
 	Jobs    []jobChoice

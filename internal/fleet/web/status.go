@@ -5,7 +5,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// statusStyle tells how a status is shown.
+// statusStyle describes how a status is shown.
 type statusStyle struct {
 	// Icon names a symbol in pages/shared/icons.html, and the class that gives it a colour in the stylesheet.
 	Icon  string

@@ -62,8 +62,8 @@ func Lines(data []byte) []string {
 	return strings.Split(lineBreaks.Replace(text), "\n")
 }
 
-// accident describes a fault of a line that is hard to see, and that the library's messages do not name. It returns ""
-// if the line has none.
+// accident describes a mistake in a line that is hard to see, and that the library's messages do not name. It returns
+// "" if the line has none.
 func accident(line string) string {
 	const noBreakSpace = "\u00a0"
 	unindented := strings.TrimLeft(line, " ")

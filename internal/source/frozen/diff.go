@@ -46,8 +46,8 @@ func (s *Store) compare(listing digest.Digest, files source.Set, set digest.Dige
 	return s.compared[key], true
 }
 
-// Diff returns how some files differ from an earlier set, in the order of paths. An empty digest stands for a set of no
-// files. The result known is false if the store no longer has what the comparison needs.
+// Diff returns how the given files differ from an earlier set, in the order of paths. An empty digest stands for a set
+// of no files. The result known is false if the store no longer has what the comparison needs.
 func (s *Store) Diff(
 	ctx context.Context,
 	earlier digest.Digest,

@@ -88,9 +88,9 @@ func New(blobs *cas.Store, tree *source.Tree) *Store {
 	}
 }
 
-// Freeze makes sure that the store has a set of files. Sets that are likely to be alike should have the same
-// family. A set keeps the base and patch that it first got, since BuildKit finds a cached step only on top of the
-// same archives.
+// Freeze stores a set of files, unless the store already has it. Sets that are likely to be alike should have the same
+// family. A set keeps the base and patch that it first got, since BuildKit finds a cached step only on top of the same
+// archives.
 func (s *Store) Freeze(ctx context.Context, files source.Set, family string) (*Snapshot, error) {
 	set, err := s.tree.Digest(ctx, files)
 	if err != nil {
@@ -151,7 +151,7 @@ func (s *Store) load(set digest.Digest) *Snapshot {
 	return snapshot
 }
 
-// read is load without its memory. A damaged snapshot counts as missing.
+// read is like load, but does not cache its result. A damaged snapshot counts as missing.
 func (s *Store) read(set digest.Digest) *Snapshot {
 	blob, found := s.snapshots.Get(set.String())
 	if !found {
@@ -178,7 +178,7 @@ func (s *Store) loadComplete(set digest.Digest) *Snapshot {
 	return snapshot
 }
 
-// Keep marks as used what Diff needs to know of a set, so that eviction spares it for longer.
+// Keep marks the blobs that Diff needs for a set as used, so that they are evicted later.
 func (s *Store) Keep(set digest.Digest) {
 	if _, known := s.loaded[set]; known {
 		return

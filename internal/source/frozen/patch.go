@@ -87,7 +87,7 @@ func (s *Store) writePatch(ctx context.Context, plan *patchPlan, set digest.Dige
 	return snapshot, nil
 }
 
-// removals returns the paths to remove from a base so that the files which are gone from the set are gone, sorted.
+// removals returns the sorted paths to remove from a base, which cover all files that the set no longer has.
 func (s *Store) removals(changes []source.Change, files source.Set) []string {
 	var removed []string
 	for _, change := range changes {

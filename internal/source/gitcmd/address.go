@@ -52,8 +52,8 @@ func IsSCP(remote string) bool {
 	return found && !strings.Contains(host, "/")
 }
 
-// split separates the part that may be shown from the two that may hold credentials. It cuts at the last "@", since
-// a password may hold any character. At worst it takes the start of a path for credentials.
+// split separates the part of an address that may be shown from the two parts that may hold credentials. It cuts at the
+// last "@", since a password may hold any character. At worst it takes the start of a path for credentials.
 func (a Address) split() (public, userInfo, query string) {
 	scheme, rest, isURL := strings.Cut(string(a), "://")
 	switch {

@@ -61,8 +61,8 @@ var failureMessages = map[Failure]*regexp.Regexp{
 
 // FailedWith reports whether err is a failure of git for the given reason.
 //
-// Git has one exit code for all of these failures, so only its messages tell them apart. No other function matches
-// the text of git's errors, and TestFailedWithKnowsGitsMessages provokes each failure from the installed git.
+// Git has one exit code for all of these failures, so only its messages distinguish them. No other function matches the
+// text of git's errors, and TestFailedWithKnowsGitsMessages provokes each failure from the installed git.
 func FailedWith(err error, failure Failure) bool {
 	failed, ok := errors.AsType[*commandError](err)
 	return ok && ExitCode(failed) > 0 && failureMessages[failure].MatchString(failed.stderr)

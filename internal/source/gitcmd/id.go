@@ -33,7 +33,8 @@ func (g Git) FindCommit(ctx context.Context, revision string) (string, error) {
 	case ExitCode(err) == 1:
 		return "", nil
 	case ExitCode(err) > 1:
-		// Git dies alike over "@{99}" and over a broken repository. Only a broken repository fails this command too.
+		// Git fails in the same way for "@{99}" as for a broken repository. Only a broken repository also fails this
+		// command.
 		_, err = g.Output(ctx, "rev-parse", "--git-dir")
 	}
 	return "", err

@@ -91,7 +91,7 @@ func (w *watchedOutput) Write(p []byte) (int, error) {
 	return w.text.Write(p)
 }
 
-// lastWords puts the end of git's output on one line. Of a progress meter it keeps only the final state.
+// lastWords puts the end of git's output on one line. It keeps only the final state of a progress meter.
 func lastWords(stderr string) string {
 	var words []string
 	for line := range strings.Lines(stderr) {

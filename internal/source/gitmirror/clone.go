@@ -96,7 +96,7 @@ func (c clone) lock(ctx context.Context) (*flock.Flock, error) {
 		return nil, diskError(err)
 	}
 
-	// The mtime tells removeUnusedDependencies which clones are in use.
+	// The mtime shows removeUnusedDependencies which clones are in use.
 	_ = os.Chtimes(lock.Path(), time.Time{}, time.Now())
 	return lock, nil
 }
@@ -205,7 +205,7 @@ func (c clone) withRepair(ctx context.Context, action func() error) error {
 	if err := c.discardIfDamaged(ctx); err != nil {
 		return err
 	}
-	// A sound clone deserves the second attempt too, since another call may have just replaced a damaged one.
+	// Retry even if the clone is intact, since another call may have just replaced a damaged one.
 	return action()
 }
 

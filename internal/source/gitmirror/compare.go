@@ -134,8 +134,8 @@ func (m Mirror) changedPaths(
 			continue
 		}
 
-		// No failure in a submodule is reported here. Export reports what is wrong with one of the new commit, and
-		// one of the base may be long gone.
+		// No failure in a submodule is reported here. Export reports any problem with the new commit's submodules, and
+		// the base's submodules may no longer exist.
 		submodule, err := m.submoduleClone(ctx, repository, commits, name, change)
 		if err != nil {
 			return nil, errChangesUnknown

@@ -16,7 +16,8 @@ import (
 // Fetched describes a commit that the mirror has, with its history.
 type Fetched struct {
 	Commit, Title, Author string
-	// Tip is true if the ref points at Commit now. If it is false, the commit need never have been on the ref.
+	// Tip is true if the ref points at Commit now. If it is false, there is no guarantee that the commit was ever on
+	// the ref.
 	Tip bool
 }
 

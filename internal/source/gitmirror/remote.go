@@ -86,8 +86,8 @@ func (r remote) call(ctx context.Context, gitDir string, command []string, opera
 	return out, nil
 }
 
-// explain adds the remedy to a failed call. For the project's repository the remedy is an admin's. For any other, the
-// failure is a mistake of the commit that names the repository.
+// explain adds the remedy to a failed call. For the project's repository the remedy is addressed to an admin. For any
+// other, the failure is a mistake of the commit that names the repository.
 func (r remote) explain(err error) error {
 	moved := gitcmd.FailedWith(err, gitcmd.Moved)
 	denied := gitcmd.FailedWith(err, gitcmd.Denied)

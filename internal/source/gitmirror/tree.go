@@ -14,7 +14,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/source/gitcmd"
 )
 
-// A few objects can stand for any number of files, so a tree is measured against these limits before git expands it.
+// A few objects can expand to any number of files, so a tree is measured against these limits before git expands it.
 const (
 	maxBytes int64 = 16 << 30
 	// maxPathBytes bounds the length of all paths together.

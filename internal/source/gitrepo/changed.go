@@ -19,7 +19,7 @@ const submoduleMode = "160000"
 type Change struct {
 	// Nested is true if the path is a submodule, or another repository, on at least one side.
 	Nested bool
-	// From and To are the submodule's commits. Each is "" if the path is no submodule on that side.
+	// From and To are the submodule's commits. Each is "" if the path is not a submodule on that side.
 	From, To string
 }
 

@@ -17,7 +17,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/archive"
 )
 
-// historyFormat must change whenever History.Pack writes something that a job could tell apart.
+// historyFormat must change whenever History.Pack writes something that a job could distinguish from the earlier
+// format.
 const historyFormat = "ingot git history 1"
 
 // History describes the .git folder that a job with `git: true` gets: one commit's history, and nothing else.

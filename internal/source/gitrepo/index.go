@@ -55,7 +55,7 @@ func parseIndex(data []byte) (*index, error) {
 		return nil, errIndex
 	}
 
-	// An index does not name its hash, so the checksum at its end has to tell.
+	// An index does not name its hash algorithm, so determine it from the checksum at the end.
 	for _, newHash := range []func() hash.Hash{sha1.New, sha256.New} {
 		checksum := newHash()
 		end := len(data) - checksum.Size()

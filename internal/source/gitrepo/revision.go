@@ -53,7 +53,7 @@ func (r *Repo) State(ctx context.Context, revision string) (State, error) {
 	return state, err
 }
 
-// fullRefName returns the ref that a revision names, such as refs/heads/main, or "" if the revision is no ref.
+// fullRefName returns the ref that a revision names, such as refs/heads/main, or "" if the revision is not a ref.
 func (r *Repo) fullRefName(ctx context.Context, revision string) (string, error) {
 	// Without this setting, git prints nothing for a name that is both a tag and a branch.
 	git := gitcmd.Git{Dir: r.dir, Config: []string{"core.warnAmbiguousRefs=false"}}

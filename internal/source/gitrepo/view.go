@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// viewFormat must change whenever View.Pack writes something that a job could tell apart.
+	// viewFormat must change whenever View.Pack writes something that a job could distinguish from the earlier format.
 	viewFormat = "ingot git view 1"
 	// editedMarker is the name of an empty file. Staging it makes git call a workspace dirty, when the user's edits
 	// are in files that the workspace lacks.

@@ -8,7 +8,7 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// specialChars are the characters with which something other than plain text starts in a glob.
+// specialChars are the characters that have a special meaning in a glob.
 const specialChars = `*?[{\`
 
 // Pattern is one clean, valid glob.
@@ -56,7 +56,7 @@ func (p Pattern) Match(path string) bool {
 	}
 }
 
-// Prefix returns text with which every path that the pattern matches begins.
+// Prefix returns a prefix that all paths which the pattern matches have in common.
 func (p Pattern) Prefix() string {
 	if p.text == "." {
 		return ""
@@ -69,7 +69,8 @@ func (p Pattern) Prefix() string {
 	return strings.TrimSuffix(literalPart, "/")
 }
 
-// mayMatchBelow reports false only if the pattern matches no path below a folder that it does not match itself.
+// mayMatchBelow reports whether the pattern may match a path below a folder that it does not match itself. It may
+// return true in doubt, but false is certain.
 func (p Pattern) mayMatchBelow(folder string) bool {
 	if isWithin(p.text, folder) {
 		return true

@@ -23,7 +23,8 @@ const (
 	burstPause = 50 * time.Millisecond
 	maxBurst   = 2 * time.Second
 
-	// loopRepeats is how often the same edit must follow a run's start before the runs seem to cause it themselves.
+	// loopRepeats is how many runs in a row must be followed at once by the same edit before the runs are assumed to
+	// cause it.
 	loopRepeats = 5
 
 	maxFileSize = 1 << 20
@@ -32,7 +33,7 @@ const (
 // Files maps absolute paths to contents. It holds files that are watched whether or not they are source.
 type Files map[string]string
 
-// Read returns the present content of some files.
+// Read returns the present content of the given files.
 func Read(paths ...string) Files {
 	files := Files{}
 	for _, path := range paths {

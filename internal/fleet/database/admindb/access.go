@@ -19,7 +19,7 @@ func (s Tokens) List(ctx context.Context) ([]record.Token, error) {
 	return sqldb.All(ctx, s.tx, sqldb.Document[record.Token], "SELECT data FROM tokens ORDER BY id")
 }
 
-// ByHash returns the token whose value has a hash.
+// ByHash returns the token whose value has the given hash.
 func (s Tokens) ByHash(ctx context.Context, hash string) (record.Token, error) {
 	return sqldb.One(ctx, s.tx, sqldb.Document[record.Token], "SELECT data FROM tokens WHERE hash = $1", hash)
 }
@@ -57,7 +57,8 @@ func (s Users) DeleteGrant(ctx context.Context, grant record.Grant) error {
 	return s.tx.ExecFound(ctx, "DELETE FROM roles WHERE person = $1 AND project = $2", grant.User, grant.Project)
 }
 
-// BindName gives a name to the account with a subject, unless another account has it. It returns the owner's subject.
+// BindName assigns a user name to the account with the given subject, unless another account owns the name. It returns
+// the owner's subject.
 func (s Users) BindName(ctx context.Context, name, subject string) (string, error) {
 	const query = "INSERT INTO people VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING subject"
 	return sqldb.One(ctx, s.tx, sqldb.Scalar[string], query, name, subject)

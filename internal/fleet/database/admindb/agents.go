@@ -53,18 +53,18 @@ func (s Agents) Add(ctx context.Context, agent record.Agent) (bool, error) {
 		agent.CredentialHash, agent.Expires.UnixMilli(), sqldb.LocalMillis())
 }
 
-// List returns all agents but the retired ones.
+// List returns all agents except the retired ones.
 func (s Agents) List(ctx context.Context) ([]record.Agent, error) {
 	return sqldb.All(ctx, s.tx, agentColumns, selectAgents+"WHERE state <> 'retired' ORDER BY pool, name, id")
 }
 
-// Get returns the agent with an ID.
+// Get returns the agent with the given ID.
 func (s Agents) Get(ctx context.Context, id string) (record.Agent, error) {
 	return sqldb.One(ctx, s.tx, agentColumns, selectAgents+"WHERE id = $1", id)
 }
 
-// ByCredential returns the agent whose credential has a hash. The first use of a credential from OfferCredential ends
-// the previous credential.
+// ByCredential returns the agent whose credential has the given hash. The first use of a credential from
+// OfferCredential invalidates the previous credential.
 func (s Agents) ByCredential(ctx context.Context, hash string) (record.Agent, error) {
 	agent, err := sqldb.One(ctx, s.tx, agentColumns, selectAgents+"WHERE hash = $1 OR next_hash = $1", hash)
 	if err != nil || agent.CredentialHash == hash {
@@ -91,23 +91,24 @@ func (s Agents) TrustedKeys(ctx context.Context, pool string) ([]string, error) 
 	return sqldb.All(ctx, s.tx, sqldb.Scalar[string], query, pool)
 }
 
-// ByKey returns the agent that has a key, even if the agent is revoked.
+// ByKey returns the agent that has the given key, even if the agent is revoked.
 func (s Agents) ByKey(ctx context.Context, keyID string) (record.Agent, error) {
 	return sqldb.One(ctx, s.tx, agentColumns, selectAgents+"WHERE key_id = $1", keyID)
 }
 
-// ByTrustedKey returns the agent that has a key, unless the agent is revoked.
+// ByTrustedKey returns the agent that has the given key, unless the agent is revoked.
 func (s Agents) ByTrustedKey(ctx context.Context, keyID string) (record.Agent, error) {
 	return sqldb.One(ctx, s.tx, agentColumns, selectAgents+"WHERE key_id = $1 AND state <> 'revoked'", keyID)
 }
 
-// MarkSeen notes that the server has just heard from an agent. With a reason, the agent is offline from now on.
+// MarkSeen notes that the server has just heard from an agent. A reason that is not empty also marks the agent as
+// offline.
 func (s Agents) MarkSeen(ctx context.Context, id string, profile record.Profile, offlineReason string) error {
 	const query = "UPDATE agents SET profile = $2, seen = $3, gone = $4 WHERE id = $1"
 	return s.tx.Exec(ctx, query, id, sqldb.JSON(&profile), sqldb.LocalMillis(), offlineReason)
 }
 
-// MarkOffline notes why an agent is offline, unless it has been seen after a time or already has a reason.
+// MarkOffline notes why an agent is offline, unless it has been seen after the given time or already has a reason.
 func (s Agents) MarkOffline(ctx context.Context, id string, lastSeen time.Time, reason string) error {
 	const query = "UPDATE agents SET gone = $3 WHERE id = $1 AND seen <= $2 AND gone = ''"
 	return s.tx.Exec(ctx, query, id, lastSeen.UnixMilli(), reason)
@@ -122,14 +123,15 @@ func (s Agents) SetStatus(ctx context.Context, id string, status record.AgentSta
 	return s.tx.ExecFound(ctx, query, id, status)
 }
 
-// RetireSilent retires the ephemeral agents that were last seen before a time, and so have vanished without leaving.
+// RetireSilent retires the ephemeral agents that were last seen before the given time, and so have vanished without
+// leaving.
 func (s Agents) RetireSilent(ctx context.Context, before time.Time) error {
 	const query = `UPDATE agents SET state = 'retired'
 		WHERE ephemeral AND state IN ('active', 'draining') AND seen < $1`
 	return s.tx.Exec(ctx, query, before.UnixMilli())
 }
 
-// Expire deletes the retired agents that were last seen before a time, and with them their keys.
+// Expire deletes the retired agents that were last seen before the given time, and with them their keys.
 func (s Agents) Expire(ctx context.Context, before time.Time) error {
 	return s.tx.Exec(ctx, "DELETE FROM agents WHERE state = 'retired' AND seen < $1", before.UnixMilli())
 }

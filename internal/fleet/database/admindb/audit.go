@@ -30,13 +30,13 @@ func (s AuditLog) List(ctx context.Context, afterID int64) ([]record.AuditEntry,
 	return sqldb.All(ctx, s.tx, columns, query, afterID)
 }
 
-// Expire deletes the entries from before a time.
+// Expire deletes the entries from before the given time.
 func (s AuditLog) Expire(ctx context.Context, before time.Time) error {
 	return s.tx.Exec(ctx, "DELETE FROM audit WHERE time < $1", before.UnixMilli())
 }
 
-// clockReadings returns a sample of the entries' times. They stand in for readings of the clock where none have been
-// kept yet.
+// clockReadings returns a sample of the entries' times. They substitute for clock readings (see
+// Settings.AddClockReading) until some have been stored.
 func (s AuditLog) clockReadings(ctx context.Context, period time.Duration) (age.Readings, error) {
 	const query = "SELECT min(time) FROM audit GROUP BY time / $1 ORDER BY min(id)"
 	columns := func(reading *time.Time) []any { return []any{sqldb.Time(reading)} }

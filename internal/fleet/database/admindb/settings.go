@@ -37,8 +37,9 @@ func (s Settings) Swap(ctx context.Context, name string, old, value []byte) erro
 	return s.tx.Exec(ctx, putSetting+" WHERE settings.value = $3", name, value, old)
 }
 
-// AddClockReading adds a reading to those that are kept for a purpose, and returns the cutoff for a period that the
-// readings agree on. It needs a transaction.
+// AddClockReading stores a reading of the clock with the earlier readings for the same purpose. It returns the time
+// before which things are older than the period according to all of them, so that one jump of the clock expires
+// nothing. It needs a transaction.
 func (s Settings) AddClockReading(
 	ctx context.Context, purpose string, now time.Time, period time.Duration,
 ) (cutoff time.Time, err error) {

@@ -18,8 +18,8 @@ type Blobs struct{ tx sqldb.Tx }
 // NewBlobs returns the store of blobs.
 func NewBlobs(tx sqldb.Tx) Blobs { return Blobs{tx} }
 
-// useInterval spares most reads a write: the use of a blob or a cache entry is noted only if the last noted use is
-// longer ago than this.
+// useInterval saves most reads a write: the use of a blob or a cache entry is recorded only if the last recorded use is
+// older than this.
 const useInterval = time.Hour
 
 func blobColumns(blob *record.Blob) []any {
@@ -42,7 +42,7 @@ func (s Blobs) List(ctx context.Context) ([]record.Blob, error) {
 	return sqldb.All(ctx, s.tx, blobColumns, "SELECT * FROM blobs")
 }
 
-// Missing returns the digests of which a project has no blob. It counts as a use of the other blobs.
+// Missing returns the digests of the blobs that a project lacks. It counts as a use of the other blobs.
 func (s Blobs) Missing(ctx context.Context, project string, digests []digest.Digest) ([]digest.Digest, error) {
 	found := map[digest.Digest]bool{}
 	err := sqldb.InBatches(project, digests, func(list string, args []any) error {
@@ -83,8 +83,8 @@ func (s Blobs) Delete(ctx context.Context, project string, d digest.Digest) erro
 	return s.tx.Exec(ctx, "DELETE FROM blobs WHERE project = $1 AND digest = $2", project, d)
 }
 
-// Expire forgets up to 100 blobs that were last used before a time, and returns them for the caller to delete their
-// content. The binaries of releases, whose project's name starts with a dot, never expire.
+// Expire forgets up to 100 blobs that were last used before the given time, and returns them for the caller to delete
+// their content. The binaries of releases, whose project's name starts with a dot, never expire.
 func (s Blobs) Expire(ctx context.Context, before time.Time) ([]record.Blob, error) {
 	const unused = "SELECT project, digest FROM blobs WHERE used < $1 AND project NOT LIKE '.%' LIMIT 100"
 	query := "DELETE FROM blobs WHERE (project, digest) IN (" + unused + s.tx.SkipLocked() + ") RETURNING *"

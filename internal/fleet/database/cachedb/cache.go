@@ -56,7 +56,7 @@ func (s Cache) PutEntry(ctx context.Context, project, name string, data []byte) 
 	return s.tx.Exec(ctx, query, project, name, data, sqldb.LocalMillis())
 }
 
-// ExpireEntries deletes the entries that were last used before a time.
+// ExpireEntries deletes the entries that were last used before the given time.
 func (s Cache) ExpireEntries(ctx context.Context, before time.Time) error {
 	return s.tx.Exec(ctx, "DELETE FROM entries WHERE used < $1", before.UnixMilli())
 }
@@ -72,7 +72,7 @@ func (s Cache) Clear(ctx context.Context) error {
 	return s.RevokeSteps(ctx, everyStep)
 }
 
-// RevokeSteps voids all executions of some steps up to now, wherever they are cached.
+// RevokeSteps voids all executions of the given steps up to now, wherever they are cached.
 func (s Cache) RevokeSteps(ctx context.Context, steps ...digest.Digest) error {
 	query := "INSERT INTO revocations VALUES ($1, " + s.tx.Clock() + ")" +
 		" ON CONFLICT (step) DO UPDATE SET time = excluded.time"
@@ -85,8 +85,8 @@ func (s Cache) RevokeSteps(ctx context.Context, steps ...digest.Digest) error {
 	return nil
 }
 
-// Revocations returns when each of some steps was last revoked, by the database's clock. The time is zero for a step
-// that never was.
+// Revocations returns when each of the given steps was last revoked, by the database's clock. The time is zero for a
+// step that never was.
 func (s Cache) Revocations(ctx context.Context, steps []digest.Digest) ([]time.Time, error) {
 	type row struct {
 		step digest.Digest
@@ -115,8 +115,8 @@ func (s Cache) Revocations(ctx context.Context, steps []digest.Digest) ([]time.T
 	return times, err
 }
 
-// ExpireRevocations replaces the revocations from before a time by a single revocation of every step at that time.
-// It needs a transaction.
+// ExpireRevocations replaces the revocations from before the given time by a single revocation of every step at that
+// time. It needs a transaction.
 func (s Cache) ExpireRevocations(ctx context.Context, before time.Time) error {
 	const expire = "DELETE FROM revocations WHERE time < $1 AND step <> $2"
 	expired, err := s.tx.ExecAffected(ctx, expire, before.UnixMilli(), everyStep)

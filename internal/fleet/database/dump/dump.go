@@ -24,7 +24,7 @@ type record struct {
 	End     bool
 }
 
-// Write dumps the schema's version and all rows of some tables.
+// Write dumps the schema's version and all rows of the given tables.
 func Write(ctx context.Context, tx sqldb.Tx, tables []string, w io.Writer) error {
 	version, err := tx.SchemaVersion(ctx)
 	if err != nil {
@@ -121,8 +121,8 @@ func (r *Reader) next() (record, error) {
 	return next, nil
 }
 
-// Load inserts the dump's rows into a database whose schema has the dump's version. It refuses any table but those
-// that are given.
+// Load inserts the dump's rows into a database whose schema has the dump's version. It refuses any table except the
+// given ones.
 func (r *Reader) Load(ctx context.Context, tx sqldb.Tx, tables []string) error {
 	insert := ""
 	for {
@@ -159,7 +159,7 @@ func insertStatement(header record, tables []string) (string, error) {
 	return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", header.Table, columns, placeholders), nil
 }
 
-// restoreEmptyBytes undoes gob's turning of empty bytes into nil, which the database would store as NULL.
+// restoreEmptyBytes restores the empty byte slices that gob decodes as nil, which the database would store as NULL.
 func restoreEmptyBytes(row []any) []any {
 	for i, value := range row {
 		data, isBytes := value.([]byte)

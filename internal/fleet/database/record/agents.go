@@ -9,7 +9,7 @@ type AgentStatus string
 const (
 	// Active agents take jobs.
 	Active AgentStatus = "active"
-	// Draining agents end the jobs that they have, and take no more.
+	// Draining agents finish their current jobs, and take no more.
 	Draining AgentStatus = "draining"
 	// Retired agents are locked out, but what their key has signed is still trusted.
 	Retired AgentStatus = "retired"
@@ -44,7 +44,7 @@ type Profile struct {
 	Platform     string   `json:"platform"`
 	Capabilities []string `json:"capabilities"`
 	Slots        int      `json:"slots"`
-	// Updates is true if the agent wants to hear of releases.
+	// Updates is true if the agent wants to be offered new releases.
 	Updates bool `json:"updates,omitempty"`
 	// Paused says why the agent takes no work, or is empty.
 	Paused string `json:"paused,omitempty"`

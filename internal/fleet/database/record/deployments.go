@@ -12,7 +12,7 @@ import (
 type Environment struct {
 	Project string `json:"project"`
 	Name    string `json:"name"`
-	// Branches and Tags are globs. With neither, any run but a fork's may deploy.
+	// Branches and Tags are globs. If both are empty, any run may deploy, except a fork's.
 	Branches []string `json:"branches,omitempty"`
 	Tags     []string `json:"tags,omitempty"`
 	// Approvers holds users, as a Grant names them, and tokens as token:NAME.

@@ -7,7 +7,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// EventKind says which of an Event's fields count.
+// EventKind says which of an Event's fields are set.
 type EventKind string
 
 // The kinds of event. A job whose result is reused has only an end, which names its logs.
@@ -63,7 +63,7 @@ func (p Position) After(text []byte) Position {
 // OutputProgress says how far the output of a job in the queue has come.
 type OutputProgress struct {
 	Position
-	// Fence is the number of the lease in which Step has begun. It is 0 once that step has ended.
+	// Fence is the number of the lease (see QueuedJob.Fence) in which Step began. It is 0 once that step has ended.
 	Fence int64 `json:"fence,omitempty"`
 	Step  int   `json:"step,omitempty"`
 }

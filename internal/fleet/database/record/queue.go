@@ -7,7 +7,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// JobState says where a job in the queue stands.
+// JobState is the state of a job in the queue.
 type JobState string
 
 // The states of a job in the queue.
@@ -46,7 +46,7 @@ type QueuedJob struct {
 	Queued time.Time
 	State  JobState
 
-	// Fence counts the job's leases. Each lease has a credential of its own.
+	// Fence counts the job's leases so far, and so numbers the current one. Each lease has a credential of its own.
 	Fence int64
 	Agent string
 	// Lease is when the current lease runs out.
@@ -81,7 +81,8 @@ type QueueDepth struct {
 type ConcurrencyGroup struct {
 	Project string
 	Name    string
-	// Fork is true for the groups of forks. They are apart from the others, as a stranger must hold up no member.
+	// Fork is true for the groups of forks. They are separate from the other groups, so that a fork's author cannot
+	// block a member's run.
 	Fork bool
 }
 
@@ -104,8 +105,8 @@ type Completion struct {
 // JobEnd is what a run has recorded of a job's end.
 type JobEnd struct {
 	Completion
-	// Overtaken is true for a job that was skipped because a newer run has had its concurrency group. Unlike other
-	// skipped jobs, it has left its work undone.
+	// Overtaken is true for a job that was skipped because a newer run has already entered its concurrency group.
+	// Unlike other skipped jobs, it has left its work undone.
 	Overtaken bool `json:"overtaken,omitempty"`
 }
 

@@ -1,8 +1,8 @@
 // Package record defines what a server's database stores and returns. It has no SQL.
 //
-// A type with JSON tags is stored as a JSON document, and its JSON must stay as it is for old databases and backups
-// to open: a field may be added, but none may change. The messages of the API are other types, so that either side
-// can change alone. Package server/convert converts between the two.
+// A type with JSON tags is stored as a JSON document, and its JSON must stay as it is for old databases and backups to
+// open: a field may be added, but none may change. The messages of the API are separate types, so that either side can
+// change alone. Package server/convert converts between the two.
 package record
 
 import "github.com/ingot-ci/ingot/job"

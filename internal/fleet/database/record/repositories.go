@@ -68,8 +68,8 @@ type Trigger struct {
 	Cause
 }
 
-// CommitStatus is the latest status for one commit and context. No earlier one is ever sent in its place, however
-// long the forge was away.
+// CommitStatus is the latest status for one commit and context. No earlier one is ever sent in its place, however long
+// the forge was unreachable.
 type CommitStatus struct {
 	forge.Status
 	Project string

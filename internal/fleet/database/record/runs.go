@@ -9,7 +9,7 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Run says how a run stands.
+// Run describes a run and its current status.
 type Run struct {
 	ID        string     `json:"id"`
 	Project   string     `json:"project"`
@@ -31,7 +31,7 @@ type Run struct {
 	ApprovedBy string `json:"approved_by,omitempty"`
 	// Problems holds the mistakes in the pipeline that have kept the run from starting.
 	Problems []Problem `json:"problems,omitempty"`
-	// Error says how the run was lost. If Mistake is true, it says what was wrong with the run.
+	// Error says why the run was lost or, if Mistake is true, what the user has to correct.
 	Error   string `json:"error,omitempty"`
 	Fix     string `json:"fix,omitempty"`
 	Mistake bool   `json:"mistake,omitempty"`
@@ -41,8 +41,8 @@ type Run struct {
 
 // Commit describes the source of a run.
 type Commit struct {
-	// Verified is true if the server has fetched the commit. Otherwise the run is of a working tree, and the other
-	// fields are only what the client claims.
+	// Verified is true if the server has fetched the commit. Otherwise the run tests a submitted working tree, and the
+	// other fields are only what the client claims.
 	Verified bool   `json:"verified,omitempty"`
 	SHA      string `json:"sha,omitempty"`
 	Branch   string `json:"branch,omitempty"`
@@ -63,7 +63,7 @@ type Problem struct {
 	Fix     string `json:"fix,omitempty"`
 }
 
-// PlannedRun is a run together with all that a coordinator needs to carry it out.
+// PlannedRun is a run together with everything that a coordinator needs to execute it.
 type PlannedRun struct {
 	Run   Run
 	Setup RunSetup
@@ -76,7 +76,8 @@ type PlannedRun struct {
 // RunLease is a replica's right to coordinate a run.
 type RunLease struct {
 	Run string
-	// Fence counts the leases on the run, so a replica that takes the run over has a higher one.
+	// Fence counts the leases on the run, so a replica that takes the run over gets a higher number. A write that
+	// carries an older number is rejected with ErrFenced.
 	Fence int64
 	// Crashes counts the replicas in a row that have died while they coordinated the run.
 	Crashes int

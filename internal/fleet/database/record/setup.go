@@ -7,13 +7,16 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/archive"
 )
 
-// RunSetup is what the server has accepted a run as: its submission, and what the server has derived from it.
+// RunSetup holds the stored inputs of an accepted run: its submission, and what the server has derived from that. Any
+// replica can rebuild the run's pipeline.Plan from it.
 type RunSetup struct {
 	Submission
-	// Origin is the first run in the chain of runs that this one repeats, if any. A rerun keeps that run's place in
-	// concurrency groups.
+	// Origin, if set, replaces the run's ID as the sort key that decides its age in concurrency groups. For a rerun, it
+	// is the key of the first run in the chain of reruns. For a push that was delivered after a newer one, it is "0-"
+	// followed by the run's own ID, which sorts before every run ID.
 	Origin string `json:"origin,omitempty"`
-	// RerunNoCache is true if a job was asked for again by its name. No stored result or step may then stand in for it.
+	// RerunNoCache is true if a user has asked to rerun one job by name. No stored result or step may then be reused.
+	// It is separate from Submission.NoCache, which the submitter sets.
 	RerunNoCache bool `json:"afresh,omitempty"`
 	// JobNames holds the names of the run's jobs. Graph holds the same jobs with their needs.
 	JobNames        []string                     `json:"names"`
@@ -25,14 +28,16 @@ type RunSetup struct {
 	Cause *Cause `json:"cause,omitempty"`
 	// ReportsStatus is true if the forge is to get commit statuses for the run.
 	ReportsStatus bool `json:"reports,omitempty"`
-	// Series is shared by runs of which a newer one cancels the older ones. It is empty if none may cancel this run.
+	// Series names a set of runs in which a newer run cancels the older ones. It is the ref of the branch or the pull
+	// request, or empty if no newer run cancels this one.
 	Series string `json:"series,omitempty"`
 }
 
-// Submission holds the pipeline, the files and the options of a run. The secrets that came with it are stored apart.
+// Submission holds the pipeline, the files and the options of a run. The secrets that came with it are stored
+// separately.
 type Submission struct {
 	Project string `json:"project,omitempty"`
-	// Nonce keeps a submission that is sent twice from starting two runs.
+	// Nonce is an idempotency key: submissions with the same nonce start only one run in a project.
 	Nonce      string     `json:"nonce"`
 	Definition Definition `json:"definition"`
 	Lock       string     `json:"lock,omitempty"`
@@ -57,7 +62,7 @@ type Submission struct {
 	NoCache  bool   `json:"no_cache,omitempty"`
 	Locked   bool   `json:"locked,omitempty"`
 	Push     bool   `json:"push,omitempty"`
-	// Cold is NoCache with empty cache mounts.
+	// Cold implies NoCache, and also starts with empty cache mounts.
 	Cold bool `json:"cold,omitempty"`
 }
 

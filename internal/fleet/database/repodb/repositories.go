@@ -31,13 +31,13 @@ func (s Repositories) Get(ctx context.Context, project string) (record.Repositor
 	return sqldb.One(ctx, s.tx, repositoryColumns, selectRepositories+"WHERE project = $1", project)
 }
 
-// ByHook returns the repository that has a webhook.
+// ByHook returns the repository with the given webhook ID.
 func (s Repositories) ByHook(ctx context.Context, hook string) (record.Repository, error) {
 	return sqldb.One(ctx, s.tx, repositoryColumns, selectRepositories+"WHERE hook = $1", hook)
 }
 
 // Put connects a repository or replaces its connection, and clears its trouble. The triggers and commit statuses that
-// the previous connection has failed at are tried again at once. Put needs a transaction.
+// failed under the previous connection are retried at once. Put needs a transaction.
 func (s Repositories) Put(ctx context.Context, repository record.Repository, refs record.RefSnapshot) error {
 	s.tx.Notify(topic.Triggers)
 	s.tx.Notify(topic.Statuses)
@@ -84,8 +84,8 @@ func (s Repositories) Delete(ctx context.Context, project string) error {
 	return nil
 }
 
-// NoteTrouble sets a repository's Trouble to a prefix, which names the kind of call that has failed, and a text.
-// An empty text clears the trouble, if that has the same prefix.
+// NoteTrouble sets a repository's Trouble to a prefix, which names the kind of call that has failed, followed by a
+// text. An empty text clears the Trouble if it starts with the same prefix.
 func (s Repositories) NoteTrouble(ctx context.Context, project, prefix, text string) error {
 	if text == "" {
 		const query = "UPDATE repositories SET trouble = '' WHERE project = $1 AND trouble LIKE $2"

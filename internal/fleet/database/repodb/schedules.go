@@ -53,7 +53,8 @@ func (s Schedules) Due(ctx context.Context, now time.Time) ([]record.Schedule, e
 	return sqldb.All(ctx, s.tx, scheduleColumns, selectSchedules+"WHERE due > 0 AND due <= $1", now.UnixMilli())
 }
 
-// Advance sets when a schedule fires next. It returns true for the one caller that finds the schedule's time unchanged.
+// Advance sets when a schedule fires next. It is a compare-and-swap: if several replicas try at once, only one gets
+// true.
 func (s Schedules) Advance(ctx context.Context, schedule record.Schedule, next time.Time) (bool, error) {
 	const query = "UPDATE schedules SET due = $4 WHERE project = $1 AND name = $2 AND due = $3"
 	return s.tx.ExecAffected(ctx, query,

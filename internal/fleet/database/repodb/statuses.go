@@ -74,7 +74,7 @@ func (s CommitStatuses) Demote(ctx context.Context, status record.CommitStatus) 
 	return s.tx.Exec(ctx, query, status.Project, status.Key, sqldb.LocalMillis())
 }
 
-// Expire deletes the statuses that were last written before a time.
+// Expire deletes the statuses that were last written before the given time.
 func (s CommitStatuses) Expire(ctx context.Context, before time.Time) error {
 	return s.tx.Exec(ctx, "DELETE FROM statuses WHERE written < $1", before.UnixMilli())
 }

@@ -29,7 +29,7 @@ func (s Triggers) Add(ctx context.Context, project, id string, cause record.Caus
 	return s.tx.ExecAffected(ctx, query, project, id, sqldb.LocalMillis(), sqldb.JSON(&cause))
 }
 
-// CountOpen counts the open triggers of a project whose ID has a prefix.
+// CountOpen counts the open triggers of a project whose ID has the given prefix.
 func (s Triggers) CountOpen(ctx context.Context, project, prefix string) (int, error) {
 	const query = "SELECT count(*) FROM triggers WHERE project = $1 AND due > 0 AND id LIKE $2"
 	return sqldb.One(ctx, s.tx, sqldb.Scalar[int], query, project, prefix+"%")
@@ -71,7 +71,7 @@ func (s Triggers) Close(ctx context.Context, trigger record.Trigger) error {
 	return s.tx.Exec(ctx, query, trigger.Project, trigger.ID, []byte("{}"))
 }
 
-// Expire deletes the handled triggers that were received before a time.
+// Expire deletes the handled triggers that were received before the given time.
 func (s Triggers) Expire(ctx context.Context, before time.Time) error {
 	return s.tx.Exec(ctx, "DELETE FROM triggers WHERE due = 0 AND received < $1", before.UnixMilli())
 }

@@ -63,7 +63,7 @@ func (s Deployments) Update(ctx context.Context, deployment record.Deployment) e
 	}
 
 	passed := deployment.Status == job.Passed
-	// A deployment has acted if it may have changed its environment, and has ended.
+	// A deployment counts as having acted if it has ended and may have changed its environment.
 	acted := !deployment.Cleared.IsZero() && !deployment.Finished.IsZero() && deployment.Status != job.Skipped
 	const update = "UPDATE deployments SET status = $2, finished = $3, kept = $4, acted = $5, data = $6 WHERE id = $1"
 	err = s.tx.Exec(ctx, update, deployment.ID, deployment.Status, finished, passed, acted, sqldb.JSON(&deployment))
@@ -95,8 +95,8 @@ func (s Deployments) stopKeepingOldRuns(ctx context.Context, project, environmen
 	return s.tx.Exec(ctx, query, project, environment, keptRuns)
 }
 
-// EndOpen gives a status to the deployments of a run that have not ended. With a name, it ends only that job's.
-// It needs a transaction.
+// EndOpen gives a status to the deployments of a run that have not ended. Given a job's name, it ends only that job's
+// deployment. It needs a transaction.
 func (s Deployments) EndOpen(ctx context.Context, run, jobName string, status job.Status) error {
 	const lock = `UPDATE deployments SET kept = kept WHERE run = $1 AND (job = $2 OR $2 = '') AND finished = 0
 		RETURNING data`

@@ -38,7 +38,7 @@ type outputIndex struct {
 }
 
 // Append adds events to a run. It fails with ErrFenced if the run has ended or the lease has passed to another replica.
-// A lease without a fence is not checked. A job's start must be appended alone. Append needs a transaction.
+// A lease whose Fence is 0 is not checked. A job's start must be appended alone. Append needs a transaction.
 func (s Events) Append(ctx context.Context, lease record.RunLease, events ...record.Event) error {
 	var index outputIndex
 	if len(events) == 1 && events[0].Kind == record.JobStarted {
@@ -157,8 +157,8 @@ func scanEvents(rows *sql.Rows, enough int, destinations ...any) ([]record.Event
 	return events, rows.Err()
 }
 
-// Output returns a piece of a job's output from up to maxRows rows, and the position at which the piece ends.
-// The piece begins with the first row that ends after a position, going by line feeds and then by bytes.
+// Output returns a piece of a job's output from up to maxRows rows, and the position at which the piece ends. The piece
+// begins with the first row that ends after a position, comparing line feeds first and then by bytes.
 func (s Events) Output(
 	ctx context.Context, run, jobName string, after record.Position, maxRows int,
 ) (text []byte, end record.Position, err error) {

@@ -13,14 +13,16 @@ import (
 // Groups stores the newest run that has entered each concurrency group, and the groups that the server itself holds.
 //
 // An agent's job holds its group by being leased. The server holds a group for work of its own, such as moving a tag,
-// with a leased row in the queue too, so the same indexes keep the two apart. That row has no agent and no expiry. It
-// lasts until the run's coordinator deletes it, or the coordinator that takes over does.
+// with a leased row in the queue too, so the same unique indexes exclude both kinds of holder from each other. That row
+// has no agent and no expiry. It lasts until the run's coordinator deletes it, or a coordinator that takes over deletes
+// it.
 type Groups struct{ tx sqldb.Tx }
 
 // NewGroups returns the store of concurrency groups.
 func NewGroups(tx sqldb.Tx) Groups { return Groups{tx} }
 
-// Enter notes that a job's run has had the job's group. If a newer run has had it already, Enter returns that run.
+// Enter records that a job's run has entered the job's concurrency group. If a newer run has already entered the group,
+// Enter returns that run.
 //
 // A branch run gives way to a newer trusted run, but never the reverse. Otherwise anyone who may push a branch could
 // keep a release from being deployed.
@@ -48,12 +50,12 @@ func (s Groups) Enter(ctx context.Context, queued record.QueuedJob) (newer strin
 	return newest, nil
 }
 
-// serverHolder returns what stands for the run in a row that the server holds, so that no query for the run's own jobs
-// finds the row.
+// serverHolder returns the value that replaces the run's ID in a row that the server holds, so that no query for the
+// run's own jobs finds the row.
 func serverHolder(run string) string { return "server for " + run }
 
-// Hold takes a group for the server, under the holder's ID, unless a job has the group. If a newer run has had the
-// group, Hold takes nothing and returns that run. It needs a transaction.
+// Hold takes a group for the server, under the holder's ID, unless a job holds the group. If a newer run has already
+// entered the group, Hold takes nothing and returns that run. It needs a transaction.
 func (s Groups) Hold(
 	ctx context.Context, lease record.RunLease, holder record.QueuedJob,
 ) (held bool, newer string, err error) {

@@ -28,13 +28,13 @@ func (s JobLeases) Take(
 		jobID, agentID, hash, duration.Milliseconds(), sqldb.LocalMillis())
 }
 
-// ByCredential returns the job whose lease has a credential with a hash.
+// ByCredential returns the job whose lease has the credential with the given hash.
 func (s JobLeases) ByCredential(ctx context.Context, hash string) (record.QueuedJob, error) {
 	return sqldb.One(ctx, s.tx, queuedJobColumns, selectQueuedJobs+"WHERE hash = $1 AND lease > 0", hash)
 }
 
-// Renew extends a job's lease, locks the job's row until the transaction ends, and returns the job as it stands.
-// It fails with ErrFenced if the lease has ended.
+// Renew extends a job's lease, locks the job's row until the transaction ends, and returns the job's current row. It
+// fails with ErrFenced if the lease has ended.
 func (s JobLeases) Renew(
 	ctx context.Context, queued record.QueuedJob, duration time.Duration,
 ) (record.QueuedJob, error) {
@@ -44,7 +44,7 @@ func (s JobLeases) Renew(
 	return renewed, sqldb.Fenced(err)
 }
 
-// Lock locks a job's row until the transaction ends, and returns the job as it stands. It fails with ErrFenced if the
+// Lock locks a job's row until the transaction ends, and returns the job's current row. It fails with ErrFenced if the
 // lease has been renewed or has ended since the job was read.
 func (s JobLeases) Lock(ctx context.Context, queued record.QueuedJob) (record.QueuedJob, error) {
 	const query = "UPDATE queue SET lease = lease WHERE id = $1 AND fence = $2 AND lease = $3" + returnQueuedJob
@@ -58,8 +58,8 @@ func (s JobLeases) Overdue(ctx context.Context, agentID string) ([]record.Queued
 	return sqldb.All(ctx, s.tx, queuedJobColumns, query, agentID)
 }
 
-// VoidCredentials ends the credentials of an agent's jobs. It waits for the transactions that have renewed one of those
-// leases, and no further transaction can renew one.
+// VoidCredentials invalidates the credentials of an agent's jobs. It waits for the transactions that have renewed one
+// of those leases, and no further transaction can renew one.
 func (s JobLeases) VoidCredentials(ctx context.Context, agentID string) error {
 	return s.tx.Exec(ctx, "UPDATE queue SET hash = '' WHERE agent = $1 AND lease > 0", agentID)
 }

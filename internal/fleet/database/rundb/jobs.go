@@ -23,9 +23,9 @@ func queueTimesColumns(times *record.QueueTimes) []any {
 	return []any{sqldb.Time(&times.Queued), sqldb.Time(&times.Claimed), &times.Agent, &times.Fence}
 }
 
-// RecordEnd records how a job has ended, and adds the event of its end, unless the end is recorded already.
-// A lease without a fence is for a job that is carried over from an earlier run, which the statistics do not count.
-// RecordEnd needs a transaction.
+// RecordEnd records how a job has ended, and adds the event of its end, unless the end is recorded already. A lease
+// whose Fence is 0 marks a job that is carried over from an earlier run, which the statistics do not count. RecordEnd
+// needs a transaction.
 func (s Jobs) RecordEnd(ctx context.Context, lease record.RunLease, end record.JobEnd) error {
 	name := end.Outcome.Name
 	ended := time.Now()

@@ -10,8 +10,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/database/topic"
 )
 
-// Queue stores the jobs that are for agents to execute, with their tasks. Only runs that have not ended have rows in
-// the queue, so no history slows it down. JobLeases hands the jobs to agents.
+// Queue stores the jobs that agents are to execute, with their tasks. Only runs that have not ended have rows in the
+// queue, so no history slows it down. JobLeases hands the jobs to agents.
 type Queue struct{ tx sqldb.Tx }
 
 // NewQueue returns the store of the queue.
@@ -76,7 +76,7 @@ func (s Queue) Waiting(ctx context.Context, perKind int) ([]record.QueuedJob, er
 	return sqldb.All(ctx, s.tx, queuedJobColumns, query, perKind)
 }
 
-// InState returns the jobs of a run that are in a state.
+// InState returns the jobs of a run that are in the given state.
 func (s Queue) InState(ctx context.Context, run string, state record.JobState) ([]record.QueuedJob, error) {
 	return sqldb.All(ctx, s.tx, queuedJobColumns, selectQueuedJobs+"WHERE state = $2 AND run = $1", run, state)
 }
@@ -180,7 +180,7 @@ func (s Queue) Sweep(ctx context.Context) error {
 		return err
 	}
 
-	// These statements have no use for a first argument, so it is an ID that no job has.
+	// These statements do not need InBatches' first argument, so pass an ID that matches no job.
 	return sqldb.InBatches("", ids, func(list string, args []any) error {
 		if err := s.tx.Exec(ctx, "DELETE FROM tasks WHERE id IN ($1, "+list+")", args...); err != nil {
 			return err

@@ -12,9 +12,9 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Expire deletes up to 20 runs that ended before a time, and reports whether there were any. The runs that an
-// environment may be rolled back to stay. Once no run is left to delete, it deletes the statistics of old days.
-// Expire needs a transaction.
+// Expire deletes up to 20 runs that ended before the given time, and reports whether there were any. The runs that an
+// environment may be rolled back to stay. Once no run is left to delete, it deletes the statistics of old days. Expire
+// needs a transaction.
 func (s Runs) Expire(ctx context.Context, before time.Time) (bool, error) {
 	old := `SELECT id FROM runs WHERE finished > 0 AND finished < $1
 		AND id NOT IN (SELECT run FROM deployments WHERE kept) LIMIT 20` + s.tx.SkipLocked()
@@ -53,7 +53,7 @@ func (s Runs) cleanUpAfter(ctx context.Context, expired *record.PlannedRun) erro
 	return s.noteExpiry(ctx, expired)
 }
 
-// noteExpiry keeps what LastExpiredFailure needs of a run that is deleted. Without it, a branch that has rested for
+// noteExpiry keeps what LastExpiredFailure needs of a run that is deleted. Without it, a branch that has been idle for
 // longer than the retention would forget that some of its changes have never passed.
 func (s Runs) noteExpiry(ctx context.Context, expired *record.PlannedRun) error {
 	run := expired.Run
@@ -68,7 +68,7 @@ func (s Runs) noteExpiry(ctx context.Context, expired *record.PlannedRun) error 
 		return s.tx.Exec(ctx, noteFailure, run.Project, ref, run.ID)
 	}
 
-	// A run with an origin is of older files, so its pass says nothing of the runs before it.
+	// A run with an Origin (a rerun or a late delivery) tests older files, so its pass says nothing about earlier runs.
 	if expired.Setup.Origin != "" {
 		return nil
 	}

@@ -17,7 +17,7 @@ type RunLeases struct{ tx sqldb.Tx }
 // NewRunLeases returns the store of the leases on runs.
 func NewRunLeases(tx sqldb.Tx) RunLeases { return RunLeases{tx} }
 
-// Take leases runs that have no coordinator. At most one of them has SuspectCrashes or more, and none has unless
+// Take leases runs that have no coordinator. It takes at most one run with SuspectCrashes or more crashes, and only if
 // withSuspect is true.
 func (s RunLeases) Take(
 	ctx context.Context, duration time.Duration, limit int, withSuspect bool,
@@ -32,7 +32,7 @@ func (s RunLeases) Take(
 	return sqldb.All(ctx, s.tx, columns, query, duration.Milliseconds(), limit, record.SuspectCrashes, withSuspect)
 }
 
-// Renew has a lease last for a duration from now. A duration of zero gives the lease up.
+// Renew makes a lease last for the given duration from now. A duration of zero gives the lease up.
 func (s RunLeases) Renew(ctx context.Context, lease record.RunLease, duration time.Duration) error {
 	query := "UPDATE runs SET lease = " + s.tx.Clock() + " + $3 WHERE id = $1 AND fence = $2"
 	// A run is free only after its lease's last millisecond.
@@ -52,7 +52,7 @@ func (s RunLeases) ResetCrashes(ctx context.Context, lease record.RunLease) erro
 	return sqldb.Fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence))
 }
 
-// EndAll ends all leases on runs. It is for a server that starts, and knows itself to be the only replica.
+// EndAll ends all leases on runs. It is for a server that starts, and knows that it is the only replica.
 func (s RunLeases) EndAll(ctx context.Context) error {
 	return s.tx.Exec(ctx, "UPDATE runs SET lease = 0 WHERE finished = 0")
 }

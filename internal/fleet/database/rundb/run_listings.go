@@ -17,7 +17,7 @@ import (
 // A run that has ended is listed under each filter that selects it. So a page of such runs is one range of one index,
 // however rare they are. The runs that have not ended are few, and are searched.
 
-// facet returns a hash of some texts, such as the values of a filter.
+// facet returns a hash of the given texts, such as the values of a filter.
 func facet(texts ...string) int64 {
 	// No valid UTF-8 has this byte.
 	const separator = 0xff
@@ -99,7 +99,7 @@ func listedRunColumns(run *listedRun) []any { return []any{&run.id, &run.documen
 // afterAllIDs sorts after every ID, as an ID starts with a digit.
 const afterAllIDs = "z"
 
-// List returns a page of the runs of some projects that match a filter. A nil list of projects stands for all.
+// List returns a page of the runs of the given projects that match a filter. A nil list of projects stands for all.
 func (s Runs) List(ctx context.Context, projects []string, filter record.RunFilter) (record.RunList, error) {
 	if projects == nil {
 		projects = []string{""}
@@ -125,7 +125,7 @@ func (s Runs) List(ctx context.Context, projects []string, filter record.RunFilt
 		if err := json.Unmarshal(listed.document, &run); err != nil {
 			return record.RunList{}, err
 		}
-		// Facets may collide, and the right to see a run must not rest on so short a hash.
+		// Facets may collide, and the right to see a run must not depend on such a short hash.
 		if projects[0] != "" && !slices.Contains(projects, run.Project) {
 			continue
 		}

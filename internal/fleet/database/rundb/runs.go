@@ -13,16 +13,16 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Runs stores runs and their plans. A method that takes a lease fails with ErrFenced if the lease has passed to another
-// replica.
+// Runs stores runs and their setups. A method that takes a lease fails with ErrFenced if the lease has passed to
+// another replica.
 type Runs struct{ tx sqldb.Tx }
 
 // NewRuns returns the store of runs.
 func NewRuns(tx sqldb.Tx) Runs { return Runs{tx} }
 
-// Add stores a new run with its plan and its sealed secrets, and returns its ID. If the project has a run with the
-// plan's nonce already, Add stores nothing and returns that run's ID. The new run may have ended from the start, though
-// not as passed, which takes jobs. Add needs a transaction.
+// Add stores a new run with its setup and its sealed secrets, and returns its ID. If the project has a run with the
+// setup's nonce already, Add stores nothing and returns that run's ID. The new run may already have ended, but not as
+// passed, since a pass requires jobs. Add needs a transaction.
 func (s Runs) Add(ctx context.Context, run record.Run, setup record.RunSetup, secrets []byte) (id string, err error) {
 	s.tx.Notify(topic.Runs)
 	var finished int64
@@ -51,27 +51,30 @@ func (s Runs) Get(ctx context.Context, id string) (record.Run, error) {
 	return sqldb.One(ctx, s.tx, sqldb.Document[record.Run], "SELECT data FROM runs WHERE id = $1", id)
 }
 
-// WithSetup returns a run together with its plan, its sealed secrets and its pinned images.
+// WithSetup returns a run together with its setup, its sealed secrets and its pinned images.
 func (s Runs) WithSetup(ctx context.Context, id string) (record.PlannedRun, error) {
 	columns := func(planned *record.PlannedRun) []any {
-		return []any{sqldb.JSON(&planned.Run), sqldb.JSON(&planned.Setup), &planned.Secrets, sqldb.JSON(&planned.Images)}
+		return []any{
+			sqldb.JSON(&planned.Run), sqldb.JSON(&planned.Setup), &planned.Secrets, sqldb.JSON(&planned.Images),
+		}
 	}
 	return sqldb.One(ctx, s.tx, columns, "SELECT data, submission, secrets, images FROM runs WHERE id = $1", id)
 }
 
-// ByNonce returns the ID of the project's run that has a nonce.
+// ByNonce returns the ID of the project's run with the given nonce, which is its idempotency key.
 func (s Runs) ByNonce(ctx context.Context, project, nonce string) (string, error) {
 	const query = "SELECT id FROM runs WHERE project = $1 AND nonce = $2"
 	return sqldb.One(ctx, s.tx, sqldb.Scalar[string], query, project, nonce)
 }
 
-// CountUnfinished counts the runs of a project that have not ended, without those that are held.
+// CountUnfinished counts the runs of a project that have not ended, except those that are held for approval.
 func (s Runs) CountUnfinished(ctx context.Context, project string) (int, error) {
 	const query = "SELECT count(*) FROM runs WHERE finished = 0 AND project = $1 AND NOT held"
 	return sqldb.One(ctx, s.tx, sqldb.Scalar[int], query, project)
 }
 
-// InSeries returns the IDs of the runs in a series that have neither ended nor been cancelled.
+// InSeries returns the IDs of the runs in a series (see record.RunSetup.Series) that have neither ended nor been
+// cancelled.
 func (s Runs) InSeries(ctx context.Context, project, series string) ([]string, error) {
 	const query = "SELECT id FROM runs WHERE finished = 0 AND project = $1 AND series = $2 AND NOT canceled ORDER BY id"
 	return sqldb.All(ctx, s.tx, sqldb.Scalar[string], query, project, series)
@@ -87,7 +90,7 @@ func (s Runs) OldestStart(ctx context.Context, fallback time.Time) (time.Time, e
 	return run.Started, err
 }
 
-// PutSetup replaces a run's plan.
+// PutSetup replaces a run's setup.
 func (s Runs) PutSetup(ctx context.Context, lease record.RunLease, setup record.RunSetup) error {
 	const query = "UPDATE runs SET submission = $3 WHERE id = $1 AND fence = $2"
 	return sqldb.Fenced(s.tx.ExecFound(ctx, query, lease.Run, lease.Fence, sqldb.JSON(&setup)))

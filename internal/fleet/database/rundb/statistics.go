@@ -16,7 +16,8 @@ const (
 	shownDays = 30
 	// allTime is the number of the day under which the counts of all time are stored.
 	allTime = 0
-	// longestStep bounds the time that one reused step counts as having saved, as only its agent vouches for it.
+	// longestStep bounds the time that one reused step counts as having saved, as the server cannot verify what the
+	// agent reports.
 	longestStep = 7 * day
 )
 
@@ -61,13 +62,13 @@ func (s Statistics) addRun(ctx context.Context, run record.Run) error {
 	return s.tx.Exec(ctx, query, run.ID, run.Project, dayOf(run.Finished))
 }
 
-// expireDays deletes the days before a time, unless they are still shown.
+// expireDays deletes the days before the given time, unless they are still shown.
 func (s Statistics) expireDays(ctx context.Context, before time.Time) error {
 	firstKept := min(dayOf(time.Now())-shownDays, dayOf(before))
 	return s.tx.Exec(ctx, "DELETE FROM tallies WHERE day > 0 AND day < $1", firstKept)
 }
 
-// Get returns the statistics of some projects' runs that have ended. A nil list of projects stands for all.
+// Get returns the statistics of the given projects' runs that have ended. A nil list of projects stands for all.
 func (s Statistics) Get(ctx context.Context, projects []string) (record.Statistics, error) {
 	var statistics record.Statistics
 	firstDay := dayOf(time.Now()) - shownDays + 1

@@ -20,11 +20,11 @@ const (
 	reconnectPause = time.Second
 )
 
-// Notify has the topic's subscribers woken on all replicas, if the transaction commits. It must be called in a
-// transaction of Write or WriteDurably.
+// Notify wakes the topic's subscribers on all replicas, if the transaction commits. It must be called in a transaction
+// of Write or WriteDurably.
 func (tx Tx) Notify(name topic.Name) { tx.topics[name] = true }
 
-// notifyOtherReplicas has PostgreSQL send the transaction's topics when it commits.
+// notifyOtherReplicas makes PostgreSQL send the transaction's topics when it commits.
 func (tx Tx) notifyOtherReplicas(ctx context.Context) error {
 	if len(tx.topics) == 0 {
 		return nil
@@ -88,7 +88,7 @@ func (db *DB) listenUntilFailure(ctx context.Context) {
 
 // hub holds the subscribers of one replica.
 type hub struct {
-	// id tells this replica's notifications from those of others.
+	// id distinguishes this replica's notifications from those of other replicas.
 	id string
 
 	mu          sync.Mutex

@@ -80,7 +80,7 @@ func (db *DB) Close() {
 	_ = db.writers.Close()
 }
 
-// IsPostgres reports whether the database is PostgreSQL, as against SQLite.
+// IsPostgres reports whether the database is PostgreSQL, rather than SQLite.
 func (db *DB) IsPostgres() bool { return db.postgres != nil }
 
 // Ping fails unless the database answers.

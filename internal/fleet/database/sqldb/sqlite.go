@@ -33,8 +33,8 @@ func (db *DB) openSQLite(path string) {
 	go db.runWriter()
 }
 
-// Checkpoint has SQLite write its log from the start again, so that small changes need no more of the disk.
-// It does nothing for PostgreSQL.
+// Checkpoint makes SQLite reuse its write-ahead log from the start, so that small changes need no more disk space. It
+// does nothing for PostgreSQL.
 func (db *DB) Checkpoint(ctx context.Context) error {
 	if db.IsPostgres() {
 		return nil

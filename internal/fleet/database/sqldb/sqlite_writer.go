@@ -23,7 +23,7 @@ var errClosed = errors.New("the database is closed")
 type pendingWrite struct {
 	change  func(Tx) error
 	durable bool
-	// err is the error of the change itself, as against that of its group.
+	// err is the error of the change itself, rather than that of its group.
 	err  error
 	done chan error
 }
@@ -71,7 +71,8 @@ func (db *DB) gatherGroup(first *pendingWrite) []*pendingWrite {
 	return group
 }
 
-// commitGroup runs the writes in one transaction, and sets the err of each. Its own error means that none has lasted.
+// commitGroup runs the writes in one transaction, and sets the err of each. Its own error means that none was
+// committed.
 func (db *DB) commitGroup(group []*pendingWrite) error {
 	if slices.ContainsFunc(group, func(write *pendingWrite) bool { return write.durable }) {
 		if _, err := db.writers.Exec("PRAGMA synchronous = full"); err != nil {

@@ -15,7 +15,7 @@ import (
 // ErrNotFound is the error for a row that is not there.
 var ErrNotFound = errors.New("there is no such thing")
 
-// ErrFenced is the error for the holder of a lease that has ended, or that has passed to another.
+// ErrFenced rejects a write by the former holder of a lease that has ended, or that has passed to another holder.
 var ErrFenced = errors.New("its lease has ended")
 
 // Fenced turns the ErrNotFound of a statement that names a lease into ErrFenced.
@@ -101,7 +101,7 @@ func (tx Tx) needsWriter(query string) bool {
 	return tx.topics == nil && !tx.IsPostgres() && !strings.HasPrefix(query, "SELECT")
 }
 
-// IsPostgres reports whether the database is PostgreSQL, as against SQLite.
+// IsPostgres reports whether the database is PostgreSQL, rather than SQLite.
 func (tx Tx) IsPostgres() bool { return tx.db.IsPostgres() }
 
 // SkipLocked returns the clause that ends a SELECT whose rows another replica may be taking at the same time.
@@ -126,7 +126,7 @@ func (tx Tx) Now(ctx context.Context) (time.Time, error) {
 	return time.UnixMilli(milliseconds).UTC(), err
 }
 
-// LocalMillis returns this replica's time in the form in which times are stored. No lease may go by it.
+// LocalMillis returns this replica's time in the form in which times are stored. Never use it for a lease.
 func LocalMillis() int64 { return time.Now().UnixMilli() }
 
 // OpaqueLimit returns a LIMIT clause whose number PostgreSQL's planner cannot see. The planner then follows the index,

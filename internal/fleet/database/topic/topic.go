@@ -23,7 +23,7 @@ func Events(run string) Name { return Name("events " + run) }
 // Jobs changes when a job of a run gets its outcome, or the run is cancelled.
 func Jobs(run string) Name { return Name("jobs " + run) }
 
-// Decisions changes when a deployment of a run does.
+// Decisions changes when one of a run's deployments changes.
 func Decisions(run string) Name { return Name("decisions " + run) }
 
 // Agent changes when an agent has to be told something.

@@ -63,7 +63,7 @@ func (c *Caller) Actor() string {
 // Pool returns the pool that the caller's token lets agents join.
 func (c *Caller) Pool() string { return c.token.Pool }
 
-// Matches reports whether a pattern means the caller. The patterns of grants and approvers are NAME, *@DOMAIN,
+// Matches reports whether a pattern matches the caller. The patterns of grants and approvers are NAME, *@DOMAIN,
 // group:NAME and token:NAME.
 func (c *Caller) Matches(pattern string) bool {
 	isUser := c.user.Name != ""
@@ -76,7 +76,8 @@ func (c *Caller) Matches(pattern string) bool {
 	if group, isGroup := strings.CutPrefix(pattern, "group:"); isGroup {
 		return c.isInGroup(group)
 	}
-	// A name that begins with sub: is a provider's ID of an account. It is no address, whatever it looks like.
+	// A name that begins with sub: is a provider's ID of an account. It never counts as an email address, even if it
+	// looks like one.
 	domain, isDomain := strings.CutPrefix(pattern, "*@")
 	if isDomain && !strings.HasPrefix(c.user.Name, "sub:") {
 		return strings.HasSuffix(c.user.Name, "@"+domain)

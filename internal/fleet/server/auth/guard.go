@@ -31,13 +31,14 @@ func NewGuard(db *database.DB, perSecond int) *Guard {
 
 // Check returns the caller of a request, or a refusal. The caller is nil for a route that is open to anyone.
 func (g *Guard) Check(route *api.Route, r *http.Request) (*Caller, error) {
-	// A proxy's health check must not suffer for the strangers who come through that proxy.
+	// A proxy's health check must not be rate-limited because of anonymous requests that come through the same proxy.
 	if route == api.Health {
 		return nil, nil
 	}
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
 	if len(route.Roles) == 0 {
-		// Behind a proxy, a forge has the same address as any stranger, but only the forge knows its webhook's path.
+		// Behind a proxy, a forge has the same address as any anonymous client, but only the forge knows its webhook's
+		// path.
 		return nil, g.limiter.Allow(address + r.URL.Path)
 	}
 

@@ -56,14 +56,14 @@ func (p *ProviderSetting) providerOf(setting api.SignIn) signin.Provider {
 	}
 }
 
-// isForge reports whether users sign in through a forge, which knows them by logins whose case does not count.
+// isForge reports whether users sign in through a forge, which knows them by logins that are case-insensitive.
 func (p *ProviderSetting) isForge(ctx context.Context) bool {
 	provider, err := p.get(ctx)
 	return err == nil && provider.Kind != "oidc"
 }
 
-// Put sets the provider, or with an empty one leaves only tokens. A change of provider signs all users out and
-// frees their names, as the new provider's accounts are other people's.
+// Put sets the provider, or, given an empty one, allows signing in only with tokens. A change of provider signs all
+// users out and frees their names, as the new provider's accounts are other people's.
 func (p *ProviderSetting) Put(ctx context.Context, caller *Caller, setting api.SignIn) error {
 	if setting.Provider != "" {
 		if err := p.providerOf(setting).Check(ctx); err != nil {

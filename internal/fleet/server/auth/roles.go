@@ -18,7 +18,7 @@ const allProjects = ""
 // userRoles holds the roles that a user can have, from the lowest to the highest.
 var userRoles = []api.Role{api.Reader, api.Member, api.Admin}
 
-// higherRole returns the higher of two roles, of which either may be empty.
+// higherRole returns the higher of two roles, either of which may be empty.
 func higherRole(a, b api.Role) api.Role {
 	if a == "" || slices.Index(userRoles, b) > slices.Index(userRoles, a) {
 		return b
@@ -75,7 +75,8 @@ func (c *Caller) Project(named string) (string, error) {
 		return visible[0], c.CheckRole(visible[0])
 	}
 
-	// A caller who sees all projects may name a new one. Of the server's own names, an admin may use that of releases.
+	// A caller who sees all projects may name a new one. Among the reserved names, an admin may use only
+	// api.ReleaseProject.
 	mayBeNew := c.SeesAllProjects() && c.roles[named] == ""
 	isForReleases := named == api.ReleaseProject && c.Role == api.Admin
 	if mayBeNew && !isForReleases {

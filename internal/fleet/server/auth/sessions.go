@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// sessionLife is also how long a user keeps a group that the provider has taken from them.
+	// sessionLife is also how long a user keeps a group after the provider has removed them from it.
 	sessionLife = 12 * time.Hour
 	// attemptLife is how long a user may stay at the provider.
 	attemptLife = 10 * time.Minute
@@ -114,7 +114,7 @@ func (s *Sessions) Finish(ctx context.Context, state string, query url.Values) (
 }
 
 // OpenFor opens a session for a person whom the provider has vouched for. A name stays with the first account that
-// signs in under it, as a forge lets a stranger take the name of someone who has left.
+// signs in under it, as a forge lets anyone take the name of someone who has left.
 func (s *Sessions) OpenFor(ctx context.Context, person signin.Person) (web.Session, error) {
 	if err := text.CheckName("a user", person.Name); err != nil {
 		return web.Session{}, err

@@ -43,7 +43,7 @@ func (t *Tokens) List(ctx context.Context, _ *Caller, _ api.None) ([]api.Token, 
 	return convert.Each(tokens, convert.ToAPIToken), err
 }
 
-// Create returns a new token with its value, which cannot be had again.
+// Create returns a new token with its value, which cannot be retrieved later.
 func (t *Tokens) Create(ctx context.Context, caller *Caller, token api.Token) (api.Token, error) {
 	if err := t.check(ctx, token); err != nil {
 		return api.Token{}, err

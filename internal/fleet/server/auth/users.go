@@ -33,7 +33,7 @@ func (u *Users) ListGrants(ctx context.Context, _ *Caller, _ api.None) ([]api.Gr
 	return convert.Each(grants, convert.ToAPIGrant), err
 }
 
-// PutGrant gives a role in a project, or in all projects, to the users whom a pattern means.
+// PutGrant gives a role in a project, or in all projects, to the users who match a pattern.
 func (u *Users) PutGrant(ctx context.Context, caller *Caller, grant api.Grant) error {
 	grant.User = NormalizePattern(grant.User)
 	if err := u.checkGrant(ctx, grant); err != nil {

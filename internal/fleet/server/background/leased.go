@@ -12,7 +12,7 @@ import (
 // LeasedTasks describes a kind of task, such as polling a repository, that one replica works on at a time.
 // The replica renews the task's lease while it works, so another takes the task over if the replica dies.
 type LeasedTasks[T any] struct {
-	// What completes "cannot ..." in the log.
+	// What describes the task in the log, where an error appears as "cannot " + What.
 	What string
 	// Topic changes when a task may have become due.
 	Topic topic.Name

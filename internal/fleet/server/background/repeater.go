@@ -1,5 +1,5 @@
-// Package background runs the work that a replica does without being asked: tasks that repeat on every replica,
-// and tasks that one replica at a time holds a lease on.
+// Package background runs the work that a replica does in the background: tasks that repeat on every replica, and tasks
+// that one replica at a time holds a lease on.
 package background
 
 import (
@@ -11,7 +11,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/database"
 )
 
-// DiskMonitor is told of each error of a task, and remembers those that are for lack of space.
+// DiskMonitor is told of each error of a task, and remembers those that are caused by a lack of space.
 type DiskMonitor interface {
 	NoteFailure(err error, retryAfter time.Duration)
 }

@@ -99,8 +99,8 @@ func addEntry(ctx context.Context, out *tar.Writer, name string, size int64, con
 	return errors.Join(err, ctx.Err())
 }
 
-// Restore fills a location that no server has used from a backup. The kinds of its database and of its place for
-// blobs need not be those of the server that was backed up.
+// Restore fills a location that no server has used from a backup. The location may use another kind of database and
+// blob storage than the server that was backed up.
 func Restore(ctx context.Context, location storage.Location, r io.Reader) error {
 	backend, err := blobs.OpenBackend(location)
 	if err != nil {

@@ -27,7 +27,7 @@ import (
 // folderNameLength is how many digits of the hash of a project's name are the name of its folder.
 const folderNameLength = 32
 
-// Backend holds the content of blobs, apart for each project, in folders or in a registry. It also holds the
+// Backend holds the content of blobs, separately for each project, in folders or in a registry. It also holds the
 // scratch stores that runs work in on this replica. Only the database says which blobs a project has.
 type Backend struct {
 	location storage.Location

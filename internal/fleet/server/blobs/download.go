@@ -23,7 +23,8 @@ func RefuseIfExpired(err error) error {
 	return err
 }
 
-// attachment writes a download. It sends its header with its first byte, so that an error can be answered until then.
+// attachment writes a download. It sends its header with its first byte, so that until then an error can still be sent
+// as the response.
 type attachment struct {
 	response http.ResponseWriter
 	name     string
@@ -42,8 +43,8 @@ func (a *attachment) Write(data []byte) (int, error) {
 	return a.response.Write(data)
 }
 
-// SendAttachment answers with what write writes, as a named file that a browser saves and never shows.
-// The answer states no length, and a failure breaks its connection, so half a file is never taken for whole.
+// SendAttachment answers with the output of write, as a named file that a browser saves and never shows. The answer
+// states no length, and a failure breaks its connection, so half a file is never mistaken for a complete one.
 func SendAttachment(w http.ResponseWriter, name string, write func(io.Writer) error) error {
 	file := &attachment{response: w, name: name}
 	err := write(file)

@@ -50,8 +50,8 @@ func (s *Store) find(ctx context.Context, project string, id digest.Digest) (rec
 	return blob, err
 }
 
-// Read hands a blob's content to use. If the content is gone or damaged, Read fails with ErrMissing and deletes
-// the blob's row, so that the blob is sent or made afresh.
+// Read passes a blob's content to the function use. If the content is gone or damaged, Read fails with ErrMissing and
+// deletes the blob's row, so that the blob is sent or made afresh.
 func (s *Store) Read(
 	ctx context.Context, project string, id digest.Digest, use func(content io.Reader, size int64) error,
 ) error {

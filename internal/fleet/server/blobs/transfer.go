@@ -64,7 +64,7 @@ func (s *Store) Require(ctx context.Context, caller *auth.Caller, project string
 	return nil
 }
 
-// Missing tells a caller which of some blobs it has to send.
+// Missing tells a caller which of the given blobs it has to send.
 func (s *Store) Missing(ctx context.Context, caller *auth.Caller, request api.Digests) (api.Digests, error) {
 	project, err := caller.Project(request.Project)
 	if err != nil {

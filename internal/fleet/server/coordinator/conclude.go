@@ -13,7 +13,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// stopPollInterval is how often a coordinator looks whether the jobs that it has cancelled have stopped.
+// stopPollInterval is how often a coordinator checks whether the jobs that it has cancelled have stopped.
 const stopPollInterval = 100 * time.Millisecond
 
 // conclude ends the run from what has been recorded of its jobs. failure is what has stopped the engine, or nil.
@@ -30,7 +30,7 @@ func (c *coordinator) conclude(failure error, isCanceled bool) error {
 
 	if len(ends) > 0 && c.attestor != nil {
 		err := run.abandonIfOutOfSpace(c.sign(decided))
-		// A run without its evidence ends as lost, so that nobody takes it for a pass or for an ordinary failure.
+		// A run without its evidence ends as lost, so that nobody mistakes it for a pass or for an ordinary failure.
 		if err != nil && decided.failure == nil && !isCanceled {
 			decided.status = job.Lost
 			decided.failure = fmt.Errorf("cannot keep the evidence of the run: %w", err)
@@ -57,7 +57,7 @@ type verdict struct {
 	incomplete *engine.IncompleteError
 }
 
-// decide returns the verdict on a run with some jobs. The run passes only if each of them has a recorded end.
+// decide returns the verdict on a run with the named jobs. The run passes only if each of them has a recorded end.
 func decide(jobNames []string, ends []record.JobEnd, failure error, isCanceled bool) verdict {
 	decided := verdict{failure: failure}
 	if incomplete, ok := errors.AsType[*engine.IncompleteError](failure); ok {
@@ -130,7 +130,7 @@ func (v verdict) applyTo(run record.Run) record.Run {
 // finish stores a run's end, and leaves no deployment and no commit status of it open.
 func (c *coordinator) finish(tx database.Tx, ended record.Run, endOf map[string]record.JobEnd) error {
 	run := c.run
-	// The jobs of a run that is held have had no status and no deployment.
+	// The jobs of a run that is held for approval have no commit status and no deployment yet.
 	if !run.Run.Held {
 		if err := c.closeUnendedJobs(tx, endOf); err != nil {
 			return err
@@ -142,7 +142,8 @@ func (c *coordinator) finish(tx database.Tx, ended record.Run, endOf map[string]
 		return err
 	}
 
-	// A newer run may have passed a job in this run's stead. That says nothing for this run's commit on the forge.
+	// A run can pass although one of its jobs was skipped, if a newer run passed that job instead. The job was never
+	// executed for this run's commit, so the forge must not show the commit as passed.
 	reported := ended
 	for _, name := range run.Setup.JobNames {
 		if ended.Status == job.Passed && endOf[name].Overtaken {
@@ -175,7 +176,7 @@ func (c *coordinator) closeUnendedJobs(tx database.Tx, endOf map[string]record.J
 	return nil
 }
 
-// stopLeftoverJobs cancels the jobs that an earlier coordinator has queued and that the engine has not come to again.
+// stopLeftoverJobs cancels the jobs that an earlier coordinator has queued and that the engine has not reached again.
 // It waits until they have stopped, and records their ends.
 func (c *coordinator) stopLeftoverJobs() error {
 	run := c.run

@@ -21,7 +21,7 @@ type coordinator struct {
 	prior    *priorWork
 	recorder *recorder
 	poller   *poller
-	// blobs is nil for a run that is held.
+	// blobs is nil for a run that is held for approval.
 	blobs *runBlobs
 	// attestor is nil until the engine is about to start.
 	attestor *attest.Attestor
@@ -59,7 +59,7 @@ func (c *coordinator) drive(whyLost error) error {
 		return err
 	}
 	c.recorder = newRecorder(run, c.prior, c.options.Statuses, c.options.Disk, c.options.Metrics)
-	// A run that is held comes here only to be cancelled.
+	// A run that is held for approval gets a coordinator only when it has been cancelled, so end it as cancelled.
 	if run.Run.Held {
 		const isCanceled = true
 		return c.conclude(nil, isCanceled)
@@ -114,7 +114,8 @@ func (c *coordinator) checkMayConclude(failure error, isCanceled bool) error {
 		return nil
 	}
 
-	// A passing failure, such as a registry that is away during a takeover, must not stop the jobs that are running.
+	// The failure may be transient, such as an unreachable registry during a takeover. Concluding would cancel the jobs
+	// that are still queued or running, so if there are any, leave the run to the next coordinator to retry.
 	unrecorded, err := run.db.Queue().UnrecordedJobs(run.life, run.Run.ID)
 	if err != nil || len(unrecorded) > 0 {
 		return errors.Join(failure, err)
@@ -134,10 +135,11 @@ func (c *coordinator) renewLease() {
 		case <-time.After(duration / 3):
 		}
 
-		// A database that has gone silent would hold the call for minutes.
+		// An unresponsive database would otherwise block the call for minutes.
 		ctx, cancel := context.WithTimeout(run.life, duration)
 		_ = run.abandonOn(run.db.RunLeases().Renew(ctx, run.lease, duration))
-		// Once a job has started, the engine has read the run's source and images, which is what takes the most memory.
+		// A run is most likely to crash the replica while the engine reads its source and images, which takes the most
+		// memory. Once a job has started that phase is over, so the run's count of crashes can be reset.
 		if !hasResetCrashes && c.recorder.hasStartedJobs() {
 			err := run.abandonOn(run.db.RunLeases().ResetCrashes(ctx, run.lease))
 			hasResetCrashes = err == nil

@@ -57,12 +57,13 @@ func requestOf(run *leasedRun, secretValues []string) evidence.Request {
 		Vars:       maskAll(run.Setup.Vars),
 		Event:      run.Setup.Event,
 	}
-	// That a working tree has the files of a commit is only the client's word.
+	// The server cannot verify a client's claim that a working tree matches a commit.
 	request.Source.Dirty = !run.Run.Commit.Verified
 	return request
 }
 
-// trustedAgentKeys returns the key with an ID, or nothing if that is not the key of an agent that is still trusted.
+// trustedAgentKeys returns the key with the given ID, or nothing if that is not the key of an agent that is still
+// trusted.
 func trustedAgentKeys(run *leasedRun, id string) []keys.Public {
 	agent, err := run.db.Agents().ByTrustedKey(run.life, text.Printable(id))
 	if errors.Is(err, database.ErrNotFound) {

@@ -43,16 +43,17 @@ type fleetExecutor struct {
 	serverName string
 }
 
-// Check accepts any need, as a job waits in the queue until a fitting agent comes.
+// Check accepts all requirements. If no current agent meets them, the job waits in the queue for one that does.
 func (*fleetExecutor) Check([]hosts.Requirements) error { return nil }
 
 // Refusal refuses nothing, as an agent may have opted in to host jobs.
 func (*fleetExecutor) Refusal(*pipeline.Job) *job.Failure { return nil }
 
-// Fetch does nothing. Execute stores a job's inputs as it queues the job, which an earlier coordinator may have done.
+// Fetch does nothing, because a job's inputs are needed only to queue it. Execute stores them at that point, and skips
+// that work if an earlier coordinator has already queued the job.
 func (*fleetExecutor) Fetch(context.Context, *engine.Task) error { return nil }
 
-// Execute puts a job into the queue, unless an earlier coordinator has, and waits for the job's completion.
+// Execute puts a job into the queue, unless an earlier coordinator has done so, and waits for the job's completion.
 // When the context ends, it cancels the job and goes on waiting.
 func (e *fleetExecutor) Execute(ctx context.Context, task *engine.Task) (job.Outcome, error) {
 	run := e.run
@@ -143,7 +144,7 @@ func (e *fleetExecutor) enqueue(task *engine.Task, usesBuildMounts bool) error {
 	})
 }
 
-// agentTask returns what the agent that gets a job is sent, but for the job's secrets.
+// agentTask returns the task that is sent to the job's agent. The job's secrets are sent separately.
 func (e *fleetExecutor) agentTask(task *engine.Task, usesBuildMounts bool) (record.Task, error) {
 	run := e.run
 	forAgent := record.Task{

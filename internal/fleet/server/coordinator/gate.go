@@ -13,7 +13,7 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// maxGateInterval bounds the time between two looks at a deployment that waits.
+// maxGateInterval bounds the time between two checks of a deployment that waits.
 const maxGateInterval = 5 * time.Second
 
 // fleetGate is the engine.Gate that applies the rules of the server's environments.
@@ -22,7 +22,8 @@ type fleetGate struct {
 	gates    *deploy.Gates
 	attestor *attest.Attestor
 	secrets  *fleetSecrets
-	// interval is how often a deployment that waits is judged again without a decision, as its rules may have changed.
+	// interval is how often a deployment that waits is checked again even if no approver has acted, as its rules may
+	// have changed.
 	interval time.Duration
 }
 
@@ -49,8 +50,9 @@ func (g *fleetGate) Admit(ctx context.Context, j *pipeline.Job) (*job.Failure, e
 		switch deployment.Status {
 		case record.Waiting:
 		case record.Running, job.Skipped:
-			// A job that is skipped was overtaken before a takeover. It goes on only to be found overtaken again.
-			// The secrets are loaded afresh, as they may have been changed while the job waited.
+			// A skipped deployment means that a newer run overtook the job under an earlier coordinator. The job is
+			// admitted only so that the engine finds it overtaken again. The secrets are loaded afresh, as they may
+			// have been changed while the job waited.
 			return nil, g.secrets.load()
 		default:
 			return &job.Failure{Message: fmt.Sprintf("it may not deploy to %s: %s", j.Environment, deployment.Why)}, nil

@@ -22,7 +22,7 @@ type fleetGroups struct {
 	jobs []*pipeline.Job
 }
 
-// Join takes nothing. A job that executes gets its group from the queue, together with its agent.
+// Join acquires no lock. A job that executes acquires its group in the queue, when it is leased to an agent.
 func (g *fleetGroups) Join(
 	_ context.Context, _, group string, waiting func(holder string),
 ) (engine.Membership, string, error) {
@@ -32,8 +32,8 @@ func (g *fleetGroups) Join(
 // NotePass does nothing, as HasPassed reads the ends that coordinators record in any case.
 func (*fleetGroups) NotePass(string) {}
 
-// groupEntry returns a job that has only the fields by which the database knows one of a run's concurrency groups,
-// and the run's age in it. group is empty for none.
+// groupEntry returns a QueuedJob with only the fields that identify one of a run's concurrency groups, and the run's
+// age in it. group is empty for a job without a group.
 func groupEntry(run *leasedRun, group string) (record.QueuedJob, error) {
 	if err := text.CheckStorable("a concurrency group", group); err != nil {
 		return record.QueuedJob{}, err
@@ -67,7 +67,7 @@ type groupMembership struct {
 	waiting func(holder string)
 }
 
-// BeforeReuse notes that the run has had the group, unless a newer run has. It waits for no other job.
+// BeforeReuse records that the run has entered the group, unless a newer run already has. It waits for no other job.
 func (m groupMembership) BeforeReuse() (newer string, err error) {
 	entry, err := groupEntry(m.run, m.group)
 	if err != nil {
@@ -77,8 +77,8 @@ func (m groupMembership) BeforeReuse() (newer string, err error) {
 	return newer, m.run.abandonOn(err)
 }
 
-// BeforeTagging uploads the image, waits until no job has the group, and then keeps all others from the group
-// until release is called.
+// BeforeTagging uploads the image, waits until no job holds the group, and then keeps all others from the group until
+// release is called.
 func (m groupMembership) BeforeTagging(
 	ctx context.Context, upload func() error,
 ) (release func(), newer string, err error) {
@@ -102,7 +102,7 @@ func (m groupMembership) BeforeTagging(
 	return release, "", nil
 }
 
-// hold waits until the holder has its group, or a newer run has had the group.
+// hold waits until the holder has acquired its group, or a newer run has entered the group.
 func (m groupMembership) hold(ctx context.Context, holder record.QueuedJob) (newer string, err error) {
 	run := m.run
 	changed, unsubscribe := run.db.Subscribe(topic.Queue)

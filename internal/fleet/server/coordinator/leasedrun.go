@@ -14,8 +14,8 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// leasedRun is a run for as long as one coordinator has it. Each part of the coordinator reaches the database
-// through it, and abandons the run through it.
+// leasedRun is a run while one coordinator holds its lease. Each part of the coordinator reaches the database through
+// it, and abandons the run through it.
 type leasedRun struct {
 	record.PlannedRun
 	lease record.RunLease
@@ -27,7 +27,7 @@ type leasedRun struct {
 	abandon context.CancelCauseFunc
 }
 
-// abandonOn abandons the run if there is an error, and returns that error. It is for failures of the server's own.
+// abandonOn abandons the run if there is an error, and returns that error. It is for the server's internal failures.
 func (r *leasedRun) abandonOn(err error) error {
 	if err != nil {
 		r.abandon(err)
@@ -35,8 +35,8 @@ func (r *leasedRun) abandonOn(err error) error {
 	return err
 }
 
-// abandonIfOutOfSpace abandons the run if an error is for lack of space, so that the run goes on once there is some.
-// It returns the error.
+// abandonIfOutOfSpace abandons the run if an error is caused by a lack of space, so that the run resumes once there is
+// space. It returns the error.
 func (r *leasedRun) abandonIfOutOfSpace(err error) error {
 	if storage.IsOutOfSpace(err) {
 		r.abandon(err)
@@ -72,7 +72,8 @@ func (r *leasedRun) scope() cache.Scope { return cache.Scope(r.Run.Scope) }
 
 func (r *leasedRun) isFork() bool { return r.scope() == cache.Fork }
 
-// uniqueName tells this coordinator's files from those of the run's earlier coordinators, which may still be stopping.
+// uniqueName distinguishes this coordinator's files from those of the run's earlier coordinators, which may still be
+// stopping.
 func (r *leasedRun) uniqueName() string { return fmt.Sprint(r.Run.ID, "-", r.lease.Fence) }
 
 // namespace returns the part of the cache that the run writes.
@@ -88,7 +89,7 @@ func (r *leasedRun) namespace() cache.Namespace {
 	return namespace
 }
 
-// cancelJob cancels a job in the queue. A job that waits ends at once, and one with an agent when the agent stops it.
+// cancelJob cancels a job in the queue. A waiting job ends at once. A leased job ends when its agent has stopped it.
 func (r *leasedRun) cancelJob(name string) error {
 	return r.write(func(tx database.Tx) error {
 		canceled, err := tx.Queue().Cancel(r.life, r.Run.ID, name)

@@ -14,10 +14,10 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// pushPollInterval is how often a run looks whether a newer run has pushed its image.
+// pushPollInterval is how often a run checks whether a newer run has pushed its image.
 const pushPollInterval = 250 * time.Millisecond
 
-// HasPassed reports whether a newer run has passed a job in this run's stead.
+// HasPassed reports whether a newer run has passed a job on behalf of this run.
 func (g *fleetGroups) HasPassed(newerID, name string) (bool, error) {
 	run := g.run
 	newer, err := run.db.Runs().WithSetup(run.life, newerID)
@@ -33,9 +33,9 @@ func (g *fleetGroups) HasPassed(newerID, name string) (bool, error) {
 	return g.hasCompleted(newerID, name)
 }
 
-// continues reports whether a newer run is of a later state of the same work as an older one.
-// Another pull request's test says nothing of this one's, and a rollback deploys what came before.
-// Whoever repeats a run has asked for the files of that very run.
+// continues reports whether a newer run tests a later state of the same work as an older run, and so can replace it.
+// That excludes another pull request, whose tests say nothing about this one. It also excludes repeats on either side:
+// a rollback deploys an earlier state, and a user who repeats a run asks for the files of that particular run.
 func continues(newer, older *record.PlannedRun) bool {
 	if newer.Run.Repeats != "" || older.Run.Repeats != "" {
 		return false
@@ -50,7 +50,8 @@ func continues(newer, older *record.PlannedRun) bool {
 	return true
 }
 
-// asksTheSame reports whether a newer run has this run's settings, or differs only in some that do not reach a job.
+// asksTheSame reports whether a newer run has this run's settings, or differs only in settings that do not affect any
+// job.
 func (g *fleetGroups) asksTheSame(newer *record.PlannedRun, name string) bool {
 	own := &g.run.Setup
 	other := &newer.Setup
@@ -99,7 +100,8 @@ func (g *fleetGroups) hasCompleted(newerID, name string) (bool, error) {
 // outcomeIn returns what another run has recorded of a job, or else what the job's agent has handed in, if anything.
 func (g *fleetGroups) outcomeIn(runID, name string) (outcome job.Outcome, isRecorded bool, err error) {
 	run := g.run
-	// A job frees its group before its run records its end. In this order, the end is found in one place or the other.
+	// A job frees its group before its run records its end. Reading the queue first and the recorded ends second finds
+	// the end in at least one of them.
 	handedIn, err := run.db.Queue().Completions(run.life, runID, func(other string) bool { return other == name })
 	if err != nil {
 		return job.Outcome{}, false, err

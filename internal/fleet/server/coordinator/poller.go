@@ -14,19 +14,20 @@ import (
 )
 
 const (
-	// maxQueueWait ends a job for which no agent ever comes.
+	// maxQueueWait is how long a job may wait for an agent before it ends as lost.
 	maxQueueWait = 24 * time.Hour
 	// minExplainedWait is how long a job waits before its run says why.
 	minExplainedWait = 250 * time.Millisecond
 
-	// A run looks at its waiting jobs after minExplainInterval, and less often the more jobs it has.
+	// A run checks why its jobs wait every minExplainInterval, plus explainIntervalPerJob for each of its jobs, up to
+	// maxExplainInterval.
 	minExplainInterval    = 500 * time.Millisecond
 	explainIntervalPerJob = 10 * time.Millisecond
 	maxExplainInterval    = 5500 * time.Millisecond
 )
 
-// poller watches the database for what others do to a run: the completions of its jobs in the queue, and its
-// cancelling. It also tells those who follow the run why its jobs wait.
+// poller polls the database for the changes that others make to a run: the completions of its queued jobs, and its
+// cancellation. It also adds events that say why the run's jobs are waiting.
 type poller struct {
 	run   *leasedRun
 	fleet *queue.Fleet
@@ -40,7 +41,8 @@ type poller struct {
 	awaited map[string]chan record.Completion
 }
 
-// queueWait identifies one wait of a job. A job that is taken back from an agent waits anew, with a higher fence.
+// queueWait identifies one wait of a job. A job that is taken back from an agent waits anew, with a higher fence, which
+// is its count of leases.
 type queueWait struct {
 	job   string
 	fence int64
@@ -71,7 +73,8 @@ func (p *poller) isAwaited(name string) bool {
 	return p.awaited[name] != nil
 }
 
-// keepPolling polls at each change and now and then, until the run is abandoned. Any failure abandons the run.
+// keepPolling polls after each notification and at an interval, until the run is abandoned. Any failure abandons the
+// run.
 func (p *poller) keepPolling() {
 	run := p.run
 	changed, unsubscribe := run.db.Subscribe(topic.Jobs(run.lease.Run))
@@ -95,7 +98,7 @@ func (p *poller) keepPolling() {
 	}
 }
 
-// poll passes on that the run has been cancelled, and the completions that are awaited.
+// poll cancels the engine if the run has been cancelled, and delivers the completions that the executor awaits.
 func (p *poller) poll() error {
 	run := p.run
 	isCanceled, err := run.db.Runs().IsCanceled(run.life, run.lease.Run)

@@ -27,7 +27,7 @@ type recorder struct {
 	// nodes holds the run's graph by the names of its jobs.
 	nodes map[string]record.Node
 
-	// lostJob is true once the engine itself has lost a job, and not an agent.
+	// lostJob is true once a job has been lost through a failure of the engine, as opposed to a failure of an agent.
 	lostJob atomic.Bool
 
 	mu sync.Mutex
@@ -148,8 +148,8 @@ func (r *recorder) noteEnd(outcome job.Outcome) (end record.JobEnd, isFromQueue 
 	return end, isFromQueue
 }
 
-// newEnd tells the two kinds of skipping apart. Conditions and needs skip a job before it has started.
-// Afterwards only its concurrency group does, when a newer run has overtaken the job.
+// newEnd builds a job's end, and distinguishes two kinds of skipped job. Conditions and needs skip a job before it has
+// started. A job that is skipped after it has started was overtaken by a newer run in its concurrency group.
 func newEnd(completion record.Completion, hasStarted bool) record.JobEnd {
 	return record.JobEnd{Completion: completion, Overtaken: hasStarted && completion.Outcome.Status == job.Skipped}
 }

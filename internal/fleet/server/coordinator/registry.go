@@ -101,8 +101,8 @@ func (r *fleetRegistry) PreparePush(_ context.Context, _ string, image *job.Imag
 	return r.blobs.fetch(api.DigestsOf(image.Blobs...)...)
 }
 
-// mayUseCredentials reports whether the run may reach an image with the server's credentials.
-// That keeps a project from reading through the server what is another's.
+// mayUseCredentials reports whether the run may reach an image with the server's credentials. That keeps a project from
+// reading another project's images through the server.
 func (r *fleetRegistry) mayUseCredentials(ref images.Ref) (bool, error) {
 	if err := r.checkNotServersOwn(ref); err != nil {
 		return false, err
@@ -122,7 +122,7 @@ func (r *fleetRegistry) checkNotServersOwn(ref images.Ref) error {
 	return nil
 }
 
-// isBelowAny reports whether an image lies below one of some prefixes, each of which is HOST or HOST/PATH.
+// isBelowAny reports whether an image lies below one of the given prefixes, each of which is HOST or HOST/PATH.
 func isBelowAny(ref images.Ref, prefixes ...string) bool {
 	for _, prefix := range prefixes {
 		rest, hasPrefix := strings.CutPrefix(ref.FullName(), prefix)

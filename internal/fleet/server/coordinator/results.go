@@ -62,7 +62,7 @@ func (r *fleetResults) Lookup(
 		if string(data) == queue.NoResult {
 			break
 		}
-		// An entry that is not there is no JSON either.
+		// A missing entry is empty, and so also fails to parse.
 		result := &job.Result{}
 		if err := json.Unmarshal(data, result); err != nil {
 			continue
@@ -101,7 +101,7 @@ func (*fleetResults) Reuse(_ context.Context, _ *job.Spec, result *job.Result, _
 	return job.Outcome{Status: job.Passed, Cached: true, Result: *result}, nil
 }
 
-// Record notes an execution in memory. The queue stores the job's result, when the agent hands that in.
+// Record notes an execution in memory. The queue stores the job's result, when the agent reports it.
 func (r *fleetResults) Record(description *why.Description) func(*job.Outcome) {
 	return r.executions.Begin(r.run.Run.ID, description)
 }

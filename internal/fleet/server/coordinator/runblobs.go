@@ -44,8 +44,8 @@ func (b *runBlobs) fetch(digests ...digest.Digest) error {
 	return nil
 }
 
-// fetchDescription fetches what the engine reads of a result: its evidence, the listing of its artifacts, and all of
-// its image but the layers.
+// fetchDescription fetches what the engine reads of a result: its evidence, the listing of its artifacts, and its image
+// without the layers.
 func (b *runBlobs) fetchDescription(result *job.Result) error {
 	wanted := slices.Clone(result.Evidence)
 	if result.Artifacts != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// fleetSecrets is the jobspec.Secrets of a run on the server. It is safe for concurrent use once load has passed.
+// fleetSecrets is the jobspec.Secrets of a run on the server. It is safe for concurrent use once load has succeeded.
 type fleetSecrets struct {
 	run     *leasedRun
 	sealKey *seal.Key

@@ -22,8 +22,8 @@ import (
 // treeFolder is the folder within a coordinator's own that has the run's files.
 const treeFolder = "tree"
 
-// unpackSource writes the run's files into a folder, and lists them. So the server hashes the files itself, and
-// believes no client about a job's key.
+// unpackSource writes the run's files into a folder, and lists them. So the server hashes the files itself, and never
+// trusts a client for a job's key.
 func unpackSource(ctx context.Context, run *leasedRun, store *runBlobs, dir string) (*source.Tree, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, run.abandonOn(err)
@@ -91,8 +91,8 @@ func checkArchiveSize(scratch *cas.Store, id digest.Digest) error {
 	})
 }
 
-// storedHistory is the inputs.History that came with a run. It is known by the digest of its archive, and not by the
-// commit that a client says it is of.
+// storedHistory is the inputs.History that came with a run. It is identified by the digest of its archive, and not by
+// the commit that the client claims.
 type storedHistory struct {
 	setup *record.RunSetup
 	blobs *runBlobs

@@ -4,8 +4,9 @@
 // engine.Run with a Backend that looks results up in the database, and that executes jobs through the queue.
 //
 // A coordinator repairs nothing. When the database or the blobs fail, it abandons the run. The next coordinator calls
-// the engine again: the jobs whose ends were recorded stand as they are, and those in the queue are waited for.
-// Each write of a coordinator is fenced by its lease, so one that has been replaced changes nothing.
+// the engine again: the jobs whose ends were recorded keep those ends, and those in the queue are waited for. Each
+// write of a coordinator carries its lease's number (record.RunLease.Fence), so the database rejects the writes of a
+// coordinator that has been replaced.
 package coordinator
 
 import (
@@ -36,7 +37,7 @@ import (
 )
 
 const (
-	// maxTakeovers ends a run that is abandoned again and again.
+	// maxTakeovers is how often a run may be leased before it ends as lost, so that it is not retried for ever.
 	maxTakeovers = 50
 	// coordinateAttempts allows one attempt to execute a run and, if that panics, one to conclude the run as lost.
 	coordinateAttempts = 2
@@ -61,7 +62,8 @@ type Metrics interface {
 type Options struct {
 	DB    *database.DB
 	Blobs *blobs.Store
-	// Disk tells whether a failure is for lack of space, and Location has the folders for sources and evidence.
+	// Disk determines whether a failure is caused by a lack of space, and Location has the folders for sources and
+	// evidence.
 	Disk     *storage.Monitor
 	Location storage.Location
 	// SealKey opens a run's secrets, and seals those of each job for the queue.
@@ -85,7 +87,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Supervisor decides which runs this replica coordinates, and ends the runs that no replica can carry through.
+// Supervisor decides which runs this replica coordinates, and ends the runs that no replica can complete.
 type Supervisor struct {
 	options Options
 	// isTryingSuspect is true while the replica has a run that may have killed other replicas. A replica's death counts
@@ -117,12 +119,14 @@ func (s *Supervisor) Run(ctx context.Context, repeater *background.Repeater) {
 	})
 }
 
-// takeRuns takes none while a disk is full. The runs then wait for space, or go to a replica that has some.
+// takeRuns leases the runs that have no coordinator. It takes none while a disk is full. The runs then wait for space,
+// or go to a replica that has some.
 func (s *Supervisor) takeRuns(ctx context.Context) ([]record.RunLease, error) {
 	if s.options.Disk.IsFull() {
 		return nil, nil
 	}
-	// The query outlasts the server's stop, as a lease that it has taken must be known in order to be given up.
+	// The query is not cancelled when the server stops: if it has taken a lease, the replica must learn of the lease in
+	// order to release it.
 	taking, cancel := context.WithTimeout(context.WithoutCancel(ctx), takeTimeout)
 	defer cancel()
 	return s.options.DB.RunLeases().Take(taking, s.options.Lease, runsPerRound, !s.isTryingSuspect.Load())
@@ -136,8 +140,8 @@ func (s *Supervisor) supervise(ctx context.Context, lease record.RunLease, survi
 		return
 	}
 
-	// A run that fails is put off for a second more with each takeover. If the server is stopping, another replica
-	// may take the run at once.
+	// After a failure, delay the next attempt by one second for each lease that the run has had, up to the duration of
+	// a lease. If the server is stopping there is no delay, so another replica may take the run at once.
 	var pause time.Duration
 	if ctx.Err() == nil {
 		pause = min(time.Duration(lease.Fence)*time.Second, s.options.Lease)
@@ -150,8 +154,9 @@ func (s *Supervisor) supervise(ctx context.Context, lease record.RunLease, survi
 	_ = s.options.DB.RunLeases().Renew(releasing, lease, pause)
 }
 
-// endRun has three means, each of which reads less of the run than the one before: to carry the run through, to stop
-// its jobs and conclude it as lost, and only to mark it as lost. After a panic it goes on to the next.
+// endRun brings a run to its end. Normally it executes the run. If that panics, or the run has crashed replicas or been
+// taken over too often, it stops the run's jobs and concludes it as lost. If that fails in the same way, it only marks
+// the run as lost. Each fallback reads less of the run's data, which may be what causes the crash.
 func (s *Supervisor) endRun(ctx context.Context, lease record.RunLease, survived func()) error {
 	var whyLost error
 	switch {
@@ -174,7 +179,7 @@ func (s *Supervisor) endRun(ctx context.Context, lease record.RunLease, survived
 	return s.markLost(ctx, lease, whyLost)
 }
 
-// markLost ends a run as lost without reading its plan. The agents of its jobs then find their leases gone.
+// markLost ends a run as lost without reading its setup. The agents of its jobs then find their leases gone.
 func (s *Supervisor) markLost(ctx context.Context, lease record.RunLease, why error) error {
 	db := s.options.DB
 	return panics.Catch(func() error {

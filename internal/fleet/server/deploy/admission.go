@@ -69,7 +69,7 @@ func (g *Gate) admit(ctx context.Context, rules record.Environment, deployment *
 }
 
 // verify checks the evidence of the job's needs. If policyKeys has any keys, only the agents that have one of them
-// count. flaw says why the evidence does not hold, whereas err is a failure of the server's own.
+// count. flaw says why the evidence is not valid, whereas err is an internal failure of the server.
 func (g *Gate) verify(ctx context.Context, policyKeys []keys.Public) (verified *evidence.Verified, flaw, err error) {
 	upstream, err := g.upstreamRecord(ctx)
 	if err != nil {
@@ -195,8 +195,8 @@ func addVerdicts(deployment *record.Deployment, decision admit.Decision, subject
 	}
 }
 
-// whyNotAdmitted describes the first verdict that has not passed, or returns "". The first of all verdicts is that on
-// the evidence itself, and the others are on the policy's rules.
+// whyNotAdmitted describes the first verdict that has not passed, or returns "". The first verdict is about the
+// evidence itself, and the others are about the policy's rules.
 func whyNotAdmitted(verdicts []record.Verdict) string {
 	for i, verdict := range verdicts {
 		if verdict.Passed {

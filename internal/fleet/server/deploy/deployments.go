@@ -126,8 +126,8 @@ func checkMayApprove(caller *auth.Caller, environment record.Environment, deploy
 	return nil
 }
 
-// Decide approves or rejects what a run waits for: the run itself if it is held, or else the deployment of the job
-// that is named, or else all of its deployments that wait.
+// Decide approves or rejects what a run waits for: the run itself if it is held (see runs.Holds), or else the
+// deployment of the job that is named, or else all of its deployments that wait.
 func (d *Deployments) Decide(ctx context.Context, caller *auth.Caller, decision api.Decision) error {
 	run, err := runs.Find(ctx, d.db, caller, decision.Run)
 	if err != nil {

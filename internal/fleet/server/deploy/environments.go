@@ -140,8 +140,8 @@ func policyOf(environment record.Environment) (*admit.Policy, error) {
 	return admit.ParseStored("the policy", []byte(environment.Policy))
 }
 
-// CheckSpelling returns a user's mistake for a new name that differs from an existing environment's only in case.
-// Such an environment would pass for the other, but lack its rules.
+// CheckSpelling returns a user's mistake for a new name that differs from an existing environment's only in case. Such
+// an environment could be mistaken for the existing one, but lack its rules.
 func (e *Environments) CheckSpelling(ctx context.Context, project, name string) error {
 	existing, err := e.db.Environments().List(ctx, project)
 	if err != nil {
@@ -184,7 +184,7 @@ func describeRefs(environment record.Environment) string {
 	return cmp.Or(strings.Join(parts, " and "), "any run")
 }
 
-// Delete removes an environment. Its secrets go too, as they would otherwise be left without its rules.
+// Delete removes an environment. Its secrets are deleted too, as they would otherwise be left without its rules.
 func (e *Environments) Delete(ctx context.Context, caller *auth.Caller, ref api.EnvironmentRef) error {
 	project := text.Printable(ref.Project)
 	name := text.Printable(ref.Environment)

@@ -35,7 +35,7 @@ type Gates struct {
 	serverURL string
 }
 
-// NewGates returns the Gates of some environments.
+// NewGates returns the Gates of the given environments.
 func NewGates(db *database.DB, environments *Environments, writer *statuses.Writer, serverURL string) *Gates {
 	return &Gates{db: db, environments: environments, statuses: writer, serverURL: serverURL}
 }
@@ -55,7 +55,7 @@ type Candidate struct {
 type Gate struct {
 	gates     *Gates
 	candidate Candidate
-	// passedRules holds the rules that the job was last found to meet, but for their approvals.
+	// passedRules holds the rules that the job was last found to meet, not counting approvals.
 	passedRules *record.Environment
 }
 
@@ -164,7 +164,8 @@ func (g *Gate) judge(ctx context.Context, deployment *record.Deployment) error {
 
 	missingApprovals := rules.Approvals - len(countedApprovals(rules, *deployment))
 	isApproved := missingApprovals <= 0
-	// A job is checked afresh before it goes ahead, as an agent may have been revoked, or a scan have grown old.
+	// A job is checked afresh before it goes ahead, as an agent may have been revoked, or a scan may have become too
+	// old.
 	if isApproved || !reflect.DeepEqual(g.passedRules, &rules) {
 		whyNotAdmitted, err := g.admit(ctx, rules, deployment)
 		if err != nil {
@@ -235,8 +236,8 @@ func whyRefIsBarred(rules record.Environment, commit record.Commit) string {
 	return fmt.Sprintf("it takes only %s, and this run is of %s", describeRefs(rules), origin)
 }
 
-// store writes a deployment that has been judged, and returns it as it then stands. If an approver has changed the
-// stored deployment meanwhile, store leaves that as it is. The approver's change wakes the job, which is judged again.
+// store writes a deployment that has been judged, and returns it as stored. If an approver has changed the stored
+// deployment meanwhile, store leaves that as it is. The approver's change wakes the job, which is judged again.
 func (g *Gate) store(ctx context.Context, judged record.Deployment, wasStored bool) (record.Deployment, error) {
 	if err := ctx.Err(); err != nil {
 		return judged, err

@@ -22,7 +22,7 @@ func (r Rollout) hasJob(name string) bool {
 	return slices.ContainsFunc(r, func(deployment record.Deployment) bool { return deployment.Job == name })
 }
 
-// repeats reports whether the rollout has deployed nothing that another has not.
+// repeats reports whether everything that the rollout deployed was also deployed by another rollout.
 func (r Rollout) repeats(other Rollout) bool {
 	for _, deployment := range r {
 		isSame := func(candidate record.Deployment) bool {
@@ -71,8 +71,8 @@ func (h History) Current() Rollout {
 	return h[i]
 }
 
-// Previous returns the rollout that a rollback brings back, or nil. If the latest rollout broke off, that is the last
-// whole one. Otherwise it is the last whole one that has deployed something else than the latest.
+// Previous returns the rollout that a rollback brings back, or nil. If the latest rollout is incomplete, that is the
+// last whole one. Otherwise it is the last whole one that has deployed something different from the latest.
 func (h History) Previous() Rollout {
 	if len(h) == 0 {
 		return nil

@@ -65,11 +65,12 @@ func (p *Promoter) Deploy(ctx context.Context, caller *auth.Caller, request api.
 	setup.Nonce = request.Nonce
 	// The run is meant to deploy over newer runs, so it has its own age in concurrency groups.
 	setup.Origin = ""
-	// It delivers what was built, so it does not take over a wish to build everything again.
+	// A promotion delivers what was already built, so it does not inherit the earlier run's options to rebuild
+	// everything.
 	setup.NoCache = false
 	setup.Cold = false
 	setup.RerunNoCache = false
-	// The commit's statuses go on telling of its first deployment.
+	// A rollback reports no commit status, so the commit keeps the statuses of its first deployment.
 	if purpose == rollback {
 		setup.ReportsStatus = false
 	}
@@ -95,7 +96,7 @@ func (p *Promoter) checkRequest(ctx context.Context, caller *auth.Caller, reques
 	return project, text.CheckOptionalName("an environment", request.From)
 }
 
-// chooseRun returns the ID of the run that a request means. target is the history of the environment to deploy to.
+// chooseRun returns the ID of the run that a request refers to. target is the history of the environment to deploy to.
 func (p *Promoter) chooseRun(
 	ctx context.Context, project string, request api.DeployRequest, target History,
 ) (string, error) {

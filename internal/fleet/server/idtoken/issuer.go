@@ -31,7 +31,7 @@ type Issuer struct {
 	url       string
 	tokenLife time.Duration
 
-	// rotating keeps the requests of one replica from all making new keys at once.
+	// rotating is a lock that keeps several requests on one replica from generating new keys at once.
 	rotating sync.Mutex
 }
 
@@ -58,8 +58,8 @@ type jobClaims struct {
 // subjectEscaper keeps a name from posing as a later part of the subject. A ref needs no escaping, as it has no colon.
 var subjectEscaper = strings.NewReplacer("%", "%25", ":", "%3A")
 
-// TokensFor returns the id-tokens that a task asks for, by the names of their variables.
-// The queue calls it as it hands the job to an agent, so that no wait uses up the tokens' life.
+// TokensFor returns the id-tokens that a task asks for, by the names of their variables. The queue calls it as it hands
+// the job to an agent, so that time in the queue does not count against the tokens' lifetime.
 func (i *Issuer) TokensFor(ctx context.Context, task *api.Task) (map[string]string, error) {
 	if len(task.Audiences) == 0 {
 		return nil, nil

@@ -72,8 +72,8 @@ func (i *Issuer) storedKeys(ctx context.Context) (keySet, error) {
 	return set, nil
 }
 
-// currentKeys makes the keys when they are first needed, and rotates them when they are old.
-// Where several replicas do so at once, all end up with the keys of one.
+// currentKeys makes the keys when they are first needed, and rotates them when they are old. Where several replicas do
+// so at once, all end up with the same keys.
 func (i *Issuer) currentKeys(ctx context.Context) (keySet, error) {
 	i.rotating.Lock()
 	defer i.rotating.Unlock()

@@ -90,7 +90,7 @@ func (s *Service) describe(ctx context.Context, caller *auth.Caller, ref api.Job
 	return described, nil
 }
 
-// Read returns some lines of one part of a job's log.
+// Read returns a range of lines from one part of a job's log.
 func (s *Service) Read(ctx context.Context, caller *auth.Caller, request api.LogWindow) (api.Lines, error) {
 	log, err := s.outlineFor(ctx, caller, request.JobRef)
 	if err != nil {
@@ -112,8 +112,8 @@ func (s *Service) Read(ctx context.Context, caller *auth.Caller, request api.Log
 	return reader.window(request.From, int64(count))
 }
 
-// Search finds the lines of a job's log that have a text, in any case. It reads only so much for one request,
-// and then says where to go on.
+// Search finds the lines of a job's log that contain a text, ignoring case. It reads a limited amount for each request,
+// and returns where to continue.
 func (s *Service) Search(ctx context.Context, caller *auth.Caller, request api.Search) (api.Matches, error) {
 	log, err := s.outlineFor(ctx, caller, request.JobRef)
 	if err != nil {

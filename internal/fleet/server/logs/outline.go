@@ -25,7 +25,7 @@ type part struct {
 	from, to record.Position
 }
 
-// setResult takes over how a step or a service has ended.
+// setResult records how a step or a service has ended.
 func (p *part) setResult(result job.StepResult) {
 	p.Name = cmp.Or(p.Name, result.Name)
 	p.Status = result.Status
@@ -86,7 +86,7 @@ func (o *outline) addReported(marks []record.Mark, streamEnd record.Position) (f
 		}
 		endsCurrent := wasRunning && mark.Kind == record.StepEnded && mark.Fence == fence && mark.Step == current.Step
 		if !endsCurrent {
-			// A new attempt begins with each lease, and whenever the job goes back to a step that it has had.
+			// A new attempt begins with each lease, and whenever the job goes back to a step that it has already run.
 			attempt := current.Attempt
 			if mark.Fence != fence || mark.Step <= current.Step {
 				attempt++
@@ -178,7 +178,7 @@ func (o *outline) chooseSources(outcome *job.Outcome) {
 	}
 }
 
-// indexOf returns the index of the part with an ID, or a refusal.
+// indexOf returns the index of the part with the given ID, or a refusal.
 func (o *outline) indexOf(id string) (int, error) {
 	i := slices.IndexFunc(o.parts, func(p part) bool { return p.ID == id })
 	if i < 0 {

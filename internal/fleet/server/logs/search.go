@@ -12,7 +12,7 @@ import (
 
 const (
 	maxQueryBytes = 200
-	// One request returns up to maxMatches, and reads maxSearchBytes and on to the end of that line.
+	// One request returns up to maxMatches. It stops reading at the first line end after maxSearchBytes.
 	maxMatches     = 200
 	maxSearchBytes = 256 << 20
 

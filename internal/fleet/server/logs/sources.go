@@ -20,7 +20,7 @@ import (
 const (
 	// indexInterval is the number of bytes between two positions in a blob's index.
 	indexInterval = 256 << 10
-	// maxUncachedIndex is the number of positions up to which an index is quicker to make than to keep.
+	// maxUncachedIndex is the largest number of positions for which rebuilding an index is faster than caching it.
 	maxUncachedIndex = 4
 
 	// A stream is read in queries that aim for streamQueryBytes, and that ask for up to maxStreamRows rows.

@@ -16,13 +16,13 @@ const (
 
 	// maxPlainRead is how much of a long line is read before it is quicker to seek to the next line.
 	maxPlainRead = 1 << 20
-	// maxRedrawnRead takes its place for a line that redraws itself, as a progress bar does. The end of such a line
-	// is what counts.
+	// maxRedrawnRead replaces maxPlainRead for a line that redraws itself, as a progress bar does. The end of such a
+	// line is what counts.
 	maxRedrawnRead = 16 << 20
 )
 
-// window returns up to count lines from a line on, or the part's last lines if from is 0.
-// Where they exceed maxWindowBytes, it leaves out the last of them, or if from is 0 the first.
+// window returns up to count lines from a line on, or the part's last lines if from is 0. Where they exceed
+// maxWindowBytes, it drops lines from the end, or from the start if from is 0.
 func (r *partReader) window(from, count int64) (api.Lines, error) {
 	window := api.Lines{Lines: []api.Line{}, Total: r.lineCount()}
 	wantsLast := from == 0
@@ -54,8 +54,8 @@ func (r *partReader) window(from, count int64) (api.Lines, error) {
 	return window, nil
 }
 
-// readLine reads the line that the reader is at, whose number the caller knows. Of a line that is longer than
-// api.MaxLine it returns the start, and how much is cut. Of such a line that redraws itself it returns the end.
+// readLine reads the line that the reader is at, whose number the caller knows. For a line longer than api.MaxLine, it
+// returns the start and the number of bytes cut, or the end if the line redraws itself.
 func (r *partReader) readLine(number int64) (api.Line, error) {
 	start := r.offset
 	chunk, endsLine, err := r.readChunk()
@@ -91,8 +91,8 @@ func (r *partReader) readLine(number int64) (api.Line, error) {
 	return line, nil
 }
 
-// readRestOfLine goes to the end of a long line that began at the offset start, and of which tail has been read last.
-// It returns the line's last bytes, or nil if it has skipped those.
+// readRestOfLine advances to the end of a long line that began at the offset start. tail holds the bytes that were read
+// last. It returns the line's last bytes, or nil if it has skipped them.
 func (r *partReader) readRestOfLine(number, start int64, tail []byte) ([]byte, error) {
 	for {
 		read := r.offset - start

@@ -17,7 +17,8 @@ type Secrets map[string]map[string]string
 const noEnvironment = ""
 
 // OpenSecrets returns the secrets for a run of a scope. An environment's secrets take precedence over the project's,
-// and those that were sent with the run over both. stored must list the project's variables before any environment's.
+// and those that were sent with the run take precedence over both. stored must list the project's variables before any
+// environment's.
 func OpenSecrets(
 	key *seal.Key, stored []record.Variable, scope cache.Scope, sentWithRun map[string]string,
 ) (Secrets, error) {

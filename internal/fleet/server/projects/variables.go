@@ -40,8 +40,8 @@ func NewVariables(db *database.DB, sealKey *seal.Key, audit *auth.AuditLog, envi
 	return &Variables{db: db, sealKey: sealKey, audit: audit, environments: environments}
 }
 
-// labelOf describes a variable. A secret is sealed under this label, so it does not open once someone has moved it
-// within the database, or has made it available to more runs there.
+// labelOf describes a variable. A secret is sealed under this label, so it cannot be decrypted once someone has moved
+// it within the database, or has made it available to more runs there.
 func labelOf(variable record.Variable) string {
 	label := fmt.Sprintf("%s %s of the project %q", kindOf(variable.Secret), variable.Name, variable.Project)
 	if variable.Environment != "" {

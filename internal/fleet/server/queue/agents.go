@@ -109,7 +109,7 @@ func (a *Agents) Register(ctx context.Context, caller *auth.Caller, request api.
 	return identity, err
 }
 
-// Rotate gives the calling agent a new credential. The old one holds until the new one is first used.
+// Rotate gives the calling agent a new credential. The old one stays valid until the new one is first used.
 func (a *Agents) Rotate(ctx context.Context, caller *auth.Caller, _ api.None) (api.Identity, error) {
 	identity, hash := a.newIdentity(caller.Agent)
 	err := a.db.WriteDurably(ctx, func(tx database.Tx) error {
@@ -154,7 +154,7 @@ func (a *Agents) List(ctx context.Context, caller *auth.Caller, _ api.None) ([]a
 	}), nil
 }
 
-// Drain lets an agent end its jobs, and gives it no more.
+// Drain lets an agent finish its jobs, and gives it no more.
 func (a *Agents) Drain(ctx context.Context, caller *auth.Caller, named api.NameRef) error {
 	_, err := a.SetStatus(ctx, caller, "drain agent", named.Name, record.Draining)
 	return err
@@ -178,7 +178,7 @@ func (a *Agents) Revoke(ctx context.Context, caller *auth.Caller, named api.Name
 	return a.leases.takeBackFrom(ctx, id, "was revoked")
 }
 
-// SetStatus changes what the agent with an ID or a name may do, and returns the agent's ID. It leaves the
+// SetStatus changes what the agent with the given ID or name may do, and returns the agent's ID. It leaves the
 // agent's jobs leased. action names the change in the audit log.
 func (a *Agents) SetStatus(
 	ctx context.Context, caller *auth.Caller, action, idOrName string, status record.AgentStatus,
@@ -195,8 +195,8 @@ func (a *Agents) SetStatus(
 		if status != record.Revoked {
 			return nil
 		}
-		// Other agents may have built on this agent's steps and cache mounts, which no signature traces, so the
-		// whole cache goes. The agent's jobs lose their credentials first, so that they add nothing afterwards.
+		// Other agents may have built on this agent's steps and cache mounts, which no signature traces, so the whole
+		// cache is cleared. The agent's jobs lose their credentials first, so that they add nothing afterwards.
 		if err := tx.JobLeases().VoidCredentials(ctx, agent.ID); err != nil {
 			return err
 		}

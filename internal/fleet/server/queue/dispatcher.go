@@ -15,14 +15,16 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/server/seal"
 )
 
-// jobsPerKind is how many waiting jobs of each kind one round of the dispatcher looks at.
+// jobsPerKind is how many waiting jobs of each kind one round of the dispatcher considers. Jobs are of one kind if they
+// have the same project, scope, capabilities and concurrency group. The limit is for each kind, so that a long queue of
+// jobs that no agent can take does not hide the other jobs.
 const jobsPerKind = 32
 
 // Metrics counts what happens in the queue.
 type Metrics interface {
-	// ObserveWait is told how long a job has waited for its lease.
+	// ObserveWait records how long a job has waited for its lease.
 	ObserveWait(time.Duration)
-	// CountRequeue is told of each job that is taken from an agent and queued again.
+	// CountRequeue counts a job that is taken from an agent and queued again.
 	CountRequeue()
 }
 
@@ -59,7 +61,7 @@ func (d *Dispatcher) Run(ctx context.Context, repeater *background.Repeater) {
 	changed, unsubscribe := d.db.Subscribe(topic.Queue)
 	defer unsubscribe()
 	repeater.Every(ctx, time.Second, changed, "dispatch", func() error {
-		// Pollers wait for the round, which a database that has gone silent would hold for minutes.
+		// Polling agents wait for the round, which an unresponsive database would otherwise block for minutes.
 		round, cancel := context.WithTimeout(ctx, d.leases.duration)
 		defer cancel()
 		return d.dispatch(round)
@@ -104,7 +106,7 @@ func (d *Dispatcher) dispatch(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-// leaseAll leases the jobs of some claims in one transaction, and answers each of their pollers.
+// leaseAll leases the jobs of the given claims in one transaction, and answers each of their pollers.
 func (d *Dispatcher) leaseAll(ctx context.Context, claims ...*claim) error {
 	if len(claims) == 0 {
 		return nil
@@ -131,8 +133,8 @@ func (d *Dispatcher) leaseAll(ctx context.Context, claims ...*claim) error {
 	return err
 }
 
-// lease leases a claim's job, and sets the claim's credential. If a newer run has had the job's concurrency group,
-// it ends the job as overtaken, and sets no credential.
+// lease leases a claim's job, and sets the claim's credential. If a newer run has already entered the job's concurrency
+// group, it ends the job as overtaken, and sets no credential.
 func (d *Dispatcher) lease(ctx context.Context, tx database.Tx, matched *claim) error {
 	agent := matched.poller.agent
 	credential, hash := auth.NewCredential(auth.JobPrefix)

@@ -14,16 +14,16 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// The server's cache is a table of named entries. A job reads and writes those of its steps and cache mounts itself.
-// Only Jobs.Complete writes that of a job's result.
+// The server's cache is a table of named entries. A job reads and writes the entries of its steps and cache mounts
+// itself. Only Jobs.Complete writes the entry of a job's result.
 
 // ResultEntry returns the name of the entry that holds the result of a job with a key.
 func ResultEntry(namespace cache.Namespace, key job.Key) string {
 	return fmt.Sprint("result.v1 ", namespace.ScopeName(), " ", key)
 }
 
-// NoResult is the entry of a job whose last execution has left nothing to reuse.
-// It also keeps the scope from falling back to an earlier pass in the trusted scope.
+// NoResult is a tombstone: the entry of a job whose last execution has left nothing to reuse. It also keeps the scope
+// from falling back to an earlier pass in the trusted scope.
 const NoResult = "{}"
 
 // GetEntry returns the entry of a step or a cache mount, and grants the job the entry's blobs.
@@ -78,11 +78,11 @@ func (j *Jobs) PutEntry(ctx context.Context, caller *auth.Caller, entry api.Cach
 	})
 }
 
-// checkTag keeps a job to the entries that its scope may read, or with write that it may write.
-// It goes by what the server has stored, and by nothing that the agent says.
+// checkTag restricts a job to the entries that its scope may read or, if write is true, may write. It relies only on
+// what the server has stored, never on what the agent says.
 func (j *Jobs) checkTag(ctx context.Context, leased record.QueuedJob, tag string, write bool) error {
 	namespace := cache.Namespace{Project: leased.Project, Scope: cache.Scope(leased.Scope)}
-	// Only a fork's task says more about the namespace than the job's own row.
+	// The job's row determines the namespace, except for a fork, where the task says which fork it is.
 	if namespace.Scope == cache.Fork {
 		task, err := j.taskOf(ctx, leased)
 		if err != nil {

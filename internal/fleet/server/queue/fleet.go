@@ -40,14 +40,14 @@ func NewFleet(db *database.DB) *Fleet { return &Fleet{db: db} }
 
 // Snapshot is the fleet at one moment.
 type Snapshot struct {
-	// Agents holds all agents but the retired.
+	// Agents holds all agents except the retired ones.
 	Agents []api.AgentState
 
 	pools      []record.Pool
 	heldGroups map[record.ConcurrencyGroup]bool
 
 	mu sync.Mutex
-	// reasons holds what whyNoAgent has found for each kind of job.
+	// reasons holds what whyNoAgent has found for each jobKind.
 	reasons map[jobKind]string
 }
 
@@ -106,7 +106,7 @@ func (f *Fleet) Snapshot(ctx context.Context) (*Snapshot, error) {
 	return snapshot, nil
 }
 
-// stateOf describes an agent that has a number of jobs. The state's Why is empty if the agent takes jobs.
+// stateOf describes an agent that holds the given number of jobs. The state's Why is empty if the agent takes jobs.
 func stateOf(agent record.Agent, busy int) api.AgentState {
 	state := api.AgentState{
 		ID:        agent.ID,
@@ -165,7 +165,7 @@ func (s *Snapshot) WhyWaiting(queued record.QueuedJob) string {
 	return reason
 }
 
-// whyNoAgent says why no agent takes a kind of job. It returns "" if one can.
+// whyNoAgent says why no agent takes the jobs of a jobKind. It returns "" if one can.
 func (s *Snapshot) whyNoAgent(kind jobKind) string {
 	pools := s.PoolsServing(kind.project, kind.scope)
 	if len(pools) == 0 && kind.scope == string(cache.Fork) {
@@ -199,9 +199,9 @@ func (s *Snapshot) whyNoAgent(kind jobKind) string {
 	return reason
 }
 
-// candidates sums up how close the agents of some pools come to taking a job.
+// candidates sums up how close the agents of the given pools come to taking a job.
 type candidates struct {
-	// anyFree and anyBusy tell of the agents that have all capabilities and take jobs.
+	// anyFree and anyBusy say whether any agent that has all capabilities and takes jobs is free, or busy.
 	anyFree, anyBusy bool
 	// unavailable is an agent that has all capabilities but takes no jobs: one that is online, if there is any,
 	// or else the one that was seen last.

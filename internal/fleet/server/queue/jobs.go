@@ -21,12 +21,13 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// MaxLeasesOnAgentFailure is how many agents may report that they have failed at a job before the job is lost.
+// MaxLeasesOnAgentFailure limits the retries of a job whose agent reports a failure of its own. The job is queued again
+// only if it has had fewer leases than this. All leases count, including those that expired or were given back.
 const MaxLeasesOnAgentFailure = 3
 
-// Jobs takes in what the worker of a leased job reports. Each call is about the job of the caller's credential,
-// and renews that job's lease in the transaction that changes anything, so a worker whose lease has ended changes
-// nothing.
+// Jobs handles the reports of workers. The caller's credential determines which job a call is about. Each call renews
+// that job's lease in the same transaction as its writes, so if the lease has ended, the renewal fails and nothing is
+// written.
 type Jobs struct {
 	db     *database.DB
 	leases *Leases
@@ -55,7 +56,9 @@ func (j *Jobs) Report(ctx context.Context, caller *auth.Caller, progress api.Pro
 	if err := cleanEvents(caller.Job, progress.Events); err != nil {
 		return api.ProgressResponse{}, err
 	}
-	// The events would use up SQLite's reserve. The agent keeps them, and renews its lease without them.
+	// On a full disk, SQLite has only the space that storage.Monitor has kept in reserve, which is needed for leases
+	// and cancellations. So refuse the events. The agent keeps them for later, and renews its lease with an empty
+	// batch.
 	if len(progress.Events) > 0 && j.disk.IsSQLiteFull() {
 		return api.ProgressResponse{}, api.DiskFull(string(storage.DatabaseShortage))
 	}
@@ -98,7 +101,8 @@ func (j *Jobs) Report(ctx context.Context, caller *auth.Caller, progress api.Pro
 	return response, err
 }
 
-// cleanEvents keeps a job from speaking for another job, and from sending what would upset those who follow the run.
+// cleanEvents keeps a job from sending events in another job's name, and from sending events that clients which follow
+// the run could not handle.
 func cleanEvents(leased record.QueuedJob, events []api.Event) error {
 	for i := range events {
 		event := &events[i]
@@ -165,7 +169,7 @@ func storeProgress(
 	return tx.Queue().SaveProgress(ctx, updated)
 }
 
-// Complete takes a job's outcome, and stores its result for reuse. If the agent has failed, and not the job,
+// Complete takes a job's outcome, and stores its result for reuse. If the failure is the agent's rather than the job's,
 // the job may start again.
 func (j *Jobs) Complete(ctx context.Context, caller *auth.Caller, completion api.Completion) error {
 	task, err := j.taskOf(ctx, caller.Job)
@@ -221,12 +225,12 @@ func (j *Jobs) Complete(ctx context.Context, caller *auth.Caller, completion api
 	})
 }
 
-// hasVerdict reports whether a job has come to an end of its own, and so has evidence.
+// hasVerdict reports whether a job has passed or failed, rather than being lost or cancelled, and so has evidence.
 func hasVerdict(outcome *job.Outcome) bool {
 	return outcome.Status == job.Passed || outcome.Status == job.Failed
 }
 
-// checkOutcome refuses what is not an outcome of this very job.
+// checkOutcome refuses an outcome that is malformed, or that belongs to another job.
 func checkOutcome(spec *job.Spec, outcome *job.Outcome) error {
 	switch {
 	case !hasVerdict(outcome) && outcome.Status != job.Lost && outcome.Status != job.Canceled:
@@ -255,14 +259,14 @@ func fitsSteps(spec *job.Spec, outcome *job.Outcome) bool {
 	return buildsImage || outcome.Result.Image == nil
 }
 
-// cleanOutcome drops what is not for an agent to say.
+// cleanOutcome clears the fields that only the server may set, and the results of a job that has no evidence.
 func cleanOutcome(outcome *job.Outcome) {
 	outcome.OvertakenBy = ""
 	outcome.Cached = false
 	outcome.Allowed = false
 	outcome.Pushed = nil
 	outcome.Outside = nil
-	// No job may build on what has no evidence.
+	// Later jobs must not use results that have no evidence.
 	if !hasVerdict(outcome) {
 		outcome.Result.Artifacts = nil
 		outcome.Result.Image = nil

@@ -16,13 +16,14 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// maxLeases ends a job that takes down each agent that it is given to.
+// maxLeases bounds the leases of one job, so that a job which crashes each of its agents is not retried for ever.
 const maxLeases = 10
 
-// leaseEnd says why an agent is done with a job. It continues the sentence "agent NAME ...", as "has stopped" does.
+// leaseEnd says why an agent is done with a job. It is shown after "agent NAME", so it is a phrase without a subject,
+// such as "has stopped".
 type leaseEnd string
 
-// neverHeard is the end of a lease that the agent was never told of.
+// neverHeard is the reason for ending a lease whose assignment never reached the agent.
 const neverHeard leaseEnd = ""
 
 // Leases decides what becomes of a job whose lease ends without an outcome: it starts again, or is lost.
@@ -44,7 +45,7 @@ func NewLeases(
 
 // Run takes back the jobs whose leases have run out, until the context ends.
 //
-// While the server or its database was away or full, no agent could renew a lease. So Run takes no job back
+// While the server or its database was unreachable or full, no agent could renew a lease. So Run takes no job back
 // until the database has been writable for as long as a lease lasts.
 func (l *Leases) Run(ctx context.Context, repeater *background.Repeater) {
 	writableSince := time.Now()
@@ -64,7 +65,7 @@ func (l *Leases) Run(ctx context.Context, repeater *background.Repeater) {
 	})
 }
 
-// TakeBackOverdue ends the leases that have run out, but for those that are renewed meanwhile.
+// TakeBackOverdue ends the leases that have run out, except those that are renewed meanwhile.
 func (l *Leases) TakeBackOverdue(ctx context.Context) error {
 	overdue, err := l.db.JobLeases().Overdue(ctx, "")
 	if err != nil {
@@ -120,7 +121,8 @@ func (l *Leases) renew(ctx context.Context, tx database.Tx, caller *auth.Caller)
 	return tx.JobLeases().Renew(ctx, caller.Job, l.duration)
 }
 
-// mayStartAgain reports whether a job may go to another agent. A job that may have had side effects may not.
+// mayStartAgain reports whether a job may go to another agent. That is not allowed once the job may have had side
+// effects.
 func mayStartAgain(leased record.QueuedJob) bool {
 	mayHaveHadEffects := leased.Began && leased.HasEffects
 	return !leased.Canceled && !mayHaveHadEffects
@@ -165,8 +167,8 @@ func (l *Leases) end(ctx context.Context, tx database.Tx, locked record.QueuedJo
 	return tx.Queue().Finish(ctx, locked, lost)
 }
 
-// tellsOfFullDisk reports whether an agent has given a job back for lack of space. The protocol has only the
-// agent's words for that. They decide nothing but the advice that goes with a lost job.
+// tellsOfFullDisk reports whether an agent has given a job back for lack of space. The protocol carries only the
+// agent's message, so the text is matched. The result affects only the advice that is shown for a lost job.
 func (e leaseEnd) tellsOfFullDisk() bool { return fault.IsDiskFull(errors.New(string(e))) }
 
 // requeue puts a locked job back into the queue, and tells its run why.

@@ -23,7 +23,7 @@ func newPoller(agent record.Agent) *poller {
 	return &poller{agent: agent, answer: make(chan *claim, 1)}
 }
 
-// claim is a job that is meant for a poller.
+// claim is a job that has been matched with a poller, but may not be leased yet.
 type claim struct {
 	job    record.QueuedJob
 	poller *poller
@@ -155,7 +155,7 @@ func (m *matcher) bestPoller(queued record.QueuedJob, pools []record.Pool) *poll
 	return best
 }
 
-// canTake reports whether the agent has a free slot, is in one of some pools, and has all of some capabilities.
+// canTake reports whether the agent has a free slot, is in one of the given pools, and has all the given capabilities.
 func (p *poller) canTake(pools, capabilities []string) bool {
 	if p.busy >= p.agent.Profile.Slots || !slices.Contains(pools, p.agent.Pool) {
 		return false
@@ -168,8 +168,8 @@ func (p *poller) canTake(pools, capabilities []string) bool {
 	return true
 }
 
-// isBetterThan prefers the agent with the smaller share of its slots in use, and then the one with the least
-// to offer other jobs.
+// isBetterThan prefers the agent with the smaller share of its slots in use, and then the one with the fewest
+// capabilities, which leaves versatile agents free for other jobs.
 func (p *poller) isBetterThan(other *poller) bool {
 	// These are the two shares, with a common denominator.
 	load := p.busy * other.agent.Profile.Slots

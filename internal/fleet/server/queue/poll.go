@@ -184,8 +184,8 @@ func (d *Dispatcher) assignment(ctx context.Context, claimed *claim) (*api.Assig
 	}, nil
 }
 
-// undoPoll cleans up after a poll whose answer will not reach its agent. claimed may be nil.
-// Failures are ignored, as the lease and the agent's time online then run out by themselves.
+// undoPoll cleans up after a poll whose answer will not reach its agent. claimed may be nil. Failures are ignored, as
+// the lease then expires, and the agent comes to count as offline, without any action.
 func (d *Dispatcher) undoPoll(ctx context.Context, agent record.Agent, claimed *claim) {
 	hasHungUp := ctx.Err() != nil && !errors.Is(context.Cause(ctx), refusal.ErrStopping)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)

@@ -12,8 +12,9 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Each agent caches steps by itself. When a step fails or is executed afresh on one agent, no other agent may bring
-// its old pass back. So the server notes when the step was revoked, and limits the age of what agents reuse of it.
+// Each agent caches steps by itself. When a step fails or is executed afresh on one agent, no other agent may bring its
+// old pass back. So the server notes when the step was revoked, and lets agents reuse only executions that are newer
+// than that.
 
 // stepNames returns a name for each step of a task. A step has the same name on all agents, and in all jobs that
 // begin with the same steps.
@@ -38,7 +39,7 @@ func failedSteps(task *api.Task, outcome *job.Outcome) []digest.Digest {
 	return failed
 }
 
-// limitStepAges lowers the greatest age at which each step of a task is reused to the time since its revocation.
+// limitStepAges lowers the maximum age of each of a task's steps to the time since that step was revoked.
 func limitStepAges(ctx context.Context, db *database.DB, task *api.Task) error {
 	revocations, err := db.Cache().Revocations(ctx, stepNames(task))
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
 )
 
-// ErrStopping is the cause with which the contexts of all requests end when the server stops.
-// It tells the end of the server from the end of one connection.
+// ErrStopping is the cause with which the contexts of all requests end when the server stops. It distinguishes the
+// server's shutdown from the end of one connection.
 var ErrStopping = errors.New("the server is stopping")
 
 // Counter counts refusals for the metrics.
@@ -34,8 +34,8 @@ func NewTranslator(disk *storage.Monitor, counter Counter, log *slog.Logger) *Tr
 	return &Translator{disk: disk, counter: counter, log: log}
 }
 
-// Translate returns the answer to a request that has failed. The cause of a failure of the server's own
-// goes only into the log, together with the route's path.
+// Translate returns the answer to a request that has failed. The cause of an internal failure goes only into the log,
+// together with the route's path.
 func (t *Translator) Translate(ctx context.Context, path string, err error) *connect.Error {
 	answer, isRefusal := errors.AsType[*connect.Error](err)
 	shortage := storage.ShortageIn(err)

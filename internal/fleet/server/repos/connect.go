@@ -117,7 +117,7 @@ func isOnLoopback(address string) bool {
 }
 
 // earlierConnection returns the connection that a request replaces, or nil. It refuses a request for another
-// repository, as a project's runs, caches and secrets must not pass to one by a slip.
+// repository, as a project's runs, caches and secrets must not pass to another repository by accident.
 func (r *Repositories) earlierConnection(ctx context.Context, request api.Repository) (*Connection, error) {
 	earlier, err := r.Open(ctx, request.Project)
 	if connect.CodeOf(err) == connect.CodeNotFound {

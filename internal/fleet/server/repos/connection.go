@@ -31,7 +31,7 @@ const (
 	hookSecret  = "hook"
 )
 
-// plainGit stands in the place of a forge's kind for a repository that has no forge, and is only polled.
+// plainGit is used instead of a forge.Kind for a repository that has no forge, and is only polled.
 const plainGit forge.Kind = "git"
 
 // Connection is a connected repository with its secrets opened. It is for one goroutine.
@@ -73,7 +73,7 @@ func (r *Repositories) Open(ctx context.Context, project string) (*Connection, e
 	return r.open(repository)
 }
 
-// OpenByHook returns the connection whose webhook has an ID.
+// OpenByHook returns the connection whose webhook has the given ID.
 func (r *Repositories) OpenByHook(ctx context.Context, hookID string) (*Connection, error) {
 	repository, err := r.db.Repositories().ByHook(ctx, text.Printable(hookID))
 	if err != nil {
@@ -110,7 +110,7 @@ func (r *Repositories) open(repository record.Repository) (*Connection, error) {
 }
 
 // secretsOwner names the owner that a repository's secrets are sealed for. It has the URL in it, so that the token
-// does not open for another address.
+// cannot be decrypted for another address.
 func secretsOwner(repository record.Repository) string {
 	return fmt.Sprint("the repository ", repository.URL, " of ", repository.Project)
 }
@@ -123,7 +123,7 @@ func (r *Repositories) mirrorDir(repository record.Repository) string {
 
 // DropUnusedMirrors deletes this replica's copies of the repositories that have been disconnected.
 func (r *Repositories) DropUnusedMirrors(ctx context.Context) error {
-	// The folders are listed first, so that none of them is of a repository that is connected after the query.
+	// The folders are listed first, so that none of them belongs to a repository that is connected after the query.
 	folders, _ := os.ReadDir(r.location.Path(storage.MirrorsFolder))
 	connected, err := r.db.Repositories().List(ctx)
 	if err != nil {
@@ -178,7 +178,8 @@ func RetryAfter(failure error, failures int, longest time.Duration) time.Duratio
 	if limited, ok := errors.AsType[*forge.RateLimitError](failure); ok {
 		return min(max(time.Until(limited.Until), time.Second), time.Hour)
 	}
-	// Only the count of failures is stored, as the next try may be another replica's. So the series starts over here.
+	// Only the count of failures is stored, as the next try may be another replica's. So the backoff is recomputed from
+	// its start.
 	pauses := backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, MaxInterval: longest}
 	pause := pauses.NextBackOff()
 	for range failures - 1 {

@@ -40,7 +40,7 @@ func errUnreadable(what string) error {
 	return refusal.Unable("the %s of the job's files is malformed or too large; download them as a whole", what)
 }
 
-// walkListing calls visit for each entry of a bundle's listing that is no folder. The bundle may be nil.
+// walkListing calls visit for each entry of a bundle's listing that is not a folder. The bundle may be nil.
 func (s *Service) walkListing(
 	ctx context.Context, project string, bundle *job.Bundle, visit func(archive.Entry),
 ) error {

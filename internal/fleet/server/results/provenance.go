@@ -24,7 +24,8 @@ import (
 // maxShownEnvelope bounds the size of a statement that is shown, as that is held in memory several times over.
 const maxShownEnvelope = 32 << 20
 
-// Provenance returns what a job's statement says, and whether the statement holds. It is empty for a job without one.
+// Provenance returns what a job's statement says, and whether the statement verifies. It is empty for a job without
+// one.
 func (s *Service) Provenance(ctx context.Context, caller *auth.Caller, ref api.JobRef) (api.Provenance, error) {
 	project, result, err := s.resultFor(ctx, caller, ref)
 	if err != nil || len(result.Evidence) == 0 {
@@ -51,8 +52,8 @@ func (s *Service) Provenance(ctx context.Context, caller *auth.Caller, ref api.J
 	return s.verify(ctx, data, project, result.Key)
 }
 
-// verify checks that an envelope is signed by a key that the server trusts, and that it is about a job.
-// What is wrong with the envelope is part of the answer, and no error.
+// verify checks that an envelope is signed by a key that the server trusts, and that it is about a job. What is wrong
+// with the envelope is part of the answer, and is not returned as an error.
 func (s *Service) verify(ctx context.Context, data []byte, project string, key job.Key) (api.Provenance, error) {
 	envelope, err := evidence.ParseEnvelope(data)
 	if err != nil {
@@ -76,7 +77,7 @@ func (s *Service) verify(ctx context.Context, data []byte, project string, key j
 	if err != nil {
 		return api.Provenance{}, err
 	}
-	// Without a key that can be parsed, no signature holds.
+	// Without a key that can be parsed, no signature verifies.
 	trusted, _ := keys.Parse(signer.Key)
 	if _, err := envelope.Signer(trusted); err != nil {
 		provenance.Problem = "its signature does not hold"
@@ -99,7 +100,7 @@ func malformed(err error) api.Provenance {
 	return api.Provenance{Problem: "the statement cannot be read: " + err.Error()}
 }
 
-// signerWith returns the agent that has a key, even if it is revoked. The server's own key has a made-up agent.
+// signerWith returns the agent that has the given key, even if it is revoked. The server's own key has a made-up agent.
 func (s *Service) signerWith(ctx context.Context, keyID string) (record.Agent, error) {
 	if s.serverKey.ID() == keyID {
 		return record.Agent{Name: "the server", Key: string(s.serverKey.PEM())}, nil

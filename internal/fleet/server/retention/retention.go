@@ -44,7 +44,7 @@ type Cleaner struct {
 	log          *slog.Logger
 }
 
-// NewCleaner returns a Cleaner, which deletes nothing until it is asked to or runs.
+// NewCleaner returns a Cleaner, which deletes nothing until Run or one of its Expire methods is called.
 func NewCleaner(
 	db *database.DB, backend *blobs.Backend, holds *runs.Holds, repositories *repos.Repositories, policy Policy,
 	log *slog.Logger,
@@ -85,14 +85,14 @@ func (c *Cleaner) ExpireAll(ctx context.Context, now time.Time) error {
 		c.db.AuditLog().Expire(ctx, auditCutoff),
 		c.db.Write(ctx, func(tx database.Tx) error { return tx.Cache().ExpireRevocations(ctx, auditCutoff) }),
 		c.db.Agents().Expire(ctx, agentsCutoff),
-		// These two delete nothing, and so can go by the clock as it is.
+		// These two delete nothing, and so can trust the current clock.
 		c.holds.Expire(ctx, now),
 		c.db.Agents().RetireSilent(ctx, now.Add(-ephemeralSilence)),
 	)
 }
 
-// ExpireRuns deletes the runs, commit statuses, results and blobs that have outlived the policy at a time.
-// Unlike ExpireAll, it takes that time on trust.
+// ExpireRuns deletes the runs, commit statuses, results and blobs that have outlived the policy at a time. Unlike
+// ExpireAll, it trusts that time.
 func (c *Cleaner) ExpireRuns(ctx context.Context, now time.Time) error {
 	cutoff := now.Add(-c.policy.Runs)
 	if err := c.deleteRuns(ctx, cutoff); err != nil {
@@ -119,7 +119,7 @@ func (c *Cleaner) ExpireRuns(ctx context.Context, now time.Time) error {
 	return c.deleteBlobs(ctx, cutoff)
 }
 
-// deleteRuns deletes the runs that ended before a time, a few in each transaction.
+// deleteRuns deletes the runs that ended before the given time, a few in each transaction.
 func (c *Cleaner) deleteRuns(ctx context.Context, cutoff time.Time) error {
 	for {
 		hasMore := false
@@ -156,13 +156,13 @@ func (c *Cleaner) touchBlobsOf(ctx context.Context, runID string) error {
 	if err != nil {
 		return err
 	}
-	// To ask which blobs are missing counts as a use of the others.
+	// Asking which blobs are missing marks the other blobs as used.
 	digests := append(runs.BlobsOf(&planned, ends), planned.Run.Evidence)
 	_, err = c.db.Blobs().Missing(ctx, planned.Run.Project, digests)
 	return err
 }
 
-// deleteBlobs deletes the blobs that were last used before a time: first their rows, and then their content.
+// deleteBlobs deletes the blobs that were last used before the given time: first their rows, and then their content.
 func (c *Cleaner) deleteBlobs(ctx context.Context, cutoff time.Time) error {
 	for {
 		expired, err := c.db.Blobs().Expire(ctx, cutoff)

@@ -21,8 +21,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/server/text"
 )
 
-// MaxCrashes ends a run, or a trigger, that kills its replicas in a way that none can recover from, as by using up
-// their memory.
+// MaxCrashes is how many replicas in a row a run or a trigger may crash before it is given up. It covers the crashes
+// that cannot be recovered from, such as running out of memory.
 const MaxCrashes = 5
 
 // ErrCrashed is the reason for which a run is lost after MaxCrashes.
@@ -74,7 +74,7 @@ func FindJob(
 	if len(progress) > 0 {
 		return run, progress[ref.Job], nil
 	}
-	// Only the plan, which is large, tells a job that is still to come from one that the run does not have.
+	// Only the setup, which is large, distinguishes a job that has not started from one that the run does not have.
 	_, err = nodesOf(ctx, db, ref)
 	return run, record.JobProgress{}, err
 }
@@ -117,7 +117,7 @@ func GroupOrder(planned *record.PlannedRun) string {
 	return cmp.Or(planned.Setup.Origin, planned.Run.ID)
 }
 
-// BlobsOf returns all blobs that it takes to build on some jobs of a run.
+// BlobsOf returns all blobs that a later run needs in order to use the results of the given jobs.
 func BlobsOf(planned *record.PlannedRun, ends []record.JobEnd) []digest.Digest {
 	submission := convert.ToAPISubmission(planned.Setup.Submission)
 	// A fork's run has no files until it is approved.

@@ -19,7 +19,7 @@ import (
 const (
 	// ApprovalLife is how long a fork's run, or a deployment, waits for approval.
 	ApprovalLife = 7 * 24 * time.Hour
-	// maxHeld bounds the runs of one project that are held.
+	// maxHeld bounds the runs of one project that are held for approval.
 	maxHeld = 200
 )
 
@@ -44,7 +44,7 @@ func (h *Holds) Decide(ctx context.Context, caller *auth.Caller, run record.Run,
 	}
 	action := "approve run"
 	if decision.Reject {
-		// A run that stays held when its hold ends is cancelled.
+		// Ending the hold with Held still set cancels the run.
 		action = "reject run"
 		run.Error = Rejection(caller.Name(), text.Printable(decision.Comment))
 	} else {

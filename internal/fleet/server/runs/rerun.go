@@ -27,8 +27,8 @@ type Relauncher interface {
 	Relaunch(ctx context.Context, caller *auth.Caller, earlier record.PlannedRun, nonce string) (api.Accepted, error)
 }
 
-// Reruns starts runs that repeat some of an earlier run, on the same files, vars and images.
-// The jobs that are not repeated are carried over: they have ended in the new run before it begins.
+// Reruns starts runs that repeat part of an earlier run, on the same files, vars and images. The jobs that are not
+// repeated are carried over: they have ended in the new run before it begins.
 type Reruns struct {
 	db         *database.DB
 	starter    *Starter
@@ -134,7 +134,7 @@ func carryPassed(jobs []*pipeline.Job, ends []record.JobEnd, earlierID string) [
 	return carried
 }
 
-// carryOver returns the end that a job of an earlier run has in a run that does not repeat the job.
+// carryOver returns the end to record for a job that a new run takes from an earlier run instead of repeating it.
 func carryOver(outcome job.Outcome, earlierID string) record.JobEnd {
 	outcome.Cached = true
 	outcome.Duration = 0
@@ -180,7 +180,7 @@ func (r *Reruns) accept(
 	})
 }
 
-// checkSigners refuses to build on the work of an agent that has been revoked. To repeat that work unasked could
+// checkSigners refuses to build on the work of an agent that has been revoked. Redoing that work automatically could
 // repeat its side effects.
 func (r *Reruns) checkSigners(ctx context.Context, project string, carried []record.JobEnd) error {
 	checked := map[digest.Digest]bool{}

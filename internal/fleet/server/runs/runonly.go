@@ -17,9 +17,9 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// RunOnly starts a run that executes only the named jobs of an earlier run, and carries over all that those need.
-// A name may also be that of a matrix. planned is the earlier run, with the plan and the nonce for the new one.
-// purpose says what the run is for, such as "rollback".
+// RunOnly starts a run that executes only the named jobs of an earlier run, and carries over all that those need. A
+// name may also be that of a matrix. planned is the earlier run, with the setup and the nonce for the new one. purpose
+// says what the run is for, such as "rollback".
 func (r *Reruns) RunOnly(
 	ctx context.Context, caller *auth.Caller, purpose string, planned record.PlannedRun, names []string,
 ) (api.Accepted, error) {
@@ -53,7 +53,7 @@ func (r *Reruns) RunOnly(
 		return api.Accepted{}, err
 	}
 
-	// The plan also names the jobs that have passed, as a manual one among them would otherwise be skipped.
+	// The setup also names the jobs that have passed, as a manual one among them would otherwise be skipped.
 	for _, end := range carried {
 		if hasPassed(end.Outcome) {
 			planned.Setup.Jobs = append(planned.Setup.Jobs, end.Outcome.Name)
@@ -71,7 +71,7 @@ func (r *Reruns) RunOnly(
 	return r.accept(ctx, fmt.Sprintf("%s of %s as", purpose, earlier.ID), planned, bound, carried)
 }
 
-// carryNeeded returns the ends that stand for some jobs. It refuses if one of the jobs would have to be executed.
+// carryNeeded returns the ends to carry over for the given jobs. It refuses if one of them would have to be executed.
 func carryNeeded(needed []*pipeline.Job, ends map[string]record.JobEnd, earlierID string) ([]record.JobEnd, error) {
 	var carried []record.JobEnd
 	for _, j := range needed {
@@ -88,8 +88,8 @@ func carryNeeded(needed []*pipeline.Job, ends map[string]record.JobEnd, earlierI
 	return carried, nil
 }
 
-// latestEnds returns the ends of a run's jobs by name. For a job that the run has no end of, it goes back through the
-// runs that the run repeats.
+// latestEnds returns the ends of a run's jobs by name. If the run has no end for a job, it goes back through the runs
+// that the run repeats.
 func (r *Reruns) latestEnds(ctx context.Context, id string) (map[string]record.JobEnd, error) {
 	latest := map[string]record.JobEnd{}
 	for id != "" {
@@ -111,7 +111,7 @@ func (r *Reruns) latestEnds(ctx context.Context, id string) (map[string]record.J
 }
 
 // addOlderEnds adds the ends of an older run to those of the newer runs that repeat it. It leaves out each job that
-// follows one which a newer run has executed again, as what has tested one build says nothing of another.
+// depends on a job which a newer run has executed again, as a test of one build says nothing about another build.
 func addOlderEnds(latest map[string]record.JobEnd, graph []record.Node, older map[string]record.JobEnd) {
 	isStale := map[string]bool{}
 	for _, node := range graph {
@@ -127,7 +127,7 @@ func addOlderEnds(latest map[string]record.JobEnd, graph []record.Node, older ma
 	}
 }
 
-// evidenceOf returns the digests of a job's evidence, which tell one execution from another.
+// evidenceOf returns the digests of a job's evidence, which identify one execution.
 func evidenceOf(end record.JobEnd) []digest.Digest {
 	return api.DigestsOf(end.Outcome.Result.Evidence...)
 }

@@ -113,7 +113,8 @@ func (s *Service) Follow(ctx context.Context, caller *auth.Caller, cursor api.Cu
 			return api.EventPage{}, err
 		}
 		waited := time.Since(began)
-		// Trouble is told early, though not at once, or a client would do nothing but ask.
+		// If there is trouble to report, answer sooner than usual, but not at once, or the client would poll in a tight
+		// loop.
 		tellsOfTrouble := page.Trouble != "" && waited > time.Second
 		if len(page.Events) > 0 || page.Ended != nil || tellsOfTrouble || waited > api.MaxWait {
 			return page, nil
@@ -128,7 +129,7 @@ func (s *Service) Follow(ctx context.Context, caller *auth.Caller, cursor api.Cu
 	}
 }
 
-// eventsAfter returns the events that there are after a cursor. Only a page without events tells of the run's end.
+// eventsAfter returns the events that there are after a cursor. Only a page without events reports the run's end.
 func (s *Service) eventsAfter(ctx context.Context, caller *auth.Caller, cursor api.Cursor) (api.EventPage, error) {
 	// The run is read first. No event follows its end, so the page of a run that has ended misses none.
 	run, err := Find(ctx, s.db, caller, cursor.Run)

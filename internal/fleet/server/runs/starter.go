@@ -18,7 +18,7 @@ import (
 // maxUnfinished bounds the runs of one project that are under way.
 const maxUnfinished = 200
 
-// Starter adds runs to the database, whatever has asked for them. A caller gets a run from NewRun, gives it a plan,
+// Starter adds runs to the database, whatever has asked for them. A caller gets a run from NewRun, gives it a setup,
 // completes that with PlanJobs, and hands it to Accept.
 type Starter struct {
 	db       *database.DB
@@ -68,7 +68,7 @@ func (s *Starter) PlanJobs(ctx context.Context, planned *record.PlannedRun) (Bou
 	return bound, variables, setJobs(setup, bound.Jobs)
 }
 
-// CheckNonce refuses a nonce that cannot be stored. A nonce may be empty.
+// CheckNonce refuses a nonce (a request's idempotency key) that cannot be stored. A nonce may be empty.
 func CheckNonce(nonce string) error {
 	if nonce != "" && !text.IsName(nonce) {
 		return refusal.Invalid("a nonce has up to 200 printable bytes")
@@ -79,8 +79,8 @@ func CheckNonce(nonce string) error {
 // Accept stores a run, with an entry for action in the audit log, and returns the run's ID. In the same transaction
 // it calls alsoWrite, which may be nil.
 //
-// If a run with the plan's nonce has been accepted before, Accept returns that run's ID and changes nothing.
-// So a request whose answer was lost can be sent again.
+// If a run with the setup's nonce has been accepted before, Accept returns that run's ID and changes nothing. So a
+// request whose answer was lost can be sent again.
 func (s *Starter) Accept(
 	ctx context.Context, action string, planned record.PlannedRun, alsoWrite func(database.Tx) error,
 ) (api.Accepted, error) {

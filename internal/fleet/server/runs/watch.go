@@ -15,12 +15,12 @@ import (
 const (
 	// versionLength is how many digits of a state's hash are its version.
 	versionLength = 16
-	// pausePerRead is how many times as long as a read has taken Watch pauses before the next.
+	// pausePerRead is Watch's pause between reads, as a multiple of the duration of the last read.
 	pausePerRead = 10
 )
 
-// Watch calls read until the state that it returns has another version than the caller has seen, or for api.MaxWait.
-// It returns the last state and its version. read checks the caller's rights, so a watch ends when those do.
+// Watch calls read until the state that it returns has another version than the caller has seen, or for api.MaxWait. It
+// returns the last state and its version. read checks the caller's rights, so a watch ends when the caller loses them.
 func Watch[State any](
 	ctx context.Context, db *database.DB, request api.WatchRequest, read func() (State, error),
 ) (State, string, error) {
@@ -42,7 +42,8 @@ func Watch[State any](
 			return state, version, nil
 		}
 
-		// Each line that any job prints is a change, and those who watch must not crowd out those who work.
+		// Each line that any job prints is a change, so without a pause, watching clients could starve agents of the
+		// database.
 		time.Sleep(min(max(api.FollowPause, pausePerRead*time.Since(began)), time.Second))
 		select {
 		case <-ctx.Done():

@@ -29,7 +29,8 @@ const (
 )
 
 // Key seals values with AES-256-GCM. Each value is sealed under a label that says what the value is and where it
-// belongs, and opens under no other. So a value that is moved within the database is of no use. Errors name the label.
+// belongs, and can be decrypted only with that label. So a value that is moved within the database is of no use. Errors
+// name the label.
 type Key struct {
 	aead cipher.AEAD
 }
@@ -85,7 +86,7 @@ func (k *Key) Open(label string, sealed []byte) ([]byte, error) {
 	return value, nil
 }
 
-// SealJSON encrypts the JSON of a value, whose type must be one that always has JSON.
+// SealJSON encrypts the JSON of a value, whose type must always be encodable.
 func (k *Key) SealJSON(label string, value any) []byte {
 	data, _ := json.Marshal(value)
 	return k.Seal(label, data)

@@ -16,7 +16,7 @@ import (
 const (
 	// longestPause bounds the pause after a forge has failed, unless the forge names a time.
 	longestPause = 30 * time.Second
-	// ownFailurePause is the pause after a failure of the server's own.
+	// ownFailurePause is the pause after an internal failure of the server.
 	ownFailurePause = time.Second
 )
 
@@ -73,7 +73,7 @@ func (s *Sender) sendAll(ctx context.Context, task *record.StatusSender) (pause 
 	}
 }
 
-// send drops the status of a project that has gone over to plain git since the status was stored.
+// send drops the status of a project that has switched to plain git since the status was stored.
 func send(ctx context.Context, connection *repos.Connection, status forge.Status) error {
 	if connection.Client == nil {
 		return nil

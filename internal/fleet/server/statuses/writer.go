@@ -1,7 +1,7 @@
 // Package statuses tells a forge how the runs of its commits are doing.
 //
-// A Writer stores each commit status in the transaction that makes the change which the status tells of.
-// A Sender later sends the stored statuses in their order, so none is lost while a forge is away.
+// A Writer stores each commit status in the transaction that makes the change which the status reports. A Sender later
+// sends the stored statuses in their order, so none is lost while a forge is unreachable.
 package statuses
 
 import (
@@ -19,8 +19,8 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Writer words and stores the commit statuses of runs. A run has one status for itself, and one for each job.
-// For a run that reports to no forge, its methods do nothing.
+// Writer composes and stores the commit statuses of runs. A run has one status for itself, and one for each job. For a
+// run that reports to no forge, its methods do nothing.
 type Writer struct {
 	// serverURL begins the link of each status.
 	serverURL string
@@ -29,8 +29,8 @@ type Writer struct {
 // NewWriter returns a Writer whose statuses link to the pages of the server at a URL.
 func NewWriter(serverURL string) *Writer { return &Writer{serverURL: serverURL} }
 
-// RunAccepted stores the first statuses of a run, when the run is added and when its hold ends.
-// It names no job of a fork's run that is held, as a stranger has chosen those names.
+// RunAccepted stores the first statuses of a run, when the run is added and when its hold ends. It names no job of a
+// fork's run that is held for approval, as the fork's untrusted author has chosen those names.
 func (w *Writer) RunAccepted(ctx context.Context, tx database.Tx, planned *record.PlannedRun) error {
 	if planned.Run.Status != record.Running {
 		return w.RunEnded(ctx, tx, planned, planned.Run)
@@ -144,7 +144,7 @@ func firstReason(outcome job.Outcome, fallback string) string {
 	return outcome.Why[0]
 }
 
-// isPartial reports whether a run is of only some jobs, which someone has named.
+// isPartial reports whether a run has only the jobs that someone has named, rather than the whole pipeline.
 func isPartial(planned *record.PlannedRun) bool { return len(planned.Setup.Jobs) > 0 }
 
 // hasStatus is false for a manual job that no one has asked for.
@@ -171,7 +171,7 @@ func (w *Writer) putForJob(
 	return w.put(ctx, tx, planned, status)
 }
 
-// put completes a status, whose context and link have only their ends, and stores it.
+// put stores a status, after adding the common prefixes to its context and its link.
 func (w *Writer) put(ctx context.Context, tx database.Tx, planned *record.PlannedRun, status forge.Status) error {
 	if !planned.Setup.ReportsStatus {
 		return nil
@@ -186,8 +186,8 @@ func (w *Writer) put(ctx context.Context, tx database.Tx, planned *record.Planne
 	return tx.CommitStatuses().Put(ctx, run.Project, run.ID, rankOf(run), status)
 }
 
-// rankOf decides between the statuses that several runs have for one commit: that of the higher rank stands.
-// A stranger who proposes the same commit must not spoil its status, nor a side branch mend that of a protected branch.
+// rankOf decides between the statuses that several runs have for one commit: the higher rank wins. A fork that proposes
+// the same commit must not spoil its status, and a side branch must not override a protected branch's failure.
 func rankOf(run *record.Run) int {
 	if run.Held {
 		return -1

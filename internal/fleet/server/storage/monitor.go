@@ -20,8 +20,9 @@ import (
 const (
 	// minFree is the free space below which a disk counts as full.
 	minFree = 2 << 20
-	// reserveSize is the space that a file holds back for SQLite, so that leases, webhooks and cancellations are still
-	// stored on a full disk. It is less than minFree, so that a disk does not seem to have space once the file is gone.
+	// reserveSize is the size of the reserve, a placeholder file that is deleted when the disk fills up and so frees
+	// space for SQLite, so that leases, webhooks and cancellations are still stored on a full disk. It is less than
+	// minFree, so that a disk does not seem to have space once the file is gone.
 	reserveSize = minFree / 2
 	// failureLife is how long a failed write counts as a shortage after the time at which it was to be tried again.
 	failureLife = 3 * time.Second
@@ -32,9 +33,9 @@ type Monitor struct {
 	location Location
 
 	mu sync.Mutex
-	// failedUntil holds the time until which each kind of failed write counts. Free space alone would not tell of
-	// such failures: a file that is too large is removed again, and neither a quota nor another machine's disk
-	// shows in the free space.
+	// failedUntil holds the time until which each kind of failed write counts. Free space alone would not reveal such
+	// failures: a file that is too large is removed again, and neither a quota nor another machine's disk shows in the
+	// free space.
 	failedUntil map[Shortage]time.Time
 }
 
@@ -79,7 +80,7 @@ func (m *Monitor) RequireSpace() error {
 	return nil
 }
 
-// NoteFailure remembers an error if it is for lack of space. retryAfter is the pause before the next try.
+// NoteFailure remembers an error if it is caused by a lack of space. retryAfter is the pause before the next try.
 func (m *Monitor) NoteFailure(err error, retryAfter time.Duration) {
 	shortage := ShortageIn(err)
 	if shortage == "" {
@@ -134,8 +135,8 @@ func (m *Monitor) BlameDisk(err error) error {
 	return fmt.Errorf("%w: %s", syscall.ENOSPC, err.Error())
 }
 
-// AdjustReserve deletes the file that holds space back for SQLite when the disk is full, and writes the file
-// again once there is plenty of space.
+// AdjustReserve deletes the reserve file (see reserveSize) when the disk is full, and writes the file again once there
+// is plenty of space.
 func (m *Monitor) AdjustReserve() {
 	reserve := m.location.Path("reserve")
 	free, err := system.FreeSpace(m.location.Path())
@@ -150,7 +151,7 @@ func (m *Monitor) AdjustReserve() {
 		return
 	}
 
-	// A file system that compresses would hold back nothing for zeros.
+	// A file system that compresses would reserve no space for a file of zeros.
 	content := make([]byte, reserveSize)
 	_, _ = rand.Read(content)
 	if err := os.WriteFile(reserve, content, 0o600); err != nil {

@@ -22,8 +22,8 @@ const (
 // ErrRegistry marks the failure to put a blob into the server's registry.
 var ErrRegistry = errors.New("the registry has not taken a blob")
 
-// ShortageIn returns the shortage that an error shows. It does not go by the error's text, which may be an
-// agent's, or have a stranger's words in it.
+// ShortageIn returns the shortage that an error shows. It ignores the error's text, which may come from an agent or
+// contain untrusted input.
 func ShortageIn(err error) Shortage {
 	switch {
 	case database.IsFull(err):

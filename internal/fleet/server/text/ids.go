@@ -10,7 +10,8 @@ import (
 // idLength gives an ID 60 random bits.
 const idLength = 12
 
-// RandomID returns an ID for something whose order does not matter, such as an agent or a token. It is no secret.
+// RandomID returns an ID for something whose order does not matter, such as an agent or a token. The ID is not a
+// secret.
 func RandomID() string { return strings.ToLower(rand.Text()[:idLength]) }
 
 // FindByIDOrName returns the item whose ID is the wanted string, or else the one item that has that name.

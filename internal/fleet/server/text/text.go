@@ -58,8 +58,8 @@ func CheckStorable(what, text string) error {
 	return fault.Mistake(fmt.Errorf("%s is not text of up to 2,000 bytes: %.100q", what, text), "")
 }
 
-// Printable makes a stranger's text fit for one line of a terminal. It puts a space in the place of
-// each run of control characters, and keeps 300 characters at most.
+// Printable makes untrusted text fit for one line of a terminal. It puts a space in the place of each run of control
+// characters, and keeps 300 characters at most.
 func Printable(text string) string {
 	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 	return fmt.Sprintf("%.300s", strings.Join(words, " "))

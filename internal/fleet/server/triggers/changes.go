@@ -13,14 +13,14 @@ import (
 // MaxRunsBack bounds the search for a branch's last run that has passed. Beyond it, all files count as changed.
 const MaxRunsBack = 50
 
-// changes is what `changed()` and a trigger's `paths` go by: the files that differ from a base commit.
-// Without a base, all files count as changed.
+// changes is the input of `changed()` and of a trigger's `paths`: the files that differ from a base commit. Without a
+// base, all files count as changed.
 type changes struct {
 	base  string
 	files []string
 }
 
-// backlog is the changes that the earlier runs of a branch have not passed, and so leave to the next push.
+// backlog holds the changes that no earlier run of a branch has passed, and that the next push must therefore cover.
 type backlog struct {
 	// changes holds the files of those runs, and the commit that the branch had before them.
 	changes
@@ -72,7 +72,8 @@ func (l *launch) findChangesOfPush(ctx context.Context) (changes, error) {
 // A run that is still under way counts as not passed, as it may yet fail.
 func findBacklog(ctx context.Context, db *database.DB, planned *record.PlannedRun) (backlog, error) {
 	project := planned.Run.Project
-	// A run with an origin looks back from there. For a late delivery, that is before all other runs.
+	// A run with an Origin searches backwards from that ID. The Origin of a late delivery sorts before all runs, so the
+	// search finds none.
 	filter := record.RunFilter{
 		Ref:    planned.Run.Commit.Branch,
 		Event:  "push",
@@ -123,7 +124,7 @@ func findBacklog(ctx context.Context, db *database.DB, planned *record.PlannedRu
 	return unpassed, nil
 }
 
-// add takes in the plan of a run that has not passed, and that is older than those added before.
+// add merges in the setup of a run that has not passed, and that is older than those added before.
 func (b *backlog) add(setup *record.RunSetup) {
 	b.base = setup.Event.BaseCommit
 	b.files = append(b.files, setup.Changed...)

@@ -18,7 +18,7 @@ import (
 const (
 	branchPrefix = "refs/heads/"
 	tagPrefix    = "refs/tags/"
-	// recentPushes is how many of a branch's runs are searched for that of its tip.
+	// recentPushes is how many of a branch's latest runs are searched for a run of the commit at the branch's tip.
 	recentPushes = 20
 )
 
@@ -35,8 +35,8 @@ func (l *launch) fetch(ctx context.Context) error {
 	mirror := &l.connection.Mirror
 	mirror.FromFork = pull != nil && pull.Fork
 
-	// Only the push to a branch and a schedule need the repository's refs. A manual run has had its ref looked up,
-	// is of the tip, and sets no schedules.
+	// Only a push to a branch and a schedule need the repository's refs. A manual run does not: its ref is already
+	// resolved, it always uses the ref's latest commit, and it does not update schedules.
 	ref := l.cause.Ref
 	tip := ""
 	if pull == nil && l.manual == nil && !strings.HasPrefix(ref, tagPrefix) {
@@ -58,7 +58,7 @@ func (l *launch) fetch(ctx context.Context) error {
 	l.isTip = fetched.Tip
 
 	commit := l.describeCommit(ref, fetched)
-	// If the scope cannot be told, the run may still be needed to show that failure.
+	// Create the run even if its scope cannot be determined, so that start can report that failure as a run.
 	scope, scopeErr := l.scopeOf(ctx, ref, commit)
 	run, err := l.launcher.starter.NewRun(ctx, l.submitter, l.connection.Project, scope)
 	if err != nil {
@@ -120,8 +120,8 @@ func (l *launch) describeCommit(ref string, fetched gitmirror.Fetched) record.Co
 	return commit
 }
 
-// scopeOf decides how far a run is trusted. It takes nothing from the pipeline, which the run's author has written.
-// With an error, the scope is branch.
+// scopeOf decides how far a run is trusted. It takes nothing from the pipeline, which the run's author has written. If
+// it fails, it returns the branch scope with the error.
 func (l *launch) scopeOf(ctx context.Context, ref string, commit record.Commit) (cache.Scope, error) {
 	pull := l.cause.Pull
 	connection := l.connection
@@ -145,7 +145,7 @@ func (l *launch) scopeOf(ctx context.Context, ref string, commit record.Commit) 
 	return cache.Trusted, nil
 }
 
-// newSetup returns as much of the run's plan as is known without the commit's files.
+// newSetup returns as much of the run's setup as is known without the commit's files.
 func (l *launch) newSetup(ref string, commit record.Commit, scope cache.Scope) record.RunSetup {
 	event := evidence.Event{Name: l.eventName(), Schedule: l.cause.Schedule}
 	if pull := l.cause.Pull; pull != nil {
@@ -173,15 +173,16 @@ func (l *launch) newSetup(ref string, commit record.Commit, scope cache.Scope) r
 			},
 		},
 	}
-	// Each commit of a fork needs an approval of its own, so a newer commit cancels the run of the last.
+	// Each commit of a fork needs an approval of its own, so put the runs in a series, in which a newer run cancels the
+	// older ones.
 	if scope == cache.Fork {
 		setup.Series = ref
 	}
 	return setup
 }
 
-// yieldToTip is for a delivery that may have come late. If the branch's tip already has a run, this run must not deploy
-// over that, and so gets a place in concurrency groups that is older than all others.
+// yieldToTip handles a webhook that may have been delivered late, for a commit that is no longer the branch's tip. If
+// the tip already has a run, this run must not deploy over it, and so is ranked as the oldest in concurrency groups.
 func (l *launch) yieldToTip(ctx context.Context, tip string) error {
 	run := l.planned.Run
 	filter := record.RunFilter{Ref: run.Commit.Branch, Event: "push", Limit: recentPushes}

@@ -27,12 +27,14 @@ type launch struct {
 	// nonce is the idempotency key: launches with the same nonce add only one run.
 	nonce     string
 	submitter string
-	// manual is the request of someone who has asked for the run, and who hears of its mistakes directly.
-	// It is nil for any other launch.
+	// manual is the request of a user who has started the run by hand. Mistakes in the pipeline are then returned to
+	// that user instead of being stored as a failed run. It is nil for any other launch.
 	manual *api.StartRequest
-	// isLastTry makes a lost run of a commit whose files cannot be read. Before that, the launch fails.
+	// isLastTry is true if a commit whose files cannot be read is to be recorded as a lost run. On earlier tries, the
+	// launch returns the error, so that it is retried.
 	isLastTry bool
-	// crashesReplicas makes a lost run without a look at the commit's files, as reading them kills the server.
+	// crashesReplicas is true if reading this commit has crashed replicas. The launch then records a lost run without
+	// reading the commit's files.
 	crashesReplicas bool
 	// noCache makes a run that reuses no result and no step. With cold, it also starts with empty cache mounts.
 	noCache, cold bool
@@ -85,7 +87,8 @@ func (l *launch) start(ctx context.Context) (api.Accepted, error) {
 	return l.finish(ctx, l.read(ctx))
 }
 
-// finish adds the run of a commit that has been read. If the reading has failed for good, that run has ended already.
+// finish adds the run of a commit that has been read. If the reading has failed permanently, the run is added as one
+// that has already ended.
 func (l *launch) finish(ctx context.Context, read reading) (api.Accepted, error) {
 	hasFailed := read.err != nil || read.problems.Errors() > 0
 	switch {
@@ -105,7 +108,8 @@ func (l *launch) finish(ctx context.Context, read reading) (api.Accepted, error)
 	}
 
 	run := l.planned.Run
-	// This makes way for the new run among those that are held.
+	// The new run will be held for approval, and a project may have only so many such runs. Cancel the expired and the
+	// oldest ones to make room.
 	if run.Held {
 		if err := l.launcher.holds.Expire(ctx, run.Started); err != nil {
 			return api.Accepted{}, err
@@ -145,7 +149,8 @@ func (l *launch) markFailed(read reading) {
 	run.Fix = first.Fix
 }
 
-// cancelSeries cancels the unfinished runs of a series but for one, and tells each of them why.
+// cancelSeries cancels all unfinished runs in a series (see record.RunSetup.Series) except exceptRun, and adds a notice
+// with the reason to each.
 func cancelSeries(ctx context.Context, tx database.Tx, project, series, exceptRun, why string) error {
 	runIDs, err := tx.Runs().InSeries(ctx, project, series)
 	if err != nil {
@@ -170,7 +175,8 @@ func cancelSeries(ctx context.Context, tx database.Tx, project, series, exceptRu
 
 // isCommitGone reports whether the error of start means that the repository does not have the commit.
 func (l *launch) isCommitGone(ctx context.Context, startErr error) bool {
-	// A stranger's commit that cannot be fetched from a repository that answers must not hold up the other triggers.
+	// On the last try, a fork's commit that cannot be fetched counts as gone whatever the error, provided that the
+	// repository itself is reachable. Otherwise a fork could block the project's later triggers with such a commit.
 	mirror := l.connection.Mirror
 	if startErr != nil && l.isLastTry && mirror.FromFork && !l.isFetched() && !storage.IsOutOfSpace(startErr) {
 		_, err := mirror.Refs(ctx)

@@ -20,8 +20,9 @@ import (
 const (
 	// triggerLife is how long a repository may be unreadable before its triggers are dropped.
 	triggerLife = 24 * time.Hour
-	// maxReadAttempts is how often a trigger is tried before a commit that cannot be read counts as such. A forge may
-	// announce a commit before it serves it, and a submodule's host may be away for a moment.
+	// maxReadAttempts is how often a trigger is tried before the launcher gives up on a commit that cannot be fetched
+	// or read. Retries are needed because a forge may announce a commit before it serves it, and a submodule's host may
+	// be briefly unreachable.
 	maxReadAttempts = 4
 	// longestPause bounds the pause between two attempts, unless the forge names a time.
 	longestPause = time.Minute
@@ -39,7 +40,8 @@ type LauncherOptions struct {
 	Log          *slog.Logger
 }
 
-// Launcher makes runs of the commits in connected repositories, for triggers and for those who ask.
+// Launcher creates runs for the commits in connected repositories, both for stored triggers and for users who start a
+// run by hand.
 type Launcher struct {
 	db           *database.DB
 	repositories *repos.Repositories
@@ -76,7 +78,8 @@ func (l *Launcher) Run(ctx context.Context, repeater *background.Repeater) {
 	}.Run(ctx, repeater)
 }
 
-// takeTriggers takes none while a disk is full. The triggers then wait, for however long, or go to another replica.
+// takeTriggers leases the triggers that are due. It takes none while a disk is full: the triggers then wait without a
+// time limit, or go to another replica.
 func (l *Launcher) takeTriggers(ctx context.Context, lease time.Duration) ([]record.Trigger, error) {
 	if l.disk.IsFull() {
 		return nil, nil
@@ -87,7 +90,7 @@ func (l *Launcher) takeTriggers(ctx context.Context, lease time.Duration) ([]rec
 // handleTrigger makes one attempt at a trigger, and returns the pause before the next.
 //
 // A commit that kills each replica that reads it is not tried for ever. At runs.MaxCrashes it becomes a run that is
-// lost, without a look at its files. If even that kills a replica, the trigger is closed without a run.
+// lost, without its files being read. If even that kills a replica, the trigger is closed without a run.
 func (l *Launcher) handleTrigger(ctx context.Context, trigger *record.Trigger) (time.Duration, error) {
 	if trigger.Crashes > runs.MaxCrashes {
 		l.log.Error("a commit does not run",
@@ -96,7 +99,8 @@ func (l *Launcher) handleTrigger(ctx context.Context, trigger *record.Trigger) (
 	}
 	pause, err := l.attempt(ctx, trigger)
 
-	// The replica has lived through the trigger. That is noted even while the server is stopping.
+	// Taking the trigger counted a crash in advance. The replica has not crashed, so reset the count, even if the
+	// server is stopping.
 	noting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = l.db.Triggers().ResetCrashes(noting, *trigger)
@@ -144,7 +148,7 @@ func (l *Launcher) closeTrigger(ctx context.Context, trigger *record.Trigger) er
 	return l.db.Write(ctx, func(tx database.Tx) error { return tx.Triggers().Close(ctx, *trigger) })
 }
 
-// submitterOf returns who a run is shown to be started by.
+// submitterOf returns the name that is shown as the run's submitter.
 func submitterOf(cause record.Cause) string {
 	if cause.Schedule != "" {
 		return text.Printable("the schedule " + cause.Schedule)

@@ -21,7 +21,7 @@ type Poller struct {
 	repositories *repos.Repositories
 }
 
-// NewPoller returns the Poller of some repositories.
+// NewPoller returns the Poller of the given repositories.
 func NewPoller(db *database.DB, repositories *repos.Repositories) *Poller {
 	return &Poller{db: db, repositories: repositories}
 }

@@ -30,8 +30,8 @@ type Scheduler struct {
 // NewScheduler returns the Scheduler of a database.
 func NewScheduler(db *database.DB) *Scheduler { return &Scheduler{db: db} }
 
-// nextTime returns when a schedule is next due, or the zero time if it never is. A cron expression is in UTC unless
-// it names a zone, as replicas may differ in theirs.
+// nextTime returns when a schedule is next due, or the zero time if it never is. A cron expression is in UTC unless it
+// names a zone, as replicas may have different local zones.
 func nextTime(expression string, after time.Time) time.Time {
 	parsed, err := cron.ParseStandard(expression)
 	if err != nil {
@@ -69,7 +69,8 @@ func (s *Scheduler) Run(ctx context.Context, repeater *background.Repeater) {
 	})
 }
 
-// FireDue stores a trigger for each schedule that is due at a time: one for all the times that it has missed.
+// FireDue stores a trigger for each schedule that is due at the given time. A schedule that has missed several times
+// gets only one trigger.
 func (s *Scheduler) FireDue(ctx context.Context, now time.Time) error {
 	due, err := s.db.Schedules().Due(ctx, now)
 	if err != nil {

@@ -1,8 +1,8 @@
 // Package triggers turns what happens in a repository into runs.
 //
-// A webhook, a poll or a schedule only stores a trigger. The Launcher of some replica then leases the trigger,
-// fetches its commit, reads the pipeline there, and adds the run that the pipeline asks for. The trigger's ID is the
-// nonce of that run, so no trigger starts two.
+// A webhook, a poll or a schedule only stores a trigger. The Launcher of some replica then leases the trigger, fetches
+// its commit, reads the pipeline there, and adds the run that the pipeline asks for. The trigger's ID is the nonce (the
+// idempotency key) of that run, so no trigger starts two runs.
 package triggers
 
 import (
@@ -38,7 +38,7 @@ type Webhooks struct {
 	disk         *storage.Monitor
 }
 
-// NewWebhooks returns the Webhooks of some repositories.
+// NewWebhooks returns the Webhooks of the given repositories.
 func NewWebhooks(db *database.DB, repositories *repos.Repositories, disk *storage.Monitor) *Webhooks {
 	return &Webhooks{db: db, repositories: repositories, disk: disk}
 }
@@ -81,7 +81,8 @@ func (h *Webhooks) Receive(w http.ResponseWriter, r *http.Request, _ *auth.Calle
 
 // store adds the trigger of an event, unless there is one with its ID.
 func (h *Webhooks) store(ctx context.Context, project, id string, event forge.Event) (isNew bool, err error) {
-	// A forge does not send a delivery twice, so this write cannot wait for the monitor to notice a full disk.
+	// A forge does not retry a failed delivery by itself, so this write must not fail on a full disk. Free the space
+	// that is reserved for SQLite now if need be, instead of waiting for the monitor's next check.
 	h.disk.AdjustReserve()
 	err = h.db.WriteDurably(ctx, func(tx database.Tx) error {
 		open, err := tx.Triggers().CountOpen(ctx, project, "")
@@ -103,9 +104,9 @@ func answer(w http.ResponseWriter, line string) {
 	_, _ = fmt.Fprintln(w, line)
 }
 
-// deliveryID returns the ID of a delivery's trigger. It goes by the body, as a delivery's own ID is not signed, and
-// Gitea gives a redelivery a new one. Only at GitLab may two events have the same body, and there a redelivery keeps
-// its idempotency key.
+// deliveryID returns the ID of a delivery's trigger. It is derived from the body, as a delivery's own ID is not signed,
+// and Gitea gives a redelivery a new one. Only at GitLab may two events have the same body, and there a redelivery
+// keeps its idempotency key.
 func deliveryID(kind forge.Kind, header http.Header, body []byte) string {
 	if kind == forge.GitLab {
 		body = append(body, header.Get("Idempotency-Key")...)

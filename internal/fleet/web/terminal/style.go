@@ -132,7 +132,7 @@ func (s *Style) applyCode(code int, arguments []string) {
 	}
 }
 
-// The first argument of an extended colour tells how the other arguments give the colour.
+// The first argument of an extended colour selects how the other arguments give the colour.
 const (
 	byRGB   = "2"
 	byIndex = "5"
@@ -152,8 +152,8 @@ func countColourArguments(parameters []string) int {
 	}
 }
 
-// extendedColour returns the one of the 16 colours that is nearest to an extended colour. The page cannot show the
-// exact colour, as its content security policy forbids style attributes.
+// extendedColour returns whichever of the 16 colours is nearest to an extended colour. The page cannot show the exact
+// colour, as its content security policy forbids style attributes.
 func extendedColour(arguments []string) colour {
 	number := func(text string) int {
 		value, _ := strconv.ParseUint(text, 10, 8)

@@ -18,8 +18,8 @@ type Span struct{ Text, Class string }
 // ParseLine turns a line of a program's output into spans. It starts in the given style, and leaves in it the style
 // that the next line starts in.
 //
-// Of a line that redraws itself, such as a progress bar, only the last state is kept. Escape sequences other than
-// styles are dropped, as are control characters and the characters that reorder text.
+// If a line redraws itself, as a progress bar does, only its last state is kept. Escape sequences other than styles are
+// dropped, as are control characters and the characters that reorder text.
 func ParseLine(line string, style *Style) []Span {
 	spans := spanBuilder{class: style.class()}
 	// atLineStart is true from a return to the first column until the next character, which replaces the line.
