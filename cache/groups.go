@@ -14,8 +14,8 @@ func Overtaken(newer, group string) job.Outcome {
 	return job.Outcome{Status: job.Skipped, Why: []string{reason}, OvertakenBy: newer}
 }
 
-// Arrival is a run's place in the order of its project's runs in one home. It decides which of two runs is the newer
-// in a concurrency group. The number comes from a counter, as the clock may be wrong.
+// Arrival is a run's sequence number among its project's runs in one home. It decides which of two runs is the newer in
+// a concurrency group. The number comes from a counter, as the clock may be wrong.
 type Arrival struct {
 	Run    string `json:"run"`
 	Number int64  `json:"number"`
@@ -59,8 +59,7 @@ func (c *Cache) updateGroups(ctx context.Context, change func(*groupsRecord)) er
 	return table.Set(name, record)
 }
 
-// Arrive gives a run a place after all runs that have arrived before. The run's lease on the store keeps the record
-// from eviction.
+// Arrive gives a run the next sequence number. The run's lease on the store keeps the record from eviction.
 func (c *Cache) Arrive(ctx context.Context, run string) (Arrival, error) {
 	arrival := Arrival{Run: run}
 	err := c.updateGroups(ctx, func(record *groupsRecord) {

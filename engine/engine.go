@@ -44,7 +44,7 @@ type Options struct {
 	Push bool
 	// Shell names a job that opens a shell for the user instead of running its steps, or is empty.
 	Shell string
-	// Done holds the outcomes that still count from an earlier attempt at this run; see Repair.
+	// Done holds the outcomes that are kept from an earlier attempt at this run; see Repair.
 	Done map[string]job.Outcome
 
 	// Attestor signs each execution, and decides which results have the evidence to be reused. It is nil for a run
@@ -98,7 +98,7 @@ func (r *run) runJobs(ctx context.Context) error {
 	}
 	r.Session.Cancel(func(name string) bool { return r.isObsolete(ctx, name) })
 
-	// The check turns a daemon that cannot start into one message, in place of one for each job.
+	// With this check, a daemon that cannot start gives one error message, and not one for each job.
 	if r.anyMayExecute {
 		if err := r.Executor.Check(r.likelyRequirements()); err != nil {
 			return err

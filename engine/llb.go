@@ -40,7 +40,7 @@ func WriteLLB(ctx context.Context, options Options, backend Backend, w io.Writer
 	return llb.WriteTo(definition, w)
 }
 
-// gapInLLB says what the definition lacks of a job, or returns "".
+// gapInLLB describes the part of a job that is missing from the definition, or returns "".
 func gapInLLB(j *jobRun) string {
 	switch {
 	case j.forecast.Decision == Skipped:

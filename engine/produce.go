@@ -57,7 +57,7 @@ func (r *run) produce(ctx context.Context, j *activeJob) (job.Outcome, error) {
 
 // joinGroup returns the job's Membership, or else the newer run that has overtaken the job.
 func (r *run) joinGroup(ctx context.Context, j *activeJob) (group Membership, newer string, err error) {
-	// A shell deploys nothing, so it neither waits for other jobs nor overtakes them.
+	// A job that only opens a shell deploys nothing, so it neither waits for other jobs nor overtakes them.
 	if j.Concurrency == "" || j.Name == r.Shell {
 		return NoGroup(), "", nil
 	}

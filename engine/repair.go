@@ -12,7 +12,8 @@ import (
 // maxRepairs is how often a run starts again. Each attempt stops at the first bad blob, so one may not be enough.
 const maxRepairs = 3
 
-// Repairable reports whether an error of Run is the loss of a blob. Another attempt at the run makes that blob afresh.
+// Repairable reports whether an error of Run was caused by a missing or damaged blob. Another attempt at the run makes
+// that blob afresh.
 func Repairable(err error) bool {
 	return errors.Is(err, cas.ErrDamaged) || errors.Is(err, shared.ErrWithdrawn)
 }

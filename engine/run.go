@@ -53,7 +53,7 @@ type jobRun struct {
 	settled bool
 	// storedResult is the result that lookAhead has found for the job, or nil.
 	storedResult *job.Result
-	// takenOver is true if lookAhead has found the job in the Session.
+	// takenOver is true if this run reuses the job from an earlier run of a watch; see Session.
 	takenOver bool
 	// expected is how long the job is likely to take, or 0 if it will execute nothing.
 	expected time.Duration

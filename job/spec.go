@@ -68,8 +68,8 @@ type Report struct {
 	Globs []string `json:"globs"`
 }
 
-// When says whether a step runs after the earlier steps have passed, after one has failed, or in both cases. For a
-// job it says the same of the job's needs.
+// When says whether a step runs after the earlier steps have passed, after one has failed, or in both cases. For a job,
+// it refers to the job's needs in the same way.
 type When string
 
 // The values of When. The zero value runs only if all earlier steps, or all needs, have passed.

@@ -119,7 +119,7 @@ func hasTooManyAlternatives(glob string) bool {
 	for _, group := range strings.Split(glob, "{")[1:] {
 		choices := strings.Count(group, ",") + 1
 		if hasInnerStars {
-			// Even a group of one choice then costs a copy of the glob.
+			// Even a group with one choice then costs a copy of the glob.
 			choices = max(choices, 2)
 		}
 		factors = append(factors, choices)

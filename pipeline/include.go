@@ -16,7 +16,7 @@ const (
 	maxIncludes = 1000
 	// maxIncludedSize bounds all included files of one pipeline together.
 	maxIncludedSize = 4 << 20
-	// fileWeightDivisor makes reading a value from a file weigh less than decoding it.
+	// fileWeightDivisor makes reading a value from a file count less towards maxWeight than decoding it.
 	fileWeightDivisor = 4
 )
 

@@ -20,7 +20,7 @@ type instance struct {
 	pos         Position
 	// body holds the job's keys, laid over those of its templates and of `defaults`.
 	body *node
-	// lacksTemplate is true if a mistake has kept a template out of body.
+	// lacksTemplate is true if a template could not be applied to body because of a mistake.
 	lacksTemplate bool
 
 	// variables names the matrix's variables in order, and row holds this instance's values for them.

@@ -106,7 +106,8 @@ type stepSettings struct {
 	image   *Image
 	secrets []Secret
 	reuse   *Reuse
-	// reuseFromDefaults is true if `defaults` has set reuse. That is too broad to vouch for a step's side effects.
+	// reuseFromDefaults is true if `defaults` has set reuse. Such a pipeline-wide value does not count as explicit
+	// permission to reuse a step with side effects; see Reuse.Vouched.
 	reuseFromDefaults bool
 	workdir           string
 	user              string

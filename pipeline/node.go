@@ -84,7 +84,7 @@ func (n *node) deletePairs(unwanted func(keyValue) bool) *node {
 }
 
 // withArguments returns a deep copy of a template's node for one use of the template. In the copy, expressions read
-// args, and positions point on to the `uses` at usedAt.
+// args, and each position also refers to the `uses` at usedAt.
 func (n *node) withArguments(args map[string]argument, usedAt *Position) *node {
 	copied := *n
 	copied.args = args

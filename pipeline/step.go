@@ -36,7 +36,7 @@ type stepContext struct {
 // decodeSteps reads the value of the key run, steps, before or after.
 func (d *decoder) decodeSteps(value *node, key string, context stepContext) []stepDraft {
 	if key == "run" && value.kind != textNode {
-		// decodeScript reports the mistake. The blank step keeps a second one, about missing steps, from following.
+		// decodeScript reports the mistake. The blank step prevents a follow-up error about missing steps.
 		d.decodeScript(value, key)
 		return []stepDraft{{Step: Step{Pos: value.pos}}}
 	}

@@ -43,7 +43,8 @@ func (d *decoder) setTemplates(entries []keyValue) {
 }
 
 // expandTemplate returns a job's keys laid over those of the template that it uses, if any. The chain names the
-// templates that have led to this job body. The boolean is false if a mistake has kept a template out.
+// templates that have led to this job body. The boolean is false if a template could not be applied because of a
+// mistake.
 func (d *decoder) expandTemplate(body *node, chain []string) (*node, bool) {
 	if body.get("uses") == nil {
 		d.checkNoArguments(body)
@@ -66,7 +67,7 @@ func (d *decoder) checkNoArguments(mapping *node) {
 func (d *decoder) useTemplate(caller *node, chain []string) (body *node, longerChain []string, ok bool) {
 	uses := caller.get("uses")
 	name, ok := d.decodeTemplateName(uses, chain)
-	// The template is copied, which takes more memory than reading it, so it weighs double.
+	// The template is copied, which takes more memory than reading it, so it counts twice towards maxWeight.
 	if !ok || !d.addWeight(uses.pos, 2*d.templates[name].body.weight) {
 		return &node{kind: mapNode, pos: caller.pos}, chain, false
 	}
@@ -135,7 +136,7 @@ func (d *decoder) decodeArguments(caller *node, templateName string) map[string]
 }
 
 func (d *decoder) evaluateArgument(arg argument) exprValue {
-	// Without the weight, arguments that each read several others would take exponential time.
+	// Without counting this towards maxWeight, arguments that each read several others would take exponential time.
 	if arg.value == nil || !d.addWeight(arg.value.pos, 1+len(arg.value.text)/bytesPerWeight) {
 		return arg.parameter.unknownValue()
 	}
@@ -183,7 +184,7 @@ func (d *decoder) decodeTemplateSteps(caller *node, outer stepContext) []stepDra
 	}
 	body, chain, ok := d.useTemplate(caller, outer.templates)
 	if !ok {
-		// The blank step keeps a second mistake, about missing steps, from following.
+		// The blank step prevents a follow-up error about missing steps.
 		return []stepDraft{{Step: Step{Pos: caller.pos}}}
 	}
 	d.checkStepTemplateKeys(body)

@@ -25,7 +25,7 @@ func (c Chain) AddFiles(step *job.Step, settings Settings) Chain {
 		c.state = c.state.File(c.unpack(actions, source.Base))
 		actions = nil
 		for _, name := range source.Removed {
-			// BuildKit takes a dangling link for a missing file.
+			// BuildKit treats a dangling link as a missing file.
 			actions = actions.Rm(path.Join(pipeline.Workspace, name), llb.WithAllowNotFound(true))
 		}
 		actions = c.unpack(actions, source.Patch)

@@ -96,7 +96,7 @@ func (c Chain) Run(step *job.Step, settings Settings) Chain {
 	return c
 }
 
-// Resume is Run for a step that was executed on another host, and whose filesystem has arrived as an image.
+// Resume is like Run, for a step that was executed on another host, and whose filesystem has arrived as an image.
 func (c Chain) Resume(step *job.Step, settings Settings, filesystem digest.Digest) Chain {
 	c = c.Run(step, settings)
 	c.state = imageState(filesystem)
@@ -143,7 +143,7 @@ func (c Chain) switchImage(image digest.Digest, settings Settings) Chain {
 		target = c.copyWorkspace(target, c.hadSecret && settings.Unrepeatable)
 	}
 
-	// The shorter chains share the map, so this one needs a copy.
+	// Earlier Chain values share the map, so this one needs a copy.
 	otherImages := map[digest.Digest]llb.State{}
 	maps.Copy(otherImages, c.otherImages)
 	otherImages[c.image] = c.state

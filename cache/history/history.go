@@ -153,8 +153,8 @@ func (h History) Records(part string) iter.Seq2[Record, error] {
 
 // read returns a run's record. With an error, the record has what could be read of it.
 func (h History) read(id string) (Record, error) {
-	// A run saves its end before it stops being alive. In the opposite order, a run that ends between the two
-	// questions would look killed.
+	// A run saves its end before it stops being alive. If the two were checked in the opposite order, a run that ends
+	// between the checks would look killed.
 	isAlive := h.isAlive(id)
 	data, err := os.ReadFile(h.path(id))
 	if errors.Is(err, fs.ErrNotExist) {

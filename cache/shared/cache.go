@@ -31,13 +31,13 @@ type Options struct {
 	// Storage may be nil, in which case Open opens the Address.
 	Storage   Storage
 	Namespace cache.Namespace
-	// Blobs is the local store, the target of downloads and the source of uploads.
+	// Blobs is the local store. Downloads go into it, and uploads come from it.
 	Blobs *cas.Store
 	// Signer signs the entries of a trusted run. It may be nil. Its own key counts as one of Trusted.
 	Signer *signing.Key
-	// Trusted holds the keys whose entries in the trusted scope are believed.
+	// Trusted holds the keys whose signatures are accepted on entries of the trusted scope.
 	Trusted []keys.Public
-	// Timeout is how long the cache may stay silent.
+	// Timeout is how long a request to the cache may go without progress.
 	Timeout time.Duration
 	// Events gets warnings and progress, from any goroutine.
 	Events func(job.Event)
@@ -101,7 +101,7 @@ func Open(options Options) (*Cache, error) {
 	}, nil
 }
 
-// Warn emits a warning, unless the run has had the same warning before.
+// Warn emits a warning, unless the run has already emitted the same warning.
 func (c *Cache) Warn(format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	c.mu.Lock()

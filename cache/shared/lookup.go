@@ -79,7 +79,7 @@ func (c *Cache) noteAnswerTime(ctx context.Context, took time.Duration) {
 }
 
 // loadRecord checks an entry that was found under a name, and downloads its record. It returns nil, after a warning, if
-// the entry must not be believed or its record cannot be downloaded.
+// the entry fails its checks or its record cannot be downloaded.
 func loadRecord[T any](ctx context.Context, c *Cache, name entryName, entry []byte) *T {
 	ignore := func(cause error) *T {
 		c.Warn("ignoring a %s entry of the shared cache: %v", name.Scope, cause)

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// pruneTimeout is how long a cache may stay silent while it is listed or pruned.
+	// pruneTimeout is how long a request may go without progress while a cache it is listed or pruned.
 	pruneTimeout = time.Minute
 	// parallelListings is how many entries a prune reads at a time.
 	parallelListings = 16
@@ -125,7 +125,7 @@ func chooseKept(entries []listedEntry, policy budget.Policy) (count int, blobs b
 	return len(entries), blobs
 }
 
-// graceFor returns how long a policy spares a blob that no entry names yet.
+// graceFor returns how long a policy keeps a blob that no entry refers to yet.
 func graceFor(policy budget.Policy) time.Duration {
 	switch {
 	case policy.All:

@@ -22,7 +22,7 @@ const (
 )
 
 // transferLimiter limits a run's transfers in one direction. A transfer waits here before its watchdog starts, so the
-// cache is not blamed for being slow when the run's own transfers fill the line.
+// cache is not blamed for being slow when the run's own transfers use all the bandwidth.
 type transferLimiter struct {
 	// blobLocks holds a *sync.Mutex for each digest, so that no blob is transferred twice at the same time.
 	blobLocks *sync.Map

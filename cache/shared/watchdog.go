@@ -54,7 +54,7 @@ func withWatchdog[T any](
 	return zero, context.Cause(ctx)
 }
 
-// doWithWatchdog is withWatchdog for a call that returns only an error.
+// doWithWatchdog is like withWatchdog, for a call that returns only an error.
 func doWithWatchdog(
 	ctx context.Context,
 	timeout time.Duration,

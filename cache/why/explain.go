@@ -12,7 +12,7 @@ import (
 // FirstRun is the reason for a job of which no execution is known.
 const FirstRun = "it has not run here before"
 
-// Question is a job for whose key no result is stored.
+// Question describes a job that has missed the cache, for Explain.
 type Question struct {
 	*Description
 	// Diff compares an earlier set of source files with the set that one of the job's steps adds. An empty digest,

@@ -90,7 +90,8 @@ func parseIgnorePatterns(name string, content []byte) ([]string, error) {
 }
 
 // emptyFolders is the folders of a build's context in which .dockerignore leaves no file. Docker keeps such folders,
-// but a set of source files brings only the folders that hold one of its files, so they travel separately.
+// but a set of source files brings only the folders that hold one of its files, so the empty folders are delivered
+// separately.
 type emptyFolders struct {
 	// paths is sorted, and each path ends in a slash.
 	paths []string

@@ -110,8 +110,8 @@ func (f *Freezer) addHistory(ctx context.Context, archives Archives, files *File
 	return nil
 }
 
-// addArchive adds the archive with a name, and calls pack unless the store has that archive. An empty name stands
-// for no files.
+// addArchive adds the archive with a name, and calls pack unless the store has that archive. An empty name means that
+// there are no files.
 func (f *Freezer) addArchive(archives Archives, name digest.Digest, pack func(io.Writer) error) error {
 	if name == "" {
 		return nil

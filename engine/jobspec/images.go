@@ -32,7 +32,7 @@ type ImageSet struct {
 	Lock *images.Lock
 	// Locked refuses a tag that Lock does not pin.
 	Locked bool
-	// OnResolved is told the digest of each tag that is used, pinned or not. It may be nil.
+	// OnResolved is called with the digest of each tag that is used, pinned or not. It may be nil.
 	OnResolved func(ref string, root digest.Digest)
 
 	// roots holds the digest of each reference's manifest, or of its index if it has several platforms.

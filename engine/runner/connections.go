@@ -18,7 +18,7 @@ type sideEffects struct {
 	step atomic.Pointer[job.Step]
 }
 
-// beforeConnection is sandbox.Job.BeforeConnection.
+// beforeConnection implements sandbox.Job.BeforeConnection.
 func (s *sideEffects) beforeConnection(host job.Host) error {
 	step := s.step.Load()
 	// What an image build fetches does not count, as in noteConnections.

@@ -52,7 +52,7 @@ func readAhead(ctx context.Context, files sandbox.Filesystem, entries []archive.
 func (r *contentReader) requestAll(ctx context.Context, entries []archive.Entry) {
 	defer close(r.pending)
 	for _, entry := range entries {
-		// The chunks of a large file would pile up while headroom keeps the garbage collector from running.
+		// The chunks of a large file would pile up while package headroom keeps the garbage collector from running.
 		if entry.Size > chunksAhead*chunkSize {
 			dropHeadroom()
 		}

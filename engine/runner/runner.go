@@ -57,7 +57,8 @@ type Runner struct {
 	SSHAgent string
 	// HostLoopback lets jobs reach the loopback of their machine.
 	HostLoopback bool
-	// Terminal gets a shell in each step that fails for good, and the shell of a Task that asks for one. It may be nil.
+	// Terminal gets a shell in each step that fails and has no retries left, and the shell of a Task that asks for one.
+	// It may be nil.
 	Terminal sandbox.Terminal
 }
 
@@ -88,7 +89,7 @@ type Task struct {
 type Witness func(outcome *job.Outcome, err error) error
 
 // Execute runs a job, and stores its result if that can be reused. A job that fails is an Outcome. An error means that
-// the job has no verdict, and the Outcome then holds the steps that have ended.
+// the job has no verdict, as it has neither passed nor failed, and the Outcome then holds the steps that have ended.
 //
 // The end of the context cancels the job. Its running step gets TERM, and the steps with `when: always` still run, all
 // within Grace.
@@ -100,7 +101,7 @@ func (r *Runner) Execute(ctx context.Context, task Task) (job.Outcome, error) {
 	if err == nil && outcome.Status == job.Passed {
 		outcome.Outside = task.Spec.Outside(&outcome.Result)
 	}
-	// A job without a verdict needs evidence too, if any of its steps has run.
+	// A job that was cancelled or lost needs evidence too, if any of its steps has run.
 	if task.Witness != nil && (err == nil || len(outcome.Result.Steps) > 0) {
 		witnessErr := task.Witness(&outcome, err)
 		err = cmp.Or(err, witnessErr)

@@ -74,7 +74,7 @@ func (s *step) runUndisturbed(ctx context.Context, log *stepLog) (cache.Step, *j
 	return s.runOnce(ctx, log)
 }
 
-// runOnce runs the script as one process, under a name that no execution has had before.
+// runOnce runs the script as one process, under a new, unique execution name.
 func (s *step) runOnce(ctx context.Context, log *stepLog) (cache.Step, *job.Failure, error) {
 	a := s.attempt
 	p := s.newProcess(a.contexts.life, log, killDelay)

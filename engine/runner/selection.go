@@ -16,7 +16,7 @@ import (
 // keptModeBits is the part of a file's mode that an artifact keeps.
 const keptModeBits = fs.ModeType | fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
 
-// selection is what a list of globs finds in a workspace. All its paths start at the workspace.
+// selection holds the files in a workspace that match a list of globs. All its paths start at the workspace.
 type selection struct {
 	files sandbox.Filesystem
 	globs glob.List

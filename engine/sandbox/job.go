@@ -15,12 +15,12 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Job is what a sandbox is told about a job and its run. The runner fills it in, and nothing changes it afterwards.
+// Job describes a job and its run to a sandbox. The runner fills it in, and nothing changes it afterwards.
 type Job struct {
 	Spec *job.Spec
 	// Run is the run's id.
 	Run string
-	// Host names the machine of the sandbox. Records of steps and cache mounts are kept apart by it.
+	// Host names the machine of the sandbox. Each host has separate records of steps and cache mounts.
 	Host string
 	// Source identifies the whole of the run's source and its parameters, if the job has cache mounts.
 	Source digest.Digest
@@ -40,7 +40,8 @@ type Job struct {
 	NoCache bool
 	// Cold asks for each cache mount to be emptied before the run's first use of it.
 	Cold bool
-	// Rebuild asks for empty cache mounts that no other job sees, and for no record to be left.
+	// Rebuild is true when a run is being reproduced. The job gets empty cache mounts that no other job sees, and
+	// leaves no record.
 	Rebuild bool
 
 	// Secrets holds the run's secrets by name. A step may get only those that it names.
@@ -94,7 +95,7 @@ func (j *Job) SecretValues(steps ...job.Step) []string {
 	return values
 }
 
-// ErrHoldsSecret is the reason for which something is kept from the shared cache.
+// ErrHoldsSecret is the error for content that is not uploaded to the shared cache because it contains a secret.
 var ErrHoldsSecret = errors.New("it holds the value of a secret")
 
 // NewSecretScanner returns a writer that looks for the secrets of all jobs, as a cache mount may have passed them on.

@@ -63,9 +63,10 @@ type Script struct {
 	Exported []string
 	// Unrepeatable is true where no later run will use the filesystem that the process leaves.
 	Unrepeatable bool
-	// Limit is a whole number of seconds. After it the process is ended as by a cancel, with TimedOutCode.
+	// Limit is a whole number of seconds. After that time the process gets TERM and then KILL, and its exit code is
+	// TimedOutCode.
 	Limit time.Duration
-	// Kill ends when the process must be killed at once.
+	// Kill is a context that ends when the process must be killed at once.
 	Kill    context.Context
 	Monitor Monitor
 }
@@ -95,7 +96,7 @@ type Exit struct {
 
 // Build says how to build a step's image.
 type Build struct {
-	// Kill ends when the build must be stopped. That is also the only time limit that a build has.
+	// Kill is a context that ends when the build must be stopped. That is also the only time limit that a build has.
 	Kill    context.Context
 	Monitor Monitor
 	// Inspect must be called with the finished image. If it returns a failure, the image holds a secret, and no later

@@ -17,7 +17,7 @@ type Node struct {
 	Name  string
 	Needs []Need
 	When  job.When
-	// Skip is a reason why the job does not run whatever its needs do, or empty.
+	// Skip is the reason why the job does not run, regardless of how its needs end. It is empty if the job may run.
 	Skip string
 	// Expected is how long the job is likely to take. Among the ready jobs, those that take no time go first, and
 	// then the job with the longest critical path.

@@ -68,7 +68,8 @@ func runsOnDevice(j *pipeline.Job) bool {
 	return slices.ContainsFunc(inspect.Values(j.RunsOn), hosts.IsDevice)
 }
 
-// noticeUnreachable names the hosts that the run goes on without. If it can reach none, the run's error says so.
+// noticeUnreachable names the unreachable hosts that the run continues without. If it can reach none, the run's error
+// says so.
 func (e *executor) noticeUnreachable() {
 	isReachable := func(host *hosts.Host) bool { return host.Err == nil }
 	if !slices.ContainsFunc(e.pool.Hosts, isReachable) {
@@ -276,14 +277,15 @@ func (e *executor) witness(ctx context.Context, task *engine.Task, host *hosts.H
 	})
 }
 
-// close waits for the run's uploads, and gives back its hosts. None of the run's jobs may be running.
+// close waits for the run's uploads, and releases its hosts. None of the run's jobs may be running.
 func (e *executor) close() {
 	e.uploads.Finish()
 	e.sandboxes.Release()
 
 	hasConnected := e.pool != nil
 	if hasConnected {
-		// The hosts must keep no filesystem that may hold a secret, and have no use for those of a rebuild.
+		// The hosts must delete each filesystem that may hold a secret. The filesystems of a rebuild are deleted too,
+		// as nothing will reuse them.
 		discard := len(e.options.Secrets) > 0 || e.isRebuild
 		e.pool.Close(e.lifetime, discard)
 	}

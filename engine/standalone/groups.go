@@ -15,7 +15,7 @@ import (
 type groups struct {
 	options *Options
 	cache   *cache.Cache
-	// arrival returns the run's place in the order of runs. In a watch the place changes with each edit.
+	// arrival returns the run's sequence number; see cache.Arrival. In a watch the number changes with each edit.
 	arrival func() cache.Arrival
 	// notesPasses is false for a run that can overtake no other, and so need not record its passes.
 	notesPasses bool

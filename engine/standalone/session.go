@@ -20,7 +20,7 @@ import (
 // session is an engine.Session, with what this package needs to know about the lifetime of a run's jobs.
 type session interface {
 	engine.Session
-	// arrival returns the place of the run's jobs in concurrency groups.
+	// arrival returns the cache.Arrival with which the run's jobs join concurrency groups.
 	arrival() cache.Arrival
 	// isIdle reports whether no job is running. It is called after engine.Run has returned.
 	isIdle() bool
@@ -59,7 +59,7 @@ type Session struct {
 	mu sync.Mutex
 	// jobs holds the job that was last started under each name.
 	jobs map[string]*detachedJob
-	// latestArrival is the place of the latest run in concurrency groups.
+	// latestArrival is the latest run's sequence number for concurrency groups.
 	latestArrival cache.Arrival
 }
 
@@ -110,7 +110,7 @@ type watchRun struct {
 	started sync.WaitGroup
 }
 
-// arrival returns the place of the latest run, which has taken over all jobs that are still running.
+// arrival returns the cache.Arrival of the latest run, which has taken over all jobs that are still running.
 func (w *watchRun) arrival() cache.Arrival {
 	w.watch.mu.Lock()
 	defer w.watch.mu.Unlock()

@@ -45,7 +45,7 @@ type Options struct {
 	SSHAgent string
 	// Vars holds the vars with which the plan's jobs were bound.
 	Vars map[string]string
-	// Arrival is the run's place in concurrency groups.
+	// Arrival is the run's sequence number, which decides which run is the newer in a concurrency group.
 	Arrival cache.Arrival
 
 	// Terminal gets a shell in each step that fails, or only in the job that Shell names. It may be nil.
@@ -164,7 +164,7 @@ func (r *run) emit(event job.Event) {
 	r.events.emit(event)
 }
 
-// close ends the run's events, and gives back its hosts as soon as none of its jobs is running.
+// close ends the run's events, and releases its hosts as soon as none of its jobs is running.
 func (r *run) close(ctx context.Context) {
 	if ctx.Err() == nil && r.session.isIdle() {
 		if summary := r.results.finishUploads(); summary != "" {

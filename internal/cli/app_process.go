@@ -14,7 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/ingot-ci/ingot/engine/runner"
-	// Its initialiser puts off the first garbage collection, which speeds up every short command.
+	// Its initialiser delays the first garbage collection, which speeds up every short command.
 	_ "github.com/ingot-ci/ingot/internal/system/headroom"
 )
 
@@ -36,7 +36,7 @@ type process struct {
 	abort   context.CancelFunc
 	// hasJobs is set by a command that runs jobs itself.
 	hasJobs atomic.Bool
-	// lingers is set by a command that may take any time to finish its work after the first signal.
+	// lingers is set by a command that has no time limit to finish its work after the first signal.
 	lingers atomic.Bool
 }
 

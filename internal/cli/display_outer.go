@@ -93,7 +93,7 @@ func resultFormat(cmd *cli.Command) outer.Format {
 	return outer.Text
 }
 
-// findOuter returns nil unless the project at root is the checkout of an outer system.
+// findOuter returns the outer CI system whose checkout is the project at root, or nil if there is none.
 func (a *app) findOuter(ctx context.Context, root string) *report.Outer {
 	if a.guard == nil {
 		return nil

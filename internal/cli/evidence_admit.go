@@ -48,7 +48,8 @@ type admitJSON struct {
 }
 
 func (a *app) admit(ctx context.Context, cmd *cli.Command) error {
-	// The authority is opened first, as that removes an earlier decision, which must not stand after any mistake.
+	// Open the authority first, because that removes any earlier decision. An old decision must not remain in place if
+	// this command fails.
 	authority, authorityErr := openAuthority(cmd)
 	if err := wantArgs(cmd, 1, 1); err != nil {
 		return err

@@ -179,7 +179,7 @@ func (a *app) runWorker(ctx context.Context, cmd *cli.Command) error {
 		if err != nil {
 			return err
 		}
-		// This process has then only guarded a child, which did the work.
+		// In this case a child process has done the work, and this process has only supervised it.
 		if done && code == 0 {
 			return nil
 		}

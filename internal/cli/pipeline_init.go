@@ -37,7 +37,7 @@ func (a *app) init(ctx context.Context, cmd *cli.Command) error {
 	if err := wantArgs(cmd, 0, 0); err != nil {
 		return err
 	}
-	// With a file's name, Find searches no folder above.
+	// Given a file's name, Find does not search the parent folders.
 	here, err := project.Find(cmd.String("directory"), cmp.Or(cmd.String("file"), project.DefaultFiles[0]))
 	if err != nil {
 		return err

@@ -30,7 +30,7 @@ const (
 // Options says whose daemon to use, and how.
 type Options struct {
 	Home home.Home
-	// DiskBudget is the size that the daemon evicts down to once the client has left.
+	// DiskBudget is the size to which the daemon shrinks the home, by eviction, once the client has left.
 	DiskBudget int64
 	// Notice is called with a message for the user when Connect has to wait.
 	Notice func(message string)
@@ -174,7 +174,7 @@ func Stop(ctx context.Context, ingotHome home.Home) (Status, error) {
 	if status.PID == 0 {
 		return status, err
 	}
-	// The handle goes on naming this process even if its number is reused.
+	// The handle still refers to this process even if its PID is reused.
 	process, err := os.FindProcess(status.PID)
 	if err != nil {
 		return status, err

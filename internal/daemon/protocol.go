@@ -54,7 +54,7 @@ type None struct{}
 
 // Status describes a running daemon.
 type Status struct {
-	// Version is the daemon's release of Ingot, and Build identifies its very binary.
+	// Version is the daemon's release of Ingot, and Build identifies its exact binary.
 	Version     string    `json:"version"`
 	Build       string    `json:"build"`
 	Started     time.Time `json:"started"`
@@ -89,7 +89,7 @@ type AttachRequest struct {
 	// Build is set by a client of the daemon's own home, and Protocol by any other client.
 	Build    string `json:"build"`
 	Protocol int    `json:"protocol,omitempty"`
-	// DiskBudget is the size that the daemon evicts down to once the client has left.
+	// DiskBudget is the size to which the daemon shrinks the home, by eviction, once the client has left.
 	DiskBudget int64 `json:"disk_budget"`
 }
 

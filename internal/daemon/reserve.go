@@ -21,7 +21,7 @@ func (f Files) reserve() string {
 	return filepath.Join(f.Dir, "reserve")
 }
 
-// hasLessFreeThan is false if the free space cannot be found out.
+// hasLessFreeThan compares the disk's free space with a limit. It is false if the free space cannot be determined.
 func (f Files) hasLessFreeThan(size int64) bool {
 	free, err := system.FreeSpace(f.Dir)
 	return err == nil && free < size

@@ -13,8 +13,8 @@ import (
 // ServiceName is the name of Ingot's own gRPC service, which shares its socket with BuildKit's.
 const ServiceName = "ingot.daemon.v1.Daemon"
 
-// jsonCodec encodes the service's messages as JSON, which needs no generated code. Unknown fields are ignored, so
-// that one version of Ingot can ask a daemon of another to make way.
+// jsonCodec encodes the service's messages as JSON, which needs no generated code. Unknown fields are ignored, so that
+// one version of Ingot can ask a daemon of another version to stop.
 type jsonCodec struct{}
 
 func (jsonCodec) Name() string                             { return "ingotjson" }
@@ -117,7 +117,7 @@ func (c *clientCall[Reply]) hangUp() {
 	}
 }
 
-// begin is open for a call that goes on after its first reply. It also waits for that reply.
+// begin is like open, for a call that goes on after its first reply. It also waits for that reply.
 func (m Method[Request, Reply]) begin(
 	ctx context.Context, conn *grpc.ClientConn, request Request,
 ) (*clientCall[Reply], Reply, error) {

@@ -1,10 +1,10 @@
 package daemon
 
-// Settings is what a daemon is told when it is launched. Except for SweepOnly, the settings apply only to clients on
-// other machines. A client of the daemon's own home sends its settings with its requests.
+// Settings is the configuration that a daemon gets at its launch. Except for SweepOnly, the settings apply only to
+// clients on other machines. A client of the daemon's own home sends its settings with its requests.
 type Settings struct {
 	Offer
-	// DiskBudget is the size that the daemon evicts down to once such a client has left.
+	// DiskBudget is the size to which the daemon shrinks the home, by eviction, once such a client has left.
 	DiskBudget int64
 	// HostLoopback lets the jobs of such clients reach the host's loopback.
 	HostLoopback bool

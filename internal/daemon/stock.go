@@ -15,7 +15,8 @@ import (
 
 // This file has the clean-up that a client does for a stock daemon, and that Ingot's daemon does by itself.
 
-// DiscardInterrupted is Discard after an interrupted run, whose steps may still be ending. It tries for a few seconds.
+// DiscardInterrupted is like Discard, for use after an interrupted run, whose steps may still be ending. It tries for a
+// few seconds.
 func (c *Client) DiscardInterrupted(ctx context.Context) {
 	const timeout, pause = 3 * time.Second, 100 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -82,7 +82,7 @@ func (r *Run) findClone(ctx context.Context, commit string) *gitrepo.Repo {
 	return repo
 }
 
-// restoreContext gives the pipeline's expressions what they have read in the original.
+// restoreContext sets the values that expressions read to those of the original run.
 func (o *original) restoreContext(ctx context.Context, run *pipeline.Run, recorded *revision.Revision) {
 	run.ID = o.Run.ID
 	run.Trusted = o.Run.Scope == string(cache.Trusted)

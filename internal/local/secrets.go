@@ -110,7 +110,7 @@ func (g givenSecrets) declared(jobs []*pipeline.Job) map[string]string {
 	return values
 }
 
-// assume makes up a value for each secret that the jobs need and do not get.
+// assume supplies a placeholder value for each secret that the jobs need and do not get.
 func (g givenSecrets) assume(jobs []*pipeline.Job) {
 	for wanted := range wantedSecrets(jobs) {
 		if !wanted.Optional && g.values[wanted.Name] == "" {

@@ -15,7 +15,7 @@ import (
 // keptOutput is how much of the start of a process's output is kept. It has room for runc's reason not to start.
 const keptOutput = 512
 
-// Process is one execution of a step's script, as an Executor gets it.
+// Process describes one execution of a step's script to an Executor.
 type Process struct {
 	Step *job.Step
 	// Request describes the execution in the terms of Ingot's daemon.
@@ -61,7 +61,7 @@ func (s *step) newProcess(ctx context.Context, script sandbox.Script) *Process {
 	return p
 }
 
-// HasStarted reports whether Handle has been told of the process's start.
+// HasStarted reports whether Handle has received the report of the process's start.
 func (p *Process) HasStarted() bool { return p.started.Load() }
 
 // Handle takes one report on the process. If it fails, the process must be killed.
@@ -95,7 +95,7 @@ func (p *Process) OnCancel(terminate func()) (stop func() bool) {
 	})
 }
 
-// describeExit returns the process's Exit as the runner takes it.
+// describeExit converts the process's Exit to the runner's type.
 func (p *Process) describeExit() *sandbox.Exit {
 	exit := &sandbox.Exit{
 		Code:        p.Exit.Code,

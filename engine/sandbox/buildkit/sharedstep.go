@@ -30,9 +30,9 @@ import (
 	"github.com/ingot-ci/ingot/translate"
 )
 
-// A step travels through the shared cache as an image of the filesystem that it left. Unlike BuildKit's own export of
-// its cache, such an image is checked whole before use, suits any host, and leaves nothing in the daemon that another
-// scope could be given.
+// A step is stored in the shared cache as an image of the filesystem that it left. Unlike BuildKit's own export of its
+// cache, such an image is checked whole before use, suits any host, and leaves nothing in the daemon that another scope
+// could be given.
 
 // whiteoutPrefix starts the name of a file that stands for a deletion in an image's layer.
 const whiteoutPrefix = ".wh."
@@ -49,9 +49,9 @@ func describeStep(spec *job.Spec, name string) string {
 	return fmt.Sprintf("step %q of %s", name, spec.Name)
 }
 
-// isShareable reports whether the step may come from the shared cache, or go there. That is ruled out once this
-// step or an earlier one has a secret, or may build into a cache mount. A step travels without its cache mounts, and
-// another machine may seed them with the output of any commit.
+// isShareable reports whether the step may come from the shared cache, or go there. That is ruled out once this step or
+// an earlier one has a secret, or may build into a cache mount. A step is shared without its cache mounts, and another
+// machine may seed them with the output of any commit.
 func (s *step) isShareable() bool {
 	j := s.attempt.job
 	if j.Shared == nil || s.attempt.hasSeenSecret(s.index) {

@@ -62,7 +62,7 @@ func (a *attempt) unpack(ctx context.Context, blob digest.Digest) error {
 }
 
 // resetTimes gives all files of an unpacked archive the same mtime. With the times at which they were written, some
-// would look out of date to make.
+// files would look out of date to make.
 func (a *attempt) resetTimes(ctx context.Context, blob digest.Digest) error {
 	stored, _, err := a.job.Blobs.File(blob)
 	if err != nil {

@@ -83,7 +83,7 @@ func (s *stepStream) cut(data []byte) (content, rest []byte, atMark bool) {
 	return data, nil, false
 }
 
-// take handles some content of the current part.
+// take handles a piece of the current part.
 func (s *stepStream) take(content []byte) {
 	switch {
 	case s.current == partOutput && len(content) > 0:

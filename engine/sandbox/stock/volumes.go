@@ -14,7 +14,8 @@ import (
 // Volumes holds the volumes that one run has taken on stock daemons, until the run ends. The run's jobs borrow them,
 // and a run that overlaps with it gets others. It is safe for concurrent use.
 type Volumes struct {
-	// run ends at a cancel, when jobs may still be cleaning up. So the volumes are held until life ends.
+	// run ends as soon as the run is cancelled, while jobs may still be cleaning up. So the volumes are held until life
+	// ends, which is later.
 	run, life context.Context
 	endLife   context.CancelFunc
 

@@ -33,7 +33,7 @@ var (
 	ErrSourceDenied = errors.New("the policy denies a source")
 	// ErrEntitlementDenied means that the daemon's configuration allows no privileged container or no device.
 	ErrEntitlementDenied = errors.New("the daemon denies an entitlement")
-	// ErrOutOfMemory means that the kernel has killed a process for want of memory.
+	// ErrOutOfMemory means that the kernel has killed a process for lack of memory.
 	ErrOutOfMemory = errors.New("a process ran out of memory")
 	// ErrUser means that a container could not be given to its user or group.
 	ErrUser = errors.New("the user of a container cannot be used")

@@ -43,7 +43,7 @@ func readProxyRequests(client *bufio.Reader, reach func(host string)) (understoo
 	return false
 }
 
-// readHTTPRequests is readProxyRequests for HTTP. It goes on after a plain request, as the next request on the
+// readHTTPRequests is the HTTP part of readProxyRequests. It goes on after a plain request, as the next request on the
 // connection may be for another host.
 func readHTTPRequests(client io.Reader, reach func(host string)) (understood bool) {
 	limited := &io.LimitedReader{R: client}

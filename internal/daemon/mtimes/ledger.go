@@ -14,7 +14,7 @@ import (
 
 const (
 	ledgerVersion = 2
-	// retention is how long a ledger remembers a file that no step has had.
+	// retention is how long a ledger remembers a file that has been in no step's workspace.
 	retention = 30 * 24 * time.Hour
 	// maxGenerated is the most files of earlier steps that a changed recipe moves forward. If there are more, they
 	// are probably installed dependencies, and an overlay would take seconds to copy them all to its upper layer.
@@ -25,7 +25,7 @@ const (
 // count them among any output's prerequisites.
 var buildScript = regexp.MustCompile(`/(GNUmakefile|[Mm]akefile)$|\.(mk|sh|bash)$`)
 
-// thisProcess tells this daemon from earlier ones in ledger.Process.
+// thisProcess distinguishes this daemon from earlier ones in ledger.Process.
 var thisProcess = rand.Text()
 
 // stepSet is a set of steps, with one bit for each. Two steps may share a bit, which costs at worst a rebuild.
@@ -64,14 +64,15 @@ type record struct {
 	Sum  checksum
 	// Floor is later than every output that was made from other content.
 	Floor instant
-	// Left is when a step first lacked the file, or 0 if the latest step had it.
+	// Left is when the file was first missing from a step's workspace, or 0 if the latest step's workspace contained
+	// it.
 	Left instant
 	// MissedBy holds the steps that lacked the file when they last ran.
 	MissedBy stepSet
 	// Delivered is true for source and artifacts, and false for a file that a step has written.
 	Delivered bool
-	// Written is the file as a step has left it since, and WrittenAt is when that step began. Both are zero if no
-	// step has written the file since.
+	// Written describes the file after a later step has written it, and WrittenAt is when that step began. Both are
+	// zero if no step has written the file since.
 	Written   stat
 	WrittenAt instant
 }
@@ -189,7 +190,8 @@ func (r *record) floorFor(current *file, now instant) instant {
 	return r.Floor
 }
 
-// recordMissing records which known files the step lacks, and forgets those that no step has had for a long time.
+// recordMissing records which known files the step lacks, and forgets those that have been in no step's workspace for a
+// long time.
 func (l *ledger) recordMissing(files workspaceFiles, step stepSet, now instant) {
 	for name, known := range l.Files {
 		if files[name] != nil {

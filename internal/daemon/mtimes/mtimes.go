@@ -36,7 +36,7 @@ type Step struct {
 	// Command is the step's script, if that may run other scripts from the workspace. Their content counts as part of
 	// the recipe.
 	Command string
-	// Variables is a hash that changes with the variables of any step of the job. It tells apart jobs that would
+	// Variables is a hash that changes with the variables of any step of the job. It distinguishes jobs that would
 	// build different things from the same files.
 	Variables string
 }

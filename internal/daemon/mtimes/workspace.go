@@ -36,7 +36,7 @@ type file struct {
 	stat   stat
 	isLink bool
 	sum    checksum
-	// floor is the earliest mtime that the file may have for the step.
+	// floor is the earliest mtime that the file may have for the step; see ledger.
 	floor instant
 }
 

@@ -138,7 +138,7 @@ func (j *janitor) discard(ctx context.Context) error {
 	return errors.Join(discardErr, collectErr)
 }
 
-// discardBeforeStop makes up for a round that is due, and that the daemon's end would prevent.
+// discardBeforeStop does the discarding of a pending round, which would otherwise be lost when the daemon stops.
 func (j *janitor) discardBeforeStop() {
 	// `ingot daemon stop` kills a daemon that takes much longer.
 	const timeout = 2 * time.Second

@@ -3,7 +3,7 @@
 //
 //   - buildkit assembles BuildKit from its libraries.
 //   - steps runs containers, in their jobs' networks.
-//   - cachemount keeps cache mounts sound.
+//   - cachemount keeps partial writes and secrets out of cache mounts.
 //   - locks holds the clients' locks.
 //   - isolation sets up the daemon's namespaces.
 package serve
@@ -133,7 +133,7 @@ func (s *server) lockHome(ctx context.Context, ingotHome home.Home) error {
 	return fault.WithFix(err, "end that `ingot daemon serve` process")
 }
 
-// sweep is all that a daemon does if it was launched only to clean up after one that died.
+// sweep is the only thing that a daemon does if it was launched only to clean up after one that died.
 func (s *server) sweep(ctx context.Context, ingotHome home.Home) error {
 	if err := s.open(ctx, ingotHome); err != nil {
 		return err
@@ -173,7 +173,7 @@ func (s *server) serve(ctx context.Context, orphaned <-chan struct{}) error {
 	<-ctx.Done()
 
 	s.refuseClients()
-	// The reply that has announced the stop gets a moment to leave.
+	// Wait briefly, so that the reply which announces the stop can be sent.
 	const replyTime = 100 * time.Millisecond
 	forceStop := time.AfterFunc(replyTime, rpc.Stop)
 	defer forceStop.Stop()

@@ -29,7 +29,7 @@ func listen(files daemon.Files) (*socket, error) {
 		if err != nil {
 			return err
 		}
-		// By the time that the listener is closed, the short path leads elsewhere.
+		// By the time the listener is closed, the short path does not refer to this socket.
 		listener.SetUnlinkOnClose(false)
 		created.listener = listener
 		created.file, err = os.Stat(shortPath)

@@ -12,8 +12,8 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Context returns what a pipeline's expressions read of the revision. The caller adds the run's id, jobs and vars.
-// A change at one of the paths in omit does not make the working tree dirty.
+// Context returns what a pipeline's expressions read of the revision. The caller adds the run's id, jobs and vars. A
+// change to one of the paths in omit does not make the working tree dirty.
 func (r *Revision) Context(ctx context.Context, omit []string) (*pipeline.Run, error) {
 	event := pipeline.Event{Name: r.eventName(), Schedule: r.options.Schedule, Base: r.options.Base}
 	if err := r.checkEvent(event); err != nil {
@@ -60,8 +60,8 @@ func (r *Revision) ChangedSince(ctx context.Context, base string) func(globs []s
 	return r.changedSince(ctx, base, "")
 }
 
-// changedSince is ChangedSince with a reason for a missing base. The user sees the reason only if the pipeline calls
-// changed().
+// changedSince is like ChangedSince, with a reason for a missing base. The user sees the reason only if the pipeline
+// calls changed().
 func (r *Revision) changedSince(ctx context.Context, base, whyNoBase string) func(globs []string) (bool, error) {
 	if base == "" {
 		explain := sync.OnceFunc(func() {

@@ -117,7 +117,7 @@ func (r *Revision) State() (gitrepo.State, error) { return r.state() }
 // Source describes the revision for evidence and for a server. It calls isDirty only if there is a commit.
 func (r *Revision) Source(ctx context.Context, isDirty func() (bool, error)) (evidence.Source, error) {
 	repo := r.repo()
-	// Git looks up the origin while it answers the other questions.
+	// The origin is looked up concurrently with the other git queries.
 	origin := make(chan string, 1)
 	go func() {
 		defer close(origin)
@@ -158,7 +158,7 @@ func (r *Revision) withNames(state gitrepo.State) gitrepo.State {
 	}
 	state = r.withGivenNames(state)
 
-	// A server knows a run as a branch's or a tag's, and never as both.
+	// On a server, a run has a branch or a tag, and never both.
 	switch r.eventName() {
 	case "tag":
 		state.Branch = ""

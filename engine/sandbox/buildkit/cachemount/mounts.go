@@ -59,8 +59,8 @@ func (m *Mounts) RemoveSpares(ctx context.Context) {
 	}
 }
 
-// Describe adds to the request for the step at an index what the daemon has to know to keep the volumes sound. The
-// request must have its Env.
+// Describe adds to the request for the step at an index what the daemon has to know to keep the volumes free of partial
+// writes and secrets. The request must have its Env.
 func (m *Mounts) Describe(request *daemon.WatchRequest, index int) {
 	if len(m.spec.Sandbox.Caches) == 0 {
 		return

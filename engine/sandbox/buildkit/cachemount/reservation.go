@@ -1,9 +1,9 @@
-// Package cachemount gives a job's cache mounts their volumes in a BuildKit daemon, and keeps what is in them sound.
+// Package cachemount gives a job's cache mounts their volumes in a BuildKit daemon, and keeps their content consistent.
 //
 // A volume is the folder that BuildKit keeps behind a cache mount. One cache mount has several volumes when jobs that
 // must not see each other's files overlap, or when make builds differently for each job (makefiles.go). This package
 // decides which jobs share a volume (reservation.go), whether a step whose files have been overwritten there may be
-// reused (writers.go), and how a volume travels through the shared cache (shared.go).
+// reused (writers.go), and how a volume is uploaded to the shared cache and restored from it (shared.go).
 //
 // This package is not stable: only pipeline and job keep their exported names.
 package cachemount

@@ -44,7 +44,8 @@ rm -f ledger owner meta/last
 find seed -mindepth 1 -maxdepth 1 -exec sh -c 'mv "$@" data/' sh {} +
 rmdir seed; touch -r shared.new data; ` + commitStamp
 
-	// packScript prints a tar of a volume that is not empty. It fails if a step with a secret has come in meanwhile.
+	// packScript prints a tar of a volume that is not empty. It fails if a step with a secret has started to use the
+	// volume meanwhile.
 	packScript = `[ -n "$(` + probeScript + `)" ] || exit 0
 ` + prepareStamp + `
 tar -cf - -C data .

@@ -198,8 +198,8 @@ func (m *Mounts) generationName(volume string) string {
 }
 
 // noteBuilder starts a new generation of each of the given volumes in which the latest build had other variables. The
-// steps that the attempt has passed go on into the new generation, or a job's build would outdate its own earlier
-// steps.
+// records of the attempt's earlier steps are carried over into the new generation. Otherwise a job's build would
+// invalidate that job's own earlier steps.
 func (m *Mounts) noteBuilder(variables string, volumes map[string]string) error {
 	j := m.reservation.job
 	builder := digest.FromString(variables)

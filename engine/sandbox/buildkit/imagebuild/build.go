@@ -100,7 +100,7 @@ func (b *Builder) Build(ctx context.Context, request sandbox.Build) (sandbox.Bui
 	return built, cmp.Or(err, mountsErr)
 }
 
-// isCutOff reports whether a command with an exit code was ended from outside.
+// isCutOff reports whether an exit code shows that the command was interrupted, and did not exit by itself.
 func isCutOff(code int) bool {
 	exit := daemon.Exit{Code: code}
 	return exit.CutOff()

@@ -17,7 +17,7 @@ import (
 type buildMounts struct {
 	// prefix starts the id of each volume.
 	prefix string
-	// close must be called after the build. Unless the build has ended by itself, the volumes may be half written.
+	// close must be called after the build. If the build was interrupted, the volumes may be half written.
 	close func(endedByItself bool) error
 }
 

@@ -39,7 +39,7 @@ func refuseLoopback(_, address string, _ syscall.RawConn) error {
 	if err != nil {
 		return err
 	}
-	// Linux takes the unspecified address for the host itself.
+	// Linux treats the unspecified address as the host itself.
 	ip := target.Addr().Unmap().WithZone("")
 	if ip.IsLoopback() || ip.IsUnspecified() {
 		return errLoopback

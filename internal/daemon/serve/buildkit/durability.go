@@ -159,7 +159,7 @@ func (d *durability) flush() {
 	d.flushLocked()
 }
 
-// flushIfIdle is flush, unless a client is attached.
+// flushIfIdle calls flush, unless a client is attached.
 func (d *durability) flushIfIdle() {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -38,10 +38,11 @@ func (c markingCache) New(
 	return ref, nil
 }
 
-// markOf returns the mark that the sessions which share an operation ask for. If one of them asks for none, there is
-// no mark, since that session has come to the same files without a secret.
+// markOf returns the mark that the sessions which share an operation ask for. If one of them asks for none, there is no
+// mark, since that session has produced the same files without a secret.
 func (c markingCache) markOf(ctx context.Context, group session.Group) string {
-	// A client sends its request without waiting for its session to be set up, so a lone session may be yet to come.
+	// A client sends its request without waiting for its session to be set up, so a request's only session may not
+	// exist yet.
 	const sessionTimeout = 5 * time.Second
 	ids := session.AllSessionIDs(group)
 	noWait := len(ids) != 1

@@ -116,7 +116,7 @@ func (i *Instance) chooseSnapshotter(ctx context.Context) (runc.SnapshotterFacto
 		return overlayfs, nil
 	}
 	if fault.IsDiskFull(err) {
-		// The check has failed for want of space, which says nothing about overlayfs.
+		// The check has failed for lack of space, which says nothing about overlayfs.
 		return runc.SnapshotterFactory{}, err
 	}
 	slog.Warn("overlayfs is not available, so each step copies its filesystem", "cause", err)

@@ -1,6 +1,6 @@
-// Package cachemount keeps the daemon's cache mounts sound. It prepares a step's cache mounts before the step starts,
-// and afterwards decides which of the step's writes they keep: nothing of a step that was cut off, or that wrote a
-// secret there.
+// Package cachemount keeps the daemon's cache mounts "sound": free of half-written files and of secrets. It prepares a
+// step's cache mounts before the step starts, and afterwards decides which of the step's writes they keep: nothing of a
+// step that was cut off (killed, cancelled or out of time), or that wrote a secret there.
 package cachemount
 
 import (

@@ -11,8 +11,8 @@ import (
 	"github.com/ingot-ci/ingot/translate/stepcall"
 )
 
-// listingDelay is ample time for BuildKit to list the snapshot that a process has left. Until then, a snapshot that
-// is missing from a listing may be yet to come.
+// listingDelay is ample time for BuildKit to list the snapshot that a process has left. Until then, a snapshot that is
+// missing from a listing may still appear.
 const listingDelay = time.Hour
 
 // Disposables knows the snapshots that no later run can use, although their descriptions do not say so: those of

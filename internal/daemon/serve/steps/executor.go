@@ -1,6 +1,6 @@
 // Package steps runs the daemon's containers. It wraps BuildKit's executor, and adds what LLB cannot express: that a
-// step runs only once and only for the client that asked for it, the step's output and exports, its job's network,
-// and the care of its cache mounts.
+// step runs only once and only for the client that asked for it, the step's output and exports, its job's network, and
+// the preparation and clean-up of its cache mounts.
 package steps
 
 import (

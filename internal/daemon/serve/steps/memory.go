@@ -48,7 +48,7 @@ func watchMemory(files daemon.Files, ctr *container) memoryWatch {
 	return memoryWatch{events: os.NewFile(uintptr(eventFD), "oom")}
 }
 
-// ranOut reports whether the kernel has killed a process of the container for want of memory. It must be called after
+// ranOut reports whether the kernel has killed a process of the container for lack of memory. It must be called after
 // the container's cgroup has been removed.
 func (m memoryWatch) ranOut() bool {
 	if m.events == nil {
