@@ -11,8 +11,7 @@ import (
 )
 
 // Plan is the jobs of one run, and is all that the engine knows of a pipeline. A front end implements it for its
-// own file format, with pipeline.Job as a plain description of a job. BoundPlan is the implementation for ingot.yml.
-// An implementation is safe for concurrent use.
+// own file format, with pipeline.Job as a plain description of a job. An implementation is safe for concurrent use.
 type Plan interface {
 	// Jobs returns the same jobs at each call, each after the jobs that it needs. The engine does not change them.
 	//
@@ -30,18 +29,6 @@ type Plan interface {
 	// parameters count as the same work, for cache mounts and for concurrency groups.
 	Parameters() map[string]string
 }
-
-// BoundPlan returns the Plan for the jobs that a pipeline's Bind has returned.
-func BoundPlan(plan *pipeline.Plan, jobs []*pipeline.Job) Plan {
-	return boundPlan{Plan: plan, jobs: jobs}
-}
-
-type boundPlan struct {
-	*pipeline.Plan
-	jobs []*pipeline.Job
-}
-
-func (p boundPlan) Jobs() []*pipeline.Job { return p.jobs }
 
 // DefinitionDigest identifies all that a run's parameters and vars can have changed about one job: the job's own
 // definition, and the definitions of the jobs that hand it files or an image. If two runs get the same digest, the

@@ -18,13 +18,24 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// fixedPlan is a plan without parameters, whose jobs wait for no value.
+type fixedPlan []*pipeline.Job
+
+func (p fixedPlan) Jobs() []*pipeline.Job { return p }
+
+func (fixedPlan) Parameters() map[string]string { return map[string]string{} }
+
+func (fixedPlan) Resolve(j *pipeline.Job, _ func(string) pipeline.Ending) (*pipeline.Job, pipeline.Problems) {
+	return j, nil
+}
+
 // newOptions returns the options for a run of some jobs on a branch, in an empty home.
 func newOptions(t *testing.T, jobs ...*pipeline.Job) Options {
 	blobs, err := cas.Open(t.TempDir())
 	must(t, err)
 	return Options{Options: engine.Options{
 		ID:        "run",
-		Plan:      engine.BoundPlan(&pipeline.Plan{}, jobs),
+		Plan:      fixedPlan(jobs),
 		Namespace: cache.Namespace{Project: "shop", Scope: cache.Branch},
 		Blobs:     blobs,
 		Events:    func(job.Event) {},

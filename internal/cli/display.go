@@ -57,7 +57,7 @@ func (d *display) Problems(loaded *local.Loaded, secrets map[string]string) {
 
 func (d *display) showProblems(loaded *local.Loaded) {
 	problems := loaded.Problems.Sorted()
-	report.PrintProblems(d.screen, loaded.Plan, problems)
+	report.PrintProblems(d.screen, loaded.Parsed, problems)
 	if d.outer != nil {
 		d.outer.Problems(problems)
 	}

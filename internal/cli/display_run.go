@@ -17,7 +17,6 @@ import (
 	"github.com/ingot-ci/ingot/internal/store/cas"
 	"github.com/ingot-ci/ingot/internal/system/userfile"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // runDisplay shows one run from its first event to its summary, whether it runs here or on a server.
@@ -65,7 +64,7 @@ func (d *display) execute(ctx context.Context, run *local.Run) error {
 	if record == nil {
 		return err
 	}
-	return shown.finish(ctx, *record, run.Loaded.Plan, run.FetchReports, err)
+	return shown.finish(ctx, *record, run.Loaded.Parsed, run.FetchReports, err)
 }
 
 // startAttempt starts to show an attempt at a run on this machine.
@@ -106,7 +105,7 @@ func (d *runDisplay) observe(event job.Event) {
 func (d *runDisplay) finish(
 	ctx context.Context,
 	record history.Record,
-	plan *pipeline.Plan,
+	parsed report.Pipeline,
 	fetch fetchReports,
 	runErr error,
 ) error {
@@ -115,7 +114,7 @@ func (d *runDisplay) finish(
 		return cmp.Or(traceErr, runErr)
 	}
 
-	summary := report.Summary{Record: record, Plan: plan, Blobs: d.blobs, ListJobs: !d.isLive()}
+	summary := report.Summary{Record: record, Pipeline: parsed, Blobs: d.blobs, ListJobs: !d.isLive()}
 	if d.anyEnded {
 		d.tellOuter(ctx, summary, fetch)
 		report.PrintSummary(d.screen, summary)

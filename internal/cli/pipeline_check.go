@@ -47,5 +47,5 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 	if err := cmp.Or(loaded.Err(), sourceErr); err != nil {
 		return err
 	}
-	return a.printf("%s is valid: %s\n", here.Name(), human.Count(len(loaded.Plan.Jobs), "job"))
+	return a.printf("%s is valid: %s\n", here.Name(), human.Count(len(loaded.Parsed.Jobs()), "job"))
 }

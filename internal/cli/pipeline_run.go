@@ -127,7 +127,7 @@ func (a *app) runOnServer(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	if len(accepted.Problems) > 0 {
-		return display.showRefusal(run.Loaded.Plan, accepted)
+		return display.showRefusal(run.Loaded.Parsed, accepted)
 	}
 	submitted, err := server.Submitted(accepted.Run, run.Selection)
 	if err != nil {

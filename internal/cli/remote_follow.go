@@ -12,12 +12,12 @@ import (
 
 	"github.com/ingot-ci/ingot/internal/fleet/api"
 	"github.com/ingot-ci/ingot/internal/fleet/remote"
+	"github.com/ingot-ci/ingot/internal/frontend"
 	"github.com/ingot-ci/ingot/internal/local"
 	"github.com/ingot-ci/ingot/internal/local/output"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/system/userfile"
 	"github.com/ingot-ci/ingot/job"
-	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // This file shows a server's run as if it were running here.
@@ -91,8 +91,8 @@ func (a *app) startAndFollow(
 }
 
 // showRefusal prints the mistakes for which a server has refused a run, and returns the command's error.
-func (d *display) showRefusal(plan *pipeline.Plan, accepted api.Accepted) error {
-	refused := &local.Loaded{Pipeline: project.Pipeline{Plan: plan, Problems: remote.Problems(accepted)}}
+func (d *display) showRefusal(parsed frontend.Pipeline, accepted api.Accepted) error {
+	refused := &local.Loaded{Pipeline: project.Pipeline{Parsed: parsed, Problems: remote.Problems(accepted)}}
 	d.showProblems(refused)
 	return refused.Err()
 }
@@ -121,5 +121,5 @@ func (d *runDisplay) follow(ctx context.Context, run followed) error {
 	if run.project.Root != "" {
 		saveErr = run.state.History(run.project).Save(record)
 	}
-	return d.finish(ctx, record, run.Plan, run.FetchReports, cmp.Or(runErr, saveErr))
+	return d.finish(ctx, record, run.Pipeline, run.FetchReports, cmp.Or(runErr, saveErr))
 }

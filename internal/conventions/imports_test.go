@@ -31,6 +31,7 @@ func TestImportTable(t *testing.T) {
 			[]string{engine + "/sandbox/host", engine + "/sandbox/buildkit", engine + "/sandbox/selector"},
 		},
 		{[]string{"engine", "engine/standalone"}, []string{commands, fleet, module + "internal/daemon/serve"}},
+		{[]string{"internal/frontend/...", "internal/fleet/api"}, []string{engine, buildkit}},
 		{[]string{"internal/local"}, []string{"github.com/urfave/cli"}},
 		{
 			[]string{"internal/evidence", "internal/evidence/admit"},

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -92,7 +91,7 @@ func (r *Run) describeRequest(ctx context.Context, listed *source.Tree) (evidenc
 	return evidence.Request{
 		Source:     described,
 		Pipeline:   r.Loaded.Definition().Describe(),
-		Parameters: r.Loaded.Plan.Parameters(),
+		Parameters: r.Loaded.Parsed.Parameters(),
 		Vars:       r.Context.Vars,
 		Event:      attest.DescribeEvent(r.Context.Event),
 	}, nil
@@ -124,12 +123,12 @@ func (r *Run) isCommitted(ctx context.Context, listed *source.Tree) bool {
 
 // isPartOf reports whether a tree holds the pipeline's own files and its lock, exactly as they were read.
 func (l *Loaded) isPartOf(ctx context.Context, tree *source.Tree) bool {
-	for name, sum := range l.Plan.Files() {
+	for name, content := range l.Parsed.Contents() {
 		if l.isIncludedFromGit(name) {
 			continue
 		}
 		data, err := tree.ReadFile(ctx, name)
-		if err != nil || sha256.Sum256(data) != sum {
+		if err != nil || !bytes.Equal(data, content) {
 			return false
 		}
 	}
@@ -141,7 +140,7 @@ func (l *Loaded) isPartOf(ctx context.Context, tree *source.Tree) bool {
 	return lock != nil && bytes.Equal(lock.Marshal(), l.Lock.Marshal())
 }
 
-// isIncludedFromGit reports whether one of the plan's files has come from a git include.
+// isIncludedFromGit reports whether one of the pipeline's files has come from a git include.
 func (l *Loaded) isIncludedFromGit(name string) bool {
 	for include := range l.Includes {
 		if strings.HasPrefix(name, include.URL+"@"+include.Ref+"/") {

@@ -65,12 +65,12 @@ func Load(ctx context.Context, p project.Project, options LoadOptions) (*Loaded,
 // whatever is wrong with the pipeline.
 func JobNames(ctx context.Context, p project.Project) []string {
 	read, _ := p.LoadIncluding(nil, withLock(p).includes(ctx, LoadOptions{Offline: true}))
-	if read.Plan == nil {
+	if read.Parsed == nil {
 		return nil
 	}
 
 	var names []string
-	for _, j := range read.Plan.Jobs {
+	for _, j := range read.Parsed.Jobs() {
 		names = append(names, j.Group, j.Name)
 	}
 	slices.Sort(names)
@@ -143,18 +143,18 @@ func (l *Loaded) Err() error {
 
 // Definition returns all that decides which jobs the pipeline has.
 func (l *Loaded) Definition() api.Definition {
-	return api.DefinitionOf(l.Name(), l.Plan, l.IncludeCommits())
+	return api.DefinitionOf(l.Name(), l.Parsed, l.IncludeCommits())
 }
 
 // Check adds to the problems all that can be found without a run, in every job. It fails if the source cannot be
 // listed, and has then added the problems that need no source.
 func (l *Loaded) Check(ctx context.Context) error {
-	l.Problems = append(l.Problems, preflight.CheckHostJobs(l.Plan.Jobs)...)
+	l.Problems = append(l.Problems, preflight.CheckHostJobs(l.Parsed.Jobs())...)
 	tree, err := source.List(ctx, source.Options{Root: l.Root})
 	if err != nil {
 		return err
 	}
-	l.checkSource(ctx, l.Plan.Jobs, tree)
+	l.checkSource(ctx, l.Parsed.Jobs(), tree)
 	return nil
 }
 

@@ -110,13 +110,13 @@ func (l *Loaded) usedImages(ctx context.Context, vars map[string]string) (imageU
 	run.Vars = vars
 	run.Unconditional = true
 	// The problems are dropped, as a value that is wrong in this context belongs to a job that would not run in it.
-	jobs, _, _ := l.Plan.Bind(run)
+	plan, _, _ := l.Parsed.Bind(run)
 
 	tree, err := source.List(ctx, source.Options{Root: l.Root})
 	if err != nil {
 		return nil, err
 	}
-	used, problems := preflight.TaggedImages(ctx, jobs, tree)
+	used, problems := preflight.TaggedImages(ctx, plan.Jobs(), tree)
 	l.Problems = append(l.Problems, problems...)
 	return used, nil
 }
@@ -130,7 +130,7 @@ func (l *Loaded) nextLock(options LockOptions, used imageUses) (*images.Lock, er
 	}
 	next := &images.Lock{Platform: platform, Images: map[images.Ref]digest.Digest{}, Includes: l.Includes}
 	// A run with other parameters may use a pin that these parameters do not.
-	if l.Plan.OpenEnded {
+	if l.Parsed.OpenEnded() {
 		maps.Copy(next.Images, l.Lock.Images)
 	}
 	for ref := range used {

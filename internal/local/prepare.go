@@ -106,7 +106,6 @@ func (r *Run) prepareHere(ctx context.Context, check jobCheck) error {
 		return err
 	}
 
-	r.engineOptions.Plan = engine.BoundPlan(r.Loaded.Plan, r.Jobs)
 	r.engineOptions.Lock = r.Loaded.Lock
 	r.engineOptions.Source = r.Source
 	r.engineOptions.Vars = r.Context.Vars
@@ -172,7 +171,7 @@ func (r *Run) openSharedCache(options shared.Options) error {
 	if options.Address == "" {
 		return nil
 	}
-	if r.Loaded.Plan.Name == "" && r.engineOptions.Namespace.Project == r.Project.Root {
+	if r.Loaded.Parsed.Name() == "" && r.engineOptions.Namespace.Project == r.Project.Root {
 		r.display.Notice("the pipeline has no `name:` and its folder no git remote, " +
 			"so only a checkout at this same path shares its cache")
 	}

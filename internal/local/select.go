@@ -120,8 +120,8 @@ func (r *Run) gather(ctx context.Context) (runInputs, error) {
 	r.notSource = slices.Concat(listing.Omit, listing.Outputs)
 	list := inBackground(func() (*source.Tree, error) { return source.List(ctx, listing) })
 	name := sync.OnceValue(func() string {
-		if r.Loaded.Plan.Name != "" {
-			return r.Loaded.Plan.Name
+		if r.Loaded.Parsed.Name() != "" {
+			return r.Loaded.Parsed.Name()
 		}
 		return gitrepo.DefaultProject(ctx, r.Project.Root)
 	})
@@ -149,7 +149,7 @@ func (r *Run) sourceOptions(secretFiles []string) source.Options {
 		Unfiltered: r.exported != "",
 		Reread:     r.Options.NoCache,
 		Omit:       slices.Concat([]string{userfile.Resolve(r.State.Home.Dir)}, secretFiles),
-		Outputs:    r.Outputs.Paths(r.Loaded.Plan),
+		Outputs:    r.Outputs.Paths(r.Loaded.Parsed.Jobs()),
 	}
 	for _, host := range r.engineOptions.Hosts {
 		if strings.HasPrefix(host.Address, "tcp:") {
@@ -179,7 +179,8 @@ type jobCheck func(jobs []*pipeline.Job, given givenSecrets) pipeline.Problems
 // that the user sees the pipeline's mistakes in any case.
 func (r *Run) selectJobs(ctx context.Context, gathered runInputs, check jobCheck) error {
 	loaded := r.Loaded
-	jobs, problems, nameErr := loaded.Plan.Bind(r.Context)
+	plan, problems, nameErr := loaded.Parsed.Bind(r.Context)
+	jobs := plan.Jobs()
 	if nameErr != nil {
 		nameErr = fault.Mistake(nameErr, "")
 	}
@@ -187,8 +188,9 @@ func (r *Run) selectJobs(ctx context.Context, gathered runInputs, check jobCheck
 		r.engineOptions.Rebuild = r.original.leaveOut(jobs, gathered.secrets)
 	}
 	loaded.Problems = slices.Concat(loaded.Problems, problems, check(jobs, gathered.secrets))
+	r.engineOptions.Plan = plan
 	r.Jobs = jobs
-	r.Secrets = gathered.secrets.declared(slices.Concat(loaded.Plan.Jobs, jobs))
+	r.Secrets = gathered.secrets.declared(slices.Concat(loaded.Parsed.Jobs(), jobs))
 
 	tree, sourceErr := gathered.source()
 	r.Source = tree

@@ -103,7 +103,7 @@ func (r *Run) forkIDOfContent(ctx context.Context) (cache.ForkID, error) {
 	}
 
 	// The pipeline and its lock count separately, as an ignore file can leave them out of the source.
-	definition, err := json.Marshal(r.Loaded.Plan.Contents())
+	definition, err := json.Marshal(r.Loaded.Parsed.Contents())
 	if err != nil {
 		return "", err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/frontend"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
@@ -20,7 +21,8 @@ type Includes struct {
 
 // Pipeline is a pipeline that has been read with its git includes. It may have problems.
 type Pipeline struct {
-	Plan     *pipeline.Plan
+	// Parsed is nil if the file cannot be read.
+	Parsed   frontend.Pipeline
 	Problems pipeline.Problems
 	// Includes holds the commit of each git include that was read.
 	Includes map[images.Include]string
@@ -52,8 +54,8 @@ func (p Project) LoadIncluding(params map[string]string, includes Includes) (Pip
 		return files, err
 	}
 
-	plan, problems, err := p.load(pipeline.Source{Params: params, Remote: remote})
-	loaded := Pipeline{Plan: plan, Problems: problems, Includes: commits}
+	parsed, problems, err := p.load(pipeline.Source{Params: params, Remote: remote})
+	loaded := Pipeline{Parsed: parsed, Problems: problems, Includes: commits}
 	if err != nil {
 		return loaded, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ingot-ci/ingot/images"
 	"github.com/ingot-ci/ingot/internal/fault"
+	"github.com/ingot-ci/ingot/internal/frontend"
 	"github.com/ingot-ci/ingot/internal/system/atomicfile"
 	"github.com/ingot-ci/ingot/pipeline"
 )
@@ -61,7 +62,7 @@ func (p Project) read(path string) ([]byte, error) {
 }
 
 // load reads the pipeline. It fills in the name, the content and the folder of the source.
-func (p Project) load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems, error) {
+func (p Project) load(source pipeline.Source) (frontend.Pipeline, pipeline.Problems, error) {
 	data, err := p.read(p.File)
 	if err != nil {
 		return nil, nil, err
@@ -75,8 +76,8 @@ func (p Project) load(source pipeline.Source) (*pipeline.Plan, pipeline.Problems
 	source.Name = p.Name()
 	source.Data = data
 	source.Files = root.FS()
-	plan, problems := pipeline.Load(source)
-	return plan, problems, nil
+	parsed, problems := frontend.Load(source)
+	return parsed, problems, nil
 }
 
 // In returns the project as it is in another folder, which holds the files of one of its commits.

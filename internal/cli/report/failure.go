@@ -34,7 +34,7 @@ const (
 // failurePosition returns the place in the pipeline that a job's failure points to: a step, an artifact, a service,
 // or else the job.
 func (s Summary) failurePosition(outcome job.Outcome) pipeline.Position {
-	planned := s.Plan.Job(outcome.Name)
+	planned := s.Pipeline.Job(outcome.Name)
 	failure := outcome.Failure
 	if failure.Step != nil && *failure.Step < len(planned.Steps) {
 		return planned.Steps[*failure.Step].Pos

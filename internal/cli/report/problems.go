@@ -20,8 +20,14 @@ const (
 	maxWidthAfter  = 80
 )
 
+// SourceLines gives the text of a pipeline's files.
+type SourceLines interface {
+	// Line returns the text of the line at a position, or "" if there is no such line.
+	Line(pos pipeline.Position) string
+}
+
 // PrintProblems prints each problem of a pipeline, with its line underlined and with its fix.
-func PrintProblems(out screen.Screen, plan *pipeline.Plan, problems pipeline.Problems) {
+func PrintProblems(out screen.Screen, lines SourceLines, problems pipeline.Problems) {
 	for _, problem := range problems {
 		style := screen.Red
 		label := ""
@@ -30,7 +36,7 @@ func PrintProblems(out screen.Screen, plan *pipeline.Plan, problems pipeline.Pro
 			label = warningLabel(out)
 		}
 		out.HangStyled(positionLabel(out, problem.Pos), label+screen.Printable(problem.Message))
-		printPosition(out, plan, problem.Pos, style)
+		printPosition(out, lines, problem.Pos, style)
 		out.Fix(problem.Fix)
 	}
 }
@@ -42,17 +48,17 @@ func positionLabel(out screen.Screen, pos pipeline.Position) string {
 }
 
 // printPosition prints the line at a position and, inside a template, the line of each `uses` that led there.
-func printPosition(out screen.Screen, plan *pipeline.Plan, pos pipeline.Position, style screen.Style) {
-	printExcerpt(out, plan, pos, style)
+func printPosition(out screen.Screen, lines SourceLines, pos pipeline.Position, style screen.Style) {
+	printExcerpt(out, lines, pos, style)
 	for use := pos.UsedAt; use != nil; use = use.UsedAt {
 		out.HangStyled("  ", "in the template used at "+out.Paint(screen.Bold, screen.Printable(use.String())))
-		printExcerpt(out, plan, *use, screen.Dim)
+		printExcerpt(out, lines, *use, screen.Dim)
 	}
 }
 
 // printExcerpt prints a line of the pipeline with the value at pos underlined.
-func printExcerpt(out screen.Screen, plan *pipeline.Plan, pos pipeline.Position, style screen.Style) {
-	line := []rune(strings.Map(controlToSpace, plan.Line(pos)))
+func printExcerpt(out screen.Screen, lines SourceLines, pos pipeline.Position, style screen.Style) {
+	line := []rune(strings.Map(controlToSpace, lines.Line(pos)))
 	if len(line) == 0 {
 		return
 	}

@@ -16,11 +16,18 @@ import (
 // maxListedJobs is the number of jobs above which the summary leaves out jobs that passed.
 const maxListedJobs = 20
 
+// Pipeline is what a summary needs of a run's pipeline.
+type Pipeline interface {
+	SourceLines
+	// Job returns the job of that name. It must know each job in the run's record.
+	Job(name string) *pipeline.Job
+}
+
 // Summary is a run that has ended, with all that is needed to explain its failures.
 type Summary struct {
-	Record history.Record
-	Plan   *pipeline.Plan
-	Blobs  *cas.Store
+	Record   history.Record
+	Pipeline Pipeline
+	Blobs    *cas.Store
 	// ListJobs is false where the progress display has left each job on the screen.
 	ListJobs bool
 }
@@ -99,7 +106,7 @@ func printFailure(out screen.Screen, summary Summary, outcome job.Outcome) {
 	message := out.Paint(screen.Red, "job "+outcome.Name) + ": " + screen.Printable(failure.Message)
 	out.Printf("\n")
 	out.HangStyled(positionLabel(out, pos), message)
-	printPosition(out, summary.Plan, pos, screen.Red)
+	printPosition(out, summary.Pipeline, pos, screen.Red)
 
 	logsCommand := "ingot logs " + human.ShellWord(outcome.Name)
 	if failure.Step != nil {

@@ -42,7 +42,7 @@ func criticalPath(summary Summary) []job.Outcome {
 	for i := range summary.Record.Jobs {
 		outcome := &summary.Record.Jobs[i]
 		rest := &chain{}
-		for _, need := range summary.Plan.Job(outcome.Name).Needs {
+		for _, need := range summary.Pipeline.Job(outcome.Name).Needs {
 			if candidate := chainTo[need.Job]; candidate != nil && candidate.duration > rest.duration {
 				rest = candidate
 			}

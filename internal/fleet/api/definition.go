@@ -8,18 +8,19 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/ingot-ci/ingot/internal/evidence"
+	"github.com/ingot-ci/ingot/internal/frontend"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // DefinitionOf returns the definition of a pipeline that was read from the named file. includes holds the commit of
 // each git include.
-func DefinitionOf(file string, plan *pipeline.Plan, includes map[string]string) Definition {
-	return Definition{File: file, Files: plan.Contents(), Includes: includes, Parameters: plan.Parameters()}
+func DefinitionOf(file string, parsed frontend.Pipeline, includes map[string]string) Definition {
+	return Definition{File: file, Files: parsed.Contents(), Includes: includes, Parameters: parsed.Parameters()}
 }
 
 // Load reads the pipeline from the definition alone, so that no include makes the server fetch or open anything.
-func (d Definition) Load() (*pipeline.Plan, pipeline.Problems) {
-	return pipeline.Load(pipeline.Source{
+func (d Definition) Load() (frontend.Pipeline, pipeline.Problems) {
+	return frontend.Load(pipeline.Source{
 		Name:   d.File,
 		Data:   d.Files[d.File],
 		Files:  d.filesBelow(""),

@@ -16,6 +16,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/evidence/attest"
 	"github.com/ingot-ci/ingot/internal/fault"
 	"github.com/ingot-ci/ingot/internal/fleet/api"
+	"github.com/ingot-ci/ingot/internal/frontend"
 	"github.com/ingot-ci/ingot/internal/local"
 	"github.com/ingot-ci/ingot/internal/local/output"
 	"github.com/ingot-ci/ingot/job"
@@ -24,9 +25,9 @@ import (
 
 // Run is a run on a server, as this machine knows it. The caller calls Follow, and then Finish.
 type Run struct {
-	ID   string
-	Plan *pipeline.Plan
-	Jobs []*pipeline.Job
+	ID       string
+	Pipeline frontend.Pipeline
+	Jobs     []*pipeline.Job
 
 	blobs api.BlobClient
 	// secrets holds the values that this machine has sent with the run, which it masks in the logs that it replays.
@@ -38,7 +39,7 @@ type Run struct {
 
 // Submitted returns the run with the id that the server has given to a submitted selection.
 func (s *Server) Submitted(id string, selection local.Selection) (*Run, error) {
-	run, err := s.newRun(id, selection.Loaded.Plan, selection.Jobs)
+	run, err := s.newRun(id, selection.Loaded.Parsed, selection.Jobs)
 	if err != nil {
 		return nil, err
 	}
@@ -54,26 +55,26 @@ func (s *Server) Find(ctx context.Context, id string) (*Run, api.Run, error) {
 	}
 	s.blobs.Project = detail.Project
 
-	plan, _ := detail.Definition.Load()
+	parsed, _ := detail.Definition.Load()
 	jobs := make([]*pipeline.Job, len(detail.Jobs))
 	for i, name := range detail.Jobs {
-		jobs[i] = plan.Job(name)
+		jobs[i] = parsed.Job(name)
 		if jobs[i] == nil {
 			return nil, api.Run{}, fmt.Errorf("the pipeline of run %s needs a newer ingot", id)
 		}
 	}
-	run, err := s.newRun(id, plan, jobs)
+	run, err := s.newRun(id, parsed, jobs)
 	return run, detail.Run, err
 }
 
-func (s *Server) newRun(id string, plan *pipeline.Plan, jobs []*pipeline.Job) (*Run, error) {
+func (s *Server) newRun(id string, parsed frontend.Pipeline, jobs []*pipeline.Job) (*Run, error) {
 	// The id becomes the name of the run's record on this machine.
 	if !history.IsID(id) {
 		return nil, fmt.Errorf("the server has named the run %.100q, which is no id", id)
 	}
 	blobs := s.blobs
 	blobs.RetryFor = runPatience
-	return &Run{ID: id, Plan: plan, Jobs: jobs, blobs: blobs, outcomes: map[string]job.Outcome{}}, nil
+	return &Run{ID: id, Pipeline: parsed, Jobs: jobs, blobs: blobs, outcomes: map[string]job.Outcome{}}, nil
 }
 
 // Finish returns the record of a run that has ended. Unless ctx has ended too, it writes the run's files and evidence

@@ -33,12 +33,12 @@ func New(files, evidence string) *Folders {
 // Evidence returns the absolute path of the folder for evidence, or "" if there is none.
 func (f *Folders) Evidence() string { return f.evidence.dir }
 
-// Paths returns the folders that any run of the plan may write to. They are kept out of the source, so that the output
-// of one run is not the input of the next.
-func (f *Folders) Paths(plan *pipeline.Plan) []string {
+// Paths returns the folders that any run of a pipeline may write to, given all of its jobs. The folders are kept out of
+// the source, so that the output of one run is not the input of the next.
+func (f *Folders) Paths(jobs []*pipeline.Job) []string {
 	var paths []string
 	if f.files.dir != "" {
-		for _, j := range plan.Jobs {
+		for _, j := range jobs {
 			if mayMakeFiles(j) {
 				paths = append(paths, filepath.Join(f.files.dir, bundle.Folder(j.Name)))
 			}

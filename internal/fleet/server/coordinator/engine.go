@@ -48,7 +48,7 @@ func (c *coordinator) runEngine(ctx context.Context) error {
 
 	options := engine.Options{
 		ID:        run.Run.ID,
-		Plan:      engine.BoundPlan(bound.Pipeline, bound.Jobs),
+		Plan:      bound.Plan,
 		Source:    tree,
 		History:   func() (inputs.History, error) { return historyOf(run, c.blobs) },
 		Namespace: run.namespace(),

@@ -17,6 +17,7 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/fleet/server/storage"
 	"github.com/ingot-ci/ingot/internal/fleet/server/text"
+	"github.com/ingot-ci/ingot/internal/frontend"
 	"github.com/ingot-ci/ingot/internal/project"
 	"github.com/ingot-ci/ingot/internal/source"
 	"github.com/ingot-ci/ingot/internal/source/frozen"
@@ -85,7 +86,7 @@ func (c *Checkout) Remove() {
 // pipeline's definition and lock into a submission. It fails with project.ErrNoPipeline for a commit without one.
 func (c *Checkout) LoadPipeline(
 	ctx context.Context, file string, parameters map[string]string, into *record.Submission,
-) (*pipeline.Plan, pipeline.Problems, error) {
+) (frontend.Pipeline, pipeline.Problems, error) {
 	found, err := project.FindInCommit(c.dir, file, c.commit)
 	if err != nil {
 		return nil, nil, err
@@ -111,12 +112,13 @@ func (c *Checkout) LoadPipeline(
 		return nil, nil, outOfSpace
 	}
 	if err != nil {
-		return loaded.Plan, loaded.Problems, err
+		return loaded.Parsed, loaded.Problems, err
 	}
 
-	into.Definition = convert.ToRecordDefinition(api.DefinitionOf(found.Name(), loaded.Plan, loaded.IncludeCommits()))
+	definition := api.DefinitionOf(found.Name(), loaded.Parsed, loaded.IncludeCommits())
+	into.Definition = convert.ToRecordDefinition(definition)
 	into.Lock = string(lock.Marshal())
-	return loaded.Plan, loaded.Problems, nil
+	return loaded.Parsed, loaded.Problems, nil
 }
 
 // Store makes blobs of the commit's files, and with withHistory of its git history, and names them in a run's plan.

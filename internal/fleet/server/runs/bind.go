@@ -12,14 +12,16 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/server/convert"
 	"github.com/ingot-ci/ingot/internal/fleet/server/refusal"
 	"github.com/ingot-ci/ingot/internal/fleet/server/text"
+	"github.com/ingot-ci/ingot/internal/frontend"
 	"github.com/ingot-ci/ingot/internal/source/glob"
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
 // Bound is a run's pipeline, read from the run's plan and bound to the run's context.
 type Bound struct {
-	Pipeline *pipeline.Plan
-	// Jobs holds the jobs of this run.
+	Pipeline frontend.Pipeline
+	// Plan is what the engine runs, and Jobs holds its jobs. Both are nil if the pipeline does not parse.
+	Plan     frontend.Plan
 	Jobs     []*pipeline.Job
 	Lock     *images.Lock
 	Problems pipeline.Problems
@@ -43,10 +45,11 @@ func Bind(planned *record.PlannedRun) (Bound, error) {
 	}
 
 	var err error
-	bound.Jobs, bound.Problems, err = bound.Pipeline.Bind(contextOf(planned))
+	bound.Plan, bound.Problems, err = bound.Pipeline.Bind(contextOf(planned))
 	if err != nil {
 		return bound, fault.Mistake(err, "")
 	}
+	bound.Jobs = bound.Plan.Jobs()
 	bound.Problems = append(bound.Problems, preflight.CheckFleet(bound.Jobs)...)
 	return bound, nil
 }
@@ -87,7 +90,7 @@ func Rebind(planned *record.PlannedRun) (Bound, error) {
 // NeedsHistory reports whether any job of the pipeline wants the git history. It also counts the jobs that are
 // left out of this run, as someone may ask for those later.
 func (b Bound) NeedsHistory() bool {
-	return slices.ContainsFunc(slices.Concat(b.Pipeline.Jobs, b.Jobs), func(j *pipeline.Job) bool { return j.Git })
+	return slices.ContainsFunc(slices.Concat(b.Pipeline.Jobs(), b.Jobs), func(j *pipeline.Job) bool { return j.Git })
 }
 
 // setJobs stores the names and the graph of a run's jobs in its plan.

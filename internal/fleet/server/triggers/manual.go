@@ -42,7 +42,7 @@ func (l *Launcher) Form(ctx context.Context, caller *auth.Caller, ref api.GitRef
 	}
 	defer checkout.Remove()
 
-	plan, problems, err := checkout.LoadPipeline(ctx, manual.connection.File, nil, &manual.planned.Setup.Submission)
+	parsed, problems, err := checkout.LoadPipeline(ctx, manual.connection.File, nil, &manual.planned.Setup.Submission)
 	if err != nil {
 		return api.StartForm{}, refusal.Disclose(err)
 	}
@@ -51,8 +51,8 @@ func (l *Launcher) Form(ctx context.Context, caller *auth.Caller, ref api.GitRef
 	}
 	return api.StartForm{
 		Commit:     convert.ToAPICommit(commit),
-		Parameters: plan.Declared(),
-		Jobs:       convert.Each(runs.GraphOf(plan.Jobs), convert.ToAPINode),
+		Parameters: parsed.Declared(),
+		Jobs:       convert.Each(runs.GraphOf(parsed.Jobs()), convert.ToAPINode),
 	}, nil
 }
 

@@ -55,21 +55,21 @@ func (l *launch) readCheckout(ctx context.Context, checkout *repos.Checkout) rea
 		parameters = l.manual.Parameters
 		l.planned.Setup.Jobs = l.manual.Jobs
 	}
-	plan, problems, err := checkout.LoadPipeline(ctx, l.connection.File, parameters, &l.planned.Setup.Submission)
+	parsed, problems, err := checkout.LoadPipeline(ctx, l.connection.File, parameters, &l.planned.Setup.Submission)
 	if errors.Is(err, project.ErrNoPipeline) && l.manual == nil {
 		return reading{err: l.updateSchedules(ctx, nil)}
 	}
 	if err != nil || problems.Errors() > 0 {
 		return reading{isWanted: hasEvent, problems: problems, err: err}
 	}
-	if err := l.updateSchedules(ctx, plan.On.Schedules); err != nil {
+	if err := l.updateSchedules(ctx, parsed.Triggers().Schedules); err != nil {
 		return reading{isWanted: hasEvent, err: err}
 	}
 	if !hasEvent {
 		return reading{}
 	}
 
-	isWanted, err := l.matchOnFilter(ctx, plan.On)
+	isWanted, err := l.matchOnFilter(ctx, parsed.Triggers())
 	if err != nil {
 		return reading{isWanted: true, err: err}
 	}
