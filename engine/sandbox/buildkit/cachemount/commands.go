@@ -71,7 +71,7 @@ func MayBuild(spec *job.Spec, step job.Step) bool {
 func commandsOf(script string) []string {
 	script = notCommands.ReplaceAllString(strings.ReplaceAll(script, "\\\n", " "), "")
 	var substituted []string
-	for substitution.MatchString(script) {
+	for depth := 0; depth < maxNesting && substitution.MatchString(script); depth++ {
 		for _, match := range substitution.FindAllStringSubmatch(script, -1) {
 			substituted = append(substituted, match[1])
 		}

@@ -1,6 +1,7 @@
 package cachemount
 
 import (
+	"errors"
 	"io"
 	"maps"
 	"path"
@@ -19,6 +20,17 @@ import (
 // make does not record how it has made a file. If `make debug` and `make release` make one file in different ways, each
 // mistakes the other's file for its own. This file finds out from a job's makefiles whether that can happen. It does
 // not evaluate them, and assumes that whatever it cannot analyse depends on the goal.
+
+const (
+	// maxBuildFile is how much of one makefile or script is read.
+	maxBuildFile = 4 << 20
+	// maxNesting is how deep references and command substitutions are followed. Each level costs a pass over the text.
+	// What lies deeper stays as it is, and is then taken for a file or for an unknown program.
+	maxNesting = 16
+)
+
+// errMakefileTooLarge ends the reading of build files. Such a makefile counts as one that cannot be seen.
+var errMakefileTooLarge = errors.New("a makefile is too large to read")
 
 var (
 	// makeCommand matches a call of make itself, and not of a generator such as cmake.
@@ -59,6 +71,9 @@ func dependsOnGoal(j *sandbox.Job) (bool, error) {
 	files := map[string]string{}
 	for _, step := range j.Spec.Steps {
 		ofStep, err := readBuildFiles(j.Blobs, j.Archives[step.Source])
+		if errors.Is(err, errMakefileTooLarge) {
+			return true, nil
+		}
 		if err != nil {
 			return false, err
 		}
@@ -98,7 +113,11 @@ func addBuildFiles(files map[string]string, blobs *cas.Store, blob digest.Digest
 		if !isBuildFile || !entry.Mode.IsRegular() {
 			return nil
 		}
-		text, err := io.ReadAll(content)
+		// A larger script is an installer, whose commands come before its payload.
+		if entry.Size > maxBuildFile && !shellScript.MatchString(base) {
+			return errMakefileTooLarge
+		}
+		text, err := io.ReadAll(io.LimitReader(content, maxBuildFile))
 		files[entry.Path] = string(text)
 		return err
 	})
@@ -205,7 +224,7 @@ func (m *makefiles) comparesFiles() bool {
 
 // withoutReferences replaces each reference to a variable or a function by a single $.
 func withoutReferences(text string) string {
-	for reference.MatchString(text) {
+	for depth := 0; depth < maxNesting && reference.MatchString(text); depth++ {
 		// A $ would form a new reference with a bracket that follows it.
 		text = reference.ReplaceAllLiteralString(text, "\x00")
 	}
