@@ -28,8 +28,8 @@ type Pipeline struct {
 	Includes map[images.Include]string
 }
 
-// LoadIncluding reads the pipeline with its git includes. An include that is named twice is read at one commit.
-// A remote that is down is an error, and no mistake in the pipeline.
+// LoadIncluding reads the pipeline with its git includes. An include that is named twice is read at one commit. A
+// remote that is down is returned as an error, not as a mistake in the pipeline.
 func (p Project) LoadIncluding(params map[string]string, includes Includes) (Pipeline, error) {
 	commits := map[images.Include]string{}
 	var unreachable error

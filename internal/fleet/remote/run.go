@@ -32,7 +32,7 @@ type Run struct {
 	blobs api.BlobClient
 	// secrets holds the values that this machine has sent with the run, which it masks in the logs that it replays.
 	secrets map[string]string
-	// outcomes holds the jobs that have ended, by name. ended is nil until the run has.
+	// outcomes holds the jobs that have ended, by name. ended is nil until the run has ended.
 	outcomes map[string]job.Outcome
 	ended    *api.Run
 }
@@ -155,7 +155,7 @@ func verdictOf(run *api.Run) error {
 	case run.Mistake:
 		return fault.Mistake(failure, run.Fix)
 	case run.Fix == "" && fault.IsDiskFull(failure):
-		// Without a fix of its own, the error would be taken for one of this machine's disk.
+		// Without a fix of its own, the error would be mistaken for a problem with this machine's disk.
 		return fault.WithFix(failure, "have the server's admin make room, and then run `ingot rerun "+run.ID+"`")
 	}
 	return fault.WithFix(failure, run.Fix)

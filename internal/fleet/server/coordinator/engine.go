@@ -19,7 +19,8 @@ import (
 // runEngine prepares the run and has the engine execute it. An error means that the run has reached no verdict.
 func (c *coordinator) runEngine(ctx context.Context) error {
 	run := c.run
-	// The attestor is made even if the prior work cannot be read, so that the jobs that have ended keep their evidence.
+	// The attestor is created even if the prior work cannot be read, so that the jobs that have ended keep their
+	// evidence.
 	priorErr := c.readPriorWork()
 	secrets := &fleetSecrets{run: run, sealKey: c.options.SealKey}
 	request, attestErr := c.startAttesting(secrets)
@@ -121,7 +122,8 @@ func (c *coordinator) bind(ctx context.Context) (runs.Bound, error) {
 	return bound, c.storeForkFiles(ctx, bound.NeedsHistory())
 }
 
-// storeForkFiles fetches the commit of a run that was held, stores its files, and names them in the run's plan.
+// storeForkFiles fetches the commit of a run that was held for approval, stores its files, and names them in the run's
+// setup.
 func (c *coordinator) storeForkFiles(ctx context.Context, withHistory bool) error {
 	run := c.run
 	connection, err := c.options.Repositories.Open(ctx, run.Run.Project)

@@ -76,7 +76,7 @@ func (c *Checkouts) Export(ctx context.Context, mirror gitmirror.Mirror, commit 
 	return checkout, nil
 }
 
-// Remove deletes the files, and makes way for another checkout.
+// Remove deletes the files, and frees a slot for another checkout.
 func (c *Checkout) Remove() {
 	_ = proctree.RemoveAll(c.dir)
 	<-c.checkouts.slots
@@ -121,8 +121,8 @@ func (c *Checkout) LoadPipeline(
 	return loaded.Parsed, loaded.Problems, nil
 }
 
-// Store makes blobs of the commit's files, and with withHistory of its git history, and names them in a run's plan.
-// From there on, the run is like that of a working tree.
+// Store makes blobs of the commit's files, and with withHistory of its git history, and names them in a run's setup.
+// From then on, the run is handled like the run of a submitted working tree.
 func (c *Checkout) Store(ctx context.Context, planned *record.PlannedRun, withHistory bool) error {
 	run := planned.Run
 	submission := &planned.Setup.Submission

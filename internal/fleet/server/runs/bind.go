@@ -17,7 +17,8 @@ import (
 	"github.com/ingot-ci/ingot/pipeline"
 )
 
-// Bound is a run's pipeline, read from the run's plan and bound to the run's context.
+// Bound is the result of loading a run's stored pipeline files and evaluating their expressions with the run's context
+// (commit, event and vars), which yields the run's concrete jobs.
 type Bound struct {
 	Pipeline frontend.Pipeline
 	// Plan is what the engine runs, and Jobs holds its jobs. Both are nil if the pipeline does not parse.
@@ -27,8 +28,8 @@ type Bound struct {
 	Problems pipeline.Problems
 }
 
-// Bind reads a run's pipeline. It goes only by what is stored, so every replica gets the same jobs.
-// The mistakes in the pipeline are in the Problems, and are no error.
+// Bind reads a run's pipeline. It uses only what is stored, so every replica gets the same jobs. Mistakes in the
+// pipeline are returned in Problems, not as an error.
 func Bind(planned *record.PlannedRun) (Bound, error) {
 	setup := &planned.Setup
 	bound := Bound{Lock: &images.Lock{}}
@@ -78,7 +79,7 @@ func contextOf(planned *record.PlannedRun) *pipeline.Run {
 	}
 }
 
-// Rebind is Bind for a plan that was accepted before. It refuses with the first mistake in the pipeline.
+// Rebind is Bind for a setup that was accepted before. It refuses with the first mistake in the pipeline.
 func Rebind(planned *record.PlannedRun) (Bound, error) {
 	bound, err := Bind(planned)
 	if err != nil {
@@ -93,7 +94,7 @@ func (b Bound) NeedsHistory() bool {
 	return slices.ContainsFunc(slices.Concat(b.Pipeline.Jobs(), b.Jobs), func(j *pipeline.Job) bool { return j.Git })
 }
 
-// setJobs stores the names and the graph of a run's jobs in its plan.
+// setJobs stores the names and the graph of a run's jobs in its setup.
 func setJobs(setup *record.RunSetup, jobs []*pipeline.Job) error {
 	setup.JobNames = nil
 	setup.Graph = GraphOf(jobs)
@@ -106,7 +107,7 @@ func setJobs(setup *record.RunSetup, jobs []*pipeline.Job) error {
 	return nil
 }
 
-// GraphOf returns the nodes of some jobs.
+// GraphOf returns the nodes of the given jobs.
 func GraphOf(jobs []*pipeline.Job) []record.Node {
 	var graph []record.Node
 	for _, j := range jobs {
@@ -119,7 +120,7 @@ func GraphOf(jobs []*pipeline.Job) []record.Node {
 	return graph
 }
 
-// Mistakes returns the problems that are no warnings, in their order in the files.
+// Mistakes returns the problems that are not warnings, in their order in the files.
 func Mistakes(problems pipeline.Problems) []record.Problem {
 	var mistakes []record.Problem
 	for _, problem := range problems.Sorted() {
@@ -131,7 +132,7 @@ func Mistakes(problems pipeline.Problems) []record.Problem {
 	return mistakes
 }
 
-// RefuseFirstMistake returns a refusal that tells of the first problem that is no warning, or nil if there is none.
+// RefuseFirstMistake returns a refusal that describes the first problem that is not a warning, or nil if there is none.
 func RefuseFirstMistake(problems pipeline.Problems) error {
 	mistakes := Mistakes(problems)
 	if len(mistakes) == 0 {

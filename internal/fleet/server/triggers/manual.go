@@ -16,8 +16,8 @@ import (
 	"github.com/ingot-ci/ingot/internal/fleet/server/text"
 )
 
-// Start starts a run of the tip of a branch or a tag, because the caller asks for it. The mistakes in the pipeline
-// are the answer, and make no run.
+// Start starts a run of the tip of a branch or a tag, because the caller asks for it. If the pipeline has mistakes,
+// Start returns them and creates no run.
 func (l *Launcher) Start(ctx context.Context, caller *auth.Caller, request api.StartRequest) (api.Accepted, error) {
 	manual, err := l.manualLaunch(ctx, caller, request)
 	if err != nil {

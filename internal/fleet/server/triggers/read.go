@@ -16,15 +16,16 @@ import (
 
 // reading is what a launch has learnt from a commit's files.
 type reading struct {
-	// isWanted is false if the commit asks for no run. It stays true where a failure keeps that from being told.
+	// isWanted is false if the commit's pipeline asks for no run. If a failure makes that impossible to determine, it
+	// is true, so that a run reports the failure.
 	isWanted bool
 	// problems holds the mistakes in the pipeline, and err any other reason why the run cannot start.
 	problems pipeline.Problems
 	err      error
 }
 
-// read completes the run's plan from the commit's files. It survives a panic, as a stranger's commit must not take
-// down each replica in turn.
+// read completes the run's setup from the commit's files. It turns a panic into an error: a fork's author controls
+// those files, and the retries of the trigger would otherwise crash one replica after another.
 func (l *launch) read(ctx context.Context) (result reading) {
 	result.isWanted = l.planned.Run.Event != ""
 	if l.crashesReplicas {
@@ -80,14 +81,15 @@ func (l *launch) readCheckout(ctx context.Context, checkout *repos.Checkout) rea
 	if err != nil || bound.Problems.Errors() > 0 {
 		return reading{isWanted: true, problems: bound.Problems, err: err}
 	}
-	// No stranger fills the server's disk without approval. The coordinator stores the files of a run that was held.
+	// A fork's run is held until a member approves it. Its files are not stored yet, so that a fork's author cannot
+	// fill the server's disk. The coordinator stores them after the approval.
 	if l.planned.Run.Held {
 		return reading{isWanted: true}
 	}
 	return reading{isWanted: true, err: checkout.Store(ctx, &l.planned, bound.NeedsHistory())}
 }
 
-// updateSchedules makes some schedules the project's, if the commit is the tip of the default branch.
+// updateSchedules replaces the project's schedules with the given ones, if the commit is the tip of the default branch.
 func (l *launch) updateSchedules(ctx context.Context, schedules []pipeline.Schedule) error {
 	if !l.isDefaultBranch || !l.isTip {
 		return nil
@@ -95,8 +97,8 @@ func (l *launch) updateSchedules(ctx context.Context, schedules []pipeline.Sched
 	return l.launcher.scheduler.replace(ctx, l.connection.Project, schedules)
 }
 
-// matchOnFilter reports whether the pipeline's `on` asks for the run. For a push or a pull request, it also puts into
-// the plan what has changed, and whether the run cancels those that it supersedes.
+// matchOnFilter reports whether the pipeline's `on:` filter selects the run's event. For a push or a pull request, it
+// also stores in the run's setup which files have changed, and whether the run cancels the runs that it supersedes.
 func (l *launch) matchOnFilter(ctx context.Context, on pipeline.Triggers) (bool, error) {
 	if l.manual != nil {
 		return true, nil
