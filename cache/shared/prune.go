@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// pruneTimeout is how long a request may go without progress while a cache it is listed or pruned.
+	// pruneTimeout is how long a request may go without progress while a cache is listed or pruned.
 	pruneTimeout = time.Minute
 	// parallelListings is how many entries a prune reads at a time.
 	parallelListings = 16
