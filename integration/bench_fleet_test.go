@@ -227,7 +227,8 @@ func addPassedRun(ctx context.Context, tx database.Tx, began time.Time) error {
 	lease := record.RunLease{Run: run.ID}
 	end := record.Completion{Outcome: job.Outcome{Name: "a", Status: job.Passed}}
 
-	if _, err := tx.Runs().Add(ctx, run, record.RunSetup{Submission: record.Submission{Nonce: run.ID}}, nil); err != nil {
+	setup := record.RunSetup{Submission: record.Submission{Nonce: run.ID}}
+	if _, err := tx.Runs().Add(ctx, run, setup, nil); err != nil {
 		return err
 	}
 	if err := tx.Jobs().RecordEnd(ctx, lease, record.JobEnd{Completion: end}); err != nil {

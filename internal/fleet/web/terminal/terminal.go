@@ -158,7 +158,7 @@ func splitControlSequence(sequence string) (parameters string, command byte) {
 	return sequence[len(controlPrefix):last], sequence[last]
 }
 
-// PlainText returns what a terminal would show of some lines, without their styles.
+// PlainText returns what a terminal would show of the given lines, without their styles.
 func PlainText(text string) string {
 	var shown strings.Builder
 	for line := range strings.Lines(text) {
