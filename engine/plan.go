@@ -30,9 +30,9 @@ type Plan interface {
 	Parameters() map[string]string
 }
 
-// DefinitionDigest identifies all that a run's parameters and vars can have changed about one job: the job's own
-// definition, and the definitions of the jobs that hand it files or an image. If two runs get the same digest, the
-// settings in which they differ do not reach the job.
+// DefinitionDigest hashes the definition of the named job, and of every job from which it gets artifacts or an image.
+// Parameters and vars can affect a job only through those definitions. So two runs with the same digest ask the same
+// work of the job, even if their parameters or vars differ.
 //
 // The digest is empty if one of those jobs is Deferred, or if there is no such job. Each of the jobs must come after
 // the jobs that it needs.

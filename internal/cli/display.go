@@ -47,7 +47,8 @@ func (d *display) ProjectFound(ctx context.Context, root string) {
 	}
 }
 
-// Problems prints all that is wrong with a project, and masks the secrets in all that an outer system gets from now on.
+// Problems prints all that is wrong with a project, and from then on masks the secrets in everything that is sent to an
+// outer CI system.
 func (d *display) Problems(loaded *local.Loaded, secrets map[string]string) {
 	if d.outer != nil {
 		d.outer.Secrets = secret.ForLogs(slices.Collect(maps.Values(secrets)))
@@ -72,7 +73,7 @@ func (d *display) isLive() bool {
 	if mode == "plain" || mode == "quiet" {
 		return false
 	}
-	return d.screen.IsTerminal() || mode == "tty" && d.guard == nil
+	return d.screen.IsTerminal() || (mode == "tty" && d.guard == nil)
 }
 
 // startProgress starts to show jobs in the form that --progress and the surroundings ask for.

@@ -34,8 +34,8 @@ type runDisplay struct {
 // fetchReports brings the reports of the named job into the store.
 type fetchReports func(ctx context.Context, name string, reports *job.Bundle) error
 
-// forRun returns the display of a run whose source has been listed. It is called before the run starts, so that a
-// trace that cannot be written costs no time.
+// forRun returns the display of a run whose source has been listed. It is called before the run starts, so that a trace
+// file that cannot be written is reported at once.
 func (d *display) forRun(run *local.Run) (*runDisplay, error) {
 	shown := &runDisplay{display: d, blobs: run.State.Blobs, source: run.Source}
 	name := d.cmd.String("trace")
@@ -73,7 +73,8 @@ func (d *runDisplay) startAttempt(ctx context.Context, run *local.Run) local.Pro
 	attempt := local.Progress{Close: view.Close}
 	attempt.Events = func(event job.Event) {
 		d.observe(event)
-		// After an edit, the next run of the watch says what becomes of the jobs that this one leaves.
+		// When an edit cancels this run, its unfinished jobs are not shown as ended. The next run of the watch takes
+		// them over or restarts them, and shows their outcomes.
 		if _, ended := event.(job.Ended); !ended || !isEdited(ctx) {
 			view.Handle(event)
 		}
@@ -100,8 +101,8 @@ func (d *runDisplay) observe(event job.Event) {
 	}
 }
 
-// finish writes the trace and prints the summary of a run that has ended with the error runErr. It returns the error
-// that the command ends with: that of output which could not be written, or else runErr.
+// finish writes the trace and prints the summary of a run that has ended with the error runErr. It returns the
+// command's final error, which is the error of writing the output, or else runErr.
 func (d *runDisplay) finish(
 	ctx context.Context,
 	record history.Record,

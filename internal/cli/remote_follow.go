@@ -22,8 +22,8 @@ import (
 
 // This file shows a server's run as if it were running here.
 
-// cancelWithin is how long an interrupted command follows the run that it has cancelled. It ends before the process
-// would be ended, so that the command can still say that the run may be going.
+// cancelWithin is how long an interrupted command follows the run that it has cancelled. It is shorter than exitWithin,
+// so that the command has time to say that the run may still be running.
 const cancelWithin = exitWithin - time.Second
 
 // followFlags returns the flags of a command that follows a server's run.
@@ -105,7 +105,7 @@ func (d *runDisplay) follow(ctx context.Context, run followed) error {
 			d.observe(event)
 			view.Handle(event)
 		},
-		// An interruption cancels a run that this command has started. A terminal that closes is no wish to stop.
+		// An interruption cancels a run that this command has started. Closing the terminal does not cancel the run.
 		Cancels:      func() bool { return d.cmd.Name != "attach" && !errors.Is(context.Cause(ctx), errHungUp) },
 		CancelWithin: cancelWithin,
 	})

@@ -35,7 +35,8 @@ type LoadOptions struct {
 
 	// checkout is where a relative git URL starts. It defaults to the project's root.
 	checkout string
-	// recorded holds the commits of includes that overrule the lock, under their names.
+	// recorded maps the name of a git include to the commit to use, whatever the lock says. A rebuild fills it from the
+	// original run's evidence.
 	recorded map[string]string
 	// updates reports whether an include is resolved afresh although the lock pins it. It may be nil.
 	updates func(images.Include) bool
@@ -61,8 +62,8 @@ func Load(ctx context.Context, p project.Project, options LoadOptions) (*Loaded,
 	return l, nil
 }
 
-// JobNames returns the sorted names of a project's jobs and matrices, as far as they can be made out with no network,
-// whatever is wrong with the pipeline.
+// JobNames returns the sorted names of a project's jobs and matrices, as far as they can be determined without the
+// network, whatever is wrong with the pipeline.
 func JobNames(ctx context.Context, p project.Project) []string {
 	read, _ := p.LoadIncluding(nil, withLock(p).includes(ctx, LoadOptions{Offline: true}))
 	if read.Parsed == nil {
@@ -141,7 +142,7 @@ func (l *Loaded) Err() error {
 	return nil
 }
 
-// Definition returns all that decides which jobs the pipeline has.
+// Definition returns everything that determines which jobs the pipeline has.
 func (l *Loaded) Definition() api.Definition {
 	return api.DefinitionOf(l.Name(), l.Parsed, l.IncludeCommits())
 }

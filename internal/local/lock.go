@@ -23,11 +23,11 @@ type LockOptions struct {
 	Params, Vars map[string]string
 	// Check changes nothing, and fails unless the lock lists exactly what the pipeline uses.
 	Check bool
-	// Update moves pins to what their names mean now: those of Names, or all pins if Names is empty.
+	// Update resolves pins again: the pins in Names, or all pins if Names is empty.
 	Update bool
 	// Names holds images and git URLs.
 	Names []string
-	// Platform is that of the jobs that name none. It defaults to the lock's, and then this machine's.
+	// Platform is the platform for jobs that do not set one. It defaults to the lock's, and then this machine's.
 	Platform string
 	// ShowProblems is called once the pipeline has been checked, also if it has no problems.
 	ShowProblems func(*Loaded)
@@ -73,7 +73,7 @@ func Lock(ctx context.Context, p project.Project, options LockOptions) (LockResu
 		return LockResult{Lock: next}, nil
 	}
 	if options.Check {
-		// A missing pin was a problem above, so each change drops a pin.
+		// Missing pins were reported above, so any change that remains is the removal of an unused pin.
 		unused := strings.TrimPrefix(changes[0], droppedPrefix)
 		err := fmt.Errorf("%s pins %s, which the pipeline does not use", l.LockName(), unused)
 		return LockResult{}, fault.Mistake(err, lockFix)
@@ -89,7 +89,7 @@ func (o LockOptions) updatesAll() bool { return o.Update && len(o.Names) == 0 }
 
 func (o LockOptions) updatesInclude(include images.Include) bool {
 	isNamed := slices.ContainsFunc(o.Names, func(name string) bool { return namesInclude(name, include) })
-	return o.updatesAll() || o.Update && isNamed
+	return o.updatesAll() || (o.Update && isNamed)
 }
 
 // namesInclude reports whether a name means an include, with or without its ref.

@@ -90,8 +90,9 @@ func (r *Run) forkID(ctx context.Context) (cache.ForkID, error) {
 	return r.forkIDOfContent(ctx)
 }
 
-// forkIDOfContent returns the id of a fork that nothing names. Such runs share a cache only if their code is identical,
-// so none reads what other code has left. The commit alone would not do, as a script may have patched the checkout.
+// forkIDOfContent returns the id for a fork whose name is not known. Such runs share a cache only if their code is
+// identical, so none reads what other code has left. The commit alone would not do, as a script may have patched the
+// checkout.
 func (r *Run) forkIDOfContent(ctx context.Context) (cache.ForkID, error) {
 	state, err := r.Revision.State()
 	if err != nil {

@@ -55,7 +55,7 @@ func mayMakeFiles(j *pipeline.Job) bool {
 	return len(j.Artifacts) > 0 || len(j.Reports) > 0 || j.Deferred || builds
 }
 
-// Open creates the folders. It is called before the run, so that a bad path costs no time.
+// Open creates the folders. It is called before the run, so that a bad path is reported at once.
 func (f *Folders) Open(projectRoot string) error {
 	if err := f.files.open(projectRoot); err != nil {
 		return err
@@ -97,7 +97,7 @@ func (f *Folders) Deliver(
 	return nil
 }
 
-// explain words a failure to write the files of a job.
+// explain returns the user's error for a failure to write the files of a job.
 func (f *Folders) explain(name string, err error) error {
 	const fix = "make room there, or give -o another folder"
 	if fault.IsOwnDiskFull(err) {

@@ -123,8 +123,8 @@ func addBuildFiles(files map[string]string, blobs *cas.Store, blob digest.Digest
 	})
 }
 
-// filesDependOnGoal is dependsOnGoal for the build files of a job. namesMake is false if the job can call make only
-// through a shell script.
+// filesDependOnGoal does the work of dependsOnGoal on the build files of a job. namesMake is false if the job can call
+// make only through a shell script.
 func filesDependOnGoal(files map[string]string, namesMake bool) bool {
 	all := makefiles{names: map[string]bool{}, targets: map[string]bool{}}
 	callsMake := namesMake
