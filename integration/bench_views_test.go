@@ -171,7 +171,7 @@ func BenchmarkLongLog(b *testing.B) {
 		submit := func() string {
 			submission, err := servertest.Prepare(ctx, admin, "shop", "  a: {run: x}\n", "content")
 			must(b, err)
-			accepted, err := api.Submit.Insist(ctx, admin, hangTimeout, submission)
+			accepted, err := api.Submit.CallWithRetry(ctx, admin, hangTimeout, submission)
 			must(b, err)
 			return accepted.Run
 		}
@@ -210,7 +210,7 @@ func BenchmarkLongLog(b *testing.B) {
 		must(b, err)
 		end.Outcome.Result.Steps[0].Log, err = lease.Upload(ctx, text)
 		must(b, err)
-		_, err = api.Complete.Insist(ctx, lease.Client, hangTimeout, end)
+		_, err = api.Complete.CallWithRetry(ctx, lease.Client, hangTimeout, end)
 		must(b, err)
 		measure("a job that has ended", ended(run))
 		measure("a cached job", ended(submit()))

@@ -89,7 +89,7 @@ func (a *attempt) collectReports(ctx context.Context, files sandbox.Filesystem) 
 	}
 	defer spool.Close()
 
-	inNames := secret.Sought(slices.Collect(maps.Values(a.job.Secrets)))
+	inNames := secret.ForFiles(slices.Collect(maps.Values(a.job.Secrets)))
 	add := func(out *bundle.Writer, entry archive.Entry, content copyFunc) error {
 		spooled := io.NewOffsetWriter(spool, 0)
 		masked := a.job.Masked.Writer(spooled)

@@ -39,7 +39,7 @@ func (a *attempt) newLeakFinder() *leakFinder {
 	f := &leakFinder{sought: map[string]*secret.Patterns{}, short: map[string]*secret.Patterns{}, warn: a.Warn}
 	for _, name := range sandbox.SecretNames(a.spec.Steps...) {
 		value := a.job.Secrets[name]
-		f.sought[name] = secret.Sought([]string{value})
+		f.sought[name] = secret.ForFiles([]string{value})
 		if secret.IsShort(value) {
 			f.short[name] = secret.ForLogs([]string{value})
 		}

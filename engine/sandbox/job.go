@@ -100,5 +100,5 @@ var ErrHoldsSecret = errors.New("it holds the value of a secret")
 
 // NewSecretScanner returns a writer that looks for the secrets of all jobs, as a cache mount may have passed them on.
 func (j *Job) NewSecretScanner() *secret.Writer {
-	return secret.Sought(j.Confidential).Writer(io.Discard)
+	return secret.ForFiles(j.Confidential).Writer(io.Discard)
 }

@@ -259,7 +259,7 @@ func (e *executor) witness(ctx context.Context, task *engine.Task, host *hosts.H
 	if e.options.Attestor == nil {
 		return nil
 	}
-	circumstances := attest.Circumstances{
+	circumstances := attest.ExecutionDetails{
 		Started:     time.Now(),
 		Environment: task.Spec.Sandbox.Environment,
 		BuildMounts: task.Provenance.UsesBuildMounts(ctx),
@@ -270,7 +270,7 @@ func (e *executor) witness(ctx context.Context, task *engine.Task, host *hosts.H
 	description := make(chan evidence.Host, 1)
 	go func() { description <- host.Describe(ctx) }()
 
-	return e.options.Attestor.Witness(ctx, task.Spec, func() attest.Circumstances {
+	return e.options.Attestor.Witness(ctx, task.Spec, func() attest.ExecutionDetails {
 		circumstances.Host = <-description
 		circumstances.HostLoopback = host.SharesNetwork()
 		return circumstances

@@ -35,7 +35,7 @@ var (
 	capabilityName = regexp.MustCompile(`^\w[\w.:/=+-]*$`)
 	// reservedCapabilities holds the capabilities that an agent detects itself, or gets from a flag that grants a
 	// permission.
-	reservedCapabilities = []string{api.CanContain, api.CanHostJobs, api.CanPrivilege, api.CanServices}
+	reservedCapabilities = []string{api.CanRunContainers, api.CanRunHostJobs, api.CanRunPrivileged, api.CanRunServices}
 	// agentPathFlags holds the flags of the agent whose values are paths.
 	agentPathFlags = []string{"token-file", "ca", "tls", "update-key"}
 )

@@ -30,16 +30,16 @@ func ForLogs(values []string) *Patterns {
 	return newPatterns(values, lines)
 }
 
-// Sought returns the patterns that prove a leak in a file that cannot be altered, such as an artifact. It leaves out
+// ForFiles returns the patterns that prove a leak in a file that cannot be altered, such as an artifact. It leaves out
 // short values and single lines, which a file may hold by chance.
-func Sought(values []string) *Patterns {
+func ForFiles(values []string) *Patterns {
 	return newPatterns(slices.DeleteFunc(slices.Clone(values), IsShort), nil)
 }
 
 // ForCacheMounts returns the patterns that a cache mount must not keep. They are the patterns for a file, and the
 // short values too, because a match by chance costs only a colder cache.
 func ForCacheMounts(values []string) *Patterns {
-	patterns := Sought(values)
+	patterns := ForFiles(values)
 	for _, value := range values {
 		trimmed := strings.TrimSpace(value)
 		if trimmed != "" && IsShort(value) {

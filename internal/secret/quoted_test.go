@@ -75,7 +75,7 @@ func checkOutput(t *testing.T, command []string, value, locale string) {
 }
 
 func TestAQuotedValueIsFoundInAFile(t *testing.T) {
-	patterns := Sought([]string{"clé\tsecrète"})
+	patterns := ForFiles([]string{"clé\tsecrète"})
 	for text, want := range map[string]string{
 		`T=$'cl\303\251\tsecr\303\250te'`:     `T=$'***'`,
 		`"cl\u00E9\tsecr\u00E8te"`:            `"***"`,

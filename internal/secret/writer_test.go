@@ -93,7 +93,7 @@ func TestWholeLinesAreNotHeldBack(t *testing.T) {
 
 func TestForFilesIgnoresWhatOccursByChance(t *testing.T) {
 	const text = "admin -----BEGIN-----"
-	if got := Sought([]string{"admin", key}).Mask(text + key); got != text+"***\n" {
+	if got := ForFiles([]string{"admin", key}).Mask(text + key); got != text+"***\n" {
 		t.Errorf("got %q", got)
 	}
 }

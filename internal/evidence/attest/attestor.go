@@ -98,7 +98,7 @@ type signedExecution struct {
 func New(options Options) *Attestor {
 	a := &Attestor{
 		Options:        options,
-		secretPatterns: secret.Sought(options.Secrets),
+		secretPatterns: secret.ForFiles(options.Secrets),
 		images:         map[string]digest.Digest{},
 	}
 	a.Trusted = slices.Concat([]keys.Public{a.Key.Public()}, a.Trusted)

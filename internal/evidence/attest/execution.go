@@ -13,8 +13,8 @@ import (
 	"github.com/ingot-ci/ingot/job"
 )
 
-// Circumstances holds the facts about an execution that are in neither the job's Spec nor its Outcome.
-type Circumstances struct {
+// ExecutionDetails holds the facts about an execution that are in neither the job's Spec nor its Outcome.
+type ExecutionDetails struct {
 	Started time.Time
 	Host    evidence.Host
 	// HostLoopback is true if the steps could reach the host's loopback interface.
@@ -54,7 +54,7 @@ func (a *Attestor) Link(need Need) (Need, error) {
 func (a *Attestor) Witness(
 	ctx context.Context,
 	spec *job.Spec,
-	getDetails func() Circumstances,
+	getDetails func() ExecutionDetails,
 ) func(*job.Outcome, error) error {
 	return func(outcome *job.Outcome, executionErr error) error {
 		status := outcome.Status
@@ -72,7 +72,7 @@ func (a *Attestor) Witness(
 
 // Attest signs the statement of an execution. It sets the Evidence of the outcome's result to the new envelope,
 // followed by the envelopes of all that the execution builds on.
-func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcome, details Circumstances) error {
+func (a *Attestor) Attest(spec *job.Spec, status job.Status, outcome *job.Outcome, details ExecutionDetails) error {
 	execution, err := a.describeExecution(spec, &outcome.Result, details)
 	if err != nil {
 		return err
@@ -140,7 +140,7 @@ func (a *Attestor) signExecution(execution *evidence.Execution) (ocispec.Descrip
 func (a *Attestor) describeExecution(
 	spec *job.Spec,
 	result *job.Result,
-	details Circumstances,
+	details ExecutionDetails,
 ) (*evidence.Execution, error) {
 	execution := &evidence.Execution{
 		Name:     spec.Name,
@@ -167,7 +167,7 @@ func (a *Attestor) describeExecution(
 }
 
 // describeSetup returns what an execution ran, where, and what weakened its isolation.
-func (a *Attestor) describeSetup(spec *job.Spec, result *job.Result, details Circumstances) evidence.Setup {
+func (a *Attestor) describeSetup(spec *job.Spec, result *job.Result, details ExecutionDetails) evidence.Setup {
 	setup := evidence.Setup{
 		Project:     a.Namespace.Project,
 		Scope:       string(a.Namespace.Scope),

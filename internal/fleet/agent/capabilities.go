@@ -32,7 +32,7 @@ func (l *listener) detectCapabilities(ctx context.Context) ([]string, error) {
 
 	capabilities := slices.Concat(l.Capabilities, l.Config.Capabilities)
 	if l.AllowHostJobs {
-		capabilities = append(capabilities, api.CanHostJobs, runtime.GOOS, runtime.GOARCH)
+		capabilities = append(capabilities, api.CanRunHostJobs, runtime.GOOS, runtime.GOARCH)
 	}
 
 	host := pool.Hosts[0]
@@ -51,15 +51,15 @@ func (l *listener) detectCapabilities(ctx context.Context) ([]string, error) {
 
 // containerCapabilities returns what a host with a working daemon adds.
 func (l *listener) containerCapabilities(host *hosts.Host) []string {
-	capabilities := slices.Concat([]string{api.CanContain}, host.Capabilities, host.Devices)
+	capabilities := slices.Concat([]string{api.CanRunContainers}, host.Capabilities, host.Devices)
 	for _, platform := range host.Platforms {
 		capabilities = append(capabilities, platforms.Format(platforms.Normalize(platform)))
 	}
 	if host.OwnPorts {
-		capabilities = append(capabilities, api.CanServices)
+		capabilities = append(capabilities, api.CanRunServices)
 	}
 	if l.Config.AllowPrivileged {
-		capabilities = append(capabilities, api.CanPrivilege)
+		capabilities = append(capabilities, api.CanRunPrivileged)
 	}
 	return capabilities
 }

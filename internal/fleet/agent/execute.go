@@ -22,7 +22,7 @@ type execution struct {
 	task   runner.Task
 	// key signs the job's statement. circumstances is what the statement records about this execution.
 	key           *signing.Key
-	circumstances attest.Circumstances
+	circumstances attest.ExecutionDetails
 }
 
 // execute fetches the job's inputs, and runs the job. When the context running ends, the job's steps get time to stop
@@ -73,7 +73,7 @@ func (w *worker) newExecution(leased context.Context) (*execution, error) {
 			NoteSideEffect: func() error { return w.reporter.noteSideEffect(leased) },
 		},
 		key: key,
-		circumstances: attest.Circumstances{
+		circumstances: attest.ExecutionDetails{
 			Environment: w.task.Environment,
 			BuildMounts: w.task.BuildMounts,
 			Images:      w.task.Images,
@@ -162,6 +162,6 @@ func (w *worker) begin(running context.Context, e *execution) (job.Outcome, erro
 		Request:   func() (evidence.Request, error) { return w.task.Request, nil },
 	})
 	e.circumstances.Started = time.Now()
-	e.task.Witness = attestor.Witness(running, e.task.Spec, func() attest.Circumstances { return e.circumstances })
+	e.task.Witness = attestor.Witness(running, e.task.Spec, func() attest.ExecutionDetails { return e.circumstances })
 	return e.runner.Execute(running, e.task)
 }

@@ -283,7 +283,7 @@ func (l *listener) handleNotices(response api.PollResponse) {
 func (l *listener) leave(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	_, _ = api.Leave.Insist(ctx, l.agentClient(), leaveRetryFor, api.LeaveRequest{Reason: l.stopReason})
+	_, _ = api.Leave.CallWithRetry(ctx, l.agentClient(), leaveRetryFor, api.LeaveRequest{Reason: l.stopReason})
 	l.log.Info("it is offline, as " + l.stopReason)
 
 	if l.update.file == "" {

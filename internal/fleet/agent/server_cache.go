@@ -26,7 +26,7 @@ type serverCache struct {
 }
 
 func (s serverCache) Entry(ctx context.Context, tag string) ([]byte, error) {
-	entry, err := api.GetEntry.Insist(ctx, s.blobs.Client, cacheRetryFor, api.CacheEntry{Tag: tag})
+	entry, err := api.GetEntry.CallWithRetry(ctx, s.blobs.Client, cacheRetryFor, api.CacheEntry{Tag: tag})
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (s serverCache) Entry(ctx context.Context, tag string) ([]byte, error) {
 }
 
 func (s serverCache) PutEntry(ctx context.Context, tag string, data []byte) error {
-	_, err := api.PutEntry.Insist(ctx, s.blobs.Client, cacheRetryFor, api.CacheEntry{Tag: tag, Data: data})
+	_, err := api.PutEntry.CallWithRetry(ctx, s.blobs.Client, cacheRetryFor, api.CacheEntry{Tag: tag, Data: data})
 	return err
 }
 
@@ -54,7 +54,7 @@ func (s serverCache) PutBlob(
 	ctx context.Context, blob ocispec.Descriptor, _ bool, open func() (io.ReadCloser, error),
 ) error {
 	request := api.Digests{Digests: []digest.Digest{blob.Digest}}
-	missing, err := api.MissingBlobs.Insist(ctx, s.blobs.Client, cacheRetryFor, request)
+	missing, err := api.MissingBlobs.CallWithRetry(ctx, s.blobs.Client, cacheRetryFor, request)
 	if err != nil || len(missing.Digests) == 0 {
 		return err
 	}

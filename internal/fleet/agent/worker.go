@@ -188,7 +188,7 @@ func (w *worker) handIn(leased context.Context, completion api.Completion) error
 	if err := w.reporter.finish(leased); err != nil {
 		return err
 	}
-	if _, err := api.Complete.Insist(leased, w.blobs.Client, maxServerOutage, completion); err != nil {
+	if _, err := api.Complete.CallWithRetry(leased, w.blobs.Client, maxServerOutage, completion); err != nil {
 		return err
 	}
 	w.uploads.Finish()
@@ -212,7 +212,7 @@ func (w *worker) releaseReason(err error) string {
 func (w *worker) release(ctx context.Context, reason string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	_, _ = api.Release.Insist(ctx, w.blobs.Client, leaveRetryFor, api.LeaveRequest{Reason: reason})
+	_, _ = api.Release.CallWithRetry(ctx, w.blobs.Client, leaveRetryFor, api.LeaveRequest{Reason: reason})
 }
 
 // decline gives back a job that this machine cannot begin, as on a full disk. The cause appears in the run's events.

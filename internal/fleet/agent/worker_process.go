@@ -149,7 +149,7 @@ func giveBack(client *api.Client, log *slog.Logger, reason string) {
 	log.Warn("it " + reason)
 	ctx, cancel := context.WithTimeout(context.Background(), giveBackTimeout)
 	defer cancel()
-	_, _ = api.Release.Insist(ctx, client, leaveRetryFor, api.LeaveRequest{Reason: reason})
+	_, _ = api.Release.CallWithRetry(ctx, client, leaveRetryFor, api.LeaveRequest{Reason: reason})
 }
 
 // abandonJobs makes each worker abandon its job, and waits until all have ended.

@@ -16,10 +16,10 @@ import (
 
 // Capabilities that an agent detects, and that a job needs without naming them in `runs-on`.
 const (
-	CanContain   = "containers"
-	CanServices  = "services"
-	CanPrivilege = "privileged"
-	CanHostJobs  = "host-jobs"
+	CanRunContainers = "containers"
+	CanRunServices   = "services"
+	CanRunPrivileged = "privileged"
+	CanRunHostJobs   = "host-jobs"
 )
 
 // Registration is an agent's request to join a pool.

@@ -93,7 +93,7 @@ func (b BlobClient) Send(ctx context.Context, announce func(size int64), digests
 		return nil
 	}
 	request := Digests{ProjectRef: ProjectRef{Project: b.Project}, Digests: digests}
-	missing, err := MissingBlobs.Insist(ctx, b.Client, b.RetryFor, request)
+	missing, err := MissingBlobs.CallWithRetry(ctx, b.Client, b.RetryFor, request)
 	if err != nil || len(missing.Digests) == 0 {
 		return err
 	}

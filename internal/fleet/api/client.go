@@ -170,8 +170,8 @@ func (m Method[Request, Response]) Call(ctx context.Context, c *Client, request 
 	return *response.Msg, nil
 }
 
-// Insist calls the procedure until the server has answered, or has been unreachable for longer than retryFor.
-func (m Method[Request, Response]) Insist(
+// CallWithRetry calls the procedure until the server has answered, or has been unreachable for longer than retryFor.
+func (m Method[Request, Response]) CallWithRetry(
 	ctx context.Context, c *Client, retryFor time.Duration, request Request,
 ) (Response, error) {
 	var response Response

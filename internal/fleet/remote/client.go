@@ -124,6 +124,6 @@ func Call[Request, Response any](
 	method api.Method[Request, Response],
 	request Request,
 ) (Response, error) {
-	response, err := method.Insist(ctx, client, callPatience, request)
+	response, err := method.CallWithRetry(ctx, client, callPatience, request)
 	return response, client.Explain(err)
 }

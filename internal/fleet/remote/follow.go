@@ -42,7 +42,7 @@ func (r *Run) Follow(ctx context.Context, options FollowOptions) error {
 			return
 		}
 		time.AfterFunc(options.CancelWithin, stop)
-		_, err := api.Cancel.Insist(following, r.blobs.Client, callPatience, api.RunRef{Run: r.ID})
+		_, err := api.Cancel.CallWithRetry(following, r.blobs.Client, callPatience, api.RunRef{Run: r.ID})
 		// A server that cannot be reached will not report the run's end either.
 		if api.IsTransient(err) {
 			stop()

@@ -132,7 +132,7 @@ func (s *Server) describe(ctx context.Context, run *local.Run) (api.Submission, 
 func (s *Server) submitUntilAnswered(ctx context.Context, submission api.Submission) (api.Accepted, error) {
 	began := time.Now()
 	for {
-		accepted, err := api.Submit.Insist(ctx, s.blobs.Client, callPatience, submission)
+		accepted, err := api.Submit.CallWithRetry(ctx, s.blobs.Client, callPatience, submission)
 		if !api.IsTransient(err) || api.IsDiskFull(err) || time.Since(began) > runPatience {
 			return accepted, err
 		}

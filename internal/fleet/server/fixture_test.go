@@ -120,7 +120,7 @@ func call[Request, Response any](
 	request Request,
 ) Response {
 	f.Helper()
-	response, err := method.Insist(f.ctx, client, time.Minute, request)
+	response, err := method.CallWithRetry(f.ctx, client, time.Minute, request)
 	must(f, err)
 	return response
 }

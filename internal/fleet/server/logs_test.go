@@ -65,7 +65,10 @@ var _ = add("ALogHasEachAttemptAndService", func(f *fixture) {
 	f.requireEqual(before.Parts[1].Name+" "+f.outline(ref), "test 1-1 pending, 1-2 pending")
 	changed := make(chan api.Log)
 	go func() {
-		log, _ := api.GetLog.Insist(f.ctx, f.admin, time.Minute, api.WatchRequest{JobRef: ref, Seen: before.Version})
+		log, _ := api.GetLog.CallWithRetry(f.ctx, f.admin, time.Minute, api.WatchRequest{
+			JobRef: ref,
+			Seen:   before.Version,
+		})
 		changed <- log
 	}()
 	// A batch that is sent again counts once.

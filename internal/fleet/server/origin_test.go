@@ -241,7 +241,7 @@ func (o *origin) awaitStatus(commit, context, want string) {
 }
 
 func (f *fixture) hostAgent(pool, name string) *servertest.StandIn {
-	return f.agent(pool, name, api.CanHostJobs)
+	return f.agent(pool, name, api.CanRunHostJobs)
 }
 
 func (f *fixture) run(id string) api.Run {

@@ -82,7 +82,7 @@ func Follow(ctx context.Context, client *api.Client, run string, until func(api.
 	cursor := api.Cursor{Run: run}
 	for {
 		asked := time.Now()
-		page, err := api.Follow.Insist(ctx, client, retryFor, cursor)
+		page, err := api.Follow.CallWithRetry(ctx, client, retryFor, cursor)
 		if err != nil {
 			return nil, err
 		}

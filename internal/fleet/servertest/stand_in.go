@@ -33,7 +33,7 @@ func Register(
 	}
 	registration.Key = string(key.Public().PEM())
 	registration.Protocol = api.Protocol
-	identity, err := api.Register.Insist(ctx, client, retryFor, registration)
+	identity, err := api.Register.CallWithRetry(ctx, client, retryFor, registration)
 	if err != nil {
 		return nil, err
 	}
@@ -45,14 +45,14 @@ func Register(
 		Profile: api.Profile{
 			Protocol:     api.Protocol,
 			Slots:        1,
-			Capabilities: append(capabilities, api.CanContain, images.HostPlatform()),
+			Capabilities: append(capabilities, api.CanRunContainers, images.HostPlatform()),
 		},
 	}, nil
 }
 
 // Poll polls once.
 func (s *StandIn) Poll(ctx context.Context) (api.PollResponse, error) {
-	response, err := api.Poll.Insist(ctx, s.Client, retryFor, s.Profile)
+	response, err := api.Poll.CallWithRetry(ctx, s.Client, retryFor, s.Profile)
 	if err != nil {
 		return response, err
 	}
@@ -89,7 +89,7 @@ func (l *Lease) Print(ctx context.Context, batch int, text string) (api.Progress
 
 // Report begins the job, and sends a batch of events.
 func (l *Lease) Report(ctx context.Context, batch int, events ...api.Event) (api.ProgressResponse, error) {
-	return api.Report.Insist(ctx, l.Client, retryFor, api.Progress{Begin: true, Batch: batch, Events: events})
+	return api.Report.CallWithRetry(ctx, l.Client, retryFor, api.Progress{Begin: true, Batch: batch, Events: events})
 }
 
 // Upload sends a blob for an outcome to name.
@@ -143,6 +143,6 @@ func (l *Lease) End(ctx context.Context, status job.Status) error {
 	if err != nil {
 		return err
 	}
-	_, err = api.Complete.Insist(ctx, l.Client, retryFor, completion)
+	_, err = api.Complete.CallWithRetry(ctx, l.Client, retryFor, completion)
 	return err
 }

@@ -42,7 +42,7 @@ func (c *coordinator) startAttesting(secrets *fleetSecrets) (evidence.Request, e
 // requestOf describes a run for its evidence. It masks all secrets of the run here, as an agent knows only those of
 // its own job.
 func requestOf(run *leasedRun, secretValues []string) evidence.Request {
-	hidden := secret.Sought(secretValues)
+	hidden := secret.ForFiles(secretValues)
 	maskAll := func(values map[string]string) map[string]string {
 		masked := map[string]string{}
 		for name, value := range values {

@@ -198,15 +198,15 @@ func capabilitiesFor(task *engine.Task) []string {
 	need := task.Requirements
 	capabilities := slices.Clone(need.Capabilities)
 	if task.Spec.Sandbox.Host {
-		capabilities = append(capabilities, api.CanHostJobs)
+		capabilities = append(capabilities, api.CanRunHostJobs)
 	} else {
-		capabilities = append(capabilities, api.CanContain)
+		capabilities = append(capabilities, api.CanRunContainers)
 	}
 	if need.Services {
-		capabilities = append(capabilities, api.CanServices)
+		capabilities = append(capabilities, api.CanRunServices)
 	}
 	if need.Privileged {
-		capabilities = append(capabilities, api.CanPrivilege)
+		capabilities = append(capabilities, api.CanRunPrivileged)
 	}
 	if need.Platform != "" {
 		capabilities = append(capabilities, need.Platform)

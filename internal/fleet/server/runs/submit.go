@@ -105,7 +105,7 @@ func secretProblems(
 	jobs []*pipeline.Job, project string, secrets projects.Secrets, variables []record.Variable,
 ) pipeline.Problems {
 	var problems pipeline.Problems
-	hidden := secret.Sought(secrets.Values())
+	hidden := secret.ForFiles(secrets.Values())
 	for _, j := range jobs {
 		if hidden.Mask(j.Name) != j.Name {
 			problems = append(problems, pipeline.Problem{
