@@ -40,10 +40,10 @@ check: lint
 
 test: lint cross race integration
 
-# The race detector needs cgo, and so a C compiler.
+# The race detector needs cgo, and so a C compiler. SQLite is left uninstrumented, or it would take most of the time.
 race:
 	scripts/setup test
-	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 20m $(UNIT_PACKAGES)
+	CGO_ENABLED=1 go test -race -gcflags='modernc.org/...=-race=false' -vet=off -count=1 -timeout 20m $(UNIT_PACKAGES)
 
 integration:
 	scripts/setup test

@@ -44,14 +44,15 @@ func TestImportTable(t *testing.T) {
 		},
 		{[]string{"internal/fleet/server/..."}, []string{fleet + "/agent", commands}},
 	}
+	dependencies := dependenciesByPackage(t)
 	for _, rule := range rules {
-		for _, name := range rule.packages {
-			for _, dependency := range goList(t, `{{join .Deps "\n"}}`, name) {
-				isWithin := func(path string) bool {
-					return dependency == path || strings.HasPrefix(dependency, path+"/")
-				}
-				if slices.ContainsFunc(rule.forbidden, isWithin) {
-					t.Errorf("%s imports %s", name, dependency)
+		for _, pattern := range rule.packages {
+			for _, name := range matching(t, dependencies, pattern) {
+				for _, dependency := range dependencies[name] {
+					contains := func(path string) bool { return isWithin(dependency, path) }
+					if slices.ContainsFunc(rule.forbidden, contains) {
+						t.Errorf("%s imports %s", name, dependency)
+					}
 				}
 			}
 		}
@@ -60,14 +61,37 @@ func TestImportTable(t *testing.T) {
 
 const module = "github.com/ingot-ci/ingot/"
 
-// goList returns the words that a template gives for the module's packages that match a pattern.
-func goList(t *testing.T, template, pattern string) []string {
-	t.Helper()
-	out, err := exec.Command("go", "list", "-f", template, module+pattern).Output()
+// dependenciesByPackage returns the direct and indirect imports of each of the module's packages, by its folder.
+func dependenciesByPackage(t *testing.T) map[string][]string {
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...").Output()
 	if err != nil {
-		t.Fatalf("go list %s: %v", pattern, err)
+		t.Fatalf("go list: %v", err)
 	}
-	return strings.Fields(string(out))
+	dependencies := map[string][]string{}
+	for line := range strings.Lines(string(out)) {
+		paths := strings.Fields(line)
+		dependencies[strings.TrimPrefix(paths[0], module)] = paths[1:]
+	}
+	return dependencies
+}
+
+// matching returns the packages that a pattern names: one folder or, if the pattern ends in /..., all below it too.
+func matching(t *testing.T, packages map[string][]string, pattern string) []string {
+	folder, isRecursive := strings.CutSuffix(pattern, "/...")
+	var names []string
+	for name := range packages {
+		if name == folder || (isRecursive && isWithin(name, folder)) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		t.Errorf("no package matches %s", pattern)
+	}
+	return names
+}
+
+func isWithin(name, folder string) bool {
+	return name == folder || strings.HasPrefix(name, folder+"/")
 }
 
 // TestOnlyTwoPackagesArePromised keeps a package that other programs can import from becoming a promise by accident.
