@@ -263,7 +263,7 @@ func BenchmarkLongHistory(b *testing.B) {
 			var accepted api.Accepted
 			var lease *servertest.Lease
 			took = timed(func() {
-				accepted, err = api.Submit.Insist(ctx, admin, hangTimeout, submission)
+				accepted, err = api.Submit.CallWithRetry(ctx, admin, hangTimeout, submission)
 				if err == nil {
 					lease, err = agent.Take(ctx)
 				}
