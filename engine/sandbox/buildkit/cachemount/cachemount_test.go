@@ -3,6 +3,8 @@ package cachemount
 import (
 	"testing"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/ingot-ci/ingot/cache"
 	"github.com/ingot-ci/ingot/engine/sandbox"
 	"github.com/ingot-ci/ingot/internal/store/cas"
@@ -92,6 +94,48 @@ func TestWhenAStepIsOverwritten(t *testing.T) {
 			}
 			execute(c.laterJob, c.later, "two")
 			if got := first.IsOverwritten(0, "one"); got != c.want {
+				t.Errorf("got %t", got)
+			}
+		})
+	}
+}
+
+func TestWhenAnotherJobsCommitOverwritesAStep(t *testing.T) {
+	build := job.Step{Run: "make build"}
+	for name, c := range map[string]struct {
+		// One job executes step with the source "one". Then another job runs laterScript with each of laterSources.
+		step         job.Step
+		laterScript  string
+		laterSources []digest.Digest
+		want         bool
+	}{
+		"the same commit":         {build, "make test", []digest.Digest{"one"}, false},
+		"another commit":          {build, "make test", []digest.Digest{"two"}, true},
+		"another commit and back": {build, "make test", []digest.Digest{"two", "one"}, true},
+		"a job without a build":   {build, "ls", []digest.Digest{"two"}, false},
+		"a step with inputs":      {job.Step{Run: "make deps", OwnInputs: true}, "make", []digest.Digest{"two"}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			store, err := cas.Open(t.TempDir())
+			if err != nil {
+				t.Fatal(err)
+			}
+			execute := func(name string, step job.Step, source digest.Digest) *Mounts {
+				j := newJob(name, step)
+				j.Source = source
+				j.Cache = cache.New(store, cache.Namespace{Project: "project"})
+				mounts := (&Reservation{job: j, volumes: map[string]string{"out": "volume"}}).NewMounts()
+				if err := mounts.NoteWriter(0, job.Key(name)); err != nil {
+					t.Fatal(err)
+				}
+				return mounts
+			}
+
+			first := execute("first", c.step, "one")
+			for _, source := range c.laterSources {
+				execute("second", job.Step{Run: c.laterScript}, source)
+			}
+			if got := first.IsOverwritten(0, "first"); got != c.want {
 				t.Errorf("got %t", got)
 			}
 		})

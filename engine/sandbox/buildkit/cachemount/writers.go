@@ -23,6 +23,10 @@ import (
 //     with the same steps reuse each other's executions, but may have different volumes.
 //   - A volume's generation is part of both other records, and changes when its files may have been replaced: when a
 //     job with other variables calls a known builder, when a watched step has replaced a file, and when a shell opens.
+//
+// A volume also has a source generation, which changes when a known builder executes in a run with other source. It is
+// part of the execution records of steps without their own inputs. A step with inputs is meant to outlast commits, and
+// would execute again for each one if another job's build outdated it.
 
 // anyKey is the writer record of a step whose last execution has replaced nothing.
 var anyKey = digest.FromString("any key")
@@ -77,6 +81,11 @@ func (m *Mounts) NoteWriter(index int, key job.Key) error {
 			return err
 		}
 	}
+	if callsBuilder(m.spec.Steps[index]) {
+		if err := m.noteBuilder(m.reservation.job.Source.String(), m.sourceGenerations()); err != nil {
+			return err
+		}
+	}
 	m.passed[index] = key
 	return m.writeRecords(index, key, false)
 }
@@ -125,7 +134,7 @@ func (m *Mounts) IsOverwritten(index int, key job.Key) bool {
 	records := m.reservation.job.Cache
 	written := m.writtenBy(key)
 	if MayBuild(m.spec, m.spec.Steps[index]) {
-		if executed, _ := records.Writer(m.executionName(key)); executed != written {
+		if executed, _ := records.Writer(m.executionName(key)); executed != m.executedBy(index, key) {
 			return true
 		}
 	}
@@ -163,7 +172,7 @@ func (m *Mounts) writeRecords(index int, key job.Key, keepAnyKey bool) error {
 	records := m.reservation.job.Cache
 	written := m.writtenBy(key)
 	if MayBuild(m.spec, m.spec.Steps[index]) {
-		if err := records.SetWriter(m.executionName(key), written); err != nil {
+		if err := records.SetWriter(m.executionName(key), m.executedBy(index, key)); err != nil {
 			return err
 		}
 	}
@@ -186,23 +195,47 @@ func (m *Mounts) executionName(key job.Key) string {
 
 // writtenBy identifies what the step with a key writes, and into which generation of which volumes.
 func (m *Mounts) writtenBy(key job.Key) digest.Digest {
+	return digest.FromString(fmt.Sprintf("%s %q", key, m.readGenerations(m.volumes)))
+}
+
+// executedBy returns the value of the execution record for the step at an index.
+func (m *Mounts) executedBy(index int, key job.Key) digest.Digest {
+	written := m.writtenBy(key)
+	if m.spec.Steps[index].OwnInputs {
+		return written
+	}
+	return digest.FromString(fmt.Sprintf("%s %q", written, m.readGenerations(m.sourceGenerations())))
+}
+
+// sourceGenerations returns the ids under which the volumes' source generations are recorded. Such an id takes the
+// place of a volume's in noteBuilder and readGenerations.
+func (m *Mounts) sourceGenerations() map[string]string {
+	ids := map[string]string{}
+	for name, volume := range m.volumes {
+		ids[name] = "source in " + volume
+	}
+	return ids
+}
+
+// readGenerations returns the current generation of each of the given volumes, by the volume's id.
+func (m *Mounts) readGenerations(volumes map[string]string) map[string]digest.Digest {
 	generations := map[string]digest.Digest{}
-	for _, volume := range m.volumes {
+	for _, volume := range volumes {
 		generations[volume], _ = m.reservation.job.Cache.Writer(m.generationName(volume))
 	}
-	return digest.FromString(fmt.Sprintf("%s %q", key, generations))
+	return generations
 }
 
 func (m *Mounts) generationName(volume string) string {
 	return m.reservation.job.Host + " generation of " + volume
 }
 
-// noteBuilder starts a new generation of each of the given volumes in which the latest build had other variables. The
-// records of the attempt's earlier steps are carried over into the new generation. Otherwise a job's build would
-// invalidate that job's own earlier steps.
-func (m *Mounts) noteBuilder(variables string, volumes map[string]string) error {
+// noteBuilder starts a new generation of each of the given volumes in which the latest build had another identity:
+// other variables, or other source. The records of the attempt's earlier steps are carried over into the new
+// generation. Otherwise a job's build would invalidate that job's own earlier steps.
+func (m *Mounts) noteBuilder(identity string, volumes map[string]string) error {
 	j := m.reservation.job
-	builder := digest.FromString(variables)
+	builder := digest.FromString(identity)
 	var outdated []string
 	for _, volume := range volumes {
 		if latest, _ := j.Cache.Writer(m.builderName(volume)); latest != builder {
