@@ -25,12 +25,12 @@ var (
 	shellScript = regexp.MustCompile(`\.(ba)?sh\b`)
 
 	// utility matches a command that starts no other program, and keeps nothing in a cache mount by itself.
-	utility = regexp.MustCompile(`^(\[\[?|:|cat|cd|chmod|cmp|cp|curl|date|diff|echo|exit|export|false|for|grep|` +
-		`head|ln|ls|mkdir|mv|printf|pwd|rm|rmdir|seq|set|sleep|tail|tee|test|touch|true|wc|wget)(\s|$)`)
+	utility = regexp.MustCompile(`^(\[\[?|:|cat|cd|chmod|cmp|command -v|cp|curl|date|diff|echo|exit|export|false|` +
+		`for|grep|head|ln|ls|mkdir|mv|printf|pwd|rm|rmdir|seq|set|sleep|tail|tee|test|touch|true|wc|wget)(\s|$)`)
 	// installer matches a command whose cache keeps all versions side by side.
 	installer = regexp.MustCompile(`^(go (mod|build|test|vet|list|env|version)|gofmt|npm (ci|install)|` +
 		`(yarn|pnpm|bundle|composer|poetry) install|(python3? -m |uv )?pip3? install|uv sync|cargo fetch|` +
-		`apt-get (update|install)|apk add)(\s|$)`)
+		`corepack enable|apt-get (update|install)|apk add)(\s|$)`)
 	// installTarget matches the path of a folder that holds one installed version of each dependency.
 	installTarget = regexp.MustCompile(`/(node_modules|\.?venv|site-packages|vendor)(/|$)`)
 

@@ -27,6 +27,12 @@ func isBookkeeping(folderPath, name string) bool {
 	case "download", "lock":
 		// Go's module cache has these in its folder "cache".
 		return path.Base(folderPath) == "cache"
+	case "archive-v0":
+		// uv unpacks each wheel into a new folder in here.
+		return true
+	}
+	if strings.HasPrefix(name, "npm-") && yarnPackage.MatchString(name) {
+		return true
 	}
 	isGoModule := strings.Contains(name, "@v") && moduleVersion.MatchString(name)
 	leadingDigits := len(name) - len(strings.TrimLeft(name, "0123456789abcdef"))
@@ -35,6 +41,9 @@ func isBookkeeping(folderPath, name string) bool {
 
 // moduleVersion matches the version in the name of a Go module's folder.
 var moduleVersion = regexp.MustCompile(`@v\d+\.\d+\.\d+`)
+
+// yarnPackage matches the end of the name of a folder into which Yarn 1 has unpacked a package.
+var yarnPackage = regexp.MustCompile(`-[0-9a-f]{40}(-integrity)?$`)
 
 // fileVersion changes when a file is written or replaced, but not when it only gets another owner or a hard link.
 type fileVersion struct {

@@ -12,7 +12,13 @@ import (
 
 func TestWhenAStepLeavesACacheIntact(t *testing.T) {
 	hashed := "ab/" + strings.Repeat("ab", 32) + "-a"
-	bookkeepingFiles := []string{hashed, "_logs/debug.log", "cache/download/example.com/m/@v/list"}
+	bookkeepingFiles := []string{
+		hashed,
+		"_logs/debug.log",
+		"cache/download/example.com/m/@v/list",
+		"archive-v0/id/module.py",
+		"v6/npm-left-pad-1.3.0-" + strings.Repeat("ab", 20) + "-integrity/node_modules/left-pad/index.js",
+	}
 	for name, test := range map[string]struct {
 		before, written []string
 		removed         string
