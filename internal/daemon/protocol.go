@@ -27,7 +27,7 @@ const (
 
 // Protocol is the version of the other methods. A daemon on another machine must speak its client's version. A home's
 // own daemon must even be the same build as its client.
-const Protocol = 2
+const Protocol = 3
 
 // These methods belong to one version of the Protocol.
 const (
