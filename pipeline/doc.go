@@ -26,8 +26,10 @@
 // The table of a nested mapping is in the file of its subject, such as serviceKeys in service.go. To add a key:
 //
 //  1. Add a field for the value to [Job], [Step] or another type in plan.go.
-//  2. Add an entry to the table. Its decode function fills the field, with the helpers in decode.go. Inheritance,
+//  2. Add an entry to the table. Its decode function fills the field, with the helpers in decode.go. Defaults,
 //     templates and expressions then work for the key. Only a table that is new must also be listed in [Schema].
+//     An entry of settingKeys fills a field of stepSettings instead, which inheritSettings must copy to each step.
+//     If a step that uses a template may set the key, add it to keysForTemplateSteps too.
 //  3. If the value is needed before the job is ready to run, limit what its expressions may read with restrict.
 //  4. Use the key in testdata/complete.yml, and put its mistakes into testdata/problems. Then run
 //     `go test ./pipeline -update`, which rewrites the expected messages and docs/ingot.schema.json.

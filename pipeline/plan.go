@@ -104,7 +104,7 @@ type Job struct {
 	NoNetwork bool
 	// Downloads holds globs of the hosts that only serve downloads, as ParseHostGlob returns them.
 	Downloads []string
-	// Timeout limits all steps together.
+	// Timeout limits all steps together. It is never zero.
 	Timeout time.Duration
 	// Steps holds the steps of `before`, then the job's own steps or its build, and then the steps of `after`.
 	Steps []Step

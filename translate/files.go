@@ -25,7 +25,7 @@ func (c Chain) AddFiles(step *job.Step, settings Settings) Chain {
 		c.state = c.state.File(c.unpack(actions, source.Base))
 		actions = nil
 		for _, name := range source.Removed {
-			// BuildKit treats a dangling link as a missing file.
+			// The file may be a dangling link. BuildKit takes such a link for a missing file, which must be no error.
 			actions = actions.Rm(path.Join(pipeline.Workspace, name), llb.WithAllowNotFound(true))
 		}
 		actions = c.unpack(actions, source.Patch)

@@ -22,8 +22,9 @@ import (
 //     Either then sends TERM to all processes and, five seconds later, KILL, and the wrapper exits with 124.
 //     Cancelling BuildKit's solve instead would run no trap, and would lose the step's filesystem.
 //   - runs the script in the foreground, since a shell starts background commands with SIGINT ignored.
-//   - shows the shell's message about a signal that ended the script, unless the wrapper sent the signal. To catch
-//     the message it needs the idle `:`, without which ash would redirect the subshell and not itself.
+//   - shows the shell's message about a signal that ended the script, unless the wrapper sent the signal. The
+//     shell prints that message on its own stderr, which a pair of braces redirects to /dev/shm/.end. Without the `:`
+//     in those braces, ash would apply the redirection only to the script's subshell.
 //   - looks for background processes that the script has left running, if the daemon has created /dev/ingot/leftovers.
 //     In /proc/PID/stat, such a process is no zombie and has the parent 1, and it is not one of the wrapper's own two.
 //     If there is one, the wrapper stops all processes, and writes "left" and a listing of their open files to that

@@ -30,8 +30,8 @@ type Options struct {
 // Pool holds the hosts of one run, and hands out their slots. It is safe for concurrent use.
 type Pool struct {
 	Hosts []*Host
-	// onlyLocal is true if the home's daemon is the only host. The pool then asks the daemon nothing, and leaves
-	// it to the run to limit the number of jobs.
+	// onlyLocal is true if the home's daemon is the only host, and Options.Examine is not set. The pool then asks the
+	// daemon nothing, and leaves it to the run to limit the number of jobs.
 	onlyLocal bool
 	notice    func(message string)
 

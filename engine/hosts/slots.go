@@ -58,7 +58,8 @@ func (p *Pool) Acquire(ctx context.Context, request Request) (*Slot, error) {
 	return &Slot{Host: host, Context: ctx, Release: release}, nil
 }
 
-// awaitSlot queues a request behind this run's other jobs, and returns the host that it is assigned to.
+// awaitSlot queues a request among this run's waiting jobs, of which the longest critical path goes first. It
+// returns the host that the request is assigned to.
 func (p *Pool) awaitSlot(ctx context.Context, request Request) (*Host, error) {
 	queued := &waiter{Request: request, assigned: make(chan *Host, 1)}
 	p.mu.Lock()

@@ -16,7 +16,8 @@ const (
 	// killDelay is how long after its time limit a script is killed outright, which loses its filesystem. The sandbox
 	// ends a script at the limit itself, so this happens only if the script has disabled what enforces that.
 	killDelay = 10 * time.Second
-	// timeAfterFailure is the least time that a step has when it runs after a failure.
+	// timeAfterFailure is the time that a step gets after a failure if the job has less time left. The step's own
+	// time-out still applies.
 	timeAfterFailure = 5 * time.Minute
 )
 

@@ -127,7 +127,8 @@ func (s *step) runOnce(ctx context.Context, log *stepLog) (cache.Step, *job.Fail
 func (s *step) noteExit(exit *sandbox.Exit, result *job.StepResult) {
 	result.ExitCode = exit.Code
 	result.Disturbed = exit.Disturbed
-	// The cache mounts lack what the process wrote, so a later run must not skip the step.
+	// In both cases the cache mounts lack what the process wrote, so a later run must not reuse the step. A spared
+	// process wrote elsewhere, and the writes of a disturbed one were removed with those of the step that was cut off.
 	if exit.Disturbed || exit.Spared {
 		s.attempt.unrepeatable = true
 	}

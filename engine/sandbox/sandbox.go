@@ -22,7 +22,7 @@
 //
 // To add a sandbox, implement these interfaces in a new package, and return it from selector.Selector.Select. Package
 // host is the example to follow, as it is the only sandbox that does not use BuildKit. Another kind of BuildKit daemon
-// needs only a buildkit.Backend.
+// needs only a buildkit.Backend. docs/architecture.md lists what must change for jobs to reach a new sandbox.
 //
 // This package is not stable: only pipeline and job keep their exported names.
 package sandbox

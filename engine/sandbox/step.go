@@ -118,9 +118,11 @@ type Built struct {
 	Failure               *job.Failure
 }
 
-// StepCache stores the executions of one step for reuse. The runner stops using it once an attempt is unrepeatable,
-// which means that no later run can arrive at the same filesystem. The runner calls Reuse first, and Close last. If the
-// step had to execute, it calls at most one of Save, Abandon and Revoke in between.
+// StepCache stores the executions of one step for reuse. The runner calls Reuse first, and Close last. If the step
+// had to execute, the runner calls at most one of Save, Abandon and Revoke in between.
+//
+// Once an attempt is unrepeatable, no later run can arrive at the same filesystem. The runner uses no StepCache for
+// the steps that begin after that.
 type StepCache interface {
 	// Reuse looks for an earlier execution whose filesystem still exists. If there is one, Reuse moves the attempt on
 	// to that filesystem, and calls replay with the record.

@@ -151,7 +151,8 @@ func (e *executor) Execute(ctx context.Context, task *engine.Task) (job.Outcome,
 		jobRunner.Terminal = e.options.Terminal
 	}
 
-	// With a single host, the job cannot start again elsewhere, so its connections need not be held up.
+	// If noteSideEffect is set, the job's traffic to the outside waits until it has been called. The note only decides
+	// whether the job may start again on another host, so with a single host the function stays nil.
 	var hasConnected atomic.Bool
 	var noteSideEffect func() error
 	if len(e.options.Hosts) > 1 {

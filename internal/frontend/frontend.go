@@ -18,6 +18,15 @@ func Load(source pipeline.Source) (Pipeline, pipeline.Problems) {
 }
 
 // Pipeline is a pipeline that has been parsed with its includes and parameters, and belongs to no run yet.
+//
+// The engine takes a job as it is described, and fills in no default. So an implementation must itself:
+//
+//   - give each job a Timeout;
+//   - set Reuse.Never on each step that may have side effects, or else the step is cached. Package pipeline has the
+//     rules for ingot.yml in reuse.go: secrets, environments, manual jobs, concurrency groups and schedules;
+//   - set Skip, in Bind, on each job that must not run, such as a manual job that the run does not name. Package
+//     pipeline has those rules in bind.go;
+//   - name the events that start a run, as zero Triggers start none.
 type Pipeline interface {
 	// Name returns the project's name, or "" if the pipeline gives none.
 	Name() string

@@ -60,7 +60,7 @@ const CheckVariable = "INGOT_READY_CHECK=1"
 var NetworkTokens = netip.MustParsePrefix("240.0.0.0/4")
 
 // LoopbackURL is a regular expression for the URLs in a Dockerfile that plainly name the daemon's own machine. The
-// client decides whether a build may use those. The daemon downloads from its loopback under no other name.
+// client decides whether a build may use those. The daemon itself refuses any other URL that leads to its loopback.
 const LoopbackURL = `(?i)^(https?|git)://([^/]*@)?(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])([:/?#]|$)`
 
 // DescriptionPrefix starts BuildKit's description of the snapshot that a process has left. The process's arguments

@@ -48,7 +48,7 @@ type Executor interface {
 	Interact(ctx context.Context, shell Shell) (code int, err error)
 }
 
-// Lowering holds the fields of translate.Settings that depend on the kind of daemon.
+// Lowering holds what a step's LLB and its request to the daemon need for one kind of daemon.
 type Lowering struct {
 	// Network is the placeholder address by which a container asks Ingot's daemon to join the job's network; see
 	// daemon.NetworkReply.Token. It is zero if the job has no such network.

@@ -94,8 +94,8 @@ func (s *step) Run(ctx context.Context, script sandbox.Script) (sandbox.Terminat
 		return sandbox.Termination{}, errors.New("the daemon did not execute the step")
 	}
 
-	// The process has left no filesystem, so later steps get the one from before it. If it has neither started nor
-	// failed, the step is not over, and may yet be skipped.
+	// The process has left no filesystem, so later steps get the one from before it. The exception is a cancel before
+	// the process started. The attempt then stays where it is, because the clean-up begins this step again to skip it.
 	failure, err := explainSetup(s.spec, err)
 	if p.HasStarted() || (failure != nil && ctx.Err() == nil) {
 		s.addFilesOnly(s.before.name)

@@ -2,12 +2,13 @@
 // parses the webhook's deliveries, reads the protection of refs, and writes commit statuses.
 //
 // To add a forge, add a Kind, implement the unexported interface driver in a file of its own, and add its constructor
-// to the map drivers; Open does not change. Then add the kind to ParseHook and to the message of unknownKind. Outside
-// this package, triggers.deliveryID also has logic for each forge.
+// to the map drivers; Open does not change. Then add the kind to ParseHook and to the message of unknownKind.
+// docs/architecture.md lists what must change outside this package.
 //
 // The package assumes that a forge identifies webhooks and repositories by int64 IDs, sends at most one event per
 // delivery, uses object IDs of 40 or 64 hex digits, and keeps a pull request's head under a ref that git can fetch from
-// the base repository.
+// the base repository. It also needs an API for commit statuses, an API that shows whether a branch or a tag is
+// protected, and the head's commit in each delivery about a pull request.
 package forge
 
 import (

@@ -67,8 +67,9 @@ func (c *stepCaches) begin(ctx context.Context, manager *cachemount.Manager, ctr
 	return nil
 }
 
-// openFolder returns the daemon's path of a writable mount, which stays valid until release. BuildKit mounts such an
-// overlay once, and hands each user a bind mount of it.
+// openFolder returns the daemon's path of a writable mount, which stays valid until release. BuildKit mounts a
+// writable snapshot once, and gives each caller a bind mount of it. So the source of that bind mount is the very
+// folder that the container sees.
 func (c *stepCaches) openFolder(ctx context.Context, mount executor.Mount) (string, error) {
 	mountable, err := mount.Src.Mount(ctx, false)
 	if err != nil {
