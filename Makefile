@@ -40,10 +40,11 @@ check: lint
 
 test: lint cross race integration
 
-# The race detector needs cgo, and so a C compiler. SQLite is left uninstrumented, or it would take most of the time.
+# The race detector needs cgo, and so a C compiler. Leave no package uninstrumented: the linker could pick that
+# package's copy of a generic function such as sync.Map's, and the detector would then report races that do not exist.
 race:
 	scripts/setup test
-	CGO_ENABLED=1 go test -race -gcflags='modernc.org/...=-race=false' -vet=off -count=1 -timeout 20m $(UNIT_PACKAGES)
+	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 20m $(UNIT_PACKAGES)
 
 integration:
 	scripts/setup test
