@@ -35,8 +35,9 @@ self: build
 # The tests below turn vet off. lint has vetted all code, and `go test` would analyse each dependency again.
 
 # What to run before a commit. -short leaves out the unit tests that need PostgreSQL or Gitea.
+# Several packages mostly wait, so more of them run at a time than a small machine has cores.
 check: lint
-	go test -vet=off -short $(UNIT_PACKAGES)
+	go test -vet=off -short -p 4 $(UNIT_PACKAGES)
 
 test: lint cross race integration
 
